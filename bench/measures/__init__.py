@@ -1,0 +1,8 @@
+"""What is measured. To add a measure, subclass `Measure` and list it here."""
+
+from bench.measures.base import Measure
+from bench.measures.calls import SingleCalls
+from bench.measures.jobs import Jobs, StartUp
+from bench.measures.memory import IdleMemory
+
+MEASURES: tuple[type[Measure], ...] = (Jobs, StartUp, SingleCalls, IdleMemory)

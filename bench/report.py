@@ -1,0 +1,109 @@
+"""The outcome of a run, as Markdown and as JSON."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from bench.runners import BASELINE
+from bench.sampling import Table
+
+
+@dataclass(frozen=True)
+class Report:
+    machine: dict[str, str]
+    versions: dict[str, str] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)  # why each of these runners cannot start
+    tables: list[Table] = field(default_factory=list)
+
+    def has_failed(self, runner: str) -> bool:
+        return runner in self.left_out or any(
+            culprit == runner for table in self.tables for _, culprit, _ in table.failures()
+        )
+
+
+def as_markdown(report: Report) -> str:
+    peers = [[name, version] for name, version in report.versions.items() if name != BASELINE]
+    peers += [[name, f"left out, cannot start: {cause}"] for name, cause in report.left_out.items()]
+    blocks = [
+        "## Machine",
+        "\n".join(f"- {key}: {value}" for key, value in report.machine.items()),
+        _grid([["runner", "version"], *peers], align_right=False),
+        "Each cell gives the median and, in brackets, the median of each round's ratio to native.",
+    ]
+    for table in report.tables:
+        blocks += _section(table, list(report.versions))
+    return "\n\n".join(blocks)
+
+
+def as_json(report: Report) -> str:
+    document = {
+        "machine": report.machine,
+        "versions": report.versions,
+        "left_out": report.left_out,
+        "measures": {table.measure.name: _table_fields(table) for table in report.tables},
+    }
+    return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+
+
+def _table_fields(table: Table) -> dict[str, object]:
+    jobs = {
+        job: {
+            runner: {
+                "median": series.median,
+                "ratio": table.ratio(job, runner),
+                "samples": series.samples,
+                "failure": series.failure,
+            }
+            for runner, series in row.items()
+        }
+        for job, row in table.rows.items()
+    }
+    return {"unit": table.measure.unit, "rounds": table.rounds, "pinned": table.pinned, "jobs": jobs}
+
+
+def _section(table: Table, runners: Sequence[str]) -> list[str]:
+    measure = table.measure
+    rows = [[measure.unit, *runners]]
+    rows += [[job, *(_cell(table, job, runner) for runner in runners)] for job in table.rows]
+    if measure.shows_mean and len(table.rows) > 1:
+        rows.append(["geometric mean", *(_ratio(table.mean_ratio(runner)) for runner in runners)])
+    blocks = [
+        f"## {measure.title}",
+        f"Rounds: {table.rounds}, {'pinned to one core' if table.pinned else 'unpinned'}.",
+        _grid(rows, align_right=True),
+    ]
+    if failures := [f"- {job} failed under {runner}: {cause}" for job, runner, cause in table.failures()]:
+        blocks.append("\n".join(failures))
+    return blocks
+
+
+def _cell(table: Table, job: str, runner: str) -> str:
+    median = table.rows[job][runner].median
+    if median is None:
+        return "failed"
+    if runner == BASELINE:
+        return _figure(median)
+    return f"{_figure(median)} {_ratio(table.ratio(job, runner))}".rstrip()
+
+
+def _ratio(ratio: float | None) -> str:
+    return "" if ratio is None else f"({_figure(ratio)}x)"
+
+
+def _figure(value: float) -> str:
+    decimals = 0 if value >= 100 else 1 if value >= 10 else 2
+    return f"{value:.{decimals}f}"
+
+
+def _grid(rows: Sequence[Sequence[str]], align_right: bool) -> str:
+    """A Markdown table under the first row, padded so that it also reads well in a terminal."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    rule = ["-" * (width - 1) + (":" if index and align_right else "-") for index, width in enumerate(widths)]
+    lines = []
+    for row in (rows[0], rule, *rows[1:]):
+        cells = (
+            cell.rjust(widths[index]) if index and align_right else cell.ljust(widths[index])
+            for index, cell in enumerate(row)
+        )
+        lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join(lines)
