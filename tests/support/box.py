@@ -102,7 +102,7 @@ class Box:
     def popen_native(
         self, *args: Argument, timeout: float = DEFAULT_TIMEOUT, text: bool = True, **options: Any
     ) -> subprocess.Popen[Any]:
-        """Start any command. It is killed after TIMEOUT, which unblocks its readers, or when the test ends."""
+        """Start any command. It is killed after TIMEOUT, to unblock its readers, or when the test ends."""
         process = self._spawn(args, text=text, **options)
         watchdog = threading.Timer(timeout, _kill_group, [process])
         watchdog.start()
