@@ -1,0 +1,172 @@
+/* Times and extended attributes. */
+#include "case.h"
+
+#include <sys/time.h>
+#include <sys/xattr.h>
+#include <utime.h>
+
+static const struct timespec long_ago[2] = {{1000, 111}, {2000, 222}};
+
+static char *time_text(struct timespec stamp)
+{
+	return labs(stamp.tv_sec - time(NULL)) < 600 ? "now"
+						     : format("%ld.%09ld", stamp.tv_sec, stamp.tv_nsec);
+}
+
+static char *times_of(const char *path)
+{
+	struct stat st;
+	MUST(lstat(path, &st));
+	return format("accessed %s, modified %s, changed %s", time_text(st.st_atim), time_text(st.st_mtim),
+		      time_text(st.st_ctim));
+}
+
+/* Also sets the time back, ready for the next step. */
+static bool was_modified(const char *path)
+{
+	bool modified = stat_of(path).st_mtime != long_ago[1].tv_sec;
+	MUST(utimensat(AT_FDCWD, path, long_ago, 0));
+	return modified;
+}
+
+static char *xattr_text(const char *path, const char *name)
+{
+	char *value = calloc(PAGE, 1);
+	return getxattr(path, name, value, PAGE - 1) < 0 ? NULL : value;
+}
+
+/* Leaves out other namespaces, where a security module may keep a label. */
+static char *user_xattrs(const char *path)
+{
+	char *list = malloc(PAGE), *names[16];
+	size_t count = 0;
+	long size = MUST(listxattr(path, list, PAGE));
+	for (char *name = list; name < list + size && count < COUNT_OF(names); name += strlen(name) + 1)
+		if (strncmp(name, "security.", strlen("security.")) != 0)
+			names[count++] = name;
+	return sorted_and_joined(names, count);
+}
+
+FILE_CASE(utimensat_sets_times)
+{
+	make_file("f", "");
+	MUST(symlink("f", "link"));
+	MUST(mkdir("d", 0755));
+	SHOW_TEXT(times_of("f"));
+	SHOW(utimensat(AT_FDCWD, "link", long_ago, 0));
+	SHOW_TEXT(times_of("f"));
+	SHOW(utimensat(AT_FDCWD, "f", (struct timespec[]){{5, UTIME_OMIT}, {5, UTIME_NOW}}, 0));
+	SHOW_TEXT(times_of("f"));
+	SHOW(futimens(open("f", O_RDONLY), (struct timespec[]){{-3, 0}, {4, 999999999}}));
+	SHOW_TEXT(times_of("f"));
+	SHOW(utimensat(AT_FDCWD, "link", long_ago, AT_SYMLINK_NOFOLLOW));
+	SHOW_TEXT(times_of("link"));
+	SHOW(utimensat(AT_FDCWD, "f", NULL, 0));
+	SHOW_TEXT(times_of("f"));
+	SHOW(futimens(open("d", O_RDONLY), long_ago));
+	SHOW_TEXT(times_of("d"));
+}
+
+CASE(utimensat_errors)
+{
+	const struct timespec invalid[2] = {{0, 1000000000}}, omitted[2] = {{0, UTIME_OMIT}, {0, UTIME_OMIT}};
+	int fd = open_new_file("f", "");
+	SHOW(utimensat(AT_FDCWD, "f", invalid, 0));
+	SHOW(utimensat(AT_FDCWD, "missing", invalid, 0));
+	SHOW(utimensat(AT_FDCWD, "missing", omitted, 0));
+	SHOW(utimensat(AT_FDCWD, "f", NULL, 1));
+	SHOW(syscall(SYS_utimensat, AT_FDCWD, NULL, NULL, 0));
+	SHOW(syscall(SYS_utimensat, fd, NULL, NULL, AT_SYMLINK_NOFOLLOW));
+	SHOW(syscall(SYS_utimensat, CLOSED_FD, NULL, NULL, 0));
+}
+
+FILE_CASE(older_calls_set_times)
+{
+	int fd = open_new_file("f", "");
+	SHOW(syscall(SYS_utime, "f", &(struct utimbuf){1, 2}));
+	SHOW_TEXT(times_of("f"));
+	SHOW(syscall(SYS_utimes, "f", (struct timeval[]){{3, 4}, {5, 6}}));
+	SHOW_TEXT(times_of("f"));
+	SHOW(syscall(SYS_futimesat, fd, NULL, (struct timeval[]){{7, 8}, {9, 10}}));
+	SHOW_TEXT(times_of("f"));
+	SHOW(syscall(SYS_utimes, "f", (struct timeval[]){{0, 1000000}, {0, 0}}));
+	SHOW(syscall(SYS_utime, "f", NULL));
+	SHOW_TEXT(times_of("f"));
+}
+
+FILE_CASE(changes_update_modification_times)
+{
+	MUST(mkdir("d", 0755));
+	int fd = open_new_file("d/f", "");
+	CHECK(was_modified("d") && was_modified("d/f"));
+	MUST(write(fd, "text", 4));
+	CHECK(!was_modified("d") && was_modified("d/f"));
+	MUST(chmod("d/f", 0600));
+	MUST(open("d/f", O_RDWR | O_CREAT, 0600));
+	CHECK(!was_modified("d") && !was_modified("d/f"));
+	MUST(open("d/f", O_RDWR | O_TRUNC));
+	CHECK(was_modified("d/f"));
+	MUST(rename("d/f", "d/g"));
+	CHECK(was_modified("d") && !was_modified("d/g"));
+	MUST(unlink("d/g"));
+	CHECK(was_modified("d"));
+}
+
+FILE_CASE(xattr_set_get_list_remove)
+{
+	char small[2];
+	make_file("f", "");
+	SHOW_TEXT(xattr_text("f", "user.a"));
+	SHOW(setxattr("f", "user.a", "one", 3, XATTR_REPLACE));
+	SHOW(setxattr("f", "user.a", "one", 3, XATTR_CREATE));
+	SHOW(setxattr("f", "user.a", "two", 3, XATTR_CREATE));
+	SHOW(setxattr("f", "user.a", "three", 5, XATTR_REPLACE));
+	SHOW(setxattr("f", "user.empty", NULL, 0, 0));
+	SHOW(getxattr("f", "user.a", NULL, 0));
+	SHOW(getxattr("f", "user.a", small, sizeof(small)));
+	SHOW(listxattr("f", small, sizeof(small)));
+	CHECK(listxattr("f", NULL, 0) == listxattr("f", malloc(PAGE), PAGE));
+	MUST(rename("f", "g"));
+	SHOW_TEXT(xattr_text("g", "user.a"));
+	SHOW_TEXT(xattr_text("g", "user.empty"));
+	SHOW_TEXT(user_xattrs("g"));
+	SHOW(removexattr("g", "user.a"));
+	SHOW(removexattr("g", "user.a"));
+	SHOW_TEXT(user_xattrs("g"));
+}
+
+FILE_CASE(xattr_on_descriptors_folders_and_links)
+{
+	MUST(mkdir("d", 0755));
+	MUST(symlink("d", "link"));
+	make_file("f", "");
+	int file = MUST(open("f", O_RDONLY)), folder = MUST(open("d", O_RDONLY));
+	SHOW(fsetxattr(file, "user.a", "file", 4, 0));
+	SHOW(fsetxattr(folder, "user.a", "folder", 6, 0));
+	SHOW(fgetxattr(file, "user.a", NULL, 0));
+	SHOW_TEXT(xattr_text("link", "user.a"));
+	SHOW_TEXT(user_xattrs("d"));
+	SHOW(lgetxattr("link", "user.a", NULL, 0));
+	SHOW(lsetxattr("link", "user.a", "", 0, 0));
+	SHOW(lremovexattr("link", "user.a"));
+	SHOW(fremovexattr(folder, "user.a"));
+	SHOW(flistxattr(CLOSED_FD, NULL, 0));
+}
+
+FILE_CASE(xattr_errors)
+{
+	make_file("f", "");
+	SHOW(setxattr("missing", "user.a", "", 0, 0));
+	SHOW(setxattr("f", "", "", 0, 0));
+	SHOW(setxattr("f", "user.", "", 0, 0));
+	SHOW(setxattr("f", "unknown.a", "", 0, 0));
+	SHOW(setxattr("f", "trusted.a", "", 0, 0));
+	SHOW(getxattr("f", "trusted.a", NULL, 0));
+	SHOW(setxattr("f", "user.a", "", 0, 4));
+	SHOW(setxattr("f", format("user.%s", repeated("n", XATTR_NAME_MAX)), "", 0, 0));
+	SHOW(setxattr("f", "user.a", repeated("v", XATTR_SIZE_MAX), XATTR_SIZE_MAX + 1, 0));
+	MUST(chmod("f", 0400));
+	SHOW(setxattr("f", "user.a", "", 0, 0));
+	MUST(chmod("f", 0200));
+	SHOW(getxattr("f", "user.a", NULL, 0));
+}

@@ -1,0 +1,118 @@
+/* flock, and fcntl's process and open-file locks. */
+#include "case.h"
+
+#include <sys/file.h>
+
+static int lock_range(int fd, int command, short type, off_t start, off_t length)
+{
+	return fcntl(fd, command, &(struct flock){.l_type = type, .l_start = start, .l_len = length});
+}
+
+static void try_flock_conflicts(const char *path)
+{
+	int first = MUST(open(path, O_RDONLY)), second = MUST(open(path, O_RDONLY));
+	SHOW(flock(first, LOCK_SH));
+	SHOW(flock(second, LOCK_SH | LOCK_NB));
+	SHOW(flock(second, LOCK_UN));
+	SHOW(flock(second, LOCK_EX | LOCK_NB));
+	SHOW(flock(first, LOCK_EX | LOCK_NB));
+	SHOW(flock(second, LOCK_SH | LOCK_NB));
+	int copy = MUST(dup(first));
+	MUST(close(first));
+	SHOW(flock(second, LOCK_SH | LOCK_NB));
+	MUST(close(copy));
+	SHOW(flock(second, LOCK_EX | LOCK_NB));
+	SHOW(flock(second, 0));
+	SHOW(flock(open(path, O_PATH), LOCK_SH));
+	SHOW(flock(CLOSED_FD, LOCK_SH));
+}
+
+static void try_flock_waits(const char *path)
+{
+	struct gate locked = new_gate(), may_exit = new_gate();
+	pid_t holder = start_child();
+	if (holder == 0) {
+		MUST(flock(open(path, O_RDONLY), LOCK_EX));
+		open_gate(locked);
+		await_gate(may_exit);
+		sleep_ms(10);
+		finish();
+	}
+	await_gate(locked);
+	int fd = MUST(open(path, O_RDONLY));
+	handle_signal(SIGALRM, count_signal, 0);
+	repeat_alarm(5000);
+	SHOW(flock(fd, LOCK_EX));
+	repeat_alarm(0);
+	open_gate(may_exit);
+	SHOW(flock(fd, LOCK_EX));
+	SHOW_TEXT(wait_for(holder));
+}
+
+FILE_CASE(flock_conflicts_on_a_file)
+{
+	make_file("f", "");
+	try_flock_conflicts("f");
+}
+
+FILE_CASE(flock_conflicts_on_a_folder)
+{
+	MUST(mkdir("d", 0755));
+	try_flock_conflicts("d");
+}
+
+FILE_CASE(flock_waits_on_a_file)
+{
+	make_file("f", "");
+	try_flock_waits("f");
+}
+
+FILE_CASE(flock_waits_on_a_folder)
+{
+	try_flock_waits(".");
+}
+
+FILE_CASE(fcntl_locks_between_processes)
+{
+	int fd = open_new_file("f", "");
+	struct gate about_to_wait = new_gate();
+	SHOW(lock_range(fd, F_SETLK, F_WRLCK, 10, 10));
+	SHOW(lock_range(fd, F_SETLK, F_RDLCK, 30, 0));
+	/* Closing any descriptor of the file would drop the locks, so these must not do so behind the scenes.
+	 */
+	SHOW_TEXT(describe("f"));
+	SHOW(chmod("f", 0600));
+	pid_t child = start_child();
+	if (child == 0) {
+		struct flock found = {.l_type = F_RDLCK};
+		SHOW(fcntl(fd, F_GETLK, &found));
+		SHOW_TEXT(format("type %d at %ld+%ld", found.l_type, found.l_start, found.l_len));
+		CHECK(found.l_pid == getppid());
+		SHOW(lock_range(fd, F_SETLK, F_WRLCK, 0, 10));
+		SHOW(lock_range(fd, F_SETLK, F_RDLCK, 19, 1));
+		SHOW(lock_range(fd, F_SETLK, F_RDLCK, 40, 1));
+		SHOW(lock_range(fd, F_SETLK, F_WRLCK, 40, 1));
+		open_gate(about_to_wait);
+		SHOW(lock_range(fd, F_SETLKW, F_WRLCK, 0, 0));
+		finish();
+	}
+	await_gate(about_to_wait);
+	MUST(close(open("f", O_RDONLY)));
+	SHOW_TEXT(wait_for(child));
+}
+
+FILE_CASE(fcntl_locks_of_open_files)
+{
+	int first = open_new_file("f", ""), second = MUST(open("f", O_RDWR));
+	struct flock found = {.l_type = F_WRLCK};
+	SHOW(lock_range(first, F_OFD_SETLK, F_WRLCK, 0, 0));
+	SHOW(lock_range(second, F_OFD_SETLK, F_RDLCK, 0, 1));
+	SHOW(lock_range(second, F_SETLK, F_RDLCK, 0, 1));
+	SHOW(fcntl(second, F_OFD_GETLK, &found));
+	CHECK(found.l_pid == -1);
+	MUST(close(first));
+	SHOW(lock_range(second, F_OFD_SETLK, F_WRLCK, 0, 0));
+	SHOW(lock_range(open("f", O_RDONLY), F_SETLK, F_WRLCK, 0, 0));
+	SHOW(lock_range(open("f", O_WRONLY), F_SETLK, F_RDLCK, 0, 0));
+	SHOW(lock_range(second, F_SETLK, F_RDLCK, -1, 0));
+}

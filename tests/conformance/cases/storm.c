@@ -1,0 +1,74 @@
+/* File calls under a 5 kHz timer without SA_RESTART. Linux never interrupts them, nor runs one twice. */
+#include "case.h"
+
+#define TIMER_PERIOD_MICROSECONDS 200
+
+static struct {
+	int interrupted, done_twice, other_errors;
+} tally;
+
+/* A call that ran twice fails on what its first run did, with the errno that is given. */
+static void count_result(int result, int errno_if_done_twice)
+{
+	if (result >= 0)
+		return;
+	if (errno == EINTR)
+		tally.interrupted++;
+	else if (errno == errno_if_done_twice)
+		tally.done_twice++;
+	else
+		tally.other_errors++;
+}
+
+static void stat_round(void)
+{
+	struct stat st;
+	count_result(stat(".", &st), 0);
+}
+
+static void mkdir_round(void)
+{
+	count_result(mkdir("d", 0755), EEXIST);
+	count_result(rmdir("d"), ENOENT);
+}
+
+static void create_round(void)
+{
+	int fd = open("f", O_WRONLY | O_CREAT | O_EXCL, 0600);
+	count_result(fd, EEXIST);
+	count_result(close(fd), 0);
+	count_result(rename("f", "g"), ENOENT);
+	count_result(unlink("g"), ENOENT);
+}
+
+static void run_under_timer(const char *name, void (*round)(void), int rounds)
+{
+	heading(name);
+	signals_counted = 0;
+	handle_signal(SIGALRM, count_signal, 0);
+	repeat_alarm(TIMER_PERIOD_MICROSECONDS);
+	for (int i = 0; i < rounds; i++)
+		round();
+	repeat_alarm(0);
+	CHECK(signals_counted > 0);
+	CHECK(SHOW(tally.interrupted) == 0);
+	CHECK(SHOW(tally.done_twice) == 0);
+	CHECK(SHOW(tally.other_errors) == 0);
+}
+
+LONG_CASE(storm_of_signals_over_100000_stats_and_mkdirs)
+{
+	run_under_timer("stat", stat_round, 100000);
+	run_under_timer("mkdir and rmdir", mkdir_round, 100000);
+	SHOW_TEXT(listing("."));
+}
+
+FILE_CASE(storm_of_signals_in_brief)
+{
+	run_under_timer("stat", stat_round, 5000);
+	run_under_timer("mkdir and rmdir", mkdir_round, 500);
+	run_under_timer("create, rename and unlink", create_round, 500);
+	SHOW_TEXT(listing("."));
+	/* An open that was handed over twice would leave a descriptor behind. */
+	SHOW_TEXT(listing("/proc/self/fd"));
+}
