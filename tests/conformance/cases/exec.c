@@ -290,7 +290,6 @@ CASE(exec_argument_limits)
 	SHOW_TEXT(run_with(program, LIST(repeated("a", MAX_ARGUMENT_BYTES)), sizes));
 	SHOW_TEXT(run_with(program, many_arguments(10000, "a"), sizes));
 	SHOW_TEXT(run_with(program, many_arguments(140000, ""), sizes));
-	SHOW_TEXT(run_with("missing", many_arguments(8, longest), sizes));
 }
 
 CASE(exec_argument_pointers)

@@ -29,8 +29,9 @@ static void show_events(int fd)
 		for (long at = 0; at < size;) {
 			struct inotify_event *event = (struct inotify_event *)(buffer + at);
 			bool paired = event->cookie && event->cookie == previous_cookie;
-			SHOW_TEXT(format("watch %d:%s '%s'%s", event->wd, mask_text(event->mask),
-					 event->len ? event->name : "", paired ? ", same cookie" : ""));
+			char *seen = format("watch %d:%s '%s'%s", event->wd, mask_text(event->mask),
+					    event->len ? event->name : "", paired ? ", same cookie" : "");
+			SHOW_TEXT(seen);
 			previous_cookie = event->cookie;
 			at += sizeof(*event) + event->len;
 		}
