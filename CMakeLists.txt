@@ -1,0 +1,99 @@
+cmake_minimum_required(VERSION 3.18)
+project(trapbox VERSION 0.1.0 LANGUAGES C ASM)
+
+option(TRAPBOX_WERROR "Treat warnings as errors" OFF)
+option(TRAPBOX_SANITIZE "Build with ASan and UBSan" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_EXTENSIONS ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(generated ${CMAKE_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated}/proto)
+
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra $<$<BOOL:${TRAPBOX_WERROR}>:-Werror>)
+include_directories(${CMAKE_SOURCE_DIR} ${generated})
+
+function(find_dependency variable library package)
+  if(TRAPBOX_SANITIZE)
+    find_library(${variable} ${library})
+  else()
+    find_library(${variable} lib${library}.a)
+  endif()
+  if(NOT ${variable})
+    message(FATAL_ERROR "lib${library} is missing: install ${package}, or run ./dev setup")
+  endif()
+endfunction()
+
+find_dependency(SECCOMP seccomp libseccomp-dev)
+find_dependency(CAP cap libcap-dev)
+find_dependency(URING uring liburing-dev)
+find_dependency(PROTOBUF_C protobuf-c libprotobuf-c-dev)
+find_dependency(JANSSON jansson libjansson-dev)
+find_dependency(CARES cares libc-ares-dev)
+find_program(PROTOC_C protoc-c REQUIRED)
+
+# The loader and init: freestanding, and embedded in the binary.
+file(GLOB guest_sources CONFIGURE_DEPENDS guest/*.c guest/arch/*.S)
+add_executable(loader ${guest_sources})
+target_compile_options(loader PRIVATE -O2 -g0 -ffreestanding -fPIE -fvisibility=hidden -fno-stack-protector
+  -fno-asynchronous-unwind-tables -fno-jump-tables -U_FORTIFY_SOURCE)
+target_link_options(loader PRIVATE -nostdlib -static-pie -s -Wl,-z,noexecstack,-z,norelro,--build-id=none
+  -T ${CMAKE_SOURCE_DIR}/guest/arch/loader.ld)
+set_target_properties(loader PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${generated}
+  LINK_DEPENDS ${CMAKE_SOURCE_DIR}/guest/arch/loader.ld)
+
+# The seccomp filter and docs/syscalls.md, both from emulation/syscalls.def.
+add_executable(make-filter tools/make_filter.c emulation/table.c)
+target_link_libraries(make-filter ${SECCOMP})
+add_custom_command(OUTPUT ${generated}/filter.bpf COMMAND make-filter ${generated}/filter.bpf DEPENDS make-filter)
+add_executable(make-docs tools/make_docs.c emulation/table.c)
+add_custom_target(docs COMMAND make-docs > ${CMAKE_SOURCE_DIR}/docs/syscalls.md)
+
+file(GLOB protos CONFIGURE_DEPENDS RELATIVE ${CMAKE_SOURCE_DIR} proto/*.proto)
+foreach(proto ${protos})
+  string(REPLACE .proto .pb-c stem ${generated}/${proto})
+  add_custom_command(OUTPUT ${stem}.c ${stem}.h DEPENDS ${proto}
+    COMMAND ${PROTOC_C} -I ${CMAKE_SOURCE_DIR} --c_out ${generated} ${CMAKE_SOURCE_DIR}/${proto})
+  list(APPEND proto_sources ${stem}.c)
+endforeach()
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS base/*.c vfs/*.c emulation/*.c supervisor/*.c supervisor/*.S)
+list(REMOVE_ITEM sources ${CMAKE_SOURCE_DIR}/supervisor/main.c)
+add_library(core STATIC ${sources} ${proto_sources})
+set_source_files_properties(supervisor/embedded.S PROPERTIES
+  OBJECT_DEPENDS "${generated}/filter.bpf;${generated}/loader" COMPILE_OPTIONS -Wa,-I${generated})
+add_dependencies(core loader)
+target_compile_definitions(core PUBLIC TRAPBOX_VERSION="${PROJECT_VERSION}")
+target_compile_options(core PUBLIC -fPIE -fstack-protector-strong -fstack-clash-protection)
+target_link_libraries(core PUBLIC ${CAP} ${URING} ${PROTOBUF_C} ${JANSSON} ${CARES})
+
+add_executable(trapbox supervisor/main.c)
+target_link_libraries(trapbox core)
+target_link_options(trapbox PRIVATE -Wl,-z,relro,-z,now,-z,noexecstack)
+if(TRAPBOX_SANITIZE)
+  target_compile_options(core PUBLIC -fsanitize=address,undefined -fno-omit-frame-pointer)
+  target_link_options(core PUBLIC -fsanitize=address,undefined)
+else()
+  target_compile_options(core PUBLIC -U_FORTIFY_SOURCE $<$<NOT:$<CONFIG:Debug>>:-D_FORTIFY_SOURCE=2>)
+  # Static, so that it runs wherever it is copied and starts without the dynamic linker.
+  target_link_options(trapbox PRIVATE -static-pie)
+endif()
+install(TARGETS trapbox)
+
+find_library(CMOCKA cmocka)
+if(CMOCKA)
+  enable_testing()
+  file(GLOB unit_tests CONFIGURE_DEPENDS tests/unit/test_*.c)
+  foreach(source ${unit_tests})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name} ${source})
+    target_link_libraries(${name} core ${CMOCKA})
+    add_test(NAME ${name} COMMAND ${name})
+  endforeach()
+  add_test(NAME syscall_docs_are_current
+    COMMAND sh -c "$<TARGET_FILE:make-docs> | diff ${CMAKE_SOURCE_DIR}/docs/syscalls.md -")
+endif()

@@ -1,0 +1,261 @@
+#include "base/files.h"
+
+#include <linux/fs.h>
+#include <poll.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+
+struct short_text short_printf(const char *format, ...)
+{
+	struct short_text result;
+	va_list arguments;
+	va_start(arguments, format);
+	(void)vsnprintf(result.text, sizeof(result.text), format, arguments);
+	va_end(arguments);
+	return result;
+}
+
+struct short_text decimal(uint64_t number)
+{
+	struct short_text result;
+	size_t length = 1;
+	for (uint64_t rest = number; rest >= 10; rest /= 10)
+		length++;
+	result.text[length] = '\0';
+	for (; length; number /= 10)
+		result.text[--length] = (char)('0' + number % 10);
+	return result;
+}
+
+bool parse_decimal(const char *text, uint64_t limit, uint64_t *number)
+{
+	if (!*text || (text[0] == '0' && text[1]))
+		return false;
+	for (*number = 0; *text; text++)
+		if (*text < '0' || *text > '9' || __builtin_mul_overflow(*number, 10, number) ||
+		    __builtin_add_overflow(*number, *text - '0', number))
+			return false;
+	return *number <= limit;
+}
+
+struct short_text fd_path(int fd)
+{
+	return short_printf("/proc/self/fd/%d", fd);
+}
+
+int reopen_fd(int fd, int flags)
+{
+	return or_errno(open(fd_path(fd).text, (flags & ~O_NOFOLLOW) | O_CLOEXEC | O_NOCTTY));
+}
+
+int set_nonblocking(int fd, bool nonblocking)
+{
+	int on = nonblocking;
+	return or_errno(ioctl(fd, FIONBIO, &on));
+}
+
+int write_all(int fd, const void *data, size_t size)
+{
+	for (const char *next = data; size;) {
+		ssize_t written = write(fd, next, size);
+		if (written < 0 && errno == EAGAIN) {
+			poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
+		} else if (written < 0 && errno != EINTR) {
+			return or_errno(written);
+		} else if (written > 0) {
+			next += written;
+			size -= written;
+		}
+	}
+	return 0;
+}
+
+int read_to_end(int fd, struct buffer *out, size_t limit)
+{
+	for (size_t total = 0; total <= limit;) {
+		size_t room = MAX(4096, MIN(total, 1 << 20));
+		int got = or_errno(read(fd, buffer_reserve(out, room), room));
+		if (got <= 0)
+			return got;
+		buffer_set_length(out, out->length + got);
+		total += got;
+	}
+	return -EFBIG;
+}
+
+int read_file_at(int dir_fd, const char *path, struct buffer *out, size_t limit)
+{
+	/* O_NONBLOCK: a FIFO in the file's place must not stall us. */
+	AUTO_CLOSE int fd = or_errno(openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+	return fd < 0 ? fd : read_to_end(fd, out, limit);
+}
+
+int read_link_at(int dir_fd, const char *path, char target[PATH_MAX])
+{
+	int length = or_errno(readlinkat(dir_fd, path, target, PATH_MAX - 1));
+	target[MAX(length, 0)] = '\0';
+	return MIN(length, 0);
+}
+
+static int copy_range(int from, int to, off_t start, off_t end)
+{
+	char chunk[65536];
+	while (start < end) {
+		off_t in = start, out = start;
+		ssize_t copied = copy_file_range(from, &in, to, &out, end - start, 0);
+		if (copied < 0) {
+			copied = pread(from, chunk, MIN((off_t)sizeof(chunk), end - start), start);
+			if (copied > 0)
+				copied = pwrite(to, chunk, copied, start);
+		}
+		if (copied <= 0)
+			return or_errno(copied);
+		start += copied;
+	}
+	return 0;
+}
+
+int copy_contents(int from, int to)
+{
+	struct stat st;
+	if (fstat(from, &st))
+		return or_errno(-1);
+	if (!st.st_size || ioctl(to, FICLONE, from) == 0)
+		return 0;
+	for (off_t position = 0; position < st.st_size;) {
+		off_t start = lseek(from, position, SEEK_DATA);
+		if (start < 0 && errno == ENXIO)
+			break;
+		off_t end = start < 0 ? -1 : lseek(from, start, SEEK_HOLE);
+		if (end <= start) {
+			start = position;
+			end = st.st_size;
+		}
+		int err = copy_range(from, to, start, end);
+		if (err)
+			return err;
+		position = end;
+	}
+	return or_errno(ftruncate(to, st.st_size));
+}
+
+int open_text_file(const char *name, const void *data, size_t size)
+{
+	AUTO_CLOSE int fd = or_errno(memfd_create(name, MFD_CLOEXEC));
+	if (fd < 0)
+		return fd;
+	return write_all(fd, data, size) ?: reopen_fd(fd, O_RDONLY);
+}
+
+int visit_folder(int dir_fd, entry_visitor *visit, void *context)
+{
+	int flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC;
+	AUTO_CLOSE int fd = or_errno(openat(dir_fd, ".", flags | O_NOATIME));
+	if (fd == -EPERM)
+		fd = or_errno(openat(dir_fd, ".", flags));
+	if (fd < 0)
+		return fd;
+	_Alignas(struct dirent64) char chunk[16384];
+	int size;
+	while ((size = or_errno(getdents64(fd, chunk, sizeof(chunk)))) > 0) {
+		for (int offset = 0; offset < size;) {
+			const struct dirent64 *entry = (const struct dirent64 *)(chunk + offset);
+			int result = is_dot_or_dot_dot(entry->d_name) ? 0 : visit(entry, context);
+			if (result)
+				return result;
+			offset += entry->d_reclen;
+		}
+	}
+	return size;
+}
+
+static int collect_name(const struct dirent64 *entry, void *names)
+{
+	strings_add(names, entry->d_name);
+	return 0;
+}
+
+int list_folder(int dir_fd, struct strings *names)
+{
+	return visit_folder(dir_fd, collect_name, names);
+}
+
+static int remove_entry(const struct dirent64 *entry, void *dir_fd)
+{
+	int fd = *(int *)dir_fd;
+	if (entry->d_type != DT_DIR && unlinkat(fd, entry->d_name, 0) == 0)
+		return 0;
+	return remove_tree(fd, entry->d_name);
+}
+
+int remove_tree(int dir_fd, const char *name)
+{
+	int err = or_errno(unlinkat(dir_fd, name, AT_REMOVEDIR));
+	if (err == -ENOTDIR)
+		return or_errno(unlinkat(dir_fd, name, 0));
+	if (err != -ENOTEMPTY && err != -EEXIST)
+		return err == -ENOENT ? 0 : err;
+	AUTO_CLOSE int fd = or_errno(openat(dir_fd, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+	if (fd < 0)
+		return fd;
+	return visit_folder(fd, remove_entry, &fd) ?: or_errno(unlinkat(dir_fd, name, AT_REMOVEDIR));
+}
+
+int make_folders(const char *path, mode_t mode)
+{
+	int err = or_errno(mkdir(path, mode));
+	if (err == -ENOENT && strchr(path + 1, '/')) {
+		AUTO_FREE char *parent = path_parent(path);
+		err = make_folders(parent, mode) ?: or_errno(mkdir(path, mode));
+	}
+	return err == -EEXIST ? 0 : err;
+}
+
+bool is_dot_or_dot_dot(const char *name)
+{
+	return name[0] == '.' && (!name[1] || (name[1] == '.' && !name[2]));
+}
+
+const char *path_below(const char *path, const char *folder)
+{
+	size_t length = streq(folder, "/") ? 0 : strlen(folder);
+	if (strncmp(path, folder, length) != 0 || (path[length] && path[length] != '/'))
+		return NULL;
+	return path + length + (path[length] == '/');
+}
+
+char *path_join(const char *folder, const char *name)
+{
+	bool needs_slash = *folder && *name && folder[strlen(folder) - 1] != '/';
+	return xprintf("%s%s%s", folder, needs_slash ? "/" : "", name);
+}
+
+const char *path_last_name(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+	return slash ? slash + 1 : path;
+}
+
+char *path_parent(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+	return xstrndup(path, slash ? MAX(slash - path, 1) : 0);
+}
+
+char *path_normalize(const char *path)
+{
+	AUTO_FREE char *copy = xstrdup(path);
+	struct buffer out = {0};
+	char *rest;
+	for (char *name = strtok_r(copy, "/", &rest); name; name = strtok_r(NULL, "/", &rest)) {
+		if (!is_dot_or_dot_dot(name))
+			buffer_printf(&out, "/%s", name);
+		else if (name[1] && out.length)
+			buffer_set_length(&out, strrchr(out.data, '/') - out.data);
+	}
+	if (!out.length)
+		buffer_add_text(&out, "/");
+	return buffer_take(&out);
+}

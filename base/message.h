@@ -1,0 +1,19 @@
+/* trapbox's own lines on stderr. Everything in them is escaped, so guest text cannot drive a terminal. */
+#pragma once
+
+#include "base/buffer.h"
+
+void notice(const char *format, ...) PRINTF_LIKE(1);
+
+/*
+ * Reports a failure where its context is known, as "trapbox: CONTEXT: CAUSE", and returns it as a negative
+ * errno. `err` may have either sign. Callers pass the result up without a second message.
+ */
+int report_errno(int err, const char *format, ...) PRINTF_LIKE(2);
+/* The same for a failure that needs no errno to explain it. */
+int report_error(const char *format, ...) PRINTF_LIKE(1);
+
+/* Adds `text` with control characters, direction overrides and invalid UTF-8 as backslash escapes. */
+void buffer_add_escaped(struct buffer *out, const char *text);
+/* The length of the valid UTF-8 character at `text`, or 0. */
+size_t utf8_decode(const char *text, uint32_t *code_point);

@@ -1,0 +1,117 @@
+/* The reactor on io_uring. */
+#include <liburing.h>
+
+#include "base/message.h"
+#include "base/reactor_backend.h"
+
+#define RING_ENTRIES 64
+#define CURRENT_POSITION ((uint64_t)-1)
+
+/* A ring's operations bypass seccomp, so it is made unable to do any but ours. */
+static int restrict_ring(struct io_uring *ring)
+{
+	struct io_uring_restriction allowed[] = {
+		{.opcode = IORING_RESTRICTION_SQE_OP, .sqe_op = IORING_OP_READ},
+		{.opcode = IORING_RESTRICTION_SQE_OP, .sqe_op = IORING_OP_WRITE},
+		{.opcode = IORING_RESTRICTION_SQE_OP, .sqe_op = IORING_OP_POLL_ADD},
+		{.opcode = IORING_RESTRICTION_SQE_OP, .sqe_op = IORING_OP_ASYNC_CANCEL},
+	};
+	int err = io_uring_register_restrictions(ring, allowed, ARRAY_SIZE(allowed));
+	/* liburing 2.3 declares io_uring_enable_rings() but does not export it. */
+	return err ?: or_errno(syscall(SYS_io_uring_register, ring->ring_fd, IORING_REGISTER_ENABLE_RINGS, NULL, 0));
+}
+
+static int create(struct reactor *reactor)
+{
+	AUTO_FREE struct io_uring *ring = NEW(struct io_uring);
+	int err = io_uring_queue_init(RING_ENTRIES, ring, IORING_SETUP_R_DISABLED);
+	if (err)
+		return err;
+	err = restrict_ring(ring);
+	if (err) {
+		io_uring_queue_exit(ring);
+		return err;
+	}
+	reactor->fd = ring->ring_fd;
+	reactor->state = TAKE(ring);
+	return 0;
+}
+
+static void destroy(struct reactor *reactor)
+{
+	io_uring_queue_exit(reactor->state);
+	free(reactor->state);
+}
+
+bool io_uring_is_available(void)
+{
+	struct reactor probe = REACTOR_INIT;
+	if (create(&probe))
+		return false;
+	destroy(&probe);
+	return true;
+}
+
+static struct io_uring_sqe *next_entry(struct io_uring *ring)
+{
+	/* Each entry is submitted at once, so the queue fills only if the kernel has stopped taking them. */
+	struct io_uring_sqe *entry = io_uring_get_sqe(ring);
+	if (!entry) {
+		notice("io_uring takes no more work; set TRAPBOX_DISABLE=io_uring");
+		_exit(EXIT_TRAPBOX_ERROR);
+	}
+	return entry;
+}
+
+static void start(struct reactor *reactor, struct io_op *op)
+{
+	struct io_uring_sqe *entry = next_entry(reactor->state);
+	if (op->awaiting_readiness)
+		io_uring_prep_poll_add(entry, op->fd, io_op_events(op));
+	else if (op->kind == IO_READ)
+		io_uring_prep_read(entry, op->fd, op->data, op->size, CURRENT_POSITION);
+	else
+		io_uring_prep_write(entry, op->fd, op->data, op->size, CURRENT_POSITION);
+	io_uring_sqe_set_data(entry, op);
+	io_uring_submit(reactor->state);
+}
+
+static void complete(struct reactor *reactor, struct io_uring_cqe *completion, const struct io_op *cancelling)
+{
+	struct io_op *op = io_uring_cqe_get_data(completion);
+	int result = completion->res;
+	io_uring_cqe_seen(reactor->state, completion);
+	if (!op)
+		return;
+	/* A descriptor that cannot be waited on by the read or write itself takes turns with a poll. */
+	bool unfinished = op->kind != IO_POLL &&
+			  (op->awaiting_readiness ? result >= 0 : result == -EAGAIN || result == -EINTR);
+	if (unfinished && op != cancelling) {
+		op->awaiting_readiness = !op->awaiting_readiness;
+		start(reactor, op);
+	} else {
+		reactor_finish(reactor, op, unfinished ? -ECANCELED : result);
+	}
+}
+
+static void cancel(struct reactor *reactor, struct io_op *op)
+{
+	struct io_uring_sqe *entry = next_entry(reactor->state);
+	io_uring_prep_cancel(entry, op, 0);
+	io_uring_sqe_set_data(entry, NULL);
+	io_uring_submit(reactor->state);
+	while (op->state == IO_PENDING) {
+		struct io_uring_cqe *completion;
+		if (io_uring_wait_cqe(reactor->state, &completion) == 0)
+			complete(reactor, completion, op);
+	}
+}
+
+static void collect(struct reactor *reactor)
+{
+	struct io_uring_cqe *completion;
+	for (int i = 0; i < RING_ENTRIES && io_uring_peek_cqe(reactor->state, &completion) == 0; i++)
+		complete(reactor, completion, NULL);
+}
+
+const struct reactor_backend uring_backend = {create, destroy, start, cancel, collect};

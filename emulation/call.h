@@ -1,0 +1,99 @@
+/*
+ * One trapped system call, and the verdict on it. A handler never touches the listener or the tracer: it
+ * reads the call, acts, and returns a verdict, which the transport that brought the call delivers.
+ *
+ * A `struct call` lasts until its handler returns. To answer later, park it.
+ */
+#pragma once
+
+#include "emulation/task.h"
+
+struct verdict {
+	enum { VERDICT_RESULT, VERDICT_CONTINUE, VERDICT_PARKED } kind;
+	long value; /* a result or a negative errno */
+};
+
+struct call {
+	struct task *task;
+	int number;
+	uint64_t args[6];
+	const struct transport *transport;
+	int listener;
+	uint64_t id;
+};
+
+struct transport {
+	bool (*is_valid)(const struct call *call);
+	int (*install_fd)(const struct call *call, int fd, int number, bool close_on_exec);
+	void (*answer)(const struct call *call, struct verdict verdict);
+};
+
+typedef struct verdict call_handler(struct call *call);
+
+static inline struct verdict reply_result(long value)
+{
+	return (struct verdict){VERDICT_RESULT, value};
+}
+
+/* `err` is a negative errno. ESTALE runs the handler again, so return it only before any change. */
+static inline struct verdict reply_error(int err)
+{
+	return reply_result(err);
+}
+
+/*
+ * Lets the kernel run the call, which then reads memory and descriptors afresh. Say at each use why a swap
+ * by another thread does no harm. The handler of a TRACE line may first change `number` and `args`.
+ */
+static inline struct verdict reply_continue(void)
+{
+	return (struct verdict){.kind = VERDICT_CONTINUE};
+}
+
+static inline int arg_int(const struct call *call, int index)
+{
+	return (int)call->args[index];
+}
+
+static inline unsigned arg_flags(const struct call *call, int index)
+{
+	return (unsigned)call->args[index];
+}
+
+static inline struct sandbox *sandbox_of(const struct call *call)
+{
+	return call->task->sandbox;
+}
+
+/* Gives the guest a copy of `fd` and returns its number there. Not for TRACE lines. */
+int call_install_fd(const struct call *call, int fd, bool close_on_exec);
+/* The same, in place of the guest's descriptor `number`. */
+int call_replace_fd(const struct call *call, int fd, int number, bool close_on_exec);
+/* Installs and closes `fd`, which may be a negative errno, and answers with its number. */
+struct verdict reply_fd(const struct call *call, int fd, bool close_on_exec);
+
+/* A call that waits. Its owner embeds this and frees it in `release`. A task has at most one. */
+struct parked {
+	/* Optional; tried every few milliseconds. VERDICT_PARKED means "not yet". */
+	struct verdict (*retry)(struct parked *parked);
+	/* Runs once, however the wait ends: an answer, a signal, or the death of the task. */
+	void (*release)(struct parked *parked);
+	/* A signal with a handler gives EINTR even under SA_RESTART, as for calls with a timeout. */
+	bool never_restarts;
+
+	struct call call;
+	struct parked *prev, *next;
+};
+
+struct verdict call_park(const struct call *call, struct parked *parked);
+void parked_finish(struct parked *parked, struct verdict verdict);
+
+/*
+ * For a TRACE line that continues. When the kernel has run the call, `after` gets it with the guest's own
+ * arguments and may change `*result`, which is -ERESTARTSYS or the like if a signal came. The guest's
+ * registers are put back. `data`, which may be NULL, is freed afterwards or when the task dies.
+ */
+typedef void call_epilogue(struct call *call, long *result, void *data);
+struct verdict reply_continue_then(struct call *call, call_epilogue *after, void *data);
+/* For a TRACE line: the address of `size` unused bytes below the guest's stack. Other threads can write them. */
+uint64_t call_scratch(const struct call *call, size_t size);

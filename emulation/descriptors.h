@@ -1,0 +1,68 @@
+/*
+ * What the guest's descriptors stand for.
+ *
+ * close and dup do not trap, so nothing is known by number. A descriptor is identified by a stat of the
+ * host's /proc/TID/fd/N, and looked up by that device and inode among the files that were handed out.
+ * Records that no guest holds are found by a scan, which runs between requests when the table has grown.
+ *
+ * Another thread can change what a number means at any time. So act on the record, never again on the number.
+ */
+#pragma once
+
+#include "emulation/call.h"
+
+/* Counts records, not descriptors: all opens of one file share a record. */
+#define MAX_GUEST_FILES (1 << 20)
+
+struct guest_file;
+
+struct guest_file_kind {
+	/* Frees the record, which has left the table. */
+	void (*release)(struct guest_file *file);
+	/* What /proc/PID/fd shows for a file with no node. NULL leaves the host's "pipe:[N]" or "socket:[N]". */
+	const char *link_text;
+	bool is_costly;     /* a record keeps host descriptors open, so scans come sooner */
+	bool never_expires; /* its owner calls guest_file_remove() itself */
+};
+
+/* Other kinds embed this. */
+struct guest_file {
+	struct file_id id;
+	const struct guest_file_kind *kind;
+	struct vfs_node *node; /* NULL if no path ever led to it */
+	unsigned missed_scans;
+	UT_hash_handle hh;
+};
+
+/* Takes the place of any record with the same id, which is released. ENFILE if the table is full. */
+int guest_file_add(struct sandbox *sandbox, struct guest_file *file);
+struct guest_file *guest_file_find(const struct sandbox *sandbox, struct file_id id);
+/* Takes it out of the table and releases it. */
+void guest_file_remove(struct sandbox *sandbox, struct guest_file *file);
+/* Records that a file from vfs_open() is `node`. */
+int guest_file_add_node(struct sandbox *sandbox, struct file_id id, struct vfs_node *node);
+/* Records a pipe or file of the user's that the guest inherits. It can be reopened only for `access_mode`. */
+int guest_file_add_inherited(struct sandbox *sandbox, int fd, int access_mode);
+/* Scans now. A record is released when two scans in a row miss it: it may be on its way through a socket. */
+void guest_files_collect(struct sandbox *sandbox);
+void guest_files_tidy(struct sandbox *sandbox);
+void guest_files_destroy(struct sandbox *sandbox);
+
+struct descriptor {
+	struct stat host;
+	struct guest_file *file; /* NULL for what the guest made itself, such as a pipe */
+};
+
+/* All of these give EBADF for a number that is not open. */
+int descriptor_find(struct task *task, int fd, struct descriptor *descriptor);
+/* A file with no path gets a node with no parent, good for this request. */
+int descriptor_node(struct task *task, int fd, struct vfs_node **node);
+/* A new description of the guest's file, checked to be `id`. Sockets cannot be reopened. */
+int descriptor_reopen(struct task *task, int fd, struct file_id id, int flags);
+/* The status flags and O_CLOEXEC, as the guest would see them. */
+int descriptor_flags(struct task *task, int fd);
+int descriptor_link_text(struct task *task, int fd, struct buffer *text);
+/* The host's /proc/TID/fd, to list. The task keeps it. */
+int task_fd_folder(struct task *task);
+/* Whether an open would find a free number. */
+bool task_has_free_descriptor(struct task *task);

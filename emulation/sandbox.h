@@ -1,0 +1,41 @@
+/* One sandbox: everything that its tasks share. Nothing about a guest lives in a global. */
+#pragma once
+
+#include "base/reactor.h"
+#include "emulation/task.h"
+
+#define SANDBOX_HOST_NAME "trapbox"
+
+struct sandbox {
+	struct vfs vfs;
+	struct reactor *reactor;
+	uid_t uid; /* the guest user */
+	gid_t gid;
+	struct timespec started; /* on CLOCK_BOOTTIME */
+
+	struct task *tasks;
+	struct process *processes;
+	size_t zombie_count, zombie_threshold;
+	pid_t init_pid;
+	pid_t command_pid;
+	struct start_order *start; /* what init is to run */
+	bool ended;
+	int exit_status; /* trapbox's own, once `ended` */
+
+	struct parked *parked;
+	struct timer parked_tick;
+
+	/* Each of these is NULL until its part makes it, and is freed by sandbox_destroy(). */
+	struct file_table *files;
+	struct folder_pool *folders;
+	struct inotify_state *inotify;
+	struct ipc *ipc;
+	struct network *network;
+};
+
+/* `run_fd` is a private host folder that lasts as long as the sandbox. The caller then sets up the mounts. */
+void sandbox_init(struct sandbox *sandbox, struct reactor *reactor, int run_fd, uid_t uid, gid_t gid);
+/* Call when no guest is left. */
+void sandbox_destroy(struct sandbox *sandbox);
+/* Has the supervisor kill every guest and stop. The first status given stands. */
+void sandbox_end(struct sandbox *sandbox, int exit_status);

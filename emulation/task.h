@@ -1,0 +1,98 @@
+/*
+ * The guest's threads and processes, and what is virtual about them: working folder, umask and ids.
+ *
+ * The tracer makes and ends them. While a task is in the table its id cannot be given to anyone else, because
+ * only the tracer can reap it. Keep the id, not the pointer, across requests.
+ */
+#pragma once
+
+#include <sys/resource.h>
+
+#include "vfs/vfs.h"
+
+#define MAX_GROUPS 1024
+
+/* Shared between tasks as CLONE_FS says. The nodes are held. */
+struct fs_state {
+	unsigned references;
+	struct vfs_node *root, *cwd;
+	mode_t umask;
+};
+
+struct id_set {
+	uint32_t real, effective, saved, fs;
+};
+
+/* Shared until one task changes them. */
+struct credentials {
+	unsigned references;
+	struct id_set uid, gid;
+	gid_t *groups;
+	size_t group_count;
+	uint64_t effective_caps, permitted_caps, inheritable_caps, bounding_caps;
+	bool keeps_caps;
+};
+
+struct process {
+	pid_t pid;
+	struct sandbox *sandbox;
+	unsigned thread_count;    /* 0 for a zombie */
+	struct vfs_node *program; /* held; NULL for init and for a zombie */
+	uid_t zombie_uid;
+	gid_t zombie_gid;
+	int dumpable;
+	struct rlimit core_limit; /* as the guest sees it; it never dumps core */
+	struct load_plan *plan;   /* from exec until the loader has fetched it */
+	UT_hash_handle hh;
+};
+
+struct task {
+	pid_t tid;
+	struct process *process;
+	struct sandbox *sandbox;
+	struct fs_state *fs;
+	struct credentials *credentials;
+	int fd_folder; /* the host's /proc/TID/fd, or -1 */
+	struct parked *parked;
+	/* The last call that was continued or parked, and so can really be interrupted; else -1. */
+	int blocking_call;
+
+	/* The tracer's. */
+	struct traced_call *traced;
+	struct load_plan *pending_exec;
+	uint64_t stack_pointer;
+	UT_hash_handle hh;
+};
+
+#define FOR_EACH_TASK(task, sandbox) for (struct task *task = (sandbox)->tasks; task; task = task->hh.next)
+/* Call processes_prune() first, unless zombies are skipped. */
+#define FOR_EACH_PROCESS(process, sandbox) \
+	for (struct process *process = (sandbox)->processes; process; process = process->hh.next)
+
+struct task *task_new_first(struct sandbox *sandbox, pid_t pid, struct vfs_node *cwd, mode_t umask);
+struct task *task_clone(struct task *parent, pid_t tid, uint64_t clone_flags);
+/* After an exec by another thread than the first. */
+void task_take_id(struct task *task, pid_t tid);
+void task_end(struct task *task);
+
+/* These know only this sandbox. */
+struct task *task_find(const struct sandbox *sandbox, pid_t tid);
+/* Also finds a zombie, whose pid its parent may free at any moment. */
+struct process *process_find(struct sandbox *sandbox, pid_t pid);
+/* NULL for a zombie. */
+struct task *process_any_task(const struct process *process);
+/* Forgets the zombies that have been reaped. */
+void processes_prune(struct sandbox *sandbox);
+
+struct vfs_user task_user(struct task *task);
+bool task_has_capability(const struct task *task, int capability);
+/* The task's own copy, to change. */
+struct credentials *task_own_credentials(struct task *task);
+
+/* Fields of the host's /proc/PID/stat. */
+struct host_status {
+	char state;
+	pid_t parent, group, session;
+	dev_t terminal;
+};
+int host_status_read(pid_t pid, struct host_status *status);

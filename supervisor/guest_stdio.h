@@ -1,0 +1,26 @@
+/*
+ * The guest's first three descriptors. Only a pipe, a read-only file and /dev/null are handed over as they
+ * are. Output files and sockets are relayed, and a terminal is mirrored by a pty of the sandbox's own.
+ */
+#pragma once
+
+#include <signal.h>
+
+#include "emulation/sandbox.h"
+
+struct guest_stdio {
+	int fds[3];   /* for the guest, each 3 or above; -1 for one that is closed */
+	int terminal; /* which of them, 0 to 2, becomes the controlling terminal; or -1 */
+	struct stdio_state *state;
+};
+
+/* Reports what fails. */
+int guest_stdio_open(struct guest_stdio *stdio, struct sandbox *sandbox);
+/* The guest has its copies: closes ours, and starts relaying. */
+void guest_stdio_start(struct guest_stdio *stdio);
+/* Adds the signals that the supervisor's loop is to block, receive and pass to guest_stdio_on_signal(). */
+void guest_stdio_add_signals(const struct guest_stdio *stdio, sigset_t *signals);
+/* Offered every signal that the loop receives. False leaves it to be forwarded to the command. */
+bool guest_stdio_on_signal(struct guest_stdio *stdio, int signal);
+/* When no guest is left, or none was started: writes out the rest, restores the terminal, and frees. */
+int guest_stdio_close(struct guest_stdio *stdio);

@@ -1,0 +1,14 @@
+/* Running one command in a sandbox whose mounts are set up, from launch until no guest is left. */
+#pragma once
+
+#include "emulation/sandbox.h"
+
+struct command {
+	char **arguments;
+	char **environment;
+	struct vfs_node *cwd;
+	mode_t umask;
+};
+
+/* Returns trapbox's exit status. Any failure has been reported. */
+int supervise(struct sandbox *sandbox, const struct command *command);

@@ -1,0 +1,24 @@
+/* /dev, its ptys, and FIFOs. The guest gets no host device but the harmless ones and ptys of its own. */
+#pragma once
+
+#include "vfs/store.h"
+
+#define VFS_MAX_TERMINALS 256
+#define TTY_DEVICE makedev(5, 0)
+#define PTMX_DEVICE makedev(5, 2)
+#define PTS_MAJOR 136
+
+int devices_mount(struct vfs *vfs, struct store *store, struct vfs_mount **mount);
+int device_open(struct vfs_node *node, int flags, struct vfs_opened *opened);
+
+/* A FIFO in a mount may have a host process at its other end, so the guest gets a private one in its place. */
+int private_fifo_open(struct vfs_node *node, int flags, struct vfs_opened *opened);
+void private_fifo_remove(const struct vfs_node *node);
+
+/* terminals.c */
+struct vfs_mount *terminals_mount(struct vfs *vfs, uid_t uid);
+void terminals_destroy(struct vfs *vfs);
+/* Makes a pty, lists it in /dev/pts, and gives its master. */
+int terminal_create(struct vfs *vfs, int flags, struct vfs_opened *master);
+/* `device` is the slave's. ENXIO unless the pty is one of ours. */
+int terminal_open(struct vfs *vfs, dev_t device, int flags, struct vfs_opened *opened);

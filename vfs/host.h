@@ -1,0 +1,59 @@
+/*
+ * A host folder or file seen through a mount: finding, listing and opening what is in it.
+ *
+ * Every host call here names one entry of an open folder and follows no link. Whatever is opened is
+ * compared with what was looked up, so a swap on the host cannot put another file in its place.
+ */
+#pragma once
+
+#include "vfs/node.h"
+
+enum host_owners {
+	OWNERS_KEPT,      /* system folders */
+	OWNERS_ARE_GUEST, /* the user's mounts: the guest user stands for the owner of the files */
+	OWNERS_OF_IMAGE,  /* a root file system: kept, but whoever unpacked it stands for root */
+};
+
+struct host_options {
+	enum host_owners owners;
+	uid_t guest_uid;
+	gid_t guest_gid;
+	bool public_only;   /* only what any user of the host may read */
+	bool hides_secrets; /* the default hide rules apply */
+	bool skips_volumes; /* what the host has mounted inside is left out */
+	bool uncached;
+};
+
+struct host_tree {
+	struct host_options options;
+	char *path;
+	dev_t device;
+	dev_t last_safe_device;
+};
+
+/* Puts `path`, which has no link in it, behind the mount and its root node. */
+int host_tree_open(struct vfs_mount *mount, const char *path, const struct host_options *options);
+void host_tree_free(struct host_tree *tree);
+
+/* These two give the path that the node has, or would have, on the host. False for a private folder. */
+bool host_relative_path(const struct vfs_node *node, struct buffer *out);
+bool host_path(const struct vfs_node *node, struct buffer *out);
+bool host_name_is_hidden(const struct vfs_node *dir, const char *name, bool is_folder);
+
+/* A descriptor that the node keeps. It stays open for the rest of the request. */
+int host_folder_fd(struct vfs_node *dir);
+/* These give new descriptors. A handle is O_PATH. */
+int host_open_handle(struct vfs_node *node);
+int host_open_origin(struct vfs_mount *mount, const char *relative_path);
+int host_open(struct vfs_node *node, int flags, struct vfs_opened *opened);
+
+int host_lookup(struct vfs_node *dir, const char *name, struct vfs_node **node);
+void host_refresh(struct vfs_node *node);
+void host_set_attributes(struct vfs_node *node, const struct stat *st);
+void host_present(const struct vfs_mount *mount, struct stat *st);
+int host_permit(struct vfs_node *node, int mask);
+int host_read_link(struct vfs_node *node, const struct vfs_user *user, char target[PATH_MAX]);
+/* Leaves out the names that a mount or a stored node covers. With no listing, gives ENOTEMPTY if any remain. */
+int host_list(struct vfs_node *dir, struct vfs_listing *listing);
+int host_get_xattr(struct vfs_node *node, const char *name, struct buffer *value);
+int host_list_xattrs(struct vfs_node *node, struct buffer *names);

@@ -1,0 +1,70 @@
+#include "vfs/store.h"
+
+#include "base/message.h"
+#include "vfs/journal.h"
+
+int store_open(struct store *store, struct vfs *vfs, const char *folder, enum store_mode mode)
+{
+	*store = (struct store){
+		.folder_fd = or_errno(open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC)),
+		.files_fd = -1,
+		.files_path = path_join(folder, "files"),
+		.read_only = mode == STORE_INSPECT,
+	};
+	if (store->folder_fd < 0)
+		return report_errno(store->folder_fd, "%s", folder);
+	if (!store->read_only && mkdirat(store->folder_fd, "files", 0700) && errno != EEXIST)
+		return report_errno(errno, "%s", store->files_path);
+	store->files_fd = openat(store->folder_fd, "files", O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	if (store->files_fd < 0)
+		return report_errno(errno, "%s", store->files_path);
+	return mode == STORE_SCRATCH ? 0 : journal_open(store, vfs, folder);
+}
+
+int store_finish(struct store *store)
+{
+	return store->journal ? journal_close(store) : 0;
+}
+
+void store_close(struct store *store)
+{
+	if (!store->files_path)
+		return;
+	close_fd(&store->folder_fd);
+	close_fd(&store->files_fd);
+	free(TAKE(store->files_path));
+}
+
+struct vfs_inode *store_inode(const struct store *store, uint64_t id)
+{
+	struct vfs_inode *inode;
+	HASH_FIND(hh, store->inodes, &id, sizeof(id), inode);
+	return inode;
+}
+
+struct vfs_inode *store_inode_of_path(const struct store *store, const char *host_path)
+{
+	const char *name = path_below(host_path, store->files_path);
+	return name ? store_inode(store, strtoull(name, NULL, 10)) : NULL;
+}
+
+int store_begin(struct store *store, bool frees_space)
+{
+	if (!frees_space && store->record_bytes > STORE_MAX_RECORD_BYTES)
+		return -ENOSPC;
+	return store->journal ? journal_reserve(store->journal, frees_space) : 0;
+}
+
+void store_commit(struct store *store)
+{
+	if (store->journal)
+		journal_commit(store);
+}
+
+int store_sync(struct store *store)
+{
+	if (!store->journal)
+		return 0;
+	AUTO_CLOSE int files = reopen_fd(store->files_fd, O_RDONLY | O_DIRECTORY);
+	return files < 0 ? files : or_errno(fsync(files)) ?: journal_sync(store->journal);
+}

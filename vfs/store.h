@@ -1,0 +1,43 @@
+/*
+ * Where layers keep the contents of their files: one flat host folder. A store that is to outlast the run
+ * also has a journal, to which each change is appended before the guest is told that it is done.
+ *
+ * The store must outlive the VFS that uses it.
+ */
+#pragma once
+
+#include "vfs/vfs.h"
+
+/* Of the supervisor's memory, for names, link targets and attributes. About a million files. */
+#define STORE_MAX_RECORD_BYTES ((size_t)1 << 30)
+
+struct store {
+	int folder_fd;
+	int files_fd;
+	char *files_path;
+	uint64_t last_id;
+	struct vfs_inode *inodes;
+	struct layer *layers;
+	size_t record_bytes;
+	struct journal *journal; /* NULL if nothing is kept */
+	bool read_only;
+};
+
+enum store_mode {
+	STORE_SCRATCH,
+	STORE_KEPT,
+	STORE_INSPECT, /* a kept one, only to look at */
+};
+
+/* The caller has locked the folder. Reports what is wrong with a journal. */
+int store_open(struct store *store, struct vfs *vfs, const char *folder, enum store_mode mode);
+/* Call while the VFS still exists. An error means that the last changes are not on disk. */
+int store_finish(struct store *store);
+void store_close(struct store *store);
+struct vfs_inode *store_inode(const struct store *store, uint64_t id);
+struct vfs_inode *store_inode_of_path(const struct store *store, const char *host_path);
+
+/* Call before a change, which must be refused if this fails. One that frees space may dip into the reserve. */
+int store_begin(struct store *store, bool frees_space);
+void store_commit(struct store *store);
+int store_sync(struct store *store);
