@@ -43,14 +43,14 @@ void *array_make_room(void *array, size_t count, size_t item_size) __attribute__
 #include <utlist.h>
 
 /* Empties a uthash table, and gives each item to `release`. */
-#define HASH_FREE_ALL(table, release) \
-	do { \
-		typeof(table) item = (table); \
-		HASH_CLEAR(hh, table); \
+#define HASH_FREE_ALL(table, release)                                   \
+	do {                                                            \
+		typeof(table) item = (table);                           \
+		HASH_CLEAR(hh, table);                                  \
 		for (typeof(table) following; item; item = following) { \
-			following = item->hh.next; \
-			release(item); \
-		} \
+			following = item->hh.next;                      \
+			release(item);                                  \
+		}                                                       \
 	} while (0)
 
 static inline void free_pointer(void *pointer)

@@ -28,8 +28,9 @@ static inline const char *buffer_text(const struct buffer *buffer)
 }
 
 /* Runs over the lines of a buffer, which it cuts up in place. Empty lines are skipped. */
-#define FOR_EACH_LINE(line, buffer)                                                                    \
-	for (char *line##_rest, *line = (buffer)->data ? strtok_r((buffer)->data, "\n", &line##_rest) : NULL; \
+#define FOR_EACH_LINE(line, buffer)                                                        \
+	for (char *line##_rest,                                                            \
+	     *line = (buffer)->data ? strtok_r((buffer)->data, "\n", &line##_rest) : NULL; \
 	     line; line = strtok_r(NULL, "\n", &line##_rest))
 
 /* A NULL-terminated list of strings that it owns. */

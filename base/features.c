@@ -20,7 +20,9 @@ int features_load(void)
 		while (feature < FEATURE_COUNT && !streq(name, names[feature]))
 			feature++;
 		if (feature == FEATURE_COUNT)
-			return report_error("TRAPBOX_DISABLE: '%s' is none of landlock, io_uring, sync_wake, openat2", name);
+			return report_error(
+				"TRAPBOX_DISABLE: '%s' is none of landlock, io_uring, sync_wake, openat2",
+				name);
 		disabled[feature] = true;
 	}
 	return 0;

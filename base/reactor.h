@@ -23,7 +23,11 @@ struct io_op {
 	/* `result` is a count of bytes, the poll events, or a negative errno. */
 	void (*done)(struct io_op *op, int result);
 
-	enum { IO_IDLE, IO_PENDING, IO_FINISHED } state;
+	enum {
+		IO_IDLE,
+		IO_PENDING,
+		IO_FINISHED
+	} state;
 	bool awaiting_readiness;
 	int result;
 	struct io_op *prev, *next;

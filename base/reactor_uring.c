@@ -18,7 +18,9 @@ static int restrict_ring(struct io_uring *ring)
 	};
 	int err = io_uring_register_restrictions(ring, allowed, ARRAY_SIZE(allowed));
 	/* liburing 2.3 declares io_uring_enable_rings() but does not export it. */
-	return err ?: or_errno(syscall(SYS_io_uring_register, ring->ring_fd, IORING_REGISTER_ENABLE_RINGS, NULL, 0));
+	return err
+		       ?: or_errno(syscall(SYS_io_uring_register, ring->ring_fd, IORING_REGISTER_ENABLE_RINGS,
+					   NULL, 0));
 }
 
 static int create(struct reactor *reactor)

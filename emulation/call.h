@@ -9,7 +9,11 @@
 #include "emulation/task.h"
 
 struct verdict {
-	enum { VERDICT_RESULT, VERDICT_CONTINUE, VERDICT_PARKED } kind;
+	enum {
+		VERDICT_RESULT,
+		VERDICT_CONTINUE,
+		VERDICT_PARKED
+	} kind;
 	long value; /* a result or a negative errno */
 };
 
@@ -95,5 +99,6 @@ void parked_finish(struct parked *parked, struct verdict verdict);
  */
 typedef void call_epilogue(struct call *call, long *result, void *data);
 struct verdict reply_continue_then(struct call *call, call_epilogue *after, void *data);
-/* For a TRACE line: the address of `size` unused bytes below the guest's stack. Other threads can write them. */
+/* For a TRACE line: the address of `size` unused bytes below the guest's stack. Other threads can write them.
+ */
 uint64_t call_scratch(const struct call *call, size_t size);

@@ -15,4 +15,5 @@ int guest_read_string(const struct call *call, uint64_t address, char *text, siz
 
 /* These copy until the first bad address, and return the count of bytes. `guest` holds guest addresses. */
 long guest_gather(const struct call *call, const struct iovec *guest, size_t count, void *data, size_t size);
-long guest_scatter(const struct call *call, const struct iovec *guest, size_t count, const void *data, size_t size);
+long guest_scatter(const struct call *call, const struct iovec *guest, size_t count, const void *data,
+		   size_t size);

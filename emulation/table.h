@@ -12,9 +12,18 @@ struct register_test {
 };
 
 /* The kernel ignores the upper half of an int argument, so we do too. */
-#define INT_IS(index, value) {index, UINT32_MAX, (uint32_t)(value)}
-#define IS_ZERO(index) {index, UINT64_MAX, 0}
-#define HAS_ONLY(index, bits) {index, UINT32_MAX & ~(uint64_t)(bits), 0}
+#define INT_IS(index, value)                         \
+	{                                            \
+		index, UINT32_MAX, (uint32_t)(value) \
+	}
+#define IS_ZERO(index)               \
+	{                            \
+		index, UINT64_MAX, 0 \
+	}
+#define HAS_ONLY(index, bits)                            \
+	{                                                \
+		index, UINT32_MAX & ~(uint64_t)(bits), 0 \
+	}
 
 /* A call passes if all tests of one rule hold. A list of rules ends with an empty one. */
 struct pass_rule {

@@ -23,7 +23,8 @@ int vfs_chmod(struct vfs_node *node, const struct vfs_user *user, mode_t mode)
 		return -EPERM;
 	if (!user->privileged && !vfs_user_in_group(user, node->attr->st_gid))
 		mode &= ~S_ISGID;
-	return node->mount->ops->change(node, &(struct vfs_change){.what = VFS_SET_MODE, .mode = mode & ALLPERMS});
+	return node->mount->ops->change(node,
+					&(struct vfs_change){.what = VFS_SET_MODE, .mode = mode & ALLPERMS});
 }
 
 static mode_t without_set_id(mode_t mode)
@@ -71,7 +72,8 @@ int vfs_truncate(struct vfs_node *node, const struct vfs_user *user, off_t size)
 	int err = vfs_permission(node, user, W_OK) ?: prepare_change(node);
 	if (err)
 		return err;
-	struct vfs_change change = {.what = VFS_SET_SIZE, .size = size, .mode = without_set_id(node->attr->st_mode)};
+	struct vfs_change change = {
+		.what = VFS_SET_SIZE, .size = size, .mode = without_set_id(node->attr->st_mode)};
 	if (!user->privileged && change.mode != (node->attr->st_mode & ALLPERMS))
 		change.what |= VFS_SET_MODE;
 	return node->mount->ops->change(node, &change);

@@ -10,7 +10,8 @@ static const struct device {
 	const char *name;
 	unsigned major, minor;
 } devices[] = {
-	{"null", 1, 3}, {"zero", 1, 5}, {"full", 1, 7}, {"random", 1, 8}, {"urandom", 1, 9}, {"tty", 5, 0}, {"ptmx", 5, 2},
+	{"null", 1, 3},    {"zero", 1, 5}, {"full", 1, 7}, {"random", 1, 8},
+	{"urandom", 1, 9}, {"tty", 5, 0},  {"ptmx", 5, 2},
 };
 
 static const struct {
@@ -27,7 +28,8 @@ int devices_mount(struct vfs *vfs, struct store *store, struct vfs_mount **mount
 	int err = private_mount(vfs, store, "/dev", &(struct vfs_new){.mode = 0755}, mount);
 	struct vfs_node *node;
 	for (size_t i = 0; !err && i < ARRAY_SIZE(devices); i++) {
-		struct vfs_new file = {.mode = S_IFCHR | 0666, .device = makedev(devices[i].major, devices[i].minor)};
+		struct vfs_new file = {.mode = S_IFCHR | 0666,
+				       .device = makedev(devices[i].major, devices[i].minor)};
 		err = layer_generate((*mount)->root, devices[i].name, &file, NULL, &node);
 	}
 	for (size_t i = 0; !err && i < ARRAY_SIZE(links); i++) {
@@ -41,7 +43,8 @@ int devices_mount(struct vfs *vfs, struct store *store, struct vfs_mount **mount
 
 static int open_host_device(const struct device *device, int flags, struct vfs_opened *opened)
 {
-	AUTO_CLOSE int fd = or_errno(open(short_printf("/dev/%s", device->name).text, flags | O_CLOEXEC | O_NOCTTY));
+	AUTO_CLOSE int fd =
+		or_errno(open(short_printf("/dev/%s", device->name).text, flags | O_CLOEXEC | O_NOCTTY));
 	struct stat st;
 	if (fd < 0)
 		return fd;
@@ -75,7 +78,9 @@ int private_fifo_open(struct vfs_node *node, int flags, struct vfs_opened *opene
 	flags = (flags & (O_ACCMODE | O_APPEND)) | O_NONBLOCK | O_CLOEXEC;
 	int fd = or_errno(openat(vfs->run_fd, fifo_name(node).text, flags));
 	if (fd == -ENOENT) {
-		int err = vfs->fifo_count < MAX_PRIVATE_FIFOS ? or_errno(mkfifoat(vfs->run_fd, fifo_name(node).text, 0600)) : -ENFILE;
+		int err = vfs->fifo_count < MAX_PRIVATE_FIFOS
+				  ? or_errno(mkfifoat(vfs->run_fd, fifo_name(node).text, 0600))
+				  : -ENFILE;
 		if (err)
 			return err;
 		vfs->fifo_count++;

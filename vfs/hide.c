@@ -1,13 +1,41 @@
 #include "vfs/hide.h"
 
 static const char *const secrets[] = {
-	".env", "!.env/", /* a folder of that name is a Python venv */
-	".env.*", "!.env.example", "!.env.sample", "!.env.template", "!.env.dist", "!.env.defaults", "!.env.test",
-	".ssh", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", ".gnupg",
-	".aws", ".azure", ".kube", ".s3cfg", ".boto", ".vault-token", ".terraformrc", "credentials.tfrc.json",
-	".netrc", ".git-credentials", ".pgpass", ".my.cnf",
-	".pypirc", ".npmrc", "credentials.toml", "**/.cargo/credentials", "**/.gem/credentials",
-	"**/.docker/config.json", "**/.config/gcloud", "**/.config/gh/hosts.yml",
+	".env",
+	"!.env/", /* a folder of that name is a Python venv */
+	".env.*",
+	"!.env.example",
+	"!.env.sample",
+	"!.env.template",
+	"!.env.dist",
+	"!.env.defaults",
+	"!.env.test",
+	".ssh",
+	"id_rsa",
+	"id_dsa",
+	"id_ecdsa",
+	"id_ed25519",
+	".gnupg",
+	".aws",
+	".azure",
+	".kube",
+	".s3cfg",
+	".boto",
+	".vault-token",
+	".terraformrc",
+	"credentials.tfrc.json",
+	".netrc",
+	".git-credentials",
+	".pgpass",
+	".my.cnf",
+	".pypirc",
+	".npmrc",
+	"credentials.toml",
+	"**/.cargo/credentials",
+	"**/.gem/credentials",
+	"**/.docker/config.json",
+	"**/.config/gcloud",
+	"**/.config/gh/hosts.yml",
 };
 
 void hide_rules_free(struct hide_rules *rules)
@@ -49,7 +77,8 @@ void hide_add_defaults(struct hide_rules *rules)
 
 void hide_add_anchor(struct hide_rules *rules, const char *host_path, const char *guest_path)
 {
-	APPEND(rules->anchors, rules->anchor_count) = (struct hide_anchor){xstrdup(host_path), xstrdup(guest_path)};
+	APPEND(rules->anchors, rules->anchor_count) =
+		(struct hide_anchor){xstrdup(host_path), xstrdup(guest_path)};
 }
 
 void hide_add_private_folder(struct hide_rules *rules, struct file_id id)
@@ -114,7 +143,8 @@ bool hide_is_same_below(const struct hide_rules *rules, const char *host_path, c
 				return false;
 			AUTO_FREE char *path = spelling(rules, host_path, j);
 			AUTO_FREE char *other = spelling(rules, other_host_path, j);
-			if ((path ? glob_progress(glob, path) : 0) != (other ? glob_progress(glob, other) : 0))
+			if ((path ? glob_progress(glob, path) : 0) !=
+			    (other ? glob_progress(glob, other) : 0))
 				return false;
 		}
 	}

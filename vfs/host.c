@@ -17,9 +17,10 @@
 static bool is_kernel_interface(int fd)
 {
 	static const long kinds[] = {
-		PROC_SUPER_MAGIC, SYSFS_MAGIC, DEVPTS_SUPER_MAGIC, CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC,
-		DEBUGFS_MAGIC, TRACEFS_MAGIC, SECURITYFS_MAGIC, SELINUX_MAGIC, BPF_FS_MAGIC, NSFS_MAGIC,
-		EFIVARFS_MAGIC, PSTOREFS_MAGIC, BINFMTFS_MAGIC, MQUEUE_MAGIC, CONFIGFS_MAGIC, FUSECTL_MAGIC,
+		PROC_SUPER_MAGIC, SYSFS_MAGIC,    DEVPTS_SUPER_MAGIC, CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC,
+		DEBUGFS_MAGIC,    TRACEFS_MAGIC,  SECURITYFS_MAGIC,   SELINUX_MAGIC,      BPF_FS_MAGIC,
+		NSFS_MAGIC,       EFIVARFS_MAGIC, PSTOREFS_MAGIC,     BINFMTFS_MAGIC,     MQUEUE_MAGIC,
+		CONFIGFS_MAGIC,   FUSECTL_MAGIC,
 	};
 	struct statfs st;
 	if (fstatfs(fd, &st))
@@ -108,7 +109,8 @@ static bool any_rule_applies(const struct vfs_mount *mount)
 bool host_name_is_hidden(const struct vfs_node *dir, const char *name, bool is_folder)
 {
 	AUTO_BUFFER struct buffer path = {0};
-	return any_rule_applies(dir->mount) && host_path(dir, &path) && is_hidden_in(dir->mount, &path, name, is_folder);
+	return any_rule_applies(dir->mount) && host_path(dir, &path) &&
+	       is_hidden_in(dir->mount, &path, name, is_folder);
 }
 
 static bool is_volume(int dir_fd, const char *name)
@@ -152,7 +154,8 @@ int host_open_origin(struct vfs_mount *mount, const char *relative_path)
 		if (fstat(fd, &st) || S_ISLNK(st.st_mode) || is_off_limits(mount, dir_fd, name, &st) ||
 		    is_hidden_in(mount, &path, name, S_ISDIR(st.st_mode)))
 			return -ENOENT;
-		if (mount->host->options.public_only && S_ISDIR(st.st_mode) && !(st.st_mode & S_IXOTH) && *rest)
+		if (mount->host->options.public_only && S_ISDIR(st.st_mode) && !(st.st_mode & S_IXOTH) &&
+		    *rest)
 			return -ENOENT;
 		buffer_printf(&path, "/%s", name);
 	}
@@ -164,7 +167,8 @@ static bool is_fresh(const struct vfs_node *node)
 	const struct vfs *vfs = node->mount->vfs;
 	if (node->checked_request == vfs->request)
 		return true;
-	return !node->mount->host->options.uncached && node->checked_ms && vfs->now_ms - node->checked_ms < VFS_CACHE_MS;
+	return !node->mount->host->options.uncached && node->checked_ms &&
+	       vfs->now_ms - node->checked_ms < VFS_CACHE_MS;
 }
 
 static void mark_fresh(struct vfs_node *node)
@@ -192,7 +196,8 @@ void host_present(const struct vfs_mount *mount, struct stat *st)
 	}
 	if (!mount->device)
 		return;
-	/* The mount is one device to the guest. The result stays below 2^53, which JavaScript can count to. */
+	/* The mount is one device to the guest. The result stays below 2^53, which JavaScript can count to.
+	 */
 	if (st->st_dev != mount->host->device)
 		st->st_ino ^= (st->st_dev % 251 + 1) << 44;
 	st->st_dev = mount->device;
@@ -222,7 +227,8 @@ static int open_entry_handle(struct vfs_node *node, int dir_fd)
 	if (err)
 		return err == -ENOENT ? stale(node) : err;
 	/* A folder on the way to a mount is never looked up again, so it follows the host here. */
-	if (node->leads_to_mount && S_ISDIR(st.st_mode) && !is_off_limits(node->mount, dir_fd, node->name, &st))
+	if (node->leads_to_mount && S_ISDIR(st.st_mode) &&
+	    !is_off_limits(node->mount, dir_fd, node->name, &st))
 		host_set_attributes(node, &st);
 	return is_same_entry(node, &st) ? take_fd(&fd) : stale(node);
 }
@@ -261,7 +267,8 @@ int host_folder_fd(struct vfs_node *dir)
 	}
 	while (count--) {
 		struct vfs_node *step = closed[count];
-		int fd = step->inode ? open_folder_by_origin(step) : open_entry_handle(step, step->parent->fd);
+		int fd =
+			step->inode ? open_folder_by_origin(step) : open_entry_handle(step, step->parent->fd);
 		if (fd < 0)
 			return fd;
 		node_cache_fd(step, fd);
@@ -282,7 +289,8 @@ int host_open_handle(struct vfs_node *node)
 	return dir_fd < 0 ? dir_fd : open_entry_handle(node, dir_fd);
 }
 
-/* One call less than opening a handle first. O_NONBLOCK keeps a FIFO swapped in by the host from stalling us. */
+/* One call less than opening a handle first. O_NONBLOCK keeps a FIFO swapped in by the host from stalling us.
+ */
 static int open_for_reading_at_once(struct vfs_node *node, int flags)
 {
 	int dir_fd = host_folder_fd(node->parent);
@@ -298,7 +306,8 @@ static int open_for_reading_at_once(struct vfs_node *node, int flags)
 
 int host_open(struct vfs_node *node, int flags, struct vfs_opened *opened)
 {
-	bool at_once = node->fd < 0 && !node->mount->host->options.uncached && feature_allowed(FEATURE_OPENAT2);
+	bool at_once =
+		node->fd < 0 && !node->mount->host->options.uncached && feature_allowed(FEATURE_OPENAT2);
 	AUTO_CLOSE int fd = at_once ? open_for_reading_at_once(node, flags) : -ENOSYS;
 	if (fd == -ENOSYS || fd == -EPERM) {
 		if (at_once && fd == -ENOSYS)
@@ -326,7 +335,8 @@ static int stat_entry(struct vfs_node *dir, const char *name, struct stat *st)
 	int err = dir_fd < 0 ? dir_fd : or_errno(fstatat(dir_fd, name, st, AT_SYMLINK_NOFOLLOW));
 	if (err)
 		return err;
-	bool hidden = host_name_is_hidden(dir, name, S_ISDIR(st->st_mode)) || is_off_limits(dir->mount, dir_fd, name, st);
+	bool hidden = host_name_is_hidden(dir, name, S_ISDIR(st->st_mode)) ||
+		      is_off_limits(dir->mount, dir_fd, name, st);
 	return hidden ? -ENOENT : 0;
 }
 
@@ -372,9 +382,11 @@ int host_permit(struct vfs_node *node, int mask)
 		return 0;
 	/* Judged by the host's mode: neither a virtual root nor a chmod in the sandbox widens it. */
 	bool is_folder = vfs_is_dir(node);
-	if (node->inode && (!is_folder || !node->inode->origin || (!node->host_mode && host_folder_fd(node) < 0)))
+	if (node->inode &&
+	    (!is_folder || !node->inode->origin || (!node->host_mode && host_folder_fd(node) < 0)))
 		return 0;
-	mode_t needed = is_folder ? (mask & R_OK ? S_IROTH : 0) | (mask & X_OK ? S_IXOTH : 0) : (mask ? S_IROTH : 0);
+	mode_t needed =
+		is_folder ? (mask & R_OK ? S_IROTH : 0) | (mask & X_OK ? S_IXOTH : 0) : (mask ? S_IROTH : 0);
 	return (node->host_mode & needed) == needed ? 0 : -EACCES;
 }
 
@@ -406,7 +418,8 @@ static int list_entry(const struct dirent64 *entry, void *context)
 	const struct vfs_node *known = node_child(scan->dir, entry->d_name);
 	if (known && (known->stored || known->mounted))
 		return 0;
-	struct stat st = {.st_dev = scan->dir->host.device, .st_ino = entry->d_ino, .st_mode = DTTOIF(entry->d_type)};
+	struct stat st = {
+		.st_dev = scan->dir->host.device, .st_ino = entry->d_ino, .st_mode = DTTOIF(entry->d_type)};
 	if (entry->d_type == DT_UNKNOWN && fstatat(scan->fd, entry->d_name, &st, AT_SYMLINK_NOFOLLOW))
 		return 0;
 	if (scan->judges_names && is_hidden_in(mount, &scan->path, entry->d_name, S_ISDIR(st.st_mode)))
@@ -438,7 +451,8 @@ int host_get_xattr(struct vfs_node *node, const char *name, struct buffer *value
 	AUTO_CLOSE int handle = host_open_handle(node);
 	if (handle < 0)
 		return handle;
-	int size = or_errno(getxattr(fd_path(handle).text, name, buffer_reserve(value, XATTR_SIZE_MAX), XATTR_SIZE_MAX));
+	int size = or_errno(
+		getxattr(fd_path(handle).text, name, buffer_reserve(value, XATTR_SIZE_MAX), XATTR_SIZE_MAX));
 	buffer_set_length(value, MAX(size, 0));
 	return MIN(size, 0);
 }

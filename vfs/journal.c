@@ -5,7 +5,8 @@
 
 #include "base/message.h"
 
-/* Disk is set aside ahead of the end, so that a change once begun can be recorded, and a full disk emptied. */
+/* Disk is set aside ahead of the end, so that a change once begun can be recorded, and a full disk emptied.
+ */
 #define RESERVE_BYTES ((off_t)256 * 1024)
 #define LAST_RESERVE_BYTES ((off_t)8 * 1024)
 #define COMPACTION_SLACK ((off_t)4 << 20)
@@ -86,8 +87,8 @@ void journal_inode(const struct vfs_inode *inode)
 	if (!out)
 		return;
 	const struct stat *attr = &inode->attr;
-	const uint64_t numbers[] = {inode->id, attr->st_mode, attr->st_uid, attr->st_gid, attr->st_nlink,
-				    attr->st_ino, attr->st_rdev, attr->st_size};
+	const uint64_t numbers[] = {inode->id,      attr->st_mode, attr->st_uid,  attr->st_gid,
+				    attr->st_nlink, attr->st_ino,  attr->st_rdev, attr->st_size};
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
 		put_number(out, numbers[i]);
 	put_time(out, attr->st_atim);
@@ -155,14 +156,16 @@ void journal_baseline(const struct layer *layer, const struct baseline *baseline
 static int write_out(struct journal *journal)
 {
 	if (journal->records.length) {
-		struct transaction_header header = {journal->records.length,
-						    journal_checksum(journal->records.data, journal->records.length)};
+		struct transaction_header header = {
+			journal->records.length,
+			journal_checksum(journal->records.data, journal->records.length)};
 		buffer_add(&journal->unwritten, &header, sizeof(header));
 		buffer_add(&journal->unwritten, journal->records.data, journal->records.length);
 		buffer_set_length(&journal->records, 0);
 	}
 	while (journal->unwritten.length) {
-		int written = or_errno(pwrite(journal->fd, journal->unwritten.data, journal->unwritten.length, journal->length));
+		int written = or_errno(pwrite(journal->fd, journal->unwritten.data, journal->unwritten.length,
+					      journal->length));
 		if (written < 0)
 			return written;
 		journal->length += written;
@@ -174,7 +177,8 @@ static int write_out(struct journal *journal)
 int journal_reserve(struct journal *journal, bool frees_space)
 {
 	if (journal->reserved - journal->length < RESERVE_BYTES) {
-		if (fallocate(journal->fd, FALLOC_FL_KEEP_SIZE, journal->length, 2 * RESERVE_BYTES) == 0 || errno == EOPNOTSUPP)
+		if (fallocate(journal->fd, FALLOC_FL_KEEP_SIZE, journal->length, 2 * RESERVE_BYTES) == 0 ||
+		    errno == EOPNOTSUPP)
 			journal->reserved = journal->length + 2 * RESERVE_BYTES;
 		else if (!frees_space || journal->reserved - journal->length < LAST_RESERVE_BYTES)
 			return or_errno(-1);
@@ -288,7 +292,8 @@ static int remove_if_unrecorded(const struct dirent64 *entry, void *context)
 int journal_open(struct store *store, struct vfs *vfs, const char *folder)
 {
 	AUTO_FREE char *label = path_join(folder, JOURNAL_NAME);
-	AUTO_CLOSE int fd = or_errno(openat(store->folder_fd, JOURNAL_NAME, (store->read_only ? O_RDONLY : O_RDWR) | O_CLOEXEC));
+	AUTO_CLOSE int fd = or_errno(
+		openat(store->folder_fd, JOURNAL_NAME, (store->read_only ? O_RDONLY : O_RDWR) | O_CLOEXEC));
 	if (fd == -ENOENT) {
 		int err = store->read_only ? 0 : journal_compact(store);
 		return err ? report_errno(err, "%s", label) : 0;

@@ -71,8 +71,8 @@ static bool replay_layer(struct replay *replay, uint64_t id)
 	uint64_t role = get_number(&replay->in);
 	AUTO_FREE char *guest_path = get_text(&replay->in);
 	AUTO_FREE char *host_path = get_text(&replay->in);
-	if (!id || id >> 39 || store_inode(replay->store, id) || role > LAYER_IMAGE || !guest_path || !host_path ||
-	    (*host_path && *host_path != '/') || replay->vfs->last_mount_id > VFS_MAX_MOUNTS)
+	if (!id || id >> 39 || store_inode(replay->store, id) || role > LAYER_IMAGE || !guest_path ||
+	    !host_path || (*host_path && *host_path != '/') || replay->vfs->last_mount_id > VFS_MAX_MOUNTS)
 		return false;
 	struct layer *layer = layer_new(replay->vfs, replay->store, guest_path, host_path);
 	layer->role = role;
@@ -82,8 +82,8 @@ static bool replay_layer(struct replay *replay, uint64_t id)
 
 static bool is_file_type(mode_t mode)
 {
-	return S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode) || S_ISFIFO(mode) || S_ISSOCK(mode) || S_ISCHR(mode) ||
-	       S_ISBLK(mode);
+	return S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode) || S_ISFIFO(mode) || S_ISSOCK(mode) ||
+	       S_ISCHR(mode) || S_ISBLK(mode);
 }
 
 static bool replay_inode(struct replay *replay, struct layer *layer)
@@ -115,7 +115,8 @@ static bool replay_inode(struct replay *replay, struct layer *layer)
 	inode_recharge(inode);
 	if (inode == layer->mount->root->inode && *layer->host_path && !(inode->origin && !*inode->origin))
 		return false;
-	return S_ISLNK(mode) ? inode->link_target && strlen(inode->link_target) < PATH_MAX : !inode->link_target;
+	return S_ISLNK(mode) ? inode->link_target && strlen(inode->link_target) < PATH_MAX
+			     : !inode->link_target;
 }
 
 static bool replay_xattr(struct replay *replay, const struct layer *layer)
@@ -142,8 +143,8 @@ static bool replay_name(struct replay *replay, const struct layer *layer)
 	AUTO_FREE char *name = get_text(&replay->in);
 	uint64_t state = get_number(&replay->in);
 	struct vfs_inode *inode = get_inode(replay, layer, state != NAME_ADDED);
-	if (replay->in.damaged || !S_ISDIR(folder->attr.st_mode) || !folder->aliases || !is_plain_name(name) ||
-	    state > NAME_REPLACED)
+	if (replay->in.damaged || !S_ISDIR(folder->attr.st_mode) || !folder->aliases ||
+	    !is_plain_name(name) || state > NAME_REPLACED)
 		return false;
 	struct vfs_node *dir = folder->aliases, *previous = node_child(dir, name);
 	if (previous) {
@@ -249,12 +250,13 @@ static int check_header(const struct buffer *bytes, const char *label, size_t *l
 {
 	const char *text = buffer_text(bytes);
 	char *end = NULL;
-	unsigned long version = starts_with(text, JOURNAL_MAGIC) ? strtoul(text + strlen(JOURNAL_MAGIC), &end, 10) : 0;
+	unsigned long version =
+		starts_with(text, JOURNAL_MAGIC) ? strtoul(text + strlen(JOURNAL_MAGIC), &end, 10) : 0;
 	if (!version || *end != '\n')
 		return report_error("%s: not a trapbox journal", label);
 	if (version > JOURNAL_VERSION)
-		return report_error("%s: has format %lu, and this trapbox reads up to %d; use a newer one", label, version,
-				    JOURNAL_VERSION);
+		return report_error("%s: has format %lu, and this trapbox reads up to %d; use a newer one",
+				    label, version, JOURNAL_VERSION);
 	*length = end + 1 - text;
 	return 0;
 }
@@ -284,7 +286,8 @@ int journal_replay(struct store *store, struct vfs *vfs, const struct buffer *by
 			if (!replay_record(&replay))
 				replay.in.damaged = true;
 		if (replay.in.damaged)
-			err = report_error("%s: damaged at byte %zu; nothing was changed", label, *good_length);
+			err = report_error("%s: damaged at byte %zu; nothing was changed", label,
+					   *good_length);
 		*good_length += sizeof(header) + header.length;
 	}
 	const struct layer *layer;

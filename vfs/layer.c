@@ -67,7 +67,8 @@ static int open_node(struct vfs_node *node, int flags, struct vfs_opened *opened
 			return err;
 	}
 	/* The only descriptors of host files that leave here are for reading. */
-	return node->inode ? inode_open_file(node->inode, flags, opened) : host_open(node, flags & ~O_NOATIME, opened);
+	return node->inode ? inode_open_file(node->inode, flags, opened)
+			   : host_open(node, flags & ~O_NOATIME, opened);
 }
 
 static int list(struct vfs_node *dir, struct vfs_listing *listing)
@@ -203,7 +204,8 @@ static struct layer *take_up_layer(struct vfs *vfs, struct store *store, const c
 				   const char *host_path)
 {
 	struct layer *layer = store->layers;
-	while (layer && (layer->in_use || !streq(layer->guest_path, guest_path) || !streq(layer->host_path, host_path)))
+	while (layer && (layer->in_use || !streq(layer->guest_path, guest_path) ||
+			 !streq(layer->host_path, host_path)))
 		layer = layer->next;
 	layer = layer ?: layer_new(vfs, store, guest_path, host_path);
 	layer->in_use = true;
@@ -233,7 +235,8 @@ int private_mount(struct vfs *vfs, struct store *store, const char *guest_path, 
 	return 0;
 }
 
-int overlay_mount(struct vfs *vfs, struct store *store, const struct overlay_spec *spec, struct vfs_mount **mount)
+int overlay_mount(struct vfs *vfs, struct store *store, const struct overlay_spec *spec,
+		  struct vfs_mount **mount)
 {
 	struct layer *layer = take_up_layer(vfs, store, spec->guest_path, spec->host_path);
 	*mount = layer->mount;

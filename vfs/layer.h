@@ -1,6 +1,7 @@
 /*
  * Layers: the mounts that never write to the host's folders. A private folder is a layer with nothing
- * below it, a copy-on-write mount has a host folder below, and a read-only mount is one that takes no changes.
+ * below it, a copy-on-write mount has a host folder below, and a read-only mount is one that takes no
+ * changes.
  *
  * What the guest has changed is a tree of stored nodes and inodes in memory, so a whiteout, an owner or a
  * device is only a record, and no guest name ever reaches the host. The contents of each regular file are a
@@ -83,7 +84,8 @@ struct overlay_spec {
 	enum layer_role role;
 	bool read_only;
 };
-int overlay_mount(struct vfs *vfs, struct store *store, const struct overlay_spec *spec, struct vfs_mount **mount);
+int overlay_mount(struct vfs *vfs, struct store *store, const struct overlay_spec *spec,
+		  struct vfs_mount **mount);
 struct layer *layer_new(struct vfs *vfs, struct store *store, const char *guest_path, const char *host_path);
 /* NULL for another kind of mount. */
 struct layer *layer_of(const struct vfs_mount *mount);

@@ -62,8 +62,8 @@ void baseline_note(struct vfs_node *node)
 {
 	struct layer *layer = layer_of(node->mount);
 	AUTO_BUFFER struct buffer path = {0};
-	if (!layer->store->journal || layer->role == LAYER_PRIVATE || node->stored || (vfs_is_mount_root(node) && !node->inode) ||
-	    !host_relative_path(node, &path))
+	if (!layer->store->journal || layer->role == LAYER_PRIVATE || node->stored ||
+	    (vfs_is_mount_root(node) && !node->inode) || !host_relative_path(node, &path))
 		return;
 	/* Not the cached attributes: they may be a second old, and would make a later apply refuse. */
 	AUTO_CLOSE int handle = host_open_handle(node);
@@ -99,7 +99,8 @@ static int copy_file(struct vfs_node *node, struct vfs_inode *inode, bool with_c
 static void copy_xattrs(struct vfs_node *node, struct vfs_inode *inode)
 {
 	AUTO_BUFFER struct buffer names = {0};
-	if ((vfs_type(node) != S_IFREG && !vfs_is_dir(node)) || host_permit(node, R_OK) || host_list_xattrs(node, &names))
+	if ((vfs_type(node) != S_IFREG && !vfs_is_dir(node)) || host_permit(node, R_OK) ||
+	    host_list_xattrs(node, &names))
 		return;
 	for (size_t offset = 0; offset < names.length; offset += strlen(names.data + offset) + 1) {
 		AUTO_BUFFER struct buffer value = {0};
@@ -153,7 +154,9 @@ static int make_inode(struct vfs_node *node, bool with_contents)
 		journal_lower_link(layer, link);
 	if (!inode->attr.st_nlink) {
 		/* Removed but still open: the copy lasts as long as the node. */
-		node->fd = inode->has_file ? openat(layer->store->files_fd, decimal(inode->id).text, O_PATH | O_CLOEXEC) : node->fd;
+		node->fd = inode->has_file ? openat(layer->store->files_fd, decimal(inode->id).text,
+						    O_PATH | O_CLOEXEC)
+					   : node->fd;
 		inode_remove_file(inode);
 	}
 	return 0;
@@ -204,7 +207,8 @@ int copy_up(struct vfs_node *node, bool with_contents)
 		if (vfs_is_mount_root(step) || step->detached)
 			break;
 	}
-	/* A folder that the host has replaced is not in the tree, so nothing below it could be found again. */
+	/* A folder that the host has replaced is not in the tree, so nothing below it could be found again.
+	 */
 	if (count && chain[count - 1]->detached && vfs_is_dir(chain[count - 1]) && !chain[count - 1]->removed)
 		return -ESTALE;
 	while (count--) {

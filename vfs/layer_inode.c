@@ -118,7 +118,8 @@ int inode_open_file(struct vfs_inode *inode, int flags, struct vfs_opened *opene
 {
 	int fd = inode->text ? write_out_text(inode) : 0;
 	if (!fd && inode->has_file) {
-		fd = or_errno(openat(inode->layer->store->files_fd, decimal(inode->id).text, flags | O_CLOEXEC));
+		fd = or_errno(
+			openat(inode->layer->store->files_fd, decimal(inode->id).text, flags | O_CLOEXEC));
 	} else if (!fd) {
 		int handle = handle_of_removed_file(inode);
 		fd = handle < 0 ? handle : reopen_fd(handle, flags);
@@ -163,8 +164,9 @@ void inode_refresh(struct vfs_inode *inode)
 	if (!S_ISREG(inode->attr.st_mode))
 		return;
 	struct stat st;
-	if (inode->has_file ? fstatat(inode->layer->store->files_fd, decimal(inode->id).text, &st, 0) == 0
-			    : handle_of_removed_file(inode) >= 0 && fstat(handle_of_removed_file(inode), &st) == 0)
+	if (inode->has_file
+		    ? fstatat(inode->layer->store->files_fd, decimal(inode->id).text, &st, 0) == 0
+		    : handle_of_removed_file(inode) >= 0 && fstat(handle_of_removed_file(inode), &st) == 0)
 		inode_take_file_attributes(inode, &st);
 }
 

@@ -10,10 +10,12 @@
 struct vfs_mount *mount_new(struct vfs *vfs, const struct vfs_ops *ops, const char *type, long magic)
 {
 	struct vfs_mount *mount = NEW(struct vfs_mount);
-	*mount = (struct vfs_mount){.vfs = vfs, .ops = ops, .id = ++vfs->last_mount_id, .type = type, .magic = magic};
+	*mount = (struct vfs_mount){
+		.vfs = vfs, .ops = ops, .id = ++vfs->last_mount_id, .type = type, .magic = magic};
 	mount->root = vfs_ref(node_new(mount, NULL, ""));
 	mount->root->detached = false;
-	mount->root->own_attr = (struct stat){.st_mode = S_IFDIR | 0755, .st_ino = 1, .st_nlink = 2, .st_blksize = 4096};
+	mount->root->own_attr =
+		(struct stat){.st_mode = S_IFDIR | 0755, .st_ino = 1, .st_nlink = 2, .st_blksize = 4096};
 	DL_APPEND(vfs->mounts, mount);
 	return mount;
 }
@@ -59,12 +61,13 @@ static int make_up_folder(struct vfs_node *dir, const char *name, struct store *
 {
 	struct vfs_node *folder;
 	if (layer_of(dir->mount) && !dir->mount->host) {
-		struct vfs_new file = {.mode = S_IFDIR | 0755, .uid = dir->attr->st_uid, .gid = dir->attr->st_gid};
+		struct vfs_new file = {
+			.mode = S_IFDIR | 0755, .uid = dir->attr->st_uid, .gid = dir->attr->st_gid};
 		return dir->mount->ops->create(dir, name, &file, &folder, NULL);
 	}
 	struct vfs_mount *mount;
-	int err = private_mount(dir->mount->vfs, filler, name, &(struct vfs_new){.mode = 0755, .uid = uid, .gid = gid},
-				&mount);
+	int err = private_mount(dir->mount->vfs, filler, name,
+				&(struct vfs_new){.mode = 0755, .uid = uid, .gid = gid}, &mount);
 	if (err)
 		return err;
 	mount->read_only = dir->mount->read_only || !dir->mount->host;

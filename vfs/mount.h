@@ -12,7 +12,8 @@ void mount_destroy(struct vfs_mount *mount);
 /* Gives the mount a device number of its own. */
 void mount_assign_device(struct vfs_mount *mount);
 
-/* Attach shallow paths first. Folders that are missing on the way are made up, in `filler`, never on the host. */
+/* Attach shallow paths first. Folders that are missing on the way are made up, in `filler`, never on the
+ * host. */
 int mount_attach(struct vfs_mount *mount, const char *guest_path, struct store *filler, uid_t uid, gid_t gid);
 
 int write_through_mount(struct vfs *vfs, const char *host_path, const struct host_options *options,

@@ -63,7 +63,8 @@ static bool may_link(struct vfs_node *node, const struct vfs_user *user)
 {
 	mode_t mode = node->attr->st_mode;
 	bool set_id = (mode & S_ISUID) || (mode & (S_ISGID | S_IXGRP)) == (S_ISGID | S_IXGRP);
-	return vfs_user_owns(user, node) || (S_ISREG(mode) && !set_id && !vfs_permission(node, user, R_OK | W_OK));
+	return vfs_user_owns(user, node) ||
+	       (S_ISREG(mode) && !set_id && !vfs_permission(node, user, R_OK | W_OK));
 }
 
 int vfs_link(struct vfs_node *node, const struct vfs_parent *parent, const struct vfs_user *user)
@@ -84,7 +85,8 @@ int vfs_link(struct vfs_node *node, const struct vfs_parent *parent, const struc
 	return vfs_is_dir(node) ? -EPERM : dir->mount->ops->link(node, dir, parent->name);
 }
 
-static int may_remove(struct vfs_node *dir, const struct vfs_node *node, const struct vfs_user *user, bool as_folder)
+static int may_remove(struct vfs_node *dir, const struct vfs_node *node, const struct vfs_user *user,
+		      bool as_folder)
 {
 	int err = may_change_folder(dir, user);
 	if (err)
@@ -154,7 +156,8 @@ static int may_rename(struct vfs_node *node, struct vfs_node *dir, struct vfs_no
 	int err = may_remove(node->parent, node, user, vfs_is_dir(node));
 	if (err)
 		return err;
-	err = victim ? may_remove(dir, victim, user, vfs_is_dir(exchange ? victim : node)) : may_change_folder(dir, user);
+	err = victim ? may_remove(dir, victim, user, vfs_is_dir(exchange ? victim : node))
+		     : may_change_folder(dir, user);
 	/* A folder that changes parent has its ".." rewritten. */
 	if (!err && dir != node->parent && vfs_is_dir(node))
 		err = vfs_permission(node, user, W_OK);
@@ -185,8 +188,9 @@ int vfs_rename(const struct vfs_parent *from, const struct vfs_parent *to, const
 	err = check_rename_shape(from, node, to, victim, flags);
 	if (err)
 		return err;
-	if (victim && victim->mount == node->mount && same_file(file_id_of(node->attr), file_id_of(victim->attr)))
+	if (victim && victim->mount == node->mount &&
+	    same_file(file_id_of(node->attr), file_id_of(victim->attr)))
 		return 0;
 	return may_rename(node, to->dir, victim, user, flags & RENAME_EXCHANGE)
-	    ?: node->mount->ops->rename(node, to->dir, to->name, victim, flags);
+		       ?: node->mount->ops->rename(node, to->dir, to->name, victim, flags);
 }

@@ -3,7 +3,8 @@
 
 #include "vfs/vfs.h"
 
-#define FOR_EACH_CHILD(child, dir) for (struct vfs_node *child = (dir)->children; child; child = child->hh.next)
+#define FOR_EACH_CHILD(child, dir) \
+	for (struct vfs_node *child = (dir)->children; child; child = child->hh.next)
 
 /* A node that no name leads to. Unless it is attached or referenced, it goes at the next vfs_tidy(). */
 struct vfs_node *node_new(struct vfs_mount *mount, struct vfs_node *parent, const char *name);

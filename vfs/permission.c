@@ -29,7 +29,8 @@ static bool mode_allows(const struct stat *attr, const struct vfs_user *user, in
 int vfs_permission(struct vfs_node *node, const struct vfs_user *user, int mask)
 {
 	mode_t type = vfs_type(node);
-	if ((mask & W_OK) && node->mount->read_only && (type == S_IFREG || type == S_IFDIR || type == S_IFLNK))
+	if ((mask & W_OK) && node->mount->read_only &&
+	    (type == S_IFREG || type == S_IFDIR || type == S_IFLNK))
 		return -EROFS;
 	if (!mode_allows(node->attr, user, mask))
 		return -EACCES;

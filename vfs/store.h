@@ -37,7 +37,8 @@ void store_close(struct store *store);
 struct vfs_inode *store_inode(const struct store *store, uint64_t id);
 struct vfs_inode *store_inode_of_path(const struct store *store, const char *host_path);
 
-/* Call before a change, which must be refused if this fails. One that frees space may dip into the reserve. */
+/* Call before a change, which must be refused if this fails. One that frees space may dip into the reserve.
+ */
 int store_begin(struct store *store, bool frees_space);
 void store_commit(struct store *store);
 int store_sync(struct store *store);

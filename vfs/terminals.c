@@ -67,7 +67,8 @@ int terminal_open(struct vfs *vfs, dev_t device, int flags, struct vfs_opened *o
 	LL_SEARCH_SCALAR(vfs->terminals, terminal, attr.st_rdev, device);
 	if (!terminal)
 		return -ENXIO;
-	return opened_from_fd(reopen_fd(terminal->slave_handle, flags & (O_ACCMODE | O_APPEND | O_NONBLOCK)), opened);
+	return opened_from_fd(reopen_fd(terminal->slave_handle, flags & (O_ACCMODE | O_APPEND | O_NONBLOCK)),
+			      opened);
 }
 
 static int lookup(struct vfs_node *dir, const char *name, struct vfs_node **node)
@@ -97,7 +98,9 @@ static int list(struct vfs_node *dir, struct vfs_listing *listing)
 	int err = 0;
 	const struct terminal *terminal;
 	LL_FOREACH(vfs->terminals, terminal)
-		err = err ?: listing_add(listing, decimal(terminal->number).text, terminal->attr.st_ino, S_IFCHR);
+		err = err
+			      ?: listing_add(listing, decimal(terminal->number).text, terminal->attr.st_ino,
+					     S_IFCHR);
 	return err;
 }
 

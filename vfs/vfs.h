@@ -87,7 +87,12 @@ struct vfs_new {
 };
 
 struct vfs_change {
-	enum { VFS_SET_MODE = 1, VFS_SET_OWNER = 2, VFS_SET_TIMES = 4, VFS_SET_SIZE = 8 } what;
+	enum {
+		VFS_SET_MODE = 1,
+		VFS_SET_OWNER = 2,
+		VFS_SET_TIMES = 4,
+		VFS_SET_SIZE = 8
+	} what;
 	mode_t mode;
 	uid_t uid;
 	gid_t gid;
@@ -119,8 +124,8 @@ struct vfs_ops {
 	int (*regenerate)(struct vfs_node *node, int fd);
 	int (*list)(struct vfs_node *dir, struct vfs_listing *listing);
 	/* With no name, the file is an O_TMPFILE. */
-	int (*create)(struct vfs_node *dir, const char *name, const struct vfs_new *file, struct vfs_node **node,
-		      struct vfs_opened *opened);
+	int (*create)(struct vfs_node *dir, const char *name, const struct vfs_new *file,
+		      struct vfs_node **node, struct vfs_opened *opened);
 	int (*link)(struct vfs_node *node, struct vfs_node *dir, const char *name);
 	int (*remove)(struct vfs_node *node);
 	int (*rename)(struct vfs_node *node, struct vfs_node *dir, const char *name, struct vfs_node *victim,
@@ -172,9 +177,9 @@ struct vfs {
 	struct vfs_node **borrowers;
 	size_t borrower_count;
 
-	int run_fd;                 /* a private host folder that lasts as long as the sandbox runs */
-	struct hide_rules *hidden;  /* may be NULL */
-	struct watches *watches;    /* NULL until the first inotify watch */
+	int run_fd;                /* a private host folder that lasts as long as the sandbox runs */
+	struct hide_rules *hidden; /* may be NULL */
+	struct watches *watches;   /* NULL until the first inotify watch */
 	struct reactor *reactor;
 	struct terminal *terminals; /* the ptys in /dev/pts */
 	size_t fifo_count;

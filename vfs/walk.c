@@ -59,7 +59,8 @@ static int look_up_last(const struct vfs_walk *walk, const struct vfs_parent *pa
 	return move_to(walk, node, next);
 }
 
-static int walk_to_parent(struct vfs_walk *walk, struct vfs_node *dir, const char *path, struct vfs_parent *parent);
+static int walk_to_parent(struct vfs_walk *walk, struct vfs_node *dir, const char *path,
+			  struct vfs_parent *parent);
 
 /* Replaces `parent` with that of the link's target. A magic link gives the target itself, in `*jump`. */
 static int enter_link(struct vfs_walk *walk, struct vfs_node *link, struct vfs_parent *parent,
@@ -76,7 +77,8 @@ static int enter_link(struct vfs_walk *walk, struct vfs_node *link, struct vfs_p
 	}
 	char target[PATH_MAX];
 	bool trailing_slash = parent->trailing_slash;
-	int err = vfs_read_link(link, walk->user, target) ?: walk_to_parent(walk, parent->dir, target, parent);
+	int err =
+		vfs_read_link(link, walk->user, target) ?: walk_to_parent(walk, parent->dir, target, parent);
 	parent->trailing_slash |= trailing_slash;
 	return err;
 }
@@ -108,14 +110,16 @@ static int finish_walk(struct vfs_walk *walk, struct vfs_parent *parent, bool fo
 	return parent->trailing_slash && !vfs_is_dir(*node) ? -ENOTDIR : 0;
 }
 
-static int walk_to_parent(struct vfs_walk *walk, struct vfs_node *dir, const char *path, struct vfs_parent *parent)
+static int walk_to_parent(struct vfs_walk *walk, struct vfs_node *dir, const char *path,
+			  struct vfs_parent *parent)
 {
 	if (!*path)
 		return -ENOENT;
 	if (*path == '/') {
 		if (walk->resolve & RESOLVE_BENEATH)
 			return -EXDEV;
-		if (walk->links_followed && (walk->resolve & RESOLVE_NO_XDEV) && dir->mount != top_of(walk)->mount)
+		if (walk->links_followed && (walk->resolve & RESOLVE_NO_XDEV) &&
+		    dir->mount != top_of(walk)->mount)
 			return -EXDEV;
 		dir = top_of(walk);
 		path += strspn(path, "/");
@@ -155,14 +159,16 @@ int vfs_walk(struct vfs_walk *walk, const char *path, bool follow_last, struct v
 {
 	struct vfs_parent parent;
 	bool missing;
-	return vfs_walk_to_parent(walk, path, &parent) ?: finish_walk(walk, &parent, follow_last, false, node, &missing);
+	return vfs_walk_to_parent(walk, path, &parent)
+		       ?: finish_walk(walk, &parent, follow_last, false, node, &missing);
 }
 
 int vfs_walk_to_create(struct vfs_walk *walk, const char *path, bool follow_last, struct vfs_parent *parent,
 		       struct vfs_node **node)
 {
 	bool missing = false;
-	int err = vfs_walk_to_parent(walk, path, parent) ?: finish_walk(walk, parent, follow_last, true, node, &missing);
+	int err = vfs_walk_to_parent(walk, path, parent)
+			  ?: finish_walk(walk, parent, follow_last, true, node, &missing);
 	if (!missing)
 		return err;
 	*node = NULL;

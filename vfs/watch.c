@@ -109,7 +109,8 @@ static void deliver_to_node_and_folder(struct vfs_node *node, uint32_t mask)
 static void take_store_event(const struct watches *watches, const struct store *store,
 			     const struct inotify_event *event)
 {
-	const struct vfs_inode *inode = event->len ? store_inode(store, strtoull(event->name, NULL, 10)) : NULL;
+	const struct vfs_inode *inode =
+		event->len ? store_inode(store, strtoull(event->name, NULL, 10)) : NULL;
 	/* An inode with no name yet is being copied up or created. */
 	if (!inode || !inode->aliases || inode->aliases == watches->muted)
 		return;
@@ -120,7 +121,8 @@ static void take_store_event(const struct watches *watches, const struct store *
 	deliver_to_node_and_folder(node, event->mask & CONTENT_EVENTS);
 }
 
-static void take_host_event(const struct watches *watches, struct watched *watched, const struct inotify_event *event)
+static void take_host_event(const struct watches *watches, struct watched *watched,
+			    const struct inotify_event *event)
 {
 	struct vfs_node *node = watched->node;
 	const char *name = event->len ? event->name : "";
@@ -157,7 +159,7 @@ static void take_event(struct watches *watches, const struct inotify_event *even
 		return;
 	}
 	LL_FOREACH_SAFE2(host->users, watched, next, next_user)
-		take_host_event(watches, watched, event);
+	take_host_event(watches, watched, event);
 }
 
 void watch_catch_up(struct vfs *vfs)
@@ -190,7 +192,8 @@ static int start_watching(struct vfs *vfs)
 		return fd;
 	vfs->watches = NEW(struct watches);
 	vfs->watches->vfs = vfs;
-	vfs->watches->readable = (struct io_op){.kind = IO_POLL, .fd = fd, .events = POLLIN, .done = on_readable};
+	vfs->watches->readable =
+		(struct io_op){.kind = IO_POLL, .fd = fd, .events = POLLIN, .done = on_readable};
 	reactor_start(vfs->reactor, &vfs->watches->readable);
 	return 0;
 }

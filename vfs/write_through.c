@@ -56,7 +56,8 @@ static int record(struct vfs_node *node, uid_t uid, gid_t gid, mode_t mode)
 {
 	struct write_through *state = node->mount->data;
 	const struct host_options *options = &node->mount->host->options;
-	if (uid == options->guest_uid && gid == options->guest_gid && !((mode ^ node->host_mode) & SET_ID_BITS)) {
+	if (uid == options->guest_uid && gid == options->guest_gid &&
+	    !((mode ^ node->host_mode) & SET_ID_BITS)) {
 		drop_record(node);
 		return 0;
 	}
@@ -110,7 +111,8 @@ static int check_access(struct vfs_node *node, int mask)
 	if (handle < 0)
 		return handle;
 	/* Running a program needs only the right to read it, even on a noexec mount. */
-	return or_errno(faccessat(AT_FDCWD, fd_path(handle).text, vfs_is_dir(node) ? mask : mask & ~X_OK, AT_EACCESS));
+	return or_errno(faccessat(AT_FDCWD, fd_path(handle).text, vfs_is_dir(node) ? mask : mask & ~X_OK,
+				  AT_EACCESS));
 }
 
 /* The kernel drops set-id bits at a write, but not at a store through a shared mapping. */
@@ -139,7 +141,8 @@ static int create_regular(int dir_fd, const char *name, const struct vfs_new *fi
 			  struct vfs_opened *opened)
 {
 	int flags = file->open_flags | O_CLOEXEC | (name ? O_CREAT | O_EXCL : O_TMPFILE);
-	AUTO_CLOSE int fd = or_errno(openat(dir_fd, name ?: ".", flags, file->mode & ALLPERMS & ~SET_ID_BITS));
+	AUTO_CLOSE int fd =
+		or_errno(openat(dir_fd, name ?: ".", flags, file->mode & ALLPERMS & ~SET_ID_BITS));
 	int err = fd < 0 ? fd : or_errno(fstat(fd, st));
 	if (!err && opened)
 		*opened = (struct vfs_opened){take_fd(&fd), file_id_of(st)};
@@ -204,7 +207,8 @@ static void name_is_gone(struct vfs_node *node)
 static int remove_node(struct vfs_node *node)
 {
 	int dir_fd = host_folder_fd(node->parent);
-	int err = dir_fd < 0 ? dir_fd : or_errno(unlinkat(dir_fd, node->name, vfs_is_dir(node) ? AT_REMOVEDIR : 0));
+	int err = dir_fd < 0 ? dir_fd
+			     : or_errno(unlinkat(dir_fd, node->name, vfs_is_dir(node) ? AT_REMOVEDIR : 0));
 	if (!err)
 		name_is_gone(node);
 	return err;
@@ -227,7 +231,8 @@ static int rename_node(struct vfs_node *node, struct vfs_node *dir, const char *
 		       unsigned flags)
 {
 	bool exchange = flags & RENAME_EXCHANGE;
-	if (!move_keeps_rules(node, dir, name) || (exchange && !move_keeps_rules(victim, node->parent, node->name)))
+	if (!move_keeps_rules(node, dir, name) ||
+	    (exchange && !move_keeps_rules(victim, node->parent, node->name)))
 		return -EXDEV;
 	if (exchange && host_name_is_hidden(node->parent, node->name, vfs_is_dir(victim)))
 		return -EACCES;
