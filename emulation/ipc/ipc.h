@@ -1,0 +1,7 @@
+/* System V IPC and POSIX message queues: host objects, under keys and names that only this sandbox knows. */
+#pragma once
+
+#include "emulation/sandbox.h"
+
+/* Removes every object that the guest has left. */
+void ipc_destroy(struct sandbox *sandbox);
