@@ -1,0 +1,42 @@
+/*
+ * What one run has in the state directory: a private folder, its stores, and the sandbox that it keeps.
+ * docs/state.md gives the layout. Call these in the order in which they stand; each reports what fails.
+ */
+#pragma once
+
+#include "supervisor/state_directory.h"
+#include "vfs/hide.h"
+#include "vfs/store.h"
+
+enum state_lifetime {
+	STATE_DROPPED,
+	STATE_RECENT, /* a run on a terminal: it stays for a day, if it changed anything */
+	STATE_KEPT,
+};
+
+struct state {
+	struct state_directory directory; /* the supervisor has to be able to write below its `path` */
+	enum state_lifetime lifetime;
+	char *run_name;
+	int run_fd; /* private, locked, and removed with all in it at the end */
+
+	struct store *scratch; /* for what is always thrown away: /tmp, toolchains, read-only mounts */
+	struct store *changes; /* for the workspace, --cow, --rootfs and $HOME; may be the same store */
+	struct buffer policy;  /* the packed Policy of a kept sandbox; empty for a new one */
+
+	char *name;
+	int sandbox_fd; /* locked */
+	bool is_new;
+	struct store stores[2];
+};
+
+/* `keep_name` may be NULL. Whatever the result, end with state_close(). */
+int state_open(struct state *state, const char *keep_name, bool on_terminal);
+/* Before any mount is made. Also adds the state directory to `hidden`. */
+int state_open_stores(struct state *state, struct vfs *vfs, struct hide_rules *hidden);
+/* Once all is mounted. `policy` is a packed Policy from which the values of variables have been taken out. */
+int state_begin(struct state *state, const struct vfs *vfs, const void *policy, size_t policy_size);
+/* When no guest is left and the VFS still exists, if state_begin() succeeded. Counts the changes on stderr. */
+int state_finish(struct state *state, struct vfs *vfs, bool quiet);
+/* After the VFS has been destroyed. */
+void state_close(struct state *state);

@@ -1,0 +1,36 @@
+/*
+ * The state directory: where it is, and the folders of runs and of sandboxes in it.
+ *
+ * Whoever uses such a folder holds an exclusive flock on it, so one that is not locked has no live owner.
+ * A sandbox is made in runs/ and moved back there to be removed, so sandboxes/ never holds half of one.
+ */
+#pragma once
+
+#include "base/files.h"
+
+#define SANDBOX_NAME_MAX 64
+
+struct state_directory {
+	char *path; /* has no link in it */
+	int fd, runs_fd, sandboxes_fd;
+};
+
+/* Makes it if need be. Reports what fails. */
+int state_directory_open(struct state_directory *directory);
+void state_directory_close(struct state_directory *directory);
+#define AUTO_STATE_DIRECTORY CLEANUP(state_directory_close)
+
+/* Gives a locked descriptor of a new folder in runs/. Reports what fails. */
+int run_folder_make(const struct state_directory *directory, char **name);
+/* Removes what killed runs have left. */
+void run_folders_sweep(const struct state_directory *directory);
+
+/* Reports a name that is not valid. */
+int sandbox_name_check(const char *name);
+char *sandbox_folder_path(const struct state_directory *directory, const char *name);
+/* Gives a locked descriptor, ENOENT, or EWOULDBLOCK for a sandbox that is in use. */
+int sandbox_folder_lock(const struct state_directory *directory, const char *name);
+/* Puts an error from opening or locking a sandbox into words, and returns it. */
+int sandbox_folder_report(int err, const char *name);
+/* The caller holds its lock. */
+int sandbox_folder_remove(const struct state_directory *directory, const char *name);
