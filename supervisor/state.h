@@ -36,7 +36,8 @@ int state_open(struct state *state, const char *keep_name, bool on_terminal);
 int state_open_stores(struct state *state, struct vfs *vfs, struct hide_rules *hidden);
 /* Once all is mounted. `policy` is a packed Policy from which the values of variables have been taken out. */
 int state_begin(struct state *state, const struct vfs *vfs, const void *policy, size_t policy_size);
-/* When no guest is left and the VFS still exists, if state_begin() succeeded. Counts the changes on stderr. */
+/* When no guest is left and the VFS still exists, if state_begin() succeeded. Counts the changes on stderr.
+ */
 int state_finish(struct state *state, struct vfs *vfs, bool quiet);
 /* After the VFS has been destroyed. */
 void state_close(struct state *state);

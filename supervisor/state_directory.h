@@ -2,11 +2,11 @@
  * The state directory: where it is, and the folders of runs and of sandboxes in it.
  *
  * Whoever uses such a folder holds an exclusive flock on it, so one that is not locked has no live owner.
- * A sandbox is made in runs/ and moved back there to be removed, so sandboxes/ never holds half of one.
+ * A sandbox is moved to runs/ to be removed, so sandboxes/ never holds half of one.
  */
 #pragma once
 
-#include "base/files.h"
+#include "vfs/hide.h"
 
 #define SANDBOX_NAME_MAX 64
 
@@ -19,6 +19,7 @@ struct state_directory {
 int state_directory_open(struct state_directory *directory);
 void state_directory_close(struct state_directory *directory);
 #define AUTO_STATE_DIRECTORY CLEANUP(state_directory_close)
+int state_directory_hide(const struct state_directory *directory, struct hide_rules *hidden);
 
 /* Gives a locked descriptor of a new folder in runs/. Reports what fails. */
 int run_folder_make(const struct state_directory *directory, char **name);

@@ -40,8 +40,10 @@ static const char *const secrets[] = {
 
 void hide_rules_free(struct hide_rules *rules)
 {
-	for (size_t i = 0; i < rules->rule_count; i++)
+	for (size_t i = 0; i < rules->rule_count; i++) {
 		glob_free(&rules->rules[i].glob);
+		free(rules->rules[i].pattern);
+	}
 	for (size_t i = 0; i < rules->anchor_count; i++) {
 		free(rules->anchors[i].host_path);
 		free(rules->anchors[i].guest_path);
@@ -58,6 +60,8 @@ int hide_add(struct hide_rules *rules, const char *pattern, bool unhide)
 	int err = rules->rule_count < HIDE_MAX_RULES ? glob_parse(pattern, &rule.glob) : -E2BIG;
 	if (err)
 		return err;
+	rule.pattern = xstrdup(pattern);
+	rule.unhide = unhide;
 	rule.glob.negated ^= unhide;
 	APPEND(rules->rules, rules->rule_count) = rule;
 	return 0;

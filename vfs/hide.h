@@ -13,6 +13,8 @@
 
 struct hide_rule {
 	struct glob glob;
+	char *pattern; /* with `unhide`, as it was given */
+	bool unhide;
 	bool is_default; /* a well-known secret; these leave the system folders alone */
 };
 

@@ -248,16 +248,12 @@ static void drop_what_has_no_name(struct store *store, struct vfs *vfs)
 
 static int check_header(const struct buffer *bytes, const char *label, size_t *length)
 {
-	const char *text = buffer_text(bytes);
-	char *end = NULL;
-	unsigned long version =
-		starts_with(text, JOURNAL_MAGIC) ? strtoul(text + strlen(JOURNAL_MAGIC), &end, 10) : 0;
-	if (!version || *end != '\n')
+	unsigned long version = format_version(bytes, JOURNAL_MAGIC, length);
+	if (!version)
 		return report_error("%s: not a trapbox journal", label);
 	if (version > JOURNAL_VERSION)
 		return report_error("%s: has format %lu, and this trapbox reads up to %d; use a newer one",
 				    label, version, JOURNAL_VERSION);
-	*length = end + 1 - text;
 	return 0;
 }
 

@@ -9,6 +9,7 @@ int store_open(struct store *store, struct vfs *vfs, const char *folder, enum st
 		.folder_fd = or_errno(open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC)),
 		.files_fd = -1,
 		.files_path = path_join(folder, "files"),
+		.notes_baselines = mode == STORE_KEPT || mode == STORE_KEEPABLE,
 		.read_only = mode == STORE_INSPECT,
 	};
 	if (store->folder_fd < 0)
@@ -18,7 +19,12 @@ int store_open(struct store *store, struct vfs *vfs, const char *folder, enum st
 	store->files_fd = openat(store->folder_fd, "files", O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 	if (store->files_fd < 0)
 		return report_errno(errno, "%s", store->files_path);
-	return mode == STORE_SCRATCH ? 0 : journal_open(store, vfs, folder);
+	return mode == STORE_KEPT || mode == STORE_INSPECT ? journal_open(store, vfs, folder) : 0;
+}
+
+int store_keep(struct store *store)
+{
+	return journal_compact(store);
 }
 
 int store_finish(struct store *store)
@@ -30,6 +36,7 @@ void store_close(struct store *store)
 {
 	if (!store->files_path)
 		return;
+	store_finish(store);
 	close_fd(&store->folder_fd);
 	close_fd(&store->files_fd);
 	free(TAKE(store->files_path));
@@ -67,4 +74,15 @@ int store_sync(struct store *store)
 		return 0;
 	AUTO_CLOSE int files = reopen_fd(store->files_fd, O_RDONLY | O_DIRECTORY);
 	return files < 0 ? files : or_errno(fsync(files)) ?: journal_sync(store->journal);
+}
+
+unsigned long format_version(const struct buffer *bytes, const char *magic, size_t *length)
+{
+	const char *text = buffer_text(bytes);
+	char *end = NULL;
+	unsigned long version = starts_with(text, magic) ? strtoul(text + strlen(magic), &end, 10) : 0;
+	if (!version || *end != '\n')
+		return 0;
+	*length = end + 1 - text;
+	return version;
 }

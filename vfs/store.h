@@ -20,17 +20,20 @@ struct store {
 	struct layer *layers;
 	size_t record_bytes;
 	struct journal *journal; /* NULL if nothing is kept */
+	bool notes_baselines;
 	bool read_only;
 };
 
 enum store_mode {
 	STORE_SCRATCH,
+	STORE_KEEPABLE, /* has no journal unless store_keep() is called at the end */
 	STORE_KEPT,
 	STORE_INSPECT, /* a kept one, only to look at */
 };
 
 /* The caller has locked the folder. Reports what is wrong with a journal. */
 int store_open(struct store *store, struct vfs *vfs, const char *folder, enum store_mode mode);
+int store_keep(struct store *store);
 /* Call while the VFS still exists. An error means that the last changes are not on disk. */
 int store_finish(struct store *store);
 void store_close(struct store *store);
@@ -42,3 +45,6 @@ struct vfs_inode *store_inode_of_path(const struct store *store, const char *hos
 int store_begin(struct store *store, bool frees_space);
 void store_commit(struct store *store);
 int store_sync(struct store *store);
+
+/* Reads a first line of `magic` and a number. Gives that number and the line's length, or 0. */
+unsigned long format_version(const struct buffer *bytes, const char *magic, size_t *length);

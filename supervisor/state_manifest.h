@@ -1,0 +1,22 @@
+/* The manifest of a kept sandbox: the version of its format, its policy, and what was hidden from it. */
+#pragma once
+
+#include "vfs/hide.h"
+
+#define MANIFEST_NAME "manifest"
+
+struct manifest {
+	bool recent;
+	struct buffer policy;
+	struct hide_rules hidden;
+};
+
+void manifest_free(struct manifest *manifest);
+#define AUTO_MANIFEST CLEANUP(manifest_free)
+
+/* A sandbox whose first run was killed before it began has none, which reads as an empty one. Gives EPROTO
+ * for a newer format and EBADMSG for a damaged file. */
+int manifest_read(int sandbox_fd, struct manifest *manifest);
+/* Puts an error of manifest_read() into words, and returns it. */
+int manifest_report(int err, const char *name);
+int manifest_write(int sandbox_fd, bool recent, const struct buffer *policy, const struct hide_rules *hidden);
