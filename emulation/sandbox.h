@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/reactor.h"
+#include "emulation/output_meter.h"
 #include "emulation/task.h"
 
 #define SANDBOX_HOST_NAME "trapbox"
@@ -24,6 +25,7 @@ struct sandbox {
 
 	struct parked *parked;
 	struct timer parked_tick;
+	struct output_meter output;
 
 	/* Each of these is NULL until its part makes it, and is freed by sandbox_destroy(). */
 	struct file_table *files;

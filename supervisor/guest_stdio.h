@@ -24,3 +24,9 @@ void guest_stdio_add_signals(const struct guest_stdio *stdio, sigset_t *signals)
 bool guest_stdio_on_signal(struct guest_stdio *stdio, int signal);
 /* When no guest is left, or none was started: writes out the rest, restores the terminal, and frees. */
 int guest_stdio_close(struct guest_stdio *stdio);
+
+/* For the tracer, when SIGTSTP is about to reach `task`. If the user asked for that, suspends trapbox too. */
+void guest_stdio_on_guest_stop(struct guest_stdio *stdio, const struct task *task);
+/* From one to the other, a program on the host can use the terminal to ask the user something. */
+void guest_stdio_lend_terminal(struct guest_stdio *stdio);
+void guest_stdio_reclaim_terminal(struct guest_stdio *stdio);

@@ -1,0 +1,16 @@
+#include "emulation/output_meter.h"
+
+#include "emulation/sandbox.h"
+
+size_t output_meter_take(struct sandbox *sandbox, size_t size)
+{
+	struct output_meter *meter = &sandbox->output;
+	size_t taken = meter->limit ? MIN(size, meter->limit - meter->bytes) : size;
+	meter->bytes += taken;
+	if (taken < size && !meter->exceeded) {
+		meter->exceeded = true;
+		if (meter->on_exceeded)
+			meter->on_exceeded(sandbox);
+	}
+	return taken;
+}

@@ -1,0 +1,33 @@
+/*
+ * Copies one stream to another on the reactor. It holds one buffer, so a slow destination slows the source
+ * down. It owns both ends and closes them when either ends: a writer then gets EPIPE, a reader end of file.
+ */
+#pragma once
+
+#include "base/reactor.h"
+#include "supervisor/stdio/user_stream.h"
+
+#define PUMP_BUFFER_SIZE (64 * 1024)
+
+struct pump {
+	struct reactor *reactor;
+	struct user_stream from, to;
+	/* Optional. May change what was read in place, and returns how much of it is to be written. */
+	size_t (*filter)(void *owner, char *data, size_t size);
+	/* Optional. Runs once, when the pump has closed its ends by itself. */
+	void (*ended)(void *owner);
+	void *owner;
+
+	int error; /* why data was lost, other than that its reader left */
+	struct io_op wait;
+	char *data;
+	size_t start, end;
+};
+
+void pump_start(struct pump *pump);
+/*
+ * Writes out all that the source holds by now. Gives up when `stop_fd` is readable, or when the destination
+ * has taken nothing for `patience_ms`, which may be -1.
+ */
+void pump_drain(struct pump *pump, int stop_fd, int patience_ms);
+void pump_close(struct pump *pump);
