@@ -1,0 +1,62 @@
+/*
+ * Finds the names that a guest asks a server for: the server name of a TLS hello, and the host of each
+ * HTTP/1 request. One address often serves many sites, so the address alone does not settle which is reached.
+ *
+ * It holds nothing back, and so cannot stall any protocol. A server acts only on a whole hello or request
+ * head, and the bytes that would complete a bad one are refused.
+ */
+#pragma once
+
+#include "base/buffer.h"
+
+#define MAX_TLS_HELLO (64 << 10)
+#define HTTP_LINE_KEPT 512
+
+enum inspection {
+	INSPECT_MORE,
+	INSPECT_DONE, /* nothing later in the stream can be read */
+	INSPECT_REFUSE,
+};
+
+struct tls_reader {
+	uint8_t header[5];
+	size_t header_length, record_left;
+	struct buffer hello;
+};
+
+struct http_reader {
+	enum {
+		HTTP_METHOD,
+		HTTP_REQUEST_LINE,
+		HTTP_HEADERS,
+		HTTP_CHUNK_SIZE,
+		HTTP_CHUNK_END,
+		HTTP_TRAILERS,
+	} state;
+	char line[HTTP_LINE_KEPT + 1];
+	size_t line_length; /* may be more than is kept */
+	size_t version_matched;
+	uint64_t body_length;
+	bool has_length, is_chunked, last_header_matters, saw_return, has_stray_byte;
+};
+
+struct inspector {
+	/* `host` is a name or an address, with no port. */
+	bool (*allows)(struct inspector *inspector, const char *host);
+
+	enum {
+		BETWEEN_MESSAGES,
+		IN_TLS,
+		IN_HTTP
+	} state;
+	uint64_t to_skip;
+	struct tls_reader tls;
+	struct http_reader http;
+};
+
+/* Takes the guest's next bytes. Call it no more once it has said anything but INSPECT_MORE. */
+enum inspection inspect(struct inspector *inspector, const uint8_t *data, size_t size);
+void inspector_clear(struct inspector *inspector);
+
+/* For inspect() alone. */
+enum inspection inspect_http(struct inspector *inspector, uint8_t byte);
