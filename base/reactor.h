@@ -64,4 +64,5 @@ void timer_disarm(struct reactor *reactor, struct timer *timer);
 int reactor_timeout(const struct reactor *reactor);
 void reactor_dispatch(struct reactor *reactor, bool fd_is_readable);
 
-bool io_uring_is_available(void);
+/* 0 if this host lets us use io_uring, else why not. */
+int io_uring_check(void);

@@ -62,8 +62,11 @@ static void update_registration(struct reactor *reactor, struct waiters *waiters
 		waiters->registered = true;
 		if (!err)
 			return;
-		while (waiters->ops)
-			finish_waiter(reactor, waiters, waiters->ops, err);
+		/* epoll refuses files, which poll() finds always ready. */
+		while ((op = waiters->ops)) {
+			bool is_ready = err == -EPERM && op->kind == IO_POLL;
+			finish_waiter(reactor, waiters, op, is_ready ? (int)op->events : err);
+		}
 	}
 	epoll_ctl(reactor->fd, EPOLL_CTL_DEL, waiters->fd, NULL);
 	HASH_DEL(state->by_fd, waiters);

@@ -7,6 +7,12 @@
 #define RING_ENTRIES 64
 #define CURRENT_POSITION ((uint64_t)-1)
 
+/* liburing 2.3 declares wrappers for the requests below, but does not export them. */
+static int ring_register(const struct io_uring *ring, unsigned request, const void *items, unsigned count)
+{
+	return or_errno(syscall(SYS_io_uring_register, ring->ring_fd, request, items, count));
+}
+
 /* A ring's operations bypass seccomp, so it is made unable to do any but ours. */
 static int restrict_ring(struct io_uring *ring)
 {
@@ -16,11 +22,8 @@ static int restrict_ring(struct io_uring *ring)
 		{.opcode = IORING_RESTRICTION_SQE_OP, .sqe_op = IORING_OP_POLL_ADD},
 		{.opcode = IORING_RESTRICTION_SQE_OP, .sqe_op = IORING_OP_ASYNC_CANCEL},
 	};
-	int err = io_uring_register_restrictions(ring, allowed, ARRAY_SIZE(allowed));
-	/* liburing 2.3 declares io_uring_enable_rings() but does not export it. */
-	return err
-		       ?: or_errno(syscall(SYS_io_uring_register, ring->ring_fd, IORING_REGISTER_ENABLE_RINGS,
-					   NULL, 0));
+	return ring_register(ring, IORING_REGISTER_RESTRICTIONS, allowed, ARRAY_SIZE(allowed))
+		       ?: ring_register(ring, IORING_REGISTER_ENABLE_RINGS, NULL, 0);
 }
 
 static int create(struct reactor *reactor)
@@ -45,13 +48,13 @@ static void destroy(struct reactor *reactor)
 	free(reactor->state);
 }
 
-bool io_uring_is_available(void)
+int io_uring_check(void)
 {
 	struct reactor probe = REACTOR_INIT;
-	if (create(&probe))
-		return false;
-	destroy(&probe);
-	return true;
+	int err = create(&probe);
+	if (!err)
+		destroy(&probe);
+	return err;
 }
 
 static struct io_uring_sqe *next_entry(struct io_uring *ring)

@@ -39,8 +39,7 @@ static enum progress step(struct pump *pump)
 static void on_ready(struct io_op *op, int result)
 {
 	struct pump *pump = CONTAINER_OF(op, struct pump, wait);
-	/* epoll refuses files, which are always ready. */
-	enum progress progress = result < 0 && result != -EPERM ? fail(pump, result) : step(pump);
+	enum progress progress = result < 0 ? fail(pump, result) : step(pump);
 	if (progress == OVER) {
 		pump_close(pump);
 		if (pump->ended)
