@@ -1,0 +1,138 @@
+#include "supervisor/doctor.h"
+
+#include <jansson.h>
+#include <stdio.h>
+#include <sys/utsname.h>
+
+#include "base/message.h"
+#include "supervisor/host_probes.h"
+
+#define DOCTOR_FORMAT_VERSION 1
+#define EXIT_UNFIT 1
+
+static const char usage[] =
+	"usage: trapbox doctor [--json]\n\n"
+	"Show what this host offers, what trapbox will use, and what to do about the rest.\n"
+	"Exits 1 if the host cannot run a sandbox.\n\n"
+	"  --json  Print one JSON object\n";
+
+static json_t *examine(const struct probe *probe)
+{
+	int result = probe->run();
+	json_t *finding = json_pack("{s:b,s:s}", "available", result >= 0, "purpose", probe->purpose);
+	if (result > 0)
+		json_object_set_new(finding, "version", json_integer(result));
+	if (result < 0) {
+		json_object_set_new(finding, "error", json_string(strerror(-result)));
+		json_object_set_new(finding, "advice", json_string(probe->advice(result)));
+	}
+	return finding;
+}
+
+static bool holds(const json_t *object, const char *key)
+{
+	return json_is_true(json_object_get(object, key));
+}
+
+static json_t *diagnose(void)
+{
+	bool ok = true;
+	json_t *required = json_object(), *features = json_object();
+	for (const struct probe *probe = required_probes; probe->name; probe++) {
+		json_t *finding = examine(probe);
+		ok &= holds(finding, "available");
+		json_object_set_new(required, probe->name, finding);
+	}
+	for (enum feature feature = 0; feature < FEATURE_COUNT; feature++) {
+		json_t *finding = examine(&feature_probes[feature]);
+		bool used = holds(finding, "available") && feature_allowed(feature);
+		json_object_set_new(finding, "used", json_boolean(used));
+		json_object_set_new(features, feature_name(feature), finding);
+	}
+	struct utsname host;
+	uname(&host);
+	return json_pack("{s:i,s:b,s:o?,s:o,s:o,s:o}", "version", DOCTOR_FORMAT_VERSION, "ok", ok, "kernel",
+			 json_string(host.release), "required", required, "features", features, "pty",
+			 examine(&pty_probe));
+}
+
+static const char *text_of(const json_t *object, const char *key)
+{
+	return json_string_value(json_object_get(object, key)) ?: "";
+}
+
+static void print_finding(const char *name, const json_t *finding)
+{
+	bool available = holds(finding, "available");
+	bool turned_off = available && json_is_false(json_object_get(finding, "used"));
+	const char *state = turned_off ? "off" : "yes";
+	printf("  %-14s %-4s %s", name, available ? state : "NO", text_of(finding, "purpose"));
+	json_int_t version = json_integer_value(json_object_get(finding, "version"));
+	if (version)
+		printf(" (version %lld)", version);
+	if (turned_off)
+		printf(": TRAPBOX_DISABLE names it");
+	if (!available)
+		printf(": %s\n%22s%s", text_of(finding, "error"), "", text_of(finding, "advice"));
+	printf("\n");
+}
+
+static void print_group(const char *heading, json_t *findings)
+{
+	const char *name;
+	json_t *finding;
+	printf("\n%s:\n", heading);
+	json_object_foreach(findings, name, finding) print_finding(name, finding);
+}
+
+static void print_diagnosis(const json_t *diagnosis)
+{
+	printf("Linux %s\n", text_of(diagnosis, "kernel"));
+	print_group("Required", json_object_get(diagnosis, "required"));
+	print_group("Optional", json_object_get(diagnosis, "features"));
+	print_finding(pty_probe.name, json_object_get(diagnosis, "pty"));
+	printf("\nThis host %s run a sandbox.\n", holds(diagnosis, "ok") ? "can" : "cannot");
+}
+
+int doctor_main(int argc, char **argv)
+{
+	bool as_json = false;
+	for (int i = 1; i < argc; i++) {
+		if (streq(argv[i], "--help") || streq(argv[i], "-h")) {
+			fputs(usage, stdout);
+			return 0;
+		}
+		if (!streq(argv[i], "--json")) {
+			report_error("doctor takes only --json, not '%s'", argv[i]);
+			return EXIT_TRAPBOX_ERROR;
+		}
+		as_json = true;
+	}
+	json_auto_t *diagnosis = diagnose();
+	if (!diagnosis)
+		out_of_memory();
+	if (as_json) {
+		json_dumpf(diagnosis, stdout, JSON_INDENT(2));
+		printf("\n");
+	} else {
+		print_diagnosis(diagnosis);
+	}
+	if (fflush(stdout)) {
+		report_errno(errno, "cannot write to stdout");
+		return EXIT_TRAPBOX_ERROR;
+	}
+	return holds(diagnosis, "ok") ? 0 : EXIT_UNFIT;
+}
+
+void explain_unfit_host(void)
+{
+	for (const struct probe *probe = required_probes; probe->name; probe++) {
+		int err = probe->run();
+		/* A host that is short of processes or memory just now lacks no feature. */
+		if (err >= 0 || err == -EAGAIN || err == -ENOMEM)
+			continue;
+		report_errno(err, "this host does not allow %s", probe->purpose);
+		notice("%s; see also 'trapbox doctor'", probe->advice(err));
+		return;
+	}
+}
