@@ -26,6 +26,7 @@ struct sandbox {
 	struct parked *parked;
 	struct timer parked_tick;
 	struct output_meter output;
+	struct observer *observer; /* may be NULL; see events.h */
 
 	/* Each of these is NULL until its part makes it, and is freed by sandbox_destroy(). */
 	struct file_table *files;

@@ -1,0 +1,71 @@
+/*
+ * What the guest tries to do, told to the sandbox's observer: the audit, the hints, --kill-on, --ask, learn.
+ *
+ * Denials are always told. What is allowed is told only if someone wants it, so test events_wanted() before
+ * working to describe it. An event and its strings need last only for the call.
+ */
+#pragma once
+
+#include "emulation/sandbox.h"
+
+enum event_kind {
+	EVENT_EXEC,
+	EVENT_OPEN,
+	EVENT_CHANGE,
+	EVENT_CONNECT,
+	EVENT_DNS,
+	EVENT_LIMIT,
+	EVENT_EXIT,
+};
+
+struct event {
+	enum event_kind kind;
+	pid_t pid;          /* 0 if unknown */
+	const char *target; /* a path, HOST:PORT, a name, or a limit */
+	bool denied;
+	const char *why; /* for a denial, a few words; may be NULL */
+	/* The flag that would allow it, as "--allow-net" and "example.com:443". NULL if none would. */
+	const char *flag, *flag_value;
+
+	/* For connect and dns. */
+	const char *host; /* a name, or an address as text with no brackets; NULL for a Unix socket */
+	unsigned port;    /* 0 for dns */
+};
+
+enum answer {
+	ANSWER_NO,
+	ANSWER_YES,
+	ANSWER_PENDING,
+};
+
+struct observer {
+	bool wants_allowed;
+	bool (*tell)(struct observer *observer, const struct event *event);
+	enum answer (*ask)(struct observer *observer, const struct event *event); /* NULL without --ask */
+};
+
+static inline bool events_wanted(const struct sandbox *sandbox)
+{
+	return sandbox->observer && sandbox->observer->wants_allowed;
+}
+
+/* Call before it takes effect. False means that the sandbox is being ended, and it must not take effect. */
+static inline bool event_tell(struct sandbox *sandbox, const struct event *event)
+{
+	struct observer *observer = sandbox->observer;
+	return !observer || !(event->denied || observer->wants_allowed) || observer->tell(observer, event);
+}
+
+static inline bool events_can_ask(const struct sandbox *sandbox)
+{
+	return sandbox->observer && sandbox->observer->ask;
+}
+
+/*
+ * Puts what the policy denies to the user. While the answer is pending, park the call and ask again at each
+ * retry. An answer holds for its kind and target until the sandbox ends. Tell the outcome afterwards.
+ */
+static inline enum answer event_ask(struct sandbox *sandbox, const struct event *event)
+{
+	return events_can_ask(sandbox) ? sandbox->observer->ask(sandbox->observer, event) : ANSWER_NO;
+}
