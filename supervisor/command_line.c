@@ -1,0 +1,122 @@
+/* Not getopt_long, which takes any unique prefix: each new option would break someone's script. */
+#include "supervisor/command_line.h"
+
+#include <stdio.h>
+
+#include "base/message.h"
+#include "supervisor/options.h"
+
+#define HELP_COLUMN 32
+
+static void print_option(char letter, const char *name, const char *value_name, const char *help)
+{
+	int width = letter ? printf("  -%c, ", letter) : printf("      ");
+	width += printf("--%s %s", name, value_name ?: "");
+	if (width >= HELP_COLUMN) {
+		putchar('\n');
+		width = 0;
+	}
+	printf("%*s%s\n", HELP_COLUMN - width, "", help);
+}
+
+static void print_help(const struct command_line *line)
+{
+	printf("Usage: trapbox %s\n\n%s\n", line->usage, line->about);
+	for (const struct verb_option *own = line->own; own && own->name; own++) {
+		if (own == line->own)
+			putchar('\n');
+		print_option(own->letter, own->name, own->value_name, own->help);
+	}
+	FOR_EACH_OPTION(option)
+	{
+		if (option->heading)
+			printf("\n%s:\n", option->heading);
+		print_option(option->letter, option->name, option->value_name, option->help);
+	}
+}
+
+/* One flag, taken apart. */
+struct flag {
+	char *spelled;     /* "--name" or "-n" */
+	const char *value; /* attached to it, or NULL */
+	const struct policy_option *option;
+	const struct verb_option *own;
+};
+
+static void free_flag(struct flag *flag)
+{
+	free(flag->spelled);
+}
+
+static struct flag identify(const struct command_line *line, const char *argument)
+{
+	bool is_long = argument[1] == '-';
+	size_t length = is_long ? strcspn(argument, "=") : 2;
+	struct flag flag = {.spelled = xstrndup(argument, length)};
+	if (argument[length])
+		flag.value = argument + length + (argument[length] == '=');
+	if (is_long)
+		flag.option = option_named(flag.spelled + 2);
+	FOR_EACH_OPTION(option)
+	if (option->letter == argument[1])
+		flag.option = option;
+	for (const struct verb_option *own = line->own; own && own->name; own++)
+		if (is_long ? streq(own->name, flag.spelled + 2) : own->letter == argument[1])
+			flag.own = own;
+	return flag;
+}
+
+static int report_unknown(const char *verb, const char *argument)
+{
+	AUTO_FREE char *spelled = xstrndup(argument, strcspn(argument, "="));
+	const char *name = spelled + strspn(spelled, "-");
+	const char *meant = strlen(name) > 1 ? option_suggest(name) : NULL;
+	if (meant)
+		return report_error("unknown option %s: did you mean --%s?", spelled, meant);
+	return report_error("unknown option %s: see trapbox %s --help", spelled, verb);
+}
+
+/* Moves `*next` past the flag and its value. */
+static int read_flag(struct command_line *line, const char *verb, char ***next)
+{
+	const char *argument = *(*next)++;
+	CLEANUP(free_flag) struct flag flag = identify(line, argument);
+	if (!flag.option && !flag.own)
+		return report_unknown(verb, argument);
+	const char *value_name = flag.own ? flag.own->value_name : flag.option->value_name;
+	if (value_name && !flag.value) {
+		if (!**next || streq(**next, "--"))
+			return report_error("%s needs a value: %s", flag.spelled, value_name);
+		flag.value = *(*next)++;
+	}
+	if (!flag.own)
+		return option_set(line->policy, flag.option, flag.value ?: "true",
+				  &(struct option_source){.prefix = "--"});
+	if (!value_name && flag.value)
+		return report_error("%s takes no value", flag.spelled);
+	*flag.own->value = flag.value ?: flag.own->name;
+	return 0;
+}
+
+int command_line_parse(struct command_line *line, char **argv)
+{
+	line->policy = policy_new();
+	char **next = argv + 1;
+	while (*next && (*next)[0] == '-' && (*next)[1] && !streq(*next, "--")) {
+		if (streq(*next, "--help") || streq(*next, "-h")) {
+			print_help(line);
+			line->printed_help = true;
+			return 0;
+		}
+		int err = read_flag(line, argv[0], &next);
+		if (err)
+			return err;
+	}
+	line->operands = next + (*next && streq(*next, "--"));
+	return 0;
+}
+
+void command_line_free(struct command_line *line)
+{
+	policy_free(&line->policy);
+}

@@ -1,0 +1,28 @@
+/* The options on a command line, as a Policy. Every verb that takes the options of `run` reads them here. */
+#pragma once
+
+#include "supervisor/policy.h"
+
+/* An option of one verb that is no part of the policy, as `learn` has -o. */
+struct verb_option {
+	const char *name;
+	char letter;
+	const char *value_name; /* NULL for a switch */
+	const char *help;
+	const char **value; /* set to the argument, or for a switch to its name */
+};
+
+struct command_line {
+	const char *usage;             /* what follows "trapbox" in the help */
+	const char *about;             /* a paragraph for the help */
+	const struct verb_option *own; /* ends with a row that has no name; may be NULL */
+
+	Trapbox__Policy *policy; /* as given */
+	char **operands;         /* what follows the options */
+	bool printed_help;       /* and so there is nothing more to do */
+};
+
+/* argv[0] is the verb. Reports what is wrong. */
+int command_line_parse(struct command_line *line, char **argv);
+void command_line_free(struct command_line *line);
+#define AUTO_COMMAND_LINE CLEANUP(command_line_free)

@@ -1,0 +1,82 @@
+/* Picks the verb. */
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "base/features.h"
+#include "base/message.h"
+#include "base/spelling.h"
+#include "supervisor/run.h"
+
+static const struct verb {
+	const char *name;
+	int (*run)(int argc, char **argv); /* argv[0] is the verb; returns the exit status */
+	const char *help;
+} verbs[] = {
+	{"run", command_run, "Run a command in a sandbox"},
+};
+
+static int print_help(void)
+{
+	puts("Usage: trapbox COMMAND [ARG...]\n\n"
+	     "Runs untrusted Linux programs with a virtual file system and network, without privileges.\n");
+	for (size_t i = 0; i < ARRAY_SIZE(verbs); i++)
+		printf("  %-10s %s\n", verbs[i].name, verbs[i].help);
+	puts("\n`trapbox COMMAND --help` lists a command's options, and `trapbox --version` gives the "
+	     "version.");
+	return 0;
+}
+
+static int run_verb(int argc, char **argv)
+{
+	struct suggestion meant = {.typed = argv[0]};
+	for (size_t i = 0; i < ARRAY_SIZE(verbs); i++) {
+		if (streq(argv[0], verbs[i].name))
+			return features_load() ? EXIT_TRAPBOX_ERROR : verbs[i].run(argc, argv);
+		suggestion_consider(&meant, verbs[i].name);
+	}
+	if (meant.word)
+		report_error("unknown command %s: did you mean %s?", argv[0], meant.word);
+	else
+		report_error("unknown command %s: see trapbox --help", argv[0]);
+	return EXIT_TRAPBOX_ERROR;
+}
+
+static int dispatch(int argc, char **argv)
+{
+	if (argc < 2) {
+		report_error("no command given: try trapbox run -- COMMAND, or trapbox --help");
+		return EXIT_TRAPBOX_ERROR;
+	}
+	if (streq(argv[1], "--version")) {
+		puts("trapbox " TRAPBOX_VERSION);
+		return 0;
+	}
+	if (streq(argv[1], "help") && argc > 2)
+		return run_verb(2, (char *[]){argv[2], "--help", NULL});
+	if (streq(argv[1], "--help") || streq(argv[1], "-h") || streq(argv[1], "help"))
+		return print_help();
+	return run_verb(argc - 1, argv + 1);
+}
+
+/*
+ * Otherwise a file of ours would get the number of a closed stdout, and with it what is printed. O_PATH
+ * refuses reads and writes as a closed descriptor does, and is how the guest's stdio tells that this one was
+ * closed.
+ */
+static void reserve_closed_stdio(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_PATH | O_CLOEXEC) != fd)
+			_exit(EXIT_TRAPBOX_ERROR);
+}
+
+int main(int argc, char **argv)
+{
+	reserve_closed_stdio();
+	int status = dispatch(argc, argv);
+	if ((fflush(stdout) || ferror(stdout)) && !status) {
+		report_errno(errno, "writing to stdout");
+		return EXIT_TRAPBOX_ERROR;
+	}
+	return status;
+}

@@ -1,0 +1,72 @@
+#include "supervisor/options.h"
+
+#include "base/spelling.h"
+#include "vfs/glob.h"
+
+static const char *check_glob(const char *text)
+{
+	struct glob glob;
+	int err = glob_parse(text, &glob);
+	glob_free(&glob);
+	if (err)
+		return err == -E2BIG ? "the pattern is too deep" : "the pattern is empty or a comment";
+	return *text == '!' ? "write --unhide or --hide in place of \"!\"" : NULL;
+}
+
+const struct policy_option policy_options[] = {
+	{"ro", OPTION_MOUNT, "HOST[:GUEST]", .help = "Mount a folder or file read-only", .heading = "Files"},
+	{"rw", OPTION_MOUNT, "HOST[:GUEST]", .help = "Mount it write-through: changes reach the host"},
+	{"cow", OPTION_MOUNT, "HOST[:GUEST]", .help = "Mount it copy-on-write: changes stay in the sandbox"},
+	{"tmp", OPTION_GUEST_PATH, "GUEST", .help = "Mount an empty private folder"},
+	{"workspace", OPTION_HOST_PATH, "DIR",
+	 .help = "Use DIR as the workspace, not the repository around here"},
+	{"no-workspace", OPTION_SWITCH, NULL, .help = "Mount no workspace, and start in an empty /work"},
+	{"hide", OPTION_TEXT, "GLOB", .help = "Make matching paths not exist (gitignore syntax)",
+	 .check = check_glob},
+	{"unhide", OPTION_TEXT, "GLOB", .help = "Show paths that are hidden as secrets by default",
+	 .check = check_glob},
+	{"rootfs", OPTION_HOST_PATH, "DIR", .help = "Use DIR, copy-on-write, in place of the system folders"},
+	{"keep", OPTION_TEXT, "NAME", .help = "Keep changes, $HOME and policy as NAME, or go on from them"},
+
+	{"workdir", OPTION_GUEST_PATH, "DIR", .help = "Start in this folder", .letter = 'w',
+	 .heading = "The command"},
+	{"env", OPTION_VARIABLE, "NAME[=VALUE]", .help = "Set a variable, or pass yours in", .letter = 'e'},
+	{"user", OPTION_USER, "UID[:GID]", .help = "Run as this user; 0 is a virtual root", .letter = 'u'},
+
+	{"quiet", OPTION_SWITCH, NULL, .help = "Print no hints on stderr", .letter = 'q',
+	 .heading = "Oversight"},
+	{0},
+};
+
+static bool is_same_name(const char *a, const char *b)
+{
+	for (; *a && *b; a++, b++)
+		if (*a != *b && !(strchr("-_", *a) && strchr("-_", *b)))
+			return false;
+	return *a == *b;
+}
+
+const struct policy_option *option_named(const char *name)
+{
+	FOR_EACH_OPTION(option)
+	if (is_same_name(option->name, name))
+		return option;
+	return NULL;
+}
+
+const char *option_suggest(const char *name)
+{
+	struct suggestion best = {.typed = name};
+	FOR_EACH_OPTION(option)
+	suggestion_consider(&best, option->name);
+	return best.word;
+}
+
+const ProtobufCFieldDescriptor *option_field(const struct policy_option *option)
+{
+	const ProtobufCMessageDescriptor *message = &trapbox__policy__descriptor;
+	for (size_t i = 0; i < message->n_fields; i++)
+		if (is_same_name(message->fields[i].name, option->name))
+			return &message->fields[i];
+	abort();
+}

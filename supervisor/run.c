@@ -1,0 +1,119 @@
+#include "supervisor/run.h"
+
+#include "base/message.h"
+#include "supervisor/command_line.h"
+#include "supervisor/supervise.h"
+#include "supervisor/view.h"
+
+struct run {
+	Trapbox__Policy *given;  /* by the user, now and in earlier runs of a kept sandbox */
+	Trapbox__Policy *policy; /* the effective one */
+	struct state state;
+	struct view view;
+	struct reactor reactor;
+	struct sandbox sandbox;
+	struct command command;
+};
+
+static int settle_policy(struct run *run, const Trapbox__Policy *given)
+{
+	const struct buffer *kept = &run->state.policy;
+	run->given = trapbox__policy__unpack(NULL, kept->length, (const uint8_t *)buffer_text(kept));
+	if (!run->given)
+		return report_error("sandbox %s: its policy is damaged", given->keep);
+	/* What this version does not know may be a protection. */
+	if (run->given->base.n_unknown_fields)
+		return report_error("sandbox %s: its policy is from a newer trapbox", given->keep);
+	policy_merge(run->given, given);
+	run->policy = policy_copy(run->given);
+	return 0;
+}
+
+static int begin_state(struct run *run)
+{
+	if (run->state.lifetime == STATE_DROPPED)
+		return state_begin(&run->state, &run->sandbox.vfs, NULL, 0);
+	/* A later run goes on in the same workspace, wherever it is started. */
+	AUTO_POLICY Trapbox__Policy *kept = policy_for_keeping(run->given);
+	if (run->view.workspace && !kept->workspace)
+		kept->workspace = xstrdup(run->view.workspace);
+	if (!run->view.workspace)
+		kept->has_no_workspace = kept->no_workspace = true;
+	AUTO_FREE uint8_t *packed = xalloc(trapbox__policy__get_packed_size(kept));
+	return state_begin(&run->state, &run->sandbox.vfs, packed, trapbox__policy__pack(kept, packed));
+}
+
+static int find_first_folder(struct run *run)
+{
+	const struct view *view = &run->view;
+	struct vfs_node *folder;
+	int err = view_find_node(&run->sandbox.vfs, view->start, &folder);
+	if (!err && !vfs_is_dir(folder))
+		err = -ENOTDIR;
+	err = err
+		      ?: vfs_permission(folder,
+					&(struct vfs_user){
+						.uid = view->uid, .gid = view->gid, .privileged = !view->uid},
+					X_OK);
+	if (err)
+		return report_errno(err, "cannot start in %s", view->start);
+	run->command.cwd = folder;
+	return 0;
+}
+
+static int run_in_sandbox(struct run *run)
+{
+	struct vfs *vfs = &run->sandbox.vfs;
+	int err = state_open_stores(&run->state, vfs, &run->view.hidden)
+			  ?: view_mount(&run->view, &run->sandbox, &run->state) ?: find_first_folder(run)
+			  ?: begin_state(run);
+	if (err)
+		return EXIT_TRAPBOX_ERROR;
+	run->command.environment = run->view.environment.items;
+	vfs_ref(run->command.cwd);
+	view_warn_of_tracked_secrets(&run->view, vfs);
+	int status = supervise(&run->sandbox, &run->command);
+	vfs_unref(run->command.cwd);
+	view_warn_of_tracked_secrets(&run->view, vfs);
+	return state_finish(&run->state, vfs, run->policy->quiet) ? EXIT_TRAPBOX_ERROR : status;
+}
+
+int run_command(const Trapbox__Policy *given, char **arguments)
+{
+	/* The VFS applies the guest's umask, so the host must not apply ours on top. */
+	struct run run = {.reactor = REACTOR_INIT, .command = {.arguments = arguments, .umask = umask(0)}};
+	int status = EXIT_TRAPBOX_ERROR;
+	int err = state_open(&run.state, given->keep, isatty(STDERR_FILENO))
+			  ?: settle_policy(&run, given) ?: view_plan(&run.view, run.policy);
+	if (!err) {
+		sandbox_init(&run.sandbox, &run.reactor, run.state.run_fd, run.view.uid, run.view.gid);
+		status = run_in_sandbox(&run);
+		sandbox_destroy(&run.sandbox);
+	}
+	reactor_destroy(&run.reactor);
+	state_close(&run.state);
+	view_free(&run.view);
+	policy_free(&run.policy);
+	policy_free(&run.given);
+	umask(run.command.umask);
+	return status;
+}
+
+int command_run(int argc UNUSED, char **argv)
+{
+	AUTO_COMMAND_LINE struct command_line line = {
+		.usage = "run [OPTION...] [--] COMMAND [ARG...]",
+		.about = "Runs COMMAND in a sandbox. With no options it sees the host's programs, the "
+			 "workspace\n"
+			 "copy-on-write, no secrets and no network.",
+	};
+	if (command_line_parse(&line, argv))
+		return EXIT_TRAPBOX_ERROR;
+	if (line.printed_help)
+		return 0;
+	if (!*line.operands) {
+		report_error("no command to run: trapbox %s", line.usage);
+		return EXIT_TRAPBOX_ERROR;
+	}
+	return run_command(line.policy, line.operands);
+}
