@@ -5,6 +5,7 @@
 #include "base/features.h"
 #include "base/message.h"
 #include "base/spelling.h"
+#include "supervisor/doctor.h"
 #include "supervisor/run.h"
 
 static const struct verb {
@@ -13,6 +14,7 @@ static const struct verb {
 	const char *help;
 } verbs[] = {
 	{"run", command_run, "Run a command in a sandbox"},
+	{"doctor", doctor_main, "Show what this host offers, and what to do about the rest"},
 };
 
 static int print_help(void)
