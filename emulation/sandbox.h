@@ -33,6 +33,7 @@ struct sandbox {
 	struct folder_pool *folders;
 	struct inotify_state *inotify;
 	struct ipc *ipc;
+	struct written_names *written_names;
 	struct network *network;
 };
 

@@ -1,4 +1,5 @@
-/* /proc and /sys. Both are made up, and show only the sandbox. The VFS owns the mounts; the caller attaches them. */
+/* /proc and /sys. Both are made up, and show only the sandbox. The VFS owns the mounts; the caller attaches
+ * them. */
 #pragma once
 
 #include "emulation/sandbox.h"

@@ -1,0 +1,21 @@
+/* What the sandbox has to work with and what it has used, as /proc shows it and as the limits count it. */
+#pragma once
+
+#include <sched.h>
+
+#include "emulation/sandbox.h"
+
+/* Under the host's numbers. */
+cpu_set_t sandbox_cpus(const struct sandbox *sandbox);
+
+struct cpu_time {
+	uint64_t user_ms, system_ms;
+};
+struct cpu_time sandbox_cpu_time(const struct sandbox *sandbox);
+
+/* In bytes. */
+struct memory_view {
+	uint64_t total, available;
+	uint64_t private, shared;
+};
+struct memory_view sandbox_memory(struct sandbox *sandbox);

@@ -1,0 +1,50 @@
+/* maps and smaps, with the guest's names for mapped files. A file that it has no name for gets none. */
+#include <ctype.h>
+#include <stdio.h>
+
+#include "emulation/procfs/files.h"
+#include "vfs/mount.h"
+
+#define DELETED " (deleted)"
+
+static bool names_no_file(const char *name)
+{
+	return *name != '/' || starts_with(name, "/memfd:") || starts_with(name, "/SYSV00000000 ") ||
+	       streq(name, "/dev/zero") || streq(name, "/dev/zero" DELETED);
+}
+
+static void add_guest_name(struct vfs *vfs, const char *host_name, struct buffer *out)
+{
+	if (names_no_file(host_name)) {
+		buffer_add_text(out, host_name);
+		return;
+	}
+	size_t length = strlen(host_name);
+	bool deleted = length > strlen(DELETED) && streq(host_name + length - strlen(DELETED), DELETED);
+	AUTO_FREE char *host_path = xstrndup(host_name, length - (deleted ? strlen(DELETED) : 0));
+	AUTO_BUFFER struct buffer path = {0};
+	if (!vfs_guest_path_of(vfs, host_path, &path))
+		return;
+	for (const char *next = buffer_text(&path); *next; next++)
+		buffer_add(out, *next == '\n' ? "\\012" : next, *next == '\n' ? 4 : 1);
+	if (deleted)
+		buffer_add_text(out, DELETED);
+}
+
+int write_maps(const struct place *place, struct buffer *out)
+{
+	AUTO_BUFFER struct buffer host = {0};
+	int err = place->process->program ? read_host_twin(place, &host) : 0;
+	if (err)
+		return err;
+	FOR_EACH_LINE(line, &host) {
+		/* smaps's other lines start with a capital. */
+		int name_at = 0;
+		if (!isupper(*line))
+			(void)sscanf(line, "%*s %*s %*s %*s %*s %n", &name_at);
+		buffer_add(out, line, name_at);
+		add_guest_name(&place->sandbox->vfs, line + name_at, out);
+		buffer_add_text(out, "\n");
+	}
+	return 0;
+}

@@ -1,0 +1,236 @@
+/* The folder of a process or thread: its table, its links and its descriptors. */
+#include <elf.h>
+
+#include "emulation/descriptors.h"
+#include "emulation/procfs/files.h"
+
+static int follow_exe(const struct place *place, struct vfs_node **target)
+{
+	*target = place->process->program;
+	return *target ? 0 : -ENOENT;
+}
+
+static int follow_cwd(const struct place *place, struct vfs_node **target)
+{
+	*target = place->task ? place->task->fs->cwd : NULL;
+	return *target ? 0 : -ENOENT;
+}
+
+static int follow_root(const struct place *place, struct vfs_node **target)
+{
+	*target = place->task ? place->task->fs->root : NULL;
+	return *target ? 0 : -ENOENT;
+}
+
+static int write_target_path(const struct place *place, struct buffer *out)
+{
+	struct vfs_node *target;
+	int err = place->entry->follow(place, &target);
+	if (err)
+		return err;
+	vfs_path(target, out);
+	if (target->detached || target->removed)
+		buffer_add_text(out, " (deleted)");
+	return 0;
+}
+
+/* A process that runs no program of the guest's yet may still hold what the supervisor gave it. */
+static int copy_from_program(const struct place *place, struct buffer *out)
+{
+	return place->process->program ? read_host_twin(place, out) : 0;
+}
+
+static int write_cmdline(const struct place *place, struct buffer *out)
+{
+	if (place->task && !place->process->program)
+		buffer_add(out, "init", sizeof("init"));
+	return copy_from_program(place, out);
+}
+
+static int write_auxv(const struct place *place, struct buffer *out)
+{
+	int err = copy_from_program(place, out);
+	Elf64_auxv_t *items = (Elf64_auxv_t *)out->data;
+	for (size_t i = 0; !err && place->task && i < out->length / sizeof(*items); i++) {
+		const struct credentials *ids = place->task->credentials;
+		const uint32_t values[] = {ids->uid.real, ids->uid.effective, ids->gid.real,
+					   ids->gid.effective};
+		if (items[i].a_type >= AT_UID && items[i].a_type <= AT_EGID)
+			items[i].a_un.a_val = values[items[i].a_type - AT_UID];
+	}
+	return err;
+}
+
+static int add_number(const struct dirent64 *entry, void *context)
+{
+	struct numbers *numbers = context;
+	uint64_t number;
+	if (parse_decimal(entry->d_name, INT_MAX, &number))
+		APPEND(numbers->items, numbers->count) = (int)number;
+	return 0;
+}
+
+static int enumerate_descriptors(const struct place *folder, struct numbers *numbers)
+{
+	if (!folder->task)
+		return 0;
+	int fd = task_fd_folder(folder->task);
+	return fd < 0 ? fd : visit_folder(fd, add_number, numbers);
+}
+
+static int missing_if_closed(int err)
+{
+	return err == -EBADF ? -ENOENT : err;
+}
+
+static int select_descriptor(struct place *place)
+{
+	struct descriptor descriptor;
+	return place->task ? missing_if_closed(descriptor_find(place->task, place->number, &descriptor))
+			   : -ENOENT;
+}
+
+static int follow_descriptor(const struct place *place, struct vfs_node **target)
+{
+	return place->task ? missing_if_closed(descriptor_node(place->task, place->number, target)) : -ENOENT;
+}
+
+static int write_descriptor_link(const struct place *place, struct buffer *out)
+{
+	return place->task ? missing_if_closed(descriptor_link_text(place->task, place->number, out))
+			   : -ENOENT;
+}
+
+/* lsof reads the access mode from the link's permissions. */
+static void show_access_mode(const struct place *place, struct stat *st)
+{
+	int flags = place->task ? descriptor_flags(place->task, place->number) : -EBADF;
+	st->st_size = 64;
+	if (flags >= 0 && (flags & O_ACCMODE) != O_RDWR)
+		st->st_mode = S_IFLNK | ((flags & O_ACCMODE) == O_RDONLY ? 0500 : 0300);
+}
+
+static int write_fdinfo(const struct place *place, struct buffer *out)
+{
+	AUTO_BUFFER struct buffer host = {0};
+	struct descriptor descriptor;
+	int err = place->task ? descriptor_find(place->task, place->number, &descriptor) : -EBADF;
+	int flags = err ?: read_host_twin(place, &host) ?: descriptor_flags(place->task, place->number);
+	if (flags < 0)
+		return missing_if_closed(flags);
+	const struct vfs_node *node = descriptor.file ? descriptor.file->node : NULL;
+	FOR_EACH_LINE(line, &host) {
+		if (starts_with(line, "flags:"))
+			buffer_printf(out, "flags:\t0%o\n", flags);
+		else if (starts_with(line, "mnt_id:"))
+			buffer_printf(out, "mnt_id:\t%d\n", node ? node->mount->id : 0);
+		else if (node && starts_with(line, "ino:"))
+			buffer_printf(out, "ino:\t%lu\n", node->attr->st_ino);
+		else if (!starts_with(line, "lock:"))
+			buffer_printf(out, "%s\n", line);
+	}
+	return 0;
+}
+
+static int enumerate_threads(const struct place *folder, struct numbers *numbers)
+{
+	APPEND(numbers->items, numbers->count) = folder->pid;
+	FOR_EACH_TASK(task, folder->sandbox)
+		if (task->process == folder->process && task->tid != folder->pid)
+			APPEND(numbers->items, numbers->count) = task->tid;
+	return 0;
+}
+
+static int select_thread(struct place *place)
+{
+	place->tid = place->number;
+	return 0;
+}
+
+/* Programs that must be alone to fork count their threads this way. */
+static void count_threads_as_links(const struct place *place, struct stat *st)
+{
+	st->st_nlink = 2 + MAX(place->process->thread_count, 1);
+}
+
+static const struct entry descriptor_links[] = {
+	{.name = "",
+	 .mode = S_IFLNK | 0700,
+	 .write = write_descriptor_link,
+	 .enumerate = enumerate_descriptors,
+	 .select = select_descriptor,
+	 .follow = follow_descriptor,
+	 .adjust_stat = show_access_mode},
+	{0},
+};
+
+static const struct entry descriptor_infos[] = {
+	{.name = "",
+	 .mode = S_IFREG | 0444,
+	 .write = write_fdinfo,
+	 .enumerate = enumerate_descriptors,
+	 .select = select_descriptor},
+	{0},
+};
+
+static const struct entry threads[] = {
+	{.name = "",
+	 .mode = S_IFDIR | 0555,
+	 .children = process_entries + 1,
+	 .enumerate = enumerate_threads,
+	 .select = select_thread},
+	{0},
+};
+
+/* The private loopback is the only interface. Its traffic is not counted. */
+static const struct entry network[] = {
+	FIXED("dev", "Inter-|   Receive                                                |  Transmit\n"
+		     " face |bytes    packets errs drop fifo frame compressed multicast|"
+		     "bytes    packets errs drop fifo colls carrier compressed\n"
+		     "    lo: 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0\n"),
+	FIXED("if_inet6", "00000000000000000000000000000001 01 80 10 80       lo\n"),
+	FIXED("route",
+	      "Iface\tDestination\tGateway \tFlags\tRefCnt\tUse\tMetric\tMask\t\tMTU\tWindow\tIRTT\n"),
+	{0},
+};
+
+// clang-format off
+#define MAGIC_LINK(called, finder) \
+	{.name = (called), .mode = S_IFLNK | 0777, .write = write_target_path, .follow = (finder)}
+#define PRIVATE(called, writer) {.name = (called), .mode = S_IFREG | 0400, .write = (writer)}
+// clang-format on
+
+const struct entry process_entries[] = {
+	{.name = "task", .mode = S_IFDIR | 0555, .children = threads, .adjust_stat = count_threads_as_links},
+	PRIVATE("auxv", write_auxv),
+	FIXED("cgroup", "0::/\n"),
+	COPIED("children"),
+	MADE("cmdline", write_cmdline),
+	{.name = "comm",
+	 .mode = S_IFREG | 0644,
+	 .write = write_comm,
+	 .open_for_writing = open_comm_for_writing},
+	MAGIC_LINK("cwd", follow_cwd),
+	PRIVATE("environ", copy_from_program),
+	MAGIC_LINK("exe", follow_exe),
+	{.name = "fd", .mode = S_IFDIR | 0500, .children = descriptor_links},
+	FOLDER("fdinfo", descriptor_infos),
+	COPIED("io"),
+	MADE("limits", write_limits),
+	FIXED("loginuid", "4294967295"),
+	MADE("maps", write_maps),
+	MADE("mountinfo", write_mountinfo),
+	MADE("mounts", write_mounts),
+	FOLDER("net", network),
+	COPIED("oom_score"),
+	COPIED("oom_score_adj"),
+	MAGIC_LINK("root", follow_root),
+	COPIED("schedstat"),
+	MADE("smaps", write_maps),
+	COPIED("smaps_rollup"),
+	MADE("stat", write_stat),
+	COPIED("statm"),
+	MADE("status", write_status),
+	FIXED("wchan", "0"),
+	{0},
+};

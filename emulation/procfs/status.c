@@ -1,0 +1,187 @@
+/* A process's status, stat, comm and limits: the host's, with what is virtual put in. */
+#include <sys/wait.h>
+
+#include "emulation/procfs/files.h"
+#include "emulation/procfs/names.h"
+
+enum stat_field {
+	STAT_STATE = 3,
+	STAT_PARENT = 4,
+	STAT_START_TIME = 22,
+};
+
+static bool has_unseen_stop(pid_t tid)
+{
+	siginfo_t info = {0};
+	return waitid(P_PID, tid, &info, WSTOPPED | WNOHANG | WNOWAIT | __WALL) == 0 && info.si_pid;
+}
+
+static bool awaits_supervisor(const struct task *task)
+{
+	AUTO_BUFFER struct buffer place = {0};
+	read_file_at(AT_FDCWD, short_printf("/proc/%d/wchan", task->tid).text, &place, 256);
+	return !task->parked && starts_with(buffer_text(&place), "seccomp_");
+}
+
+/* A task that only waits for us would be running on Linux, and one that its tracer holds, stopped. */
+static char shown_state(const struct task *task, char host_state)
+{
+	if (task && host_state == 't')
+		return has_unseen_stop(task->tid) ? 'R' : 'T';
+	if (task && (host_state == 'S' || host_state == 'D') && awaits_supervisor(task))
+		return 'R';
+	return host_state;
+}
+
+static pid_t shown_pid(const struct place *place, const char *host_pid)
+{
+	pid_t pid = (pid_t)strtol(host_pid, NULL, 10);
+	return process_find(place->sandbox, pid) ? pid : 0;
+}
+
+static const char *written_name(const struct place *place)
+{
+	return place->task && place->task->tid == place->tid ? task_written_name(place->task) : NULL;
+}
+
+int write_comm(const struct place *place, struct buffer *out)
+{
+	const char *name = written_name(place);
+	if (!name)
+		return read_host_twin(place, out);
+	buffer_printf(out, "%s\n", name);
+	return 0;
+}
+
+static void add_stat_field(const struct place *place, int index, const char *field, struct buffer *out)
+{
+	if (index == STAT_STATE) {
+		buffer_printf(out, " %c", shown_state(place->task, *field));
+	} else if (index == STAT_PARENT) {
+		buffer_printf(out, " %d", shown_pid(place, field));
+	} else if (index == STAT_START_TIME) {
+		const struct timespec boot = place->sandbox->started;
+		long ticks = boot.tv_sec * TICKS_PER_SECOND + boot.tv_nsec / (1000000000 / TICKS_PER_SECOND);
+		buffer_printf(out, " %ld", MAX(strtol(field, NULL, 10) - ticks, 0));
+	} else {
+		buffer_printf(out, " %s", field);
+	}
+}
+
+int write_stat(const struct place *place, struct buffer *out)
+{
+	AUTO_BUFFER struct buffer host = {0};
+	int err = read_host_twin(place, &host);
+	/* The name may hold anything, parentheses too. */
+	char *name_end = err ? NULL : strrchr(buffer_text(&host), ')');
+	if (!name_end)
+		return err ?: -ESRCH;
+	const char *name = written_name(place);
+	if (name)
+		buffer_printf(out, "%d (%s)", place->tid, name);
+	else
+		buffer_add(out, host.data, name_end + 1 - host.data);
+	int index = STAT_STATE;
+	char *rest;
+	for (char *field = strtok_r(name_end + 1, " \n", &rest); field; field = strtok_r(NULL, " \n", &rest))
+		add_stat_field(place, index++, field, out);
+	buffer_add_text(out, "\n");
+	return 0;
+}
+
+static void add_ids(struct buffer *out, const struct id_set *ids)
+{
+	buffer_printf(out, "%u\t%u\t%u\t%u", ids->real, ids->effective, ids->saved, ids->fs);
+}
+
+/* These two give false for a line that is not theirs. */
+static bool add_credential(const struct credentials *credentials, const char *key, struct buffer *out)
+{
+	if (streq(key, "Uid")) {
+		add_ids(out, &credentials->uid);
+	} else if (streq(key, "Gid")) {
+		add_ids(out, &credentials->gid);
+	} else if (streq(key, "Groups")) {
+		for (size_t i = 0; i < credentials->group_count; i++)
+			buffer_printf(out, "%s%u", i ? " " : "", credentials->groups[i]);
+		buffer_add_text(out, " ");
+	} else if (starts_with(key, "Cap")) {
+		buffer_printf(out, "%016lx",
+			      streq(key, "CapInh")   ? credentials->inheritable_caps
+			      : streq(key, "CapPrm") ? credentials->permitted_caps
+			      : streq(key, "CapEff") ? credentials->effective_caps
+			      : streq(key, "CapBnd") ? credentials->bounding_caps
+						     : 0);
+	} else {
+		return false;
+	}
+	return true;
+}
+
+static bool add_virtual_value(const struct place *place, const char *key, const char *value,
+			      struct buffer *out)
+{
+	if (streq(key, "Name") && written_name(place)) {
+		for (const char *next = written_name(place); *next; next++)
+			buffer_add_text(out, *next == '\n' ? "\\n" : (char[]){*next, '\0'});
+	} else if (streq(key, "State")) {
+		char state = shown_state(place->task, *value);
+		buffer_add_text(out, state == 'R' ? "R (running)" : state == 'T' ? "T (stopped)" : value);
+	} else if (streq(key, "Umask") && place->task) {
+		buffer_printf(out, "%04o", place->task->fs->umask);
+	} else if (streq(key, "PPid")) {
+		buffer_printf(out, "%d", shown_pid(place, value));
+	} else if (streq(key, "TracerPid") || streq(key, "Ngid")) {
+		buffer_add_text(out, "0");
+	} else if (streq(key, "SigQ")) {
+		/* The count is of all the host user's processes. */
+		buffer_printf(out, "0%s", strchrnul(value, '/'));
+	} else {
+		return false;
+	}
+	return true;
+}
+
+int write_status(const struct place *place, struct buffer *out)
+{
+	AUTO_BUFFER struct buffer host = {0};
+	int err = read_host_twin(place, &host);
+	if (err)
+		return err;
+	const uint32_t uid = place->process->zombie_uid, gid = place->process->zombie_gid;
+	const struct credentials of_zombie = {.uid = {uid, uid, uid, uid}, .gid = {gid, gid, gid, gid}};
+	FOR_EACH_LINE(key, &host) {
+		char *colon = strstr(key, ":\t");
+		if (!colon)
+			continue;
+		*colon = '\0';
+		buffer_printf(out, "%s:\t", key);
+		if (!add_credential(place->task ? place->task->credentials : &of_zombie, key, out) &&
+		    !add_virtual_value(place, key, colon + 2, out))
+			buffer_add_text(out, colon + 2);
+		buffer_add_text(out, "\n");
+	}
+	return 0;
+}
+
+static struct short_text limit_text(rlim_t limit)
+{
+	return limit == RLIM_INFINITY ? short_printf("unlimited") : decimal(limit);
+}
+
+int write_limits(const struct place *place, struct buffer *out)
+{
+	static const char core_title[] = "Max core file size";
+	const struct rlimit *core = &place->process->core_limit;
+	AUTO_BUFFER struct buffer host = {0};
+	int err = read_host_twin(place, &host);
+	FOR_EACH_LINE(line, &host) {
+		if (starts_with(line, core_title))
+			buffer_printf(out, "%-25s %-20s %-20s %-10s\n", core_title,
+				      limit_text(core->rlim_cur).text, limit_text(core->rlim_max).text,
+				      "bytes");
+		else
+			buffer_printf(out, "%s\n", line);
+	}
+	return err;
+}

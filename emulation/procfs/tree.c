@@ -1,0 +1,249 @@
+#include "emulation/procfs/tree.h"
+
+#include "base/clock.h"
+#include "vfs/mount.h"
+
+static const struct entry *top_of(const struct vfs_node *node)
+{
+	return ((const struct place *)node->mount->root->data)->entry;
+}
+
+static int find_process(struct place *place)
+{
+	if (!place->pid)
+		return 0;
+	place->process = process_find(place->sandbox, place->pid);
+	if (!place->process)
+		return -ENOENT;
+	place->task = task_find(place->sandbox, place->tid);
+	/* The first thread's folder stays for as long as the process does. */
+	if (place->tid == place->pid)
+		place->task = place->task ?: process_any_task(place->process);
+	else if (!place->task || place->task->process != place->process)
+		return -ENOENT;
+	return 0;
+}
+
+static int locate(struct vfs_node *node, struct place *place)
+{
+	*place = *(const struct place *)node->data;
+	place->node = node;
+	return find_process(place);
+}
+
+static char *host_path_in(const struct vfs_node *dir, const char *name)
+{
+	struct buffer path = {0};
+	buffer_add_text(&path, top_of(dir)->name);
+	node_path_from(dir->mount->root, dir, &path);
+	buffer_printf(&path, "/%s", name);
+	return buffer_take(&path);
+}
+
+int read_host_sibling(const struct place *place, const char *name, struct buffer *out)
+{
+	AUTO_FREE char *path = host_path_in(place->node->parent, name);
+	return read_file_at(AT_FDCWD, path, out, TREE_MAX_FILE_BYTES);
+}
+
+int read_host_twin(const struct place *place, struct buffer *out)
+{
+	return read_host_sibling(place, place->node->name, out);
+}
+
+static bool is_present(const struct vfs_node *dir, const struct entry *entry, const char *name)
+{
+	if (!entry->needs_host_file)
+		return true;
+	AUTO_FREE char *path = host_path_in(dir, name);
+	return access(path, F_OK) == 0;
+}
+
+/* From the path, so that it is the same after the node has left the cache, and tells of no address. */
+static ino_t inode_number(const struct vfs_node *dir, const char *name)
+{
+	unsigned hash;
+	HASH_VALUE(name, strlen(name), hash);
+	return (uint32_t)(dir->attr->st_ino * 2654435761U + hash) | 2;
+}
+
+/* Turns `place` from a folder into its entry of that name. */
+static int descend(struct place *place, const char *name)
+{
+	for (const struct entry *entry = place->entry->children; entry && entry->name; entry++) {
+		uint64_t number = place->number;
+		bool matches = entry->select
+				       ? starts_with(name, entry->name) &&
+						 parse_decimal(name + strlen(entry->name), INT_MAX, &number)
+				       : streq(name, entry->name);
+		if (!matches)
+			continue;
+		place->entry = entry;
+		place->number = (int)number;
+		int err = entry->select ? entry->select(place) ?: find_process(place) : 0;
+		return err ?: is_present(place->node, entry, name) ? 0 : -ENOENT;
+	}
+	return -ENOENT;
+}
+
+static void remember(struct vfs_node *node, const struct place *place)
+{
+	if (!node->data) {
+		node->data = NEW(struct place);
+		node->attr->st_atim = node->attr->st_mtim = node->attr->st_ctim = file_time_now();
+	}
+	*(struct place *)node->data = (struct place){.sandbox = place->sandbox,
+						     .entry = place->entry,
+						     .pid = place->pid,
+						     .tid = place->tid,
+						     .number = place->number};
+	node->is_magic_link = place->entry->follow;
+	struct stat *attr = node->attr;
+	attr->st_dev = node->mount->device;
+	attr->st_mode = place->entry->mode;
+	attr->st_nlink = S_ISDIR(attr->st_mode) ? 2 : 1;
+	attr->st_blksize = 1024;
+	if (place->process) {
+		attr->st_uid =
+			place->task ? place->task->credentials->uid.effective : place->process->zombie_uid;
+		attr->st_gid =
+			place->task ? place->task->credentials->gid.effective : place->process->zombie_gid;
+	}
+}
+
+static int lookup(struct vfs_node *dir, const char *name, struct vfs_node **node)
+{
+	struct place place;
+	int err = locate(dir, &place) ?: descend(&place, name);
+	if (err)
+		return err;
+	*node = *node ?: node_add(dir, name);
+	(*node)->attr->st_ino = inode_number(dir, name);
+	remember(*node, &place);
+	return 0;
+}
+
+static int list_name(struct vfs_node *dir, const struct entry *entry, const char *name,
+		     struct vfs_listing *listing)
+{
+	const struct vfs_node *child = node_child(dir, name);
+	if ((child && child->mounted) || !is_present(dir, entry, name))
+		return 0;
+	return listing_add(listing, name, inode_number(dir, name), entry->mode & S_IFMT);
+}
+
+static int compare_numbers(const void *a, const void *b)
+{
+	return *(const int *)a - *(const int *)b;
+}
+
+static int list_numbered(const struct place *folder, const struct entry *entry, struct vfs_listing *listing)
+{
+	struct numbers numbers = {0};
+	int err = entry->enumerate(folder, &numbers);
+	if (numbers.count)
+		qsort(numbers.items, numbers.count, sizeof(int), compare_numbers);
+	for (size_t i = 0; !err && i < numbers.count; i++)
+		err = list_name(folder->node, entry, short_printf("%s%d", entry->name, numbers.items[i]).text,
+				listing);
+	free(numbers.items);
+	return err;
+}
+
+static int list(struct vfs_node *dir, struct vfs_listing *listing)
+{
+	struct place folder;
+	int err = locate(dir, &folder);
+	for (const struct entry *entry = folder.entry->children; !err && entry && entry->name; entry++)
+		err = entry->enumerate ? list_numbered(&folder, entry, listing)
+				       : list_name(dir, entry, entry->name, listing);
+	return err;
+}
+
+static int stat_node(struct vfs_node *node, struct stat *st)
+{
+	*st = *node->attr;
+	struct place place;
+	if (locate(node, &place) == 0 && place.entry->adjust_stat)
+		place.entry->adjust_stat(&place, st);
+	return 0;
+}
+
+/* Holds for root too. */
+static int permit(struct vfs_node *node, int mask)
+{
+	const struct place *place = node->data;
+	return (mask & W_OK) && !place->entry->open_for_writing ? -EACCES : 0;
+}
+
+static int make_contents(struct vfs_node *node, struct task *caller, struct buffer *out)
+{
+	struct place place;
+	int err = locate(node, &place);
+	if (err)
+		return err;
+	if (!place.entry->write) {
+		buffer_add_text(out, place.entry->text);
+		return 0;
+	}
+	place.caller = caller;
+	err = place.entry->write(&place, out);
+	/* A zombie may have been reaped meanwhile, and what was read be a stranger's who got its number. */
+	return err ?: place.task ? 0 : find_process(&place);
+}
+
+static int read_link(struct vfs_node *node, const struct vfs_user *user, char target[PATH_MAX])
+{
+	AUTO_BUFFER struct buffer text = {0};
+	int err = make_contents(node, user ? user->caller : NULL, &text);
+	if (err || text.length >= PATH_MAX)
+		return err ?: -ENAMETOOLONG;
+	memcpy(target, buffer_text(&text), text.length + 1);
+	return 0;
+}
+
+static int follow_magic_link(struct vfs_node *node, struct vfs_node **target)
+{
+	struct place place;
+	return locate(node, &place) ?: place.entry->follow(&place, target);
+}
+
+static int open_node(struct vfs_node *node, int flags, struct vfs_opened *opened)
+{
+	if (opens_for_writing(flags)) {
+		struct place place;
+		return permit(node, W_OK)
+		    ?: locate(node, &place) ?: opened_from_fd(place.entry->open_for_writing(&place), opened);
+	}
+	AUTO_BUFFER struct buffer text = {0};
+	return make_contents(node, NULL, &text)
+		       ?: opened_from_fd(open_text_file(node->mount->type, text.data, text.length), opened);
+}
+
+static int regenerate(struct vfs_node *node, int fd)
+{
+	AUTO_BUFFER struct buffer text = {0};
+	/* The file of a process that has gone becomes empty. */
+	if (make_contents(node, NULL, &text))
+		buffer_free(&text);
+	return MIN(or_errno(pwrite(fd, buffer_text(&text), text.length, 0)), 0)
+		       ?: or_errno(ftruncate(fd, (off_t)text.length));
+}
+
+struct vfs_mount *tree_mount(struct sandbox *sandbox, const struct entry *top, const char *type, long magic)
+{
+	static const struct vfs_ops ops = {
+		.lookup = lookup,
+		.stat = stat_node,
+		.permit = permit,
+		.read_link = read_link,
+		.follow_magic_link = follow_magic_link,
+		.open = open_node,
+		.regenerate = regenerate,
+		.list = list,
+	};
+	struct vfs_mount *mount = mount_new(&sandbox->vfs, &ops, type, magic);
+	mount_assign_device(mount);
+	remember(mount->root, &(struct place){.sandbox = sandbox, .entry = top});
+	return mount;
+}

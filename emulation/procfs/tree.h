@@ -1,0 +1,67 @@
+/*
+ * A made-up file system, described by constant tables of entries. /proc and /sys are two of them.
+ *
+ * A node remembers only its entry and some numbers, so it cannot outlive what it shows: each operation finds
+ * the process afresh. A file's contents are made at open, into a memfd. No host descriptor is given out.
+ */
+#pragma once
+
+#include "emulation/sandbox.h"
+
+/* Of one file that is read from the host. smaps is the one that gets long. */
+#define TREE_MAX_FILE_BYTES ((size_t)32 << 20)
+
+/* One file, as an entry's functions see it. Good for one request. */
+struct place {
+	struct sandbox *sandbox;
+	struct vfs_node *node; /* while a name is looked up, its folder */
+	const struct entry *entry;
+	pid_t pid, tid; /* 0 outside a process's folder */
+	int number;     /* of the nearest numbered entry: a descriptor or a CPU */
+
+	struct process *process;
+	struct task *task;   /* NULL for a zombie */
+	struct task *caller; /* only for a link's text */
+};
+
+struct numbers {
+	int *items;
+	size_t count;
+};
+
+typedef int entry_writer(const struct place *place, struct buffer *out);
+
+struct entry {
+	const char *name; /* of a numbered entry, what comes before the number */
+	mode_t mode;
+	entry_writer *write; /* makes a file's contents or a link's text; if NULL, that is `text` */
+	const char *text;
+	const struct entry *children; /* up to one with no name */
+	bool needs_host_file;         /* exists only if the host has the same path */
+
+	/* A numbered entry has both. `select` gives ENOENT, or notes in `place` what its number stands for.
+	 */
+	int (*enumerate)(const struct place *folder, struct numbers *numbers);
+	int (*select)(struct place *place);
+
+	int (*follow)(const struct place *place, struct vfs_node **target); /* makes it a magic link */
+	void (*adjust_stat)(const struct place *place, struct stat *st);
+	int (*open_for_writing)(const struct place *place); /* gives a descriptor */
+};
+
+// clang-format off
+#define ENTRIES(...) ((const struct entry[]){__VA_ARGS__, {0}})
+#define FOLDER(called, entries) {.name = (called), .mode = S_IFDIR | 0555, .children = (entries)}
+#define MADE(called, writer) {.name = (called), .mode = S_IFREG | 0444, .write = (writer)}
+#define FIXED(called, contents) {.name = (called), .mode = S_IFREG | 0444, .text = (contents)}
+#define COPIED(called) {.name = (called), .mode = S_IFREG | 0444, .write = read_host_twin, .needs_host_file = true}
+#define LINK(called, target) {.name = (called), .mode = S_IFLNK | 0777, .text = (target)}
+// clang-format on
+
+/* `top` is a folder whose name is the host's path of the real thing. */
+struct vfs_mount *tree_mount(struct sandbox *sandbox, const struct entry *top, const char *type, long magic);
+
+/* Reads the host's file of the same path. That is made of names from the tables and of selected numbers. */
+entry_writer read_host_twin;
+/* The same for another file in that folder. */
+int read_host_sibling(const struct place *place, const char *name, struct buffer *out);
