@@ -5,3 +5,5 @@
 
 /* Removes every object that the guest has left. */
 void ipc_destroy(struct sandbox *sandbox);
+/* What the System V objects hold of the host's memory. */
+uint64_t ipc_memory_bytes(struct sandbox *sandbox);

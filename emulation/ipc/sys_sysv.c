@@ -1,0 +1,252 @@
+/* The System V calls. Those that wait or move data are the kernel's, once the id is known to be ours. */
+#include <sys/msg.h>
+#include <sys/sem.h>
+#include <sys/shm.h>
+
+#include "emulation/handlers.h"
+#include "emulation/ipc/objects.h"
+#include "emulation/memory.h"
+
+/* Each begins with a struct ipc_perm. */
+union status {
+	struct ipc_perm permissions;
+	struct shmid_ds memory;
+	struct semid_ds semaphores;
+	struct msqid_ds messages;
+};
+
+union summary {
+	struct shminfo memory_limits;
+	struct shm_info memory_use;
+	struct seminfo semaphores;
+	struct msginfo messages;
+};
+
+/* The commands that each kind has under a number of its own. */
+static const struct {
+	int stat_by_index, stat_any, usage;
+	size_t status_size, limits_size, usage_size;
+} kinds[] = {
+	[KIND_MEMORY] = {SHM_STAT, SHM_STAT_ANY, SHM_INFO, sizeof(struct shmid_ds), sizeof(struct shminfo),
+			 sizeof(struct shm_info)},
+	[KIND_SEMAPHORES] = {SEM_STAT, SEM_STAT_ANY, SEM_INFO, sizeof(struct semid_ds),
+			     sizeof(struct seminfo), sizeof(struct seminfo)},
+	[KIND_MESSAGES] = {MSG_STAT, MSG_STAT_ANY, MSG_INFO, sizeof(struct msqid_ds), sizeof(struct msginfo),
+			   sizeof(struct msginfo)},
+};
+
+static int control_on_host(enum ipc_kind kind, int id, int command, void *data)
+{
+	if (kind == KIND_SEMAPHORES)
+		return or_errno(syscall(SYS_semctl, id, 0, command, data));
+	return or_errno(syscall(kind == KIND_MEMORY ? SYS_shmctl : SYS_msgctl, id, command, data));
+}
+
+static struct verdict continue_if_permitted(const struct call *call, enum ipc_kind kind, int mask)
+{
+	struct ipc_object *object;
+	int err = ipc_find(call->task, kind, arg_int(call, 0), mask, &object);
+	/* The id and the command are in registers. What is in memory goes only to an object of this sandbox.
+	 */
+	return err ? reply_error(err) : reply_continue();
+}
+
+static int send_status(const struct call *call, const struct ipc_object *object, uint64_t address)
+{
+	union status status = {0};
+	int err = control_on_host(object->kind, object->id, IPC_STAT, &status);
+	if (err)
+		return err;
+	mode_t state_bits = status.permissions.mode & ~0777;
+	status.permissions = object->permissions;
+	status.permissions.mode |= state_bits;
+	if (object->kind == KIND_MEMORY)
+		status.memory.shm_cpid = object->creator;
+	return guest_write(call, address, &status, kinds[object->kind].status_size);
+}
+
+static int take_status(const struct call *call, struct ipc_object *object, uint64_t address)
+{
+	union status wanted, host;
+	int err = guest_read(call, address, &wanted, kinds[object->kind].status_size)
+			  ?: control_on_host(object->kind, object->id, IPC_STAT, &host);
+	if (err || wanted.permissions.uid == (uid_t)-1 || wanted.permissions.gid == (gid_t)-1)
+		return err ?: -EINVAL;
+	if (object->kind == KIND_MESSAGES) {
+		/* The supervisor may have the privilege to pass this limit. The guest has not. */
+		struct msginfo limits;
+		err = MIN(control_on_host(KIND_MESSAGES, 0, IPC_INFO, &limits), 0);
+		if (err || wanted.messages.msg_qbytes > (msglen_t)limits.msgmnb)
+			return err ?: -EPERM;
+		host.messages.msg_qbytes = wanted.messages.msg_qbytes;
+	}
+	err = control_on_host(object->kind, object->id, IPC_SET, &host);
+	if (err)
+		return err;
+	object->permissions.uid = wanted.permissions.uid;
+	object->permissions.gid = wanted.permissions.gid;
+	object->permissions.mode = wanted.permissions.mode & 0777;
+	return 0;
+}
+
+static void add_usage(const struct ipc_object *object, union summary *summary)
+{
+	struct msqid_ds queue = {0};
+	if (object->kind == KIND_MEMORY) {
+		summary->memory_use.used_ids++;
+		summary->memory_use.shm_tot += howmany(object->size, (size_t)getpagesize());
+	} else if (object->kind == KIND_SEMAPHORES) {
+		summary->semaphores.semusz++;
+		summary->semaphores.semaem += (int)object->size;
+	} else if (msgctl(object->id, IPC_STAT, &queue) == 0) {
+		summary->messages.msgpool++;
+		summary->messages.msgmap += (int)queue.msg_qnum;
+		summary->messages.msgtql += (int)queue.__msg_cbytes;
+	}
+}
+
+/* The host's limits, or the sandbox's use. Gives the highest index, as Linux does. */
+static int send_summary(const struct call *call, enum ipc_kind kind, bool of_usage, uint64_t address)
+{
+	struct ipc *ipc = ipc_of(sandbox_of(call));
+	ipc_forget_dead_segments(ipc);
+	union summary summary;
+	memset(&summary, 0, sizeof(summary));
+	int err = of_usage && kind == KIND_MEMORY ? 0 : MIN(control_on_host(kind, 0, IPC_INFO, &summary), 0);
+	if (of_usage && kind == KIND_SEMAPHORES)
+		summary.semaphores.semusz = summary.semaphores.semaem = 0;
+	if (of_usage && kind == KIND_MESSAGES)
+		summary.messages.msgpool = summary.messages.msgmap = summary.messages.msgtql = 0;
+	for (const struct ipc_object *object = ipc->objects[kind]; of_usage && object;
+	     object = object->hh.next)
+		add_usage(object, &summary);
+	return err
+	    ?: guest_write(call, address, &summary, of_usage ? kinds[kind].usage_size : kinds[kind].limits_size)
+	    ?: MAX((int)HASH_COUNT(ipc->objects[kind]) - 1, 0);
+}
+
+static int send_status_by_index(const struct call *call, enum ipc_kind kind, int mask, uint64_t address)
+{
+	struct ipc_object *object = ipc_of(sandbox_of(call))->objects[kind];
+	for (int index = arg_int(call, 0); object && index; index--)
+		object = object->hh.next;
+	if (!object)
+		return -EINVAL;
+	return ipc_find(call->task, kind, object->id, mask, &object) ?: send_status(call, object, address) ?: object->id;
+}
+
+static int control(const struct call *call, enum ipc_kind kind, int command, uint64_t address)
+{
+	if (command == IPC_INFO || command == kinds[kind].usage)
+		return send_summary(call, kind, command != IPC_INFO, address);
+	if (command == kinds[kind].stat_by_index || command == kinds[kind].stat_any)
+		return send_status_by_index(call, kind, command == kinds[kind].stat_any ? 0 : R_OK, address);
+	if (command != IPC_STAT && command != IPC_SET && command != IPC_RMID)
+		return -EINVAL;
+	struct ipc_object *object;
+	int err = ipc_find(call->task, kind, arg_int(call, 0), command == IPC_STAT ? R_OK : 0, &object);
+	if (err || command == IPC_STAT)
+		return err ?: send_status(call, object, address);
+	if (!ipc_is_owner(call->task, object))
+		return -EPERM;
+	if (command == IPC_SET)
+		return take_status(call, object, address);
+	ipc_remove(ipc_of(sandbox_of(call)), object);
+	return 0;
+}
+
+struct verdict sys_shmget(struct call *call)
+{
+	if (arg_int(call, 2) & SHM_HUGETLB)
+		return reply_error(-EPERM);
+	return reply_result(
+		ipc_get(call->task, KIND_MEMORY, arg_int(call, 0), call->args[1], arg_int(call, 2)));
+}
+
+struct verdict sys_shmat(struct call *call)
+{
+	int flags = arg_int(call, 2);
+	return continue_if_permitted(call, KIND_MEMORY,
+				     R_OK | (flags & SHM_RDONLY ? 0 : W_OK) | (flags & SHM_EXEC ? X_OK : 0));
+}
+
+struct verdict sys_shmctl(struct call *call)
+{
+	int command = arg_int(call, 1);
+	if (command == SHM_LOCK || command == SHM_UNLOCK)
+		return continue_if_permitted(call, KIND_MEMORY, 0);
+	return reply_result(control(call, KIND_MEMORY, command, call->args[2]));
+}
+
+struct verdict sys_semget(struct call *call)
+{
+	if (arg_int(call, 1) < 0)
+		return reply_error(-EINVAL);
+	return reply_result(
+		ipc_get(call->task, KIND_SEMAPHORES, arg_int(call, 0), arg_int(call, 1), arg_int(call, 2)));
+}
+
+/* Waiting for zero takes the right to read, all else the right to write. The operations are in memory that
+ * can change, so a guest can cheat here, but only on semaphores of its own sandbox. */
+static int rights_for_operations(const struct call *call)
+{
+	struct sembuf operations[64];
+	size_t count = arg_flags(call, 2);
+	if (count > ARRAY_SIZE(operations) ||
+	    guest_read(call, call->args[1], operations, count * sizeof(*operations)))
+		return W_OK;
+	for (size_t i = 0; i < count; i++)
+		if (operations[i].sem_op)
+			return W_OK;
+	return R_OK;
+}
+
+struct verdict sys_semop(struct call *call)
+{
+	struct verdict verdict = continue_if_permitted(call, KIND_SEMAPHORES, R_OK | W_OK);
+	if (verdict.kind == VERDICT_RESULT && verdict.value == -EACCES)
+		return continue_if_permitted(call, KIND_SEMAPHORES, rights_for_operations(call));
+	return verdict;
+}
+
+struct verdict sys_semtimedop(struct call *call)
+{
+	return sys_semop(call);
+}
+
+struct verdict sys_semctl(struct call *call)
+{
+	switch (arg_int(call, 2)) {
+	case GETVAL:
+	case GETALL:
+	case GETPID:
+	case GETNCNT:
+	case GETZCNT:
+		return continue_if_permitted(call, KIND_SEMAPHORES, R_OK);
+	case SETVAL:
+	case SETALL:
+		return continue_if_permitted(call, KIND_SEMAPHORES, W_OK);
+	default:
+		return reply_result(control(call, KIND_SEMAPHORES, arg_int(call, 2), call->args[3]));
+	}
+}
+
+struct verdict sys_msgget(struct call *call)
+{
+	return reply_result(ipc_get(call->task, KIND_MESSAGES, arg_int(call, 0), 0, arg_int(call, 1)));
+}
+
+struct verdict sys_msgsnd(struct call *call)
+{
+	return continue_if_permitted(call, KIND_MESSAGES, W_OK);
+}
+
+struct verdict sys_msgrcv(struct call *call)
+{
+	return continue_if_permitted(call, KIND_MESSAGES, R_OK);
+}
+
+struct verdict sys_msgctl(struct call *call)
+{
+	return reply_result(control(call, KIND_MESSAGES, arg_int(call, 1), call->args[2]));
+}
