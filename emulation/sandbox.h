@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/reactor.h"
+#include "emulation/limits/limits.h"
 #include "emulation/output_meter.h"
 #include "emulation/task.h"
 
@@ -25,6 +26,7 @@ struct sandbox {
 
 	struct parked *parked;
 	struct timer parked_tick;
+	struct limits limits;
 	struct output_meter output;
 	struct observer *observer; /* may be NULL; see events.h */
 
