@@ -5,8 +5,14 @@
 
 #include "base/message.h"
 #include "supervisor/options.h"
+#include "supervisor/policy_file.h"
 
 #define HELP_COLUMN 32
+
+static const struct verb_option policy_file = {
+	.name = "policy",
+	.value_name = "FILE",
+	.help = "Read options from a YAML or JSON file; flags add to it"};
 
 static void print_option(char letter, const char *name, const char *value_name, const char *help)
 {
@@ -22,13 +28,11 @@ static void print_option(char letter, const char *name, const char *value_name, 
 static void print_help(const struct command_line *line)
 {
 	printf("Usage: trapbox %s\n\n%s\n", line->usage, line->about);
-	for (const struct verb_option *own = line->own; own && own->name; own++) {
-		if (own == line->own)
-			putchar('\n');
+	putchar('\n');
+	for (const struct verb_option *own = line->own; own && own->name; own++)
 		print_option(own->letter, own->name, own->value_name, own->help);
-	}
-	FOR_EACH_OPTION(option)
-	{
+	print_option(0, policy_file.name, policy_file.value_name, policy_file.help);
+	FOR_EACH_OPTION(option) {
 		if (option->heading)
 			printf("\n%s:\n", option->heading);
 		print_option(option->letter, option->name, option->value_name, option->help);
@@ -58,11 +62,13 @@ static struct flag identify(const struct command_line *line, const char *argumen
 	if (is_long)
 		flag.option = option_named(flag.spelled + 2);
 	FOR_EACH_OPTION(option)
-	if (option->letter == argument[1])
-		flag.option = option;
+		if (option->letter == argument[1])
+			flag.option = option;
 	for (const struct verb_option *own = line->own; own && own->name; own++)
 		if (is_long ? streq(own->name, flag.spelled + 2) : own->letter == argument[1])
 			flag.own = own;
+	if (streq(flag.spelled, "--policy"))
+		flag.own = &policy_file;
 	return flag;
 }
 
@@ -77,7 +83,7 @@ static int report_unknown(const char *verb, const char *argument)
 }
 
 /* Moves `*next` past the flag and its value. */
-static int read_flag(struct command_line *line, const char *verb, char ***next)
+static int read_flag(struct command_line *line, Trapbox__Policy *flags, const char *verb, char ***next)
 {
 	const char *argument = *(*next)++;
 	CLEANUP(free_flag) struct flag flag = identify(line, argument);
@@ -90,8 +96,10 @@ static int read_flag(struct command_line *line, const char *verb, char ***next)
 		flag.value = *(*next)++;
 	}
 	if (!flag.own)
-		return option_set(line->policy, flag.option, flag.value ?: "true",
+		return option_set(flags, flag.option, flag.value ?: "true",
 				  &(struct option_source){.prefix = "--"});
+	if (flag.own == &policy_file)
+		return policy_read_file(line->policy, flag.value);
 	if (!value_name && flag.value)
 		return report_error("%s takes no value", flag.spelled);
 	*flag.own->value = flag.value ?: flag.own->name;
@@ -101,6 +109,8 @@ static int read_flag(struct command_line *line, const char *verb, char ***next)
 int command_line_parse(struct command_line *line, char **argv)
 {
 	line->policy = policy_new();
+	/* Flags go on top of the files, wherever they stand. */
+	AUTO_POLICY Trapbox__Policy *flags = policy_new();
 	char **next = argv + 1;
 	while (*next && (*next)[0] == '-' && (*next)[1] && !streq(*next, "--")) {
 		if (streq(*next, "--help") || streq(*next, "-h")) {
@@ -108,10 +118,11 @@ int command_line_parse(struct command_line *line, char **argv)
 			line->printed_help = true;
 			return 0;
 		}
-		int err = read_flag(line, argv[0], &next);
+		int err = read_flag(line, flags, argv[0], &next);
 		if (err)
 			return err;
 	}
+	policy_merge(line->policy, flags);
 	line->operands = next + (*next && streq(*next, "--"));
 	return 0;
 }

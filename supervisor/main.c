@@ -6,6 +6,7 @@
 #include "base/message.h"
 #include "base/spelling.h"
 #include "supervisor/doctor.h"
+#include "supervisor/policy_command.h"
 #include "supervisor/run.h"
 
 static const struct verb {
@@ -14,6 +15,7 @@ static const struct verb {
 	const char *help;
 } verbs[] = {
 	{"run", command_run, "Run a command in a sandbox"},
+	{"policy", command_policy, "Check a policy file, or show what options come to"},
 	{"doctor", doctor_main, "Show what this host offers, and what to do about the rest"},
 };
 

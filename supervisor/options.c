@@ -7,7 +7,10 @@ static const char *check_glob(const char *text)
 {
 	struct glob glob;
 	int err = glob_parse(text, &glob);
+	bool climbs = strings_contain(&glob.parts, "..");
 	glob_free(&glob);
+	if (climbs)
+		return "a pattern with .. would match nothing";
 	if (err)
 		return err == -E2BIG ? "the pattern is too deep" : "the pattern is empty or a comment";
 	return *text == '!' ? "write --unhide or --hide in place of \"!\"" : NULL;
@@ -21,9 +24,9 @@ const struct policy_option policy_options[] = {
 	{"workspace", OPTION_HOST_PATH, "DIR",
 	 .help = "Use DIR as the workspace, not the repository around here"},
 	{"no-workspace", OPTION_SWITCH, NULL, .help = "Mount no workspace, and start in an empty /work"},
-	{"hide", OPTION_TEXT, "GLOB", .help = "Make matching paths not exist (gitignore syntax)",
+	{"hide", OPTION_PATTERN, "GLOB", .help = "Make matching paths not exist (gitignore syntax)",
 	 .check = check_glob},
-	{"unhide", OPTION_TEXT, "GLOB", .help = "Show paths that are hidden as secrets by default",
+	{"unhide", OPTION_PATTERN, "GLOB", .help = "Show paths that are hidden as secrets by default",
 	 .check = check_glob},
 	{"rootfs", OPTION_HOST_PATH, "DIR", .help = "Use DIR, copy-on-write, in place of the system folders"},
 	{"keep", OPTION_TEXT, "NAME", .help = "Keep changes, $HOME and policy as NAME, or go on from them"},
@@ -49,8 +52,8 @@ static bool is_same_name(const char *a, const char *b)
 const struct policy_option *option_named(const char *name)
 {
 	FOR_EACH_OPTION(option)
-	if (is_same_name(option->name, name))
-		return option;
+		if (is_same_name(option->name, name))
+			return option;
 	return NULL;
 }
 
@@ -58,7 +61,7 @@ const char *option_suggest(const char *name)
 {
 	struct suggestion best = {.typed = name};
 	FOR_EACH_OPTION(option)
-	suggestion_consider(&best, option->name);
+		suggestion_consider(&best, option->name);
 	return best.word;
 }
 

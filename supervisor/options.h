@@ -9,6 +9,7 @@
 enum option_kind {
 	OPTION_SWITCH,
 	OPTION_TEXT,
+	OPTION_PATTERN,  /* text that may start with ~/ */
 	OPTION_VARIABLE, /* NAME[=VALUE]; the value is never shown */
 	OPTION_HOST_PATH,
 	OPTION_GUEST_PATH,
@@ -25,7 +26,7 @@ struct policy_option {
 	enum option_kind kind;
 	const char *value_name;
 	const char *help;
-	/* For OPTION_TEXT: what is wrong with a value, or NULL. */
+	/* For text and patterns: what is wrong with a value, or NULL. */
 	const char *(*check)(const char *text);
 	uint64_t least; /* for a number, in the unit of its field */
 	char letter;
@@ -48,6 +49,12 @@ static inline bool option_is_list(const struct policy_option *option)
 	return option_field(option)->label == PROTOBUF_C_LABEL_REPEATED;
 }
 
+/* Whether a file may give its items as a mapping, NAME: VALUE. */
+static inline bool option_takes_pairs(const struct policy_option *option)
+{
+	return option->kind == OPTION_VARIABLE || streq(option->name, "add-host");
+}
+
 /* options_values.c */
 
 /* Where a value was written. */
@@ -61,3 +68,6 @@ int option_set(Trapbox__Policy *policy, const struct policy_option *option, cons
 	       const struct option_source *source);
 /* A spelling that option_set() reads as the same value. */
 char *option_format(const struct policy_option *option, struct policy_value value);
+/* Adds each value that the policy has for the option, so spelled. */
+void option_list_values(const struct policy_option *option, const Trapbox__Policy *policy,
+			struct strings *values);

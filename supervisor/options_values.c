@@ -48,6 +48,22 @@ static int read_text(const struct reading *reading)
 		       : accept_value(reading, (struct policy_value){.text = reading->text});
 }
 
+static int read_pattern(const struct reading *reading)
+{
+	if (!starts_with(reading->text, "~/"))
+		return read_text(reading);
+	AUTO_FREE char *home = realpath(getenv("HOME") ?: "", NULL);
+	if (!home)
+		return refuse(reading, "HOME names no folder, so ~ has no meaning");
+	AUTO_BUFFER struct buffer pattern = {0};
+	for (const char *c = home; *c; c++)
+		buffer_printf(&pattern, "%s%c", strchr("*?[\\", *c) ? "\\" : "", *c);
+	buffer_add_text(&pattern, reading->text + 1);
+	struct reading expanded = *reading;
+	expanded.text = pattern.data;
+	return read_text(&expanded);
+}
+
 static int read_variable(const struct reading *reading)
 {
 	size_t length = strcspn(reading->text, "=");
@@ -190,12 +206,12 @@ int option_set(Trapbox__Policy *policy, const struct policy_option *option, cons
 	       const struct option_source *source)
 {
 	static int (*const readers[])(const struct reading *reading) = {
-		[OPTION_SWITCH] = read_switch,     [OPTION_TEXT] = read_text,
-		[OPTION_VARIABLE] = read_variable, [OPTION_HOST_PATH] = read_path,
-		[OPTION_GUEST_PATH] = read_path,   [OPTION_MOUNT] = read_mount,
-		[OPTION_USER] = read_user,         [OPTION_CHOICE] = read_choice,
-		[OPTION_SIZE] = read_quantity,     [OPTION_TIME] = read_quantity,
-		[OPTION_COUNT] = read_quantity,
+		[OPTION_SWITCH] = read_switch,   [OPTION_TEXT] = read_text,
+		[OPTION_PATTERN] = read_pattern, [OPTION_VARIABLE] = read_variable,
+		[OPTION_HOST_PATH] = read_path,  [OPTION_GUEST_PATH] = read_path,
+		[OPTION_MOUNT] = read_mount,     [OPTION_USER] = read_user,
+		[OPTION_CHOICE] = read_choice,   [OPTION_SIZE] = read_quantity,
+		[OPTION_TIME] = read_quantity,   [OPTION_COUNT] = read_quantity,
 	};
 	const struct reading reading = {policy, option, source, text};
 	return *text ? readers[option->kind](&reading) : refuse(&reading, "the value is empty");
@@ -227,4 +243,12 @@ char *option_format(const struct policy_option *option, struct policy_value valu
 	default:
 		return xstrdup(value.text);
 	}
+}
+
+void option_list_values(const struct policy_option *option, const Trapbox__Policy *policy,
+			struct strings *values)
+{
+	const ProtobufCFieldDescriptor *field = option_field(option);
+	for (size_t i = 0; i < policy_count(policy, field); i++)
+		strings_add_owned(values, option_format(option, policy_get(policy, field, i)));
 }

@@ -25,7 +25,7 @@ static int settle_policy(struct run *run, const Trapbox__Policy *given)
 	if (run->given->base.n_unknown_fields)
 		return report_error("sandbox %s: its policy is from a newer trapbox", given->keep);
 	policy_merge(run->given, given);
-	run->policy = policy_copy(run->given);
+	run->policy = policy_effective(run->given);
 	return 0;
 }
 

@@ -3,6 +3,9 @@
 
 #include "base/message.h"
 
+/* The rest of VFS_MAX_MOUNTS is for the default view, and for the folders that lead to mounts. */
+#define MAX_USER_MOUNTS 400
+
 static const char *const system_folders[] = {"/usr", "/etc",   "/opt",   "/bin",   "/sbin",
 					     "/lib", "/lib32", "/lib64", "/libx32"};
 
@@ -43,8 +46,7 @@ struct view_entry *view_add(struct view *view, enum view_kind kind, enum view_or
 const struct view_entry *view_entry_over(const struct view *view, const char *guest_path)
 {
 	const struct view_entry *deepest = NULL;
-	for (const struct view_entry *entry = view->entries; entry < view->entries + view->entry_count;
-	     entry++)
+	FOR_EACH_ENTRY(entry, view)
 		if (path_below(guest_path, entry->guest) &&
 		    (!deepest || strlen(entry->guest) > strlen(deepest->guest)))
 			deepest = entry;
@@ -59,13 +61,17 @@ bool view_would_expose_home(const struct view *view, const char *path)
 
 bool view_hides(const struct view *view, const char *top, const char *path, bool is_folder)
 {
-	AUTO_FREE char *step = xstrdup(path);
-	for (size_t top_length = strlen(top); strlen(step) > top_length; is_folder = true) {
-		if (hide_matches(&view->hidden, step, is_folder, true))
-			return true;
-		*strrchr(step, '/') = '\0';
-	}
-	return false;
+	return hide_matches_below(&view->hidden, top, path, is_folder, true);
+}
+
+char *view_resolve(const struct view *view, const char *path)
+{
+	char *real = realpath(path, NULL);
+	if (real || !view->is_sketch)
+		return real;
+	AUTO_FREE char *parent = path_parent(path), *real_parent = view_resolve(view, parent);
+	AUTO_FREE char *joined = path_join(real_parent, path_last_name(path));
+	return path_normalize(joined);
 }
 
 static void plan_user(struct view *view)
@@ -120,7 +126,7 @@ static int plan_root(struct view *view)
 {
 	const char *rootfs = view->policy->rootfs;
 	if (rootfs) {
-		AUTO_FREE char *real = realpath(rootfs, NULL);
+		AUTO_FREE char *real = view_resolve(view, rootfs);
 		if (!real)
 			return report_errno(errno, "--rootfs %s", rootfs);
 		view_add(view, VIEW_COPY_ON_WRITE, FROM_IMAGE, "/", real);
@@ -149,14 +155,14 @@ static void plan_private_folders(struct view *view)
 
 static int plan_mount(struct view *view, enum view_kind kind, const char *option, const Trapbox__Mount *mount)
 {
-	AUTO_FREE char *real = realpath(mount->host, NULL);
-	struct stat st;
-	if (!real || stat(real, &st))
+	AUTO_FREE char *real = view_resolve(view, mount->host);
+	if (!real)
 		return report_errno(errno, "--%s %s", option, mount->host);
 	const char *guest = mount->guest;
 	if (!streq(real, mount->host)) {
 		/* A checkout can hold a link named "data" that leads to ~/.ssh. */
-		bool is_folder = S_ISDIR(st.st_mode);
+		struct stat st;
+		bool is_folder = stat(real, &st) == 0 && S_ISDIR(st.st_mode);
 		if (view_hides(view, "/", real, is_folder) && !view_hides(view, "/", mount->host, is_folder))
 			return report_error("--%s %s leads to %s, which is hidden: to mount that, name it",
 					    option, mount->host, real);
@@ -186,7 +192,9 @@ static int plan_user_mounts(struct view *view)
 
 int view_plan(struct view *view, const Trapbox__Policy *policy)
 {
-	*view = (struct view){.policy = policy};
+	*view = (struct view){.is_sketch = view->is_sketch, .policy = policy};
+	if (policy->n_ro + policy->n_rw + policy->n_cow + policy->n_tmp > MAX_USER_MOUNTS)
+		return report_error("too many mounts: at most %d can be given", MAX_USER_MOUNTS);
 	plan_user(view);
 	int err = plan_hide_rules(view) ?: plan_root(view);
 	if (err)
@@ -198,8 +206,7 @@ int view_plan(struct view *view, const Trapbox__Policy *policy)
 	if (!policy->rootfs)
 		view_plan_toolchains(view);
 	view_plan_environment(view);
-	for (const struct view_entry *entry = view->entries; entry < view->entries + view->entry_count;
-	     entry++)
+	FOR_EACH_ENTRY(entry, view)
 		if (entry->host && entry->kind != VIEW_LINK && entry->origin >= FROM_WORKSPACE)
 			hide_add_anchor(&view->hidden, entry->host, entry->guest);
 	if (policy->rootfs && view->entries[0].origin == FROM_IMAGE)

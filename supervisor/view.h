@@ -45,6 +45,7 @@ struct view_entry {
 };
 
 struct view {
+	bool is_sketch; /* set by the caller: it will not be mounted, so its host paths need not exist */
 	const Trapbox__Policy *policy;
 	struct view_entry *entries;
 	size_t entry_count;
@@ -59,6 +60,10 @@ struct view {
 	char *start;       /* the command's first folder */
 	bool index_is_checked;
 };
+
+#define FOR_EACH_ENTRY(entry, view)                                                                     \
+	for (struct view_entry *entry = (view)->entries; entry < (view)->entries + (view)->entry_count; \
+	     entry++)
 
 /* Both report what fails. `policy` is an effective one, and must outlive the view. */
 int view_plan(struct view *view, const Trapbox__Policy *policy);
@@ -84,6 +89,8 @@ struct view_entry *view_add(struct view *view, enum view_kind kind, enum view_or
 			    const char *guest, const char *host);
 /* Whether mounting this real path would bring in a whole home folder. */
 bool view_would_expose_home(const struct view *view, const char *path);
+/* realpath(), which for a sketch goes as far as the path exists. */
+char *view_resolve(const struct view *view, const char *path);
 int view_plan_workspace(struct view *view);
 void view_plan_toolchains(struct view *view);
 void view_plan_environment(struct view *view);

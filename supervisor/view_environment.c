@@ -43,8 +43,8 @@ static bool leads_to_host(const struct view *view, const char *spelled)
 	if (*spelled != '/')
 		return false;
 	AUTO_FREE char *path = path_normalize(spelled);
-	for (size_t i = 0; i < view->entry_count; i++)
-		if (view->entries[i].host && path_below(view->entries[i].guest, path))
+	FOR_EACH_ENTRY(entry, view)
+		if (entry->host && path_below(entry->guest, path))
 			return true;
 	return view_entry_over(view, path)->host;
 }

@@ -38,8 +38,7 @@ static struct store *store_for(const struct building *building, const struct vie
 
 static bool overlaps_write_through(const struct view *view, const char *host)
 {
-	for (const struct view_entry *other = view->entries; other < view->entries + view->entry_count;
-	     other++)
+	FOR_EACH_ENTRY(other, view)
 		if (other->kind == VIEW_WRITE_THROUGH &&
 		    (path_below(host, other->host) || path_below(other->host, host)))
 			return true;
@@ -207,18 +206,17 @@ static int shallow_first(const void *a, const void *b)
 
 int view_mount(struct view *view, struct sandbox *sandbox, struct state *state)
 {
-	if (view->entry_count > VFS_MAX_MOUNTS / 2)
-		return report_error("too many mounts: at most %d, with the default ones", VFS_MAX_MOUNTS / 2);
+
 	const struct building building = {view, sandbox, state};
 	sandbox->vfs.hidden = &view->hidden;
 	qsort(view->entries, view->entry_count, sizeof(*view->entries), shallow_first);
-	for (struct view_entry *entry = view->entries; entry < view->entries + view->entry_count; entry++) {
+	FOR_EACH_ENTRY(entry, view) {
 		int err = build_entry(&building, entry);
 		if (err)
 			return report_entry(err, entry);
 	}
 	int err = view_generate_files(view, &sandbox->vfs);
-	for (struct view_entry *entry = view->entries; entry < view->entries + view->entry_count; entry++) {
+	FOR_EACH_ENTRY(entry, view) {
 		bool is_bare_root = streq(entry->guest, "/") && entry->origin == FROM_SYSTEM;
 		if (entry->kind == VIEW_PRIVATE && (is_bare_root ? view->uid : !(entry->mode & S_IWUSR)))
 			entry->mount->read_only = true;

@@ -103,7 +103,7 @@ static int choose_named(struct view *view, const char *current)
 {
 	const char *named = view->policy->workspace;
 	AUTO_FREE char *inside = path_join(named, ".");
-	view->workspace = realpath(inside, NULL);
+	view->workspace = view_resolve(view, inside);
 	if (!view->workspace)
 		return report_errno(errno, "the workspace %s", named);
 	const char *objection = objection_to(view, view->workspace);
@@ -123,7 +123,7 @@ static int choose_around(struct view *view, const char *current)
 		view->workspace = repository_around(view, current);
 	if (!objection || is_mounted_by_option(view->policy, current))
 		view->start = xstrdup(current);
-	else if (!view->policy->quiet)
+	else if (!view->policy->quiet && !view->is_sketch)
 		notice("%s %s, so there is no workspace; to mount it anyway, give --cow .", current,
 		       objection);
 	return 0;

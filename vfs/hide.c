@@ -154,3 +154,25 @@ bool hide_is_same_below(const struct hide_rules *rules, const char *host_path, c
 	}
 	return true;
 }
+
+bool hide_matches_below(const struct hide_rules *rules, const char *top, const char *host_path,
+			bool is_folder, bool with_defaults)
+{
+	AUTO_FREE char *step = xstrdup(host_path);
+	for (size_t top_length = strlen(top); strlen(step) > top_length; is_folder = true) {
+		if (hide_matches(rules, step, is_folder, with_defaults))
+			return true;
+		*strrchr(step, '/') = '\0';
+	}
+	return false;
+}
+
+uint64_t hide_progress(const struct hide_rules *rules, const struct glob *glob, const char *host_path)
+{
+	uint64_t progress = glob_progress(glob, host_path + 1);
+	for (size_t i = 0; i < 2 * rules->anchor_count; i++) {
+		AUTO_FREE char *path = spelling(rules, host_path, i);
+		progress |= path ? glob_progress(glob, path) : 0;
+	}
+	return progress;
+}

@@ -44,3 +44,8 @@ bool hide_matches(const struct hide_rules *rules, const char *host_path, bool is
 bool hide_is_private_folder(const struct hide_rules *rules, struct file_id id);
 /* Whether the rules would treat what is below one folder as they do what is below the other. */
 bool hide_is_same_below(const struct hide_rules *rules, const char *host_path, const char *other_host_path);
+/* Whether a path is hidden, or a folder between `top` and it. */
+bool hide_matches_below(const struct hide_rules *rules, const char *top, const char *host_path,
+			bool is_folder, bool with_defaults);
+/* glob_progress() of a user's pattern at a folder, over all the ways to spell its path. */
+uint64_t hide_progress(const struct hide_rules *rules, const struct glob *glob, const char *host_path);
