@@ -3,6 +3,7 @@
 
 #include "vfs/devices.h"
 #include "vfs/node.h"
+#include "vfs/quota.h"
 
 #define ST_FLAGS_VALID 0x20
 
@@ -27,6 +28,7 @@ int vfs_statfs(struct vfs_node *node, struct statfs *st)
 	const struct vfs_mount *mount = node->mount;
 	*st = (struct statfs){.f_bsize = 4096, .f_frsize = 4096, .f_namelen = NAME_MAX};
 	int err = mount->ops->statfs ? mount->ops->statfs(node, st) : 0;
+	quota_present(mount, st);
 	if (mount->magic)
 		st->f_type = mount->magic;
 	st->f_fsid = (fsid_t){{mount->id, 0}};
@@ -70,6 +72,8 @@ int opened_from_fd(int fd, struct vfs_opened *opened)
 
 int vfs_open(struct vfs_node *node, int flags, struct vfs_opened *opened)
 {
+	if (vfs_type(node) == S_IFREG && opens_for_writing(flags))
+		return quota_open_for_writing(node, flags, opened);
 	/* A node with no parent is a file that only a descriptor leads to, such as a pipe. */
 	if (vfs_type(node) == S_IFREG || !node->parent)
 		return node->mount->ops->open(node, flags, opened);

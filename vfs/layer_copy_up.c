@@ -1,6 +1,7 @@
 /* Giving a host file an inode of its own in the upper layer, and remembering what it was. */
 #include "base/clock.h"
 #include "vfs/journal.h"
+#include "vfs/quota.h"
 #include "vfs/watch.h"
 
 struct lower_link *lower_link_find(struct layer *layer, struct lower_link_key key, bool create)
@@ -131,9 +132,14 @@ static int copy_into(struct vfs_node *node, struct vfs_inode *inode, bool with_c
 static int make_inode(struct vfs_node *node, bool with_contents)
 {
 	struct layer *layer = layer_of(node->mount);
+	int err = with_contents && vfs_type(node) == S_IFREG
+			  ? quota_admit(node->mount->vfs, node->attr->st_blocks * 512)
+			  : 0;
+	if (err)
+		return err;
 	struct vfs_inode *inode = inode_new(layer, 0);
 	watch_mute(node);
-	int err = copy_into(node, inode, with_contents);
+	err = copy_into(node, inode, with_contents);
 	watch_unmute(node);
 	if (err) {
 		inode_remove_file(inode);

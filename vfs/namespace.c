@@ -3,6 +3,7 @@
 
 #include "vfs/devices.h"
 #include "vfs/node.h"
+#include "vfs/quota.h"
 
 static int may_change_folder(struct vfs_node *dir, const struct vfs_user *user)
 {
@@ -45,7 +46,8 @@ int vfs_create(const struct vfs_parent *parent, const struct vfs_user *user, str
 	if ((S_ISCHR(file.mode) || S_ISBLK(file.mode)) && !user->privileged)
 		return -EPERM;
 	choose_owner(parent->dir, user, &file);
-	return parent->dir->mount->ops->create(parent->dir, parent->name, &file, node, opened);
+	return parent->dir->mount->ops->create(parent->dir, parent->name, &file, node, opened)
+		       ?: quota_note_created(*node, opened);
 }
 
 int vfs_create_unnamed(struct vfs_node *dir, const struct vfs_user *user, struct vfs_new file,
@@ -55,7 +57,7 @@ int vfs_create_unnamed(struct vfs_node *dir, const struct vfs_user *user, struct
 	if (err)
 		return err;
 	choose_owner(dir, user, &file);
-	return dir->mount->ops->create(dir, NULL, &file, node, opened);
+	return dir->mount->ops->create(dir, NULL, &file, node, opened) ?: quota_note_created(*node, opened);
 }
 
 /* Linux's protected_hardlinks: only what one could have written anyway may be pinned by a link. */
@@ -103,6 +105,13 @@ static int find_victim(const struct vfs_parent *parent, struct vfs_node **node)
 	return parent->dir->mount->read_only ? -EROFS : vfs_lookup(parent->dir, parent->name, node);
 }
 
+static int remove_name(struct vfs_node *node)
+{
+	int handle, err = quota_begin_removal(node, &handle) ?: node->mount->ops->remove(node);
+	quota_end_removal(node, handle, !err);
+	return err;
+}
+
 int vfs_unlink(const struct vfs_parent *parent, const struct vfs_user *user)
 {
 	struct vfs_node *node;
@@ -112,7 +121,7 @@ int vfs_unlink(const struct vfs_parent *parent, const struct vfs_user *user)
 	if (parent->trailing_slash)
 		return vfs_is_dir(node) ? -EISDIR : -ENOTDIR;
 	bool last_name_of_fifo = vfs_type(node) == S_IFIFO && node->attr->st_nlink == 1;
-	err = may_remove(parent->dir, node, user, false) ?: node->mount->ops->remove(node);
+	err = may_remove(parent->dir, node, user, false) ?: remove_name(node);
 	if (!err && last_name_of_fifo)
 		private_fifo_remove(node);
 	return err;
@@ -128,7 +137,7 @@ int vfs_rmdir(const struct vfs_parent *parent, const struct vfs_user *user)
 	int err = find_victim(parent, &node) ?: may_remove(parent->dir, node, user, true);
 	if (err)
 		return err;
-	return node->leads_to_mount ? -ENOTEMPTY : node->mount->ops->remove(node);
+	return node->leads_to_mount ? -ENOTEMPTY : remove_name(node);
 }
 
 static int check_rename_shape(const struct vfs_parent *from, const struct vfs_node *node,
@@ -169,6 +178,17 @@ static int may_rename(struct vfs_node *node, struct vfs_node *dir, struct vfs_no
 	return node->leads_to_mount || (victim && victim->leads_to_mount) ? -EBUSY : 0;
 }
 
+static int move_name(struct vfs_node *node, const struct vfs_parent *to, struct vfs_node *victim,
+		     unsigned flags)
+{
+	if (!victim || (flags & RENAME_EXCHANGE))
+		return node->mount->ops->rename(node, to->dir, to->name, victim, flags);
+	int handle, err = quota_begin_removal(victim, &handle)
+				  ?: node->mount->ops->rename(node, to->dir, to->name, victim, flags);
+	quota_end_removal(victim, handle, !err);
+	return err;
+}
+
 int vfs_rename(const struct vfs_parent *from, const struct vfs_parent *to, const struct vfs_user *user,
 	       unsigned flags)
 {
@@ -192,5 +212,5 @@ int vfs_rename(const struct vfs_parent *from, const struct vfs_parent *to, const
 	    same_file(file_id_of(node->attr), file_id_of(victim->attr)))
 		return 0;
 	return may_rename(node, to->dir, victim, user, flags & RENAME_EXCHANGE)
-		       ?: node->mount->ops->rename(node, to->dir, to->name, victim, flags);
+		       ?: move_name(node, to, victim, flags);
 }

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "vfs/devices.h"
 #include "vfs/mount.h"
+#include "vfs/quota.h"
 #include "vfs/watch.h"
 
 void vfs_init(struct vfs *vfs, int run_fd)
@@ -274,6 +275,7 @@ void vfs_tidy(struct vfs *vfs)
 
 void vfs_destroy(struct vfs *vfs)
 {
+	quota_destroy(vfs);
 	watches_destroy(vfs);
 	terminals_destroy(vfs);
 	struct vfs_node *node;

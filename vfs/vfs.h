@@ -180,6 +180,7 @@ struct vfs {
 	int run_fd;                /* a private host folder that lasts as long as the sandbox runs */
 	struct hide_rules *hidden; /* may be NULL */
 	struct watches *watches;   /* NULL until the first inotify watch */
+	struct quota *quota;       /* NULL if nothing is measured */
 	struct reactor *reactor;
 	struct terminal *terminals; /* the ptys in /dev/pts */
 	size_t fifo_count;

@@ -1,0 +1,372 @@
+#include "vfs/quota.h"
+
+#include <signal.h>
+#include <sys/resource.h>
+
+#include "vfs/layer.h"
+#include "vfs/watch.h"
+
+/* A new name on the host costs an inode and an entry, even with nothing in it. */
+#define NEW_FILE_BYTES 4096
+#define MIN_NAMELESS_BEFORE_PRUNING 64
+
+struct tracked_file {
+	struct file_id id;
+	struct vfs_node *node; /* referenced; NULL for a memfd */
+	int fd;                /* only while it is among the nameless */
+	bool is_memory;
+	uint64_t baseline, least, charge;
+	UT_hash_handle hh;
+	struct tracked_file *prev, *next;
+};
+
+static uint64_t bytes_of(const struct stat *st)
+{
+	return (uint64_t)st->st_blocks * 512;
+}
+
+static bool writes_through(const struct vfs_node *node)
+{
+	return node && node->mount->host && !layer_of(node->mount);
+}
+
+static struct tracked_file *find(const struct quota *quota, struct file_id id)
+{
+	struct tracked_file *file;
+	HASH_FIND(hh, quota->files, &id, sizeof(id), file);
+	return file;
+}
+
+/* NULL if there are too many. */
+static struct tracked_file *track(struct quota *quota, struct file_id id, struct vfs_node *node,
+				  uint64_t baseline)
+{
+	struct tracked_file *file = find(quota, id);
+	if (!file && HASH_COUNT(quota->files) >= QUOTA_MAX_TRACKED_FILES)
+		return NULL;
+	if (!file) {
+		file = NEW(struct tracked_file);
+		*file = (struct tracked_file){.id = id, .fd = -1, .baseline = baseline};
+		file->is_memory = !node || node->mount == quota->memory_mount;
+		HASH_ADD(hh, quota->files, id, sizeof(id), file);
+	}
+	vfs_ref(node);
+	vfs_unref(file->node);
+	file->node = node;
+	return file;
+}
+
+static void let_go(struct quota *quota, struct tracked_file *file)
+{
+	if (file->fd < 0)
+		return;
+	close_fd(&file->fd);
+	DL_DELETE(quota->nameless, file);
+	quota->nameless_count--;
+}
+
+static void forget(struct quota *quota, struct tracked_file *file)
+{
+	let_go(quota, file);
+	HASH_DEL(quota->files, file); // NOLINT(clang-analyzer-unix.Malloc)
+	vfs_unref(file->node);
+	free(file);
+}
+
+void quota_destroy(struct vfs *vfs)
+{
+	while (vfs->quota && vfs->quota->files)
+		forget(vfs->quota, vfs->quota->files);
+	free(TAKE(vfs->quota));
+}
+
+/*
+ * The kernel grants a write lease only if no other description of the file exists, wherever it may be: in a
+ * process, in a mapping or in a socket. Where leases are not to be had, any other reference to the node
+ * counts.
+ */
+static bool is_in_use(int fd, const struct vfs_node *node, unsigned own_references)
+{
+	if (node && node->holds)
+		return true;
+	/* A host process that opens the file now breaks the lease, and SIGIO would end us. */
+	fcntl(fd, F_SETSIG, SIGURG);
+	if (fcntl(fd, F_SETLEASE, F_WRLCK) == 0) {
+		fcntl(fd, F_SETLEASE, F_UNLCK);
+		return false;
+	}
+	return errno == EAGAIN || !node || node->references > own_references;
+}
+
+static void set_charge(struct tracked_file *file, const struct stat *st)
+{
+	file->charge = MAX(bytes_of(st) - MIN(bytes_of(st), file->baseline), file->least);
+}
+
+static void measure_nameless(struct quota *quota, struct tracked_file *file)
+{
+	bool in_use = is_in_use(file->fd, file->node, 1);
+	struct stat st = {0};
+	fstat(file->fd, &st);
+	set_charge(file, &st);
+	/* While it has a name in the store, it is measured there. */
+	if (st.st_nlink && !writes_through(file->node))
+		file->charge = 0;
+	if (!in_use && st.st_nlink && writes_through(file->node))
+		let_go(quota, file);
+	else if (!in_use)
+		forget(quota, file);
+}
+
+void quota_prune(struct vfs *vfs)
+{
+	struct quota *quota = vfs->quota;
+	if (!quota)
+		return;
+	struct tracked_file *file, *next;
+	DL_FOREACH_SAFE(quota->nameless, file, next)
+		measure_nameless(quota, file);
+	quota->prune_threshold = 2 * quota->nameless_count;
+}
+
+/* Each takes one of the supervisor's descriptors, and half of those must be left for other work. */
+static bool has_room_for_nameless(struct vfs *vfs)
+{
+	const struct quota *quota = vfs->quota;
+	struct rlimit descriptors;
+	if (quota->nameless_count < MIN_NAMELESS_BEFORE_PRUNING || getrlimit(RLIMIT_NOFILE, &descriptors))
+		return true;
+	if (quota->nameless_count >= MIN(quota->prune_threshold, descriptors.rlim_cur / 2))
+		quota_prune(vfs);
+	return quota->nameless_count < descriptors.rlim_cur / 2;
+}
+
+/* Takes over `fd`, which may be a negative errno. */
+static int keep_open(struct quota *quota, int fd, struct vfs_node *node)
+{
+	AUTO_CLOSE int owned = fd;
+	struct stat st;
+	if (fd < 0 || fstat(fd, &st))
+		return -ENFILE;
+	struct tracked_file *file = track(quota, file_id_of(&st), node, 0);
+	if (file && file->fd < 0) {
+		file->fd = take_fd(&owned);
+		DL_APPEND(quota->nameless, file);
+		quota->nameless_count++;
+	}
+	return file ? 0 : -ENFILE;
+}
+
+static int adopt(struct vfs *vfs, int fd, struct vfs_node *node)
+{
+	if (!has_room_for_nameless(vfs))
+		return -ENFILE;
+	if (node)
+		watch_mute(node);
+	int own = reopen_fd(fd, O_RDONLY | O_NONBLOCK);
+	if (node)
+		watch_unmute(node);
+	return keep_open(vfs->quota, own == -EACCES ? reopen_fd(fd, O_PATH) : own, node);
+}
+
+int quota_adopt_memory(struct vfs *vfs, int fd)
+{
+	return vfs->quota ? adopt(vfs, fd, NULL) : 0;
+}
+
+static int adopt_if_nameless(struct vfs_node *node, struct vfs_opened *opened)
+{
+	int err = node->detached && opened ? adopt(node->mount->vfs, opened->fd, node) : 0;
+	if (err)
+		close_fd(&opened->fd);
+	return err;
+}
+
+static bool is_measured(const struct vfs_node *node)
+{
+	return node->mount->vfs->quota && (writes_through(node) || layer_of(node->mount));
+}
+
+int quota_note_created(struct vfs_node *node, struct vfs_opened *opened)
+{
+	if (!is_measured(node))
+		return 0;
+	if (writes_through(node)) {
+		struct tracked_file *file = track(node->mount->vfs->quota, node->host, node, 0);
+		if (!file) {
+			if (opened && vfs_type(node) == S_IFREG)
+				close_fd(&opened->fd);
+			return -ENOSPC;
+		}
+		/* The inode number may be that of a file which the host has removed. */
+		file->baseline = 0;
+		file->least = NEW_FILE_BYTES;
+	}
+	return vfs_type(node) == S_IFREG ? adopt_if_nameless(node, opened) : 0;
+}
+
+int quota_open_for_writing(struct vfs_node *node, int flags, struct vfs_opened *opened)
+{
+	if (!is_measured(node))
+		return node->mount->ops->open(node, flags, opened);
+	if (writes_through(node) && !track(node->mount->vfs->quota, node->host, node, bytes_of(node->attr)))
+		return -ENOSPC;
+	return node->mount->ops->open(node, flags, opened) ?: adopt_if_nameless(node, opened);
+}
+
+static bool removal_hides_contents(const struct vfs_node *node)
+{
+	if (!is_measured(node) || vfs_type(node) != S_IFREG)
+		return false;
+	if (writes_through(node))
+		return find(node->mount->vfs->quota, node->host);
+	return node->inode && node->inode->has_file && node->attr->st_nlink == 1;
+}
+
+int quota_begin_removal(struct vfs_node *node, int *handle)
+{
+	*handle = -1;
+	if (!removal_hides_contents(node))
+		return 0;
+	struct vfs_opened opened = {.fd = -1};
+	watch_mute(node);
+	if (node->mount->ops->open(node, O_RDONLY | O_NONBLOCK, &opened) && writes_through(node))
+		opened.fd = host_open_handle(node);
+	int err = opened.fd < 0 ? -ENFILE : 0;
+	if (!err && is_in_use(opened.fd, node, writes_through(node))) {
+		err = has_room_for_nameless(node->mount->vfs) ? 0 : -EBUSY;
+		*handle = take_fd(&opened.fd);
+	}
+	close_fd(&opened.fd);
+	watch_unmute(node);
+	return err;
+}
+
+void quota_end_removal(struct vfs_node *node, int handle, bool removed)
+{
+	AUTO_CLOSE int owned = handle;
+	struct quota *quota = node->mount->vfs->quota;
+	if (!removed || !quota)
+		return;
+	struct tracked_file *file = writes_through(node) ? find(quota, node->host) : NULL;
+	if (handle >= 0)
+		keep_open(quota, take_fd(&owned), node);
+	else if (file && (vfs_is_dir(node) || node->host_links == 1))
+		forget(quota, file);
+	else if (file)
+		set_charge(file, node->attr);
+}
+
+static uint64_t stored_bytes(struct vfs_inode *inode)
+{
+	if (!inode->has_file)
+		return 0;
+	inode_refresh(inode);
+	return bytes_of(&inode->attr);
+}
+
+static uint64_t measure_stores(struct vfs *vfs)
+{
+	uint64_t total = 0;
+	const struct vfs_mount *mount;
+	DL_FOREACH(vfs->mounts, mount) {
+		const struct layer *layer = layer_of(mount);
+		/* Once for each store. */
+		if (!layer || layer != layer->store->layers)
+			continue;
+		total += layer->store->record_bytes;
+		for (struct vfs_inode *inode = layer->store->inodes; inode; inode = inode->hh.next)
+			total += stored_bytes(inode);
+	}
+	return total;
+}
+
+uint64_t quota_measure_disk(struct vfs *vfs)
+{
+	struct quota *quota = vfs->quota;
+	if (!quota)
+		return 0;
+	quota_prune(vfs);
+	uint64_t total = measure_stores(vfs);
+	for (struct tracked_file *file = quota->files; file; file = file->hh.next) {
+		struct stat st;
+		if (file->fd < 0 && !file->node->detached) {
+			file->node->checked_request = file->node->checked_ms = 0;
+			if (vfs_stat(file->node, &st) == 0)
+				set_charge(file, &st);
+		}
+		total += file->node ? file->charge : 0;
+	}
+	return quota->disk_used = total;
+}
+
+/* Depth first with no stack, since the guest chooses the depth. */
+static struct vfs_node *next_in_tree(const struct vfs_node *top, struct vfs_node *node)
+{
+	if (node->children)
+		return node->children;
+	while (node != top && !node->hh.next)
+		node = node->parent;
+	return node == top ? NULL : node->hh.next;
+}
+
+uint64_t quota_measure_memory(struct vfs *vfs)
+{
+	const struct quota *quota = vfs->quota;
+	if (!quota)
+		return 0;
+	quota_prune(vfs);
+	uint64_t total = 0;
+	const struct tracked_file *file;
+	DL_FOREACH(quota->nameless, file)
+		total += file->is_memory ? file->charge : 0;
+	struct vfs_node *top = quota->memory_mount ? quota->memory_mount->root : NULL;
+	for (struct vfs_node *node = top; node; node = next_in_tree(top, node))
+		if (node->inode)
+			total += stored_bytes(node->inode) / MAX(node->attr->st_nlink, 1);
+	/* A file made with O_TMPFILE is in the store, but not in the tree until it is linked. */
+	DL_FOREACH(quota->nameless, file)
+		if (file->node && file->is_memory && file->node->inode && !file->node->attr->st_nlink)
+			total += stored_bytes(file->node->inode);
+	return total;
+}
+
+static uint64_t free_bytes(int fd)
+{
+	struct statfs st;
+	return fstatfs(fd, &st) ? 0 : st.f_bavail * st.f_bsize;
+}
+
+uint64_t quota_free_space(struct vfs *vfs)
+{
+	uint64_t total = free_bytes(vfs->run_fd);
+	const struct vfs_mount *mount;
+	DL_FOREACH(vfs->mounts, mount)
+		if (writes_through(mount->root))
+			total += free_bytes(mount->root->fd);
+	return total;
+}
+
+int quota_admit(struct vfs *vfs, uint64_t bytes)
+{
+	struct quota *quota = vfs->quota;
+	if (!quota || !quota->disk_limit)
+		return 0;
+	uint64_t others = quota->disk_limit - MIN(bytes, quota->disk_limit);
+	if (bytes > quota->disk_limit || (quota->disk_used > others && quota_measure_disk(vfs) > others)) {
+		quota->on_refusal(vfs);
+		return -ENOSPC;
+	}
+	quota->disk_used += bytes;
+	return 0;
+}
+
+void quota_present(const struct vfs_mount *mount, struct statfs *st)
+{
+	const struct quota *quota = mount->vfs->quota;
+	if (!quota || !quota->disk_limit || mount->read_only || !st->f_blocks || !st->f_frsize)
+		return;
+	uint64_t left = (quota->disk_limit - MIN(quota->disk_used, quota->disk_limit)) / st->f_frsize;
+	st->f_blocks = MIN(st->f_blocks, quota->disk_limit / st->f_frsize);
+	st->f_bfree = st->f_bavail = MIN(st->f_bavail, left);
+}

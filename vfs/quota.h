@@ -1,0 +1,49 @@
+/*
+ * How much the guest has stored. It writes to its files without us, so they are measured, not counted.
+ *
+ * The disk figure is the stores, plus what the guest has added to files in write-through mounts. A file with
+ * no name (unlinked, O_TMPFILE, a memfd) is kept open here for as long as anyone else has it open or mapped,
+ * so it cannot be hidden by closing it or by sending it through a socket. memfds and /dev/shm make the memory
+ * figure.
+ *
+ * Every function does nothing for a VFS that has no quota.
+ */
+#pragma once
+
+#include <sys/statfs.h>
+
+#include "vfs/vfs.h"
+
+#define QUOTA_MAX_TRACKED_FILES 1000000
+
+struct quota {
+	uint64_t disk_limit;            /* 0 for none */
+	uint64_t disk_used;             /* when last measured, and what has been admitted since */
+	struct vfs_mount *memory_mount; /* may be NULL */
+	void (*on_refusal)(struct vfs *vfs);
+
+	struct tracked_file *files;
+	struct tracked_file *nameless;
+	size_t nameless_count, prune_threshold;
+};
+
+void quota_destroy(struct vfs *vfs);
+uint64_t quota_measure_disk(struct vfs *vfs);
+uint64_t quota_measure_memory(struct vfs *vfs);
+/* Of the host's file systems that the guest can write to. It falls when the guest's use grows, and is cheap.
+ */
+uint64_t quota_free_space(struct vfs *vfs);
+/* Lets go of the nameless files that nobody uses any more. */
+void quota_prune(struct vfs *vfs);
+/* Before the supervisor or one call takes this much of the disk at once. ENOSPC if it does not fit. */
+int quota_admit(struct vfs *vfs, uint64_t bytes);
+/* Counts a memfd as memory. `fd` stays the caller's. ENFILE if there are too many nameless files. */
+int quota_adopt_memory(struct vfs *vfs, int fd);
+
+/* For the VFS itself. These two close `opened` if they fail. */
+int quota_note_created(struct vfs_node *node, struct vfs_opened *opened);
+int quota_open_for_writing(struct vfs_node *node, int flags, struct vfs_opened *opened);
+/* Around taking a name away. The first gives `*handle` a descriptor if the file is in use, else -1. */
+int quota_begin_removal(struct vfs_node *node, int *handle);
+void quota_end_removal(struct vfs_node *node, int handle, bool removed);
+void quota_present(const struct vfs_mount *mount, struct statfs *st);
