@@ -33,6 +33,8 @@ static void print_help(const struct command_line *line)
 		print_option(own->letter, own->name, own->value_name, own->help);
 	print_option(0, policy_file.name, policy_file.value_name, policy_file.help);
 	FOR_EACH_OPTION(option) {
+		if (line->only_own)
+			break;
 		if (option->heading)
 			printf("\n%s:\n", option->heading);
 		print_option(option->letter, option->name, option->value_name, option->help);
@@ -64,6 +66,8 @@ static struct flag identify(const struct command_line *line, const char *argumen
 	FOR_EACH_OPTION(option)
 		if (option->letter == argument[1])
 			flag.option = option;
+	if (line->only_own)
+		flag.option = NULL;
 	for (const struct verb_option *own = line->own; own && own->name; own++)
 		if (is_long ? streq(own->name, flag.spelled + 2) : own->letter == argument[1])
 			flag.own = own;
@@ -72,11 +76,11 @@ static struct flag identify(const struct command_line *line, const char *argumen
 	return flag;
 }
 
-static int report_unknown(const char *verb, const char *argument)
+static int report_unknown(const struct command_line *line, const char *verb, const char *argument)
 {
 	AUTO_FREE char *spelled = xstrndup(argument, strcspn(argument, "="));
 	const char *name = spelled + strspn(spelled, "-");
-	const char *meant = strlen(name) > 1 ? option_suggest(name) : NULL;
+	const char *meant = strlen(name) > 1 && !line->only_own ? option_suggest(name) : NULL;
 	if (meant)
 		return report_error("unknown option %s: did you mean --%s?", spelled, meant);
 	return report_error("unknown option %s: see trapbox %s --help", spelled, verb);
@@ -88,7 +92,7 @@ static int read_flag(struct command_line *line, Trapbox__Policy *flags, const ch
 	const char *argument = *(*next)++;
 	CLEANUP(free_flag) struct flag flag = identify(line, argument);
 	if (!flag.option && !flag.own)
-		return report_unknown(verb, argument);
+		return report_unknown(line, verb, argument);
 	const char *value_name = flag.own ? flag.own->value_name : flag.option->value_name;
 	if (value_name && !flag.value) {
 		if (!**next || streq(**next, "--"))
@@ -102,7 +106,10 @@ static int read_flag(struct command_line *line, Trapbox__Policy *flags, const ch
 		return policy_read_file(line->policy, flag.value);
 	if (!value_name && flag.value)
 		return report_error("%s takes no value", flag.spelled);
-	*flag.own->value = flag.value ?: flag.own->name;
+	if (flag.own->values)
+		strings_add(flag.own->values, flag.value ?: flag.own->name);
+	else
+		*flag.own->value = flag.value ?: flag.own->name;
 	return 0;
 }
 
@@ -112,7 +119,14 @@ int command_line_parse(struct command_line *line, char **argv)
 	/* Flags go on top of the files, wherever they stand. */
 	AUTO_POLICY Trapbox__Policy *flags = policy_new();
 	char **next = argv + 1;
-	while (*next && (*next)[0] == '-' && (*next)[1] && !streq(*next, "--")) {
+	size_t early_operands = 0; /* gathered at the front of argv */
+	while (*next && !streq(*next, "--")) {
+		if ((*next)[0] != '-' || !(*next)[1]) {
+			if (!line->only_own)
+				break;
+			argv[1 + early_operands++] = *next++;
+			continue;
+		}
 		if (streq(*next, "--help") || streq(*next, "-h")) {
 			print_help(line);
 			line->printed_help = true;
@@ -123,7 +137,8 @@ int command_line_parse(struct command_line *line, char **argv)
 			return err;
 	}
 	policy_merge(line->policy, flags);
-	line->operands = next + (*next && streq(*next, "--"));
+	line->operands = next + (*next && streq(*next, "--")) - early_operands;
+	memmove(line->operands, argv + 1, early_operands * sizeof(*argv));
 	return 0;
 }
 

@@ -9,13 +9,15 @@ struct verb_option {
 	char letter;
 	const char *value_name; /* NULL for a switch */
 	const char *help;
-	const char **value; /* set to the argument, or for a switch to its name */
+	const char **value;     /* set to the argument, or for a switch to its name */
+	struct strings *values; /* in place of `value`, for an option that may be repeated */
 };
 
 struct command_line {
 	const char *usage;             /* what follows "trapbox" in the help */
 	const char *about;             /* a paragraph for the help */
 	const struct verb_option *own; /* ends with a row that has no name; may be NULL */
+	bool only_own;                 /* takes no policy, and its options may also follow its operands */
 
 	Trapbox__Policy *policy; /* as given */
 	char **operands;         /* what follows the options */

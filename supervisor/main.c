@@ -8,6 +8,7 @@
 #include "supervisor/doctor.h"
 #include "supervisor/policy_command.h"
 #include "supervisor/run.h"
+#include "supervisor/state_commands.h"
 
 static const struct verb {
 	const char *name;
@@ -16,6 +17,10 @@ static const struct verb {
 } verbs[] = {
 	{"run", command_run, "Run a command in a sandbox"},
 	{"policy", command_policy, "Check a policy file, or show what options come to"},
+	{"diff", command_diff, "List what a kept sandbox has changed"},
+	{"apply", command_apply, "Write a kept sandbox's changes to the host"},
+	{"ls", command_ls, "List the kept sandboxes"},
+	{"rm", command_rm, "Remove kept sandboxes"},
 	{"doctor", doctor_main, "Show what this host offers, and what to do about the rest"},
 };
 

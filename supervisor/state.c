@@ -6,12 +6,61 @@
 #include "base/clock.h"
 #include "base/message.h"
 #include "supervisor/state_manifest.h"
-#include "vfs/host.h"
+#include "supervisor/state_review.h"
 
 #define RECENT_PREFIX "run-"
 #define RECENT_FOLDER "recent"
 #define RECENT_MAX_COUNT 5
 #define RECENT_MAX_SECONDS (24 * 60 * 60)
+
+struct recent_run {
+	const char *name;
+	struct timespec ended;
+};
+
+static bool is_recent_run(int sandbox_fd, struct timespec *ended)
+{
+	AUTO_MANIFEST struct manifest manifest;
+	struct stat st;
+	if (manifest_read(sandbox_fd, &manifest) || !manifest.recent ||
+	    fstatat(sandbox_fd, MANIFEST_NAME, &st, 0))
+		return false;
+	*ended = st.st_mtim;
+	return true;
+}
+
+static int newest_first(const void *a, const void *b)
+{
+	struct timespec first = ((const struct recent_run *)a)->ended,
+			second = ((const struct recent_run *)b)->ended;
+	return time_before(first, second) - time_before(second, first);
+}
+
+static void expire_recent_runs(const struct state_directory *directory)
+{
+	AUTO_STRINGS struct strings names = {0};
+	AUTO_FREE struct recent_run *runs = NULL;
+	size_t count = 0;
+	list_folder(directory->sandboxes_fd, &names);
+	for (size_t i = 0; i < names.count; i++) {
+		struct recent_run run = {.name = names.items[i]};
+		AUTO_CLOSE int fd = starts_with(run.name, RECENT_PREFIX)
+					    ? openat(directory->sandboxes_fd, run.name, O_PATH | O_CLOEXEC)
+					    : -1;
+		if (fd >= 0 && is_recent_run(fd, &run.ended))
+			APPEND(runs, count) = run;
+	}
+	if (count)
+		qsort(runs, count, sizeof(*runs), newest_first);
+	for (size_t i = 0; i < count; i++) {
+		if (i < RECENT_MAX_COUNT && time(NULL) - runs[i].ended.tv_sec < RECENT_MAX_SECONDS)
+			continue;
+		/* Looked at again under the lock, since --keep may have made it a lasting one. */
+		AUTO_CLOSE int fd = sandbox_folder_lock(directory, runs[i].name);
+		if (fd >= 0 && is_recent_run(fd, &runs[i].ended))
+			sandbox_folder_remove(directory, runs[i].name);
+	}
+}
 
 static int lock_or_make_sandbox(struct state *state)
 {
@@ -59,7 +108,9 @@ int state_open(struct state *state, const char *keep_name, bool on_terminal)
 	state->run_fd = run_folder_make(&state->directory, &state->run_name);
 	if (state->run_fd < 0)
 		return state->run_fd;
-	return keep_name ? open_sandbox(state, keep_name) : 0;
+	err = keep_name ? open_sandbox(state, keep_name) : 0;
+	expire_recent_runs(&state->directory);
+	return err;
 }
 
 static int open_store_for_changes(struct state *state, struct vfs *vfs, const char *run_path)
@@ -119,8 +170,53 @@ int state_begin(struct state *state, const struct vfs *vfs, const void *policy, 
 	return 0;
 }
 
-int state_finish(struct state *state, UNUSED struct vfs *vfs, UNUSED bool quiet)
+static int keep_as_recent(struct state *state, const struct vfs *vfs)
 {
+	int err = store_keep(state->changes)
+			  ?: manifest_write(state->changes->folder_fd, true, &state->policy, vfs->hidden);
+	if (err)
+		return err;
+	/* A longer piece of the run's random name, for as long as the shorter is taken. */
+	for (int length = 4; length <= (int)strlen(state->run_name); length++) {
+		struct short_text name = short_printf(RECENT_PREFIX "%.*s", length, state->run_name);
+		if (faccessat(state->directory.sandboxes_fd, name.text, F_OK, 0) == 0)
+			continue;
+		err = or_errno(
+			renameat(state->run_fd, RECENT_FOLDER, state->directory.sandboxes_fd, name.text));
+		if (!err)
+			state->name = xstrdup(name.text);
+		return err;
+	}
+	return -EEXIST;
+}
+
+static void count_changes(struct state *state, struct vfs *vfs, bool quiet)
+{
+	AUTO_DIFF struct diff diff = {0};
+	if (quiet && state->lifetime != STATE_RECENT)
+		return;
+	vfs_tidy(vfs);
+	bool counted = diff_compute(&diff, state->changes, &host_git, DIFF_TO_COUNT) == 0;
+	if (counted && !diff.count)
+		return;
+	int err = state->lifetime == STATE_RECENT ? keep_as_recent(state, vfs) : 0;
+	if (err)
+		report_errno(err, "cannot keep the changes of this run");
+	if (quiet || !counted)
+		return;
+	AUTO_FREE char *summary = summarize_changes(&diff);
+	if (state->name)
+		notice("%s; see trapbox diff %s%s", summary, state->name,
+		       diff.listed[GROUP_PROJECT] ? "" : " --all");
+	else
+		notice("%s, dropped; --keep NAME keeps them", summary);
+}
+
+int state_finish(struct state *state, struct vfs *vfs, bool quiet)
+{
+	count_changes(state, vfs, quiet);
+	if (state->lifetime == STATE_RECENT && state->name)
+		expire_recent_runs(&state->directory);
 	int err = store_finish(state->changes);
 	return err ? report_errno(err, "sandbox %s: the last changes were not recorded", state->name) : 0;
 }

@@ -11,6 +11,8 @@
 /* So that starting costs the same beside a thousand live runs as beside none. */
 #define MAX_RUNS_PROBED 16
 #define MAX_NAME_ATTEMPTS 16
+#define LOCK_RETRIES 10
+#define LOCK_RETRY_MICROSECONDS 10000
 
 static uint64_t random_number(void)
 {
@@ -203,7 +205,21 @@ char *sandbox_folder_path(const struct state_directory *directory, const char *n
 
 int sandbox_folder_lock(const struct state_directory *directory, const char *name)
 {
-	return lock_folder(directory->sandboxes_fd, name);
+	/* `ls` holds the lock for an instant, and a run that was just killed may hold it a little longer. */
+	int fd = lock_folder(directory->sandboxes_fd, name);
+	for (int i = 0; fd == -EWOULDBLOCK && i < LOCK_RETRIES; i++) {
+		usleep(LOCK_RETRY_MICROSECONDS);
+		fd = lock_folder(directory->sandboxes_fd, name);
+	}
+	return fd;
+}
+
+bool sandbox_folder_is_in_use(int sandbox_fd)
+{
+	if (flock(sandbox_fd, LOCK_SH | LOCK_NB))
+		return errno == EWOULDBLOCK;
+	flock(sandbox_fd, LOCK_UN);
+	return false;
 }
 
 int sandbox_folder_report(int err, const char *name)

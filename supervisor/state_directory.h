@@ -31,6 +31,7 @@ int sandbox_name_check(const char *name);
 char *sandbox_folder_path(const struct state_directory *directory, const char *name);
 /* Gives a locked descriptor, ENOENT, or EWOULDBLOCK for a sandbox that is in use. */
 int sandbox_folder_lock(const struct state_directory *directory, const char *name);
+bool sandbox_folder_is_in_use(int sandbox_fd);
 /* Puts an error from opening or locking a sandbox into words, and returns it. */
 int sandbox_folder_report(int err, const char *name);
 /* The caller holds its lock. */

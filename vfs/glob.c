@@ -34,6 +34,8 @@ int glob_parse(const char *line, struct glob *glob)
 	/* A last "**" matches what is inside a folder, not the folder. */
 	if (glob->anchored && is_any_depth(glob->parts.items[count - 1]))
 		strings_add(&glob->parts, "*");
+	char initial = glob->parts.items[glob->parts.count - 1][0];
+	glob->initial = strchr("*?[\\", initial) ? 0 : glob_initial(initial);
 	return 0;
 }
 

@@ -125,9 +125,11 @@ static bool rule_matches(const struct hide_rules *rules, const struct hide_rule 
 
 bool hide_matches(const struct hide_rules *rules, const char *host_path, bool is_folder, bool with_defaults)
 {
+	const char *name = path_last_name(host_path);
 	for (size_t i = rules->rule_count; i--;) {
 		const struct hide_rule *rule = &rules->rules[i];
-		if ((with_defaults || !rule->is_default) && rule_matches(rules, rule, host_path, is_folder))
+		if ((with_defaults || !rule->is_default) && glob_may_match(&rule->glob, name) &&
+		    rule_matches(rules, rule, host_path, is_folder))
 			return !rule->glob.negated;
 	}
 	return false;

@@ -79,6 +79,13 @@ void journal_layer(const struct layer *layer)
 	put_number(out, layer->role);
 	put_text(out, layer->guest_path);
 	put_text(out, layer->host_path);
+	const struct host_options *options = &layer->options;
+	put_number(out, options->owners);
+	put_number(out, options->guest_uid);
+	put_number(out, options->guest_gid);
+	put_number(out, (options->public_only ? LAYER_PUBLIC_ONLY : 0) |
+				(options->hides_secrets ? LAYER_HIDES_SECRETS : 0) |
+				(options->skips_volumes ? LAYER_SKIPS_VOLUMES : 0));
 }
 
 void journal_inode(const struct vfs_inode *inode)
@@ -148,9 +155,10 @@ void journal_baseline(const struct layer *layer, const struct baseline *baseline
 	put_text(out, baseline->path);
 	put_number(out, baseline->inode);
 	put_number(out, baseline->size);
+	put_number(out, baseline->links);
+	put_number(out, baseline->mode);
 	put_time(out, baseline->modified);
 	put_time(out, baseline->changed);
-	put_time(out, baseline->noted);
 }
 
 static int write_out(struct journal *journal)
@@ -289,6 +297,11 @@ static int remove_if_unrecorded(const struct dirent64 *entry, void *context)
 	return 0;
 }
 
+int journal_sweep(struct store *store)
+{
+	return visit_folder(store->files_fd, remove_if_unrecorded, store);
+}
+
 int journal_open(struct store *store, struct vfs *vfs, const char *folder)
 {
 	AUTO_FREE char *label = path_join(folder, JOURNAL_NAME);
@@ -312,7 +325,7 @@ int journal_open(struct store *store, struct vfs *vfs, const char *folder)
 	store->journal->compact_at = (off_t)store->record_bytes + COMPACTION_SLACK;
 	/* The reserve of the last run is still there, unless the file was cut short just now. */
 	store->journal->reserved = length < bytes.length ? 0 : (off_t)length + RESERVE_BYTES / 2;
-	return visit_folder(store->files_fd, remove_if_unrecorded, store);
+	return journal_sweep(store);
 }
 
 int journal_close(struct store *store)

@@ -20,6 +20,12 @@ enum record_type {
 	RECORD_BASELINE,
 };
 
+enum layer_flags {
+	LAYER_PUBLIC_ONLY = 1,
+	LAYER_HIDES_SECRETS = 2,
+	LAYER_SKIPS_VOLUMES = 4,
+};
+
 enum name_state {
 	NAME_UNCHANGED,
 	NAME_ADDED,
@@ -44,6 +50,8 @@ void journal_commit(struct store *store);
 int journal_sync(struct journal *journal);
 /* Replaces the journal with one that holds only the present state. */
 int journal_compact(struct store *store);
+/* Removes the files of the store that no inode accounts for. */
+int journal_sweep(struct store *store);
 
 void journal_layer(const struct layer *layer);
 void journal_inode(const struct vfs_inode *inode);

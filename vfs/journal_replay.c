@@ -66,18 +66,35 @@ static struct vfs_inode *get_inode(struct replay *replay, const struct layer *la
 	return NULL;
 }
 
+static struct host_options get_host_options(struct reader *in)
+{
+	uint64_t owners = get_number(in), uid = get_number(in), gid = get_number(in), flags = get_number(in);
+	in->damaged |= owners > OWNERS_OF_IMAGE;
+	return (struct host_options){
+		.owners = MIN(owners, OWNERS_OF_IMAGE),
+		.guest_uid = uid,
+		.guest_gid = gid,
+		.public_only = flags & LAYER_PUBLIC_ONLY,
+		.hides_secrets = flags & LAYER_HIDES_SECRETS,
+		.skips_volumes = flags & LAYER_SKIPS_VOLUMES,
+	};
+}
+
 static bool replay_layer(struct replay *replay, uint64_t id)
 {
 	uint64_t role = get_number(&replay->in);
 	AUTO_FREE char *guest_path = get_text(&replay->in);
 	AUTO_FREE char *host_path = get_text(&replay->in);
-	if (!id || id >> 39 || store_inode(replay->store, id) || role > LAYER_IMAGE || !guest_path ||
-	    !host_path || (*host_path && *host_path != '/') || replay->vfs->last_mount_id > VFS_MAX_MOUNTS)
+	if (!id || id >> 39 || role > LAYER_IMAGE || !guest_path || !host_path ||
+	    (*host_path && *host_path != '/') || replay->vfs->last_mount_id > VFS_MAX_MOUNTS)
 		return false;
-	struct layer *layer = layer_new(replay->vfs, replay->store, guest_path, host_path);
+	const struct vfs_inode *top = store_inode(replay->store, id);
+	struct layer *layer = top ? top->layer : layer_new(replay->vfs, replay->store, guest_path, host_path);
+	if (!top)
+		inode_bind(layer->mount->root, inode_new(layer, id));
 	layer->role = role;
-	inode_bind(layer->mount->root, inode_new(layer, id));
-	return true;
+	layer->options = get_host_options(&replay->in);
+	return layer->mount->root->inode->id == id;
 }
 
 static bool is_file_type(mode_t mode)
@@ -191,9 +208,10 @@ static bool replay_baseline(struct reader *in, struct layer *layer)
 	struct baseline *baseline = baseline_find(layer, path, true);
 	baseline->inode = get_number(in);
 	baseline->size = get_number(in);
+	baseline->links = get_number(in);
+	baseline->mode = get_number(in);
 	baseline->modified = get_time(in);
 	baseline->changed = get_time(in);
-	baseline->noted = get_time(in);
 	return true;
 }
 

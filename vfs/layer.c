@@ -134,24 +134,13 @@ static void forget(struct vfs_node *node)
 		inode_unbind(node);
 }
 
-static void free_lower_link(struct lower_link *link)
-{
-	if (link->inode)
-		inode_free(link->inode);
-	free(link);
-}
-
-static void free_baseline(struct baseline *baseline)
-{
-	free(baseline->path);
-	free(baseline);
-}
-
 static void destroy(struct vfs_mount *mount)
 {
 	struct layer *layer = mount->data;
-	HASH_FREE_ALL(layer->lower_links, free_lower_link);
-	HASH_FREE_ALL(layer->baselines, free_baseline);
+	while (layer->lower_links)
+		lower_link_drop(layer, layer->lower_links);
+	while (layer->baselines)
+		baseline_drop(layer, layer->baselines);
 	LL_DELETE(layer->store->layers, layer);
 	free(layer->guest_path);
 	free(layer->host_path);
@@ -241,12 +230,22 @@ int overlay_mount(struct vfs *vfs, struct store *store, const struct overlay_spe
 	struct layer *layer = take_up_layer(vfs, store, spec->guest_path, spec->host_path);
 	*mount = layer->mount;
 	layer->role = spec->role;
+	layer->options = spec->options;
+	if (layer->mount->root->inode) {
+		journal_layer(layer);
+		store_commit(store);
+	}
 	layer->mount->read_only = spec->read_only;
 	if (spec->read_only) {
 		layer->mount->type = "hostfs";
 		layer->mount->magic = 0;
 	}
-	int err = host_tree_open(layer->mount, spec->host_path, &spec->options);
+	return layer_open_host(layer);
+}
+
+int layer_open_host(struct layer *layer)
+{
+	int err = host_tree_open(layer->mount, layer->host_path, &layer->options);
 	/* What was kept for a folder cannot be laid over a file that has taken its place. */
 	if (!err && (layer->mount->root->host_mode & S_IFMT) != vfs_type(layer->mount->root))
 		return vfs_is_dir(layer->mount->root) ? -ENOTDIR : -EISDIR;

@@ -52,8 +52,9 @@ struct lower_link {
 /* What a host file was like when the guest first changed or removed it. */
 struct baseline {
 	char *path; /* as an origin */
-	uint64_t inode, size;
-	struct timespec modified, changed, noted;
+	uint64_t inode, size, links;
+	mode_t mode;
+	struct timespec modified, changed;
 	UT_hash_handle hh;
 };
 
@@ -69,6 +70,7 @@ struct layer {
 	enum layer_role role;
 	char *guest_path;
 	char *host_path; /* "" if there is none */
+	struct host_options options;
 	bool in_use;
 	struct lower_link *lower_links;
 	struct baseline *baselines;
@@ -87,6 +89,8 @@ struct overlay_spec {
 int overlay_mount(struct vfs *vfs, struct store *store, const struct overlay_spec *spec,
 		  struct vfs_mount **mount);
 struct layer *layer_new(struct vfs *vfs, struct store *store, const char *guest_path, const char *host_path);
+/* Puts the host's folder below a layer, as its `options` say. */
+int layer_open_host(struct layer *layer);
 /* NULL for another kind of mount. */
 struct layer *layer_of(const struct vfs_mount *mount);
 /* After a copy-up a file has two bodies. Opens the one that is not `id`, to look at its locks. */
@@ -116,7 +120,11 @@ struct lower_link *lower_link_find(struct layer *layer, struct lower_link_key ke
 void lower_link_consult(struct vfs_node *node);
 void lower_link_note_removal(struct vfs_node *node);
 struct baseline *baseline_find(struct layer *layer, const char *path, bool create);
+void baseline_set(struct baseline *baseline, const struct stat *st);
+bool baseline_matches(const struct baseline *baseline, const struct stat *st);
+void baseline_drop(struct layer *layer, struct baseline *baseline);
 void baseline_note(struct vfs_node *node);
+void lower_link_drop(struct layer *layer, struct lower_link *link);
 
 /* layer_change.c: the operations that write. */
 int layer_create(struct vfs_node *dir, const char *name, const struct vfs_new *file, struct vfs_node **node,
@@ -130,5 +138,3 @@ int layer_set_xattr(struct vfs_node *node, const char *name, const struct buffer
 /* Adds a file, link or folder that trapbox supplies, unless the guest has put something there. */
 int layer_generate(struct vfs_node *dir, const char *name, const struct vfs_new *file, const char *text,
 		   struct vfs_node **node);
-/* Forgets what the guest did to one name, so that the host's shows again. */
-void layer_forget(struct vfs_node *node);

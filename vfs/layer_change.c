@@ -217,16 +217,6 @@ int layer_remove(struct vfs_node *node)
 	return 0;
 }
 
-void layer_forget(struct vfs_node *node)
-{
-	if (node->inode && !vfs_is_dir(node) && node->attr->st_nlink) {
-		node->attr->st_nlink--;
-		journal_inode(node->inode);
-	}
-	take_out(node);
-	journal_name(node->parent, node->name);
-}
-
 static void notify_move(struct vfs_node *node, struct vfs_node *old_dir, const char *old_name)
 {
 	uint32_t cookie = watch_new_cookie(node->mount->vfs);

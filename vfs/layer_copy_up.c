@@ -17,6 +17,17 @@ struct lower_link *lower_link_find(struct layer *layer, struct lower_link_key ke
 	return link;
 }
 
+void lower_link_drop(struct layer *layer, struct lower_link *link)
+{
+	if (link->inode)
+		link->inode->lower_link = NULL;
+	if (link->inode && !link->inode->aliases)
+		inode_free(link->inode);
+	HASH_DEL(layer->lower_links, link);
+	layer->store->record_bytes -= sizeof(*link);
+	free(link);
+}
+
 static struct lower_link *lower_link_of(const struct vfs_node *node, bool create)
 {
 	if (node->host_links < 2 || S_ISDIR(node->host_mode))
@@ -59,6 +70,35 @@ struct baseline *baseline_find(struct layer *layer, const char *path, bool creat
 	return baseline;
 }
 
+void baseline_set(struct baseline *baseline, const struct stat *st)
+{
+	baseline->inode = st->st_ino;
+	baseline->size = st->st_size;
+	baseline->links = st->st_nlink;
+	baseline->mode = st->st_mode;
+	baseline->modified = st->st_mtim;
+	baseline->changed = st->st_ctim;
+}
+
+bool baseline_matches(const struct baseline *baseline, const struct stat *st)
+{
+	if (S_ISDIR(baseline->mode) || S_ISDIR(st->st_mode))
+		return S_ISDIR(baseline->mode) && S_ISDIR(st->st_mode);
+	/* The change time also moves when another name of the file comes or goes, which loses nothing. */
+	bool has_other_names = baseline->links > 1 || st->st_nlink > 1;
+	return baseline->inode == st->st_ino && baseline->size == (uint64_t)st->st_size &&
+	       baseline->mode == st->st_mode && time_equal(baseline->modified, st->st_mtim) &&
+	       (has_other_names || time_equal(baseline->changed, st->st_ctim));
+}
+
+void baseline_drop(struct layer *layer, struct baseline *baseline)
+{
+	HASH_DEL(layer->baselines, baseline);
+	layer->store->record_bytes -= sizeof(*baseline) + strlen(baseline->path);
+	free(baseline->path);
+	free(baseline);
+}
+
 void baseline_note(struct vfs_node *node)
 {
 	struct layer *layer = layer_of(node->mount);
@@ -72,11 +112,7 @@ void baseline_note(struct vfs_node *node)
 	if (handle < 0 || fstat(handle, &st))
 		return;
 	struct baseline *baseline = baseline_find(layer, buffer_text(&path), true);
-	baseline->inode = st.st_ino;
-	baseline->size = st.st_size;
-	baseline->modified = st.st_mtim;
-	baseline->changed = st.st_ctim;
-	clock_gettime(CLOCK_REALTIME, &baseline->noted);
+	baseline_set(baseline, &st);
 	journal_baseline(layer, baseline);
 }
 

@@ -9,7 +9,7 @@ int store_open(struct store *store, struct vfs *vfs, const char *folder, enum st
 		.folder_fd = or_errno(open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC)),
 		.files_fd = -1,
 		.files_path = path_join(folder, "files"),
-		.notes_baselines = mode == STORE_KEPT || mode == STORE_KEEPABLE,
+		.notes_baselines = mode != STORE_SCRATCH,
 		.read_only = mode == STORE_INSPECT,
 	};
 	if (store->folder_fd < 0)
@@ -74,6 +74,12 @@ int store_sync(struct store *store)
 		return 0;
 	AUTO_CLOSE int files = reopen_fd(store->files_fd, O_RDONLY | O_DIRECTORY);
 	return files < 0 ? files : or_errno(fsync(files)) ?: journal_sync(store->journal);
+}
+
+int store_sync_contents(struct store *store)
+{
+	AUTO_CLOSE int files = reopen_fd(store->files_fd, O_RDONLY | O_DIRECTORY);
+	return files < 0 ? files : or_errno(syncfs(files));
 }
 
 unsigned long format_version(const struct buffer *bytes, const char *magic, size_t *length)

@@ -45,6 +45,8 @@ struct vfs_inode *store_inode_of_path(const struct store *store, const char *hos
 int store_begin(struct store *store, bool frees_space);
 void store_commit(struct store *store);
 int store_sync(struct store *store);
+/* Also puts the contents of every file on disk, which takes much longer. */
+int store_sync_contents(struct store *store);
 
 /* Reads a first line of `magic` and a number. Gives that number and the line's length, or 0. */
 unsigned long format_version(const struct buffer *bytes, const char *magic, size_t *length);

@@ -1,0 +1,36 @@
+/* A kept sandbox opened without a guest, to see its changes or to take them out. */
+#pragma once
+
+#include "supervisor/state_directory.h"
+#include "supervisor/state_manifest.h"
+#include "vfs/diff.h"
+
+struct review {
+	struct state_directory directory;
+	int sandbox_fd;
+	struct manifest manifest;
+	struct vfs vfs;
+	struct store store;
+	struct diff diff;
+};
+
+/* With STORE_KEPT it takes the sandbox's lock. Reports what fails. Whatever the result, end with
+ * review_close(). */
+int review_open(struct review *review, const char *name, enum store_mode mode);
+void review_close(struct review *review);
+#define AUTO_REVIEW CLEANUP(review_close)
+
+extern const struct diff_git host_git;
+
+/* state_print.c */
+enum diff_format {
+	DIFF_AS_LIST,
+	DIFF_AS_PATCH,
+	DIFF_AS_JSON,
+};
+
+void print_diff(const struct diff *diff, enum diff_format format, bool all);
+/* Says on stderr how much only --all covers. */
+void report_out_of_view(const struct diff *diff, const char *what_all_does);
+/* "8 changes (2 added, 1 deleted, 5 in .git)" */
+char *summarize_changes(const struct diff *diff);

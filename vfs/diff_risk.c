@@ -1,0 +1,268 @@
+/*
+ * Which changes the host would run without being asked. Names are compared without regard to case, since
+ * the host's file system may fold it.
+ */
+#include "vfs/diff.h"
+#include "vfs/hide.h"
+
+#define GIT_HOOK "a git hook"
+#define GIT_CONFIG "git configuration"
+#define GIT_POINTER "points git at another folder"
+#define START_UP_FILE "a shell start-up file"
+#define EDITOR_TASK "editor tasks or settings"
+#define AGENT_SETTINGS "agent settings"
+#define LINK_OUT "a link that points out of the mount"
+#define MAX_HOOK_LINKS 256
+
+struct risky_name {
+	const char *names; /* one or more in a row, anywhere in a path; what is below them counts too */
+	const char *risk;
+};
+
+static const struct risky_name risky_names[] = {
+	{".githooks", GIT_HOOK},
+	{".husky", GIT_HOOK},
+	{".pre-commit-config.yaml", GIT_HOOK},
+	{"lefthook.yml", GIT_HOOK},
+	{"lefthook-local.yml", GIT_HOOK},
+	{".lefthook.yml", GIT_HOOK},
+	{".gitconfig", GIT_CONFIG},
+	{".config/git", GIT_CONFIG},
+	{".hg/hgrc", "Mercurial configuration"},
+	{".bashrc", START_UP_FILE},
+	{".bashrc.d", START_UP_FILE},
+	{".bash_profile", START_UP_FILE},
+	{".bash_login", START_UP_FILE},
+	{".bash_logout", START_UP_FILE},
+	{".bash_aliases", START_UP_FILE},
+	{".profile", START_UP_FILE},
+	{".zshrc", START_UP_FILE},
+	{".zshenv", START_UP_FILE},
+	{".zprofile", START_UP_FILE},
+	{".zlogin", START_UP_FILE},
+	{".zlogout", START_UP_FILE},
+	{".kshrc", START_UP_FILE},
+	{".cshrc", START_UP_FILE},
+	{".tcshrc", START_UP_FILE},
+	{".xprofile", START_UP_FILE},
+	{".config/fish", START_UP_FILE},
+	{".config/autostart", START_UP_FILE},
+	{".config/systemd", START_UP_FILE},
+	{".envrc", "run on entering the folder"},
+	{".direnv", "run on entering the folder"},
+	{"mise.toml", "run on entering the folder"},
+	{".mise.toml", "run on entering the folder"},
+	{".vscode", EDITOR_TASK},
+	{".idea", EDITOR_TASK},
+	{".zed", EDITOR_TASK},
+	{".devcontainer", EDITOR_TASK},
+	{".devcontainer.json", EDITOR_TASK},
+	{".dir-locals.el", EDITOR_TASK},
+	{".exrc", EDITOR_TASK},
+	{".vimrc", EDITOR_TASK},
+	{".nvimrc", EDITOR_TASK},
+	{".nvim.lua", EDITOR_TASK},
+	{".config/nvim", EDITOR_TASK},
+	{".claude", AGENT_SETTINGS},
+	{".claude.json", AGENT_SETTINGS},
+	{".mcp.json", AGENT_SETTINGS},
+	{".codex", AGENT_SETTINGS},
+	{".cursor", AGENT_SETTINGS},
+	{".gemini", AGENT_SETTINGS},
+	{".continue", AGENT_SETTINGS},
+	{".windsurf", AGENT_SETTINGS},
+	{".aider.conf.yml", AGENT_SETTINGS},
+	{"opencode.json", AGENT_SETTINGS},
+	{".opencode", AGENT_SETTINGS},
+};
+
+/* In a repository's own folder. */
+static const struct risky_name risky_in_git[] = {
+	{"hooks", GIT_HOOK},
+	{"rebase-merge/git-rebase-todo", GIT_HOOK},
+	{"config", GIT_CONFIG},
+	{"config.worktree", GIT_CONFIG},
+	{"info/attributes", GIT_CONFIG},
+	{"commondir", GIT_POINTER},
+	{"gitdir", GIT_POINTER},
+	{"objects/info/alternates", GIT_POINTER},
+};
+
+static bool starts_with_names(const char *path, const char *names)
+{
+	size_t length = strlen(names);
+	return strncasecmp(path, names, length) == 0 && (!path[length] || path[length] == '/');
+}
+
+/* A link in place of a folder on the way to a risky name would let a harmless name stand in for it. */
+static const char *find_risk(const struct risky_name *table, size_t count, const char *path, bool is_link)
+{
+	for (const char *rest = path; *rest; rest += *rest == '/') {
+		for (size_t i = 0; i < count; i++)
+			if (glob_initial(*rest) == glob_initial(*table[i].names) &&
+			    (starts_with_names(rest, table[i].names) ||
+			     (is_link && starts_with_names(table[i].names, rest))))
+				return table[i].risk;
+		rest = strchrnul(rest, '/');
+	}
+	return NULL;
+}
+
+static bool ends_with(const char *text, const char *suffix)
+{
+	size_t length = strlen(text), suffix_length = strlen(suffix);
+	return length >= suffix_length && strcasecmp(text + length - suffix_length, suffix) == 0;
+}
+
+static bool either_has(struct vfs_node *guest, struct vfs_node *host, const char *name)
+{
+	struct vfs_node *node;
+	return (!diff_lookup(guest, name, &node) && node) || (!diff_lookup(host, name, &node) && node);
+}
+
+bool looks_like_git_folder(struct vfs_node *guest, struct vfs_node *host)
+{
+	/* git takes any such folder for a bare repository, and obeys its config. */
+	return either_has(guest, host, "HEAD") &&
+	       (either_has(guest, host, "objects") || either_has(guest, host, "config") ||
+		either_has(guest, host, "commondir"));
+}
+
+static const char *risk_in_git(const struct change *change, const char *in_git, bool is_link)
+{
+	const char *dot_git = strcasestr(change->path, "/.git/");
+	const char *rest = in_git ?: dot_git ? dot_git + strlen("/.git/") : NULL;
+	if (!rest || vfs_is_dir(change->guest))
+		return NULL;
+	if (is_link)
+		return GIT_POINTER;
+	if (in_git && change->kind == CHANGE_ADDED && streq(in_git, "HEAD"))
+		return "makes its folder a git repository";
+	/* A branch may have any name, and git runs no sample. */
+	if ((in_git && (starts_with(rest, "refs/") || starts_with(rest, "logs/"))) ||
+	    (starts_with(rest, "hooks/") && ends_with(rest, ".sample")))
+		return NULL;
+	return find_risk(risky_in_git, ARRAY_SIZE(risky_in_git), rest, false);
+}
+
+static const char *risk_of_link(const struct diff_tree *tree, const char *path, struct vfs_node *link,
+				const char *rest, int *budget);
+
+/* Follows `target`, which has no ".." in it and lies below the top, to the first link on its way. */
+static const char *risk_of_target(const struct diff_tree *tree, char *target, int *budget)
+{
+	const struct vfs_mount *mount = tree->host;
+	if (mount->vfs->hidden && hide_matches_below(mount->vfs->hidden, tree->layer->host_path, target,
+						     false, mount->host->options.hides_secrets))
+		return "a link to a hidden file";
+	struct vfs_node *node = tree->layer->mount->root;
+	for (char *end = target + tree->top_length; *end && node;) {
+		char *name = end + 1;
+		end = strchrnul(name, '/');
+		char separator = *end;
+		*end = '\0';
+		if (!diff_lookup(node, name, &node) && node && vfs_type(node) == S_IFLNK)
+			return risk_of_link(tree, target, node, separator ? end + 1 : "", budget);
+		*end = separator;
+	}
+	return NULL;
+}
+
+/* Where "name/.." leads depends on what the name is on the day that the link is followed. */
+static bool climbs_after_a_name(const char *target)
+{
+	bool has_name = false;
+	for (const char *name = target; *name; name += *name == '/') {
+		size_t length = strcspn(name, "/");
+		bool climbs = length == 2 && starts_with(name, "..");
+		if (climbs && has_name)
+			return true;
+		has_name |= length && !climbs && !(length == 1 && *name == '.');
+		name += length;
+	}
+	return false;
+}
+
+static const char *risk_of_link(const struct diff_tree *tree, const char *path, struct vfs_node *link,
+				const char *rest, int *budget)
+{
+	AUTO_BUFFER struct buffer target = {0};
+	if (!(*budget)--)
+		return NULL; /* a loop leads nowhere */
+	if (diff_read(link, &target, PATH_MAX) || climbs_after_a_name(buffer_text(&target)))
+		return LINK_OUT;
+	AUTO_FREE char *joined =
+		xprintf("%s/../%s/%s", *buffer_text(&target) == '/' ? "" : path, buffer_text(&target), rest);
+	AUTO_FREE char *resolved = path_normalize(joined);
+	return path_below(resolved, tree->layer->host_path) ? risk_of_target(tree, resolved, budget)
+							    : LINK_OUT;
+}
+
+static const char *risk_by_host(const struct change *change, bool is_link)
+{
+	const struct strings *paths = &change->tree->run_by_host;
+	for (size_t i = 0; i < paths->count; i++)
+		if (path_below(change->path, paths->items[i]) ||
+		    (is_link && path_below(paths->items[i], change->path)))
+			return "a link or git's configuration on the host makes it a hook or setting";
+	return NULL;
+}
+
+const char *risk_of(const struct change *change, const char *in_git)
+{
+	/* A folder runs nothing, and each thing in it is judged by itself. */
+	if (vfs_is_dir(change->guest))
+		return NULL;
+	bool is_link = vfs_type(change->guest) == S_IFLNK;
+	const char *name = path_last_name(change->path);
+	if (strcasecmp(name, ".git") == 0)
+		return GIT_POINTER;
+	if (ends_with(name, ".code-workspace"))
+		return EDITOR_TASK;
+	/* The top's own name counts, but a project is not risky for living somewhere below .claude. */
+	const char *top = change->tree->layer->host_path;
+	const char *judged = change->path + (path_last_name(top) - top);
+	int budget = VFS_MAX_SYMLINKS;
+	return risk_in_git(change, in_git, is_link)
+	    ?: find_risk(risky_names, ARRAY_SIZE(risky_names), judged, is_link)
+	    ?: (in_git ? NULL : risk_by_host(change, is_link))
+	    ?: (is_link ? risk_of_link(change->tree, change->path, change->guest, "", &budget) : NULL);
+}
+
+/* Adds where a link leads, even if nothing is there yet. */
+static void add_target(struct diff_tree *tree, const char *path)
+{
+	char target[PATH_MAX];
+	if (read_link_at(AT_FDCWD, path, target))
+		return;
+	AUTO_FREE char *joined = xprintf("%s/../%s", *target == '/' ? "" : path, target);
+	strings_add_owned(&tree->run_by_host, realpath(path, NULL) ?: path_normalize(joined));
+}
+
+static void add_targets_in(struct diff_tree *tree, const char *path)
+{
+	add_target(tree, path);
+	AUTO_CLOSE int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	AUTO_STRINGS struct strings names = {0};
+	if (fd < 0 || list_folder(fd, &names))
+		return;
+	for (size_t i = 0; i < MIN(names.count, MAX_HOOK_LINKS); i++) {
+		AUTO_FREE char *entry = path_join(path, names.items[i]);
+		add_target(tree, entry);
+	}
+}
+
+void find_paths_run_by_host(struct diff_tree *tree, const struct diff_git *git)
+{
+	const char *top = tree->layer->host_path;
+	AUTO_STRINGS struct strings configured = {0};
+	git->list_obeyed(top, &configured);
+	for (size_t i = 0; i < configured.count; i++) {
+		strings_add(&tree->run_by_host, configured.items[i]);
+		add_targets_in(tree, configured.items[i]);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(risky_names); i++) {
+		AUTO_FREE char *path = path_join(top, risky_names[i].names);
+		add_targets_in(tree, path);
+	}
+}
