@@ -30,6 +30,8 @@ struct transport {
 	bool (*is_valid)(const struct call *call);
 	int (*install_fd)(const struct call *call, int fd, int number, bool close_on_exec);
 	void (*answer)(const struct call *call, struct verdict verdict);
+	/* Makes the task look at its signals once it has been answered. */
+	void (*interrupt)(const struct call *call);
 };
 
 typedef struct verdict call_handler(struct call *call);
@@ -54,6 +56,12 @@ static inline struct verdict reply_continue(void)
 	return (struct verdict){.kind = VERDICT_CONTINUE};
 }
 
+/* The same for a call that cannot block, and so must never fail with EINTR. */
+static inline struct verdict reply_continue_at_once(void)
+{
+	return (struct verdict){.kind = VERDICT_CONTINUE, .value = true};
+}
+
 static inline int arg_int(const struct call *call, int index)
 {
 	return (int)call->args[index];
@@ -68,6 +76,9 @@ static inline struct sandbox *sandbox_of(const struct call *call)
 {
 	return call->task->sandbox;
 }
+
+/* For the dispatcher and for parked calls. */
+void call_answer(const struct call *call, struct verdict verdict);
 
 /* Gives the guest a copy of `fd` and returns its number there. Not for TRACE lines. */
 int call_install_fd(const struct call *call, int fd, bool close_on_exec);
@@ -91,13 +102,16 @@ struct parked {
 
 struct verdict call_park(const struct call *call, struct parked *parked);
 void parked_finish(struct parked *parked, struct verdict verdict);
+/* Ends the wait of a task that has died. */
+void parked_abandon(struct parked *parked);
+/* Tries now, without waiting for the next tick, each parked call that has this `retry`. */
+void parked_retry_now(struct sandbox *sandbox, struct verdict (*retry)(struct parked *parked));
 
 /*
  * For a TRACE line that continues. When the kernel has run the call, `after` gets it with the guest's own
  * arguments and may change `*result`, which is -ERESTARTSYS or the like if a signal came. The guest's
  * registers are put back. `data`, which may be NULL, is freed afterwards or when the task dies.
  */
-typedef void call_epilogue(struct call *call, long *result, void *data);
 struct verdict reply_continue_then(struct call *call, call_epilogue *after, void *data);
 /* For a TRACE line: the address of `size` unused bytes below the guest's stack. Other threads can write them.
  */

@@ -24,6 +24,8 @@ struct guest_file_kind {
 	const char *link_text;
 	bool is_costly;     /* a record keeps host descriptors open, so scans come sooner */
 	bool never_expires; /* its owner calls guest_file_remove() itself */
+	bool is_placeholder; /* the host file is not the node's: an open folder or an O_PATH handle */
+	bool is_path_only;
 };
 
 /* Other kinds embed this. */
@@ -42,6 +44,8 @@ struct guest_file *guest_file_find(const struct sandbox *sandbox, struct file_id
 void guest_file_remove(struct sandbox *sandbox, struct guest_file *file);
 /* Records that a file from vfs_open() is `node`. */
 int guest_file_add_node(struct sandbox *sandbox, struct file_id id, struct vfs_node *node);
+/* A descriptor to stand for an O_PATH handle of `node`, which cannot be handed over itself. */
+int path_handle_open(struct sandbox *sandbox, struct vfs_node *node);
 /* Records a pipe or file of the user's that the guest inherits. It can be reopened only for `access_mode`. */
 int guest_file_add_inherited(struct sandbox *sandbox, int fd, int access_mode);
 /* Scans now. A record is released when two scans in a row miss it: it may be on its way through a socket. */
@@ -58,6 +62,8 @@ struct descriptor {
 int descriptor_find(struct task *task, int fd, struct descriptor *descriptor);
 /* A file with no path gets a node with no parent, good for this request. */
 int descriptor_node(struct task *task, int fd, struct vfs_node **node);
+int descriptor_node_of(struct task *task, int fd, const struct descriptor *descriptor, struct vfs_node **node);
+int descriptor_stat(struct task *task, int fd, struct stat *st, struct vfs_node **node);
 /* A new description of the guest's file, checked to be `id`. Sockets cannot be reopened. */
 int descriptor_reopen(struct task *task, int fd, struct file_id id, int flags);
 /* The status flags and O_CLOEXEC, as the guest would see them. */

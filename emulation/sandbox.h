@@ -20,7 +20,8 @@ struct sandbox {
 	size_t zombie_count, zombie_threshold;
 	pid_t init_pid;
 	pid_t command_pid;
-	struct start_order *start; /* what init is to run */
+	const char *command_name;
+	struct file_id loader;
 	bool ended;
 	int exit_status; /* trapbox's own, once `ended` */
 

@@ -12,6 +12,9 @@
 
 #define MAX_GROUPS 1024
 
+struct call;
+typedef void call_epilogue(struct call *call, long *result, void *data);
+
 /* Shared between tasks as CLONE_FS says. The nodes are held. */
 struct fs_state {
 	unsigned references;
@@ -37,12 +40,18 @@ struct process {
 	pid_t pid;
 	struct sandbox *sandbox;
 	unsigned thread_count;    /* 0 for a zombie */
+	struct task *threads;
 	struct vfs_node *program; /* held; NULL for init and for a zombie */
 	uid_t zombie_uid;
 	gid_t zombie_gid;
 	int dumpable;
 	struct rlimit core_limit; /* as the guest sees it; it never dumps core */
 	struct load_plan *plan;   /* from exec until the loader has fetched it */
+	uint64_t loader_path;     /* where the loader says that it keeps LOADER_PATH */
+	/* For a script, these strings stand in place of the first `replaced_length` bytes of the host's cmdline. */
+	struct buffer script_arguments;
+	size_t replaced_length;
+	pid_t group_signal_sender; /* the guest for which we last signalled its group */
 	UT_hash_handle hh;
 };
 
@@ -60,7 +69,10 @@ struct task {
 	/* The tracer's. */
 	struct traced_call *traced;
 	struct load_plan *pending_exec;
+	call_epilogue *epilogue;
+	void *epilogue_data;
 	uint64_t stack_pointer;
+	struct task *previous_thread, *next_thread;
 	UT_hash_handle hh;
 };
 
@@ -88,6 +100,7 @@ struct vfs_user task_user(struct task *task);
 bool task_has_capability(const struct task *task, int capability);
 /* The task's own copy, to change. */
 struct credentials *task_own_credentials(struct task *task);
+void task_unshare_fs(struct task *task);
 
 /* Fields of the host's /proc/PID/stat. */
 struct host_status {

@@ -1,0 +1,39 @@
+#include "emulation/call.h"
+
+#define RED_ZONE 128
+
+void call_answer(const struct call *call, struct verdict verdict)
+{
+	bool may_block = verdict.kind == VERDICT_CONTINUE ? !verdict.value : verdict.value == -ERESTARTSYS;
+	call->task->blocking_call = may_block ? call->number : -1;
+	call->transport->answer(call, verdict);
+}
+
+int call_install_fd(const struct call *call, int fd, bool close_on_exec)
+{
+	return call->transport->install_fd(call, fd, -1, close_on_exec);
+}
+
+int call_replace_fd(const struct call *call, int fd, int number, bool close_on_exec)
+{
+	return number < 0 ? -EBADF : call->transport->install_fd(call, fd, number, close_on_exec);
+}
+
+struct verdict reply_fd(const struct call *call, int fd, bool close_on_exec)
+{
+	AUTO_CLOSE int owned = fd;
+	return reply_result(owned < 0 ? owned : call_install_fd(call, owned, close_on_exec));
+}
+
+struct verdict reply_continue_then(struct call *call, call_epilogue *after, void *data)
+{
+	free(call->task->epilogue_data);
+	call->task->epilogue = after;
+	call->task->epilogue_data = data;
+	return reply_continue();
+}
+
+uint64_t call_scratch(const struct call *call, size_t size)
+{
+	return (call->task->stack_pointer - RED_ZONE - size) & ~(uint64_t)15;
+}

@@ -1,0 +1,164 @@
+/* The table of files that were handed to the guest, and the scan that empties it. */
+#include <sys/mman.h>
+
+#include "emulation/descriptors.h"
+#include "emulation/sandbox.h"
+
+/* In units of one plain record. */
+#define SCAN_INTERVAL 4096
+#define WEIGHT_OF_COSTLY 32
+
+struct file_table {
+	struct guest_file *files;
+	size_t weight_added;
+	size_t last_scan_cost;
+};
+
+struct guest_file *guest_file_find(const struct sandbox *sandbox, struct file_id id)
+{
+	struct guest_file *file = NULL;
+	if (sandbox->files)
+		HASH_FIND(hh, sandbox->files->files, &id, sizeof(id), file);
+	return file;
+}
+
+void guest_file_remove(struct sandbox *sandbox, struct guest_file *file)
+{
+	HASH_DEL(sandbox->files->files, file);
+	file->kind->release(file);
+}
+
+int guest_file_add(struct sandbox *sandbox, struct guest_file *file)
+{
+	struct file_table *table = sandbox->files = sandbox->files ?: NEW(struct file_table);
+	struct guest_file *previous = guest_file_find(sandbox, file->id);
+	if (previous)
+		guest_file_remove(sandbox, previous);
+	if (!file->kind->never_expires)
+		table->weight_added += file->kind->is_costly ? WEIGHT_OF_COSTLY : 1;
+	if (HASH_COUNT(table->files) >= MAX_GUEST_FILES)
+		return -ENFILE;
+	file->missed_scans = 0;
+	HASH_ADD(hh, table->files, id, sizeof(file->id), file);
+	return 0;
+}
+
+static void release_node_file(struct guest_file *file)
+{
+	vfs_unref(file->node);
+	free(file);
+}
+
+static const struct guest_file_kind node_kind = {.release = release_node_file};
+
+int guest_file_add_node(struct sandbox *sandbox, struct file_id id, struct vfs_node *node)
+{
+	struct guest_file *file = guest_file_find(sandbox, id);
+	if (file && file->kind == &node_kind) {
+		vfs_ref(node);
+		vfs_unref(file->node);
+		file->node = node;
+		file->missed_scans = 0;
+		return 0;
+	}
+	file = NEW(struct guest_file);
+	*file = (struct guest_file){.id = id, .kind = &node_kind, .node = vfs_ref(node)};
+	int err = guest_file_add(sandbox, file);
+	if (err)
+		release_node_file(file);
+	return err;
+}
+
+static void release_path_handle(struct guest_file *file)
+{
+	vfs_release(file->node);
+	free(file);
+}
+
+int path_handle_open(struct sandbox *sandbox, struct vfs_node *node)
+{
+	static const struct guest_file_kind kind = {
+		.release = release_path_handle, .is_costly = true, .is_placeholder = true, .is_path_only = true};
+	AUTO_CLOSE int empty = or_errno(memfd_create("handle", MFD_CLOEXEC));
+	struct stat st;
+	int err = empty < 0 ? empty : or_errno(fstat(empty, &st)) ?: vfs_hold(node);
+	if (err)
+		return err;
+	struct guest_file *file = NEW(struct guest_file);
+	*file = (struct guest_file){.id = file_id_of(&st), .kind = &kind, .node = node};
+	err = guest_file_add(sandbox, file);
+	if (err)
+		release_path_handle(file);
+	/* With both access bits set, a description can be neither read nor written. */
+	return err ?: reopen_fd(empty, O_ACCMODE);
+}
+
+struct scan {
+	struct sandbox *sandbox;
+	int folder;
+};
+
+static int mark_descriptor(const struct dirent64 *entry, void *context)
+{
+	const struct scan *scan = context;
+	struct stat st;
+	scan->sandbox->files->last_scan_cost++;
+	if (fstatat(scan->folder, entry->d_name, &st, 0))
+		return 0;
+	struct guest_file *file = guest_file_find(scan->sandbox, file_id_of(&st));
+	if (file)
+		file->missed_scans = 0;
+	return 0;
+}
+
+static void release_missed_files(struct sandbox *sandbox)
+{
+	/* By id, since releasing one record may remove others. */
+	AUTO_FREE struct file_id *missed = NULL;
+	size_t count = 0;
+	for (const struct guest_file *file = sandbox->files->files; file; file = file->hh.next)
+		if (file->missed_scans >= 2)
+			APPEND(missed, count) = file->id;
+	while (count--) {
+		struct guest_file *file = guest_file_find(sandbox, missed[count]);
+		if (file)
+			guest_file_remove(sandbox, file);
+	}
+}
+
+void guest_files_collect(struct sandbox *sandbox)
+{
+	struct file_table *table = sandbox->files;
+	if (!table)
+		return;
+	table->weight_added = table->last_scan_cost = 0;
+	for (struct guest_file *file = table->files; file; file = file->hh.next)
+		file->missed_scans += !file->kind->never_expires;
+	FOR_EACH_PROCESS(process, sandbox) {
+		struct task *task = process_any_task(process);
+		struct scan scan = {.sandbox = sandbox};
+		/* A thread that is on its way out has no descriptors left to show. */
+		for (size_t seen = table->last_scan_cost; task; task = task->next_thread ?: process->threads) {
+			scan.folder = task_fd_folder(task);
+			if (scan.folder >= 0)
+				visit_folder(scan.folder, mark_descriptor, &scan);
+			if (table->last_scan_cost != seen || task == process->threads)
+				break;
+		}
+	}
+	release_missed_files(sandbox);
+}
+
+void guest_files_tidy(struct sandbox *sandbox)
+{
+	const struct file_table *table = sandbox->files;
+	if (table && table->weight_added > SCAN_INTERVAL + 4 * table->last_scan_cost)
+		guest_files_collect(sandbox);
+}
+
+void guest_files_destroy(struct sandbox *sandbox)
+{
+	while (sandbox->files && sandbox->files->files)
+		guest_file_remove(sandbox, sandbox->files->files);
+	free(TAKE(sandbox->files));
+}

@@ -1,0 +1,110 @@
+/*
+ * Calls that wait in the supervisor. No signal reaches a task whose notification has been received, and the
+ * tracer is not told of it, so a timer looks at the pending signals of those that wait.
+ */
+#include "emulation/call.h"
+#include "emulation/sandbox.h"
+
+#define TICK_MS 5
+/* The rest get their turn at later ticks, so that a crowd of waiters cannot keep us busy. */
+#define MAX_CHECKS_PER_TICK 32
+#define MAX_STATUS_BYTES 65536
+
+static uint64_t signal_set_in(const char *status, const char *label)
+{
+	const char *line = strstr(status, label);
+	return line ? strtoull(line + strlen(label), NULL, 16) : 0;
+}
+
+static bool has_signal_to_take(const struct task *task)
+{
+	AUTO_BUFFER struct buffer status = {0};
+	if (read_file_at(AT_FDCWD, short_printf("/proc/%d/status", task->tid).text, &status, MAX_STATUS_BYTES))
+		return false;
+	const char *text = buffer_text(&status);
+	uint64_t pending = signal_set_in(text, "\nSigPnd:") | signal_set_in(text, "\nShdPnd:");
+	return pending & ~signal_set_in(text, "\nSigBlk:");
+}
+
+static void unlist(struct parked *parked)
+{
+	DL_DELETE(sandbox_of(&parked->call)->parked, parked);
+	parked->call.task->parked = NULL;
+}
+
+void parked_abandon(struct parked *parked)
+{
+	unlist(parked);
+	parked->release(parked);
+}
+
+void parked_finish(struct parked *parked, struct verdict verdict)
+{
+	/* First, so that what it held is closed before the guest goes on. */
+	struct call call = parked->call;
+	parked_abandon(parked);
+	call_answer(&call, verdict);
+}
+
+static bool try_to_finish(struct parked *parked)
+{
+	struct verdict verdict = parked->retry ? parked->retry(parked) : (struct verdict){VERDICT_PARKED, 0};
+	if (verdict.kind != VERDICT_PARKED)
+		parked_finish(parked, verdict);
+	return verdict.kind != VERDICT_PARKED;
+}
+
+static void check(struct parked *parked)
+{
+	if (try_to_finish(parked) || !has_signal_to_take(parked->call.task))
+		return;
+	parked->call.transport->interrupt(&parked->call);
+	parked_finish(parked, reply_error(parked->never_restarts ? -ERESTARTNOHAND : -ERESTARTSYS));
+}
+
+/* Finishing one call may finish others, so each turn starts again from the head of the list. */
+static struct parked *take_turn(struct sandbox *sandbox)
+{
+	struct parked *parked = sandbox->parked;
+	DL_DELETE(sandbox->parked, parked);
+	DL_APPEND(sandbox->parked, parked);
+	return parked;
+}
+
+static size_t count_parked(const struct sandbox *sandbox)
+{
+	size_t count;
+	const struct parked *parked;
+	DL_COUNT(sandbox->parked, parked, count);
+	return count;
+}
+
+static void tick(struct timer *timer)
+{
+	struct sandbox *sandbox = CONTAINER_OF(timer, struct sandbox, parked_tick);
+	vfs_tidy(&sandbox->vfs);
+	for (size_t turns = MIN(count_parked(sandbox), MAX_CHECKS_PER_TICK); turns && sandbox->parked; turns--)
+		check(take_turn(sandbox));
+	if (sandbox->parked)
+		timer_arm(sandbox->reactor, timer, TICK_MS);
+}
+
+void parked_retry_now(struct sandbox *sandbox, struct verdict (*retry)(struct parked *parked))
+{
+	for (size_t turns = count_parked(sandbox); turns && sandbox->parked; turns--) {
+		struct parked *parked = take_turn(sandbox);
+		if (parked->retry == retry)
+			try_to_finish(parked);
+	}
+}
+
+struct verdict call_park(const struct call *call, struct parked *parked)
+{
+	struct sandbox *sandbox = sandbox_of(call);
+	parked->call = *call;
+	call->task->parked = parked;
+	DL_APPEND(sandbox->parked, parked);
+	sandbox->parked_tick.fire = tick;
+	timer_arm(sandbox->reactor, &sandbox->parked_tick, TICK_MS);
+	return (struct verdict){VERDICT_PARKED, 0};
+}

@@ -1,0 +1,92 @@
+/* The register values with which the *_UNLESS lines of syscalls.def pass. Only table.c includes this. */
+#pragma once
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/personality.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include "emulation/net/pass_rules.h"
+#include "emulation/table.h"
+
+// clang-format off
+#define RULE(...) {{__VA_ARGS__}}
+#define SECOND_IS(value) RULE(INT_IS(1, value))
+#define FIRST_IS(value) RULE(INT_IS(0, value))
+#define END_OF_RULES RULE({0})
+
+static const struct pass_rule self_rules[] = {FIRST_IS(0), END_OF_RULES};
+
+/* The start of a file, and every position in a folder, has its low 32 bits clear. */
+#define OFFSET_HAS(bit) RULE({1, 1ULL << (bit), 1ULL << (bit)})
+#define OFFSET_HAS_ONE_OF_4(bit) OFFSET_HAS(bit), OFFSET_HAS((bit) + 1), OFFSET_HAS((bit) + 2), OFFSET_HAS((bit) + 3)
+static const struct pass_rule lseek_rules[] = {
+	RULE(INT_IS(2, SEEK_CUR)), RULE(INT_IS(2, SEEK_END)), RULE(INT_IS(2, SEEK_DATA)), RULE(INT_IS(2, SEEK_HOLE)),
+	OFFSET_HAS_ONE_OF_4(0), OFFSET_HAS_ONE_OF_4(4), OFFSET_HAS_ONE_OF_4(8), OFFSET_HAS_ONE_OF_4(12),
+	OFFSET_HAS_ONE_OF_4(16), OFFSET_HAS_ONE_OF_4(20), OFFSET_HAS_ONE_OF_4(24), OFFSET_HAS_ONE_OF_4(28),
+	END_OF_RULES,
+};
+
+static const struct pass_rule fcntl_rules[] = {
+	SECOND_IS(F_DUPFD), SECOND_IS(F_DUPFD_CLOEXEC), SECOND_IS(FCNTL_DUPFD_QUERY),
+	SECOND_IS(F_GETFD), SECOND_IS(F_SETFD), SECOND_IS(F_GETFL), SECOND_IS(F_SETFL),
+	SECOND_IS(F_GETOWN), SECOND_IS(F_GETOWN_EX), SECOND_IS(F_GETSIG), SECOND_IS(F_SETSIG),
+	SECOND_IS(F_GETPIPE_SZ), SECOND_IS(F_SETPIPE_SZ), SECOND_IS(F_GET_SEALS), SECOND_IS(F_ADD_SEALS),
+	END_OF_RULES,
+};
+
+/* Every terminal that a guest holds is a pty of the sandbox's own. */
+static const struct pass_rule ioctl_rules[] = {
+	SECOND_IS(FIONREAD), SECOND_IS(FIONBIO), SECOND_IS(FIOCLEX), SECOND_IS(FIONCLEX), SECOND_IS(FIOASYNC),
+	SECOND_IS(TCGETS), SECOND_IS(TCSETS), SECOND_IS(TCSETSW), SECOND_IS(TCSETSF),
+	SECOND_IS(IOCTL_TCGETS2), SECOND_IS(IOCTL_TCSETS2), SECOND_IS(IOCTL_TCSETSW2), SECOND_IS(IOCTL_TCSETSF2),
+	SECOND_IS(TCSBRK), SECOND_IS(TCSBRKP), SECOND_IS(TCXONC), SECOND_IS(TCFLSH), SECOND_IS(TIOCOUTQ),
+	SECOND_IS(TIOCGWINSZ), SECOND_IS(TIOCSWINSZ), SECOND_IS(TIOCGPGRP), SECOND_IS(TIOCSPGRP),
+	SECOND_IS(TIOCGSID), SECOND_IS(TIOCSCTTY), SECOND_IS(TIOCNOTTY), SECOND_IS(TIOCEXCL), SECOND_IS(TIOCNXCL),
+	SECOND_IS(TIOCGPTN), SECOND_IS(TIOCSPTLCK), SECOND_IS(TIOCGPTLCK), SECOND_IS(TIOCPKT), SECOND_IS(TIOCGPKT),
+	SECOND_IS(TIOCSIG), SECOND_IS(TIOCGETD),
+	END_OF_RULES,
+};
+
+static const struct pass_rule clone_rules[] = {
+	RULE(HAS_ONLY(0, ALLOWED_CLONE_FLAGS)),
+	END_OF_RULES,
+};
+
+static const struct pass_rule prctl_rules[] = {
+	FIRST_IS(PR_SET_NAME), FIRST_IS(PR_GET_NAME), FIRST_IS(PR_SET_PDEATHSIG), FIRST_IS(PR_GET_PDEATHSIG),
+	FIRST_IS(PR_SET_NO_NEW_PRIVS), FIRST_IS(PR_GET_NO_NEW_PRIVS), FIRST_IS(PR_SET_SECCOMP), FIRST_IS(PR_GET_SECCOMP),
+	FIRST_IS(PR_SET_CHILD_SUBREAPER), FIRST_IS(PR_GET_CHILD_SUBREAPER),
+	FIRST_IS(PR_SET_TIMERSLACK), FIRST_IS(PR_GET_TIMERSLACK), FIRST_IS(PR_SET_THP_DISABLE),
+	FIRST_IS(PR_GET_THP_DISABLE), FIRST_IS(PR_GET_TID_ADDRESS), FIRST_IS(PR_SET_VMA),
+	END_OF_RULES,
+};
+
+static const struct pass_rule seccomp_rules[] = {
+	RULE(INT_IS(0, SECCOMP_SET_MODE_FILTER),
+	     HAS_ONLY(1, SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG_TSYNC_ESRCH | SECCOMP_FILTER_FLAG_SPEC_ALLOW)),
+	FIRST_IS(SECCOMP_GET_ACTION_AVAIL),
+	END_OF_RULES,
+};
+
+static const struct pass_rule personality_rules[] = {
+	FIRST_IS(UINT32_MAX), RULE(HAS_ONLY(0, ADDR_NO_RANDOMIZE)),
+	END_OF_RULES,
+};
+
+/* RLIMIT_CORE is 4. */
+static const struct pass_rule prlimit_rules[] = {
+	RULE(INT_IS(0, 0), HAS_ONLY(1, 3)),
+	RULE(INT_IS(0, 0), {1, 1, 1}), RULE(INT_IS(0, 0), {1, 2, 2}), RULE(INT_IS(0, 0), {1, 8, 8}),
+	END_OF_RULES,
+};
+
+/* A negative clock id holds a pid above its low three bits. The kernel keeps a thread's clock to its process. */
+#define CLOCK_OF_THREAD_BIT 4
+static const struct pass_rule clock_rules[] = {
+	RULE({0, 1U << 31, 0}), RULE({0, CLOCK_OF_THREAD_BIT, CLOCK_OF_THREAD_BIT}), RULE({0, ~7U, ~7U}),
+	END_OF_RULES,
+};
+// clang-format on

@@ -1,0 +1,36 @@
+#include "emulation/sandbox.h"
+
+#include "emulation/descriptors.h"
+#include "emulation/folders.h"
+#include "emulation/inotify.h"
+#include "emulation/ipc/ipc.h"
+#include "emulation/net/network.h"
+
+void sandbox_init(struct sandbox *sandbox, struct reactor *reactor, int run_fd, uid_t uid, gid_t gid)
+{
+	*sandbox = (struct sandbox){.reactor = reactor, .uid = uid, .gid = gid};
+	clock_gettime(CLOCK_BOOTTIME, &sandbox->started);
+	vfs_init(&sandbox->vfs, run_fd);
+	sandbox->vfs.reactor = reactor;
+}
+
+void sandbox_destroy(struct sandbox *sandbox)
+{
+	while (sandbox->tasks)
+		task_end(sandbox->tasks);
+	HASH_FREE_ALL(sandbox->processes, free);
+	timer_disarm(sandbox->reactor, &sandbox->parked_tick);
+	guest_files_destroy(sandbox);
+	network_destroy(sandbox);
+	ipc_destroy(sandbox);
+	inotify_destroy(sandbox);
+	folders_destroy(sandbox);
+	vfs_destroy(&sandbox->vfs);
+}
+
+void sandbox_end(struct sandbox *sandbox, int exit_status)
+{
+	if (!sandbox->ended)
+		sandbox->exit_status = exit_status;
+	sandbox->ended = true;
+}

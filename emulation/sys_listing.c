@@ -1,0 +1,122 @@
+/* getdents, and the seeks that trap. */
+#include "emulation/folders.h"
+#include "emulation/handlers.h"
+#include "emulation/memory.h"
+
+/* Positions in a folder are multiples of this, which lets the filter pass nearly every other seek. */
+#define POSITION_SHIFT 32
+
+static struct dirent64 *entry_at(const struct open_folder *folder, size_t offset)
+{
+	return offset < folder->listing.entries.length ? (struct dirent64 *)(folder->listing.entries.data + offset)
+						       : NULL;
+}
+
+static int prepare_listing(struct open_folder *folder)
+{
+	if (folder->listing.entries.length)
+		return 0;
+	int err = folder_take_listing(folder);
+	for (uint32_t i = 0; !err && i < folder->position && entry_at(folder, folder->offset); i++)
+		folder->offset += entry_at(folder, folder->offset)->d_reclen;
+	return err;
+}
+
+/* The old form is the same size, with the type last in place of before the name. */
+static void convert_to_old_entries(char *entries, size_t size)
+{
+	for (struct dirent64 *entry; size; entries += entry->d_reclen, size -= entry->d_reclen) {
+		entry = (struct dirent64 *)entries;
+		char *name = entries + offsetof(struct dirent64, d_name);
+		char type = name[-1];
+		memmove(name - 1, name, strlen(name) + 1);
+		entries[entry->d_reclen - 1] = type;
+	}
+}
+
+static int copy_entries_out(const struct call *call, const char *entries, size_t size, bool old_form)
+{
+	AUTO_FREE char *converted = old_form ? memcpy(xalloc(size + sizeof(struct dirent64)), entries, size) : NULL;
+	if (converted)
+		convert_to_old_entries(converted, size);
+	return guest_write(call, call->args[1], converted ?: entries, size);
+}
+
+static long read_entries(const struct call *call, struct open_folder *folder, bool old_form)
+{
+	int err = folder->file.node->removed ? -ENOENT : folder->at_end ? 0 : prepare_listing(folder);
+	if (err || folder->at_end)
+		return err;
+	size_t size = 0;
+	uint32_t position = folder->position;
+	struct dirent64 *entry;
+	while ((entry = entry_at(folder, folder->offset + size)) && size + entry->d_reclen <= arg_flags(call, 2)) {
+		entry->d_off = (off64_t)++position << POSITION_SHIFT;
+		size += entry->d_reclen;
+	}
+	if (entry && !size)
+		return -EINVAL;
+	err = copy_entries_out(call, folder->listing.entries.data + folder->offset, size, old_form);
+	if (err)
+		return err;
+	folder->offset += size;
+	folder->position = position;
+	folder->at_end = !entry;
+	if (folder->at_end)
+		folder_drop_listing(folder);
+	return (long)size;
+}
+
+static struct verdict get_entries(const struct call *call, bool old_form)
+{
+	struct descriptor descriptor;
+	int err = descriptor_find(call->task, arg_int(call, 0), &descriptor);
+	if (err)
+		return reply_error(err);
+	struct open_folder *folder = folder_of(&descriptor);
+	if (!folder)
+		return reply_error(descriptor.file && descriptor.file->kind->is_path_only ? -EBADF : -ENOTDIR);
+	return reply_result(read_entries(call, folder, old_form));
+}
+
+struct verdict sys_getdents64(struct call *call)
+{
+	return get_entries(call, false);
+}
+
+struct verdict sys_getdents(struct call *call)
+{
+	return get_entries(call, true);
+}
+
+static void regenerate(const struct call *call, const struct guest_file *file)
+{
+	AUTO_CLOSE int fd = descriptor_reopen(call->task, arg_int(call, 0), file->id, O_WRONLY);
+	if (fd >= 0)
+		file->node->mount->ops->regenerate(file->node, fd);
+}
+
+struct verdict sys_lseek(struct call *call)
+{
+	struct descriptor descriptor;
+	off_t offset = (off_t)call->args[1];
+	int err = descriptor_find(call->task, arg_int(call, 0), &descriptor);
+	if (err)
+		return reply_error(err);
+	const struct guest_file *file = descriptor.file;
+	if (file && file->kind->is_path_only)
+		return reply_error(-EBADF);
+	if (arg_int(call, 2) != SEEK_SET)
+		return reply_error(-EINVAL);
+	struct open_folder *folder = folder_of(&descriptor);
+	if (folder && offset >= 0) {
+		folder_drop_listing(folder);
+		folder->position = offset >> POSITION_SHIFT;
+		folder->at_end = false;
+		return reply_result(offset);
+	}
+	if (!offset && file && file->node && file->node->mount->ops->regenerate)
+		regenerate(call, file);
+	/* Any descriptor may be moved. */
+	return reply_continue_at_once();
+}

@@ -1,0 +1,37 @@
+#include "emulation/table.h"
+
+#include "emulation/pass_rules.h"
+
+#define PASS(name, note) [__NR_##name] = {#name, TREAT_PASS, NULL, 0, note},
+#define FAIL(name, error, note) [__NR_##name] = {#name, TREAT_FAIL, NULL, error, note},
+#define TRAP(name, note) [__NR_##name] = {#name, TREAT_TRAP, NULL, 0, note},
+#define TRACE(name, note) [__NR_##name] = {#name, TREAT_TRACE, NULL, 0, note},
+#define TRAP_UNLESS(name, rules, note) [__NR_##name] = {#name, TREAT_TRAP, rules, 0, note},
+#define TRACE_UNLESS(name, rules, note) [__NR_##name] = {#name, TREAT_TRACE, rules, 0, note},
+
+static const struct syscall_entry entries[SYSCALL_LIMIT] = {
+#include "emulation/syscalls.def"
+};
+
+const struct syscall_entry *syscall_entry(int number)
+{
+	static const struct syscall_entry unknown;
+	return number >= 0 && number < SYSCALL_LIMIT ? &entries[number] : &unknown;
+}
+
+static bool rule_holds(const struct pass_rule *rule, const uint64_t args[6])
+{
+	for (size_t i = 0; i < ARRAY_SIZE(rule->tests) && rule->tests[i].mask; i++)
+		if ((args[rule->tests[i].index] & rule->tests[i].mask) != rule->tests[i].value)
+			return false;
+	return true;
+}
+
+enum treatment syscall_treatment(int number, const uint64_t args[6])
+{
+	const struct syscall_entry *entry = syscall_entry(number);
+	for (const struct pass_rule *rule = entry->pass_rules; rule && rule->tests[0].mask; rule++)
+		if (rule_holds(rule, args))
+			return TREAT_PASS;
+	return entry->treatment;
+}

@@ -1,0 +1,51 @@
+/* Prints docs/syscalls.md from emulation/syscalls.def. */
+#include <stdio.h>
+
+#include "emulation/table.h"
+
+static void print_treatment(const struct syscall_entry *entry)
+{
+	if (entry->treatment == TREAT_PASS)
+		printf("passes");
+	else if (entry->treatment == TREAT_FAIL)
+		printf("%s", strerrorname_np(entry->error));
+	else
+		printf("%s%s", entry->treatment == TREAT_TRAP ? "trapped" : "traced",
+		       entry->pass_rules ? ", or passes" : "");
+}
+
+static int by_name(const void *a, const void *b)
+{
+	return strcmp((*(const struct syscall_entry **)a)->name, (*(const struct syscall_entry **)b)->name);
+}
+
+int main(void)
+{
+	const struct syscall_entry *known[SYSCALL_LIMIT];
+	size_t count = 0, passing = 0, conditional = 0, failing = 0;
+	for (int number = 0; number < SYSCALL_LIMIT; number++) {
+		const struct syscall_entry *entry = syscall_entry(number);
+		if (entry->name)
+			known[count++] = entry;
+		passing += entry->treatment == TREAT_PASS;
+		conditional += entry->pass_rules != NULL;
+		failing += entry->treatment == TREAT_FAIL;
+	}
+	qsort(known, count, sizeof(*known), by_name);
+	printf("# System calls\n\n"
+	       "`./dev docs` makes this page from `emulation/syscalls.def`, as the build makes the filter and the\n"
+	       "dispatcher. A call that is not listed gets ENOSYS, as does every call of the x86 and x32 ABIs.\n\n"
+	       "| Treatment | Calls | Meaning |\n|---|---|---|\n"
+	       "| passes | %zu | Goes straight to the host kernel |\n"
+	       "| ..., or passes | %zu | Passes with the register values in `emulation/pass_rules.h` |\n"
+	       "| trapped, traced | %zu | Goes to the supervisor, by a notification or by a tracer stop |\n"
+	       "| an errno | %zu | Always fails |\n\n"
+	       "| Call | Treatment | Note |\n|---|---|---|\n",
+	       passing, conditional, count - passing - conditional - failing, failing);
+	for (size_t i = 0; i < count; i++) {
+		printf("| `%s` | ", known[i]->name);
+		print_treatment(known[i]);
+		printf(" | %s |\n", known[i]->note);
+	}
+	return 0;
+}

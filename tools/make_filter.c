@@ -1,0 +1,77 @@
+/*
+ * Writes the seccomp filter for emulation/syscalls.def, at build time. Whatever no rule names goes to the
+ * supervisor, which has a handler for it or answers ENOSYS.
+ */
+#include <fcntl.h>
+#include <seccomp.h>
+#include <stdio.h>
+
+#include "emulation/table.h"
+
+static int add_pass_rule(scmp_filter_ctx filter, int number, const struct pass_rule *rule)
+{
+	struct scmp_arg_cmp tests[ARRAY_SIZE(rule->tests)];
+	unsigned count = 0;
+	for (const struct register_test *test = rule->tests; count < ARRAY_SIZE(tests) && test->mask; test++)
+		tests[count++] = SCMP_CMP(test->index, SCMP_CMP_MASKED_EQ, test->mask, test->value);
+	return seccomp_rule_add_exact_array(filter, SCMP_ACT_ALLOW, number, count, tests);
+}
+
+/* libseccomp has no "otherwise" for one call, so the rule must be one that it can negate. */
+static int add_trace_unless(scmp_filter_ctx filter, int number, const struct pass_rule *rules)
+{
+	const struct register_test *test = &rules[0].tests[0];
+	if (test->mask != UINT64_MAX || rules[0].tests[1].mask || rules[1].tests[0].mask)
+		return -EINVAL;
+	return seccomp_rule_add_exact(filter, SCMP_ACT_TRACE(0), number, 1,
+				      SCMP_CMP(test->index, SCMP_CMP_NE, test->value));
+}
+
+static int add_entry(scmp_filter_ctx filter, int number, const struct syscall_entry *entry)
+{
+	int err = 0;
+	for (const struct pass_rule *rule = entry->pass_rules; !err && rule && rule->tests[0].mask; rule++)
+		err = add_pass_rule(filter, number, rule);
+	if (err)
+		return err;
+	switch (entry->treatment) {
+	case TREAT_PASS:
+		return seccomp_rule_add_exact(filter, SCMP_ACT_ALLOW, number, 0);
+	case TREAT_FAIL:
+		return seccomp_rule_add_exact(filter, SCMP_ACT_ERRNO(entry->error), number, 0);
+	case TREAT_TRACE:
+		return entry->pass_rules ? add_trace_unless(filter, number, entry->pass_rules)
+					 : seccomp_rule_add_exact(filter, SCMP_ACT_TRACE(0), number, 0);
+	default:
+		return 0;
+	}
+}
+
+static int fail(const char *what, int err)
+{
+	(void)fprintf(stderr, "make-filter: %s: %s\n", what, strerror(-err));
+	return 1;
+}
+
+int main(int argc, char **argv)
+{
+	if (argc != 2)
+		return fail("usage: make-filter OUTPUT", -EINVAL);
+	/* The machine that builds need not be able to run the filter. */
+	seccomp_api_set(6);
+	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_NOTIFY);
+	if (!filter)
+		return fail("seccomp_init", -ENOMEM);
+	int err = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS))
+			  ?: seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2);
+	if (err)
+		return fail("seccomp_attr_set", err);
+	for (int number = 0; number < SYSCALL_LIMIT; number++) {
+		err = add_entry(filter, number, syscall_entry(number));
+		if (err)
+			return fail(syscall_entry(number)->name, err);
+	}
+	int fd = or_errno(open(argv[1], O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644));
+	err = fd < 0 ? fd : seccomp_export_bpf(filter, fd);
+	return err ? fail(argv[1], err) : 0;
+}
