@@ -51,3 +51,10 @@ int guest_read_string(const struct call *call, uint64_t address, char *text, siz
 	}
 	return -ENAMETOOLONG;
 }
+
+int task_read(const struct task *task, uint64_t address, void *data, size_t size)
+{
+	struct iovec range = guest_range(address, size);
+	int copied = or_errno(process_vm_readv(task->tid, &(struct iovec){data, size}, 1, &range, 1, 0));
+	return copied == (int)size ? 0 : copied == -ESRCH ? copied : -EFAULT;
+}

@@ -17,3 +17,6 @@ int guest_read_string(const struct call *call, uint64_t address, char *text, siz
 long guest_gather(const struct call *call, const struct iovec *guest, size_t count, void *data, size_t size);
 long guest_scatter(const struct call *call, const struct iovec *guest, size_t count, const void *data,
 		   size_t size);
+
+/* For a task that the tracer has stopped outside any call. ESRCH if it is dead. */
+int task_read(const struct task *task, uint64_t address, void *data, size_t size);

@@ -1,0 +1,89 @@
+#include "emulation/exec/arguments.h"
+
+#include "emulation/memory.h"
+
+#define PAGE_BYTES 4096
+#define CACHED_PAGES 16
+#define MAX_STRING_BYTES ((size_t)128 << 10)
+#define ALWAYS_ALLOWED_BYTES ((size_t)128 << 10)
+#define NEVER_ALLOWED_BYTES ((size_t)6 << 20)
+
+struct reader {
+	const struct call *call;
+	size_t total, limit;
+	uint64_t page_numbers[CACHED_PAGES]; /* plus one, so that 0 is none */
+	char pages[CACHED_PAGES][PAGE_BYTES];
+};
+
+/* The bytes from `address` to the end of its page, or NULL. */
+static const char *peek(struct reader *reader, uint64_t address)
+{
+	uint64_t number = address / PAGE_BYTES, slot = number % CACHED_PAGES;
+	if (reader->page_numbers[slot] != number + 1 &&
+	    guest_read(reader->call, number * PAGE_BYTES, reader->pages[slot], PAGE_BYTES))
+		return NULL;
+	reader->page_numbers[slot] = number + 1;
+	return reader->pages[slot] + address % PAGE_BYTES;
+}
+
+static int read_pointer(struct reader *reader, uint64_t address, uint64_t *pointer)
+{
+	if (address % sizeof(*pointer))
+		return guest_read(reader->call, address, pointer, sizeof(*pointer));
+	const char *bytes = peek(reader, address);
+	if (bytes)
+		memcpy(pointer, bytes, sizeof(*pointer));
+	return bytes ? 0 : -EFAULT;
+}
+
+static long string_size(struct reader *reader, uint64_t address)
+{
+	for (size_t size = 0; size < MAX_STRING_BYTES;) {
+		const char *bytes = peek(reader, address + size);
+		if (!bytes)
+			return -EFAULT;
+		size_t room = PAGE_BYTES - (address + size) % PAGE_BYTES, length = strnlen(bytes, room);
+		size += length;
+		if (length < room && size < MAX_STRING_BYTES)
+			return (long)size + 1;
+	}
+	return -E2BIG;
+}
+
+static int charge(struct reader *reader, size_t size)
+{
+	struct rlimit stack;
+	reader->total += size;
+	if (reader->total > reader->limit && prlimit(reader->call->task->tid, RLIMIT_STACK, NULL, &stack) == 0)
+		reader->limit = MAX(MIN(stack.rlim_cur / 4, NEVER_ALLOWED_BYTES), ALWAYS_ALLOWED_BYTES);
+	return reader->total > reader->limit ? -E2BIG : 0;
+}
+
+static int check_list(struct reader *reader, uint64_t list, size_t *first_size)
+{
+	for (uint64_t slot = list, string = 0; list; slot += sizeof(string)) {
+		int err = read_pointer(reader, slot, &string);
+		if (err || !string)
+			return err;
+		long size = string_size(reader, string);
+		err = size < 0 ? (int)size : charge(reader, size + sizeof(string));
+		if (err)
+			return err;
+		if (first_size && slot == list)
+			*first_size = size;
+	}
+	return 0;
+}
+
+int check_exec_arguments(const struct call *call, uint64_t arguments, uint64_t environment, size_t added_bytes,
+			 size_t *first_size)
+{
+	struct reader reader;
+	memset(&reader, 0, offsetof(struct reader, pages));
+	reader.call = call;
+	reader.limit = ALWAYS_ALLOWED_BYTES;
+	/* Linux makes up an empty first argument if there is none. */
+	*first_size = 1;
+	return charge(&reader, added_bytes + 1 + sizeof(uint64_t)) ?: check_list(&reader, arguments, first_size)
+			      ?: check_list(&reader, environment, NULL);
+}

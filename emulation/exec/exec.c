@@ -1,0 +1,138 @@
+#include "emulation/exec/exec.h"
+
+#include <signal.h>
+
+#include "base/message.h"
+#include "emulation/credentials.h"
+#include "emulation/descriptors.h"
+#include "emulation/exec/arguments.h"
+#include "emulation/exec/plan.h"
+#include "emulation/handlers.h"
+#include "emulation/memory.h"
+#include "emulation/paths.h"
+#include "emulation/sandbox.h"
+
+#define MAX_AUXILIARY_ITEMS 64
+
+static void end_for_tampering(struct task *task)
+{
+	if (!task->sandbox->ended)
+		report_error("process %d interfered with its own exec; ending the sandbox", task->process->pid);
+	sandbox_end(task->sandbox, EXIT_TRAPBOX_ERROR);
+}
+
+/* A successful exec never comes back here. */
+static void after_failed_exec(struct call *call, long *result, void *data UNUSED)
+{
+	load_plan_free(TAKE(call->task->pending_exec));
+	if (*result != -ERESTARTNOINTR)
+		end_for_tampering(call->task);
+}
+
+static int place_loader_path(const struct call *call, uint64_t *address)
+{
+	char found[sizeof(LOADER_PATH)];
+	*address = call->task->process->loader_path;
+	if (guest_read(call, *address, found, sizeof(found)) == 0 && memcmp(found, LOADER_PATH, sizeof(found)) == 0)
+		return 0;
+	*address = call_scratch(call, sizeof(LOADER_PATH));
+	return guest_write(call, *address, LOADER_PATH, sizeof(LOADER_PATH));
+}
+
+static int plan_exec(const struct call *call, int dir_fd, uint64_t path_address, int flags, struct load_plan **plan)
+{
+	char path[PATH_MAX];
+	struct vfs_node *node;
+	int err = flags & ~(AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW) ? -EINVAL : read_path(call, path_address, path);
+	err = err ?: resolve_copied(call->task, dir_fd, path, flags, &node);
+	if (err)
+		return err;
+	bool by_descriptor = dir_fd != AT_FDCWD && *path != '/';
+	AUTO_FREE char *name = by_descriptor ? xprintf("/dev/fd/%d%s%s", dir_fd, *path ? "/" : "", path) : xstrdup(path);
+	bool name_is_lost = by_descriptor && (descriptor_flags(call->task, dir_fd) & O_CLOEXEC);
+	err = load_plan_make(call->task, node, name, name_is_lost, plan);
+	if (!err) {
+		const char *task_name = path_last_name(*path ? path : node->name);
+		memcpy((*plan)->task_name, task_name, MIN(strlen(task_name), sizeof((*plan)->task_name) - 1));
+	}
+	return err;
+}
+
+/* The path is argument `first`, and the two lists follow it. */
+static struct verdict exec_at(struct call *call, int dir_fd, int first, int flags)
+{
+	struct load_plan *plan = NULL;
+	int err = plan_exec(call, dir_fd, call->args[first], flags, &plan);
+	if (err)
+		return reply_error(err);
+	size_t added_bytes = MAX(sizeof(LOADER_PATH), plan->file_name.length + 1) + plan->new_arguments.length;
+	uint64_t loader_path;
+	err = check_exec_arguments(call, call->args[first + 1], call->args[first + 2], added_bytes, &plan->replaced_length)
+		      ?: place_loader_path(call, &loader_path);
+	if (err) {
+		load_plan_free(plan);
+		return reply_error(err);
+	}
+	load_plan_free(call->task->pending_exec);
+	call->task->pending_exec = plan;
+	call->args[first] = loader_path;
+	/* An absolute path ignores the folder, but the link to the loader has to be followed. */
+	if (first)
+		call->args[4] = 0;
+	/* Whatever a swap makes of it is caught by exec_completed() or after_failed_exec(). */
+	return reply_continue_then(call, after_failed_exec, NULL);
+}
+
+struct verdict sys_execve(struct call *call)
+{
+	return exec_at(call, AT_FDCWD, 0, 0);
+}
+
+struct verdict sys_execveat(struct call *call)
+{
+	return exec_at(call, arg_int(call, 0), 1, arg_int(call, 4));
+}
+
+/* The new image has not run and has one thread, so its memory is as the kernel left it. */
+static int check_is_loader(const struct task *task)
+{
+	struct stat st;
+	Elf64_auxv_t items[MAX_AUXILIARY_ITEMS] = {0};
+	AUTO_CLOSE int fd = open(short_printf("/proc/%d/auxv", task->tid).text, O_RDONLY | O_CLOEXEC);
+	if (fd < 0 || read(fd, items, sizeof(items) - sizeof(*items)) <= 0 ||
+	    stat(short_printf("/proc/%d/exe", task->tid).text, &st))
+		return -ESRCH;
+	const Elf64_auxv_t *item = items;
+	while (item->a_type != AT_EXECFN && item->a_type != AT_NULL)
+		item++;
+	char path[sizeof(LOADER_PATH)];
+	int err = task_read(task, item->a_un.a_val, path, sizeof(path));
+	if (err == -ESRCH)
+		return err;
+	bool is_loader = !err && memcmp(path, LOADER_PATH, sizeof(path)) == 0 && same_file(file_id_of(&st), task->sandbox->loader);
+	return is_loader ? 0 : -EPERM;
+}
+
+void exec_completed(struct task *task)
+{
+	struct process *process = task->process;
+	struct load_plan *plan = TAKE(task->pending_exec);
+	int err = plan ? check_is_loader(task) : -EPERM;
+	if (err) {
+		load_plan_free(plan);
+		/* It cannot be inspected if it has been killed meanwhile, which is no fault of its own. */
+		kill(task->tid, SIGKILL);
+		if (err != -ESRCH)
+			end_for_tampering(task);
+		return;
+	}
+	load_plan_free(process->plan);
+	process->plan = plan;
+	vfs_release(process->program);
+	process->program = TAKE(plan->node);
+	process->dumpable = 1;
+	buffer_free(&process->script_arguments);
+	buffer_add(&process->script_arguments, buffer_text(&plan->new_arguments), plan->new_arguments.length);
+	process->replaced_length = plan->new_argument_count ? plan->replaced_length : 0;
+	credentials_after_exec(task);
+}

@@ -1,0 +1,23 @@
+/* What an exec is to load, worked out before the exec so that it can still fail as it would on Linux. */
+#pragma once
+
+#include "emulation/exec/elf.h"
+#include "emulation/task.h"
+
+/* It owns the descriptors of its images, and holds `node`. */
+struct load_plan {
+	struct vfs_node *node;
+	struct elf_image program, interpreter;
+	struct buffer file_name;
+	char task_name[16];
+	/* For a script: the strings that take the place of the first argument. */
+	struct buffer new_arguments;
+	unsigned new_argument_count;
+	size_t replaced_length;
+	bool program_is_installed; /* the loader's request may come again after EMFILE */
+	int program_number;
+};
+
+/* `name` is the path as the guest gave it, which a script's interpreter gets unless `name_is_lost`. */
+int load_plan_make(struct task *task, struct vfs_node *node, const char *name, bool name_is_lost, struct load_plan **plan);
+void load_plan_free(struct load_plan *plan);

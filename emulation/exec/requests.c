@@ -1,0 +1,88 @@
+/* The requests of the loader and of init. Any guest can forge them, so none gives what exec would not. */
+#include "base/message.h"
+#include "emulation/exec/exec.h"
+#include "emulation/exec/plan.h"
+#include "emulation/memory.h"
+#include "emulation/sandbox.h"
+
+#define MAX_ERRNO 4095
+
+static int install_images(const struct call *call, struct load_plan *plan, struct plan_header *header)
+{
+	if (!plan->program_is_installed)
+		plan->program_number = call_install_fd(call, plan->program.planned.fd, true);
+	plan->program_is_installed = plan->program_number >= 0;
+	header->program.fd = plan->program_number;
+	if (header->program.fd < 0 || !header->interpreter.type)
+		return MIN(header->program.fd, 0);
+	header->interpreter.fd = call_install_fd(call, plan->interpreter.planned.fd, true);
+	return MIN(header->interpreter.fd, 0);
+}
+
+static int send_plan(const struct call *call, struct load_plan *plan, uint64_t address)
+{
+	const struct credentials *ids = call->task->credentials;
+	struct plan_header header;
+	memset(&header, 0, sizeof(header)); /* the padding too */
+	header.program = plan->program.planned;
+	header.interpreter = plan->interpreter.planned;
+	header.headers_address = plan->program.headers_address;
+	header.header_count = plan->program.header_count;
+	header.uid = ids->uid.real;
+	header.effective_uid = ids->uid.effective;
+	header.gid = ids->gid.real;
+	header.effective_gid = ids->gid.effective;
+	header.executable_stack = plan->program.executable_stack;
+	header.new_argument_count = plan->new_argument_count;
+	header.string_bytes = plan->file_name.length + 1 + plan->new_arguments.length;
+	memcpy(header.task_name, plan->task_name, sizeof(header.task_name));
+	int err = install_images(call, plan, &header);
+	if (err)
+		return err;
+	AUTO_BUFFER struct buffer bytes = {0};
+	buffer_add(&bytes, &header, sizeof(header));
+	buffer_add(&bytes, plan->program.segments, header.program.segment_count * sizeof(Elf64_Phdr));
+	buffer_add(&bytes, plan->interpreter.segments, header.interpreter.segment_count * sizeof(Elf64_Phdr));
+	buffer_add(&bytes, plan->file_name.data, plan->file_name.length + 1);
+	buffer_add(&bytes, buffer_text(&plan->new_arguments), plan->new_arguments.length);
+	return guest_write(call, address, bytes.data, bytes.length);
+}
+
+static int request_plan(const struct call *call)
+{
+	struct process *process = call->task->process;
+	if (!process->plan)
+		return -EINVAL;
+	process->loader_path = call->args[3];
+	int err = send_plan(call, process->plan, call->args[2]);
+	if (err != -EMFILE)
+		load_plan_free(TAKE(process->plan));
+	return err;
+}
+
+/* Only init's own code runs in a process that has no program. */
+static int report_failure(const struct call *call)
+{
+	struct sandbox *sandbox = sandbox_of(call);
+	int error = arg_int(call, 2);
+	if (call->task->process->program || error <= 0 || error > MAX_ERRNO)
+		return -EINVAL;
+	if (error == ENOENT && !strchr(sandbox->command_name, '/'))
+		report_error("%s: command not found", sandbox->command_name);
+	else
+		report_errno(error, "cannot run %s", sandbox->command_name);
+	sandbox_end(sandbox, error == ENOENT || error == ENOTDIR ? 127 : 126);
+	return 0;
+}
+
+struct verdict answer_guest_request(struct call *call)
+{
+	switch (call->args[1]) {
+	case REQUEST_PLAN:
+		return reply_result(request_plan(call));
+	case REQUEST_REPORT_FAILURE:
+		return reply_result(report_failure(call));
+	default:
+		return reply_error(-EINVAL);
+	}
+}

@@ -1,0 +1,113 @@
+/*
+ * File locks are the host's own. But after a copy-up a file has two bodies, and a lock may be held on either,
+ * so the other one is looked at first. Locks on folders are kept here.
+ *
+ * Continuing is safe: a lock on any file that the guest has open is its own to take, and if it unlocks a
+ * placeholder, that only lets one of its own folder descriptors come to mean another.
+ */
+#include "emulation/locks.h"
+
+#include <sys/file.h>
+
+#include "emulation/folders.h"
+#include "emulation/handlers.h"
+#include "emulation/memory.h"
+#include "vfs/layer.h"
+
+static const struct verdict not_yet = {VERDICT_PARKED, 0};
+
+static int open_twin(const struct descriptor *descriptor)
+{
+	const struct guest_file *file = descriptor->file;
+	struct vfs_opened twin;
+	if (!file || !file->node || !layer_of(file->node->mount))
+		return -ENOENT;
+	return layer_open_twin(file->node, file->id, &twin) ?: twin.fd;
+}
+
+static int find_lockable(const struct call *call, struct descriptor *descriptor)
+{
+	int err = descriptor_find(call->task, arg_int(call, 0), descriptor);
+	return err ?: descriptor->file && descriptor->file->kind->is_path_only ? -EBADF : 0;
+}
+
+static struct verdict try_flock(const struct call *call)
+{
+	int lock = arg_int(call, 1) & ~LOCK_NB;
+	bool waits = !(arg_int(call, 1) & LOCK_NB);
+	struct descriptor descriptor;
+	int err = lock == LOCK_SH || lock == LOCK_EX || lock == LOCK_UN ? find_lockable(call, &descriptor) : -EINVAL;
+	if (err)
+		return reply_error(err);
+	struct open_folder *folder = folder_of(&descriptor);
+	bool conflicts;
+	if (folder) {
+		conflicts = lock != LOCK_UN && folder_lock_conflicts(folder, lock);
+		folder->lock = conflicts || lock == LOCK_UN ? 0 : lock;
+	} else {
+		AUTO_CLOSE int twin = lock == LOCK_UN ? -1 : open_twin(&descriptor);
+		conflicts = twin >= 0 && flock(twin, lock | LOCK_NB) && errno == EWOULDBLOCK;
+	}
+	if (conflicts)
+		return waits ? not_yet : reply_error(-EWOULDBLOCK);
+	if (folder)
+		return reply_result(0);
+	return waits ? reply_continue() : reply_continue_at_once();
+}
+
+static struct verdict try_record_lock(const struct call *call)
+{
+	int command = arg_int(call, 1);
+	bool waits = command == F_SETLKW || command == F_OFD_SETLKW;
+	struct descriptor descriptor;
+	int err = find_lockable(call, &descriptor);
+	if (err)
+		return reply_error(err);
+	AUTO_CLOSE int twin = open_twin(&descriptor);
+	struct flock lock;
+	if (twin >= 0 && guest_read(call, call->args[2], &lock, sizeof(lock)) == 0 && lock.l_type != F_UNLCK) {
+		lock.l_pid = 0;
+		if (fcntl(twin, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK && lock.l_pid != call->task->process->pid) {
+			lock.l_pid = task_find(sandbox_of(call), lock.l_pid) ? lock.l_pid : MIN(lock.l_pid, 0);
+			if (command == F_GETLK || command == F_OFD_GETLK)
+				return reply_result(guest_write(call, call->args[2], &lock, sizeof(lock)));
+			return waits ? not_yet : reply_error(-EAGAIN);
+		}
+	}
+	return waits ? reply_continue() : reply_continue_at_once();
+}
+
+static struct verdict try_lock(const struct call *call)
+{
+	return call->number == SYS_flock ? try_flock(call) : try_record_lock(call);
+}
+
+static struct verdict retry(struct parked *parked)
+{
+	return try_lock(&parked->call);
+}
+
+static void release(struct parked *parked)
+{
+	free(parked);
+}
+
+static struct verdict lock_or_wait(const struct call *call)
+{
+	struct verdict verdict = try_lock(call);
+	if (verdict.kind != VERDICT_PARKED)
+		return verdict;
+	struct parked *parked = NEW(struct parked);
+	*parked = (struct parked){.retry = retry, .release = release};
+	return call_park(call, parked);
+}
+
+struct verdict sys_flock(struct call *call)
+{
+	return lock_or_wait(call);
+}
+
+struct verdict record_lock(struct call *call)
+{
+	return lock_or_wait(call);
+}

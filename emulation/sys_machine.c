@@ -1,0 +1,24 @@
+/* What the guest is told about the machine. */
+#include <sys/sysinfo.h>
+#include <sys/utsname.h>
+
+#include "emulation/handlers.h"
+#include "emulation/memory.h"
+#include "emulation/sandbox.h"
+
+struct verdict sys_uname(struct call *call)
+{
+	struct utsname name;
+	int err = or_errno(uname(&name));
+	strncpy(name.nodename, SANDBOX_HOST_NAME, sizeof(name.nodename));
+	strncpy(name.domainname, "(none)", sizeof(name.domainname));
+	return reply_result(err ?: guest_write(call, call->args[0], &name, sizeof(name)));
+}
+
+struct verdict sys_sysinfo(struct call *call)
+{
+	struct sysinfo info;
+	int err = or_errno(sysinfo(&info));
+	info.procs = MIN(HASH_COUNT(sandbox_of(call)->tasks), UINT16_MAX);
+	return reply_result(err ?: guest_write(call, call->args[0], &info, sizeof(info)));
+}

@@ -1,0 +1,93 @@
+/* Process groups, pidfds, and the calls by which a process sets itself up. */
+#include <sched.h>
+#include <sys/prctl.h>
+
+#include "emulation/credentials.h"
+#include "emulation/exec/exec.h"
+#include "emulation/handlers.h"
+#include "emulation/sandbox.h"
+#include "guest/protocol.h"
+
+static bool is_guest(const struct call *call, pid_t pid)
+{
+	return task_find(sandbox_of(call), pid) || process_find(sandbox_of(call), pid);
+}
+
+struct verdict sys_setpgid(struct call *call)
+{
+	if (arg_int(call, 1) < 0 || !is_guest(call, arg_int(call, 0)))
+		return reply_error(arg_int(call, 1) < 0 ? -EINVAL : -ESRCH);
+	/* The kernel accepts only the caller and its children, and only a group in their session. */
+	return reply_continue_at_once();
+}
+
+/* Checked afterwards, since a zombie's pid may be freed at any moment. */
+static struct verdict reply_if_guest(const struct call *call, long result)
+{
+	return reply_result(result >= 0 && is_guest(call, arg_int(call, 0)) ? result : -ESRCH);
+}
+
+struct verdict sys_getpgid(struct call *call)
+{
+	return reply_if_guest(call, getpgid(arg_int(call, 0)));
+}
+
+struct verdict sys_getsid(struct call *call)
+{
+	return reply_if_guest(call, getsid(arg_int(call, 0)));
+}
+
+struct verdict sys_pidfd_open(struct call *call)
+{
+	pid_t pid = arg_int(call, 0);
+	if (pid <= 0 || (arg_flags(call, 1) & ~(O_NONBLOCK | PIDFD_OF_THREAD)))
+		return reply_error(-EINVAL);
+	if (!is_guest(call, pid))
+		return reply_error(-ESRCH);
+	AUTO_CLOSE int fd = or_errno(syscall(SYS_pidfd_open, pid, arg_flags(call, 1)));
+	/* Again, in case it was a zombie and has been reaped. */
+	return is_guest(call, pid) ? reply_fd(call, take_fd(&fd), true) : reply_error(-ESRCH);
+}
+
+struct verdict sys_clone(struct call *call UNUSED)
+{
+	return reply_error(-EPERM);
+}
+
+struct verdict sys_unshare(struct call *call)
+{
+	if (call->args[0] & ~(uint64_t)(CLONE_FS | CLONE_FILES | CLONE_SYSVSEM))
+		return reply_error(-EPERM);
+	if (call->args[0] & CLONE_FS)
+		task_unshare_fs(call->task);
+	/* The flags are in a register, and name no namespace. */
+	return reply_continue_at_once();
+}
+
+struct verdict sys_seccomp(struct call *call UNUSED)
+{
+	return reply_error(-EINVAL);
+}
+
+struct verdict sys_personality(struct call *call UNUSED)
+{
+	return reply_error(-EPERM);
+}
+
+struct verdict sys_prctl(struct call *call)
+{
+	switch (arg_int(call, 0)) {
+	case PRCTL_TRAPBOX:
+		return answer_guest_request(call);
+	case PR_GET_DUMPABLE:
+		return reply_result(call->task->process->dumpable);
+	case PR_SET_DUMPABLE:
+		/* The real flag would lock the supervisor out. No guest can trace another or dump core anyway. */
+		if (call->args[1] > 1)
+			return reply_error(-EINVAL);
+		call->task->process->dumpable = arg_int(call, 1);
+		return reply_result(0);
+	default:
+		return reply_result(capability_prctl(call));
+	}
+}

@@ -1,0 +1,233 @@
+/*
+ * Scheduling, priorities, resource limits and CPU clocks of a task that is named by its id. The supervisor
+ * makes the call itself, with no more privilege than the guest has, while the id is sure to be a guest's.
+ */
+#include <linux/capability.h>
+#include <linux/ioprio.h>
+#include <sched.h>
+
+#include "emulation/credentials.h"
+#include "emulation/handlers.h"
+#include "emulation/memory.h"
+#include "emulation/sandbox.h"
+
+#define MAX_CPU_SET_BYTES 1024
+#define CLOCK_TYPE_BITS 3
+#define CLOCK_OF_DESCRIPTOR 3
+
+static int find_target(const struct call *call, pid_t tid, bool to_change, struct task **target)
+{
+	*target = tid ? task_find(sandbox_of(call), tid) : call->task;
+	if (!*target)
+		return -ESRCH;
+	bool is_init = tid == sandbox_of(call)->init_pid;
+	return to_change && (is_init || !task_may_control(call->task, *target, CAP_SYS_NICE)) ? -EPERM : 0;
+}
+
+static pid_t target_of(const struct call *call, bool to_change)
+{
+	struct task *target;
+	return arg_int(call, 0) < 0 ? -EINVAL : find_target(call, arg_int(call, 0), to_change, &target) ?: target->tid;
+}
+
+struct verdict sys_sched_getaffinity(struct call *call)
+{
+	char set[MAX_CPU_SET_BYTES];
+	pid_t tid = target_of(call, false);
+	int size = tid < 0 ? -ESRCH : or_errno(syscall(SYS_sched_getaffinity, tid, MIN(arg_flags(call, 1), sizeof(set)), set));
+	return reply_result(size < 0 ? size : guest_write(call, call->args[2], set, size) ?: size);
+}
+
+struct verdict sys_sched_setaffinity(struct call *call)
+{
+	char set[MAX_CPU_SET_BYTES];
+	size_t size = MIN(arg_flags(call, 1), sizeof(set));
+	pid_t tid = target_of(call, true);
+	int err = tid < 0 ? tid : guest_read(call, call->args[2], set, size);
+	return reply_result(err ?: or_errno(syscall(SYS_sched_setaffinity, tid, size, set)));
+}
+
+struct verdict sys_sched_getparam(struct call *call)
+{
+	struct sched_param param;
+	pid_t tid = call->args[1] ? target_of(call, false) : -EINVAL;
+	int err = tid < 0 ? tid : or_errno(sched_getparam(tid, &param));
+	return reply_result(err ?: guest_write(call, call->args[1], &param, sizeof(param)));
+}
+
+struct verdict sys_sched_setparam(struct call *call)
+{
+	struct sched_param param;
+	pid_t tid = call->args[1] ? target_of(call, true) : -EINVAL;
+	int err = tid < 0 ? tid : guest_read(call, call->args[1], &param, sizeof(param));
+	return reply_result(err ?: or_errno(sched_setparam(tid, &param)));
+}
+
+struct verdict sys_sched_getscheduler(struct call *call)
+{
+	pid_t tid = target_of(call, false);
+	return reply_result(tid < 0 ? tid : or_errno(sched_getscheduler(tid)));
+}
+
+struct verdict sys_sched_setscheduler(struct call *call)
+{
+	struct sched_param param;
+	int policy = arg_int(call, 1) & ~SCHED_RESET_ON_FORK;
+	pid_t tid = call->args[2] ? target_of(call, true) : -EINVAL;
+	int err = tid < 0 ? tid : guest_read(call, call->args[2], &param, sizeof(param));
+	/* Even where the host's limits allow it: a real-time guest could starve its supervisor. */
+	if (!err && (policy == SCHED_FIFO || policy == SCHED_RR))
+		err = -EPERM;
+	return reply_result(err ?: or_errno(sched_setscheduler(tid, arg_int(call, 1), &param)));
+}
+
+struct verdict sys_sched_rr_get_interval(struct call *call)
+{
+	struct timespec interval;
+	pid_t tid = target_of(call, false);
+	int err = tid < 0 ? tid : or_errno(sched_rr_get_interval(tid, &interval));
+	return reply_result(err ?: guest_write(call, call->args[1], &interval, sizeof(interval)));
+}
+
+static bool priority_applies(const struct call *call, const struct task *task)
+{
+	int who = arg_int(call, 1);
+	switch (arg_int(call, 0)) {
+	case PRIO_PROCESS:
+		return task->tid == (who ?: call->task->tid);
+	case PRIO_PGRP:
+		return task->tid != task->sandbox->init_pid && getpgid(task->tid) == (who ?: getpgid(call->task->tid));
+	default:
+		return task->tid != task->sandbox->init_pid &&
+		       task->credentials->uid.real == ((uid_t)who ?: call->task->credentials->uid.real);
+	}
+}
+
+struct verdict sys_getpriority(struct call *call)
+{
+	if (arg_flags(call, 0) > PRIO_USER)
+		return reply_error(-EINVAL);
+	long highest = -ESRCH;
+	FOR_EACH_TASK(task, sandbox_of(call)) {
+		long priority = priority_applies(call, task) ? syscall(SYS_getpriority, PRIO_PROCESS, task->tid) : -1;
+		if (priority > 0 && priority > highest)
+			highest = priority;
+	}
+	return reply_result(highest);
+}
+
+struct verdict sys_setpriority(struct call *call)
+{
+	if (arg_flags(call, 0) > PRIO_USER)
+		return reply_error(-EINVAL);
+	int result = -ESRCH;
+	FOR_EACH_TASK(task, sandbox_of(call)) {
+		struct task *target;
+		if (!priority_applies(call, task))
+			continue;
+		int err = find_target(call, task->tid, true, &target) ?: or_errno(setpriority(PRIO_PROCESS, task->tid, arg_int(call, 2)));
+		if (err || result == -ESRCH)
+			result = err;
+	}
+	return reply_result(result);
+}
+
+static struct verdict io_priority_call(const struct call *call, bool to_change)
+{
+	struct task *target;
+	int err = arg_int(call, 0) == IOPRIO_WHO_PROCESS ? find_target(call, arg_int(call, 1), to_change, &target) : -EINVAL;
+	return reply_result(err ?: or_errno(syscall(to_change ? SYS_ioprio_set : SYS_ioprio_get, IOPRIO_WHO_PROCESS, target->tid, arg_int(call, 2))));
+}
+
+struct verdict sys_ioprio_get(struct call *call)
+{
+	return io_priority_call(call, false);
+}
+
+struct verdict sys_ioprio_set(struct call *call)
+{
+	return io_priority_call(call, true);
+}
+
+/* The real limit stays 1, the one value at which Linux writes a core neither to a file nor to a program. */
+static int swap_core_limit(struct process *process, const struct rlimit *new, struct rlimit *old)
+{
+	*old = process->core_limit;
+	if (new && (new->rlim_cur > new->rlim_max || new->rlim_max > old->rlim_max))
+		return new->rlim_cur > new->rlim_max ? -EINVAL : -EPERM;
+	if (new)
+		process->core_limit = *new;
+	return 0;
+}
+
+static struct verdict swap_limit(const struct call *call, pid_t tid, int resource, uint64_t new_address, uint64_t old_address)
+{
+	struct rlimit given, old, *new = new_address ? &given : NULL;
+	struct task *target;
+	int err = (new ? guest_read(call, new_address, new, sizeof(*new)) : 0) ?: find_target(call, tid, new, &target);
+	if (err)
+		return reply_error(err);
+	if (resource == RLIMIT_CORE)
+		err = swap_core_limit(target->process, new, &old);
+	else
+		err = or_errno(prlimit(target->tid, resource, new, &old));
+	return reply_result(err ?: old_address ? guest_write(call, old_address, &old, sizeof(old)) : 0);
+}
+
+struct verdict sys_prlimit64(struct call *call)
+{
+	return swap_limit(call, arg_int(call, 0), arg_int(call, 1), call->args[2], call->args[3]);
+}
+
+struct verdict sys_getrlimit(struct call *call)
+{
+	return call->args[1] ? swap_limit(call, 0, arg_int(call, 0), 0, call->args[1]) : reply_error(-EFAULT);
+}
+
+struct verdict sys_setrlimit(struct call *call)
+{
+	return call->args[1] ? swap_limit(call, 0, arg_int(call, 0), call->args[1], 0) : reply_error(-EFAULT);
+}
+
+/* The guest whose CPU clock the first argument names, or NULL. */
+static const struct task *owner_of_clock(const struct call *call)
+{
+	clockid_t clock = arg_int(call, 0);
+	bool is_cpu_clock = (clock & ((1 << CLOCK_TYPE_BITS) - 1)) < CLOCK_OF_DESCRIPTOR;
+	return is_cpu_clock ? task_find(sandbox_of(call), ~(clock >> CLOCK_TYPE_BITS)) : NULL;
+}
+
+static struct verdict read_clock(const struct call *call, int (*read)(clockid_t, struct timespec *))
+{
+	struct timespec time;
+	int err = owner_of_clock(call) ? or_errno(read(arg_int(call, 0), &time)) : -EINVAL;
+	return reply_result(err ?: call->args[1] ? guest_write(call, call->args[1], &time, sizeof(time)) : 0);
+}
+
+struct verdict sys_clock_gettime(struct call *call)
+{
+	return read_clock(call, clock_gettime);
+}
+
+struct verdict sys_clock_getres(struct call *call)
+{
+	return read_clock(call, clock_getres);
+}
+
+static bool is_own_clock(const struct call *call)
+{
+	const struct task *owner = owner_of_clock(call);
+	return owner && owner->tid == call->task->process->pid;
+}
+
+struct verdict sys_clock_nanosleep(struct call *call)
+{
+	/* The caller's own pid cannot become another's while it is in the call. */
+	return is_own_clock(call) ? reply_continue() : reply_error(-EINVAL);
+}
+
+struct verdict sys_timer_create(struct call *call)
+{
+	/* As above. */
+	return is_own_clock(call) ? reply_continue_at_once() : reply_error(-EINVAL);
+}

@@ -1,0 +1,14 @@
+/* One read-only segment, so that an exec maps as little as it can. Nothing relocates the loader. */
+ENTRY(_start)
+PHDRS {
+	code PT_LOAD FILEHDR PHDRS FLAGS(5);
+	stack PT_GNU_STACK FLAGS(6);
+}
+SECTIONS {
+	. = SIZEOF_HEADERS;
+	.text : { *(.text .text.* .rodata .rodata.*) } :code
+	.dynamic : { *(.dynamic) } :code
+	.unwanted : { *(.data .data.* .bss .bss.* .got) }
+	/DISCARD/ : { *(.comment .note.* .eh_frame) }
+}
+ASSERT(SIZEOF(.unwanted) == 0, "the loader can have no variables and no pointers in its constants")

@@ -1,0 +1,94 @@
+/* The sandbox's first process. It starts the command, and reaps whatever is orphaned. */
+#include <asm/signal.h>
+#include <linux/errno.h>
+#include <linux/limits.h>
+#include <linux/prctl.h>
+#include <linux/wait.h>
+
+#include "guest/guest.h"
+
+#define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
+
+/* As in execvp, a file that is neither ELF nor #! is given to the shell. arguments[-1] is free to use. */
+static long execute(char *path, char **arguments, char **environment)
+{
+	long err = SYSCALL(execve, path, arguments, environment);
+	if (err != -ENOEXEC)
+		return err;
+	arguments[-1] = "/bin/sh";
+	arguments[0] = path;
+	SYSCALL(execve, arguments[-1], arguments - 1, environment);
+	return err;
+}
+
+static const char *search_path_in(char **environment)
+{
+	for (; *environment; environment++)
+		if (text_after(*environment, "PATH="))
+			return text_after(*environment, "PATH=");
+	return DEFAULT_PATH;
+}
+
+static size_t length_up_to(const char *text, char end)
+{
+	size_t length = 0;
+	while (text[length] && text[length] != end)
+		length++;
+	return length;
+}
+
+static long search_and_execute(char **arguments, char **environment)
+{
+	char *name = arguments[0], path[PATH_MAX];
+	size_t name_size = text_length(name) + 1;
+	if (!*name || name[length_up_to(name, '/')])
+		return execute(name, arguments, environment);
+	long result = -ENOENT;
+	for (const char *folder = search_path_in(environment);; folder++) {
+		size_t length = length_up_to(folder, ':');
+		if (length + 1 + name_size <= sizeof(path)) {
+			memcpy(path, folder, length);
+			path[length] = '/';
+			memcpy(path + length + (length > 0), name, name_size);
+			/* A look is much cheaper than a failed exec. */
+			long err = SYSCALL(access, path, 0) ? -ENOENT : execute(path, arguments, environment);
+			if (err != -ENOENT && err != -EACCES)
+				return err;
+			result = err == -EACCES ? err : result;
+		}
+		folder += length;
+		if (!*folder)
+			return result;
+	}
+}
+
+static _Noreturn void exit_with(int status)
+{
+	for (;;)
+		SYSCALL(exit_group, status);
+}
+
+static __attribute__((noinline)) _Noreturn void start_command(char **arguments, char **environment)
+{
+	unsigned long no_signals = 0;
+	SYSCALL(rt_sigprocmask, SIG_SETMASK, &no_signals, 0, sizeof(no_signals));
+	long err = search_and_execute(arguments, environment);
+	SYSCALL(prctl, PRCTL_TRAPBOX, REQUEST_REPORT_FAILURE, -err);
+	exit_with(err == -ENOENT ? 127 : 126);
+}
+
+/* It comes here with every signal blocked, and keeps them so. */
+void init_main(char **arguments, char **environment)
+{
+	SYSCALL(prctl, PR_SET_NAME, "init");
+	SYSCALL(prctl, PR_SET_CHILD_SUBREAPER, 1);
+	long command = SYSCALL(vfork, 0);
+	if (command == 0)
+		start_command(arguments + 1, environment);
+	if (command < 0)
+		SYSCALL(prctl, PRCTL_TRAPBOX, REQUEST_REPORT_FAILURE, -command);
+	SYSCALL(close_range, 0, ~0U, 0);
+	while (SYSCALL(wait4, -1, 0, __WALL, 0) != -ECHILD)
+		;
+	exit_with(0);
+}

@@ -1,0 +1,134 @@
+/*
+ * Every exec in the sandbox starts this, in place of a program that the host may not have. It asks the
+ * supervisor for the real program, maps it, and builds the stack that the kernel would have.
+ */
+#include <linux/errno.h>
+#include <linux/mman.h>
+#include <linux/prctl.h>
+#include <linux/resource.h>
+
+#include "guest/guest.h"
+
+#define RANDOM_BYTES 16
+#define PLATFORM_BYTES 16
+
+struct start {
+	long count;
+	char **arguments, **environment;
+	Elf64_auxv_t *auxiliary;
+	size_t vector_bytes; /* from argc to the end of the auxiliary vector */
+};
+
+static struct start read_start(long *stack)
+{
+	struct start start = {.count = stack[0], .arguments = (char **)(stack + 1)};
+	char **end = start.environment = start.arguments + start.count + 1;
+	while (*end)
+		end++;
+	Elf64_auxv_t *item = start.auxiliary = (Elf64_auxv_t *)(end + 1);
+	while (item->a_type != AT_NULL)
+		item++;
+	start.vector_bytes = (char *)(item + 1) - (char *)stack;
+	return start;
+}
+
+static void *auxiliary_pointer(const struct start *start, unsigned long type)
+{
+	const Elf64_auxv_t *item = start->auxiliary;
+	while (item->a_type != type && item->a_type != AT_NULL)
+		item++;
+	return (void *)item->a_un.a_val; // NOLINT(performance-no-int-to-ptr)
+}
+
+static void set_auxiliary(const struct start *start, unsigned long type, unsigned long value)
+{
+	for (Elf64_auxv_t *item = start->auxiliary; item->a_type != AT_NULL; item++)
+		if (item->a_type == type)
+			item->a_un.a_val = value;
+}
+
+/* It is too late for exec to fail, and Linux too ends such a process with SIGSEGV. */
+static long or_die(long result)
+{
+	if (result < 0)
+		*(volatile char *)LOADER_PATH = 0;
+	return result;
+}
+
+static long fetch_plan(struct plan_header *plan)
+{
+	long err = SYSCALL(prctl, PRCTL_TRAPBOX, REQUEST_PLAN, plan, LOADER_PATH);
+	struct rlimit64 limit = {0};
+	if (err != -EMFILE || SYSCALL(prlimit64, 0, RLIMIT_NOFILE, 0, &limit))
+		return err;
+	/* A real exec needs no descriptors. */
+	struct rlimit64 raised = {limit.rlim_max, limit.rlim_max};
+	SYSCALL(prlimit64, 0, RLIMIT_NOFILE, &raised);
+	err = SYSCALL(prctl, PRCTL_TRAPBOX, REQUEST_PLAN, plan, LOADER_PATH);
+	SYSCALL(prlimit64, 0, RLIMIT_NOFILE, &limit);
+	return err;
+}
+
+/* Returns the address at which to start. */
+static unsigned long map_program(const struct plan_header *plan, const struct start *start)
+{
+	const Elf64_Phdr *segments = (const Elf64_Phdr *)(plan + 1);
+	unsigned long bias = or_die(map_image(&plan->program, segments)), interpreter_bias = 0;
+	if (plan->interpreter.type)
+		interpreter_bias = or_die(map_image(&plan->interpreter, segments + plan->program.segment_count));
+	set_auxiliary(start, AT_PHDR, bias + plan->headers_address);
+	set_auxiliary(start, AT_PHNUM, plan->header_count);
+	set_auxiliary(start, AT_ENTRY, bias + plan->program.entry);
+	set_auxiliary(start, AT_BASE, interpreter_bias);
+	set_auxiliary(start, AT_UID, plan->uid);
+	set_auxiliary(start, AT_EUID, plan->effective_uid);
+	set_auxiliary(start, AT_GID, plan->gid);
+	set_auxiliary(start, AT_EGID, plan->effective_gid);
+	if (plan->executable_stack) {
+		unsigned long top = (unsigned long)auxiliary_pointer(start, AT_EXECFN) & ~(PAGE_BYTES - 1);
+		SYSCALL(mprotect, top, PAGE_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC | PROT_GROWSDOWN);
+	}
+	SYSCALL(prctl, PR_SET_NAME, plan->task_name);
+	return plan->interpreter.type ? interpreter_bias + plan->interpreter.entry : bias + plan->program.entry;
+}
+
+/* Programs that retitle themselves count on the strings being adjacent, so these go just before the second. */
+static void put_new_arguments(char **slots, unsigned count, const char *strings, size_t size, char *end)
+{
+	char *next = memcpy(end - size, strings, size);
+	for (unsigned i = 0; i < count; i++, next += text_length(next) + 1)
+		slots[i] = next;
+}
+
+/* The new stack is built in this frame, clear of all that the new arguments may overwrite. */
+static __attribute__((noinline)) _Noreturn void load(struct start start, const struct plan_header *plan)
+{
+	unsigned long entry = map_program(plan, &start);
+	unsigned segment_count = plan->program.segment_count + plan->interpreter.segment_count;
+	const char *strings = (const char *)((const Elf64_Phdr *)(plan + 1) + segment_count);
+	size_t name_size = text_length(strings) + 1;
+	char random[RANDOM_BYTES], platform[PLATFORM_BYTES];
+	set_auxiliary(&start, AT_EXECFN, (unsigned long)strings);
+	set_auxiliary(&start, AT_RANDOM, (unsigned long)memcpy(random, auxiliary_pointer(&start, AT_RANDOM), sizeof(random)));
+	set_auxiliary(&start, AT_PLATFORM, (unsigned long)memcpy(platform, auxiliary_pointer(&start, AT_PLATFORM), sizeof(platform)));
+	unsigned added = plan->new_argument_count ? plan->new_argument_count - 1 : 0;
+	long *stack = __builtin_alloca_with_align(start.vector_bytes + added * sizeof(long), 128);
+	stack[0] = start.count + added;
+	memcpy(stack + 1 + added, start.arguments, start.vector_bytes - sizeof(long));
+	if (plan->new_argument_count)
+		put_new_arguments((char **)(stack + 1), plan->new_argument_count, strings + name_size,
+				  plan->string_bytes - name_size, start.arguments[0] + text_length(start.arguments[0]) + 1);
+	enter_program(entry, stack);
+}
+
+void loader_main(long *stack)
+{
+	struct start start = read_start(stack);
+	if (!text_after(auxiliary_pointer(&start, AT_EXECFN), LOADER_PATH))
+		init_main(start.arguments, start.environment);
+	/* The plan fills only the start of this. The unused end is the room that new arguments grow down into. */
+	_Alignas(16) char plan[PLAN_MAX_BYTES + PLAN_MAX_STRING_BYTES];
+	struct plan_header *header = memset(plan, 0, sizeof(*header));
+	or_die(fetch_plan(header));
+	load(start, header);
+}

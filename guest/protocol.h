@@ -1,0 +1,45 @@
+/* What the code inside the guest and the supervisor say to each other. The supervisor trusts none of it. */
+#pragma once
+
+#include <elf.h>
+#include <stdint.h>
+
+/* Every exec really runs this, which is the loader again. */
+#define LOADER_PATH "/proc/self/exe"
+
+/* Requests ride on prctl, since a made-up call number would not get past Docker's filter. */
+#define PRCTL_TRAPBOX 0x54524150
+
+enum guest_request {
+	/* (plan, address of LOADER_PATH): fills in the plan of the exec that has just happened. */
+	REQUEST_PLAN = 1,
+	/* (errno): the sandbox's command could not be started. */
+	REQUEST_REPORT_FAILURE,
+};
+
+#define PLAN_MAX_SEGMENTS 64
+/* The file's name twice, and the interpreter and argument of each script on the way. */
+#define PLAN_MAX_STRING_BYTES (2 * 4128 + 5 * 258)
+
+struct planned_image {
+	int32_t fd;
+	uint16_t type; /* ET_EXEC, ET_DYN, or ET_NONE if there is no such image */
+	uint16_t segment_count;
+	uint64_t entry;
+};
+
+/* Followed by the PT_LOAD headers of the program, those of the interpreter, and the strings. */
+struct plan_header {
+	struct planned_image program, interpreter;
+	uint64_t headers_address;
+	uint32_t header_count;
+	uint32_t uid, effective_uid, gid, effective_gid;
+	uint8_t executable_stack;
+	/* The strings are the file's name, then this many arguments that take the place of the first. */
+	uint8_t new_argument_count;
+	uint32_t string_bytes;
+	char task_name[16];
+};
+
+#define PLAN_MAX_BYTES \
+	(sizeof(struct plan_header) + sizeof(Elf64_Phdr) * 2 * PLAN_MAX_SEGMENTS + PLAN_MAX_STRING_BYTES)

@@ -1,0 +1,64 @@
+/* A stopped task's registers, as far as system calls go. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/ptrace.h>
+#include <sys/user.h>
+#include <unistd.h>
+
+typedef struct user_regs_struct registers;
+
+/* These fail only if the task has been killed. */
+static inline bool registers_get(pid_t tid, registers *values)
+{
+	return ptrace(PTRACE_GETREGS, tid, 0, values) == 0;
+}
+
+static inline bool registers_set(pid_t tid, const registers *values)
+{
+	return ptrace(PTRACE_SETREGS, tid, 0, values) == 0;
+}
+
+/* Negative outside a call. */
+static inline int call_number_in(const registers *values)
+{
+	return (int)values->orig_rax;
+}
+
+static inline void call_arguments_in(const registers *values, uint64_t args[6])
+{
+	args[0] = values->rdi;
+	args[1] = values->rsi;
+	args[2] = values->rdx;
+	args[3] = values->r10;
+	args[4] = values->r8;
+	args[5] = values->r9;
+}
+
+static inline long call_result_in(const registers *values)
+{
+	return (long)values->rax;
+}
+
+static inline uint64_t stack_pointer_in(const registers *values)
+{
+	return values->rsp;
+}
+
+/* A number of -1 skips the call. */
+static inline void put_call(registers *values, int number, const uint64_t args[6])
+{
+	values->orig_rax = (long)number;
+	values->rdi = args[0];
+	values->rsi = args[1];
+	values->rdx = args[2];
+	values->r10 = args[3];
+	values->r8 = args[4];
+	values->r9 = args[5];
+}
+
+static inline void put_call_result(registers *values, long result)
+{
+	values->rax = result;
+}

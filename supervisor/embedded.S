@@ -1,0 +1,12 @@
+/* What the build makes for the guest's side, carried inside the binary. */
+#define EMBED(name, file)          \
+	.globl name, name##_end;   \
+	.balign 8;                 \
+	name: .incbin file;        \
+	name##_end:
+
+	.section .rodata
+EMBED(embedded_filter, "filter.bpf")
+EMBED(embedded_loader, "loader")
+
+	.section .note.GNU-stack, "", @progbits

@@ -1,0 +1,200 @@
+#include "supervisor/launch.h"
+
+#include <linux/close_range.h>
+#include <linux/filter.h>
+#include <sched.h>
+#include <sys/capability.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+
+#include "base/message.h"
+#include "supervisor/arch/registers.h"
+#include "supervisor/doctor.h"
+#include "supervisor/landlock.h"
+#include "supervisor/tracer.h"
+
+#define LISTENER_ARGUMENT 5
+#define SPARE_DESCRIPTORS 8
+
+extern const char embedded_filter[], embedded_filter_end[], embedded_loader[], embedded_loader_end[];
+
+struct launch {
+	const struct guest_stdio *stdio;
+	pid_t supervisor;
+	int loader;
+	int traced[2]; /* a pipe: the byte in it says that the child is being traced */
+	char **arguments, **environment;
+};
+
+static int make_loader(struct file_id *id)
+{
+	AUTO_CLOSE int fd = or_errno(memfd_create("trapbox", MFD_CLOEXEC | MFD_ALLOW_SEALING | MEMFD_EXEC));
+	if (fd == -EINVAL)
+		fd = or_errno(memfd_create("trapbox", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+	struct stat st;
+	int err = fd < 0 ? fd : write_all(fd, embedded_loader, (uintptr_t)embedded_loader_end - (uintptr_t)embedded_loader);
+	err = err ?: or_errno(fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL))
+		      ?: or_errno(fstat(fd, &st));
+	if (err)
+		return report_errno(err, "memfd_create");
+	*id = file_id_of(&st);
+	return take_fd(&fd);
+}
+
+static void require(long result, const char *step)
+{
+	if (result >= 0)
+		return;
+	report_errno(result == -1 ? errno : (int)result, "cannot confine the command: %s", step);
+	_exit(EXIT_TRAPBOX_ERROR);
+}
+
+static int drop_all_capabilities(void)
+{
+	/* Only root can empty the bounding set. With no_new_privs, nobody needs to. */
+	for (int capability = 0; prctl(PR_CAPBSET_DROP, capability) == 0;)
+		capability++;
+	cap_t none = cap_init();
+	int err = or_errno(cap_set_proc(none));
+	cap_free(none);
+	return err;
+}
+
+static void forbid_core_dumps(void)
+{
+	/* At 1, and only at 1, Linux does not pipe a core to the host's crash handler either. */
+	if (setrlimit(RLIMIT_CORE, &(struct rlimit){1, 1}))
+		require(setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}), "setrlimit");
+}
+
+static int install_filter(void)
+{
+	struct sock_fprog program = {
+		.len = ((uintptr_t)embedded_filter_end - (uintptr_t)embedded_filter) / sizeof(struct sock_filter),
+		.filter = (struct sock_filter *)embedded_filter,
+	};
+	unsigned flags = SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+	return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program);
+}
+
+/* It shares our descriptors until it has made the listener, which is how that reaches us. */
+static _Noreturn void become_init(const struct launch *launch)
+{
+	sigset_t all;
+	sigfillset(&all);
+	require(sigprocmask(SIG_SETMASK, &all, NULL), "sigprocmask");
+	require(prctl(PR_SET_PDEATHSIG, SIGKILL), "prctl");
+	require(getppid() == launch->supervisor ? 0 : -ESRCH, "the supervisor");
+	require(setsid(), "setsid");
+	if (launch->stdio->terminal >= 0)
+		require(ioctl(launch->stdio->fds[launch->stdio->terminal], TIOCSCTTY, 0), "TIOCSCTTY");
+	/* The real working folder is never used, and should keep nothing busy. */
+	require(chdir("/"), "chdir");
+	forbid_core_dumps();
+	require(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "no_new_privs");
+	require(drop_all_capabilities(), "capset");
+	require(landlock_deny_all(), "Landlock");
+	char byte;
+	require(read(launch->traced[0], &byte, 1), "read");
+	int listener = install_filter();
+	require(listener, "seccomp");
+
+	/* From here on only calls that pass the filter can be made: nobody is listening yet. */
+	require(syscall(SYS_close_range, STDERR_FILENO + 1, ~0U, CLOSE_RANGE_UNSHARE | CLOSE_RANGE_CLOEXEC), "close_range");
+	for (int fd = 0; fd < 3; fd++) {
+		if (launch->stdio->fds[fd] >= 0)
+			require(dup2(launch->stdio->fds[fd], fd), "dup2");
+		else
+			close(fd);
+	}
+	require(syscall(SYS_execveat, launch->loader, "", launch->arguments, launch->environment, AT_EMPTY_PATH, (long)listener), "execveat");
+	_exit(EXIT_TRAPBOX_ERROR);
+}
+
+/* Lets the child run to that event. False if it has died instead. */
+static bool run_to_event(pid_t pid, int event)
+{
+	int status;
+	while (waitpid(pid, &status, __WALL) == pid && WIFSTOPPED(status)) {
+		if (status >> 16 == event)
+			return true;
+		ptrace(PTRACE_CONT, pid, 0, 0);
+	}
+	return false;
+}
+
+static int follow_child(const struct launch *launch, pid_t pid)
+{
+	int err = tracer_seize(pid) ?: write_all(launch->traced[1], "", 1);
+	if (err) {
+		kill(pid, SIGKILL);
+		waitpid(pid, NULL, __WALL);
+		return report_errno(err, "cannot confine the command: ptrace");
+	}
+	registers values;
+	if (!run_to_event(pid, PTRACE_EVENT_SECCOMP) || !registers_get(pid, &values))
+		return -ECHILD;
+	uint64_t args[6];
+	call_arguments_in(&values, args);
+	AUTO_CLOSE int listener = (int)args[LISTENER_ARGUMENT];
+	ptrace(PTRACE_CONT, pid, 0, 0);
+	if (!run_to_event(pid, PTRACE_EVENT_EXEC))
+		return -ECHILD;
+	/* A host that refuses this would otherwise show only as a guest that fails in odd ways. */
+	long word;
+	struct iovec stack = {NULL, sizeof(word)};
+	if (registers_get(pid, &values))
+		stack.iov_base = (void *)stack_pointer_in(&values); // NOLINT(performance-no-int-to-ptr)
+	if (process_vm_readv(pid, &(struct iovec){&word, sizeof(word)}, 1, &stack, 1, 0) < 0 ||
+	    process_vm_writev(pid, &(struct iovec){&word, sizeof(word)}, 1, &stack, 1, 0) < 0) {
+		err = report_errno(errno, "cannot reach the command's memory");
+		kill(pid, SIGKILL);
+		waitpid(pid, NULL, __WALL);
+		return err;
+	}
+	return take_fd(&listener);
+}
+
+/* Growing a table of descriptors while it is shared waits for an RCU grace period, many milliseconds. */
+static void make_room_for_descriptors(int fd)
+{
+	AUTO_CLOSE int high = fcntl(fd, F_DUPFD_CLOEXEC, fd + SPARE_DESCRIPTORS);
+}
+
+static int start_init(struct launch *launch, pid_t *pid)
+{
+	if (pipe2(launch->traced, O_CLOEXEC))
+		return report_errno(errno, "pipe");
+	AUTO_CLOSE int read_end = launch->traced[0], write_end = launch->traced[1];
+	make_room_for_descriptors(write_end);
+	*pid = (pid_t)syscall(SYS_clone, CLONE_FILES | SIGCHLD, 0, 0, 0, 0);
+	if (*pid == 0)
+		become_init(launch);
+	return *pid < 0 ? report_errno(errno, "clone") : follow_child(launch, *pid);
+}
+
+int launch(struct sandbox *sandbox, const struct command *command, const struct guest_stdio *stdio)
+{
+	size_t count = 0;
+	while (command->arguments[count])
+		count++;
+	AUTO_FREE char **arguments = xresize(NULL, count + 2, sizeof(char *));
+	arguments[0] = "init";
+	memcpy(arguments + 1, command->arguments, (count + 1) * sizeof(char *));
+	AUTO_CLOSE int loader = make_loader(&sandbox->loader);
+	struct launch launch = {stdio, getpid(), loader, {-1, -1}, arguments, command->environment};
+	landlock_version();
+	pid_t pid = 0;
+	int listener = loader < 0 ? loader : start_init(&launch, &pid);
+	if (listener < 0) {
+		explain_unfit_host();
+		return listener;
+	}
+	sandbox->init_pid = pid;
+	sandbox->command_name = command->arguments[0];
+	task_resume(task_new_first(sandbox, pid, command->cwd, command->umask), 0);
+	return listener;
+}

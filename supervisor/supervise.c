@@ -1,0 +1,144 @@
+/* The supervisor's one loop: notifications, tracer stops, signals for trapbox itself, and the reactor. */
+#include "supervisor/supervise.h"
+
+#include <poll.h>
+#include <sys/capability.h>
+#include <sys/signalfd.h>
+
+#include "base/message.h"
+#include "emulation/signals.h"
+#include "supervisor/launch.h"
+#include "supervisor/listener.h"
+#include "supervisor/tracer.h"
+
+#define MAX_OWN_DESCRIPTORS (1 << 20)
+
+static const int forwarded_signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH};
+
+struct loop {
+	struct sandbox *sandbox;
+	struct guest_stdio stdio;
+	struct tracer tracer;
+	int listener, signal_fd;
+	sigset_t to_forward; /* until the command exists */
+	bool has_signals_to_forward;
+};
+
+static int open_signal_fd(const struct guest_stdio *stdio)
+{
+	sigset_t signals;
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGCHLD);
+	for (size_t i = 0; i < ARRAY_SIZE(forwarded_signals); i++)
+		sigaddset(&signals, forwarded_signals[i]);
+	guest_stdio_add_signals(stdio, &signals);
+	int fd = or_errno(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
+	/* Blocked and not ignored, so that the guest inherits the dispositions that we were given. */
+	sigaddset(&signals, SIGPIPE);
+	sigaddset(&signals, SIGXFSZ);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	(void)signal(SIGCHLD, SIG_DFL);
+	return fd < 0 ? report_errno(fd, "signalfd") : fd;
+}
+
+/* What the supervisor does for a guest, such as setting a priority, then has no more right than the guest. */
+static int keep_only_file_capabilities(void)
+{
+	static const cap_value_t wanted[] = {CAP_DAC_OVERRIDE, CAP_DAC_READ_SEARCH, CAP_FOWNER};
+	cap_t held = cap_get_proc(), kept = cap_init();
+	for (size_t i = 0; held && i < ARRAY_SIZE(wanted); i++) {
+		cap_flag_value_t value = CAP_CLEAR;
+		cap_get_flag(held, wanted[i], CAP_EFFECTIVE, &value);
+		cap_set_flag(kept, CAP_EFFECTIVE, 1, &wanted[i], value);
+		cap_set_flag(kept, CAP_PERMITTED, 1, &wanted[i], value);
+	}
+	int err = or_errno(cap_set_proc(kept));
+	cap_free(held);
+	cap_free(kept);
+	return err ? report_errno(err, "cannot drop capabilities") : 0;
+}
+
+/* After the launch, so that the guest starts with the limit that trapbox was given. */
+static void raise_descriptor_limit(void)
+{
+	struct rlimit limit;
+	if (getrlimit(RLIMIT_NOFILE, &limit))
+		return;
+	limit.rlim_cur = MAX(limit.rlim_cur, MIN(limit.rlim_max, MAX_OWN_DESCRIPTORS));
+	setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+static void forward_signals(struct loop *loop)
+{
+	struct task *command = task_find(loop->sandbox, loop->sandbox->command_pid);
+	if (!command)
+		return;
+	for (size_t i = 0; i < ARRAY_SIZE(forwarded_signals); i++)
+		if (sigismember(&loop->to_forward, forwarded_signals[i]))
+			signal_process(command->process, forwarded_signals[i], 0);
+	sigemptyset(&loop->to_forward);
+	loop->has_signals_to_forward = false;
+}
+
+static void take_signals(struct loop *loop)
+{
+	struct signalfd_siginfo signals[4];
+	ssize_t size = read(loop->signal_fd, signals, sizeof(signals));
+	for (ssize_t i = 0; i < size / (ssize_t)sizeof(*signals); i++) {
+		int signal = (int)signals[i].ssi_signo;
+		if (signal == SIGCHLD) {
+			tracer_collect(&loop->tracer);
+		} else if (!guest_stdio_on_signal(&loop->stdio, signal)) {
+			sigaddset(&loop->to_forward, signal);
+			loop->has_signals_to_forward = true;
+		}
+	}
+	if (loop->has_signals_to_forward)
+		forward_signals(loop);
+}
+
+static void run_loop(struct loop *loop)
+{
+	struct sandbox *sandbox = loop->sandbox;
+	struct reactor *reactor = sandbox->reactor;
+	enum { LISTENER, SIGNALS, REACTOR, WAITED_FOR };
+	while (!sandbox->ended) {
+		/* poll, not epoll: only a direct waiter gets the listener's fast wake-up. */
+		struct pollfd fds[WAITED_FOR] = {
+			[LISTENER] = {loop->listener, POLLIN, 0},
+			[SIGNALS] = {loop->signal_fd, POLLIN, 0},
+			[REACTOR] = {reactor->fd, POLLIN, 0},
+		};
+		if (poll(fds, WAITED_FOR, reactor_timeout(reactor)) < 0 && errno != EINTR) {
+			report_errno(errno, "poll");
+			sandbox_end(sandbox, EXIT_TRAPBOX_ERROR);
+		}
+		if (fds[LISTENER].revents & POLLIN)
+			listener_serve(loop->listener, sandbox);
+		if (fds[SIGNALS].revents)
+			take_signals(loop);
+		if (!sandbox->ended)
+			reactor_dispatch(reactor, fds[REACTOR].revents);
+	}
+}
+
+int supervise(struct sandbox *sandbox, const struct command *command)
+{
+	struct loop loop = {.sandbox = sandbox, .tracer = {.sandbox = sandbox, .stdio = &loop.stdio}};
+	if (guest_stdio_open(&loop.stdio, sandbox))
+		return EXIT_TRAPBOX_ERROR;
+	AUTO_CLOSE int signal_fd = loop.signal_fd = open_signal_fd(&loop.stdio);
+	AUTO_CLOSE int listener = loop.listener = signal_fd < 0 ? signal_fd : launch(sandbox, command, &loop.stdio);
+	if (listener < 0 || keep_only_file_capabilities()) {
+		sandbox_end(sandbox, EXIT_TRAPBOX_ERROR);
+	} else {
+		raise_descriptor_limit();
+		listener_prepare(listener);
+		guest_stdio_start(&loop.stdio);
+		run_loop(&loop);
+	}
+	tracer_end_all(&loop.tracer);
+	bool lost_output = guest_stdio_close(&loop.stdio) < 0;
+	int status = sandbox->exit_status;
+	return lost_output && (status == 0 || status == 128 + SIGPIPE) ? EXIT_TRAPBOX_ERROR : status;
+}

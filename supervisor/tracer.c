@@ -1,0 +1,216 @@
+#include "supervisor/tracer.h"
+
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/message.h"
+#include "emulation/exec/exec.h"
+#include "emulation/signals.h"
+#include "supervisor/arch/registers.h"
+
+#define SYSCALL_STOP (SIGTRAP | 0x80)
+/* A parent that is killed inside fork never reports its child. */
+#define ORPHAN_WAIT_MS 2000
+/* Then the loop looks at its timers and descriptors again, whatever the guests do. */
+#define MAX_EVENTS_AT_ONCE 64
+
+struct early_child {
+	pid_t tid;
+	int status;
+	uint64_t stopped_ms;
+	struct early_child *next;
+};
+
+int tracer_seize(pid_t pid)
+{
+	long options = PTRACE_O_EXITKILL | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |
+		       PTRACE_O_TRACEEXEC | PTRACE_O_TRACESECCOMP | PTRACE_O_TRACESYSGOOD;
+	return or_errno(ptrace(PTRACE_SEIZE, pid, 0, options));
+}
+
+void tracer_interrupt(const struct call *call)
+{
+	ptrace(PTRACE_INTERRUPT, call->task->tid, 0, 0);
+}
+
+static void kill_orphans(struct timer *timer)
+{
+	struct tracer *tracer = CONTAINER_OF(timer, struct tracer, orphan_timer);
+	const struct early_child *child;
+	LL_FOREACH(tracer->early_children, child)
+		if (monotonic_ms() - child->stopped_ms >= ORPHAN_WAIT_MS)
+			kill(child->tid, SIGKILL);
+	if (tracer->early_children)
+		timer_arm(tracer->sandbox->reactor, timer, ORPHAN_WAIT_MS);
+}
+
+static void hold_early_child(struct tracer *tracer, pid_t tid, int status)
+{
+	struct early_child *child = NEW(struct early_child);
+	*child = (struct early_child){tid, status, monotonic_ms(), NULL};
+	LL_PREPEND(tracer->early_children, child);
+	tracer->orphan_timer.fire = kill_orphans;
+	timer_arm(tracer->sandbox->reactor, &tracer->orphan_timer, ORPHAN_WAIT_MS);
+}
+
+/* Gives the status with which it stopped, or 0. */
+static int take_early_child(struct tracer *tracer, pid_t tid)
+{
+	AUTO_FREE struct early_child *child;
+	LL_SEARCH_SCALAR(tracer->early_children, child, tid, tid);
+	if (!child)
+		return 0;
+	LL_DELETE(tracer->early_children, child);
+	return child->status;
+}
+
+static void on_event_stop(struct task *task, int signal)
+{
+	bool is_group_stop = signal == SIGSTOP || signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
+	if (is_group_stop)
+		ptrace(PTRACE_LISTEN, task->tid, 0, 0);
+	else
+		task_resume(task, 0);
+}
+
+static uint64_t clone_flags_in(const registers *values)
+{
+	uint64_t args[6];
+	call_arguments_in(values, args);
+	return call_number_in(values) == SYS_clone ? args[0] : 0;
+}
+
+static bool is_our_tracee(pid_t tid)
+{
+	siginfo_t info;
+	return waitid(P_PID, tid, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL) == 0;
+}
+
+static void on_fork(struct tracer *tracer, struct task *parent)
+{
+	struct sandbox *sandbox = tracer->sandbox;
+	unsigned long tid;
+	registers values;
+	if (ptrace(PTRACE_GETEVENTMSG, parent->tid, 0, &tid) || !registers_get(parent->tid, &values))
+		return;
+	int early_status = take_early_child(tracer, (pid_t)tid);
+	/* It may have been killed and reaped already, and then its id must not count as a guest's. */
+	if ((early_status || is_our_tracee((pid_t)tid)) && !task_find(sandbox, (pid_t)tid)) {
+		struct task *child = task_clone(parent, (pid_t)tid, clone_flags_in(&values));
+		if (parent->tid == sandbox->init_pid && !sandbox->command_pid)
+			sandbox->command_pid = child->tid;
+		if (early_status)
+			on_event_stop(child, WSTOPSIG(early_status));
+	}
+	task_resume(parent, 0);
+}
+
+static void on_exec(struct tracer *tracer, pid_t pid)
+{
+	unsigned long former_tid;
+	if (ptrace(PTRACE_GETEVENTMSG, pid, 0, &former_tid))
+		return;
+	struct task *task = task_find(tracer->sandbox, (pid_t)former_tid);
+	if (!task) {
+		kill(pid, SIGKILL);
+		return;
+	}
+	if (task->tid != pid)
+		task_take_id(task, pid);
+	free(TAKE(task->traced));
+	task->epilogue = NULL;
+	exec_completed(task);
+	task_resume(task, 0);
+}
+
+static void on_signal(struct tracer *tracer, struct task *task, int signal)
+{
+	siginfo_t info;
+	mend_interrupted_call(task);
+	if (ptrace(PTRACE_GETSIGINFO, task->tid, 0, &info) == 0 && signal_present(task, &info))
+		ptrace(PTRACE_SETSIGINFO, task->tid, 0, &info);
+	if (signal == SIGTSTP)
+		guest_stdio_on_guest_stop(tracer->stdio, task);
+	task_resume(task, task->tid == tracer->sandbox->init_pid && signal == SIGSTOP ? 0 : signal);
+}
+
+static void on_stop(struct tracer *tracer, pid_t tid, int status)
+{
+	struct task *task = task_find(tracer->sandbox, tid);
+	int event = status >> 16, signal = WSTOPSIG(status);
+	if (event == PTRACE_EVENT_EXEC)
+		on_exec(tracer, tid);
+	else if (!task)
+		hold_early_child(tracer, tid, status);
+	else if (event == PTRACE_EVENT_FORK || event == PTRACE_EVENT_VFORK || event == PTRACE_EVENT_CLONE)
+		on_fork(tracer, task);
+	else if (event == PTRACE_EVENT_SECCOMP)
+		traced_call_enter(task);
+	else if (event == PTRACE_EVENT_STOP)
+		on_event_stop(task, signal);
+	else if (signal == SYSCALL_STOP)
+		traced_call_exit(task);
+	else
+		on_signal(tracer, task, signal);
+}
+
+static void on_exit_of(struct tracer *tracer, pid_t tid, int status)
+{
+	struct sandbox *sandbox = tracer->sandbox;
+	struct task *task = task_find(sandbox, tid);
+	if (!task) {
+		take_early_child(tracer, tid);
+		return;
+	}
+	/* A thread that was killed inside exec dies under the first thread's id, and its own is already free. */
+	while (tid == task->process->pid && task->process->thread_count > 1)
+		task_end(task->process->threads == task ? task->next_thread : task->process->threads);
+	task_end(task);
+	if (tid == sandbox->command_pid || tid == sandbox->init_pid)
+		sandbox_end(sandbox, WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
+}
+
+static bool collect_one(struct tracer *tracer, int flags)
+{
+	int status;
+	pid_t tid = waitpid(-1, &status, __WALL | flags);
+	if (tid <= 0)
+		return tid < 0 && errno == EINTR;
+	if (!WIFSTOPPED(status))
+		on_exit_of(tracer, tid, status);
+	else if (tracer->sandbox->ended)
+		kill(tid, SIGKILL);
+	else
+		on_stop(tracer, tid, status);
+	return true;
+}
+
+void tracer_collect(struct tracer *tracer)
+{
+	for (int count = 0; count < MAX_EVENTS_AT_ONCE; count++)
+		if (!collect_one(tracer, WNOHANG))
+			return;
+	(void)raise(SIGCHLD);
+}
+
+void tracer_end_all(struct tracer *tracer)
+{
+	struct sandbox *sandbox = tracer->sandbox;
+	/* Orphans come to us: the first process of a container may never reap them. */
+	prctl(PR_SET_CHILD_SUBREAPER, 1);
+	FOR_EACH_PROCESS(process, sandbox)
+		if (process->thread_count)
+			kill(process->pid, SIGKILL);
+	const struct early_child *child;
+	LL_FOREACH(tracer->early_children, child)
+		kill(child->tid, SIGKILL);
+	while ((sandbox->tasks || tracer->early_children) && collect_one(tracer, 0))
+		;
+	while (collect_one(tracer, WNOHANG))
+		;
+	while (tracer->early_children)
+		take_early_child(tracer, tracer->early_children->tid);
+	timer_disarm(sandbox->reactor, &tracer->orphan_timer);
+}

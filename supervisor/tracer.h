@@ -1,0 +1,33 @@
+/*
+ * The tracer of every guest task. It keeps the table of tasks exact, serves the TRACE lines, mends calls that
+ * a signal interrupted before we saw them, and through PTRACE_O_EXITKILL makes guests die with the supervisor.
+ */
+#pragma once
+
+#include "emulation/call.h"
+#include "emulation/sandbox.h"
+#include "supervisor/guest_stdio.h"
+
+struct tracer {
+	struct sandbox *sandbox;
+	struct guest_stdio *stdio;
+	/* Children that stopped before their parents' fork events came. They wait for them. */
+	struct early_child *early_children;
+	struct timer orphan_timer;
+};
+
+/* Starts tracing a child of ours, and all that it will start. */
+int tracer_seize(pid_t pid);
+/* Deals with every stop and exit that is waiting. */
+void tracer_collect(struct tracer *tracer);
+/* Kills every guest, and returns when they are gone. */
+void tracer_end_all(struct tracer *tracer);
+void tracer_interrupt(const struct call *call);
+
+/* traced_calls.c: the transport for TRACE lines. */
+void traced_call_enter(struct task *task);
+void traced_call_exit(struct task *task);
+/* Lets a stopped task go on. */
+void task_resume(const struct task *task, int signal);
+/* interruptions.c */
+void mend_interrupted_call(struct task *task);
