@@ -1,5 +1,7 @@
 #include "emulation/sandbox.h"
 
+#include <time.h>
+
 #include "emulation/descriptors.h"
 #include "emulation/folders.h"
 #include "emulation/inotify.h"

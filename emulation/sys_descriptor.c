@@ -1,4 +1,5 @@
 /* The requests of fcntl and ioctl that do not pass, and syncing. */
+#include <linux/fiemap.h>
 #include <linux/fs.h>
 #include <sys/ioctl.h>
 #include <sys/sysmacros.h>

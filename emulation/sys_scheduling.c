@@ -5,6 +5,7 @@
 #include <linux/capability.h>
 #include <linux/ioprio.h>
 #include <sched.h>
+#include <time.h>
 
 #include "emulation/credentials.h"
 #include "emulation/handlers.h"
