@@ -8,7 +8,8 @@ int task_fd_folder(struct task *task)
 {
 	if (task->fd_folder >= 0)
 		return task->fd_folder;
-	int fd = or_errno(open(short_printf("/proc/%d/fd", task->tid).text, O_PATH | O_DIRECTORY | O_CLOEXEC));
+	int fd =
+		or_errno(open(short_printf("/proc/%d/fd", task->tid).text, O_PATH | O_DIRECTORY | O_CLOEXEC));
 	task->fd_folder = MAX(fd, -1);
 	return fd == -EMFILE ? -ENFILE : fd;
 }
@@ -22,7 +23,8 @@ static int or_bad_descriptor(long result)
 int descriptor_find(struct task *task, int fd, struct descriptor *descriptor)
 {
 	int folder = fd < 0 ? -EBADF : task_fd_folder(task);
-	int err = folder < 0 ? folder : or_bad_descriptor(fstatat(folder, decimal(fd).text, &descriptor->host, 0));
+	int err = folder < 0 ? folder
+			     : or_bad_descriptor(fstatat(folder, decimal(fd).text, &descriptor->host, 0));
 	descriptor->file = err ? NULL : guest_file_find(task->sandbox, file_id_of(&descriptor->host));
 	return err;
 }

@@ -22,8 +22,8 @@ struct guest_file_kind {
 	/* What /proc/PID/fd shows for a file with no node. NULL leaves the host's "pipe:[N]" or "socket:[N]".
 	 */
 	const char *link_text;
-	bool is_costly;     /* a record keeps host descriptors open, so scans come sooner */
-	bool never_expires; /* its owner calls guest_file_remove() itself */
+	bool is_costly;      /* a record keeps host descriptors open, so scans come sooner */
+	bool never_expires;  /* its owner calls guest_file_remove() itself */
 	bool is_placeholder; /* the host file is not the node's: an open folder or an O_PATH handle */
 	bool is_path_only;
 };
@@ -62,7 +62,8 @@ struct descriptor {
 int descriptor_find(struct task *task, int fd, struct descriptor *descriptor);
 /* A file with no path gets a node with no parent, good for this request. */
 int descriptor_node(struct task *task, int fd, struct vfs_node **node);
-int descriptor_node_of(struct task *task, int fd, const struct descriptor *descriptor, struct vfs_node **node);
+int descriptor_node_of(struct task *task, int fd, const struct descriptor *descriptor,
+		       struct vfs_node **node);
 int descriptor_stat(struct task *task, int fd, struct stat *st, struct vfs_node **node);
 /* A new description of the guest's file, checked to be `id`. Sockets cannot be reopened. */
 int descriptor_reopen(struct task *task, int fd, struct file_id id, int flags);

@@ -42,7 +42,8 @@ static const struct guest_file_kind folder_kind = {
 struct open_folder *folder_of(const struct descriptor *descriptor)
 {
 	struct guest_file *file = descriptor->file;
-	return file && file->kind == &folder_kind && file->node ? CONTAINER_OF(file, struct open_folder, file) : NULL;
+	return file && file->kind == &folder_kind && file->node ? CONTAINER_OF(file, struct open_folder, file)
+								: NULL;
 }
 
 static struct short_text placeholder_name(unsigned number)
@@ -55,8 +56,9 @@ static struct short_text placeholder_name(unsigned number)
 /* Gives a locked description of the placeholder, unless the guest still has one. */
 static int claim(struct open_folder *folder, int flags)
 {
-	AUTO_CLOSE int fd = or_errno(openat(folder->sandbox->vfs.run_fd, placeholder_name(folder->number).text,
-					    O_RDONLY | O_DIRECTORY | O_CLOEXEC | flags));
+	AUTO_CLOSE int fd =
+		or_errno(openat(folder->sandbox->vfs.run_fd, placeholder_name(folder->number).text,
+				O_RDONLY | O_DIRECTORY | O_CLOEXEC | flags));
 	if (fd < 0)
 		return fd;
 	if (flock(fd, LOCK_EX | LOCK_NB))
@@ -102,7 +104,8 @@ static int claim_any(struct sandbox *sandbox, int flags)
 {
 	struct folder_pool *pool = sandbox->folders;
 	/* Busy ones go to the front as well, so that each try is of the one that has waited longest. */
-	unsigned probes = pool->count < MAX_OPEN_FOLDERS ? MIN(pool->count, PROBES_BEFORE_GROWING) : pool->count;
+	unsigned probes =
+		pool->count < MAX_OPEN_FOLDERS ? MIN(pool->count, PROBES_BEFORE_GROWING) : pool->count;
 	while (probes--) {
 		move_to_front(pool, pool->folders->prev);
 		int fd = claim(pool->folders, flags);
@@ -135,7 +138,8 @@ int folder_take_listing(struct open_folder *folder)
 		DL_FOREACH(pool->folders, other)
 			if (other->listing.entries.length)
 				is_closed(other);
-	int err = pool->listing_bytes > MAX_LISTING_MEMORY ? -ENOMEM : vfs_list(folder->file.node, &folder->listing);
+	int err = pool->listing_bytes > MAX_LISTING_MEMORY ? -ENOMEM
+							   : vfs_list(folder->file.node, &folder->listing);
 	pool->listing_bytes += folder->listing.entries.length;
 	if (err)
 		folder_drop_listing(folder);

@@ -77,8 +77,10 @@ static void release_path_handle(struct guest_file *file)
 
 int path_handle_open(struct sandbox *sandbox, struct vfs_node *node)
 {
-	static const struct guest_file_kind kind = {
-		.release = release_path_handle, .is_costly = true, .is_placeholder = true, .is_path_only = true};
+	static const struct guest_file_kind kind = {.release = release_path_handle,
+						    .is_costly = true,
+						    .is_placeholder = true,
+						    .is_path_only = true};
 	AUTO_CLOSE int empty = or_errno(memfd_create("handle", MFD_CLOEXEC));
 	struct stat st;
 	int err = empty < 0 ? empty : or_errno(fstat(empty, &st)) ?: vfs_hold(node);
@@ -138,7 +140,8 @@ void guest_files_collect(struct sandbox *sandbox)
 		struct task *task = process_any_task(process);
 		struct scan scan = {.sandbox = sandbox};
 		/* A thread that is on its way out has no descriptors left to show. */
-		for (size_t seen = table->last_scan_cost; task; task = task->next_thread ?: process->threads) {
+		for (size_t seen = table->last_scan_cost; task;
+		     task = task->next_thread ?: process->threads) {
 			scan.folder = task_fd_folder(task);
 			if (scan.folder >= 0)
 				visit_folder(scan.folder, mark_descriptor, &scan);

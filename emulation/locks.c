@@ -36,7 +36,8 @@ static struct verdict try_flock(const struct call *call)
 	int lock = arg_int(call, 1) & ~LOCK_NB;
 	bool waits = !(arg_int(call, 1) & LOCK_NB);
 	struct descriptor descriptor;
-	int err = lock == LOCK_SH || lock == LOCK_EX || lock == LOCK_UN ? find_lockable(call, &descriptor) : -EINVAL;
+	int err = lock == LOCK_SH || lock == LOCK_EX || lock == LOCK_UN ? find_lockable(call, &descriptor)
+									: -EINVAL;
 	if (err)
 		return reply_error(err);
 	struct open_folder *folder = folder_of(&descriptor);
@@ -65,10 +66,13 @@ static struct verdict try_record_lock(const struct call *call)
 		return reply_error(err);
 	AUTO_CLOSE int twin = open_twin(&descriptor);
 	struct flock lock;
-	if (twin >= 0 && guest_read(call, call->args[2], &lock, sizeof(lock)) == 0 && lock.l_type != F_UNLCK) {
+	if (twin >= 0 && guest_read(call, call->args[2], &lock, sizeof(lock)) == 0 &&
+	    lock.l_type != F_UNLCK) {
 		lock.l_pid = 0;
-		if (fcntl(twin, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK && lock.l_pid != call->task->process->pid) {
-			lock.l_pid = task_find(sandbox_of(call), lock.l_pid) ? lock.l_pid : MIN(lock.l_pid, 0);
+		if (fcntl(twin, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK &&
+		    lock.l_pid != call->task->process->pid) {
+			lock.l_pid =
+				task_find(sandbox_of(call), lock.l_pid) ? lock.l_pid : MIN(lock.l_pid, 0);
 			if (command == F_GETLK || command == F_OFD_GETLK)
 				return reply_result(guest_write(call, call->args[2], &lock, sizeof(lock)));
 			return waits ? not_yet : reply_error(-EAGAIN);

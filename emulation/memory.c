@@ -19,7 +19,8 @@ long guest_gather(const struct call *call, const struct iovec *guest, size_t cou
 long guest_scatter(const struct call *call, const struct iovec *guest, size_t count, const void *data,
 		   size_t size)
 {
-	long copied = process_vm_writev(call->task->tid, &(struct iovec){(void *)data, size}, 1, guest, count, 0);
+	long copied =
+		process_vm_writev(call->task->tid, &(struct iovec){(void *)data, size}, 1, guest, count, 0);
 	return copied < 0 ? -EFAULT : copied;
 }
 

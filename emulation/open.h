@@ -4,6 +4,7 @@
 #include "emulation/call.h"
 
 /* Records that `opened` is `node`, and answers with it. Closes it in any case. */
-struct verdict reply_opened(const struct call *call, struct vfs_node *node, struct vfs_opened opened, int flags);
+struct verdict reply_opened(const struct call *call, struct vfs_node *node, struct vfs_opened opened,
+			    int flags);
 /* Waits for the other end, unless `flags` say otherwise. */
 struct verdict fifo_open(const struct call *call, struct vfs_node *node, int flags);

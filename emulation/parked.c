@@ -19,7 +19,8 @@ static uint64_t signal_set_in(const char *status, const char *label)
 static bool has_signal_to_take(const struct task *task)
 {
 	AUTO_BUFFER struct buffer status = {0};
-	if (read_file_at(AT_FDCWD, short_printf("/proc/%d/status", task->tid).text, &status, MAX_STATUS_BYTES))
+	if (read_file_at(AT_FDCWD, short_printf("/proc/%d/status", task->tid).text, &status,
+			 MAX_STATUS_BYTES))
 		return false;
 	const char *text = buffer_text(&status);
 	uint64_t pending = signal_set_in(text, "\nSigPnd:") | signal_set_in(text, "\nShdPnd:");
@@ -83,7 +84,8 @@ static void tick(struct timer *timer)
 {
 	struct sandbox *sandbox = CONTAINER_OF(timer, struct sandbox, parked_tick);
 	vfs_tidy(&sandbox->vfs);
-	for (size_t turns = MIN(count_parked(sandbox), MAX_CHECKS_PER_TICK); turns && sandbox->parked; turns--)
+	for (size_t turns = MIN(count_parked(sandbox), MAX_CHECKS_PER_TICK); turns && sandbox->parked;
+	     turns--)
 		check(take_turn(sandbox));
 	if (sandbox->parked)
 		timer_arm(sandbox->reactor, timer, TICK_MS);

@@ -35,7 +35,8 @@ int read_path(const struct call *call, uint64_t address, char path[PATH_MAX])
 int resolve_copied(struct task *task, int dir_fd, const char *path, int flags, struct vfs_node **node)
 {
 	if (!*path && (flags & AT_EMPTY_PATH))
-		return dir_fd == AT_FDCWD ? find_start(task, dir_fd, node) : descriptor_node(task, dir_fd, node);
+		return dir_fd == AT_FDCWD ? find_start(task, dir_fd, node)
+					  : descriptor_node(task, dir_fd, node);
 	struct guest_walk walk;
 	return begin_walk(task, dir_fd, path, &walk)
 		       ?: vfs_walk(&walk.walk, path, !(flags & AT_SYMLINK_NOFOLLOW), node);

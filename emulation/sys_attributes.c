@@ -9,9 +9,11 @@
 #define NANOSECONDS 1000000000
 #define MICROSECONDS 1000000
 
-static int resolve_with_flags(const struct call *call, int dir_fd, uint64_t path, int flags, struct vfs_node **node)
+static int resolve_with_flags(const struct call *call, int dir_fd, uint64_t path, int flags,
+			      struct vfs_node **node)
 {
-	return flags & ~(AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) ? -EINVAL : resolve(call, dir_fd, path, flags, node);
+	return flags & ~(AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) ? -EINVAL
+							      : resolve(call, dir_fd, path, flags, node);
 }
 
 static int chmod_at(const struct call *call, int dir_fd, uint64_t path, mode_t mode, int flags)
@@ -23,7 +25,8 @@ static int chmod_at(const struct call *call, int dir_fd, uint64_t path, mode_t m
 
 struct verdict sys_fchmodat2(struct call *call)
 {
-	return reply_result(chmod_at(call, arg_int(call, 0), call->args[1], arg_flags(call, 2), arg_int(call, 3)));
+	return reply_result(
+		chmod_at(call, arg_int(call, 0), call->args[1], arg_flags(call, 2), arg_int(call, 3)));
 }
 
 struct verdict sys_fchmodat(struct call *call)
@@ -40,7 +43,8 @@ struct verdict sys_fchmod(struct call *call)
 {
 	struct vfs_node *node;
 	struct vfs_user user = task_user(call->task);
-	return reply_result(resolve_open_file(call->task, arg_int(call, 0), &node) ?: vfs_chmod(node, &user, arg_flags(call, 1)));
+	return reply_result(resolve_open_file(call->task, arg_int(call, 0), &node)
+				    ?: vfs_chmod(node, &user, arg_flags(call, 1)));
 }
 
 /* The path is argument `first`, and the two ids follow it. */
@@ -77,11 +81,13 @@ struct verdict sys_fchown(struct call *call)
 
 static bool is_valid_time(struct timespec time)
 {
-	return time.tv_nsec == UTIME_NOW || time.tv_nsec == UTIME_OMIT || (time.tv_nsec >= 0 && time.tv_nsec < NANOSECONDS);
+	return time.tv_nsec == UTIME_NOW || time.tv_nsec == UTIME_OMIT ||
+	       (time.tv_nsec >= 0 && time.tv_nsec < NANOSECONDS);
 }
 
 /* With no `times`, both are now. With no path, `dir_fd` is the file. */
-static int set_times_at(const struct call *call, int dir_fd, uint64_t path, const struct timespec *times, int flags)
+static int set_times_at(const struct call *call, int dir_fd, uint64_t path, const struct timespec *times,
+			int flags)
 {
 	static const struct timespec now[2] = {{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_NOW}};
 	times = times ?: now;
@@ -94,7 +100,8 @@ static int set_times_at(const struct call *call, int dir_fd, uint64_t path, cons
 		err = resolve_with_flags(call, dir_fd, path, flags, &node);
 	if (err)
 		return err;
-	return is_valid_time(times[0]) && is_valid_time(times[1]) ? vfs_set_times(node, &user, times) : -EINVAL;
+	return is_valid_time(times[0]) && is_valid_time(times[1]) ? vfs_set_times(node, &user, times)
+								  : -EINVAL;
 }
 
 struct verdict sys_utimensat(struct call *call)
@@ -104,7 +111,8 @@ struct verdict sys_utimensat(struct call *call)
 	int err = given ? guest_read(call, call->args[2], times, sizeof(times)) : 0;
 	if (err || (times[0].tv_nsec == UTIME_OMIT && times[1].tv_nsec == UTIME_OMIT))
 		return reply_result(err);
-	return reply_result(set_times_at(call, arg_int(call, 0), call->args[1], given ? times : NULL, arg_int(call, 3)));
+	return reply_result(
+		set_times_at(call, arg_int(call, 0), call->args[1], given ? times : NULL, arg_int(call, 3)));
 }
 
 static int set_timevals_at(const struct call *call, int dir_fd, uint64_t path, uint64_t address)
@@ -135,7 +143,8 @@ struct verdict sys_utime(struct call *call)
 	struct utimbuf given = {0};
 	int err = call->args[1] ? guest_read(call, call->args[1], &given, sizeof(given)) : 0;
 	struct timespec times[2] = {{.tv_sec = given.actime}, {.tv_sec = given.modtime}};
-	return reply_result(err ?: set_times_at(call, AT_FDCWD, call->args[0], call->args[1] ? times : NULL, 0));
+	return reply_result(
+		err ?: set_times_at(call, AT_FDCWD, call->args[0], call->args[1] ? times : NULL, 0));
 }
 
 struct verdict sys_truncate(struct call *call)
@@ -145,7 +154,8 @@ struct verdict sys_truncate(struct call *call)
 	struct vfs_user user = task_user(call->task);
 	struct rlimit limit;
 	int err = size < 0 ? -EINVAL : resolve(call, AT_FDCWD, call->args[0], 0, &node);
-	if (!err && prlimit(call->task->tid, RLIMIT_FSIZE, NULL, &limit) == 0 && (rlim_t)size > limit.rlim_cur)
+	if (!err && prlimit(call->task->tid, RLIMIT_FSIZE, NULL, &limit) == 0 &&
+	    (rlim_t)size > limit.rlim_cur)
 		err = -EFBIG;
 	return reply_result(err ?: vfs_truncate(node, &user, size));
 }

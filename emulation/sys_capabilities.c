@@ -13,7 +13,8 @@ void credentials_after_exec(struct task *task)
 	credentials->uid.saved = credentials->uid.fs = credentials->uid.effective;
 	credentials->gid.saved = credentials->gid.fs = credentials->gid.effective;
 	bool is_root = credentials->uid.real == 0 || credentials->uid.effective == 0;
-	credentials->permitted_caps = is_root ? credentials->bounding_caps | credentials->inheritable_caps : 0;
+	credentials->permitted_caps =
+		is_root ? credentials->bounding_caps | credentials->inheritable_caps : 0;
 	credentials->effective_caps = credentials->uid.effective == 0 ? credentials->permitted_caps : 0;
 	credentials->keeps_caps = false;
 }
@@ -42,7 +43,8 @@ struct verdict sys_capget(struct call *call)
 	const struct credentials *sets = task->credentials;
 	struct __user_cap_data_struct data[2];
 	for (int i = 0; i < 2; i++)
-		data[i] = (struct __user_cap_data_struct){sets->effective_caps >> 32 * i, sets->permitted_caps >> 32 * i,
+		data[i] = (struct __user_cap_data_struct){sets->effective_caps >> 32 * i,
+							  sets->permitted_caps >> 32 * i,
 							  sets->inheritable_caps >> 32 * i};
 	return reply_result(guest_write(call, call->args[1], data, words * sizeof(*data)));
 }
@@ -64,7 +66,8 @@ struct verdict sys_capset(struct call *call)
 	uint64_t permitted = join_words(data[0].permitted, data[1].permitted);
 	uint64_t inheritable = join_words(data[0].inheritable, data[1].inheritable);
 	struct credentials *sets = task_own_credentials(call->task);
-	uint64_t addable = sets->bounding_caps & (task_has_capability(call->task, CAP_SETPCAP) ? UINT64_MAX : sets->permitted_caps);
+	uint64_t addable = sets->bounding_caps &
+			   (task_has_capability(call->task, CAP_SETPCAP) ? UINT64_MAX : sets->permitted_caps);
 	if ((header.pid && header.pid != call->task->tid) || (permitted & ~sets->permitted_caps) ||
 	    (effective & ~permitted) || (inheritable & ~(sets->inheritable_caps | addable)))
 		return reply_error(-EPERM);
@@ -76,7 +79,8 @@ struct verdict sys_capset(struct call *call)
 
 static int ambient_prctl(uint64_t operation, uint64_t capability)
 {
-	if (capability > CAP_LAST_CAP || operation < PR_CAP_AMBIENT_IS_SET || operation > PR_CAP_AMBIENT_CLEAR_ALL)
+	if (capability > CAP_LAST_CAP || operation < PR_CAP_AMBIENT_IS_SET ||
+	    operation > PR_CAP_AMBIENT_CLEAR_ALL)
 		return -EINVAL;
 	return operation == PR_CAP_AMBIENT_RAISE ? -EPERM : 0;
 }

@@ -24,9 +24,11 @@ static struct verdict set_signal_owner(const struct call *call)
 {
 	pid_t owner = arg_int(call, 2), self = call->task->process->pid;
 	/* None of these ids can become another's while the caller is in the call. */
-	if (!owner || owner == self || owner == call->task->tid || owner == -self || owner == -sandbox_of(call)->init_pid)
+	if (!owner || owner == self || owner == call->task->tid || owner == -self ||
+	    owner == -sandbox_of(call)->init_pid)
 		return reply_continue_at_once();
-	return refuse_on_descriptor(call, owner != INT_MIN && task_find(sandbox_of(call), abs(owner)) ? -EPERM : -ESRCH);
+	return refuse_on_descriptor(
+		call, owner != INT_MIN && task_find(sandbox_of(call), abs(owner)) ? -EPERM : -ESRCH);
 }
 
 struct verdict sys_fcntl(struct call *call)
@@ -54,17 +56,23 @@ static struct verdict open_slave(const struct call *call)
 	if (err || !S_ISCHR(master.host.st_mode) || master.host.st_rdev != PTMX_DEVICE)
 		return reply_error(err ?: -ENOTTY);
 	AUTO_BUFFER struct buffer info = {0};
-	read_file_at(AT_FDCWD, short_printf("/proc/%d/fdinfo/%d", call->task->tid, arg_int(call, 0)).text, &info, 0);
+	read_file_at(AT_FDCWD, short_printf("/proc/%d/fdinfo/%d", call->task->tid, arg_int(call, 0)).text,
+		     &info, 0);
 	const char *line = strstr(buffer_text(&info), "\ntty-index:");
 	if (!line)
 		return reply_error(-EINVAL);
-	struct short_text path = short_printf("/dev/pts/%ld", strtol(line + strlen("\ntty-index:"), NULL, 10));
+	struct short_text path =
+		short_printf("/dev/pts/%ld", strtol(line + strlen("\ntty-index:"), NULL, 10));
 	struct vfs_user user = task_user(call->task);
 	struct vfs_node *root = sandbox_of(call)->vfs.root, *slave;
 	struct vfs_opened opened;
 	int flags = arg_int(call, 2);
-	err = vfs_walk(&(struct vfs_walk){.user = &user, .root = root, .start = root}, path.text, false, &slave);
-	err = err ?: vfs_type(slave) == S_IFCHR ? vfs_open(slave, flags & (O_ACCMODE | O_NONBLOCK), &opened) : -EIO;
+	err = vfs_walk(&(struct vfs_walk){.user = &user, .root = root, .start = root}, path.text, false,
+		       &slave);
+	err = err
+		      ?: vfs_type(slave) == S_IFCHR
+			 ? vfs_open(slave, flags & (O_ACCMODE | O_NONBLOCK), &opened)
+			 : -EIO;
 	return err ? reply_error(err) : reply_opened(call, slave, opened, flags);
 }
 
@@ -95,7 +103,8 @@ struct verdict sys_fsync(struct call *call)
 	if (err || (descriptor.file && descriptor.file->kind->is_path_only))
 		return reply_error(-EBADF);
 	/* Any descriptor may be synced. */
-	return folder_of(&descriptor) ? reply_result(vfs_sync_folder(descriptor.file->node)) : reply_continue_at_once();
+	return folder_of(&descriptor) ? reply_result(vfs_sync_folder(descriptor.file->node))
+				      : reply_continue_at_once();
 }
 
 struct verdict sys_fdatasync(struct call *call)

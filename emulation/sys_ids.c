@@ -13,8 +13,9 @@
 bool task_may_control(const struct task *task, const struct task *other, int capability)
 {
 	const struct id_set *mine = &task->credentials->uid, *theirs = &other->credentials->uid;
-	return task_has_capability(task, capability) || mine->real == theirs->real || mine->real == theirs->saved ||
-	       mine->effective == theirs->real || mine->effective == theirs->saved;
+	return task_has_capability(task, capability) || mine->real == theirs->real ||
+	       mine->real == theirs->saved || mine->effective == theirs->real ||
+	       mine->effective == theirs->saved;
 }
 
 struct verdict sys_getuid(struct call *call)
@@ -82,7 +83,8 @@ static int set_one(const struct call *call, bool privileged, struct id_set *ids)
 
 static int set_two(const struct call *call, bool privileged, struct id_set *ids)
 {
-	uint32_t real = or_kept(arg_flags(call, 0), ids->real), effective = or_kept(arg_flags(call, 1), ids->effective);
+	uint32_t real = or_kept(arg_flags(call, 0), ids->real),
+		 effective = or_kept(arg_flags(call, 1), ids->effective);
 	if (!privileged && ((real != ids->real && real != ids->effective) || !has_id(ids, effective)))
 		return -EPERM;
 	if (arg_flags(call, 0) != KEEP || (arg_flags(call, 1) != KEEP && effective != ids->real))
@@ -94,7 +96,8 @@ static int set_two(const struct call *call, bool privileged, struct id_set *ids)
 
 static int set_three(const struct call *call, bool privileged, struct id_set *ids)
 {
-	uint32_t real = or_kept(arg_flags(call, 0), ids->real), effective = or_kept(arg_flags(call, 1), ids->effective);
+	uint32_t real = or_kept(arg_flags(call, 0), ids->real),
+		 effective = or_kept(arg_flags(call, 1), ids->effective);
 	uint32_t saved = or_kept(arg_flags(call, 2), ids->saved);
 	if (!privileged && !(has_id(ids, real) && has_id(ids, effective) && has_id(ids, saved)))
 		return -EPERM;
@@ -125,7 +128,8 @@ static struct verdict change_user(struct call *call, id_change *change)
 
 static struct verdict change_group(struct call *call, id_change *change)
 {
-	return reply_result(change(call, task_has_capability(call->task, CAP_SETGID), &task_own_credentials(call->task)->gid));
+	return reply_result(change(call, task_has_capability(call->task, CAP_SETGID),
+				   &task_own_credentials(call->task)->gid));
 }
 
 struct verdict sys_setuid(struct call *call)
@@ -171,7 +175,8 @@ struct verdict sys_setfsuid(struct call *call)
 
 struct verdict sys_setfsgid(struct call *call)
 {
-	return reply_result(set_for_files(call, task_has_capability(call->task, CAP_SETGID), &task_own_credentials(call->task)->gid));
+	return reply_result(set_for_files(call, task_has_capability(call->task, CAP_SETGID),
+					  &task_own_credentials(call->task)->gid));
 }
 
 struct verdict sys_getgroups(struct call *call)
@@ -180,7 +185,9 @@ struct verdict sys_getgroups(struct call *call)
 	int room = arg_int(call, 0), count = (int)credentials->group_count;
 	if (room && room < count)
 		return reply_error(-EINVAL);
-	return reply_result((room ? guest_write(call, call->args[1], credentials->groups, count * sizeof(gid_t)) : 0) ?: count);
+	return reply_result(
+		(room ? guest_write(call, call->args[1], credentials->groups, count * sizeof(gid_t)) : 0)
+			?: count);
 }
 
 static int by_number(const void *a, const void *b)

@@ -8,8 +8,9 @@
 
 static struct dirent64 *entry_at(const struct open_folder *folder, size_t offset)
 {
-	return offset < folder->listing.entries.length ? (struct dirent64 *)(folder->listing.entries.data + offset)
-						       : NULL;
+	return offset < folder->listing.entries.length
+		       ? (struct dirent64 *)(folder->listing.entries.data + offset)
+		       : NULL;
 }
 
 static int prepare_listing(struct open_folder *folder)
@@ -36,7 +37,8 @@ static void convert_to_old_entries(char *entries, size_t size)
 
 static int copy_entries_out(const struct call *call, const char *entries, size_t size, bool old_form)
 {
-	AUTO_FREE char *converted = old_form ? memcpy(xalloc(size + sizeof(struct dirent64)), entries, size) : NULL;
+	AUTO_FREE char *converted =
+		old_form ? memcpy(xalloc(size + sizeof(struct dirent64)), entries, size) : NULL;
 	if (converted)
 		convert_to_old_entries(converted, size);
 	return guest_write(call, call->args[1], converted ?: entries, size);
@@ -50,7 +52,8 @@ static long read_entries(const struct call *call, struct open_folder *folder, bo
 	size_t size = 0;
 	uint32_t position = folder->position;
 	struct dirent64 *entry;
-	while ((entry = entry_at(folder, folder->offset + size)) && size + entry->d_reclen <= arg_flags(call, 2)) {
+	while ((entry = entry_at(folder, folder->offset + size)) &&
+	       size + entry->d_reclen <= arg_flags(call, 2)) {
 		entry->d_off = (off64_t)++position << POSITION_SHIFT;
 		size += entry->d_reclen;
 	}
@@ -75,7 +78,8 @@ static struct verdict get_entries(const struct call *call, bool old_form)
 		return reply_error(err);
 	struct open_folder *folder = folder_of(&descriptor);
 	if (!folder)
-		return reply_error(descriptor.file && descriptor.file->kind->is_path_only ? -EBADF : -ENOTDIR);
+		return reply_error(descriptor.file && descriptor.file->kind->is_path_only ? -EBADF
+											  : -ENOTDIR);
 	return reply_result(read_entries(call, folder, old_form));
 }
 

@@ -12,14 +12,16 @@
 /* The only ones that reach the host's open. */
 #define HOST_FLAGS (O_ACCMODE | O_APPEND | O_NONBLOCK | O_SYNC | O_DIRECT | O_TRUNC | O_NOATIME)
 #define PATH_FLAGS (O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
-#define KNOWN_FLAGS \
-	(HOST_FLAGS | PATH_FLAGS | O_CREAT | O_EXCL | O_NOCTTY | O_ASYNC | KERNEL_O_LARGEFILE | KERNEL_O_TMPFILE)
+#define KNOWN_FLAGS                                                                             \
+	(HOST_FLAGS | PATH_FLAGS | O_CREAT | O_EXCL | O_NOCTTY | O_ASYNC | KERNEL_O_LARGEFILE | \
+	 KERNEL_O_TMPFILE)
 #define KNOWN_RESOLVE_FLAGS                                                                                  \
 	(RESOLVE_NO_XDEV | RESOLVE_NO_MAGICLINKS | RESOLVE_NO_SYMLINKS | RESOLVE_BENEATH | RESOLVE_IN_ROOT | \
 	 RESOLVE_CACHED)
 #define MAX_OPEN_HOW_SIZE 4096
 
-struct verdict reply_opened(const struct call *call, struct vfs_node *node, struct vfs_opened opened, int flags)
+struct verdict reply_opened(const struct call *call, struct vfs_node *node, struct vfs_opened opened,
+			    int flags)
 {
 	int err = node->parent ? guest_file_add_node(sandbox_of(call), opened.id, node) : 0;
 	if (err)
@@ -32,7 +34,8 @@ static struct verdict open_controlling_terminal(const struct call *call, struct 
 	struct host_status status;
 	struct vfs_opened opened;
 	struct vfs *vfs = &sandbox_of(call)->vfs;
-	int err = host_status_read(call->task->tid, &status) ?: terminal_open(vfs, status.terminal, flags, &opened);
+	int err = host_status_read(call->task->tid, &status)
+			  ?: terminal_open(vfs, status.terminal, flags, &opened);
 	if (err)
 		return reply_error(err);
 	/* It is the same host file as the slave, whose name should stay the one that ttyname() finds. */
@@ -58,8 +61,8 @@ static int may_write_regular_file(const struct call *call, const struct vfs_node
 	return (flags & O_TRUNC) && !task_has_free_descriptor(call->task) ? -EMFILE : 0;
 }
 
-static struct verdict open_existing(const struct call *call, const struct vfs_user *user, struct vfs_node *node,
-				    int flags)
+static struct verdict open_existing(const struct call *call, const struct vfs_user *user,
+				    struct vfs_node *node, int flags)
 {
 	if ((flags & O_DIRECTORY) && !vfs_is_dir(node))
 		return reply_error(-ENOTDIR);
@@ -90,8 +93,8 @@ static struct vfs_new new_file(const struct call *call, int flags, mode_t mode)
 	};
 }
 
-static struct verdict open_or_create(const struct call *call, struct guest_walk *walk, const char *path, int flags,
-				     mode_t mode)
+static struct verdict open_or_create(const struct call *call, struct guest_walk *walk, const char *path,
+				     int flags, mode_t mode)
 {
 	struct vfs_parent parent;
 	struct vfs_node *node;
@@ -121,7 +124,8 @@ static int check_flags(int flags)
 	return 0;
 }
 
-static struct verdict open_at(const struct call *call, int dir_fd, uint64_t path_address, const struct open_how *how)
+static struct verdict open_at(const struct call *call, int dir_fd, uint64_t path_address,
+			      const struct open_how *how)
 {
 	int flags = (int)how->flags & (how->flags & O_PATH ? PATH_FLAGS : KNOWN_FLAGS);
 	char path[PATH_MAX];
@@ -181,7 +185,8 @@ static int check_open_how(const struct open_how *how)
 {
 	bool creates = how->flags & (O_CREAT | KERNEL_O_TMPFILE);
 	if ((how->flags & ~(uint64_t)(how->flags & O_PATH ? PATH_FLAGS : KNOWN_FLAGS)) ||
-	    (how->resolve & ~(uint64_t)KNOWN_RESOLVE_FLAGS) || (how->mode & ~(uint64_t)(creates ? ALLPERMS : 0)) ||
+	    (how->resolve & ~(uint64_t)KNOWN_RESOLVE_FLAGS) ||
+	    (how->mode & ~(uint64_t)(creates ? ALLPERMS : 0)) ||
 	    ((how->resolve & RESOLVE_BENEATH) && (how->resolve & RESOLVE_IN_ROOT)))
 		return -EINVAL;
 	return (how->resolve & RESOLVE_CACHED) && (creates || (how->flags & O_TRUNC)) ? -EAGAIN : 0;

@@ -82,7 +82,8 @@ struct verdict sys_prctl(struct call *call)
 	case PR_GET_DUMPABLE:
 		return reply_result(call->task->process->dumpable);
 	case PR_SET_DUMPABLE:
-		/* The real flag would lock the supervisor out. No guest can trace another or dump core anyway. */
+		/* The real flag would lock the supervisor out. No guest can trace another or dump core
+		 * anyway. */
 		if (call->args[1] > 1)
 			return reply_error(-EINVAL);
 		call->task->process->dumpable = arg_int(call, 1);

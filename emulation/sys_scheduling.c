@@ -35,7 +35,9 @@ struct verdict sys_sched_getaffinity(struct call *call)
 {
 	char set[MAX_CPU_SET_BYTES];
 	pid_t tid = target_of(call, false);
-	int size = tid < 0 ? -ESRCH : or_errno(syscall(SYS_sched_getaffinity, tid, MIN(arg_flags(call, 1), sizeof(set)), set));
+	int size = tid < 0 ? -ESRCH
+			   : or_errno(syscall(SYS_sched_getaffinity, tid,
+					      MIN(arg_flags(call, 1), sizeof(set)), set));
 	return reply_result(size < 0 ? size : guest_write(call, call->args[2], set, size) ?: size);
 }
 
@@ -97,7 +99,8 @@ static bool priority_applies(const struct call *call, const struct task *task)
 	case PRIO_PROCESS:
 		return task->tid == (who ?: call->task->tid);
 	case PRIO_PGRP:
-		return task->tid != task->sandbox->init_pid && getpgid(task->tid) == (who ?: getpgid(call->task->tid));
+		return task->tid != task->sandbox->init_pid &&
+		       getpgid(task->tid) == (who ?: getpgid(call->task->tid));
 	default:
 		return task->tid != task->sandbox->init_pid &&
 		       task->credentials->uid.real == ((uid_t)who ?: call->task->credentials->uid.real);
@@ -110,7 +113,8 @@ struct verdict sys_getpriority(struct call *call)
 		return reply_error(-EINVAL);
 	long highest = -ESRCH;
 	FOR_EACH_TASK(task, sandbox_of(call)) {
-		long priority = priority_applies(call, task) ? syscall(SYS_getpriority, PRIO_PROCESS, task->tid) : -1;
+		long priority =
+			priority_applies(call, task) ? syscall(SYS_getpriority, PRIO_PROCESS, task->tid) : -1;
 		if (priority > 0 && priority > highest)
 			highest = priority;
 	}
@@ -126,7 +130,8 @@ struct verdict sys_setpriority(struct call *call)
 		struct task *target;
 		if (!priority_applies(call, task))
 			continue;
-		int err = find_target(call, task->tid, true, &target) ?: or_errno(setpriority(PRIO_PROCESS, task->tid, arg_int(call, 2)));
+		int err = find_target(call, task->tid, true, &target)
+				  ?: or_errno(setpriority(PRIO_PROCESS, task->tid, arg_int(call, 2)));
 		if (err || result == -ESRCH)
 			result = err;
 	}
@@ -136,8 +141,12 @@ struct verdict sys_setpriority(struct call *call)
 static struct verdict io_priority_call(const struct call *call, bool to_change)
 {
 	struct task *target;
-	int err = arg_int(call, 0) == IOPRIO_WHO_PROCESS ? find_target(call, arg_int(call, 1), to_change, &target) : -EINVAL;
-	return reply_result(err ?: or_errno(syscall(to_change ? SYS_ioprio_set : SYS_ioprio_get, IOPRIO_WHO_PROCESS, target->tid, arg_int(call, 2))));
+	int err = arg_int(call, 0) == IOPRIO_WHO_PROCESS
+			  ? find_target(call, arg_int(call, 1), to_change, &target)
+			  : -EINVAL;
+	return reply_result(err
+				    ?: or_errno(syscall(to_change ? SYS_ioprio_set : SYS_ioprio_get,
+							IOPRIO_WHO_PROCESS, target->tid, arg_int(call, 2))));
 }
 
 struct verdict sys_ioprio_get(struct call *call)
@@ -161,11 +170,13 @@ static int swap_core_limit(struct process *process, const struct rlimit *new, st
 	return 0;
 }
 
-static struct verdict swap_limit(const struct call *call, pid_t tid, int resource, uint64_t new_address, uint64_t old_address)
+static struct verdict swap_limit(const struct call *call, pid_t tid, int resource, uint64_t new_address,
+				 uint64_t old_address)
 {
 	struct rlimit given, old, *new = new_address ? &given : NULL;
 	struct task *target;
-	int err = (new ? guest_read(call, new_address, new, sizeof(*new)) : 0) ?: find_target(call, tid, new, &target);
+	int err = (new ? guest_read(call, new_address, new, sizeof(*new)) : 0)
+			  ?: find_target(call, tid, new, &target);
 	if (err)
 		return reply_error(err);
 	if (resource == RLIMIT_CORE)

@@ -64,7 +64,8 @@ bool signal_present(const struct task *receiver, siginfo_t *info)
 
 static bool may_signal(const struct task *task, const struct task *target, int signal)
 {
-	return task_may_control(task, target, CAP_KILL) || (signal == SIGCONT && getsid(task->tid) == getsid(target->tid));
+	return task_may_control(task, target, CAP_KILL) ||
+	       (signal == SIGCONT && getsid(task->tid) == getsid(target->tid));
 }
 
 /* A zombie can be named, but takes nothing. */
@@ -73,7 +74,8 @@ static int signal_one(const struct call *call, pid_t pid, const siginfo_t *info)
 	struct task *target = task_find(sandbox_of(call), pid);
 	if (!target)
 		return process_find(sandbox_of(call), pid) ? 0 : -ESRCH;
-	return may_signal(call->task, target, info->si_signo) ? queue_signal(target->process, 0, info) : -EPERM;
+	return may_signal(call->task, target, info->si_signo) ? queue_signal(target->process, 0, info)
+							      : -EPERM;
 }
 
 static bool is_addressed(const struct call *call, const struct process *process, pid_t group)
@@ -109,7 +111,8 @@ static int signal_many(const struct call *call, pid_t group, int signal)
 	}
 	if (!count)
 		return refused ? -EPERM : has_zombie_in(call, group) ? 0 : -ESRCH;
-	/* A live guest keeps its pid from any host group. The kernel's own way also catches a child being forked. */
+	/* A live guest keeps its pid from any host group. The kernel's own way also catches a child being
+	 * forked. */
 	if (!refused && task_find(sandbox, group) && group != sandbox->init_pid)
 		return or_errno(kill(-group, signal));
 	while (count--)
@@ -125,7 +128,9 @@ struct verdict sys_kill(struct call *call)
 	if (pid == self)
 		return reply_continue_at_once();
 	if (pid == INT_MIN || !is_valid_signal(signal))
-		return reply_error(pid == INT_MIN || (pid > 0 && !process_find(sandbox_of(call), pid)) ? -ESRCH : -EINVAL);
+		return reply_error(pid == INT_MIN || (pid > 0 && !process_find(sandbox_of(call), pid))
+					   ? -ESRCH
+					   : -EINVAL);
 	if (pid <= 0)
 		return reply_result(signal_many(call, pid == -1 ? 0 : pid ? -pid : getpgid(self), signal));
 	siginfo_t info = queued_info(sandbox_of(call), signal, self, STANDS_FOR_KILL);
@@ -140,7 +145,8 @@ static int signal_thread(const struct call *call, pid_t pid, pid_t tid, const si
 		return -ESRCH;
 	if (!is_valid_signal(info->si_signo))
 		return -EINVAL;
-	return may_signal(call->task, target, info->si_signo) ? queue_signal(target->process, tid, info) : -EPERM;
+	return may_signal(call->task, target, info->si_signo) ? queue_signal(target->process, tid, info)
+							      : -EPERM;
 }
 
 static struct verdict kill_thread(const struct call *call, pid_t pid, pid_t tid, int signal)

@@ -26,7 +26,8 @@ static struct verdict reply_stat(const struct call *call, int dir_fd, uint64_t p
 {
 	struct stat st;
 	struct vfs_node *node;
-	return reply_result(stat_at(call, dir_fd, path, flags, &st, &node) ?: guest_write(call, out, &st, sizeof(st)));
+	return reply_result(stat_at(call, dir_fd, path, flags, &st, &node)
+				    ?: guest_write(call, out, &st, sizeof(st)));
 }
 
 struct verdict sys_newfstatat(struct call *call)
@@ -133,7 +134,8 @@ static int access_at(const struct call *call, int dir_fd, uint64_t path_address,
 
 struct verdict sys_faccessat2(struct call *call)
 {
-	return reply_result(access_at(call, arg_int(call, 0), call->args[1], arg_int(call, 2), arg_int(call, 3)));
+	return reply_result(
+		access_at(call, arg_int(call, 0), call->args[1], arg_int(call, 2), arg_int(call, 3)));
 }
 
 struct verdict sys_faccessat(struct call *call)
@@ -166,7 +168,8 @@ static int read_link_into(const struct call *call, int dir_fd, uint64_t path_add
 
 struct verdict sys_readlinkat(struct call *call)
 {
-	return reply_result(read_link_into(call, arg_int(call, 0), call->args[1], call->args[2], arg_int(call, 3)));
+	return reply_result(
+		read_link_into(call, arg_int(call, 0), call->args[1], call->args[2], arg_int(call, 3)));
 }
 
 struct verdict sys_readlink(struct call *call)

@@ -5,7 +5,11 @@
 #include "emulation/memory.h"
 #include "emulation/paths.h"
 
-enum naming { BY_PATH, BY_LINK, BY_DESCRIPTOR };
+enum naming {
+	BY_PATH,
+	BY_LINK,
+	BY_DESCRIPTOR
+};
 
 static int find_file(const struct call *call, enum naming naming, struct vfs_node **node)
 {

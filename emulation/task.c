@@ -137,7 +137,8 @@ struct task *task_clone(struct task *parent, pid_t tid, uint64_t clone_flags)
 	struct process *reaped = process_entry(parent->sandbox, tid);
 	if (reaped)
 		forget_zombie(reaped);
-	struct process *process = clone_flags & CLONE_THREAD ? parent->process : process_fork(parent->process, tid);
+	struct process *process =
+		clone_flags & CLONE_THREAD ? parent->process : process_fork(parent->process, tid);
 	struct task *task = task_new(process, tid);
 	task->credentials = parent->credentials;
 	task->credentials->references++;

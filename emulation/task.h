@@ -39,7 +39,7 @@ struct credentials {
 struct process {
 	pid_t pid;
 	struct sandbox *sandbox;
-	unsigned thread_count;    /* 0 for a zombie */
+	unsigned thread_count; /* 0 for a zombie */
 	struct task *threads;
 	struct vfs_node *program; /* held; NULL for init and for a zombie */
 	uid_t zombie_uid;
@@ -48,7 +48,8 @@ struct process {
 	struct rlimit core_limit; /* as the guest sees it; it never dumps core */
 	struct load_plan *plan;   /* from exec until the loader has fetched it */
 	uint64_t loader_path;     /* where the loader says that it keeps LOADER_PATH */
-	/* For a script, these strings stand in place of the first `replaced_length` bytes of the host's cmdline. */
+	/* For a script, these strings stand in place of the first `replaced_length` bytes of the host's
+	 * cmdline. */
 	struct buffer script_arguments;
 	size_t replaced_length;
 	pid_t group_signal_sender; /* the guest for which we last signalled its group */

@@ -75,7 +75,8 @@ static unsigned long map_program(const struct plan_header *plan, const struct st
 	const Elf64_Phdr *segments = (const Elf64_Phdr *)(plan + 1);
 	unsigned long bias = or_die(map_image(&plan->program, segments)), interpreter_bias = 0;
 	if (plan->interpreter.type)
-		interpreter_bias = or_die(map_image(&plan->interpreter, segments + plan->program.segment_count));
+		interpreter_bias =
+			or_die(map_image(&plan->interpreter, segments + plan->program.segment_count));
 	set_auxiliary(start, AT_PHDR, bias + plan->headers_address);
 	set_auxiliary(start, AT_PHNUM, plan->header_count);
 	set_auxiliary(start, AT_ENTRY, bias + plan->program.entry);
@@ -89,10 +90,12 @@ static unsigned long map_program(const struct plan_header *plan, const struct st
 		SYSCALL(mprotect, top, PAGE_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC | PROT_GROWSDOWN);
 	}
 	SYSCALL(prctl, PR_SET_NAME, plan->task_name);
-	return plan->interpreter.type ? interpreter_bias + plan->interpreter.entry : bias + plan->program.entry;
+	return plan->interpreter.type ? interpreter_bias + plan->interpreter.entry
+				      : bias + plan->program.entry;
 }
 
-/* Programs that retitle themselves count on the strings being adjacent, so these go just before the second. */
+/* Programs that retitle themselves count on the strings being adjacent, so these go just before the second.
+ */
 static void put_new_arguments(char **slots, unsigned count, const char *strings, size_t size, char *end)
 {
 	char *next = memcpy(end - size, strings, size);
@@ -109,15 +112,19 @@ static __attribute__((noinline)) _Noreturn void load(struct start start, const s
 	size_t name_size = text_length(strings) + 1;
 	char random[RANDOM_BYTES], platform[PLATFORM_BYTES];
 	set_auxiliary(&start, AT_EXECFN, (unsigned long)strings);
-	set_auxiliary(&start, AT_RANDOM, (unsigned long)memcpy(random, auxiliary_pointer(&start, AT_RANDOM), sizeof(random)));
-	set_auxiliary(&start, AT_PLATFORM, (unsigned long)memcpy(platform, auxiliary_pointer(&start, AT_PLATFORM), sizeof(platform)));
+	set_auxiliary(&start, AT_RANDOM,
+		      (unsigned long)memcpy(random, auxiliary_pointer(&start, AT_RANDOM), sizeof(random)));
+	set_auxiliary(
+		&start, AT_PLATFORM,
+		(unsigned long)memcpy(platform, auxiliary_pointer(&start, AT_PLATFORM), sizeof(platform)));
 	unsigned added = plan->new_argument_count ? plan->new_argument_count - 1 : 0;
 	long *stack = __builtin_alloca_with_align(start.vector_bytes + added * sizeof(long), 128);
 	stack[0] = start.count + added;
 	memcpy(stack + 1 + added, start.arguments, start.vector_bytes - sizeof(long));
 	if (plan->new_argument_count)
 		put_new_arguments((char **)(stack + 1), plan->new_argument_count, strings + name_size,
-				  plan->string_bytes - name_size, start.arguments[0] + text_length(start.arguments[0]) + 1);
+				  plan->string_bytes - name_size,
+				  start.arguments[0] + text_length(start.arguments[0]) + 1);
 	enter_program(entry, stack);
 }
 
@@ -126,7 +133,8 @@ void loader_main(long *stack)
 	struct start start = read_start(stack);
 	if (!text_after(auxiliary_pointer(&start, AT_EXECFN), LOADER_PATH))
 		init_main(start.arguments, start.environment);
-	/* The plan fills only the start of this. The unused end is the room that new arguments grow down into. */
+	/* The plan fills only the start of this. The unused end is the room that new arguments grow down
+	 * into. */
 	_Alignas(16) char plan[PLAN_MAX_BYTES + PLAN_MAX_STRING_BYTES];
 	struct plan_header *header = memset(plan, 0, sizeof(*header));
 	or_die(fetch_plan(header));

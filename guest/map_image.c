@@ -65,7 +65,8 @@ long map_image(const struct planned_image *image, const Elf64_Phdr *segments)
 					 page_down(segments[0].p_offset));
 	unsigned long bias = base - low, mapped_end = low;
 	long result = base;
-	for (const Elf64_Phdr *segment = segments; result >= 0 && segment < segments + image->segment_count; segment++) {
+	for (const Elf64_Phdr *segment = segments; result >= 0 && segment < segments + image->segment_count;
+	     segment++) {
 		if (page_down(segment->p_vaddr) > mapped_end)
 			SYSCALL(munmap, bias + mapped_end, page_down(segment->p_vaddr) - mapped_end);
 		result = map_segment(image->fd, segment, bias, stretches && segment == segments);

@@ -21,8 +21,10 @@ void mend_interrupted_call(struct task *task)
 	uint64_t args[6];
 	call_arguments_in(&values, args);
 	long result = call_result_in(&values);
-	/* We never received it, or it would have run to its end. So it has done nothing, and can start again. */
-	if (result == -ERESTARTSYS && number != task->blocking_call && syscall_treatment(number, args) == TREAT_TRAP)
+	/* We never received it, or it would have run to its end. So it has done nothing, and can start again.
+	 */
+	if (result == -ERESTARTSYS && number != task->blocking_call &&
+	    syscall_treatment(number, args) == TREAT_TRAP)
 		put_call_result(&values, -ERESTARTNOINTR);
 	else if (result == -EINTR && may_resume_wait(number))
 		put_call_result(&values, -ERESTARTNOHAND);

@@ -32,7 +32,8 @@ int landlock_deny_all(void)
 		return 0;
 	struct landlock_ruleset handled = {
 		.handled_access_fs = file_rights_of(version),
-		.handled_access_net = version >= 4 ? LANDLOCK_ACCESS_NET_BIND_TCP | LANDLOCK_ACCESS_NET_CONNECT_TCP : 0,
+		.handled_access_net =
+			version >= 4 ? LANDLOCK_ACCESS_NET_BIND_TCP | LANDLOCK_ACCESS_NET_CONNECT_TCP : 0,
 		.scoped = version >= 6 ? LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET | LANDLOCK_SCOPE_SIGNAL : 0,
 	};
 	AUTO_CLOSE int ruleset = or_errno(syscall(SYS_landlock_create_ruleset, &handled, sizeof(handled), 0));

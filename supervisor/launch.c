@@ -35,7 +35,9 @@ static int make_loader(struct file_id *id)
 	if (fd == -EINVAL)
 		fd = or_errno(memfd_create("trapbox", MFD_CLOEXEC | MFD_ALLOW_SEALING));
 	struct stat st;
-	int err = fd < 0 ? fd : write_all(fd, embedded_loader, (uintptr_t)embedded_loader_end - (uintptr_t)embedded_loader);
+	int err = fd < 0 ? fd
+			 : write_all(fd, embedded_loader,
+				     (uintptr_t)embedded_loader_end - (uintptr_t)embedded_loader);
 	err = err ?: or_errno(fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL))
 		      ?: or_errno(fstat(fd, &st));
 	if (err)
@@ -73,7 +75,8 @@ static void forbid_core_dumps(void)
 static int install_filter(void)
 {
 	struct sock_fprog program = {
-		.len = ((uintptr_t)embedded_filter_end - (uintptr_t)embedded_filter) / sizeof(struct sock_filter),
+		.len = ((uintptr_t)embedded_filter_end - (uintptr_t)embedded_filter) /
+		       sizeof(struct sock_filter),
 		.filter = (struct sock_filter *)embedded_filter,
 	};
 	unsigned flags = SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
@@ -103,14 +106,17 @@ static _Noreturn void become_init(const struct launch *launch)
 	require(listener, "seccomp");
 
 	/* From here on only calls that pass the filter can be made: nobody is listening yet. */
-	require(syscall(SYS_close_range, STDERR_FILENO + 1, ~0U, CLOSE_RANGE_UNSHARE | CLOSE_RANGE_CLOEXEC), "close_range");
+	require(syscall(SYS_close_range, STDERR_FILENO + 1, ~0U, CLOSE_RANGE_UNSHARE | CLOSE_RANGE_CLOEXEC),
+		"close_range");
 	for (int fd = 0; fd < 3; fd++) {
 		if (launch->stdio->fds[fd] >= 0)
 			require(dup2(launch->stdio->fds[fd], fd), "dup2");
 		else
 			close(fd);
 	}
-	require(syscall(SYS_execveat, launch->loader, "", launch->arguments, launch->environment, AT_EMPTY_PATH, (long)listener), "execveat");
+	require(syscall(SYS_execveat, launch->loader, "", launch->arguments, launch->environment,
+			AT_EMPTY_PATH, (long)listener),
+		"execveat");
 	_exit(EXIT_TRAPBOX_ERROR);
 }
 

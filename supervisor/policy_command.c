@@ -38,8 +38,9 @@ static int show(char **argv)
 	AUTO_COMMAND_LINE struct command_line line = {
 		.usage = "policy show [--json] [OPTION...]",
 		.about = "Prints the policy that a level, policy files and flags come to.",
-		.own = (struct verb_option[]){{"json", 0, NULL, "Print JSON in place of YAML", &as_json},
-					      {0}},
+		.own =
+			(struct verb_option[]){
+				{"json", 0, NULL, "Print JSON in place of YAML", &as_json, NULL}, {0}},
 	};
 	int err = command_line_parse(&line, argv);
 	if (err || line.printed_help)

@@ -13,7 +13,8 @@
 
 #define MAX_OWN_DESCRIPTORS (1 << 20)
 
-static const int forwarded_signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH};
+static const int forwarded_signals[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,
+					SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH};
 
 struct loop {
 	struct sandbox *sandbox;
@@ -101,7 +102,12 @@ static void run_loop(struct loop *loop)
 {
 	struct sandbox *sandbox = loop->sandbox;
 	struct reactor *reactor = sandbox->reactor;
-	enum { LISTENER, SIGNALS, REACTOR, WAITED_FOR };
+	enum {
+		LISTENER,
+		SIGNALS,
+		REACTOR,
+		WAITED_FOR
+	};
 	while (!sandbox->ended) {
 		/* poll, not epoll: only a direct waiter gets the listener's fast wake-up. */
 		struct pollfd fds[WAITED_FOR] = {
@@ -128,7 +134,8 @@ int supervise(struct sandbox *sandbox, const struct command *command)
 	if (guest_stdio_open(&loop.stdio, sandbox))
 		return EXIT_TRAPBOX_ERROR;
 	AUTO_CLOSE int signal_fd = loop.signal_fd = open_signal_fd(&loop.stdio);
-	AUTO_CLOSE int listener = loop.listener = signal_fd < 0 ? signal_fd : launch(sandbox, command, &loop.stdio);
+	AUTO_CLOSE int listener = loop.listener =
+		signal_fd < 0 ? signal_fd : launch(sandbox, command, &loop.stdio);
 	if (listener < 0 || keep_only_file_capabilities()) {
 		sandbox_end(sandbox, EXIT_TRAPBOX_ERROR);
 	} else {

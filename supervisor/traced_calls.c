@@ -23,7 +23,8 @@ static bool is_valid(const struct call *call UNUSED)
 	return true;
 }
 
-static int install_fd(const struct call *call UNUSED, int fd UNUSED, int number UNUSED, bool close_on_exec UNUSED)
+static int install_fd(const struct call *call UNUSED, int fd UNUSED, int number UNUSED,
+		      bool close_on_exec UNUSED)
 {
 	return -ENOSYS;
 }
@@ -52,7 +53,8 @@ static const struct transport stops = {is_valid, install_fd, answer, tracer_inte
 
 static struct call call_of(struct task *task)
 {
-	struct call call = {.task = task, .number = call_number_in(&task->traced->at_entry), .transport = &stops};
+	struct call call = {
+		.task = task, .number = call_number_in(&task->traced->at_entry), .transport = &stops};
 	call_arguments_in(&task->traced->at_entry, call.args);
 	return call;
 }

@@ -164,7 +164,8 @@ static void on_exit_of(struct tracer *tracer, pid_t tid, int status)
 		take_early_child(tracer, tid);
 		return;
 	}
-	/* A thread that was killed inside exec dies under the first thread's id, and its own is already free. */
+	/* A thread that was killed inside exec dies under the first thread's id, and its own is already free.
+	 */
 	while (tid == task->process->pid && task->process->thread_count > 1)
 		task_end(task->process->threads == task ? task->next_thread : task->process->threads);
 	task_end(task);

@@ -1,6 +1,7 @@
 /*
  * The tracer of every guest task. It keeps the table of tasks exact, serves the TRACE lines, mends calls that
- * a signal interrupted before we saw them, and through PTRACE_O_EXITKILL makes guests die with the supervisor.
+ * a signal interrupted before we saw them, and through PTRACE_O_EXITKILL makes guests die with the
+ * supervisor.
  */
 #pragma once
 

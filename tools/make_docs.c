@@ -33,8 +33,10 @@ int main(void)
 	}
 	qsort(known, count, sizeof(*known), by_name);
 	printf("# System calls\n\n"
-	       "`./dev docs` makes this page from `emulation/syscalls.def`, as the build makes the filter and the\n"
-	       "dispatcher. A call that is not listed gets ENOSYS, as does every call of the x86 and x32 ABIs.\n\n"
+	       "`./dev docs` makes this page from `emulation/syscalls.def`, as the build makes the filter "
+	       "and the\n"
+	       "dispatcher. A call that is not listed gets ENOSYS, as does every call of the x86 and x32 "
+	       "ABIs.\n\n"
 	       "| Treatment | Calls | Meaning |\n|---|---|---|\n"
 	       "| passes | %zu | Goes straight to the host kernel |\n"
 	       "| ..., or passes | %zu | Passes with the register values in `emulation/pass_rules.h` |\n"

@@ -54,7 +54,8 @@ static int charge(struct reader *reader, size_t size)
 {
 	struct rlimit stack;
 	reader->total += size;
-	if (reader->total > reader->limit && prlimit(reader->call->task->tid, RLIMIT_STACK, NULL, &stack) == 0)
+	if (reader->total > reader->limit &&
+	    prlimit(reader->call->task->tid, RLIMIT_STACK, NULL, &stack) == 0)
 		reader->limit = MAX(MIN(stack.rlim_cur / 4, NEVER_ALLOWED_BYTES), ALWAYS_ALLOWED_BYTES);
 	return reader->total > reader->limit ? -E2BIG : 0;
 }
@@ -75,8 +76,8 @@ static int check_list(struct reader *reader, uint64_t list, size_t *first_size)
 	return 0;
 }
 
-int check_exec_arguments(const struct call *call, uint64_t arguments, uint64_t environment, size_t added_bytes,
-			 size_t *first_size)
+int check_exec_arguments(const struct call *call, uint64_t arguments, uint64_t environment,
+			 size_t added_bytes, size_t *first_size)
 {
 	struct reader reader;
 	memset(&reader, 0, offsetof(struct reader, pages));

@@ -31,8 +31,9 @@ static int read_interpreter(const struct file_head *head, const Elf64_Phdr *head
 static int add_segment(struct elf_image *image, const Elf64_Phdr *header, uint64_t headers_offset)
 {
 	unsigned count = image->planned.segment_count;
-	if (count == PLAN_MAX_SEGMENTS || header->p_filesz > header->p_memsz || header->p_vaddr > ADDRESS_LIMIT ||
-	    header->p_memsz > ADDRESS_LIMIT || (count && header->p_vaddr < image->segments[0].p_vaddr))
+	if (count == PLAN_MAX_SEGMENTS || header->p_filesz > header->p_memsz ||
+	    header->p_vaddr > ADDRESS_LIMIT || header->p_memsz > ADDRESS_LIMIT ||
+	    (count && header->p_vaddr < image->segments[0].p_vaddr))
 		return -ENOEXEC;
 	image->segments[image->planned.segment_count++] = *header;
 	if (header->p_offset <= headers_offset && headers_offset - header->p_offset < header->p_filesz)

@@ -1,4 +1,5 @@
-/* Reading the start of a program: ELF headers or a #! line. The file is the guest's, so nothing in it is trusted. */
+/* Reading the start of a program: ELF headers or a #! line. The file is the guest's, so nothing in it is
+ * trusted. */
 #pragma once
 
 #include <limits.h>

@@ -17,7 +17,8 @@
 static void end_for_tampering(struct task *task)
 {
 	if (!task->sandbox->ended)
-		report_error("process %d interfered with its own exec; ending the sandbox", task->process->pid);
+		report_error("process %d interfered with its own exec; ending the sandbox",
+			     task->process->pid);
 	sandbox_end(task->sandbox, EXIT_TRAPBOX_ERROR);
 }
 
@@ -33,22 +34,26 @@ static int place_loader_path(const struct call *call, uint64_t *address)
 {
 	char found[sizeof(LOADER_PATH)];
 	*address = call->task->process->loader_path;
-	if (guest_read(call, *address, found, sizeof(found)) == 0 && memcmp(found, LOADER_PATH, sizeof(found)) == 0)
+	if (guest_read(call, *address, found, sizeof(found)) == 0 &&
+	    memcmp(found, LOADER_PATH, sizeof(found)) == 0)
 		return 0;
 	*address = call_scratch(call, sizeof(LOADER_PATH));
 	return guest_write(call, *address, LOADER_PATH, sizeof(LOADER_PATH));
 }
 
-static int plan_exec(const struct call *call, int dir_fd, uint64_t path_address, int flags, struct load_plan **plan)
+static int plan_exec(const struct call *call, int dir_fd, uint64_t path_address, int flags,
+		     struct load_plan **plan)
 {
 	char path[PATH_MAX];
 	struct vfs_node *node;
-	int err = flags & ~(AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW) ? -EINVAL : read_path(call, path_address, path);
+	int err = flags & ~(AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW) ? -EINVAL
+								 : read_path(call, path_address, path);
 	err = err ?: resolve_copied(call->task, dir_fd, path, flags, &node);
 	if (err)
 		return err;
 	bool by_descriptor = dir_fd != AT_FDCWD && *path != '/';
-	AUTO_FREE char *name = by_descriptor ? xprintf("/dev/fd/%d%s%s", dir_fd, *path ? "/" : "", path) : xstrdup(path);
+	AUTO_FREE char *name =
+		by_descriptor ? xprintf("/dev/fd/%d%s%s", dir_fd, *path ? "/" : "", path) : xstrdup(path);
 	bool name_is_lost = by_descriptor && (descriptor_flags(call->task, dir_fd) & O_CLOEXEC);
 	err = load_plan_make(call->task, node, name, name_is_lost, plan);
 	if (!err) {
@@ -65,9 +70,11 @@ static struct verdict exec_at(struct call *call, int dir_fd, int first, int flag
 	int err = plan_exec(call, dir_fd, call->args[first], flags, &plan);
 	if (err)
 		return reply_error(err);
-	size_t added_bytes = MAX(sizeof(LOADER_PATH), plan->file_name.length + 1) + plan->new_arguments.length;
+	size_t added_bytes =
+		MAX(sizeof(LOADER_PATH), plan->file_name.length + 1) + plan->new_arguments.length;
 	uint64_t loader_path;
-	err = check_exec_arguments(call, call->args[first + 1], call->args[first + 2], added_bytes, &plan->replaced_length)
+	err = check_exec_arguments(call, call->args[first + 1], call->args[first + 2], added_bytes,
+				   &plan->replaced_length)
 		      ?: place_loader_path(call, &loader_path);
 	if (err) {
 		load_plan_free(plan);
@@ -109,7 +116,8 @@ static int check_is_loader(const struct task *task)
 	int err = task_read(task, item->a_un.a_val, path, sizeof(path));
 	if (err == -ESRCH)
 		return err;
-	bool is_loader = !err && memcmp(path, LOADER_PATH, sizeof(path)) == 0 && same_file(file_id_of(&st), task->sandbox->loader);
+	bool is_loader = !err && memcmp(path, LOADER_PATH, sizeof(path)) == 0 &&
+			 same_file(file_id_of(&st), task->sandbox->loader);
 	return is_loader ? 0 : -EPERM;
 }
 

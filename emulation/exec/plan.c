@@ -17,7 +17,8 @@ void load_plan_free(struct load_plan *plan)
 }
 
 /* Every file that an exec runs comes through here: scripts, their interpreters, and ld.so. */
-static int open_to_execute(struct task *task, struct vfs_node *node, struct elf_image *image, struct file_head *head)
+static int open_to_execute(struct task *task, struct vfs_node *node, struct elf_image *image,
+			   struct file_head *head)
 {
 	if (vfs_type(node) != S_IFREG)
 		return vfs_type(node) == S_IFLNK ? -ELOOP : -EACCES;
@@ -41,7 +42,8 @@ static void prepend_argument(struct load_plan *plan, const char *text)
 	plan->new_argument_count++;
 }
 
-static int enter_script(struct task *task, struct load_plan *plan, struct file_head *head, struct vfs_node **node)
+static int enter_script(struct task *task, struct load_plan *plan, struct file_head *head,
+			struct vfs_node **node)
 {
 	const char *interpreter, *argument;
 	int err = script_parse(head, &interpreter, &argument);
@@ -59,7 +61,8 @@ static int add_elf_interpreter(struct task *task, struct load_plan *plan, const 
 {
 	struct vfs_node *node;
 	struct file_head head;
-	int err = resolve_copied(task, AT_FDCWD, path, 0, &node) ?: open_to_execute(task, node, &plan->interpreter, &head);
+	int err = resolve_copied(task, AT_FDCWD, path, 0, &node)
+			  ?: open_to_execute(task, node, &plan->interpreter, &head);
 	if (err)
 		return err;
 	if (head.length < sizeof(Elf64_Ehdr))
@@ -74,7 +77,8 @@ static int fill_plan(struct task *task, struct load_plan *plan, struct vfs_node 
 	for (int depth = 0; !err && is_script(&head); depth++) {
 		if (depth == MAX_SCRIPT_DEPTH || name_is_lost)
 			return name_is_lost ? -ENOENT : -ELOOP;
-		err = enter_script(task, plan, &head, &node) ?: open_to_execute(task, node, &plan->program, &head);
+		err = enter_script(task, plan, &head, &node)
+			      ?: open_to_execute(task, node, &plan->program, &head);
 	}
 	char interpreter[PATH_MAX];
 	err = err ?: elf_parse(&head, &plan->program, interpreter);
@@ -84,7 +88,8 @@ static int fill_plan(struct task *task, struct load_plan *plan, struct vfs_node 
 	return err;
 }
 
-int load_plan_make(struct task *task, struct vfs_node *node, const char *name, bool name_is_lost, struct load_plan **plan)
+int load_plan_make(struct task *task, struct vfs_node *node, const char *name, bool name_is_lost,
+		   struct load_plan **plan)
 {
 	*plan = NEW(struct load_plan);
 	(*plan)->program.planned.fd = (*plan)->interpreter.planned.fd = -1;

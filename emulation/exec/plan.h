@@ -19,5 +19,6 @@ struct load_plan {
 };
 
 /* `name` is the path as the guest gave it, which a script's interpreter gets unless `name_is_lost`. */
-int load_plan_make(struct task *task, struct vfs_node *node, const char *name, bool name_is_lost, struct load_plan **plan);
+int load_plan_make(struct task *task, struct vfs_node *node, const char *name, bool name_is_lost,
+		   struct load_plan **plan);
 void load_plan_free(struct load_plan *plan);

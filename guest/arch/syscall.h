@@ -4,7 +4,8 @@
 
 #define PAGE_BYTES 4096UL
 
-static inline __attribute__((always_inline)) long raw_syscall(long number, long a, long b, long c, long d, long e, long f)
+static inline __attribute__((always_inline)) long raw_syscall(long number, long a, long b, long c, long d,
+							      long e, long f)
 {
 	register long r10 __asm__("r10") = d;
 	register long r8 __asm__("r8") = e;
