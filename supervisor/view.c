@@ -1,10 +1,7 @@
-/* The plan of the view: the system folders, the private ones, and the user's mounts. */
+/* The plan of the view: the user, the hide rules, the system folders and the private ones. */
 #include "supervisor/view.h"
 
 #include "base/message.h"
-
-/* The rest of VFS_MAX_MOUNTS is for the default view, and for the folders that lead to mounts. */
-#define MAX_USER_MOUNTS 400
 
 static const char *const system_folders[] = {"/usr", "/etc",   "/opt",   "/bin",   "/sbin",
 					     "/lib", "/lib32", "/lib64", "/libx32"};
@@ -153,54 +150,15 @@ static void plan_private_folders(struct view *view)
 	}
 }
 
-static int plan_mount(struct view *view, enum view_kind kind, const char *option, const Trapbox__Mount *mount)
-{
-	AUTO_FREE char *real = view_resolve(view, mount->host);
-	if (!real)
-		return report_errno(errno, "--%s %s", option, mount->host);
-	const char *guest = mount->guest;
-	if (!streq(real, mount->host)) {
-		/* A checkout can hold a link named "data" that leads to ~/.ssh. */
-		struct stat st;
-		bool is_folder = stat(real, &st) == 0 && S_ISDIR(st.st_mode);
-		if (view_hides(view, "/", real, is_folder) && !view_hides(view, "/", mount->host, is_folder))
-			return report_error("--%s %s leads to %s, which is hidden: to mount that, name it",
-					    option, mount->host, real);
-		/* Where the guest sees the link too, the mount belongs at its other end. */
-		const struct view_entry *over = view_entry_over(view, guest);
-		if (streq(guest, mount->host) && over->host && over->origin != FROM_IMAGE)
-			guest = real;
-	}
-	view_add(view, kind, FROM_OPTION, guest, real);
-	return 0;
-}
-
-static int plan_user_mounts(struct view *view)
-{
-	const Trapbox__Policy *policy = view->policy;
-	int err = 0;
-	for (size_t i = 0; !err && i < policy->n_rw; i++)
-		err = plan_mount(view, VIEW_WRITE_THROUGH, "rw", policy->rw[i]);
-	for (size_t i = 0; !err && i < policy->n_cow; i++)
-		err = plan_mount(view, VIEW_COPY_ON_WRITE, "cow", policy->cow[i]);
-	for (size_t i = 0; !err && i < policy->n_ro; i++)
-		err = plan_mount(view, VIEW_READ_ONLY, "ro", policy->ro[i]);
-	for (size_t i = 0; i < policy->n_tmp; i++)
-		view_add(view, VIEW_PRIVATE, FROM_OPTION, policy->tmp[i], NULL);
-	return err;
-}
-
 int view_plan(struct view *view, const Trapbox__Policy *policy)
 {
 	*view = (struct view){.is_sketch = view->is_sketch, .policy = policy};
-	if (policy->n_ro + policy->n_rw + policy->n_cow + policy->n_tmp > MAX_USER_MOUNTS)
-		return report_error("too many mounts: at most %d can be given", MAX_USER_MOUNTS);
 	plan_user(view);
 	int err = plan_hide_rules(view) ?: plan_root(view);
 	if (err)
 		return err;
 	plan_private_folders(view);
-	err = view_plan_workspace(view) ?: plan_user_mounts(view);
+	err = view_plan_workspace(view) ?: view_plan_options(view);
 	if (err)
 		return err;
 	if (!policy->rootfs)

@@ -92,6 +92,9 @@ bool view_would_expose_home(const struct view *view, const char *path);
 /* realpath(), which for a sketch goes as far as the path exists. */
 char *view_resolve(const struct view *view, const char *path);
 int view_plan_workspace(struct view *view);
+int view_plan_options(struct view *view);
+/* "--ro" and the like. */
+const char *view_option_name(enum view_kind kind);
 void view_plan_toolchains(struct view *view);
 void view_plan_environment(struct view *view);
 /* passwd, group, hosts, resolv.conf, hostname and git's identity. */

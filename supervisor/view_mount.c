@@ -153,18 +153,14 @@ static int make_link(struct vfs *vfs, const struct view_entry *entry)
 
 static char *label_of(const struct view_entry *entry)
 {
-	static const char *const options[] = {[VIEW_PRIVATE] = "--tmp",
-					      [VIEW_READ_ONLY] = "--ro",
-					      [VIEW_COPY_ON_WRITE] = "--cow",
-					      [VIEW_WRITE_THROUGH] = "--rw"};
 	if (entry->origin == FROM_IMAGE)
 		return xprintf("--rootfs %s", entry->host);
 	if (entry->origin != FROM_OPTION)
 		return xprintf("%s %s", entry->origin == FROM_WORKSPACE ? "the workspace" : "mounting",
 			       entry->guest);
 	if (entry->host && !streq(entry->host, entry->guest))
-		return xprintf("%s %s:%s", options[entry->kind], entry->host, entry->guest);
-	return xprintf("%s %s", options[entry->kind], entry->guest);
+		return xprintf("%s %s:%s", view_option_name(entry->kind), entry->host, entry->guest);
+	return xprintf("%s %s", view_option_name(entry->kind), entry->guest);
 }
 
 static int report_entry(int err, const struct view_entry *entry)
