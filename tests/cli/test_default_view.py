@@ -93,3 +93,12 @@ def test_standard_devices_work(box: Box) -> None:
     script = "echo lost >/dev/null; head -c 2 /dev/zero | od -An -tx1; head -c 16 /dev/urandom | wc -c"
     assert shell(box, script) == " 00 00\n16\n"
     assert errno_of(box, "os.write(os.open('/dev/full', os.O_WRONLY), b'x')") == "ENOSPC"
+
+
+def test_git_identity_is_read_as_git_reads_it(box: Box) -> None:
+    config = '[User]name = "Ada \\"L\\"" Love\\\nlace ; note\n[includeIf "gitdir:work/"]\npath = more\n'
+    plant(box, box.home, {".gitconfig": config, "more": "[user]\r\n\temail=ada@work.example\r\n"})
+    output_of(box.native("git", "init", "-q"))
+    script = "git config user.name; git config user.email"
+    assert output_of(box.native("sh", "-c", script)) == 'Ada "L" Lovelace\nada@work.example\n'
+    assert shell(box, script) == 'Ada "L" Lovelace\nada@work.example\n'

@@ -115,3 +115,42 @@ def test_tmp_covers_part_of_a_mount(box: Box) -> None:
 def test_mount_of_the_workspace_replaces_the_default(box: Box) -> None:
     shell(box, "echo written >file", "--rw", ".")
     assert files_in(box.work) == {"file": "written\n"}
+
+
+def test_write_shows_at_once_through_a_second_mount(box: Box) -> None:
+    data = make_data(box)
+    script = "test ! -e /second/added; echo new >/data/added; cat /second/added"
+    assert shell(box, script, "--rw", f"{data}:/data", "--ro", f"{data}:/second") == "new\n"
+
+
+def test_link_in_the_workspace_can_be_mounted_by_its_name(box: Box) -> None:
+    (box.work / "link").symlink_to(make_data(box))
+    assert shell(box, "cat link/file", "--ro", "link") == "old\n"
+
+
+def test_link_cannot_smuggle_in_a_folder_of_secrets(box: Box) -> None:
+    plant(box, box.home, {".ssh/config": "canary"})
+    (box.work / "data").symlink_to(box.home / ".ssh")
+    result = box.run("--ro", "data", "cat", "data/config")
+    assert (result.returncode, result.stdout) == (125, "")
+    assert shell(box, "cat data/config", "--ro", box.home / ".ssh") == "canary"
+
+
+def test_link_in_a_checkout_cannot_aim_a_write_through_mount(box: Box) -> None:
+    data = make_data(box)
+    (box.work / "dist").symlink_to(data)
+    assert box.run("--rw", "dist", "rm", "dist/file").returncode == 125
+    assert files_in(data) == FILES
+    shell(box, "rm dist/file", "--rw", data)
+    assert not (data / "file").exists()
+
+
+def test_name_with_a_colon_can_be_mounted(box: Box) -> None:
+    data = plant(box, box.folder("12:30"), FILES)
+    assert shell(box, f"cat {data}/file /data/file", "--ro", data, "--ro", f"{data}:/data") == "old\nold\n"
+
+
+def test_state_and_the_hosts_proc_cannot_be_mounted(box: Box) -> None:
+    for host in (box.state, "/proc"):
+        result = box.run("--ro", f"{host}:/data", "echo", "ran")
+        assert (result.returncode, result.stdout) == (125, "")

@@ -66,3 +66,35 @@ def test_toolchain_does_not_bring_the_folder_around_it(box: Box) -> None:
 def test_toolchain_that_is_not_on_path_stays_out(box: Box) -> None:
     prefix, _ = make_pyenv(box)
     assert errno_of(box, f"os.stat('{prefix}')") == "ENOENT"
+
+
+def test_venv_brings_the_python_that_it_links_to(box: Box) -> None:
+    prefix, _ = make_pyenv(box)
+    venv = plant(box, box.work / ".venv", {"pyvenv.cfg": f"home = {prefix}/bin\n", "bin/activate": ""})
+    (venv / "bin/python3").symlink_to(prefix / "bin/python3")
+    env = {"PATH": f"{venv}/bin:{SYSTEM_PATH}"}
+    assert shell(box, "python3 -c 'import sys; print(sys.base_prefix)'", env=env) == f"{prefix}\n"
+
+
+def test_folder_of_scripts_brings_only_uv_and_its_python(box: Box) -> None:
+    python = "share/uv/python/cpython/bin/python3"
+    scripts = {"bin/uv": "#!/bin/sh\necho uv\n", "bin/deploy": "canary", python: "#!/bin/sh\necho python\n"}
+    local = plant(box, box.home / ".local", {**scripts, "share/keyrings/login": "canary"})
+    (local / "bin/python3").symlink_to(f"../{python}")
+    script = f"uv; python3; cd {local}; echo bin/* share/*"
+    env = {"PATH": f"{local}/bin:{SYSTEM_PATH}"}
+    assert shell(box, script, env=env) == "uv\npython\nbin/python3 bin/uv share/uv\n"
+
+
+def test_cargo_brings_rustup_but_no_credentials(box: Box) -> None:
+    plant(box, box.home, {".cargo/bin/cargo": "", ".cargo/credentials.toml": "", ".rustup/settings.toml": ""})
+    env = {"PATH": f"{box.home}/.cargo/bin:{SYSTEM_PATH}"}
+    assert shell(box, "cd; echo .cargo/* .rustup/*", env=env) == ".cargo/bin .rustup/settings.toml\n"
+
+
+def test_venv_in_a_checkout_cannot_name_any_folder_as_its_python(box: Box) -> None:
+    private = plant(box, box.folder("private"), {"bin/python3": "", "canary": "secret"})
+    venv = plant(box, box.work / ".venv", {"pyvenv.cfg": f"home = {private}/bin\n", "bin/activate": ""})
+    (venv / "bin/python").symlink_to(private / "bin/python3")
+    (venv / "bin/uv").symlink_to(private / "canary")
+    assert errno_of(box, f"os.stat('{private}')", env={"PATH": f"{venv}/bin:{SYSTEM_PATH}"}) == "ENOENT"

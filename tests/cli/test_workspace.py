@@ -2,8 +2,11 @@
 
 from pathlib import Path
 
+import pytest
+
 from cli.checks import errno_of, files_in, output_of, own_lines, plant, shell
 from support import Box
+from support.box import Argument
 
 
 def assert_withheld(box: Box, canary: Path, cwd: Path) -> None:
@@ -58,3 +61,79 @@ def test_no_workspace_starts_in_an_empty_folder(box: Box) -> None:
     plant(box, box.work, {"canary": "secret"})
     assert shell(box, "pwd; ls -A; echo written >file; cat file", "--no-workspace") == "/work\nwritten\n"
     assert errno_of(box, f"os.stat('{box.work}/canary')", "--no-workspace") == "ENOENT"
+
+
+def git(box: Box, *arguments: Argument) -> None:
+    settings = ["user.name=Ada", "user.email=ada@example.com", "protocol.file.allow=always"]
+    output_of(box.native("git", *(word for setting in settings for word in ("-c", setting)), *arguments))
+
+
+def make_repository(box: Box, files: dict[str, str], *options: str) -> None:
+    plant(box, box.work, files)
+    git(box, "init", "-q", *options)
+    git(box, "add", ".")
+    git(box, "commit", "-qm", "first")
+
+
+def test_worktree_brings_its_git_folder_but_not_the_main_checkout(box: Box) -> None:
+    make_repository(box, {"file": "text\n"})
+    tree = box.folder("tree")
+    git(box, "worktree", "add", "-q", tree)
+    assert shell(box, f"git log --format=%s; git status -s; ls -A {box.work}", cwd=tree) == "first\n.git\n"
+
+
+def test_submodule_brings_its_git_folder(box: Box) -> None:
+    make_repository(box, {"file": "text\n"})
+    git(box, "submodule", "add", "-q", box.work, "inner")
+    assert shell(box, "git log --format=%s; test ! -e ../file", cwd=box.work / "inner") == "first\n"
+
+
+@pytest.mark.parametrize("target", ["{work}/.git", "{work}/.git/worktrees/tree", "fake"])
+def test_git_file_cannot_bring_in_a_repository_that_does_not_point_back(box: Box, target: str) -> None:
+    make_repository(box, {"file": "text\n"})
+    git(box, "worktree", "add", "-q", box.folder("tree"))
+    download = box.folder("download")
+    pointers = {"fake/gitdir": f"{download}/.git\n", "fake/commondir": f"{box.work}/.git\n"}
+    plant(box, download, {".git": f"gitdir: {target.format(work=box.work)}\n", **pointers})
+    assert errno_of(box, f"os.stat('{box.work}')", cwd=download) == "ENOENT"
+
+
+def test_folder_of_secrets_is_never_the_workspace(box: Box) -> None:
+    plant(box, box.home, {".aws/credentials": "secret"})
+    assert_withheld(box, box.home / ".aws/credentials", cwd=box.home / ".aws")
+
+
+def test_workspace_can_be_named(box: Box) -> None:
+    other = plant(box, box.folder("other"), {"file": "text\n"})
+    assert shell(box, f"pwd; cat file; test ! -e {box.work}", "--workspace", other) == f"{other}\ntext\n"
+
+
+def test_kept_sandbox_stays_with_its_workspace_and_policy(box: Box) -> None:
+    data = plant(box, box.folder("data"), {"file": "text\n"})
+    shell(box, "echo kept >added", "--keep", "name", "--ro", f"{data}:/data", "-e", "TOKEN=canary")
+    script = 'cat added /data/file; echo "${TOKEN-unset}"'
+    later = shell(box, script, "--keep", "name", cwd=box.folder("other"), env={"TOKEN": "real"})
+    assert later == "kept\ntext\nunset\n"
+    assert not [file for file in box.state.rglob("*") if file.is_file() and b"canary" in file.read_bytes()]
+
+
+@pytest.mark.parametrize("version", ["2", "3", "4"])
+@pytest.mark.parametrize("hashes", ["sha1", "sha256"])
+def test_tracked_secret_gets_a_warning(box: Box, version: str, hashes: str) -> None:
+    make_repository(box, {"app/.babelrc": "", "app/.env": "", "z": ""}, f"--object-format={hashes}")
+    if version == "3":
+        git(box, "update-index", "--skip-worktree", "app/.babelrc")
+    git(box, "update-index", "--index-version", version)
+    assert "git tracks app/.env," in own_lines(box.run("true"))
+
+
+@pytest.mark.parametrize("options", [["--unhide", ".env"], ["--ro", ".env"], ["--quiet"]])
+def test_no_warning_for_a_secret_that_shows_or_is_untracked(box: Box, options: list[str]) -> None:
+    make_repository(box, {".env": "", ".env.local": "", ".gitignore": ".env.local\n"})
+    assert box.run(*options, "true").stderr == ""
+
+
+def test_large_index_is_read_only_if_the_command_used_it(box: Box) -> None:
+    make_repository(box, {"z/.env": "", **{f"file-{number}": "" for number in range(600)}})
+    assert box.run("true").stderr == ""
+    assert "git tracks z/.env," in own_lines(box.run("git", "status"))
