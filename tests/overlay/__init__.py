@@ -1,0 +1,1 @@
+"""Copy-on-write mounts, kept sandboxes, diff and apply."""

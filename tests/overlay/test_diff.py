@@ -1,0 +1,198 @@
+"""What diff lists, as lines, as JSON and as a patch."""
+
+import json
+import os
+import pty
+import random
+import shutil
+
+from cli.checks import PYTHON, output_of, own_lines, plant
+from overlay.steps import GIT, apply, commit_all, diff, error_of, keep, natively, tree_of
+from support import Box
+
+ODD_NAMES = [
+    "a space",
+    "new\nline",
+    "tab\t[risky: no]",
+    "\x1b[2J",
+    'quote"\\',
+    "caf\u00e9",
+    "\udcff\udcfe",
+    "-",
+]
+
+
+def test_lists_exactly_what_changed(any_box: Box) -> None:
+    names = [
+        "edited",
+        "same-size",
+        "mode",
+        "gone",
+        "rewritten",
+        "touched",
+        "to-link",
+        "d/e/f",
+        "old/f",
+        "kept/f",
+    ]
+    plant(any_box, any_box.work, dict.fromkeys(names, "1\n"))
+    keep(
+        any_box,
+        """echo 2 >>edited; echo 2 >same-size; chmod 600 mode; rm gone; ln -sf mode to-link
+        rm rewritten; echo 1 >rewritten; touch touched; touch passing kept/passing; rm passing kept/passing
+        rm -r d; mv old new; mkdir -p empty full/sub; touch full/sub/f""",
+    )
+    assert diff(any_box, "--all") == [
+        "D d/e/f",
+        "M edited",
+        "A empty",
+        "A full/sub/f",
+        "D gone",
+        "M mode",
+        "A new/f",
+        "D old/f",
+        "M same-size",
+        "M to-link",
+    ]
+
+
+def test_git_and_what_the_host_ignores_are_only_counted(box: Box) -> None:
+    ignores = {".gitignore": "*.o\n!keep.o\n/build/\n", "sub/.gitignore": "local\n"}
+    plant(box, box.work, {**ignores, "forced.o": ""})
+    natively(box, "git init -q; git add -f .")
+    keep(
+        box,
+        "mkdir build sub/build; touch a.o keep.o local build/x sub/build/x sub/local .git/note; echo >forced.o",
+    )
+    assert diff(box) == ["M forced.o", "A keep.o", "A local", "A sub/build/x"]
+    assert "1 in .git, 3 ignored by git" in own_lines(box.command("diff", "k"))
+    assert set(diff(box, "--all")) - set(diff(box)) == {"A .git/note", "A a.o", "A build/x", "A sub/local"}
+
+
+def test_guest_cannot_hide_a_change_with_its_own_gitignore(box: Box) -> None:
+    keep(box, "echo '*' >.gitignore; touch planted")
+    assert diff(box) == ["A .gitignore", "A planted"]
+
+
+def test_other_names_of_a_changed_file_are_listed(box: Box) -> None:
+    natively(box, "mkdir -p far/away; echo 1 >a; ln a far/away/b")
+    keep(box, "echo 2 >>a")
+    assert diff(box) == ["M a", "M far/away/b"]
+
+
+def test_new_executables_and_risks_are_marked(box: Box) -> None:
+    plant(box, box.work, {"was": "#!/bin/sh\n", "now": ""})
+    keep(box, "echo >>was; chmod +x now; cp was new; touch .envrc")
+    assert diff(box) == [
+        "A .envrc\t[risky: run on entering the folder]",
+        "A new\t[new executable]",
+        "M now\t[new executable]",
+        "M was",
+    ]
+
+
+def test_odd_names_are_escaped_and_survive_apply(any_box: Box) -> None:
+    script = "import sys\nfor name in sys.argv[1:]: open(name, 'w').write('text')"
+    output_of(any_box.run("--keep", "k", "--", PYTHON, "-c", script, *ODD_NAMES))
+    assert diff(any_box) == [
+        r"A \x1b[2J",
+        "A -",
+        "A a space",
+        "A caf\u00e9",
+        r"A new\nline",
+        r'A quote"\\',
+        r"A tab\t[risky: no]",
+        r"A \xff\xfe",
+    ]
+    changes = json.loads(output_of(any_box.command("diff", "k", "--json")))["changes"]
+    paths = {os.fsdecode(bytes.fromhex(c["path_hex"])) if "path_hex" in c else c["path"] for c in changes}
+    assert paths == {f"{any_box.work}/{name}" for name in ODD_NAMES}
+    apply(any_box)
+    assert {path.name: path.read_text() for path in any_box.work.iterdir()} == dict.fromkeys(
+        ODD_NAMES, "text"
+    )
+
+
+def test_json(box: Box) -> None:
+    plant(box, box.work, {".gitignore": "*.o\n"})
+    keep(box, "ln -s /etc/passwd link; touch a.o")
+    assert json.loads(output_of(box.command("diff", "--json", "k"))) == {
+        "version": 1,
+        "changes": [
+            {
+                "status": "A",
+                "path": f"{box.work}/link",
+                "type": "symlink",
+                "group": "project",
+                "risk": "a link that points out of the mount",
+                "new_executable": False,
+                "conflict": False,
+                "never_applied": None,
+            }
+        ],
+        "not_listed": {"git": 0, "ignored": 1, "rootfs": 0},
+    }
+
+
+def random_text(choices: random.Random, lines: list[str]) -> str:
+    lines = [line for line in lines if choices.random() < 0.9]
+    for _ in range(choices.randrange(6)):
+        lines.insert(choices.randint(0, len(lines)), choices.choice(["", "x", "-- y", "\r", "\\ z"]))
+    return "\n".join(lines) + choices.choice(["", "\n"])
+
+
+def test_git_apply_accepts_the_patch(box: Box) -> None:
+    choices = random.Random(1)
+    lines = [str(choices.randrange(12)) for _ in range(60)]
+    names = [*ODD_NAMES, *(f"d/{number}" for number in range(40))]
+    after = plant(box, box.folder("after"), {name: random_text(choices, lines) for name in names[2:]})
+    plant(box, box.work, {name: random_text(choices, lines) for name in names[:-2]})
+    plant(box, box.work, {"mode": "", "empty-gone": "", "to-link": "x\n", "to-folder": "x\n", "both": "x\n"})
+    natively(box, "ln -s mode link")
+    commit_all(box)
+    expected = box.work.with_name("expected")
+    shutil.copytree(box.work, expected, symlinks=True)
+    script = f"""rm -r a\\ space new?line empty-gone to-folder; cp -r {after}/. .; chmod +x mode both; echo y >>both
+        ln -sf mode to-link; ln -sf both link; mkdir to-folder; touch to-folder/f 'empty new'"""
+    natively(box, script, cwd=expected)
+    keep(box, script + "; printf 'a\\0b' >empty-binary; mkdir empty-folder", "--ro", after)
+
+    patch = output_of(box.command("diff", "k", "--patch"))
+    assert "# A empty-binary: not in this patch: binary\n" in patch
+    output_of(box.native("git", "apply", input=patch))
+    assert tree_of(box.work) == tree_of(expected)
+
+
+def test_patch_is_what_git_would_print(box: Box) -> None:
+    natively(box, "seq 40 >file")
+    commit_all(box)
+    edit = "sed -i '2d; 9s/$/x/; 30a new' file"
+    keep(box, edit)
+    patch = output_of(box.command("diff", "k", "--patch"))
+    assert patch == natively(box, f"{edit}; {GIT} diff | grep -v ^index")
+
+
+def test_patch_cannot_drive_a_terminal(box: Box) -> None:
+    keep(box, r"printf 'a\tb\\\033[2J\r\n' >file")
+    ours, theirs = pty.openpty()
+    with open(ours, "rb", buffering=0) as screen, open(theirs, "wb") as terminal:
+        assert box.command("diff", "k", "--patch", stdout=terminal).returncode == 0
+        text = b""
+        while b"\n+a" not in text or not text.endswith(b"\n"):
+            text += screen.read(4096)
+    assert text.endswith(b"+a\tb\\\\x1b[2J\\x0d\r\n")
+
+
+def test_path_too_long_for_the_host_is_marked_and_left_out(box: Box) -> None:
+    script = "import os\nfor _ in range(3000): os.mkdir('d'); os.chdir('d')"
+    output_of(box.run("--keep", "k", "--", PYTHON, "-c", script))
+    (line,) = diff(box)
+    assert line.endswith("\t[never applied: its path is too long]")
+
+
+def test_mistakes_on_the_command_line(box: Box) -> None:
+    assert "usage: trapbox diff NAME" in error_of(box.command("diff"))
+    assert "no sandbox is named k" in error_of(box.command("diff", "k"))
+    assert "unknown option --ro" in error_of(box.command("diff", "k", "--ro"))
+    assert "together" in error_of(box.command("diff", "k", "--patch", "--json"))
+    assert "--allow-risky PATH" in output_of(box.command("apply", "--help"))
