@@ -3,7 +3,7 @@
 import os
 import re
 
-from cli.checks import output_of, path_with, plant, shell
+from cli.checks import PYTHON, output_of, path_with, plant, shell
 from support import Box
 
 GO_PROGRAM = """package main
@@ -42,6 +42,36 @@ public class Main {
         System.out.println(sum + " " + new String(read) + " " + System.getProperty("user.name"));
     }
 }
+"""
+
+PSUTIL_PROGRAM = """
+import os, time, psutil
+
+file = open("/tmp/open", "w")
+me = psutil.Process()
+info = me.as_dict()
+assert [process.pid for process in psutil.process_iter()] == sorted([os.getppid(), os.getpid()])
+assert abs(info["create_time"] - time.time()) < 30 and abs(psutil.boot_time() - time.time()) < 30
+assert info["memory_full_info"].uss > 0 and info["memory_maps"] and info["num_threads"] == 1
+assert 0 < psutil.virtual_memory().available and psutil.swap_memory().total == 0
+assert list(psutil.net_io_counters(pernic=True)) == ["lo"] and psutil.disk_partitions(all=True)
+assert len(psutil.cpu_percent(0.01, percpu=True)) == psutil.cpu_count()
+print(info["username"], info["status"], *[opened.path for opened in info["open_files"]])
+"""
+
+READ_ALL_OF_PROC = """
+import mmap, os, sys
+
+file = open("/tmp/mapped", "w+b", buffering=0)
+file.write(b"x")
+mapping = mmap.mmap(file.fileno(), 1)
+for top in ("/proc", "/sys"):
+    for folder, folders, files in os.walk(top):
+        for path in (os.path.join(folder, name) for name in folders + files):
+            try:
+                sys.stdout.buffer.write(os.readlink(os.fsencode(path)) if os.path.islink(path) else open(path, "rb").read())
+            except (IsADirectoryError, FileNotFoundError):
+                pass
 """
 
 
@@ -88,3 +118,42 @@ def test_go_builds_and_runs_a_program(box: Box) -> None:
 def test_java_compiles_and_runs_a_program(box: Box) -> None:
     plant(box, box.work, {"Main.java": JAVA_PROGRAM})
     assert shell(box, "java Main.java", env=path_with("java"), timeout=180) == "5050 written sandbox\n"
+
+
+def test_lscpu_describes_the_usable_cores(box: Box) -> None:
+    rows = [line for line in shell(box, "lscpu --parse=cpu").splitlines() if not line.startswith("#")]
+    assert rows == [str(cpu) for cpu in sorted(os.sched_getaffinity(0))]
+
+
+def test_df_and_findmnt_name_no_host_path(box: Box) -> None:
+    folder = box.folder("on-the-host")
+    listing = shell(box, "df -a; findmnt -l; cat /proc/mounts", "--ro", f"{folder}:/with space")
+    assert listing.count("/with space") == 2
+    assert "/with\\040space hostfs ro," in listing
+    assert "on-the-host" not in listing
+    assert str(box.state) not in listing
+
+
+def test_psutil_sees_the_sandbox(box: Box) -> None:
+    assert output_of(box.run("--", PYTHON, "-c", PSUTIL_PROGRAM)).split() == [
+        "sandbox",
+        "running",
+        "/tmp/open",
+    ]
+
+
+def test_no_file_in_proc_names_the_state_folder_or_a_host_variable(any_box: Box) -> None:
+    output = output_of(any_box.run("--", PYTHON, "-c", READ_ALL_OF_PROC, env={"CANARY": "host-only-value"}))
+    assert "/tmp/mapped" in output
+    assert str(any_box.state) not in output
+    assert "host-only-value" not in output
+
+
+def test_a_rewound_file_is_made_afresh(box: Box) -> None:
+    script = "f = open('/proc/self/status'); f.read(); import os; os.umask(0o71); f.seek(0); print(f.read())"
+    assert "Umask:\t0071" in output_of(box.run("--", PYTHON, "-c", script))
+
+
+def test_a_stopped_process_shows_as_stopped(box: Box) -> None:
+    script = "sleep 30 & kill -STOP $!; until ps -o stat= $! | grep -q T; do sleep 0.01; done; grep State /proc/$!/status"
+    assert shell(box, script, timeout=10) == "State:\tT (stopped)\n"

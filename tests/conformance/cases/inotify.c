@@ -112,3 +112,33 @@ CASE(inotify_errors)
 	MUST(chmod("f", 0200));
 	SHOW(inotify_add_watch(fd, "f", IN_MODIFY));
 }
+
+FILE_CASE(inotify_keeps_a_burst_in_order)
+{
+	int fd = MUST(inotify_init1(0)), count = 0, in_order = 0;
+	MUST(inotify_add_watch(fd, ".", IN_CREATE));
+	for (int i = 0; i < 500; i++)
+		MUST(symlink("target", format("%0*d", 1 + i % 200, i)));
+	_Alignas(struct inotify_event) char buffer[sizeof(struct inotify_event) + NAME_MAX + 1];
+	while (count < 500 && ready_events(fd, PATIENCE_MS)) {
+		long size = MUST(read(fd, buffer, sizeof(buffer)));
+		for (long at = 0; at < size; count++) {
+			struct inotify_event *event = (struct inotify_event *)(buffer + at);
+			in_order += atoi(event->name) == count;
+			at += sizeof(*event) + event->len;
+		}
+	}
+	SHOW(in_order);
+}
+
+CASE(inotify_instances_are_freed_by_close)
+{
+	int made = 0;
+	for (int i = 0; i < 300; i++) {
+		int fd = inotify_init1(0);
+		made += fd >= 0;
+		close(fd);
+	}
+	SHOW(made);
+	SHOW_TEXT(link_text(fd_path(inotify_init1(0))));
+}

@@ -199,3 +199,40 @@ CASE(proc_system_files_parse)
 	CHECK(strstr(file_text("/proc/self/mounts"), " /proc proc ") != NULL);
 	CHECK(sysconf(_SC_NPROCESSORS_ONLN) >= 1);
 }
+
+static void *wait_at_gate(void *gate)
+{
+	await_gate(*(struct gate *)gate);
+	return NULL;
+}
+
+CASE(proc_names_another_thread)
+{
+	char name[16] = "";
+	struct gate gate = new_gate();
+	pthread_t thread = start_thread(wait_at_gate, &gate);
+	SHOW(pthread_setname_np(thread, "helper"));
+	SHOW(pthread_getname_np(thread, name, sizeof(name)));
+	SHOW_TEXT(name);
+	SHOW(stat_of("/proc/self/task").st_nlink);
+	SHOW(write(open("/proc/self/comm", O_WRONLY | O_TRUNC), "a name (that) is too long", 25));
+	SHOW_TEXT(status_field("/proc/self", "Name"));
+	SHOW(prctl(PR_SET_NAME, "set again"));
+	SHOW_TEXT(file_text("/proc/self/comm"));
+	open_gate(gate);
+	pthread_join(thread, NULL);
+}
+
+CASE(proc_fdinfo)
+{
+	int fd = open_new_file("f", "text");
+	long position = 0;
+	unsigned flags = 0;
+	MUST(lseek(fd, 3, SEEK_SET));
+	MUST(fcntl(fd, F_SETFL, O_APPEND));
+	SHOW(sscanf(file_text(format("/proc/self/fdinfo/%d", fd)), "pos: %ld flags: %o", &position, &flags));
+	SHOW(position);
+	SHOW_OCTAL(flags & (O_ACCMODE | O_APPEND));
+	SHOW_OCTAL(stat_of_fd(open(fd_path(open("f", O_RDONLY)), O_PATH | O_NOFOLLOW)).st_mode);
+	TRY(open("/proc/self/status", O_WRONLY));
+}
