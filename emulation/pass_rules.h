@@ -4,10 +4,12 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/personality.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
+#include "emulation/limits/limits.h"
 #include "emulation/net/pass_rules.h"
 #include "emulation/table.h"
 
@@ -50,13 +52,18 @@ static const struct pass_rule ioctl_rules[] = {
 	END_OF_RULES,
 };
 
-static const struct pass_rule clone_rules[] = {
-	RULE(HAS_ONLY(0, ALLOWED_CLONE_FLAGS)),
+/* Private memory; and of files, small mappings that cannot be shared memory from /dev/zero. */
+#define MAPPING_IS(flags) {3, MAP_SHARED | MAP_ANONYMOUS, flags}
+#define MAPPING_IS_SMALL {1, ~(LARGE_MAPPING_BYTES - 1), 0}
+static const struct pass_rule mmap_rules[] = {
+	RULE(MAPPING_IS(MAP_ANONYMOUS)),
+	RULE(MAPPING_IS(0), MAPPING_IS_SMALL),
+	RULE(MAPPING_IS(MAP_SHARED), MAPPING_IS_SMALL, {2, PROT_WRITE, 0}),
 	END_OF_RULES,
 };
 
 static const struct pass_rule prctl_rules[] = {
-	FIRST_IS(PR_SET_NAME), FIRST_IS(PR_GET_NAME), FIRST_IS(PR_SET_PDEATHSIG), FIRST_IS(PR_GET_PDEATHSIG),
+	FIRST_IS(PR_SET_NAME), FIRST_IS(PR_SET_PDEATHSIG), FIRST_IS(PR_GET_PDEATHSIG),
 	FIRST_IS(PR_SET_NO_NEW_PRIVS), FIRST_IS(PR_GET_NO_NEW_PRIVS), FIRST_IS(PR_SET_SECCOMP), FIRST_IS(PR_GET_SECCOMP),
 	FIRST_IS(PR_SET_CHILD_SUBREAPER), FIRST_IS(PR_GET_CHILD_SUBREAPER),
 	FIRST_IS(PR_SET_TIMERSLACK), FIRST_IS(PR_GET_TIMERSLACK), FIRST_IS(PR_SET_THP_DISABLE),

@@ -7,6 +7,7 @@
 #include "emulation/inotify.h"
 #include "emulation/ipc/ipc.h"
 #include "emulation/net/network.h"
+#include "emulation/procfs/names.h"
 
 void sandbox_init(struct sandbox *sandbox, struct reactor *reactor, int run_fd, uid_t uid, gid_t gid)
 {
@@ -26,6 +27,7 @@ void sandbox_destroy(struct sandbox *sandbox)
 	network_destroy(sandbox);
 	ipc_destroy(sandbox);
 	inotify_destroy(sandbox);
+	written_names_destroy(sandbox);
 	folders_destroy(sandbox);
 	vfs_destroy(&sandbox->vfs);
 }

@@ -18,6 +18,7 @@ struct sandbox {
 	struct task *tasks;
 	struct process *processes;
 	size_t zombie_count, zombie_threshold;
+	uint64_t last_address_space;
 	pid_t init_pid;
 	pid_t command_pid;
 	const char *command_name;

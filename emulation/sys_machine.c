@@ -3,6 +3,7 @@
 #include <sys/utsname.h>
 
 #include "emulation/handlers.h"
+#include "emulation/limits/usage.h"
 #include "emulation/memory.h"
 #include "emulation/sandbox.h"
 
@@ -17,8 +18,14 @@ struct verdict sys_uname(struct call *call)
 
 struct verdict sys_sysinfo(struct call *call)
 {
+	struct sandbox *sandbox = sandbox_of(call);
 	struct sysinfo info;
-	int err = or_errno(sysinfo(&info));
-	info.procs = MIN(HASH_COUNT(sandbox_of(call)->tasks), UINT16_MAX);
-	return reply_result(err ?: guest_write(call, call->args[0], &info, sizeof(info)));
+	memset(&info, 0, sizeof(info));
+	info.uptime = (long)howmany(sandbox_uptime_ms(sandbox), 1000);
+	info.totalram = sandbox_memory_total(sandbox);
+	/* From the last measurement: glibc's qsort() makes this call, so it has to be quick. */
+	info.freeram = info.totalram - MIN(sandbox->limits.memory_estimate, info.totalram);
+	info.procs = MIN(HASH_COUNT(sandbox->tasks), UINT16_MAX);
+	info.mem_unit = 1;
+	return reply_result(guest_write(call, call->args[0], &info, sizeof(info)));
 }

@@ -5,7 +5,9 @@
 #include "emulation/credentials.h"
 #include "emulation/exec/exec.h"
 #include "emulation/handlers.h"
+#include "emulation/procfs/names.h"
 #include "emulation/sandbox.h"
+#include "emulation/table.h"
 #include "guest/protocol.h"
 
 static bool is_guest(const struct call *call, pid_t pid)
@@ -49,9 +51,21 @@ struct verdict sys_pidfd_open(struct call *call)
 	return is_guest(call, pid) ? reply_fd(call, take_fd(&fd), true) : reply_error(-ESRCH);
 }
 
-struct verdict sys_clone(struct call *call UNUSED)
+struct verdict sys_fork(struct call *call)
 {
-	return reply_error(-EPERM);
+	int err = limits_admit_task(call->task);
+	/* All that decides what the child is and shares is in registers. */
+	return err ? reply_error(err) : reply_continue_at_once();
+}
+
+struct verdict sys_vfork(struct call *call)
+{
+	return sys_fork(call);
+}
+
+struct verdict sys_clone(struct call *call)
+{
+	return arg_flags(call, 0) & ~ALLOWED_CLONE_FLAGS ? reply_error(-EPERM) : sys_fork(call);
 }
 
 struct verdict sys_unshare(struct call *call)
@@ -79,6 +93,8 @@ struct verdict sys_prctl(struct call *call)
 	switch (arg_int(call, 0)) {
 	case PRCTL_TRAPBOX:
 		return answer_guest_request(call);
+	case PR_GET_NAME:
+		return reply_task_name(call, call->args[1]);
 	case PR_GET_DUMPABLE:
 		return reply_result(call->task->process->dumpable);
 	case PR_SET_DUMPABLE:

@@ -9,6 +9,7 @@
 
 #include "emulation/credentials.h"
 #include "emulation/handlers.h"
+#include "emulation/limits/usage.h"
 #include "emulation/memory.h"
 #include "emulation/sandbox.h"
 
@@ -43,11 +44,11 @@ struct verdict sys_sched_getaffinity(struct call *call)
 
 struct verdict sys_sched_setaffinity(struct call *call)
 {
-	char set[MAX_CPU_SET_BYTES];
-	size_t size = MIN(arg_flags(call, 1), sizeof(set));
+	cpu_set_t set = {0}, allowed = sandbox_cpus(sandbox_of(call));
 	pid_t tid = target_of(call, true);
-	int err = tid < 0 ? tid : guest_read(call, call->args[2], set, size);
-	return reply_result(err ?: or_errno(syscall(SYS_sched_setaffinity, tid, size, set)));
+	int err = tid < 0 ? tid : guest_read(call, call->args[2], &set, MIN(arg_flags(call, 1), sizeof(set)));
+	CPU_AND(&set, &set, &allowed);
+	return reply_result(err ?: or_errno(sched_setaffinity(tid, sizeof(set), &set)));
 }
 
 struct verdict sys_sched_getparam(struct call *call)

@@ -78,6 +78,7 @@ static struct process *process_new(struct sandbox *sandbox, pid_t pid)
 	struct process *process = NEW(struct process);
 	process->pid = pid;
 	process->sandbox = sandbox;
+	process->address_space = ++sandbox->last_address_space;
 	HASH_ADD_INT(sandbox->processes, pid, process);
 	return process;
 }
@@ -140,6 +141,9 @@ struct task *task_clone(struct task *parent, pid_t tid, uint64_t clone_flags)
 	struct process *process =
 		clone_flags & CLONE_THREAD ? parent->process : process_fork(parent->process, tid);
 	struct task *task = task_new(process, tid);
+	if (clone_flags & CLONE_VM)
+		process->address_space = parent->process->address_space;
+	parent->is_forking = false;
 	task->credentials = parent->credentials;
 	task->credentials->references++;
 	task->fs = parent->fs;

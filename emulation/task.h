@@ -52,6 +52,8 @@ struct process {
 	 * cmdline. */
 	struct buffer script_arguments;
 	size_t replaced_length;
+	uint64_t address_space;    /* the same number in all processes that share their memory */
+	uint64_t large_file_bytes; /* of all the large files that it has mapped */
 	pid_t group_signal_sender; /* the guest for which we last signalled its group */
 	UT_hash_handle hh;
 };
@@ -66,6 +68,8 @@ struct task {
 	struct parked *parked;
 	/* The last call that was continued or parked, and so can really be interrupted; else -1. */
 	int blocking_call;
+	bool is_forking;       /* it has been promised room for one more task */
+	uint64_t mapping_size; /* of the shared anonymous memory that it is mapping, or 0 */
 
 	/* The tracer's. */
 	struct traced_call *traced;

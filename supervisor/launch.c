@@ -201,6 +201,12 @@ int launch(struct sandbox *sandbox, const struct command *command, const struct 
 	}
 	sandbox->init_pid = pid;
 	sandbox->command_name = command->arguments[0];
-	task_resume(task_new_first(sandbox, pid, command->cwd, command->umask), 0);
+	struct task *init = task_new_first(sandbox, pid, command->cwd, command->umask);
+	int err = limits_confine(sandbox, pid);
+	if (err) {
+		close(listener);
+		return report_errno(err, "cannot set the command's limits");
+	}
+	task_resume(init, 0);
 	return listener;
 }

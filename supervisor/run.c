@@ -2,6 +2,7 @@
 
 #include "base/message.h"
 #include "supervisor/command_line.h"
+#include "supervisor/limits.h"
 #include "supervisor/supervise.h"
 #include "supervisor/view.h"
 
@@ -66,13 +67,15 @@ static int run_in_sandbox(struct run *run)
 	struct vfs *vfs = &run->sandbox.vfs;
 	int err = state_open_stores(&run->state, vfs, &run->view.hidden)
 			  ?: view_mount(&run->view, &run->sandbox, &run->state) ?: find_first_folder(run)
-			  ?: begin_state(run);
+			  ?: limits_configure(&run->sandbox, run->policy) ?: begin_state(run);
 	if (err)
 		return EXIT_TRAPBOX_ERROR;
 	run->command.environment = run->view.environment.items;
 	vfs_ref(run->command.cwd);
 	view_warn_of_tracked_secrets(&run->view, vfs);
-	int status = supervise(&run->sandbox, &run->command);
+	limits_start(&run->sandbox);
+	int status = limits_finish(&run->sandbox, supervise(&run->sandbox, &run->command));
+	limits_explain(&run->sandbox, run->policy->quiet);
 	vfs_unref(run->command.cwd);
 	view_warn_of_tracked_secrets(&run->view, vfs);
 	return state_finish(&run->state, vfs, run->policy->quiet) ? EXIT_TRAPBOX_ERROR : status;

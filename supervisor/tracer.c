@@ -69,6 +69,7 @@ static int take_early_child(struct tracer *tracer, pid_t tid)
 static void on_event_stop(struct task *task, int signal)
 {
 	bool is_group_stop = signal == SIGSTOP || signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
+	limits_note_stop(task);
 	if (is_group_stop)
 		ptrace(PTRACE_LISTEN, task->tid, 0, 0);
 	else
@@ -79,6 +80,8 @@ static uint64_t clone_flags_in(const registers *values)
 {
 	uint64_t args[6];
 	call_arguments_in(values, args);
+	if (call_number_in(values) == SYS_vfork)
+		return CLONE_VM | CLONE_VFORK;
 	return call_number_in(values) == SYS_clone ? args[0] : 0;
 }
 
@@ -121,6 +124,8 @@ static void on_exec(struct tracer *tracer, pid_t pid)
 		task_take_id(task, pid);
 	free(TAKE(task->traced));
 	task->epilogue = NULL;
+	task->process->address_space = ++tracer->sandbox->last_address_space;
+	task->process->large_file_bytes = 0;
 	exec_completed(task);
 	task_resume(task, 0);
 }
@@ -173,19 +178,46 @@ static void on_exit_of(struct tracer *tracer, pid_t tid, int status)
 		sandbox_end(sandbox, WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
 }
 
-static bool collect_one(struct tracer *tracer, int flags)
+static void reap(struct tracer *tracer, pid_t tid)
 {
+	struct sandbox *sandbox = tracer->sandbox;
+	const struct task *task = task_find(sandbox, tid);
+	bool ends_process = task && tid == task->process->pid;
+	/* Once it is reaped, its own CPU time can no longer be told from its children's. */
+	if (ends_process)
+		limits_note_process_end(sandbox, tid);
 	int status;
-	pid_t tid = waitpid(-1, &status, __WALL | flags);
-	if (tid <= 0)
-		return tid < 0 && errno == EINTR;
-	if (!WIFSTOPPED(status))
-		on_exit_of(tracer, tid, status);
-	else if (tracer->sandbox->ended)
+	struct rusage usage;
+	if (wait4(tid, &status, __WALL | WNOHANG, &usage) != tid)
+		return;
+	/* Init began as a copy of the supervisor, whose memory is not the guest's. */
+	if (ends_process && tid != sandbox->init_pid)
+		limits_note_peak(sandbox, &usage);
+	on_exit_of(tracer, tid, status);
+}
+
+static void take_stop(struct tracer *tracer, pid_t tid)
+{
+	siginfo_t info = {0};
+	/* It may have been killed since we looked. */
+	if (waitid(P_PID, tid, &info, WSTOPPED | WNOHANG | __WALL) || !info.si_pid)
+		return;
+	if (tracer->sandbox->ended)
 		kill(tid, SIGKILL);
 	else
-		on_stop(tracer, tid, status);
-	return true;
+		on_stop(tracer, tid, W_STOPCODE(info.si_status));
+}
+
+static bool collect_one(struct tracer *tracer, int flags)
+{
+	siginfo_t info = {0};
+	if (waitid(P_ALL, 0, &info, WEXITED | WNOWAIT | __WALL | flags))
+		return errno == EINTR;
+	if (info.si_code == CLD_TRAPPED || info.si_code == CLD_STOPPED)
+		take_stop(tracer, info.si_pid);
+	else if (info.si_pid)
+		reap(tracer, info.si_pid);
+	return info.si_pid;
 }
 
 void tracer_collect(struct tracer *tracer)

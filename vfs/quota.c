@@ -232,7 +232,7 @@ int quota_begin_removal(struct vfs_node *node, int *handle)
 	watch_mute(node);
 	if (node->mount->ops->open(node, O_RDONLY | O_NONBLOCK, &opened) && writes_through(node))
 		opened.fd = host_open_handle(node);
-	int err = opened.fd < 0 ? -ENFILE : 0;
+	int err = opened.fd >= 0 ? 0 : writes_through(node) ? opened.fd : -ENFILE;
 	if (!err && is_in_use(opened.fd, node, writes_through(node))) {
 		err = has_room_for_nameless(node->mount->vfs) ? 0 : -EBUSY;
 		*handle = take_fd(&opened.fd);

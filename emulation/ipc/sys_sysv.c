@@ -48,7 +48,8 @@ static struct verdict continue_if_permitted(const struct call *call, enum ipc_ki
 	int err = ipc_find(call->task, kind, arg_int(call, 0), mask, &object);
 	/* The id and the command are in registers. What is in memory goes only to an object of this sandbox.
 	 */
-	return err ? reply_error(err) : reply_continue();
+	bool can_wait = call->number != SYS_shmat && call->number != SYS_shmctl && call->number != SYS_semctl;
+	return err ? reply_error(err) : can_wait ? reply_continue() : reply_continue_at_once();
 }
 
 static int send_status(const struct call *call, const struct ipc_object *object, uint64_t address)

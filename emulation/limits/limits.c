@@ -1,4 +1,27 @@
-#include "emulation/sandbox.h"
+/* Starting and ending the limits, and those that need no measuring: time, tasks and the kernel's own. */
+#include "emulation/limits/limits.h"
+
+#include "emulation/events.h"
+#include "emulation/limits/meters.h"
+
+static const struct {
+	const char *option, *reason;
+} names[LIMIT_COUNT] = {
+	[LIMIT_TIMEOUT] = {"timeout", "timeout"},
+	[LIMIT_CPU_TIME] = {"cpu-time", "cpu-time"},
+	[LIMIT_MEMORY] = {"memory", "memory"},
+	[LIMIT_DISK] = {"disk", "disk"},
+	[LIMIT_OUTPUT] = {"max-output", "output"},
+	[LIMIT_PIDS] = {"pids", NULL},
+	[LIMIT_CPUS] = {"cpus", NULL},
+	[LIMIT_FILES] = {"files", NULL},
+	[LIMIT_STACK] = {"stack", NULL},
+};
+
+const char *limit_option(enum limit limit)
+{
+	return names[limit].option;
+}
 
 void sandbox_end_for(struct sandbox *sandbox, const char *reason, int exit_status)
 {
@@ -7,4 +30,106 @@ void sandbox_end_for(struct sandbox *sandbox, const char *reason, int exit_statu
 	sandbox->limits.end_reason = reason;
 	sandbox->limits.end_status = exit_status;
 	sandbox_end(sandbox, exit_status);
+}
+
+static void tell(struct sandbox *sandbox, enum limit limit)
+{
+	event_tell(sandbox,
+		   &(struct event){.kind = EVENT_LIMIT, .target = limit_option(limit), .denied = true});
+}
+
+void limit_end_sandbox(struct sandbox *sandbox, enum limit limit)
+{
+	if (sandbox->limits.end_reason)
+		return;
+	sandbox_end_for(sandbox, names[limit].reason, limit == LIMIT_TIMEOUT ? EXIT_TIMEOUT : EXIT_LIMIT);
+	sandbox->limits.ending_limit = 1U << limit;
+	tell(sandbox, limit);
+}
+
+void limit_note_refusal(struct sandbox *sandbox, enum limit limit)
+{
+	sandbox->limits.refusing_limits |= 1U << limit;
+	tell(sandbox, limit);
+}
+
+static void on_deadline(struct timer *timer)
+{
+	struct sandbox *sandbox = CONTAINER_OF(timer, struct sandbox, limits.deadline);
+	if (!sandbox->ended)
+		limit_end_sandbox(sandbox, LIMIT_TIMEOUT);
+}
+
+static void on_too_much_output(struct sandbox *sandbox)
+{
+	limit_end_sandbox(sandbox, LIMIT_OUTPUT);
+}
+
+void limits_start(struct sandbox *sandbox)
+{
+	struct limits *limits = &sandbox->limits;
+	limits->deadline.fire = on_deadline;
+	if (limits->values[LIMIT_TIMEOUT])
+		timer_arm(sandbox->reactor, &limits->deadline, MIN(limits->values[LIMIT_TIMEOUT], INT64_MAX));
+	if (limits->values[LIMIT_OUTPUT]) {
+		sandbox->output.counts_all = true;
+		sandbox->output.limit = limits->values[LIMIT_OUTPUT];
+		sandbox->output.on_exceeded = on_too_much_output;
+	}
+	cpu_meter_start(sandbox);
+	disk_meter_start(sandbox);
+	memory_meter_start(sandbox);
+}
+
+static int set_kernel_limit(pid_t pid, int resource, uint64_t value)
+{
+	return value ? or_errno(prlimit(pid, resource, &(struct rlimit){value, value}, NULL)) : 0;
+}
+
+int limits_confine(const struct sandbox *sandbox, pid_t pid)
+{
+	const struct limits *limits = &sandbox->limits;
+	int err = limits->values[LIMIT_CPUS]
+			  ? or_errno(sched_setaffinity(pid, sizeof(limits->cpus), &limits->cpus))
+			  : 0;
+	return err
+	    ?: set_kernel_limit(pid, RLIMIT_STACK, limits->values[LIMIT_STACK])
+	    ?: set_kernel_limit(pid, RLIMIT_NOFILE, limits->values[LIMIT_FILES]);
+}
+
+int limits_finish(struct sandbox *sandbox, int exit_status)
+{
+	timer_disarm(sandbox->reactor, &sandbox->limits.deadline);
+	cpu_meter_finish(sandbox);
+	memory_meter_finish(sandbox);
+	disk_meter_finish(sandbox);
+	return sandbox->limits.end_reason ? sandbox->limits.end_status : exit_status;
+}
+
+/* Init is not the guest's. A zombie keeps its pid, and a fork that is under way has been promised one. */
+static bool has_room_for_task(const struct task *parent)
+{
+	const struct sandbox *sandbox = parent->sandbox;
+	const uint64_t limit = sandbox->limits.values[LIMIT_PIDS], tasks = HASH_COUNT(sandbox->tasks) - 1;
+	uint64_t taken = tasks + sandbox->zombie_count;
+	if (taken + tasks < limit)
+		return true;
+	FOR_EACH_TASK(task, sandbox)
+		taken += task->is_forking && task != parent;
+	return taken < limit;
+}
+
+int limits_admit_task(struct task *parent)
+{
+	struct sandbox *sandbox = parent->sandbox;
+	parent->is_forking = true;
+	if (!sandbox->limits.values[LIMIT_PIDS] || parent->tid == sandbox->init_pid ||
+	    has_room_for_task(parent))
+		return 0;
+	processes_prune(sandbox);
+	if (has_room_for_task(parent))
+		return 0;
+	parent->is_forking = false;
+	limit_note_refusal(sandbox, LIMIT_PIDS);
+	return -EAGAIN;
 }

@@ -1,9 +1,9 @@
 /*
  * Limits over the whole process tree, with no cgroups.
  *
- * What comes through the supervisor is refused when it would pass a limit: a fork, a copy-up, fallocate, shared
- * anonymous memory. The rest is measured on timers, sooner the less room is left, and ends the sandbox.
- * All zero is a sandbox with no limits.
+ * What comes through the supervisor is refused when it would pass a limit: a fork, a copy-up, fallocate,
+ * shared anonymous memory. The rest is measured on timers, sooner the less room is left, and ends the
+ * sandbox. All zero is a sandbox with no limits.
  */
 #pragma once
 
@@ -14,6 +14,8 @@
 
 #define EXIT_TIMEOUT 124
 #define EXIT_LIMIT 137
+/* A mapping of a file traps from this size on. */
+#define LARGE_MAPPING_BYTES (64ULL << 20)
 
 struct sandbox;
 struct task;
@@ -35,25 +37,34 @@ struct limits {
 	/* Set before limits_start(). */
 	uint64_t values[LIMIT_COUNT]; /* 0 for none */
 	bool measures_peak;           /* even where the limit is far off, or there is none */
-	/* Runs at most once for each limit. `ends` is false if a call was only refused. */
-	void (*on_hit)(struct sandbox *sandbox, enum limit limit, bool ends);
 
 	/* What ended the sandbox, as the report names it; NULL if the command did. */
 	const char *end_reason;
 	int end_status;
+	unsigned ending_limit, refusing_limits; /* a bit for each */
 	uint64_t peak_memory;
 
-	unsigned told; /* a bit for each limit */
 	cpu_set_t cpus;
 	uint64_t ended_user_ns, ended_system_ns;
 	struct timer deadline, cpu_tick, memory_tick, disk_tick;
-	struct memory_meter *memory;
+	struct disk_census {
+		uint64_t time_ms, cost_us, free_space;
+	} disk_census;
+	uint64_t memory_estimate; /* not below the truth when last measured */
+	uint64_t most_file_pages; /* in bytes: the most that one process may have had of mapped files */
+	uint64_t host_memory;     /* 0 until someone asks */
+	struct shared_mapping *shared_mappings;
+	uint64_t shared_mapping_bytes;
+	size_t rescan_threshold;
 };
+
+/* As the command line names it. */
+const char *limit_option(enum limit limit);
 
 /* Just before launch. */
 void limits_start(struct sandbox *sandbox);
-/* In the first guest process, before it gives up its rights: sets what the kernel enforces. */
-int limits_confine_self(const struct sandbox *sandbox);
+/* Gives init, before it starts the command, the limits that the kernel enforces. */
+int limits_confine(const struct sandbox *sandbox, pid_t pid);
 /* When no guest is left. Final use above a limit counts as hitting it. Gives trapbox's exit status. */
 int limits_finish(struct sandbox *sandbox, int exit_status);
 
@@ -64,5 +75,9 @@ void limit_note_refusal(struct sandbox *sandbox, enum limit limit);
 
 /* Before a fork or clone. EAGAIN if there is no room for one more task. */
 int limits_admit_task(struct task *parent);
-/* For the tracer: the last thread of a process has ended, and has not been reaped yet. */
-void limits_note_exit(struct sandbox *sandbox, pid_t pid, const struct rusage *usage);
+/* For the tracer, when a task has stopped on request. */
+void limits_note_stop(struct task *task);
+/* For the tracer, when a process has ended: before it is reaped, and after, with the kernel's high-water
+ * mark. */
+void limits_note_process_end(struct sandbox *sandbox, pid_t pid);
+void limits_note_peak(struct sandbox *sandbox, const struct rusage *usage);

@@ -8,6 +8,8 @@
 /* Under the host's numbers. */
 cpu_set_t sandbox_cpus(const struct sandbox *sandbox);
 
+uint64_t sandbox_uptime_ms(const struct sandbox *sandbox);
+
 struct cpu_time {
 	uint64_t user_ms, system_ms;
 };
@@ -19,3 +21,7 @@ struct memory_view {
 	uint64_t private, shared;
 };
 struct memory_view sandbox_memory(struct sandbox *sandbox);
+uint64_t sandbox_memory_total(struct sandbox *sandbox);
+
+/* The host's, or its control group's if that is less. */
+uint64_t host_memory_bytes(void);

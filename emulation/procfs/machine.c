@@ -48,21 +48,9 @@ int write_meminfo(const struct place *place, struct buffer *out)
 	return 0;
 }
 
-static uint64_t milliseconds(struct timespec time)
-{
-	return time.tv_sec * 1000 + time.tv_nsec / 1000000;
-}
-
-static uint64_t uptime_ms(const struct sandbox *sandbox)
-{
-	struct timespec now;
-	clock_gettime(CLOCK_BOOTTIME, &now);
-	return milliseconds(now) - milliseconds(sandbox->started);
-}
-
 static uint64_t idle_ms(const struct sandbox *sandbox, struct cpu_time used, int cpu_count)
 {
-	uint64_t offered = uptime_ms(sandbox) * cpu_count;
+	uint64_t offered = sandbox_uptime_ms(sandbox) * cpu_count;
 	return offered - MIN(offered, used.user_ms + used.system_ms);
 }
 
@@ -70,7 +58,8 @@ int write_uptime(const struct place *place, struct buffer *out)
 {
 	const cpu_set_t cpus = sandbox_cpus(place->sandbox);
 	uint64_t idle = idle_ms(place->sandbox, sandbox_cpu_time(place->sandbox), CPU_COUNT(&cpus));
-	buffer_printf(out, "%.2f %.2f\n", (double)uptime_ms(place->sandbox) / 1000, (double)idle / 1000);
+	buffer_printf(out, "%.2f %.2f\n", (double)sandbox_uptime_ms(place->sandbox) / 1000,
+		      (double)idle / 1000);
 	return 0;
 }
 
@@ -95,7 +84,7 @@ int write_machine_stat(const struct place *place, struct buffer *out)
 	clock_gettime(CLOCK_REALTIME, &now);
 	buffer_printf(
 		out, "intr 0\nctxt 0\nbtime %lu\nprocesses %u\nprocs_running 1\nprocs_blocked 0\nsoftirq 0\n",
-		(milliseconds(now) - uptime_ms(place->sandbox)) / 1000,
+		(now.tv_sec * 1000 + now.tv_nsec / 1000000 - sandbox_uptime_ms(place->sandbox)) / 1000,
 		HASH_COUNT(place->sandbox->processes));
 	return 0;
 }

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include "emulation/memory.h"
 #include "emulation/procfs/files.h"
 
 #define MAX_OPEN_COMM_FILES 64
@@ -137,6 +138,14 @@ const char *task_written_name(const struct task *task)
 	const struct written_name *name;
 	HASH_FIND_INT(all->names, &task->tid, name);
 	return name && streq(name->host_name.text, host_name_of(task->tid).text) ? name->text : NULL;
+}
+
+struct verdict reply_task_name(const struct call *call, uint64_t address)
+{
+	const char *name = task_written_name(call->task);
+	/* The kernel only writes the caller's own name to the caller's own memory. */
+	return name ? reply_result(guest_write(call, address, name, TASK_NAME_SIZE))
+		    : reply_continue_at_once();
 }
 
 void written_names_destroy(struct sandbox *sandbox)

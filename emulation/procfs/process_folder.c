@@ -42,9 +42,18 @@ static int copy_from_program(const struct place *place, struct buffer *out)
 
 static int write_cmdline(const struct place *place, struct buffer *out)
 {
-	if (place->task && !place->process->program)
+	const struct process *process = place->process;
+	if (place->task && !process->program)
 		buffer_add(out, "init", sizeof("init"));
-	return copy_from_program(place, out);
+	AUTO_BUFFER struct buffer host = {0};
+	int err = copy_from_program(place, &host);
+	size_t replaced = 0;
+	if (process->script_arguments.length && host.length) {
+		buffer_add(out, process->script_arguments.data, process->script_arguments.length);
+		replaced = MIN(process->replaced_length, host.length);
+	}
+	buffer_add(out, buffer_text(&host) + replaced, host.length - replaced);
+	return err;
 }
 
 static int write_auxv(const struct place *place, struct buffer *out)

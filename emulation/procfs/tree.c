@@ -2,6 +2,10 @@
 
 #include "base/clock.h"
 #include "vfs/mount.h"
+#include "vfs/quota.h"
+
+/* From this size on, an open file counts against the memory limit. */
+#define COUNTED_FILE_BYTES (64 << 10)
 
 static const struct entry *top_of(const struct vfs_node *node)
 {
@@ -216,8 +220,10 @@ static int open_node(struct vfs_node *node, int flags, struct vfs_opened *opened
 		    ?: locate(node, &place) ?: opened_from_fd(place.entry->open_for_writing(&place), opened);
 	}
 	AUTO_BUFFER struct buffer text = {0};
-	return make_contents(node, NULL, &text)
-		       ?: opened_from_fd(open_text_file(node->mount->type, text.data, text.length), opened);
+	AUTO_CLOSE int fd =
+		make_contents(node, NULL, &text) ?: open_text_file(node->mount->type, text.data, text.length);
+	int err = fd >= 0 && text.length >= COUNTED_FILE_BYTES ? quota_adopt_memory(node->mount->vfs, fd) : 0;
+	return err ?: opened_from_fd(take_fd(&fd), opened);
 }
 
 static int regenerate(struct vfs_node *node, int fd)

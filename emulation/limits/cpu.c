@@ -1,0 +1,136 @@
+/* Which CPUs the sandbox has, and how much of their time it has used. */
+#include <time.h>
+
+#include "emulation/limits/meters.h"
+#include "emulation/limits/usage.h"
+
+#define NS_PER_MS 1000000
+#define MAX_INTERVAL_MS 1000
+
+/* The kernel's clocks of a process. The first two go by ticks, and only divide the third between user and
+ * system. */
+enum process_clock {
+	CLOCK_TICKED_TOTAL,
+	CLOCK_TICKED_USER,
+	CLOCK_EXACT_TOTAL,
+};
+
+static cpu_set_t cpus_of_host(void)
+{
+	cpu_set_t cpus = {0};
+	if (sched_getaffinity(0, sizeof(cpus), &cpus))
+		CPU_SET(0, &cpus);
+	return cpus;
+}
+
+cpu_set_t sandbox_cpus(const struct sandbox *sandbox)
+{
+	return CPU_COUNT(&sandbox->limits.cpus) ? sandbox->limits.cpus : cpus_of_host();
+}
+
+/* From the one that the scheduler chose for us, so that sandboxes side by side do not all take the first. */
+static cpu_set_t choose_cpus(uint64_t count)
+{
+	const cpu_set_t offered = cpus_of_host();
+	if (!count)
+		return offered;
+	cpu_set_t chosen = {0};
+	int first = MAX(sched_getcpu(), 0);
+	for (int step = 0; count && step < CPU_SETSIZE; step++) {
+		int cpu = (first + step) % CPU_SETSIZE;
+		if (CPU_ISSET(cpu, &offered)) {
+			CPU_SET(cpu, &chosen);
+			count--;
+		}
+	}
+	return chosen;
+}
+
+static uint64_t clock_ns(clockid_t clock)
+{
+	struct timespec time;
+	return clock_gettime(clock, &time) ? 0 : time.tv_sec * 1000000000ULL + time.tv_nsec;
+}
+
+uint64_t own_time_us(void)
+{
+	return clock_ns(CLOCK_THREAD_CPUTIME_ID) / 1000;
+}
+
+uint64_t sandbox_uptime_ms(const struct sandbox *sandbox)
+{
+	return (clock_ns(CLOCK_BOOTTIME) - sandbox->started.tv_sec * 1000000000ULL -
+		sandbox->started.tv_nsec) /
+	       NS_PER_MS;
+}
+
+uint64_t time_to_fill_ms(const struct sandbox *sandbox, uint64_t room, uint64_t per_cpu_and_ms)
+{
+	return room / per_cpu_and_ms / MAX(CPU_COUNT(&sandbox->limits.cpus), 1);
+}
+
+static uint64_t process_clock_ns(pid_t pid, enum process_clock clock)
+{
+	return clock_ns((clockid_t)(~(unsigned)pid << 3 | clock));
+}
+
+/* Its own time alone. What it has collected from its children is theirs, and SIG_IGN would lose it. */
+static void add_time_of(pid_t pid, uint64_t *user_ns, uint64_t *system_ns)
+{
+	uint64_t total = process_clock_ns(pid, CLOCK_EXACT_TOTAL);
+	uint64_t ticked_user = process_clock_ns(pid, CLOCK_TICKED_USER);
+	uint64_t ticked = ticked_user || total > NS_PER_MS ? process_clock_ns(pid, CLOCK_TICKED_TOTAL) : 0;
+	uint64_t system =
+		ticked > ticked_user ? (unsigned __int128)total * (ticked - ticked_user) / ticked : 0;
+	*user_ns += total - system;
+	*system_ns += system;
+}
+
+void limits_note_process_end(struct sandbox *sandbox, pid_t pid)
+{
+	add_time_of(pid, &sandbox->limits.ended_user_ns, &sandbox->limits.ended_system_ns);
+}
+
+struct cpu_time sandbox_cpu_time(const struct sandbox *sandbox)
+{
+	uint64_t user_ns = sandbox->limits.ended_user_ns, system_ns = sandbox->limits.ended_system_ns;
+	FOR_EACH_PROCESS(process, sandbox)
+		if (process->thread_count)
+			add_time_of(process->pid, &user_ns, &system_ns);
+	return (struct cpu_time){user_ns / NS_PER_MS, system_ns / NS_PER_MS};
+}
+
+/* Gives the time that is left. */
+static uint64_t check(struct sandbox *sandbox)
+{
+	const struct cpu_time time = sandbox_cpu_time(sandbox);
+	uint64_t used = time.user_ms + time.system_ms, limit = sandbox->limits.values[LIMIT_CPU_TIME];
+	if (used >= limit)
+		limit_end_sandbox(sandbox, LIMIT_CPU_TIME);
+	return limit - MIN(used, limit);
+}
+
+static void on_tick(struct timer *timer)
+{
+	struct sandbox *sandbox = CONTAINER_OF(timer, struct sandbox, limits.cpu_tick);
+	uint64_t began = own_time_us(), left = check(sandbox), cost_ms = (own_time_us() - began) / 1000;
+	if (left)
+		timer_arm(sandbox->reactor, timer,
+			  MAX(MIN(time_to_fill_ms(sandbox, left, 1), MAX_INTERVAL_MS), 2 + 4 * cost_ms));
+}
+
+void cpu_meter_start(struct sandbox *sandbox)
+{
+	struct limits *limits = &sandbox->limits;
+	limits->cpus = choose_cpus(limits->values[LIMIT_CPUS]);
+	limits->cpu_tick.fire = on_tick;
+	if (limits->values[LIMIT_CPU_TIME])
+		on_tick(&limits->cpu_tick);
+}
+
+void cpu_meter_finish(struct sandbox *sandbox)
+{
+	timer_disarm(sandbox->reactor, &sandbox->limits.cpu_tick);
+	if (sandbox->limits.values[LIMIT_CPU_TIME])
+		check(sandbox);
+}

@@ -1,0 +1,115 @@
+/*
+ * The disk limit. A measurement takes a stat of every file, so it is made only when the limit may have been
+ * passed: when the host's free space has fallen by what was left, or enough time has gone by to write that
+ * much.
+ */
+#include "base/clock.h"
+#include "emulation/descriptors.h"
+#include "emulation/limits/meters.h"
+#include "vfs/layer.h"
+#include "vfs/quota.h"
+
+#define FASTEST_WRITING_PER_MS (4 << 20)
+#define MIN_INTERVAL_MS 4
+#define MAX_INTERVAL_MS 1000
+/* How many times its own cost must pass before the next measurement: with a sign of growth, and without. */
+#define URGENT_PAUSE 2
+#define ROUTINE_PAUSE 100
+
+static uint64_t room_left(const struct sandbox *sandbox)
+{
+	const struct quota *quota = sandbox->vfs.quota;
+	return quota->disk_limit - MIN(quota->disk_used, quota->disk_limit);
+}
+
+static void measure(struct sandbox *sandbox)
+{
+	struct vfs *vfs = &sandbox->vfs;
+	uint64_t began = own_time_us(), free_space = quota_free_space(vfs);
+	if (quota_measure_disk(vfs) > vfs->quota->disk_limit) {
+		/* Files that the guest has closed may be waiting for our own records of them to expire. */
+		guest_files_collect(sandbox);
+		guest_files_collect(sandbox);
+		quota_prune(vfs);
+		vfs_tidy(vfs);
+		if (quota_measure_disk(vfs) > vfs->quota->disk_limit)
+			limit_end_sandbox(sandbox, LIMIT_DISK);
+	}
+	sandbox->limits.disk_census = (struct disk_census){monotonic_ms(), own_time_us() - began, free_space};
+}
+
+static bool is_measurement_due(struct sandbox *sandbox, uint64_t fallen)
+{
+	const struct disk_census *last = &sandbox->limits.disk_census;
+	uint64_t elapsed_ms = monotonic_ms() - last->time_ms, room = room_left(sandbox);
+	if (fallen >= room)
+		return elapsed_ms * 1000 >= URGENT_PAUSE * last->cost_us;
+	return elapsed_ms * 1000 >= ROUTINE_PAUSE * last->cost_us &&
+	       elapsed_ms >= time_to_fill_ms(sandbox, room, FASTEST_WRITING_PER_MS);
+}
+
+static void schedule(struct sandbox *sandbox, uint64_t room)
+{
+	uint64_t wait_ms = time_to_fill_ms(sandbox, room, FASTEST_WRITING_PER_MS);
+	timer_arm(sandbox->reactor, &sandbox->limits.disk_tick,
+		  MAX(MIN(wait_ms, MAX_INTERVAL_MS), MIN_INTERVAL_MS));
+}
+
+static void on_tick(struct timer *timer)
+{
+	struct sandbox *sandbox = CONTAINER_OF(timer, struct sandbox, limits.disk_tick);
+	uint64_t before = sandbox->limits.disk_census.free_space;
+	uint64_t fallen = before - MIN(quota_free_space(&sandbox->vfs), before);
+	if (is_measurement_due(sandbox, fallen)) {
+		measure(sandbox);
+		fallen = 0;
+	} else if (!sandbox->limits.memory_tick.armed) {
+		quota_prune(&sandbox->vfs);
+	}
+	schedule(sandbox, room_left(sandbox) - MIN(fallen, room_left(sandbox)));
+}
+
+static void on_refusal(struct vfs *vfs)
+{
+	limit_note_refusal(CONTAINER_OF(vfs, struct sandbox, vfs), LIMIT_DISK);
+}
+
+static struct vfs_mount *shared_memory_mount(struct vfs *vfs)
+{
+	struct vfs_mount *mount;
+	DL_FOREACH(vfs->mounts, mount)
+		if (mount->path && streq(mount->path, "/dev/shm") && layer_of(mount) && !mount->host)
+			break;
+	return mount;
+}
+
+void disk_meter_start(struct sandbox *sandbox)
+{
+	struct limits *limits = &sandbox->limits;
+	struct vfs *vfs = &sandbox->vfs;
+	if (!limits->values[LIMIT_DISK] && !limits->values[LIMIT_MEMORY] && !limits->measures_peak)
+		return;
+	vfs->quota = NEW(struct quota);
+	*vfs->quota = (struct quota){.disk_limit = limits->values[LIMIT_DISK],
+				     .memory_mount = shared_memory_mount(vfs),
+				     .on_refusal = on_refusal};
+	limits->disk_tick.fire = on_tick;
+	if (!limits->values[LIMIT_DISK])
+		return;
+	/* What a kept sandbox holds already is found by the first measurement. */
+	limits->disk_census =
+		(struct disk_census){.time_ms = monotonic_ms(), .free_space = quota_free_space(vfs)};
+	schedule(sandbox, room_left(sandbox));
+}
+
+void disk_meter_finish(struct sandbox *sandbox)
+{
+	struct limits *limits = &sandbox->limits;
+	timer_disarm(sandbox->reactor, &limits->disk_tick);
+	if (!limits->values[LIMIT_DISK] || limits->end_reason)
+		return;
+	uint64_t elapsed_ms = monotonic_ms() - limits->disk_census.time_ms + MIN_INTERVAL_MS;
+	if (elapsed_ms >= time_to_fill_ms(sandbox, room_left(sandbox), FASTEST_WRITING_PER_MS) &&
+	    quota_measure_disk(&sandbox->vfs) > limits->values[LIMIT_DISK])
+		limit_end_sandbox(sandbox, LIMIT_DISK);
+}

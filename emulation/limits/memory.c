@@ -1,0 +1,201 @@
+/*
+ * The memory limit. What counts is private pages, in memory or in swap, with their page tables, and the
+ * objects that processes share. Pages of mapped files do not: the kernel can drop them.
+ *
+ * The kernel's counters give a sum quickly, but count a page again in each child of a fork. Only when that
+ * sum matters are the page tables walked for the exact figure.
+ */
+#include "emulation/ipc/ipc.h"
+#include "emulation/limits/meters.h"
+#include "emulation/limits/usage.h"
+#include "vfs/quota.h"
+
+/* With huge pages, one CPU can fault in about this much. */
+#define FASTEST_GROWTH_PER_MS (12 << 20)
+#define MIN_INTERVAL_MS 2
+#define MAX_INTERVAL_MS 1000
+#define PEAK_INTERVAL_MS 20
+#define MAX_PROC_FILE_BYTES (1 << 20)
+
+struct census {
+	uint64_t private, shared;
+	uint64_t largest; /* private pages of one address space */
+	size_t spaces;
+};
+
+struct space {
+	uint64_t id;
+	UT_hash_handle hh;
+};
+
+static uint64_t field(const struct buffer *text, const char *title)
+{
+	const char *line = strstr(buffer_text(text), title);
+	return line ? strtoull(line + strlen(title), NULL, 10) * 1024 : 0;
+}
+
+static int read_of_task(const struct task *task, const char *name, struct buffer *text)
+{
+	buffer_set_length(text, 0);
+	return read_file_at(AT_FDCWD, short_printf("/proc/%d/%s", task->tid, name).text, text,
+			    MAX_PROC_FILE_BYTES);
+}
+
+/* False for a thread that has exited, and so shows no memory though its process may have some. */
+static bool add_task(struct task *task, bool exactly, struct buffer *text, struct census *census)
+{
+	if (read_of_task(task, "status", text) || !strstr(buffer_text(text), "\nVmRSS:"))
+		return false;
+	struct limits *limits = &task->sandbox->limits;
+	uint64_t pages = field(text, "\nRssAnon:") + field(text, "\nVmSwap:");
+	uint64_t tables = field(text, "\nVmPTE:") + field(text, "\nHugetlbPages:");
+	uint64_t file_pages = field(text, "\nRssFile:") + field(text, "\nRssShmem:");
+	limits->most_file_pages = MAX(limits->most_file_pages, file_pages);
+	census->largest = MAX(census->largest, pages);
+	if (exactly)
+		pages = read_of_task(task, "smaps_rollup", text)
+				? 0
+				: field(text, "\nPss_Anon:") + field(text, "\nSwapPss:");
+	census->private += pages + tables;
+	return true;
+}
+
+static struct census take_census(struct sandbox *sandbox, bool exactly)
+{
+	struct census census = {0};
+	AUTO_BUFFER struct buffer text = {0};
+	buffer_reserve(&text, 0);
+	struct space *seen = NULL, *space;
+	FOR_EACH_TASK(task, sandbox) {
+		HASH_FIND(hh, seen, &task->process->address_space, sizeof(uint64_t), space);
+		if (space || !add_task(task, exactly, &text, &census))
+			continue;
+		space = NEW(struct space);
+		space->id = task->process->address_space;
+		HASH_ADD(hh, seen, id, sizeof(uint64_t), space);
+		census.spaces += task->process->pid != sandbox->init_pid;
+	}
+	HASH_FREE_ALL(seen, free);
+	census.shared = quota_measure_memory(&sandbox->vfs) + ipc_memory_bytes(sandbox) +
+			shared_mappings_bytes(sandbox);
+	return census;
+}
+
+/* Exact if it is above `threshold`, and otherwise not too low. */
+static struct census measure(struct sandbox *sandbox, uint64_t threshold)
+{
+	struct census census = take_census(sandbox, false);
+	if (census.private + census.shared <= threshold)
+		return census;
+	if (shared_mappings_bytes(sandbox))
+		shared_mappings_rescan(sandbox);
+	else if (census.spaces <= 1)
+		return census;
+	return take_census(sandbox, census.spaces > 1);
+}
+
+static uint64_t limit_of(const struct sandbox *sandbox)
+{
+	return sandbox->limits.values[LIMIT_MEMORY] ?: UINT64_MAX;
+}
+
+static void schedule(struct sandbox *sandbox, uint64_t cost_us)
+{
+	struct limits *limits = &sandbox->limits;
+	uint64_t room = limit_of(sandbox) - MIN(limits->memory_estimate, limit_of(sandbox));
+	uint64_t wait_ms =
+		MAX(time_to_fill_ms(sandbox, room, FASTEST_GROWTH_PER_MS), MIN_INTERVAL_MS + cost_us / 500);
+	if (limits->measures_peak)
+		wait_ms = MIN(wait_ms, PEAK_INTERVAL_MS + cost_us / 20);
+	timer_arm(sandbox->reactor, &limits->memory_tick, MIN(wait_ms, MAX_INTERVAL_MS));
+}
+
+static void on_tick(struct timer *timer)
+{
+	struct sandbox *sandbox = CONTAINER_OF(timer, struct sandbox, limits.memory_tick);
+	struct limits *limits = &sandbox->limits;
+	const uint64_t began = own_time_us(), limit = limit_of(sandbox);
+	const uint64_t threshold = limits->measures_peak ? MIN(limits->peak_memory, limit) : limit;
+	struct census census = measure(sandbox, threshold);
+	/* Shares are read one process after another. If one exits in between, a page is counted more than
+	 * once. */
+	if (census.private + census.shared > limit && census.largest + census.shared <= limit &&
+	    census.spaces > 1)
+		census = take_census(sandbox, true);
+	limits->memory_estimate = census.private + census.shared;
+	if (limits->memory_estimate > threshold)
+		limits->peak_memory = MAX(limits->peak_memory, limits->memory_estimate);
+	if (limits->memory_estimate > limit)
+		limit_end_sandbox(sandbox, LIMIT_MEMORY);
+	else
+		schedule(sandbox, own_time_us() - began);
+}
+
+bool memory_meter_admit(struct sandbox *sandbox, uint64_t bytes)
+{
+	struct limits *limits = &sandbox->limits;
+	if (bytes > limit_of(sandbox))
+		return false;
+	const uint64_t others = limit_of(sandbox) - bytes;
+	if (limits->memory_estimate > others) {
+		const struct census census = measure(sandbox, others);
+		limits->memory_estimate = census.private + census.shared;
+	}
+	if (limits->memory_estimate > others)
+		return false;
+	limits->memory_estimate += bytes;
+	return true;
+}
+
+/* The mark catches what came and went between two measurements. It includes mapped files, so take those off.
+ */
+void limits_note_peak(struct sandbox *sandbox, const struct rusage *usage)
+{
+	struct limits *limits = &sandbox->limits;
+	uint64_t mark = (uint64_t)usage->ru_maxrss * 1024;
+	mark -= MIN(mark, limits->most_file_pages);
+	limits->peak_memory = MAX(limits->peak_memory, mark);
+	if (mark > limit_of(sandbox))
+		limit_end_sandbox(sandbox, LIMIT_MEMORY);
+}
+
+void memory_meter_start(struct sandbox *sandbox)
+{
+	sandbox->limits.memory_tick.fire = on_tick;
+	if (sandbox->vfs.quota)
+		schedule(sandbox, 0);
+}
+
+void memory_meter_finish(struct sandbox *sandbox)
+{
+	struct limits *limits = &sandbox->limits;
+	timer_disarm(sandbox->reactor, &limits->memory_tick);
+	shared_mappings_destroy(sandbox);
+	uint64_t left = quota_measure_memory(&sandbox->vfs) + ipc_memory_bytes(sandbox);
+	limits->peak_memory = MAX(limits->peak_memory, left);
+	if (left > limit_of(sandbox))
+		limit_end_sandbox(sandbox, LIMIT_MEMORY);
+}
+
+static uint64_t available_on_host(void)
+{
+	AUTO_BUFFER struct buffer text = {0};
+	read_file_at(AT_FDCWD, "/proc/meminfo", &text, MAX_PROC_FILE_BYTES);
+	return field(&text, "\nMemAvailable:") ?: UINT64_MAX;
+}
+
+uint64_t sandbox_memory_total(struct sandbox *sandbox)
+{
+	struct limits *limits = &sandbox->limits;
+	limits->host_memory = limits->host_memory ?: host_memory_bytes();
+	return MIN(limit_of(sandbox), limits->host_memory);
+}
+
+struct memory_view sandbox_memory(struct sandbox *sandbox)
+{
+	const uint64_t total = sandbox_memory_total(sandbox);
+	const struct census census = measure(sandbox, total / 2);
+	const uint64_t left = total - MIN(census.private + census.shared, total),
+		       on_host = available_on_host();
+	return (struct memory_view){total, MIN(left, on_host), census.private, census.shared};
+}

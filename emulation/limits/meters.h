@@ -1,0 +1,25 @@
+/* The three limits that are measured on timers. limits.c starts and finishes each. */
+#pragma once
+
+#include "emulation/sandbox.h"
+
+void cpu_meter_start(struct sandbox *sandbox);
+void cpu_meter_finish(struct sandbox *sandbox);
+void disk_meter_start(struct sandbox *sandbox);
+void disk_meter_finish(struct sandbox *sandbox);
+void memory_meter_start(struct sandbox *sandbox);
+void memory_meter_finish(struct sandbox *sandbox);
+
+/* Whether `bytes` more would fit now. If so, they are expected, and the next measurement comes sooner. */
+bool memory_meter_admit(struct sandbox *sandbox, uint64_t bytes);
+
+/* How long the guest's CPUs need to use up `room`, each at the fastest that one can. */
+uint64_t time_to_fill_ms(const struct sandbox *sandbox, uint64_t room, uint64_t per_cpu_and_ms);
+/* The supervisor's own CPU time, to keep measuring from taking it all. */
+uint64_t own_time_us(void);
+
+/* shared_mappings.c: memory from mmap(MAP_SHARED | MAP_ANONYMOUS), which is charged in full until it is gone.
+ */
+uint64_t shared_mappings_bytes(const struct sandbox *sandbox);
+void shared_mappings_rescan(struct sandbox *sandbox);
+void shared_mappings_destroy(struct sandbox *sandbox);

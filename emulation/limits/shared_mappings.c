@@ -1,0 +1,143 @@
+/*
+ * Shared anonymous memory is a file in the kernel that lasts while any page of it is mapped. No counter shows
+ * the pages that are not, so each is charged at its full size. maps calls them all /dev/zero, each with its
+ * own inode.
+ */
+#include <sys/mman.h>
+#include <sys/sysmacros.h>
+
+#include "emulation/descriptors.h"
+#include "emulation/handlers.h"
+#include "emulation/limits/meters.h"
+
+#define MAX_MAPS_BYTES (32 << 20)
+#define MIN_MAPPINGS_BEFORE_RESCAN 256
+#define ZERO_DEVICE makedev(1, 5)
+
+struct shared_mapping {
+	uint64_t inode, size;
+	bool seen;
+	UT_hash_handle hh;
+};
+
+uint64_t shared_mappings_bytes(const struct sandbox *sandbox)
+{
+	return sandbox->limits.shared_mapping_bytes;
+}
+
+/* Another thread may have cut a new mapping short before we look, so it is taken for the largest under way.
+ */
+static uint64_t largest_under_way(const struct sandbox *sandbox)
+{
+	uint64_t largest = 0;
+	FOR_EACH_TASK(task, sandbox)
+		largest = MAX(largest, task->mapping_size);
+	return largest;
+}
+
+static bool note_mapping(struct sandbox *sandbox, uint64_t inode, uint64_t extent)
+{
+	struct limits *limits = &sandbox->limits;
+	struct shared_mapping *mapping;
+	HASH_FIND(hh, limits->shared_mappings, &inode, sizeof(inode), mapping);
+	bool is_new = !mapping;
+	if (is_new) {
+		mapping = NEW(struct shared_mapping);
+		*mapping =
+			(struct shared_mapping){.inode = inode, .size = largest_under_way(sandbox) ?: extent};
+		HASH_ADD(hh, limits->shared_mappings, inode, sizeof(inode), mapping);
+		limits->shared_mapping_bytes += mapping->size;
+	}
+	mapping->seen = true;
+	return is_new;
+}
+
+/* True if it has one that was not known. */
+static bool scan(const struct task *task)
+{
+	AUTO_BUFFER struct buffer maps = {0};
+	read_file_at(AT_FDCWD, short_printf("/proc/%d/maps", task->tid).text, &maps, MAX_MAPS_BYTES);
+	bool found_new = false;
+	FOR_EACH_LINE(line, &maps) {
+		const char *name = strpbrk(line, "/[");
+		if (!name || !(streq(name, "/dev/zero (deleted)") || starts_with(name, "[anon_shmem:")))
+			continue;
+		char *next;
+		uint64_t start = strtoull(line, &next, 16), end = strtoull(next + 1, &next, 16);
+		uint64_t offset = strtoull(strchrnul(next + 1, ' '), &next, 16);
+		uint64_t inode = strtoull(strchrnul(next + 1, ' '), NULL, 10);
+		found_new |= note_mapping(task->sandbox, inode, offset + end - start);
+	}
+	return found_new;
+}
+
+void shared_mappings_rescan(struct sandbox *sandbox)
+{
+	struct limits *limits = &sandbox->limits;
+	struct shared_mapping *mapping, *next;
+	HASH_ITER(hh, limits->shared_mappings, mapping, next)
+		mapping->seen = false;
+	FOR_EACH_PROCESS(process, sandbox)
+		if (process->thread_count)
+			scan(process_any_task(process));
+	HASH_ITER(hh, limits->shared_mappings, mapping, next) {
+		if (mapping->seen)
+			continue;
+		limits->shared_mapping_bytes -= mapping->size;
+		HASH_DEL(limits->shared_mappings, mapping); // NOLINT(clang-analyzer-unix.Malloc)
+		free(mapping);
+	}
+	limits->rescan_threshold = 2 * (size_t)HASH_COUNT(limits->shared_mappings);
+}
+
+void shared_mappings_destroy(struct sandbox *sandbox)
+{
+	HASH_FREE_ALL(sandbox->limits.shared_mappings, free);
+	sandbox->limits.shared_mapping_bytes = 0;
+}
+
+void limits_note_stop(struct task *task)
+{
+	if (!task->mapping_size)
+		return;
+	const struct limits *limits = &task->sandbox->limits;
+	/* If the new mapping is gone from here already, a child may have it. */
+	if (!scan(task) ||
+	    HASH_COUNT(limits->shared_mappings) > MAX(limits->rescan_threshold, MIN_MAPPINGS_BEFORE_RESCAN))
+		shared_mappings_rescan(task->sandbox);
+	task->mapping_size = 0;
+}
+
+static bool maps_zero_device(const struct call *call)
+{
+	struct descriptor descriptor;
+	return descriptor_find(call->task, arg_int(call, 4), &descriptor) == 0 &&
+	       S_ISCHR(descriptor.host.st_mode) && descriptor.host.st_rdev == ZERO_DEVICE;
+}
+
+/* Continuing is harmless: mmap grants nothing that the descriptor does not. It is only being counted. */
+struct verdict sys_mmap(struct call *call)
+{
+	struct sandbox *sandbox = sandbox_of(call);
+	const uint64_t size = roundup(MIN(call->args[1], (uint64_t)1 << 56), 4096);
+	const int flags = arg_int(call, 3);
+	if (!sandbox->vfs.quota)
+		return reply_continue_at_once();
+	if (!(flags & MAP_SHARED) || !((flags & MAP_ANONYMOUS) || maps_zero_device(call))) {
+		/* A large file can be mapped, touched and gone between two measurements. */
+		struct process *process = call->task->process;
+		if (size >= LARGE_MAPPING_BYTES)
+			process->large_file_bytes = MIN(process->large_file_bytes + size, (uint64_t)1 << 56);
+		sandbox->limits.most_file_pages =
+			MAX(sandbox->limits.most_file_pages, process->large_file_bytes);
+		return reply_continue_at_once();
+	}
+	if (!memory_meter_admit(sandbox, size)) {
+		limit_note_refusal(sandbox, LIMIT_MEMORY);
+		return reply_error(-ENOMEM);
+	}
+	call->task->mapping_size = size;
+	/* It stops as the call returns, and then the mapping has an inode. */
+	call->transport->interrupt(call);
+	return reply_continue_at_once();
+}

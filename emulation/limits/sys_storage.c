@@ -1,0 +1,56 @@
+/* The calls that take memory or disk in a way that measuring would miss, or would see too late. */
+#include <linux/falloc.h>
+#include <sys/mman.h>
+
+#include "emulation/descriptors.h"
+#include "emulation/handlers.h"
+#include "emulation/limits/meters.h"
+#include "emulation/memory.h"
+#include "vfs/quota.h"
+
+#define MEMFD_NAME_SIZE 250
+
+struct verdict sys_memfd_create(struct call *call)
+{
+	struct vfs *vfs = &sandbox_of(call)->vfs;
+	const unsigned flags = arg_flags(call, 1);
+	/* Nothing is counted, and the name is only a label. */
+	if (!vfs->quota)
+		return reply_continue_at_once();
+	char name[MEMFD_NAME_SIZE];
+	int length = guest_read_string(call, call->args[0], name, sizeof(name));
+	if (length < 0 || (flags & MFD_HUGETLB))
+		return reply_error(length == -EFAULT ? -EFAULT : -EINVAL);
+	AUTO_CLOSE int created = or_errno(memfd_create(name, flags | MFD_CLOEXEC));
+	/* The first description of a memfd is the one kind that a lease overlooks, so the guest gets a
+	 * second. */
+	int err = created < 0 ? created : quota_adopt_memory(vfs, created);
+	return reply_fd(call, err ?: reopen_fd(created, O_RDWR), flags & MFD_CLOEXEC);
+}
+
+static int admit_allocation(struct sandbox *sandbox, const struct descriptor *descriptor, uint64_t bytes)
+{
+	const struct vfs_node *node = descriptor->file ? descriptor->file->node : NULL;
+	bool is_memory = !node || node->mount == sandbox->vfs.quota->memory_mount;
+	if (is_memory && !memory_meter_admit(sandbox, bytes)) {
+		limit_note_refusal(sandbox, LIMIT_MEMORY);
+		return -ENOSPC;
+	}
+	return node ? quota_admit(&sandbox->vfs, bytes) : 0;
+}
+
+/* If another thread swaps the descriptor, the next measurement finds the space wherever it went. */
+struct verdict sys_fallocate(struct call *call)
+{
+	const int64_t offset = (int64_t)call->args[2], length = (int64_t)call->args[3];
+	const int frees_or_moves = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_COLLAPSE_RANGE | FALLOC_FL_INSERT_RANGE;
+	struct descriptor descriptor;
+	if (!sandbox_of(call)->vfs.quota || (arg_int(call, 1) & frees_or_moves) || offset < 0 ||
+	    length <= 0 || descriptor_find(call->task, arg_int(call, 0), &descriptor) ||
+	    !S_ISREG(descriptor.host.st_mode))
+		return reply_continue_at_once();
+	/* Some of the range may be allocated already. */
+	int64_t overlap = MIN(MAX(descriptor.host.st_size - offset, 0), descriptor.host.st_blocks * 512);
+	int err = admit_allocation(sandbox_of(call), &descriptor, length - MIN(overlap, length));
+	return err ? reply_error(err) : reply_continue_at_once();
+}

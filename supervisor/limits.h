@@ -1,0 +1,10 @@
+/* The limits as the user gives them and hears of them. emulation/limits enforces them. */
+#pragma once
+
+#include "emulation/sandbox.h"
+#include "supervisor/policy.h"
+
+/* Sets the sandbox's limits, and reports one that this host cannot give. */
+int limits_configure(struct sandbox *sandbox, const Trapbox__Policy *policy);
+/* One line for each limit that was hit. */
+void limits_explain(const struct sandbox *sandbox, bool quiet);

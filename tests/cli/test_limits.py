@@ -1,0 +1,227 @@
+"""Each limit stops its own runaway, and leaves alone what stays within it."""
+
+import json
+import os
+import re
+import resource
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from cli.checks import PYTHON, errno_of, output_of, own_lines, path_with, plant, shell
+from support import Box, Compiler
+from support.box import Argument, Result
+
+MIB = 1 << 20
+Hog = Callable[..., Result]
+
+
+def outer_limits() -> None:
+    """With the hog's own bounds and the timeout, these make a failed sandbox harmless."""
+    resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1024 * MIB, 1024 * MIB))
+
+
+def processes_under(limit_marker: Path) -> list[str]:
+    """The host's processes that have this path among their arguments."""
+    found = []
+    for folder in Path("/proc").glob("[0-9]*"):
+        try:
+            if os.fsencode(limit_marker) in (folder / "cmdline").read_bytes():
+                found.append(folder.name)
+        except OSError:
+            continue
+    return found
+
+
+@pytest.fixture
+def hog(compile_c: Compiler, scratch: Path) -> Hog:
+    """hog(BOX, "OPTIONS", "PROCESSES MODE AMOUNT") runs programs/hog.c, and checks that nothing is left."""
+    program = scratch / "hog"
+    os.link(compile_c(Path(__file__).parent / "programs/hog.c"), program)
+
+    def run(box: Box, options: str, task: str, *more: Argument, **keywords: Any) -> Result:
+        arguments = ["--ro", program, *options.split(), *more, "--", program, *task.split()]
+        result = box.run(*arguments, preexec_fn=outer_limits, timeout=30, **keywords)
+        assert processes_under(program) == []
+        return result
+
+    return run
+
+
+def assert_ended_by(result: Result, option: str, status: int = 137) -> None:
+    assert result.returncode == status, result.stdout[:200] + result.stderr
+    assert len(re.findall(rf"ended the sandbox: .*\({option.split()[0]} ", own_lines(result))) == 1
+
+
+RUNAWAYS = [
+    ("--timeout 0.2", "sleep 10", "timeout"),
+    ("--timeout 0.2", "calls 10", "timeout"),
+    ("--cpu-time 0.2", "spin 5", "cpu-time"),
+    ("--memory 48M", "memory 64", "memory"),
+    ("--disk 24M", "file 32", "disk"),
+    ("--max-output 100K", "output 4", "output"),
+]
+
+
+@pytest.mark.parametrize(("option", "task", "reason"), RUNAWAYS)
+def test_a_limit_stops_one_process(any_box: Box, hog: Hog, option: str, task: str, reason: str) -> None:
+    assert_ended_by(hog(any_box, option, f"1 {task}"), option, 124 if reason == "timeout" else 137)
+
+
+@pytest.mark.parametrize(
+    ("option", "task", "reason"),
+    [
+        ("--timeout 0.2", "16 calls 10", "timeout"),
+        ("--cpu-time 0.3", "16 spin 1", "cpu-time"),
+        ("--cpu-time 0.3", "1 spin-ignored 2", "cpu-time"),
+        ("--memory 48M", "16 memory 8", "memory"),
+        ("--disk 24M", "16 file 4", "disk"),
+        ("--max-output 2M", "16 output 1", "output"),
+    ],
+)
+def test_a_limit_covers_the_whole_tree(box: Box, hog: Hog, option: str, task: str, reason: str) -> None:
+    report = box.home / "report.json"
+    result = hog(box, option, task, "--report", report)
+    assert_ended_by(result, option, 124 if reason == "timeout" else 137)
+    fields = json.loads(report.read_text())
+    assert (fields["reason"], fields["exit_code"]) == (reason, result.returncode)
+
+
+def test_output_is_cut_at_the_limit(box: Box, hog: Hog) -> None:
+    assert len(hog(box, "--max-output 1000", "1 output 1").stdout) == 1000
+    assert output_of(box.run("--max-output", "3", "--", "echo", "ab")) == "ab\n"
+
+
+def test_sleeping_takes_no_cpu_time(box: Box) -> None:
+    output_of(box.run("--cpu-time", "0.2", "--", "sleep", "0.4"))
+
+
+@pytest.mark.parametrize("mode", ["huge-pages", "memfd", "hidden-memfds", "segments"])
+def test_every_kind_of_memory_counts(box: Box, hog: Hog, mode: str) -> None:
+    assert_ended_by(hog(box, "--memory 48M", f"1 {mode} 96"), "--memory")
+
+
+@pytest.mark.parametrize("mode", ["file", "unlinked", "tmpfile", "hidden-files"])
+def test_dev_shm_counts_as_memory(box: Box, hog: Hog, mode: str) -> None:
+    assert_ended_by(hog(box, "--memory 32M -w /dev/shm", f"1 {mode} 48"), "--memory")
+
+
+def test_shared_mappings_are_charged_in_full(any_box: Box, hog: Hog) -> None:
+    result = hog(any_box, "--memory 48M", "1 shared-mappings 96")
+    assert result.stdout == "mmap: ENOMEM\n"
+    assert "--memory 48M" in own_lines(result)
+
+
+@pytest.mark.parametrize("task", ["reserve 2048", "share 40", "mapped-file 128", "churn-memory 192"])
+def test_memory_that_is_not_in_use_is_free(box: Box, hog: Hog, task: str) -> None:
+    output_of(hog(box, "--memory 56M", f"1 {task}"))
+
+
+def test_the_verdict_on_a_brief_peak_is_exact(box: Box, hog: Hog) -> None:
+    verdicts = [[hog(box, "--memory 64M", f"1 brief {mib}").returncode for _ in range(5)] for mib in (60, 66)]
+    assert verdicts == [[0] * 5, [137] * 5]
+
+
+def test_the_report_gives_the_peak(box: Box, hog: Hog) -> None:
+    report = box.home / "report.json"
+    output_of(hog(box, "", "1 share 40", "--report", report))
+    assert 40 * MIB <= json.loads(report.read_text())["peak_memory_bytes"] < 50 * MIB
+
+
+def test_the_guest_sees_the_memory_limit(box: Box) -> None:
+    script = "head -1 /proc/meminfo; getconf _PHYS_PAGES"
+    assert shell(box, script, "--memory", "256M").split() == ["MemTotal:", "262144", "kB", "65536"]
+
+
+@pytest.mark.parametrize(
+    ("program", "argument"), [("node", "--version"), ("go", "version"), ("java", "--version")]
+)
+def test_runtimes_start_in_256m(box: Box, program: str, argument: str) -> None:
+    arguments = ["-p", "6 * 7"] if program == "node" else [argument]
+    assert output_of(box.run("--memory", "256M", "--", program, *arguments, env=path_with(program)))
+
+
+@pytest.mark.parametrize("mount", ["--cow", "--rw"])
+@pytest.mark.parametrize("mode", ["file", "small-files", "unlinked", "tmpfile", "hidden-files"])
+def test_every_kind_of_file_counts(box: Box, hog: Hog, mount: str, mode: str) -> None:
+    assert_ended_by(hog(box, "--disk 12M", f"1 {mode} 24", mount, box.work), "--disk")
+
+
+@pytest.mark.parametrize("mount", ["--cow", "--rw"])
+def test_deleted_files_are_free_again(any_box: Box, hog: Hog, mount: str) -> None:
+    output_of(hog(any_box, "--disk 12M", "1 churn-files 64", mount, any_box.work))
+
+
+def test_only_growth_counts_in_a_write_through_mount(box: Box) -> None:
+    plant(box, box.work, {"big": "x" * 8 * MIB})
+    options = ["--disk", "4M", "--rw", box.work]
+    shell(box, "head -c 1M /dev/zero >> big; sleep 0.05", *options)
+    hidden = "head -c 3M /dev/zero > a; ln a b; rm a; head -c 3M /dev/zero >> big"
+    assert_ended_by(box.run(*options, "--", "sh", "-c", hidden), "--disk")
+
+
+def test_a_copy_up_that_does_not_fit_is_refused(box: Box) -> None:
+    plant(box, box.work, {"big": "x" * 8 * MIB})
+    assert errno_of(box, "open('big', 'a')", "--disk", "16M") == "no error"
+    assert errno_of(box, "open('big', 'a')", "--disk", "4M") == "ENOSPC"
+
+
+@pytest.mark.parametrize("option", ["--disk 16M", "--memory 16M -w /dev/shm"])
+def test_an_allocation_that_does_not_fit_is_refused(box: Box, hog: Hog, option: str) -> None:
+    output_of(hog(box, option, "1 fallocate 8"))
+    result = hog(box, option, "1 fallocate 32")
+    assert result.stdout == "fallocate: ENOSPC\n"
+    assert f"({option.split()[0]} 16M)" in own_lines(result)
+
+
+def test_df_shows_the_disk_limit(box: Box) -> None:
+    assert shell(box, "df --output=size /tmp", "--disk", "64M").split()[1] == "65536"
+
+
+@pytest.mark.parametrize(
+    ("mode", "made"), [("threads", "9"), ("processes", "9 EAGAIN"), ("zombies", "9 EAGAIN")]
+)
+def test_pids_counts_threads_processes_and_zombies(any_box: Box, hog: Hog, mode: str, made: str) -> None:
+    result = hog(any_box, "--pids 10", f"1 {mode} 50")
+    assert output_of(result) == f"{made}\n"
+    assert own_lines(result).count("--pids 10") == 1
+
+
+def test_pids_holds_when_many_fork_at_once(box: Box, hog: Hog) -> None:
+    assert output_of(hog(box, "--pids 20", "1 fork-tree 256")) == "." * 20
+
+
+def test_reaped_children_give_their_pids_back(box: Box) -> None:
+    assert shell(box, "for i in $(seq 40); do /bin/true; done; echo ok", "--pids", "2") == "ok\n"
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
+def test_cpus_are_hidden_and_cannot_be_widened(any_box: Box) -> None:
+    widen = (
+        "import os; os.sched_setaffinity(0, range(1024)); print(len(os.sched_getaffinity(0)), os.cpu_count())"
+    )
+    script = f"nproc; grep -c ^processor /proc/cpuinfo; grep -c ^cpu[0-9] /proc/stat; {PYTHON} -c '{widen}'"
+    assert shell(any_box, script, "--cpus", "1").split() == ["1"] * 5
+
+
+@pytest.mark.parametrize(
+    ("option", "value", "letter", "shown"), [("--files", "40", "n", "40"), ("--stack", "1M", "s", "1024")]
+)
+def test_limits_of_each_process_cannot_be_raised(
+    any_box: Box, option: str, value: str, letter: str, shown: str
+) -> None:
+    script = f"ulimit -{letter}; ulimit -H{letter}; prlimit --pid $$ -{letter}=2000000 2>&- || echo refused"
+    assert shell(any_box, script, option, value, "--user", "0").split() == [shown, shown, "refused"]
+
+
+def test_files_gives_emfile(box: Box) -> None:
+    assert errno_of(box, "[open('/dev/null') for _ in range(50)]", "--files", "40") == "EMFILE"
+
+
+def test_a_limit_that_the_host_cannot_give_is_an_error(box: Box) -> None:
+    result = box.run("--files", "2147483647", "--", "true")
+    assert result.returncode == 125
+    assert "--files 2147483647: above this host's hard limit" in own_lines(result)
