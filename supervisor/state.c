@@ -127,7 +127,7 @@ static int open_store_for_changes(struct state *state, struct vfs *vfs, const ch
 	AUTO_FREE char *path = path_join(run_path, RECENT_FOLDER);
 	if (mkdirat(state->run_fd, RECENT_FOLDER, 0700))
 		return report_errno(errno, "%s", path);
-	return store_open(state->changes, vfs, path, STORE_KEEPABLE);
+	return store_open(state->changes, vfs, path, STORE_SCRATCH);
 }
 
 int state_open_stores(struct state *state, struct vfs *vfs, struct hide_rules *hidden)

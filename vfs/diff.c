@@ -154,7 +154,7 @@ static int names_to_compare(const struct walk *walk, const struct place *place, 
 	}
 	int err = is_folder(place->host) ? diff_list(place->host, names) : 0;
 	if (!err && !is_folder(place->guest) && holds_hidden_names(place->host, names->count))
-		walk->diff->changes[place->parent].left_out = "holds hidden files";
+		walk->diff->changes[place->parent].holds_hidden = true;
 	return err ?: is_folder(place->guest) ? diff_list(place->guest, names) : 0;
 }
 
@@ -321,7 +321,9 @@ static void decide_what_is_listed(struct diff *diff)
 	AUTO_FREE bool *is_implied = xalloc(diff->count + 1);
 	for (size_t i = diff->count; i--;) {
 		struct change *change = &diff->changes[i];
-		change->listed = !is_implied[i] || change->kind == CHANGE_MODIFIED;
+		if (change->holds_hidden)
+			change->left_out = "holds hidden files";
+		change->listed = !is_implied[i] || change->holds_hidden || change->kind == CHANGE_MODIFIED;
 		diff->listed[change->group] += change->listed;
 		if (change->parent == NO_CHANGE)
 			continue;

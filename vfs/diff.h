@@ -46,6 +46,7 @@ struct change {
 	const char *risk;     /* why the host might run it unasked */
 	const char *left_out; /* why apply never writes it */
 	bool conflicts;       /* the host's side has changed since the guest's did */
+	bool holds_hidden;    /* a folder of the host that has to stay for what is hidden in it */
 	bool new_executable;
 	bool listed;   /* a folder that comes or goes is not, if what is in it is */
 	bool selected; /* for apply */

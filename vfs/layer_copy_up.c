@@ -103,8 +103,8 @@ void baseline_note(struct vfs_node *node)
 {
 	struct layer *layer = layer_of(node->mount);
 	AUTO_BUFFER struct buffer path = {0};
-	if (!layer->store->notes_baselines || layer->role == LAYER_PRIVATE || node->stored ||
-	    (vfs_is_mount_root(node) && !node->inode) || !host_relative_path(node, &path))
+	if (layer->role == LAYER_PRIVATE || node->stored || (vfs_is_mount_root(node) && !node->inode) ||
+	    !host_relative_path(node, &path))
 		return;
 	/* Not the cached attributes: they may be a second old, and would make a later apply refuse. */
 	AUTO_CLOSE int handle = host_open_handle(node);

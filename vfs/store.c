@@ -9,7 +9,6 @@ int store_open(struct store *store, struct vfs *vfs, const char *folder, enum st
 		.folder_fd = or_errno(open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC)),
 		.files_fd = -1,
 		.files_path = path_join(folder, "files"),
-		.notes_baselines = mode != STORE_SCRATCH,
 		.read_only = mode == STORE_INSPECT,
 	};
 	if (store->folder_fd < 0)
@@ -19,7 +18,7 @@ int store_open(struct store *store, struct vfs *vfs, const char *folder, enum st
 	store->files_fd = openat(store->folder_fd, "files", O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 	if (store->files_fd < 0)
 		return report_errno(errno, "%s", store->files_path);
-	return mode == STORE_KEPT || mode == STORE_INSPECT ? journal_open(store, vfs, folder) : 0;
+	return mode == STORE_SCRATCH ? 0 : journal_open(store, vfs, folder);
 }
 
 int store_keep(struct store *store)

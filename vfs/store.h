@@ -20,19 +20,18 @@ struct store {
 	struct layer *layers;
 	size_t record_bytes;
 	struct journal *journal; /* NULL if nothing is kept */
-	bool notes_baselines;
 	bool read_only;
 };
 
 enum store_mode {
 	STORE_SCRATCH,
-	STORE_KEEPABLE, /* has no journal unless store_keep() is called at the end */
 	STORE_KEPT,
 	STORE_INSPECT, /* a kept one, only to look at */
 };
 
 /* The caller has locked the folder. Reports what is wrong with a journal. */
 int store_open(struct store *store, struct vfs *vfs, const char *folder, enum store_mode mode);
+/* Writes a journal for a scratch store, which is a kept one from then on. */
 int store_keep(struct store *store);
 /* Call while the VFS still exists. An error means that the last changes are not on disk. */
 int store_finish(struct store *store);

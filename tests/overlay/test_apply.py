@@ -21,7 +21,8 @@ EVERY_KIND_OF_CHANGE = """
 
 
 def plant_every_kind_of_file(box: Box) -> None:
-    names = "edited mode gone folder/sub/a folder/b folder/c to-folder to-file/f left/l right/r untouched locked/f"
+    names = """edited mode gone folder/sub/a folder/b folder/c to-folder to-file/f left/l right/r
+        untouched locked/f"""
     plant(box, box.work, {name: name for name in names.split()})
     natively(box, "echo twin >twin-1; ln twin-1 twin-2; chmod 555 locked")
 

@@ -62,11 +62,11 @@ def test_git_and_what_the_host_ignores_are_only_counted(box: Box) -> None:
     natively(box, "git init -q; git add -f .")
     keep(
         box,
-        "mkdir build sub/build; touch a.o keep.o local build/x sub/build/x sub/local .git/note; echo >forced.o",
+        "mkdir build sub/build; touch a.o keep.o local build/x sub/build/x sub/local .git/x; echo >forced.o",
     )
     assert diff(box) == ["M forced.o", "A keep.o", "A local", "A sub/build/x"]
     assert "1 in .git, 3 ignored by git" in own_lines(box.command("diff", "k"))
-    assert set(diff(box, "--all")) - set(diff(box)) == {"A .git/note", "A a.o", "A build/x", "A sub/local"}
+    assert set(diff(box, "--all")) - set(diff(box)) == {"A .git/x", "A a.o", "A build/x", "A sub/local"}
 
 
 def test_guest_cannot_hide_a_change_with_its_own_gitignore(box: Box) -> None:
@@ -152,7 +152,8 @@ def test_git_apply_accepts_the_patch(box: Box) -> None:
     commit_all(box)
     expected = box.work.with_name("expected")
     shutil.copytree(box.work, expected, symlinks=True)
-    script = f"""rm -r a\\ space new?line empty-gone to-folder; cp -r {after}/. .; chmod +x mode both; echo y >>both
+    script = f"""rm -r a\\ space new?line empty-gone to-folder; cp -r {after}/. .
+        chmod +x mode both; echo y >>both
         ln -sf mode to-link; ln -sf both link; mkdir to-folder; touch to-folder/f 'empty new'"""
     natively(box, script, cwd=expected)
     keep(box, script + "; printf 'a\\0b' >empty-binary; mkdir empty-folder", "--ro", after)

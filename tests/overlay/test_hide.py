@@ -18,7 +18,7 @@ def plant_secrets(box: Box) -> None:
 
 
 def assert_secrets_are_intact(box: Box) -> None:
-    assert sorted(files_in(box.work).values()).count("canary") == len(SECRETS)
+    assert len(natively(box, "grep -rlx canary .").splitlines()) == len(SECRETS)
 
 
 @pytest.mark.parametrize("mount", ["--ro", "--cow", "--rw"])

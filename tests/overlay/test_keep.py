@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from cli.checks import errno_of, output_of, own_lines, plant, shell
+from cli.checks import output_of, own_lines, plant, shell
 from overlay.steps import apply, commit_all, diff, error_of, keep, natively, tree_of
 from support import Box
 
@@ -188,8 +188,8 @@ def test_state_is_hidden_inside_a_mount_and_cannot_be_mounted(box: Box) -> None:
     assert keep(box, "ls -A; mkdir state; touch state/planted", env=inside) == ""
     assert "left out" in own_lines(box.command("apply", "k", env=inside))
     assert sorted(os.listdir(box.work / "state")) == ["runs", "sandboxes"]
-    assert errno_of(box, "os.listdir('/s/sandboxes')", "--ro", f"{box.state}:/s") == "ENOENT"
-    assert "own state" in error_of(box.run("--ro", f"{box.state}/sandboxes:/s", "true"))
+    assert "state" in error_of(box.run("--ro", f"{box.state}/sandboxes:/s", "true"))
+    assert "state" in error_of(box.run("true", cwd=box.state / "sandboxes"))
 
 
 @pytest.mark.parametrize("file", ["manifest", "journal"])

@@ -17,7 +17,7 @@ mount -t tmpfs -o size=8m none "$TRAPBOX_STATE"
 run() { "$0" run --quiet --keep k -- sh -c "$1" 2>&1; }
 run 'echo precious >kept; head -c 1M /dev/zero >spare'
 cat /dev/zero 2>/dev/null >"$TRAPBOX_STATE/filler" || :
-run 'head -c 9M /dev/zero >more; echo x >>large; for n in $(seq 5000); do mkdir d$n || break; done; :'
+run 'head -c 9M /dev/zero >more; echo x >>large; mkdir $(seq -f d%g 9000) 2>&1 | head -1'
 run 'cat kept; wc -c <large; rm -r spare more d*; echo after >>kept'
 "$0" apply k
 """

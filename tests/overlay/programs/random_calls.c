@@ -24,7 +24,7 @@ struct path {
 static struct slot {
 	int fd;
 	ino_t inode;
-	bool is_reader;
+	bool is_reader, is_handle;
 	/* The one difference that an overlay may show: it keeps the old contents. */
 	bool may_be_stale;
 } slots[SLOTS];
@@ -74,6 +74,14 @@ static struct slot *choose_slot(void)
 	return &slots[index];
 }
 
+/* Reads and writes do not trap, so on an O_PATH handle they fail with its placeholder's error, not EBADF. */
+static const struct slot *choose_slot_for_io(void)
+{
+	static const struct slot closed = {.fd = -1};
+	const struct slot *slot = choose_slot();
+	return slot->is_handle ? &closed : slot;
+}
+
 static struct path choose(bool fresh)
 {
 	int fd = below(10) ? -1 : choose_slot()->fd;
@@ -104,7 +112,7 @@ static void put_in_slot(int fd, int flags)
 		note_writing(st.st_ino);
 	struct slot *slot = choose_slot();
 	close(slot->fd);
-	*slot = (struct slot){fd, st.st_ino, (flags & O_ACCMODE) == O_RDONLY, false};
+	*slot = (struct slot){fd, st.st_ino, (flags & O_ACCMODE) == O_RDONLY, flags & O_PATH, false};
 }
 
 static void write_something(int fd, off_t offset)
@@ -154,7 +162,7 @@ static void call_tmpfile(void)
 
 static void call_write(void)
 {
-	int fd = choose_slot()->fd;
+	int fd = choose_slot_for_io()->fd;
 	struct stat st;
 	if (fstat(fd, &st) || !S_ISREG(st.st_mode) || st.st_size < 5 * MAX_OFFSET)
 		write_something(fd, below(MAX_OFFSET));
@@ -163,7 +171,7 @@ static void call_write(void)
 static void call_read(void)
 {
 	char data[4096];
-	const struct slot *slot = choose_slot();
+	const struct slot *slot = choose_slot_for_io();
 	ssize_t size = pread(slot->fd, data, sizeof(data), below(3000));
 	if (report(size) && !slot->may_be_stale)
 		printf(" %zd %x", size, checksum(data, size));
@@ -171,7 +179,7 @@ static void call_read(void)
 
 static void call_mmap(void)
 {
-	int fd = choose_slot()->fd;
+	int fd = choose_slot_for_io()->fd;
 	struct stat st;
 	if (fstat(fd, &st) || !S_ISREG(st.st_mode))
 		return;
@@ -187,7 +195,7 @@ static void call_mmap(void)
 
 static void call_ftruncate(void)
 {
-	int fd = choose_slot()->fd;
+	int fd = choose_slot_for_io()->fd;
 	report(ftruncate(fd, below(MAX_OFFSET)));
 }
 
