@@ -39,6 +39,7 @@ void dispatch(struct call *call)
 	/* Its tid has been taken over by a thread that called exec. */
 	if (call->task->parked)
 		parked_abandon(call->task->parked);
+	sandbox_of(call)->caller_tid = call->task->tid;
 	struct verdict verdict = run_handler(call);
 	if (verdict.kind != VERDICT_PARKED)
 		call_answer(call, verdict);

@@ -115,7 +115,8 @@ static int make_mount(const struct building *building, struct view_entry *entry)
 		entry->mount = procfs_mount(sandbox);
 		return 0;
 	case VIEW_SYS:
-		return sysfs_mount(sandbox, building->state->scratch, &entry->mount);
+		entry->mount = sysfs_mount(sandbox);
+		return 0;
 	case VIEW_DEV:
 		return devices_mount(&sandbox->vfs, building->state->scratch, &entry->mount);
 	case VIEW_TERMINALS:

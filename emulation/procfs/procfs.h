@@ -3,7 +3,6 @@
 #pragma once
 
 #include "emulation/sandbox.h"
-#include "vfs/store.h"
 
 struct vfs_mount *procfs_mount(struct sandbox *sandbox);
-int sysfs_mount(struct sandbox *sandbox, struct store *store, struct vfs_mount **mount);
+struct vfs_mount *sysfs_mount(struct sandbox *sandbox);

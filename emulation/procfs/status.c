@@ -16,19 +16,12 @@ static bool has_unseen_stop(pid_t tid)
 	return waitid(P_PID, tid, &info, WSTOPPED | WNOHANG | WNOWAIT | __WALL) == 0 && info.si_pid;
 }
 
-static bool awaits_supervisor(const struct task *task)
-{
-	AUTO_BUFFER struct buffer place = {0};
-	read_file_at(AT_FDCWD, short_printf("/proc/%d/wchan", task->tid).text, &place, 256);
-	return !task->parked && starts_with(buffer_text(&place), "seccomp_");
-}
-
-/* A task that only waits for us would be running on Linux, and one that its tracer holds, stopped. */
+/* The task that is asking would be running on Linux, and one that its tracer holds, stopped. */
 static char shown_state(const struct task *task, char host_state)
 {
 	if (task && host_state == 't')
 		return has_unseen_stop(task->tid) ? 'R' : 'T';
-	if (task && (host_state == 'S' || host_state == 'D') && awaits_supervisor(task))
+	if (task && task->tid == task->sandbox->caller_tid)
 		return 'R';
 	return host_state;
 }

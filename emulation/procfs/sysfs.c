@@ -181,10 +181,10 @@ static const struct entry top_entries[] = {
 	{0},
 };
 
-int sysfs_mount(struct sandbox *sandbox, UNUSED struct store *store, struct vfs_mount **mount)
+struct vfs_mount *sysfs_mount(struct sandbox *sandbox)
 {
 	static const struct entry top = FOLDER("/sys", top_entries);
-	*mount = tree_mount(sandbox, &top, "sysfs", SYSFS_MAGIC);
-	(*mount)->read_only = true;
-	return 0;
+	struct vfs_mount *mount = tree_mount(sandbox, &top, "sysfs", SYSFS_MAGIC);
+	mount->read_only = true;
+	return mount;
 }
