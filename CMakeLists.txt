@@ -35,6 +35,7 @@ find_dependency(PROTOBUF_C protobuf-c libprotobuf-c-dev)
 find_dependency(JANSSON jansson libjansson-dev)
 find_dependency(CARES cares libc-ares-dev)
 find_dependency(YAML yaml libyaml-dev)
+find_dependency(NETTLE nettle nettle-dev)
 find_program(PROTOC_C protoc-c REQUIRED)
 
 # The loader and init: freestanding, and embedded in the binary.
@@ -70,7 +71,7 @@ set_source_files_properties(supervisor/embedded.S PROPERTIES
 add_dependencies(core loader)
 target_compile_definitions(core PUBLIC TRAPBOX_VERSION="${PROJECT_VERSION}")
 target_compile_options(core PUBLIC -fPIE -fstack-protector-strong -fstack-clash-protection)
-target_link_libraries(core PUBLIC ${CAP} ${URING} ${PROTOBUF_C} ${JANSSON} ${CARES} ${YAML})
+target_link_libraries(core PUBLIC ${CAP} ${URING} ${PROTOBUF_C} ${JANSSON} ${CARES} ${YAML} ${NETTLE})
 
 add_executable(trapbox supervisor/main.c)
 target_link_libraries(trapbox core)

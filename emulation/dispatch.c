@@ -1,6 +1,7 @@
 #include "emulation/dispatch.h"
 
 #include "emulation/descriptors.h"
+#include "emulation/file_events.h"
 #include "emulation/handlers.h"
 #include "emulation/sandbox.h"
 #include "emulation/table.h"
@@ -27,7 +28,9 @@ static struct verdict run_handler(struct call *call)
 		return reply_error(-ENOSYS);
 	for (int walk = 0; walk < MAX_WALKS; walk++) {
 		vfs_tidy(&sandbox_of(call)->vfs);
+		file_events_begin(call);
 		struct verdict verdict = handler(call);
+		file_events_end(call, verdict);
 		if (verdict.kind != VERDICT_RESULT || verdict.value != -ESTALE)
 			return verdict;
 	}
@@ -41,7 +44,8 @@ void dispatch(struct call *call)
 		parked_abandon(call->task->parked);
 	sandbox_of(call)->caller_tid = call->task->tid;
 	struct verdict verdict = run_handler(call);
-	if (verdict.kind != VERDICT_PARKED)
+	/* A call that has ended the sandbox gets no answer, so that its thread does nothing more. */
+	if (verdict.kind != VERDICT_PARKED && !sandbox_of(call)->ended)
 		call_answer(call, verdict);
 	guest_files_tidy(sandbox_of(call));
 }

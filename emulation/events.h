@@ -16,6 +16,17 @@ enum event_kind {
 	EVENT_DNS,
 	EVENT_LIMIT,
 	EVENT_EXIT,
+	EVENT_LOOK, /* stat, access, chdir and the like */
+};
+
+/* What of the policy's making stood between the guest and a file. */
+enum obstacle {
+	OBSTACLE_NONE,
+	OBSTACLE_HIDDEN,
+	OBSTACLE_NOT_MOUNTED,
+	OBSTACLE_PRIVATE_FOLDER, /* it is not in the sandbox's own /tmp or $HOME, but may be in the host's */
+	OBSTACLE_READ_ONLY,
+	OBSTACLE_NOT_PUBLIC,
 };
 
 struct event {
@@ -30,6 +41,15 @@ struct event {
 	/* For connect and dns. */
 	const char *host; /* a name, or an address as text with no brackets; NULL for a Unix socket */
 	unsigned port;    /* 0 for dns */
+
+	/* For files and programs, whose target is the path with every link resolved. */
+	const char *call;
+	const char *spelled;    /* the absolute path as the guest gave it; may be NULL */
+	const char *moved_from; /* for the new name in a rename */
+	bool moves_folder;
+	struct vfs_node *node; /* NULL if there is none, or it was not looked up */
+	int error;             /* negative */
+	enum obstacle obstacle;
 };
 
 enum answer {
@@ -39,7 +59,14 @@ enum answer {
 };
 
 struct observer {
-	bool wants_allowed;
+	bool wants_allowed, wants_looks;
+	/* Optional. Sees a file before it is opened, changed or run; false is as from event_tell(). */
+	bool (*screen)(struct observer *observer, const struct event *event);
+	/* Optional. Whether the policy allows this program. */
+	bool (*allows_exec)(struct observer *observer, const struct event *event);
+	/* Optional. Gets a descriptor of the first program that runs, and does not keep it. */
+	void (*on_first_program)(struct observer *observer, int fd);
+	struct file_trail *trail; /* file_events.c's */
 	bool (*tell)(struct observer *observer, const struct event *event);
 	enum answer (*ask)(struct observer *observer, const struct event *event); /* NULL without --ask */
 };

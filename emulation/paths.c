@@ -1,6 +1,7 @@
 #include "emulation/paths.h"
 
 #include "emulation/descriptors.h"
+#include "emulation/file_events.h"
 #include "emulation/memory.h"
 
 static int find_start(struct task *task, int dir_fd, struct vfs_node **start)
@@ -19,6 +20,7 @@ static int find_start(struct task *task, int dir_fd, struct vfs_node **start)
 
 int begin_walk(struct task *task, int dir_fd, const char *path, struct guest_walk *walk)
 {
+	walk->task = task;
 	walk->user = task_user(task);
 	walk->walk = (struct vfs_walk){.user = &walk->user, .root = task->fs->root, .start = task->fs->root};
 	if (!*path)
@@ -32,14 +34,35 @@ int read_path(const struct call *call, uint64_t address, char path[PATH_MAX])
 	return MIN(length, 0);
 }
 
+int walk_path(struct guest_walk *walk, const char *path, bool follow_last, struct vfs_node **node)
+{
+	int err = vfs_walk(&walk->walk, path, follow_last, node);
+	return file_events_note(walk->task, (struct walk_outcome){&walk->walk, path, follow_last, err,
+								  err ? NULL : *node, NULL});
+}
+
+int walk_to_create(struct guest_walk *walk, const char *path, bool follow_last, struct vfs_parent *parent,
+		   struct vfs_node **node)
+{
+	int err = vfs_walk_to_create(&walk->walk, path, follow_last, parent, node);
+	return file_events_note(walk->task, (struct walk_outcome){&walk->walk, path, follow_last, err,
+								  err ? NULL : *node, parent});
+}
+
+static int note_open_file(struct task *task, struct vfs_node *node)
+{
+	return file_events_note(task, (struct walk_outcome){.node = node});
+}
+
 int resolve_copied(struct task *task, int dir_fd, const char *path, int flags, struct vfs_node **node)
 {
 	if (!*path && (flags & AT_EMPTY_PATH))
-		return dir_fd == AT_FDCWD ? find_start(task, dir_fd, node)
-					  : descriptor_node(task, dir_fd, node);
+		return (dir_fd == AT_FDCWD ? find_start(task, dir_fd, node)
+					   : descriptor_node(task, dir_fd, node))
+			       ?: note_open_file(task, *node);
 	struct guest_walk walk;
 	return begin_walk(task, dir_fd, path, &walk)
-		       ?: vfs_walk(&walk.walk, path, !(flags & AT_SYMLINK_NOFOLLOW), node);
+		       ?: walk_path(&walk, path, !(flags & AT_SYMLINK_NOFOLLOW), node);
 }
 
 int resolve(const struct call *call, int dir_fd, uint64_t path_address, int flags, struct vfs_node **node)
@@ -53,7 +76,11 @@ int resolve_parent(const struct call *call, int dir_fd, uint64_t path_address, s
 	char path[PATH_MAX];
 	struct guest_walk walk;
 	int err = read_path(call, path_address, path) ?: begin_walk(call->task, dir_fd, path, &walk);
-	return err ?: vfs_walk_to_parent(&walk.walk, path, parent);
+	if (err)
+		return err;
+	err = vfs_walk_to_parent(&walk.walk, path, parent);
+	return file_events_note(call->task,
+				(struct walk_outcome){&walk.walk, path, false, err, NULL, parent});
 }
 
 int resolve_open_file(struct task *task, int fd, struct vfs_node **node)
@@ -62,5 +89,5 @@ int resolve_open_file(struct task *task, int fd, struct vfs_node **node)
 	int err = descriptor_find(task, fd, &descriptor);
 	if (!err && descriptor.file && descriptor.file->kind->is_path_only)
 		return -EBADF;
-	return err ?: descriptor_node_of(task, fd, &descriptor, node);
+	return err ?: descriptor_node_of(task, fd, &descriptor, node) ?: note_open_file(task, *node);
 }

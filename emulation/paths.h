@@ -7,10 +7,15 @@
 struct guest_walk {
 	struct vfs_walk walk;
 	struct vfs_user user;
+	struct task *task;
 };
 
 /* Sets out from where `path`, already copied in, begins. */
 int begin_walk(struct task *task, int dir_fd, const char *path, struct guest_walk *walk);
+/* vfs_walk() and vfs_walk_to_create(), in sight of the sandbox's observer. */
+int walk_path(struct guest_walk *walk, const char *path, bool follow_last, struct vfs_node **node);
+int walk_to_create(struct guest_walk *walk, const char *path, bool follow_last, struct vfs_parent *parent,
+		   struct vfs_node **node);
 int read_path(const struct call *call, uint64_t address, char path[PATH_MAX]);
 
 /* Of `flags`, AT_SYMLINK_NOFOLLOW and AT_EMPTY_PATH count. */

@@ -26,12 +26,15 @@ struct sandbox {
 	struct file_id loader;
 	bool ended;
 	int exit_status; /* trapbox's own, once `ended` */
+	bool command_has_ended;
+	int end_signal; /* that ended the command, or 0 */
 
 	struct parked *parked;
 	struct timer parked_tick;
 	struct limits limits;
 	struct output_meter output;
 	struct observer *observer; /* may be NULL; see events.h */
+	struct guest_stdio *stdio; /* the supervisor's, while it relays; else NULL */
 
 	/* Each of these is NULL until its part makes it, and is freed by sandbox_destroy(). */
 	struct file_table *files;

@@ -1,6 +1,7 @@
 #include <linux/openat2.h>
 #include <sys/sysmacros.h>
 
+#include "emulation/file_events.h"
 #include "emulation/folders.h"
 #include "emulation/handlers.h"
 #include "emulation/memory.h"
@@ -98,7 +99,7 @@ static struct verdict open_or_create(const struct call *call, struct guest_walk 
 {
 	struct vfs_parent parent;
 	struct vfs_node *node;
-	int err = vfs_walk_to_create(&walk->walk, path, !(flags & (O_NOFOLLOW | O_EXCL)), &parent, &node);
+	int err = walk_to_create(walk, path, !(flags & (O_NOFOLLOW | O_EXCL)), &parent, &node);
 	if (err)
 		return reply_error(err);
 	if (node && ((flags & O_EXCL) || vfs_is_dir(node)))
@@ -136,10 +137,12 @@ static struct verdict open_at(const struct call *call, int dir_fd, uint64_t path
 	if (err)
 		return reply_error(err);
 	walk.walk.resolve = how->resolve;
+	if (opens_for_writing(flags) || (flags & O_CREAT))
+		file_events_will_write(call);
 	if (flags & O_CREAT)
 		return open_or_create(call, &walk, path, flags, how->mode);
 	struct vfs_node *node;
-	err = vfs_walk(&walk.walk, path, !(flags & O_NOFOLLOW), &node);
+	err = walk_path(&walk, path, !(flags & O_NOFOLLOW), &node);
 	if (err)
 		return reply_error(err);
 	if (!(flags & KERNEL_O_TMPFILE))

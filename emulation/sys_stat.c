@@ -126,7 +126,7 @@ static int access_at(const struct call *call, int dir_fd, uint64_t path_address,
 	}
 	struct vfs_node *node;
 	if (*path)
-		err = err ?: vfs_walk(&walk.walk, path, !(flags & AT_SYMLINK_NOFOLLOW), &node);
+		err = err ?: walk_path(&walk, path, !(flags & AT_SYMLINK_NOFOLLOW), &node);
 	else
 		err = resolve_copied(call->task, dir_fd, path, flags, &node);
 	return err ?: vfs_access(node, &walk.user, mask);

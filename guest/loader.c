@@ -85,6 +85,7 @@ static unsigned long map_program(const struct plan_header *plan, const struct st
 	set_auxiliary(start, AT_EUID, plan->effective_uid);
 	set_auxiliary(start, AT_GID, plan->gid);
 	set_auxiliary(start, AT_EGID, plan->effective_gid);
+	set_auxiliary(start, AT_SECURE, plan->uid != plan->effective_uid || plan->gid != plan->effective_gid);
 	if (plan->executable_stack) {
 		unsigned long top = (unsigned long)auxiliary_pointer(start, AT_EXECFN) & ~(PAGE_BYTES - 1);
 		SYSCALL(mprotect, top, PAGE_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC | PROT_GROWSDOWN);

@@ -10,7 +10,6 @@
 #include "supervisor/stdio/suspend.h"
 
 #define STREAM_COUNT 3
-#define EXIT_TIMEOUT 124
 /* How long a stalled reader can hold up a trapbox that has been told to end. */
 #define LAST_OUTPUT_PATIENCE_MS 100
 
@@ -176,6 +175,7 @@ static void drop_our_copy(const struct stream *stream)
 void guest_stdio_start(struct guest_stdio *stdio)
 {
 	struct stdio_state *state = stdio->state;
+	state->sandbox->stdio = stdio;
 	/* Only now, so that the guest inherits the caller's choice. Each becomes an error of the call. */
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
@@ -245,13 +245,13 @@ void guest_stdio_on_guest_stop(struct guest_stdio *stdio, const struct task *tas
 
 void guest_stdio_lend_terminal(struct guest_stdio *stdio)
 {
-	if (stdio->state->console)
-		console_let_go(stdio->state->console);
+	if (stdio && stdio->state->console)
+		console_lend(stdio->state->console);
 }
 
 void guest_stdio_reclaim_terminal(struct guest_stdio *stdio)
 {
-	if (stdio->state->console)
+	if (stdio && stdio->state->console)
 		console_take_back(stdio->state->console);
 }
 
@@ -264,9 +264,8 @@ static void drain_output(struct stdio_state *state)
 	sigaddset(&ending, SIGQUIT);
 	sigaddset(&ending, SIGTERM);
 	AUTO_CLOSE int stop_fd = signalfd(-1, &ending, SFD_CLOEXEC);
-	int status = state->sandbox->exit_status;
-	bool hurried = state->got_end_signal || status == EXIT_TIMEOUT || status == 128 + SIGKILL ||
-		       status == 128 + SIGINT;
+	bool hurried = state->got_end_signal || state->sandbox->limits.end_reason ||
+		       state->sandbox->end_signal == SIGINT;
 	int patience_ms = hurried ? LAST_OUTPUT_PATIENCE_MS : -1;
 
 	if (state->console)
@@ -298,6 +297,7 @@ int guest_stdio_close(struct guest_stdio *stdio)
 		return 0;
 	for (int i = 0; i < STREAM_COUNT; i++)
 		close_fd(&stdio->fds[i]);
+	state->sandbox->stdio = NULL;
 	drain_output(state);
 	if (state->console)
 		console_close(state->console);

@@ -27,6 +27,7 @@ int guest_stdio_close(struct guest_stdio *stdio);
 
 /* For the tracer, when SIGTSTP is about to reach `task`. If the user asked for that, suspends trapbox too. */
 void guest_stdio_on_guest_stop(struct guest_stdio *stdio, const struct task *task);
-/* From one to the other, a program on the host can use the terminal to ask the user something. */
+/* From one to the other, a program on the host can use the terminal to ask the user something. `stdio` may be
+ * NULL. */
 void guest_stdio_lend_terminal(struct guest_stdio *stdio);
 void guest_stdio_reclaim_terminal(struct guest_stdio *stdio);

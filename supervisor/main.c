@@ -6,6 +6,7 @@
 #include "base/message.h"
 #include "base/spelling.h"
 #include "supervisor/doctor.h"
+#include "supervisor/oversight/learn.h"
 #include "supervisor/policy_command.h"
 #include "supervisor/run.h"
 #include "supervisor/state_commands.h"
@@ -21,6 +22,7 @@ static const struct verb {
 	{"apply", command_apply, "Write a kept sandbox's changes to the host"},
 	{"ls", command_ls, "List the kept sandboxes"},
 	{"rm", command_rm, "Remove kept sandboxes"},
+	{"learn", command_learn, "Run a command that you trust, and write the policy that it needs"},
 	{"doctor", doctor_main, "Show what this host offers, and what to do about the rest"},
 };
 

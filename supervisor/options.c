@@ -1,6 +1,7 @@
 #include "supervisor/options.h"
 
 #include "base/spelling.h"
+#include "supervisor/oversight/tripwires.h"
 #include "vfs/glob.h"
 
 static const char *check_glob(const char *text)
@@ -50,8 +51,15 @@ const struct policy_option policy_options[] = {
 	{"files", OPTION_COUNT, "N", .help = "Allow each process this many open files", .least = 8},
 	{"stack", OPTION_SIZE, "SIZE", .help = "Give each process a stack of this size", .least = 128 << 10},
 
-	{"quiet", OPTION_SWITCH, NULL, .help = "Print no hints on stderr", .letter = 'q',
+	{"allow-exec", OPTION_PATTERN, "PROGRAM",
+	 .help = "If given, only these programs (names or globs) may run", .check = program_check,
 	 .heading = "Oversight"},
+	{"kill-on", OPTION_PATTERN, "WHAT", .help = "End the sandbox at GLOB, net:RULE or exec:PROGRAM",
+	 .check = tripwire_check},
+	{"ask", OPTION_TEXT, "COMMAND", .help = "Put denied connections and programs to COMMAND on the host"},
+	{"audit", OPTION_HOST_PATH, "FILE", .help = "Append events to FILE as JSON lines"},
+	{"report", OPTION_HOST_PATH, "FILE", .help = "Write one JSON object about the run at its end"},
+	{"quiet", OPTION_SWITCH, NULL, .help = "Print no hints on stderr", .letter = 'q'},
 	{0},
 };
 

@@ -14,6 +14,7 @@ struct run {
 	struct reactor reactor;
 	struct sandbox sandbox;
 	struct command command;
+	struct oversight *oversight;
 };
 
 static int settle_policy(struct run *run, const Trapbox__Policy *given)
@@ -67,7 +68,8 @@ static int run_in_sandbox(struct run *run)
 	struct vfs *vfs = &run->sandbox.vfs;
 	int err = state_open_stores(&run->state, vfs, &run->view.hidden)
 			  ?: view_mount(&run->view, &run->sandbox, &run->state) ?: find_first_folder(run)
-			  ?: limits_configure(&run->sandbox, run->policy) ?: begin_state(run);
+			  ?: limits_configure(&run->sandbox, run->policy)
+			  ?: oversight_attach(run->oversight, &run->sandbox, run->command.umask) ?: begin_state(run);
 	if (err)
 		return EXIT_TRAPBOX_ERROR;
 	run->command.environment = run->view.environment.items;
@@ -81,18 +83,23 @@ static int run_in_sandbox(struct run *run)
 	return state_finish(&run->state, vfs, run->policy->quiet) ? EXIT_TRAPBOX_ERROR : status;
 }
 
-int run_command(const Trapbox__Policy *given, char **arguments)
+int run_command(const Trapbox__Policy *given, char **arguments, struct event_tap *tap)
 {
 	/* The VFS applies the guest's umask, so the host must not apply ours on top. */
 	struct run run = {.reactor = REACTOR_INIT, .command = {.arguments = arguments, .umask = umask(0)}};
 	int status = EXIT_TRAPBOX_ERROR;
 	int err = state_open(&run.state, given->keep, isatty(STDERR_FILENO))
 			  ?: settle_policy(&run, given) ?: view_plan(&run.view, run.policy);
+	/* Even after that failure, so that the report tells of it. */
+	if (run.view.policy)
+		err = oversight_open(&run.oversight, &run.view, tap) ?: err;
 	if (!err) {
 		sandbox_init(&run.sandbox, &run.reactor, run.state.run_fd, run.view.uid, run.view.gid);
 		status = run_in_sandbox(&run);
-		sandbox_destroy(&run.sandbox);
 	}
+	status = oversight_close(run.oversight, status);
+	if (!err)
+		sandbox_destroy(&run.sandbox);
 	reactor_destroy(&run.reactor);
 	state_close(&run.state);
 	view_free(&run.view);
@@ -118,5 +125,5 @@ int command_run(int argc UNUSED, char **argv)
 		report_error("no command to run: trapbox %s", line.usage);
 		return EXIT_TRAPBOX_ERROR;
 	}
-	return run_command(line.policy, line.operands);
+	return run_command(line.policy, line.operands, NULL);
 }

@@ -174,6 +174,10 @@ static void on_exit_of(struct tracer *tracer, pid_t tid, int status)
 	while (tid == task->process->pid && task->process->thread_count > 1)
 		task_end(task->process->threads == task ? task->next_thread : task->process->threads);
 	task_end(task);
+	if (tid == sandbox->command_pid && !sandbox->ended) {
+		sandbox->command_has_ended = true;
+		sandbox->end_signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+	}
 	if (tid == sandbox->command_pid || tid == sandbox->init_pid)
 		sandbox_end(sandbox, WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
 }

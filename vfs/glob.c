@@ -98,3 +98,16 @@ uint64_t glob_progress(const struct glob *glob, const char *path)
 {
 	return glob->anchored ? run(glob, path) & ((1ULL << glob->parts.count) - 1) : 0;
 }
+
+char *glob_quote(const char *text)
+{
+	struct buffer out = {0};
+	for (; *text; text++) {
+		bool is_special = strchr("*?[", *text) || (strchr(" \r", *text) && !text[1]);
+		if (*text == '\\')
+			buffer_add_text(&out, "\\\\");
+		else
+			buffer_printf(&out, is_special ? "[%c]" : "%c", *text);
+	}
+	return buffer_take(&out);
+}

@@ -33,3 +33,5 @@ static inline bool glob_may_match(const struct glob *glob, const char *name)
 bool glob_matches(const struct glob *glob, const char *path, bool is_folder);
 /* How far the pattern has got after `path`. Two folders with equal progress have the same matches below. */
 uint64_t glob_progress(const struct glob *glob, const char *path);
+/* A pattern that matches only this text. */
+char *glob_quote(const char *text);

@@ -337,13 +337,19 @@ static int stat_entry(struct vfs_node *dir, const char *name, struct stat *st)
 		return err;
 	bool hidden = host_name_is_hidden(dir, name, S_ISDIR(st->st_mode)) ||
 		      is_off_limits(dir->mount, dir_fd, name, st);
+	if (hidden)
+		dir->mount->vfs->hidden_request = dir->mount->vfs->request;
 	return hidden ? -ENOENT : 0;
 }
 
 int host_lookup(struct vfs_node *dir, const char *name, struct vfs_node **node)
 {
-	if (*node && is_fresh(*node))
+	struct vfs *vfs = dir->mount->vfs;
+	if (*node && is_fresh(*node)) {
+		if ((*node)->is_hidden)
+			vfs->hidden_request = vfs->request;
 		return 0;
+	}
 	struct stat st;
 	int err = stat_entry(dir, name, &st);
 	if (err == -ENOENT && dir->mount->host->options.uncached) {
@@ -352,6 +358,7 @@ int host_lookup(struct vfs_node *dir, const char *name, struct vfs_node **node)
 	} else if (err == -ENOENT) {
 		if (!*node || vfs_type(*node))
 			*node = node_add(dir, name);
+		(*node)->is_hidden = vfs->hidden_request == vfs->request;
 		mark_fresh(*node);
 	}
 	if (err)

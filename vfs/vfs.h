@@ -50,6 +50,7 @@ struct vfs_node {
 	bool stored;         /* is the only record of its name, not a cache */
 	bool covers_lower;   /* stored in place of a name on the host */
 	bool is_magic_link;
+	bool is_hidden; /* of a name that does not exist: the host has it */
 	bool doomed;
 	bool fd_is_cached;
 
@@ -166,7 +167,8 @@ struct vfs {
 	struct vfs_mount *mounts;
 	int last_mount_id;
 	uint64_t now_ms;
-	uint64_t request; /* counts calls of vfs_tidy() */
+	uint64_t request;        /* counts calls of vfs_tidy() */
+	uint64_t hidden_request; /* the last one that asked for a hidden name */
 
 	struct vfs_node *nodes; /* oldest first */
 	size_t node_count;
@@ -200,6 +202,7 @@ struct vfs_walk {
 	struct vfs_node *start;
 	uint64_t resolve; /* openat2's RESOLVE_* */
 	int links_followed;
+	struct vfs_node *last_dir; /* the folder that it had got to when it ended */
 };
 
 static inline mode_t vfs_type(const struct vfs_node *node)

@@ -130,6 +130,7 @@ static int walk_to_parent(struct vfs_walk *walk, struct vfs_node *dir, const cha
 	for (;;) {
 		if (!vfs_is_dir(dir))
 			return -ENOTDIR;
+		walk->last_dir = dir;
 		int err = parent->is_root ? 0 : vfs_permission(dir, walk->user, X_OK);
 		if (err)
 			return err;

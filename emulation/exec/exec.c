@@ -6,6 +6,7 @@
 #include "emulation/credentials.h"
 #include "emulation/descriptors.h"
 #include "emulation/exec/arguments.h"
+#include "emulation/exec/permission.h"
 #include "emulation/exec/plan.h"
 #include "emulation/handlers.h"
 #include "emulation/memory.h"
@@ -75,7 +76,7 @@ static struct verdict exec_at(struct call *call, int dir_fd, int first, int flag
 	uint64_t loader_path;
 	err = check_exec_arguments(call, call->args[first + 1], call->args[first + 2], added_bytes,
 				   &plan->replaced_length)
-		      ?: place_loader_path(call, &loader_path);
+		      ?: exec_permission(call, plan) ?: place_loader_path(call, &loader_path);
 	if (err) {
 		load_plan_free(plan);
 		return reply_error(err);
@@ -90,14 +91,38 @@ static struct verdict exec_at(struct call *call, int dir_fd, int first, int flag
 	return reply_continue_then(call, after_failed_exec, NULL);
 }
 
-struct verdict sys_execve(struct call *call)
+static struct verdict try_exec(struct call *call)
 {
-	return exec_at(call, AT_FDCWD, 0, 0);
+	struct verdict verdict = call->number == SYS_execve
+					 ? exec_at(call, AT_FDCWD, 0, 0)
+					 : exec_at(call, arg_int(call, 0), 1, arg_int(call, 4));
+	bool is_being_asked = verdict.kind == VERDICT_RESULT && verdict.value == -EINPROGRESS;
+	return is_being_asked ? (struct verdict){.kind = VERDICT_PARKED} : verdict;
+}
+
+static struct verdict retry_exec(struct parked *parked)
+{
+	return try_exec(&parked->call);
+}
+
+static void release_exec(struct parked *parked)
+{
+	free(parked);
 }
 
 struct verdict sys_execveat(struct call *call)
 {
-	return exec_at(call, arg_int(call, 0), 1, arg_int(call, 4));
+	struct verdict verdict = try_exec(call);
+	if (verdict.kind != VERDICT_PARKED)
+		return verdict;
+	struct parked *parked = NEW(struct parked);
+	*parked = (struct parked){.retry = retry_exec, .release = release_exec};
+	return call_park(call, parked);
+}
+
+struct verdict sys_execve(struct call *call)
+{
+	return sys_execveat(call);
 }
 
 /* The new image has not run and has one thread, so its memory is as the kernel left it. */

@@ -2,8 +2,6 @@
 
 #include "emulation/paths.h"
 
-#define MAX_SCRIPT_DEPTH 5
-
 void load_plan_free(struct load_plan *plan)
 {
 	if (!plan)
@@ -77,6 +75,7 @@ static int fill_plan(struct task *task, struct load_plan *plan, struct vfs_node 
 	for (int depth = 0; !err && is_script(&head); depth++) {
 		if (depth == MAX_SCRIPT_DEPTH || name_is_lost)
 			return name_is_lost ? -ENOENT : -ELOOP;
+		plan->chain[plan->chain_length++] = node;
 		err = enter_script(task, plan, &head, &node)
 			      ?: open_to_execute(task, node, &plan->program, &head);
 	}
@@ -84,7 +83,7 @@ static int fill_plan(struct task *task, struct load_plan *plan, struct vfs_node 
 	err = err ?: elf_parse(&head, &plan->program, interpreter);
 	err = err ?: (*interpreter ? add_elf_interpreter(task, plan, interpreter) : 0) ?: vfs_hold(node);
 	if (!err)
-		plan->node = node;
+		plan->node = plan->chain[plan->chain_length++] = node;
 	return err;
 }
 

@@ -4,9 +4,15 @@
 #include "emulation/exec/elf.h"
 #include "emulation/task.h"
 
+#define MAX_SCRIPT_DEPTH 5
+
 /* It owns the descriptors of its images, and holds `node`. */
 struct load_plan {
 	struct vfs_node *node;
+	/* The file that was named, then each #! interpreter. Not held: good for the request that made the
+	 * plan. */
+	struct vfs_node *chain[MAX_SCRIPT_DEPTH + 1];
+	size_t chain_length;
 	struct elf_image program, interpreter;
 	struct buffer file_name;
 	char task_name[16];

@@ -26,7 +26,7 @@ struct console {
 	int master, slave;
 	struct termios first_modes, modes; /* the pty's */
 	bool in_foreground;
-	unsigned let_go;
+	unsigned loans;
 
 	struct pump output;
 	struct io_op key_wait, room_wait;
@@ -150,7 +150,7 @@ static void on_keys(struct io_op *op, int events)
 		hang_up(console);
 		return;
 	}
-	if (console->let_go || !user_terminal_is_ours(&console->terminal) || !keys_are_for_guest(console)) {
+	if (console->loans || !user_terminal_is_ours(&console->terminal) || !keys_are_for_guest(console)) {
 		recheck_soon(console);
 		return;
 	}
@@ -171,7 +171,7 @@ static void on_keys(struct io_op *op, int events)
 
 void console_refresh(struct console *console)
 {
-	if (console->master < 0 || console->let_go)
+	if (console->master < 0 || console->loans)
 		return;
 	bool was_in_foreground = console->in_foreground;
 	console->in_foreground = user_terminal_is_ours(&console->terminal);
@@ -242,7 +242,8 @@ static int open_own_slave(struct console *console)
 	struct vfs *vfs = &console->sandbox->vfs;
 	unsigned number;
 	int err = or_errno(ioctl(console->master, TIOCGPTN, &number));
-	struct vfs_walk walk = {&(struct vfs_user){.privileged = true}, vfs->root, vfs->root, 0, 0};
+	struct vfs_walk walk = {
+		.user = &(struct vfs_user){.privileged = true}, .root = vfs->root, .start = vfs->root};
 	struct vfs_node *node;
 	struct vfs_opened slave;
 	err = err ?: vfs_walk(&walk, short_printf("/dev/pts/%u", number).text, false, &node);
@@ -313,7 +314,7 @@ void console_start(struct console *console)
 void console_drain(struct console *console, int stop_fd, int patience_ms)
 {
 	/* With no guest left, the keyboard's signals are for us. */
-	console_let_go(console);
+	console_lend(console);
 	pump_drain(&console->output, stop_fd, patience_ms);
 }
 
@@ -334,7 +335,7 @@ void console_resize(struct console *console)
 
 bool console_pass_signal(struct console *console, int signal)
 {
-	bool keyboard_signals = is_shared(console) || console->let_go;
+	bool keyboard_signals = is_shared(console) || console->loans;
 	return keyboard_signals && user_terminal_is_ours(&console->terminal) &&
 	       tcgetpgrp(console->master) > 0 && ioctl(console->master, TIOCSIG, signal) == 0;
 }
@@ -346,15 +347,17 @@ bool console_saw_suspend_key(struct console *console)
 	return saw;
 }
 
-void console_let_go(struct console *console)
+void console_lend(struct console *console)
 {
-	console->let_go++;
+	pump_pause(&console->output);
+	console->loans++;
 	console->in_foreground = false;
 	user_terminal_give_back(&console->terminal);
 }
 
 void console_take_back(struct console *console)
 {
-	console->let_go--;
+	if (--console->loans == 0 && console->master >= 0)
+		pump_start(&console->output);
 	console_refresh(console);
 }

@@ -21,7 +21,7 @@ int console_open(struct sandbox *sandbox, struct console_options options, struct
 /* A new description of the pty, for the guest. */
 int console_open_slave(const struct console *console);
 void console_start(struct console *console);
-/* Lets go of the terminal, and writes out what is waiting as pump_drain() does. */
+/* Lends the terminal, and writes out what is waiting as pump_drain() does. */
 void console_drain(struct console *console, int stop_fd, int patience_ms);
 void console_close(struct console *console);
 
@@ -31,8 +31,9 @@ bool console_pass_signal(struct console *console, int signal);
 /* Whether the suspend key has lately gone to the guest as a plain byte. Asking resets it. */
 bool console_saw_suspend_key(struct console *console);
 
-/* From one to the other the user's terminal is as we found it, and we read nothing from it. They nest. */
-void console_let_go(struct console *console);
+/* From one to the other the user's terminal is as we found it, and we neither read nor write it. They nest.
+ */
+void console_lend(struct console *console);
 void console_take_back(struct console *console);
 /* Looks again at who has the terminal, as after SIGCONT. */
 void console_refresh(struct console *console);

@@ -44,17 +44,24 @@ static void on_ready(struct io_op *op, int result)
 		pump_close(pump);
 		if (pump->ended)
 			pump->ended(pump->owner);
-		return;
+	} else {
+		pump_start(pump);
 	}
-	op->fd = progress == DESTINATION_FULL ? pump->to.fd : pump->from.fd;
-	op->events = progress == DESTINATION_FULL ? POLLOUT : POLLIN;
-	reactor_start(pump->reactor, op);
 }
 
 void pump_start(struct pump *pump)
 {
-	pump->wait = (struct io_op){.kind = IO_POLL, .fd = pump->from.fd, .events = POLLIN, .done = on_ready};
+	bool holds_data = pump->start < pump->end;
+	pump->wait = (struct io_op){.kind = IO_POLL,
+				    .fd = holds_data ? pump->to.fd : pump->from.fd,
+				    .events = holds_data ? POLLOUT : POLLIN,
+				    .done = on_ready};
 	reactor_start(pump->reactor, &pump->wait);
+}
+
+void pump_pause(struct pump *pump)
+{
+	reactor_cancel(pump->reactor, &pump->wait);
 }
 
 static bool wait_for_room(const struct pump *pump, int stop_fd, int patience_ms)
@@ -77,7 +84,7 @@ void pump_drain(struct pump *pump, int stop_fd, int patience_ms)
 
 void pump_close(struct pump *pump)
 {
-	reactor_cancel(pump->reactor, &pump->wait);
+	pump_pause(pump);
 	user_stream_close(&pump->from);
 	user_stream_close(&pump->to);
 	free(TAKE(pump->data));

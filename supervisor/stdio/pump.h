@@ -25,6 +25,8 @@ struct pump {
 };
 
 void pump_start(struct pump *pump);
+/* Until it is started again. */
+void pump_pause(struct pump *pump);
 /*
  * Writes out all that the source holds by now. Gives up when `stop_fd` is readable, or when the destination
  * has taken nothing for `patience_ms`, which may be -1.

@@ -3,7 +3,8 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
+
+#include "base/detach.h"
 
 /* Shared with the guardian. */
 struct borrowed_modes {
@@ -48,14 +49,8 @@ static void start_guardian(struct user_terminal *terminal)
 	int ends[2];
 	if (pipe2(ends, O_CLOEXEC))
 		return;
-	pid_t child = fork();
-	if (child == 0) {
-		if (fork() == 0)
-			guard(terminal->stream.fd, copy_above_stdio(ends[0]), terminal->borrowed);
-		_exit(0);
-	}
-	if (child > 0)
-		waitpid(child, NULL, 0);
+	if (fork_detached() == 0)
+		guard(terminal->stream.fd, copy_above_stdio(ends[0]), terminal->borrowed);
 	close(ends[0]);
 	terminal->guardian_pipe = ends[1];
 }

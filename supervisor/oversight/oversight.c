@@ -1,0 +1,220 @@
+#include "supervisor/oversight/oversight.h"
+
+#include <signal.h>
+
+#include "base/clock.h"
+#include "base/message.h"
+#include "emulation/file_events.h"
+#include "supervisor/oversight/audit.h"
+#include "supervisor/oversight/questions.h"
+#include "supervisor/oversight/record_file.h"
+#include "supervisor/oversight/report.h"
+#include "supervisor/oversight/tripwires.h"
+
+struct oversight {
+	struct observer observer;
+	const struct view *view;
+	struct sandbox *sandbox;
+	struct event_tap *tap;
+	struct audit *audit;
+	struct questions *questions;
+	struct tripwires tripwires;
+	struct program_list allowed_programs;
+	struct denials denials;
+	bool wants_hints, has_tripped;
+	int report_fd;
+	uint64_t started_ms;
+	struct run_outcome outcome;
+};
+
+static struct oversight *oversight_of(struct observer *observer)
+{
+	return CONTAINER_OF(observer, struct oversight, observer);
+}
+
+static bool record(struct oversight *oversight, const struct event *event)
+{
+	if (event->denied && (oversight->wants_hints || oversight->report_fd >= 0))
+		denials_add(&oversight->denials, event);
+	if (oversight->tap)
+		oversight->tap->hear(oversight->tap, event);
+	return !oversight->audit || audit_event(oversight->audit, event);
+}
+
+static bool screen(struct observer *observer, const struct event *event)
+{
+	struct oversight *oversight = oversight_of(observer);
+	if (oversight->has_tripped)
+		return false;
+	const char *wire = tripwires_find(&oversight->tripwires, event);
+	if (!wire)
+		return true;
+	oversight->has_tripped = true;
+	sandbox_end_for(oversight->sandbox, "kill-on", EXIT_LIMIT);
+	AUTO_FREE char *why = flag_text("--kill-on", wire);
+	struct event tripping = *event;
+	tripping.denied = true;
+	tripping.why = why;
+	tripping.flag = NULL;
+	record(oversight, &tripping);
+	notice("ended by %s: %s %s", why, event_name(event->kind), event->target);
+	return false;
+}
+
+static bool tell(struct observer *observer, const struct event *event)
+{
+	/* Files and programs have been screened on the way to their outcome. */
+	bool is_network = event->kind == EVENT_CONNECT || event->kind == EVENT_DNS;
+	return (!is_network || screen(observer, event)) && record(oversight_of(observer), event);
+}
+
+static enum answer ask(struct observer *observer, const struct event *event)
+{
+	return screen(observer, event) ? questions_ask(oversight_of(observer)->questions, event) : ANSWER_NO;
+}
+
+static bool allows_exec(struct observer *observer, const struct event *event)
+{
+	return program_list_find(&oversight_of(observer)->allowed_programs, event);
+}
+
+static void hash_first_program(struct observer *observer, int fd)
+{
+	report_hash_program(&oversight_of(observer)->outcome, fd);
+}
+
+static int open_report(struct oversight *oversight, struct view *view)
+{
+	const char *path = view->policy->report;
+	AUTO_CLOSE int fd = record_file_open(view, "--report", path);
+	if (fd < 0)
+		return fd;
+	/* Now, so that the last run's report cannot pass for this one's if trapbox is killed. */
+	int err = record_file_clear(fd);
+	if (err)
+		return report_errno(err, "--report %s", path);
+	oversight->report_fd = take_fd(&fd);
+	return 0;
+}
+
+static int open_audit(struct oversight *oversight, struct view *view)
+{
+	const char *path = view->policy->audit;
+	AUTO_CLOSE int fd = record_file_open(view, "--audit", path);
+	return fd < 0 ? fd : audit_open(&oversight->audit, fd, path);
+}
+
+int oversight_open(struct oversight **opened, struct view *view, struct event_tap *tap)
+{
+	const Trapbox__Policy *policy = view->policy;
+	struct oversight *oversight = *opened = NEW(struct oversight);
+	*oversight =
+		(struct oversight){.view = view, .tap = tap, .report_fd = -1, .started_ms = monotonic_ms()};
+	oversight->wants_hints = !policy->quiet || (tap && tap->wants_hints);
+	int err = policy->report ? open_report(oversight, view) : 0;
+	return err ?: policy->audit ? open_audit(oversight, view) : 0;
+}
+
+int oversight_attach(struct oversight *oversight, struct sandbox *sandbox, mode_t caller_umask)
+{
+	const Trapbox__Policy *policy = oversight->view->policy;
+	oversight->sandbox = sandbox;
+	oversight->observer = (struct observer){
+		.wants_allowed = policy->audit || policy->n_kill_on || oversight->tap,
+		.wants_looks = oversight->tap,
+		.tell = tell,
+		.screen = policy->n_kill_on ? screen : NULL,
+		.allows_exec = policy->n_allow_exec ? allows_exec : NULL,
+		.ask = policy->ask ? ask : NULL,
+		.on_first_program = policy->report ? hash_first_program : NULL,
+		.trail = file_trail_new(),
+	};
+	if (oversight->wants_hints || oversight->observer.wants_allowed || policy->report || policy->ask ||
+	    policy->n_allow_exec)
+		sandbox->observer = &oversight->observer;
+	if (policy->report)
+		sandbox->output.counts_all = sandbox->limits.measures_peak = true;
+	if (oversight->audit)
+		audit_attach(oversight->audit, sandbox);
+	for (size_t i = 0; i < policy->n_allow_exec; i++)
+		program_list_add(&oversight->allowed_programs, policy->allow_exec[i], oversight->view,
+				 &sandbox->vfs);
+	int err = tripwires_set(&oversight->tripwires, oversight->view, &sandbox->vfs);
+	if (!err && policy->ask)
+		err = questions_open(&oversight->questions, sandbox, policy->ask, caller_umask);
+	oversight->started_ms = monotonic_ms();
+	return err;
+}
+
+static const char *reason_for(const struct sandbox *sandbox, int exit_status)
+{
+	if (!sandbox || !sandbox->ended)
+		return "error";
+	if (sandbox->limits.end_reason)
+		return sandbox->limits.end_reason;
+	if (!sandbox->command_has_ended || exit_status != sandbox->exit_status)
+		return "error";
+	return sandbox->end_signal ? "signaled" : "exited";
+}
+
+static int finish_audit(struct oversight *oversight)
+{
+	const struct run_outcome *outcome = &oversight->outcome;
+	if (!oversight->audit)
+		return 0;
+	pid_t command = oversight->sandbox ? oversight->sandbox->command_pid : 0;
+	json_auto_t *line = event_to_json(&(struct event){EVENT_EXIT, command, .target = outcome->reason});
+	json_set_text(line, "verdict", "allow");
+	json_object_set_new(line, "exit_code", json_integer(outcome->exit_status));
+	audit_line(oversight->audit, line, true);
+	return audit_close(TAKE(oversight->audit));
+}
+
+static bool calls_for_hints(const struct run_outcome *outcome)
+{
+	int status = outcome->exit_status;
+	bool was_cut_short = status == 128 + SIGINT || status == 128 + SIGPIPE || status == 128 + SIGTERM;
+	return status && !was_cut_short && !streq(outcome->reason, "error") &&
+	       !streq(outcome->reason, "kill-on");
+}
+
+static void oversight_free(struct oversight *oversight)
+{
+	close_fd(&oversight->report_fd);
+	file_trail_free(oversight->observer.trail);
+	tripwires_free(&oversight->tripwires);
+	program_list_free(&oversight->allowed_programs);
+	denials_free(&oversight->denials);
+	free(oversight);
+}
+
+int oversight_close(struct oversight *oversight, int exit_status)
+{
+	if (!oversight)
+		return exit_status;
+	struct run_outcome *outcome = &oversight->outcome;
+	outcome->sandbox = oversight->sandbox;
+	outcome->denials = &oversight->denials;
+	outcome->exit_status = exit_status;
+	outcome->reason = reason_for(oversight->sandbox, exit_status);
+	outcome->wall_ms = monotonic_ms() - oversight->started_ms;
+	if (oversight->sandbox)
+		oversight->sandbox->observer = NULL;
+	questions_close(oversight->questions);
+	if (finish_audit(oversight)) {
+		outcome->exit_status = EXIT_TRAPBOX_ERROR;
+		outcome->reason = "error";
+	}
+
+	bool prints_hints = oversight->wants_hints && calls_for_hints(outcome);
+	if (prints_hints || oversight->report_fd >= 0)
+		denials_explain(&oversight->denials, oversight->view);
+	if (prints_hints)
+		denials_print_hints(&oversight->denials);
+	int err = oversight->report_fd >= 0 ? report_write(oversight->report_fd, outcome) : 0;
+	if (err)
+		report_errno(err, "--report %s", oversight->view->policy->report);
+	exit_status = err ? EXIT_TRAPBOX_ERROR : outcome->exit_status;
+	oversight_free(oversight);
+	return exit_status;
+}

@@ -1,0 +1,26 @@
+/*
+ * The sandbox's observer: --audit, --report, --allow-exec, --kill-on, --ask and the hints after a failure.
+ * The view and the sandbox must outlive it.
+ */
+#pragma once
+
+#include "emulation/events.h"
+#include "supervisor/view.h"
+
+struct oversight;
+
+/* Hears every event of a run, looks included. */
+struct event_tap {
+	void (*hear)(struct event_tap *tap, const struct event *event);
+	bool wants_hints; /* even though the policy is quiet */
+};
+
+/*
+ * Between view_plan() and view_mount(). `tap` may be NULL. Reports what fails; call oversight_close() even
+ * then.
+ */
+int oversight_open(struct oversight **oversight, struct view *view, struct event_tap *tap);
+/* Once the mounts are there, and before the supervisor confines itself. Reports what fails. */
+int oversight_attach(struct oversight *oversight, struct sandbox *sandbox, mode_t caller_umask);
+/* When no guest is left: hints, the last audit line and the report. Returns trapbox's exit status. */
+int oversight_close(struct oversight *oversight, int exit_status);
