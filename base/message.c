@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <termios.h>
 
 #include "base/files.h"
 
@@ -56,6 +57,13 @@ void buffer_add_escaped(struct buffer *out, const char *text)
 	}
 }
 
+/* While a guest has the terminal, it is raw. */
+static const char *line_end(void)
+{
+	struct termios modes;
+	return tcgetattr(STDERR_FILENO, &modes) == 0 && !(modes.c_oflag & OPOST) ? "\r\n" : "\n";
+}
+
 static void print_line(int err, const char *format, va_list arguments)
 {
 	AUTO_FREE char *text = NULL;
@@ -66,7 +74,7 @@ static void print_line(int err, const char *format, va_list arguments)
 	buffer_add_escaped(&line, text);
 	if (err)
 		buffer_printf(&line, ": %s", strerror(err));
-	buffer_add_text(&line, "\n");
+	buffer_add_text(&line, line_end());
 	write_all(STDERR_FILENO, line.data, line.length);
 }
 

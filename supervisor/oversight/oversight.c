@@ -174,8 +174,7 @@ static bool calls_for_hints(const struct run_outcome *outcome)
 {
 	int status = outcome->exit_status;
 	bool was_cut_short = status == 128 + SIGINT || status == 128 + SIGPIPE || status == 128 + SIGTERM;
-	return status && !was_cut_short && !streq(outcome->reason, "error") &&
-	       !streq(outcome->reason, "kill-on");
+	return status && !was_cut_short && status != EXIT_TRAPBOX_ERROR && !streq(outcome->reason, "kill-on");
 }
 
 static void oversight_free(struct oversight *oversight)

@@ -151,7 +151,7 @@ static void remedy_read_only(struct denial *denial, const struct view *view)
 		if (is_outside)
 			remedy_miss(denial, view);
 		else if (!entry->host && denial->makes_folder)
-			denial->flags = flag_text("--tmp", denial->target);
+			denial->alternative = xstrdup("--tmp can put an empty folder there");
 		if (!denial->flags && entry->origin == FROM_SYSTEM)
 			denial->flags = flag_text("--user", "0");
 	}

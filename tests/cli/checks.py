@@ -1,6 +1,8 @@
 """Small steps that the command-line tests share."""
 
 import os
+import re
+import shlex
 import shutil
 from pathlib import Path
 from typing import Any
@@ -65,3 +67,8 @@ def path_with(program: str) -> dict[str, str]:
     if not os.path.realpath(found).startswith(("/usr/", "/opt/")):
         pytest.skip(f"{found} is outside the system folders")
     return {"PATH": f"{SYSTEM_PATH}:{os.path.dirname(found)}"}
+
+
+def hinted_flags(result: Result) -> list[list[str]]:
+    """The flags that each hint tells the user to add."""
+    return [shlex.split(flags) for flags in re.findall(r"; to allow it, add (.*)", own_lines(result))]

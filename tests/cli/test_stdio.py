@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from cli.checks import output_of, shell
+from cli.checks import output_of, own_lines, shell
 from support import Box
 
 ALTERNATE = 'for i in $(seq 500); do echo "out $i"; echo "err $i" >&2; done'
@@ -122,3 +122,55 @@ def test_large_stream_between_files(any_box: Box, scratch: Path) -> None:
 def test_reader_that_leaves_ends_the_writer(box: Box) -> None:
     output = redirected(box, "| head -n 1; echo ${PIPESTATUS[0]}", "exec seq 10000000")
     assert output == f"1\n{128 + signal.SIGPIPE}\n"
+
+
+def test_output_that_does_not_fit_is_an_error(box: Box, log: Path) -> None:
+    line = f'ulimit -f 1024; "$0" run -- head -c 2M /dev/zero >{log}'
+    result = box.native("bash", "-c", line, box.binary)
+    assert (result.returncode, log.stat().st_size) == (125, 1 << 20)
+    assert "stdout: File too large" in own_lines(result)
+
+
+def test_full_device_fails_the_commands_own_write(box: Box) -> None:
+    assert "No space left" in redirected(box, "2>&1 >/dev/full || true", "seq 3")
+
+
+def test_socket_whose_reader_leaves_ends_the_writer(any_box: Box) -> None:
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        process = any_box.popen("--", "yes", stdout=theirs)
+        ours.settimeout(60)
+        assert ours.recv(2) == b"y\n"
+    assert process.wait() == 128 + signal.SIGPIPE
+
+
+@pytest.mark.parametrize("kind", ["socket", "pipe"])
+def test_stalled_reader_stalls_only_the_writer(any_box: Box, kind: str) -> None:
+    """--max-output has pipes relayed too. Ours belongs to another user on some hosts, so cannot be reopened."""
+    ours, theirs = os.pipe() if kind == "pipe" else (end.detach() for end in socket.socketpair())
+    script = "yes & sleep 0.1; ls / >/dev/null; echo served >&2; wait"
+    with open(ours, "rb"), open(theirs, "wb"):
+        process = any_box.popen("--max-output", "1G", "--", "sh", "-c", script, stdout=theirs)
+        assert process.stderr and process.stderr.readline() == "served\n"
+        process.terminate()
+        assert process.wait() == 128 + signal.SIGTERM
+        assert os.get_blocking(theirs)
+
+
+def test_slow_reader_gets_what_was_left_at_the_end(box: Box) -> None:
+    line = '"$0" run --max-output 1G -- head -c 150000 /dev/zero | (sleep 0.3; wc -c)'
+    assert output_of(box.native("sh", "-c", line, box.binary)) == "150000\n"
+
+
+def test_closing_stdout_is_seen_before_the_command_ends(box: Box) -> None:
+    process = box.popen("--", "sh", "-c", "echo last; exec cat >/dev/null", stdin=subprocess.PIPE)
+    assert process.stdout and process.stdout.read() == "last\n"
+    assert process.poll() is None
+
+
+def test_writable_input_file_is_seekable_but_stays_as_it_is(box: Box, log: Path) -> None:
+    log.write_text("first\nsecond\n")
+    with log.open("r+b", buffering=0) as file:
+        assert shell(box, "head -n 1; echo x >&0 || echo x >/dev/stdin || true", stdin=file) == "first\n"
+        assert file.read() == b"second\n"
+    assert log.read_text() == "first\nsecond\n"

@@ -130,7 +130,8 @@ def test_ctrl_c_ends_a_command(shell: Shell) -> None:
 
 def test_ctrl_z_bg_and_fg(shell: Shell, box: Box) -> None:
     script = "echo on-$((1+1)); until test -e go; do sleep 0.02; done; echo went-$((1+1)); read a; echo got-$a"
-    shell.enter(f"$RUN sh -c '{script}'")
+    # Not dash: it cannot be stopped while it waits in vfork for a child that has been.
+    shell.enter(f"$RUN bash -c '{script}'")
     shell.expect("on-2")
     shell.type(CTRL_Z)
     assert shell.status() == 128 + signal.SIGTSTP
@@ -268,3 +269,15 @@ def test_suspended_sandbox_stands_still(sandboxed: Shell, box: Box) -> None:
 def test_guest_cannot_suspend_trapbox(sandboxed: Shell) -> None:
     sandboxed.enter("$RUN sh -c 'kill -TSTP 0; exit 7'")
     assert sandboxed.status() == 7
+
+
+def test_question_gets_the_terminal(sandboxed: Shell, box: Box) -> None:
+    (box.work / "ask").write_text('printf "allow? "; read answer </dev/tty; test "$answer" = yes')
+    options = "--allow-exec sh --ask 'sh ask'"
+    sandboxed.enter(f"{box.binary} run {options} -- sh -c '/bin/echo ran-$((1+1)); read a; echo got-$a'")
+    sandboxed.expect(r"allow\? ")
+    sandboxed.enter("yes")
+    sandboxed.expect("ran-2")
+    sandboxed.enter("word")
+    sandboxed.expect("got-word")
+    assert sandboxed.status() == 0
