@@ -52,6 +52,7 @@ void git_index_visit(const struct buffer *index, size_t hash_size, git_path_visi
 		offset += added + 1;
 		if (version < 4)
 			offset = start + roundup(offset - start, 8);
-		visit(path, context);
+		if (!visit(path, context))
+			return;
 	}
 }

@@ -26,8 +26,8 @@ void git_config_visit(const char *path, git_setting_visitor *visit, void *contex
 /* A configuration with nothing but the user's name and email, or NULL. `git_folder` may be NULL. */
 char *git_identity(const char *home, const char *git_folder);
 
-/* git_index.c. Stops at the first thing that it does not understand. */
-typedef void git_path_visitor(const char *path, void *context);
+/* git_index.c. Stops at the first thing that it does not understand, or when `visit` returns false. */
+typedef bool git_path_visitor(const char *path, void *context);
 void git_index_visit(const struct buffer *index, size_t hash_size, git_path_visitor *visit, void *context);
 /* 20, or 32 in a repository that uses SHA-256. */
 size_t git_hash_size(const char *common_folder);

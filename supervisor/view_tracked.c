@@ -1,4 +1,5 @@
 /* A hidden file that git tracks looks deleted in the sandbox, and a commit made there would delete it. */
+#include "base/clock.h"
 #include "base/message.h"
 #include "supervisor/git_repository.h"
 #include "supervisor/view.h"
@@ -7,19 +8,24 @@
 /* About 300 files. Reading more before every command would make starting slower in a larger tree. */
 #define SMALL_INDEX_BYTES (32 << 10)
 #define MAX_INDEX_BYTES (256 << 20)
+/* A few bytes of a hostile index can spell a path of two thousand names. */
+#define MAX_SEARCH_MS 2000
 
 struct search {
 	const struct view *view;
+	uint64_t deadline_ms;
 	char *folder; /* of the last path. The index is sorted, so the next is likely to share it. */
 	bool folder_is_hidden;
 	char *first;
 	size_t count;
 };
 
-static void consider(const char *name, void *context)
+static bool consider(const char *name, void *context)
 {
 	struct search *search = context;
 	const struct view *view = search->view;
+	if (monotonic_ms() > search->deadline_ms)
+		return false;
 	AUTO_FREE char *path = path_join(view->workspace, name), *folder = path_parent(path);
 	if (!search->folder || !streq(search->folder, folder)) {
 		search->folder_is_hidden = view_hides(view, view->workspace, folder, true);
@@ -27,12 +33,13 @@ static void consider(const char *name, void *context)
 		search->folder = TAKE(folder);
 	}
 	if (!search->folder_is_hidden && !hide_matches(&view->hidden, path, false, true))
-		return;
+		return true;
 	const struct view_entry *over = view_entry_over(view, path);
 	bool is_mounted_by_name = over->host && strlen(over->guest) > strlen(view->workspace) &&
 				  !view_hides(view, over->guest, path, false);
 	if (!is_mounted_by_name && access(path, F_OK) == 0 && !search->count++)
 		search->first = xstrdup(name);
+	return true;
 }
 
 static bool guest_has_used_index(const struct view *view, struct vfs *vfs)
@@ -59,16 +66,12 @@ void view_warn_of_tracked_secrets(struct view *view, struct vfs *vfs)
 	    !git_repository_find(view->workspace, &repository))
 		return;
 
-	struct search search = {.view = view};
+	struct search search = {.view = view, .deadline_ms = monotonic_ms() + MAX_SEARCH_MS};
 	git_index_visit(&index, git_hash_size(repository.common), consider, &search);
-	if (search.count == 1)
-		notice("git tracks %s, which is hidden and so looks deleted inside; --unhide shows a default",
-		       search.first);
-	else if (search.count)
-		notice("git tracks %s and %zu more that are hidden and so look deleted inside; --unhide "
-		       "shows a "
-		       "default",
-		       search.first, search.count - 1);
+	struct short_text others = short_printf(" and %zu more", search.count - 1);
+	if (search.count)
+		notice("git tracks %s%s, hidden here as if deleted; see --unhide", search.first,
+		       search.count > 1 ? others.text : "");
 	free(search.folder);
 	free(search.first);
 }
