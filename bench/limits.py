@@ -1,7 +1,8 @@
-"""Measure how far a runaway gets past each limit, and how sure the verdict on memory is."""
+"""Measure how far runaways get past the limits, how sure the verdict on memory is, and what limits cost."""
 
 import argparse
 import json
+import random
 import statistics
 import subprocess
 import time
@@ -9,6 +10,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bench.machine import describe_machine
+from bench.measures.jobs import Jobs
+from bench.runners import Runner
 from bench.stage import SOURCES, Stage, temporary_stage
 
 RUNAWAYS = [
@@ -18,6 +21,11 @@ RUNAWAYS = [
     ("--memory 256M", "huge-pages", "mib"),
     ("--disk 256M", "disk", "mib"),
 ]
+SETTINGS = {
+    "none": "--memory unlimited --disk unlimited --pids unlimited",
+    "default": "",
+    "tight": "--memory 256M --disk 256M --pids 64 --timeout 60 --cpu-time 60 --max-output 10M",
+}
 PROCESS_COUNTS = (1, 32)
 RUNAWAY_MIB = 1024
 UNITS = {"wall_ms": "ms", "cpu_ms": "ms", "mib": "MiB"}
@@ -70,21 +78,37 @@ def print_verdicts(stage: Stage, trapbox: str, rounds: int) -> None:
         print(f"A brief {mib} MiB under --memory 256M: {passed} of {rounds} passed, {ended} were ended")
 
 
+def print_overheads(stage: Stage, trapbox: str, rounds: int) -> None:
+    jobs = Jobs(stage)
+    runners = [Runner(name, [trapbox, "run", *flags.split(), "--"]) for name, flags in SETTINGS.items()]
+    print("| Job | No limits | Default limits | Tight limits |\n|---|---|---|---|")
+    for job in jobs.jobs:
+        samples = []
+        for _ in range(rounds):
+            times = {runner.name: jobs.sample(runner, [job])[job] for runner in random.sample(runners, 3)}
+            samples.append([times[name] for name in SETTINGS])
+        ratios = [statistics.median(times[column] / times[0] for times in samples) for column in (1, 2)]
+        base = statistics.median(times[0] for times in samples)
+        print(f"| {job} | {base:.0f} ms | {ratios[0] - 1:+.1%} | {ratios[1] - 1:+.1%} |", flush=True)
+
+
+PARTS = {"runaways": (print_overshoots, 10), "verdicts": (print_verdicts, 100), "cost": (print_overheads, 21)}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev overshoot", description=__doc__)
-    parser.add_argument("--rounds", type=int, default=10, metavar="N", help="runs of each runaway (10)")
-    parser.add_argument(
-        "--verdicts", type=int, default=100, metavar="N", help="runs of each brief peak (100)"
-    )
+    parser.add_argument("--only", choices=PARTS, help="measure just this")
+    parser.add_argument("--rounds", type=int, metavar="N", help="runs of each case (as suits it)")
     parser.add_argument("--trapbox", required=True, metavar="PROGRAM", help="the trapbox to measure")
     options = parser.parse_args()
     print(", ".join(f"{name}: {value}" for name, value in describe_machine().items()), end="\n\n")
     with temporary_stage() as stage:
         compiler = ["cc", "-O2", "-D_GNU_SOURCE", "-o", stage.workspace / "runaway", SOURCES / "runaway.c"]
         subprocess.run(compiler, check=True)
-        print_overshoots(stage, options.trapbox, options.rounds)
-        print()
-        print_verdicts(stage, options.trapbox, options.verdicts)
+        for name, (print_part, rounds) in PARTS.items():
+            if options.only in (None, name):
+                print_part(stage, options.trapbox, options.rounds or rounds)
+                print()
 
 
 if __name__ == "__main__":
