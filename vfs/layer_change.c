@@ -191,8 +191,6 @@ static void drop_link(struct vfs_node *node)
 
 static void after_dropping_link(struct vfs_node *node)
 {
-	if (!vfs_is_dir(node))
-		watch_notify_self(node, IN_ATTRIB);
 	if (node->attr->st_nlink)
 		return;
 	if (node->inode)
@@ -212,6 +210,8 @@ int layer_remove(struct vfs_node *node)
 	vacate_name(node);
 	note_folder_change(dir, -vfs_is_dir(node));
 	store_commit(store_of(dir));
+	if (!vfs_is_dir(node))
+		watch_notify_self(node, IN_ATTRIB);
 	after_dropping_link(node);
 	watch_notify_name(dir, node->name, node, IN_DELETE, 0);
 	return 0;
@@ -263,8 +263,10 @@ int layer_rename(struct vfs_node *node, struct vfs_node *dir, const char *name, 
 
 	notify_move(node, old_dir, old_name);
 	if (victim && !exchange)
-		after_dropping_link(victim);
+		watch_notify_self(victim, IN_ATTRIB);
 	watch_notify_self(node, IN_MOVE_SELF);
+	if (victim && !exchange)
+		after_dropping_link(victim);
 	if (exchange) {
 		notify_move(victim, dir, name);
 		watch_notify_self(victim, IN_MOVE_SELF);

@@ -153,6 +153,12 @@ void node_close_fd(struct vfs_node *node)
 	close_fd(&node->fd);
 }
 
+void node_drop_cached_fd(struct vfs_node *node)
+{
+	if (node->fd_is_cached)
+		node_close_fd(node);
+}
+
 void node_cache_fd(struct vfs_node *node, int fd)
 {
 	struct vfs *vfs = node->mount->vfs;

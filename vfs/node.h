@@ -22,6 +22,8 @@ void node_path_from(const struct vfs_node *top, const struct vfs_node *node, str
 void node_cache_fd(struct vfs_node *node, int fd);
 void node_touch_fd(struct vfs_node *node);
 void node_close_fd(struct vfs_node *node);
+/* The host tells watchers that a folder has gone only when its last descriptor is closed. */
+void node_drop_cached_fd(struct vfs_node *node);
 
 int listing_add(struct vfs_listing *listing, const char *name, ino_t inode, mode_t type);
 /* Finishes `opened`, given the result of an open. */

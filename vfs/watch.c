@@ -136,6 +136,8 @@ static void take_host_event(const struct watches *watches, struct watched *watch
 	if (subject && !is_read) {
 		/* The guest will look at once, and must not be told what we knew before. */
 		subject->checked_ms = subject->checked_request = 0;
+		if (event->mask & IN_DELETE)
+			node_drop_cached_fd(subject);
 		if (subject->stored)
 			return;
 	}

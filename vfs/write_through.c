@@ -200,12 +200,14 @@ static void name_is_gone(struct vfs_node *node)
 {
 	if (vfs_is_dir(node) || node->host_links == 1)
 		drop_record(node);
+	node_drop_cached_fd(node);
 	node->removed = vfs_is_dir(node);
 	node_detach(node);
 }
 
 static int remove_node(struct vfs_node *node)
 {
+	node_drop_cached_fd(node);
 	int dir_fd = host_folder_fd(node->parent);
 	int err = dir_fd < 0 ? dir_fd
 			     : or_errno(unlinkat(dir_fd, node->name, vfs_is_dir(node) ? AT_REMOVEDIR : 0));

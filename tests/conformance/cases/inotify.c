@@ -19,12 +19,11 @@ static char *mask_text(uint32_t mask)
 	return format("%s%s", text, mask & IN_ISDIR ? " ISDIR" : "");
 }
 
-/* Waits long for the first event, then reads until the queue is quiet, however the reads split it. */
-static void show_events(int fd)
+static void show_events_within(int fd, int first_ms, int next_ms)
 {
 	char *buffer = malloc(PAGE);
 	uint32_t previous_cookie = 0;
-	for (int timeout = PATIENCE_MS; ready_events(fd, timeout); timeout = QUIET_MS) {
+	for (int timeout = first_ms; ready_events(fd, timeout); timeout = next_ms) {
 		long size = MUST(read(fd, buffer, PAGE));
 		for (long at = 0; at < size;) {
 			struct inotify_event *event = (struct inotify_event *)(buffer + at);
@@ -36,6 +35,12 @@ static void show_events(int fd)
 			at += sizeof(*event) + event->len;
 		}
 	}
+}
+
+/* Waits long for the first event, then reads until the queue is quiet, however the reads split it. */
+static void show_events(int fd)
+{
+	show_events_within(fd, PATIENCE_MS, QUIET_MS);
 }
 
 FILE_CASE(inotify_on_a_folder)
@@ -141,4 +146,49 @@ CASE(inotify_instances_are_freed_by_close)
 	}
 	SHOW(made);
 	SHOW_TEXT(link_text(fd_path(inotify_init1(0))));
+}
+
+static void change_something(unsigned *seed)
+{
+	static const char *const names[] = {"a", "b", "c", "d/a", "d/b"};
+	const char *name = names[rand_r(seed) % COUNT_OF(names)],
+		   *other = names[rand_r(seed) % COUNT_OF(names)];
+	int choice = rand_r(seed) % 12, fd;
+	heading(format("change %d of %s, %s", choice, name, other));
+	if (choice < 3) {
+		fd = TRY(open(name, O_WRONLY | O_CREAT | (choice ? O_APPEND : O_TRUNC), 0644));
+		TRY(write(fd, "text", choice == 1 ? 4 : 0));
+		close(fd);
+	} else if (choice < 5) {
+		TRY(remove(name));
+	} else if (choice == 5) {
+		TRY(mkdir(name, 0755));
+	} else if (choice < 8) {
+		TRY(renameat2(AT_FDCWD, name, AT_FDCWD, other, choice == 6 ? 0 : RENAME_EXCHANGE));
+	} else if (choice == 8) {
+		TRY(chmod(name, 0750));
+	} else if (choice == 9) {
+		TRY(truncate(name, 2));
+	} else if (choice == 10) {
+		TRY(utimensat(AT_FDCWD, name, NULL, 0));
+	} else {
+		TRY(chown(name, getuid(), getgid()));
+	}
+}
+
+FILE_CASE(inotify_follows_random_changes)
+{
+	unsigned seed = 1;
+	int fd = MUST(inotify_init1(IN_NONBLOCK));
+	MUST(mkdir("d", 0755));
+	MUST(inotify_add_watch(fd, ".", CHANGES));
+	MUST(inotify_add_watch(fd, "d", CHANGES));
+	for (int step = 0; step < 400; step++) {
+		if (step % 5 == 0)
+			SHOW(inotify_add_watch(fd, "a", CHANGES));
+		change_something(&seed);
+		/* In the sandbox, this waits for the events that are on their way. */
+		inotify_rm_watch(fd, INT_MAX);
+		show_events_within(fd, 0, 0);
+	}
 }
