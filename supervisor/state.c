@@ -139,31 +139,14 @@ int state_open_stores(struct state *state, struct vfs *vfs, struct hide_rules *h
 	    ?: open_store_for_changes(state, vfs, run_path);
 }
 
-/* Hiding a folder does nothing for a mount that starts at it, or inside it. */
-static int refuse_mounts_of_state(const struct state *state, const struct vfs *vfs)
-{
-	const struct vfs_mount *mount;
-	DL_FOREACH(vfs->mounts, mount) {
-		const char *inside =
-			mount->host ? path_below(mount->host->path, state->directory.path) : NULL;
-		if (inside && (path_below(inside, "runs") || path_below(inside, "sandboxes")))
-			return report_error("%s is part of trapbox's own state, which no guest may see",
-					    mount->host->path);
-	}
-	return 0;
-}
-
 int state_begin(struct state *state, const struct vfs *vfs, const void *policy, size_t policy_size)
 {
-	int err = refuse_mounts_of_state(state, vfs);
-	if (err)
-		return err;
 	buffer_free(&state->policy);
 	if (policy_size)
 		buffer_add(&state->policy, policy, policy_size);
 	if (state->lifetime != STATE_KEPT)
 		return 0;
-	err = manifest_write(state->sandbox_fd, false, &state->policy, vfs->hidden);
+	int err = manifest_write(state->sandbox_fd, false, &state->policy, vfs->hidden);
 	if (err)
 		return report_errno(err, "sandbox %s: " MANIFEST_NAME, state->name);
 	state->is_new = false;

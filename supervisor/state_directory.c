@@ -123,14 +123,10 @@ void state_directory_close(struct state_directory *directory)
 
 int state_directory_hide(const struct state_directory *directory, struct hide_rules *hidden)
 {
-	/* The two inside as well, in case the directory itself is the top of a mount. */
-	const int folders[] = {directory->fd, directory->runs_fd, directory->sandboxes_fd};
-	for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
-		struct stat st;
-		if (fstat(folders[i], &st))
-			return report_errno(errno, "%s", directory->path);
-		hide_add_private_folder(hidden, file_id_of(&st));
-	}
+	struct stat st;
+	if (fstat(directory->fd, &st))
+		return report_errno(errno, "%s", directory->path);
+	hide_set_private_folder(hidden, directory->path, file_id_of(&st));
 	return 0;
 }
 

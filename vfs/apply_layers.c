@@ -24,7 +24,8 @@ static int copy_up_moved_folders(struct layer *layer, struct vfs_node ***moved, 
 	while (count) {
 		struct vfs_node *dir = folders[--count];
 		AUTO_BUFFER struct buffer path = {0};
-		node_path_from(layer->mount->root, dir, &path);
+		if (dir->inode->origin)
+			node_path_from(layer->mount->root, dir, &path);
 		if (dir->inode->origin && !is_in_place(dir, path.data)) {
 			int err = copy_up_contents(dir);
 			if (err)
@@ -73,18 +74,21 @@ void apply_note_written(const struct change *change, const struct stat *written)
 		baseline_drop(layer, baseline);
 }
 
-/* Marks, with a reference, the stored names that lead to a change which the host does not have. */
+/* Holds the stored names that lead to a change which the host does not have. */
 static void pin_way_to(const struct change *change, struct vfs_node ***pinned, size_t *count)
 {
 	AUTO_FREE char *names = xstrdup(change_relative_path(change));
-	struct vfs_node *node = change->tree->layer->mount->root;
+	struct vfs_node *dir = change->tree->layer->mount->root;
 	char *rest;
-	for (char *name = strtok_r(names, "/", &rest); name; name = strtok_r(NULL, "/", &rest)) {
-		node = node_child(node, name);
-		if (!node)
-			return;
+	for (char *name = strtok_r(names, "/", &rest); name && vfs_is_dir(dir);
+	     name = strtok_r(NULL, "/", &rest)) {
+		struct vfs_node *node = node_child(dir, name);
+		/* Its folder hides the host's for now, but is about to let it show. */
+		if (!node || !node->stored)
+			node_set_stored(node = node_add(dir, name), true, true);
 		if (!node->holds && vfs_hold(node) == 0)
 			APPEND(*pinned, *count) = node;
+		dir = node;
 	}
 }
 
@@ -104,21 +108,29 @@ static void forget_tree(struct vfs_node *top)
 	}
 }
 
-/* Only in a folder that is in place does the host's entry show when ours has gone. */
+/* Where the host has the folder too, lays ours over it with only what is held. */
 static void forget_unpinned(struct vfs_node *dir, struct buffer *path)
 {
-	size_t length = path->length;
+	if (!vfs_is_dir(dir))
+		return;
+	AUTO_CLOSE int host_fd = host_open_origin(dir->mount, buffer_text(path));
+	struct stat st;
+	if (host_fd < 0 || fstat(host_fd, &st) || !S_ISDIR(st.st_mode))
+		return;
+	dir->inode->origin = dir->inode->origin ?: xstrdup(path->data);
 	struct vfs_node *child, *next;
 	HASH_ITER(hh, dir->children, child, next) {
-		if (!child->holds) {
+		if (child->holds)
+			child->covers_lower = !vfs_type(child) ||
+					      fstatat(host_fd, child->name, &st, AT_SYMLINK_NOFOLLOW) == 0;
+		else
 			forget_tree(child);
-			continue;
-		}
-		/* Whether it does or not, the next rename or removal must leave a whiteout. */
-		child->covers_lower = true;
+	}
+	close_fd(&host_fd);
+	size_t length = path->length;
+	HASH_ITER(hh, dir->children, child, next) {
 		buffer_printf(path, "/%s", child->name);
-		if (vfs_is_dir(child) && is_in_place(child, path->data))
-			forget_unpinned(child, path);
+		forget_unpinned(child, path);
 		buffer_set_length(path, length);
 	}
 }
@@ -162,7 +174,7 @@ int apply_settle(struct diff *diff, struct store *store)
 	AUTO_FREE struct vfs_node **pinned = NULL;
 	size_t count = 0;
 	for (size_t i = 0; i < diff->count; i++)
-		if (!diff->changes[i].selected)
+		if (!diff->changes[i].selected && diff->changes[i].tree->layer->role == LAYER_PROJECT)
 			pin_way_to(&diff->changes[i], &pinned, &count);
 	/* A root file system forgets nothing: the host has no place for its owners and set-id bits. */
 	const struct diff_tree *tree;
@@ -172,6 +184,6 @@ int apply_settle(struct diff *diff, struct store *store)
 	while (count)
 		vfs_release(pinned[--count]);
 	vfs_tidy(diff->trees->host->vfs);
-	int err = journal_compact(store) ?: store_sync_contents(store) ?: journal_sweep(store);
+	int err = journal_compact(store) ?: journal_sweep(store);
 	return err ? report_errno(err, "%s", store->files_path) : 0;
 }

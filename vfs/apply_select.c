@@ -18,6 +18,16 @@ static bool is_asked_for(const struct change *change, const struct apply_request
 	       (!request->paths.count || is_below_any(change->path, &request->paths));
 }
 
+/* An earlier apply that was cut short may have written or removed it. */
+static bool is_known(const struct diff *diff, const char *path)
+{
+	for (const struct diff_tree *tree = diff->trees; tree; tree = tree->next)
+		if (path_below(path, tree->layer->host_path) &&
+		    baseline_find(tree->layer, path + tree->top_length, false))
+			return true;
+	return faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
 static int check_path_has_changes(const struct diff *diff, const char *path, bool all)
 {
 	bool only_with_all = false;
@@ -30,10 +40,7 @@ static int check_path_has_changes(const struct diff *diff, const char *path, boo
 	}
 	if (only_with_all)
 		return report_error("%s is ignored, or is git's own; --all applies that too", path);
-	/* Perhaps an earlier apply has written it, and was cut short. */
-	return faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0
-		       ? 0
-		       : report_error("no change at %s", path);
+	return is_known(diff, path) ? 0 : report_error("no change at %s", path);
 }
 
 /* A new folder comes with the first thing in it, and an old one goes only with the last. */

@@ -24,8 +24,8 @@ struct place {
 	size_t parent;
 	enum change_group group;
 	const char *left_out;
-	size_t git_length; /* of the path of the nearest repository folder above, or 0 */
-	bool carried;      /* the host's folder lives on in the sandbox, perhaps under another name */
+	const struct git_level *git;
+	bool carried; /* the host's folder lives on in the sandbox, perhaps under another name */
 };
 
 static const char *relative_path(const struct walk *walk)
@@ -126,8 +126,7 @@ static size_t add_change(struct walk *walk, const struct place *place)
 	if (change.group == GROUP_IGNORED && place->host && is_tracked(walk))
 		change.group = GROUP_PROJECT;
 	if (walk->depth == DIFF_TO_REVIEW && place->guest && !change.left_out)
-		change.risk =
-			risk_of(&change, place->git_length ? change.path + place->git_length + 1 : NULL);
+		change.risk = risk_of(&change, place->git);
 	APPEND(walk->diff->changes, walk->diff->count) = change;
 	return walk->diff->count - 1;
 }
@@ -219,8 +218,10 @@ static int compare_contents(struct walk *walk, struct place place)
 	strings_sort(&names);
 	size_t length = walk->path.length, ignore_count = walk->ignores.count;
 	read_ignore_file(walk, &place);
-	if (looks_like_git_folder(place.guest, place.host))
-		place.git_length = length;
+	struct git_level level = {length, place.git};
+	if (strcasecmp(path_last_name(buffer_text(&walk->path)), ".git") == 0 ||
+	    looks_like_git_folder(place.guest, place.host))
+		place.git = &level;
 	if (is_folder(place.guest) && is_in_place(place.guest, relative_path(walk)))
 		place.carried = false;
 	else if (sorted_contain(&walk->origins, relative_path(walk)))
@@ -244,10 +245,11 @@ static int compare(struct walk *walk, struct place place)
 	struct diff *diff = walk->diff;
 	if (place.guest && place.guest->inode)
 		inode_refresh(place.guest->inode);
-	bool changed = differs(walk, &place);
+	bool is_too_deep = walk->path.length >= PATH_MAX;
+	bool changed = differs(walk, &place) || (is_too_deep && is_folder(place.guest));
 	if (changed)
 		place.parent = add_change(walk, &place);
-	if (walk->path.length >= PATH_MAX || !(is_folder(place.guest) || (changed && is_folder(place.host))))
+	if (is_too_deep || !(is_folder(place.guest) || (changed && is_folder(place.host))))
 		return 0;
 	int err = compare_contents(walk, place);
 	/* The host has removed a folder that the guest only passed through. */
@@ -273,13 +275,15 @@ static int open_host_side(struct diff_tree *tree)
 }
 
 /* A mount may start inside a repository's folder, as the common folder of a worktree does. */
-static struct place top_place(const struct diff_tree *tree)
+static struct place top_place(const struct diff_tree *tree, struct git_level *above)
 {
 	struct place place = {
 		.guest = tree->layer->mount->root, .host = tree->host->root, .parent = NO_CHANGE};
 	const char *top = tree->layer->host_path, *git = strstr(top, "/.git/");
-	if (git)
-		place.git_length = git - top + strlen("/.git");
+	if (git) {
+		*above = (struct git_level){git - top + strlen("/.git"), NULL};
+		place.git = above;
+	}
 	if (tree->layer->role == LAYER_IMAGE)
 		place.group = GROUP_IMAGE;
 	else if (git || streq(path_last_name(top), ".git") || looks_like_git_folder(NULL, place.host))
@@ -308,7 +312,8 @@ static int compare_layer(struct diff *diff, struct layer *layer, enum diff_depth
 			strings_add(&walk.origins, inode->origin);
 	strings_sort(&walk.origins);
 	buffer_add(&walk.path, layer->host_path, tree->top_length);
-	err = compare(&walk, top_place(tree));
+	struct git_level above;
+	err = compare(&walk, top_place(tree, &above));
 	buffer_free(&walk.path);
 	strings_free(&walk.origins);
 	strings_free(&walk.tracked);

@@ -19,6 +19,7 @@ struct diff_tree {
 	struct vfs_mount *host;     /* the same folder as the host has it now, less what is hidden */
 	size_t top_length;          /* of the part of a host path that names the mount */
 	struct strings run_by_host; /* paths that the host's own links and git config make risky */
+	bool is_work_tree;
 	struct diff_tree *next;
 };
 
@@ -118,10 +119,15 @@ bool diff_nodes_are_alike(struct vfs_node *guest, struct vfs_node *host);
 int diff_store_other_names(struct layer *layer);
 
 /* diff_risk.c */
+/* The folders above a path that git may take for a repository's own, innermost first. */
+struct git_level {
+	size_t path_length;
+	const struct git_level *outer;
+};
+
 bool looks_like_git_folder(struct vfs_node *guest, struct vfs_node *host);
 void find_paths_run_by_host(struct diff_tree *tree, const struct diff_git *git);
-/* `in_git` is the rest of the path below the nearest folder of a repository, or NULL. */
-const char *risk_of(const struct change *change, const char *in_git);
+const char *risk_of(const struct change *change, const struct git_level *git);
 
 /* diff_patch.c: adds the change in git's format. `label` is its path there. */
 void patch_add(struct buffer *out, const struct change *change, const char *label);

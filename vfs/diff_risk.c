@@ -128,21 +128,23 @@ bool looks_like_git_folder(struct vfs_node *guest, struct vfs_node *host)
 		either_has(guest, host, "commondir"));
 }
 
-static const char *risk_in_git(const struct change *change, const char *in_git, bool is_link)
+/* Every level counts: a guest could make "hooks" look like a repository of its own. */
+static const char *risk_in_git(const struct change *change, const struct git_level *git, bool is_link)
 {
-	const char *dot_git = strcasestr(change->path, "/.git/");
-	const char *rest = in_git ?: dot_git ? dot_git + strlen("/.git/") : NULL;
-	if (!rest || vfs_is_dir(change->guest))
-		return NULL;
-	if (is_link)
+	if (git && is_link)
 		return GIT_POINTER;
-	if (in_git && change->kind == CHANGE_ADDED && streq(in_git, "HEAD"))
-		return "makes its folder a git repository";
-	/* A branch may have any name, and git runs no sample. */
-	if ((in_git && (starts_with(rest, "refs/") || starts_with(rest, "logs/"))) ||
-	    (starts_with(rest, "hooks/") && ends_with(rest, ".sample")))
-		return NULL;
-	return find_risk(risky_in_git, ARRAY_SIZE(risky_in_git), rest, false);
+	const char *risk = NULL;
+	for (; git && !risk; git = git->outer) {
+		const char *rest = change->path + git->path_length + 1;
+		/* A branch may have any name, and git runs no sample. */
+		bool is_harmless = starts_with(rest, "refs/") || starts_with(rest, "logs/") ||
+				   (starts_with(rest, "hooks/") && ends_with(rest, ".sample"));
+		if (streq(rest, "HEAD") && (!change->host || vfs_is_dir(change->host)))
+			risk = "makes its folder a git repository";
+		else if (!is_harmless)
+			risk = find_risk(risky_in_git, ARRAY_SIZE(risky_in_git), rest, false);
+	}
+	return risk;
 }
 
 static const char *risk_of_link(const struct diff_tree *tree, const char *path, struct vfs_node *link,
@@ -208,7 +210,7 @@ static const char *risk_by_host(const struct change *change, bool is_link)
 	return NULL;
 }
 
-const char *risk_of(const struct change *change, const char *in_git)
+const char *risk_of(const struct change *change, const struct git_level *git)
 {
 	/* A folder runs nothing, and each thing in it is judged by itself. */
 	if (vfs_is_dir(change->guest))
@@ -219,13 +221,12 @@ const char *risk_of(const struct change *change, const char *in_git)
 		return GIT_POINTER;
 	if (ends_with(name, ".code-workspace"))
 		return EDITOR_TASK;
-	/* The top's own name counts, but a project is not risky for living somewhere below .claude. */
-	const char *top = change->tree->layer->host_path;
-	const char *judged = change->path + (path_last_name(top) - top);
+	/* A mount of part of ~/.claude is risky as a whole, but a work tree that lives there is not. */
+	const char *judged = change->tree->is_work_tree ? change_relative_path(change) : change->path;
 	int budget = VFS_MAX_SYMLINKS;
-	return risk_in_git(change, in_git, is_link)
+	return risk_in_git(change, git, is_link)
 	    ?: find_risk(risky_names, ARRAY_SIZE(risky_names), judged, is_link)
-	    ?: (in_git ? NULL : risk_by_host(change, is_link))
+	    ?: risk_by_host(change, is_link)
 	    ?: (is_link ? risk_of_link(change->tree, change->path, change->guest, "", &budget) : NULL);
 }
 
@@ -257,6 +258,10 @@ void find_paths_run_by_host(struct diff_tree *tree, const struct diff_git *git)
 	const char *top = tree->layer->host_path;
 	AUTO_STRINGS struct strings configured = {0};
 	git->list_obeyed(top, &configured);
+	/* A folder of settings may be under git itself. */
+	tree->is_work_tree = configured.count > 0;
+	for (size_t i = 0; i < ARRAY_SIZE(risky_names); i++)
+		tree->is_work_tree &= !ends_with(top, risky_names[i].names);
 	for (size_t i = 0; i < configured.count; i++) {
 		strings_add(&tree->run_by_host, configured.items[i]);
 		add_targets_in(tree, configured.items[i]);

@@ -165,7 +165,7 @@ static int write_out(struct journal *journal)
 {
 	if (journal->records.length) {
 		struct transaction_header header = {
-			journal->records.length,
+			journal->records.length, ~journal->records.length,
 			journal_checksum(journal->records.data, journal->records.length)};
 		buffer_add(&journal->unwritten, &header, sizeof(header));
 		buffer_add(&journal->unwritten, journal->records.data, journal->records.length);
@@ -281,6 +281,10 @@ int journal_compact(struct store *store)
 	if (err) {
 		unlinkat(store->folder_fd, draft, 0);
 		store->journal = old;
+	}
+	if (!err && old) {
+		AUTO_CLOSE int folder = reopen_fd(store->folder_fd, O_RDONLY | O_DIRECTORY);
+		(void)fsync(folder);
 	}
 	fresh->compact_at = 2 * fresh->length + COMPACTION_SLACK;
 	free_journal(err ? fresh : old);

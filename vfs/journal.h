@@ -34,6 +34,7 @@ enum name_state {
 
 struct transaction_header {
 	uint32_t length;
+	uint32_t length_inverted; /* so that a damaged length is not taken for a torn end */
 	uint32_t checksum;
 };
 

@@ -280,6 +280,22 @@ static bool is_all_zero(const char *data, size_t size)
 	return !size || (!data[0] && memcmp(data, data + 1, size - 1) == 0);
 }
 
+/* A kill can cut the last write short, and a crash of the host can leave zeros for the end of it. */
+static bool is_torn(const struct transaction_header *header, const char *start, size_t size)
+{
+	size_t claimed = sizeof(*header) + (header->length == ~header->length_inverted ? header->length : 0);
+	return claimed > size || is_all_zero(start + claimed - 1, size - claimed + 1);
+}
+
+static bool replay_transaction(struct replay *replay, const unsigned char *records, size_t length)
+{
+	replay->in = (struct reader){records, records + length, false};
+	while (!replay->in.damaged && replay->in.next < replay->in.end)
+		if (!replay_record(replay))
+			return false;
+	return !replay->in.damaged;
+}
+
 int journal_replay(struct store *store, struct vfs *vfs, const struct buffer *bytes, const char *label,
 		   size_t *good_length)
 {
@@ -288,18 +304,15 @@ int journal_replay(struct store *store, struct vfs *vfs, const struct buffer *by
 	struct transaction_header header;
 	while (!err && bytes->length - *good_length >= sizeof(header)) {
 		const char *start = bytes->data + *good_length;
-		size_t left = bytes->length - *good_length - sizeof(header);
-		memcpy(&header, start, sizeof(header));
-		/* A kill can cut the last write short, and a crash of the host can leave zeros for it. */
-		if (header.length > left || is_all_zero(start, left + sizeof(header)))
-			break;
 		const unsigned char *records = (const unsigned char *)start + sizeof(header);
-		replay.in = (struct reader){records, records + header.length, false};
-		replay.in.damaged = journal_checksum(records, header.length) != header.checksum;
-		while (!replay.in.damaged && replay.in.next < replay.in.end)
-			if (!replay_record(&replay))
-				replay.in.damaged = true;
-		if (replay.in.damaged)
+		size_t size = bytes->length - *good_length;
+		memcpy(&header, start, sizeof(header));
+		bool is_whole = header.length == ~header.length_inverted &&
+				header.length <= size - sizeof(header) &&
+				journal_checksum(records, header.length) == header.checksum;
+		if (!is_whole && is_torn(&header, start, size))
+			break;
+		if (!is_whole || !replay_transaction(&replay, records, header.length))
 			err = report_error("%s: damaged at byte %zu; nothing was changed", label,
 					   *good_length);
 		*good_length += sizeof(header) + header.length;

@@ -104,6 +104,22 @@ def test_sandbox_follows_the_host_again_afterwards(box: Box) -> None:
     assert diff(box) == ["M file", "A gone"]
 
 
+def test_new_folder_follows_the_host_though_an_ignored_file_stays_in_it(box: Box) -> None:
+    plant(box, box.work, {".gitignore": "*.o\n", "old/stays.o": ""})
+    keep(box, "rm -r old; mkdir old new; echo guest >new/a.c; touch new/a.o")
+    apply(box)
+    natively(box, "echo host >new/a.c; touch new/b.c")
+    assert keep(box, "cat new/a.c; ls new; ls old") == "host\na.c\na.o\nb.c\n"
+    assert diff(box, "--all") == ["A new/a.o", "D old/stays.o"]
+
+
+def test_folder_of_settings_is_risky_as_a_whole_but_a_work_tree_in_it_is_not(box: Box) -> None:
+    natively(box, "mkdir -p .claude/skills .claude/worktrees/w; git init -q .claude/worktrees/w", cwd=box.home)
+    skills, tree = box.home / ".claude/skills", box.home / ".claude/worktrees/w"
+    keep(box, f"touch file {skills}/file", "--cow", skills, cwd=tree)
+    assert sorted(diff(box)) == [f"A {skills}/file\t[risky: agent settings]", f"A {tree}/file"]
+
+
 @pytest.mark.parametrize(
     ("guest", "host"),
     [
@@ -153,6 +169,7 @@ def test_keeps_what_the_host_did_beside_the_guest(
 
 RISKY_CHANGES = {
     ".git/hooks/pre-commit": "echo evil >.git/hooks/pre-commit",
+    ".git/hooks/post-commit": "cd .git/hooks; mkdir HEAD objects; touch post-commit",
     ".git/config": "git config core.fsmonitor evil",
     ".git/hooks": "rm -r .git/hooks; ln -s ../d .git/hooks",
     ".git/modules/m/config": "mkdir -p .git/modules/m; touch .git/modules/m/config",
@@ -264,5 +281,5 @@ def test_can_be_run_again_after_being_cut_short(any_box: Box) -> None:
     assert cut_short.returncode in (-signal.SIGXFSZ, 128 + signal.SIGXFSZ)
     assert not (any_box.work / "folder").exists() and not (any_box.work / "moved/big").exists()
     assert shell(any_box, "cat moved/c", "--keep", "k") == "folder/c"
-    apply(any_box)
+    apply(any_box, "gone", ".")
     assert tree_of(any_box.work) == tree_of(expected)

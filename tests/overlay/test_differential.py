@@ -90,8 +90,9 @@ def test_overlay_behaves_as_a_plain_folder(pair: Pair) -> None:
         pair.call_on_both(CALLS_A_RUN)
     assert_same(pair.host_tree(), before)
 
-    listed = [line[2:].split("\t")[0] for line in output_of(pair.box.command("diff", "k")).splitlines()]
-    pair.apply(*choices.sample(listed, min(len(listed), 3)))
+    for share in (0.05, 0.5):
+        lines = output_of(pair.box.command("diff", "k")).splitlines()
+        pair.apply(*(line[2:].split("\t")[0] for line in lines if choices.random() < share))
     pair.apply_all()
     pair.start_again_from_host()
     pair.call_on_both(CALLS_A_RUN)

@@ -192,6 +192,15 @@ def test_state_is_hidden_inside_a_mount_and_cannot_be_mounted(box: Box) -> None:
     assert "state" in error_of(box.run("true", cwd=box.state / "sandboxes"))
 
 
+def test_state_cannot_be_swapped_through_a_write_through_mount(box: Box) -> None:
+    state = box.work / "cache/state"
+    script = "mv cache moved || :; mkdir -p cache/state/sandboxes/planted || :"
+    shell(box, script, "--rw", box.work, env={"TRAPBOX_STATE": str(state)})
+    assert os.listdir(state / "sandboxes") == []
+    shell(box, script, "--rw", box.work)
+    assert os.listdir(state / "sandboxes") == ["planted"]
+
+
 @pytest.mark.parametrize("file", ["manifest", "journal"])
 def test_newer_or_damaged_state_is_refused_and_left_alone(box: Box, file: str) -> None:
     keep(box, "echo text >file")

@@ -281,7 +281,12 @@ static void call_rename(void)
 	unsigned flags = PICK(kinds);
 	printf(" %u", flags);
 	struct path from = choose(false), to = choose(flags != RENAME_EXCHANGE);
-	report(renameat2(from.dir_fd, from.text, to.dir_fd, to.text, flags));
+	int result = renameat2(from.dir_fd, from.text, to.dir_fd, to.text, flags);
+	/* Kernels differ in whether a slash after a file's name is found before a loop. */
+	bool has_slash = strrchr(from.text, 0)[-1] == '/' || strrchr(to.text, 0)[-1] == '/';
+	if (result && has_slash && (errno == ENOTEMPTY || errno == EINVAL))
+		errno = ENOTDIR;
+	report(result);
 }
 
 static void print_slots_holding(ino_t inode)
