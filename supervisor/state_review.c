@@ -5,9 +5,10 @@
 
 #define MAX_INDEX_BYTES (256 << 20)
 
-static void add_tracked(const char *path, void *paths)
+static bool add_tracked(const char *path, void *paths)
 {
 	strings_add(paths, path);
+	return true;
 }
 
 static void list_tracked(const char *top, struct strings *paths)
