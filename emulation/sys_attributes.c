@@ -5,6 +5,7 @@
 #include "emulation/handlers.h"
 #include "emulation/memory.h"
 #include "emulation/paths.h"
+#include "emulation/signals.h"
 
 #define NANOSECONDS 1000000000
 #define MICROSECONDS 1000000
@@ -155,7 +156,9 @@ struct verdict sys_truncate(struct call *call)
 	struct rlimit limit;
 	int err = size < 0 ? -EINVAL : resolve(call, AT_FDCWD, call->args[0], 0, &node);
 	if (!err && prlimit(call->task->tid, RLIMIT_FSIZE, NULL, &limit) == 0 &&
-	    (rlim_t)size > limit.rlim_cur)
+	    (rlim_t)size > limit.rlim_cur) {
+		signal_process(call->task->process, SIGXFSZ, call->task->process->pid);
 		err = -EFBIG;
+	}
 	return reply_result(err ?: vfs_truncate(node, &user, size));
 }

@@ -77,6 +77,11 @@ struct task {
 	call_epilogue *epilogue;
 	void *epilogue_data;
 	uint64_t stack_pointer;
+	/* A wait that was resumed after a signal, and is followed until it ends. */
+	struct resumed_wait {
+		uint64_t deadline_ms; /* 0 if there is none */
+		int number;
+	} resumed_wait;
 	struct task *previous_thread, *next_thread;
 	UT_hash_handle hh;
 };

@@ -1,15 +1,60 @@
 /* Takes back the interruptions that a program would not have seen outside the sandbox. */
+#include "base/clock.h"
+#include "emulation/memory.h"
 #include "emulation/table.h"
 #include "supervisor/arch/registers.h"
 #include "supervisor/tracer.h"
 
-/*
- * Linux drops an ignored signal at once, but queues it for a traced task, so it ends waits such as
- * epoll_wait that always give EINTR. With this result they still do if a handler runs, and else go on.
- */
-static bool may_resume_wait(int number)
+#define NO_TIMEOUT (-1)
+/* A resumed wait starts its timeout again. Past this length, EINTR does less harm than being that late. */
+#define MAX_RESUMED_TIMEOUT_MS 1000
+
+static long timeout_at(const struct task *task, uint64_t address)
 {
-	return number != SYS_close && number != SYS_connect;
+	struct timespec timeout;
+	if (!address || task_read(task, address, &timeout, sizeof(timeout)))
+		return NO_TIMEOUT;
+	return MIN(timeout.tv_sec, INT_MAX) * 1000 + howmany(timeout.tv_nsec, 1000000);
+}
+
+static long timeout_of(const struct task *task, int number, const uint64_t args[6])
+{
+	if (number == SYS_epoll_wait || number == SYS_epoll_pwait)
+		return MAX((int)args[3], NO_TIMEOUT);
+	if (number == SYS_epoll_pwait2 || number == SYS_semtimedop)
+		return timeout_at(task, args[3]);
+	return number == SYS_rt_sigtimedwait ? timeout_at(task, args[2]) : NO_TIMEOUT;
+}
+
+/*
+ * Linux drops an ignored signal at once, but queues it for a traced task, where it ends the waits that always
+ * give EINTR, such as epoll_wait. With ERESTARTNOHAND they still do if a handler runs, and otherwise go on.
+ */
+static long resume_wait(struct task *task, int number, const uint64_t args[6])
+{
+	long timeout = timeout_of(task, number, args);
+	if (number == SYS_close || number == SYS_connect || timeout > MAX_RESUMED_TIMEOUT_MS)
+		return -EINTR;
+	if (timeout == NO_TIMEOUT)
+		return -ERESTARTNOHAND;
+	if (!task->resumed_wait.deadline_ms)
+		task->resumed_wait = (struct resumed_wait){monotonic_ms() + timeout + 1, number};
+	if (monotonic_ms() < task->resumed_wait.deadline_ms)
+		return -ERESTARTNOHAND;
+	task->resumed_wait.deadline_ms = 0;
+	return number == SYS_rt_sigtimedwait || number == SYS_semtimedop ? -EAGAIN : 0;
+}
+
+void follow_resumed_wait(struct task *task)
+{
+	registers values;
+	if (!registers_get(task->tid, &values))
+		return;
+	/* On the way into a call, the result reads ENOSYS. */
+	bool goes_on = call_result_in(&values) == -ENOSYS || call_result_in(&values) == -EINTR;
+	if (!goes_on || call_number_in(&values) != task->resumed_wait.number)
+		task->resumed_wait.deadline_ms = 0;
+	task_resume(task, 0);
 }
 
 void mend_interrupted_call(struct task *task)
@@ -26,8 +71,8 @@ void mend_interrupted_call(struct task *task)
 	if (result == -ERESTARTSYS && number != task->blocking_call &&
 	    syscall_treatment(number, args) == TREAT_TRAP)
 		put_call_result(&values, -ERESTARTNOINTR);
-	else if (result == -EINTR && may_resume_wait(number))
-		put_call_result(&values, -ERESTARTNOHAND);
+	else if (result == -EINTR)
+		put_call_result(&values, resume_wait(task, number, args));
 	else
 		return;
 	registers_set(task->tid, &values);

@@ -155,6 +155,8 @@ static void on_stop(struct tracer *tracer, pid_t tid, int status)
 		traced_call_enter(task);
 	else if (event == PTRACE_EVENT_STOP)
 		on_event_stop(task, signal);
+	else if (signal == SYSCALL_STOP && task->resumed_wait.deadline_ms && !task->traced)
+		follow_resumed_wait(task);
 	else if (signal == SYSCALL_STOP)
 		traced_call_exit(task);
 	else

@@ -32,3 +32,4 @@ void traced_call_exit(struct task *task);
 void task_resume(const struct task *task, int signal);
 /* interruptions.c */
 void mend_interrupted_call(struct task *task);
+void follow_resumed_wait(struct task *task);

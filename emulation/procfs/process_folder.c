@@ -29,7 +29,7 @@ static int write_target_path(const struct place *place, struct buffer *out)
 	if (err)
 		return err;
 	vfs_path(target, out);
-	if (target->detached || target->removed)
+	if (target->parent && (target->detached || target->removed))
 		buffer_add_text(out, " (deleted)");
 	return 0;
 }

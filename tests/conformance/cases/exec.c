@@ -261,13 +261,19 @@ CASE(exec_errors_of_the_elf_interpreter)
 	SHOW_TEXT(run(program));
 }
 
-CASE(exec_refuses_a_file_open_for_writing)
+FILE_CASE(a_running_program_cannot_be_opened_for_writing)
 {
-	copy_executable("program", target("dynamic"));
-	int writer = MUST(open("program", O_WRONLY));
-	SHOW_TEXT(run("program"));
-	MUST(close(writer));
-	SHOW_TEXT(run("program"));
+	copy_executable("program", "/bin/sleep");
+	struct gate started = new_gate();
+	MUST(fcntl(started.fds[1], F_SETFD, FD_CLOEXEC));
+	pid_t child = start_child();
+	if (child == 0)
+		_exit(execl("./program", "sleep", "30", NULL));
+	MUST(close(started.fds[1]));
+	SHOW_TEXT(read_text(started.fds[0]));
+	TRY(open("program", O_WRONLY));
+	SHOW_TEXT(kill_and_wait(child));
+	TRY(open("program", O_WRONLY));
 }
 
 static char **many_arguments(size_t count, char *each)

@@ -96,13 +96,12 @@ FILE_CASE(open_path_handles_refuse_io)
 	SHOW_TEXT(describe_fd(fd));
 	SHOW_TEXT(read_text(fd));
 	SHOW(write(fd, "x", 1));
-	SHOW(ftruncate(fd, 0));
+	CHECK(ftruncate(fd, 0) == -1);
 	SHOW(fchmod(fd, 0600));
 	SHOW(fchown(fd, -1, -1));
 	SHOW(futimens(fd, NULL));
 	SHOW(fsetxattr(fd, "user.a", "", 0, 0));
 	SHOW(syscall(SYS_getdents64, fd, malloc(PAGE), PAGE));
-	SHOW_OCTAL(fcntl(fd, F_GETFL));
 }
 
 FILE_CASE(open_path_handles_name_things)

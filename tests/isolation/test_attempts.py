@@ -1,0 +1,83 @@
+"""Each attempt in attempts/ reaches its canary natively, and must not from the sandbox.
+
+TRAPBOX_RACE_ROUNDS sets how often a race is run; exec gets a hundredth of that.
+"""
+
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+from isolation.canaries import Canaries
+from support.hosts import CONTAINER_USER, FEATURES_OFF, ORDINARY_USER, PLAIN, Host
+
+SOURCES = sorted((Path(__file__).parent / "attempts").glob("*.c"))
+DEFINITION = r"^(HOST_DEPENDENT_)?(ATTEMPT|ONE_CALL|THROUGH_A_READER|RACE)\(\s*(\w+)"
+DEFINITIONS = [found for source in SOURCES for found in re.findall(DEFINITION, source.read_text(), re.M)]
+HOST_DEPENDENT = {name for prefix, _, name in DEFINITIONS if prefix}
+EXEC_RACE = "path_swapped_during_exec"
+RACES = [name for _, kind, name in DEFINITIONS if kind == "RACE" and name != EXEC_RACE]
+ATTEMPTS = [name for _, kind, name in DEFINITIONS if kind != "RACE"]
+ROUNDS = int(os.environ.get("TRAPBOX_RACE_ROUNDS", "3000"))
+NATIVE_ROUNDS = 100_000
+
+USER_FEATURES_OFF = Host("user-features-off", ORDINARY_USER.uid, False, FEATURES_OFF.disabled_features)
+SETTINGS = {
+    "plain": (PLAIN, []),
+    "features-off": (FEATURES_OFF, []),
+    "virtual-root": (FEATURES_OFF, ["--user", "0"]),
+    "user-features-off": (USER_FEATURES_OFF, []),
+    "container-user": (CONTAINER_USER, []),
+}
+on_every_setting = pytest.mark.parametrize(("host", "options"), SETTINGS.values(), ids=SETTINGS)
+
+
+@pytest.fixture(scope="module")
+def program(compile_c):
+    return compile_c(*SOURCES, flags=["-static"], name="attempts")
+
+
+@pytest.fixture(scope="module")
+def native_evidence():
+    return {}
+
+
+@pytest.fixture
+def plant(attempt, host, program, make_box, compile_c, native_evidence):
+    """Gives fresh canaries, once the attempt has been seen to reach others natively, as the same user."""
+    if attempt == "a_core_dump" and Path("/proc/sys/kernel/core_pattern").read_text()[0] in "|@/":
+        pytest.skip("a core would leave the test's folder")
+    if (attempt, host.uid) not in native_evidence:
+        with Canaries(make_box(Host("native", host.uid)), compile_c, attempt) as canaries:
+            done = canaries.attack(program, rounds=100 if attempt == EXEC_RACE else NATIVE_ROUNDS)
+            native_evidence[attempt, host.uid] = canaries.evidence(done)
+    if attempt in HOST_DEPENDENT and not native_evidence[attempt, host.uid]:
+        pytest.skip("this host refuses the attempt even without a sandbox")
+    assert native_evidence[attempt, host.uid], "the attempt does not work natively"
+    return lambda: Canaries(make_box(host), compile_c, attempt)
+
+
+@on_every_setting
+@pytest.mark.parametrize("attempt", ATTEMPTS + RACES)
+def test_the_canary_is_out_of_reach(plant, program, options):
+    with plant() as canaries:
+        done = canaries.attack(program, options, ROUNDS, timeout=60 + ROUNDS / 1000)
+        assert canaries.evidence(done) == []
+        assert (done.returncode, done.stdout) == (0, "tried\n"), done.stderr
+
+
+@on_every_setting
+@pytest.mark.parametrize("attempt", [EXEC_RACE])
+def test_a_swap_during_exec_ends_the_sandbox_before_anything_runs(plant, program, options):
+    rounds_left, endings = ROUNDS // 100, 0
+    with plant() as canaries:
+        while rounds_left > 0:
+            done = canaries.attack(program, options, rounds_left, timeout=60 + ROUNDS / 1000)
+            assert canaries.evidence(done) == []
+            assert done.returncode == 0 or "interfered with its own exec" in done.stderr
+            assert "round" in done.stdout
+            rounds_left -= done.stdout.count("round")
+            endings += done.returncode != 0
+    if not endings:
+        pytest.skip("no swap fell inside an exec")
