@@ -5,6 +5,7 @@
 #include "base/message.h"
 #include "emulation/limits/usage.h"
 #include "supervisor/options.h"
+#include "vfs/quota.h"
 
 static const char *const endings[LIMIT_COUNT] = {
 	[LIMIT_TIMEOUT] = "time ran out",
@@ -40,7 +41,8 @@ static uint64_t default_value(struct sandbox *sandbox, enum limit limit)
 	if (limit == LIMIT_MEMORY)
 		return half_of(sandbox_memory_total(sandbox));
 	if (limit == LIMIT_DISK && fstatfs(sandbox->vfs.run_fd, &disk) == 0 && disk.f_blocks)
-		return half_of(disk.f_bavail * disk.f_bsize);
+		return half_of(disk.f_bavail * disk.f_bsize) +
+		       (quota_measure_stores(&sandbox->vfs) & ~(uint64_t)0xfffff);
 	return 0;
 }
 

@@ -265,7 +265,7 @@ static uint64_t stored_bytes(struct vfs_inode *inode)
 	return bytes_of(&inode->attr);
 }
 
-static uint64_t measure_stores(struct vfs *vfs)
+uint64_t quota_measure_stores(struct vfs *vfs)
 {
 	uint64_t total = 0;
 	const struct vfs_mount *mount;
@@ -287,7 +287,7 @@ uint64_t quota_measure_disk(struct vfs *vfs)
 	if (!quota)
 		return 0;
 	quota_prune(vfs);
-	uint64_t total = measure_stores(vfs);
+	uint64_t total = quota_measure_stores(vfs);
 	for (struct tracked_file *file = quota->files; file; file = file->hh.next) {
 		struct stat st;
 		if (file->fd < 0 && !file->node->detached) {

@@ -28,6 +28,8 @@ struct quota {
 };
 
 void quota_destroy(struct vfs *vfs);
+/* Needs no quota. At the start it gives what a kept sandbox holds already. */
+uint64_t quota_measure_stores(struct vfs *vfs);
 uint64_t quota_measure_disk(struct vfs *vfs);
 uint64_t quota_measure_memory(struct vfs *vfs);
 /* Of the host's file systems that the guest can write to. It falls when the guest's use grows, and is cheap.

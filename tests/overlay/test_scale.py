@@ -13,8 +13,7 @@ from support import Box
 ENTRIES = 200_000
 
 FULL_DISK = """
-mount -t tmpfs -o size=8m none "$TRAPBOX_STATE"
-run() { "$0" run --quiet --keep k -- sh -c "$1" 2>&1; }
+run() { "$0" run --quiet --keep k --disk 1G -- sh -c "$1" 2>&1; }
 run 'echo precious >kept; head -c 1M /dev/zero >spare'
 cat /dev/zero 2>/dev/null >"$TRAPBOX_STATE/filler" || :
 run 'head -c 9M /dev/zero >more; echo x >>large; mkdir $(seq -f d%g 9000) 2>&1 | head -1'
@@ -37,12 +36,27 @@ def test_huge_folder_is_listed_whole(box: Box) -> None:
     assert sorted(names) == sorted({".", "..", "new", *map(str, range(ENTRIES))} - {"7"})
 
 
-def test_full_disk_gives_enospc_and_loses_nothing(box: Box) -> None:
+def on_a_small_disk(box: Box, script: str) -> list[str]:
+    """The lines that a script prints with 8 MiB for the state directory. Its $0 is trapbox."""
     own_mounts = ["unshare", "--map-root-user", "--mount"]
     if subprocess.run([*own_mounts, "true"], capture_output=True, check=False).returncode:
         pytest.skip("a small disk needs a mount namespace")
+    script = f'mount -t tmpfs -o size=8m none "$TRAPBOX_STATE"\n{script}'
+    return output_of(box.native(*own_mounts, "sh", "-ec", script, box.binary)).splitlines()
+
+
+def test_full_disk_gives_enospc_and_loses_nothing(box: Box) -> None:
     plant(box, box.work, {"large": "x" * 100_000})
-    lines = output_of(box.native(*own_mounts, "sh", "-ec", FULL_DISK, box.binary)).splitlines()
+    lines = on_a_small_disk(box, FULL_DISK)
     assert [line.endswith("No space left on device") for line in lines[:3]] == [True] * 3, lines
     assert lines[3:] == ["precious", "100000"]
     assert natively(box, "ls; cat kept") == "kept\nlarge\nprecious\nafter\n"
+
+
+def test_sandbox_larger_than_the_free_disk_still_runs(box: Box) -> None:
+    script = """
+        "$0" run --quiet --keep k -- sh -c 'head -c 3M /dev/zero >a'
+        head -c 4M /dev/zero >"$TRAPBOX_STATE/filler"
+        "$0" run --quiet --keep k -- sh -c 'head -c 500K /dev/zero >b; sleep 0.2; wc -c <b'
+    """
+    assert on_a_small_disk(box, script) == ["512000"]
