@@ -40,9 +40,9 @@ static uint64_t default_value(struct sandbox *sandbox, enum limit limit)
 	struct statfs disk;
 	if (limit == LIMIT_MEMORY)
 		return half_of(sandbox_memory_total(sandbox));
+	/* What a kept sandbox holds already comes on top, or a large one could never run again. */
 	if (limit == LIMIT_DISK && fstatfs(sandbox->vfs.run_fd, &disk) == 0 && disk.f_blocks)
-		return half_of(disk.f_bavail * disk.f_bsize) +
-		       (quota_measure_stores(&sandbox->vfs) & ~(uint64_t)0xfffff);
+		return half_of(disk.f_bavail * disk.f_bsize + 2 * quota_measure_stores(&sandbox->vfs));
 	return 0;
 }
 

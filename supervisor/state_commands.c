@@ -100,7 +100,11 @@ static int apply(struct review *review, const struct apply_request *request)
 	notice("applied %zu change%s", count, count == 1 ? "" : "s");
 	if (!request->all)
 		report_out_of_view(diff, "applies");
-	return apply_settle(diff, &review->store);
+	/* The host has it all by now, so this is only tidying, which the next apply can do. */
+	err = apply_settle(diff, &review->store);
+	if (err)
+		report_errno(err, "the sandbox keeps its own copies for now");
+	return 0;
 }
 
 int command_apply(UNUSED int argc, char **argv)

@@ -126,7 +126,8 @@ int state_directory_hide(const struct state_directory *directory, struct hide_ru
 	struct stat st;
 	if (fstat(directory->fd, &st))
 		return report_errno(errno, "%s", directory->path);
-	hide_set_private_folder(hidden, directory->path, file_id_of(&st));
+	hide_add_private_folder(hidden, file_id_of(&st));
+	hidden->state_path = xstrdup(directory->path);
 	return 0;
 }
 

@@ -184,6 +184,5 @@ int apply_settle(struct diff *diff, struct store *store)
 	while (count)
 		vfs_release(pinned[--count]);
 	vfs_tidy(diff->trees->host->vfs);
-	int err = journal_compact(store) ?: journal_sweep(store);
-	return err ? report_errno(err, "%s", store->files_path) : 0;
+	return journal_compact(store) ?: journal_sweep(store);
 }

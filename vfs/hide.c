@@ -50,7 +50,8 @@ void hide_rules_free(struct hide_rules *rules)
 	}
 	free(rules->rules);
 	free(rules->anchors);
-	free(rules->private_path);
+	free(rules->private_folders);
+	free(rules->state_path);
 	*rules = (struct hide_rules){0};
 }
 
@@ -85,16 +86,17 @@ void hide_add_anchor(struct hide_rules *rules, const char *host_path, const char
 		(struct hide_anchor){xstrdup(host_path), xstrdup(guest_path)};
 }
 
-void hide_set_private_folder(struct hide_rules *rules, const char *host_path, struct file_id id)
+void hide_add_private_folder(struct hide_rules *rules, struct file_id id)
 {
-	free(rules->private_path);
-	rules->private_path = xstrdup(host_path);
-	rules->private_id = id;
+	APPEND(rules->private_folders, rules->private_folder_count) = id;
 }
 
 bool hide_is_private_folder(const struct hide_rules *rules, struct file_id id)
 {
-	return rules->private_path && same_file(rules->private_id, id);
+	for (size_t i = 0; i < rules->private_folder_count; i++)
+		if (same_file(rules->private_folders[i], id))
+			return true;
+	return false;
 }
 
 /* The ways in which a user may have spelled the path: two for each anchor, NULL where it is not below. */
@@ -137,7 +139,7 @@ bool hide_matches(const struct hide_rules *rules, const char *host_path, bool is
 bool hide_is_same_below(const struct hide_rules *rules, const char *host_path, const char *other_host_path)
 {
 	/* With the state moved away, a guest could put its own in that place for the next run to find. */
-	if (rules->private_path && path_below(rules->private_path, host_path))
+	if (rules->state_path && path_below(rules->state_path, host_path))
 		return false;
 	for (size_t i = 0; i < rules->rule_count; i++) {
 		const struct glob *glob = &rules->rules[i].glob;

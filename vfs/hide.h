@@ -28,9 +28,9 @@ struct hide_rules {
 	size_t rule_count;
 	struct hide_anchor *anchors;
 	size_t anchor_count;
-	/* trapbox's own state, hidden wherever it turns up. */
-	char *private_path;
-	struct file_id private_id;
+	struct file_id *private_folders; /* trapbox's own files, hidden wherever they turn up */
+	size_t private_folder_count;
+	char *state_path; /* no folder above it may be moved */
 };
 
 void hide_rules_free(struct hide_rules *rules);
@@ -38,7 +38,7 @@ void hide_add_defaults(struct hide_rules *rules);
 /* The last rule that matches decides. */
 int hide_add(struct hide_rules *rules, const char *pattern, bool unhide);
 void hide_add_anchor(struct hide_rules *rules, const char *host_path, const char *guest_path);
-void hide_set_private_folder(struct hide_rules *rules, const char *host_path, struct file_id id);
+void hide_add_private_folder(struct hide_rules *rules, struct file_id id);
 
 /* These look at the last name only: the folders above it were judged on the way. */
 bool hide_matches(const struct hide_rules *rules, const char *host_path, bool is_folder, bool with_defaults);

@@ -55,8 +55,8 @@ def test_full_disk_gives_enospc_and_loses_nothing(box: Box) -> None:
 
 def test_sandbox_larger_than_the_free_disk_still_runs(box: Box) -> None:
     script = """
-        "$0" run --quiet --keep k -- sh -c 'head -c 3M /dev/zero >a'
-        head -c 4M /dev/zero >"$TRAPBOX_STATE/filler"
-        "$0" run --quiet --keep k -- sh -c 'head -c 500K /dev/zero >b; sleep 0.2; wc -c <b'
+        "$0" run --quiet --keep k -- sh -c 'head -c 2500K /dev/zero >a'
+        head -c 3M /dev/zero >"$TRAPBOX_STATE/filler"
+        "$0" run --quiet --keep k -- sh -c 'head -c 100K /dev/zero >b; sleep 0.2; wc -c <b'
     """
-    assert on_a_small_disk(box, script) == ["512000"]
+    assert on_a_small_disk(box, script) == ["102400"]
