@@ -45,6 +45,14 @@ static struct verdict open_controlling_terminal(const struct call *call, struct 
 	return reply_opened(call, node, opened, flags);
 }
 
+static bool would_take_terminal(const struct task *task, const struct vfs_node *node, int flags)
+{
+	struct host_status status;
+	return vfs_type(node) == S_IFCHR && major(node->attr->st_rdev) == PTS_MAJOR && !(flags & O_NOCTTY) &&
+	       (flags & O_ACCMODE) != O_WRONLY && host_status_read(task->tid, &status) == 0 &&
+	       status.session == task->process->pid && !status.terminal;
+}
+
 static bool is_running(struct sandbox *sandbox, const struct vfs_node *node)
 {
 	if (!(node->attr->st_mode & 0111))
@@ -83,7 +91,12 @@ static struct verdict open_existing(const struct call *call, const struct vfs_us
 		return open_controlling_terminal(call, node, flags);
 	struct vfs_opened opened;
 	err = vfs_open(node, flags & HOST_FLAGS, &opened);
-	return err ? reply_error(err) : reply_opened(call, node, opened, flags);
+	struct verdict verdict = err ? reply_error(err) : reply_opened(call, node, opened, flags);
+	if (verdict.value >= 0 && would_take_terminal(call->task, node, flags)) {
+		call->task->takes_terminal = true;
+		call->transport->interrupt(call);
+	}
+	return verdict;
 }
 
 static struct vfs_new new_file(const struct call *call, int flags, mode_t mode)

@@ -190,6 +190,7 @@ void task_end(struct task *task)
 	credentials_drop(task->credentials);
 	load_plan_free(task->pending_exec);
 	free(task->epilogue_data);
+	free(task->borrowed);
 	free(task->traced);
 	free(task);
 }

@@ -72,6 +72,8 @@ struct task {
 	uint64_t mapping_size; /* of the shared anonymous memory that it is mapping, or 0 */
 
 	/* The tracer's. */
+	bool takes_terminal; /* the one that its open is about to return */
+	struct borrowed_task *borrowed;
 	struct traced_call *traced;
 	struct load_plan *pending_exec;
 	call_epilogue *epilogue;

@@ -13,7 +13,7 @@ struct traced_call {
 void task_resume(const struct task *task, int signal)
 {
 	/* Once the sandbox has ended, nothing in it runs again: not even an image that a guest slipped in. */
-	bool follows_call = task->traced || task->resumed_wait.deadline_ms;
+	bool follows_call = task->traced || task->borrowed || task->resumed_wait.deadline_ms;
 	if (!task->sandbox->ended)
 		ptrace(follows_call ? PTRACE_SYSCALL : PTRACE_CONT, task->tid, 0, (long)signal);
 }

@@ -70,6 +70,8 @@ static void on_event_stop(struct task *task, int signal)
 {
 	bool is_group_stop = signal == SIGSTOP || signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
 	limits_note_stop(task);
+	if (!is_group_stop && task->takes_terminal)
+		taking_terminal_begin(task);
 	if (is_group_stop)
 		ptrace(PTRACE_LISTEN, task->tid, 0, 0);
 	else
@@ -155,6 +157,8 @@ static void on_stop(struct tracer *tracer, pid_t tid, int status)
 		traced_call_enter(task);
 	else if (event == PTRACE_EVENT_STOP)
 		on_event_stop(task, signal);
+	else if (signal == SYSCALL_STOP && task->borrowed)
+		taking_terminal_step(task);
 	else if (signal == SYSCALL_STOP && task->resumed_wait.deadline_ms && !task->traced)
 		follow_resumed_wait(task);
 	else if (signal == SYSCALL_STOP)

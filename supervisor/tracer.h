@@ -33,3 +33,6 @@ void task_resume(const struct task *task, int signal);
 /* interruptions.c */
 void mend_interrupted_call(struct task *task);
 void follow_resumed_wait(struct task *task);
+/* taking_terminal.c: at the stop that `takes_terminal` asked for, and then at each system call stop. */
+void taking_terminal_begin(struct task *task);
+void taking_terminal_step(struct task *task);
