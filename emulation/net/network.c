@@ -1,17 +1,66 @@
-#include "emulation/net/network.h"
+#include "emulation/net/dns_service.h"
+#include "emulation/net/names.h"
+#include "emulation/net/publish.h"
+#include "emulation/net/relay.h"
+#include "emulation/net/socket.h"
+#include "emulation/net/stand_in.h"
 
-call_handler sys_socketpair;
+#define RESERVED_DESCRIPTORS 384
 
-void network_destroy(UNUSED struct sandbox *sandbox)
+struct network *network_of(struct sandbox *sandbox)
 {
+	if (sandbox->network)
+		return sandbox->network;
+	struct rlimit files;
+	getrlimit(RLIMIT_NOFILE, &files);
+	int limit = (int)MIN(files.rlim_max, INT_MAX); /* which the supervisor takes before a guest starts */
+
+	struct network *network = sandbox->network = NEW(struct network);
+	network->sandbox = sandbox;
+	network->reactor = sandbox->reactor;
+	network->scratch = xresize(NULL, NETWORK_SCRATCH_SIZE, 2);
+	network->receive_scratch = network->scratch + NETWORK_SCRATCH_SIZE;
+	network->descriptor_limit = limit - MIN(RESERVED_DESCRIPTORS, limit / 2);
+	network->relay_pipe[0] = network->relay_pipe[1] = -1;
+	return network;
 }
 
-struct verdict socket_ioctl(UNUSED struct call *call)
+int network_descriptor(const struct network *network, int result)
 {
-	return reply_error(-ENOTTY);
+	/* The kernel gives out the lowest free number, so a high one means that few are left. */
+	int fd = or_errno(result);
+	if (fd >= network->descriptor_limit)
+		close(fd);
+	return fd >= network->descriptor_limit || fd == -EMFILE ? -ENFILE : fd;
 }
 
-struct verdict sys_socketpair(UNUSED struct call *call)
+void egress_config_free(struct egress_config *config)
 {
-	return reply_error(-EOPNOTSUPP);
+	net_rules_free(&config->rules);
+	proxy_free(&config->proxy);
+}
+
+void network_set_egress(struct sandbox *sandbox, struct egress_config *config)
+{
+	struct network *network = network_of(sandbox);
+	egress_config_free(&network->egress);
+	network->egress = *config;
+	*config = (struct egress_config){0};
+}
+
+void network_destroy(struct sandbox *sandbox)
+{
+	struct network *network = sandbox->network;
+	if (!network)
+		return;
+	published_ports_destroy(network);
+	sockets_destroy(network);
+	relays_destroy(network);
+	dns_service_destroy(network);
+	names_destroy(network);
+	rendezvous_close(network);
+	egress_config_free(&network->egress);
+	free(network->host_addresses);
+	free(network->scratch);
+	free(TAKE(sandbox->network));
 }

@@ -8,13 +8,22 @@
 
 #include "emulation/table.h"
 
-#define SOCKET_TYPE_IS(index, type)                                                   \
-	{                                                                             \
-		index, UINT32_MAX & ~(uint64_t)(SOCK_NONBLOCK | SOCK_CLOEXEC), (type) \
+/* Out-of-band data is kept from the kernel: its Unix implementation has had a run of exploitable bugs. */
+static const struct pass_rule without_address[] = {
+	{{IS_ZERO(4), HAS_ONLY(3, ~MSG_OOB)}},
+	{{{0}}},
+};
+
+#define SOCKET_OPTION_IS(name)                                 \
+	{                                                      \
+		{                                              \
+			INT_IS(1, SOL_SOCKET), INT_IS(2, name) \
+		}                                              \
 	}
 
-static const struct pass_rule connected_unix_pair[] = {
-	{{INT_IS(0, AF_UNIX), SOCKET_TYPE_IS(1, SOCK_STREAM)}},
-	{{INT_IS(0, AF_UNIX), SOCKET_TYPE_IS(1, SOCK_SEQPACKET)}},
-	{{{0}}},
+/* These mean the same on the stand-in, or nothing at all, and reach no further than the socket. */
+static const struct pass_rule stand_in_options[] = {
+	SOCKET_OPTION_IS(SO_RCVTIMEO),  SOCKET_OPTION_IS(SO_SNDTIMEO),  SOCKET_OPTION_IS(SO_RCVBUF),
+	SOCKET_OPTION_IS(SO_SNDBUF),    SOCKET_OPTION_IS(SO_KEEPALIVE), SOCKET_OPTION_IS(SO_LINGER),
+	SOCKET_OPTION_IS(SO_BROADCAST), SOCKET_OPTION_IS(SO_PASSCRED),  {{{0}}},
 };

@@ -182,8 +182,16 @@ bool rules_pin_name(const struct net_rules *rules, const char *name)
 bool rules_deny_name(const struct net_rules *rules, const char *name, uint16_t port)
 {
 	FOR_EACH_RULE(rule, rules, denied)
-	if (matches_port(rule, port) && matches_name(rule, name))
-		return true;
+		if (matches_port(rule, port) && matches_name(rule, name))
+			return true;
+	return false;
+}
+
+bool rules_deny_address(const struct net_rules *rules, struct endpoint endpoint)
+{
+	FOR_EACH_RULE(rule, rules, denied)
+		if (net_rule_matches(rule, NULL, endpoint))
+			return true;
 	return false;
 }
 
@@ -199,16 +207,16 @@ static bool leads_to_name(const struct net_rules *rules, const struct net_rule *
 bool rules_allow_lookup(const struct net_rules *rules, const char *name)
 {
 	FOR_EACH_RULE(rule, rules, allowed)
-	if (leads_to_name(rules, rule, name) && !rules_deny_name(rules, name, rule->port))
-		return true;
+		if (leads_to_name(rules, rule, name) && !rules_deny_name(rules, name, rule->port))
+			return true;
 	return false;
 }
 
 bool rules_allow_name(const struct net_rules *rules, const char *name, uint16_t port)
 {
 	FOR_EACH_RULE(rule, rules, allowed)
-	if (matches_port(rule, port) && leads_to_name(rules, rule, name))
-		return !rules_deny_name(rules, name, port);
+		if (matches_port(rule, port) && leads_to_name(rules, rule, name))
+			return !rules_deny_name(rules, name, port);
 	return false;
 }
 
@@ -226,22 +234,28 @@ bool rules_allow_destination(const struct net_rules *rules, struct destination t
 {
 	if (to.name && !rules_allow_name(rules, to.name, to.port))
 		return false;
-	FOR_EACH_RULE(rule, rules, denied)
-	if (net_rule_matches(rule, NULL, (struct endpoint){to.ip, to.port}))
+	if (rules_deny_address(rules, (struct endpoint){to.ip, to.port}))
 		return false;
 	FOR_EACH_RULE(rule, rules, allowed)
-	if (matches_port(rule, to.port) && grants(rules, rule, to))
-		return true;
+		if (matches_port(rule, to.port) && grants(rules, rule, to))
+			return true;
+	return false;
+}
+
+bool rules_deny_some_name(const struct net_rules *rules, uint16_t port)
+{
+	FOR_EACH_RULE(rule, rules, denied)
+		if (matches_port(rule, port) && (rule->kind == RULE_NAME || rule->kind == RULE_SUBDOMAINS))
+			return true;
 	return false;
 }
 
 bool rules_restrict_names(const struct net_rules *rules, uint16_t port)
 {
-	FOR_EACH_RULE(rule, rules, denied)
-	if (matches_port(rule, port) && rule->kind != RULE_RANGE)
+	if (rules_deny_some_name(rules, port))
 		return true;
 	FOR_EACH_RULE(rule, rules, allowed)
-	if (matches_port(rule, port) && is_catch_all(rule))
-		return false;
+		if (matches_port(rule, port) && is_catch_all(rule))
+			return false;
 	return true;
 }

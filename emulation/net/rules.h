@@ -62,9 +62,11 @@ bool rules_pin_name(const struct net_rules *rules, const char *name);
 /* Whether the name may be looked up: some port of it is allowed. */
 bool rules_allow_lookup(const struct net_rules *rules, const char *name);
 bool rules_deny_name(const struct net_rules *rules, const char *name, uint16_t port);
+bool rules_deny_address(const struct net_rules *rules, struct endpoint endpoint);
 /* As far as can be told before the name is resolved. */
 bool rules_allow_name(const struct net_rules *rules, const char *name, uint16_t port);
 /* The last word, on the very address that is about to be used. */
 bool rules_allow_destination(const struct net_rules *rules, struct destination destination);
+bool rules_deny_some_name(const struct net_rules *rules, uint16_t port);
 /* Whether some name is not allowed on this port, so that the names in a stream need to be looked at. */
 bool rules_restrict_names(const struct net_rules *rules, uint16_t port);

@@ -1,17 +1,10 @@
 /* Connected pairs of Unix sockets, and descriptors sent through them. */
-#include "case.h"
+#include "sockets.h"
 
 #include <sys/eventfd.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 
 struct pair {
 	int left, right;
-};
-
-union one_descriptor {
-	struct cmsghdr header;
-	char space[CMSG_SPACE(sizeof(int))];
 };
 
 static struct pair new_pair(int type)
@@ -19,42 +12,6 @@ static struct pair new_pair(int type)
 	int fds[2];
 	MUST(socketpair(AF_UNIX, type, 0, fds));
 	return (struct pair){fds[0], fds[1]};
-}
-
-static struct msghdr message_of(struct iovec *data, union one_descriptor *control)
-{
-	return (struct msghdr){
-		.msg_iov = data, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof(*control)};
-}
-
-static int send_descriptor(int socket, int fd)
-{
-	union one_descriptor control = {.header = {.cmsg_len = CMSG_LEN(sizeof(fd)),
-						   .cmsg_level = SOL_SOCKET,
-						   .cmsg_type = SCM_RIGHTS}};
-	struct iovec data = {"x", 1};
-	struct msghdr message = message_of(&data, &control);
-	memcpy(CMSG_DATA(&control.header), &fd, sizeof(fd));
-	return sendmsg(socket, &message, 0);
-}
-
-static int receive_descriptor(int socket, int flags)
-{
-	union one_descriptor control;
-	char byte;
-	int fd;
-	struct iovec data = {&byte, 1};
-	struct msghdr message = message_of(&data, &control);
-	MUST(recvmsg(socket, &message, flags));
-	MUST(CMSG_FIRSTHDR(&message) ? 0 : -1);
-	memcpy(&fd, CMSG_DATA(&control.header), sizeof(fd));
-	return fd;
-}
-
-static int socket_option(int socket, int name)
-{
-	int value;
-	return getsockopt(socket, SOL_SOCKET, name, &value, &(socklen_t){sizeof(value)}) < 0 ? -1 : value;
 }
 
 CASE(socketpair_stream)
@@ -98,20 +55,20 @@ CASE(socketpair_options_and_errors)
 	socklen_t length = sizeof(address);
 	int fds[2];
 	SHOW_TEXT(describe_fd(pair.left));
-	SHOW(socket_option(pair.left, SO_TYPE));
-	SHOW(socket_option(pair.left, SO_DOMAIN));
-	SHOW(socket_option(pair.left, SO_ERROR));
+	SHOW(get_option(pair.left, SOL_SOCKET, SO_TYPE));
+	SHOW(get_option(pair.left, SOL_SOCKET, SO_DOMAIN));
+	SHOW(get_option(pair.left, SOL_SOCKET, SO_ERROR));
 	SHOW(setsockopt(pair.left, SOL_SOCKET, SO_SNDBUF, &(int){8192}, sizeof(int)));
-	SHOW(socket_option(pair.left, SO_SNDBUF));
+	SHOW(get_option(pair.left, SOL_SOCKET, SO_SNDBUF));
 	SHOW(getsockname(pair.left, (struct sockaddr *)&address, &length));
 	SHOW(length);
 	SHOW(getpeername(pair.left, (struct sockaddr *)&address, &length));
 	SHOW(address.sun_family);
 	TRY(open(fd_path(pair.left), O_RDWR));
-	SHOW(socket_option(open_new_file("f", ""), SO_TYPE));
+	SHOW(get_option(open_new_file("f", ""), SOL_SOCKET, SO_TYPE));
 	SHOW(socketpair(AF_UNIX, SOCK_STREAM, 0, bad_pointer));
 	SHOW(socketpair(AF_UNIX, SOCK_STREAM | 0x100, 0, fds));
-	SHOW(send_descriptor(pair.left, CLOSED_FD));
+	SHOW(send_descriptor(pair.left, CLOSED_FD, NULL));
 }
 
 CASE(socketpair_names_its_creator)
@@ -132,10 +89,10 @@ static void pass_descriptors(int type)
 	if (sender == 0) {
 		int file = MUST(open("d/f", O_RDONLY));
 		MUST(lseek(file, 2, SEEK_SET));
-		SHOW(send_descriptor(pair.left, file));
-		SHOW(send_descriptor(pair.left, open("d", O_RDONLY)));
-		SHOW(send_descriptor(pair.left, open("d/f", O_PATH)));
-		SHOW(send_descriptor(pair.left, eventfd(42, 0)));
+		SHOW(send_descriptor(pair.left, file, NULL));
+		SHOW(send_descriptor(pair.left, open("d", O_RDONLY), NULL));
+		SHOW(send_descriptor(pair.left, open("d/f", O_PATH), NULL));
+		SHOW(send_descriptor(pair.left, eventfd(42, 0), NULL));
 		finish();
 	}
 	SHOW_TEXT(wait_for(sender));
@@ -162,4 +119,21 @@ FILE_CASE(descriptors_pass_through_a_stream)
 CASE(descriptors_pass_through_a_seqpacket)
 {
 	pass_descriptors(SOCK_SEQPACKET);
+}
+
+CASE(descriptors_pass_through_a_datagram_pair)
+{
+	pass_descriptors(SOCK_DGRAM);
+}
+
+CASE(socketpair_datagram)
+{
+	struct pair pair = new_pair(SOCK_DGRAM);
+	SHOW(get_option(pair.left, SOL_SOCKET, SO_TYPE));
+	SHOW(send(pair.left, "one", 3, 0));
+	SHOW(send(pair.left, "", 0, 0));
+	SHOW(write(pair.left, "two", 3));
+	for (int i = 0; i < 3; i++)
+		SHOW_TEXT(read_text(pair.right));
+	SHOW(socketpair(AF_INET, SOCK_STREAM, 0, (int[2]){0}));
 }

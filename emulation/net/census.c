@@ -1,0 +1,154 @@
+/*
+ * Finds out which sockets the guest has closed, by looking through its descriptor tables. A descriptor can
+ * move while we look, so a socket is freed only when it has been missed twice.
+ */
+#include "base/clock.h"
+#include "emulation/net/bindings.h"
+#include "emulation/net/listener.h"
+#include "emulation/net/socket.h"
+
+/* With more descriptors than this in the sandbox, every socket is taken to be open. */
+#define MAX_CENSUS_COST 250000
+#define MIN_SOCKETS_BETWEEN_SWEEPS 128
+#define SHORTEST_PERIOD_MS 100
+#define LONGEST_PERIOD_MS 30000
+#define DESCRIPTORS_PER_MS_OF_PERIOD 16
+/* A socket on its way through another is in no table. For this long it keeps its address, and its record. */
+#define IN_FLIGHT_ADDRESS_MS 1000
+#define IN_FLIGHT_RECORD_MS 20000
+
+struct visit {
+	struct network *network;
+	struct task *task;
+};
+
+static int note_descriptor(const struct dirent64 *entry, void *context)
+{
+	struct visit *visit = context;
+	struct census *census = &visit->network->census;
+	struct descriptor descriptor;
+	uint64_t number;
+	if (++census->cost > MAX_CENSUS_COST)
+		return -E2BIG;
+	if (!parse_decimal(entry->d_name, INT_MAX, &number) ||
+	    descriptor_find(visit->task, (int)number, &descriptor))
+		return 0;
+	struct socket *socket = socket_of_file(descriptor.file);
+	if (socket) {
+		socket->seen_in_census = census->number;
+		socket->holder = visit->task->tid;
+		socket->holder_fd = (int)number;
+		socket->was_missed = false;
+	}
+	return 0;
+}
+
+/* Threads share a table, but one that is on its way out has none to show. */
+static int visit_process(struct network *network, const struct process *process)
+{
+	size_t cost = network->census.cost;
+	for (struct task *task = process->threads; task && network->census.cost == cost;
+	     task = task->next_thread) {
+		int folder = task_fd_folder(task);
+		int err = folder < 0 ? folder
+				     : visit_folder(folder, note_descriptor, &(struct visit){network, task});
+		if (err && err != -ENOENT && err != -ESRCH && err != -EACCES)
+			return err;
+	}
+	return 0;
+}
+
+/* False if it could not see everything. */
+static bool take_census(struct network *network)
+{
+	network->census.number++;
+	network->census.cost = 0;
+	FOR_EACH_PROCESS(process, network->sandbox)
+		if (visit_process(network, process))
+			return false;
+	return true;
+}
+
+static bool was_sent_within(const struct socket *socket, uint64_t ms)
+{
+	return socket->sent_ms && monotonic_ms() - socket->sent_ms < ms;
+}
+
+/* Returns whether there is reason to look again soon. */
+static bool sweep(struct network *network)
+{
+	bool is_busy = network->census.new_sockets;
+	network->census.new_sockets = 0;
+	if (!take_census(network))
+		return false;
+	struct socket *socket, *next;
+	DL_FOREACH_SAFE(network->sockets, socket, next) {
+		if (socket->seen_in_census == network->census.number || socket->waits ||
+		    was_sent_within(socket, IN_FLIGHT_RECORD_MS)) {
+			is_busy |= listener_has_arrivals(socket);
+		} else if (socket->was_missed) {
+			socket_free(socket);
+		} else {
+			is_busy = socket->was_missed = true;
+		}
+	}
+	return is_busy;
+}
+
+static uint64_t shortest_period(const struct census *census)
+{
+	return SHORTEST_PERIOD_MS + census->cost / DESCRIPTORS_PER_MS_OF_PERIOD;
+}
+
+static void on_timer(struct timer *timer)
+{
+	struct network *network = CONTAINER_OF(timer, struct network, census.timer);
+	struct census *census = &network->census;
+	census->period_ms =
+		sweep(network) ? 0 : MIN(MAX(census->period_ms, SHORTEST_PERIOD_MS) * 2, LONGEST_PERIOD_MS);
+	if (network->sockets)
+		timer_arm(network->reactor, timer, shortest_period(census) + census->period_ms);
+}
+
+void census_hurry(struct network *network)
+{
+	struct census *census = &network->census;
+	if (census->period_ms)
+		timer_disarm(network->reactor, &census->timer);
+	census->period_ms = 0;
+	census->timer.fire = on_timer;
+	timer_arm(network->reactor, &census->timer, shortest_period(census));
+}
+
+void census_note_new_socket(struct network *network)
+{
+	network->census.new_sockets++;
+	census_hurry(network);
+}
+
+void census_tidy(struct network *network, bool is_urgent)
+{
+	if (is_urgent)
+		sweep(network);
+	if (is_urgent || network->census.new_sockets >= MAX(MIN_SOCKETS_BETWEEN_SWEEPS, network->census.cost))
+		sweep(network);
+}
+
+static bool is_where_last_seen(const struct socket *socket)
+{
+	struct task *task = task_find(socket->network->sandbox, socket->holder);
+	struct descriptor descriptor;
+	return task && !descriptor_find(task, socket->holder_fd, &descriptor) &&
+	       descriptor.file == &socket->file;
+}
+
+bool socket_is_held(struct socket *socket)
+{
+	struct network *network = socket->network;
+	if (is_where_last_seen(socket) || was_sent_within(socket, IN_FLIGHT_ADDRESS_MS) ||
+	    !take_census(network) || socket->seen_in_census == network->census.number)
+		return true;
+	socket_unbind(socket);
+	census_hurry(network);
+	return false;
+}

@@ -1,0 +1,220 @@
+#include "emulation/net/datagram.h"
+
+#include "emulation/net/dns_service.h"
+#include "emulation/net/flows.h"
+#include "emulation/net/interfaces.h"
+#include "emulation/net/netlink.h"
+
+#define MAX_UDP_V4 65507
+#define MAX_UDP_V6 65527
+
+static bool is_for_many(struct ip ip)
+{
+	return ip_is_multicast(ip) || is_broadcast_address(ip);
+}
+
+static int check_broadcast(const struct socket *socket, struct ip ip)
+{
+	int allowed = 1;
+	if (is_broadcast_address(ip))
+		getsockopt(socket->copy, SOL_SOCKET, SO_BROADCAST, &allowed, &(socklen_t){sizeof(allowed)});
+	return allowed ? 0 : -EACCES;
+}
+
+struct udp_delivery {
+	struct endpoint source;
+	struct datagram *datagram;
+};
+
+/* What does not fit is dropped, as on a network. */
+static void deliver_udp(struct socket *receiver, void *context)
+{
+	const struct udp_delivery *delivery = context;
+	delivery->datagram->envelope.source = address_from_endpoint(delivery->source, receiver->family);
+	mailbox_deliver(receiver, delivery->datagram);
+}
+
+void datagram_answer(struct socket *socket, struct endpoint source, void *data, size_t size)
+{
+	struct datagram datagram = {
+		.envelope.destination = source_address_for(source.ip), .data = data, .size = size};
+	if (socket->state != SOCKET_CONNECTED || endpoint_equal(peer_endpoint(socket), source))
+		deliver_udp(socket, &(struct udp_delivery){source, &datagram});
+}
+
+static int send_udp(struct socket *socket, struct endpoint destination, struct datagram *datagram)
+{
+	if (!destination.port)
+		return -EINVAL;
+	if (datagram->size > (ip_is_v4(destination.ip) ? MAX_UDP_V4 : MAX_UDP_V6))
+		return -EMSGSIZE;
+	int err = check_broadcast(socket, destination.ip) ?: socket_ensure_port(socket);
+	if (err)
+		return err;
+	struct udp_delivery delivery = {source_endpoint(socket, destination.ip), datagram};
+	datagram->envelope.destination = destination.ip;
+	if (is_name_server(destination)) {
+		dns_serve_datagram(socket, datagram->data, datagram->size);
+	} else if (is_for_many(destination.ip)) {
+		visit_hearers(socket->network, destination, deliver_udp, &delivery);
+	} else if (is_guest_address(destination.ip)) {
+		struct socket *receiver =
+			socket_at_endpoint(socket->network, SOCK_DGRAM, destination, delivery.source);
+		if (receiver) {
+			deliver_udp(receiver, &delivery);
+		} else if (socket->state == SOCKET_CONNECTED) {
+			socket->error = -ECONNREFUSED;
+			socket_wake(socket);
+		}
+	} else {
+		return flow_send(socket, destination, datagram->data, datagram->size);
+	}
+	return 0;
+}
+
+/* No descriptor leaves the sandbox. */
+static int send_to_host_socket(struct socket *socket, int handle, const struct datagram *datagram)
+{
+	AUTO_CLOSE int fd = unix_connect_host(socket, handle);
+	return fd < 0 ? fd : MIN(or_errno(send(fd, datagram->data, datagram->size, MSG_NOSIGNAL)), 0);
+}
+
+static int find_unix_receiver(struct socket *socket, const struct unix_target *target,
+			      struct socket **receiver)
+{
+	int err = unix_find(socket, target, receiver);
+	if (err || !(*receiver)->mailbox)
+		return err ?: -EPERM;
+	bool hears_us = (*receiver)->state != SOCKET_CONNECTED ||
+			socket_at_key(socket->network, &(*receiver)->mailbox->peer.key) == socket;
+	return hears_us ? 0 : -EPERM;
+}
+
+static int send_unix(struct socket *socket, const struct unix_target *target, struct datagram *datagram)
+{
+	if (target->host_handle >= 0)
+		return send_to_host_socket(socket, target->host_handle, datagram);
+	struct socket *receiver;
+	if (socket->binding)
+		datagram->envelope.source = socket->local;
+	return find_unix_receiver(socket, target, &receiver) ?: mailbox_deliver(receiver, datagram);
+}
+
+static int send_to_peer(struct socket *socket, struct datagram *datagram)
+{
+	if (socket->family == AF_NETLINK)
+		return netlink_serve(socket, datagram->data, datagram->size);
+	if (socket->state != SOCKET_CONNECTED)
+		return socket->family == AF_UNIX ? -ENOTCONN : -EDESTADDRREQ;
+	if (socket->family == AF_UNIX)
+		return send_unix(socket, &socket->mailbox->peer, datagram);
+	return send_udp(socket, peer_endpoint(socket), datagram);
+}
+
+int datagram_forward(struct socket *socket, struct datagram *datagram)
+{
+	struct mailbox *mailbox = socket->mailbox;
+	datagram->envelope.credentials = mailbox->credentials;
+	if (!datagram->fd_count || !mailbox->has_next_target)
+		return send_to_peer(socket, datagram);
+	int err = send_unix(socket, &mailbox->next_target, datagram);
+	mailbox->has_next_target = err == -EAGAIN;
+	return err;
+}
+
+int datagram_send(const struct call *call, struct socket *socket, const struct socket_address *address,
+		  struct datagram *datagram)
+{
+	datagram->envelope.credentials = credentials_of(call);
+	if (!address)
+		return send_to_peer(socket, datagram);
+	if (socket->family == AF_NETLINK)
+		return netlink_check_peer(address) ?: send_to_peer(socket, datagram);
+	if (socket->family == AF_UNIX) {
+		struct unix_target target;
+		return unix_resolve(call, socket, address, &target) ?: send_unix(socket, &target, datagram);
+	}
+	struct endpoint destination;
+	return destination_for_socket(socket, address, &destination)
+		       ?: send_udp(socket, destination, datagram);
+}
+
+static int resolve_unix_receiver(const struct call *call, struct socket *socket,
+				 const struct socket_address *address, struct unix_target *target,
+				 struct socket **receiver)
+{
+	*receiver = NULL;
+	int err = unix_resolve(call, socket, address, target);
+	if (err || target->host_handle < 0)
+		return err ?: find_unix_receiver(socket, target, receiver);
+	AUTO_CLOSE int probe = unix_connect_host(socket, target->host_handle);
+	return MIN(probe, 0);
+}
+
+int datagram_announce(const struct call *call, struct socket *socket, const struct socket_address *address)
+{
+	struct mailbox *mailbox = socket->mailbox;
+	struct socket *receiver;
+	mailbox->has_next_target = false;
+	if (!address)
+		return socket->state == SOCKET_CONNECTED ? 0 : -ENOTCONN;
+	int err = resolve_unix_receiver(call, socket, address, &mailbox->next_target, &receiver);
+	mailbox->has_next_target = !err;
+	return err;
+}
+
+static int connect_unix(const struct call *call, struct socket *socket, const struct socket_address *address)
+{
+	struct unix_target target;
+	struct socket *receiver;
+	int err = resolve_unix_receiver(call, socket, address, &target, &receiver);
+	if (err)
+		return err;
+	socket->mailbox->peer = target;
+	socket->mailbox->credentials = credentials_of(call);
+	socket->peer = receiver ? receiver->local : *address;
+	return 0;
+}
+
+static int connect_udp(struct socket *socket, const struct socket_address *address)
+{
+	struct endpoint destination;
+	int err = destination_for_socket(socket, address, &destination);
+	err = err ?: check_broadcast(socket, destination.ip);
+	if (!err && !is_guest_address(destination.ip) && !is_name_server(destination) &&
+	    !is_for_many(destination.ip))
+		err = flow_check(socket, destination);
+	err = err ?: socket_ensure_port(socket);
+	if (err)
+		return err;
+	struct mailbox *mailbox = socket->mailbox;
+	if (socket->state != SOCKET_CONNECTED)
+		mailbox->bound_ip = local_endpoint(socket).ip;
+	socket->local = address_from_endpoint(source_endpoint(socket, destination.ip), socket->family);
+	socket->peer = address_from_endpoint(destination, socket->family);
+	return 0;
+}
+
+static void disconnect(struct socket *socket)
+{
+	if (socket_is_inet(socket) && socket->state == SOCKET_CONNECTED)
+		socket->local = address_from_endpoint(
+			(struct endpoint){socket->mailbox->bound_ip, local_endpoint(socket).port},
+			socket->family);
+	socket->state = SOCKET_FRESH;
+}
+
+int datagram_connect(const struct call *call, struct socket *socket, const struct socket_address *address)
+{
+	mailbox_flush(socket);
+	if (address->any.sa_family == AF_UNSPEC) {
+		disconnect(socket);
+		return 0;
+	}
+	int err = socket->family == AF_NETLINK ? netlink_check_peer(address)
+		  : socket->family == AF_UNIX  ? connect_unix(call, socket, address)
+					       : connect_udp(socket, address);
+	if (!err)
+		socket->state = SOCKET_CONNECTED;
+	return err;
+}

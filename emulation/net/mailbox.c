@@ -1,0 +1,216 @@
+#include "emulation/net/mailbox.h"
+
+#include <poll.h>
+#include <sys/ioctl.h>
+
+#include "emulation/net/datagram.h"
+#include "emulation/net/flows.h"
+
+#define MAX_LETTERS 4096
+#define MAX_FLUSHED_AT_ONCE 512
+#define STALL_RETRY_MS 2
+
+struct letter {
+	struct envelope envelope;
+	size_t size;
+	struct letter *prev, *next;
+};
+
+union rights {
+	struct cmsghdr header;
+	char space[CMSG_SPACE(MAX_PASSED_FDS * sizeof(int)) + CMSG_SPACE(sizeof(struct ucred)) +
+		   CMSG_SPACE(sizeof(struct timespec))];
+};
+
+void datagram_close_fds(struct datagram *datagram)
+{
+	while (datagram->fd_count)
+		close(datagram->fds[--datagram->fd_count]);
+}
+
+/* `datagram` comes with room for its bytes and descriptors. */
+static int receive(int fd, int flags, struct datagram *datagram)
+{
+	union rights control;
+	struct iovec bytes = {datagram->data, NETWORK_SCRATCH_SIZE};
+	struct msghdr message = {.msg_iov = &bytes, .msg_iovlen = 1};
+	if (datagram->fds) {
+		message.msg_control = &control;
+		message.msg_controllen = sizeof(control);
+	}
+	int size = or_errno(recvmsg(fd, &message, flags | MSG_DONTWAIT | MSG_CMSG_CLOEXEC));
+	if (size < 0)
+		return size;
+	datagram->size = size;
+	for (struct cmsghdr *part = CMSG_FIRSTHDR(&message); datagram->fds && part;
+	     part = CMSG_NXTHDR(&message, part)) {
+		if (part->cmsg_type != SCM_RIGHTS)
+			continue;
+		datagram->fd_count = MIN((part->cmsg_len - CMSG_LEN(0)) / sizeof(int), MAX_PASSED_FDS);
+		memcpy(datagram->fds, CMSG_DATA(part), datagram->fd_count * sizeof(int));
+	}
+	return 0;
+}
+
+static bool is_shut_down(int fd)
+{
+	return poll(&(struct pollfd){.fd = fd, .events = POLLRDHUP}, 1, 0) != 0;
+}
+
+/* Returns EAGAIN if there is none, EBUSY if its receiver is full, and EPIPE if there will be no more. */
+static int forward_one(struct mailbox *mailbox)
+{
+	struct socket *socket = mailbox->socket;
+	/* A Unix datagram is never dropped, so it stays in the queue until it has been delivered. */
+	bool is_reliable = socket->family == AF_UNIX;
+	int fds[MAX_PASSED_FDS];
+	struct datagram datagram = {.data = socket->network->scratch, .fds = is_reliable ? fds : NULL};
+	int err = receive(mailbox->far_end, is_reliable ? MSG_PEEK : 0, &datagram);
+	if (err || (!datagram.size && !datagram.fd_count && is_shut_down(mailbox->far_end)))
+		return err ?: -EPIPE;
+	err = datagram_forward(socket, &datagram);
+	datagram_close_fds(&datagram);
+	if (is_reliable && err == -EAGAIN)
+		return -EBUSY;
+	if (is_reliable)
+		recv(mailbox->far_end, NULL, 0, MSG_DONTWAIT);
+	if (err && err != -EAGAIN && socket->state == SOCKET_CONNECTED)
+		socket->error = err;
+	return 0;
+}
+
+bool mailbox_flush(struct socket *socket)
+{
+	struct mailbox *mailbox = socket->mailbox;
+	struct reactor *reactor = socket->network->reactor;
+	int err = 0;
+	for (int i = 0; i < MAX_FLUSHED_AT_ONCE && !err; i++)
+		err = forward_one(mailbox);
+	if (err == -EBUSY)
+		timer_arm(reactor, &mailbox->stall, STALL_RETRY_MS);
+	else if (err != -EPIPE && mailbox->readable.state == IO_IDLE)
+		reactor_start(reactor, &mailbox->readable);
+	return err != -EBUSY;
+}
+
+static void on_readable(struct io_op *op, int result)
+{
+	if (result >= 0)
+		mailbox_flush(CONTAINER_OF(op, struct mailbox, readable)->socket);
+}
+
+static void on_stall_over(struct timer *timer)
+{
+	mailbox_flush(CONTAINER_OF(timer, struct mailbox, stall)->socket);
+}
+
+void mailbox_open(struct socket *socket, int far_end, struct ucred credentials)
+{
+	struct mailbox *mailbox = socket->mailbox = NEW(struct mailbox);
+	mailbox->socket = socket;
+	mailbox->far_end = far_end;
+	mailbox->credentials = credentials;
+	mailbox->readable =
+		(struct io_op){.kind = IO_POLL, .fd = far_end, .events = POLLIN, .done = on_readable};
+	mailbox->stall.fire = on_stall_over;
+	reactor_start(socket->network->reactor, &mailbox->readable);
+}
+
+static void drop_first_letter(struct mailbox *mailbox)
+{
+	struct letter *letter = mailbox->letters;
+	mailbox->letter_count--;
+	mailbox->letter_bytes -= letter->size;
+	DL_DELETE(mailbox->letters, letter);
+	free(letter);
+}
+
+void mailbox_close(struct socket *socket)
+{
+	struct mailbox *mailbox = socket->mailbox;
+	if (!mailbox)
+		return;
+	flows_close(socket);
+	reactor_cancel(socket->network->reactor, &mailbox->readable);
+	timer_disarm(socket->network->reactor, &mailbox->stall);
+	while (mailbox->letters)
+		drop_first_letter(mailbox);
+	close(mailbox->far_end);
+	free(TAKE(socket->mailbox));
+}
+
+/* A read that asks for no address does not trap. The count of bytes still queued tells how many there were.
+ */
+static void forget_letters_read(struct socket *socket)
+{
+	struct mailbox *mailbox = socket->mailbox;
+	int queued = 0;
+	if (mailbox->letters)
+		ioctl(socket->copy, FIONREAD, &queued);
+	while (mailbox->letters &&
+	       (mailbox->letter_bytes > (size_t)queued || mailbox->letter_count > MAX_LETTERS))
+		drop_first_letter(mailbox);
+}
+
+/* The far end's send buffer is what limits the queue, so it follows the guest's SO_RCVBUF. */
+static void match_receive_buffer(const struct socket *socket)
+{
+	int size;
+	if (getsockopt(socket->copy, SOL_SOCKET, SO_RCVBUF, &size, &(socklen_t){sizeof(size)}) == 0)
+		setsockopt(socket->mailbox->far_end, SOL_SOCKET, SO_SNDBUF,
+			   &(int){MAX(size, NETWORK_SCRATCH_SIZE) / 2}, sizeof(int));
+}
+
+static int transmit(int fd, const struct datagram *datagram)
+{
+	union rights control;
+	struct iovec bytes = {datagram->data, datagram->size};
+	struct msghdr message = {.msg_iov = &bytes, .msg_iovlen = 1};
+	if (datagram->fd_count) {
+		size_t size = datagram->fd_count * sizeof(int);
+		control = (union rights){.header = {CMSG_LEN(size), SOL_SOCKET, SCM_RIGHTS}};
+		memcpy(CMSG_DATA(&control.header), datagram->fds, size);
+		message.msg_control = &control;
+		message.msg_controllen = CMSG_LEN(size);
+	}
+	return MIN(or_errno(sendmsg(fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL)), 0);
+}
+
+int mailbox_deliver(struct socket *socket, const struct datagram *datagram)
+{
+	struct mailbox *mailbox = socket->mailbox;
+	forget_letters_read(socket);
+	int err = transmit(mailbox->far_end, datagram);
+	if (err == -EAGAIN || err == -EMSGSIZE) {
+		match_receive_buffer(socket);
+		err = transmit(mailbox->far_end, datagram);
+	}
+	if (err)
+		return err;
+	struct letter *letter = NEW(struct letter);
+	*letter = (struct letter){.envelope = datagram->envelope, .size = datagram->size};
+	DL_APPEND(mailbox->letters, letter);
+	mailbox->letter_count++;
+	mailbox->letter_bytes += letter->size;
+	socket_wake(socket);
+	return 0;
+}
+
+int mailbox_take(struct socket *socket, bool peek, struct datagram *datagram, int fds[MAX_PASSED_FDS])
+{
+	struct mailbox *mailbox = socket->mailbox;
+	*datagram = (struct datagram){.data = socket->network->receive_scratch, .fds = fds};
+	forget_letters_read(socket);
+	int err = receive(socket->copy, peek ? MSG_PEEK : 0, datagram);
+	if (err)
+		return err;
+	/* Empty datagrams that were read do not show in the count of bytes. */
+	while (mailbox->letters && mailbox->letters->size != datagram->size && !mailbox->letters->size)
+		drop_first_letter(mailbox);
+	if (mailbox->letters) {
+		datagram->envelope = mailbox->letters->envelope;
+		if (!peek)
+			drop_first_letter(mailbox);
+	}
+	return 0;
+}

@@ -1,0 +1,56 @@
+/*
+ * The queues of a datagram socket. Its stand-in is one end of a seqpacket pair and we hold the other, so
+ * plain reads and writes carry bare datagrams. Where each came from is kept here, in step with the kernel's
+ * queue.
+ */
+#pragma once
+
+#include "emulation/net/unix_names.h"
+
+#define MAX_PASSED_FDS 253
+
+struct envelope {
+	struct socket_address source;
+	struct ip destination;
+	struct ucred credentials;
+};
+
+/* It borrows its bytes and descriptors. */
+struct datagram {
+	struct envelope envelope;
+	void *data;
+	size_t size;
+	int *fds;
+	size_t fd_count;
+};
+
+struct mailbox {
+	struct socket *socket;
+	int far_end;
+	struct ucred credentials;
+	struct unix_target peer; /* of a connected Unix socket */
+	/* Where the next datagram with descriptors goes. Only the guest itself can send those. */
+	struct unix_target next_target;
+	bool has_next_target;
+	bool is_closed_for_sending;
+	struct ip bound_ip; /* of a UDP socket, before connect chose one */
+	struct flow *flows;
+
+	struct io_op readable;
+	struct timer stall;
+	struct letter *letters;
+	size_t letter_count, letter_bytes;
+};
+
+/* Takes over `far_end`. */
+void mailbox_open(struct socket *socket, int far_end, struct ucred credentials);
+/* Takes any socket. */
+void mailbox_close(struct socket *socket);
+
+/* EAGAIN if it is full. */
+int mailbox_deliver(struct socket *socket, const struct datagram *datagram);
+/* Never blocks. The bytes land in `receive_scratch`, and the caller closes the descriptors, in `fds`. */
+int mailbox_take(struct socket *socket, bool peek, struct datagram *datagram, int fds[MAX_PASSED_FDS]);
+/* Sends on what the guest has written with no address. False if some of it has to wait. */
+bool mailbox_flush(struct socket *socket);
+void datagram_close_fds(struct datagram *datagram);

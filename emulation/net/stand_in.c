@@ -1,0 +1,98 @@
+#include "emulation/net/stand_in.h"
+
+#include <stdio.h>
+#include <sys/socket.h>
+
+#define DOORWAY_NAME "doorway"
+#define LOWEST_USUAL_BACKLOG 128
+
+int stand_in_new(struct network *network, int type)
+{
+	return network_descriptor(network, socket(AF_UNIX, type | SOCK_CLOEXEC, 0));
+}
+
+int stand_in_pair(struct network *network, int *far_end)
+{
+	int ends[2];
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+		return network_descriptor(network, -1);
+	*far_end = ends[0];
+	return network_descriptor(network, ends[1]);
+}
+
+/* The kernel cuts any backlog down to this without saying so. */
+static unsigned longest_backlog(void)
+{
+	AUTO_BUFFER struct buffer text = {0};
+	if (read_file_at(AT_FDCWD, "/proc/sys/net/core/somaxconn", &text, 32))
+		return LOWEST_USUAL_BACKLOG;
+	return MIN(strtoul(buffer_text(&text), NULL, 10), SOMAXCONN);
+}
+
+int doorway_open(struct network *network, int fd, struct doorway *doorway)
+{
+	int folder = network->sandbox->vfs.run_fd;
+	struct sockaddr_un address = {.sun_family = AF_UNIX};
+	snprintf(address.sun_path, sizeof(address.sun_path), "%s/" DOORWAY_NAME, fd_path(folder).text);
+	int err = or_errno(bind(fd, (struct sockaddr *)&address, sizeof(address)));
+	if (err)
+		return err;
+	AUTO_CLOSE int handle = network_descriptor(network, openat(folder, DOORWAY_NAME, O_PATH | O_CLOEXEC));
+	unlinkat(folder, DOORWAY_NAME, 0);
+	err = handle < 0 ? handle : or_errno(listen(fd, SOMAXCONN));
+	if (!err)
+		*doorway = (struct doorway){fd, take_fd(&handle), longest_backlog() + 1};
+	return err;
+}
+
+int connect_to_handle(int fd, int handle)
+{
+	struct sockaddr_un address = {.sun_family = AF_UNIX};
+	strcpy(address.sun_path, fd_path(handle).text);
+	return or_errno(connect(fd, (struct sockaddr *)&address, sizeof(address)));
+}
+
+int doorway_enter(const struct doorway *doorway, int fd)
+{
+	return connect_to_handle(fd, doorway->handle);
+}
+
+static int open_rendezvous(struct network *network)
+{
+	AUTO_CLOSE int fd = stand_in_new(network, SOCK_STREAM | SOCK_NONBLOCK);
+	AUTO_FREE struct doorway *doorway = NEW(struct doorway);
+	int err = fd < 0 ? fd : doorway_open(network, fd, doorway);
+	if (err)
+		return err;
+	take_fd(&fd);
+	network->rendezvous = TAKE(doorway);
+	return 0;
+}
+
+int stand_in_attach(struct network *network, int fd)
+{
+	int err = network->rendezvous ? 0 : open_rendezvous(network);
+	if (err)
+		return err;
+	/* A stand-in connects only once, so find out first whether there is room for the far end. */
+	int spare = network_descriptor(network, dup(network->rendezvous->handle));
+	if (spare < 0)
+		return spare;
+	close(spare);
+	err = doorway_enter(network->rendezvous, fd);
+	if (err)
+		return err;
+	int far_end = or_errno(accept4(network->rendezvous->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
+	if (far_end < 0)
+		rendezvous_close(network);
+	return far_end;
+}
+
+void rendezvous_close(struct network *network)
+{
+	if (!network->rendezvous)
+		return;
+	close(network->rendezvous->fd);
+	close(network->rendezvous->handle);
+	free(TAKE(network->rendezvous));
+}

@@ -1,0 +1,53 @@
+/* What the parts of one sandbox's network share. Each list is owned here and kept by the file named. */
+#pragma once
+
+#include "emulation/net/network.h"
+#include "emulation/sandbox.h"
+
+/* Holds any one datagram. */
+#define NETWORK_SCRATCH_SIZE (256 << 10)
+
+struct census {
+	struct timer timer;
+	uint64_t number;
+	uint64_t period_ms;
+	size_t new_sockets; /* since the last sweep */
+	size_t cost;        /* descriptors that the last one looked at */
+};
+
+struct network {
+	struct sandbox *sandbox;
+	struct reactor *reactor;
+	uint8_t *scratch;         /* for bytes on their way to a socket, within one request or callback */
+	uint8_t *receive_scratch; /* for those on their way out of a mailbox, which sending can set off */
+	int descriptor_limit;
+
+	struct socket *sockets; /* socket.c */
+	size_t socket_count;
+	struct census census;     /* census.c */
+	struct binding *bindings; /* bindings.c */
+	unsigned next_port, next_name;
+	struct doorway *rendezvous; /* stand_in.c */
+
+	struct egress_config egress;
+	uint64_t next_turn_us; /* egress.c */
+	struct ip *host_addresses;
+	size_t host_address_count;
+	uint64_t host_addresses_due_ms;
+	struct names *names;           /* names.c */
+	struct dns_query *dns_queries; /* dns_service.c */
+	size_t dns_query_count;
+	struct dns_stream *dns_streams;
+	struct relay *relays; /* relay.c */
+	size_t relay_bytes;
+	int relay_pipe[2];
+	struct published_port *published; /* publish.c */
+};
+
+struct network *network_of(struct sandbox *sandbox);
+
+/*
+ * Passes on the result of a call that makes a descriptor, as a negative errno if it failed. The supervisor's
+ * last few descriptors are kept for files, so a guest that asks for too many sockets gets ENFILE.
+ */
+int network_descriptor(const struct network *network, int result);

@@ -1,0 +1,277 @@
+/* bind, connect, shutdown, and the calls that tell a socket's addresses. */
+#include <linux/netlink.h>
+
+#include "emulation/handlers.h"
+#include "emulation/net/datagram.h"
+#include "emulation/net/dns_service.h"
+#include "emulation/net/interfaces.h"
+#include "emulation/net/listener.h"
+#include "emulation/net/netlink.h"
+#include "emulation/net/outbound.h"
+#include "emulation/net/relay.h"
+#include "emulation/net/stand_in.h"
+#include "emulation/net/unix_names.h"
+
+static int read_argument(const struct call *call, struct socket_address *address)
+{
+	return read_address(call, call->args[1], arg_int(call, 2), address);
+}
+
+static int bind_inet(struct socket *socket, struct socket_address *address)
+{
+	struct endpoint endpoint;
+	if (socket->family == AF_INET && address->any.sa_family == AF_UNSPEC && !address->v4.sin_addr.s_addr)
+		address->any.sa_family = AF_INET;
+	int err = endpoint_for_socket(socket, address, &endpoint);
+	if (err)
+		return err;
+	struct ip ip = endpoint.ip;
+	if (ip_is_v4(ip) && socket->family == AF_INET6 && socket_option(socket, IPPROTO_IPV6, IPV6_V6ONLY))
+		return -EINVAL;
+	if (!ip_is_any(ip) && !is_guest_address(ip) && !ip_is_multicast(ip) && !is_broadcast_address(ip) &&
+	    !socket_option(socket, IPPROTO_IP, IP_FREEBIND))
+		return -EADDRNOTAVAIL;
+	return local_endpoint(socket).port ? -EINVAL : socket_bind_port(socket, endpoint);
+}
+
+struct verdict sys_bind(struct call *call)
+{
+	struct socket *socket;
+	struct socket_address address;
+	int err = socket_of_call(call, &socket) ?: read_argument(call, &address);
+	if (err)
+		return reply_error(err);
+	if (socket->family == AF_NETLINK)
+		return reply_error(netlink_bind(socket, &address));
+	return reply_error(socket->family == AF_UNIX ? unix_bind(call, socket, &address)
+						     : bind_inet(socket, &address));
+}
+
+static void become_connected(struct socket *socket)
+{
+	socket->state = SOCKET_CONNECTED;
+	close_fd(&socket->copy);
+}
+
+static int join(const struct call *call, struct socket *socket, struct socket *server,
+		struct introduction introduction)
+{
+	introduction.peer_credentials = credentials_of(call);
+	int err = listener_enter(server, socket->copy, &introduction);
+	if (err)
+		return err;
+	if (socket->family == AF_UNIX)
+		socket->peer_credentials = listener_credentials(server);
+	become_connected(socket);
+	socket_wake(server);
+	return 0;
+}
+
+/* Relayed, so that the guest holds no connection of the host's, and no descriptor can pass either way. */
+static int connect_to_host_socket(struct socket *socket, int handle)
+{
+	AUTO_CLOSE int host_end =
+		socket->type == SOCK_STREAM ? unix_connect_host(socket, handle) : -EPROTOTYPE;
+	int guest_end = host_end < 0 ? host_end : stand_in_attach(socket->network, socket->copy);
+	if (guest_end < 0)
+		return guest_end;
+	relay_start(socket->network, guest_end, take_fd(&host_end), NULL);
+	socket->peer_credentials =
+		(struct ucred){0, socket->network->sandbox->uid, socket->network->sandbox->gid};
+	become_connected(socket);
+	return 0;
+}
+
+static int connect_unix(const struct call *call, struct socket *socket)
+{
+	struct socket_address address;
+	struct unix_target target;
+	struct socket *server;
+	int err = read_argument(call, &address) ?: unix_resolve(call, socket, &address, &target);
+	if (err)
+		return err;
+	if (target.host_handle < 0) {
+		err = unix_find(socket, &target, &server);
+		if (err || !server->listener)
+			return err ?: -ECONNREFUSED;
+	}
+	if (socket->state != SOCKET_FRESH)
+		return socket->state == SOCKET_CONNECTED ? -EISCONN : -EINVAL;
+	if (target.host_handle >= 0) {
+		socket->peer = address;
+		socket->peer.length = offsetof(struct sockaddr_un, sun_path) + strlen(address.bytes + 2) + 1;
+		return connect_to_host_socket(socket, target.host_handle);
+	}
+	socket->peer = server->local;
+	return join(call, socket, server,
+		    (struct introduction){.local = server->local, .peer = socket->local});
+}
+
+static struct verdict try_connect_unix(const struct call *call, struct socket *socket)
+{
+	return reply_error(connect_unix(call, socket));
+}
+
+static int connect_to_name_server(struct socket *socket)
+{
+	int far_end = stand_in_attach(socket->network, socket->copy);
+	if (far_end < 0)
+		return far_end;
+	dns_serve_stream(socket->network, far_end, socket->holder);
+	become_connected(socket);
+	return 0;
+}
+
+/* Connects, or starts to. After an error the socket is as it was. */
+static int begin_tcp(const struct call *call, struct socket *socket, struct endpoint destination)
+{
+	int err = socket_ensure_port(socket);
+	if (err)
+		return err;
+	struct endpoint source = source_endpoint(socket, destination.ip);
+	socket->peer = address_from_endpoint(destination, socket->family);
+	if (is_name_server(destination)) {
+		err = connect_to_name_server(socket);
+	} else if (!is_guest_address(destination.ip)) {
+		err = outbound_start(call, socket, destination);
+	} else {
+		struct socket *server = socket_at_endpoint(socket->network, SOCK_STREAM, destination, source);
+		err = !server ? -ECONNREFUSED
+			      : join(call, socket, server,
+				     (struct introduction){
+					     .local = address_from_endpoint(destination, server->family),
+					     .peer = address_from_endpoint(source, server->family)});
+	}
+	if (!err)
+		socket->local = address_from_endpoint(source, socket->family);
+	return err;
+}
+
+static struct verdict try_finish_tcp(UNUSED const struct call *call, struct socket *socket)
+{
+	if (socket->state == SOCKET_CONNECTING)
+		return reply_error(-EAGAIN);
+	socket->owes_connect_result = false;
+	return reply_error(socket->state == SOCKET_CONNECTED ? 0 : socket_take_error(socket) ?: -ECONNABORTED);
+}
+
+static struct verdict await_tcp(const struct call *call, struct socket *socket, int if_impatient)
+{
+	return socket_try(call, socket,
+			  (struct wait_terms){.attempt = try_finish_tcp,
+					      .timeout_option = SO_SNDTIMEO,
+					      .timeout_error = if_impatient});
+}
+
+/* A refusal reaches a non-blocking socket as an event, as it would from a real network. */
+static int refuse_later(struct socket *socket, int err)
+{
+	int far_end = stand_in_attach(socket->network, socket->copy);
+	if (far_end < 0)
+		return err;
+	/* Closing on unread data is what makes the kernel report POLLERR. */
+	send(socket->copy, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+	close(far_end);
+	close_fd(&socket->copy);
+	socket->state = SOCKET_SPENT;
+	socket->error = err;
+	socket->owes_connect_result = true;
+	return -EINPROGRESS;
+}
+
+static struct verdict connect_tcp(const struct call *call, struct socket *socket,
+				  const struct socket_address *address)
+{
+	if (socket->owes_connect_result)
+		return await_tcp(call, socket, -EALREADY);
+	if (socket->state != SOCKET_FRESH && socket->state != SOCKET_SPENT)
+		return reply_error(-EISCONN);
+	struct endpoint destination;
+	int err = destination_for_socket(socket, address, &destination);
+	if (!err && socket->state == SOCKET_SPENT)
+		err = socket_renew(call, &socket);
+	if (err)
+		return reply_error(err);
+
+	bool is_nonblocking = socket_is_nonblocking(call, socket);
+	err = begin_tcp(call, socket, destination);
+	if (err == -EAGAIN) /* the listener's queue is at the host's limit */
+		err = -ECONNREFUSED;
+	if (err)
+		return reply_error(err == -ECONNREFUSED && is_nonblocking ? refuse_later(socket, err) : err);
+	socket->owes_connect_result = true;
+	struct verdict verdict =
+		is_nonblocking ? reply_error(-EINPROGRESS) : await_tcp(call, socket, -EINPROGRESS);
+	close_fd(&socket->copy);
+	return verdict;
+}
+
+struct verdict sys_connect(struct call *call)
+{
+	struct socket *socket;
+	struct socket_address address;
+	int err = socket_of_call(call, &socket);
+	if (!err && socket->family == AF_UNIX && socket->type != SOCK_DGRAM)
+		return socket_try(call, socket,
+				  (struct wait_terms){.attempt = try_connect_unix,
+						      .timeout_option = SO_SNDTIMEO,
+						      .timeout_error = -EAGAIN,
+						      .polls = true});
+	err = err ?: read_argument(call, &address);
+	if (err || address.length < sizeof(sa_family_t))
+		return reply_error(err ?: -EINVAL);
+	if (socket->type == SOCK_STREAM)
+		return connect_tcp(call, socket, &address);
+	return reply_error(socket->mailbox ? datagram_connect(call, socket, &address) : -EISCONN);
+}
+
+static int shut_down_unconnected(struct socket *socket, int how)
+{
+	if (socket->listener && how != SHUT_WR) {
+		shutdown(socket->copy, SHUT_RDWR);
+		listener_close(socket);
+		close_fd(&socket->copy);
+		socket->state = SOCKET_SPENT;
+		socket_wake(socket);
+		return 0;
+	}
+	return socket->listener || socket->family == AF_UNIX ? 0 : -ENOTCONN;
+}
+
+struct verdict sys_shutdown(struct call *call)
+{
+	struct socket *socket;
+	int how = arg_int(call, 1), err = socket_of_call(call, &socket);
+	if (err || how < SHUT_RD || how > SHUT_RDWR)
+		return reply_error(err ?: -EINVAL);
+	if (socket->family == AF_NETLINK)
+		return reply_error(-EOPNOTSUPP);
+	if (socket->mailbox) {
+		mailbox_flush(socket);
+		socket->mailbox->is_closed_for_sending |= how != SHUT_RD;
+		shutdown(socket->copy, how);
+		socket_wake(socket);
+		return reply_error(
+			socket->state == SOCKET_CONNECTED || socket->family == AF_UNIX ? 0 : -ENOTCONN);
+	}
+	/* On whatever socket it lands, shutdown only takes away. */
+	if (socket->state == SOCKET_CONNECTED || socket->state == SOCKET_CONNECTING)
+		return reply_continue();
+	return reply_error(shut_down_unconnected(socket, how));
+}
+
+struct verdict sys_getsockname(struct call *call)
+{
+	struct socket *socket;
+	int err = socket_of_call(call, &socket);
+	return reply_error(err ?: write_address(call, call->args[1], call->args[2], &socket->local));
+}
+
+struct verdict sys_getpeername(struct call *call)
+{
+	struct socket *socket;
+	int err = socket_of_call(call, &socket);
+	if (!err && socket->state != SOCKET_CONNECTED && socket->family != AF_NETLINK)
+		err = -ENOTCONN;
+	return reply_error(err ?: write_address(call, call->args[1], call->args[2], &socket->peer));
+}

@@ -1,0 +1,83 @@
+/* What programs learn of the network's interfaces. Only loopback is the same on every machine. */
+#include "sockets.h"
+
+#include <ifaddrs.h>
+#include <linux/rtnetlink.h>
+#include <net/if.h>
+#include <netdb.h>
+
+CASE(getifaddrs_finds_loopback)
+{
+	struct ifaddrs *list;
+	MUST(getifaddrs(&list));
+	for (const struct ifaddrs *entry = list; entry; entry = entry->ifa_next) {
+		if (strcmp(entry->ifa_name, "lo") != 0 || entry->ifa_addr->sa_family != AF_INET)
+			continue;
+		struct address address = {.any = *entry->ifa_addr, .length = sizeof(address.v4)};
+		if (!same_address(address, ip_address("127.0.0.1", 0)))
+			continue;
+		SHOW_HEX(entry->ifa_flags);
+		SHOW_TEXT(inet_ntoa(((struct sockaddr_in *)entry->ifa_netmask)->sin_addr));
+	}
+	SHOW_TEXT(if_nameindex()[0].if_name);
+}
+
+CASE(interface_ioctls)
+{
+	int fd = MUST(socket(AF_INET, SOCK_DGRAM, 0));
+	struct ifreq request = {.ifr_name = "lo"}, all[64];
+	SHOW(if_nametoindex("lo"));
+	SHOW(if_nametoindex("nothing0"));
+	SHOW_TEXT(if_indextoname(1, (char[IF_NAMESIZE]){0}));
+	SHOW(ioctl(fd, SIOCGIFFLAGS, &request));
+	SHOW_HEX(request.ifr_flags);
+	SHOW(ioctl(fd, SIOCSIFFLAGS, &request));
+	SHOW(ioctl(fd, SIOCGIFNETMASK, &request));
+	SHOW_TEXT(inet_ntoa(((struct sockaddr_in *)&request.ifr_addr)->sin_addr));
+	SHOW(ioctl(fd, SIOCGIFHWADDR, &request));
+	SHOW(request.ifr_hwaddr.sa_family);
+	SHOW(ioctl(fd, SIOCGIFCONF, &(struct ifconf){sizeof(all), {.ifcu_req = all}}));
+	SHOW_TEXT(all[0].ifr_name);
+	SHOW(ioctl(open_new_file("f", ""), SIOCGIFFLAGS, &request));
+}
+
+static void ask_about_link(int fd, int type, int index)
+{
+	struct {
+		struct nlmsghdr header;
+		union {
+			struct ifinfomsg link;
+			struct nlmsgerr error;
+		};
+		char rest[8192];
+	} message = {{NLMSG_LENGTH(sizeof(message.link)), type, NLM_F_REQUEST, 77, 0},
+		     .link.ifi_index = index};
+	struct address source;
+	MUST(write(fd, &message, message.header.nlmsg_len));
+	source.length = sizeof(source.storage);
+	MUST(recvfrom(fd, &message, sizeof(message), 0, &source.any, &source.length));
+	struct address local = name_of(fd);
+	SHOW(source.length);
+	SHOW(message.header.nlmsg_type);
+	SHOW(message.header.nlmsg_seq);
+	CHECK(message.header.nlmsg_pid == ((struct sockaddr_nl *)&local.any)->nl_pid);
+	SHOW(message.header.nlmsg_type == NLMSG_ERROR ? message.error.error : message.link.ifi_type);
+}
+
+CASE(netlink_answers_and_refuses)
+{
+	int fd = MUST(socket(AF_NETLINK, SOCK_RAW, NETLINK_ROUTE));
+	ask_about_link(fd, RTM_GETLINK, 1);
+	ask_about_link(fd, RTM_GETLINK, INT_MAX);
+	ask_about_link(fd, RTM_DELLINK, INT_MAX);
+	TRY(socket(AF_NETLINK, SOCK_STREAM, NETLINK_ROUTE));
+}
+
+CASE(getaddrinfo_finds_localhost)
+{
+	struct addrinfo *found;
+	SHOW(getaddrinfo("localhost", "80",
+			 &(struct addrinfo){.ai_family = AF_INET, .ai_socktype = SOCK_STREAM}, &found));
+	SHOW_TEXT(address_text((struct address){.any = *found->ai_addr, .length = found->ai_addrlen}));
+	SHOW(getaddrinfo(NULL, "80", &(struct addrinfo){.ai_flags = AI_PASSIVE}, &found));
+}
