@@ -1,6 +1,7 @@
 #include "supervisor/options.h"
 
 #include "base/spelling.h"
+#include "supervisor/network_options.h"
 #include "supervisor/oversight/tripwires.h"
 #include "vfs/glob.h"
 
@@ -36,6 +37,19 @@ const struct policy_option policy_options[] = {
 	 .heading = "The command"},
 	{"env", OPTION_VARIABLE, "NAME[=VALUE]", .help = "Set a variable, or pass yours in", .letter = 'e'},
 	{"user", OPTION_USER, "UID[:GID]", .help = "Run as this user; 0 is a virtual root", .letter = 'u'},
+
+	{"allow-net", OPTION_TEXT, "RULE", .help = "Allow HOST, *.DOMAIN, IP, CIDR or public, with [:PORT]",
+	 .check = check_net_rule, .heading = "Network"},
+	{"deny-net", OPTION_TEXT, "RULE", .help = "Deny these, whatever is allowed", .check = check_net_rule},
+	{"add-host", OPTION_TEXT, "NAME:IP", .help = "Pin a name to an address, as the host sees it",
+	 .check = check_pinned_name},
+	{"dns", OPTION_TEXT, "IP[:PORT]", .help = "Resolve allowed names with this server",
+	 .check = check_name_server},
+	{"publish", OPTION_TEXT, "[IP:]PORT:PORT", .help = "Forward a TCP port of the host to the guest",
+	 .check = check_published_port},
+	{"allow-socket", OPTION_MOUNT, "HOST[:GUEST]",
+	 .help = "Let it connect to this Unix socket of the host"},
+	{"net-rate", OPTION_COUNT, "N", .help = "Allow this many new connections a second", .least = 1},
 
 	{"timeout", OPTION_TIME, "TIME", .help = "End the sandbox after this long, as 30, 1.5s or 10m",
 	 .least = 1, .heading = "Limits"},

@@ -3,6 +3,7 @@
 #include "base/message.h"
 #include "supervisor/command_line.h"
 #include "supervisor/limits.h"
+#include "supervisor/network_options.h"
 #include "supervisor/supervise.h"
 #include "supervisor/view.h"
 
@@ -67,7 +68,7 @@ static int run_in_sandbox(struct run *run)
 {
 	struct vfs *vfs = &run->sandbox.vfs;
 	int err = state_open_stores(&run->state, vfs, &run->view.hidden)
-			  ?: view_mount(&run->view, &run->sandbox, &run->state) ?: find_first_folder(run)
+			  ?: view_mount(&run->view, &run->sandbox, &run->state) ?: network_configure(&run->sandbox, run->policy, run->state.scratch) ?: find_first_folder(run)
 			  ?: limits_configure(&run->sandbox, run->policy)
 			  ?: oversight_attach(run->oversight, &run->sandbox, run->command.umask) ?: begin_state(run);
 	if (err)
