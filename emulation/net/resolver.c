@@ -12,6 +12,19 @@
 #define QUERY_TIMEOUT_BEHIND_PROXY_MS 500
 #define TICK_MS 50
 
+/* Parts of c-ares that we never call refer to these. glibc's own would bring dlopen into a static binary. */
+struct servent *getservbyname(UNUSED const char *name, UNUSED const char *proto)
+{
+	return NULL;
+}
+
+int getservbyport_r(UNUSED int port, UNUSED const char *proto, UNUSED struct servent *result_buf,
+		    UNUSED char *buf, UNUSED size_t buflen, struct servent **result)
+{
+	*result = NULL;
+	return ENOENT;
+}
+
 struct watch {
 	struct io_op op;
 	struct resolver *resolver;

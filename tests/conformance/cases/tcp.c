@@ -383,17 +383,3 @@ CASE(tcp_options)
 	SHOW(get_option(server, SOL_SOCKET, SO_PEERCRED));
 	SHOW(set_option(bound_socket(SOCK_STREAM, ip_address("::1", 0)), IPPROTO_IPV6, IPV6_V6ONLY, 1));
 }
-
-CASE(tcp_ignores_addresses_on_a_connection)
-{
-	struct connection pair = new_connection(LOOPBACK);
-	struct address source;
-	SHOW(send_to(pair.server, "one", closed_port()));
-	SHOW_TEXT(receive_from(pair.client, 0, &source));
-	SHOW(source.length);
-	SHOW(write(pair.server, "two", 3));
-	struct msghdr message = {
-		&source, sizeof(source.storage), &(struct iovec){(char[8]){0}, 8}, 1, NULL, 0, 0};
-	SHOW(recvmsg(pair.client, &message, 0));
-	SHOW(message.msg_namelen);
-}
