@@ -74,11 +74,9 @@ void audit_attach(struct audit *audit, struct sandbox *sandbox)
 	audit->sandbox = sandbox;
 }
 
-bool audit_line(struct audit *audit, const json_t *line, bool is_urgent)
+static bool end_line(struct audit *audit, bool is_urgent)
 {
-	if (audit->error)
-		return false;
-	buffer_add_json_line(&audit->backlog, line);
+	event_line_end(&audit->backlog);
 	if (is_urgent || audit->backlog.length >= BATCH_BYTES)
 		flush(audit);
 	if (!audit->error && audit->backlog.length > MAX_BACKLOG_BYTES)
@@ -91,14 +89,22 @@ bool audit_line(struct audit *audit, const json_t *line, bool is_urgent)
 
 bool audit_event(struct audit *audit, const struct event *event)
 {
-	if (event->kind == EVENT_LOOK && event->obstacle != OBSTACLE_HIDDEN)
+	if (audit->error || (event->kind == EVENT_LOOK && event->obstacle != OBSTACLE_HIDDEN))
 		return !audit->error;
 	/* Whether the host has such a file is not looked into while the guest runs. */
 	bool denied = event->denied && event->obstacle != OBSTACLE_PRIVATE_FOLDER;
-	json_auto_t *line = event_to_json(event);
-	json_set_text(line, "verdict", denied ? "deny" : "allow");
-	json_set_text(line, "why", denied || !event->obstacle ? event->why : NULL);
-	return audit_line(audit, line, denied || (event->kind != EVENT_OPEN && event->kind != EVENT_CHANGE));
+	event_line_begin(&audit->backlog, event);
+	event_line_add(&audit->backlog, "verdict", denied ? "deny" : "allow");
+	event_line_add(&audit->backlog, "why", denied || !event->obstacle ? event->why : NULL);
+	return end_line(audit, denied || (event->kind != EVENT_OPEN && event->kind != EVENT_CHANGE));
+}
+
+void audit_exit(struct audit *audit, pid_t command, const char *reason, int exit_status)
+{
+	event_line_begin(&audit->backlog, &(struct event){EVENT_EXIT, command, .target = reason});
+	event_line_add(&audit->backlog, "verdict", "allow");
+	buffer_printf(&audit->backlog, ",\"exit_code\":%d", exit_status);
+	end_line(audit, true);
 }
 
 int audit_close(struct audit *audit)

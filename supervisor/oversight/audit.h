@@ -11,6 +11,6 @@ int audit_open(struct audit **audit, int fd, const char *path);
 void audit_attach(struct audit *audit, struct sandbox *sandbox);
 /* False if the audit has failed. */
 bool audit_event(struct audit *audit, const struct event *event);
-bool audit_line(struct audit *audit, const json_t *line, bool is_urgent);
+void audit_exit(struct audit *audit, pid_t command, const char *reason, int exit_status);
 /* Writes out the rest, and frees. Any failure has been reported. */
 int audit_close(struct audit *audit);

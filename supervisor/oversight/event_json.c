@@ -34,29 +34,6 @@ void json_set_text(json_t *object, const char *key, const char *text)
 	json_object_set_new(object, short_printf("%s_hex", key).text, json_string(buffer_text(&hex)));
 }
 
-static struct short_text time_now(void)
-{
-	struct timespec now;
-	struct tm utc;
-	clock_gettime(CLOCK_REALTIME, &now);
-	gmtime_r(&now.tv_sec, &utc);
-	return short_printf("%d-%02d-%02dT%02d:%02d:%02d.%06ldZ", utc.tm_year + 1900, utc.tm_mon + 1,
-			    utc.tm_mday, utc.tm_hour, utc.tm_min, utc.tm_sec, now.tv_nsec / 1000);
-}
-
-json_t *event_to_json(const struct event *event)
-{
-	json_t *object = json_pack("{s:i,s:s,s:i,s:s}", "version", EVENT_FORMAT_VERSION, "time",
-				   time_now().text, "pid", event->pid, "event", event_name(event->kind));
-	if (!object)
-		out_of_memory();
-	json_set_text(object, "target", event->target);
-	json_set_text(object, "call", event->call);
-	json_set_text(object, "from", event->moved_from);
-	json_set_text(object, "error", event->error ? strerrorname_np(-event->error) : NULL);
-	return object;
-}
-
 static int add_piece(const char *piece, size_t size, void *out)
 {
 	buffer_add(out, piece, size);
@@ -67,4 +44,48 @@ void buffer_add_json_line(struct buffer *out, const json_t *value)
 {
 	json_dump_callback(value, add_piece, out, JSON_COMPACT | JSON_ENSURE_ASCII);
 	buffer_add_text(out, "\n");
+}
+
+static bool needs_no_escape(const char *text)
+{
+	while (*text >= ' ' && *text <= '~' && *text != '"' && *text != '\\')
+		text++;
+	return !*text;
+}
+
+void event_line_add(struct buffer *out, const char *key, const char *text)
+{
+	if (!text)
+		return;
+	if (needs_no_escape(text)) {
+		const char *pieces[] = {",\"", key, "\":\"", text, "\""};
+		for (size_t i = 0; i < ARRAY_SIZE(pieces); i++)
+			buffer_add_text(out, pieces[i]);
+		return;
+	}
+	json_auto_t *fields = json_object();
+	json_set_text(fields, key, text);
+	buffer_add_text(out, ",");
+	json_dump_callback(fields, add_piece, out, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_EMBED);
+}
+
+void event_line_begin(struct buffer *out, const struct event *event)
+{
+	struct timespec now;
+	struct tm utc;
+	clock_gettime(CLOCK_REALTIME, &now);
+	gmtime_r(&now.tv_sec, &utc);
+	buffer_printf(out, "{\"version\":%d,\"time\":\"%d-%02d-%02dT%02d:%02d:%02d.%06ldZ\",\"pid\":%d",
+		      EVENT_FORMAT_VERSION, utc.tm_year + 1900, utc.tm_mon + 1, utc.tm_mday, utc.tm_hour,
+		      utc.tm_min, utc.tm_sec, now.tv_nsec / 1000, event->pid);
+	event_line_add(out, "event", event_name(event->kind));
+	event_line_add(out, "target", event->target);
+	event_line_add(out, "call", event->call);
+	event_line_add(out, "from", event->moved_from);
+	event_line_add(out, "error", event->error ? strerrorname_np(-event->error) : NULL);
+}
+
+void event_line_end(struct buffer *out)
+{
+	buffer_add_text(out, "}\n");
 }

@@ -163,10 +163,7 @@ static int finish_audit(struct oversight *oversight)
 	if (!oversight->audit)
 		return 0;
 	pid_t command = oversight->sandbox ? oversight->sandbox->command_pid : 0;
-	json_auto_t *line = event_to_json(&(struct event){EVENT_EXIT, command, .target = outcome->reason});
-	json_set_text(line, "verdict", "allow");
-	json_object_set_new(line, "exit_code", json_integer(outcome->exit_status));
-	audit_line(oversight->audit, line, true);
+	audit_exit(oversight->audit, command, outcome->reason, outcome->exit_status);
 	return audit_close(TAKE(oversight->audit));
 }
 

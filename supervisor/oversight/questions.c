@@ -65,19 +65,20 @@ int questions_open(struct questions **opened, struct sandbox *sandbox, const cha
 
 static void add_question(struct questions *questions, const struct event *event)
 {
-	json_auto_t *json = event_to_json(event);
-	json_set_text(json, "why", event->why);
+	struct buffer json = {0};
+	event_line_begin(&json, event);
+	event_line_add(&json, "why", event->why);
 	AUTO_FREE char *flags = event->flag ? flag_text(event->flag, event->flag_value) : NULL;
-	json_set_text(json, "allow_with", flags);
+	event_line_add(&json, "allow_with", flags);
 	const struct process *asker = process_find(questions->sandbox, event->pid);
 	if (asker && asker->program) {
 		AUTO_BUFFER struct buffer path = {0};
 		vfs_path(asker->program, &path);
-		json_set_text(json, "program", path.data);
+		event_line_add(&json, "program", path.data);
 	}
-	struct question *question = &questions->list[questions->count++];
-	*question = (struct question){event->kind, xstrdup(event->target), .answer = ANSWER_PENDING};
-	buffer_add_json_line(&question->json, json);
+	event_line_end(&json);
+	questions->list[questions->count++] =
+		(struct question){event->kind, xstrdup(event->target), json, ANSWER_PENDING};
 	if (questions->count == MAX_QUESTIONS)
 		notice("--ask: this is question %d, and later ones are answered with no", MAX_QUESTIONS);
 }

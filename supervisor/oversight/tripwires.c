@@ -7,6 +7,8 @@
 
 #define NET_PREFIX "net:"
 #define EXEC_PREFIX "exec:"
+/* Matching takes the square of the length, so a longer path trips every pattern. */
+#define MAX_JUDGED_PATH (2 * PATH_MAX)
 
 struct tripwire {
 	const char *text;
@@ -82,6 +84,8 @@ static bool covers(const struct hide_rules *paths, const char *path, bool is_fol
 {
 	if (!path || *path != '/')
 		return false;
+	if (strlen(path) > MAX_JUDGED_PATH)
+		return true;
 	for (AUTO_FREE char *step = xstrdup(path); *step; *strrchr(step, '/') = '\0', is_folder = true)
 		if (hide_matches(paths, step, is_folder, false))
 			return true;
