@@ -166,7 +166,8 @@ int diff_store_other_names(struct layer *layer)
 			bool matters =
 				entry->d_type == DT_DIR || bsearch(&entry->d_ino, wanted, wanted_count,
 								   sizeof(*wanted), compare_inode_numbers);
-			if (!matters || diff_lookup(dir, entry->d_name, &node) || !node)
+			if (!matters || starts_with(entry->d_name, DRAFT_PREFIX) ||
+			    diff_lookup(dir, entry->d_name, &node) || !node)
 				continue;
 			int err = !vfs_is_dir(node) && node->inode ? copy_up(node, true) : 0;
 			if (err)

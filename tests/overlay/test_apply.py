@@ -114,7 +114,9 @@ def test_new_folder_follows_the_host_though_an_ignored_file_stays_in_it(box: Box
 
 
 def test_folder_of_settings_is_risky_as_a_whole_but_a_work_tree_in_it_is_not(box: Box) -> None:
-    natively(box, "mkdir -p .claude/skills .claude/worktrees/w; git init -q .claude/worktrees/w", cwd=box.home)
+    natively(
+        box, "mkdir -p .claude/skills .claude/worktrees/w; git init -q .claude/worktrees/w", cwd=box.home
+    )
     skills, tree = box.home / ".claude/skills", box.home / ".claude/worktrees/w"
     keep(box, f"touch file {skills}/file", "--cow", skills, cwd=tree)
     assert sorted(diff(box)) == [f"A {skills}/file\t[risky: agent settings]", f"A {tree}/file"]

@@ -69,6 +69,27 @@ def test_git_and_what_the_host_ignores_are_only_counted(box: Box) -> None:
     assert set(diff(box, "--all")) - set(diff(box)) == {"A .git/x", "A a.o", "A build/x", "A sub/local"}
 
 
+def test_ignores_what_git_ignores(box: Box) -> None:
+    choices = random.Random(1)
+    pieces = ["a", "b", "c", "*", "**", "[ab]", "?", "a*", "\\a", "[!a]"]
+
+    def pattern() -> str:
+        middle = "/".join(choices.choices(pieces, k=choices.randint(1, 3)))
+        return choices.choice(["", "", "!", "/", "!/"]) + middle + choices.choice(["", "", "/", " "])
+
+    for top in range(60):
+        rules = {name: "\n".join(pattern() for _ in range(3)) for name in (".gitignore", "a/.gitignore")}
+        plant(box, box.work, {f"{top}/{name}": text for name, text in rules.items()})
+    natively(box, "git init -q; git add -f .")
+    script = """for top in *; do set -- "$@" $top/a/a $top/a/b $top/b/a $top/b/b; done; mkdir -p "$@"
+        for folder; do : >$folder/a >$folder/c >$folder/../c >$folder/../../c; done"""
+    keep(box, script)
+    changes = json.loads(output_of(box.command("diff", "k", "--json")))["changes"]
+    listed = sorted(os.path.relpath(c["path"], box.work) for c in changes if c["type"] == "file")
+    assert listed == sorted(natively(box, f"{script}; git ls-files --others --exclude-standard").split())
+    assert 200 < len(listed) < 600
+
+
 def test_guest_cannot_hide_a_change_with_its_own_gitignore(box: Box) -> None:
     keep(box, "echo '*' >.gitignore; touch planted")
     assert diff(box) == ["A .gitignore", "A planted"]

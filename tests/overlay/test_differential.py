@@ -7,6 +7,7 @@ import os
 import random
 from collections.abc import Callable
 from pathlib import Path
+from signal import SIGKILL
 
 import pytest
 
@@ -53,7 +54,15 @@ class Pair:
 
     def apply(self, *paths: str) -> None:
         output_of(self.box.command("apply", "k", "--all", *paths))
-        assert_same(self.sandboxed("tree"), self.natively("tree"))
+        assert_same(without_drafts(self.sandboxed("tree")), self.natively("tree"))
+
+    def apply_until_killed(self, choices: random.Random) -> None:
+        call = choices.choice(["unlinkat", "mkdirat", "renameat", "linkat", "chmod", "pwrite64", "syncfs"])
+        kill = f"--inject={call}:signal=KILL:when={int(2 ** choices.uniform(0, 5))}"
+        command = ("strace", "-o", "/dev/null", kill, self.box.binary, "apply", "k", "--all")
+        # The leak checker cannot work under a tracer.
+        assert self.box.native(*command, env={"ASAN_OPTIONS": "detect_leaks=0"}).returncode in (0, -SIGKILL)
+        assert_same(without_drafts(self.sandboxed("tree")), self.natively("tree"))
 
     def apply_all(self) -> None:
         self.apply()
@@ -64,6 +73,11 @@ class Pair:
         """apply carries no change of times alone, nor one of which equal files are linked."""
         self.plain = self.box.folder(f"plain-{self.seed}")
         output_of(self.box.native("cp", "-a", f"{self.box.work}/.", self.plain))
+
+
+def without_drafts(tree: list[str]) -> list[str]:
+    """A killed apply may leave one on the host, until the next apply writes to that folder."""
+    return [line for line in tree if "/.trapbox-apply-" not in line]
 
 
 def assert_same(found: list[str], expected: list[str]) -> None:
@@ -90,10 +104,12 @@ def test_overlay_behaves_as_a_plain_folder(pair: Pair) -> None:
         pair.call_on_both(CALLS_A_RUN)
     assert_same(pair.host_tree(), before)
 
-    for share in (0.05, 0.5):
+    for share in choices.sample([0.05, 0.3, 0.7], 2):
         lines = output_of(pair.box.command("diff", "k")).splitlines()
         pair.apply(*(line[2:].split("\t")[0] for line in lines if choices.random() < share))
+        pair.apply_until_killed(choices)
     pair.apply_all()
     pair.start_again_from_host()
     pair.call_on_both(CALLS_A_RUN)
+    pair.apply_until_killed(choices)
     pair.apply_all()
