@@ -31,10 +31,10 @@ static void print_help(const struct command_line *line)
 	putchar('\n');
 	for (const struct verb_option *own = line->own; own && own->name; own++)
 		print_option(own->letter, own->name, own->value_name, own->help);
+	if (line->only_own)
+		return;
 	print_option(0, policy_file.name, policy_file.value_name, policy_file.help);
 	FOR_EACH_OPTION(option) {
-		if (line->only_own)
-			break;
 		if (option->heading)
 			printf("\n%s:\n", option->heading);
 		print_option(option->letter, option->name, option->value_name, option->help);
@@ -71,7 +71,7 @@ static struct flag identify(const struct command_line *line, const char *argumen
 	for (const struct verb_option *own = line->own; own && own->name; own++)
 		if (is_long ? streq(own->name, flag.spelled + 2) : own->letter == argument[1])
 			flag.own = own;
-	if (streq(flag.spelled, "--policy"))
+	if (streq(flag.spelled, "--policy") && !line->only_own)
 		flag.own = &policy_file;
 	return flag;
 }

@@ -108,7 +108,6 @@ static size_t add_change(struct walk *walk, const struct place *place)
 {
 	struct change change = {
 		.tree = walk->tree,
-		.path = xstrdup(walk->path.length ? walk->path.data : "/"),
 		.guest = place->guest,
 		.host = place->host,
 		.parent = place->parent,
@@ -125,7 +124,9 @@ static size_t add_change(struct walk *walk, const struct place *place)
 		change.left_out = type == S_IFSOCK ? "a socket" : "a device";
 	if (change.group == GROUP_IGNORED && place->host && is_tracked(walk))
 		change.group = GROUP_PROJECT;
-	if (walk->depth == DIFF_TO_REVIEW && place->guest && !change.left_out)
+	if (walk->depth == DIFF_TO_REVIEW)
+		change.path = xstrdup(walk->path.length ? walk->path.data : "/");
+	if (change.path && place->guest && !change.left_out)
 		change.risk = risk_of(&change, place->git);
 	APPEND(walk->diff->changes, walk->diff->count) = change;
 	return walk->diff->count - 1;

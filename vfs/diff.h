@@ -54,7 +54,7 @@ struct change {
 };
 
 enum diff_depth {
-	DIFF_TO_COUNT, /* judges no risk, and does not search for the other names of a changed file */
+	DIFF_TO_COUNT, /* gives no paths or risks, and does not search for a changed file's other names */
 	DIFF_TO_REVIEW,
 };
 

@@ -216,5 +216,6 @@ def test_mistakes_on_the_command_line(box: Box) -> None:
     assert "usage: trapbox diff NAME" in error_of(box.command("diff"))
     assert "no sandbox is named k" in error_of(box.command("diff", "k"))
     assert "unknown option --ro" in error_of(box.command("diff", "k", "--ro"))
+    assert "unknown option --policy" in error_of(box.command("diff", "k", "--policy", "file"))
     assert "together" in error_of(box.command("diff", "k", "--patch", "--json"))
     assert "--allow-risky PATH" in output_of(box.command("apply", "--help"))

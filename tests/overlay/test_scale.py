@@ -9,7 +9,7 @@ from cli.checks import output_of, plant
 from overlay.steps import natively
 from support import Box
 
-# The benchmark has the figures. At this size a quadratic listing would run into the test's timeout.
+# At this size a quadratic listing would run into the test's timeout.
 ENTRIES = 200_000
 
 FULL_DISK = """
