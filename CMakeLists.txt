@@ -53,7 +53,8 @@ add_executable(make-filter tools/make_filter.c emulation/table.c)
 target_link_libraries(make-filter ${SECCOMP})
 add_custom_command(OUTPUT ${generated}/filter.bpf COMMAND make-filter ${generated}/filter.bpf DEPENDS make-filter)
 add_executable(make-docs tools/make_docs.c emulation/table.c)
-add_custom_target(docs COMMAND make-docs > ${CMAKE_SOURCE_DIR}/docs/syscalls.md)
+add_custom_target(docs COMMAND make-docs > ${CMAKE_SOURCE_DIR}/docs/syscalls.md
+  COMMAND trapbox policy schema > ${CMAKE_SOURCE_DIR}/docs/policy.schema.json)
 
 file(GLOB protos CONFIGURE_DEPENDS RELATIVE ${CMAKE_SOURCE_DIR} proto/*.proto)
 foreach(proto ${protos})

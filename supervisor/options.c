@@ -19,6 +19,7 @@ static const char *check_glob(const char *text)
 }
 
 const struct policy_option policy_options[] = {
+	{"level", OPTION_CHOICE, "LEVEL", .help = "Start from a preset: strict, standard, light or minimal"},
 	{"ro", OPTION_MOUNT, "HOST[:GUEST]", .help = "Mount a folder or file read-only", .heading = "Files"},
 	{"rw", OPTION_MOUNT, "HOST[:GUEST]", .help = "Mount it write-through: changes reach the host"},
 	{"cow", OPTION_MOUNT, "HOST[:GUEST]", .help = "Mount it copy-on-write: changes stay in the sandbox"},
@@ -39,10 +40,11 @@ const struct policy_option policy_options[] = {
 	{"user", OPTION_USER, "UID[:GID]", .help = "Run as this user; 0 is a virtual root", .letter = 'u'},
 
 	{"allow-net", OPTION_TEXT, "RULE", .help = "Allow HOST, *.DOMAIN, IP, CIDR or public, with [:PORT]",
-	 .check = check_net_rule, .heading = "Network"},
-	{"deny-net", OPTION_TEXT, "RULE", .help = "Deny these, whatever is allowed", .check = check_net_rule},
+	 .check = check_net_rule, .ignores_case = true, .heading = "Network"},
+	{"deny-net", OPTION_TEXT, "RULE", .help = "Deny these, whatever is allowed", .check = check_net_rule,
+	 .ignores_case = true},
 	{"add-host", OPTION_TEXT, "NAME:IP", .help = "Pin a name to an address, as the host sees it",
-	 .check = check_pinned_name},
+	 .check = check_pinned_name, .ignores_case = true},
 	{"dns", OPTION_TEXT, "IP[:PORT]", .help = "Resolve allowed names with this server",
 	 .check = check_name_server},
 	{"publish", OPTION_TEXT, "[IP:]PORT:PORT", .help = "Forward a TCP port of the host to the guest",

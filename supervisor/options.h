@@ -28,7 +28,8 @@ struct policy_option {
 	const char *help;
 	/* For text and patterns: what is wrong with a value, or NULL. */
 	const char *(*check)(const char *text);
-	uint64_t least; /* for a number, in the unit of its field */
+	uint64_t least;    /* for a number, in the unit of its field */
+	bool ignores_case; /* so it is kept in lower case */
 	char letter;
 	const char *heading; /* starts a group in the help */
 };

@@ -4,6 +4,7 @@
 #include "base/message.h"
 #include "supervisor/options.h"
 #include "supervisor/quantities.h"
+#include "vfs/glob.h"
 
 #define MAX_ID 4294967294U /* one more is the -1 of chown and setresuid */
 
@@ -41,11 +42,22 @@ static int read_switch(const struct reading *reading)
 	return refuse(reading, "expected true or false");
 }
 
+static char *lower_case(const char *text)
+{
+	char *copy = xstrdup(text);
+	for (char *c = copy; *c; c++)
+		*c = (char)tolower((unsigned char)*c);
+	return copy;
+}
+
 static int read_text(const struct reading *reading)
 {
-	const char *problem = reading->option->check ? reading->option->check(reading->text) : NULL;
-	return problem ? refuse(reading, problem)
-		       : accept_value(reading, (struct policy_value){.text = reading->text});
+	const struct policy_option *option = reading->option;
+	const char *problem = option->check ? option->check(reading->text) : NULL;
+	if (problem)
+		return refuse(reading, problem);
+	AUTO_FREE char *lowered = option->ignores_case ? lower_case(reading->text) : NULL;
+	return accept_value(reading, (struct policy_value){.text = lowered ?: reading->text});
 }
 
 static int read_pattern(const struct reading *reading)
@@ -55,12 +67,9 @@ static int read_pattern(const struct reading *reading)
 	AUTO_FREE char *home = realpath(getenv("HOME") ?: "", NULL);
 	if (!home)
 		return refuse(reading, "HOME names no folder, so ~ has no meaning");
-	AUTO_BUFFER struct buffer pattern = {0};
-	for (const char *c = home; *c; c++)
-		buffer_printf(&pattern, "%s%c", strchr("*?[\\", *c) ? "\\" : "", *c);
-	buffer_add_text(&pattern, reading->text + 1);
+	AUTO_FREE char *quoted = glob_quote(home), *pattern = path_join(quoted, reading->text + 2);
 	struct reading expanded = *reading;
-	expanded.text = pattern.data;
+	expanded.text = pattern;
 	return read_text(&expanded);
 }
 
@@ -154,14 +163,6 @@ static int read_user(const struct reading *reading)
 	if (!parse_id(uid, &user.uid) || !parse_id(*colon ? colon + 1 : uid, &user.gid))
 		return refuse(reading, "expected UID or UID:GID, as numbers below 4294967295");
 	return accept_value(reading, (struct policy_value){.message = &user.base});
-}
-
-static char *lower_case(const char *text)
-{
-	char *copy = xstrdup(text);
-	for (char *c = copy; *c; c++)
-		*c = (char)tolower((unsigned char)*c);
-	return copy;
 }
 
 static int read_choice(const struct reading *reading)

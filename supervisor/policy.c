@@ -117,6 +117,12 @@ static void add_to_list(Trapbox__Policy *policy, const ProtobufCFieldDescriptor 
 
 void policy_put(Trapbox__Policy *policy, const ProtobufCFieldDescriptor *field, struct policy_value value)
 {
+	/* Of these two, the later one holds. */
+	if (field->offset == offsetof(Trapbox__Policy, workspace))
+		policy->has_no_workspace = policy->no_workspace = false;
+	if (field->offset == offsetof(Trapbox__Policy, no_workspace) && value.number)
+		free(TAKE(policy->workspace));
+
 	if (is_list(field)) {
 		add_to_list(policy, field, value);
 	} else if (holds_pointers(field)) {

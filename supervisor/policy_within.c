@@ -1,5 +1,6 @@
 #include "supervisor/policy_within.h"
 
+#include "emulation/limits/usage.h"
 #include "supervisor/options.h"
 
 struct comparison {
@@ -74,19 +75,33 @@ static void compare_io(const struct comparison *comparison)
 
 static uint64_t limit_in(const Trapbox__Policy *policy, const ProtobufCFieldDescriptor *field)
 {
-	return policy_count(policy, field) ? policy_get(policy, field, 0).number : POLICY_UNLIMITED;
+	struct statfs disk;
+	if (policy_count(policy, field))
+		return policy_get(policy, field, 0).number;
+	/* These two depend on the host. Whole MiB read well in a message. */
+	if (streq(field->name, "memory"))
+		return host_memory_bytes() >> 21 << 20;
+	if (streq(field->name, "disk") && statfs(".", &disk) == 0)
+		return disk.f_bavail * disk.f_bsize >> 21 << 20;
+	return POLICY_UNLIMITED;
 }
 
 static void compare_limits(const struct comparison *comparison)
 {
 	const ProtobufCFieldDescriptor *field = option_field(comparison->option);
 	uint64_t own = limit_in(comparison->policy, field), most = limit_in(comparison->ceiling, field);
-	if (own <= most)
+	if (own <= most || (!comparison->own.count && !comparison->most.count))
 		return;
 	AUTO_FREE char *own_text = option_format(comparison->option, (struct policy_value){.number = own});
 	AUTO_FREE char *most_text = option_format(comparison->option, (struct policy_value){.number = most});
 	AUTO_FREE char *objection = xprintf("is above the ceiling's %s", most_text);
 	object(comparison, own_text, objection);
+}
+
+static void compare_rates(const struct comparison *comparison)
+{
+	if (comparison->policy->n_allow_net || comparison->policy->ask)
+		compare_limits(comparison);
 }
 
 /* An option with no row here is a limit if it is a quantity, and otherwise counts as a grant. */
@@ -96,7 +111,7 @@ static const struct rule {
 } rules[] = {
 	{"env", compare_variables},  {"user", compare_users},      {"allow-exec", compare_allow_list},
 	{"kill-on", compare_duties}, {"audit", compare_both_ways}, {"dns", compare_both_ways},
-	{"io", compare_io},
+	{"io", compare_io},          {"net-rate", compare_rates},
 };
 
 /* These count through the view and the network rules, or grant nothing. */

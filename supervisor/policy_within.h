@@ -1,6 +1,7 @@
 /*
- * Whether one policy grants no more than another. It errs on one side only: it may object to a policy that is
- * in fact within the ceiling, and never passes one that is not. Each objection is a line added to `excess`.
+ * Whether one policy grants no more than another. It may object to a policy that is
+ * in fact within the ceiling, and passes one that is not only in the cases that docs/policy.md names. Each
+ * objection is a line added to `excess`.
  */
 #pragma once
 

@@ -29,6 +29,8 @@ static int settle_policy(struct run *run, const Trapbox__Policy *given)
 		return report_error("sandbox %s: its policy is from a newer trapbox", given->keep);
 	policy_merge(run->given, given);
 	run->policy = policy_effective(run->given);
+	if (run->policy->io == TRAPBOX__POLICY__IO__PROXIED)
+		return report_error("--level strict needs proxied I/O, which this version does not have");
 	return 0;
 }
 
@@ -53,11 +55,8 @@ static int find_first_folder(struct run *run)
 	int err = view_find_node(&run->sandbox.vfs, view->start, &folder);
 	if (!err && !vfs_is_dir(folder))
 		err = -ENOTDIR;
-	err = err
-		      ?: vfs_permission(folder,
-					&(struct vfs_user){
-						.uid = view->uid, .gid = view->gid, .privileged = !view->uid},
-					X_OK);
+	const struct vfs_user user = {.uid = view->uid, .gid = view->gid, .privileged = !view->uid};
+	err = err ?: vfs_permission(folder, &user, X_OK);
 	if (err)
 		return report_errno(err, "cannot start in %s", view->start);
 	run->command.cwd = folder;
@@ -114,9 +113,8 @@ int command_run(int argc UNUSED, char **argv)
 {
 	AUTO_COMMAND_LINE struct command_line line = {
 		.usage = "run [OPTION...] [--] COMMAND [ARG...]",
-		.about = "Runs COMMAND in a sandbox. With no options it sees the host's programs, the "
-			 "workspace\n"
-			 "copy-on-write, no secrets and no network.",
+		.about = "Runs COMMAND in a sandbox. With no options it sees the host's programs,\n"
+			 "the workspace copy-on-write, no secrets and no network.",
 	};
 	if (command_line_parse(&line, argv))
 		return EXIT_TRAPBOX_ERROR;

@@ -108,6 +108,11 @@ def test_workspace_can_be_named(box: Box) -> None:
     assert shell(box, f"pwd; cat file; test ! -e {box.work}", "--workspace", other) == f"{other}\ntext\n"
 
 
+def test_later_of_workspace_and_no_workspace_holds(box: Box) -> None:
+    assert shell(box, "pwd", "--no-workspace", "--workspace", ".") == f"{box.work}\n"
+    assert shell(box, "pwd", "--workspace", ".", "--no-workspace") == "/work\n"
+
+
 def test_kept_sandbox_stays_with_its_workspace_and_policy(box: Box) -> None:
     data = plant(box, box.folder("data"), {"file": "text\n"})
     shell(box, "echo kept >added", "--keep", "name", "--ro", f"{data}:/data", "-e", "TOKEN=canary")

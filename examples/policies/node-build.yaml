@@ -1,0 +1,11 @@
+# npm ci and npm run build. Install scripts reach only the registry, and only ./dist changes on the host.
+# yaml-language-server: $schema=../../docs/policy.schema.json
+rw: [dist]
+allow-net:
+  - registry.npmjs.org:443
+env:
+  CI: "true"
+  npm_config_audit: "false"
+memory: 2GiB
+timeout: 15m
+pids: 512
