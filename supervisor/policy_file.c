@@ -61,10 +61,36 @@ static int fail_to_parse(struct reader *reader)
 		return fail(reader, "a value that starts with * needs quotes, as in \"*.example.org\"");
 	if (*parser->buffer.pointer == '\t')
 		return fail(reader, "YAML is indented with spaces, not tabs");
+	if (*parser->buffer.pointer == '`')
+		return fail(reader, "take out the Markdown fence or backquote");
 	if (*context && parser->context_mark.line != parser->problem_mark.line)
 		return fail(reader, "%s %s from line %zu", parser->problem, context,
 			    parser->context_mark.line + 1);
 	return fail(reader, "%s%s%s", parser->problem ?: "out of memory", *context ? " " : "", context);
+}
+
+/* What a web page or a word processor leaves in text. YAML would take it as part of a value. */
+static const char *find_paste_damage(const char *text)
+{
+	if (starts_with(text, "\u201c") || starts_with(text, "\u2018"))
+		return "use straight quotes, not curly ones";
+	if (strstr(text, "\u200b") || strstr(text, "\ufeff"))
+		return "there is an invisible character here (U+200B or U+FEFF)";
+	bool is_quantity = isdigit((unsigned char)*text) && !strchr(text, ':');
+	if (strstr(text, "\u00a0") && !is_quantity)
+		return "there is a no-break space here (U+00A0): type an ordinary one";
+	return starts_with(text, "// ") ? "a comment starts with #" : NULL;
+}
+
+static const char *scalar_text(const struct reader *reader)
+{
+	return (const char *)reader->event.data.scalar.value;
+}
+
+static bool is_plain(const struct reader *reader)
+{
+	return reader->event.type == YAML_SCALAR_EVENT &&
+	       reader->event.data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
 }
 
 static int advance(struct reader *reader)
@@ -78,20 +104,10 @@ static int advance(struct reader *reader)
 	const char *tag = (const char *)reader->event.data.scalar.tag;
 	if (tag && !starts_with(tag, "tag:yaml.org,2002:"))
 		return fail(reader, "a value that starts with ! needs quotes");
-	if (strlen((const char *)reader->event.data.scalar.value) != reader->event.data.scalar.length)
+	if (strlen(scalar_text(reader)) != reader->event.data.scalar.length)
 		return fail(reader, "a value cannot hold a NUL");
-	return 0;
-}
-
-static const char *scalar_text(const struct reader *reader)
-{
-	return (const char *)reader->event.data.scalar.value;
-}
-
-static bool is_plain(const struct reader *reader)
-{
-	return reader->event.type == YAML_SCALAR_EVENT &&
-	       reader->event.data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
+	const char *damage = is_plain(reader) ? find_paste_damage(scalar_text(reader)) : NULL;
+	return damage ? fail(reader, "%s", damage) : 0;
 }
 
 static bool is_null(const struct reader *reader)
@@ -323,7 +339,9 @@ static int read_stream(struct reader *reader)
 			return err;
 		has_settings = true;
 	}
-	return err;
+	/* A failed export leaves an empty file, and a run under that would lack every protection meant. */
+	return err || has_settings ? err
+				   : fail(reader, "the file has no settings: for the defaults, write {}");
 }
 
 static bool read_escape(const char *text, unsigned long first, unsigned long *unit)

@@ -10,7 +10,7 @@ from support.box import Result
 
 
 def check(box: Box, policy: str, ceiling: str) -> Result:
-    plant(box, box.work, {"tool.yaml": policy, "ceiling.yaml": ceiling})
+    plant(box, box.work, {"tool.yaml": policy or "{}", "ceiling.yaml": ceiling or "{}"})
     return box.command("policy", "check", "tool.yaml", "--within", "ceiling.yaml")
 
 
