@@ -33,6 +33,13 @@ struct verdict reply_continue_then(struct call *call, call_epilogue *after, void
 	return reply_continue();
 }
 
+struct verdict reply_retrace(const struct call *call)
+{
+	call->task->retrace = RETRACE_WANTED;
+	call->transport->interrupt(call);
+	return reply_error(-ERESTARTNOINTR);
+}
+
 uint64_t call_scratch(const struct call *call, size_t size)
 {
 	return (call->task->stack_pointer - RED_ZONE - size) & ~(uint64_t)15;

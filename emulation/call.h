@@ -116,3 +116,15 @@ struct verdict reply_continue_then(struct call *call, call_epilogue *after, void
 /* For a TRACE line: the address of `size` unused bytes below the guest's stack. Other threads can write them.
  */
 uint64_t call_scratch(const struct call *call, size_t size);
+
+/*
+ * For a TRAP line that now and then needs what a TRACE line can do. The call starts again and its handler
+ * gets it from the tracer, unless a signal comes between. If the handler then continues, the call runs
+ * without trapping once more. This costs several stops, so keep it for rare cases.
+ */
+struct verdict reply_retrace(const struct call *call);
+
+static inline bool call_is_retraced(const struct call *call)
+{
+	return call->task->retrace == RETRACE_RUNNING;
+}

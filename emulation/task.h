@@ -74,6 +74,11 @@ struct task {
 	/* The tracer's. */
 	bool takes_terminal; /* the one that its open is about to return */
 	struct borrowed_task *borrowed;
+	enum {
+		RETRACE_NONE,
+		RETRACE_WANTED,
+		RETRACE_RUNNING
+	} retrace; /* see reply_retrace() */
 	struct traced_call *traced;
 	struct load_plan *pending_exec;
 	call_epilogue *epilogue;

@@ -65,7 +65,10 @@ void listener_serve(int listener, struct sandbox *sandbox)
 		.id = notification.id,
 	};
 	memcpy(call.args, notification.data.args, sizeof(call.args));
-	if (call.task)
+	/* Its handler has just seen these very registers, and let it continue. */
+	if (call.task && call_is_retraced(&call))
+		answer(&call, reply_continue());
+	else if (call.task)
 		dispatch(&call);
 	else
 		answer(&call, reply_error(-ENOSYS));

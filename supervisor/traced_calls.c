@@ -13,7 +13,7 @@ struct traced_call {
 void task_resume(const struct task *task, int signal)
 {
 	/* Once the sandbox has ended, nothing in it runs again: not even an image that a guest slipped in. */
-	bool follows_call = task->traced || task->borrowed || task->resumed_wait.deadline_ms;
+	bool follows_call = task->traced || task->retrace || task->borrowed || task->resumed_wait.deadline_ms;
 	if (!task->sandbox->ended)
 		ptrace(follows_call ? PTRACE_SYSCALL : PTRACE_CONT, task->tid, 0, (long)signal);
 }
@@ -45,7 +45,7 @@ static void answer(const struct call *call, struct verdict verdict)
 		needs_exit_stop = verdict.value <= -ERESTARTSYS && verdict.value >= -ERESTARTNOHAND;
 	}
 	registers_set(task->tid, &changed);
-	if (!needs_exit_stop)
+	if (!needs_exit_stop && !task->retrace)
 		free(TAKE(task->traced));
 	task_resume(task, 0);
 }
@@ -70,15 +70,22 @@ void traced_call_enter(struct task *task)
 	task->stack_pointer = stack_pointer_in(&task->traced->at_entry);
 	struct call call = call_of(task);
 	/* A guest's own filter can ask for a tracer too. It gets what it would if there were none. */
-	if (syscall_treatment(call.number, call.args) == TREAT_TRACE)
+	if (syscall_treatment(call.number, call.args) == (task->retrace ? TREAT_TRAP : TREAT_TRACE))
 		dispatch(&call);
 	else
 		call_answer(&call, reply_error(-ENOSYS));
 }
 
+void traced_call_enter_again(struct task *task)
+{
+	task->retrace = RETRACE_RUNNING;
+	traced_call_enter(task);
+}
+
 void traced_call_exit(struct task *task)
 {
 	registers now;
+	task->retrace = RETRACE_NONE;
 	if (!registers_get(task->tid, &now))
 		return;
 	if (task->traced) {

@@ -135,6 +135,7 @@ static void on_exec(struct tracer *tracer, pid_t pid)
 static void on_signal(struct tracer *tracer, struct task *task, int signal)
 {
 	siginfo_t info;
+	task->retrace = RETRACE_NONE;
 	mend_interrupted_call(task);
 	if (ptrace(PTRACE_GETSIGINFO, task->tid, 0, &info) == 0 && signal_present(task, &info))
 		ptrace(PTRACE_SETSIGINFO, task->tid, 0, &info);
@@ -157,6 +158,8 @@ static void on_stop(struct tracer *tracer, pid_t tid, int status)
 		traced_call_enter(task);
 	else if (event == PTRACE_EVENT_STOP)
 		on_event_stop(task, signal);
+	else if (signal == SYSCALL_STOP && task->retrace == RETRACE_WANTED)
+		traced_call_enter_again(task);
 	else if (signal == SYSCALL_STOP && task->borrowed)
 		taking_terminal_step(task);
 	else if (signal == SYSCALL_STOP && task->resumed_wait.deadline_ms && !task->traced)

@@ -27,6 +27,8 @@ void tracer_interrupt(const struct call *call);
 
 /* traced_calls.c: the transport for TRACE lines. */
 void traced_call_enter(struct task *task);
+/* At the entry of a call that reply_retrace() has restarted. */
+void traced_call_enter_again(struct task *task);
 void traced_call_exit(struct task *task);
 /* Lets a stopped task go on. */
 void task_resume(const struct task *task, int signal);
