@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "emulation/net/bindings.h"
 #include "emulation/net/listener.h"
-#include "emulation/net/socket.h"
+#include "emulation/net/mailbox.h"
 
 /* With more descriptors than this in the sandbox, every socket is taken to be open. */
 #define MAX_CENSUS_COST 250000
@@ -84,7 +84,7 @@ static bool sweep(struct network *network)
 	struct socket *socket, *next;
 	DL_FOREACH_SAFE(network->sockets, socket, next) {
 		if (socket->seen_in_census == network->census.number || socket->waits ||
-		    was_sent_within(socket, IN_FLIGHT_RECORD_MS)) {
+		    mailbox_has_backlog(socket) || was_sent_within(socket, IN_FLIGHT_RECORD_MS)) {
 			is_busy |= listener_has_arrivals(socket);
 		} else if (socket->was_missed) {
 			socket_free(socket);

@@ -192,7 +192,8 @@ struct verdict sys_accept4(struct call *call)
 	return socket_try(call, socket,
 			  (struct wait_terms){.attempt = try_accept,
 					      .timeout_option = SO_RCVTIMEO,
-					      .timeout_error = -EAGAIN});
+					      .timeout_error = -EAGAIN,
+					      .awaits_input = true});
 }
 
 struct verdict sys_accept(struct call *call)

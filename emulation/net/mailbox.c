@@ -93,6 +93,12 @@ bool mailbox_flush(struct socket *socket)
 	return err != -EBUSY;
 }
 
+bool mailbox_has_backlog(const struct socket *socket)
+{
+	int queued;
+	return socket->mailbox && ioctl(socket->mailbox->far_end, FIONREAD, &queued) == 0 && queued;
+}
+
 static void on_readable(struct io_op *op, int result)
 {
 	if (result >= 0)

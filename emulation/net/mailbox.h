@@ -53,4 +53,6 @@ int mailbox_deliver(struct socket *socket, const struct datagram *datagram);
 int mailbox_take(struct socket *socket, bool peek, struct datagram *datagram, int fds[MAX_PASSED_FDS]);
 /* Sends on what the guest has written with no address. False if some of it has to wait. */
 bool mailbox_flush(struct socket *socket);
+/* Whether some of what the guest wrote has yet to be sent on. Takes any socket. */
+bool mailbox_has_backlog(const struct socket *socket);
 void datagram_close_fds(struct datagram *datagram);

@@ -1,5 +1,6 @@
 #include "emulation/net/messages.h"
 
+#include "base/clock.h"
 #include "emulation/memory.h"
 
 int message_read(const struct call *call, uint64_t address, struct message *message)
@@ -28,6 +29,56 @@ void message_from_buffer(const struct call *call, struct message *message)
 	message->header = (struct msghdr){.msg_name = (void *)call->args[4], .msg_iovlen = 1};
 	message->size = MIN(call->args[2], INT_MAX);
 	message->parts[0] = (struct iovec){(void *)call->args[1], message->size};
+}
+
+void control_read(const struct call *call, const struct msghdr *header, struct control_copy *control)
+{
+	control->size = MIN(header->msg_controllen, sizeof(control->bytes));
+	if (guest_read(call, (uintptr_t)header->msg_control, control->bytes, control->size))
+		control->size = 0;
+}
+
+/* The next part of this type, from offset `*at` on. */
+static struct cmsghdr *find_part(struct control_copy *control, int type, size_t *at)
+{
+	while (*at + CMSG_LEN(0) <= control->size) {
+		struct cmsghdr *part = (void *)&control->bytes[*at];
+		if (part->cmsg_len < CMSG_LEN(0) || part->cmsg_len > control->size - *at)
+			break;
+		*at += CMSG_ALIGN(part->cmsg_len);
+		if (part->cmsg_level == SOL_SOCKET && part->cmsg_type == type)
+			return part;
+	}
+	return NULL;
+}
+
+struct ucred *control_credentials(struct control_copy *control)
+{
+	struct cmsghdr *part = find_part(control, SCM_CREDENTIALS, &(size_t){0});
+	return part && part->cmsg_len == CMSG_LEN(sizeof(struct ucred)) ? (void *)CMSG_DATA(part) : NULL;
+}
+
+static void note_descriptor(const struct call *call, int number)
+{
+	struct descriptor descriptor;
+	struct socket *socket =
+		descriptor_find(call->task, number, &descriptor) ? NULL : socket_of_file(descriptor.file);
+	if (socket)
+		socket->sent_ms = monotonic_ms();
+}
+
+bool control_note_descriptors(const struct call *call, struct control_copy *control)
+{
+	bool has_any = false;
+	size_t at = 0;
+	for (const struct cmsghdr *part; (part = find_part(control, SCM_RIGHTS, &at));) {
+		const int *numbers = (const void *)CMSG_DATA(part);
+		size_t count = (part->cmsg_len - CMSG_LEN(0)) / sizeof(int);
+		for (size_t i = 0; i < count; i++)
+			note_descriptor(call, numbers[i]);
+		has_any |= count > 0;
+	}
+	return has_any;
 }
 
 long for_each_message(const struct call *call, struct socket *socket, message_mover *move)

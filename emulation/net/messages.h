@@ -15,6 +15,20 @@ int message_read(const struct call *call, uint64_t address, struct message *mess
 /* From the buffer and address of sendto or recvfrom. The address's length is left 0. */
 void message_from_buffer(const struct call *call, struct message *message);
 
+/* The start of a message's ancillary data. Another thread may have changed the original since. */
+struct control_copy {
+	_Alignas(struct cmsghdr) char bytes[2048];
+	size_t size;
+};
+
+/* What cannot be read counts as empty. */
+void control_read(const struct call *call, const struct msghdr *header, struct control_copy *control);
+/* Points into the copy; NULL if it has none. */
+struct ucred *control_credentials(struct control_copy *control);
+/* Keeps the census from taking the sockets in a message for closed. Returns whether it passes any descriptor.
+ */
+bool control_note_descriptors(const struct call *call, struct control_copy *control);
+
 /* Returns the bytes moved for the msghdr at `address`. */
 typedef long message_mover(const struct call *call, struct socket *socket, uint64_t address, int flags);
 /* Does sendmmsg or recvmmsg, as far as it goes without waiting. */

@@ -48,6 +48,7 @@ static const struct option options[] = {
 	A_FLAG(SOL_SOCKET, SO_OOBINLINE, 0),
 	A_FLAG(SOL_SOCKET, SO_NO_CHECK, 0),
 	A_NUMBER(SOL_SOCKET, SO_PRIORITY, 0, 0, 6),
+	OF_KIND(SOL_SOCKET, SO_PASSCRED, NATIVE),
 	OF_KIND(SOL_SOCKET, SO_RCVLOWAT, NATIVE),
 	OF_KIND(SOL_SOCKET, SO_SNDLOWAT, NATIVE),
 	OF_KIND(SOL_SOCKET, SO_PEEK_OFF, NATIVE),
@@ -135,6 +136,7 @@ int socket_option(const struct socket *socket, int level, int name)
 
 void socket_inherit_options(struct socket *socket, const struct socket *from)
 {
+	socket->passes_credentials = from->passes_credentials;
 	for (size_t i = 0; i < from->option_count; i++)
 		APPEND(socket->options, socket->option_count) = from->options[i];
 }
@@ -203,9 +205,13 @@ struct verdict sys_setsockopt(struct call *call)
 				     (name == SO_SNDBUFFORCE || name == SO_RCVBUFFORCE || name == SO_MARK);
 		return reply_error(is_privileged ? -EPERM : -ENOPROTOOPT);
 	}
+	int value;
+	if (level == SOL_SOCKET && name == SO_PASSCRED &&
+	    guest_read(call, call->args[3], &value, sizeof(value)) == 0)
+		socket->passes_credentials = value;
 	/* The option's name is in a register, and it is harmless on any socket that a guest has. */
 	if (option->kind == NATIVE)
-		return reply_continue();
+		return reply_continue_at_once();
 	return reply_error(option->kind == IGNORED ? 0 : set_value(call, socket, option));
 }
 
@@ -230,7 +236,7 @@ static struct verdict reply_pending_error(const struct call *call, struct socket
 {
 	int err = socket_take_error(socket);
 	/* The kernel knows whether a peer closed on unread data. Reading that from any socket is harmless. */
-	return err || socket->state != SOCKET_CONNECTED ? reply_int(call, -err) : reply_continue();
+	return err || socket->state != SOCKET_CONNECTED ? reply_int(call, -err) : reply_continue_at_once();
 }
 
 static struct verdict reply_tcp_info(const struct call *call, const struct socket *socket)
@@ -281,7 +287,7 @@ static struct verdict get_option(const struct call *call, struct socket *socket,
 	if (!option || option->kind == IGNORED)
 		return reply_error(-ENOPROTOOPT);
 	/* As for setting one. */
-	return option->kind == NATIVE ? reply_continue()
+	return option->kind == NATIVE ? reply_continue_at_once()
 				      : reply_int(call, socket_option(socket, level, name));
 }
 

@@ -121,6 +121,7 @@ int outbound_start(const struct call *call, struct socket *socket, struct endpoi
 		.filler = fill(socket->copy),
 	};
 	socket->state = SOCKET_CONNECTING;
+	socket->has_dialled = true;
 	reactor_start(network->reactor, &outbound->hang_up);
 	go_on(outbound, admission);
 	return 0;

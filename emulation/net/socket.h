@@ -38,6 +38,8 @@ struct socket {
 	struct ucred peer_credentials;
 	int error;                /* for SO_ERROR; negative */
 	bool owes_connect_result; /* connect said EINPROGRESS, and has not been asked again */
+	bool has_dialled;         /* its stand-in's peer has the name of a doorway */
+	bool passes_credentials;
 	struct option_value *options;
 	size_t option_count;
 
@@ -116,10 +118,11 @@ struct wait_terms {
 	int timeout_option; /* SO_RCVTIMEO or SO_SNDTIMEO */
 	int timeout_error;  /* also the answer if the socket is non-blocking */
 	bool polls;         /* no socket_wake() will come */
+	bool awaits_input;  /* only the stand-in becoming readable ends the wait */
 	bool is_nonblocking;
 };
 /* Makes the attempt, and unless it or the socket says otherwise, parks the call until it works. */
-struct verdict socket_try(const struct call *call, struct socket *socket, struct wait_terms terms);
+struct verdict socket_try(struct call *call, struct socket *socket, struct wait_terms terms);
 void socket_wake(struct socket *socket);
 void socket_fail_waits(struct socket *socket, int err);
 bool socket_is_nonblocking(const struct call *call, const struct socket *socket);

@@ -60,6 +60,7 @@ static void become_connected(struct socket *socket)
 	if (socket_is_inet(socket))
 		signal_writable(socket->copy);
 	socket->state = SOCKET_CONNECTED;
+	socket->has_dialled = true;
 	close_fd(&socket->copy);
 }
 
@@ -165,7 +166,7 @@ static struct verdict try_finish_tcp(UNUSED const struct call *call, struct sock
 	return reply_error(socket->state == SOCKET_CONNECTED ? 0 : socket_take_error(socket) ?: -ECONNABORTED);
 }
 
-static struct verdict await_tcp(const struct call *call, struct socket *socket, int if_impatient)
+static struct verdict await_tcp(struct call *call, struct socket *socket, int if_impatient)
 {
 	return socket_try(call, socket,
 			  (struct wait_terms){.attempt = try_finish_tcp,
@@ -189,7 +190,7 @@ static int refuse_later(struct socket *socket, int err)
 	return -EINPROGRESS;
 }
 
-static struct verdict connect_tcp(const struct call *call, struct socket *socket,
+static struct verdict connect_tcp(struct call *call, struct socket *socket,
 				  const struct socket_address *address)
 {
 	if (socket->owes_connect_result)
@@ -266,7 +267,7 @@ struct verdict sys_shutdown(struct call *call)
 	}
 	/* On whatever socket it lands, shutdown only takes away. */
 	if (socket->state == SOCKET_CONNECTED || socket->state == SOCKET_CONNECTING)
-		return reply_continue();
+		return reply_continue_at_once();
 	return reply_error(shut_down_unconnected(socket, how));
 }
 

@@ -1,9 +1,8 @@
-/*
- * recvfrom, recvmsg and recvmmsg. On a connection they continue: on whatever socket they land, they give the
- * guest only what was queued for it, and no guest socket has out-of-band data.
- */
+/* recvfrom, recvmsg and recvmmsg. A datagram is received here and copied out; for a connection, see
+ * connected.h. */
 #include "emulation/handlers.h"
 #include "emulation/memory.h"
+#include "emulation/net/connected.h"
 #include "emulation/net/interfaces.h"
 #include "emulation/net/mailbox.h"
 #include "emulation/net/messages.h"
@@ -49,14 +48,6 @@ static void add_destination(struct control *control, const struct socket *socket
 			    sizeof(struct in_pktinfo));
 }
 
-static void add_credentials(struct control *control, const struct socket *socket, struct ucred credentials)
-{
-	int is_wanted = 0;
-	getsockopt(socket->copy, SOL_SOCKET, SO_PASSCRED, &is_wanted, &(socklen_t){sizeof(is_wanted)});
-	if (is_wanted)
-		add_control(control, SOL_SOCKET, SCM_CREDENTIALS, &credentials, sizeof(credentials));
-}
-
 static void add_descriptors(const struct call *call, struct control *control, const struct datagram *datagram,
 			    int flags)
 {
@@ -76,8 +67,9 @@ static int write_control(const struct call *call, const struct socket *socket,
 	struct control control = {.room = header->msg_control ? header->msg_controllen : 0};
 	if (socket_is_inet(socket))
 		add_destination(&control, socket, datagram->envelope.destination);
-	else
-		add_credentials(&control, socket, datagram->envelope.credentials);
+	else if (socket->passes_credentials)
+		add_control(&control, SOL_SOCKET, SCM_CREDENTIALS, &datagram->envelope.credentials,
+			    sizeof(struct ucred));
 	add_descriptors(call, &control, datagram, flags);
 	header->msg_controllen = control.bytes.length;
 	header->msg_flags = (control.is_cut_short ? MSG_CTRUNC : 0) | (flags & MSG_CMSG_CLOEXEC);
@@ -147,7 +139,8 @@ static struct verdict try_recvmmsg(const struct call *call, struct socket *socke
 	return reply_result(for_each_message(call, socket, receive_entry));
 }
 
-static struct verdict receive(const struct call *call, socket_attempt *attempt, int flags)
+static struct verdict receive(struct call *call, int flags, socket_attempt *attempt,
+			      struct verdict (*on_connection)(struct call *, const struct socket *))
 {
 	struct socket *socket;
 	int err = socket_of_call(call, &socket);
@@ -157,28 +150,30 @@ static struct verdict receive(const struct call *call, socket_attempt *attempt, 
 		return reply_error(-EAGAIN);
 	if (flags & MSG_OOB)
 		return reply_error(socket->type == SOCK_STREAM ? -EINVAL : -EOPNOTSUPP);
+	if (!socket->mailbox && socket_is_inet(socket) && socket->copy >= 0)
+		return reply_error(-ENOTCONN);
 	if (!socket->mailbox)
-		return socket_is_inet(socket) && socket->copy >= 0 ? reply_error(-ENOTCONN)
-								   : reply_continue();
+		return on_connection ? on_connection(call, socket) : reply_continue();
 	mailbox_flush(socket);
 	return socket_try(call, socket,
 			  (struct wait_terms){.attempt = attempt,
 					      .timeout_option = SO_RCVTIMEO,
 					      .timeout_error = -EAGAIN,
+					      .awaits_input = socket->state != SOCKET_CONNECTED,
 					      .is_nonblocking = flags & MSG_DONTWAIT});
 }
 
 struct verdict sys_recvfrom(struct call *call)
 {
-	return receive(call, try_recvfrom, arg_int(call, 3));
+	return receive(call, arg_int(call, 3), try_recvfrom, connected_recvfrom);
 }
 
 struct verdict sys_recvmsg(struct call *call)
 {
-	return receive(call, try_recvmsg, arg_int(call, 2));
+	return receive(call, arg_int(call, 2), try_recvmsg, connected_recvmsg);
 }
 
 struct verdict sys_recvmmsg(struct call *call)
 {
-	return receive(call, try_recvmmsg, arg_int(call, 3));
+	return receive(call, arg_int(call, 3), try_recvmmsg, NULL);
 }

@@ -1,16 +1,11 @@
-/*
- * sendto, sendmsg and sendmmsg. On a connection they continue: whatever another thread swaps in, the kernel
- * finds a stream or seqpacket socket, which sends to its peer alone. Only the flags have to be checked.
- */
-#include "base/clock.h"
+/* sendto, sendmsg and sendmmsg. A datagram is copied in and delivered; for a connection, see connected.h. */
 #include "emulation/handlers.h"
 #include "emulation/memory.h"
+#include "emulation/net/connected.h"
 #include "emulation/net/datagram.h"
 #include "emulation/net/messages.h"
 
-#define MAX_CONTROL_READ 4096
-
-static struct verdict try_sending(const struct call *call, struct socket *socket, socket_attempt *attempt,
+static struct verdict try_sending(struct call *call, struct socket *socket, socket_attempt *attempt,
 				  int flags)
 {
 	return socket_try(call, socket,
@@ -26,34 +21,12 @@ static int check_sending(const struct call *call, int flags, struct socket **soc
 	return socket_of_call(call, socket) ?: flags & MSG_OOB ? -EOPNOTSUPP : 0;
 }
 
-/* Keeps the census from taking the sockets in a message for closed. Returns whether it has any descriptor. */
-static bool note_passed_descriptors(const struct call *call, struct msghdr message)
+static bool passes_descriptors(const struct call *call, const struct socket *socket,
+			       const struct msghdr *header)
 {
-	union {
-		struct cmsghdr header;
-		char space[MAX_CONTROL_READ];
-	} control;
-	message.msg_controllen = MIN(message.msg_controllen, sizeof(control));
-	if (!message.msg_controllen ||
-	    guest_read(call, (uintptr_t)message.msg_control, &control, message.msg_controllen))
-		return false;
-	bool has_any = false;
-	for (size_t at = 0; at + CMSG_LEN(0) <= message.msg_controllen;) {
-		const struct cmsghdr *part = (const void *)&control.space[at];
-		if (part->cmsg_len < CMSG_LEN(0) || part->cmsg_len > message.msg_controllen - at)
-			break;
-		bool is_rights = part->cmsg_level == SOL_SOCKET && part->cmsg_type == SCM_RIGHTS;
-		const int *numbers = (const void *)CMSG_DATA(part);
-		for (size_t i = 0; is_rights && i < (part->cmsg_len - CMSG_LEN(0)) / sizeof(int); i++) {
-			struct descriptor descriptor;
-			if (!descriptor_find(call->task, numbers[i], &descriptor) &&
-			    socket_of_file(descriptor.file))
-				socket_of_file(descriptor.file)->sent_ms = monotonic_ms();
-			has_any = true;
-		}
-		at += CMSG_ALIGN(part->cmsg_len);
-	}
-	return has_any;
+	struct control_copy control;
+	control_read(call, header, &control);
+	return socket->family == AF_UNIX && control_note_descriptors(call, &control);
 }
 
 /* `*to` is left NULL if the message names no address. */
@@ -100,10 +73,11 @@ struct verdict sys_sendto(struct call *call)
 		return reply_error(err);
 	if (socket->mailbox)
 		return try_sending(call, socket, try_sendto, arg_int(call, 3));
-	/* One of a datagram pair cannot reach a third socket, and must not send to its twin instead. */
-	return socket->type == SOCK_DGRAM ? reply_error(-EISCONN) : reply_continue();
+	return connected_sendto(call, socket);
 }
 
+/* We cannot take a guest's descriptors, so it sends them to the far end itself, which is all that it can
+ * reach. */
 static struct verdict send_with_descriptors(const struct call *call, struct socket *socket,
 					    const struct msghdr *header)
 {
@@ -120,7 +94,7 @@ static struct verdict try_sendmsg(const struct call *call, struct socket *socket
 	int err = message_read(call, call->args[1], &message);
 	if (err)
 		return reply_error(err);
-	if (socket->family == AF_UNIX && note_passed_descriptors(call, message.header))
+	if (passes_descriptors(call, socket, &message.header))
 		return send_with_descriptors(call, socket, &message.header);
 	return reply_result(send_message(call, socket, &message));
 }
@@ -128,25 +102,19 @@ static struct verdict try_sendmsg(const struct call *call, struct socket *socket
 struct verdict sys_sendmsg(struct call *call)
 {
 	struct socket *socket;
-	struct msghdr header;
 	int err = check_sending(call, arg_int(call, 2), &socket);
 	if (err)
 		return reply_error(err);
 	if (socket->mailbox)
 		return try_sending(call, socket, try_sendmsg, arg_int(call, 2));
-	if (socket->family == AF_UNIX && guest_read(call, call->args[1], &header, sizeof(header)) == 0) {
-		if (socket->type == SOCK_DGRAM && header.msg_name && header.msg_namelen)
-			return reply_error(-EISCONN);
-		note_passed_descriptors(call, header);
-	}
-	return reply_continue();
+	return connected_sendmsg(call, socket);
 }
 
 static long send_entry(const struct call *call, struct socket *socket, uint64_t address, UNUSED int flags)
 {
 	struct message message;
 	int err = message_read(call, address, &message);
-	if (!err && socket->family == AF_UNIX && note_passed_descriptors(call, message.header))
+	if (!err && passes_descriptors(call, socket, &message.header))
 		err = -EOPNOTSUPP;
 	return err ?: send_message(call, socket, &message);
 }

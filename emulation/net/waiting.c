@@ -1,5 +1,13 @@
-/* Socket calls that block. They wait in turn, and are tried again when their socket has news. */
+/*
+ * Socket calls that block. They are parked in turn, and tried again when their socket has news. Watching a
+ * parked call for signals is not free, so one that waits long for input is made to wait in poll instead.
+ */
+#include <poll.h>
+
+#include "emulation/memory.h"
 #include "emulation/net/socket.h"
+
+#define LONGEST_PARKING_MS 100
 
 struct socket_wait {
 	struct parked parked;
@@ -35,6 +43,31 @@ static void time_out(struct timer *timer)
 	parked_finish(&wait->parked, reply_error(wait->terms.timeout_error));
 }
 
+static void stop_parking(struct timer *timer)
+{
+	struct socket_wait *wait = CONTAINER_OF(timer, struct socket_wait, deadline);
+	parked_finish(&wait->parked, reply_retrace(&wait->parked.call));
+}
+
+static void start_again(struct call *call, long *result, UNUSED void *data)
+{
+	bool was_interrupted = *result == -ERESTARTNOHAND || *result == -ERESTARTSYS;
+	call->task->blocking_call = call->number;
+	call->transport->interrupt(call); /* the kernel restarts a call only on its way past signals */
+	*result = was_interrupted ? -ERESTARTSYS : -ERESTARTNOINTR;
+}
+
+/* The guest may call ppoll on anything, so a swap gains it nothing. */
+static struct verdict wait_in_kernel(struct call *call)
+{
+	struct pollfd request = {.fd = arg_int(call, 0), .events = POLLIN};
+	uint64_t address = call_scratch(call, sizeof(request));
+	guest_write(call, address, &request, sizeof(request));
+	call->number = SYS_ppoll;
+	memcpy(call->args, (uint64_t[6]){address, 1}, sizeof(call->args));
+	return reply_continue_then(call, start_again, NULL);
+}
+
 /* 0 for none. */
 static uint64_t timeout_ms(const struct socket *socket, int option)
 {
@@ -50,8 +83,10 @@ bool socket_is_nonblocking(const struct call *call, const struct socket *socket)
 	return flags < 0 || (flags & O_NONBLOCK);
 }
 
-struct verdict socket_try(const struct call *call, struct socket *socket, struct wait_terms terms)
+struct verdict socket_try(struct call *call, struct socket *socket, struct wait_terms terms)
 {
+	if (terms.awaits_input && call_is_retraced(call))
+		return wait_in_kernel(call);
 	struct verdict verdict = terms.attempt(call, socket);
 	if (!must_wait(verdict))
 		return verdict;
@@ -66,11 +101,12 @@ struct verdict socket_try(const struct call *call, struct socket *socket, struct
 			   .never_restarts = timeout},
 		.socket = socket,
 		.terms = terms,
-		.deadline = {.fire = time_out},
+		.deadline = {.fire = timeout ? time_out : stop_parking},
 	};
 	DL_APPEND(socket->waits, wait);
-	if (timeout)
-		timer_arm(socket->network->reactor, &wait->deadline, timeout + 1);
+	if (timeout || terms.awaits_input)
+		timer_arm(socket->network->reactor, &wait->deadline,
+			  timeout ? timeout + 1 : LONGEST_PARKING_MS);
 	return call_park(call, &wait->parked);
 }
 

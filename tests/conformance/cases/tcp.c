@@ -383,3 +383,53 @@ CASE(tcp_options)
 	SHOW(get_option(server, SOL_SOCKET, SO_PEERCRED));
 	SHOW(set_option(bound_socket(SOCK_STREAM, ip_address("::1", 0)), IPPROTO_IPV6, IPV6_V6ONLY, 1));
 }
+
+CASE(tcp_ignores_addresses_on_a_connection)
+{
+	struct connection pair = new_connection(LOOPBACK);
+	struct address source;
+	SHOW(send_to(pair.server, "one", closed_port()));
+	SHOW_TEXT(receive_from(pair.client, 0, &source));
+	SHOW(source.length);
+	SHOW(write(pair.server, "two", 3));
+	struct msghdr message = {
+		&source, sizeof(source.storage), &(struct iovec){(char[8]){0}, 8}, 1, NULL, 0, 0};
+	SHOW(recvmsg(pair.client, &message, 0));
+	SHOW(message.msg_namelen);
+}
+
+static void *connect_after_a_while(void *listener)
+{
+	sleep_ms(500);
+	new_client(*(int *)listener);
+	return NULL;
+}
+
+CASE(tcp_long_wait_in_accept)
+{
+	int listener = new_listener(LOOPBACK);
+	handle_signal(SIGALRM, count_signal, 0);
+	repeat_alarm(200000);
+	SHOW(accept(listener, NULL, NULL));
+	handle_signal(SIGALRM, count_signal, SA_RESTART);
+	pthread_t thread = start_thread(connect_after_a_while, &listener);
+	struct address peer = {.length = sizeof(peer.storage)};
+	TRY(accept(listener, &peer.any, &peer.length));
+	SHOW_TEXT(address_text(peer));
+	pthread_join(thread, NULL);
+}
+
+CASE(tcp_addressed_calls_run_once_under_signals)
+{
+	struct connection pair = new_connection(LOOPBACK);
+	struct address source, elsewhere = closed_port();
+	int echoed = 0;
+	handle_signal(SIGALRM, count_signal, SA_RESTART);
+	repeat_alarm(1000);
+	for (int i = 0; i < 500; i++) {
+		MUST(send_to(pair.server, format("%d", i), elsewhere));
+		echoed +=
+			strcmp(receive_from(pair.client, 0, &source), format("%d", i)) == 0 && !source.length;
+	}
+	SHOW(echoed);
+}

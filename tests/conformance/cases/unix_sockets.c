@@ -175,3 +175,27 @@ CASE(unix_datagrams_wait_for_a_slow_receiver)
 	SHOW(in_order);
 	SHOW_TEXT(wait_for(child));
 }
+
+static void pass_credentials(int sender, int receiver)
+{
+	union {
+		struct cmsghdr header;
+		char space[CMSG_SPACE(sizeof(struct ucred))];
+	} control;
+	struct ucred seen;
+	struct msghdr message = {NULL, 0, &(struct iovec){(char[1]){0}, 1}, 1, &control, sizeof(control), 0};
+	MUST(set_option(receiver, SOL_SOCKET, SO_PASSCRED, 1));
+	MUST(write(sender, "x", 1));
+	SHOW(recvmsg(receiver, &message, 0));
+	memcpy(&seen, CMSG_DATA(&control.header), sizeof(seen));
+	CHECK(seen.pid == getpid() && seen.uid == getuid() && seen.gid == getgid());
+	SHOW(sendmsg(sender, &message, 0));
+}
+
+CASE(unix_messages_carry_credentials)
+{
+	int server = bound_socket(SOCK_DGRAM, unix_address("s"));
+	pass_credentials(new_client(server), server);
+	struct connection pair = new_connection(unix_address("t"));
+	pass_credentials(pair.client, pair.server);
+}
