@@ -71,10 +71,12 @@ static bool guest_has_only_copied(const struct walk *walk, const struct vfs_node
 	       time_equal(attr->st_mtim, baseline->modified);
 }
 
-static bool host_mode_has_changed(const struct walk *walk, const struct place *place)
+/* apply makes a folder writable while it works there, and may have been killed before it undid that. */
+static bool host_folder_mode_has_changed(const struct walk *walk, const struct vfs_node *host)
 {
 	const struct baseline *baseline = baseline_here(walk);
-	return baseline && (!place->host || place->host->attr->st_mode != baseline->mode);
+	return baseline && host->attr->st_mode != baseline->mode &&
+	       host->attr->st_mode != (baseline->mode | S_IWUSR);
 }
 
 static bool differs(const struct walk *walk, const struct place *place)
@@ -82,8 +84,8 @@ static bool differs(const struct walk *walk, const struct place *place)
 	if (!is_folder(place->guest) && host_has_changed(walk, place) &&
 	    guest_has_only_copied(walk, place->guest))
 		return false;
-	if (is_folder(place->guest) && is_folder(place->host) && host_mode_has_changed(walk, place) &&
-	    guest_has_only_copied(walk, place->guest))
+	if (is_folder(place->guest) && is_folder(place->host) &&
+	    host_folder_mode_has_changed(walk, place->host) && guest_has_only_copied(walk, place->guest))
 		return false;
 	return !place->guest || !place->host || !diff_nodes_are_alike(place->guest, place->host);
 }

@@ -3,6 +3,7 @@
 from bench.measures.base import Measure
 from bench.measures.calls import SingleCalls
 from bench.measures.jobs import Jobs, StartUp
+from bench.measures.listing import Listing
 from bench.measures.memory import IdleMemory
 
-MEASURES: tuple[type[Measure], ...] = (Jobs, StartUp, SingleCalls, IdleMemory)
+MEASURES: tuple[type[Measure], ...] = (Jobs, StartUp, SingleCalls, Listing, IdleMemory)

@@ -271,6 +271,15 @@ def test_file_is_replaced_and_not_rewritten(box: Box) -> None:
         assert reader.read() == "old"
 
 
+def test_read_only_folder_is_so_again_after_an_apply_that_was_cut_short(box: Box) -> None:
+    natively(box, "mkdir -m 555 d")
+    keep(box, "chmod u+w d; head -c 3M /dev/zero >d/big; chmod u-w d")
+    box.native("prlimit", "--core=0", "--fsize=2000000", box.binary, "apply", "k")
+    assert natively(box, "stat -c %a d") == "755\n"
+    apply(box)
+    assert natively(box, "stat -c %a d; ls -A d") == "555\nbig\n"
+
+
 def test_can_be_run_again_after_being_cut_short(any_box: Box) -> None:
     plant_every_kind_of_file(any_box)
     script = f"{EVERY_KIND_OF_CHANGE}; truncate -s 0 sparse; head -c 3M /dev/zero >moved/big".replace(
