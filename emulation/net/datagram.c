@@ -76,7 +76,9 @@ static int send_udp(struct socket *socket, struct endpoint destination, struct d
 static int send_to_host_socket(struct socket *socket, int handle, const struct datagram *datagram)
 {
 	AUTO_CLOSE int fd = unix_connect_host(socket, handle);
-	return fd < 0 ? fd : MIN(or_errno(send(fd, datagram->data, datagram->size, MSG_NOSIGNAL)), 0);
+	if (fd < 0)
+		return fd;
+	return send(fd, datagram->data, datagram->size, MSG_NOSIGNAL) < 0 ? -errno : 0;
 }
 
 static int find_unix_receiver(struct socket *socket, const struct unix_target *target,

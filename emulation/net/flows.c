@@ -177,8 +177,8 @@ int flow_send(struct socket *socket, struct endpoint destination, const void *da
 	struct flow *flow = socket->mailbox->flows;
 	if (flow->readable.fd < 0)
 		hold(flow, data, size);
-	else
-		err = MIN(or_errno(send(flow->readable.fd, data, size, 0)), 0);
+	else if (send(flow->readable.fd, data, size, 0) < 0)
+		err = -errno;
 	/* A full queue drops it, and only a connected socket hears that an earlier one was refused. */
 	return err == -EAGAIN || (err == -ECONNREFUSED && socket->state != SOCKET_CONNECTED) ? 0 : err;
 }

@@ -179,7 +179,7 @@ static int transmit(int fd, const struct datagram *datagram)
 		message.msg_control = &control;
 		message.msg_controllen = CMSG_LEN(size);
 	}
-	return MIN(or_errno(sendmsg(fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL)), 0);
+	return sendmsg(fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? -errno : 0;
 }
 
 int mailbox_deliver(struct socket *socket, const struct datagram *datagram)

@@ -12,17 +12,12 @@ import pytest
 from cli.checks import SYSTEM_PATH, files_in, output_of, path_with, plant
 from support import Box
 
-NEED_SOCKETS = {"forkserver-pool", "loopback-server"}
 FILES = {"d/f": "hi\n"}
 
 ROWS = [line.split("\t") for line in Path(__file__).with_name("field-cases.tsv").read_text().splitlines()]
 pytestmark = pytest.mark.parametrize(
     ("expected", "command"),
-    [
-        pytest.param(expected, command, id=name)
-        for name, expected, command in ROWS
-        if name not in NEED_SOCKETS
-    ],
+    [pytest.param(expected, command, id=name) for name, expected, command in ROWS],
 )
 
 
