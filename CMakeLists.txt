@@ -51,7 +51,10 @@ set_target_properties(loader PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${generated}
 # The seccomp filter and docs/syscalls.md, both from emulation/syscalls.def.
 add_executable(make-filter tools/make_filter.c emulation/table.c)
 target_link_libraries(make-filter ${SECCOMP})
-add_custom_command(OUTPUT ${generated}/filter.bpf COMMAND make-filter ${generated}/filter.bpf DEPENDS make-filter)
+foreach(mode direct proxied)
+  add_custom_command(OUTPUT ${generated}/${mode}.bpf COMMAND make-filter ${generated}/${mode}.bpf ${mode}
+    DEPENDS make-filter)
+endforeach()
 add_executable(make-docs tools/make_docs.c emulation/table.c)
 add_custom_target(docs COMMAND make-docs > ${CMAKE_SOURCE_DIR}/docs/syscalls.md
   COMMAND trapbox policy schema > ${CMAKE_SOURCE_DIR}/docs/policy.schema.json)
@@ -68,7 +71,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS base/*.c vfs/*.c emulation/*.c super
 list(REMOVE_ITEM sources ${CMAKE_SOURCE_DIR}/supervisor/main.c)
 add_library(core STATIC ${sources} ${proto_sources})
 set_source_files_properties(supervisor/embedded.S PROPERTIES
-  OBJECT_DEPENDS "${generated}/filter.bpf;${generated}/loader" COMPILE_OPTIONS -Wa,-I${generated})
+  OBJECT_DEPENDS "${generated}/direct.bpf;${generated}/proxied.bpf;${generated}/loader" COMPILE_OPTIONS -Wa,-I${generated})
 add_dependencies(core loader)
 target_compile_definitions(core PUBLIC TRAPBOX_VERSION="${PROJECT_VERSION}")
 target_compile_options(core PUBLIC -fPIE -fstack-protector-strong -fstack-clash-protection)

@@ -48,6 +48,11 @@ void reactor_start(struct reactor *reactor, struct io_op *op)
 		reactor->backend->start(reactor, op);
 }
 
+void reactor_post(struct reactor *reactor, struct io_op *op)
+{
+	reactor_finish(reactor, op, 0);
+}
+
 int reactor_cancel(struct reactor *reactor, struct io_op *op)
 {
 	if (op->state == IO_IDLE)

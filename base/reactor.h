@@ -12,6 +12,7 @@ enum io_kind {
 	IO_READ,
 	IO_WRITE,
 	IO_POLL,
+	IO_SYNC,
 };
 
 struct io_op {
@@ -20,6 +21,10 @@ struct io_op {
 	void *data;
 	size_t size;
 	unsigned events; /* for IO_POLL */
+	/* For a regular file that is used at an offset. */
+	bool is_file;
+	off_t offset;
+	int flags; /* RWF_*; for IO_SYNC, RWF_DSYNC means data only */
 	/* `result` is a count of bytes, the poll events, or a negative errno. */
 	void (*done)(struct io_op *op, int result);
 
@@ -53,6 +58,8 @@ struct reactor {
 void reactor_destroy(struct reactor *reactor);
 
 void reactor_start(struct reactor *reactor, struct io_op *op);
+/* Has the callback run soon, with a result of 0 and nothing done. */
+void reactor_post(struct reactor *reactor, struct io_op *op);
 /* The callback will not run. Returns the result if the operation had finished, else -ECANCELED. */
 int reactor_cancel(struct reactor *reactor, struct io_op *op);
 

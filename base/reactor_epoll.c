@@ -1,6 +1,7 @@
 /* The reactor on epoll: try the operation, and if it would block, try again when the descriptor is ready. */
 #include <sys/epoll.h>
 #include <sys/socket.h>
+#include <sys/uio.h>
 
 #include "base/reactor_backend.h"
 
@@ -32,8 +33,20 @@ static void destroy(struct reactor *reactor)
 	free(reactor->state);
 }
 
+/* A file cannot be waited for, so this takes as long as the disk does. */
+static int use_file(const struct io_op *op)
+{
+	if (op->kind == IO_SYNC)
+		return or_errno(op->flags & RWF_DSYNC ? fdatasync(op->fd) : fsync(op->fd));
+	if (op->kind == IO_READ)
+		return or_errno(pread(op->fd, op->data, op->size, op->offset));
+	return or_errno(pwritev2(op->fd, &(struct iovec){op->data, op->size}, 1, op->offset, op->flags));
+}
+
 static int attempt(const struct io_op *op)
 {
+	if (op->is_file)
+		return use_file(op);
 	/* MSG_DONTWAIT, because someone else may own a socket's O_NONBLOCK flag. */
 	bool reading = op->kind == IO_READ;
 	int result = or_errno(reading ? recv(op->fd, op->data, op->size, MSG_DONTWAIT)

@@ -19,6 +19,7 @@ static int restrict_ring(struct io_uring *ring)
 	struct io_uring_restriction allowed[] = {
 		{.opcode = IORING_RESTRICTION_SQE_OP, .sqe_op = IORING_OP_READ},
 		{.opcode = IORING_RESTRICTION_SQE_OP, .sqe_op = IORING_OP_WRITE},
+		{.opcode = IORING_RESTRICTION_SQE_OP, .sqe_op = IORING_OP_FSYNC},
 		{.opcode = IORING_RESTRICTION_SQE_OP, .sqe_op = IORING_OP_POLL_ADD},
 		{.opcode = IORING_RESTRICTION_SQE_OP, .sqe_op = IORING_OP_ASYNC_CANCEL},
 	};
@@ -71,12 +72,17 @@ static struct io_uring_sqe *next_entry(struct io_uring *ring)
 static void start(struct reactor *reactor, struct io_op *op)
 {
 	struct io_uring_sqe *entry = next_entry(reactor->state);
+	uint64_t offset = op->is_file ? (uint64_t)op->offset : CURRENT_POSITION;
 	if (op->awaiting_readiness)
 		io_uring_prep_poll_add(entry, op->fd, io_op_events(op));
+	else if (op->kind == IO_SYNC)
+		io_uring_prep_fsync(entry, op->fd, op->flags & RWF_DSYNC ? IORING_FSYNC_DATASYNC : 0);
 	else if (op->kind == IO_READ)
-		io_uring_prep_read(entry, op->fd, op->data, op->size, CURRENT_POSITION);
+		io_uring_prep_read(entry, op->fd, op->data, op->size, offset);
 	else
-		io_uring_prep_write(entry, op->fd, op->data, op->size, CURRENT_POSITION);
+		io_uring_prep_write(entry, op->fd, op->data, op->size, offset);
+	if (!op->awaiting_readiness && op->kind == IO_WRITE)
+		entry->rw_flags = op->flags;
 	io_uring_sqe_set_data(entry, op);
 	io_uring_submit(reactor->state);
 }

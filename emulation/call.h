@@ -95,6 +95,7 @@ struct parked {
 	void (*release)(struct parked *parked);
 	/* A signal with a handler gives EINTR even under SA_RESTART, as for calls with a timeout. */
 	bool never_restarts;
+	bool ignores_signals; /* as a read from a disk does */
 
 	struct call call;
 	struct parked *prev, *next;

@@ -26,6 +26,9 @@ int descriptor_find(struct task *task, int fd, struct descriptor *descriptor)
 	int err = folder < 0 ? folder
 			     : or_bad_descriptor(fstatat(folder, decimal(fd).text, &descriptor->host, 0));
 	descriptor->file = err ? NULL : guest_file_find(task->sandbox, file_id_of(&descriptor->host));
+	if (descriptor->file && descriptor->file->kind->backing_fd)
+		return or_errno(
+			fstat(descriptor->file->kind->backing_fd(descriptor->file), &descriptor->host));
 	return err;
 }
 
@@ -59,9 +62,10 @@ int descriptor_node_of(struct task *task, int fd, const struct descriptor *descr
 	*node = file->node;
 	if (!needs_descriptor_to_reach(file))
 		return 0;
-	int handle = descriptor_reopen(task, fd, file->id, O_PATH);
+	int handle = file->kind->backing_fd ? reopen_fd(file->kind->backing_fd(file), O_PATH)
+					    : descriptor_reopen(task, fd, file->id, O_PATH);
 	if (handle >= 0)
-		vfs_borrow(*node, handle, file->id);
+		vfs_borrow(*node, handle, file_id_of(&descriptor->host));
 	return MIN(handle, 0);
 }
 

@@ -26,6 +26,8 @@ struct guest_file_kind {
 	bool never_expires;  /* its owner calls guest_file_remove() itself */
 	bool is_placeholder; /* the host file is not the node's: an open folder or an O_PATH handle */
 	bool is_path_only;
+	/* Optional: the host file that a placeholder stands for, to be looked at in its place. */
+	int (*backing_fd)(const struct guest_file *file);
 };
 
 /* Other kinds embed this. */

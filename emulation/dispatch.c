@@ -3,6 +3,7 @@
 #include "emulation/descriptors.h"
 #include "emulation/file_events.h"
 #include "emulation/handlers.h"
+#include "emulation/proxied/proxied.h"
 #include "emulation/sandbox.h"
 #include "emulation/table.h"
 
@@ -21,9 +22,31 @@ static call_handler *const handlers[SYSCALL_LIMIT] = {
 #include "emulation/syscalls.def"
 };
 
+#define PROXY_TRAP(name, rules) [__NR_##name] = proxied_##name,
+#define PROXY_TRACE(name) [__NR_##name] = proxied_##name,
+
+static call_handler *const proxied_handlers[SYSCALL_LIMIT] = {
+#include "emulation/proxied/syscalls.def"
+};
+
+struct verdict dispatch_directly(struct call *call)
+{
+	/* The filter for direct I/O would have let it pass unseen. */
+	if (syscall_treatment(call->number, call->args, false) == TREAT_PASS)
+		return reply_continue();
+	return handlers[call->number](call);
+}
+
+static call_handler *handler_of(const struct call *call)
+{
+	if ((unsigned)call->number >= SYSCALL_LIMIT)
+		return NULL;
+	return (sandbox_of(call)->proxy ? proxied_handlers[call->number] : NULL) ?: handlers[call->number];
+}
+
 static struct verdict run_handler(struct call *call)
 {
-	call_handler *handler = (unsigned)call->number < SYSCALL_LIMIT ? handlers[call->number] : NULL;
+	call_handler *handler = handler_of(call);
 	if (!handler)
 		return reply_error(-ENOSYS);
 	for (int walk = 0; walk < MAX_WALKS; walk++) {
@@ -43,6 +66,8 @@ void dispatch(struct call *call)
 	if (call->task->parked)
 		parked_abandon(call->task->parked);
 	sandbox_of(call)->caller_tid = call->task->tid;
+	if (sandbox_of(call)->proxy)
+		proxy_tidy(sandbox_of(call));
 	struct verdict verdict = run_handler(call);
 	/* A call that has ended the sandbox gets no answer, so that its thread does nothing more. */
 	if (verdict.kind != VERDICT_PARKED && !sandbox_of(call)->ended)

@@ -4,3 +4,5 @@
 #include "emulation/call.h"
 
 void dispatch(struct call *call);
+/* For proxied I/O: the verdict that the call would get without it. */
+struct verdict dispatch_directly(struct call *call);

@@ -12,17 +12,20 @@
 #include "emulation/folders.h"
 #include "emulation/handlers.h"
 #include "emulation/memory.h"
+#include "emulation/proxied/proxied.h"
+#include "emulation/sandbox.h"
 #include "vfs/layer.h"
 
 static const struct verdict not_yet = {VERDICT_PARKED, 0};
 
-static int open_twin(const struct descriptor *descriptor)
+static int open_twin(struct sandbox *sandbox, const struct descriptor *descriptor)
 {
 	const struct guest_file *file = descriptor->file;
 	struct vfs_opened twin;
 	if (!file || !file->node || !layer_of(file->node->mount))
 		return -ENOENT;
-	return layer_open_twin(file->node, file->id, &twin) ?: twin.fd;
+	int err = layer_open_twin(file->node, file_id_of(&descriptor->host), &twin);
+	return err ?: sandbox->proxy ? proxy_open_locks(sandbox, twin) : twin.fd;
 }
 
 static int find_lockable(const struct call *call, struct descriptor *descriptor)
@@ -46,7 +49,7 @@ static struct verdict try_flock(const struct call *call)
 		conflicts = lock != LOCK_UN && folder_lock_conflicts(folder, lock);
 		folder->lock = conflicts || lock == LOCK_UN ? 0 : lock;
 	} else {
-		AUTO_CLOSE int twin = lock == LOCK_UN ? -1 : open_twin(&descriptor);
+		AUTO_CLOSE int twin = lock == LOCK_UN ? -1 : open_twin(sandbox_of(call), &descriptor);
 		conflicts = twin >= 0 && flock(twin, lock | LOCK_NB) && errno == EWOULDBLOCK;
 	}
 	if (conflicts)
@@ -64,7 +67,7 @@ static struct verdict try_record_lock(const struct call *call)
 	int err = find_lockable(call, &descriptor);
 	if (err)
 		return reply_error(err);
-	AUTO_CLOSE int twin = open_twin(&descriptor);
+	AUTO_CLOSE int twin = open_twin(sandbox_of(call), &descriptor);
 	struct flock lock;
 	if (twin >= 0 && guest_read(call, call->args[2], &lock, sizeof(lock)) == 0 &&
 	    lock.l_type != F_UNLCK) {

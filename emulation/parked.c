@@ -57,7 +57,7 @@ static bool try_to_finish(struct parked *parked)
 
 static void check(struct parked *parked)
 {
-	if (try_to_finish(parked) || !has_signal_to_take(parked->call.task))
+	if (try_to_finish(parked) || parked->ignores_signals || !has_signal_to_take(parked->call.task))
 		return;
 	parked->call.transport->interrupt(&parked->call);
 	parked_finish(parked, reply_error(parked->never_restarts ? -ERESTARTNOHAND : -ERESTARTSYS));

@@ -39,7 +39,7 @@ static const struct pass_rule fcntl_rules[] = {
 	END_OF_RULES,
 };
 
-/* Every terminal that a guest holds is a pty of the sandbox's own. */
+/* Every terminal that a guest holds is a pty of the sandbox's own. Proxied I/O leaves out the first rule. */
 static const struct pass_rule ioctl_rules[] = {
 	SECOND_IS(FIONREAD), SECOND_IS(FIONBIO), SECOND_IS(FIOCLEX), SECOND_IS(FIONCLEX), SECOND_IS(FIOASYNC),
 	SECOND_IS(TCGETS), SECOND_IS(TCSETS), SECOND_IS(TCSETSW), SECOND_IS(TCSETSF),
@@ -61,6 +61,8 @@ static const struct pass_rule mmap_rules[] = {
 	RULE(MAPPING_IS(MAP_SHARED), MAPPING_IS_SMALL, {2, PROT_WRITE, 0}),
 	END_OF_RULES,
 };
+
+static const struct pass_rule private_memory_rules[] = {RULE(MAPPING_IS(MAP_ANONYMOUS)), END_OF_RULES};
 
 static const struct pass_rule prctl_rules[] = {
 	FIRST_IS(PR_SET_NAME), FIRST_IS(PR_SET_PDEATHSIG), FIRST_IS(PR_GET_PDEATHSIG),

@@ -8,6 +8,7 @@
 #include "emulation/ipc/ipc.h"
 #include "emulation/net/network.h"
 #include "emulation/procfs/names.h"
+#include "emulation/proxied/proxied.h"
 
 void sandbox_init(struct sandbox *sandbox, struct reactor *reactor, int run_fd, uid_t uid, gid_t gid)
 {
@@ -24,6 +25,7 @@ void sandbox_destroy(struct sandbox *sandbox)
 	HASH_FREE_ALL(sandbox->processes, free);
 	timer_disarm(sandbox->reactor, &sandbox->parked_tick);
 	guest_files_destroy(sandbox);
+	proxy_destroy(sandbox);
 	network_destroy(sandbox);
 	ipc_destroy(sandbox);
 	inotify_destroy(sandbox);

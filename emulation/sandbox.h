@@ -39,6 +39,7 @@ struct sandbox {
 	/* Each of these is NULL until its part makes it, and is freed by sandbox_destroy(). */
 	struct file_table *files;
 	struct folder_pool *folders;
+	struct proxy *proxy; /* only with --io proxied */
 	struct inotify_state *inotify;
 	struct ipc *ipc;
 	struct written_names *written_names;

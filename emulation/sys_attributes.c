@@ -5,6 +5,7 @@
 #include "emulation/handlers.h"
 #include "emulation/memory.h"
 #include "emulation/paths.h"
+#include "emulation/proxied/proxied.h"
 #include "emulation/signals.h"
 
 #define NANOSECONDS 1000000000
@@ -160,5 +161,7 @@ struct verdict sys_truncate(struct call *call)
 		signal_process(call->task->process, SIGXFSZ, call->task->process->pid);
 		err = -EFBIG;
 	}
-	return reply_result(err ?: vfs_truncate(node, &user, size));
+	err = err ?: vfs_truncate(node, &user, size);
+	proxy_note_truncation(sandbox_of(call));
+	return reply_result(err);
 }

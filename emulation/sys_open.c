@@ -7,6 +7,7 @@
 #include "emulation/memory.h"
 #include "emulation/open.h"
 #include "emulation/paths.h"
+#include "emulation/proxied/proxied.h"
 #include "emulation/sandbox.h"
 #include "vfs/devices.h"
 
@@ -24,6 +25,8 @@
 struct verdict reply_opened(const struct call *call, struct vfs_node *node, struct vfs_opened opened,
 			    int flags)
 {
+	if (proxy_applies(sandbox_of(call), node))
+		return reply_fd(call, proxy_open(sandbox_of(call), node, opened, flags), flags & O_CLOEXEC);
 	int err = node->parent ? guest_file_add_node(sandbox_of(call), opened.id, node) : 0;
 	if (err)
 		close(opened.fd);

@@ -53,5 +53,7 @@ struct syscall_entry {
 
 /* Never NULL. */
 const struct syscall_entry *syscall_entry(int number);
+/* The same with --io proxied. */
+const struct syscall_entry *proxied_syscall_entry(int number);
 /* What the filter does with this call. */
-enum treatment syscall_treatment(int number, const uint64_t args[6]);
+enum treatment syscall_treatment(int number, const uint64_t args[6], bool proxied);

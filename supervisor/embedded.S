@@ -6,7 +6,8 @@
 	name##_end:
 
 	.section .rodata
-EMBED(embedded_filter, "filter.bpf")
+EMBED(direct_filter, "direct.bpf")
+EMBED(proxied_filter, "proxied.bpf")
 EMBED(embedded_loader, "loader")
 
 	.section .note.GNU-stack, "", @progbits

@@ -1,5 +1,8 @@
 /* Takes back the interruptions that a program would not have seen outside the sandbox. */
+#include <poll.h>
+
 #include "base/clock.h"
+#include "emulation/descriptors.h"
 #include "emulation/memory.h"
 #include "emulation/table.h"
 #include "supervisor/arch/registers.h"
@@ -57,6 +60,25 @@ void follow_resumed_wait(struct task *task)
 	task_resume(task, 0);
 }
 
+/*
+ * The last call of this number was continued, so this may be that one, really interrupted. But if it would
+ * not wait, it is a new one. And if it would not wait now, it is as if the signal had come just before it.
+ */
+static bool cannot_wait(struct task *task, int number, int fd)
+{
+	bool reads = number == SYS_read || number == SYS_readv;
+	struct descriptor descriptor;
+	if (!(reads || number == SYS_write || number == SYS_writev) || descriptor_find(task, fd, &descriptor))
+		return false;
+	if (S_ISREG(descriptor.host.st_mode) || (descriptor_flags(task, fd) & O_NONBLOCK))
+		return true;
+	AUTO_CLOSE int end = S_ISFIFO(descriptor.host.st_mode)
+				     ? descriptor_reopen(task, fd, file_id_of(&descriptor.host),
+							 (reads ? O_RDONLY : O_WRONLY) | O_NONBLOCK)
+				     : -1;
+	return end >= 0 && poll(&(struct pollfd){end, reads ? POLLIN : POLLOUT, 0}, 1, 0) > 0;
+}
+
 void mend_interrupted_call(struct task *task)
 {
 	registers values;
@@ -68,8 +90,8 @@ void mend_interrupted_call(struct task *task)
 	long result = call_result_in(&values);
 	/* We never received it, or it would have run to its end. So it has done nothing, and can start again.
 	 */
-	if (result == -ERESTARTSYS && number != task->blocking_call &&
-	    syscall_treatment(number, args) == TREAT_TRAP)
+	if (result == -ERESTARTSYS && syscall_treatment(number, args, task->sandbox->proxy) == TREAT_TRAP &&
+	    (number != task->blocking_call || cannot_wait(task, number, (int)args[0])))
 		put_call_result(&values, -ERESTARTNOINTR);
 	else if (result == -EINTR)
 		put_call_result(&values, resume_wait(task, number, args));

@@ -19,7 +19,8 @@
 #define LISTENER_ARGUMENT 5
 #define SPARE_DESCRIPTORS 8
 
-extern const char embedded_filter[], embedded_filter_end[], embedded_loader[], embedded_loader_end[];
+extern const char direct_filter[], direct_filter_end[], proxied_filter[], proxied_filter_end[];
+extern const char embedded_loader[], embedded_loader_end[];
 
 struct launch {
 	const struct guest_stdio *stdio;
@@ -27,6 +28,7 @@ struct launch {
 	int loader;
 	int traced[2]; /* a pipe: the byte in it says that the child is being traced */
 	char **arguments, **environment;
+	bool proxied;
 };
 
 static int make_loader(struct file_id *id)
@@ -72,13 +74,12 @@ static void forbid_core_dumps(void)
 		require(setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}), "setrlimit");
 }
 
-static int install_filter(void)
+static int install_filter(bool proxied)
 {
-	struct sock_fprog program = {
-		.len = ((uintptr_t)embedded_filter_end - (uintptr_t)embedded_filter) /
-		       sizeof(struct sock_filter),
-		.filter = (struct sock_filter *)embedded_filter,
-	};
+	const char *start = proxied ? proxied_filter : direct_filter;
+	const char *end = proxied ? proxied_filter_end : direct_filter_end;
+	struct sock_fprog program = {((uintptr_t)end - (uintptr_t)start) / sizeof(struct sock_filter),
+				     (struct sock_filter *)start};
 	unsigned flags = SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
 	return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program);
 }
@@ -102,7 +103,7 @@ static _Noreturn void become_init(const struct launch *launch)
 	require(landlock_deny_all(), "Landlock");
 	char byte;
 	require(read(launch->traced[0], &byte, 1), "read");
-	int listener = install_filter();
+	int listener = install_filter(launch->proxied);
 	require(listener, "seccomp");
 
 	/* From here on only calls that pass the filter can be made: nobody is listening yet. */
@@ -191,7 +192,8 @@ int launch(struct sandbox *sandbox, const struct command *command, const struct 
 	arguments[0] = "init";
 	memcpy(arguments + 1, command->arguments, (count + 1) * sizeof(char *));
 	AUTO_CLOSE int loader = make_loader(&sandbox->loader);
-	struct launch launch = {stdio, getpid(), loader, {-1, -1}, arguments, command->environment};
+	struct launch launch = {stdio,         getpid(), loader, {-1, -1}, arguments, command->environment,
+				sandbox->proxy};
 	landlock_version();
 	pid_t pid = 0;
 	int listener = loader < 0 ? loader : start_init(&launch, &pid);

@@ -76,6 +76,9 @@ const struct policy_option policy_options[] = {
 	{"audit", OPTION_HOST_PATH, "FILE", .help = "Append events to FILE as JSON lines"},
 	{"report", OPTION_HOST_PATH, "FILE", .help = "Write one JSON object about the run at its end"},
 	{"quiet", OPTION_SWITCH, NULL, .help = "Print no hints on stderr", .letter = 'q'},
+
+	{"io", OPTION_CHOICE, "MODE", .help = "direct, or proxied: the guest holds no file of the host",
+	 .heading = "Mechanisms"},
 	{0},
 };
 

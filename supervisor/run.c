@@ -1,6 +1,7 @@
 #include "supervisor/run.h"
 
 #include "base/message.h"
+#include "emulation/proxied/proxied.h"
 #include "supervisor/command_line.h"
 #include "supervisor/limits.h"
 #include "supervisor/network_options.h"
@@ -29,8 +30,6 @@ static int settle_policy(struct run *run, const Trapbox__Policy *given)
 		return report_error("sandbox %s: its policy is from a newer trapbox", given->keep);
 	policy_merge(run->given, given);
 	run->policy = policy_effective(run->given);
-	if (run->policy->io == TRAPBOX__POLICY__IO__PROXIED)
-		return report_error("--level strict needs proxied I/O, which this version does not have");
 	return 0;
 }
 
@@ -70,7 +69,7 @@ static int run_in_sandbox(struct run *run)
 			  ?: view_mount(&run->view, &run->sandbox, &run->state) ?: network_configure(&run->sandbox, run->policy, run->state.scratch) ?: find_first_folder(run)
 			  ?: limits_configure(&run->sandbox, run->policy)
 			  ?: oversight_attach(run->oversight, &run->sandbox, run->command.umask) ?: begin_state(run);
-	if (err)
+	if (err || (run->policy->io == TRAPBOX__POLICY__IO__PROXIED && proxy_start(&run->sandbox)))
 		return EXIT_TRAPBOX_ERROR;
 	run->command.environment = run->view.environment.items;
 	vfs_ref(run->command.cwd);

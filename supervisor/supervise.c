@@ -6,6 +6,7 @@
 #include <sys/signalfd.h>
 
 #include "base/message.h"
+#include "emulation/proxied/proxied.h"
 #include "emulation/signals.h"
 #include "supervisor/launch.h"
 #include "supervisor/listener.h"
@@ -146,6 +147,7 @@ int supervise(struct sandbox *sandbox, const struct command *command)
 	}
 	tracer_end_all(&loop.tracer);
 	bool lost_output = guest_stdio_close(&loop.stdio) < 0;
+	lost_output |= proxy_finish(sandbox) < 0;
 	int status = sandbox->exit_status;
 	return lost_output && (status == 0 || status == 128 + SIGPIPE) ? EXIT_TRAPBOX_ERROR : status;
 }

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/message.h"
 #include "emulation/exec/exec.h"
+#include "emulation/proxied/proxied.h"
 #include "emulation/signals.h"
 #include "supervisor/arch/registers.h"
 
@@ -183,6 +184,7 @@ static void on_exit_of(struct tracer *tracer, pid_t tid, int status)
 	while (tid == task->process->pid && task->process->thread_count > 1)
 		task_end(task->process->threads == task ? task->next_thread : task->process->threads);
 	task_end(task);
+	proxy_note_closes(sandbox);
 	if (tid == sandbox->command_pid && !sandbox->ended) {
 		sandbox->command_has_ended = true;
 		sandbox->end_signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;

@@ -49,5 +49,9 @@ int main(void)
 		print_treatment(known[i]);
 		printf(" | %s |\n", known[i]->note);
 	}
+	printf("\nWith `--io proxied` these go to the supervisor as well, unless they can name no file:\n");
+	for (int number = 0; number < SYSCALL_LIMIT; number++)
+		if (proxied_syscall_entry(number) != syscall_entry(number))
+			printf("`%s`\n", syscall_entry(number)->name);
 	return 0;
 }

@@ -55,8 +55,9 @@ static int fail(const char *what, int err)
 
 int main(int argc, char **argv)
 {
-	if (argc != 2)
-		return fail("usage: make-filter OUTPUT", -EINVAL);
+	if (argc != 3)
+		return fail("usage: make-filter OUTPUT direct|proxied", -EINVAL);
+	bool proxied = streq(argv[2], "proxied");
 	/* The machine that builds need not be able to run the filter. */
 	seccomp_api_set(6);
 	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_NOTIFY);
@@ -67,7 +68,8 @@ int main(int argc, char **argv)
 	if (err)
 		return fail("seccomp_attr_set", err);
 	for (int number = 0; number < SYSCALL_LIMIT; number++) {
-		err = add_entry(filter, number, syscall_entry(number));
+		err = add_entry(filter, number,
+				proxied ? proxied_syscall_entry(number) : syscall_entry(number));
 		if (err)
 			return fail(syscall_entry(number)->name, err);
 	}

@@ -1,6 +1,7 @@
 #include "emulation/exec/plan.h"
 
 #include "emulation/paths.h"
+#include "emulation/proxied/proxied.h"
 
 void load_plan_free(struct load_plan *plan)
 {
@@ -27,7 +28,9 @@ static int open_to_execute(struct task *task, struct vfs_node *node, struct elf_
 		return err;
 	close_fd(&image->planned.fd);
 	image->planned.fd = opened.fd;
-	return file_head_read(opened.fd, head);
+	if (proxy_applies(task->sandbox, node))
+		image->planned.fd = proxy_open_to_map(task->sandbox, node, opened);
+	return image->planned.fd < 0 ? image->planned.fd : file_head_read(image->planned.fd, head);
 }
 
 static void prepend_argument(struct load_plan *plan, const char *text)

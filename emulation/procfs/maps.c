@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "emulation/procfs/files.h"
+#include "emulation/proxied/proxied.h"
 #include "vfs/mount.h"
 
 #define DELETED " (deleted)"
@@ -15,7 +16,8 @@ static bool names_no_file(const char *name)
 
 static void add_guest_name(struct vfs *vfs, const char *host_name, struct buffer *out)
 {
-	if (names_no_file(host_name)) {
+	bool is_proxied = starts_with(host_name, "/memfd:" PLACEHOLDER_PREFIX);
+	if (!is_proxied && names_no_file(host_name)) {
 		buffer_add_text(out, host_name);
 		return;
 	}
@@ -23,11 +25,13 @@ static void add_guest_name(struct vfs *vfs, const char *host_name, struct buffer
 	bool deleted = length > strlen(DELETED) && streq(host_name + length - strlen(DELETED), DELETED);
 	AUTO_FREE char *host_path = xstrndup(host_name, length - (deleted ? strlen(DELETED) : 0));
 	AUTO_BUFFER struct buffer path = {0};
-	if (!vfs_guest_path_of(vfs, host_path, &path))
+	if (is_proxied)
+		buffer_add_text(&path, host_path + strlen("/memfd:" PLACEHOLDER_PREFIX));
+	else if (!vfs_guest_path_of(vfs, host_path, &path))
 		return;
 	for (const char *next = buffer_text(&path); *next; next++)
 		buffer_add(out, *next == '\n' ? "\\012" : next, *next == '\n' ? 4 : 1);
-	if (deleted)
+	if (deleted && !is_proxied)
 		buffer_add_text(out, DELETED);
 }
 

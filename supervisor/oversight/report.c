@@ -42,7 +42,7 @@ static json_t *list_mechanisms(const struct sandbox *sandbox)
 {
 	if (!sandbox)
 		return json_array();
-	json_t *list = json_pack("[s,s]", "notify", "direct");
+	json_t *list = json_pack("[s,s]", "notify", sandbox->proxy ? "proxied" : "direct");
 	for (enum feature feature = 0; feature < FEATURE_COUNT; feature++) {
 		bool in_use = feature == FEATURE_IO_URING
 				      ? sandbox->reactor->backend == &uring_backend

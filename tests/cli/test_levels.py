@@ -39,6 +39,9 @@ def test_light_lets_git_commit(box: Box) -> None:
     assert output_of(box.native("git", "log", "--format=%an %s")) == "Ada inside\n"
 
 
-def test_strict_is_refused_rather_than_run_without_proxied_io(box: Box) -> None:
-    result = box.run("--level", "strict", "echo", "ran")
-    assert (result.returncode, result.stdout) == (125, "")
+def test_strict_has_a_read_only_workspace_one_cpu_and_proxied_io(box: Box) -> None:
+    report = box.home / "report.json"
+    result = box.run("--level", "strict", "--report", report, "sh", "-c", "nproc; touch new")
+    assert result.stdout == "1\n"
+    assert "Read-only file system" in result.stderr
+    assert '"proxied"' in report.read_text()

@@ -15,6 +15,7 @@ import pytest
 
 from support import HOSTS, ORDINARY_USER, PLAIN, Box, Compiler, Host, Result
 from support.folders import temporary_folder
+from support.hosts import FEATURES_OFF
 
 HERE = Path(__file__).parent
 SOURCES = sorted((HERE / "cases").glob("*.c"))
@@ -38,11 +39,14 @@ TIMEOUTS = {"CASE": 20, "FILE_CASE": 20, "LONG_CASE": 120}
 ORACLE_HOST = ORDINARY_USER if ORDINARY_USER.available else PLAIN
 
 
-def runs_of(case: str) -> list[tuple[Host, str]]:
+def runs_of(case: str) -> list[tuple[Host, str, str]]:
     kind = KIND_OF_CASE[case]
     places = PLACES if kind == "FILE_CASE" else PLACES[:1]
     other_hosts = [] if kind == "LONG_CASE" else [host for host in HOSTS if host != PLAIN]
-    return [(PLAIN, place) for place in places] + [(host, PLACES[0]) for host in other_hosts]
+    runs = [(PLAIN, place, io) for place in places for io in ("direct", "proxied")]
+    # With that feature off, proxied I/O runs on epoll.
+    runs += [(FEATURES_OFF, PLACES[0], "proxied")] if kind == "FILE_CASE" else []
+    return runs + [(host, PLACES[0], "direct") for host in other_hosts]
 
 
 def output_of(done: Result, where: str) -> str:
@@ -94,18 +98,24 @@ def on_linux(
 
 
 @pytest.mark.parametrize(
-    ("case", "host", "place"),
+    ("case", "host", "place", "io"),
     [
-        pytest.param(case, host, place, id=f"{case}-{host.name}-{place}")
+        pytest.param(case, host, place, io, id=f"{case}-{host.name}-{place}-{io}")
         for case in KIND_OF_CASE
-        for host, place in runs_of(case)
+        for host, place, io in runs_of(case)
     ],
 )
 def test_same_as_linux(
-    case: str, host: Host, place: str, program: Path, on_linux: str, box_for_case: Callable[[Host], Box]
+    case: str,
+    host: Host,
+    place: str,
+    io: str,
+    program: Path,
+    on_linux: str,
+    box_for_case: Callable[[Host], Box],
 ) -> None:
     box = box_for_case(host)
-    mounts = ["--no-workspace", "--ro", str(program.parent), f"--{place}", str(box.work)]
+    mounts = ["--io", io, "--no-workspace", "--ro", str(program.parent), f"--{place}", str(box.work)]
     done = box.run(*mounts, "-w", box.work, "--", program, case, timeout=TIMEOUTS[KIND_OF_CASE[case]])
 
     if done.stdout != on_linux:

@@ -26,9 +26,9 @@ USER_FEATURES_OFF = Host("user-features-off", ORDINARY_USER.uid, False, FEATURES
 SETTINGS = {
     "plain": (PLAIN, []),
     "features-off": (FEATURES_OFF, []),
-    "virtual-root": (FEATURES_OFF, ["--user", "0"]),
+    "proxied-virtual-root": (FEATURES_OFF, ["--io", "proxied", "--user", "0"]),
     "user-features-off": (USER_FEATURES_OFF, []),
-    "container-user": (CONTAINER_USER, []),
+    "proxied-container-user": (CONTAINER_USER, ["--io", "proxied"]),
 }
 on_every_setting = pytest.mark.parametrize(("host", "options"), SETTINGS.values(), ids=SETTINGS)
 

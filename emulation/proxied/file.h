@@ -1,0 +1,116 @@
+/*
+ * The insides of proxied I/O.
+ *
+ * Each open is a description of the file's memfd. The kernel keeps its access mode, flags and locks. Its
+ * position never moves, and is the number of the handle here that has the real offset.
+ */
+#pragma once
+
+#include <sys/uio.h>
+
+#include "emulation/proxied/proxied.h"
+#include "emulation/sandbox.h"
+
+struct proxy {
+	struct proxied_file *by_host; /* oldest first */
+	struct proxied_file *closing;
+	struct timer closing_tick, sweep_tick;
+	struct sandbox *sandbox;
+	uint64_t last_handle;
+	uint64_t held_bytes; /* in all placeholders */
+	size_t idle_count;
+	int write_back_error;
+	char *spare_chunk;
+};
+
+struct handle {
+	uint64_t number;
+	off_t offset;
+	unsigned missed_scans;
+	UT_hash_handle hh;
+};
+
+struct proxied_file {
+	struct guest_file file; /* under the id of the placeholder */
+	struct proxy *proxy;
+	struct file_id host;
+	int reader, writer; /* on the host; both -1 while it is idle, and only a cache */
+	int placeholder;
+
+	bool is_filled;    /* the placeholder has the contents, and is kept up to date */
+	bool may_be_newer; /* it has been mapped shared for writing */
+	unsigned stagings; /* calls under way that use a part of an unfilled placeholder */
+	uint64_t held_bytes;
+	struct stat when_idle;
+
+	struct handle *handles;
+	size_t handle_threshold;
+	struct transfer *transfers; /* the first is running */
+
+	uint64_t closing_until_ms; /* 0 if it is not in the list */
+	pid_t closer;
+	struct proxied_file *prev, *next;
+	UT_hash_handle hh;
+};
+
+/* One of the guest's descriptors, as it was at one instant. Good for the request. */
+struct proxied_open {
+	struct proxied_file *file;
+	uint64_t handle;
+	int flags;
+};
+
+static inline int host_fd_of(const struct proxied_file *file)
+{
+	return file->reader >= 0 ? file->reader : file->writer;
+}
+
+static inline bool may_read(const struct proxied_open *open)
+{
+	return (open->flags & O_ACCMODE) % O_RDWR == O_RDONLY && open->file->reader >= 0;
+}
+
+static inline bool may_write(const struct proxied_open *open)
+{
+	return ((open->flags & O_ACCMODE) == O_WRONLY || (open->flags & O_ACCMODE) == O_RDWR) &&
+	       open->file->writer >= 0;
+}
+
+/* files.c */
+struct proxied_file *proxied_file_of(struct guest_file *file);
+void proxied_file_note_close(struct proxied_file *file, pid_t closer);
+void proxy_drop_idle_files(struct proxy *proxy, size_t keep);
+
+/* handles.c. False for any other descriptor, open or not. */
+bool proxied_open_find(struct task *task, int fd, struct proxied_open *open);
+off_t *offset_of(const struct proxied_open *open);
+void handles_free(struct proxied_file *file);
+
+/* contents.c */
+off_t host_size_of(const struct proxied_file *file);
+/* Where the newest contents are. */
+int source_of(const struct proxied_file *file);
+int contents_fill(struct proxied_file *file, bool for_writing);
+/* Copies a range from the host to the placeholder, whether or not that is filled. */
+int contents_stage(struct proxied_file *file, off_t offset, size_t size);
+void contents_unstage(struct proxied_file *file);
+/* After a change on the host: brings that range, and the size, of a filled placeholder up to date. */
+int contents_refresh(struct proxied_file *file, off_t offset, size_t size);
+int contents_write_back(struct proxied_file *file, off_t offset, off_t end);
+int contents_charge(struct proxied_file *file, uint64_t bytes);
+/* The count of bytes copied, which is short only at the end of `from` or before an error. */
+long copy_range_between(int from, off_t from_offset, int to, off_t to_offset, size_t size);
+/* Shortens a write to what RLIMIT_FSIZE allows, or gives EFBIG and SIGXFSZ. */
+int clamp_to_size_limit(struct task *task, off_t offset, size_t *size);
+
+/* transfers.c */
+#define AT_OWN_OFFSET (-1)
+struct transfer_order {
+	enum io_kind kind;
+	struct proxied_open open;
+	off_t offset;
+	int flags;             /* RWF_* */
+	struct iovec *vectors; /* guest addresses; the transfer frees them */
+	size_t vector_count, size;
+};
+struct verdict transfer_start(const struct call *call, const struct transfer_order *order);

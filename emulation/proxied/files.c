@@ -1,0 +1,305 @@
+/*
+ * The life of proxied files. A lease on the placeholder can be had only when the guest has closed and
+ * unmapped it, so trying for one tells exactly that.
+ */
+#include <sys/mman.h>
+
+#include "base/clock.h"
+#include "base/message.h"
+#include "emulation/proxied/file.h"
+#include "vfs/layer.h"
+
+/* Filled placeholders that nobody has open, kept so that each exec need not copy libc again. */
+#define MAX_IDLE_FILES 256
+#define CLOSING_TICK_MS 2
+#define CLOSING_MS 20
+#define SWEEP_MS 100
+#define SWEEP_MS_PER_1000_FILES 100
+#define MAX_NAME_LENGTH 249
+#define UNCHARGED_SLACK ((uint64_t)32 << 20)
+
+static bool is_idle(const struct proxied_file *file)
+{
+	return file->reader < 0 && file->writer < 0;
+}
+
+static void stop_writing(struct proxied_file *file)
+{
+	int err = file->writer >= 0 ? contents_write_back(file, 0, INT64_MAX) : 0;
+	file->proxy->write_back_error = file->proxy->write_back_error ?: err;
+	file->may_be_newer = false;
+	close_fd(&file->writer);
+}
+
+static void stop_closing(struct proxied_file *file)
+{
+	if (file->closing_until_ms)
+		DL_DELETE(file->proxy->closing, file);
+	file->closing_until_ms = 0;
+}
+
+static void release(struct guest_file *record)
+{
+	struct proxied_file *file = CONTAINER_OF(record, struct proxied_file, file);
+	file->proxy->idle_count -= is_idle(file);
+	stop_writing(file);
+	stop_closing(file);
+	contents_charge(file, 0);
+	HASH_DEL(file->proxy->by_host, file);
+	handles_free(file);
+	close_fd(&file->reader);
+	close_fd(&file->placeholder);
+	vfs_unref(record->node);
+	free(file);
+}
+
+static int backing_fd(const struct guest_file *record)
+{
+	return host_fd_of(CONTAINER_OF(record, struct proxied_file, file));
+}
+
+static const struct guest_file_kind kind = {
+	.release = release, .never_expires = true, .backing_fd = backing_fd};
+
+struct proxied_file *proxied_file_of(struct guest_file *file)
+{
+	return file && file->kind == &kind ? CONTAINER_OF(file, struct proxied_file, file) : NULL;
+}
+
+static struct proxied_file *find_by_host(const struct proxy *proxy, struct file_id id)
+{
+	struct proxied_file *file;
+	HASH_FIND(hh, proxy->by_host, &id, sizeof(id), file);
+	return file;
+}
+
+void proxy_drop_idle_files(struct proxy *proxy, size_t keep)
+{
+	struct proxied_file *file, *next;
+	HASH_ITER(hh, proxy->by_host, file, next)
+		if (proxy->idle_count > keep && is_idle(file))
+			guest_file_remove(proxy->sandbox, &file->file);
+}
+
+/* F_RDLCK succeeds when there are no writers, and F_WRLCK when there is nobody else at all. */
+static int try_lease(int placeholder, int lease)
+{
+	AUTO_CLOSE int probe = reopen_fd(placeholder, O_RDONLY);
+	return probe < 0 ? probe : or_errno(fcntl(probe, F_SETLEASE, lease));
+}
+
+static void finish_if_closed(struct proxied_file *file)
+{
+	if (is_idle(file) || file->transfers)
+		return;
+	if (try_lease(file->placeholder, F_WRLCK)) {
+		if (file->writer >= 0 && file->reader >= 0 && try_lease(file->placeholder, F_RDLCK) == 0)
+			stop_writing(file);
+		return;
+	}
+	struct proxy *proxy = file->proxy;
+	stop_writing(file);
+	bool worth_keeping =
+		file->is_filled && fstat(file->reader, &file->when_idle) == 0 && file->when_idle.st_nlink;
+	close_fd(&file->reader);
+	proxy->idle_count++;
+	stop_closing(file);
+	handles_free(file);
+	if (!worth_keeping)
+		guest_file_remove(proxy->sandbox, &file->file);
+}
+
+void proxy_tidy(struct sandbox *sandbox)
+{
+	struct proxy *proxy = sandbox->proxy;
+	struct proxied_file *file, *next;
+	DL_FOREACH_SAFE(proxy->closing, file, next) {
+		/* Once the closer has been heard from, its close is over. Others get until a deadline. */
+		if (file->closing_until_ms <= sandbox->vfs.now_ms || file->closer == sandbox->caller_tid)
+			stop_closing(file);
+		finish_if_closed(file);
+	}
+	if (proxy->idle_count > MAX_IDLE_FILES)
+		proxy_drop_idle_files(proxy, MAX_IDLE_FILES / 2);
+}
+
+static void on_closing_tick(struct timer *timer)
+{
+	struct proxy *proxy = CONTAINER_OF(timer, struct proxy, closing_tick);
+	proxy->sandbox->caller_tid = 0;
+	vfs_tidy(&proxy->sandbox->vfs);
+	proxy_tidy(proxy->sandbox);
+	if (proxy->closing)
+		timer_arm(proxy->sandbox->reactor, timer, CLOSING_TICK_MS);
+}
+
+void proxied_file_note_close(struct proxied_file *file, pid_t closer)
+{
+	struct proxy *proxy = file->proxy;
+	if (!file->closing_until_ms)
+		DL_APPEND(proxy->closing, file);
+	file->closing_until_ms = monotonic_ms() + CLOSING_MS;
+	file->closer = closer;
+	timer_arm(proxy->sandbox->reactor, &proxy->closing_tick, CLOSING_TICK_MS);
+}
+
+/* Only for writers, whose close others may be waiting to see. The sweep gets to the rest. */
+void proxy_note_closes(struct sandbox *sandbox)
+{
+	struct proxied_file *file, *next;
+	if (sandbox->proxy)
+		HASH_ITER(hh, sandbox->proxy->by_host, file, next)
+			if (file->writer >= 0)
+				finish_if_closed(file);
+}
+
+/* By a swap of descriptors, a guest can write to its placeholder itself. */
+static bool holds_uncharged_memory(const struct proxied_file *file, uint64_t *total)
+{
+	struct stat st;
+	if (file->writer >= 0 && fstat(file->placeholder, &st) == 0)
+		*total += MAX((uint64_t)st.st_blocks * 512, file->held_bytes + 4096) -
+			  (file->held_bytes + 4096);
+	return *total > UNCHARGED_SLACK;
+}
+
+static void on_sweep_tick(struct timer *timer)
+{
+	struct proxy *proxy = CONTAINER_OF(timer, struct proxy, sweep_tick);
+	struct proxied_file *file, *next;
+	uint64_t uncharged = 0;
+	HASH_ITER(hh, proxy->by_host, file, next) {
+		if (holds_uncharged_memory(file, &uncharged))
+			limit_end_sandbox(proxy->sandbox, LIMIT_MEMORY);
+		finish_if_closed(file);
+	}
+	size_t busy = HASH_COUNT(proxy->by_host) - proxy->idle_count;
+	if (busy)
+		timer_arm(proxy->sandbox->reactor, timer, SWEEP_MS + busy * SWEEP_MS_PER_1000_FILES / 1000);
+}
+
+void proxy_note_truncation(struct sandbox *sandbox)
+{
+	struct proxied_file *file, *next;
+	if (sandbox->proxy)
+		HASH_ITER(hh, sandbox->proxy->by_host, file, next)
+			if (!is_idle(file))
+				contents_refresh(file, 0, 0);
+}
+
+static bool has_changed_since_idle(const struct proxied_file *file, int fd)
+{
+	struct stat st;
+	return fstat(fd, &st) || st.st_size != file->when_idle.st_size || !st.st_size ||
+	       !time_equal(st.st_ctim, file->when_idle.st_ctim);
+}
+
+static int add_file(struct proxy *proxy, const struct vfs_node *node, struct file_id host,
+		    struct proxied_file **added)
+{
+	AUTO_BUFFER struct buffer name = {0};
+	buffer_add_text(&name, PLACEHOLDER_PREFIX);
+	vfs_path(node, &name);
+	buffer_set_length(&name, MIN(name.length, MAX_NAME_LENGTH));
+	AUTO_CLOSE int placeholder = or_errno(memfd_create(name.data, MFD_CLOEXEC));
+	struct stat st;
+	int err = placeholder < 0 ? placeholder : or_errno(fstat(placeholder, &st));
+	if (err)
+		return err == -EMFILE ? -ENFILE : err;
+	struct proxied_file *file = NEW(struct proxied_file);
+	*file = (struct proxied_file){{.id = file_id_of(&st), .kind = &kind}, proxy, host, -1, -1,
+				      .placeholder = take_fd(&placeholder)};
+	HASH_ADD(hh, proxy->by_host, host, sizeof(host), file);
+	proxy->idle_count++;
+	err = guest_file_add(proxy->sandbox, &file->file);
+	if (err)
+		release(&file->file);
+	else
+		*added = file;
+	return err;
+}
+
+/* One host description serves all readers, and one all writers, so it keeps no flags of its own. */
+static int adopt_host_fd(struct proxied_file *file, int fd, int flags)
+{
+	bool was_idle = is_idle(file);
+	int err = flags & (O_APPEND | O_DIRECT | O_NONBLOCK) ? or_errno(fcntl(fd, F_SETFL, 0)) : 0;
+	if (!err && (flags & O_ACCMODE) != O_WRONLY && file->reader < 0)
+		err = or_errno(file->reader = fcntl(fd, F_DUPFD_CLOEXEC, 0));
+	if (err >= 0 && (flags & O_ACCMODE) != O_RDONLY && file->writer < 0)
+		err = or_errno(file->writer = fcntl(fd, F_DUPFD_CLOEXEC, 0));
+	file->proxy->idle_count -= was_idle && !is_idle(file);
+	return MIN(err, 0);
+}
+
+int proxy_open(struct sandbox *sandbox, struct vfs_node *node, struct vfs_opened opened, int flags)
+{
+	AUTO_CLOSE int host_fd = opened.fd;
+	struct proxy *proxy = sandbox->proxy;
+	struct proxied_file *file = find_by_host(proxy, opened.id);
+	if (file && is_idle(file) && has_changed_since_idle(file, host_fd))
+		guest_file_remove(sandbox, &TAKE(file)->file);
+	int err = file ? 0 : add_file(proxy, node, opened.id, &file);
+	if (err)
+		return err;
+	vfs_ref(node);
+	vfs_unref(file->file.node);
+	file->file.node = node;
+	timer_arm(sandbox->reactor, &proxy->sweep_tick, SWEEP_MS);
+	err = adopt_host_fd(file, host_fd, flags) ?: contents_refresh(file, 0, 0);
+	AUTO_CLOSE int fd =
+		err ?: reopen_fd(file->placeholder, flags & (O_ACCMODE | O_APPEND | O_NONBLOCK | O_SYNC));
+	err = fd < 0 ? fd : or_errno(MIN(lseek(fd, (off_t)++proxy->last_handle, SEEK_SET), 0));
+	return err ?: take_fd(&fd);
+}
+
+int proxy_open_to_map(struct sandbox *sandbox, struct vfs_node *node, struct vfs_opened opened)
+{
+	AUTO_CLOSE int fd = proxy_open(sandbox, node, opened, O_RDONLY);
+	return fd < 0 ? fd : contents_fill(find_by_host(sandbox->proxy, opened.id), false) ?: take_fd(&fd);
+}
+
+int proxy_open_locks(struct sandbox *sandbox, struct vfs_opened opened)
+{
+	const struct proxied_file *file = find_by_host(sandbox->proxy, opened.id);
+	close(opened.fd);
+	return file ? reopen_fd(file->placeholder, O_RDONLY) : -ENOENT;
+}
+
+bool proxy_applies(const struct sandbox *sandbox, const struct vfs_node *node)
+{
+	return sandbox->proxy && vfs_type(node) == S_IFREG && (node->mount->host || layer_of(node->mount));
+}
+
+int proxy_start(struct sandbox *sandbox)
+{
+	AUTO_CLOSE int trial = or_errno(memfd_create("trial", MFD_CLOEXEC));
+	int err = trial < 0 ? trial : try_lease(trial, F_WRLCK);
+	if (err)
+		return report_errno(err, "--io proxied needs file leases (fs.leases-enable)");
+	sandbox->proxy = NEW(struct proxy);
+	*sandbox->proxy = (struct proxy){
+		.sandbox = sandbox, .closing_tick.fire = on_closing_tick, .sweep_tick.fire = on_sweep_tick};
+	return 0;
+}
+
+int proxy_finish(struct sandbox *sandbox)
+{
+	struct proxy *proxy = sandbox->proxy;
+	if (!proxy)
+		return 0;
+	while (proxy->by_host)
+		guest_file_remove(sandbox, &proxy->by_host->file);
+	int err = proxy->write_back_error;
+	return err ? report_errno(err, "changes to a mapped file were lost") : 0;
+}
+
+void proxy_destroy(struct sandbox *sandbox)
+{
+	if (!sandbox->proxy)
+		return;
+	timer_disarm(sandbox->reactor, &sandbox->proxy->closing_tick);
+	timer_disarm(sandbox->reactor, &sandbox->proxy->sweep_tick);
+	free(sandbox->proxy->spare_chunk);
+	free(TAKE(sandbox->proxy));
+}
