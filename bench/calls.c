@@ -16,6 +16,8 @@
 
 #define SYSTEM_FILE "/usr/include/stdio.h"
 #define BLOCK_SIZE 4096
+#define LARGE_BLOCK_SIZE (1 << 20)
+#define LARGE_BLOCKS 16
 
 extern char **environ;
 
@@ -52,6 +54,20 @@ static void call_write(void)
 {
 	if (pwrite(open_file, block, sizeof(block), 0) != BLOCK_SIZE)
 		err(1, "write");
+}
+
+/* Each time the next part of a file that is larger than the processor's private caches. */
+static void call_large_read(void)
+{
+	static char large_block[LARGE_BLOCK_SIZE];
+	static off_t count;
+	for (off_t i = 0; !count && i < LARGE_BLOCKS; i++)
+		if (pwrite(open_file, large_block, sizeof(large_block), i * LARGE_BLOCK_SIZE) !=
+		    LARGE_BLOCK_SIZE)
+			err(1, "write");
+	if (pread(open_file, large_block, sizeof(large_block), count++ % LARGE_BLOCKS * LARGE_BLOCK_SIZE) !=
+	    LARGE_BLOCK_SIZE)
+		err(1, "read-1MiB");
 }
 
 static void call_create_unlink(void)
@@ -96,7 +112,7 @@ static const struct call {
 } calls[] = {
 	{"getpid", call_getpid}, {"stat", call_stat},   {"open+close", call_open_close},
 	{"read", call_read},     {"write", call_write}, {"create+unlink", call_create_unlink},
-	{"fork", call_fork},     {"spawn", call_spawn},
+	{"fork", call_fork},     {"spawn", call_spawn}, {"read-1MiB", call_large_read},
 };
 
 static const struct call *find_call(const char *name)

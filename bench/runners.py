@@ -26,9 +26,12 @@ def known_runners(stage: Stage, trapbox: str, runsc: str) -> dict[str, Runner]:
         runsc_options.append("--rootless")
     # The host's /tmp rather than a tmpfs, so that bubblewrap writes to the same file system as the others.
     bwrap_mounts = ["--ro-bind", "/", "/", "--bind", "/tmp", "/tmp", "--dev", "/dev", "--proc", "/proc"]
+    proxied = [_locate(trapbox), "run", "--io", "proxied", "--"]
     runners = [
         Runner(BASELINE),
         Runner("trapbox", [_locate(trapbox), "run", "--"]),
+        Runner("proxied", proxied),
+        Runner("proxied-epoll", ["env", "TRAPBOX_DISABLE=io_uring", *proxied]),
         Runner("runsc", [_locate(runsc), *runsc_options, "do"]),
         Runner("bubblewrap", [_locate("bwrap"), *bwrap_mounts, "--unshare-all", "--die-with-parent", "--"]),
         Runner("proot", [_locate("proot")]),
@@ -42,7 +45,8 @@ def probe(stage: Stage, runner: Runner) -> str:
         raise Failure("it did not run the command")
     if not runner.prefix:
         return "-"
-    version = re.search(r"\d+\.\d\S*", stage.run([runner.prefix[0], "--version"]))
+    program = runner.prefix[2 if runner.prefix[0] == "env" else 0]
+    version = re.search(r"\d+\.\d\S*", stage.run([program, "--version"]))
     return version[0] if version else "unknown"
 
 

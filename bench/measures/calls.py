@@ -13,7 +13,7 @@ class SingleCalls(Measure):
     name = "calls"
     title = "Single calls (read and write: 4 KiB on an open file)"
     unit = "µs"
-    jobs = ("getpid", "stat", "open+close", "read", "write", "create+unlink", "fork", "spawn")
+    jobs = ("getpid", "stat", "open+close", "read", "write", "create+unlink", "fork", "spawn", "read-1MiB")
     # Ratios swing by a quarter when runners land on different cores. Short rounds on one core repeat.
     rounds = 40
     pinned = True

@@ -3,6 +3,7 @@
 
 #include "emulation/descriptors.h"
 #include "emulation/procfs/files.h"
+#include "emulation/proxied/proxied.h"
 
 static int follow_exe(const struct place *place, struct vfs_node **target)
 {
@@ -128,8 +129,11 @@ static int write_fdinfo(const struct place *place, struct buffer *out)
 	if (flags < 0)
 		return missing_if_closed(flags);
 	const struct vfs_node *node = descriptor.file ? descriptor.file->node : NULL;
+	off_t offset;
 	FOR_EACH_LINE(line, &host) {
-		if (starts_with(line, "flags:"))
+		if (starts_with(line, "pos:") && proxy_find_offset(place->task, place->number, &offset))
+			buffer_printf(out, "pos:\t%ld\n", offset);
+		else if (starts_with(line, "flags:"))
 			buffer_printf(out, "flags:\t0%o\n", flags);
 		else if (starts_with(line, "mnt_id:"))
 			buffer_printf(out, "mnt_id:\t%d\n", node ? node->mount->id : 0);

@@ -88,6 +88,15 @@ off_t *offset_of(const struct proxied_open *open)
 	return &handle->offset;
 }
 
+bool proxy_find_offset(struct task *task, int fd, off_t *offset)
+{
+	struct proxied_open open;
+	if (!proxied_open_find(task, fd, &open))
+		return false;
+	*offset = *offset_of(&open);
+	return true;
+}
+
 void handles_free(struct proxied_file *file)
 {
 	HASH_FREE_ALL(file->handles, free);

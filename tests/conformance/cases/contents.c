@@ -2,6 +2,7 @@
 #include "case.h"
 
 #include <sys/sendfile.h>
+#include <sys/socket.h>
 #include <sys/uio.h>
 
 static char *map_page(int fd, int protection, int flags)
@@ -76,6 +77,101 @@ FILE_CASE(copies_between_descriptors)
 	SHOW(lseek(from, -1, SEEK_SET));
 	SHOW(lseek(pipe.fds[0], 0, SEEK_SET));
 	SHOW(isatty(from) ? 1 : -1);
+}
+
+#define LARGE (3 << 20)
+
+static char *large_pattern(void)
+{
+	char *bytes = malloc(LARGE);
+	for (int i = 0; i < LARGE; i++)
+		bytes[i] = (char)(i % 251);
+	return bytes;
+}
+
+FILE_CASE(large_vectored_transfers)
+{
+	char *bytes = large_pattern(), *back = calloc(1, LARGE + 1);
+	int fd = open_new_file("f", "");
+	SHOW(writev(fd, (struct iovec[]){{bytes, 5}, {NULL, 0}, {bytes + 5, LARGE - 5}}, 3));
+	SHOW(preadv(fd, (struct iovec[]){{back, 200000}, {back + 200000, LARGE}}, 2, 0));
+	CHECK(memcmp(bytes, back, LARGE) == 0);
+	SHOW(lseek(fd, 0, SEEK_CUR));
+	SHOW(pwritev2(fd, &(struct iovec){"end", 3}, 1, 0, RWF_APPEND));
+	SHOW(preadv2(fd, &(struct iovec){back, 9}, 1, -1, 0));
+	SHOW(pread(fd, back, 1, -1));
+	SHOW(pread(fd, bad_pointer, 1, 0));
+	SHOW(write(fd, bad_pointer, 1));
+	SHOW(read(MUST(open("f", O_WRONLY)), back, 1));
+	SHOW(write(MUST(open("f", O_RDONLY)), "x", 1));
+}
+
+FILE_CASE(offsets_belong_to_descriptions)
+{
+	int fd = open_new_file("f", ""), other = MUST(open("f", O_WRONLY | O_APPEND));
+	pid_t child = start_child();
+	for (int i = 0; i < 300; i++)
+		MUST(write(fd, "ab", 2));
+	if (child == 0)
+		_exit(0);
+	SHOW_TEXT(wait_for(child));
+	SHOW(lseek(MUST(dup(fd)), 0, SEEK_CUR));
+	SHOW(lseek(other, 0, SEEK_CUR));
+	SHOW(pwrite(other, "x", 1, 0));
+	SHOW(fcntl(other, F_SETFL, 0));
+	SHOW(write(other, "y", 1));
+	SHOW(lseek(other, 0, SEEK_END));
+	for (int i = 0; i < 10000; i++) {
+		int brief = MUST(open("f", O_RDONLY));
+		MUST(lseek(brief, 7, SEEK_CUR));
+		MUST(close(brief));
+	}
+	SHOW(lseek(fd, 0, SEEK_CUR));
+}
+
+FILE_CASE(sendfile_to_a_socket)
+{
+	char *bytes = large_pattern(), *back = calloc(1, LARGE);
+	int fd = open_new_file("f", ""), ends[2];
+	MUST(pwrite(fd, bytes, LARGE, 0));
+	MUST(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
+	pid_t child = start_child();
+	if (child == 0)
+		_exit(recv(ends[1], back, LARGE, MSG_WAITALL) != LARGE || memcmp(bytes, back, LARGE) != 0);
+	off_t offset = 10;
+	SHOW(sendfile(ends[0], fd, NULL, 10));
+	SHOW(sendfile(ends[0], fd, &offset, 2L * LARGE));
+	SHOW(sendfile(ends[0], fd, &offset, 1));
+	SHOW(offset);
+	SHOW(lseek(fd, 0, SEEK_CUR));
+	SHOW_TEXT(wait_for(child));
+}
+
+FILE_CASE(a_mapping_outlives_its_descriptor)
+{
+	int fd = open_new_file("f", "hello");
+	char *map = map_page(fd, PROT_READ | PROT_WRITE, MAP_SHARED);
+	MUST(close(fd));
+	map[0] = 'j';
+	SHOW(truncate("f", 4));
+	SHOW_TEXT(map);
+	map[1] = 'i';
+	MUST(munmap(map, PAGE));
+	SHOW_TEXT(file_text("f"));
+	MUST(close(MUST(open("f", O_WRONLY | O_TRUNC))));
+	make_file("f", "anew");
+	SHOW_TEXT(map_page(MUST(open("f", O_RDONLY)), PROT_READ, MAP_PRIVATE));
+}
+
+FILE_CASE(a_lock_can_start_at_the_offset)
+{
+	int fd = open_new_file("f", "0123456789");
+	MUST(lseek(fd, 4, SEEK_SET));
+	SHOW(fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK, .l_whence = SEEK_CUR, .l_len = 2}));
+	struct flock found = {.l_type = F_WRLCK, .l_whence = SEEK_END, .l_start = -5};
+	SHOW(fcntl(MUST(open("f", O_RDONLY)), F_OFD_GETLK, &found));
+	SHOW(found.l_start);
+	SHOW(found.l_len);
 }
 
 FILE_CASE(mmap_shared_is_coherent)
