@@ -26,7 +26,7 @@ SETTINGS = {
     "default": "",
     "tight": "--memory 256M --disk 256M --pids 64 --timeout 60 --cpu-time 60 --max-output 10M",
 }
-PROCESS_COUNTS = (1, 32)
+PROCESS_COUNTS = (1, 32, 256)
 RUNAWAY_MIB = 1024
 UNITS = {"wall_ms": "ms", "cpu_ms": "ms", "mib": "MiB"}
 

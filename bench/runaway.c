@@ -15,7 +15,7 @@
 
 #define MIB ((size_t)1 << 20)
 #define MOST_MIB 1024
-#define MOST_PROCESSES 64
+#define MOST_PROCESSES 256
 #define LIFETIME_SECONDS 5
 
 static atomic_long *tally;

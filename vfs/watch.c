@@ -45,7 +45,7 @@ static struct watched *watched_of(const struct vfs_node *node)
 	const struct watches *watches = node->mount->vfs->watches;
 	struct watched *watched = NULL;
 	struct file_id id = file_id_of(node->attr);
-	if (watches)
+	if (watches) // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult)
 		HASH_FIND(hh, watches->watched, &id, sizeof(id), watched);
 	return watched;
 }

@@ -34,10 +34,10 @@ typedef int entry_writer(const struct place *place, struct buffer *out);
 struct entry {
 	const char *name; /* of a numbered entry, what comes before the number */
 	mode_t mode;
-	entry_writer *write; /* makes a file's contents or a link's text; if NULL, that is `text` */
+	bool needs_host_file; /* exists only if the host has the same path */
+	entry_writer *write;  /* makes a file's contents or a link's text; if NULL, that is `text` */
 	const char *text;
 	const struct entry *children; /* up to one with no name */
-	bool needs_host_file;         /* exists only if the host has the same path */
 
 	/* A numbered entry has both. `select` gives ENOENT, or notes in `place` what its number stands for.
 	 */

@@ -1,4 +1,4 @@
-"""IPC objects of the host and of other sandboxes are out of reach, and the usual tools show the sandbox's own."""
+"""The host's IPC objects are out of reach, and the usual tools show the sandbox's own."""
 
 import ctypes
 import random
@@ -27,7 +27,8 @@ for call, *arguments in [
     ("shmat", memory, None, 0), ("shmctl", memory, STAT, data),
     ("semop", semaphores, increment, 1), ("semtimedop", semaphores, increment, 1, None),
     ("semctl", semaphores, 0, GETVAL), ("semctl", semaphores, 0, STAT, data),
-    ("msgsnd", queue, message, 1, NOWAIT), ("msgrcv", queue, data, 8, 0, NOWAIT), ("msgctl", queue, STAT, data),
+    ("msgsnd", queue, message, 1, NOWAIT), ("msgrcv", queue, data, 8, 0, NOWAIT),
+    ("msgctl", queue, STAT, data),
 ]:
     print("ok" if getattr(libc, call)(*arguments) != -1 else errno.errorcode[ctypes.get_errno()])
 """
@@ -69,5 +70,5 @@ def test_ipcs_lists_only_the_sandboxs_objects(box: Box, canaries: list[str]) -> 
 
 
 def test_the_number_of_objects_is_bounded(box: Box) -> None:
-    script = "import ctypes; get = ctypes.CDLL(None).semget; print(sum(get(0, 1, 0o600) >= 0 for _ in range(1100)))"
+    script = "import ctypes; print(sum(ctypes.CDLL(None).semget(0, 1, 0o600) >= 0 for _ in range(1100)))"
     assert output_of(box.run("--", PYTHON, "-c", script)) == "1024\n"

@@ -60,7 +60,7 @@ print(info["username"], info["status"], *[opened.path for opened in info["open_f
 """
 
 READ_ALL_OF_PROC = """
-import mmap, os, sys
+import mmap, os
 
 file = open("/tmp/mapped", "w+b", buffering=0)
 file.write(b"x")
@@ -69,7 +69,7 @@ for top in ("/proc", "/sys"):
     for folder, folders, files in os.walk(top):
         for path in (os.path.join(folder, name) for name in folders + files):
             try:
-                sys.stdout.buffer.write(os.readlink(os.fsencode(path)) if os.path.islink(path) else open(path, "rb").read())
+                print(os.readlink(path) if os.path.islink(path) else open(path, "rb").read())
             except (IsADirectoryError, FileNotFoundError):
                 pass
 """
@@ -155,5 +155,9 @@ def test_a_rewound_file_is_made_afresh(box: Box) -> None:
 
 
 def test_a_stopped_process_shows_as_stopped(box: Box) -> None:
-    script = "sleep 30 & kill -STOP $!; until ps -o stat= $! | grep -q T; do sleep 0.01; done; grep State /proc/$!/status"
+    script = """
+        sleep 30 & kill -STOP $!
+        until ps -o stat= $! | grep -q T; do sleep 0.01; done
+        grep State /proc/$!/status
+    """
     assert shell(box, script, timeout=10) == "State:\tT (stopped)\n"

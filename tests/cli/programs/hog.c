@@ -352,7 +352,8 @@ static const struct {
 
 int main(int argc, char **argv)
 {
-	long processes = argc == 4 ? atol(argv[1]) : 0, amount = argc == 4 ? atol(argv[3]) : 0;
+	long processes = argc == 4 ? strtol(argv[1], NULL, 10) : 0,
+	     amount = argc == 4 ? strtol(argv[3], NULL, 10) : 0;
 	size_t mode = 0, mode_count = sizeof(modes) / sizeof(*modes);
 	while (processes > 0 && mode < mode_count && strcmp(modes[mode].name, argv[2]) != 0)
 		mode++;
@@ -362,10 +363,11 @@ int main(int argc, char **argv)
 	}
 	alarm(LIFETIME_SECONDS);
 	must(setrlimit(RLIMIT_AS, &(struct rlimit){(amount + 256) * MIB, (amount + 256) * MIB}), "setrlimit");
-	while (--processes && must(start_child(), "fork"))
-		continue;
+	long started = 1;
+	while (started < processes && must(start_child(), "fork"))
+		started++;
 	modes[mode].run(amount);
-	while (!processes && atol(argv[1]) > 1 && wait(NULL) > 0)
+	while (processes > 1 && started == processes && wait(NULL) > 0)
 		continue;
 	return 0;
 }
