@@ -103,7 +103,7 @@ def main() -> None:
     options = parser.parse_args()
     print(", ".join(f"{name}: {value}" for name, value in describe_machine().items()), end="\n\n")
     with temporary_stage() as stage:
-        compiler = ["cc", "-O2", "-D_GNU_SOURCE", "-o", stage.workspace / "runaway", SOURCES / "runaway.c"]
+        compiler = ["cc", "-O2", "-D_GNU_SOURCE", "-o", f"{stage.workspace}/runaway", f"{SOURCES}/runaway.c"]
         subprocess.run(compiler, check=True)
         for name, (print_part, rounds) in PARTS.items():
             if options.only in (None, name):
