@@ -76,8 +76,6 @@ int main(int argc, char **argv)
 	for (long i = 1; i < processes && fork() != 0; i++)
 		continue;
 	alarm(LIFETIME_SECONDS);
-	/* Where the scheduler groups by session, each now weighs as much as the supervisor. */
-	setsid();
 	close(gate[1]);
 	if (read(gate[0], &(char){0}, 1))
 		return 1;

@@ -71,6 +71,9 @@ static void on_event_stop(struct task *task, int signal)
 {
 	bool is_group_stop = signal == SIGSTOP || signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
 	limits_note_stop(task);
+	if (task->is_held && !is_group_stop)
+		mend_interrupted_call(task);
+	task->is_held = false;
 	if (!is_group_stop && task->takes_terminal)
 		taking_terminal_begin(task);
 	if (is_group_stop)
@@ -105,6 +108,7 @@ static void on_fork(struct tracer *tracer, struct task *parent)
 	/* It may have been killed and reaped already, and then its id must not count as a guest's. */
 	if ((early_status || is_our_tracee((pid_t)tid)) && !task_find(sandbox, (pid_t)tid)) {
 		struct task *child = task_clone(parent, (pid_t)tid, clone_flags_in(&values));
+		limits_note_birth(child);
 		if (parent->tid == sandbox->init_pid && !sandbox->command_pid)
 			sandbox->command_pid = child->tid;
 		if (early_status)

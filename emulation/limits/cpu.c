@@ -29,9 +29,8 @@ cpu_set_t sandbox_cpus(const struct sandbox *sandbox)
 }
 
 /* From the one that the scheduler chose for us, so that sandboxes side by side do not all take the first. */
-static cpu_set_t choose_cpus(uint64_t count)
+static cpu_set_t choose_cpus(cpu_set_t offered, uint64_t count)
 {
-	const cpu_set_t offered = cpus_of_host();
 	if (!count)
 		return offered;
 	cpu_set_t chosen = {0};
@@ -122,7 +121,9 @@ static void on_tick(struct timer *timer)
 void cpu_meter_start(struct sandbox *sandbox)
 {
 	struct limits *limits = &sandbox->limits;
-	limits->cpus = choose_cpus(limits->values[LIMIT_CPUS]);
+	const cpu_set_t offered = cpus_of_host();
+	limits->cpus = choose_cpus(offered, limits->values[LIMIT_CPUS]);
+	limits->leaves_a_cpu_free = !CPU_EQUAL(&limits->cpus, &offered);
 	limits->cpu_tick.fire = on_tick;
 	if (limits->values[LIMIT_CPU_TIME])
 		on_tick(&limits->cpu_tick);

@@ -45,11 +45,15 @@ struct limits {
 	uint64_t peak_memory;
 
 	cpu_set_t cpus;
+	bool leaves_a_cpu_free;
 	uint64_t ended_user_ns, ended_system_ns;
 	struct timer deadline, cpu_tick, memory_tick, disk_tick;
 	struct disk_census {
 		uint64_t time_ms, cost_us, free_space;
 	} disk_census;
+	struct page_walk {
+		uint64_t expires_ms, exact, counted, available;
+	} page_walk;
 	uint64_t memory_estimate; /* not below the truth when last measured */
 	uint64_t most_file_pages; /* in bytes: the most that one process may have had of mapped files */
 	uint64_t host_memory;     /* 0 until someone asks */
@@ -75,6 +79,8 @@ void limit_note_refusal(struct sandbox *sandbox, enum limit limit);
 
 /* Before a fork or clone. EAGAIN if there is no room for one more task. */
 int limits_admit_task(struct task *parent);
+/* For the tracer, before a new task first runs. */
+void limits_note_birth(const struct task *task);
 /* For the tracer, when a task has stopped on request. */
 void limits_note_stop(struct task *task);
 /* For the tracer, when a process has ended: before it is reaped, and after, with the kernel's high-water

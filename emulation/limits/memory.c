@@ -5,6 +5,7 @@
  * The kernel's counters give a sum quickly, but count a page again in each child of a fork. Only when that
  * sum matters are the page tables walked for the exact figure.
  */
+#include "base/clock.h"
 #include "emulation/ipc/ipc.h"
 #include "emulation/limits/meters.h"
 #include "emulation/limits/usage.h"
@@ -15,18 +16,24 @@
 #define MIN_INTERVAL_MS 2
 #define MAX_INTERVAL_MS 1000
 #define PEAK_INTERVAL_MS 20
+#define WALK_LIFETIME_IN_COSTS 30
 #define MAX_PROC_FILE_BYTES (1 << 20)
 
 struct census {
 	uint64_t private, shared;
 	uint64_t largest; /* private pages of one address space */
-	size_t spaces;
+	size_t spaces, busy_tasks;
 };
 
 struct space {
 	uint64_t id;
 	UT_hash_handle hh;
 };
+
+static uint64_t limit_of(const struct sandbox *sandbox)
+{
+	return sandbox->limits.values[LIMIT_MEMORY] ?: UINT64_MAX;
+}
 
 static uint64_t field(const struct buffer *text, const char *title)
 {
@@ -51,6 +58,7 @@ static bool add_task(struct task *task, bool exactly, struct buffer *text, struc
 	uint64_t tables = field(text, "\nVmPTE:") + field(text, "\nHugetlbPages:");
 	uint64_t file_pages = field(text, "\nRssFile:") + field(text, "\nRssShmem:");
 	limits->most_file_pages = MAX(limits->most_file_pages, file_pages);
+	task->may_be_busy = strstr(buffer_text(text), "\nState:\tR");
 	census->largest = MAX(census->largest, pages);
 	if (exactly)
 		pages = read_of_task(task, "smaps_rollup", text)
@@ -68,7 +76,10 @@ static struct census take_census(struct sandbox *sandbox, bool exactly)
 	struct space *seen = NULL, *space;
 	FOR_EACH_TASK(task, sandbox) {
 		HASH_FIND(hh, seen, &task->process->address_space, sizeof(uint64_t), space);
-		if (space || !add_task(task, exactly, &text, &census))
+		task->may_be_busy = true;
+		bool is_new_space = !space && add_task(task, exactly, &text, &census);
+		census.busy_tasks += task->may_be_busy;
+		if (!is_new_space)
 			continue;
 		space = NEW(struct space);
 		space->id = task->process->address_space;
@@ -81,22 +92,58 @@ static struct census take_census(struct sandbox *sandbox, bool exactly)
 	return census;
 }
 
-/* Exact if it is above `threshold`, and otherwise not too low. */
+static uint64_t available_on_host(void)
+{
+	AUTO_BUFFER struct buffer text = {0};
+	read_file_at(AT_FDCWD, "/proc/meminfo", &text, MAX_PROC_FILE_BYTES);
+	return field(&text, "\nMemAvailable:") ?: UINT64_MAX;
+}
+
+/*
+ * A walk is slow, so the last one is carried forward for a while. Writing to a page that a fork left shared
+ * takes memory without moving the process's counters, but the host's show it.
+ */
+static uint64_t carry_forward(const struct page_walk *walk, uint64_t counted)
+{
+	if (monotonic_ms() >= walk->expires_ms)
+		return counted;
+	uint64_t available = available_on_host();
+	uint64_t fallen = walk->available - MIN(available, walk->available);
+	uint64_t grown = counted - MIN(walk->counted, counted);
+	return MIN(walk->exact + MAX(fallen, grown), counted);
+}
+
+static struct census walk_pages(struct sandbox *sandbox, uint64_t counted)
+{
+	const uint64_t began = own_time_us(), available = available_on_host();
+	const struct census census = take_census(sandbox, true);
+	sandbox->limits.page_walk = (struct page_walk){
+		.expires_ms = monotonic_ms() + (own_time_us() - began) * WALK_LIFETIME_IN_COSTS / 1000,
+		.exact = census.private,
+		.counted = counted,
+		.available = available,
+	};
+	return census;
+}
+
+/* Exact if it is above `threshold`, and otherwise on the high side. */
 static struct census measure(struct sandbox *sandbox, uint64_t threshold)
 {
 	struct census census = take_census(sandbox, false);
+	const uint64_t counted = census.private;
+	if (counted + census.shared > threshold && shared_mappings_bytes(sandbox)) {
+		census.shared -= shared_mappings_bytes(sandbox);
+		shared_mappings_rescan(sandbox);
+		census.shared += shared_mappings_bytes(sandbox);
+	}
+	if (counted + census.shared <= threshold || census.spaces <= 1)
+		return census;
+	census.private = carry_forward(&sandbox->limits.page_walk, counted);
 	if (census.private + census.shared <= threshold)
 		return census;
-	if (shared_mappings_bytes(sandbox))
-		shared_mappings_rescan(sandbox);
-	else if (census.spaces <= 1)
-		return census;
-	return take_census(sandbox, census.spaces > 1);
-}
-
-static uint64_t limit_of(const struct sandbox *sandbox)
-{
-	return sandbox->limits.values[LIMIT_MEMORY] ?: UINT64_MAX;
+	if (census.private + census.shared > limit_of(sandbox))
+		crowd_hold(sandbox, census.busy_tasks);
+	return walk_pages(sandbox, counted);
 }
 
 static void schedule(struct sandbox *sandbox, uint64_t cost_us)
@@ -175,13 +222,6 @@ void memory_meter_finish(struct sandbox *sandbox)
 	limits->peak_memory = MAX(limits->peak_memory, left);
 	if (left > limit_of(sandbox))
 		limit_end_sandbox(sandbox, LIMIT_MEMORY);
-}
-
-static uint64_t available_on_host(void)
-{
-	AUTO_BUFFER struct buffer text = {0};
-	read_file_at(AT_FDCWD, "/proc/meminfo", &text, MAX_PROC_FILE_BYTES);
-	return field(&text, "\nMemAvailable:") ?: UINT64_MAX;
 }
 
 uint64_t sandbox_memory_total(struct sandbox *sandbox)

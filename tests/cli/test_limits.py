@@ -17,6 +17,26 @@ from support.box import Argument, Result
 MIB = 1 << 20
 Hog = Callable[..., Result]
 
+# Their sum is over the limit, so they are stopped and measured. A bare epoll_wait would show that as EINTR.
+BUSY_CHILDREN = """
+import ctypes, os, threading, time
+
+libc, shared = ctypes.CDLL(None), b"x" * (40 << 20)
+def wait():
+    if libc.epoll_wait(libc.epoll_create(1), ctypes.create_string_buffer(12), 1, 400) != 0:
+        os._exit(1)
+for _ in range(12):
+    if os.fork() == 0:
+        waiter = threading.Thread(target=wait)
+        waiter.start()
+        end = time.monotonic() + 0.4
+        while time.monotonic() < end:
+            pass
+        waiter.join()
+        os._exit(0)
+print("ok" if all(os.wait()[1] == 0 for _ in range(12)) else "interrupted")
+"""
+
 
 def outer_limits() -> None:
     """With the hog's own bounds and the timeout, these make a failed sandbox harmless."""
@@ -78,6 +98,7 @@ def test_a_limit_stops_one_process(any_box: Box, hog: Hog, option: str, task: st
         ("--cpu-time 0.3", "16 spin 1", "cpu-time"),
         ("--cpu-time 0.3", "1 spin-ignored 2", "cpu-time"),
         ("--memory 48M", "16 memory 8", "memory"),
+        ("--memory 48M", "1 unshare 24", "memory"),
         ("--disk 24M", "16 file 4", "disk"),
         ("--max-output 2M", "16 output 1", "output"),
     ],
@@ -118,6 +139,10 @@ def test_shared_mappings_are_charged_in_full(any_box: Box, hog: Hog) -> None:
 @pytest.mark.parametrize("task", ["reserve 2048", "share 40", "mapped-file 128", "churn-memory 192"])
 def test_memory_that_is_not_in_use_is_free(box: Box, hog: Hog, task: str) -> None:
     output_of(hog(box, "--memory 56M", f"1 {task}"))
+
+
+def test_a_crowd_near_the_limit_is_not_disturbed(box: Box) -> None:
+    assert output_of(box.run("--memory", "100M", "--", PYTHON, "-c", BUSY_CHILDREN)) == "ok\n"
 
 
 def test_the_verdict_on_a_brief_peak_is_exact(box: Box, hog: Hog) -> None:

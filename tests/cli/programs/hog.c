@@ -146,6 +146,20 @@ static void share_with_children(long mib)
 		continue;
 }
 
+/* No process grows, but each child gets copies of its own. */
+static void unshare_in_children(long mib)
+{
+	char *memory = touched(mib);
+	for (int i = 0; i < 4; i++) {
+		if (must(start_child(), "fork") == 0) {
+			usleep(100000);
+			memset(memory, 2, mib * MIB);
+			break;
+		}
+	}
+	sleep(HOLD_SECONDS);
+}
+
 static void read_mapped_file(long mib)
 {
 	int fd = new_file(0);
@@ -330,6 +344,7 @@ static const struct {
 	{"brief", brief_memory},
 	{"reserve", reserve},
 	{"share", share_with_children},
+	{"unshare", unshare_in_children},
 	{"mapped-file", read_mapped_file},
 	{"memfd", hold_memfd},
 	{"hidden-memfds", hide_memfds},

@@ -1,0 +1,44 @@
+/*
+ * The scheduler shares the CPUs out by task, so a crowd of busy guests would leave the supervisor too little
+ * time to measure them, just when they grow fastest.
+ */
+#include <sys/ptrace.h>
+
+#include "emulation/limits/meters.h"
+
+#define CROWD_PER_CPU 8
+#define BUSY_PER_CPU 2
+#define LOWEST_PRIORITY 19
+/* Each busy task delays the supervisor by a time slice. The further off a limit, the more of that it can
+ * bear. */
+#define MEMORY_PER_TASK (64 << 20)
+#define CPU_MS_PER_TASK 100
+
+static uint64_t bearable_tasks(const struct limits *limits)
+{
+	uint64_t by_memory = (limits->values[LIMIT_MEMORY] ?: UINT64_MAX) / MEMORY_PER_TASK;
+	uint64_t by_time = (limits->values[LIMIT_CPU_TIME] ?: UINT64_MAX) / CPU_MS_PER_TASK;
+	return MAX(MIN(by_memory, by_time), (uint64_t)CROWD_PER_CPU * CPU_COUNT(&limits->cpus));
+}
+
+void limits_note_birth(const struct task *task)
+{
+	const struct limits *limits = &task->sandbox->limits;
+	uint64_t count = HASH_COUNT(task->sandbox->tasks), bearable = bearable_tasks(limits);
+	if (count <= bearable || limits->leaves_a_cpu_free)
+		return;
+	/* Each step takes a fifth off the weight, so all the tasks beyond weigh less than those before. */
+	int nice = (int)MIN((count - bearable) * 8 / bearable, LOWEST_PRIORITY);
+	if (getpriority(PRIO_PROCESS, task->tid) < nice)
+		setpriority(PRIO_PROCESS, task->tid, nice);
+}
+
+void crowd_hold(struct sandbox *sandbox, size_t busy_tasks)
+{
+	const struct limits *limits = &sandbox->limits;
+	if (limits->leaves_a_cpu_free || busy_tasks <= (size_t)BUSY_PER_CPU * CPU_COUNT(&limits->cpus))
+		return;
+	FOR_EACH_TASK(task, sandbox)
+		if (task->may_be_busy && !task->parked)
+			task->is_held = ptrace(PTRACE_INTERRUPT, task->tid, 0, 0) == 0;
+}
