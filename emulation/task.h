@@ -68,7 +68,6 @@ struct task {
 	struct parked *parked;
 	/* The last call that was continued or parked, and so can really be interrupted; else -1. */
 	int blocking_call;
-	bool may_be_busy;      /* at the last measurement of memory */
 	bool is_held;          /* it has been asked to stop for a measurement */
 	bool is_forking;       /* it has been promised room for one more task */
 	uint64_t mapping_size; /* of the shared anonymous memory that it is mapping, or 0 */

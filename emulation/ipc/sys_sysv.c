@@ -76,9 +76,9 @@ static int take_status(const struct call *call, struct ipc_object *object, uint6
 	if (object->kind == KIND_MESSAGES) {
 		/* The supervisor may have the privilege to pass this limit. The guest has not. */
 		struct msginfo limits;
-		err = MIN(control_on_host(KIND_MESSAGES, 0, IPC_INFO, &limits), 0);
-		if (err || wanted.messages.msg_qbytes > (msglen_t)limits.msgmnb)
-			return err ?: -EPERM;
+		if (control_on_host(KIND_MESSAGES, 0, IPC_INFO, &limits) < 0 ||
+		    wanted.messages.msg_qbytes > (msglen_t)limits.msgmnb)
+			return -EPERM;
 		host.messages.msg_qbytes = wanted.messages.msg_qbytes;
 	}
 	err = control_on_host(object->kind, object->id, IPC_SET, &host);
@@ -113,7 +113,9 @@ static int send_summary(const struct call *call, enum ipc_kind kind, bool of_usa
 	ipc_forget_dead_segments(ipc);
 	union summary summary;
 	memset(&summary, 0, sizeof(summary));
-	int err = of_usage && kind == KIND_MEMORY ? 0 : MIN(control_on_host(kind, 0, IPC_INFO, &summary), 0);
+	int err = of_usage && kind == KIND_MEMORY ? 0 : control_on_host(kind, 0, IPC_INFO, &summary);
+	if (err < 0)
+		return err;
 	if (of_usage && kind == KIND_SEMAPHORES)
 		summary.semaphores.semusz = summary.semaphores.semaem = 0;
 	if (of_usage && kind == KIND_MESSAGES)
@@ -121,9 +123,9 @@ static int send_summary(const struct call *call, enum ipc_kind kind, bool of_usa
 	for (const struct ipc_object *object = ipc->objects[kind]; of_usage && object;
 	     object = object->hh.next)
 		add_usage(object, &summary);
-	return err
-	    ?: guest_write(call, address, &summary, of_usage ? kinds[kind].usage_size : kinds[kind].limits_size)
-	    ?: MAX((int)HASH_COUNT(ipc->objects[kind]) - 1, 0);
+	return guest_write(call, address, &summary,
+			   of_usage ? kinds[kind].usage_size : kinds[kind].limits_size)
+		       ?: MAX((int)HASH_COUNT(ipc->objects[kind]) - 1, 0);
 }
 
 static int send_status_by_index(const struct call *call, enum ipc_kind kind, int mask, uint64_t address)

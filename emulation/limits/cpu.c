@@ -34,7 +34,7 @@ static cpu_set_t choose_cpus(cpu_set_t offered, uint64_t count)
 	if (!count)
 		return offered;
 	cpu_set_t chosen = {0};
-	int first = MAX(sched_getcpu(), 0);
+	int first = abs(sched_getcpu());
 	for (int step = 0; count && step < CPU_SETSIZE; step++) {
 		int cpu = (first + step) % CPU_SETSIZE;
 		if (CPU_ISSET(cpu, &offered)) {

@@ -33,12 +33,16 @@ void limits_note_birth(const struct task *task)
 		setpriority(PRIO_PROCESS, task->tid, nice);
 }
 
-void crowd_hold(struct sandbox *sandbox, size_t busy_tasks)
+void crowd_hold(struct sandbox *sandbox)
 {
 	const struct limits *limits = &sandbox->limits;
-	if (limits->leaves_a_cpu_free || busy_tasks <= (size_t)BUSY_PER_CPU * CPU_COUNT(&limits->cpus))
+	const size_t left_running = (size_t)BUSY_PER_CPU * CPU_COUNT(&limits->cpus);
+	if (limits->leaves_a_cpu_free || HASH_COUNT(sandbox->tasks) <= left_running)
 		return;
-	FOR_EACH_TASK(task, sandbox)
-		if (task->may_be_busy && !task->parked)
+	size_t busy = 0;
+	FOR_EACH_TASK(task, sandbox) {
+		struct host_status status;
+		if (host_status_read(task->tid, &status) == 0 && status.state == 'R' && ++busy > left_running)
 			task->is_held = ptrace(PTRACE_INTERRUPT, task->tid, 0, 0) == 0;
+	}
 }

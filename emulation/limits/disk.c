@@ -58,8 +58,8 @@ static void schedule(struct sandbox *sandbox, uint64_t room)
 static void on_tick(struct timer *timer)
 {
 	struct sandbox *sandbox = CONTAINER_OF(timer, struct sandbox, limits.disk_tick);
-	uint64_t before = sandbox->limits.disk_census.free_space;
-	uint64_t fallen = before - MIN(quota_free_space(&sandbox->vfs), before);
+	uint64_t before = sandbox->limits.disk_census.free_space, now = quota_free_space(&sandbox->vfs);
+	uint64_t fallen = before - MIN(now, before);
 	if (is_measurement_due(sandbox, fallen)) {
 		measure(sandbox);
 		fallen = 0;

@@ -22,7 +22,7 @@
 struct census {
 	uint64_t private, shared;
 	uint64_t largest; /* private pages of one address space */
-	size_t spaces, busy_tasks;
+	size_t spaces;
 };
 
 struct space {
@@ -58,7 +58,6 @@ static bool add_task(struct task *task, bool exactly, struct buffer *text, struc
 	uint64_t tables = field(text, "\nVmPTE:") + field(text, "\nHugetlbPages:");
 	uint64_t file_pages = field(text, "\nRssFile:") + field(text, "\nRssShmem:");
 	limits->most_file_pages = MAX(limits->most_file_pages, file_pages);
-	task->may_be_busy = strstr(buffer_text(text), "\nState:\tR");
 	census->largest = MAX(census->largest, pages);
 	if (exactly)
 		pages = read_of_task(task, "smaps_rollup", text)
@@ -76,10 +75,7 @@ static struct census take_census(struct sandbox *sandbox, bool exactly)
 	struct space *seen = NULL, *space;
 	FOR_EACH_TASK(task, sandbox) {
 		HASH_FIND(hh, seen, &task->process->address_space, sizeof(uint64_t), space);
-		task->may_be_busy = true;
-		bool is_new_space = !space && add_task(task, exactly, &text, &census);
-		census.busy_tasks += task->may_be_busy;
-		if (!is_new_space)
+		if (space || !add_task(task, exactly, &text, &census))
 			continue;
 		space = NEW(struct space);
 		space->id = task->process->address_space;
@@ -142,7 +138,7 @@ static struct census measure(struct sandbox *sandbox, uint64_t threshold)
 	if (census.private + census.shared <= threshold)
 		return census;
 	if (census.private + census.shared > limit_of(sandbox))
-		crowd_hold(sandbox, census.busy_tasks);
+		crowd_hold(sandbox);
 	return walk_pages(sandbox, counted);
 }
 

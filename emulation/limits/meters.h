@@ -18,8 +18,8 @@ uint64_t time_to_fill_ms(const struct sandbox *sandbox, uint64_t room, uint64_t 
 /* The supervisor's own CPU time, to keep measuring from taking it all. */
 uint64_t own_time_us(void);
 
-/* crowd.c: stops the tasks that may be busy, if there are many, until the tracer next looks. */
-void crowd_hold(struct sandbox *sandbox, size_t busy_tasks);
+/* crowd.c: stops all but a few of the busy tasks, until the tracer next looks. */
+void crowd_hold(struct sandbox *sandbox);
 
 /* shared_mappings.c: memory from mmap(MAP_SHARED | MAP_ANONYMOUS), which is charged in full until it is gone.
  */

@@ -232,8 +232,8 @@ static int regenerate(struct vfs_node *node, int fd)
 	/* The file of a process that has gone becomes empty. */
 	if (make_contents(node, NULL, &text))
 		buffer_free(&text);
-	return MIN(or_errno(pwrite(fd, buffer_text(&text), text.length, 0)), 0)
-		       ?: or_errno(ftruncate(fd, (off_t)text.length));
+	int written = or_errno(pwrite(fd, buffer_text(&text), text.length, 0));
+	return written < 0 ? written : or_errno(ftruncate(fd, (off_t)text.length));
 }
 
 struct vfs_mount *tree_mount(struct sandbox *sandbox, const struct entry *top, const char *type, long magic)
