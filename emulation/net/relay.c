@@ -11,6 +11,7 @@
 #define MAX_HELD_BYTES (16 << 20)
 #define SMALL_CHUNK (4 << 10)
 #define CHUNKS_PER_TURN 8
+#define HALF_CLOSED_CHECK_MS 500
 #define FAREWELL_MS 2000
 
 /* One direction. It waits for `from` to be readable, or else is writing out `held`. */
@@ -72,15 +73,27 @@ static void relay_free(struct relay *relay)
 	free(relay);
 }
 
-static void await(struct lane *lane, unsigned events, void (*done)(struct io_op *, int))
+static void await_input(struct lane *lane)
 {
-	lane->op = (struct io_op){.kind = IO_POLL, .fd = lane->from, .events = events, .done = done};
+	lane->op = (struct io_op){.kind = IO_POLL, .fd = lane->from, .events = POLLIN, .done = on_readable};
 	reactor_start(lane->relay->network->reactor, &lane->op);
 }
 
-static void on_guest_gone(struct io_op *op, UNUSED int events)
+static bool guest_is_gone(const struct relay *relay)
 {
-	relay_free(CONTAINER_OF(op, struct lane, op)->relay);
+	return relay->outward.has_ended && poll(&(struct pollfd){.fd = relay->outward.from}, 1, 0) > 0;
+}
+
+static void check_half_closed(struct timer *timer)
+{
+	struct network *network = CONTAINER_OF(timer, struct network, relay_check);
+	struct relay *relay, *next;
+	DL_FOREACH_SAFE(network->relays, relay, next) {
+		if (guest_is_gone(relay))
+			relay_free(relay);
+		else if (relay->outward.has_ended)
+			timer_arm(network->reactor, timer, HALF_CLOSED_CHECK_MS);
+	}
 }
 
 /* Passes on the end of the stream or, after a failed write, that nobody is reading. */
@@ -89,10 +102,14 @@ static void end_lane(struct lane *lane, bool could_not_write)
 	struct relay *relay = lane->relay;
 	lane->has_ended = true;
 	shutdown(could_not_write ? lane->from : lane->to, could_not_write ? SHUT_RD : SHUT_WR);
-	if (relay->outward.has_ended && relay->inward.has_ended)
+	if ((relay->outward.has_ended && relay->inward.has_ended) || guest_is_gone(relay)) {
 		relay_free(relay);
-	else if (lane == &relay->outward && !could_not_write)
-		await(lane, POLLHUP, on_guest_gone); /* a silent server must not keep the relay for ever */
+	} else if (relay->outward.has_ended) {
+		/* A silent server must not keep the relay, and io_uring cannot wait for a close after a
+		 * shutdown. */
+		relay->network->relay_check.fire = check_half_closed;
+		timer_arm(relay->network->reactor, &relay->network->relay_check, HALF_CLOSED_CHECK_MS);
+	}
 }
 
 static void on_written(struct io_op *op, int result)
@@ -204,7 +221,7 @@ static void on_readable(struct io_op *op, int events)
 	for (int i = 0; i < CHUNKS_PER_TURN && progress == MOVED; i++)
 		progress = move_chunk(lane);
 	if (progress == MOVED || progress == NOTHING_TO_READ)
-		await(lane, POLLIN, on_readable);
+		await_input(lane);
 	else if (progress == REFUSED)
 		relay_free(lane->relay);
 	else if (progress != STALLED)
@@ -228,13 +245,14 @@ void relay_start(struct network *network, int guest_fd, int host_fd, const struc
 		*relay->checker = (struct checker){{.allows = allows}, network, *route};
 	}
 	DL_APPEND(network->relays, relay);
-	await(&relay->outward, POLLIN, on_readable);
-	await(&relay->inward, POLLIN, on_readable);
+	await_input(&relay->outward);
+	await_input(&relay->inward);
 }
 
 void relays_destroy(struct network *network)
 {
 	/* With the guests gone each relay ends by itself, unless its peer is not reading. */
+	check_half_closed(&network->relay_check);
 	uint64_t deadline = monotonic_ms() + FAREWELL_MS;
 	for (uint64_t now; network->relays && (now = monotonic_ms()) < deadline;) {
 		struct pollfd ready = {.fd = network->reactor->fd, .events = POLLIN};
@@ -243,5 +261,6 @@ void relays_destroy(struct network *network)
 	}
 	while (network->relays)
 		relay_free(network->relays);
+	timer_disarm(network->reactor, &network->relay_check);
 	close_pipe(network);
 }

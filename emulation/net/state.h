@@ -41,6 +41,7 @@ struct network {
 	struct relay *relays; /* relay.c */
 	size_t relay_bytes;
 	int relay_pipe[2];
+	struct timer relay_check;
 	struct published_port *published; /* publish.c */
 };
 

@@ -1,0 +1,50 @@
+"""Sockets within one sandbox, and from it to a server on the host. sockets.c times both from inside."""
+
+from collections.abc import Sequence
+
+from bench.measures.base import Measure
+from bench.runners import Runner
+from bench.stage import SOURCES, Stage, finish
+
+MILLISECONDS_PER_JOB = "100"
+
+
+class SocketMeasure(Measure):
+    unit = "µs"
+    rounds = 15
+
+    def __init__(self, stage: Stage) -> None:
+        super().__init__(stage)
+        self._program = str(stage.workspace / "sockets")
+        source = str(SOURCES / "sockets.c")
+        stage.run(["gcc", "-O2", "-Wall", "-Wextra", "-Werror", "-o", self._program, source])
+
+    def batches(self, jobs: Sequence[str]) -> list[Sequence[str]]:
+        return [[job] for job in jobs]
+
+
+class Loopback(SocketMeasure):
+    name = "loopback"
+    title = "Within the sandbox (request: 1 KiB each way over TCP; datagram: sendto and recvfrom)"
+    jobs = ("request", "connect+accept", "datagram")
+    pinned = True
+
+    def sample(self, runner: Runner, batch: Sequence[str]) -> dict[str, float]:
+        return {job: float(self.stage.run(runner.wrap(self._program, MILLISECONDS_PER_JOB, job))) for job in batch}
+
+
+class Relayed(SocketMeasure):
+    name = "relayed"
+    title = "To a server on the host (download and upload: 1 MiB; only trapbox has a choice of reactor)"
+    jobs = tuple(f"{job}/{reactor}" for job in ("download", "upload", "request") for reactor in ("io_uring", "epoll"))
+
+    def sample(self, runner: Runner, batch: Sequence[str]) -> dict[str, float]:
+        job, reactor = batch[0].split("/")
+        choice = ["env", "TRAPBOX_DISABLE=io_uring"] if reactor == "epoll" else []
+        with self.stage.start([self._program, "serve"]) as server:
+            assert server.stdout
+            port = server.stdout.readline().strip()
+            client = [self._program, MILLISECONDS_PER_JOB, job, runner.host_name, port]
+            cost = float(self.stage.run([*choice, *runner.wrap_with_host_network(*client)]))
+            finish(server)
+        return {batch[0]: cost}

@@ -1,0 +1,1 @@
+"""The virtual network, against servers that the tests start."""
