@@ -15,25 +15,42 @@ BASELINE = "native"
 class Runner:
     name: str
     prefix: Sequence[str] = ()
+    # What to use instead of `prefix` to reach the host's loopback, and the name that it then has.
+    networked_prefix: Sequence[str] = ()
+    host_name: str = "127.0.0.1"
 
     def wrap(self, *command: str) -> list[str]:
         return [*self.prefix, *command]
 
+    def wrap_networked(self, *command: str) -> list[str]:
+        return [*(self.networked_prefix or self.prefix), *command]
+
+
+def _trapbox(name: str, *start: str) -> Runner:
+    allow = ["--add-host", "host.test:127.0.0.1", "--allow-net", "host.test"]
+    return Runner(name, [*start, "--"], [*start, *allow, "--"], "host.test")
+
 
 def known_runners(stage: Stage, trapbox: str, runsc: str) -> dict[str, Runner]:
-    runsc_options = ["--platform=systrap", "--network=none", "--ignore-cgroups", f"--root={stage.root}/runsc"]
-    if os.geteuid() != 0:
-        runsc_options.append("--rootless")
+    gvisor = [_locate(runsc), "--platform=systrap", "--ignore-cgroups", f"--root={stage.root}/runsc"]
+    rootless = ["--rootless"] if os.geteuid() != 0 else []
     # The host's /tmp rather than a tmpfs, so that bubblewrap writes to the same file system as the others.
     bwrap_mounts = ["--ro-bind", "/", "/", "--bind", "/tmp", "/tmp", "--dev", "/dev", "--proc", "/proc"]
-    proxied = [_locate(trapbox), "run", "--io", "proxied", "--"]
+    bwrap = [_locate("bwrap"), *bwrap_mounts, "--unshare-all", "--die-with-parent"]
+    run, on_epoll = [_locate(trapbox), "run"], ["env", "TRAPBOX_DISABLE=io_uring"]
     runners = [
         Runner(BASELINE),
-        Runner("trapbox", [_locate(trapbox), "run", "--"]),
-        Runner("proxied", proxied),
-        Runner("proxied-epoll", ["env", "TRAPBOX_DISABLE=io_uring", *proxied]),
-        Runner("runsc", [_locate(runsc), *runsc_options, "do"]),
-        Runner("bubblewrap", [_locate("bwrap"), *bwrap_mounts, "--unshare-all", "--die-with-parent", "--"]),
+        _trapbox("trapbox", *run),
+        _trapbox("trapbox-epoll", *on_epoll, *run),
+        _trapbox("proxied", *run, "--io", "proxied"),
+        _trapbox("proxied-epoll", *on_epoll, *run, "--io", "proxied"),
+        # With a network and without --rootless, `runsc do` would change the host's routes and firewall.
+        Runner(
+            "runsc",
+            [*gvisor, *rootless, "--network=none", "do"],
+            [*gvisor, "--rootless", "--network=host", "do"],
+        ),
+        Runner("bubblewrap", [*bwrap, "--"], [*bwrap, "--share-net", "--"]),
         Runner("proot", [_locate("proot")]),
     ]
     return {runner.name: runner for runner in runners}

@@ -5,5 +5,6 @@ from bench.measures.calls import SingleCalls
 from bench.measures.jobs import Jobs, StartUp
 from bench.measures.listing import Listing
 from bench.measures.memory import IdleMemory
+from bench.measures.network import Loopback, Relayed
 
-MEASURES: tuple[type[Measure], ...] = (Jobs, StartUp, SingleCalls, Listing, IdleMemory)
+MEASURES: tuple[type[Measure], ...] = (Jobs, StartUp, SingleCalls, Listing, Loopback, Relayed, IdleMemory)

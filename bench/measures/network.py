@@ -30,21 +30,22 @@ class Loopback(SocketMeasure):
     pinned = True
 
     def sample(self, runner: Runner, batch: Sequence[str]) -> dict[str, float]:
-        return {job: float(self.stage.run(runner.wrap(self._program, MILLISECONDS_PER_JOB, job))) for job in batch}
+        return {
+            job: float(self.stage.run(runner.wrap(self._program, MILLISECONDS_PER_JOB, job))) for job in batch
+        }
 
 
 class Relayed(SocketMeasure):
     name = "relayed"
-    title = "To a server on the host (download and upload: 1 MiB; only trapbox has a choice of reactor)"
-    jobs = tuple(f"{job}/{reactor}" for job in ("download", "upload", "request") for reactor in ("io_uring", "epoll"))
+    title = "To a server on the host (download and upload: 1 MiB)"
+    jobs = ("download", "upload", "relayed-request")
 
     def sample(self, runner: Runner, batch: Sequence[str]) -> dict[str, float]:
-        job, reactor = batch[0].split("/")
-        choice = ["env", "TRAPBOX_DISABLE=io_uring"] if reactor == "epoll" else []
+        [job] = batch
         with self.stage.start([self._program, "serve"]) as server:
             assert server.stdout
             port = server.stdout.readline().strip()
-            client = [self._program, MILLISECONDS_PER_JOB, job, runner.host_name, port]
-            cost = float(self.stage.run([*choice, *runner.wrap_with_host_network(*client)]))
+            client = runner.wrap_networked(self._program, MILLISECONDS_PER_JOB, job, runner.host_name, port)
+            cost = float(self.stage.run(client))
             finish(server)
-        return {batch[0]: cost}
+        return {job: cost}

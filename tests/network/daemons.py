@@ -1,8 +1,6 @@
 """nginx, Redis and PostgreSQL serve from inside. They are large installs, so ./dev test-network runs this."""
 
-import socket
 import urllib.request
-from contextlib import suppress
 from glob import glob
 
 from cli.checks import output_of, plant

@@ -5,7 +5,17 @@ from collections.abc import Callable
 
 import pytest
 
-from network.guests import NAME, allow_pinned, descriptor_count, go_on, next_line, python_command, resident_kib, start_python, wait_until
+from network.guests import (
+    NAME,
+    allow_pinned,
+    descriptor_count,
+    go_on,
+    next_line,
+    python_command,
+    resident_kib,
+    start_python,
+    wait_until,
+)
 from network.servers import free_port
 from support import PLAIN, Box, Host
 from support.hosts import CONTAINER_USER

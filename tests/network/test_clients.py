@@ -30,7 +30,14 @@ CLIENTS = {
     " $URL/greeting",
     "node": "node -e 'fetch(process.argv[1]).then(r => r.text()).then(console.log)' $URL/greeting",
 }
-TRUST = ("CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT", "NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "npm_config_cafile")
+TRUST = (
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "PIP_CERT",
+    "NODE_EXTRA_CA_CERTS",
+    "SSL_CERT_FILE",
+    "npm_config_cafile",
+)
 
 
 def add_repository(site: Path) -> None:
