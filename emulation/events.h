@@ -62,6 +62,8 @@ struct observer {
 	bool wants_allowed, wants_looks;
 	/* Optional. Sees a file before it is opened, changed or run; false is as from event_tell(). */
 	bool (*screen)(struct observer *observer, const struct event *event);
+	/* Optional. Whether a connection to some port of this name would end the sandbox. */
+	bool (*watches_name)(struct observer *observer, const char *name);
 	/* Optional. Whether the policy allows this program. */
 	bool (*allows_exec)(struct observer *observer, const struct event *event);
 	/* Optional. Gets a descriptor of the first program that runs, and does not keep it. */
@@ -86,6 +88,15 @@ static inline bool event_tell(struct sandbox *sandbox, const struct event *event
 static inline bool events_can_ask(const struct sandbox *sandbox)
 {
 	return sandbox->observer && sandbox->observer->ask;
+}
+
+/* Whether a name that is not allowed should get an address all the same, to see which port the guest wants.
+ */
+static inline bool events_await_connection(const struct sandbox *sandbox, const char *name)
+{
+	struct observer *observer = sandbox->observer;
+	return events_can_ask(sandbox) ||
+	       (observer && observer->watches_name && observer->watches_name(observer, name));
 }
 
 /*

@@ -149,7 +149,7 @@ enum lookup_verdict egress_admit_lookup(struct network *network, pid_t pid, cons
 	bool is_allowed = rules_allow_lookup(&config->rules, name);
 	if (rules_deny_name(&config->rules, name, 0))
 		mark_denied(&event, "denied by --deny-net", NULL);
-	else if (!is_allowed && !events_can_ask(network->sandbox))
+	else if (!is_allowed && !events_await_connection(network->sandbox, name))
 		mark_denied(&event, "not allowed", name);
 	if (!event_tell(network->sandbox, &event) || event.denied)
 		return LOOKUP_DENIED;

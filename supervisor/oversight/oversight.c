@@ -73,6 +73,11 @@ static enum answer ask(struct observer *observer, const struct event *event)
 	return screen(observer, event) ? questions_ask(oversight_of(observer)->questions, event) : ANSWER_NO;
 }
 
+static bool watches_name(struct observer *observer, const char *name)
+{
+	return tripwires_watch_name(&oversight_of(observer)->tripwires, name);
+}
+
 static bool allows_exec(struct observer *observer, const struct event *event)
 {
 	return program_list_find(&oversight_of(observer)->allowed_programs, event);
@@ -124,6 +129,7 @@ int oversight_attach(struct oversight *oversight, struct sandbox *sandbox, mode_
 		.wants_looks = oversight->tap,
 		.tell = tell,
 		.screen = policy->n_kill_on ? screen : NULL,
+		.watches_name = watches_name,
 		.allows_exec = policy->n_allow_exec ? allows_exec : NULL,
 		.ask = policy->ask ? ask : NULL,
 		.on_first_program = policy->report ? hash_first_program : NULL,

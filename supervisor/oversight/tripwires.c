@@ -137,6 +137,16 @@ const char *tripwires_find(const struct tripwires *tripwires, const struct event
 	return NULL;
 }
 
+bool tripwires_watch_name(const struct tripwires *tripwires, const char *name)
+{
+	for (const struct tripwire *wire = tripwires->wires; wire < tripwires->wires + tripwires->count;
+	     wire++)
+		if (wire->kind == WIRE_NET &&
+		    net_rule_matches(&wire->rule, name, (struct endpoint){.port = wire->rule.port}))
+			return true;
+	return false;
+}
+
 void tripwires_free(struct tripwires *tripwires)
 {
 	for (size_t i = 0; i < tripwires->count; i++) {

@@ -14,4 +14,6 @@ const char *tripwire_check(const char *text);
 int tripwires_set(struct tripwires *tripwires, const struct view *view, struct vfs *vfs);
 /* The text of the first one that the event trips, or NULL. */
 const char *tripwires_find(const struct tripwires *tripwires, const struct event *event);
+/* Whether a connection to some port of this name would trip one. */
+bool tripwires_watch_name(const struct tripwires *tripwires, const char *name);
 void tripwires_free(struct tripwires *tripwires);

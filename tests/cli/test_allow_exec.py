@@ -87,3 +87,9 @@ def test_open_question_ends_with_the_sandbox(box: Box) -> None:
 def test_kill_on_is_not_put_to_a_question(box: Box) -> None:
     result = box.run("--allow-exec", "sh", "--kill-on", "exec:true", "--ask", "touch asked", "--", "true")
     assert (result.returncode, list(box.work.iterdir())) == (137, [])
+
+
+def test_questions_run_out(box: Box) -> None:
+    script = "for i in $(seq 105); do cp /bin/true $i; ./$i && echo granted; done; true"
+    result = box.run(*ALLOWED, "--allow-exec", "seq", "--ask", "true", "--", "sh", "-c", script)
+    assert output_of(result) == "granted\n" * 100

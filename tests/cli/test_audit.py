@@ -117,6 +117,15 @@ def test_sandbox_ends_when_the_audits_reader_leaves(box: Box, scratch: Path) -> 
     assert process.wait() == 125
 
 
+def test_stalled_reader_of_the_audit_ends_the_sandbox(box: Box, scratch: Path) -> None:
+    os.mkfifo(scratch / "audit")
+    flood = "for _ in range(9000):\n try: open('/usr' + '/long' * 700)\n except OSError: pass\nprint('done')"
+    with open(os.open(scratch / "audit", os.O_RDONLY | os.O_NONBLOCK), "rb"):
+        result = box.run("--audit", scratch / "audit", "--", PYTHON, "-c", flood)
+    assert (result.returncode, result.stdout) == (125, "")
+    assert "behind" in own_lines(result)
+
+
 def test_audit_on_stderr_keeps_the_commands_output(box: Box, scratch: Path) -> None:
     with (scratch / "log").open("w") as log:
         shell(box, "echo first >&2; env true; echo second >&2", "--audit", "/dev/stderr", stderr=log)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from cli.checks import PYTHON
+from cli.checks import PYTHON, errno_of, output_of
 from support import Box
 from support.terminal import Terminal
 
@@ -281,3 +281,19 @@ def test_question_gets_the_terminal(sandboxed: Shell, box: Box) -> None:
     sandboxed.enter("word")
     sandboxed.expect("got-word")
     assert sandboxed.status() == 0
+
+
+def test_ctrl_z_with_every_stream_redirected(sandboxed: Shell, box: Box) -> None:
+    sandboxed.enter("$RUN bash -c ': >on; until test -e go; do sleep 0.02; done; exit 7' </dev/null &>/dev/null")
+    sandboxed.terminal.wait_until((box.work / "on").exists)
+    sandboxed.type(CTRL_Z)
+    assert sandboxed.status() == 128 + signal.SIGTSTP
+    (box.work / "go").touch()
+    sandboxed.enter("fg")
+    assert sandboxed.status() == 7
+
+
+def test_guest_makes_ptys_of_its_own_up_to_a_limit(box: Box) -> None:
+    assert output_of(box.run("--", "script", "-qec", "tty -s && echo inner", "/dev/null")) == "inner\r\n"
+    open_many = "held = [os.open('/dev/ptmx', os.O_RDWR) for _ in range({})]"
+    assert [errno_of(box, open_many.format(count)) for count in (256, 257)] == ["no error", "ENOSPC"]

@@ -1,4 +1,4 @@
-"""On a host that refuses seccomp or ptrace, trapbox says so and the command never runs."""
+"""On a host that refuses what it needs, trapbox says so and the command never runs."""
 
 import errno
 import json
@@ -10,7 +10,8 @@ from cli.checks import files_in, own_lines
 from support import Box, Compiler
 from support.box import Argument, Result
 
-pytestmark = pytest.mark.parametrize("call", ["seccomp", "ptrace"])
+CALLS = ["seccomp", "listener", "ptrace", "process_vm_readv", "memfd_create", "execveat"]
+pytestmark = pytest.mark.parametrize("call", CALLS)
 
 
 def refusing(box: Box, compile_c: Compiler, call: str, error: int, *arguments: Argument) -> Result:
@@ -25,13 +26,14 @@ def test_run_names_the_cause_and_runs_nothing(box: Box, compile_c: Compiler, cal
     result = refusing(box, compile_c, call, error, "run", "--rw", box.work, "--", *command)
     assert (result.returncode, result.stdout) == (125, "")
     assert call in own_lines(result)
+    assert "trapbox doctor" in own_lines(result)
     assert files_in(box.work) == {}
 
 
 def test_doctor_fails_and_names_the_cause(box: Box, compile_c: Compiler, call: str) -> None:
     result = refusing(box, compile_c, call, errno.EPERM, "doctor")
-    assert result.returncode in (1, 125)
-    assert call in result.stdout
+    assert result.returncode == 1
+    assert call in result.stdout.partition(" NO ")[2].splitlines()[1]
 
 
 def test_doctor_json_is_not_ok(box: Box, compile_c: Compiler, call: str) -> None:

@@ -69,7 +69,8 @@ CASE(mode_bits_bind_other_users)
 	make_owned("f", ANN, STAFF, 0460);
 	const uid_t users[][2] = {{ANN, STAFF}, {BOB, STAFF}, {BOB, GUESTS}};
 	for (size_t i = 0; i < COUNT_OF(users); i++) {
-		IN_CHILD() {
+		IN_CHILD()
+		{
 			become(users[i][0], users[i][1]);
 			TRY(open("f", O_RDONLY));
 			TRY(open("f", O_WRONLY));
@@ -119,7 +120,8 @@ CASE(sticky_folders_protect_files)
 	make_owned("shared", CAT, STAFF, S_IFDIR | 01777);
 	for (uid_t user = ANN; user <= CAT; user++) {
 		make_owned("shared/f", ANN, STAFF, 0666);
-		IN_CHILD() {
+		IN_CHILD()
+		{
 			become(user, STAFF);
 			SHOW(rename("shared/f", "shared/g"));
 			SHOW(unlink("shared/g"));
@@ -127,6 +129,23 @@ CASE(sticky_folders_protect_files)
 		}
 		unlink("shared/f");
 	}
+}
+
+CASE(chroot_confines_paths)
+{
+	MUST(mkdir("jail", 0755));
+	make_file("jail/f", "inside");
+	MUST(symlink("/f", "jail/link"));
+	IN_CHILD()
+	{
+		become(ANN, STAFF);
+		SHOW(chroot("jail"));
+	}
+	SHOW(chroot("jail"));
+	SHOW(chdir("/.."));
+	SHOW_TEXT(getcwd(NULL, 0));
+	SHOW_TEXT(listing(".."));
+	SHOW_TEXT(file_text("../link"));
 }
 
 CASE(an_open_file_outlasts_its_permission)
