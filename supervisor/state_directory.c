@@ -134,14 +134,13 @@ int state_directory_hide(const struct state_directory *directory, struct hide_ru
 static int lock_folder(int dir_fd, const char *name)
 {
 	AUTO_CLOSE int fd = or_errno(openat(dir_fd, name, FOLDER_FLAGS));
-	struct stat locked, named;
-	/* Its last owner may have removed it between our opening and our locking it. */
-	int err = fd < 0 ? fd
-			 : or_errno(flock(fd, LOCK_EX | LOCK_NB))
-			    ?: or_errno(fstat(fd, &locked))
-			    ?: or_errno(fstatat(dir_fd, name, &named, AT_SYMLINK_NOFOLLOW));
+	int err = fd < 0 ? fd : or_errno(flock(fd, LOCK_EX | LOCK_NB));
 	if (err)
 		return err;
+	/* Its last owner may have removed it between our opening and our locking it. */
+	struct stat locked, named;
+	if (fstat(fd, &locked) || fstatat(dir_fd, name, &named, AT_SYMLINK_NOFOLLOW))
+		return or_errno(-1);
 	return same_file(file_id_of(&locked), file_id_of(&named)) ? take_fd(&fd) : -ENOENT;
 }
 

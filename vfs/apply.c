@@ -176,6 +176,10 @@ static int draft_link_to_origin(const struct writer *writer, const struct change
 		if (!alias->stored || alias == change->guest ||
 		    !is_in_place(alias, path.data + change->tree->top_length))
 			continue;
+		/* A second, harmless name would be a way to edit a hook unnoticed. */
+		struct change origin = {.tree = change->tree, .path = path.data, .guest = change->guest};
+		if (strcasestr(path.data, "/.git/") || risk_of(&origin, NULL))
+			break;
 		struct vfs_node *host = diff_find(change->tree->host->root, inode->origin);
 		if (host && !(host->attr->st_mode & (S_ISUID | S_ISGID)) &&
 		    diff_nodes_are_alike(change->guest, host))

@@ -25,7 +25,7 @@ struct place {
 	enum change_group group;
 	const char *left_out;
 	const struct git_level *git;
-	bool carried; /* the host's folder lives on in the sandbox, perhaps under another name */
+	bool carried; /* the host's folder lives on in the sandbox under another name */
 };
 
 static const char *relative_path(const struct walk *walk)
@@ -148,7 +148,7 @@ static bool holds_hidden_names(struct vfs_node *host, size_t visible)
 
 static int names_to_compare(const struct walk *walk, const struct place *place, struct strings *names)
 {
-	if (is_folder(place->guest) && is_in_place(place->guest, relative_path(walk))) {
+	if (place->guest && is_in_place(place->guest, relative_path(walk)) && vfs_is_dir(place->guest)) {
 		FOR_EACH_CHILD(child, place->guest)
 			if (child->stored)
 				strings_add(names, child->name);
@@ -188,6 +188,14 @@ static const char *reason_to_leave_out(const struct walk *walk, const struct pla
 	return hidden ? "a hidden name" : NULL;
 }
 
+static bool is_carried(const struct walk *walk, const struct place *place)
+{
+	if (is_folder(place->guest) && is_in_place(place->guest, relative_path(walk)))
+		return false;
+	return sorted_contain(&walk->origins, relative_path(walk)) ||
+	       (place->carried && !baseline_here(walk));
+}
+
 static int compare(struct walk *walk, struct place place);
 
 static int compare_name(struct walk *walk, const struct place *folder, const char *name)
@@ -225,12 +233,7 @@ static int compare_contents(struct walk *walk, struct place place)
 	if (strcasecmp(path_last_name(buffer_text(&walk->path)), ".git") == 0 ||
 	    looks_like_git_folder(place.guest, place.host))
 		place.git = &level;
-	if (is_folder(place.guest) && is_in_place(place.guest, relative_path(walk)))
-		place.carried = false;
-	else if (sorted_contain(&walk->origins, relative_path(walk)))
-		place.carried = true;
-	else if (baseline_here(walk))
-		place.carried = false;
+	place.carried = is_carried(walk, &place);
 	for (size_t i = 0; !err && i < names.count; i++) {
 		if (i && streq(names.items[i], names.items[i - 1]))
 			continue;

@@ -238,7 +238,7 @@ static void exchange_names(struct vfs_node *a, struct vfs_node *b)
 int layer_rename(struct vfs_node *node, struct vfs_node *dir, const char *name, struct vfs_node *victim,
 		 unsigned flags)
 {
-	bool exchange = flags & RENAME_EXCHANGE;
+	bool exchange = victim && (flags & RENAME_EXCHANGE);
 	int err = victim && !exchange && vfs_is_dir(victim) ? check_folder_is_empty(victim) : 0;
 	err = err ?: copy_up(node, true) ?: copy_up(dir, true) ?: (exchange ? copy_up(victim, true) : 0);
 	err = err ?: store_begin(store_of(dir), false);

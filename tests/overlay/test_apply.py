@@ -212,6 +212,13 @@ def test_refuses_what_the_host_would_run_unasked(box: Box, path: str) -> None:
     assert diff(box, "--all") == []
 
 
+def test_risky_file_gets_no_second_name(box: Box) -> None:
+    natively(box, "git init -q; touch .envrc plain")
+    keep(box, "ln .git/config a; ln .envrc b; ln plain c")
+    apply(box)
+    assert natively(box, "stat -c %h a b c").split() == ["1", "1", "2"]
+
+
 def test_links_that_stay_inside_are_not_risky(box: Box) -> None:
     keep(box, "mkdir d; ln -s ../file d/up; ln -s $PWD/d absolute; ln -s loop loop")
     assert diff(box) == ["A absolute", "A d/up", "A loop"]

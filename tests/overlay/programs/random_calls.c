@@ -22,8 +22,8 @@ struct path {
 };
 
 static struct slot {
-	int fd;
 	ino_t inode;
+	int fd;
 	bool is_reader, is_handle;
 	/* The one difference that an overlay may show: it keeps the old contents. */
 	bool may_be_stale;
@@ -112,7 +112,7 @@ static void put_in_slot(int fd, int flags)
 		note_writing(st.st_ino);
 	struct slot *slot = choose_slot();
 	close(slot->fd);
-	*slot = (struct slot){fd, st.st_ino, (flags & O_ACCMODE) == O_RDONLY, flags & O_PATH, false};
+	*slot = (struct slot){st.st_ino, fd, (flags & O_ACCMODE) == O_RDONLY, flags & O_PATH, false};
 }
 
 static void write_something(int fd, off_t offset)
