@@ -36,6 +36,7 @@ struct guest_file {
 	const struct guest_file_kind *kind;
 	struct vfs_node *node; /* NULL if no path ever led to it */
 	unsigned missed_scans;
+	bool is_exhausted; /* an open folder that has been read to its end */
 	UT_hash_handle hh;
 };
 
@@ -46,6 +47,8 @@ struct guest_file *guest_file_find(const struct sandbox *sandbox, struct file_id
 void guest_file_remove(struct sandbox *sandbox, struct guest_file *file);
 /* Records that a file from vfs_open() is `node`. */
 int guest_file_add_node(struct sandbox *sandbox, struct file_id id, struct vfs_node *node);
+/* The same for a read-only copy of the node's contents. */
+int guest_file_add_stand_in(struct sandbox *sandbox, struct file_id id, struct vfs_node *node);
 /* A descriptor to stand for an O_PATH handle of `node`, which cannot be handed over itself. */
 int path_handle_open(struct sandbox *sandbox, struct vfs_node *node);
 /* Records a pipe or file of the user's that the guest inherits. It can be reopened only for `access_mode`. */

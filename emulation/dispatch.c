@@ -1,6 +1,7 @@
 #include "emulation/dispatch.h"
 
 #include "emulation/descriptors.h"
+#include "emulation/fast/fast_path.h"
 #include "emulation/file_events.h"
 #include "emulation/handlers.h"
 #include "emulation/proxied/proxied.h"
@@ -69,6 +70,7 @@ void dispatch(struct call *call)
 	if (sandbox_of(call)->proxy)
 		proxy_tidy(sandbox_of(call));
 	struct verdict verdict = run_handler(call);
+	fast_path_note_task(call->task);
 	/* A call that has ended the sandbox gets no answer, so that its thread does nothing more. */
 	if (verdict.kind != VERDICT_PARKED && !sandbox_of(call)->ended)
 		call_answer(call, verdict);

@@ -2,6 +2,7 @@
 
 #include <sys/file.h>
 
+#include "emulation/fast/fast_path.h"
 #include "emulation/sandbox.h"
 
 #define PROBES_BEFORE_GROWING 2
@@ -25,7 +26,7 @@ static void vacate(struct open_folder *folder)
 	vfs_release(TAKE(folder->file.node));
 	folder->lock = 0;
 	folder->position = 0;
-	folder->at_end = false;
+	folder->file.is_exhausted = false;
 }
 
 static void release_folder(struct guest_file *file)
@@ -123,10 +124,12 @@ int folder_open(struct sandbox *sandbox, struct vfs_node *node, int flags)
 	if (err)
 		return err;
 	int fd = claim_any(sandbox, flags & (O_NONBLOCK | O_NOFOLLOW));
-	if (fd < 0)
+	if (fd < 0) {
 		vfs_release(node);
-	else
-		pool->folders->file.node = node;
+		return fd;
+	}
+	pool->folders->file.node = node;
+	fast_path_note_file(sandbox, &pool->folders->file);
 	return fd;
 }
 

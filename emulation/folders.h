@@ -20,7 +20,6 @@ struct open_folder {
 	struct vfs_listing listing;
 	size_t offset;
 	uint32_t position; /* counts entries */
-	bool at_end;
 
 	struct open_folder *prev, *next;
 };

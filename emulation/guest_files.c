@@ -2,6 +2,7 @@
 #include <sys/mman.h>
 
 #include "emulation/descriptors.h"
+#include "emulation/fast/fast_path.h"
 #include "emulation/sandbox.h"
 
 /* In units of one plain record. */
@@ -24,6 +25,7 @@ struct guest_file *guest_file_find(const struct sandbox *sandbox, struct file_id
 
 void guest_file_remove(struct sandbox *sandbox, struct guest_file *file)
 {
+	fast_path_forget_file(sandbox, file->id);
 	HASH_DEL(sandbox->files->files, file);
 	file->kind->release(file);
 }
@@ -40,6 +42,7 @@ int guest_file_add(struct sandbox *sandbox, struct guest_file *file)
 		return -ENFILE;
 	file->missed_scans = 0;
 	HASH_ADD(hh, table->files, id, sizeof(file->id), file);
+	fast_path_note_file(sandbox, file);
 	return 0;
 }
 
@@ -49,24 +52,36 @@ static void release_node_file(struct guest_file *file)
 	free(file);
 }
 
-static const struct guest_file_kind node_kind = {.release = release_node_file};
-
-int guest_file_add_node(struct sandbox *sandbox, struct file_id id, struct vfs_node *node)
+static int add_of_kind(struct sandbox *sandbox, struct file_id id, struct vfs_node *node,
+		       const struct guest_file_kind *kind)
 {
 	struct guest_file *file = guest_file_find(sandbox, id);
-	if (file && file->kind == &node_kind) {
+	if (file && file->kind == kind) {
 		vfs_ref(node);
 		vfs_unref(file->node);
 		file->node = node;
 		file->missed_scans = 0;
+		fast_path_note_file(sandbox, file);
 		return 0;
 	}
 	file = NEW(struct guest_file);
-	*file = (struct guest_file){.id = id, .kind = &node_kind, .node = vfs_ref(node)};
+	*file = (struct guest_file){.id = id, .kind = kind, .node = vfs_ref(node)};
 	int err = guest_file_add(sandbox, file);
 	if (err)
 		release_node_file(file);
 	return err;
+}
+
+int guest_file_add_node(struct sandbox *sandbox, struct file_id id, struct vfs_node *node)
+{
+	static const struct guest_file_kind kind = {.release = release_node_file};
+	return add_of_kind(sandbox, id, node, &kind);
+}
+
+int guest_file_add_stand_in(struct sandbox *sandbox, struct file_id id, struct vfs_node *node)
+{
+	static const struct guest_file_kind kind = {.release = release_node_file, .is_placeholder = true};
+	return add_of_kind(sandbox, id, node, &kind);
 }
 
 static void release_path_handle(struct guest_file *file)

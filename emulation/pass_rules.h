@@ -12,6 +12,7 @@
 #include "emulation/limits/limits.h"
 #include "emulation/net/pass_rules.h"
 #include "emulation/table.h"
+#include "guest/name_cache.h"
 
 // clang-format off
 #define RULE(...) {{__VA_ARGS__}}
@@ -66,19 +67,14 @@ static const struct pass_rule private_memory_rules[] = {RULE(MAPPING_IS(MAP_ANON
 
 static const struct pass_rule prctl_rules[] = {
 	FIRST_IS(PR_SET_NAME), FIRST_IS(PR_SET_PDEATHSIG), FIRST_IS(PR_GET_PDEATHSIG),
-	FIRST_IS(PR_SET_NO_NEW_PRIVS), FIRST_IS(PR_GET_NO_NEW_PRIVS), FIRST_IS(PR_SET_SECCOMP), FIRST_IS(PR_GET_SECCOMP),
+	FIRST_IS(PR_SET_NO_NEW_PRIVS), FIRST_IS(PR_GET_NO_NEW_PRIVS), FIRST_IS(PR_GET_SECCOMP),
 	FIRST_IS(PR_SET_CHILD_SUBREAPER), FIRST_IS(PR_GET_CHILD_SUBREAPER),
 	FIRST_IS(PR_SET_TIMERSLACK), FIRST_IS(PR_GET_TIMERSLACK), FIRST_IS(PR_SET_THP_DISABLE),
 	FIRST_IS(PR_GET_THP_DISABLE), FIRST_IS(PR_GET_TID_ADDRESS), FIRST_IS(PR_SET_VMA),
 	END_OF_RULES,
 };
 
-static const struct pass_rule seccomp_rules[] = {
-	RULE(INT_IS(0, SECCOMP_SET_MODE_FILTER),
-	     HAS_ONLY(1, SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG_TSYNC_ESRCH | SECCOMP_FILTER_FLAG_SPEC_ALLOW)),
-	FIRST_IS(SECCOMP_GET_ACTION_AVAIL),
-	END_OF_RULES,
-};
+static const struct pass_rule fstat_rules[] = {RULE({2, UINT64_MAX, FSTAT_OF_HOST}), END_OF_RULES};
 
 static const struct pass_rule personality_rules[] = {
 	FIRST_IS(UINT32_MAX), RULE(HAS_ONLY(0, ADDR_NO_RANDOMIZE)),

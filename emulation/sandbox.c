@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "emulation/descriptors.h"
+#include "emulation/fast/fast_path.h"
 #include "emulation/folders.h"
 #include "emulation/inotify.h"
 #include "emulation/ipc/ipc.h"
@@ -24,6 +25,7 @@ void sandbox_destroy(struct sandbox *sandbox)
 		task_end(sandbox->tasks);
 	HASH_FREE_ALL(sandbox->processes, free);
 	timer_disarm(sandbox->reactor, &sandbox->parked_tick);
+	fast_path_destroy(sandbox);
 	guest_files_destroy(sandbox);
 	proxy_destroy(sandbox);
 	network_destroy(sandbox);

@@ -24,6 +24,7 @@ struct sandbox {
 	pid_t command_pid;
 	const char *command_name;
 	struct file_id loader;
+	bool wants_fast_path;
 	bool ended;
 	int exit_status; /* trapbox's own, once `ended` */
 	bool command_has_ended;
@@ -39,6 +40,7 @@ struct sandbox {
 	/* Each of these is NULL until its part makes it, and is freed by sandbox_destroy(). */
 	struct file_table *files;
 	struct folder_pool *folders;
+	struct fast_path *fast_path;
 	struct proxy *proxy; /* only with --io proxied */
 	struct inotify_state *inotify;
 	struct ipc *ipc;

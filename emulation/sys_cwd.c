@@ -2,9 +2,11 @@
 #include <linux/capability.h>
 
 #include "emulation/descriptors.h"
+#include "emulation/fast/fast_path.h"
 #include "emulation/handlers.h"
 #include "emulation/memory.h"
 #include "emulation/paths.h"
+#include "emulation/sandbox.h"
 #include "vfs/node.h"
 
 struct verdict sys_getcwd(struct call *call)
@@ -30,13 +32,16 @@ static int may_enter(struct task *task, struct vfs_node *node)
 	return vfs_is_dir(node) ? vfs_permission(node, &user, X_OK) : -ENOTDIR;
 }
 
-static int move_to(struct vfs_node **place, struct vfs_node *node)
+static int move_to(const struct task *task, struct vfs_node **place, struct vfs_node *node)
 {
 	int err = vfs_hold(node);
 	if (err)
 		return err;
 	vfs_release(*place);
 	*place = node;
+	FOR_EACH_TASK(other, task->sandbox)
+		if (other->fs == task->fs)
+			fast_path_note_task(other);
 	return 0;
 }
 
@@ -44,14 +49,14 @@ struct verdict sys_chdir(struct call *call)
 {
 	struct vfs_node *node;
 	int err = resolve(call, AT_FDCWD, call->args[0], 0, &node) ?: may_enter(call->task, node);
-	return reply_result(err ?: move_to(&call->task->fs->cwd, node));
+	return reply_result(err ?: move_to(call->task, &call->task->fs->cwd, node));
 }
 
 struct verdict sys_fchdir(struct call *call)
 {
 	struct vfs_node *node;
 	int err = descriptor_node(call->task, arg_int(call, 0), &node) ?: may_enter(call->task, node);
-	return reply_result(err ?: move_to(&call->task->fs->cwd, node));
+	return reply_result(err ?: move_to(call->task, &call->task->fs->cwd, node));
 }
 
 struct verdict sys_chroot(struct call *call)
@@ -60,7 +65,7 @@ struct verdict sys_chroot(struct call *call)
 	int err = resolve(call, AT_FDCWD, call->args[0], 0, &node) ?: may_enter(call->task, node);
 	if (!err && !task_has_capability(call->task, CAP_SYS_CHROOT))
 		err = -EPERM;
-	return reply_result(err ?: move_to(&call->task->fs->root, node));
+	return reply_result(err ?: move_to(call->task, &call->task->fs->root, node));
 }
 
 struct verdict sys_umask(struct call *call)

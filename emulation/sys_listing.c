@@ -1,4 +1,5 @@
 /* getdents, and the seeks that trap. */
+#include "emulation/fast/fast_path.h"
 #include "emulation/folders.h"
 #include "emulation/handlers.h"
 #include "emulation/memory.h"
@@ -13,11 +14,13 @@ static struct dirent64 *entry_at(const struct open_folder *folder, size_t offset
 		       : NULL;
 }
 
-static int prepare_listing(struct open_folder *folder)
+static int prepare_listing(struct task *task, struct open_folder *folder)
 {
 	if (folder->listing.entries.length)
 		return 0;
 	int err = folder_take_listing(folder);
+	if (!err)
+		fast_path_note_listing(task, folder->file.node, &folder->listing);
 	for (uint32_t i = 0; !err && i < folder->position && entry_at(folder, folder->offset); i++)
 		folder->offset += entry_at(folder, folder->offset)->d_reclen;
 	return err;
@@ -46,8 +49,10 @@ static int copy_entries_out(const struct call *call, const char *entries, size_t
 
 static long read_entries(const struct call *call, struct open_folder *folder, bool old_form)
 {
-	int err = folder->file.node->removed ? -ENOENT : folder->at_end ? 0 : prepare_listing(folder);
-	if (err || folder->at_end)
+	int err = folder->file.node->removed  ? -ENOENT
+		  : folder->file.is_exhausted ? 0
+					      : prepare_listing(call->task, folder);
+	if (err || folder->file.is_exhausted)
 		return err;
 	size_t size = 0;
 	uint32_t position = folder->position;
@@ -64,9 +69,10 @@ static long read_entries(const struct call *call, struct open_folder *folder, bo
 		return err;
 	folder->offset += size;
 	folder->position = position;
-	folder->at_end = !entry;
-	if (folder->at_end)
+	folder->file.is_exhausted = !entry;
+	if (folder->file.is_exhausted)
 		folder_drop_listing(folder);
+	fast_path_note_file(sandbox_of(call), &folder->file);
 	return (long)size;
 }
 
@@ -116,7 +122,8 @@ struct verdict sys_lseek(struct call *call)
 	if (folder && offset >= 0) {
 		folder_drop_listing(folder);
 		folder->position = offset >> POSITION_SHIFT;
-		folder->at_end = false;
+		folder->file.is_exhausted = false;
+		fast_path_note_file(sandbox_of(call), &folder->file);
 		return reply_result(offset);
 	}
 	if (!offset && file && file->node && file->node->mount->ops->regenerate)

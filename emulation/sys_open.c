@@ -1,6 +1,7 @@
 #include <linux/openat2.h>
 #include <sys/sysmacros.h>
 
+#include "emulation/fast/fast_path.h"
 #include "emulation/file_events.h"
 #include "emulation/folders.h"
 #include "emulation/handlers.h"
@@ -25,6 +26,11 @@
 struct verdict reply_opened(const struct call *call, struct vfs_node *node, struct vfs_opened opened,
 			    int flags)
 {
+	int rewritten = fast_path_open_library(call, node, &opened, flags);
+	if (rewritten >= 0) {
+		close(opened.fd);
+		return reply_fd(call, rewritten, flags & O_CLOEXEC);
+	}
 	if (proxy_applies(sandbox_of(call), node))
 		return reply_fd(call, proxy_open(sandbox_of(call), node, opened, flags), flags & O_CLOEXEC);
 	int err = node->parent ? guest_file_add_node(sandbox_of(call), opened.id, node) : 0;

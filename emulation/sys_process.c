@@ -4,6 +4,7 @@
 
 #include "emulation/credentials.h"
 #include "emulation/exec/exec.h"
+#include "emulation/fast/fast_path.h"
 #include "emulation/handlers.h"
 #include "emulation/procfs/names.h"
 #include "emulation/sandbox.h"
@@ -78,9 +79,24 @@ struct verdict sys_unshare(struct call *call)
 	return reply_continue_at_once();
 }
 
-struct verdict sys_seccomp(struct call *call UNUSED)
+/* A filter can only take calls away, and the flags that could ask for a listener are in a register. */
+static struct verdict add_filter(const struct call *call)
 {
-	return reply_error(-EINVAL);
+	fast_path_turn_off(sandbox_of(call));
+	return reply_continue_at_once();
+}
+
+struct verdict sys_seccomp(struct call *call)
+{
+	const unsigned harmless =
+		SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG_TSYNC_ESRCH | SECCOMP_FILTER_FLAG_SPEC_ALLOW;
+	/* It only writes to the caller's memory. */
+	if (arg_int(call, 0) == SECCOMP_GET_ACTION_AVAIL)
+		return reply_continue_at_once();
+	if (arg_int(call, 0) != SECCOMP_SET_MODE_FILTER || (arg_flags(call, 1) & ~harmless))
+		return reply_error(-EINVAL);
+	/* Libraries probe for support with no filter. */
+	return call->args[2] ? add_filter(call) : reply_error(-EFAULT);
 }
 
 struct verdict sys_personality(struct call *call UNUSED)
@@ -95,6 +111,8 @@ struct verdict sys_prctl(struct call *call)
 		return answer_guest_request(call);
 	case PR_GET_NAME:
 		return reply_task_name(call, call->args[1]);
+	case PR_SET_SECCOMP:
+		return add_filter(call);
 	case PR_GET_DUMPABLE:
 		return reply_result(call->task->process->dumpable);
 	case PR_SET_DUMPABLE:

@@ -2,6 +2,7 @@
 #include <sys/sysmacros.h>
 
 #include "emulation/descriptors.h"
+#include "emulation/fast/fast_path.h"
 #include "emulation/handlers.h"
 #include "emulation/memory.h"
 #include "emulation/paths.h"
@@ -19,7 +20,10 @@ static int stat_at(const struct call *call, int dir_fd, uint64_t path_address, i
 		return descriptor_stat(call->task, dir_fd, st, node);
 	if (flags & ~STAT_FLAGS)
 		return -EINVAL;
-	return err ?: resolve_copied(call->task, dir_fd, path, flags, node) ?: vfs_stat(*node, st);
+	err = err ?: resolve_copied(call->task, dir_fd, path, flags, node) ?: vfs_stat(*node, st);
+	if (!err)
+		fast_path_note_stat(call->task, *node);
+	return err;
 }
 
 static struct verdict reply_stat(const struct call *call, int dir_fd, uint64_t path, uint64_t out, int flags)

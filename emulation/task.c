@@ -6,6 +6,7 @@
 
 #include "emulation/call.h"
 #include "emulation/exec/plan.h"
+#include "emulation/fast/fast_path.h"
 #include "emulation/sandbox.h"
 
 #define MIN_ZOMBIES_BEFORE_PRUNING 256
@@ -150,6 +151,7 @@ struct task *task_clone(struct task *parent, pid_t tid, uint64_t clone_flags)
 	task->fs->references++;
 	if (!(clone_flags & CLONE_FS))
 		task_unshare_fs(task);
+	fast_path_note_task(task);
 	return task;
 }
 
@@ -158,6 +160,7 @@ void task_take_id(struct task *task, pid_t tid)
 	struct task *leader = task_find(task->sandbox, tid);
 	if (leader)
 		task_end(leader);
+	fast_path_forget_task(task);
 	HASH_DEL(task->sandbox->tasks, task);
 	task->tid = tid;
 	HASH_ADD_INT(task->sandbox->tasks, tid, task);
@@ -181,6 +184,7 @@ void task_end(struct task *task)
 	if (task->parked)
 		parked_abandon(task->parked);
 	struct process *process = task->process;
+	fast_path_forget_task(task);
 	HASH_DEL(task->sandbox->tasks, task);
 	DL_DELETE2(process->threads, task, previous_thread, next_thread);
 	if (!--process->thread_count)

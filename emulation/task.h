@@ -54,6 +54,11 @@ struct process {
 	size_t replaced_length;
 	uint64_t address_space;    /* the same number in all processes that share their memory */
 	uint64_t large_file_bytes; /* of all the large files that it has mapped */
+	/* The fast path's. */
+	bool awaits_libc, stats_what_it_lists;
+	unsigned stats_in_a_row;
+	struct file_id last_listed;
+
 	pid_t group_signal_sender; /* the guest for which we last signalled its group */
 	UT_hash_handle hh;
 };
@@ -94,7 +99,7 @@ struct task {
 	UT_hash_handle hh;
 };
 
-#define FOR_EACH_TASK(task, sandbox) for (struct task *task = (sandbox)->tasks; task; task = task->hh.next)
+#define FOR_EACH_TASK(each, sandbox) for (struct task *each = (sandbox)->tasks; each; each = each->hh.next)
 /* Call processes_prune() first, unless zombies are skipped. */
 #define FOR_EACH_PROCESS(process, sandbox) \
 	for (struct process *process = (sandbox)->processes; process; process = process->hh.next)

@@ -5,6 +5,7 @@
 #include "emulation/descriptors.h"
 #include "emulation/memory.h"
 #include "emulation/table.h"
+#include "supervisor/arch/fast_path_exit.h"
 #include "supervisor/arch/registers.h"
 #include "supervisor/tracer.h"
 
@@ -79,11 +80,15 @@ static bool cannot_wait(struct task *task, int number, int fd)
 	return end >= 0 && poll(&(struct pollfd){end, reads ? POLLIN : POLLOUT, 0}, 1, 0) > 0;
 }
 
-void mend_interrupted_call(struct task *task)
+bool mend_interrupted_call(struct task *task)
 {
 	registers values;
-	if (!registers_get(task->tid, &values) || call_number_in(&values) < 0)
-		return;
+	if (!registers_get(task->tid, &values))
+		return false;
+	if (leave_fast_path(task, &values))
+		return registers_set(task->tid, &values);
+	if (call_number_in(&values) < 0)
+		return false;
 	int number = call_number_in(&values);
 	uint64_t args[6];
 	call_arguments_in(&values, args);
@@ -96,6 +101,7 @@ void mend_interrupted_call(struct task *task)
 	else if (result == -EINTR)
 		put_call_result(&values, resume_wait(task, number, args));
 	else
-		return;
+		return false;
 	registers_set(task->tid, &values);
+	return false;
 }

@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 
 #include "base/message.h"
+#include "emulation/fast/fast_path.h"
 #include "supervisor/arch/registers.h"
 #include "supervisor/doctor.h"
 #include "supervisor/landlock.h"
@@ -31,7 +32,7 @@ struct launch {
 	bool proxied;
 };
 
-static int make_loader(struct file_id *id)
+static int make_loader(struct sandbox *sandbox)
 {
 	AUTO_CLOSE int fd = or_errno(memfd_create("trapbox", MFD_CLOEXEC | MFD_ALLOW_SEALING | MEMFD_EXEC));
 	if (fd == -EINVAL)
@@ -40,11 +41,12 @@ static int make_loader(struct file_id *id)
 	int err = fd < 0 ? fd
 			 : write_all(fd, embedded_loader,
 				     (uintptr_t)embedded_loader_end - (uintptr_t)embedded_loader);
-	err = err ?: or_errno(fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL))
+	/* From then on only our mapping of the cache can change it. */
+	err = err ?: fast_path_start(sandbox, fd) ?: or_errno(fcntl(fd, F_ADD_SEALS, F_SEAL_FUTURE_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL))
 		      ?: or_errno(fstat(fd, &st));
 	if (err)
 		return report_errno(err, "memfd_create");
-	*id = file_id_of(&st);
+	sandbox->loader = file_id_of(&st);
 	return take_fd(&fd);
 }
 
@@ -191,7 +193,7 @@ int launch(struct sandbox *sandbox, const struct command *command, const struct 
 	AUTO_FREE char **arguments = xresize(NULL, count + 2, sizeof(char *));
 	arguments[0] = "init";
 	memcpy(arguments + 1, command->arguments, (count + 1) * sizeof(char *));
-	AUTO_CLOSE int loader = make_loader(&sandbox->loader);
+	AUTO_CLOSE int loader = make_loader(sandbox);
 	struct launch launch = {stdio,         getpid(), loader, {-1, -1}, arguments, command->environment,
 				sandbox->proxy};
 	landlock_version();

@@ -60,6 +60,7 @@ void listener_serve(int listener, struct sandbox *sandbox)
 	struct call call = {
 		.task = task_find(sandbox, (pid_t)notification.pid),
 		.number = notification.data.nr,
+		.return_address = notification.data.instruction_pointer,
 		.transport = &notifications,
 		.listener = listener,
 		.id = notification.id,

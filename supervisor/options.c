@@ -79,6 +79,7 @@ const struct policy_option policy_options[] = {
 
 	{"io", OPTION_CHOICE, "MODE", .help = "direct, or proxied: the guest holds no file of the host",
 	 .heading = "Mechanisms"},
+	{"no-fast-path", OPTION_SWITCH, NULL, .help = "Answer no call inside the guest: let every one trap"},
 	{0},
 };
 

@@ -71,6 +71,7 @@ static int run_in_sandbox(struct run *run)
 			  ?: oversight_attach(run->oversight, &run->sandbox, run->command.umask) ?: begin_state(run);
 	if (err || (run->policy->io == TRAPBOX__POLICY__IO__PROXIED && proxy_start(&run->sandbox)))
 		return EXIT_TRAPBOX_ERROR;
+	run->sandbox.wants_fast_path = !run->policy->no_fast_path;
 	run->command.environment = run->view.environment.items;
 	vfs_ref(run->command.cwd);
 	view_warn_of_tracked_secrets(&run->view, vfs);

@@ -141,8 +141,13 @@ static void on_signal(struct tracer *tracer, struct task *task, int signal)
 {
 	siginfo_t info;
 	task->retrace = RETRACE_NONE;
-	mend_interrupted_call(task);
-	if (ptrace(PTRACE_GETSIGINFO, task->tid, 0, &info) == 0 && signal_present(task, &info))
+	bool was_in_fast_path = mend_interrupted_call(task);
+	if (ptrace(PTRACE_GETSIGINFO, task->tid, 0, &info))
+		return;
+	/* The call will now trap, and give EFAULT if its pointer was the cause. */
+	if (was_in_fast_path && (signal == SIGSEGV || signal == SIGBUS) && info.si_code > 0)
+		signal = 0;
+	if (signal_present(task, &info))
 		ptrace(PTRACE_SETSIGINFO, task->tid, 0, &info);
 	if (signal == SIGTSTP)
 		guest_stdio_on_guest_stop(tracer->stdio, task);

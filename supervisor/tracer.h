@@ -33,7 +33,8 @@ void traced_call_exit(struct task *task);
 /* Lets a stopped task go on. */
 void task_resume(const struct task *task, int signal);
 /* interruptions.c */
-void mend_interrupted_call(struct task *task);
+/* True if the task was in the fast path, where a fault is not the program's own. */
+bool mend_interrupted_call(struct task *task);
 void follow_resumed_wait(struct task *task);
 /* taking_terminal.c: at the stop that `takes_terminal` asked for, and then at each system call stop. */
 void taking_terminal_begin(struct task *task);

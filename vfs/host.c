@@ -168,7 +168,12 @@ static bool is_fresh(const struct vfs_node *node)
 	if (node->checked_request == vfs->request)
 		return true;
 	return !node->mount->host->options.uncached && node->checked_ms &&
-	       vfs->now_ms - node->checked_ms < VFS_CACHE_MS;
+	       node->checked_ms >= vfs->believed_since_ms && vfs->now_ms - node->checked_ms < VFS_CACHE_MS;
+}
+
+bool host_is_known(const struct vfs_node *node)
+{
+	return is_fresh(node);
 }
 
 static void mark_fresh(struct vfs_node *node)

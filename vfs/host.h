@@ -49,6 +49,8 @@ int host_open(struct vfs_node *node, int flags, struct vfs_opened *opened);
 
 int host_lookup(struct vfs_node *dir, const char *name, struct vfs_node **node);
 void host_refresh(struct vfs_node *node);
+/* False if the attributes are old, because the last refresh did not find the file. */
+bool host_is_known(const struct vfs_node *node);
 void host_set_attributes(struct vfs_node *node, const struct stat *st);
 void host_present(const struct vfs_mount *mount, struct stat *st);
 int host_permit(struct vfs_node *node, int mask);

@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "vfs/journal.h"
+#include "vfs/mirror.h"
 #include "vfs/watch.h"
 
 #define MAX_LINKS 65000
@@ -18,10 +19,18 @@ static struct store *store_of(const struct vfs_node *node)
 	return layer_of(node->mount)->store;
 }
 
+static void update_mirror(const struct vfs_inode *inode)
+{
+	struct vfs_node *alias;
+	DL_FOREACH2(inode->aliases, alias, next_alias)
+		mirror_update(alias);
+}
+
 static void note_change(struct vfs_inode *inode)
 {
 	inode->attr.st_ctim = file_time_now();
 	journal_inode(inode);
+	update_mirror(inode);
 }
 
 static void note_folder_change(struct vfs_node *dir, int subfolders)
@@ -156,6 +165,7 @@ int layer_link(struct vfs_node *node, struct vfs_node *dir, const char *name)
 	inode->attr.st_nlink++;
 	inode->attr.st_ctim = file_time_now();
 	inode->linkable = false;
+	update_mirror(inode);
 	journal_whole_inode(inode);
 	put_name(alias, dir, name);
 	note_folder_change(dir, 0);

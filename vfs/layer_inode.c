@@ -1,6 +1,7 @@
 /* The inodes of upper layers, and their files in the store. */
 #include "base/clock.h"
 #include "vfs/layer.h"
+#include "vfs/mirror.h"
 
 /* Above the inode numbers of the host folder below. */
 #define FIRST_OVERLAY_INODE (1ULL << 40)
@@ -65,6 +66,8 @@ void inode_bind(struct vfs_node *node, struct vfs_inode *inode)
 	node->inode = inode;
 	node->attr = &inode->attr;
 	DL_PREPEND2(inode->aliases, node, previous_alias, next_alias);
+	if (!node->detached && !vfs_is_dir(node))
+		mirror_forget(node);
 }
 
 void inode_unbind(struct vfs_node *node)

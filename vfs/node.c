@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "vfs/devices.h"
+#include "vfs/mirror.h"
 #include "vfs/mount.h"
 #include "vfs/quota.h"
 #include "vfs/watch.h"
@@ -67,6 +68,7 @@ static void enter_in_parent(struct vfs_node *node)
 	struct vfs_node *previous = node_child(node->parent, node->name);
 	if (previous)
 		node_detach(previous);
+	mirror_forget_name(node->parent, node->name);
 	HASH_ADD_KEYPTR(hh, node->parent->children, node->name, strlen(node->name), node);
 	node->detached = false;
 }
@@ -82,6 +84,7 @@ void node_detach(struct vfs_node *node)
 {
 	if (node->detached)
 		return;
+	mirror_forget(node);
 	HASH_DEL(node->parent->children, node);
 	node->detached = true;
 	doom_if_unused(node);
@@ -90,6 +93,7 @@ void node_detach(struct vfs_node *node)
 void node_attach(struct vfs_node *node, struct vfs_node *dir, const char *name)
 {
 	char *new_name = xstrdup(name);
+	mirror_before_move(node);
 	node_detach(node);
 	vfs_ref(dir);
 	vfs_unref(node->parent);
@@ -277,6 +281,7 @@ void vfs_tidy(struct vfs *vfs)
 		sweep_cache(vfs);
 	vfs->now_ms = monotonic_ms();
 	vfs->request++;
+	mirror_tidy(vfs);
 }
 
 void vfs_destroy(struct vfs *vfs)

@@ -62,6 +62,9 @@ struct vfs_node {
 	int fd; /* O_PATH, or -1 */
 	char *link_target;
 
+	uint64_t mirror_generation;
+	uint32_t mirror_entry;
+
 	struct vfs_inode *inode; /* its file in an upper layer */
 	void *data;              /* the mount's own; freed with the node */
 
@@ -167,8 +170,9 @@ struct vfs {
 	struct vfs_mount *mounts;
 	int last_mount_id;
 	uint64_t now_ms;
-	uint64_t request;        /* counts calls of vfs_tidy() */
-	uint64_t hidden_request; /* the last one that asked for a hidden name */
+	uint64_t believed_since_ms; /* what was learned of the host before then counts for nothing */
+	uint64_t request;           /* counts calls of vfs_tidy() */
+	uint64_t hidden_request;    /* the last one that asked for a hidden name */
 
 	struct vfs_node *nodes; /* oldest first */
 	size_t node_count;
@@ -183,6 +187,7 @@ struct vfs {
 	struct hide_rules *hidden; /* may be NULL */
 	struct watches *watches;   /* NULL until the first inotify watch */
 	struct quota *quota;       /* NULL if nothing is measured */
+	struct mirror *mirror;     /* NULL without the fast path */
 	struct reactor *reactor;
 	struct terminal *terminals; /* the ptys in /dev/pts */
 	size_t fifo_count;

@@ -4,6 +4,7 @@
  */
 #include <linux/openat2.h>
 
+#include "vfs/mirror.h"
 #include "vfs/node.h"
 
 #define SCOPED (RESOLVE_BENEATH | RESOLVE_IN_ROOT)
@@ -19,12 +20,13 @@ int vfs_lookup(struct vfs_node *dir, const char *name, struct vfs_node **node)
 		while (child->mounted)
 			child = child->mounted;
 	} else {
-		int err = dir->mount->ops->lookup(dir, name, &child);
+		int err = dir->mount->ops->lookup(dir, name, &child) ?: vfs_type(child) ? 0 : -ENOENT;
+		if (err == -ENOENT)
+			mirror_lookup(dir, name, NULL);
 		if (err)
 			return err;
-		if (!vfs_type(child))
-			return -ENOENT;
 	}
+	mirror_lookup(dir, name, child);
 	*node = child;
 	return 0;
 }

@@ -22,6 +22,7 @@ struct elf_image {
 	uint64_t headers_address;
 	unsigned header_count;
 	bool executable_stack;
+	bool is_rewritten; /* for the fast path */
 };
 
 int file_head_read(int fd, struct file_head *head);

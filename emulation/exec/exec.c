@@ -8,6 +8,7 @@
 #include "emulation/exec/arguments.h"
 #include "emulation/exec/permission.h"
 #include "emulation/exec/plan.h"
+#include "emulation/fast/fast_path.h"
 #include "emulation/handlers.h"
 #include "emulation/memory.h"
 #include "emulation/paths.h"
@@ -167,5 +168,8 @@ void exec_completed(struct task *task)
 	buffer_free(&process->script_arguments);
 	buffer_add(&process->script_arguments, buffer_text(&plan->new_arguments), plan->new_arguments.length);
 	process->replaced_length = plan->new_argument_count ? plan->replaced_length : 0;
+	process->awaits_libc = plan->interpreter.is_rewritten;
+	process->stats_what_it_lists = false;
 	credentials_after_exec(task);
+	fast_path_note_task(task);
 }

@@ -1,5 +1,6 @@
 #include "emulation/exec/plan.h"
 
+#include "emulation/fast/fast_path.h"
 #include "emulation/paths.h"
 #include "emulation/proxied/proxied.h"
 
@@ -28,8 +29,14 @@ static int open_to_execute(struct task *task, struct vfs_node *node, struct elf_
 		return err;
 	close_fd(&image->planned.fd);
 	image->planned.fd = opened.fd;
-	if (proxy_applies(task->sandbox, node))
+	int rewritten = fast_path_open_interpreter(task->sandbox, node, &opened);
+	image->is_rewritten = rewritten >= 0;
+	if (image->is_rewritten) {
+		close(opened.fd);
+		image->planned.fd = rewritten;
+	} else if (proxy_applies(task->sandbox, node)) {
 		image->planned.fd = proxy_open_to_map(task->sandbox, node, opened);
+	}
 	return image->planned.fd < 0 ? image->planned.fd : file_head_read(image->planned.fd, head);
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/message.h"
+#include "emulation/fast/fast_path.h"
 #include "emulation/proxied/file.h"
 #include "vfs/layer.h"
 
@@ -245,6 +246,7 @@ int proxy_open(struct sandbox *sandbox, struct vfs_node *node, struct vfs_opened
 	vfs_ref(node);
 	vfs_unref(file->file.node);
 	file->file.node = node;
+	fast_path_note_file(sandbox, &file->file);
 	timer_arm(sandbox->reactor, &proxy->sweep_tick, SWEEP_MS);
 	err = adopt_host_fd(file, host_fd, flags) ?: contents_refresh(file, 0, 0);
 	AUTO_CLOSE int fd =

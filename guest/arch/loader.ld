@@ -2,11 +2,19 @@
 ENTRY(_start)
 PHDRS {
 	code PT_LOAD FILEHDR PHDRS FLAGS(5);
+	cache PT_NULL; /* the supervisor fills this in */
 	stack PT_GNU_STACK FLAGS(6);
 }
 SECTIONS {
 	. = SIZEOF_HEADERS;
-	.text : { *(.text .text.* .rodata .rodata.*) } :code
+	.fast_layout : { LONG(fast_entry) LONG(fast_body) LONG(fast_leave) LONG(fast_end) } :code
+	.text : {
+		*(.text.start)
+		*(.text.fast_entry)
+		*fast_path.c.o(.text .text.*)
+		fast_end = .;
+		*(.text .text.* .rodata .rodata.*)
+	} :code
 	.dynamic : { *(.dynamic) } :code
 	.unwanted : { *(.data .data.* .bss .bss.* .got) }
 	/DISCARD/ : { *(.comment .note.* .eh_frame) }

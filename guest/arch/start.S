@@ -1,4 +1,4 @@
-	.text
+	.section .text.start, "ax"
 	.globl _start, enter_program, memcpy, memset
 	.hidden enter_program, memcpy, memset
 

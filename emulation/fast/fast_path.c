@@ -1,0 +1,149 @@
+#include "emulation/fast/fast_path.h"
+
+#include <elf.h>
+#include <linux/capability.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+
+#include "emulation/events.h"
+#include "vfs/layer.h"
+#include "vfs/mirror.h"
+
+/* Within the part of the address space that the sanitizers leave to the program. */
+#define LOWEST_LOADER_ADDRESS 0x7e8000000000ULL
+#define LOADER_ADDRESS_BITS 0x3ffffff000ULL
+#define MAPPED_CACHE_BYTES (CACHE_BYTES + CACHE_SLACK)
+
+struct loader_head {
+	Elf64_Ehdr file;
+	Elf64_Phdr code, cache, stack;
+	struct fast_layout layout;
+};
+
+/* Rewritten sites jump to one address in every process, so it is chosen here, once. */
+static int fix_loader(struct fast_path *fast, int loader)
+{
+	struct loader_head head;
+	uint64_t random;
+	if (pread(loader, &head, sizeof(head), 0) != sizeof(head) ||
+	    getrandom(&random, sizeof(random), GRND_INSECURE) < 0)
+		return -EIO;
+	uint64_t address = fast->loader_address = LOWEST_LOADER_ADDRESS + (random & LOADER_ADDRESS_BITS);
+	fast->layout = head.layout;
+	head.file.e_type = ET_EXEC;
+	head.file.e_entry += address;
+	head.code.p_vaddr = address;
+	head.cache = (Elf64_Phdr){.p_type = PT_LOAD,
+				  .p_flags = PF_R,
+				  .p_offset = CACHE_OFFSET_IN_LOADER,
+				  .p_vaddr = address + CACHE_OFFSET_IN_LOADER,
+				  .p_filesz = MAPPED_CACHE_BYTES,
+				  .p_memsz = MAPPED_CACHE_BYTES};
+	return or_errno(MIN(pwrite(loader, &head, sizeof(head), 0), 0))
+		       ?: or_errno(ftruncate(loader, CACHE_OFFSET_IN_LOADER + MAPPED_CACHE_BYTES));
+}
+
+static dev_t device_of_pipes(void)
+{
+	int ends[2];
+	struct stat st;
+	if (pipe2(ends, O_CLOEXEC))
+		return 0;
+	AUTO_CLOSE int reader = ends[0], writer = ends[1];
+	return fstat(reader, &st) ? 0 : st.st_dev;
+}
+
+int fast_path_start(struct sandbox *sandbox, int loader)
+{
+	const struct observer *observer = sandbox->observer;
+	if (!sandbox->wants_fast_path || (observer && observer->wants_looks))
+		return 0;
+	AUTO_FREE struct fast_path *fast = NEW(struct fast_path);
+	int err = fix_loader(fast, loader);
+	if (err)
+		return err;
+	fast->cache =
+		mmap(NULL, CACHE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, loader, CACHE_OFFSET_IN_LOADER);
+	/* Init starts as a copy of us, and must not keep a way to write it even until its exec. */
+	if (fast->cache == MAP_FAILED || madvise(fast->cache, CACHE_BYTES, MADV_DONTFORK))
+		return or_errno(-1);
+	fast->cache->uid = sandbox->uid;
+	fast->cache->gid = sandbox->gid;
+	fast->cache->pipe_device = device_of_pipes();
+	fast->cache->opens_trap = observer && (observer->wants_allowed || observer->screen);
+	mirror_start(
+		&sandbox->vfs, fast->cache,
+		&(struct vfs_user){.uid = sandbox->uid, .gid = sandbox->gid, .privileged = !sandbox->uid});
+	sandbox->fast_path = TAKE(fast);
+	return 0;
+}
+
+void fast_path_turn_off(struct sandbox *sandbox)
+{
+	mirror_stop(&sandbox->vfs);
+}
+
+void fast_path_destroy(struct sandbox *sandbox)
+{
+	if (!sandbox->fast_path)
+		return;
+	mirror_stop(&sandbox->vfs);
+	munmap(sandbox->fast_path->cache, CACHE_BYTES);
+	fast_path_free_images(sandbox->fast_path);
+	free(TAKE(sandbox->fast_path));
+}
+
+static bool all_are(const struct id_set *ids, uint32_t id)
+{
+	return ids->real == id && ids->effective == id && ids->fs == id;
+}
+
+/* Whether it sees files as the cache shows them. */
+static bool is_usual(const struct task *task)
+{
+	const struct sandbox *sandbox = task->sandbox;
+	const struct credentials *ids = task->credentials;
+	return all_are(&ids->uid, sandbox->uid) && all_are(&ids->gid, sandbox->gid) &&
+	       task->fs->root == sandbox->vfs.root &&
+	       (sandbox->uid == 0 ? task_has_capability(task, CAP_DAC_OVERRIDE) : !ids->group_count);
+}
+
+void fast_path_forget_task(const struct task *task)
+{
+	mirror_unset(&task->sandbox->vfs, KEY_IS_TASK, &task->tid, sizeof(task->tid));
+}
+
+void fast_path_note_task(struct task *task)
+{
+	struct sandbox *sandbox = task->sandbox;
+	if (!sandbox->vfs.mirror)
+		return;
+	if (is_usual(task)) {
+		mirror_set(&sandbox->vfs, KEY_IS_TASK, &task->tid, sizeof(task->tid), task->fs->cwd, 0);
+		return;
+	}
+	sandbox->fast_path->cache->checks_tasks = true;
+	fast_path_forget_task(task);
+}
+
+void fast_path_forget_file(struct sandbox *sandbox, struct file_id id)
+{
+	mirror_unset(&sandbox->vfs, KEY_IS_FILE, &id, sizeof(id));
+}
+
+void fast_path_note_file(struct sandbox *sandbox, const struct guest_file *file)
+{
+	if (!sandbox->vfs.mirror)
+		return;
+	struct vfs_node *node = file->node;
+	unsigned flags = (node ? 0 : ENTRY_NAMELESS) | (file->is_exhausted ? ENTRY_EXHAUSTED : 0);
+	/* That includes a reader from before a copy-up, whose size is the old one. It traps: the copy is not
+	 * complete. */
+	bool is_own_body = node && same_file(file->id, node->inode ? node->inode->file : node->host);
+	if (node && !is_own_body)
+		flags |= ENTRY_STAND_IN;
+	if (!node && file->kind->is_placeholder)
+		fast_path_forget_file(sandbox, file->id);
+	else
+		mirror_set(&sandbox->vfs, KEY_IS_FILE, &file->id, sizeof(file->id), node, flags);
+}

@@ -1,0 +1,49 @@
+/*
+ * The supervisor's side of the fast path: the loader's file with the cache in it, what the cache says of
+ * tasks and descriptors, and copies of libc and ld.so whose call sites ask it first.
+ *
+ * All of it is only for speed. A guest that changes its copy of any of it fools itself, and still traps.
+ * Every function here does nothing if the fast path is off.
+ */
+#pragma once
+
+#include "emulation/descriptors.h"
+#include "guest/arch/fast_frame.h"
+#include "guest/name_cache.h"
+
+#define MAX_REWRITTEN_IMAGES 16
+
+struct fast_path {
+	struct cache_header *cache;
+	uint64_t loader_address;
+	struct fast_layout layout;
+	struct rewritten_image *images;
+	size_t image_count;
+};
+
+/* `loader` is a memfd with the loader in it, not yet sealed. Gives it a fixed address and adds the cache. */
+int fast_path_start(struct sandbox *sandbox, int loader);
+void fast_path_destroy(struct sandbox *sandbox);
+/* For good: a guest's own filter has to see its calls, and might refuse ours. */
+void fast_path_turn_off(struct sandbox *sandbox);
+
+/* The task is new, or has used or changed its working folder, its root or its ids. */
+void fast_path_note_task(struct task *task);
+void fast_path_forget_task(const struct task *task);
+/* The record is new, has changed, or has been asked about. */
+void fast_path_note_file(struct sandbox *sandbox, const struct guest_file *file);
+void fast_path_forget_file(struct sandbox *sandbox, struct file_id id);
+
+/* prefetch.c */
+void fast_path_note_stat(struct task *task, struct vfs_node *node);
+void fast_path_note_listing(struct task *task, struct vfs_node *dir, const struct vfs_listing *listing);
+
+/* images.c. These give a descriptor of the rewritten copy of `opened`, or -1 to use the file as it is. */
+int fast_path_open_interpreter(struct sandbox *sandbox, struct vfs_node *node,
+			       const struct vfs_opened *opened);
+int fast_path_open_library(const struct call *call, struct vfs_node *node, const struct vfs_opened *opened,
+			   int flags);
+/* 0 unless `address` is in a stub. Else its site's syscall instruction and call; a `*number` of -1 says that
+ * rcx and rax have them. */
+uint64_t fast_path_site_near(const struct task *task, uint64_t address, int *number);
+void fast_path_free_images(struct fast_path *fast);

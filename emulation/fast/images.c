@@ -1,0 +1,165 @@
+/*
+ * Rewritten copies of the dynamic linker and of libc, made once for a sandbox and shared by its processes.
+ * They go only to the loader and to the linker: any other open of those files gets the real ones.
+ */
+#include <sys/mman.h>
+#include <sys/sendfile.h>
+
+#include "base/clock.h"
+#include "emulation/exec/elf.h"
+#include "emulation/fast/arch/sites.h"
+#include "emulation/fast/fast_path.h"
+#include "emulation/memory.h"
+#include "emulation/proxied/proxied.h"
+#include "emulation/sandbox.h"
+
+#define PAGE_BYTES 4096
+#define MAX_IMAGE_BYTES (4 << 20)
+#define MAX_NAME_LENGTH 249
+
+struct rewritten_image {
+	struct stat original;
+	int fd; /* -1 if it is best left alone */
+	struct file_id id;
+	struct sites sites;
+	uint8_t stubs[PAGE_BYTES];
+};
+
+/* The code must have its last page to itself, in the file and in memory. */
+static const Elf64_Phdr *find_code(const struct elf_image *elf, size_t file_size)
+{
+	for (unsigned i = 0; i + 1 < elf->planned.segment_count; i++) {
+		const Elf64_Phdr *code = &elf->segments[i], *next = code + 1;
+		if (!(code->p_flags & PF_X) || code->p_offset > file_size || code->p_filesz != code->p_memsz)
+			continue;
+		size_t end = roundup(code->p_offset + code->p_filesz, PAGE_BYTES);
+		bool is_alone = end <= file_size && next->p_offset >= end &&
+				next->p_vaddr >= roundup(code->p_vaddr + code->p_memsz, PAGE_BYTES);
+		return is_alone ? code : NULL;
+	}
+	return NULL;
+}
+
+static int rewrite(struct rewritten_image *image, const struct fast_path *fast, const Elf64_Phdr *code)
+{
+	size_t end = code->p_offset + code->p_filesz, room_end = roundup(end, PAGE_BYTES);
+	uint8_t *bytes = mmap(NULL, room_end, PROT_READ | PROT_WRITE, MAP_SHARED, image->fd, 0);
+	if (bytes == MAP_FAILED)
+		return -ENOMEM;
+	sites_rewrite(bytes, code->p_offset, end, room_end, fast->loader_address + fast->layout.entry,
+		      &image->sites);
+	memcpy(image->stubs, bytes + end, room_end - end);
+	munmap(bytes, room_end);
+	return image->sites.count ? 0 : -ENOENT;
+}
+
+static int make_copy(struct rewritten_image *image, const struct fast_path *fast, const struct vfs_node *node,
+		     int fd)
+{
+	struct file_head head;
+	struct elf_image elf = {0};
+	size_t size = image->original.st_size;
+	if (size > MAX_IMAGE_BYTES || file_head_read(fd, &head) || elf_parse(&head, &elf, NULL) ||
+	    !find_code(&elf, size))
+		return -ENOEXEC;
+	AUTO_BUFFER struct buffer name = {0};
+	buffer_add_text(&name, PLACEHOLDER_PREFIX);
+	vfs_path(node, &name);
+	buffer_set_length(&name, MIN(name.length, MAX_NAME_LENGTH));
+	image->fd = memfd_create(name.data, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	struct stat st;
+	if (image->fd < 0 || fstat(image->fd, &st) ||
+	    sendfile(image->fd, fd, &(off_t){0}, size) != (ssize_t)size)
+		return -EIO;
+	image->id = file_id_of(&st);
+	return rewrite(image, fast, find_code(&elf, size))
+		       ?: or_errno(fcntl(image->fd, F_ADD_SEALS,
+					 F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL));
+}
+
+static const struct rewritten_image *image_of(struct sandbox *sandbox, const struct vfs_node *node, int fd)
+{
+	struct fast_path *fast = sandbox->fast_path;
+	struct stat st;
+	if (!sandbox->vfs.mirror || fstat(fd, &st))
+		return NULL;
+	struct rewritten_image *image = fast->images;
+	for (size_t i = 0; i < fast->image_count; i++, image++)
+		if (same_file(file_id_of(&st), file_id_of(&image->original)) &&
+		    st.st_size == image->original.st_size && time_equal(st.st_ctim, image->original.st_ctim))
+			return image->fd >= 0 ? image : NULL;
+	if (fast->image_count == MAX_REWRITTEN_IMAGES)
+		return NULL;
+	image = &APPEND(fast->images, fast->image_count);
+	*image = (struct rewritten_image){.original = st, .fd = -1};
+	if (make_copy(image, fast, node, fd) == 0)
+		return image;
+	close_fd(&image->fd);
+	image->sites.count = 0;
+	return NULL;
+}
+
+int fast_path_open_interpreter(struct sandbox *sandbox, struct vfs_node *node,
+			       const struct vfs_opened *opened)
+{
+	bool is_linker = starts_with(node->name, "ld-linux-") || starts_with(node->name, "ld-2.") ||
+			 starts_with(node->name, "ld-musl-");
+	const struct rewritten_image *image = is_linker ? image_of(sandbox, node, opened->fd) : NULL;
+	/* The loader only maps it, so all can share one description. */
+	return image ? fcntl(image->fd, F_DUPFD_CLOEXEC, 0) : -1;
+}
+
+/* The linker loads libc before the program runs, and from a site that we know. */
+static bool is_from_linker(const struct call *call)
+{
+	const struct fast_path *fast = sandbox_of(call)->fast_path;
+	for (size_t i = 0; i < fast->image_count; i++) {
+		const struct sites *sites = &fast->images[i].sites;
+		for (const struct site *site = sites->sites; site < sites->sites + sites->count; site++)
+			if (site->number == call->number &&
+			    (site->syscall_offset + 2 - call->return_address) % PAGE_BYTES == 0)
+				return true;
+	}
+	return false;
+}
+
+int fast_path_open_library(const struct call *call, struct vfs_node *node, const struct vfs_opened *opened,
+			   int flags)
+{
+	struct sandbox *sandbox = sandbox_of(call);
+	struct process *process = call->task->process;
+	if (!process->awaits_libc || flags != (O_RDONLY | O_CLOEXEC) || vfs_type(node) != S_IFREG ||
+	    !(streq(node->name, "libc.so.6") || starts_with(node->name, "libc-2.")))
+		return -1;
+	process->awaits_libc = false;
+	const struct rewritten_image *image =
+		is_from_linker(call) ? image_of(sandbox, node, opened->fd) : NULL;
+	return image && guest_file_add_stand_in(sandbox, image->id, node) == 0
+		       ? reopen_fd(image->fd, O_RDONLY)
+		       : -1;
+}
+
+uint64_t fast_path_site_near(const struct task *task, uint64_t address, int *number)
+{
+	const struct fast_path *fast = task->sandbox->fast_path;
+	for (size_t i = 0; i < fast->image_count; i++) {
+		const struct sites *sites = &fast->images[i].sites;
+		size_t size = sites->stubs_end - sites->stubs_start,
+		       into = (address - sites->stubs_start) % PAGE_BYTES;
+		uint8_t found[PAGE_BYTES];
+		if (!sites->count || into >= size || task_read(task, address - into, found, size) ||
+		    memcmp(found, fast->images[i].stubs, size) != 0)
+			continue;
+		const struct site *site = site_of_stub(sites, sites->stubs_start + into);
+		*number = site ? site->number : -1;
+		return site ? address - into - (sites->stubs_start - site->syscall_offset) : address;
+	}
+	return 0;
+}
+
+void fast_path_free_images(struct fast_path *fast)
+{
+	for (size_t i = 0; i < fast->image_count; i++)
+		close_fd(&fast->images[i].fd);
+	free(fast->images);
+}

@@ -1,0 +1,374 @@
+/*
+ * Answers calls from the cache, without leaving the guest. Whatever is unusual or not known is a miss, and
+ * the call then traps as it always would. It changes nothing but the caller's output, so it can be abandoned
+ * at any instruction. It keeps to the general registers and to about half a kilobyte of stack.
+ */
+#include <linux/errno.h>
+#include <linux/fcntl.h>
+#include <linux/limits.h>
+#include <linux/stat.h>
+
+#include "guest/arch/fast_frame.h"
+#include "guest/guest.h"
+#include "guest/name_cache.h"
+
+#define MAX_CHAIN 64
+#define MAX_NESTED_LINKS 3
+#define MAX_LINKS 32
+#define MAX_DEPTH 64
+#define MAY_SEARCH 1
+#define ACCESS_MODES 7
+
+// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's name
+extern const char __ehdr_start[] __attribute__((visibility("hidden")));
+
+static const struct cache_header *cache(void)
+{
+	uintptr_t address = (uintptr_t)__ehdr_start + CACHE_OFFSET_IN_LOADER;
+	return (const struct cache_header *)address; // NOLINT(performance-no-int-to-ptr)
+}
+
+/* The offset may be torn. */
+static const void *at(long offset)
+{
+	return (const char *)cache() + (offset & (CACHE_BYTES - 8));
+}
+
+static const struct cache_entry *entry_at(long offset)
+{
+	return at(offset);
+}
+
+static const struct cache_stat *attributes_of(long entry)
+{
+	return at(entry_at(entry)->attributes);
+}
+
+static unsigned type_of(long entry)
+{
+	return entry_at(entry)->flags & ENTRY_PRESENT ? attributes_of(entry)->mode & S_IFMT : 0;
+}
+
+static void copy_bytes(void *to, const void *from, size_t size)
+{
+	for (size_t i = 0; i < size; i++)
+		((volatile char *)to)[i] = ((const char *)from)[i];
+}
+
+static long find(uint32_t parent, const void *key, unsigned length)
+{
+	uint32_t hash = cache_hash(parent, key, length);
+	uint32_t offset = __atomic_load_n(&cache()->buckets[hash % CACHE_BUCKETS], __ATOMIC_ACQUIRE);
+	for (int step = 0; offset && step < MAX_CHAIN; step++, offset = entry_at(offset)->next) {
+		const struct cache_entry *entry = entry_at(offset);
+		unsigned same = 0;
+		if (entry->hash != hash || entry->parent != parent || entry->key_length != length)
+			continue;
+		while (same < length && entry->key[same] == ((const char *)key)[same])
+			same++;
+		if (same == length)
+			return offset;
+	}
+	return 0;
+}
+
+static long find_own_task(void)
+{
+	int tid = (int)SYSCALL(gettid, 0);
+	return find(KEY_IS_TASK, &tid, sizeof(tid));
+}
+
+static long find_cwd(void)
+{
+	long task = find_own_task();
+	return task ? entry_at(task)->target : 0;
+}
+
+/* Fills in what the host says of the descriptor. Gives a negative errno if that fails. */
+static long find_file(int fd, struct cache_stat *host)
+{
+	return SYSCALL(fstat, fd, host, FSTAT_OF_HOST) ?: find(KEY_IS_FILE, host, 2 * sizeof(uint64_t));
+}
+
+/* Gives an entry, a negative errno, or 0 if the cache cannot tell. */
+static long walk(long dir, const char *path, bool follow_last, int nesting, int *links)
+{
+	for (dir = *path == '/' ? cache()->root : dir; dir;) {
+		while (*path == '/')
+			path++;
+		if (!*path)
+			return dir;
+		unsigned length = 0;
+		while (path[length] && path[length] != '/' && length <= NAME_MAX)
+			length++;
+		if (type_of(dir) != S_IFDIR || !(entry_at(dir)->granted & MAY_SEARCH) || length > NAME_MAX)
+			return 0;
+		long next = dir;
+		if (path[0] != '.' || length > 2 || (length == 2 && path[1] != '.'))
+			next = find(dir, path, length);
+		else if (length == 2)
+			next = entry_at(dir)->parent ?: dir;
+		if (!next || !type_of(next))
+			return next && (entry_at(next)->flags & ENTRY_ABSENT) ? -ENOENT : 0;
+		path += length;
+		if (type_of(next) == S_IFLNK && (*path || follow_last)) {
+			bool is_too_much = nesting == MAX_NESTED_LINKS || ++*links > MAX_LINKS;
+			next = is_too_much ? 0
+					   : walk(dir, at(entry_at(next)->target), true, nesting + 1, links);
+		}
+		if (next <= 0 || (*path && type_of(next) != S_IFDIR))
+			return next <= 0 ? next : -ENOTDIR;
+		dir = next;
+	}
+	return 0;
+}
+
+static __attribute__((noinline)) long find_start(int dir_fd)
+{
+	struct cache_stat host;
+	if (dir_fd == AT_FDCWD)
+		return find_cwd();
+	long file = find_file(dir_fd, &host);
+	return file > 0 ? entry_at(file)->target : 0;
+}
+
+static long resolve(int dir_fd, const char *path, int flags)
+{
+	size_t length = 0;
+	while (path && length < PATH_MAX && path[length])
+		length++;
+	if (!length || length == PATH_MAX)
+		return 0;
+	int links = 0;
+	return walk(*path == '/' ? 0 : find_start(dir_fd), path, !(flags & AT_SYMLINK_NOFOLLOW), 0, &links);
+}
+
+static long miss_unless_error(long found)
+{
+	return found < 0 ? found : FAST_MISS;
+}
+
+static bool is_before(struct cache_time a, struct cache_time b)
+{
+	return a.seconds != b.seconds ? a.seconds < b.seconds : a.nanoseconds < b.nanoseconds;
+}
+
+/* Gives the entry of the file's name, 0 if it has none, or FAST_MISS. */
+static long stat_descriptor(int fd, struct cache_stat *st)
+{
+	long file = find_file(fd, st);
+	if (file < 0)
+		return FAST_MISS;
+	if (file ? entry_at(file)->flags & ENTRY_NAMELESS : st->device == cache()->pipe_device) {
+		st->uid = cache()->uid;
+		st->gid = cache()->gid;
+		return 0;
+	}
+	long name = file ? entry_at(file)->target : 0;
+	if (!name || !(entry_at(name)->flags & ENTRY_DESCRIBED))
+		return FAST_MISS;
+	if ((entry_at(file)->flags & ENTRY_STAND_IN) && !(entry_at(name)->flags & ENTRY_COMPLETE))
+		return FAST_MISS;
+	const struct cache_stat *known = attributes_of(name);
+	if (type_of(name) != S_IFREG || (entry_at(file)->flags & ENTRY_STAND_IN)) {
+		*st = *known;
+		return name;
+	}
+	st->device = known->device;
+	st->inode = known->inode;
+	st->links = known->links;
+	st->mode = known->mode;
+	st->uid = known->uid;
+	st->gid = known->gid;
+	if (is_before(st->changed, known->changed))
+		st->changed = known->changed;
+	return name;
+}
+
+static long stat_at(int dir_fd, const char *path, int flags, struct cache_stat *st)
+{
+	if (flags & ~(AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH | AT_NO_AUTOMOUNT))
+		return FAST_MISS;
+	if ((flags & AT_EMPTY_PATH) && (!path || !*path))
+		return stat_descriptor(dir_fd, st);
+	long found = resolve(dir_fd, path, flags);
+	if (found <= 0 || !(entry_at(found)->flags & ENTRY_COMPLETE))
+		return miss_unless_error(found);
+	*st = *attributes_of(found);
+	return found;
+}
+
+static long answer_stat(int dir_fd, const char *path, int flags, struct cache_stat *out)
+{
+	struct cache_stat st;
+	long found = stat_at(dir_fd, path, flags, &st);
+	if (found >= 0)
+		*out = st;
+	return found < 0 ? found : 0;
+}
+
+static struct statx_timestamp statx_time(struct cache_time time)
+{
+	return (struct statx_timestamp){time.seconds, (uint32_t)time.nanoseconds, 0};
+}
+
+static uint32_t major_of(uint64_t device)
+{
+	return (device >> 8 & 0xfff) | (device >> 32 & ~0xfffU);
+}
+
+static uint32_t minor_of(uint64_t device)
+{
+	return (device & 0xff) | (device >> 12 & 0xffffff00);
+}
+
+static long answer_statx(int dir_fd, const char *path, int flags, unsigned mask, struct statx *out)
+{
+	struct cache_stat st;
+	long found = mask & STATX__RESERVED ? FAST_MISS : stat_at(dir_fd, path, flags, &st);
+	if (found < 0)
+		return found;
+	for (size_t i = 0; i < sizeof(*out) / sizeof(long); i++)
+		((volatile long *)out)[i] = 0;
+	__asm__ volatile("" ::: "memory");
+	out->stx_mask = STATX_BASIC_STATS | STATX_MNT_ID;
+	out->stx_blksize = st.block_size;
+	out->stx_attributes =
+		found && (entry_at(found)->flags & ENTRY_MOUNT_ROOT) ? STATX_ATTR_MOUNT_ROOT : 0;
+	out->stx_attributes_mask = STATX_ATTR_MOUNT_ROOT;
+	out->stx_nlink = st.links;
+	out->stx_uid = st.uid;
+	out->stx_gid = st.gid;
+	out->stx_mode = st.mode;
+	out->stx_ino = st.inode;
+	out->stx_size = st.size;
+	out->stx_blocks = st.blocks;
+	out->stx_atime = statx_time(st.accessed);
+	out->stx_ctime = statx_time(st.changed);
+	out->stx_mtime = statx_time(st.modified);
+	out->stx_rdev_major = major_of(st.special_device);
+	out->stx_rdev_minor = minor_of(st.special_device);
+	out->stx_dev_major = major_of(st.device);
+	out->stx_dev_minor = minor_of(st.device);
+	out->stx_mnt_id = found ? entry_at(found)->mount_id : 0;
+	return 0;
+}
+
+static long answer_access(int dir_fd, const char *path, int mask, int flags)
+{
+	if ((mask & ~ACCESS_MODES) || (flags & ~(AT_EACCESS | AT_SYMLINK_NOFOLLOW)))
+		return FAST_MISS;
+	long found = resolve(dir_fd, path, flags);
+	return found > 0 && type_of(found) && !(mask & ~entry_at(found)->granted) ? 0
+										  : miss_unless_error(found);
+}
+
+static long answer_readlink(int dir_fd, const char *path, char *out, int size)
+{
+	long found = size > 0 ? resolve(dir_fd, path, AT_SYMLINK_NOFOLLOW) : 0;
+	if (found <= 0 || !type_of(found))
+		return miss_unless_error(found);
+	if (type_of(found) != S_IFLNK)
+		return -EINVAL;
+	const char *text = at(entry_at(found)->target);
+	int length = 0;
+	while (length < size && length < PATH_MAX && text[length])
+		length++;
+	copy_bytes(out, text, length);
+	return length;
+}
+
+static long answer_open(int dir_fd, const char *path, int flags)
+{
+	if (cache()->opens_trap || (flags & (O_CREAT | __O_TMPFILE)))
+		return FAST_MISS;
+	return miss_unless_error(resolve(dir_fd, path, flags & O_NOFOLLOW ? AT_SYMLINK_NOFOLLOW : 0));
+}
+
+static long answer_getcwd(char *out, size_t room)
+{
+	long cwd = find_cwd(), step = cwd;
+	size_t size = 1;
+	for (int depth = 0; step && step != cache()->root; step = entry_at(step)->parent) {
+		if (!type_of(step) || ++depth > MAX_DEPTH)
+			return FAST_MISS;
+		size += 1 + entry_at(step)->key_length;
+	}
+	if (!step || size == 1 || size > room || size > PATH_MAX)
+		return FAST_MISS;
+	size_t end = size - 1;
+	out[end] = '\0';
+	for (step = cwd; end; step = entry_at(step)->parent) {
+		size_t length = __atomic_load_n(&entry_at(step)->key_length, __ATOMIC_RELAXED);
+		if (length >= end)
+			return FAST_MISS;
+		end -= length + 1;
+		out[end] = '/';
+		copy_bytes(out + end + 1, entry_at(step)->key, length);
+	}
+	return (long)size;
+}
+
+static long answer_getdents(int fd)
+{
+	struct cache_stat host;
+	long file = find_file(fd, &host);
+	return file > 0 && (entry_at(file)->flags & ENTRY_EXHAUSTED) && type_of(entry_at(file)->target)
+		       ? 0
+		       : FAST_MISS;
+}
+
+static long answer(const struct fast_frame *call)
+{
+	void *const *pointers = (void *const *)call->args;
+	int first = (int)call->args[0], second = (int)call->args[1], third = (int)call->args[2],
+	    fourth = (int)call->args[3];
+	switch (call->number) {
+	case __NR_newfstatat:
+		return answer_stat(first, pointers[1], fourth, pointers[2]);
+	case __NR_stat:
+		return answer_stat(AT_FDCWD, pointers[0], 0, pointers[1]);
+	case __NR_lstat:
+		return answer_stat(AT_FDCWD, pointers[0], AT_SYMLINK_NOFOLLOW, pointers[1]);
+	case __NR_fstat:
+		return answer_stat(first, NULL, AT_EMPTY_PATH, pointers[1]);
+	case __NR_statx:
+		return answer_statx(first, pointers[1], third, fourth, pointers[4]);
+	case __NR_openat:
+		return answer_open(first, pointers[1], third);
+	case __NR_open:
+		return answer_open(AT_FDCWD, pointers[0], second);
+	case __NR_access:
+		return answer_access(AT_FDCWD, pointers[0], second, 0);
+	case __NR_faccessat:
+		return answer_access(first, pointers[1], third, 0);
+	case __NR_faccessat2:
+		return answer_access(first, pointers[1], third, fourth);
+	case __NR_readlink:
+		return answer_readlink(AT_FDCWD, pointers[0], pointers[1], third);
+	case __NR_readlinkat:
+		return answer_readlink(first, pointers[1], pointers[2], fourth);
+	case __NR_getcwd:
+		return answer_getcwd(pointers[0], call->args[1]);
+	case __NR_getdents64:
+		return answer_getdents(first);
+	case __NR_getuid:
+	case __NR_geteuid:
+		return cache()->uid;
+	case __NR_getgid:
+	case __NR_getegid:
+		return cache()->gid;
+	default:
+		return FAST_MISS;
+	}
+}
+
+long fast_call(const struct fast_frame *call)
+{
+	uint32_t sequence = __atomic_load_n(&cache()->sequence, __ATOMIC_ACQUIRE);
+	if (sequence % 2 || cache()->is_off || (cache()->checks_tasks && !find_own_task()))
+		return FAST_MISS;
+	long result = answer(call);
+	__atomic_thread_fence(__ATOMIC_ACQUIRE);
+	return __atomic_load_n(&cache()->sequence, __ATOMIC_RELAXED) == sequence ? result : FAST_MISS;
+}

@@ -1,0 +1,84 @@
+/*
+ * The cache of names and attributes that the supervisor writes and the fast path reads.
+ *
+ * It is part of the loader's file, so every exec maps it, read-only and private. The supervisor never reads
+ * anything there that a guest could have written. Offsets count from its start, and 0 means none.
+ *
+ * Readers take no lock. A new entry is complete before its bucket points to it. Any other change is made
+ * while `sequence` is odd, and a reader that sees it move throws away what it has read.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define CACHE_BYTES (8U << 20)
+/* Mapped past the end, so that a torn read of the last entry stays inside. */
+#define CACHE_SLACK 8192U
+#define CACHE_OFFSET_IN_LOADER 0x10000U
+#define CACHE_BUCKETS 16000U
+
+/* With this in its third register, fstat passes, and tells the fast path which host file a descriptor is. */
+#define FSTAT_OF_HOST 0x74726170626f7866ULL
+
+/* The `parent` of the entries that are not names. */
+enum {
+	KEY_IS_FILE = 1, /* a host device and inode; `target` is the name's entry */
+	KEY_IS_TASK,     /* a thread id; `target` is the entry of its working folder, if that has one */
+};
+
+enum {
+	ENTRY_ABSENT = 1 << 0,
+	ENTRY_PRESENT = 1 << 1,   /* the type is right, and so is a link's text */
+	ENTRY_DESCRIBED = 1 << 2, /* so are the attributes that only the supervisor changes, and `granted` */
+	ENTRY_COMPLETE = 1 << 3,  /* so are the size and the times: nobody can have it open for writing */
+	ENTRY_MOUNT_ROOT = 1 << 4,
+	ENTRY_NAMELESS = 1 << 5,  /* of a file: it is as the host says, but for its owner */
+	ENTRY_EXHAUSTED = 1 << 6, /* of an open folder: its listing has been read to the end */
+	ENTRY_STAND_IN = 1 << 7,  /* of a file: its size and times are not those of the name */
+};
+
+struct cache_time {
+	int64_t seconds, nanoseconds;
+};
+
+/* struct stat, as the kernel has it on x86-64. */
+struct cache_stat {
+	uint64_t device, inode, links;
+	uint32_t mode, uid, gid, padding;
+	uint64_t special_device;
+	int64_t size, block_size, blocks;
+	struct cache_time accessed, modified, changed;
+	int64_t unused[3];
+};
+
+struct cache_entry {
+	uint32_t next, parent, hash;
+	uint32_t target; /* for a link, its text */
+	uint32_t attributes;
+	uint16_t mount_id;
+	uint8_t flags;
+	uint8_t granted; /* R_OK, W_OK and X_OK */
+	uint16_t key_length;
+	char key[];
+};
+
+struct cache_header {
+	uint32_t sequence;
+	uint32_t root;
+	uint32_t uid, gid;
+	uint64_t pipe_device;
+	bool is_off;
+	bool opens_trap;   /* someone wants to know even of those that fail */
+	bool checks_tasks; /* some task has other ids or another root, and only those that do not have entries
+			    */
+	uint32_t buckets[CACHE_BUCKETS];
+};
+
+static inline uint32_t cache_hash(uint32_t parent, const char *key, unsigned length)
+{
+	uint32_t hash = parent * 0x9e3779b1U;
+	for (unsigned i = 0; i < length; i++)
+		hash = (hash ^ (uint8_t)key[i]) * 0x01000193U;
+	return hash;
+}

@@ -1,0 +1,49 @@
+/* See guest/arch/fast_frame.h. The frame is the guest's, and goes nowhere but into its own registers. */
+#include "supervisor/arch/fast_path_exit.h"
+
+#include "emulation/fast/fast_path.h"
+#include "emulation/memory.h"
+#include "emulation/sandbox.h"
+
+static bool restore_from_frame(const struct task *task, registers *values)
+{
+	struct fast_frame frame;
+	if (task_read(task, values->r15, &frame, sizeof(frame)))
+		return false;
+	values->rsp = values->r15 + FAST_FRAME_BYTES + FAST_RED_ZONE;
+	put_call(values, -1, frame.args);
+	values->rax = frame.number;
+	values->rip = frame.site;
+	values->rbx = frame.rbx;
+	values->rbp = frame.rbp;
+	values->r12 = frame.r12;
+	values->r13 = frame.r13;
+	values->r14 = frame.r14;
+	values->r15 = frame.r15;
+	return true;
+}
+
+static bool leave_stub(const struct task *task, registers *values)
+{
+	int number;
+	uint64_t site = fast_path_site_near(task, values->rip, &number);
+	if (!site)
+		return false;
+	values->rip = number < 0 ? values->rcx : site;
+	values->rax = number < 0 ? values->rax : (uint64_t)number;
+	return true;
+}
+
+bool leave_fast_path(struct task *task, registers *values)
+{
+	const struct fast_path *fast = task->sandbox->fast_path;
+	if (!fast)
+		return false;
+	uint64_t offset = values->rip - fast->loader_address;
+	if (offset < fast->layout.entry || offset >= fast->layout.end)
+		return call_number_in(values) < 0 && leave_stub(task, values);
+	if (offset >= fast->layout.body && offset != fast->layout.leave)
+		return restore_from_frame(task, values);
+	values->rip = values->rcx;
+	return true;
+}

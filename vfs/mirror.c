@@ -1,0 +1,272 @@
+#include "vfs/mirror.h"
+
+#include "base/clock.h"
+#include "base/reactor.h"
+#include "vfs/layer.h"
+
+#define MAX_MIRRORED_DEPTH 64
+#define LARGEST_ENTRY (sizeof(struct cache_entry) + NAME_MAX + sizeof(struct cache_stat) + PATH_MAX + 32)
+/* Names that a guest has made to collide are left out. */
+#define MAX_CHAIN 64
+
+_Static_assert(sizeof(struct cache_stat) == sizeof(struct stat), "they are the same thing");
+
+struct mirror {
+	struct vfs *vfs;
+	struct cache_header *cache;
+	struct vfs_user user;
+	uint32_t used;
+	uint64_t generation; /* a node's entry counts only if it is of this one */
+	struct timer expiry;
+};
+
+static struct cache_entry *entry_at(const struct mirror *mirror, uint32_t offset)
+{
+	return (struct cache_entry *)((char *)mirror->cache + offset);
+}
+
+/* Call before and after a change. */
+static void step_sequence(const struct mirror *mirror)
+{
+	__atomic_thread_fence(__ATOMIC_RELEASE);
+	__atomic_store_n(&mirror->cache->sequence, mirror->cache->sequence + 1, __ATOMIC_RELAXED);
+	__atomic_thread_fence(__ATOMIC_RELEASE);
+}
+
+static void empty_cache(struct mirror *mirror)
+{
+	step_sequence(mirror);
+	memset(mirror->cache->buckets, 0, sizeof(mirror->cache->buckets));
+	mirror->cache->root = 0;
+	step_sequence(mirror);
+	mirror->used = roundup(sizeof(struct cache_header), 8);
+	mirror->generation++;
+}
+
+static void expire(struct timer *timer)
+{
+	struct mirror *mirror = CONTAINER_OF(timer, struct mirror, expiry);
+	empty_cache(mirror);
+	mirror->vfs->believed_since_ms = monotonic_ms();
+}
+
+void mirror_start(struct vfs *vfs, struct cache_header *memory, const struct vfs_user *user)
+{
+	vfs->mirror = NEW(struct mirror);
+	*vfs->mirror = (struct mirror){vfs, memory, *user, roundup(sizeof(*memory), 8), 1, {.fire = expire}};
+	timer_arm(vfs->reactor, &vfs->mirror->expiry, VFS_CACHE_MS);
+}
+
+void mirror_stop(struct vfs *vfs)
+{
+	if (!vfs->mirror)
+		return;
+	vfs->mirror->cache->is_off = true;
+	empty_cache(vfs->mirror);
+	timer_disarm(vfs->reactor, &vfs->mirror->expiry);
+	free(TAKE(vfs->mirror));
+}
+
+static bool is_full(const struct mirror *mirror)
+{
+	return mirror->used > CACHE_BYTES - LARGEST_ENTRY;
+}
+
+void mirror_tidy(struct vfs *vfs)
+{
+	if (!vfs->mirror)
+		return;
+	if (is_full(vfs->mirror))
+		empty_cache(vfs->mirror);
+	timer_arm(vfs->reactor, &vfs->mirror->expiry, VFS_CACHE_MS);
+}
+
+static uint32_t allocate(struct mirror *mirror, size_t size)
+{
+	uint32_t offset = mirror->used;
+	mirror->used += roundup(size, 8);
+	return offset;
+}
+
+/* The place that points to the entry, or to nothing. NULL if there is none, and no room in its chain. */
+static uint32_t *find_link(const struct mirror *mirror, uint32_t parent, const void *key, size_t length)
+{
+	uint32_t hash = cache_hash(parent, key, length);
+	uint32_t *link = &mirror->cache->buckets[hash % CACHE_BUCKETS];
+	for (int step = 1; *link; step++, link = &entry_at(mirror, *link)->next) {
+		const struct cache_entry *entry = entry_at(mirror, *link);
+		if (entry->hash == hash && entry->parent == parent && entry->key_length == length &&
+		    memcmp(entry->key, key, length) == 0)
+			break;
+		if (step == MAX_CHAIN)
+			return NULL;
+	}
+	return link;
+}
+
+static uint32_t new_entry(struct mirror *mirror, uint32_t parent, const void *key, size_t length)
+{
+	uint32_t offset = allocate(mirror, sizeof(struct cache_entry) + length);
+	struct cache_entry *entry = entry_at(mirror, offset);
+	*entry = (struct cache_entry){
+		.parent = parent, .hash = cache_hash(parent, key, length), .key_length = length};
+	memcpy(entry->key, key, length);
+	return offset;
+}
+
+/* Other entries may still point to it, so it is also left saying nothing. */
+static void remove_entry(const struct mirror *mirror, uint32_t *link)
+{
+	if (!link || !*link)
+		return;
+	struct cache_entry *entry = entry_at(mirror, *link);
+	step_sequence(mirror);
+	*link = entry->next;
+	entry->flags = entry->granted = 0;
+	step_sequence(mirror);
+}
+
+static uint32_t entry_of(const struct mirror *mirror, const struct vfs_node *node)
+{
+	bool is_current =
+		node->mirror_generation == mirror->generation && entry_at(mirror, node->mirror_entry)->flags;
+	return is_current ? node->mirror_entry : 0;
+}
+
+static void describe(const struct mirror *mirror, struct vfs_node *node, struct cache_entry *entry)
+{
+	memcpy((char *)mirror->cache + entry->attributes, node->attr, sizeof(struct stat));
+	entry->mount_id = node->mount->id;
+	entry->flags = ENTRY_PRESENT | (vfs_is_mount_root(node) ? ENTRY_MOUNT_ROOT : 0);
+	entry->granted = 0;
+	/* A host file with several names can be changed through another, of which we do not know. */
+	if (!node->inode && !vfs_is_dir(node) && node->host_links > 1 && !node->mount->read_only)
+		return;
+	entry->flags |= ENTRY_DESCRIBED | (node->inode && vfs_type(node) == S_IFREG ? 0 : ENTRY_COMPLETE);
+	for (int mask = X_OK; mask <= R_OK; mask <<= 1)
+		if (vfs_access(node, &mirror->user, mask) == 0)
+			entry->granted |= mask;
+}
+
+static bool can_be_mirrored(const struct vfs_node *node)
+{
+	const struct host_tree *host = node->mount->host;
+	return layer_of(node->mount) && !node->detached && !(host && host->options.uncached);
+}
+
+static uint32_t publish(struct mirror *mirror, struct vfs_node *node, int depth)
+{
+	uint32_t offset = entry_of(mirror, node);
+	if (offset || !can_be_mirrored(node) || depth == MAX_MIRRORED_DEPTH)
+		return offset;
+	uint32_t parent = node->parent ? publish(mirror, node->parent, depth + 1) : 0;
+	/* It may have been reached by a descriptor or as a working folder, with no look at the host. */
+	struct stat st;
+	char text[PATH_MAX];
+	if ((node->parent && !parent) || is_full(mirror) || (!node->inode && vfs_stat(node, &st)) ||
+	    (vfs_type(node) == S_IFLNK && vfs_read_link(node, &mirror->user, text)))
+		return 0;
+	uint32_t *link =
+		parent ? find_link(mirror, parent, node->name, strlen(node->name)) : &mirror->cache->root;
+	if (!link || *link || (!parent && node != mirror->vfs->root) ||
+	    (!node->inode && !host_is_known(node)))
+		return 0;
+	offset = new_entry(mirror, parent, node->name, strlen(node->name));
+	struct cache_entry *entry = entry_at(mirror, offset);
+	entry->attributes = allocate(mirror, sizeof(struct cache_stat));
+	if (vfs_type(node) == S_IFLNK) {
+		entry->target = allocate(mirror, strlen(text) + 1);
+		memcpy((char *)mirror->cache + entry->target, text, strlen(text) + 1);
+	}
+	describe(mirror, node, entry);
+	__atomic_store_n(link, offset, __ATOMIC_RELEASE);
+	node->mirror_generation = mirror->generation;
+	return node->mirror_entry = offset;
+}
+
+/* The user may be told of a name that is hidden or not mounted, so each try for one has to trap. */
+static bool is_plain_absence(const struct vfs_node *dir)
+{
+	const struct vfs *vfs = dir->mount->vfs;
+	bool is_edge = vfs_is_mount_root(dir) || dir->leads_to_mount;
+	return vfs->hidden_request != vfs->request &&
+	       !(is_edge && (!dir->mount->host || dir->mount == vfs->root->mount));
+}
+
+void mirror_lookup(struct vfs_node *dir, const char *name, struct vfs_node *node)
+{
+	struct mirror *mirror = dir->mount->vfs->mirror;
+	if (mirror && node)
+		publish(mirror, node, 0);
+	uint32_t parent = mirror && !node && is_plain_absence(dir) ? publish(mirror, dir, 0) : 0;
+	uint32_t *link = parent && !is_full(mirror) ? find_link(mirror, parent, name, strlen(name)) : NULL;
+	if (!link || *link)
+		return;
+	uint32_t offset = new_entry(mirror, parent, name, strlen(name));
+	entry_at(mirror, offset)->flags = ENTRY_ABSENT;
+	__atomic_store_n(link, offset, __ATOMIC_RELEASE);
+}
+
+void mirror_forget_name(const struct vfs_node *dir, const char *name)
+{
+	const struct mirror *mirror = dir->mount->vfs->mirror;
+	uint32_t parent = mirror ? entry_of(mirror, dir) : 0;
+	if (parent)
+		remove_entry(mirror, find_link(mirror, parent, name, strlen(name)));
+}
+
+/* By its own entry too, which open files point to, and which may have outlived that of its folder. */
+void mirror_forget(const struct vfs_node *node)
+{
+	const struct mirror *mirror = node->mount->vfs->mirror;
+	uint32_t offset = mirror ? entry_of(mirror, node) : 0;
+	const struct cache_entry *entry = offset ? entry_at(mirror, offset) : NULL;
+	if (entry && entry->parent)
+		remove_entry(mirror, find_link(mirror, entry->parent, entry->key, entry->key_length));
+	else if (mirror && node->parent)
+		mirror_forget_name(node->parent, node->name);
+}
+
+/* What is below a folder knows its parent by the entry, whose name cannot change. */
+void mirror_before_move(const struct vfs_node *node)
+{
+	struct mirror *mirror = node->mount->vfs->mirror;
+	if (mirror && vfs_is_dir(node) && entry_of(mirror, node))
+		empty_cache(mirror);
+}
+
+void mirror_update(struct vfs_node *node)
+{
+	const struct mirror *mirror = node->mount->vfs->mirror;
+	uint32_t offset = mirror ? entry_of(mirror, node) : 0;
+	if (!offset)
+		return;
+	step_sequence(mirror);
+	describe(mirror, node, entry_at(mirror, offset));
+	step_sequence(mirror);
+}
+
+void mirror_set(struct vfs *vfs, uint32_t kind, const void *key, size_t length, struct vfs_node *node,
+		unsigned flags)
+{
+	struct mirror *mirror = vfs->mirror;
+	uint32_t target = mirror && node ? publish(mirror, node, 0) : 0;
+	uint32_t *link = mirror ? find_link(mirror, kind, key, length) : NULL;
+	if (!link || (!*link && is_full(mirror)))
+		return;
+	uint32_t offset = *link ?: new_entry(mirror, kind, key, length);
+	struct cache_entry *entry = entry_at(mirror, offset);
+	if (*link && entry->target == target && entry->flags == flags)
+		return;
+	step_sequence(mirror);
+	entry->target = target;
+	entry->flags = flags;
+	*link = offset;
+	step_sequence(mirror);
+}
+
+void mirror_unset(struct vfs *vfs, uint32_t kind, const void *key, size_t length)
+{
+	if (vfs->mirror)
+		remove_entry(vfs->mirror, find_link(vfs->mirror, kind, key, length));
+}
