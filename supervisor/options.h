@@ -21,6 +21,7 @@ enum option_kind {
 	OPTION_COUNT,
 };
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the order is that in which rows read best.
 struct policy_option {
 	const char *name;
 	enum option_kind kind;

@@ -53,9 +53,9 @@ struct policy_value policy_get(const Trapbox__Policy *policy, const ProtobufCFie
 						     : (struct policy_value){.message = item};
 }
 
-static void *copy_item(struct policy_value value)
+static void *copy_item(const ProtobufCFieldDescriptor *field, struct policy_value value)
 {
-	if (value.text)
+	if (field->type == PROTOBUF_C_TYPE_STRING)
 		return xstrdup(value.text);
 	size_t size = protobuf_c_message_get_packed_size(value.message);
 	AUTO_FREE uint8_t *packed = xalloc(size + 1);
@@ -75,9 +75,10 @@ static void free_item(const ProtobufCFieldDescriptor *field, void *item)
 }
 
 /* Two items with the same key cannot both be in force. */
-static const char *key_of(struct policy_value value)
+static const char *key_of(const ProtobufCFieldDescriptor *field, struct policy_value value)
 {
-	return value.text ?: ((const Trapbox__Mount *)value.message)->guest;
+	return field->type == PROTOBUF_C_TYPE_STRING ? value.text
+						     : ((const Trapbox__Mount *)value.message)->guest;
 }
 
 static void remove_key(Trapbox__Policy *policy, const ProtobufCFieldDescriptor *field, const char *key)
@@ -85,7 +86,7 @@ static void remove_key(Trapbox__Policy *policy, const ProtobufCFieldDescriptor *
 	void **items = MEMBER(void **, policy, field->offset);
 	size_t kept = 0;
 	for (size_t i = 0; i < policy_count(policy, field); i++) {
-		if (streq(key_of(policy_get(policy, field, i)), key))
+		if (streq(key_of(field, policy_get(policy, field, i)), key))
 			free_item(field, items[i]);
 		else
 			items[kept++] = items[i];
@@ -108,10 +109,10 @@ static void add_to_list(Trapbox__Policy *policy, const ProtobufCFieldDescriptor 
 	for (const ProtobufCFieldDescriptor *other = message->fields;
 	     other < message->fields + message->n_fields; other++)
 		if (other == field || (is_mount_list(field) && is_mount_list(other)))
-			remove_key(policy, other, key_of(value));
+			remove_key(policy, other, key_of(field, value));
 	size_t count = MEMBER(size_t, policy, field->quantifier_offset)++;
 	void **items = xresize(MEMBER(void **, policy, field->offset), count + 1, sizeof(*items));
-	items[count] = copy_item(value);
+	items[count] = copy_item(field, value);
 	MEMBER(void **, policy, field->offset) = items;
 }
 
@@ -127,7 +128,7 @@ void policy_put(Trapbox__Policy *policy, const ProtobufCFieldDescriptor *field, 
 		add_to_list(policy, field, value);
 	} else if (holds_pointers(field)) {
 		free_item(field, MEMBER(void *, policy, field->offset));
-		MEMBER(void *, policy, field->offset) = copy_item(value);
+		MEMBER(void *, policy, field->offset) = copy_item(field, value);
 	} else {
 		MEMBER(protobuf_c_boolean, policy, field->quantifier_offset) = true;
 		if (field->type == PROTOBUF_C_TYPE_UINT64)

@@ -83,6 +83,8 @@ static enum layer_role role_of(const struct view_entry *entry)
 
 static int make_host_mount(const struct building *building, struct view_entry *entry)
 {
+	if (path_below(entry->host, building->state->directory.path))
+		return -EXDEV;
 	struct vfs *vfs = &building->sandbox->vfs;
 	struct overlay_spec spec = {
 		entry->guest, entry->host, {0}, role_of(entry), entry->kind == VIEW_READ_ONLY};
@@ -179,8 +181,6 @@ static int build_entry(const struct building *building, struct view_entry *entry
 	const struct view *view = building->view;
 	if (entry->kind == VIEW_LINK)
 		return make_link(&building->sandbox->vfs, entry);
-	if (entry->host && path_below(entry->host, building->state->directory.path))
-		return -EXDEV;
 	return make_mount(building, entry)
 		       ?: mount_attach(entry->mount, entry->guest, building->state->scratch, view->uid,
 				       view->gid);
