@@ -60,7 +60,7 @@ static void *copy_item(const ProtobufCFieldDescriptor *field, struct policy_valu
 	size_t size = protobuf_c_message_get_packed_size(value.message);
 	AUTO_FREE uint8_t *packed = xalloc(size + 1);
 	protobuf_c_message_pack(value.message, packed);
-	void *copy = protobuf_c_message_unpack(value.message->descriptor, NULL, size, packed);
+	void *copy = protobuf_c_message_unpack(field->descriptor, NULL, size, packed);
 	if (!copy)
 		out_of_memory();
 	return copy;
@@ -75,10 +75,9 @@ static void free_item(const ProtobufCFieldDescriptor *field, void *item)
 }
 
 /* Two items with the same key cannot both be in force. */
-static const char *key_of(const ProtobufCFieldDescriptor *field, struct policy_value value)
+static const char *key_of(const ProtobufCFieldDescriptor *field, const void *item)
 {
-	return field->type == PROTOBUF_C_TYPE_STRING ? value.text
-						     : ((const Trapbox__Mount *)value.message)->guest;
+	return field->type == PROTOBUF_C_TYPE_STRING ? item : ((const Trapbox__Mount *)item)->guest;
 }
 
 static void remove_key(Trapbox__Policy *policy, const ProtobufCFieldDescriptor *field, const char *key)
@@ -86,7 +85,7 @@ static void remove_key(Trapbox__Policy *policy, const ProtobufCFieldDescriptor *
 	void **items = MEMBER(void **, policy, field->offset);
 	size_t kept = 0;
 	for (size_t i = 0; i < policy_count(policy, field); i++) {
-		if (streq(key_of(field, policy_get(policy, field, i)), key))
+		if (streq(key_of(field, items[i]), key))
 			free_item(field, items[i]);
 		else
 			items[kept++] = items[i];
@@ -105,14 +104,15 @@ static bool is_mount_list(const ProtobufCFieldDescriptor *field)
 static void add_to_list(Trapbox__Policy *policy, const ProtobufCFieldDescriptor *field,
 			struct policy_value value)
 {
+	void *item = copy_item(field, value);
 	const ProtobufCMessageDescriptor *message = &trapbox__policy__descriptor;
 	for (const ProtobufCFieldDescriptor *other = message->fields;
 	     other < message->fields + message->n_fields; other++)
 		if (other == field || (is_mount_list(field) && is_mount_list(other)))
-			remove_key(policy, other, key_of(field, value));
+			remove_key(policy, other, key_of(field, item));
 	size_t count = MEMBER(size_t, policy, field->quantifier_offset)++;
 	void **items = xresize(MEMBER(void **, policy, field->offset), count + 1, sizeof(*items));
-	items[count] = copy_item(field, value);
+	items[count] = item;
 	MEMBER(void **, policy, field->offset) = items;
 }
 

@@ -60,6 +60,13 @@ def test_link_counts_as_what_it_leads_to(box: Box) -> None:
     assert f"{outside} is readable" in check(box, "ro: link", "").stdout
 
 
+def test_pinned_name_cannot_slip_past_a_denied_range(box: Box) -> None:
+    pinned = "allow-net: a.test\nadd-host: a.test:10.0.0.1\n"
+    ceiling = pinned + "deny-net: 10.0.0.0/8"
+    assert check(box, "allow-net: a.test", ceiling).returncode == 0
+    assert "deny-net 10.0.0.0/8 is missing" in check(box, pinned, ceiling).stdout
+
+
 def test_cover_counts_where_it_lands(box: Box) -> None:
     assert (
         f"{Path('/lib').resolve()}/covered is a system folder" in check(box, "", "tmp: /lib/covered").stdout
