@@ -82,7 +82,8 @@ static void print_group(const char *heading, json_t *findings)
 	const char *name;
 	json_t *finding;
 	printf("\n%s:\n", heading);
-	json_object_foreach(findings, name, finding) print_finding(name, finding);
+	json_object_foreach(findings, name, finding)
+		print_finding(name, finding);
 }
 
 static void print_diagnosis(const json_t *diagnosis)

@@ -41,7 +41,9 @@ def test_other_programs_are_refused(box: Box, script: str) -> None:
 def test_listed_programs_run_by_any_name(any_box: Box) -> None:
     plant(any_box, any_box.work, {"bin/job": "#!/bin/sh\necho job\n"})
     script = f"bin/job; ln -s {PYTHON} snake; ./snake -c 'print(42)'; sha256sum </dev/null >&2"
-    assert output_of(any_box.run(*ALLOWED, "--allow-exec", "sha*sum", "--", "sh", "-ec", script)) == "job\n42\n"
+    assert (
+        output_of(any_box.run(*ALLOWED, "--allow-exec", "sha*sum", "--", "sh", "-ec", script)) == "job\n42\n"
+    )
 
 
 def test_the_command_itself_must_be_listed(box: Box) -> None:
@@ -61,7 +63,8 @@ def test_each_question_is_asked_once_and_its_answer_holds(any_box: Box, scratch:
     assert output_of(result) == "granted\nrefused\n" * 2
     questions = map(json.loads, (scratch / "questions").read_text().splitlines())
     assert [(question["event"], question["target"], question["program"]) for question in questions] == [
-        ("exec", os.path.realpath(program), os.path.realpath("/bin/sh")) for program in ("/bin/echo", "/bin/true")
+        ("exec", os.path.realpath(program), os.path.realpath("/bin/sh"))
+        for program in ("/bin/echo", "/bin/true")
     ]
 
 
@@ -80,7 +83,9 @@ def test_guest_runs_on_while_a_question_is_open(box: Box) -> None:
 
 def test_open_question_ends_with_the_sandbox(box: Box) -> None:
     """A command that lived on would hold stderr open, and the run would time out."""
-    result = box.run("--timeout", "0.3", "--allow-exec", "sh", "--ask", "sleep 100 | cat", "--", "true", timeout=20)
+    result = box.run(
+        "--timeout", "0.3", "--allow-exec", "sh", "--ask", "sleep 100 | cat", "--", "true", timeout=20
+    )
     assert result.returncode == 124
 
 

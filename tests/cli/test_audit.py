@@ -52,14 +52,22 @@ def test_audit_lists_what_was_done_in_order(any_box: Box, scratch: Path) -> None
     ]
     first, *_, last = events_in(scratch / "audit")
     assert (first["event"], first["target"]) == ("exec", os.path.realpath("/bin/sh"))
-    assert (last["event"], last["target"], last["exit_code"], last["pid"]) == ("exit", "exited", 3, first["pid"])
+    assert (last["event"], last["target"], last["exit_code"], last["pid"]) == (
+        "exit",
+        "exited",
+        3,
+        first["pid"],
+    )
     assert started <= datetime.fromisoformat(first["time"]) <= datetime.fromisoformat(last["time"])
 
 
 def test_audit_is_appended_to(box: Box, scratch: Path) -> None:
     for status in 1, 2:
         box.run("--audit", scratch / "audit", "--", "sh", "-c", f"exit {status}")
-    assert [event["exit_code"] for event in events_in(scratch / "audit") if event["event"] == "exit"] == [1, 2]
+    assert [event["exit_code"] for event in events_in(scratch / "audit") if event["event"] == "exit"] == [
+        1,
+        2,
+    ]
 
 
 def test_any_name_gives_valid_json(box: Box, scratch: Path) -> None:
@@ -111,7 +119,9 @@ def test_nothing_runs_without_the_audit(box: Box, path: str) -> None:
 def test_sandbox_ends_when_the_audits_reader_leaves(box: Box, scratch: Path) -> None:
     os.mkfifo(scratch / "audit")
     reader = os.open(scratch / "audit", os.O_RDONLY | os.O_NONBLOCK)
-    process = box.popen("--audit", scratch / "audit", "--", "sh", "-c", "echo on; while :; do sleep 0.01; done")
+    process = box.popen(
+        "--audit", scratch / "audit", "--", "sh", "-c", "echo on; while :; do sleep 0.01; done"
+    )
     assert process.stdout and process.stdout.readline() == "on\n"
     os.close(reader)
     assert process.wait() == 125

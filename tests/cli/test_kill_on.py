@@ -9,7 +9,9 @@ from cli.checks import PYTHON, files_in, output_of, own_lines, plant
 from support import Box
 
 FILES = {"vault/key": "canary", "plain": "plain"}
-OPEN_BY_FOLDER = "import os; print(os.read(os.open('key', os.O_RDONLY, dir_fd=os.open('vault', os.O_PATH)), 9))"
+OPEN_BY_FOLDER = (
+    "import os; print(os.read(os.open('key', os.O_RDONLY, dir_fd=os.open('vault', os.O_PATH)), 9))"
+)
 
 
 @pytest.mark.parametrize(
@@ -50,7 +52,11 @@ def test_audit_says_why(any_box: Box, scratch: Path) -> None:
     assert (result.returncode, result.stdout) == (137, "")
     assert result.stderr == "trapbox: ended by --kill-on /etc/shadow: open /etc/shadow\n"
     *_, attempt, end = map(json.loads, (scratch / "audit").read_text().splitlines())
-    assert (attempt["target"], attempt["verdict"], attempt["why"]) == ("/etc/shadow", "deny", "--kill-on /etc/shadow")
+    assert (attempt["target"], attempt["verdict"], attempt["why"]) == (
+        "/etc/shadow",
+        "deny",
+        "--kill-on /etc/shadow",
+    )
     assert (end["event"], end["target"]) == ("exit", "kill-on")
 
 

@@ -19,7 +19,9 @@ def learn(box: Box, script: str, *options: Any) -> Any:
 
 
 def test_build_gets_its_folders_and_no_others(any_box: Box) -> None:
-    data = plant(any_box, any_box.folder("data"), {f"part-{i}/file-{j}": "x" for i in range(30) for j in range(5)})
+    data = plant(
+        any_box, any_box.folder("data"), {f"part-{i}/file-{j}": "x" for i in range(30) for j in range(5)}
+    )
     output = any_box.folder("output")
     canary = plant(any_box, any_box.folder("private"), {"canary": "canary"}) / "canary"
     plant(any_box, any_box.home, {"canary": "canary", "settings": "fast", ".gitconfig": "", ".cache/x": ""})
@@ -39,7 +41,9 @@ def test_links_programs_and_mere_looks_count(box: Box) -> None:
     (links / "current").symlink_to(real)
     plant(box, tools, {"tool": "#!/bin/sh\necho tool\n"})
     plant(box, marks, {"done": ""})
-    policy = learn(box, f"cat {links}/current/file; {tools}/tool; test -f {marks}/done; cd {box.folder('empty')}")
+    policy = learn(
+        box, f"cat {links}/current/file; {tools}/tool; test -f {marks}/done; cd {box.folder('empty')}"
+    )
     assert str(box.work.parent) not in policy["ro"]
 
 

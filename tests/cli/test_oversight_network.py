@@ -35,7 +35,10 @@ class Greeter:
 
 @pytest.fixture
 def greeter() -> Iterator[Greeter]:
-    with socket.create_server(("127.0.0.1", 0)) as listener, socket.socket(type=socket.SOCK_DGRAM) as resolver:
+    with (
+        socket.create_server(("127.0.0.1", 0)) as listener,
+        socket.socket(type=socket.SOCK_DGRAM) as resolver,
+    ):
         resolver.bind(("127.0.0.1", 0))
         greeter = Greeter(listener, resolver)
         thread = threading.Thread(target=greeter.serve)
@@ -47,7 +50,11 @@ def greeter() -> Iterator[Greeter]:
 
 def network_events(audit: Path) -> list[tuple[str, str, str]]:
     events = map(json.loads, audit.read_text().splitlines())
-    found = [(e["event"], e["target"], e.get("why", e["verdict"])) for e in events if e["event"] in ("dns", "connect")]
+    found = [
+        (e["event"], e["target"], e.get("why", e["verdict"]))
+        for e in events
+        if e["event"] in ("dns", "connect")
+    ]
     return list(dict.fromkeys(found))
 
 
@@ -64,9 +71,14 @@ def test_kill_on_a_port_comes_before_the_connection(
     any_box: Box, greeter: Greeter, scratch: Path, options: list[str]
 ) -> None:
     wire = f"net:*:{greeter.port}"
-    result = any_box.run(*greeter.options, *options, "--kill-on", wire, "--audit", scratch / "audit", *greeter.fetch)
+    result = any_box.run(
+        *greeter.options, *options, "--kill-on", wire, "--audit", scratch / "audit", *greeter.fetch
+    )
     assert (result.returncode, result.stdout, greeter.visits) == (137, "", 0)
-    assert network_events(scratch / "audit") == [("dns", NAME, "allow"), ("connect", greeter.target, f"--kill-on '{wire}'")]
+    assert network_events(scratch / "audit") == [
+        ("dns", NAME, "allow"),
+        ("connect", greeter.target, f"--kill-on '{wire}'"),
+    ]
 
 
 def test_kill_on_leaves_other_ports_and_names_alone(box: Box, greeter: Greeter) -> None:
@@ -75,7 +87,9 @@ def test_kill_on_leaves_other_ports_and_names_alone(box: Box, greeter: Greeter) 
 
 
 def test_kill_on_a_name_trips_at_the_lookup(box: Box, greeter: Greeter, scratch: Path) -> None:
-    result = box.run(*greeter.options, "--kill-on", "net:*.example", "--audit", scratch / "audit", *greeter.fetch)
+    result = box.run(
+        *greeter.options, "--kill-on", "net:*.example", "--audit", scratch / "audit", *greeter.fetch
+    )
     assert result.returncode == 137
     assert network_events(scratch / "audit") == [("dns", NAME, "--kill-on 'net:*.example'")]
 
@@ -97,7 +111,10 @@ def test_learned_policy_fits_a_build_with_data_and_one_host(any_box: Box, greete
         "main.c": '#include <stdio.h>\n#include "answer.h"\nint main(void) { printf("%d", ANSWER); }\n',
     }
     plant(any_box, any_box.work, files)
-    assert output_of(any_box.command("learn", *greeter.options, "-o", "policy", "--", "make", "-s")) == "hello\n42"
+    assert (
+        output_of(any_box.command("learn", *greeter.options, "-o", "policy", "--", "make", "-s"))
+        == "hello\n42"
+    )
 
     lines = (any_box.work / "policy").read_text().splitlines()
     assert len(lines) < 10

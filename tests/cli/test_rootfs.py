@@ -11,7 +11,20 @@ from cli.checks import output_of, plant, shell
 from support import Box
 
 PROGRAMS = ["/usr/bin/dpkg", "/usr/bin/dpkg-deb", "/usr/bin/dpkg-split", "/usr/bin/dpkg-query", "/bin/tar"]
-TOOLS = ["sh", "rm", "diff", "cat", "ls", "stat", "chown", "id", "su", "mknod", "ldconfig", "start-stop-daemon"]
+TOOLS = [
+    "sh",
+    "rm",
+    "diff",
+    "cat",
+    "ls",
+    "stat",
+    "chown",
+    "id",
+    "su",
+    "mknod",
+    "ldconfig",
+    "start-stop-daemon",
+]
 IMAGE_FILES = {
     "etc/passwd": "root:x:0:0::/root:/bin/sh\nservice:x:77:88::/:/bin/sh\n",
     "etc/group": "root:x:0:\nservice:x:88:\n",
@@ -19,9 +32,13 @@ IMAGE_FILES = {
     "var/lib/dpkg/status": "",
     "var/lib/dpkg/info/format": "1\n",
 }
-CONTROL = "Package: greeter\nVersion: {}\nArchitecture: all\nMaintainer: N <n@example.org>\nDescription: Greets\n"
+CONTROL = (
+    "Package: greeter\nVersion: {}\nArchitecture: all\nMaintainer: N <n@example.org>\nDescription: Greets\n"
+)
 
-pytestmark = pytest.mark.skipif(not Path("/usr/bin/dpkg").exists(), reason="the image borrows the host's dpkg")
+pytestmark = pytest.mark.skipif(
+    not Path("/usr/bin/dpkg").exists(), reason="the image borrows the host's dpkg"
+)
 
 
 @pytest.fixture
@@ -54,7 +71,9 @@ def make_package(box: Box, version: int) -> str:
 
 
 def fingerprint(root: Path) -> dict[Path, tuple[int, int, int]]:
-    return {path: (st.st_mode, st.st_uid, st.st_ctime_ns) for path in root.rglob("*") for st in [path.lstat()]}
+    return {
+        path: (st.st_mode, st.st_uid, st.st_ctime_ns) for path in root.rglob("*") for st in [path.lstat()]
+    }
 
 
 def test_package_is_installed_upgraded_and_purged(any_box: Box, image: Path) -> None:
@@ -68,7 +87,10 @@ def test_package_is_installed_upgraded_and_purged(any_box: Box, image: Path) -> 
     assert shell(any_box, f"greet; dpkg -i {second} >&2; {look}", "--keep", "system") == (
         "hello 1\nhello 2\nroot:root 4755\nservice:service 644\n"
     )
-    assert shell(any_box, "dpkg --purge greeter >&2; ls /srv/greeter || echo gone", "--keep", "system") == "gone\n"
+    assert (
+        shell(any_box, "dpkg --purge greeter >&2; ls /srv/greeter || echo gone", "--keep", "system")
+        == "gone\n"
+    )
     assert fingerprint(image) == before
 
 

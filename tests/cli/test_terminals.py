@@ -129,7 +129,9 @@ def test_ctrl_c_ends_a_command(shell: Shell) -> None:
 
 
 def test_ctrl_z_bg_and_fg(shell: Shell, box: Box) -> None:
-    script = "echo on-$((1+1)); until test -e go; do sleep 0.02; done; echo went-$((1+1)); read a; echo got-$a"
+    script = (
+        "echo on-$((1+1)); until test -e go; do sleep 0.02; done; echo went-$((1+1)); read a; echo got-$a"
+    )
     # Not dash: it cannot be stopped while it waits in vfork for a child that has been.
     shell.enter(f"$RUN bash -c '{script}'")
     shell.expect("on-2")
@@ -284,7 +286,9 @@ def test_question_gets_the_terminal(sandboxed: Shell, box: Box) -> None:
 
 
 def test_ctrl_z_with_every_stream_redirected(sandboxed: Shell, box: Box) -> None:
-    sandboxed.enter("$RUN bash -c ': >on; until test -e go; do sleep 0.02; done; exit 7' </dev/null &>/dev/null")
+    sandboxed.enter(
+        "$RUN bash -c ': >on; until test -e go; do sleep 0.02; done; exit 7' </dev/null &>/dev/null"
+    )
     sandboxed.terminal.wait_until((box.work / "on").exists)
     sandboxed.type(CTRL_Z)
     assert sandboxed.status() == 128 + signal.SIGTSTP

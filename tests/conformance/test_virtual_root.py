@@ -20,7 +20,9 @@ pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="the oracle is a real 
 
 @pytest.mark.parametrize("host", [PLAIN, CONTAINER_USER], ids=lambda host: host.name)
 @pytest.mark.parametrize("case", CASES)
-def test_same_as_real_root(case: str, host: Host, compile_c: Compiler, make_box: Callable[[Host], Box]) -> None:
+def test_same_as_real_root(
+    case: str, host: Host, compile_c: Compiler, make_box: Callable[[Host], Box]
+) -> None:
     program = compile_c(*SOURCES, HERE / "cases/main.c", HERE / "cases/helpers.c", flags=["-O0"])
     on_linux = output_of(make_box(PLAIN).native(program, case))
     box = make_box(host)

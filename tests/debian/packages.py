@@ -37,5 +37,8 @@ def test_unprivileged_user_in_a_container_installs_packages(make_box: Callable[[
     options = ("--rootfs", root, "--user", "0", "-e", "DEBIAN_FRONTEND=noninteractive", "--keep", "debian")
     shell(box, "dpkg -i cron-daemon-common_*.deb; dpkg -i *.deb", *options, timeout=600)
     assert shell(box, LOOK, "--keep", "debian") == EXPECTED
-    assert shell(box, "apt-get purge -qy hello >&2; command -v hello || echo gone", "--keep", "debian") == "gone\n"
+    assert (
+        shell(box, "apt-get purge -qy hello >&2; command -v hello || echo gone", "--keep", "debian")
+        == "gone\n"
+    )
     assert output_of(box.native("find", root, "-cnewer", marker)) == ""

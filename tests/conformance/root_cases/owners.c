@@ -69,8 +69,7 @@ CASE(mode_bits_bind_other_users)
 	make_owned("f", ANN, STAFF, 0460);
 	const uid_t users[][2] = {{ANN, STAFF}, {BOB, STAFF}, {BOB, GUESTS}};
 	for (size_t i = 0; i < COUNT_OF(users); i++) {
-		IN_CHILD()
-		{
+		IN_CHILD() {
 			become(users[i][0], users[i][1]);
 			TRY(open("f", O_RDONLY));
 			TRY(open("f", O_WRONLY));
@@ -120,8 +119,7 @@ CASE(sticky_folders_protect_files)
 	make_owned("shared", CAT, STAFF, S_IFDIR | 01777);
 	for (uid_t user = ANN; user <= CAT; user++) {
 		make_owned("shared/f", ANN, STAFF, 0666);
-		IN_CHILD()
-		{
+		IN_CHILD() {
 			become(user, STAFF);
 			SHOW(rename("shared/f", "shared/g"));
 			SHOW(unlink("shared/g"));
@@ -136,8 +134,7 @@ CASE(chroot_confines_paths)
 	MUST(mkdir("jail", 0755));
 	make_file("jail/f", "inside");
 	MUST(symlink("/f", "jail/link"));
-	IN_CHILD()
-	{
+	IN_CHILD() {
 		become(ANN, STAFF);
 		SHOW(chroot("jail"));
 	}

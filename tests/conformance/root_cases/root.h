@@ -19,7 +19,8 @@ enum {
 };
 
 /* Runs the statement after it in a child, and waits for that. */
-#define IN_CHILD() for (pid_t child = start_child(); child == 0 || (SHOW_TEXT(wait_for(child)), false); finish())
+#define IN_CHILD() \
+	for (pid_t child = start_child(); child == 0 || (SHOW_TEXT(wait_for(child)), false); finish())
 
 static inline void become(uid_t uid, gid_t gid)
 {
