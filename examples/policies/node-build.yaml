@@ -1,4 +1,5 @@
 # npm ci and npm run build. Install scripts reach only the registry, and only ./dist changes on the host.
+# Make ./dist first: what is mounted has to exist.
 # yaml-language-server: $schema=../../docs/policy.schema.json
 rw: [dist]
 allow-net:

@@ -26,6 +26,7 @@ def check(box: Box, policy: str, ceiling: str) -> Result:
         ("no-workspace: true", "", "work is copy-on-write"),
         ("", "level: light", "allow-net public"),
         ("level: light", "level: minimal", "memory unlimited"),
+        ("level: strict", "", "io proxied is missing"),
         ("hide: '*.pem'", "", "hide *.pem is missing"),
         ("", "unhide: .env", "unhide .env"),
         ("allow-net: a.example.org:443", "allow-net: '*.example.org'", "allow-net *.example.org"),

@@ -209,6 +209,21 @@ def test_example_is_valid_and_fits_the_schema(box: Box, example: Path) -> None:
     jsonschema.validate(shown(box, "--policy", file), schema)
 
 
+def test_python_example_reads_its_input_and_writes_its_output(box: Box) -> None:
+    job = "import shutil; shutil.copy('input/data', 'output/copy')"
+    plant(box, box.work, {"input/job.py": job, "input/data": "text", "output/.keep": ""})
+    file = saved(box, (CHECKOUT / "examples/policies/python-job.yaml").read_text())
+    assert shell(box, "python3 input/job.py; ls", "--policy", file) == "input\noutput\n"
+    assert (box.work / "output/copy").read_text() == "text"
+
+
+def test_node_example_changes_only_dist(box: Box) -> None:
+    plant(box, box.work, {"dist/old": ""})
+    file = saved(box, (CHECKOUT / "examples/policies/node-build.yaml").read_text())
+    shell(box, "mkdir node_modules; rm dist/*; echo $CI >dist/new", "--policy", file)
+    assert sorted(path.name for path in box.work.rglob("*")) == ["dist", "new", "policy.yaml"]
+
+
 @pytest.mark.parametrize("policy", [{"memroy": "1G"}, {"memory": "lots"}, {"level": "x"}, {"ro": [1]}])
 def test_schema_rejects_a_mistake(box: Box, policy: dict[str, Any]) -> None:
     with pytest.raises(jsonschema.ValidationError):
