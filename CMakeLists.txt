@@ -42,7 +42,7 @@ find_program(PROTOC_C protoc-c REQUIRED)
 file(GLOB guest_sources CONFIGURE_DEPENDS guest/*.c guest/arch/*.S)
 add_executable(loader ${guest_sources})
 target_compile_options(loader PRIVATE -O2 -g0 -ffreestanding -fPIE -fvisibility=hidden -fno-stack-protector
-  -fno-asynchronous-unwind-tables -fno-jump-tables -mgeneral-regs-only -U_FORTIFY_SOURCE)
+  -fno-asynchronous-unwind-tables -fno-jump-tables -mgeneral-regs-only -ffixed-r15 -U_FORTIFY_SOURCE)
 target_link_options(loader PRIVATE -nostdlib -static-pie -s -Wl,-z,noexecstack,-z,norelro,--build-id=none
   -T ${CMAKE_SOURCE_DIR}/guest/arch/loader.ld)
 set_target_properties(loader PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${generated}

@@ -1,4 +1,5 @@
 #include "emulation/call.h"
+#include "emulation/fast/courier.h"
 
 #define RED_ZONE 128
 
@@ -22,6 +23,8 @@ int call_replace_fd(const struct call *call, int fd, int number, bool close_on_e
 struct verdict reply_fd(const struct call *call, int fd, bool close_on_exec)
 {
 	AUTO_CLOSE int owned = fd;
+	if (owned >= 0 && call_asks_for_courier(call))
+		return reply_result(courier_send(call, &owned, 1));
 	return reply_result(owned < 0 ? owned : call_install_fd(call, owned, close_on_exec));
 }
 

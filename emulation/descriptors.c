@@ -1,6 +1,7 @@
 #include "emulation/descriptors.h"
 
 #include "emulation/anonymous.h"
+#include "emulation/fast/courier.h"
 #include "emulation/fast/fast_path.h"
 #include "emulation/sandbox.h"
 #include "vfs/layer.h"
@@ -26,6 +27,8 @@ int descriptor_find(struct task *task, int fd, struct descriptor *descriptor)
 	int folder = fd < 0 ? -EBADF : task_fd_folder(task);
 	int err = folder < 0 ? folder
 			     : or_bad_descriptor(fstatat(folder, decimal(fd).text, &descriptor->host, 0));
+	if (!err && is_courier(task->sandbox, fd, &descriptor->host))
+		err = -EBADF;
 	descriptor->file = err ? NULL : guest_file_find(task->sandbox, file_id_of(&descriptor->host));
 	if (descriptor->file)
 		fast_path_note_file(task->sandbox, descriptor->file);

@@ -1,6 +1,7 @@
 #include "emulation/dispatch.h"
 
 #include "emulation/descriptors.h"
+#include "emulation/exec/plan.h"
 #include "emulation/fast/fast_path.h"
 #include "emulation/file_events.h"
 #include "emulation/handlers.h"
@@ -67,6 +68,9 @@ void dispatch(struct call *call)
 	if (call->task->parked)
 		parked_abandon(call->task->parked);
 	sandbox_of(call)->caller_tid = call->task->tid;
+	/* Any other call shows that the loader has what it needs. */
+	if (call->number != SYS_prctl)
+		load_plan_free(TAKE(call->task->process->plan));
 	if (sandbox_of(call)->proxy)
 		proxy_tidy(sandbox_of(call));
 	struct verdict verdict = run_handler(call);

@@ -1,5 +1,6 @@
 #include "emulation/file_events.h"
 
+#include "emulation/fast/courier.h"
 #include "emulation/table.h"
 #include "vfs/host.h"
 #include "vfs/layer.h"
@@ -250,7 +251,9 @@ void file_events_end(const struct call *call, struct verdict verdict)
 	if (!trail || !trail->call)
 		return;
 	int err = verdict.kind == VERDICT_RESULT ? (int)MIN(verdict.value, 0) : 0;
-	for (size_t i = 0; i < trail->count && err != -ESTALE; i++) {
+	bool comes_again =
+		err == -ESTALE || (call_asks_for_courier(call) && verdict.value == COURIER_DECLINED);
+	for (size_t i = 0; i < trail->count && !comes_again; i++) {
 		struct touch *touch = &trail->touches[i];
 		enum obstacle obstacle = err ? obstacle_of_call(trail, touch, err) : OBSTACLE_NONE;
 		/* A program that is found has an event of its own. */

@@ -12,6 +12,7 @@
 #include "emulation/limits/limits.h"
 #include "emulation/net/pass_rules.h"
 #include "emulation/table.h"
+#include "guest/courier.h"
 #include "guest/name_cache.h"
 
 // clang-format off
@@ -32,9 +33,11 @@ static const struct pass_rule lseek_rules[] = {
 	END_OF_RULES,
 };
 
+/* Programs probe for open descriptors with these two, and should not find the courier. */
+#define LOW_FD_AND(command) RULE({0, COURIER_FD, 0}, INT_IS(1, command))
 static const struct pass_rule fcntl_rules[] = {
 	SECOND_IS(F_DUPFD), SECOND_IS(F_DUPFD_CLOEXEC), SECOND_IS(FCNTL_DUPFD_QUERY),
-	SECOND_IS(F_GETFD), SECOND_IS(F_SETFD), SECOND_IS(F_GETFL), SECOND_IS(F_SETFL),
+	LOW_FD_AND(F_GETFD), SECOND_IS(F_SETFD), LOW_FD_AND(F_GETFL), SECOND_IS(F_SETFL),
 	SECOND_IS(F_GETOWN), SECOND_IS(F_GETOWN_EX), SECOND_IS(F_GETSIG), SECOND_IS(F_SETSIG),
 	SECOND_IS(F_GETPIPE_SZ), SECOND_IS(F_SETPIPE_SZ), SECOND_IS(F_GET_SEALS), SECOND_IS(F_ADD_SEALS),
 	END_OF_RULES,
@@ -73,6 +76,8 @@ static const struct pass_rule prctl_rules[] = {
 	FIRST_IS(PR_GET_THP_DISABLE), FIRST_IS(PR_GET_TID_ADDRESS), FIRST_IS(PR_SET_VMA),
 	END_OF_RULES,
 };
+
+static const struct pass_rule from_courier[] = {RULE(INT_IS(0, COURIER_FD), {3, UINT64_MAX, COURIER_MARK}), END_OF_RULES};
 
 static const struct pass_rule fstat_rules[] = {RULE({2, UINT64_MAX, FSTAT_OF_HOST}), END_OF_RULES};
 

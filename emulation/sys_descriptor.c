@@ -41,6 +41,10 @@ struct verdict sys_fcntl(struct call *call)
 	case F_OFD_SETLK:
 	case F_OFD_SETLKW:
 		return record_lock(call);
+	case F_GETFD:
+	case F_GETFL:
+		/* These only look. */
+		return refuse_on_descriptor(call, 0).value ? reply_error(-EBADF) : reply_continue_at_once();
 	case F_SETOWN:
 		return set_signal_owner(call);
 	default:

@@ -1,6 +1,7 @@
 #include <linux/openat2.h>
 #include <sys/sysmacros.h>
 
+#include "emulation/fast/courier.h"
 #include "emulation/fast/fast_path.h"
 #include "emulation/file_events.h"
 #include "emulation/folders.h"
@@ -87,6 +88,9 @@ static struct verdict open_existing(const struct call *call, const struct vfs_us
 	if (flags & O_PATH)
 		return reply_fd(call, path_handle_open(sandbox_of(call), node), flags & O_CLOEXEC);
 	mode_t type = vfs_type(node);
+	/* Opening these may wait, or has effects of its own. */
+	if (type != S_IFREG && type != S_IFDIR && call_asks_for_courier(call))
+		return reply_result(COURIER_DECLINED);
 	int err = vfs_may_open(node, user, flags);
 	if (!err && type == S_IFREG && opens_for_writing(flags))
 		err = may_write_regular_file(call, node, flags);
@@ -151,6 +155,8 @@ static struct verdict open_at(const struct call *call, int dir_fd, uint64_t path
 			      const struct open_how *how)
 {
 	int flags = (int)how->flags & (how->flags & O_PATH ? PATH_FLAGS : KNOWN_FLAGS);
+	if (call_asks_for_courier(call) && !courier_is_ready(call))
+		return reply_result(COURIER_DECLINED);
 	char path[PATH_MAX];
 	struct guest_walk walk;
 	int err = check_flags(flags) ?: read_path(call, path_address, path);

@@ -1,6 +1,6 @@
 /*
  * Answers calls from the cache, without leaving the guest. Whatever is unusual or not known is a miss, and
- * the call then traps as it always would. It changes nothing but the caller's output, so it can be abandoned
+ * the call then traps as it always would. It does nothing that cannot be done twice, so it can be abandoned
  * at any instruction. It keeps to the general registers and to about half a kilobyte of stack.
  */
 #include <linux/errno.h>
@@ -9,8 +9,7 @@
 #include <linux/stat.h>
 
 #include "guest/arch/fast_frame.h"
-#include "guest/guest.h"
-#include "guest/name_cache.h"
+#include "guest/shared_state.h"
 
 #define MAX_CHAIN 64
 #define MAX_NESTED_LINKS 3
@@ -18,15 +17,6 @@
 #define MAX_DEPTH 64
 #define MAY_SEARCH 1
 #define ACCESS_MODES 7
-
-// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's name
-extern const char __ehdr_start[] __attribute__((visibility("hidden")));
-
-static const struct cache_header *cache(void)
-{
-	uintptr_t address = (uintptr_t)__ehdr_start + CACHE_OFFSET_IN_LOADER;
-	return (const struct cache_header *)address; // NOLINT(performance-no-int-to-ptr)
-}
 
 /* The offset may be torn. */
 static const void *at(long offset)
@@ -87,7 +77,8 @@ static long find_cwd(void)
 /* Fills in what the host says of the descriptor. Gives a negative errno if that fails. */
 static long find_file(int fd, struct cache_stat *host)
 {
-	return SYSCALL(fstat, fd, host, FSTAT_OF_HOST) ?: find(KEY_IS_FILE, host, 2 * sizeof(uint64_t));
+	return (fd == COURIER_FD ? -EBADF : SYSCALL(fstat, fd, host, FSTAT_OF_HOST))
+		       ?: find(KEY_IS_FILE, host, 2 * sizeof(uint64_t));
 }
 
 /* Gives an entry, a negative errno, or 0 if the cache cannot tell. */
@@ -363,12 +354,27 @@ static long answer(const struct fast_frame *call)
 	}
 }
 
-long fast_call(const struct fast_frame *call)
+static long open_by_courier(struct fast_frame *call)
+{
+	int flags = (int)call->args[call->number == __NR_openat ? 2 : 1];
+	uint64_t mark = flags & (O_CREAT | O_TRUNC | __O_TMPFILE) ? 0 : courier_mark();
+	long result = mark ? raw_syscall((long)call->number, (long)call->args[0], (long)call->args[1],
+					 (long)call->args[2], 0, (long)mark, 0)
+			   : COURIER_DECLINED;
+	if (result != COURIER_SENT)
+		return result < 0 ? result : FAST_MISS;
+	courier_receive(&call->parcel, flags & O_CLOEXEC);
+	return call->parcel.fds[0] >= 0 ? call->parcel.fds[0] : FAST_MISS;
+}
+
+long fast_call(struct fast_frame *call)
 {
 	uint32_t sequence = __atomic_load_n(&cache()->sequence, __ATOMIC_ACQUIRE);
-	if (sequence % 2 || cache()->is_off || (cache()->checks_tasks && !find_own_task()))
+	if (cache()->is_off || (cache()->checks_tasks && !find_own_task()))
 		return FAST_MISS;
-	long result = answer(call);
+	long result = sequence % 2 ? FAST_MISS : answer(call);
 	__atomic_thread_fence(__ATOMIC_ACQUIRE);
-	return __atomic_load_n(&cache()->sequence, __ATOMIC_RELAXED) == sequence ? result : FAST_MISS;
+	if (result != FAST_MISS && __atomic_load_n(&cache()->sequence, __ATOMIC_RELAXED) == sequence)
+		return result;
+	return call->number == __NR_openat || call->number == __NR_open ? open_by_courier(call) : FAST_MISS;
 }

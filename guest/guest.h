@@ -30,7 +30,7 @@ static inline const char *text_after(const char *text, const char *prefix)
 _Noreturn void loader_main(long *stack);
 struct fast_frame;
 /* Gives the result of the call, or FAST_MISS. */
-long fast_call(const struct fast_frame *call);
+long fast_call(struct fast_frame *call);
 /* `arguments` are init's own name, then the command. */
 _Noreturn void init_main(char **arguments, char **environment);
 /* Maps an ELF image and closes its file. Gives what was added to its addresses, or a negative errno. */

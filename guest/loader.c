@@ -7,7 +7,7 @@
 #include <linux/prctl.h>
 #include <linux/resource.h>
 
-#include "guest/guest.h"
+#include "guest/shared_state.h"
 
 #define RANDOM_BYTES 16
 #define PLATFORM_BYTES 16
@@ -55,8 +55,25 @@ static long or_die(long result)
 	return result;
 }
 
+static bool fetch_plan_by_courier(struct plan_header *plan)
+{
+	struct courier_parcel parcel = {.fds = {-1, -1}};
+	uint64_t mark = courier_mark();
+	if (!mark || SYSCALL(prctl, PRCTL_TRAPBOX, REQUEST_PLAN, plan, LOADER_PATH, mark) != COURIER_SENT)
+		return false;
+	courier_receive(&parcel, true);
+	plan->program.fd = parcel.fds[0];
+	plan->interpreter.fd = parcel.fds[1];
+	if (parcel.fds[plan->interpreter.type ? 1 : 0] >= 0)
+		return true;
+	SYSCALL(close, parcel.fds[0]);
+	return false;
+}
+
 static long fetch_plan(struct plan_header *plan)
 {
+	if (fetch_plan_by_courier(plan))
+		return 0;
 	long err = SYSCALL(prctl, PRCTL_TRAPBOX, REQUEST_PLAN, plan, LOADER_PATH);
 	struct rlimit64 limit = {0};
 	if (err != -EMFILE || SYSCALL(prlimit64, 0, RLIMIT_NOFILE, 0, &limit))

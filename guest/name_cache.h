@@ -68,6 +68,7 @@ struct cache_header {
 	uint32_t root;
 	uint32_t uid, gid;
 	uint64_t pipe_device;
+	uint64_t courier_device, courier_inode; /* 0 if there is no courier */
 	bool is_off;
 	bool opens_trap;   /* someone wants to know even of those that fail */
 	bool checks_tasks; /* some task has other ids or another root, and only those that do not have entries

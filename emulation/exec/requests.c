@@ -2,6 +2,7 @@
 #include "base/message.h"
 #include "emulation/exec/exec.h"
 #include "emulation/exec/plan.h"
+#include "emulation/fast/courier.h"
 #include "emulation/memory.h"
 #include "emulation/sandbox.h"
 
@@ -36,7 +37,7 @@ static int send_plan(const struct call *call, struct load_plan *plan, uint64_t a
 	header.new_argument_count = plan->new_argument_count;
 	header.string_bytes = plan->file_name.length + 1 + plan->new_arguments.length;
 	memcpy(header.task_name, plan->task_name, sizeof(header.task_name));
-	int err = install_images(call, plan, &header);
+	int err = call_asks_for_courier(call) ? 0 : install_images(call, plan, &header);
 	if (err)
 		return err;
 	AUTO_BUFFER struct buffer bytes = {0};
@@ -54,10 +55,18 @@ static int request_plan(const struct call *call)
 	if (!process->plan)
 		return -EINVAL;
 	process->loader_path = call->args[3];
-	int err = send_plan(call, process->plan, call->args[2]);
-	if (err != -EMFILE)
+	bool by_courier = call_asks_for_courier(call);
+	if (by_courier && !courier_is_ready(call))
+		return COURIER_DECLINED;
+	const struct load_plan *plan = process->plan;
+	int result = send_plan(call, process->plan, call->args[2]);
+	if (!result && by_courier)
+		result = courier_send(call, (int[]){plan->program.planned.fd, plan->interpreter.planned.fd},
+				      plan->interpreter.planned.type ? 2 : 1);
+	/* What the courier brings is lost if there is no number for it, and then the loader asks again. */
+	if (result != -EMFILE && !by_courier)
 		load_plan_free(TAKE(process->plan));
-	return err;
+	return result;
 }
 
 /* Only init's own code runs in a process that has no program. */

@@ -6,6 +6,7 @@
 #include <sys/random.h>
 
 #include "emulation/events.h"
+#include "emulation/fast/courier.h"
 #include "vfs/layer.h"
 #include "vfs/mirror.h"
 
@@ -75,6 +76,7 @@ int fast_path_start(struct sandbox *sandbox, int loader)
 		&sandbox->vfs, fast->cache,
 		&(struct vfs_user){.uid = sandbox->uid, .gid = sandbox->gid, .privileged = !sandbox->uid});
 	sandbox->fast_path = TAKE(fast);
+	courier_start(sandbox);
 	return 0;
 }
 
@@ -88,6 +90,7 @@ void fast_path_destroy(struct sandbox *sandbox)
 	if (!sandbox->fast_path)
 		return;
 	mirror_stop(&sandbox->vfs);
+	courier_destroy(sandbox);
 	munmap(sandbox->fast_path->cache, CACHE_BYTES);
 	fast_path_free_images(sandbox->fast_path);
 	free(TAKE(sandbox->fast_path));
@@ -110,6 +113,7 @@ static bool is_usual(const struct task *task)
 
 void fast_path_forget_task(const struct task *task)
 {
+	courier_recall(task);
 	mirror_unset(&task->sandbox->vfs, KEY_IS_TASK, &task->tid, sizeof(task->tid));
 }
 
@@ -123,7 +127,7 @@ void fast_path_note_task(struct task *task)
 		return;
 	}
 	sandbox->fast_path->cache->checks_tasks = true;
-	fast_path_forget_task(task);
+	mirror_unset(&sandbox->vfs, KEY_IS_TASK, &task->tid, sizeof(task->tid));
 }
 
 void fast_path_forget_file(struct sandbox *sandbox, struct file_id id)

@@ -15,6 +15,7 @@
 
 struct fast_path {
 	struct cache_header *cache;
+	struct courier *courier; /* may be NULL */
 	uint64_t loader_address;
 	struct fast_layout layout;
 	struct rewritten_image *images;
@@ -43,7 +44,6 @@ int fast_path_open_interpreter(struct sandbox *sandbox, struct vfs_node *node,
 			       const struct vfs_opened *opened);
 int fast_path_open_library(const struct call *call, struct vfs_node *node, const struct vfs_opened *opened,
 			   int flags);
-/* 0 unless `address` is in a stub. Else its site's syscall instruction and call; a `*number` of -1 says that
- * rcx and rax have them. */
+/* 0 unless `address` is in a stub. Else where to go on with `*number` in rax; if that is -1, at rcx. */
 uint64_t fast_path_site_near(const struct task *task, uint64_t address, int *number);
 void fast_path_free_images(struct fast_path *fast);

@@ -117,7 +117,7 @@ static bool is_from_linker(const struct call *call)
 		const struct sites *sites = &fast->images[i].sites;
 		for (const struct site *site = sites->sites; site < sites->sites + sites->count; site++)
 			if (site->number == call->number &&
-			    (site->syscall_offset + 2 - call->return_address) % PAGE_BYTES == 0)
+			    (site->syscall + 2 - call->return_address) % PAGE_BYTES == 0)
 				return true;
 	}
 	return false;
@@ -150,9 +150,10 @@ uint64_t fast_path_site_near(const struct task *task, uint64_t address, int *num
 		if (!sites->count || into >= size || task_read(task, address - into, found, size) ||
 		    memcmp(found, fast->images[i].stubs, size) != 0)
 			continue;
-		const struct site *site = site_of_stub(sites, sites->stubs_start + into);
-		*number = site ? site->number : -1;
-		return site ? address - into - (sites->stubs_start - site->syscall_offset) : address;
+		*number = -1;
+		size_t offset = sites->stubs_start + into,
+		       outside = offset_outside_stub(sites, offset, number);
+		return outside ? address - offset + outside : address;
 	}
 	return 0;
 }

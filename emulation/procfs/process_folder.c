@@ -4,6 +4,7 @@
 #include "emulation/descriptors.h"
 #include "emulation/procfs/files.h"
 #include "emulation/proxied/proxied.h"
+#include "guest/courier.h"
 
 static int follow_exe(const struct place *place, struct vfs_node **target)
 {
@@ -85,7 +86,12 @@ static int enumerate_descriptors(const struct place *folder, struct numbers *num
 	if (!folder->task)
 		return 0;
 	int fd = task_fd_folder(folder->task);
-	return fd < 0 ? fd : visit_folder(fd, add_number, numbers);
+	int err = fd < 0 ? fd : visit_folder(fd, add_number, numbers);
+	struct descriptor descriptor;
+	for (size_t i = 0; i < numbers->count; i++)
+		if (numbers->items[i] == COURIER_FD && descriptor_find(folder->task, COURIER_FD, &descriptor))
+			numbers->items[i] = numbers->items[--numbers->count];
+	return err;
 }
 
 static int missing_if_closed(int err)

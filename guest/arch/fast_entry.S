@@ -20,6 +20,7 @@ fast_entry:
 	mov %r13, 88(%r11)
 	mov %r14, 96(%r11)
 	mov %r15, 104(%r11)
+	movl $-1, 128(%r11)
 	mov %r11, %r15
 fast_body:
 	mov %r15, %rsp

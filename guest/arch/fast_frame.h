@@ -9,15 +9,16 @@
 #pragma once
 
 #define FAST_RED_ZONE 128
-#define FAST_FRAME_BYTES 112
+#define FAST_FRAME_BYTES 136
 #define FAST_MISS (-4096)
 
 #ifndef __ASSEMBLER__
-#include <stdint.h>
+#include "guest/courier.h"
 
 struct fast_frame {
 	uint64_t number, args[6], site;
 	uint64_t rbx, rbp, r12, r13, r14, r15;
+	struct courier_parcel parcel; /* once it has a descriptor, the call is done and that is its result */
 };
 _Static_assert(sizeof(struct fast_frame) == FAST_FRAME_BYTES, "fast_entry.S has the offsets");
 

@@ -1,9 +1,12 @@
 /* See guest/arch/fast_frame.h. The frame is the guest's, and goes nowhere but into its own registers. */
 #include "supervisor/arch/fast_path_exit.h"
 
+#include "emulation/fast/courier.h"
 #include "emulation/fast/fast_path.h"
 #include "emulation/memory.h"
 #include "emulation/sandbox.h"
+
+#define SYSCALL_INSTRUCTION_BYTES 2
 
 static bool restore_from_frame(const struct task *task, registers *values)
 {
@@ -12,8 +15,10 @@ static bool restore_from_frame(const struct task *task, registers *values)
 		return false;
 	values->rsp = values->r15 + FAST_FRAME_BYTES + FAST_RED_ZONE;
 	put_call(values, -1, frame.args);
-	values->rax = frame.number;
-	values->rip = frame.site;
+	bool is_done = frame.parcel.fds[0] >= 0;
+	values->rax = is_done ? (uint64_t)frame.parcel.fds[0] : frame.number;
+	values->rip = frame.site + (is_done ? SYSCALL_INSTRUCTION_BYTES : 0);
+	courier_recall(task);
 	values->rbx = frame.rbx;
 	values->rbp = frame.rbp;
 	values->r12 = frame.r12;

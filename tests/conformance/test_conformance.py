@@ -33,6 +33,7 @@ EXEC_TARGETS = {
     "relative-interpreter": ["-Wl,--dynamic-linker=./interpreter"],
 }
 PLACES = ("tmp", "rw", "cow")
+MODES = {"direct": [], "proxied": ["--io", "proxied"], "all-trapped": ["--no-fast-path"]}
 IN_MEMORY = Path("/dev/shm")
 TIMEOUTS = {"CASE": 20, "FILE_CASE": 20, "LONG_CASE": 120}
 # The guest has no capabilities, so root would be the wrong oracle.
@@ -43,7 +44,7 @@ def runs_of(case: str) -> list[tuple[Host, str, str]]:
     kind = KIND_OF_CASE[case]
     places = PLACES if kind == "FILE_CASE" else PLACES[:1]
     other_hosts = [] if kind == "LONG_CASE" else [host for host in HOSTS if host != PLAIN]
-    runs = [(PLAIN, place, io) for place in places for io in ("direct", "proxied")]
+    runs = [(PLAIN, place, mode) for place in places for mode in MODES]
     # With that feature off, proxied I/O runs on epoll.
     runs += [(FEATURES_OFF, PLACES[0], "proxied")] if kind == "FILE_CASE" else []
     return runs + [(host, PLACES[0], "direct") for host in other_hosts]
@@ -98,24 +99,24 @@ def on_linux(
 
 
 @pytest.mark.parametrize(
-    ("case", "host", "place", "io"),
+    ("case", "host", "place", "mode"),
     [
-        pytest.param(case, host, place, io, id=f"{case}-{host.name}-{place}-{io}")
+        pytest.param(case, host, place, mode, id=f"{case}-{host.name}-{place}-{mode}")
         for case in KIND_OF_CASE
-        for host, place, io in runs_of(case)
+        for host, place, mode in runs_of(case)
     ],
 )
 def test_same_as_linux(
     case: str,
     host: Host,
     place: str,
-    io: str,
+    mode: str,
     program: Path,
     on_linux: str,
     box_for_case: Callable[[Host], Box],
 ) -> None:
     box = box_for_case(host)
-    mounts = ["--io", io, "--no-workspace", "--ro", str(program.parent), f"--{place}", str(box.work)]
+    mounts = [*MODES[mode], "--no-workspace", "--ro", str(program.parent), f"--{place}", str(box.work)]
     done = box.run(*mounts, "-w", box.work, "--", program, case, timeout=TIMEOUTS[KIND_OF_CASE[case]])
 
     if done.stdout != on_linux:

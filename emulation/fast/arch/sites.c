@@ -3,7 +3,8 @@
 #define MOV_TO_EAX 0xb8
 #define JUMP "\xe9"
 #define MOV_BYTES 5
-#define STUB_BYTES 17
+#define MAX_GAP_BYTES 16
+#define STUB_TAIL_BYTES 12
 #define SHARED_JUMP_BYTES 13
 
 /* The most useful first, in case the padding is short. */
@@ -39,20 +40,62 @@ static bool may_be_prefix(uint8_t byte)
 	return (byte & 0xf0) == 0x40 || byte == 0x66;
 }
 
+/* The length of a mov or xor that sets a register other than rax from a register or a constant; else 0. */
+static size_t simple_instruction_length(const uint8_t *code)
+{
+	uint8_t rex = (*code & 0xf0) == 0x40 ? *code++ : 0;
+	bool is_wide = rex & 8, sets_high_register = rex & 1;
+	if ((code[0] & ~7) == MOV_TO_EAX && !is_wide && (code[0] != MOV_TO_EAX || sets_high_register))
+		return (rex != 0) + MOV_BYTES;
+	bool between_registers = (code[0] == 0x89 || code[0] == 0x31) && code[1] >= 0xc0;
+	return between_registers && ((code[1] & 7) || sets_high_register) ? (rex != 0) + 2 : 0;
+}
+
+/* The call that `mov` sets up for that syscall instruction, or -1. */
+static int call_made_by(const uint8_t *mov, const uint8_t *syscall)
+{
+	if (*mov != MOV_TO_EAX || mov[3] || mov[4] || may_be_prefix(mov[-1]))
+		return -1;
+	const uint8_t *next = mov + MOV_BYTES;
+	while (next < syscall && simple_instruction_length(next))
+		next += simple_instruction_length(next);
+	return next == syscall ? mov[1] | mov[2] << 8 : -1;
+}
+
 static void find_sites(const uint8_t *code, size_t start, size_t end, struct sites *sites)
 {
-	static const uint8_t tail[] = {0, 0, 0x0f, 0x05};
-	for (size_t at = start + MOV_BYTES + 2; at < end && sites->count < MAX_SITES; at++) {
-		const uint8_t *last = memchr(code + at, tail[3], end - at);
+	for (size_t at = start + MOV_BYTES + MAX_GAP_BYTES + 2; at < end && sites->count < MAX_SITES; at++) {
+		const uint8_t *last = memchr(code + at, 0x05, end - at);
 		if (!last)
 			return;
 		at = last - code;
-		const uint8_t *mov = last - 1 - MOV_BYTES;
-		int number = mov[1] | mov[2] << 8;
-		if (memcmp(mov + 3, tail, sizeof(tail)) == 0 && *mov == MOV_TO_EAX &&
-		    !may_be_prefix(mov[-1]) && rank_of(number) >= 0)
-			sites->sites[sites->count++] = (struct site){at - 1, number};
+		for (size_t gap = 0; last[-1] == 0x0f && gap <= MAX_GAP_BYTES; gap++) {
+			size_t mov = at - 1 - gap - MOV_BYTES;
+			int number = call_made_by(code + mov, last - 1);
+			if (rank_of(number) >= 0) {
+				sites->sites[sites->count++] = (struct site){mov, at - 1, 0, number};
+				break;
+			}
+		}
 	}
+}
+
+static size_t stub_size(const struct site *site)
+{
+	return site->syscall - site->mov + STUB_TAIL_BYTES;
+}
+
+/* Gives the stubs their places, drops the sites that do not fit, and returns where the shared jump goes. */
+static size_t lay_out_stubs(struct sites *sites, size_t next, size_t room_end)
+{
+	size_t kept = 0;
+	for (; kept < sites->count && next + stub_size(&sites->sites[kept]) + SHARED_JUMP_BYTES <= room_end;
+	     kept++) {
+		sites->sites[kept].stub = next;
+		next += stub_size(&sites->sites[kept]);
+	}
+	sites->count = kept;
+	return next;
 }
 
 void sites_rewrite(uint8_t *code, size_t start, size_t end, size_t room_end, uint64_t destination,
@@ -60,18 +103,14 @@ void sites_rewrite(uint8_t *code, size_t start, size_t end, size_t room_end, uin
 {
 	find_sites(code, start, end, sites);
 	qsort(sites->sites, sites->count, sizeof(*sites->sites), by_rank);
-	size_t room = room_end - end;
-	sites->count =
-		room < SHARED_JUMP_BYTES ? 0 : MIN(sites->count, (room - SHARED_JUMP_BYTES) / STUB_BYTES);
+	uint8_t *shared = code + lay_out_stubs(sites, end, room_end);
 	if (!sites->count)
 		return;
-	uint8_t *stub = code + end, *shared = stub + sites->count * STUB_BYTES;
-	for (size_t i = 0; i < sites->count; i++) {
-		uint8_t *site = code + sites->sites[i].syscall_offset,
-			*next = mempcpy(stub, site - MOV_BYTES, MOV_BYTES);
-		put_relative(site - MOV_BYTES, JUMP, stub);
-		next = put_relative(next, "\x48\x8d\x0d", site); /* lea site(%rip), %rcx */
-		stub = put_relative(next, JUMP, shared);
+	for (const struct site *site = sites->sites; site < sites->sites + sites->count; site++) {
+		uint8_t *next = mempcpy(code + site->stub, code + site->mov, site->syscall - site->mov);
+		next = put_relative(next, "\x48\x8d\x0d", code + site->syscall); /* lea SITE(%rip), %rcx */
+		put_relative(next, JUMP, shared);
+		put_relative(code + site->mov, JUMP, code + site->stub);
 	}
 	/* movabs $destination, %r11; jmp *%r11. A system call clobbers both registers anyway. */
 	mempcpy(mempcpy(mempcpy(shared, "\x49\xbb", 2), &destination, sizeof(destination)), "\x41\xff\xe3",
@@ -80,8 +119,13 @@ void sites_rewrite(uint8_t *code, size_t start, size_t end, size_t room_end, uin
 	sites->stubs_end = shared + SHARED_JUMP_BYTES - code;
 }
 
-const struct site *site_of_stub(const struct sites *sites, size_t offset)
+size_t offset_outside_stub(const struct sites *sites, size_t offset, int *number)
 {
-	size_t index = (offset - sites->stubs_start) / STUB_BYTES;
-	return index < sites->count ? &sites->sites[index] : NULL;
+	for (const struct site *site = sites->sites; site < sites->sites + sites->count; site++) {
+		if (offset - site->stub >= stub_size(site))
+			continue;
+		*number = site->number;
+		return MIN(site->mov + MAX(offset - site->stub, MOV_BYTES), site->syscall);
+	}
+	return 0;
 }

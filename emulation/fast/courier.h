@@ -1,0 +1,24 @@
+/* The supervisor's side of the courier; see guest/courier.h. */
+#pragma once
+
+#include "emulation/call.h"
+#include "guest/courier.h"
+
+struct courier {
+	int sender, receiver; /* the guests have copies of `receiver` */
+	struct file_id id;
+	pid_t last_recipient;
+};
+
+/* Without one, descriptors go the slow way. */
+void courier_start(struct sandbox *sandbox);
+void courier_destroy(struct sandbox *sandbox);
+
+bool call_asks_for_courier(const struct call *call);
+/* For a call that asks: whether courier_send() may be used. Gives the process the socket if it lacks it. */
+bool courier_is_ready(const struct call *call);
+/* Gives COURIER_SENT or COURIER_DECLINED. */
+int courier_send(const struct call *call, const int *fds, size_t count);
+/* The task will not fetch what may be waiting for it. */
+void courier_recall(const struct task *task);
+bool is_courier(const struct sandbox *sandbox, int fd, const struct stat *st);

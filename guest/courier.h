@@ -1,0 +1,32 @@
+/*
+ * The courier: one socket for the whole sandbox, over which descriptors reach guests. The listener's own way
+ * wakes the guest on another core and waits for it, which costs more than all the rest of an open.
+ *
+ * A guest asks for it by a mark in an unused register, and only for a call that can be made twice. At most
+ * one message is under way, and it is for the task that was answered last. Any guest can take it, but it
+ * holds only what the policy lets that sandbox open. The socket's number is hidden from fstat, fcntl and
+ * /proc.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Just above the usual limit on descriptors, so that it is in no program's way. */
+#define COURIER_FD 1024
+#define COURIER_MAX_FDS 2
+
+/* In the fifth register of an open or a request, and the fourth of the recvmsg. */
+#define COURIER_MARK 0x74726170626f7863ULL
+#define COURIER_MARK_LACKING (COURIER_MARK + 1) /* the process does not have the socket yet */
+
+/* The results of a marked call, besides an error. */
+#define COURIER_SENT 0
+#define COURIER_DECLINED 1 /* nothing has been done: make the call again with no mark */
+
+/* A control message with SCM_RIGHTS. The kernel fills in `fds`. */
+struct courier_parcel {
+	uint64_t length;
+	int32_t level, type;
+	int32_t fds[COURIER_MAX_FDS];
+};

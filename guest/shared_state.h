@@ -1,0 +1,44 @@
+/*
+ * How code in the guest reaches the cache and the courier. These are inline because the tracer takes any
+ * instruction of fast_path.c to be part of a fast call, so the loader needs copies of its own.
+ */
+#pragma once
+
+#include "guest/courier.h"
+#include "guest/guest.h"
+#include "guest/name_cache.h"
+
+#define MSG_DONTWAIT 0x40
+#define MSG_CMSG_CLOEXEC 0x40000000
+
+// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's name
+extern const char __ehdr_start[] __attribute__((visibility("hidden")));
+
+static inline const struct cache_header *cache(void)
+{
+	uintptr_t address = (uintptr_t)__ehdr_start + CACHE_OFFSET_IN_LOADER;
+	return (const struct cache_header *)address; // NOLINT(performance-no-int-to-ptr)
+}
+
+/* 0 if the courier cannot be used. */
+static inline uint64_t courier_mark(void)
+{
+	/* With no fast path the loader is mapped as it was built, with no cache behind it. */
+	if (((const Elf64_Ehdr *)__ehdr_start)->e_type != ET_EXEC || !cache()->courier_inode ||
+	    cache()->is_off || cache()->checks_tasks)
+		return 0;
+	struct cache_stat st;
+	if (SYSCALL(fstat, COURIER_FD, &st, FSTAT_OF_HOST))
+		return COURIER_MARK_LACKING;
+	return st.device == cache()->courier_device && st.inode == cache()->courier_inode ? COURIER_MARK : 0;
+}
+
+/* Descriptors that could not be taken stay in `parcel` as they were. */
+static inline void courier_receive(struct courier_parcel *parcel, bool close_on_exec)
+{
+	char byte;
+	long data[] = {(long)&byte, 1};
+	long message[] = {0, 0, (long)data, 1, (long)parcel, sizeof(*parcel), 0}; /* struct msghdr */
+	SYSCALL(recvmsg, COURIER_FD, message, MSG_DONTWAIT | (close_on_exec ? MSG_CMSG_CLOEXEC : 0),
+		COURIER_MARK);
+}
