@@ -21,7 +21,7 @@ struct call {
 	struct task *task;
 	int number;
 	uint64_t args[6];
-	uint64_t return_address; /* 0 for a TRACE line */
+	uint64_t address; /* of the instruction; 0 for a TRACE line */
 	const struct transport *transport;
 	int listener;
 	uint64_t id;

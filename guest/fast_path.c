@@ -359,7 +359,7 @@ static long open_by_courier(struct fast_frame *call)
 	int flags = (int)call->args[call->number == __NR_openat ? 2 : 1];
 	uint64_t mark = flags & (O_CREAT | O_TRUNC | __O_TMPFILE) ? 0 : courier_mark();
 	long result = mark ? raw_syscall((long)call->number, (long)call->args[0], (long)call->args[1],
-					 (long)call->args[2], 0, (long)mark, 0)
+					 (long)call->args[2], 0, (long)mark, (long)call->site)
 			   : COURIER_DECLINED;
 	if (result != COURIER_SENT)
 		return result < 0 ? result : FAST_MISS;

@@ -4,6 +4,7 @@
 
 #include "base/features.h"
 #include "emulation/dispatch.h"
+#include "supervisor/arch/registers.h"
 #include "supervisor/tracer.h"
 
 static bool is_valid(const struct call *call)
@@ -60,7 +61,7 @@ void listener_serve(int listener, struct sandbox *sandbox)
 	struct call call = {
 		.task = task_find(sandbox, (pid_t)notification.pid),
 		.number = notification.data.nr,
-		.return_address = notification.data.instruction_pointer,
+		.address = notification.data.instruction_pointer - SYSCALL_INSTRUCTION_BYTES,
 		.transport = &notifications,
 		.listener = listener,
 		.id = notification.id,

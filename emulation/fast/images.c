@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "emulation/exec/elf.h"
 #include "emulation/fast/arch/sites.h"
+#include "emulation/fast/courier.h"
 #include "emulation/fast/fast_path.h"
 #include "emulation/memory.h"
 #include "emulation/proxied/proxied.h"
@@ -113,11 +114,12 @@ int fast_path_open_interpreter(struct sandbox *sandbox, struct vfs_node *node,
 static bool is_from_linker(const struct call *call)
 {
 	const struct fast_path *fast = sandbox_of(call)->fast_path;
+	/* The fast path passes on the address of the site. */
+	uint64_t address = call_asks_for_courier(call) ? call->args[5] : call->address;
 	for (size_t i = 0; i < fast->image_count; i++) {
 		const struct sites *sites = &fast->images[i].sites;
 		for (const struct site *site = sites->sites; site < sites->sites + sites->count; site++)
-			if (site->number == call->number &&
-			    (site->syscall + 2 - call->return_address) % PAGE_BYTES == 0)
+			if (site->number == call->number && (site->syscall - address) % PAGE_BYTES == 0)
 				return true;
 	}
 	return false;

@@ -6,8 +6,6 @@
 #include "emulation/memory.h"
 #include "emulation/sandbox.h"
 
-#define SYSCALL_INSTRUCTION_BYTES 2
-
 static bool restore_from_frame(const struct task *task, registers *values)
 {
 	struct fast_frame frame;

@@ -7,6 +7,8 @@
 #include <sys/user.h>
 #include <unistd.h>
 
+#define SYSCALL_INSTRUCTION_BYTES 2
+
 typedef struct user_regs_struct registers;
 
 /* These fail only if the task has been killed. */
