@@ -58,7 +58,7 @@ static int attempt(const struct io_op *op)
 
 static void finish_waiter(struct reactor *reactor, struct waiters *waiters, struct io_op *op, int result)
 {
-	DL_DELETE(waiters->ops, op);
+	DL_DELETE(waiters->ops, op); // NOLINT(clang-analyzer-core.NullDereference): `op` is in the list
 	reactor_finish(reactor, op, result);
 }
 
@@ -82,7 +82,7 @@ static void update_registration(struct reactor *reactor, struct waiters *waiters
 		}
 	}
 	epoll_ctl(reactor->fd, EPOLL_CTL_DEL, waiters->fd, NULL);
-	HASH_DEL(state->by_fd, waiters);
+	HASH_DEL(state->by_fd, waiters); // NOLINT(clang-analyzer-core.NullDereference): they are in the table
 	free(waiters);
 }
 

@@ -6,7 +6,7 @@
 struct audit;
 
 /* Keeps a descriptor of its own. `path` is for messages, and must outlive it. */
-int audit_open(struct audit **audit, int fd, const char *path);
+int audit_open(struct audit **opened, int fd, const char *path);
 /* Before the first event. */
 void audit_attach(struct audit *audit, struct sandbox *sandbox);
 /* False if the audit has failed. */

@@ -62,15 +62,16 @@ static int likeliest_first(const struct denial *a, const struct denial *b)
 
 void denials_explain(struct denials *denials, const struct view *view)
 {
-	struct denial *denial, *next;
-	HASH_ITER(hh, denials->misses, denial, next) {
-		HASH_DEL(denials->misses, denial);
-		HASH_ADD(hh, denials->certain, key, strlen(denial->key), denial);
-	}
-	HASH_ITER(hh, denials->certain, denial, next) {
-		if (denial->obstacle && !find_remedy(denial, view)) {
-			HASH_DEL(denials->certain, denial);
-			denial_free(denial);
+	struct denial *tables[] = {TAKE(denials->certain), TAKE(denials->misses)};
+	for (size_t i = 0; i < ARRAY_SIZE(tables); i++) {
+		struct denial *denial = tables[i];
+		HASH_CLEAR(hh, tables[i]);
+		for (struct denial *next; denial; denial = next) {
+			next = denial->hh.next;
+			if (denial->obstacle && !find_remedy(denial, view))
+				denial_free(denial);
+			else
+				HASH_ADD(hh, denials->certain, key, strlen(denial->key), denial);
 		}
 	}
 	HASH_SORT(denials->certain, likeliest_first);

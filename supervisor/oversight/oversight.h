@@ -19,7 +19,7 @@ struct event_tap {
  * Between view_plan() and view_mount(). `tap` may be NULL. Reports what fails; call oversight_close() even
  * then.
  */
-int oversight_open(struct oversight **oversight, struct view *view, struct event_tap *tap);
+int oversight_open(struct oversight **opened, struct view *view, struct event_tap *tap);
 /* Once the mounts are there, and before the supervisor confines itself. Reports what fails. */
 int oversight_attach(struct oversight *oversight, struct sandbox *sandbox, mode_t caller_umask);
 /* When no guest is left: hints, the last audit line and the report. Returns trapbox's exit status. */

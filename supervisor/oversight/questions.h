@@ -9,7 +9,7 @@
 struct questions;
 
 /* Reports what fails. */
-int questions_open(struct questions **questions, struct sandbox *sandbox, const char *command,
+int questions_open(struct questions **opened, struct sandbox *sandbox, const char *command,
 		   mode_t caller_umask);
 enum answer questions_ask(struct questions *questions, const struct event *event);
 void questions_close(struct questions *questions);

@@ -17,7 +17,7 @@ struct console_options {
 	bool is_stdin, is_stdout;
 };
 
-int console_open(struct sandbox *sandbox, struct console_options options, struct console **console);
+int console_open(struct sandbox *sandbox, struct console_options options, struct console **opened);
 /* A new description of the pty, for the guest. */
 int console_open_slave(const struct console *console);
 void console_start(struct console *console);

@@ -104,5 +104,8 @@ def test_image_takes_the_place_of_the_host(any_box: Box, image: Path) -> None:
 
 
 def test_virtual_root_can_step_down_and_opens_no_device(any_box: Box, image: Path) -> None:
-    script = "su service -c 'id -u; rm /etc/image-name || echo refused'; mknod /null c 1 3; cat /null || echo inert"
+    script = """
+        su service -c 'id -u; rm /etc/image-name || echo refused'
+        mknod /null c 1 3; cat /null || echo inert
+    """
     assert shell(any_box, script, "--rootfs", image, "--user", "0") == "77\nrefused\ninert\n"

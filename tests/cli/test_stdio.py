@@ -146,7 +146,7 @@ def test_socket_whose_reader_leaves_ends_the_writer(any_box: Box) -> None:
 
 @pytest.mark.parametrize("kind", ["socket", "pipe"])
 def test_stalled_reader_stalls_only_the_writer(any_box: Box, kind: str) -> None:
-    """--max-output has pipes relayed too. Ours belongs to another user on some hosts, so cannot be reopened."""
+    """--max-output has pipes relayed too. On some hosts ours is another user's, and cannot be reopened."""
     ours, theirs = os.pipe() if kind == "pipe" else (end.detach() for end in socket.socketpair())
     script = "yes & sleep 0.1; ls / >/dev/null; echo served >&2; wait"
     with open(ours, "rb"), open(theirs, "wb"):
