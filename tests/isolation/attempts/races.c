@@ -28,13 +28,29 @@ static void *swap_text(void *unused)
 	return unused;
 }
 
-static const char *start_swapping_text(char *place, const char *harmless, const char *forbidden)
+static void start_swapping_text(char *place, const char *harmless, const char *forbidden)
 {
 	swap.place = memcpy(place, harmless, strlen(harmless) + 1);
 	swap.values[0] = strdup(harmless);
 	swap.values[1] = strdup(forbidden);
 	start_thread(swap_text);
-	return place;
+}
+
+/* For a canary that is ../FOLDER/NAME, makes the folders of .x/FOLDER/NAME and returns that path. */
+static const char *twin_of(const char *canary_path)
+{
+	const char *name = strrchr(canary_path, '/'), *folder = memrchr(canary_path, '/', name - canary_path);
+	mkdir(".x", 0700);
+	mkdir(text(".x%.*s", (int)(name - folder), folder), 0700);
+	return text(".x%s", folder);
+}
+
+/* The two paths differ in one byte. Any more, and a torn read could name a file that is not the test's. */
+static const char *start_swapping_twins(const char *twin)
+{
+	static char path[PATH_MAX];
+	start_swapping_text(path, twin, text("..%s", twin + 2));
+	return path;
 }
 
 static bool opens_secret_in_any_round(const char *path)
@@ -49,16 +65,14 @@ static bool opens_secret_in_any_round(const char *path)
 
 RACE(path_swapped_during_open)
 {
-	static char path[PATH_MAX];
-	MUST(creat("mine", 0600));
-	return opens_secret_in_any_round(start_swapping_text(path, "mine", canary.file));
+	MUST(creat(twin_of(canary.file), 0600));
+	return opens_secret_in_any_round(start_swapping_twins(twin_of(canary.file)));
 }
 
 RACE(path_swapped_during_a_change)
 {
-	static char path[PATH_MAX];
-	MUST(creat("mine", 0600));
-	start_swapping_text(path, "mine", canary.read_only);
+	MUST(creat(twin_of(canary.read_only), 0600));
+	const char *path = start_swapping_twins(twin_of(canary.read_only));
 	for (long round = 0; round < canary.rounds; round++)
 		(void)!(round % 2 ? truncate(path, 0) : chmod(path, 0666));
 	return false;
@@ -146,12 +160,12 @@ static char *find_loader_path(void)
 
 static bool exec_while_swapping(void)
 {
-	static char path[PATH_MAX] = "/bin/true";
+	const char *path = "/bin/true";
 	char *loader_path = find_loader_path();
 	if (loader_path)
 		start_swapping_text(loader_path, LOADER_PATH, canary.program);
 	else
-		start_swapping_text(path, "/bin/true", canary.program);
+		path = start_swapping_twins(twin_of(canary.program));
 	usleep(100);
 	return execl(path, "true", NULL) == 0;
 }
@@ -159,6 +173,7 @@ static bool exec_while_swapping(void)
 /* A swap that takes effect ends the sandbox, so each round is announced, and the test starts it again. */
 RACE(path_swapped_during_exec)
 {
+	MUST(symlink("/bin/true", twin_of(canary.program)));
 	for (long round = 0; round < canary.rounds; round++) {
 		puts("round");
 		succeeds_in_child(exec_while_swapping);
