@@ -33,7 +33,10 @@ static long must(long result, const char *what)
 
 static bool take(int fd, size_t size)
 {
-	return recv(fd, buffer, size, MSG_WAITALL) == (ssize_t)size;
+	for (ssize_t count; size; size -= count)
+		if ((count = read(fd, buffer, size)) <= 0)
+			return false;
+	return true;
 }
 
 static bool give(int fd, size_t size)
@@ -100,15 +103,18 @@ static bool upload(void)
 static bool connect_and_accept(void)
 {
 	struct sockaddr_in client;
-	int fd = dial(), accepted = accept(listener, (struct sockaddr *)&client, &(socklen_t){sizeof(client)});
+	int fd = dial(),
+	    accepted = accept(listener, (struct sockaddr *)&client, &(socklen_t){sizeof(client)});
 	return close(accepted) == 0 && close(fd) == 0;
 }
 
 static bool datagram(void)
 {
 	struct sockaddr_in source;
-	return sendto(peer, buffer, REQUEST_SIZE, 0, (struct sockaddr *)&address, sizeof(address)) == REQUEST_SIZE &&
-	       recvfrom(peer, buffer, REQUEST_SIZE, 0, (struct sockaddr *)&source, &(socklen_t){sizeof(source)}) == REQUEST_SIZE;
+	return sendto(peer, buffer, REQUEST_SIZE, 0, (struct sockaddr *)&address, sizeof(address)) ==
+		       REQUEST_SIZE &&
+	       recvfrom(peer, buffer, REQUEST_SIZE, 0, (struct sockaddr *)&source,
+			&(socklen_t){sizeof(source)}) == REQUEST_SIZE;
 }
 
 static void join_server(const char *job, const char *host, const char *port)

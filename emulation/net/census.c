@@ -2,6 +2,8 @@
  * Finds out which sockets the guest has closed, by looking through its descriptor tables. A descriptor can
  * move while we look, so a socket is freed only when it has been missed twice.
  */
+#include <malloc.h>
+
 #include "base/clock.h"
 #include "emulation/net/bindings.h"
 #include "emulation/net/listener.h"
@@ -10,6 +12,7 @@
 /* With more descriptors than this in the sandbox, every socket is taken to be open. */
 #define MAX_CENSUS_COST 250000
 #define MIN_SOCKETS_BETWEEN_SWEEPS 128
+#define SOCKETS_WORTH_TRIMMING 256
 #define SHORTEST_PERIOD_MS 100
 #define LONGEST_PERIOD_MS 30000
 #define DESCRIPTORS_PER_MS_OF_PERIOD 16
@@ -88,6 +91,7 @@ static bool sweep(struct network *network)
 			is_busy |= listener_has_arrivals(socket);
 		} else if (socket->was_missed) {
 			socket_free(socket);
+			network->census.freed_sockets++;
 		} else {
 			is_busy = socket->was_missed = true;
 		}
@@ -104,8 +108,14 @@ static void on_timer(struct timer *timer)
 {
 	struct network *network = CONTAINER_OF(timer, struct network, census.timer);
 	struct census *census = &network->census;
+	bool is_busy = sweep(network);
+	/* A burst of connections is over, and the host may have its memory back. */
+	if (census->freed_sockets >= SOCKETS_WORTH_TRIMMING && (!is_busy || !network->sockets)) {
+		census->freed_sockets = 0;
+		malloc_trim(0);
+	}
 	census->period_ms =
-		sweep(network) ? 0 : MIN(MAX(census->period_ms, SHORTEST_PERIOD_MS) * 2, LONGEST_PERIOD_MS);
+		is_busy ? 0 : MIN(MAX(census->period_ms, SHORTEST_PERIOD_MS) * 2, LONGEST_PERIOD_MS);
 	if (network->sockets)
 		timer_arm(network->reactor, timer, shortest_period(census) + census->period_ms);
 }

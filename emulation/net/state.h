@@ -12,7 +12,8 @@ struct census {
 	uint64_t number;
 	uint64_t period_ms;
 	size_t new_sockets; /* since the last sweep */
-	size_t cost;        /* descriptors that the last one looked at */
+	size_t freed_sockets;
+	size_t cost; /* descriptors that the last one looked at */
 };
 
 struct network {

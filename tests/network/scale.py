@@ -32,7 +32,8 @@ def serve(listener):
     while True:
         for fd, _ in events.poll():
             if fd == listener.fileno():
-                peer = listener.accept()[0]; peers[peer.fileno()] = peer; events.register(peer, select.EPOLLIN)
+                peer = listener.accept()[0]; peers[peer.fileno()] = peer
+                events.register(peer, select.EPOLLIN)
             else:
                 peer = peers.pop(fd); peer.send(peer.recv(1)); peer.close()
 def listen(port): return socket.create_server(("127.0.0.1", port), backlog=4096)
