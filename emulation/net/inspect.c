@@ -60,8 +60,9 @@ static bool allows_server_names(struct inspector *inspector, struct cursor exten
 /* Another binary protocol may begin with the same byte, so only what claims to be TLS has to parse. */
 static enum inspection malformed(const struct tls_reader *tls)
 {
-	return tls->header[1] == TLS_MAJOR_VERSION || tls->hello.length > VERSION_AND_RANDOM ? INSPECT_REFUSE
-											     : INSPECT_DONE;
+	bool claims_tls = tls->header[1] == TLS_MAJOR_VERSION ||
+			  (tls->hello.length >= HANDSHAKE_HEADER && tls->hello.data[0] == CLIENT_HELLO);
+	return claims_tls ? INSPECT_REFUSE : INSPECT_DONE;
 }
 
 static enum inspection read_hello(struct inspector *inspector)
@@ -73,8 +74,7 @@ static enum inspection read_hello(struct inspector *inspector)
 		return INSPECT_MORE;
 	size_t type = take_number(&message, 1), length = take_number(&message, 3);
 	if (type != CLIENT_HELLO || length > MAX_TLS_HELLO)
-		return tls->header[1] == TLS_MAJOR_VERSION || type == CLIENT_HELLO ? INSPECT_REFUSE
-										   : INSPECT_DONE;
+		return malformed(tls);
 	if (message.size < length)
 		return INSPECT_MORE;
 
@@ -89,7 +89,7 @@ static enum inspection read_hello(struct inspector *inspector)
 		if (kind == EXTENSION_SERVER_NAME && !allows_server_names(inspector, extension))
 			return INSPECT_REFUSE;
 	}
-	return broken ? malformed(tls) : INSPECT_DONE;
+	return broken ? INSPECT_REFUSE : INSPECT_DONE;
 }
 
 static bool is_record_type(uint8_t byte)
@@ -115,7 +115,8 @@ static enum inspection inspect_tls(struct inspector *inspector, const uint8_t *d
 		}
 		size_t part = MIN(size, tls->record_left);
 		if (tls->header[0] == RECORD_HANDSHAKE) {
-			buffer_add(&tls->hello, data, part);
+			buffer_add(&tls->hello, data,
+				   MIN(part, HANDSHAKE_HEADER + MAX_TLS_HELLO - tls->hello.length));
 			enum inspection outcome = read_hello(inspector);
 			if (outcome != INSPECT_MORE)
 				return outcome;

@@ -9,7 +9,7 @@
 
 #include "base/buffer.h"
 
-#define MAX_TLS_HELLO (64 << 10)
+#define MAX_TLS_HELLO (16 << 10)
 #define HTTP_LINE_KEPT 512
 
 enum inspection {

@@ -4,6 +4,9 @@
 #include "emulation/net/bindings.h"
 #include "emulation/net/stand_in.h"
 
+/* Connections that wait to be accepted, in the whole sandbox. */
+#define MAX_ARRIVALS (1 << 16)
+
 struct arrival {
 	struct introduction introduction;
 	int fd; /* once it is out of the kernel's queue */
@@ -16,6 +19,7 @@ struct arrival {
  * kernel's queue, so that the listener stays readable.
  */
 struct listener {
+	struct network *network;
 	struct doorway doorway;
 	struct ucred credentials;
 	unsigned backlog;
@@ -33,6 +37,7 @@ static int enqueue(struct listener *listener, int fd, struct arrival arrival)
 	*copy = arrival;
 	DL_APPEND(listener->queued, copy);
 	listener->queued_count++;
+	listener->network->arrival_count++;
 	return 0;
 }
 
@@ -41,6 +46,7 @@ int listener_enter(struct socket *socket, int fd, const struct introduction *int
 	struct listener *listener = socket->listener;
 	/* A TCP client would try again until there was room, so it is let in beyond the backlog. */
 	if (listener->queued_count >= listener->doorway.capacity ||
+	    socket->network->arrival_count >= MAX_ARRIVALS ||
 	    (socket->family == AF_UNIX && listener->queued_count > listener->backlog))
 		return -EAGAIN;
 	census_hurry(socket->network);
@@ -57,8 +63,9 @@ bool listener_has_arrivals(const struct socket *socket)
 	return socket->listener && socket->listener->queued;
 }
 
-static void drop_arrival(struct arrival **list, struct arrival *arrival)
+static void drop_arrival(struct listener *listener, struct arrival **list, struct arrival *arrival)
 {
+	listener->network->arrival_count--;
 	DL_DELETE(*list, arrival);
 	close_fd(&arrival->fd);
 	free(arrival);
@@ -74,7 +81,7 @@ static int dequeue(struct listener *listener)
 	arrival->fd = fd;
 	listener->queued_count--;
 	if (arrival->is_token) {
-		drop_arrival(&listener->queued, arrival);
+		drop_arrival(listener, &listener->queued, arrival);
 	} else {
 		DL_DELETE(listener->queued, arrival);
 		DL_APPEND(listener->put_aside, arrival);
@@ -89,10 +96,10 @@ void listener_close(struct socket *socket)
 		return;
 	do {
 		while (listener->put_aside)
-			drop_arrival(&listener->put_aside, listener->put_aside);
+			drop_arrival(listener, &listener->put_aside, listener->put_aside);
 	} while (listener->queued && dequeue(listener) == 0);
 	while (listener->queued)
-		drop_arrival(&listener->queued, listener->queued);
+		drop_arrival(listener, &listener->queued, listener->queued);
 	close(listener->doorway.handle);
 }
 
@@ -113,6 +120,7 @@ static int start_listening(const struct call *call, struct socket **socket)
 		      ?: doorway_open((*socket)->network, (*socket)->copy, &listener->doorway);
 	if (err)
 		return err;
+	listener->network = (*socket)->network;
 	(*socket)->listener = TAKE(listener);
 	(*socket)->state = SOCKET_LISTENING;
 	return 0;
@@ -173,7 +181,7 @@ static struct verdict try_accept(const struct call *call, struct socket *socket)
 	int result = err ?: hand_over(call, socket, arrival);
 	/* Linux too loses the connection over a bad address. */
 	if (result >= 0 || err == -EFAULT || err == -EINVAL)
-		drop_arrival(&listener->put_aside, arrival);
+		drop_arrival(listener, &listener->put_aside, arrival);
 	else
 		keep_readable(socket, arrival);
 	return reply_result(result);

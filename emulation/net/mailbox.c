@@ -6,7 +6,9 @@
 #include "emulation/net/datagram.h"
 #include "emulation/net/flows.h"
 
-#define MAX_LETTERS 4096
+/* When the sandbox has this many datagrams queued, each socket has room for only a few. */
+#define MAX_LETTERS (1 << 17)
+#define ASSURED_LETTERS 4
 #define MAX_FLUSHED_AT_ONCE 512
 #define STALL_RETRY_MS 2
 
@@ -126,6 +128,7 @@ static void drop_first_letter(struct mailbox *mailbox)
 {
 	struct letter *letter = mailbox->letters;
 	mailbox->letter_count--;
+	mailbox->socket->network->letter_count--;
 	mailbox->letter_bytes -= letter->size;
 	DL_DELETE(mailbox->letters, letter);
 	free(letter);
@@ -150,11 +153,13 @@ void mailbox_close(struct socket *socket)
 static void forget_letters_read(struct socket *socket)
 {
 	struct mailbox *mailbox = socket->mailbox;
-	int queued = 0;
-	if (mailbox->letters)
-		ioctl(socket->copy, FIONREAD, &queued);
-	while (mailbox->letters &&
-	       (mailbox->letter_bytes > (size_t)queued || mailbox->letter_count > MAX_LETTERS))
+	int queued = 0, charged = 1;
+	if (!mailbox->letters)
+		return;
+	ioctl(socket->copy, FIONREAD, &queued);
+	if (!queued) /* this tells an empty queue from one of empty datagrams */
+		ioctl(mailbox->far_end, TIOCOUTQ, &charged);
+	while (mailbox->letters && (mailbox->letter_bytes > (size_t)queued || !charged))
 		drop_first_letter(mailbox);
 }
 
@@ -186,6 +191,8 @@ int mailbox_deliver(struct socket *socket, const struct datagram *datagram)
 {
 	struct mailbox *mailbox = socket->mailbox;
 	forget_letters_read(socket);
+	if (socket->network->letter_count >= MAX_LETTERS && mailbox->letter_count >= ASSURED_LETTERS)
+		return -EAGAIN;
 	int err = transmit(mailbox->far_end, datagram);
 	if (err == -EAGAIN || err == -EMSGSIZE) {
 		match_receive_buffer(socket);
@@ -197,6 +204,7 @@ int mailbox_deliver(struct socket *socket, const struct datagram *datagram)
 	*letter = (struct letter){.envelope = datagram->envelope, .size = datagram->size};
 	DL_APPEND(mailbox->letters, letter);
 	mailbox->letter_count++;
+	socket->network->letter_count++;
 	mailbox->letter_bytes += letter->size;
 	socket_wake(socket);
 	return 0;

@@ -6,6 +6,8 @@
 #include "emulation/net/stand_in.h"
 
 #define RESERVED_DESCRIPTORS 384
+/* This also bounds the relays, and the memory that they hold. */
+#define MAX_DESCRIPTORS (1 << 15)
 
 struct network *network_of(struct sandbox *sandbox)
 {
@@ -13,7 +15,8 @@ struct network *network_of(struct sandbox *sandbox)
 		return sandbox->network;
 	struct rlimit files;
 	getrlimit(RLIMIT_NOFILE, &files);
-	int limit = (int)MIN(files.rlim_max, INT_MAX); /* which the supervisor takes before a guest starts */
+	int limit = (int)MIN(files.rlim_max,
+			     MAX_DESCRIPTORS); /* which the supervisor takes before a guest starts */
 
 	struct network *network = sandbox->network = NEW(struct network);
 	network->sandbox = sandbox;

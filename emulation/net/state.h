@@ -28,6 +28,8 @@ struct network {
 	struct census census;     /* census.c */
 	struct binding *bindings; /* bindings.c */
 	unsigned next_port, next_name;
+	size_t arrival_count;       /* listener.c */
+	size_t letter_count;        /* mailbox.c */
 	struct doorway *rendezvous; /* stand_in.c */
 
 	struct egress_config egress;
