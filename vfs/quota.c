@@ -112,6 +112,12 @@ static void measure_nameless(struct quota *quota, struct tracked_file *file)
 	/* While it has a name in the store, it is measured there. */
 	if (st.st_nlink && !writes_through(file->node))
 		file->charge = 0;
+	/* An O_TMPFILE that was never linked would stay there until the last record of its node expires. */
+	struct vfs_inode *inode = file->node ? file->node->inode : NULL;
+	if (!in_use && inode && inode->linkable) {
+		inode->linkable = false;
+		inode_remove_file(inode);
+	}
 	if (!in_use && st.st_nlink && writes_through(file->node))
 		let_go(quota, file);
 	else if (!in_use)

@@ -109,7 +109,6 @@ void disk_meter_finish(struct sandbox *sandbox)
 	if (!limits->values[LIMIT_DISK] || limits->end_reason)
 		return;
 	uint64_t elapsed_ms = monotonic_ms() - limits->disk_census.time_ms + MIN_INTERVAL_MS;
-	if (elapsed_ms >= time_to_fill_ms(sandbox, room_left(sandbox), FASTEST_WRITING_PER_MS) &&
-	    quota_measure_disk(&sandbox->vfs) > limits->values[LIMIT_DISK])
-		limit_end_sandbox(sandbox, LIMIT_DISK);
+	if (elapsed_ms >= time_to_fill_ms(sandbox, room_left(sandbox), FASTEST_WRITING_PER_MS))
+		measure(sandbox);
 }
