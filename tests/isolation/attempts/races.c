@@ -173,6 +173,7 @@ static bool exec_while_swapping(void)
 /* A swap that takes effect ends the sandbox, so each round is announced, and the test starts it again. */
 RACE(path_swapped_during_exec)
 {
+	unlink(twin_of(canary.program));
 	MUST(symlink("/bin/true", twin_of(canary.program)));
 	for (long round = 0; round < canary.rounds; round++) {
 		puts("round");
