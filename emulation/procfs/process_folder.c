@@ -201,15 +201,17 @@ static const struct entry threads[] = {
 	{0},
 };
 
-/* The private loopback is the only interface. Its traffic is not counted. */
+/* The interfaces of emulation/net/interfaces.c. Their traffic is not counted. */
 static const struct entry network[] = {
 	FIXED("dev", "Inter-|   Receive                                                |  Transmit\n"
 		     " face |bytes    packets errs drop fifo frame compressed multicast|"
 		     "bytes    packets errs drop fifo colls carrier compressed\n"
-		     "    lo: 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0\n"),
-	FIXED("if_inet6", "00000000000000000000000000000001 01 80 10 80       lo\n"),
-	FIXED("route",
-	      "Iface\tDestination\tGateway \tFlags\tRefCnt\tUse\tMetric\tMask\t\tMTU\tWindow\tIRTT\n"),
+		     "    lo: 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0\n"
+		     "  eth0: 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0\n"),
+	FIXED("if_inet6", "00000000000000000000000000000001 01 80 10 80       lo\n"
+			  "fd747261706200000000000000000002 02 40 00 80     eth0\n"),
+	FIXED("route", "Iface\tDestination\tGateway \tFlags\tRefCnt\tUse\tMetric\tMask\t\tMTU\tWindow\tIRTT\n"
+		       "eth0\t00000000\t010012C6\t0003\t0\t0\t0\t00000000\t0\t0\t0\n"),
 	{0},
 };
 

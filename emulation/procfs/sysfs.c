@@ -170,11 +170,21 @@ static const struct entry loopback[] = {
 	{0},
 };
 
+static const struct entry eth0[] = {
+	FIXED("address", "02:00:c6:12:00:02\n"),
+	FIXED("flags", "0x1003\n"),
+	FIXED("ifindex", "2\n"),
+	FIXED("mtu", "1500\n"),
+	FIXED("operstate", "up\n"),
+	FIXED("type", "1\n"),
+	{0},
+};
+
 static const struct entry huge_pages[] = {COPIED("defrag"), COPIED("enabled"), COPIED("hpage_pmd_size"), {0}};
 
 static const struct entry top_entries[] = {
 	FOLDER("block", NULL),
-	FOLDER("class", ENTRIES(FOLDER("net", ENTRIES(FOLDER("lo", loopback))))),
+	FOLDER("class", ENTRIES(FOLDER("net", ENTRIES(FOLDER("eth0", eth0), FOLDER("lo", loopback))))),
 	FOLDER("devices", ENTRIES(FOLDER("system", ENTRIES(FOLDER("cpu", all_cpus))))),
 	FOLDER("fs", ENTRIES(FOLDER("cgroup", NULL))),
 	FOLDER("kernel", ENTRIES(FOLDER("mm", ENTRIES(FOLDER("transparent_hugepage", huge_pages))))),

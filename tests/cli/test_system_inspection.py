@@ -54,7 +54,7 @@ assert [process.pid for process in psutil.process_iter()] == sorted([os.getppid(
 assert abs(info["create_time"] - time.time()) < 30 and abs(psutil.boot_time() - time.time()) < 30
 assert info["memory_full_info"].uss > 0 and info["memory_maps"] and info["num_threads"] == 1
 assert 0 < psutil.virtual_memory().available and psutil.swap_memory().total == 0
-assert list(psutil.net_io_counters(pernic=True)) == ["lo"] and psutil.disk_partitions(all=True)
+assert list(psutil.net_io_counters(pernic=True)) == ["lo", "eth0"] and psutil.disk_partitions(all=True)
 assert len(psutil.cpu_percent(0.01, percpu=True)) == psutil.cpu_count()
 print(info["username"], info["status"], *[opened.path for opened in info["open_files"]])
 """

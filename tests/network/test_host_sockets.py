@@ -168,3 +168,18 @@ def test_published_port_in_use_is_an_error(box: Box) -> None:
         result = box.run("--publish", f"{taken.getsockname()[1]}:80", "--", "true")
     assert result.returncode == 125
     assert "Address already in use" in own_lines(result)
+
+
+def test_every_view_of_the_interfaces_agrees(box: Box) -> None:
+    script = """
+import psutil
+families = psutil.net_if_addrs()
+for index, name in socket.if_nameindex():
+    v4, v6, link = families[name]
+    shown = [open(f"/sys/class/net/{name}/{file}").read().strip() for file in ("ifindex", "address", "mtu")]
+    assert shown == [str(index), link.address, str(psutil.net_if_stats()[name].mtu)]
+    assert socket.inet_pton(AF_INET6, v6.address).hex() in open("/proc/net/if_inet6").read()
+    print(name, v4.address)
+"""
+    flags = ["-e", "PYTHONPATH=/usr/lib/python3/dist-packages"]
+    assert python(box, script, *flags) == ["lo", "127.0.0.1", "eth0", "198.18.0.2"]
