@@ -62,14 +62,23 @@ static int find_first_folder(struct run *run)
 	return 0;
 }
 
+static int set_up_sandbox(struct run *run)
+{
+	struct sandbox *sandbox = &run->sandbox;
+	int err = state_open_stores(&run->state, &sandbox->vfs, &run->view.hidden);
+	err = err ?: view_mount(&run->view, sandbox, &run->state);
+	err = err ?: network_configure(sandbox, run->policy, run->state.scratch);
+	err = err ?: find_first_folder(run);
+	err = err ?: limits_configure(sandbox, run->policy);
+	err = err ?: oversight_attach(run->oversight, sandbox, run->command.umask);
+	err = err ?: begin_state(run);
+	return err || run->policy->io != TRAPBOX__POLICY__IO__PROXIED ? err : proxy_start(sandbox);
+}
+
 static int run_in_sandbox(struct run *run)
 {
 	struct vfs *vfs = &run->sandbox.vfs;
-	int err = state_open_stores(&run->state, vfs, &run->view.hidden)
-			  ?: view_mount(&run->view, &run->sandbox, &run->state) ?: network_configure(&run->sandbox, run->policy, run->state.scratch) ?: find_first_folder(run)
-			  ?: limits_configure(&run->sandbox, run->policy)
-			  ?: oversight_attach(run->oversight, &run->sandbox, run->command.umask) ?: begin_state(run);
-	if (err || (run->policy->io == TRAPBOX__POLICY__IO__PROXIED && proxy_start(&run->sandbox)))
+	if (set_up_sandbox(run))
 		return EXIT_TRAPBOX_ERROR;
 	run->sandbox.wants_fast_path = !run->policy->no_fast_path;
 	run->command.environment = run->view.environment.items;
