@@ -146,6 +146,8 @@ static int describe_interface(const struct interface *interface, unsigned comman
 	case SIOCGIFMAP:
 		memset(&request->ifr_ifru, 0, sizeof(request->ifr_ifru));
 		return 0;
+	case SIOCETHTOOL:
+		return -EOPNOTSUPP;
 	default:
 		return -EPERM;
 	}

@@ -76,5 +76,7 @@ def test_descriptors_and_memory_come_back(make_box: Callable[[Host], Box], host:
 
     next_line(guest)
     before, busiest, _ = after_step(), after_step(), after_step()
-    wait_until(lambda: use()[0] <= before[0] and use()[1] <= before[1] + ALLOWED_GROWTH_KIB)
-    print(f"\n{path}: descriptors and KiB {before} before, {busiest} with all open, {use()} after")
+    try:
+        wait_until(lambda: use()[0] <= before[0] and use()[1] <= before[1] + ALLOWED_GROWTH_KIB)
+    finally:
+        print(f"\n{path}: descriptors and KiB {before} before, {busiest} with all open, {use()} after")
