@@ -47,6 +47,14 @@ struct open_folder *folder_of(const struct descriptor *descriptor)
 								: NULL;
 }
 
+struct open_folder *folder_by_inode(const struct sandbox *sandbox, ino_t inode)
+{
+	const struct open_folder *any = sandbox->folders ? sandbox->folders->folders : NULL;
+	return any ? folder_of(&(struct descriptor){
+			     .file = guest_file_find(sandbox, (struct file_id){any->file.id.device, inode})})
+		   : NULL;
+}
+
 static struct short_text placeholder_name(unsigned number)
 {
 	struct short_text name = {"d"};

@@ -28,6 +28,8 @@ struct open_folder {
 int folder_open(struct sandbox *sandbox, struct vfs_node *node, int flags);
 /* NULL for another kind of file. */
 struct open_folder *folder_of(const struct descriptor *descriptor);
+/* By the inode of its placeholder. NULL if there is none. */
+struct open_folder *folder_by_inode(const struct sandbox *sandbox, ino_t inode);
 int folder_take_listing(struct open_folder *folder);
 void folder_drop_listing(struct open_folder *folder);
 /* Whether another open description of the same folder holds a lock that excludes `lock`. */

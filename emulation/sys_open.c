@@ -151,6 +151,18 @@ static int check_flags(int flags)
 	return 0;
 }
 
+/* A false hint can only name another folder that this sandbox has open, and all its tasks have the same
+ * rights. */
+static int begin_open_walk(const struct call *call, int dir_fd, const char *path, struct guest_walk *walk)
+{
+	bool has_hint = call_asks_for_courier(call) && call->args[3] && *path && *path != '/';
+	const struct open_folder *hinted = has_hint ? folder_by_inode(sandbox_of(call), call->args[3]) : NULL;
+	int err = begin_walk(call->task, hinted ? AT_FDCWD : dir_fd, path, walk);
+	if (hinted)
+		walk->walk.start = hinted->file.node;
+	return err;
+}
+
 static struct verdict open_at(const struct call *call, int dir_fd, uint64_t path_address,
 			      const struct open_how *how)
 {
@@ -161,7 +173,7 @@ static struct verdict open_at(const struct call *call, int dir_fd, uint64_t path
 	struct guest_walk walk;
 	int err = check_flags(flags) ?: read_path(call, path_address, path);
 	bool starts_at_folder = !err && *path && (how->resolve & RESOLVE_IN_ROOT);
-	err = err ?: begin_walk(call->task, dir_fd, starts_at_folder ? "." : path, &walk);
+	err = err ?: begin_open_walk(call, dir_fd, starts_at_folder ? "." : path, &walk);
 	if (err)
 		return reply_error(err);
 	walk.walk.resolve = how->resolve;

@@ -16,7 +16,10 @@
 #define COURIER_FD 1024
 #define COURIER_MAX_FDS 2
 
-/* In the fifth register of an open or a request, and the fourth of the recvmsg. */
+/*
+ * In the fifth register of an open or a request, and the fourth of the recvmsg. A marked open also has the
+ * host's inode of its folder descriptor, or 0, in the fourth, and the address of its call site in the sixth.
+ */
 #define COURIER_MARK 0x74726170626f7863ULL
 #define COURIER_MARK_LACKING (COURIER_MARK + 1) /* the process does not have the socket yet */
 

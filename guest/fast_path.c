@@ -354,13 +354,25 @@ static long answer(const struct fast_frame *call)
 	}
 }
 
+/* The supervisor would need several microseconds to find this out. */
+static long inode_of_folder(const struct fast_frame *call)
+{
+	struct cache_stat host;
+	int fd = (int)call->args[0];
+	bool is_known = call->number == __NR_openat && fd != AT_FDCWD && find_file(fd, &host) > 0 &&
+			S_ISDIR(host.mode);
+	return is_known ? (long)host.inode : 0;
+}
+
 static long open_by_courier(struct fast_frame *call)
 {
-	int flags = (int)call->args[call->number == __NR_openat ? 2 : 1];
+	const long *args = (const long *)call->args;
+	int flags = (int)args[call->number == __NR_openat ? 2 : 1];
 	uint64_t mark = flags & (O_CREAT | O_TRUNC | __O_TMPFILE) ? 0 : courier_mark();
-	long result = mark ? raw_syscall((long)call->number, (long)call->args[0], (long)call->args[1],
-					 (long)call->args[2], 0, (long)mark, (long)call->site)
-			   : COURIER_DECLINED;
+	if (!mark)
+		return FAST_MISS;
+	long result = raw_syscall((long)call->number, args[0], args[1], args[2], inode_of_folder(call),
+				  (long)mark, (long)call->site);
 	if (result != COURIER_SENT)
 		return result < 0 ? result : FAST_MISS;
 	courier_receive(&call->parcel, flags & O_CLOEXEC);

@@ -20,7 +20,8 @@ struct proxy {
 	uint64_t held_bytes; /* in all placeholders */
 	size_t idle_count;
 	int write_back_error;
-	char *spare_chunk;
+	char *large_chunk;
+	bool large_chunk_is_taken;
 };
 
 struct handle {

@@ -302,6 +302,6 @@ void proxy_destroy(struct sandbox *sandbox)
 		return;
 	timer_disarm(sandbox->reactor, &sandbox->proxy->closing_tick);
 	timer_disarm(sandbox->reactor, &sandbox->proxy->sweep_tick);
-	free(sandbox->proxy->spare_chunk);
+	free(sandbox->proxy->large_chunk);
 	free(TAKE(sandbox->proxy));
 }

@@ -5,15 +5,17 @@
 #include "emulation/memory.h"
 #include "emulation/proxied/file.h"
 
-/* Small enough to stay in the processor's cache between its two copies. */
-#define CHUNK_BYTES ((size_t)128 << 10)
+/* Large chunks are faster, but there is one buffer for them. Transfers that overlap with its user get their
+ * own. */
+#define LARGE_CHUNK_BYTES ((size_t)1 << 20)
+#define SMALL_CHUNK_BYTES ((size_t)64 << 10)
 
 struct transfer {
 	struct parked parked;
 	struct transfer_order order;
 	struct io_op op;
 	off_t start;
-	size_t done, next_vector;
+	size_t chunk_size, done, next_vector;
 	struct transfer *prev, *next;
 };
 
@@ -43,7 +45,7 @@ static void start_chunk(struct transfer *transfer)
 	const struct transfer_order *order = &transfer->order;
 	struct io_op *op = &transfer->op;
 	op->offset = transfer->start + (off_t)transfer->done;
-	op->size = MIN(order->size - transfer->done, CHUNK_BYTES);
+	op->size = MIN(order->size - transfer->done, transfer->chunk_size);
 	if (order->kind == IO_WRITE) {
 		long gathered = guest_gather(&transfer->parked.call, order->vectors + transfer->next_vector,
 					     order->vector_count - transfer->next_vector, op->data, op->size);
@@ -74,6 +76,15 @@ static void on_chunk(struct io_op *op, int result)
 		finish(transfer, (int)MIN(count, 0));
 }
 
+static void take_buffer(struct transfer *transfer, struct proxy *proxy)
+{
+	proxy->large_chunk = proxy->large_chunk ?: xresize(NULL, 1, LARGE_CHUNK_BYTES);
+	transfer->chunk_size = proxy->large_chunk_is_taken ? SMALL_CHUNK_BYTES : LARGE_CHUNK_BYTES;
+	transfer->op.data =
+		proxy->large_chunk_is_taken ? xresize(NULL, 1, SMALL_CHUNK_BYTES) : proxy->large_chunk;
+	proxy->large_chunk_is_taken = true;
+}
+
 /* A result of 1 means that there is work for the reactor. */
 static int prepare(struct transfer *transfer)
 {
@@ -86,7 +97,7 @@ static int prepare(struct transfer *transfer)
 		return contents_write_back(file, 0, INT64_MAX) ?: 1;
 	}
 	transfer->op.fd = order->kind == IO_READ ? source_of(file) : file->writer;
-	transfer->op.data = TAKE(file->proxy->spare_chunk) ?: xresize(NULL, 1, CHUNK_BYTES);
+	take_buffer(transfer, file->proxy);
 	transfer->start = order->offset == AT_OWN_OFFSET ? *offset_of(&order->open) : order->offset;
 	if (order->kind == IO_WRITE && (order->flags & RWF_APPEND))
 		transfer->start = host_size_of(file);
@@ -124,9 +135,10 @@ static void release(struct parked *parked)
 	DL_DELETE(file->transfers, transfer);
 	if (was_running && file->transfers)
 		give_turn(file->transfers);
-	if (!file->proxy->spare_chunk)
-		file->proxy->spare_chunk = TAKE(transfer->op.data);
-	free(transfer->op.data);
+	if (transfer->chunk_size == LARGE_CHUNK_BYTES)
+		file->proxy->large_chunk_is_taken = false;
+	else
+		free(transfer->op.data);
 	free(transfer->order.vectors);
 	free(transfer);
 }
