@@ -12,7 +12,11 @@ void call_answer(const struct call *call, struct verdict verdict)
 
 int call_install_fd(const struct call *call, int fd, bool close_on_exec)
 {
-	return call->transport->install_fd(call, fd, -1, close_on_exec);
+	int number = call->transport->install_fd(call, fd, -1, close_on_exec);
+	/* The courier makes way for the last descriptor that the limit allows. */
+	if (number == -EMFILE && task_has_courier(call->task))
+		number = call_replace_fd(call, fd, COURIER_FD, close_on_exec);
+	return number == -EBADF ? -EMFILE : number;
 }
 
 int call_replace_fd(const struct call *call, int fd, int number, bool close_on_exec)

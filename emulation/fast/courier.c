@@ -103,3 +103,10 @@ bool is_courier(const struct sandbox *sandbox, int fd, const struct stat *st)
 {
 	return fd == COURIER_FD && courier_of(sandbox) && same_file(file_id_of(st), courier_of(sandbox)->id);
 }
+
+bool task_has_courier(struct task *task)
+{
+	struct stat st;
+	return fstatat(task_fd_folder(task), decimal(COURIER_FD).text, &st, 0) == 0 &&
+	       is_courier(task->sandbox, COURIER_FD, &st);
+}

@@ -21,4 +21,5 @@ bool courier_is_ready(const struct call *call);
 int courier_send(const struct call *call, const int *fds, size_t count);
 /* The task will not fetch what may be waiting for it. */
 void courier_recall(const struct task *task);
+bool task_has_courier(struct task *task);
 bool is_courier(const struct sandbox *sandbox, int fd, const struct stat *st);
