@@ -54,10 +54,18 @@ static dev_t device_of_pipes(void)
 	return fstat(reader, &st) ? 0 : st.st_dev;
 }
 
+/* `ulimit -f` holds for a memfd too. */
+static bool cache_fits_in_a_file(void)
+{
+	struct rlimit limit;
+	return getrlimit(RLIMIT_FSIZE, &limit) == 0 &&
+	       limit.rlim_cur >= CACHE_OFFSET_IN_LOADER + MAPPED_CACHE_BYTES;
+}
+
 int fast_path_start(struct sandbox *sandbox, int loader)
 {
 	const struct observer *observer = sandbox->observer;
-	if (!sandbox->wants_fast_path || (observer && observer->wants_looks))
+	if (!sandbox->wants_fast_path || (observer && observer->wants_looks) || !cache_fits_in_a_file())
 		return 0;
 	AUTO_FREE struct fast_path *fast = NEW(struct fast_path);
 	int err = fix_loader(fast, loader);
@@ -71,7 +79,7 @@ int fast_path_start(struct sandbox *sandbox, int loader)
 	fast->cache->uid = sandbox->uid;
 	fast->cache->gid = sandbox->gid;
 	fast->cache->pipe_device = device_of_pipes();
-	fast->cache->opens_trap = observer && (observer->wants_allowed || observer->screen);
+	fast->cache->opens_trap = observer && observer->screen;
 	mirror_start(
 		&sandbox->vfs, fast->cache,
 		&(struct vfs_user){.uid = sandbox->uid, .gid = sandbox->gid, .privileged = !sandbox->uid});

@@ -87,9 +87,17 @@ static bool end_line(struct audit *audit, bool is_urgent)
 	return !audit->error;
 }
 
+static bool is_worth_a_line(const struct event *event)
+{
+	if (event->kind == EVENT_LOOK)
+		return event->obstacle == OBSTACLE_HIDDEN;
+	/* A search along a path is mostly these, and the fast path may answer them without us. */
+	return event->kind != EVENT_OPEN || event->denied || event->error != -ENOENT;
+}
+
 bool audit_event(struct audit *audit, const struct event *event)
 {
-	if (audit->error || (event->kind == EVENT_LOOK && event->obstacle != OBSTACLE_HIDDEN))
+	if (audit->error || !is_worth_a_line(event))
 		return !audit->error;
 	/* Whether the host has such a file is not looked into while the guest runs. */
 	bool denied = event->denied && event->obstacle != OBSTACLE_PRIVATE_FOLDER;

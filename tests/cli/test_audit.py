@@ -61,6 +61,14 @@ def test_audit_lists_what_was_done_in_order(any_box: Box, scratch: Path) -> None
     assert started <= datetime.fromisoformat(first["time"]) <= datetime.fromisoformat(last["time"])
 
 
+def test_every_repeat_is_logged_though_names_are_cached(box: Box, scratch: Path) -> None:
+    plant(box, box.work, {"plain": "", ".env": "", ".ssh/key": ""})
+    paths = [f"{box.work}/{name}" for name in ("plain", ".env", ".ssh/key")] + ["/outside/f", f"{box.home}/f"]
+    shell(box, f"ls -Rla; cat {' '.join(paths * 5)} missing || true", "--audit", scratch / "audit")
+    targets = [event["target"] for event in events_in(scratch / "audit") if event.get("call") == "openat"]
+    assert [targets.count(path) for path in [*paths, f"{box.work}/missing"]] == [5, 5, 5, 5, 5, 0]
+
+
 def test_audit_is_appended_to(box: Box, scratch: Path) -> None:
     for status in 1, 2:
         box.run("--audit", scratch / "audit", "--", "sh", "-c", f"exit {status}")
@@ -129,7 +137,9 @@ def test_sandbox_ends_when_the_audits_reader_leaves(box: Box, scratch: Path) -> 
 
 def test_stalled_reader_of_the_audit_ends_the_sandbox(box: Box, scratch: Path) -> None:
     os.mkfifo(scratch / "audit")
-    flood = "for _ in range(9000):\n try: open('/usr' + '/long' * 700)\n except OSError: pass\nprint('done')"
+    flood = (
+        "for _ in range(9000):\n try: open('/outside' + '/long' * 700)\n except OSError: pass\nprint('done')"
+    )
     with open(os.open(scratch / "audit", os.O_RDONLY | os.O_NONBLOCK), "rb"):
         result = box.run("--audit", scratch / "audit", "--", PYTHON, "-c", flood)
     assert (result.returncode, result.stdout) == (125, "")
