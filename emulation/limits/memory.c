@@ -12,7 +12,7 @@
 #include "vfs/quota.h"
 
 /* With huge pages, one CPU can fault in about this much. */
-#define FASTEST_GROWTH_PER_MS (12 << 20)
+#define FASTEST_GROWTH_PER_MS (8 << 20)
 #define MIN_INTERVAL_MS 2
 #define MAX_INTERVAL_MS 1000
 #define PEAK_INTERVAL_MS 20
@@ -75,12 +75,12 @@ static struct census take_census(struct sandbox *sandbox, bool exactly)
 	struct space *seen = NULL, *space;
 	FOR_EACH_TASK(task, sandbox) {
 		HASH_FIND(hh, seen, &task->process->address_space, sizeof(uint64_t), space);
-		if (space || !add_task(task, exactly, &text, &census))
+		if (space || task->tid == sandbox->init_pid || !add_task(task, exactly, &text, &census))
 			continue;
 		space = NEW(struct space);
 		space->id = task->process->address_space;
 		HASH_ADD(hh, seen, id, sizeof(uint64_t), space);
-		census.spaces += task->process->pid != sandbox->init_pid;
+		census.spaces++;
 	}
 	HASH_FREE_ALL(seen, free);
 	census.shared = quota_measure_memory(&sandbox->vfs) + ipc_memory_bytes(sandbox) +
