@@ -42,6 +42,7 @@ def known_runners(stage: Stage, trapbox: str, runsc: str) -> dict[str, Runner]:
         Runner(BASELINE),
         _trapbox("trapbox", *run),
         _trapbox("trapbox-epoll", *on_epoll, *run),
+        _trapbox("audited", *run, "--audit", f"{stage.root}/audit.jsonl"),
         _trapbox("proxied", *run, "--io", "proxied"),
         _trapbox("proxied-epoll", *on_epoll, *run, "--io", "proxied"),
         # With a network and without --rootless, `runsc do` would change the host's routes and firewall.
