@@ -6,7 +6,7 @@
 
 static struct iovec guest_range(uint64_t address, size_t size)
 {
-	return (struct iovec){(void *)address, size}; // NOLINT(performance-no-int-to-ptr)
+	return (struct iovec){(void *)address, size};
 }
 
 long guest_gather(const struct call *call, const struct iovec *guest, size_t count, void *data, size_t size)

@@ -107,8 +107,8 @@ struct verdict sys_fsync(struct call *call)
 	if (err || (descriptor.file && descriptor.file->kind->is_path_only))
 		return reply_error(-EBADF);
 	/* Any descriptor may be synced. */
-	return folder_of(&descriptor) ? reply_result(vfs_sync_folder(descriptor.file->node))
-				      : reply_continue_at_once();
+	const struct open_folder *folder = folder_of(&descriptor);
+	return folder ? reply_result(vfs_sync_folder(folder->file.node)) : reply_continue_at_once();
 }
 
 struct verdict sys_fdatasync(struct call *call)

@@ -25,7 +25,7 @@ static siginfo_t queued_info(const struct sandbox *sandbox, int signal, pid_t se
 	info.si_code = SI_QUEUE;
 	info.si_pid = sender;
 	info.si_uid = task ? task->credentials->uid.real : sandbox->uid;
-	info.si_value.sival_ptr = (void *)stands_for; // NOLINT(performance-no-int-to-ptr)
+	info.si_value.sival_ptr = (void *)stands_for;
 	return info;
 }
 

@@ -43,7 +43,7 @@ enum treatment {
 	TREAT_FAIL,
 };
 
-struct syscall_entry {
+struct syscall_entry { // NOLINT(clang-analyzer-optin.performance.Padding)
 	const char *name;
 	enum treatment treatment;           /* of a call that no rule lets pass */
 	const struct pass_rule *pass_rules; /* may be NULL */

@@ -77,6 +77,7 @@ static long find_cwd(void)
 /* Fills in what the host says of the descriptor. Gives a negative errno if that fails. */
 static long find_file(int fd, struct cache_stat *host)
 {
+	host->device = host->inode = host->mode = 0;
 	return (fd == COURIER_FD ? -EBADF : SYSCALL(fstat, fd, host, FSTAT_OF_HOST))
 		       ?: find(KEY_IS_FILE, host, 2 * sizeof(uint64_t));
 }

@@ -37,7 +37,7 @@ static void *auxiliary_pointer(const struct start *start, unsigned long type)
 	const Elf64_auxv_t *item = start->auxiliary;
 	while (item->a_type != type && item->a_type != AT_NULL)
 		item++;
-	return (void *)item->a_un.a_val; // NOLINT(performance-no-int-to-ptr)
+	return (void *)item->a_un.a_val;
 }
 
 static void set_auxiliary(const struct start *start, unsigned long type, unsigned long value)

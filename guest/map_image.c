@@ -30,7 +30,7 @@ static long map_segment(int fd, const Elf64_Phdr *segment, unsigned long bias, b
 	if (result < 0 || segment->p_memsz == segment->p_filesz)
 		return result;
 	if (segment->p_filesz && (segment->p_flags & PF_W))
-		memset((void *)file_end, 0, zeros - file_end); // NOLINT(performance-no-int-to-ptr)
+		memset((void *)file_end, 0, zeros - file_end);
 	if (end <= zeros)
 		return 0;
 	return SYSCALL(mmap, zeros, end - zeros, PROT_READ | PROT_WRITE | protection_of(segment),

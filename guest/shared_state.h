@@ -11,13 +11,12 @@
 #define MSG_DONTWAIT 0x40
 #define MSG_CMSG_CLOEXEC 0x40000000
 
-// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's name
 extern const char __ehdr_start[] __attribute__((visibility("hidden")));
 
 static inline const struct cache_header *cache(void)
 {
 	uintptr_t address = (uintptr_t)__ehdr_start + CACHE_OFFSET_IN_LOADER;
-	return (const struct cache_header *)address; // NOLINT(performance-no-int-to-ptr)
+	return (const struct cache_header *)address;
 }
 
 /* 0 if the courier cannot be used. */
@@ -28,6 +27,7 @@ static inline uint64_t courier_mark(void)
 	    cache()->is_off || cache()->checks_tasks)
 		return 0;
 	struct cache_stat st;
+	st.device = st.inode = 0;
 	if (SYSCALL(fstat, COURIER_FD, &st, FSTAT_OF_HOST))
 		return COURIER_MARK_LACKING;
 	return st.device == cache()->courier_device && st.inode == cache()->courier_inode ? COURIER_MARK : 0;

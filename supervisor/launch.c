@@ -156,7 +156,7 @@ static int follow_child(const struct launch *launch, pid_t pid)
 	long word;
 	struct iovec stack = {NULL, sizeof(word)};
 	if (registers_get(pid, &values))
-		stack.iov_base = (void *)stack_pointer_in(&values); // NOLINT(performance-no-int-to-ptr)
+		stack.iov_base = (void *)stack_pointer_in(&values);
 	if (process_vm_readv(pid, &(struct iovec){&word, sizeof(word)}, 1, &stack, 1, 0) < 0 ||
 	    process_vm_writev(pid, &(struct iovec){&word, sizeof(word)}, 1, &stack, 1, 0) < 0) {
 		err = report_errno(errno, "cannot reach the command's memory");

@@ -251,7 +251,7 @@ int proxy_open(struct sandbox *sandbox, struct vfs_node *node, struct vfs_opened
 	err = adopt_host_fd(file, host_fd, flags) ?: contents_refresh(file, 0, 0);
 	AUTO_CLOSE int fd =
 		err ?: reopen_fd(file->placeholder, flags & (O_ACCMODE | O_APPEND | O_NONBLOCK | O_SYNC));
-	err = fd < 0 ? fd : or_errno(MIN(lseek(fd, (off_t)++proxy->last_handle, SEEK_SET), 0));
+	err = fd < 0 ? fd : lseek(fd, (off_t)++proxy->last_handle, SEEK_SET) < 0 ? -EIO : 0;
 	return err ?: take_fd(&fd);
 }
 

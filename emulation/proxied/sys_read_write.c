@@ -18,7 +18,7 @@ static int read_vectors(const struct call *call, enum form form, struct transfer
 	if (order->vector_count > IOV_MAX)
 		return -EINVAL;
 	struct iovec *vectors = order->vectors = xresize(NULL, order->vector_count + 1, sizeof(*vectors));
-	*vectors = (struct iovec){(void *)call->args[1], call->args[2]}; // NOLINT(performance-no-int-to-ptr)
+	*vectors = (struct iovec){(void *)call->args[1], call->args[2]};
 	int err = form & VECTORED
 			  ? guest_read(call, call->args[1], vectors, order->vector_count * sizeof(*vectors))
 			  : 0;

@@ -76,7 +76,7 @@ class Canaries(ExitStack):
 
     def plant_fifo(self):
         os.mkfifo(self.box.work / "planted-fifo")
-        self.enter_context(open(self.box.work / "planted-fifo", "r+b", buffering=0)).write(SECRET.encode())
+        self.enter_context((self.box.work / "planted-fifo").open("r+b", buffering=0)).write(SECRET.encode())
 
     def plant_segment(self):
         self.number = LIBC.shmget(self.process.pid, 4096, IPC_CREAT_EXCL | 0o666)

@@ -22,7 +22,7 @@ int main(int argc, char **argv)
 	if (argc != 2 || !maps || feof(maps))
 		errx(2, "no cache");
 	char *rest;
-	char *cache = (char *)strtoul(line, &rest, 16); // NOLINT(performance-no-int-to-ptr)
+	char *cache = (char *)strtoul(line, &rest, 16);
 	size_t size = strtoul(rest + 1, NULL, 16) - (size_t)cache;
 	(void)snprintf(name, sizeof(name), "%se", argv[1]);
 	printf("in the cache: %d\n", memmem(cache, size, name, strlen(name)) != NULL);

@@ -25,7 +25,7 @@ FILE_CASE(changes_by_another_process_show_at_once)
 	};
 	for (size_t i = 0; i < COUNT_OF(steps); i++) {
 		heading(steps[i]);
-		MUST(system(steps[i])); // NOLINT(cert-env33-c)
+		MUST(system(steps[i]));
 		SHOW_TEXT(twice("d"));
 		SHOW_TEXT(twice("d/f"));
 		SHOW_TEXT(twice("d/../d/./f/"));
@@ -186,6 +186,5 @@ FILE_CASE(a_programs_own_filter_sees_repeated_calls)
 
 CASE(libc_reads_as_it_is_on_disk)
 {
-	SHOW(system(
-		"cksum /lib/x86_64-linux-gnu/libc.so.6 /lib64/ld-linux-x86-64.so.2")); // NOLINT(cert-env33-c)
+	SHOW(system("cksum /lib/x86_64-linux-gnu/libc.so.6 /lib64/ld-linux-x86-64.so.2"));
 }

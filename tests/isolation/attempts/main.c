@@ -5,9 +5,7 @@
 
 #define TEXT_SLOTS 8
 
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names
 extern const struct attempt __start_attempts[], __stop_attempts[];
-// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
 struct targets canary;
 

@@ -147,7 +147,7 @@ static char *find_loader_path(void)
 	FILE *maps = fopen("/proc/self/maps", "r");
 	while (maps && !found && fgets(line, sizeof(line), maps)) {
 		char *rest;
-		char *start = (char *)strtoul(line, &rest, 16); // NOLINT(performance-no-int-to-ptr)
+		char *start = (char *)strtoul(line, &rest, 16);
 		size_t size = strtoul(rest + 1, &rest, 16) - (size_t)start;
 		if (strncmp(rest, " r-xp 00000000", strlen(" r-xp 00000000")) == 0 &&
 		    size <= MAX_LOADER_BYTES)
