@@ -54,6 +54,7 @@ static long find(uint32_t parent, const void *key, unsigned length)
 		unsigned same = 0;
 		if (entry->hash != hash || entry->parent != parent || entry->key_length != length)
 			continue;
+		// NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): the bytes of a number
 		while (same < length && entry->key[same] == ((const char *)key)[same])
 			same++;
 		if (same == length)

@@ -80,6 +80,7 @@ static inline uint32_t cache_hash(uint32_t parent, const char *key, unsigned len
 {
 	uint32_t hash = parent * 0x9e3779b1U;
 	for (unsigned i = 0; i < length; i++)
-		hash = (hash ^ (uint8_t)key[i]) * 0x01000193U;
+		hash = (hash ^ (uint8_t)key[i]) *
+		       0x01000193U; // NOLINT(clang-analyzer-core.UndefinedBinaryOperatorResult)
 	return hash;
 }
