@@ -18,6 +18,9 @@ OTHER_NAME = "other.example.test"
 OWN_ADDRESS = "11.0.0.1"
 PUBLIC_ADDRESS = "11.0.0.2"
 
+# Those that the supervisor opens once, such as each process's table of descriptors.
+LAZY_DESCRIPTORS = 4
+
 PRELUDE = """
 import errno, os, select, socket, ssl, struct, sys, threading, time
 from socket import AF_INET, AF_INET6, AF_UNIX, SOCK_DGRAM, SOCK_STREAM, create_connection

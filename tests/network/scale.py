@@ -6,6 +6,7 @@ from collections.abc import Callable
 import pytest
 
 from network.guests import (
+    LAZY_DESCRIPTORS,
     NAME,
     allow_pinned,
     descriptor_count,
@@ -77,6 +78,8 @@ def test_descriptors_and_memory_come_back(make_box: Callable[[Host], Box], host:
     next_line(guest)
     before, busiest, _ = after_step(), after_step(), after_step()
     try:
-        wait_until(lambda: use()[0] <= before[0] and use()[1] <= before[1] + ALLOWED_GROWTH_KIB)
+        wait_until(
+            lambda: use()[0] <= before[0] + LAZY_DESCRIPTORS and use()[1] <= before[1] + ALLOWED_GROWTH_KIB
+        )
     finally:
         print(f"\n{path}: descriptors and KiB {before} before, {busiest} with all open, {use()} after")

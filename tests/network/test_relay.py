@@ -8,6 +8,7 @@ import threading
 from contextlib import ExitStack
 
 from network.guests import (
+    LAZY_DESCRIPTORS,
     NAME,
     Serve,
     allow_pinned,
@@ -130,7 +131,7 @@ del held; input()
     next_line(guest)
     assert descriptor_count(guest.pid) > before + 200
     go_on(guest)
-    wait_until(lambda: descriptor_count(guest.pid) <= before)
+    wait_until(lambda: descriptor_count(guest.pid) <= before + LAZY_DESCRIPTORS)
     finished.set()
 
 
