@@ -112,6 +112,7 @@ int outbound_start(const struct call *call, struct socket *socket, struct endpoi
 	if (far_end < 0)
 		return far_end;
 
+	widen_send_buffer(socket->copy);
 	struct outbound *outbound = socket->outbound = NEW(struct outbound);
 	*outbound = (struct outbound){
 		.socket = socket,

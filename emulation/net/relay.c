@@ -5,8 +5,9 @@
 
 #include "base/clock.h"
 #include "emulation/net/inspect.h"
+#include "emulation/net/stand_in.h"
 
-#define CHUNK (128 << 10)
+#define CHUNK (256 << 10)
 /* When stalled relays hold this much in all, they read less at a time. */
 #define MAX_HELD_BYTES (16 << 20)
 #define SMALL_CHUNK (4 << 10)
@@ -235,6 +236,8 @@ void relay_start(struct network *network, int guest_fd, int host_fd, const struc
 	/* The guest has already chosen when to send. And it cannot probe a silent peer, so the host does. */
 	setsockopt(host_fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
 	setsockopt(host_fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+
+	widen_send_buffer(guest_fd);
 
 	struct relay *relay = NEW(struct relay);
 	relay->network = network;

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #define DOORWAY_NAME "doorway"
+#define USUAL_SEND_BUFFER 212992
 #define LOWEST_USUAL_BACKLOG 128
 
 int stand_in_new(struct network *network, int type)
@@ -18,6 +19,30 @@ int stand_in_pair(struct network *network, int *far_end)
 		return network_descriptor(network, -1);
 	*far_end = ends[0];
 	return network_descriptor(network, ends[1]);
+}
+
+static int send_buffer_size(int fd)
+{
+	int size = 0;
+	getsockopt(fd, SOL_SOCKET, SO_SNDBUF, &size, &(socklen_t){sizeof(size)});
+	return size;
+}
+
+/* The kernel doubles what it is given. */
+static void set_send_buffer_size(int fd, int size)
+{
+	setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){size / 2}, sizeof(int));
+}
+
+void widen_send_buffer(int fd)
+{
+	if (send_buffer_size(fd) == USUAL_SEND_BUFFER)
+		set_send_buffer_size(fd, 2 * USUAL_SEND_BUFFER);
+}
+
+void signal_writable(int fd)
+{
+	set_send_buffer_size(fd, send_buffer_size(fd));
 }
 
 /* The kernel cuts any backlog down to this without saying so. */

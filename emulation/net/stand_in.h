@@ -16,6 +16,10 @@ int stand_in_new(struct network *network, int type);
 int stand_in_pair(struct network *network, int *far_end);
 /* Connects a stream stand-in to the supervisor, and returns the far end, which is non-blocking. */
 int stand_in_attach(struct network *network, int fd);
+/* For one that is relayed: the more fits, the fewer turns the three processes take. A chosen size is kept. */
+void widen_send_buffer(int fd);
+/* Connecting a Unix socket wakes none of those who poll it. This does. */
+void signal_writable(int fd);
 
 /* Makes `fd` listen. */
 int doorway_open(struct network *network, int fd, struct doorway *doorway);

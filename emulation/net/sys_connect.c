@@ -47,14 +47,6 @@ struct verdict sys_bind(struct call *call)
 						     : bind_inet(socket, &address));
 }
 
-/* Connecting a Unix socket wakes none of those who poll it, but setting its buffer's size does. */
-static void signal_writable(int fd)
-{
-	int size;
-	if (getsockopt(fd, SOL_SOCKET, SO_SNDBUF, &size, &(socklen_t){sizeof(size)}) == 0)
-		setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){size / 2}, sizeof(size));
-}
-
 static void become_connected(struct socket *socket)
 {
 	if (socket_is_inet(socket))
