@@ -3,10 +3,12 @@
 #include "emulation/net/dns_service.h"
 #include "emulation/net/flows.h"
 #include "emulation/net/interfaces.h"
+#include "emulation/net/messages.h"
 #include "emulation/net/netlink.h"
 
 #define MAX_UDP_V4 65507
 #define MAX_UDP_V6 65527
+#define USUAL_HOP_LIMIT 64
 
 static bool is_for_many(struct ip ip)
 {
@@ -37,9 +39,53 @@ static void deliver_udp(struct socket *receiver, void *context)
 void datagram_answer(struct socket *socket, struct endpoint source, void *data, size_t size)
 {
 	struct datagram datagram = {
-		.envelope.destination = source_address_for(source.ip), .data = data, .size = size};
+		.envelope = {.destination = source_address_for(source.ip), .hop_limit = USUAL_HOP_LIMIT},
+		.data = data,
+		.size = size};
 	if (socket->state != SOCKET_CONNECTED || endpoint_equal(peer_endpoint(socket), source))
 		deliver_udp(socket, &(struct udp_delivery){source, &datagram});
+}
+
+/* From the message if it says, and else from the socket. */
+static uint8_t header_field(const struct socket *socket, const struct datagram *datagram, int level, int type,
+			    int option)
+{
+	int value;
+	return control_value(datagram->control, level, type, &value, sizeof(value)) && value >= 0
+		       ? value
+		       : socket_option(socket, level, option);
+}
+
+static void fill_envelope(const struct socket *socket, struct ip destination, struct datagram *datagram)
+{
+	struct envelope *envelope = &datagram->envelope;
+	envelope->destination = destination;
+	if (ip_is_v4(destination)) {
+		envelope->hop_limit = header_field(socket, datagram, IPPROTO_IP, IP_TTL, IP_TTL);
+		envelope->traffic_class = header_field(socket, datagram, IPPROTO_IP, IP_TOS, IP_TOS);
+	} else {
+		envelope->hop_limit =
+			header_field(socket, datagram, IPPROTO_IPV6, IPV6_HOPLIMIT, IPV6_UNICAST_HOPS);
+		envelope->traffic_class =
+			header_field(socket, datagram, IPPROTO_IPV6, IPV6_TCLASS, IPV6_TCLASS);
+	}
+}
+
+/* A server that is bound to every address answers from the one that it was asked at. */
+static struct endpoint source_of(const struct socket *socket, struct ip destination,
+				 const struct datagram *datagram)
+{
+	struct endpoint source = source_endpoint(socket, destination);
+	struct ip chosen = ipv6_any;
+	struct in_pktinfo v4;
+	struct in6_pktinfo v6;
+	if (control_value(datagram->control, IPPROTO_IP, IP_PKTINFO, &v4, sizeof(v4)))
+		chosen = ip_from_v4(&v4.ipi_spec_dst);
+	else if (control_value(datagram->control, IPPROTO_IPV6, IPV6_PKTINFO, &v6, sizeof(v6)))
+		memcpy(&chosen, &v6.ipi6_addr, sizeof(chosen));
+	if (is_guest_address(chosen) && ip_is_v4(chosen) == ip_is_v4(destination))
+		source.ip = chosen;
+	return source;
 }
 
 static int send_udp(struct socket *socket, struct endpoint destination, struct datagram *datagram)
@@ -51,8 +97,8 @@ static int send_udp(struct socket *socket, struct endpoint destination, struct d
 	int err = check_broadcast(socket, destination.ip) ?: socket_ensure_port(socket);
 	if (err)
 		return err;
-	struct udp_delivery delivery = {source_endpoint(socket, destination.ip), datagram};
-	datagram->envelope.destination = destination.ip;
+	struct udp_delivery delivery = {source_of(socket, destination.ip, datagram), datagram};
+	fill_envelope(socket, destination.ip, datagram);
 	if (is_name_server(destination)) {
 		dns_serve_datagram(socket, datagram->data, datagram->size);
 	} else if (is_for_many(destination.ip)) {

@@ -12,6 +12,7 @@
 struct envelope {
 	struct socket_address source;
 	struct ip destination;
+	uint8_t hop_limit, traffic_class;
 	struct ucred credentials;
 };
 
@@ -22,6 +23,7 @@ struct datagram {
 	size_t size;
 	int *fds;
 	size_t fd_count;
+	struct control_copy *control; /* that it is sent with, or NULL */
 };
 
 struct mailbox {

@@ -39,22 +39,31 @@ void control_read(const struct call *call, const struct msghdr *header, struct c
 }
 
 /* The next part of this type, from offset `*at` on. */
-static struct cmsghdr *find_part(struct control_copy *control, int type, size_t *at)
+static struct cmsghdr *find_part(struct control_copy *control, int level, int type, size_t *at)
 {
 	while (*at + CMSG_LEN(0) <= control->size) {
 		struct cmsghdr *part = (void *)&control->bytes[*at];
 		if (part->cmsg_len < CMSG_LEN(0) || part->cmsg_len > control->size - *at)
 			break;
 		*at += CMSG_ALIGN(part->cmsg_len);
-		if (part->cmsg_level == SOL_SOCKET && part->cmsg_type == type)
+		if (part->cmsg_level == level && part->cmsg_type == type)
 			return part;
 	}
 	return NULL;
 }
 
+bool control_value(struct control_copy *control, int level, int type, void *value, size_t size)
+{
+	const struct cmsghdr *part = control ? find_part(control, level, type, &(size_t){0}) : NULL;
+	if (!part || part->cmsg_len != CMSG_LEN(size))
+		return false;
+	memcpy(value, CMSG_DATA(part), size);
+	return true;
+}
+
 struct ucred *control_credentials(struct control_copy *control)
 {
-	struct cmsghdr *part = find_part(control, SCM_CREDENTIALS, &(size_t){0});
+	struct cmsghdr *part = find_part(control, SOL_SOCKET, SCM_CREDENTIALS, &(size_t){0});
 	return part && part->cmsg_len == CMSG_LEN(sizeof(struct ucred)) ? (void *)CMSG_DATA(part) : NULL;
 }
 
@@ -71,7 +80,7 @@ bool control_note_descriptors(const struct call *call, struct control_copy *cont
 {
 	bool has_any = false;
 	size_t at = 0;
-	for (const struct cmsghdr *part; (part = find_part(control, SCM_RIGHTS, &at));) {
+	for (const struct cmsghdr *part; (part = find_part(control, SOL_SOCKET, SCM_RIGHTS, &at));) {
 		const int *numbers = (const void *)CMSG_DATA(part);
 		size_t count = (part->cmsg_len - CMSG_LEN(0)) / sizeof(int);
 		for (size_t i = 0; i < count; i++)

@@ -23,6 +23,8 @@ struct control_copy {
 
 /* What cannot be read counts as empty. */
 void control_read(const struct call *call, const struct msghdr *header, struct control_copy *control);
+/* Copies out the data of one part, if it is there and has this size. */
+bool control_value(struct control_copy *control, int level, int type, void *value, size_t size);
 /* Points into the copy; NULL if it has none. */
 struct ucred *control_credentials(struct control_copy *control);
 /* Keeps the census from taking the sockets in a message for closed. Returns whether it passes any descriptor.

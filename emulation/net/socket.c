@@ -217,9 +217,9 @@ static int open_socket(const struct call *call, struct network *network, struct 
 	AUTO_CLOSE int fd = has_mailbox ? stand_in_pair(network, &far_end) : stand_in_new(network, kind.type);
 	if (fd < 0)
 		return fd;
-	struct socket *socket;
+	struct socket *socket = NULL;
 	int number = socket_hand_out(call, fd, kind, arg_int(call, 1), &socket);
-	if (number < 0)
+	if (number < 0 || !socket)
 		return number;
 	socket->copy = take_fd(&fd);
 	if (has_mailbox)

@@ -25,7 +25,7 @@ static void add_control(struct control *control, int level, int type, const void
 	static const char padding[sizeof(size_t)];
 	control->is_cut_short |= size > room_for_data(control);
 	size = MIN(size, room_for_data(control));
-	if (!size)
+	if (control->room - control->bytes.length < CMSG_LEN(0))
 		return;
 	buffer_add(&control->bytes, &(struct cmsghdr){CMSG_LEN(size), level, type}, CMSG_LEN(0));
 	buffer_add(&control->bytes, data, size);
@@ -48,6 +48,22 @@ static void add_destination(struct control *control, const struct socket *socket
 			    sizeof(struct in_pktinfo));
 }
 
+static void add_header_fields(struct control *control, const struct socket *socket,
+			      const struct envelope *envelope)
+{
+	if (ip_is_v4(envelope->destination)) {
+		if (socket_option(socket, IPPROTO_IP, IP_RECVTTL))
+			add_control(control, IPPROTO_IP, IP_TTL, &(int){envelope->hop_limit}, sizeof(int));
+		if (socket_option(socket, IPPROTO_IP, IP_RECVTOS))
+			add_control(control, IPPROTO_IP, IP_TOS, &envelope->traffic_class, 1);
+		return;
+	}
+	if (socket_option(socket, IPPROTO_IPV6, IPV6_RECVHOPLIMIT))
+		add_control(control, IPPROTO_IPV6, IPV6_HOPLIMIT, &(int){envelope->hop_limit}, sizeof(int));
+	if (socket_option(socket, IPPROTO_IPV6, IPV6_RECVTCLASS))
+		add_control(control, IPPROTO_IPV6, IPV6_TCLASS, &(int){envelope->traffic_class}, sizeof(int));
+}
+
 static void add_descriptors(const struct call *call, struct control *control, const struct datagram *datagram,
 			    int flags)
 {
@@ -57,7 +73,8 @@ static void add_descriptors(const struct call *call, struct control *control, co
 	       (numbers[count] = call_install_fd(call, datagram->fds[count], flags & MSG_CMSG_CLOEXEC)) >= 0)
 		count++;
 	control->is_cut_short |= count < datagram->fd_count;
-	add_control(control, SOL_SOCKET, SCM_RIGHTS, numbers, count * sizeof(int));
+	if (count)
+		add_control(control, SOL_SOCKET, SCM_RIGHTS, numbers, count * sizeof(int));
 }
 
 /* Fills in the header's control length and flags. */
@@ -65,11 +82,13 @@ static int write_control(const struct call *call, const struct socket *socket,
 			 const struct datagram *datagram, struct msghdr *header, int flags)
 {
 	struct control control = {.room = header->msg_control ? header->msg_controllen : 0};
-	if (socket_is_inet(socket))
+	if (socket_is_inet(socket)) {
 		add_destination(&control, socket, datagram->envelope.destination);
-	else if (socket->passes_credentials)
+		add_header_fields(&control, socket, &datagram->envelope);
+	} else if (socket->passes_credentials) {
 		add_control(&control, SOL_SOCKET, SCM_CREDENTIALS, &datagram->envelope.credentials,
 			    sizeof(struct ucred));
+	}
 	add_descriptors(call, &control, datagram, flags);
 	header->msg_controllen = control.bytes.length;
 	header->msg_flags = (control.is_cut_short ? MSG_CTRUNC : 0) | (flags & MSG_CMSG_CLOEXEC);
@@ -115,7 +134,7 @@ static long receive_entry(const struct call *call, struct socket *socket, uint64
 {
 	struct message message;
 	struct msghdr *header = &message.header;
-	struct socket_address source;
+	struct socket_address source = {.length = 0};
 	long size = message_read(call, address, &message)
 			    ?: receive_message(call, socket, &message, flags, &source);
 	if (size < 0)

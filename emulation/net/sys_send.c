@@ -50,7 +50,10 @@ static long send_message(const struct call *call, struct socket *socket, const s
 	int err = begin_message(call, socket, &message->header, &address, &to);
 	if (err || message->size > NETWORK_SCRATCH_SIZE)
 		return err ?: -EMSGSIZE;
-	struct datagram datagram = {.data = socket->network->scratch, .size = message->size};
+	struct control_copy control;
+	control_read(call, &message->header, &control);
+	struct datagram datagram = {
+		.data = socket->network->scratch, .size = message->size, .control = &control};
 	if (datagram.size && guest_gather(call, message->parts, message->header.msg_iovlen, datagram.data,
 					  datagram.size) != (long)datagram.size)
 		return -EFAULT;

@@ -168,6 +168,8 @@ static void questions_are_read_and_answered(UNUSED void **state)
 /* On the heap and of exact size, so that ASan sees any read past the end. */
 static uint8_t *damaged(const void *data, size_t *size)
 {
+	if (!data || !*size)
+		abort();
 	*size = random() % 4 ? *size : 1 + random() % *size;
 	uint8_t *copy = memcpy(xalloc(*size), data, *size);
 	for (long changes = random() % 4; changes >= 0; changes--)

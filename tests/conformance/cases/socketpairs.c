@@ -51,7 +51,7 @@ CASE(socketpair_seqpacket)
 CASE(socketpair_options_and_errors)
 {
 	struct pair pair = new_pair(SOCK_STREAM);
-	struct sockaddr_un address;
+	struct sockaddr_un address = {0};
 	socklen_t length = sizeof(address);
 	int fds[2];
 	SHOW_TEXT(describe_fd(pair.left));

@@ -187,3 +187,31 @@ CASE(udp_blocked_receive_is_woken)
 	SHOW_TEXT(receive_from(server, 0, &source));
 	SHOW_TEXT(wait_for(child));
 }
+
+CASE(udp_header_fields_and_chosen_source)
+{
+	int server = bound_socket(SOCK_DGRAM, ip_address("0.0.0.0", 0)), client = udp_socket();
+	struct address target = ip_address("127.0.0.5", port_of(name_of(server))), source;
+	_Alignas(struct cmsghdr) char control[128];
+	struct msghdr message = {&source,
+				 sizeof(source.storage),
+				 &(struct iovec){(char[1]){0}, 1},
+				 1,
+				 control,
+				 sizeof(control),
+				 0};
+	MUST(set_option(server, IPPROTO_IP, IP_PKTINFO, 1));
+	MUST(set_option(server, IPPROTO_IP, IP_RECVTTL, 1));
+	MUST(set_option(server, IPPROTO_IP, IP_RECVTOS, 1));
+	MUST(set_option(client, IPPROTO_IP, IP_TTL, 9));
+	MUST(set_option(client, IPPROTO_IP, IP_TOS, 16));
+	MUST(connect_to(client, target));
+	MUST(write(client, "x", 1));
+	SHOW(recvmsg(server, &message, 0));
+	for (struct cmsghdr *part = CMSG_FIRSTHDR(&message); part; part = CMSG_NXTHDR(&message, part))
+		SHOW_TEXT(format("type %d, length %zu, first byte %d", part->cmsg_type, part->cmsg_len,
+				 *CMSG_DATA(part)));
+	message.msg_controllen = CMSG_SPACE(sizeof(struct in_pktinfo));
+	SHOW(sendmsg(server, &message, 0));
+	SHOW_TEXT(read_text(client));
+}
