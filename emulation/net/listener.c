@@ -180,7 +180,7 @@ static struct verdict try_accept(const struct call *call, struct socket *socket)
 		err = write_address(call, call->args[1], call->args[2], &arrival->introduction.peer);
 	int result = err ?: hand_over(call, socket, arrival);
 	/* Linux too loses the connection over a bad address. */
-	if (result >= 0 || err == -EFAULT || err == -EINVAL)
+	if (result >= 0 || err == -EFAULT || err == -EINVAL || result == -ENOBUFS)
 		drop_arrival(listener, &listener->put_aside, arrival);
 	else
 		keep_readable(socket, arrival);

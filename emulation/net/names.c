@@ -23,7 +23,7 @@ static struct name *reuse_name(struct names *names)
 	struct name *name;
 	do
 		name = names->by_number[names->next_to_reuse++ % MAX_NAMES];
-	while (name->open_queries);
+	while (name->open_queries || name->waiters);
 	HASH_DEL(names->by_text, name);
 	*name = (struct name){.number = name->number};
 	return name;
@@ -100,7 +100,8 @@ static void on_resolution(void *context, const struct resolution *resolution)
 	name->expires_ms = MAX(name->expires_ms, now + SHORTEST_MEMORY_MS);
 	name->names->open_lookups--;
 	name->open_queries = 0;
-	for (struct name_waiter *waiter; (waiter = name->waiters);) {
+	/* The last waiter may have the record used again, for another lookup. */
+	for (struct name_waiter *waiter; !name->open_queries && (waiter = name->waiters);) {
 		name_stop_waiting(waiter);
 		waiter->done(waiter, name);
 	}

@@ -65,6 +65,9 @@ int socket_add(struct network *network, struct file_id id, struct socket_kind ki
 {
 	if (network->socket_count >= MAX_SOCKETS)
 		return -ENFILE;
+	/* Inode numbers wrap around, and the record that has this one may be in use by our caller. */
+	if (guest_file_find(network->sandbox, id))
+		return -ENOBUFS;
 	AUTO_FREE struct socket *new = NEW(struct socket);
 	*new = (struct socket){
 		.file = {.id = id, .kind = &socket_file},
@@ -236,7 +239,7 @@ struct verdict sys_socket(struct call *call)
 	struct network *network = network_of(sandbox_of(call));
 	census_tidy(network, false);
 	int number = open_socket(call, network, kind);
-	if (number == -ENFILE) {
+	if (number == -ENFILE || number == -ENOBUFS) {
 		census_tidy(network, true);
 		number = open_socket(call, network, kind);
 	}

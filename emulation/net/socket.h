@@ -85,7 +85,7 @@ static inline int socket_take_error(struct socket *socket)
 struct socket_kind {
 	int family, type, protocol;
 };
-/* Records the stand-in `id`, unconnected and with no name. */
+/* Records the stand-in `id`, unconnected and with no name. ENOBUFS if the id is taken. */
 int socket_add(struct network *network, struct file_id id, struct socket_kind kind, struct socket **socket);
 /* The same, and gives the guest a copy of `fd`, whose number it returns. */
 int socket_hand_out(const struct call *call, int fd, struct socket_kind kind, int flags,

@@ -102,7 +102,7 @@ static int connect_unix(const struct call *call, struct socket *socket)
 		return socket->state == SOCKET_CONNECTED ? -EISCONN : -EINVAL;
 	if (target.host_handle >= 0) {
 		socket->peer = address;
-		socket->peer.length = offsetof(struct sockaddr_un, sun_path) + strlen(address.bytes + 2) + 1;
+		socket->peer.length = unix_path_length(&address);
 		return connect_to_host_socket(socket, target.host_handle);
 	}
 	socket->peer = server->local;
@@ -115,14 +115,28 @@ static struct verdict try_connect_unix(const struct call *call, struct socket *s
 	return reply_error(connect_unix(call, socket));
 }
 
-static int connect_to_name_server(struct socket *socket)
+static int connect_to_name_server(const struct call *call, struct socket *socket)
 {
 	int far_end = stand_in_attach(socket->network, socket->copy);
 	if (far_end < 0)
 		return far_end;
-	dns_serve_stream(socket->network, far_end, socket->holder);
+	dns_serve_stream(socket->network, far_end, call->task->process->pid);
 	become_connected(socket);
 	return 0;
+}
+
+static int connect_to_guest(const struct call *call, struct socket *socket, struct endpoint source,
+			    struct endpoint destination)
+{
+	struct socket *server = socket_at_endpoint(socket->network, SOCK_STREAM, destination, source);
+	if (!server)
+		return -ECONNREFUSED;
+	struct introduction introduction = {
+		.local = address_from_endpoint(destination, server->family),
+		.peer = address_from_endpoint(source, server->family),
+	};
+	int err = join(call, socket, server, introduction);
+	return err == -EAGAIN ? -ECONNREFUSED : err; /* its queue is at the host's limit */
 }
 
 /* Connects, or starts to. After an error the socket is as it was. */
@@ -133,18 +147,12 @@ static int begin_tcp(const struct call *call, struct socket *socket, struct endp
 		return err;
 	struct endpoint source = source_endpoint(socket, destination.ip);
 	socket->peer = address_from_endpoint(destination, socket->family);
-	if (is_name_server(destination)) {
-		err = connect_to_name_server(socket);
-	} else if (!is_guest_address(destination.ip)) {
+	if (is_name_server(destination))
+		err = connect_to_name_server(call, socket);
+	else if (is_guest_address(destination.ip))
+		err = connect_to_guest(call, socket, source, destination);
+	else
 		err = outbound_start(call, socket, destination);
-	} else {
-		struct socket *server = socket_at_endpoint(socket->network, SOCK_STREAM, destination, source);
-		err = !server ? -ECONNREFUSED
-			      : join(call, socket, server,
-				     (struct introduction){
-					     .local = address_from_endpoint(destination, server->family),
-					     .peer = address_from_endpoint(source, server->family)});
-	}
 	if (!err)
 		socket->local = address_from_endpoint(source, socket->family);
 	return err;
@@ -198,8 +206,6 @@ static struct verdict connect_tcp(struct call *call, struct socket *socket,
 
 	bool is_nonblocking = socket_is_nonblocking(call, socket);
 	err = begin_tcp(call, socket, destination);
-	if (err == -EAGAIN) /* the listener's queue is at the host's limit */
-		err = -ECONNREFUSED;
 	if (err)
 		return reply_error(err == -ECONNREFUSED && is_nonblocking ? refuse_later(socket, err) : err);
 	socket->owes_connect_result = true;

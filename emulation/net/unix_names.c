@@ -31,6 +31,11 @@ static bool is_abstract(const struct socket_address *address)
 	return address->local.sun_path[0] == '\0';
 }
 
+socklen_t unix_path_length(const struct socket_address *address)
+{
+	return PATH_OFFSET + strlen(address->bytes + PATH_OFFSET) + 1;
+}
+
 static int bind_abstract(struct socket *socket, const struct socket_address *address)
 {
 	struct binding_key key = abstract_key(socket->type, address);
@@ -68,7 +73,7 @@ static int bind_file(const struct call *call, struct socket *socket, const struc
 	struct binding_key key = file_key(node);
 	socket_bind_key(socket, &key);
 	socket->local = *address;
-	socket->local.length = PATH_OFFSET + strlen(path) + 1;
+	socket->local.length = unix_path_length(address);
 	return 0;
 }
 

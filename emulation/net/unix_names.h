@@ -3,6 +3,8 @@
 
 #include "emulation/net/bindings.h"
 
+/* The length that the kernel gives an address with this path. */
+socklen_t unix_path_length(const struct socket_address *address);
 int unix_bind(const struct call *call, struct socket *socket, const struct socket_address *address);
 
 /* What a name leads to. */
