@@ -1,16 +1,31 @@
-"""Time everyday jobs, start-up and single calls, natively and in several sandboxes."""
+"""Time jobs, calls, files and sockets, natively and in several sandboxes.
+
+With a COMMAND, time that instead. It runs many times in the current folder, natively too, so it has to be
+trusted, and to do the same work each time.
+"""
 
 import argparse
 import sys
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from bench.container import run_in_container
 from bench.machine import describe_machine
 from bench.measures import MEASURES
+from bench.measures.base import Measure
+from bench.measures.own_command import OwnCommand
 from bench.report import Report, as_json, as_markdown
-from bench.runners import BASELINE, Runner, known_runners, probe
+from bench.runners import BASELINE, DEFAULT_RUNNERS, DESCRIPTIONS, Runner, known_runners, probe
 from bench.sampling import collect
-from bench.stage import Failure, Stage, temporary_stage
+from bench.stage import TIMEOUT_SECONDS, Failure, Stage, temporary_stage
+
+EXAMPLES = """\
+  ./dev bench --runners trapbox,runsc --jobs gcc,stat
+  ./dev bench --container --jobs workload
+  ./dev bench --json results.json && ./dev plot results.json plots
+  ./dev bench --runners trapbox -- git status
+"""
 
 
 def comma_separated(text: str) -> list[str]:
@@ -23,30 +38,55 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def help_line(name: str, text: str, by_default: bool) -> str:
+    return f"  {name + ('' if by_default else ' *'):17}{text}\n"
+
+
 def make_parser() -> argparse.ArgumentParser:
-    groups = "".join(f"  {kind.name:10}{', '.join(kind.jobs)}\n" for kind in MEASURES)
+    defaults = (BASELINE, *DEFAULT_RUNNERS)
+    runners = "".join(help_line(name, text, name in defaults) for name, text in DESCRIPTIONS.items())
+    groups = "".join(help_line(kind.name, ", ".join(kind.jobs), kind.by_default) for kind in MEASURES)
     parser = argparse.ArgumentParser(
         prog="./dev bench",
+        usage="%(prog)s [OPTION...] [-- COMMAND [ARG...]]",
         description=__doc__,
-        epilog=f"groups and their jobs:\n{groups}\nexample: ./dev bench --runners trapbox --jobs gcc,stat",
+        epilog=f"runners (* only if named):\n{runners}\n"
+        f"groups and their jobs:\n{groups}\nexamples:\n{EXAMPLES}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("--runners", type=comma_separated, metavar="NAME,...", help="what to compare with native (all)")
-    add("--jobs", type=comma_separated, metavar="NAME,...", help="jobs, or groups of them (all)")
+    add("--runners", type=comma_separated, metavar="NAME,...", help="what to compare with native, or all")
+    add("--jobs", type=comma_separated, metavar="NAME,...", help="jobs, or groups of them, or all")
     add("--rounds", type=positive, metavar="N", help="samples of each job (as suits its group)")
     add("--unpinned", action="store_true", help="let single calls use every core, which is noisier")
+    add("--timeout", type=positive, default=TIMEOUT_SECONDS, metavar="SECONDS", help="for one sample (120)")
+    add("--container", action="store_true", help="run all of it as in a stock Docker container; needs root")
+    add("--inside-container", action="store_true", help=argparse.SUPPRESS)
     add("--json", type=Path, metavar="FILE", help="also write the results, with every sample, to FILE")
     add("--trapbox", default="trapbox", metavar="PROGRAM", help="the trapbox to measure")
     add("--runsc", default="runsc", metavar="PROGRAM", help="the runsc to measure")
     return parser
 
 
-def choose(parser: argparse.ArgumentParser, wanted: Sequence[str] | None, known: Sequence[str]) -> list[str]:
-    for name in wanted or ():
-        if name not in known:
-            parser.error(f"unknown name {name!r}: choose from {', '.join(known)}")
-    return list(wanted or known)
+def parse_options(arguments: list[str], command: list[str]) -> argparse.Namespace:
+    parser = make_parser()
+    options = parser.parse_args(arguments, argparse.Namespace(command=command))
+    if command and options.jobs:
+        parser.error("give either --jobs or a command")
+    if options.json and not options.json.parent.is_dir():
+        parser.error(f"--json: there is no folder {options.json.parent}")
+
+    def choose(wanted: list[str] | None, known: Sequence[str], default: Sequence[str]) -> list[str]:
+        for name in wanted or ():
+            if name not in (*known, "all"):
+                parser.error(f"unknown name {name!r}: choose from {', '.join(dict.fromkeys(known))}")
+        return list(default if not wanted else known if "all" in wanted else wanted)
+
+    default_runners = ["trapbox"] if options.container else DEFAULT_RUNNERS
+    options.runners = choose(options.runners, list(DESCRIPTIONS), default_runners)
+    jobs = [name for kind in MEASURES for name in (kind.name, *kind.jobs)]
+    options.jobs = choose(options.jobs, jobs, [kind.name for kind in MEASURES if kind.by_default])
+    return options
 
 
 def keep_those_that_start(stage: Stage, runners: Iterable[Runner], report: Report) -> list[Runner]:
@@ -60,27 +100,45 @@ def keep_those_that_start(stage: Stage, runners: Iterable[Runner], report: Repor
     return working
 
 
-def benchmark(parser: argparse.ArgumentParser, options: argparse.Namespace, stage: Stage) -> Report:
-    known = known_runners(stage, options.trapbox, options.runsc)
-    names = dict.fromkeys([BASELINE, *choose(parser, options.runners, list(known))])
-    wanted = choose(parser, options.jobs, [name for kind in MEASURES for name in (kind.name, *kind.jobs)])
-
-    report = Report(describe_machine())
-    runners = keep_those_that_start(stage, (known[name] for name in names), report)
+def chosen_measures(options: argparse.Namespace, stage: Stage) -> Iterator[tuple[Measure, Sequence[str]]]:
+    if options.command:
+        yield OwnCommand(stage, options.command), OwnCommand.jobs
+        return
+    # A job's name that several groups have means the first of them.
+    owners = {job: kind for kind in reversed(MEASURES) for job in kind.jobs}
     for kind in MEASURES:
-        if jobs := [job for job in kind.jobs if job in wanted or kind.name in wanted]:
-            print(f"bench: measuring {', '.join(jobs)}", file=sys.stderr)
-            rounds, pin = options.rounds or kind.rounds, kind.pinned and not options.unpinned
-            report.tables.append(collect(kind(stage), jobs, runners, rounds, pin))
+        named = [job for job in kind.jobs if job in options.jobs and owners[job] is kind]
+        if jobs := kind.jobs if kind.name in options.jobs else named:
+            yield kind(stage), jobs
+
+
+def benchmark(options: argparse.Namespace, stage: Stage) -> Report:
+    known = known_runners(stage, options.trapbox, options.runsc)
+    names = dict.fromkeys([BASELINE, *options.runners])
+    report = Report(describe_machine())
+    if options.inside_container:
+        report.machine["restrictions"] = "those of a stock Docker container"
+    runners = keep_those_that_start(stage, (known[name] for name in names), report)
+    if BASELINE in report.left_out:
+        raise Failure(f"cannot run a command natively: {report.left_out[BASELINE]}")
+    began = time.monotonic()
+    for measure, jobs in chosen_measures(options, stage):
+        print(f"bench: at {time.monotonic() - began:.0f} s, measuring {measure.name}", file=sys.stderr)
+        rounds, pin = options.rounds or measure.rounds, measure.pinned and not options.unpinned
+        report.tables.append(collect(measure, jobs, runners, rounds, pin))
     return report
 
 
 def main() -> int:
-    parser = make_parser()
-    options = parser.parse_args()
+    end = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
+    arguments, command = sys.argv[1:end], sys.argv[end + 1 :]
+    options = parse_options(arguments, command)
     try:
-        with temporary_stage() as stage:
-            report = benchmark(parser, options, stage)
+        if options.container and not options.inside_container:
+            programs = {"trapbox": options.trapbox, "runsc": options.runsc}
+            return run_in_container(arguments, command, programs, options.json)
+        with temporary_stage(options.timeout, as_user=bool(command)) as stage:
+            report = benchmark(options, stage)
         print(as_markdown(report))
         if options.json:
             options.json.write_text(as_json(report), encoding="utf-8")

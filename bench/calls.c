@@ -1,8 +1,10 @@
 /*
- * Times single system calls: calls MILLISECONDS NAME...
+ * Times single system calls: calls [-p PROCESSES] MILLISECONDS NAME...
  * Repeats each call for at least that long, and prints its name and its mean cost in microseconds.
+ * With -p, that many processes repeat it at once, and the cost is the time over the sum of their calls.
  */
 #include <err.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -15,6 +17,8 @@
 #include <unistd.h>
 
 #define SYSTEM_FILE "/usr/include/stdio.h"
+#define MISSING_FILE "/usr/include/no-such-header.h"
+#define MAX_PROCESSES 256
 #define BLOCK_SIZE 4096
 #define LARGE_BLOCK_SIZE (1 << 20)
 #define LARGE_BLOCKS 16
@@ -35,6 +39,13 @@ static void call_stat(void)
 	struct stat status;
 	if (stat(SYSTEM_FILE, &status))
 		err(1, "stat");
+}
+
+static void call_stat_missing(void)
+{
+	struct stat status;
+	if (stat(MISSING_FILE, &status) == 0 || errno != ENOENT)
+		errx(1, "stat-missing did not give ENOENT");
 }
 
 static void call_open_close(void)
@@ -110,9 +121,16 @@ static const struct call {
 	const char *name;
 	void (*run)(void);
 } calls[] = {
-	{"getpid", call_getpid}, {"stat", call_stat},   {"open+close", call_open_close},
-	{"read", call_read},     {"write", call_write}, {"create+unlink", call_create_unlink},
-	{"fork", call_fork},     {"spawn", call_spawn}, {"read-1MiB", call_large_read},
+	{"getpid", call_getpid},
+	{"stat", call_stat},
+	{"open+close", call_open_close},
+	{"read", call_read},
+	{"write", call_write},
+	{"create+unlink", call_create_unlink},
+	{"fork", call_fork},
+	{"spawn", call_spawn},
+	{"read-1MiB", call_large_read},
+	{"stat-missing", call_stat_missing},
 };
 
 static const struct call *find_call(const char *name)
@@ -131,25 +149,99 @@ static double now_us(void)
 }
 
 /* Batches grow, so that reading the clock costs nothing even where it is a trapped call. */
-static double mean_cost_us(const struct call *call, double duration_us)
+static long repeat_until(const struct call *call, double deadline_us)
 {
-	double start = now_us(), elapsed;
 	long done = 0;
-	do {
-		long batch = done / 4 + 1;
+	while (now_us() < deadline_us) {
+		long batch = done / 16 + 1;
 		for (long i = 0; i < batch; i++)
 			call->run();
 		done += batch;
-		elapsed = now_us() - start;
-	} while (elapsed < duration_us);
-	return elapsed / (double)done;
+	}
+	return done;
+}
+
+static double mean_cost_us(const struct call *call, double duration_us)
+{
+	double start = now_us();
+	call->run();
+	long done = 1 + repeat_until(call, start + duration_us);
+	return (now_us() - start) / (double)done;
+}
+
+struct tally {
+	long done;
+	double end_us;
+};
+
+/* Says that it is ready, is told when to stop, and then says what it did. */
+static void work_in_crowd(const struct call *call, int orders, int tallies)
+{
+	struct tally tally = {0};
+	double deadline_us;
+	call->run();
+	if (write(tallies, &tally, sizeof(tally)) < 0 || read(orders, &deadline_us, sizeof(deadline_us)) <= 0)
+		_exit(1);
+	tally.done = repeat_until(call, deadline_us);
+	tally.end_us = now_us();
+	if (write(tallies, &tally, sizeof(tally)) < 0)
+		_exit(1);
+}
+
+static struct tally sum_tallies(int tallies, int processes)
+{
+	struct tally sum = {0}, one;
+	for (int i = 0; i < processes; i++) {
+		if (read(tallies, &one, sizeof(one)) != sizeof(one))
+			errx(1, "a process of the crowd failed");
+		sum.done += one.done;
+		sum.end_us = one.end_us > sum.end_us ? one.end_us : sum.end_us;
+	}
+	return sum;
+}
+
+static double crowd_cost_us(const struct call *call, double duration_us, int processes)
+{
+	int orders[2], tallies[2], release[2];
+	if (pipe(orders) || pipe(tallies) || pipe(release))
+		err(1, "pipe");
+	pid_t children[MAX_PROCESSES];
+	for (int i = 0; i < processes; i++) {
+		if ((children[i] = fork()) < 0)
+			err(1, "fork");
+		if (children[i])
+			continue;
+		close(orders[1]);
+		close(release[1]);
+		work_in_crowd(call, orders[0], tallies[1]);
+		/* An exit would slow those that are still at work. */
+		_exit(read(release[0], &(char){0}, 1) != 0);
+	}
+	close(tallies[1]);
+	sum_tallies(tallies[0], processes);
+	double start = now_us(), deadlines[MAX_PROCESSES];
+	for (int i = 0; i < processes; i++)
+		deadlines[i] = start + duration_us;
+	if (write(orders[1], deadlines, processes * sizeof(deadlines[0])) < 0)
+		err(1, "write");
+	struct tally sum = sum_tallies(tallies[0], processes);
+	close(release[1]);
+	for (int i = 0; i < processes; i++)
+		await_success(children[i]);
+	return (sum.end_us - start) / (double)sum.done;
 }
 
 int main(int argc, char **argv)
 {
+	long processes = 0;
+	if (argc > 2 && strcmp(argv[1], "-p") == 0) {
+		processes = strtol(argv[2], NULL, 10);
+		argc -= 2;
+		argv += 2;
+	}
 	double duration_us = argc > 2 ? strtod(argv[1], NULL) * 1e3 : 0;
-	if (duration_us <= 0)
-		errx(2, "usage: calls MILLISECONDS NAME...");
+	if (duration_us <= 0 || processes < 0 || processes > MAX_PROCESSES)
+		errx(2, "usage: calls [-p PROCESSES] MILLISECONDS NAME...");
 
 	char scratch[] = "/tmp/calls.XXXXXX";
 	if (!mkdtemp(scratch) || chdir(scratch))
@@ -162,7 +254,9 @@ int main(int argc, char **argv)
 	for (int i = 2; i < argc; i++) {
 		const struct call *call = find_call(argv[i]);
 		mean_cost_us(call, duration_us / 10); /* warms the caches */
-		printf("%s %.4f\n", call->name, mean_cost_us(call, duration_us));
+		double cost = processes ? crowd_cost_us(call, duration_us, (int)processes)
+					: mean_cost_us(call, duration_us);
+		printf("%s %.4f\n", call->name, cost);
 	}
 
 	if (close(open_file) || unlink("open") || chdir("/") || rmdir(scratch))

@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+import time
 from pathlib import Path
 
 
@@ -16,6 +17,7 @@ def describe_machine() -> dict[str, str]:
         "kernel": f"Linux {platform.release()}",
         "system": platform.freedesktop_os_release()["PRETTY_NAME"],
         "user": "root" if os.geteuid() == 0 else "unprivileged",
+        "date": time.strftime("%Y-%m-%d", time.gmtime()),
         "load at start": f"{os.getloadavg()[0]:.2f}",
     }
     if disabled := os.environ.get("TRAPBOX_DISABLE"):

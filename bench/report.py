@@ -2,10 +2,13 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
+from bench.estimates import CONFIDENCE, Estimate
 from bench.runners import BASELINE
 from bench.sampling import Table
+
+FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,9 @@ def as_markdown(report: Report) -> str:
         "## Machine",
         "\n".join(f"- {key}: {value}" for key, value in report.machine.items()),
         _grid([["runner", "version"], *peers], align_right=False),
-        "Each cell gives the median and, in brackets, the median of each round's ratio to native.",
+        "Each cell gives the median and, in brackets, the median of each round's ratio to native. "
+        f"A range is the {CONFIDENCE:.0%} confidence interval of the figure before it; "
+        "under six rounds, it is the least and the greatest.",
     ]
     for table in report.tables:
         blocks += _section(table, list(report.versions))
@@ -37,19 +42,22 @@ def as_markdown(report: Report) -> str:
 
 def as_json(report: Report) -> str:
     document = {
+        "format": FORMAT_VERSION,
         "machine": report.machine,
         "versions": report.versions,
         "left_out": report.left_out,
-        "measures": {table.measure.name: _table_fields(table) for table in report.tables},
+        "measures": {
+            table.measure.name: _table_fields(table, list(report.versions)) for table in report.tables
+        },
     }
-    return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+    return json.dumps(document, indent=2, ensure_ascii=False, default=asdict) + "\n"
 
 
-def _table_fields(table: Table) -> dict[str, object]:
+def _table_fields(table: Table, runners: Sequence[str]) -> dict[str, object]:
     jobs = {
         job: {
             runner: {
-                "median": series.median,
+                "value": series.value,
                 "ratio": table.ratio(job, runner),
                 "samples": series.samples,
                 "failure": series.failure,
@@ -58,15 +66,24 @@ def _table_fields(table: Table) -> dict[str, object]:
         }
         for job, row in table.rows.items()
     }
-    return {"unit": table.measure.unit, "rounds": table.rounds, "pinned": table.pinned, "jobs": jobs}
+    measure = table.measure
+    fields: dict[str, object] = {"title": measure.title, "unit": measure.unit, "plot": measure.plot}
+    fields |= {"rounds": table.rounds, "pinned": table.pinned, "jobs": jobs}
+    if table.has_summary("mean"):
+        fields["mean_ratio"] = {runner: table.mean_ratio(runner) for runner in runners}
+    if table.has_summary("growth"):
+        fields["growth"] = {runner: table.growth(runner) for runner in runners}
+    return fields
 
 
 def _section(table: Table, runners: Sequence[str]) -> list[str]:
     measure = table.measure
     rows = [[measure.unit, *runners]]
     rows += [[job, *(_cell(table, job, runner) for runner in runners)] for job in table.rows]
-    if measure.shows_mean and len(table.rows) > 1:
-        rows.append(["geometric mean", *(_ratio(table.mean_ratio(runner)) for runner in runners)])
+    if table.has_summary("mean"):
+        rows.append(["geometric mean", "", *(_ratio(table.mean_ratio(runner)) for runner in runners[1:])])
+    if table.has_summary("growth"):
+        rows.append(["last over first", *(_ratio(table.growth(runner)) for runner in runners)])
     blocks = [
         f"## {measure.title}",
         f"Rounds: {table.rounds}, {'pinned to one core' if table.pinned else 'unpinned'}.",
@@ -78,20 +95,24 @@ def _section(table: Table, runners: Sequence[str]) -> list[str]:
 
 
 def _cell(table: Table, job: str, runner: str) -> str:
-    median = table.rows[job][runner].median
-    if median is None:
+    value = table.rows[job][runner].value
+    if value is None:
         return "failed"
     if runner == BASELINE:
-        return _figure(median)
-    return f"{_figure(median)} {_ratio(table.ratio(job, runner))}".rstrip()
+        return f"{_figure(value.median)} ({_interval(value)})"
+    return f"{_figure(value.median)} {_ratio(table.ratio(job, runner))}".rstrip()
 
 
-def _ratio(ratio: float | None) -> str:
-    return "" if ratio is None else f"({_figure(ratio)}x)"
+def _ratio(ratio: Estimate | None) -> str:
+    return "" if ratio is None else f"({_figure(ratio.median)}x, {_interval(ratio)})"
+
+
+def _interval(value: Estimate) -> str:
+    return f"{_figure(value.low)}-{_figure(value.high)}"
 
 
 def _figure(value: float) -> str:
-    decimals = 0 if value >= 100 else 1 if value >= 10 else 2
+    decimals = 0 if value >= 100 else 1 if value >= 10 else 2 if value >= 0.1 else 3
     return f"{value:.{decimals}f}"
 
 

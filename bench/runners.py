@@ -1,4 +1,4 @@
-"""The ways to start a command. To add one, give it a line in `known_runners`."""
+"""The ways to start a command. To add one, give it a line in `DESCRIPTIONS` and in `known_runners`."""
 
 import os
 import re
@@ -9,6 +9,21 @@ from dataclasses import dataclass
 from bench.stage import Failure, Stage
 
 BASELINE = "native"
+DESCRIPTIONS = {
+    BASELINE: "no sandbox; always measured",
+    "seccomp": "a filter that allows every call",
+    "trapbox": "default options",
+    "no-fast-path": "trapbox, where every emulated call traps",
+    "no-sync-wake": "the same, without the kernel's synchronous wake-up",
+    "trapbox-epoll": "trapbox without io_uring",
+    "proxied": "trapbox --io proxied",
+    "proxied-epoll": "the same without io_uring",
+    "audited": "trapbox --audit",
+    "runsc": "gVisor on systrap",
+    "bubblewrap": "namespaces, and no filter",
+    "proot": "ptrace",
+}
+DEFAULT_RUNNERS = ("seccomp", "trapbox", "no-fast-path", "no-sync-wake", "runsc", "bubblewrap")
 
 
 @dataclass(frozen=True)
@@ -18,6 +33,7 @@ class Runner:
     # What to use instead of `prefix` to reach the host's loopback, and the name that it then has.
     networked_prefix: Sequence[str] = ()
     host_name: str = "127.0.0.1"
+    versioned_program: str | None = None
 
     def wrap(self, *command: str) -> list[str]:
         return [*self.prefix, *command]
@@ -26,9 +42,13 @@ class Runner:
         return [*(self.networked_prefix or self.prefix), *command]
 
 
-def _trapbox(name: str, *start: str) -> Runner:
+def _trapbox(name: str, program: str, *options: str, without: str = "") -> Runner:
+    start = [program, "run", *options]
+    if without:
+        features = filter(None, [os.environ.get("TRAPBOX_DISABLE"), without])
+        start = ["env", f"TRAPBOX_DISABLE={','.join(features)}", *start]
     allow = ["--add-host", "host.test:127.0.0.1", "--allow-net", "host.test"]
-    return Runner(name, [*start, "--"], [*start, *allow, "--"], "host.test")
+    return Runner(name, [*start, "--"], [*start, *allow, "--"], "host.test", program)
 
 
 def known_runners(stage: Stage, trapbox: str, runsc: str) -> dict[str, Runner]:
@@ -36,23 +56,28 @@ def known_runners(stage: Stage, trapbox: str, runsc: str) -> dict[str, Runner]:
     rootless = ["--rootless"] if os.geteuid() != 0 else []
     # The host's /tmp rather than a tmpfs, so that bubblewrap writes to the same file system as the others.
     bwrap_mounts = ["--ro-bind", "/", "/", "--bind", "/tmp", "/tmp", "--dev", "/dev", "--proc", "/proc"]
+    bwrap_mounts += ["--bind", str(stage.working_folder), str(stage.working_folder)]
     bwrap = [_locate("bwrap"), *bwrap_mounts, "--unshare-all", "--die-with-parent"]
-    run, on_epoll = [_locate(trapbox), "run"], ["env", "TRAPBOX_DISABLE=io_uring"]
+    trapbox, proot = _locate(trapbox), _locate("proot")
     runners = [
         Runner(BASELINE),
-        _trapbox("trapbox", *run),
-        _trapbox("trapbox-epoll", *on_epoll, *run),
-        _trapbox("audited", *run, "--audit", f"{stage.root}/audit.jsonl"),
-        _trapbox("proxied", *run, "--io", "proxied"),
-        _trapbox("proxied-epoll", *on_epoll, *run, "--io", "proxied"),
+        Runner("seccomp", [stage.compile("allow_all", "-static")]),
+        _trapbox("trapbox", trapbox),
+        _trapbox("no-fast-path", trapbox, "--no-fast-path"),
+        _trapbox("no-sync-wake", trapbox, "--no-fast-path", without="sync_wake"),
+        _trapbox("trapbox-epoll", trapbox, without="io_uring"),
+        _trapbox("proxied", trapbox, "--io", "proxied"),
+        _trapbox("proxied-epoll", trapbox, "--io", "proxied", without="io_uring"),
+        _trapbox("audited", trapbox, "--audit", f"{stage.root}/audit.jsonl"),
         # With a network and without --rootless, `runsc do` would change the host's routes and firewall.
         Runner(
             "runsc",
             [*gvisor, *rootless, "--network=none", "do"],
             [*gvisor, "--rootless", "--network=host", "do"],
+            versioned_program=gvisor[0],
         ),
-        Runner("bubblewrap", [*bwrap, "--"], [*bwrap, "--share-net", "--"]),
-        Runner("proot", [_locate("proot")]),
+        Runner("bubblewrap", [*bwrap, "--"], [*bwrap, "--share-net", "--"], versioned_program=bwrap[0]),
+        Runner("proot", [proot], versioned_program=proot),
     ]
     return {runner.name: runner for runner in runners}
 
@@ -61,10 +86,9 @@ def probe(stage: Stage, runner: Runner) -> str:
     """Return the runner's version, or raise Failure if it cannot run a command here."""
     if stage.run(runner.wrap("echo", "started")) != "started\n":
         raise Failure("it did not run the command")
-    if not runner.prefix:
+    if not runner.versioned_program:
         return "-"
-    program = runner.prefix[2 if runner.prefix[0] == "env" else 0]
-    version = re.search(r"\d+\.\d\S*", stage.run([program, "--version"]))
+    version = re.search(r"\d+\.\d\S*", stage.run([runner.versioned_program, "--version"]))
     return version[0] if version else "unknown"
 
 

@@ -1,11 +1,11 @@
 """Takes a measure's samples, interleaving the runners so that noise on the machine hits them alike."""
 
 import os
-import statistics
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 
+from bench.estimates import Estimate, estimate, estimate_ratio, geometric_mean
 from bench.measures.base import Measure
 from bench.runners import BASELINE, Runner
 from bench.stage import Failure
@@ -19,8 +19,11 @@ class Series:
     failure: str | None = None
 
     @property
-    def median(self) -> float | None:
-        return None if self.failure else statistics.median(self.samples)
+    def value(self) -> Estimate | None:
+        return None if self.failure else estimate(self.samples)
+
+    def over(self, other: "Series") -> Estimate | None:
+        return None if self.failure or other.failure else estimate_ratio(self.samples, other.samples)
 
 
 @dataclass(frozen=True)
@@ -30,16 +33,19 @@ class Table:
     pinned: bool
     rows: dict[str, dict[str, Series]]  # by job, then by runner
 
-    def ratio(self, job: str, runner: str) -> float | None:
-        """The median of each round's ratio to native, which cancels drift between rounds."""
-        series, baseline = self.rows[job][runner], self.rows[job][BASELINE]
-        if series.failure or baseline.failure:
-            return None
-        return statistics.median(a / b for a, b in zip(series.samples, baseline.samples, strict=True))
+    def ratio(self, job: str, runner: str) -> Estimate | None:
+        return self.rows[job][runner].over(self.rows[job][BASELINE])
 
-    def mean_ratio(self, runner: str) -> float | None:
+    def has_summary(self, kind: str) -> bool:
+        return self.measure.summary == kind and len(self.rows) > 1
+
+    def mean_ratio(self, runner: str) -> Estimate | None:
         ratios = [ratio for job in self.rows if (ratio := self.ratio(job, runner))]
-        return statistics.geometric_mean(ratios) if len(ratios) == len(self.rows) else None
+        return geometric_mean(ratios) if len(ratios) == len(self.rows) else None
+
+    def growth(self, runner: str) -> Estimate | None:
+        first, *_, last = self.rows.values()
+        return last[runner].over(first[runner])
 
     def failures(self) -> Iterator[tuple[str, str, str]]:
         """Yield the job, the runner and the cause of each failure."""

@@ -20,6 +20,13 @@ class Failure(Exception):
 @dataclass(frozen=True)
 class Stage:
     root: Path
+    timeout_seconds: int = TIMEOUT_SECONDS
+    # For a command of the user's own: it starts in their folder, with their environment.
+    as_user: bool = False
+
+    @property
+    def working_folder(self) -> Path:
+        return Path.cwd() if self.as_user else self.workspace
 
     @property
     def workspace(self) -> Path:
@@ -31,6 +38,8 @@ class Stage:
 
     @property
     def environment(self) -> dict[str, str]:
+        if self.as_user:
+            return dict(os.environ)
         environment = {"PATH": "/usr/bin:/bin", "HOME": str(self.home), "LANG": "C.UTF-8"}
         if disabled := os.environ.get("TRAPBOX_DISABLE"):
             environment["TRAPBOX_DISABLE"] = disabled
@@ -42,7 +51,7 @@ class Stage:
         try:
             process = subprocess.Popen(
                 command,
-                cwd=self.workspace,
+                cwd=self.working_folder,
                 env=self.environment,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -52,7 +61,7 @@ class Stage:
             )
         except OSError as error:
             raise Failure(f"{command[0]}: {error.strerror}") from error
-        with process, _deadline(TIMEOUT_SECONDS):
+        with process, _deadline(self.timeout_seconds):
             try:
                 yield process
             finally:
@@ -65,6 +74,13 @@ class Stage:
         with self.start(command) as process:
             return finish(process)
 
+    def compile(self, name: str, *flags: str) -> str:
+        """Build NAME.c of this folder into the workspace, and return the program's path."""
+        program = self.workspace / name
+        if not program.exists():
+            self.run(["gcc", "-O2", "-Wall", "-Wextra", *flags, "-o", str(program), f"{SOURCES}/{name}.c"])
+        return str(program)
+
 
 def finish(process: "subprocess.Popen[str]") -> str:
     """Close the input of a process that has to succeed, and return its output."""
@@ -76,10 +92,10 @@ def finish(process: "subprocess.Popen[str]") -> str:
 
 
 @contextmanager
-def temporary_stage() -> Iterator[Stage]:
+def temporary_stage(timeout_seconds: int = TIMEOUT_SECONDS, as_user: bool = False) -> Iterator[Stage]:
     # The jobs write to /tmp, so what a sandbox stores in their stead has to be on that file system too.
     with tempfile.TemporaryDirectory(prefix="trapbox-bench.", dir="/tmp") as root:
-        stage = Stage(Path(root))
+        stage = Stage(Path(root), timeout_seconds, as_user)
         stage.workspace.mkdir()
         stage.home.mkdir()
         yield stage

@@ -2,9 +2,15 @@
 
 from bench.measures.base import Measure
 from bench.measures.calls import SingleCalls
+from bench.measures.files import FileThroughput
 from bench.measures.jobs import Jobs, StartUp
 from bench.measures.listing import Listing
 from bench.measures.memory import IdleMemory
 from bench.measures.network import Loopback, Relayed
+from bench.measures.scaling import Scaling, StatScaling
+from bench.measures.trees import TreeSearch, TreeWalk
 
-MEASURES: tuple[type[Measure], ...] = (Jobs, StartUp, SingleCalls, Listing, Loopback, Relayed, IdleMemory)
+MEASURES: tuple[type[Measure], ...] = (
+    *(Jobs, StartUp, SingleCalls, FileThroughput, Loopback, Relayed),
+    *(Scaling, StatScaling, TreeWalk, TreeSearch, Listing, IdleMemory),
+)

@@ -24,6 +24,10 @@ class WallTime(Measure):
     def sample(self, runner: Runner, batch: Sequence[str]) -> dict[str, float]:
         return {job: self._milliseconds(runner, job) for job in batch}
 
+    def check_output(self, job: str, output: str) -> None:
+        if output != self._native_output[job]:
+            raise Failure(f"printed {output[:200]!r} instead of {self._native_output[job][:200]!r}")
+
     def _milliseconds(self, runner: Runner, job: str) -> float:
         command = self.command(job)
         if job not in self._native_output:  # this first run also fills the page cache
@@ -31,8 +35,7 @@ class WallTime(Measure):
         start = time.perf_counter()
         output = self.stage.run(runner.wrap(*command))
         elapsed = time.perf_counter() - start
-        if output != self._native_output[job]:
-            raise Failure(f"printed {output!r} instead of {self._native_output[job]!r}")
+        self.check_output(job, output)
         return elapsed * 1e3
 
 
@@ -40,8 +43,8 @@ class Jobs(WallTime):
     name = "workload"
     title = "Everyday jobs"
     jobs = ("python", "gcc", "git", "shell", "find", "grep")
-    rounds = 5
-    shows_mean = True
+    rounds = 6
+    summary = "mean"
 
     def command(self, job: str) -> list[str]:
         return ["sh", "-c", (SOURCES / "workload").read_text(), "workload", job]
@@ -52,3 +55,4 @@ class StartUp(WallTime):
     title = "Start-up"
     jobs = ("true",)
     rounds = 40
+    plot = "values"

@@ -12,7 +12,10 @@ class Listing(WallTime):
     name = "listing"
     title = "Listing a folder of the workspace, by its count of entries"
     jobs = ("50000", "100000", "200000")
-    rounds = 5
+    rounds = 6
+    by_default = False
+    summary = "growth"
+    plot = "lines"
 
     def __init__(self, stage: Stage) -> None:
         super().__init__(stage)

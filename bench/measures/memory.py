@@ -18,7 +18,8 @@ class IdleMemory(Measure):
     title = "Idle resident memory (supervisor: the largest process; all-processes: their sum, with `cat`)"
     unit = "MB"
     jobs = ("supervisor", "all-processes")
-    rounds = 3
+    rounds = 6
+    plot = "values"
 
     def sample(self, runner: Runner, batch: Sequence[str]) -> dict[str, float]:
         with self.stage.start(runner.wrap("sh", "-c", "echo ready; exec cat")) as process:

@@ -4,20 +4,18 @@ from collections.abc import Sequence
 
 from bench.measures.base import Measure
 from bench.runners import Runner
-from bench.stage import SOURCES, Stage, finish
+from bench.stage import Stage, finish
 
 MILLISECONDS_PER_JOB = "100"
 
 
 class SocketMeasure(Measure):
     unit = "µs"
-    rounds = 15
+    rounds = 9
 
     def __init__(self, stage: Stage) -> None:
         super().__init__(stage)
-        self._program = str(stage.workspace / "sockets")
-        source = str(SOURCES / "sockets.c")
-        stage.run(["gcc", "-O2", "-Wall", "-Wextra", "-Werror", "-o", self._program, source])
+        self._program = stage.compile("sockets")
 
     def batches(self, jobs: Sequence[str]) -> list[Sequence[str]]:
         return [[job] for job in jobs]
