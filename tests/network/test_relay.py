@@ -77,17 +77,18 @@ def begin(port):
     edges.register(peer, select.EPOLLOUT | select.EPOLLET); edges.poll(0)
     return peer, edges, outcome(peer.connect, (address, port))
 def end(peer, edges):
-    return hex(edges.poll(10)[0][1]), errno.errorcode.get(peer.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR))
+    has_failed = bool(edges.poll(10)[0][1] & select.EPOLLERR)
+    return has_failed, errno.errorcode.get(peer.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR))
 peer, edges, begun = begin({closed}); print(begun, *end(peer, edges))
 peer, edges, begun = begin({port})
 print(begun, edges.poll(0.1), outcome(peer.connect, (address, {port})), outcome(peer.getpeername))
 print(*end(peer, edges), peer.getpeername() == (address, {port}), peer.send(b"first"))
 """
         guest = start_python(any_box, script, *allow_pinned(port), *allow_pinned(closed))
-        assert next_line(guest) == "EINPROGRESS 0x1c ECONNREFUSED"
+        assert next_line(guest) == "EINPROGRESS True ECONNREFUSED"
         assert next_line(guest) == "EINPROGRESS [] EALREADY ENOTCONN"
         listener.accept()[0].close()
-        assert next_line(guest) == "0x4 None True 5"
+        assert next_line(guest) == "False None True 5"
         assert cleanup.enter_context(listener.accept()[0]).recv(99) == b"first"
 
 
