@@ -41,7 +41,10 @@ static bool take(int fd, size_t size)
 
 static bool give(int fd, size_t size)
 {
-	return send(fd, buffer, size, MSG_NOSIGNAL) == (ssize_t)size;
+	for (ssize_t count; size; size -= count)
+		if ((count = send(fd, buffer, size, MSG_NOSIGNAL)) <= 0)
+			return false;
+	return true;
 }
 
 static int bound_socket(int type)
