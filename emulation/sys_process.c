@@ -111,6 +111,11 @@ struct verdict sys_prctl(struct call *call)
 		return answer_guest_request(call);
 	case PR_GET_NAME:
 		return reply_task_name(call, call->args[1]);
+	case PR_SET_THP_DISABLE:
+		/* It concerns only the caller's own memory. */
+		if (limits_forbid_huge_pages(sandbox_of(call)) && (!call->args[1] || call->args[2]))
+			return reply_error(-EPERM);
+		return reply_continue_at_once();
 	case PR_SET_SECCOMP:
 		return add_filter(call);
 	case PR_GET_DUMPABLE:

@@ -29,7 +29,7 @@ struct launch {
 	int loader;
 	int traced[2]; /* a pipe: the byte in it says that the child is being traced */
 	char **arguments, **environment;
-	bool proxied;
+	bool proxied, forbids_huge_pages;
 };
 
 static int make_loader(struct sandbox *sandbox)
@@ -100,6 +100,8 @@ static _Noreturn void become_init(const struct launch *launch)
 	/* The real working folder is never used, and should keep nothing busy. */
 	require(chdir("/"), "chdir");
 	forbid_core_dumps();
+	if (launch->forbids_huge_pages)
+		require(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0), "turning off huge pages");
 	require(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "no_new_privs");
 	require(drop_all_capabilities(), "capset");
 	require(landlock_deny_all(), "Landlock");
@@ -194,8 +196,10 @@ int launch(struct sandbox *sandbox, const struct command *command, const struct 
 	arguments[0] = "init";
 	memcpy(arguments + 1, command->arguments, (count + 1) * sizeof(char *));
 	AUTO_CLOSE int loader = make_loader(sandbox);
-	struct launch launch = {stdio,         getpid(), loader, {-1, -1}, arguments, command->environment,
-				sandbox->proxy};
+	struct launch launch = {stdio,          getpid(),
+				loader,         {-1, -1},
+				arguments,      command->environment,
+				sandbox->proxy, limits_forbid_huge_pages(sandbox)};
 	landlock_version();
 	pid_t pid = 0;
 	int listener = loader < 0 ? loader : start_init(&launch, &pid);

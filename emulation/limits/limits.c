@@ -65,6 +65,13 @@ static void on_too_much_output(struct sandbox *sandbox)
 	limit_end_sandbox(sandbox, LIMIT_OUTPUT);
 }
 
+bool limits_forbid_huge_pages(const struct sandbox *sandbox)
+{
+	const uint64_t smallest_limit_with_them = (uint64_t)2 << 30;
+	uint64_t limit = sandbox->limits.values[LIMIT_MEMORY];
+	return limit && limit < smallest_limit_with_them;
+}
+
 void limits_start(struct sandbox *sandbox)
 {
 	struct limits *limits = &sandbox->limits;

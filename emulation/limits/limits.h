@@ -65,6 +65,9 @@ struct limits {
 /* As the command line names it. */
 const char *limit_option(enum limit limit);
 
+/* With them, a guest fills a small limit faster than it can be measured. */
+bool limits_forbid_huge_pages(const struct sandbox *sandbox);
+
 /* Just before launch. */
 void limits_start(struct sandbox *sandbox);
 /* Gives init, before it starts the command, the limits that the kernel enforces. */

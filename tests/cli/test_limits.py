@@ -250,3 +250,9 @@ def test_a_limit_that_the_host_cannot_give_is_an_error(box: Box) -> None:
     result = box.run("--files", "2147483647", "--", "true")
     assert result.returncode == 125
     assert "--files 2147483647: above this host's hard limit" in own_lines(result)
+
+
+@pytest.mark.parametrize(("memory", "expected"), [("256M", "1 -1\n"), ("4G", "0 0\n")])
+def test_a_small_memory_limit_turns_huge_pages_off_for_good(box, memory, expected):
+    script = "import ctypes; p = ctypes.CDLL(None).prctl; print(p(42, 0, 0, 0, 0), p(41, 0, 0, 0, 0))"
+    assert box.run("--memory", memory, "/usr/bin/python3", "-c", script).stdout == expected
