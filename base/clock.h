@@ -4,6 +4,13 @@
 #include <stdint.h>
 #include <time.h>
 
+static inline uint64_t monotonic_ns(void)
+{
+	struct timespec now;
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
 static inline uint64_t monotonic_ms(void)
 {
 	struct timespec now;

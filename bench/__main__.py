@@ -39,7 +39,7 @@ def positive(text: str) -> int:
 
 
 def help_line(name: str, text: str, by_default: bool) -> str:
-    return f"  {name + ('' if by_default else ' *'):17}{text}\n"
+    return f"  {name + ('' if by_default else ' *'):18}{text}\n"
 
 
 def make_parser() -> argparse.ArgumentParser:

@@ -19,6 +19,7 @@ DESCRIPTIONS = {
     "proxied": "trapbox --io proxied",
     "proxied-epoll": "the same without io_uring",
     "audited": "trapbox --audit",
+    "trapped-getpid": "trapbox --trap-also getpid: with the job getpid, a bare trap",
     "runsc": "gVisor on systrap",
     "bubblewrap": "namespaces, and no filter",
     "proot": "ptrace",
@@ -69,6 +70,7 @@ def known_runners(stage: Stage, trapbox: str, runsc: str) -> dict[str, Runner]:
         _trapbox("proxied", trapbox, "--io", "proxied"),
         _trapbox("proxied-epoll", trapbox, "--io", "proxied", without="io_uring"),
         _trapbox("audited", trapbox, "--audit", f"{stage.root}/audit.jsonl"),
+        _trapbox("trapped-getpid", trapbox, "--trap-also", "getpid"),
         # With a network and without --rootless, `runsc do` would change the host's routes and firewall.
         Runner(
             "runsc",

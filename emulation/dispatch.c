@@ -2,11 +2,13 @@
 
 #include "emulation/descriptors.h"
 #include "emulation/exec/plan.h"
+#include "emulation/extra_traps.h"
 #include "emulation/fast/fast_path.h"
 #include "emulation/file_events.h"
 #include "emulation/handlers.h"
 #include "emulation/proxied/proxied.h"
 #include "emulation/sandbox.h"
+#include "emulation/stats.h"
 #include "emulation/table.h"
 
 #define MAX_WALKS 4
@@ -62,18 +64,31 @@ static struct verdict run_handler(struct call *call)
 	return reply_error(-ENOENT);
 }
 
+/* The registers that let it pass cannot change, and the filter never looks at anything else. */
+static void continue_extra_trap(const struct call *call)
+{
+	if (sandbox_of(call)->stats)
+		stats_note_pass(call, true);
+	call_answer(call, extra_trap_may_wait(call->number, call->args) ? reply_continue()
+									: reply_continue_at_once());
+}
+
 void dispatch(struct call *call)
 {
 	/* Its tid has been taken over by a thread that called exec. */
 	if (call->task->parked)
 		parked_abandon(call->task->parked);
+	if (is_extra_trap(sandbox_of(call), call->number, call->args)) {
+		continue_extra_trap(call);
+		return;
+	}
 	sandbox_of(call)->caller_tid = call->task->tid;
 	/* Any other call shows that the loader has what it needs. */
 	if (call->number != SYS_prctl)
 		load_plan_free(TAKE(call->task->process->plan));
 	if (sandbox_of(call)->proxy)
 		proxy_tidy(sandbox_of(call));
-	struct verdict verdict = run_handler(call);
+	struct verdict verdict = sandbox_of(call)->stats ? stats_serve(call, run_handler) : run_handler(call);
 	fast_path_note_task(call->task);
 	/* A call that has ended the sandbox gets no answer, so that its thread does nothing more. */
 	if (verdict.kind != VERDICT_PARKED && !sandbox_of(call)->ended)

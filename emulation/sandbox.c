@@ -10,6 +10,7 @@
 #include "emulation/net/network.h"
 #include "emulation/procfs/names.h"
 #include "emulation/proxied/proxied.h"
+#include "emulation/stats.h"
 
 void sandbox_init(struct sandbox *sandbox, struct reactor *reactor, int run_fd, uid_t uid, gid_t gid)
 {
@@ -33,6 +34,8 @@ void sandbox_destroy(struct sandbox *sandbox)
 	inotify_destroy(sandbox);
 	written_names_destroy(sandbox);
 	folders_destroy(sandbox);
+	stats_destroy(sandbox);
+	free(TAKE(sandbox->extra_traps));
 	vfs_destroy(&sandbox->vfs);
 }
 

@@ -46,6 +46,8 @@ struct sandbox {
 	struct ipc *ipc;
 	struct written_names *written_names;
 	struct network *network;
+	struct stats *stats; /* only with --stats */
+	bool *extra_traps;   /* by call number; only with --trap-also */
 };
 
 /* `run_fd` is a private host folder that lasts as long as the sandbox. The caller then sets up the mounts. */

@@ -48,6 +48,7 @@ struct process {
 	struct rlimit core_limit; /* as the guest sees it; it never dumps core */
 	struct load_plan *plan;   /* from exec until the loader has fetched it */
 	uint64_t loader_path;     /* where the loader says that it keeps LOADER_PATH */
+	uint64_t loader_entry;    /* where its last exec began; only with --stats */
 	/* For a script, these strings stand in place of the first `replaced_length` bytes of the host's
 	 * cmdline. */
 	struct buffer script_arguments;

@@ -388,7 +388,10 @@ long fast_call(struct fast_frame *call)
 		return FAST_MISS;
 	long result = sequence % 2 ? FAST_MISS : answer(call);
 	__atomic_thread_fence(__ATOMIC_ACQUIRE);
-	if (result != FAST_MISS && __atomic_load_n(&cache()->sequence, __ATOMIC_RELAXED) == sequence)
+	if (result != FAST_MISS && __atomic_load_n(&cache()->sequence, __ATOMIC_RELAXED) == sequence) {
+		if (cache()->counts_hits)
+			SYSCALL(gettid, GETTID_TELLS_OF_HIT, call->number);
 		return result;
+	}
 	return call->number == __NR_openat || call->number == __NR_open ? open_by_courier(call) : FAST_MISS;
 }

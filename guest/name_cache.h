@@ -20,6 +20,8 @@
 
 /* With this in its third register, fstat passes, and tells the fast path which host file a descriptor is. */
 #define FSTAT_OF_HOST 0x74726170626f7866ULL
+/* In the first register of a gettid, with the number of a call that the cache answered in the second. */
+#define GETTID_TELLS_OF_HIT 0x74726170626f7868ULL
 
 /* The `parent` of the entries that are not names. */
 enum {
@@ -70,6 +72,7 @@ struct cache_header {
 	uint64_t pipe_device;
 	uint64_t courier_device, courier_inode; /* 0 if there is no courier */
 	bool is_off;
+	bool counts_hits;  /* for --stats */
 	bool opens_trap;   /* someone wants to know even of those that fail */
 	bool checks_tasks; /* some task has other ids or another root, and only those that do not have entries
 			    */

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "emulation/descriptors.h"
+#include "emulation/extra_traps.h"
 #include "emulation/memory.h"
 #include "emulation/table.h"
 #include "supervisor/arch/fast_path_exit.h"
@@ -80,6 +81,17 @@ static bool cannot_wait(struct task *task, int number, int fd)
 	return end >= 0 && poll(&(struct pollfd){end, reads ? POLLIN : POLLOUT, 0}, 1, 0) > 0;
 }
 
+static bool was_never_received(struct task *task, int number, const uint64_t args[6])
+{
+	if (is_extra_trap(task->sandbox, number, args)) {
+		if (!extra_trap_may_wait(number, args))
+			return true;
+	} else if (syscall_treatment(number, args, task->sandbox->proxy) != TREAT_TRAP) {
+		return false;
+	}
+	return number != task->blocking_call || cannot_wait(task, number, (int)args[0]);
+}
+
 bool mend_interrupted_call(struct task *task)
 {
 	registers values;
@@ -95,8 +107,7 @@ bool mend_interrupted_call(struct task *task)
 	long result = call_result_in(&values);
 	/* We never received it, or it would have run to its end. So it has done nothing, and can start again.
 	 */
-	if (result == -ERESTARTSYS && syscall_treatment(number, args, task->sandbox->proxy) == TREAT_TRAP &&
-	    (number != task->blocking_call || cannot_wait(task, number, (int)args[0])))
+	if (result == -ERESTARTSYS && was_never_received(task, number, args))
 		put_call_result(&values, -ERESTARTNOINTR);
 	else if (result == -EINTR)
 		put_call_result(&values, resume_wait(task, number, args));

@@ -1,7 +1,6 @@
 #include "supervisor/launch.h"
 
 #include <linux/close_range.h>
-#include <linux/filter.h>
 #include <sched.h>
 #include <sys/capability.h>
 #include <sys/ioctl.h>
@@ -12,15 +11,16 @@
 
 #include "base/message.h"
 #include "emulation/fast/fast_path.h"
+#include "emulation/stats.h"
 #include "supervisor/arch/registers.h"
 #include "supervisor/doctor.h"
+#include "supervisor/filter.h"
 #include "supervisor/landlock.h"
 #include "supervisor/tracer.h"
 
 #define LISTENER_ARGUMENT 5
 #define SPARE_DESCRIPTORS 8
 
-extern const char direct_filter[], direct_filter_end[], proxied_filter[], proxied_filter_end[];
 extern const char embedded_loader[], embedded_loader_end[];
 
 struct launch {
@@ -29,7 +29,8 @@ struct launch {
 	int loader;
 	int traced[2]; /* a pipe: the byte in it says that the child is being traced */
 	char **arguments, **environment;
-	bool proxied, forbids_huge_pages;
+	struct sock_fprog filter;
+	bool forbids_huge_pages;
 };
 
 static int make_loader(struct sandbox *sandbox)
@@ -46,6 +47,8 @@ static int make_loader(struct sandbox *sandbox)
 		      ?: or_errno(fstat(fd, &st));
 	if (err)
 		return report_errno(err, "memfd_create");
+	if (sandbox->stats)
+		sandbox->stats->loader_bytes = (uintptr_t)embedded_loader_end - (uintptr_t)embedded_loader;
 	sandbox->loader = file_id_of(&st);
 	return take_fd(&fd);
 }
@@ -76,14 +79,10 @@ static void forbid_core_dumps(void)
 		require(setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}), "setrlimit");
 }
 
-static int install_filter(bool proxied)
+static int install_filter(const struct sock_fprog *program)
 {
-	const char *start = proxied ? proxied_filter : direct_filter;
-	const char *end = proxied ? proxied_filter_end : direct_filter_end;
-	struct sock_fprog program = {((uintptr_t)end - (uintptr_t)start) / sizeof(struct sock_filter),
-				     (struct sock_filter *)start};
 	unsigned flags = SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
-	return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program);
+	return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, program);
 }
 
 /* It shares our descriptors until it has made the listener, which is how that reaches us. */
@@ -107,10 +106,11 @@ static _Noreturn void become_init(const struct launch *launch)
 	require(landlock_deny_all(), "Landlock");
 	char byte;
 	require(read(launch->traced[0], &byte, 1), "read");
-	int listener = install_filter(launch->proxied);
+	int listener = install_filter(&launch->filter);
 	require(listener, "seccomp");
 
-	/* From here on only calls that pass the filter can be made: nobody is listening yet. */
+	/* From here on only calls that pass the filter can be made: nobody is listening yet. extra_traps.c
+	 * has their list. */
 	require(syscall(SYS_close_range, STDERR_FILENO + 1, ~0U, CLOSE_RANGE_UNSHARE | CLOSE_RANGE_CLOEXEC),
 		"close_range");
 	for (int fd = 0; fd < 3; fd++) {
@@ -137,6 +137,17 @@ static bool run_to_event(pid_t pid, int event)
 	return false;
 }
 
+/* With --stats it stops at the calls before that one too. */
+static bool run_to_execveat(pid_t pid, registers *values)
+{
+	while (run_to_event(pid, PTRACE_EVENT_SECCOMP) && registers_get(pid, values)) {
+		if (call_number_in(values) == SYS_execveat)
+			return true;
+		ptrace(PTRACE_CONT, pid, 0, 0);
+	}
+	return false;
+}
+
 static int follow_child(const struct launch *launch, pid_t pid)
 {
 	int err = tracer_seize(pid) ?: write_all(launch->traced[1], "", 1);
@@ -146,7 +157,7 @@ static int follow_child(const struct launch *launch, pid_t pid)
 		return report_errno(err, "cannot confine the command: ptrace");
 	}
 	registers values;
-	if (!run_to_event(pid, PTRACE_EVENT_SECCOMP) || !registers_get(pid, &values))
+	if (!run_to_execveat(pid, &values))
 		return -ECHILD;
 	uint64_t args[6];
 	call_arguments_in(&values, args);
@@ -196,13 +207,18 @@ int launch(struct sandbox *sandbox, const struct command *command, const struct 
 	arguments[0] = "init";
 	memcpy(arguments + 1, command->arguments, (count + 1) * sizeof(char *));
 	AUTO_CLOSE int loader = make_loader(sandbox);
-	struct launch launch = {stdio,          getpid(),
-				loader,         {-1, -1},
-				arguments,      command->environment,
-				sandbox->proxy, limits_forbid_huge_pages(sandbox)};
+	struct launch launch = {stdio,
+				getpid(),
+				loader,
+				{-1, -1},
+				arguments,
+				command->environment,
+				filter_make(sandbox),
+				limits_forbid_huge_pages(sandbox)};
 	landlock_version();
 	pid_t pid = 0;
 	int listener = loader < 0 ? loader : start_init(&launch, &pid);
+	free(launch.filter.filter);
 	if (listener < 0) {
 		explain_unfit_host();
 		return listener;

@@ -1,6 +1,7 @@
 #include "supervisor/options.h"
 
 #include "base/spelling.h"
+#include "emulation/extra_traps.h"
 #include "supervisor/network_options.h"
 #include "supervisor/oversight/tripwires.h"
 #include "vfs/glob.h"
@@ -80,6 +81,9 @@ const struct policy_option policy_options[] = {
 	{"io", OPTION_CHOICE, "MODE", .help = "direct, or proxied: the guest holds no file of the host",
 	 .heading = "Mechanisms"},
 	{"no-fast-path", OPTION_SWITCH, NULL, .help = "Answer no call inside the guest: let every one trap"},
+	{"stats", OPTION_SWITCH, NULL, .help = "Count the calls and time the traps; this slows the command"},
+	{"trap-also", OPTION_TEXT, "SYSCALL", .help = "Trap a call that would pass, to measure a bare trap",
+	 .check = extra_trap_check},
 	{0},
 };
 

@@ -163,6 +163,8 @@ Trapbox__Policy *policy_for_keeping(const Trapbox__Policy *policy)
 	free(TAKE(kept->keep));
 	free(TAKE(kept->audit));
 	free(TAKE(kept->report));
+	while (kept->n_trap_also)
+		free(kept->trap_also[--kept->n_trap_also]);
 	kept->has_quiet = kept->quiet = kept->has_stats = kept->stats = false;
 	return kept;
 }

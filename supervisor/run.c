@@ -1,10 +1,12 @@
 #include "supervisor/run.h"
 
 #include "base/message.h"
+#include "emulation/extra_traps.h"
 #include "emulation/proxied/proxied.h"
 #include "supervisor/command_line.h"
 #include "supervisor/limits.h"
 #include "supervisor/network_options.h"
+#include "supervisor/oversight/stats_output.h"
 #include "supervisor/supervise.h"
 #include "supervisor/view.h"
 
@@ -75,10 +77,20 @@ static int set_up_sandbox(struct run *run)
 	return err || run->policy->io != TRAPBOX__POLICY__IO__PROXIED ? err : proxy_start(sandbox);
 }
 
+static int set_up_measuring(struct sandbox *sandbox, const Trapbox__Policy *policy)
+{
+	int err = 0;
+	for (size_t i = 0; !err && i < policy->n_trap_also; i++)
+		err = extra_traps_add(sandbox, policy->trap_also[i]);
+	if (!err && policy->stats)
+		stats_start(sandbox);
+	return err;
+}
+
 static int run_in_sandbox(struct run *run)
 {
 	struct vfs *vfs = &run->sandbox.vfs;
-	if (set_up_sandbox(run))
+	if (set_up_sandbox(run) || set_up_measuring(&run->sandbox, run->policy))
 		return EXIT_TRAPBOX_ERROR;
 	run->sandbox.wants_fast_path = !run->policy->no_fast_path;
 	run->command.environment = run->view.environment.items;
@@ -86,6 +98,8 @@ static int run_in_sandbox(struct run *run)
 	view_warn_of_tracked_secrets(&run->view, vfs);
 	limits_start(&run->sandbox);
 	int status = limits_finish(&run->sandbox, supervise(&run->sandbox, &run->command));
+	if (run->sandbox.stats)
+		stats_print(run->sandbox.stats);
 	limits_explain(&run->sandbox, run->policy->quiet);
 	vfs_unref(run->command.cwd);
 	view_warn_of_tracked_secrets(&run->view, vfs);

@@ -133,6 +133,8 @@ static void on_exec(struct tracer *tracer, pid_t pid)
 	task->epilogue = NULL;
 	task->process->address_space = ++tracer->sandbox->last_address_space;
 	task->process->large_file_bytes = 0;
+	if (tracer->sandbox->stats)
+		counted_calls_note_exec(task);
 	exec_completed(task);
 	task_resume(task, 0);
 }
@@ -164,6 +166,8 @@ static void on_stop(struct tracer *tracer, pid_t tid, int status)
 		hold_early_child(tracer, tid, status);
 	else if (event == PTRACE_EVENT_FORK || event == PTRACE_EVENT_VFORK || event == PTRACE_EVENT_CLONE)
 		on_fork(tracer, task);
+	else if (event == PTRACE_EVENT_SECCOMP && tracer->sandbox->stats && counted_call_enter(task))
+		task_resume(task, 0);
 	else if (event == PTRACE_EVENT_SECCOMP)
 		traced_call_enter(task);
 	else if (event == PTRACE_EVENT_STOP)

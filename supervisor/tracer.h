@@ -32,6 +32,9 @@ void traced_call_enter_again(struct task *task);
 void traced_call_exit(struct task *task);
 /* Lets a stopped task go on. */
 void task_resume(const struct task *task, int signal);
+/* counted_calls.c: only with --stats. False if this seccomp stop is not one of those that it adds. */
+bool counted_call_enter(struct task *task);
+void counted_calls_note_exec(struct task *task);
 /* interruptions.c */
 /* True if the task was in the fast path, where a fault is not the program's own. */
 bool mend_interrupted_call(struct task *task);

@@ -78,6 +78,7 @@ int fast_path_start(struct sandbox *sandbox, int loader)
 		return or_errno(-1);
 	fast->cache->uid = sandbox->uid;
 	fast->cache->gid = sandbox->gid;
+	fast->cache->counts_hits = sandbox->stats;
 	fast->cache->pipe_device = device_of_pipes();
 	fast->cache->opens_trap = observer && observer->screen;
 	mirror_start(

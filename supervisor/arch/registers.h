@@ -1,6 +1,7 @@
 /* A stopped task's registers, as far as system calls go. */
 #pragma once
 
+#include <linux/audit.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/ptrace.h>
@@ -8,6 +9,7 @@
 #include <unistd.h>
 
 #define SYSCALL_INSTRUCTION_BYTES 2
+#define NATIVE_AUDIT_ARCH AUDIT_ARCH_X86_64
 
 typedef struct user_regs_struct registers;
 
@@ -41,6 +43,11 @@ static inline void call_arguments_in(const registers *values, uint64_t args[6])
 static inline long call_result_in(const registers *values)
 {
 	return (long)values->rax;
+}
+
+static inline uint64_t instruction_pointer_in(const registers *values)
+{
+	return values->rip;
 }
 
 static inline uint64_t stack_pointer_in(const registers *values)

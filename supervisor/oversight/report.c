@@ -8,6 +8,7 @@
 #include "emulation/limits/usage.h"
 #include "supervisor/host_probes.h"
 #include "supervisor/oversight/event_json.h"
+#include "supervisor/oversight/stats_output.h"
 
 #define REPORT_FORMAT_VERSION 1
 
@@ -86,6 +87,8 @@ int report_write(int fd, const struct run_outcome *outcome)
 			    *outcome->program_sha256 ? json_string(outcome->program_sha256) : json_null());
 	json_object_set_new(report, "denials", list_denials(outcome->denials));
 	json_object_set_new(report, "mechanisms", list_mechanisms(sandbox));
+	if (sandbox && sandbox->stats)
+		json_object_set_new(report, "stats", stats_as_json(sandbox->stats));
 
 	AUTO_BUFFER struct buffer text = {0};
 	buffer_add_json_line(&text, report);

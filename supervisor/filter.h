@@ -1,0 +1,15 @@
+/*
+ * The guest's seccomp filter: the one from the build, as --stats and --trap-also change it. Neither lets a
+ * call pass that otherwise would not.
+ */
+#pragma once
+
+#include <linux/filter.h>
+
+#include "emulation/sandbox.h"
+
+/* Comes with the stops that --stats adds, to tell them from those that a guest's own filter asks for. */
+#define TRACE_DATA_OF_STATS 0x5354
+
+/* The caller frees its `filter`. */
+struct sock_fprog filter_make(const struct sandbox *sandbox);
