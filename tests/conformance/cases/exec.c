@@ -263,13 +263,14 @@ CASE(exec_errors_of_the_elf_interpreter)
 
 FILE_CASE(a_running_program_cannot_be_opened_for_writing)
 {
-	copy_executable("program", "/bin/sleep");
-	struct gate started = new_gate();
-	MUST(fcntl(started.fds[1], F_SETFD, FD_CLOEXEC));
+	copy_executable("program", "/bin/sh");
+	struct gate started = new_gate(), never = new_gate();
 	pid_t child = start_child();
-	if (child == 0)
-		_exit(execl("./program", "sleep", "30", NULL));
-	MUST(close(started.fds[1]));
+	if (child == 0) {
+		MUST(dup2(never.fds[0], STDIN_FILENO));
+		MUST(dup2(started.fds[1], STDOUT_FILENO));
+		_exit(execl("./program", "sh", "-c", "echo up; read line", NULL));
+	}
 	SHOW_TEXT(read_text(started.fds[0]));
 	TRY(open("program", O_WRONLY));
 	SHOW_TEXT(kill_and_wait(child));
