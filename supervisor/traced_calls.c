@@ -70,7 +70,8 @@ void traced_call_enter(struct task *task)
 	task->stack_pointer = stack_pointer_in(&task->traced->at_entry);
 	struct call call = call_of(task);
 	/* A guest's own filter can ask for a tracer too. It gets what it would if there were none. */
-	if (syscall_treatment(call.number, call.args, task->sandbox->proxy) == (task->retrace ? TREAT_TRAP : TREAT_TRACE))
+	if (syscall_treatment(call.number, call.args, task->sandbox->proxy) ==
+	    (task->retrace ? TREAT_TRAP : TREAT_TRACE))
 		dispatch(&call);
 	else
 		call_answer(&call, reply_error(-ENOSYS));
