@@ -203,7 +203,7 @@ int vfs_rename(const struct vfs_parent *from, const struct vfs_parent *to, const
 	if (err)
 		return err;
 	err = vfs_lookup(to->dir, to->name, &victim);
-	if (err && err != -ENOENT)
+	if (err && (err != -ENOENT || to->dir->removed))
 		return err;
 	err = check_rename_shape(from, node, to, victim, flags);
 	if (err)

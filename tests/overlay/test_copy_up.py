@@ -91,6 +91,12 @@ reader = os.open("twin", os.O_RDONLY)
 open("d/file", "a").write("more")
 print([os.stat(path)[1:3] for path in paths] == before, os.fstat(reader)[1:3] == before[3])
 """,
+    "rename-into-a-removed-folder": """
+os.mkdir("d/gone")
+gone = os.open("d/gone", os.O_RDONLY)
+os.rmdir("d/gone")
+in_child(lambda: os.rename("d", "d", dst_dir_fd=gone))
+""",
     "hard-links": """
 open("d/file", "a").write("more")
 os.link("twin", "third")
