@@ -70,7 +70,10 @@ struct verdict sys_sched_setparam(struct call *call)
 struct verdict sys_sched_getscheduler(struct call *call)
 {
 	pid_t tid = target_of(call, false);
-	return reply_result(tid < 0 ? tid : or_errno(sched_getscheduler(tid)));
+	int policy = tid < 0 ? tid : or_errno(sched_getscheduler(tid));
+	bool is_ours = (policy & ~SCHED_RESET_ON_FORK) == SCHED_BATCH &&
+		       !task_find(sandbox_of(call), tid)->chose_batch_policy;
+	return reply_result(is_ours ? policy & SCHED_RESET_ON_FORK : policy);
 }
 
 struct verdict sys_sched_setscheduler(struct call *call)
@@ -82,7 +85,12 @@ struct verdict sys_sched_setscheduler(struct call *call)
 	/* Even where the host's limits allow it: a real-time guest could starve its supervisor. */
 	if (!err && (policy == SCHED_FIFO || policy == SCHED_RR))
 		err = -EPERM;
-	return reply_result(err ?: or_errno(sched_setscheduler(tid, arg_int(call, 1), &param)));
+	err = err
+		      ?: or_errno(sched_setscheduler(
+				 tid, arg_int(call, 1) | (policy == SCHED_OTHER ? SCHED_BATCH : 0), &param));
+	if (!err)
+		task_find(sandbox_of(call), tid)->chose_batch_policy = policy == SCHED_BATCH;
+	return reply_result(err);
 }
 
 struct verdict sys_sched_rr_get_interval(struct call *call)

@@ -145,6 +145,7 @@ struct task *task_clone(struct task *parent, pid_t tid, uint64_t clone_flags)
 	if (clone_flags & CLONE_VM)
 		process->address_space = parent->process->address_space;
 	parent->is_forking = false;
+	task->chose_batch_policy = parent->chose_batch_policy;
 	task->credentials = parent->credentials;
 	task->credentials->references++;
 	task->fs = parent->fs;

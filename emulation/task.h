@@ -70,7 +70,8 @@ struct task {
 	struct sandbox *sandbox;
 	struct fs_state *fs;
 	struct credentials *credentials;
-	int fd_folder; /* the host's /proc/TID/fd, or -1 */
+	int fd_folder;           /* the host's /proc/TID/fd, or -1 */
+	bool chose_batch_policy; /* else it has SCHED_BATCH only because the launch gave it that */
 	struct parked *parked;
 	/* The last call that was continued or parked, and so can really be interrupted; else -1. */
 	int blocking_call;

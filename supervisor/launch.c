@@ -98,6 +98,9 @@ static _Noreturn void become_init(const struct launch *launch)
 		require(ioctl(launch->stdio->fds[launch->stdio->terminal], TIOCSCTTY, 0), "TIOCSCTTY");
 	/* The real working folder is never used, and should keep nothing busy. */
 	require(chdir("/"), "chdir");
+	/* Else a guest that we answer takes our core at once, and the other guests wait behind it. */
+	if (sched_getscheduler(0) == SCHED_OTHER)
+		sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
 	forbid_core_dumps();
 	if (launch->forbids_huge_pages)
 		require(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0), "turning off huge pages");
