@@ -52,7 +52,7 @@ void listener_prepare(int listener)
 		feature_disable(FEATURE_SYNC_WAKE);
 }
 
-void listener_serve(int listener, struct sandbox *sandbox)
+static void serve(int listener, struct sandbox *sandbox)
 {
 	struct seccomp_notif notification = {0};
 	/* It fails if a signal has taken the call back meanwhile. */
@@ -74,4 +74,16 @@ void listener_serve(int listener, struct sandbox *sandbox)
 		dispatch(&call);
 	else
 		answer(&call, reply_error(-ENOSYS));
+}
+
+void listener_serve(int listener, struct sandbox *sandbox, bool came_while_busy)
+{
+	/* Then its caller is on another core. A synchronous wake-up would pull it to ours and leave that one
+	 * idle. */
+	bool leaves_in_place = came_while_busy && feature_allowed(FEATURE_SYNC_WAKE);
+	if (leaves_in_place)
+		ioctl(listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS, 0UL);
+	serve(listener, sandbox);
+	if (leaves_in_place)
+		ioctl(listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
 }

@@ -5,4 +5,4 @@
 
 void listener_prepare(int listener);
 /* Takes one notification, which poll has said is there, and dispatches it. */
-void listener_serve(int listener, struct sandbox *sandbox);
+void listener_serve(int listener, struct sandbox *sandbox, bool came_while_busy);

@@ -12,6 +12,7 @@
 #include "supervisor/listener.h"
 #include "supervisor/tracer.h"
 
+#define SHARED_TURNS 64
 #define MAX_OWN_DESCRIPTORS (1 << 20)
 
 static const int forwarded_signals[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,
@@ -24,6 +25,8 @@ struct loop {
 	int listener, signal_fd;
 	sigset_t to_forward; /* until the command exists */
 	bool has_signals_to_forward;
+	unsigned shared_turns; /* nonzero while several guests take turns, which is worth one more poll to
+				  know of */
 };
 
 static int open_signal_fd(const struct guest_stdio *stdio)
@@ -82,6 +85,16 @@ static void take_signals(struct loop *loop)
 		forward_signals(loop);
 }
 
+static void serve_notification(struct loop *loop, bool came_while_busy)
+{
+	pid_t previous_caller = loop->sandbox->caller_tid;
+	listener_serve(loop->listener, loop->sandbox, came_while_busy);
+	if (loop->sandbox->caller_tid != previous_caller)
+		loop->shared_turns = SHARED_TURNS;
+	else if (loop->shared_turns)
+		loop->shared_turns--;
+}
+
 static void run_loop(struct loop *loop)
 {
 	struct sandbox *sandbox = loop->sandbox;
@@ -99,12 +112,14 @@ static void run_loop(struct loop *loop)
 			[SIGNALS] = {loop->signal_fd, POLLIN, 0},
 			[REACTOR] = {reactor->fd, POLLIN, 0},
 		};
-		if (poll(fds, WAITED_FOR, reactor_timeout(reactor)) < 0 && errno != EINTR) {
+		bool came_while_busy = loop->shared_turns && poll(fds, WAITED_FOR, 0) > 0;
+		if (!came_while_busy && poll(fds, WAITED_FOR, reactor_timeout(reactor)) < 0 &&
+		    errno != EINTR) {
 			report_errno(errno, "poll");
 			sandbox_end(sandbox, EXIT_TRAPBOX_ERROR);
 		}
 		if (fds[LISTENER].revents & POLLIN)
-			listener_serve(loop->listener, sandbox);
+			serve_notification(loop, came_while_busy);
 		if (fds[SIGNALS].revents)
 			take_signals(loop);
 		if (!sandbox->ended)
