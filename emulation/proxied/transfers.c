@@ -76,12 +76,20 @@ static void on_chunk(struct io_op *op, int result)
 		finish(transfer, (int)MIN(count, 0));
 }
 
+/* Aligned as the page cache is: on some processors a copy to a few bytes past that is five times slower. */
+static char *new_buffer(size_t size)
+{
+	char *buffer = aligned_alloc(4096, size);
+	if (!buffer)
+		out_of_memory();
+	return buffer;
+}
+
 static void take_buffer(struct transfer *transfer, struct proxy *proxy)
 {
-	proxy->large_chunk = proxy->large_chunk ?: xresize(NULL, 1, LARGE_CHUNK_BYTES);
+	proxy->large_chunk = proxy->large_chunk ?: new_buffer(LARGE_CHUNK_BYTES);
 	transfer->chunk_size = proxy->large_chunk_is_taken ? SMALL_CHUNK_BYTES : LARGE_CHUNK_BYTES;
-	transfer->op.data =
-		proxy->large_chunk_is_taken ? xresize(NULL, 1, SMALL_CHUNK_BYTES) : proxy->large_chunk;
+	transfer->op.data = proxy->large_chunk_is_taken ? new_buffer(SMALL_CHUNK_BYTES) : proxy->large_chunk;
 	proxy->large_chunk_is_taken = true;
 }
 
