@@ -1,5 +1,6 @@
 /* recvfrom, recvmsg and recvmmsg. A datagram is received here and copied out; for a connection, see
  * connected.h. */
+/* A call that continues here is safe for the reason that connected.h gives. */
 #include "emulation/handlers.h"
 #include "emulation/memory.h"
 #include "emulation/net/connected.h"

@@ -1,4 +1,5 @@
 /* sendto, sendmsg and sendmmsg. A datagram is copied in and delivered; for a connection, see connected.h. */
+/* A call that continues here is safe for the reason that connected.h gives. */
 #include "emulation/handlers.h"
 #include "emulation/memory.h"
 #include "emulation/net/connected.h"

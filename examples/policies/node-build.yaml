@@ -3,7 +3,7 @@
 # yaml-language-server: $schema=../../docs/policy.schema.json
 rw: [dist]
 allow-net:
-  - registry.npmjs.org:443
+  - npm.example.com:443  # your npm registry
 env:
   CI: "true"
   npm_config_audit: "false"
