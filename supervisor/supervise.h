@@ -3,8 +3,6 @@
 
 #include "emulation/sandbox.h"
 
-struct confinement;
-
 struct command {
 	char **arguments;
 	char **environment;
@@ -13,4 +11,4 @@ struct command {
 };
 
 /* Returns trapbox's exit status. Any failure has been reported. */
-int supervise(struct sandbox *sandbox, const struct command *command, const struct confinement *confinement);
+int supervise(struct sandbox *sandbox, const struct command *command);
