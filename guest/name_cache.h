@@ -83,7 +83,7 @@ static inline uint32_t cache_hash(uint32_t parent, const char *key, unsigned len
 {
 	uint32_t hash = parent * 0x9e3779b1U;
 	for (unsigned i = 0; i < length; i++)
-		hash = (hash ^ (uint8_t)key[i]) *
-		       0x01000193U; // NOLINT(clang-analyzer-core.UndefinedBinaryOperatorResult)
+		// NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): the bytes of a number
+		hash = (hash ^ (uint8_t)key[i]) * 0x01000193U;
 	return hash;
 }

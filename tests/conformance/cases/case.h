@@ -63,7 +63,7 @@
 #define PATIENCE_MS 10000     /* for what is certain to happen */
 
 void register_case(const char *name, void (*run)(void));
-long show_number(int line, const char *call, long result, const char *format);
+long show_number(int line, const char *call, long result, const char *pattern);
 void show_text(int line, const char *call, const char *text);
 void check(int line, const char *condition, bool holds);
 long must(int line, const char *call, long result);

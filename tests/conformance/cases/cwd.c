@@ -98,7 +98,7 @@ CASE(cwd_and_umask_are_shared_by_threads)
 CASE(cwd_and_umask_follow_clone_fs)
 {
 	static const int sharing[] = {0, CLONE_VM | CLONE_VFORK, CLONE_FILES, CLONE_FS};
-	char *stack_top = (char *)malloc(STACK_BYTES) + STACK_BYTES;
+	char *stack = malloc(STACK_BYTES), *stack_top = stack + STACK_BYTES;
 	MUST(mkdir("d", 0755));
 	for (size_t i = 0; i < COUNT_OF(sharing); i++) {
 		heading(format("flags %#x", sharing[i]));

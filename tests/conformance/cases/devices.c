@@ -143,9 +143,10 @@ CASE(pty_is_acquired_by_opening_and_hangs_up)
 		bool controls = tcgetpgrp(slave) == getpid();
 		CHECK(controls);
 		open_gate(acquired);
-		while (controls)
+		if (!controls)
+			finish();
+		for (;;)
 			pause();
-		finish();
 	}
 	await_gate(acquired);
 	MUST(close(terminal.master));

@@ -180,9 +180,10 @@ pid_t start_child(void)
 pid_t start_idle_child(void)
 {
 	pid_t child = start_child();
-	while (child == 0)
+	if (child != 0)
+		return child;
+	for (;;)
 		pause();
-	return child;
 }
 
 char *wait_with(pid_t child, int options)
