@@ -103,6 +103,9 @@ struct parked {
 };
 
 struct verdict call_park(const struct call *call, struct parked *parked);
+/* For a wait with no state of its own: runs `attempt` now and at each tick, until it is not VERDICT_PARKED.
+ */
+struct verdict call_try_until_done(struct call *call, call_handler *attempt);
 void parked_finish(struct parked *parked, struct verdict verdict);
 /* Ends the wait of a task that has died. */
 void parked_abandon(struct parked *parked);

@@ -34,7 +34,7 @@ static int find_lockable(const struct call *call, struct descriptor *descriptor)
 	return err ?: descriptor->file && descriptor->file->kind->is_path_only ? -EBADF : 0;
 }
 
-static struct verdict try_flock(const struct call *call)
+static struct verdict try_flock(struct call *call)
 {
 	int lock = arg_int(call, 1) & ~LOCK_NB;
 	bool waits = !(arg_int(call, 1) & LOCK_NB);
@@ -59,7 +59,7 @@ static struct verdict try_flock(const struct call *call)
 	return waits ? reply_continue() : reply_continue_at_once();
 }
 
-static struct verdict try_record_lock(const struct call *call)
+static struct verdict try_record_lock(struct call *call)
 {
 	int command = arg_int(call, 1);
 	bool waits = command == F_SETLKW || command == F_OFD_SETLKW;
@@ -84,37 +84,12 @@ static struct verdict try_record_lock(const struct call *call)
 	return waits ? reply_continue() : reply_continue_at_once();
 }
 
-static struct verdict try_lock(const struct call *call)
-{
-	return call->number == SYS_flock ? try_flock(call) : try_record_lock(call);
-}
-
-static struct verdict retry(struct parked *parked)
-{
-	return try_lock(&parked->call);
-}
-
-static void release(struct parked *parked)
-{
-	free(parked);
-}
-
-static struct verdict lock_or_wait(const struct call *call)
-{
-	struct verdict verdict = try_lock(call);
-	if (verdict.kind != VERDICT_PARKED)
-		return verdict;
-	struct parked *parked = NEW(struct parked);
-	*parked = (struct parked){.retry = retry, .release = release};
-	return call_park(call, parked);
-}
-
 struct verdict sys_flock(struct call *call)
 {
-	return lock_or_wait(call);
+	return call_try_until_done(call, try_flock);
 }
 
 struct verdict record_lock(struct call *call)
 {
-	return lock_or_wait(call);
+	return call_try_until_done(call, try_record_lock);
 }

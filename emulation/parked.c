@@ -110,3 +110,28 @@ struct verdict call_park(const struct call *call, struct parked *parked)
 	timer_arm(sandbox->reactor, &sandbox->parked_tick, TICK_MS);
 	return (struct verdict){VERDICT_PARKED, 0};
 }
+
+struct plain_wait {
+	struct parked parked;
+	call_handler *attempt;
+};
+
+static struct verdict retry_plain_wait(struct parked *parked)
+{
+	return CONTAINER_OF(parked, struct plain_wait, parked)->attempt(&parked->call);
+}
+
+static void release_plain_wait(struct parked *parked)
+{
+	free(CONTAINER_OF(parked, struct plain_wait, parked));
+}
+
+struct verdict call_try_until_done(struct call *call, call_handler *attempt)
+{
+	struct verdict verdict = attempt(call);
+	if (verdict.kind != VERDICT_PARKED)
+		return verdict;
+	struct plain_wait *wait = NEW(struct plain_wait);
+	*wait = (struct plain_wait){{.retry = retry_plain_wait, .release = release_plain_wait}, attempt};
+	return call_park(call, &wait->parked);
+}

@@ -101,24 +101,9 @@ static struct verdict try_exec(struct call *call)
 	return is_being_asked ? (struct verdict){.kind = VERDICT_PARKED} : verdict;
 }
 
-static struct verdict retry_exec(struct parked *parked)
-{
-	return try_exec(&parked->call);
-}
-
-static void release_exec(struct parked *parked)
-{
-	free(parked);
-}
-
 struct verdict sys_execveat(struct call *call)
 {
-	struct verdict verdict = try_exec(call);
-	if (verdict.kind != VERDICT_PARKED)
-		return verdict;
-	struct parked *parked = NEW(struct parked);
-	*parked = (struct parked){.retry = retry_exec, .release = release_exec};
-	return call_park(call, parked);
+	return call_try_until_done(call, try_exec);
 }
 
 struct verdict sys_execve(struct call *call)

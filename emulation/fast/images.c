@@ -16,7 +16,6 @@
 
 #define PAGE_BYTES 4096
 #define MAX_IMAGE_BYTES (4 << 20)
-#define MAX_NAME_LENGTH 249
 
 struct rewritten_image {
 	struct stat original;
@@ -63,11 +62,7 @@ static int make_copy(struct rewritten_image *image, const struct fast_path *fast
 	if (size > MAX_IMAGE_BYTES || file_head_read(fd, &head) || elf_parse(&head, &elf, NULL) ||
 	    !find_code(&elf, size))
 		return -ENOEXEC;
-	AUTO_BUFFER struct buffer name = {0};
-	buffer_add_text(&name, PLACEHOLDER_PREFIX);
-	vfs_path(node, &name);
-	buffer_set_length(&name, MIN(name.length, MAX_NAME_LENGTH));
-	image->fd = memfd_create(name.data, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	image->fd = placeholder_create(node, MFD_ALLOW_SEALING);
 	struct stat st;
 	if (image->fd < 0 || fstat(image->fd, &st) ||
 	    sendfile(image->fd, fd, &(off_t){0}, size) != (ssize_t)size)

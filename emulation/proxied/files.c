@@ -195,14 +195,19 @@ static bool has_changed_since_idle(const struct proxied_file *file, int fd)
 	       !time_equal(st.st_ctim, file->when_idle.st_ctim);
 }
 
-static int add_file(struct proxy *proxy, const struct vfs_node *node, struct file_id host,
-		    struct proxied_file **added)
+int placeholder_create(const struct vfs_node *node, unsigned flags)
 {
 	AUTO_BUFFER struct buffer name = {0};
 	buffer_add_text(&name, PLACEHOLDER_PREFIX);
 	vfs_path(node, &name);
 	buffer_set_length(&name, MIN(name.length, MAX_NAME_LENGTH));
-	AUTO_CLOSE int placeholder = or_errno(memfd_create(name.data, MFD_CLOEXEC));
+	return or_errno(memfd_create(name.data, MFD_CLOEXEC | flags));
+}
+
+static int add_file(struct proxy *proxy, const struct vfs_node *node, struct file_id host,
+		    struct proxied_file **added)
+{
+	AUTO_CLOSE int placeholder = placeholder_create(node, 0);
 	struct stat st;
 	int err = placeholder < 0 ? placeholder : or_errno(fstat(placeholder, &st));
 	if (err)

@@ -11,6 +11,8 @@
 
 /* What /proc/PID/maps of the host shows for a placeholder, before the guest's path. */
 #define PLACEHOLDER_PREFIX "proxied:"
+/* An empty memfd that the guest's maps show as `node`. `flags` are those of memfd_create. */
+int placeholder_create(const struct vfs_node *node, unsigned flags);
 
 /* Turns the mode on, before the launch. Reports what fails. */
 int proxy_start(struct sandbox *sandbox);

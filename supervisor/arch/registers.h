@@ -75,8 +75,7 @@ static inline void put_call_result(registers *values, long result)
 /* For a task that is returning from a call: has it run the same instruction again, as another call. */
 static inline void put_next_call(registers *values, int number, const uint64_t args[6])
 {
-	const unsigned instruction_length = 2;
 	put_call(values, -1, args);
 	values->rax = number;
-	values->rip -= instruction_length;
+	values->rip -= SYSCALL_INSTRUCTION_BYTES;
 }
