@@ -25,6 +25,7 @@ class Shell:
 
     def __init__(self, box: Box, terminal: Terminal, run: str) -> None:
         self.terminal = terminal
+        self.is_native = run == "env"
         self.type, self.expect = terminal.type, terminal.expect
         variables = {"PS1": "outer> ", "TERM": "vt100", "RUN": run, "HISTFILE": "", "LESS": ""}
         terminal.start(box, "bash", "--norc", "--noediting", env=variables)
@@ -141,6 +142,10 @@ def test_ctrl_z_bg_and_fg(shell: Shell, box: Box) -> None:
     assert shell.status() == 0
     (box.work / "go").touch()
     shell.expect("went-2")
+    if shell.is_native:
+        # Its read stops it, and fg does not continue a job that it believes to be running.
+        shell.enter('until test -n "$(jobs -s)"; do sleep 0.02; done; echo stopped-$((1+1))')
+        shell.expect("stopped-2")
     shell.enter("fg")
     shell.expect("read a|script")
     shell.enter("word")
