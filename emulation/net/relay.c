@@ -7,11 +7,12 @@
 #include "emulation/net/inspect.h"
 #include "emulation/net/stand_in.h"
 
-#define CHUNK (256 << 10)
+/* The largest pipe that needs no privilege. */
+#define CHUNK (1 << 20)
 /* When stalled relays hold this much in all, they read less at a time. */
 #define MAX_HELD_BYTES (16 << 20)
 #define SMALL_CHUNK (4 << 10)
-#define CHUNKS_PER_TURN 8
+#define CHUNKS_PER_TURN 2
 #define HALF_CLOSED_CHECK_MS 500
 #define FAREWELL_MS 2000
 
@@ -165,7 +166,7 @@ static bool passes_check(struct relay *relay, const uint8_t *bytes, size_t size)
 static enum progress copy_chunk(struct lane *lane, size_t limit, bool is_checked)
 {
 	uint8_t *bytes = lane->relay->network->scratch;
-	int size = or_errno(recv(lane->from, bytes, limit, 0));
+	int size = or_errno(recv(lane->from, bytes, MIN(limit, NETWORK_SCRATCH_SIZE), 0));
 	if (size <= 0)
 		return failed_read(size);
 	if (is_checked && !passes_check(lane->relay, bytes, size))
@@ -232,7 +233,7 @@ static void on_readable(struct io_op *op, int events)
 void relay_start(struct network *network, int guest_fd, int host_fd, const struct route *route)
 {
 	if (network->relay_pipe[0] < 0 && pipe2(network->relay_pipe, O_CLOEXEC | O_NONBLOCK) == 0)
-		fcntl(network->relay_pipe[0], F_SETPIPE_SZ, 2 * CHUNK);
+		fcntl(network->relay_pipe[0], F_SETPIPE_SZ, CHUNK);
 	/* The guest has already chosen when to send. And it cannot probe a silent peer, so the host does. */
 	setsockopt(host_fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
 	setsockopt(host_fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));

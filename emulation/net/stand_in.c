@@ -5,6 +5,7 @@
 
 #define DOORWAY_NAME "doorway"
 #define USUAL_SEND_BUFFER 212992
+#define RELAYED_SEND_BUFFER (1 << 20)
 #define LOWEST_USUAL_BACKLOG 128
 
 int stand_in_new(struct network *network, int type)
@@ -37,7 +38,7 @@ static void set_send_buffer_size(int fd, int size)
 void widen_send_buffer(int fd)
 {
 	if (send_buffer_size(fd) == USUAL_SEND_BUFFER)
-		set_send_buffer_size(fd, 2 * USUAL_SEND_BUFFER);
+		set_send_buffer_size(fd, RELAYED_SEND_BUFFER);
 }
 
 void signal_writable(int fd)
