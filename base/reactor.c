@@ -4,6 +4,8 @@
 #include "base/features.h"
 #include "base/reactor_backend.h"
 
+#define EXTRA_CALLBACKS 8
+
 static int choose_backend(struct reactor *reactor)
 {
 	if (feature_allowed(FEATURE_IO_URING) && uring_backend.create(reactor) == 0) {
@@ -100,10 +102,11 @@ void reactor_dispatch(struct reactor *reactor, bool fd_is_readable)
 	if (fd_is_readable)
 		reactor->backend->collect(reactor);
 
-	/* Only those finished by now: a callback that starts another must not keep us here. */
+	/* Those finished by now and a few more: a callback that starts another must not keep us here. */
 	struct io_op *op;
 	size_t count;
 	DL_COUNT(reactor->finished, op, count);
+	count += EXTRA_CALLBACKS;
 	while (count-- && (op = reactor->finished)) {
 		DL_DELETE(reactor->finished, op);
 		op->state = IO_IDLE;

@@ -125,4 +125,12 @@ static void collect(struct reactor *reactor)
 		complete(reactor, completion, NULL);
 }
 
-const struct reactor_backend uring_backend = {create, destroy, start, cancel, collect};
+/* What the page cache can serve is done by the time that it has been submitted. */
+static void start_and_look(struct reactor *reactor, struct io_op *op)
+{
+	start(reactor, op);
+	if (op->is_file)
+		collect(reactor);
+}
+
+const struct reactor_backend uring_backend = {create, destroy, start_and_look, cancel, collect};

@@ -101,17 +101,12 @@ int descriptor_stat(struct task *task, int fd, struct stat *st, struct vfs_node 
 int descriptor_flags(struct task *task, int fd)
 {
 	struct descriptor descriptor;
-	AUTO_BUFFER struct buffer info = {0};
-	int err = descriptor_find(task, fd, &descriptor);
+	struct fd_info info;
+	int err = descriptor_find(task, fd, &descriptor) ?: fd_info_read(task, fd, &info);
 	if (err)
 		return err;
-	/* The flags come second; what follows them can be very long. */
-	read_file_at(AT_FDCWD, short_printf("/proc/%d/fdinfo/%d", task->tid, fd).text, &info, 0);
-	const char *line = strstr(buffer_text(&info), "\nflags:");
-	if (!line)
-		return -EBADF;
-	int flags = (int)strtol(line + strlen("\nflags:"), NULL, 8);
-	return descriptor.file && descriptor.file->kind->is_path_only ? O_PATH | (flags & O_CLOEXEC) : flags;
+	bool is_path_only = descriptor.file && descriptor.file->kind->is_path_only;
+	return is_path_only ? O_PATH | (info.flags & O_CLOEXEC) : info.flags;
 }
 
 int descriptor_link_text(struct task *task, int fd, struct buffer *text)

@@ -9,8 +9,20 @@ static struct iovec guest_range(uint64_t address, size_t size)
 	return (struct iovec){(void *)address, size};
 }
 
+/* The kernel pins the pages of a whole range, however little of it is copied. */
+static void trim(const struct iovec **guest, size_t *count, size_t size, struct iovec *room)
+{
+	if (!*count || (*guest)->iov_len <= size)
+		return;
+	*room = (struct iovec){(*guest)->iov_base, size};
+	*guest = room;
+	*count = 1;
+}
+
 long guest_gather(const struct call *call, const struct iovec *guest, size_t count, void *data, size_t size)
 {
+	struct iovec part;
+	trim(&guest, &count, size, &part);
 	long copied = process_vm_readv(call->task->tid, &(struct iovec){data, size}, 1, guest, count, 0);
 	return copied < 0 || !call->transport->is_valid(call) ? -EFAULT : copied;
 }
@@ -19,6 +31,8 @@ long guest_gather(const struct call *call, const struct iovec *guest, size_t cou
 long guest_scatter(const struct call *call, const struct iovec *guest, size_t count, const void *data,
 		   size_t size)
 {
+	struct iovec part;
+	trim(&guest, &count, size, &part);
 	long copied =
 		process_vm_writev(call->task->tid, &(struct iovec){(void *)data, size}, 1, guest, count, 0);
 	return copied < 0 ? -EFAULT : copied;

@@ -59,14 +59,10 @@ static struct verdict open_slave(const struct call *call)
 	int err = descriptor_find(call->task, arg_int(call, 0), &master);
 	if (err || !S_ISCHR(master.host.st_mode) || master.host.st_rdev != PTMX_DEVICE)
 		return reply_error(err ?: -ENOTTY);
-	AUTO_BUFFER struct buffer info = {0};
-	read_file_at(AT_FDCWD, short_printf("/proc/%d/fdinfo/%d", call->task->tid, arg_int(call, 0)).text,
-		     &info, 0);
-	const char *line = strstr(buffer_text(&info), "\ntty-index:");
-	if (!line)
+	struct fd_info info;
+	if (fd_info_read(call->task, arg_int(call, 0), &info) || info.tty_index < 0)
 		return reply_error(-EINVAL);
-	struct short_text path =
-		short_printf("/dev/pts/%ld", strtol(line + strlen("\ntty-index:"), NULL, 10));
+	struct short_text path = short_printf("/dev/pts/%d", info.tty_index);
 	struct vfs_user user = task_user(call->task);
 	struct vfs_node *root = sandbox_of(call)->vfs.root, *slave;
 	struct vfs_opened opened;

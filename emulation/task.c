@@ -166,6 +166,7 @@ void task_take_id(struct task *task, pid_t tid)
 	task->tid = tid;
 	HASH_ADD_INT(task->sandbox->tasks, tid, task);
 	close_fd(&task->fd_folder);
+	fd_infos_close(task);
 }
 
 static void become_zombie(struct process *process, const struct credentials *credentials)
@@ -191,6 +192,7 @@ void task_end(struct task *task)
 	if (!--process->thread_count)
 		become_zombie(process, task->credentials);
 	close_fd(&task->fd_folder);
+	fd_infos_close(task);
 	fs_drop(task->fs);
 	credentials_drop(task->credentials);
 	load_plan_free(task->pending_exec);

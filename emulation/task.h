@@ -8,6 +8,7 @@
 
 #include <sys/resource.h>
 
+#include "emulation/fd_info.h"
 #include "vfs/vfs.h"
 
 #define MAX_GROUPS 1024
@@ -70,7 +71,8 @@ struct task {
 	struct sandbox *sandbox;
 	struct fs_state *fs;
 	struct credentials *credentials;
-	int fd_folder;           /* the host's /proc/TID/fd, or -1 */
+	int fd_folder; /* the host's /proc/TID/fd, or -1 */
+	struct kept_fd_info fd_infos[KEPT_FD_INFOS];
 	bool chose_batch_policy; /* else it has SCHED_BATCH only because the launch gave it that */
 	struct parked *parked;
 	/* The last call that was continued or parked, and so can really be interrupted; else -1. */

@@ -17,7 +17,9 @@ struct proxy {
 	struct timer closing_tick, sweep_tick;
 	struct sandbox *sandbox;
 	uint64_t last_handle;
-	uint64_t held_bytes; /* in all placeholders */
+	dev_t placeholder_device;
+	uint64_t placeholder_mount; /* 0 until one has been seen */
+	uint64_t held_bytes;        /* in all placeholders */
 	size_t idle_count;
 	int write_back_error;
 	char *large_chunk;

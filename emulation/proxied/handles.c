@@ -3,30 +3,35 @@
 
 #define MIN_HANDLES_BEFORE_SCAN 4096
 
-static uint64_t field_in(const char *info, const char *label, int base)
+/* Even a swap that fools this gains nothing: a file has a writer only if the policy let it be opened so. */
+static bool take_info(const struct proxy *proxy, const struct fd_info *info, struct proxied_open *open)
 {
-	const char *line = strstr(info, label);
-	return line ? strtoull(line + strlen(label), NULL, base) : 0;
+	struct file_id id = {proxy->placeholder_device, info->inode};
+	open->file = proxied_file_of(guest_file_find(proxy->sandbox, id));
+	open->handle = info->position;
+	open->flags = info->flags;
+	return open->file;
 }
 
 bool proxied_open_find(struct task *task, int fd, struct proxied_open *open)
 {
-	int folder = fd < 0 ? -1 : task_fd_folder(task);
+	struct proxy *proxy = task->sandbox->proxy;
+	struct fd_info info;
+	if (!proxy || fd < 0)
+		return false;
+	/* All placeholders are on one mount, so a descriptor that is in use needs no stat. */
+	if (proxy->placeholder_mount && fd_info_is_kept(task, fd) && fd_info_read(task, fd, &info) == 0 &&
+	    info.mount_id == proxy->placeholder_mount)
+		return take_info(proxy, &info, open);
+	int folder = task_fd_folder(task);
 	struct stat st;
-	if (folder < 0 || fstatat(folder, decimal(fd).text, &st, 0))
+	if (folder < 0 || fstatat(folder, decimal(fd).text, &st, 0) ||
+	    !proxied_file_of(guest_file_find(task->sandbox, file_id_of(&st))) ||
+	    fd_info_read(task, fd, &info) || info.inode != st.st_ino)
 		return false;
-	open->file = proxied_file_of(guest_file_find(task->sandbox, file_id_of(&st)));
-	if (!open->file)
-		return false;
-	char info[128];
-	AUTO_CLOSE int info_fd = openat(folder, short_printf("../fdinfo/%d", fd).text, O_RDONLY | O_CLOEXEC);
-	ssize_t length = info_fd < 0 ? -1 : read(info_fd, info, sizeof(info) - 1);
-	info[MAX(length, 0)] = '\0';
-	open->handle = field_in(info, "pos:", 10);
-	open->flags = (int)field_in(info, "\nflags:", 8);
-	/* Even a swap that fools this gains nothing: a file has a writer only if the policy let it be opened
-	 * so. */
-	return field_in(info, "\nino:", 10) == st.st_ino;
+	proxy->placeholder_device = st.st_dev;
+	proxy->placeholder_mount = info.mount_id;
+	return take_info(proxy, &info, open);
 }
 
 static struct handle *find_handle(const struct proxied_file *file, uint64_t number)
