@@ -48,10 +48,12 @@ target_link_options(loader PRIVATE -nostdlib -static-pie -s -Wl,-z,noexecstack,-
 set_target_properties(loader PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${generated}
   LINK_DEPENDS ${CMAKE_SOURCE_DIR}/guest/arch/loader.ld)
 
-# The seccomp filter and docs/syscalls.md, both from emulation/syscalls.def.
+# The seccomp filters and docs/syscalls.md, from emulation/syscalls.def and the supervisor's own list.
 add_executable(make-filter tools/make_filter.c emulation/table.c)
 target_link_libraries(make-filter ${SECCOMP})
-foreach(mode direct proxied)
+target_compile_definitions(make-filter PRIVATE FOR_SANITIZERS=$<BOOL:${TRAPBOX_SANITIZE}>)
+foreach(mode direct proxied offline online)
+  list(APPEND filters ${generated}/${mode}.bpf)
   add_custom_command(OUTPUT ${generated}/${mode}.bpf COMMAND make-filter ${generated}/${mode}.bpf ${mode}
     DEPENDS make-filter)
 endforeach()
@@ -71,7 +73,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS base/*.c vfs/*.c emulation/*.c super
 list(REMOVE_ITEM sources ${CMAKE_SOURCE_DIR}/supervisor/main.c)
 add_library(core STATIC ${sources} ${proto_sources})
 set_source_files_properties(supervisor/embedded.S PROPERTIES
-  OBJECT_DEPENDS "${generated}/direct.bpf;${generated}/proxied.bpf;${generated}/loader" COMPILE_OPTIONS -Wa,-I${generated})
+  OBJECT_DEPENDS "${filters};${generated}/loader" COMPILE_OPTIONS -Wa,-I${generated})
 add_dependencies(core loader)
 target_compile_definitions(core PUBLIC TRAPBOX_VERSION="${PROJECT_VERSION}")
 target_compile_options(core PUBLIC -fPIE -fstack-protector-strong -fstack-clash-protection)

@@ -6,8 +6,10 @@
 
 #define EXTRA_CALLBACKS 8
 
-static int choose_backend(struct reactor *reactor)
+int reactor_choose_backend(struct reactor *reactor)
 {
+	if (reactor->backend)
+		return 0;
 	if (feature_allowed(FEATURE_IO_URING) && uring_backend.create(reactor) == 0) {
 		reactor->backend = &uring_backend;
 		return 0;
@@ -43,7 +45,7 @@ void reactor_start(struct reactor *reactor, struct io_op *op)
 {
 	op->state = IO_PENDING;
 	op->awaiting_readiness = op->kind == IO_POLL;
-	int err = reactor->backend ? 0 : choose_backend(reactor);
+	int err = reactor_choose_backend(reactor);
 	if (err)
 		reactor_finish(reactor, op, err);
 	else

@@ -55,6 +55,8 @@ struct reactor {
 };
 
 #define REACTOR_INIT ((struct reactor){.fd = -1})
+/* Otherwise that is left to the first operation. */
+int reactor_choose_backend(struct reactor *reactor);
 void reactor_destroy(struct reactor *reactor);
 
 void reactor_start(struct reactor *reactor, struct io_op *op);

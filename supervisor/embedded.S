@@ -1,4 +1,4 @@
-/* What the build makes for the guest's side, carried inside the binary. */
+/* What the build makes for the guest and for the supervisor's confinement, carried inside the binary. */
 #define EMBED(name, file)          \
 	.globl name, name##_end;   \
 	.balign 8;                 \
@@ -8,6 +8,8 @@
 	.section .rodata
 EMBED(direct_filter, "direct.bpf")
 EMBED(proxied_filter, "proxied.bpf")
+EMBED(offline_filter, "offline.bpf")
+EMBED(online_filter, "online.bpf")
 EMBED(embedded_loader, "loader")
 
 	.section .note.GNU-stack, "", @progbits

@@ -1,7 +1,12 @@
 #include "supervisor/landlock.h"
 
-#include "base/base.h"
+#include <sys/stat.h>
+
 #include "base/features.h"
+
+#define RIGHTS_OF_A_FILE                                                                             \
+	(LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_WRITE_FILE | \
+	 LANDLOCK_ACCESS_FS_TRUNCATE | LANDLOCK_ACCESS_FS_IOCTL_DEV | LANDLOCK_ACCESS_FS_RESOLVE_UNIX)
 
 int landlock_version(void)
 {
@@ -22,20 +27,52 @@ static uint64_t file_rights_of(int version)
 		rights |= LANDLOCK_ACCESS_FS_TRUNCATE;
 	if (version >= 5)
 		rights |= LANDLOCK_ACCESS_FS_IOCTL_DEV;
+	if (version >= 9)
+		rights |= LANDLOCK_ACCESS_FS_RESOLVE_UNIX;
 	return rights;
+}
+
+int landlock_begin(struct landlock_rules *rules, uint64_t denied_tcp, uint64_t scopes)
+{
+	int version = landlock_version();
+	struct landlock_ruleset handled = {
+		.handled_access_fs = file_rights_of(version),
+		.handled_access_net = version >= 4 ? denied_tcp : 0,
+		.scoped = version >= 6 ? scopes : 0,
+	};
+	rules->file_rights = handled.handled_access_fs;
+	rules->fd = or_errno(syscall(SYS_landlock_create_ruleset, &handled, sizeof(handled), 0));
+	return MIN(rules->fd, 0);
+}
+
+int landlock_grant(const struct landlock_rules *rules, int fd, uint64_t rights)
+{
+	struct stat st;
+	if (fstat(fd, &st))
+		return or_errno(-1);
+	struct landlock_path_beneath_attr rule = {
+		.allowed_access =
+			rights & rules->file_rights & (S_ISDIR(st.st_mode) ? UINT64_MAX : RIGHTS_OF_A_FILE),
+		.parent_fd = fd,
+	};
+	if (!rule.allowed_access)
+		return 0;
+	int err = or_errno(syscall(SYS_landlock_add_rule, rules->fd, LANDLOCK_RULE_PATH_BENEATH, &rule, 0));
+	/* A pipe or a memfd, which Landlock leaves alone. */
+	return err == -EBADFD ? 0 : err;
+}
+
+int landlock_enter(const struct landlock_rules *rules)
+{
+	return or_errno(syscall(SYS_landlock_restrict_self, rules->fd, 0));
 }
 
 int landlock_deny_all(void)
 {
-	int version = landlock_version();
-	if (!version)
+	if (!landlock_version())
 		return 0;
-	struct landlock_ruleset handled = {
-		.handled_access_fs = file_rights_of(version),
-		.handled_access_net =
-			version >= 4 ? LANDLOCK_ACCESS_NET_BIND_TCP | LANDLOCK_ACCESS_NET_CONNECT_TCP : 0,
-		.scoped = version >= 6 ? LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET | LANDLOCK_SCOPE_SIGNAL : 0,
-	};
-	AUTO_CLOSE int ruleset = or_errno(syscall(SYS_landlock_create_ruleset, &handled, sizeof(handled), 0));
-	return ruleset < 0 ? ruleset : or_errno(syscall(SYS_landlock_restrict_self, ruleset, 0));
+	struct landlock_rules rules;
+	int err = landlock_begin(&rules, LANDLOCK_ALL_TCP, LANDLOCK_ALL_SCOPES) ?: landlock_enter(&rules);
+	close_fd(&rules.fd);
+	return err;
 }

@@ -4,6 +4,7 @@
 #include "emulation/extra_traps.h"
 #include "emulation/proxied/proxied.h"
 #include "supervisor/command_line.h"
+#include "supervisor/confinement/confinement.h"
 #include "supervisor/limits.h"
 #include "supervisor/network_options.h"
 #include "supervisor/oversight/stats_output.h"
@@ -97,7 +98,8 @@ static int run_in_sandbox(struct run *run)
 	vfs_ref(run->command.cwd);
 	view_warn_of_tracked_secrets(&run->view, vfs);
 	limits_start(&run->sandbox);
-	int status = limits_finish(&run->sandbox, supervise(&run->sandbox, &run->command));
+	const struct confinement confinement = {&run->view, &run->state, &run->sandbox};
+	int status = limits_finish(&run->sandbox, supervise(&run->sandbox, &run->command, &confinement));
 	if (run->sandbox.stats)
 		stats_print(run->sandbox.stats);
 	limits_explain(&run->sandbox, run->policy->quiet);

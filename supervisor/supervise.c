@@ -2,12 +2,12 @@
 #include "supervisor/supervise.h"
 
 #include <poll.h>
-#include <sys/capability.h>
 #include <sys/signalfd.h>
 
 #include "base/message.h"
 #include "emulation/proxied/proxied.h"
 #include "emulation/signals.h"
+#include "supervisor/confinement/confinement.h"
 #include "supervisor/launch.h"
 #include "supervisor/listener.h"
 #include "supervisor/tracer.h"
@@ -44,23 +44,6 @@ static int open_signal_fd(const struct guest_stdio *stdio)
 	sigprocmask(SIG_BLOCK, &signals, NULL);
 	(void)signal(SIGCHLD, SIG_DFL);
 	return fd < 0 ? report_errno(fd, "signalfd") : fd;
-}
-
-/* What the supervisor does for a guest, such as setting a priority, then has no more right than the guest. */
-static int keep_only_file_capabilities(void)
-{
-	static const cap_value_t wanted[] = {CAP_DAC_OVERRIDE, CAP_DAC_READ_SEARCH, CAP_FOWNER};
-	cap_t held = cap_get_proc(), kept = cap_init();
-	for (size_t i = 0; held && i < ARRAY_SIZE(wanted); i++) {
-		cap_flag_value_t value = CAP_CLEAR;
-		cap_get_flag(held, wanted[i], CAP_EFFECTIVE, &value);
-		cap_set_flag(kept, CAP_EFFECTIVE, 1, &wanted[i], value);
-		cap_set_flag(kept, CAP_PERMITTED, 1, &wanted[i], value);
-	}
-	int err = or_errno(cap_set_proc(kept));
-	cap_free(held);
-	cap_free(kept);
-	return err ? report_errno(err, "cannot drop capabilities") : 0;
 }
 
 /* After the launch, so that the guest starts with the limit that trapbox was given. */
@@ -144,20 +127,22 @@ static void run_loop(struct loop *loop)
 	}
 }
 
-int supervise(struct sandbox *sandbox, const struct command *command)
+int supervise(struct sandbox *sandbox, const struct command *command, const struct confinement *confinement)
 {
 	struct loop loop = {.sandbox = sandbox, .tracer = {.sandbox = sandbox, .stdio = &loop.stdio}};
 	if (guest_stdio_open(&loop.stdio, sandbox))
 		return EXIT_TRAPBOX_ERROR;
 	AUTO_CLOSE int signal_fd = loop.signal_fd = open_signal_fd(&loop.stdio);
-	AUTO_CLOSE int listener = loop.listener =
-		signal_fd < 0 ? signal_fd : launch(sandbox, command, &loop.stdio);
-	if (listener < 0 || keep_only_file_capabilities()) {
+	int err = signal_fd < 0 ? signal_fd : confine_files(confinement, &loop.stdio);
+	AUTO_CLOSE int listener = loop.listener = err ?: launch(sandbox, command, &loop.stdio);
+	if (listener < 0 || confine_capabilities()) {
 		sandbox_end(sandbox, EXIT_TRAPBOX_ERROR);
 	} else {
 		raise_descriptor_limit();
 		listener_prepare(listener);
 		guest_stdio_start(&loop.stdio);
+		if (confine_calls(confinement))
+			sandbox_end(sandbox, EXIT_TRAPBOX_ERROR);
 		run_loop(&loop);
 	}
 	tracer_end_all(&loop.tracer);

@@ -3,6 +3,8 @@
 
 #include "emulation/sandbox.h"
 
+struct confinement;
+
 struct command {
 	char **arguments;
 	char **environment;
@@ -11,4 +13,4 @@ struct command {
 };
 
 /* Returns trapbox's exit status. Any failure has been reported. */
-int supervise(struct sandbox *sandbox, const struct command *command);
+int supervise(struct sandbox *sandbox, const struct command *command, const struct confinement *confinement);

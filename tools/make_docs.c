@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "emulation/table.h"
+#include "supervisor/confinement/own_calls.h"
 
 static void print_treatment(const struct syscall_entry *entry)
 {
@@ -17,6 +18,22 @@ static void print_treatment(const struct syscall_entry *entry)
 static int by_name(const void *a, const void *b)
 {
 	return strcmp((*(const struct syscall_entry **)a)->name, (*(const struct syscall_entry **)b)->name);
+}
+
+static void print_own_calls(void)
+{
+	bool listed[SYSCALL_LIMIT] = {0};
+	size_t count = 0;
+	printf("\n## The supervisor's own\n\nOnce a guest runs, the supervisor can make only these, some of "
+	       "them "
+	       "only with the arguments in\n`supervisor/confinement/own_calls.h`:\n");
+	for (const struct own_call *call = own_calls; call < own_calls + ARRAY_SIZE(own_calls); call++) {
+		if (call->need >= NEED_SANITIZERS || listed[call->number])
+			continue;
+		listed[call->number] = true;
+		printf("`%s`%c", call->name, ++count % 8 ? ' ' : '\n');
+	}
+	printf("(%zu calls).\n", count);
 }
 
 int main(void)
@@ -53,5 +70,6 @@ int main(void)
 	for (int number = 0; number < SYSCALL_LIMIT; number++)
 		if (proxied_syscall_entry(number) != syscall_entry(number))
 			printf("`%s`\n", syscall_entry(number)->name);
+	print_own_calls();
 	return 0;
 }

@@ -1,12 +1,13 @@
 /*
- * Writes the seccomp filter for emulation/syscalls.def, at build time. Whatever no rule names goes to the
- * supervisor, which has a handler for it or answers ENOSYS.
+ * Writes a seccomp filter, at build time. In the guest's, from emulation/syscalls.def, whatever no rule names
+ * goes to the supervisor, which has a handler for it or answers ENOSYS. In the supervisor's it raises SIGSYS.
  */
 #include <fcntl.h>
 #include <seccomp.h>
 #include <stdio.h>
 
 #include "emulation/table.h"
+#include "supervisor/confinement/own_calls.h"
 
 static int add_pass_rule(scmp_filter_ctx filter, int number, const struct pass_rule *rule)
 {
@@ -53,26 +54,48 @@ static int fail(const char *what, int err)
 	return 1;
 }
 
+static int add_guest_calls(scmp_filter_ctx filter, bool proxied)
+{
+	for (int number = 0; number < SYSCALL_LIMIT; number++) {
+		int err = add_entry(filter, number,
+				    proxied ? proxied_syscall_entry(number) : syscall_entry(number));
+		if (err)
+			return fail(syscall_entry(number)->name, err);
+	}
+	return 0;
+}
+
+static int add_own_calls(scmp_filter_ctx filter, bool online)
+{
+	for (const struct own_call *call = own_calls; call < own_calls + ARRAY_SIZE(own_calls); call++) {
+		if ((call->need == NEED_ONLINE && !online) ||
+		    (call->need == NEED_SANITIZERS && !FOR_SANITIZERS))
+			continue;
+		int err = call->need == NEED_NEVER
+				  ? seccomp_rule_add_exact(filter, SCMP_ACT_ERRNO(ENOSYS), call->number, 0)
+				  : add_pass_rule(filter, call->number, &call->rule);
+		if (err)
+			return fail(call->name, err);
+	}
+	return 0;
+}
+
 int main(int argc, char **argv)
 {
 	if (argc != 3)
-		return fail("usage: make-filter OUTPUT direct|proxied", -EINVAL);
-	bool proxied = streq(argv[2], "proxied");
+		return fail("usage: make-filter OUTPUT direct|proxied|offline|online", -EINVAL);
+	bool proxied = streq(argv[2], "proxied"), for_guest = proxied || streq(argv[2], "direct");
 	/* The machine that builds need not be able to run the filter. */
 	seccomp_api_set(6);
-	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_NOTIFY);
+	scmp_filter_ctx filter = seccomp_init(for_guest ? SCMP_ACT_NOTIFY : SCMP_ACT_TRAP);
 	if (!filter)
 		return fail("seccomp_init", -ENOMEM);
 	int err = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS))
 			  ?: seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2);
 	if (err)
 		return fail("seccomp_attr_set", err);
-	for (int number = 0; number < SYSCALL_LIMIT; number++) {
-		err = add_entry(filter, number,
-				proxied ? proxied_syscall_entry(number) : syscall_entry(number));
-		if (err)
-			return fail(syscall_entry(number)->name, err);
-	}
+	if (for_guest ? add_guest_calls(filter, proxied) : add_own_calls(filter, streq(argv[2], "online")))
+		return 1;
 	int fd = or_errno(open(argv[1], O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644));
 	err = fd < 0 ? fd : seccomp_export_bpf(filter, fd);
 	return err ? fail(argv[1], err) : 0;

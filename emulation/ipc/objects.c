@@ -15,6 +15,11 @@ struct ipc *ipc_of(struct sandbox *sandbox)
 	return sandbox->ipc = sandbox->ipc ?: NEW(struct ipc);
 }
 
+int ipc_start_helper(struct sandbox *sandbox)
+{
+	return janitor_hire(&ipc_of(sandbox)->janitor);
+}
+
 static bool is_member(const struct credentials *credentials, gid_t gid)
 {
 	const struct vfs_user user = {.gid = credentials->gid.effective,

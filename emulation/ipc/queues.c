@@ -1,27 +1,20 @@
-/* POSIX message queues. Each is a host queue that is unlinked at once, and opened again through /proc. */
-#include <mqueue.h>
-#include <sys/random.h>
-
+/* POSIX message queues. Each is a host queue with no name, which the janitor holds. */
 #include "emulation/descriptors.h"
 #include "emulation/handlers.h"
 #include "emulation/ipc/objects.h"
 #include "emulation/memory.h"
 
 #define MAX_NAMED_QUEUES 64
-/* Linux's default limits, which a privileged supervisor would not be held to. */
-#define MAX_QUEUE_MESSAGES 10
-#define MAX_MESSAGE_BYTES 8192
 
 struct named_queue {
 	char *name;
-	int fd;
+	int id;
 	struct ipc_perm permissions;
 	UT_hash_handle hh;
 };
 
 static void free_queue(struct named_queue *queue)
 {
-	close(queue->fd);
 	free(queue->name);
 	free(queue);
 }
@@ -43,31 +36,13 @@ static int find_queue(const struct call *call, char name[PATH_MAX], struct named
 	return length > NAME_MAX ? -ENAMETOOLONG : 0;
 }
 
-static long host_limit(const char *name, long usual)
-{
-	AUTO_BUFFER struct buffer text = {0};
-	int err = read_file_at(AT_FDCWD, short_printf("/proc/sys/fs/mqueue/%s", name).text, &text, 64);
-	return err ? usual : strtol(buffer_text(&text), NULL, 10);
-}
-
 static int create_on_host(const struct call *call)
 {
 	struct mq_attr attributes = {0};
-	uint64_t random;
 	int err = call->args[3] ? guest_read(call, call->args[3], &attributes, sizeof(attributes)) : 0;
-	if (err)
-		return err;
-	if (attributes.mq_maxmsg > host_limit("msg_max", MAX_QUEUE_MESSAGES) ||
-	    attributes.mq_msgsize > host_limit("msgsize_max", MAX_MESSAGE_BYTES))
-		return -EINVAL;
-	if (getrandom(&random, sizeof(random), 0) < 0)
-		return or_errno(-1);
-	const struct short_text name = short_printf("/trapbox-%016lx", random);
-	int fd = or_errno(
-		mq_open(name.text, O_RDWR | O_CREAT | O_EXCL, 0600, call->args[3] ? &attributes : NULL));
-	if (fd >= 0)
-		mq_unlink(name.text);
-	return fd;
+	if (!err && call->args[3] && !attributes.mq_maxmsg)
+		err = -EINVAL;
+	return err ?: janitor_create_queue(&ipc_of(sandbox_of(call))->janitor, &attributes);
 }
 
 static int create_queue(const struct call *call, const char *name, struct named_queue **queue)
@@ -75,16 +50,16 @@ static int create_queue(const struct call *call, const char *name, struct named_
 	struct ipc *ipc = ipc_of(sandbox_of(call));
 	if (!task_has_free_descriptor(call->task))
 		return -EMFILE;
-	int fd = HASH_COUNT(ipc->queues) < MAX_NAMED_QUEUES ? create_on_host(call) : -ENOSPC;
-	if (fd < 0)
-		return fd;
+	int id = HASH_COUNT(ipc->queues) < MAX_NAMED_QUEUES ? create_on_host(call) : -ENOSPC;
+	if (id < 0)
+		return id;
 	const uid_t uid = call->task->credentials->uid.fs;
 	const gid_t gid = call->task->credentials->gid.fs;
 	mode_t mode = arg_flags(call, 2) & 0777 & ~call->task->fs->umask;
 	*queue = NEW(struct named_queue);
 	**queue = (struct named_queue){
 		.name = xstrdup(name),
-		.fd = fd,
+		.id = id,
 		.permissions = {.uid = uid, .gid = gid, .cuid = uid, .cgid = gid, .mode = mode},
 	};
 	HASH_ADD_STR(ipc->queues, name, *queue);
@@ -112,7 +87,8 @@ struct verdict sys_mq_open(struct call *call)
 		err = may_open(call, queue, flags);
 	else if (!err)
 		err = flags & O_CREAT ? create_queue(call, name, &queue) : -ENOENT;
-	return reply_fd(call, err ?: reopen_fd(queue->fd, flags & (O_ACCMODE | O_NONBLOCK)), true);
+	return reply_fd(call, err ?: janitor_open_queue(&ipc_of(sandbox_of(call))->janitor, queue->id, flags),
+			true);
 }
 
 struct verdict sys_mq_unlink(struct call *call)
@@ -125,7 +101,9 @@ struct verdict sys_mq_unlink(struct call *call)
 	const struct vfs_user user = task_user(call->task);
 	if (!user.privileged && user.uid != queue->permissions.uid)
 		return reply_error(-EPERM);
-	HASH_DEL(ipc_of(sandbox_of(call))->queues, queue);
+	struct ipc *ipc = ipc_of(sandbox_of(call));
+	janitor_remove_queue(&ipc->janitor, queue->id);
+	HASH_DEL(ipc->queues, queue);
 	free_queue(queue);
 	return reply_result(0);
 }

@@ -39,6 +39,14 @@ static json_t *list_denials(const struct denials *denials)
 	return list;
 }
 
+static bool is_in_use(const struct sandbox *sandbox, enum feature feature)
+{
+	if (feature == FEATURE_IO_URING)
+		return sandbox->reactor->backend == &uring_backend;
+	/* The launch has turned off the others if they are missing, and their probes are refused by now. */
+	return feature_allowed(feature) && (feature != FEATURE_OPENAT2 || feature_probes[feature].run() >= 0);
+}
+
 static json_t *list_mechanisms(const struct sandbox *sandbox)
 {
 	if (!sandbox)
@@ -46,13 +54,9 @@ static json_t *list_mechanisms(const struct sandbox *sandbox)
 	json_t *list = json_pack("[s,s]", "notify", sandbox->proxy ? "proxied" : "direct");
 	if (sandbox->fast_path)
 		json_array_append_new(list, json_string("fast_path"));
-	for (enum feature feature = 0; feature < FEATURE_COUNT; feature++) {
-		bool in_use = feature == FEATURE_IO_URING
-				      ? sandbox->reactor->backend == &uring_backend
-				      : feature_allowed(feature) && feature_probes[feature].run() >= 0;
-		if (in_use)
+	for (enum feature feature = 0; feature < FEATURE_COUNT; feature++)
+		if (is_in_use(sandbox, feature))
 			json_array_append_new(list, json_string(feature_name(feature)));
-	}
 	return list;
 }
 

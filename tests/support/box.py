@@ -24,6 +24,7 @@ PASSED_THROUGH = (
     "TRAPBOX_DISABLE",
     "TRAPBOX_DOCKER_PROFILE",
 )
+REFUSED_OWN_CALL = "the supervisor's own filter refused"
 AS_CONTAINER = Path(__file__).with_name("as_container.py")
 
 
@@ -93,6 +94,7 @@ class Box:
                 ) from None
             finally:
                 _kill_group(process)
+        assert REFUSED_OWN_CALL not in _decode(stderr) + _decode(stdout), _decode(stderr) + _decode(stdout)
         return subprocess.CompletedProcess(args, process.returncode, _decode(stdout), _decode(stderr))
 
     def popen(self, *args: Argument, **options: Any) -> subprocess.Popen[Any]:

@@ -1,0 +1,165 @@
+/* The supervisor's Landlock domain. It can still stat any path, which hints and `learn` rely on. */
+#include <sys/prctl.h>
+#include <sys/vfs.h>
+
+#include "base/message.h"
+#include "emulation/ipc/ipc.h"
+#include "supervisor/confinement/confinement.h"
+#include "supervisor/git_repository.h"
+#include "supervisor/landlock.h"
+
+#define MQUEUE_MAGIC 0x19800202
+#define READ (LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR)
+#define USE_DEVICE \
+	(LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_WRITE_FILE | LANDLOCK_ACCESS_FS_IOCTL_DEV)
+#define CHANGE                                                                                           \
+	(READ | LANDLOCK_ACCESS_FS_WRITE_FILE | LANDLOCK_ACCESS_FS_TRUNCATE | LANDLOCK_ACCESS_FS_REFER | \
+	 LANDLOCK_ACCESS_FS_REMOVE_DIR | LANDLOCK_ACCESS_FS_REMOVE_FILE | LANDLOCK_ACCESS_FS_MAKE_DIR |  \
+	 LANDLOCK_ACCESS_FS_MAKE_REG | LANDLOCK_ACCESS_FS_MAKE_SYM | LANDLOCK_ACCESS_FS_MAKE_FIFO |      \
+	 LANDLOCK_ACCESS_FS_MAKE_SOCK)
+
+static const struct {
+	const char *path;
+	uint64_t rights;
+} fixed_paths[] = {
+	/* Landlock keeps the private files of a process in /proc from all outside its domain. */
+	{"/proc", READ},
+	{"/sys", READ},
+	{"/dev/null", USE_DEVICE},
+	{"/dev/zero", USE_DEVICE},
+	{"/dev/full", USE_DEVICE},
+	{"/dev/random", USE_DEVICE},
+	{"/dev/urandom", USE_DEVICE},
+	{"/dev/ptmx", USE_DEVICE},
+	{"/dev/pts", USE_DEVICE},
+#ifdef __SANITIZE_ADDRESS__
+	/* For the names in a report. */
+	{"/proc/self/exe", READ},
+	{"/usr/lib", READ},
+#endif
+};
+
+static const char *const resolver_files[] = {"/etc/resolv.conf", "/etc/hosts"};
+
+/* What cannot be reached now needs no rule. */
+static int grant_path(const struct landlock_rules *rules, const char *path, uint64_t rights)
+{
+	AUTO_CLOSE int fd = or_errno(open(path, O_PATH | O_CLOEXEC));
+	if (fd == -ENOENT || fd == -ENOTDIR || fd == -EACCES || fd == -ELOOP)
+		return 0;
+	return fd < 0 ? fd : landlock_grant(rules, fd, rights);
+}
+
+static int grant_fixed_paths(const struct landlock_rules *rules)
+{
+	int err = 0;
+	for (size_t i = 0; !err && i < ARRAY_SIZE(fixed_paths); i++)
+		err = grant_path(rules, fixed_paths[i].path, fixed_paths[i].rights);
+	return err;
+}
+
+/* Counting a project's changes reads its index, which for a worktree or a submodule is elsewhere. */
+static int grant_git_folder(const struct landlock_rules *rules, const char *top)
+{
+	AUTO_GIT_REPOSITORY struct git_repository repository = {0};
+	bool is_elsewhere = git_repository_find(top, &repository) && repository.is_linked;
+	return is_elsewhere ? grant_path(rules, repository.common, READ) : 0;
+}
+
+static int grant_mounts(const struct landlock_rules *rules, const struct view *view)
+{
+	FOR_EACH_ENTRY(entry, view) {
+		if (!entry->mount || !entry->mount->host)
+			continue;
+		int err = landlock_grant(rules, entry->mount->root->fd,
+					 entry->kind == VIEW_WRITE_THROUGH ? CHANGE : READ);
+		if (!err && entry->kind == VIEW_COPY_ON_WRITE && entry->origin >= FROM_WORKSPACE)
+			err = grant_git_folder(rules, entry->host);
+		if (err)
+			return err;
+	}
+	return view->git_folder ? grant_path(rules, view->git_folder, READ) : 0;
+}
+
+static int grant_state(const struct landlock_rules *rules, const struct state *state)
+{
+	const uint64_t own = CHANGE | LANDLOCK_ACCESS_FS_RESOLVE_UNIX;
+	/* Such a run ends by joining the kept sandboxes, and expiring older ones. */
+	if (state->lifetime == STATE_RECENT)
+		return landlock_grant(rules, state->directory.fd, own);
+	return landlock_grant(rules, state->run_fd, own)
+	    ?: landlock_grant(rules, state->directory.runs_fd, LANDLOCK_ACCESS_FS_REMOVE_DIR)
+	    ?: state->lifetime == STATE_KEPT ? landlock_grant(rules, state->sandbox_fd, own) : 0;
+}
+
+/* For /dev/stdin and the like, which open the file again. */
+static int grant_stdio(const struct landlock_rules *rules, const struct guest_stdio *stdio)
+{
+	int err = 0;
+	for (size_t i = 0; !err && i < ARRAY_SIZE(stdio->fds); i++) {
+		if (stdio->fds[i] < 0)
+			continue;
+		int mode = fcntl(stdio->fds[i], F_GETFL) & O_ACCMODE;
+		err = landlock_grant(rules, stdio->fds[i],
+				     (mode == O_WRONLY ? 0 : LANDLOCK_ACCESS_FS_READ_FILE) |
+					     (mode == O_RDONLY ? 0 : LANDLOCK_ACCESS_FS_WRITE_FILE));
+	}
+	return err;
+}
+
+/* A rule holds for an inode, and these files get replaced, so it is their folders that are granted. */
+static int grant_resolver_files(const struct landlock_rules *rules)
+{
+	int err = 0;
+	for (size_t i = 0; !err && i < ARRAY_SIZE(resolver_files); i++) {
+		AUTO_FREE char *real = realpath(resolver_files[i], NULL);
+		AUTO_FREE char *folder = path_parent(real ?: resolver_files[i]);
+		err = grant_path(rules, folder, LANDLOCK_ACCESS_FS_READ_FILE);
+	}
+	return err;
+}
+
+static int grant_network(const struct landlock_rules *rules, const struct confinement *confinement)
+{
+	const Trapbox__Policy *policy = confinement->view->policy;
+	int err = confinement_is_online(confinement) ? grant_resolver_files(rules) : 0;
+	for (size_t i = 0; !err && i < policy->n_allow_socket; i++)
+		err = grant_path(rules, policy->allow_socket[i]->host, LANDLOCK_ACCESS_FS_RESOLVE_UNIX);
+	return err;
+}
+
+/*
+ * A rule can name the file system of POSIX queues only where that is mounted. Elsewhere, the helper that
+ * opens them has to be forked outside the domain.
+ */
+static int grant_queues(const struct landlock_rules *rules, struct sandbox *sandbox)
+{
+	AUTO_CLOSE int fd = open("/dev/mqueue", O_PATH | O_CLOEXEC);
+	struct statfs about;
+	if (fd < 0 || fstatfs(fd, &about) || about.f_type != MQUEUE_MAGIC)
+		return ipc_start_helper(sandbox);
+	return landlock_grant(rules, fd, LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_WRITE_FILE);
+}
+
+int confine_files(const struct confinement *confinement, const struct guest_stdio *stdio)
+{
+	if (!landlock_version())
+		return 0;
+	/* Published ports are bound by now. */
+	uint64_t denied_tcp =
+		confinement_is_online(confinement) ? LANDLOCK_ACCESS_NET_BIND_TCP : LANDLOCK_ALL_TCP;
+	/* On a terminal, the suspend key has to stop the rest of the user's job too. */
+	uint64_t scopes = stdio->terminal >= 0 ? LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET : LANDLOCK_ALL_SCOPES;
+	struct landlock_rules rules;
+	int err = landlock_begin(&rules, denied_tcp, scopes);
+	err = err ?: grant_fixed_paths(&rules);
+	err = err ?: grant_mounts(&rules, confinement->view);
+	err = err ?: grant_state(&rules, confinement->state);
+	err = err ?: grant_stdio(&rules, stdio);
+	err = err ?: grant_network(&rules, confinement);
+	err = err ?: grant_queues(&rules, confinement->sandbox);
+	err = err ?: or_errno(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+	err = err ?: landlock_enter(&rules);
+	close_fd(&rules.fd);
+	return err ? report_errno(err, "cannot confine the supervisor: Landlock") : 0;
+}
