@@ -1,0 +1,1 @@
+"""Other people's test suites and everyday jobs, in the sandbox. See docs/compatibility.md."""

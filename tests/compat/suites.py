@@ -1,0 +1,137 @@
+"""The suites: what each is made of, how a part of it runs, and how its output reads.
+
+Commands name their files as they appear inside `enclose`, where the tools folder is /opt.
+"""
+
+import re
+import shutil
+import subprocess
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+
+Outcomes = dict[str, str]  # a test's name, and "pass", "fail" or "skip"
+
+
+def output_of(*command: str | Path) -> str:
+    return subprocess.run(command, check=True, text=True, stdout=subprocess.PIPE).stdout.strip()
+
+
+class Suite(ABC):
+    """A part is what one process runs: a module, a package or a stressor."""
+
+    name: str
+    seconds = 900
+
+    @abstractmethod
+    def version(self) -> str: ...
+
+    @abstractmethod
+    def parts(self) -> list[str]: ...
+
+    @abstractmethod
+    def command(self, part: str, patterns: Sequence[str], work: Path) -> list[str]:
+        """Put what PART needs in WORK. With PATTERNS, run only the tests whose names contain one."""
+
+    @abstractmethod
+    def outcomes(self, part: str, output: str, status: int) -> Outcomes: ...
+
+
+class CPython(Suite):
+    name = "cpython"
+    PYTHON = "/usr/bin/python3"
+    MODULES = """
+        multiprocessing_spawn multiprocessing_forkserver multiprocessing_fork signal socket subprocess io
+        os posix fcntl mmap shutil tempfile pathlib glob threading select selectors poll epoll ssl pty sqlite3
+        eintr fileio file_eintr stat posixpath ioctl openpty termios resource pwd grp wait3 wait4 fork1 thread
+        socketserver httpservers httplib ftplib asyncore asynchat tarfile dbm time
+    """
+
+    def version(self) -> str:
+        return output_of(self.PYTHON, "--version")
+
+    def parts(self) -> list[str]:
+        top = Path(output_of(self.PYTHON, "-Ic", "import test; print(test.__path__[0])"))
+        modules = [f"test_{name}" for name in self.MODULES.split()]
+        return modules + sorted(f"test_asyncio.{file.stem}" for file in top.glob("test_asyncio/test_*.py"))
+
+    def command(self, part: str, patterns: Sequence[str], work: Path) -> list[str]:
+        shutil.copy(Path(__file__).with_name("cpython_driver.py"), work)
+        return [self.PYTHON, "/srv/work/cpython_driver.py", part, *patterns]
+
+    def outcomes(self, part: str, output: str, status: int) -> Outcomes:
+        found: Outcomes = {}
+        for outcome, test in re.findall(r"^@@ (\w+) (.+)$", output, re.MULTILINE):
+            name = test.removeprefix("test.").removeprefix(f"{part}.")
+            if found.get(name) != "fail":
+                found[name] = outcome
+        return found
+
+
+class Go(Suite):
+    def __init__(self, name: str, go: Path, tools: Path) -> None:
+        self.name = name
+        self._go = go
+        self._tools = tools
+
+    def version(self) -> str:
+        return output_of(self._go, "env", "GOVERSION")
+
+    def parts(self) -> list[str]:
+        return ["net/http", "net", "os", "os/exec", "os/signal"]
+
+    def command(self, part: str, patterns: Sequence[str], work: Path) -> list[str]:
+        program = Path(self.version(), part.replace("/", "-") + ".test")
+        if not (self._tools / program).exists():
+            output_of("env", "CGO_ENABLED=0", self._go, "test", "-c", "-vet=off", "-o", self._tools / program, part)
+        root = Path(output_of(self._go, "env", "GOROOT"))
+        for folder in (part, "testdata"):
+            shutil.copytree(root / "src" / folder, work / folder)
+        if root.is_relative_to(self._tools):
+            root = "/opt" / root.relative_to(self._tools)
+        options = ["-test.short", "-test.v", "-test.timeout=800s", f"-test.run={'|'.join(patterns)}"]
+        return ["env", "-C", part, f"GOROOT={root}", "CGO_ENABLED=0", f"/opt/{program}", *options]
+
+    def outcomes(self, part: str, output: str, status: int) -> Outcomes:
+        lines = re.findall(r"^ *--- (PASS|FAIL|SKIP): (\S+) \(", output, re.MULTILINE)
+        return {name: outcome.lower() for outcome, name in lines}
+
+
+class StressNg(Suite):
+    name = "stress-ng"
+    seconds = 120
+    CLASSES = ("filesystem", "network", "pipe", "scheduler")
+    OPERATIONS = "20"
+    # Left alone, these take gigabytes or thousands of processes.
+    BOUNDS = """
+        clone-max=16 copy-file-bytes=128M dentries=64 dir-dirs=64 dirdeep-inodes=200 fallocate-bytes=4M
+        fiemap-bytes=4M fork-max=4 hdd-bytes=4M iomix-bytes=4M open-max=256 pthread-max=16 sleep-max=16
+        sync-file-bytes=4M vfork-max=4 zombie-max=16
+    """
+
+    def version(self) -> str:
+        return " ".join(output_of("stress-ng", "--version").replace(",", "").split()[:3:2])
+
+    def parts(self) -> list[str]:
+        lists = (output_of("stress-ng", "--class", f"{name}?").partition(":")[2] for name in self.CLASSES)
+        return sorted({stressor for text in lists for stressor in text.split()})
+
+    def command(self, part: str, patterns: Sequence[str], work: Path) -> list[str]:
+        bounds = [f"--{bound}" for bound in self.BOUNDS.split()]
+        counts = [f"--{part}", "1", f"--{part}-ops", self.OPERATIONS]
+        return ["stress-ng", *counts, *bounds, "--verify", "--timeout", "2", "--metrics-brief"]
+
+    def outcomes(self, part: str, output: str, status: int) -> Outcomes:
+        if re.search(r"skipp(ed|ing) stressor|will be skipped|not implemented", output):
+            return {part: "skip"}
+        complained = re.search(r"^stress-ng: (fail|error):", output, re.MULTILINE)
+        return {part: "fail" if status or complained else "pass"}
+
+
+def all_suites(tools: Path) -> list[Suite]:
+    return [
+        CPython(),
+        Go("go", Path("/usr/bin/go"), tools),
+        Go("go-current", tools / "current/bin/go", tools),
+        StressNg(),
+    ]
