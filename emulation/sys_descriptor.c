@@ -47,6 +47,11 @@ struct verdict sys_fcntl(struct call *call)
 		return refuse_on_descriptor(call, 0).value ? reply_error(-EBADF) : reply_continue_at_once();
 	case F_SETOWN:
 		return set_signal_owner(call);
+	/* Nobody can get a lease or a folder's signals, so there is none to report or to cancel. */
+	case F_GETLEASE:
+		return refuse_on_descriptor(call, F_UNLCK);
+	case F_NOTIFY:
+		return refuse_on_descriptor(call, arg_flags(call, 2) & ~DN_MULTISHOT ? -EINVAL : 0);
 	default:
 		return refuse_on_descriptor(call, -EINVAL);
 	}

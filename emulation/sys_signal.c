@@ -1,8 +1,10 @@
 #include <linux/capability.h>
 
 #include "emulation/credentials.h"
+#include "emulation/folders.h"
 #include "emulation/handlers.h"
 #include "emulation/memory.h"
+#include "emulation/procfs/procfs.h"
 #include "emulation/sandbox.h"
 #include "emulation/signals.h"
 
@@ -197,4 +199,22 @@ struct verdict sys_rt_tgsigqueueinfo(struct call *call)
 		return reply_continue_at_once();
 	siginfo_t info;
 	return reply_result(pid <= 0 || tid <= 0 ? -EINVAL : read_info(call, 3, &info) ?: signal_thread(call, pid, tid, &info));
+}
+
+/* The open folder /proc/PID serves as a pidfd too. */
+struct verdict sys_pidfd_send_signal(struct call *call)
+{
+	struct descriptor descriptor;
+	const struct open_folder *folder =
+		descriptor_find(call->task, arg_int(call, 0), &descriptor) ? NULL : folder_of(&descriptor);
+	pid_t pid = folder ? procfs_process_of(folder->file.node) : 0;
+	/* Whatever is swapped in, every real pidfd that a guest can get is of a guest. */
+	if (!pid)
+		return reply_continue_at_once();
+	int signal = arg_int(call, 1);
+	if (arg_flags(call, 3) || !is_valid_signal(signal))
+		return reply_error(-EINVAL);
+	siginfo_t info = queued_info(sandbox_of(call), signal, call->task->process->pid, STANDS_FOR_KILL);
+	int err = call->args[2] ? read_info(call, 2, &info) : 0;
+	return reply_result(err ?: signal_one(call, pid, &info));
 }

@@ -149,6 +149,8 @@ static void on_signal(struct tracer *tracer, struct task *task, int signal)
 	/* The call will now trap, and give EFAULT if its pointer was the cause. */
 	if (was_in_fast_path && (signal == SIGSEGV || signal == SIGBUS) && info.si_code > 0)
 		signal = 0;
+	if (signal == SIGPIPE && info.si_pid == task->process->pid && mend_broken_pipe(task))
+		signal = 0;
 	if (signal_present(task, &info))
 		ptrace(PTRACE_SETSIGINFO, task->tid, 0, &info);
 	if (signal == SIGTSTP)

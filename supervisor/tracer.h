@@ -38,6 +38,8 @@ void counted_calls_note_exec(struct task *task);
 /* interruptions.c */
 /* True if the task was in the fast path, where a fault is not the program's own. */
 bool mend_interrupted_call(struct task *task);
+/* At a SIGPIPE. True if the write that raised it now succeeds, so that the signal is to be dropped. */
+bool mend_broken_pipe(struct task *task);
 void follow_resumed_wait(struct task *task);
 /* taking_terminal.c: at the stop that `takes_terminal` asked for, and then at each system call stop. */
 void taking_terminal_begin(struct task *task);

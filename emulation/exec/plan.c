@@ -1,8 +1,12 @@
 #include "emulation/exec/plan.h"
 
+#include <linux/magic.h>
+#include <signal.h>
+
 #include "emulation/fast/fast_path.h"
 #include "emulation/paths.h"
 #include "emulation/proxied/proxied.h"
+#include "emulation/sandbox.h"
 
 void load_plan_free(struct load_plan *plan)
 {
@@ -14,6 +18,28 @@ void load_plan_free(struct load_plan *plan)
 	buffer_free(&plan->file_name);
 	buffer_free(&plan->new_arguments);
 	free(plan);
+}
+
+/* Elsewhere, as on NFS, a lease can be refused for other reasons. */
+static bool has_local_leases(int fd)
+{
+	struct statfs st;
+	return fstatfs(fd, &st) == 0 &&
+	       (st.f_type == EXT4_SUPER_MAGIC || st.f_type == XFS_SUPER_MAGIC || st.f_type == BTRFS_SUPER_MAGIC ||
+		st.f_type == TMPFS_MAGIC || st.f_type == OVERLAYFS_SUPER_MAGIC);
+}
+
+/* The kernel refuses a read lease on a file that is open for writing. */
+static bool is_open_for_writing(int fd)
+{
+	/* A writer that comes during the lease has us signalled, and SIGURG does nothing. */
+	if (fcntl(fd, F_SETSIG, SIGURG))
+		return false;
+	if (fcntl(fd, F_SETLEASE, F_RDLCK) == 0) {
+		fcntl(fd, F_SETLEASE, F_UNLCK);
+		return false;
+	}
+	return errno == EAGAIN && has_local_leases(fd);
 }
 
 /* Every file that an exec runs comes through here: scripts, their interpreters, and ld.so. */
@@ -29,6 +55,9 @@ static int open_to_execute(struct task *task, struct vfs_node *node, struct elf_
 		return err;
 	close_fd(&image->planned.fd);
 	image->planned.fd = opened.fd;
+	if (node->parent && !node->mount->read_only &&
+	    (task->sandbox->proxy ? proxy_has_writer(task->sandbox, opened.id) : is_open_for_writing(opened.fd)))
+		return -ETXTBSY;
 	int rewritten = fast_path_open_interpreter(task->sandbox, node, &opened);
 	image->is_rewritten = rewritten >= 0;
 	if (image->is_rewritten) {

@@ -30,5 +30,8 @@ struct vfs_mount *host_socket_mount(struct sandbox *sandbox, int handle);
 /* First gives what guests have written a moment to leave. */
 void network_destroy(struct sandbox *sandbox);
 
+/* For a call that has just failed with EPIPE and raised SIGPIPE: the result that Linux would have given. */
+long socket_take_last_write(struct task *task, int number, const uint64_t args[6]);
+
 /* Answers the SIOC* requests, 0x8900 to 0x89ff. */
 struct verdict socket_ioctl(struct call *call);

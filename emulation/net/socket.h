@@ -39,6 +39,7 @@ struct socket {
 	int error;                /* for SO_ERROR; negative */
 	bool owes_connect_result; /* connect said EINPROGRESS, and has not been asked again */
 	bool has_dialled;         /* its stand-in's peer has the name of a doorway */
+	bool has_written_last;    /* from now on, TCP too would fail a write to a closed peer */
 	bool passes_credentials;
 	struct option_value *options;
 	size_t option_count;

@@ -264,8 +264,10 @@ struct verdict sys_shutdown(struct call *call)
 			socket->state == SOCKET_CONNECTED || socket->family == AF_UNIX ? 0 : -ENOTCONN);
 	}
 	/* On whatever socket it lands, shutdown only takes away. */
-	if (socket->state == SOCKET_CONNECTED || socket->state == SOCKET_CONNECTING)
+	if (socket->state == SOCKET_CONNECTED || socket->state == SOCKET_CONNECTING) {
+		socket->has_written_last |= how != SHUT_RD;
 		return reply_continue_at_once();
+	}
 	return reply_error(shut_down_unconnected(socket, how));
 }
 

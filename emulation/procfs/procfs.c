@@ -23,6 +23,12 @@ static int select_process(struct place *place)
 	return place->number ? 0 : -ENOENT;
 }
 
+pid_t procfs_process_of(const struct vfs_node *node)
+{
+	const struct place *place = tree_place_of(node);
+	return place && place->entry->select == select_process ? place->pid : 0;
+}
+
 static int write_self(const struct place *place, struct buffer *out)
 {
 	if (!place->caller)

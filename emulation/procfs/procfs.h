@@ -6,3 +6,5 @@
 
 struct vfs_mount *procfs_mount(struct sandbox *sandbox);
 struct vfs_mount *sysfs_mount(struct sandbox *sandbox);
+/* The process of which `node` is the folder in /proc, or 0. It may be gone. */
+pid_t procfs_process_of(const struct vfs_node *node);

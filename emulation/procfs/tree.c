@@ -236,6 +236,11 @@ static int regenerate(struct vfs_node *node, int fd)
 	return written < 0 ? written : or_errno(ftruncate(fd, (off_t)text.length));
 }
 
+const struct place *tree_place_of(const struct vfs_node *node)
+{
+	return node->mount->ops->lookup == lookup ? node->data : NULL;
+}
+
 struct vfs_mount *tree_mount(struct sandbox *sandbox, const struct entry *top, const char *type, long magic)
 {
 	static const struct vfs_ops ops = {

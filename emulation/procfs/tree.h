@@ -61,6 +61,9 @@ struct entry {
 /* `top` is a folder whose name is the host's path of the real thing. */
 struct vfs_mount *tree_mount(struct sandbox *sandbox, const struct entry *top, const char *type, long magic);
 
+/* As it was at the lookup, so only its entry and numbers are good. NULL for another kind of mount. */
+const struct place *tree_place_of(const struct vfs_node *node);
+
 /* Reads the host's file of the same path. That is made of names from the tables and of selected numbers. */
 entry_writer read_host_twin;
 /* The same for another file in that folder. */

@@ -89,6 +89,12 @@ static int try_lease(int placeholder, int lease)
 	return probe < 0 ? probe : or_errno(fcntl(probe, F_SETLEASE, lease));
 }
 
+bool proxy_has_writer(const struct sandbox *sandbox, struct file_id host)
+{
+	const struct proxied_file *file = find_by_host(sandbox->proxy, host);
+	return file && file->writer >= 0 && try_lease(file->placeholder, F_RDLCK) == -EAGAIN;
+}
+
 static void finish_if_closed(struct proxied_file *file)
 {
 	if (is_idle(file) || file->transfers)

@@ -28,6 +28,8 @@ int proxy_open(struct sandbox *sandbox, struct vfs_node *node, struct vfs_opened
 int proxy_open_to_map(struct sandbox *sandbox, struct vfs_node *node, struct vfs_opened opened);
 /* Takes over `opened`. Gives a description of the memfd on which guests' locks on that host file are. */
 int proxy_open_locks(struct sandbox *sandbox, struct vfs_opened opened);
+/* Whether a guest has that host file open for writing. */
+bool proxy_has_writer(const struct sandbox *sandbox, struct file_id host);
 /* False for a descriptor that is not proxied. */
 bool proxy_find_offset(struct task *task, int fd, off_t *offset);
 /* Before each request: finishes with the files that the guest has closed. */

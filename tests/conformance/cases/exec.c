@@ -380,3 +380,18 @@ CASE(exec_by_posix_spawn)
 	SHOW_TEXT(strerrorname_np(posix_spawn(&child, "missing", NULL, NULL, LIST("zero"), LIST("A=b"))));
 	SHOW_HEX(system("exit 3"));
 }
+
+FILE_CASE(exec_refuses_what_is_open_for_writing)
+{
+	copy_executable("program", target("static"));
+	make_executable("script", "#!./program\n");
+	int reader = MUST(open("program", O_RDONLY)), writer = MUST(open("program", O_WRONLY));
+	SHOW_TEXT(run("./program"));
+	SHOW_TEXT(run("./script"));
+	MUST(close(writer));
+	SHOW_TEXT(run_at(reader, "", AT_EMPTY_PATH));
+	writer = MUST(open("script", O_RDWR));
+	SHOW_TEXT(run("./script"));
+	MUST(close(writer));
+	SHOW_TEXT(run("./script"));
+}

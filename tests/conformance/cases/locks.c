@@ -116,3 +116,11 @@ FILE_CASE(fcntl_locks_of_open_files)
 	SHOW(lock_range(open("f", O_WRONLY), F_SETLK, F_RDLCK, 0, 0));
 	SHOW(lock_range(second, F_SETLK, F_RDLCK, -1, 0));
 }
+
+CASE(no_lease_or_notification_is_held)
+{
+	SHOW(fcntl(open_new_file("f", ""), F_GETLEASE));
+	SHOW(fcntl(CLOSED_FD, F_GETLEASE));
+	SHOW(fcntl(MUST(open(".", O_RDONLY)), F_NOTIFY, 0));
+	SHOW(fcntl(MUST(open(".", O_RDONLY)), F_NOTIFY, DN_MULTISHOT));
+}

@@ -236,3 +236,19 @@ CASE(pidfd_from_clone)
 	SHOW(waitid(P_PIDFD, pidfd, &info, WEXITED));
 	SHOW(info.si_status);
 }
+
+CASE(folder_in_proc_serves_as_a_pidfd)
+{
+	pid_t child = start_idle_child();
+	int folder = MUST(open(format("/proc/%d", child), O_RDONLY));
+	SHOW(signal_pidfd(MUST(open(format("/proc/%d/task", child), O_RDONLY)), 0));
+	SHOW(signal_pidfd(MUST(open(format("/proc/%d", child), O_PATH)), 0));
+	SHOW(signal_pidfd(MUST(open(".", O_RDONLY)), 0));
+	SHOW(signal_pidfd(folder, 1000));
+	SHOW(signal_pidfd(folder, SIGTERM));
+	SHOW_TEXT(wait_for(child));
+	SHOW(signal_pidfd(folder, 0));
+	handle_signal(SIGUSR1, count_signal, 0);
+	SHOW(signal_pidfd(MUST(open("/proc/self", O_RDONLY)), SIGUSR1));
+	SHOW(signals_counted);
+}
