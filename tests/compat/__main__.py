@@ -60,7 +60,7 @@ class Runner:
                 command = [f"/opt/{self._binary.name}", "run", "--report", "/tmp/report", "--", *command]
             started = time.monotonic()
             done = subprocess.run(
-                [HERE / "enclose", scratch, self._tools, str(suite.seconds), *command],
+                [HERE / "enclose", scratch, self._tools, suite.usr, str(suite.seconds), *command],
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 check=False,
@@ -80,8 +80,8 @@ class Runner:
         versions = [suite.version(), platform.release()]
         if self._again or not file.exists() or json.loads(file.read_text())["versions"] != versions:
             outcomes, breakdown = self._run(suite, part, sandboxed=False)
-            if breakdown:
-                print(f"{suite.name}:{part}: {breakdown} on Linux", flush=True)
+            if breakdown or not outcomes:
+                return {}
             file.write_text(json.dumps({"versions": versions, "outcomes": outcomes}))
         return json.loads(file.read_text())["outcomes"]
 
@@ -90,6 +90,8 @@ class Runner:
 
     def compare(self, suite: Suite, part: str) -> Comparison:
         on_linux = self._on_linux(suite, part)
+        if not on_linux:
+            return Comparison(0, {}, "hung or ran no test, even on Linux")
         expected = [name for name in on_linux if on_linux[name] == "pass" and self._is_selected(name)]
         inside, breakdown = self._run(suite, part, sandboxed=True) if expected else ({}, None)
         lost = {name: inside.get(name, "no result") for name in expected if inside.get(name) != "pass"}
@@ -139,11 +141,15 @@ def print_table(totals: dict[Suite, Counter[str]]) -> Counter[str]:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev compat", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="SUITE[:PART]", help="globs, such as 'go*:os/exec'")
-    parser.add_argument("-k", action="append", default=[], metavar="TEXT", help="only tests with this in the name")
+    parser.add_argument(
+        "-k", action="append", default=[], metavar="TEXT", help="only tests with this in the name"
+    )
     parser.add_argument("-j", type=int, default=4, metavar="N", help="parts at a time; most mainly sleep")
     parser.add_argument("--native-again", action="store_true", help="do not use the kept results of Linux")
     parser.add_argument("--trapbox", type=Path, required=True, help=argparse.SUPPRESS)
-    parser.add_argument("--tools", type=lambda text: Path(text).resolve(), required=True, help=argparse.SUPPRESS)
+    parser.add_argument(
+        "--tools", type=lambda text: Path(text).resolve(), required=True, help=argparse.SUPPRESS
+    )
     return parser.parse_args()
 
 

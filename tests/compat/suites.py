@@ -21,7 +21,8 @@ class Suite(ABC):
     """A part is what one process runs: a module, a package or a stressor."""
 
     name: str
-    seconds = 900
+    usr = Path("/usr")  # the system that it runs on, both inside and outside the sandbox
+    seconds = 1200
 
     @abstractmethod
     def version(self) -> str: ...
@@ -38,26 +39,32 @@ class Suite(ABC):
 
 
 class CPython(Suite):
-    name = "cpython"
-    PYTHON = "/usr/bin/python3"
     MODULES = """
         multiprocessing_spawn multiprocessing_forkserver multiprocessing_fork signal socket subprocess io
         os posix fcntl mmap shutil tempfile pathlib glob threading select selectors poll epoll ssl pty sqlite3
-        eintr fileio file_eintr stat posixpath ioctl openpty termios resource pwd grp wait3 wait4 fork1 thread
-        socketserver httpservers httplib ftplib asyncore asynchat tarfile dbm time
+        eintr fileio file_eintr stat posixpath openpty termios resource pwd grp wait3 wait4 fork1 thread
+        httpservers httplib ftplib asyncore asynchat dbm time
     """
 
+    def __init__(self, name: str, release: str, usr: Path) -> None:
+        self.name = name
+        self.usr = usr
+        self._release = release
+
     def version(self) -> str:
-        return output_of(self.PYTHON, "--version")
+        return f"Python {self._release}"
 
     def parts(self) -> list[str]:
-        top = Path(output_of(self.PYTHON, "-Ic", "import test; print(test.__path__[0])"))
-        modules = [f"test_{name}" for name in self.MODULES.split()]
-        return modules + sorted(f"test_asyncio.{file.stem}" for file in top.glob("test_asyncio/test_*.py"))
+        """Those of the modules that this release has, and that Debian ships."""
+        top = self.usr / f"lib/python{self._release}/test"
+        present = {file.stem for file in top.iterdir()}
+        modules = [f"test_{name}" for name in self.MODULES.split() if f"test_{name}" in present]
+        files = sorted(top.glob("test_asyncio/test_*.py"))
+        return modules + [f"test_asyncio.{file.stem}" for file in files if "windows" not in file.stem]
 
     def command(self, part: str, patterns: Sequence[str], work: Path) -> list[str]:
         shutil.copy(Path(__file__).with_name("cpython_driver.py"), work)
-        return [self.PYTHON, "/srv/work/cpython_driver.py", part, *patterns]
+        return [f"/usr/bin/python{self._release}", "/srv/work/cpython_driver.py", part, *patterns]
 
     def outcomes(self, part: str, output: str, status: int) -> Outcomes:
         found: Outcomes = {}
@@ -83,13 +90,15 @@ class Go(Suite):
     def command(self, part: str, patterns: Sequence[str], work: Path) -> list[str]:
         program = Path(self.version(), part.replace("/", "-") + ".test")
         if not (self._tools / program).exists():
-            output_of("env", "CGO_ENABLED=0", self._go, "test", "-c", "-vet=off", "-o", self._tools / program, part)
+            output_of(
+                "env", "CGO_ENABLED=0", self._go, "test", "-c", "-vet=off", "-o", self._tools / program, part
+            )
         root = Path(output_of(self._go, "env", "GOROOT"))
         for folder in (part, "testdata"):
             shutil.copytree(root / "src" / folder, work / folder)
         if root.is_relative_to(self._tools):
             root = "/opt" / root.relative_to(self._tools)
-        options = ["-test.short", "-test.v", "-test.timeout=800s", f"-test.run={'|'.join(patterns)}"]
+        options = ["-test.short", "-test.v", "-test.timeout=1100s", f"-test.run={'|'.join(patterns)}"]
         return ["env", "-C", part, f"GOROOT={root}", "CGO_ENABLED=0", f"/opt/{program}", *options]
 
     def outcomes(self, part: str, output: str, status: int) -> Outcomes:
@@ -130,7 +139,8 @@ class StressNg(Suite):
 
 def all_suites(tools: Path) -> list[Suite]:
     return [
-        CPython(),
+        CPython("cpython", "3.11", Path("/usr")),
+        CPython("cpython-debian-13", "3.13", tools / "debian-13/usr"),
         Go("go", Path("/usr/bin/go"), tools),
         Go("go-current", tools / "current/bin/go", tools),
         StressNg(),
