@@ -13,9 +13,10 @@ void call_answer(const struct call *call, struct verdict verdict)
 int call_install_fd(const struct call *call, int fd, bool close_on_exec)
 {
 	int number = call->transport->install_fd(call, fd, -1, close_on_exec);
-	/* The courier makes way for the last descriptor that the limit allows. */
-	if (number == -EMFILE && task_has_courier(call->task))
-		number = call_replace_fd(call, fd, COURIER_FD, close_on_exec);
+	/* The fast path's sockets make way for the last descriptors that the limit allows. */
+	int hidden = number == -EMFILE ? find_hidden_socket(call->task) : -1;
+	if (hidden >= 0)
+		number = call_replace_fd(call, fd, hidden, close_on_exec);
 	return number == -EBADF ? -EMFILE : number;
 }
 

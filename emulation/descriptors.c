@@ -27,7 +27,7 @@ int descriptor_find(struct task *task, int fd, struct descriptor *descriptor)
 	int folder = fd < 0 ? -EBADF : task_fd_folder(task);
 	int err = folder < 0 ? folder
 			     : or_bad_descriptor(fstatat(folder, decimal(fd).text, &descriptor->host, 0));
-	if (!err && is_courier(task->sandbox, fd, &descriptor->host))
+	if (!err && is_hidden_socket(task->sandbox, fd, &descriptor->host))
 		err = -EBADF;
 	descriptor->file = err ? NULL : guest_file_find(task->sandbox, file_id_of(&descriptor->host));
 	if (descriptor->file)

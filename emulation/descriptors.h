@@ -36,7 +36,8 @@ struct guest_file {
 	const struct guest_file_kind *kind;
 	struct vfs_node *node; /* NULL if no path ever led to it */
 	unsigned missed_scans;
-	bool is_exhausted; /* an open folder that has been read to its end */
+	bool is_exhausted;     /* an open folder that has been read to its end */
+	bool is_read_by_guest; /* an open folder whose listing the fast path may give; see ENTRY_UNREAD */
 	UT_hash_handle hh;
 };
 

@@ -4,6 +4,7 @@
 #include "emulation/exec/plan.h"
 #include "emulation/extra_traps.h"
 #include "emulation/fast/fast_path.h"
+#include "emulation/fast/forecast.h"
 #include "emulation/file_events.h"
 #include "emulation/handlers.h"
 #include "emulation/proxied/proxied.h"
@@ -90,6 +91,7 @@ void dispatch(struct call *call)
 		proxy_tidy(sandbox_of(call));
 	struct verdict verdict = sandbox_of(call)->stats ? stats_serve(call, run_handler) : run_handler(call);
 	fast_path_note_task(call->task);
+	scout_go_on(call->task);
 	/* A call that has ended the sandbox gets no answer, so that its thread does nothing more. */
 	if (verdict.kind != VERDICT_PARKED && !sandbox_of(call)->ended)
 		call_answer(call, verdict);

@@ -4,13 +4,16 @@
 
 #include "emulation/fast/fast_path.h"
 #include "emulation/sandbox.h"
+#include "vfs/mirror.h"
 
 #define PROBES_BEFORE_GROWING 2
+#define MAX_CHILDREN_TO_LIST_AHEAD 1024
 
 struct folder_pool {
 	struct open_folder *folders; /* the one given out last is first */
 	unsigned count;
 	size_t listing_bytes;
+	bool shows_positions;
 };
 
 void folder_drop_listing(struct open_folder *folder)
@@ -26,7 +29,7 @@ static void vacate(struct open_folder *folder)
 	vfs_release(TAKE(folder->file.node));
 	folder->lock = 0;
 	folder->position = 0;
-	folder->file.is_exhausted = false;
+	folder->file.is_exhausted = folder->file.is_read_by_guest = false;
 }
 
 static void release_folder(struct guest_file *file)
@@ -125,9 +128,69 @@ static int claim_any(struct sandbox *sandbox, int flags)
 	return err ?: claim(pool->folders, flags);
 }
 
-int folder_open(struct sandbox *sandbox, struct vfs_node *node, int flags)
+int listing_from_cache(struct vfs_node *dir, struct vfs_listing *listing)
 {
-	struct folder_pool *pool = sandbox->folders = sandbox->folders ?: NEW(struct folder_pool);
+	if (mirror_read_listing(dir, &listing->entries))
+		return 0;
+	int err = vfs_list(dir, listing);
+	off64_t position = 0;
+	for (size_t offset = 0; !err && offset < listing->entries.length;) {
+		struct dirent64 *entry = (struct dirent64 *)(listing->entries.data + offset);
+		entry->d_off = ++position << POSITION_SHIFT;
+		offset += entry->d_reclen;
+	}
+	if (!err)
+		mirror_set_listing(dir, &listing->entries);
+	return err;
+}
+
+/* opendir() and its relatives add O_NONBLOCK. Those who only want a folder to start paths from do not. */
+static bool will_be_listed_at_once(struct vfs_node *dir, int flags)
+{
+	return (flags & O_NONBLOCK) && mirror_entry(dir) && dir->attr->st_size <= MAX_CACHED_LISTING_BYTES &&
+	       HASH_COUNT(dir->children) <= MAX_CHILDREN_TO_LIST_AHEAD;
+}
+
+static void offer_listing(struct task *task, struct open_folder *folder)
+{
+	struct vfs_listing listing = {0};
+	folder->file.is_read_by_guest = listing_from_cache(folder->file.node, &listing) == 0;
+	if (folder->file.is_read_by_guest)
+		fast_path_note_listing(task, folder->file.node, &listing);
+	buffer_free(&listing.entries);
+}
+
+void folder_take_over(struct open_folder *folder, struct task *task, int fd)
+{
+	struct fd_info info;
+	if (!folder->file.is_read_by_guest)
+		return;
+	folder->file.is_read_by_guest = false;
+	fast_path_note_file(folder->sandbox, &folder->file);
+	folder->file.is_exhausted = fd_info_read(task, fd, &info) == 0 && info.position;
+}
+
+/* gVisor's fdinfo does not. */
+static bool host_shows_positions(int fd)
+{
+	AUTO_BUFFER struct buffer info = {0};
+	read_file_at(AT_FDCWD, short_printf("/proc/self/fdinfo/%d", fd).text, &info, 0);
+	return starts_with(buffer_text(&info), "pos:");
+}
+
+static struct folder_pool *pool_of(struct sandbox *sandbox)
+{
+	if (!sandbox->folders) {
+		sandbox->folders = NEW(struct folder_pool);
+		sandbox->folders->shows_positions = host_shows_positions(sandbox->vfs.run_fd);
+	}
+	return sandbox->folders;
+}
+
+int folder_open(struct task *task, struct vfs_node *node, int flags, bool has_fast_path)
+{
+	struct sandbox *sandbox = task->sandbox;
+	struct folder_pool *pool = pool_of(sandbox);
 	int err = vfs_hold(node);
 	if (err)
 		return err;
@@ -137,6 +200,8 @@ int folder_open(struct sandbox *sandbox, struct vfs_node *node, int flags)
 		return fd;
 	}
 	pool->folders->file.node = node;
+	if (has_fast_path && pool->shows_positions && will_be_listed_at_once(node, flags))
+		offer_listing(task, pool->folders);
 	fast_path_note_file(sandbox, &pool->folders->file);
 	return fd;
 }

@@ -6,6 +6,8 @@
 
 #include "emulation/descriptors.h"
 
+/* Positions in a folder are multiples of this, which lets the filter pass nearly every other seek. */
+#define POSITION_SHIFT 32
 #define MAX_OPEN_FOLDERS 65536
 /* For all the listings that are being read. */
 #define MAX_LISTING_MEMORY ((size_t)512 << 20)
@@ -24,8 +26,13 @@ struct open_folder {
 	struct open_folder *prev, *next;
 };
 
-/* Returns a descriptor for the guest. */
-int folder_open(struct sandbox *sandbox, struct vfs_node *node, int flags);
+/* Returns a descriptor for the guest. If it has the fast path, the listing may be left in the cache for it.
+ */
+int folder_open(struct task *task, struct vfs_node *node, int flags, bool has_fast_path);
+/* Catches up with what the fast path has read, and takes the reading over from it. */
+void folder_take_over(struct open_folder *folder, struct task *task, int fd);
+/* As vfs_list(), through the fast path's cache. */
+int listing_from_cache(struct vfs_node *dir, struct vfs_listing *listing);
 /* NULL for another kind of file. */
 struct open_folder *folder_of(const struct descriptor *descriptor);
 /* By the inode of its placeholder. NULL if there is none. */

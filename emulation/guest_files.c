@@ -3,6 +3,7 @@
 
 #include "emulation/descriptors.h"
 #include "emulation/fast/fast_path.h"
+#include "emulation/fast/lanes.h"
 #include "emulation/sandbox.h"
 
 /* In units of one plain record. */
@@ -164,6 +165,7 @@ void guest_files_collect(struct sandbox *sandbox)
 				break;
 		}
 	}
+	lanes_keep_records(sandbox);
 	release_missed_files(sandbox);
 }
 

@@ -12,7 +12,7 @@
 #include "emulation/limits/limits.h"
 #include "emulation/net/pass_rules.h"
 #include "emulation/table.h"
-#include "guest/courier.h"
+#include "guest/lanes.h"
 #include "guest/name_cache.h"
 
 // clang-format off
@@ -77,7 +77,7 @@ static const struct pass_rule prctl_rules[] = {
 	END_OF_RULES,
 };
 
-static const struct pass_rule from_courier[] = {RULE(INT_IS(0, COURIER_FD), {3, UINT64_MAX, COURIER_MARK}), END_OF_RULES};
+static const struct pass_rule from_courier[] = {RULE({0, UINT32_MAX & ~LANE_COUNT, COURIER_FD}, {3, UINT64_MAX, COURIER_MARK}), END_OF_RULES};
 
 static const struct pass_rule fstat_rules[] = {RULE({2, UINT64_MAX, FSTAT_OF_HOST}), END_OF_RULES};
 

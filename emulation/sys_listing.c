@@ -4,9 +4,6 @@
 #include "emulation/handlers.h"
 #include "emulation/memory.h"
 
-/* Positions in a folder are multiples of this, which lets the filter pass nearly every other seek. */
-#define POSITION_SHIFT 32
-
 static struct dirent64 *entry_at(const struct open_folder *folder, size_t offset)
 {
 	return offset < folder->listing.entries.length
@@ -86,6 +83,7 @@ static struct verdict get_entries(const struct call *call, bool old_form)
 	if (!folder)
 		return reply_error(descriptor.file && descriptor.file->kind->is_path_only ? -EBADF
 											  : -ENOTDIR);
+	folder_take_over(folder, call->task, arg_int(call, 0));
 	return reply_result(read_entries(call, folder, old_form));
 }
 
@@ -122,7 +120,7 @@ struct verdict sys_lseek(struct call *call)
 	if (folder && offset >= 0) {
 		folder_drop_listing(folder);
 		folder->position = offset >> POSITION_SHIFT;
-		folder->file.is_exhausted = false;
+		folder->file.is_exhausted = folder->file.is_read_by_guest = false;
 		fast_path_note_file(sandbox_of(call), &folder->file);
 		return reply_result(offset);
 	}

@@ -3,6 +3,7 @@
 
 #include "emulation/fast/courier.h"
 #include "emulation/fast/fast_path.h"
+#include "emulation/fast/forecast.h"
 #include "emulation/file_events.h"
 #include "emulation/folders.h"
 #include "emulation/handlers.h"
@@ -97,7 +98,10 @@ static struct verdict open_existing(const struct call *call, const struct vfs_us
 	if (err)
 		return reply_error(err);
 	if (type == S_IFDIR)
-		return reply_fd(call, folder_open(sandbox_of(call), node, flags), flags & O_CLOEXEC);
+		return reply_fd(
+			call,
+			folder_open(call->task, node, flags, call->task->process->foresight.uses_courier),
+			flags & O_CLOEXEC);
 	if (type == S_IFIFO && node->parent)
 		return fifo_open(call, node, flags);
 	if (type == S_IFCHR && node->parent && node->attr->st_rdev == TTY_DEVICE)
@@ -185,8 +189,12 @@ static struct verdict open_at(const struct call *call, int dir_fd, uint64_t path
 	err = walk_path(&walk, path, !(flags & O_NOFOLLOW), &node);
 	if (err)
 		return reply_error(err);
-	if (!(flags & KERNEL_O_TMPFILE))
+	if (!(flags & KERNEL_O_TMPFILE)) {
+		/* That is how a walk of a deep tree finds its way back. */
+		if (!streq(path, ".."))
+			forecast_note_open(call, node, flags);
 		return open_existing(call, &walk.user, node, flags);
+	}
 	struct vfs_opened opened;
 	err = vfs_create_unnamed(node, &walk.user, new_file(call, flags, how->mode), &node, &opened);
 	return err ? reply_error(err) : reply_opened(call, node, opened, flags);

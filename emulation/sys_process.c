@@ -5,6 +5,7 @@
 #include "emulation/credentials.h"
 #include "emulation/exec/exec.h"
 #include "emulation/fast/fast_path.h"
+#include "emulation/fast/forecast.h"
 #include "emulation/handlers.h"
 #include "emulation/procfs/names.h"
 #include "emulation/sandbox.h"
@@ -54,6 +55,7 @@ struct verdict sys_pidfd_open(struct call *call)
 
 struct verdict sys_fork(struct call *call)
 {
+	forecast_note_fork(call);
 	int err = limits_admit_task(call->task);
 	/* All that decides what the child is and shares is in registers. */
 	return err ? reply_error(err) : reply_continue_at_once();

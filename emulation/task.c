@@ -127,6 +127,8 @@ static struct process *process_fork(const struct process *parent, pid_t pid)
 	process->dumpable = parent->dumpable;
 	process->core_limit = parent->core_limit;
 	process->loader_path = parent->loader_path;
+	process->foresight.has_lanes = parent->foresight.has_lanes;
+	process->foresight.uses_courier = parent->foresight.uses_courier;
 	process->replaced_length = parent->replaced_length;
 	if (parent->script_arguments.length)
 		buffer_add(&process->script_arguments, parent->script_arguments.data,

@@ -8,6 +8,7 @@
 
 #include <sys/resource.h>
 
+#include "emulation/fast/foresight.h"
 #include "emulation/fd_info.h"
 #include "vfs/vfs.h"
 
@@ -57,9 +58,8 @@ struct process {
 	uint64_t address_space;    /* the same number in all processes that share their memory */
 	uint64_t large_file_bytes; /* of all the large files that it has mapped */
 	/* The fast path's. */
-	bool awaits_libc, stats_what_it_lists;
-	unsigned stats_in_a_row;
-	struct file_id last_listed;
+	bool awaits_libc;
+	struct foresight foresight;
 
 	pid_t group_signal_sender; /* the guest for which we last signalled its group */
 	UT_hash_handle hh;
@@ -78,6 +78,7 @@ struct task {
 	/* The last call that was continued or parked, and so can really be interrupted; else -1. */
 	int blocking_call;
 	bool is_held;          /* it has been asked to stop for a measurement */
+	bool wakes_elsewhere;  /* at its next answer, since the supervisor has work for this core */
 	bool is_forking;       /* it has been promised room for one more task */
 	uint64_t mapping_size; /* of the shared anonymous memory that it is mapping, or 0 */
 

@@ -5,6 +5,7 @@
  */
 #include <linux/errno.h>
 #include <linux/fcntl.h>
+#include <linux/fs.h>
 #include <linux/limits.h>
 #include <linux/stat.h>
 
@@ -15,6 +16,8 @@
 #define MAX_NESTED_LINKS 3
 #define MAX_LINKS 32
 #define MAX_DEPTH 64
+#define MAX_ATTEMPTS 8
+#define MAY_READ 4
 #define MAY_SEARCH 1
 #define ACCESS_MODES 7
 
@@ -79,7 +82,7 @@ static long find_cwd(void)
 static long find_file(int fd, struct cache_stat *host)
 {
 	host->device = host->inode = host->mode = 0;
-	return (fd == COURIER_FD ? -EBADF : SYSCALL(fstat, fd, host, FSTAT_OF_HOST))
+	return (is_hidden_number(fd) ? -EBADF : SYSCALL(fstat, fd, host, FSTAT_OF_HOST))
 		       ?: find(KEY_IS_FILE, host, 2 * sizeof(uint64_t));
 }
 
@@ -271,11 +274,13 @@ static long answer_readlink(int dir_fd, const char *path, char *out, int size)
 	return length;
 }
 
+/* Gives the entry of a file that could be waiting in a lane. */
 static long answer_open(int dir_fd, const char *path, int flags)
 {
 	if (cache()->opens_trap || (flags & (O_CREAT | __O_TMPFILE)))
 		return FAST_MISS;
-	return miss_unless_error(resolve(dir_fd, path, flags & O_NOFOLLOW ? AT_SYMLINK_NOFOLLOW : 0));
+	long found = resolve(dir_fd, path, flags & O_NOFOLLOW ? AT_SYMLINK_NOFOLLOW : 0);
+	return found > 0 && (entry_at(found)->granted & MAY_READ) ? found : miss_unless_error(found);
 }
 
 static long answer_getcwd(char *out, size_t room)
@@ -302,13 +307,23 @@ static long answer_getcwd(char *out, size_t room)
 	return (long)size;
 }
 
-static long answer_getdents(int fd)
+/* Gives the size of a listing that has been copied out, but does not yet count as read. */
+static long answer_getdents(int fd, uint64_t *out, unsigned room)
 {
 	struct cache_stat host;
-	long file = find_file(fd, &host);
-	return file > 0 && (entry_at(file)->flags & ENTRY_EXHAUSTED) && type_of(entry_at(file)->target)
-		       ? 0
-		       : FAST_MISS;
+	long file = find_file(fd, &host), name = file > 0 ? entry_at(file)->target : 0;
+	if (!name || type_of(name) != S_IFDIR || !(entry_at(file)->flags & (ENTRY_EXHAUSTED | ENTRY_UNREAD)))
+		return FAST_MISS;
+	if ((entry_at(file)->flags & ENTRY_EXHAUSTED) || SYSCALL(lseek, fd, 0, SEEK_CUR) > 0)
+		return 0;
+	uint32_t place = __atomic_load_n(&entry_at(name)->target, __ATOMIC_ACQUIRE);
+	const struct cache_listing *listing = at(place);
+	uint64_t size = __atomic_load_n(&listing->size, __ATOMIC_RELAXED);
+	if (!place || !size || size > room || size > MAX_CACHED_LISTING_BYTES)
+		return FAST_MISS;
+	for (size_t i = 0; i < size / sizeof(*out); i++)
+		((volatile uint64_t *)out)[i] = ((const uint64_t *)listing->entries)[i];
+	return (long)size;
 }
 
 static long answer(const struct fast_frame *call)
@@ -344,7 +359,7 @@ static long answer(const struct fast_frame *call)
 	case __NR_getcwd:
 		return answer_getcwd(pointers[0], call->args[1]);
 	case __NR_getdents64:
-		return answer_getdents(first);
+		return answer_getdents(first, pointers[1], third);
 	case __NR_getuid:
 	case __NR_geteuid:
 		return cache()->uid;
@@ -366,32 +381,37 @@ static long inode_of_folder(const struct fast_frame *call)
 	return is_known ? (long)host.inode : 0;
 }
 
-static long open_by_courier(struct fast_frame *call)
+static bool is_open(const struct fast_frame *call)
 {
-	const long *args = (const long *)call->args;
-	int flags = (int)args[call->number == __NR_openat ? 2 : 1];
-	uint64_t mark = flags & (O_CREAT | O_TRUNC | __O_TMPFILE) ? 0 : courier_mark();
-	if (!mark)
-		return FAST_MISS;
-	long result = raw_syscall((long)call->number, args[0], args[1], args[2], inode_of_folder(call),
-				  (long)mark, (long)call->site);
-	if (result != COURIER_SENT)
-		return result < 0 ? result : FAST_MISS;
-	courier_receive(&call->parcel, flags & O_CLOEXEC);
-	return call->parcel.fds[0] >= 0 ? call->parcel.fds[0] : FAST_MISS;
+	return call->number == __NR_openat || call->number == __NR_open;
+}
+
+static long answer_consistently(const struct fast_frame *call, uint32_t *generation)
+{
+	for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+		uint32_t sequence = __atomic_load_n(&cache()->sequence, __ATOMIC_ACQUIRE);
+		*generation = cache()->generation;
+		long result = sequence % 2 ? FAST_MISS : answer(call);
+		__atomic_thread_fence(__ATOMIC_ACQUIRE);
+		if (sequence % 2 == 0 && __atomic_load_n(&cache()->sequence, __ATOMIC_RELAXED) == sequence)
+			return result;
+	}
+	return FAST_MISS;
 }
 
 long fast_call(struct fast_frame *call)
 {
-	uint32_t sequence = __atomic_load_n(&cache()->sequence, __ATOMIC_ACQUIRE);
 	if (cache()->is_off || (cache()->checks_tasks && !find_own_task()))
 		return FAST_MISS;
-	long result = sequence % 2 ? FAST_MISS : answer(call);
-	__atomic_thread_fence(__ATOMIC_ACQUIRE);
-	if (result != FAST_MISS && __atomic_load_n(&cache()->sequence, __ATOMIC_RELAXED) == sequence) {
-		if (cache()->counts_hits)
-			SYSCALL(gettid, GETTID_TELLS_OF_HIT, call->number);
-		return result;
-	}
-	return call->number == __NR_openat || call->number == __NR_open ? open_by_courier(call) : FAST_MISS;
+	uint32_t generation;
+	long result = answer_consistently(call, &generation);
+	if (result > 0 && is_open(call))
+		result = open_from_lane(call, generation, result);
+	else if (result > 0 && call->number == __NR_getdents64)
+		result = finish_listing(call, result);
+	if (result == FAST_MISS)
+		return is_open(call) ? open_by_courier(call, inode_of_folder(call)) : FAST_MISS;
+	if (cache()->counts_hits)
+		SYSCALL(gettid, GETTID_TELLS_OF_HIT, call->number);
+	return result;
 }

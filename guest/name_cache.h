@@ -9,14 +9,14 @@
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "guest/lanes.h"
 
 #define CACHE_BYTES (8U << 20)
 /* Mapped past the end, so that a torn read of the last entry stays inside. */
-#define CACHE_SLACK 8192U
+#define CACHE_SLACK 36864U
 #define CACHE_OFFSET_IN_LOADER 0x10000U
 #define CACHE_BUCKETS 16000U
+#define MAX_CACHED_LISTING_BYTES 32768U
 
 /* With this in its third register, fstat passes, and tells the fast path which host file a descriptor is. */
 #define FSTAT_OF_HOST 0x74726170626f7866ULL
@@ -38,6 +38,9 @@ enum {
 	ENTRY_NAMELESS = 1 << 5,  /* of a file: it is as the host says, but for its owner */
 	ENTRY_EXHAUSTED = 1 << 6, /* of an open folder: its listing has been read to the end */
 	ENTRY_STAND_IN = 1 << 7,  /* of a file: its size and times are not those of the name */
+	/* Of an open folder: it has been read if the host's position is not 0. Whoever reads it moves that
+	 * on. */
+	ENTRY_UNREAD = 1 << 8,
 };
 
 struct cache_time {
@@ -56,17 +59,23 @@ struct cache_stat {
 
 struct cache_entry {
 	uint32_t next, parent, hash;
-	uint32_t target; /* for a link, its text */
+	uint32_t target; /* for a link, its text; for a folder, its listing, if that is known */
 	uint32_t attributes;
 	uint16_t mount_id;
-	uint8_t flags;
+	uint16_t flags;
 	uint8_t granted; /* R_OK, W_OK and X_OK */
-	uint16_t key_length;
+	uint8_t key_length;
 	char key[];
+};
+
+struct cache_listing {
+	uint64_t size;
+	char entries[]; /* as getdents64 gives them */
 };
 
 struct cache_header {
 	uint32_t sequence;
+	uint32_t generation; /* counts the times that it has been emptied */
 	uint32_t root;
 	uint32_t uid, gid;
 	uint64_t pipe_device;
@@ -76,6 +85,7 @@ struct cache_header {
 	bool opens_trap;   /* someone wants to know even of those that fail */
 	bool checks_tasks; /* some task has other ids or another root, and only those that do not have entries
 			    */
+	struct lane_lease leases[LANE_COUNT];
 	uint32_t buckets[CACHE_BUCKETS];
 };
 

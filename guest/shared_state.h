@@ -1,6 +1,6 @@
 /*
  * How code in the guest reaches the cache and the courier. These are inline because the tracer takes any
- * instruction of fast_path.c to be part of a fast call, so the loader needs copies of its own.
+ * instruction of fast_*.c to be part of a fast call, so the loader needs copies of its own.
  */
 #pragma once
 
@@ -8,6 +8,7 @@
 #include "guest/guest.h"
 #include "guest/name_cache.h"
 
+#define MSG_PEEK 0x2
 #define MSG_DONTWAIT 0x40
 #define MSG_CMSG_CLOEXEC 0x40000000
 
@@ -34,11 +35,16 @@ static inline uint64_t courier_mark(void)
 }
 
 /* Descriptors that could not be taken stay in `parcel` as they were. */
+static inline void receive_parcel(int fd, struct courier_parcel *parcel, void *bytes, long size,
+				  bool close_on_exec)
+{
+	long data[] = {(long)bytes, size};
+	long message[] = {0, 0, (long)data, 1, (long)parcel, sizeof(*parcel), 0}; /* struct msghdr */
+	SYSCALL(recvmsg, fd, message, MSG_DONTWAIT | (close_on_exec ? MSG_CMSG_CLOEXEC : 0), COURIER_MARK);
+}
+
 static inline void courier_receive(struct courier_parcel *parcel, bool close_on_exec)
 {
 	char byte;
-	long data[] = {(long)&byte, 1};
-	long message[] = {0, 0, (long)data, 1, (long)parcel, sizeof(*parcel), 0}; /* struct msghdr */
-	SYSCALL(recvmsg, COURIER_FD, message, MSG_DONTWAIT | (close_on_exec ? MSG_CMSG_CLOEXEC : 0),
-		COURIER_MARK);
+	receive_parcel(COURIER_FD, parcel, &byte, 1, close_on_exec);
 }

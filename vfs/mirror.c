@@ -5,7 +5,7 @@
 #include "vfs/layer.h"
 
 #define MAX_MIRRORED_DEPTH 64
-#define LARGEST_ENTRY (sizeof(struct cache_entry) + NAME_MAX + sizeof(struct cache_stat) + PATH_MAX + 32)
+#define LARGEST_ENTRY (MAX_CACHED_LISTING_BYTES + 32)
 /* Names that a guest has made to collide are left out. */
 #define MAX_CHAIN 64
 
@@ -38,6 +38,7 @@ static void empty_cache(struct mirror *mirror)
 	step_sequence(mirror);
 	memset(mirror->cache->buckets, 0, sizeof(mirror->cache->buckets));
 	mirror->cache->root = 0;
+	mirror->cache->generation++;
 	step_sequence(mirror);
 	mirror->used = roundup(sizeof(struct cache_header), 8);
 	mirror->generation++;
@@ -54,6 +55,7 @@ void mirror_start(struct vfs *vfs, struct cache_header *memory, const struct vfs
 {
 	vfs->mirror = NEW(struct mirror);
 	*vfs->mirror = (struct mirror){vfs, memory, *user, roundup(sizeof(*memory), 8), 1, {.fire = expire}};
+	memory->generation = 1;
 	timer_arm(vfs->reactor, &vfs->mirror->expiry, VFS_CACHE_MS);
 }
 
@@ -139,6 +141,8 @@ static void describe(const struct mirror *mirror, struct vfs_node *node, struct 
 	entry->mount_id = node->mount->id;
 	entry->flags = ENTRY_PRESENT | (vfs_is_mount_root(node) ? ENTRY_MOUNT_ROOT : 0);
 	entry->granted = 0;
+	if (vfs_is_dir(node))
+		entry->target = 0;
 	/* A host file with several names can be changed through another, of which we do not know. */
 	if (!node->inode && !vfs_is_dir(node) && node->host_links > 1 && !node->mount->read_only)
 		return;
@@ -246,6 +250,37 @@ void mirror_update(struct vfs_node *node)
 	step_sequence(mirror);
 }
 
+uint32_t mirror_entry(struct vfs_node *node)
+{
+	struct mirror *mirror = node->mount->vfs->mirror;
+	return mirror ? publish(mirror, node, 0) : 0;
+}
+
+void mirror_set_listing(struct vfs_node *dir, const struct buffer *entries)
+{
+	struct mirror *mirror = dir->mount->vfs->mirror;
+	uint32_t offset = mirror_entry(dir);
+	if (!offset || is_full(mirror) || entries->length > MAX_CACHED_LISTING_BYTES)
+		return;
+	uint32_t place = allocate(mirror, sizeof(struct cache_listing) + entries->length);
+	struct cache_listing *listing = (struct cache_listing *)((char *)mirror->cache + place);
+	listing->size = entries->length;
+	memcpy(listing->entries, entries->data, entries->length);
+	__atomic_store_n(&entry_at(mirror, offset)->target, place, __ATOMIC_RELEASE);
+}
+
+bool mirror_read_listing(const struct vfs_node *dir, struct buffer *entries)
+{
+	const struct mirror *mirror = dir->mount->vfs->mirror;
+	uint32_t offset = mirror ? entry_of(mirror, dir) : 0,
+		 place = offset ? entry_at(mirror, offset)->target : 0;
+	if (!place)
+		return false;
+	const struct cache_listing *listing = (const struct cache_listing *)((char *)mirror->cache + place);
+	buffer_add(entries, listing->entries, listing->size);
+	return true;
+}
+
 void mirror_set(struct vfs *vfs, uint32_t kind, const void *key, size_t length, struct vfs_node *node,
 		unsigned flags)
 {
@@ -258,11 +293,14 @@ void mirror_set(struct vfs *vfs, uint32_t kind, const void *key, size_t length, 
 	struct cache_entry *entry = entry_at(mirror, offset);
 	if (*link && entry->target == target && entry->flags == flags)
 		return;
-	step_sequence(mirror);
+	bool is_seen = *link;
+	if (is_seen)
+		step_sequence(mirror);
 	entry->target = target;
 	entry->flags = flags;
-	*link = offset;
-	step_sequence(mirror);
+	__atomic_store_n(link, offset, __ATOMIC_RELEASE);
+	if (is_seen)
+		step_sequence(mirror);
 }
 
 void mirror_unset(struct vfs *vfs, uint32_t kind, const void *key, size_t length)

@@ -23,6 +23,12 @@ void mirror_forget(const struct vfs_node *node);
 void mirror_before_move(const struct vfs_node *node);
 void mirror_update(struct vfs_node *node);
 
+/* Publishes the node. 0 if it cannot be. */
+uint32_t mirror_entry(struct vfs_node *node);
+/* A folder's listing stays until the folder changes. One that is too long is left out. */
+void mirror_set_listing(struct vfs_node *dir, const struct buffer *entries);
+bool mirror_read_listing(const struct vfs_node *dir, struct buffer *entries);
+
 /* Entries of the KEY_IS_* kinds. If `node` cannot be mirrored, the entry has no target. */
 void mirror_set(struct vfs *vfs, uint32_t kind, const void *key, size_t length, struct vfs_node *node,
 		unsigned flags);

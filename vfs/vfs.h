@@ -64,6 +64,10 @@ struct vfs_node {
 
 	uint64_t mirror_generation;
 	uint32_t mirror_entry;
+	/* Hints of the fast path, for a folder: who listed it last, and in which generation it was looked
+	 * through. */
+	pid_t listed_by;
+	uint32_t prefetched_in;
 
 	struct vfs_inode *inode; /* its file in an upper layer */
 	void *data;              /* the mount's own; freed with the node */

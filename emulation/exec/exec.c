@@ -154,7 +154,6 @@ void exec_completed(struct task *task)
 	buffer_add(&process->script_arguments, buffer_text(&plan->new_arguments), plan->new_arguments.length);
 	process->replaced_length = plan->new_argument_count ? plan->replaced_length : 0;
 	process->awaits_libc = plan->interpreter.is_rewritten;
-	process->stats_what_it_lists = false;
 	credentials_after_exec(task);
 	fast_path_note_task(task);
 }

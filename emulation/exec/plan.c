@@ -50,10 +50,17 @@ static int open_to_execute(struct task *task, struct vfs_node *node, struct elf_
 		return vfs_type(node) == S_IFLNK ? -ELOOP : -EACCES;
 	struct vfs_user user = task_user(task);
 	struct vfs_opened opened;
-	int err = vfs_permission(node, &user, X_OK) ?: vfs_open(node, O_RDONLY, &opened);
+	int err = vfs_permission(node, &user, X_OK);
 	if (err)
 		return err;
 	close_fd(&image->planned.fd);
+	image->planned.fd = fast_path_open_known_interpreter(task->sandbox, node);
+	image->is_rewritten = image->planned.fd >= 0;
+	if (image->is_rewritten)
+		return file_head_read(image->planned.fd, head);
+	err = vfs_open(node, O_RDONLY, &opened);
+	if (err)
+		return err;
 	image->planned.fd = opened.fd;
 	if (node->parent && !node->mount->read_only &&
 	    (task->sandbox->proxy ? proxy_has_writer(task->sandbox, opened.id) : is_open_for_writing(opened.fd)))

@@ -20,6 +20,7 @@ struct load_plan {
 	struct buffer new_arguments;
 	unsigned new_argument_count;
 	size_t replaced_length;
+	bool was_asked_for;
 	bool program_is_installed; /* the loader's request may come again after EMFILE */
 	int program_number;
 };

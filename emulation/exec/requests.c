@@ -3,6 +3,7 @@
 #include "emulation/exec/exec.h"
 #include "emulation/exec/plan.h"
 #include "emulation/fast/courier.h"
+#include "emulation/fast/forecast.h"
 #include "emulation/memory.h"
 #include "emulation/sandbox.h"
 
@@ -56,7 +57,11 @@ static int request_plan(const struct call *call)
 		return -EINVAL;
 	process->loader_path = call->args[3];
 	bool by_courier = call_asks_for_courier(call);
-	if (by_courier && !courier_is_ready(call))
+	bool is_declined = by_courier && !courier_is_ready(call);
+	if (!process->plan->was_asked_for)
+		forecast_note_start(call);
+	process->plan->was_asked_for = true;
+	if (is_declined)
 		return COURIER_DECLINED;
 	const struct load_plan *plan = process->plan;
 	int result = send_plan(call, process->plan, call->args[2]);

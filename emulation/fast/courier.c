@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "emulation/fast/fast_path.h"
+#include "emulation/fast/lanes.h"
 #include "emulation/sandbox.h"
 #include "guest/protocol.h"
 
@@ -14,20 +15,29 @@ static struct courier *courier_of(const struct sandbox *sandbox)
 	return sandbox->fast_path ? sandbox->fast_path->courier : NULL;
 }
 
-void courier_start(struct sandbox *sandbox)
+int one_way_socket(int *sender, int *receiver, struct file_id *id)
 {
 	int ends[2];
 	struct stat st;
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends))
+		return or_errno(-1);
+	AUTO_CLOSE int ours = ends[0], theirs = ends[1];
+	if (shutdown(ours, SHUT_RD) || fstat(theirs, &st))
+		return or_errno(-1);
+	*sender = take_fd(&ours);
+	*receiver = take_fd(&theirs);
+	*id = file_id_of(&st);
+	return 0;
+}
+
+void courier_start(struct sandbox *sandbox)
+{
+	AUTO_FREE struct courier *courier = NEW(struct courier);
+	if (one_way_socket(&courier->sender, &courier->receiver, &courier->id))
 		return;
-	AUTO_CLOSE int sender = ends[0], receiver = ends[1];
-	/* Nothing can be sent our way. */
-	if (shutdown(sender, SHUT_RD) || fstat(receiver, &st))
-		return;
-	struct courier *courier = sandbox->fast_path->courier = NEW(struct courier);
-	*courier = (struct courier){take_fd(&sender), take_fd(&receiver), file_id_of(&st), 0};
-	sandbox->fast_path->cache->courier_device = st.st_dev;
-	sandbox->fast_path->cache->courier_inode = st.st_ino;
+	sandbox->fast_path->cache->courier_device = courier->id.device;
+	sandbox->fast_path->cache->courier_inode = courier->id.inode;
+	sandbox->fast_path->courier = TAKE(courier);
 }
 
 void courier_destroy(struct sandbox *sandbox)
@@ -48,18 +58,17 @@ bool call_asks_for_courier(const struct call *call)
 }
 
 /* With one thread and no table shared, nothing can have taken the number since the guest saw it free. */
-static bool give_socket(const struct call *call, const struct courier *courier)
+bool give_hidden_socket(const struct call *call, int fd, int number)
 {
 	pid_t tid = call->task->tid;
 	struct rlimit limit;
 	if (call->task->process->thread_count > 1 || prlimit(tid, RLIMIT_NOFILE, NULL, &limit) ||
-	    limit.rlim_max <= COURIER_FD)
+	    limit.rlim_max <= (rlim_t)number)
 		return false;
-	bool is_above_limit = limit.rlim_cur <= COURIER_FD;
-	if (is_above_limit &&
-	    prlimit(tid, RLIMIT_NOFILE, &(struct rlimit){COURIER_FD + 1, limit.rlim_max}, NULL))
+	bool is_above_limit = limit.rlim_cur <= (rlim_t)number;
+	if (is_above_limit && prlimit(tid, RLIMIT_NOFILE, &(struct rlimit){number + 1, limit.rlim_max}, NULL))
 		return false;
-	int installed = call_replace_fd(call, courier->receiver, COURIER_FD, false);
+	int installed = call_replace_fd(call, fd, number, false);
 	if (is_above_limit)
 		prlimit(tid, RLIMIT_NOFILE, &limit, NULL);
 	return installed >= 0;
@@ -70,25 +79,33 @@ bool courier_is_ready(const struct call *call)
 	const struct sandbox *sandbox = sandbox_of(call);
 	const struct courier *courier = courier_of(sandbox);
 	int waiting;
+	struct foresight *foresight = &call->task->process->foresight;
+	foresight->uses_courier |= call->number != SYS_prctl;
+	/* Whatever closed the courier has most likely closed these too. */
+	foresight->has_lanes &= call->args[MARK_ARGUMENT] == COURIER_MARK;
 	/* Once tasks differ in their rights, one must not be able to take another's file. */
 	if (!courier || sandbox->fast_path->cache->checks_tasks ||
 	    ioctl(courier->receiver, FIONREAD, &waiting) || waiting)
 		return false;
-	return call->args[MARK_ARGUMENT] == COURIER_MARK || give_socket(call, courier);
+	return call->args[MARK_ARGUMENT] == COURIER_MARK ||
+	       give_hidden_socket(call, courier->receiver, COURIER_FD);
+}
+
+int send_descriptors(int sender, struct iovec bytes, const int *fds, size_t count)
+{
+	struct courier_parcel parcel = {CMSG_LEN(count * sizeof(int)), SOL_SOCKET, SCM_RIGHTS, {0}};
+	memcpy(parcel.fds, fds, count * sizeof(int));
+	struct msghdr message = {
+		.msg_iov = &bytes, .msg_iovlen = 1, .msg_control = &parcel, .msg_controllen = sizeof(parcel)};
+	return sendmsg(sender, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? or_errno(-1) : 0;
 }
 
 int courier_send(const struct call *call, const int *fds, size_t count)
 {
 	struct courier *courier = courier_of(sandbox_of(call));
-	struct courier_parcel parcel = {CMSG_LEN(count * sizeof(int)), SOL_SOCKET, SCM_RIGHTS, {0}};
-	memcpy(parcel.fds, fds, count * sizeof(int));
-	struct msghdr message = {.msg_iov = &(struct iovec){"", 1},
-				 .msg_iovlen = 1,
-				 .msg_control = &parcel,
-				 .msg_controllen = sizeof(parcel)};
 	courier->last_recipient = call->task->tid;
-	return sendmsg(courier->sender, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? COURIER_DECLINED
-										   : COURIER_SENT;
+	return send_descriptors(courier->sender, (struct iovec){"", 1}, fds, count) ? COURIER_DECLINED
+										    : COURIER_SENT;
 }
 
 void courier_recall(const struct task *task)
@@ -99,14 +116,18 @@ void courier_recall(const struct task *task)
 		(void)recv(courier->receiver, &(char){0}, 1, MSG_DONTWAIT);
 }
 
-bool is_courier(const struct sandbox *sandbox, int fd, const struct stat *st)
+bool is_hidden_socket(const struct sandbox *sandbox, int fd, const struct stat *st)
 {
-	return fd == COURIER_FD && courier_of(sandbox) && same_file(file_id_of(st), courier_of(sandbox)->id);
+	return fd == COURIER_FD ? courier_of(sandbox) && same_file(file_id_of(st), courier_of(sandbox)->id)
+				: is_lane(sandbox, fd, st);
 }
 
-bool task_has_courier(struct task *task)
+int find_hidden_socket(struct task *task)
 {
 	struct stat st;
-	return fstatat(task_fd_folder(task), decimal(COURIER_FD).text, &st, 0) == 0 &&
-	       is_courier(task->sandbox, COURIER_FD, &st);
+	for (int fd = COURIER_FD; is_hidden_number(fd); fd++)
+		if (fstatat(task_fd_folder(task), decimal(fd).text, &st, 0) == 0 &&
+		    is_hidden_socket(task->sandbox, fd, &st))
+			return fd;
+	return -1;
 }

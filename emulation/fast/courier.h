@@ -1,8 +1,10 @@
 /* The supervisor's side of the courier; see guest/courier.h. */
 #pragma once
 
+#include <sys/uio.h>
+
 #include "emulation/call.h"
-#include "guest/courier.h"
+#include "guest/lanes.h"
 
 struct courier {
 	int sender, receiver; /* the guests have copies of `receiver` */
@@ -21,5 +23,13 @@ bool courier_is_ready(const struct call *call);
 int courier_send(const struct call *call, const int *fds, size_t count);
 /* The task will not fetch what may be waiting for it. */
 void courier_recall(const struct task *task);
-bool task_has_courier(struct task *task);
-bool is_courier(const struct sandbox *sandbox, int fd, const struct stat *st);
+
+/* These are for the lanes too. */
+bool is_hidden_socket(const struct sandbox *sandbox, int fd, const struct stat *st);
+/* The lowest number at which the task has one, or -1. */
+int find_hidden_socket(struct task *task);
+/* Nothing can be sent the sender's way. */
+int one_way_socket(int *sender, int *receiver, struct file_id *id);
+/* `number` must have been seen free. It may be above the caller's soft limit. */
+bool give_hidden_socket(const struct call *call, int fd, int number);
+int send_descriptors(int sender, struct iovec bytes, const int *fds, size_t count);

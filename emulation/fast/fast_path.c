@@ -7,6 +7,7 @@
 
 #include "emulation/events.h"
 #include "emulation/fast/courier.h"
+#include "emulation/fast/forecast.h"
 #include "vfs/layer.h"
 #include "vfs/mirror.h"
 
@@ -68,6 +69,7 @@ int fast_path_start(struct sandbox *sandbox, int loader)
 	if (!sandbox->wants_fast_path || (observer && observer->wants_looks) || !cache_fits_in_a_file())
 		return 0;
 	AUTO_FREE struct fast_path *fast = NEW(struct fast_path);
+	fast->sandbox = sandbox;
 	int err = fix_loader(fast, loader);
 	if (err)
 		return err;
@@ -98,6 +100,7 @@ void fast_path_destroy(struct sandbox *sandbox)
 {
 	if (!sandbox->fast_path)
 		return;
+	forecast_destroy(sandbox);
 	mirror_stop(&sandbox->vfs);
 	courier_destroy(sandbox);
 	munmap(sandbox->fast_path->cache, CACHE_BYTES);
@@ -123,6 +126,7 @@ static bool is_usual(const struct task *task)
 void fast_path_forget_task(const struct task *task)
 {
 	courier_recall(task);
+	forecast_forget_task(task);
 	mirror_unset(&task->sandbox->vfs, KEY_IS_TASK, &task->tid, sizeof(task->tid));
 }
 
@@ -149,7 +153,8 @@ void fast_path_note_file(struct sandbox *sandbox, const struct guest_file *file)
 	if (!sandbox->vfs.mirror)
 		return;
 	struct vfs_node *node = file->node;
-	unsigned flags = (node ? 0 : ENTRY_NAMELESS) | (file->is_exhausted ? ENTRY_EXHAUSTED : 0);
+	unsigned flags = (node ? 0 : ENTRY_NAMELESS) | (file->is_exhausted ? ENTRY_EXHAUSTED : 0) |
+			 (file->is_read_by_guest ? ENTRY_UNREAD : 0);
 	/* That includes a reader from before a copy-up, whose size is the old one. It traps: the copy is not
 	 * complete. */
 	bool is_own_body = node && same_file(file->id, node->inode ? node->inode->file : node->host);

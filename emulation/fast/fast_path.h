@@ -7,15 +7,21 @@
  */
 #pragma once
 
+#include "base/reactor.h"
 #include "emulation/descriptors.h"
 #include "guest/arch/fast_frame.h"
 #include "guest/name_cache.h"
 
 #define MAX_REWRITTEN_IMAGES 16
+#define MAX_HABITS 127
 
 struct fast_path {
+	struct sandbox *sandbox;
 	struct cache_header *cache;
 	struct courier *courier; /* may be NULL */
+	struct lanes *lanes;     /* NULL until a process needs them */
+	struct timer idle_check;
+	struct habit *habits[MAX_HABITS];
 	uint64_t loader_address;
 	struct fast_layout layout;
 	struct rewritten_image *images;
@@ -44,6 +50,10 @@ int fast_path_open_interpreter(struct sandbox *sandbox, struct vfs_node *node,
 			       const struct vfs_opened *opened);
 int fast_path_open_library(const struct call *call, struct vfs_node *node, const struct vfs_opened *opened,
 			   int flags);
+bool fast_path_is_load_of_libc(const struct call *call, const struct vfs_node *node, int flags);
+/* These need no open of the real file, but find only a copy that has been made of it as it is now. */
+int fast_path_open_known_interpreter(struct sandbox *sandbox, const struct vfs_node *node);
+int fast_path_open_known_library(struct sandbox *sandbox, struct vfs_node *node);
 /* 0 unless `address` is in a stub. Else where to go on with `*number` in rax; if that is -1, at rcx. */
 uint64_t fast_path_site_near(const struct task *task, uint64_t address, int *number);
 void fast_path_free_images(struct fast_path *fast);

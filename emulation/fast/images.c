@@ -13,6 +13,7 @@
 #include "emulation/memory.h"
 #include "emulation/proxied/proxied.h"
 #include "emulation/sandbox.h"
+#include "vfs/layer.h"
 
 #define PAGE_BYTES 4096
 #define MAX_IMAGE_BYTES (4 << 20)
@@ -73,20 +74,37 @@ static int make_copy(struct rewritten_image *image, const struct fast_path *fast
 					 F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL));
 }
 
+static const struct rewritten_image *find_image(const struct fast_path *fast, struct file_id id,
+						const struct stat *st)
+{
+	for (const struct rewritten_image *image = fast->images; image < fast->images + fast->image_count;
+	     image++)
+		if (same_file(id, file_id_of(&image->original)) && st->st_size == image->original.st_size &&
+		    time_equal(st->st_ctim, image->original.st_ctim))
+			return image;
+	return NULL;
+}
+
+static const struct rewritten_image *known_image(const struct sandbox *sandbox, const struct vfs_node *node)
+{
+	bool is_known = sandbox->vfs.mirror && !node->inode && layer_of(node->mount) && host_is_known(node);
+	const struct rewritten_image *image =
+		is_known ? find_image(sandbox->fast_path, node->host, node->attr) : NULL;
+	return image && image->fd >= 0 ? image : NULL;
+}
+
 static const struct rewritten_image *image_of(struct sandbox *sandbox, const struct vfs_node *node, int fd)
 {
 	struct fast_path *fast = sandbox->fast_path;
 	struct stat st;
 	if (!sandbox->vfs.mirror || fstat(fd, &st))
 		return NULL;
-	struct rewritten_image *image = fast->images;
-	for (size_t i = 0; i < fast->image_count; i++, image++)
-		if (same_file(file_id_of(&st), file_id_of(&image->original)) &&
-		    st.st_size == image->original.st_size && time_equal(st.st_ctim, image->original.st_ctim))
-			return image->fd >= 0 ? image : NULL;
+	const struct rewritten_image *found = find_image(fast, file_id_of(&st), &st);
+	if (found)
+		return found->fd >= 0 ? found : NULL;
 	if (fast->image_count == MAX_REWRITTEN_IMAGES)
 		return NULL;
-	image = &APPEND(fast->images, fast->image_count);
+	struct rewritten_image *image = &APPEND(fast->images, fast->image_count);
 	*image = (struct rewritten_image){.original = st, .fd = -1};
 	if (make_copy(image, fast, node, fd) == 0)
 		return image;
@@ -95,14 +113,27 @@ static const struct rewritten_image *image_of(struct sandbox *sandbox, const str
 	return NULL;
 }
 
+static bool is_linker(const struct vfs_node *node)
+{
+	return starts_with(node->name, "ld-linux-") || starts_with(node->name, "ld-2.") ||
+	       starts_with(node->name, "ld-musl-");
+}
+
+/* The loader only maps it, so all can share one description. */
+static int share_image(const struct rewritten_image *image)
+{
+	return image ? fcntl(image->fd, F_DUPFD_CLOEXEC, 0) : -1;
+}
+
 int fast_path_open_interpreter(struct sandbox *sandbox, struct vfs_node *node,
 			       const struct vfs_opened *opened)
 {
-	bool is_linker = starts_with(node->name, "ld-linux-") || starts_with(node->name, "ld-2.") ||
-			 starts_with(node->name, "ld-musl-");
-	const struct rewritten_image *image = is_linker ? image_of(sandbox, node, opened->fd) : NULL;
-	/* The loader only maps it, so all can share one description. */
-	return image ? fcntl(image->fd, F_DUPFD_CLOEXEC, 0) : -1;
+	return share_image(is_linker(node) ? image_of(sandbox, node, opened->fd) : NULL);
+}
+
+int fast_path_open_known_interpreter(struct sandbox *sandbox, const struct vfs_node *node)
+{
+	return share_image(is_linker(node) ? known_image(sandbox, node) : NULL);
 }
 
 /* The linker loads libc before the program runs, and from a site that we know. */
@@ -120,20 +151,32 @@ static bool is_from_linker(const struct call *call)
 	return false;
 }
 
-int fast_path_open_library(const struct call *call, struct vfs_node *node, const struct vfs_opened *opened,
-			   int flags)
+bool fast_path_is_load_of_libc(const struct call *call, const struct vfs_node *node, int flags)
 {
-	struct sandbox *sandbox = sandbox_of(call);
-	struct process *process = call->task->process;
-	if (!process->awaits_libc || flags != (O_RDONLY | O_CLOEXEC) || vfs_type(node) != S_IFREG ||
-	    !(streq(node->name, "libc.so.6") || starts_with(node->name, "libc-2.")))
-		return -1;
-	process->awaits_libc = false;
-	const struct rewritten_image *image =
-		is_from_linker(call) ? image_of(sandbox, node, opened->fd) : NULL;
+	return call->task->process->awaits_libc && flags == (O_RDONLY | O_CLOEXEC) &&
+	       vfs_type(node) == S_IFREG &&
+	       (streq(node->name, "libc.so.6") || starts_with(node->name, "libc-2.")) && is_from_linker(call);
+}
+
+static int open_image(struct sandbox *sandbox, struct vfs_node *node, const struct rewritten_image *image)
+{
 	return image && guest_file_add_stand_in(sandbox, image->id, node) == 0
 		       ? reopen_fd(image->fd, O_RDONLY)
 		       : -1;
+}
+
+int fast_path_open_library(const struct call *call, struct vfs_node *node, const struct vfs_opened *opened,
+			   int flags)
+{
+	if (!fast_path_is_load_of_libc(call, node, flags))
+		return -1;
+	call->task->process->awaits_libc = false;
+	return open_image(sandbox_of(call), node, image_of(sandbox_of(call), node, opened->fd));
+}
+
+int fast_path_open_known_library(struct sandbox *sandbox, struct vfs_node *node)
+{
+	return open_image(sandbox, node, known_image(sandbox, node));
 }
 
 uint64_t fast_path_site_near(const struct task *task, uint64_t address, int *number)

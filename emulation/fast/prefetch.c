@@ -1,5 +1,7 @@
-/* Looks up the entries of a folder ahead of a process that stats what it lists, as find and du do. */
+/* Looks up the entries of a folder ahead of a process that stats what it lists, as ls -l does. */
 #include "emulation/fast/fast_path.h"
+#include "emulation/fast/forecast.h"
+#include "emulation/folders.h"
 #include "emulation/sandbox.h"
 #include "vfs/layer.h"
 
@@ -9,9 +11,6 @@
 static void prefetch(struct task *task, struct vfs_node *dir, const struct vfs_listing *listing)
 {
 	struct vfs_user user = task_user(task);
-	struct vfs *vfs = dir->mount->vfs;
-	/* What a lookup finds hidden here is not the guest's doing. */
-	uint64_t hidden_request = vfs->hidden_request;
 	size_t offset = vfs_permission(dir, &user, X_OK) ? listing->entries.length : 0;
 	for (int count = 0; count < MAX_PREFETCHED && offset < listing->entries.length; count++) {
 		const struct dirent64 *entry = (const struct dirent64 *)(listing->entries.data + offset);
@@ -20,7 +19,6 @@ static void prefetch(struct task *task, struct vfs_node *dir, const struct vfs_l
 			vfs_lookup(dir, entry->d_name, &node);
 		offset += entry->d_reclen;
 	}
-	vfs->hidden_request = hidden_request;
 }
 
 static bool is_worth_it(const struct vfs_node *dir)
@@ -31,25 +29,42 @@ static bool is_worth_it(const struct vfs_node *dir)
 
 void fast_path_note_listing(struct task *task, struct vfs_node *dir, const struct vfs_listing *listing)
 {
-	task->process->last_listed = file_id_of(dir->attr);
-	if (task->process->stats_what_it_lists && is_worth_it(dir))
+	/* What a lookup finds hidden here is not the guest's doing. */
+	struct vfs *vfs = dir->mount->vfs;
+	uint64_t hidden_request = vfs->hidden_request;
+	dir->listed_by = task->process->pid;
+	if (task->process->foresight.stats_what_it_lists && is_worth_it(dir) && !scout_is_ahead_of(task))
 		prefetch(task, dir, listing);
+	vfs->hidden_request = hidden_request;
+}
+
+static void prefetch_rest(struct task *task, struct vfs_node *dir)
+{
+	struct vfs_listing listing = {0};
+	if (listing_from_cache(dir, &listing) == 0)
+		prefetch(task, dir, &listing);
+	buffer_free(&listing.entries);
 }
 
 void fast_path_note_stat(struct task *task, struct vfs_node *node)
 {
-	struct process *process = task->process;
+	struct foresight *foresight = &task->process->foresight;
 	struct vfs_node *dir = node->parent;
-	if (process->stats_what_it_lists || !dir || vfs_type(node) != S_IFREG || !is_worth_it(dir))
+	if (!dir || node->inode || !is_worth_it(dir))
 		return;
+	if (dir->listed_by != task->process->pid) {
+		foresight->stats_in_a_row = 0;
+		return;
+	}
 	/* An importer lists a folder too, but then asks for a few names and opens them. */
-	bool was_listed = same_file(process->last_listed, file_id_of(dir->attr));
-	process->stats_in_a_row = was_listed ? process->stats_in_a_row + 1 : 0;
-	if (process->stats_in_a_row < STATS_BEFORE_PREFETCHING)
-		return;
-	process->stats_what_it_lists = true;
-	struct vfs_listing listing = {0};
-	if (vfs_list(dir, &listing) == 0)
-		prefetch(task, dir, &listing);
-	buffer_free(&listing.entries);
+	foresight->stats_in_a_row += vfs_type(node) == S_IFREG;
+	bool is_due = foresight->stats_in_a_row >= STATS_BEFORE_PREFETCHING;
+	foresight->stats_what_it_lists |= is_due;
+	uint64_t hidden_request = dir->mount->vfs->hidden_request;
+	if (is_due && !scout_is_ahead_of(task) &&
+	    dir->prefetched_in != task->sandbox->fast_path->cache->generation) {
+		dir->prefetched_in = task->sandbox->fast_path->cache->generation;
+		prefetch_rest(task, dir);
+	}
+	dir->mount->vfs->hidden_request = hidden_request;
 }

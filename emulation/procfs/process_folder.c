@@ -4,7 +4,7 @@
 #include "emulation/descriptors.h"
 #include "emulation/procfs/files.h"
 #include "emulation/proxied/proxied.h"
-#include "guest/courier.h"
+#include "guest/lanes.h"
 
 static int follow_exe(const struct place *place, struct vfs_node **target)
 {
@@ -88,8 +88,9 @@ static int enumerate_descriptors(const struct place *folder, struct numbers *num
 	int fd = task_fd_folder(folder->task);
 	int err = fd < 0 ? fd : visit_folder(fd, add_number, numbers);
 	struct descriptor descriptor;
-	for (size_t i = 0; i < numbers->count; i++)
-		if (numbers->items[i] == COURIER_FD && descriptor_find(folder->task, COURIER_FD, &descriptor))
+	for (size_t i = numbers->count; i--;)
+		if (is_hidden_number(numbers->items[i]) &&
+		    descriptor_find(folder->task, numbers->items[i], &descriptor))
 			numbers->items[i] = numbers->items[--numbers->count];
 	return err;
 }

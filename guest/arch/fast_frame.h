@@ -9,16 +9,20 @@
 #pragma once
 
 #define FAST_RED_ZONE 128
-#define FAST_FRAME_BYTES 136
+#define FAST_FRAME_BYTES 176
 #define FAST_MISS (-4096)
 
 #ifndef __ASSEMBLER__
-#include "guest/courier.h"
+#include "guest/lanes.h"
 
 struct fast_frame {
 	uint64_t number, args[6], site;
 	uint64_t rbx, rbp, r12, r13, r14, r15;
-	struct courier_parcel parcel; /* once it has a descriptor, the call is done and that is its result */
+	/* Once it has a descriptor and the labels agree, the call is done and that is its result. */
+	struct courier_parcel parcel;
+	/* If not 0, this is the result once the position of the folder has moved. */
+	uint64_t listed_bytes;
+	struct lane_label wanted, received;
 };
 _Static_assert(sizeof(struct fast_frame) == FAST_FRAME_BYTES, "fast_entry.S has the offsets");
 

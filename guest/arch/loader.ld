@@ -11,7 +11,7 @@ SECTIONS {
 	.text : {
 		*(.text.start)
 		*(.text.fast_entry)
-		*fast_path.c.o(.text .text.*)
+		*fast_*.c.o(.text .text.*)
 		fast_end = .;
 		*(.text .text.* .rodata .rodata.*)
 	} :code

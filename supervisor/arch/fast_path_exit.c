@@ -6,15 +6,27 @@
 #include "emulation/memory.h"
 #include "emulation/sandbox.h"
 
-static bool restore_from_frame(const struct task *task, registers *values)
+/* The result of the call, or -1 if it has had no effect yet. */
+static long result_in(const struct fast_frame *frame, struct task *task)
+{
+	struct fd_info folder;
+	if (frame->listed_bytes)
+		return fd_info_read(task, (int)frame->args[0], &folder) == 0 && folder.position
+			       ? (long)frame->listed_bytes
+			       : -1;
+	return same_label(&frame->wanted, &frame->received) ? frame->parcel.fds[0] : -1;
+}
+
+static bool restore_from_frame(struct task *task, registers *values)
 {
 	struct fast_frame frame;
 	if (task_read(task, values->r15, &frame, sizeof(frame)))
 		return false;
 	values->rsp = values->r15 + FAST_FRAME_BYTES + FAST_RED_ZONE;
 	put_call(values, -1, frame.args);
-	bool is_done = frame.parcel.fds[0] >= 0;
-	values->rax = is_done ? (uint64_t)frame.parcel.fds[0] : frame.number;
+	long result = result_in(&frame, task);
+	bool is_done = result >= 0;
+	values->rax = is_done ? (uint64_t)result : frame.number;
 	values->rip = frame.site + (is_done ? SYSCALL_INSTRUCTION_BYTES : 0);
 	courier_recall(task);
 	values->rbx = frame.rbx;

@@ -1,0 +1,161 @@
+#include "emulation/fast/forecast.h"
+
+#include "emulation/events.h"
+#include "emulation/fast/fast_path.h"
+#include "emulation/folders.h"
+#include "vfs/mirror.h"
+
+#define FORESEEN_FLAGS (O_CLOEXEC | O_NONBLOCK | O_NOCTTY | O_NOFOLLOW | O_DIRECTORY | KERNEL_O_LARGEFILE)
+/* The lanes cost three wake-ups across cores, which pays for one that starts many programs. */
+#define FORKS_BEFORE_LANES 4
+#define IDLE_CHECK_MS 200
+
+bool forecast_is_possible(const struct task *task)
+{
+	const struct sandbox *sandbox = task->sandbox;
+	const struct fast_path *fast = sandbox->fast_path;
+	/* The audit, --kill-on and inotify are told of each open, and of no other. */
+	return sandbox->vfs.mirror && fast->courier && !fast->cache->checks_tasks &&
+	       !fast->cache->opens_trap && !events_wanted(sandbox) && !sandbox->vfs.watches &&
+	       !sandbox->proxy && task->tid == task->process->pid;
+}
+
+/* A file in the store can change under the same entry of the cache. One of the host cannot. */
+bool forecast_covers(struct vfs_node *node, int flags)
+{
+	bool is_host_file = vfs_type(node) == S_IFREG && !node->inode && !(flags & O_DIRECTORY);
+	return !(flags & ~FORESEEN_FLAGS) && node->parent && (vfs_is_dir(node) || is_host_file) &&
+	       mirror_entry(node);
+}
+
+void forecast_drop_lane(struct sandbox *sandbox, struct lane *lane)
+{
+	struct task *owner = task_find(sandbox, lane->lease->task);
+	unsigned left = lane_release(lane);
+	if (lane->scout)
+		scout_free(TAKE(lane->scout));
+	else if (owner && left)
+		habit_note_unused(owner->process, left);
+}
+
+static void drop_idle_lanes(struct timer *timer)
+{
+	struct fast_path *fast = CONTAINER_OF(timer, struct fast_path, idle_check);
+	for (struct lane *lane = fast->lanes->lanes; lane < fast->lanes->lanes + LANE_COUNT; lane++) {
+		lane_recount(lane);
+		if (lane->lease->task && !lane->was_used)
+			forecast_drop_lane(fast->sandbox, lane);
+		if (lane->lease->task)
+			timer_arm(fast->sandbox->reactor, timer, IDLE_CHECK_MS);
+		lane->was_used = false;
+	}
+}
+
+static struct lane *find_spare_lane(struct sandbox *sandbox)
+{
+	struct lane *lanes = sandbox->fast_path->lanes->lanes;
+	for (struct lane *lane = lanes; lane < lanes + LANE_COUNT; lane++)
+		if (!lane->lease->task)
+			return lane;
+	for (struct lane *lane = lanes; lane < lanes + LANE_COUNT; lane++) {
+		lane_recount(lane);
+		if (!lane->count && !lane->scout)
+			return lane;
+	}
+	return NULL;
+}
+
+struct lane *forecast_take_lane(const struct task *task)
+{
+	struct sandbox *sandbox = task->sandbox;
+	struct lane *lane =
+		task->process->foresight.has_lanes ? lane_of(task) ?: find_spare_lane(sandbox) : NULL;
+	if (!lane)
+		return NULL;
+	forecast_drop_lane(sandbox, lane);
+	lane_lease_to(lane, task);
+	sandbox->fast_path->idle_check.fire = drop_idle_lanes;
+	timer_arm(sandbox->reactor, &sandbox->fast_path->idle_check, IDLE_CHECK_MS);
+	return lane;
+}
+
+static int open_for_lane(struct task *task, struct vfs_node *node, int flags, bool is_libc,
+			 struct vfs_opened *opened)
+{
+	struct sandbox *sandbox = task->sandbox;
+	if (vfs_is_dir(node))
+		return opened->fd = folder_open(task, node, flags, true);
+	if (is_libc) {
+		opened->fd = fast_path_open_known_library(sandbox, node);
+		task->process->awaits_libc = opened->fd < 0;
+		return opened->fd;
+	}
+	int err = vfs_open(node, flags & O_NONBLOCK, opened);
+	if (err)
+		return err;
+	err = guest_file_add_node(sandbox, opened->id, node);
+	if (err)
+		close(opened->fd);
+	return err;
+}
+
+bool forecast_open(struct task *task, struct lane *lane, struct vfs_node *node, int flags, bool is_libc)
+{
+	struct vfs_user user = task_user(task);
+	struct vfs_opened opened = {0};
+	return forecast_covers(node, flags) && vfs_may_open(node, &user, flags) == 0 &&
+	       open_for_lane(task, node, flags, is_libc, &opened) >= 0 &&
+	       lane_send(lane, node, mirror_entry(node), flags, opened);
+}
+
+void forecast_note_fork(const struct call *call)
+{
+	struct foresight *foresight = &call->task->process->foresight;
+	if (++foresight->forks == FORKS_BEFORE_LANES && !foresight->has_lanes && foresight->uses_courier &&
+	    forecast_is_possible(call->task))
+		foresight->has_lanes = lanes_give(call);
+}
+
+void forecast_forget_task(const struct task *task)
+{
+	struct lane *lane = lane_of(task);
+	if (lane)
+		forecast_drop_lane(task->sandbox, lane);
+}
+
+void forecast_note_start(const struct call *call)
+{
+	struct task *task = call->task;
+	forecast_forget_task(task);
+	task->process->foresight = (struct foresight){.has_lanes = task->process->foresight.has_lanes};
+	struct vfs *vfs = &task->sandbox->vfs;
+	uint64_t hidden_request = vfs->hidden_request;
+	if (task->process->awaits_libc && forecast_is_possible(task))
+		habit_begin(task);
+	vfs->hidden_request = hidden_request;
+}
+
+void forecast_note_open(const struct call *call, struct vfs_node *node, int flags)
+{
+	struct task *task = call->task;
+	struct vfs *vfs = &task->sandbox->vfs;
+	struct vfs_user user = task_user(task);
+	if (!task->process->foresight.uses_courier || !forecast_is_possible(task) ||
+	    !forecast_covers(node, flags) || vfs_may_open(node, &user, flags))
+		return;
+	/* What a lookup finds hidden from here on is not the guest's doing. */
+	uint64_t hidden_request = vfs->hidden_request;
+	if (!scout_note_open(call, node, flags))
+		habit_note_open(call, node, flags);
+	vfs->hidden_request = hidden_request;
+}
+
+void forecast_destroy(struct sandbox *sandbox)
+{
+	struct fast_path *fast = sandbox->fast_path;
+	for (int i = 0; fast->lanes && i < LANE_COUNT; i++)
+		forecast_drop_lane(sandbox, &fast->lanes->lanes[i]);
+	timer_disarm(sandbox->reactor, &fast->idle_check);
+	habits_destroy(sandbox);
+	lanes_destroy(sandbox);
+}

@@ -1,0 +1,160 @@
+#include "emulation/fast/lanes.h"
+
+#include <sys/ioctl.h>
+#include <sys/random.h>
+#include <sys/socket.h>
+
+#include "emulation/fast/courier.h"
+#include "emulation/fast/fast_path.h"
+#include "emulation/sandbox.h"
+
+static struct lanes *lanes_of(const struct sandbox *sandbox)
+{
+	return sandbox->fast_path ? sandbox->fast_path->lanes : NULL;
+}
+
+static bool lanes_start(struct fast_path *fast)
+{
+	AUTO_FREE struct lanes *all = NEW(struct lanes);
+	int made = 0;
+	for (struct lane *lane = all->lanes; made < LANE_COUNT; made++, lane++) {
+		lane->lease = &fast->cache->leases[made];
+		if (one_way_socket(&lane->sender, &lane->receiver, &lane->id))
+			break;
+	}
+	/* So that no bytes in a program's own socket of that number look like a label. */
+	if (made == LANE_COUNT && getrandom(&all->last_token, sizeof(all->last_token), GRND_INSECURE) > 0) {
+		fast->lanes = TAKE(all);
+		return true;
+	}
+	while (made--) {
+		close(all->lanes[made].sender);
+		close(all->lanes[made].receiver);
+	}
+	return false;
+}
+
+bool lanes_give(const struct call *call)
+{
+	struct sandbox *sandbox = sandbox_of(call);
+	int folder = task_fd_folder(call->task);
+	if (folder < 0 || (!lanes_of(sandbox) && !lanes_start(sandbox->fast_path)))
+		return false;
+	for (int i = 0; i < LANE_COUNT; i++) {
+		int number = FIRST_LANE_FD + i;
+		struct stat st;
+		bool is_free = fstatat(folder, decimal(number).text, &st, 0) && errno == ENOENT;
+		if (is_free ? !give_hidden_socket(call, lanes_of(sandbox)->lanes[i].receiver, number)
+			    : !is_lane(sandbox, number, &st))
+			return false;
+	}
+	return true;
+}
+
+void lanes_destroy(struct sandbox *sandbox)
+{
+	AUTO_FREE struct lanes *all = TAKE(sandbox->fast_path->lanes);
+	for (int i = 0; all && i < LANE_COUNT; i++) {
+		close(all->lanes[i].sender);
+		close(all->lanes[i].receiver);
+	}
+}
+
+bool is_lane(const struct sandbox *sandbox, int fd, const struct stat *st)
+{
+	return fd != COURIER_FD && is_hidden_number(fd) && lanes_of(sandbox) &&
+	       same_file(file_id_of(st), lanes_of(sandbox)->lanes[fd - FIRST_LANE_FD].id);
+}
+
+void lanes_keep_records(struct sandbox *sandbox)
+{
+	for (int i = 0; lanes_of(sandbox) && i < LANE_COUNT; i++) {
+		const struct lane *lane = &lanes_of(sandbox)->lanes[i];
+		for (unsigned place = lane->first; place != lane->first + lane->count; place++) {
+			struct guest_file *file =
+				guest_file_find(sandbox, lane->waiting[place % LANE_LENGTH].id);
+			if (file)
+				file->missed_scans = 0;
+		}
+	}
+}
+
+struct lane *lane_of(const struct task *task)
+{
+	struct lanes *all = lanes_of(task->sandbox);
+	for (int i = 0; all && i < LANE_COUNT; i++)
+		if (all->lanes[i].lease->task == task->tid)
+			return &all->lanes[i];
+	return NULL;
+}
+
+void lane_lease_to(struct lane *lane, const struct task *task)
+{
+	lane->generation = task->sandbox->fast_path->cache->generation;
+	lane->taken = 0;
+	lane->was_used = true;
+	lane->lease->token = ++lanes_of(task->sandbox)->last_token;
+	__atomic_store_n(&lane->lease->task, task->tid, __ATOMIC_RELEASE);
+}
+
+/* With no room for it, the kernel closes the descriptor. */
+static bool discard_first(struct lane *lane)
+{
+	lane->first++;
+	lane->count--;
+	return recv(lane->receiver, &(char){0}, 1, MSG_DONTWAIT) > 0;
+}
+
+unsigned lane_release(struct lane *lane)
+{
+	__atomic_store_n(&lane->lease->task, 0, __ATOMIC_RELEASE);
+	unsigned left = 0;
+	while (lane->count && discard_first(lane))
+		left++;
+	lane->count = 0;
+	return left;
+}
+
+bool lane_is_stale(const struct lane *lane, const struct task *task)
+{
+	return lane->generation != task->sandbox->fast_path->cache->generation;
+}
+
+void lane_recount(struct lane *lane)
+{
+	int bytes;
+	if (!lane->count || ioctl(lane->receiver, FIONREAD, &bytes))
+		return;
+	unsigned taken = lane->count - MIN(lane->count, bytes / sizeof(struct lane_label));
+	lane->first += taken;
+	lane->count -= taken;
+	lane->taken += taken;
+	lane->was_used |= taken;
+}
+
+bool lane_has_room(struct lane *lane)
+{
+	if (lane->count == LANE_LENGTH)
+		lane_recount(lane);
+	return lane->count < LANE_LENGTH;
+}
+
+bool lane_skip(struct lane *lane, const struct vfs_node *node)
+{
+	if (!lane->count || lane->waiting[lane->first % LANE_LENGTH].node != node)
+		return false;
+	discard_first(lane);
+	return true;
+}
+
+bool lane_send(struct lane *lane, const struct vfs_node *node, uint32_t entry, int flags,
+	       struct vfs_opened opened)
+{
+	AUTO_CLOSE int fd = opened.fd;
+	struct lane_label label = {lane->lease->token, lane->generation, entry, flags & ~O_CLOEXEC};
+	if (send_descriptors(lane->sender, (struct iovec){&label, sizeof(label)}, &fd, 1))
+		return false;
+	lane->waiting[(lane->first + lane->count++) % LANE_LENGTH] = (struct foreseen_file){node, opened.id};
+	lane->was_used = true;
+	return true;
+}

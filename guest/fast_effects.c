@@ -1,0 +1,75 @@
+/*
+ * The last steps of the fast path that cannot be taken twice: getting a descriptor, and using up a listing.
+ * Each is one system call, and the frame tells the tracer whether it has been made.
+ */
+#include <linux/fcntl.h>
+#include <linux/fs.h>
+
+#include "guest/arch/fast_frame.h"
+#include "guest/shared_state.h"
+
+static int flags_of(const struct fast_frame *call)
+{
+	return (int)call->args[call->number == __NR_openat ? 2 : 1];
+}
+
+static int find_own_lane(void)
+{
+	int own_id = 0;
+	for (int lane = 0; lane < LANE_COUNT; lane++) {
+		int task = __atomic_load_n(&cache()->leases[lane].task, __ATOMIC_ACQUIRE);
+		if (task && !own_id)
+			own_id = (int)SYSCALL(gettid, 0);
+		if (task && task == own_id)
+			return lane;
+	}
+	return -1;
+}
+
+long open_from_lane(struct fast_frame *call, uint32_t generation, uint32_t entry)
+{
+	int lane = cache()->checks_tasks ? -1 : find_own_lane(), flags = flags_of(call);
+	if (lane < 0)
+		return FAST_MISS;
+	int fd = FIRST_LANE_FD + lane;
+	struct lane_label *label = &call->received;
+	call->wanted =
+		(struct lane_label){cache()->leases[lane].token, generation, entry, flags & ~O_CLOEXEC};
+	if (SYSCALL(recvfrom, fd, label, sizeof(*label), MSG_PEEK | MSG_DONTWAIT) != sizeof(*label) ||
+	    !same_label(label, &call->wanted))
+		return FAST_MISS;
+	receive_parcel(fd, &call->parcel, label, sizeof(*label), flags & O_CLOEXEC);
+	int received = call->parcel.fds[0];
+	if (received < 0 || same_label(label, &call->wanted))
+		return received < 0 ? FAST_MISS : received;
+	/* The lane was taken back between the two calls. */
+	SYSCALL(close, received);
+	__atomic_store_n(&call->parcel.fds[0], -1, __ATOMIC_SEQ_CST);
+	return FAST_MISS;
+}
+
+long open_by_courier(struct fast_frame *call, uint64_t folder_inode)
+{
+	const long *args = (const long *)call->args;
+	int flags = flags_of(call);
+	uint64_t mark = flags & (O_CREAT | O_TRUNC | __O_TMPFILE) ? 0 : courier_mark();
+	if (!mark)
+		return FAST_MISS;
+	call->wanted = call->received = (struct lane_label){0};
+	long result = raw_syscall((long)call->number, args[0], args[1], args[2], (long)folder_inode,
+				  (long)mark, (long)call->site);
+	if (result != COURIER_SENT)
+		return result < 0 ? result : FAST_MISS;
+	courier_receive(&call->parcel, flags & O_CLOEXEC);
+	return call->parcel.fds[0] >= 0 ? call->parcel.fds[0] : FAST_MISS;
+}
+
+long finish_listing(struct fast_frame *call, uint64_t size)
+{
+	call->listed_bytes = size;
+	long position = SYSCALL(lseek, call->args[0], 1, SEEK_CUR);
+	if (position == 1)
+		return (long)size;
+	/* Past 1, another holder of the description has just had it. */
+	return position > 1 ? 0 : FAST_MISS;
+}
