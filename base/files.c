@@ -2,6 +2,7 @@
 
 #include <linux/fs.h>
 #include <poll.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
@@ -141,6 +142,29 @@ int copy_contents(int from, int to)
 	return or_errno(ftruncate(to, st.st_size));
 }
 
+int copy_to_new_file(int from, int dir_fd, const char *name, bool with_contents)
+{
+	AUTO_CLOSE int to = or_errno(openat(dir_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+	if (to < 0)
+		return to;
+	struct stat st;
+	int err = or_errno(fstat(from, &st)) ?: with_contents ? copy_contents(from, to) : 0;
+	err = err ?: or_errno(futimens(to, (struct timespec[]){st.st_atim, st.st_mtim}));
+	if (err)
+		unlinkat(dir_fd, name, 0);
+	return err;
+}
+
+int probe_lease(int fd, int type)
+{
+	/* A host process that opens the file now breaks the lease, and SIGIO would end us. */
+	fcntl(fd, F_SETSIG, SIGURG);
+	int err = or_errno(fcntl(fd, F_SETLEASE, type));
+	if (!err)
+		fcntl(fd, F_SETLEASE, F_UNLCK);
+	return err;
+}
+
 int open_text_file(const char *name, const void *data, size_t size)
 {
 	AUTO_CLOSE int fd = or_errno(memfd_create(name, MFD_CLOEXEC));
@@ -201,6 +225,12 @@ int remove_tree(int dir_fd, const char *name)
 	if (fd < 0)
 		return fd;
 	return visit_folder(fd, remove_entry, &fd) ?: or_errno(unlinkat(dir_fd, name, AT_REMOVEDIR));
+}
+
+int sync_folder_at(int dir_fd, const char *name)
+{
+	AUTO_CLOSE int fd = or_errno(openat(dir_fd, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+	return fd < 0 ? fd : or_errno(fsync(fd));
 }
 
 int make_folders(const char *path, mode_t mode)

@@ -46,6 +46,11 @@ int read_file_at(int dir_fd, const char *path, struct buffer *out, size_t limit)
 int read_link_at(int dir_fd, const char *path, char target[PATH_MAX]);
 /* Copies a whole regular file into an empty one: by reflink where possible, and keeping holes. */
 int copy_contents(int from, int to);
+/* Makes a private file with the times of `from`, or leaves nothing. */
+int copy_to_new_file(int from, int dir_fd, const char *name, bool with_contents);
+/* Takes a lease on a read-only `fd` and gives it back. F_RDLCK gives EAGAIN if the file is open or mapped for
+ * writing anywhere, and F_WRLCK if it has any other description at all. */
+int probe_lease(int fd, int type);
 /* A read-only descriptor of an anonymous file with these contents. */
 int open_text_file(const char *name, const void *data, size_t size);
 
@@ -55,6 +60,8 @@ int visit_folder(int dir_fd, entry_visitor *visit, void *context);
 int list_folder(int dir_fd, struct strings *names);
 /* Removes a tree of our own making. Follows no link. */
 int remove_tree(int dir_fd, const char *name);
+/* Puts the names in a folder on disk. */
+int sync_folder_at(int dir_fd, const char *name);
 int make_folders(const char *path, mode_t mode);
 
 bool is_dot_or_dot_dot(const char *name);

@@ -146,3 +146,16 @@ void command_line_free(struct command_line *line)
 {
 	policy_free(&line->policy);
 }
+
+int command_line_parse_own(struct command_line *line, char **argv, size_t min_operands, size_t max_operands)
+{
+	line->only_own = true;
+	int err = command_line_parse(line, argv);
+	if (err || line->printed_help)
+		return err ?: 1;
+	size_t count = 0;
+	while (line->operands[count])
+		count++;
+	return count < min_operands || count > max_operands ? report_error("usage: trapbox %s", line->usage)
+							    : 0;
+}

@@ -26,5 +26,7 @@ struct command_line {
 
 /* argv[0] is the verb. Reports what is wrong. */
 int command_line_parse(struct command_line *line, char **argv);
+/* For a verb that takes no policy. Gives a positive number if it has printed the help. */
+int command_line_parse_own(struct command_line *line, char **argv, size_t min_operands, size_t max_operands);
 void command_line_free(struct command_line *line);
 #define AUTO_COMMAND_LINE CLEANUP(command_line_free)

@@ -9,6 +9,7 @@
 #include "supervisor/oversight/learn.h"
 #include "supervisor/policy_command.h"
 #include "supervisor/run.h"
+#include "supervisor/snapshot_commands.h"
 #include "supervisor/state_commands.h"
 
 static const struct verb {
@@ -21,7 +22,10 @@ static const struct verb {
 	{"diff", command_diff, "List what a kept sandbox has changed"},
 	{"apply", command_apply, "Write a kept sandbox's changes to the host"},
 	{"ls", command_ls, "List the kept sandboxes"},
-	{"rm", command_rm, "Remove kept sandboxes"},
+	{"rm", command_rm, "Remove kept sandboxes, or snapshots"},
+	{"snapshot", command_snapshot, "Save a sandbox's files under a tag"},
+	{"snapshots", command_snapshots, "List a sandbox's snapshots"},
+	{"restore", command_restore, "Roll a sandbox's files back to a snapshot"},
 	{"learn", command_learn, "Run a command that you trust, and write the policy that it needs"},
 	{"doctor", doctor_main, "Show what this host offers, and what to do about the rest"},
 };

@@ -4,6 +4,7 @@
 #include "emulation/extra_traps.h"
 #include "supervisor/network_options.h"
 #include "supervisor/oversight/tripwires.h"
+#include "supervisor/state_snapshots.h"
 #include "vfs/glob.h"
 
 static const char *check_glob(const char *text)
@@ -34,6 +35,8 @@ const struct policy_option policy_options[] = {
 	 .check = check_glob},
 	{"rootfs", OPTION_HOST_PATH, "DIR", .help = "Use DIR, copy-on-write, in place of the system folders"},
 	{"keep", OPTION_TEXT, "NAME", .help = "Keep changes, $HOME and policy as NAME, or go on from them"},
+	{"from", OPTION_TEXT, "NAME:TAG", .help = "Start from a snapshot of NAME's files, with its policy",
+	 .check = snapshot_source_check},
 
 	{"workdir", OPTION_GUEST_PATH, "DIR", .help = "Start in this folder", .letter = 'w',
 	 .heading = "The command"},

@@ -161,6 +161,7 @@ Trapbox__Policy *policy_for_keeping(const Trapbox__Policy *policy)
 	}
 	kept->n_env = count;
 	free(TAKE(kept->keep));
+	free(TAKE(kept->from));
 	free(TAKE(kept->audit));
 	free(TAKE(kept->report));
 	while (kept->n_trap_also)

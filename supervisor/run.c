@@ -113,7 +113,7 @@ int run_command(const Trapbox__Policy *given, char **arguments, struct event_tap
 	/* The VFS applies the guest's umask, so the host must not apply ours on top. */
 	struct run run = {.reactor = REACTOR_INIT, .command = {.arguments = arguments, .umask = umask(0)}};
 	int status = EXIT_TRAPBOX_ERROR;
-	int err = state_open(&run.state, given->keep, isatty(STDERR_FILENO))
+	int err = state_open(&run.state, given->keep, given->from, isatty(STDERR_FILENO))
 			  ?: settle_policy(&run, given) ?: view_plan(&run.view, run.policy);
 	/* Even after that failure, so that the report tells of it. */
 	if (run.view.policy)

@@ -7,6 +7,7 @@
 #include "base/message.h"
 #include "supervisor/state_manifest.h"
 #include "supervisor/state_review.h"
+#include "supervisor/state_snapshots.h"
 
 #define RECENT_PREFIX "run-"
 #define RECENT_FOLDER "recent"
@@ -82,24 +83,27 @@ static int open_sandbox(struct state *state, const char *name)
 	state->sandbox_fd = lock_or_make_sandbox(state);
 	if (state->sandbox_fd < 0)
 		return sandbox_folder_report(state->sandbox_fd, name);
+	state->is_new |= state->is_fork;
 	AUTO_MANIFEST struct manifest manifest;
 	int err = manifest_read(state->sandbox_fd, &manifest);
 	if (err)
 		return manifest_report(err, name);
+	buffer_free(&state->policy);
 	state->policy = manifest.policy;
 	manifest.policy = (struct buffer){0};
 	return 0;
 }
 
-int state_open(struct state *state, const char *keep_name, bool on_terminal)
+int state_open(struct state *state, const char *keep_name, const char *source, bool on_terminal)
 {
 	*state = (struct state){
 		.directory = {.fd = -1, .runs_fd = -1, .sandboxes_fd = -1},
-		.lifetime = keep_name     ? STATE_KEPT
-			    : on_terminal ? STATE_RECENT
-					  : STATE_DROPPED,
+		.lifetime = keep_name                ? STATE_KEPT
+			    : on_terminal && !source ? STATE_RECENT
+						     : STATE_DROPPED,
 		.run_fd = -1,
 		.sandbox_fd = -1,
+		.is_fork = source,
 	};
 	int err = (keep_name ? sandbox_name_check(keep_name) : 0) ?: state_directory_open(&state->directory);
 	if (err)
@@ -108,9 +112,16 @@ int state_open(struct state *state, const char *keep_name, bool on_terminal)
 	state->run_fd = run_folder_make(&state->directory, &state->run_name);
 	if (state->run_fd < 0)
 		return state->run_fd;
-	err = keep_name ? open_sandbox(state, keep_name) : 0;
+	err = source ? state_fork(state, source, keep_name) : 0;
+	err = err ?: keep_name ? open_sandbox(state, keep_name) : 0;
 	expire_recent_runs(&state->directory);
 	return err;
+}
+
+static int empty_temporary_layers(const struct state *state)
+{
+	int err = store_empty_temporary_layers(state->changes);
+	return err ? report_errno(err, "sandbox %s: emptying /tmp", state->name) : 0;
 }
 
 static int open_store_for_changes(struct state *state, struct vfs *vfs, const char *run_path)
@@ -122,7 +133,10 @@ static int open_store_for_changes(struct state *state, struct vfs *vfs, const ch
 	state->changes = &state->stores[1];
 	if (state->lifetime == STATE_KEPT) {
 		AUTO_FREE char *path = sandbox_folder_path(&state->directory, state->name);
-		return store_open(state->changes, vfs, path, STORE_KEPT);
+		state->temporary = state->changes;
+		int err = store_open(state->changes, vfs, path, STORE_KEPT);
+		/* What a killed run has left there goes, and what a restore has put there stays. */
+		return err ?: state->changes->is_just_restored ? 0 : empty_temporary_layers(state);
 	}
 	AUTO_FREE char *path = path_join(run_path, RECENT_FOLDER);
 	if (mkdirat(state->run_fd, RECENT_FOLDER, 0700))
@@ -132,10 +146,11 @@ static int open_store_for_changes(struct state *state, struct vfs *vfs, const ch
 
 int state_open_stores(struct state *state, struct vfs *vfs, struct hide_rules *hidden)
 {
-	AUTO_FREE char *run_path = xprintf("%s/runs/%s", state->directory.path, state->run_name);
-	state->scratch = &state->stores[0];
+	AUTO_FREE char *run_path = run_folder_path(&state->directory, state->run_name);
+	bool scratch_is_fork = state->is_fork && state->lifetime == STATE_DROPPED;
+	state->scratch = state->temporary = &state->stores[0];
 	return state_directory_hide(&state->directory, hidden)
-	    ?: store_open(state->scratch, vfs, run_path, STORE_SCRATCH)
+	    ?: store_open(state->scratch, vfs, run_path, scratch_is_fork ? STORE_FORKED : STORE_SCRATCH)
 	    ?: open_store_for_changes(state, vfs, run_path);
 }
 
@@ -200,6 +215,8 @@ int state_finish(struct state *state, struct vfs *vfs, bool quiet)
 	count_changes(state, vfs, quiet);
 	if (state->lifetime == STATE_RECENT && state->name)
 		expire_recent_runs(&state->directory);
+	if (state->lifetime == STATE_KEPT)
+		empty_temporary_layers(state);
 	int err = store_finish(state->changes);
 	return err ? report_errno(err, "sandbox %s: the last changes were not recorded", state->name) : 0;
 }

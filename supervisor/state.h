@@ -20,18 +20,20 @@ struct state {
 	char *run_name;
 	int run_fd; /* private, locked, and removed with all in it at the end */
 
-	struct store *scratch; /* for what is always thrown away: /tmp, toolchains, read-only mounts */
-	struct store *changes; /* for the workspace, --cow, --rootfs and $HOME; may be the same store */
-	struct buffer policy;  /* the packed Policy of a kept sandbox; empty for a new one */
+	struct store *scratch;   /* for what is always thrown away */
+	struct store *changes;   /* for the workspace, --cow, --rootfs and $HOME; may be the same store */
+	struct store *temporary; /* for /tmp and toolchains: one of those two, so that snapshots have them */
+	struct buffer policy;    /* the packed Policy of a kept sandbox; empty for a new one */
 
 	char *name;
 	int sandbox_fd; /* locked */
-	bool is_new;
+	bool is_new, is_fork;
 	struct store stores[2];
 };
 
-/* `keep_name` may be NULL. Whatever the result, end with state_close(). */
-int state_open(struct state *state, const char *keep_name, bool on_terminal);
+/* `keep_name` and `source`, a snapshot to start from, may be NULL. Whatever the result, end with
+ * state_close(). */
+int state_open(struct state *state, const char *keep_name, const char *source, bool on_terminal);
 /* Before any mount is made. Also adds the state directory to `hidden`. */
 int state_open_stores(struct state *state, struct vfs *vfs, struct hide_rules *hidden);
 /* Once all is mounted. `policy` is a packed Policy from which the values of variables have been taken out. */

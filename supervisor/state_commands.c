@@ -5,26 +5,13 @@
 
 #include "base/message.h"
 #include "supervisor/command_line.h"
+#include "supervisor/snapshot_commands.h"
 #include "supervisor/state_review.h"
 #include "vfs/apply.h"
 
 static int exit_status(int err)
 {
 	return err ? EXIT_TRAPBOX_ERROR : 0;
-}
-
-/* Gives a positive number if it has printed the help, and there is no more to do. */
-static int parse(struct command_line *line, char **argv, size_t min_operands, size_t max_operands)
-{
-	line->only_own = true;
-	int err = command_line_parse(line, argv);
-	if (err || line->printed_help)
-		return err ?: 1;
-	size_t count = 0;
-	while (line->operands[count])
-		count++;
-	return count < min_operands || count > max_operands ? report_error("usage: trapbox %s", line->usage)
-							    : 0;
 }
 
 int command_diff(UNUSED int argc, char **argv)
@@ -42,7 +29,7 @@ int command_diff(UNUSED int argc, char **argv)
 			 "the host.",
 		.own = options,
 	};
-	int err = parse(&line, argv, 1, 1);
+	int err = command_line_parse_own(&line, argv, 1, 1);
 	if (!err && patch && json)
 		err = report_error("--patch and --json cannot be used together");
 	if (err)
@@ -128,7 +115,7 @@ int command_apply(UNUSED int argc, char **argv)
 			 "run a change unasked.",
 		.own = options,
 	};
-	int err = parse(&line, argv, 1, SIZE_MAX);
+	int err = command_line_parse_own(&line, argv, 1, SIZE_MAX);
 	if (err)
 		return exit_status(MIN(err, 0));
 	struct apply_request request = {.all = all, .overwrite = overwrite};
@@ -202,7 +189,7 @@ int command_ls(UNUSED int argc, char **argv)
 		.usage = "ls",
 		.about = "Lists the sandboxes kept with --keep, and the recent runs on a terminal.",
 	};
-	int err = parse(&line, argv, 0, 0);
+	int err = command_line_parse_own(&line, argv, 0, 0);
 	if (err)
 		return exit_status(MIN(err, 0));
 	AUTO_STATE_DIRECTORY struct state_directory directory;
@@ -237,16 +224,17 @@ static int remove_sandbox(const struct state_directory *directory, const char *n
 int command_rm(UNUSED int argc, char **argv)
 {
 	AUTO_COMMAND_LINE struct command_line line = {
-		.usage = "rm NAME...",
-		.about = "Removes sandboxes, with every change in them that has not been applied.",
+		.usage = "rm NAME[:TAG]...",
+		.about = "Removes sandboxes, with every change in them that has not been applied, and "
+			 "their\nsnapshots. With a TAG, removes only that snapshot.",
 	};
-	int err = parse(&line, argv, 1, SIZE_MAX);
+	int err = command_line_parse_own(&line, argv, 1, SIZE_MAX);
 	if (err)
 		return exit_status(MIN(err, 0));
 	AUTO_STATE_DIRECTORY struct state_directory directory;
 	if (state_directory_open(&directory))
 		return EXIT_TRAPBOX_ERROR;
 	for (char **name = line.operands; *name; name++)
-		err = remove_sandbox(&directory, *name) ?: err;
+		err = (strchr(*name, ':') ? snapshot_remove_named : remove_sandbox)(&directory, *name) ?: err;
 	return exit_status(err);
 }

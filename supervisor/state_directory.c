@@ -183,15 +183,30 @@ void run_folders_sweep(const struct state_directory *directory)
 	}
 }
 
-int sandbox_name_check(const char *name)
+bool state_name_is_valid(const char *name)
 {
 	static const char allowed[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-";
 	size_t length = strspn(name, allowed);
-	if (length && length <= SANDBOX_NAME_MAX && !name[length] && *name != '.' && *name != '-')
+	return length && length <= SANDBOX_NAME_MAX && !name[length] && *name != '.' && *name != '-';
+}
+
+int state_name_check(const char *name, const char *kind)
+{
+	if (state_name_is_valid(name))
 		return 0;
-	return report_error("'%s' cannot name a sandbox: use up to %d letters, digits, '_', '.' and '-', and "
+	return report_error("'%s' cannot name a %s: use up to %d letters, digits, '_', '.' and '-', and "
 			    "start with none of the last two",
-			    name, SANDBOX_NAME_MAX);
+			    name, kind, SANDBOX_NAME_MAX);
+}
+
+int sandbox_name_check(const char *name)
+{
+	return state_name_check(name, "sandbox");
+}
+
+char *run_folder_path(const struct state_directory *directory, const char *name)
+{
+	return xprintf("%s/runs/%s", directory->path, name);
 }
 
 char *sandbox_folder_path(const struct state_directory *directory, const char *name)

@@ -26,7 +26,11 @@ int run_folder_make(const struct state_directory *directory, char **name);
 /* Removes what killed runs have left. */
 void run_folders_sweep(const struct state_directory *directory);
 
-/* Reports a name that is not valid. */
+char *run_folder_path(const struct state_directory *directory, const char *name);
+
+bool state_name_is_valid(const char *name);
+/* These two report a name that is not valid. `kind` is what it is to name. */
+int state_name_check(const char *name, const char *kind);
 int sandbox_name_check(const char *name);
 char *sandbox_folder_path(const struct state_directory *directory, const char *name);
 /* Gives a locked descriptor, ENOENT, or EWOULDBLOCK for a sandbox that is in use. */

@@ -21,15 +21,16 @@ int view_find_node(struct vfs *vfs, const char *guest_path, struct vfs_node **no
 
 static bool is_temporary(const struct view_entry *entry)
 {
-	return entry->kind == VIEW_PRIVATE && !streq(entry->guest, "/") &&
-	       (entry->origin == FROM_SYSTEM || entry->origin == FROM_OPTION);
+	return entry->origin == FROM_TOOLCHAIN ||
+	       (entry->kind == VIEW_PRIVATE && !streq(entry->guest, "/") &&
+		(entry->origin == FROM_SYSTEM || entry->origin == FROM_OPTION));
 }
 
 static struct store *store_for(const struct building *building, const struct view_entry *entry)
 {
 	struct state *state = building->state;
-	if (is_temporary(entry) || entry->origin == FROM_TOOLCHAIN)
-		return state->scratch;
+	if (is_temporary(entry))
+		return state->temporary;
 	/* What a virtual root installs stays in a kept sandbox, and shows there to any user. */
 	if (entry->origin == FROM_SYSTEM)
 		return state->lifetime == STATE_KEPT ? state->changes : state->scratch;
@@ -87,7 +88,8 @@ static int make_host_mount(const struct building *building, struct view_entry *e
 		return -EXDEV;
 	struct vfs *vfs = &building->sandbox->vfs;
 	struct overlay_spec spec = {
-		entry->guest, entry->host, {0}, role_of(entry), entry->kind == VIEW_READ_ONLY};
+		entry->guest,       entry->host, {0}, role_of(entry), entry->kind == VIEW_READ_ONLY,
+		is_temporary(entry)};
 	int err = host_options_for(building->view, entry, &spec.options);
 	if (err)
 		return err;
@@ -103,8 +105,8 @@ static int make_private_mount(const struct building *building, struct view_entry
 		top.uid = building->view->uid;
 		top.gid = building->view->gid;
 	}
-	return private_mount(&building->sandbox->vfs, store_for(building, entry), entry->guest, &top,
-			     &entry->mount);
+	return (is_temporary(entry) ? temporary_mount : private_mount)(
+		&building->sandbox->vfs, store_for(building, entry), entry->guest, &top, &entry->mount);
 }
 
 static int make_mount(const struct building *building, struct view_entry *entry)

@@ -184,5 +184,5 @@ int apply_settle(struct diff *diff, struct store *store)
 	while (count)
 		vfs_release(pinned[--count]);
 	vfs_tidy(diff->trees->host->vfs);
-	return journal_compact(store) ?: journal_sweep(store);
+	return journal_compact(store) ?: store_sweep(store);
 }

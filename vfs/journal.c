@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/message.h"
+#include "vfs/snapshot.h"
 
 /* Disk is set aside ahead of the end, so that a change once begun can be recorded, and a full disk emptied.
  */
@@ -15,6 +16,7 @@
 struct journal {
 	int fd;
 	off_t length;
+	off_t heading_length;
 	off_t reserved;
 	off_t compact_at;
 	struct buffer records;   /* of the open transaction */
@@ -64,7 +66,8 @@ static uint64_t layer_id(const struct layer *layer)
 static struct buffer *begin_record(const struct layer *layer, enum record_type type)
 {
 	struct journal *journal = layer->store->journal;
-	if (!journal)
+	/* Without a top, all that can change in a layer is a file that has no name. */
+	if (!journal || !layer->mount->root->inode)
 		return NULL;
 	put_number(&journal->records, type);
 	put_number(&journal->records, layer_id(layer));
@@ -85,7 +88,8 @@ void journal_layer(const struct layer *layer)
 	put_number(out, options->guest_gid);
 	put_number(out, (options->public_only ? LAYER_PUBLIC_ONLY : 0) |
 				(options->hides_secrets ? LAYER_HIDES_SECRETS : 0) |
-				(options->skips_volumes ? LAYER_SKIPS_VOLUMES : 0));
+				(options->skips_volumes ? LAYER_SKIPS_VOLUMES : 0) |
+				(layer->is_temporary ? LAYER_TEMPORARY : 0));
 }
 
 void journal_inode(const struct vfs_inode *inode)
@@ -103,16 +107,26 @@ void journal_inode(const struct vfs_inode *inode)
 	put_time(out, attr->st_ctim);
 	put_text(out, inode->origin);
 	put_text(out, inode->link_target);
+	if (inode->layer->store->epoch.number)
+		put_number(out, inode->epoch);
 }
 
 void journal_xattr(const struct vfs_inode *inode, const char *name, const struct buffer *value)
 {
-	struct buffer *out = begin_record(inode->layer, RECORD_XATTR);
+	/* A file with no name may have no record. If it gets a name, it is recorded whole. */
+	struct buffer *out = inode->attr.st_nlink ? begin_record(inode->layer, RECORD_XATTR) : NULL;
 	if (!out)
 		return;
 	put_number(out, inode->id);
 	put_text(out, name);
 	put_bytes(out, value ? buffer_text(value) : NULL, value ? value->length : 0);
+}
+
+void journal_end_of_xattrs(const struct vfs_inode *inode)
+{
+	const struct xattr *xattr;
+	LL_FOREACH(inode->xattrs, xattr)
+		journal_xattr(inode, xattr->name, NULL);
 }
 
 void journal_whole_inode(const struct vfs_inode *inode)
@@ -201,6 +215,14 @@ void journal_commit(struct store *store)
 		journal->compact_at = journal->length + COMPACTION_SLACK;
 }
 
+int journal_flush(struct journal *journal, size_t *length, size_t *heading_length)
+{
+	int err = write_out(journal);
+	*length = journal->length;
+	*heading_length = journal->heading_length;
+	return err;
+}
+
 int journal_sync(struct journal *journal)
 {
 	return write_out(journal) ?: or_errno(fdatasync(journal->fd));
@@ -261,49 +283,75 @@ static struct journal *journal_at(int fd, off_t length)
 	return journal;
 }
 
-int journal_compact(struct store *store)
+/* What has to be read before the journal counts too, so a chain of snapshots cannot grow without end. */
+static off_t compaction_point(const struct store *store)
+{
+	uint64_t allowed = store->record_bytes + COMPACTION_SLACK;
+	return (off_t)(allowed - MIN(store->epoch.weight, allowed));
+}
+
+static int write_heading(struct journal *journal, const struct epoch *epoch)
+{
+	buffer_printf(&journal->unwritten, JOURNAL_MAGIC "%d\n",
+		      epoch->number ? JOURNAL_VERSION : JOURNAL_VERSION_WITHOUT_EPOCHS);
+	const uint64_t numbers[] = {epoch->number, epoch->has_parent ? epoch->parent + 1 : 0, epoch->last_id,
+				    epoch->weight, epoch->is_restored};
+	for (size_t i = 0; epoch->number && i < ARRAY_SIZE(numbers); i++)
+		put_number(&journal->records, numbers[i]);
+	int err = write_out(journal);
+	journal->heading_length = journal->length;
+	return err;
+}
+
+static int write_layers(const struct store *store)
+{
+	int err = 0;
+	const struct layer *layer;
+	LL_FOREACH(store->layers, layer)
+		if (!err && layer->mount->root->inode)
+			err = write_layer(layer);
+	return err;
+}
+
+/* An epoch with a parent starts empty, and one without starts with the whole state. */
+static int replace_journal(struct store *store, struct epoch epoch)
 {
 	static const char draft[] = JOURNAL_NAME ".new";
 	int fd = or_errno(openat(store->folder_fd, draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
 	if (fd < 0)
 		return fd;
 	struct journal *old = store->journal, *fresh = journal_at(fd, 0);
-	store->journal = fresh;
-	buffer_printf(&fresh->unwritten, JOURNAL_MAGIC "%d\n", JOURNAL_VERSION);
-	int err = write_out(fresh);
-	const struct layer *layer;
-	LL_FOREACH(store->layers, layer)
-		if (!err && layer->mount->root->inode)
-			err = write_layer(layer);
 	/* With no old journal there is nothing that a crash could lose. */
-	err = err ?: journal_reserve(fresh, false) ?: (old ? journal_sync(fresh) : 0);
+	bool syncs = store->is_durable && (old || epoch.has_parent);
+	store->journal = fresh;
+	int err = write_heading(fresh, &epoch) ?: epoch.has_parent ? 0 : write_layers(store);
+	/* A restore may be what frees a full disk, so it goes ahead without the reserve. */
+	int no_reserve = err ?: journal_reserve(fresh, false);
+	err = err ?: epoch.is_restored ? 0 : no_reserve;
+	err = err ?: syncs ? journal_sync(fresh) : 0;
 	err = err ?: or_errno(renameat(store->folder_fd, draft, store->folder_fd, JOURNAL_NAME));
 	if (err) {
 		unlinkat(store->folder_fd, draft, 0);
 		store->journal = old;
+	} else {
+		store->epoch = epoch;
 	}
-	if (!err && old) {
-		AUTO_CLOSE int folder = reopen_fd(store->folder_fd, O_RDONLY | O_DIRECTORY);
-		(void)fsync(folder);
-	}
-	fresh->compact_at = 2 * fresh->length + COMPACTION_SLACK;
+	if (!err && syncs)
+		(void)sync_folder_at(store->folder_fd, ".");
+	fresh->compact_at = epoch.has_parent ? compaction_point(store) : 2 * fresh->length + COMPACTION_SLACK;
 	free_journal(err ? fresh : old);
 	return err;
 }
 
-/* What a killed run had made but not yet recorded, or had stopped recording but not yet removed. */
-static int remove_if_unrecorded(const struct dirent64 *entry, void *context)
+int journal_compact(struct store *store)
 {
-	const struct store *store = context;
-	uint64_t id;
-	if (parse_decimal(entry->d_name, UINT64_MAX, &id) && !store_inode(store, id))
-		unlinkat(store->files_fd, entry->d_name, 0);
-	return 0;
+	return replace_journal(store,
+			       (struct epoch){.number = store->epoch.number, .last_id = store->last_id});
 }
 
-int journal_sweep(struct store *store)
+int journal_begin_epoch(struct store *store, struct epoch epoch)
 {
-	return visit_folder(store->files_fd, remove_if_unrecorded, store);
+	return replace_journal(store, epoch);
 }
 
 int journal_open(struct store *store, struct vfs *vfs, const char *folder)
@@ -326,10 +374,10 @@ int journal_open(struct store *store, struct vfs *vfs, const char *folder)
 	if (length < bytes.length && ftruncate(fd, (off_t)length))
 		return report_errno(errno, "%s", label);
 	store->journal = journal_at(take_fd(&fd), (off_t)length);
-	store->journal->compact_at = (off_t)store->record_bytes + COMPACTION_SLACK;
+	store->journal->compact_at = compaction_point(store);
 	/* The reserve of the last run is still there, unless the file was cut short just now. */
 	store->journal->reserved = length < bytes.length ? 0 : (off_t)length + RESERVE_BYTES / 2;
-	return journal_sweep(store);
+	return snapshots_open(store);
 }
 
 int journal_close(struct store *store)

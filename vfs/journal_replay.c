@@ -2,75 +2,30 @@
 #include "base/message.h"
 #include "vfs/journal.h"
 #include "vfs/mount.h"
-
-struct reader {
-	const unsigned char *next, *end;
-	bool damaged;
-};
+#include "vfs/segment.h"
 
 struct replay {
 	struct store *store;
 	struct vfs *vfs;
-	struct reader in;
+	struct reader *in;
 };
-
-static uint64_t get_number(struct reader *in)
-{
-	uint64_t number = 0;
-	for (unsigned shift = 0; shift < 64 && in->next < in->end; shift += 7) {
-		unsigned char byte = *in->next++;
-		number |= (uint64_t)(byte & 0x7f) << shift;
-		if (!(byte & 0x80))
-			return number;
-	}
-	in->damaged = true;
-	return 0;
-}
-
-static bool get_bytes(struct reader *in, struct buffer *out)
-{
-	uint64_t size = get_number(in);
-	if (!size--)
-		return false;
-	if (size > (uint64_t)(in->end - in->next)) {
-		in->damaged = true;
-		return false;
-	}
-	buffer_add(out, in->next, size);
-	in->next += size;
-	return true;
-}
-
-static char *get_text(struct reader *in)
-{
-	AUTO_BUFFER struct buffer text = {0};
-	if (!get_bytes(in, &text))
-		return NULL;
-	in->damaged |= strlen(buffer_text(&text)) != text.length;
-	return buffer_take(&text);
-}
-
-static struct timespec get_time(struct reader *in)
-{
-	time_t seconds = (time_t)get_number(in);
-	return (struct timespec){seconds, (long)(get_number(in) % 1000000000)};
-}
 
 static struct vfs_inode *get_inode(struct replay *replay, const struct layer *layer, bool optional)
 {
-	uint64_t id = get_number(&replay->in);
+	uint64_t id = get_number(replay->in);
 	struct vfs_inode *inode = store_inode(replay->store, id);
 	if (inode && inode->layer == layer && inode->attr.st_mode)
 		return inode;
-	replay->in.damaged |= id || !optional;
+	replay->in->damaged |= id || !optional;
 	return NULL;
 }
 
-static struct host_options get_host_options(struct reader *in)
+static void get_options(struct reader *in, struct layer *layer)
 {
 	uint64_t owners = get_number(in), uid = get_number(in), gid = get_number(in), flags = get_number(in);
 	in->damaged |= owners > OWNERS_OF_IMAGE;
-	return (struct host_options){
+	layer->is_temporary = flags & LAYER_TEMPORARY;
+	layer->options = (struct host_options){
 		.owners = MIN(owners, OWNERS_OF_IMAGE),
 		.guest_uid = uid,
 		.guest_gid = gid,
@@ -82,10 +37,10 @@ static struct host_options get_host_options(struct reader *in)
 
 static bool replay_layer(struct replay *replay, uint64_t id)
 {
-	uint64_t role = get_number(&replay->in);
-	AUTO_FREE char *guest_path = get_text(&replay->in);
-	AUTO_FREE char *host_path = get_text(&replay->in);
-	if (!id || id >> 39 || role > LAYER_IMAGE || !guest_path || !host_path ||
+	uint64_t role = get_number(replay->in);
+	AUTO_FREE char *guest_path = get_text(replay->in);
+	AUTO_FREE char *host_path = get_text(replay->in);
+	if (!id || id >> JOURNAL_ID_BITS || role > LAYER_IMAGE || !guest_path || !host_path ||
 	    (*host_path && *host_path != '/') || replay->vfs->last_mount_id > VFS_MAX_MOUNTS)
 		return false;
 	const struct vfs_inode *top = store_inode(replay->store, id);
@@ -93,7 +48,7 @@ static bool replay_layer(struct replay *replay, uint64_t id)
 	if (!top)
 		inode_bind(layer->mount->root, inode_new(layer, id));
 	layer->role = role;
-	layer->options = get_host_options(&replay->in);
+	get_options(replay->in, layer);
 	return layer->mount->root->inode->id == id;
 }
 
@@ -105,10 +60,10 @@ static bool is_file_type(mode_t mode)
 
 static bool replay_inode(struct replay *replay, struct layer *layer)
 {
-	struct reader *in = &replay->in;
+	struct reader *in = replay->in;
 	uint64_t id = get_number(in);
 	mode_t mode = get_number(in);
-	if (!id || id >> 39 || !is_file_type(mode))
+	if (!id || id >> JOURNAL_ID_BITS || !is_file_type(mode))
 		return false;
 	struct vfs_inode *inode = store_inode(replay->store, id) ?: inode_new(layer, id);
 	struct stat *attr = &inode->attr;
@@ -128,8 +83,11 @@ static bool replay_inode(struct replay *replay, struct layer *layer)
 	inode->origin = get_text(in);
 	free(inode->link_target);
 	inode->link_target = get_text(in);
+	inode->epoch = in->names_bodies ? get_number(in) : 0;
 	inode->has_file = S_ISREG(mode) && attr->st_nlink;
 	inode_recharge(inode);
+	if (inode->epoch > replay->store->epoch.number)
+		return false;
 	if (inode == layer->mount->root->inode && *layer->host_path && !(inode->origin && !*inode->origin))
 		return false;
 	return S_ISLNK(mode) ? inode->link_target && strlen(inode->link_target) < PATH_MAX
@@ -139,9 +97,9 @@ static bool replay_inode(struct replay *replay, struct layer *layer)
 static bool replay_xattr(struct replay *replay, const struct layer *layer)
 {
 	struct vfs_inode *inode = get_inode(replay, layer, false);
-	AUTO_FREE char *name = get_text(&replay->in);
+	AUTO_FREE char *name = get_text(replay->in);
 	AUTO_BUFFER struct buffer value = {0};
-	bool present = get_bytes(&replay->in, &value);
+	bool present = get_bytes(replay->in, &value);
 	if (!inode || !name || !starts_with(name, "user.") || value.length > XATTR_SIZE_MAX)
 		return false;
 	inode_put_xattr(inode, name, present ? &value : NULL);
@@ -157,10 +115,10 @@ static bool is_plain_name(const char *name)
 static bool replay_name(struct replay *replay, const struct layer *layer)
 {
 	const struct vfs_inode *folder = get_inode(replay, layer, false);
-	AUTO_FREE char *name = get_text(&replay->in);
-	uint64_t state = get_number(&replay->in);
+	AUTO_FREE char *name = get_text(replay->in);
+	uint64_t state = get_number(replay->in);
 	struct vfs_inode *inode = get_inode(replay, layer, state != NAME_ADDED);
-	if (replay->in.damaged || !S_ISDIR(folder->attr.st_mode) || !folder->aliases ||
+	if (replay->in->damaged || !S_ISDIR(folder->attr.st_mode) || !folder->aliases ||
 	    !is_plain_name(name) || state > NAME_REPLACED)
 		return false;
 	struct vfs_node *dir = folder->aliases, *previous = node_child(dir, name);
@@ -186,10 +144,10 @@ static bool replay_name(struct replay *replay, const struct layer *layer)
 
 static bool replay_lower_link(struct replay *replay, struct layer *layer)
 {
-	struct lower_link_key key = {.inode = get_number(&replay->in)};
-	key.modified = get_time(&replay->in);
+	struct lower_link_key key = {.inode = get_number(replay->in)};
+	key.modified = get_time(replay->in);
 	struct lower_link *link = lower_link_find(layer, key, true);
-	link->names_removed = get_number(&replay->in);
+	link->names_removed = get_number(replay->in);
 	struct vfs_inode *inode = get_inode(replay, layer, true);
 	if (!inode || link->inode == inode)
 		return true;
@@ -215,9 +173,11 @@ static bool replay_baseline(struct reader *in, struct layer *layer)
 	return true;
 }
 
-static bool replay_record(struct replay *replay)
+static bool replay_record(struct reader *in, void *context)
 {
-	uint64_t type = get_number(&replay->in), id = get_number(&replay->in);
+	struct replay *replay = context;
+	replay->in = in;
+	uint64_t type = get_number(replay->in), id = get_number(replay->in);
 	if (type == RECORD_LAYER)
 		return replay_layer(replay, id);
 	const struct vfs_inode *top = store_inode(replay->store, id);
@@ -233,7 +193,7 @@ static bool replay_record(struct replay *replay)
 	case RECORD_LOWER_LINK:
 		return replay_lower_link(replay, top->layer);
 	case RECORD_BASELINE:
-		return replay_baseline(&replay->in, top->layer);
+		return replay_baseline(replay->in, top->layer);
 	default:
 		return false;
 	}
@@ -264,59 +224,36 @@ static void drop_what_has_no_name(struct store *store, struct vfs *vfs)
 			inode_free(inode);
 }
 
-static int check_header(const struct buffer *bytes, const char *label, size_t *length)
+bool journal_replay_record(struct store *store, struct vfs *vfs, struct reader in)
 {
-	unsigned long version = format_version(bytes, JOURNAL_MAGIC, length);
-	if (!version)
-		return report_error("%s: not a trapbox journal", label);
-	if (version > JOURNAL_VERSION)
-		return report_error("%s: has format %lu, and this trapbox reads up to %d; use a newer one",
-				    label, version, JOURNAL_VERSION);
-	return 0;
+	return replay_record(&in, &(struct replay){.store = store, .vfs = vfs}) && !in.damaged;
 }
 
-static bool is_all_zero(const char *data, size_t size)
+static int replay_ancestors(struct replay *replay)
 {
-	return !size || (!data[0] && memcmp(data, data + 1, size - 1) == 0);
-}
-
-/* A kill can cut the last write short, and a crash of the host can leave zeros for the end of it. */
-static bool is_torn(const struct transaction_header *header, const char *start, size_t size)
-{
-	size_t claimed = sizeof(*header) + (header->length == ~header->length_inverted ? header->length : 0);
-	return claimed > size || is_all_zero(start + claimed - 1, size - claimed + 1);
-}
-
-static bool replay_transaction(struct replay *replay, const unsigned char *records, size_t length)
-{
-	replay->in = (struct reader){records, records + length, false};
-	while (!replay->in.damaged && replay->in.next < replay->in.end)
-		if (!replay_record(replay))
-			return false;
-	return !replay->in.damaged;
+	struct segment *segment;
+	int err = segment_find(replay->store, replay->store->epoch.parent, &segment);
+	AUTO_FREE struct segment **chain = NULL;
+	size_t count = 0, length;
+	for (; !err && segment; segment = segment->parent)
+		APPEND(chain, count) = segment;
+	while (!err && count--)
+		err = journal_visit(&chain[count]->bytes, chain[count]->label, &length, replay_record,
+				    replay);
+	segments_free(replay->store);
+	return err;
 }
 
 int journal_replay(struct store *store, struct vfs *vfs, const struct buffer *bytes, const char *label,
 		   size_t *good_length)
 {
-	int err = check_header(bytes, label, good_length);
 	struct replay replay = {.store = store, .vfs = vfs};
-	struct transaction_header header;
-	while (!err && bytes->length - *good_length >= sizeof(header)) {
-		const char *start = bytes->data + *good_length;
-		const unsigned char *records = (const unsigned char *)start + sizeof(header);
-		size_t size = bytes->length - *good_length;
-		memcpy(&header, start, sizeof(header));
-		bool is_whole = header.length == ~header.length_inverted &&
-				header.length <= size - sizeof(header) &&
-				journal_checksum(records, header.length) == header.checksum;
-		if (!is_whole && is_torn(&header, start, size))
-			break;
-		if (!is_whole || !replay_transaction(&replay, records, header.length))
-			err = report_error("%s: damaged at byte %zu; nothing was changed", label,
-					   *good_length);
-		*good_length += sizeof(header) + header.length;
-	}
+	int err = journal_read_heading(bytes, label, &store->epoch, good_length);
+	size_t heading_length = err ? 0 : *good_length;
+	store->last_id = MAX(store->last_id, store->epoch.last_id);
+	err = err ?: store->epoch.has_parent ? replay_ancestors(&replay) : 0;
+	err = err ?: journal_visit(bytes, label, good_length, replay_record, &replay);
+	store->is_just_restored = !err && store->epoch.is_restored && *good_length == heading_length;
 	const struct layer *layer;
 	LL_FOREACH(store->layers, layer)
 		if (!err && !layer->mount->root->attr->st_mode)

@@ -61,7 +61,7 @@ static int open_node(struct vfs_node *node, int flags, struct vfs_opened *opened
 {
 	lower_link_consult(node);
 	if (opens_for_writing(flags)) {
-		int err = copy_up(node, !(flags & O_TRUNC));
+		int err = copy_up(node, !(flags & O_TRUNC)) ?: body_thaw(node->inode, !(flags & O_TRUNC));
 		store_commit(layer_of(node->mount)->store);
 		if (err)
 			return err;
@@ -141,6 +141,7 @@ static void destroy(struct vfs_mount *mount)
 		lower_link_drop(layer, layer->lower_links);
 	while (layer->baselines)
 		baseline_drop(layer, layer->baselines);
+	layer_forget_generated(layer);
 	LL_DELETE(layer->store->layers, layer);
 	free(layer->guest_path);
 	free(layer->host_path);
@@ -190,24 +191,25 @@ struct layer *layer_new(struct vfs *vfs, struct store *store, const char *guest_
 }
 
 static struct layer *take_up_layer(struct vfs *vfs, struct store *store, const char *guest_path,
-				   const char *host_path)
+				   const char *host_path, bool is_temporary)
 {
 	struct layer *layer = store->layers;
-	while (layer && (layer->in_use || !streq(layer->guest_path, guest_path) ||
-			 !streq(layer->host_path, host_path)))
+	while (layer && (layer->in_use || layer->is_temporary != is_temporary ||
+			 !streq(layer->guest_path, guest_path) || !streq(layer->host_path, host_path)))
 		layer = layer->next;
 	layer = layer ?: layer_new(vfs, store, guest_path, host_path);
 	layer->in_use = true;
+	layer->is_temporary = is_temporary;
 	return layer;
 }
 
-int private_mount(struct vfs *vfs, struct store *store, const char *guest_path, const struct vfs_new *top,
-		  struct vfs_mount **mount)
+static int mount_without_host(struct vfs *vfs, struct store *store, const char *guest_path,
+			      const struct vfs_new *top, bool is_temporary, struct vfs_mount **mount)
 {
 	int err = store_begin(store, true);
 	if (err)
 		return err;
-	struct layer *layer = take_up_layer(vfs, store, guest_path, "");
+	struct layer *layer = take_up_layer(vfs, store, guest_path, "", is_temporary);
 	*mount = layer->mount;
 	struct vfs_node *root = layer->mount->root;
 	if (!root->inode) {
@@ -217,6 +219,8 @@ int private_mount(struct vfs *vfs, struct store *store, const char *guest_path, 
 		root->attr->st_size = 4096;
 		journal_layer(layer);
 	}
+	if (is_temporary && !store->is_just_restored)
+		root->attr->st_mode = S_IFDIR | top->mode;
 	root->attr->st_uid = top->uid;
 	root->attr->st_gid = top->gid;
 	journal_inode(root->inode);
@@ -224,10 +228,23 @@ int private_mount(struct vfs *vfs, struct store *store, const char *guest_path, 
 	return 0;
 }
 
+int private_mount(struct vfs *vfs, struct store *store, const char *guest_path, const struct vfs_new *top,
+		  struct vfs_mount **mount)
+{
+	return mount_without_host(vfs, store, guest_path, top, false, mount);
+}
+
+int temporary_mount(struct vfs *vfs, struct store *store, const char *guest_path, const struct vfs_new *top,
+		    struct vfs_mount **mount)
+{
+	return mount_without_host(vfs, store, guest_path, top, true, mount);
+}
+
 int overlay_mount(struct vfs *vfs, struct store *store, const struct overlay_spec *spec,
 		  struct vfs_mount **mount)
 {
-	struct layer *layer = take_up_layer(vfs, store, spec->guest_path, spec->host_path);
+	struct layer *layer =
+		take_up_layer(vfs, store, spec->guest_path, spec->host_path, spec->is_temporary);
 	*mount = layer->mount;
 	layer->role = spec->role;
 	layer->options = spec->options;
@@ -240,7 +257,15 @@ int overlay_mount(struct vfs *vfs, struct store *store, const struct overlay_spe
 		layer->mount->type = "hostfs";
 		layer->mount->magic = 0;
 	}
-	return layer_open_host(layer);
+	int err = layer_open_host(layer);
+	struct vfs_node *root = layer->mount->root;
+	/* The inode of its top is all that is left of an earlier run. */
+	if (!err && root->inode && layer->is_temporary && !store->is_just_restored) {
+		root->inode->attr = root->own_attr;
+		journal_inode(root->inode);
+		store_commit(store);
+	}
+	return err;
 }
 
 int layer_open_host(struct layer *layer)

@@ -30,11 +30,14 @@ struct vfs_inode {
 	bool generated; /* made at each start, so not kept unless the guest changes it */
 	bool has_file;  /* its file has a name in the store */
 	bool linkable;  /* an O_TMPFILE that may yet be given a name */
+	bool is_ending; /* during a restore: the snapshot does not have it, or has another body */
+	uint64_t epoch; /* in which its file was made. One from an earlier epoch is never written */
 	struct file_id file;
 	struct xattr *xattrs;
 	struct vfs_node *aliases;
 	struct lower_link *lower_link;
 	size_t charge;
+	struct vfs_inode *previous_written, *next_written;
 	UT_hash_handle hh;
 };
 
@@ -58,6 +61,14 @@ struct baseline {
 	UT_hash_handle hh;
 };
 
+/* What layer_generate() was asked for, so that a restore can bring it back. */
+struct generated {
+	char *folder; /* as an origin */
+	char *name, *text, *link_target;
+	struct vfs_new file;
+	struct generated *next;
+};
+
 enum layer_role {
 	LAYER_PRIVATE, /* its changes never go to the host */
 	LAYER_PROJECT, /* diff and apply deal with it */
@@ -72,6 +83,8 @@ struct layer {
 	char *host_path; /* "" if there is none */
 	struct host_options options;
 	bool in_use;
+	bool is_temporary; /* it is in snapshots, but is emptied when the sandbox ends */
+	struct generated *generated;
 	struct lower_link *lower_links;
 	struct baseline *baselines;
 	struct layer *next;
@@ -80,11 +93,14 @@ struct layer {
 /* layer.c. Each takes up what `store` has kept for the same paths. */
 int private_mount(struct vfs *vfs, struct store *store, const char *guest_path, const struct vfs_new *top,
 		  struct vfs_mount **mount);
+int temporary_mount(struct vfs *vfs, struct store *store, const char *guest_path, const struct vfs_new *top,
+		    struct vfs_mount **mount);
 struct overlay_spec {
 	const char *guest_path, *host_path;
 	struct host_options options;
 	enum layer_role role;
 	bool read_only;
+	bool is_temporary;
 };
 int overlay_mount(struct vfs *vfs, struct store *store, const struct overlay_spec *spec,
 		  struct vfs_mount **mount);
@@ -113,6 +129,22 @@ struct xattr *inode_find_xattr(const struct vfs_inode *inode, const char *name);
 void inode_put_xattr(struct vfs_inode *inode, const char *name, const struct buffer *value);
 void node_set_stored(struct vfs_node *node, bool stored, bool covers_lower);
 
+/* layer_body.c: a body is the file in the store that has an inode's contents. */
+struct short_text body_name(uint64_t id, uint64_t epoch);
+bool body_name_parse(const char *name, uint64_t *id, uint64_t *epoch);
+struct short_text body_of(const struct vfs_inode *inode);
+/* Whether a snapshot or a fork may have it too. */
+bool body_is_frozen(const struct vfs_inode *inode);
+/* Call before changing the contents or times of a regular file. */
+int body_thaw(struct vfs_inode *inode, bool with_contents);
+void body_note_writer(struct vfs_inode *inode);
+void body_forget_writer(struct vfs_inode *inode);
+/* Just after an epoch has ended: leaves copies in place of the bodies that can still be written. */
+int bodies_part_from_writers(struct store *store);
+
+/* layer_temporary.c */
+int store_empty_temporary_layers(struct store *store);
+
 /* layer_copy_up.c */
 int copy_up(struct vfs_node *node, bool with_contents);
 struct lower_link *lower_link_find(struct layer *layer, struct lower_link_key key, bool create);
@@ -138,3 +170,6 @@ int layer_set_xattr(struct vfs_node *node, const char *name, const struct buffer
 /* Adds a file, link or folder that trapbox supplies, unless the guest has put something there. */
 int layer_generate(struct vfs_node *dir, const char *name, const struct vfs_new *file, const char *text,
 		   struct vfs_node **node);
+/* Does again each layer_generate() whose name has gone. */
+int layer_regenerate(struct layer *layer);
+void layer_forget_generated(struct layer *layer);

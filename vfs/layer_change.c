@@ -7,6 +7,7 @@
 #include <sys/xattr.h>
 
 #include "base/clock.h"
+#include "vfs/diff.h"
 #include "vfs/journal.h"
 #include "vfs/mirror.h"
 #include "vfs/watch.h"
@@ -127,8 +128,8 @@ int layer_create(struct vfs_node *dir, const char *name, const struct vfs_new *f
 	return 0;
 }
 
-int layer_generate(struct vfs_node *dir, const char *name, const struct vfs_new *file, const char *text,
-		   struct vfs_node **node)
+static int generate(struct vfs_node *dir, const char *name, const struct vfs_new *file, const char *text,
+		    struct vfs_node **node)
 {
 	*node = node_child(dir, name);
 	if (*node && ((*node)->stored || (*node)->leads_to_mount))
@@ -147,6 +148,48 @@ int layer_generate(struct vfs_node *dir, const char *name, const struct vfs_new 
 	node_attach(*node, dir, name);
 	node_set_stored(*node, true, covers_lower);
 	return 0;
+}
+
+int layer_generate(struct vfs_node *dir, const char *name, const struct vfs_new *file, const char *text,
+		   struct vfs_node **node)
+{
+	AUTO_BUFFER struct buffer folder = {0};
+	node_path_from(dir->mount->root, dir, &folder);
+	struct generated *generated = NEW(struct generated);
+	*generated = (struct generated){buffer_take(&folder),
+					xstrdup(name),
+					text ? xstrdup(text) : NULL,
+					file->link_target ? xstrdup(file->link_target) : NULL,
+					*file,
+					NULL};
+	generated->file.link_target = generated->link_target;
+	LL_APPEND(layer_of(dir->mount)->generated, generated);
+	return generate(dir, name, file, text, node);
+}
+
+int layer_regenerate(struct layer *layer)
+{
+	int err = 0;
+	const struct generated *generated;
+	LL_FOREACH(layer->generated, generated) {
+		struct vfs_node *dir = diff_find(layer->mount->root, generated->folder), *node;
+		if (!err && dir && vfs_is_dir(dir))
+			err = generate(dir, generated->name, &generated->file, generated->text, &node);
+	}
+	return err;
+}
+
+void layer_forget_generated(struct layer *layer)
+{
+	while (layer->generated) {
+		struct generated *generated = layer->generated;
+		layer->generated = generated->next;
+		free(generated->folder);
+		free(generated->name);
+		free(generated->text);
+		free(generated->link_target);
+		free(generated);
+	}
 }
 
 int layer_link(struct vfs_node *node, struct vfs_node *dir, const char *name)
@@ -183,18 +226,29 @@ static int check_folder_is_empty(struct vfs_node *dir)
 	return host_list(dir, NULL);
 }
 
+/* Of a folder that is being removed. A restore brings back only the whiteouts that are on record as gone. */
+static void drop_child(struct vfs_node *child)
+{
+	bool was_stored = child->stored;
+	take_out(child);
+	if (was_stored)
+		journal_name(child->parent, child->name);
+}
+
 static void drop_link(struct vfs_node *node)
 {
 	baseline_note(node);
 	if (vfs_is_dir(node)) {
 		while (node->children)
-			take_out(node->children);
+			drop_child(node->children);
 		node->removed = true;
 	}
 	if (!node->inode) {
 		lower_link_note_removal(node);
 		return;
 	}
+	if (vfs_is_dir(node) || node->attr->st_nlink == 1)
+		journal_end_of_xattrs(node->inode);
 	node->attr->st_nlink = vfs_is_dir(node) || !node->attr->st_nlink ? 0 : node->attr->st_nlink - 1;
 	note_change(node->inode);
 }
@@ -287,7 +341,8 @@ int layer_rename(struct vfs_node *node, struct vfs_node *dir, const char *name, 
 static int change_file(struct vfs_inode *inode, const struct vfs_change *change)
 {
 	struct vfs_opened file;
-	int err = inode_open_file(inode, O_PATH, &file);
+	bool empties = (change->what & VFS_SET_SIZE) && !change->size;
+	int err = body_thaw(inode, !empties) ?: inode_open_file(inode, O_PATH, &file);
 	if (err)
 		return err;
 	AUTO_CLOSE int fd = file.fd;

@@ -196,9 +196,9 @@ static int make_inode(struct vfs_node *node, bool with_contents)
 		journal_lower_link(layer, link);
 	if (!inode->attr.st_nlink) {
 		/* Removed but still open: the copy lasts as long as the node. */
-		node->fd = inode->has_file ? openat(layer->store->files_fd, decimal(inode->id).text,
-						    O_PATH | O_CLOEXEC)
-					   : node->fd;
+		node->fd = inode->has_file
+				   ? openat(layer->store->files_fd, body_of(inode).text, O_PATH | O_CLOEXEC)
+				   : node->fd;
 		inode_remove_file(inode);
 	}
 	return 0;

@@ -13,6 +13,7 @@ struct vfs_inode *inode_new(struct layer *layer, uint64_t id)
 	inode->id = id ?: store->last_id + 1;
 	store->last_id = MAX(store->last_id, inode->id);
 	inode->layer = layer;
+	inode->epoch = store->epoch.number;
 	struct timespec now = file_time_now();
 	inode->attr = (struct stat){
 		.st_dev = layer->mount->device,
@@ -53,6 +54,7 @@ void inode_free(struct vfs_inode *inode)
 		inode_put_xattr(inode, inode->xattrs->name, NULL);
 	if (inode->lower_link)
 		inode->lower_link->inode = NULL;
+	body_forget_writer(inode);
 	store->record_bytes -= inode->charge;
 	HASH_DEL(store->inodes, inode);
 	free(inode->origin);
@@ -82,7 +84,9 @@ void inode_unbind(struct vfs_node *node)
 int inode_create_file(struct vfs_inode *inode, int flags, struct vfs_opened *opened)
 {
 	flags |= O_CREAT | O_EXCL | O_CLOEXEC;
-	int fd = or_errno(openat(inode->layer->store->files_fd, decimal(inode->id).text, flags, 0600));
+	inode->epoch = inode->layer->store->epoch.number;
+	body_note_writer(inode);
+	int fd = or_errno(openat(inode->layer->store->files_fd, body_of(inode).text, flags, 0600));
 	inode->has_file = fd >= 0;
 	int err = opened_from_fd(fd, opened);
 	if (err)
@@ -121,8 +125,7 @@ int inode_open_file(struct vfs_inode *inode, int flags, struct vfs_opened *opene
 {
 	int fd = inode->text ? write_out_text(inode) : 0;
 	if (!fd && inode->has_file) {
-		fd = or_errno(
-			openat(inode->layer->store->files_fd, decimal(inode->id).text, flags | O_CLOEXEC));
+		fd = or_errno(openat(inode->layer->store->files_fd, body_of(inode).text, flags | O_CLOEXEC));
 	} else if (!fd) {
 		int handle = handle_of_removed_file(inode);
 		fd = handle < 0 ? handle : reopen_fd(handle, flags);
@@ -145,8 +148,9 @@ void inode_remove_file(struct vfs_inode *inode)
 	struct vfs_node *alias;
 	DL_FOREACH2(inode->aliases, alias, next_alias)
 		if (alias->holds && alias->fd < 0)
-			alias->fd = openat(store->files_fd, decimal(inode->id).text, O_PATH | O_CLOEXEC);
-	unlinkat(store->files_fd, decimal(inode->id).text, 0);
+			alias->fd = openat(store->files_fd, body_of(inode).text, O_PATH | O_CLOEXEC);
+	if (!body_is_frozen(inode) || !store->has_snapshots)
+		unlinkat(store->files_fd, body_of(inode).text, 0);
 	inode->has_file = false;
 }
 
@@ -158,8 +162,11 @@ void inode_take_file_attributes(struct vfs_inode *inode, const struct stat *st)
 	attr->st_blocks = st->st_blocks;
 	attr->st_atim = st->st_atim;
 	attr->st_mtim = st->st_mtim;
-	if (time_before(attr->st_ctim, st->st_ctim))
-		attr->st_ctim = st->st_ctim;
+	/* The change time of a frozen body moves whenever a fork links to it. */
+	bool by_last_write = body_is_frozen(inode) && time_before(st->st_mtim, st->st_ctim);
+	struct timespec changed = by_last_write ? st->st_mtim : st->st_ctim;
+	if (time_before(attr->st_ctim, changed))
+		attr->st_ctim = changed;
 }
 
 void inode_refresh(struct vfs_inode *inode)
@@ -168,7 +175,7 @@ void inode_refresh(struct vfs_inode *inode)
 		return;
 	struct stat st;
 	if (inode->has_file
-		    ? fstatat(inode->layer->store->files_fd, decimal(inode->id).text, &st, 0) == 0
+		    ? fstatat(inode->layer->store->files_fd, body_of(inode).text, &st, 0) == 0
 		    : handle_of_removed_file(inode) >= 0 && fstat(handle_of_removed_file(inode), &st) == 0)
 		inode_take_file_attributes(inode, &st);
 }

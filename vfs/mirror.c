@@ -69,6 +69,12 @@ void mirror_stop(struct vfs *vfs)
 	free(TAKE(vfs->mirror));
 }
 
+void mirror_empty(struct vfs *vfs)
+{
+	if (vfs->mirror)
+		empty_cache(vfs->mirror);
+}
+
 static bool is_full(const struct mirror *mirror)
 {
 	return mirror->used > CACHE_BYTES - LARGEST_ENTRY;

@@ -12,6 +12,7 @@
 /* `memory` is CACHE_BYTES of zeros, and stays the caller's. */
 void mirror_start(struct vfs *vfs, struct cache_header *memory, const struct vfs_user *user);
 void mirror_stop(struct vfs *vfs);
+void mirror_empty(struct vfs *vfs);
 /* From vfs_tidy(). */
 void mirror_tidy(struct vfs *vfs);
 

@@ -1,6 +1,5 @@
 #include "vfs/quota.h"
 
-#include <signal.h>
 #include <sys/resource.h>
 
 #include "vfs/layer.h"
@@ -89,13 +88,8 @@ static bool is_in_use(int fd, const struct vfs_node *node, unsigned own_referenc
 {
 	if (node && node->holds)
 		return true;
-	/* A host process that opens the file now breaks the lease, and SIGIO would end us. */
-	fcntl(fd, F_SETSIG, SIGURG);
-	if (fcntl(fd, F_SETLEASE, F_WRLCK) == 0) {
-		fcntl(fd, F_SETLEASE, F_UNLCK);
-		return false;
-	}
-	return errno == EAGAIN || !node || node->references > own_references;
+	int err = probe_lease(fd, F_WRLCK);
+	return err && (err == -EAGAIN || !node || node->references > own_references);
 }
 
 static void set_charge(struct tracked_file *file, const struct stat *st)

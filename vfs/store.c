@@ -2,14 +2,18 @@
 
 #include "base/message.h"
 #include "vfs/journal.h"
+#include "vfs/segment.h"
 
 int store_open(struct store *store, struct vfs *vfs, const char *folder, enum store_mode mode)
 {
 	*store = (struct store){
 		.folder_fd = or_errno(open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC)),
 		.files_fd = -1,
+		.path = xstrdup(folder),
 		.files_path = path_join(folder, "files"),
 		.read_only = mode == STORE_INSPECT,
+		.is_durable = mode == STORE_KEPT || mode == STORE_UNREAD,
+		.is_unread = mode == STORE_UNREAD,
 	};
 	if (store->folder_fd < 0)
 		return report_errno(store->folder_fd, "%s", folder);
@@ -18,7 +22,7 @@ int store_open(struct store *store, struct vfs *vfs, const char *folder, enum st
 	store->files_fd = openat(store->folder_fd, "files", O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 	if (store->files_fd < 0)
 		return report_errno(errno, "%s", store->files_path);
-	return mode == STORE_SCRATCH ? 0 : journal_open(store, vfs, folder);
+	return mode == STORE_SCRATCH || mode == STORE_UNREAD ? 0 : journal_open(store, vfs, folder);
 }
 
 int store_keep(struct store *store)
@@ -38,6 +42,8 @@ void store_close(struct store *store)
 	store_finish(store);
 	close_fd(&store->folder_fd);
 	close_fd(&store->files_fd);
+	segments_free(store);
+	free(TAKE(store->path));
 	free(TAKE(store->files_path));
 }
 
@@ -69,10 +75,9 @@ void store_commit(struct store *store)
 
 int store_sync(struct store *store)
 {
-	if (!store->journal)
+	if (!store->journal || !store->is_durable)
 		return 0;
-	AUTO_CLOSE int files = reopen_fd(store->files_fd, O_RDONLY | O_DIRECTORY);
-	return files < 0 ? files : or_errno(fsync(files)) ?: journal_sync(store->journal);
+	return sync_folder_at(store->files_fd, ".") ?: journal_sync(store->journal);
 }
 
 int store_sync_contents(struct store *store)

@@ -11,22 +11,42 @@
 /* Of the supervisor's memory, for names, link targets and attributes. About a million files. */
 #define STORE_MAX_RECORD_BYTES ((size_t)1 << 30)
 
+/* The time between two snapshots or restores. Each has a journal of its own. */
+struct epoch {
+	uint64_t number; /* never used twice */
+	bool has_parent; /* the journal holds only what has changed since the end of that epoch */
+	uint64_t parent;
+	uint64_t last_id; /* when it began */
+	uint64_t weight;  /* what reading its ancestors costs, in bytes */
+	bool is_restored; /* it began with a restore or a fork */
+};
+
 struct store {
 	int folder_fd;
 	int files_fd;
-	char *files_path;
+	char *path, *files_path;
 	uint64_t last_id;
 	struct vfs_inode *inodes;
 	struct layer *layers;
 	size_t record_bytes;
 	struct journal *journal; /* NULL if nothing is kept */
 	bool read_only;
+	bool is_durable; /* it is meant to outlast a crash of the host */
+	bool is_unread;  /* it has no layers in memory */
+
+	struct epoch epoch;
+	bool has_snapshots;
+	bool is_just_restored;     /* when it was opened, nothing had run in it since a restore */
+	struct vfs_inode *written; /* those whose bodies have been opened for writing in this epoch */
+	struct segment *segments;  /* a cache */
 };
 
 enum store_mode {
 	STORE_SCRATCH,
+	STORE_FORKED, /* a scratch one that starts from a journal */
 	STORE_KEPT,
 	STORE_INSPECT, /* a kept one, only to look at */
+	STORE_UNREAD,  /* a kept one, only for its snapshots */
 };
 
 /* The caller has locked the folder. Reports what is wrong with a journal. */
@@ -46,6 +66,9 @@ void store_commit(struct store *store);
 int store_sync(struct store *store);
 /* Also puts the contents of every file on disk, which takes much longer. */
 int store_sync_contents(struct store *store);
+
+/* store_sweep.c: removes the bodies that neither an inode nor a snapshot accounts for. */
+int store_sweep(struct store *store);
 
 /* Reads a first line of `magic` and a number. Gives that number and the line's length, or 0. */
 unsigned long format_version(const struct buffer *bytes, const char *magic, size_t *length);

@@ -307,6 +307,16 @@ int proxy_finish(struct sandbox *sandbox)
 	return err ? report_errno(err, "changes to a mapped file were lost") : 0;
 }
 
+int proxy_write_back(struct sandbox *sandbox)
+{
+	proxy_note_closes(sandbox);
+	int err = 0;
+	for (struct proxied_file *file = sandbox->proxy ? sandbox->proxy->by_host : NULL; file && !err;
+	     file = file->hh.next)
+		err = file->writer >= 0 ? contents_write_back(file, 0, INT64_MAX) : 0;
+	return err ? report_errno(err, "writing back a mapped file") : 0;
+}
+
 void proxy_destroy(struct sandbox *sandbox)
 {
 	if (!sandbox->proxy)

@@ -18,6 +18,8 @@ int placeholder_create(const struct vfs_node *node, unsigned flags);
 int proxy_start(struct sandbox *sandbox);
 /* When no guest is left: writes back what they changed through mappings. Reports what fails. */
 int proxy_finish(struct sandbox *sandbox);
+/* The same while guests run, and without closing anything. */
+int proxy_write_back(struct sandbox *sandbox);
 void proxy_destroy(struct sandbox *sandbox);
 
 /* Whether descriptors of this node are kept from the guest. */

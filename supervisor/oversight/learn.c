@@ -212,8 +212,9 @@ static int check_usage(const struct command_line *line, const char *output)
 {
 	if (!output || !*line->operands)
 		return report_error("no %s: trapbox %s", output ? "command to run" : "-o FILE", line->usage);
-	if (line->policy->keep)
-		return report_error("learn shows the command most of the host, so it takes no --keep");
+	if (line->policy->keep || line->policy->from)
+		return report_error(
+			"learn shows the command most of the host, so it takes no --keep or --from");
 	return 0;
 }
 

@@ -1,0 +1,217 @@
+/*
+ * Sharing bodies with snapshots. A body is named by its inode and by the epoch in which it was made, and is
+ * frozen when that epoch ends. The first change after that goes to a body of the present epoch.
+ *
+ * One of the two has to be a copy. While the guest has the file open, the snapshot gets the copy, so that
+ * descriptors, mappings and locks from before and after all stay on one file.
+ */
+#include <stdio.h>
+#include <sys/file.h>
+
+#include "vfs/journal.h"
+#include "vfs/mirror.h"
+#include "vfs/snapshot.h"
+#include "vfs/watch.h"
+
+#define DRAFT_NAME "draft"
+
+struct short_text body_name(uint64_t id, uint64_t epoch)
+{
+	return epoch ? short_printf("%lu.%lu", id, epoch) : decimal(id);
+}
+
+bool body_name_parse(const char *name, uint64_t *id, uint64_t *epoch)
+{
+	char *end;
+	*id = strtoull(name, &end, 10);
+	*epoch = *end ? strtoull(end + 1, NULL, 10) : 0;
+	return streq(name, DRAFT_NAME) || streq(name, body_name(*id, *epoch).text);
+}
+
+struct short_text body_of(const struct vfs_inode *inode)
+{
+	return body_name(inode->id, inode->epoch);
+}
+
+bool body_is_frozen(const struct vfs_inode *inode)
+{
+	return inode->epoch < inode->layer->store->epoch.number;
+}
+
+void body_note_writer(struct vfs_inode *inode)
+{
+	if (!inode->previous_written)
+		DL_APPEND2(inode->layer->store->written, inode, previous_written, next_written);
+}
+
+void body_forget_writer(struct vfs_inode *inode)
+{
+	if (inode->previous_written)
+		DL_DELETE2(inode->layer->store->written, inode, previous_written, next_written);
+	inode->previous_written = NULL;
+}
+
+static int copy_body(const struct store *store, int from, const char *name, bool with_contents)
+{
+	unlinkat(store->files_fd, name, 0);
+	return copy_to_new_file(from, store->files_fd, name, with_contents);
+}
+
+static int replace_with_copy(const struct store *store, int fd, const char *name)
+{
+	return copy_body(store, fd, DRAFT_NAME, true)
+		       ?: or_errno(renameat(store->files_fd, DRAFT_NAME, store->files_fd, name));
+}
+
+static struct short_text next_body_of(const struct vfs_inode *inode)
+{
+	return body_name(inode->id, inode->layer->store->epoch.number);
+}
+
+static int link_as_next_body(const struct vfs_inode *inode)
+{
+	int files = inode->layer->store->files_fd;
+	unlinkat(files, next_body_of(inode).text, 0);
+	return or_errno(linkat(files, body_of(inode).text, files, next_body_of(inode).text, 0));
+}
+
+static void move_to_next_body(struct vfs_inode *inode)
+{
+	inode->epoch = inode->layer->store->epoch.number;
+	inode_refresh(inode);
+	journal_inode(inode);
+	store_commit(inode->layer->store);
+	struct vfs_node *alias;
+	DL_FOREACH2(inode->aliases, alias, next_alias)
+		if (!alias->detached)
+			mirror_forget(alias);
+}
+
+/* A fork that has it too may be reading it, or may be about to link to it. Gives the lock that keeps forks
+ * away, or a negative number. */
+static int lock_if_only_ours(const struct store *store, int fd)
+{
+	AUTO_CLOSE int lock = snapshots_lock(store->folder_fd, LOCK_EX | LOCK_NB);
+	struct stat st;
+	return lock < 0 || fstat(fd, &st) || st.st_nlink != 1 ? -EBUSY : take_fd(&lock);
+}
+
+/* The same host file goes on as the inode's body. */
+static int thaw_in_place(struct vfs_inode *inode, int fd)
+{
+	const struct store *store = inode->layer->store;
+	struct short_text frozen = body_of(inode);
+	int err = link_as_next_body(inode)
+			  ?: store->has_snapshots ? replace_with_copy(store, fd, frozen.text)
+						  : 0;
+	if (err) {
+		unlinkat(store->files_fd, next_body_of(inode).text, 0);
+		return err;
+	}
+	move_to_next_body(inode);
+	if (!store->has_snapshots)
+		unlinkat(store->files_fd, frozen.text, 0);
+	return 0;
+}
+
+static int thaw_to_copy(struct vfs_inode *inode, int fd, bool with_contents)
+{
+	const struct store *store = inode->layer->store;
+	struct short_text frozen = body_of(inode);
+	int err = copy_body(store, fd, next_body_of(inode).text, with_contents);
+	if (err)
+		return err;
+	move_to_next_body(inode);
+	if (!store->has_snapshots)
+		unlinkat(store->files_fd, frozen.text, 0);
+	return 0;
+}
+
+/* As at the copy-up of a removed file, the copy lasts as long as the nodes that lead to it. */
+static int thaw_removed(struct vfs_inode *inode, int fd, bool with_contents)
+{
+	const struct store *store = inode->layer->store;
+	int err = copy_body(store, fd, DRAFT_NAME, with_contents);
+	if (err)
+		return err;
+	struct vfs_node *alias;
+	DL_FOREACH2(inode->aliases, alias, next_alias) {
+		if (vfs_is_mount_root(alias))
+			continue;
+		node_close_fd(alias);
+		alias->fd = openat(store->files_fd, DRAFT_NAME, O_PATH | O_CLOEXEC);
+	}
+	unlinkat(store->files_fd, DRAFT_NAME, 0);
+	inode->epoch = store->epoch.number;
+	inode_refresh(inode);
+	return 0;
+}
+
+static int thaw(struct vfs_inode *inode, bool with_contents)
+{
+	struct store *store = inode->layer->store;
+	struct vfs_opened frozen;
+	int err = store_begin(store, !with_contents) ?: inode_open_file(inode, O_RDONLY, &frozen);
+	if (err)
+		return err;
+	AUTO_CLOSE int fd = frozen.fd;
+	if (!inode->has_file)
+		return thaw_removed(inode, fd, with_contents);
+	bool is_worth_keeping = !store->has_snapshots || probe_lease(fd, F_WRLCK) == -EAGAIN;
+	AUTO_CLOSE int lock = is_worth_keeping ? lock_if_only_ours(store, fd) : -1;
+	return lock >= 0 ? thaw_in_place(inode, fd) : thaw_to_copy(inode, fd, with_contents);
+}
+
+int body_thaw(struct vfs_inode *inode, bool with_contents)
+{
+	int err = 0;
+	if (body_is_frozen(inode)) {
+		watch_mute(inode->aliases);
+		err = thaw(inode, with_contents);
+		watch_unmute(inode->aliases);
+	}
+	if (!err)
+		body_note_writer(inode);
+	return err;
+}
+
+/* The journal moves to the new name first, so a kill loses nothing that the writer adds meanwhile. Until the
+ * copy is in place no snapshot names the old one. */
+static int part_from_writer(struct vfs_inode *inode)
+{
+	struct store *store = inode->layer->store;
+	struct short_text frozen = body_of(inode);
+	AUTO_CLOSE int fd = or_errno(openat(store->files_fd, frozen.text, O_RDONLY | O_NOATIME | O_CLOEXEC));
+	if (fd < 0)
+		return fd;
+	/* Where leases are not to be had, any file may have a writer. */
+	if (probe_lease(fd, F_RDLCK) == 0) {
+		body_forget_writer(inode);
+		return 0;
+	}
+	int err = store_begin(store, false) ?: link_as_next_body(inode);
+	if (err)
+		return err;
+	move_to_next_body(inode);
+	err = replace_with_copy(store, fd, frozen.text);
+	if (err)
+		unlinkat(store->files_fd, frozen.text, 0);
+	return err;
+}
+
+int bodies_part_from_writers(struct store *store)
+{
+	struct vfs_inode *inode, *next;
+	DL_FOREACH_SAFE2(store->written, inode, next, next_written) {
+		if (!inode->has_file || !inode->aliases) {
+			body_forget_writer(inode);
+			continue;
+		}
+		watch_mute(inode->aliases);
+		int err = part_from_writer(inode);
+		watch_unmute(inode->aliases);
+		if (err)
+			return err;
+	}
+	return 0;
+}
