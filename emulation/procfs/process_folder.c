@@ -211,6 +211,12 @@ static const struct entry network[] = {
 		     "  eth0: 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0\n"),
 	FIXED("if_inet6", "00000000000000000000000000000001 01 80 10 80       lo\n"
 			  "fd747261706200000000000000000002 02 40 00 80     eth0\n"),
+	/* Only the groups of all hosts, which every interface is in. */
+	FIXED("igmp", "Idx\tDevice    : Count Querier\tGroup    Users Timer\tReporter\n"
+		      "1\tlo        :     1      V3\n\t\t\t\t010000E0     1 0:00000000\t\t0\n"
+		      "2\teth0      :     1      V3\n\t\t\t\t010000E0     1 0:00000000\t\t0\n"),
+	FIXED("igmp6", "1    lo              ff020000000000000000000000000001     1 0000000C 0\n"
+		       "2    eth0            ff020000000000000000000000000001     1 0000000C 0\n"),
 	FIXED("route", "Iface\tDestination\tGateway \tFlags\tRefCnt\tUse\tMetric\tMask\t\tMTU\tWindow\tIRTT\n"
 		       "eth0\t00000000\t010012C6\t0003\t0\t0\t0\t00000000\t0\t0\t0\n"),
 	{0},

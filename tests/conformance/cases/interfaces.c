@@ -81,3 +81,9 @@ CASE(getaddrinfo_finds_localhost)
 	SHOW_TEXT(address_text((struct address){.any = *found->ai_addr, .length = found->ai_addrlen}));
 	SHOW(getaddrinfo(NULL, "80", &(struct addrinfo){.ai_flags = AI_PASSIVE}, &found));
 }
+
+CASE(loopback_is_in_the_groups_of_all_hosts)
+{
+	CHECK(strstr(file_text("/proc/net/igmp"), "\t010000E0 "));
+	CHECK(strstr(file_text("/proc/net/igmp6"), "1    lo              ff020000000000000000000000000001 "));
+}
