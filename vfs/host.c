@@ -2,11 +2,13 @@
 
 #include <linux/magic.h>
 #include <linux/openat2.h>
+#include <stdio.h>
 #include <sys/xattr.h>
 
 #include "base/features.h"
 #include "vfs/hide.h"
 #include "vfs/layer.h"
+#include "vfs/lent.h"
 
 #define HANDLE_FLAGS (O_PATH | O_NOFOLLOW | O_CLOEXEC)
 #define MQUEUE_MAGIC 0x19800202
@@ -33,7 +35,21 @@ static bool is_kernel_interface(int fd)
 
 int host_tree_open(struct vfs_mount *mount, const char *path, const struct host_options *options)
 {
-	AUTO_CLOSE int fd = or_errno(open(path, HANDLE_FLAGS));
+	struct vfs_node *top;
+	if (mount->vfs->lender)
+		return lender_find(mount->vfs->lender, path, &top) ?: lent_tree_open(mount, top, options);
+	return host_tree_adopt(mount, or_errno(open(path, HANDLE_FLAGS)), path, options);
+}
+
+int host_stat_path(struct vfs *vfs, const char *path, struct stat *st)
+{
+	struct vfs_node *node;
+	return vfs->lender ? lender_find(vfs->lender, path, &node) ?: vfs_stat(node, st) : or_errno(stat(path, st));
+}
+
+int host_tree_adopt(struct vfs_mount *mount, int handle, const char *path, const struct host_options *options)
+{
+	AUTO_CLOSE int fd = handle;
 	struct stat st;
 	int err = fd < 0 ? fd : or_errno(fstat(fd, &st));
 	if (err)
@@ -43,7 +59,7 @@ int host_tree_open(struct vfs_mount *mount, const char *path, const struct host_
 	if (is_kernel_interface(fd))
 		return -EMEDIUMTYPE;
 	mount->host = NEW(struct host_tree);
-	*mount->host = (struct host_tree){*options, xstrdup(path), st.st_dev, st.st_dev};
+	*mount->host = (struct host_tree){*options, xstrdup(path), st.st_dev, st.st_dev, false};
 	mount->root->fd = take_fd(&fd);
 	host_set_attributes(mount->root, &st);
 	return 0;
@@ -87,8 +103,7 @@ bool host_path(const struct vfs_node *node, struct buffer *out)
 	return host_relative_path(node, out);
 }
 
-/* `path` is that of the folder, and is given back as it came. */
-static bool is_hidden_in(const struct vfs_mount *mount, struct buffer *path, const char *name, bool is_folder)
+bool host_is_hidden_in(const struct vfs_mount *mount, struct buffer *path, const char *name, bool is_folder)
 {
 	size_t length = path->length;
 	buffer_add_text(path, "/");
@@ -99,7 +114,7 @@ static bool is_hidden_in(const struct vfs_mount *mount, struct buffer *path, con
 	return hidden;
 }
 
-static bool any_rule_applies(const struct vfs_mount *mount)
+bool host_has_hide_rules(const struct vfs_mount *mount)
 {
 	const struct hide_rules *rules = mount->vfs->hidden;
 	return rules && rules->rule_count &&
@@ -109,8 +124,30 @@ static bool any_rule_applies(const struct vfs_mount *mount)
 bool host_name_is_hidden(const struct vfs_node *dir, const char *name, bool is_folder)
 {
 	AUTO_BUFFER struct buffer path = {0};
-	return any_rule_applies(dir->mount) && host_path(dir, &path) &&
-	       is_hidden_in(dir->mount, &path, name, is_folder);
+	return host_has_hide_rules(dir->mount) && host_path(dir, &path) &&
+	       host_is_hidden_in(dir->mount, &path, name, is_folder);
+}
+
+/* A rule such as "config/key.pem" would lose track of its file if "config" moved. mv then copies instead. */
+static bool move_keeps_rules(const struct vfs_node *node, const struct vfs_node *dir, const char *name)
+{
+	const struct hide_rules *rules = node->mount->vfs->hidden;
+	if (!rules || !vfs_is_dir(node))
+		return true;
+	AUTO_BUFFER struct buffer from = {0}, to = {0};
+	host_path(node, &from);
+	host_path(dir, &to);
+	buffer_printf(&to, "/%s", name);
+	return hide_is_same_below(rules, from.data, to.data);
+}
+
+int host_may_rename(const struct vfs_node *node, const struct vfs_node *dir, const char *name, const struct vfs_node *victim, unsigned flags)
+{
+	bool exchange = flags & RENAME_EXCHANGE;
+	if (!move_keeps_rules(node, dir, name) ||
+	    (exchange && !move_keeps_rules(victim, node->parent, node->name)))
+		return -EXDEV;
+	return exchange && host_name_is_hidden(node->parent, node->name, vfs_is_dir(victim)) ? -EACCES : 0;
 }
 
 static bool is_volume(int dir_fd, const char *name)
@@ -140,6 +177,8 @@ static bool is_off_limits(const struct vfs_mount *mount, int dir_fd, const char 
 
 int host_open_origin(struct vfs_mount *mount, const char *relative_path)
 {
+	if (is_lent(mount))
+		return -EXDEV;
 	AUTO_FREE char *names = xstrdup(relative_path);
 	AUTO_BUFFER struct buffer path = {0};
 	add_tree_path(mount->host, &path);
@@ -152,7 +191,7 @@ int host_open_origin(struct vfs_mount *mount, const char *relative_path)
 			return fd == -ENOTDIR ? -ENOENT : fd;
 		struct stat st;
 		if (fstat(fd, &st) || S_ISLNK(st.st_mode) || is_off_limits(mount, dir_fd, name, &st) ||
-		    is_hidden_in(mount, &path, name, S_ISDIR(st.st_mode)))
+		    host_is_hidden_in(mount, &path, name, S_ISDIR(st.st_mode)))
 			return -ENOENT;
 		if (mount->host->options.public_only && S_ISDIR(st.st_mode) && !(st.st_mode & S_IXOTH) &&
 		    *rest)
@@ -208,6 +247,13 @@ void host_present(const struct vfs_mount *mount, struct stat *st)
 	st->st_dev = mount->device;
 }
 
+void host_present_file(struct vfs_node *node, struct stat *st)
+{
+	if (node->lent)
+		vfs_present(node->lent, st);
+	host_present(node->mount, st);
+}
+
 void host_set_attributes(struct vfs_node *node, const struct stat *st)
 {
 	node->host = file_id_of(st);
@@ -260,8 +306,8 @@ static bool has_usable_fd(struct vfs_node *dir)
 
 int host_folder_fd(struct vfs_node *dir)
 {
-	if (!dir->mount->host)
-		return -ENOENT;
+	if (!dir->mount->host || is_lent(dir->mount))
+		return dir->mount->host ? -EXDEV : -ENOENT;
 	/* Down from the nearest folder that is open, without recursion: trees can be very deep. */
 	AUTO_FREE struct vfs_node **closed = NULL;
 	size_t count = 0;
@@ -284,6 +330,8 @@ int host_folder_fd(struct vfs_node *dir)
 
 int host_open_handle(struct vfs_node *node)
 {
+	if (is_lent(node->mount))
+		return -EXDEV;
 	if (vfs_is_dir(node)) {
 		int fd = host_folder_fd(node);
 		return fd < 0 ? fd : or_errno(fcntl(fd, F_DUPFD_CLOEXEC, 0));
@@ -311,6 +359,8 @@ static int open_for_reading_at_once(struct vfs_node *node, int flags)
 
 int host_open(struct vfs_node *node, int flags, struct vfs_opened *opened)
 {
+	if (is_lent(node->mount))
+		return lent_open(node, flags, opened);
 	bool at_once =
 		node->fd < 0 && !node->mount->host->options.uncached && feature_allowed(FEATURE_OPENAT2);
 	AUTO_CLOSE int fd = at_once ? open_for_reading_at_once(node, flags) : -ENOSYS;
@@ -347,6 +397,20 @@ static int stat_entry(struct vfs_node *dir, const char *name, struct stat *st)
 	return hidden ? -ENOENT : 0;
 }
 
+void host_note_absence(struct vfs_node *dir, const char *name, struct vfs_node **node)
+{
+	const struct vfs *vfs = dir->mount->vfs;
+	if (dir->mount->host->options.uncached) {
+		if (*node)
+			node_detach(*node);
+		return;
+	}
+	if (!*node || vfs_type(*node))
+		*node = node_add(dir, name);
+	(*node)->is_hidden = vfs->hidden_request == vfs->request;
+	mark_fresh(*node);
+}
+
 int host_lookup(struct vfs_node *dir, const char *name, struct vfs_node **node)
 {
 	struct vfs *vfs = dir->mount->vfs;
@@ -355,17 +419,12 @@ int host_lookup(struct vfs_node *dir, const char *name, struct vfs_node **node)
 			vfs->hidden_request = vfs->request;
 		return 0;
 	}
+	if (is_lent(dir->mount))
+		return lent_lookup(dir, name, node);
 	struct stat st;
 	int err = stat_entry(dir, name, &st);
-	if (err == -ENOENT && dir->mount->host->options.uncached) {
-		if (*node)
-			node_detach(*node);
-	} else if (err == -ENOENT) {
-		if (!*node || vfs_type(*node))
-			*node = node_add(dir, name);
-		(*node)->is_hidden = vfs->hidden_request == vfs->request;
-		mark_fresh(*node);
-	}
+	if (err == -ENOENT)
+		host_note_absence(dir, name, node);
 	if (err)
 		return err;
 	if (!*node || !is_same_entry(*node, &st))
@@ -375,10 +434,28 @@ int host_lookup(struct vfs_node *dir, const char *name, struct vfs_node **node)
 	return 0;
 }
 
+int host_stat_afresh(struct vfs_node *node, struct stat *st)
+{
+	struct vfs_node *lent;
+	if (is_lent(node->mount)) {
+		int err = lent_node(node, &lent);
+		if (err || lent->inode || !lent->mount->host)
+			return err ?: vfs_stat(lent, st);
+		lent->checked_ms = lent->checked_request = 0;
+		return vfs_stat(lent, st);
+	}
+	AUTO_CLOSE int handle = host_open_handle(node);
+	return handle < 0 ? handle : or_errno(fstat(handle, st));
+}
+
 void host_refresh(struct vfs_node *node)
 {
 	if (is_fresh(node))
 		return;
+	if (is_lent(node->mount)) {
+		lent_refresh(node);
+		return;
+	}
 	struct stat st;
 	bool found = node->fd >= 0 ? fstat(node->fd, &st) == 0
 				   : !node->detached && stat_entry(node->parent, node->name, &st) == 0;
@@ -388,6 +465,12 @@ void host_refresh(struct vfs_node *node)
 	}
 }
 
+static bool find_on_host(struct vfs_node *dir)
+{
+	struct vfs_node *lent;
+	return (is_lent(dir->mount) ? lent_node(dir, &lent) : host_folder_fd(dir)) >= 0;
+}
+
 int host_permit(struct vfs_node *node, int mask)
 {
 	if (!node->mount->host || !node->mount->host->options.public_only)
@@ -395,7 +478,7 @@ int host_permit(struct vfs_node *node, int mask)
 	/* Judged by the host's mode: neither a virtual root nor a chmod in the sandbox widens it. */
 	bool is_folder = vfs_is_dir(node);
 	if (node->inode &&
-	    (!is_folder || !node->inode->origin || (!node->host_mode && host_folder_fd(node) < 0)))
+	    (!is_folder || !node->inode->origin || (!node->host_mode && !find_on_host(node))))
 		return 0;
 	mode_t needed =
 		is_folder ? (mask & R_OK ? S_IROTH : 0) | (mask & X_OK ? S_IXOTH : 0) : (mask ? S_IROTH : 0);
@@ -404,6 +487,8 @@ int host_permit(struct vfs_node *node, int mask)
 
 int host_read_link(struct vfs_node *node, UNUSED const struct vfs_user *user, char target[PATH_MAX])
 {
+	if (is_lent(node->mount))
+		return lent_read_link(node, target);
 	if (!node->link_target) {
 		int dir_fd = node->fd >= 0 ? node->fd : host_folder_fd(node->parent);
 		int err = dir_fd < 0 ? dir_fd : read_link_at(dir_fd, node->fd >= 0 ? "" : node->name, target);
@@ -434,7 +519,7 @@ static int list_entry(const struct dirent64 *entry, void *context)
 		.st_dev = scan->dir->host.device, .st_ino = entry->d_ino, .st_mode = DTTOIF(entry->d_type)};
 	if (entry->d_type == DT_UNKNOWN && fstatat(scan->fd, entry->d_name, &st, AT_SYMLINK_NOFOLLOW))
 		return 0;
-	if (scan->judges_names && is_hidden_in(mount, &scan->path, entry->d_name, S_ISDIR(st.st_mode)))
+	if (scan->judges_names && host_is_hidden_in(mount, &scan->path, entry->d_name, S_ISDIR(st.st_mode)))
 		return 0;
 	if (mount->vfs->hidden && hide_is_private_folder(mount->vfs->hidden, file_id_of(&st)))
 		return 0;
@@ -446,13 +531,15 @@ static int list_entry(const struct dirent64 *entry, void *context)
 
 int host_list(struct vfs_node *dir, struct vfs_listing *listing)
 {
+	if (is_lent(dir->mount))
+		return lent_list(dir, listing);
 	struct folder_scan scan = {.dir = dir, .fd = host_folder_fd(dir), .listing = listing};
 	if (scan.fd < 0)
 		return scan.fd == -ENOENT && dir->inode ? 0 : scan.fd;
 	int err = host_permit(dir, R_OK);
 	if (err)
 		return err;
-	scan.judges_names = any_rule_applies(dir->mount) && host_path(dir, &scan.path);
+	scan.judges_names = host_has_hide_rules(dir->mount) && host_path(dir, &scan.path);
 	err = visit_folder(scan.fd, list_entry, &scan);
 	buffer_free(&scan.path);
 	return err;
@@ -460,6 +547,8 @@ int host_list(struct vfs_node *dir, struct vfs_listing *listing)
 
 int host_get_xattr(struct vfs_node *node, const char *name, struct buffer *value)
 {
+	if (is_lent(node->mount))
+		return lent_get_xattr(node, name, value);
 	AUTO_CLOSE int handle = host_open_handle(node);
 	if (handle < 0)
 		return handle;
@@ -471,6 +560,8 @@ int host_get_xattr(struct vfs_node *node, const char *name, struct buffer *value
 
 int host_list_xattrs(struct vfs_node *node, struct buffer *names)
 {
+	if (is_lent(node->mount))
+		return lent_list_xattrs(node, names);
 	AUTO_CLOSE int handle = host_open_handle(node);
 	if (handle < 0)
 		return handle;

@@ -4,6 +4,7 @@
 #include <linux/magic.h>
 
 #include "vfs/journal.h"
+#include "vfs/lent.h"
 #include "vfs/mount.h"
 
 static int lookup(struct vfs_node *dir, const char *name, struct vfs_node **node)
@@ -34,7 +35,7 @@ static void present(struct vfs_node *node, struct stat *st)
 	lower_link_consult(node);
 	struct vfs_inode *inode = node->inode;
 	if (!inode) {
-		host_present(node->mount, st);
+		host_present_file(node, st);
 		if (node->detached || node->host_links > 1)
 			st->st_nlink = MIN(st->st_nlink, node->attr->st_nlink);
 	} else if (same_file(inode->file, file_id_of(st))) {
@@ -108,6 +109,8 @@ static int list_xattrs(struct vfs_node *node, struct buffer *names)
 static int statfs_node(struct vfs_node *node, struct statfs *st)
 {
 	const struct vfs_mount *mount = node->mount;
+	if (mount->read_only && is_lent(mount))
+		return vfs_statfs(mount->root->lent, st);
 	if (mount->read_only)
 		return mount->host ? or_errno(fstatfs(mount->root->fd, st)) : 0;
 	return or_errno(fstatfs(layer_of(mount)->store->files_fd, st));
@@ -285,6 +288,9 @@ int layer_open_twin(struct vfs_node *node, struct file_id id, struct vfs_opened 
 		return -ENOENT;
 	if (!same_file(inode->file, id))
 		return inode_open_file(inode, O_RDONLY, opened);
+	struct vfs_node *lent;
+	if (is_lent(node->mount))
+		return lent_find_origin(node->mount, inode->origin, &lent) ?: lender_open(node->mount->vfs->lender, lent, O_RDONLY | O_NONBLOCK, opened);
 	AUTO_CLOSE int handle = host_open_origin(node->mount, inode->origin);
 	struct stat st;
 	if (handle < 0 || fstat(handle, &st) || !S_ISREG(st.st_mode))

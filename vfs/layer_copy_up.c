@@ -107,9 +107,8 @@ void baseline_note(struct vfs_node *node)
 	    !host_relative_path(node, &path))
 		return;
 	/* Not the cached attributes: they may be a second old, and would make a later apply refuse. */
-	AUTO_CLOSE int handle = host_open_handle(node);
 	struct stat st;
-	if (handle < 0 || fstat(handle, &st))
+	if (host_stat_afresh(node, &st))
 		return;
 	struct baseline *baseline = baseline_find(layer, buffer_text(&path), true);
 	baseline_set(baseline, &st);

@@ -205,7 +205,8 @@ static bool is_plain_absence(const struct vfs_node *dir)
 
 void mirror_lookup(struct vfs_node *dir, const char *name, struct vfs_node *node)
 {
-	struct mirror *mirror = dir->mount->vfs->mirror;
+	/* What a child looks at is for the child's cache. */
+	struct mirror *mirror = dir->mount->vfs->lending ? NULL : dir->mount->vfs->mirror;
 	if (mirror && node)
 		publish(mirror, node, 0);
 	uint32_t parent = mirror && !node && is_plain_absence(dir) ? publish(mirror, dir, 0) : 0;

@@ -3,6 +3,7 @@
 #include <sys/sysmacros.h>
 
 #include "vfs/layer.h"
+#include "vfs/lent.h"
 
 /* Far above the anonymous devices that the host gives out. */
 #define FIRST_DEVICE_MINOR 0x7b00
@@ -115,6 +116,10 @@ int mount_attach(struct vfs_mount *mount, const char *guest_path, struct store *
 
 bool vfs_guest_path_of(struct vfs *vfs, const char *host_path, struct buffer *out)
 {
+	/* To a child, the host is its parent. Only its scratch store is known by the real path. */
+	AUTO_BUFFER struct buffer in_parent = {0};
+	if (vfs->lender && vfs_guest_path_of(vfs->lender->vfs, host_path, &in_parent))
+		host_path = in_parent.data;
 	const struct vfs_mount *mount, *best = NULL;
 	DL_FOREACH(vfs->mounts, mount) {
 		const struct layer *layer = layer_of(mount);
@@ -123,7 +128,7 @@ bool vfs_guest_path_of(struct vfs *vfs, const char *host_path, struct buffer *ou
 			vfs_path(inode->aliases, out);
 			return true;
 		}
-		if (mount->path && mount->host && path_below(host_path, mount->host->path) &&
+		if (mount->path && mount->host && is_lent(mount) == !!in_parent.length && path_below(host_path, mount->host->path) &&
 		    (!best || strlen(mount->host->path) >= strlen(best->host->path)))
 			best = mount;
 	}

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "vfs/devices.h"
+#include "vfs/lent.h"
 #include "vfs/mirror.h"
 #include "vfs/mount.h"
 #include "vfs/quota.h"
@@ -231,6 +232,7 @@ static void free_node(struct vfs_node *node)
 	if (node->mount->ops->forget)
 		node->mount->ops->forget(node);
 	node_close_fd(node);
+	vfs_unref(node->lent);
 	DL_DELETE(vfs->nodes, node);
 	vfs->node_count--;
 	free(node->name);
@@ -279,7 +281,9 @@ void vfs_tidy(struct vfs *vfs)
 	free_doomed_nodes(vfs);
 	if (vfs->node_count > vfs->sweep_threshold)
 		sweep_cache(vfs);
-	vfs->now_ms = monotonic_ms();
+	if (vfs->lender)
+		vfs_tidy(vfs->lender->vfs);
+	vfs->now_ms = vfs->lender ? vfs->lender->vfs->now_ms : monotonic_ms();
 	vfs->request++;
 	mirror_tidy(vfs);
 }

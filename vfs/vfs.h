@@ -61,6 +61,7 @@ struct vfs_node {
 	uint64_t checked_ms, checked_request;
 	int fd; /* O_PATH, or -1 */
 	char *link_target;
+	struct vfs_node *lent; /* in a child sandbox, the parent's node in the host file's place */
 
 	uint64_t mirror_generation;
 	uint32_t mirror_entry;
@@ -192,6 +193,9 @@ struct vfs {
 	struct watches *watches;   /* NULL until the first inotify watch */
 	struct quota *quota;       /* NULL if nothing is measured */
 	struct mirror *mirror;     /* NULL without the fast path */
+	struct lender *lender;     /* NULL unless it is a child sandbox's */
+	unsigned lending;          /* nonzero during a lookup for a child */
+	struct vfs_mount *own_program; /* shows trapbox itself; may be NULL */
 	struct reactor *reactor;
 	struct terminal *terminals; /* the ptys in /dev/pts */
 	size_t fifo_count;

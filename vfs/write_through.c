@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <sys/xattr.h>
 
-#include "vfs/hide.h"
+#include "vfs/lent.h"
 #include "vfs/mount.h"
 
 #define SET_ID_BITS (S_ISUID | S_ISGID)
@@ -216,28 +216,13 @@ static int remove_node(struct vfs_node *node)
 	return err;
 }
 
-/* A rule such as "config/key.pem" would lose track of its file if "config" moved. mv then copies instead. */
-static bool move_keeps_rules(const struct vfs_node *node, const struct vfs_node *dir, const char *name)
-{
-	const struct hide_rules *rules = node->mount->vfs->hidden;
-	if (!rules || !vfs_is_dir(node))
-		return true;
-	AUTO_BUFFER struct buffer from = {0}, to = {0};
-	host_path(node, &from);
-	host_path(dir, &to);
-	buffer_printf(&to, "/%s", name);
-	return hide_is_same_below(rules, from.data, to.data);
-}
-
 static int rename_node(struct vfs_node *node, struct vfs_node *dir, const char *name, struct vfs_node *victim,
 		       unsigned flags)
 {
 	bool exchange = flags & RENAME_EXCHANGE;
-	if (!move_keeps_rules(node, dir, name) ||
-	    (exchange && !move_keeps_rules(victim, node->parent, node->name)))
-		return -EXDEV;
-	if (exchange && host_name_is_hidden(node->parent, node->name, vfs_is_dir(victim)))
-		return -EACCES;
+	int err = host_may_rename(node, dir, name, victim, flags);
+	if (err)
+		return err;
 	/* A copy, since opening the second folder may push the first out of the cache. */
 	AUTO_CLOSE int from_fd = host_open_handle(node->parent);
 	int to_fd = from_fd < 0 ? from_fd : folder_for_new_name(dir, name, vfs_is_dir(node));
@@ -247,7 +232,7 @@ static int rename_node(struct vfs_node *node, struct vfs_node *dir, const char *
 	struct stat st;
 	if (!victim && fstatat(to_fd, name, &st, AT_SYMLINK_NOFOLLOW) == 0)
 		return -EACCES;
-	int err = or_errno(renameat2(from_fd, node->name, to_fd, name, flags));
+	err = or_errno(renameat2(from_fd, node->name, to_fd, name, flags));
 	if (err)
 		return err;
 	if (exchange) {
@@ -362,6 +347,8 @@ static const struct vfs_ops write_through_ops = {
 int write_through_mount(struct vfs *vfs, const char *host_path, const struct host_options *options,
 			struct vfs_mount **mount)
 {
+	if (vfs->lender)
+		return lent_write_through_mount(vfs, host_path, options, mount);
 	struct host_options uncached = *options;
 	uncached.uncached = true;
 	*mount = mount_new(vfs, &write_through_ops, "hostfs", 0);

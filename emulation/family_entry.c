@@ -1,0 +1,93 @@
+/*
+ * How a process becomes a child's init. The move is made at the exec event: by then the kernel has given the
+ * process one thread, memory of its own and its own table of descriptors, and none of its code has run.
+ */
+#include <sys/sysmacros.h>
+
+#include "base/message.h"
+#include "emulation/descriptors.h"
+#include "emulation/sandbox.h"
+#include "vfs/devices.h"
+
+static bool awaits_init(const struct sandbox *child)
+{
+	return !child->init_pid && !child->ended;
+}
+
+struct sandbox *family_child_to_enter(const struct call *call)
+{
+	struct sandbox *child = sandbox_of(call)->family.children;
+	struct descriptor file;
+	if (!child || call->number != SYS_execveat || descriptor_find(call->task, arg_int(call, 0), &file))
+		return NULL;
+	while (child && !(awaits_init(child) && same_file(child->loader, file_id_of(&file.host))))
+		child = child->family.next;
+	return child;
+}
+
+/* So that /dev/tty and ttyname() work. The child gets no other pty of the parent's. */
+static int take_terminal(struct sandbox *child, const struct stat *st)
+{
+	struct vfs *vfs = &child->vfs;
+	struct vfs_walk walk = {.user = &(struct vfs_user){.privileged = true}, .root = vfs->root, .start = vfs->root};
+	struct vfs_node *node;
+	return terminal_share(&child->family.parent->vfs, vfs, st->st_rdev)
+		       ?: vfs_walk(&walk, short_printf("/dev/pts/%u", minor(st->st_rdev)).text, false, &node)
+		       ?: guest_file_add_node(child, file_id_of(st), node);
+}
+
+struct entry {
+	struct task *task;
+	struct sandbox *child;
+};
+
+/* Without a record, a pipe that the parent may only read would pass for the child's own, to reopen at will. */
+static int take_stream(const struct entry *entry, int fd)
+{
+	struct descriptor stream;
+	int flags = descriptor_find(entry->task, fd, &stream) ?: descriptor_flags(entry->task, fd);
+	if (flags < 0)
+		return flags;
+	mode_t type = stream.host.st_mode & S_IFMT;
+	bool is_placeholder = stream.file && (stream.file->kind->is_placeholder || stream.file->kind->backing_fd);
+	bool is_plain_input = type == S_IFREG && (flags & O_ACCMODE) == O_RDONLY && !entry->child->proxy;
+	if (is_placeholder || !(type == S_IFIFO || type == S_IFCHR || is_plain_input))
+		return -EBADF;
+	if (type == S_IFCHR && major(stream.host.st_rdev) == PTS_MAJOR)
+		return take_terminal(entry->child, &stream.host);
+	/* Anything else that is a device but not one of the memory devices could be a pty's master. */
+	if (type == S_IFCHR && major(stream.host.st_rdev) != 1)
+		return -EBADF;
+	AUTO_CLOSE int handle = descriptor_reopen(entry->task, fd, file_id_of(&stream.host), O_PATH);
+	return handle < 0 ? handle : guest_file_add_inherited(entry->child, handle, flags & O_ACCMODE);
+}
+
+static int take_descriptor(const struct dirent64 *name, void *context)
+{
+	uint64_t fd;
+	return parse_decimal(name->d_name, STDERR_FILENO, &fd) ? take_stream(context, (int)fd) : -EBADF;
+}
+
+struct task *family_enter(struct task *task, struct sandbox *child)
+{
+	if (!child || !awaits_init(child))
+		return NULL;
+	MESSAGES_TO(child->family.messages);
+	const pid_t pid = task->tid;
+	int folder = task_fd_folder(task);
+	int err = folder < 0 ? folder : visit_folder(folder, take_descriptor, &(struct entry){task, child});
+	if (err)
+		report_error("a sandbox can inherit only stdin, stdout and stderr, as pipes, a terminal or a file to read");
+	else if ((err = limits_confine(child, pid)))
+		report_errno(err, "cannot set the command's limits");
+	if (err) {
+		sandbox_end(child, EXIT_TRAPBOX_ERROR);
+		return NULL;
+	}
+	const bool chose_batch_policy = task->chose_batch_policy;
+	task_move_out(task);
+	child->init_pid = pid;
+	struct task *init = task_new_first(child, pid, child->family.first_folder, child->family.umask);
+	init->chose_batch_policy = chose_batch_policy;
+	return init;
+}

@@ -1,0 +1,56 @@
+/*
+ * Files that a child sandbox has from its parent. To the child's VFS the parent's is the host: a mount's host
+ * path is a path in the parent's view, and each node that would have a host file has a node of the parent's.
+ *
+ * Whatever is done to such a node goes through the parent's VFS, with the rights of the task that asked for
+ * the child. So the parent's mounts, hide rules and quota hold, and no path reaches the host kernel from here.
+ * A node references what it was lent, and the parent's VFS must outlive the child's.
+ */
+#pragma once
+
+#include "vfs/host.h"
+
+struct lender {
+	struct vfs *vfs;
+	struct vfs_node *root; /* of the task that asked */
+	struct vfs_user user;
+	/* Optional. Sees each of the parent's files before it is opened, and may refuse. */
+	bool (*screen)(struct lender *lender, struct vfs_node *node);
+	/* Optional. The child has asked for a name that is hidden from the parent. */
+	void (*on_hidden)(struct lender *lender, struct vfs_node *dir, const char *name);
+};
+
+static inline bool is_lent(const struct vfs_mount *mount)
+{
+	return mount->host && mount->host->is_lent;
+}
+
+/* `path` has no link in it. EMEDIUMTYPE for /proc, /sys and /dev, which are each sandbox's own. */
+int lender_find(struct lender *lender, const char *path, struct vfs_node **node);
+/* These take the parent's nodes. Only a regular file can be opened. */
+int lender_look_up(struct lender *lender, struct vfs_node *dir, const char *name, struct vfs_node **node);
+int lender_open(struct lender *lender, struct vfs_node *node, int flags, struct vfs_opened *opened);
+int lender_visit(struct lender *lender, struct vfs_node *dir, entry_visitor *visit, void *context);
+struct vfs_parent lender_name(struct vfs_node *dir, const char *name);
+
+/* The parent's name for a path of the child's. False if the path is the child's own. */
+bool lent_path_of(const struct vfs *vfs, const char *path, struct buffer *out);
+
+/* lent.c does for these what host.c does for the functions of the same name. They take the child's nodes. */
+int lent_tree_open(struct vfs_mount *mount, struct vfs_node *top, const struct host_options *options);
+int lent_lookup(struct vfs_node *dir, const char *name, struct vfs_node **node);
+void lent_refresh(struct vfs_node *node);
+int lent_open(struct vfs_node *node, int flags, struct vfs_opened *opened);
+int lent_read_link(struct vfs_node *node, char target[PATH_MAX]);
+int lent_list(struct vfs_node *dir, struct vfs_listing *listing);
+int lent_get_xattr(struct vfs_node *node, const char *name, struct buffer *value);
+int lent_list_xattrs(struct vfs_node *node, struct buffer *names);
+int lent_find_origin(struct vfs_mount *mount, const char *relative_path, struct vfs_node **found);
+/* The parent's node behind one of the child's. */
+int lent_node(struct vfs_node *node, struct vfs_node **lent);
+/* Puts the parent's `lent` behind `node`, with its attributes as they are now. */
+int lent_bind(struct vfs_node *node, struct vfs_node *lent);
+
+/* lent_write_through.c: a mount whose changes are made in the parent's view. */
+int lent_write_through_mount(struct vfs *vfs, const char *path, const struct host_options *options,
+			     struct vfs_mount **mount);
