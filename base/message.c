@@ -64,11 +64,29 @@ static const char *line_end(void)
 	return tcgetattr(STDERR_FILENO, &modes) == 0 && !(modes.c_oflag & OPOST) ? "\r\n" : "\n";
 }
 
+static struct strings *diverted;
+
+struct strings *messages_divert(struct strings *lines)
+{
+	struct strings *previous = diverted;
+	diverted = lines;
+	return previous;
+}
+
+void messages_restore(struct strings **previous)
+{
+	diverted = *previous;
+}
+
 static void print_line(int err, const char *format, va_list arguments)
 {
 	AUTO_FREE char *text = NULL;
 	if (vasprintf(&text, format, arguments) < 0)
 		out_of_memory();
+	if (diverted && diverted->count < MAX_DIVERTED_LINES)
+		strings_add_owned(diverted, err ? xprintf("%s: %s", text, strerror(err)) : TAKE(text));
+	if (diverted)
+		return;
 	AUTO_BUFFER struct buffer line = {0};
 	buffer_add_text(&line, "trapbox: ");
 	buffer_add_escaped(&line, text);

@@ -13,6 +13,15 @@ int report_errno(int err, const char *format, ...) PRINTF_LIKE(2);
 /* The same for a failure that needs no errno to explain it. */
 int report_error(const char *format, ...) PRINTF_LIKE(1);
 
+/*
+ * Until the end of the scope, lines are added to `strings` as they are, and not printed. With NULL they are
+ * printed. Past MAX_DIVERTED_LINES they are dropped.
+ */
+#define MESSAGES_TO(lines) UNUSED CLEANUP(messages_restore) struct strings *outer_messages = messages_divert(lines)
+#define MAX_DIVERTED_LINES 32
+struct strings *messages_divert(struct strings *lines);
+void messages_restore(struct strings **previous);
+
 /* Adds `text` with control characters, direction overrides and invalid UTF-8 as backslash escapes. */
 void buffer_add_escaped(struct buffer *out, const char *text);
 /* The length of the valid UTF-8 character at `text`, or 0. */

@@ -76,6 +76,9 @@ static void continue_extra_trap(const struct call *call)
 
 void dispatch(struct call *call)
 {
+	/* It is about to be killed. */
+	if (sandbox_of(call)->ended)
+		return;
 	/* Its tid has been taken over by a thread that called exec. */
 	if (call->task->parked)
 		parked_abandon(call->task->parked);
@@ -83,7 +86,8 @@ void dispatch(struct call *call)
 		continue_extra_trap(call);
 		return;
 	}
-	sandbox_of(call)->caller_tid = call->task->tid;
+	FOR_SELF_AND_ANCESTORS(sandbox, sandbox_of(call))
+		sandbox->caller_tid = call->task->tid;
 	/* Any other call shows that the loader has what it needs. */
 	if (call->number != SYS_prctl)
 		load_plan_free(TAKE(call->task->process->plan));

@@ -32,6 +32,7 @@ enum obstacle {
 struct event {
 	enum event_kind kind;
 	pid_t pid;          /* 0 if unknown */
+	unsigned sandbox;   /* the number of the child in which it happened; 0 for the observer's own */
 	const char *target; /* a path, HOST:PORT, a name, or a limit */
 	bool denied;
 	const char *why; /* for a denial, a few words; may be NULL */

@@ -70,7 +70,7 @@ static int take_descriptor(const struct dirent64 *name, void *context)
 
 struct task *family_enter(struct task *task, struct sandbox *child)
 {
-	if (!child || !awaits_init(child))
+	if (!awaits_init(child))
 		return NULL;
 	MESSAGES_TO(child->family.messages);
 	const pid_t pid = task->tid;

@@ -44,4 +44,7 @@ void sandbox_end(struct sandbox *sandbox, int exit_status)
 	if (!sandbox->ended)
 		sandbox->exit_status = exit_status;
 	sandbox->ended = true;
+	family_note_change(sandbox);
+	for (struct sandbox *child = sandbox->family.children; child; child = child->family.next)
+		sandbox_end(child, EXIT_TRAPBOX_ERROR);
 }

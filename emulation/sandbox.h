@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/reactor.h"
+#include "emulation/family.h"
 #include "emulation/limits/limits.h"
 #include "emulation/output_meter.h"
 #include "emulation/task.h"
@@ -14,6 +15,8 @@ struct sandbox {
 	uid_t uid; /* the guest user */
 	gid_t gid;
 	struct timespec started; /* on CLOCK_BOOTTIME */
+
+	struct family family;
 
 	struct task *tasks;
 	struct process *processes;
@@ -54,5 +57,5 @@ struct sandbox {
 void sandbox_init(struct sandbox *sandbox, struct reactor *reactor, int run_fd, uid_t uid, gid_t gid);
 /* Call when no guest is left. */
 void sandbox_destroy(struct sandbox *sandbox);
-/* Has the supervisor kill every guest and stop. The first status given stands. */
+/* Has the supervisor kill every guest and stop, in its children too. The first status given stands. */
 void sandbox_end(struct sandbox *sandbox, int exit_status);

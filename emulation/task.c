@@ -155,6 +155,7 @@ struct task *task_clone(struct task *parent, pid_t tid, uint64_t clone_flags)
 	if (!(clone_flags & CLONE_FS))
 		task_unshare_fs(task);
 	fast_path_note_task(task);
+	family_note_change(task->sandbox);
 	return task;
 }
 
@@ -179,6 +180,8 @@ static void become_zombie(struct process *process, const struct credentials *cre
 	vfs_release(TAKE(process->program));
 	load_plan_free(TAKE(process->plan));
 	buffer_free(&process->script_arguments);
+	family_note_process_end(process);
+	family_note_change(sandbox);
 	if (++sandbox->zombie_count > MAX(sandbox->zombie_threshold, MIN_ZOMBIES_BEFORE_PRUNING))
 		processes_prune(sandbox);
 }
@@ -202,6 +205,32 @@ void task_end(struct task *task)
 	free(task->borrowed);
 	free(task->traced);
 	free(task);
+}
+
+void task_move_out(struct task *task)
+{
+	struct sandbox *sandbox = task->sandbox;
+	const pid_t pid = task->tid;
+	task_end(task);
+	struct process *left = process_entry(sandbox, pid);
+	if (left)
+		forget_zombie(left);
+}
+
+void zombies_hand_over(struct sandbox *from, struct sandbox *to)
+{
+	processes_prune(from);
+	while (from->processes) {
+		struct process *zombie = from->processes;
+		if (process_entry(to, zombie->pid)) {
+			forget_zombie(zombie);
+			continue;
+		}
+		HASH_DEL(from->processes, zombie);
+		zombie->sandbox = to;
+		HASH_ADD_INT(to->processes, pid, zombie);
+		to->zombie_count++;
+	}
 }
 
 struct task *task_find(const struct sandbox *sandbox, pid_t tid)
@@ -233,8 +262,13 @@ int host_status_read(pid_t pid, struct host_status *status)
 static bool is_still_our_zombie(const struct process *process)
 {
 	struct host_status status;
-	return host_status_read(process->pid, &status) == 0 && status.state == 'Z' &&
-	       task_find(process->sandbox, status.parent);
+	if (host_status_read(process->pid, &status) || status.state != 'Z')
+		return false;
+	/* When a child sandbox ends, its orphans go to a process of the parent, which may never reap them. */
+	FOR_SELF_AND_ANCESTORS(sandbox, process->sandbox)
+		if (task_find(sandbox, status.parent))
+			return sandbox == process->sandbox || process->sandbox->ended;
+	return false;
 }
 
 struct process *process_find(struct sandbox *sandbox, pid_t pid)

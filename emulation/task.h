@@ -92,6 +92,10 @@ struct task {
 	} retrace; /* see reply_retrace() */
 	struct traced_call *traced;
 	struct load_plan *pending_exec;
+	struct {
+		unsigned number; /* of the child sandbox whose loader it is about to run, or 0 */
+		int loader_fd;
+	} entering;
 	call_epilogue *epilogue;
 	void *epilogue_data;
 	uint64_t stack_pointer;
@@ -114,6 +118,9 @@ struct task *task_clone(struct task *parent, pid_t tid, uint64_t clone_flags);
 /* After an exec by another thread than the first. */
 void task_take_id(struct task *task, pid_t tid);
 void task_end(struct task *task);
+/* For the only thread of a process that goes on in another sandbox. */
+void task_move_out(struct task *task);
+void zombies_hand_over(struct sandbox *from, struct sandbox *to);
 
 /* These know only this sandbox. */
 struct task *task_find(const struct sandbox *sandbox, pid_t tid);

@@ -21,5 +21,7 @@ struct vfs_mount *terminals_mount(struct vfs *vfs, uid_t uid);
 void terminals_destroy(struct vfs *vfs);
 /* Makes a pty, lists it in /dev/pts, and gives its master. */
 int terminal_create(struct vfs *vfs, int flags, struct vfs_opened *master);
+/* Lists one of the parent's ptys in a child's /dev/pts too. */
+int terminal_share(struct vfs *parent, struct vfs *child, dev_t device);
 /* `device` is the slave's. ENXIO unless the pty is one of ours. */
 int terminal_open(struct vfs *vfs, dev_t device, int flags, struct vfs_opened *opened);

@@ -60,11 +60,31 @@ int terminal_create(struct vfs *vfs, int flags, struct vfs_opened *master)
 	return opened_from_fd(take_fd(&fd), master);
 }
 
-int terminal_open(struct vfs *vfs, dev_t device, int flags, struct vfs_opened *opened)
+static const struct terminal *find_terminal(struct vfs *vfs, dev_t device)
 {
 	prune_terminals(vfs);
 	const struct terminal *terminal;
 	LL_SEARCH_SCALAR(vfs->terminals, terminal, attr.st_rdev, device);
+	return terminal;
+}
+
+int terminal_share(struct vfs *parent, struct vfs *child, dev_t device)
+{
+	const struct terminal *original = find_terminal(parent, device);
+	if (!original || find_terminal(child, device))
+		return original ? 0 : -ENXIO;
+	int handle = or_errno(fcntl(original->slave_handle, F_DUPFD_CLOEXEC, 0));
+	if (handle < 0)
+		return handle;
+	struct terminal *terminal = NEW(struct terminal);
+	*terminal = (struct terminal){.number = original->number, .slave_handle = handle};
+	LL_APPEND(child->terminals, terminal);
+	return 0;
+}
+
+int terminal_open(struct vfs *vfs, dev_t device, int flags, struct vfs_opened *opened)
+{
+	const struct terminal *terminal = find_terminal(vfs, device);
 	if (!terminal)
 		return -ENXIO;
 	return opened_from_fd(reopen_fd(terminal->slave_handle, flags & (O_ACCMODE | O_APPEND | O_NONBLOCK)),

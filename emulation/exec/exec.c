@@ -18,6 +18,7 @@
 
 static void end_for_tampering(struct task *task)
 {
+	MESSAGES_TO(task->sandbox->family.messages);
 	if (!task->sandbox->ended)
 		report_error("process %d interfered with its own exec; ending the sandbox",
 			     task->process->pid);
@@ -28,6 +29,7 @@ static void end_for_tampering(struct task *task)
 static void after_failed_exec(struct call *call, long *result, void *data UNUSED)
 {
 	load_plan_free(TAKE(call->task->pending_exec));
+	call->task->entering.number = 0;
 	if (*result != -ERESTARTNOINTR)
 		end_for_tampering(call->task);
 }
@@ -92,8 +94,28 @@ static struct verdict exec_at(struct call *call, int dir_fd, int first, int flag
 	return reply_continue_then(call, after_failed_exec, NULL);
 }
 
+/* As in any exec, whatever a swap makes of it is caught afterwards. */
+static struct verdict enter_child(struct call *call, const struct sandbox *child)
+{
+	struct task *task = call->task;
+	char path[1];
+	size_t first_size;
+	int err = guest_read_string(call, call->args[1], path, sizeof(path)) || arg_int(call, 4) != AT_EMPTY_PATH
+			  ? -EINVAL
+			  : check_exec_arguments(call, call->args[2], call->args[3], NAME_MAX, &first_size);
+	/* In a session of its own it shares no process group with the parent. */
+	if (err || getsid(task->tid) != task->process->pid)
+		return reply_error(err ?: -EPERM);
+	task->entering.number = child->family.number;
+	task->entering.loader_fd = arg_int(call, 0);
+	return reply_continue_then(call, after_failed_exec, NULL);
+}
+
 static struct verdict try_exec(struct call *call)
 {
+	const struct sandbox *child = family_child_to_enter(call);
+	if (child)
+		return enter_child(call, child);
 	struct verdict verdict = call->number == SYS_execve
 					 ? exec_at(call, AT_FDCWD, 0, 0)
 					 : exec_at(call, arg_int(call, 0), 1, arg_int(call, 4));
@@ -112,7 +134,7 @@ struct verdict sys_execve(struct call *call)
 }
 
 /* The new image has not run and has one thread, so its memory is as the kernel left it. */
-static int check_is_loader(const struct task *task)
+static int check_is_loader(const struct task *task, struct file_id loader, struct short_text started_as)
 {
 	struct stat st;
 	Elf64_auxv_t items[MAX_AUXILIARY_ITEMS] = {0};
@@ -123,27 +145,42 @@ static int check_is_loader(const struct task *task)
 	const Elf64_auxv_t *item = items;
 	while (item->a_type != AT_EXECFN && item->a_type != AT_NULL)
 		item++;
-	char path[sizeof(LOADER_PATH)];
-	int err = task_read(task, item->a_un.a_val, path, sizeof(path));
+	struct short_text path;
+	const size_t size = strlen(started_as.text) + 1;
+	int err = task_read(task, item->a_un.a_val, path.text, size);
 	if (err == -ESRCH)
 		return err;
-	bool is_loader = !err && memcmp(path, LOADER_PATH, sizeof(path)) == 0 &&
-			 same_file(file_id_of(&st), task->sandbox->loader);
+	bool is_loader = !err && memcmp(path.text, started_as.text, size) == 0 && same_file(file_id_of(&st), loader);
 	return is_loader ? 0 : -EPERM;
 }
 
-void exec_completed(struct task *task)
+/* It cannot be inspected if it has been killed meanwhile, which is no fault of its own. */
+static struct task *stop_image(struct task *task, int err)
 {
+	kill(task->tid, SIGKILL);
+	if (err != -ESRCH)
+		end_for_tampering(task);
+	return task;
+}
+
+static struct task *complete_entry(struct task *task)
+{
+	struct sandbox *child = family_find_child(task->sandbox, task->entering.number);
+	/* The child may have gone since the call. */
+	int err = child ? check_is_loader(task, child->loader, short_printf("/dev/fd/%d", task->entering.loader_fd)) : -ESRCH;
+	return (err ? NULL : family_enter(task, child)) ?: stop_image(task, err ?: -ESRCH);
+}
+
+struct task *exec_completed(struct task *task)
+{
+	if (task->entering.number)
+		return complete_entry(task);
 	struct process *process = task->process;
 	struct load_plan *plan = TAKE(task->pending_exec);
-	int err = plan ? check_is_loader(task) : -EPERM;
+	int err = plan ? check_is_loader(task, task->sandbox->loader, (struct short_text){LOADER_PATH}) : -EPERM;
 	if (err) {
 		load_plan_free(plan);
-		/* It cannot be inspected if it has been killed meanwhile, which is no fault of its own. */
-		kill(task->tid, SIGKILL);
-		if (err != -ESRCH)
-			end_for_tampering(task);
-		return;
+		return stop_image(task, err);
 	}
 	load_plan_free(process->plan);
 	process->plan = plan;
@@ -156,4 +193,5 @@ void exec_completed(struct task *task)
 	process->awaits_libc = plan->interpreter.is_rewritten;
 	credentials_after_exec(task);
 	fast_path_note_task(task);
+	return task;
 }

@@ -7,7 +7,7 @@
 
 #include "emulation/call.h"
 
-/* For the tracer, at the exec event. */
-void exec_completed(struct task *task);
+/* For the tracer, at the exec event. Gives the task, which is a new one if it has entered a child sandbox. */
+struct task *exec_completed(struct task *task);
 /* A prctl with PRCTL_TRAPBOX. */
 struct verdict answer_guest_request(struct call *call);

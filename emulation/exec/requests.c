@@ -81,6 +81,7 @@ static int report_failure(const struct call *call)
 	int error = arg_int(call, 2);
 	if (call->task->process->program || error <= 0 || error > MAX_ERRNO)
 		return -EINVAL;
+	MESSAGES_TO(sandbox->family.messages);
 	if (error == ENOENT && !strchr(sandbox->command_name, '/'))
 		report_error("%s: command not found", sandbox->command_name);
 	else
@@ -91,11 +92,15 @@ static int report_failure(const struct call *call)
 
 struct verdict answer_guest_request(struct call *call)
 {
+	call_handler *serve_for_child = sandbox_of(call)->family.serve_request;
 	switch (call->args[1]) {
 	case REQUEST_PLAN:
 		return reply_result(request_plan(call));
 	case REQUEST_REPORT_FAILURE:
 		return reply_result(report_failure(call));
+	case REQUEST_CHILD:
+	case REQUEST_CHILD_ORDER:
+		return serve_for_child ? serve_for_child(call) : reply_error(-EINVAL);
 	default:
 		return reply_error(-EINVAL);
 	}

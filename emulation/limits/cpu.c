@@ -92,10 +92,14 @@ void limits_note_process_end(struct sandbox *sandbox, pid_t pid)
 
 struct cpu_time sandbox_cpu_time(const struct sandbox *sandbox)
 {
-	uint64_t user_ns = sandbox->limits.ended_user_ns, system_ns = sandbox->limits.ended_system_ns;
-	FOR_EACH_PROCESS(process, sandbox)
-		if (process->thread_count)
-			add_time_of(process->pid, &user_ns, &system_ns);
+	uint64_t user_ns = 0, system_ns = 0;
+	FOR_EACH_IN_TREE(member, sandbox) {
+		user_ns += member->limits.ended_user_ns;
+		system_ns += member->limits.ended_system_ns;
+		FOR_EACH_PROCESS(process, member)
+			if (process->thread_count)
+				add_time_of(process->pid, &user_ns, &system_ns);
+	}
 	return (struct cpu_time){user_ns / NS_PER_MS, system_ns / NS_PER_MS};
 }
 
@@ -122,7 +126,7 @@ void cpu_meter_start(struct sandbox *sandbox)
 {
 	struct limits *limits = &sandbox->limits;
 	const cpu_set_t offered = cpus_of_host();
-	limits->cpus = choose_cpus(offered, limits->values[LIMIT_CPUS]);
+	limits->cpus = choose_cpus(sandbox->family.parent ? sandbox_cpus(sandbox->family.parent) : offered, limits->values[LIMIT_CPUS]);
 	limits->leaves_a_cpu_free = !CPU_EQUAL(&limits->cpus, &offered);
 	limits->cpu_tick.fire = on_tick;
 	if (limits->values[LIMIT_CPU_TIME])

@@ -21,10 +21,10 @@ static uint64_t bearable_tasks(const struct limits *limits)
 	return MAX(MIN(by_memory, by_time), (uint64_t)CROWD_PER_CPU * CPU_COUNT(&limits->cpus));
 }
 
-void limits_note_birth(const struct task *task)
+static void lower_priority_in_crowd(const struct sandbox *sandbox, const struct task *task)
 {
-	const struct limits *limits = &task->sandbox->limits;
-	uint64_t count = HASH_COUNT(task->sandbox->tasks), bearable = bearable_tasks(limits);
+	const struct limits *limits = &sandbox->limits;
+	uint64_t count = tasks_in_tree(sandbox), bearable = bearable_tasks(limits);
 	if (count <= bearable || limits->leaves_a_cpu_free)
 		return;
 	/* Each step takes a fifth off the weight, so all the tasks beyond weigh less than those before. */
@@ -33,14 +33,21 @@ void limits_note_birth(const struct task *task)
 		setpriority(PRIO_PROCESS, task->tid, nice);
 }
 
+void limits_note_birth(const struct task *task)
+{
+	FOR_SELF_AND_ANCESTORS(sandbox, task->sandbox)
+		lower_priority_in_crowd(sandbox, task);
+}
+
 void crowd_hold(struct sandbox *sandbox)
 {
 	const struct limits *limits = &sandbox->limits;
 	const size_t left_running = (size_t)BUSY_PER_CPU * CPU_COUNT(&limits->cpus);
-	if (limits->leaves_a_cpu_free || HASH_COUNT(sandbox->tasks) <= left_running)
+	if (limits->leaves_a_cpu_free || tasks_in_tree(sandbox) <= left_running)
 		return;
 	size_t busy = 0;
-	FOR_EACH_TASK(task, sandbox) {
+	FOR_EACH_IN_TREE(member, sandbox)
+	FOR_EACH_TASK(task, member) {
 		struct host_status status;
 		if (host_status_read(task->tid, &status) == 0 && status.state == 'R' && ++busy > left_running)
 			task->is_held = ptrace(PTRACE_INTERRUPT, task->tid, 0, 0) == 0;

@@ -28,10 +28,12 @@ static void measure(struct sandbox *sandbox)
 	uint64_t began = own_time_us(), free_space = quota_free_space(vfs);
 	if (quota_measure_disk(vfs) > vfs->quota->disk_limit) {
 		/* Files that the guest has closed may be waiting for our own records of them to expire. */
-		guest_files_collect(sandbox);
-		guest_files_collect(sandbox);
-		quota_prune(vfs);
-		vfs_tidy(vfs);
+		FOR_EACH_IN_TREE(member, sandbox) {
+			guest_files_collect(member);
+			guest_files_collect(member);
+			quota_prune(&member->vfs);
+			vfs_tidy(&member->vfs);
+		}
 		if (quota_measure_disk(vfs) > vfs->quota->disk_limit)
 			limit_end_sandbox(sandbox, LIMIT_DISK);
 	}

@@ -72,17 +72,22 @@ bool limits_forbid_huge_pages(const struct sandbox *sandbox)
 	return limit && limit < smallest_limit_with_them;
 }
 
+void limits_start_output(struct sandbox *sandbox)
+{
+	if (!sandbox->limits.values[LIMIT_OUTPUT])
+		return;
+	sandbox->output.counts_all = true;
+	sandbox->output.limit = sandbox->limits.values[LIMIT_OUTPUT];
+	sandbox->output.on_exceeded = on_too_much_output;
+}
+
 void limits_start(struct sandbox *sandbox)
 {
 	struct limits *limits = &sandbox->limits;
 	limits->deadline.fire = on_deadline;
 	if (limits->values[LIMIT_TIMEOUT])
 		timer_arm(sandbox->reactor, &limits->deadline, MIN(limits->values[LIMIT_TIMEOUT], INT64_MAX));
-	if (limits->values[LIMIT_OUTPUT]) {
-		sandbox->output.counts_all = true;
-		sandbox->output.limit = limits->values[LIMIT_OUTPUT];
-		sandbox->output.on_exceeded = on_too_much_output;
-	}
+	limits_start_output(sandbox);
 	cpu_meter_start(sandbox);
 	disk_meter_start(sandbox);
 	memory_meter_start(sandbox);
@@ -114,29 +119,39 @@ int limits_finish(struct sandbox *sandbox, int exit_status)
 }
 
 /* Init is not the guest's. A zombie keeps its pid, and a fork that is under way has been promised one. */
-static bool has_room_for_task(const struct task *parent)
+static bool has_room_for_task(const struct sandbox *sandbox, const struct task *parent)
 {
-	const struct sandbox *sandbox = parent->sandbox;
-	const uint64_t limit = sandbox->limits.values[LIMIT_PIDS], tasks = HASH_COUNT(sandbox->tasks) - 1;
-	uint64_t taken = tasks + sandbox->zombie_count;
+	const uint64_t limit = sandbox->limits.values[LIMIT_PIDS], tasks = tasks_in_tree(sandbox) - 1;
+	uint64_t taken = tasks;
+	FOR_EACH_IN_TREE(member, sandbox)
+		taken += member->zombie_count;
 	if (taken + tasks < limit)
 		return true;
-	FOR_EACH_TASK(task, sandbox)
-		taken += task->is_forking && task != parent;
+	FOR_EACH_IN_TREE(member, sandbox)
+		FOR_EACH_TASK(task, member)
+			taken += task->is_forking && task != parent;
 	return taken < limit;
 }
 
-int limits_admit_task(struct task *parent)
+static int admit_task(struct sandbox *sandbox, struct task *parent)
 {
-	struct sandbox *sandbox = parent->sandbox;
-	parent->is_forking = true;
 	if (!sandbox->limits.values[LIMIT_PIDS] || parent->tid == sandbox->init_pid ||
-	    has_room_for_task(parent))
+	    has_room_for_task(sandbox, parent))
 		return 0;
-	processes_prune(sandbox);
-	if (has_room_for_task(parent))
+	FOR_EACH_IN_TREE(member, sandbox)
+		processes_prune(member);
+	if (has_room_for_task(sandbox, parent))
 		return 0;
 	parent->is_forking = false;
 	limit_note_refusal(sandbox, LIMIT_PIDS);
 	return -EAGAIN;
+}
+
+int limits_admit_task(struct task *parent)
+{
+	parent->is_forking = true;
+	int err = 0;
+	FOR_SELF_AND_ANCESTORS(sandbox, parent->sandbox)
+		err = err ?: admit_task(sandbox, parent);
+	return err;
 }

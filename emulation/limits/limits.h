@@ -3,7 +3,7 @@
  *
  * What comes through the supervisor is refused when it would pass a limit: a fork, a copy-up, fallocate,
  * shared anonymous memory. The rest is measured on timers, sooner the less room is left, and ends the
- * sandbox. All zero is a sandbox with no limits.
+ * sandbox. What its children use counts too. All zero is a sandbox with no limits.
  */
 #pragma once
 
@@ -70,6 +70,8 @@ bool limits_forbid_huge_pages(const struct sandbox *sandbox);
 
 /* Just before launch. */
 void limits_start(struct sandbox *sandbox);
+/* The part of that which concerns whoever relays the output. */
+void limits_start_output(struct sandbox *sandbox);
 /* Gives init, before it starts the command, the limits that the kernel enforces. */
 int limits_confine(const struct sandbox *sandbox, pid_t pid);
 /* When no guest is left. Final use above a limit counts as hitting it. Gives trapbox's exit status. */

@@ -67,24 +67,30 @@ static bool add_task(struct task *task, bool exactly, struct buffer *text, struc
 	return true;
 }
 
-static struct census take_census(struct sandbox *sandbox, bool exactly)
+static void add_sandbox(struct sandbox *sandbox, bool exactly, struct census *census)
 {
-	struct census census = {0};
 	AUTO_BUFFER struct buffer text = {0};
 	buffer_reserve(&text, 0);
 	struct space *seen = NULL, *space;
 	FOR_EACH_TASK(task, sandbox) {
 		HASH_FIND(hh, seen, &task->process->address_space, sizeof(uint64_t), space);
-		if (space || task->tid == sandbox->init_pid || !add_task(task, exactly, &text, &census))
+		if (space || task->tid == sandbox->init_pid || !add_task(task, exactly, &text, census))
 			continue;
 		space = NEW(struct space);
 		space->id = task->process->address_space;
 		HASH_ADD(hh, seen, id, sizeof(uint64_t), space);
-		census.spaces++;
+		census->spaces++;
 	}
 	HASH_FREE_ALL(seen, free);
-	census.shared = quota_measure_memory(&sandbox->vfs) + ipc_memory_bytes(sandbox) +
+	census->shared += quota_measure_memory(&sandbox->vfs) + ipc_memory_bytes(sandbox) +
 			shared_mappings_bytes(sandbox);
+}
+
+static struct census take_census(struct sandbox *sandbox, bool exactly)
+{
+	struct census census = {0};
+	FOR_EACH_IN_TREE(member, sandbox)
+		add_sandbox(member, exactly, &census);
 	return census;
 }
 
@@ -127,10 +133,12 @@ static struct census measure(struct sandbox *sandbox, uint64_t threshold)
 {
 	struct census census = take_census(sandbox, false);
 	const uint64_t counted = census.private;
-	if (counted + census.shared > threshold && shared_mappings_bytes(sandbox)) {
-		census.shared -= shared_mappings_bytes(sandbox);
-		shared_mappings_rescan(sandbox);
-		census.shared += shared_mappings_bytes(sandbox);
+	FOR_EACH_IN_TREE(member, sandbox) {
+		if (counted + census.shared <= threshold || !shared_mappings_bytes(member))
+			continue;
+		census.shared -= shared_mappings_bytes(member);
+		shared_mappings_rescan(member);
+		census.shared += shared_mappings_bytes(member);
 	}
 	if (counted + census.shared <= threshold || census.spaces <= 1)
 		return census;
@@ -184,7 +192,7 @@ bool memory_meter_admit(struct sandbox *sandbox, uint64_t bytes)
 		const struct census census = measure(sandbox, others);
 		limits->memory_estimate = census.private + census.shared;
 	}
-	if (limits->memory_estimate > others)
+	if (limits->memory_estimate > others || (sandbox->family.parent && !memory_meter_admit(sandbox->family.parent, bytes)))
 		return false;
 	limits->memory_estimate += bytes;
 	return true;

@@ -83,8 +83,18 @@ static bool is_host_address(struct network *network, struct ip ip)
 	return false;
 }
 
+/* A parent that has no network yet has no rules either, and so allows nothing. */
+static struct network *network_around(const struct network *network)
+{
+	struct sandbox *parent = network->sandbox->family.parent;
+	return parent ? network_of(parent) : NULL;
+}
+
 static bool allows_address(struct network *network, const char *name, struct endpoint endpoint)
 {
+	struct network *outer = network_around(network);
+	if (outer && !allows_address(outer, name, endpoint))
+		return false;
 	const struct net_rules *rules = &network->egress.rules;
 	struct destination destination = {.name = name, .ip = endpoint.ip, .port = endpoint.port};
 	if (!rules_allow_destination(rules, destination))
@@ -94,9 +104,17 @@ static bool allows_address(struct network *network, const char *name, struct end
 	return rules_allow_destination(rules, destination) || !is_host_address(network, endpoint.ip);
 }
 
+static bool is_allowed_around(const struct network *network, const struct route *route)
+{
+	struct network *outer = network_around(network);
+	return !outer || egress_allows(outer, route);
+}
+
 bool egress_allows(struct network *network, const struct route *route)
 {
 	const char *name = route_name(route);
+	if (!is_allowed_around(network, route))
+		return false;
 	return name ? rules_allow_name(&network->egress.rules, name, route->endpoint.port)
 		    : allows_address(network, NULL, route->endpoint);
 }
@@ -124,6 +142,8 @@ int egress_admit(struct network *network, const struct route *route, bool may_as
 {
 	if (is_denied_by_rule(network, route))
 		return egress_refuse(network, route, "denied by --deny-net");
+	if (!is_allowed_around(network, route))
+		return egress_refuse(network, route, "not allowed in the sandbox around this one");
 	struct report report;
 	describe(&report, route);
 	if (!egress_allows(network, route)) {
@@ -216,13 +236,15 @@ bool egress_allows_claim(struct network *network, const struct route *route, con
 /* Up to a second's worth of turns may be taken at once. */
 int egress_take_turn(struct network *network, unsigned limit_ms)
 {
-	if (!network->egress.rate)
-		return 0;
+	struct network *outer = network_around(network);
+	int outer_delay_ms = outer ? egress_take_turn(outer, limit_ms) : 0;
+	if (outer_delay_ms < 0 || !network->egress.rate)
+		return outer_delay_ms;
 	uint64_t now = monotonic_ms() * 1000;
 	uint64_t next = MAX(network->next_turn_us, now) + MICROSECONDS / network->egress.rate;
 	uint64_t delay_ms = next > now + MICROSECONDS ? (next - now - MICROSECONDS + 999) / 1000 : 0;
 	if (delay_ms > limit_ms)
 		return -EAGAIN;
 	network->next_turn_us = next;
-	return (int)delay_ms;
+	return MAX((int)delay_ms, outer_delay_ms);
 }

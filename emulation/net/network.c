@@ -51,6 +51,14 @@ void network_set_egress(struct sandbox *sandbox, struct egress_config *config)
 	*config = (struct egress_config){0};
 }
 
+bool network_wind_down(struct sandbox *sandbox)
+{
+	struct network *network = sandbox->network;
+	if (network)
+		sockets_destroy(network);
+	return network && network->relays;
+}
+
 void network_destroy(struct sandbox *sandbox)
 {
 	struct network *network = sandbox->network;

@@ -27,6 +27,8 @@ int network_publish(struct sandbox *sandbox, struct endpoint host, uint16_t gues
  * over. */
 struct vfs_mount *host_socket_mount(struct sandbox *sandbox, int handle);
 
+/* For a child with no guest left. True while some of what they wrote has yet to leave. */
+bool network_wind_down(struct sandbox *sandbox);
 /* First gives what guests have written a moment to leave. */
 void network_destroy(struct sandbox *sandbox);
 

@@ -79,6 +79,15 @@ const char *proxy_parse(const char *url, const char *exceptions, struct proxy *p
 	return NULL;
 }
 
+struct proxy proxy_copy(const struct proxy *proxy)
+{
+	struct proxy copy = {.port = proxy->port, .name = proxy->name, .ip = proxy->ip};
+	copy.authorization = proxy->authorization ? xstrdup(proxy->authorization) : NULL;
+	for (size_t i = 0; i < proxy->exception_count; i++)
+		APPEND(copy.exceptions, copy.exception_count) = proxy->exceptions[i];
+	return copy;
+}
+
 void proxy_free(struct proxy *proxy)
 {
 	free(proxy->authorization);

@@ -15,6 +15,7 @@ struct proxy {
 
 /* `exceptions` is NO_PROXY, and may be NULL. Returns NULL, or what is wrong with the URL. */
 const char *proxy_parse(const char *url, const char *exceptions, struct proxy *proxy);
+struct proxy proxy_copy(const struct proxy *proxy);
 void proxy_free(struct proxy *proxy);
 
 /* With no name, the address counts. */

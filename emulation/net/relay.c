@@ -257,7 +257,8 @@ void relays_destroy(struct network *network)
 {
 	/* With the guests gone each relay ends by itself, unless its peer is not reading. */
 	check_half_closed(&network->relay_check);
-	uint64_t deadline = monotonic_ms() + FAREWELL_MS;
+	/* A child's have had their time, during which the others' calls were served. */
+	uint64_t deadline = network->sandbox->family.parent ? 0 : monotonic_ms() + FAREWELL_MS;
 	for (uint64_t now; network->relays && (now = monotonic_ms()) < deadline;) {
 		struct pollfd ready = {.fd = network->reactor->fd, .events = POLLIN};
 		int timeout = network->reactor->finished ? 0 : (int)(deadline - now);

@@ -78,6 +78,8 @@ void event_line_begin(struct buffer *out, const struct event *event)
 	buffer_printf(out, "{\"version\":%d,\"time\":\"%d-%02d-%02dT%02d:%02d:%02d.%06ldZ\",\"pid\":%d",
 		      EVENT_FORMAT_VERSION, utc.tm_year + 1900, utc.tm_mon + 1, utc.tm_mday, utc.tm_hour,
 		      utc.tm_min, utc.tm_sec, now.tv_nsec / 1000, event->pid);
+	if (event->sandbox)
+		buffer_printf(out, ",\"sandbox\":%u", event->sandbox);
 	event_line_add(out, "event", event_name(event->kind));
 	event_line_add(out, "target", event->target);
 	event_line_add(out, "call", event->call);

@@ -34,7 +34,8 @@ static struct oversight *oversight_of(struct observer *observer)
 
 static bool record(struct oversight *oversight, const struct event *event)
 {
-	if (event->denied && (oversight->wants_hints || oversight->report_fd >= 0))
+	/* No flag of this sandbox's would lift what a child's own policy denies. */
+	if (event->denied && !event->sandbox && (oversight->wants_hints || oversight->report_fd >= 0))
 		denials_add(&oversight->denials, event);
 	if (oversight->tap)
 		oversight->tap->hear(oversight->tap, event);

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/ioctl.h>
+#include <sys/sysmacros.h>
 
 #include "base/clock.h"
 #include "emulation/descriptors.h"
@@ -246,12 +247,14 @@ static int open_own_slave(struct console *console)
 		.user = &(struct vfs_user){.privileged = true}, .root = vfs->root, .start = vfs->root};
 	struct vfs_node *node;
 	struct vfs_opened slave;
-	err = err ?: vfs_walk(&walk, short_printf("/dev/pts/%u", number).text, false, &node);
-	err = err ?: terminal_open(vfs, node->attr->st_rdev, O_RDWR | O_NONBLOCK, &slave);
+	err = err ?: terminal_open(vfs, makedev(PTS_MAJOR, number), O_RDWR | O_NONBLOCK, &slave);
 	if (err)
 		return err;
 	console->slave = slave.fd;
-	return guest_file_add_node(console->sandbox, slave.id, node);
+	/* Inside another sandbox there is no view here, and the outer supervisor does this. */
+	if (!vfs->root)
+		return 0;
+	return vfs_walk(&walk, short_printf("/dev/pts/%u", number).text, false, &node) ?: guest_file_add_node(console->sandbox, slave.id, node);
 }
 
 static int open_pty(struct console *console)
