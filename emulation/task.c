@@ -2,6 +2,7 @@
 
 #include <linux/capability.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 
 #include "emulation/call.h"
@@ -267,7 +268,7 @@ static bool is_still_our_zombie(const struct process *process)
 	/* When a child sandbox ends, its orphans go to a process of the parent, which may never reap them. */
 	FOR_SELF_AND_ANCESTORS(sandbox, process->sandbox)
 		if (task_find(sandbox, status.parent))
-			return sandbox == process->sandbox || process->sandbox->ended;
+			return true;
 	return false;
 }
 
@@ -275,6 +276,13 @@ struct process *process_find(struct sandbox *sandbox, pid_t pid)
 {
 	struct process *process = process_entry(sandbox, pid);
 	return process && (process->thread_count || is_still_our_zombie(process)) ? process : NULL;
+}
+
+void processes_kill(const struct sandbox *sandbox)
+{
+	FOR_EACH_PROCESS(process, sandbox)
+		if (process->thread_count)
+			kill(process->pid, SIGKILL);
 }
 
 void processes_prune(struct sandbox *sandbox)

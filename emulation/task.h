@@ -128,6 +128,7 @@ struct task *task_find(const struct sandbox *sandbox, pid_t tid);
 struct process *process_find(struct sandbox *sandbox, pid_t pid);
 /* NULL for a zombie. */
 struct task *process_any_task(const struct process *process);
+void processes_kill(const struct sandbox *sandbox);
 /* Forgets the zombies that have been reaped. */
 void processes_prune(struct sandbox *sandbox);
 

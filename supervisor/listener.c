@@ -67,7 +67,7 @@ static void serve(int listener, struct sandbox *sandbox)
 	if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &notification))
 		return;
 	struct call call = {
-		.task = task_find(sandbox, (pid_t)notification.pid),
+		.task = task_find_in_tree(sandbox, (pid_t)notification.pid),
 		.number = notification.data.nr,
 		.address = notification.data.instruction_pointer - SYSCALL_INSTRUCTION_BYTES,
 		.transport = &notifications,

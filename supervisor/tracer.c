@@ -99,14 +99,14 @@ static bool is_our_tracee(pid_t tid)
 
 static void on_fork(struct tracer *tracer, struct task *parent)
 {
-	struct sandbox *sandbox = tracer->sandbox;
+	struct sandbox *sandbox = parent->sandbox;
 	unsigned long tid;
 	registers values;
 	if (ptrace(PTRACE_GETEVENTMSG, parent->tid, 0, &tid) || !registers_get(parent->tid, &values))
 		return;
 	int early_status = take_early_child(tracer, (pid_t)tid);
 	/* It may have been killed and reaped already, and then its id must not count as a guest's. */
-	if ((early_status || is_our_tracee((pid_t)tid)) && !task_find(sandbox, (pid_t)tid)) {
+	if ((early_status || is_our_tracee((pid_t)tid)) && !task_find_in_tree(tracer->sandbox, (pid_t)tid)) {
 		struct task *child = task_clone(parent, (pid_t)tid, clone_flags_in(&values));
 		limits_note_birth(child);
 		if (parent->tid == sandbox->init_pid && !sandbox->command_pid)
@@ -122,7 +122,7 @@ static void on_exec(struct tracer *tracer, pid_t pid)
 	unsigned long former_tid;
 	if (ptrace(PTRACE_GETEVENTMSG, pid, 0, &former_tid))
 		return;
-	struct task *task = task_find(tracer->sandbox, (pid_t)former_tid);
+	struct task *task = task_find_in_tree(tracer->sandbox, (pid_t)former_tid);
 	if (!task) {
 		kill(pid, SIGKILL);
 		return;
@@ -131,12 +131,11 @@ static void on_exec(struct tracer *tracer, pid_t pid)
 		task_take_id(task, pid);
 	free(TAKE(task->traced));
 	task->epilogue = NULL;
-	task->process->address_space = ++tracer->sandbox->last_address_space;
+	task->process->address_space = ++task->sandbox->last_address_space;
 	task->process->large_file_bytes = 0;
 	if (tracer->sandbox->stats)
 		counted_calls_note_exec(task);
-	exec_completed(task);
-	task_resume(task, 0);
+	task_resume(exec_completed(task), 0);
 }
 
 static void on_signal(struct tracer *tracer, struct task *task, int signal)
@@ -155,12 +154,12 @@ static void on_signal(struct tracer *tracer, struct task *task, int signal)
 		ptrace(PTRACE_SETSIGINFO, task->tid, 0, &info);
 	if (signal == SIGTSTP)
 		guest_stdio_on_guest_stop(tracer->stdio, task);
-	task_resume(task, task->tid == tracer->sandbox->init_pid && signal == SIGSTOP ? 0 : signal);
+	task_resume(task, task->tid == task->sandbox->init_pid && signal == SIGSTOP ? 0 : signal);
 }
 
 static void on_stop(struct tracer *tracer, pid_t tid, int status)
 {
-	struct task *task = task_find(tracer->sandbox, tid);
+	struct task *task = task_find_in_tree(tracer->sandbox, tid);
 	int event = status >> 16, signal = WSTOPSIG(status);
 	if (event == PTRACE_EVENT_EXEC)
 		on_exec(tracer, tid);
@@ -188,12 +187,12 @@ static void on_stop(struct tracer *tracer, pid_t tid, int status)
 
 static void on_exit_of(struct tracer *tracer, pid_t tid, int status)
 {
-	struct sandbox *sandbox = tracer->sandbox;
-	struct task *task = task_find(sandbox, tid);
+	struct task *task = task_find_in_tree(tracer->sandbox, tid);
 	if (!task) {
 		take_early_child(tracer, tid);
 		return;
 	}
+	struct sandbox *sandbox = task->sandbox;
 	/* A thread that was killed inside exec dies under the first thread's id, and its own is already free.
 	 */
 	while (tid == task->process->pid && task->process->thread_count > 1)
@@ -210,8 +209,8 @@ static void on_exit_of(struct tracer *tracer, pid_t tid, int status)
 
 static void reap(struct tracer *tracer, pid_t tid)
 {
-	struct sandbox *sandbox = tracer->sandbox;
-	const struct task *task = task_find(sandbox, tid);
+	const struct task *task = task_find_in_tree(tracer->sandbox, tid);
+	struct sandbox *sandbox = task ? task->sandbox : NULL;
 	bool ends_process = task && tid == task->process->pid;
 	/* Once it is reaped, its own CPU time can no longer be told from its children's. */
 	if (ends_process)
@@ -263,13 +262,12 @@ void tracer_end_all(struct tracer *tracer)
 	struct sandbox *sandbox = tracer->sandbox;
 	/* Orphans come to us: the first process of a container may never reap them. */
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
-	FOR_EACH_PROCESS(process, sandbox)
-		if (process->thread_count)
-			kill(process->pid, SIGKILL);
+	FOR_EACH_IN_TREE(member, sandbox)
+		processes_kill(member);
 	const struct early_child *child;
 	LL_FOREACH(tracer->early_children, child)
 		kill(child->tid, SIGKILL);
-	while ((sandbox->tasks || tracer->early_children) && collect_one(tracer, 0))
+	while ((tasks_in_tree(sandbox) || tracer->early_children) && collect_one(tracer, 0))
 		;
 	while (collect_one(tracer, WNOHANG))
 		;
