@@ -1,0 +1,60 @@
+/* The input is a file that a guest executes: ELF headers, a #! line, and code whose call sites are rewritten.
+ */
+#include "emulation/exec/elf.h"
+#include "emulation/fast/arch/sites.h"
+#include "tests/fuzz/fuzz.h"
+
+static void read_elf(const struct file_head *head)
+{
+	struct elf_image image = {0};
+	char interpreter[PATH_MAX];
+	if (elf_parse(head, &image, interpreter))
+		return;
+	REQUIRE(strnlen(interpreter, PATH_MAX) < PATH_MAX);
+	REQUIRE(image.planned.segment_count > 0 && image.planned.segment_count <= PLAN_MAX_SEGMENTS);
+	for (unsigned i = 0; i < image.planned.segment_count; i++) {
+		const Elf64_Phdr *segment = &image.segments[i];
+		REQUIRE(segment->p_filesz <= segment->p_memsz);
+		REQUIRE(segment->p_vaddr + segment->p_memsz > segment->p_vaddr);
+	}
+}
+
+static void read_script(struct file_head *head)
+{
+	const char *interpreter, *argument;
+	if (!is_script(head) || script_parse(head, &interpreter, &argument))
+		return;
+	REQUIRE(*interpreter && !strpbrk(interpreter, " \t\n"));
+	REQUIRE(!argument || !strchr(argument, '\n'));
+	REQUIRE(strlen(interpreter) + strlen(argument ?: "") < SCRIPT_HEAD_BYTES);
+}
+
+/* The last byte says how much padding follows the code. */
+static void rewrite_sites(const uint8_t *data, size_t size)
+{
+	size_t room_end = size + data[size - 1] * (size_t)8;
+	AUTO_FREE uint8_t *code = memcpy(xalloc(room_end), data, size);
+	struct sites sites = {0};
+	sites_rewrite(code, 0, size, room_end, UINT64_MAX, &sites);
+	REQUIRE(sites.count <= MAX_SITES && sites.stubs_end <= room_end);
+	for (size_t offset = sites.stubs_start; offset < sites.stubs_end; offset++) {
+		int number;
+		REQUIRE(offset_outside_stub(&sites, offset, &number) < size);
+	}
+	/* Of the code, only the five bytes of each mov may change. */
+	for (size_t i = 0; i < sites.count; i++)
+		memcpy(code + sites.sites[i].mov, data + sites.sites[i].mov, 5);
+	REQUIRE(memcmp(code, data, size) == 0);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	AUTO_CLOSE int fd = input_as_file(data, size);
+	struct file_head head;
+	REQUIRE(file_head_read(fd, &head) == 0);
+	read_elf(&head);
+	read_script(&head);
+	if (size)
+		rewrite_sites(data, size);
+	return 0;
+}

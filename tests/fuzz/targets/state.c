@@ -1,0 +1,80 @@
+/* The input is the journal or the manifest of a kept sandbox. No layer is mounted, so no host path is used.
+ */
+#include "supervisor/policy_file.h"
+#include "supervisor/state_manifest.h"
+#include "tests/fuzz/fuzz.h"
+#include "vfs/journal.h"
+
+/* A mutation would hardly ever get past the checksum. */
+static void mend_checksums(struct buffer *journal)
+{
+	struct transaction_header header;
+	size_t at = strcspn(journal->data, "\n") + 1;
+	for (; at + sizeof(header) <= journal->length; at += sizeof(header) + header.length) {
+		memcpy(&header, journal->data + at, sizeof(header));
+		header.length = MIN(header.length, journal->length - at - sizeof(header));
+		header.length_inverted = ~header.length;
+		header.checksum = journal_checksum(journal->data + at + sizeof(header), header.length);
+		memcpy(journal->data + at, &header, sizeof(header));
+	}
+}
+
+static void check_tree(const struct vfs_node *dir)
+{
+	for (const struct vfs_node *node = dir->children; node; node = node->hh.next) {
+		REQUIRE(vfs_is_dir(dir) && node->parent == dir && node->mount == dir->mount);
+		REQUIRE(*node->name && !strchr(node->name, '/') && !is_dot_or_dot_dot(node->name));
+		check_tree(node);
+	}
+}
+
+static void replay_journal(const struct buffer *journal)
+{
+	struct vfs vfs;
+	struct store store = {.folder_fd = -1, .files_fd = -1, .read_only = true};
+	size_t length;
+	vfs_init(&vfs, -1);
+	if (journal_replay(&store, &vfs, journal, "journal", &length) == 0) {
+		REQUIRE(length <= journal->length);
+		for (const struct layer *layer = store.layers; layer; layer = layer->next)
+			check_tree(layer->mount->root);
+	}
+	vfs_destroy(&vfs);
+}
+
+/* As a later run of the sandbox does, and then `policy show`. */
+static void use_policy(const struct buffer *packed)
+{
+	AUTO_POLICY Trapbox__Policy *policy =
+		trapbox__policy__unpack(NULL, packed->length, (const uint8_t *)buffer_text(packed));
+	if (!policy)
+		return;
+	AUTO_POLICY Trapbox__Policy *effective = policy_effective(policy);
+	AUTO_BUFFER struct buffer text = {0};
+	policy_write_yaml(effective, &text);
+}
+
+static void read_manifest(const uint8_t *data, size_t size)
+{
+	char path[] = "/dev/shm/trapbox-fuzz-XXXXXX";
+	REQUIRE(mkdtemp(path));
+	AUTO_CLOSE int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	AUTO_CLOSE int fd = openat(folder, MANIFEST_NAME, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+	REQUIRE(write_all(fd, data, size) == 0);
+	AUTO_MANIFEST struct manifest manifest;
+	int err = manifest_read(folder, &manifest);
+	REQUIRE(remove_tree(AT_FDCWD, path) == 0);
+	if (!err)
+		use_policy(&manifest.policy);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	AUTO_BUFFER struct buffer bytes = input_as_buffer(data, size);
+	if (!starts_with(bytes.data, JOURNAL_MAGIC))
+		read_manifest(data, size);
+	replay_journal(&bytes);
+	mend_checksums(&bytes);
+	replay_journal(&bytes);
+	return 0;
+}
