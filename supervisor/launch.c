@@ -210,6 +210,7 @@ int launch(struct sandbox *sandbox, const struct command *command, const struct 
 	arguments[0] = "init";
 	memcpy(arguments + 1, command->arguments, (count + 1) * sizeof(char *));
 	AUTO_CLOSE int loader = make_loader(sandbox);
+	early_copy_start(sandbox);
 	struct launch launch = {stdio,
 				getpid(),
 				loader,

@@ -13,6 +13,7 @@
 #include "guest/name_cache.h"
 
 #define MAX_REWRITTEN_IMAGES 16
+#define MAX_IMAGE_BYTES (4 << 20)
 #define MAX_HABITS 127
 
 struct fast_path {
@@ -26,6 +27,7 @@ struct fast_path {
 	struct fast_layout layout;
 	struct rewritten_image *images;
 	size_t image_count;
+	struct early_copy *early_copy; /* NULL once it has been taken */
 };
 
 /* `loader` is a memfd with the loader in it, not yet sealed. Gives it a fixed address and adds the cache. */
@@ -57,3 +59,10 @@ int fast_path_open_known_library(struct sandbox *sandbox, struct vfs_node *node)
 /* 0 unless `address` is in a stub. Else where to go on with `*number` in rax; if that is -1, at rcx. */
 uint64_t fast_path_site_near(const struct task *task, uint64_t address, int *number);
 void fast_path_free_images(struct fast_path *fast);
+bool is_same_version(const struct stat *known, struct file_id id, const struct stat *st);
+
+/* early_copy.c. Start it only before the supervisor has confined its calls. */
+void early_copy_start(struct sandbox *sandbox);
+/* A memfd with the contents of that file, or -1. */
+int early_copy_take(struct fast_path *fast, const struct stat *original);
+void early_copy_destroy(struct fast_path *fast);

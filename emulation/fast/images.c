@@ -16,7 +16,6 @@
 #include "vfs/layer.h"
 
 #define PAGE_BYTES 4096
-#define MAX_IMAGE_BYTES (4 << 20)
 
 struct rewritten_image {
 	struct stat original;
@@ -44,7 +43,8 @@ static const Elf64_Phdr *find_code(const struct elf_image *elf, size_t file_size
 static int rewrite(struct rewritten_image *image, const struct fast_path *fast, const Elf64_Phdr *code)
 {
 	size_t end = code->p_offset + code->p_filesz, room_end = roundup(end, PAGE_BYTES);
-	uint8_t *bytes = mmap(NULL, room_end, PROT_READ | PROT_WRITE, MAP_SHARED, image->fd, 0);
+	uint8_t *bytes =
+		mmap(NULL, room_end, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, image->fd, 0);
 	if (bytes == MAP_FAILED)
 		return -ENOMEM;
 	sites_rewrite(bytes, code->p_offset, end, room_end, fast->loader_address + fast->layout.entry,
@@ -54,7 +54,16 @@ static int rewrite(struct rewritten_image *image, const struct fast_path *fast, 
 	return image->sites.count ? 0 : -ENOENT;
 }
 
-static int make_copy(struct rewritten_image *image, const struct fast_path *fast, const struct vfs_node *node,
+static int copy_file(struct fast_path *fast, const struct vfs_node *node, int fd, const struct stat *st)
+{
+	AUTO_CLOSE int copy = early_copy_take(fast, st);
+	if (copy >= 0)
+		return take_fd(&copy);
+	copy = placeholder_create(node, MFD_ALLOW_SEALING);
+	return copy >= 0 && sendfile(copy, fd, &(off_t){0}, st->st_size) == st->st_size ? take_fd(&copy) : -1;
+}
+
+static int make_copy(struct rewritten_image *image, struct fast_path *fast, const struct vfs_node *node,
 		     int fd)
 {
 	struct file_head head;
@@ -63,10 +72,9 @@ static int make_copy(struct rewritten_image *image, const struct fast_path *fast
 	if (size > MAX_IMAGE_BYTES || file_head_read(fd, &head) || elf_parse(&head, &elf, NULL) ||
 	    !find_code(&elf, size))
 		return -ENOEXEC;
-	image->fd = placeholder_create(node, MFD_ALLOW_SEALING);
+	image->fd = copy_file(fast, node, fd, &image->original);
 	struct stat st;
-	if (image->fd < 0 || fstat(image->fd, &st) ||
-	    sendfile(image->fd, fd, &(off_t){0}, size) != (ssize_t)size)
+	if (image->fd < 0 || fstat(image->fd, &st))
 		return -EIO;
 	image->id = file_id_of(&st);
 	return rewrite(image, fast, find_code(&elf, size))
@@ -74,13 +82,18 @@ static int make_copy(struct rewritten_image *image, const struct fast_path *fast
 					 F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL));
 }
 
+bool is_same_version(const struct stat *known, struct file_id id, const struct stat *st)
+{
+	return same_file(id, file_id_of(known)) && st->st_size == known->st_size &&
+	       time_equal(st->st_ctim, known->st_ctim);
+}
+
 static const struct rewritten_image *find_image(const struct fast_path *fast, struct file_id id,
 						const struct stat *st)
 {
 	for (const struct rewritten_image *image = fast->images; image < fast->images + fast->image_count;
 	     image++)
-		if (same_file(id, file_id_of(&image->original)) && st->st_size == image->original.st_size &&
-		    time_equal(st->st_ctim, image->original.st_ctim))
+		if (is_same_version(&image->original, id, st))
 			return image;
 	return NULL;
 }
@@ -203,4 +216,5 @@ void fast_path_free_images(struct fast_path *fast)
 	for (size_t i = 0; i < fast->image_count; i++)
 		close_fd(&fast->images[i].fd);
 	free(fast->images);
+	early_copy_destroy(fast);
 }
