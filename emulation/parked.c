@@ -80,6 +80,13 @@ static size_t count_parked(const struct sandbox *sandbox)
 	return count;
 }
 
+/* The init of a long-lived sandbox is always waiting, and should not keep an idle supervisor awake. */
+static bool needs_ticks(const struct sandbox *sandbox)
+{
+	const struct parked *first = sandbox->parked;
+	return first && (first->next || first->retry || !first->ignores_signals);
+}
+
 static void tick(struct timer *timer)
 {
 	struct sandbox *sandbox = CONTAINER_OF(timer, struct sandbox, parked_tick);
@@ -87,7 +94,7 @@ static void tick(struct timer *timer)
 	for (size_t turns = MIN(count_parked(sandbox), MAX_CHECKS_PER_TICK); turns && sandbox->parked;
 	     turns--)
 		check(take_turn(sandbox));
-	if (sandbox->parked)
+	if (needs_ticks(sandbox))
 		timer_arm(sandbox->reactor, timer, TICK_MS);
 }
 

@@ -7,6 +7,7 @@
 #include "emulation/folders.h"
 #include "emulation/inotify.h"
 #include "emulation/ipc/ipc.h"
+#include "emulation/jobs.h"
 #include "emulation/net/network.h"
 #include "emulation/procfs/names.h"
 #include "emulation/proxied/proxied.h"
@@ -26,6 +27,7 @@ void sandbox_destroy(struct sandbox *sandbox)
 		task_end(sandbox->tasks);
 	HASH_FREE_ALL(sandbox->processes, free);
 	timer_disarm(sandbox->reactor, &sandbox->parked_tick);
+	jobs_destroy(sandbox);
 	fast_path_destroy(sandbox);
 	guest_files_destroy(sandbox);
 	proxy_destroy(sandbox);

@@ -44,6 +44,7 @@ struct sandbox {
 	struct file_table *files;
 	struct folder_pool *folders;
 	struct fast_path *fast_path;
+	struct jobs *jobs; /* only in a long-lived sandbox */
 	struct proxy *proxy; /* only with --io proxied */
 	struct inotify_state *inotify;
 	struct ipc *ipc;

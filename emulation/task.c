@@ -178,6 +178,7 @@ static void become_zombie(struct process *process, const struct credentials *cre
 	struct sandbox *sandbox = process->sandbox;
 	process->zombie_uid = credentials->uid.real;
 	process->zombie_gid = credentials->gid.real;
+	process->job = NULL;
 	vfs_release(TAKE(process->program));
 	load_plan_free(TAKE(process->plan));
 	buffer_free(&process->script_arguments);

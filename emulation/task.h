@@ -43,6 +43,7 @@ struct process {
 	struct sandbox *sandbox;
 	unsigned thread_count; /* 0 for a zombie */
 	struct task *threads;
+	struct job *job; /* NULL for a zombie, and unless the sandbox is long-lived */
 	struct vfs_node *program; /* held; NULL for init and for a zombie */
 	uid_t zombie_uid;
 	gid_t zombie_gid;

@@ -35,7 +35,7 @@ long fast_call(struct fast_frame *call);
 long open_from_lane(struct fast_frame *call, uint32_t generation, uint32_t entry);
 long open_by_courier(struct fast_frame *call, uint64_t folder_inode);
 long finish_listing(struct fast_frame *call, uint64_t size);
-/* `arguments` are init's own name, then the command. */
+/* `arguments` are init's own name, then the command. With none, it takes orders for commands. */
 _Noreturn void init_main(char **arguments, char **environment);
 /* Maps an ELF image and closes its file. Gives what was added to its addresses, or a negative errno. */
 long map_image(const struct planned_image *image, const Elf64_Phdr *segments);

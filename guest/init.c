@@ -1,13 +1,17 @@
-/* The sandbox's first process. It starts the command, and reaps whatever is orphaned. */
+/* The sandbox's first process. It starts the commands, and reaps whatever is orphaned. */
+#include <asm/ioctls.h>
 #include <asm/signal.h>
 #include <linux/errno.h>
+#include <linux/fcntl.h>
 #include <linux/limits.h>
+#include <linux/mman.h>
 #include <linux/prctl.h>
 #include <linux/wait.h>
 
 #include "guest/guest.h"
 
 #define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
+#define USUAL_ORDER_BYTES 16384
 
 /* As in execvp, a file that is neither ELF nor #! is given to the shell. arguments[-1] is free to use. */
 static long execute(char *path, char **arguments, char **environment)
@@ -68,13 +72,72 @@ static _Noreturn void exit_with(int status)
 		SYSCALL(exit_group, status);
 }
 
+static _Noreturn void fail(long err)
+{
+	SYSCALL(prctl, PRCTL_TRAPBOX, REQUEST_REPORT_FAILURE, -err);
+	exit_with(err == -ENOENT ? 127 : 126);
+}
+
 static __attribute__((noinline)) _Noreturn void start_command(char **arguments, char **environment)
 {
 	unsigned long no_signals = 0;
 	SYSCALL(rt_sigprocmask, SIG_SETMASK, &no_signals, 0, sizeof(no_signals));
-	long err = search_and_execute(arguments, environment);
-	SYSCALL(prctl, PRCTL_TRAPBOX, REQUEST_REPORT_FAILURE, -err);
-	exit_with(err == -ENOENT ? 127 : 126);
+	fail(search_and_execute(arguments, environment));
+}
+
+static long or_fail(long result)
+{
+	if (result < 0)
+		fail(result);
+	return result;
+}
+
+/* Init holds no descriptor, so an open gets the lowest number that was not given. */
+static void open_missing_streams(const struct command_order *order)
+{
+	long device = -1;
+	for (int fd = 0; fd < 3; fd++)
+		if (!(order->streams_given >> fd & 1))
+			device = or_fail(device < 0 ? SYSCALL(open, order->device, O_RDWR | O_NOCTTY)
+						    : SYSCALL(dup2, device, fd));
+	if (order->is_terminal)
+		or_fail(SYSCALL(ioctl, device, TIOCSCTTY, 0));
+}
+
+static __attribute__((noinline)) _Noreturn void carry_out_order(void)
+{
+	_Alignas(struct command_order) char room[USUAL_ORDER_BYTES];
+	struct command_order *order = memset(room, 0, sizeof(*order));
+	or_fail(SYSCALL(setsid, 0));
+	long size = or_fail(SYSCALL(prctl, PRCTL_TRAPBOX, REQUEST_FETCH_ORDER, order, sizeof(room)));
+	if (size) {
+		order = (void *)or_fail(
+			SYSCALL(mmap, 0, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+		or_fail(SYSCALL(prctl, PRCTL_TRAPBOX, REQUEST_FETCH_ORDER, order, size));
+	}
+	open_missing_streams(order);
+	or_fail(SYSCALL(chdir, order->folder));
+	start_command((char **)order->arguments, (char **)order->environment);
+}
+
+/* By fork: after a vfork, a guest could hold up every later command by stopping the child. */
+static _Noreturn void take_orders(void)
+{
+	/* The kernel then does the reaping. Unlike SIG_IGN, the flag does not outlast exec. */
+	const struct sigaction leave_no_zombies = {.sa_flags = SA_NOCLDWAIT};
+	SYSCALL(rt_sigaction, SIGCHLD, &leave_no_zombies, 0, sizeof(sigset_t));
+	SYSCALL(close_range, 0, ~0U, 0);
+	for (;;) {
+		long err = SYSCALL(prctl, PRCTL_TRAPBOX, REQUEST_AWAIT_ORDER);
+		if (err == -EINTR)
+			continue;
+		or_fail(err);
+		long child = SYSCALL(fork, 0);
+		if (child == 0)
+			carry_out_order();
+		if (child < 0)
+			SYSCALL(prctl, PRCTL_TRAPBOX, REQUEST_REPORT_FAILURE, -child);
+	}
 }
 
 /* It comes here with every signal blocked, and keeps them so. */
@@ -82,6 +145,8 @@ void init_main(char **arguments, char **environment)
 {
 	SYSCALL(prctl, PR_SET_NAME, "init");
 	SYSCALL(prctl, PR_SET_CHILD_SUBREAPER, 1);
+	if (!arguments[1])
+		take_orders();
 	long command = SYSCALL(vfork, 0);
 	if (command == 0)
 		start_command(arguments + 1, environment);

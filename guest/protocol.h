@@ -19,6 +19,18 @@ enum guest_request {
 	REQUEST_CHILD,
 	/* (number of the child, enum child_order, value): only from the process that asked for it. */
 	REQUEST_CHILD_ORDER,
+	/* (): from the init of a long-lived sandbox. Returns when it is to fork for a command. */
+	REQUEST_AWAIT_ORDER,
+	/* (room, size): from that child. Fills in the order and gives 0, or gives the size that it needs. */
+	REQUEST_FETCH_ORDER,
+};
+
+/* The addresses lead into the same room. */
+struct command_order {
+	uint64_t arguments, environment, folder;
+	uint64_t device;        /* a path, to be opened for the streams that were not given */
+	uint32_t streams_given; /* a bit for each of descriptors 0 to 2 */
+	uint32_t is_terminal;
 };
 
 #define PLAN_MAX_SEGMENTS 64

@@ -148,7 +148,7 @@ int guest_stdio_open(struct guest_stdio *stdio, struct sandbox *sandbox)
 	*stdio = (struct guest_stdio){.fds = {-1, -1, -1}, .terminal = -1, .state = state};
 	state->sandbox = sandbox;
 	for (int i = 0; i < STREAM_COUNT; i++)
-		state->streams[i] = describe_stream(i);
+		state->streams[i] = sandbox->jobs ? (struct stream){.number = i, .reopened_input = -1} : describe_stream(i);
 	for (int i = 0; i < STREAM_COUNT; i++) {
 		if (!state->streams[i].is_open)
 			continue;

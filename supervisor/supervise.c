@@ -56,8 +56,20 @@ static void raise_descriptor_limit(void)
 	setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+/* A long-lived sandbox has no one command to pass them to. */
+static void stop_at_signals(struct loop *loop)
+{
+	static const int stopping[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+	for (size_t i = 0; i < ARRAY_SIZE(stopping); i++)
+		if (sigismember(&loop->to_forward, stopping[i]))
+			sandbox_end_for(loop->sandbox, "stopped", 128 + stopping[i]);
+	loop->has_signals_to_forward = false;
+}
+
 static void forward_signals(struct loop *loop)
 {
+	if (loop->sandbox->jobs)
+		stop_at_signals(loop);
 	struct task *command = task_find(loop->sandbox, loop->sandbox->command_pid);
 	if (!command)
 		return;

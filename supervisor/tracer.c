@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/message.h"
 #include "emulation/exec/exec.h"
+#include "emulation/jobs.h"
 #include "emulation/proxied/proxied.h"
 #include "emulation/signals.h"
 #include "supervisor/arch/registers.h"
@@ -109,7 +110,8 @@ static void on_fork(struct tracer *tracer, struct task *parent)
 	if ((early_status || is_our_tracee((pid_t)tid)) && !task_find_in_tree(tracer->sandbox, (pid_t)tid)) {
 		struct task *child = task_clone(parent, (pid_t)tid, clone_flags_in(&values));
 		limits_note_birth(child);
-		if (parent->tid == sandbox->init_pid && !sandbox->command_pid)
+		jobs_note_birth(parent, child);
+		if (parent->tid == sandbox->init_pid && !sandbox->command_pid && !sandbox->jobs)
 			sandbox->command_pid = child->tid;
 		if (early_status)
 			on_event_stop(child, WSTOPSIG(early_status));
@@ -197,8 +199,10 @@ static void on_exit_of(struct tracer *tracer, pid_t tid, int status)
 	 */
 	while (tid == task->process->pid && task->process->thread_count > 1)
 		task_end(task->process->threads == task ? task->next_thread : task->process->threads);
+	struct job *job = tid == task->process->pid ? task->process->job : NULL;
 	task_end(task);
 	proxy_note_closes(sandbox);
+	job_note_process_end(job, tid, status);
 	if (tid == sandbox->command_pid && !sandbox->ended) {
 		sandbox->command_has_ended = true;
 		sandbox->end_signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
@@ -214,14 +218,14 @@ static void reap(struct tracer *tracer, pid_t tid)
 	bool ends_process = task && tid == task->process->pid;
 	/* Once it is reaped, its own CPU time can no longer be told from its children's. */
 	if (ends_process)
-		limits_note_process_end(sandbox, tid);
+		limits_note_process_end(task->process);
 	int status;
 	struct rusage usage;
 	if (wait4(tid, &status, __WALL | WNOHANG, &usage) != tid)
 		return;
 	/* Init began as a copy of the supervisor, whose memory is not the guest's. */
 	if (ends_process && tid != sandbox->init_pid)
-		limits_note_peak(sandbox, &usage);
+		limits_note_peak(task->process, &usage);
 	on_exit_of(tracer, tid, status);
 }
 

@@ -4,6 +4,7 @@
 #include "emulation/exec/plan.h"
 #include "emulation/fast/courier.h"
 #include "emulation/fast/forecast.h"
+#include "emulation/jobs.h"
 #include "emulation/memory.h"
 #include "emulation/sandbox.h"
 
@@ -81,6 +82,10 @@ static int report_failure(const struct call *call)
 	int error = arg_int(call, 2);
 	if (call->task->process->program || error <= 0 || error > MAX_ERRNO)
 		return -EINVAL;
+	if (sandbox->jobs) {
+		jobs_note_failure(call->task, -error);
+		return 0;
+	}
 	MESSAGES_TO(sandbox->family.messages);
 	if (error == ENOENT && !strchr(sandbox->command_name, '/'))
 		report_error("%s: command not found", sandbox->command_name);
@@ -101,6 +106,10 @@ struct verdict answer_guest_request(struct call *call)
 	case REQUEST_CHILD:
 	case REQUEST_CHILD_ORDER:
 		return serve_for_child ? serve_for_child(call) : reply_error(-EINVAL);
+	case REQUEST_AWAIT_ORDER:
+		return jobs_await_order(call);
+	case REQUEST_FETCH_ORDER:
+		return jobs_fetch_order(call);
 	default:
 		return reply_error(-EINVAL);
 	}

@@ -1,6 +1,7 @@
 /* Which CPUs the sandbox has, and how much of their time it has used. */
 #include <time.h>
 
+#include "emulation/jobs.h"
 #include "emulation/limits/meters.h"
 #include "emulation/limits/usage.h"
 
@@ -85,9 +86,17 @@ static void add_time_of(pid_t pid, uint64_t *user_ns, uint64_t *system_ns)
 	*system_ns += system;
 }
 
-void limits_note_process_end(struct sandbox *sandbox, pid_t pid)
+uint64_t process_cpu_ns(pid_t pid)
 {
-	add_time_of(pid, &sandbox->limits.ended_user_ns, &sandbox->limits.ended_system_ns);
+	return process_clock_ns(pid, CLOCK_EXACT_TOTAL);
+}
+
+void limits_note_process_end(const struct process *process)
+{
+	struct limits *limits = &process->sandbox->limits;
+	add_time_of(process->pid, &limits->ended_user_ns, &limits->ended_system_ns);
+	if (process->job)
+		process->job->ended_cpu_ns += process_cpu_ns(process->pid);
 }
 
 struct cpu_time sandbox_cpu_time(const struct sandbox *sandbox)

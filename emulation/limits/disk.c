@@ -5,6 +5,7 @@
  */
 #include "base/clock.h"
 #include "emulation/descriptors.h"
+#include "emulation/jobs.h"
 #include "emulation/limits/meters.h"
 #include "vfs/layer.h"
 #include "vfs/quota.h"
@@ -15,11 +16,31 @@
 /* How many times its own cost must pass before the next measurement: with a sign of growth, and without. */
 #define URGENT_PAUSE 2
 #define ROUTINE_PAUSE 100
+/* Enough for the small files that a shell or an interpreter makes on its way to removing a large one. */
+#define GROWTH_WHILE_OVER (1 << 20)
 
 static uint64_t room_left(const struct sandbox *sandbox)
 {
 	const struct quota *quota = sandbox->vfs.quota;
 	return quota->disk_limit - MIN(quota->disk_used, quota->disk_limit);
+}
+
+/* A long-lived sandbox loses its commands but keeps its files, unless it grows further before it has shrunk. */
+static bool is_spared(struct sandbox *sandbox, uint64_t used)
+{
+	struct limits *limits = &sandbox->limits;
+	if (!sandbox->jobs)
+		return false;
+	if (!limits->disk_was_passed) {
+		limits->disk_was_passed = true;
+		limits->disk_excess = 0;
+		struct job *job;
+		DL_FOREACH(sandbox->jobs->all, job)
+			limit_end_job(job, LIMIT_DISK);
+	}
+	if (!limits->disk_excess && !jobs_are_dying(sandbox))
+		limits->disk_excess = used;
+	return !limits->disk_excess || used <= limits->disk_excess + GROWTH_WHILE_OVER;
 }
 
 static void measure(struct sandbox *sandbox)
@@ -34,9 +55,12 @@ static void measure(struct sandbox *sandbox)
 			quota_prune(&member->vfs);
 			vfs_tidy(&member->vfs);
 		}
-		if (quota_measure_disk(vfs) > vfs->quota->disk_limit)
-			limit_end_sandbox(sandbox, LIMIT_DISK);
+		quota_measure_disk(vfs);
 	}
+	if (vfs->quota->disk_used <= vfs->quota->disk_limit)
+		sandbox->limits.disk_was_passed = false;
+	else if (!is_spared(sandbox, vfs->quota->disk_used))
+		limit_end_sandbox(sandbox, LIMIT_DISK);
 	sandbox->limits.disk_census = (struct disk_census){monotonic_ms(), own_time_us() - began, free_space};
 }
 

@@ -2,6 +2,7 @@
 #include "emulation/limits/limits.h"
 
 #include "emulation/events.h"
+#include "emulation/jobs.h"
 #include "emulation/limits/meters.h"
 
 static const struct {
@@ -45,6 +46,14 @@ void limit_end_sandbox(struct sandbox *sandbox, enum limit limit)
 	sandbox_end_for(sandbox, names[limit].reason, limit == LIMIT_TIMEOUT ? EXIT_TIMEOUT : EXIT_LIMIT);
 	sandbox->limits.ending_limit = 1U << limit;
 	tell(sandbox, limit);
+}
+
+void limit_end_job(struct job *job, enum limit limit)
+{
+	if (job->end_reason)
+		return;
+	event_tell(job->sandbox, &(struct event){.kind = EVENT_LIMIT, .pid = job->pid, .target = limit_option(limit), .denied = true});
+	job_kill(job, names[limit].reason);
 }
 
 void limit_note_refusal(struct sandbox *sandbox, enum limit limit)
@@ -135,7 +144,7 @@ static bool has_room_for_task(const struct sandbox *sandbox, const struct task *
 
 static int admit_task(struct sandbox *sandbox, struct task *parent)
 {
-	if (!sandbox->limits.values[LIMIT_PIDS] || parent->tid == sandbox->init_pid ||
+	if (!sandbox->limits.values[LIMIT_PIDS] || (parent->tid == sandbox->init_pid && !sandbox->jobs) ||
 	    has_room_for_task(sandbox, parent))
 		return 0;
 	FOR_EACH_IN_TREE(member, sandbox)

@@ -17,6 +17,8 @@
 /* A mapping of a file traps from this size on. */
 #define LARGE_MAPPING_BYTES (64ULL << 20)
 
+struct job;
+struct process;
 struct sandbox;
 struct task;
 
@@ -51,6 +53,9 @@ struct limits {
 	struct disk_census {
 		uint64_t time_ms, cost_us, free_space;
 	} disk_census;
+	/* In a long-lived sandbox that has passed --disk: what it held once its commands were dead. */
+	uint64_t disk_excess;
+	bool disk_was_passed;
 	struct page_walk {
 		uint64_t expires_ms, exact, counted, available;
 	} page_walk;
@@ -80,6 +85,8 @@ int limits_finish(struct sandbox *sandbox, int exit_status);
 /* sandbox_end() with a reason, which must be a constant. The first one stands. */
 void sandbox_end_for(struct sandbox *sandbox, const char *reason, int exit_status);
 void limit_end_sandbox(struct sandbox *sandbox, enum limit limit);
+/* In a long-lived sandbox: kills one command and all that it started. */
+void limit_end_job(struct job *job, enum limit limit);
 void limit_note_refusal(struct sandbox *sandbox, enum limit limit);
 
 /* Before a fork or clone. EAGAIN if there is no room for one more task. */
@@ -90,5 +97,5 @@ void limits_note_birth(const struct task *task);
 void limits_note_stop(struct task *task);
 /* For the tracer, when a process has ended: before it is reaped, and after, with the kernel's high-water
  * mark. */
-void limits_note_process_end(struct sandbox *sandbox, pid_t pid);
-void limits_note_peak(struct sandbox *sandbox, const struct rusage *usage);
+void limits_note_process_end(const struct process *process);
+void limits_note_peak(const struct process *process, const struct rusage *usage);

@@ -7,6 +7,7 @@
  */
 #include "base/clock.h"
 #include "emulation/ipc/ipc.h"
+#include "emulation/jobs.h"
 #include "emulation/limits/meters.h"
 #include "emulation/limits/usage.h"
 #include "vfs/quota.h"
@@ -161,6 +162,45 @@ static void schedule(struct sandbox *sandbox, uint64_t cost_us)
 	timer_arm(sandbox->reactor, &limits->memory_tick, MIN(wait_ms, MAX_INTERVAL_MS));
 }
 
+/* Shared memory that no process has mapped is put down to the newest command. */
+static struct job *largest_job(struct sandbox *sandbox, uint64_t shared)
+{
+	AUTO_BUFFER struct buffer text = {0};
+	FOR_EACH_PROCESS(process, sandbox) {
+		if (!process->job || read_of_task(process_any_task(process), "status", &text))
+			continue;
+		uint64_t mapped = field(&text, "\nRssShmem:");
+		shared -= MIN(shared, mapped);
+		process->job->weight += field(&text, "\nRssAnon:") + field(&text, "\nVmSwap:") + mapped;
+	}
+	struct job *job, *newest = NULL, *largest = NULL;
+	DL_FOREACH(sandbox->jobs->all, job)
+		newest = job->process_count ? job : newest;
+	uint64_t most = 0;
+	DL_FOREACH(sandbox->jobs->all, job) {
+		uint64_t weight = job->weight + (job == newest ? shared : 0);
+		job->weight = 0;
+		if (job->process_count && weight >= most) {
+			largest = job;
+			most = weight;
+		}
+	}
+	return largest;
+}
+
+/* A long-lived sandbox gives up its commands one at a time, and ends only when none is left to blame. */
+static bool sheds_a_job(struct sandbox *sandbox, uint64_t shared)
+{
+	if (!sandbox->jobs)
+		return false;
+	if (jobs_are_dying(sandbox))
+		return true;
+	struct job *job = largest_job(sandbox, shared);
+	if (job)
+		limit_end_job(job, LIMIT_MEMORY);
+	return job;
+}
+
 static void on_tick(struct timer *timer)
 {
 	struct sandbox *sandbox = CONTAINER_OF(timer, struct sandbox, limits.memory_tick);
@@ -176,7 +216,7 @@ static void on_tick(struct timer *timer)
 	limits->memory_estimate = census.private + census.shared;
 	if (limits->memory_estimate > threshold)
 		limits->peak_memory = MAX(limits->peak_memory, limits->memory_estimate);
-	if (limits->memory_estimate > limit)
+	if (limits->memory_estimate > limit && !sheds_a_job(sandbox, census.shared))
 		limit_end_sandbox(sandbox, LIMIT_MEMORY);
 	else
 		schedule(sandbox, own_time_us() - began);
@@ -200,13 +240,18 @@ bool memory_meter_admit(struct sandbox *sandbox, uint64_t bytes)
 
 /* The mark catches what came and went between two measurements. It includes mapped files, so take those off.
  */
-void limits_note_peak(struct sandbox *sandbox, const struct rusage *usage)
+void limits_note_peak(const struct process *process, const struct rusage *usage)
 {
+	struct sandbox *sandbox = process->sandbox;
 	struct limits *limits = &sandbox->limits;
 	uint64_t mark = (uint64_t)usage->ru_maxrss * 1024;
+	if (process->job)
+		process->job->peak_memory = MAX(process->job->peak_memory, mark);
 	mark -= MIN(mark, limits->most_file_pages);
 	limits->peak_memory = MAX(limits->peak_memory, mark);
-	if (mark > limit_of(sandbox))
+	if (mark > limit_of(sandbox) && process->job)
+		limit_end_job(process->job, LIMIT_MEMORY);
+	else if (mark > limit_of(sandbox))
 		limit_end_sandbox(sandbox, LIMIT_MEMORY);
 }
 

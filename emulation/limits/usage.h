@@ -14,6 +14,7 @@ struct cpu_time {
 	uint64_t user_ms, system_ms;
 };
 struct cpu_time sandbox_cpu_time(const struct sandbox *sandbox);
+uint64_t process_cpu_ns(pid_t pid);
 
 /* In bytes. */
 struct memory_view {

@@ -1,0 +1,252 @@
+#include "emulation/jobs.h"
+
+#include "emulation/limits/usage.h"
+#include "emulation/memory.h"
+#include "emulation/sandbox.h"
+#include "emulation/signals.h"
+#include "guest/protocol.h"
+
+static void on_init_released(struct parked *parked)
+{
+	CONTAINER_OF(parked, struct jobs, init_wait)->init_is_waiting = false;
+}
+
+void jobs_enable(struct sandbox *sandbox)
+{
+	sandbox->jobs = NEW(struct jobs);
+	sandbox->jobs->init_wait = (struct parked){.release = on_init_released, .ignores_signals = true};
+}
+
+void job_order_free(struct job_order *order)
+{
+	strings_free(&order->arguments);
+	strings_free(&order->environment);
+	free(TAKE(order->folder));
+	free(TAKE(order->device));
+	for (size_t i = 0; i < ARRAY_SIZE(order->fds); i++)
+		close_fd(&order->fds[i]);
+}
+
+static void job_free(struct job *job)
+{
+	DL_DELETE(job->sandbox->jobs->all, job);
+	job_order_free(&job->order);
+	free(job);
+}
+
+void jobs_destroy(struct sandbox *sandbox)
+{
+	while (sandbox->jobs && sandbox->jobs->all)
+		job_free(sandbox->jobs->all);
+	free(TAKE(sandbox->jobs));
+}
+
+static bool awaits_process(const struct job *job)
+{
+	return !job->pid && !job->first_has_ended;
+}
+
+static struct job *next_in_line(const struct sandbox *sandbox)
+{
+	struct job *job = sandbox->jobs->all;
+	while (job && !awaits_process(job))
+		job = job->next;
+	return job;
+}
+
+/* Tells the owner of the end, and frees a job that nothing refers to. So `job` may be gone afterwards. */
+static void settle(struct job *job)
+{
+	if (!job->first_has_ended)
+		return;
+	if (!job->owner && !job->process_count) {
+		job_free(job);
+	} else if (job->owner && !job->end_is_told && !(job->end_reason && job->process_count)) {
+		job->end_is_told = true;
+		job->owner->on_end(job->owner);
+	}
+}
+
+struct job *job_start(struct sandbox *sandbox, struct job_order *order, struct job_owner *owner)
+{
+	struct jobs *jobs = sandbox->jobs;
+	struct job *job = NEW(struct job);
+	*job = (struct job){
+		.sandbox = sandbox, .owner = owner, .number = ++jobs->last_number, .order = *order};
+	*order = (struct job_order){.fds = {-1, -1, -1}};
+	DL_APPEND(jobs->all, job);
+	if (jobs->init_is_waiting)
+		parked_finish(&jobs->init_wait, reply_result(0));
+	return job;
+}
+
+void job_let_go(struct job *job)
+{
+	job->owner = NULL;
+	settle(job);
+}
+
+void job_kill(struct job *job, const char *reason)
+{
+	job->end_reason = job->end_reason ?: reason;
+	FOR_EACH_PROCESS(process, job->sandbox)
+		if (process->job == job)
+			kill(process->pid, SIGKILL);
+}
+
+void jobs_kill_all(struct sandbox *sandbox, const char *reason)
+{
+	struct job *job;
+	DL_FOREACH(sandbox->jobs->all, job)
+		job_kill(job, reason);
+}
+
+bool jobs_are_dying(const struct sandbox *sandbox)
+{
+	const struct job *job;
+	DL_FOREACH(sandbox->jobs->all, job)
+		if (job->end_reason && (job->process_count || awaits_process(job)))
+			return true;
+	return false;
+}
+
+static bool is_target(const struct process *process, const struct job *job, enum job_target target)
+{
+	if (target == JOB_WHOLE_TREE || (process->pid == job->pid && !job->first_has_ended))
+		return true;
+	return target == JOB_FIRST_GROUP && getpgid(process->pid) == job->pid;
+}
+
+void job_signal(struct job *job, int signal, enum job_target target)
+{
+	FOR_EACH_PROCESS(process, job->sandbox)
+		if (process->job == job && is_target(process, job, target))
+			signal_process(process, signal, 0);
+}
+
+uint64_t job_cpu_ns(const struct job *job)
+{
+	uint64_t total = job->ended_cpu_ns;
+	FOR_EACH_PROCESS(process, job->sandbox)
+		if (process->job == job)
+			total += process_cpu_ns(process->pid);
+	return total;
+}
+
+void jobs_note_birth(const struct task *parent, struct task *child)
+{
+	const struct sandbox *sandbox = parent->sandbox;
+	if (!sandbox->jobs || child->process == parent->process)
+		return;
+	bool is_first = parent->tid == sandbox->init_pid;
+	struct job *job = child->process->job = is_first ? next_in_line(sandbox) : parent->process->job;
+	if (!job || job->end_reason)
+		kill(child->tid, SIGKILL);
+	if (!job)
+		return;
+	job->process_count++;
+	if (!is_first)
+		return;
+	job->pid = child->tid;
+	if (job->owner)
+		job->owner->on_start(job->owner);
+}
+
+void job_note_process_end(struct job *job, pid_t pid, int wait_status)
+{
+	if (!job)
+		return;
+	job->process_count--;
+	if (pid == job->pid && !job->first_has_ended) {
+		job->first_has_ended = true;
+		job->wait_status = wait_status;
+		job_order_free(&job->order);
+	}
+	settle(job);
+}
+
+struct verdict jobs_await_order(struct call *call)
+{
+	struct sandbox *sandbox = sandbox_of(call);
+	if (!sandbox->jobs || call->task->tid != sandbox->init_pid)
+		return reply_error(-EINVAL);
+	if (next_in_line(sandbox))
+		return reply_result(0);
+	sandbox->jobs->init_is_waiting = true;
+	return call_park(call, &sandbox->jobs->init_wait);
+}
+
+/* An order as it will lie at `address` in the guest. */
+struct order_image {
+	struct buffer bytes;
+	uint64_t address;
+};
+
+static uint64_t image_add(struct order_image *image, const void *data, size_t size)
+{
+	uint64_t address = image->address + image->bytes.length;
+	buffer_add(&image->bytes, data, size);
+	return address;
+}
+
+static uint64_t image_add_text(struct order_image *image, const char *text)
+{
+	return image_add(image, text, strlen(text) + 1);
+}
+
+/* With a free slot before the list, for a shell to be put in front. */
+static uint64_t image_add_list(struct order_image *image, const struct strings *list)
+{
+	const uint64_t padding = 0;
+	AUTO_FREE uint64_t *slots = xalloc((list->count + 2) * sizeof(*slots));
+	for (size_t i = 0; i < list->count; i++)
+		slots[i + 1] = image_add_text(image, list->items[i]);
+	image_add(image, &padding, -image->bytes.length % sizeof(padding));
+	return image_add(image, slots, (list->count + 2) * sizeof(*slots)) + sizeof(*slots);
+}
+
+static void image_build(struct order_image *image, const struct job_order *order)
+{
+	struct command_order header = {.is_terminal = order->is_terminal};
+	image_add(image, &header, sizeof(header));
+	header.folder = image_add_text(image, order->folder);
+	header.device = image_add_text(image, order->device);
+	header.arguments = image_add_list(image, &order->arguments);
+	header.environment = image_add_list(image, &order->environment);
+	for (size_t i = 0; i < ARRAY_SIZE(order->fds); i++)
+		header.streams_given |= (order->fds[i] >= 0) << i;
+	memcpy(image->bytes.data, &header, sizeof(header));
+}
+
+struct verdict jobs_fetch_order(struct call *call)
+{
+	const struct process *process = call->task->process;
+	struct job *job = process->job;
+	if (!job || process->program || !job->order.folder)
+		return reply_error(-EINVAL);
+	struct order_image image = {.address = call->args[2]};
+	image_build(&image, &job->order);
+	AUTO_BUFFER struct buffer bytes = image.bytes;
+	if (bytes.length > call->args[3])
+		return reply_result((long)bytes.length);
+	int err = guest_write(call, image.address, bytes.data, bytes.length);
+	for (int fd = 0; !err && fd < (int)ARRAY_SIZE(job->order.fds); fd++) {
+		int result = job->order.fds[fd] < 0 ? 0 : call_replace_fd(call, job->order.fds[fd], fd, false);
+		err = MIN(result, 0);
+	}
+	job_order_free(&job->order);
+	return reply_result(err);
+}
+
+void jobs_note_failure(const struct task *task, int err)
+{
+	const struct sandbox *sandbox = task->sandbox;
+	struct job *job = task->tid == sandbox->init_pid ? next_in_line(sandbox) : task->process->job;
+	if (!job)
+		return;
+	job->start_error = err;
+	if (job->pid)
+		return;
+	job->first_has_ended = true;
+	settle(job);
+}
