@@ -29,7 +29,8 @@ struct sandbox *family_child_to_enter(const struct call *call)
 static int take_terminal(struct sandbox *child, const struct stat *st)
 {
 	struct vfs *vfs = &child->vfs;
-	struct vfs_walk walk = {.user = &(struct vfs_user){.privileged = true}, .root = vfs->root, .start = vfs->root};
+	struct vfs_walk walk = {
+		.user = &(struct vfs_user){.privileged = true}, .root = vfs->root, .start = vfs->root};
 	struct vfs_node *node;
 	return terminal_share(&child->family.parent->vfs, vfs, st->st_rdev)
 		       ?: vfs_walk(&walk, short_printf("/dev/pts/%u", minor(st->st_rdev)).text, false, &node)
@@ -41,7 +42,8 @@ struct entry {
 	struct sandbox *child;
 };
 
-/* Without a record, a pipe that the parent may only read would pass for the child's own, to reopen at will. */
+/* Without a record, a pipe that the parent may only read would pass for the child's own, to reopen at will.
+ */
 static int take_stream(const struct entry *entry, int fd)
 {
 	struct descriptor stream;
@@ -49,7 +51,8 @@ static int take_stream(const struct entry *entry, int fd)
 	if (flags < 0)
 		return flags;
 	mode_t type = stream.host.st_mode & S_IFMT;
-	bool is_placeholder = stream.file && (stream.file->kind->is_placeholder || stream.file->kind->backing_fd);
+	bool is_placeholder =
+		stream.file && (stream.file->kind->is_placeholder || stream.file->kind->backing_fd);
 	bool is_plain_input = type == S_IFREG && (flags & O_ACCMODE) == O_RDONLY && !entry->child->proxy;
 	if (is_placeholder || !(type == S_IFIFO || type == S_IFCHR || is_plain_input))
 		return -EBADF;
@@ -77,7 +80,8 @@ struct task *family_enter(struct task *task, struct sandbox *child)
 	int folder = task_fd_folder(task);
 	int err = folder < 0 ? folder : visit_folder(folder, take_descriptor, &(struct entry){task, child});
 	if (err)
-		report_error("a sandbox can inherit only stdin, stdout and stderr, as pipes, a terminal or a file to read");
+		report_error("a sandbox can inherit only stdin, stdout and stderr, as pipes, a terminal or a "
+			     "file to read");
 	else if ((err = limits_confine(child, pid)))
 		report_errno(err, "cannot set the command's limits");
 	if (err) {
@@ -85,9 +89,11 @@ struct task *family_enter(struct task *task, struct sandbox *child)
 		return NULL;
 	}
 	const bool chose_batch_policy = task->chose_batch_policy;
+	struct job *job = task->process->job;
 	task_move_out(task);
 	child->init_pid = pid;
 	struct task *init = task_new_first(child, pid, child->family.first_folder, child->family.umask);
 	init->chose_batch_policy = chose_batch_policy;
+	init->process->job = job;
 	return init;
 }

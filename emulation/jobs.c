@@ -89,9 +89,10 @@ void job_let_go(struct job *job)
 void job_kill(struct job *job, const char *reason)
 {
 	job->end_reason = job->end_reason ?: reason;
-	FOR_EACH_PROCESS(process, job->sandbox)
-		if (process->job == job)
-			kill(process->pid, SIGKILL);
+	FOR_EACH_IN_TREE(member, job->sandbox)
+		FOR_EACH_PROCESS(process, member)
+			if (process->job == job)
+				kill(process->pid, SIGKILL);
 }
 
 void jobs_kill_all(struct sandbox *sandbox, const char *reason)
@@ -119,26 +120,41 @@ static bool is_target(const struct process *process, const struct job *job, enum
 
 void job_signal(struct job *job, int signal, enum job_target target)
 {
-	FOR_EACH_PROCESS(process, job->sandbox)
-		if (process->job == job && is_target(process, job, target))
-			signal_process(process, signal, 0);
+	if (!job->pid)
+		sigaddset(&job->early_signals, signal);
+	FOR_EACH_IN_TREE(member, job->sandbox)
+		FOR_EACH_PROCESS(process, member)
+			if (process->job == job && is_target(process, job, target))
+				signal_process(process, signal, 0);
 }
 
 uint64_t job_cpu_ns(const struct job *job)
 {
 	uint64_t total = job->ended_cpu_ns;
-	FOR_EACH_PROCESS(process, job->sandbox)
-		if (process->job == job)
-			total += process_cpu_ns(process->pid);
+	FOR_EACH_IN_TREE(member, job->sandbox)
+		FOR_EACH_PROCESS(process, member)
+			if (process->job == job)
+				total += process_cpu_ns(process->pid);
 	return total;
+}
+
+uint64_t job_peak_memory(const struct job *job)
+{
+	uint64_t most = job->peak_memory;
+	FOR_EACH_IN_TREE(member, job->sandbox)
+		FOR_EACH_PROCESS(process, member) {
+			uint64_t peak = process->job == job ? process_peak_memory(process) : 0;
+			most = MAX(most, peak);
+		}
+	return most;
 }
 
 void jobs_note_birth(const struct task *parent, struct task *child)
 {
 	const struct sandbox *sandbox = parent->sandbox;
-	if (!sandbox->jobs || child->process == parent->process)
+	bool is_first = sandbox->jobs && parent->tid == sandbox->init_pid;
+	if (child->process == parent->process || !(is_first || parent->process->job))
 		return;
-	bool is_first = parent->tid == sandbox->init_pid;
 	struct job *job = child->process->job = is_first ? next_in_line(sandbox) : parent->process->job;
 	if (!job || job->end_reason)
 		kill(child->tid, SIGKILL);
@@ -148,6 +164,9 @@ void jobs_note_birth(const struct task *parent, struct task *child)
 	if (!is_first)
 		return;
 	job->pid = child->tid;
+	for (int signal = 1; signal < NSIG; signal++)
+		if (sigismember(&job->early_signals, signal) == 1)
+			signal_process(child->process, signal, 0);
 	if (job->owner)
 		job->owner->on_start(job->owner);
 }
@@ -231,7 +250,8 @@ struct verdict jobs_fetch_order(struct call *call)
 		return reply_result((long)bytes.length);
 	int err = guest_write(call, image.address, bytes.data, bytes.length);
 	for (int fd = 0; !err && fd < (int)ARRAY_SIZE(job->order.fds); fd++) {
-		int result = job->order.fds[fd] < 0 ? 0 : call_replace_fd(call, job->order.fds[fd], fd, false);
+		int result =
+			job->order.fds[fd] < 0 ? 0 : call_replace_fd(call, job->order.fds[fd], fd, false);
 		err = MIN(result, 0);
 	}
 	job_order_free(&job->order);

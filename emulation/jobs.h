@@ -7,6 +7,8 @@
  */
 #pragma once
 
+#include <signal.h>
+
 #include "emulation/call.h"
 
 struct job_order {
@@ -33,6 +35,8 @@ struct job {
 	pid_t pid; /* of the first process; 0 until there is one */
 	unsigned process_count;
 	struct job_order order; /* emptied when the first process has it */
+
+	sigset_t early_signals; /* sent before there was a process */
 
 	bool first_has_ended, end_is_told;
 	int wait_status;
@@ -73,6 +77,8 @@ enum job_target {
 
 void job_signal(struct job *job, int signal, enum job_target target);
 uint64_t job_cpu_ns(const struct job *job);
+/* The most that one of its processes has had resident. */
+uint64_t job_peak_memory(const struct job *job);
 
 /* For the tracer: before a new task first runs, and when a process has been reaped. `job` may be NULL. */
 void jobs_note_birth(const struct task *parent, struct task *child);

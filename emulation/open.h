@@ -8,3 +8,5 @@ struct verdict reply_opened(const struct call *call, struct vfs_node *node, stru
 			    int flags);
 /* Waits for the other end, unless `flags` say otherwise. */
 struct verdict fifo_open(const struct call *call, struct vfs_node *node, int flags);
+/* If so, opening it for writing gives ETXTBSY. */
+bool program_is_running(struct sandbox *sandbox, const struct vfs_node *node);

@@ -64,7 +64,7 @@ static bool would_take_terminal(const struct task *task, const struct vfs_node *
 	       status.session == task->process->pid && !status.terminal;
 }
 
-static bool is_running(struct sandbox *sandbox, const struct vfs_node *node)
+bool program_is_running(struct sandbox *sandbox, const struct vfs_node *node)
 {
 	if (!(node->attr->st_mode & 0111))
 		return false;
@@ -76,7 +76,7 @@ static bool is_running(struct sandbox *sandbox, const struct vfs_node *node)
 
 static int may_write_regular_file(const struct call *call, const struct vfs_node *node, int flags)
 {
-	if (is_running(sandbox_of(call), node))
+	if (program_is_running(sandbox_of(call), node))
 		return -ETXTBSY;
 	return (flags & O_TRUNC) && !task_has_free_descriptor(call->task) ? -EMFILE : 0;
 }

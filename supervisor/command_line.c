@@ -122,7 +122,11 @@ int command_line_parse(struct command_line *line, char **argv)
 	size_t early_operands = 0; /* gathered at the front of argv */
 	while (*next && !streq(*next, "--")) {
 		if ((*next)[0] != '-' || !(*next)[1]) {
-			if (!line->only_own)
+			if (line->has_subject && !line->subject) {
+				line->subject = *next++;
+				continue;
+			}
+			if (!line->only_own || line->has_subject)
 				break;
 			argv[1 + early_operands++] = *next++;
 			continue;
@@ -158,4 +162,9 @@ int command_line_parse_own(struct command_line *line, char **argv, size_t min_op
 		count++;
 	return count < min_operands || count > max_operands ? report_error("usage: trapbox %s", line->usage)
 							    : 0;
+}
+
+int verb_exit_status(int result)
+{
+	return result < 0 ? EXIT_TRAPBOX_ERROR : 0;
 }

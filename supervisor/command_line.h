@@ -18,7 +18,9 @@ struct command_line {
 	const char *about;             /* a paragraph for the help */
 	const struct verb_option *own; /* ends with a row that has no name; may be NULL */
 	bool only_own;                 /* takes no policy, and its options may also follow its operands */
+	bool has_subject; /* its first operand is a name, which options may follow; the rest is a command */
 
+	char *subject;           /* NULL if it was left out */
 	Trapbox__Policy *policy; /* as given */
 	char **operands;         /* what follows the options */
 	bool printed_help;       /* and so there is nothing more to do */
@@ -28,5 +30,7 @@ struct command_line {
 int command_line_parse(struct command_line *line, char **argv);
 /* For a verb that takes no policy. Gives a positive number if it has printed the help. */
 int command_line_parse_own(struct command_line *line, char **argv, size_t min_operands, size_t max_operands);
+/* For what that gives, or an error that has been reported. */
+int verb_exit_status(int result);
 void command_line_free(struct command_line *line);
 #define AUTO_COMMAND_LINE CLEANUP(command_line_free)

@@ -21,12 +21,22 @@ static const char *const refusals[LIMIT_COUNT] = {
 	[LIMIT_PIDS] = "a new process or thread",
 };
 
-static char *spelling(const struct sandbox *sandbox, enum limit limit)
+static char *spelling_of(enum limit limit, uint64_t number)
 {
 	const struct policy_option *option = option_named(limit_option(limit));
-	AUTO_FREE char *value =
-		option_format(option, (struct policy_value){.number = sandbox->limits.values[limit]});
+	AUTO_FREE char *value = option_format(option, (struct policy_value){.number = number});
 	return xprintf("--%s %s", option->name, value);
+}
+
+static char *spelling(const struct sandbox *sandbox, enum limit limit)
+{
+	return spelling_of(limit, sandbox->limits.values[limit]);
+}
+
+void limit_explain_ending(const char *what, enum limit limit, uint64_t value)
+{
+	AUTO_FREE char *given = spelling_of(limit, value);
+	notice("ended %s: %s (%s)", what, endings[limit], given);
 }
 
 /* In whole MiB, to read well in a message. */
@@ -77,7 +87,7 @@ void limits_explain(const struct sandbox *sandbox, bool quiet)
 			continue;
 		AUTO_FREE char *given = spelling(sandbox, limit);
 		if (ended)
-			notice("ended the sandbox: %s (%s)", endings[limit], given);
+			limit_explain_ending("the sandbox", limit, limits->values[limit]);
 		else
 			notice("the sandbox was refused %s (%s)", refusals[limit], given);
 	}

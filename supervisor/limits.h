@@ -8,3 +8,4 @@
 int limits_configure(struct sandbox *sandbox, const Trapbox__Policy *policy);
 /* One line for each limit that was hit. */
 void limits_explain(const struct sandbox *sandbox, bool quiet);
+void limit_explain_ending(const char *what, enum limit limit, uint64_t value);

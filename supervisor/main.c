@@ -5,6 +5,7 @@
 #include "base/features.h"
 #include "base/message.h"
 #include "base/spelling.h"
+#include "supervisor/control/serve.h"
 #include "supervisor/doctor.h"
 #include "supervisor/oversight/learn.h"
 #include "supervisor/policy_command.h"
@@ -18,6 +19,8 @@ static const struct verb {
 	const char *help;
 } verbs[] = {
 	{"run", command_run, "Run a command in a sandbox"},
+	{"start", command_start, "Start a long-lived sandbox"},
+	{"serve", command_serve, "Serve a sandbox to a program, over stdin and stdout"},
 	{"policy", command_policy, "Check a policy file, or show what options come to"},
 	{"diff", command_diff, "List what a kept sandbox has changed"},
 	{"apply", command_apply, "Write a kept sandbox's changes to the host"},

@@ -393,19 +393,27 @@ static int load(struct reader *reader)
 	AUTO_FREE char *parent = path_parent(reader->path);
 	if (*parent && !streq(parent, "/dev") && !streq(parent, "/dev/fd") && !starts_with(parent, "/proc/"))
 		reader->folder = realpath(parent, NULL);
-	adapt_json(&reader->text);
-	yaml_parser_set_input_string(&reader->parser, (const unsigned char *)buffer_text(&reader->text),
-				     reader->text.length);
 	return 0;
 }
 
-int policy_read_file(Trapbox__Policy *policy, const char *path)
+static int parse(struct reader *reader)
+{
+	adapt_json(&reader->text);
+	yaml_parser_set_input_string(&reader->parser, (const unsigned char *)buffer_text(&reader->text),
+				     reader->text.length);
+	return read_stream(reader);
+}
+
+/* With no `text`, that is in the file. */
+static int read_policy(Trapbox__Policy *policy, const char *path, const char *text)
 {
 	struct reader reader = {.path = path, .policy = policy};
 	reader.key_lines = xalloc(trapbox__policy__descriptor.n_fields * sizeof(*reader.key_lines));
 	if (!yaml_parser_initialize(&reader.parser))
 		out_of_memory();
-	int err = load(&reader) ?: read_stream(&reader);
+	if (text)
+		buffer_add_text(&reader.text, text);
+	int err = (text ? 0 : load(&reader)) ?: parse(&reader);
 	yaml_event_delete(&reader.event);
 	yaml_parser_delete(&reader.parser);
 	for (size_t i = 0; i < reader.anchor_count; i++)
@@ -416,4 +424,14 @@ int policy_read_file(Trapbox__Policy *policy, const char *path)
 	free(reader.folder);
 	buffer_free(&reader.text);
 	return err;
+}
+
+int policy_read_file(Trapbox__Policy *policy, const char *path)
+{
+	return read_policy(policy, path, NULL);
+}
+
+int policy_read_text(Trapbox__Policy *policy, const char *label, const char *text)
+{
+	return read_policy(policy, label, text);
 }

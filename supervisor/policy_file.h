@@ -11,6 +11,8 @@
 
 /* Adds the file's settings to `policy`. Reports what is wrong, with its line. */
 int policy_read_file(Trapbox__Policy *policy, const char *path);
+/* The same for the text of one, which errors call `label`. Relative paths start at the current folder. */
+int policy_read_text(Trapbox__Policy *policy, const char *label, const char *text);
 
 /* policy_write.c. Neither shows the value of a variable. */
 void policy_write_yaml(const Trapbox__Policy *policy, struct buffer *out);

@@ -20,6 +20,7 @@ struct run {
 	struct sandbox sandbox;
 	struct command command;
 	struct oversight *oversight;
+	struct run_service *service; /* NULL for one command */
 };
 
 static int settle_policy(struct run *run, const Trapbox__Policy *given)
@@ -31,6 +32,11 @@ static int settle_policy(struct run *run, const Trapbox__Policy *given)
 	/* What this version does not know may be a protection. */
 	if (run->given->base.n_unknown_fields)
 		return report_error("sandbox %s: its policy is from a newer trapbox", given->keep);
+	if (run->service && run->service->defaults) {
+		AUTO_POLICY Trapbox__Policy *earlier = run->given;
+		run->given = policy_copy(run->service->defaults);
+		policy_merge(run->given, earlier);
+	}
 	policy_merge(run->given, given);
 	run->policy = policy_effective(run->given);
 	return 0;
@@ -61,7 +67,8 @@ static int find_first_folder(struct run *run)
 	err = err ?: vfs_permission(folder, &user, X_OK);
 	if (err)
 		return report_errno(err, "cannot start in %s", view->start);
-	run->command.cwd = folder;
+	/* Each command of a long-lived sandbox finds its folder afresh. */
+	run->command.cwd = run->service ? run->sandbox.vfs.root : folder;
 	return 0;
 }
 
@@ -88,6 +95,20 @@ static int set_up_measuring(struct sandbox *sandbox, const Trapbox__Policy *poli
 	return err;
 }
 
+static int supervise_within_limits(struct run *run)
+{
+	struct run_service *service = run->service;
+	const struct confinement confinement = {&run->view, &run->state, &run->sandbox};
+	int status = EXIT_TRAPBOX_ERROR;
+	if (!service || service->begin(service, &run->sandbox, &run->view, &run->state) == 0) {
+		limits_start(&run->sandbox);
+		status = limits_finish(&run->sandbox, supervise(&run->sandbox, &run->command, &confinement));
+	}
+	if (service)
+		service->end(service);
+	return status;
+}
+
 static int run_in_sandbox(struct run *run)
 {
 	struct vfs *vfs = &run->sandbox.vfs;
@@ -97,9 +118,7 @@ static int run_in_sandbox(struct run *run)
 	run->command.environment = run->view.environment.items;
 	vfs_ref(run->command.cwd);
 	view_warn_of_tracked_secrets(&run->view, vfs);
-	limits_start(&run->sandbox);
-	const struct confinement confinement = {&run->view, &run->state, &run->sandbox};
-	int status = limits_finish(&run->sandbox, supervise(&run->sandbox, &run->command, &confinement));
+	int status = supervise_within_limits(run);
 	if (run->sandbox.stats)
 		stats_print(run->sandbox.stats);
 	limits_explain(&run->sandbox, run->policy->quiet);
@@ -108,12 +127,15 @@ static int run_in_sandbox(struct run *run)
 	return state_finish(&run->state, vfs, run->policy->quiet) ? EXIT_TRAPBOX_ERROR : status;
 }
 
-int run_command(const Trapbox__Policy *given, char **arguments, struct event_tap *tap)
+static int run_with(const Trapbox__Policy *given, char **arguments, struct event_tap *tap,
+		    struct run_service *service)
 {
 	/* The VFS applies the guest's umask, so the host must not apply ours on top. */
-	struct run run = {.reactor = REACTOR_INIT, .command = {.arguments = arguments, .umask = umask(0)}};
+	struct run run = {.reactor = REACTOR_INIT,
+			  .command = {.arguments = arguments, .umask = umask(0)},
+			  .service = service};
 	int status = EXIT_TRAPBOX_ERROR;
-	int err = state_open(&run.state, given->keep, given->from, isatty(STDERR_FILENO))
+	int err = state_open(&run.state, given->keep, given->from, !service && isatty(STDERR_FILENO))
 			  ?: settle_policy(&run, given) ?: view_plan(&run.view, run.policy);
 	/* Even after that failure, so that the report tells of it. */
 	if (run.view.policy)
@@ -132,6 +154,16 @@ int run_command(const Trapbox__Policy *given, char **arguments, struct event_tap
 	policy_free(&run.given);
 	umask(run.command.umask);
 	return status;
+}
+
+int run_command(const Trapbox__Policy *given, char **arguments, struct event_tap *tap)
+{
+	return run_with(given, arguments, tap, NULL);
+}
+
+int run_service(const Trapbox__Policy *given, struct run_service *service)
+{
+	return run_with(given, (char *[]){NULL}, &service->tap, service);
 }
 
 int command_run(int argc UNUSED, char **argv)

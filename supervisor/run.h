@@ -7,5 +7,18 @@
 /* `given` is the policy as the user gave it; `tap` may be NULL. Returns trapbox's exit status; any failure
  * has been reported. */
 int run_command(const Trapbox__Policy *given, char **arguments, struct event_tap *tap);
+
+/* What stands in place of the command in a long-lived sandbox. */
+struct run_service {
+	struct event_tap tap;
+	const Trapbox__Policy *defaults; /* below what was kept and what is given; may be NULL */
+	/* Just before the launch. Reports what fails. */
+	int (*begin)(struct run_service *service, struct sandbox *sandbox, const struct view *view,
+		     struct state *state);
+	/* If `begin` was called: when no guest is left. */
+	void (*end)(struct run_service *service);
+};
+
+int run_service(const Trapbox__Policy *given, struct run_service *service);
 /* The verb `run`. */
 int command_run(int argc, char **argv);

@@ -9,11 +9,6 @@
 #include "supervisor/state_review.h"
 #include "vfs/apply.h"
 
-static int exit_status(int err)
-{
-	return err ? EXIT_TRAPBOX_ERROR : 0;
-}
-
 int command_diff(UNUSED int argc, char **argv)
 {
 	const char *all = NULL, *patch = NULL, *json = NULL;
@@ -33,57 +28,21 @@ int command_diff(UNUSED int argc, char **argv)
 	if (!err && patch && json)
 		err = report_error("--patch and --json cannot be used together");
 	if (err)
-		return exit_status(MIN(err, 0));
+		return verb_exit_status(err);
 	AUTO_REVIEW struct review review;
 	err = review_open(&review, line.operands[0], STORE_INSPECT);
 	if (!err)
 		print_diff(&review.diff, json ? DIFF_AS_JSON : patch ? DIFF_AS_PATCH : DIFF_AS_LIST, all);
-	return exit_status(err);
-}
-
-/* Links above the mount are the user's own, and diff prints paths without them. Those in it are not
- * followed. */
-static char *spell_as_diff_does(const struct diff *diff, const char *absolute)
-{
-	AUTO_FREE char *path = path_normalize(absolute);
-	for (char *end = path; *end;) {
-		end = strchrnul(end + 1, '/');
-		AUTO_FREE char *start = xstrndup(path, end - path), *real = realpath(start, NULL);
-		for (const struct diff_tree *tree = diff->trees; real && tree; tree = tree->next)
-			if (path_below(real, tree->layer->host_path))
-				return xprintf("%s%s", streq(real, "/") ? "" : real, end);
-	}
-	return TAKE(path);
-}
-
-static int add_paths(struct strings *paths, const struct diff *diff, char *const *given)
-{
-	AUTO_FREE char *cwd = getcwd(NULL, 0);
-	for (; given && *given; given++) {
-		if (!**given)
-			return report_error("an empty path names nothing");
-		if (**given != '/' && !cwd)
-			return report_error("%s: the current folder has gone; give the whole path", *given);
-		AUTO_FREE char *absolute = path_join(**given == '/' ? "" : cwd, *given);
-		strings_add_owned(paths, spell_as_diff_does(diff, absolute));
-	}
-	return 0;
+	return verb_exit_status(err);
 }
 
 static int apply(struct review *review, const struct apply_request *request)
 {
 	struct diff *diff = &review->diff;
-	int err = apply_select(diff, request);
+	size_t count;
+	int err = apply_select(diff, request) ?: review_write_selected(diff, &review->store, &count);
 	if (err)
 		return err;
-	size_t count = 0;
-	for (size_t i = 0; i < diff->count; i++)
-		count += diff->changes[i].selected && diff->changes[i].listed;
-	err = apply_detach_moved_folders(diff, &review->store) ?: apply_to_host(diff);
-	if (err) {
-		notice("the apply stopped part of the way; the sandbox has lost nothing, so run it again");
-		return err;
-	}
 	notice("applied %zu change%s", count, count == 1 ? "" : "s");
 	if (!request->all)
 		report_out_of_view(diff, "applies");
@@ -117,16 +76,17 @@ int command_apply(UNUSED int argc, char **argv)
 	};
 	int err = command_line_parse_own(&line, argv, 1, SIZE_MAX);
 	if (err)
-		return exit_status(MIN(err, 0));
+		return verb_exit_status(err);
+	AUTO_FREE char *cwd = getcwd(NULL, 0);
 	struct apply_request request = {.all = all, .overwrite = overwrite};
 	AUTO_REVIEW struct review review;
 	err = review_open(&review, line.operands[0], STORE_KEPT)
-	    ?: add_paths(&request.paths, &review.diff, line.operands + 1)
-	    ?: add_paths(&request.allowed_risks, &review.diff, allowed.items)
+	    ?: review_add_paths(&request.paths, &review.diff, line.operands + 1, cwd)
+	    ?: review_add_paths(&request.allowed_risks, &review.diff, allowed.items, cwd)
 	    ?: apply(&review, &request);
 	strings_free(&request.paths);
 	strings_free(&request.allowed_risks);
-	return exit_status(err);
+	return verb_exit_status(err);
 }
 
 struct disk_use {
@@ -191,14 +151,14 @@ int command_ls(UNUSED int argc, char **argv)
 	};
 	int err = command_line_parse_own(&line, argv, 0, 0);
 	if (err)
-		return exit_status(MIN(err, 0));
+		return verb_exit_status(err);
 	AUTO_STATE_DIRECTORY struct state_directory directory;
 	if (state_directory_open(&directory))
 		return EXIT_TRAPBOX_ERROR;
 	AUTO_STRINGS struct strings names = {0};
 	err = list_folder(directory.sandboxes_fd, &names);
 	if (err)
-		return exit_status(report_errno(err, "%s", directory.path));
+		return verb_exit_status(report_errno(err, "%s", directory.path));
 	strings_sort(&names);
 	int width = strlen("NAME");
 	for (size_t i = 0; i < names.count; i++)
@@ -230,11 +190,11 @@ int command_rm(UNUSED int argc, char **argv)
 	};
 	int err = command_line_parse_own(&line, argv, 1, SIZE_MAX);
 	if (err)
-		return exit_status(MIN(err, 0));
+		return verb_exit_status(err);
 	AUTO_STATE_DIRECTORY struct state_directory directory;
 	if (state_directory_open(&directory))
 		return EXIT_TRAPBOX_ERROR;
 	for (char **name = line.operands; *name; name++)
 		err = (strchr(*name, ':') ? snapshot_remove_named : remove_sandbox)(&directory, *name) ?: err;
-	return exit_status(err);
+	return verb_exit_status(err);
 }

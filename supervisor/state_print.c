@@ -7,7 +7,7 @@
 
 #define JSON_FORMAT_VERSION 1
 
-static bool is_shown(const struct change *change, bool all)
+bool change_is_shown(const struct change *change, bool all)
 {
 	return change->listed && change_is_in_view(change, all);
 }
@@ -29,7 +29,7 @@ static void print_list(const struct diff *diff, bool all)
 {
 	for (size_t i = 0; i < diff->count; i++) {
 		const struct change *change = &diff->changes[i];
-		if (!is_shown(change, all))
+		if (!change_is_shown(change, all))
 			continue;
 		AUTO_BUFFER struct buffer line = {0};
 		buffer_printf(&line, "%c ", change->kind);
@@ -39,13 +39,12 @@ static void print_list(const struct diff *diff, bool all)
 	}
 }
 
-/* The deepest folder that holds every mount with a change. */
-static char *patch_base(const struct diff *diff, bool all)
+char *patch_base(const struct diff *diff, bool all)
 {
 	char *base = NULL;
 	for (size_t i = 0; i < diff->count; i++) {
 		const struct change *change = &diff->changes[i];
-		if (!is_shown(change, all))
+		if (!change_is_shown(change, all))
 			continue;
 		const char *top = change->tree->layer->host_path;
 		base = base ?: vfs_is_dir(change->tree->host->root) ? xstrdup(top) : path_parent(top);
@@ -80,7 +79,7 @@ static void print_patch(const struct diff *diff, bool all)
 		notice("the paths in this patch count from %s", base);
 	for (size_t i = 0; base && i < diff->count; i++) {
 		const struct change *change = &diff->changes[i];
-		if (!is_shown(change, all))
+		if (!change_is_shown(change, all))
 			continue;
 		AUTO_BUFFER struct buffer patch = {0};
 		const char *label = path_below(change->path, base);
@@ -92,9 +91,15 @@ static void print_patch(const struct diff *diff, bool all)
 	}
 }
 
-static const char *type_name(const struct vfs_node *node)
+const char *change_group_name(enum change_group group)
 {
-	switch (vfs_type(node)) {
+	static const char *const names[GROUP_COUNT] = {"project", "git", "ignored", "rootfs"};
+	return names[group];
+}
+
+const char *change_type_name(const struct change *change)
+{
+	switch (vfs_type(change->guest ?: change->host)) {
 	case S_IFREG:
 		return "file";
 	case S_IFDIR:
@@ -125,18 +130,17 @@ static void set_path(json_t *object, const char *path)
 
 static void print_json(const struct diff *diff, bool all)
 {
-	static const char *const groups[GROUP_COUNT] = {"project", "git", "ignored", "rootfs"};
 	printf("{\"version\": %d, \"changes\": [", JSON_FORMAT_VERSION);
 	const char *separator = "\n";
 	for (size_t i = 0; i < diff->count; i++) {
 		const struct change *change = &diff->changes[i];
-		if (!is_shown(change, all))
+		if (!change_is_shown(change, all))
 			continue;
-		json_t *object = json_pack("{ss# sn ss ss ss? sb sb ss?}", "status", &(char){change->kind}, 1,
-					   "path", "type", type_name(change->guest ?: change->host), "group",
-					   groups[change->group], "risk", change->risk, "new_executable",
-					   change->new_executable, "conflict", change->conflicts,
-					   "never_applied", change->left_out);
+		json_t *object =
+			json_pack("{ss# sn ss ss ss? sb sb ss?}", "status", &(char){change->kind}, 1, "path",
+				  "type", change_type_name(change), "group", change_group_name(change->group),
+				  "risk", change->risk, "new_executable", change->new_executable, "conflict",
+				  change->conflicts, "never_applied", change->left_out);
 		if (!object)
 			out_of_memory();
 		set_path(object, change->path);
@@ -147,7 +151,7 @@ static void print_json(const struct diff *diff, bool all)
 	}
 	fputs("\n], \"not_listed\": {", stdout);
 	for (int group = GROUP_GIT; group < GROUP_COUNT; group++)
-		printf("%s\"%s\": %zu", group == GROUP_GIT ? "" : ", ", groups[group],
+		printf("%s\"%s\": %zu", group == GROUP_GIT ? "" : ", ", change_group_name(group),
 		       all ? 0 : diff->listed[group]);
 	puts("}}");
 }
@@ -190,7 +194,7 @@ static size_t count_kind(const struct diff *diff, enum change_kind kind)
 {
 	size_t count = 0;
 	for (size_t i = 0; i < diff->count; i++)
-		count += is_shown(&diff->changes[i], false) && diff->changes[i].kind == kind;
+		count += change_is_shown(&diff->changes[i], false) && diff->changes[i].kind == kind;
 	return count;
 }
 

@@ -95,3 +95,43 @@ void review_close(struct review *review)
 	close_fd(&review->sandbox_fd);
 	state_directory_close(&review->directory);
 }
+
+/* Links above the mount are the user's own, and diff prints paths without them. Those in it are not
+ * followed. */
+static char *spell_as_diff_does(const struct diff *diff, const char *absolute)
+{
+	AUTO_FREE char *path = path_normalize(absolute);
+	for (char *end = path; *end;) {
+		end = strchrnul(end + 1, '/');
+		AUTO_FREE char *start = xstrndup(path, end - path), *real = realpath(start, NULL);
+		for (const struct diff_tree *tree = diff->trees; real && tree; tree = tree->next)
+			if (path_below(real, tree->layer->host_path))
+				return xprintf("%s%s", streq(real, "/") ? "" : real, end);
+	}
+	return TAKE(path);
+}
+
+int review_add_paths(struct strings *paths, const struct diff *diff, char *const *given, const char *folder)
+{
+	for (; given && *given; given++) {
+		if (!**given)
+			return report_error("an empty path names nothing");
+		if (**given != '/' && !folder)
+			return report_error(
+				"%s: there is no folder for it to start from; give the whole path", *given);
+		AUTO_FREE char *absolute = path_join(**given == '/' ? "" : folder, *given);
+		strings_add_owned(paths, spell_as_diff_does(diff, absolute));
+	}
+	return 0;
+}
+
+int review_write_selected(struct diff *diff, struct store *store, size_t *count)
+{
+	*count = 0;
+	for (size_t i = 0; i < diff->count; i++)
+		*count += diff->changes[i].selected && diff->changes[i].listed;
+	int err = apply_detach_moved_folders(diff, store) ?: apply_to_host(diff);
+	if (err)
+		notice("the apply stopped part of the way; the sandbox has lost nothing, so run it again");
+	return err;
+}

@@ -3,7 +3,7 @@
 
 #include "supervisor/state_directory.h"
 #include "supervisor/state_manifest.h"
-#include "vfs/diff.h"
+#include "vfs/apply.h"
 
 struct review {
 	struct state_directory directory;
@@ -22,6 +22,11 @@ void review_close(struct review *review);
 
 extern const struct diff_git host_git;
 
+/* These report what fails. Relative paths start at `folder`, which may be NULL. */
+int review_add_paths(struct strings *paths, const struct diff *diff, char *const *given, const char *folder);
+/* After apply_select(). `*count` is how many of the listed changes that was. */
+int review_write_selected(struct diff *diff, struct store *store, size_t *count);
+
 /* state_print.c */
 enum diff_format {
 	DIFF_AS_LIST,
@@ -29,6 +34,11 @@ enum diff_format {
 	DIFF_AS_JSON,
 };
 
+bool change_is_shown(const struct change *change, bool all);
+const char *change_type_name(const struct change *change);
+const char *change_group_name(enum change_group group);
+/* The deepest folder that holds every mount with a change; NULL if there is no change. */
+char *patch_base(const struct diff *diff, bool all);
 void print_diff(const struct diff *diff, enum diff_format format, bool all);
 /* Says on stderr how much only --all covers. */
 void report_out_of_view(const struct diff *diff, const char *what_all_does);

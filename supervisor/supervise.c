@@ -147,7 +147,7 @@ int supervise(struct sandbox *sandbox, const struct command *command, const stru
 	AUTO_CLOSE int signal_fd = loop.signal_fd = open_signal_fd(&loop.stdio);
 	int err = signal_fd < 0 ? signal_fd : confine_files(confinement, &loop.stdio);
 	AUTO_CLOSE int listener = loop.listener = err ?: launch(sandbox, command, &loop.stdio);
-	if (listener < 0 || confine_capabilities()) {
+	if (listener < 0 || confine_capabilities(confinement)) {
 		sandbox_end(sandbox, EXIT_TRAPBOX_ERROR);
 	} else {
 		raise_descriptor_limit();

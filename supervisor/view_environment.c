@@ -17,7 +17,7 @@ static const char *const folders[] = {
 };
 
 /* Takes over `assignment`, which is NAME=VALUE. */
-static void assign(struct strings *environment, char *assignment)
+void environment_assign(struct strings *environment, char *assignment)
 {
 	size_t length = strcspn(assignment, "=") + 1;
 	for (size_t i = 0; i < environment->count; i++) {
@@ -34,7 +34,7 @@ static void pass(struct strings *environment, const char *name)
 {
 	const char *value = getenv(name);
 	if (value)
-		assign(environment, xprintf("%s=%s", name, value));
+		environment_assign(environment, xprintf("%s=%s", name, value));
 }
 
 /* Whether the guest has anything of the host's at a path, or below it. */
@@ -88,9 +88,9 @@ static void pass_toolchain_variables(struct view *view)
 void view_plan_environment(struct view *view)
 {
 	struct strings *environment = &view->environment;
-	assign(environment, path_assignment(view));
-	assign(environment, xprintf("HOME=%s", view->home));
-	assign(environment, xprintf("USER=%s", view->uid ? VIEW_USER_NAME : "root"));
+	environment_assign(environment, path_assignment(view));
+	environment_assign(environment, xprintf("HOME=%s", view->home));
+	environment_assign(environment, xprintf("USER=%s", view->uid ? VIEW_USER_NAME : "root"));
 	for (size_t i = 0; i < ARRAY_SIZE(passed); i++)
 		pass(environment, passed[i]);
 	if (!view->policy->rootfs)
@@ -98,7 +98,7 @@ void view_plan_environment(struct view *view)
 	for (size_t i = 0; i < view->policy->n_env; i++) {
 		const char *given = view->policy->env[i];
 		if (strchr(given, '='))
-			assign(environment, xstrdup(given));
+			environment_assign(environment, xstrdup(given));
 		else
 			pass(environment, given);
 	}

@@ -270,8 +270,11 @@ static int open_host_side(struct diff_tree *tree)
 	const struct vfs_mount *mount = tree->layer->mount;
 	const char *top = tree->layer->host_path;
 	char real_path[PATH_MAX];
-	int err = write_through_mount(mount->vfs, top, &mount->host->options, &tree->host)
-			  ?: read_link_at(AT_FDCWD, fd_path(tree->host->root->fd).text, real_path);
+	struct vfs_mount **kept = &tree->layer->host_side;
+	int err = *kept ? vfs_stat((*kept)->root, &(struct stat){0})
+			: write_through_mount(mount->vfs, top, &mount->host->options, kept);
+	tree->host = *kept;
+	err = err ?: read_link_at(AT_FDCWD, fd_path(tree->host->root->fd).text, real_path);
 	if (err)
 		return report_errno(err, "%s", top);
 	if (!streq(real_path, top))

@@ -87,6 +87,7 @@ struct layer {
 	struct generated *generated;
 	struct lower_link *lower_links;
 	struct baseline *baselines;
+	struct vfs_mount *host_side; /* the same folder as the host has it, once a diff has asked */
 	struct layer *next;
 };
 

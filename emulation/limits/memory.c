@@ -84,7 +84,7 @@ static void add_sandbox(struct sandbox *sandbox, bool exactly, struct census *ce
 	}
 	HASH_FREE_ALL(seen, free);
 	census->shared += quota_measure_memory(&sandbox->vfs) + ipc_memory_bytes(sandbox) +
-			shared_mappings_bytes(sandbox);
+			  shared_mappings_bytes(sandbox);
 }
 
 static struct census take_census(struct sandbox *sandbox, bool exactly)
@@ -166,13 +166,16 @@ static void schedule(struct sandbox *sandbox, uint64_t cost_us)
 static struct job *largest_job(struct sandbox *sandbox, uint64_t shared)
 {
 	AUTO_BUFFER struct buffer text = {0};
-	FOR_EACH_PROCESS(process, sandbox) {
-		if (!process->job || read_of_task(process_any_task(process), "status", &text))
-			continue;
-		uint64_t mapped = field(&text, "\nRssShmem:");
-		shared -= MIN(shared, mapped);
-		process->job->weight += field(&text, "\nRssAnon:") + field(&text, "\nVmSwap:") + mapped;
-	}
+	FOR_EACH_IN_TREE(member, sandbox)
+		FOR_EACH_PROCESS(process, member) {
+			if (!process->job || process->job->sandbox != sandbox ||
+			    read_of_task(process_any_task(process), "status", &text))
+				continue;
+			uint64_t mapped = field(&text, "\nRssShmem:");
+			shared -= MIN(shared, mapped);
+			process->job->weight +=
+				field(&text, "\nRssAnon:") + field(&text, "\nVmSwap:") + mapped;
+		}
 	struct job *job, *newest = NULL, *largest = NULL;
 	DL_FOREACH(sandbox->jobs->all, job)
 		newest = job->process_count ? job : newest;
@@ -232,7 +235,8 @@ bool memory_meter_admit(struct sandbox *sandbox, uint64_t bytes)
 		const struct census census = measure(sandbox, others);
 		limits->memory_estimate = census.private + census.shared;
 	}
-	if (limits->memory_estimate > others || (sandbox->family.parent && !memory_meter_admit(sandbox->family.parent, bytes)))
+	if (limits->memory_estimate > others ||
+	    (sandbox->family.parent && !memory_meter_admit(sandbox->family.parent, bytes)))
 		return false;
 	limits->memory_estimate += bytes;
 	return true;
@@ -249,10 +253,16 @@ void limits_note_peak(const struct process *process, const struct rusage *usage)
 		process->job->peak_memory = MAX(process->job->peak_memory, mark);
 	mark -= MIN(mark, limits->most_file_pages);
 	limits->peak_memory = MAX(limits->peak_memory, mark);
-	if (mark > limit_of(sandbox) && process->job)
+	if (mark > limit_of(sandbox) && sandbox->jobs && process->job)
 		limit_end_job(process->job, LIMIT_MEMORY);
 	else if (mark > limit_of(sandbox))
 		limit_end_sandbox(sandbox, LIMIT_MEMORY);
+}
+
+uint64_t process_peak_memory(const struct process *process)
+{
+	AUTO_BUFFER struct buffer text = {0};
+	return read_of_task(process_any_task(process), "status", &text) ? 0 : field(&text, "\nVmHWM:");
 }
 
 void memory_meter_start(struct sandbox *sandbox)

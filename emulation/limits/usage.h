@@ -23,6 +23,8 @@ struct memory_view {
 };
 struct memory_view sandbox_memory(struct sandbox *sandbox);
 uint64_t sandbox_memory_total(struct sandbox *sandbox);
+/* Resident, with the pages of mapped files. */
+uint64_t process_peak_memory(const struct process *process);
 
 /* The host's, or its control group's if that is less. */
 uint64_t host_memory_bytes(void);

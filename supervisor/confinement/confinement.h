@@ -23,6 +23,6 @@ static inline bool confinement_is_online(const struct confinement *confinement)
 /* Landlock. Before the guest is forked: only a domain that nests inside ours lets us trace and read it. */
 int confine_files(const struct confinement *confinement, const struct guest_stdio *stdio);
 /* After the guest is forked, since emptying its bounding set takes a capability. */
-int confine_capabilities(void);
+int confine_capabilities(const struct confinement *confinement);
 /* The list in own_calls.h. After the guest is forked, which would inherit it, and before its first answer. */
 int confine_calls(const struct confinement *confinement);

@@ -7,6 +7,7 @@
 #include "supervisor/confinement/confinement.h"
 #include "supervisor/git_repository.h"
 #include "supervisor/landlock.h"
+#include "vfs/layer.h"
 
 #define MQUEUE_MAGIC 0x19800202
 #define READ (LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR)
@@ -66,13 +67,21 @@ static int grant_git_folder(const struct landlock_rules *rules, const char *top)
 	return is_elsewhere ? grant_path(rules, repository.common, READ) : 0;
 }
 
-static int grant_mounts(const struct landlock_rules *rules, const struct view *view)
+/* A long-lived sandbox's supervisor is the one that applies its changes. */
+static bool is_written(const struct view_entry *entry, const struct sandbox *sandbox)
+{
+	const struct layer *layer = layer_of(entry->mount);
+	return entry->kind == VIEW_WRITE_THROUGH || (sandbox->jobs && layer && layer->role != LAYER_PRIVATE);
+}
+
+static int grant_mounts(const struct landlock_rules *rules, const struct view *view,
+			const struct sandbox *sandbox)
 {
 	FOR_EACH_ENTRY(entry, view) {
 		if (!entry->mount || !entry->mount->host)
 			continue;
 		int err = landlock_grant(rules, entry->mount->root->fd,
-					 entry->kind == VIEW_WRITE_THROUGH ? CHANGE : READ);
+					 is_written(entry, sandbox) ? CHANGE : READ);
 		if (!err && entry->kind == VIEW_COPY_ON_WRITE && entry->origin >= FROM_WORKSPACE)
 			err = grant_git_folder(rules, entry->host);
 		if (err)
@@ -153,7 +162,7 @@ int confine_files(const struct confinement *confinement, const struct guest_stdi
 	struct landlock_rules rules;
 	int err = landlock_begin(&rules, denied_tcp, scopes);
 	err = err ?: grant_fixed_paths(&rules);
-	err = err ?: grant_mounts(&rules, confinement->view);
+	err = err ?: grant_mounts(&rules, confinement->view, confinement->sandbox);
 	err = err ?: grant_state(&rules, confinement->state);
 	err = err ?: grant_stdio(&rules, stdio);
 	err = err ?: grant_network(&rules, confinement);

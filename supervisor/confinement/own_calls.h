@@ -65,14 +65,14 @@ static const struct own_call own_calls[] = {
 	CALL(openat), CALL(openat2), CALL(fstat), CALL(newfstatat), CALL(statx), CALL(statfs), CALL(fstatfs),
 	CALL(access), CALL(faccessat), CALL(faccessat2), CALL(readlink), CALL(readlinkat), CALL(getdents64),
 	CALL(mkdirat), CALL(mknodat), CALL(symlinkat), CALL(linkat), CALL(unlinkat), CALL(renameat),
-	CALL(renameat2), CALL(chmod), CALL(utimensat), CALL(truncate), CALL(umask), CALL(mkdir), CALL(getcwd),
+	CALL(renameat2), CALL(chmod), CALL(fchownat), CALL(utimensat), CALL(truncate), CALL(umask), CALL(mkdir), CALL(getcwd),
 	CALL(getxattr), CALL(setxattr), CALL(listxattr), CALL(removexattr),
 	CALL(inotify_init1), CALL(inotify_add_watch), CALL(inotify_rm_watch),
 
 	/* Terminals. Without TIOCSTI, nothing can be typed into the user's. */
 	IOCTL(TCGETS), IOCTL(TCSETS), IOCTL(IOCTL_TCGETS2), IOCTL(IOCTL_TCSETS2), IOCTL(TIOCGWINSZ),
 	IOCTL(TIOCSWINSZ), IOCTL(TIOCGPGRP), IOCTL(TIOCSPGRP), IOCTL(TIOCGPTN), IOCTL(TIOCGDEV), IOCTL(TIOCSIG),
-	IOCTL(TIOCOUTQ),
+	IOCTL(TIOCOUTQ), IOCTL(TIOCSPTLCK),
 
 	/* Sockets. Netlink and SIOCGIFINDEX tell the host's own addresses and interfaces. */
 	CALL_IF(socket, INT_IS(0, AF_UNIX)), CALL_IF(socketpair, INT_IS(0, AF_UNIX)),

@@ -124,10 +124,11 @@ int oversight_open(struct oversight **opened, struct view *view, struct event_ta
 int oversight_attach(struct oversight *oversight, struct sandbox *sandbox, mode_t caller_umask)
 {
 	const Trapbox__Policy *policy = oversight->view->policy;
+	const bool taps_all = oversight->tap && !oversight->tap->only_denials;
 	oversight->sandbox = sandbox;
 	oversight->observer = (struct observer){
-		.wants_allowed = policy->audit || policy->n_kill_on || oversight->tap,
-		.wants_looks = oversight->tap,
+		.wants_allowed = policy->audit || policy->n_kill_on || taps_all,
+		.wants_looks = taps_all,
 		.tell = tell,
 		.screen = policy->n_kill_on ? screen : NULL,
 		.watches_name = watches_name,
@@ -137,7 +138,7 @@ int oversight_attach(struct oversight *oversight, struct sandbox *sandbox, mode_
 		.trail = file_trail_new(),
 	};
 	if (oversight->wants_hints || oversight->observer.wants_allowed || policy->report || policy->ask ||
-	    policy->n_allow_exec)
+	    policy->n_allow_exec || oversight->tap)
 		sandbox->observer = &oversight->observer;
 	if (policy->report)
 		sandbox->output.counts_all = sandbox->limits.measures_peak = true;
@@ -174,11 +175,15 @@ static int finish_audit(struct oversight *oversight)
 	return audit_close(TAKE(oversight->audit));
 }
 
+bool status_calls_for_hints(int status)
+{
+	bool was_cut_short = status == 128 + SIGINT || status == 128 + SIGPIPE || status == 128 + SIGTERM;
+	return status && !was_cut_short && status != EXIT_TRAPBOX_ERROR;
+}
+
 static bool calls_for_hints(const struct run_outcome *outcome)
 {
-	int status = outcome->exit_status;
-	bool was_cut_short = status == 128 + SIGINT || status == 128 + SIGPIPE || status == 128 + SIGTERM;
-	return status && !was_cut_short && status != EXIT_TRAPBOX_ERROR && !streq(outcome->reason, "kill-on");
+	return status_calls_for_hints(outcome->exit_status) && !streq(outcome->reason, "kill-on");
 }
 
 static void oversight_free(struct oversight *oversight)

@@ -12,7 +12,8 @@ struct oversight;
 /* Hears every event of a run, looks included. */
 struct event_tap {
 	void (*hear)(struct event_tap *tap, const struct event *event);
-	bool wants_hints; /* even though the policy is quiet */
+	bool only_denials; /* and so the guest loses no speed */
+	bool wants_hints;  /* even though the policy is quiet */
 };
 
 /*
@@ -24,3 +25,5 @@ int oversight_open(struct oversight **opened, struct view *view, struct event_ta
 int oversight_attach(struct oversight *oversight, struct sandbox *sandbox, mode_t caller_umask);
 /* When no guest is left: hints, the last audit line and the report. Returns trapbox's exit status. */
 int oversight_close(struct oversight *oversight, int exit_status);
+/* Whether a command that ended so may have failed for a denial. */
+bool status_calls_for_hints(int exit_status);

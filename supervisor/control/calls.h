@@ -1,0 +1,116 @@
+/*
+ * What the server's own files share: connections, and the calls that are open on them.
+ *
+ * A connection owns its calls, and is freed only from its own callbacks, so never under a handler. Finishing
+ * a call frees it.
+ */
+#pragma once
+
+#include "supervisor/control/frames.h"
+#include "supervisor/control/server.h"
+#include "supervisor/stdio/user_stream.h"
+
+struct control_server {
+	struct sandbox *sandbox; /* NULL after control_end() */
+	const struct view *view;
+	struct state *state; /* may be NULL */
+	struct connection *connections;
+	struct io_op accept_wait;
+	struct timer accept_pause;
+	struct command_call *commands;
+	struct leftover_pipe *leftovers;
+	struct watch_call *watches;
+	unsigned watches_of_allowed;
+	bool observer_wanted_allowed;
+	const char *end_reason;
+	char chunk[CHUNK_BYTES]; /* for data on its way into a frame */
+};
+
+struct connection {
+	struct control_server *server;
+	enum connection_role role;
+	struct user_stream in, out;
+	struct io_op read_wait, write_wait, flush;
+	struct buffer incoming, outgoing;
+	size_t sent;      /* of `outgoing` */
+	uint32_t to_skip; /* of a frame that is too long */
+	bool is_greeted, is_backed_up;
+	struct control_call *calls;
+	struct control_call *awaiting_room;
+	struct connection *prev, *next;
+};
+
+/* What a call that stays open does. Each may be left out. */
+struct call_kind {
+	void (*on_input)(struct control_call *call);
+	/* After call_await_room(), once call_room() is above 0. */
+	void (*on_room)(struct control_call *call);
+	/* A Signal, a Resize or a Progress. */
+	void (*on_request)(struct control_call *call, const Trapbox__Request *request);
+	/* The client has cancelled it or gone. Without this, the call ends with ECANCELED. */
+	void (*cancel)(struct control_call *call);
+	/* The sandbox has ended. Without this, the call ends with an Error. */
+	void (*on_end)(struct control_call *call);
+	void (*release)(struct control_call *call);
+};
+
+struct control_call {
+	uint64_t id;
+	struct control_server *server;
+	struct connection *connection;
+	const struct call_kind *kind;    /* set by a handler that leaves the call open */
+	void *data;                      /* the handler's */
+	Trapbox__Error__Kind error_kind; /* of the failure that its handler returns */
+
+	bool has_window, wants_room, is_in_line;
+	uint64_t credit;
+
+	bool takes_input, input_has_ended;
+	struct buffer input;
+	size_t input_used;
+
+	struct control_call *prev, *next;
+	UT_hash_handle hh;
+};
+
+/* connection.c */
+void connection_send(struct connection *connection, Trapbox__Response *response);
+void connection_fail(struct connection *connection, uint64_t id, Trapbox__Error__Kind kind, int err,
+		     const char *message);
+/* Whether so much is waiting to be written that streams should pause. */
+bool connection_is_full(const struct connection *connection);
+void connection_flush_soon(struct connection *connection);
+void connection_leave_reactor(struct connection *connection);
+/* Without the reactor: writes what it can until `deadline_ms`, and frees. */
+void connection_finish(struct connection *connection, uint64_t deadline_ms);
+
+/* calls.c */
+struct control_call *call_new(struct connection *connection, uint64_t id);
+void call_free(struct control_call *call);
+void call_send(struct control_call *call, Trapbox__Response *response);
+/* These end the call. The first two return 0, for a handler to return. */
+int call_finish(struct control_call *call, Trapbox__Response *response);
+int call_done(struct control_call *call);
+/* `message` may be NULL. */
+void call_fail(struct control_call *call, Trapbox__Error__Kind kind, int err, const char *message);
+void call_cancel(struct control_call *call);
+
+void call_set_window(struct control_call *call, uint32_t window);
+void call_add_credit(struct control_call *call, uint32_t bytes);
+/* How many bytes of Output may be sent now. */
+size_t call_room(const struct control_call *call);
+void call_await_room(struct control_call *call);
+void call_send_output(struct control_call *call, Trapbox__Output__Stream stream, const void *data,
+		      size_t size);
+/* Gives each call that waits for room one turn. */
+void calls_offer_room(struct connection *connection);
+
+void call_add_input(struct control_call *call, const Trapbox__Input *input);
+ProtobufCBinaryData call_input(const struct control_call *call);
+void call_use_input(struct control_call *call, size_t size);
+
+/* requests.c: acts on one frame, whatever is in it. */
+void requests_take_frame(struct connection *connection, const uint8_t *bytes, size_t size);
+
+/* socket.c */
+void control_stop_listening(struct control_server *server);

@@ -1,0 +1,150 @@
+#include "supervisor/control/client.h"
+
+#include <sys/socket.h>
+
+#include "base/message.h"
+#include "supervisor/control/serve.h"
+#include "supervisor/control/socket.h"
+#include "supervisor/state_directory.h"
+
+#define MAX_LOG_BYTES (1 << 20)
+
+void client_print_lines(const char *lines)
+{
+	AUTO_BUFFER struct buffer text = {0}, out = {0};
+	buffer_add_text(&text, lines);
+	FOR_EACH_LINE(line, &text)
+		buffer_printf(&out, "trapbox: %s\n", line);
+	write_all(STDERR_FILENO, out.data, out.length);
+}
+
+static int send_all(int fd, const struct buffer *frame)
+{
+	for (size_t sent = 0; sent < frame->length;) {
+		int count = or_errno(send(fd, frame->data + sent, frame->length - sent, MSG_NOSIGNAL));
+		if (count < 0 && count != -EINTR)
+			return count;
+		sent += MAX(count, 0);
+	}
+	return 0;
+}
+
+int client_send(struct client *client, Trapbox__Request *request)
+{
+	request->id = client->last_id;
+	AUTO_BUFFER struct buffer frame = {0};
+	frame_add(&frame, &request->base);
+	if (frame.length - FRAME_HEADER_BYTES > FRAME_MAX_BYTES)
+		return report_error("the request is too long: " FRAME_TOO_LONG);
+	int err = send_all(client->fd, &frame);
+	/* If the server has gone, its last words are still to be read, and say more. */
+	return err && err != -EPIPE && err != -ECONNRESET ? report_errno(err, "sandbox %s", client->name) : 0;
+}
+
+int client_begin(struct client *client, Trapbox__Request *request)
+{
+	client->last_id++;
+	return client_send(client, request);
+}
+
+static int receive(struct client *client, int expected)
+{
+	message_free(&client->response);
+	int err = frame_read(client->fd, &client->frame);
+	if (err == -EPIPE)
+		return report_error("sandbox %s: its supervisor has gone", client->name);
+	if (!err)
+		client->response =
+			trapbox__response__unpack(NULL, client->frame.length, (uint8_t *)client->frame.data);
+	const Trapbox__Response *response = client->response;
+	if (!response)
+		return report_errno(err ?: -EBADMSG, "sandbox %s", client->name);
+	if (response->body_case == TRAPBOX__RESPONSE__BODY_ENDED)
+		return report_error("sandbox %s has ended (%s)", client->name, response->ended->reason);
+	if (response->body_case != TRAPBOX__RESPONSE__BODY_ERROR)
+		return 0;
+	err = response->error->number > 0 ? -response->error->number : -EIO;
+	if (err != expected)
+		client_print_lines(response->error->message);
+	return err;
+}
+
+int client_receive(struct client *client)
+{
+	return receive(client, 0);
+}
+
+static int expect(const struct client *client, Trapbox__Response__BodyCase body)
+{
+	return client->response->body_case == body ? 0 : report_errno(EPROTO, "sandbox %s", client->name);
+}
+
+int client_try_call(struct client *client, Trapbox__Request *request, Trapbox__Response__BodyCase body,
+		    int expected)
+{
+	return client_begin(client, request) ?: receive(client, expected) ?: expect(client, body);
+}
+
+int client_call(struct client *client, Trapbox__Request *request, Trapbox__Response__BodyCase body)
+{
+	return client_try_call(client, request, body, 0);
+}
+
+int client_await_welcome(struct client *client)
+{
+	int err = client_receive(client) ?: expect(client, TRAPBOX__RESPONSE__BODY_WELCOME);
+	for (size_t i = 0; !err && i < client->response->welcome->n_notices; i++)
+		client_print_lines(client->response->welcome->notices[i]);
+	return err;
+}
+
+/* If it was not stopped by its user, its log says why. */
+static int report_not_running(int sandbox_fd, const char *name)
+{
+	if (sandbox_folder_is_in_use(sandbox_fd))
+		return report_error("sandbox %s is in use, but not by trapbox start", name);
+	AUTO_BUFFER struct buffer log = {0};
+	read_file_at(sandbox_fd, SANDBOX_LOG_NAME, &log, MAX_LOG_BYTES);
+	FOR_EACH_LINE(line, &log)
+		if (starts_with(line, "trapbox: ended "))
+			client_print_lines(line + strlen("trapbox: "));
+	return report_error("sandbox %s is not running: trapbox start %s starts it", name, name);
+}
+
+static int connect_to(struct client *client, const char *name, bool is_required)
+{
+	*client = (struct client){.fd = -1, .name = name};
+	AUTO_STATE_DIRECTORY struct state_directory directory;
+	int err = state_directory_open(&directory) ?: sandbox_name_check(name);
+	if (err)
+		return err;
+	AUTO_CLOSE int folder =
+		or_errno(openat(directory.sandboxes_fd, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+	if (folder < 0)
+		return is_required ? sandbox_folder_report(folder, name) : -ENOTCONN;
+	int fd = control_socket_connect(folder);
+	if (fd == -ENOENT || fd == -ECONNREFUSED)
+		return is_required ? report_not_running(folder, name) : -ENOTCONN;
+	if (fd < 0)
+		return report_errno(fd, "sandbox %s", name);
+	client->fd = fd;
+	return client_begin(client, REQUEST(HELLO, hello, MESSAGE(Hello, hello, .version = CONTROL_VERSION)))
+		       ?: client_await_welcome(client);
+}
+
+int client_open(struct client *client, const char *name)
+{
+	return connect_to(client, name, true);
+}
+
+int client_try_open(struct client *client, const char *name)
+{
+	return connect_to(client, name, false);
+}
+
+void client_close(struct client *client)
+{
+	close_fd(&client->fd);
+	message_free(&client->response);
+	buffer_free(&client->frame);
+}

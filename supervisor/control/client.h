@@ -1,0 +1,39 @@
+/* The command line's end of the control protocol: one connection, on which it waits for each answer. */
+#pragma once
+
+#include "supervisor/control/frames.h"
+
+#define CLIENT_HELLO_ID 1
+
+struct client {
+	int fd;
+	const char *name; /* the sandbox's, for messages */
+	uint64_t last_id;
+	Trapbox__Response *response; /* the last one; good until the next */
+	struct buffer frame;
+};
+
+/* Each reports what fails, an Error from the server included, unless it says otherwise. */
+
+/* Whatever the result, end with client_close(). */
+int client_open(struct client *client, const char *name);
+/* Says nothing if the sandbox is not being served, and gives ENOTCONN. */
+int client_try_open(struct client *client, const char *name);
+void client_close(struct client *client);
+#define AUTO_CLIENT CLEANUP(client_close)
+int client_await_welcome(struct client *client);
+
+/* Opens a call. */
+int client_begin(struct client *client, Trapbox__Request *request);
+/* For the last call that was opened. */
+int client_send(struct client *client, Trapbox__Request *request);
+/* Puts the next response in `client->response`. */
+int client_receive(struct client *client);
+/* Opens a call and waits for its first response, whose body must be `body`. */
+int client_call(struct client *client, Trapbox__Request *request, Trapbox__Response__BodyCase body);
+/* The same, but the Error `expected`, a negative errno, is returned without a word. */
+int client_try_call(struct client *client, Trapbox__Request *request, Trapbox__Response__BodyCase body,
+		    int expected);
+
+/* Prints lines that the server has escaped already. */
+void client_print_lines(const char *lines);

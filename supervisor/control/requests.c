@@ -1,0 +1,117 @@
+/* Decodes a frame, holds it to the rules of the protocol, and hands it to its handler or to its open call. */
+#include "base/message.h"
+#include "supervisor/control/handlers.h"
+
+#define MAX_ATTEMPTS 4
+
+static const struct request_type {
+	Trapbox__Request__BodyCase body;
+	bool reaches_host; /* and so is refused by a server that has no state */
+	request_handler *handle;
+} request_types[] = {
+	{TRAPBOX__REQUEST__BODY_HELLO, false, handle_hello},
+	{TRAPBOX__REQUEST__BODY_STATUS, false, handle_status},
+	{TRAPBOX__REQUEST__BODY_STOP, false, handle_stop},
+	{TRAPBOX__REQUEST__BODY_WATCH, false, handle_watch},
+	{TRAPBOX__REQUEST__BODY_EXEC, false, handle_exec},
+	{TRAPBOX__REQUEST__BODY_READ_FILE, false, handle_read_file},
+	{TRAPBOX__REQUEST__BODY_WRITE_FILE, false, handle_write_file},
+	{TRAPBOX__REQUEST__BODY_LIST, false, handle_list},
+	{TRAPBOX__REQUEST__BODY_STAT, false, handle_stat},
+	{TRAPBOX__REQUEST__BODY_MAKE_FOLDER, false, handle_make_folder},
+	{TRAPBOX__REQUEST__BODY_REMOVE, false, handle_remove},
+	{TRAPBOX__REQUEST__BODY_RENAME, false, handle_rename},
+	{TRAPBOX__REQUEST__BODY_MAKE_LINK, false, handle_make_link},
+	{TRAPBOX__REQUEST__BODY_SET_ATTRIBUTES, false, handle_set_attributes},
+	{TRAPBOX__REQUEST__BODY_DIFF, true, handle_diff},
+	{TRAPBOX__REQUEST__BODY_APPLY, true, handle_apply},
+};
+
+static const struct request_type *type_of(const Trapbox__Request *request)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(request_types); i++)
+		if (request_types[i].body == request->body_case)
+			return &request_types[i];
+	return NULL;
+}
+
+static bool is_for_open_call(const Trapbox__Request *request)
+{
+	return request->body_case >= TRAPBOX__REQUEST__BODY_INPUT &&
+	       request->body_case <= TRAPBOX__REQUEST__BODY_PROGRESS;
+}
+
+static void pass_to_call(struct control_call *call, const Trapbox__Request *request)
+{
+	if (request->body_case == TRAPBOX__REQUEST__BODY_INPUT)
+		call_add_input(call, request->input);
+	else if (request->body_case == TRAPBOX__REQUEST__BODY_CREDIT)
+		call_add_credit(call, request->credit->bytes);
+	else if (request->body_case == TRAPBOX__REQUEST__BODY_CANCEL)
+		call_cancel(call);
+	else if (call->kind->on_request)
+		call->kind->on_request(call, request);
+}
+
+static void run_handler(struct control_call *call, request_handler *handle, const Trapbox__Request *request)
+{
+	struct vfs *vfs = &call->server->sandbox->vfs;
+	AUTO_STRINGS struct strings reported = {0};
+	MESSAGES_TO(&reported);
+	int err = -ESTALE;
+	for (int attempt = 0; err == -ESTALE && attempt < MAX_ATTEMPTS; attempt++) {
+		strings_free(&reported);
+		vfs_tidy(vfs);
+		err = handle(call, request);
+	}
+	if (!err)
+		return;
+	AUTO_FREE char *message = lines_for_client(&reported);
+	call_fail(call, call->error_kind, err, message);
+}
+
+/* Every body is a message, so any member of the union leads to it. */
+static bool has_unknown_fields(const Trapbox__Request *request)
+{
+	return request->base.n_unknown_fields || ((const ProtobufCMessage *)request->hello)->n_unknown_fields;
+}
+
+static void open_call(struct connection *connection, const Trapbox__Request *request)
+{
+	const struct request_type *type = type_of(request);
+	bool is_hello = request->body_case == TRAPBOX__REQUEST__BODY_HELLO;
+	/* A field that is not known may be a limit, so it is not passed over. */
+	if (!type || (!is_hello && has_unknown_fields(request)))
+		connection_fail(connection, request->id, ERROR_KIND(UNSUPPORTED), -ENOSYS,
+				"trapbox " TRAPBOX_VERSION " does not know this request, or a field of it");
+	else if (is_hello == connection->is_greeted)
+		connection_fail(connection, request->id, ERROR_KIND(BAD_REQUEST), -EINVAL, HELLO_COMES_FIRST);
+	else if (HASH_COUNT(connection->calls) >= CONTROL_MAX_CALLS)
+		connection_fail(connection, request->id, ERROR_KIND(FAILED), -EAGAIN,
+				"too many calls are open on this connection");
+	else if (type->reaches_host && !connection->server->state)
+		connection_fail(connection, request->id, ERROR_KIND(UNSUPPORTED), -ENOTSUP,
+				"this request is not served for a sandbox inside another");
+	else
+		run_handler(call_new(connection, request->id), type->handle, request);
+}
+
+void requests_take_frame(struct connection *connection, const uint8_t *bytes, size_t size)
+{
+	AUTO_MESSAGE Trapbox__Request *request = trapbox__request__unpack(NULL, size, bytes);
+	if (!request) {
+		connection_fail(connection, 0, ERROR_KIND(BAD_FRAME), -EBADMSG, FRAME_NOT_A_REQUEST);
+		return;
+	}
+	struct control_call *call;
+	HASH_FIND(hh, connection->calls, &request->id, sizeof(request->id), call);
+	if (is_for_open_call(request)) {
+		if (call)
+			pass_to_call(call, request);
+	} else if (call || !request->id) {
+		connection_fail(connection, 0, ERROR_KIND(BAD_REQUEST), -EINVAL,
+				"a new call needs an id that is not 0 and not in use");
+	} else {
+		open_call(connection, request);
+	}
+}

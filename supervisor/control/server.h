@@ -1,0 +1,44 @@
+/*
+ * The control protocol's server: it hangs off one sandbox, runs on that sandbox's reactor, and serves any
+ * number of byte streams. docs/protocol.md gives the protocol. Nothing that a client sends is trusted to be
+ * well formed, and all that is held for one is bounded.
+ *
+ * Call these in the order in which they stand.
+ */
+#pragma once
+
+#include "emulation/events.h"
+#include "supervisor/view.h"
+
+#define CONTROL_MAX_CONNECTIONS 128
+#define CONTROL_MAX_CALLS 256 /* on one connection */
+
+struct control_server;
+struct connection;
+
+/*
+ * Before the launch; it turns the sandbox's jobs on. All three must last until control_end(). With no
+ * `state`, clients are taken to have no rights on the host: what would read or write it is refused.
+ */
+struct control_server *control_open(struct sandbox *sandbox, const struct view *view, struct state *state);
+
+enum connection_role {
+	CONNECTION_VISITOR,
+	CONNECTION_OWNER, /* the sandbox ends with it */
+};
+
+/* Takes descriptors of its own. `*connection` is good only until the reactor next runs. */
+int control_connect(struct control_server *server, int in_fd, int out_fd, enum connection_role role,
+		    struct connection **connection);
+/* Answers a Hello that was read before there was a server. */
+void control_welcome(struct connection *connection, uint64_t id, const struct strings *notices);
+/* Serves the kept sandbox's socket too. Reports what fails. */
+int control_listen(struct control_server *server);
+
+/* For the sandbox's observer to pass each event on. */
+void control_hear(struct control_server *server, const struct event *event);
+
+/* When no guest is left and the sandbox still exists. It lets go of the sandbox and of the reactor. */
+void control_end(struct control_server *server);
+/* Says the last words and frees. It waits up to `patience_ms` in all for clients that are slow to read. */
+void control_close(struct control_server *server, int exit_status, int patience_ms);

@@ -1,0 +1,10 @@
+/*
+ * The Unix socket of a kept sandbox that is running. It lies in the state directory, which is the owner's
+ * alone and is hidden from every guest; the server also checks who each peer is.
+ */
+#pragma once
+
+#define CONTROL_SOCKET_NAME "control"
+
+/* `sandbox_fd` is the sandbox's folder. ENOENT or ECONNREFUSED if nobody is serving it. */
+int control_socket_connect(int sandbox_fd);

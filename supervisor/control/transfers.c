@@ -1,0 +1,222 @@
+/* The file requests that stream: contents in both directions, and listings. Each moves one piece a turn. */
+#include "base/message.h"
+#include "emulation/open.h"
+#include "emulation/proxied/proxied.h"
+#include "supervisor/control/guest_paths.h"
+#include "supervisor/control/handlers.h"
+#include "vfs/diff.h"
+#include "vfs/quota.h"
+
+/* With the longest names and targets, these still fit in a frame. */
+#define ENTRIES_PER_LISTING 128
+
+struct transfer {
+	char *path;
+	struct vfs_node *node; /* counted, so that the quota and the store see the file as in use */
+	int fd;
+	uint64_t offset, end; /* bytes of a file, or entries of a folder */
+	struct strings names;
+};
+
+static void release(struct control_call *call)
+{
+	AUTO_FREE struct transfer *transfer = call->data;
+	close_fd(&transfer->fd);
+	vfs_unref(transfer->node);
+	strings_free(&transfer->names);
+	free(transfer->path);
+}
+
+static struct transfer *begin(struct control_call *call, const struct call_kind *kind,
+			      const struct guest_path *path, struct vfs_node *node, int fd)
+{
+	struct transfer *transfer = call->data = NEW(struct transfer);
+	*transfer = (struct transfer){.path = xstrdup(path->text), .node = vfs_ref(node), .fd = fd};
+	call->kind = kind;
+	return transfer;
+}
+
+static void fail(struct control_call *call, int err)
+{
+	const struct transfer *transfer = call->data;
+	AUTO_BUFFER struct buffer message = {0};
+	buffer_add_escaped(&message, transfer->path);
+	buffer_printf(&message, ": %s", strerror(-err));
+	call_fail(call, ERROR_KIND(FAILED), err, message.data);
+}
+
+/* Anything but a regular file could make us wait, or have effects of its own. */
+static int open_regular(struct guest_path *path, struct vfs_node *node, int flags, struct vfs_opened *opened)
+{
+	if (vfs_type(node) != S_IFREG && !vfs_is_dir(node))
+		return report_error("%s: not a regular file", path->text);
+	int err = vfs_is_dir(node) ? -EISDIR : vfs_may_open(node, &path->user, flags);
+	return guest_path_report(path, err ?: vfs_open(node, flags, opened));
+}
+
+static void send_contents(struct control_call *call)
+{
+	struct transfer *transfer = call->data;
+	char *chunk = call->server->chunk;
+	size_t size = MIN(call_room(call), transfer->end - transfer->offset);
+	int count = size ? or_errno(pread(transfer->fd, chunk, size, (off_t)transfer->offset)) : 0;
+	if (count < 0) {
+		fail(call, count);
+		return;
+	}
+	transfer->offset += count;
+	if (count)
+		call_send_output(call, TRAPBOX__OUTPUT__STREAM__STDOUT, chunk, count);
+	if (transfer->offset == transfer->end || (size && !count))
+		call_done(call);
+	else
+		call_await_room(call);
+}
+
+int handle_read_file(struct control_call *call, const Trapbox__Request *request)
+{
+	static const struct call_kind kind = {.on_room = send_contents, .release = release};
+	const Trapbox__ReadFile *asked = request->read_file;
+	struct sandbox *sandbox = call->server->sandbox;
+	if (sandbox->proxy)
+		proxy_tidy(sandbox);
+	struct guest_path path;
+	struct vfs_node *node;
+	struct vfs_opened opened = {.fd = -1};
+	Trapbox__FileInfo info;
+	char target[PATH_MAX];
+	int err = guest_path_begin(&path, call->server, asked->path);
+	err = err
+		      ?: guest_path_report(&path, vfs_walk(&path.walk, path.text, true, &node)
+							  ?: describe_node(node, &path.user, &info, target));
+	err = err ?: open_regular(&path, node, O_RDONLY, &opened);
+	if (err)
+		return err;
+	struct transfer *transfer = begin(call, &kind, &path, node, opened.fd);
+	/* A file of /proc has a size only once it is open. */
+	struct stat st;
+	if (fstat(opened.fd, &st))
+		return guest_path_report(&path, -errno);
+	info.size = st.st_size;
+	transfer->offset = MIN(asked->offset, info.size);
+	transfer->end = transfer->offset + MIN(asked->length ?: UINT64_MAX, info.size - transfer->offset);
+	call_set_window(call, asked->window);
+	call_send(call, RESPONSE(FILE, file, &info));
+	send_contents(call);
+	return 0;
+}
+
+static void write_contents(struct control_call *call)
+{
+	const struct transfer *transfer = call->data;
+	struct sandbox *sandbox = call->server->sandbox;
+	const ProtobufCBinaryData input = call_input(call);
+	int err = input.len ? quota_admit(&sandbox->vfs, input.len)
+				      ?: write_all(transfer->fd, input.data, input.len)
+			    : 0;
+	if (sandbox->proxy)
+		proxy_note_truncation(sandbox);
+	call_use_input(call, input.len);
+	if (err)
+		fail(call, err);
+	else if (call->input_has_ended)
+		call_done(call);
+}
+
+static int open_to_write(struct sandbox *sandbox, struct guest_path *path, const Trapbox__WriteFile *asked,
+			 struct vfs_node **node, struct vfs_opened *opened)
+{
+	const int flags = O_WRONLY | (asked->append ? O_APPEND : 0);
+	struct vfs_parent parent;
+	int err = asked->parents ? guest_path_make_parents(path) : 0;
+	err = err ?: vfs_walk_to_create(&path->walk, path->text, true, &parent, node);
+	if (err)
+		return guest_path_report(path, err);
+	if (*node && vfs_type(*node) == S_IFREG && program_is_running(sandbox, *node))
+		return guest_path_report(path, -ETXTBSY);
+	if (*node)
+		return open_regular(path, *node, asked->append ? flags : flags | O_TRUNC, opened);
+	const struct vfs_new file = {.mode = S_IFREG | ((asked->mode ?: 0644) & ALLPERMS),
+				     .open_flags = flags};
+	return guest_path_report(path, vfs_create(&parent, &path->user, file, node, opened));
+}
+
+int handle_write_file(struct control_call *call, const Trapbox__Request *request)
+{
+	static const struct call_kind kind = {.on_input = write_contents, .release = release};
+	const Trapbox__WriteFile *asked = request->write_file;
+	struct guest_path path;
+	struct vfs_node *node = NULL;
+	struct vfs_opened opened = {.fd = -1};
+	int err = guest_path_begin(&path, call->server, asked->path)
+			  ?: open_to_write(call->server->sandbox, &path, asked, &node, &opened);
+	if (err)
+		return err;
+	begin(call, &kind, &path, node, opened.fd);
+	call->takes_input = true;
+	if (asked->input)
+		call_add_input(call, asked->input);
+	return 0;
+}
+
+struct listing_batch {
+	Trapbox__FileInfo entries[ENTRIES_PER_LISTING], *list[ENTRIES_PER_LISTING];
+	size_t count;
+	struct strings targets;
+};
+
+/* A name that has gone meanwhile is left out. */
+static void add_entry(struct listing_batch *batch, struct vfs_node *folder, const char *name,
+		      const struct vfs_user *user)
+{
+	Trapbox__FileInfo *info = &batch->entries[batch->count];
+	struct vfs_node *node;
+	char target[PATH_MAX];
+	if (vfs_lookup(folder, name, &node) || describe_node(node, user, info, target))
+		return;
+	strings_add(&batch->targets, target);
+	info->name = bytes_of_text(name);
+	info->link_target = bytes_of_text(batch->targets.items[batch->count]);
+	batch->list[batch->count++] = info;
+}
+
+static void send_entries(struct control_call *call)
+{
+	struct transfer *transfer = call->data;
+	struct sandbox *sandbox = call->server->sandbox;
+	const struct vfs_user user = guest_user(sandbox);
+	struct listing_batch batch = {0};
+	vfs_tidy(&sandbox->vfs);
+	while (batch.count < ENTRIES_PER_LISTING && transfer->offset < transfer->names.count)
+		add_entry(&batch, transfer->node, transfer->names.items[transfer->offset++], &user);
+	Trapbox__Response *response = RESPONSE(
+		LISTING, listing, MESSAGE(Listing, listing, .n_entries = batch.count, .entries = batch.list));
+	if (transfer->offset == transfer->names.count) {
+		call_finish(call, response);
+	} else {
+		call_send(call, response);
+		call_await_room(call);
+	}
+	strings_free(&batch.targets);
+}
+
+int handle_list(struct control_call *call, const Trapbox__Request *request)
+{
+	static const struct call_kind kind = {.on_room = send_entries, .release = release};
+	struct guest_path path;
+	int err = guest_path_begin(&path, call->server, request->list->path);
+	if (err)
+		return err;
+	struct vfs_node *folder;
+	AUTO_STRINGS struct strings names = {0};
+	err = vfs_walk(&path.walk, path.text, !request->list->no_follow, &folder);
+	err = err ?: vfs_is_dir(folder) ? vfs_permission(folder, &path.user, R_OK | X_OK) : -ENOTDIR;
+	err = err ?: diff_list(folder, &names);
+	if (err)
+		return guest_path_report(&path, err);
+	strings_sort(&names);
+	begin(call, &kind, &path, folder, -1)->names = names;
+	names = (struct strings){0};
+	send_entries(call);
+	return 0;
+}

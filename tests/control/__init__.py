@@ -1,0 +1,1 @@
+"""Long-lived sandboxes: the control protocol, and the verbs that speak it."""
