@@ -28,9 +28,13 @@ int call_replace_fd(const struct call *call, int fd, int number, bool close_on_e
 struct verdict reply_fd(const struct call *call, int fd, bool close_on_exec)
 {
 	AUTO_CLOSE int owned = fd;
-	if (owned >= 0 && call_asks_for_courier(call))
-		return reply_result(courier_send(call, &owned, 1));
-	return reply_result(owned < 0 ? owned : call_install_fd(call, owned, close_on_exec));
+	if (owned < 0 || !call_asks_for_courier(call))
+		return reply_result(owned < 0 ? owned : call_install_fd(call, owned, close_on_exec));
+	int result = courier_send(call, &owned, 1);
+	if (result == COURIER_SENT || !marked_open_has_effects(call))
+		return reply_result(result);
+	int number = call_install_fd(call, owned, close_on_exec);
+	return reply_result(number < 0 ? number : COURIER_INSTALLED + number);
 }
 
 struct verdict reply_continue_then(struct call *call, call_epilogue *after, void *data)

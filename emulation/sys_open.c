@@ -1,3 +1,4 @@
+#include <linux/major.h>
 #include <linux/openat2.h>
 #include <sys/sysmacros.h>
 
@@ -90,7 +91,8 @@ static struct verdict open_existing(const struct call *call, const struct vfs_us
 		return reply_fd(call, path_handle_open(sandbox_of(call), node), flags & O_CLOEXEC);
 	mode_t type = vfs_type(node);
 	/* Opening these may wait, or has effects of its own. */
-	if (type != S_IFREG && type != S_IFDIR && call_asks_for_courier(call))
+	bool is_plain_device = type == S_IFCHR && node->parent && major(node->attr->st_rdev) == MEM_MAJOR;
+	if (type != S_IFREG && type != S_IFDIR && !is_plain_device && call_asks_for_courier(call))
 		return reply_result(COURIER_DECLINED);
 	int err = vfs_may_open(node, user, flags);
 	if (!err && type == S_IFREG && opens_for_writing(flags))
@@ -159,7 +161,8 @@ static int check_flags(int flags)
  * rights. */
 static int begin_open_walk(const struct call *call, int dir_fd, const char *path, struct guest_walk *walk)
 {
-	bool has_hint = call_asks_for_courier(call) && call->args[3] && *path && *path != '/';
+	bool has_hint = call_asks_for_courier(call) && !marked_open_has_effects(call) && call->args[3] &&
+			*path && *path != '/';
 	const struct open_folder *hinted = has_hint ? folder_by_inode(sandbox_of(call), call->args[3]) : NULL;
 	int err = begin_walk(call->task, hinted ? AT_FDCWD : dir_fd, path, walk);
 	if (hinted)

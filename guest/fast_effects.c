@@ -2,6 +2,7 @@
  * The last steps of the fast path that cannot be taken twice: getting a descriptor, and using up a listing.
  * Each is one system call, and the frame tells the tracer whether it has been made.
  */
+#include <asm-generic/signal-defs.h>
 #include <linux/fcntl.h>
 #include <linux/fs.h>
 
@@ -48,20 +49,33 @@ long open_from_lane(struct fast_frame *call, uint32_t generation, uint32_t entry
 	return FAST_MISS;
 }
 
-long open_by_courier(struct fast_frame *call, uint64_t folder_inode)
+static long ask_courier(struct fast_frame *call, long fourth, uint64_t mark)
 {
 	const long *args = (const long *)call->args;
-	int flags = flags_of(call);
-	uint64_t mark = flags & (O_CREAT | O_TRUNC | __O_TMPFILE) ? 0 : courier_mark();
-	if (!mark)
-		return FAST_MISS;
 	call->wanted = call->received = (struct lane_label){0};
-	long result = raw_syscall((long)call->number, args[0], args[1], args[2], (long)folder_inode,
-				  (long)mark, (long)call->site);
+	long result = raw_syscall((long)call->number, args[0], args[1], args[2], fourth, (long)mark,
+				  (long)call->site);
+	if (result >= COURIER_INSTALLED)
+		return call->parcel.fds[0] = (int)(result - COURIER_INSTALLED);
 	if (result != COURIER_SENT)
 		return result < 0 ? result : FAST_MISS;
-	courier_receive(&call->parcel, flags & O_CLOEXEC);
+	courier_receive(&call->parcel, flags_of(call) & O_CLOEXEC);
 	return call->parcel.fds[0] >= 0 ? call->parcel.fds[0] : FAST_MISS;
+}
+
+long open_by_courier(struct fast_frame *call, uint64_t folder_inode)
+{
+	uint64_t mark = courier_mark(), all_signals = UINT64_MAX;
+	if (!mark)
+		return FAST_MISS;
+	if (!(flags_of(call) & (O_CREAT | O_TRUNC | __O_TMPFILE)))
+		return ask_courier(call, (long)folder_inode, mark);
+	/* This one cannot be abandoned between the answer and the parcel. */
+	if (SYSCALL(rt_sigprocmask, SIG_SETMASK, &all_signals, &call->signal_mask, sizeof(all_signals)))
+		return FAST_MISS;
+	long result = ask_courier(call, (long)call->args[3], mark);
+	SYSCALL(rt_sigprocmask, SIG_SETMASK, &call->signal_mask, 0, sizeof(all_signals));
+	return result;
 }
 
 long finish_listing(struct fast_frame *call, uint64_t size)

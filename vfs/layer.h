@@ -32,6 +32,9 @@ struct vfs_inode {
 	bool linkable;  /* an O_TMPFILE that may yet be given a name */
 	bool is_ending; /* during a restore: the snapshot does not have it, or has another body */
 	uint64_t epoch; /* in which its file was made. One from an earlier epoch is never written */
+	/* The generation of the mirror in which it was found to have no writer; else 0. */
+	uint64_t settled_in;
+	unsigned looks; /* by stat, since it was last opened for writing */
 	struct file_id file;
 	struct xattr *xattrs;
 	struct vfs_node *aliases;

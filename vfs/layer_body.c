@@ -40,6 +40,7 @@ bool body_is_frozen(const struct vfs_inode *inode)
 
 void body_note_writer(struct vfs_inode *inode)
 {
+	mirror_unsettle(inode);
 	if (!inode->previous_written)
 		DL_APPEND2(inode->layer->store->written, inode, previous_written, next_written);
 }

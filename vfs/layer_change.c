@@ -20,18 +20,11 @@ static struct store *store_of(const struct vfs_node *node)
 	return layer_of(node->mount)->store;
 }
 
-static void update_mirror(const struct vfs_inode *inode)
-{
-	struct vfs_node *alias;
-	DL_FOREACH2(inode->aliases, alias, next_alias)
-		mirror_update(alias);
-}
-
 static void note_change(struct vfs_inode *inode)
 {
 	inode->attr.st_ctim = file_time_now();
 	journal_inode(inode);
-	update_mirror(inode);
+	mirror_update_aliases(inode);
 }
 
 static void note_folder_change(struct vfs_node *dir, int subfolders)
@@ -208,7 +201,7 @@ int layer_link(struct vfs_node *node, struct vfs_node *dir, const char *name)
 	inode->attr.st_nlink++;
 	inode->attr.st_ctim = file_time_now();
 	inode->linkable = false;
-	update_mirror(inode);
+	mirror_update_aliases(inode);
 	journal_whole_inode(inode);
 	put_name(alias, dir, name);
 	note_folder_change(dir, 0);

@@ -152,7 +152,9 @@ static void describe(const struct mirror *mirror, struct vfs_node *node, struct 
 	/* A host file with several names can be changed through another, of which we do not know. */
 	if (!node->inode && !vfs_is_dir(node) && node->host_links > 1 && !node->mount->read_only)
 		return;
-	entry->flags |= ENTRY_DESCRIBED | (node->inode && vfs_type(node) == S_IFREG ? 0 : ENTRY_COMPLETE);
+	bool may_be_written =
+		node->inode && vfs_type(node) == S_IFREG && node->inode->settled_in != mirror->generation;
+	entry->flags |= ENTRY_DESCRIBED | (may_be_written ? 0 : ENTRY_COMPLETE);
 	for (int mask = X_OK; mask <= R_OK; mask <<= 1)
 		if (vfs_access(node, &mirror->user, mask) == 0)
 			entry->granted |= mask;
@@ -255,6 +257,47 @@ void mirror_update(struct vfs_node *node)
 	step_sequence(mirror);
 	describe(mirror, node, entry_at(mirror, offset));
 	step_sequence(mirror);
+}
+
+void mirror_update_aliases(const struct vfs_inode *inode)
+{
+	struct vfs_node *alias;
+	DL_FOREACH2(inode->aliases, alias, next_alias)
+		mirror_update(alias);
+}
+
+void mirror_settle(struct vfs_node *node)
+{
+	const struct mirror *mirror = node->mount->vfs->mirror;
+	struct vfs_inode *inode = node->inode;
+	/* A watcher would be told of our open. */
+	if (!mirror || !inode || !inode->has_file || mirror->vfs->watches ||
+	    inode->settled_in == mirror->generation)
+		return;
+	/* A log that is being written is asked about ever more rarely. */
+	inode->looks++;
+	if ((inode->looks & (inode->looks - 1)) || !entry_of(mirror, node))
+		return;
+	struct vfs_opened opened;
+	if (inode_open_file(inode, O_RDONLY, &opened))
+		return;
+	AUTO_CLOSE int fd = opened.fd;
+	struct stat st;
+	if (probe_lease(fd, F_RDLCK) || fstat(fd, &st))
+		return;
+	inode_take_file_attributes(inode, &st);
+	inode->settled_in = mirror->generation;
+	inode->looks = 0;
+	mirror_update_aliases(inode);
+}
+
+void mirror_unsettle(struct vfs_inode *inode)
+{
+	inode->looks = 0;
+	if (!inode->settled_in)
+		return;
+	inode->settled_in = 0;
+	mirror_update_aliases(inode);
 }
 
 uint32_t mirror_entry(struct vfs_node *node)

@@ -23,7 +23,11 @@ void mirror_forget_name(const struct vfs_node *dir, const char *name);
 void mirror_forget(const struct vfs_node *node);
 void mirror_before_move(const struct vfs_node *node);
 void mirror_update(struct vfs_node *node);
+void mirror_update_aliases(const struct vfs_inode *inode);
 
+/* If a file of the store has no writer, has its size and times cached too, until mirror_unsettle(). */
+void mirror_settle(struct vfs_node *node);
+void mirror_unsettle(struct vfs_inode *inode);
 /* Publishes the node. 0 if it cannot be. */
 uint32_t mirror_entry(struct vfs_node *node);
 /* A folder's listing stays until the folder changes. One that is too long is left out. */

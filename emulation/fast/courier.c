@@ -57,6 +57,11 @@ bool call_asks_for_courier(const struct call *call)
 		call->args[MARK_ARGUMENT] == COURIER_MARK_LACKING);
 }
 
+bool marked_open_has_effects(const struct call *call)
+{
+	return arg_int(call, call->number == SYS_openat ? 2 : 1) & (O_CREAT | O_TRUNC | KERNEL_O_TMPFILE);
+}
+
 /* With one thread and no table shared, nothing can have taken the number since the guest saw it free. */
 bool give_hidden_socket(const struct call *call, int fd, int number)
 {

@@ -17,6 +17,8 @@ void courier_start(struct sandbox *sandbox);
 void courier_destroy(struct sandbox *sandbox);
 
 bool call_asks_for_courier(const struct call *call);
+/* Then it must not be declined once it has been done, and its fourth argument is no hint. */
+bool marked_open_has_effects(const struct call *call);
 /* For a call that asks: whether courier_send() may be used. Gives the process the socket if it lacks it. */
 bool courier_is_ready(const struct call *call);
 /* Gives COURIER_SENT or COURIER_DECLINED. */

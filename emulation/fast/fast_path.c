@@ -155,12 +155,12 @@ void fast_path_note_file(struct sandbox *sandbox, const struct guest_file *file)
 	struct vfs_node *node = file->node;
 	unsigned flags = (node ? 0 : ENTRY_NAMELESS) | (file->is_exhausted ? ENTRY_EXHAUSTED : 0) |
 			 (file->is_read_by_guest ? ENTRY_UNREAD : 0);
-	/* That includes a reader from before a copy-up, whose size is the old one. It traps: the copy is not
-	 * complete. */
 	bool is_own_body = node && same_file(file->id, node->inode ? node->inode->file : node->host);
 	if (node && !is_own_body)
 		flags |= ENTRY_STAND_IN;
-	if (!node && file->kind->is_placeholder)
+	/* One from before a copy-up has the old size and the new mode, so it has to trap. */
+	bool is_old_reader = node && vfs_type(node) == S_IFREG && node->inode && !is_own_body;
+	if (is_old_reader || (!node && file->kind->is_placeholder))
 		fast_path_forget_file(sandbox, file->id);
 	else
 		mirror_set(&sandbox->vfs, KEY_IS_FILE, &file->id, sizeof(file->id), node, flags);

@@ -20,11 +20,11 @@ bool forecast_is_possible(const struct task *task)
 	       !sandbox->proxy && task->tid == task->process->pid;
 }
 
-/* A file in the store can change under the same entry of the cache. One of the host cannot. */
+/* A name gets a new entry in the cache whenever it comes to mean another host file. */
 bool forecast_covers(struct vfs_node *node, int flags)
 {
-	bool is_host_file = vfs_type(node) == S_IFREG && !node->inode && !(flags & O_DIRECTORY);
-	return !(flags & ~FORESEEN_FLAGS) && node->parent && (vfs_is_dir(node) || is_host_file) &&
+	bool is_file = vfs_type(node) == S_IFREG && !(flags & O_DIRECTORY);
+	return !(flags & ~FORESEEN_FLAGS) && node->parent && (vfs_is_dir(node) || is_file) &&
 	       mirror_entry(node);
 }
 

@@ -54,7 +54,8 @@ static void send_ahead(struct task *task, struct habit *habit, struct lane *lane
 		lane = forecast_take_lane(task);
 	while (lane && lane->count < LANE_LENGTH && next_step_repeats(habit, foresight)) {
 		struct step *step = &habit->steps[foresight->habit_step];
-		step->repeats = forecast_covers(step->node, step->flags) && is_reachable(step->node, &user) &&
+		step->repeats = !step->node->inode && forecast_covers(step->node, step->flags) &&
+				is_reachable(step->node, &user) &&
 				forecast_open(task, lane, step->node, step->flags, step->is_libc);
 		foresight->habit_step += step->repeats;
 	}
@@ -100,7 +101,8 @@ void habit_note_open(const struct call *call, struct vfs_node *node, int flags)
 	struct task *task = call->task;
 	struct foresight *foresight = &task->process->foresight;
 	struct habit *habit = habit_of(task->process);
-	if (!habit)
+	/* Files that the sandbox made are mostly temporary, and should not be kept alive. */
+	if (!habit || node->inode)
 		return;
 	struct lane *lane = lane_of(task);
 	if (lane) {

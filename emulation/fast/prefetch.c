@@ -3,10 +3,17 @@
 #include "emulation/fast/forecast.h"
 #include "emulation/folders.h"
 #include "emulation/sandbox.h"
-#include "vfs/layer.h"
+#include "vfs/mirror.h"
 
 #define MAX_PREFETCHED 4096
 #define STATS_BEFORE_PREFETCHING 8
+
+/* Proxied I/O writes back what was mapped at times of its own. */
+static void settle(const struct task *task, struct vfs_node *node)
+{
+	if (!task->sandbox->proxy)
+		mirror_settle(node);
+}
 
 static void prefetch(struct task *task, struct vfs_node *dir, const struct vfs_listing *listing)
 {
@@ -15,16 +22,10 @@ static void prefetch(struct task *task, struct vfs_node *dir, const struct vfs_l
 	for (int count = 0; count < MAX_PREFETCHED && offset < listing->entries.length; count++) {
 		const struct dirent64 *entry = (const struct dirent64 *)(listing->entries.data + offset);
 		struct vfs_node *node;
-		if (!is_dot_or_dot_dot(entry->d_name))
-			vfs_lookup(dir, entry->d_name, &node);
+		if (!is_dot_or_dot_dot(entry->d_name) && vfs_lookup(dir, entry->d_name, &node) == 0)
+			settle(task, node);
 		offset += entry->d_reclen;
 	}
-}
-
-static bool is_worth_it(const struct vfs_node *dir)
-{
-	return dir->mount->vfs->mirror && layer_of(dir->mount) && dir->mount->host &&
-	       !dir->mount->host->options.uncached;
 }
 
 void fast_path_note_listing(struct task *task, struct vfs_node *dir, const struct vfs_listing *listing)
@@ -33,7 +34,7 @@ void fast_path_note_listing(struct task *task, struct vfs_node *dir, const struc
 	struct vfs *vfs = dir->mount->vfs;
 	uint64_t hidden_request = vfs->hidden_request;
 	dir->listed_by = task->process->pid;
-	if (task->process->foresight.stats_what_it_lists && is_worth_it(dir) && !scout_is_ahead_of(task))
+	if (task->process->foresight.stats_what_it_lists && mirror_entry(dir) && !scout_is_ahead_of(task))
 		prefetch(task, dir, listing);
 	vfs->hidden_request = hidden_request;
 }
@@ -50,8 +51,9 @@ void fast_path_note_stat(struct task *task, struct vfs_node *node)
 {
 	struct foresight *foresight = &task->process->foresight;
 	struct vfs_node *dir = node->parent;
-	if (!dir || node->inode || !is_worth_it(dir))
+	if (!dir || !mirror_entry(dir))
 		return;
+	settle(task, node);
 	if (dir->listed_by != task->process->pid) {
 		foresight->stats_in_a_row = 0;
 		return;

@@ -7,7 +7,7 @@
 #include "emulation/fast/forecast.h"
 #include "emulation/folders.h"
 #include "emulation/sandbox.h"
-#include "vfs/layer.h"
+#include "vfs/mirror.h"
 
 #define OPENS_BEFORE_SCOUTING 6U
 #define MAX_WRONG_WALKS 10U
@@ -116,8 +116,12 @@ static void visit(struct scout *scout, struct vfs_node *dir, const struct dirent
 	bool is_opened = entry->d_type == DT_DIR || (entry->d_type == DT_REG && foresight->walk_opens_files);
 	struct vfs_node *node;
 	if (is_dot_or_dot_dot(entry->d_name) || !(is_opened || foresight->stats_what_it_lists) ||
-	    vfs_lookup(dir, entry->d_name, &node) || !is_opened)
+	    vfs_lookup(dir, entry->d_name, &node))
 		return;
+	if (!is_opened) {
+		mirror_settle(node);
+		return;
+	}
 	if (!vfs_is_dir(node))
 		forecast_open(scout->task, scout->lane, node, foresight->file_flags, false);
 	else if (enter_folder(scout, node))

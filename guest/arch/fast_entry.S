@@ -22,6 +22,7 @@ fast_entry:
 	mov %r15, 104(%r11)
 	movl $-1, 128(%r11)
 	movq $0, 136(%r11)
+	movq $-1, 144(%r11)
 	mov %r11, %r15
 fast_body:
 	mov %r15, %rsp

@@ -9,7 +9,7 @@
 #pragma once
 
 #define FAST_RED_ZONE 128
-#define FAST_FRAME_BYTES 176
+#define FAST_FRAME_BYTES 184
 #define FAST_MISS (-4096)
 
 #ifndef __ASSEMBLER__
@@ -22,6 +22,8 @@ struct fast_frame {
 	struct courier_parcel parcel;
 	/* If not 0, this is the result once the position of the folder has moved. */
 	uint64_t listed_bytes;
+	uint64_t signal_mask; /* all ones, unless the call has blocked the signals and this was the mask
+				 before */
 	struct lane_label wanted, received;
 };
 _Static_assert(sizeof(struct fast_frame) == FAST_FRAME_BYTES, "fast_entry.S has the offsets");

@@ -1,6 +1,8 @@
 /* See guest/arch/fast_frame.h. The frame is the guest's, and goes nowhere but into its own registers. */
 #include "supervisor/arch/fast_path_exit.h"
 
+#include <signal.h>
+
 #include "emulation/fast/courier.h"
 #include "emulation/fast/fast_path.h"
 #include "emulation/memory.h"
@@ -17,10 +19,18 @@ static long result_in(const struct fast_frame *frame, struct task *task)
 	return same_label(&frame->wanted, &frame->received) ? frame->parcel.fds[0] : -1;
 }
 
+/* Then no handler is about to run, and the call is left to go on. */
+static bool has_blocked_signals(const struct task *task, const struct fast_frame *frame)
+{
+	uint64_t mask, cannot_be_blocked = 1U << (SIGKILL - 1) | 1U << (SIGSTOP - 1);
+	return frame->signal_mask != UINT64_MAX &&
+	       ptrace(PTRACE_GETSIGMASK, task->tid, sizeof(mask), &mask) == 0 && mask == ~cannot_be_blocked;
+}
+
 static bool restore_from_frame(struct task *task, registers *values)
 {
 	struct fast_frame frame;
-	if (task_read(task, values->r15, &frame, sizeof(frame)))
+	if (task_read(task, values->r15, &frame, sizeof(frame)) || has_blocked_signals(task, &frame))
 		return false;
 	values->rsp = values->r15 + FAST_FRAME_BYTES + FAST_RED_ZONE;
 	put_call(values, -1, frame.args);

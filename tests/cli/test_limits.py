@@ -153,7 +153,8 @@ def test_the_verdict_on_a_brief_peak_is_exact(box: Box, hog: Hog) -> None:
 def test_the_report_gives_the_peak(box: Box, hog: Hog) -> None:
     report = box.home / "report.json"
     output_of(hog(box, "", "1 share 40", "--report", report))
-    assert 40 * MIB <= json.loads(report.read_text())["peak_memory_bytes"] < 50 * MIB
+    # The kernel counts resident pages in batches for each core, so it can be a little short.
+    assert 39 * MIB <= json.loads(report.read_text())["peak_memory_bytes"] < 50 * MIB
 
 
 def test_the_guest_sees_the_memory_limit(box: Box) -> None:

@@ -49,6 +49,55 @@ FILE_CASE(an_open_file_shows_each_change)
 	SHOW_TEXT(describe_fd(fd));
 }
 
+FILE_CASE(a_name_shows_each_write_whoever_has_the_file_open)
+{
+	make_file("f", "a");
+	MUST(link("f", "g"));
+	SHOW_TEXT(twice("f"));
+	SHOW_TEXT(twice("g"));
+	int fd = MUST(open("g", O_WRONLY | O_APPEND));
+	for (int round = 0; round < 5; round++) {
+		MUST(write(fd, "b", 1));
+		SHOW_TEXT(twice("f"));
+	}
+	MUST(close(fd));
+	SHOW_TEXT(twice("f"));
+	MUST(truncate("g", 2));
+	SHOW_TEXT(twice("f"));
+	MUST(write(MUST(open(fd_path(MUST(open("f", O_RDONLY))), O_WRONLY)), "cdef", 4));
+	SHOW_TEXT(twice("g"));
+}
+
+static int count_entries(DIR *dir)
+{
+	int count = 0;
+	while (readdir(dir))
+		count++;
+	return count;
+}
+
+FILE_CASE(a_listing_is_read_once_and_shows_what_came_before_the_read)
+{
+	make_file("a", "");
+	DIR *dir = opendir(".");
+	make_file("b", "");
+	SHOW(count_entries(dir));
+	SHOW(count_entries(dir));
+	dir = opendir(".");
+	int copy = MUST(dup(dirfd(dir)));
+	SHOW(count_entries(dir));
+	/* Not through libc, so this one traps. */
+	SHOW(syscall(SYS_getdents64, copy, (char[PAGE]){0}, PAGE));
+	rewinddir(dir);
+	SHOW(count_entries(dir));
+	dir = opendir(".");
+	CHECK(readdir(dir));
+	seekdir(dir, telldir(dir));
+	SHOW(count_entries(dir));
+	SHOW(getdents64(dirfd(opendir(".")), bad_pointer, PAGE));
+	SHOW(getdents64(dirfd(opendir(".")), (char[8]){0}, 8));
+}
+
 static void *enter_folder(void *path)
 {
 	MUST(syscall(SYS_chdir, path));

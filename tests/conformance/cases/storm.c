@@ -41,6 +41,15 @@ static void create_round(void)
 	count_result(unlink("g"), ENOENT);
 }
 
+static void list_round(void)
+{
+	int entries = 0;
+	DIR *dir = opendir(".");
+	while (dir && readdir(dir))
+		entries++;
+	count_result(dir && entries == 2 ? closedir(dir) : -1, 0);
+}
+
 static void run_under_timer(const char *name, void (*round)(void), int rounds)
 {
 	heading(name);
@@ -67,6 +76,7 @@ FILE_CASE(storm_of_signals_in_brief)
 {
 	run_under_timer("stat", stat_round, 5000);
 	run_under_timer("mkdir and rmdir", mkdir_round, 500);
+	run_under_timer("list", list_round, 1000);
 	run_under_timer("create, rename and unlink", create_round, 500);
 	SHOW_TEXT(listing("."));
 	/* An open that was handed over twice would leave a descriptor behind. */
