@@ -53,6 +53,15 @@ struct verdict sys_pidfd_open(struct call *call)
 	return is_guest(call, pid) ? reply_fd(call, take_fd(&fd), true) : reply_error(-ESRCH);
 }
 
+struct verdict sys_get_robust_list(struct call *call)
+{
+	pid_t tid = arg_int(call, 0);
+	/* The id is in a register, and the caller's own cannot become another's while it is in the call. */
+	if (!tid || tid == call->task->tid)
+		return reply_continue_at_once();
+	return reply_error(is_guest(call, tid) ? -EPERM : -ESRCH);
+}
+
 struct verdict sys_fork(struct call *call)
 {
 	forecast_note_fork(call);

@@ -61,8 +61,7 @@ static int visit_process(struct network *network, const struct process *process)
 	return 0;
 }
 
-/* False if it could not see everything. */
-static bool take_census(struct network *network)
+bool take_census(struct network *network)
 {
 	network->census.number++;
 	network->census.cost = 0;
@@ -86,8 +85,8 @@ static bool sweep(struct network *network)
 		return false;
 	struct socket *socket, *next;
 	DL_FOREACH_SAFE(network->sockets, socket, next) {
-		if (socket->seen_in_census == network->census.number || socket->waits ||
-		    mailbox_has_backlog(socket) || was_sent_within(socket, IN_FLIGHT_RECORD_MS)) {
+		if (socket_was_counted(socket) || socket->waits || mailbox_has_backlog(socket) ||
+		    was_sent_within(socket, IN_FLIGHT_RECORD_MS)) {
 			is_busy |= listener_has_arrivals(socket);
 		} else if (socket->was_missed) {
 			socket_free(socket);
@@ -156,7 +155,7 @@ bool socket_is_held(struct socket *socket)
 {
 	struct network *network = socket->network;
 	if (is_where_last_seen(socket) || was_sent_within(socket, IN_FLIGHT_ADDRESS_MS) ||
-	    !take_census(network) || socket->seen_in_census == network->census.number)
+	    !take_census(network) || socket_was_counted(socket))
 		return true;
 	socket_unbind(socket);
 	census_hurry(network);

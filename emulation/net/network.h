@@ -35,5 +35,8 @@ void network_destroy(struct sandbox *sandbox);
 /* For a call that has just failed with EPIPE and raised SIGPIPE: the result that Linux would have given. */
 long socket_take_last_write(struct task *task, int number, const uint64_t args[6]);
 
+/* Appends the text of /proc/net/tcp or one of its relatives. For AF_UNIX the type is ignored. */
+void network_write_table(struct sandbox *sandbox, int family, int type, struct buffer *out);
+
 /* Answers the SIOC* requests, 0x8900 to 0x89ff. */
 struct verdict socket_ioctl(struct call *call);

@@ -241,12 +241,7 @@ static struct verdict reply_pending_error(const struct call *call, struct socket
 
 static struct verdict reply_tcp_info(const struct call *call, const struct socket *socket)
 {
-	static const uint8_t states[] = {
-		[SOCKET_FRESH] = TCP_CLOSE,         [SOCKET_LISTENING] = TCP_LISTEN,
-		[SOCKET_CONNECTING] = TCP_SYN_SENT, [SOCKET_CONNECTED] = TCP_ESTABLISHED,
-		[SOCKET_SPENT] = TCP_CLOSE,
-	};
-	struct tcp_info info = {.tcpi_state = states[socket->state],
+	struct tcp_info info = {.tcpi_state = socket_tcp_state(socket),
 				.tcpi_snd_mss = USUAL_SEGMENT_SIZE,
 				.tcpi_rcv_mss = USUAL_SEGMENT_SIZE};
 	return reply_bytes(call, &info, sizeof(info));

@@ -108,6 +108,14 @@ void census_note_new_socket(struct network *network);
 void census_tidy(struct network *network, bool is_urgent);
 /* Has the next sweep come soon, because someone is waiting on a socket that may have been closed. */
 void census_hurry(struct network *network);
+/* Looks now, and frees nothing. False if it could not see everything. */
+bool take_census(struct network *network);
+
+static inline bool socket_was_counted(const struct socket *socket)
+{
+	return socket->seen_in_census == socket->network->census.number;
+}
+
 /* Whether some guest still has it open. If not, it gives up its address. Cheap when the answer is yes. */
 bool socket_is_held(struct socket *socket);
 
@@ -133,6 +141,9 @@ int socket_option(const struct socket *socket, int level, int name);
 void socket_inherit_options(struct socket *socket, const struct socket *from);
 /* The same for those that the kernel keeps on the stand-in. */
 void copy_native_options(int from_fd, int to_fd);
+
+/* tables.c */
+int socket_tcp_state(const struct socket *socket);
 
 /* guest_address.c */
 int read_address(const struct call *call, uint64_t pointer, int length, struct socket_address *address);

@@ -8,6 +8,9 @@
 /* process_folder.c: the entries of /proc/PID, and from the second on, of /proc/PID/task/TID. */
 extern const struct entry process_entries[];
 
+/* net_folder.c */
+extern const struct entry network_entries[];
+
 /* status.c */
 entry_writer write_status, write_stat, write_comm, write_limits;
 

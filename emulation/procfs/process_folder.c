@@ -202,26 +202,6 @@ static const struct entry threads[] = {
 	{0},
 };
 
-/* The interfaces of emulation/net/interfaces.c. Their traffic is not counted. */
-static const struct entry network[] = {
-	FIXED("dev", "Inter-|   Receive                                                |  Transmit\n"
-		     " face |bytes    packets errs drop fifo frame compressed multicast|"
-		     "bytes    packets errs drop fifo colls carrier compressed\n"
-		     "    lo: 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0\n"
-		     "  eth0: 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0\n"),
-	FIXED("if_inet6", "00000000000000000000000000000001 01 80 10 80       lo\n"
-			  "fd747261706200000000000000000002 02 40 00 80     eth0\n"),
-	/* Only the groups of all hosts, which every interface is in. */
-	FIXED("igmp", "Idx\tDevice    : Count Querier\tGroup    Users Timer\tReporter\n"
-		      "1\tlo        :     1      V3\n\t\t\t\t010000E0     1 0:00000000\t\t0\n"
-		      "2\teth0      :     1      V3\n\t\t\t\t010000E0     1 0:00000000\t\t0\n"),
-	FIXED("igmp6", "1    lo              ff020000000000000000000000000001     1 0000000C 0\n"
-		       "2    eth0            ff020000000000000000000000000001     1 0000000C 0\n"),
-	FIXED("route", "Iface\tDestination\tGateway \tFlags\tRefCnt\tUse\tMetric\tMask\t\tMTU\tWindow\tIRTT\n"
-		       "eth0\t00000000\t010012C6\t0003\t0\t0\t0\t00000000\t0\t0\t0\n"),
-	{0},
-};
-
 // clang-format off
 #define MAGIC_LINK(called, finder) \
 	{.name = (called), .mode = S_IFLNK | 0777, .write = write_target_path, .follow = (finder)}
@@ -249,7 +229,7 @@ const struct entry process_entries[] = {
 	MADE("maps", write_maps),
 	MADE("mountinfo", write_mountinfo),
 	MADE("mounts", write_mounts),
-	FOLDER("net", network),
+	FOLDER("net", network_entries),
 	COPIED("oom_score"),
 	COPIED("oom_score_adj"),
 	MAGIC_LINK("root", follow_root),

@@ -108,14 +108,16 @@ class Go(Suite):
 
 class StressNg(Suite):
     name = "stress-ng"
-    seconds = 120
+    seconds = 300
     CLASSES = ("filesystem", "network", "pipe", "scheduler")
-    OPERATIONS = "20"
+    ADDRESS_SPACE = 512 << 20
+    OPERATIONS = "10"
     # Left alone, these take gigabytes or thousands of processes.
     BOUNDS = """
-        clone-max=16 copy-file-bytes=128M dentries=64 dir-dirs=64 dirdeep-inodes=200 fallocate-bytes=4M
-        fiemap-bytes=4M fork-max=4 hdd-bytes=4M iomix-bytes=4M open-max=256 pthread-max=16 sleep-max=16
-        sync-file-bytes=4M vfork-max=4 zombie-max=16
+        chdir-dirs=64 clone-max=16 copy-file-bytes=128M dentries=64 dir-dirs=64 dirdeep-inodes=200 exec-max=4
+        fallocate-bytes=4M fiemap-bytes=4M fork-max=4 forkheavy-allocs=64 forkheavy-procs=8 hdd-bytes=4M
+        iomix-bytes=4M loadavg-max=16 open-max=256 pthread-max=16 sleep-max=16 sync-file-bytes=4M vfork-max=4
+        zombie-max=16
     """
 
     def version(self) -> str:
@@ -128,13 +130,15 @@ class StressNg(Suite):
     def command(self, part: str, patterns: Sequence[str], work: Path) -> list[str]:
         bounds = [f"--{bound}" for bound in self.BOUNDS.split()]
         counts = [f"--{part}", "1", f"--{part}-ops", self.OPERATIONS]
-        return ["stress-ng", *counts, *bounds, "--verify", "--timeout", "2", "--metrics-brief"]
+        options = [*counts, *bounds, "--verify", "--timeout", "8", "--metrics-brief"]
+        return ["prlimit", f"--as={self.ADDRESS_SPACE}", "stress-ng", *options]
 
     def outcomes(self, part: str, output: str, status: int) -> Outcomes:
-        if re.search(r"skipp(ed|ing) stressor|will be skipped|not implemented", output):
-            return {part: "skip"}
-        complained = re.search(r"^stress-ng: (fail|error):", output, re.MULTILINE)
-        return {part: "fail" if status or complained else "pass"}
+        """A stressor that gives up on a missing feature still exits with 0, so it has to have done something."""
+        if status or re.search(r"^stress-ng: (fail|error):", output, re.MULTILINE):
+            return {part: "fail"}
+        has_worked = re.search(rf"\] {part} +[1-9]\d* +\d", output)
+        return {part: "pass" if has_worked and "skipping stress" not in output else "skip"}
 
 
 def all_suites(tools: Path) -> list[Suite]:

@@ -87,3 +87,58 @@ CASE(loopback_is_in_the_groups_of_all_hosts)
 	CHECK(strstr(file_text("/proc/net/igmp"), "\t010000E0 "));
 	CHECK(strstr(file_text("/proc/net/igmp6"), "1    lo              ff020000000000000000000000000001 "));
 }
+
+static void show_inet_entry(const char *table, int fd)
+{
+	FILE *file = fopen(format("/proc/net/%s", table), "r");
+	char line[512], local[33], peer[33];
+	unsigned local_port, peer_port, state;
+	unsigned long inode;
+	heading(table);
+	while (fgets(line, sizeof(line), file)) {
+		// NOLINTNEXTLINE(cert-err34-c): a line that does not match is skipped
+		if (sscanf(line, "%*s %32[^:]:%x %32[^:]:%x %x %*s %*s %*s %*s %*s %lu", local, &local_port,
+			   peer, &peer_port, &state, &inode) != 6 ||
+		    inode != stat_of_fd(fd).st_ino)
+			continue;
+		CHECK((int)local_port == port_of(name_of(fd)));
+		SHOW_TEXT(format("%s to %s, with port %d, state %u", local, peer, peer_port != 0, state));
+		break;
+	}
+	fclose(file);
+}
+
+CASE(proc_lists_inet_sockets)
+{
+	int listener = new_listener(ip_address("127.0.0.1", 0));
+	show_inet_entry("tcp", listener);
+	show_inet_entry("udp", listener);
+	show_inet_entry("tcp", new_client(listener));
+	show_inet_entry("tcp6", new_listener(ip_address("::1", 0)));
+	show_inet_entry("udp", bound_socket(SOCK_DGRAM, ip_address("127.0.0.1", 0)));
+	show_inet_entry("udp6", bound_socket(SOCK_DGRAM, ip_address("::1", 0)));
+	show_inet_entry("udp", MUST(socket(AF_INET, SOCK_DGRAM, 0)));
+}
+
+/* From the flags to the state. */
+static char *unix_entry(const char *name)
+{
+	FILE *file = fopen("/proc/net/unix", "r");
+	char line[512], *found = "none";
+	while (fgets(line, sizeof(line), file))
+		if (strstr(line, format(" %s\n", name)))
+			found = format("%.16s", strchr(line, ':') + strlen(": 00000002 00000000 "));
+	fclose(file);
+	return found;
+}
+
+CASE(proc_lists_unix_sockets)
+{
+	char *path = format("socket-%d", getpid()), *abstract = format("@%s", path);
+	int listener = new_listener(unix_address(path));
+	bound_socket(SOCK_DGRAM, unix_address(abstract));
+	SHOW_TEXT(unix_entry(path));
+	SHOW_TEXT(unix_entry(abstract));
+	MUST(close(listener));
+	SHOW_TEXT(unix_entry(path));
+}

@@ -252,3 +252,14 @@ CASE(folder_in_proc_serves_as_a_pidfd)
 	SHOW(signal_pidfd(MUST(open("/proc/self", O_RDONLY)), SIGUSR1));
 	SHOW(signals_counted);
 }
+
+CASE(own_robust_list_can_be_read)
+{
+	void *head = NULL;
+	size_t size = 0;
+	SHOW(syscall(SYS_get_robust_list, 0, &head, &size));
+	SHOW(size);
+	CHECK(head != NULL);
+	SHOW(syscall(SYS_get_robust_list, gettid(), &head, &size));
+	SHOW(syscall(SYS_get_robust_list, UNUSED_PID, &head, &size));
+}
