@@ -5,16 +5,23 @@
 
 #include "base/message.h"
 #include "supervisor/command_line.h"
+#include "supervisor/control/client.h"
 #include "supervisor/state_manifest.h"
 #include "supervisor/state_snapshots.h"
 
+/* What a verb does to a stopped sandbox, and what it asks of a running one. */
 struct snapshot_verb {
 	int (*act)(const struct snapshot_owner *owner, const char *tag);
+	Trapbox__Request__BodyCase request;
+	Trapbox__Response__BodyCase response;
 };
 
-static const struct snapshot_verb taking = {owner_take_snapshot};
-static const struct snapshot_verb restoring = {owner_restore};
-static const struct snapshot_verb removing = {owner_remove_snapshot};
+static const struct snapshot_verb taking = {owner_take_snapshot, TRAPBOX__REQUEST__BODY_SNAPSHOT,
+					    TRAPBOX__RESPONSE__BODY_SNAPSHOT};
+static const struct snapshot_verb restoring = {owner_restore, TRAPBOX__REQUEST__BODY_RESTORE,
+					       TRAPBOX__RESPONSE__BODY_DONE};
+static const struct snapshot_verb removing = {owner_remove_snapshot, TRAPBOX__REQUEST__BODY_REMOVE_SNAPSHOT,
+					      TRAPBOX__RESPONSE__BODY_DONE};
 
 static int act_on_stopped(const struct snapshot_verb *verb, const struct state_directory *directory,
 			  const char *name, const char *tag)
@@ -35,17 +42,27 @@ static int act_on_stopped(const struct snapshot_verb *verb, const struct state_d
 static int act(const struct snapshot_verb *verb, const struct state_directory *directory, const char *name,
 	       const char *tag)
 {
-	return sandbox_name_check(name) ?: snapshot_tag_check(tag) ?: act_on_stopped(verb, directory, name, tag);
+	int err = sandbox_name_check(name) ?: snapshot_tag_check(tag);
+	if (err)
+		return err;
+	AUTO_CLIENT struct client client;
+	err = client_try_open(&client, name);
+	if (err)
+		return err == -ENOTCONN ? act_on_stopped(verb, directory, name, tag) : err;
+	/* The three requests have the same message, in one union. */
+	Trapbox__Request *request = REQUEST(SNAPSHOT, snapshot, MESSAGE(Tag, tag, .tag = (char *)tag));
+	request->body_case = verb->request;
+	return client_call(&client, request, verb->response);
 }
 
 static int run_verb(const struct snapshot_verb *verb, struct command_line *line, char **argv)
 {
 	int err = command_line_parse_own(line, argv, 2, 2);
 	if (err)
-		return err < 0 ? EXIT_TRAPBOX_ERROR : 0;
+		return verb_exit_status(err);
 	AUTO_STATE_DIRECTORY struct state_directory directory;
 	err = state_directory_open(&directory) ?: act(verb, &directory, line->operands[0], line->operands[1]);
-	return err ? EXIT_TRAPBOX_ERROR : 0;
+	return verb_exit_status(err);
 }
 
 int command_snapshot(UNUSED int argc, char **argv)
@@ -102,7 +119,7 @@ int command_snapshots(UNUSED int argc, char **argv)
 	};
 	int err = command_line_parse_own(&line, argv, 1, 1);
 	if (err)
-		return err < 0 ? EXIT_TRAPBOX_ERROR : 0;
+		return verb_exit_status(err);
 	const char *name = line.operands[0];
 	AUTO_STATE_DIRECTORY struct state_directory directory;
 	if (state_directory_open(&directory) || sandbox_name_check(name))
@@ -114,5 +131,5 @@ int command_snapshots(UNUSED int argc, char **argv)
 		sandbox_folder_report(err, name);
 	else
 		print_snapshots(&snapshots);
-	return err ? EXIT_TRAPBOX_ERROR : 0;
+	return verb_exit_status(err);
 }

@@ -114,21 +114,33 @@ int mount_attach(struct vfs_mount *mount, const char *guest_path, struct store *
 	}
 }
 
+static const struct vfs_inode *stored_inode_at(const struct vfs *vfs, const char *host_path)
+{
+	const struct vfs_mount *mount;
+	DL_FOREACH(vfs->mounts, mount) {
+		const struct layer *layer = layer_of(mount);
+		const struct vfs_inode *inode = layer ? store_inode_of_path(layer->store, host_path) : NULL;
+		if (inode && inode->aliases)
+			return inode;
+	}
+	return NULL;
+}
+
 bool vfs_guest_path_of(struct vfs *vfs, const char *host_path, struct buffer *out)
 {
 	/* To a child, the host is its parent. Only its scratch store is known by the real path. */
 	AUTO_BUFFER struct buffer in_parent = {0};
 	if (vfs->lender && vfs_guest_path_of(vfs->lender->vfs, host_path, &in_parent))
 		host_path = in_parent.data;
+	const struct vfs_inode *inode = stored_inode_at(vfs, host_path);
+	if (inode) {
+		vfs_path(inode->aliases, out);
+		return true;
+	}
 	const struct vfs_mount *mount, *best = NULL;
 	DL_FOREACH(vfs->mounts, mount) {
-		const struct layer *layer = layer_of(mount);
-		const struct vfs_inode *inode = layer ? store_inode_of_path(layer->store, host_path) : NULL;
-		if (inode && inode->aliases) {
-			vfs_path(inode->aliases, out);
-			return true;
-		}
-		if (mount->path && mount->host && is_lent(mount) == !!in_parent.length && path_below(host_path, mount->host->path) &&
+		if (mount->path && mount->host && is_lent(mount) == !!in_parent.length &&
+		    path_below(host_path, mount->host->path) &&
 		    (!best || strlen(mount->host->path) >= strlen(best->host->path)))
 			best = mount;
 	}
@@ -137,4 +149,10 @@ bool vfs_guest_path_of(struct vfs *vfs, const char *host_path, struct buffer *ou
 	AUTO_FREE char *path = path_join(best->path, path_below(host_path, best->host->path));
 	buffer_add_text(out, path);
 	return true;
+}
+
+bool vfs_body_has_moved(struct vfs *vfs, const char *host_path, ino_t host_inode)
+{
+	const struct vfs_inode *inode = stored_inode_at(vfs, host_path);
+	return inode && inode->has_file && inode->file.inode == host_inode;
 }

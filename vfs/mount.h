@@ -21,3 +21,5 @@ int write_through_mount(struct vfs *vfs, const char *host_path, const struct hos
 
 /* The guest's name for a host file that it has open or mapped. False if no mount accounts for it. */
 bool vfs_guest_path_of(struct vfs *vfs, const char *host_path, struct buffer *out);
+/* Whether that file, which the host calls deleted, has only left its name in the store to a snapshot. */
+bool vfs_body_has_moved(struct vfs *vfs, const char *host_path, ino_t host_inode);

@@ -14,7 +14,7 @@ static bool names_no_file(const char *name)
 	       streq(name, "/dev/zero") || streq(name, "/dev/zero" DELETED);
 }
 
-static void add_guest_name(struct vfs *vfs, const char *host_name, struct buffer *out)
+static void add_guest_name(struct vfs *vfs, const char *host_name, ino_t host_inode, struct buffer *out)
 {
 	bool is_proxied = starts_with(host_name, "/memfd:" PLACEHOLDER_PREFIX);
 	if (!is_proxied && names_no_file(host_name)) {
@@ -31,7 +31,7 @@ static void add_guest_name(struct vfs *vfs, const char *host_name, struct buffer
 		return;
 	for (const char *next = buffer_text(&path); *next; next++)
 		buffer_add(out, *next == '\n' ? "\\012" : next, *next == '\n' ? 4 : 1);
-	if (deleted && !is_proxied)
+	if (deleted && !is_proxied && !vfs_body_has_moved(vfs, host_path, host_inode))
 		buffer_add_text(out, DELETED);
 }
 
@@ -43,11 +43,12 @@ int write_maps(const struct place *place, struct buffer *out)
 		return err;
 	FOR_EACH_LINE(line, &host) {
 		/* smaps's other lines start with a capital. */
-		int name_at = 0;
+		int inode_at = 0, name_at = 0;
 		if (!isupper(*line))
-			(void)sscanf(line, "%*s %*s %*s %*s %*s %n", &name_at);
+			(void)sscanf(line, "%*s %*s %*s %*s %n%*s %n", &inode_at, &name_at);
 		buffer_add(out, line, name_at);
-		add_guest_name(&place->sandbox->vfs, line + name_at, out);
+		add_guest_name(&place->sandbox->vfs, line + name_at, strtoull(line + inode_at, NULL, 10),
+			       out);
 		buffer_add_text(out, "\n");
 	}
 	return 0;

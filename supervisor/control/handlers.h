@@ -23,3 +23,5 @@ request_handler handle_stat, handle_make_folder, handle_remove, handle_rename, h
 	handle_set_attributes;
 /* changes.c */
 request_handler handle_diff, handle_apply;
+/* snapshots.c */
+request_handler handle_snapshot, handle_restore, handle_list_snapshots, handle_remove_snapshot;

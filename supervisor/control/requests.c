@@ -25,6 +25,10 @@ static const struct request_type {
 	{TRAPBOX__REQUEST__BODY_SET_ATTRIBUTES, false, handle_set_attributes},
 	{TRAPBOX__REQUEST__BODY_DIFF, true, handle_diff},
 	{TRAPBOX__REQUEST__BODY_APPLY, true, handle_apply},
+	{TRAPBOX__REQUEST__BODY_SNAPSHOT, true, handle_snapshot},
+	{TRAPBOX__REQUEST__BODY_RESTORE, true, handle_restore},
+	{TRAPBOX__REQUEST__BODY_LIST_SNAPSHOTS, true, handle_list_snapshots},
+	{TRAPBOX__REQUEST__BODY_REMOVE_SNAPSHOT, true, handle_remove_snapshot},
 };
 
 static const struct request_type *type_of(const Trapbox__Request *request)
