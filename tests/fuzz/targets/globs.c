@@ -32,8 +32,10 @@ static void hide(const struct strings *lines, const char *absolute)
 	hide_add_anchor(&rules, "/a", "/guest");
 	if (hide_matches(&rules, absolute, false, true))
 		REQUIRE(hide_matches_below(&rules, "/", absolute, false, true));
-	REQUIRE(hide_is_same_below(&rules, absolute, absolute));
-	hide_is_same_below(&rules, absolute, "/a/b");
+	/* Else moving a folder could bring a hidden file to light. */
+	AUTO_FREE char *below = xprintf("%s%s", absolute, absolute), *moved = xprintf("/a/b%s", absolute);
+	if (hide_is_same_below(&rules, absolute, "/a/b"))
+		REQUIRE(hide_matches(&rules, below, false, true) == hide_matches(&rules, moved, false, true));
 	hide_rules_free(&rules);
 }
 
