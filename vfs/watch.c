@@ -5,6 +5,7 @@
 
 #include "base/reactor.h"
 #include "vfs/layer.h"
+#include "vfs/mirror.h"
 
 #define CONTENT_EVENTS (IN_ACCESS | IN_MODIFY | IN_ATTRIB | IN_OPEN | IN_CLOSE)
 #define READER_EVENTS (IN_ACCESS | IN_OPEN | IN_CLOSE_NOWRITE)
@@ -192,6 +193,8 @@ static int start_watching(struct vfs *vfs)
 	int fd = or_errno(inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
 	if (fd < 0)
 		return fd;
+	/* That voids what has been opened ahead, of which a watcher would not be told. */
+	mirror_empty(vfs);
 	vfs->watches = NEW(struct watches);
 	vfs->watches->vfs = vfs;
 	vfs->watches->readable =
