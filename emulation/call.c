@@ -25,6 +25,31 @@ int call_replace_fd(const struct call *call, int fd, int number, bool close_on_e
 	return number < 0 ? -EBADF : call->transport->install_fd(call, fd, number, close_on_exec);
 }
 
+int call_lift_limit(const struct call *call, int number, struct rlimit *own_limit)
+{
+	pid_t tid = call->task->tid;
+	if (prlimit(tid, RLIMIT_NOFILE, NULL, own_limit) || own_limit->rlim_max <= (rlim_t)number)
+		return -EMFILE;
+	struct rlimit lifted = {MAX(own_limit->rlim_cur, (rlim_t)number + 1), own_limit->rlim_max};
+	return or_errno(prlimit(tid, RLIMIT_NOFILE, &lifted, NULL));
+}
+
+void call_restore_limit(const struct call *call, const struct rlimit *own_limit)
+{
+	prlimit(call->task->tid, RLIMIT_NOFILE, own_limit, NULL);
+}
+
+int call_place_fd(const struct call *call, int fd, int number)
+{
+	struct rlimit own_limit;
+	int err = call_lift_limit(call, number, &own_limit);
+	if (err)
+		return err;
+	int installed = call_replace_fd(call, fd, number, false);
+	call_restore_limit(call, &own_limit);
+	return installed;
+}
+
 struct verdict reply_fd(const struct call *call, int fd, bool close_on_exec)
 {
 	AUTO_CLOSE int owned = fd;

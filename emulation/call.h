@@ -33,6 +33,8 @@ struct transport {
 	void (*answer)(const struct call *call, struct verdict verdict);
 	/* Makes the task look at its signals once it has been answered. */
 	void (*interrupt)(const struct call *call);
+	/* Optional, for a parked call: has parked_interrupt() called when a signal comes. */
+	void (*wait_for_signal)(const struct call *call);
 };
 
 typedef struct verdict call_handler(struct call *call);
@@ -85,6 +87,11 @@ void call_answer(const struct call *call, struct verdict verdict);
 int call_install_fd(const struct call *call, int fd, bool close_on_exec);
 /* The same, in place of the guest's descriptor `number`. */
 int call_replace_fd(const struct call *call, int fd, int number, bool close_on_exec);
+/* The same, and kept across exec, for one of our own that may lie above the guest's soft limit. */
+int call_place_fd(const struct call *call, int fd, int number);
+/* Lets the caller have descriptor `number` until call_restore_limit(). */
+int call_lift_limit(const struct call *call, int number, struct rlimit *own_limit);
+void call_restore_limit(const struct call *call, const struct rlimit *own_limit);
 /* Installs and closes `fd`, which may be a negative errno, and answers with its number. */
 struct verdict reply_fd(const struct call *call, int fd, bool close_on_exec);
 
@@ -107,6 +114,8 @@ struct verdict call_park(const struct call *call, struct parked *parked);
  */
 struct verdict call_try_until_done(struct call *call, call_handler *attempt);
 void parked_finish(struct parked *parked, struct verdict verdict);
+/* Ends the wait of a task that has a signal to take. */
+void parked_interrupt(struct parked *parked);
 /* Ends the wait of a task that has died. */
 void parked_abandon(struct parked *parked);
 /* Tries now, without waiting for the next tick, each parked call that has this `retry`. */

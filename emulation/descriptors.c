@@ -3,6 +3,7 @@
 #include "emulation/anonymous.h"
 #include "emulation/fast/courier.h"
 #include "emulation/fast/fast_path.h"
+#include "emulation/hatch.h"
 #include "emulation/sandbox.h"
 #include "vfs/layer.h"
 
@@ -24,7 +25,7 @@ static int or_bad_descriptor(long result)
 
 int descriptor_find(struct task *task, int fd, struct descriptor *descriptor)
 {
-	int folder = fd < 0 ? -EBADF : task_fd_folder(task);
+	int folder = fd < 0 || is_hatch(task, fd) ? -EBADF : task_fd_folder(task);
 	int err = folder < 0 ? folder
 			     : or_bad_descriptor(fstatat(folder, decimal(fd).text, &descriptor->host, 0));
 	if (!err && is_hidden_socket(task->sandbox, fd, &descriptor->host))

@@ -55,12 +55,20 @@ static bool try_to_finish(struct parked *parked)
 	return verdict.kind != VERDICT_PARKED;
 }
 
-static void check(struct parked *parked)
+void parked_interrupt(struct parked *parked)
 {
-	if (try_to_finish(parked) || parked->ignores_signals || !has_signal_to_take(parked->call.task))
-		return;
 	parked->call.transport->interrupt(&parked->call);
 	parked_finish(parked, reply_error(parked->never_restarts ? -ERESTARTNOHAND : -ERESTARTSYS));
+}
+
+static void check(struct parked *parked)
+{
+	if (try_to_finish(parked) || parked->ignores_signals)
+		return;
+	if (parked->call.transport->wait_for_signal)
+		parked->call.transport->wait_for_signal(&parked->call);
+	else if (has_signal_to_take(parked->call.task))
+		parked_interrupt(parked);
 }
 
 /* Finishing one call may finish others, so each turn starts again from the head of the list. */

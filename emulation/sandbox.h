@@ -28,6 +28,7 @@ struct sandbox {
 	const char *command_name;
 	struct file_id loader;
 	bool wants_fast_path;
+	bool traps_by_ptrace; /* else by a listener */
 	bool ended;
 	int exit_status; /* trapbox's own, once `ended` */
 	bool command_has_ended;

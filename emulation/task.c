@@ -8,6 +8,7 @@
 #include "emulation/call.h"
 #include "emulation/exec/plan.h"
 #include "emulation/fast/fast_path.h"
+#include "emulation/hatch.h"
 #include "emulation/sandbox.h"
 
 #define MIN_ZOMBIES_BEFORE_PRUNING 256
@@ -126,6 +127,8 @@ static struct process *process_fork(const struct process *parent, pid_t pid)
 	if (process->program)
 		vfs_hold(process->program);
 	process->dumpable = parent->dumpable;
+	process->hatch = hatch_share(parent->hatch);
+	process->hatch_number = parent->hatch_number;
 	process->core_limit = parent->core_limit;
 	process->loader_path = parent->loader_path;
 	process->foresight.has_lanes = parent->foresight.has_lanes;
@@ -180,6 +183,7 @@ static void become_zombie(struct process *process, const struct credentials *cre
 	process->zombie_gid = credentials->gid.real;
 	process->job = NULL;
 	vfs_release(TAKE(process->program));
+	hatch_drop(TAKE(process->hatch));
 	load_plan_free(TAKE(process->plan));
 	buffer_free(&process->script_arguments);
 	family_note_process_end(process);

@@ -62,6 +62,8 @@ struct process {
 	bool awaits_libc;
 	struct foresight foresight;
 
+	struct hatch *hatch;       /* only with --trap ptrace; see hatch.h */
+	int hatch_number;
 	pid_t group_signal_sender; /* the guest for which we last signalled its group */
 	UT_hash_handle hh;
 };
@@ -84,6 +86,7 @@ struct task {
 	uint64_t mapping_size; /* of the shared anonymous memory that it is mapping, or 0 */
 
 	/* The tracer's. */
+	bool wants_stop;     /* once its traced call has returned */
 	bool takes_terminal; /* the one that its open is about to return */
 	struct borrowed_task *borrowed;
 	enum {

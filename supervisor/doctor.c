@@ -6,6 +6,7 @@
 
 #include "base/message.h"
 #include "supervisor/host_probes.h"
+#include "supervisor/trap_choice.h"
 
 #define DOCTOR_FORMAT_VERSION 1
 #define EXIT_UNFIT 1
@@ -49,10 +50,13 @@ static json_t *diagnose(void)
 		json_object_set_new(finding, "used", json_boolean(used));
 		json_object_set_new(features, feature_name(feature), finding);
 	}
+	struct trap_choice choice = trap_choose(TRAP_ANY);
+	ok &= choice.trap != TRAP_ANY;
+	json_t *trap = json_pack("{s:s?,s:s}", "name", choice.trap == TRAP_ANY ? NULL : trap_name(choice.trap), "reason", choice.reason);
 	struct utsname host;
 	uname(&host);
-	return json_pack("{s:i,s:b,s:o?,s:o,s:o,s:o}", "version", DOCTOR_FORMAT_VERSION, "ok", ok, "kernel",
-			 json_string(host.release), "required", required, "features", features, "pty",
+	return json_pack("{s:i,s:b,s:o?,s:o,s:o,s:o,s:o}", "version", DOCTOR_FORMAT_VERSION, "ok", ok, "kernel",
+			 json_string(host.release), "trap", trap, "required", required, "features", features, "pty",
 			 examine(&pty_probe));
 }
 
@@ -92,6 +96,11 @@ static void print_diagnosis(const json_t *diagnosis)
 	print_group("Required", json_object_get(diagnosis, "required"));
 	print_group("Optional", json_object_get(diagnosis, "features"));
 	print_finding(pty_probe.name, json_object_get(diagnosis, "pty"));
+	const json_t *trap = json_object_get(diagnosis, "trap");
+	if (*text_of(trap, "name"))
+		printf("\nCalls trap by %s: %s.", text_of(trap, "name"), text_of(trap, "reason"));
+	else
+		printf("\nCalls cannot be trapped: %s.", text_of(trap, "reason"));
 	printf("\nThis host %s run a sandbox.\n", holds(diagnosis, "ok") ? "can" : "cannot");
 }
 

@@ -2,6 +2,7 @@
 
 #include <linux/seccomp.h>
 
+#include "emulation/hatch.h"
 #include "emulation/table.h"
 #include "supervisor/arch/registers.h"
 
@@ -52,4 +53,65 @@ struct sock_fprog filter_make(const struct sandbox *sandbox)
 	if (sandbox->stats)
 		trace_what_passes(&program);
 	return program;
+}
+
+static void add_return(struct buffer *program, uint32_t action)
+{
+	add(program, (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, action));
+}
+
+/* Traces that call if the argument may be the hatch, or whatever its arguments are if `index` is -1. */
+static void add_guard(struct buffer *program, int number, int index, int hatch)
+{
+	add_load(program, offsetof(struct seccomp_data, nr));
+	add_skip_unless(program, number, index < 0 ? 3 : 7);
+	if (index >= 0) {
+		add_load(program, offsetof(struct seccomp_data, args) + index * sizeof(uint64_t));
+		add(program, (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, hatch, 0, 5));
+		add(program, (struct sock_filter)BPF_STMT(BPF_ALU | BPF_AND | BPF_K, HATCH_STRIDE - 1));
+		add_skip_unless(program, hatch % HATCH_STRIDE, 3);
+	}
+	add_load(program, offsetof(struct seccomp_data, arch));
+	add_skip_unless(program, NATIVE_AUDIT_ARCH, 1);
+	add_return(program, SECCOMP_RET_TRACE);
+}
+
+static void add_hatch_guard(struct buffer *program, int hatch)
+{
+	static const int users[] = {SYS_close, SYS_dup, SYS_dup2, SYS_dup3, SYS_fcntl, SYS_ioctl};
+	for (size_t i = 0; i < ARRAY_SIZE(users); i++)
+		add_guard(program, users[i], 0, hatch);
+	add_guard(program, SYS_dup2, 1, hatch);
+	add_guard(program, SYS_dup3, 1, hatch);
+	add_guard(program, SYS_close_range, -1, hatch);
+}
+
+/* A call that is not in the table fails here, since an errno outranks whatever an outer filter says. */
+static void add_trace_if_known(struct buffer *program)
+{
+	add_load(program, offsetof(struct seccomp_data, nr));
+	bool is_known = syscall_entry(0)->name;
+	for (int number = 1; number <= SYSCALL_LIMIT; number++) {
+		if (is_known == (syscall_entry(number)->name != NULL))
+			continue;
+		add(program, (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, number, 1, 0));
+		add_return(program, is_known ? SECCOMP_RET_TRACE : SECCOMP_RET_ERRNO | ENOSYS);
+		is_known = !is_known;
+	}
+	add_return(program, SECCOMP_RET_ERRNO | ENOSYS);
+}
+
+void filter_trap_by_ptrace(struct sock_fprog *program, int hatch_number)
+{
+	struct buffer bytes = {0};
+	if (hatch_number >= 0)
+		add_hatch_guard(&bytes, hatch_number);
+	for (unsigned i = 0; i < program->len; i++) {
+		const struct sock_filter *each = &program->filter[i];
+		bool notifies = each->code == (BPF_RET | BPF_K) && each->k == SECCOMP_RET_USER_NOTIF;
+		add(&bytes, notifies ? (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, program->len - i - 1) : *each);
+	}
+	add_trace_if_known(&bytes);
+	free(program->filter);
+	*program = (struct sock_fprog){bytes.length / sizeof(struct sock_filter), (void *)bytes.data};
 }

@@ -13,3 +13,5 @@
 
 /* The caller frees its `filter`. */
 struct sock_fprog filter_make(const struct sandbox *sandbox);
+/* Makes a stop of each notification, and guards the hatch at that descriptor unless it is -1. */
+void filter_trap_by_ptrace(struct sock_fprog *program, int hatch_number);

@@ -13,7 +13,7 @@
 #include "base/files.h"
 #include "base/reactor.h"
 
-#define LISTENER SECCOMP_FILTER_FLAG_NEW_LISTENER
+#define LISTENER (SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
 
 static int wait_for(pid_t child)
 {
@@ -68,39 +68,29 @@ static int try_listener(void)
 	return MIN(listener, 0);
 }
 
-static int probe_listener(void)
+int probe_listener(void)
 {
-	return in_child(try_listener);
-}
-
-static const char *advise_listener(int err)
-{
-	if (err == -EBUSY)
-		return "a process can have one seccomp listener, and something around trapbox has it: run "
-		       "trapbox outside that sandbox or container runtime";
-	if (err == -EINVAL)
-		return "this kernel has no seccomp user notification: use Linux 5.19 or later, not under "
-		       "gVisor or an emulator";
-	return "allow the seccomp call in the container's profile, as Docker's default does, on a kernel "
-	       "built with CONFIG_SECCOMP_FILTER";
-}
-
-static int try_killable_wait(void)
-{
+	if (prctl(PR_GET_SECCOMP) != SECCOMP_MODE_DISABLED)
+		return in_child(try_listener);
 	/* The kernel checks flags first, so a missing program tells whether it knows them. */
-	unsigned flags = LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
-	int err = or_errno(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, NULL));
+	int err = or_errno(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, LISTENER, NULL));
 	return err == -EFAULT ? 0 : err;
 }
 
-static int probe_killable_wait(void)
+static int try_filter(void)
 {
-	return in_child(try_killable_wait);
+	return load_filter(0);
 }
 
-static const char *advise_killable_wait(int err)
+static int probe_filter(void)
 {
-	return err == -EINVAL ? "use Linux 5.19 or later" : "allow the seccomp call";
+	return in_child(try_filter);
+}
+
+static const char *advise_filter(int err UNUSED)
+{
+	return "allow the seccomp call in the container's profile, as Docker's default does, on a kernel "
+	       "built with CONFIG_SECCOMP_FILTER";
 }
 
 static int seize(pid_t child)
@@ -224,8 +214,7 @@ static const char *advise_proc(int err)
 }
 
 const struct probe required_probes[] = {
-	{"seccomp", "seccomp user notification", probe_listener, advise_listener},
-	{"wait_killable", "seccomp's WAIT_KILLABLE_RECV", probe_killable_wait, advise_killable_wait},
+	{"seccomp", "seccomp filters", probe_filter, advise_filter},
 	{"ptrace", "ptrace of its own children", probe_ptrace, advise_ptrace},
 	{"process_vm", "process_vm_readv and process_vm_writev", probe_memory, advise_memory},
 	{"memfd_exec", "running a program from a memfd", probe_memfd_exec, advise_memfd_exec},

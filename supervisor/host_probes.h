@@ -13,6 +13,9 @@ struct probe {
 	const char *(*advice)(int err);
 };
 
+/* Whether a seccomp listener can be had, with all that we ask of it. */
+int probe_listener(void);
+
 /* Without any one of these no sandbox runs. Ends with a row that has no name. */
 extern const struct probe required_probes[];
 extern const struct probe feature_probes[FEATURE_COUNT];

@@ -84,6 +84,9 @@ static bool cannot_wait(struct task *task, int number, int fd)
 
 static bool was_never_received(struct task *task, int number, const uint64_t args[6])
 {
+	/* A signal can take back a notification, but not a stop. */
+	if (task->process->hatch)
+		return false;
 	if (is_extra_trap(task->sandbox, number, args)) {
 		if (!extra_trap_may_wait(number, args))
 			return true;

@@ -3,6 +3,7 @@
 #include <linux/close_range.h>
 #include <sched.h>
 #include <sys/capability.h>
+#include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -11,6 +12,7 @@
 
 #include "base/message.h"
 #include "emulation/fast/fast_path.h"
+#include "emulation/hatch.h"
 #include "emulation/stats.h"
 #include "supervisor/arch/registers.h"
 #include "supervisor/doctor.h"
@@ -31,6 +33,8 @@ struct launch {
 	char **arguments, **environment;
 	struct sock_fprog filter;
 	bool forbids_huge_pages;
+	struct hatch *hatch; /* only with --trap ptrace */
+	int hatch_number;
 };
 
 static int make_loader(struct sandbox *sandbox)
@@ -79,10 +83,20 @@ static void forbid_core_dumps(void)
 		require(setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}), "setrlimit");
 }
 
-static int install_filter(const struct sock_fprog *program)
+static int install_filter(const struct launch *launch)
 {
 	unsigned flags = SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
-	return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, program);
+	return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, launch->hatch ? 0 : flags, &launch->filter);
+}
+
+static void place_hatch(const struct hatch *hatch, int number)
+{
+	struct rlimit limit;
+	require(getrlimit(RLIMIT_NOFILE, &limit), "getrlimit");
+	require(setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}), "setrlimit");
+	require(dup2(hatch->receiver, number), "dup2");
+	require(fcntl(number, F_SETFD, 0), "fcntl");
+	require(setrlimit(RLIMIT_NOFILE, &limit), "setrlimit");
 }
 
 /* It shares our descriptors until it has made the listener, which is how that reaches us. */
@@ -109,7 +123,7 @@ static _Noreturn void become_init(const struct launch *launch)
 	require(landlock_deny_all(), "Landlock");
 	char byte;
 	require(read(launch->traced[0], &byte, 1), "read");
-	int listener = install_filter(&launch->filter);
+	int listener = install_filter(launch);
 	require(listener, "seccomp");
 
 	/* From here on only calls that pass the filter can be made: nobody is listening yet. extra_traps.c
@@ -122,6 +136,8 @@ static _Noreturn void become_init(const struct launch *launch)
 		else
 			close(fd);
 	}
+	if (launch->hatch)
+		place_hatch(launch->hatch, launch->hatch_number);
 	require(syscall(SYS_execveat, launch->loader, "", launch->arguments, launch->environment,
 			AT_EMPTY_PATH, (long)listener),
 		"execveat");
@@ -135,12 +151,14 @@ static bool run_to_event(pid_t pid, int event)
 	while (waitpid(pid, &status, __WALL) == pid && WIFSTOPPED(status)) {
 		if (status >> 16 == event)
 			return true;
+		if (WSTOPSIG(status) == SYSCALL_STOP)
+			note_that_entry_stop_follows_seccomp();
 		ptrace(PTRACE_CONT, pid, 0, 0);
 	}
 	return false;
 }
 
-/* With --stats it stops at the calls before that one too. */
+/* With --stats or --trap ptrace it stops at the calls before that one too. */
 static bool run_to_execveat(pid_t pid, registers *values)
 {
 	while (run_to_event(pid, PTRACE_EVENT_SECCOMP) && registers_get(pid, values)) {
@@ -164,8 +182,9 @@ static int follow_child(const struct launch *launch, pid_t pid)
 		return -ECHILD;
 	uint64_t args[6];
 	call_arguments_in(&values, args);
-	AUTO_CLOSE int listener = (int)args[LISTENER_ARGUMENT];
-	ptrace(PTRACE_CONT, pid, 0, 0);
+	/* Without a listener the loop waits on a stand-in, where nothing ever comes. */
+	AUTO_CLOSE int listener = launch->hatch ? or_errno(eventfd(0, EFD_CLOEXEC)) : (int)args[LISTENER_ARGUMENT];
+	ptrace(PTRACE_SYSCALL, pid, 0, 0);
 	if (!run_to_event(pid, PTRACE_EVENT_EXEC))
 		return -ECHILD;
 	/* A host that refuses this would otherwise show only as a guest that fails in odd ways. */
@@ -201,6 +220,18 @@ static int start_init(struct launch *launch, pid_t *pid)
 	return *pid < 0 ? report_errno(errno, "clone") : follow_child(launch, *pid);
 }
 
+static int prepare_trap(const struct sandbox *sandbox, struct launch *launch)
+{
+	if (!sandbox->traps_by_ptrace)
+		return 0;
+	launch->hatch_number = hatch_choose_number();
+	int err = hatch_open(&launch->hatch);
+	if (err)
+		return report_errno(err, "socketpair");
+	filter_trap_by_ptrace(&launch->filter, launch->hatch_number);
+	return 0;
+}
+
 int launch(struct sandbox *sandbox, const struct command *command, const struct guest_stdio *stdio)
 {
 	size_t count = 0;
@@ -218,18 +249,23 @@ int launch(struct sandbox *sandbox, const struct command *command, const struct 
 				arguments,
 				command->environment,
 				filter_make(sandbox),
-				limits_forbid_huge_pages(sandbox)};
+				limits_forbid_huge_pages(sandbox),
+				NULL,
+				-1};
 	landlock_version();
 	pid_t pid = 0;
-	int listener = loader < 0 ? loader : start_init(&launch, &pid);
+	int listener = loader < 0 ? loader : prepare_trap(sandbox, &launch) ?: start_init(&launch, &pid);
 	free(launch.filter.filter);
 	if (listener < 0) {
+		hatch_drop(launch.hatch);
 		explain_unfit_host();
 		return listener;
 	}
 	sandbox->init_pid = pid;
 	sandbox->command_name = command->arguments[0];
 	struct task *init = task_new_first(sandbox, pid, command->cwd, command->umask);
+	init->process->hatch = launch.hatch;
+	init->process->hatch_number = launch.hatch_number;
 	int err = limits_confine(sandbox, pid);
 	if (err) {
 		close(listener);

@@ -50,7 +50,7 @@ static void answer(const struct call *call, struct verdict verdict)
 	ioctl(call->listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
 }
 
-static const struct transport notifications = {is_valid, install_fd, answer, tracer_interrupt};
+static const struct transport notifications = {is_valid, install_fd, answer, tracer_interrupt, NULL};
 
 void listener_prepare(int listener)
 {

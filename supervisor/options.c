@@ -83,6 +83,7 @@ const struct policy_option policy_options[] = {
 
 	{"io", OPTION_CHOICE, "MODE", .help = "direct, or proxied: the guest holds no file of the host",
 	 .heading = "Mechanisms"},
+	{"trap", OPTION_CHOICE, "HOW", .help = "notify, or the slower ptrace; by default notify if it works here"},
 	{"no-fast-path", OPTION_SWITCH, NULL, .help = "Answer no call inside the guest: let every one trap"},
 	{"stats", OPTION_SWITCH, NULL, .help = "Count the calls and time the traps; this slows the command"},
 	{"trap-also", OPTION_TEXT, "SYSCALL", .help = "Trap a call that would pass, to measure a bare trap",

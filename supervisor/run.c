@@ -5,10 +5,12 @@
 #include "emulation/proxied/proxied.h"
 #include "supervisor/command_line.h"
 #include "supervisor/confinement/confinement.h"
+#include "supervisor/doctor.h"
 #include "supervisor/limits.h"
 #include "supervisor/network_options.h"
 #include "supervisor/oversight/stats_output.h"
 #include "supervisor/supervise.h"
+#include "supervisor/trap_choice.h"
 #include "supervisor/view.h"
 
 struct run {
@@ -109,10 +111,22 @@ static int supervise_within_limits(struct run *run)
 	return status;
 }
 
+static int choose_trap(struct sandbox *sandbox, const Trapbox__Policy *policy)
+{
+	enum trap named = policy->trap == TRAPBOX__POLICY__TRAP__PTRACE ? TRAP_PTRACE : TRAP_NOTIFY;
+	struct trap_choice choice = trap_choose(policy->has_trap ? named : TRAP_ANY);
+	sandbox->traps_by_ptrace = choice.trap == TRAP_PTRACE;
+	if (choice.trap != TRAP_ANY)
+		return 0;
+	int err = report_error("cannot confine the command: %s; see 'trapbox doctor'", choice.reason);
+	explain_unfit_host();
+	return err;
+}
+
 static int run_in_sandbox(struct run *run)
 {
 	struct vfs *vfs = &run->sandbox.vfs;
-	if (set_up_sandbox(run) || set_up_measuring(&run->sandbox, run->policy))
+	if (choose_trap(&run->sandbox, run->policy) || set_up_sandbox(run) || set_up_measuring(&run->sandbox, run->policy))
 		return EXIT_TRAPBOX_ERROR;
 	run->sandbox.wants_fast_path = !run->policy->no_fast_path;
 	run->command.environment = run->view.environment.items;

@@ -13,20 +13,15 @@ struct borrowed_task {
 	bool has_entered;
 };
 
-static void set_signal_mask(const struct task *task, uint64_t mask)
-{
-	ptrace(PTRACE_SETSIGMASK, task->tid, sizeof(mask), &mask);
-}
-
 void taking_terminal_begin(struct task *task)
 {
 	AUTO_FREE struct borrowed_task *borrowed = NEW(struct borrowed_task);
 	task->takes_terminal = false;
 	if (!registers_get(task->tid, &borrowed->own_registers) ||
-	    ptrace(PTRACE_GETSIGMASK, task->tid, sizeof(uint64_t), &borrowed->own_signal_mask))
+	    !signal_mask_get(task->tid, &borrowed->own_signal_mask))
 		return;
 	/* No handler may see the borrowed registers. */
-	set_signal_mask(task, UINT64_MAX);
+	signal_mask_set(task->tid, UINT64_MAX);
 	registers values = borrowed->own_registers;
 	put_next_call(&values, SYS_ioctl, (uint64_t[6]){call_result_in(&values), TIOCSCTTY});
 	registers_set(task->tid, &values);
@@ -38,7 +33,7 @@ void taking_terminal_step(struct task *task)
 	struct borrowed_task *borrowed = task->borrowed;
 	if (borrowed->has_entered) {
 		registers_set(task->tid, &borrowed->own_registers);
-		set_signal_mask(task, borrowed->own_signal_mask);
+		signal_mask_set(task->tid, borrowed->own_signal_mask);
 		free(TAKE(task->borrowed));
 	} else {
 		borrowed->has_entered = true;

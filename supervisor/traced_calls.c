@@ -1,21 +1,25 @@
-/* The transport for TRACE lines: the task is stopped, so its registers can be rewritten. */
+/*
+ * The transport for TRACE lines, and with --trap ptrace for TRAP lines too. The task is stopped, so its
+ * registers can be rewritten.
+ */
 #include "emulation/dispatch.h"
+#include "emulation/extra_traps.h"
 #include "emulation/table.h"
-#include "supervisor/arch/registers.h"
+#include "supervisor/ptrace/stopped_call.h"
 #include "supervisor/tracer.h"
 
-struct traced_call {
-	registers at_entry;
-	bool is_skipped;
-	long result; /* of a skipped call */
-};
-
-void task_resume(const struct task *task, int signal)
+void task_resume(struct task *task, int signal)
 {
 	/* Once the sandbox has ended, nothing in it runs again: not even an image that a guest slipped in. */
+	if (task->sandbox->ended)
+		return;
+	/* Any stop stands in for the one that was asked for, so it is asked for after the call's last. */
+	if (task->wants_stop && !task->traced) {
+		task->wants_stop = false;
+		ptrace(PTRACE_INTERRUPT, task->tid, 0, 0);
+	}
 	bool follows_call = task->traced || task->retrace || task->borrowed || task->resumed_wait.deadline_ms;
-	if (!task->sandbox->ended)
-		ptrace(follows_call ? PTRACE_SYSCALL : PTRACE_CONT, task->tid, 0, (long)signal);
+	ptrace(follows_call ? PTRACE_SYSCALL : PTRACE_CONT, task->tid, 0, (long)signal);
 }
 
 /* Only we can reap the task, so its id is good even if it has been killed. */
@@ -24,40 +28,120 @@ static bool is_valid(const struct call *call UNUSED)
 	return true;
 }
 
-static int install_fd(const struct call *call UNUSED, int fd UNUSED, int number UNUSED,
-		      bool close_on_exec UNUSED)
+static void interrupt(const struct call *call)
 {
-	return -ENOSYS;
+	call->task->wants_stop = true;
 }
 
-static void answer(const struct call *call, struct verdict verdict)
+static void wait_for_signal(const struct call *call)
+{
+	if (call->task->traced->state != PAUSED)
+		borrow_pause(call->task);
+}
+
+static bool asks_for_restart(long result)
+{
+	return result <= -ERESTARTSYS && result >= -ERESTARTNOHAND;
+}
+
+/* For a task that is stopped at the exit of a call, or at the entry of one that is to be skipped. */
+static void give_result(struct task *task, long result)
+{
+	AUTO_FREE struct traced_call *traced = TAKE(task->traced);
+	task->retrace = RETRACE_NONE;
+	put_call_result(&traced->at_entry, result);
+	if (result == -ERESTARTNOINTR)
+		put_restart(&traced->at_entry);
+	else if (traced->state == STOPPED_AT_ENTRY)
+		put_no_call(&traced->at_entry);
+	/* The kernel restarts a call only on its way past signals. */
+	else if (traced->is_skipped && asks_for_restart(result))
+		task->wants_stop = true;
+	registers_set(task->tid, &traced->at_entry);
+	task_resume(task, 0);
+}
+
+static void skip(struct task *task, long result)
+{
+	struct traced_call *traced = task->traced;
+	traced->is_skipped = true;
+	traced->result = result;
+	/* gVisor restarts only a call that it has run. */
+	if (traced->state == STOPPED_AT_ENTRY && asks_for_restart(result) && result != -ERESTARTNOINTR)
+		borrow_pause(task);
+	if (traced->state == PAUSED) {
+		traced->state = ANSWERED;
+		ptrace(PTRACE_INTERRUPT, task->tid, 0, 0);
+	} else if (traced->state != LOST) {
+		give_result(task, result);
+	}
+}
+
+static void let_run(const struct call *call)
 {
 	struct task *task = call->task;
 	struct traced_call *traced = task->traced;
+	if (!return_to_entry(task))
+		return;
 	registers changed = traced->at_entry;
-	traced->is_skipped = verdict.kind != VERDICT_CONTINUE;
-	traced->result = verdict.value;
-	put_call(&changed, traced->is_skipped ? -1 : call->number, call->args);
-	bool needs_exit_stop = task->epilogue || memcmp(&changed, &traced->at_entry, sizeof(changed)) != 0;
-	if (traced->is_skipped) {
-		put_call_result(&changed, verdict.value);
-		/* To be restarted, a call needs its number back. */
-		needs_exit_stop = verdict.value <= -ERESTARTSYS && verdict.value >= -ERESTARTNOHAND;
-	}
-	registers_set(task->tid, &changed);
-	if (!needs_exit_stop && !task->retrace)
+	put_call(&changed, call->number, call->args);
+	bool is_changed = memcmp(&changed, &traced->at_entry, sizeof(changed)) != 0;
+	if (is_changed || traced->has_been_borrowed)
+		registers_set(task->tid, &changed);
+	traced->state = ANSWERED;
+	traced->awaits_entry_stop = entry_stop_follows_seccomp();
+	if (!is_changed && !task->epilogue && !task->retrace)
 		free(TAKE(task->traced));
 	task_resume(task, 0);
 }
 
-static const struct transport stops = {is_valid, install_fd, answer, tracer_interrupt};
+static void serve(struct task *task);
+
+static void answer(const struct call *call, struct verdict verdict)
+{
+	struct task *task = call->task;
+	if (verdict.kind == VERDICT_CONTINUE) {
+		let_run(call);
+	} else if (task->retrace != RETRACE_WANTED) {
+		skip(task, verdict.value);
+	} else if (return_to_entry(task)) {
+		task->retrace = RETRACE_RUNNING;
+		serve(task);
+	}
+}
+
+static const struct transport stops = {is_valid, deliver_fd, answer, interrupt, wait_for_signal};
 
 static struct call call_of(struct task *task)
 {
-	struct call call = {
-		.task = task, .number = call_number_in(&task->traced->at_entry), .transport = &stops};
-	call_arguments_in(&task->traced->at_entry, call.args);
+	const registers *values = &task->traced->at_entry;
+	struct call call = {.task = task, .number = call_number_in(values), .transport = &stops};
+	call_arguments_in(values, call.args);
+	if (syscall_entry(call.number)->treatment != TREAT_TRACE)
+		call.address = instruction_pointer_in(values) - SYSCALL_INSTRUCTION_BYTES;
 	return call;
+}
+
+/* A guest's own filter can ask for a tracer too. It gets what it would if there were none. */
+static bool is_ours(const struct call *call)
+{
+	const struct sandbox *sandbox = sandbox_of(call);
+	enum treatment treatment = syscall_treatment(call->number, call->args, sandbox->proxy);
+	if (call->task->retrace)
+		return treatment == TREAT_TRAP;
+	return treatment == TREAT_PASS ? is_extra_trap(sandbox, call->number, call->args)
+				       : treatment != TREAT_FAIL;
+}
+
+static void serve(struct task *task)
+{
+	struct call call = call_of(task);
+	if (!task->retrace && guard_hatch(&call))
+		return;
+	if (is_ours(&call))
+		dispatch(&call);
+	else
+		call_answer(&call, reply_error(-ENOSYS));
 }
 
 void traced_call_enter(struct task *task)
@@ -68,13 +152,8 @@ void traced_call_enter(struct task *task)
 	if (!registers_get(task->tid, &task->traced->at_entry))
 		return;
 	task->stack_pointer = stack_pointer_in(&task->traced->at_entry);
-	struct call call = call_of(task);
-	/* A guest's own filter can ask for a tracer too. It gets what it would if there were none. */
-	if (syscall_treatment(call.number, call.args, task->sandbox->proxy) ==
-	    (task->retrace ? TREAT_TRAP : TREAT_TRACE))
-		dispatch(&call);
-	else
-		call_answer(&call, reply_error(-ENOSYS));
+	task->wants_stop |= task->is_held;
+	serve(task);
 }
 
 void traced_call_enter_again(struct task *task)
@@ -83,23 +162,37 @@ void traced_call_enter_again(struct task *task)
 	traced_call_enter(task);
 }
 
-void traced_call_exit(struct task *task)
+static void finish(struct task *task)
 {
 	registers now;
-	task->retrace = RETRACE_NONE;
+	struct traced_call *traced = task->traced;
 	if (!registers_get(task->tid, &now))
 		return;
-	if (task->traced) {
-		struct call call = call_of(task);
-		long result = task->traced->is_skipped ? task->traced->result : call_result_in(&now);
-		call_epilogue *epilogue = TAKE(task->epilogue);
-		AUTO_FREE void *data = TAKE(task->epilogue_data);
-		vfs_tidy(&task->sandbox->vfs);
-		if (epilogue)
-			epilogue(&call, &result, data);
-		put_call_result(&task->traced->at_entry, result);
-		registers_set(task->tid, &task->traced->at_entry);
-		free(TAKE(task->traced));
+	struct call call = call_of(task);
+	long result = traced->is_skipped ? traced->result : call_result_in(&now);
+	call_epilogue *epilogue = TAKE(task->epilogue);
+	AUTO_FREE void *data = TAKE(task->epilogue_data);
+	task->retrace = RETRACE_NONE;
+	vfs_tidy(&task->sandbox->vfs);
+	if (epilogue)
+		epilogue(&call, &result, data);
+	give_result(task, result);
+}
+
+void traced_call_exit(struct task *task)
+{
+	struct traced_call *traced = task->traced;
+	if (!traced) {
+		task->retrace = RETRACE_NONE;
+		task_resume(task, 0);
+	} else if (traced->awaits_entry_stop) {
+		traced->awaits_entry_stop = false;
+		task_resume(task, 0);
+	} else if (traced->state == PAUSED) {
+		traced->state = STOPPED_AT_EXIT;
+		if (task->parked)
+			parked_interrupt(task->parked);
+	} else if (traced->state == ANSWERED) {
+		finish(task);
 	}
-	task_resume(task, 0);
 }

@@ -12,7 +12,6 @@
 #include "emulation/signals.h"
 #include "supervisor/arch/registers.h"
 
-#define SYSCALL_STOP (SIGTRAP | 0x80)
 /* A parent that is killed inside fork never reports its child. */
 #define ORPHAN_WAIT_MS 2000
 /* Then the loop looks at its timers and descriptors again, whatever the guests do. */
@@ -24,6 +23,18 @@ struct early_child {
 	uint64_t stopped_ms;
 	struct early_child *next;
 };
+
+static bool host_stops_at_entry_late;
+
+bool entry_stop_follows_seccomp(void)
+{
+	return host_stops_at_entry_late;
+}
+
+void note_that_entry_stop_follows_seccomp(void)
+{
+	host_stops_at_entry_late = true;
+}
 
 int tracer_seize(pid_t pid)
 {

@@ -9,6 +9,8 @@
 #include "emulation/sandbox.h"
 #include "supervisor/guest_stdio.h"
 
+#define SYSCALL_STOP (SIGTRAP | 0x80)
+
 struct tracer {
 	struct sandbox *sandbox;
 	struct guest_stdio *stdio;
@@ -24,14 +26,17 @@ void tracer_collect(struct tracer *tracer);
 /* Kills every guest, and returns when they are gone. */
 void tracer_end_all(struct tracer *tracer);
 void tracer_interrupt(const struct call *call);
+/* Whether a call's stop at the entry comes after the filter's, as under gVisor. The launch finds out. */
+bool entry_stop_follows_seccomp(void);
+void note_that_entry_stop_follows_seccomp(void);
 
-/* traced_calls.c: the transport for TRACE lines. */
+/* traced_calls.c: the transport for calls that come as stops. */
 void traced_call_enter(struct task *task);
 /* At the entry of a call that reply_retrace() has restarted. */
 void traced_call_enter_again(struct task *task);
 void traced_call_exit(struct task *task);
 /* Lets a stopped task go on. */
-void task_resume(const struct task *task, int signal);
+void task_resume(struct task *task, int signal);
 /* counted_calls.c: only with --stats. False if this seccomp stop is not one of those that it adds. */
 bool counted_call_enter(struct task *task);
 void counted_calls_note_exec(struct task *task);

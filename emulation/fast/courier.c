@@ -65,18 +65,7 @@ bool marked_open_has_effects(const struct call *call)
 /* With one thread and no table shared, nothing can have taken the number since the guest saw it free. */
 bool give_hidden_socket(const struct call *call, int fd, int number)
 {
-	pid_t tid = call->task->tid;
-	struct rlimit limit;
-	if (call->task->process->thread_count > 1 || prlimit(tid, RLIMIT_NOFILE, NULL, &limit) ||
-	    limit.rlim_max <= (rlim_t)number)
-		return false;
-	bool is_above_limit = limit.rlim_cur <= (rlim_t)number;
-	if (is_above_limit && prlimit(tid, RLIMIT_NOFILE, &(struct rlimit){number + 1, limit.rlim_max}, NULL))
-		return false;
-	int installed = call_replace_fd(call, fd, number, false);
-	if (is_above_limit)
-		prlimit(tid, RLIMIT_NOFILE, &limit, NULL);
-	return installed >= 0;
+	return call->task->process->thread_count == 1 && call_place_fd(call, fd, number) >= 0;
 }
 
 bool courier_is_ready(const struct call *call)

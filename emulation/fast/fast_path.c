@@ -28,7 +28,7 @@ static int fix_loader(struct fast_path *fast, int loader)
 	struct loader_head head;
 	uint64_t random;
 	if (pread(loader, &head, sizeof(head), 0) != sizeof(head) ||
-	    getrandom(&random, sizeof(random), GRND_INSECURE) < 0)
+	    getrandom(&random, sizeof(random), 0) < 0)
 		return -EIO;
 	uint64_t address = fast->loader_address = LOWEST_LOADER_ADDRESS + (random & LOADER_ADDRESS_BITS);
 	fast->layout = head.layout;

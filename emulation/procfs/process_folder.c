@@ -2,6 +2,7 @@
 #include <elf.h>
 
 #include "emulation/descriptors.h"
+#include "emulation/hatch.h"
 #include "emulation/procfs/files.h"
 #include "emulation/proxied/proxied.h"
 #include "guest/lanes.h"
@@ -88,10 +89,12 @@ static int enumerate_descriptors(const struct place *folder, struct numbers *num
 	int fd = task_fd_folder(folder->task);
 	int err = fd < 0 ? fd : visit_folder(fd, add_number, numbers);
 	struct descriptor descriptor;
-	for (size_t i = numbers->count; i--;)
-		if (is_hidden_number(numbers->items[i]) &&
-		    descriptor_find(folder->task, numbers->items[i], &descriptor))
+	for (size_t i = numbers->count; i--;) {
+		int number = numbers->items[i];
+		bool may_be_ours = is_hidden_number(number) || is_hatch(folder->task, number);
+		if (may_be_ours && descriptor_find(folder->task, number, &descriptor))
 			numbers->items[i] = numbers->items[--numbers->count];
+	}
 	return err;
 }
 

@@ -24,6 +24,16 @@ static inline bool registers_set(pid_t tid, const registers *values)
 	return ptrace(PTRACE_SETREGS, tid, 0, values) == 0;
 }
 
+static inline bool signal_mask_get(pid_t tid, uint64_t *mask)
+{
+	return ptrace(PTRACE_GETSIGMASK, tid, sizeof(*mask), mask) == 0;
+}
+
+static inline bool signal_mask_set(pid_t tid, uint64_t mask)
+{
+	return ptrace(PTRACE_SETSIGMASK, tid, sizeof(mask), &mask) == 0;
+}
+
 /* Negative outside a call. */
 static inline int call_number_in(const registers *values)
 {
@@ -72,10 +82,22 @@ static inline void put_call_result(registers *values, long result)
 	values->rax = result;
 }
 
+static inline void put_no_call(registers *values)
+{
+	values->orig_rax = -1;
+}
+
+/* Has the task make the call that is in its registers once more, from the instruction. */
+static inline void put_restart(registers *values)
+{
+	values->rax = values->orig_rax;
+	values->rip -= SYSCALL_INSTRUCTION_BYTES;
+	put_no_call(values);
+}
+
 /* For a task that is returning from a call: has it run the same instruction again, as another call. */
 static inline void put_next_call(registers *values, int number, const uint64_t args[6])
 {
-	put_call(values, -1, args);
-	values->rax = number;
-	values->rip -= SYSCALL_INSTRUCTION_BYTES;
+	put_call(values, number, args);
+	put_restart(values);
 }

@@ -47,8 +47,8 @@ static const struct own_call own_calls[] = {
 	IOCTL(SECCOMP_IOCTL_NOTIF_ADDFD), IOCTL(SECCOMP_IOCTL_NOTIF_SET_FLAGS),
 	PTRACE(PTRACE_CONT), PTRACE(PTRACE_SYSCALL), PTRACE(PTRACE_LISTEN), PTRACE(PTRACE_INTERRUPT),
 	PTRACE(PTRACE_GETEVENTMSG), PTRACE(PTRACE_GETREGS), PTRACE(PTRACE_SETREGS), PTRACE(PTRACE_GETSIGINFO),
-	PTRACE(PTRACE_SETSIGINFO), PTRACE(PTRACE_GETSIGMASK), PTRACE(PTRACE_SETSIGMASK),
-	CALL(process_vm_readv), CALL(process_vm_writev), CALL(wait4), CALL(waitid),
+	PTRACE(PTRACE_SETSIGINFO), PTRACE(PTRACE_GETSIGMASK), PTRACE(PTRACE_SETSIGMASK), PTRACE(PTRACE_SINGLESTEP),
+	CALL(process_vm_readv), CALL(process_vm_writev), CALL(wait4), CALL(waitid), CALL(rt_sigtimedwait),
 
 	/* Waiting. The ring is restricted, and no other can be made. */
 	CALL(poll), CALL(ppoll), CALL(epoll_create1), CALL(epoll_ctl), CALL(epoll_wait), CALL(io_uring_enter),

@@ -10,7 +10,7 @@ from cli.checks import files_in, own_lines
 from support import Box, Compiler
 from support.box import Argument, Result
 
-CALLS = ["seccomp", "listener", "ptrace", "process_vm_readv", "memfd_create", "execveat"]
+CALLS = ["seccomp", "ptrace", "process_vm_readv", "memfd_create", "execveat"]
 pytestmark = pytest.mark.parametrize("call", CALLS)
 
 

@@ -68,7 +68,7 @@ class Box:
 
     def run(self, *args: Argument, **options: Any) -> Result:
         """Run `trapbox run ARGS`."""
-        return self.command("run", *args, **options)
+        return self.command("run", *self.host.run_options, *args, **options)
 
     def command(self, *args: Argument, **options: Any) -> Result:
         """Run `trapbox ARGS`."""
@@ -99,7 +99,7 @@ class Box:
 
     def popen(self, *args: Argument, **options: Any) -> subprocess.Popen[Any]:
         """Start `trapbox run ARGS` and return at once. stdout and stderr are text pipes unless overridden."""
-        return self.popen_native(self.binary, "run", *args, **options)
+        return self.popen_native(self.binary, "run", *self.host.run_options, *args, **options)
 
     def popen_native(
         self, *args: Argument, timeout: float = DEFAULT_TIMEOUT, text: bool = True, **options: Any

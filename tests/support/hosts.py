@@ -12,6 +12,11 @@ class Host:
     uid: int | None = None  # None: whoever runs the tests
     container: bool = False
     disabled_features: str = ""
+    trap: str = os.environ.get("TRAPBOX_TEST_TRAP", "")  # for --trap; ./dev test-ptrace sets the variable
+
+    @property
+    def run_options(self) -> tuple[str, ...]:
+        return ("--trap", self.trap) if self.trap else ()
 
     @property
     def available(self) -> bool:
@@ -24,5 +29,6 @@ ORDINARY_USER = Host("user", uid=NOBODY)
 CONTAINER_USER = Host("container-user", uid=NOBODY, container=True)
 CONTAINER_ROOT = Host("container-root", uid=0, container=True)
 FEATURES_OFF = Host("features-off", disabled_features="landlock,io_uring,sync_wake,openat2")
+PTRACE = Host("ptrace", trap="ptrace")
 
 HOSTS = (PLAIN, ORDINARY_USER, CONTAINER_USER, CONTAINER_ROOT, FEATURES_OFF)

@@ -1,0 +1,84 @@
+#include "emulation/hatch.h"
+
+#include <sys/socket.h>
+
+#include "guest/lanes.h"
+
+_Static_assert(HATCH_USUAL_NUMBER >= FIRST_LANE_FD + LANE_COUNT, "the hatch needs a number of its own");
+
+int hatch_choose_number(void)
+{
+	struct rlimit limit;
+	if (getrlimit(RLIMIT_NOFILE, &limit) || limit.rlim_max > HATCH_USUAL_NUMBER)
+		return HATCH_USUAL_NUMBER;
+	return (int)MIN(limit.rlim_max, COURIER_FD) - 1;
+}
+
+int hatch_open(struct hatch **hatch)
+{
+	int ends[2];
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends))
+		return or_errno(-1);
+	AUTO_CLOSE int sender = ends[0], receiver = ends[1];
+	/* Nothing can be sent our way. */
+	if (shutdown(sender, SHUT_RD))
+		return or_errno(-1);
+	*hatch = NEW(struct hatch);
+	**hatch = (struct hatch){1, take_fd(&sender), take_fd(&receiver)};
+	return 0;
+}
+
+struct hatch *hatch_share(struct hatch *hatch)
+{
+	if (hatch)
+		hatch->references++;
+	return hatch;
+}
+
+void hatch_drop(struct hatch *hatch)
+{
+	if (!hatch || --hatch->references)
+		return;
+	close(hatch->sender);
+	close(hatch->receiver);
+	free(hatch);
+}
+
+int hatch_send(const struct hatch *hatch, int fd)
+{
+	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(fd))] = {0};
+	struct msghdr message = {.msg_iov = &(struct iovec){"", 1},
+				 .msg_iovlen = 1,
+				 .msg_control = control,
+				 .msg_controllen = sizeof(control)};
+	struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+	*header = (struct cmsghdr){CMSG_LEN(sizeof(fd)), SOL_SOCKET, SCM_RIGHTS};
+	memcpy(CMSG_DATA(header), &fd, sizeof(fd));
+	return sendmsg(hatch->sender, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? or_errno(-1) : 0;
+}
+
+void hatch_clear(const struct hatch *hatch)
+{
+	/* With no room for them, the kernel closes the descriptors. */
+	while (recv(hatch->receiver, &(char){0}, 1, MSG_DONTWAIT) > 0)
+		;
+}
+
+int hatch_renew(const struct call *call)
+{
+	struct process *process = call->task->process;
+	if (!process->hatch)
+		return 0;
+	struct hatch *fresh;
+	int err = hatch_open(&fresh);
+	if (err)
+		return err;
+	int number = call_place_fd(call, fresh->receiver, process->hatch_number);
+	if (number < 0) {
+		hatch_drop(fresh);
+		return number;
+	}
+	hatch_drop(process->hatch);
+	process->hatch = fresh;
+	return 0;
+}

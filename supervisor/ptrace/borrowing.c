@@ -1,0 +1,158 @@
+/*
+ * The loop waits for a borrowed task, as it does when a listener installs a descriptor. The guest cannot draw
+ * that out: no borrowed call blocks, and of the guest's own code at most one instruction runs.
+ */
+#include <signal.h>
+#include <sys/wait.h>
+
+#include "supervisor/ptrace/stopped_call.h"
+#include "supervisor/tracer.h"
+
+#define SECCOMP_STOP (SIGTRAP | PTRACE_EVENT_SECCOMP << 8)
+#define NO_STOP (-1)
+#define LOOK_AGAIN_NS 2000000
+/* A stream of SIGSTOP and SIGCONT could otherwise keep a task from ever getting there. */
+#define MAX_STRAY_STOPS 1000
+
+/* The death of a first thread is not reported until we have reaped the others. */
+static bool has_died_unreported(pid_t tid)
+{
+	struct host_status status;
+	return host_status_read(tid, &status) == 0 && (status.state == 'Z' || status.state == 'X');
+}
+
+static bool wait_for_any_child(void)
+{
+	sigset_t signals;
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGCHLD);
+	return sigtimedwait(&signals, NULL, &(struct timespec){0, LOOK_AGAIN_NS}) == SIGCHLD;
+}
+
+/* Gives the stop's code. A death, or an exec by which another thread took this id, is left to the loop. */
+static int take_next_stop(pid_t tid)
+{
+	siginfo_t info = {0};
+	bool took_signal = false, is_gone = false;
+	while (!is_gone && !info.si_pid) {
+		is_gone = waitid(P_PID, tid, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL);
+		if (is_gone || info.si_pid)
+			break;
+		if (wait_for_any_child())
+			took_signal = true;
+		else
+			is_gone = has_died_unreported(tid);
+	}
+	/* It may have stood for other tasks too. */
+	if (took_signal)
+		(void)raise(SIGCHLD);
+	if (is_gone || info.si_code != CLD_TRAPPED || info.si_status >> 8 == PTRACE_EVENT_EXEC)
+		return NO_STOP;
+	siginfo_t taken = {0};
+	waitid(P_PID, tid, &taken, WSTOPPED | WNOHANG | __WALL);
+	/* That exec has come just now, and its new image must not run unchecked. */
+	if (taken.si_pid && taken.si_status != info.si_status)
+		kill(tid, SIGKILL);
+	return taken.si_status == info.si_status ? info.si_status : NO_STOP;
+}
+
+static bool lose(struct task *task)
+{
+	task->traced->state = LOST;
+	return false;
+}
+
+static bool kill_for_tampering(struct task *task)
+{
+	kill(task->tid, SIGKILL);
+	return lose(task);
+}
+
+static bool run_until(struct task *task, enum __ptrace_request request, int wanted)
+{
+	for (int strays = 0, signal = 0; strays < MAX_STRAY_STOPS; strays++) {
+		int stop = ptrace(request, task->tid, 0, (long)signal) ? NO_STOP : take_next_stop(task->tid);
+		if (stop == wanted || stop == NO_STOP)
+			return stop == wanted || lose(task);
+		if (stop != SIGSTOP && stop >> 8 != PTRACE_EVENT_STOP)
+			break;
+		/* If its process is being stopped, it joins the rest once it has its answer. */
+		signal = stop == SIGSTOP ? SIGSTOP : 0;
+		task->wants_stop = true;
+	}
+	return kill_for_tampering(task);
+}
+
+static bool is_same_call(const registers *a, const registers *b)
+{
+	uint64_t a_args[6], b_args[6];
+	call_arguments_in(a, a_args);
+	call_arguments_in(b, b_args);
+	return call_number_in(a) == call_number_in(b) && memcmp(a_args, b_args, sizeof(a_args)) == 0;
+}
+
+/* Another thread may have changed the instruction, so only that one is run. */
+static bool repeat_instruction(struct task *task)
+{
+	const registers *at_entry = &task->traced->at_entry;
+	registers values = *at_entry;
+	uint64_t own_mask;
+	put_restart(&values);
+	if (!signal_mask_get(task->tid, &own_mask) || !signal_mask_set(task->tid, UINT64_MAX) ||
+	    !registers_set(task->tid, &values))
+		return lose(task);
+	if (!run_until(task, PTRACE_SINGLESTEP, SECCOMP_STOP))
+		return false;
+	if (!registers_get(task->tid, &values) || !signal_mask_set(task->tid, own_mask))
+		return lose(task);
+	return is_same_call(&values, at_entry) || kill_for_tampering(task);
+}
+
+static bool end_pause(struct task *task)
+{
+	int stop = ptrace(PTRACE_INTERRUPT, task->tid, 0, 0) ? NO_STOP : take_next_stop(task->tid);
+	if (stop == NO_STOP)
+		return lose(task);
+	return stop == SYSCALL_STOP || kill_for_tampering(task);
+}
+
+bool return_to_entry(struct task *task)
+{
+	struct traced_call *traced = task->traced;
+	if (traced->state == STOPPED_AT_ENTRY || traced->state == LOST)
+		return traced->state != LOST;
+	if ((traced->state == PAUSED && !end_pause(task)) || !repeat_instruction(task))
+		return false;
+	traced->state = STOPPED_AT_ENTRY;
+	return true;
+}
+
+/* Leaves the task where its next stop is at the exit of that call. */
+static bool begin_call(struct task *task, int number, const uint64_t args[5])
+{
+	if (!return_to_entry(task))
+		return false;
+	task->traced->has_been_borrowed = true;
+	registers values = task->traced->at_entry;
+	put_call(&values, number, (uint64_t[6]){args[0], args[1], args[2], args[3], args[4], BORROWED_MARK});
+	if (!registers_set(task->tid, &values))
+		return lose(task);
+	return !entry_stop_follows_seccomp() || run_until(task, PTRACE_SYSCALL, SYSCALL_STOP);
+}
+
+long borrow_call(struct task *task, int number, const uint64_t args[5])
+{
+	registers values;
+	if (!begin_call(task, number, args) || !run_until(task, PTRACE_SYSCALL, SYSCALL_STOP))
+		return -ESRCH;
+	task->traced->state = STOPPED_AT_EXIT;
+	return registers_get(task->tid, &values) ? call_result_in(&values) : -ESRCH;
+}
+
+void borrow_pause(struct task *task)
+{
+	if (!begin_call(task, SYS_pause, (uint64_t[5]){0}))
+		return;
+	task->traced->state = PAUSED;
+	task_resume(task, 0);
+}
