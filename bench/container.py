@@ -24,6 +24,7 @@ def run_in_container(
     with tempfile.TemporaryDirectory(prefix="trapbox-bench.", dir="/tmp") as name:
         folder = Path(name)
         shutil.copytree(SOURCES, folder / "bench")
+        shutil.copytree(SOURCES.parent / "python", folder / "python")
         results = folder / "results.json"
         overrides = ["--inside-container", "--json", str(results)]
         for option, program in programs.items():

@@ -8,9 +8,10 @@ from bench.measures.listing import Listing
 from bench.measures.memory import IdleMemory
 from bench.measures.network import Loopback, Relayed
 from bench.measures.scaling import Scaling, StatScaling
+from bench.measures.sdk import SdkCalls
 from bench.measures.trees import TreeSearch, TreeWalk
 
 MEASURES: tuple[type[Measure], ...] = (
     *(Jobs, StartUp, SingleCalls, FileThroughput, Loopback, Relayed),
-    *(Scaling, StatScaling, TreeWalk, TreeSearch, Listing, IdleMemory),
+    *(Scaling, StatScaling, TreeWalk, TreeSearch, Listing, IdleMemory, SdkCalls),
 )

@@ -1,0 +1,36 @@
+"""Run untrusted commands and Python code in trapbox sandboxes.
+
+from trapbox import Sandbox
+
+with Sandbox(memory="512M") as box:
+    print(box.commands.run("uname").stdout)
+    print(box.run_code("6 * 7").text)
+"""
+
+from .commands import AsyncProcess, Process
+from .errors import ApplyRefused, SandboxEnded, StartError, TooLarge, TrapboxError
+from .pool import AsyncPool, Pool
+from .results import Change, CommandResult, Denial, Execution, ExecutionError, FileInfo, Status, Usage
+from .sandbox import AsyncSandbox, Sandbox
+
+__all__ = [
+    "ApplyRefused",
+    "AsyncPool",
+    "AsyncProcess",
+    "AsyncSandbox",
+    "Change",
+    "CommandResult",
+    "Denial",
+    "Execution",
+    "ExecutionError",
+    "FileInfo",
+    "Pool",
+    "Process",
+    "Sandbox",
+    "SandboxEnded",
+    "StartError",
+    "Status",
+    "TooLarge",
+    "TrapboxError",
+    "Usage",
+]

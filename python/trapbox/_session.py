@@ -1,0 +1,58 @@
+"""What the parts of one sandbox share. The sandbox ends when the last of them is dropped."""
+
+from __future__ import annotations
+
+import os
+import weakref
+
+from ._connection import Connection
+from ._settings import Seconds, Settings, current_folder, parse_seconds
+from ._waiting import deadline_after
+from ._wire import Message
+from .errors import SandboxEnded, StartError, TrapboxError
+
+START_SECONDS = 120.0
+
+
+class Session:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self._connection: Connection | None = None
+        self._welcome: Message | None = None
+
+    @property
+    def started(self) -> bool:
+        return self._connection is not None
+
+    @property
+    def connection(self) -> Connection:
+        if self._connection is None:
+            raise TrapboxError("the sandbox has not been started: use `async with`, or await start()")
+        return self._connection
+
+    @property
+    def welcome(self) -> Message:
+        if self._welcome is None:
+            raise TrapboxError("the sandbox has not been started")
+        return self._welcome
+
+    def seconds(self, timeout: Seconds | None) -> float | None:
+        return self.settings.timeout if timeout is None else parse_seconds(timeout)
+
+    async def start(self) -> None:
+        folder = None if self.settings.folder == current_folder() else self.settings.folder
+        connection = self._connection = Connection(self.settings.command, folder)
+        weakref.finalize(self, connection.abandon).atexit = False
+        owner = os.getpid() if self.settings.local else None
+        try:
+            call = await connection.open(hello={**self.settings.hello, "owner_pid": owner})
+            response = await call.next(deadline_after(START_SECONDS))
+        except SandboxEnded as ended:
+            raise StartError(f"{os.path.basename(self.settings.command[0])} failed: {ended}") from None
+        except TrapboxError as error:
+            raise StartError(str(error)) from None
+        if response is None or response.welcome is None:
+            connection.abandon(patience=0)
+            raise StartError(f"no answer from {' '.join(self.settings.command)}")
+        self._welcome = response.welcome
+        connection.input_window = response.welcome.input_window

@@ -1,0 +1,171 @@
+"""The protobuf encoding of proto/control.proto, so that the package needs no protobuf runtime.
+
+`MESSAGES` lists the fields that this client uses, as `NUMBER NAME TYPE`; `[]` marks a repeated one. A test
+holds it to the .proto. Messages are encoded from dicts, and decoded to namespaces with proto3's defaults.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from types import SimpleNamespace as Message
+from typing import Any, NamedTuple
+
+__all__ = ["FIELDS", "Message", "decode", "encode"]
+
+MESSAGES = {
+    "Request": "1 id uint64, 2 hello Hello, 3 status Empty, 4 stop Empty, 6 exec Exec, 10 input Input,"
+    "11 credit Credit, 12 signal Signal, 14 cancel Empty, 15 progress Empty, 20 read_file ReadFile,"
+    "21 write_file WriteFile, 22 list Path, 23 stat Path, 24 make_folder MakeFolder, 25 remove Remove,"
+    "26 rename Rename, 30 diff Diff, 31 apply Apply, 40 snapshot Tag, 41 restore Tag,"
+    "42 list_snapshots Empty, 43 remove_snapshot Tag",
+    "Response": "1 id uint64, 2 last bool, 3 error Error, 5 welcome Welcome, 6 status Status, 8 ended Ended,"
+    "10 started Started, 11 output Output, 12 credit Credit, 13 exit Exit, 14 progress Exit,"
+    "20 file FileInfo, 21 listing Listing, 30 changes Changes, 31 applied Applied, 40 snapshot Snapshot,"
+    "41 snapshots Snapshots",
+    "Empty": "",
+    "Error": "1 kind enum, 2 number int32, 3 message string",
+    "Hello": "1 version uint32, 2 policy string, 3 policy_file bytes, 4 defaults string, 5 owner_pid uint32",
+    "Welcome": "3 input_window uint32, 4 workdir bytes, 5 workspace bytes, 8 notices string[]",
+    "Status": "1 pid uint32, 2 uptime_ms uint64, 3 commands uint32, 4 processes uint32, 5 cpu_ms uint64,"
+    "6 memory_bytes uint64, 7 disk_bytes uint64, 8 memory_limit uint64",
+    "Ended": "1 reason string",
+    "Exec": "1 arguments bytes[], 2 environment bytes[], 3 workdir bytes, 4 timeout_ms uint64, 5 stdin bool,"
+    "7 window uint32, 8 max_output uint64",
+    "Started": "1 pid uint32",
+    "Input": "1 data bytes, 2 end bool",
+    "Output": "1 stream enum, 2 data bytes",
+    "Credit": "1 bytes uint32",
+    "Signal": "1 number uint32, 2 target enum",
+    "Exit": "1 exit_code int32, 2 signal int32, 3 reason string, 4 message string, 5 usage Usage,"
+    "6 denials Denial[], 7 hints string",
+    "Usage": "1 wall_ms uint64, 2 cpu_ms uint64, 3 peak_memory_bytes uint64, 4 output_bytes uint64",
+    "Denial": "1 event string, 2 target bytes, 3 count uint64, 4 why string, 5 allow_with string",
+    "Path": "1 path bytes, 2 no_follow bool",
+    "FileInfo": "1 name bytes, 2 mode uint32, 3 size uint64, 4 modified_ns int64, 7 link_target bytes",
+    "Listing": "1 entries FileInfo[]",
+    "ReadFile": "1 path bytes, 2 window uint32",
+    "WriteFile": "1 path bytes, 2 mode uint32, 3 append bool, 4 parents bool, 5 input Input",
+    "MakeFolder": "1 path bytes, 3 parents bool",
+    "Remove": "1 path bytes, 2 recursive bool",
+    "Rename": "1 path bytes, 2 new_path bytes",
+    "Diff": "1 all bool, 2 patch bool",
+    "Change": "1 status string, 2 path bytes, 3 type string, 4 group string, 5 risk string,"
+    "6 new_executable bool, 7 conflict bool, 8 never_applied string",
+    "Changes": "1 changes Change[]",
+    "Apply": "1 paths bytes[], 2 all bool, 3 overwrite bool, 4 allow_risky bytes[]",
+    "Applied": "1 count uint64",
+    "Tag": "1 tag string",
+    "Snapshot": "1 tag string, 2 source string",
+    "Snapshots": "1 snapshots Snapshot[]",
+}
+ENUMS = {
+    "Error.Kind": {"FAILED": 0, "BAD_POLICY": 4, "REFUSED": 5, "ENDED": 6},
+    "Output.Stream": {"STDOUT": 0, "STDERR": 1},
+    "Signal.Target": {"PROCESS": 0, "GROUP": 1, "TREE": 2},
+}
+
+_VARINT, _FIXED64, _SIZED, _FIXED32 = 0, 1, 2, 5
+_NUMBERS: dict[str, object] = {"bool": False, "enum": 0, "int32": 0, "int64": 0, "uint32": 0, "uint64": 0}
+_SCALARS: dict[str, object] = {**_NUMBERS, "bytes": b"", "string": ""}
+_UINT64 = 1 << 64
+
+
+class Field(NamedTuple):
+    number: int
+    name: str
+    type: str
+    repeated: bool
+
+    @property
+    def key(self) -> int:
+        return self.number << 3 | (_VARINT if self.type in _NUMBERS else _SIZED)
+
+
+def _parse_fields(text: str) -> dict[str, Field]:
+    rows = (row.split() for row in text.split(",") if row)
+    return {name: Field(int(n), name, kind.rstrip("[]"), kind.endswith("[]")) for n, name, kind in rows}
+
+
+FIELDS = {message: _parse_fields(text) for message, text in MESSAGES.items()}
+_BY_KEY = {message: {field.key: field for field in fields.values()} for message, fields in FIELDS.items()}
+_DEFAULTS = {
+    message: {field.name: () if field.repeated else _SCALARS.get(field.type) for field in fields.values()}
+    for message, fields in FIELDS.items()
+}
+
+
+def encode(message: str, values: Mapping[str, Any]) -> bytearray:
+    """None leaves a field out."""
+    data = bytearray()
+    for name, value in values.items():
+        field = FIELDS[message][name]
+        for item in () if value is None else value if field.repeated else (value,):
+            _put_varint(data, field.key)
+            if field.type in _NUMBERS:
+                _put_varint(data, item % _UINT64)
+                continue
+            if field.type != "bytes":
+                item = item.encode() if field.type == "string" else encode(field.type, item)
+            _put_varint(data, len(item))
+            data += item
+    return data
+
+
+def decode(message: str, data: memoryview) -> Message:
+    """Raise ValueError if the data is not such a message. None holds itself, so the depth is bounded."""
+    values = dict(_DEFAULTS[message])
+    position = 0
+    while position < len(data):
+        key, position = _get_varint(data, position)
+        raw, position = _get_raw(key & 7, data, position)
+        field = _BY_KEY[message].get(key)
+        if field is None:
+            continue
+        value = _convert(field.type, raw)
+        if not field.repeated:
+            values[field.name] = value
+        elif isinstance(items := values[field.name], list):
+            items.append(value)
+        else:
+            values[field.name] = [value]
+    return Message(**values)
+
+
+def _convert(kind: str, raw: Any) -> Any:
+    if kind == "bool":
+        return bool(raw)
+    if kind in _NUMBERS:
+        return raw - _UINT64 if raw >= _UINT64 // 2 and not kind.startswith("u") else raw
+    if kind == "bytes":
+        return bytes(raw)
+    return str(raw, "utf-8", "replace") if kind == "string" else decode(kind, raw)
+
+
+def _put_varint(data: bytearray, number: int) -> None:
+    while number > 0x7F:
+        data.append(number & 0x7F | 0x80)
+        number >>= 7
+    data.append(number)
+
+
+def _get_varint(data: memoryview, position: int) -> tuple[int, int]:
+    number = 0
+    for index, byte in enumerate(data[position : position + 10]):
+        number |= (byte & 0x7F) << 7 * index
+        if byte < 0x80:
+            return number % _UINT64, position + index + 1
+    raise ValueError("a number is cut short or too long")
+
+
+def _get_raw(wire_type: int, data: memoryview, position: int) -> tuple[int | memoryview, int]:
+    if wire_type == _VARINT:
+        return _get_varint(data, position)
+    if wire_type == _SIZED:
+        size, position = _get_varint(data, position)
+    elif wire_type in (_FIXED32, _FIXED64):
+        size = 4 if wire_type == _FIXED32 else 8
+    else:
+        raise ValueError(f"unknown wire type {wire_type}")
+    if position + size > len(data):
+        raise ValueError("a field is cut short")
+    return data[position : position + size], position + size

@@ -1,0 +1,133 @@
+"""What calls return. All text in these comes from the guest, so it is as trustworthy as the guest is."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Usage:
+    wall_ms: int = 0
+    cpu_ms: int = 0
+    peak_memory_bytes: int = 0
+    output_bytes: int = 0
+
+
+@dataclass(frozen=True)
+class Denial:
+    """Something that the policy stood in the way of. `allow_with` is the flag that would allow it."""
+
+    event: str
+    target: str
+    count: int
+    why: str
+    allow_with: str
+
+
+@dataclass(frozen=True)
+class CommandResult:
+    """`reason` is `exited`, `signaled`, `cancelled`, or the limit that ended the command.
+
+    `message` says why it could not start, or names the limit. `truncated` is set if it printed more than
+    the result holds; callbacks get all of it.
+    """
+
+    exit_code: int
+    reason: str
+    stdout_bytes: bytes
+    stderr_bytes: bytes
+    signal: int | None
+    message: str
+    truncated: bool
+    denials: tuple[Denial, ...]
+    hints: str
+    usage: Usage
+
+    @property
+    def stdout(self) -> str:
+        return self.stdout_bytes.decode(errors="replace")
+
+    @property
+    def stderr(self) -> str:
+        return self.stderr_bytes.decode(errors="replace")
+
+    @property
+    def ok(self) -> bool:
+        return self.exit_code == 0 and self.reason == "exited"
+
+
+@dataclass(frozen=True)
+class ExecutionError:
+    """An exception's class name, message and traceback."""
+
+    name: str
+    value: str
+    traceback: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.value}" if self.value else self.name
+
+
+@dataclass(frozen=True)
+class Execution:
+    """The result of `run_code`. `text` is the repr of the last expression, unless that is None.
+
+    `reason` is `finished` (with or without an `error`), `crashed`, or the limit that stopped the code.
+    `state_lost` says that the variables of earlier calls are gone.
+    """
+
+    text: str | None
+    stdout: str
+    stderr: str
+    error: ExecutionError | None
+    images: tuple[bytes, ...] = field(repr=False)
+    reason: str
+    state_lost: bool
+    truncated: bool
+    denials: tuple[Denial, ...]
+    hints: str
+    usage: Usage
+
+    @property
+    def ok(self) -> bool:
+        return self.error is None
+
+
+@dataclass(frozen=True)
+class FileInfo:
+    """`type` is `file`, `folder`, `symlink`, `fifo`, `socket` or `device`. `mode` is the permissions."""
+
+    name: str
+    type: str
+    size: int
+    mode: int
+    modified: float
+    link_target: str | None
+
+
+@dataclass(frozen=True)
+class Change:
+    """A line of `trapbox diff`. `status` is `A`, `M` or `D`, and `path` is the host's."""
+
+    status: str
+    path: str
+    type: str
+    group: str
+    risk: str | None
+    new_executable: bool
+    conflict: bool
+    never_applied: str | None
+
+
+@dataclass(frozen=True)
+class Status:
+    """What the whole sandbox uses now. `pid` is the supervisor's, on the machine where it runs."""
+
+    pid: int
+    uptime_ms: int
+    commands: int
+    processes: int
+    cpu_ms: int
+    memory_bytes: int
+    disk_bytes: int
+    memory_limit: int | None

@@ -1,0 +1,262 @@
+"""`AsyncSandbox`, and `Sandbox`, which is the same with calls that block."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from ._interpreter import Interpreter
+from ._session import Session
+from ._settings import AnyPath, Seconds, Settings, make_settings
+from ._streams import OutputCallback
+from ._waiting import blocking, run_blocking
+from ._wire import Message
+from .commands import AsyncCommands, Commands
+from .errors import SandboxEnded, TooLarge
+from .files import AsyncFiles, Files, encode_path
+from .results import Change, Execution, Status
+
+MAX_CHANGES = 500_000
+MAX_PATCH_BYTES = 256 << 20
+
+
+def _change(change: Message) -> Change:
+    texts = {
+        "path": os.fsdecode(change.path),
+        "risk": change.risk or None,
+        "never_applied": change.never_applied or None,
+    }
+    return Change(**{**vars(change), **texts})
+
+
+def _paths(paths: AnyPath | Sequence[AnyPath]) -> list[bytes]:
+    return [encode_path(path) for path in ([paths] if isinstance(paths, (str, os.PathLike)) else paths)]
+
+
+class AsyncSandbox:
+    """A sandbox that lasts until it is closed or dropped, or until this process ends.
+
+    Enter it with `async with`, or await `start()`. It has no workspace and no network, 512M of memory,
+    256M of disk and 64 pids, and each command may take 60 seconds and print 10M. Any policy key, with "_"
+    for "-", changes that. The other keywords are:
+
+    timeout   for each command or piece of code
+    lifetime  for the whole sandbox
+    policy    a policy file, which the keywords add to
+    python    the guest's interpreter for `run_code`
+    preload   modules to import now, and whenever Python has to be started again
+    launcher  what to put before `trapbox serve --stdio`, such as ["ssh", "host"]
+    binary    the trapbox program
+    """
+
+    def __init__(self, **options: Any) -> None:
+        self._set_up(make_settings(**options))
+
+    def _set_up(self, settings: Settings) -> None:
+        self._session = Session(settings)
+        self._interpreter = Interpreter(self._session)
+        self.commands = AsyncCommands(self._session)
+        self.files = AsyncFiles(self._session)
+
+    @classmethod
+    def _from_settings(cls, settings: Settings) -> AsyncSandbox:
+        box = cls.__new__(cls)
+        box._set_up(settings)
+        return box
+
+    async def start(self) -> AsyncSandbox:
+        """Start the sandbox, unless that has been done."""
+        if not self._session.started:
+            try:
+                await self._session.start()
+                if self._session.settings.preload is not None:
+                    await self._interpreter.start()
+            except BaseException:
+                await self.close()
+                raise
+        return self
+
+    async def close(self) -> None:
+        """End every process. Unless the sandbox has a `keep` name, its files and snapshots are dropped."""
+        if self._session.started:
+            await self._session.connection.close()
+
+    async def __aenter__(self) -> AsyncSandbox:
+        return await self.start()
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    def __reduce__(self) -> str:
+        raise TypeError("a sandbox cannot be copied or sent to another process; see fork()")
+
+    @property
+    def alive(self) -> bool:
+        return self._session.started and self._session.connection.alive
+
+    @property
+    def workdir(self) -> str:
+        """Where commands start: /work, or the workspace."""
+        return os.fsdecode(self._session.welcome.workdir)
+
+    async def status(self) -> Status:
+        status = (await self._session.connection.ask(status={})).status
+        status.memory_limit = status.memory_limit or None
+        return Status(**vars(status))
+
+    async def run_code(
+        self,
+        code: str,
+        *,
+        timeout: Seconds | None = None,
+        on_stdout: OutputCallback | None = None,
+        on_stderr: OutputCallback | None = None,
+    ) -> Execution:
+        """Run Python code, as a notebook runs a cell. Its errors are in the result, not raised."""
+        if not isinstance(code, str):
+            raise TypeError(f"the code must be a str, not {type(code).__name__}")
+        return await self._interpreter.run(code, self._session.seconds(timeout), on_stdout, on_stderr)
+
+    async def reset_code(self) -> None:
+        """End the Python of `run_code`, with its variables, modules and children."""
+        await self._interpreter.reset()
+
+    async def snapshot(self, tag: str | None = None) -> str:
+        """Save the files, and return the tag. Processes and `run_code`'s variables are not saved."""
+        return str((await self._session.connection.ask(snapshot={"tag": tag})).snapshot.tag)
+
+    async def restore(self, tag: str) -> None:
+        """Put the files back as they were. Processes go on, and `run_code` keeps its variables."""
+        await self._session.connection.ask(restore={"tag": tag})
+
+    async def snapshots(self) -> list[str]:
+        """The tags, oldest first."""
+        return [snapshot.tag for snapshot in await self._snapshots()]
+
+    async def _snapshots(self) -> list[Message]:
+        with await self._session.connection.open(list_snapshots={}) as call:
+            pages = [response.snapshots async for response in call.responses() if response.snapshots]
+        return [snapshot for page in pages for snapshot in page.snapshots]
+
+    async def remove_snapshot(self, tag: str) -> None:
+        await self._session.connection.ask(remove_snapshot={"tag": tag})
+
+    async def fork(self, tag: str | None = None) -> AsyncSandbox:
+        """Start another sandbox with the same policy and a copy of the files, as they are now or at TAG."""
+        if tag is not None:
+            for snapshot in await self._snapshots():
+                if snapshot.tag == tag:
+                    return await self._start_from(snapshot.source)
+            raise KeyError(f"there is no snapshot {tag!r}")
+        snapshot = (await self._session.connection.ask(snapshot={})).snapshot
+        try:
+            return await self._start_from(snapshot.source)
+        finally:
+            with suppress(SandboxEnded):
+                await self.remove_snapshot(snapshot.tag)
+
+    async def _start_from(self, source: str) -> AsyncSandbox:
+        settings = self._session.settings
+        policy = {**json.loads(settings.hello["policy"]), "from": source}
+        for only_one_can_have in ("keep", "publish", "report"):
+            policy.pop(only_one_can_have, None)
+        hello = {**settings.hello, "policy": json.dumps(policy, ensure_ascii=False)}
+        return await self._from_settings(replace(settings, hello=hello)).start()
+
+    async def diff(self, *, all: bool = False) -> list[Change]:
+        """The changes to the workspace and to `cow` mounts. ALL adds `.git` and what git ignores."""
+        changes: list[Change] = []
+        with await self._session.connection.open(diff={"all": all}) as call:
+            async for response in call.responses():
+                changes += map(_change, response.changes.changes if response.changes else ())
+                if len(changes) > MAX_CHANGES:
+                    raise TooLarge(f"there are more than {MAX_CHANGES} changes")
+        return changes
+
+    async def patch(self, *, all: bool = False) -> str:
+        """The same changes, as a patch for `git apply`."""
+        data = bytearray()
+        with await self._session.connection.open(diff={"all": all, "patch": True}) as call:
+            call.expect_output(2 * MAX_PATCH_BYTES)
+            async for response in call.responses():
+                data += response.output.data if response.output else b""
+                if len(data) > MAX_PATCH_BYTES:
+                    raise TooLarge(f"the patch has more than {MAX_PATCH_BYTES} bytes")
+        return data.decode(errors="surrogateescape")
+
+    async def apply(
+        self,
+        paths: AnyPath | Sequence[AnyPath] | None = None,
+        *,
+        all: bool = False,
+        overwrite: bool = False,
+        allow_risky: AnyPath | Sequence[AnyPath] = (),
+    ) -> int:
+        """Write what `diff` lists, or the part at or below PATHS, to the host. Return the count of changes.
+
+        Raises ApplyRefused, having changed nothing, if a file changed on the host or a change is risky.
+        """
+        chosen = None if paths is None else _paths(paths)
+        if chosen == []:  # a filter that let nothing through must not come to mean everything
+            return 0
+        request = {"paths": chosen, "all": all, "overwrite": overwrite, "allow_risky": _paths(allow_risky)}
+        return int((await self._session.connection.ask(apply=request)).applied.count)
+
+
+class Sandbox:
+    """A sandbox whose calls block. It starts at once, and takes the keywords of `AsyncSandbox`.
+
+    Several threads may use it at a time.
+    """
+
+    def __init__(self, **options: Any) -> None:
+        self._set_up(run_blocking(AsyncSandbox(**options).start()))
+
+    def _set_up(self, inner: AsyncSandbox) -> None:
+        self._inner = inner
+        self.commands = Commands(inner.commands)
+        self.files = Files(inner.files)
+
+    @classmethod
+    def _around(cls, inner: AsyncSandbox) -> Sandbox:
+        box = cls.__new__(cls)
+        box._set_up(inner)
+        return box
+
+    def __enter__(self) -> Sandbox:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> str:
+        return self._inner.__reduce__()
+
+    @property
+    def alive(self) -> bool:
+        return self._inner.alive
+
+    @property
+    def workdir(self) -> str:
+        """Where commands start: /work, or the workspace."""
+        return self._inner.workdir
+
+    def fork(self, tag: str | None = None) -> Sandbox:
+        """Start another sandbox with the same policy and a copy of the files, as they are now or at TAG."""
+        return self._around(run_blocking(self._inner.fork(tag)))
+
+    close = blocking(AsyncSandbox.close)
+    status = blocking(AsyncSandbox.status)
+    run_code = blocking(AsyncSandbox.run_code)
+    reset_code = blocking(AsyncSandbox.reset_code)
+    snapshot = blocking(AsyncSandbox.snapshot)
+    restore = blocking(AsyncSandbox.restore)
+    snapshots = blocking(AsyncSandbox.snapshots)
+    remove_snapshot = blocking(AsyncSandbox.remove_snapshot)
+    diff = blocking(AsyncSandbox.diff)
+    patch = blocking(AsyncSandbox.patch)
+    apply = blocking(AsyncSandbox.apply)

@@ -1,0 +1,212 @@
+import asyncio
+import random
+from itertools import pairwise
+
+import pytest
+
+from sdk.helpers import eventually, is_running
+from trapbox import AsyncSandbox, StartError, _cells
+
+# Gives a cell the kernel's means of replying, as hostile code can have them.
+STEAL_REPLIES = "import sys; replies = sys._getframe(1).f_locals['self']._replies\n"
+
+
+def test_state_is_kept_and_the_last_expression_is_the_text(sandbox):
+    assert sandbox.run_code("x = 21").text is None
+    done = sandbox.run_code("import sys; print('é', end=''); print('e', file=sys.stderr)\nx * 2")
+    assert (done.text, done.stdout, done.stderr, done.error) == ("42", "é", "e\n", None)
+    assert (done.ok, done.reason, done.state_lost) == (True, "finished", False)
+    assert sandbox.run_code("_ + 1").text == "43"
+    assert sandbox.run_code("").ok
+    assert sandbox.run_code("import asyncio\nawait asyncio.sleep(0, 'woke')").text == "'woke'"
+    assert sandbox.run_code(f"len({'a' * 3_000_000!r})").text == "3000000"
+    assert len(sandbox.run_code("'a' * 5_000_000").text) == 1 << 20
+    sandbox.reset_code()
+    assert sandbox.run_code("x").error.name == "NameError"
+
+
+def test_errors_are_structured_and_show_only_the_users_frames(sandbox):
+    sandbox.run_code("def divide(n):\n    return 1 / n")
+    done = sandbox.run_code("print('before'); y = 5\ndivide(0)")
+    assert (done.error.name, done.error.value, done.stdout) == (
+        "ZeroDivisionError",
+        "division by zero",
+        "before\n",
+    )
+    files = [line.split('"')[1] for line in done.error.traceback.splitlines() if line.startswith("  File")]
+    assert files == ["<cell 2>", "<cell 1>"]
+    assert "return 1 / n" in done.error.traceback
+    for code, name in {
+        "def (": "SyntaxError",
+        "raise SystemExit(3)": "SystemExit",
+        "exit()": "SystemExit",
+        "input()": "EOFError",
+        "def f(): f()\nf()": "RecursionError",
+        "raise ValueError('\\ud800')": "ValueError",
+        "class E(Exception):\n    def __str__(self): raise self\nraise E": "E",
+        "class A:\n    def __repr__(self): raise OSError\nA()": "OSError",
+    }.items():
+        error = sandbox.run_code(code).error
+        assert error.name == name
+        assert str(error).encode().startswith(name.encode())
+    assert sandbox.run_code("y").text == "5"
+
+
+def test_children_forks_and_new_modules_work(sandbox):
+    assert sandbox.run_code("import os; os.system('echo child; cat')").stdout == "child\n"
+    assert sandbox.run_code("pid = os.fork()\nif pid: os.wait()\nbool(pid)").text == "True"
+    code = "import multiprocessing as m\ndef f(n): return -n\nwith m.Pool(2) as p: r = p.map(f, [1, 2])\nr"
+    assert sandbox.run_code(code).text == "[-1, -2]"
+    assert sandbox.run_code("import mine").error.name == "ModuleNotFoundError"
+    sandbox.files.write("mine.py", "value = 7")
+    assert sandbox.run_code("import mine; mine.value").text == "7"
+    assert sandbox.run_code("os.close(1); os.close(2); 'closed'").text == "'closed'"
+
+
+def test_output_streams_while_the_code_runs(sandbox):
+    code = "import os, time\nprint('waiting')\nwhile not os.path.exists('go'): time.sleep(0.01)"
+    assert sandbox.run_code(code, on_stdout=lambda _: sandbox.files.write("go", "")).ok
+
+
+def test_figures_come_back_as_png(sandbox):
+    code = "import matplotlib.pyplot as p\np.plot([1, 2]); p.show()\np.figure(figsize=(9, 1)); p.plot([2])"
+    done = sandbox.run_code(code, timeout="5m")
+    assert done.ok, done.error
+    assert [image[:4] + image[-8:-4] for image in done.images] == [b"\x89PNGIEND"] * 2
+    first, second = (int.from_bytes(image[16:20], "big") for image in done.images)
+    assert first < second
+    assert sandbox.run_code("1").images == ()
+
+
+@pytest.mark.parametrize(
+    "code",
+    ["while True: pass", "import asyncio; await asyncio.sleep(600)", "import os; os.system('sleep 600')"],
+)
+def test_a_timeout_interrupts_and_keeps_the_state(sandbox, code):
+    sandbox.run_code("import asyncio; x = 21")
+    done = sandbox.run_code(code, timeout=0.2)
+    assert (done.reason, done.error.name, done.state_lost) == ("timeout", "TimeoutError", False)
+    assert sandbox.run_code("x").text == "21"
+
+
+def test_code_that_will_not_stop_is_killed_and_the_result_says_so(start):
+    sandbox = start(preload=["signal", "time"])
+    sandbox.run_code("x = 1; open('file', 'w').close(); signal.pthread_sigmask(signal.SIG_BLOCK, [2])")
+    done = sandbox.run_code("time.sleep(600)", timeout=0.1)
+    assert (done.reason, done.state_lost) == ("timeout", True)
+    after = sandbox.run_code("'x' in dir(), 'signal' in dir(), open('file').read()")
+    assert (after.text, after.state_lost) == ("(False, True, '')", False)
+
+
+def test_a_crash_or_the_memory_limit_loses_the_state_but_not_the_sandbox(start):
+    sandbox = start(memory="64M")
+    crash = sandbox.run_code("import os; print('last words'); os.abort()")
+    assert (crash.reason, crash.state_lost, crash.stdout) == ("crashed", True, "last words\n")
+    assert "signal 6" in crash.error.value
+    full = sandbox.run_code("import time; data = b'x' * (200 << 20); time.sleep(600)")
+    assert (full.reason, full.error.name, full.state_lost) == ("memory", "MemoryError", True)
+    assert sandbox.run_code("1").text == "1"
+
+
+def test_state_that_was_lost_between_calls_is_reported_once(sandbox):
+    pid = int(sandbox.run_code("import os; os.getpid()").text)
+    sandbox.commands.run(f"kill -9 {pid}")
+    eventually(lambda: sandbox.status().commands == 0)
+    assert [(done.text, done.state_lost) for done in map(sandbox.run_code, "12")] == [
+        ("1", True),
+        ("2", False),
+    ]
+
+
+def test_the_output_limit_is_for_each_cell(start):
+    sandbox = start(max_output=1000)
+    for _ in range(3):
+        assert sandbox.run_code("x = 1; print('a' * 900)").ok
+    flood = sandbox.run_code("while True: print('a' * 99)")
+    assert (flood.reason, len(flood.stdout), flood.truncated, flood.state_lost) == (
+        "output",
+        1000,
+        True,
+        False,
+    )
+    assert (sandbox.run_code("x").text, sandbox.run_code("x").stdout) == ("1", "")
+
+
+def test_each_cell_has_its_own_denials_and_usage(sandbox):
+    busy = "import time; end = time.process_time() + 0.3\nwhile time.process_time() < end: pass\n"
+    first, second = sandbox.run_code(busy + "open('/usr/forbidden', 'w')"), sandbox.run_code("1")
+    assert "/usr/forbidden" in [denial.target for denial in first.denials]
+    assert second.denials == ()
+    assert second.usage.cpu_ms < 250 <= first.usage.cpu_ms
+    assert first.usage.peak_memory_bytes > 1 << 20
+
+
+def test_cancelling_interrupts_and_keeps_the_state():
+    async def main():
+        async with AsyncSandbox() as box:
+            lines = asyncio.Queue()
+            task = asyncio.ensure_future(
+                box.run_code("x = 3; print()\nwhile True: pass", on_stdout=lines.put)
+            )
+            await lines.get()
+            task.cancel()
+            return await box.run_code("x")
+
+    done = asyncio.run(main())
+    assert (done.text, done.state_lost) == ("3", False)
+
+
+def test_a_python_or_module_that_is_missing_is_a_clear_error(start):
+    with pytest.raises(StartError, match="no_such_module"):
+        start(preload=["no_such_module"])
+    with pytest.raises(StartError, match="python9"):
+        start(python="python9").run_code("1")
+
+
+@pytest.mark.parametrize(
+    "lie",
+    [
+        "replies.send(b'R', b'[' * 100000)",
+        "replies.send(b'R', b'\"\\xff')",
+        "replies.send(b'I', b'no image was begun')",
+        "replies.send(b'?', b'x')",
+        "for _ in range(50): replies.send(b'R', bytes(1 << 20))",
+    ],
+)
+def test_a_kernel_that_lies_is_ended(sandbox, lie):
+    pid = int(sandbox.run_code("import os; os.getpid()").text)
+    done = sandbox.run_code(STEAL_REPLIES + lie)
+    assert (done.reason, done.state_lost, done.text) == ("crashed", True, None)
+    assert "Python was ended because" in done.error.value
+    eventually(lambda: not is_running(pid))
+    assert sandbox.run_code("1").text == "1"
+
+
+def test_images_are_checked_and_bounded(sandbox):
+    send = STEAL_REPLIES + f"png = {_cells.PNG_SIGNATURE!r}\n"
+    assert sandbox.run_code(send + "replies.send_image(b'<script>')").images == ()
+    many = sandbox.run_code(send + "for _ in range(500): replies.send_image(png)")
+    assert (len(many.images), many.truncated) == (100, True)
+    large = sandbox.run_code(send + "for _ in range(4): replies.send_image(png + bytes(10 << 20))")
+    assert (len(large.images), large.truncated) == (3, True)
+
+
+def test_packets_are_found_however_the_stream_is_cut():
+    marker, rng = b"\x1emarker", random.Random(3)
+    printed = [b"one \x1e \x1emark", b"\x1e", b"after"]
+    outcome = b'"value"\nnull\nnull\nnull'
+    stream = b"%s%sR%04x%s%s%sE0000%s" % (
+        printed[0],
+        marker,
+        len(outcome),
+        outcome,
+        printed[1],
+        marker,
+        printed[2],
+    )
+    for _ in range(300):
+        reply = _cells.Reply()
+        splitter = _cells.Splitter(marker, reply)
+        cuts = [0, *sorted(rng.sample(range(len(stream)), rng.randrange(20))), len(stream)]
+        seen = b"".join(splitter.feed(stream[start:end]) for start, end in pairwise(cuts))
+        assert (seen, splitter.ended, reply.outcome()) == (b"".join(printed), True, ("value", None))
