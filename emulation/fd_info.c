@@ -52,7 +52,7 @@ int fd_info_read(struct task *task, int fd, struct fd_info *info)
 	text[length] = '\0';
 	*info = (struct fd_info){
 		.position = field_in(text, "pos:", 10, 0),
-		.flags = (int)field_in(text, "\nflags:", 8, 0),
+		.flags = (int)field_in(text, "flags:", 8, 0),
 		.mount_id = field_in(text, "\nmnt_id:", 10, 0),
 		.inode = field_in(text, "\nino:", 10, 0),
 		.tty_index = (int)field_in(text, "\ntty-index:", 10, -1),

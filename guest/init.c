@@ -126,7 +126,7 @@ static _Noreturn void take_orders(void)
 	/* The kernel then does the reaping. Unlike SIG_IGN, the flag does not outlast exec. */
 	const struct sigaction leave_no_zombies = {.sa_flags = SA_NOCLDWAIT};
 	SYSCALL(rt_sigaction, SIGCHLD, &leave_no_zombies, 0, sizeof(sigset_t));
-	SYSCALL(close_range, 0, ~0U, 0);
+	SYSCALL(close_range, 0, __INT_MAX__, 0);
 	for (;;) {
 		long err = SYSCALL(prctl, PRCTL_TRAPBOX, REQUEST_AWAIT_ORDER);
 		if (err == -EINTR)
@@ -152,7 +152,7 @@ void init_main(char **arguments, char **environment)
 		start_command(arguments + 1, environment);
 	if (command < 0)
 		SYSCALL(prctl, PRCTL_TRAPBOX, REQUEST_REPORT_FAILURE, -command);
-	SYSCALL(close_range, 0, ~0U, 0);
+	SYSCALL(close_range, 0, __INT_MAX__, 0);
 	while (SYSCALL(wait4, -1, 0, __WALL, 0) != -ECHILD)
 		;
 	exit_with(0);

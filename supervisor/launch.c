@@ -116,8 +116,9 @@ static _Noreturn void become_init(const struct launch *launch)
 	if (sched_getscheduler(0) == SCHED_OTHER)
 		sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
 	forbid_core_dumps();
-	if (launch->forbids_huge_pages)
-		require(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0), "turning off huge pages");
+	/* gVisor has no such switch. */
+	if (launch->forbids_huge_pages && prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0) && errno != EINVAL)
+		require(-1, "turning off huge pages");
 	require(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "no_new_privs");
 	require(drop_all_capabilities(), "capset");
 	require(landlock_deny_all(), "Landlock");
@@ -128,7 +129,7 @@ static _Noreturn void become_init(const struct launch *launch)
 
 	/* From here on only calls that pass the filter can be made: nobody is listening yet. extra_traps.c
 	 * has their list. */
-	require(syscall(SYS_close_range, STDERR_FILENO + 1, ~0U, CLOSE_RANGE_UNSHARE | CLOSE_RANGE_CLOEXEC),
+	require(syscall(SYS_close_range, STDERR_FILENO + 1, INT_MAX, CLOSE_RANGE_UNSHARE | CLOSE_RANGE_CLOEXEC),
 		"close_range");
 	for (int fd = 0; fd < 3; fd++) {
 		if (launch->stdio->fds[fd] >= 0)

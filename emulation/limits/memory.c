@@ -56,6 +56,11 @@ static bool add_task(struct task *task, bool exactly, struct buffer *text, struc
 		return false;
 	struct limits *limits = &task->sandbox->limits;
 	uint64_t pages = field(text, "\nRssAnon:") + field(text, "\nVmSwap:");
+	/* gVisor has only this sum, which includes mapped files and counts a shared page in each process. */
+	if (!strstr(buffer_text(text), "\nRssAnon:")) {
+		pages = field(text, "\nVmRSS:");
+		exactly = false;
+	}
 	uint64_t tables = field(text, "\nVmPTE:") + field(text, "\nHugetlbPages:");
 	uint64_t file_pages = field(text, "\nRssFile:") + field(text, "\nRssShmem:");
 	limits->most_file_pages = MAX(limits->most_file_pages, file_pages);

@@ -1,4 +1,5 @@
 /* Descriptors for a stopped task: it is made to take them from its hatch. */
+#include <linux/close_range.h>
 #include <sys/socket.h>
 
 #include "emulation/hatch.h"
@@ -86,19 +87,26 @@ int deliver_fd(const struct call *call, int fd, int number, bool close_on_exec)
 	return (int)moved;
 }
 
-/* The range is in registers. With CLOSE_RANGE_UNSHARE, the second half finds the table unshared already. */
-static struct verdict close_around(struct call *call, unsigned hatch)
+/* gVisor takes no number above INT_MAX. */
+static long close_range_in(struct task *task, unsigned first, unsigned last, unsigned flags)
 {
+	return borrow_call(task, SYS_close_range, (uint64_t[5]){MIN(first, INT_MAX), MIN(last, INT_MAX), flags});
+}
+
+static long close_around(const struct call *call, unsigned hatch)
+{
+	struct task *task = call->task;
 	unsigned first = arg_flags(call, 0), last = arg_flags(call, 1), flags = arg_flags(call, 2);
-	if (first > hatch || last < hatch)
-		return reply_continue_at_once();
-	/* Where there is nothing to close, the flags still count. */
-	const unsigned none = UINT_MAX;
-	uint64_t below[5] = {first < hatch ? first : none, first < hatch ? hatch - 1 : none, flags};
-	long err = borrow_call(call->task, SYS_close_range, below);
+	if (first > last)
+		return -EINVAL;
+	/* By itself, since gVisor leaves all that follows `first` out of the new table. */
+	long err = flags & ~CLOSE_RANGE_CLOEXEC ? close_range_in(task, INT_MAX, INT_MAX, flags) : 0;
+	flags &= CLOSE_RANGE_CLOEXEC;
+	if (!err && first < hatch)
+		err = close_range_in(task, first, MIN(last, hatch - 1), flags);
 	if (!err && last > hatch)
-		err = borrow_call(call->task, SYS_close_range, (uint64_t[5]){hatch + 1, last, flags});
-	return reply_result(err);
+		err = close_range_in(task, MAX(first, hatch + 1), last, flags);
+	return err;
 }
 
 static int copy_hatch_to(const struct call *call, int wanted)
@@ -151,7 +159,7 @@ bool guard_hatch(struct call *call)
 		return false;
 	bool was_watched = is_watched(task->process, first) || (replaces && is_watched(task->process, second));
 	if (number == SYS_close_range)
-		call_answer(call, close_around(call, task->process->hatch_number));
+		call_answer(call, reply_result(close_around(call, task->process->hatch_number)));
 	else if (is_hatch(task, first))
 		call_answer(call, reply_error(-EBADF));
 	else if (replaces && is_hatch(task, second))
