@@ -132,9 +132,10 @@ static __attribute__((noinline)) _Noreturn void load(struct start start, const s
 	set_auxiliary(&start, AT_EXECFN, (unsigned long)strings);
 	set_auxiliary(&start, AT_RANDOM,
 		      (unsigned long)memcpy(random, auxiliary_pointer(&start, AT_RANDOM), sizeof(random)));
-	set_auxiliary(
-		&start, AT_PLATFORM,
-		(unsigned long)memcpy(platform, auxiliary_pointer(&start, AT_PLATFORM), sizeof(platform)));
+	const char *own_platform = auxiliary_pointer(&start, AT_PLATFORM); /* gVisor gives none */
+	if (own_platform)
+		set_auxiliary(&start, AT_PLATFORM,
+			      (unsigned long)memcpy(platform, own_platform, sizeof(platform)));
 	unsigned added = plan->new_argument_count ? plan->new_argument_count - 1 : 0;
 	long *stack = __builtin_alloca_with_align(start.vector_bytes + added * sizeof(long), 128);
 	stack[0] = start.count + added;

@@ -11,6 +11,7 @@
 #include "emulation/proxied/proxied.h"
 #include "emulation/signals.h"
 #include "supervisor/arch/registers.h"
+#include "supervisor/ptrace/wait_status.h"
 
 /* A parent that is killed inside fork never reports its child. */
 #define ORPHAN_WAIT_MS 2000
@@ -240,26 +241,31 @@ static void reap(struct tracer *tracer, pid_t tid)
 	on_exit_of(tracer, tid, status);
 }
 
-static void take_stop(struct tracer *tracer, pid_t tid)
+static void on_status(struct tracer *tracer, pid_t tid, int status)
 {
-	siginfo_t info = {0};
-	/* It may have been killed since we looked. */
-	if (waitid(P_PID, tid, &info, WSTOPPED | WNOHANG | __WALL) || !info.si_pid)
-		return;
-	if (tracer->sandbox->ended)
+	if (!WIFSTOPPED(status))
+		on_exit_of(tracer, tid, status);
+	else if (tracer->sandbox->ended)
 		kill(tid, SIGKILL);
 	else
-		on_stop(tracer, tid, W_STOPCODE(info.si_status));
+		on_stop(tracer, tid, status);
 }
 
 static bool collect_one(struct tracer *tracer, int flags)
 {
+	pid_t tid;
+	int status;
+	if (take_status_put_back(&tid, &status)) {
+		on_status(tracer, tid, status);
+		return true;
+	}
 	siginfo_t info = {0};
 	if (waitid(P_ALL, 0, &info, WEXITED | WNOWAIT | __WALL | flags))
 		return errno == EINTR;
-	if (info.si_code == CLD_TRAPPED || info.si_code == CLD_STOPPED)
-		take_stop(tracer, info.si_pid);
-	else if (info.si_pid)
+	int stop = shows_stop(&info) ? take_stop_code(&info) : NO_STOP;
+	if (stop != NO_STOP)
+		on_status(tracer, info.si_pid, W_STOPCODE(stop));
+	else if (info.si_pid && !shows_stop(&info))
 		reap(tracer, info.si_pid);
 	return info.si_pid;
 }

@@ -6,10 +6,10 @@
 #include <sys/wait.h>
 
 #include "supervisor/ptrace/stopped_call.h"
+#include "supervisor/ptrace/wait_status.h"
 #include "supervisor/tracer.h"
 
 #define SECCOMP_STOP (SIGTRAP | PTRACE_EVENT_SECCOMP << 8)
-#define NO_STOP (-1)
 #define LOOK_AGAIN_NS 2000000
 /* A stream of SIGSTOP and SIGCONT could otherwise keep a task from ever getting there. */
 #define MAX_STRAY_STOPS 1000
@@ -46,14 +46,11 @@ static int take_next_stop(pid_t tid)
 	/* It may have stood for other tasks too. */
 	if (took_signal)
 		(void)raise(SIGCHLD);
-	if (is_gone || info.si_code != CLD_TRAPPED || info.si_status >> 8 == PTRACE_EVENT_EXEC)
-		return NO_STOP;
-	siginfo_t taken = {0};
-	waitid(P_PID, tid, &taken, WSTOPPED | WNOHANG | __WALL);
-	/* That exec has come just now, and its new image must not run unchecked. */
-	if (taken.si_pid && taken.si_status != info.si_status)
-		kill(tid, SIGKILL);
-	return taken.si_status == info.si_status ? info.si_status : NO_STOP;
+	int stop = is_gone || !shows_stop(&info) ? NO_STOP : take_stop_code(&info);
+	if (stop >> 8 != PTRACE_EVENT_EXEC)
+		return stop;
+	put_back_status(tid, W_STOPCODE(stop));
+	return NO_STOP;
 }
 
 static bool lose(struct task *task)
