@@ -132,6 +132,8 @@ void inode_refresh(struct vfs_inode *inode);
 struct xattr *inode_find_xattr(const struct vfs_inode *inode, const char *name);
 void inode_put_xattr(struct vfs_inode *inode, const char *name, const struct buffer *value);
 void node_set_stored(struct vfs_node *node, bool stored, bool covers_lower);
+/* Its name is no longer stored, and no longer leads to it. */
+void node_take_out(struct vfs_node *node);
 
 /* layer_body.c: a body is the file in the store that has an inode's contents. */
 struct short_text body_name(uint64_t id, uint64_t epoch);
@@ -171,6 +173,10 @@ int layer_rename(struct vfs_node *node, struct vfs_node *dir, const char *name, 
 		 unsigned flags);
 int layer_change(struct vfs_node *node, const struct vfs_change *change);
 int layer_set_xattr(struct vfs_node *node, const char *name, const struct buffer *value, int flags);
+/* With an inode, and not yet under its name. */
+struct vfs_node *layer_new_node(struct vfs_node *dir, const char *name, const struct vfs_new *file);
+
+/* layer_generate.c */
 /* Adds a file, link or folder that trapbox supplies, unless the guest has put something there. */
 int layer_generate(struct vfs_node *dir, const char *name, const struct vfs_new *file, const char *text,
 		   struct vfs_node **node);

@@ -7,7 +7,6 @@
 #include <sys/xattr.h>
 
 #include "base/clock.h"
-#include "vfs/diff.h"
 #include "vfs/journal.h"
 #include "vfs/mirror.h"
 #include "vfs/watch.h"
@@ -41,18 +40,12 @@ static bool name_is_on_host(const struct vfs_node *node)
 	return node && (node->stored ? node->covers_lower : vfs_type(node) != 0);
 }
 
-static void take_out(struct vfs_node *node)
-{
-	node_set_stored(node, false, false);
-	node_detach(node);
-}
-
 static void put_name(struct vfs_node *node, struct vfs_node *dir, const char *name)
 {
 	struct vfs_node *previous = node_child(dir, name);
 	bool covers_lower = name_is_on_host(previous);
 	if (previous)
-		take_out(previous);
+		node_take_out(previous);
 	node_attach(node, dir, name);
 	node_set_stored(node, true, covers_lower);
 	journal_name(dir, node->name);
@@ -61,13 +54,13 @@ static void put_name(struct vfs_node *node, struct vfs_node *dir, const char *na
 static void vacate_name(struct vfs_node *node)
 {
 	bool needs_whiteout = name_is_on_host(node);
-	take_out(node);
+	node_take_out(node);
 	if (needs_whiteout)
 		node_set_stored(node_add(node->parent, node->name), true, true);
 	journal_name(node->parent, node->name);
 }
 
-static struct vfs_node *new_node(struct vfs_node *dir, const char *name, const struct vfs_new *file)
+struct vfs_node *layer_new_node(struct vfs_node *dir, const char *name, const struct vfs_new *file)
 {
 	struct vfs_inode *inode = inode_new(layer_of(dir->mount), 0);
 	struct stat *attr = &inode->attr;
@@ -95,7 +88,7 @@ int layer_create(struct vfs_node *dir, const char *name, const struct vfs_new *f
 	if (err)
 		return err;
 	watch_catch_up(dir->mount->vfs);
-	*node = new_node(dir, name, file);
+	*node = layer_new_node(dir, name, file);
 	struct vfs_inode *inode = (*node)->inode;
 	if (S_ISREG(file->mode)) {
 		struct vfs_opened created;
@@ -119,70 +112,6 @@ int layer_create(struct vfs_node *dir, const char *name, const struct vfs_new *f
 	store_commit(store_of(dir));
 	watch_note_new_file(*node);
 	return 0;
-}
-
-static int generate(struct vfs_node *dir, const char *name, const struct vfs_new *file, const char *text,
-		    struct vfs_node **node)
-{
-	*node = node_child(dir, name);
-	if (*node && ((*node)->stored || (*node)->leads_to_mount))
-		return 0;
-	int err = copy_up(dir, true);
-	if (err)
-		return err;
-	struct vfs_node *on_host;
-	bool covers_lower = vfs_lookup(dir, name, &on_host) == 0;
-	*node = new_node(dir, name, file);
-	(*node)->inode->generated = true;
-	if (text) {
-		(*node)->inode->text = xstrdup(text);
-		(*node)->attr->st_size = (off_t)strlen(text);
-	}
-	node_attach(*node, dir, name);
-	node_set_stored(*node, true, covers_lower);
-	return 0;
-}
-
-int layer_generate(struct vfs_node *dir, const char *name, const struct vfs_new *file, const char *text,
-		   struct vfs_node **node)
-{
-	AUTO_BUFFER struct buffer folder = {0};
-	node_path_from(dir->mount->root, dir, &folder);
-	struct generated *generated = NEW(struct generated);
-	*generated = (struct generated){buffer_take(&folder),
-					xstrdup(name),
-					text ? xstrdup(text) : NULL,
-					file->link_target ? xstrdup(file->link_target) : NULL,
-					*file,
-					NULL};
-	generated->file.link_target = generated->link_target;
-	LL_APPEND(layer_of(dir->mount)->generated, generated);
-	return generate(dir, name, file, text, node);
-}
-
-int layer_regenerate(struct layer *layer)
-{
-	int err = 0;
-	const struct generated *generated;
-	LL_FOREACH(layer->generated, generated) {
-		struct vfs_node *dir = diff_find(layer->mount->root, generated->folder), *node;
-		if (!err && dir && vfs_is_dir(dir))
-			err = generate(dir, generated->name, &generated->file, generated->text, &node);
-	}
-	return err;
-}
-
-void layer_forget_generated(struct layer *layer)
-{
-	while (layer->generated) {
-		struct generated *generated = layer->generated;
-		layer->generated = generated->next;
-		free(generated->folder);
-		free(generated->name);
-		free(generated->text);
-		free(generated->link_target);
-		free(generated);
-	}
 }
 
 int layer_link(struct vfs_node *node, struct vfs_node *dir, const char *name)
@@ -223,7 +152,7 @@ static int check_folder_is_empty(struct vfs_node *dir)
 static void drop_child(struct vfs_node *child)
 {
 	bool was_stored = child->stored;
-	take_out(child);
+	node_take_out(child);
 	if (was_stored)
 		journal_name(child->parent, child->name);
 }

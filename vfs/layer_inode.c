@@ -45,6 +45,12 @@ void node_set_stored(struct vfs_node *node, bool stored, bool covers_lower)
 	node->covers_lower = covers_lower;
 }
 
+void node_take_out(struct vfs_node *node)
+{
+	node_set_stored(node, false, false);
+	node_detach(node);
+}
+
 void inode_free(struct vfs_inode *inode)
 {
 	struct store *store = inode->layer->store;

@@ -7,8 +7,7 @@ static int forget_name(struct store *store, struct vfs_node *node)
 	if (err)
 		return err;
 	struct vfs_inode *inode = node->inode;
-	node_set_stored(node, false, false);
-	node_detach(node);
+	node_take_out(node);
 	journal_name(node->parent, node->name);
 	/* A file with several names stays until the last has gone. */
 	bool was_last = inode && (vfs_is_dir(node) || inode->attr.st_nlink <= 1);

@@ -46,5 +46,5 @@ int snapshot_fork(struct store *from, const char *tag, struct store *to);
 /* store_sweep.c: as store_sweep(), and always removes the segments that nothing descends from. */
 int store_sweep_history(struct store *store);
 
-/* layer_restore.c. The journal says so already; this makes the layers in memory agree. */
+/* restore/restore.c. The journal says so already; this makes the layers in memory agree. */
 int layers_restore(struct store *store, struct vfs *vfs, struct difference *differences);
