@@ -9,9 +9,11 @@ from bench.measures.memory import IdleMemory
 from bench.measures.network import Loopback, Relayed
 from bench.measures.scaling import Scaling, StatScaling
 from bench.measures.sdk import SdkCalls
+from bench.measures.snapshots import Restore, Snapshot, SnapshotOfMade, SnapshotOfStopped
 from bench.measures.trees import TreeSearch, TreeWalk
 
 MEASURES: tuple[type[Measure], ...] = (
     *(Jobs, StartUp, SingleCalls, FileThroughput, Loopback, Relayed),
     *(Scaling, StatScaling, TreeWalk, TreeSearch, Listing, IdleMemory, SdkCalls),
+    *(Snapshot, SnapshotOfMade, SnapshotOfStopped, Restore),
 )

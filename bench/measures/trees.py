@@ -21,7 +21,7 @@ class TreeWalk(WallTime):
         super().__init__(stage)
         for job in self.jobs:
             if not (root := stage.workspace / f"tree-{job}").exists():
-                _plant(root, int(job))
+                plant(root, int(job))
 
     def command(self, job: str) -> list[str]:
         return ["sh", "-c", f"find tree-{job} -type f -size -1 | wc -l"]
@@ -36,7 +36,7 @@ class TreeSearch(TreeWalk):
         return ["sh", "-c", f"grep -r -L word tree-{job} | wc -l"]
 
 
-def _plant(root: Path, files: int) -> None:
+def plant(root: Path, files: int) -> None:
     for number in range(files // FILES_A_FOLDER):
         folder = root.joinpath(*map(str, divmod(number, FOLDERS_A_FOLDER)))
         folder.mkdir(parents=True)
