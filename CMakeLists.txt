@@ -90,7 +90,7 @@ else()
   # Static, so that it runs wherever it is copied and starts without the dynamic linker.
   target_link_options(trapbox PRIVATE -static-pie)
 endif()
-install(TARGETS trapbox)
+include(packaging/packaging.cmake)
 
 find_library(CMOCKA cmocka)
 if(CMOCKA)

@@ -1,0 +1,87 @@
+"""Each way to get trapbox works in a fresh Debian root. ./dev test-packages prepares it and runs this.
+
+TRAPBOX_INNER_TESTS gives arguments to the `./dev test` in there, which otherwise runs every test.
+"""
+
+import os
+import re
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+from debian.fresh_root import FreshRoot
+from support.folders import temporary_folder
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+ARCHIVE = Path(os.environ["TRAPBOX_FRESH_ROOT"])
+PACKAGES = Path(os.environ["TRAPBOX_PACKAGES"])
+MAIN_JOB = """
+    job=$(mktemp -d ~/job.XXXX); cd "$job"; echo old >file; echo canary >.env; echo canary >~/private
+    name=${job##*.}
+    trapbox run --keep "k$name" -- sh -c 'echo new >file; cat .env ~/private 2>/dev/null; id -un'
+    cat file; trapbox diff "k$name" | cut -c1; trapbox apply "k$name"; cat file
+"""
+MAIN_JOB_PRINTS = "sandbox\nold\nM\nnew\n"
+PYTHON_JOB = """
+    python -I - <<'END'
+from trapbox import Sandbox
+with Sandbox(memory="512M") as box:
+    box.files.write("/tmp/a.py", "print(6 * 7)")
+    tag = box.snapshot()
+    box.files.remove("/tmp/a.py")
+    box.restore(tag)
+    print(box.commands.run("python3 /tmp/a.py").stdout.strip(), box.run_code("21 * 2").text)
+END
+"""
+APT_INSTALL = "sudo apt-get -qq update >&2; sudo apt-get -qq install --no-install-recommends >&2"
+PIP_INSTALL = "python3 -m venv venv; . venv/bin/activate; pip install -q --no-index >&2"
+
+
+@pytest.fixture
+def root() -> Iterator[FreshRoot]:
+    with temporary_folder("trapbox-root-", 0o755) as folder:
+        yield FreshRoot(ARCHIVE, folder)
+
+
+def package(pattern: str) -> Path:
+    (found,) = PACKAGES.glob(pattern)
+    return found
+
+
+def test_deb(root: FreshRoot) -> None:
+    root.shell(f"sudo dpkg -i {root.bring(package('*.deb'))}")
+    assert root.shell(MAIN_JOB) == MAIN_JOB_PRINTS
+    assert "allow\\-net" in root.shell("zcat /usr/share/man/man1/trapbox.1.gz")
+    root.shell("cd /usr/share; ls bash-completion/completions/trapbox zsh/vendor-completions/_trapbox")
+    assert (
+        root.shell("sudo dpkg --verify trapbox; sudo dpkg --purge trapbox >&2; find /usr -name '*trapbox*'")
+        == ""
+    )
+
+
+def test_lone_binary(root: FreshRoot) -> None:
+    binary = root.bring(package("trapbox"))
+    assert root.shell(f"PATH=$PATH:{os.path.dirname(binary)}; {MAIN_JOB}") == MAIN_JOB_PRINTS
+
+
+def test_wheel(root: FreshRoot) -> None:
+    root.shell(f"{APT_INSTALL} python3-venv")
+    install = f"{PIP_INSTALL} {root.bring(package('*.whl'))}"
+    assert root.shell(f"{install}; {MAIN_JOB} {PYTHON_JOB}") == MAIN_JOB_PRINTS + "42 42\n"
+
+
+def test_commands_of_the_readme_and_then_pip_from_git(root: FreshRoot, tmp_path: Path) -> None:
+    """What has been committed is what is tested."""
+    subprocess.run(["git", "-C", CHECKOUT, "bundle", "create", "-q", tmp_path / "bundle", "HEAD"], check=True)
+    root.shell(f"{APT_INSTALL} git; git clone -q {root.bring(tmp_path / 'bundle')} trapbox")
+    run, test = re.findall(r"^\./dev .*", (CHECKOUT / "README.md").read_text(), re.MULTILINE)[:2]
+    assert root.shell(f"cd trapbox; {run}") == "42\n"
+
+    root.shell(f"{APT_INSTALL} python3-venv python3-setuptools-whl python3-wheel-whl")
+    install = f"{PIP_INSTALL} --find-links /usr/share/python-wheels git+file://$HOME/trapbox"
+    assert root.shell(f"{install}; {MAIN_JOB} {PYTHON_JOB}") == MAIN_JOB_PRINTS + "42 42\n"
+
+    chosen = os.environ.get("TRAPBOX_INNER_TESTS", "")
+    print(root.shell(f"cd trapbox; {test.partition('#')[0]} {chosen}", timeout=3600)[-500:])
