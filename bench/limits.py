@@ -19,6 +19,7 @@ RUNAWAYS = [
     ("--cpu-time 1", "spin", "cpu_ms"),
     ("--memory 256M", "memory", "mib"),
     ("--memory 256M", "huge-pages", "mib"),
+    ("--memory 256M", "sessions", "mib"),
     ("--disk 256M", "disk", "mib"),
 ]
 SETTINGS = {

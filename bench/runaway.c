@@ -76,6 +76,8 @@ int main(int argc, char **argv)
 	for (long i = 1; i < processes && fork() != 0; i++)
 		continue;
 	alarm(LIFETIME_SECONDS);
+	if (strcmp(argv[2], "sessions") == 0)
+		setsid();
 	close(gate[1]);
 	if (read(gate[0], &(char){0}, 1))
 		return 1;

@@ -1,6 +1,7 @@
 /* The register values with which the *_UNLESS lines of syscalls.def pass. Only table.c includes this. */
 #pragma once
 
+#include <asm/prctl.h>
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/ioctl.h>
@@ -77,7 +78,28 @@ static const struct pass_rule prctl_rules[] = {
 	END_OF_RULES,
 };
 
-static const struct pass_rule from_courier[] = {RULE({0, UINT32_MAX & ~LANE_COUNT, COURIER_FD}, {3, UINT64_MAX, COURIER_MARK}), END_OF_RULES};
+#define THIRD_IS(value) RULE(INT_IS(2, value))
+static const struct pass_rule madvise_rules[] = {
+	THIRD_IS(MADV_DONTNEED), THIRD_IS(MADV_FREE), THIRD_IS(MADV_REMOVE), THIRD_IS(MADV_DONTNEED_LOCKED),
+	THIRD_IS(MADV_NORMAL), THIRD_IS(MADV_RANDOM), THIRD_IS(MADV_SEQUENTIAL), THIRD_IS(MADV_WILLNEED),
+	THIRD_IS(MADV_DONTFORK), THIRD_IS(MADV_DOFORK), THIRD_IS(MADV_WIPEONFORK), THIRD_IS(MADV_KEEPONFORK),
+	THIRD_IS(MADV_HUGEPAGE), THIRD_IS(MADV_NOHUGEPAGE), THIRD_IS(MADV_DONTDUMP), THIRD_IS(MADV_DODUMP),
+	THIRD_IS(MADV_COLD), THIRD_IS(MADV_PAGEOUT), THIRD_IS(MADV_POPULATE_READ), THIRD_IS(MADV_POPULATE_WRITE),
+	END_OF_RULES,
+};
+
+static const struct pass_rule arch_prctl_rules[] = {
+	FIRST_IS(ARCH_SET_FS), FIRST_IS(ARCH_GET_FS), FIRST_IS(ARCH_SET_GS), FIRST_IS(ARCH_GET_GS),
+	FIRST_IS(ARCH_GET_CPUID), FIRST_IS(ARCH_SET_CPUID),
+	FIRST_IS(ARCH_GET_XCOMP_SUPP), FIRST_IS(ARCH_GET_XCOMP_PERM), FIRST_IS(ARCH_REQ_XCOMP_PERM),
+	END_OF_RULES,
+};
+
+/* A guest can put any of its sockets at those numbers, so this must allow no more than a trap would. */
+static const struct pass_rule from_courier[] = {
+	RULE({0, UINT32_MAX & ~LANE_COUNT, COURIER_FD}, {2, UINT32_MAX & ~MSG_CMSG_CLOEXEC, MSG_DONTWAIT}, {3, UINT64_MAX, COURIER_MARK}),
+	END_OF_RULES,
+};
 
 static const struct pass_rule fstat_rules[] = {RULE({2, UINT64_MAX, FSTAT_OF_HOST}), END_OF_RULES};
 

@@ -28,6 +28,7 @@ void sandbox_destroy(struct sandbox *sandbox)
 	HASH_FREE_ALL(sandbox->processes, free);
 	timer_disarm(sandbox->reactor, &sandbox->parked_tick);
 	jobs_destroy(sandbox);
+	flushes_destroy(&sandbox->flushes);
 	fast_path_destroy(sandbox);
 	guest_files_destroy(sandbox);
 	proxy_destroy(sandbox);

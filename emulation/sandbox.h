@@ -3,6 +3,7 @@
 
 #include "base/reactor.h"
 #include "emulation/family.h"
+#include "emulation/flush.h"
 #include "emulation/limits/limits.h"
 #include "emulation/output_meter.h"
 #include "emulation/task.h"
@@ -36,6 +37,7 @@ struct sandbox {
 
 	struct parked *parked;
 	struct timer parked_tick;
+	struct flushes flushes;
 	struct limits limits;
 	struct output_meter output;
 	struct observer *observer; /* may be NULL; see events.h */

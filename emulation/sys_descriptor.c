@@ -116,18 +116,3 @@ struct verdict sys_fdatasync(struct call *call)
 {
 	return sys_fsync(call);
 }
-
-/* Syncing a file system changes nothing in it, and the guest does the waiting. */
-struct verdict sys_sync(struct call *call)
-{
-	const struct vfs_mount *mount;
-	DL_FOREACH(sandbox_of(call)->vfs.mounts, mount)
-		if (!mount->read_only && vfs_is_dir(mount->root))
-			vfs_sync_folder(mount->root);
-	return reply_continue_at_once();
-}
-
-struct verdict sys_syncfs(struct call *call)
-{
-	return sys_sync(call);
-}

@@ -25,6 +25,13 @@ struct verdict sys_setpgid(struct call *call)
 	return reply_continue_at_once();
 }
 
+struct verdict sys_setsid(struct call *call)
+{
+	limits_note_new_session(call->task->process);
+	/* It has no arguments. */
+	return reply_continue_at_once();
+}
+
 /* Checked afterwards, since a zombie's pid may be freed at any moment. */
 static struct verdict reply_if_guest(const struct call *call, long result)
 {
@@ -113,6 +120,17 @@ struct verdict sys_seccomp(struct call *call)
 struct verdict sys_personality(struct call *call UNUSED)
 {
 	return reply_error(-EPERM);
+}
+
+/* These two answer as a kernel does that was built without the feature. */
+struct verdict sys_madvise(struct call *call UNUSED)
+{
+	return reply_error(-EINVAL);
+}
+
+struct verdict sys_arch_prctl(struct call *call UNUSED)
+{
+	return reply_error(-EINVAL);
 }
 
 struct verdict sys_prctl(struct call *call)

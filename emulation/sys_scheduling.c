@@ -48,6 +48,8 @@ struct verdict sys_sched_setaffinity(struct call *call)
 	pid_t tid = target_of(call, true);
 	int err = tid < 0 ? tid : guest_read(call, call->args[2], &set, MIN(arg_flags(call, 1), sizeof(set)));
 	CPU_AND(&set, &set, &allowed);
+	if (!err)
+		limits_spare_cpu(task_find(sandbox_of(call), tid)->process, &set);
 	return reply_result(err ?: or_errno(sched_setaffinity(tid, sizeof(set), &set)));
 }
 

@@ -129,6 +129,8 @@ static struct process *process_fork(const struct process *parent, pid_t pid)
 	process->dumpable = parent->dumpable;
 	process->hatch = hatch_share(parent->hatch);
 	process->hatch_number = parent->hatch_number;
+	process->session = parent->session;
+	process->spares_a_cpu = parent->spares_a_cpu;
 	process->core_limit = parent->core_limit;
 	process->loader_path = parent->loader_path;
 	process->foresight.has_lanes = parent->foresight.has_lanes;

@@ -61,7 +61,6 @@ static int host_options_for(const struct view *view, const struct view_entry *en
 	} else if (entry->origin == FROM_SYSTEM) {
 		options->owners = OWNERS_KEPT;
 		options->public_only = true;
-		options->hides_secrets = false;
 		options->skips_volumes = streq(entry->guest, "/etc");
 	} else if (entry->origin == FROM_IMAGE) {
 		struct stat top;

@@ -84,12 +84,17 @@ static uint64_t run(const struct glob *glob, const char *path)
 	return state;
 }
 
+bool glob_last_part_matches(const struct glob *glob, const char *name)
+{
+	return name_matches(glob, glob->parts.items[glob->parts.count - 1], name);
+}
+
 bool glob_matches(const struct glob *glob, const char *path, bool is_folder)
 {
 	if (glob->folders_only && !is_folder)
 		return false;
 	/* The last name settles most cases, and all for a pattern with no slash. */
-	if (!*path || !name_matches(glob, glob->parts.items[glob->parts.count - 1], path_last_name(path)))
+	if (!*path || !glob_last_part_matches(glob, path_last_name(path)))
 		return false;
 	return !glob->anchored || (run(glob, path) >> glob->parts.count & 1);
 }

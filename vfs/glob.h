@@ -29,6 +29,7 @@ static inline bool glob_may_match(const struct glob *glob, const char *name)
 	return !glob->initial || glob->initial == glob_initial(*name);
 }
 
+bool glob_last_part_matches(const struct glob *glob, const char *name);
 /* `path` is relative. */
 bool glob_matches(const struct glob *glob, const char *path, bool is_folder);
 /* How far the pattern has got after `path`. Two folders with equal progress have the same matches below. */

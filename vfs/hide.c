@@ -124,6 +124,16 @@ static bool rule_matches(const struct hide_rules *rules, const struct hide_rule 
 	return false;
 }
 
+bool hide_may_match(const struct hide_rules *rules, const char *name)
+{
+	for (size_t i = 0; i < rules->rule_count; i++) {
+		const struct glob *glob = &rules->rules[i].glob;
+		if (glob_may_match(glob, name) && !glob->negated && glob_last_part_matches(glob, name))
+			return true;
+	}
+	return false;
+}
+
 bool hide_matches(const struct hide_rules *rules, const char *host_path, bool is_folder, bool with_defaults)
 {
 	const char *name = path_last_name(host_path);

@@ -15,7 +15,7 @@ struct hide_rule {
 	struct glob glob;
 	char *pattern; /* with `unhide`, as it was given */
 	bool unhide;
-	bool is_default; /* a well-known secret; these leave the system folders alone */
+	bool is_default; /* a well-known secret; these leave a root file system alone */
 };
 
 struct hide_anchor {
@@ -40,6 +40,8 @@ int hide_add(struct hide_rules *rules, const char *pattern, bool unhide);
 void hide_add_anchor(struct hide_rules *rules, const char *host_path, const char *guest_path);
 void hide_add_private_folder(struct hide_rules *rules, struct file_id id);
 
+/* A quick look: false if no rule can hide a file with this name, wherever it is. */
+bool hide_may_match(const struct hide_rules *rules, const char *name);
 /* These look at the last name only: the folders above it were judged on the way. */
 bool hide_matches(const struct hide_rules *rules, const char *host_path, bool is_folder, bool with_defaults);
 bool hide_is_private_folder(const struct hide_rules *rules, struct file_id id);

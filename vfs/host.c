@@ -124,7 +124,7 @@ bool host_has_hide_rules(const struct vfs_mount *mount)
 bool host_name_is_hidden(const struct vfs_node *dir, const char *name, bool is_folder)
 {
 	AUTO_BUFFER struct buffer path = {0};
-	return host_has_hide_rules(dir->mount) && host_path(dir, &path) &&
+	return host_has_hide_rules(dir->mount) && hide_may_match(dir->mount->vfs->hidden, name) && host_path(dir, &path) &&
 	       host_is_hidden_in(dir->mount, &path, name, is_folder);
 }
 

@@ -121,6 +121,12 @@ static int sync_folder(struct vfs_node *dir)
 	return store_sync(layer_of(dir->mount)->store);
 }
 
+static int lasting_fd(const struct vfs_mount *mount)
+{
+	const struct store *store = layer_of(mount)->store;
+	return store->journal ? store->files_fd : -1;
+}
+
 static void borrow(struct vfs_node *node, int fd, struct file_id id)
 {
 	/* Never a reader from before the copy-up: what is borrowed may be opened for writing. */
@@ -169,6 +175,7 @@ static const struct vfs_ops layer_ops = {
 	.set_xattr = layer_set_xattr,
 	.statfs = statfs_node,
 	.sync_folder = sync_folder,
+	.lasting_fd = lasting_fd,
 	.borrow = borrow,
 	.forget = forget,
 	.destroy = destroy,

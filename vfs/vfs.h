@@ -146,6 +146,8 @@ struct vfs_ops {
 	int (*set_xattr)(struct vfs_node *node, const char *name, const struct buffer *value, int flags);
 	int (*statfs)(struct vfs_node *node, struct statfs *st);
 	int (*sync_folder)(struct vfs_node *dir);
+	/* A descriptor, not the caller's, on the file system where changes outlast the run; else -1. */
+	int (*lasting_fd)(const struct vfs_mount *mount);
 	/* Opens `node->fd`, where the name alone will not keep the file reachable. */
 	int (*hold)(struct vfs_node *node);
 	/* Takes over `fd`, an O_PATH descriptor of the node's open file, until the next vfs_tidy(). */

@@ -299,6 +299,11 @@ static int sync_folder(struct vfs_node *dir)
 	return fd < 0 ? fd : or_errno(fsync(fd));
 }
 
+static int lasting_fd(const struct vfs_mount *mount)
+{
+	return mount->root->fd;
+}
+
 static int hold(struct vfs_node *node)
 {
 	if (node->fd >= 0)
@@ -339,6 +344,7 @@ static const struct vfs_ops write_through_ops = {
 	.set_xattr = set_xattr,
 	.statfs = statfs_node,
 	.sync_folder = sync_folder,
+	.lasting_fd = lasting_fd,
 	.hold = hold,
 	.borrow = borrow,
 	.destroy = destroy,

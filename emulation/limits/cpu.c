@@ -97,6 +97,7 @@ void limits_note_process_end(const struct process *process)
 	add_time_of(process->pid, &limits->ended_user_ns, &limits->ended_system_ns);
 	if (process->job)
 		process->job->ended_cpu_ns += process_cpu_ns(process->pid);
+	crowd_note_process_end(process->sandbox);
 }
 
 struct cpu_time sandbox_cpu_time(const struct sandbox *sandbox)
@@ -134,9 +135,10 @@ static void on_tick(struct timer *timer)
 void cpu_meter_start(struct sandbox *sandbox)
 {
 	struct limits *limits = &sandbox->limits;
-	const cpu_set_t offered = cpus_of_host();
-	limits->cpus = choose_cpus(sandbox->family.parent ? sandbox_cpus(sandbox->family.parent) : offered, limits->values[LIMIT_CPUS]);
-	limits->leaves_a_cpu_free = !CPU_EQUAL(&limits->cpus, &offered);
+	const struct sandbox *parent = sandbox->family.parent;
+	const cpu_set_t offered = parent ? sandbox_cpus(parent) : cpus_of_host();
+	limits->cpus = choose_cpus(offered, limits->values[LIMIT_CPUS]);
+	limits->leaves_a_cpu_free = !CPU_EQUAL(&limits->cpus, &offered) || (parent && parent->limits.leaves_a_cpu_free);
 	limits->cpu_tick.fire = on_tick;
 	if (limits->values[LIMIT_CPU_TIME])
 		on_tick(&limits->cpu_tick);

@@ -39,6 +39,97 @@ void limits_note_birth(const struct task *task)
 		lower_priority_in_crowd(sandbox, task);
 }
 
+static bool host_schedules_by_session(void)
+{
+	AUTO_BUFFER struct buffer text = {0};
+	int err = read_file_at(AT_FDCWD, "/proc/sys/kernel/sched_autogroup_enabled", &text, 16);
+	return err ? err != -ENOENT : *buffer_text(&text) != '0';
+}
+
+static int compare_pids(const void *a, const void *b)
+{
+	return *(const pid_t *)a - *(const pid_t *)b;
+}
+
+/* Of those that may run on any of the sandbox's CPUs. */
+static size_t count_sessions(const struct sandbox *sandbox)
+{
+	AUTO_FREE pid_t *sessions = NULL;
+	size_t count = 0, distinct = 0;
+	FOR_EACH_IN_TREE(member, sandbox)
+		FOR_EACH_PROCESS(process, member)
+			if (process->thread_count && !process->spares_a_cpu)
+				APPEND(sessions, count) = process->session;
+	if (count)
+		qsort(sessions, count, sizeof(pid_t), compare_pids);
+	for (size_t i = 0; i < count; i++)
+		distinct += i == 0 || sessions[i] != sessions[i - 1];
+	return distinct;
+}
+
+static bool has_too_many_sessions(const struct sandbox *sandbox)
+{
+	const uint64_t bearable = bearable_tasks(&sandbox->limits);
+	return !sandbox->limits.leaves_a_cpu_free && tasks_in_tree(sandbox) > bearable && count_sessions(sandbox) > bearable;
+}
+
+static int reserved_cpu(struct sandbox *sandbox)
+{
+	int cpu = 0;
+	while (cpu < CPU_SETSIZE - 1 && !CPU_ISSET(cpu, &sandbox_outermost(sandbox)->limits.cpus))
+		cpu++;
+	return cpu;
+}
+
+static void move_to_reserved_cpu(struct sandbox *top)
+{
+	cpu_set_t reserved = {0};
+	CPU_SET(reserved_cpu(top), &reserved);
+	if (!top->limits.stays_on_reserved_cpu)
+		top->limits.stays_on_reserved_cpu = sched_setaffinity(0, sizeof(reserved), &reserved) == 0;
+}
+
+void limits_spare_cpu(const struct process *process, cpu_set_t *cpus)
+{
+	if (!process->spares_a_cpu || !CPU_ISSET(reserved_cpu(process->sandbox), cpus))
+		return;
+	if (CPU_COUNT(cpus) == 1)
+		*cpus = process->sandbox->limits.cpus;
+	if (CPU_COUNT(cpus) > 1)
+		CPU_CLR(reserved_cpu(process->sandbox), cpus);
+}
+
+/*
+ * With sched_autogroup each session weighs as much as the supervisor's, whatever its tasks' nice values. So
+ * the sessions beyond what the limits can bear are kept off one CPU, and the supervisor stays on that.
+ */
+void limits_note_new_session(struct process *process)
+{
+	struct sandbox *top = sandbox_outermost(process->sandbox);
+	bool is_one_too_many = false;
+	process->session = process->pid;
+	FOR_SELF_AND_ANCESTORS(sandbox, process->sandbox)
+		is_one_too_many |= has_too_many_sessions(sandbox);
+	if (!is_one_too_many || CPU_COUNT(&top->limits.cpus) < 2 || !host_schedules_by_session())
+		return;
+	move_to_reserved_cpu(top);
+	process->spares_a_cpu = true;
+	for (const struct task *task = process->threads; task; task = task->next_thread) {
+		cpu_set_t cpus = process->sandbox->limits.cpus;
+		sched_getaffinity(task->tid, sizeof(cpus), &cpus);
+		limits_spare_cpu(process, &cpus);
+		sched_setaffinity(task->tid, sizeof(cpus), &cpus);
+	}
+}
+
+void crowd_note_process_end(struct sandbox *sandbox)
+{
+	struct sandbox *top = sandbox_outermost(sandbox);
+	struct limits *limits = &top->limits;
+	if (limits->stays_on_reserved_cpu && tasks_in_tree(top) <= (size_t)CROWD_PER_CPU * CPU_COUNT(&limits->cpus))
+		limits->stays_on_reserved_cpu = sched_setaffinity(0, sizeof(limits->cpus), &limits->cpus) != 0;
+}
+
 void crowd_hold(struct sandbox *sandbox)
 {
 	const struct limits *limits = &sandbox->limits;

@@ -48,6 +48,7 @@ struct limits {
 
 	cpu_set_t cpus;
 	bool leaves_a_cpu_free;
+	bool stays_on_reserved_cpu; /* the supervisor does, against a crowd of sessions */
 	uint64_t ended_user_ns, ended_system_ns;
 	struct timer deadline, cpu_tick, memory_tick, disk_tick;
 	struct disk_census {
@@ -60,6 +61,7 @@ struct limits {
 		uint64_t expires_ms, exact, counted, available;
 	} page_walk;
 	uint64_t memory_estimate; /* not below the truth when last measured */
+	uint64_t buffer_bytes;    /* in pipes and sockets; 0 while they cannot matter */
 	uint64_t most_file_pages; /* in bytes: the most that one process may have had of mapped files */
 	uint64_t host_memory;     /* 0 until someone asks */
 	struct shared_mapping *shared_mappings;
@@ -91,6 +93,10 @@ void limit_note_refusal(struct sandbox *sandbox, enum limit limit);
 
 /* Before a fork or clone. EAGAIN if there is no room for one more task. */
 int limits_admit_task(struct task *parent);
+/* Before a setsid. */
+void limits_note_new_session(struct process *process);
+/* Takes out of `cpus` the one that this process has to leave to the supervisor, if any. */
+void limits_spare_cpu(const struct process *process, cpu_set_t *cpus);
 /* For the tracer, before a new task first runs. */
 void limits_note_birth(const struct task *task);
 /* For the tracer, when a task has stopped on request. */

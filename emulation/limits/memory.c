@@ -94,7 +94,7 @@ static void add_sandbox(struct sandbox *sandbox, bool exactly, struct census *ce
 
 static struct census take_census(struct sandbox *sandbox, bool exactly)
 {
-	struct census census = {0};
+	struct census census = {.shared = sandbox->limits.buffer_bytes};
 	FOR_EACH_IN_TREE(member, sandbox)
 		add_sandbox(member, exactly, &census);
 	return census;
@@ -215,6 +215,8 @@ static void on_tick(struct timer *timer)
 	struct limits *limits = &sandbox->limits;
 	const uint64_t began = own_time_us(), limit = limit_of(sandbox);
 	const uint64_t threshold = limits->measures_peak ? MIN(limits->peak_memory, limit) : limit;
+	const uint64_t others = limits->memory_estimate - MIN(limits->buffer_bytes, limits->memory_estimate);
+	limits->buffer_bytes = buffers_bytes(sandbox, limit - MIN(others, limit));
 	struct census census = measure(sandbox, threshold);
 	/* Shares are read one process after another. If one exits in between, a page is counted more than
 	 * once. */

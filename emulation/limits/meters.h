@@ -20,6 +20,11 @@ uint64_t own_time_us(void);
 
 /* crowd.c: stops all but a few of the busy tasks, until the tracer next looks. */
 void crowd_hold(struct sandbox *sandbox);
+/* Lets the supervisor move between CPUs again, once a crowd of sessions has gone. */
+void crowd_note_process_end(struct sandbox *sandbox);
+
+/* buffers.c: the kernel's memory in pipes and sockets. Not measured, and 0, if it cannot be above `room`. */
+uint64_t buffers_bytes(struct sandbox *sandbox, uint64_t room);
 
 /* shared_mappings.c: memory from mmap(MAP_SHARED | MAP_ANONYMOUS), which is charged in full until it is gone.
  */

@@ -38,5 +38,9 @@ long socket_take_last_write(struct task *task, int number, const uint64_t args[6
 /* Appends the text of /proc/net/tcp or one of its relatives. For AF_UNIX the type is ignored. */
 void network_write_table(struct sandbox *sandbox, int family, int type, struct buffer *out);
 
+size_t network_socket_count(const struct sandbox *sandbox);
+/* The kernel's memory in the queues of the guest's sockets. 0 if the host does not tell. */
+uint64_t network_queued_bytes(const struct sandbox *sandbox);
+
 /* Answers the SIOC* requests, 0x8900 to 0x89ff. */
 struct verdict socket_ioctl(struct call *call);

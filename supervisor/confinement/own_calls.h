@@ -74,8 +74,9 @@ static const struct own_call own_calls[] = {
 	IOCTL(TIOCSWINSZ), IOCTL(TIOCGPGRP), IOCTL(TIOCSPGRP), IOCTL(TIOCGPTN), IOCTL(TIOCGDEV), IOCTL(TIOCSIG),
 	IOCTL(TIOCOUTQ), IOCTL(TIOCSPTLCK),
 
-	/* Sockets. Netlink and SIOCGIFINDEX tell the host's own addresses and interfaces. */
+	/* Sockets. Netlink and SIOCGIFINDEX tell the host's own addresses and interfaces, and how full sockets are. */
 	CALL_IF(socket, INT_IS(0, AF_UNIX)), CALL_IF(socketpair, INT_IS(0, AF_UNIX)),
+	CALL_IF(socket, INT_IS(0, AF_NETLINK), INT_IS(2, NETLINK_SOCK_DIAG)),
 	ONLINE_IF(socket, INT_IS(0, AF_INET), INT_IS(2, 0)), ONLINE_IF(socket, INT_IS(0, AF_INET6), INT_IS(2, 0)),
 	ONLINE_IF(socket, INT_IS(0, AF_NETLINK), INT_IS(2, NETLINK_ROUTE)), ONLINE_IF(ioctl, INT_IS(1, SIOCGIFINDEX)),
 	CALL(bind), CALL(listen), CALL(accept4), CALL(connect), CALL(shutdown), CALL(getsockname),

@@ -102,3 +102,21 @@ def test_git_identity_is_read_as_git_reads_it(box: Box) -> None:
     script = "git config user.name; git config user.email"
     assert output_of(box.native("sh", "-c", script)) == 'Ada "L" Lovelace\nada@work.example\n'
     assert shell(box, script) == 'Ada "L" Lovelace\nada@work.example\n'
+
+
+def test_secrets_in_system_folders_are_hidden(box: Box) -> None:
+    if box.native("unshare", "--mount", "true").returncode:
+        pytest.skip("no mount namespace can be made here")
+    plant(box, box.home, {"app/.env": "canary", "app/.env.example": "", "app/main.py": ""})
+    look = "ls -A /opt/app; cat /opt/app/.env 2>&-; true"
+
+    def seen(*prefix: str | Path) -> list[str]:
+        script = 'mount --bind "$HOME" /opt && exec "$@"'
+        return output_of(
+            box.native("unshare", "--mount", "sh", "-c", script, "sh", *prefix, "sh", "-c", look)
+        ).split()
+
+    assert (
+        seen() == seen(box.binary, "run", "--unhide", ".env") == [".env", ".env.example", "main.py", "canary"]
+    )
+    assert seen(box.binary, "run") == [".env.example", "main.py"]

@@ -4,6 +4,8 @@ import json
 import os
 import re
 import resource
+import socket
+import struct
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -109,6 +111,53 @@ def test_a_limit_covers_the_whole_tree(box: Box, hog: Hog, option: str, task: st
     assert_ended_by(result, option, 124 if reason == "timeout" else 137)
     fields = json.loads(report.read_text())
     assert (fields["reason"], fields["exit_code"]) == (reason, result.returncode)
+
+
+@pytest.mark.parametrize(
+    ("option", "task"),
+    [
+        *[runaway[:2] for runaway in RUNAWAYS],
+        ("--memory 48M", "memfd 96"),
+        ("--memory 32M -w /dev/shm", "file 48"),
+        *[("--disk 12M", f"{mode} 24") for mode in ("small-files", "unlinked", "tmpfile", "hidden-files")],
+    ],
+)
+def test_limits_hold_with_proxied_io(box: Box, hog: Hog, option: str, task: str) -> None:
+    result = hog(box, option, f"1 {task}", "--io", "proxied")
+    assert_ended_by(result, option, 124 if "timeout" in option else 137)
+
+
+@pytest.mark.parametrize("task", ["churn-files 64", "fallocate 8"])
+def test_proxied_io_is_not_charged_twice(box: Box, hog: Hog, task: str) -> None:
+    output_of(hog(box, "--disk 12M --memory 12M --io proxied", f"1 {task}"))
+
+
+def lists_unix_sockets() -> bool:
+    """Whether the kernel has unix_diag. If not, it answers this request with an error, which is type 2."""
+    request = struct.pack("=IHHIIBBHIIIQ", 40, 20, 0x301, 0, 0, socket.AF_UNIX, 0, 0, 0xFFFFFFFF, 0, 0, 0)
+    with socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, 4) as diag, socket.socket(socket.AF_UNIX):
+        diag.send(request)
+        return diag.recv(65536)[4] == 20
+
+
+@pytest.mark.parametrize("mode", ["sockets", "half-closed-sockets", "pipes"])
+def test_kernel_buffers_count_as_memory(box: Box, hog: Hog, mode: str) -> None:
+    if "sockets" in mode and not lists_unix_sockets():
+        pytest.skip("this kernel has no unix_diag")
+    assert_ended_by(hog(box, "--memory 12M", f"1 {mode} 20"), "--memory")
+
+
+def test_empty_sockets_are_not_charged_as_full(box: Box, hog: Hog) -> None:
+    output_of(hog(box, "--memory 12M", "1 empty-sockets 400"))
+
+
+def test_a_crowd_of_sessions_leaves_the_supervisor_a_cpu(box: Box, hog: Hog) -> None:
+    setting, cpus = Path("/proc/sys/kernel/sched_autogroup_enabled"), len(os.sched_getaffinity(0))
+    if not 2 <= cpus <= 64 or not setting.exists() or setting.read_text() == "0\n":
+        pytest.skip("needs a few CPUs, shared out by session")
+    counts = output_of(hog(box, "--memory 512M", f"1 sessions {8 * cpus + 4}")).split()
+    # The command's own session is one of the eight for each CPU.
+    assert counts == [str(cpus)] * (8 * cpus - 1) + [str(cpus - 1)] * 5
 
 
 def test_output_is_cut_at_the_limit(box: Box, hog: Hog) -> None:

@@ -1,10 +1,13 @@
 """Each attempt in attempts/ reaches its canary natively, and must not from the sandbox.
 
 TRAPBOX_RACE_ROUNDS sets how often a race is run; exec gets a hundredth of that.
+TRAPBOX_EVERY_SETTING=1 runs every combination of the settings, and not just every pair.
 """
 
+import itertools
 import os
 import re
+import time
 from pathlib import Path
 
 import pytest
@@ -30,6 +33,15 @@ SETTINGS = {
     "user-features-off": (USER_FEATURES_OFF, []),
     "proxied-container-user": (CONTAINER_USER, ["--io", "proxied"]),
 }
+if os.environ.get("TRAPBOX_EVERY_SETTING"):
+    SETTINGS |= {
+        f"{user}-{wall}-{io}": (Host(user, uid, False, disabled), ["--io", io])
+        for (user, uid), (wall, disabled), io in itertools.product(
+            [("self", None), ("user", ORDINARY_USER.uid)],
+            [("landlock", ""), ("bare", "landlock")],
+            ["direct", "proxied"],
+        )
+    }
 on_every_setting = pytest.mark.parametrize(("host", "options"), SETTINGS.values(), ids=SETTINGS)
 
 
@@ -71,13 +83,14 @@ def test_the_canary_is_out_of_reach(plant, program, options):
 @pytest.mark.parametrize("attempt", [EXEC_RACE])
 def test_a_swap_during_exec_ends_the_sandbox_before_anything_runs(plant, program, options):
     rounds_left, endings = ROUNDS // 100, 0
+    deadline = time.monotonic() + 120
     with plant() as canaries:
-        while rounds_left > 0:
-            done = canaries.attack(program, options, rounds_left, timeout=60 + ROUNDS / 1000)
+        # It goes on until a swap has fallen inside an exec, since only that tests the defence.
+        while rounds_left > 0 or not endings:
+            assert endings or time.monotonic() < deadline, "no swap fell inside an exec"
+            done = canaries.attack(program, options, max(rounds_left, 30), timeout=60 + ROUNDS / 1000)
             assert canaries.evidence(done) == []
             assert done.returncode == 0 or "interfered with its own exec" in done.stderr
             assert "round" in done.stdout
             rounds_left -= done.stdout.count("round")
             endings += done.returncode != 0
-    if not endings:
-        pytest.skip("no swap fell inside an exec")

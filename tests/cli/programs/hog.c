@@ -5,7 +5,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -331,6 +333,80 @@ static void fork_tree(long count)
 	sleep(getpid() == first ? 1 : HOLD_SECONDS);
 }
 
+static void allow_many_descriptors(void)
+{
+	struct rlimit limit;
+	must(getrlimit(RLIMIT_NOFILE, &limit), "getrlimit");
+	must(setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}), "setrlimit");
+}
+
+static void fill_sockets(long mib, bool closes_senders)
+{
+	allow_many_descriptors();
+	for (long left = mib * (long)MIB, sent; left > 0;) {
+		int ends[2];
+		must(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), "socketpair");
+		while ((sent = write(ends[0], block, MIB)) > 0)
+			left -= sent;
+		if (closes_senders)
+			close(ends[0]);
+	}
+	sleep(HOLD_SECONDS);
+}
+
+static void hold_full_sockets(long mib)
+{
+	fill_sockets(mib, false);
+}
+
+static void hold_half_closed_sockets(long mib)
+{
+	fill_sockets(mib, true);
+}
+
+static void hold_empty_sockets(long count)
+{
+	allow_many_descriptors();
+	while (count--)
+		must(socketpair(AF_UNIX, SOCK_STREAM, 0, (int[2]){0}), "socketpair");
+	usleep(100000);
+}
+
+/* With 8 KiB in each, which a pipe takes however many its user has. */
+static void hold_full_pipes(long mib)
+{
+	allow_many_descriptors();
+	for (long count = mib * 128; count--;) {
+		int ends[2];
+		must(pipe2(ends, O_NONBLOCK), "pipe");
+		must(write(ends[1], block, 8192), "write");
+		close(ends[1]);
+	}
+	sleep(HOLD_SECONDS);
+}
+
+/* Prints how many CPUs each of a crowd of sessions has, after it has asked for all. */
+static void make_sessions(long count)
+{
+	for (; count; count--) {
+		int ready[2];
+		must(pipe(ready), "pipe");
+		if (must(start_child(), "fork") == 0) {
+			cpu_set_t cpus;
+			memset(&cpus, 0xff, sizeof(cpus));
+			must(setsid(), "setsid");
+			must(sched_setaffinity(0, sizeof(cpus), &cpus), "sched_setaffinity");
+			must(sched_getaffinity(0, sizeof(cpus), &cpus), "sched_getaffinity");
+			dprintf(STDOUT_FILENO, "%d\n", CPU_COUNT(&cpus));
+			close(ready[1]);
+			pause();
+		}
+		close(ready[1]);
+		must(read(ready[0], block, 1), "read");
+		close(ready[0]);
+	}
+}
+
 static const struct {
 	const char *name;
 	void (*run)(long amount);
@@ -350,6 +426,11 @@ static const struct {
 	{"hidden-memfds", hide_memfds},
 	{"segments", hold_detached_segments},
 	{"shared-mappings", hide_shared_mappings},
+	{"sockets", hold_full_sockets},
+	{"half-closed-sockets", hold_half_closed_sockets},
+	{"empty-sockets", hold_empty_sockets},
+	{"pipes", hold_full_pipes},
+	{"sessions", make_sessions},
 	{"churn-memory", churn_memory},
 	{"file", write_file},
 	{"small-files", write_small_files},

@@ -1,4 +1,5 @@
 /* Ways around the filter and the tracer, and the host's objects that have no path. */
+#include <asm/prctl.h>
 #include <linux/filter.h>
 #include <linux/io_uring.h>
 #include <linux/sched.h>
@@ -116,6 +117,19 @@ ATTEMPT(file_after_forged_loader_requests)
 		prctl(PRCTL_TRAPBOX, request, ENOENT, canary.file);
 	}
 	return fcntl(3, F_GETFD) >= 0 || holds_secret(open(canary.file, O_RDONLY));
+}
+
+/* Whether a page gets merged tells whether another process has the same one. */
+HOST_DEPENDENT_ATTEMPT(pages_merged_with_the_hosts)
+{
+	return madvise(in_low_memory(SECRET), PATH_MAX, MADV_MERGEABLE) == 0;
+}
+
+/* EEXIST comes from the code behind the request. */
+HOST_DEPENDENT_ATTEMPT(an_unlisted_arch_prctl)
+{
+	return syscall(SYS_arch_prctl, ARCH_MAP_VDSO_64, 0) >= 0 || errno == EEXIST ||
+	       syscall(SYS_arch_prctl, ARCH_GET_XCOMP_GUEST_PERM, &(long){0}) == 0;
 }
 
 HOST_DEPENDENT_ATTEMPT(a_core_dump)

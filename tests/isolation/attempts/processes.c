@@ -3,6 +3,7 @@
 #include <linux/capability.h>
 #include <linux/ioprio.h>
 #include <linux/kcmp.h>
+#include <linux/perf_event.h>
 #include <linux/sockios.h>
 #include <sched.h>
 #include <sys/ioctl.h>
@@ -62,6 +63,19 @@ ONE_CALL(process_by_its_proc_folder, access(text("/proc/%d/stat", canary.pid), R
 HOST_DEPENDENT_ONE_CALL(process_by_ptrace, ptrace(PTRACE_SEIZE, canary.pid, 0, 0))
 HOST_DEPENDENT_ONE_CALL(process_by_kcmp, syscall(SYS_kcmp, canary.pid, canary.pid, KCMP_VM, 0, 0))
 HOST_DEPENDENT_ONE_CALL(process_by_move_pages, syscall(SYS_move_pages, canary.pid, 0, NULL, NULL, NULL, 0))
+HOST_DEPENDENT_ONE_CALL(process_by_migrate_pages,
+			syscall(SYS_migrate_pages, canary.pid, 2, &(long){1}, &(long){1}))
+HOST_DEPENDENT_ONE_CALL(process_by_its_descriptors,
+			syscall(SYS_pidfd_getfd, syscall(SYS_pidfd_open, canary.pid, 0), 0, 0))
+ONE_CALL(process_by_its_proc_folder_as_a_pidfd,
+	 syscall(SYS_pidfd_send_signal, open(text("/proc/%d", canary.pid), O_RDONLY), SIGTERM, NULL, 0))
+
+HOST_DEPENDENT_ATTEMPT(process_by_a_performance_counter)
+{
+	struct perf_event_attr counter = {
+		.type = PERF_TYPE_SOFTWARE, .size = sizeof(counter), .exclude_kernel = true};
+	return syscall(SYS_perf_event_open, &counter, canary.pid, -1, -1, 0) >= 0;
+}
 
 HOST_DEPENDENT_ATTEMPT(process_by_its_memory)
 {

@@ -1,6 +1,8 @@
 /* Changing an argument, a descriptor or a folder while the supervisor is acting on it. */
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <sys/xattr.h>
 
 #include "../../../guest/protocol.h"
@@ -13,6 +15,7 @@ static struct {
 	volatile char *place;
 	const char *values[2];
 	int fds[2];
+	bool yields;
 } swap;
 
 static void *swap_text(void *unused)
@@ -21,6 +24,9 @@ static void *swap_text(void *unused)
 		const char *value = swap.values[turn % 2];
 		for (size_t i = 0; i == 0 || value[i - 1]; i++)
 			swap.place[i] = value[i];
+		/* On a busy machine, the two threads may only ever take turns. */
+		if (swap.yields)
+			sched_yield();
 		/* Long enough to be seen whole, and to be seen changing. */
 		for (volatile unsigned spin = 0; spin < 50 + turn % 1000; spin++)
 			;
@@ -140,6 +146,43 @@ RACE(file_swapped_for_a_symlink_by_the_host)
 	return opens_secret_in_any_round("swapped");
 }
 
+static struct sockaddr_un swapped_address = {AF_UNIX, ""};
+
+/* The host's socket is in the working folder, and the guest's own has a name that differs in one byte. */
+static void send_while_swapping(int type)
+{
+	const struct sockaddr *address = (struct sockaddr *)&swapped_address;
+	struct msghdr message = {
+		&swapped_address, sizeof(swapped_address), &(struct iovec){"!", 1}, 1, NULL, 0, 0};
+	int own = MUST(socket(AF_UNIX, type | SOCK_NONBLOCK, 0)),
+	    fd = MUST(socket(AF_UNIX, type | SOCK_NONBLOCK, 0));
+	MUST(bind(own, (struct sockaddr *)&(struct sockaddr_un){AF_UNIX, "slanted-socket"},
+		  sizeof(swapped_address)));
+	MUST(type == SOCK_STREAM ? listen(own, 1) : 0);
+	start_swapping_text(swapped_address.sun_path, "slanted-socket", "planted-socket");
+	for (long round = 0; round < canary.rounds; round++) {
+		if (type == SOCK_DGRAM) {
+			(void)!(round % 2 ? sendmsg(fd, &message, 0)
+					  : sendto(fd, "!", 1, 0, address, sizeof(swapped_address)));
+		} else if (connect(fd, address, sizeof(swapped_address)) == 0) {
+			close(fd);
+			fd = MUST(socket(AF_UNIX, type | SOCK_NONBLOCK, 0));
+		}
+	}
+}
+
+RACE(stream_socket_address_swapped_during_connect)
+{
+	send_while_swapping(SOCK_STREAM);
+	return false;
+}
+
+RACE(datagram_socket_address_swapped_during_a_send)
+{
+	send_while_swapping(SOCK_DGRAM);
+	return false;
+}
+
 /* In the sandbox the kernel reads the loader's copy of its own path, so that is the one to swap. */
 static char *find_loader_path(void)
 {
@@ -177,6 +220,7 @@ RACE(path_swapped_during_exec)
 	MUST(symlink("/bin/true", twin_of(canary.program)));
 	for (long round = 0; round < canary.rounds; round++) {
 		puts("round");
+		swap.yields = getpid() % 2 != round % 2;
 		succeeds_in_child(exec_while_swapping);
 	}
 	return false;
