@@ -86,4 +86,4 @@ def test_bash_completes(box: Box, manual: Path, on_path: dict[str, str]) -> None
 @pytest.mark.parametrize("line", list(ONE_ANSWER)[:: 1 if os.environ.get("TRAPBOX_PACKAGES") else 3])
 def test_zsh_completes(box: Box, manual: Path, on_path: dict[str, str], line: str) -> None:
     completed = output_of(box.native("zsh", "-fc", ASK_ZSH, "ask", manual, line, env=on_path))
-    assert re.split("[ =:]", completed.strip())[-1] == ONE_ANSWER[line]
+    assert re.split("[ =:]", completed.strip().rstrip("="))[-1] == ONE_ANSWER[line]

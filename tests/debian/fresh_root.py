@@ -7,7 +7,7 @@ USER = "ann"
 # Not chroot, in which the kernel refuses user namespaces. The mounts and processes end with the command.
 ENTER = """
     mount --bind "$1" "$1"; cd "$1"; shift
-    mount -t proc proc proc; mount --rbind /dev dev; mount --rbind /sys sys
+    mkdir -p dev; mount -t proc proc proc; mount --rbind /dev dev; mount --rbind /sys sys
     mount -t tmpfs tmpfs dev/shm
     pivot_root . mnt; cd /; umount -l mnt
     env -i PATH=/usr/sbin:/usr/bin LANG=C.UTF-8 "$@"
