@@ -6,6 +6,7 @@ import functools
 import json
 import os
 import signal
+import threading
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -14,7 +15,7 @@ from ._cells import BadReply, Reply, Splitter
 from ._connection import OUTPUT_WINDOW, Call
 from ._session import Session
 from ._streams import Capture, OutputCallback, denials_of, usage_of
-from ._waiting import Turns, deadline_after, on_thread
+from ._waiting import Turns, blocking_thread, deadline_after, on_thread
 from ._wire import Message
 from .commands import NO_OUTPUT_LIMIT, SILENCE_SECONDS, TARGETS
 from .errors import StartError, TrapboxError
@@ -218,12 +219,15 @@ class Interpreter:
         self._kernel: Kernel | None = None
         self._turn = Turns()
         self._loss_untold = False
+        self._blocked_thread: int | None = None
 
     async def start(self) -> None:
         async with self._turn:
             await self._ready_kernel()
 
     async def reset(self) -> None:
+        self._session.connection.check_owner()
+        self._refuse_reentry()
         async with self._turn:
             kernel, self._kernel, self._loss_untold = self._kernel, None, False
             if kernel and not kernel.call.ended:
@@ -240,19 +244,27 @@ class Interpreter:
     ) -> Execution:
         self._session.connection.check_owner()
         output = [Capture(on_stdout), Capture(on_stderr)]
+        self._refuse_reentry()
         await self._turn.take()
+        self._blocked_thread = blocking_thread()
         cell = None
         try:
             cell = Cell(await self._ready_kernel(), seconds, self._session.settings.max_output, output)
             result = await cell.run(code)
         except BaseException:  # cancelled, Ctrl-C, or a callback that failed
+            self._blocked_thread = None
             on_thread(self._wind_up(cell))
             raise
+        self._blocked_thread = None
         if cell.exit:
             self._kernel = None
         untold, self._loss_untold = self._loss_untold, False
         self._turn.give_back()
         return replace(result, state_lost=True) if untold else result
+
+    def _refuse_reentry(self) -> None:
+        if self._blocked_thread == threading.get_ident():
+            raise TrapboxError("a callback of run_code cannot use the same Python, which is busy")
 
     async def _wind_up(self, cell: Cell | None) -> None:
         try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 import weakref
 
 from ._connection import Connection
@@ -55,4 +56,6 @@ class Session:
             connection.abandon(patience=0)
             raise StartError(f"no answer from {' '.join(self.settings.command)}")
         self._welcome = response.welcome
+        for notice in response.welcome.notices:
+            warnings.warn(notice, RuntimeWarning, stacklevel=1)
         connection.input_window = response.welcome.input_window

@@ -95,6 +95,12 @@ def _plain(value: object) -> object:
     raise TypeError(f"a policy cannot hold {value!r}")
 
 
+def policy_text(policy: Mapping[str, object]) -> str:
+    """JSON that a YAML parser reads alike: it refuses some characters as they are, and surrogate pairs."""
+    text = json.dumps(policy, default=_plain, ensure_ascii=False)
+    return re.sub("[\x7f-\uffff]", lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
 def _words(value: Sequence[str], name: str) -> tuple[str, ...]:
     if isinstance(value, str):
         raise TypeError(f"{name} takes a list, such as {value.split()!r}")
@@ -131,7 +137,7 @@ def make_settings(
         for module in preload:
             if not all(part.isidentifier() for part in module.split(".")):
                 raise ValueError(f"preload: {module!r} is not the name of a module")
-    given = {key.replace("_", "-"): value for key, value in keys.items() if value is not None}
+    given = {key.rstrip("_").replace("_", "-"): value for key, value in keys.items() if value is not None}
     usual_seconds = STRICT_SECONDS if given.get("level") == "strict" else DEFAULT_SECONDS
     return Settings(
         command=(*launcher, program, "serve", "--stdio"),
@@ -158,6 +164,6 @@ def _hello(given: dict[str, object], lifetime: Seconds | None, file: AnyPath | N
     return {
         "version": PROTOCOL_VERSION,
         "defaults": json.dumps({"no-workspace": True, **limits}),
-        "policy": json.dumps(given, default=_plain, ensure_ascii=False),
+        "policy": policy_text(given),
         "policy_file": os.fsencode(file) if file else None,
     }

@@ -51,6 +51,11 @@ def blocking(
     return call
 
 
+def blocking_thread() -> int | None:
+    """This thread's id, if a wait here would block it."""
+    return threading.get_ident() if _blocking.get() else None
+
+
 def on_thread(operation: Coroutine[Any, Any, None]) -> None:
     threading.Thread(target=run_blocking, args=[operation], name="trapbox-call", daemon=True).start()
 

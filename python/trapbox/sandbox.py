@@ -11,7 +11,7 @@ from typing import Any
 
 from ._interpreter import Interpreter
 from ._session import Session
-from ._settings import AnyPath, Seconds, Settings, make_settings
+from ._settings import AnyPath, Seconds, Settings, make_settings, policy_text
 from ._streams import OutputCallback
 from ._waiting import blocking, run_blocking
 from ._wire import Message
@@ -164,7 +164,7 @@ class AsyncSandbox:
         policy = {**json.loads(settings.hello["policy"]), "from": source}
         for only_one_can_have in ("keep", "publish", "report"):
             policy.pop(only_one_can_have, None)
-        hello = {**settings.hello, "policy": json.dumps(policy, ensure_ascii=False)}
+        hello = {**settings.hello, "policy": policy_text(policy)}
         return await self._from_settings(replace(settings, hello=hello)).start()
 
     async def diff(self, *, all: bool = False) -> list[Change]:

@@ -5,7 +5,7 @@ from itertools import pairwise
 import pytest
 
 from sdk.helpers import eventually, is_running
-from trapbox import AsyncSandbox, StartError, _cells
+from trapbox import AsyncSandbox, StartError, TrapboxError, _cells
 
 # Gives a cell the kernel's means of replying, as hostile code can have them.
 STEAL_REPLIES = "import sys; replies = sys._getframe(1).f_locals['self']._replies\n"
@@ -66,6 +66,12 @@ def test_children_forks_and_new_modules_work(sandbox):
 def test_output_streams_while_the_code_runs(sandbox):
     code = "import os, time\nprint('waiting')\nwhile not os.path.exists('go'): time.sleep(0.01)"
     assert sandbox.run_code(code, on_stdout=lambda _: sandbox.files.write("go", "")).ok
+
+
+def test_a_callback_that_fails_interrupts_the_code_and_keeps_the_state(sandbox):
+    with pytest.raises(TrapboxError, match="busy"):
+        sandbox.run_code("x = 2; print()\nwhile True: pass", on_stdout=sandbox.run_code)
+    assert sandbox.run_code("x").text == "2"
 
 
 def test_figures_come_back_as_png(sandbox):

@@ -1,16 +1,18 @@
 """How a sandbox starts, what it may see, and when it ends."""
 
+import asyncio
 import gc
 import os
 import pickle
 import re
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from sdk.helpers import CHECKOUT, PYTHON, eventually, is_running, sdk_environment
-from trapbox import Sandbox, SandboxEnded, StartError
+from trapbox import AsyncSandbox, Sandbox, SandboxEnded, StartError, _wire
 
 CANARY = "canary-5f1c9a"
 OWNER = """
@@ -70,6 +72,11 @@ def test_the_default_limits_give_way_to_keywords_levels_and_files(start, box):
     assert start(workspace=True).commands.run("ls").stdout == "policy.yaml\n"
 
 
+def test_any_text_survives_the_policy(start):
+    odd = 'null \x7f\x85\u2028\ufeff😀\t\n\\"#: \x1b '
+    assert start(env={"ODD": odd}).commands.run(["printenv", "ODD"]).stdout == odd + "\n"
+
+
 def test_a_kept_sandbox_goes_on_from_its_files(start, box):
     with Sandbox(keep="notes", workspace=box.work) as first:
         first.files.write("a", "kept")
@@ -125,9 +132,38 @@ def test_a_lifetime_ends_the_sandbox(start):
 
 def test_a_server_that_is_killed_fails_its_calls(sandbox):
     process = sandbox.commands.run("sleep 600", background=True)
-    os.kill(sandbox.status().pid, 9)
+    os.kill(sandbox.status().pid, signal.SIGKILL)
     with pytest.raises(SandboxEnded, match="status -9"):
         process.wait(60)
+
+
+def test_a_server_that_falls_silent_is_given_up(sandbox, monkeypatch):
+    monkeypatch.setattr("trapbox.commands.SILENCE_SECONDS", 0.1)
+    server = sandbox.status().pid
+    os.kill(server, signal.SIGSTOP)
+    with pytest.raises(SandboxEnded, match="stopped answering"):
+        sandbox.commands.run("true", timeout=0.1)
+    eventually(lambda: not is_running(server))
+
+
+def test_a_server_that_ignores_the_window_is_cut_off(scratch):
+    def frame(**response):
+        message = _wire.encode("Response", response)
+        return len(message).to_bytes(4, "big") + message
+
+    (scratch / "welcome").write_bytes(frame(id=1, last=True, welcome={}))
+    (scratch / "flood").write_bytes(frame(id=2, output={"data": bytes(900_000)}) * 3)
+    await_request = "dd bs=64k count=1 of=/dev/null status=none"
+    script = f"cd {scratch}; {await_request}; cat welcome; {await_request}; cat flood; exec cat >/dev/null"
+
+    async def main():
+        async with AsyncSandbox(launcher=["sh", "-c", script]) as box:
+            await box._session.connection.open(read_file={})  # and never read, so no credit is given
+            await asyncio.to_thread(eventually, lambda: not box.alive)
+            await box.status()
+
+    with pytest.raises(SandboxEnded, match="more output than was asked for"):
+        asyncio.run(main())
 
 
 def test_a_sandbox_lasts_as_long_as_any_part_of_it_is_held():
