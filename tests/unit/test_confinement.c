@@ -190,7 +190,7 @@ static int confine(const struct attempt *attempt)
 	int err = attempt->option ? option_set(given, option_named(attempt->option), attempt->value,
 					       &(struct option_source){.prefix = "--"})
 				  : 0;
-	err = err ?: state_open(&state, NULL, false) ?: view_plan(&view, policy_effective(given));
+	err = err ?: state_open(&state, NULL, NULL, false) ?: view_plan(&view, policy_effective(given));
 	if (err)
 		return err;
 	sandbox_init(&sandbox, &reactor, state.run_fd, view.uid, view.gid);
@@ -198,7 +198,7 @@ static int confine(const struct attempt *attempt)
 	return state_open_stores(&state, &sandbox.vfs, &view.hidden)
 	    ?: view_mount(&view, &sandbox, &state)
 	    ?: confine_files(&confinement, &(struct guest_stdio){.fds = {-1, -1, -1}, .terminal = -1})
-	    ?: confine_capabilities() ?: confine_calls(&confinement);
+	    ?: confine_capabilities(&confinement) ?: confine_calls(&confinement);
 }
 
 static int try_twice(const struct attempt *attempt, const char *folder)

@@ -240,7 +240,7 @@ static bool mount_and_explore(struct file_case *made)
 	struct reactor reactor = REACTOR_INIT;
 	struct sandbox sandbox;
 	struct state state;
-	assert_int_equal(state_open(&state, NULL, false), 0);
+	assert_int_equal(state_open(&state, NULL, NULL, false), 0);
 	sandbox_init(&sandbox, &reactor, state.run_fd, VIEW_DEFAULT_ID, VIEW_DEFAULT_ID);
 	int err = view_plan(&made->view, made->policy)
 			  ?: state_open_stores(&state, &sandbox.vfs, &made->view.hidden)
