@@ -134,7 +134,7 @@ class StressNg(Suite):
         return ["prlimit", f"--as={self.ADDRESS_SPACE}", "stress-ng", *options]
 
     def outcomes(self, part: str, output: str, status: int) -> Outcomes:
-        """A stressor that gives up on a missing feature still exits with 0, so it has to have done something."""
+        """One that gives up on a missing feature can still exit with 0, so it has to have done work."""
         if status or re.search(r"^stress-ng: (fail|error):", output, re.MULTILINE):
             return {part: "fail"}
         has_worked = re.search(rf"\] {part} +[1-9]\d* +\d", output)
