@@ -132,6 +132,8 @@ static int plan_root(struct view *view)
 	view_add(view, VIEW_PRIVATE, FROM_SYSTEM, "/", NULL);
 	for (size_t i = 0; i < ARRAY_SIZE(system_folders); i++)
 		plan_system_folder(view, system_folders[i]);
+	if (!view->uid)
+		plan_system_folder(view, VIEW_PACKAGE_DATABASE);
 	view_add(view, VIEW_LINK, FROM_SYSTEM, "/var/run", "/run");
 	return 0;
 }

@@ -12,6 +12,8 @@
 
 #define VIEW_DEFAULT_ID 1000
 #define VIEW_USER_NAME "sandbox"
+/* Says which packages the system folders hold. Only a virtual root sees it, to install more. */
+#define VIEW_PACKAGE_DATABASE "/var/lib/dpkg"
 
 enum view_kind {
 	VIEW_PRIVATE,
@@ -100,7 +102,7 @@ int view_plan_options(struct view *view);
 const char *view_option_name(enum view_kind kind);
 void view_plan_toolchains(struct view *view);
 void view_plan_environment(struct view *view);
-/* passwd, group, hosts, resolv.conf, hostname and git's identity. */
+/* passwd, group, hosts, resolv.conf, hostname, git's identity, and what apt and dpkg expect to find. */
 int view_generate_files(const struct view *view, struct vfs *vfs);
 int view_find_node(struct vfs *vfs, const char *guest_path, struct vfs_node **node);
 /* The home folder that /etc/passwd gives the caller, or NULL. */

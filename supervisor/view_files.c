@@ -1,4 +1,4 @@
-/* The files that trapbox writes for the guest: accounts and name service in /etc, and git's identity. */
+/* The files that trapbox writes for the guest: accounts and name service in /etc, git's identity, dpkg's locks. */
 #include "base/message.h"
 #include "emulation/net/network.h"
 #include "supervisor/git_repository.h"
@@ -145,7 +145,37 @@ static int generate_git_identity(const struct view *view)
 	return identity ? generate(home->mount->root, ".gitconfig", identity) : 0;
 }
 
+/* As mkdir -p, in the private root only. */
+static int generate_folder(struct vfs *vfs, const char *path, struct vfs_node **node)
+{
+	if (view_find_node(vfs, path, node) == 0)
+		return 0;
+	AUTO_FREE char *parent = path_parent(path);
+	int err = generate_folder(vfs, parent, node);
+	if (err || (*node)->mount != vfs->root->mount || !vfs_is_dir(*node))
+		return err ?: -EXDEV;
+	return layer_generate(*node, path_last_name(path), &(struct vfs_new){.mode = S_IFDIR | 0755}, NULL, node);
+}
+
+/* The host's locks are not public, so empty files take their place. */
+static int generate_package_state(const struct view *view, struct vfs *vfs)
+{
+	static const char *const folders[] = {"/var/lib/apt/lists", "/var/cache/apt/archives", "/var/cache/debconf",
+					      "/var/log/apt"};
+	const struct view_entry *over = view_entry_over(view, VIEW_PACKAGE_DATABASE);
+	if (over->origin != FROM_SYSTEM || !streq(over->guest, VIEW_PACKAGE_DATABASE) || !over->mount)
+		return 0;
+	struct vfs_node *database = over->mount->root, *node;
+	/* Where the user has mounted something else, that stands. */
+	for (size_t i = 0; i < ARRAY_SIZE(folders); i++)
+		generate_folder(vfs, folders[i], &node);
+	int err = generate(database, "lock", "") ?: generate(database, "lock-frontend", "");
+	if (!err && vfs_lookup(database, "triggers", &node) == 0 && vfs_is_dir(node))
+		err = generate(node, "Lock", "");
+	return err;
+}
+
 int view_generate_files(const struct view *view, struct vfs *vfs)
 {
-	return generate_etc(view, vfs) ?: generate_git_identity(view);
+	return generate_etc(view, vfs) ?: generate_package_state(view, vfs) ?: generate_git_identity(view);
 }
