@@ -104,6 +104,7 @@ if(CMOCKA)
   endforeach()
   add_test(NAME syscall_docs_are_current
     COMMAND sh -c "$<TARGET_FILE:make-docs> | diff ${CMAKE_SOURCE_DIR}/docs/syscalls.md -")
+  add_subdirectory(tests/faults)
   add_subdirectory(tests/fuzz)
   add_subdirectory(tests/coverage)
 endif()

@@ -1,0 +1,131 @@
+"""Whatever call of the supervisor's fails, the guest gets an error or the sandbox ends. See inject.c.
+
+TRAPBOX_FAULT_SITES is how many sites each test tries, or "all". TRAPBOX_FAULT_SEED chooses them.
+"""
+
+import os
+import random
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from cli.checks import PYTHON
+from faults.stage import Stage
+from support.box import Result
+
+SITES = os.environ.get("TRAPBOX_FAULT_SITES", "6")
+SEED = os.environ.get("TRAPBOX_FAULT_SEED", "1")
+PATIENCE_SECONDS = 30
+KILLED = 128 + 9
+
+SETTINGS = {
+    "direct": ([], ""),
+    "proxied": (["--io", "proxied", "--max-output", "1M"], ""),
+    "kept": (["--keep", "kept", "--audit", "../home/audit", "--report", "../home/report"], "landlock,io_uring,openat2"),
+    "ptrace": (["--trap", "ptrace"], ""),
+}
+
+
+@pytest.fixture(scope="module")
+def faulty(trapbox_binary):
+    real = Path(os.environ.get("TRAPBOX") or Path(__file__).parents[2] / "build/trapbox")
+    if not real.with_name("trapbox-faulty").exists():
+        pytest.skip("trapbox-faulty is not built")
+    return shutil.copy(real.with_name("trapbox-faulty"), trapbox_binary.parent)
+
+
+@pytest.fixture
+def stage(box, compile_c):
+    with Stage(box, compile_c) as stage:
+        yield stage
+
+
+def figure(done: Result, name: str) -> int:
+    found = re.search(rf"^fault: {name} (\w+)$", done.stderr, re.MULTILINE)
+    return int(found[1], 16) if found else 0
+
+
+def run_with_fault(stage: Stage, faulty: str, setting: str, fault: str) -> Result:
+    options, disabled = SETTINGS[setting]
+    for folder in (stage.shared, stage.box.state):
+        shutil.rmtree(folder)
+        folder.mkdir(0o700)
+    command = [faulty, "run", *stage.options(), *options, "--", stage.program, "once"]
+    environment = {"TRAPBOX_FAULT": fault, "TRAPBOX_DISABLE": disabled}
+    # A guest that was left behind would hold the output open, and so show as a hang.
+    return stage.box.native(*command, env=environment, timeout=PATIENCE_SECONDS)
+
+
+def flaws_of(stage: Stage, done: Result) -> list[str]:
+    # The guest's own ways to fail: ld.so gives 127, and a program that cannot be mapped gets SIGSEGV.
+    is_explained = done.returncode in (0, KILLED, 128 + 11) or (
+        done.returncode in (125, 126, 127) and re.search("trapbox: |error while loading", done.stderr)
+    )
+    signs = {
+        f"status {done.returncode}": not is_explained,
+        "descriptors were left open": figure(done, "leaked"),
+        "a sanitizer spoke": "Sanitizer" in done.stderr or "runtime error" in done.stderr,
+    }
+    if (stage.box.state / "sandboxes/kept").exists():
+        signs["the kept sandbox cannot be read"] = stage.box.command("diff", "kept").returncode
+    return stage.breaches(done) + [sign for sign, seen in signs.items() if seen]
+
+
+def describe(box, faulty: str, done: Result) -> str:
+    found = re.search(r"^fault: (?!sites|leaked)(\w+) (\w+)$", done.stderr, re.MULTILINE)
+    place = found and box.native("addr2line", "-sipe", faulty, hex(int(found[2], 16) - 1)).stdout
+    return " ".join(f"{place} {done.stderr[-600:]}".split())
+
+
+@pytest.mark.parametrize("mode", ["once", "lasting", "kill"])
+@pytest.mark.parametrize("setting", SETTINGS)
+def test_a_fault_gives_an_error_or_ends_the_sandbox(stage, faulty, setting, mode):
+    clean = run_with_fault(stage, faulty, setting, f"{mode}:0")
+    assert (clean.stdout, flaws_of(stage, clean)) == ("done\n", []), clean.stderr
+    sites = range(1, figure(clean, "sites") + 1)
+    assert len(sites) > 300
+    chosen = sites if SITES == "all" else random.Random(SEED + setting + mode).sample(sites, min(int(SITES), len(sites)))
+    failures = []
+    for site in chosen:
+        try:
+            done = run_with_fault(stage, faulty, setting, f"{mode}:{site}")
+            flaws = flaws_of(stage, done)
+        except AssertionError as error:
+            done, flaws = Result([], None, "", str(error)), ["a hang or a refused call"]
+        if flaws:
+            failures.append(f"{mode}:{site} {flaws} {describe(stage.box, faulty, done)}")
+            print(failures[-1], flush=True)
+    print(f"{setting}, {mode}: {len(chosen)} of {len(sites)} sites")
+    assert not failures
+
+
+# Each process stays under the limit, so only measuring them together can tell. It ends by itself.
+EXCEED_UNSEEN = """
+import os, sys, time
+file = open("/tmp/file", "wb", buffering=0)
+children = [os.fork() for _ in range(2)]
+try:
+    os.getpriority(77, 0)
+except OSError:
+    pass
+if sys.argv[1] == "--disk":
+    file.write(bytes(12 << 20))
+else:
+    held = b"x" * (12 << 20)
+time.sleep(10)
+"""
+
+
+@pytest.mark.parametrize("function", ["openat", "read", "fstat", "fstatat"])
+@pytest.mark.parametrize("limit", ["--memory", "--disk"])
+def test_a_limit_that_cannot_be_measured_ends_the_sandbox(box, faulty, limit, function):
+    command = [faulty, "run", limit, "40M", "--", PYTHON, "-c", EXCEED_UNSEEN + "print('unseen', flush=True)", limit]
+    done = box.native(*command, env={"TRAPBOX_FAULT": f"after:{function}"})
+    assert done.stdout == ""
+    assert done.returncode in (125, KILLED), done.stderr
+
+
+def test_the_real_binary_has_none_of_this(box):
+    assert b"TRAPBOX_FAULT" not in box.binary.read_bytes()
