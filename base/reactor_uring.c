@@ -5,6 +5,7 @@
 #include "base/reactor_backend.h"
 
 #define RING_ENTRIES 64
+#define MAX_SUBMIT_ATTEMPTS 200
 #define CURRENT_POSITION ((uint64_t)-1)
 
 /* liburing 2.3 declares wrappers for the requests below, but does not export them. */
@@ -58,20 +59,26 @@ int io_uring_check(void)
 	return err;
 }
 
-static struct io_uring_sqe *next_entry(struct io_uring *ring)
+/*
+ * The kernel refuses an entry when it is short of memory. Its owner would wait for ever, and it cannot be
+ * taken back, so trapbox ends if that lasts. Since each is submitted at once, the queue never fills.
+ */
+static void submit(struct io_uring *ring)
 {
-	/* Each entry is submitted at once, so the queue fills only if the kernel has stopped taking them. */
-	struct io_uring_sqe *entry = io_uring_get_sqe(ring);
-	if (!entry) {
-		notice("io_uring takes no more work; set TRAPBOX_DISABLE=io_uring");
-		_exit(EXIT_TRAPBOX_ERROR);
+	int result = io_uring_submit(ring);
+	for (int attempt = 0; result <= 0 && attempt < MAX_SUBMIT_ATTEMPTS; attempt++) {
+		usleep(1000);
+		result = io_uring_submit(ring);
 	}
-	return entry;
+	if (result > 0)
+		return;
+	report_errno(result, "io_uring takes no more work (TRAPBOX_DISABLE=io_uring does without it)");
+	_exit(EXIT_TRAPBOX_ERROR);
 }
 
 static void start(struct reactor *reactor, struct io_op *op)
 {
-	struct io_uring_sqe *entry = next_entry(reactor->state);
+	struct io_uring_sqe *entry = io_uring_get_sqe(reactor->state);
 	uint64_t offset = op->is_file ? (uint64_t)op->offset : CURRENT_POSITION;
 	if (op->awaiting_readiness)
 		io_uring_prep_poll_add(entry, op->fd, io_op_events(op));
@@ -84,7 +91,7 @@ static void start(struct reactor *reactor, struct io_op *op)
 	if (!op->awaiting_readiness && op->kind == IO_WRITE)
 		entry->rw_flags = op->flags;
 	io_uring_sqe_set_data(entry, op);
-	io_uring_submit(reactor->state);
+	submit(reactor->state);
 }
 
 static void complete(struct reactor *reactor, struct io_uring_cqe *completion, const struct io_op *cancelling)
@@ -107,10 +114,10 @@ static void complete(struct reactor *reactor, struct io_uring_cqe *completion, c
 
 static void cancel(struct reactor *reactor, struct io_op *op)
 {
-	struct io_uring_sqe *entry = next_entry(reactor->state);
+	struct io_uring_sqe *entry = io_uring_get_sqe(reactor->state);
 	io_uring_prep_cancel(entry, op, 0);
 	io_uring_sqe_set_data(entry, NULL);
-	io_uring_submit(reactor->state);
+	submit(reactor->state);
 	while (op->state == IO_PENDING) {
 		struct io_uring_cqe *completion;
 		if (io_uring_wait_cqe(reactor->state, &completion) == 0)

@@ -129,7 +129,8 @@ static _Noreturn void become_init(const struct launch *launch)
 
 	/* From here on only calls that pass the filter can be made: nobody is listening yet. extra_traps.c
 	 * has their list. */
-	require(syscall(SYS_close_range, STDERR_FILENO + 1, INT_MAX, CLOSE_RANGE_UNSHARE | CLOSE_RANGE_CLOEXEC),
+	require(syscall(SYS_close_range, STDERR_FILENO + 1, INT_MAX,
+			CLOSE_RANGE_UNSHARE | CLOSE_RANGE_CLOEXEC),
 		"close_range");
 	for (int fd = 0; fd < 3; fd++) {
 		if (launch->stdio->fds[fd] >= 0)
@@ -148,7 +149,7 @@ static _Noreturn void become_init(const struct launch *launch)
 /* Lets the child run to that event. False if it has died instead. */
 static bool run_to_event(pid_t pid, int event)
 {
-	int status;
+	int status = 0;
 	while (waitpid(pid, &status, __WALL) == pid && WIFSTOPPED(status)) {
 		if (status >> 16 == event)
 			return true;
@@ -156,6 +157,9 @@ static bool run_to_event(pid_t pid, int event)
 			note_that_entry_stop_follows_seccomp();
 		ptrace(PTRACE_CONT, pid, 0, 0);
 	}
+	/* If it has exited, it has said why. */
+	if (WIFSIGNALED(status))
+		report_error("the command was ended by signal %d before it started", WTERMSIG(status));
 	return false;
 }
 
@@ -184,7 +188,8 @@ static int follow_child(const struct launch *launch, pid_t pid)
 	uint64_t args[6];
 	call_arguments_in(&values, args);
 	/* Without a listener the loop waits on a stand-in, where nothing ever comes. */
-	AUTO_CLOSE int listener = launch->hatch ? or_errno(eventfd(0, EFD_CLOEXEC)) : (int)args[LISTENER_ARGUMENT];
+	AUTO_CLOSE int listener =
+		launch->hatch ? or_errno(eventfd(0, EFD_CLOEXEC)) : (int)args[LISTENER_ARGUMENT];
 	ptrace(PTRACE_SYSCALL, pid, 0, 0);
 	if (!run_to_event(pid, PTRACE_EVENT_EXEC))
 		return -ECHILD;

@@ -84,6 +84,10 @@ static void take_signals(struct loop *loop)
 {
 	struct signalfd_siginfo signals[4];
 	ssize_t size = read(loop->signal_fd, signals, sizeof(signals));
+	if (size < 0 && errno != EAGAIN) {
+		report_errno(errno, "reading signals");
+		sandbox_end(loop->sandbox, EXIT_TRAPBOX_ERROR);
+	}
 	for (ssize_t i = 0; i < size / (ssize_t)sizeof(*signals); i++) {
 		int signal = (int)signals[i].ssi_signo;
 		if (signal == SIGCHLD) {

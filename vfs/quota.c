@@ -287,13 +287,17 @@ uint64_t quota_measure_disk(struct vfs *vfs)
 	if (!quota)
 		return 0;
 	quota_prune(vfs);
+	quota->lacked_descriptors = false;
 	uint64_t total = quota_measure_stores(vfs);
 	for (struct tracked_file *file = quota->files; file; file = file->hh.next) {
 		struct stat st;
 		if (file->fd < 0 && !file->node->detached) {
 			file->node->checked_request = file->node->checked_ms = 0;
+			/* A file that cannot be looked at again keeps its old attributes, with no error. */
+			errno = 0;
 			if (vfs_stat(file->node, &st) == 0)
 				set_charge(file, &st);
+			quota->lacked_descriptors |= errno == EMFILE || errno == ENFILE;
 		}
 		total += file->node ? file->charge : 0;
 	}

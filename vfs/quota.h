@@ -19,6 +19,7 @@
 struct quota {
 	uint64_t disk_limit;            /* 0 for none */
 	uint64_t disk_used;             /* when last measured, and what has been admitted since */
+	bool lacked_descriptors;        /* so the last measurement has old sizes in it */
 	struct vfs_mount *memory_mount; /* may be NULL */
 	void (*on_refusal)(struct vfs *vfs);
 

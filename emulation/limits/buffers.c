@@ -2,7 +2,6 @@
  * The kernel's memory in pipes and sockets, for the memory limit. Measuring it is slow, so that is done only
  * when there are enough of them to matter.
  */
-#include "emulation/descriptors.h"
 #include "emulation/limits/meters.h"
 #include "emulation/net/network.h"
 
@@ -28,27 +27,33 @@ static int count_entry(const struct dirent64 *entry UNUSED, void *count)
 	return 0;
 }
 
+static struct short_text table_path(const struct task *task)
+{
+	return short_printf("/proc/%d/fd", task->tid);
+}
+
 /* Since Linux 6.2 that is the size of the folder. */
-static size_t count_descriptors(int folder)
+static size_t count_descriptors(const struct task *task)
 {
 	struct stat st;
 	size_t count = 0;
-	if (fstat(folder, &st) == 0 && st.st_size)
+	if (stat(table_path(task).text, &st) == 0 && st.st_size)
 		return st.st_size;
-	visit_folder(folder, count_entry, &count);
+	AUTO_CLOSE int folder = open(table_path(task).text, O_PATH | O_CLOEXEC);
+	if (folder >= 0)
+		visit_folder(folder, count_entry, &count);
 	return count;
 }
 
-/* A first thread that has exited has no table, though its process has. */
-static int crowded_folder(const struct process *process, size_t *count)
+/* NULL if it has few descriptors. A first thread that has exited has no table, though its process has. */
+static const struct task *holder_of_many(const struct process *process, size_t *count)
 {
-	for (struct task *task = process->threads; task; task = task->next_thread) {
-		int folder = task_fd_folder(task);
-		*count = folder < 0 ? 0 : count_descriptors(folder);
+	for (const struct task *task = process->threads; task; task = task->next_thread) {
+		*count = count_descriptors(task);
 		if (*count)
-			return *count > FEW_DESCRIPTORS ? folder : -1;
+			return *count > FEW_DESCRIPTORS ? task : NULL;
 	}
-	return -1;
+	return NULL;
 }
 
 static int note_pipe(const struct dirent64 *entry, void *context)
@@ -82,8 +87,10 @@ static uint64_t pipe_bytes(const struct sandbox *sandbox)
 	struct pipe_scan scan = {0};
 	size_t count;
 	FOR_EACH_PROCESS(process, sandbox) {
-		scan.folder = crowded_folder(process, &count);
-		if (scan.folder < 0)
+		const struct task *task = holder_of_many(process, &count);
+		AUTO_CLOSE int folder = scan.folder =
+			task ? open(table_path(task).text, O_PATH | O_CLOEXEC) : -1;
+		if (folder < 0)
 			continue;
 		visit_folder(scan.folder, note_pipe, &scan);
 		drop_repeats(&scan);
@@ -97,7 +104,7 @@ static uint64_t most_pipe_bytes(const struct sandbox *sandbox)
 	uint64_t total = 0;
 	size_t count;
 	FOR_EACH_PROCESS(process, sandbox)
-		if (crowded_folder(process, &count) >= 0)
+		if (holder_of_many(process, &count))
 			total += (uint64_t)count * PIPE_BYTES;
 	return total;
 }

@@ -25,7 +25,8 @@ static uint64_t room_left(const struct sandbox *sandbox)
 	return quota->disk_limit - MIN(quota->disk_used, quota->disk_limit);
 }
 
-/* A long-lived sandbox loses its commands but keeps its files, unless it grows further before it has shrunk. */
+/* A long-lived sandbox loses its commands but keeps its files, unless it grows further before it has shrunk.
+ */
 static bool is_spared(struct sandbox *sandbox, uint64_t used)
 {
 	struct limits *limits = &sandbox->limits;
@@ -61,6 +62,7 @@ static void measure(struct sandbox *sandbox)
 		sandbox->limits.disk_was_passed = false;
 	else if (!is_spared(sandbox, vfs->quota->disk_used))
 		limit_end_sandbox(sandbox, LIMIT_DISK);
+	meter_has_failed(sandbox, LIMIT_DISK, vfs->quota->lacked_descriptors ? -EMFILE : 0);
 	sandbox->limits.disk_census = (struct disk_census){monotonic_ms(), own_time_us() - began, free_space};
 }
 

@@ -1,9 +1,12 @@
 /* Starting and ending the limits, and those that need no measuring: time, tasks and the kernel's own. */
 #include "emulation/limits/limits.h"
 
+#include "base/message.h"
 #include "emulation/events.h"
 #include "emulation/jobs.h"
 #include "emulation/limits/meters.h"
+
+#define MAX_FAILED_MEASUREMENTS 5
 
 static const struct {
 	const char *option, *reason;
@@ -52,7 +55,10 @@ void limit_end_job(struct job *job, enum limit limit)
 {
 	if (job->end_reason)
 		return;
-	event_tell(job->sandbox, &(struct event){.kind = EVENT_LIMIT, .pid = job->pid, .target = limit_option(limit), .denied = true});
+	event_tell(job->sandbox, &(struct event){.kind = EVENT_LIMIT,
+						 .pid = job->pid,
+						 .target = limit_option(limit),
+						 .denied = true});
 	job_kill(job, names[limit].reason);
 }
 
@@ -60,6 +66,17 @@ void limit_note_refusal(struct sandbox *sandbox, enum limit limit)
 {
 	sandbox->limits.refusing_limits |= 1U << limit;
 	tell(sandbox, limit);
+}
+
+bool meter_has_failed(struct sandbox *sandbox, enum limit limit, int err)
+{
+	unsigned *count = &sandbox->limits.failed_measurements[limit];
+	*count = err && sandbox->limits.values[limit] ? *count + 1 : 0;
+	if (*count == MAX_FAILED_MEASUREMENTS) {
+		report_errno(err, "ending the sandbox, since --%s cannot be measured", limit_option(limit));
+		sandbox_end(sandbox, EXIT_TRAPBOX_ERROR);
+	}
+	return *count;
 }
 
 static void on_deadline(struct timer *timer)

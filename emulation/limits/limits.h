@@ -60,8 +60,10 @@ struct limits {
 	struct page_walk {
 		uint64_t expires_ms, exact, counted, available;
 	} page_walk;
-	uint64_t memory_estimate; /* not below the truth when last measured */
-	uint64_t buffer_bytes;    /* in pipes and sockets; 0 while they cannot matter */
+	int spare_fd; /* if above 0; given up for a moment when no other can be had */
+	unsigned failed_measurements[LIMIT_COUNT]; /* in a row */
+	uint64_t memory_estimate;                  /* not below the truth when last measured */
+	uint64_t buffer_bytes;                     /* in pipes and sockets; 0 while they cannot matter */
 	uint64_t most_file_pages; /* in bytes: the most that one process may have had of mapped files */
 	uint64_t host_memory;     /* 0 until someone asks */
 	struct shared_mapping *shared_mappings;

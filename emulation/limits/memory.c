@@ -24,6 +24,7 @@ struct census {
 	uint64_t private, shared;
 	uint64_t largest; /* private pages of one address space */
 	size_t spaces;
+	int error; /* with which some of it could not be read */
 };
 
 struct space {
@@ -42,17 +43,39 @@ static uint64_t field(const struct buffer *text, const char *title)
 	return line ? strtoull(line + strlen(title), NULL, 10) * 1024 : 0;
 }
 
+/* A guest can make us use up our descriptors, which must not stop us from measuring it. */
+static int read_with_spare(struct sandbox *sandbox, const char *path, struct buffer *text)
+{
+	struct limits *limits = &sandbox_outermost(sandbox)->limits;
+	int err = read_file_at(AT_FDCWD, path, text, MAX_PROC_FILE_BYTES);
+	if (err != -EMFILE || limits->spare_fd <= 0)
+		return err;
+	close(limits->spare_fd);
+	err = read_file_at(AT_FDCWD, path, text, MAX_PROC_FILE_BYTES);
+	limits->spare_fd = fcntl(sandbox->vfs.run_fd, F_DUPFD_CLOEXEC, 0);
+	return err;
+}
+
 static int read_of_task(const struct task *task, const char *name, struct buffer *text)
 {
 	buffer_set_length(text, 0);
-	return read_file_at(AT_FDCWD, short_printf("/proc/%d/%s", task->tid, name).text, text,
-			    MAX_PROC_FILE_BYTES);
+	return read_with_spare(task->sandbox, short_printf("/proc/%d/%s", task->tid, name).text, text);
+}
+
+static int read_for_census(const struct task *task, const char *name, struct buffer *text,
+			   struct census *census)
+{
+	int err = read_of_task(task, name, text);
+	/* These three come from a task that is on its way out. */
+	if (err && err != -ENOENT && err != -ESRCH && err != -EACCES)
+		census->error = err;
+	return err;
 }
 
 /* False for a thread that has exited, and so shows no memory though its process may have some. */
 static bool add_task(struct task *task, bool exactly, struct buffer *text, struct census *census)
 {
-	if (read_of_task(task, "status", text) || !strstr(buffer_text(text), "\nVmRSS:"))
+	if (read_for_census(task, "status", text, census) || !strstr(buffer_text(text), "\nVmRSS:"))
 		return false;
 	struct limits *limits = &task->sandbox->limits;
 	uint64_t pages = field(text, "\nRssAnon:") + field(text, "\nVmSwap:");
@@ -66,7 +89,7 @@ static bool add_task(struct task *task, bool exactly, struct buffer *text, struc
 	limits->most_file_pages = MAX(limits->most_file_pages, file_pages);
 	census->largest = MAX(census->largest, pages);
 	if (exactly)
-		pages = read_of_task(task, "smaps_rollup", text)
+		pages = read_for_census(task, "smaps_rollup", text, census)
 				? 0
 				: field(text, "\nPss_Anon:") + field(text, "\nSwapPss:");
 	census->private += pages + tables;
@@ -228,6 +251,8 @@ static void on_tick(struct timer *timer)
 		limits->peak_memory = MAX(limits->peak_memory, limits->memory_estimate);
 	if (limits->memory_estimate > limit && !sheds_a_job(sandbox, census.shared))
 		limit_end_sandbox(sandbox, LIMIT_MEMORY);
+	else if (meter_has_failed(sandbox, LIMIT_MEMORY, census.error))
+		timer_arm(sandbox->reactor, timer, METER_RETRY_MS);
 	else
 		schedule(sandbox, own_time_us() - began);
 }
@@ -275,6 +300,8 @@ uint64_t process_peak_memory(const struct process *process)
 void memory_meter_start(struct sandbox *sandbox)
 {
 	sandbox->limits.memory_tick.fire = on_tick;
+	if (sandbox->vfs.quota && !sandbox->family.parent)
+		sandbox->limits.spare_fd = fcntl(sandbox->vfs.run_fd, F_DUPFD_CLOEXEC, 0);
 	if (sandbox->vfs.quota)
 		schedule(sandbox, 0);
 }
@@ -283,6 +310,8 @@ void memory_meter_finish(struct sandbox *sandbox)
 {
 	struct limits *limits = &sandbox->limits;
 	timer_disarm(sandbox->reactor, &limits->memory_tick);
+	if (limits->spare_fd > 0)
+		close_fd(&limits->spare_fd);
 	shared_mappings_destroy(sandbox);
 	uint64_t left = quota_measure_memory(&sandbox->vfs) + ipc_memory_bytes(sandbox);
 	limits->peak_memory = MAX(limits->peak_memory, left);

@@ -10,6 +10,11 @@ void disk_meter_finish(struct sandbox *sandbox);
 void memory_meter_start(struct sandbox *sandbox);
 void memory_meter_finish(struct sandbox *sandbox);
 
+#define METER_RETRY_MS 10
+/* After each measurement, with its error or 0. True if it has to be made again; a few in a row end the
+ * sandbox. */
+bool meter_has_failed(struct sandbox *sandbox, enum limit limit, int err);
+
 /* Whether `bytes` more would fit now. If so, they are expected, and the next measurement comes sooner. */
 bool memory_meter_admit(struct sandbox *sandbox, uint64_t bytes);
 

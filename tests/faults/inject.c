@@ -57,7 +57,7 @@ extern const char __executable_start[];
 /* Every wrapped function takes and gives only integers and pointers, so one signature fits all. */
 #define PARAMETERS long a, long b, long c, long d, long e, long f
 #define ARGUMENTS a, b, c, d, e, f
-#define WRAPPER(name)                  \
+#define WRAPPER(name)                   \
 	long __real_##name(PARAMETERS); \
 	long __wrap_##name(PARAMETERS)
 #define GOES_WRONG(name, resource, error) \
@@ -90,11 +90,13 @@ static void kill_guest(void)
 	const int flags = WEXITED | WNOHANG | WNOWAIT | __WALL;
 	if (plan.guest <= 0 || waitid(P_PID, plan.guest, &info, flags) || kill(plan.guest, SIGKILL))
 		return;
-	for (int turn = 0; turn < 100 && !waitid(P_PID, plan.guest, &info, flags) && info.si_code != CLD_KILLED; turn++)
+	for (int turn = 0;
+	     turn < 100 && !waitid(P_PID, plan.guest, &info, flags) && info.si_code != CLD_KILLED; turn++)
 		usleep(200);
 }
 
-static bool goes_wrong(const char *name, enum resource resource, int error, const char *from, const void *frame)
+static bool goes_wrong(const char *name, enum resource resource, int error, const char *from,
+		       const void *frame)
 {
 	const uint64_t depth = plan.stack_top - (uintptr_t)frame, offset = from - __executable_start;
 	/* A helper that shares our memory has a stack of its own. */
@@ -118,21 +120,29 @@ static bool goes_wrong(const char *name, enum resource resource, int error, cons
 	return fails;
 }
 
-#define ALLOCATES(name)                                                       \
-	WRAPPER(name)                                                         \
-	{                                                                     \
+/* With no way to say what went wrong, every ending would look unexplained. */
+static bool is_message(const char *name, long first_argument)
+{
+	return (int)first_argument == STDERR_FILENO && strcmp(name, "write") == 0;
+}
+
+#define ALLOCATES(name)                                                                                      \
+	WRAPPER(name)                                                                                        \
+	{                                                                                                    \
 		return plan.mode != KILL && GOES_WRONG(#name, OTHER, ENOMEM) ? 0 : __real_##name(ARGUMENTS); \
 	}
-#define FAILS(name, resource, error)                                           \
-	WRAPPER(name)                                                          \
-	{                                                                      \
-		return GOES_WRONG(#name, resource, error) ? -1 : __real_##name(ARGUMENTS); \
+#define FAILS(name, resource, error)                                               \
+	WRAPPER(name)                                                              \
+	{                                                                          \
+		return !is_message(#name, a) && GOES_WRONG(#name, resource, error) \
+			       ? -1                                                \
+			       : __real_##name(ARGUMENTS);                         \
 	}
-#define WATCHED(name)                         \
-	WRAPPER(name)                         \
-	{                                     \
-		plan.guest = (pid_t)b;        \
-		GOES_WRONG(#name, NOTHING, 0); \
+#define WATCHED(name)                            \
+	WRAPPER(name)                            \
+	{                                        \
+		plan.guest = (pid_t)b;           \
+		GOES_WRONG(#name, NOTHING, 0);   \
 		return __real_##name(ARGUMENTS); \
 	}
 #include "calls.def"
@@ -141,7 +151,8 @@ WRAPPER(fcntl)
 {
 	const bool duplicates = (int)b == F_DUPFD || (int)b == F_DUPFD_CLOEXEC;
 	const bool allocates = (int)b == F_SETPIPE_SZ || (int)b == F_OFD_SETLK || (int)b == F_SETLK;
-	if ((duplicates && GOES_WRONG("fcntl", DESCRIPTORS, EMFILE)) || (allocates && GOES_WRONG("fcntl", OTHER, ENOMEM)))
+	if ((duplicates && GOES_WRONG("fcntl", DESCRIPTORS, EMFILE)) ||
+	    (allocates && GOES_WRONG("fcntl", OTHER, ENOMEM)))
 		return -1;
 	return __real_fcntl(ARGUMENTS);
 }
@@ -154,7 +165,8 @@ WRAPPER(ioctl)
 	if ((unsigned)b == SECCOMP_IOCTL_NOTIF_RECV && (int)result == 0) {
 		const struct seccomp_notif *call = (void *)c;
 		plan.guest = (pid_t)call->pid;
-		plan.has_go_ahead |= plan.mode == AFTER && call->data.nr == SYS_getpriority && call->data.args[0] == GO_AHEAD;
+		plan.has_go_ahead |= plan.mode == AFTER && call->data.nr == SYS_getpriority &&
+				     call->data.args[0] == GO_AHEAD;
 	}
 	return result;
 }
@@ -165,8 +177,10 @@ long __wrap_syscall(PARAMETERS, long g)
 {
 	const bool opens = a == SYS_openat2 || a == SYS_pidfd_open || (a == SYS_landlock_create_ruleset && b);
 	const bool allocates = a == SYS_clone || a == SYS_seccomp || a == SYS_landlock_add_rule ||
-			       a == SYS_landlock_restrict_self || a == SYS_io_uring_register || a == SYS_execveat;
-	if ((opens && GOES_WRONG("syscall", DESCRIPTORS, EMFILE)) || (allocates && GOES_WRONG("syscall", OTHER, ENOMEM)))
+			       a == SYS_landlock_restrict_self || a == SYS_io_uring_register ||
+			       a == SYS_execveat;
+	if ((opens && GOES_WRONG("syscall", DESCRIPTORS, EMFILE)) ||
+	    (allocates && GOES_WRONG("syscall", OTHER, ENOMEM)))
 		return -1;
 	return __real_syscall(ARGUMENTS, g);
 }
@@ -187,7 +201,8 @@ static long count_descriptors(void)
 int __real_main(int argc, char **argv);
 int __wrap_main(int argc, char **argv)
 {
-	static const char *const modes[] = {[ONCE] = "once:", [LASTING] = "lasting:", [KILL] = "kill:", [AFTER] = "after:"};
+	static const char *const modes[] = {
+		[ONCE] = "once:", [LASTING] = "lasting:", [KILL] = "kill:", [AFTER] = "after:"};
 	const char *wish = getenv("TRAPBOX_FAULT") ?: "";
 	const long inherited = count_descriptors();
 	plan.stack_top = (uintptr_t)__builtin_frame_address(0);

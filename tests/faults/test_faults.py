@@ -23,7 +23,10 @@ KILLED = 128 + 9
 SETTINGS = {
     "direct": ([], ""),
     "proxied": (["--io", "proxied", "--max-output", "1M"], ""),
-    "kept": (["--keep", "kept", "--audit", "../home/audit", "--report", "../home/report"], "landlock,io_uring,openat2"),
+    "kept": (
+        ["--keep", "kept", "--audit", "../home/audit", "--report", "../home/report"],
+        "landlock,io_uring,openat2",
+    ),
     "ptrace": (["--trap", "ptrace"], ""),
 }
 
@@ -63,9 +66,11 @@ def flaws_of(stage: Stage, done: Result) -> list[str]:
     is_explained = done.returncode in (0, KILLED, 128 + 11) or (
         done.returncode in (125, 126, 127) and re.search("trapbox: |error while loading", done.stderr)
     )
+    # Init shares the supervisor's table until its exec, so if it dies first, what it had opened stays there.
+    init_died = re.search("cannot confine the command|before it started", done.stderr)
     signs = {
         f"status {done.returncode}": not is_explained,
-        "descriptors were left open": figure(done, "leaked"),
+        "descriptors were left open": figure(done, "leaked") and not init_died,
         "a sanitizer spoke": "Sanitizer" in done.stderr or "runtime error" in done.stderr,
     }
     if (stage.box.state / "sandboxes/kept").exists():
@@ -86,14 +91,21 @@ def test_a_fault_gives_an_error_or_ends_the_sandbox(stage, faulty, setting, mode
     assert (clean.stdout, flaws_of(stage, clean)) == ("done\n", []), clean.stderr
     sites = range(1, figure(clean, "sites") + 1)
     assert len(sites) > 300
-    chosen = sites if SITES == "all" else random.Random(SEED + setting + mode).sample(sites, min(int(SITES), len(sites)))
+    chosen = (
+        sites
+        if SITES == "all"
+        else random.Random(SEED + setting + mode).sample(sites, min(int(SITES), len(sites)))
+    )
     failures = []
     for site in chosen:
         try:
             done = run_with_fault(stage, faulty, setting, f"{mode}:{site}")
             flaws = flaws_of(stage, done)
         except AssertionError as error:
-            done, flaws = Result([], None, "", str(error)), ["a hang or a refused call"]
+            done, flaws = (
+                Result([], None, "", str(error).partition("stdout:")[2] or str(error)),
+                ["a hang or a refused call"],
+            )
         if flaws:
             failures.append(f"{mode}:{site} {flaws} {describe(stage.box, faulty, done)}")
             print(failures[-1], flush=True)
@@ -101,30 +113,62 @@ def test_a_fault_gives_an_error_or_ends_the_sandbox(stage, faulty, setting, mode
     assert not failures
 
 
-# Each process stays under the limit, so only measuring them together can tell. It ends by itself.
-EXCEED_UNSEEN = """
-import os, sys, time
-file = open("/tmp/file", "wb", buffering=0)
+# Each process stays under the limit, so only measuring them together can tell.
+EXCEED_TOGETHER = """
+import contextlib, os, socket, sys, time
+
 children = [os.fork() for _ in range(2)]
-try:
+with contextlib.suppress(OSError):
     os.getpriority(77, 0)
-except OSError:
-    pass
-if sys.argv[1] == "--disk":
-    file.write(bytes(12 << 20))
-else:
-    held = b"x" * (12 << 20)
+    sockets = []
+    while len(sockets) < int(sys.argv[1]):
+        sockets.append(socket.socket())
+held = b"x" * (12 << 20)
 time.sleep(10)
+print("unseen", flush=True)
 """
 
 
-@pytest.mark.parametrize("function", ["openat", "read", "fstat", "fstatat"])
-@pytest.mark.parametrize("limit", ["--memory", "--disk"])
-def test_a_limit_that_cannot_be_measured_ends_the_sandbox(box, faulty, limit, function):
-    command = [faulty, "run", limit, "40M", "--", PYTHON, "-c", EXCEED_UNSEEN + "print('unseen', flush=True)", limit]
-    done = box.native(*command, env={"TRAPBOX_FAULT": f"after:{function}"})
-    assert done.stdout == ""
-    assert done.returncode in (125, KILLED), done.stderr
+def test_memory_that_cannot_be_measured_ends_the_sandbox(box, faulty):
+    command = [faulty, "run", "--memory", "40M", "--", PYTHON, "-c", EXCEED_TOGETHER, "0"]
+    done = box.native(*command, env={"TRAPBOX_FAULT": "after:openat"})
+    assert (done.returncode, done.stdout) == (125, "")
+    assert "--memory cannot be measured" in done.stderr
+
+
+def test_memory_is_measured_when_the_supervisor_is_short_of_descriptors(box):
+    command = [box.binary, "run", "--memory", "40M", "--", PYTHON, "-c", EXCEED_TOGETHER, "100"]
+    done = box.native("prlimit", "--nofile=100", *command)
+    assert (done.returncode, done.stdout) == (KILLED, ""), done.stderr
+
+
+@pytest.mark.parametrize("limit", range(8, 72, 9))
+def test_few_descriptors_give_errors(stage, limit):
+    command = [stage.box.binary, "run", *stage.options(), "--", stage.program, "once"]
+    done = stage.box.native("prlimit", f"--nofile={limit}", *command, timeout=PATIENCE_SECONDS)
+    assert flaws_of(stage, done) == [], done.stderr
+
+
+@pytest.mark.parametrize("room", ["size=4k", "size=12k", "size=600k", "nr_inodes=6", "nr_inodes=14"])
+def test_a_full_state_directory_gives_errors(stage, room):
+    box = stage.box
+    if box.native("unshare", "--mount", "true").returncode:
+        pytest.skip("no mount namespace can be made here")
+    script = f'mount -t tmpfs -o mode=700,{room} none "$TRAPBOX_STATE" && exec "$@"'
+    command = [
+        box.binary,
+        "run",
+        *stage.options(),
+        "--keep",
+        "kept",
+        "--disk",
+        "unlimited",
+        "--",
+        stage.program,
+        "once",
+    ]
+    done = box.native("unshare", "--mount", "sh", "-c", script, "sh", *command, timeout=PATIENCE_SECONDS)
+    assert flaws_of(stage, done) == [], done.stderr
 
 
 def test_the_real_binary_has_none_of_this(box):
