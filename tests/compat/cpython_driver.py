@@ -8,7 +8,6 @@ import importlib
 import os
 import sys
 import unittest
-from test import support  # type: ignore[import]
 
 SECONDS_FOR_A_TEST = 150
 
@@ -48,6 +47,7 @@ class Reporter(unittest.TestResult):
 
 
 def main() -> None:
+    support = importlib.import_module("test.support")
     support.use_resources = []  # Among them is the network beyond loopback.
     support.verbose = 0
     loader = unittest.TestLoader()

@@ -14,4 +14,5 @@ def main():
         pathlib.Path("result").write_text(str(pool.map(square, range(4))))
     server = http.server.HTTPServer(("127.0.0.1", 0), http.server.SimpleHTTPRequestHandler)
     threading.Thread(target=server.serve_forever, daemon=True).start()
-    print(urllib.request.urlopen(f"http://localhost:{server.server_port}/result").read().decode(), "over http")
+    answer = urllib.request.urlopen(f"http://localhost:{server.server_port}/result")
+    print(answer.read().decode(), "over http")
