@@ -256,6 +256,14 @@ const char *path_below(const char *path, const char *folder)
 	return path + length + (path[length] == '/');
 }
 
+bool path_is_below_any(const char *path, const struct strings *folders)
+{
+	for (size_t i = 0; i < folders->count; i++)
+		if (path_below(path, folders->items[i]))
+			return true;
+	return false;
+}
+
 char *path_join(const char *folder, const char *name)
 {
 	bool needs_slash = *folder && *name && folder[strlen(folder) - 1] != '/';

@@ -67,6 +67,7 @@ int make_folders(const char *path, mode_t mode);
 bool is_dot_or_dot_dot(const char *name);
 /* What is left of `path` below `folder`: "" if they are the same, NULL if it is not inside. */
 const char *path_below(const char *path, const char *folder);
+bool path_is_below_any(const char *path, const struct strings *folders);
 char *path_join(const char *folder, const char *name);
 const char *path_last_name(const char *path);
 char *path_parent(const char *path);

@@ -104,6 +104,15 @@ void notice(const char *format, ...)
 	va_end(arguments);
 }
 
+void notice_escaped(const char *line)
+{
+	AUTO_FREE char *text = xprintf("trapbox: %s%s", line, line_end());
+	if (diverted)
+		notice("%s", line);
+	else
+		write_all(STDERR_FILENO, text, strlen(text));
+}
+
 int report_errno(int err, const char *format, ...)
 {
 	va_list arguments;

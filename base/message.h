@@ -4,6 +4,8 @@
 #include "base/buffer.h"
 
 void notice(const char *format, ...) PRINTF_LIKE(1);
+/* For a line that another trapbox has escaped already. */
+void notice_escaped(const char *line);
 
 /*
  * Reports a failure where its context is known, as "trapbox: CONTEXT: CAUSE", and returns it as a negative

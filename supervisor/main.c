@@ -6,6 +6,7 @@
 #include "base/message.h"
 #include "base/spelling.h"
 #include "supervisor/control/serve.h"
+#include "supervisor/control/verbs.h"
 #include "supervisor/doctor.h"
 #include "supervisor/oversight/learn.h"
 #include "supervisor/policy_command.h"
@@ -20,6 +21,9 @@ static const struct verb {
 } verbs[] = {
 	{"run", command_run, "Run a command in a sandbox"},
 	{"start", command_start, "Start a long-lived sandbox"},
+	{"exec", command_exec, "Run a command in a long-lived sandbox"},
+	{"cp", command_cp, "Copy files into a long-lived sandbox, or out of it"},
+	{"stop", command_stop, "Stop a long-lived sandbox, and keep its changes"},
 	{"serve", command_serve, "Serve a sandbox to a program, over stdin and stdout"},
 	{"policy", command_policy, "Check a policy file, or show what options come to"},
 	{"diff", command_diff, "List what a kept sandbox has changed"},

@@ -1,6 +1,7 @@
 #include "supervisor/network_options.h"
 
 #include "base/message.h"
+#include "supervisor/control/socket.h"
 #include "emulation/net/interfaces.h"
 #include "emulation/net/network.h"
 #include "vfs/mount.h"
@@ -130,6 +131,8 @@ static int allow_socket(struct sandbox *sandbox, const Trapbox__Mount *paths, st
 	int err = handle < 0 ? handle : or_errno(fstat(handle, &st));
 	if (!err && !S_ISSOCK(st.st_mode))
 		return report_error("--allow-socket %s: not a socket", paths->host);
+	if (!err && is_control_socket(handle))
+		return report_error("--allow-socket %s: it controls a sandbox, so no guest may have it", paths->host);
 	if (!err)
 		err = mount_attach(host_socket_mount(sandbox, take_fd(&handle)), paths->guest, filler,
 				   sandbox->uid, sandbox->gid);

@@ -169,12 +169,20 @@ static void add_counts_out_of_view(struct buffer *out, const struct diff *diff)
 	add_count(out, diff->listed[GROUP_IMAGE], "in the root file system");
 }
 
-void report_out_of_view(const struct diff *diff, const char *what_all_does)
+/* Says on stderr how much only --all covers. */
+static void report_out_of_view(const struct diff *diff, const char *what_all_does)
 {
 	AUTO_BUFFER struct buffer counts = {0};
 	add_counts_out_of_view(&counts, diff);
 	if (counts.length)
 		notice("other changes: %s; --all %s them too", counts.data, what_all_does);
+}
+
+void report_applied(const struct diff *diff, size_t count, bool all)
+{
+	notice("applied %zu change%s", count, count == 1 ? "" : "s");
+	if (!all)
+		report_out_of_view(diff, "applies");
 }
 
 void print_diff(const struct diff *diff, enum diff_format format, bool all)

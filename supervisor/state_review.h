@@ -40,7 +40,6 @@ const char *change_group_name(enum change_group group);
 /* The deepest folder that holds every mount with a change; NULL if there is no change. */
 char *patch_base(const struct diff *diff, bool all);
 void print_diff(const struct diff *diff, enum diff_format format, bool all);
-/* Says on stderr how much only --all covers. */
-void report_out_of_view(const struct diff *diff, const char *what_all_does);
+void report_applied(const struct diff *diff, size_t count, bool all);
 /* "8 changes (2 added, 1 deleted, 5 in .git)" */
 char *summarize_changes(const struct diff *diff);

@@ -4,18 +4,10 @@
 
 #define MAX_PATHS_NAMED 20
 
-static bool is_below_any(const char *path, const struct strings *folders)
-{
-	for (size_t i = 0; i < folders->count; i++)
-		if (path_below(path, folders->items[i]))
-			return true;
-	return false;
-}
-
 static bool is_asked_for(const struct change *change, const struct apply_request *request)
 {
 	return change_is_in_view(change, request->all) &&
-	       (!request->paths.count || is_below_any(change->path, &request->paths));
+	       (!request->paths.count || path_is_below_any(change->path, &request->paths));
 }
 
 /* An earlier apply that was cut short may have written or removed it. */
@@ -118,7 +110,7 @@ int apply_select(struct diff *diff, const struct apply_request *request)
 			refuse(&refusal, change, "changed on the host meanwhile", "");
 			refusal.has_conflict = true;
 		}
-		if (change->risk && !is_below_any(change->path, &request->allowed_risks)) {
+		if (change->risk && !path_is_below_any(change->path, &request->allowed_risks)) {
 			refuse(&refusal, change, "risky: ", change->risk);
 			refusal.has_risk = true;
 		}

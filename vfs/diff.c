@@ -309,7 +309,7 @@ static int compare_layer(struct diff *diff, struct layer *layer, enum diff_depth
 	if (err)
 		return err;
 	if (depth == DIFF_TO_REVIEW) {
-		find_paths_run_by_host(tree, diff->git);
+		tree->is_work_tree = list_paths_run_by_host(layer->host_path, diff->git, &tree->run_by_host);
 		err = diff_store_other_names(layer);
 		if (err)
 			return report_errno(err, "%s", layer->host_path);

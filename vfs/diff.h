@@ -126,7 +126,23 @@ struct git_level {
 };
 
 bool looks_like_git_folder(struct vfs_node *guest, struct vfs_node *host);
-void find_paths_run_by_host(struct diff_tree *tree, const struct diff_git *git);
+/* Returns whether `top` is a work tree, and no folder of settings. */
+bool list_paths_run_by_host(const char *top, const struct diff_git *git, struct strings *paths);
+/* Where "name/.." leads depends on what the name is on the day that the link is followed. */
+bool climbs_after_a_name(const char *target);
+
+/* A file or link of a guest's, on its way to the host. */
+struct arrival {
+	const char *path;
+	const char *judged; /* the end of `path` in which risky names count */
+	bool is_link, is_new;
+	const struct git_level *git;
+	const struct strings *run_by_host;
+};
+
+/* These say why the host might run it unasked, or give NULL. Only the last looks where a link leads. */
+const char *risk_of_names(const char *path, bool is_link);
+const char *risk_of_arrival(const struct arrival *arrival);
 const char *risk_of(const struct change *change, const struct git_level *git);
 
 /* diff_patch.c: adds the change in git's format. `label` is its path there. */

@@ -129,17 +129,18 @@ bool looks_like_git_folder(struct vfs_node *guest, struct vfs_node *host)
 }
 
 /* Every level counts: a guest could make "hooks" look like a repository of its own. */
-static const char *risk_in_git(const struct change *change, const struct git_level *git, bool is_link)
+static const char *risk_in_git(const struct arrival *arrival)
 {
-	if (git && is_link)
+	const struct git_level *git = arrival->git;
+	if (git && arrival->is_link)
 		return GIT_POINTER;
 	const char *risk = NULL;
 	for (; git && !risk; git = git->outer) {
-		const char *rest = change->path + git->path_length + 1;
+		const char *rest = arrival->path + git->path_length + 1;
 		/* A branch may have any name, and git runs no sample. */
 		bool is_harmless = starts_with(rest, "refs/") || starts_with(rest, "logs/") ||
 				   (starts_with(rest, "hooks/") && ends_with(rest, ".sample"));
-		if (streq(rest, "HEAD") && (!change->host || vfs_is_dir(change->host)))
+		if (streq(rest, "HEAD") && arrival->is_new)
 			risk = "makes its folder a git repository";
 		else if (!is_harmless)
 			risk = find_risk(risky_in_git, ARRAY_SIZE(risky_in_git), rest, false);
@@ -170,8 +171,7 @@ static const char *risk_of_target(const struct diff_tree *tree, char *target, in
 	return NULL;
 }
 
-/* Where "name/.." leads depends on what the name is on the day that the link is followed. */
-static bool climbs_after_a_name(const char *target)
+bool climbs_after_a_name(const char *target)
 {
 	bool has_name = false;
 	for (const char *name = target; *name; name += *name == '/') {
@@ -200,14 +200,29 @@ static const char *risk_of_link(const struct diff_tree *tree, const char *path, 
 							    : LINK_OUT;
 }
 
-static const char *risk_by_host(const struct change *change, bool is_link)
+static const char *risk_by_host(const struct arrival *arrival)
 {
-	const struct strings *paths = &change->tree->run_by_host;
+	const struct strings *paths = arrival->run_by_host;
 	for (size_t i = 0; i < paths->count; i++)
-		if (path_below(change->path, paths->items[i]) ||
-		    (is_link && path_below(paths->items[i], change->path)))
+		if (path_below(arrival->path, paths->items[i]) ||
+		    (arrival->is_link && path_below(paths->items[i], arrival->path)))
 			return "a link or git's configuration on the host makes it a hook or setting";
 	return NULL;
+}
+
+const char *risk_of_names(const char *path, bool is_link)
+{
+	return find_risk(risky_names, ARRAY_SIZE(risky_names), path, is_link);
+}
+
+const char *risk_of_arrival(const struct arrival *arrival)
+{
+	const char *name = path_last_name(arrival->path);
+	if (strcasecmp(name, ".git") == 0)
+		return GIT_POINTER;
+	if (ends_with(name, ".code-workspace"))
+		return EDITOR_TASK;
+	return risk_in_git(arrival) ?: risk_of_names(arrival->judged, arrival->is_link) ?: risk_by_host(arrival);
 }
 
 const char *risk_of(const struct change *change, const struct git_level *git)
@@ -215,59 +230,57 @@ const char *risk_of(const struct change *change, const struct git_level *git)
 	/* A folder runs nothing, and each thing in it is judged by itself. */
 	if (vfs_is_dir(change->guest))
 		return NULL;
-	bool is_link = vfs_type(change->guest) == S_IFLNK;
-	const char *name = path_last_name(change->path);
-	if (strcasecmp(name, ".git") == 0)
-		return GIT_POINTER;
-	if (ends_with(name, ".code-workspace"))
-		return EDITOR_TASK;
-	/* A mount of part of ~/.claude is risky as a whole, but a work tree that lives there is not. */
-	const char *judged = change->tree->is_work_tree ? change_relative_path(change) : change->path;
+	const struct arrival arrival = {
+		.path = change->path,
+		/* A mount of part of ~/.claude is risky as a whole, but a work tree that lives there is not. */
+		.judged = change->tree->is_work_tree ? change_relative_path(change) : change->path,
+		.is_link = vfs_type(change->guest) == S_IFLNK,
+		.is_new = !change->host || vfs_is_dir(change->host),
+		.git = git,
+		.run_by_host = &change->tree->run_by_host,
+	};
 	int budget = VFS_MAX_SYMLINKS;
-	return risk_in_git(change, git, is_link)
-	    ?: find_risk(risky_names, ARRAY_SIZE(risky_names), judged, is_link)
-	    ?: risk_by_host(change, is_link)
-	    ?: (is_link ? risk_of_link(change->tree, change->path, change->guest, "", &budget) : NULL);
+	return risk_of_arrival(&arrival) ?: arrival.is_link ? risk_of_link(change->tree, change->path, change->guest, "", &budget) : NULL;
 }
 
 /* Adds where a link leads, even if nothing is there yet. */
-static void add_target(struct diff_tree *tree, const char *path)
+static void add_target(struct strings *paths, const char *path)
 {
 	char target[PATH_MAX];
 	if (read_link_at(AT_FDCWD, path, target))
 		return;
 	AUTO_FREE char *joined = xprintf("%s/../%s", *target == '/' ? "" : path, target);
-	strings_add_owned(&tree->run_by_host, realpath(path, NULL) ?: path_normalize(joined));
+	strings_add_owned(paths, realpath(path, NULL) ?: path_normalize(joined));
 }
 
-static void add_targets_in(struct diff_tree *tree, const char *path)
+static void add_targets_in(struct strings *paths, const char *path)
 {
-	add_target(tree, path);
+	add_target(paths, path);
 	AUTO_CLOSE int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	AUTO_STRINGS struct strings names = {0};
 	if (fd < 0 || list_folder(fd, &names))
 		return;
 	for (size_t i = 0; i < MIN(names.count, MAX_HOOK_LINKS); i++) {
 		AUTO_FREE char *entry = path_join(path, names.items[i]);
-		add_target(tree, entry);
+		add_target(paths, entry);
 	}
 }
 
-void find_paths_run_by_host(struct diff_tree *tree, const struct diff_git *git)
+bool list_paths_run_by_host(const char *top, const struct diff_git *git, struct strings *paths)
 {
-	const char *top = tree->layer->host_path;
 	AUTO_STRINGS struct strings configured = {0};
 	git->list_obeyed(top, &configured);
 	/* A folder of settings may be under git itself. */
-	tree->is_work_tree = configured.count > 0;
+	bool is_work_tree = configured.count > 0;
 	for (size_t i = 0; i < ARRAY_SIZE(risky_names); i++)
-		tree->is_work_tree &= !ends_with(top, risky_names[i].names);
+		is_work_tree &= !ends_with(top, risky_names[i].names);
 	for (size_t i = 0; i < configured.count; i++) {
-		strings_add(&tree->run_by_host, configured.items[i]);
-		add_targets_in(tree, configured.items[i]);
+		strings_add(paths, configured.items[i]);
+		add_targets_in(paths, configured.items[i]);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(risky_names); i++) {
 		AUTO_FREE char *path = path_join(top, risky_names[i].names);
-		add_targets_in(tree, path);
+		add_targets_in(paths, path);
 	}
+	return is_work_tree;
 }

@@ -107,7 +107,11 @@ static int apply(struct control_call *call, struct diff *diff, const struct appl
 		journal_compact(store);
 	if (err)
 		return err == -ESTALE ? -EAGAIN : err;
-	return call_finish(call, RESPONSE(APPLIED, applied, MESSAGE(Applied, applied, .count = count)));
+	AUTO_STRINGS struct strings said = {0};
+	MESSAGES_TO(&said);
+	report_applied(diff, count, request->all);
+	AUTO_FREE char *message = lines_for_client(&said);
+	return call_finish(call, RESPONSE(APPLIED, applied, MESSAGE(Applied, applied, .count = count, .message = message)));
 }
 
 int handle_apply(struct control_call *call, const Trapbox__Request *request)

@@ -1,5 +1,6 @@
 #include "supervisor/control/client.h"
 
+#include <poll.h>
 #include <sys/socket.h>
 
 #include "base/message.h"
@@ -8,14 +9,14 @@
 #include "supervisor/state_directory.h"
 
 #define MAX_LOG_BYTES (1 << 20)
+#define PEEK_PATIENCE_MS 3000
 
 void client_print_lines(const char *lines)
 {
-	AUTO_BUFFER struct buffer text = {0}, out = {0};
+	AUTO_BUFFER struct buffer text = {0};
 	buffer_add_text(&text, lines);
 	FOR_EACH_LINE(line, &text)
-		buffer_printf(&out, "trapbox: %s\n", line);
-	write_all(STDERR_FILENO, out.data, out.length);
+		notice_escaped(line);
 }
 
 static int send_all(int fd, const struct buffer *frame)
@@ -47,18 +48,26 @@ int client_begin(struct client *client, Trapbox__Request *request)
 	return client_send(client, request);
 }
 
-static int receive(struct client *client, int expected)
+static int read_response(struct client *client)
 {
 	message_free(&client->response);
+	if (client->patience_ms && poll(&(struct pollfd){client->fd, POLLIN, 0}, 1, client->patience_ms) == 0)
+		return report_errno(ETIMEDOUT, "sandbox %s", client->name);
 	int err = frame_read(client->fd, &client->frame);
 	if (err == -EPIPE)
 		return report_error("sandbox %s: its supervisor has gone", client->name);
 	if (!err)
 		client->response =
 			trapbox__response__unpack(NULL, client->frame.length, (uint8_t *)client->frame.data);
+	return client->response ? 0 : report_errno(err ?: -EBADMSG, "sandbox %s", client->name);
+}
+
+static int receive(struct client *client, int expected)
+{
+	int err = read_response(client);
+	if (err)
+		return err;
 	const Trapbox__Response *response = client->response;
-	if (!response)
-		return report_errno(err ?: -EBADMSG, "sandbox %s", client->name);
 	if (response->body_case == TRAPBOX__RESPONSE__BODY_ENDED)
 		return report_error("sandbox %s has ended (%s)", client->name, response->ended->reason);
 	if (response->body_case != TRAPBOX__RESPONSE__BODY_ERROR)
@@ -74,7 +83,7 @@ int client_receive(struct client *client)
 	return receive(client, 0);
 }
 
-static int expect(const struct client *client, Trapbox__Response__BodyCase body)
+int client_expect(const struct client *client, Trapbox__Response__BodyCase body)
 {
 	return client->response->body_case == body ? 0 : report_errno(EPROTO, "sandbox %s", client->name);
 }
@@ -82,7 +91,7 @@ static int expect(const struct client *client, Trapbox__Response__BodyCase body)
 int client_try_call(struct client *client, Trapbox__Request *request, Trapbox__Response__BodyCase body,
 		    int expected)
 {
-	return client_begin(client, request) ?: receive(client, expected) ?: expect(client, body);
+	return client_begin(client, request) ?: receive(client, expected) ?: client_expect(client, body);
 }
 
 int client_call(struct client *client, Trapbox__Request *request, Trapbox__Response__BodyCase body)
@@ -92,9 +101,18 @@ int client_call(struct client *client, Trapbox__Request *request, Trapbox__Respo
 
 int client_await_welcome(struct client *client)
 {
-	int err = client_receive(client) ?: expect(client, TRAPBOX__RESPONSE__BODY_WELCOME);
+	int err = client_receive(client) ?: client_expect(client, TRAPBOX__RESPONSE__BODY_WELCOME);
 	for (size_t i = 0; !err && i < client->response->welcome->n_notices; i++)
 		client_print_lines(client->response->welcome->notices[i]);
+	client->input_window = err ? 0 : client->response->welcome->input_window;
+	return err;
+}
+
+int client_await_end(struct client *client)
+{
+	int err = read_response(client) ?: client_expect(client, TRAPBOX__RESPONSE__BODY_ENDED);
+	if (!err && client->response->ended->exit_code == EXIT_TRAPBOX_ERROR)
+		return report_error("sandbox %s has stopped with an error: see sandboxes/%s/" SANDBOX_LOG_NAME " in the state directory", client->name, client->name);
 	return err;
 }
 
@@ -111,9 +129,9 @@ static int report_not_running(int sandbox_fd, const char *name)
 	return report_error("sandbox %s is not running: trapbox start %s starts it", name, name);
 }
 
-static int connect_to(struct client *client, const char *name, bool is_required)
+static int connect_to(struct client *client, const char *name, bool is_required, int patience_ms)
 {
-	*client = (struct client){.fd = -1, .name = name};
+	*client = (struct client){.fd = -1, .name = name, .patience_ms = patience_ms};
 	AUTO_STATE_DIRECTORY struct state_directory directory;
 	int err = state_directory_open(&directory) ?: sandbox_name_check(name);
 	if (err)
@@ -134,12 +152,20 @@ static int connect_to(struct client *client, const char *name, bool is_required)
 
 int client_open(struct client *client, const char *name)
 {
-	return connect_to(client, name, true);
+	return connect_to(client, name, true, 0);
 }
 
 int client_try_open(struct client *client, const char *name)
 {
-	return connect_to(client, name, false);
+	return connect_to(client, name, false, 0);
+}
+
+const Trapbox__Status *client_peek_status(struct client *client, const char *name)
+{
+	AUTO_STRINGS struct strings unsaid = {0};
+	MESSAGES_TO(&unsaid);
+	int err = connect_to(client, name, false, PEEK_PATIENCE_MS) ?: client_call(client, REQUEST(STATUS, status, EMPTY), TRAPBOX__RESPONSE__BODY_STATUS);
+	return err ? NULL : client->response->status;
 }
 
 void client_close(struct client *client)

@@ -9,6 +9,8 @@ struct client {
 	int fd;
 	const char *name; /* the sandbox's, for messages */
 	uint64_t last_id;
+	uint32_t input_window;
+	int patience_ms; /* for each response; 0 for no limit */
 	Trapbox__Response *response; /* the last one; good until the next */
 	struct buffer frame;
 };
@@ -22,6 +24,10 @@ int client_try_open(struct client *client, const char *name);
 void client_close(struct client *client);
 #define AUTO_CLIENT CLEANUP(client_close)
 int client_await_welcome(struct client *client);
+/* After a Stop has been answered. Fails if the sandbox did not end well. */
+int client_await_end(struct client *client);
+/* Says nothing, and gives up on a supervisor that does not answer. The result points into the client. */
+const Trapbox__Status *client_peek_status(struct client *client, const char *name);
 
 /* Opens a call. */
 int client_begin(struct client *client, Trapbox__Request *request);
@@ -29,6 +35,7 @@ int client_begin(struct client *client, Trapbox__Request *request);
 int client_send(struct client *client, Trapbox__Request *request);
 /* Puts the next response in `client->response`. */
 int client_receive(struct client *client);
+int client_expect(const struct client *client, Trapbox__Response__BodyCase body);
 /* Opens a call and waits for its first response, whose body must be `body`. */
 int client_call(struct client *client, Trapbox__Request *request, Trapbox__Response__BodyCase body);
 /* The same, but the Error `expected`, a negative errno, is returned without a word. */

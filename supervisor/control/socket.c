@@ -7,6 +7,7 @@
 
 #include "base/message.h"
 #include "supervisor/control/calls.h"
+#include "supervisor/state_manifest.h"
 
 #define ACCEPT_PAUSE_MS 50
 
@@ -25,6 +26,15 @@ int control_socket_connect(int sandbox_fd)
 	AUTO_CLOSE int fd = or_errno(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
 	int err = fd < 0 ? fd : or_errno(connect(fd, (const struct sockaddr *)&address, sizeof(address)));
 	return err ?: take_fd(&fd);
+}
+
+bool is_control_socket(int handle)
+{
+	char path[PATH_MAX];
+	if (read_link_at(AT_FDCWD, fd_path(handle).text, path) || !streq(path_last_name(path), CONTROL_SOCKET_NAME))
+		return false;
+	AUTO_FREE char *folder = path_parent(path), *manifest = path_join(folder, MANIFEST_NAME);
+	return access(manifest, F_OK) == 0;
 }
 
 /* A connection that we made ourselves is one that a guest asked for. */

@@ -1,11 +1,14 @@
 """A client of the control protocol, written from docs/protocol.md on Google's protobuf runtime."""
 
 import json
+import os
+import socket
 import struct
 import subprocess
 import tempfile
 import time
 from collections import defaultdict, deque
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -71,6 +74,11 @@ class Client:
         self.reader, self.writer, self.process = reader, writer, process
         self.last_id = 0
         self.waiting = defaultdict(deque)
+
+    def close(self):
+        with suppress(BrokenPipeError):
+            self.writer.close()
+        self.reader.close()
 
     def send_bytes(self, data):
         self.writer.write(data)
@@ -176,6 +184,23 @@ def open_server(box, **options):
 
 def serve(box, **policy):
     return open_server(box).hello(policy)
+
+
+def socket_of(box, name):
+    return box.state / "sandboxes" / name / "control"
+
+
+def connect(box, name):
+    """A greeted client of a started sandbox. The server takes only its own user, and root can be anyone."""
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(PATIENCE)
+        own = os.geteuid()
+        os.seteuid(box.uid)
+        try:
+            connection.connect(str(socket_of(box, name)))
+        finally:
+            os.seteuid(own)
+        return Client(connection.makefile("rb"), connection.makefile("wb")).hello()
 
 
 def is_alive(pid):
