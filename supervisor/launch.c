@@ -136,7 +136,7 @@ static _Noreturn void become_init(const struct launch *launch)
 		if (launch->stdio->fds[fd] >= 0)
 			require(dup2(launch->stdio->fds[fd], fd), "dup2");
 		else
-			close(fd);
+			syscall(SYS_close_range, fd, fd, 0); /* with proxied I/O, close would trap */
 	}
 	if (launch->hatch)
 		place_hatch(launch->hatch, launch->hatch_number);

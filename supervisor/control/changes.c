@@ -10,9 +10,8 @@
 
 static int compute(const struct control_server *server, struct diff *diff)
 {
-	if (server->sandbox->proxy)
-		proxy_tidy(server->sandbox);
-	return diff_compute(diff, server->state->changes, &host_git, DIFF_TO_REVIEW);
+	return proxy_write_back(server->sandbox)
+		       ?: diff_compute(diff, server->state->changes, &host_git, DIFF_TO_REVIEW);
 }
 
 static Trapbox__Change *describe_change(const struct change *change)
@@ -111,7 +110,8 @@ static int apply(struct control_call *call, struct diff *diff, const struct appl
 	MESSAGES_TO(&said);
 	report_applied(diff, count, request->all);
 	AUTO_FREE char *message = lines_for_client(&said);
-	return call_finish(call, RESPONSE(APPLIED, applied, MESSAGE(Applied, applied, .count = count, .message = message)));
+	return call_finish(call, RESPONSE(APPLIED, applied,
+					  MESSAGE(Applied, applied, .count = count, .message = message)));
 }
 
 int handle_apply(struct control_call *call, const Trapbox__Request *request)

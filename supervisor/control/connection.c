@@ -61,6 +61,7 @@ static void connection_free(struct connection *connection)
 	if (connection->server->sandbox)
 		connection_leave_reactor(connection);
 	DL_DELETE(connection->server->connections, connection);
+	close_fd(&connection->read_wait.fd);
 	user_stream_close(&connection->in);
 	user_stream_close(&connection->out);
 	buffer_free(&connection->incoming);
@@ -197,14 +198,16 @@ int control_connect(struct control_server *server, int in_fd, int out_fd, enum c
 {
 	struct connection *made = NEW(struct connection);
 	*made = (struct connection){.server = server, .role = role, .out.fd = -1, .flush.done = on_flush};
+	/* Not `in`: a FIFO that was reopened after its writer had gone does not report the end. */
+	made->read_wait = (struct io_op){.kind = IO_POLL, .fd = copy_above_stdio(in_fd), .done = on_readable};
 	DL_APPEND(server->connections, made);
 	int err = user_stream_open(&made->in, in_fd, O_RDONLY)
 			  ?: user_stream_open(&made->out, out_fd, O_WRONLY);
+	err = err ?: MIN(made->read_wait.fd, 0);
 	if (err) {
 		connection_free(made);
 		return err;
 	}
-	made->read_wait = (struct io_op){.kind = IO_POLL, .fd = made->in.fd, .done = on_readable};
 	made->write_wait =
 		(struct io_op){.kind = IO_POLL, .fd = made->out.fd, .events = POLLOUT, .done = on_writable};
 	await_requests(made);

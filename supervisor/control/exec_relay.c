@@ -80,12 +80,14 @@ static int take_signal(struct relay *relay)
 		measure_terminal(size);
 		return relay->has_pty ? client_send(relay->client, REQUEST(RESIZE, resize, size)) : 0;
 	}
-	relay->was_told_to_end |= info.ssi_signo == SIGHUP || info.ssi_signo == SIGINT || info.ssi_signo == SIGTERM;
+	relay->was_told_to_end |=
+		info.ssi_signo == SIGHUP || info.ssi_signo == SIGINT || info.ssi_signo == SIGTERM;
 	/* A key is for the whole foreground job, and kill(1) for one process. */
-	Trapbox__Signal__Target target =
-		info.ssi_code == SI_KERNEL ? TRAPBOX__SIGNAL__TARGET__GROUP : TRAPBOX__SIGNAL__TARGET__PROCESS;
-	return client_send(relay->client,
-			   REQUEST(SIGNAL, signal, MESSAGE(Signal, signal, .number = info.ssi_signo, .target = target)));
+	Trapbox__Signal__Target target = info.ssi_code == SI_KERNEL ? TRAPBOX__SIGNAL__TARGET__GROUP
+								    : TRAPBOX__SIGNAL__TARGET__PROCESS;
+	return client_send(
+		relay->client,
+		REQUEST(SIGNAL, signal, MESSAGE(Signal, signal, .number = info.ssi_signo, .target = target)));
 }
 
 static int take_input(struct relay *relay)
@@ -100,7 +102,8 @@ static int take_input(struct relay *relay)
 	relay->reads_input = count > 0;
 	relay->input_room -= MAX(count, 0);
 	return client_send(relay->client,
-			   REQUEST(INPUT, input, MESSAGE(Input, input, .data = {MAX(count, 0), chunk}, .end = count <= 0)));
+			   REQUEST(INPUT, input,
+				   MESSAGE(Input, input, .data = {MAX(count, 0), chunk}, .end = count <= 0)));
 }
 
 static int write_pending(struct relay *relay)
@@ -147,11 +150,13 @@ static int take_turn(struct relay *relay)
 	bool wants_input = relay->reads_input && relay->input_room;
 	bool is_in_background = wants_input && !user_terminal_is_ours(&relay->keyboard);
 	bool is_stalled = relay->pending.len && relay->was_told_to_end;
+	/* Stdin itself: a FIFO that was reopened after its writer had gone does not report the end. */
 	struct pollfd fds[WAITED_FOR] = {
 		[SIGNALS] = {relay->signal_fd, POLLIN, 0},
-		[INPUT] = {wants_input && !is_in_background ? relay->keyboard.stream.fd : -1, POLLIN, 0},
-		[OUTPUT] = relay->pending.len ? (struct pollfd){relay->outputs[relay->pending_stream].fd, POLLOUT, 0}
-					      : (struct pollfd){relay->client->fd, POLLIN, 0},
+		[INPUT] = {wants_input && !is_in_background ? STDIN_FILENO : -1, POLLIN, 0},
+		[OUTPUT] = relay->pending.len
+				   ? (struct pollfd){relay->outputs[relay->pending_stream].fd, POLLOUT, 0}
+				   : (struct pollfd){relay->client->fd, POLLIN, 0},
 	};
 	int ready = or_errno(poll(fds, WAITED_FOR, is_in_background || is_stalled ? RECHECK_MS : -1));
 	if (ready < 0)
@@ -169,7 +174,7 @@ static int take_turn(struct relay *relay)
 static int relay_until_exit(struct relay *relay, Trapbox__Exec *exec)
 {
 	int err = relay->signal_fd = open_signal_fd();
-	err = err < 0 ? err : user_terminal_open(&relay->keyboard, STDIN_FILENO);
+	err = err < 0 ? err : user_stream_open(&relay->keyboard.stream, STDIN_FILENO, O_RDONLY);
 	err = err ?: user_stream_open(&relay->outputs[0], STDOUT_FILENO, O_WRONLY);
 	err = err ?: user_stream_open(&relay->outputs[1], STDERR_FILENO, O_WRONLY);
 	if (err)

@@ -78,14 +78,12 @@ int handle_read_file(struct control_call *call, const Trapbox__Request *request)
 	static const struct call_kind kind = {.on_room = send_contents, .release = release};
 	const Trapbox__ReadFile *asked = request->read_file;
 	struct sandbox *sandbox = call->server->sandbox;
-	if (sandbox->proxy)
-		proxy_tidy(sandbox);
 	struct guest_path path;
 	struct vfs_node *node;
 	struct vfs_opened opened = {.fd = -1};
 	Trapbox__FileInfo info;
 	char target[PATH_MAX];
-	int err = guest_path_begin(&path, call->server, asked->path);
+	int err = proxy_write_back(sandbox) ?: guest_path_begin(&path, call->server, asked->path);
 	err = err
 		      ?: guest_path_report(&path, vfs_walk(&path.walk, path.text, true, &node)
 							  ?: describe_node(node, &path.user, &info, target));

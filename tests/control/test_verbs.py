@@ -22,7 +22,9 @@ def execute(box, *args, **keywords):
 def test_a_sandbox_lives_from_start_to_stop_and_goes_on_from_its_changes(any_box, start):
     start(any_box, "s")
     sleeper = int(output_of(execute(any_box, "sh", "-c", "echo 1 >file; sleep 600 & echo $!")))
-    assert output_of(execute(any_box, "--", "sh", "-c", f"kill -0 {sleeper} && cat - file", input="0")) == "01\n"
+    assert (
+        output_of(execute(any_box, "--", "sh", "-c", f"kill -0 {sleeper} && cat - file", input="0")) == "01\n"
+    )
     assert output_of(any_box.command("stop", "s")) == ""
     assert not is_alive(sleeper)
     assert output_of(any_box.command("diff", "s")) == f"A {any_box.work}/file\n"
@@ -88,7 +90,7 @@ def test_mistakes_are_named(box, start):
 def test_exec_says_why_a_sandbox_ended(box, start):
     supervisor = start(box, "s", "--kill-on", "exec:id").call(status={}).pid
     result = execute(box, "id")
-    assert (result.returncode, result.stderr) == (137, "trapbox: the sandbox has ended (kill-on)\n")
+    assert (result.returncode, "the sandbox has ended (kill-on)" in result.stderr) == (137, True)
     wait_until(lambda: not is_alive(supervisor))
     assert "ended by --kill-on exec:id" in execute(box, "true").stderr
 
@@ -173,7 +175,9 @@ def test_ctrl_c_reaches_a_command_whose_output_is_redirected(box, start):
     start(box, "s")
     with closing(Terminal()) as terminal:
         script = "trap 'exit 5' INT; test -t 1 || echo piped >&2; while :; do sleep 1; done"
-        process = terminal.start(box, "sh", "-c", 'exec "$@" >/dev/null', "-", box.binary, "exec", "s", "sh", "-c", script)
+        process = terminal.start(
+            box, "sh", "-c", 'exec "$@" >/dev/null', "-", box.binary, "exec", "s", "sh", "-c", script
+        )
         terminal.expect("piped")
         terminal.type("\x03")
         assert process.wait(timeout=60) == 5

@@ -1,0 +1,86 @@
+"""Which limits end one command, and which the sandbox."""
+
+import errno
+
+import pytest
+
+from control.client import Failure, serve, wait_until
+
+PYTHON = ["python3", "-ISc"]
+# Each hog stops by itself, should the limit fail.
+HOGS = {
+    "private": [*PYTHON, "x = [b'x' * (1 << 20) for _ in range(300)]; input()"],
+    "memfd": [
+        *PYTHON,
+        "import os; f = os.memfd_create('')\nfor _ in range(300): os.write(f, bytes(1 << 20))\ninput()",
+    ],
+}
+
+
+@pytest.mark.parametrize("hog", HOGS)
+def test_memory_ends_the_command_that_holds_most(box, hog):
+    client = serve(box, memory="100M")
+    bystander = client.launch([*PYTHON, "x = b'x' * (20 << 20); print(flush=1); print(input())"], stdin=True)
+    client.read_until(bystander)
+    done = client.run(HOGS[hog], stdin=True, timeout_ms=50_000)
+    assert done.outcome == (137, "memory")
+    assert done.exit.message == "ended the command: it used too much memory (--memory 100M)"
+    client.feed(bystander, [b"alive\n"])
+    assert client.finish(bystander).stdout.strip() == b"alive"
+
+
+def test_memory_that_no_process_holds_ends_the_sandbox(box):
+    client = serve(box, memory="20M")
+    client.launch("head -c 100M /dev/zero >/dev/shm/f")
+    assert client.receive(0).ended.reason == "memory"
+    assert client.process.wait(timeout=60) == 137
+
+
+def test_output_counts_for_each_command(box):
+    client = serve(box, max_output="1K")
+    for _ in range(3):
+        assert len(client.output("head -c 1024 /dev/zero")) == 1024
+    for flood in ("head -c 1025 /dev/zero", "yes & yes >&2"):
+        done = client.run(flood)
+        assert (done.outcome, len(done.stdout + done.stderr)) == ((137, "output"), 1024)
+    assert len(client.output("head -c 5000 /dev/zero", max_output=2**64 - 1)) == 5000
+    assert client.call(status={}).processes == 0
+
+
+FILL_DISK = "head -c 100M /dev/zero >>/tmp/large; exec sleep 600"
+
+
+def test_the_disk_limit_ends_the_commands_and_leaves_the_files_to_be_cleared(box):
+    client = serve(box, disk="10M")
+    client.write("work", b"precious")
+    for _ in range(2):
+        assert client.run(FILL_DISK).outcome == (137, "disk")
+        assert client.output("rm /tmp/large; cat work") == "precious"
+        assert client.call(status={}).disk_bytes < 1 << 20
+
+
+def test_growing_further_past_the_disk_limit_ends_the_sandbox(box):
+    client = serve(box, disk="10M")
+    assert client.run(FILL_DISK).outcome == (137, "disk")
+    client.launch(FILL_DISK)
+    assert client.receive(0).ended.reason == "disk"
+
+
+def test_commands_share_the_limit_on_processes(box):
+    client = serve(box, pids=2)
+    holders = [client.launch(["cat"], stdin=True) for _ in range(2)]
+    with pytest.raises(Failure, match="--pids") as failure:
+        client.run(["true"])
+    assert failure.value.number == errno.EAGAIN
+    client.feed(holders[0], [])
+    client.finish(holders[0])
+    wait_until(lambda: client.call(status={}).processes == 1)
+    for _ in range(20):
+        client.output(["true"])
+
+
+def test_cpu_time_is_for_the_whole_sandbox(box):
+    client = serve(box, cpu_time="200ms")
+    done = client.run("while :; do :; done", timeout_ms=50_000)
+    assert (done.outcome, done.exit.message) == ((137, "cpu-time"), "the sandbox has ended (cpu-time)")
+    assert client.receive(0).ended.reason == "cpu-time"
