@@ -16,6 +16,8 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from ._threads import run_on_thread
+
 MAX_FRAME = 1 << 20
 LENGTH_BYTES = 4
 PIPE_BYTES = 256 << 10
@@ -60,7 +62,7 @@ class Transport:
         with _fork_lock:
             try:
                 self._spawn(command, folder)
-                threading.Thread(target=self._serve, name="trapbox-io", daemon=True).start()
+                run_on_thread(self._serve)
             except BaseException:
                 self._release(*self._descriptors)
                 raise
@@ -140,17 +142,18 @@ class Transport:
             self._on_exit(fault or last_words or f"the server exited with status {status}")
 
     def _reap(self) -> int:
+        deadline = self._kill_at or 0
         if self._process.poll() is None:
-            # A timer, since a wait with a timeout polls, and would add milliseconds to every close.
-            killer = threading.Timer((self._kill_at or 0) - time.monotonic(), self._process.kill)
-            killer.daemon = True
-            try:
-                killer.start()
-            except RuntimeError:  # no more threads, or the interpreter is exiting
-                self._process.kill()
-            self._process.wait()
-            killer.cancel()
-        return self._process.returncode
+            # `wait` with a timeout sleeps in steps, which would add milliseconds to every close.
+            with suppress(AttributeError, OSError), open(os.pidfd_open(self._process.pid), "rb", 0) as exited:
+                poller = select.poll()
+                poller.register(exited, select.POLLIN)
+                poller.poll(max(deadline - time.monotonic(), 0) * 1000)
+        try:
+            return self._process.wait(max(deadline - time.monotonic(), 0))
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            return self._process.wait()
 
     def _move_bytes(self) -> None:
         readers = {self._responses: self._take_responses, self._errors: self._take_errors, self._woken: len}

@@ -15,6 +15,8 @@ from contextlib import suppress
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+from ._threads import run_on_thread
+
 if TYPE_CHECKING:
     from typing_extensions import Concatenate, ParamSpec
 
@@ -57,7 +59,7 @@ def blocking_thread() -> int | None:
 
 
 def on_thread(operation: Coroutine[Any, Any, None]) -> None:
-    threading.Thread(target=run_blocking, args=[operation], name="trapbox-call", daemon=True).start()
+    run_on_thread(functools.partial(run_blocking, operation))
 
 
 def in_background(operation: Coroutine[Any, Any, None]) -> None:

@@ -4,7 +4,6 @@ import json
 import os
 import socket
 import subprocess
-import threading
 import time
 import tracemalloc
 from collections import Counter
@@ -72,7 +71,6 @@ def test_ten_thousand_commands_leak_nothing(sandbox):
             background = number % 10 == 0
             done = sandbox.commands.run(["cat"], stdin=str(number), background=background)
             assert (done.wait() if background else done).stdout == str(number)
-        eventually(lambda: not any(thread.name == "trapbox-call" for thread in threading.enumerate()))
         status = sandbox.status()
         return {
             "server descriptors": descriptor_count(server),
@@ -167,7 +165,7 @@ def snippet(number):
 def test_dask_runs_a_thousand_snippets_on_two_workers(box, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(CHECKOUT / "python"))
     codes, expected = zip(*map(snippet, range(1000)), strict=True)
-    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(box.folder("dask"))}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "local_directory": str(box.folder("dask"))}
     with LocalCluster(n_workers=2, threads_per_worker=2, **options) as cluster, Client(cluster) as client:
         with pytest.raises(StartError, match="did you mean"):
             trapbox.dask.install(client, memroy="64M")

@@ -100,7 +100,6 @@ def test_a_failed_start_names_its_cause(options, words):
 
 def test_closing_ends_everything_and_leaves_nothing(box):
     gc.collect()
-    eventually(lambda: not any(thread.name.startswith("trapbox") for thread in threading.enumerate()))
     descriptors = set(os.listdir("/proc/self/fd"))
     with Sandbox() as sandbox:
         server, guest = sandbox.status().pid, sandbox.commands.run("sleep 600", background=True)

@@ -1,5 +1,6 @@
 import asyncio
 import gc
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -21,6 +22,15 @@ def test_each_sandbox_is_clean_and_has_its_modules():
                 assert done.text == "(True, False, False)"
         assert pool.run_code("6 * 7").text == "42"
         eventually(lambda: pool.warm == 2)
+
+
+def test_threads_are_used_again(monkeypatch):
+    started, start = [], threading.Thread.start
+    monkeypatch.setattr(threading.Thread, "start", lambda thread: (started.append(thread), start(thread)))
+    with Pool(1, preload=None) as pool:
+        for _ in range(20):
+            pool.take().close()
+    assert len(started) < 10
 
 
 def test_the_budget_counts_warm_and_lent_sandboxes(box):
