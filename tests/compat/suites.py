@@ -6,6 +6,7 @@ Commands name their files as they appear inside `enclose`, where the tools folde
 import re
 import shutil
 import subprocess
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
@@ -80,6 +81,15 @@ class Go(Suite):
         self.name = name
         self._go = go
         self._tools = tools
+        self._compiling = threading.Lock()  # Or each build would compile the standard library.
+
+    def _compile(self, part: str) -> Path:
+        program = Path(self.version(), part.replace("/", "-") + ".test")
+        build = [self._go, "test", "-c", "-vet=off", "-o", self._tools / program, part]
+        with self._compiling:
+            if not (self._tools / program).exists():
+                output_of("env", "CGO_ENABLED=0", *build)
+        return program
 
     def version(self) -> str:
         return output_of(self._go, "env", "GOVERSION")
@@ -88,11 +98,7 @@ class Go(Suite):
         return ["net/http", "net", "os", "os/exec", "os/signal"]
 
     def command(self, part: str, patterns: Sequence[str], work: Path) -> list[str]:
-        program = Path(self.version(), part.replace("/", "-") + ".test")
-        if not (self._tools / program).exists():
-            output_of(
-                "env", "CGO_ENABLED=0", self._go, "test", "-c", "-vet=off", "-o", self._tools / program, part
-            )
+        program = self._compile(part)
         root = Path(output_of(self._go, "env", "GOROOT"))
         for folder in (part, "testdata"):
             shutil.copytree(root / "src" / folder, work / folder)
