@@ -1,5 +1,6 @@
 #include "emulation/jobs.h"
 
+#include "emulation/limits/meters.h"
 #include "emulation/limits/usage.h"
 #include "emulation/memory.h"
 #include "emulation/sandbox.h"
@@ -69,6 +70,7 @@ static void settle(struct job *job)
 
 struct job *job_start(struct sandbox *sandbox, struct job_order *order, struct job_owner *owner)
 {
+	disk_meter_check(sandbox);
 	struct jobs *jobs = sandbox->jobs;
 	struct job *job = NEW(struct job);
 	*job = (struct job){
@@ -180,6 +182,7 @@ void job_note_process_end(struct job *job, pid_t pid, int wait_status)
 		job->first_has_ended = true;
 		job->wait_status = wait_status;
 		job_order_free(&job->order);
+		disk_meter_check(job->sandbox);
 	}
 	settle(job);
 }

@@ -83,12 +83,25 @@ static void schedule(struct sandbox *sandbox, uint64_t room)
 		  MAX(MIN(wait_ms, MAX_INTERVAL_MS), MIN_INTERVAL_MS));
 }
 
+static uint64_t free_space_fallen(struct sandbox *sandbox)
+{
+	uint64_t before = sandbox->limits.disk_census.free_space, now = quota_free_space(&sandbox->vfs);
+	return before - MIN(now, before);
+}
+
+void disk_meter_check(struct sandbox *sandbox)
+{
+	if (sandbox->limits.values[LIMIT_DISK] && !sandbox->ended &&
+	    (sandbox->limits.disk_was_passed || free_space_fallen(sandbox) >= room_left(sandbox)))
+		measure(sandbox);
+}
+
 static void on_tick(struct timer *timer)
 {
 	struct sandbox *sandbox = CONTAINER_OF(timer, struct sandbox, limits.disk_tick);
-	uint64_t before = sandbox->limits.disk_census.free_space, now = quota_free_space(&sandbox->vfs);
-	uint64_t fallen = before - MIN(now, before);
-	if (is_measurement_due(sandbox, fallen)) {
+	uint64_t fallen = free_space_fallen(sandbox);
+	bool waits_to_be_cleared = sandbox->limits.disk_was_passed && !sandbox->jobs->all;
+	if (!waits_to_be_cleared && is_measurement_due(sandbox, fallen)) {
 		measure(sandbox);
 		fallen = 0;
 	} else if (!sandbox->limits.memory_tick.armed) {

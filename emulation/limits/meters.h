@@ -6,6 +6,8 @@
 void cpu_meter_start(struct sandbox *sandbox);
 void cpu_meter_finish(struct sandbox *sandbox);
 void disk_meter_start(struct sandbox *sandbox);
+/* At the start and the end of a job, so that each answers for what it wrote and not for what came before. */
+void disk_meter_check(struct sandbox *sandbox);
 void disk_meter_finish(struct sandbox *sandbox);
 void memory_meter_start(struct sandbox *sandbox);
 void memory_meter_finish(struct sandbox *sandbox);

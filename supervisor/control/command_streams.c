@@ -77,6 +77,7 @@ static void send_within_limit(struct command_output *output, const char *data, s
 	struct command_call *command = output->command;
 	size_t allowed = MIN(size, command->max_output - command->output_bytes);
 	command->output_bytes += allowed;
+	command->job->sandbox->output.bytes += allowed;
 	if (allowed)
 		call_send_output(command->call, output - command->outputs, data, allowed);
 	if (allowed == size)

@@ -20,6 +20,27 @@ def test_commands_share_files_and_keep_streams_and_status_apart(any_box):
 
 
 @pytest.mark.parametrize(
+    "policy",
+    [
+        {"level": "strict", "timeout": "unlimited"},
+        {"trap": "ptrace"},
+        {"no-fast-path": True},
+        {"user": 0},
+        {"level": "light"},
+        {"level": "minimal"},
+    ],
+    ids=str,
+)
+def test_commands_work_under_each_mechanism(box, policy):
+    client = serve(box, **policy)
+    call = client.launch("cat >/tmp/f; echo done >&2", stdin=True)
+    client.feed(call, [b"fed"])
+    assert client.finish(call).stderr == b"done\n"
+    assert client.output("cat /tmp/f >/dev/tty", terminal={}) == "fed"
+    assert client.run("sleep 600 & sleep 600", timeout_ms=50).outcome == (124, "timeout")
+
+
+@pytest.mark.parametrize(
     ("command", "code", "reason", "message"),
     [
         (["no-such-program"], 127, "exited", "no-such-program: command not found"),

@@ -136,7 +136,9 @@ def test_a_live_apply_refuses_conflicts_and_risks(box):
     client = serve(box)
     client.output("echo guest >both; touch .envrc fine")
     (box.work / "both").write_text("the host's")
-    marks = {os.path.basename(change.path): (change.conflict, bool(change.risk)) for change in client.changes()}
+    marks = {
+        os.path.basename(change.path): (change.conflict, bool(change.risk)) for change in client.changes()
+    }
     assert marks == {b"both": (True, False), b".envrc": (False, True), b"fine": (False, False)}
     for request in ({}, {"overwrite": True}, {"allow_risky": [b".envrc"]}):
         with pytest.raises(Failure) as failure:

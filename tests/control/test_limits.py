@@ -1,6 +1,7 @@
 """Which limits end one command, and which the sandbox."""
 
 import errno
+import json
 
 import pytest
 
@@ -8,12 +9,10 @@ from control.client import Failure, serve, wait_until
 
 PYTHON = ["python3", "-ISc"]
 # Each hog stops by itself, should the limit fail.
+FILL_MEMFD = "import os; f = os.memfd_create('')\nfor _ in range(300): os.write(f, bytes(1 << 20))\ninput()"
 HOGS = {
     "private": [*PYTHON, "x = [b'x' * (1 << 20) for _ in range(300)]; input()"],
-    "memfd": [
-        *PYTHON,
-        "import os; f = os.memfd_create('')\nfor _ in range(300): os.write(f, bytes(1 << 20))\ninput()",
-    ],
+    "memfd": [*PYTHON, FILL_MEMFD],
 }
 
 
@@ -84,3 +83,12 @@ def test_cpu_time_is_for_the_whole_sandbox(box):
     done = client.run("while :; do :; done", timeout_ms=50_000)
     assert (done.outcome, done.exit.message) == ((137, "cpu-time"), "the sandbox has ended (cpu-time)")
     assert client.receive(0).ended.reason == "cpu-time"
+
+
+def test_the_report_covers_all_commands(box):
+    client = serve(box, report="report.json")
+    client.output("echo one")
+    client.output("echo two")
+    client.call(stop={})
+    report = json.loads((box.work / "report.json").read_text())
+    assert (report["reason"], report["exit_code"], report["output_bytes"]) == ("stopped", 0, 8)
