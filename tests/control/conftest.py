@@ -11,7 +11,7 @@ from control.client import PATIENCE, connect
 
 @pytest.fixture
 def start(make_box):
-    """start(BOX, NAME, OPTION...) runs `trapbox start`, and gives a client. The sandbox ends with the test."""
+    """start(BOX, NAME, OPTION...) runs `trapbox start` and gives a client. It ends with the test."""
     supervisors, clients = [], []
 
     def start_one(box, name, *options, **keywords):
