@@ -72,6 +72,13 @@ def test_the_default_limits_give_way_to_keywords_levels_and_files(start, box):
     assert start(workspace=True).commands.run("ls").stdout == "policy.yaml\n"
 
 
+def test_the_strict_level_serves_commands_files_and_code(start):
+    sandbox = start(level="strict")
+    sandbox.files.write("/tmp/a", "text")
+    assert sandbox.commands.run("cat /tmp/a; nproc").stdout == "text1\n"
+    assert sandbox.run_code("open('/tmp/a').read()").text == "'text'"
+
+
 def test_any_text_survives_the_policy(start):
     odd = 'null \x7f\x85\u2028\ufeff😀\t\n\\"#: \x1b '
     assert start(env={"ODD": odd}).commands.run(["printenv", "ODD"]).stdout == odd + "\n"
