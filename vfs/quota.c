@@ -365,6 +365,12 @@ int quota_admit(struct vfs *vfs, uint64_t bytes)
 	return 0;
 }
 
+void quota_note_restored(struct vfs *vfs, uint64_t bytes)
+{
+	if (vfs->quota)
+		vfs->quota->disk_used += bytes;
+}
+
 void quota_present(const struct vfs_mount *mount, struct statfs *st)
 {
 	const struct quota *quota = mount->vfs->quota;

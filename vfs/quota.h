@@ -46,6 +46,8 @@ int quota_adopt_memory(struct vfs *vfs, int fd);
 /* For the VFS itself. These two close `opened` if they fail. */
 int quota_note_created(struct vfs_node *node, struct vfs_opened *opened);
 int quota_open_for_writing(struct vfs_node *node, int flags, struct vfs_opened *opened);
+/* A restore has brought back a file, which took nothing from the host's free space. */
+void quota_note_restored(struct vfs *vfs, uint64_t bytes);
 /* Around taking a name away. The first gives `*handle` a descriptor if the file is in use, else -1. */
 int quota_begin_removal(struct vfs_node *node, int *handle);
 void quota_end_removal(struct vfs_node *node, int handle, bool removed);

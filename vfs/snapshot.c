@@ -133,6 +133,12 @@ static int measure_journal(struct store *store, size_t *length, size_t *heading_
 	return err;
 }
 
+/* Cutting a file to its own length frees what was set aside past its end. A failure only wastes that. */
+static void give_back_reserve(int fd, size_t length)
+{
+	(void)!ftruncate(fd, (off_t)length);
+}
+
 /* Until the new journal is in place, the segment is only a second name of the old, which nothing refers to.
  */
 static int end_epoch(struct store *store, size_t length)
@@ -142,14 +148,16 @@ static int end_epoch(struct store *store, size_t length)
 	AUTO_CLOSE int fd = or_errno(openat(folder, JOURNAL_NAME, O_WRONLY | O_CLOEXEC));
 	int err = fd < 0 ? fd : make_folders_for_snapshots(store);
 	unlinkat(folder, path.text, 0);
-	/* That takes off a torn end, and gives back the reserve. */
-	err = err ?: or_errno(ftruncate(fd, (off_t)length));
+	bool is_torn = !err && lseek(fd, 0, SEEK_END) > (off_t)length;
+	err = err ?: is_torn ? or_errno(ftruncate(fd, (off_t)length)) : 0;
 	err = err ?: or_errno(linkat(folder, JOURNAL_NAME, folder, path.text, 0));
 	if (!err && store->is_durable)
 		err = or_errno(fdatasync(fd)) ?: sync_folder_at(folder, HISTORY_FOLDER);
 	err = err ?: journal_begin_epoch(store, epoch_after(store, &store->epoch, length));
 	if (err)
 		unlinkat(folder, path.text, 0);
+	else
+		give_back_reserve(fd, length);
 	return err;
 }
 

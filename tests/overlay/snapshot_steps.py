@@ -4,20 +4,28 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from cli.checks import output_of
+from control.client import Client, open_server
 from support import Box
 from support.box import Argument
 
+LISTS = ("ro", "rw", "tmp", "hide")
+
 
 class Kept:
-    """A named sandbox. While it is stopped, each script is a run of its own."""
+    """A named sandbox. While it is stopped, each script is a run of its own. Options come in pairs."""
 
     def __init__(self, box: Box, name: str = "k", *options: Argument) -> None:
         self.box = box
         self.name = name
         self.options = options
-        self.is_running = False
+        self.client: Client | None = None
+
+    @property
+    def is_running(self) -> bool:
+        return self.client is not None
 
     @property
     def folder(self) -> Path:
@@ -27,21 +35,26 @@ class Kept:
         return output_of(self.box.command(verb, self.name, *arguments))
 
     def call(self, *command: Argument) -> str:
-        if self.is_running:
-            return self.trapbox("exec", "--", *command)
+        if self.client:
+            return str(self.client.output(command))
         return output_of(self.box.run("--keep", self.name, *self.options, "--", *command))
 
     def shell(self, script: str) -> str:
         return self.call("sh", "-ec", script)
 
     def start(self, *options: Argument) -> None:
-        self.trapbox("start", *self.options, *options)
-        self.is_running = True
+        """Served on stdio, so that it ends with the test. The commands reach it by its socket."""
+        words = [str(word) for word in (*self.options, *options)]
+        policy: dict[str, Any] = {"keep": self.name}
+        for flag, value in zip(words[::2], words[1::2], strict=True):
+            policy[flag[2:]] = [*policy.get(flag[2:], []), value] if flag[2:] in LISTS else value
+        self.client = open_server(self.box, timeout=240).hello(policy)
 
     def stop(self) -> None:
-        if self.is_running:
-            self.is_running = False
-            self.trapbox("stop")
+        client, self.client = self.client, None
+        if client:
+            _, errors = client.process.communicate()
+            assert client.process.returncode == 0, errors
 
     @contextmanager
     def running(self, *options: Argument) -> Iterator["Kept"]:

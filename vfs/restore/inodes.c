@@ -190,6 +190,9 @@ void drop_if_nameless(struct restore *restore, struct difference *difference)
 	} else if (inode && !inode->aliases && !inode->lower_link) {
 		inode_free(inode);
 	} else if (inode) {
+		bool is_back = inode->has_file && !inode->file.inode;
 		inode_refresh(inode);
+		if (is_back)
+			quota_note_restored(restore->vfs, (uint64_t)inode->attr.st_blocks * 512);
 	}
 }
