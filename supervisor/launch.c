@@ -89,14 +89,21 @@ static int install_filter(const struct launch *launch)
 	return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, launch->hatch ? 0 : flags, &launch->filter);
 }
 
+/* Under the filter a write may trap, with nobody to answer it yet. So the errno is the exit status. */
+static void require_quietly(long result)
+{
+	if (result < 0)
+		_exit(MIN(errno, EXIT_TRAPBOX_ERROR - 1));
+}
+
 static void place_hatch(const struct hatch *hatch, int number)
 {
 	struct rlimit limit;
-	require(getrlimit(RLIMIT_NOFILE, &limit), "getrlimit");
-	require(setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}), "setrlimit");
-	require(dup2(hatch->receiver, number), "dup2");
-	require(fcntl(number, F_SETFD, 0), "fcntl");
-	require(setrlimit(RLIMIT_NOFILE, &limit), "setrlimit");
+	require_quietly(getrlimit(RLIMIT_NOFILE, &limit));
+	require_quietly(setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}));
+	require_quietly(dup2(hatch->receiver, number));
+	require_quietly(fcntl(number, F_SETFD, 0));
+	require_quietly(setrlimit(RLIMIT_NOFILE, &limit));
 }
 
 /* It shares our descriptors until it has made the listener, which is how that reaches us. */
@@ -129,20 +136,18 @@ static _Noreturn void become_init(const struct launch *launch)
 
 	/* From here on only calls that pass the filter can be made: nobody is listening yet. extra_traps.c
 	 * has their list. */
-	require(syscall(SYS_close_range, STDERR_FILENO + 1, INT_MAX,
-			CLOSE_RANGE_UNSHARE | CLOSE_RANGE_CLOEXEC),
-		"close_range");
+	require_quietly(syscall(SYS_close_range, STDERR_FILENO + 1, INT_MAX,
+			CLOSE_RANGE_UNSHARE | CLOSE_RANGE_CLOEXEC));
 	for (int fd = 0; fd < 3; fd++) {
 		if (launch->stdio->fds[fd] >= 0)
-			require(dup2(launch->stdio->fds[fd], fd), "dup2");
+			require_quietly(dup2(launch->stdio->fds[fd], fd));
 		else
 			syscall(SYS_close_range, fd, fd, 0); /* with proxied I/O, close would trap */
 	}
 	if (launch->hatch)
 		place_hatch(launch->hatch, launch->hatch_number);
-	require(syscall(SYS_execveat, launch->loader, "", launch->arguments, launch->environment,
-			AT_EMPTY_PATH, (long)listener),
-		"execveat");
+	require_quietly(syscall(SYS_execveat, launch->loader, "", launch->arguments, launch->environment,
+			AT_EMPTY_PATH, (long)listener));
 	_exit(EXIT_TRAPBOX_ERROR);
 }
 
@@ -157,9 +162,10 @@ static bool run_to_event(pid_t pid, int event)
 			note_that_entry_stop_follows_seccomp();
 		ptrace(PTRACE_CONT, pid, 0, 0);
 	}
-	/* If it has exited, it has said why. */
 	if (WIFSIGNALED(status))
 		report_error("the command was ended by signal %d before it started", WTERMSIG(status));
+	else if (WEXITSTATUS(status) != EXIT_TRAPBOX_ERROR)
+		report_errno(WEXITSTATUS(status), "cannot confine the command: starting the loader");
 	return false;
 }
 

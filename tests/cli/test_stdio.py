@@ -174,3 +174,8 @@ def test_writable_input_file_is_seekable_but_stays_as_it_is(box: Box, log: Path)
         assert shell(box, "head -n 1; echo x >&0 || echo x >/dev/stdin || true", stdin=file) == "first\n"
         assert file.read() == b"second\n"
     assert log.read_text() == "first\nsecond\n"
+
+
+def test_closed_stdin_stays_closed_with_proxied_io(box: Box) -> None:
+    command = [box.binary, "run", "--io", "proxied", "--", "sh", "-c", "test -e /dev/stdin || echo closed"]
+    assert output_of(box.native("sh", "-c", '"$@" <&-', "sh", *command)) == "closed\n"

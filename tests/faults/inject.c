@@ -106,7 +106,9 @@ static bool goes_wrong(const char *name, enum resource resource, int error, cons
 	bool fails = site == plan.failed_site || (resource != OTHER && resource == plan.exhausted) ||
 		     (plan.has_go_ahead && strcmp(name, plan.function) == 0);
 	if (is_new(site) && ++plan.site_count == plan.target) {
-		tell(name, (long)offset);
+		/* Init is under its filter by then, and nobody would answer the write. */
+		if (strcmp(name, "launch") != 0)
+			tell(name, (long)offset);
 		fails = plan.mode != KILL;
 		if (plan.mode == KILL)
 			kill_guest();
@@ -175,12 +177,13 @@ WRAPPER(ioctl)
 long __real_syscall(PARAMETERS, long g);
 long __wrap_syscall(PARAMETERS, long g)
 {
+	const char *name = a == SYS_execveat ? "launch" : "syscall";
 	const bool opens = a == SYS_openat2 || a == SYS_pidfd_open || (a == SYS_landlock_create_ruleset && b);
 	const bool allocates = a == SYS_clone || a == SYS_seccomp || a == SYS_landlock_add_rule ||
 			       a == SYS_landlock_restrict_self || a == SYS_io_uring_register ||
 			       a == SYS_execveat;
-	if ((opens && GOES_WRONG("syscall", DESCRIPTORS, EMFILE)) ||
-	    (allocates && GOES_WRONG("syscall", OTHER, ENOMEM)))
+	if ((opens && GOES_WRONG(name, DESCRIPTORS, EMFILE)) ||
+	    (allocates && GOES_WRONG(name, OTHER, ENOMEM)))
 		return -1;
 	return __real_syscall(ARGUMENTS, g);
 }
