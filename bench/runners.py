@@ -15,6 +15,7 @@ DESCRIPTIONS = {
     "trapbox": "default options",
     "no-fast-path": "trapbox, where every emulated call traps",
     "no-sync-wake": "the same, without the kernel's synchronous wake-up",
+    "ptrace": "trapbox --trap ptrace",
     "trapbox-epoll": "trapbox without io_uring",
     "proxied": "trapbox --io proxied",
     "proxied-epoll": "the same without io_uring",
@@ -24,7 +25,7 @@ DESCRIPTIONS = {
     "bubblewrap": "namespaces, and no filter",
     "proot": "ptrace",
 }
-DEFAULT_RUNNERS = ("seccomp", "trapbox", "no-fast-path", "no-sync-wake", "runsc", "bubblewrap")
+DEFAULT_RUNNERS = ("seccomp", "trapbox", "no-fast-path", "no-sync-wake", "ptrace", "runsc", "bubblewrap")
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ def known_runners(stage: Stage, trapbox: str, runsc: str) -> dict[str, Runner]:
         _trapbox("trapbox", trapbox),
         _trapbox("no-fast-path", trapbox, "--no-fast-path"),
         _trapbox("no-sync-wake", trapbox, "--no-fast-path", without="sync_wake"),
+        _trapbox("ptrace", trapbox, "--trap", "ptrace"),
         _trapbox("trapbox-epoll", trapbox, without="io_uring"),
         _trapbox("proxied", trapbox, "--io", "proxied"),
         _trapbox("proxied-epoll", trapbox, "--io", "proxied", without="io_uring"),

@@ -65,9 +65,9 @@ static void check(struct parked *parked)
 {
 	if (try_to_finish(parked) || parked->ignores_signals)
 		return;
-	if (parked->call.transport->wait_for_signal)
-		parked->call.transport->wait_for_signal(&parked->call);
-	else if (has_signal_to_take(parked->call.task))
+	const struct transport *transport = parked->call.transport;
+	bool is_told = transport->wait_for_signal && transport->wait_for_signal(&parked->call);
+	if (!is_told && has_signal_to_take(parked->call.task))
 		parked_interrupt(parked);
 }
 

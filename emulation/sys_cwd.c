@@ -4,6 +4,7 @@
 #include "emulation/descriptors.h"
 #include "emulation/fast/fast_path.h"
 #include "emulation/handlers.h"
+#include "emulation/hatch.h"
 #include "emulation/memory.h"
 #include "emulation/paths.h"
 #include "emulation/sandbox.h"
@@ -65,7 +66,10 @@ struct verdict sys_chroot(struct call *call)
 	int err = resolve(call, AT_FDCWD, call->args[0], 0, &node) ?: may_enter(call->task, node);
 	if (!err && !task_has_capability(call->task, CAP_SYS_CHROOT))
 		err = -EPERM;
-	return reply_result(err ?: move_to(call->task, &call->task->fs->root, node));
+	err = err ?: move_to(call->task, &call->task->fs->root, node);
+	if (!err)
+		hatch_renew(call);
+	return reply_result(err);
 }
 
 struct verdict sys_umask(struct call *call)

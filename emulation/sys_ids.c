@@ -3,6 +3,7 @@
 
 #include "emulation/credentials.h"
 #include "emulation/handlers.h"
+#include "emulation/hatch.h"
 #include "emulation/memory.h"
 
 #define KEEP UINT32_MAX
@@ -123,6 +124,8 @@ static struct verdict change_user(struct call *call, id_change *change)
 		credentials->permitted_caps = credentials->effective_caps = 0;
 	if ((old.effective == 0) != (new->effective == 0))
 		credentials->effective_caps = new->effective == 0 ? credentials->permitted_caps : 0;
+	if (has_id(&old, 0) && !has_id(new, 0))
+		hatch_renew(call);
 	return reply_result(err);
 }
 

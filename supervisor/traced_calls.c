@@ -11,7 +11,7 @@
 void task_resume(struct task *task, int signal)
 {
 	/* Once the sandbox has ended, nothing in it runs again: not even an image that a guest slipped in. */
-	if (task->sandbox->ended)
+	if (task->sandbox->ended || is_being_replaced(task))
 		return;
 	/* Any stop stands in for the one that was asked for, so it is asked for after the call's last. */
 	if (task->wants_stop && !task->traced) {
@@ -33,10 +33,12 @@ static void interrupt(const struct call *call)
 	call->task->wants_stop = true;
 }
 
-static void wait_for_signal(const struct call *call)
+/* With a listener, a call that is made again may be notified, and then we would wait for ourselves. */
+static bool wait_for_signal(const struct call *call)
 {
-	if (call->task->traced->state != PAUSED)
+	if (call->task->process->hatch && call->task->traced->state != PAUSED)
 		borrow_pause(call->task);
+	return call->task->process->hatch;
 }
 
 static bool asks_for_restart(long result)
@@ -66,10 +68,14 @@ static void skip(struct task *task, long result)
 	struct traced_call *traced = task->traced;
 	traced->is_skipped = true;
 	traced->result = result;
-	/* gVisor restarts only a call that it has run. */
-	if (traced->state == STOPPED_AT_ENTRY && asks_for_restart(result) && result != -ERESTARTNOINTR)
-		borrow_pause(task);
-	if (traced->state == PAUSED) {
+	if (traced->state == STOPPED_AT_ENTRY && asks_for_restart(result) && result != -ERESTARTNOINTR) {
+		/* To be restarted, a call needs its number back at the exit. */
+		registers values = traced->at_entry;
+		put_no_call(&values);
+		registers_set(task->tid, &values);
+		traced->state = ANSWERED;
+		task_resume(task, 0);
+	} else if (traced->state == PAUSED) {
 		traced->state = ANSWERED;
 		ptrace(PTRACE_INTERRUPT, task->tid, 0, 0);
 	} else if (traced->state != LOST) {
@@ -100,7 +106,7 @@ static void serve(struct task *task);
 static void answer(const struct call *call, struct verdict verdict)
 {
 	struct task *task = call->task;
-	if (verdict.kind == VERDICT_CONTINUE) {
+	if (verdict.kind == VERDICT_CONTINUE && !add_amended_filter(call, &verdict.value)) {
 		let_run(call);
 	} else if (task->retrace != RETRACE_WANTED) {
 		skip(task, verdict.value);
@@ -136,9 +142,11 @@ static bool is_ours(const struct call *call)
 static void serve(struct task *task)
 {
 	struct call call = call_of(task);
-	if (!task->retrace && guard_hatch(&call))
+	/* Its own filters may have forbidden that call. */
+	bool forges_mark = task->process->hatch && call.args[5] == BORROWED_MARK;
+	if (!forges_mark && !task->retrace && guard_hatch(&call))
 		return;
-	if (is_ours(&call))
+	if (!forges_mark && is_ours(&call))
 		dispatch(&call);
 	else
 		call_answer(&call, reply_error(-ENOSYS));

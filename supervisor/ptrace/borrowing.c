@@ -53,6 +53,17 @@ static int take_next_stop(pid_t tid)
 	return NO_STOP;
 }
 
+/* Linux itself keeps a tracer from resuming the new image before it has seen the exec. gVisor does not. */
+bool is_being_replaced(const struct task *task)
+{
+	if (task->tid != task->process->pid || !entry_stop_follows_seccomp())
+		return false;
+	for (const struct task *other = task->process->threads; other; other = other->next_thread)
+		if (other != task && other->pending_exec)
+			return true;
+	return false;
+}
+
 static bool lose(struct task *task)
 {
 	task->traced->state = LOST;
@@ -68,7 +79,11 @@ static bool kill_for_tampering(struct task *task)
 static bool run_until(struct task *task, enum __ptrace_request request, int wanted)
 {
 	for (int strays = 0, signal = 0; strays < MAX_STRAY_STOPS; strays++) {
-		int stop = ptrace(request, task->tid, 0, (long)signal) ? NO_STOP : take_next_stop(task->tid);
+		if (is_being_replaced(task))
+			return lose(task);
+		if (ptrace(request, task->tid, 0, (long)signal))
+			return errno == ESRCH ? lose(task) : kill_for_tampering(task);
+		int stop = take_next_stop(task->tid);
 		if (stop == wanted || stop == NO_STOP)
 			return stop == wanted || lose(task);
 		if (stop != SIGSTOP && stop >> 8 != PTRACE_EVENT_STOP)
@@ -91,10 +106,14 @@ static bool is_same_call(const registers *a, const registers *b)
 /* Another thread may have changed the instruction, so only that one is run. */
 static bool repeat_instruction(struct task *task)
 {
-	const registers *at_entry = &task->traced->at_entry;
-	registers values = *at_entry;
-	uint64_t own_mask;
+	registers wanted = task->traced->at_entry;
+	uint64_t args[6], own_mask;
+	call_arguments_in(&wanted, args);
+	args[5] = BORROWED_MARK;
+	put_call(&wanted, call_number_in(&wanted), args);
+	registers values = wanted;
 	put_restart(&values);
+	task->traced->has_been_borrowed = true;
 	if (!signal_mask_get(task->tid, &own_mask) || !signal_mask_set(task->tid, UINT64_MAX) ||
 	    !registers_set(task->tid, &values))
 		return lose(task);
@@ -102,7 +121,7 @@ static bool repeat_instruction(struct task *task)
 		return false;
 	if (!registers_get(task->tid, &values) || !signal_mask_set(task->tid, own_mask))
 		return lose(task);
-	return is_same_call(&values, at_entry) || kill_for_tampering(task);
+	return is_same_call(&values, &wanted) || kill_for_tampering(task);
 }
 
 static bool end_pause(struct task *task)

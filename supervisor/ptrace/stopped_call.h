@@ -9,8 +9,8 @@
 #include "emulation/call.h"
 #include "supervisor/arch/registers.h"
 
-/* In the sixth register of a borrowed call, where a guest's own filters are made to look for it. */
-#define BORROWED_MARK 0x74726170626f7862ULL
+/* In the sixth register of a borrowed call; see guest_filters.c. mmap takes it for an offset. */
+#define BORROWED_MARK 0x74726170626f7000ULL
 
 struct traced_call {
 	registers at_entry;
@@ -32,8 +32,13 @@ struct traced_call {
 long borrow_call(struct task *task, int number, const uint64_t args[5]);
 /* Has the task wait in the kernel. A signal or an interrupt then brings it to a stop at the exit. */
 void borrow_pause(struct task *task);
+/* Whether another thread's exec is about to take its id, so that it must not be resumed. */
+bool is_being_replaced(const struct task *task);
 /* Brings the task back to the stop at which its call came. False if it has died. */
 bool return_to_entry(struct task *task);
+
+/* guest_filters.c: runs a call that adds a seccomp filter. False if it is left to run as it is. */
+bool add_amended_filter(const struct call *call, long *result);
 
 /* delivery.c */
 int deliver_fd(const struct call *call, int fd, int number, bool close_on_exec);

@@ -15,7 +15,7 @@ import pytest
 
 from support import HOSTS, ORDINARY_USER, PLAIN, Box, Compiler, Host, Result
 from support.folders import temporary_folder
-from support.hosts import FEATURES_OFF
+from support.hosts import FEATURES_OFF, PTRACE
 
 HERE = Path(__file__).parent
 SOURCES = sorted((HERE / "cases").glob("*.c"))
@@ -47,6 +47,7 @@ def runs_of(case: str) -> list[tuple[Host, str, str]]:
     runs = [(PLAIN, place, mode) for place in places for mode in MODES]
     # With that feature off, proxied I/O runs on epoll.
     runs += [(FEATURES_OFF, PLACES[0], "proxied")] if kind == "FILE_CASE" else []
+    runs += [] if kind == "LONG_CASE" else [(PTRACE, PLACES[0], "direct")]
     return runs + [(host, PLACES[0], "direct") for host in other_hosts]
 
 

@@ -8,12 +8,13 @@ import itertools
 import os
 import re
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from isolation.canaries import Canaries
-from support.hosts import CONTAINER_USER, FEATURES_OFF, ORDINARY_USER, PLAIN, Host
+from support.hosts import CONTAINER_USER, FEATURES_OFF, ORDINARY_USER, PLAIN, PTRACE, Host
 
 SOURCES = sorted((Path(__file__).parent / "attempts").glob("*.c"))
 DEFINITION = r"^(HOST_DEPENDENT_)?(ATTEMPT|ONE_CALL|THROUGH_A_READER|RACE)\(\s*(\w+)"
@@ -31,6 +32,7 @@ SETTINGS = {
     "features-off": (FEATURES_OFF, []),
     "proxied-virtual-root": (FEATURES_OFF, ["--io", "proxied", "--user", "0"]),
     "user-features-off": (USER_FEATURES_OFF, []),
+    "ptrace-features-off": (replace(FEATURES_OFF, trap=PTRACE.trap), []),
     "proxied-container-user": (CONTAINER_USER, ["--io", "proxied"]),
 }
 if os.environ.get("TRAPBOX_EVERY_SETTING"):

@@ -1,0 +1,1 @@
+"""The transport by ptrace: where it is chosen, and what a guest can do to it."""
