@@ -181,8 +181,9 @@ static int create_instance(struct sandbox *sandbox, bool nonblocking)
 	if (state->count >= MAX_INSTANCES)
 		return -EMFILE;
 	int ends[2];
+	/* gVisor has no packet mode, and without it a read could tear an event. */
 	if (pipe2(ends, O_DIRECT | O_NONBLOCK | O_CLOEXEC))
-		return or_errno(-1);
+		return errno == EINVAL ? -ENOSYS : or_errno(-1);
 	AUTO_CLOSE int reader = ends[0];
 	struct instance *instance = NEW(struct instance);
 	instance->sandbox = sandbox;

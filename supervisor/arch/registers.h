@@ -8,6 +8,7 @@
 #include <sys/user.h>
 #include <unistd.h>
 
+#define SYSCALL_INSTRUCTION 0x050f
 #define SYSCALL_INSTRUCTION_BYTES 2
 #define NATIVE_AUDIT_ARCH AUDIT_ARCH_X86_64
 

@@ -1,10 +1,12 @@
 /*
  * The loop waits for a borrowed task, as it does when a listener installs a descriptor. The guest cannot draw
- * that out: no borrowed call blocks, and of the guest's own code at most one instruction runs.
+ * that out: no borrowed call blocks, and of the guest's own code at most one instruction runs. gVisor cannot
+ * step into a call, so there a task that does not arrive is interrupted and looked at.
  */
 #include <signal.h>
 #include <sys/wait.h>
 
+#include "emulation/memory.h"
 #include "supervisor/ptrace/stopped_call.h"
 #include "supervisor/ptrace/wait_status.h"
 #include "supervisor/tracer.h"
@@ -12,7 +14,8 @@
 #define SECCOMP_STOP (SIGTRAP | PTRACE_EVENT_SECCOMP << 8)
 #define LOOK_AGAIN_NS 2000000
 /* A stream of SIGSTOP and SIGCONT could otherwise keep a task from ever getting there. */
-#define MAX_STRAY_STOPS 1000
+#define MAX_STRAY_STOPS 100
+#define LOOKS_BEFORE_INTERRUPT 10
 
 /* The death of a first thread is not reported until we have reaped the others. */
 static bool has_died_unreported(pid_t tid)
@@ -30,18 +33,20 @@ static bool wait_for_any_child(void)
 }
 
 /* Gives the stop's code. A death, or an exec by which another thread took this id, is left to the loop. */
-static int take_next_stop(pid_t tid)
+static int take_next_stop(pid_t tid, bool runs_freely)
 {
+	unsigned looks = 0;
 	siginfo_t info = {0};
 	bool took_signal = false, is_gone = false;
 	while (!is_gone && !info.si_pid) {
 		is_gone = waitid(P_PID, tid, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL);
 		if (is_gone || info.si_pid)
 			break;
-		if (wait_for_any_child())
-			took_signal = true;
-		else
-			is_gone = has_died_unreported(tid);
+		bool has_news = wait_for_any_child();
+		took_signal |= has_news;
+		is_gone = !has_news && has_died_unreported(tid);
+		if (runs_freely && !has_news && ++looks == LOOKS_BEFORE_INTERRUPT)
+			ptrace(PTRACE_INTERRUPT, tid, 0, 0);
 	}
 	/* It may have stood for other tasks too. */
 	if (took_signal)
@@ -76,6 +81,15 @@ static bool kill_for_tampering(struct task *task)
 	return lose(task);
 }
 
+static bool is_about_to_repeat(const struct task *task)
+{
+	registers values;
+	uint16_t instruction;
+	uint64_t site = instruction_pointer_in(&task->traced->at_entry) - SYSCALL_INSTRUCTION_BYTES;
+	return registers_get(task->tid, &values) && instruction_pointer_in(&values) == site &&
+	       task_read(task, site, &instruction, sizeof(instruction)) == 0 && instruction == SYSCALL_INSTRUCTION;
+}
+
 static bool run_until(struct task *task, enum __ptrace_request request, int wanted)
 {
 	for (int strays = 0, signal = 0; strays < MAX_STRAY_STOPS; strays++) {
@@ -83,10 +97,10 @@ static bool run_until(struct task *task, enum __ptrace_request request, int want
 			return lose(task);
 		if (ptrace(request, task->tid, 0, (long)signal))
 			return errno == ESRCH ? lose(task) : kill_for_tampering(task);
-		int stop = take_next_stop(task->tid);
+		int stop = take_next_stop(task->tid, request == PTRACE_CONT);
 		if (stop == wanted || stop == NO_STOP)
 			return stop == wanted || lose(task);
-		if (stop != SIGSTOP && stop >> 8 != PTRACE_EVENT_STOP)
+		if ((stop != SIGSTOP && stop >> 8 != PTRACE_EVENT_STOP) || (request == PTRACE_CONT && !is_about_to_repeat(task)))
 			break;
 		/* If its process is being stopped, it joins the rest once it has its answer. */
 		signal = stop == SIGSTOP ? SIGSTOP : 0;
@@ -117,7 +131,7 @@ static bool repeat_instruction(struct task *task)
 	if (!signal_mask_get(task->tid, &own_mask) || !signal_mask_set(task->tid, UINT64_MAX) ||
 	    !registers_set(task->tid, &values))
 		return lose(task);
-	if (!run_until(task, PTRACE_SINGLESTEP, SECCOMP_STOP))
+	if (!run_until(task, entry_stop_follows_seccomp() ? PTRACE_CONT : PTRACE_SINGLESTEP, SECCOMP_STOP))
 		return false;
 	if (!registers_get(task->tid, &values) || !signal_mask_set(task->tid, own_mask))
 		return lose(task);
@@ -126,7 +140,7 @@ static bool repeat_instruction(struct task *task)
 
 static bool end_pause(struct task *task)
 {
-	int stop = ptrace(PTRACE_INTERRUPT, task->tid, 0, 0) ? NO_STOP : take_next_stop(task->tid);
+	int stop = ptrace(PTRACE_INTERRUPT, task->tid, 0, 0) ? NO_STOP : take_next_stop(task->tid, false);
 	if (stop == NO_STOP)
 		return lose(task);
 	return stop == SYSCALL_STOP || kill_for_tampering(task);

@@ -34,6 +34,7 @@ EXEC_TARGETS = {
 }
 PLACES = ("tmp", "rw", "cow")
 MODES = {"direct": [], "proxied": ["--io", "proxied"], "all-trapped": ["--no-fast-path"]}
+TESTS_THE_TRANSPORT = re.compile("descriptor|exec|fifo|filter|interrupt|signal|stop|thread|wait")
 IN_MEMORY = Path("/dev/shm")
 TIMEOUTS = {"CASE": 20, "FILE_CASE": 20, "LONG_CASE": 120}
 # The guest has no capabilities, so root would be the wrong oracle.
@@ -47,7 +48,8 @@ def runs_of(case: str) -> list[tuple[Host, str, str]]:
     runs = [(PLAIN, place, mode) for place in places for mode in MODES]
     # With that feature off, proxied I/O runs on epoll.
     runs += [(FEATURES_OFF, PLACES[0], "proxied")] if kind == "FILE_CASE" else []
-    runs += [] if kind == "LONG_CASE" else [(PTRACE, PLACES[0], "direct")]
+    # ./dev test-ptrace runs them all that way.
+    runs += [(PTRACE, PLACES[0], "direct")] if kind != "LONG_CASE" and TESTS_THE_TRANSPORT.search(case) else []
     return runs + [(host, PLACES[0], "direct") for host in other_hosts]
 
 

@@ -22,18 +22,20 @@ static unsigned action_named(const char *name)
 	return strcmp(name, "errno") == 0 ? SECCOMP_RET_ERRNO | EPERM : SECCOMP_RET_KILL_PROCESS;
 }
 
-static _Noreturn void let_all_through(int listener, pid_t command)
+static void exit_as_child(int signal, siginfo_t *info, void *context)
 {
-	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	close(STDOUT_FILENO);
-	close(STDERR_FILENO);
-	while (getppid() == command) {
+	(void)signal, (void)context;
+	_exit(info->si_code == CLD_EXITED ? info->si_status : 128 + info->si_status);
+}
+
+static _Noreturn void let_all_through(int listener)
+{
+	for (;;) {
 		struct seccomp_notif call = {0};
 		if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) == 0)
 			ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND,
 			      &(struct seccomp_notif_resp){.id = call.id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE});
 	}
-	_exit(0);
 }
 
 int main(int argc, char **argv)
@@ -51,9 +53,12 @@ int main(int argc, char **argv)
 	int listener = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &program);
 	if (listener < 0)
 		err(2, "cannot load the filter");
-	pid_t command = getpid();
-	if (fork() == 0)
-		let_all_through(listener, command);
+	sigaction(SIGCHLD, &(struct sigaction){.sa_sigaction = exit_as_child, .sa_flags = SA_SIGINFO | SA_NOCLDSTOP}, NULL);
+	pid_t command = fork();
+	if (command < 0)
+		err(2, "fork");
+	if (command)
+		let_all_through(listener);
 	execvp(argv[3], argv + 3);
 	err(2, "%s", argv[3]);
 }

@@ -5,12 +5,7 @@ from pathlib import Path
 import pytest
 
 from cli.checks import output_of
-from support import Box, Compiler
-
-
-@pytest.fixture(scope="module")
-def meddle(compile_c: Compiler) -> Path:
-    return compile_c(Path(__file__).with_name("meddle.c"), flags=["-static", "-pthread", "-Wno-unused-result"])
+from support import Box
 
 
 def run(box: Box, meddle: Path, script: str, *options: str) -> str:

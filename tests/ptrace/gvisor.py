@@ -1,0 +1,91 @@
+"""trapbox inside gVisor, with no special flag. ./dev test-ptrace runs this, and names runsc in $TRAPBOX_RUNSC."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from cli.checks import output_of, own_lines
+from ptrace.canary import SECRET, plant_canary, reader_of
+from support import Box
+
+PYTHON = ("/usr/bin/python3", "-IS", "-c")
+
+
+@pytest.fixture
+def gvisor(box: Box):
+    """gvisor(COMMAND...) runs it in gVisor, which has no network and keeps what is written to itself."""
+    rootless = ["--rootless"] if os.geteuid() else []
+    runsc = [os.environ["TRAPBOX_RUNSC"], "--platform=systrap", "--ignore-cgroups", "--network=none"]
+    start = [*runsc, *rootless, f"--root={box.folder('runsc')}", "do"]
+    return lambda *command: box.native(*start, *command, timeout=300)
+
+
+def test_doctor_says_why_it_takes_ptrace(box: Box, gvisor) -> None:
+    trap = json.loads(output_of(gvisor(box.binary, "doctor", "--json")))["trap"]
+    assert trap["name"] == "ptrace"
+    assert "gVisor" in trap["reason"]
+
+
+def test_python_and_loopback_work_and_a_canary_is_hidden(box: Box, gvisor) -> None:
+    reader = reader_of(plant_canary(box))
+    assert output_of(gvisor(*reader)) == f"42\n{SECRET}\n"
+    assert output_of(gvisor(box.binary, "run", "--", *reader)) == "42\nhidden\n"
+
+
+def test_gcc_and_git_work_on_the_overlay(box: Box, gvisor) -> None:
+    (box.work / "a.c").write_text("int main(void) { return 0; }\n")
+    job = "gcc a.c -o a && ./a && git init -q && git add a.c && git -c user.name=a -c user.email=a@b commit -qm first"
+    script = '"$0" run -q --keep k sh -c "$1 && git log --format=%s" && ls -A && "$0" diff k 2>/dev/null'
+    lines = output_of(gvisor("sh", "-c", script, box.binary, job)).splitlines()
+    assert lines == ["first", "a.c", f"A {box.work}/a"]
+
+
+def test_a_signal_ends_a_parked_call(box: Box, gvisor) -> None:
+    script = "import os, signal; os.mkfifo('/tmp/p'); signal.alarm(1); open('/tmp/p')"
+    assert gvisor(box.binary, "run", *PYTHON, script).returncode == 128 + 14
+
+
+def test_a_descriptor_reaches_a_call_that_has_waited(box: Box, gvisor) -> None:
+    script = "mkfifo /tmp/p; (sleep 1; echo late >/tmp/p) & cat /tmp/p"
+    assert output_of(gvisor(box.binary, "run", "sh", "-c", script)) == "late\n"
+
+
+def test_a_rewritten_instruction_ends_that_process_alone(box: Box, gvisor, meddle: Path) -> None:
+    command = ("--no-workspace", "--ro", meddle.parent, "sh", "-c", '"$0" instruction; echo $?', meddle)
+    assert output_of(gvisor(box.binary, "run", *command)) == "137\n"
+
+
+@pytest.mark.parametrize(
+    ("options", "script", "status", "reason"),
+    [
+        (["--timeout", "1"], "import time; time.sleep(60)", 124, "timeout"),
+        (["--cpu-time", "2"], "for _ in range(2 * 10**9): pass", 137, "cpu-time"),
+        (["--memory", "64M"], "import time; held = b'x' * (256 << 20); time.sleep(60)", 137, "memory"),
+        (["--max-output", "1K"], "import time; print('x' * 9999, flush=True); time.sleep(60)", 137, "output"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and " " not in value else "",
+)
+def test_a_limit_ends_the_sandbox(box: Box, gvisor, options, script: str, status: int, reason: str) -> None:
+    wrapper = '"$0" run --report ../report "$@" >/dev/null; echo $?; cat ../report'
+    ended_with, report = output_of(gvisor("sh", "-c", wrapper, box.binary, *options, *PYTHON, script)).splitlines()
+    assert (int(ended_with), json.loads(report)["reason"]) == (status, reason)
+    assert "ptrace" in json.loads(report)["mechanisms"]
+
+
+def test_tasks_are_limited(box: Box, gvisor) -> None:
+    script = "import os, time\nfor _ in range(8):\n    os.fork() or (time.sleep(60), os._exit(0))"
+    assert "BlockingIOError" in gvisor(box.binary, "run", "--pids", "4", *PYTHON, script).stderr
+
+
+def test_the_disk_is_limited(box: Box, gvisor) -> None:
+    done = gvisor(box.binary, "run", "--disk", "1M", "sh", "-c", "head -c 32M /dev/zero >big && sleep 60")
+    assert done.returncode != 0
+    assert "--disk" in own_lines(done)
+
+
+def test_proxied_io_is_refused(box: Box, gvisor) -> None:
+    done = gvisor(box.binary, "run", "--io", "proxied", "echo", "ran")
+    assert (done.returncode, done.stdout) == (125, "")
+    assert "--io proxied needs" in own_lines(done)
