@@ -14,6 +14,8 @@
 
 #define LAST_WORDS_PATIENCE_MS 2000
 
+#define OWNER_TICK_MS 200
+
 /* One sandbox, and the client that asked for it. */
 struct serving {
 	struct run_service service;
@@ -24,6 +26,8 @@ struct serving {
 
 	struct control_server *server;
 	struct io_op launched, owner_exit;
+	struct timer owner_tick; /* in place of `owner_exit`, where there are no pidfds */
+	pid_t owner;
 	int log_fd;
 	bool has_welcomed;
 };
@@ -45,6 +49,17 @@ static void refuse_hello(const struct serving *serving, Trapbox__Error__Kind kin
 static void on_owner_exit(struct io_op *op, int events UNUSED)
 {
 	sandbox_end_for(CONTAINER_OF(op, struct serving, owner_exit)->server->sandbox, "stopped", 0);
+}
+
+static void look_for_owner(struct timer *timer)
+{
+	struct serving *serving = CONTAINER_OF(timer, struct serving, owner_tick);
+	struct host_status status;
+	int err = host_status_read(serving->owner, &status);
+	if (err ? kill(serving->owner, 0) && errno == ESRCH : status.state == 'Z')
+		on_owner_exit(&serving->owner_exit, 0);
+	else
+		timer_arm(serving->server->sandbox->reactor, timer, OWNER_TICK_MS);
 }
 
 static void hear(struct event_tap *tap, const struct event *event)
@@ -84,6 +99,8 @@ static int begin(struct run_service *service, struct sandbox *sandbox, const str
 	reactor_post(sandbox->reactor, &serving->launched);
 	if (serving->owner_exit.done)
 		reactor_start(sandbox->reactor, &serving->owner_exit);
+	if (serving->owner_tick.fire)
+		timer_arm(sandbox->reactor, &serving->owner_tick, OWNER_TICK_MS);
 	if (serving->role != CONNECTION_OWNER) {
 		serving->log_fd = openat(state->sandbox_fd, SANDBOX_LOG_NAME,
 					 O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
@@ -99,6 +116,7 @@ static void end(struct run_service *service)
 	struct serving *serving = CONTAINER_OF(service, struct serving, service);
 	reactor_cancel(serving->server->sandbox->reactor, &serving->launched);
 	reactor_cancel(serving->server->sandbox->reactor, &serving->owner_exit);
+	timer_disarm(serving->server->sandbox->reactor, &serving->owner_tick);
 	control_end(serving->server);
 }
 
@@ -160,6 +178,11 @@ static int read_policy(const Trapbox__Hello *hello, Trapbox__Policy *policy)
 static int watch_owner(struct serving *serving, pid_t pid)
 {
 	int fd = or_errno(syscall(SYS_pidfd_open, pid, 0));
+	if (fd == -ENOSYS) {
+		serving->owner = pid;
+		serving->owner_tick.fire = look_for_owner;
+		return 0;
+	}
 	if (fd < 0)
 		return report_errno(fd, "the sandbox's owner, process %d", pid);
 	serving->owner_exit =
