@@ -142,14 +142,19 @@ int copy_contents(int from, int to)
 	return or_errno(ftruncate(to, st.st_size));
 }
 
+int copy_with_times(int from, int to, bool with_contents)
+{
+	struct stat st;
+	int err = or_errno(fstat(from, &st)) ?: with_contents ? copy_contents(from, to) : 0;
+	return err ?: or_errno(futimens(to, (struct timespec[]){st.st_atim, st.st_mtim}));
+}
+
 int copy_to_new_file(int from, int dir_fd, const char *name, bool with_contents)
 {
 	AUTO_CLOSE int to = or_errno(openat(dir_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
 	if (to < 0)
 		return to;
-	struct stat st;
-	int err = or_errno(fstat(from, &st)) ?: with_contents ? copy_contents(from, to) : 0;
-	err = err ?: or_errno(futimens(to, (struct timespec[]){st.st_atim, st.st_mtim}));
+	int err = copy_with_times(from, to, with_contents);
 	if (err)
 		unlinkat(dir_fd, name, 0);
 	return err;

@@ -46,6 +46,7 @@ int read_file_at(int dir_fd, const char *path, struct buffer *out, size_t limit)
 int read_link_at(int dir_fd, const char *path, char target[PATH_MAX]);
 /* Copies a whole regular file into an empty one: by reflink where possible, and keeping holes. */
 int copy_contents(int from, int to);
+int copy_with_times(int from, int to, bool with_contents);
 /* Makes a private file with the times of `from`, or leaves nothing. */
 int copy_to_new_file(int from, int dir_fd, const char *name, bool with_contents);
 /* Takes a lease on a read-only `fd` and gives it back. F_RDLCK gives EAGAIN if the file is open or mapped for

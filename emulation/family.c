@@ -56,7 +56,8 @@ int family_check_room(struct sandbox *parent)
 	if (depth >= MAX_SANDBOX_DEPTH)
 		return report_error("sandboxes can be nested at most %d deep", MAX_SANDBOX_DEPTH);
 	if (children >= MAX_CHILD_SANDBOXES)
-		return report_error("at most %d sandboxes can run inside another at one time", MAX_CHILD_SANDBOXES);
+		return report_error("at most %d sandboxes can run inside another at one time",
+				    MAX_CHILD_SANDBOXES);
 	return 0;
 }
 
@@ -84,8 +85,8 @@ void family_leave(struct sandbox *child)
 
 void family_note_change(struct sandbox *sandbox)
 {
-	if (sandbox->ended && sandbox->family.ending)
-		timer_arm(sandbox->reactor, sandbox->family.ending, 0);
+	if (sandbox->ended && sandbox->family.ending && sandbox->family.ending->state == IO_IDLE)
+		reactor_post(sandbox->reactor, sandbox->family.ending);
 }
 
 void family_note_process_end(const struct process *process)

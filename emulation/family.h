@@ -26,7 +26,7 @@ struct family {
 	pid_t owner;
 	struct vfs_node *first_folder;
 	mode_t umask;
-	struct timer *ending;     /* fires once it has ended, and again as its tasks and children go */
+	struct io_op *ending;     /* is posted once it has ended, and again as its tasks and children go */
 	struct strings *messages; /* takes what would be printed about it */
 };
 
@@ -54,7 +54,7 @@ void family_note_process_end(const struct process *process);
 
 /* family_entry.c */
 
-/* The child without an init whose loader this execveat names, or NULL. */
+/* The child without an init whose loader this execveat names, or NULL if there is none. */
 struct sandbox *family_child_to_enter(const struct call *call);
 /* At the exec event, with the image checked. Gives the task in its new sandbox, or NULL if it may not run. */
 struct task *family_enter(struct task *task, struct sandbox *child);

@@ -18,7 +18,7 @@ struct sandbox *family_child_to_enter(const struct call *call)
 {
 	struct sandbox *child = sandbox_of(call)->family.children;
 	struct descriptor file;
-	if (!child || call->number != SYS_execveat || descriptor_find(call->task, arg_int(call, 0), &file))
+	if (!child || descriptor_find(call->task, arg_int(call, 0), &file))
 		return NULL;
 	while (child && !(awaits_init(child) && same_file(child->loader, file_id_of(&file.host))))
 		child = child->family.next;

@@ -30,6 +30,7 @@ struct sandbox {
 	struct file_id loader;
 	bool wants_fast_path;
 	bool traps_by_ptrace; /* else by a listener */
+	bool relays_files; /* even a file on stdin is not handed over */
 	bool ended;
 	int exit_status; /* trapbox's own, once `ended` */
 	bool command_has_ended;

@@ -15,7 +15,8 @@ enum guest_request {
 	REQUEST_PLAN = 1,
 	/* (errno): the sandbox's command could not be started. */
 	REQUEST_REPORT_FAILURE,
-	/* (request, size, struct child_grant): makes a child sandbox. With a size of 0, gives NESTING_VERSION. */
+	/* (request, size, struct child_grant): makes a child sandbox. With a size of 0, gives
+	 * NESTING_VERSION. */
 	REQUEST_CHILD,
 	/* (number of the child, enum child_order, value): only from the process that asked for it. */
 	REQUEST_CHILD_ORDER,
@@ -32,6 +33,10 @@ struct command_order {
 	uint32_t streams_given; /* a bit for each of descriptors 0 to 2 */
 	uint32_t is_terminal;
 };
+
+/* The flags of the execveat that runs a child's loader. If the child has gone, it must not pass for an exec.
+ */
+#define AT_ENTER_CHILD 0x54520000
 
 #define PLAN_MAX_SEGMENTS 64
 /* The file's name twice, and the interpreter and argument of each script on the way. */

@@ -60,7 +60,7 @@ static bool may_pass(const struct sandbox *sandbox, const struct stream *stream)
 	if (S_ISFIFO(stream->st.st_mode))
 		return stream->access_mode != O_RDWR;
 	if (S_ISREG(stream->st.st_mode))
-		return stream->access_mode == O_RDONLY && !sandbox->proxy;
+		return stream->access_mode == O_RDONLY && !sandbox->relays_files;
 	return is_harmless_device(&stream->st);
 }
 
@@ -136,7 +136,7 @@ static int open_stream(struct guest_stdio *stdio, struct stream *stream)
 		return copy_above_stdio(stdio->fds[STDOUT_FILENO]);
 	if (S_ISDIR(stream->st.st_mode))
 		return -EISDIR;
-	if (S_ISREG(stream->st.st_mode) && !stream->is_output && !state->sandbox->proxy &&
+	if (S_ISREG(stream->st.st_mode) && !stream->is_output && !state->sandbox->relays_files &&
 	    reopen_input(stream) >= 0)
 		return pass(state->sandbox, stream->reopened_input, O_RDONLY);
 	return relay(state->sandbox, stream);

@@ -37,7 +37,7 @@ struct launch {
 	int hatch_number;
 };
 
-static int make_loader(struct sandbox *sandbox)
+int launch_make_loader(struct sandbox *sandbox)
 {
 	AUTO_CLOSE int fd = or_errno(memfd_create("trapbox", MFD_CLOEXEC | MFD_ALLOW_SEALING | MEMFD_EXEC));
 	if (fd == -EINVAL)
@@ -244,15 +244,21 @@ static int prepare_trap(const struct sandbox *sandbox, struct launch *launch)
 	return 0;
 }
 
-int launch(struct sandbox *sandbox, const struct command *command, const struct guest_stdio *stdio)
+char **launch_init_arguments(const struct command *command)
 {
 	size_t count = 0;
 	while (command->arguments[count])
 		count++;
-	AUTO_FREE char **arguments = xresize(NULL, count + 2, sizeof(char *));
+	char **arguments = xresize(NULL, count + 2, sizeof(char *));
 	arguments[0] = "init";
 	memcpy(arguments + 1, command->arguments, (count + 1) * sizeof(char *));
-	AUTO_CLOSE int loader = make_loader(sandbox);
+	return arguments;
+}
+
+int launch(struct sandbox *sandbox, const struct command *command, const struct guest_stdio *stdio)
+{
+	AUTO_FREE char **arguments = launch_init_arguments(command);
+	AUTO_CLOSE int loader = launch_make_loader(sandbox);
 	early_copy_start(sandbox);
 	struct launch launch = {stdio,
 				getpid(),

@@ -6,3 +6,7 @@
 
 /* Returns the listener, with init running and in the table of tasks. Reports what fails. */
 int launch(struct sandbox *sandbox, const struct command *command, const struct guest_stdio *stdio);
+
+/* The parts that a child sandbox needs too. The list is the caller's to free, and borrows its strings. */
+int launch_make_loader(struct sandbox *sandbox);
+char **launch_init_arguments(const struct command *command);

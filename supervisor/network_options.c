@@ -58,7 +58,7 @@ static int report_value(const char *option, const char *text, const char *proble
 	return problem ? report_error("--%s %s: %s", option, text, problem) : 0;
 }
 
-static int read_rules(const Trapbox__Policy *policy, struct net_rules *rules)
+int network_read_rules(const Trapbox__Policy *policy, struct net_rules *rules)
 {
 	int err = 0;
 	for (size_t i = 0; i < policy->n_allow_net && !err; i++)
@@ -101,7 +101,7 @@ static int configure_egress(struct sandbox *sandbox, const Trapbox__Policy *poli
 	CLEANUP(egress_config_free) struct egress_config config = {0};
 	if (policy->has_net_rate && policy->net_rate != POLICY_UNLIMITED)
 		config.rate = policy->net_rate;
-	int err = read_rules(policy, &config.rules);
+	int err = network_read_rules(policy, &config.rules);
 	if (!err && policy->dns)
 		err = report_value("dns", policy->dns, parse_name_server(policy->dns, &config.resolver));
 	if (!err && may_leave)

@@ -7,6 +7,7 @@
 #include "supervisor/confinement/confinement.h"
 #include "supervisor/doctor.h"
 #include "supervisor/limits.h"
+#include "supervisor/nesting/inner.h"
 #include "supervisor/network_options.h"
 #include "supervisor/oversight/stats_output.h"
 #include "supervisor/supervise.h"
@@ -58,29 +59,16 @@ static int begin_state(struct run *run)
 	return state_begin(&run->state, &run->sandbox.vfs, packed, trapbox__policy__pack(kept, packed));
 }
 
-static int find_first_folder(struct run *run)
-{
-	const struct view *view = &run->view;
-	struct vfs_node *folder;
-	int err = view_find_node(&run->sandbox.vfs, view->start, &folder);
-	if (!err && !vfs_is_dir(folder))
-		err = -ENOTDIR;
-	const struct vfs_user user = {.uid = view->uid, .gid = view->gid, .privileged = !view->uid};
-	err = err ?: vfs_permission(folder, &user, X_OK);
-	if (err)
-		return report_errno(err, "cannot start in %s", view->start);
-	/* Each command of a long-lived sandbox finds its folder afresh. */
-	run->command.cwd = run->service ? run->sandbox.vfs.root : folder;
-	return 0;
-}
-
 static int set_up_sandbox(struct run *run)
 {
 	struct sandbox *sandbox = &run->sandbox;
 	int err = state_open_stores(&run->state, &sandbox->vfs, &run->view.hidden);
 	err = err ?: view_mount(&run->view, sandbox, &run->state);
 	err = err ?: network_configure(sandbox, run->policy, run->state.scratch);
-	err = err ?: find_first_folder(run);
+	err = err ?: view_find_first_folder(&run->view, &sandbox->vfs, &run->command.cwd);
+	/* Each command of a long-lived sandbox finds its folder afresh. */
+	if (run->service)
+		run->command.cwd = sandbox->vfs.root;
 	err = err ?: limits_configure(sandbox, run->policy);
 	err = err ?: oversight_attach(run->oversight, sandbox, run->command.umask);
 	err = err ?: begin_state(run);
@@ -141,6 +129,26 @@ static int run_in_sandbox(struct run *run)
 	return state_finish(&run->state, vfs, run->policy->quiet) ? EXIT_TRAPBOX_ERROR : status;
 }
 
+static int run_in_child_sandbox(struct run *run)
+{
+	struct sandbox *stand_in = &run->sandbox;
+	CLEANUP(inner_close)
+	struct inner inner = {run->given,     &run->view,    &run->state,  stand_in,
+			      run->oversight, &run->command, .store = NULL};
+	stand_in->vfs.hidden = &run->view.hidden;
+	run->command.environment = run->view.environment.items;
+	if (oversight_attach(run->oversight, stand_in, run->command.umask) || inner_request_child(&inner) ||
+	    begin_state(run))
+		return EXIT_TRAPBOX_ERROR;
+	view_warn_of_tracked_secrets(&run->view, &stand_in->vfs);
+	int status = inner_supervise(&inner);
+	limits_explain(stand_in, run->policy->quiet);
+	int err = inner.store ? state_take_store_back(&run->state, &stand_in->vfs, inner.store)
+					?: state_finish(&run->state, &stand_in->vfs, run->policy->quiet)
+			      : 0;
+	return err ? EXIT_TRAPBOX_ERROR : status;
+}
+
 static int run_with(const Trapbox__Policy *given, char **arguments, struct event_tap *tap,
 		    struct run_service *service)
 {
@@ -156,7 +164,7 @@ static int run_with(const Trapbox__Policy *given, char **arguments, struct event
 		err = oversight_open(&run.oversight, &run.view, tap) ?: err;
 	if (!err) {
 		sandbox_init(&run.sandbox, &run.reactor, run.state.run_fd, run.view.uid, run.view.gid);
-		status = run_in_sandbox(&run);
+		status = is_inside_sandbox() ? run_in_child_sandbox(&run) : run_in_sandbox(&run);
 	}
 	status = oversight_close(run.oversight, status);
 	if (!err)

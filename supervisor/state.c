@@ -121,7 +121,12 @@ int state_open(struct state *state, const char *keep_name, const char *source, b
 static int empty_temporary_layers(const struct state *state)
 {
 	int err = store_empty_temporary_layers(state->changes);
-	return err ? report_errno(err, "sandbox %s: emptying /tmp", state->name) : 0;
+	return err ? report_errno(err, "%s: emptying /tmp", state->changes->path) : 0;
+}
+
+int state_clear_leftovers(const struct state *state)
+{
+	return state->changes->is_just_restored ? 0 : empty_temporary_layers(state);
 }
 
 static int open_store_for_changes(struct state *state, struct vfs *vfs, const char *run_path)
@@ -134,9 +139,7 @@ static int open_store_for_changes(struct state *state, struct vfs *vfs, const ch
 	if (state->lifetime == STATE_KEPT) {
 		AUTO_FREE char *path = sandbox_folder_path(&state->directory, state->name);
 		state->temporary = state->changes;
-		int err = store_open(state->changes, vfs, path, STORE_KEPT);
-		/* What a killed run has left there goes, and what a restore has put there stays. */
-		return err ?: state->changes->is_just_restored ? 0 : empty_temporary_layers(state);
+		return store_open(state->changes, vfs, path, STORE_KEPT) ?: state_clear_leftovers(state);
 	}
 	AUTO_FREE char *path = path_join(run_path, RECENT_FOLDER);
 	if (mkdirat(state->run_fd, RECENT_FOLDER, 0700))
@@ -152,6 +155,28 @@ int state_open_stores(struct state *state, struct vfs *vfs, struct hide_rules *h
 	return state_directory_hide(&state->directory, hidden)
 	    ?: store_open(state->scratch, vfs, run_path, scratch_is_fork ? STORE_FORKED : STORE_SCRATCH)
 	    ?: open_store_for_changes(state, vfs, run_path);
+}
+
+int state_lend_store(struct state *state, struct hide_rules *hidden, bool is_counted, char **folder)
+{
+	AUTO_FREE char *run_path = run_folder_path(&state->directory, state->run_name);
+	if (state->lifetime == STATE_KEPT)
+		*folder = sandbox_folder_path(&state->directory, state->name);
+	else
+		*folder = state->is_fork ? TAKE(run_path)
+			  : is_counted   ? path_join(run_path, RECENT_FOLDER)
+					 : NULL;
+	AUTO_FREE char *files = *folder ? path_join(*folder, "files") : NULL;
+	int err = files ? make_folders(files, 0700) : 0;
+	return err ? report_errno(err, "%s", files) : state_directory_hide(&state->directory, hidden);
+}
+
+int state_take_store_back(struct state *state, struct vfs *vfs, const char *folder)
+{
+	state->changes = &state->stores[1];
+	return store_open(state->changes, vfs, folder,
+			  state->lifetime == STATE_KEPT ? STORE_KEPT : STORE_FORKED)
+		       ?: store_open_projects(state->changes);
 }
 
 int state_begin(struct state *state, const struct vfs *vfs, const void *policy, size_t policy_size)

@@ -36,6 +36,15 @@ struct state {
 int state_open(struct state *state, const char *keep_name, const char *source, bool on_terminal);
 /* Before any mount is made. Also adds the state directory to `hidden`. */
 int state_open_stores(struct state *state, struct vfs *vfs, struct hide_rules *hidden);
+/*
+ * Inside a sandbox, these two take the place of that. The first gives the folder in which the supervisor is
+ * to keep the child's changes, or NULL if none are kept and `is_counted` is false. The second reads them
+ * back.
+ */
+int state_lend_store(struct state *state, struct hide_rules *hidden, bool is_counted, char **folder);
+int state_take_store_back(struct state *state, struct vfs *vfs, const char *folder);
+/* What a killed run has left in /tmp goes, and what a restore has put there stays. */
+int state_clear_leftovers(const struct state *state);
 /* Once all is mounted. `policy` is a packed Policy from which the values of variables have been taken out. */
 int state_begin(struct state *state, const struct vfs *vfs, const void *policy, size_t policy_size);
 /* When no guest is left and the VFS still exists, if state_begin() succeeded. Counts the changes on stderr.

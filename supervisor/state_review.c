@@ -50,10 +50,10 @@ static void list_obeyed(const char *top, struct strings *paths)
 
 const struct diff_git host_git = {list_tracked, list_obeyed};
 
-static int mount_layers(struct review *review)
+int store_open_projects(struct store *store)
 {
 	struct layer *layer;
-	LL_FOREACH(review->store.layers, layer) {
+	LL_FOREACH(store->layers, layer) {
 		int err = layer->role == LAYER_PRIVATE ? 0 : layer_open_host(layer);
 		if (err)
 			return report_errno(err, "%s", layer->host_path);
@@ -82,7 +82,7 @@ int review_open(struct review *review, const char *name, enum store_mode mode)
 	AUTO_FREE char *path = sandbox_folder_path(&review->directory, name);
 	return state_directory_hide(&review->directory, review->vfs.hidden)
 	    ?: store_open(&review->store, &review->vfs, path, mode)
-	    ?: mount_layers(review)
+	    ?: store_open_projects(&review->store)
 	    ?: diff_compute(&review->diff, &review->store, &host_git, DIFF_TO_REVIEW);
 }
 

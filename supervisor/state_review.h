@@ -43,3 +43,5 @@ void print_diff(const struct diff *diff, enum diff_format format, bool all);
 void report_applied(const struct diff *diff, size_t count, bool all);
 /* "8 changes (2 added, 1 deleted, 5 in .git)" */
 char *summarize_changes(const struct diff *diff);
+/* For a store that has only been read: puts the host's folders below the layers that diff looks at. */
+int store_open_projects(struct store *store);

@@ -10,6 +10,7 @@
 #include "supervisor/confinement/confinement.h"
 #include "supervisor/launch.h"
 #include "supervisor/listener.h"
+#include "supervisor/nesting/child.h"
 #include "supervisor/tracer.h"
 
 #define SHARED_TURNS 64
@@ -29,7 +30,7 @@ struct loop {
 				  know of */
 };
 
-static int open_signal_fd(const struct guest_stdio *stdio)
+int supervise_open_signal_fd(const struct guest_stdio *stdio)
 {
 	sigset_t signals;
 	sigemptyset(&signals);
@@ -146,9 +147,10 @@ static void run_loop(struct loop *loop)
 int supervise(struct sandbox *sandbox, const struct command *command, const struct confinement *confinement)
 {
 	struct loop loop = {.sandbox = sandbox, .tracer = {.sandbox = sandbox, .stdio = &loop.stdio}};
+	sandbox->family.serve_request = nesting_serve_request;
 	if (guest_stdio_open(&loop.stdio, sandbox))
 		return EXIT_TRAPBOX_ERROR;
-	AUTO_CLOSE int signal_fd = loop.signal_fd = open_signal_fd(&loop.stdio);
+	AUTO_CLOSE int signal_fd = loop.signal_fd = supervise_open_signal_fd(&loop.stdio);
 	int err = signal_fd < 0 ? signal_fd : confine_files(confinement, &loop.stdio);
 	AUTO_CLOSE int listener = loop.listener = err ?: launch(sandbox, command, &loop.stdio);
 	if (listener < 0 || confine_capabilities(confinement)) {
@@ -162,6 +164,7 @@ int supervise(struct sandbox *sandbox, const struct command *command, const stru
 		run_loop(&loop);
 	}
 	tracer_end_all(&loop.tracer);
+	nesting_destroy_children(sandbox);
 	bool lost_output = guest_stdio_close(&loop.stdio) < 0;
 	lost_output |= proxy_finish(sandbox) < 0;
 	int status = sandbox->exit_status;

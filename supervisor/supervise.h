@@ -4,6 +4,7 @@
 #include "emulation/sandbox.h"
 
 struct confinement;
+struct guest_stdio;
 
 struct command {
 	char **arguments;
@@ -14,3 +15,6 @@ struct command {
 
 /* Returns trapbox's exit status. Any failure has been reported. */
 int supervise(struct sandbox *sandbox, const struct command *command, const struct confinement *confinement);
+/* Blocks SIGCHLD and the signals that are for the command or its stdio, and gives them. Reports what fails.
+ */
+int supervise_open_signal_fd(const struct guest_stdio *stdio);

@@ -2,6 +2,7 @@
 #include "supervisor/view.h"
 
 #include "base/message.h"
+#include "supervisor/git_repository.h"
 
 static const char *const system_folders[] = {"/usr", "/etc",   "/opt",   "/bin",   "/sbin",
 					     "/lib", "/lib32", "/lib64", "/libx32"};
@@ -152,6 +153,15 @@ static void plan_private_folders(struct view *view)
 	}
 }
 
+void view_plan_anchors(struct view *view)
+{
+	FOR_EACH_ENTRY(entry, view)
+		if (entry->host && entry->kind != VIEW_LINK && entry->origin >= FROM_WORKSPACE)
+			hide_add_anchor(&view->hidden, entry->host, entry->guest);
+	if (view->entries[0].origin == FROM_IMAGE)
+		hide_add_anchor(&view->hidden, view->entries[0].host, "/");
+}
+
 int view_plan(struct view *view, const Trapbox__Policy *policy)
 {
 	*view = (struct view){.is_sketch = view->is_sketch, .policy = policy};
@@ -166,11 +176,9 @@ int view_plan(struct view *view, const Trapbox__Policy *policy)
 	if (!policy->rootfs)
 		view_plan_toolchains(view);
 	view_plan_environment(view);
-	FOR_EACH_ENTRY(entry, view)
-		if (entry->host && entry->kind != VIEW_LINK && entry->origin >= FROM_WORKSPACE)
-			hide_add_anchor(&view->hidden, entry->host, entry->guest);
-	if (policy->rootfs && view->entries[0].origin == FROM_IMAGE)
-		hide_add_anchor(&view->hidden, view->entries[0].host, "/");
+	view_plan_anchors(view);
+	if (!view->is_sketch && view->caller_home)
+		view->git_identity = git_identity(view->caller_home, view->git_folder);
 	return 0;
 }
 
@@ -187,6 +195,7 @@ void view_free(struct view *view)
 	free(view->caller_home);
 	free(view->workspace);
 	free(view->git_folder);
+	free(view->git_identity);
 	free(view->start);
 	*view = (struct view){0};
 }

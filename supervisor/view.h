@@ -55,11 +55,12 @@ struct view {
 	struct strings environment;
 	uid_t uid;
 	gid_t gid;
-	char *home;        /* the guest's */
-	char *caller_home; /* the host user's, with no link in it; may be NULL */
-	char *workspace;   /* NULL if there is none */
-	char *git_folder;  /* holds the workspace's index; may be NULL */
-	char *start;       /* the command's first folder */
+	char *home;         /* the guest's */
+	char *caller_home;  /* the host user's, with no link in it; may be NULL */
+	char *workspace;    /* NULL if there is none */
+	char *git_folder;   /* holds the workspace's index; may be NULL */
+	char *git_identity; /* for the guest's .gitconfig; may be NULL */
+	char *start;        /* the command's first folder */
 	bool index_is_checked;
 };
 
@@ -71,6 +72,11 @@ struct view {
 int view_plan(struct view *view, const Trapbox__Policy *policy);
 int view_mount(struct view *view, struct sandbox *sandbox, struct state *state);
 void view_free(struct view *view);
+
+/* Once all is mounted. Reports what fails. */
+int view_find_first_folder(const struct view *view, struct vfs *vfs, struct vfs_node **folder);
+/* The guest's PATH. */
+const char *view_search_path(const struct view *view);
 
 /* The deepest entry at or above a guest path, going by its spelling. */
 const struct view_entry *view_entry_over(const struct view *view, const char *guest_path);
@@ -96,6 +102,8 @@ struct view_entry *view_add(struct view *view, enum view_kind kind, enum view_or
 bool view_would_expose_home(const struct view *view, const char *path);
 /* realpath(), which for a sketch goes as far as the path exists. */
 char *view_resolve(const struct view *view, const char *path);
+/* Lets patterns count from the top of each of the user's mounts. */
+void view_plan_anchors(struct view *view);
 int view_plan_workspace(struct view *view);
 int view_plan_options(struct view *view);
 /* "--ro" and the like. */
@@ -104,6 +112,8 @@ void view_plan_toolchains(struct view *view);
 void view_plan_environment(struct view *view);
 /* passwd, group, hosts, resolv.conf, hostname, git's identity, and what apt and dpkg expect to find. */
 int view_generate_files(const struct view *view, struct vfs *vfs);
+/* A guest that cannot have it goes without. */
+void view_mount_own_program(const struct view *view, struct vfs *vfs, struct store *scratch);
 int view_find_node(struct vfs *vfs, const char *guest_path, struct vfs_node **node);
 /* The home folder that /etc/passwd gives the caller, or NULL. */
 char *home_of_caller(void);

@@ -85,6 +85,14 @@ static void pass_toolchain_variables(struct view *view)
 			pass(&view->environment, folders[i]);
 }
 
+const char *view_search_path(const struct view *view)
+{
+	for (size_t i = 0; i < view->environment.count; i++)
+		if (starts_with(view->environment.items[i], "PATH="))
+			return view->environment.items[i] + strlen("PATH=");
+	return "";
+}
+
 void view_plan_environment(struct view *view)
 {
 	struct strings *environment = &view->environment;

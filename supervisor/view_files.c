@@ -1,7 +1,6 @@
 /* The files that trapbox writes for the guest: accounts and name service in /etc, git's identity, dpkg's locks. */
 #include "base/message.h"
 #include "emulation/net/network.h"
-#include "supervisor/git_repository.h"
 #include "supervisor/view.h"
 #include "vfs/layer.h"
 
@@ -121,13 +120,15 @@ static int generate_etc(const struct view *view, struct vfs *vfs)
 		return 0;
 	struct vfs_node *etc;
 	int err = view_find_node(vfs, "/etc", &etc);
-	if (err == -ENOENT)
+	if (err == -ENOENT && over->mount == vfs->root->mount)
 		err = layer_generate(vfs->root, "etc", &(struct vfs_new){.mode = S_IFDIR | 0755}, NULL, &etc);
 	if (err || !vfs_is_dir(etc) || etc->mount != over->mount)
 		return 0;
 
 	const char *home = strpbrk(view->home, ":\n") ? "/" : view->home;
-	const char *shell = view->policy->rootfs || access("/bin/bash", X_OK) ? "/bin/sh" : "/bin/bash";
+	struct vfs_node *bash;
+	const char *shell =
+		view->policy->rootfs || view_find_node(vfs, "/bin/bash", &bash) ? "/bin/sh" : "/bin/bash";
 	AUTO_FREE char *user = xprintf("%u::%s:%s", view->gid, home, shell);
 	return generate_accounts(view, etc, &(struct account_file){"passwd", view->uid, user, false})
 		       ?: generate_accounts(view, etc, &(struct account_file){"group", view->gid, "", true})
@@ -139,10 +140,9 @@ static int generate_etc(const struct view *view, struct vfs *vfs)
 static int generate_git_identity(const struct view *view)
 {
 	const struct view_entry *home = view_entry_over(view, view->home);
-	if (home->origin != FROM_HOME || !view->caller_home)
+	if (home->origin != FROM_HOME || !view->git_identity)
 		return 0;
-	AUTO_FREE char *identity = git_identity(view->caller_home, view->git_folder);
-	return identity ? generate(home->mount->root, ".gitconfig", identity) : 0;
+	return generate(home->mount->root, ".gitconfig", view->git_identity);
 }
 
 /* As mkdir -p, in the private root only. */

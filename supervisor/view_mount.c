@@ -19,6 +19,20 @@ int view_find_node(struct vfs *vfs, const char *guest_path, struct vfs_node **no
 	return vfs_walk(&walk, guest_path, true, node);
 }
 
+int view_find_first_folder(const struct view *view, struct vfs *vfs, struct vfs_node **folder)
+{
+	struct vfs_node *node;
+	int err = view_find_node(vfs, view->start, &node);
+	if (!err && !vfs_is_dir(node))
+		err = -ENOTDIR;
+	const struct vfs_user user = {.uid = view->uid, .gid = view->gid, .privileged = !view->uid};
+	err = err ?: vfs_permission(node, &user, X_OK);
+	if (err)
+		return report_errno(err, "cannot start in %s", view->start);
+	*folder = node;
+	return 0;
+}
+
 static bool is_temporary(const struct view_entry *entry)
 {
 	return entry->origin == FROM_TOOLCHAIN ||
@@ -46,7 +60,7 @@ static bool overlaps_write_through(const struct view *view, const char *host)
 	return false;
 }
 
-static int host_options_for(const struct view *view, const struct view_entry *entry,
+static int host_options_for(const struct view *view, struct vfs *vfs, const struct view_entry *entry,
 			    struct host_options *options)
 {
 	*options = (struct host_options){
@@ -64,8 +78,9 @@ static int host_options_for(const struct view *view, const struct view_entry *en
 		options->skips_volumes = streq(entry->guest, "/etc");
 	} else if (entry->origin == FROM_IMAGE) {
 		struct stat top;
-		if (stat(entry->host, &top))
-			return or_errno(-1);
+		int err = host_stat_path(vfs, entry->host, &top);
+		if (err)
+			return err;
 		options->owners = OWNERS_OF_IMAGE;
 		options->guest_uid = top.st_uid;
 		options->guest_gid = top.st_gid;
@@ -89,7 +104,7 @@ static int make_host_mount(const struct building *building, struct view_entry *e
 	struct overlay_spec spec = {
 		entry->guest,       entry->host, {0}, role_of(entry), entry->kind == VIEW_READ_ONLY,
 		is_temporary(entry)};
-	int err = host_options_for(building->view, entry, &spec.options);
+	int err = host_options_for(building->view, vfs, entry, &spec.options);
 	if (err)
 		return err;
 	if (entry->kind == VIEW_WRITE_THROUGH)
@@ -172,6 +187,8 @@ static int report_entry(int err, const struct view_entry *entry)
 	AUTO_FREE char *label = label_of(entry);
 	if (err == -EMEDIUMTYPE)
 		return report_error("%s: the host kernel's own file systems cannot be mounted", label);
+	if (err == -EROFS && entry->kind == VIEW_WRITE_THROUGH)
+		return report_error("%s: it is read-only in the sandbox around this one", label);
 	if (err == -EXDEV)
 		return report_error("%s: trapbox's state directory is always hidden", label);
 	return report_errno(err, "%s", label);
@@ -213,6 +230,7 @@ int view_mount(struct view *view, struct sandbox *sandbox, struct state *state)
 		if (err)
 			return report_entry(err, entry);
 	}
+	view_mount_own_program(view, &sandbox->vfs, state->scratch);
 	int err = view_generate_files(view, &sandbox->vfs);
 	FOR_EACH_ENTRY(entry, view) {
 		bool is_bare_root = streq(entry->guest, "/") && entry->origin == FROM_SYSTEM;

@@ -47,7 +47,8 @@ static bool guest_has_used_index(const struct view *view, struct vfs *vfs)
 	struct vfs_node *folder;
 	/* With so many names in the cache, that one may have been dropped. */
 	return vfs->node_count > VFS_MAX_CACHED_NODES / 2 ||
-	       (view_find_node(vfs, view->git_folder, &folder) == 0 && node_child(folder, "index"));
+	       (vfs->root && view_find_node(vfs, view->git_folder, &folder) == 0 &&
+		node_child(folder, "index"));
 }
 
 void view_warn_of_tracked_secrets(struct view *view, struct vfs *vfs)

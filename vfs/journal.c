@@ -317,7 +317,7 @@ static int write_layers(const struct store *store)
 static int replace_journal(struct store *store, struct epoch epoch)
 {
 	static const char draft[] = JOURNAL_NAME ".new";
-	int fd = or_errno(openat(store->folder_fd, draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
+	int fd = store_entry_open(store_top(store), draft, O_WRONLY | O_CREAT | O_TRUNC);
 	if (fd < 0)
 		return fd;
 	struct journal *old = store->journal, *fresh = journal_at(fd, 0);
@@ -329,15 +329,15 @@ static int replace_journal(struct store *store, struct epoch epoch)
 	int no_reserve = err ?: journal_reserve(fresh, false);
 	err = err ?: epoch.is_restored ? 0 : no_reserve;
 	err = err ?: syncs ? journal_sync(fresh) : 0;
-	err = err ?: or_errno(renameat(store->folder_fd, draft, store->folder_fd, JOURNAL_NAME));
+	err = err ?: store_entry_rename(store_top(store), draft, JOURNAL_NAME);
 	if (err) {
-		unlinkat(store->folder_fd, draft, 0);
+		store_entry_remove(store_top(store), draft);
 		store->journal = old;
 	} else {
 		store->epoch = epoch;
 	}
 	if (!err && syncs)
-		(void)sync_folder_at(store->folder_fd, ".");
+		(void)store_folder_sync(store_top(store));
 	fresh->compact_at = epoch.has_parent ? compaction_point(store) : 2 * fresh->length + COMPACTION_SLACK;
 	free_journal(err ? fresh : old);
 	return err;
@@ -357,14 +357,16 @@ int journal_begin_epoch(struct store *store, struct epoch epoch)
 int journal_open(struct store *store, struct vfs *vfs, const char *folder)
 {
 	AUTO_FREE char *label = path_join(folder, JOURNAL_NAME);
-	AUTO_CLOSE int fd = or_errno(
-		openat(store->folder_fd, JOURNAL_NAME, (store->read_only ? O_RDONLY : O_RDWR) | O_CLOEXEC));
+	AUTO_CLOSE int fd =
+		store_entry_open(store_top(store), JOURNAL_NAME, store->read_only ? O_RDONLY : O_RDWR);
 	if (fd == -ENOENT) {
 		int err = store->read_only ? 0 : journal_compact(store);
 		return err ? report_errno(err, "%s", label) : 0;
 	}
 	AUTO_BUFFER struct buffer bytes = {0};
-	int err = fd < 0 ? fd : read_to_end(fd, &bytes, JOURNAL_MAX_BYTES);
+	int err =
+		fd < 0 ? fd
+		       : read_to_end(fd, &bytes, store->lender ? LENT_JOURNAL_MAX_BYTES : JOURNAL_MAX_BYTES);
 	if (err)
 		return report_errno(err, "%s", label);
 	size_t length;

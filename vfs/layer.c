@@ -113,7 +113,8 @@ static int statfs_node(struct vfs_node *node, struct statfs *st)
 		return vfs_statfs(mount->root->lent, st);
 	if (mount->read_only)
 		return mount->host ? or_errno(fstatfs(mount->root->fd, st)) : 0;
-	return or_errno(fstatfs(layer_of(mount)->store->files_fd, st));
+	const struct store *store = layer_of(mount)->store;
+	return store->lender ? vfs_statfs(store->lent_files, st) : or_errno(fstatfs(store->files_fd, st));
 }
 
 static int sync_folder(struct vfs_node *dir)
@@ -297,7 +298,8 @@ int layer_open_twin(struct vfs_node *node, struct file_id id, struct vfs_opened 
 		return inode_open_file(inode, O_RDONLY, opened);
 	struct vfs_node *lent;
 	if (is_lent(node->mount))
-		return lent_find_origin(node->mount, inode->origin, &lent) ?: lender_open(node->mount->vfs->lender, lent, O_RDONLY | O_NONBLOCK, opened);
+		return lent_find_origin(node->mount, inode->origin, &lent)
+			       ?: lender_open(node->mount->vfs->lender, lent, O_RDONLY | O_NONBLOCK, opened);
 	AUTO_CLOSE int handle = host_open_origin(node->mount, inode->origin);
 	struct stat st;
 	if (handle < 0 || fstat(handle, &st) || !S_ISREG(st.st_mode))

@@ -54,8 +54,12 @@ void body_forget_writer(struct vfs_inode *inode)
 
 static int copy_body(const struct store *store, int from, const char *name, bool with_contents)
 {
-	unlinkat(store->files_fd, name, 0);
-	return copy_to_new_file(from, store->files_fd, name, with_contents);
+	store_entry_remove(store_bodies(store), name);
+	AUTO_CLOSE int to = store_entry_open(store_bodies(store), name, O_WRONLY | O_CREAT | O_EXCL);
+	int err = to < 0 ? to : copy_with_times(from, to, with_contents);
+	if (err)
+		store_entry_remove(store_bodies(store), name);
+	return err;
 }
 
 static int replace_with_copy(const struct store *store, int fd, const char *name)
@@ -124,7 +128,7 @@ static int thaw_to_copy(struct vfs_inode *inode, int fd, bool with_contents)
 		return err;
 	move_to_next_body(inode);
 	if (!store->has_snapshots)
-		unlinkat(store->files_fd, frozen.text, 0);
+		store_entry_remove(store_bodies(store), frozen.text);
 	return 0;
 }
 
@@ -140,9 +144,9 @@ static int thaw_removed(struct vfs_inode *inode, int fd, bool with_contents)
 		if (vfs_is_mount_root(alias))
 			continue;
 		node_close_fd(alias);
-		alias->fd = openat(store->files_fd, DRAFT_NAME, O_PATH | O_CLOEXEC);
+		alias->fd = store_entry_open(store_bodies(store), DRAFT_NAME, O_PATH);
 	}
-	unlinkat(store->files_fd, DRAFT_NAME, 0);
+	store_entry_remove(store_bodies(store), DRAFT_NAME);
 	inode->epoch = store->epoch.number;
 	inode_refresh(inode);
 	return 0;
@@ -158,7 +162,8 @@ static int thaw(struct vfs_inode *inode, bool with_contents)
 	AUTO_CLOSE int fd = frozen.fd;
 	if (!inode->has_file)
 		return thaw_removed(inode, fd, with_contents);
-	bool is_worth_keeping = !store->has_snapshots || probe_lease(fd, F_WRLCK) == -EAGAIN;
+	bool is_worth_keeping =
+		!store->lender && (!store->has_snapshots || probe_lease(fd, F_WRLCK) == -EAGAIN);
 	AUTO_CLOSE int lock = is_worth_keeping ? lock_if_only_ours(store, fd) : -1;
 	return lock >= 0 ? thaw_in_place(inode, fd) : thaw_to_copy(inode, fd, with_contents);
 }

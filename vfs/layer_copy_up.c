@@ -196,7 +196,7 @@ static int make_inode(struct vfs_node *node, bool with_contents)
 	if (!inode->attr.st_nlink) {
 		/* Removed but still open: the copy lasts as long as the node. */
 		node->fd = inode->has_file
-				   ? openat(layer->store->files_fd, body_of(inode).text, O_PATH | O_CLOEXEC)
+				   ? store_entry_open(store_bodies(layer->store), body_of(inode).text, O_PATH)
 				   : node->fd;
 		inode_remove_file(inode);
 	}

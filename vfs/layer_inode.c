@@ -92,7 +92,7 @@ int inode_create_file(struct vfs_inode *inode, int flags, struct vfs_opened *ope
 	flags |= O_CREAT | O_EXCL | O_CLOEXEC;
 	inode->epoch = inode->layer->store->epoch.number;
 	body_note_writer(inode);
-	int fd = or_errno(openat(inode->layer->store->files_fd, body_of(inode).text, flags, 0600));
+	int fd = store_entry_open(store_bodies(inode->layer->store), body_of(inode).text, flags);
 	inode->has_file = fd >= 0;
 	int err = opened_from_fd(fd, opened);
 	if (err)
@@ -131,12 +131,13 @@ int inode_open_file(struct vfs_inode *inode, int flags, struct vfs_opened *opene
 {
 	int fd = inode->text ? write_out_text(inode) : 0;
 	if (!fd && inode->has_file) {
-		fd = or_errno(openat(inode->layer->store->files_fd, body_of(inode).text, flags | O_CLOEXEC));
+		fd = store_entry_open(store_bodies(inode->layer->store), body_of(inode).text, flags);
 	} else if (!fd) {
 		int handle = handle_of_removed_file(inode);
 		fd = handle < 0 ? handle : reopen_fd(handle, flags);
 	}
-	if (fd >= 0 && inode->file.inode) {
+	/* A parent may have put another file in its place. */
+	if (fd >= 0 && inode->file.inode && !inode->layer->store->lender) {
 		*opened = (struct vfs_opened){fd, inode->file};
 		return 0;
 	}
@@ -154,16 +155,19 @@ void inode_remove_file(struct vfs_inode *inode)
 	struct vfs_node *alias;
 	DL_FOREACH2(inode->aliases, alias, next_alias)
 		if (alias->holds && alias->fd < 0)
-			alias->fd = openat(store->files_fd, body_of(inode).text, O_PATH | O_CLOEXEC);
+			alias->fd = store_entry_open(store_bodies(store), body_of(inode).text, O_PATH);
 	if (!body_is_frozen(inode) || !store->has_snapshots)
-		unlinkat(store->files_fd, body_of(inode).text, 0);
+		store_entry_remove(store_bodies(store), body_of(inode).text);
 	inode->has_file = false;
 }
 
 void inode_take_file_attributes(struct vfs_inode *inode, const struct stat *st)
 {
 	struct stat *attr = &inode->attr;
-	inode->file = file_id_of(st);
+	/* This says which descriptors may be reopened for writing, so of a lent body only an open tells it.
+	 */
+	if (!inode->layer->store->lender)
+		inode->file = file_id_of(st);
 	attr->st_size = st->st_size;
 	attr->st_blocks = st->st_blocks;
 	attr->st_atim = st->st_atim;
@@ -181,7 +185,7 @@ void inode_refresh(struct vfs_inode *inode)
 		return;
 	struct stat st;
 	if (inode->has_file
-		    ? fstatat(inode->layer->store->files_fd, body_of(inode).text, &st, 0) == 0
+		    ? store_entry_stat(store_bodies(inode->layer->store), body_of(inode).text, &st) == 0
 		    : handle_of_removed_file(inode) >= 0 && fstat(handle_of_removed_file(inode), &st) == 0)
 		inode_take_file_attributes(inode, &st);
 }

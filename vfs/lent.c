@@ -5,6 +5,36 @@
 #include "vfs/hide.h"
 #include "vfs/layer.h"
 
+void lender_open_to(struct lender *lender, struct vfs *child, struct vfs_node *root,
+		    const struct vfs_user *user)
+{
+	lender->vfs = root->mount->vfs;
+	lender->root = vfs_ref(root);
+	lender->user = *user;
+	lender->user.caller = NULL;
+	gid_t *groups = xresize(NULL, user->group_count + 1, sizeof(gid_t));
+	for (size_t i = 0; i < user->group_count; i++)
+		groups[i] = user->groups[i];
+	lender->user.groups = groups;
+	lender->child = child;
+	child->lender = lender;
+	DL_APPEND(lender->vfs->loans, lender);
+}
+
+void lender_close(struct lender *lender)
+{
+	DL_DELETE(lender->vfs->loans, lender);
+	vfs_unref(lender->root);
+	free((gid_t *)lender->user.groups);
+}
+
+const struct vfs_node *lent_source(const struct vfs_node *node)
+{
+	while (node->lent && !node->inode)
+		node = node->lent;
+	return node;
+}
+
 static bool can_be_lent(const struct vfs_node *node)
 {
 	const struct vfs_mount *mount = node->mount;
@@ -144,14 +174,16 @@ static int find_folder_again(struct vfs_node *dir)
 {
 	AUTO_BUFFER struct buffer origin = {0};
 	struct vfs_node *found;
-	int err = host_relative_path(dir, &origin) ? lent_find_origin(dir->mount, buffer_text(&origin), &found)
-						   : -ENOENT;
+	int err = host_relative_path(dir, &origin)
+			  ? lent_find_origin(dir->mount, buffer_text(&origin), &found)
+			  : -ENOENT;
 	return err ?: vfs_is_dir(found) ? lent_bind(dir, found) : -ENOENT;
 }
 
 int lent_node(struct vfs_node *node, struct vfs_node **lent)
 {
-	bool follows_parent = vfs_is_dir(node) && !vfs_is_mount_root(node) && (node->inode || node->leads_to_mount);
+	bool follows_parent =
+		vfs_is_dir(node) && !vfs_is_mount_root(node) && (node->inode || node->leads_to_mount);
 	int err = follows_parent && !(node->lent && host_is_known(node)) ? find_folder_again(node) : 0;
 	*lent = node->lent;
 	return err ?: *lent ? 0 : -ENOENT;
@@ -168,7 +200,8 @@ static int pass_on(struct vfs_node *node, int err)
 static int find_entry(struct vfs_node *dir, const char *name, struct vfs_node **found)
 {
 	struct vfs_node *lent_dir;
-	int err = lent_node(dir, &lent_dir) ?: pass_on(dir, lender_look_up(lender_of(dir), lent_dir, name, found));
+	int err = lent_node(dir, &lent_dir)
+			  ?: pass_on(dir, lender_look_up(lender_of(dir), lent_dir, name, found));
 	if (err || !(host_name_is_hidden(dir, name, vfs_is_dir(*found)) || is_off_limits(dir->mount, *found)))
 		return err;
 	dir->mount->vfs->hidden_request = dir->mount->vfs->request;
@@ -191,7 +224,8 @@ int lent_lookup(struct vfs_node *dir, const char *name, struct vfs_node **node)
 void lent_refresh(struct vfs_node *node)
 {
 	/* A name that the parent has given to another file must not be believed for another while. */
-	if (node->lent && (!node->lent->detached || vfs_is_mount_root(node) || node->mount->host->options.uncached))
+	if (node->lent &&
+	    (!node->lent->detached || vfs_is_mount_root(node) || node->mount->host->options.uncached))
 		lent_bind(node, node->lent);
 }
 
@@ -200,7 +234,8 @@ int lent_open(struct vfs_node *node, int flags, struct vfs_opened *opened)
 	if (!node->lent)
 		return -ENOENT;
 	bool is_by_name = !node->detached && !vfs_is_mount_root(node) && node->lent->fd < 0;
-	bool became_private = node->mount->host->options.public_only && !(node->lent->attr->st_mode & S_IROTH);
+	bool became_private =
+		node->mount->host->options.public_only && !(node->lent->attr->st_mode & S_IROTH);
 	if ((is_by_name && node->lent->detached) || became_private)
 		return pass_on(node, -ESTALE);
 	return pass_on(node, lender_open(lender_of(node), node->lent, flags, opened));
@@ -208,7 +243,8 @@ int lent_open(struct vfs_node *node, int flags, struct vfs_opened *opened)
 
 int lent_read_link(struct vfs_node *node, char target[PATH_MAX])
 {
-	return node->lent ? pass_on(node, vfs_read_link(node->lent, &lender_of(node)->user, target)) : -ENOENT;
+	return node->lent ? pass_on(node, vfs_read_link(node->lent, &lender_of(node)->user, target))
+			  : -ENOENT;
 }
 
 struct folder_scan {
@@ -227,7 +263,8 @@ static int list_entry(const struct dirent64 *entry, void *context)
 		return 0;
 	struct stat st = {
 		.st_dev = scan->lent->attr->st_dev, .st_ino = entry->d_ino, .st_mode = DTTOIF(entry->d_type)};
-	const struct vfs_node *point = scan->lent->leads_to_mount ? node_child(scan->lent, entry->d_name) : NULL;
+	const struct vfs_node *point =
+		scan->lent->leads_to_mount ? node_child(scan->lent, entry->d_name) : NULL;
 	if (point && point->mounted) {
 		if (!can_be_lent(point->mounted) || mount->host->options.skips_volumes)
 			return 0;
@@ -256,7 +293,8 @@ int lent_list(struct vfs_node *dir, struct vfs_listing *listing)
 int lent_get_xattr(struct vfs_node *node, const char *name, struct buffer *value)
 {
 	struct vfs_node *lent;
-	return lent_node(node, &lent) ?: pass_on(node, vfs_get_xattr(lent, &lender_of(node)->user, name, value));
+	return lent_node(node, &lent)
+		       ?: pass_on(node, vfs_get_xattr(lent, &lender_of(node)->user, name, value));
 }
 
 int lent_list_xattrs(struct vfs_node *node, struct buffer *names)

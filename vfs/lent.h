@@ -3,8 +3,8 @@
  * path is a path in the parent's view, and each node that would have a host file has a node of the parent's.
  *
  * Whatever is done to such a node goes through the parent's VFS, with the rights of the task that asked for
- * the child. So the parent's mounts, hide rules and quota hold, and no path reaches the host kernel from here.
- * A node references what it was lent, and the parent's VFS must outlive the child's.
+ * the child. So the parent's mounts, hide rules and quota hold, and no path reaches the host kernel from
+ * here. A node references what it was lent, and the parent's VFS must outlive the child's.
  */
 #pragma once
 
@@ -18,7 +18,16 @@ struct lender {
 	bool (*screen)(struct lender *lender, struct vfs_node *node);
 	/* Optional. The child has asked for a name that is hidden from the parent. */
 	void (*on_hidden)(struct lender *lender, struct vfs_node *dir, const char *name);
+
+	struct vfs *child;
+	struct lender *prev, *next;
 };
+
+/* Before the child has a mount. `root` and `user` are those of the task that asked, and are not kept. */
+void lender_open_to(struct lender *lender, struct vfs *child, struct vfs_node *root,
+		    const struct vfs_user *user);
+/* After the child's VFS has been destroyed. */
+void lender_close(struct lender *lender);
 
 static inline bool is_lent(const struct vfs_mount *mount)
 {
@@ -46,6 +55,8 @@ int lent_list(struct vfs_node *dir, struct vfs_listing *listing);
 int lent_get_xattr(struct vfs_node *node, const char *name, struct buffer *value);
 int lent_list_xattrs(struct vfs_node *node, struct buffer *names);
 int lent_find_origin(struct vfs_mount *mount, const char *relative_path, struct vfs_node **found);
+/* The node of the outermost VFS that an unchanged one comes from, or of the last that has changed it. */
+const struct vfs_node *lent_source(const struct vfs_node *node);
 /* The parent's node behind one of the child's. */
 int lent_node(struct vfs_node *node, struct vfs_node **lent);
 /* Puts the parent's `lent` behind `node`, with its attributes as they are now. */

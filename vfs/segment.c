@@ -60,7 +60,7 @@ static int read_segment(const struct store *store, const char *name, bool may_be
 {
 	AUTO_SEGMENT struct segment *segment = NEW(struct segment);
 	segment->label = path_join(store->path ?: "", name);
-	int err = read_file_at(store->folder_fd, name, &segment->bytes, JOURNAL_MAX_BYTES);
+	int err = store_entry_read(store_top(store), name, &segment->bytes);
 	if (err)
 		return report_errno(err, "%s", segment->label);
 	size_t length;

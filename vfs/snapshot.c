@@ -83,6 +83,11 @@ static void note_snapshots(struct store *store)
 
 int snapshots_open(struct store *store)
 {
+	/* The trapbox in the parent sweeps it when the child has ended. */
+	if (store->lender) {
+		store->has_snapshots = store->epoch.number;
+		return 0;
+	}
 	if (store->epoch.number)
 		note_snapshots(store);
 	return store_sweep(store);

@@ -42,6 +42,8 @@ void store_close(struct store *store)
 	store_finish(store);
 	close_fd(&store->folder_fd);
 	close_fd(&store->files_fd);
+	vfs_unref(TAKE(store->lent_top));
+	vfs_unref(TAKE(store->lent_files));
 	segments_free(store);
 	free(TAKE(store->path));
 	free(TAKE(store->files_path));
@@ -77,11 +79,15 @@ int store_sync(struct store *store)
 {
 	if (!store->journal || !store->is_durable)
 		return 0;
-	return sync_folder_at(store->files_fd, ".") ?: journal_sync(store->journal);
+	return store_folder_sync(store_bodies(store)) ?: journal_sync(store->journal);
 }
 
 int store_sync_contents(struct store *store)
 {
+	if (store->lender)
+		return store->lent_files->mount->host && !layer_of(store->lent_files->mount)
+			       ? 0
+			       : store_sync_contents(layer_of(store->lent_files->mount)->store);
 	AUTO_CLOSE int files = reopen_fd(store->files_fd, O_RDONLY | O_DIRECTORY);
 	return files < 0 ? files : or_errno(syncfs(files));
 }

@@ -24,6 +24,9 @@ struct epoch {
 struct store {
 	int folder_fd;
 	int files_fd;
+	/* In place of those two, if the folder is in the view of a child sandbox's parent. */
+	struct lender *lender;
+	struct vfs_node *lent_top, *lent_files;
 	char *path, *files_path;
 	uint64_t last_id;
 	struct vfs_inode *inodes;
@@ -66,6 +69,33 @@ void store_commit(struct store *store);
 int store_sync(struct store *store);
 /* Also puts the contents of every file on disk, which takes much longer. */
 int store_sync_contents(struct store *store);
+
+/* store_entries.c */
+
+/* What a guest can have the supervisor read for a child. */
+#define LENT_JOURNAL_MAX_BYTES ((size_t)256 << 20)
+
+/* `folder` is in the parent's view, and has its "files" already. Snapshots cannot be taken of such a store.
+ */
+int store_open_lent(struct store *store, struct vfs *vfs, const char *folder, bool is_durable);
+
+struct store_folder {
+	int fd;
+	struct lender *lender;
+	struct vfs_node *lent;
+};
+
+/* A running sandbox reaches its store only through these, so that they work for either kind. */
+struct store_folder store_top(const struct store *store);
+struct store_folder store_bodies(const struct store *store);
+int store_entry_open(struct store_folder folder, const char *name, int flags);
+/* Of a lent one, the device and inode are not the host's. */
+int store_entry_stat(struct store_folder folder, const char *name, struct stat *st);
+int store_entry_remove(struct store_folder folder, const char *name);
+int store_entry_rename(struct store_folder folder, const char *name, const char *new_name);
+/* A journal, or a part of the history. */
+int store_entry_read(struct store_folder folder, const char *name, struct buffer *bytes);
+int store_folder_sync(struct store_folder folder);
 
 /* store_sweep.c: removes the bodies that neither an inode nor a snapshot accounts for. */
 int store_sweep(struct store *store);

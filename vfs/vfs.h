@@ -190,13 +190,14 @@ struct vfs {
 	struct vfs_node **borrowers;
 	size_t borrower_count;
 
-	int run_fd;                /* a private host folder that lasts as long as the sandbox runs */
-	struct hide_rules *hidden; /* may be NULL */
-	struct watches *watches;   /* NULL until the first inotify watch */
-	struct quota *quota;       /* NULL if nothing is measured */
-	struct mirror *mirror;     /* NULL without the fast path */
-	struct lender *lender;     /* NULL unless it is a child sandbox's */
-	unsigned lending;          /* nonzero during a lookup for a child */
+	int run_fd;                    /* a private host folder that lasts as long as the sandbox runs */
+	struct hide_rules *hidden;     /* may be NULL */
+	struct watches *watches;       /* NULL until the first inotify watch */
+	struct quota *quota;           /* NULL if nothing is measured */
+	struct mirror *mirror;         /* NULL without the fast path */
+	struct lender *lender;         /* NULL unless it is a child sandbox's */
+	struct lender *loans;          /* those of its children */
+	unsigned lending;              /* nonzero during a lookup for a child */
 	struct vfs_mount *own_program; /* shows trapbox itself; may be NULL */
 	struct reactor *reactor;
 	struct terminal *terminals; /* the ptys in /dev/pts */

@@ -95,12 +95,15 @@ static struct verdict exec_at(struct call *call, int dir_fd, int first, int flag
 }
 
 /* As in any exec, whatever a swap makes of it is caught afterwards. */
-static struct verdict enter_child(struct call *call, const struct sandbox *child)
+static struct verdict enter_child(struct call *call)
 {
+	const struct sandbox *child = family_child_to_enter(call);
+	if (!child)
+		return reply_error(-ESRCH);
 	struct task *task = call->task;
 	char path[1];
 	size_t first_size;
-	int err = guest_read_string(call, call->args[1], path, sizeof(path)) || arg_int(call, 4) != AT_EMPTY_PATH
+	int err = guest_read_string(call, call->args[1], path, sizeof(path))
 			  ? -EINVAL
 			  : check_exec_arguments(call, call->args[2], call->args[3], NAME_MAX, &first_size);
 	/* In a session of its own it shares no process group with the parent. */
@@ -108,14 +111,14 @@ static struct verdict enter_child(struct call *call, const struct sandbox *child
 		return reply_error(err ?: -EPERM);
 	task->entering.number = child->family.number;
 	task->entering.loader_fd = arg_int(call, 0);
+	call->args[4] = AT_EMPTY_PATH;
 	return reply_continue_then(call, after_failed_exec, NULL);
 }
 
 static struct verdict try_exec(struct call *call)
 {
-	const struct sandbox *child = family_child_to_enter(call);
-	if (child)
-		return enter_child(call, child);
+	if (call->number == SYS_execveat && arg_int(call, 4) == AT_ENTER_CHILD)
+		return enter_child(call);
 	struct verdict verdict = call->number == SYS_execve
 					 ? exec_at(call, AT_FDCWD, 0, 0)
 					 : exec_at(call, arg_int(call, 0), 1, arg_int(call, 4));
@@ -150,7 +153,8 @@ static int check_is_loader(const struct task *task, struct file_id loader, struc
 	int err = task_read(task, item->a_un.a_val, path.text, size);
 	if (err == -ESRCH)
 		return err;
-	bool is_loader = !err && memcmp(path.text, started_as.text, size) == 0 && same_file(file_id_of(&st), loader);
+	bool is_loader =
+		!err && memcmp(path.text, started_as.text, size) == 0 && same_file(file_id_of(&st), loader);
 	return is_loader ? 0 : -EPERM;
 }
 
@@ -167,7 +171,9 @@ static struct task *complete_entry(struct task *task)
 {
 	struct sandbox *child = family_find_child(task->sandbox, task->entering.number);
 	/* The child may have gone since the call. */
-	int err = child ? check_is_loader(task, child->loader, short_printf("/dev/fd/%d", task->entering.loader_fd)) : -ESRCH;
+	int err = child ? check_is_loader(task, child->loader,
+					  short_printf("/dev/fd/%d", task->entering.loader_fd))
+			: -ESRCH;
 	return (err ? NULL : family_enter(task, child)) ?: stop_image(task, err ?: -ESRCH);
 }
 
@@ -177,7 +183,8 @@ struct task *exec_completed(struct task *task)
 		return complete_entry(task);
 	struct process *process = task->process;
 	struct load_plan *plan = TAKE(task->pending_exec);
-	int err = plan ? check_is_loader(task, task->sandbox->loader, (struct short_text){LOADER_PATH}) : -EPERM;
+	int err = plan ? check_is_loader(task, task->sandbox->loader, (struct short_text){LOADER_PATH})
+		       : -EPERM;
 	if (err) {
 		load_plan_free(plan);
 		return stop_image(task, err);

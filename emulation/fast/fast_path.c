@@ -9,6 +9,7 @@
 #include "emulation/fast/courier.h"
 #include "emulation/fast/forecast.h"
 #include "vfs/layer.h"
+#include "vfs/lent.h"
 #include "vfs/mirror.h"
 
 /* Within the part of the address space that the sanitizers leave to the program. */
@@ -155,11 +156,12 @@ void fast_path_note_file(struct sandbox *sandbox, const struct guest_file *file)
 	struct vfs_node *node = file->node;
 	unsigned flags = (node ? 0 : ENTRY_NAMELESS) | (file->is_exhausted ? ENTRY_EXHAUSTED : 0) |
 			 (file->is_read_by_guest ? ENTRY_UNREAD : 0);
-	bool is_own_body = node && same_file(file->id, node->inode ? node->inode->file : node->host);
+	const struct vfs_node *source = node ? lent_source(node) : NULL;
+	bool is_own_body = node && same_file(file->id, source->inode ? source->inode->file : source->host);
 	if (node && !is_own_body)
 		flags |= ENTRY_STAND_IN;
 	/* One from before a copy-up has the old size and the new mode, so it has to trap. */
-	bool is_old_reader = node && vfs_type(node) == S_IFREG && node->inode && !is_own_body;
+	bool is_old_reader = node && vfs_type(node) == S_IFREG && source->inode && !is_own_body;
 	if (is_old_reader || (!node && file->kind->is_placeholder))
 		fast_path_forget_file(sandbox, file->id);
 	else

@@ -14,6 +14,7 @@
 #include "emulation/proxied/proxied.h"
 #include "emulation/sandbox.h"
 #include "vfs/layer.h"
+#include "vfs/lent.h"
 
 #define PAGE_BYTES 4096
 
@@ -100,9 +101,10 @@ static const struct rewritten_image *find_image(const struct fast_path *fast, st
 
 static const struct rewritten_image *known_image(const struct sandbox *sandbox, const struct vfs_node *node)
 {
-	bool is_known = sandbox->vfs.mirror && !node->inode && layer_of(node->mount) && host_is_known(node);
+	const struct vfs_node *source = lent_source(node);
+	bool is_known = sandbox->vfs.mirror && !source->inode && layer_of(node->mount) && host_is_known(node);
 	const struct rewritten_image *image =
-		is_known ? find_image(sandbox->fast_path, node->host, node->attr) : NULL;
+		is_known ? find_image(sandbox->fast_path, source->host, node->attr) : NULL;
 	return image && image->fd >= 0 ? image : NULL;
 }
 

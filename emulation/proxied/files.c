@@ -286,6 +286,7 @@ bool proxy_applies(const struct sandbox *sandbox, const struct vfs_node *node)
 
 int proxy_start(struct sandbox *sandbox)
 {
+	sandbox->relays_files = true;
 	AUTO_CLOSE int trial = or_errno(memfd_create("trial", MFD_CLOEXEC));
 	int err = trial < 0 ? trial : try_lease(trial, F_WRLCK);
 	if (err)

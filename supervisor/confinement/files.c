@@ -163,6 +163,8 @@ int confine_files(const struct confinement *confinement, const struct guest_stdi
 	int err = landlock_begin(&rules, denied_tcp, scopes);
 	err = err ?: grant_fixed_paths(&rules);
 	err = err ?: grant_mounts(&rules, confinement->view, confinement->sandbox);
+	const struct vfs_mount *own_program = confinement->sandbox->vfs.own_program;
+	err = err ?: own_program ? landlock_grant(&rules, own_program->root->fd, READ) : 0;
 	err = err ?: grant_state(&rules, confinement->state);
 	err = err ?: grant_stdio(&rules, stdio);
 	err = err ?: grant_network(&rules, confinement);

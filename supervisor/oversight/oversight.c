@@ -144,17 +144,28 @@ int oversight_attach(struct oversight *oversight, struct sandbox *sandbox, mode_
 		sandbox->output.counts_all = sandbox->limits.measures_peak = true;
 	if (oversight->audit)
 		audit_attach(oversight->audit, sandbox);
-	for (size_t i = 0; i < policy->n_allow_exec; i++)
+	/* A child's are enforced by the supervisor around it, and its stand-in has no view. */
+	const bool enforces = sandbox->vfs.root;
+	for (size_t i = 0; enforces && i < policy->n_allow_exec; i++)
 		program_list_add(&oversight->allowed_programs, policy->allow_exec[i], oversight->view,
 				 &sandbox->vfs);
-	int err = tripwires_set(&oversight->tripwires, oversight->view, &sandbox->vfs);
+	int err = enforces ? tripwires_set(&oversight->tripwires, oversight->view, &sandbox->vfs) : 0;
 	if (!err && policy->ask)
 		err = questions_open(&oversight->questions, sandbox, policy->ask, caller_umask);
 	oversight->started_ms = monotonic_ms();
 	return err;
 }
 
-static const char *reason_for(const struct sandbox *sandbox, int exit_status)
+void oversight_take_from_child(struct oversight *oversight, const char *program_sha256, char **mechanisms,
+			       size_t mechanism_count)
+{
+	struct run_outcome *outcome = &oversight->outcome;
+	memcpy(outcome->program_sha256, program_sha256, MIN(strlen(program_sha256), SHA256_TEXT_SIZE - 1));
+	for (size_t i = 0; i < mechanism_count; i++)
+		strings_add(&outcome->mechanisms, mechanisms[i]);
+}
+
+const char *oversight_reason(const struct sandbox *sandbox, int exit_status)
 {
 	if (!sandbox || !sandbox->ended)
 		return "error";
@@ -193,6 +204,7 @@ static void oversight_free(struct oversight *oversight)
 	tripwires_free(&oversight->tripwires);
 	program_list_free(&oversight->allowed_programs);
 	denials_free(&oversight->denials);
+	strings_free(&oversight->outcome.mechanisms);
 	free(oversight);
 }
 
@@ -204,7 +216,7 @@ int oversight_close(struct oversight *oversight, int exit_status)
 	outcome->sandbox = oversight->sandbox;
 	outcome->denials = &oversight->denials;
 	outcome->exit_status = exit_status;
-	outcome->reason = reason_for(oversight->sandbox, exit_status);
+	outcome->reason = oversight_reason(oversight->sandbox, exit_status);
 	outcome->wall_ms = monotonic_ms() - oversight->started_ms;
 	if (oversight->sandbox)
 		oversight->sandbox->observer = NULL;

@@ -61,15 +61,11 @@ static void add_from_folder(struct program_list *list, const char *text, struct 
 static void add_from_search_path(struct program_list *list, const char *text, const struct view *view,
 				 struct vfs *vfs)
 {
-	for (size_t i = 0; i < view->environment.count; i++) {
-		if (!starts_with(view->environment.items[i], "PATH="))
-			continue;
-		AUTO_FREE char *folders = xstrdup(view->environment.items[i] + strlen("PATH="));
-		for (char *rest = folders; rest;) {
-			const char *folder = strsep(&rest, ":");
-			if (*folder == '/')
-				add_from_folder(list, text, vfs, folder, text);
-		}
+	AUTO_FREE char *folders = xstrdup(view_search_path(view));
+	for (char *rest = folders; rest;) {
+		const char *folder = strsep(&rest, ":");
+		if (*folder == '/')
+			add_from_folder(list, text, vfs, folder, text);
 	}
 }
 

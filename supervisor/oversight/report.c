@@ -60,6 +60,23 @@ static json_t *list_mechanisms(const struct sandbox *sandbox)
 	return list;
 }
 
+void report_list_mechanisms(const struct sandbox *sandbox, struct strings *names)
+{
+	json_auto_t *list = list_mechanisms(sandbox);
+	for (size_t i = 0; i < json_array_size(list); i++)
+		strings_add(names, json_string_value(json_array_get(list, i)));
+}
+
+static json_t *mechanisms_of(const struct run_outcome *outcome)
+{
+	if (!outcome->sandbox || outcome->sandbox->vfs.root)
+		return list_mechanisms(outcome->sandbox);
+	json_t *list = json_array();
+	for (size_t i = 0; i < outcome->mechanisms.count; i++)
+		json_array_append_new(list, json_string(outcome->mechanisms.items[i]));
+	return list;
+}
+
 static uint64_t own_cpu_ms(void)
 {
 	struct timespec used;
@@ -90,7 +107,7 @@ int report_write(int fd, const struct run_outcome *outcome)
 	json_object_set_new(report, "program_sha256",
 			    *outcome->program_sha256 ? json_string(outcome->program_sha256) : json_null());
 	json_object_set_new(report, "denials", list_denials(outcome->denials));
-	json_object_set_new(report, "mechanisms", list_mechanisms(sandbox));
+	json_object_set_new(report, "mechanisms", mechanisms_of(outcome));
 	if (sandbox && sandbox->stats)
 		json_object_set_new(report, "stats", stats_as_json(sandbox->stats));
 

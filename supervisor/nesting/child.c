@@ -1,0 +1,376 @@
+#include "supervisor/nesting/child.h"
+
+#include <signal.h>
+
+#include "base/clock.h"
+#include "base/message.h"
+#include "emulation/fast/fast_path.h"
+#include "emulation/memory.h"
+#include "emulation/net/network.h"
+#include "emulation/proxied/proxied.h"
+#include "emulation/signals.h"
+#include "emulation/table.h"
+#include "supervisor/launch.h"
+#include "supervisor/nesting/ceiling.h"
+#include "supervisor/nesting/child_observer.h"
+#include "supervisor/nesting/request.h"
+#include "supervisor/oversight/oversight.h"
+
+#define FAREWELL_MS 2000
+#define FAREWELL_CHECK_MS 5
+
+struct child {
+	struct sandbox sandbox;
+	Trapbox__ChildRequest *request;
+	struct lender lender;
+	struct view view;
+	struct state state; /* only what view_mount() reads, and the run folder */
+	struct child_observer watch;
+	struct news_writer news;
+	struct strings messages;
+	int loader, news_reader; /* until the guest has them */
+	struct io_op ending;
+	struct timer farewell;
+	uint64_t farewell_ms;
+	enum {
+		CHILD_UNBUILT,
+		CHILD_LIVE,
+		CHILD_FINISHED
+	} stage;
+};
+
+static struct child *child_of(struct sandbox *sandbox)
+{
+	return CONTAINER_OF(sandbox, struct child, sandbox);
+}
+
+static struct short_text folder_name(const struct child *child)
+{
+	return short_printf("child-%u", child->sandbox.family.number);
+}
+
+static void destroy(struct child *child)
+{
+	struct sandbox *sandbox = &child->sandbox;
+	sandbox->stats = NULL;
+	sandbox->observer = NULL;
+	sandbox->family.ending = NULL;
+	reactor_cancel(sandbox->reactor, &child->ending);
+	timer_disarm(sandbox->reactor, &child->farewell);
+	family_leave(sandbox);
+	vfs_unref(sandbox->family.first_folder);
+	sandbox_destroy(sandbox);
+	for (size_t i = 0; i < ARRAY_SIZE(child->state.stores); i++)
+		store_close(&child->state.stores[i]);
+	lender_close(&child->lender);
+	if (sandbox->vfs.run_fd >= 0)
+		remove_tree(sandbox->family.parent->vfs.run_fd, folder_name(child).text);
+	close_fd(&sandbox->vfs.run_fd);
+	close_fd(&child->loader);
+	close_fd(&child->news_reader);
+	news_writer_close(&child->news);
+	child_observer_free(&child->watch);
+	view_free(&child->view);
+	strings_free(&child->messages);
+	child_request_free(&child->request);
+	free(child);
+}
+
+static void send_outcome(struct child *child, int exit_status)
+{
+	const struct sandbox *sandbox = &child->sandbox;
+	const struct limits *limits = &sandbox->limits;
+	AUTO_STRINGS struct strings mechanisms = {0};
+	if (child->request->wants_report)
+		report_list_mechanisms(sandbox, &mechanisms);
+	Trapbox__ChildOutcome outcome = {
+		.base = PROTOBUF_C_MESSAGE_INIT(&trapbox__child_outcome__descriptor),
+		.exit_status = exit_status,
+		.command_has_ended = sandbox->command_has_ended && exit_status == sandbox->exit_status,
+		.command_pid = sandbox->command_pid,
+		.end_signal = sandbox->end_signal,
+		.end_reason = (char *)limits->end_reason,
+		.ending_limit = limits->ending_limit,
+		.refusing_limits = limits->refusing_limits,
+		.n_limits = LIMIT_COUNT,
+		.limits = (uint64_t *)limits->values,
+		.peak_memory = limits->peak_memory,
+		.user_ns = limits->ended_user_ns,
+		.system_ns = limits->ended_system_ns,
+		.program_sha256 = child->watch.outcome.program_sha256,
+		.n_mechanisms = mechanisms.count,
+		.mechanisms = mechanisms.items,
+		.n_messages = child->messages.count,
+		.messages = child->messages.items,
+	};
+	Trapbox__ChildNews news = TRAPBOX__CHILD_NEWS__INIT;
+	news.outcome = &outcome;
+	news_send(&child->news, &news, true);
+}
+
+static int save_changes(struct child *child)
+{
+	MESSAGES_TO(&child->messages);
+	int err = store_finish(child->state.changes);
+	return err ? report_errno(err, "the last changes were not recorded") : 0;
+}
+
+static int write_back_mappings(struct child *child)
+{
+	MESSAGES_TO(&child->messages);
+	return proxy_finish(&child->sandbox);
+}
+
+static void finish(struct child *child)
+{
+	struct sandbox *sandbox = &child->sandbox;
+	const bool lost_output = write_back_mappings(child) < 0;
+	int status = limits_finish(sandbox, lost_output ? EXIT_TRAPBOX_ERROR : sandbox->exit_status);
+	if (save_changes(child))
+		status = EXIT_TRAPBOX_ERROR;
+	child_observer_tell_exit(&child->watch, oversight_reason(sandbox, status));
+	send_outcome(child, status);
+	child->stage = CHILD_FINISHED;
+}
+
+static bool is_saying_farewell(struct child *child)
+{
+	child->farewell_ms = child->farewell_ms ?: monotonic_ms() + FAREWELL_MS;
+	return network_wind_down(&child->sandbox) && monotonic_ms() < child->farewell_ms;
+}
+
+static void on_farewell_timer(struct timer *timer)
+{
+	family_note_change(&CONTAINER_OF(timer, struct child, farewell)->sandbox);
+}
+
+static void on_ending(struct io_op *op, int result UNUSED)
+{
+	struct child *child = CONTAINER_OF(op, struct child, ending);
+	struct sandbox *sandbox = &child->sandbox;
+	processes_kill(sandbox);
+	if (sandbox->tasks || sandbox->family.children)
+		return;
+	if (child->stage == CHILD_LIVE && is_saying_farewell(child)) {
+		timer_arm(sandbox->reactor, &child->farewell, FAREWELL_CHECK_MS);
+		return;
+	}
+	if (child->stage == CHILD_LIVE)
+		finish(child);
+	const struct sandbox *parent = sandbox->family.parent;
+	if (!child->news.backlog.length || parent->ended || !task_find(parent, sandbox->family.owner))
+		destroy(child);
+}
+
+static void on_news_drained(struct news_writer *news)
+{
+	family_note_change(&CONTAINER_OF(news, struct child, news)->sandbox);
+}
+
+void nesting_destroy_children(struct sandbox *sandbox)
+{
+	while (sandbox->family.children) {
+		struct child *child = child_of(sandbox->family.children);
+		sandbox_end(&child->sandbox, EXIT_TRAPBOX_ERROR);
+		nesting_destroy_children(&child->sandbox);
+		if (child->stage == CHILD_LIVE)
+			finish(child);
+		destroy(child);
+	}
+}
+
+static bool screen_lent_file(struct lender *lender, struct vfs_node *node)
+{
+	return parent_screens_file(&CONTAINER_OF(lender, struct child, lender)->sandbox, node);
+}
+
+static void on_hidden_name(struct lender *lender, struct vfs_node *dir, const char *name)
+{
+	parent_hears_of_hidden_name(&CONTAINER_OF(lender, struct child, lender)->sandbox, dir, name);
+}
+
+/* Its name is ours, and it lies in the parent's run folder, which no guest sees. */
+static int open_scratch_store(struct child *child)
+{
+	struct vfs *vfs = &child->sandbox.vfs;
+	const int outer_folder = child->sandbox.family.parent->vfs.run_fd;
+	const struct short_text name = folder_name(child);
+	vfs->run_fd = or_errno(mkdirat(outer_folder, name.text, 0700))
+			      ?: or_errno(openat(outer_folder, name.text,
+						 O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+	char path[PATH_MAX];
+	int err = vfs->run_fd < 0 ? vfs->run_fd : read_link_at(AT_FDCWD, fd_path(vfs->run_fd).text, path);
+	if (!err) {
+		/* These would name the host's path. */
+		AUTO_STRINGS struct strings unsaid = {0};
+		MESSAGES_TO(&unsaid);
+		err = store_open(child->state.scratch, vfs, path, STORE_SCRATCH);
+	}
+	return err ? report_errno(err, "cannot make a folder for the sandbox") : 0;
+}
+
+static int open_stores(struct child *child)
+{
+	const Trapbox__ChildRequest *request = child->request;
+	struct state *state = &child->state;
+	state->directory.path = request->state_directory;
+	state->lifetime = request->is_kept ? STATE_KEPT : STATE_DROPPED;
+	state->scratch = &state->stores[0];
+	state->changes = &state->stores[request->store ? 1 : 0];
+	state->temporary = request->is_kept ? state->changes : state->scratch;
+	int err = open_scratch_store(child);
+	if (err || !request->store)
+		return err;
+	err = store_open_lent(state->changes, &child->sandbox.vfs, request->store, request->is_kept);
+	return err ?: state_clear_leftovers(state);
+}
+
+/* The filter is inherited, so the child has every trap that the parent has. */
+static int take_mechanisms(struct child *child)
+{
+	struct sandbox *sandbox = &child->sandbox;
+	const struct sandbox *parent = sandbox->family.parent;
+	const Trapbox__Policy *policy = child->request->policy;
+	sandbox->stats = parent->stats;
+	if (parent->extra_traps)
+		sandbox->extra_traps = memcpy(xalloc(SYSCALL_LIMIT * sizeof(bool)), parent->extra_traps,
+					      SYSCALL_LIMIT * sizeof(bool));
+	/* It may be off there because of a guest's own filter, which is inherited too. */
+	sandbox->wants_fast_path = !policy->no_fast_path && parent->vfs.mirror;
+	if (!parent->proxy && policy->io == TRAPBOX__POLICY__IO__PROXIED)
+		return report_error("--io proxied: the sandbox around this one needs it too");
+	return parent->proxy ? proxy_start(sandbox) : 0;
+}
+
+static int build(struct child *child)
+{
+	const Trapbox__ChildRequest *request = child->request;
+	struct sandbox *sandbox = &child->sandbox;
+	sandbox->command_name = request->command_name;
+	sandbox->family.umask = request->umask;
+	sandbox->limits.measures_peak = request->wants_report;
+	int err = ceiling_configure_network(sandbox, request->policy);
+	err = err ?: child_request_plan_view(request, &child->view);
+	err = err ?: open_stores(child);
+	err = err ?: view_mount(&child->view, sandbox, &child->state);
+	err = err ?: ceiling_configure_limits(sandbox, request->policy, request->named_limits);
+	err = err ?: view_find_first_folder(&child->view, &sandbox->vfs, &sandbox->family.first_folder);
+	vfs_ref(sandbox->family.first_folder);
+	err = err ?: child_observer_attach(&child->watch, &child->view);
+	err = err ?: take_mechanisms(child);
+	child->loader = err ?: launch_make_loader(sandbox);
+	if (child->loader < 0)
+		return child->loader;
+	child->news_reader = news_writer_open(&child->news, sandbox->reactor);
+	return child->news_reader < 0 ? report_errno(child->news_reader, "pipe") : 0;
+}
+
+struct sandbox *nesting_make_child(struct task *asker, const void *bytes, size_t size,
+				   struct strings *refusal)
+{
+	MESSAGES_TO(refusal);
+	struct sandbox *parent = asker->sandbox;
+	CLEANUP(child_request_free) Trapbox__ChildRequest *request = NULL;
+	if (family_check_room(parent) || child_request_read(bytes, size, &request))
+		return NULL;
+	struct child *child = NEW(struct child);
+	struct sandbox *sandbox = &child->sandbox;
+	sandbox_init(sandbox, parent->reactor, -1, request->user->uid, request->user->gid);
+	family_join(sandbox, parent, asker->process->pid);
+	child->request = TAKE(request);
+	child->loader = child->news_reader = -1;
+	child->news.drained = on_news_drained;
+	child->watch =
+		(struct child_observer){.sandbox = sandbox, .request = child->request, .news = &child->news};
+	child->lender = (struct lender){.screen = screen_lent_file, .on_hidden = on_hidden_name};
+	const struct vfs_user user = task_user(asker);
+	lender_open_to(&child->lender, &sandbox->vfs, asker->fs->root, &user);
+	if (build(child) || parent->ended) {
+		destroy(child);
+		return NULL;
+	}
+	child->stage = CHILD_LIVE;
+	child->ending.done = on_ending;
+	child->farewell.fire = on_farewell_timer;
+	sandbox->family.ending = &child->ending;
+	sandbox->family.messages = &child->messages;
+	limits_start(sandbox);
+	return sandbox;
+}
+
+static int refuse(const struct call *call, const struct strings *refusal)
+{
+	struct child_grant grant;
+	memset(&grant, 0, sizeof(grant));
+	AUTO_BUFFER struct buffer text = {0};
+	for (size_t i = 0; i < refusal->count; i++)
+		buffer_printf(&text, "%s\n", refusal->items[i]);
+	memcpy(grant.refusal, buffer_text(&text), MIN(text.length, sizeof(grant.refusal) - 1));
+	return guest_write(call, call->args[4], &grant, sizeof(grant)) ?: -EINVAL;
+}
+
+static int hand_over(const struct call *call, struct child *child)
+{
+	struct sandbox *sandbox = &child->sandbox;
+	struct child_grant grant;
+	memset(&grant, 0, sizeof(grant)); /* the padding too */
+	grant.number = sandbox->family.number;
+	grant.is_proxied = !!sandbox->proxy;
+	grant.lacks_traps = sandbox->proxy && !sandbox_of(call)->proxy;
+	grant.forbids_huge_pages = limits_forbid_huge_pages(sandbox);
+	grant.loader = call_install_fd(call, child->loader, true);
+	grant.news = grant.loader < 0 ? grant.loader : call_install_fd(call, child->news_reader, true);
+	close_fd(&child->loader);
+	close_fd(&child->news_reader);
+	int err = grant.news < 0 ? grant.news : guest_write(call, call->args[4], &grant, sizeof(grant));
+	if (err)
+		sandbox_end(sandbox, EXIT_TRAPBOX_ERROR);
+	return err;
+}
+
+static int request_child(const struct call *call)
+{
+	const uint64_t size = call->args[3];
+	if (!size || size > MAX_REQUEST_BYTES)
+		return size ? -E2BIG : NESTING_VERSION;
+	AUTO_FREE void *bytes = xalloc(size);
+	int err = guest_read(call, call->args[2], bytes, size);
+	if (err)
+		return err;
+	AUTO_STRINGS struct strings refusal = {0};
+	struct sandbox *child = nesting_make_child(call->task, bytes, size, &refusal);
+	return child ? hand_over(call, child_of(child)) : refuse(call, &refusal);
+}
+
+static int signal_command(struct sandbox *sandbox, uint64_t signal)
+{
+	const struct task *command = task_find(sandbox, sandbox->command_pid);
+	if (!signal || signal >= NSIG)
+		return -EINVAL;
+	return command ? signal_process(command->process, (int)signal, 0) : sandbox->ended ? 0 : -EAGAIN;
+}
+
+static int take_order(const struct call *call)
+{
+	struct sandbox *sandbox = family_find_child(sandbox_of(call), call->args[2]);
+	if (!sandbox || sandbox->family.owner != call->task->process->pid)
+		return -ESRCH;
+	switch (call->args[3]) {
+	case ORDER_END:
+		sandbox_end(sandbox, EXIT_TRAPBOX_ERROR);
+		return 0;
+	case ORDER_SIGNAL:
+		return signal_command(sandbox, call->args[4]);
+	case ORDER_GRANT:
+	case ORDER_DENY:
+		return child_observer_answer(&child_of(sandbox)->watch, call->args[4],
+					     call->args[3] == ORDER_GRANT);
+	default:
+		return -EINVAL;
+	}
+}
+
+struct verdict nesting_serve_request(struct call *call)
+{
+	return reply_result(call->args[1] == REQUEST_CHILD ? request_child(call) : take_order(call));
+}

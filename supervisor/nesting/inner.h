@@ -1,0 +1,37 @@
+/*
+ * trapbox inside a sandbox, where it is an ordinary guest. It plans the view, keeps the state, relays stdio
+ * and writes the audit and the report with its own rights, and leaves the rest to the supervisor around it.
+ *
+ * `sandbox` is only a stand-in for the child. It has no view and no tasks, and takes the child's figures at
+ * the end, so that the code for stdio, limits and oversight needs no second form.
+ */
+#pragma once
+
+#include "supervisor/nesting/protocol.h"
+#include "supervisor/oversight/oversight.h"
+#include "supervisor/supervise.h"
+
+struct inner {
+	const Trapbox__Policy *given;
+	struct view *view;
+	struct state *state;
+	struct sandbox *sandbox;
+	struct oversight *oversight;
+	const struct command *command;
+
+	char *store; /* the folder of the child's changes; NULL if nobody will look at them */
+	struct child_grant grant;
+	bool is_granted;
+};
+
+bool is_inside_sandbox(void);
+
+/* inner_request.c. With the first six fields set, has the child built. Reports what fails. */
+int inner_request_child(struct inner *inner);
+int inner_give_order(const struct inner *inner, enum child_order order, uint64_t value);
+void inner_close(struct inner *inner);
+
+/* Starts the command in the child and waits for the outcome. Returns trapbox's exit status. */
+int inner_supervise(struct inner *inner);
+/* inner_launch.c. Gives the pid of the child's init. Reports what fails. */
+pid_t inner_launch(const struct inner *inner, const struct guest_stdio *stdio);

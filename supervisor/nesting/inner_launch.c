@@ -1,0 +1,50 @@
+/* The process that becomes the child's init. It has the parent's filter and Landlock domain already. */
+#include <linux/close_range.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+
+#include "base/message.h"
+#include "supervisor/launch.h"
+#include "supervisor/nesting/inner.h"
+
+static void require(long result, const char *step)
+{
+	if (result >= 0)
+		return;
+	report_errno(errno, "cannot start the sandbox: %s", step);
+	_exit(EXIT_TRAPBOX_ERROR);
+}
+
+static _Noreturn void become_init(const struct inner *inner, const struct guest_stdio *stdio,
+				  char **arguments)
+{
+	sigset_t all;
+	sigfillset(&all);
+	require(sigprocmask(SIG_SETMASK, &all, NULL), "sigprocmask");
+	require(setsid(), "setsid");
+	if (stdio->terminal >= 0)
+		require(ioctl(stdio->fds[stdio->terminal], TIOCSCTTY, 0), "TIOCSCTTY");
+	if (inner->grant.forbids_huge_pages)
+		require(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0), "turning off huge pages");
+	require(syscall(SYS_close_range, STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC), "close_range");
+	for (int fd = 0; fd < 3; fd++) {
+		if (stdio->fds[fd] >= 0)
+			require(dup2(stdio->fds[fd], fd), "dup2");
+		else
+			close(fd);
+	}
+	syscall(SYS_execveat, inner->grant.loader, "", arguments, inner->command->environment,
+		AT_ENTER_CHILD);
+	/* The child has ended already, and its outcome says why. */
+	_exit(errno == ESRCH ? 0 : errno);
+}
+
+pid_t inner_launch(const struct inner *inner, const struct guest_stdio *stdio)
+{
+	AUTO_FREE char **arguments = launch_init_arguments(inner->command);
+	pid_t pid = or_errno(fork());
+	if (pid == 0)
+		become_init(inner, stdio, arguments);
+	return pid < 0 ? report_errno(pid, "cannot start the sandbox: fork") : pid;
+}

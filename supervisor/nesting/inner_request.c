@@ -1,0 +1,181 @@
+/* From the plan of a run to the request for a child. */
+#include <sys/prctl.h>
+
+#include "base/message.h"
+#include "supervisor/nesting/inner.h"
+#include "supervisor/options.h"
+
+/* These are in the plan by now, or are served here. Any other option goes to the supervisor, to take or
+ * refuse. */
+static const char *const own_options[] = {
+	"level", "ro",   "rw",        "cow",     "tmp", "no_workspace", "hide", "unhide", "keep",
+	"from",  "user", "workspace", "workdir", "env", "audit",        "ask",  "report", "quiet",
+};
+
+static long ask_supervisor(enum guest_request request, uint64_t first, uint64_t second, uint64_t third)
+{
+	return or_errno(prctl(PRCTL_TRAPBOX, request, first, second, third));
+}
+
+bool is_inside_sandbox(void)
+{
+	return ask_supervisor(REQUEST_CHILD, 0, 0, 0) > 0;
+}
+
+int inner_give_order(const struct inner *inner, enum child_order order, uint64_t value)
+{
+	return (int)ask_supervisor(REQUEST_CHILD_ORDER, inner->grant.number, order, value);
+}
+
+static bool is_own_option(const ProtobufCFieldDescriptor *field)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(own_options); i++)
+		if (streq(field->name, own_options[i]))
+			return true;
+	return false;
+}
+
+static Trapbox__Policy *policy_for_supervisor(const Trapbox__Policy *whole)
+{
+	Trapbox__Policy *policy = policy_new();
+	FOR_EACH_OPTION(option) {
+		const ProtobufCFieldDescriptor *field = option_field(option);
+		for (size_t i = 0; !is_own_option(field) && i < policy_count(whole, field); i++)
+			policy_put(policy, field, policy_get(whole, field, i));
+	}
+	return policy;
+}
+
+static unsigned named_limits(const Trapbox__Policy *given)
+{
+	unsigned named = 0;
+	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+		named |= (unsigned)policy_count(given, option_field(option_named(limit_option(limit))))
+			 << limit;
+	return named;
+}
+
+/* The items of the request's lists are allocated one by one, and borrow their strings. */
+static void add_plan(Trapbox__ChildRequest *request, const struct view *view)
+{
+	FOR_EACH_ENTRY(entry, view) {
+		Trapbox__ChildRequest__Entry *item = NEW(Trapbox__ChildRequest__Entry);
+		*item = (Trapbox__ChildRequest__Entry){
+			PROTOBUF_C_MESSAGE_INIT(&trapbox__child_request__entry__descriptor),
+			entry->kind,
+			entry->origin,
+			entry->guest,
+			entry->host,
+			entry->mode};
+		APPEND(request->entries, request->n_entries) = item;
+	}
+	const struct hide_rules *hidden = &view->hidden;
+	for (const struct hide_rule *rule = hidden->rules; rule < hidden->rules + hidden->rule_count;
+	     rule++) {
+		if (rule->is_default)
+			continue;
+		Trapbox__ChildRequest__HideRule *item = NEW(Trapbox__ChildRequest__HideRule);
+		*item = (Trapbox__ChildRequest__HideRule){
+			PROTOBUF_C_MESSAGE_INIT(&trapbox__child_request__hide_rule__descriptor),
+			rule->pattern, rule->unhide};
+		APPEND(request->hide_rules, request->n_hide_rules) = item;
+	}
+	for (size_t i = 0; i < hidden->private_folder_count; i++) {
+		Trapbox__ChildRequest__FileId *item = NEW(Trapbox__ChildRequest__FileId);
+		*item = (Trapbox__ChildRequest__FileId){
+			PROTOBUF_C_MESSAGE_INIT(&trapbox__child_request__file_id__descriptor),
+			hidden->private_folders[i].device, hidden->private_folders[i].inode};
+		APPEND(request->private_files, request->n_private_files) = item;
+	}
+}
+
+static void free_list(void *list, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		free(((void **)list)[i]);
+	free(list);
+}
+
+static void pack_request(const struct inner *inner, struct buffer *bytes)
+{
+	const struct view *view = inner->view;
+	const struct observer *observer = inner->sandbox->observer;
+	AUTO_POLICY Trapbox__Policy *policy = policy_for_supervisor(view->policy);
+	Trapbox__User user = {PROTOBUF_C_MESSAGE_INIT(&trapbox__user__descriptor), view->uid, view->gid};
+	Trapbox__ChildRequest request = {
+		.base = PROTOBUF_C_MESSAGE_INIT(&trapbox__child_request__descriptor),
+		.policy = policy,
+		.named_limits = named_limits(inner->given),
+		.state_directory = inner->state->directory.path,
+		.store = inner->store,
+		.is_kept = inner->state->lifetime == STATE_KEPT || inner->state->is_fork,
+		.user = &user,
+		.home = view->home,
+		.first_folder = view->start,
+		.umask = inner->command->umask,
+		.search_path = (char *)view_search_path(view),
+		.command_name = inner->command->arguments[0],
+		.git_identity = view->git_identity,
+		.wants_denials = !!observer,
+		.wants_allowed = observer && observer->wants_allowed,
+		.wants_looks = observer && observer->wants_looks,
+		.wants_report = inner->sandbox->limits.measures_peak,
+		.can_ask = observer && observer->ask,
+	};
+	add_plan(&request, view);
+	const size_t size = trapbox__child_request__get_packed_size(&request);
+	buffer_set_length(bytes,
+			  trapbox__child_request__pack(&request, (uint8_t *)buffer_reserve(bytes, size)));
+	free_list(request.entries, request.n_entries);
+	free_list(request.hide_rules, request.n_hide_rules);
+	free_list(request.private_files, request.n_private_files);
+}
+
+static bool has_project(const struct view *view)
+{
+	FOR_EACH_ENTRY(entry, view)
+		if (entry->kind == VIEW_COPY_ON_WRITE &&
+		    (entry->origin >= FROM_WORKSPACE || entry->origin == FROM_IMAGE))
+			return true;
+	return false;
+}
+
+static int report_refusal(struct child_grant *grant)
+{
+	char *rest = grant->refusal;
+	for (const char *line; (line = strsep(&rest, "\n"));)
+		if (*line)
+			report_error("%s", line);
+	return -EINVAL;
+}
+
+int inner_request_child(struct inner *inner)
+{
+	struct view *view = inner->view;
+	if (ask_supervisor(REQUEST_CHILD, 0, 0, 0) != NESTING_VERSION)
+		return report_error("this sandbox is run by another version of trapbox; use the one that it "
+				    "has put on PATH");
+	const bool counts_changes =
+		has_project(view) && (!view->policy->quiet || inner->state->lifetime == STATE_RECENT);
+	int err = state_lend_store(inner->state, &view->hidden, counts_changes, &inner->store);
+	if (err)
+		return err;
+	AUTO_BUFFER struct buffer bytes = {0};
+	pack_request(inner, &bytes);
+	err = (int)ask_supervisor(REQUEST_CHILD, (uintptr_t)bytes.data, bytes.length,
+				  (uintptr_t)&inner->grant);
+	inner->is_granted = !err;
+	if (err && *inner->grant.refusal)
+		return report_refusal(&inner->grant);
+	return err ? report_errno(err, "asking for a sandbox inside this one") : 0;
+}
+
+void inner_close(struct inner *inner)
+{
+	free(TAKE(inner->store));
+	if (!inner->is_granted)
+		return;
+	inner_give_order(inner, ORDER_END, 0);
+	close_fd(&inner->grant.loader);
+	close_fd(&inner->grant.news);
+}

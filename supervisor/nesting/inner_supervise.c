@@ -1,0 +1,217 @@
+/* The loop of a trapbox inside a sandbox: news of the child, signals for it, and its stdio. */
+#include <poll.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include "base/message.h"
+#include "supervisor/guest_stdio.h"
+#include "supervisor/limits.h"
+#include "supervisor/nesting/inner.h"
+#include "supervisor/nesting/news.h"
+
+#define READ_BYTES (64 << 10)
+#define RETRY_MS 2
+
+struct loop {
+	struct inner *inner;
+	struct guest_stdio stdio;
+	int signal_fd;
+	struct buffer unread;
+	Trapbox__ChildNews **questions; /* that await the user */
+	size_t question_count;
+	sigset_t to_forward; /* until the command exists */
+	struct timer retry;
+	bool has_ordered_end, is_over;
+};
+
+/* The stand-in keeps the text, which has to be a constant. */
+static const char *known_reason(const char *reason)
+{
+	static const char *const reasons[] = {"timeout", "cpu-time", "memory", "disk", "output", "kill-on"};
+	for (size_t i = 0; i < ARRAY_SIZE(reasons); i++)
+		if (streq(reason, reasons[i]))
+			return reasons[i];
+	return "error";
+}
+
+static void take_outcome(struct loop *loop, const Trapbox__ChildOutcome *outcome)
+{
+	struct sandbox *sandbox = loop->inner->sandbox;
+	struct limits *limits = &sandbox->limits;
+	for (size_t i = 0; i < outcome->n_messages; i++)
+		notice("%s", outcome->messages[i]);
+	for (size_t i = 0; i < MIN(outcome->n_limits, LIMIT_COUNT); i++)
+		limits->values[i] = i == LIMIT_OUTPUT ? limits->values[i] : outcome->limits[i];
+	if (!sandbox->ended) {
+		sandbox->command_has_ended = outcome->command_has_ended;
+		sandbox->end_signal = outcome->end_signal;
+		limits->ending_limit = outcome->ending_limit;
+		if (outcome->end_reason)
+			sandbox_end_for(sandbox, known_reason(outcome->end_reason), outcome->exit_status);
+		sandbox_end(sandbox, outcome->exit_status);
+	}
+	sandbox->command_pid = outcome->command_pid;
+	limits->refusing_limits = outcome->refusing_limits;
+	limits->peak_memory = outcome->peak_memory;
+	limits->ended_user_ns = outcome->user_ns;
+	limits->ended_system_ns = outcome->system_ns;
+	oversight_take_from_child(loop->inner->oversight, outcome->program_sha256, outcome->mechanisms,
+				  outcome->n_mechanisms);
+	loop->is_over = true;
+}
+
+static void answer_questions(struct loop *loop)
+{
+	for (size_t i = 0; i < loop->question_count;) {
+		Trapbox__ChildNews *news = loop->questions[i];
+		const struct event event = news_to_event(news->event);
+		const enum answer answer = event_ask(loop->inner->sandbox, &event);
+		if (answer == ANSWER_PENDING) {
+			i++;
+			continue;
+		}
+		inner_give_order(loop->inner, answer == ANSWER_YES ? ORDER_GRANT : ORDER_DENY,
+				 news->question);
+		trapbox__child_news__free_unpacked(news, NULL);
+		loop->questions[i] = loop->questions[--loop->question_count];
+	}
+}
+
+static void take_news(struct loop *loop, Trapbox__ChildNews *news)
+{
+	if (news->event && news->has_question) {
+		APPEND(loop->questions, loop->question_count) = news;
+		return;
+	}
+	if (news->event) {
+		const struct event event = news_to_event(news->event);
+		event_tell(loop->inner->sandbox, &event);
+	}
+	if (news->outcome)
+		take_outcome(loop, news->outcome);
+	trapbox__child_news__free_unpacked(news, NULL);
+}
+
+static void read_news(struct loop *loop)
+{
+	struct buffer *unread = &loop->unread;
+	int size = or_errno(read(loop->inner->grant.news, buffer_reserve(unread, READ_BYTES), READ_BYTES));
+	if (size <= 0 && size != -EAGAIN) {
+		report_error("lost touch with the sandbox");
+		sandbox_end(loop->inner->sandbox, EXIT_TRAPBOX_ERROR);
+		loop->is_over = true;
+	}
+	buffer_set_length(unread, unread->length + MAX(size, 0));
+	size_t offset = 0;
+	for (Trapbox__ChildNews *news; (news = news_take(unread, &offset));)
+		take_news(loop, news);
+	buffer_drop_front(unread, offset);
+}
+
+static void forward_signals(struct timer *timer)
+{
+	struct loop *loop = CONTAINER_OF(timer, struct loop, retry);
+	for (int signal = 1; signal < SIGRTMIN; signal++) {
+		if (sigismember(&loop->to_forward, signal) != 1)
+			continue;
+		if (inner_give_order(loop->inner, ORDER_SIGNAL, signal) == -EAGAIN)
+			timer_arm(loop->inner->sandbox->reactor, timer, RETRY_MS);
+		else
+			sigdelset(&loop->to_forward, signal);
+	}
+}
+
+static void order_end(struct loop *loop)
+{
+	if (!loop->has_ordered_end)
+		inner_give_order(loop->inner, ORDER_END, 0);
+	loop->has_ordered_end = true;
+}
+
+/* Init is killed when the child ends, or exits with 0. Any other status is an errno from before its exec. */
+static void reap_init(struct loop *loop, int flags)
+{
+	struct sandbox *sandbox = loop->inner->sandbox;
+	int status;
+	if (sandbox->init_pid <= 0 || waitpid(sandbox->init_pid, &status, flags) != sandbox->init_pid)
+		return;
+	sandbox->init_pid = 0;
+	if (WIFEXITED(status) && WEXITSTATUS(status) && WEXITSTATUS(status) != EXIT_TRAPBOX_ERROR)
+		report_errno(WEXITSTATUS(status), "cannot start the sandbox");
+	order_end(loop);
+}
+
+static void take_signal(struct loop *loop)
+{
+	struct signalfd_siginfo info;
+	if (read(loop->signal_fd, &info, sizeof(info)) != sizeof(info))
+		return;
+	const int signal = (int)info.ssi_signo;
+	if (signal == SIGCHLD) {
+		reap_init(loop, WNOHANG);
+	} else if (!guest_stdio_on_signal(&loop->stdio, signal)) {
+		sigaddset(&loop->to_forward, signal);
+		forward_signals(&loop->retry);
+	}
+}
+
+static void run_loop(struct loop *loop)
+{
+	struct sandbox *sandbox = loop->inner->sandbox;
+	struct reactor *reactor = sandbox->reactor;
+	while (!loop->is_over) {
+		if (sandbox->ended)
+			order_end(loop);
+		struct pollfd fds[] = {{loop->inner->grant.news, POLLIN, 0},
+				       {loop->signal_fd, POLLIN, 0},
+				       {reactor->fd, POLLIN, 0}};
+		if (poll(fds, ARRAY_SIZE(fds), reactor_timeout(reactor)) < 0)
+			continue;
+		if (fds[0].revents)
+			read_news(loop);
+		if (fds[1].revents)
+			take_signal(loop);
+		reactor_dispatch(reactor, fds[2].revents);
+		answer_questions(loop);
+	}
+}
+
+static void start(struct loop *loop)
+{
+	struct inner *inner = loop->inner;
+	struct sandbox *sandbox = inner->sandbox;
+	const Trapbox__Policy *policy = inner->view->policy;
+	sandbox->limits.values[LIMIT_OUTPUT] =
+		policy->max_output == POLICY_UNLIMITED ? 0 : policy->max_output;
+	limits_start_output(sandbox);
+	sandbox->relays_files = inner->grant.is_proxied;
+	int err = guest_stdio_open(&loop->stdio, sandbox);
+	loop->signal_fd = err ?: supervise_open_signal_fd(&loop->stdio);
+	sandbox->init_pid = loop->signal_fd < 0 ? loop->signal_fd : inner_launch(inner, &loop->stdio);
+	close_fd(&inner->grant.loader);
+	if (sandbox->init_pid < 0)
+		sandbox_end(sandbox, EXIT_TRAPBOX_ERROR);
+	else
+		guest_stdio_start(&loop->stdio);
+}
+
+int inner_supervise(struct inner *inner)
+{
+	struct sandbox *sandbox = inner->sandbox;
+	struct loop loop = {.inner = inner, .retry.fire = forward_signals};
+	start(&loop);
+	run_loop(&loop);
+	loop.has_ordered_end = true;
+	reap_init(&loop, 0);
+	const bool lost_output = guest_stdio_close(&loop.stdio) < 0;
+	timer_disarm(sandbox->reactor, &loop.retry);
+	close_fd(&loop.signal_fd);
+	buffer_free(&loop.unread);
+	while (loop.question_count)
+		trapbox__child_news__free_unpacked(loop.questions[--loop.question_count], NULL);
+	free(loop.questions);
+	if (sandbox->limits.end_reason)
+		return sandbox->limits.end_status;
+	const int status = sandbox->exit_status;
+	return lost_output && (status == 0 || status == 128 + SIGPIPE) ? EXIT_TRAPBOX_ERROR : status;
+}

@@ -1,0 +1,157 @@
+#include "supervisor/nesting/request.h"
+
+#include "base/message.h"
+#include "supervisor/options.h"
+
+#define KIND(kind) (1U << VIEW_##kind)
+#define HOST_KINDS (KIND(READ_ONLY) | KIND(COPY_ON_WRITE) | KIND(WRITE_THROUGH))
+
+/* An option that is not here is refused, so a new one reaches no child until someone has thought about it. */
+static const char *const taken_options[] = {
+	"allow_net", "deny_net",   "add_host", "net_rate", "memory",       "disk",
+	"stack",     "timeout",    "cpu_time", "cpus",     "pids",         "files",
+	"rootfs",    "allow_exec", "kill_on",  "io",       "no_fast_path", "max_output",
+};
+
+/* What view_plan() can come up with, which is all that view_mount() expects. */
+static const unsigned kinds_by_origin[] = {
+	[FROM_SYSTEM] = ~KIND(WRITE_THROUGH),
+	[FROM_IMAGE] = KIND(COPY_ON_WRITE),
+	[FROM_HOME] = KIND(PRIVATE),
+	[FROM_TOOLCHAIN] = KIND(COPY_ON_WRITE) | KIND(LINK),
+	[FROM_WORKSPACE] = KIND(PRIVATE) | HOST_KINDS,
+	[FROM_OPTION] = KIND(PRIVATE) | HOST_KINDS,
+};
+
+static const char *const fixed_places[] = {
+	[VIEW_PROC] = "/proc", [VIEW_SYS] = "/sys", [VIEW_DEV] = "/dev", [VIEW_TERMINALS] = "/dev/pts"};
+
+bool child_request_takes(const ProtobufCFieldDescriptor *field)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(taken_options); i++)
+		if (streq(field->name, taken_options[i]))
+			return true;
+	return false;
+}
+
+static bool is_text(const char *text)
+{
+	return text && *text && strlen(text) < PATH_MAX;
+}
+
+static bool is_plain_path(const char *path)
+{
+	AUTO_FREE char *normal = is_text(path) && *path == '/' ? path_normalize(path) : NULL;
+	return normal && streq(normal, path);
+}
+
+static bool is_sound_entry(const Trapbox__ChildRequest__Entry *entry)
+{
+	if (entry->kind >= ARRAY_SIZE(fixed_places) || entry->origin >= ARRAY_SIZE(kinds_by_origin) ||
+	    !(kinds_by_origin[entry->origin] >> entry->kind & 1) || !is_plain_path(entry->guest) ||
+	    (entry->mode & ~(ACCESSPERMS | S_ISVTX)))
+		return false;
+	if (fixed_places[entry->kind])
+		return streq(entry->guest, fixed_places[entry->kind]) && !entry->host;
+	if (entry->kind == VIEW_LINK)
+		return is_text(entry->host) && !streq(entry->guest, "/");
+	return entry->kind == VIEW_PRIVATE ? !entry->host : is_plain_path(entry->host);
+}
+
+static bool is_sound(const Trapbox__ChildRequest *request)
+{
+	bool has_root = false;
+	for (size_t i = 0; i < request->n_entries; i++) {
+		if (!is_sound_entry(request->entries[i]))
+			return false;
+		has_root |= streq(request->entries[i]->guest, "/");
+	}
+	for (size_t i = 0; i < request->n_hide_rules; i++)
+		if (!is_text(request->hide_rules[i]->pattern))
+			return false;
+	return has_root && !request->base.n_unknown_fields && !request->policy->base.n_unknown_fields &&
+	       is_plain_path(request->state_directory) && is_plain_path(request->home) &&
+	       is_text(request->first_folder) &&
+	       (request->store ? is_plain_path(request->store) : !request->is_kept) &&
+	       request->user->uid != UINT32_MAX && request->user->gid != UINT32_MAX &&
+	       strlen(request->search_path) < PATH_MAX && request->umask <= ACCESSPERMS;
+}
+
+static int check_count(size_t count, size_t limit, const char *what)
+{
+	return count <= limit ? 0 : report_error("inside a sandbox there can be at most %zu %s", limit, what);
+}
+
+static int check_option(const Trapbox__Policy *policy, const struct policy_option *option)
+{
+	const ProtobufCFieldDescriptor *field = option_field(option);
+	const size_t count = policy_count(policy, field);
+	if (count && !child_request_takes(field))
+		return report_error("--%s cannot be used inside a sandbox", option->name);
+	if (count > MAX_CHILD_LIST_ITEMS)
+		return report_error("--%s: inside a sandbox it can be given at most %d times", option->name,
+				    MAX_CHILD_LIST_ITEMS);
+	for (size_t i = 0; i < count; i++) {
+		const struct policy_value value = policy_get(policy, field, i);
+		const bool is_bad =
+			field->type == PROTOBUF_C_TYPE_STRING
+				? !is_text(value.text) || (option->check && option->check(value.text))
+				: value.number < option->least;
+		if (is_bad)
+			return report_error("--%s: the request for a sandbox has a bad value", option->name);
+	}
+	return 0;
+}
+
+static int check_sizes(const Trapbox__ChildRequest *request)
+{
+	const size_t patterns = request->n_hide_rules + request->policy->n_kill_on;
+	size_t mounts = 1;
+	for (size_t i = 0; i < request->n_entries; i++)
+		mounts += request->entries[i]->origin >= FROM_WORKSPACE && request->entries[i]->host;
+	return check_count(request->n_entries, MAX_CHILD_ENTRIES, "mounts, with the default ones")
+	    ?: check_count(request->n_private_files, MAX_CHILD_PATTERNS, "files of trapbox's own to hide")
+	    ?: check_count(patterns, MAX_CHILD_PATTERNS, "patterns for --hide, --unhide and --kill-on")
+	    ?: check_count(patterns, MAX_PATTERNS_TIMES_MOUNTS / mounts, "patterns with this many mounts");
+}
+
+int child_request_read(const void *bytes, size_t size, Trapbox__ChildRequest **request)
+{
+	*request = size <= MAX_REQUEST_BYTES ? trapbox__child_request__unpack(NULL, size, bytes) : NULL;
+	if (!*request || !is_sound(*request))
+		return report_error("the request for a sandbox is malformed");
+	int err = check_sizes(*request);
+	FOR_EACH_OPTION(option)
+		err = err ?: check_option((*request)->policy, option);
+	return err;
+}
+
+void child_request_free(Trapbox__ChildRequest **request)
+{
+	trapbox__child_request__free_unpacked(TAKE(*request), NULL);
+}
+
+int child_request_plan_view(const Trapbox__ChildRequest *request, struct view *view)
+{
+	*view = (struct view){.policy = request->policy,
+			      .uid = request->user->uid,
+			      .gid = request->user->gid,
+			      .home = xstrdup(request->home),
+			      .start = xstrdup(request->first_folder),
+			      .git_identity = request->git_identity ? xstrdup(request->git_identity) : NULL};
+	strings_add_owned(&view->environment, xprintf("PATH=%s", request->search_path));
+	for (size_t i = 0; i < request->n_entries; i++) {
+		const Trapbox__ChildRequest__Entry *entry = request->entries[i];
+		view_add(view, entry->kind, entry->origin, entry->guest, entry->host)->mode = entry->mode;
+	}
+	view_plan_anchors(view);
+	view->hidden.state_path = xstrdup(request->state_directory);
+	for (size_t i = 0; i < request->n_private_files; i++)
+		hide_add_private_folder(&view->hidden, (struct file_id){request->private_files[i]->device,
+									request->private_files[i]->inode});
+	hide_add_defaults(&view->hidden);
+	for (size_t i = 0; i < request->n_hide_rules; i++)
+		if (hide_add(&view->hidden, request->hide_rules[i]->pattern, request->hide_rules[i]->unhide))
+			return report_error("--hide %s: not a pattern", request->hide_rules[i]->pattern);
+	return 0;
+}
