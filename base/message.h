@@ -19,7 +19,9 @@ int report_error(const char *format, ...) PRINTF_LIKE(1);
  * Until the end of the scope, lines are added to `strings` as they are, and not printed. With NULL they are
  * printed. Past MAX_DIVERTED_LINES they are dropped.
  */
-#define MESSAGES_TO(lines) UNUSED CLEANUP(messages_restore) struct strings *outer_messages = messages_divert(lines)
+#define MESSAGES_TO(lines)               \
+	UNUSED CLEANUP(messages_restore) \
+	struct strings *outer_messages = messages_divert(lines)
 #define MAX_DIVERTED_LINES 32
 struct strings *messages_divert(struct strings *lines);
 void messages_restore(struct strings **previous);

@@ -33,7 +33,8 @@ struct transport {
 	void (*answer)(const struct call *call, struct verdict verdict);
 	/* Makes the task look at its signals once it has been answered. */
 	void (*interrupt)(const struct call *call);
-	/* Optional, for a parked call: has parked_interrupt() called when a signal comes. False if it cannot. */
+	/* Optional, for a parked call: has parked_interrupt() called when a signal comes. False if it cannot.
+	 */
 	bool (*wait_for_signal)(const struct call *call);
 };
 

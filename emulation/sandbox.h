@@ -30,7 +30,7 @@ struct sandbox {
 	struct file_id loader;
 	bool wants_fast_path;
 	bool traps_by_ptrace; /* else by a listener */
-	bool relays_files; /* even a file on stdin is not handed over */
+	bool relays_files;    /* even a file on stdin is not handed over */
 	bool ended;
 	int exit_status; /* trapbox's own, once `ended` */
 	bool command_has_ended;
@@ -48,7 +48,7 @@ struct sandbox {
 	struct file_table *files;
 	struct folder_pool *folders;
 	struct fast_path *fast_path;
-	struct jobs *jobs; /* only in a long-lived sandbox */
+	struct jobs *jobs;   /* only in a long-lived sandbox */
 	struct proxy *proxy; /* only with --io proxied */
 	struct inotify_state *inotify;
 	struct ipc *ipc;

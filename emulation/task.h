@@ -43,7 +43,7 @@ struct process {
 	struct sandbox *sandbox;
 	unsigned thread_count; /* 0 for a zombie */
 	struct task *threads;
-	struct job *job; /* NULL for a zombie, and unless the sandbox is long-lived */
+	struct job *job;          /* NULL for a zombie, and unless the sandbox is long-lived */
 	struct vfs_node *program; /* held; NULL for init and for a zombie */
 	uid_t zombie_uid;
 	gid_t zombie_gid;
@@ -64,7 +64,7 @@ struct process {
 	bool awaits_libc;
 	struct foresight foresight;
 
-	struct hatch *hatch;       /* only with --trap ptrace; see hatch.h */
+	struct hatch *hatch; /* only with --trap ptrace; see hatch.h */
 	int hatch_number;
 	pid_t group_signal_sender; /* the guest for which we last signalled its group */
 	UT_hash_handle hh;

@@ -52,12 +52,14 @@ static json_t *diagnose(void)
 	}
 	struct trap_choice choice = trap_choose(TRAP_ANY);
 	ok &= choice.trap != TRAP_ANY;
-	json_t *trap = json_pack("{s:s?,s:s}", "name", choice.trap == TRAP_ANY ? NULL : trap_name(choice.trap), "reason", choice.reason);
+	json_t *trap =
+		json_pack("{s:s?,s:s}", "name", choice.trap == TRAP_ANY ? NULL : trap_name(choice.trap),
+			  "reason", choice.reason);
 	struct utsname host;
 	uname(&host);
-	return json_pack("{s:i,s:b,s:o?,s:o,s:o,s:o,s:o}", "version", DOCTOR_FORMAT_VERSION, "ok", ok, "kernel",
-			 json_string(host.release), "trap", trap, "required", required, "features", features, "pty",
-			 examine(&pty_probe));
+	return json_pack("{s:i,s:b,s:o?,s:o,s:o,s:o,s:o}", "version", DOCTOR_FORMAT_VERSION, "ok", ok,
+			 "kernel", json_string(host.release), "trap", trap, "required", required, "features",
+			 features, "pty", examine(&pty_probe));
 }
 
 static const char *text_of(const json_t *object, const char *key)

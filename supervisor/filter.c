@@ -109,7 +109,8 @@ void filter_trap_by_ptrace(struct sock_fprog *program, int hatch_number)
 	for (unsigned i = 0; i < program->len; i++) {
 		const struct sock_filter *each = &program->filter[i];
 		bool notifies = each->code == (BPF_RET | BPF_K) && each->k == SECCOMP_RET_USER_NOTIF;
-		add(&bytes, notifies ? (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, program->len - i - 1) : *each);
+		add(&bytes,
+		    notifies ? (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, program->len - i - 1) : *each);
 	}
 	add_trace_if_known(&bytes);
 	free(program->filter);

@@ -18,7 +18,7 @@
 #include "supervisor/doctor.h"
 #include "supervisor/filter.h"
 #include "supervisor/landlock.h"
-#include "supervisor/tracer.h"
+#include "supervisor/tracing/tracer.h"
 
 #define LISTENER_ARGUMENT 5
 #define SPARE_DESCRIPTORS 8
@@ -137,7 +137,7 @@ static _Noreturn void become_init(const struct launch *launch)
 	/* From here on only calls that pass the filter can be made: nobody is listening yet. extra_traps.c
 	 * has their list. */
 	require_quietly(syscall(SYS_close_range, STDERR_FILENO + 1, INT_MAX,
-			CLOSE_RANGE_UNSHARE | CLOSE_RANGE_CLOEXEC));
+				CLOSE_RANGE_UNSHARE | CLOSE_RANGE_CLOEXEC));
 	for (int fd = 0; fd < 3; fd++) {
 		if (launch->stdio->fds[fd] >= 0)
 			require_quietly(dup2(launch->stdio->fds[fd], fd));
@@ -147,7 +147,7 @@ static _Noreturn void become_init(const struct launch *launch)
 	if (launch->hatch)
 		place_hatch(launch->hatch, launch->hatch_number);
 	require_quietly(syscall(SYS_execveat, launch->loader, "", launch->arguments, launch->environment,
-			AT_EMPTY_PATH, (long)listener));
+				AT_EMPTY_PATH, (long)listener));
 	_exit(EXIT_TRAPBOX_ERROR);
 }
 

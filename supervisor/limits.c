@@ -4,7 +4,7 @@
 
 #include "base/message.h"
 #include "emulation/limits/usage.h"
-#include "supervisor/options.h"
+#include "supervisor/policy/options.h"
 #include "vfs/quota.h"
 
 static const char *const endings[LIMIT_COUNT] = {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "emulation/sandbox.h"
-#include "supervisor/policy.h"
+#include "supervisor/policy/policy.h"
 
 /* Sets the sandbox's limits, and reports one that this host cannot give. */
 int limits_configure(struct sandbox *sandbox, const Trapbox__Policy *policy);

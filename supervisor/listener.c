@@ -5,7 +5,7 @@
 #include "base/features.h"
 #include "emulation/dispatch.h"
 #include "supervisor/arch/registers.h"
-#include "supervisor/tracer.h"
+#include "supervisor/tracing/tracer.h"
 
 static bool is_valid(const struct call *call)
 {

@@ -9,10 +9,10 @@
 #include "supervisor/control/verbs.h"
 #include "supervisor/doctor.h"
 #include "supervisor/oversight/learn.h"
-#include "supervisor/policy_command.h"
+#include "supervisor/policy/command.h"
 #include "supervisor/run.h"
-#include "supervisor/snapshot_commands.h"
-#include "supervisor/state_commands.h"
+#include "supervisor/state/commands.h"
+#include "supervisor/state/snapshot_commands.h"
 
 static const struct verb {
 	const char *name;

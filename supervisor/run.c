@@ -3,16 +3,16 @@
 #include "base/message.h"
 #include "emulation/extra_traps.h"
 #include "emulation/proxied/proxied.h"
-#include "supervisor/command_line.h"
 #include "supervisor/confinement/confinement.h"
 #include "supervisor/doctor.h"
 #include "supervisor/limits.h"
 #include "supervisor/nesting/inner.h"
-#include "supervisor/network_options.h"
 #include "supervisor/oversight/stats_output.h"
+#include "supervisor/policy/command_line.h"
+#include "supervisor/policy/network_options.h"
 #include "supervisor/supervise.h"
 #include "supervisor/trap_choice.h"
-#include "supervisor/view.h"
+#include "supervisor/view/view.h"
 
 struct run {
 	Trapbox__Policy *given;  /* by the user, now and in earlier runs of a kept sandbox */
@@ -114,7 +114,8 @@ static int choose_trap(struct sandbox *sandbox, const Trapbox__Policy *policy)
 static int run_in_sandbox(struct run *run)
 {
 	struct vfs *vfs = &run->sandbox.vfs;
-	if (choose_trap(&run->sandbox, run->policy) || set_up_sandbox(run) || set_up_measuring(&run->sandbox, run->policy))
+	if (choose_trap(&run->sandbox, run->policy) || set_up_sandbox(run) ||
+	    set_up_measuring(&run->sandbox, run->policy))
 		return EXIT_TRAPBOX_ERROR;
 	run->sandbox.wants_fast_path = !run->policy->no_fast_path;
 	run->command.environment = run->view.environment.items;

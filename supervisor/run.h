@@ -2,7 +2,7 @@
 #pragma once
 
 #include "supervisor/oversight/oversight.h"
-#include "supervisor/policy.h"
+#include "supervisor/policy/policy.h"
 
 /* `given` is the policy as the user gave it; `tap` may be NULL. Returns trapbox's exit status; any failure
  * has been reported. */

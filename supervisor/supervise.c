@@ -11,7 +11,7 @@
 #include "supervisor/launch.h"
 #include "supervisor/listener.h"
 #include "supervisor/nesting/child.h"
-#include "supervisor/tracer.h"
+#include "supervisor/tracing/tracer.h"
 
 #define SHARED_TURNS 64
 #define MAX_OWN_DESCRIPTORS (1 << 20)

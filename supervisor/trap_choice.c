@@ -32,13 +32,15 @@ static struct trap_choice ptrace_if_traps_arrive(const char *reason)
 	int err = outer_filter_check(&taken_call);
 	struct trap_choice choice = choice_of(err ? TRAP_ANY : TRAP_PTRACE, reason);
 	if (taken_call)
-		(void)snprintf(choice.reason, sizeof(choice.reason),
-			       "a seccomp filter around trapbox sends %s to its own listener, which could let "
-			       "it through unchecked",
-			       taken_call);
+		(void)snprintf(
+			choice.reason, sizeof(choice.reason),
+			"a seccomp filter around trapbox sends %s to its own listener, which could let "
+			"it through unchecked",
+			taken_call);
 	else if (err)
 		(void)snprintf(choice.reason, sizeof(choice.reason),
-			       "%s, and a seccomp trap by ptrace cannot be tried: %s", reason, strerror(-err));
+			       "%s, and a seccomp trap by ptrace cannot be tried: %s", reason,
+			       strerror(-err));
 	return choice;
 }
 

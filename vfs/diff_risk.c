@@ -232,7 +232,8 @@ const char *risk_of(const struct change *change, const struct git_level *git)
 		return NULL;
 	const struct arrival arrival = {
 		.path = change->path,
-		/* A mount of part of ~/.claude is risky as a whole, but a work tree that lives there is not. */
+		/* A mount of part of ~/.claude is risky as a whole, but a work tree that lives there is not.
+		 */
 		.judged = change->tree->is_work_tree ? change_relative_path(change) : change->path,
 		.is_link = vfs_type(change->guest) == S_IFLNK,
 		.is_new = !change->host || vfs_is_dir(change->host),
@@ -240,7 +241,10 @@ const char *risk_of(const struct change *change, const struct git_level *git)
 		.run_by_host = &change->tree->run_by_host,
 	};
 	int budget = VFS_MAX_SYMLINKS;
-	return risk_of_arrival(&arrival) ?: arrival.is_link ? risk_of_link(change->tree, change->path, change->guest, "", &budget) : NULL;
+	return risk_of_arrival(&arrival)
+		       ?: arrival.is_link
+			  ? risk_of_link(change->tree, change->path, change->guest, "", &budget)
+			  : NULL;
 }
 
 /* Adds where a link leads, even if nothing is there yet. */

@@ -44,7 +44,8 @@ int host_tree_open(struct vfs_mount *mount, const char *path, const struct host_
 int host_stat_path(struct vfs *vfs, const char *path, struct stat *st)
 {
 	struct vfs_node *node;
-	return vfs->lender ? lender_find(vfs->lender, path, &node) ?: vfs_stat(node, st) : or_errno(stat(path, st));
+	return vfs->lender ? lender_find(vfs->lender, path, &node) ?: vfs_stat(node, st)
+			   : or_errno(stat(path, st));
 }
 
 int host_tree_adopt(struct vfs_mount *mount, int handle, const char *path, const struct host_options *options)
@@ -124,8 +125,8 @@ bool host_has_hide_rules(const struct vfs_mount *mount)
 bool host_name_is_hidden(const struct vfs_node *dir, const char *name, bool is_folder)
 {
 	AUTO_BUFFER struct buffer path = {0};
-	return host_has_hide_rules(dir->mount) && hide_may_match(dir->mount->vfs->hidden, name) && host_path(dir, &path) &&
-	       host_is_hidden_in(dir->mount, &path, name, is_folder);
+	return host_has_hide_rules(dir->mount) && hide_may_match(dir->mount->vfs->hidden, name) &&
+	       host_path(dir, &path) && host_is_hidden_in(dir->mount, &path, name, is_folder);
 }
 
 /* A rule such as "config/key.pem" would lose track of its file if "config" moved. mv then copies instead. */
@@ -141,7 +142,8 @@ static bool move_keeps_rules(const struct vfs_node *node, const struct vfs_node 
 	return hide_is_same_below(rules, from.data, to.data);
 }
 
-int host_may_rename(const struct vfs_node *node, const struct vfs_node *dir, const char *name, const struct vfs_node *victim, unsigned flags)
+int host_may_rename(const struct vfs_node *node, const struct vfs_node *dir, const char *name,
+		    const struct vfs_node *victim, unsigned flags)
 {
 	bool exchange = flags & RENAME_EXCHANGE;
 	if (!move_keeps_rules(node, dir, name) ||
@@ -477,8 +479,7 @@ int host_permit(struct vfs_node *node, int mask)
 		return 0;
 	/* Judged by the host's mode: neither a virtual root nor a chmod in the sandbox widens it. */
 	bool is_folder = vfs_is_dir(node);
-	if (node->inode &&
-	    (!is_folder || !node->inode->origin || (!node->host_mode && !find_on_host(node))))
+	if (node->inode && (!is_folder || !node->inode->origin || (!node->host_mode && !find_on_host(node))))
 		return 0;
 	mode_t needed =
 		is_folder ? (mask & R_OK ? S_IROTH : 0) | (mask & X_OK ? S_IXOTH : 0) : (mask ? S_IROTH : 0);

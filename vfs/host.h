@@ -35,7 +35,8 @@ struct host_tree {
 /* Puts `path`, which has no link in it, behind the mount and its root node. */
 int host_tree_open(struct vfs_mount *mount, const char *path, const struct host_options *options);
 /* The same for a file that is open already. Takes over `handle`, which is O_PATH, or a negative errno. */
-int host_tree_adopt(struct vfs_mount *mount, int handle, const char *path, const struct host_options *options);
+int host_tree_adopt(struct vfs_mount *mount, int handle, const char *path,
+		    const struct host_options *options);
 int host_stat_path(struct vfs *vfs, const char *path, struct stat *st);
 void host_tree_free(struct host_tree *tree);
 
@@ -47,7 +48,8 @@ bool host_has_hide_rules(const struct vfs_mount *mount);
 /* `path` is the folder's on the host, and is given back as it came. */
 bool host_is_hidden_in(const struct vfs_mount *mount, struct buffer *path, const char *name, bool is_folder);
 /* For a rename on the host: what the hide rules have against it, but for the new name itself. */
-int host_may_rename(const struct vfs_node *node, const struct vfs_node *dir, const char *name, const struct vfs_node *victim, unsigned flags);
+int host_may_rename(const struct vfs_node *node, const struct vfs_node *dir, const char *name,
+		    const struct vfs_node *victim, unsigned flags);
 
 /* A descriptor that the node keeps. It stays open for the rest of the request. A lent mount has none. */
 int host_folder_fd(struct vfs_node *dir);

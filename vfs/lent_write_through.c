@@ -85,7 +85,8 @@ static int rename_node(struct vfs_node *node, struct vfs_node *dir, const char *
 		       unsigned flags)
 {
 	struct vfs_parent from = lender_name(node->parent->lent, node->name), to;
-	int err = host_may_rename(node, dir, name, victim, flags) ?: name_in(dir, name, vfs_is_dir(node), &to);
+	int err =
+		host_may_rename(node, dir, name, victim, flags) ?: name_in(dir, name, vfs_is_dir(node), &to);
 	/* If the child sees nothing there but the parent has something, it is hidden, and must survive. */
 	err = err ?: vfs_rename(&from, &to, user_of(node), victim ? flags : flags | RENAME_NOREPLACE);
 	if (err)
@@ -103,7 +104,8 @@ static int rename_node(struct vfs_node *node, struct vfs_node *dir, const char *
 static int change_node(struct vfs_node *node, const struct vfs_change *change)
 {
 	const struct vfs_user *user = user_of(node);
-	if ((change->what & VFS_SET_OWNER) && (change->uid != node->attr->st_uid || change->gid != node->attr->st_gid))
+	if ((change->what & VFS_SET_OWNER) &&
+	    (change->uid != node->attr->st_uid || change->gid != node->attr->st_gid))
 		return -EPERM;
 	int err = change->what & VFS_SET_SIZE ? vfs_truncate(node->lent, user, change->size) : 0;
 	if (!err && (change->what & VFS_SET_MODE))

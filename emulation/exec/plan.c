@@ -24,9 +24,9 @@ void load_plan_free(struct load_plan *plan)
 static bool has_local_leases(int fd)
 {
 	struct statfs st;
-	return fstatfs(fd, &st) == 0 &&
-	       (st.f_type == EXT4_SUPER_MAGIC || st.f_type == XFS_SUPER_MAGIC || st.f_type == BTRFS_SUPER_MAGIC ||
-		st.f_type == TMPFS_MAGIC || st.f_type == OVERLAYFS_SUPER_MAGIC);
+	return fstatfs(fd, &st) == 0 && (st.f_type == EXT4_SUPER_MAGIC || st.f_type == XFS_SUPER_MAGIC ||
+					 st.f_type == BTRFS_SUPER_MAGIC || st.f_type == TMPFS_MAGIC ||
+					 st.f_type == OVERLAYFS_SUPER_MAGIC);
 }
 
 /* The kernel refuses a read lease on a file that is open for writing. */
@@ -63,7 +63,8 @@ static int open_to_execute(struct task *task, struct vfs_node *node, struct elf_
 		return err;
 	image->planned.fd = opened.fd;
 	if (node->parent && !node->mount->read_only &&
-	    (task->sandbox->proxy ? proxy_has_writer(task->sandbox, opened.id) : is_open_for_writing(opened.fd)))
+	    (task->sandbox->proxy ? proxy_has_writer(task->sandbox, opened.id)
+				  : is_open_for_writing(opened.fd)))
 		return -ETXTBSY;
 	int rewritten = fast_path_open_interpreter(task->sandbox, node, &opened);
 	image->is_rewritten = rewritten >= 0;

@@ -138,7 +138,8 @@ void cpu_meter_start(struct sandbox *sandbox)
 	const struct sandbox *parent = sandbox->family.parent;
 	const cpu_set_t offered = parent ? sandbox_cpus(parent) : cpus_of_host();
 	limits->cpus = choose_cpus(offered, limits->values[LIMIT_CPUS]);
-	limits->leaves_a_cpu_free = !CPU_EQUAL(&limits->cpus, &offered) || (parent && parent->limits.leaves_a_cpu_free);
+	limits->leaves_a_cpu_free =
+		!CPU_EQUAL(&limits->cpus, &offered) || (parent && parent->limits.leaves_a_cpu_free);
 	limits->cpu_tick.fire = on_tick;
 	if (limits->values[LIMIT_CPU_TIME])
 		on_tick(&limits->cpu_tick);

@@ -70,7 +70,8 @@ static size_t count_sessions(const struct sandbox *sandbox)
 static bool has_too_many_sessions(const struct sandbox *sandbox)
 {
 	const uint64_t bearable = bearable_tasks(&sandbox->limits);
-	return !sandbox->limits.leaves_a_cpu_free && tasks_in_tree(sandbox) > bearable && count_sessions(sandbox) > bearable;
+	return !sandbox->limits.leaves_a_cpu_free && tasks_in_tree(sandbox) > bearable &&
+	       count_sessions(sandbox) > bearable;
 }
 
 static int reserved_cpu(struct sandbox *sandbox)
@@ -126,8 +127,10 @@ void crowd_note_process_end(struct sandbox *sandbox)
 {
 	struct sandbox *top = sandbox_outermost(sandbox);
 	struct limits *limits = &top->limits;
-	if (limits->stays_on_reserved_cpu && tasks_in_tree(top) <= (size_t)CROWD_PER_CPU * CPU_COUNT(&limits->cpus))
-		limits->stays_on_reserved_cpu = sched_setaffinity(0, sizeof(limits->cpus), &limits->cpus) != 0;
+	if (limits->stays_on_reserved_cpu &&
+	    tasks_in_tree(top) <= (size_t)CROWD_PER_CPU * CPU_COUNT(&limits->cpus))
+		limits->stays_on_reserved_cpu =
+			sched_setaffinity(0, sizeof(limits->cpus), &limits->cpus) != 0;
 }
 
 void crowd_hold(struct sandbox *sandbox)
@@ -138,9 +141,10 @@ void crowd_hold(struct sandbox *sandbox)
 		return;
 	size_t busy = 0;
 	FOR_EACH_IN_TREE(member, sandbox)
-	FOR_EACH_TASK(task, member) {
-		struct host_status status;
-		if (host_status_read(task->tid, &status) == 0 && status.state == 'R' && ++busy > left_running)
-			task->is_held = ptrace(PTRACE_INTERRUPT, task->tid, 0, 0) == 0;
-	}
+		FOR_EACH_TASK(task, member) {
+			struct host_status status;
+			if (host_status_read(task->tid, &status) == 0 && status.state == 'R' &&
+			    ++busy > left_running)
+				task->is_held = ptrace(PTRACE_INTERRUPT, task->tid, 0, 0) == 0;
+		}
 }

@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "supervisor/guest_stdio.h"
-#include "supervisor/view.h"
+#include "supervisor/stdio/guest_stdio.h"
+#include "supervisor/view/view.h"
 
 struct confinement {
 	const struct view *view; /* mounted */

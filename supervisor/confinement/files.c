@@ -5,7 +5,7 @@
 #include "base/message.h"
 #include "emulation/ipc/ipc.h"
 #include "supervisor/confinement/confinement.h"
-#include "supervisor/git_repository.h"
+#include "supervisor/git/repository.h"
 #include "supervisor/landlock.h"
 #include "vfs/layer.h"
 

@@ -2,7 +2,7 @@
 #include "base/message.h"
 #include "emulation/proxied/proxied.h"
 #include "supervisor/control/handlers.h"
-#include "supervisor/state_review.h"
+#include "supervisor/state/review.h"
 #include "vfs/journal.h"
 
 #define CHANGES_BYTES (256 << 10)

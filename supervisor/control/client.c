@@ -6,7 +6,7 @@
 #include "base/message.h"
 #include "supervisor/control/serve.h"
 #include "supervisor/control/socket.h"
-#include "supervisor/state_directory.h"
+#include "supervisor/state/directory.h"
 
 #define MAX_LOG_BYTES (1 << 20)
 #define PEEK_PATIENCE_MS 3000
@@ -112,7 +112,9 @@ int client_await_end(struct client *client)
 {
 	int err = read_response(client) ?: client_expect(client, TRAPBOX__RESPONSE__BODY_ENDED);
 	if (!err && client->response->ended->exit_code == EXIT_TRAPBOX_ERROR)
-		return report_error("sandbox %s has stopped with an error: see sandboxes/%s/" SANDBOX_LOG_NAME " in the state directory", client->name, client->name);
+		return report_error("sandbox %s has stopped with an error: see sandboxes/%s/" SANDBOX_LOG_NAME
+				    " in the state directory",
+				    client->name, client->name);
 	return err;
 }
 
@@ -164,7 +166,9 @@ const Trapbox__Status *client_peek_status(struct client *client, const char *nam
 {
 	AUTO_STRINGS struct strings unsaid = {0};
 	MESSAGES_TO(&unsaid);
-	int err = connect_to(client, name, false, PEEK_PATIENCE_MS) ?: client_call(client, REQUEST(STATUS, status, EMPTY), TRAPBOX__RESPONSE__BODY_STATUS);
+	int err = connect_to(client, name, false, PEEK_PATIENCE_MS)
+			  ?: client_call(client, REQUEST(STATUS, status, EMPTY),
+					 TRAPBOX__RESPONSE__BODY_STATUS);
 	return err ? NULL : client->response->status;
 }
 

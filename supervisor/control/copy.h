@@ -29,7 +29,8 @@ struct copy_plan {
 	size_t bytes;
 };
 
-int copy_plan_make(struct copy_plan *plan, struct client *client, const char *guest_path, const char *host_path);
+int copy_plan_make(struct copy_plan *plan, struct client *client, const char *guest_path,
+		   const char *host_path);
 int copy_plan_judge(const struct copy_plan *plan, const struct strings *allowed_risks);
 char *copy_plan_guest_path(const struct copy_plan *plan, const struct planned_file *file);
 void copy_plan_free(struct copy_plan *plan);

@@ -1,4 +1,5 @@
-/* Copying from the host. A link is copied as a link: a guest may have made it, in a mount that it can write. */
+/* Copying from the host. A link is copied as a link: a guest may have made it, in a mount that it can write.
+ */
 #include "base/message.h"
 #include "supervisor/control/copy.h"
 
@@ -22,8 +23,10 @@ static int await_room(struct client *client, size_t *room)
 
 static int send_contents(struct client *client, int fd, const struct source *source, mode_t mode)
 {
-	int err = client_begin(client, REQUEST(WRITE_FILE, write_file,
-					       MESSAGE(WriteFile, write_file, .path = bytes_of_text(source->guest_path), .mode = mode & ACCESSPERMS)));
+	int err = client_begin(
+		client, REQUEST(WRITE_FILE, write_file,
+				MESSAGE(WriteFile, write_file, .path = bytes_of_text(source->guest_path),
+					.mode = mode & ACCESSPERMS)));
 	AUTO_FREE uint8_t *chunk = xresize(NULL, CHUNK_BYTES, 1);
 	size_t room = client->input_window;
 	for (int count = 1; !err && count; room -= count) {
@@ -31,7 +34,9 @@ static int send_contents(struct client *client, int fd, const struct source *sou
 		if (count < 0)
 			return report_errno(count, "%s", source->host_path);
 		err = await_room(client, &room)
-			      ?: client_send(client, REQUEST(INPUT, input, MESSAGE(Input, input, .data = {count, chunk}, .end = !count)));
+			      ?: client_send(client, REQUEST(INPUT, input,
+							     MESSAGE(Input, input, .data = {count, chunk},
+								     .end = !count)));
 	}
 	while (!err && !(err = client_receive(client)) && !client->response->last)
 		;
@@ -45,11 +50,14 @@ static int send_link(struct client *client, const struct source *source)
 	if (err)
 		return report_errno(err, "%s", source->host_path);
 	const ProtobufCBinaryData path = bytes_of_text(source->guest_path);
-	Trapbox__Request *make = REQUEST(MAKE_LINK, make_link, MESSAGE(MakeLink, make_link, .path = path, .target = bytes_of_text(target)));
+	Trapbox__Request *make =
+		REQUEST(MAKE_LINK, make_link,
+			MESSAGE(MakeLink, make_link, .path = path, .target = bytes_of_text(target)));
 	err = client_try_call(client, make, TRAPBOX__RESPONSE__BODY_DONE, -EEXIST);
 	if (err != -EEXIST)
 		return err;
-	return client_call(client, REQUEST(REMOVE, remove, MESSAGE(Remove, remove, .path = path)), TRAPBOX__RESPONSE__BODY_DONE)
+	return client_call(client, REQUEST(REMOVE, remove, MESSAGE(Remove, remove, .path = path)),
+			   TRAPBOX__RESPONSE__BODY_DONE)
 		       ?: client_call(client, make, TRAPBOX__RESPONSE__BODY_DONE);
 }
 
@@ -64,7 +72,8 @@ static int send_folder(struct client *client, int fd, const struct source *sourc
 	strings_sort(&names);
 	err = client_call(client,
 			  REQUEST(MAKE_FOLDER, make_folder,
-				  MESSAGE(MakeFolder, make_folder, .path = bytes_of_text(source->guest_path), .mode = (mode & ACCESSPERMS) | S_IRWXU, .parents = true)),
+				  MESSAGE(MakeFolder, make_folder, .path = bytes_of_text(source->guest_path),
+					  .mode = (mode & ACCESSPERMS) | S_IRWXU, .parents = true)),
 			  TRAPBOX__RESPONSE__BODY_DONE);
 	for (size_t i = 0; !err && i < names.count; i++) {
 		AUTO_FREE char *host_path = path_join(source->host_path, names.items[i]);
@@ -89,12 +98,14 @@ static int send_entry(struct client *client, const struct source *source)
 	AUTO_CLOSE int fd = or_errno(openat(source->folder, source->name, READ_FLAGS));
 	if (fd < 0)
 		return report_errno(fd, "%s", source->host_path);
-	return S_ISDIR(st.st_mode) ? send_folder(client, fd, source, st.st_mode) : send_contents(client, fd, source, st.st_mode);
+	return S_ISDIR(st.st_mode) ? send_folder(client, fd, source, st.st_mode)
+				   : send_contents(client, fd, source, st.st_mode);
 }
 
 int copy_in(struct client *client, const char *host_path, const char *guest_path)
 {
 	if (streq(host_path, COPY_STREAM))
-		return send_contents(client, STDIN_FILENO, &(struct source){.host_path = "stdin", .guest_path = guest_path}, 0);
+		return send_contents(client, STDIN_FILENO,
+				     &(struct source){.host_path = "stdin", .guest_path = guest_path}, 0);
 	return send_entry(client, &(struct source){AT_FDCWD, host_path, host_path, guest_path});
 }

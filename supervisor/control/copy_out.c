@@ -29,7 +29,9 @@ static int write_sparsely(int fd, ProtobufCBinaryData data)
 
 static int receive_contents(struct client *client, const char *guest_path, int fd, const char *label)
 {
-	int err = client_call(client, REQUEST(READ_FILE, read_file, MESSAGE(ReadFile, read_file, .path = bytes_of_text(guest_path))),
+	int err = client_call(client,
+			      REQUEST(READ_FILE, read_file,
+				      MESSAGE(ReadFile, read_file, .path = bytes_of_text(guest_path))),
 			      TRAPBOX__RESPONSE__BODY_FILE);
 	while (!err && !(err = client_receive(client)) && !client->response->last) {
 		if (client->response->body_case != TRAPBOX__RESPONSE__BODY_OUTPUT)
@@ -52,7 +54,8 @@ static int enter_folder_of(struct writer *writer, const struct planned_file *fil
 	const char *top = writer->plan->files->path;
 	AUTO_FREE char *names = xstrdup(file->folder ? file->folder->path + (path_last_name(top) - top) : "");
 	char *rest;
-	for (char *name = strtok_r(names, "/", &rest); name && writer->folder_fd >= 0; name = strtok_r(NULL, "/", &rest)) {
+	for (char *name = strtok_r(names, "/", &rest); name && writer->folder_fd >= 0;
+	     name = strtok_r(NULL, "/", &rest)) {
 		AUTO_CLOSE int above = writer->folder_fd;
 		writer->folder_fd = or_errno(openat(above, name, FOLDER_FLAGS));
 	}
@@ -73,12 +76,14 @@ static int draft_file(const struct writer *writer, const struct planned_file *fi
 	AUTO_CLOSE int fd = openat(writer->folder_fd, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
 	bool has_name = fd < 0;
 	if (has_name)
-		fd = or_errno(openat(writer->folder_fd, writer->draft.text, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode));
+		fd = or_errno(openat(writer->folder_fd, writer->draft.text,
+				     O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode));
 	if (fd < 0)
 		return report_errno(fd, "%s", file->path);
 	AUTO_FREE char *guest_path = copy_plan_guest_path(writer->plan, file);
 	int err = receive_contents(writer->client, guest_path, fd, file->path);
-	if (!err && !has_name && linkat(AT_FDCWD, fd_path(fd).text, writer->folder_fd, writer->draft.text, AT_SYMLINK_FOLLOW))
+	if (!err && !has_name &&
+	    linkat(AT_FDCWD, fd_path(fd).text, writer->folder_fd, writer->draft.text, AT_SYMLINK_FOLLOW))
 		return report_errno(errno, "%s", file->path);
 	return err;
 }
@@ -101,19 +106,22 @@ static int write_one(struct writer *writer, const struct planned_file *file)
 	return err;
 }
 
-int copy_out(struct client *client, const char *guest_path, const char *host_path, const struct strings *allowed_risks)
+int copy_out(struct client *client, const char *guest_path, const char *host_path,
+	     const struct strings *allowed_risks)
 {
 	if (streq(host_path, COPY_STREAM))
 		return receive_contents(client, guest_path, STDOUT_FILENO, "stdout");
 	CLEANUP(copy_plan_free) struct copy_plan plan = {0};
-	int err = copy_plan_make(&plan, client, guest_path, host_path) ?: copy_plan_judge(&plan, allowed_risks);
+	int err =
+		copy_plan_make(&plan, client, guest_path, host_path) ?: copy_plan_judge(&plan, allowed_risks);
 	if (err)
 		return err;
 	AUTO_FREE char *above = path_parent(host_path);
 	AUTO_CLOSE int above_top = or_errno(open(above, FOLDER_FLAGS));
 	if (above_top < 0)
 		return report_errno(above_top, "%s", above);
-	struct writer writer = {client, &plan, above_top, .folder_fd = -1, .draft = short_printf(".trapbox-cp-%d", getpid())};
+	struct writer writer = {client, &plan, above_top, .folder_fd = -1,
+				.draft = short_printf(".trapbox-cp-%d", getpid())};
 	for (const struct planned_file *file = plan.files; file && !err; file = file->hh.next)
 		err = write_one(&writer, file);
 	close_fd(&writer.folder_fd);

@@ -1,7 +1,7 @@
 /* The guest chose these names, modes and links, so they are held to the rules of apply. */
 #include "base/message.h"
 #include "supervisor/control/copy.h"
-#include "supervisor/state_review.h"
+#include "supervisor/state/review.h"
 
 #define MAX_PLAN_BYTES (256 << 20)
 #define MAX_RISKS_NAMED 20
@@ -13,7 +13,8 @@ static struct planned_file *find(const struct copy_plan *plan, const char *path)
 	return file;
 }
 
-static int add(struct copy_plan *plan, struct planned_file *folder, const char *path, const Trapbox__FileInfo *info)
+static int add(struct copy_plan *plan, struct planned_file *folder, const char *path,
+	       const Trapbox__FileInfo *info)
 {
 	plan->bytes += sizeof(struct planned_file) + strlen(path) + info->link_target.len;
 	if (plan->bytes > MAX_PLAN_BYTES)
@@ -41,14 +42,17 @@ static int add_entry(struct copy_plan *plan, struct planned_file *folder, const 
 
 char *copy_plan_guest_path(const struct copy_plan *plan, const struct planned_file *file)
 {
-	return file->folder ? path_join(plan->guest_top, path_below(file->path, plan->files->path)) : xstrdup(plan->guest_top);
+	return file->folder ? path_join(plan->guest_top, path_below(file->path, plan->files->path))
+			    : xstrdup(plan->guest_top);
 }
 
 static int add_contents(struct copy_plan *plan, struct client *client, struct planned_file *folder)
 {
 	AUTO_FREE char *guest_path = copy_plan_guest_path(plan, folder);
 	int err = client_call(client,
-			      REQUEST(LIST, list, MESSAGE(Path, path, .path = bytes_of_text(guest_path), .no_follow = folder->folder != NULL)),
+			      REQUEST(LIST, list,
+				      MESSAGE(Path, path, .path = bytes_of_text(guest_path),
+					      .no_follow = folder->folder != NULL)),
 			      TRAPBOX__RESPONSE__BODY_LISTING);
 	while (!err) {
 		const Trapbox__Listing *listing = client->response->listing;
@@ -61,10 +65,12 @@ static int add_contents(struct copy_plan *plan, struct client *client, struct pl
 	return err;
 }
 
-int copy_plan_make(struct copy_plan *plan, struct client *client, const char *guest_path, const char *host_path)
+int copy_plan_make(struct copy_plan *plan, struct client *client, const char *guest_path,
+		   const char *host_path)
 {
 	plan->guest_top = guest_path;
-	int err = client_call(client, REQUEST(STAT, stat, MESSAGE(Path, path, .path = bytes_of_text(guest_path))),
+	int err = client_call(client,
+			      REQUEST(STAT, stat, MESSAGE(Path, path, .path = bytes_of_text(guest_path))),
 			      TRAPBOX__RESPONSE__BODY_FILE)
 			  ?: add(plan, NULL, host_path, client->response->file);
 	for (struct planned_file *file = plan->files; file && !err; file = file->hh.next)
@@ -82,7 +88,8 @@ static bool will_be_git_folder(const struct copy_plan *plan, const struct planne
 {
 	return strcasecmp(path_last_name(folder->path), ".git") == 0 ||
 	       (will_have(plan, folder, "HEAD") &&
-		(will_have(plan, folder, "objects") || will_have(plan, folder, "config") || will_have(plan, folder, "commondir")));
+		(will_have(plan, folder, "objects") || will_have(plan, folder, "config") ||
+		 will_have(plan, folder, "commondir")));
 }
 
 /* Only a link to something that comes with it is known to lead nowhere else. */
@@ -90,7 +97,8 @@ static const char *risk_of_link(const struct copy_plan *plan, const struct plann
 {
 	AUTO_FREE char *joined = xprintf("%s/../%s", link->path, link->link_target);
 	AUTO_FREE char *resolved = path_normalize(joined);
-	bool stays = *link->link_target != '/' && !climbs_after_a_name(link->link_target) && find(plan, resolved);
+	bool stays =
+		*link->link_target != '/' && !climbs_after_a_name(link->link_target) && find(plan, resolved);
 	return stays ? NULL : "a link to something that is not part of the copy";
 }
 
@@ -113,7 +121,8 @@ static const struct git_level *git_levels_above(struct judge *judge, const struc
 		judge->level_count = 0;
 		for (const struct planned_file *folder = file->folder; folder; folder = folder->folder)
 			if (will_be_git_folder(judge->plan, folder))
-				APPEND(judge->levels, judge->level_count) = (struct git_level){strlen(folder->path), NULL};
+				APPEND(judge->levels, judge->level_count) =
+					(struct git_level){strlen(folder->path), NULL};
 		for (size_t i = 1; i < judge->level_count; i++)
 			judge->levels[i - 1].outer = &judge->levels[i];
 	}
@@ -138,7 +147,9 @@ int copy_plan_judge(const struct copy_plan *plan, const struct strings *allowed_
 {
 	const char *top = plan->files->path;
 	/* The user has named the top, and knows what that is. */
-	struct judge judge = {.plan = plan, .allowed = allowed_risks, .judged_from = risk_of_names(top, false) ? strlen(top) : 0};
+	struct judge judge = {.plan = plan,
+			      .allowed = allowed_risks,
+			      .judged_from = risk_of_names(top, false) ? strlen(top) : 0};
 	list_paths_run_by_host(top, &host_git, &judge.run_by_host);
 	size_t count = 0;
 	for (const struct planned_file *file = plan->files; file; file = file->hh.next) {
@@ -149,7 +160,8 @@ int copy_plan_judge(const struct copy_plan *plan, const struct strings *allowed_
 	free(judge.levels);
 	strings_free(&judge.run_by_host);
 	if (count)
-		return report_error("nothing was copied, for %zu risky file%s; --allow-risky PATH accepts those at or below PATH",
+		return report_error("nothing was copied, for %zu risky file%s; --allow-risky PATH accepts "
+				    "those at or below PATH",
 				    count, count == 1 ? "" : "s");
 	return 0;
 }

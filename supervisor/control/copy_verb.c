@@ -1,8 +1,8 @@
 /* What the two operands of `trapbox cp` mean. */
 #include "base/message.h"
-#include "supervisor/command_line.h"
 #include "supervisor/control/copy.h"
 #include "supervisor/control/verbs.h"
+#include "supervisor/policy/command_line.h"
 
 /* As for scp, a host path with a colon in it needs a slash before that. */
 static const char *guest_part(const char *operand)
@@ -18,7 +18,8 @@ static bool ends_with_slash(const char *path)
 	return *path && path[strlen(path) - 1] == '/';
 }
 
-/* What the source is called in a folder that it is copied into. NULL for "DIR/.", which means its contents. */
+/* What the source is called in a folder that it is copied into. NULL for "DIR/.", which means its contents.
+ */
 static char *name_of_source(const char *path)
 {
 	size_t end = strlen(path);
@@ -58,14 +59,17 @@ static int resolve_host_path(const char *given, bool follows_link, char **path, 
 		return report_errno(errno, "%s", given);
 	*type = lstat(*path, &st) ? 0 : st.st_mode & S_IFMT;
 	if (*type && *type != S_IFREG && *type != S_IFDIR)
-		return report_error("%s is neither a file nor a folder; " COPY_STREAM " stands for stdin or stdout", given);
+		return report_error("%s is neither a file nor a folder; " COPY_STREAM
+				    " stands for stdin or stdout",
+				    given);
 	return 0;
 }
 
 static int guest_type(struct client *client, const char *path, mode_t *type)
 {
-	int err = client_try_call(client, REQUEST(STAT, stat, MESSAGE(Path, path, .path = bytes_of_text(path))),
-				  TRAPBOX__RESPONSE__BODY_FILE, -ENOENT);
+	int err =
+		client_try_call(client, REQUEST(STAT, stat, MESSAGE(Path, path, .path = bytes_of_text(path))),
+				TRAPBOX__RESPONSE__BODY_FILE, -ENOENT);
 	*type = err ? 0 : client->response->file->mode & S_IFMT;
 	return err == -ENOENT ? 0 : err;
 }
@@ -76,13 +80,15 @@ static char *place_of_copy(const char *source, const char *destination, mode_t d
 	return name ? path_join(destination, name) : xstrdup(destination);
 }
 
-static int copy_to_guest(struct client *client, const char *source, const char *destination, bool follows_link)
+static int copy_to_guest(struct client *client, const char *source, const char *destination,
+			 bool follows_link)
 {
 	if (streq(source, COPY_STREAM))
 		return copy_in(client, source, destination);
 	AUTO_FREE char *host_path = NULL;
 	mode_t host_type, type;
-	int err = resolve_host_path(source, follows_link, &host_path, &host_type) ?: guest_type(client, destination, &type);
+	int err = resolve_host_path(source, follows_link, &host_path, &host_type)
+			  ?: guest_type(client, destination, &type);
 	if (err)
 		return err;
 	AUTO_FREE char *guest_path = place_of_copy(source, destination, type);
@@ -126,14 +132,18 @@ int command_cp(int argc UNUSED, char **argv)
 	const char *follow = NULL;
 	AUTO_STRINGS struct strings risks = {0};
 	const struct verb_option options[] = {
-		{"follow-link", 'L', .help = "Follow the host's operand if it is a symbolic link", .value = &follow},
-		{"allow-risky", .value_name = "PATH", .help = "Accept risky files at or below the host's PATH; may be repeated", .values = &risks},
+		{"follow-link", 'L', .help = "Follow the host's operand if it is a symbolic link",
+		 .value = &follow},
+		{"allow-risky", .value_name = "PATH",
+		 .help = "Accept risky files at or below the host's PATH; may be repeated", .values = &risks},
 		{0},
 	};
 	AUTO_COMMAND_LINE struct command_line line = {
 		.usage = "cp SRC DST",
-		.about = "Copies a file or a folder into a running sandbox, or out of it. One side is NAME:PATH, and\n"
-			 "the other a host path, or - for stdin or stdout. DIR/. copies what is in DIR. A folder\n"
+		.about = "Copies a file or a folder into a running sandbox, or out of it. One side is "
+			 "NAME:PATH, and\n"
+			 "the other a host path, or - for stdin or stdout. DIR/. copies what is in DIR. A "
+			 "folder\n"
 			 "with files that the host would run unasked is refused, as by apply.",
 		.own = options,
 	};
@@ -142,7 +152,8 @@ int command_cp(int argc UNUSED, char **argv)
 		return verb_exit_status(err);
 	const char *source = line.operands[0], *destination = line.operands[1];
 	if (!guest_part(source) == !guest_part(destination))
-		return verb_exit_status(report_error("one side of a copy is NAME:PATH, and the other is not"));
+		return verb_exit_status(
+			report_error("one side of a copy is NAME:PATH, and the other is not"));
 	const char *inside = guest_part(source) ? source : destination;
 	AUTO_FREE char *name = xstrndup(inside, strcspn(inside, ":"));
 	AUTO_CLIENT struct client client;

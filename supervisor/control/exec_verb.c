@@ -1,10 +1,10 @@
 #include <sys/sysmacros.h>
 
 #include "base/message.h"
-#include "supervisor/command_line.h"
 #include "supervisor/control/exec_relay.h"
 #include "supervisor/control/verbs.h"
-#include "supervisor/quantities.h"
+#include "supervisor/policy/command_line.h"
+#include "supervisor/policy/quantities.h"
 
 struct exec_flags {
 	const char *workdir, *timeout, *max_output, *tty, *no_tty, *no_stdin, *quiet;
@@ -47,7 +47,8 @@ static bool stdin_is_empty(void)
 /* A pty merges stderr into stdout and changes line ends, so not if any of them is redirected. */
 static bool wants_terminal(const struct exec_flags *flags)
 {
-	return flags->tty || (!flags->no_tty && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) && isatty(STDERR_FILENO));
+	return flags->tty ||
+	       (!flags->no_tty && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) && isatty(STDERR_FILENO));
 }
 
 static int run_in(const char *name, char **arguments, const struct exec_flags *flags)
@@ -67,8 +68,10 @@ static int run_in(const char *name, char **arguments, const struct exec_flags *f
 	while (arguments[exec->n_arguments])
 		exec->n_arguments++;
 	exec->n_environment = variables.count;
-	AUTO_FREE ProtobufCBinaryData *argument_list = exec->arguments = bytes_of_strings(arguments, exec->n_arguments);
-	AUTO_FREE ProtobufCBinaryData *variable_list = exec->environment = bytes_of_strings(variables.items, variables.count);
+	AUTO_FREE ProtobufCBinaryData *argument_list = exec->arguments =
+		bytes_of_strings(arguments, exec->n_arguments);
+	AUTO_FREE ProtobufCBinaryData *variable_list = exec->environment =
+		bytes_of_strings(variables.items, variables.count);
 	AUTO_CLIENT struct client client;
 	return client_open(&client, name) ? EXIT_TRAPBOX_ERROR : exec_relay(&client, exec, flags->quiet);
 }
@@ -77,11 +80,15 @@ int command_exec(int argc UNUSED, char **argv)
 {
 	CLEANUP(exec_flags_free) struct exec_flags flags = {0};
 	const struct verb_option options[] = {
-		{"workdir", 'w', "DIR", "Start in DIR; a relative one counts from the sandbox's own", .value = &flags.workdir},
-		{"env", 'e', "NAME[=VALUE]", "Set a variable, or pass on yours; may be repeated", .values = &flags.variables},
-		{"timeout", 0, "TIME", "Then kill the command and all that it started", .value = &flags.timeout},
+		{"workdir", 'w', "DIR", "Start in DIR; a relative one counts from the sandbox's own",
+		 .value = &flags.workdir},
+		{"env", 'e', "NAME[=VALUE]", "Set a variable, or pass on yours; may be repeated",
+		 .values = &flags.variables},
+		{"timeout", 0, "TIME", "Then kill the command and all that it started",
+		 .value = &flags.timeout},
 		{"max-output", 0, "SIZE", "In place of the sandbox's own", .value = &flags.max_output},
-		{"tty", 't', .help = "Give it a pty; the default when all three streams are a terminal", .value = &flags.tty},
+		{"tty", 't', .help = "Give it a pty; the default when all three streams are a terminal",
+		 .value = &flags.tty},
 		{"no-tty", 'T', .help = "Give it pipes, even on a terminal", .value = &flags.no_tty},
 		{"no-stdin", 'n', .help = "Leave stdin unread", .value = &flags.no_stdin},
 		{"quiet", .help = "No hints on stderr", .value = &flags.quiet},

@@ -6,10 +6,10 @@
 
 #include "base/detach.h"
 #include "base/message.h"
-#include "supervisor/command_line.h"
 #include "supervisor/control/calls.h"
 #include "supervisor/control/client.h"
-#include "supervisor/policy_file.h"
+#include "supervisor/policy/command_line.h"
+#include "supervisor/policy/file.h"
 #include "supervisor/run.h"
 
 #define LAST_WORDS_PATIENCE_MS 2000

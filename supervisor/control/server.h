@@ -8,7 +8,7 @@
 #pragma once
 
 #include "emulation/events.h"
-#include "supervisor/view.h"
+#include "supervisor/view/view.h"
 
 #define CONTROL_MAX_CONNECTIONS 128
 #define CONTROL_MAX_CALLS 256 /* on one connection */

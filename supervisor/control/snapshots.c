@@ -1,7 +1,7 @@
 /* Snapshots of a sandbox that is running. No guest's call is served meanwhile, so no name can change. */
+#include "supervisor/state/snapshots.h"
 #include "base/message.h"
 #include "supervisor/control/handlers.h"
-#include "supervisor/state_snapshots.h"
 
 #define SNAPSHOTS_A_FRAME 2048
 

@@ -7,7 +7,7 @@
 
 #include "base/message.h"
 #include "supervisor/control/calls.h"
-#include "supervisor/state_manifest.h"
+#include "supervisor/state/manifest.h"
 
 #define ACCEPT_PAUSE_MS 50
 
@@ -31,7 +31,8 @@ int control_socket_connect(int sandbox_fd)
 bool is_control_socket(int handle)
 {
 	char path[PATH_MAX];
-	if (read_link_at(AT_FDCWD, fd_path(handle).text, path) || !streq(path_last_name(path), CONTROL_SOCKET_NAME))
+	if (read_link_at(AT_FDCWD, fd_path(handle).text, path) ||
+	    !streq(path_last_name(path), CONTROL_SOCKET_NAME))
 		return false;
 	AUTO_FREE char *folder = path_parent(path), *manifest = path_join(folder, MANIFEST_NAME);
 	return access(manifest, F_OK) == 0;

@@ -1,8 +1,8 @@
 #include "base/message.h"
-#include "supervisor/command_line.h"
 #include "supervisor/control/client.h"
 #include "supervisor/control/verbs.h"
-#include "supervisor/state_directory.h"
+#include "supervisor/policy/command_line.h"
+#include "supervisor/state/directory.h"
 
 static int check_is_stopped(const char *name)
 {

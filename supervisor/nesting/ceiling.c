@@ -4,8 +4,8 @@
 #include "emulation/limits/usage.h"
 #include "emulation/net/state.h"
 #include "supervisor/limits.h"
-#include "supervisor/network_options.h"
-#include "supervisor/options.h"
+#include "supervisor/policy/network_options.h"
+#include "supervisor/policy/options.h"
 
 static bool has_cover(const struct net_rules *outer, const struct net_rule *rule)
 {

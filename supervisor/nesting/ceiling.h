@@ -6,7 +6,7 @@
 #pragma once
 
 #include "emulation/sandbox.h"
-#include "supervisor/policy.h"
+#include "supervisor/policy/policy.h"
 
 /* The child has joined its family. Both report what is asked for in excess. */
 int ceiling_configure_network(struct sandbox *child, const Trapbox__Policy *policy);

@@ -3,7 +3,7 @@
 
 #include "base/message.h"
 #include "supervisor/nesting/inner.h"
-#include "supervisor/options.h"
+#include "supervisor/policy/options.h"
 
 /* These are in the plan by now, or are served here. Any other option goes to the supervisor, to take or
  * refuse. */

@@ -4,10 +4,10 @@
 #include <sys/wait.h>
 
 #include "base/message.h"
-#include "supervisor/guest_stdio.h"
 #include "supervisor/limits.h"
 #include "supervisor/nesting/inner.h"
 #include "supervisor/nesting/news.h"
+#include "supervisor/stdio/guest_stdio.h"
 
 #define READ_BYTES (64 << 10)
 #define RETRY_MS 2

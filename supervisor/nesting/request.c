@@ -1,7 +1,7 @@
 #include "supervisor/nesting/request.h"
 
 #include "base/message.h"
-#include "supervisor/options.h"
+#include "supervisor/policy/options.h"
 
 #define KIND(kind) (1U << VIEW_##kind)
 #define HOST_KINDS (KIND(READ_ONLY) | KIND(COPY_ON_WRITE) | KIND(WRITE_THROUGH))

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "supervisor/nesting/protocol.h"
-#include "supervisor/view.h"
+#include "supervisor/view/view.h"
 
 /* Reports what is wrong. Free the result with child_request_free(), which also takes NULL. */
 int child_request_read(const void *bytes, size_t size, Trapbox__ChildRequest **request);

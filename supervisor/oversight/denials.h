@@ -2,7 +2,7 @@
 #pragma once
 
 #include "emulation/events.h"
-#include "supervisor/view.h"
+#include "supervisor/view/view.h"
 
 /* Of each of the two tables. The one that was met longest ago makes room. */
 #define MAX_DENIALS 512

@@ -1,11 +1,11 @@
 #include "supervisor/oversight/learn.h"
 
 #include "base/message.h"
-#include "supervisor/command_line.h"
 #include "supervisor/oversight/denials.h"
 #include "supervisor/oversight/places.h"
 #include "supervisor/oversight/record_file.h"
-#include "supervisor/policy_file.h"
+#include "supervisor/policy/command_line.h"
+#include "supervisor/policy/file.h"
 #include "supervisor/run.h"
 
 #define MAX_USED_PATHS 500000

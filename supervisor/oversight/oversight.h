@@ -5,7 +5,7 @@
 #pragma once
 
 #include "emulation/events.h"
-#include "supervisor/view.h"
+#include "supervisor/view/view.h"
 
 struct oversight;
 

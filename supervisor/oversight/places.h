@@ -1,7 +1,7 @@
 /* Turns the many host files that a command used into the few folders that a policy should name. */
 #pragma once
 
-#include "supervisor/view.h"
+#include "supervisor/view/view.h"
 
 /* Folders are merged into their parents until this few are left, or none can be merged safely. */
 #define FEW_PLACES 12

@@ -3,10 +3,10 @@
 #include <sys/socket.h>
 
 #include "base/message.h"
-#include "supervisor/guest_stdio.h"
 #include "supervisor/oversight/ask_broker.h"
 #include "supervisor/oversight/denials.h"
 #include "supervisor/oversight/event_json.h"
+#include "supervisor/stdio/guest_stdio.h"
 
 struct question {
 	enum event_kind kind;

@@ -1,7 +1,7 @@
 /* The host files that trapbox writes about a guest, which must be out of that guest's reach. */
 #pragma once
 
-#include "supervisor/view.h"
+#include "supervisor/view/view.h"
 
 /*
  * Opens `path` for appending, and hides it if a mount would show it. Call between view_plan() and

@@ -51,7 +51,8 @@ static json_t *list_mechanisms(const struct sandbox *sandbox)
 {
 	if (!sandbox)
 		return json_array();
-	json_t *list = json_pack("[s,s]", sandbox->traps_by_ptrace ? "ptrace" : "notify", sandbox->proxy ? "proxied" : "direct");
+	json_t *list = json_pack("[s,s]", sandbox->traps_by_ptrace ? "ptrace" : "notify",
+				 sandbox->proxy ? "proxied" : "direct");
 	if (sandbox->fast_path)
 		json_array_append_new(list, json_string("fast_path"));
 	for (enum feature feature = 0; feature < FEATURE_COUNT; feature++)

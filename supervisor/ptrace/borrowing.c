@@ -9,7 +9,7 @@
 #include "emulation/memory.h"
 #include "supervisor/ptrace/stopped_call.h"
 #include "supervisor/ptrace/wait_status.h"
-#include "supervisor/tracer.h"
+#include "supervisor/tracing/tracer.h"
 
 #define SECCOMP_STOP (SIGTRAP | PTRACE_EVENT_SECCOMP << 8)
 #define LOOK_AGAIN_NS 2000000
@@ -87,7 +87,8 @@ static bool is_about_to_repeat(const struct task *task)
 	uint16_t instruction;
 	uint64_t site = instruction_pointer_in(&task->traced->at_entry) - SYSCALL_INSTRUCTION_BYTES;
 	return registers_get(task->tid, &values) && instruction_pointer_in(&values) == site &&
-	       task_read(task, site, &instruction, sizeof(instruction)) == 0 && instruction == SYSCALL_INSTRUCTION;
+	       task_read(task, site, &instruction, sizeof(instruction)) == 0 &&
+	       instruction == SYSCALL_INSTRUCTION;
 }
 
 static bool run_until(struct task *task, enum __ptrace_request request, int wanted)
@@ -100,7 +101,8 @@ static bool run_until(struct task *task, enum __ptrace_request request, int want
 		int stop = take_next_stop(task->tid, request == PTRACE_CONT);
 		if (stop == wanted || stop == NO_STOP)
 			return stop == wanted || lose(task);
-		if ((stop != SIGSTOP && stop >> 8 != PTRACE_EVENT_STOP) || (request == PTRACE_CONT && !is_about_to_repeat(task)))
+		if ((stop != SIGSTOP && stop >> 8 != PTRACE_EVENT_STOP) ||
+		    (request == PTRACE_CONT && !is_about_to_repeat(task)))
 			break;
 		/* If its process is being stopped, it joins the rest once it has its answer. */
 		signal = stop == SIGSTOP ? SIGSTOP : 0;

@@ -82,7 +82,8 @@ int deliver_fd(const struct call *call, int fd, int number, bool close_on_exec)
 		received = receive(call, fd, close_on_exec);
 	if (received < 0 || number < 0 || received == number)
 		return received;
-	long moved = borrow_call(task, SYS_dup3, (uint64_t[5]){received, number, close_on_exec ? O_CLOEXEC : 0});
+	long moved =
+		borrow_call(task, SYS_dup3, (uint64_t[5]){received, number, close_on_exec ? O_CLOEXEC : 0});
 	close_in(task, received);
 	return (int)moved;
 }
@@ -90,7 +91,8 @@ int deliver_fd(const struct call *call, int fd, int number, bool close_on_exec)
 /* gVisor takes no number above INT_MAX. */
 static long close_range_in(struct task *task, unsigned first, unsigned last, unsigned flags)
 {
-	return borrow_call(task, SYS_close_range, (uint64_t[5]){MIN(first, INT_MAX), MIN(last, INT_MAX), flags});
+	return borrow_call(task, SYS_close_range,
+			   (uint64_t[5]){MIN(first, INT_MAX), MIN(last, INT_MAX), flags});
 }
 
 static long close_around(const struct call *call, unsigned hatch)
@@ -116,7 +118,8 @@ static int copy_hatch_to(const struct call *call, int wanted)
 	int err = call_lift_limit(call, wanted, &own_limit);
 	if (err)
 		return err;
-	int copy = (int)borrow_call(task, SYS_fcntl, (uint64_t[5]){task->process->hatch_number, F_DUPFD, wanted});
+	int copy = (int)borrow_call(task, SYS_fcntl,
+				    (uint64_t[5]){task->process->hatch_number, F_DUPFD, wanted});
 	call_restore_limit(call, &own_limit);
 	if (copy >= 0 && copy != wanted)
 		close_in(task, copy);
@@ -154,10 +157,12 @@ bool guard_hatch(struct call *call)
 	const struct task *task = call->task;
 	const int number = call->number, first = arg_int(call, 0), second = arg_int(call, 1);
 	bool replaces = number == SYS_dup2 || number == SYS_dup3;
-	bool uses = replaces || number == SYS_close || number == SYS_dup || number == SYS_fcntl || number == SYS_ioctl;
+	bool uses = replaces || number == SYS_close || number == SYS_dup || number == SYS_fcntl ||
+		    number == SYS_ioctl;
 	if (!task->process->hatch || !(uses || number == SYS_close_range))
 		return false;
-	bool was_watched = is_watched(task->process, first) || (replaces && is_watched(task->process, second));
+	bool was_watched =
+		is_watched(task->process, first) || (replaces && is_watched(task->process, second));
 	if (number == SYS_close_range)
 		call_answer(call, reply_result(close_around(call, task->process->hatch_number)));
 	else if (is_hatch(task, first))

@@ -54,12 +54,15 @@ bool add_amended_filter(const struct call *call, long *result)
 	AUTO_FREE struct amended_filter *amended = NEW(struct amended_filter);
 	if (!read_and_amend(call, amended))
 		return false;
-	long copy = borrow_call(task, SYS_mmap, (uint64_t[5]){0, sizeof(*amended), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1});
+	long copy = borrow_call(
+		task, SYS_mmap,
+		(uint64_t[5]){0, sizeof(*amended), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1});
 	if (copy < 0)
 		return false;
 	amended->program.filter = (void *)(copy + offsetof(struct amended_filter, instructions));
-	*result = guest_write(call, copy, amended, sizeof(*amended))
-		?: borrow_call(task, call->number, (uint64_t[5]){call->args[0], call->args[1], copy});
+	*result =
+		guest_write(call, copy, amended, sizeof(*amended))
+			?: borrow_call(task, call->number, (uint64_t[5]){call->args[0], call->args[1], copy});
 	borrow_call(task, SYS_munmap, (uint64_t[5]){copy, sizeof(*amended)});
 	return true;
 }

@@ -254,7 +254,8 @@ static int open_own_slave(struct console *console)
 	/* Inside another sandbox there is no view here, and the outer supervisor does this. */
 	if (!vfs->root)
 		return 0;
-	return vfs_walk(&walk, short_printf("/dev/pts/%u", number).text, false, &node) ?: guest_file_add_node(console->sandbox, slave.id, node);
+	return vfs_walk(&walk, short_printf("/dev/pts/%u", number).text, false, &node)
+		       ?: guest_file_add_node(console->sandbox, slave.id, node);
 }
 
 static int open_pty(struct console *console)

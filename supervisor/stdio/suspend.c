@@ -23,8 +23,8 @@ void suspend_sandbox(struct sandbox *sandbox, struct console *console, pid_t tar
 	/* No limit is enforced while we are stopped. Each task waits for the tracer, and no parent is told.
 	 */
 	FOR_EACH_IN_TREE(member, sandbox)
-	FOR_EACH_TASK(task, member)
-		ptrace(PTRACE_INTERRUPT, task->tid, NULL, NULL);
+		FOR_EACH_TASK(task, member)
+			ptrace(PTRACE_INTERRUPT, task->tid, NULL, NULL);
 	if (console)
 		console_drain(console, -1, LAST_WORDS_PATIENCE_MS);
 

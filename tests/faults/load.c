@@ -125,7 +125,8 @@ static void go_for_canaries(void)
 
 static void read_proc(void)
 {
-	static const char *const paths[] = {"/proc/self/status", "/proc/self/maps", "/proc/meminfo", "/dev/urandom"};
+	static const char *const paths[] = {"/proc/self/status", "/proc/self/maps", "/proc/meminfo",
+					    "/dev/urandom"};
 	for (size_t i = 0; i < COUNT(paths); i++)
 		read(open(paths[i], O_RDONLY), bytes, sizeof(bytes));
 	list("/proc/self/fd");
@@ -177,14 +178,16 @@ static bool becomes(int fd, short event)
 
 static void talk_to_self(int family, int type, struct sockaddr *address, socklen_t size)
 {
-	int server = socket(family, type | SOCK_NONBLOCK, 0), client = socket(family, type | SOCK_NONBLOCK, 0);
+	int server = socket(family, type | SOCK_NONBLOCK, 0),
+	    client = socket(family, type | SOCK_NONBLOCK, 0);
 	if (bind(server, address, size) || getsockname(server, address, &size))
 		return;
 	listen(server, 1);
 	connect(client, address, size);
 	send(client, "a", 1, 0);
 	if (becomes(server, POLLIN))
-		recvfrom(type == SOCK_STREAM ? accept4(server, NULL, NULL, SOCK_NONBLOCK) : server, bytes, 1, 0, address, &size);
+		recvfrom(type == SOCK_STREAM ? accept4(server, NULL, NULL, SOCK_NONBLOCK) : server, bytes, 1,
+			 0, address, &size);
 }
 
 static void use_loopback(void)
@@ -219,8 +222,8 @@ static void dial_out(void)
 }
 
 static void (*const steps[])(void) = {
-	go_for_canaries, change_overlay, change_shared_folder, read_proc, run_programs,
-	share_memory, use_special_files, use_loopback, dial_out, go_for_canaries,
+	go_for_canaries, change_overlay,    change_shared_folder, read_proc, run_programs,
+	share_memory,    use_special_files, use_loopback,         dial_out,  go_for_canaries,
 };
 
 static pid_t start(void (*step)(void))

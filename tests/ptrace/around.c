@@ -34,7 +34,8 @@ static _Noreturn void let_all_through(int listener)
 		struct seccomp_notif call = {0};
 		if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) == 0)
 			ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND,
-			      &(struct seccomp_notif_resp){.id = call.id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE});
+			      &(struct seccomp_notif_resp){.id = call.id,
+							   .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE});
 	}
 }
 
@@ -50,10 +51,13 @@ int main(int argc, char **argv)
 	};
 	struct sock_fprog program = {sizeof(filter) / sizeof(filter[0]), filter};
 	prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-	int listener = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &program);
+	int listener = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER,
+				    &program);
 	if (listener < 0)
 		err(2, "cannot load the filter");
-	sigaction(SIGCHLD, &(struct sigaction){.sa_sigaction = exit_as_child, .sa_flags = SA_SIGINFO | SA_NOCLDSTOP}, NULL);
+	sigaction(SIGCHLD,
+		  &(struct sigaction){.sa_sigaction = exit_as_child, .sa_flags = SA_SIGINFO | SA_NOCLDSTOP},
+		  NULL);
 	pid_t command = fork();
 	if (command < 0)
 		err(2, "fork");

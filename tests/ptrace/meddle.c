@@ -1,4 +1,5 @@
-/* A guest that meddles with the calls that the tracer has it make: meddle WAY [ROUNDS]. It works in the current folder. */
+/* A guest that meddles with the calls that the tracer has it make: meddle WAY [ROUNDS]. It works in the
+ * current folder. */
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -22,8 +23,15 @@
 
 #define HATCH 1040
 #define BORROWED_MARK 0x74726170626f7000L
-#define MUST(call) ({ long result_ = (call); if (result_ < 0) err(2, #call); result_; })
-#define ALLOW(number) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
+#define MUST(call)                     \
+	({                             \
+		long result_ = (call); \
+		if (result_ < 0)       \
+			err(2, #call); \
+		result_;               \
+	})
+#define ALLOW(number) \
+	BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
 
 static long rounds;
 
@@ -79,7 +87,8 @@ static int copy_of_hatch(void)
 	union rights control = {.header = {CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS}};
 	memcpy(CMSG_DATA(&control.header), &hatch, sizeof(hatch));
 	MUST(socketpair(AF_UNIX, SOCK_STREAM, 0, pair));
-	MUST(sendmsg(pair[0], &(struct msghdr){NULL, 0, &(struct iovec){"", 1}, 1, &control, sizeof(control), 0}, 0));
+	MUST(sendmsg(pair[0],
+		     &(struct msghdr){NULL, 0, &(struct iovec){"", 1}, 1, &control, sizeof(control), 0}, 0));
 	return (int)MUST(receive(pair[1], 0));
 }
 
@@ -154,7 +163,11 @@ static void work_under_strict_filter(void)
 {
 	struct sock_filter filter[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		ALLOW(SYS_openat), ALLOW(SYS_write), ALLOW(SYS_close_range), ALLOW(SYS_rt_sigreturn), ALLOW(SYS_exit_group),
+		ALLOW(SYS_openat),
+		ALLOW(SYS_write),
+		ALLOW(SYS_close_range),
+		ALLOW(SYS_rt_sigreturn),
+		ALLOW(SYS_exit_group),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_mkdir, 0, 1),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL),

@@ -17,7 +17,7 @@
 
 #include "supervisor/confinement/confinement.h"
 #include "supervisor/landlock.h"
-#include "supervisor/options.h"
+#include "supervisor/policy/options.h"
 
 #define IMPOSSIBLE_HERE 254
 #define SET_UP_FAILED 255

@@ -7,8 +7,8 @@
 
 #include <cmocka.h>
 
-#include "supervisor/git_repository.h"
-#include "supervisor/policy_file.h"
+#include "supervisor/git/repository.h"
+#include "supervisor/policy/file.h"
 
 #define ROUNDS 5000
 

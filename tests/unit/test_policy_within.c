@@ -10,8 +10,8 @@
 
 #include <cmocka.h>
 
-#include "supervisor/policy_file.h"
-#include "supervisor/policy_within.h"
+#include "supervisor/policy/file.h"
+#include "supervisor/policy/within.h"
 #include "vfs/layer.h"
 
 #define PICK(array) ((array)[random() % ARRAY_SIZE(array)])

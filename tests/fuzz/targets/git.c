@@ -1,5 +1,5 @@
 /* The input is a repository's index and its configuration. */
-#include "supervisor/git_repository.h"
+#include "supervisor/git/repository.h"
 #include "tests/fuzz/fuzz.h"
 
 /* An entry of the index takes at least this much. */

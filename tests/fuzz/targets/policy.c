@@ -1,7 +1,7 @@
 /* The input is a policy file. If it has one line, that is also tried as the value of every option. */
-#include "supervisor/options.h"
-#include "supervisor/policy_file.h"
-#include "supervisor/policy_within.h"
+#include "supervisor/policy/file.h"
+#include "supervisor/policy/options.h"
+#include "supervisor/policy/within.h"
 #include "tests/fuzz/fuzz.h"
 
 /* What the policy in a file is written as. False if it is refused. */

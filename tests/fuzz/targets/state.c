@@ -1,7 +1,7 @@
 /* The input is the journal or the manifest of a kept sandbox. No layer is mounted, so no host path is used.
  */
-#include "supervisor/policy_file.h"
-#include "supervisor/state_manifest.h"
+#include "supervisor/policy/file.h"
+#include "supervisor/state/manifest.h"
 #include "tests/fuzz/fuzz.h"
 #include "vfs/journal.h"
 

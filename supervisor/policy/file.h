@@ -1,0 +1,23 @@
+/* Policy files: YAML or JSON whose keys are the long options. docs/policy.md gives the format. */
+#pragma once
+
+#include <jansson.h>
+
+#include "supervisor/policy/policy.h"
+
+#define POLICY_FILE_MAX_BYTES (1 << 20)
+/* In one file, with its aliases written out. */
+#define POLICY_FILE_MAX_VALUES 8192
+
+/* Adds the file's settings to `policy`. Reports what is wrong, with its line. */
+int policy_read_file(Trapbox__Policy *policy, const char *path);
+/* The same for the text of one, which errors call `label`. Relative paths start at the current folder. */
+int policy_read_text(Trapbox__Policy *policy, const char *label, const char *text);
+
+/* policy_write.c. Neither shows the value of a variable. */
+void policy_write_yaml(const Trapbox__Policy *policy, struct buffer *out);
+/* NULL if the policy holds text that is not UTF-8. */
+json_t *policy_to_json(const Trapbox__Policy *policy);
+
+/* policy_schema.c */
+json_t *policy_schema(void);

@@ -1,0 +1,151 @@
+#include "supervisor/policy/network_options.h"
+
+#include "base/message.h"
+#include "emulation/net/interfaces.h"
+#include "emulation/net/network.h"
+#include "supervisor/control/socket.h"
+#include "vfs/mount.h"
+
+const char *check_net_rule(const char *text)
+{
+	return net_rule_parse(text, &(struct net_rule){0});
+}
+
+const char *check_pinned_name(const char *text)
+{
+	return pinned_name_parse(text, &(struct pinned_name){0});
+}
+
+static const char *parse_name_server(const char *text, struct endpoint *server)
+{
+	AUTO_FREE char *copy = xstrdup(text);
+	char *host, *port;
+	server->port = DNS_PORT;
+	bool is_good = split_host_and_port(copy, &host, &port) && ip_parse(host, &server->ip) &&
+		       (!port || port_parse(port, &server->port));
+	return is_good ? NULL : "expected IP[:PORT]";
+}
+
+const char *check_name_server(const char *text)
+{
+	return parse_name_server(text, &(struct endpoint){0});
+}
+
+static const char *parse_published_port(const char *text, struct endpoint *host, uint16_t *guest_port)
+{
+	static const char expected[] = "expected [IP:]HOSTPORT:GUESTPORT, with ports from 1 to 65535";
+	AUTO_FREE char *copy = xstrdup(text);
+	char *colon = strrchr(copy, ':'), *address, *port;
+	if (!colon || !port_parse(colon + 1, guest_port))
+		return expected;
+	*colon = '\0';
+	host->ip = ipv4_loopback;
+	if (port_parse(copy, &host->port))
+		return NULL;
+	bool is_good = split_host_and_port(copy, &address, &port) && port && ip_parse(address, &host->ip) &&
+		       port_parse(port, &host->port);
+	return is_good ? NULL : expected;
+}
+
+const char *check_published_port(const char *text)
+{
+	return parse_published_port(text, &(struct endpoint){0}, &(uint16_t){0});
+}
+
+/* A kept sandbox's policy has not been through the checks. */
+static int report_value(const char *option, const char *text, const char *problem)
+{
+	return problem ? report_error("--%s %s: %s", option, text, problem) : 0;
+}
+
+int network_read_rules(const Trapbox__Policy *policy, struct net_rules *rules)
+{
+	int err = 0;
+	for (size_t i = 0; i < policy->n_allow_net && !err; i++)
+		err = report_value(
+			"allow-net", policy->allow_net[i],
+			net_rule_parse(policy->allow_net[i], &APPEND(rules->allowed, rules->allowed_count)));
+	for (size_t i = 0; i < policy->n_deny_net && !err; i++)
+		err = report_value(
+			"deny-net", policy->deny_net[i],
+			net_rule_parse(policy->deny_net[i], &APPEND(rules->denied, rules->denied_count)));
+	for (size_t i = 0; i < policy->n_add_host && !err; i++)
+		err = report_value(
+			"add-host", policy->add_host[i],
+			pinned_name_parse(policy->add_host[i], &APPEND(rules->pins, rules->pin_count)));
+	return err;
+}
+
+/* As in curl, the lower-case spelling wins. NULL if both are empty. */
+static const char *variable_in_either_case(const char *lower, const char *upper)
+{
+	const char *value = getenv(lower);
+	value = value && *value ? value : getenv(upper);
+	return value && *value ? value : NULL;
+}
+
+static int read_proxy(struct proxy *proxy)
+{
+	const char *url = variable_in_either_case("https_proxy", "HTTPS_PROXY");
+	const char *problem =
+		url ? proxy_parse(url, variable_in_either_case("no_proxy", "NO_PROXY"), proxy) : NULL;
+	/* The value is left out, since it may hold a password. */
+	return problem ? report_error("HTTPS_PROXY: %s", problem) : 0;
+}
+
+static int configure_egress(struct sandbox *sandbox, const Trapbox__Policy *policy)
+{
+	bool may_leave = policy->n_allow_net || policy->ask;
+	if (!may_leave && !policy->n_deny_net)
+		return 0;
+	CLEANUP(egress_config_free) struct egress_config config = {0};
+	if (policy->has_net_rate && policy->net_rate != POLICY_UNLIMITED)
+		config.rate = policy->net_rate;
+	int err = network_read_rules(policy, &config.rules);
+	if (!err && policy->dns)
+		err = report_value("dns", policy->dns, parse_name_server(policy->dns, &config.resolver));
+	if (!err && may_leave)
+		err = read_proxy(&config.proxy);
+	if (!err)
+		network_set_egress(sandbox, &config);
+	return err;
+}
+
+static int publish(struct sandbox *sandbox, const char *text)
+{
+	struct endpoint host = {0};
+	uint16_t guest_port = 0;
+	int err = report_value("publish", text, parse_published_port(text, &host, &guest_port));
+	if (err)
+		return err;
+	err = network_publish(sandbox, host, guest_port);
+	return err ? report_errno(err, "--publish %s", text) : 0;
+}
+
+/* The socket is fixed now. If its path were looked up later, a guest that can write there could redirect it.
+ */
+static int allow_socket(struct sandbox *sandbox, const Trapbox__Mount *paths, struct store *filler)
+{
+	struct stat st;
+	AUTO_CLOSE int handle = or_errno(open(paths->host, O_PATH | O_CLOEXEC));
+	int err = handle < 0 ? handle : or_errno(fstat(handle, &st));
+	if (!err && !S_ISSOCK(st.st_mode))
+		return report_error("--allow-socket %s: not a socket", paths->host);
+	if (!err && is_control_socket(handle))
+		return report_error("--allow-socket %s: it controls a sandbox, so no guest may have it",
+				    paths->host);
+	if (!err)
+		err = mount_attach(host_socket_mount(sandbox, take_fd(&handle)), paths->guest, filler,
+				   sandbox->uid, sandbox->gid);
+	return err ? report_errno(err, "--allow-socket %s", paths->host) : 0;
+}
+
+int network_configure(struct sandbox *sandbox, const Trapbox__Policy *policy, struct store *filler)
+{
+	int err = configure_egress(sandbox, policy);
+	for (size_t i = 0; i < policy->n_publish && !err; i++)
+		err = publish(sandbox, policy->publish[i]);
+	for (size_t i = 0; i < policy->n_allow_socket && !err; i++)
+		err = allow_socket(sandbox, policy->allow_socket[i], filler);
+	return err;
+}

@@ -1,0 +1,18 @@
+/* From the policy's network fields, and the host's proxy variables, to a sandbox's network. */
+#pragma once
+
+#include "emulation/net/rules.h"
+#include "emulation/sandbox.h"
+#include "supervisor/policy/policy.h"
+#include "vfs/store.h"
+
+/* For the table of options: what is wrong with a value, or NULL. */
+const char *check_net_rule(const char *text);
+const char *check_pinned_name(const char *text);
+const char *check_name_server(const char *text);
+const char *check_published_port(const char *text);
+
+/* Reports what is wrong. The rules are in the order of the policy's lists. */
+int network_read_rules(const Trapbox__Policy *policy, struct net_rules *rules);
+/* Call once the mounts are in place. Reports what fails. Sockets are mounted with folders from `filler`. */
+int network_configure(struct sandbox *sandbox, const Trapbox__Policy *policy, struct store *filler);

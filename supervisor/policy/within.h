@@ -1,0 +1,18 @@
+/*
+ * Whether one policy grants no more than another. It may object to a policy that is
+ * in fact within the ceiling, and passes one that is not only in the cases that docs/policy.md names. Each
+ * objection is a line added to `excess`.
+ */
+#pragma once
+
+#include "emulation/net/rules.h"
+#include "supervisor/view/view.h"
+
+/* Both policies are effective ones. An error, which is reported, means that one of them cannot be planned. */
+int policy_find_excess(const Trapbox__Policy *policy, const Trapbox__Policy *ceiling, struct strings *excess);
+
+/* policy_within_files.c */
+void view_find_excess(const struct view *view, const struct view *ceiling, struct strings *excess);
+/* policy_within_network.c: allow-net, deny-net and add-host. */
+void network_find_excess(const Trapbox__Policy *policy, const Trapbox__Policy *ceiling,
+			 struct strings *excess);

@@ -1,0 +1,134 @@
+#include "supervisor/state/manifest.h"
+
+#include <stdio.h>
+
+#include "base/message.h"
+#include "proto/state.pb-c.h"
+#include "vfs/store.h"
+
+#define MANIFEST_MAGIC "trapbox sandbox "
+#define MANIFEST_VERSION 1
+#define MANIFEST_MAX_BYTES ((size_t)16 << 20)
+
+void manifest_free(struct manifest *manifest)
+{
+	buffer_free(&manifest->policy);
+	hide_rules_free(&manifest->hidden);
+}
+
+static ProtobufCBinaryData bytes_of(char *text)
+{
+	return (ProtobufCBinaryData){strlen(text), (uint8_t *)text};
+}
+
+static char *text_of(ProtobufCBinaryData bytes)
+{
+	return xstrndup(bytes.len ? (const char *)bytes.data : "", bytes.len);
+}
+
+static int take_hide_rules(const Trapbox__Manifest *message, struct hide_rules *hidden)
+{
+	for (size_t i = 0; i < message->n_hide_rules; i++) {
+		AUTO_FREE char *pattern = text_of(message->hide_rules[i]->pattern);
+		if (hide_add(hidden, pattern, message->hide_rules[i]->unhide))
+			return -EBADMSG;
+	}
+	for (size_t i = 0; i < message->n_hide_anchors; i++) {
+		AUTO_FREE char *host_path = text_of(message->hide_anchors[i]->host_path);
+		AUTO_FREE char *guest_path = text_of(message->hide_anchors[i]->guest_path);
+		if (*host_path != '/' || *guest_path != '/')
+			return -EBADMSG;
+		hide_add_anchor(hidden, host_path, guest_path);
+	}
+	return 0;
+}
+
+int manifest_read(int sandbox_fd, struct manifest *manifest)
+{
+	*manifest = (struct manifest){0};
+	hide_add_defaults(&manifest->hidden);
+	AUTO_BUFFER struct buffer bytes = {0};
+	int err = read_file_at(sandbox_fd, MANIFEST_NAME, &bytes, MANIFEST_MAX_BYTES);
+	if (err)
+		return err == -ENOENT ? 0 : err;
+	size_t start;
+	unsigned long version = format_version(&bytes, MANIFEST_MAGIC, &start);
+	if (version != MANIFEST_VERSION)
+		return version ? -EPROTO : -EBADMSG;
+	Trapbox__Manifest *message =
+		trapbox__manifest__unpack(NULL, bytes.length - start, (uint8_t *)bytes.data + start);
+	if (!message)
+		return -EBADMSG;
+	manifest->recent = message->recent;
+	if (message->policy.len)
+		buffer_add(&manifest->policy, message->policy.data, message->policy.len);
+	err = take_hide_rules(message, &manifest->hidden);
+	trapbox__manifest__free_unpacked(message, NULL);
+	return err;
+}
+
+int manifest_report(int err, const char *name)
+{
+	if (err == -EPROTO)
+		return report_error(
+			"sandbox %s was kept by a newer trapbox, in a format that this one cannot read",
+			name);
+	if (err == -EBADMSG)
+		return report_error("sandbox %s has a damaged manifest; nothing was changed", name);
+	return report_errno(err, "sandbox %s: " MANIFEST_NAME, name);
+}
+
+static void pack(Trapbox__Manifest message, const struct hide_rules *hidden, struct buffer *out)
+{
+	AUTO_FREE Trapbox__HideRule *rules = xresize(NULL, hidden->rule_count + 1, sizeof(*rules));
+	AUTO_FREE Trapbox__HideAnchor *anchors = xresize(NULL, hidden->anchor_count + 1, sizeof(*anchors));
+	for (size_t i = 0; i < hidden->rule_count; i++) {
+		trapbox__hide_rule__init(&rules[i]);
+		rules[i].pattern = bytes_of(hidden->rules[i].pattern);
+		rules[i].unhide = hidden->rules[i].unhide;
+		if (!hidden->rules[i].is_default)
+			APPEND(message.hide_rules, message.n_hide_rules) = &rules[i];
+	}
+	for (size_t i = 0; i < hidden->anchor_count; i++) {
+		trapbox__hide_anchor__init(&anchors[i]);
+		anchors[i].host_path = bytes_of(hidden->anchors[i].host_path);
+		anchors[i].guest_path = bytes_of(hidden->anchors[i].guest_path);
+		APPEND(message.hide_anchors, message.n_hide_anchors) = &anchors[i];
+	}
+	size_t size = trapbox__manifest__get_packed_size(&message);
+	trapbox__manifest__pack(&message, (uint8_t *)buffer_reserve(out, size));
+	buffer_set_length(out, out->length + size);
+	free(message.hide_rules);
+	free(message.hide_anchors);
+}
+
+static bool is_on_disk_already(int sandbox_fd, const struct buffer *bytes)
+{
+	AUTO_BUFFER struct buffer old = {0};
+	return read_file_at(sandbox_fd, MANIFEST_NAME, &old, MANIFEST_MAX_BYTES) == 0 &&
+	       old.length == bytes->length && memcmp(old.data, bytes->data, old.length) == 0;
+}
+
+int manifest_write(int sandbox_fd, bool recent, const struct buffer *policy, const struct hide_rules *hidden)
+{
+	static const char draft[] = MANIFEST_NAME ".new";
+	Trapbox__Manifest message = TRAPBOX__MANIFEST__INIT;
+	message.recent = recent;
+	message.policy = (ProtobufCBinaryData){policy->length, (uint8_t *)policy->data};
+	AUTO_BUFFER struct buffer bytes = {0};
+	buffer_printf(&bytes, MANIFEST_MAGIC "%d\n", MANIFEST_VERSION);
+	pack(message, hidden, &bytes);
+	/* Writing nothing lets a sandbox start on a full disk, so that files in it can be removed. */
+	if (is_on_disk_already(sandbox_fd, &bytes))
+		return or_errno(utimensat(sandbox_fd, MANIFEST_NAME, NULL, 0));
+
+	AUTO_CLOSE int fd =
+		or_errno(openat(sandbox_fd, draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
+	int err = fd < 0 ? fd : write_all(fd, bytes.data, bytes.length);
+	if (!err && faccessat(sandbox_fd, MANIFEST_NAME, F_OK, 0) == 0)
+		err = or_errno(fdatasync(fd));
+	err = err ?: or_errno(renameat(sandbox_fd, draft, sandbox_fd, MANIFEST_NAME));
+	if (err)
+		unlinkat(sandbox_fd, draft, 0);
+	return err;
+}

@@ -1,0 +1,187 @@
+#include "supervisor/state/snapshots.h"
+
+#include <stdio.h>
+
+#include "base/message.h"
+#include "emulation/proxied/proxied.h"
+#include "emulation/sandbox.h"
+#include "supervisor/policy/policy.h"
+#include "supervisor/state/manifest.h"
+
+#define UNNAMED_MARK '@'
+#define FORK_FOLDER "fork"
+
+int snapshot_tag_check(const char *tag)
+{
+	return state_name_check(tag, "snapshot");
+}
+
+char *snapshot_tag_choose(const struct store *store)
+{
+	struct snapshot taken;
+	struct short_text tag = short_printf("s%lu", store->epoch.number + 1);
+	for (uint64_t i = 2; snapshot_find(store->folder_fd, tag.text, &taken) == 0; i++)
+		tag = short_printf("s%lu-%lu", store->epoch.number + 1, i);
+	return xstrdup(tag.text);
+}
+
+static int report_tag(int err, const char *name, const char *tag)
+{
+	if (err == -EEXIST && name)
+		report_error("sandbox %s has a snapshot %s already; trapbox rm %s:%s removes it", name, tag,
+			     name, tag);
+	else if (err == -EEXIST)
+		report_error("there is a snapshot %s already", tag);
+	else if (err == -ENOENT && name)
+		report_error("sandbox %s has no snapshot %s; trapbox snapshots %s lists them", name, tag,
+			     name);
+	else if (err == -ENOENT)
+		report_error("there is no snapshot %s", tag);
+	return err;
+}
+
+int owner_take_snapshot(const struct snapshot_owner *owner, const char *tag)
+{
+	int err = snapshot_tag_check(tag);
+	if (!err && owner->sandbox) {
+		vfs_tidy(&owner->sandbox->vfs);
+		err = proxy_write_back(owner->sandbox);
+	}
+	return err ?: report_tag(snapshot_take(owner->store, tag), owner->name, tag);
+}
+
+int owner_restore(const struct snapshot_owner *owner, const char *tag)
+{
+	struct vfs *vfs = owner->sandbox ? &owner->sandbox->vfs : NULL;
+	int err = snapshot_tag_check(tag);
+	if (err)
+		return err;
+	if (vfs)
+		vfs_tidy(vfs);
+	err = snapshot_restore(owner->store, vfs, tag);
+	if (vfs)
+		vfs_tidy(vfs);
+	return report_tag(err, owner->name, tag);
+}
+
+int owner_remove_snapshot(const struct snapshot_owner *owner, const char *tag)
+{
+	return snapshot_tag_check(tag) ?: report_tag(snapshot_remove(owner->store, tag), owner->name, tag);
+}
+
+char *snapshot_source(const struct state *state, const char *tag)
+{
+	return state->lifetime == STATE_KEPT ? xprintf("%s:%s", state->name, tag)
+					     : xprintf("%c%s:%s", UNNAMED_MARK, state->run_name, tag);
+}
+
+const char *snapshot_source_check(const char *source)
+{
+	const char *colon = strchrnul(source, ':'), *start = source + (*source == UNNAMED_MARK);
+	AUTO_FREE char *name = xstrndup(start, colon - start);
+	return *colon && state_name_is_valid(name) && state_name_is_valid(colon + 1)
+		       ? NULL
+		       : "expected NAME:TAG, a sandbox and one of its snapshots";
+}
+
+struct origin {
+	char *name; /* or that of its run */
+	const char *tag;
+	bool is_kept;
+	struct store store;
+	struct manifest manifest;
+};
+
+static void origin_close(struct origin *origin)
+{
+	store_close(&origin->store);
+	manifest_free(&origin->manifest);
+	free(origin->name);
+}
+
+static int origin_open(struct origin *origin, const struct state_directory *directory, const char *source)
+{
+	origin->is_kept = *source != UNNAMED_MARK;
+	source += !origin->is_kept;
+	origin->tag = strchr(source, ':') + 1;
+	origin->name = xstrndup(source, origin->tag - 1 - source);
+	AUTO_FREE char *path = origin->is_kept ? sandbox_folder_path(directory, origin->name)
+					       : run_folder_path(directory, origin->name);
+	if (access(path, F_OK))
+		return origin->is_kept
+			       ? sandbox_folder_report(or_errno(-1), origin->name)
+			       : report_error("the sandbox that snapshot %s is of has ended", origin->tag);
+	int err = store_open(&origin->store, NULL, path, STORE_UNREAD);
+	if (err)
+		return err;
+	err = manifest_read(origin->store.folder_fd, &origin->manifest);
+	return err ? manifest_report(err, origin->name) : 0;
+}
+
+static int fork_into(struct origin *origin, const char *path, bool is_durable)
+{
+	CLEANUP(store_close) struct store store = {0};
+	int err = store_open(&store, NULL, path, STORE_UNREAD);
+	if (err)
+		return err;
+	store.is_durable = is_durable;
+	return report_tag(snapshot_fork(&origin->store, origin->tag, &store),
+			  origin->is_kept ? origin->name : NULL, origin->tag);
+}
+
+static int report_taken(const char *name)
+{
+	return report_error(
+		"sandbox %s exists already, and --from makes a new one; trapbox restore rolls one back",
+		name);
+}
+
+/* It is put together in the run's folder, so that a kill leaves all of it or nothing. */
+static int fork_as_kept(struct state *state, struct origin *origin, const char *run_path, const char *name)
+{
+	int sandboxes = state->directory.sandboxes_fd;
+	if (faccessat(sandboxes, name, F_OK, 0) == 0)
+		return report_taken(name);
+	AUTO_FREE char *path = path_join(run_path, FORK_FOLDER);
+	AUTO_CLOSE int folder = or_errno(mkdir(path, 0700)) ?: or_errno(open(path, O_PATH | O_CLOEXEC));
+	int err =
+		folder < 0 ? folder : manifest_write(folder, false, &state->policy, &origin->manifest.hidden);
+	if (err)
+		return report_errno(err, "%s", path);
+	err = fork_into(origin, path, true);
+	if (err)
+		return err;
+	err = or_errno(renameat(state->run_fd, FORK_FOLDER, sandboxes, name));
+	if (err == -EEXIST || err == -ENOTEMPTY)
+		return report_taken(name);
+	return err ? report_errno(err, "sandbox %s", name) : 0;
+}
+
+/* All but the published ports, which only one sandbox can have. A damaged one is refused later. */
+static void inherit_policy(const struct buffer *packed, struct buffer *out)
+{
+	AUTO_POLICY Trapbox__Policy *policy =
+		trapbox__policy__unpack(NULL, packed->length, (const uint8_t *)buffer_text(packed));
+	if (!policy) {
+		buffer_add(out, packed->data, packed->length);
+		return;
+	}
+	while (policy->n_publish)
+		free(policy->publish[--policy->n_publish]);
+	size_t size = trapbox__policy__get_packed_size(policy);
+	trapbox__policy__pack(policy, (uint8_t *)buffer_reserve(out, size));
+	buffer_set_length(out, size);
+}
+
+int state_fork(struct state *state, const char *source, const char *name)
+{
+	CLEANUP(origin_close) struct origin origin = {0};
+	const char *fault = snapshot_source_check(source);
+	int err = fault ? report_error("--from %s: %s", source, fault)
+			: origin_open(&origin, &state->directory, source);
+	if (err)
+		return err;
+	inherit_policy(&origin.manifest.policy, &state->policy);
+	AUTO_FREE char *run_path = run_folder_path(&state->directory, state->run_name);
+	return name ? fork_as_kept(state, &origin, run_path, name) : fork_into(&origin, run_path, false);
+}

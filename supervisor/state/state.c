@@ -1,0 +1,267 @@
+#include "supervisor/state/state.h"
+
+#include <stdio.h>
+#include <time.h>
+
+#include "base/clock.h"
+#include "base/message.h"
+#include "supervisor/state/manifest.h"
+#include "supervisor/state/review.h"
+#include "supervisor/state/snapshots.h"
+
+#define RECENT_PREFIX "run-"
+#define RECENT_FOLDER "recent"
+#define RECENT_MAX_COUNT 5
+#define RECENT_MAX_SECONDS (24 * 60 * 60)
+
+struct recent_run {
+	const char *name;
+	struct timespec ended;
+};
+
+static bool is_recent_run(int sandbox_fd, struct timespec *ended)
+{
+	AUTO_MANIFEST struct manifest manifest;
+	struct stat st;
+	if (manifest_read(sandbox_fd, &manifest) || !manifest.recent ||
+	    fstatat(sandbox_fd, MANIFEST_NAME, &st, 0))
+		return false;
+	*ended = st.st_mtim;
+	return true;
+}
+
+static int newest_first(const void *a, const void *b)
+{
+	struct timespec first = ((const struct recent_run *)a)->ended,
+			second = ((const struct recent_run *)b)->ended;
+	return time_before(first, second) - time_before(second, first);
+}
+
+static void expire_recent_runs(const struct state_directory *directory)
+{
+	AUTO_STRINGS struct strings names = {0};
+	AUTO_FREE struct recent_run *runs = NULL;
+	size_t count = 0;
+	list_folder(directory->sandboxes_fd, &names);
+	for (size_t i = 0; i < names.count; i++) {
+		struct recent_run run = {.name = names.items[i]};
+		AUTO_CLOSE int fd = starts_with(run.name, RECENT_PREFIX)
+					    ? openat(directory->sandboxes_fd, run.name, O_PATH | O_CLOEXEC)
+					    : -1;
+		if (fd >= 0 && is_recent_run(fd, &run.ended))
+			APPEND(runs, count) = run;
+	}
+	if (count)
+		qsort(runs, count, sizeof(*runs), newest_first);
+	for (size_t i = 0; i < count; i++) {
+		if (i < RECENT_MAX_COUNT && time(NULL) - runs[i].ended.tv_sec < RECENT_MAX_SECONDS)
+			continue;
+		/* Looked at again under the lock, since --keep may have made it a lasting one. */
+		AUTO_CLOSE int fd = sandbox_folder_lock(directory, runs[i].name);
+		if (fd >= 0 && is_recent_run(fd, &runs[i].ended))
+			sandbox_folder_remove(directory, runs[i].name);
+	}
+}
+
+static int lock_or_make_sandbox(struct state *state)
+{
+	const struct state_directory *directory = &state->directory;
+	int fd = sandbox_folder_lock(directory, state->name);
+	if (fd != -ENOENT)
+		return fd;
+	if (mkdirat(directory->sandboxes_fd, state->name, 0700) && errno != EEXIST)
+		return or_errno(-1);
+	fd = sandbox_folder_lock(directory, state->name);
+	/* Another run may have made it, used it and ended since we first looked. */
+	state->is_new = fd >= 0 && faccessat(fd, MANIFEST_NAME, F_OK, 0) != 0;
+	return fd == -ENOENT ? -EWOULDBLOCK : fd;
+}
+
+static int open_sandbox(struct state *state, const char *name)
+{
+	state->name = xstrdup(name);
+	state->sandbox_fd = lock_or_make_sandbox(state);
+	if (state->sandbox_fd < 0)
+		return sandbox_folder_report(state->sandbox_fd, name);
+	state->is_new |= state->is_fork;
+	AUTO_MANIFEST struct manifest manifest;
+	int err = manifest_read(state->sandbox_fd, &manifest);
+	if (err)
+		return manifest_report(err, name);
+	buffer_free(&state->policy);
+	state->policy = manifest.policy;
+	manifest.policy = (struct buffer){0};
+	return 0;
+}
+
+int state_open(struct state *state, const char *keep_name, const char *source, bool on_terminal)
+{
+	*state = (struct state){
+		.directory = {.fd = -1, .runs_fd = -1, .sandboxes_fd = -1},
+		.lifetime = keep_name                ? STATE_KEPT
+			    : on_terminal && !source ? STATE_RECENT
+						     : STATE_DROPPED,
+		.run_fd = -1,
+		.sandbox_fd = -1,
+		.is_fork = source,
+	};
+	int err = (keep_name ? sandbox_name_check(keep_name) : 0) ?: state_directory_open(&state->directory);
+	if (err)
+		return err;
+	run_folders_sweep(&state->directory);
+	state->run_fd = run_folder_make(&state->directory, &state->run_name);
+	if (state->run_fd < 0)
+		return state->run_fd;
+	err = source ? state_fork(state, source, keep_name) : 0;
+	err = err ?: keep_name ? open_sandbox(state, keep_name) : 0;
+	expire_recent_runs(&state->directory);
+	return err;
+}
+
+static int empty_temporary_layers(const struct state *state)
+{
+	int err = store_empty_temporary_layers(state->changes);
+	return err ? report_errno(err, "%s: emptying /tmp", state->changes->path) : 0;
+}
+
+int state_clear_leftovers(const struct state *state)
+{
+	return state->changes->is_just_restored ? 0 : empty_temporary_layers(state);
+}
+
+static int open_store_for_changes(struct state *state, struct vfs *vfs, const char *run_path)
+{
+	if (state->lifetime == STATE_DROPPED) {
+		state->changes = state->scratch;
+		return 0;
+	}
+	state->changes = &state->stores[1];
+	if (state->lifetime == STATE_KEPT) {
+		AUTO_FREE char *path = sandbox_folder_path(&state->directory, state->name);
+		state->temporary = state->changes;
+		return store_open(state->changes, vfs, path, STORE_KEPT) ?: state_clear_leftovers(state);
+	}
+	AUTO_FREE char *path = path_join(run_path, RECENT_FOLDER);
+	if (mkdirat(state->run_fd, RECENT_FOLDER, 0700))
+		return report_errno(errno, "%s", path);
+	return store_open(state->changes, vfs, path, STORE_SCRATCH);
+}
+
+int state_open_stores(struct state *state, struct vfs *vfs, struct hide_rules *hidden)
+{
+	AUTO_FREE char *run_path = run_folder_path(&state->directory, state->run_name);
+	bool scratch_is_fork = state->is_fork && state->lifetime == STATE_DROPPED;
+	state->scratch = state->temporary = &state->stores[0];
+	return state_directory_hide(&state->directory, hidden)
+	    ?: store_open(state->scratch, vfs, run_path, scratch_is_fork ? STORE_FORKED : STORE_SCRATCH)
+	    ?: open_store_for_changes(state, vfs, run_path);
+}
+
+int state_lend_store(struct state *state, struct hide_rules *hidden, bool is_counted, char **folder)
+{
+	AUTO_FREE char *run_path = run_folder_path(&state->directory, state->run_name);
+	if (state->lifetime == STATE_KEPT)
+		*folder = sandbox_folder_path(&state->directory, state->name);
+	else
+		*folder = state->is_fork ? TAKE(run_path)
+			  : is_counted   ? path_join(run_path, RECENT_FOLDER)
+					 : NULL;
+	AUTO_FREE char *files = *folder ? path_join(*folder, "files") : NULL;
+	int err = files ? make_folders(files, 0700) : 0;
+	return err ? report_errno(err, "%s", files) : state_directory_hide(&state->directory, hidden);
+}
+
+int state_take_store_back(struct state *state, struct vfs *vfs, const char *folder)
+{
+	state->changes = &state->stores[1];
+	return store_open(state->changes, vfs, folder,
+			  state->lifetime == STATE_KEPT ? STORE_KEPT : STORE_FORKED)
+		       ?: store_open_projects(state->changes);
+}
+
+int state_begin(struct state *state, const struct vfs *vfs, const void *policy, size_t policy_size)
+{
+	buffer_free(&state->policy);
+	if (policy_size)
+		buffer_add(&state->policy, policy, policy_size);
+	if (state->lifetime != STATE_KEPT)
+		return 0;
+	int err = manifest_write(state->sandbox_fd, false, &state->policy, vfs->hidden);
+	if (err)
+		return report_errno(err, "sandbox %s: " MANIFEST_NAME, state->name);
+	state->is_new = false;
+	return 0;
+}
+
+static int keep_as_recent(struct state *state, const struct vfs *vfs)
+{
+	int err = store_keep(state->changes)
+			  ?: manifest_write(state->changes->folder_fd, true, &state->policy, vfs->hidden);
+	if (err)
+		return err;
+	/* A longer piece of the run's random name, for as long as the shorter is taken. */
+	for (int length = 4; length <= (int)strlen(state->run_name); length++) {
+		struct short_text name = short_printf(RECENT_PREFIX "%.*s", length, state->run_name);
+		if (faccessat(state->directory.sandboxes_fd, name.text, F_OK, 0) == 0)
+			continue;
+		err = or_errno(
+			renameat(state->run_fd, RECENT_FOLDER, state->directory.sandboxes_fd, name.text));
+		if (!err)
+			state->name = xstrdup(name.text);
+		return err;
+	}
+	return -EEXIST;
+}
+
+static void count_changes(struct state *state, struct vfs *vfs, bool quiet)
+{
+	AUTO_DIFF struct diff diff = {0};
+	if (quiet && state->lifetime != STATE_RECENT)
+		return;
+	vfs_tidy(vfs);
+	bool counted = diff_compute(&diff, state->changes, &host_git, DIFF_TO_COUNT) == 0;
+	if (counted && !diff.count)
+		return;
+	int err = state->lifetime == STATE_RECENT ? keep_as_recent(state, vfs) : 0;
+	if (err)
+		report_errno(err, "cannot keep the changes of this run");
+	if (quiet || !counted)
+		return;
+	AUTO_FREE char *summary = summarize_changes(&diff);
+	if (state->name)
+		notice("%s; see trapbox diff %s%s", summary, state->name,
+		       diff.listed[GROUP_PROJECT] ? "" : " --all");
+	else
+		notice("%s, dropped; --keep NAME keeps them", summary);
+}
+
+int state_finish(struct state *state, struct vfs *vfs, bool quiet)
+{
+	count_changes(state, vfs, quiet);
+	if (state->lifetime == STATE_RECENT && state->name)
+		expire_recent_runs(&state->directory);
+	if (state->lifetime == STATE_KEPT)
+		empty_temporary_layers(state);
+	int err = store_finish(state->changes);
+	return err ? report_errno(err, "sandbox %s: the last changes were not recorded", state->name) : 0;
+}
+
+void state_close(struct state *state)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(state->stores); i++)
+		store_close(&state->stores[i]);
+	/* A first run that never began leaves no sandbox behind. */
+	if (state->is_new)
+		sandbox_folder_remove(&state->directory, state->name);
+	if (state->run_fd >= 0) {
+		int err = remove_tree(state->directory.runs_fd, state->run_name);
+		if (err)
+			report_errno(err, "cannot remove %s/runs/%s", state->directory.path, state->run_name);
+	}
+	close_fd(&state->run_fd);
+	close_fd(&state->sandbox_fd);
+	state_directory_close(&state->directory);
+	buffer_free(&state->policy);
+	free(TAKE(state->run_name));
+	free(TAKE(state->name));
+}

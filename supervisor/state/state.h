@@ -1,0 +1,54 @@
+/*
+ * What one run has in the state directory: a private folder, its stores, and the sandbox that it keeps.
+ * docs/state.md gives the layout. Call these in the order in which they stand; each reports what fails.
+ */
+#pragma once
+
+#include "supervisor/state/directory.h"
+#include "vfs/hide.h"
+#include "vfs/store.h"
+
+enum state_lifetime {
+	STATE_DROPPED,
+	STATE_RECENT, /* a run on a terminal: it stays for a day, if it changed anything */
+	STATE_KEPT,
+};
+
+struct state {
+	struct state_directory directory; /* the supervisor has to be able to write below its `path` */
+	enum state_lifetime lifetime;
+	char *run_name;
+	int run_fd; /* private, locked, and removed with all in it at the end */
+
+	struct store *scratch;   /* for what is always thrown away */
+	struct store *changes;   /* for the workspace, --cow, --rootfs and $HOME; may be the same store */
+	struct store *temporary; /* for /tmp and toolchains: one of those two, so that snapshots have them */
+	struct buffer policy;    /* the packed Policy of a kept sandbox; empty for a new one */
+
+	char *name;
+	int sandbox_fd; /* locked */
+	bool is_new, is_fork;
+	struct store stores[2];
+};
+
+/* `keep_name` and `source`, a snapshot to start from, may be NULL. Whatever the result, end with
+ * state_close(). */
+int state_open(struct state *state, const char *keep_name, const char *source, bool on_terminal);
+/* Before any mount is made. Also adds the state directory to `hidden`. */
+int state_open_stores(struct state *state, struct vfs *vfs, struct hide_rules *hidden);
+/*
+ * Inside a sandbox, these two take the place of that. The first gives the folder in which the supervisor is
+ * to keep the child's changes, or NULL if none are kept and `is_counted` is false. The second reads them
+ * back.
+ */
+int state_lend_store(struct state *state, struct hide_rules *hidden, bool is_counted, char **folder);
+int state_take_store_back(struct state *state, struct vfs *vfs, const char *folder);
+/* What a killed run has left in /tmp goes, and what a restore has put there stays. */
+int state_clear_leftovers(const struct state *state);
+/* Once all is mounted. `policy` is a packed Policy from which the values of variables have been taken out. */
+int state_begin(struct state *state, const struct vfs *vfs, const void *policy, size_t policy_size);
+/* When no guest is left and the VFS still exists, if state_begin() succeeded. Counts the changes on stderr.
+ */
+int state_finish(struct state *state, struct vfs *vfs, bool quiet);
+/* After the VFS has been destroyed. */
+void state_close(struct state *state);

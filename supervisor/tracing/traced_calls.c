@@ -1,0 +1,206 @@
+/*
+ * The transport for TRACE lines, and with --trap ptrace for TRAP lines too. The task is stopped, so its
+ * registers can be rewritten.
+ */
+#include "emulation/dispatch.h"
+#include "emulation/extra_traps.h"
+#include "emulation/table.h"
+#include "supervisor/ptrace/stopped_call.h"
+#include "supervisor/tracing/tracer.h"
+
+void task_resume(struct task *task, int signal)
+{
+	/* Once the sandbox has ended, nothing in it runs again: not even an image that a guest slipped in. */
+	if (task->sandbox->ended || is_being_replaced(task))
+		return;
+	/* Any stop stands in for the one that was asked for, so it is asked for after the call's last. */
+	if (task->wants_stop && !task->traced) {
+		task->wants_stop = false;
+		ptrace(PTRACE_INTERRUPT, task->tid, 0, 0);
+	}
+	bool follows_call = task->traced || task->retrace || task->borrowed || task->resumed_wait.deadline_ms;
+	ptrace(follows_call ? PTRACE_SYSCALL : PTRACE_CONT, task->tid, 0, (long)signal);
+}
+
+/* Only we can reap the task, so its id is good even if it has been killed. */
+static bool is_valid(const struct call *call UNUSED)
+{
+	return true;
+}
+
+static void interrupt(const struct call *call)
+{
+	call->task->wants_stop = true;
+}
+
+/* With a listener, a call that is made again may be notified, and then we would wait for ourselves. */
+static bool wait_for_signal(const struct call *call)
+{
+	if (call->task->process->hatch && call->task->traced->state != PAUSED)
+		borrow_pause(call->task);
+	return call->task->process->hatch;
+}
+
+static bool asks_for_restart(long result)
+{
+	return result <= -ERESTARTSYS && result >= -ERESTARTNOHAND;
+}
+
+/* For a task that is stopped at the exit of a call, or at the entry of one that is to be skipped. */
+static void give_result(struct task *task, long result)
+{
+	AUTO_FREE struct traced_call *traced = TAKE(task->traced);
+	task->retrace = RETRACE_NONE;
+	put_call_result(&traced->at_entry, result);
+	if (result == -ERESTARTNOINTR)
+		put_restart(&traced->at_entry);
+	else if (traced->state == STOPPED_AT_ENTRY)
+		put_no_call(&traced->at_entry);
+	/* The kernel restarts a call only on its way past signals. */
+	else if (traced->is_skipped && asks_for_restart(result))
+		task->wants_stop = true;
+	registers_set(task->tid, &traced->at_entry);
+	task_resume(task, 0);
+}
+
+static void skip(struct task *task, long result)
+{
+	struct traced_call *traced = task->traced;
+	traced->is_skipped = true;
+	traced->result = result;
+	if (traced->state == STOPPED_AT_ENTRY && asks_for_restart(result) && result != -ERESTARTNOINTR) {
+		/* To be restarted, a call needs its number back at the exit. */
+		registers values = traced->at_entry;
+		put_no_call(&values);
+		registers_set(task->tid, &values);
+		traced->state = ANSWERED;
+		task_resume(task, 0);
+	} else if (traced->state == PAUSED) {
+		traced->state = ANSWERED;
+		ptrace(PTRACE_INTERRUPT, task->tid, 0, 0);
+	} else if (traced->state != LOST) {
+		give_result(task, result);
+	}
+}
+
+static void let_run(const struct call *call)
+{
+	struct task *task = call->task;
+	struct traced_call *traced = task->traced;
+	if (!return_to_entry(task))
+		return;
+	registers changed = traced->at_entry;
+	put_call(&changed, call->number, call->args);
+	bool is_changed = memcmp(&changed, &traced->at_entry, sizeof(changed)) != 0;
+	if (is_changed || traced->has_been_borrowed)
+		registers_set(task->tid, &changed);
+	traced->state = ANSWERED;
+	traced->awaits_entry_stop = entry_stop_follows_seccomp();
+	if (!is_changed && !task->epilogue && !task->retrace)
+		free(TAKE(task->traced));
+	task_resume(task, 0);
+}
+
+static void serve(struct task *task);
+
+static void answer(const struct call *call, struct verdict verdict)
+{
+	struct task *task = call->task;
+	if (verdict.kind == VERDICT_CONTINUE && !add_amended_filter(call, &verdict.value)) {
+		let_run(call);
+	} else if (task->retrace != RETRACE_WANTED) {
+		skip(task, verdict.value);
+	} else if (return_to_entry(task)) {
+		task->retrace = RETRACE_RUNNING;
+		serve(task);
+	}
+}
+
+static const struct transport stops = {is_valid, deliver_fd, answer, interrupt, wait_for_signal};
+
+static struct call call_of(struct task *task)
+{
+	const registers *values = &task->traced->at_entry;
+	struct call call = {.task = task, .number = call_number_in(values), .transport = &stops};
+	call_arguments_in(values, call.args);
+	if (syscall_entry(call.number)->treatment != TREAT_TRACE)
+		call.address = instruction_pointer_in(values) - SYSCALL_INSTRUCTION_BYTES;
+	return call;
+}
+
+/* A guest's own filter can ask for a tracer too. It gets what it would if there were none. */
+static bool is_ours(const struct call *call)
+{
+	const struct sandbox *sandbox = sandbox_of(call);
+	enum treatment treatment = syscall_treatment(call->number, call->args, sandbox->proxy);
+	if (call->task->retrace)
+		return treatment == TREAT_TRAP;
+	return treatment == TREAT_PASS ? is_extra_trap(sandbox, call->number, call->args)
+				       : treatment != TREAT_FAIL;
+}
+
+static void serve(struct task *task)
+{
+	struct call call = call_of(task);
+	/* Its own filters may have forbidden that call. */
+	bool forges_mark = task->process->hatch && call.args[5] == BORROWED_MARK;
+	if (!forges_mark && !task->retrace && guard_hatch(&call))
+		return;
+	if (!forges_mark && is_ours(&call))
+		dispatch(&call);
+	else
+		call_answer(&call, reply_error(-ENOSYS));
+}
+
+void traced_call_enter(struct task *task)
+{
+	free(task->traced);
+	task->traced = NEW(struct traced_call);
+	task->epilogue = NULL;
+	if (!registers_get(task->tid, &task->traced->at_entry))
+		return;
+	task->stack_pointer = stack_pointer_in(&task->traced->at_entry);
+	task->wants_stop |= task->is_held;
+	serve(task);
+}
+
+void traced_call_enter_again(struct task *task)
+{
+	task->retrace = RETRACE_RUNNING;
+	traced_call_enter(task);
+}
+
+static void finish(struct task *task)
+{
+	registers now;
+	struct traced_call *traced = task->traced;
+	if (!registers_get(task->tid, &now))
+		return;
+	struct call call = call_of(task);
+	long result = traced->is_skipped ? traced->result : call_result_in(&now);
+	call_epilogue *epilogue = TAKE(task->epilogue);
+	AUTO_FREE void *data = TAKE(task->epilogue_data);
+	task->retrace = RETRACE_NONE;
+	vfs_tidy(&task->sandbox->vfs);
+	if (epilogue)
+		epilogue(&call, &result, data);
+	give_result(task, result);
+}
+
+void traced_call_exit(struct task *task)
+{
+	struct traced_call *traced = task->traced;
+	if (!traced) {
+		task->retrace = RETRACE_NONE;
+		task_resume(task, 0);
+	} else if (traced->awaits_entry_stop) {
+		traced->awaits_entry_stop = false;
+		task_resume(task, 0);
+	} else if (traced->state == PAUSED) {
+		traced->state = STOPPED_AT_EXIT;
+		if (task->parked)
+			parked_interrupt(task->parked);
+	} else if (traced->state == ANSWERED) {
+		finish(task);
+	}
+}

@@ -1,0 +1,298 @@
+#include "supervisor/tracing/tracer.h"
+
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/message.h"
+#include "emulation/exec/exec.h"
+#include "emulation/jobs.h"
+#include "emulation/proxied/proxied.h"
+#include "emulation/signals.h"
+#include "supervisor/arch/registers.h"
+#include "supervisor/ptrace/wait_status.h"
+
+/* A parent that is killed inside fork never reports its child. */
+#define ORPHAN_WAIT_MS 2000
+/* Then the loop looks at its timers and descriptors again, whatever the guests do. */
+#define MAX_EVENTS_AT_ONCE 64
+
+struct early_child {
+	pid_t tid;
+	int status;
+	uint64_t stopped_ms;
+	struct early_child *next;
+};
+
+static bool host_stops_at_entry_late;
+
+bool entry_stop_follows_seccomp(void)
+{
+	return host_stops_at_entry_late;
+}
+
+void note_that_entry_stop_follows_seccomp(void)
+{
+	host_stops_at_entry_late = true;
+}
+
+int tracer_seize(pid_t pid)
+{
+	long options = PTRACE_O_EXITKILL | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |
+		       PTRACE_O_TRACEEXEC | PTRACE_O_TRACESECCOMP | PTRACE_O_TRACESYSGOOD;
+	return or_errno(ptrace(PTRACE_SEIZE, pid, 0, options));
+}
+
+void tracer_interrupt(const struct call *call)
+{
+	ptrace(PTRACE_INTERRUPT, call->task->tid, 0, 0);
+}
+
+static void kill_orphans(struct timer *timer)
+{
+	struct tracer *tracer = CONTAINER_OF(timer, struct tracer, orphan_timer);
+	const struct early_child *child;
+	LL_FOREACH(tracer->early_children, child)
+		if (monotonic_ms() - child->stopped_ms >= ORPHAN_WAIT_MS)
+			kill(child->tid, SIGKILL);
+	if (tracer->early_children)
+		timer_arm(tracer->sandbox->reactor, timer, ORPHAN_WAIT_MS);
+}
+
+static void hold_early_child(struct tracer *tracer, pid_t tid, int status)
+{
+	struct early_child *child = NEW(struct early_child);
+	*child = (struct early_child){tid, status, monotonic_ms(), NULL};
+	LL_PREPEND(tracer->early_children, child);
+	tracer->orphan_timer.fire = kill_orphans;
+	timer_arm(tracer->sandbox->reactor, &tracer->orphan_timer, ORPHAN_WAIT_MS);
+}
+
+/* Gives the status with which it stopped, or 0. */
+static int take_early_child(struct tracer *tracer, pid_t tid)
+{
+	AUTO_FREE struct early_child *child;
+	LL_SEARCH_SCALAR(tracer->early_children, child, tid, tid);
+	if (!child)
+		return 0;
+	LL_DELETE(tracer->early_children, child);
+	return child->status;
+}
+
+static void on_event_stop(struct task *task, int signal)
+{
+	bool is_group_stop = signal == SIGSTOP || signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
+	limits_note_stop(task);
+	if (task->is_held && !is_group_stop)
+		mend_interrupted_call(task);
+	task->is_held = false;
+	if (!is_group_stop && task->takes_terminal)
+		taking_terminal_begin(task);
+	if (is_group_stop)
+		ptrace(PTRACE_LISTEN, task->tid, 0, 0);
+	else
+		task_resume(task, 0);
+}
+
+static uint64_t clone_flags_in(const registers *values)
+{
+	uint64_t args[6];
+	call_arguments_in(values, args);
+	if (call_number_in(values) == SYS_vfork)
+		return CLONE_VM | CLONE_VFORK;
+	return call_number_in(values) == SYS_clone ? args[0] : 0;
+}
+
+static bool is_our_tracee(pid_t tid)
+{
+	siginfo_t info;
+	return waitid(P_PID, tid, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL) == 0;
+}
+
+static void on_fork(struct tracer *tracer, struct task *parent)
+{
+	struct sandbox *sandbox = parent->sandbox;
+	unsigned long tid;
+	registers values;
+	if (ptrace(PTRACE_GETEVENTMSG, parent->tid, 0, &tid) || !registers_get(parent->tid, &values))
+		return;
+	int early_status = take_early_child(tracer, (pid_t)tid);
+	/* It may have been killed and reaped already, and then its id must not count as a guest's. */
+	if ((early_status || is_our_tracee((pid_t)tid)) && !task_find_in_tree(tracer->sandbox, (pid_t)tid)) {
+		struct task *child = task_clone(parent, (pid_t)tid, clone_flags_in(&values));
+		limits_note_birth(child);
+		jobs_note_birth(parent, child);
+		if (parent->tid == sandbox->init_pid && !sandbox->command_pid && !sandbox->jobs)
+			sandbox->command_pid = child->tid;
+		if (early_status)
+			on_event_stop(child, WSTOPSIG(early_status));
+	}
+	task_resume(parent, 0);
+}
+
+static void on_exec(struct tracer *tracer, pid_t pid)
+{
+	unsigned long former_tid;
+	if (ptrace(PTRACE_GETEVENTMSG, pid, 0, &former_tid))
+		return;
+	struct task *task = task_find_in_tree(tracer->sandbox, (pid_t)former_tid);
+	if (!task) {
+		kill(pid, SIGKILL);
+		return;
+	}
+	if (task->tid != pid)
+		task_take_id(task, pid);
+	free(TAKE(task->traced));
+	task->epilogue = NULL;
+	task->process->address_space = ++task->sandbox->last_address_space;
+	task->process->large_file_bytes = 0;
+	if (tracer->sandbox->stats)
+		counted_calls_note_exec(task);
+	task_resume(exec_completed(task), 0);
+}
+
+static void on_signal(struct tracer *tracer, struct task *task, int signal)
+{
+	siginfo_t info;
+	task->retrace = RETRACE_NONE;
+	bool was_in_fast_path = mend_interrupted_call(task);
+	if (ptrace(PTRACE_GETSIGINFO, task->tid, 0, &info))
+		return;
+	/* The call will now trap, and give EFAULT if its pointer was the cause. */
+	if (was_in_fast_path && (signal == SIGSEGV || signal == SIGBUS) && info.si_code > 0)
+		signal = 0;
+	if (signal == SIGPIPE && info.si_pid == task->process->pid && mend_broken_pipe(task))
+		signal = 0;
+	if (signal_present(task, &info))
+		ptrace(PTRACE_SETSIGINFO, task->tid, 0, &info);
+	if (signal == SIGTSTP)
+		guest_stdio_on_guest_stop(tracer->stdio, task);
+	task_resume(task, task->tid == task->sandbox->init_pid && signal == SIGSTOP ? 0 : signal);
+}
+
+static void on_stop(struct tracer *tracer, pid_t tid, int status)
+{
+	struct task *task = task_find_in_tree(tracer->sandbox, tid);
+	int event = status >> 16, signal = WSTOPSIG(status);
+	if (event == PTRACE_EVENT_EXEC)
+		on_exec(tracer, tid);
+	else if (!task)
+		hold_early_child(tracer, tid, status);
+	else if (event == PTRACE_EVENT_FORK || event == PTRACE_EVENT_VFORK || event == PTRACE_EVENT_CLONE)
+		on_fork(tracer, task);
+	else if (event == PTRACE_EVENT_SECCOMP && tracer->sandbox->stats && counted_call_enter(task))
+		task_resume(task, 0);
+	else if (event == PTRACE_EVENT_SECCOMP)
+		traced_call_enter(task);
+	else if (event == PTRACE_EVENT_STOP)
+		on_event_stop(task, signal);
+	else if (signal == SYSCALL_STOP && task->retrace == RETRACE_WANTED)
+		traced_call_enter_again(task);
+	else if (signal == SYSCALL_STOP && task->borrowed)
+		taking_terminal_step(task);
+	else if (signal == SYSCALL_STOP && task->resumed_wait.deadline_ms && !task->traced)
+		follow_resumed_wait(task);
+	else if (signal == SYSCALL_STOP)
+		traced_call_exit(task);
+	else
+		on_signal(tracer, task, signal);
+}
+
+static void on_exit_of(struct tracer *tracer, pid_t tid, int status)
+{
+	struct task *task = task_find_in_tree(tracer->sandbox, tid);
+	if (!task) {
+		take_early_child(tracer, tid);
+		return;
+	}
+	struct sandbox *sandbox = task->sandbox;
+	/* A thread that was killed inside exec dies under the first thread's id, and its own is already free.
+	 */
+	while (tid == task->process->pid && task->process->thread_count > 1)
+		task_end(task->process->threads == task ? task->next_thread : task->process->threads);
+	struct job *job = tid == task->process->pid ? task->process->job : NULL;
+	task_end(task);
+	proxy_note_closes(sandbox);
+	job_note_process_end(job, tid, status);
+	if (tid == sandbox->command_pid && !sandbox->ended) {
+		sandbox->command_has_ended = true;
+		sandbox->end_signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+	}
+	if (tid == sandbox->command_pid || tid == sandbox->init_pid)
+		sandbox_end(sandbox, WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
+}
+
+static void reap(struct tracer *tracer, pid_t tid)
+{
+	const struct task *task = task_find_in_tree(tracer->sandbox, tid);
+	struct sandbox *sandbox = task ? task->sandbox : NULL;
+	bool ends_process = task && tid == task->process->pid;
+	/* Once it is reaped, its own CPU time can no longer be told from its children's. */
+	if (ends_process)
+		limits_note_process_end(task->process);
+	int status;
+	struct rusage usage;
+	if (wait4(tid, &status, __WALL | WNOHANG, &usage) != tid)
+		return;
+	/* Init began as a copy of the supervisor, whose memory is not the guest's. */
+	if (ends_process && tid != sandbox->init_pid)
+		limits_note_peak(task->process, &usage);
+	on_exit_of(tracer, tid, status);
+}
+
+static void on_status(struct tracer *tracer, pid_t tid, int status)
+{
+	if (!WIFSTOPPED(status))
+		on_exit_of(tracer, tid, status);
+	else if (tracer->sandbox->ended)
+		kill(tid, SIGKILL);
+	else
+		on_stop(tracer, tid, status);
+}
+
+static bool collect_one(struct tracer *tracer, int flags)
+{
+	pid_t tid;
+	int status;
+	if (take_status_put_back(&tid, &status)) {
+		on_status(tracer, tid, status);
+		return true;
+	}
+	siginfo_t info = {0};
+	if (waitid(P_ALL, 0, &info, WEXITED | WNOWAIT | __WALL | flags))
+		return errno == EINTR;
+	int stop = shows_stop(&info) ? take_stop_code(&info) : NO_STOP;
+	if (stop != NO_STOP)
+		on_status(tracer, info.si_pid, W_STOPCODE(stop));
+	else if (info.si_pid && !shows_stop(&info))
+		reap(tracer, info.si_pid);
+	return info.si_pid;
+}
+
+void tracer_collect(struct tracer *tracer)
+{
+	for (int count = 0; count < MAX_EVENTS_AT_ONCE; count++)
+		if (!collect_one(tracer, WNOHANG))
+			return;
+	(void)raise(SIGCHLD);
+}
+
+void tracer_end_all(struct tracer *tracer)
+{
+	struct sandbox *sandbox = tracer->sandbox;
+	/* Orphans come to us: the first process of a container may never reap them. */
+	prctl(PR_SET_CHILD_SUBREAPER, 1);
+	FOR_EACH_IN_TREE(member, sandbox)
+		processes_kill(member);
+	const struct early_child *child;
+	LL_FOREACH(tracer->early_children, child)
+		kill(child->tid, SIGKILL);
+	while ((tasks_in_tree(sandbox) || tracer->early_children) && collect_one(tracer, 0))
+		;
+	while (collect_one(tracer, WNOHANG))
+		;
+	while (tracer->early_children)
+		take_early_child(tracer, tracer->early_children->tid);
+	timer_disarm(sandbox->reactor, &tracer->orphan_timer);
+}

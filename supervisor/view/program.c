@@ -1,0 +1,62 @@
+/* Puts trapbox itself in the guest, read-only, so that the same command works there. */
+#include "supervisor/view/view.h"
+#include "vfs/layer.h"
+#include "vfs/lent.h"
+#include "vfs/mount.h"
+
+#define OWN_PROGRAM "/proc/self/exe"
+
+/* Where a login shell, which sets a PATH of its own, finds it too. */
+static const char *const folders[] = {"/usr/local/bin", "/usr/bin", "/bin"};
+
+static bool is_on_search_path(const struct view *view, const char *folder)
+{
+	AUTO_FREE char *list = xprintf(":%s:", view_search_path(view)), *item = xprintf(":%s:", folder);
+	return strstr(list, item);
+}
+
+/* Only one that exists: a made-up folder would not keep what a virtual root installs in it. */
+static const char *choose_folder(const struct view *view, struct vfs *vfs)
+{
+	const char *first = NULL;
+	for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
+		struct vfs_node *dir;
+		if (view_find_node(vfs, folders[i], &dir) || !vfs_is_dir(dir))
+			continue;
+		if (is_on_search_path(view, folders[i]))
+			return folders[i];
+		first = first ?: folders[i];
+	}
+	return first ?: "/sbin";
+}
+
+static int open_program(struct vfs_mount *mount, const struct host_options *options)
+{
+	const struct lender *lender = mount->vfs->lender;
+	if (lender)
+		return lender->vfs->own_program
+			       ? lent_tree_open(mount, lender->vfs->own_program->root, options)
+			       : -ENOENT;
+	char path[PATH_MAX];
+	return read_link_at(AT_FDCWD, OWN_PROGRAM, path)
+		       ?: host_tree_adopt(mount, or_errno(open(OWN_PROGRAM, O_PATH | O_CLOEXEC)), path,
+					  options);
+}
+
+void view_mount_own_program(const struct view *view, struct vfs *vfs, struct store *scratch)
+{
+	AUTO_FREE char *path = path_join(choose_folder(view, vfs), "trapbox");
+	struct vfs_node *present;
+	/* What the user has mounted there stands. */
+	if (view_find_node(vfs, path, &present) == 0 && vfs_is_mount_root(present))
+		return;
+	struct layer *layer = layer_new(vfs, scratch, path, OWN_PROGRAM);
+	layer->in_use = layer->mount->read_only = true;
+	layer->mount->type = "hostfs";
+	layer->mount->magic = 0;
+	layer->options = (struct host_options){
+		.owners = OWNERS_ARE_GUEST, .guest_uid = view->uid, .guest_gid = view->gid};
+	if (!open_program(layer->mount, &layer->options) &&
+	    !mount_attach(layer->mount, path, scratch, view->uid, view->gid))
+		vfs->own_program = layer->mount;
+}

@@ -1,0 +1,119 @@
+/*
+ * What the guest sees: its mounts, hide rules, user, environment and first folder.
+ *
+ * view_plan() works all that out from a policy and the host, and changes nothing. view_mount() then builds
+ * it. The view owns the hide rules, so it must outlive the VFS.
+ */
+#pragma once
+
+#include "emulation/sandbox.h"
+#include "supervisor/policy/policy.h"
+#include "supervisor/state/state.h"
+
+#define VIEW_DEFAULT_ID 1000
+#define VIEW_USER_NAME "sandbox"
+/* Says which packages the system folders hold. Only a virtual root sees it, to install more. */
+#define VIEW_PACKAGE_DATABASE "/var/lib/dpkg"
+
+enum view_kind {
+	VIEW_PRIVATE,
+	VIEW_READ_ONLY,
+	VIEW_COPY_ON_WRITE,
+	VIEW_WRITE_THROUGH,
+	VIEW_LINK, /* a symbolic link to `host` */
+	VIEW_PROC,
+	VIEW_SYS,
+	VIEW_DEV,
+	VIEW_TERMINALS,
+};
+
+/* Why an entry is there. */
+enum view_origin {
+	FROM_SYSTEM,
+	FROM_IMAGE,
+	FROM_HOME,
+	FROM_TOOLCHAIN,
+	FROM_WORKSPACE,
+	FROM_OPTION,
+};
+
+struct view_entry {
+	enum view_kind kind;
+	enum view_origin origin;
+	char *guest;
+	char *host;  /* has no link in it; NULL if nothing of the host is behind the entry */
+	mode_t mode; /* of a private folder; one that nobody may write is a read-only mount */
+	struct vfs_mount *mount;
+};
+
+struct view {
+	bool is_sketch; /* set by the caller: it will not be mounted, so its host paths need not exist */
+	const Trapbox__Policy *policy;
+	struct view_entry *entries;
+	size_t entry_count;
+	struct hide_rules hidden;
+	struct strings environment;
+	uid_t uid;
+	gid_t gid;
+	char *home;         /* the guest's */
+	char *caller_home;  /* the host user's, with no link in it; may be NULL */
+	char *workspace;    /* NULL if there is none */
+	char *git_folder;   /* holds the workspace's index; may be NULL */
+	char *git_identity; /* for the guest's .gitconfig; may be NULL */
+	char *start;        /* the command's first folder */
+	bool index_is_checked;
+};
+
+#define FOR_EACH_ENTRY(entry, view)                                                                     \
+	for (struct view_entry *entry = (view)->entries; entry < (view)->entries + (view)->entry_count; \
+	     entry++)
+
+/* Both report what fails. `policy` is an effective one, and must outlive the view. */
+int view_plan(struct view *view, const Trapbox__Policy *policy);
+int view_mount(struct view *view, struct sandbox *sandbox, struct state *state);
+void view_free(struct view *view);
+
+/* Once all is mounted. Reports what fails. */
+int view_find_first_folder(const struct view *view, struct vfs *vfs, struct vfs_node **folder);
+/* The guest's PATH. */
+const char *view_search_path(const struct view *view);
+
+/* The deepest entry at or above a guest path, going by its spelling. */
+const struct view_entry *view_entry_over(const struct view *view, const char *guest_path);
+/* Whether a host path is in the host's programs and libraries. */
+bool is_in_system_folder(const char *path);
+bool is_system_folder(const char *path);
+/* Whether the rules hide a host path, or a folder on the way to it from `top`. */
+bool view_hides(const struct view *view, const char *top, const char *path, bool is_folder);
+
+/* Takes over NAME=VALUE, in place of any variable of that name. */
+void environment_assign(struct strings *environment, char *assignment);
+
+/* view_tracked.c. Call before the command and after it: a large index is read only if the guest has used it.
+ */
+void view_warn_of_tracked_secrets(struct view *view, struct vfs *vfs);
+
+/* The rest is for the view's own files. */
+
+/* Replaces any entry at the same guest path. The result is good until the next call. */
+struct view_entry *view_add(struct view *view, enum view_kind kind, enum view_origin origin,
+			    const char *guest, const char *host);
+/* Whether mounting this real path would bring in a whole home folder. */
+bool view_would_expose_home(const struct view *view, const char *path);
+/* realpath(), which for a sketch goes as far as the path exists. */
+char *view_resolve(const struct view *view, const char *path);
+/* Lets patterns count from the top of each of the user's mounts. */
+void view_plan_anchors(struct view *view);
+int view_plan_workspace(struct view *view);
+int view_plan_options(struct view *view);
+/* "--ro" and the like. */
+const char *view_option_name(enum view_kind kind);
+void view_plan_toolchains(struct view *view);
+void view_plan_environment(struct view *view);
+/* passwd, group, hosts, resolv.conf, hostname, git's identity, and what apt and dpkg expect to find. */
+int view_generate_files(const struct view *view, struct vfs *vfs);
+/* A guest that cannot have it goes without. */
+void view_mount_own_program(const struct view *view, struct vfs *vfs, struct store *scratch);
+int view_find_node(struct vfs *vfs, const char *guest_path, struct vfs_node **node);
+/* The home folder that /etc/passwd gives the caller, or NULL. */
+char *home_of_caller(void);
