@@ -19,14 +19,14 @@ bool git_repository_find(const char *top, struct git_repository *repository);
 void git_repository_free(struct git_repository *repository);
 #define AUTO_GIT_REPOSITORY CLEANUP(git_repository_free)
 
-/* git_config.c. `key` is as git prints it: "user.name", "includeif.gitdir:~/work/.path". */
+/* config.c. `key` is as git prints it: "user.name", "includeif.gitdir:~/work/.path". */
 typedef void git_setting_visitor(const char *key, const char *value, void *context);
 /* Follows no include. A file that cannot be read has no settings. */
 void git_config_visit(const char *path, git_setting_visitor *visit, void *context);
 /* A configuration with nothing but the user's name and email, or NULL. `git_folder` may be NULL. */
 char *git_identity(const char *home, const char *git_folder);
 
-/* git_index.c. Stops at the first thing that it does not understand, or when `visit` returns false. */
+/* index.c. Stops at the first thing that it does not understand, or when `visit` returns false. */
 typedef bool git_path_visitor(const char *path, void *context);
 void git_index_visit(const struct buffer *index, size_t hash_size, git_path_visitor *visit, void *context);
 /* 20, or 32 in a repository that uses SHA-256. */

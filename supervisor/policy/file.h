@@ -14,10 +14,10 @@ int policy_read_file(Trapbox__Policy *policy, const char *path);
 /* The same for the text of one, which errors call `label`. Relative paths start at the current folder. */
 int policy_read_text(Trapbox__Policy *policy, const char *label, const char *text);
 
-/* policy_write.c. Neither shows the value of a variable. */
+/* write.c. Neither shows the value of a variable. */
 void policy_write_yaml(const Trapbox__Policy *policy, struct buffer *out);
 /* NULL if the policy holds text that is not UTF-8. */
 json_t *policy_to_json(const Trapbox__Policy *policy);
 
-/* policy_schema.c */
+/* schema.c */
 json_t *policy_schema(void);

@@ -1,4 +1,4 @@
-/* What each level stands for. How it mounts the workspace is in view_workspace.c. */
+/* What each level stands for. How it mounts the workspace is in view/workspace.c. */
 #include "supervisor/policy/policy.h"
 
 #define LIMIT(name, value) .has_##name = true, .name = (value)

@@ -39,7 +39,7 @@ void policy_put(Trapbox__Policy *policy, const ProtobufCFieldDescriptor *field, 
 /* Puts every value of `later`. */
 void policy_merge(Trapbox__Policy *policy, const Trapbox__Policy *later);
 
-/* policy_levels.c: the level's settings, with the given ones on top. */
+/* levels.c: the level's settings, with the given ones on top. */
 Trapbox__Policy *policy_effective(const Trapbox__Policy *given);
 /* What a kept sandbox stores: no value of a variable, and nothing that is about one run only. */
 Trapbox__Policy *policy_for_keeping(const Trapbox__Policy *policy);

@@ -11,8 +11,8 @@
 /* Both policies are effective ones. An error, which is reported, means that one of them cannot be planned. */
 int policy_find_excess(const Trapbox__Policy *policy, const Trapbox__Policy *ceiling, struct strings *excess);
 
-/* policy_within_files.c */
+/* within_files.c */
 void view_find_excess(const struct view *view, const struct view *ceiling, struct strings *excess);
-/* policy_within_network.c: allow-net, deny-net and add-host. */
+/* within_network.c: allow-net, deny-net and add-host. */
 void network_find_excess(const Trapbox__Policy *policy, const Trapbox__Policy *ceiling,
 			 struct strings *excess);

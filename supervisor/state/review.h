@@ -27,7 +27,7 @@ int review_add_paths(struct strings *paths, const struct diff *diff, char *const
 /* After apply_select(). `*count` is how many of the listed changes that was. */
 int review_write_selected(struct diff *diff, struct store *store, size_t *count);
 
-/* state_print.c */
+/* print.c */
 enum diff_format {
 	DIFF_AS_LIST,
 	DIFF_AS_PATCH,
