@@ -1,0 +1,28 @@
+# shellcheck shell=bash
+# ./dev bench, plot and overshoot.
+
+bench_packages=(git bubblewrap:bwrap proot:proot)
+
+fetch_runsc() {
+    [[ ! -x $tools/runsc ]] || return 0
+    say "fetching runsc"
+    quietly "$root/bench/get-runsc" "$tools"
+}
+
+command_bench() {
+    install_packages "${build_packages[@]}" "${bench_packages[@]}"
+    (fetch_runsc) || say "going on without runsc"
+    quietly compile build trapbox
+    PYTHONPATH=$root exec "$python" -P -m bench --trapbox "$root/build/trapbox" --runsc "$tools/runsc" "$@"
+}
+
+command_plot() {
+    install_packages python3-matplotlib
+    PYTHONPATH=$root exec "$python" -P -m bench.plot "$@"
+}
+
+command_overshoot() {
+    install_packages "${build_packages[@]}"
+    quietly compile build trapbox
+    PYTHONPATH=$root exec "$python" -P -m bench.limits --trapbox "$root/build/trapbox" "$@"
+}
