@@ -84,7 +84,7 @@ struct vfs_node *layer_new_node(struct vfs_node *dir, const char *name, const st
 int layer_create(struct vfs_node *dir, const char *name, const struct vfs_new *file, struct vfs_node **node,
 		 struct vfs_opened *opened)
 {
-	int err = copy_up(dir, true) ?: store_begin(store_of(dir), false);
+	int err = copy_up(dir, true) ?: store_begin(store_of(dir), file->leads_to_mount);
 	if (err)
 		return err;
 	watch_catch_up(dir->mount->vfs);

@@ -62,8 +62,10 @@ static int make_up_folder(struct vfs_node *dir, const char *name, struct store *
 {
 	struct vfs_node *folder;
 	if (layer_of(dir->mount) && !dir->mount->host) {
-		struct vfs_new file = {
-			.mode = S_IFDIR | 0755, .uid = dir->attr->st_uid, .gid = dir->attr->st_gid};
+		struct vfs_new file = {.mode = S_IFDIR | 0755,
+				       .uid = dir->attr->st_uid,
+				       .gid = dir->attr->st_gid,
+				       .leads_to_mount = true};
 		return dir->mount->ops->create(dir, name, &file, &folder, NULL);
 	}
 	struct vfs_mount *mount;

@@ -92,7 +92,8 @@ struct vfs_new {
 	gid_t gid;
 	dev_t device;
 	const char *link_target;
-	int open_flags; /* for a regular file, which is opened too */
+	int open_flags;      /* for a regular file, which is opened too */
+	bool leads_to_mount; /* made even on a full disk, or the sandbox could not start to free any */
 };
 
 struct vfs_change {

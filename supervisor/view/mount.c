@@ -221,7 +221,6 @@ static int shallow_first(const void *a, const void *b)
 
 int view_mount(struct view *view, struct sandbox *sandbox, struct state *state)
 {
-
 	const struct building building = {view, sandbox, state};
 	sandbox->vfs.hidden = &view->hidden;
 	qsort(view->entries, view->entry_count, sizeof(*view->entries), shallow_first);
