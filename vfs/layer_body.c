@@ -98,7 +98,9 @@ static int lock_if_only_ours(const struct store *store, int fd)
 {
 	AUTO_CLOSE int lock = snapshots_lock(store->folder_fd, LOCK_EX | LOCK_NB);
 	struct stat st;
-	return lock < 0 || fstat(fd, &st) || st.st_nlink != 1 ? -EBUSY : take_fd(&lock);
+	if (lock < 0 || fstat(fd, &st) || st.st_nlink != 1 || (st.st_mode & ALLPERMS) == SHARED_BODY_MODE)
+		return -EBUSY;
+	return take_fd(&lock);
 }
 
 /* The same host file goes on as the inode's body. */

@@ -260,6 +260,12 @@ static int link_or_copy(int from_folder, int to_folder, const char *name)
 	return from < 0 ? from : copy_to_new_file(from, to_folder, name, true);
 }
 
+static int share_body(const struct store *from, const struct store *to, const char *name)
+{
+	return or_errno(fchmodat(from->files_fd, name, SHARED_BODY_MODE, 0))
+		       ?: link_or_copy(from->files_fd, to->files_fd, name);
+}
+
 static int link_snapshot(const struct store *from, const struct segment *segment, struct difference *state,
 			 const struct store *to)
 {
@@ -269,7 +275,7 @@ static int link_snapshot(const struct store *from, const struct segment *segment
 	struct body body;
 	FOR_EACH_DIFFERENCE(difference, state)
 	if (!err && record_names_body(difference->wanted, &body))
-		err = link_or_copy(from->files_fd, to->files_fd, body_name(body.id, body.epoch).text);
+		err = share_body(from, to, body_name(body.id, body.epoch).text);
 	if (!err && to->is_durable)
 		err = sync_folder_at(to->folder_fd, HISTORY_FOLDER) ?: sync_folder_at(to->files_fd, ".");
 	return err;

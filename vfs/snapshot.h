@@ -13,6 +13,8 @@
 #include "vfs/segment.h"
 
 #define SNAPSHOTS_FOLDER "snapshots"
+/* Of a body that a fork has ever linked to. Another sandbox may have it open even after its link has gone. */
+#define SHARED_BODY_MODE 0400
 
 struct snapshot {
 	char *tag;

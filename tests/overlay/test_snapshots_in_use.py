@@ -112,6 +112,31 @@ def test_reader_from_before_a_snapshot_sees_later_writes_and_keeps_its_lock(kept
     assert kept.shell_in_snapshot("tag", "cat log") == "1\n"
 
 
+@pytest.mark.parametrize("flags", ["O_RDONLY", "O_PATH"])
+@pytest.mark.parametrize("spy_is_origin", [True, False])
+def test_file_held_open_shows_nothing_that_a_relative_writes(
+    box: Box, flags: str, spy_is_origin: bool
+) -> None:
+    with Kept(box).running() as origin:
+        origin.shell("printf old >file")
+        origin.snapshot("tag")
+        with Kept(box, "fork").running("--from", "k:tag") as fork:
+            origin.remove_snapshot("tag")
+            spy, writer = (Resident(origin), fork) if spy_is_origin else (Resident(fork), origin)
+            spy.do(f"fd = os.open('file', os.{flags}); os.remove('file')")
+            assert writer.shell("printf canary >>file; cat file") == "oldcanary"
+            assert spy("open(f'/proc/self/fd/{fd}').read()") == "old"
+
+
+def test_upload_in_progress_changes_no_snapshot(kept: Kept) -> None:
+    client = kept.client
+    upload = client.begin(write_file={"path": b"file", "input": {"data": b"before"}})
+    client.call(snapshot={"tag": "tag"})
+    client.feed(upload, [b" after"])
+    client.finish(upload)
+    assert (kept.shell("cat file"), kept.shell_in_snapshot("tag", "cat file")) == ("before after", "before")
+
+
 def test_open_files_across_a_restore(kept: Kept) -> None:
     kept.shell("printf saved | tee same changed")
     kept.snapshot("tag")
