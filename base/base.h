@@ -18,6 +18,7 @@
 #include "base/compat.h"
 
 #define EXIT_TRAPBOX_ERROR 125
+#define PAGE_BYTES 4096
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))

@@ -105,3 +105,8 @@ void strings_sort(struct strings *strings)
 	if (strings->count)
 		qsort(strings->items, strings->count, sizeof(char *), compare_strings);
 }
+
+bool sorted_strings_contain(const struct strings *sorted, const char *text)
+{
+	return sorted->count && bsearch(&text, sorted->items, sorted->count, sizeof(text), compare_strings);
+}

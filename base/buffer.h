@@ -45,3 +45,4 @@ void strings_add_owned(struct strings *strings, char *text);
 void strings_add(struct strings *strings, const char *text);
 bool strings_contain(const struct strings *strings, const char *text);
 void strings_sort(struct strings *strings);
+bool sorted_strings_contain(const struct strings *sorted, const char *text);

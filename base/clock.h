@@ -1,14 +1,18 @@
+/* Reading clocks, and comparing times. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 #include <time.h>
 
+#define NS_PER_SECOND 1000000000
+#define US_PER_SECOND 1000000
+
 static inline uint64_t monotonic_ns(void)
 {
 	struct timespec now;
 	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+	return (uint64_t)now.tv_sec * NS_PER_SECOND + now.tv_nsec;
 }
 
 static inline uint64_t monotonic_ms(void)

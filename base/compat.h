@@ -56,15 +56,16 @@ struct landlock_ruleset {
 #define MEMFD_EXEC 0x10U
 #define PIDFD_OF_THREAD 0200
 #define FCNTL_DUPFD_QUERY 1027
-#define MADVISE_COLLAPSE 25
-#define MADVISE_GUARD_INSTALL 102
-#define MADVISE_GUARD_REMOVE 103
 #define IOCTL_TCGETS2 0x802c542aU
 #define IOCTL_TCSETS2 0x402c542bU
 #define IOCTL_TCSETSW2 0x402c542cU
 #define IOCTL_TCSETSF2 0x402c542dU
 #define KERNEL_O_LARGEFILE 0100000
 #define KERNEL_O_TMPFILE 020000000 /* O_TMPFILE without O_DIRECTORY */
+
+#define CONFIGFS_MAGIC 0x62656570
+#define FUSECTL_MAGIC 0x65735543
+#define MQUEUE_MAGIC 0x19800202
 
 /* How the kernel marks a call that a signal interrupted. Only a tracer sees these. */
 #define ERESTARTSYS 512

@@ -41,6 +41,12 @@ bool parse_decimal(const char *text, uint64_t limit, uint64_t *number)
 	return *number <= limit;
 }
 
+uint64_t number_after(const char *text, const char *label, int base, uint64_t otherwise)
+{
+	const char *found = strstr(text, label);
+	return found ? strtoull(found + strlen(label), NULL, base) : otherwise;
+}
+
 struct short_text fd_path(int fd)
 {
 	return short_printf("/proc/self/fd/%d", fd);
@@ -236,6 +242,12 @@ int sync_folder_at(int dir_fd, const char *name)
 {
 	AUTO_CLOSE int fd = or_errno(openat(dir_fd, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
 	return fd < 0 ? fd : or_errno(fsync(fd));
+}
+
+bool exists_in(const char *folder, const char *name)
+{
+	AUTO_FREE char *path = path_join(folder, name);
+	return access(path, F_OK) == 0;
 }
 
 int make_folders(const char *path, mode_t mode)

@@ -33,6 +33,10 @@ struct short_text decimal(uint64_t number);
 /* Accepts only the plain spelling: digits, with no sign and no leading zero. */
 bool parse_decimal(const char *text, uint64_t limit, uint64_t *number);
 
+/* The number that follows `label` in text such as a file of /proc, or `otherwise` if there is no such label.
+ */
+uint64_t number_after(const char *text, const char *label, int base, uint64_t otherwise);
+
 /* The name under which calls that take no descriptor reach the file behind `fd`. */
 struct short_text fd_path(int fd);
 /* A new description of the file behind `fd`. */
@@ -63,6 +67,7 @@ int list_folder(int dir_fd, struct strings *names);
 int remove_tree(int dir_fd, const char *name);
 /* Puts the names in a folder on disk. */
 int sync_folder_at(int dir_fd, const char *name);
+bool exists_in(const char *folder, const char *name);
 int make_folders(const char *path, mode_t mode);
 
 bool is_dot_or_dot_dot(const char *name);

@@ -36,12 +36,6 @@ static int open_info(struct task *task, int fd)
 	return info_fd;
 }
 
-static uint64_t field_in(const char *text, const char *label, int base, uint64_t otherwise)
-{
-	const char *line = strstr(text, label);
-	return line ? strtoull(line + strlen(label), NULL, base) : otherwise;
-}
-
 int fd_info_read(struct task *task, int fd, struct fd_info *info)
 {
 	char text[HEAD_BYTES];
@@ -51,11 +45,11 @@ int fd_info_read(struct task *task, int fd, struct fd_info *info)
 		return length == -EMFILE || length == -ENFILE ? -ENFILE : -EBADF;
 	text[length] = '\0';
 	*info = (struct fd_info){
-		.position = field_in(text, "pos:", 10, 0),
-		.flags = (int)field_in(text, "flags:", 8, 0),
-		.mount_id = field_in(text, "\nmnt_id:", 10, 0),
-		.inode = field_in(text, "\nino:", 10, 0),
-		.tty_index = (int)field_in(text, "\ntty-index:", 10, -1),
+		.position = number_after(text, "pos:", 10, 0),
+		.flags = (int)number_after(text, "flags:", 8, 0),
+		.mount_id = number_after(text, "\nmnt_id:", 10, 0),
+		.inode = number_after(text, "\nino:", 10, 0),
+		.tty_index = (int)number_after(text, "\ntty-index:", 10, -1),
 	};
 	return 0;
 }

@@ -4,6 +4,7 @@
  */
 #include "emulation/flush.h"
 
+#include "base/sort.h"
 #include "emulation/descriptors.h"
 #include "emulation/handlers.h"
 #include "emulation/sandbox.h"
@@ -18,15 +19,10 @@ static bool outlasts_run(const struct vfs_mount *mount)
 	return !mount->read_only && mount->ops->lasting_fd && mount->ops->lasting_fd(mount) >= 0;
 }
 
-static int compare_fds(const void *a, const void *b)
-{
-	return *(const int *)a - *(const int *)b;
-}
-
 /* A copy of a socket or a pipe would keep its other end from seeing it closed. */
 static void close_all_but(int *fds, size_t count)
 {
-	qsort(fds, count, sizeof(*fds), compare_fds);
+	qsort(fds, count, sizeof(*fds), compare_ints);
 	unsigned first = 0;
 	for (size_t i = 0; i < count; first = fds[i++] + 1)
 		if ((unsigned)fds[i] > first)

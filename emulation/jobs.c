@@ -97,13 +97,6 @@ void job_kill(struct job *job, const char *reason)
 				kill(process->pid, SIGKILL);
 }
 
-void jobs_kill_all(struct sandbox *sandbox, const char *reason)
-{
-	struct job *job;
-	DL_FOREACH(sandbox->jobs->all, job)
-		job_kill(job, reason);
-}
-
 bool jobs_are_dying(const struct sandbox *sandbox)
 {
 	const struct job *job;

@@ -65,7 +65,6 @@ struct job *job_start(struct sandbox *sandbox, struct job_order *order, struct j
 void job_let_go(struct job *job);
 /* Kills the whole tree, and whatever it is forking. `reason` must be a constant; the first one stands. */
 void job_kill(struct job *job, const char *reason);
-void jobs_kill_all(struct sandbox *sandbox, const char *reason);
 /* Whether a job that was killed still has a process. */
 bool jobs_are_dying(const struct sandbox *sandbox);
 

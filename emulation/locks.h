@@ -1,3 +1,4 @@
+/* fcntl's record locks. locks.c says how they last across a copy-up. */
 #pragma once
 
 #include "emulation/call.h"

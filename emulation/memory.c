@@ -1,6 +1,5 @@
 #include "emulation/memory.h"
 
-#define PAGE_BYTES 4096
 /* Most paths are short, and a copy costs by the byte. */
 #define FIRST_GUESS 256
 

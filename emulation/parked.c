@@ -3,28 +3,17 @@
  * tracer is not told of it, so a timer looks at the pending signals of those that wait.
  */
 #include "emulation/call.h"
+#include "emulation/host_task.h"
 #include "emulation/sandbox.h"
 
 #define TICK_MS 5
 /* The rest get their turn at later ticks, so that a crowd of waiters cannot keep us busy. */
 #define MAX_CHECKS_PER_TICK 32
-#define MAX_STATUS_BYTES 65536
-
-static uint64_t signal_set_in(const char *status, const char *label)
-{
-	const char *line = strstr(status, label);
-	return line ? strtoull(line + strlen(label), NULL, 16) : 0;
-}
 
 static bool has_signal_to_take(const struct task *task)
 {
-	AUTO_BUFFER struct buffer status = {0};
-	if (read_file_at(AT_FDCWD, short_printf("/proc/%d/status", task->tid).text, &status,
-			 MAX_STATUS_BYTES))
-		return false;
-	const char *text = buffer_text(&status);
-	uint64_t pending = signal_set_in(text, "\nSigPnd:") | signal_set_in(text, "\nShdPnd:");
-	return pending & ~signal_set_in(text, "\nSigBlk:");
+	struct host_signals signals;
+	return host_signals_read(task->tid, &signals) == 0 && (signals.pending & ~signals.blocked);
 }
 
 static void unlist(struct parked *parked)

@@ -2,14 +2,12 @@
 #include <sys/time.h>
 #include <utime.h>
 
+#include "base/clock.h"
 #include "emulation/handlers.h"
 #include "emulation/memory.h"
 #include "emulation/paths.h"
 #include "emulation/proxied/proxied.h"
 #include "emulation/signals.h"
-
-#define NANOSECONDS 1000000000
-#define MICROSECONDS 1000000
 
 static int resolve_with_flags(const struct call *call, int dir_fd, uint64_t path, int flags,
 			      struct vfs_node **node)
@@ -84,7 +82,7 @@ struct verdict sys_fchown(struct call *call)
 static bool is_valid_time(struct timespec time)
 {
 	return time.tv_nsec == UTIME_NOW || time.tv_nsec == UTIME_OMIT ||
-	       (time.tv_nsec >= 0 && time.tv_nsec < NANOSECONDS);
+	       (time.tv_nsec >= 0 && time.tv_nsec < NS_PER_SECOND);
 }
 
 /* With no `times`, both are now. With no path, `dir_fd` is the file. */
@@ -123,7 +121,7 @@ static int set_timevals_at(const struct call *call, int dir_fd, uint64_t path, u
 	struct timespec times[2];
 	int err = address ? guest_read(call, address, given, sizeof(given)) : 0;
 	for (int i = 0; address && !err && i < 2; i++) {
-		if (given[i].tv_usec < 0 || given[i].tv_usec >= MICROSECONDS)
+		if (given[i].tv_usec < 0 || given[i].tv_usec >= US_PER_SECOND)
 			return -EINVAL;
 		TIMEVAL_TO_TIMESPEC(&given[i], &times[i]);
 	}

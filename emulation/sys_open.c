@@ -1,3 +1,4 @@
+/* open and its relatives: from a path and flags to a descriptor, for each kind of node. */
 #include <linux/major.h>
 #include <linux/openat2.h>
 #include <sys/sysmacros.h>
@@ -8,6 +9,7 @@
 #include "emulation/file_events.h"
 #include "emulation/folders.h"
 #include "emulation/handlers.h"
+#include "emulation/host_task.h"
 #include "emulation/memory.h"
 #include "emulation/open.h"
 #include "emulation/paths.h"

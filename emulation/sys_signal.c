@@ -1,3 +1,4 @@
+/* kill and its relatives. signals.h says why the supervisor sends the signals. */
 #include <linux/capability.h>
 
 #include "emulation/credentials.h"

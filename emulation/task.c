@@ -9,6 +9,7 @@
 #include "emulation/exec/plan.h"
 #include "emulation/fast/fast_path.h"
 #include "emulation/hatch.h"
+#include "emulation/host_task.h"
 #include "emulation/sandbox.h"
 
 #define MIN_ZOMBIES_BEFORE_PRUNING 256
@@ -246,24 +247,6 @@ struct task *task_find(const struct sandbox *sandbox, pid_t tid)
 	struct task *task;
 	HASH_FIND_INT(sandbox->tasks, &tid, task);
 	return task;
-}
-
-int host_status_read(pid_t pid, struct host_status *status)
-{
-	AUTO_CLOSE int fd = open(short_printf("/proc/%d/stat", pid).text, O_RDONLY | O_CLOEXEC);
-	char text[256];
-	ssize_t length = fd < 0 ? -1 : read(fd, text, sizeof(text) - 1);
-	text[MAX(length, 0)] = '\0';
-	/* The name, which the guest chooses, ends at the last bracket. */
-	char *field = strrchr(text, ')');
-	if (!field || strlen(field) < 4)
-		return -ESRCH;
-	status->state = field[2];
-	status->parent = (pid_t)strtol(field + 3, &field, 10);
-	status->group = (pid_t)strtol(field, &field, 10);
-	status->session = (pid_t)strtol(field, &field, 10);
-	status->terminal = (unsigned)strtol(field, &field, 10);
-	return 0;
 }
 
 /* Once reaped, its pid may be anyone's. A zombie whose parent is a guest is ours whatever its past. */

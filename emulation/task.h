@@ -143,11 +143,3 @@ bool task_has_capability(const struct task *task, int capability);
 /* The task's own copy, to change. */
 struct credentials *task_own_credentials(struct task *task);
 void task_unshare_fs(struct task *task);
-
-/* Fields of the host's /proc/PID/stat. */
-struct host_status {
-	char state;
-	pid_t parent, group, session;
-	dev_t terminal;
-};
-int host_status_read(pid_t pid, struct host_status *status);

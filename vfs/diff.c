@@ -33,16 +33,6 @@ static const char *relative_path(const struct walk *walk)
 	return buffer_text(&walk->path) + walk->tree->top_length;
 }
 
-static int compare_texts(const void *a, const void *b)
-{
-	return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
-static bool sorted_contain(const struct strings *sorted, const char *text)
-{
-	return sorted->count && bsearch(&text, sorted->items, sorted->count, sizeof(text), compare_texts);
-}
-
 static const struct baseline *baseline_here(const struct walk *walk)
 {
 	return baseline_find(walk->tree->layer, relative_path(walk), false);
@@ -98,7 +88,7 @@ static bool is_tracked(struct walk *walk)
 		strings_sort(&walk->tracked);
 		walk->has_read_index = true;
 	}
-	return sorted_contain(&walk->tracked, relative_path(walk) + 1);
+	return sorted_strings_contain(&walk->tracked, relative_path(walk) + 1);
 }
 
 static bool is_executable(const struct vfs_node *node)
@@ -192,7 +182,7 @@ static bool is_carried(const struct walk *walk, const struct place *place)
 {
 	if (is_folder(place->guest) && is_in_place(place->guest, relative_path(walk)))
 		return false;
-	return sorted_contain(&walk->origins, relative_path(walk)) ||
+	return sorted_strings_contain(&walk->origins, relative_path(walk)) ||
 	       (place->carried && !baseline_here(walk));
 }
 

@@ -145,5 +145,5 @@ const char *risk_of_names(const char *path, bool is_link);
 const char *risk_of_arrival(const struct arrival *arrival);
 const char *risk_of(const struct change *change, const struct git_level *git);
 
-/* diff_patch.c: adds the change in git's format. `label` is its path there. */
-void patch_add(struct buffer *out, const struct change *change, const char *label);
+/* diff_patch.c: adds the change in git's format. Its path counts from `base`, which holds it. */
+void patch_add(struct buffer *out, const struct change *change, const char *base);

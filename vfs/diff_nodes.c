@@ -1,4 +1,5 @@
 /* Reading and comparing single nodes for a diff, with no user's permissions in the way. */
+#include "base/sort.h"
 #include "vfs/diff.h"
 
 #define COMPARE_CHUNK ((size_t)64 * 1024)
@@ -138,11 +139,6 @@ static bool has_unstored_names(const struct vfs_inode *inode)
 	return stored < inode->attr.st_nlink;
 }
 
-static int compare_inode_numbers(const void *a, const void *b)
-{
-	return (*(const ino_t *)a > *(const ino_t *)b) - (*(const ino_t *)a < *(const ino_t *)b);
-}
-
 int diff_store_other_names(struct layer *layer)
 {
 	AUTO_FREE ino_t *wanted = NULL;
@@ -152,7 +148,7 @@ int diff_store_other_names(struct layer *layer)
 			APPEND(wanted, wanted_count) = link->key.inode;
 	if (!wanted_count || !vfs_is_dir(layer->mount->root))
 		return 0;
-	qsort(wanted, wanted_count, sizeof(*wanted), compare_inode_numbers);
+	qsort(wanted, wanted_count, sizeof(*wanted), compare_inodes);
 
 	AUTO_FREE struct vfs_node **folders = NULL;
 	size_t count = 0;
@@ -163,9 +159,8 @@ int diff_store_other_names(struct layer *layer)
 		/* A folder that cannot be read holds no name that the guest could have seen. */
 		list_entries(dir, &entries);
 		FOR_EACH_ENTRY(entry, &entries) {
-			bool matters =
-				entry->d_type == DT_DIR || bsearch(&entry->d_ino, wanted, wanted_count,
-								   sizeof(*wanted), compare_inode_numbers);
+			bool matters = entry->d_type == DT_DIR || bsearch(&entry->d_ino, wanted, wanted_count,
+									  sizeof(*wanted), compare_inodes);
 			if (!matters || starts_with(entry->d_name, DRAFT_PREFIX) ||
 			    diff_lookup(dir, entry->d_name, &node) || !node)
 				continue;

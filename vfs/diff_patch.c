@@ -79,9 +79,10 @@ static void add_comment(struct buffer *out, const struct change *change, const c
 	buffer_printf(out, ": %s: %s\n", what, why);
 }
 
-void patch_add(struct buffer *out, const struct change *change, const char *label)
+void patch_add(struct buffer *out, const struct change *change, const char *base)
 {
 	static const struct side nothing;
+	const char *below = path_below(change->path, base), *label = *below ? below : ".";
 	CLEANUP(free_side) struct side before = {0}, after = {0};
 	if (change->risk)
 		add_comment(out, change, label, "risky", change->risk);

@@ -40,6 +40,8 @@ int host_tree_adopt(struct vfs_mount *mount, int handle, const char *path,
 int host_stat_path(struct vfs *vfs, const char *path, struct stat *st);
 void host_tree_free(struct host_tree *tree);
 
+/* host_names.c. The path of the top, which is empty for "/". */
+void host_tree_path(const struct host_tree *tree, struct buffer *out);
 /* These two give the path that the node has, or would have, on the host. False for a private folder. */
 bool host_relative_path(const struct vfs_node *node, struct buffer *out);
 bool host_path(const struct vfs_node *node, struct buffer *out);

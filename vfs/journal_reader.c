@@ -1,5 +1,6 @@
 #include "vfs/journal_reader.h"
 
+#include "base/clock.h"
 #include "base/message.h"
 #include "vfs/journal.h"
 
@@ -43,7 +44,7 @@ char *get_text(struct reader *in)
 struct timespec get_time(struct reader *in)
 {
 	time_t seconds = (time_t)get_number(in);
-	return (struct timespec){seconds, (long)(get_number(in) % 1000000000)};
+	return (struct timespec){seconds, (long)(get_number(in) % NS_PER_SECOND)};
 }
 
 static bool is_all_zero(const char *data, size_t size)

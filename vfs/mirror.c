@@ -248,7 +248,7 @@ void mirror_before_move(const struct vfs_node *node)
 		empty_cache(mirror);
 }
 
-void mirror_update(struct vfs_node *node)
+static void mirror_update(struct vfs_node *node)
 {
 	const struct mirror *mirror = node->mount->vfs->mirror;
 	uint32_t offset = mirror ? entry_of(mirror, node) : 0;

@@ -22,7 +22,6 @@ void mirror_lookup(struct vfs_node *dir, const char *name, struct vfs_node *node
 void mirror_forget_name(const struct vfs_node *dir, const char *name);
 void mirror_forget(const struct vfs_node *node);
 void mirror_before_move(const struct vfs_node *node);
-void mirror_update(struct vfs_node *node);
 void mirror_update_aliases(const struct vfs_inode *inode);
 
 /* If a file of the store has no writer, has its size and times cached too, until mirror_unsettle(). */

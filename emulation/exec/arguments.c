@@ -2,7 +2,6 @@
 
 #include "emulation/memory.h"
 
-#define PAGE_BYTES 4096
 #define CACHED_PAGES 16
 #define MAX_STRING_BYTES ((size_t)128 << 10)
 #define ALWAYS_ALLOWED_BYTES ((size_t)128 << 10)

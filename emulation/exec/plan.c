@@ -1,7 +1,6 @@
 #include "emulation/exec/plan.h"
 
 #include <linux/magic.h>
-#include <signal.h>
 
 #include "emulation/fast/fast_path.h"
 #include "emulation/paths.h"
@@ -32,14 +31,7 @@ static bool has_local_leases(int fd)
 /* The kernel refuses a read lease on a file that is open for writing. */
 static bool is_open_for_writing(int fd)
 {
-	/* A writer that comes during the lease has us signalled, and SIGURG does nothing. */
-	if (fcntl(fd, F_SETSIG, SIGURG))
-		return false;
-	if (fcntl(fd, F_SETLEASE, F_RDLCK) == 0) {
-		fcntl(fd, F_SETLEASE, F_UNLCK);
-		return false;
-	}
-	return errno == EAGAIN && has_local_leases(fd);
+	return probe_lease(fd, F_RDLCK) == -EAGAIN && has_local_leases(fd);
 }
 
 /* Every file that an exec runs comes through here: scripts, their interpreters, and ld.so. */

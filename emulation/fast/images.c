@@ -16,8 +16,6 @@
 #include "vfs/layer.h"
 #include "vfs/lent.h"
 
-#define PAGE_BYTES 4096
-
 struct rewritten_image {
 	struct stat original;
 	int fd; /* -1 if it is best left alone */

@@ -95,7 +95,7 @@ static void add_usage(const struct ipc_object *object, union summary *summary)
 	struct msqid_ds queue = {0};
 	if (object->kind == KIND_MEMORY) {
 		summary->memory_use.used_ids++;
-		summary->memory_use.shm_tot += howmany(object->size, (size_t)getpagesize());
+		summary->memory_use.shm_tot += howmany(object->size, PAGE_BYTES);
 	} else if (object->kind == KIND_SEMAPHORES) {
 		summary->semaphores.semusz++;
 		summary->semaphores.semaem += (int)object->size;

@@ -2,6 +2,7 @@
  * The kernel's memory in pipes and sockets, for the memory limit. Measuring it is slow, so that is done only
  * when there are enough of them to matter.
  */
+#include "base/sort.h"
 #include "emulation/limits/meters.h"
 #include "emulation/net/network.h"
 
@@ -63,11 +64,6 @@ static int note_pipe(const struct dirent64 *entry, void *context)
 	if (fstatat(scan->folder, entry->d_name, &st, 0) == 0 && S_ISFIFO(st.st_mode))
 		APPEND(scan->inodes, scan->count) = st.st_ino;
 	return 0;
-}
-
-static int compare_inodes(const void *a, const void *b)
-{
-	return (*(const ino_t *)a > *(const ino_t *)b) - (*(const ino_t *)a < *(const ino_t *)b);
 }
 
 static void drop_repeats(struct pipe_scan *scan)

@@ -4,6 +4,8 @@
  */
 #include <sys/ptrace.h>
 
+#include "base/sort.h"
+#include "emulation/host_task.h"
 #include "emulation/limits/meters.h"
 
 #define CROWD_PER_CPU 8
@@ -46,11 +48,6 @@ static bool host_schedules_by_session(void)
 	return err ? err != -ENOENT : *buffer_text(&text) != '0';
 }
 
-static int compare_pids(const void *a, const void *b)
-{
-	return *(const pid_t *)a - *(const pid_t *)b;
-}
-
 /* Of those that may run on any of the sandbox's CPUs. */
 static size_t count_sessions(const struct sandbox *sandbox)
 {
@@ -61,7 +58,7 @@ static size_t count_sessions(const struct sandbox *sandbox)
 			if (process->thread_count && !process->spares_a_cpu)
 				APPEND(sessions, count) = process->session;
 	if (count)
-		qsort(sessions, count, sizeof(pid_t), compare_pids);
+		qsort(sessions, count, sizeof(pid_t), compare_ints);
 	for (size_t i = 0; i < count; i++)
 		distinct += i == 0 || sessions[i] != sessions[i - 1];
 	return distinct;

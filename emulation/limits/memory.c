@@ -39,8 +39,7 @@ static uint64_t limit_of(const struct sandbox *sandbox)
 
 static uint64_t field(const struct buffer *text, const char *title)
 {
-	const char *line = strstr(buffer_text(text), title);
-	return line ? strtoull(line + strlen(title), NULL, 10) * 1024 : 0;
+	return number_after(buffer_text(text), title, 10, 0) * 1024;
 }
 
 /* A guest can make us use up our descriptors, which must not stop us from measuring it. */

@@ -1,6 +1,7 @@
 /* A process's status, stat, comm and limits: the host's, with what is virtual put in. */
 #include <sys/wait.h>
 
+#include "base/clock.h"
 #include "emulation/procfs/files.h"
 #include "emulation/procfs/names.h"
 
@@ -54,7 +55,8 @@ static void add_stat_field(const struct place *place, int index, const char *fie
 		buffer_printf(out, " %d", shown_pid(place, field));
 	} else if (index == STAT_START_TIME) {
 		const struct timespec boot = place->sandbox->started;
-		long ticks = boot.tv_sec * TICKS_PER_SECOND + boot.tv_nsec / (1000000000 / TICKS_PER_SECOND);
+		long ticks =
+			boot.tv_sec * TICKS_PER_SECOND + boot.tv_nsec / (NS_PER_SECOND / TICKS_PER_SECOND);
 		buffer_printf(out, " %ld", MAX(strtol(field, NULL, 10) - ticks, 0));
 	} else {
 		buffer_printf(out, " %s", field);

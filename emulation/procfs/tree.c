@@ -1,6 +1,7 @@
 #include "emulation/procfs/tree.h"
 
 #include "base/clock.h"
+#include "base/sort.h"
 #include "vfs/mount.h"
 #include "vfs/quota.h"
 
@@ -136,17 +137,12 @@ static int list_name(struct vfs_node *dir, const struct entry *entry, const char
 	return listing_add(listing, name, inode_number(dir, name), entry->mode & S_IFMT);
 }
 
-static int compare_numbers(const void *a, const void *b)
-{
-	return *(const int *)a - *(const int *)b;
-}
-
 static int list_numbered(const struct place *folder, const struct entry *entry, struct vfs_listing *listing)
 {
 	struct numbers numbers = {0};
 	int err = entry->enumerate(folder, &numbers);
 	if (numbers.count)
-		qsort(numbers.items, numbers.count, sizeof(int), compare_numbers);
+		qsort(numbers.items, numbers.count, sizeof(int), compare_ints);
 	for (size_t i = 0; !err && i < numbers.count; i++)
 		err = list_name(folder->node, entry, short_printf("%s%d", entry->name, numbers.items[i]).text,
 				listing);

@@ -3,7 +3,6 @@
 #include "emulation/signals.h"
 
 #define CHUNK_BYTES 65536
-#define PAGE_BYTES 4096
 /* For all placeholders together: the memory limit, but no less and no more than these. */
 #define LEAST_BUDGET ((uint64_t)512 << 20)
 #define GREATEST_BUDGET ((uint64_t)4 << 30)

@@ -1,3 +1,4 @@
+/* System calls without libc. They return a negative errno. */
 #pragma once
 
 #include <asm/unistd.h>

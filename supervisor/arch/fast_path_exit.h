@@ -1,3 +1,4 @@
+/* Keeps a guest's signal handler from running in the middle of the fast path. */
 #pragma once
 
 #include "emulation/task.h"

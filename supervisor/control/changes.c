@@ -55,8 +55,7 @@ static int send_patch(struct control_call *call, const struct diff *diff, bool a
 		if (!change_is_shown(change, all))
 			continue;
 		AUTO_BUFFER struct buffer patch = {0};
-		const char *label = path_below(change->path, base);
-		patch_add(&patch, change, *label ? label : ".");
+		patch_add(&patch, change, base);
 		total += patch.length;
 		if (total > MAX_PATCH_BYTES)
 			return report_errno(EFBIG, "the patch is over 256 MiB");

@@ -4,9 +4,8 @@
  */
 #pragma once
 
+#include "base/clock.h"
 #include "supervisor/control/calls.h"
-
-#define NS_PER_SECOND 1000000000
 
 /* It points into itself, so it is never copied. */
 struct guest_path {

@@ -6,6 +6,7 @@
 
 #include "base/detach.h"
 #include "base/message.h"
+#include "emulation/host_task.h"
 #include "supervisor/control/calls.h"
 #include "supervisor/control/client.h"
 #include "supervisor/policy/command_line.h"

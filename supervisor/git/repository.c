@@ -17,12 +17,6 @@ static char *read_pointer(const char *folder, const char *name, const char *pref
 	return resolve_from(folder, text.data + strlen(prefix));
 }
 
-static bool has_entry(const char *folder, const char *name)
-{
-	AUTO_FREE char *path = path_join(folder, name);
-	return access(path, F_OK) == 0;
-}
-
 /* Goes by the layout COMMON/worktrees/NAME. The file "commondir" could name any folder. */
 static char *common_folder_of_worktree(const char *own, const char *marker)
 {
@@ -79,7 +73,7 @@ bool git_repository_find(const char *top, struct git_repository *repository)
 	AUTO_FREE char *common = path_below(own, top) ? xstrdup(own)
 						      : common_folder_of_worktree(own, marker)
 								?: common_folder_of_submodule(own, top);
-	if (!common || !has_entry(common, "HEAD") || !has_entry(common, "objects"))
+	if (!common || !exists_in(common, "HEAD") || !exists_in(common, "objects"))
 		return false;
 	*repository = (struct git_repository){.is_linked = true};
 	repository->own = TAKE(own);

@@ -7,6 +7,7 @@
 #include "base/files.h"
 
 #define GIT_CONFIG_MAX_BYTES (1 << 20)
+#define GIT_INDEX_MAX_BYTES (256 << 20)
 
 struct git_repository {
 	char *own;      /* has HEAD and the index */

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <sys/wait.h>
 
+#include "emulation/host_task.h"
 #include "emulation/memory.h"
 #include "supervisor/ptrace/stopped_call.h"
 #include "supervisor/ptrace/wait_status.h"

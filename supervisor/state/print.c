@@ -82,8 +82,7 @@ static void print_patch(const struct diff *diff, bool all)
 		if (!change_is_shown(change, all))
 			continue;
 		AUTO_BUFFER struct buffer patch = {0};
-		const char *label = path_below(change->path, base);
-		patch_add(&patch, change, *label ? label : ".");
+		patch_add(&patch, change, base);
 		if (on_terminal)
 			print_for_terminal(patch.data);
 		else

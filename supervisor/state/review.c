@@ -3,8 +3,6 @@
 #include "base/message.h"
 #include "supervisor/git/repository.h"
 
-#define MAX_INDEX_BYTES (256 << 20)
-
 static bool add_tracked(const char *path, void *paths)
 {
 	strings_add(paths, path);
@@ -18,7 +16,7 @@ static void list_tracked(const char *top, struct strings *paths)
 		return;
 	AUTO_FREE char *path = path_join(repository.own, "index");
 	AUTO_BUFFER struct buffer index = {0};
-	if (read_file_at(AT_FDCWD, path, &index, MAX_INDEX_BYTES) == 0)
+	if (read_file_at(AT_FDCWD, path, &index, GIT_INDEX_MAX_BYTES) == 0)
 		git_index_visit(&index, git_hash_size(repository.common), add_tracked, paths);
 }
 

@@ -3,19 +3,15 @@
 #include <signal.h>
 #include <sys/ptrace.h>
 
-#define MAX_STATUS_BYTES (1 << 20)
+#include "emulation/host_task.h"
+
 #define LAST_WORDS_PATIENCE_MS 100
 
 bool stops_at_terminal_signal(pid_t tid)
 {
-	AUTO_BUFFER struct buffer status = {0};
-	if (read_file_at(AT_FDCWD, short_printf("/proc/%d/status", tid).text, &status, MAX_STATUS_BYTES))
-		return false;
-	uint64_t diverted = 0;
-	FOR_EACH_LINE(line, &status)
-		if (starts_with(line, "SigIgn:") || starts_with(line, "SigCgt:"))
-			diverted |= strtoull(strchr(line, ':') + 1, NULL, 16);
-	return !(diverted & (1ULL << (SIGTSTP - 1)));
+	struct host_signals signals;
+	return host_signals_read(tid, &signals) == 0 &&
+	       !((signals.ignored | signals.caught) & (1ULL << (SIGTSTP - 1)));
 }
 
 void suspend_sandbox(struct sandbox *sandbox, struct console *console, pid_t target)

@@ -7,7 +7,6 @@
 
 /* About 300 files. Reading more before every command would make starting slower in a larger tree. */
 #define SMALL_INDEX_BYTES (32 << 10)
-#define MAX_INDEX_BYTES (256 << 20)
 /* A few bytes of a hostile index can spell a path of two thousand names. */
 #define MAX_SEARCH_MS 2000
 
@@ -63,7 +62,7 @@ void view_warn_of_tracked_secrets(struct view *view, struct vfs *vfs)
 	view->index_is_checked = true;
 	AUTO_BUFFER struct buffer index = {0};
 	AUTO_GIT_REPOSITORY struct git_repository repository = {0};
-	if (!exists || read_file_at(AT_FDCWD, path, &index, MAX_INDEX_BYTES) ||
+	if (!exists || read_file_at(AT_FDCWD, path, &index, GIT_INDEX_MAX_BYTES) ||
 	    !git_repository_find(view->workspace, &repository))
 		return;
 

@@ -1,0 +1,41 @@
+#include "emulation/host_task.h"
+
+#include "base/files.h"
+
+/* The file lists every supplementary group. */
+#define MAX_STATUS_BYTES (1 << 20)
+
+int host_status_read(pid_t pid, struct host_status *status)
+{
+	AUTO_CLOSE int fd = open(short_printf("/proc/%d/stat", pid).text, O_RDONLY | O_CLOEXEC);
+	char text[256];
+	ssize_t length = fd < 0 ? -1 : read(fd, text, sizeof(text) - 1);
+	text[MAX(length, 0)] = '\0';
+	/* The name, which the guest chooses, ends at the last bracket. */
+	char *field = strrchr(text, ')');
+	if (!field || strlen(field) < 4)
+		return -ESRCH;
+	status->state = field[2];
+	status->parent = (pid_t)strtol(field + 3, &field, 10);
+	status->group = (pid_t)strtol(field, &field, 10);
+	status->session = (pid_t)strtol(field, &field, 10);
+	status->terminal = (unsigned)strtol(field, &field, 10);
+	return 0;
+}
+
+int host_signals_read(pid_t tid, struct host_signals *signals)
+{
+	AUTO_BUFFER struct buffer status = {0};
+	int err =
+		read_file_at(AT_FDCWD, short_printf("/proc/%d/status", tid).text, &status, MAX_STATUS_BYTES);
+	if (err)
+		return err;
+	const char *text = buffer_text(&status);
+	*signals = (struct host_signals){
+		.pending = number_after(text, "\nSigPnd:", 16, 0) | number_after(text, "\nShdPnd:", 16, 0),
+		.blocked = number_after(text, "\nSigBlk:", 16, 0),
+		.ignored = number_after(text, "\nSigIgn:", 16, 0),
+		.caught = number_after(text, "\nSigCgt:", 16, 0),
+	};
+	return 0;
+}

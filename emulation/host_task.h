@@ -1,0 +1,18 @@
+/* What the host's /proc says of a task. It holds only for the moment at which it was read. */
+#pragma once
+
+#include "base/base.h"
+
+/* Fields of the host's /proc/PID/stat. */
+struct host_status {
+	char state;
+	pid_t parent, group, session;
+	dev_t terminal;
+};
+int host_status_read(pid_t pid, struct host_status *status);
+
+/* Bit N - 1 stands for signal N. `pending` has those of the thread and of its process. */
+struct host_signals {
+	uint64_t pending, blocked, ignored, caught;
+};
+int host_signals_read(pid_t tid, struct host_signals *signals);
