@@ -21,8 +21,9 @@ static void release(struct guest_file *file)
 	socket_unbind(socket);
 	listener_close(socket);
 	outbound_cancel(socket);
-	mailbox_close(socket);
+	/* Before its far end, or an epoll set that the guest closed it in would report a hang-up. */
 	close_fd(&socket->copy);
+	mailbox_close(socket);
 	DL_DELETE(socket->network->sockets, socket);
 	socket->network->socket_count--;
 	free(socket->options);
