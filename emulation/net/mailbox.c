@@ -46,6 +46,10 @@ static int receive(int fd, int flags, struct datagram *datagram)
 	datagram->size = size;
 	for (struct cmsghdr *part = CMSG_FIRSTHDR(&message); datagram->fds && part;
 	     part = CMSG_NXTHDR(&message, part)) {
+		if (part->cmsg_type == SCM_TIMESTAMP || part->cmsg_type == SCM_TIMESTAMPNS) {
+			datagram->timestamp_type = part->cmsg_type;
+			memcpy(&datagram->timestamp, CMSG_DATA(part), sizeof(datagram->timestamp));
+		}
 		if (part->cmsg_type != SCM_RIGHTS)
 			continue;
 		datagram->fd_count = MIN((part->cmsg_len - CMSG_LEN(0)) / sizeof(int), MAX_PASSED_FDS);

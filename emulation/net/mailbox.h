@@ -24,6 +24,9 @@ struct datagram {
 	int *fds;
 	size_t fd_count;
 	struct control_copy *control; /* that it is sent with, or NULL */
+	/* When it arrived, as the kernel stamps it if the guest has set that option on the stand-in. */
+	int timestamp_type; /* SCM_TIMESTAMP, SCM_TIMESTAMPNS or 0 */
+	struct timespec timestamp;
 };
 
 struct mailbox {

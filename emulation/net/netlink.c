@@ -158,23 +158,78 @@ static void dump(struct reply *reply, int family)
 		dump_family(reply, AF_INET6);
 }
 
-static const struct interface *interface_asked_for(const uint8_t *body, size_t size)
+/* Copies out as much of the request's attribute as fits, and returns its size: 0 if there is none. */
+static size_t read_attribute(const uint8_t *attributes, size_t size, uint16_t type, void *value, size_t room)
 {
-	struct ifinfomsg link;
 	struct rtattr attribute;
-	memcpy(&link, body, sizeof(link));
-	for (size_t at = sizeof(link); !link.ifi_index && at + sizeof(attribute) <= size;
-	     at += RTA_ALIGN(attribute.rta_len)) {
-		memcpy(&attribute, body + at, sizeof(attribute));
+	for (size_t at = 0; at + sizeof(attribute) <= size; at += RTA_ALIGN(attribute.rta_len)) {
+		memcpy(&attribute, attributes + at, sizeof(attribute));
 		if (attribute.rta_len < sizeof(attribute) || attribute.rta_len > size - at)
 			break;
-		char name[IFNAMSIZ] = "";
-		memcpy(name, body + at + sizeof(attribute),
-		       MIN(attribute.rta_len - sizeof(attribute), sizeof(name)));
-		if (attribute.rta_type == IFLA_IFNAME)
-			return interface_by_name(name);
+		if (attribute.rta_type != type)
+			continue;
+		size_t length = attribute.rta_len - sizeof(attribute);
+		memcpy(value, attributes + at + sizeof(attribute), MIN(length, room));
+		return length;
 	}
-	return interface_by_index(link.ifi_index);
+	return 0;
+}
+
+static int answer_link(struct reply *reply, const uint8_t *body, size_t size)
+{
+	struct ifinfomsg link;
+	char name[IFNAMSIZ] = "";
+	if (size < sizeof(link))
+		return -EINVAL;
+	memcpy(&link, body, sizeof(link));
+	read_attribute(body + sizeof(link), size - sizeof(link), IFLA_IFNAME, name, sizeof(name));
+	const struct interface *interface =
+		link.ifi_index ? interface_by_index(link.ifi_index) : interface_by_name(name);
+	if (!interface)
+		return -ENODEV;
+	add_link(reply, interface);
+	return 0;
+}
+
+static void add_route_to(struct reply *reply, int family, struct ip destination)
+{
+	if (ip_is_any(destination))
+		destination = family == AF_INET ? interfaces[0].v4.first : interfaces[0].v6.first;
+	bool is_local = is_guest_address(destination);
+	struct ip source = source_address_for(destination);
+	struct rtmsg route = {.rtm_family = family,
+			      .rtm_dst_len = family == AF_INET ? 32 : 128,
+			      .rtm_table = RT_TABLE_MAIN,
+			      .rtm_type = is_local ? RTN_LOCAL : RTN_UNICAST,
+			      .rtm_flags = RTM_F_CLONED};
+	begin_message(reply, RTM_NEWROUTE, &route, sizeof(route));
+	add_number(reply, RTA_TABLE, RT_TABLE_MAIN);
+	add_ip(reply, RTA_DST, destination);
+	add_number(reply, RTA_OIF, is_local ? interfaces[0].index : ETH0->index);
+	add_ip(reply, RTA_PREFSRC, source);
+	if (!is_local)
+		add_ip(reply, RTA_GATEWAY, family == AF_INET ? gateway_v4 : gateway_v6);
+}
+
+/* Programs ask this to learn their own address. As with a firewall, the rules do not show in the answer. */
+static int answer_route(struct reply *reply, const uint8_t *body, size_t size)
+{
+	struct rtmsg route;
+	if (size < sizeof(route))
+		return -EINVAL;
+	memcpy(&route, body, sizeof(route));
+	if (route.rtm_family != AF_INET && route.rtm_family != AF_INET6)
+		return -EOPNOTSUPP;
+	struct ip destination = route.rtm_family == AF_INET ? ipv4_any : ipv6_any;
+	size_t room = route.rtm_family == AF_INET ? sizeof(struct in_addr) : sizeof(destination);
+	size_t length = read_attribute(body + sizeof(route), size - sizeof(route), RTA_DST,
+				       destination.bytes + sizeof(destination) - room, room);
+	if (length && length < room)
+		return -ERANGE;
+	if (ip_is_v4(destination) != (route.rtm_family == AF_INET))
+		return -ENETUNREACH;
+	add_route_to(reply, route.rtm_family, destination);
+	return 0;
 }
 
 static void send_reply(struct socket *socket, struct reply *reply)
@@ -199,12 +254,9 @@ static int answer(struct reply *reply, const uint8_t *body, size_t size)
 		dump(reply, body[0]);
 		return 0;
 	}
-	if (type != RTM_GETLINK || size < sizeof(struct ifinfomsg))
-		return type == RTM_GETLINK ? -EINVAL : -EOPNOTSUPP;
-	const struct interface *interface = interface_asked_for(body, size);
-	if (interface)
-		add_link(reply, interface);
-	return interface ? 0 : -ENODEV;
+	if (type == RTM_GETROUTE)
+		return answer_route(reply, body, size);
+	return type == RTM_GETLINK ? answer_link(reply, body, size) : -EOPNOTSUPP;
 }
 
 static void serve_request(struct socket *socket, struct nlmsghdr request, const uint8_t *body)

@@ -83,6 +83,9 @@ static int write_control(const struct call *call, const struct socket *socket,
 			 const struct datagram *datagram, struct msghdr *header, int flags)
 {
 	struct control control = {.room = header->msg_control ? header->msg_controllen : 0};
+	if (datagram->timestamp_type && socket->family != AF_NETLINK)
+		add_control(&control, SOL_SOCKET, datagram->timestamp_type, &datagram->timestamp,
+			    sizeof(datagram->timestamp));
 	if (socket_is_inet(socket)) {
 		add_destination(&control, socket, datagram->envelope.destination);
 		add_header_fields(&control, socket, &datagram->envelope);

@@ -73,6 +73,49 @@ CASE(netlink_answers_and_refuses)
 	TRY(socket(AF_NETLINK, SOCK_STREAM, NETLINK_ROUTE));
 }
 
+static void ask_for_route(int family, const char *destination, size_t size)
+{
+	struct {
+		struct nlmsghdr header;
+		struct rtmsg route;
+		struct rtattr first;
+		char rest[1024];
+	} message = {
+		{NLMSG_LENGTH(sizeof(message.route) + RTA_SPACE(size)), RTM_GETROUTE, NLM_F_REQUEST, 1, 0},
+		{.rtm_family = family},
+		{RTA_LENGTH(size), RTA_DST},
+		""};
+	int fd = MUST(socket(AF_NETLINK, SOCK_RAW, NETLINK_ROUTE));
+	heading(format("%zu bytes of %s", size, destination));
+	CHECK(inet_pton(family, destination, message.rest) == 1);
+	MUST(write(fd, &message, message.header.nlmsg_len));
+	MUST(read(fd, &message, sizeof(message)));
+	if (message.header.nlmsg_type == NLMSG_ERROR) {
+		SHOW(((struct nlmsgerr *)NLMSG_DATA(&message))->error);
+		return;
+	}
+	SHOW(message.route.rtm_type);
+	SHOW(message.route.rtm_dst_len);
+	const char *found[RTA_PREFSRC + 1] = {0};
+	int left = RTM_PAYLOAD(&message.header);
+	for (struct rtattr *part = &message.first; RTA_OK(part, left); part = RTA_NEXT(part, left))
+		if (part->rta_type < COUNT_OF(found))
+			found[part->rta_type] = RTA_DATA(part);
+	char text[INET6_ADDRSTRLEN];
+	SHOW_TEXT(inet_ntop(family, found[RTA_DST], text, sizeof(text)));
+	SHOW_TEXT(inet_ntop(family, found[RTA_PREFSRC], text, sizeof(text)));
+	SHOW(*found[RTA_OIF]);
+	CHECK(!found[RTA_GATEWAY]);
+}
+
+CASE(netlink_finds_the_route_to_an_address)
+{
+	ask_for_route(AF_INET, "127.0.0.1", 4);
+	ask_for_route(AF_INET, "127.1.2.3", 4);
+	ask_for_route(AF_INET, "127.0.0.1", 2);
+	ask_for_route(AF_INET6, "::1", 16);
+}
+
 CASE(getaddrinfo_finds_localhost)
 {
 	struct addrinfo *found;

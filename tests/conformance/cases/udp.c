@@ -215,3 +215,33 @@ CASE(udp_header_fields_and_chosen_source)
 	SHOW(sendmsg(server, &message, 0));
 	SHOW_TEXT(read_text(client));
 }
+
+static int64_t microseconds_now(void)
+{
+	struct timespec now;
+	clock_gettime(CLOCK_REALTIME, &now);
+	return now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+static void show_timestamp(struct address address, int option, int units_in_microsecond)
+{
+	int fd = bound_socket(SOCK_DGRAM, address);
+	_Alignas(struct cmsghdr) char control[128];
+	struct msghdr message = {NULL, 0, &(struct iovec){(char[1]){0}, 1}, 1, control, sizeof(control), 0};
+	MUST(set_option(fd, SOL_SOCKET, option, 1));
+	int64_t before = microseconds_now(), stamp[2];
+	MUST(send_to(fd, "x", name_of(fd)));
+	SHOW(recvmsg(fd, &message, 0));
+	SHOW(message.msg_controllen);
+	SHOW(((struct cmsghdr *)control)->cmsg_type);
+	memcpy(stamp, CMSG_DATA((struct cmsghdr *)control), sizeof(stamp));
+	int64_t arrival = stamp[0] * 1000000 + stamp[1] / units_in_microsecond;
+	CHECK(before <= arrival && arrival <= microseconds_now());
+}
+
+CASE(datagrams_have_timestamps)
+{
+	show_timestamp(LOOPBACK, SO_TIMESTAMP, 1);
+	show_timestamp(ip_address("::1", 0), SO_TIMESTAMPNS, 1000);
+	show_timestamp(unix_address("socket"), SO_TIMESTAMP, 1);
+}
