@@ -6,16 +6,11 @@
 
 #include "base/message.h"
 #include "supervisor/host_probes.h"
+#include "supervisor/policy/command_line.h"
 #include "supervisor/trap_choice.h"
 
 #define DOCTOR_FORMAT_VERSION 1
 #define EXIT_UNFIT 1
-
-static const char usage[] =
-	"usage: trapbox doctor [--json]\n\n"
-	"Show what this host offers, what trapbox will use, and what to do about the rest.\n"
-	"Exits 1 if the host cannot run a sandbox.\n\n"
-	"  --json  Print one JSON object\n";
 
 static json_t *examine(const struct probe *probe)
 {
@@ -106,20 +101,21 @@ static void print_diagnosis(const json_t *diagnosis)
 	printf("\nThis host %s run a sandbox.\n", holds(diagnosis, "ok") ? "can" : "cannot");
 }
 
-int doctor_main(int argc, char **argv)
+int command_doctor(UNUSED int argc, char **argv)
 {
-	bool as_json = false;
-	for (int i = 1; i < argc; i++) {
-		if (streq(argv[i], "--help") || streq(argv[i], "-h")) {
-			fputs(usage, stdout);
-			return 0;
-		}
-		if (!streq(argv[i], "--json")) {
-			report_error("doctor takes only --json, not '%s'", argv[i]);
-			return EXIT_TRAPBOX_ERROR;
-		}
-		as_json = true;
-	}
+	const char *as_json = NULL;
+	const struct verb_option options[] = {{"json", .help = "Print one JSON object", .value = &as_json},
+					      {0}};
+	AUTO_COMMAND_LINE struct command_line line = {
+		.usage = "doctor [--json]",
+		.about =
+			"Shows what this host offers, what trapbox will use, and what to do about the rest.\n"
+			"Exits 1 if the host cannot run a sandbox.",
+		.own = options,
+	};
+	int err = command_line_parse_own(&line, argv, 0, 0);
+	if (err)
+		return verb_exit_status(err);
 	json_auto_t *diagnosis = diagnose();
 	if (!diagnosis)
 		out_of_memory();

@@ -2,6 +2,6 @@
 #pragma once
 
 /* `trapbox doctor [--json]`; argv[0] is the verb. Exits 1 if the host cannot run a sandbox. */
-int doctor_main(int argc, char **argv);
+int command_doctor(int argc, char **argv);
 /* After a failed launch: says on stderr what the host lacks, if anything, and what to change. */
 void explain_unfit_host(void);

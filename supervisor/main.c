@@ -34,7 +34,7 @@ static const struct verb {
 	{"snapshots", command_snapshots, "List a sandbox's snapshots"},
 	{"restore", command_restore, "Roll a sandbox's files back to a snapshot"},
 	{"learn", command_learn, "Run a command that you trust, and write the policy that it needs"},
-	{"doctor", doctor_main, "Show what this host offers, and what to do about the rest"},
+	{"doctor", command_doctor, "Show what this host offers, and what to do about the rest"},
 };
 
 static int print_help(void)
@@ -58,8 +58,12 @@ static int run_verb(int argc, char **argv)
 	}
 	if (meant.word)
 		report_error("unknown command %s: did you mean %s?", argv[0], meant.word);
+	else if (argv[0][0] == '-')
+		report_error("options follow the command, as in trapbox run %s; see trapbox --help", argv[0]);
 	else
-		report_error("unknown command %s: see trapbox --help", argv[0]);
+		report_error(
+			"unknown command %s: for a program, write trapbox run -- %s; or see trapbox --help",
+			argv[0], argv[0]);
 	return EXIT_TRAPBOX_ERROR;
 }
 
@@ -69,7 +73,7 @@ static int dispatch(int argc, char **argv)
 		report_error("no command given: try trapbox run -- COMMAND, or trapbox --help");
 		return EXIT_TRAPBOX_ERROR;
 	}
-	if (streq(argv[1], "--version")) {
+	if (streq(argv[1], "--version") || streq(argv[1], "version")) {
 		puts("trapbox " TRAPBOX_VERSION);
 		return 0;
 	}

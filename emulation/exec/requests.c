@@ -2,6 +2,7 @@
 #include "base/message.h"
 #include "emulation/exec/exec.h"
 #include "emulation/exec/plan.h"
+#include "emulation/exec/start_failure.h"
 #include "emulation/fast/courier.h"
 #include "emulation/fast/forecast.h"
 #include "emulation/jobs.h"
@@ -87,10 +88,7 @@ static int report_failure(const struct call *call)
 		return 0;
 	}
 	MESSAGES_TO(sandbox->family.messages);
-	if (error == ENOENT && !strchr(sandbox->command_name, '/'))
-		report_error("%s: command not found", sandbox->command_name);
-	else
-		report_errno(error, "cannot run %s", sandbox->command_name);
+	report_start_failure(call->task, sandbox->command_name, error);
 	sandbox_end(sandbox, error == ENOENT || error == ENOTDIR ? 127 : 126);
 	return 0;
 }

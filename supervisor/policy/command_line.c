@@ -28,7 +28,8 @@ static void print_option(char letter, const char *name, const char *value_name, 
 static void print_help(const struct command_line *line)
 {
 	printf("Usage: trapbox %s\n\n%s\n", line->usage, line->about);
-	putchar('\n');
+	if (line->own || !line->only_own)
+		putchar('\n');
 	for (const struct verb_option *own = line->own; own && own->name; own++)
 		print_option(own->letter, own->name, own->value_name, own->help);
 	if (line->only_own)
@@ -76,10 +77,36 @@ static struct flag identify(const struct command_line *line, const char *argumen
 	return flag;
 }
 
+/* Docker's options, of which some are one letter away from one of ours that means something else. */
+static const char *advise_docker_user(const char *name)
+{
+	static const struct {
+		const char *names[4], *advice;
+	} habits[] = {
+		{{"i", "t", "it", "ti"}, "stdin and the terminal are passed on without it"},
+		{{"rm"}, "changes are dropped unless you give --keep"},
+		{{"v", "volume", "mount"}, "mount with --ro, --rw or --cow HOST[:GUEST]"},
+		{{"p"}, "use --publish"},
+		{{"m"}, "use --memory"},
+		{{"net", "network"},
+		 "there is no network unless you give --allow-net, such as --allow-net public"},
+		{{"name"}, "use --keep NAME"},
+		{{"d", "detach"}, "use trapbox start NAME, and then trapbox exec"},
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(habits); i++)
+		for (size_t j = 0; j < ARRAY_SIZE(habits[i].names) && habits[i].names[j]; j++)
+			if (streq(name, habits[i].names[j]))
+				return habits[i].advice;
+	return NULL;
+}
+
 static int report_unknown(const struct command_line *line, const char *verb, const char *argument)
 {
 	AUTO_FREE char *spelled = xstrndup(argument, strcspn(argument, "="));
 	const char *name = spelled + strspn(spelled, "-");
+	const char *advice = line->only_own ? NULL : advise_docker_user(name);
+	if (advice)
+		return report_error("unknown option %s: %s", spelled, advice);
 	const char *meant = strlen(name) > 1 && !line->only_own ? option_suggest(name) : NULL;
 	if (meant)
 		return report_error("unknown option %s: did you mean --%s?", spelled, meant);

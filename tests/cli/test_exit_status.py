@@ -71,6 +71,37 @@ def test_what_is_not_found_gives_127(box: Box, command: str) -> None:
     assert command in own_lines(result)
 
 
+@pytest.mark.parametrize(
+    ("words", "status", "advice"),
+    [
+        (["run", "echo ran"], 127, "sh -c"),
+        (["run", "ls /usr"], 127, "sh -c"),
+        (["run", "cd", "/tmp"], 127, "sh -c"),
+        (["run", "NAME=value", "env"], 127, "-e NAME=VALUE"),
+        (["run", "crlf"], 127, "put ./ before it"),
+        (["run", "./crlf"], 127, "not its interpreter"),
+        (["run", "./text"], 126, "chmod +x"),
+        (["run", "-it", "sh"], 125, "passed on without it"),
+        (["run", "--rm", "true"], 125, "dropped unless"),
+        (["run", "--net=host", "true"], 125, "--allow-net"),
+        (["run", "-v", "/usr:/mnt", "true"], 125, "--ro, --rw or --cow"),
+        (["python3", "job.py"], 125, "trapbox run -- python3"),
+        (["--memory", "1G", "run", "true"], 125, "trapbox run --memory"),
+    ],
+    ids=lambda value: " ".join(value) if isinstance(value, list) else "",
+)
+def test_common_mistake_gets_advice(box: Box, words: list[str], status: int, advice: str) -> None:
+    plant(box, box.work, {"crlf": "#!/bin/sh\r\necho ran\r\n", "text": "echo ran\n"})
+    result = box.command(*words)
+    assert (result.returncode, result.stdout) == (status, "")
+    assert advice in own_lines(result)
+
+
+def test_advice_tells_nothing_of_a_hidden_file(box: Box) -> None:
+    plant(box, box.work, {".env": "KEY=canary\n"})
+    assert box.run("--quiet", ".env").stderr == "trapbox: .env: command not found\n"
+
+
 def test_program_outside_the_mounts_is_not_found(box: Box) -> None:
     elsewhere = plant(box, box.folder("elsewhere"), {"program": "#!/bin/sh\necho ran\n"})
     result = box.run("--", elsewhere / "program")
