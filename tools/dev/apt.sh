@@ -2,7 +2,7 @@
 # Installs Debian packages. PACKAGE:PROGRAM is satisfied by any PROGRAM on PATH, so a toolchain of the user's own
 # is left alone.
 
-build_packages=(gcc libc6-dev make cmake pkg-config libseccomp-dev libcap-dev liburing-dev
+build_packages=(gcc libc6-dev make cmake libseccomp-dev libcap-dev liburing-dev
     libprotobuf-c-dev protobuf-c-compiler uthash-dev libjansson-dev libc-ares-dev libyaml-dev nettle-dev
     python3)
 test_packages=(libcmocka-dev python3-pytest python3-pytest-xdist python3-venv busybox-static git procps

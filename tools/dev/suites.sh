@@ -52,8 +52,8 @@ command_test_soak() {
 }
 
 command_test_sdk() {
-    install_packages "${build_packages[@]}" python3-pytest python3-distributed openssh-client openssh-server
-    run_suite -s tests/sdk/slow.py "$@"
+    install_packages "${build_packages[@]}" "${test_packages[@]}" python3-distributed openssh-client openssh-server
+    run_suite -s tests/sdk/slow.py tests/manual/test_examples.py "$@"
 }
 
 command_test_ptrace() {

@@ -1,0 +1,85 @@
+"""The reader's machine, as the examples imagine it. An example that needs another file adds it here."""
+
+import shutil
+
+from cli.checks import SYSTEM_PATH, output_of, plant
+from manual.pages import CHECKOUT
+from sdk.helpers import eventually
+from support import Box
+
+FILES = {
+    ".gitignore": "node_modules\n",
+    "Makefile": "all test:\n\t@echo made\n",
+    "a.out": "#!/bin/sh\ncat\n",
+    "big.txt": "x\n",
+    "ceiling.yaml": "ro: [/data]\ntimeout: 1h\n",
+    "input": "1 2\n",
+    "install.sh": "#!/bin/sh\n",
+    "job.py": "print('done')\n",
+    "job.yaml": "timeout: 10m\n",
+    "out/old": "",
+    "package.json": "{}\n",
+    "setup.sh": "#!/bin/sh\necho done >configured\n",
+    "solution.py": "print(42)\n",
+    "tools/fetch.yaml": "rw: [/data/raw]\nallow-net: ['*.example.org']\ntimeout: 1m\n",
+    "tools/test.yaml": "timeout: 1m\n",
+    "upgrade.sh": "#!/bin/sh\necho [] >package.json; cp a.out migrate.sh\n"
+    "mkdir node_modules; cd node_modules; touch $(seq 12)\n",
+}
+# They take the place of programs that would reach another machine.
+STAND_INS = {
+    "ssh": '#!/bin/sh\nshift; exec sh -c "$*"\n',
+    "kubectl": '#!/bin/sh\nwhile [ "$1" != -- ]; do shift; done; shift; exec "$@"\n',
+    "mmdebstrap": '#!/bin/sh\nfor last; do :; done; exec tar -cf "$last" -C "${0%/*}/../image" .\n',
+}
+HELLO = {
+    "DEBIAN/control": "Package: hello\nVersion: 2.10-3\nArchitecture: amd64\n"
+    "Maintainer: N <n@example.org>\nDescription: Greets\n",
+    "usr/bin/hello": "#!/bin/sh\necho Hello\n",
+}
+
+
+class Project:
+    """A git repository in the box's working folder, and what the examples expect around it."""
+
+    def __init__(self, box: Box) -> None:
+        self.box = box
+        self.places = {"/data": box.folder("data"), "/home/ann/app": box.work, "/opt/trapbox": box.binary}
+        plant(box, box.work, {name: self.localize(text) for name, text in FILES.items()})
+        output_of(box.native("git", "init", "-q"))
+        self.library = box.folder("library")
+        programs = plant(box, box.folder("programs"), STAND_INS)
+        self.environment = {
+            "PATH": f"{programs}:{box.binary.parent}:{SYSTEM_PATH}",
+            "PYTHONPATH": f"{CHECKOUT / 'python'}:{self.library}",
+            "PYTHONDONTWRITEBYTECODE": "1",
+        }
+
+    def localize(self, text: str) -> str:
+        """Moves the absolute paths that examples name into the test's own folders."""
+        for shown, real in self.places.items():
+            text = text.replace(shown, str(real))
+        return text
+
+    def prepare_for(self, text: str) -> None:
+        """Makes what is too slow to make for every example."""
+        if "mmdebstrap" in text:
+            self._make_image()
+        if "control_pb2" in text:
+            source = CHECKOUT / "proto"
+            output_of(self.box.native("protoc", "-I", source, "--python_out", self.library, "control.proto"))
+
+    def stop_sandboxes(self) -> None:
+        for socket in self.box.state.glob("sandboxes/*/control"):
+            self.box.command("stop", socket.parent.name)
+        eventually(lambda: not list(self.box.state.glob("runs/*")))
+
+    def _make_image(self) -> None:
+        box = self.box
+        image = plant(box, box.folder("image"), {"var/lib/dpkg/status": "", "var/lib/dpkg/info/format": ""})
+        (image / "bin").mkdir()
+        shutil.copy("/bin/busybox", image / "bin")
+        for name in ("sh", "dpkg"):
+            (image / "bin" / name).symlink_to("busybox")
+        tree = plant(box, box.folder("hello"), HELLO)
+        output_of(box.native("dpkg-deb", "-Zgzip", "--build", tree, "hello_2.10-3_amd64.deb"))

@@ -1,0 +1,31 @@
+"""Links between the pages, and the source files that they name, lead somewhere."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from manual.pages import CHECKOUT, FENCED, PAGES
+
+SOURCE_PATH = re.compile(
+    r"`((?:base|bench|emulation|guest|packaging|proto|supervisor|tests|tools|vfs)/[a-z0-9_./-]*)`"
+)
+
+
+def prose_of(page: Path) -> str:
+    return FENCED.sub("", page.read_text())
+
+
+def anchors_in(page: Path) -> set[str]:
+    headings = re.findall(r"^#+ (.*)", prose_of(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_paths_exist(page: Path) -> None:
+    broken = [path for path in SOURCE_PATH.findall(prose_of(page)) if not (CHECKOUT / path).exists()]
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose_of(page)):
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and anchor not in anchors_in(target)):
+            broken.append(f"{path}#{anchor}")
+    assert broken == []
