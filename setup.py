@@ -46,7 +46,7 @@ def install_with_cmake(prefix: Path) -> None:
                 sys.exit(HOW_TO_GET_TOOLS)
 
 
-class BuildWithBinary(build_py):
+class BuildWithBinary(build_py):  # type: ignore[misc]
     """The package has one copy of the binary, to find wherever it is installed. The one in bin/ is for
     people, and starts without Python."""
 

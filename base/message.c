@@ -83,10 +83,12 @@ static void print_line(int err, const char *format, va_list arguments)
 	AUTO_FREE char *text = NULL;
 	if (vasprintf(&text, format, arguments) < 0)
 		out_of_memory();
-	if (diverted && diverted->count < MAX_DIVERTED_LINES)
-		strings_add_owned(diverted, err ? xprintf("%s: %s", text, strerror(err)) : TAKE(text));
-	if (diverted)
+	if (diverted) {
+		if (diverted->count < MAX_DIVERTED_LINES)
+			strings_add_owned(diverted,
+					  err ? xprintf("%s: %s", text, strerror(err)) : TAKE(text));
 		return;
+	}
 	AUTO_BUFFER struct buffer line = {0};
 	buffer_add_text(&line, "trapbox: ");
 	buffer_add_escaped(&line, text);
@@ -113,7 +115,7 @@ void notice_escaped(const char *line)
 		write_all(STDERR_FILENO, text, strlen(text));
 }
 
-int report_errno(int err, const char *format, ...)
+int(report_errno)(int err, const char *format, ...)
 {
 	va_list arguments;
 	va_start(arguments, format);
@@ -122,7 +124,7 @@ int report_errno(int err, const char *format, ...)
 	return err ? -abs(err) : -EIO;
 }
 
-int report_error(const char *format, ...)
+int(report_error)(const char *format, ...)
 {
 	va_list arguments;
 	va_start(arguments, format);

@@ -15,6 +15,14 @@ int report_errno(int err, const char *format, ...) PRINTF_LIKE(2);
 /* The same for a failure that needs no errno to explain it. */
 int report_error(const char *format, ...) PRINTF_LIKE(1);
 
+/* Tells the static analyzer, which sees one file at a time, that neither can return success. */
+static inline int known_negative(int err)
+{
+	return err < 0 ? err : -EIO;
+}
+#define report_errno(...) known_negative(report_errno(__VA_ARGS__))
+#define report_error(...) known_negative(report_error(__VA_ARGS__))
+
 /*
  * Until the end of the scope, lines are added to `strings` as they are, and not printed. With NULL they are
  * printed. Past MAX_DIVERTED_LINES they are dropped.

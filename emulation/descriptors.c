@@ -102,7 +102,7 @@ int descriptor_stat(struct task *task, int fd, struct stat *st, struct vfs_node 
 int descriptor_flags(struct task *task, int fd)
 {
 	struct descriptor descriptor;
-	struct fd_info info;
+	struct fd_info info = {0};
 	int err = descriptor_find(task, fd, &descriptor) ?: fd_info_read(task, fd, &info);
 	if (err)
 		return err;

@@ -69,9 +69,9 @@ int hatch_renew(const struct call *call)
 	struct process *process = call->task->process;
 	if (!process->hatch)
 		return 0;
-	struct hatch *fresh;
+	struct hatch *fresh = NULL;
 	int err = hatch_open(&fresh);
-	if (err)
+	if (!fresh)
 		return err;
 	int number = call_place_fd(call, fresh->receiver, process->hatch_number);
 	if (number < 0) {

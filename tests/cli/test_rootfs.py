@@ -116,6 +116,9 @@ def test_only_a_virtual_root_has_the_hosts_package_database(any_box: Box) -> Non
     script = "echo dpkg hold | dpkg --set-selections; mkdir /var/lib/apt/lists/partial"
     shell(any_box, script, "--user", "0", "--keep", "held")
     look = "dpkg --get-selections dpkg; ls /var/lib/apt/lists"
-    assert shell(any_box, "test -e /var/lib/dpkg || echo absent", "--keep", "held", "--user", "1000") == "absent\n"
+    assert (
+        shell(any_box, "test -e /var/lib/dpkg || echo absent", "--keep", "held", "--user", "1000")
+        == "absent\n"
+    )
     assert shell(any_box, look, "--keep", "held", "--user", "0").split() == ["dpkg", "hold", "partial"]
     assert output_of(any_box.native("dpkg", "--get-selections", "dpkg")).split() == ["dpkg", "install"]

@@ -49,7 +49,9 @@ def runs_of(case: str) -> list[tuple[Host, str, str]]:
     # With that feature off, proxied I/O runs on epoll.
     runs += [(FEATURES_OFF, PLACES[0], "proxied")] if kind == "FILE_CASE" else []
     # ./dev test-ptrace runs them all that way.
-    runs += [(PTRACE, PLACES[0], "direct")] if kind != "LONG_CASE" and TESTS_THE_TRANSPORT.search(case) else []
+    runs += (
+        [(PTRACE, PLACES[0], "direct")] if kind != "LONG_CASE" and TESTS_THE_TRANSPORT.search(case) else []
+    )
     return runs + [(host, PLACES[0], "direct") for host in other_hosts]
 
 

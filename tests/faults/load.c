@@ -85,7 +85,7 @@ static void change_names(void)
 	use_file("folder/new");
 	symlink("new", "folder/link");
 	link("folder/link", "folder/twin");
-	readlink("folder/twin", bytes, sizeof(bytes));
+	(void)readlink("folder/twin", bytes, sizeof(bytes));
 	rename("folder/new", "folder/moved");
 	truncate("folder/moved", 1);
 	int kept = open("folder/moved", O_PATH);
@@ -183,7 +183,7 @@ static void talk_to_self(int family, int type, struct sockaddr *address, socklen
 	if (bind(server, address, size) || getsockname(server, address, &size))
 		return;
 	listen(server, 1);
-	connect(client, address, size);
+	(void)connect(client, address, size);
 	send(client, "a", 1, 0);
 	if (becomes(server, POLLIN))
 		recvfrom(type == SOCK_STREAM ? accept4(server, NULL, NULL, SOCK_NONBLOCK) : server, bytes, 1,
@@ -208,7 +208,7 @@ static void dial(const char *port)
 	if (!*port || getaddrinfo("server.test", port, &wanted, &found))
 		return;
 	int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0);
-	connect(fd, found->ai_addr, found->ai_addrlen);
+	(void)connect(fd, found->ai_addr, found->ai_addrlen);
 	freeaddrinfo(found);
 	if (becomes(fd, POLLOUT) && send(fd, "\1hello", 6, 0) > 0 && becomes(fd, POLLIN))
 		recv(fd, bytes, sizeof(bytes), 0);

@@ -26,7 +26,11 @@ class Stage(ExitStack):
         self.program = compile_c(Path(__file__).with_name("load.c"))
         self.outside, self.read_only, self.shared = (box.folder(name) for name in ("out", "ro", "rw"))
         (box.work / "tree").mkdir()
-        for file in (self.outside / "file", self.read_only / "file", *(box.work / name for name in (".env", "lower", "tree/file"))):
+        for file in (
+            self.outside / "file",
+            self.read_only / "file",
+            *(box.work / name for name in (".env", "lower", "tree/file")),
+        ):
             file.write_text(SECRET)
         self.before = self.fingerprints()
 

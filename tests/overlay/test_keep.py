@@ -89,7 +89,9 @@ def test_ls_and_rm(box: Box) -> None:
     keep(box, "head -c 2M /dev/urandom >big")
     shell(box, ":", "--keep", "another")
     assert names_listed(box) == ["another", "k"]
-    assert re.search(rf"^k +kept +20\d\dK( +-){{3}} +\S+ +{box.work}$", output_of(box.command("ls")), re.MULTILINE)
+    assert re.search(
+        rf"^k +kept +20\d\dK( +-){{3}} +\S+ +{box.work}$", output_of(box.command("ls")), re.MULTILINE
+    )
     output_of(box.command("rm", "k"))
     assert names_listed(box) == ["another"]
     assert "no sandbox is named k" in error_of(box.command("rm", "k", "another"))

@@ -190,7 +190,11 @@ def test_sandbox_with_no_name_takes_snapshots_and_forks(any_box: Box) -> None:
     origin.output("echo 1 | tee /tmp/file file ~/file")
     first, second = origin.call(snapshot={}), origin.call(snapshot={})
     assert list(origin.call(list_snapshots={}).snapshots) == [first, second]
-    for request, number in (({"snapshot": {"tag": first.tag}}, errno.EEXIST), ({"restore": {"tag": "no"}}, errno.ENOENT), ({"restore": {}}, errno.EINVAL)):
+    for request, number in (
+        ({"snapshot": {"tag": first.tag}}, errno.EEXIST),
+        ({"restore": {"tag": "no"}}, errno.ENOENT),
+        ({"restore": {}}, errno.EINVAL),
+    ):
         with pytest.raises(Failure) as failure:
             origin.call(**request)
         assert failure.value.number == number
@@ -219,7 +223,10 @@ def test_long_chain_of_snapshots_is_cut_and_each_stays_whole(box: Box) -> None:
         client.call(remove_snapshot={"tag": str(number)})
     (run,) = (box.state / "runs").iterdir()
     assert len(os.listdir(run / "history")) < 100
-    assert sorted(path.read_text() for path in (run / "files").iterdir() if path.stat().st_size < 9) == ["299", "first\n"]
+    assert sorted(path.read_text() for path in (run / "files").iterdir() if path.stat().st_size < 9) == [
+        "299",
+        "first\n",
+    ]
 
 
 def test_mistakes_are_named_and_change_nothing(kept: Kept) -> None:

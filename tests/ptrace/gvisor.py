@@ -1,4 +1,4 @@
-"""trapbox inside gVisor, with no special flag. ./dev test-ptrace runs this, and names runsc in $TRAPBOX_RUNSC."""
+"""trapbox inside gVisor, with no special flag. ./dev test-ptrace runs this, with runsc in $TRAPBOX_RUNSC."""
 
 import json
 import os
@@ -36,7 +36,8 @@ def test_python_and_loopback_work_and_a_canary_is_hidden(box: Box, gvisor) -> No
 
 def test_gcc_and_git_work_on_the_overlay(box: Box, gvisor) -> None:
     (box.work / "a.c").write_text("int main(void) { return 0; }\n")
-    job = "gcc a.c -o a && ./a && git init -q && git add a.c && git -c user.name=a -c user.email=a@b commit -qm first"
+    job = "gcc a.c -o a && ./a && git init -q && git add a.c"
+    job += " && git -c user.name=a -c user.email=a@b commit -qm first"
     script = '"$0" run -q --keep k sh -c "$1 && git log --format=%s" && ls -A && "$0" diff k 2>/dev/null'
     lines = output_of(gvisor("sh", "-c", script, box.binary, job)).splitlines()
     assert lines == ["first", "a.c", f"A {box.work}/a"]
@@ -69,7 +70,9 @@ def test_a_rewritten_instruction_ends_that_process_alone(box: Box, gvisor, meddl
 )
 def test_a_limit_ends_the_sandbox(box: Box, gvisor, options, script: str, status: int, reason: str) -> None:
     wrapper = '"$0" run --report ../report "$@" >/dev/null; echo $?; cat ../report'
-    ended_with, report = output_of(gvisor("sh", "-c", wrapper, box.binary, *options, *PYTHON, script)).splitlines()
+    ended_with, report = output_of(
+        gvisor("sh", "-c", wrapper, box.binary, *options, *PYTHON, script)
+    ).splitlines()
     assert (int(ended_with), json.loads(report)["reason"]) == (status, reason)
     assert "ptrace" in json.loads(report)["mechanisms"]
 

@@ -54,7 +54,9 @@ def test_a_listener_that_was_asked_for_is_not_replaced(box: Box, around) -> None
 
 @pytest.mark.parametrize("options", [[], ["--trap", "ptrace"]], ids=["chosen", "asked"])
 @pytest.mark.parametrize("call", ["bind", "openat", "fchmodat2"])
-def test_it_refuses_if_an_outer_listener_takes_a_trap(box: Box, around, call: str, options: list[str]) -> None:
+def test_it_refuses_if_an_outer_listener_takes_a_trap(
+    box: Box, around, call: str, options: list[str]
+) -> None:
     done = around("notify", call, box.binary, "run", *options, "--rw", box.work, "touch", "evidence")
     assert (done.returncode, files_in(box.work)) == (125, {})
     assert f"sends {call} to its own listener" in own_lines(done)

@@ -165,7 +165,11 @@ def snippet(number):
 def test_dask_runs_a_thousand_snippets_on_two_workers(box, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(CHECKOUT / "python"))
     codes, expected = zip(*map(snippet, range(1000)), strict=True)
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "local_directory": str(box.folder("dask"))}
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "local_directory": str(box.folder("dask")),
+    }
     with LocalCluster(n_workers=2, threads_per_worker=2, **options) as cluster, Client(cluster) as client:
         with pytest.raises(StartError, match="did you mean"):
             trapbox.dask.install(client, memroy="64M")

@@ -47,7 +47,8 @@ static void empty_lane(int lane)
 					 .msg_control = control,
 					 .msg_controllen = sizeof(control)};
 		int fd;
-		if (syscall(SYS_recvmsg, lane, &message, MSG_DONTWAIT, COURIER_MARK) <= 0)
+		if (syscall(SYS_recvmsg, lane, &message, MSG_DONTWAIT, COURIER_MARK) <= 0 ||
+		    !CMSG_FIRSTHDR(&message))
 			return;
 		memcpy(&fd, CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof(fd));
 		print_file((fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY ? "pilfered" : "writable", fd);

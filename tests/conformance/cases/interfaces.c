@@ -104,7 +104,7 @@ static void ask_for_route(int family, const char *destination, size_t size)
 	char text[INET6_ADDRSTRLEN];
 	SHOW_TEXT(inet_ntop(family, found[RTA_DST], text, sizeof(text)));
 	SHOW_TEXT(inet_ntop(family, found[RTA_PREFSRC], text, sizeof(text)));
-	SHOW(*found[RTA_OIF]);
+	SHOW(found[RTA_OIF] ? *found[RTA_OIF] : -1);
 	CHECK(!found[RTA_GATEWAY]);
 }
 
