@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from debian.fresh_root import FreshRoot
+from manual.pages import examples_in
 from support.folders import temporary_folder
 
 CHECKOUT = Path(__file__).resolve().parents[2]
@@ -50,8 +51,12 @@ def package(pattern: str) -> Path:
     return found
 
 
+def readme_command(verb: str) -> str:
+    return re.findall(rf"^\./dev {verb}[^#\n]*", (CHECKOUT / "README.md").read_text(), re.MULTILINE)[0]
+
+
 def test_deb(root: FreshRoot) -> None:
-    root.shell(f"sudo dpkg -i {root.bring(package('*.deb'))}")
+    root.shell(f"sudo apt install {root.bring(package('*.deb'))}")
     assert root.shell(MAIN_JOB) == MAIN_JOB_PRINTS
     assert "allow\\-net" in root.shell("zcat /usr/share/man/man1/trapbox.1.gz")
     root.shell("cd /usr/share; ls bash-completion/completions/trapbox zsh/vendor-completions/_trapbox")
@@ -72,16 +77,34 @@ def test_wheel(root: FreshRoot) -> None:
     assert root.shell(f"{install}; {MAIN_JOB} {PYTHON_JOB}") == MAIN_JOB_PRINTS + "42 42\n"
 
 
-def test_commands_of_the_readme_and_then_pip_from_git(root: FreshRoot, tmp_path: Path) -> None:
-    """What has been committed is what is tested."""
-    subprocess.run(["git", "-C", CHECKOUT, "bundle", "create", "-q", tmp_path / "bundle", "HEAD"], check=True)
-    root.shell(f"{APT_INSTALL} git; git clone -q {root.bring(tmp_path / 'bundle')} trapbox")
-    run, test = re.findall(r"^\./dev .*", (CHECKOUT / "README.md").read_text(), re.MULTILINE)[:2]
-    assert root.shell(f"cd trapbox; {run}") == "42\n"
+class TestFromACheckout:
+    """These share one root, in this order: ./dev has to install what it needs by itself."""
 
-    root.shell(f"{APT_INSTALL} python3-venv python3-setuptools-whl python3-wheel-whl")
-    install = f"{PIP_INSTALL} --find-links /usr/share/python-wheels git+file://$HOME/trapbox"
-    assert root.shell(f"{install}; {MAIN_JOB} {PYTHON_JOB}") == MAIN_JOB_PRINTS + "42 42\n"
+    @pytest.fixture(scope="class")
+    def root(self, tmp_path_factory: pytest.TempPathFactory) -> Iterator[FreshRoot]:
+        """What has been committed is what is tested."""
+        bundle = tmp_path_factory.mktemp("checkout") / "bundle"
+        subprocess.run(["git", "-C", CHECKOUT, "bundle", "create", "-q", bundle, "HEAD"], check=True)
+        with temporary_folder("trapbox-root-", 0o755) as folder:
+            root = FreshRoot(ARCHIVE, folder)
+            root.shell(f"{APT_INSTALL} git; git clone -q {root.bring(bundle)} trapbox")
+            yield root
 
-    chosen = os.environ.get("TRAPBOX_INNER_TESTS", "")
-    print(root.shell(f"cd trapbox; {test.partition('#')[0]} {chosen}", timeout=3600)[-500:])
+    def test_readme_runs_a_command(self, root: FreshRoot) -> None:
+        assert root.shell(f"cd trapbox; {readme_command('run')}") == "42\n"
+
+    def test_readme_runs_the_tests(self, root: FreshRoot) -> None:
+        chosen = os.environ.get("TRAPBOX_INNER_TESTS", "")
+        print(root.shell(f"cd trapbox; {readme_command('test')} {chosen}", timeout=3600)[-3000:])
+
+    def test_pip_installs_from_git(self, root: FreshRoot) -> None:
+        root.shell(f"{APT_INSTALL} python3-venv python3-setuptools-whl python3-wheel-whl")
+        install = f"{PIP_INSTALL} --find-links /usr/share/python-wheels git+file://$HOME/trapbox"
+        assert root.shell(f"{install}; {MAIN_JOB} {PYTHON_JOB}") == MAIN_JOB_PRINTS + "42 42\n"
+
+    def test_cmake_installs_as_the_manual_says(self, root: FreshRoot) -> None:
+        (steps,) = (each.text for each in examples_in("sh", "install.md") if "cmake --install" in each.text)
+        root.shell(f"cd trapbox; {steps}")
+        assert root.shell(f"command -v trapbox; {MAIN_JOB}") == "/usr/local/bin/trapbox\n" + MAIN_JOB_PRINTS
+        completion = "/usr/local/share/bash-completion/completions/trapbox"
+        assert "_trapbox" in root.shell(f". {completion}; complete -p trapbox")

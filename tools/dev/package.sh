@@ -30,5 +30,5 @@ command_test_packages() {
         mv "$tools/fresh-root.draft.tar" "$tools/fresh-root.tar"
     fi
     TRAPBOX_FRESH_ROOT=$tools/fresh-root.tar TRAPBOX_PACKAGES=$root/dist \
-        "$python" -m pytest tests/manual/test_man_page.py tests/debian/installing.py "$@"
+        "$python" -m pytest -rP tests/manual/test_man_page.py tests/debian/installing.py "$@"
 }
