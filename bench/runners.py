@@ -16,6 +16,7 @@ DESCRIPTIONS = {
     "no-fast-path": "trapbox, where every emulated call traps",
     "no-sync-wake": "the same, without the kernel's synchronous wake-up",
     "ptrace": "trapbox --trap ptrace",
+    "nested": "trapbox inside trapbox",
     "trapbox-epoll": "trapbox without io_uring",
     "proxied": "trapbox --io proxied",
     "proxied-epoll": "the same without io_uring",
@@ -53,6 +54,12 @@ def _trapbox(name: str, program: str, *options: str, without: str = "") -> Runne
     return Runner(name, [*start, "--"], [*start, *allow, "--"], "host.test", program)
 
 
+def _nested(name: str, program: str) -> Runner:
+    outer, inner = _trapbox(name, program), _trapbox(name, "trapbox")
+    networked = outer.wrap_networked(*inner.networked_prefix)
+    return Runner(name, outer.wrap(*inner.prefix), networked, outer.host_name, program)
+
+
 def known_runners(stage: Stage, trapbox: str, runsc: str) -> dict[str, Runner]:
     gvisor = [_locate(runsc), "--platform=systrap", "--ignore-cgroups", f"--root={stage.root}/runsc"]
     rootless = ["--rootless"] if os.geteuid() != 0 else []
@@ -68,6 +75,7 @@ def known_runners(stage: Stage, trapbox: str, runsc: str) -> dict[str, Runner]:
         _trapbox("no-fast-path", trapbox, "--no-fast-path"),
         _trapbox("no-sync-wake", trapbox, "--no-fast-path", without="sync_wake"),
         _trapbox("ptrace", trapbox, "--trap", "ptrace"),
+        _nested("nested", trapbox),
         _trapbox("trapbox-epoll", trapbox, without="io_uring"),
         _trapbox("proxied", trapbox, "--io", "proxied"),
         _trapbox("proxied-epoll", trapbox, "--io", "proxied", without="io_uring"),

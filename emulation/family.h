@@ -26,7 +26,9 @@ struct family {
 	pid_t owner;
 	struct vfs_node *first_folder;
 	mode_t umask;
-	struct io_op *ending;     /* is posted once it has ended, and again as its tasks and children go */
+	struct io_op *ending; /* is posted once it has ended, and again as its tasks and children go */
+	/* The supervisor's memory that counts against the sandboxes around it. */
+	uint64_t (*held_bytes)(struct sandbox *child);
 	struct strings *messages; /* takes what would be printed about it */
 };
 

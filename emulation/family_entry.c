@@ -6,6 +6,7 @@
 
 #include "base/message.h"
 #include "emulation/descriptors.h"
+#include "emulation/hatch.h"
 #include "emulation/sandbox.h"
 #include "vfs/devices.h"
 
@@ -65,10 +66,25 @@ static int take_stream(const struct entry *entry, int fd)
 	return handle < 0 ? handle : guest_file_add_inherited(entry->child, handle, flags & O_ACCMODE);
 }
 
+/* It was renewed at the call, but another thread may have forked since, or put the old one back. */
+static bool has_hatch_to_itself(struct task *task)
+{
+	const struct process *process = task->process;
+	struct stat held, ours;
+	return process->hatch->references == 1 && fstat(process->hatch->receiver, &ours) == 0 &&
+	       fstatat(task_fd_folder(task), decimal(process->hatch_number).text, &held, 0) == 0 &&
+	       same_file(file_id_of(&held), file_id_of(&ours));
+}
+
 static int take_descriptor(const struct dirent64 *name, void *context)
 {
+	const struct entry *entry = context;
 	uint64_t fd;
-	return parse_decimal(name->d_name, STDERR_FILENO, &fd) ? take_stream(context, (int)fd) : -EBADF;
+	if (!parse_decimal(name->d_name, INT_MAX, &fd))
+		return -EBADF;
+	if (is_hatch(entry->task, (int)fd))
+		return has_hatch_to_itself(entry->task) ? 0 : -EBADF;
+	return fd <= STDERR_FILENO ? take_stream(entry, (int)fd) : -EBADF;
 }
 
 struct task *family_enter(struct task *task, struct sandbox *child)
@@ -90,10 +106,14 @@ struct task *family_enter(struct task *task, struct sandbox *child)
 	}
 	const bool chose_batch_policy = task->chose_batch_policy;
 	struct job *job = task->process->job;
+	struct hatch *hatch = hatch_share(task->process->hatch);
+	const int hatch_number = task->process->hatch_number;
 	task_move_out(task);
 	child->init_pid = pid;
 	struct task *init = task_new_first(child, pid, child->family.first_folder, child->family.umask);
 	init->chose_batch_policy = chose_batch_policy;
 	init->process->job = job;
+	init->process->hatch = hatch;
+	init->process->hatch_number = hatch_number;
 	return init;
 }

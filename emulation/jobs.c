@@ -123,12 +123,22 @@ void job_signal(struct job *job, int signal, enum job_target target)
 				signal_process(process, signal, 0);
 }
 
+struct job *job_answering_for(const struct process *process, const struct sandbox *sandbox)
+{
+	struct job *job = process->job;
+	while (job && job->sandbox != sandbox) {
+		const struct task *init = task_find(job->sandbox, job->sandbox->init_pid);
+		job = init ? init->process->job : NULL;
+	}
+	return job;
+}
+
 uint64_t job_cpu_ns(const struct job *job)
 {
 	uint64_t total = job->ended_cpu_ns;
 	FOR_EACH_IN_TREE(member, job->sandbox)
 		FOR_EACH_PROCESS(process, member)
-			if (process->job == job)
+			if (job_answering_for(process, job->sandbox) == job)
 				total += process_cpu_ns(process->pid);
 	return total;
 }

@@ -75,6 +75,8 @@ enum job_target {
 };
 
 void job_signal(struct job *job, int signal, enum job_target target);
+/* The job of `sandbox` that the process is in, or that its own sandbox runs in. May be NULL. */
+struct job *job_answering_for(const struct process *process, const struct sandbox *sandbox);
 uint64_t job_cpu_ns(const struct job *job);
 /* The most that one of its processes has had resident. */
 uint64_t job_peak_memory(const struct job *job);

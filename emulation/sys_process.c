@@ -100,7 +100,9 @@ struct verdict sys_unshare(struct call *call)
 /* A filter can only take calls away, and the flags that could ask for a listener are in a register. */
 static struct verdict add_filter(const struct call *call)
 {
-	fast_path_turn_off(sandbox_of(call));
+	/* A guest that lies about this only has its own filter judge the fast path's calls. */
+	if (call->args[3] != FILTER_FOR_CHILD)
+		fast_path_turn_off(sandbox_of(call));
 	return reply_continue_at_once();
 }
 

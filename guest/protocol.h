@@ -38,6 +38,9 @@ struct command_order {
  */
 #define AT_ENTER_CHILD 0x54520000
 
+/* The fourth argument of the seccomp() that adds a child's traps, which the fast path can live with. */
+#define FILTER_FOR_CHILD 0x5452415046494c54
+
 #define PLAN_MAX_SEGMENTS 64
 /* The file's name twice, and the interpreter and argument of each script on the way. */
 #define PLAN_MAX_STRING_BYTES (2 * 4128 + 5 * 258)

@@ -55,6 +55,17 @@ struct sock_fprog filter_make(const struct sandbox *sandbox)
 	return program;
 }
 
+struct sock_fprog filter_make_for_proxied_child(void)
+{
+	const size_t size = (uintptr_t)proxied_filter_end - (uintptr_t)proxied_filter;
+	struct sock_fprog program = {size / sizeof(struct sock_filter),
+				     memcpy(xalloc(size), proxied_filter, size)};
+	for (struct sock_filter *each = program.filter; each < program.filter + program.len; each++)
+		if (each->code == (BPF_RET | BPF_K) && each->k == SECCOMP_RET_USER_NOTIF)
+			each->k = SECCOMP_RET_TRACE;
+	return program;
+}
+
 static void add_return(struct buffer *program, uint32_t action)
 {
 	add(program, (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, action));

@@ -15,8 +15,9 @@
 #include "supervisor/view/view.h"
 
 struct run {
-	Trapbox__Policy *given;  /* by the user, now and in earlier runs of a kept sandbox */
-	Trapbox__Policy *policy; /* the effective one */
+	const Trapbox__Policy *named; /* by the user, now */
+	Trapbox__Policy *given;       /* by the user, now and in earlier runs of a kept sandbox */
+	Trapbox__Policy *policy;      /* the effective one */
 	struct state state;
 	struct view view;
 	struct reactor reactor;
@@ -130,19 +131,36 @@ static int run_in_sandbox(struct run *run)
 	return state_finish(&run->state, vfs, run->policy->quiet) ? EXIT_TRAPBOX_ERROR : status;
 }
 
+static int supervise_child(struct run *run, struct inner *inner)
+{
+	struct run_service *service = run->service;
+	if (!service)
+		return inner_supervise(inner);
+	service->relay = inner_relay(inner);
+	int err = service->begin(service, inner->sandbox, &run->view, &run->state);
+	int status = err ? EXIT_TRAPBOX_ERROR : inner_supervise(inner);
+	service->end(service);
+	return status;
+}
+
 static int run_in_child_sandbox(struct run *run)
 {
 	struct sandbox *stand_in = &run->sandbox;
 	CLEANUP(inner_close)
-	struct inner inner = {run->given,     &run->view,    &run->state,  stand_in,
-			      run->oversight, &run->command, .store = NULL};
+	struct inner inner = {run->named,
+			      &run->view,
+			      &run->state,
+			      stand_in,
+			      run->oversight,
+			      &run->command,
+			      .is_long_lived = run->service};
 	stand_in->vfs.hidden = &run->view.hidden;
 	run->command.environment = run->view.environment.items;
 	if (oversight_attach(run->oversight, stand_in, run->command.umask) || inner_request_child(&inner) ||
 	    begin_state(run))
 		return EXIT_TRAPBOX_ERROR;
 	view_warn_of_tracked_secrets(&run->view, &stand_in->vfs);
-	int status = inner_supervise(&inner);
+	int status = supervise_child(run, &inner);
 	limits_explain(stand_in, run->policy->quiet);
 	int err = inner.store ? state_take_store_back(&run->state, &stand_in->vfs, inner.store)
 					?: state_finish(&run->state, &stand_in->vfs, run->policy->quiet)
@@ -154,7 +172,8 @@ static int run_with(const Trapbox__Policy *given, char **arguments, struct event
 		    struct run_service *service)
 {
 	/* The VFS applies the guest's umask, so the host must not apply ours on top. */
-	struct run run = {.reactor = REACTOR_INIT,
+	struct run run = {.named = given,
+			  .reactor = REACTOR_INIT,
 			  .command = {.arguments = arguments, .umask = umask(0)},
 			  .service = service};
 	int status = EXIT_TRAPBOX_ERROR;

@@ -17,6 +17,7 @@ struct run_service {
 		     struct state *state);
 	/* If `begin` was called: when no guest is left. */
 	void (*end)(struct run_service *service);
+	struct request_relay *relay; /* for the server; set before `begin`, and only inside a sandbox */
 };
 
 int run_service(const Trapbox__Policy *given, struct run_service *service);

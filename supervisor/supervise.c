@@ -57,13 +57,17 @@ static void raise_descriptor_limit(void)
 	setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-/* A long-lived sandbox has no one command to pass them to. */
+void supervise_stop_at_signal(struct sandbox *sandbox, int signal)
+{
+	if (signal == SIGHUP || signal == SIGINT || signal == SIGQUIT || signal == SIGTERM)
+		sandbox_end_for(sandbox, "stopped", 128 + signal);
+}
+
 static void stop_at_signals(struct loop *loop)
 {
-	static const int stopping[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
-	for (size_t i = 0; i < ARRAY_SIZE(stopping); i++)
-		if (sigismember(&loop->to_forward, stopping[i]))
-			sandbox_end_for(loop->sandbox, "stopped", 128 + stopping[i]);
+	for (size_t i = 0; i < ARRAY_SIZE(forwarded_signals); i++)
+		if (sigismember(&loop->to_forward, forwarded_signals[i]))
+			supervise_stop_at_signal(loop->sandbox, forwarded_signals[i]);
 	loop->has_signals_to_forward = false;
 }
 

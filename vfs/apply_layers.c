@@ -39,16 +39,8 @@ static int copy_up_moved_folders(struct layer *layer, struct vfs_node ***moved, 
 	return 0;
 }
 
-int apply_detach_moved_folders(struct diff *diff, struct store *store)
+static int detach(struct store *store, struct vfs_node **moved, size_t count)
 {
-	AUTO_FREE struct vfs_node **moved = NULL;
-	size_t count = 0;
-	const struct diff_tree *tree;
-	LL_FOREACH(diff->trees, tree) {
-		int err = copy_up_moved_folders(tree->layer, &moved, &count);
-		if (err)
-			return err;
-	}
 	int err = count ? store_sync_contents(store) : 0;
 	for (size_t i = 0; !err && i < count; i++) {
 		err = store_begin(store, false);
@@ -64,10 +56,43 @@ int apply_detach_moved_folders(struct diff *diff, struct store *store)
 	return err ? report_errno(err, "%s", store->files_path) : 0;
 }
 
+int apply_detach_moved_folders(struct diff *diff, struct store *store)
+{
+	/* Another process has it, and has done this. */
+	if (store->read_only)
+		return 0;
+	AUTO_FREE struct vfs_node **moved = NULL;
+	size_t count = 0;
+	int err = 0;
+	const struct diff_tree *tree;
+	LL_FOREACH(diff->trees, tree)
+		err = err ?: copy_up_moved_folders(tree->layer, &moved, &count);
+	return err ?: detach(store, moved, count);
+}
+
+int apply_detach_in_projects(struct store *store, size_t *count)
+{
+	AUTO_FREE struct vfs_node **moved = NULL;
+	*count = 0;
+	int err = 0;
+	struct layer *layer;
+	LL_FOREACH(store->layers, layer)
+		if (!err && layer->role != LAYER_PRIVATE && layer->mount->host && layer->mount->root->inode)
+			err = copy_up_moved_folders(layer, &moved, count);
+	return err ?: detach(store, moved, *count);
+}
+
 void apply_note_written(const struct change *change, const struct stat *written)
 {
 	struct layer *layer = change->tree->layer;
-	struct baseline *baseline = baseline_find(layer, change_relative_path(change), written);
+	layer_note_applied(layer, change_relative_path(change), written);
+	if (layer->store->on_applied)
+		layer->store->on_applied(layer, change_relative_path(change));
+}
+
+void layer_note_applied(struct layer *layer, const char *origin, const struct stat *written)
+{
+	struct baseline *baseline = baseline_find(layer, origin, written);
 	if (written)
 		baseline_set(baseline, written);
 	else if (baseline)

@@ -384,7 +384,7 @@ void host_refresh(struct vfs_node *node)
 	}
 }
 
-static bool find_on_host(struct vfs_node *dir)
+bool host_has_folder(struct vfs_node *dir)
 {
 	struct vfs_node *lent;
 	return (is_lent(dir->mount) ? lent_node(dir, &lent) : host_folder_fd(dir)) >= 0;
@@ -396,7 +396,8 @@ int host_permit(struct vfs_node *node, int mask)
 		return 0;
 	/* Judged by the host's mode: neither a virtual root nor a chmod in the sandbox widens it. */
 	bool is_folder = vfs_is_dir(node);
-	if (node->inode && (!is_folder || !node->inode->origin || (!node->host_mode && !find_on_host(node))))
+	if (node->inode &&
+	    (!is_folder || !node->inode->origin || (!node->host_mode && !host_has_folder(node))))
 		return 0;
 	mode_t needed =
 		is_folder ? (mask & R_OK ? S_IROTH : 0) | (mask & X_OK ? S_IXOTH : 0) : (mask ? S_IROTH : 0);

@@ -79,3 +79,5 @@ int host_read_link(struct vfs_node *node, const struct vfs_user *user, char targ
 int host_list(struct vfs_node *dir, struct vfs_listing *listing);
 int host_get_xattr(struct vfs_node *node, const char *name, struct buffer *value);
 int host_list_xattrs(struct vfs_node *node, struct buffer *names);
+/* Whether the host, or the parent, still has the folder behind this one. */
+bool host_has_folder(struct vfs_node *dir);

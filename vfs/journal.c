@@ -337,7 +337,7 @@ static int replace_journal(struct store *store, struct epoch epoch)
 		store->epoch = epoch;
 	}
 	if (!err && syncs)
-		(void)store_folder_sync(store_top(store));
+		(void)store_folder_sync(store_top(store), ".");
 	fresh->compact_at = epoch.has_parent ? compaction_point(store) : 2 * fresh->length + COMPACTION_SLACK;
 	free_journal(err ? fresh : old);
 	return err;

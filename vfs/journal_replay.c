@@ -178,6 +178,9 @@ static bool replay_record(struct reader *in, void *context)
 	struct replay *replay = context;
 	replay->in = in;
 	uint64_t type = get_number(replay->in), id = get_number(replay->in);
+	/* A guest has written it, and can fit many more records into one than trapbox would. */
+	if (replay->store->lender && store_is_full(replay->store))
+		return false;
 	if (type == RECORD_LAYER)
 		return replay_layer(replay, id);
 	const struct vfs_inode *top = store_inode(replay->store, id);

@@ -125,6 +125,8 @@ static int sync_folder(struct vfs_node *dir)
 static int lasting_fd(const struct vfs_mount *mount)
 {
 	const struct store *store = layer_of(mount)->store;
+	if (store->lender)
+		return lent_lasting_fd(store->lent_files);
 	return store->journal ? store->files_fd : -1;
 }
 

@@ -65,7 +65,7 @@ static int copy_body(const struct store *store, int from, const char *name, bool
 static int replace_with_copy(const struct store *store, int fd, const char *name)
 {
 	return copy_body(store, fd, DRAFT_NAME, true)
-		       ?: or_errno(renameat(store->files_fd, DRAFT_NAME, store->files_fd, name));
+		       ?: store_entry_rename(store_bodies(store), DRAFT_NAME, name);
 }
 
 static struct short_text next_body_of(const struct vfs_inode *inode)
@@ -75,9 +75,9 @@ static struct short_text next_body_of(const struct vfs_inode *inode)
 
 static int link_as_next_body(const struct vfs_inode *inode)
 {
-	int files = inode->layer->store->files_fd;
-	unlinkat(files, next_body_of(inode).text, 0);
-	return or_errno(linkat(files, body_of(inode).text, files, next_body_of(inode).text, 0));
+	const struct store_folder files = store_bodies(inode->layer->store);
+	store_entry_remove(files, next_body_of(inode).text);
+	return store_entry_link(files, body_of(inode).text, next_body_of(inode).text);
 }
 
 static void move_to_next_body(struct vfs_inode *inode)
@@ -112,12 +112,12 @@ static int thaw_in_place(struct vfs_inode *inode, int fd)
 			  ?: store->has_snapshots ? replace_with_copy(store, fd, frozen.text)
 						  : 0;
 	if (err) {
-		unlinkat(store->files_fd, next_body_of(inode).text, 0);
+		store_entry_remove(store_bodies(store), next_body_of(inode).text);
 		return err;
 	}
 	move_to_next_body(inode);
 	if (!store->has_snapshots)
-		unlinkat(store->files_fd, frozen.text, 0);
+		store_entry_remove(store_bodies(store), frozen.text);
 	return 0;
 }
 
@@ -189,7 +189,7 @@ static int part_from_writer(struct vfs_inode *inode)
 {
 	struct store *store = inode->layer->store;
 	struct short_text frozen = body_of(inode);
-	AUTO_CLOSE int fd = or_errno(openat(store->files_fd, frozen.text, O_RDONLY | O_NOATIME | O_CLOEXEC));
+	AUTO_CLOSE int fd = store_entry_open(store_bodies(store), frozen.text, O_RDONLY | O_NOATIME);
 	if (fd < 0)
 		return fd;
 	/* Where leases are not to be had, any file may have a writer. */
@@ -203,7 +203,7 @@ static int part_from_writer(struct vfs_inode *inode)
 	move_to_next_body(inode);
 	err = replace_with_copy(store, fd, frozen.text);
 	if (err)
-		unlinkat(store->files_fd, frozen.text, 0);
+		store_entry_remove(store_bodies(store), frozen.text);
 	return err;
 }
 

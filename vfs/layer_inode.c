@@ -127,6 +127,14 @@ static int handle_of_removed_file(const struct vfs_inode *inode)
 	return -ENOENT;
 }
 
+/* A parent that has kept a name of a lent body may have put it in a snapshot since, and knows of no handle.
+ */
+static bool is_still_parents(const struct vfs_inode *inode, int handle)
+{
+	struct stat st;
+	return inode->layer->store->lender && (fstat(handle, &st) || st.st_nlink || !(st.st_mode & S_IWUSR));
+}
+
 int inode_open_file(struct vfs_inode *inode, int flags, struct vfs_opened *opened)
 {
 	int fd = inode->text ? write_out_text(inode) : 0;
@@ -134,7 +142,8 @@ int inode_open_file(struct vfs_inode *inode, int flags, struct vfs_opened *opene
 		fd = store_entry_open(store_bodies(inode->layer->store), body_of(inode).text, flags);
 	} else if (!fd) {
 		int handle = handle_of_removed_file(inode);
-		fd = handle < 0 ? handle : reopen_fd(handle, flags);
+		bool is_barred = handle >= 0 && opens_for_writing(flags) && is_still_parents(inode, handle);
+		fd = handle < 0 ? handle : is_barred ? -EACCES : reopen_fd(handle, flags);
 	}
 	/* A parent may have put another file in its place. */
 	if (fd >= 0 && inode->file.inode && !inode->layer->store->lender) {

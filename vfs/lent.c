@@ -95,6 +95,12 @@ struct vfs_parent lender_name(struct vfs_node *dir, const char *name)
 	return parent;
 }
 
+int lent_lasting_fd(const struct vfs_node *lent)
+{
+	const struct vfs_mount *mount = lent->mount;
+	return mount->ops->lasting_fd ? mount->ops->lasting_fd(mount) : -1;
+}
+
 bool lent_path_of(const struct vfs *vfs, const char *path, struct buffer *out)
 {
 	const struct vfs_mount *mount, *deepest = NULL;

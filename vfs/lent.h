@@ -42,6 +42,9 @@ int lender_open(struct lender *lender, struct vfs_node *node, int flags, struct 
 int lender_visit(struct lender *lender, struct vfs_node *dir, entry_visitor *visit, void *context);
 struct vfs_parent lender_name(struct vfs_node *dir, const char *name);
 
+/* As the operation of that name, for the mount of one of the parent's nodes. */
+int lent_lasting_fd(const struct vfs_node *lent);
+
 /* The parent's name for a path of the child's. False if the path is the child's own. */
 bool lent_path_of(const struct vfs *vfs, const char *path, struct buffer *out);
 

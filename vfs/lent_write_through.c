@@ -131,6 +131,11 @@ static int sync_folder(struct vfs_node *dir)
 	return vfs_sync_folder(dir->lent);
 }
 
+static int lasting_fd(const struct vfs_mount *mount)
+{
+	return lent_lasting_fd(mount->root->lent);
+}
+
 /* The descriptor was opened through this very node, so it is as much the parent's. */
 static void borrow(struct vfs_node *node, int fd, struct file_id id)
 {
@@ -155,6 +160,7 @@ static const struct vfs_ops lent_ops = {
 	.set_xattr = set_xattr,
 	.statfs = statfs_node,
 	.sync_folder = sync_folder,
+	.lasting_fd = lasting_fd,
 	.borrow = borrow,
 };
 

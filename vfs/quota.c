@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include "vfs/layer.h"
+#include "vfs/lent.h"
 #include "vfs/watch.h"
 
 /* A new name on the host costs an inode and an entry, even with nothing in it. */
@@ -265,7 +266,7 @@ static uint64_t stored_bytes(struct vfs_inode *inode)
 	return bytes_of(&inode->attr);
 }
 
-uint64_t quota_measure_stores(struct vfs *vfs)
+static uint64_t measure_stores(struct vfs *vfs, bool with_lent_contents)
 {
 	uint64_t total = 0;
 	const struct vfs_mount *mount;
@@ -275,8 +276,33 @@ uint64_t quota_measure_stores(struct vfs *vfs)
 		if (!layer || layer != layer->store->layers)
 			continue;
 		total += layer->store->record_bytes;
+		if (layer->store->lender && !with_lent_contents)
+			continue;
 		for (struct vfs_inode *inode = layer->store->inodes; inode; inode = inode->hh.next)
 			total += stored_bytes(inode);
+	}
+	return total;
+}
+
+uint64_t quota_measure_stores(struct vfs *vfs)
+{
+	return measure_stores(vfs, true);
+}
+
+/* What they keep in this view, in a lent store or by writing through, is measured here already. */
+static uint64_t measure_children(const struct vfs *vfs)
+{
+	uint64_t total = 0;
+	const struct lender *loan;
+	DL_FOREACH(vfs->loans, loan) {
+		struct vfs *child = loan->child;
+		quota_prune(child);
+		total += measure_stores(child, false) + measure_children(child);
+		const struct tracked_file *file;
+		DL_FOREACH(child->quota ? child->quota->nameless : NULL, file) {
+			const struct layer *layer = file->node ? layer_of(file->node->mount) : NULL;
+			total += layer && !layer->store->lender ? file->charge : 0;
+		}
 	}
 	return total;
 }
@@ -288,7 +314,7 @@ uint64_t quota_measure_disk(struct vfs *vfs)
 		return 0;
 	quota_prune(vfs);
 	quota->lacked_descriptors = false;
-	uint64_t total = quota_measure_stores(vfs);
+	uint64_t total = quota_measure_stores(vfs) + measure_children(vfs);
 	for (struct tracked_file *file = quota->files; file; file = file->hh.next) {
 		struct stat st;
 		if (file->fd < 0 && !file->node->detached) {
@@ -361,8 +387,9 @@ int quota_admit(struct vfs *vfs, uint64_t bytes)
 		quota->on_refusal(vfs);
 		return -ENOSPC;
 	}
-	quota->disk_used += bytes;
-	return 0;
+	int err = vfs->lender ? quota_admit(vfs->lender->vfs, bytes) : 0;
+	quota->disk_used += err ? 0 : bytes;
+	return err;
 }
 
 void quota_note_restored(struct vfs *vfs, uint64_t bytes)

@@ -2,6 +2,9 @@
 
 #include "base/message.h"
 
+/* What one counts for, however short it is. */
+#define LEAST_SEGMENT_BYTES 16384
+
 /* The fields after a record's type and layer: n is a number, t is text, and the key ends at the bar. */
 static const char *const layouts[] = {
 	[RECORD_LAYER] = "|nttnnnn", [RECORD_INODE] = "n|nnnnnnnnnnnnntt", [RECORD_XATTR] = "nt|t",
@@ -83,8 +86,29 @@ int segment_read_present(struct store *store, struct segment **segment)
 		   : read_segment(store, JOURNAL_NAME, true, segment);
 }
 
+size_t segments_memory(const struct store *store)
+{
+	size_t total = 0;
+	for (const struct segment *segment = store->segments; segment; segment = segment->hh.next)
+		total += sizeof(*segment) + segment->bytes.capacity +
+			 HASH_COUNT(segment->records) * sizeof(struct record);
+	return total;
+}
+
+static bool holds_too_much_history(const struct store *store)
+{
+	size_t total = 0;
+	for (const struct segment *segment = store->lender ? store->segments : NULL; segment;
+	     segment = segment->hh.next)
+		total += MAX(segment->bytes.length, LEAST_SEGMENT_BYTES);
+	return total > LENT_HISTORY_MAX_BYTES;
+}
+
 static int add_to_cache(struct store *store, uint64_t number, struct segment **added)
 {
+	if (holds_too_much_history(store))
+		return report_error("%s: inside a sandbox, its snapshots can have at most %zu MiB of records",
+				    store->path, LENT_HISTORY_MAX_BYTES >> 20);
 	AUTO_SEGMENT struct segment *segment = NULL;
 	int err = read_segment(store, segment_path(number).text, false, &segment);
 	if (err)

@@ -55,6 +55,7 @@ void segment_free(struct segment **segment);
 /* Empties the cache. The second spares the ancestors of the present epoch. */
 void segments_free(struct store *store);
 void segments_trim(struct store *store);
+size_t segments_memory(const struct store *store);
 struct short_text segment_path(uint64_t number);
 
 struct record *segment_lookup(const struct segment *segment, const struct record *key);

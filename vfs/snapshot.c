@@ -19,13 +19,12 @@ static int not_about_tag(int err)
 	return err == -ENOENT || err == -EEXIST ? -EIO : err;
 }
 
-int snapshot_find(int folder_fd, const char *tag, struct snapshot *snapshot)
+int snapshot_find(struct store_folder top, const char *tag, struct snapshot *snapshot)
 {
 	AUTO_FREE char *path = tag_path(tag);
 	char target[PATH_MAX];
 	struct stat st;
-	int err = or_errno(fstatat(folder_fd, path, &st, AT_SYMLINK_NOFOLLOW))
-			  ?: read_link_at(folder_fd, path, target);
+	int err = store_entry_stat(top, path, &st) ?: store_entry_read_link(top, path, target);
 	if (err)
 		return err == -EINVAL ? -EBADMSG : err;
 	snapshot->taken = st.st_mtim;
@@ -39,16 +38,21 @@ static int earliest_first(const void *a, const void *b)
 		       ?: (first->epoch > second->epoch) - (first->epoch < second->epoch) ?: strcmp(first->tag, second->tag);
 }
 
-int snapshots_list(int folder_fd, struct snapshots *snapshots)
+static int add_tag(const struct dirent64 *entry, void *tags)
 {
-	AUTO_CLOSE int fd = or_errno(openat(folder_fd, SNAPSHOTS_FOLDER, O_PATH | O_CLOEXEC));
+	strings_add(tags, entry->d_name);
+	return 0;
+}
+
+int snapshots_list(struct store_folder top, struct snapshots *snapshots)
+{
 	AUTO_STRINGS struct strings tags = {0};
-	int err = fd < 0 ? fd : list_folder(fd, &tags);
+	int err = store_folder_visit(top, SNAPSHOTS_FOLDER, add_tag, &tags);
 	if (err)
 		return err == -ENOENT ? 0 : err;
 	for (size_t i = 0; i < tags.count; i++) {
 		struct snapshot snapshot;
-		err = snapshot_find(folder_fd, tags.items[i], &snapshot);
+		err = snapshot_find(top, tags.items[i], &snapshot);
 		if (err == -ENOENT)
 			continue;
 		if (err)
@@ -78,27 +82,25 @@ int snapshots_lock(int folder_fd, int operation)
 static void note_snapshots(struct store *store)
 {
 	AUTO_SNAPSHOTS struct snapshots snapshots = {0};
-	store->has_snapshots = snapshots_list(store->folder_fd, &snapshots) || snapshots.count;
+	store->has_snapshots = snapshots_list(store_top(store), &snapshots) || snapshots.count;
 }
 
 int snapshots_open(struct store *store)
 {
-	/* The trapbox in the parent sweeps it when the child has ended. */
-	if (store->lender) {
-		store->has_snapshots = store->epoch.number;
-		return 0;
-	}
 	if (store->epoch.number)
 		note_snapshots(store);
-	return store_sweep(store);
+	/* The trapbox in the parent sweeps a lent one when the child has ended. */
+	return store->lender ? 0 : store_sweep(store);
 }
 
 static int make_folders_for_snapshots(const struct store *store)
 {
 	static const char *const names[] = {HISTORY_FOLDER, SNAPSHOTS_FOLDER};
-	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-		if (mkdirat(store->folder_fd, names[i], 0700) && errno != EEXIST)
-			return or_errno(-1);
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		int err = store_entry_make_folder(store_top(store), names[i]);
+		if (err && err != -EEXIST)
+			return err;
+	}
 	return 0;
 }
 
@@ -148,19 +150,19 @@ static void give_back_reserve(int fd, size_t length)
  */
 static int end_epoch(struct store *store, size_t length)
 {
-	int folder = store->folder_fd;
+	const struct store_folder folder = store_top(store);
 	struct short_text path = segment_path(store->epoch.number);
-	AUTO_CLOSE int fd = or_errno(openat(folder, JOURNAL_NAME, O_WRONLY | O_CLOEXEC));
+	AUTO_CLOSE int fd = store_entry_open(folder, JOURNAL_NAME, O_WRONLY);
 	int err = fd < 0 ? fd : make_folders_for_snapshots(store);
-	unlinkat(folder, path.text, 0);
+	store_entry_remove(folder, path.text);
 	bool is_torn = !err && lseek(fd, 0, SEEK_END) > (off_t)length;
 	err = err ?: is_torn ? or_errno(ftruncate(fd, (off_t)length)) : 0;
-	err = err ?: or_errno(linkat(folder, JOURNAL_NAME, folder, path.text, 0));
+	err = err ?: store_entry_link(folder, JOURNAL_NAME, path.text);
 	if (!err && store->is_durable)
-		err = or_errno(fdatasync(fd)) ?: sync_folder_at(folder, HISTORY_FOLDER);
+		err = or_errno(fdatasync(fd)) ?: store_folder_sync(folder, HISTORY_FOLDER);
 	err = err ?: journal_begin_epoch(store, epoch_after(store, &store->epoch, length));
 	if (err)
-		unlinkat(folder, path.text, 0);
+		store_entry_remove(folder, path.text);
 	else
 		give_back_reserve(fd, length);
 	return err;
@@ -168,7 +170,7 @@ static int end_epoch(struct store *store, size_t length)
 
 int snapshot_take(struct store *store, const char *tag)
 {
-	if (snapshot_find(store->folder_fd, tag, &(struct snapshot){0}) == 0)
+	if (snapshot_find(store_top(store), tag, &(struct snapshot){0}) == 0)
 		return -EEXIST;
 	size_t length, heading_length;
 	int err = measure_journal(store, &length, &heading_length);
@@ -179,7 +181,7 @@ int snapshot_take(struct store *store, const char *tag)
 	/* Noted now, since parting may rewrite the journal, which then has no parent. */
 	uint64_t ended = store->epoch.parent;
 	AUTO_FREE char *path = tag_path(tag);
-	err = err ?: bodies_part_from_writers(store) ?: or_errno(symlinkat(decimal(ended).text, store->folder_fd, path));
+	err = err ?: bodies_part_from_writers(store) ?: store_entry_make_link(store_top(store), path, decimal(ended).text);
 	if (err)
 		return not_about_tag(report_errno(err, "cannot take snapshot %s", tag));
 	store->has_snapshots = true;
@@ -189,7 +191,7 @@ int snapshot_take(struct store *store, const char *tag)
 static int find_segment_of(struct store *store, const char *tag, struct segment **segment)
 {
 	struct snapshot snapshot;
-	int err = snapshot_find(store->folder_fd, tag, &snapshot);
+	int err = snapshot_find(store_top(store), tag, &snapshot);
 	if (err)
 		return err == -ENOENT ? err : report_errno(err, "snapshot %s", tag);
 	return not_about_tag(segment_find(store, snapshot.epoch, segment));
@@ -200,7 +202,7 @@ static void remove_own_bodies(const struct store *store, const struct segment *a
 	struct body body;
 	for (const struct record *record = abandoned->records; record; record = record->hh.next)
 		if (record_names_body(record, &body) && body.epoch == abandoned->epoch.number)
-			unlinkat(store->files_fd, body_name(body.id, body.epoch).text, 0);
+			store_entry_remove(store_bodies(store), body_name(body.id, body.epoch).text);
 }
 
 static int begin_epoch_from(struct store *store, const struct segment *segment)
@@ -242,9 +244,9 @@ int snapshot_restore(struct store *store, struct vfs *vfs, const char *tag)
 int snapshot_remove(struct store *store, const char *tag)
 {
 	AUTO_FREE char *path = tag_path(tag);
-	int err = or_errno(unlinkat(store->folder_fd, path, 0));
+	int err = store_entry_remove(store_top(store), path);
 	/* The tag must not come back, after a crash of the host, without what it names. */
-	err = err ?: store->is_durable ? sync_folder_at(store->folder_fd, SNAPSHOTS_FOLDER) : 0;
+	err = err ?: store->is_durable ? store_folder_sync(store_top(store), SNAPSHOTS_FOLDER) : 0;
 	if (err)
 		return err == -ENOENT ? err : report_errno(err, "snapshot %s", tag);
 	note_snapshots(store);

@@ -30,9 +30,9 @@ struct snapshots {
 void snapshots_free(struct snapshots *snapshots);
 #define AUTO_SNAPSHOTS CLEANUP(snapshots_free)
 /* These three need no lock, and report nothing. */
-int snapshots_list(int folder_fd, struct snapshots *snapshots);
+int snapshots_list(struct store_folder top, struct snapshots *snapshots);
 /* Leaves `tag` alone. */
-int snapshot_find(int folder_fd, const char *tag, struct snapshot *snapshot);
+int snapshot_find(struct store_folder top, const char *tag, struct snapshot *snapshot);
 /* Gives a descriptor with that flock. A fork holds a shared one while it links to bodies. */
 int snapshots_lock(int folder_fd, int operation);
 

@@ -2,7 +2,26 @@
 
 #include "base/message.h"
 #include "vfs/journal.h"
+#include "vfs/lent.h"
 #include "vfs/segment.h"
+
+void store_join_pool(struct store *store, struct vfs *vfs)
+{
+	if (!vfs || !vfs->lender)
+		return;
+	while (vfs->lender)
+		vfs = vfs->lender->vfs;
+	store->pool = &vfs->child_stores;
+	DL_APPEND2(*store->pool, store, previous_in_pool, next_in_pool);
+}
+
+bool store_is_full(const struct store *store)
+{
+	size_t bytes = store->pool ? 0 : store->record_bytes;
+	for (const struct store *each = store->pool ? *store->pool : NULL; each; each = each->next_in_pool)
+		bytes += each->record_bytes;
+	return bytes > STORE_MAX_RECORD_BYTES;
+}
 
 int store_open(struct store *store, struct vfs *vfs, const char *folder, enum store_mode mode)
 {
@@ -15,6 +34,7 @@ int store_open(struct store *store, struct vfs *vfs, const char *folder, enum st
 		.is_durable = mode == STORE_KEPT || mode == STORE_UNREAD,
 		.is_unread = mode == STORE_UNREAD,
 	};
+	store_join_pool(store, vfs);
 	if (store->folder_fd < 0)
 		return report_errno(store->folder_fd, "%s", folder);
 	if (!store->read_only && mkdirat(store->folder_fd, "files", 0700) && errno != EEXIST)
@@ -40,6 +60,8 @@ void store_close(struct store *store)
 	if (!store->files_path)
 		return;
 	store_finish(store);
+	if (store->pool)
+		DL_DELETE2(*store->pool, store, previous_in_pool, next_in_pool);
 	close_fd(&store->folder_fd);
 	close_fd(&store->files_fd);
 	vfs_unref(TAKE(store->lent_top));
@@ -64,7 +86,7 @@ struct vfs_inode *store_inode_of_path(const struct store *store, const char *hos
 
 int store_begin(struct store *store, bool frees_space)
 {
-	if (!frees_space && store->record_bytes > STORE_MAX_RECORD_BYTES)
+	if (!frees_space && store_is_full(store))
 		return -ENOSPC;
 	return store->journal ? journal_reserve(store->journal, frees_space) : 0;
 }
@@ -79,7 +101,7 @@ int store_sync(struct store *store)
 {
 	if (!store->journal || !store->is_durable)
 		return 0;
-	return store_folder_sync(store_bodies(store)) ?: journal_sync(store->journal);
+	return store_folder_sync(store_bodies(store), ".") ?: journal_sync(store->journal);
 }
 
 int store_sync_contents(struct store *store)

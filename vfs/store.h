@@ -32,8 +32,12 @@ struct store {
 	struct vfs_inode *inodes;
 	struct layer *layers;
 	size_t record_bytes;
+	/* The stores of all the sandboxes inside another share one allowance for their records. */
+	struct store **pool, *previous_in_pool, *next_in_pool;
 	struct journal *journal; /* NULL if nothing is kept */
 	bool read_only;
+	/* Optional, for a read-only one: tells whoever has the store of a file that an apply has written. */
+	void (*on_applied)(const struct layer *layer, const char *origin);
 	bool is_durable; /* it is meant to outlast a crash of the host */
 	bool is_unread;  /* it has no layers in memory */
 
@@ -62,6 +66,9 @@ void store_close(struct store *store);
 struct vfs_inode *store_inode(const struct store *store, uint64_t id);
 struct vfs_inode *store_inode_of_path(const struct store *store, const char *host_path);
 
+/* For the two ways of opening one. `vfs` may be NULL. */
+void store_join_pool(struct store *store, struct vfs *vfs);
+bool store_is_full(const struct store *store);
 /* Call before a change, which must be refused if this fails. One that frees space may dip into the reserve.
  */
 int store_begin(struct store *store, bool frees_space);
@@ -75,8 +82,10 @@ int store_sync_contents(struct store *store);
 /* What a guest can have the supervisor read for a child. */
 #define LENT_JOURNAL_MAX_BYTES ((size_t)256 << 20)
 
-/* `folder` is in the parent's view, and has its "files" already. Snapshots cannot be taken of such a store.
- */
+/* Of its history, at one time. */
+#define LENT_HISTORY_MAX_BYTES ((size_t)64 << 20)
+
+/* `folder` is in the parent's view, and has its "files" already. */
 int store_open_lent(struct store *store, struct vfs *vfs, const char *folder, bool is_durable);
 
 struct store_folder {
@@ -89,13 +98,19 @@ struct store_folder {
 struct store_folder store_top(const struct store *store);
 struct store_folder store_bodies(const struct store *store);
 int store_entry_open(struct store_folder folder, const char *name, int flags);
-/* Of a lent one, the device and inode are not the host's. */
+/* Follows no link. Of a lent one, the device and inode are not the host's. */
 int store_entry_stat(struct store_folder folder, const char *name, struct stat *st);
 int store_entry_remove(struct store_folder folder, const char *name);
 int store_entry_rename(struct store_folder folder, const char *name, const char *new_name);
+int store_entry_link(struct store_folder folder, const char *name, const char *new_name);
+int store_entry_make_folder(struct store_folder folder, const char *name);
+int store_entry_make_link(struct store_folder folder, const char *name, const char *target);
+int store_entry_read_link(struct store_folder folder, const char *name, char target[PATH_MAX]);
 /* A journal, or a part of the history. */
 int store_entry_read(struct store_folder folder, const char *name, struct buffer *bytes);
-int store_folder_sync(struct store_folder folder);
+/* These two take the name of a folder, which may be ".". */
+int store_folder_visit(struct store_folder folder, const char *name, entry_visitor *visit, void *context);
+int store_folder_sync(struct store_folder folder, const char *name);
 
 /* store_sweep.c: removes the bodies that neither an inode nor a snapshot accounts for. */
 int store_sweep(struct store *store);

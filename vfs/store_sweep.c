@@ -27,7 +27,7 @@ static int count_heirs(struct sweep *sweep)
 	HASH_ITER(hh, store->segments, segment, next)
 		segment->heirs = 0;
 	AUTO_SNAPSHOTS struct snapshots snapshots = {0};
-	int err = snapshots_list(store->folder_fd, &snapshots);
+	int err = snapshots_list(store_top(store), &snapshots);
 	if (err)
 		return report_errno(err, "%s/" SNAPSHOTS_FOLDER, store->path);
 	for (size_t i = 0; i < snapshots.count; i++) {
@@ -104,7 +104,7 @@ static int remove_if_no_heir(const struct dirent64 *entry, void *context)
 		return 0;
 	HASH_FIND(hh, store->segments, &number, sizeof(number), segment);
 	if (!segment || !segment->heirs)
-		unlinkat(store->folder_fd, segment_path(number).text, 0);
+		store_entry_remove(store_top(store), segment_path(number).text);
 	return 0;
 }
 
@@ -119,8 +119,7 @@ static void look_at_history(struct sweep *sweep)
 		segments_free(store);
 		return;
 	}
-	AUTO_CLOSE int history = openat(store->folder_fd, HISTORY_FOLDER, O_PATH | O_CLOEXEC);
-	visit_folder(history, remove_if_no_heir, store);
+	store_folder_visit(store_top(store), HISTORY_FOLDER, remove_if_no_heir, store);
 }
 
 static int remove_if_unneeded(const struct dirent64 *entry, void *context)
@@ -137,13 +136,13 @@ static int remove_if_unneeded(const struct dirent64 *entry, void *context)
 	if (may_be_history && !sweep->has_looked)
 		look_at_history(sweep);
 	if (!may_be_history || (!sweep->err && !is_needed(sweep, &body)))
-		unlinkat(store->files_fd, entry->d_name, 0);
+		store_entry_remove(store_bodies(store), entry->d_name);
 	return 0;
 }
 
 static int sweep_bodies(struct sweep *sweep)
 {
-	int err = visit_folder(sweep->store->files_fd, remove_if_unneeded, sweep);
+	int err = store_folder_visit(store_bodies(sweep->store), ".", remove_if_unneeded, sweep);
 	HASH_FREE_ALL(sweep->needed, free);
 	segment_free(&sweep->present);
 	segments_trim(sweep->store);

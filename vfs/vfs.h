@@ -198,6 +198,7 @@ struct vfs {
 	struct mirror *mirror;         /* NULL without the fast path */
 	struct lender *lender;         /* NULL unless it is a child sandbox's */
 	struct lender *loans;          /* those of its children */
+	struct store *child_stores;    /* the outermost's: those of all its descendants */
 	unsigned lending;              /* nonzero during a lookup for a child */
 	struct vfs_mount *own_program; /* shows trapbox itself; may be NULL */
 	struct reactor *reactor;

@@ -5,6 +5,7 @@
 
 #include "base/reactor.h"
 #include "vfs/layer.h"
+#include "vfs/lent.h"
 #include "vfs/mirror.h"
 
 #define CONTENT_EVENTS (IN_ACCESS | IN_MODIFY | IN_ATTRIB | IN_OPEN | IN_CLOSE)
@@ -27,6 +28,7 @@ struct watched {
 	struct watcher *watchers;
 	struct host_watch *host;
 	struct watched *next_user;
+	struct watcher in_parent; /* in place of `host`, for a file that is lent */
 	bool delivering;
 	UT_hash_handle hh;
 };
@@ -39,6 +41,13 @@ struct watches {
 	size_t count;
 	uint32_t last_cookie;
 	const struct vfs_node *muted;
+	struct watcher lent_store; /* a child has at most one, which is the owner */
+};
+
+/* From the host, or from a parent sandbox. */
+struct outside_event {
+	uint32_t mask, cookie;
+	const char *name;
 };
 
 static struct watched *watched_of(const struct vfs_node *node)
@@ -57,6 +66,7 @@ static void release_if_unwatched(struct watched *watched)
 		return;
 	struct watches *watches = watched->node->mount->vfs->watches;
 	struct host_watch *host = watched->host;
+	watch_remove(&watched->in_parent);
 	if (host)
 		LL_DELETE2(host->users, watched, next_user);
 	if (host && !host->users) {
@@ -108,10 +118,10 @@ static void deliver_to_node_and_folder(struct vfs_node *node, uint32_t mask)
 }
 
 static void take_store_event(const struct watches *watches, const struct store *store,
-			     const struct inotify_event *event)
+			     const struct outside_event *event)
 {
 	const struct vfs_inode *inode =
-		event->len ? store_inode(store, strtoull(event->name, NULL, 10)) : NULL;
+		*event->name ? store_inode(store, strtoull(event->name, NULL, 10)) : NULL;
 	/* An inode with no name yet is being copied up or created. */
 	if (!inode || !inode->aliases || inode->aliases == watches->muted)
 		return;
@@ -123,10 +133,10 @@ static void take_store_event(const struct watches *watches, const struct store *
 }
 
 static void take_host_event(const struct watches *watches, struct watched *watched,
-			    const struct inotify_event *event)
+			    const struct outside_event *event)
 {
 	struct vfs_node *node = watched->node;
-	const char *name = event->len ? event->name : "";
+	const char *name = event->name;
 	struct vfs_node *subject = *name ? node_child(node, name) : node;
 	bool is_read = event->mask & READER_EVENTS;
 	if (*name && host_name_is_hidden(node, name, event->mask & IN_ISDIR))
@@ -157,17 +167,35 @@ static void take_event(struct watches *watches, const struct inotify_event *even
 	HASH_FIND_INT(watches->host_watches, &event->wd, host);
 	if (!host || (event->mask & IN_IGNORED))
 		return;
+	const struct outside_event outside = {event->mask, event->cookie, event->len ? event->name : ""};
 	if (host->store) {
-		take_store_event(watches, host->store, event);
+		take_store_event(watches, host->store, &outside);
 		return;
 	}
 	LL_FOREACH_SAFE2(host->users, watched, next, next_user)
-	take_host_event(watches, watched, event);
+	take_host_event(watches, watched, &outside);
+}
+
+static void on_lent_store_event(struct watcher *watcher, uint32_t mask, uint32_t cookie, const char *name)
+{
+	if (mask & CONTENT_EVENTS)
+		take_store_event(CONTAINER_OF(watcher, struct watches, lent_store), watcher->owner,
+				 &(struct outside_event){mask, cookie, name});
+}
+
+static void on_lent_file_event(struct watcher *watcher, uint32_t mask, uint32_t cookie, const char *name)
+{
+	struct watched *watched = CONTAINER_OF(watcher, struct watched, in_parent);
+	if (!(mask & IN_IGNORED))
+		take_host_event(watched->node->mount->vfs->watches, watched,
+				&(struct outside_event){mask, cookie, name});
 }
 
 void watch_catch_up(struct vfs *vfs)
 {
 	_Alignas(struct inotify_event) char events[8192];
+	if (vfs->watches && vfs->lender)
+		watch_catch_up(vfs->lender->vfs);
 	for (int i = 0; vfs->watches && i < MAX_READS; i++) {
 		ssize_t size = read(vfs->watches->readable.fd, events, sizeof(events));
 		if (size <= 0)
@@ -217,23 +245,48 @@ static int watch_on_host(struct watches *watches, int handle, uint32_t mask, str
 	return 0;
 }
 
+static int watch_in_parent(const struct lender *lender, struct vfs_node *lent, struct watcher *watcher)
+{
+	return watcher->watched ? 0 : vfs_permission(lent, &lender->user, R_OK) ?: watch_add(lent, watcher);
+}
+
+static int connect_to_store(struct watches *watches, struct store *store)
+{
+	if (store->lender) {
+		watches->lent_store.deliver = on_lent_store_event;
+		watches->lent_store.owner = store;
+		return watch_in_parent(store->lender, store->lent_files, &watches->lent_store);
+	}
+	struct host_watch *host;
+	int err = watch_on_host(watches, store->files_fd, CONTENT_EVENTS, &host);
+	if (!err)
+		host->store = store;
+	return err;
+}
+
+static int connect_to_parent(struct watched *watched)
+{
+	struct vfs_node *node = watched->node, *lent;
+	int err = lent_node(node, &lent);
+	if (err)
+		return err == -ENOENT && node->inode ? 0 : err;
+	watched->in_parent.deliver = on_lent_file_event;
+	return watch_in_parent(node->mount->vfs->lender, lent, &watched->in_parent);
+}
+
 static int connect_to_host(struct watches *watches, struct watched *watched)
 {
 	struct vfs_node *node = watched->node;
 	const struct layer *layer = layer_of(node->mount);
-	if (layer) {
-		struct host_watch *host;
-		int err = watch_on_host(watches, layer->store->files_fd, CONTENT_EVENTS, &host);
-		if (err)
-			return err;
-		host->store = layer->store;
-	}
-	if (!node->mount->host || (node->inode && !vfs_is_dir(node)))
-		return 0;
+	int err = layer ? connect_to_store(watches, layer->store) : 0;
+	if (err || !node->mount->host || (node->inode && !vfs_is_dir(node)))
+		return err;
+	if (is_lent(node->mount))
+		return connect_to_parent(watched);
 	AUTO_CLOSE int handle = host_open_handle(node);
 	if (handle == -ENOENT && node->inode)
 		return 0;
-	int err = handle < 0 ? handle : watch_on_host(watches, handle, IN_ALL_EVENTS, &watched->host);
+	err = handle < 0 ? handle : watch_on_host(watches, handle, IN_ALL_EVENTS, &watched->host);
 	if (!err)
 		LL_PREPEND2(watched->host->users, watched, next_user);
 	return err;
@@ -277,6 +330,7 @@ void watches_destroy(struct vfs *vfs)
 {
 	if (!vfs->watches)
 		return;
+	watch_remove(&vfs->watches->lent_store);
 	reactor_cancel(vfs->reactor, &vfs->watches->readable);
 	close(vfs->watches->readable.fd);
 	HASH_FREE_ALL(vfs->watches->host_watches, free);

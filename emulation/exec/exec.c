@@ -10,6 +10,7 @@
 #include "emulation/exec/plan.h"
 #include "emulation/fast/fast_path.h"
 #include "emulation/handlers.h"
+#include "emulation/hatch.h"
 #include "emulation/memory.h"
 #include "emulation/paths.h"
 #include "emulation/sandbox.h"
@@ -109,6 +110,10 @@ static struct verdict enter_child(struct call *call)
 	/* In a session of its own it shares no process group with the parent. */
 	if (err || getsid(task->tid) != task->process->pid)
 		return reply_error(err ?: -EPERM);
+	/* With the parent's hatch, the child could take descriptors that are meant for the parent. */
+	err = hatch_renew(call);
+	if (err)
+		return reply_error(err);
 	task->entering.number = child->family.number;
 	task->entering.loader_fd = arg_int(call, 0);
 	call->args[4] = AT_EMPTY_PATH;

@@ -117,8 +117,11 @@ static void add_sandbox(struct sandbox *sandbox, bool exactly, struct census *ce
 static struct census take_census(struct sandbox *sandbox, bool exactly)
 {
 	struct census census = {.shared = sandbox->limits.buffer_bytes};
-	FOR_EACH_IN_TREE(member, sandbox)
+	FOR_EACH_IN_TREE(member, sandbox) {
 		add_sandbox(member, exactly, &census);
+		if (member != sandbox && member->family.held_bytes)
+			census.shared += member->family.held_bytes(member);
+	}
 	return census;
 }
 
@@ -195,13 +198,12 @@ static struct job *largest_job(struct sandbox *sandbox, uint64_t shared)
 	AUTO_BUFFER struct buffer text = {0};
 	FOR_EACH_IN_TREE(member, sandbox)
 		FOR_EACH_PROCESS(process, member) {
-			if (!process->job || process->job->sandbox != sandbox ||
-			    read_of_task(process_any_task(process), "status", &text))
+			struct job *answerable = job_answering_for(process, sandbox);
+			if (!answerable || read_of_task(process_any_task(process), "status", &text))
 				continue;
 			uint64_t mapped = field(&text, "\nRssShmem:");
 			shared -= MIN(shared, mapped);
-			process->job->weight +=
-				field(&text, "\nRssAnon:") + field(&text, "\nVmSwap:") + mapped;
+			answerable->weight += field(&text, "\nRssAnon:") + field(&text, "\nVmSwap:") + mapped;
 		}
 	struct job *job, *newest = NULL, *largest = NULL;
 	DL_FOREACH(sandbox->jobs->all, job)

@@ -7,6 +7,7 @@
 
 #define HOST_ADDRESSES_MEMORY_MS 1000
 #define MICROSECONDS 1000000
+#define NOT_ALLOWED_AROUND "not allowed in the sandbox around this one"
 
 /* An event, with room for its text. Do not copy it. */
 struct report {
@@ -143,7 +144,7 @@ int egress_admit(struct network *network, const struct route *route, bool may_as
 	if (is_denied_by_rule(network, route))
 		return egress_refuse(network, route, "denied by --deny-net");
 	if (!is_allowed_around(network, route))
-		return egress_refuse(network, route, "not allowed in the sandbox around this one");
+		return egress_refuse(network, route, NOT_ALLOWED_AROUND);
 	struct report report;
 	describe(&report, route);
 	if (!egress_allows(network, route)) {
@@ -162,15 +163,24 @@ int egress_admit(struct network *network, const struct route *route, bool may_as
 	return event_tell(network->sandbox, &report.event) && !report.event.denied ? 0 : -EACCES;
 }
 
+static bool is_lookup_allowed_around(const struct network *network, const char *name)
+{
+	const struct network *outer = network_around(network);
+	return !outer ||
+	       (rules_allow_lookup(&outer->egress.rules, name) && is_lookup_allowed_around(outer, name));
+}
+
 enum lookup_verdict egress_admit_lookup(struct network *network, pid_t pid, const char *name)
 {
 	const struct egress_config *config = &network->egress;
 	struct event event = {.kind = EVENT_DNS, .pid = pid, .target = name, .host = name};
-	bool is_allowed = rules_allow_lookup(&config->rules, name);
+	const bool is_allowed_outside = is_lookup_allowed_around(network, name);
+	const bool is_allowed = is_allowed_outside && rules_allow_lookup(&config->rules, name);
 	if (rules_deny_name(&config->rules, name, 0))
 		mark_denied(&event, "denied by --deny-net", NULL);
 	else if (!is_allowed && !events_await_connection(network->sandbox, name))
-		mark_denied(&event, "not allowed", name);
+		mark_denied(&event, is_allowed_outside ? "not allowed" : NOT_ALLOWED_AROUND,
+			    is_allowed_outside ? name : NULL);
 	if (!event_tell(network->sandbox, &event) || event.denied)
 		return LOOKUP_DENIED;
 	bool is_proxied = config->proxy.port && !rules_pin_name(&config->rules, name);
@@ -210,6 +220,9 @@ bool egress_uses_proxy(const struct network *network, const struct route *route)
 bool egress_checks_claims(const struct network *network, const struct route *route)
 {
 	const struct net_rules *rules = &network->egress.rules;
+	const struct network *outer = network_around(network);
+	if (outer && egress_checks_claims(outer, route))
+		return true;
 	return route_name(route) ? rules_restrict_names(rules, route->endpoint.port)
 				 : rules_deny_some_name(rules, route->endpoint.port);
 }

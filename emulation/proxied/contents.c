@@ -18,15 +18,30 @@ int source_of(const struct proxied_file *file)
 	return file->may_be_newer ? file->placeholder : file->reader;
 }
 
+static uint64_t budget_of(const struct sandbox *sandbox)
+{
+	return MAX(MIN(sandbox->limits.values[LIMIT_MEMORY] ?: UINT64_MAX, GREATEST_BUDGET), LEAST_BUDGET);
+}
+
+/* All the sandboxes inside another share one more budget like its own, so they cannot starve it. */
+static bool has_room(const struct proxy *proxy, uint64_t growth)
+{
+	const struct sandbox *top = sandbox_outermost(proxy->sandbox);
+	uint64_t held_inside = 0;
+	if (proxy->sandbox != top)
+		FOR_EACH_IN_TREE(member, top)
+			held_inside += member != top && member->proxy ? member->proxy->held_bytes : 0;
+	return proxy->held_bytes + growth <= budget_of(proxy->sandbox) &&
+	       held_inside + growth <= budget_of(top);
+}
+
 int contents_charge(struct proxied_file *file, uint64_t bytes)
 {
 	struct proxy *proxy = file->proxy;
-	uint64_t limit = proxy->sandbox->limits.values[LIMIT_MEMORY] ?: GREATEST_BUDGET;
-	uint64_t budget = MAX(MIN(limit, GREATEST_BUDGET), LEAST_BUDGET);
 	bool grows = bytes > file->held_bytes;
-	if (grows && proxy->held_bytes - file->held_bytes + bytes > budget)
+	if (grows && !has_room(proxy, bytes - file->held_bytes))
 		proxy_drop_idle_files(proxy, 0);
-	if (grows && proxy->held_bytes - file->held_bytes + bytes > budget)
+	if (grows && !has_room(proxy, bytes - file->held_bytes))
 		return -ENOMEM;
 	proxy->held_bytes += bytes - file->held_bytes;
 	file->held_bytes = bytes;

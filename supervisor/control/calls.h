@@ -10,6 +10,12 @@
 #include "supervisor/control/server.h"
 #include "supervisor/stdio/user_stream.h"
 
+/* In a trapbox inside a sandbox, where the commands and files are the outer supervisor's to serve. */
+struct request_relay {
+	/* Gets every request but Hello and Stop, from a client that has been greeted. */
+	void (*take)(struct connection *connection, const Trapbox__Request *request);
+};
+
 struct control_server {
 	struct sandbox *sandbox; /* NULL after control_end() */
 	const struct view *view;
@@ -23,7 +29,8 @@ struct control_server {
 	unsigned watches_of_allowed;
 	bool observer_wanted_allowed;
 	const char *end_reason;
-	char chunk[CHUNK_BYTES]; /* for data on its way into a frame */
+	struct request_relay *relay; /* may be NULL */
+	char chunk[CHUNK_BYTES];     /* for data on its way into a frame */
 };
 
 struct connection {
@@ -111,6 +118,8 @@ void call_use_input(struct control_call *call, size_t size);
 
 /* requests.c: acts on one frame, whatever is in it. */
 void requests_take_frame(struct connection *connection, const uint8_t *bytes, size_t size);
+/* The same with no relay. */
+void requests_take(struct connection *connection, const Trapbox__Request *request);
 
 /* socket.c */
 void control_stop_listening(struct control_server *server);

@@ -80,6 +80,14 @@ static bool has_unknown_fields(const Trapbox__Request *request)
 	return request->base.n_unknown_fields || ((const ProtobufCMessage *)request->hello)->n_unknown_fields;
 }
 
+/* A child's server has a store for snapshots, but the host's paths are not its client's. */
+static bool can_serve(const struct control_server *server, const struct request_type *type)
+{
+	if (type->body == TRAPBOX__REQUEST__BODY_DIFF || type->body == TRAPBOX__REQUEST__BODY_APPLY)
+		return server->state && !server->sandbox->family.parent;
+	return !type->reaches_host || server->state;
+}
+
 static void open_call(struct connection *connection, const Trapbox__Request *request)
 {
 	const struct request_type *type = type_of(request);
@@ -93,7 +101,7 @@ static void open_call(struct connection *connection, const Trapbox__Request *req
 	else if (HASH_COUNT(connection->calls) >= CONTROL_MAX_CALLS)
 		connection_fail(connection, request->id, ERROR_KIND(FAILED), -EAGAIN,
 				"too many calls are open on this connection");
-	else if (type->reaches_host && !connection->server->state)
+	else if (!can_serve(connection->server, type))
 		connection_fail(connection, request->id, ERROR_KIND(UNSUPPORTED), -ENOTSUP,
 				"this request is not served for a sandbox inside another");
 	else
@@ -107,6 +115,16 @@ void requests_take_frame(struct connection *connection, const uint8_t *bytes, si
 		connection_fail(connection, 0, ERROR_KIND(BAD_FRAME), -EBADMSG, FRAME_NOT_A_REQUEST);
 		return;
 	}
+	const struct request_relay *relay = connection->server->relay;
+	if (relay && connection->is_greeted && request->body_case != TRAPBOX__REQUEST__BODY_HELLO &&
+	    request->body_case != TRAPBOX__REQUEST__BODY_STOP)
+		relay->take(connection, request);
+	else
+		requests_take(connection, request);
+}
+
+void requests_take(struct connection *connection, const Trapbox__Request *request)
+{
 	struct control_call *call;
 	HASH_FIND(hh, connection->calls, &request->id, sizeof(request->id), call);
 	if (is_for_open_call(request)) {

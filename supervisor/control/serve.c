@@ -96,6 +96,7 @@ static int begin(struct run_service *service, struct sandbox *sandbox, const str
 {
 	struct serving *serving = CONTAINER_OF(service, struct serving, service);
 	serving->server = control_open(sandbox, view, state);
+	serving->server->relay = service->relay;
 	serving->launched.done = on_launched;
 	reactor_post(sandbox->reactor, &serving->launched);
 	if (serving->owner_exit.done)
@@ -135,7 +136,8 @@ static void reset_signals(void)
 /* Call with messages diverted to `serving->said`. */
 static int serve(struct serving *serving, const Trapbox__Policy *policy, const Trapbox__Policy *defaults)
 {
-	serving->service = (struct run_service){{.hear = hear, .only_denials = true}, defaults, begin, end};
+	serving->service =
+		(struct run_service){{.hear = hear, .only_denials = true}, defaults, begin, end, NULL};
 	serving->log_fd = -1;
 	int status = run_service(policy, &serving->service);
 	messages_divert(NULL);

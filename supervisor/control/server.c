@@ -61,8 +61,9 @@ int handle_status(struct control_call *call, const Trapbox__Request *request UNU
 	const struct memory_view memory = sandbox_memory(sandbox);
 	struct vfs *vfs = &sandbox->vfs;
 	Trapbox__Status *status =
-		MESSAGE(Status, status, .pid = getpid(), .uptime_ms = sandbox_uptime_ms(sandbox),
-			.cpu_ms = cpu.user_ms + cpu.system_ms, .memory_bytes = memory.private + memory.shared,
+		MESSAGE(Status, status, .pid = sandbox->family.owner ?: getpid(),
+			.uptime_ms = sandbox_uptime_ms(sandbox), .cpu_ms = cpu.user_ms + cpu.system_ms,
+			.memory_bytes = memory.private + memory.shared,
 			.disk_bytes = vfs->quota ? quota_measure_disk(vfs) : quota_measure_stores(vfs),
 			.memory_limit = sandbox->limits.values[LIMIT_MEMORY]);
 	const struct job *job;

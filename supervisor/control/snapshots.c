@@ -26,7 +26,7 @@ int handle_snapshot(struct control_call *call, const Trapbox__Request *request)
 	const char *asked = request->snapshot->tag;
 	AUTO_FREE char *tag = *asked ? xstrdup(asked) : snapshot_tag_choose(owner.store);
 	struct snapshot snapshot = {.tag = tag};
-	int err = owner_take_snapshot(&owner, tag) ?: snapshot_find(owner.store->folder_fd, tag, &snapshot);
+	int err = owner_take_snapshot(&owner, tag) ?: snapshot_find(store_top(owner.store), tag, &snapshot);
 	if (err)
 		return err;
 	AUTO_MESSAGE Trapbox__Snapshot *message = describe(call, &snapshot);
@@ -48,7 +48,7 @@ int handle_remove_snapshot(struct control_call *call, const Trapbox__Request *re
 int handle_list_snapshots(struct control_call *call, const Trapbox__Request *request UNUSED)
 {
 	AUTO_SNAPSHOTS struct snapshots snapshots = {0};
-	int err = snapshots_list(owner_of(call).store->folder_fd, &snapshots);
+	int err = snapshots_list(store_top(owner_of(call).store), &snapshots);
 	if (err)
 		return report_errno(err, "listing the snapshots");
 	size_t next = 0;

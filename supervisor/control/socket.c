@@ -83,9 +83,10 @@ int control_listen(struct control_server *server)
 	/* We hold the sandbox's lock, so one that is there was left by a supervisor that was killed. */
 	unlinkat(state->sandbox_fd, CONTROL_SOCKET_NAME, 0);
 	AUTO_CLOSE int fd = or_errno(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-	/* Before bind, so that the file never has a wider mode. */
-	int err = fd < 0 ? fd : or_errno(fchmod(fd, 0600));
-	err = err ?: or_errno(bind(fd, (const struct sockaddr *)&address, sizeof(address)));
+	/* So that the file never has a wider mode than 0600. */
+	const mode_t mask = umask(0177);
+	int err = fd < 0 ? fd : or_errno(bind(fd, (const struct sockaddr *)&address, sizeof(address)));
+	umask(mask);
 	err = err ?: or_errno(listen(fd, SOMAXCONN));
 	if (err)
 		return report_errno(err, "sandbox %s: cannot make its socket", state->name);

@@ -7,6 +7,14 @@
 #include "supervisor/policy/network_options.h"
 #include "supervisor/policy/options.h"
 
+int ceiling_check_user(const struct sandbox *child, const struct vfs_user *asker)
+{
+	if (child->uid || asker->privileged)
+		return 0;
+	return report_error("--user 0: more than the sandbox around this one has, where you are user %u",
+			    asker->uid);
+}
+
 static bool has_cover(const struct net_rules *outer, const struct net_rule *rule)
 {
 	for (size_t i = 0; i < outer->allowed_count; i++)
@@ -24,10 +32,12 @@ static bool has_pin(const struct net_rules *outer, const struct pinned_name *pin
 }
 
 static int check_rules(const struct net_rules *outer, const struct net_rules *rules,
-		       const Trapbox__Policy *policy)
+		       const Trapbox__ChildRequest *request)
 {
+	const Trapbox__Policy *policy = request->policy;
+	const struct strings named = {.items = request->named_rules, .count = request->n_named_rules};
 	for (size_t i = 0; i < rules->allowed_count; i++)
-		if (!has_cover(outer, &rules->allowed[i]))
+		if (strings_contain(&named, policy->allow_net[i]) && !has_cover(outer, &rules->allowed[i]))
 			return report_error("--allow-net %s: more than the sandbox around this one allows",
 					    policy->allow_net[i]);
 	for (size_t i = 0; i < rules->pin_count; i++)
@@ -52,14 +62,15 @@ static void inherit(struct egress_config *config, const struct egress_config *ou
 	config->proxy = proxy_copy(&outer->proxy);
 }
 
-int ceiling_configure_network(struct sandbox *child, const Trapbox__Policy *policy)
+int ceiling_configure_network(struct sandbox *child, const Trapbox__ChildRequest *request)
 {
+	const Trapbox__Policy *policy = request->policy;
 	static const struct egress_config closed;
 	const struct network *around = child->family.parent->network;
 	const struct egress_config *outer = around ? &around->egress : &closed;
 	CLEANUP(egress_config_free) struct egress_config config = {0};
-	int err = network_read_rules(policy, &config.rules)
-			  ?: check_rules(&outer->rules, &config.rules, policy);
+	int err = network_read_rules(policy, &config.rules);
+	err = err ?: check_rules(&outer->rules, &config.rules, request);
 	if (err || !(outer->rules.allowed_count || outer->rules.denied_count || config.rules.denied_count))
 		return err;
 	config.rate = policy->has_net_rate && policy->net_rate != POLICY_UNLIMITED ? policy->net_rate : 0;
@@ -78,6 +89,28 @@ static int report_excess(enum limit limit, uint64_t asked, uint64_t most)
 			    asked_text, most_text);
 }
 
+/* For a limit that the user has not named. `value` is 0 for none. */
+static uint64_t give_way(enum limit limit, uint64_t value, uint64_t most)
+{
+	switch (limit) {
+	/* These end the parent, and so the child, in any case. */
+	case LIMIT_TIMEOUT:
+	case LIMIT_CPU_TIME:
+	case LIMIT_OUTPUT:
+		return value;
+	/* These are inherited as they are, perhaps lowered since. */
+	case LIMIT_FILES:
+	case LIMIT_STACK:
+		return value <= most ? value : 0;
+	/* With all of these, the child could end the parent. */
+	case LIMIT_MEMORY:
+	case LIMIT_DISK:
+		return MIN(value ?: most, MAX(most / 2, 1));
+	default:
+		return MIN(value ?: most, most);
+	}
+}
+
 int ceiling_configure_limits(struct sandbox *child, const Trapbox__Policy *policy, unsigned named)
 {
 	struct sandbox *parent = child->family.parent;
@@ -85,20 +118,15 @@ int ceiling_configure_limits(struct sandbox *child, const Trapbox__Policy *polic
 	child->limits.host_memory = sandbox_memory_total(parent);
 	int err = limits_configure(child, policy);
 	for (enum limit limit = 0; !err && limit < LIMIT_COUNT; limit++) {
-		uint64_t *value = &child->limits.values[limit], most = 0;
+		uint64_t *value = &child->limits.values[limit], most = UINT64_MAX;
 		FOR_SELF_AND_ANCESTORS(sandbox, parent)
-			most = most ?: sandbox->limits.values[limit];
-		if (!most || (*value && *value <= most))
+			most = MIN(most, sandbox->limits.values[limit] ?: UINT64_MAX);
+		if (most == UINT64_MAX)
 			continue;
-		if (named >> limit & 1)
-			return report_excess(limit, *value, most);
-		/* These three end the parent, and so the child, no later than they would the child. */
-		bool runs_out_sooner =
-			limit == LIMIT_TIMEOUT || limit == LIMIT_CPU_TIME || limit == LIMIT_OUTPUT;
-		/* And these two are inherited as they are, perhaps lowered since. */
-		bool is_kernels = limit == LIMIT_FILES || limit == LIMIT_STACK;
-		bool would_end_parent = *value && (limit == LIMIT_MEMORY || limit == LIMIT_DISK);
-		*value = runs_out_sooner || is_kernels ? 0 : would_end_parent ? MAX(most / 2, 1) : most;
+		if (!(named >> limit & 1))
+			*value = give_way(limit, *value, most);
+		else if (!*value || *value > most)
+			err = report_excess(limit, *value, most);
 	}
 	child->limits.measures_peak |= parent->limits.measures_peak;
 	return err;

@@ -6,9 +6,12 @@
 #pragma once
 
 #include "emulation/sandbox.h"
+#include "supervisor/nesting/protocol.h"
 #include "supervisor/policy/policy.h"
 
-/* The child has joined its family. Both report what is asked for in excess. */
-int ceiling_configure_network(struct sandbox *child, const Trapbox__Policy *policy);
+/* The child has joined its family. Each reports what is asked for in excess. */
+int ceiling_check_user(const struct sandbox *child, const struct vfs_user *asker);
+/* Rules that the user has not named come to what the parent's leave of them, with no error. */
+int ceiling_configure_network(struct sandbox *child, const Trapbox__ChildRequest *request);
 /* `named` has a bit for each limit that must not be lowered silently. */
 int ceiling_configure_limits(struct sandbox *child, const Trapbox__Policy *policy, unsigned named);

@@ -1,48 +1,20 @@
 #include "supervisor/nesting/child.h"
 
-#include <signal.h>
-
 #include "base/clock.h"
 #include "base/message.h"
 #include "emulation/fast/fast_path.h"
-#include "emulation/memory.h"
 #include "emulation/net/network.h"
 #include "emulation/proxied/proxied.h"
-#include "emulation/signals.h"
 #include "emulation/table.h"
 #include "supervisor/launch.h"
 #include "supervisor/nesting/ceiling.h"
-#include "supervisor/nesting/child_observer.h"
+#include "supervisor/nesting/child_parts.h"
 #include "supervisor/nesting/request.h"
 #include "supervisor/oversight/oversight.h"
+#include "vfs/segment.h"
 
 #define FAREWELL_MS 2000
 #define FAREWELL_CHECK_MS 5
-
-struct child {
-	struct sandbox sandbox;
-	Trapbox__ChildRequest *request;
-	struct lender lender;
-	struct view view;
-	struct state state; /* only what view_mount() reads, and the run folder */
-	struct child_observer watch;
-	struct news_writer news;
-	struct strings messages;
-	int loader, news_reader; /* until the guest has them */
-	struct io_op ending;
-	struct timer farewell;
-	uint64_t farewell_ms;
-	enum {
-		CHILD_UNBUILT,
-		CHILD_LIVE,
-		CHILD_FINISHED
-	} stage;
-};
-
-static struct child *child_of(struct sandbox *sandbox)
-{
-	return CONTAINER_OF(sandbox, struct child, sandbox);
-}
 
 static struct short_text folder_name(const struct child *child)
 {
@@ -53,6 +25,7 @@ static void destroy(struct child *child)
 {
 	struct sandbox *sandbox = &child->sandbox;
 	sandbox->stats = NULL;
+	sandbox->family.held_bytes = NULL;
 	sandbox->observer = NULL;
 	sandbox->family.ending = NULL;
 	reactor_cancel(sandbox->reactor, &child->ending);
@@ -102,6 +75,7 @@ static void send_outcome(struct child *child, int exit_status)
 		.mechanisms = mechanisms.items,
 		.n_messages = child->messages.count,
 		.messages = child->messages.items,
+		.output_bytes = sandbox->output.bytes,
 	};
 	Trapbox__ChildNews news = TRAPBOX__CHILD_NEWS__INIT;
 	news.outcome = &outcome;
@@ -124,6 +98,7 @@ static int write_back_mappings(struct child *child)
 static void finish(struct child *child)
 {
 	struct sandbox *sandbox = &child->sandbox;
+	child_server_close(child);
 	const bool lost_output = write_back_mappings(child) < 0;
 	int status = limits_finish(sandbox, lost_output ? EXIT_TRAPBOX_ERROR : sandbox->exit_status);
 	if (save_changes(child))
@@ -136,7 +111,8 @@ static void finish(struct child *child)
 static bool is_saying_farewell(struct child *child)
 {
 	child->farewell_ms = child->farewell_ms ?: monotonic_ms() + FAREWELL_MS;
-	return network_wind_down(&child->sandbox) && monotonic_ms() < child->farewell_ms;
+	return (network_wind_down(&child->sandbox) || child_server_is_writing(child)) &&
+	       monotonic_ms() < child->farewell_ms;
 }
 
 static void on_farewell_timer(struct timer *timer)
@@ -214,10 +190,10 @@ static int open_stores(struct child *child)
 	const Trapbox__ChildRequest *request = child->request;
 	struct state *state = &child->state;
 	state->directory.path = request->state_directory;
-	state->lifetime = request->is_kept ? STATE_KEPT : STATE_DROPPED;
+	state->lifetime = request->store_has_all ? STATE_KEPT : STATE_DROPPED;
 	state->scratch = &state->stores[0];
 	state->changes = &state->stores[request->store ? 1 : 0];
-	state->temporary = request->is_kept ? state->changes : state->scratch;
+	state->temporary = request->store_has_all ? state->changes : state->scratch;
 	int err = open_scratch_store(child);
 	if (err || !request->store)
 		return err;
@@ -237,9 +213,21 @@ static int take_mechanisms(struct child *child)
 					      SYSCALL_LIMIT * sizeof(bool));
 	/* It may be off there because of a guest's own filter, which is inherited too. */
 	sandbox->wants_fast_path = !policy->no_fast_path && parent->vfs.mirror;
-	if (!parent->proxy && policy->io == TRAPBOX__POLICY__IO__PROXIED)
-		return report_error("--io proxied: the sandbox around this one needs it too");
-	return parent->proxy ? proxy_start(sandbox) : 0;
+	sandbox->traps_by_ptrace = parent->traps_by_ptrace;
+	if (policy->has_trap && (policy->trap == TRAPBOX__POLICY__TRAP__PTRACE) != parent->traps_by_ptrace)
+		return report_error("--trap: a sandbox traps as the one around it does, which is by %s",
+				    parent->traps_by_ptrace ? "ptrace" : "notify");
+	if (parent->proxy && policy->has_io && policy->io != TRAPBOX__POLICY__IO__PROXIED)
+		return report_error(
+			"--io direct: more than the sandbox around this one has, which is proxied");
+	return parent->proxy || policy->io == TRAPBOX__POLICY__IO__PROXIED ? proxy_start(sandbox) : 0;
+}
+
+/* What only the parent's own doing makes large, so that the child cannot end the parent with it. */
+static uint64_t held_bytes(struct sandbox *sandbox)
+{
+	const struct child *child = child_of(sandbox);
+	return child->news.backlog.length + child_server_bytes(child) + segments_memory(child->state.changes);
 }
 
 static int build(struct child *child)
@@ -249,8 +237,10 @@ static int build(struct child *child)
 	sandbox->command_name = request->command_name;
 	sandbox->family.umask = request->umask;
 	sandbox->limits.measures_peak = request->wants_report;
-	int err = ceiling_configure_network(sandbox, request->policy);
+	int err = ceiling_check_user(sandbox, &child->lender.user);
+	err = err ?: ceiling_configure_network(sandbox, request);
 	err = err ?: child_request_plan_view(request, &child->view);
+	child->view.lender = &child->lender;
 	err = err ?: open_stores(child);
 	err = err ?: view_mount(&child->view, sandbox, &child->state);
 	err = err ?: ceiling_configure_limits(sandbox, request->policy, request->named_limits);
@@ -294,83 +284,9 @@ struct sandbox *nesting_make_child(struct task *asker, const void *bytes, size_t
 	child->farewell.fire = on_farewell_timer;
 	sandbox->family.ending = &child->ending;
 	sandbox->family.messages = &child->messages;
+	sandbox->family.held_bytes = held_bytes;
+	if (child->request->service)
+		child_server_open(child);
 	limits_start(sandbox);
 	return sandbox;
-}
-
-static int refuse(const struct call *call, const struct strings *refusal)
-{
-	struct child_grant grant;
-	memset(&grant, 0, sizeof(grant));
-	AUTO_BUFFER struct buffer text = {0};
-	for (size_t i = 0; i < refusal->count; i++)
-		buffer_printf(&text, "%s\n", refusal->items[i]);
-	memcpy(grant.refusal, buffer_text(&text), MIN(text.length, sizeof(grant.refusal) - 1));
-	return guest_write(call, call->args[4], &grant, sizeof(grant)) ?: -EINVAL;
-}
-
-static int hand_over(const struct call *call, struct child *child)
-{
-	struct sandbox *sandbox = &child->sandbox;
-	struct child_grant grant;
-	memset(&grant, 0, sizeof(grant)); /* the padding too */
-	grant.number = sandbox->family.number;
-	grant.is_proxied = !!sandbox->proxy;
-	grant.lacks_traps = sandbox->proxy && !sandbox_of(call)->proxy;
-	grant.forbids_huge_pages = limits_forbid_huge_pages(sandbox);
-	grant.loader = call_install_fd(call, child->loader, true);
-	grant.news = grant.loader < 0 ? grant.loader : call_install_fd(call, child->news_reader, true);
-	close_fd(&child->loader);
-	close_fd(&child->news_reader);
-	int err = grant.news < 0 ? grant.news : guest_write(call, call->args[4], &grant, sizeof(grant));
-	if (err)
-		sandbox_end(sandbox, EXIT_TRAPBOX_ERROR);
-	return err;
-}
-
-static int request_child(const struct call *call)
-{
-	const uint64_t size = call->args[3];
-	if (!size || size > MAX_REQUEST_BYTES)
-		return size ? -E2BIG : NESTING_VERSION;
-	AUTO_FREE void *bytes = xalloc(size);
-	int err = guest_read(call, call->args[2], bytes, size);
-	if (err)
-		return err;
-	AUTO_STRINGS struct strings refusal = {0};
-	struct sandbox *child = nesting_make_child(call->task, bytes, size, &refusal);
-	return child ? hand_over(call, child_of(child)) : refuse(call, &refusal);
-}
-
-static int signal_command(struct sandbox *sandbox, uint64_t signal)
-{
-	const struct task *command = task_find(sandbox, sandbox->command_pid);
-	if (!signal || signal >= NSIG)
-		return -EINVAL;
-	return command ? signal_process(command->process, (int)signal, 0) : sandbox->ended ? 0 : -EAGAIN;
-}
-
-static int take_order(const struct call *call)
-{
-	struct sandbox *sandbox = family_find_child(sandbox_of(call), call->args[2]);
-	if (!sandbox || sandbox->family.owner != call->task->process->pid)
-		return -ESRCH;
-	switch (call->args[3]) {
-	case ORDER_END:
-		sandbox_end(sandbox, EXIT_TRAPBOX_ERROR);
-		return 0;
-	case ORDER_SIGNAL:
-		return signal_command(sandbox, call->args[4]);
-	case ORDER_GRANT:
-	case ORDER_DENY:
-		return child_observer_answer(&child_of(sandbox)->watch, call->args[4],
-					     call->args[3] == ORDER_GRANT);
-	default:
-		return -EINVAL;
-	}
-}
-
-struct verdict nesting_serve_request(struct call *call)
-{
-	return reply_result(call->args[1] == REQUEST_CHILD ? request_child(call) : take_order(call));
 }

@@ -2,10 +2,14 @@
 
 #include "base/message.h"
 #include "emulation/file_events.h"
+#include "emulation/limits/meters.h"
+#include "supervisor/control/server.h"
 #include "supervisor/oversight/event_json.h"
 
 /* The supervisor does nothing else meanwhile, and the file is of a guest's choosing. */
 #define MAX_HASHED_BYTES (256 << 20)
+#define MAX_PROGRAM_SEARCHES 16384
+#define MAX_PROGRAM_SEARCH_US 1000000
 
 /* An event as the parent would have had it. */
 struct lifted_event {
@@ -81,6 +85,8 @@ static bool record(struct child_observer *watch, const struct event *event)
 			      : request->wants_allowed && (event->kind != EVENT_LOOK || request->wants_looks);
 	const struct observer *around = observer_around(watch->sandbox);
 	bool may_go_on = true;
+	if (watch->server)
+		control_hear(watch->server, event);
 	if (around && around->wants_allowed) {
 		AUTO_LIFTED lifted = lift(watch->sandbox, event);
 		may_go_on = event_tell(watch->sandbox->family.parent, &lifted.event);
@@ -187,7 +193,36 @@ static void hash_first_program(struct observer *observer, int fd)
 		report_hash_program(&watch_of(observer)->outcome, fd);
 }
 
-int child_observer_attach(struct child_observer *watch, const struct view *view)
+static int list_allowed_programs(struct child_observer *watch, const struct view *view)
+{
+	const Trapbox__Policy *policy = watch->request->policy;
+	for (size_t i = 0; i < policy->n_allow_exec; i++) {
+		const char *text = policy->allow_exec[i];
+		program_list_add(&watch->allowed_programs, text, view, &watch->sandbox->vfs);
+		if (program_list_is_refused(&watch->allowed_programs, text, view, watch->sandbox,
+					    parent_allows_exec))
+			return report_error("--allow-exec %s: more than the sandbox around this one allows",
+					    text);
+	}
+	return 0;
+}
+
+static int find_programs(struct child_observer *watch, struct view *view)
+{
+	struct search_budget budget = {MAX_PROGRAM_SEARCHES, own_time_us() + MAX_PROGRAM_SEARCH_US, false};
+	view->budget = &budget;
+	int err = list_allowed_programs(watch, view)
+			  ?: tripwires_set(&watch->tripwires, view, &watch->sandbox->vfs);
+	view->budget = NULL;
+	if (err || !budget.is_spent)
+		return err;
+	return report_error(
+		"--allow-exec, --kill-on: inside a sandbox, finding their programs can take at most %d "
+		"look-ups and one second",
+		MAX_PROGRAM_SEARCHES);
+}
+
+int child_observer_attach(struct child_observer *watch, struct view *view)
 {
 	static const struct observer nobody;
 	const Trapbox__ChildRequest *request = watch->request;
@@ -205,12 +240,10 @@ int child_observer_attach(struct child_observer *watch, const struct view *view)
 		.trail = file_trail_new(),
 	};
 	const struct observer *own = &watch->observer;
-	if (request->wants_denials || own->wants_allowed || own->screen || own->allows_exec || own->ask ||
-	    own->on_first_program)
+	if (request->wants_denials || request->service || own->wants_allowed || own->screen ||
+	    own->allows_exec || own->ask || own->on_first_program)
 		watch->sandbox->observer = &watch->observer;
-	for (size_t i = 0; i < policy->n_allow_exec; i++)
-		program_list_add(&watch->allowed_programs, policy->allow_exec[i], view, &watch->sandbox->vfs);
-	return tripwires_set(&watch->tripwires, view, &watch->sandbox->vfs);
+	return find_programs(watch, view);
 }
 
 void child_observer_tell_exit(const struct child_observer *watch, const char *reason)

@@ -16,6 +16,7 @@ struct child_observer {
 	struct sandbox *sandbox;
 	const Trapbox__ChildRequest *request;
 	struct news_writer *news;
+	struct control_server *server; /* hears each event; may be NULL */
 	struct tripwires tripwires;
 	struct program_list allowed_programs;
 	struct child_question {
@@ -28,7 +29,7 @@ struct child_observer {
 };
 
 /* Call once the mounts are there, with the first four fields set. Reports what fails. */
-int child_observer_attach(struct child_observer *watch, const struct view *view);
+int child_observer_attach(struct child_observer *watch, struct view *view);
 int child_observer_answer(struct child_observer *watch, uint64_t question, bool granted);
 /* Tells the parent's audit that the child has ended. */
 void child_observer_tell_exit(const struct child_observer *watch, const char *reason);

@@ -7,18 +7,21 @@
  */
 #pragma once
 
+#include "supervisor/control/calls.h"
 #include "supervisor/nesting/protocol.h"
 #include "supervisor/oversight/oversight.h"
 #include "supervisor/supervise.h"
 
 struct inner {
-	const Trapbox__Policy *given;
+	const Trapbox__Policy *given; /* by the user just now, with no defaults and nothing that was kept */
 	struct view *view;
 	struct state *state;
 	struct sandbox *sandbox;
 	struct oversight *oversight;
 	const struct command *command;
+	bool is_long_lived;
 
+	struct request_relay relay;
 	char *store; /* the folder of the child's changes; NULL if nobody will look at them */
 	struct child_grant grant;
 	bool is_granted;
@@ -26,7 +29,7 @@ struct inner {
 
 bool is_inside_sandbox(void);
 
-/* inner_request.c. With the first six fields set, has the child built. Reports what fails. */
+/* inner_request.c. With the first seven fields set, has the child built. Reports what fails. */
 int inner_request_child(struct inner *inner);
 int inner_give_order(const struct inner *inner, enum child_order order, uint64_t value);
 void inner_close(struct inner *inner);
@@ -35,3 +38,8 @@ void inner_close(struct inner *inner);
 int inner_supervise(struct inner *inner);
 /* inner_launch.c. Gives the pid of the child's init. Reports what fails. */
 pid_t inner_launch(const struct inner *inner, const struct guest_stdio *stdio);
+
+/* inner_relay.c. For the server of a long-lived child's stand-in. */
+struct request_relay *inner_relay(struct inner *inner);
+/* inner_review.c. Serves a Diff or an Apply from the child's journal as it is now. */
+void inner_review(const struct inner *inner, struct connection *connection, const Trapbox__Request *request);

@@ -1,10 +1,12 @@
 /* The process that becomes the child's init. It has the parent's filter and Landlock domain already. */
 #include <linux/close_range.h>
+#include <linux/seccomp.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 
 #include "base/message.h"
+#include "supervisor/filter.h"
 #include "supervisor/launch.h"
 #include "supervisor/nesting/inner.h"
 
@@ -25,14 +27,20 @@ static _Noreturn void become_init(const struct inner *inner, const struct guest_
 	require(setsid(), "setsid");
 	if (stdio->terminal >= 0)
 		require(ioctl(stdio->fds[stdio->terminal], TIOCSCTTY, 0), "TIOCSCTTY");
-	if (inner->grant.forbids_huge_pages)
-		require(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0), "turning off huge pages");
-	require(syscall(SYS_close_range, STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC), "close_range");
+	/* gVisor has no such switch. */
+	if (inner->grant.forbids_huge_pages && prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0) && errno != EINVAL)
+		require(-1, "turning off huge pages");
+	require(syscall(SYS_close_range, STDERR_FILENO + 1, INT_MAX, CLOSE_RANGE_CLOEXEC), "close_range");
 	for (int fd = 0; fd < 3; fd++) {
 		if (stdio->fds[fd] >= 0)
 			require(dup2(stdio->fds[fd], fd), "dup2");
 		else
 			close(fd);
+	}
+	if (inner->grant.lacks_traps) {
+		const struct sock_fprog traps = filter_make_for_proxied_child();
+		if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &traps, FILTER_FOR_CHILD))
+			_exit(errno);
 	}
 	syscall(SYS_execveat, inner->grant.loader, "", arguments, inner->command->environment,
 		AT_ENTER_CHILD);

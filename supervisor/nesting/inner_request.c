@@ -9,7 +9,7 @@
  * refuse. */
 static const char *const own_options[] = {
 	"level", "ro",   "rw",        "cow",     "tmp", "no_workspace", "hide", "unhide", "keep",
-	"from",  "user", "workspace", "workdir", "env", "audit",        "ask",  "report", "quiet",
+	"from",  "user", "workspace", "workdir", "env", "audit",        "ask",  "report",
 };
 
 static long ask_supervisor(enum guest_request request, uint64_t first, uint64_t second, uint64_t third)
@@ -102,25 +102,38 @@ static void pack_request(const struct inner *inner, struct buffer *bytes)
 	const struct observer *observer = inner->sandbox->observer;
 	AUTO_POLICY Trapbox__Policy *policy = policy_for_supervisor(view->policy);
 	Trapbox__User user = {PROTOBUF_C_MESSAGE_INIT(&trapbox__user__descriptor), view->uid, view->gid};
+	const bool is_kept = inner->state->lifetime == STATE_KEPT;
+	Trapbox__ChildRequest__Service service = {
+		PROTOBUF_C_MESSAGE_INIT(&trapbox__child_request__service__descriptor),
+		is_kept ? inner->state->name : inner->state->run_name,
+		view->environment.count,
+		view->environment.items,
+		view->workspace,
+		view->caller_home};
 	Trapbox__ChildRequest request = {
 		.base = PROTOBUF_C_MESSAGE_INIT(&trapbox__child_request__descriptor),
 		.policy = policy,
 		.named_limits = named_limits(inner->given),
 		.state_directory = inner->state->directory.path,
 		.store = inner->store,
-		.is_kept = inner->state->lifetime == STATE_KEPT || inner->state->is_fork,
+		.store_has_all = is_kept || inner->state->is_fork || inner->is_long_lived,
+		.is_kept = is_kept,
+		.service = inner->is_long_lived ? &service : NULL,
 		.user = &user,
 		.home = view->home,
 		.first_folder = view->start,
 		.umask = inner->command->umask,
 		.search_path = (char *)view_search_path(view),
-		.command_name = inner->command->arguments[0],
+		.command_name = inner->command->arguments[0] ?: "",
 		.git_identity = view->git_identity,
 		.wants_denials = !!observer,
 		.wants_allowed = observer && observer->wants_allowed,
 		.wants_looks = observer && observer->wants_looks,
 		.wants_report = inner->sandbox->limits.measures_peak,
 		.can_ask = observer && observer->ask,
+		/* What learn adds is only as much as it can get. */
+		.n_named_rules = observer && observer->wants_looks ? 0 : inner->given->n_allow_net,
+		.named_rules = inner->given->allow_net,
 	};
 	add_plan(&request, view);
 	const size_t size = trapbox__child_request__get_packed_size(&request);
@@ -157,7 +170,8 @@ int inner_request_child(struct inner *inner)
 				    "has put on PATH");
 	const bool counts_changes =
 		has_project(view) && (!view->policy->quiet || inner->state->lifetime == STATE_RECENT);
-	int err = state_lend_store(inner->state, &view->hidden, counts_changes, &inner->store);
+	int err = state_lend_store(inner->state, &view->hidden, inner->is_long_lived, counts_changes,
+				   &inner->store);
 	if (err)
 		return err;
 	AUTO_BUFFER struct buffer bytes = {0};
@@ -167,6 +181,9 @@ int inner_request_child(struct inner *inner)
 	inner->is_granted = !err;
 	if (err && *inner->grant.refusal)
 		return report_refusal(&inner->grant);
+	if (err == -E2BIG)
+		return report_error("inside a sandbox, the options and variables can come to at most %d KiB",
+				    MAX_REQUEST_BYTES >> 10);
 	return err ? report_errno(err, "asking for a sandbox inside this one") : 0;
 }
 

@@ -24,16 +24,6 @@ struct loop {
 	bool has_ordered_end, is_over;
 };
 
-/* The stand-in keeps the text, which has to be a constant. */
-static const char *known_reason(const char *reason)
-{
-	static const char *const reasons[] = {"timeout", "cpu-time", "memory", "disk", "output", "kill-on"};
-	for (size_t i = 0; i < ARRAY_SIZE(reasons); i++)
-		if (streq(reason, reasons[i]))
-			return reasons[i];
-	return "error";
-}
-
 static void take_outcome(struct loop *loop, const Trapbox__ChildOutcome *outcome)
 {
 	struct sandbox *sandbox = loop->inner->sandbox;
@@ -47,10 +37,12 @@ static void take_outcome(struct loop *loop, const Trapbox__ChildOutcome *outcome
 		sandbox->end_signal = outcome->end_signal;
 		limits->ending_limit = outcome->ending_limit;
 		if (outcome->end_reason)
-			sandbox_end_for(sandbox, known_reason(outcome->end_reason), outcome->exit_status);
+			sandbox_end_for(sandbox, child_end_reasons[end_reason_index(outcome->end_reason)],
+					outcome->exit_status);
 		sandbox_end(sandbox, outcome->exit_status);
 	}
 	sandbox->command_pid = outcome->command_pid;
+	sandbox->output.bytes += outcome->output_bytes;
 	limits->refusing_limits = outcome->refusing_limits;
 	limits->peak_memory = outcome->peak_memory;
 	limits->ended_user_ns = outcome->user_ns;
@@ -124,7 +116,8 @@ static void forward_signals(struct timer *timer)
 static void order_end(struct loop *loop)
 {
 	if (!loop->has_ordered_end)
-		inner_give_order(loop->inner, ORDER_END, 0);
+		inner_give_order(loop->inner, ORDER_END,
+				 end_reason_index(loop->inner->sandbox->limits.end_reason));
 	loop->has_ordered_end = true;
 }
 
@@ -149,7 +142,11 @@ static void take_signal(struct loop *loop)
 	const int signal = (int)info.ssi_signo;
 	if (signal == SIGCHLD) {
 		reap_init(loop, WNOHANG);
-	} else if (!guest_stdio_on_signal(&loop->stdio, signal)) {
+	} else if (guest_stdio_on_signal(&loop->stdio, signal)) {
+		return;
+	} else if (loop->inner->is_long_lived) {
+		supervise_stop_at_signal(loop->inner->sandbox, signal);
+	} else {
 		sigaddset(&loop->to_forward, signal);
 		forward_signals(&loop->retry);
 	}

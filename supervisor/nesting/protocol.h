@@ -3,20 +3,23 @@
  *
  * REQUEST_CHILD builds the child and gives two descriptors. A process in a session of its own then runs the
  * loader by execveat(), with init's arguments, and so enters the child. News comes through the pipe until the
- * outcome, and REQUEST_CHILD_ORDER is all that goes the other way.
+ * outcome, and REQUEST_CHILD_ORDER is all that goes the other way. A long-lived child also has a control
+ * server in the supervisor, to which the trapbox inside passes on most of what its own clients ask.
  */
 #pragma once
 
+#include "base/files.h"
 #include "guest/protocol.h"
 #include "proto/nesting.pb-c.h"
 
-#define NESTING_VERSION 1
+#define NESTING_VERSION 2
 
 /* The supervisor works through these for each name that the child looks up, so they bound how long that
  * takes. */
 #define MAX_REQUEST_BYTES (256 << 10)
 #define MAX_CHILD_ENTRIES 256
 #define MAX_CHILD_LIST_ITEMS 256
+#define MAX_CHILD_VARIABLES 4096
 #define MAX_CHILD_PATTERNS 64
 #define MAX_PATTERNS_TIMES_MOUNTS 512
 
@@ -30,8 +33,35 @@ struct child_grant {
 };
 
 enum child_order {
-	ORDER_END = 1,
-	ORDER_SIGNAL, /* for the command; EAGAIN until it exists */
+	ORDER_END = 1, /* with an index into child_end_reasons */
+	ORDER_SIGNAL,  /* for the command; EAGAIN until it exists */
 	ORDER_GRANT,
 	ORDER_DENY,
+	/* The rest are for a long-lived child. */
+	ORDER_CONNECT,      /* fills in a struct child_pipes, which lead to its control server */
+	ORDER_WRITE_BACK,   /* what has been written to mappings of proxied files */
+	ORDER_DETACH_MOVED, /* as before an apply; gives how many folders that took */
+	ORDER_NOTE_APPLIED, /* with a struct applied_file */
+	ORDER_END_APPLY,
 };
+
+struct child_pipes {
+	int32_t requests, responses;
+};
+
+struct applied_file {
+	uint64_t layer;      /* the id of its top */
+	char path[PATH_MAX]; /* as an origin */
+};
+
+/* As the report has them. */
+static const char *const child_end_reasons[] = {"error",  "stopped", "timeout", "cpu-time",
+						"memory", "disk",    "output",  "kill-on"};
+
+static inline unsigned end_reason_index(const char *reason)
+{
+	unsigned index = reason ? ARRAY_SIZE(child_end_reasons) - 1 : 0;
+	while (index && !streq(reason, child_end_reasons[index]))
+		index--;
+	return index;
+}

@@ -8,9 +8,9 @@
 
 /* An option that is not here is refused, so a new one reaches no child until someone has thought about it. */
 static const char *const taken_options[] = {
-	"allow_net", "deny_net",   "add_host", "net_rate", "memory",       "disk",
-	"stack",     "timeout",    "cpu_time", "cpus",     "pids",         "files",
-	"rootfs",    "allow_exec", "kill_on",  "io",       "no_fast_path", "max_output",
+	"allow_net", "deny_net", "add_host",     "net_rate",   "memory", "disk",   "stack",
+	"timeout",   "cpu_time", "cpus",         "pids",       "files",  "rootfs", "allow_exec",
+	"kill_on",   "io",       "no_fast_path", "max_output", "quiet",  "trap",
 };
 
 /* What view_plan() can come up with, which is all that view_mount() expects. */
@@ -58,6 +58,16 @@ static bool is_sound_entry(const Trapbox__ChildRequest__Entry *entry)
 	return entry->kind == VIEW_PRIVATE ? !entry->host : is_plain_path(entry->host);
 }
 
+static bool is_sound_service(const Trapbox__ChildRequest__Service *service)
+{
+	for (size_t i = 0; i < service->n_environment; i++)
+		if (*service->environment[i] == '=' || !strchr(service->environment[i], '='))
+			return false;
+	return state_name_is_valid(service->name) &&
+	       (!service->workspace || is_plain_path(service->workspace)) &&
+	       (!service->caller_home || is_plain_path(service->caller_home));
+}
+
 static bool is_sound(const Trapbox__ChildRequest *request)
 {
 	bool has_root = false;
@@ -72,7 +82,9 @@ static bool is_sound(const Trapbox__ChildRequest *request)
 	return has_root && !request->base.n_unknown_fields && !request->policy->base.n_unknown_fields &&
 	       is_plain_path(request->state_directory) && is_plain_path(request->home) &&
 	       is_text(request->first_folder) &&
-	       (request->store ? is_plain_path(request->store) : !request->is_kept) &&
+	       (request->store ? is_plain_path(request->store) : !request->store_has_all) &&
+	       (request->store_has_all || !request->is_kept) &&
+	       (!request->service || (request->store_has_all && is_sound_service(request->service))) &&
 	       request->user->uid != UINT32_MAX && request->user->gid != UINT32_MAX &&
 	       strlen(request->search_path) < PATH_MAX && request->umask <= ACCESSPERMS;
 }
@@ -111,6 +123,8 @@ static int check_sizes(const Trapbox__ChildRequest *request)
 		mounts += request->entries[i]->origin >= FROM_WORKSPACE && request->entries[i]->host;
 	return check_count(request->n_entries, MAX_CHILD_ENTRIES, "mounts, with the default ones")
 	    ?: check_count(request->n_private_files, MAX_CHILD_PATTERNS, "files of trapbox's own to hide")
+	    ?: check_count(request->service ? request->service->n_environment : 0, MAX_CHILD_VARIABLES, "variables")
+	    ?: check_count(request->n_named_rules, MAX_CHILD_LIST_ITEMS, "rules for --allow-net")
 	    ?: check_count(patterns, MAX_CHILD_PATTERNS, "patterns for --hide, --unhide and --kill-on")
 	    ?: check_count(patterns, MAX_PATTERNS_TIMES_MOUNTS / mounts, "patterns with this many mounts");
 }
@@ -131,6 +145,14 @@ void child_request_free(Trapbox__ChildRequest **request)
 	trapbox__child_request__free_unpacked(TAKE(*request), NULL);
 }
 
+static void plan_service(const Trapbox__ChildRequest__Service *service, struct view *view)
+{
+	for (size_t i = 0; i < service->n_environment; i++)
+		strings_add(&view->environment, service->environment[i]);
+	view->workspace = service->workspace ? xstrdup(service->workspace) : NULL;
+	view->caller_home = service->caller_home ? xstrdup(service->caller_home) : NULL;
+}
+
 int child_request_plan_view(const Trapbox__ChildRequest *request, struct view *view)
 {
 	*view = (struct view){.policy = request->policy,
@@ -139,7 +161,9 @@ int child_request_plan_view(const Trapbox__ChildRequest *request, struct view *v
 			      .home = xstrdup(request->home),
 			      .start = xstrdup(request->first_folder),
 			      .git_identity = request->git_identity ? xstrdup(request->git_identity) : NULL};
-	strings_add_owned(&view->environment, xprintf("PATH=%s", request->search_path));
+	if (request->service)
+		plan_service(request->service, view);
+	environment_assign(&view->environment, xprintf("PATH=%s", request->search_path));
 	for (size_t i = 0; i < request->n_entries; i++) {
 		const Trapbox__ChildRequest__Entry *entry = request->entries[i];
 		view_add(view, entry->kind, entry->origin, entry->guest, entry->host)->mode = entry->mode;

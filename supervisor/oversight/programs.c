@@ -2,6 +2,8 @@
 
 #include <fnmatch.h>
 
+#include "emulation/limits/meters.h"
+
 struct listed_file {
 	const char *text;
 	char *path;
@@ -26,33 +28,43 @@ static bool is_glob(const char *text)
 	return strpbrk(text, "*?[\\");
 }
 
-static void add_file(struct program_list *list, const char *text, struct vfs *vfs, const char *folder,
-		     const char *name)
+static int find_within_budget(const struct view *view, struct vfs *vfs, const char *path,
+			      struct vfs_node **node)
+{
+	struct search_budget *budget = view->budget;
+	if (budget)
+		budget->is_spent =
+			budget->is_spent || !budget->searches_left-- || own_time_us() > budget->until_us;
+	return budget && budget->is_spent ? -E2BIG : view_find_node(vfs, path, node);
+}
+
+static void add_file(struct program_list *list, const char *text, const struct view *view, struct vfs *vfs,
+		     const char *folder, const char *name)
 {
 	AUTO_FREE char *spelled = path_join(folder, name);
 	struct vfs_node *node;
 	struct buffer path = {0};
-	if (view_find_node(vfs, spelled, &node) || vfs_type(node) != S_IFREG)
+	if (find_within_budget(view, vfs, spelled, &node) || vfs_type(node) != S_IFREG)
 		return;
 	vfs_path(node, &path);
 	APPEND(list->files, list->file_count) = (struct listed_file){text, buffer_take(&path), !node->inode};
 }
 
-static void add_from_folder(struct program_list *list, const char *text, struct vfs *vfs, const char *folder,
-			    const char *pattern)
+static void add_from_folder(struct program_list *list, const char *text, const struct view *view,
+			    struct vfs *vfs, const char *folder, const char *pattern)
 {
 	if (!is_glob(pattern)) {
-		add_file(list, text, vfs, folder, pattern);
+		add_file(list, text, view, vfs, folder, pattern);
 		return;
 	}
 	struct vfs_node *dir;
 	struct vfs_listing listing = {0};
-	if (view_find_node(vfs, folder, &dir) == 0 && vfs_is_dir(dir))
+	if (find_within_budget(view, vfs, folder, &dir) == 0 && vfs_is_dir(dir))
 		vfs_list(dir, &listing);
 	for (size_t offset = 0; offset < listing.entries.length;) {
 		const struct dirent64 *entry = (const struct dirent64 *)(listing.entries.data + offset);
 		if (fnmatch(pattern, entry->d_name, 0) == 0)
-			add_file(list, text, vfs, folder, entry->d_name);
+			add_file(list, text, view, vfs, folder, entry->d_name);
 		offset += entry->d_reclen;
 	}
 	buffer_free(&listing.entries);
@@ -65,7 +77,7 @@ static void add_from_search_path(struct program_list *list, const char *text, co
 	for (char *rest = folders; rest;) {
 		const char *folder = strsep(&rest, ":");
 		if (*folder == '/')
-			add_from_folder(list, text, vfs, folder, text);
+			add_from_folder(list, text, view, vfs, folder, text);
 	}
 }
 
@@ -80,7 +92,7 @@ void program_list_add(struct program_list *list, const char *text, const struct 
 	AUTO_FREE char *pattern = path_normalize(joined), *folder = path_parent(pattern);
 	/* Programs are known by their real paths, so the links that the pattern names are followed now. */
 	if (!is_glob(folder))
-		add_from_folder(list, text, vfs, folder, path_last_name(pattern));
+		add_from_folder(list, text, view, vfs, folder, path_last_name(pattern));
 	struct listed_glob listed = {.text = text};
 	if (glob_parse(pattern, &listed.glob) == 0)
 		APPEND(list->globs, list->glob_count) = listed;
@@ -98,6 +110,23 @@ const char *program_list_find(const struct program_list *list, const struct even
 		if (glob_matches(&list->globs[i].glob, exec->target + 1, false))
 			return list->globs[i].text;
 	return NULL;
+}
+
+bool program_list_is_refused(const struct program_list *list, const char *text, const struct view *view,
+			     struct sandbox *sandbox,
+			     bool (*allows_exec)(const struct sandbox *sandbox, const struct event *exec))
+{
+	bool has_found = false;
+	for (size_t i = 0; i < list->file_count; i++) {
+		struct event exec = {.kind = EVENT_EXEC, .target = list->files[i].path, .call = "execve"};
+		if (list->files[i].text != text ||
+		    find_within_budget(view, &sandbox->vfs, exec.target, &exec.node))
+			continue;
+		if (allows_exec(sandbox, &exec))
+			return false;
+		has_found = true;
+	}
+	return has_found;
 }
 
 void program_list_free(struct program_list *list)

@@ -2,6 +2,7 @@
 #include <fnmatch.h>
 
 #include "supervisor/oversight/denials.h"
+#include "vfs/lent.h"
 
 #define PLAIN_IN_SHELL "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_@%+=:,./-"
 
@@ -83,6 +84,21 @@ char *flag_text(const char *flag, const char *value)
 	return buffer_take(&text);
 }
 
+/* The host of a child is its parent's view, where no link is followed. */
+static int look_at(const struct view *view, const char *path, struct stat *st, int flags)
+{
+	return view->lender ? host_stat_path(view->lender->child, path, st)
+			    : fstatat(AT_FDCWD, path, st, flags);
+}
+
+static bool may_read(const struct view *view, const char *path)
+{
+	struct vfs_node *node;
+	if (!view->lender)
+		return access(path, R_OK) == 0;
+	return !lender_find(view->lender, path, &node) && !vfs_permission(node, &view->lender->user, R_OK);
+}
+
 static void suggest_writable(struct denial *denial, const char *mount)
 {
 	denial->flags = flag_text("--cow", mount);
@@ -94,9 +110,9 @@ static bool remedy_miss(struct denial *denial, const struct view *view)
 	struct stat st;
 	AUTO_FREE char *parent = path_parent(denial->target);
 	const char *found = denial->target;
-	if (stat(found, &st)) {
+	if (look_at(view, found, &st, 0)) {
 		found = parent;
-		if (denial->kind != EVENT_CHANGE || stat(found, &st) || is_too_broad(view, found))
+		if (denial->kind != EVENT_CHANGE || look_at(view, found, &st, 0) || is_too_broad(view, found))
 			return false;
 	}
 	if (S_ISSOCK(st.st_mode)) {
@@ -125,7 +141,8 @@ static void remedy_hidden(struct denial *denial, const struct view *view)
 	AUTO_FREE char *flags = NULL;
 	for (; strlen(step) > strlen(entry->host); *strrchr(step, '/') = '\0') {
 		struct stat st;
-		if (lstat(step, &st) || !hide_matches(&view->hidden, step, S_ISDIR(st.st_mode), true))
+		if (look_at(view, step, &st, AT_SYMLINK_NOFOLLOW) ||
+		    !hide_matches(&view->hidden, step, S_ISDIR(st.st_mode), true))
 			continue;
 		if (hide_matches(&view->hidden, step, S_ISDIR(st.st_mode), false))
 			return;
@@ -147,7 +164,7 @@ static void remedy_read_only(struct denial *denial, const struct view *view)
 						: xprintf("%s:%s", entry->host, entry->guest);
 		suggest_writable(denial, mount);
 	} else if (entry->host || streq(entry->guest, "/")) {
-		bool is_outside = !entry->host && stat(denial->target, &st) == 0;
+		bool is_outside = !entry->host && look_at(view, denial->target, &st, 0) == 0;
 		if (is_outside)
 			remedy_miss(denial, view);
 		else if (!entry->host && denial->makes_folder)
@@ -174,7 +191,7 @@ bool find_remedy(struct denial *denial, const struct view *view)
 		remedy_read_only(denial, view);
 		return true;
 	case OBSTACLE_NOT_PUBLIC:
-		if (access(denial->target, R_OK))
+		if (!may_read(view, denial->target))
 			return true;
 		denial->alternative = xstrdup("it may be a secret");
 		denial->flags = flag_text("--ro", denial->target);

@@ -126,7 +126,7 @@ int command_snapshots(UNUSED int argc, char **argv)
 		return EXIT_TRAPBOX_ERROR;
 	AUTO_CLOSE int fd = or_errno(openat(directory.sandboxes_fd, name, O_PATH | O_CLOEXEC));
 	AUTO_SNAPSHOTS struct snapshots snapshots = {0};
-	err = fd < 0 ? fd : snapshots_list(fd, &snapshots);
+	err = fd < 0 ? fd : snapshots_list((struct store_folder){.fd = fd}, &snapshots);
 	if (err)
 		sandbox_folder_report(err, name);
 	else

@@ -20,7 +20,7 @@ char *snapshot_tag_choose(const struct store *store)
 {
 	struct snapshot taken;
 	struct short_text tag = short_printf("s%lu", store->epoch.number + 1);
-	for (uint64_t i = 2; snapshot_find(store->folder_fd, tag.text, &taken) == 0; i++)
+	for (uint64_t i = 2; snapshot_find(store_top(store), tag.text, &taken) == 0; i++)
 		tag = short_printf("s%lu-%lu", store->epoch.number + 1, i);
 	return xstrdup(tag.text);
 }

@@ -157,15 +157,16 @@ int state_open_stores(struct state *state, struct vfs *vfs, struct hide_rules *h
 	    ?: open_store_for_changes(state, vfs, run_path);
 }
 
-int state_lend_store(struct state *state, struct hide_rules *hidden, bool is_counted, char **folder)
+int state_lend_store(struct state *state, struct hide_rules *hidden, bool is_long_lived, bool is_counted,
+		     char **folder)
 {
 	AUTO_FREE char *run_path = run_folder_path(&state->directory, state->run_name);
 	if (state->lifetime == STATE_KEPT)
 		*folder = sandbox_folder_path(&state->directory, state->name);
 	else
-		*folder = state->is_fork ? TAKE(run_path)
-			  : is_counted   ? path_join(run_path, RECENT_FOLDER)
-					 : NULL;
+		*folder = state->is_fork || is_long_lived ? TAKE(run_path)
+			  : is_counted                    ? path_join(run_path, RECENT_FOLDER)
+							  : NULL;
 	AUTO_FREE char *files = *folder ? path_join(*folder, "files") : NULL;
 	int err = files ? make_folders(files, 0700) : 0;
 	return err ? report_errno(err, "%s", files) : state_directory_hide(&state->directory, hidden);

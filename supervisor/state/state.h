@@ -38,10 +38,11 @@ int state_open(struct state *state, const char *keep_name, const char *source, b
 int state_open_stores(struct state *state, struct vfs *vfs, struct hide_rules *hidden);
 /*
  * Inside a sandbox, these two take the place of that. The first gives the folder in which the supervisor is
- * to keep the child's changes, or NULL if none are kept and `is_counted` is false. The second reads them
+ * to keep the child's changes, or NULL if nobody will look at them. The second reads them
  * back.
  */
-int state_lend_store(struct state *state, struct hide_rules *hidden, bool is_counted, char **folder);
+int state_lend_store(struct state *state, struct hide_rules *hidden, bool is_long_lived, bool is_counted,
+		     char **folder);
 int state_take_store_back(struct state *state, struct vfs *vfs, const char *folder);
 /* What a killed run has left in /tmp goes, and what a restore has put there stays. */
 int state_clear_leftovers(const struct state *state);

@@ -62,6 +62,9 @@ struct view {
 	char *git_identity; /* for the guest's .gitconfig; may be NULL */
 	char *start;        /* the command's first folder */
 	bool index_is_checked;
+	/* These two are NULL unless a guest has planned it, for a child. */
+	struct lender *lender;
+	struct search_budget *budget; /* while the listed programs are being found */
 };
 
 #define FOR_EACH_ENTRY(entry, view)                                                                     \

@@ -80,7 +80,7 @@ void restore_layer(struct restore *restore, struct difference *difference)
 bool revert_folder(struct vfs_node *dir)
 {
 	bool is_root = vfs_is_mount_root(dir);
-	if (!is_root && (dir->detached || !node_is_at(dir, dir->inode->origin) || host_folder_fd(dir) < 0))
+	if (!is_root && (dir->detached || !node_is_at(dir, dir->inode->origin) || !host_has_folder(dir)))
 		return false;
 	if (is_root && !*dir->inode->layer->host_path && dir->inode->layer->in_use)
 		return false;

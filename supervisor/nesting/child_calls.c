@@ -1,0 +1,93 @@
+/* The two requests by which a guest makes a child and steers it. */
+#include <signal.h>
+
+#include "emulation/memory.h"
+#include "emulation/signals.h"
+#include "supervisor/nesting/child.h"
+#include "supervisor/nesting/child_parts.h"
+
+static int refuse(const struct call *call, const struct strings *refusal)
+{
+	struct child_grant grant;
+	memset(&grant, 0, sizeof(grant));
+	AUTO_BUFFER struct buffer text = {0};
+	for (size_t i = 0; i < refusal->count; i++)
+		buffer_printf(&text, "%s\n", refusal->items[i]);
+	memcpy(grant.refusal, buffer_text(&text), MIN(text.length, sizeof(grant.refusal) - 1));
+	return guest_write(call, call->args[4], &grant, sizeof(grant)) ?: -EINVAL;
+}
+
+static int hand_over(const struct call *call, struct child *child)
+{
+	struct sandbox *sandbox = &child->sandbox;
+	struct child_grant grant;
+	memset(&grant, 0, sizeof(grant)); /* the padding too */
+	grant.number = sandbox->family.number;
+	grant.is_proxied = !!sandbox->proxy;
+	grant.lacks_traps = sandbox->proxy && !sandbox_of(call)->proxy;
+	grant.forbids_huge_pages = limits_forbid_huge_pages(sandbox);
+	grant.loader = call_install_fd(call, child->loader, true);
+	grant.news = grant.loader < 0 ? grant.loader : call_install_fd(call, child->news_reader, true);
+	close_fd(&child->loader);
+	close_fd(&child->news_reader);
+	int err = grant.news < 0 ? grant.news : guest_write(call, call->args[4], &grant, sizeof(grant));
+	if (err)
+		sandbox_end(sandbox, EXIT_TRAPBOX_ERROR);
+	return err;
+}
+
+static int request_child(const struct call *call)
+{
+	const uint64_t size = call->args[3];
+	if (!size || size > MAX_REQUEST_BYTES)
+		return size ? -E2BIG : NESTING_VERSION;
+	AUTO_FREE void *bytes = xalloc(size);
+	int err = guest_read(call, call->args[2], bytes, size);
+	if (err)
+		return err;
+	AUTO_STRINGS struct strings refusal = {0};
+	struct sandbox *child = nesting_make_child(call->task, bytes, size, &refusal);
+	return child ? hand_over(call, child_of(child)) : refuse(call, &refusal);
+}
+
+static int signal_command(struct sandbox *sandbox, uint64_t signal)
+{
+	const struct task *command = task_find(sandbox, sandbox->command_pid);
+	if (!signal || signal >= NSIG)
+		return -EINVAL;
+	return command ? signal_process(command->process, (int)signal, 0) : sandbox->ended ? 0 : -EAGAIN;
+}
+
+static int end_child(struct sandbox *sandbox, uint64_t reason)
+{
+	if (reason >= ARRAY_SIZE(child_end_reasons))
+		return -EINVAL;
+	if (reason && !sandbox->ended)
+		sandbox_end_for(sandbox, child_end_reasons[reason], EXIT_LIMIT);
+	sandbox_end(sandbox, EXIT_TRAPBOX_ERROR);
+	return 0;
+}
+
+static int take_order(const struct call *call)
+{
+	struct sandbox *sandbox = family_find_child(sandbox_of(call), call->args[2]);
+	if (!sandbox || sandbox->family.owner != call->task->process->pid)
+		return -ESRCH;
+	switch (call->args[3]) {
+	case ORDER_END:
+		return end_child(sandbox, call->args[4]);
+	case ORDER_SIGNAL:
+		return signal_command(sandbox, call->args[4]);
+	case ORDER_GRANT:
+	case ORDER_DENY:
+		return child_observer_answer(&child_of(sandbox)->watch, call->args[4],
+					     call->args[3] == ORDER_GRANT);
+	default:
+		return child_server_take_order(call, child_of(sandbox));
+	}
+}
+
+struct verdict nesting_serve_request(struct call *call)
+{
+	return reply_result(call->args[1] == REQUEST_CHILD ? request_child(call) : take_order(call));
+}

@@ -1,0 +1,148 @@
+/*
+ * The control server of a long-lived child. Its only client is the trapbox that asked for the child, by a
+ * pair of pipes for each client of its own. That trapbox greets them, and does diff and apply with its own
+ * rights.
+ */
+#include "base/message.h"
+#include "emulation/jobs.h"
+#include "emulation/memory.h"
+#include "emulation/proxied/proxied.h"
+#include "supervisor/control/calls.h"
+#include "supervisor/nesting/child_parts.h"
+#include "vfs/apply.h"
+#include "vfs/journal.h"
+
+/* Its pointer, and the least that malloc takes. */
+#define STRING_OVERHEAD_BYTES 40
+
+void child_server_open(struct child *child)
+{
+	struct state *state = &child->state;
+	/* From here on they only spell the sandbox's snapshots. */
+	state->lifetime = child->request->is_kept ? STATE_KEPT : STATE_DROPPED;
+	state->run_name = child->request->service->name;
+	state->name = child->request->is_kept ? state->run_name : NULL;
+	child->server = child->watch.server = control_open(&child->sandbox, &child->view, state);
+}
+
+static int connect_client(const struct call *call, struct control_server *server)
+{
+	struct connection *connection;
+	size_t count;
+	DL_COUNT(server->connections, connection, count);
+	if (count >= CONTROL_MAX_CONNECTIONS)
+		return -EMFILE;
+	int requests[2] = {-1, -1}, responses[2] = {-1, -1};
+	int err = or_errno(pipe2(requests, O_CLOEXEC)) ?: or_errno(pipe2(responses, O_CLOEXEC));
+	AUTO_CLOSE int our_in = requests[0], their_out = requests[1], their_in = responses[0],
+		       our_out = responses[1];
+	err = err ?: control_connect(server, our_in, our_out, CONNECTION_VISITOR, &connection);
+	if (err)
+		return err;
+	connection->is_greeted = true;
+	struct child_pipes pipes = {.requests = call_install_fd(call, their_out, true)};
+	pipes.responses = pipes.requests < 0 ? pipes.requests : call_install_fd(call, their_in, true);
+	return pipes.responses < 0 ? pipes.responses
+				   : guest_write(call, call->args[4], &pipes, sizeof(pipes));
+}
+
+static bool is_origin(const char *path)
+{
+	AUTO_FREE char *normal = *path == '/' ? path_normalize(path) : NULL;
+	return !*path || (normal && streq(normal, path));
+}
+
+/* Nothing is believed but the name: the file as the parent has it now becomes what later changes start from.
+ */
+static int note_applied(const struct call *call, struct store *store)
+{
+	struct applied_file file;
+	int err = guest_read(call, call->args[4], &file, sizeof(file));
+	if (err)
+		return err;
+	const struct vfs_inode *top = store_inode(store, file.layer);
+	if (!top || !is_lent(top->layer->mount) || !memchr(file.path, 0, sizeof(file.path)) ||
+	    !is_origin(file.path))
+		return -EINVAL;
+	struct vfs_node *found;
+	struct stat st;
+	err = lent_find_origin(top->layer->mount, file.path, &found) ?: vfs_stat(found, &st);
+	if (err && err != -ENOENT)
+		return err;
+	if (!err && store_is_full(store))
+		return -ENOSPC;
+	layer_note_applied(top->layer, file.path, err ? NULL : &st);
+	return 0;
+}
+
+int child_server_take_order(const struct call *call, struct child *child)
+{
+	if (!child->request->service)
+		return -EINVAL;
+	if (child->sandbox.ended)
+		return -ESHUTDOWN;
+	struct store *store = child->state.changes;
+	AUTO_STRINGS struct strings unsaid = {0};
+	MESSAGES_TO(&unsaid);
+	vfs_tidy(&child->sandbox.vfs);
+	size_t count;
+	switch (call->args[3]) {
+	case ORDER_CONNECT:
+		return connect_client(call, child->server);
+	case ORDER_WRITE_BACK:
+		return proxy_write_back(&child->sandbox);
+	case ORDER_DETACH_MOVED:
+		return apply_detach_in_projects(store, &count) ?: (int)MIN(count, INT_MAX);
+	case ORDER_NOTE_APPLIED:
+		return note_applied(call, store);
+	case ORDER_END_APPLY:
+		return journal_compact(store);
+	default:
+		return -EINVAL;
+	}
+}
+
+static size_t strings_bytes(const struct strings *strings)
+{
+	size_t total = 0;
+	for (size_t i = 0; i < strings->count; i++)
+		total += strlen(strings->items[i]) + STRING_OVERHEAD_BYTES;
+	return total;
+}
+
+size_t child_server_bytes(const struct child *child)
+{
+	size_t total = 0;
+	const struct connection *connection;
+	DL_FOREACH(child->server ? child->server->connections : NULL, connection) {
+		total += connection->incoming.capacity + connection->outgoing.capacity;
+		for (const struct control_call *call = connection->calls; call; call = call->hh.next)
+			total += sizeof(*call) + call->input.capacity;
+	}
+	const struct job *job;
+	DL_FOREACH(child->sandbox.jobs ? child->sandbox.jobs->all : NULL, job)
+		total += strings_bytes(&job->order.arguments) + strings_bytes(&job->order.environment);
+	return total;
+}
+
+bool child_server_is_writing(const struct child *child)
+{
+	const struct connection *connection;
+	DL_FOREACH(child->server ? child->server->connections : NULL, connection)
+		if (connection->outgoing.length)
+			return true;
+	return false;
+}
+
+void child_server_close(struct child *child)
+{
+	struct control_server *server = TAKE(child->server);
+	if (!server)
+		return;
+	child->watch.server = NULL;
+	control_end(server);
+	/* With no Ended: the trapbox inside says that, once the changes are saved. */
+	while (server->connections)
+		connection_finish(server->connections, 0);
+	control_close(server, 0, 0);
+}
