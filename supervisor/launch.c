@@ -260,16 +260,17 @@ int launch(struct sandbox *sandbox, const struct command *command, const struct 
 	AUTO_FREE char **arguments = launch_init_arguments(command);
 	AUTO_CLOSE int loader = launch_make_loader(sandbox);
 	early_copy_start(sandbox);
-	struct launch launch = {stdio,
-				getpid(),
-				loader,
-				{-1, -1},
-				arguments,
-				command->environment,
-				filter_make(sandbox),
-				limits_forbid_huge_pages(sandbox),
-				NULL,
-				-1};
+	struct launch launch = {
+		.stdio = stdio,
+		.supervisor = getpid(),
+		.loader = loader,
+		.traced = {-1, -1},
+		.arguments = arguments,
+		.environment = command->environment,
+		.filter = filter_make(sandbox),
+		.forbids_huge_pages = limits_forbid_huge_pages(sandbox),
+		.hatch_number = -1,
+	};
 	landlock_version();
 	pid_t pid = 0;
 	int listener = loader < 0 ? loader : prepare_trap(sandbox, &launch) ?: start_init(&launch, &pid);

@@ -8,10 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from support import HOSTS, PLAIN, Box, Compiler, Host
+from support import CHECKOUT, HOSTS, PLAIN, Box, Compiler, Host
 from support.folders import temporary_folder
-
-CHECKOUT = Path(__file__).resolve().parent.parent
 
 
 @pytest.fixture(scope="session")

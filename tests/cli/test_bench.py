@@ -3,14 +3,11 @@
 import json
 import runpy
 import sys
-from pathlib import Path
 
 import pytest
 
 from cli.checks import output_of
-from support import Box, Result
-
-CHECKOUT = Path(__file__).parents[2]
+from support import CHECKOUT, Box, Result
 
 
 def bench(box: Box, *arguments: str) -> Result:

@@ -9,10 +9,9 @@ import pytest
 import yaml
 
 from cli.checks import output_of, own_lines, plant, shell
-from support import Box
+from support import CHECKOUT, Box
 from support.box import Argument
 
-CHECKOUT = Path(__file__).resolve().parents[2]
 EXAMPLES = sorted((CHECKOUT / "examples/policies").glob("*.yaml"))
 CLEAN = 'ro: [/data]\nallow-net: ["*.example.org:443"]\nmemory: 512M\ntimeout: 90s\nquiet: true\n'
 AS_JSON = json.dumps(yaml.safe_load(CLEAN), indent="\t")

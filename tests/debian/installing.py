@@ -15,7 +15,6 @@ from debian.fresh_root import FreshRoot
 from manual.pages import examples_in
 from support.folders import temporary_folder
 
-CHECKOUT = Path(__file__).resolve().parents[2]
 ARCHIVE = Path(os.environ["TRAPBOX_FRESH_ROOT"])
 PACKAGES = Path(os.environ["TRAPBOX_PACKAGES"])
 MAIN_JOB = """
@@ -28,6 +27,7 @@ MAIN_JOB_PRINTS = "sandbox\nold\nM\nnew\n"
 PYTHON_JOB = """
     python -I - <<'END'
 from trapbox import Sandbox
+from support import CHECKOUT
 with Sandbox(memory="512M") as box:
     box.files.write("/tmp/a.py", "print(6 * 7)")
     tag = box.snapshot()

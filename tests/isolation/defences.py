@@ -14,7 +14,8 @@ from pathlib import Path
 
 import pytest
 
-CHECKOUT = Path(__file__).parents[2]
+from support import CHECKOUT
+
 COPY = CHECKOUT / "build-defences/source"
 BUILD = COPY.with_name("build")
 ATTEMPT = "tests/isolation/test_attempts.py::test_the_canary_is_out_of_reach[{}-features-off]"

@@ -3,9 +3,8 @@
 import shutil
 
 from cli.checks import SYSTEM_PATH, output_of, plant
-from manual.pages import CHECKOUT
 from sdk.helpers import eventually
-from support import Box
+from support import CHECKOUT, Box
 
 FILES = {
     ".gitignore": "node_modules\n",

@@ -14,9 +14,9 @@ from collections.abc import Iterator
 import pytest
 
 from cli.checks import PYTHON, output_of
-from manual.pages import CHECKOUT, EXAMPLES, PAGES, Example, examples_in
+from manual.pages import EXAMPLES, PAGES, Example, examples_in
 from manual.project import Project
-from support import Box
+from support import CHECKOUT, Box
 
 OPENS_THE_NETWORK = re.compile(r"--allow-net|--publish|--level[ =](light|minimal)")
 RULE = re.compile(r"--(allow|deny)-net[ =]\S+|(allow|deny)_net=\[.*?\]")

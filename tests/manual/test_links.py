@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from manual.pages import CHECKOUT, FENCED, PAGES
+from manual.pages import FENCED, PAGES
+from support import CHECKOUT
 
 SOURCE_PATH = re.compile(
     r"`((?:base|bench|emulation|guest|packaging|proto|supervisor|tests|tools|vfs)/[a-z0-9_./-]*)`"

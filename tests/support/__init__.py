@@ -2,6 +2,7 @@
 
 from support.box import Box, Result
 from support.compiler import Compiler
+from support.folders import CHECKOUT
 from support.hosts import HOSTS, NOBODY, ORDINARY_USER, PLAIN, Host
 
-__all__ = ["HOSTS", "NOBODY", "ORDINARY_USER", "PLAIN", "Box", "Compiler", "Host", "Result"]
+__all__ = ["CHECKOUT", "HOSTS", "NOBODY", "ORDINARY_USER", "PLAIN", "Box", "Compiler", "Host", "Result"]

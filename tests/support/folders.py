@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+CHECKOUT = Path(__file__).resolve().parents[2]
+
 
 @contextmanager
 def temporary_folder(prefix: str, mode: int, parent: Path | None = None) -> Iterator[Path]:
