@@ -93,6 +93,18 @@ static int read_proxy(struct proxy *proxy)
 	return problem ? report_error("HTTPS_PROXY: %s", problem) : 0;
 }
 
+/* People write this for a service of their own machine, and would get nothing but a refused connection. */
+static void warn_of_localhost(const Trapbox__Policy *policy)
+{
+	for (size_t i = 0; i < policy->n_allow_net && !policy->quiet; i++) {
+		const char *rule = policy->allow_net[i], *port = strchrnul(rule, ':');
+		if (streq(rule, "localhost") || starts_with(rule, "localhost:"))
+			notice("localhost is the sandbox's own; to reach this machine as `host`, give "
+			       "--add-host host:127.0.0.1 --allow-net host%s",
+			       port);
+	}
+}
+
 static int configure_egress(struct sandbox *sandbox, const Trapbox__Policy *policy)
 {
 	bool may_leave = policy->n_allow_net || policy->ask;
@@ -142,6 +154,7 @@ static int allow_socket(struct sandbox *sandbox, const Trapbox__Mount *paths, st
 
 int network_configure(struct sandbox *sandbox, const Trapbox__Policy *policy, struct store *filler)
 {
+	warn_of_localhost(policy);
 	int err = configure_egress(sandbox, policy);
 	for (size_t i = 0; i < policy->n_publish && !err; i++)
 		err = publish(sandbox, policy->publish[i]);
