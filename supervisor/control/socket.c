@@ -38,13 +38,25 @@ bool is_control_socket(int handle)
 	return access(manifest, F_OK) == 0;
 }
 
+static bool get_peer(int fd, struct ucred *peer)
+{
+	socklen_t size = sizeof(*peer);
+	return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, peer, &size) == 0;
+}
+
+/* gVisor names the asker as the peer of any socket, even of one that has none. There, only modes count. */
+static bool peers_are_unknown(void)
+{
+	struct ucred peer;
+	AUTO_CLOSE int lone = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	return get_peer(lone, &peer) && peer.pid == getpid();
+}
+
 /* A connection that we made ourselves is one that a guest asked for. */
 static bool is_from_owner(int fd)
 {
 	struct ucred peer;
-	socklen_t size = sizeof(peer);
-	return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid() &&
-	       peer.pid != getpid();
+	return get_peer(fd, &peer) && peer.uid == geteuid() && (peer.pid != getpid() || peers_are_unknown());
 }
 
 static int accept_one(struct control_server *server)

@@ -8,6 +8,7 @@ import pytest
 
 from cli.checks import output_of, own_lines
 from ptrace.canary import SECRET, plant_canary, reader_of
+from sdk.helpers import sdk_environment
 from support import Box
 
 PYTHON = ("/usr/bin/python3", "-IS", "-c")
@@ -40,7 +41,7 @@ def test_gcc_and_git_work_on_the_overlay(box: Box, gvisor) -> None:
     job += " && git -c user.name=a -c user.email=a@b commit -qm first"
     script = '"$0" run -q --keep k sh -c "$1 && git log --format=%s" && ls -A && "$0" diff k 2>/dev/null'
     lines = output_of(gvisor("sh", "-c", script, box.binary, job)).splitlines()
-    assert lines == ["first", "a.c", f"A {box.work}/a"]
+    assert lines == ["first", "a.c", f"A {box.work}/a\t[new executable]"]
 
 
 def test_a_signal_ends_a_parked_call(box: Box, gvisor) -> None:
@@ -92,3 +93,36 @@ def test_proxied_io_is_refused(box: Box, gvisor) -> None:
     done = gvisor(box.binary, "run", "--io", "proxied", "echo", "ran")
     assert (done.returncode, done.stdout) == (125, "")
     assert "--io proxied needs" in own_lines(done)
+
+
+SDK_SESSION = """
+from trapbox import Sandbox
+with Sandbox(workspace=".") as box:
+    box.files.write("a", "one")
+    writer = box.commands.run("exec 3>>a; echo; read x; printf two >&3", background=True, stdin=True)
+    while not writer.stdout: box.status()
+    tag = box.snapshot()
+    writer.close_stdin(); writer.wait()
+    with box.fork(tag) as fork: print(fork.files.read("a"), box.files.read("a"))
+    box.restore(tag)
+    box.run_code("x = 21")
+    print(box.run_code("while True: pass", timeout=1).reason, box.run_code("x * 2").text)
+    print(box.commands.run("sleep 60", timeout=1).reason, box.apply(), open("a").read())
+"""
+
+
+def test_the_python_package_works(box: Box, gvisor) -> None:
+    variables = [f"{name}={value}" for name, value in sdk_environment(box).items()]
+    done = gvisor("env", *variables, "/usr/bin/python3", "-c", SDK_SESSION)
+    assert output_of(done) == "one onetwo\ntimeout 42\ntimeout 1 one\n"
+
+
+def test_guests_die_with_a_supervisor_that_is_killed(box: Box, gvisor) -> None:
+    script = """
+        "$0" start s && guest=$("$0" exec s -- sh -c 'sleep 200 >/dev/null 2>&1 & echo $!') || exit
+        is_alive() { grep -qs '^State:.[^ZX]' /proc/$guest/status; }
+        is_alive && echo alive
+        kill -9 $(sed -n 's/^PPid:.//p' /proc/$(sed -n 's/^PPid:.//p' /proc/$guest/status)/status)
+        for _ in $(seq 600); do is_alive || { echo gone; break; }; sleep 0.1; done
+    """
+    assert output_of(gvisor("sh", "-c", script, box.binary)) == "alive\ngone\n"
