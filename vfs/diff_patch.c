@@ -3,8 +3,6 @@
 #include "vfs/diff.h"
 #include "vfs/line_diff.h"
 
-#define PATCH_MAX_FILE_BYTES ((size_t)16 << 20)
-
 struct side {
 	unsigned mode; /* as git spells it; 0 where git would see nothing */
 	struct buffer text;

@@ -53,6 +53,7 @@ static const struct own_call own_calls[] = {
 	/* Waiting. The ring is restricted, and no other can be made. */
 	CALL(poll), CALL(ppoll), CALL(epoll_create1), CALL(epoll_ctl), CALL(epoll_wait), CALL(io_uring_enter),
 	CALL(signalfd4), CALL(futex), CALL(clock_nanosleep), CALL(restart_syscall),
+	CALL(timer_create), CALL(timer_settime), CALL(timer_delete),
 
 	/* Descriptors */
 	CALL(read), CALL(write), CALL(writev), CALL(pread64), CALL(pwrite64), CALL(pwritev2), CALL(lseek),

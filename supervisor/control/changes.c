@@ -7,6 +7,8 @@
 
 #define CHANGES_BYTES (256 << 10)
 #define MAX_PATCH_BYTES (256 << 20)
+/* Holes and hard links let a guest make any amount to read, and a binary file adds nothing to the patch. */
+#define MAX_PATCH_INPUT_BYTES (4ULL << 30)
 
 static int compute(const struct control_server *server, struct diff *diff)
 {
@@ -46,8 +48,19 @@ static void send_some_changes(struct control_call *call, const struct diff *diff
 	free(batch->changes);
 }
 
+static uint64_t bytes_to_read(const struct diff *diff, bool all)
+{
+	uint64_t total = 0;
+	for (const struct change *change = diff->changes; change < diff->changes + diff->count; change++)
+		if (change_is_shown(change, all) && change->guest && vfs_type(change->guest) == S_IFREG)
+			total += MIN((uint64_t)change->guest->attr->st_size, PATCH_MAX_FILE_BYTES);
+	return total;
+}
+
 static int send_patch(struct control_call *call, const struct diff *diff, bool all)
 {
+	if (bytes_to_read(diff, all) > MAX_PATCH_INPUT_BYTES)
+		return report_errno(EFBIG, "the files of the patch hold over 4 GiB");
 	AUTO_FREE char *base = patch_base(diff, all);
 	size_t total = 0;
 	for (size_t i = 0; base && i < diff->count; i++) {

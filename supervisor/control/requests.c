@@ -1,34 +1,40 @@
 /* Decodes a frame, holds it to the rules of the protocol, and hands it to its handler or to its open call. */
 #include "base/message.h"
+#include "emulation/limits/stall.h"
 #include "supervisor/control/handlers.h"
 
 #define MAX_ATTEMPTS 4
 
+enum request_trait {
+	REACHES_HOST = 1, /* and so is refused by a server that has no state */
+	MAY_STALL = 2,    /* for as long as a guest's files make it */
+};
+
 static const struct request_type {
 	Trapbox__Request__BodyCase body;
-	bool reaches_host; /* and so is refused by a server that has no state */
+	unsigned traits;
 	request_handler *handle;
 } request_types[] = {
-	{TRAPBOX__REQUEST__BODY_HELLO, false, handle_hello},
-	{TRAPBOX__REQUEST__BODY_STATUS, false, handle_status},
-	{TRAPBOX__REQUEST__BODY_STOP, false, handle_stop},
-	{TRAPBOX__REQUEST__BODY_WATCH, false, handle_watch},
-	{TRAPBOX__REQUEST__BODY_EXEC, false, handle_exec},
-	{TRAPBOX__REQUEST__BODY_READ_FILE, false, handle_read_file},
-	{TRAPBOX__REQUEST__BODY_WRITE_FILE, false, handle_write_file},
-	{TRAPBOX__REQUEST__BODY_LIST, false, handle_list},
-	{TRAPBOX__REQUEST__BODY_STAT, false, handle_stat},
-	{TRAPBOX__REQUEST__BODY_MAKE_FOLDER, false, handle_make_folder},
-	{TRAPBOX__REQUEST__BODY_REMOVE, false, handle_remove},
-	{TRAPBOX__REQUEST__BODY_RENAME, false, handle_rename},
-	{TRAPBOX__REQUEST__BODY_MAKE_LINK, false, handle_make_link},
-	{TRAPBOX__REQUEST__BODY_SET_ATTRIBUTES, false, handle_set_attributes},
-	{TRAPBOX__REQUEST__BODY_DIFF, true, handle_diff},
-	{TRAPBOX__REQUEST__BODY_APPLY, true, handle_apply},
-	{TRAPBOX__REQUEST__BODY_SNAPSHOT, true, handle_snapshot},
-	{TRAPBOX__REQUEST__BODY_RESTORE, true, handle_restore},
-	{TRAPBOX__REQUEST__BODY_LIST_SNAPSHOTS, true, handle_list_snapshots},
-	{TRAPBOX__REQUEST__BODY_REMOVE_SNAPSHOT, true, handle_remove_snapshot},
+	{TRAPBOX__REQUEST__BODY_HELLO, 0, handle_hello},
+	{TRAPBOX__REQUEST__BODY_STATUS, 0, handle_status},
+	{TRAPBOX__REQUEST__BODY_STOP, 0, handle_stop},
+	{TRAPBOX__REQUEST__BODY_WATCH, 0, handle_watch},
+	{TRAPBOX__REQUEST__BODY_EXEC, 0, handle_exec},
+	{TRAPBOX__REQUEST__BODY_READ_FILE, MAY_STALL, handle_read_file},
+	{TRAPBOX__REQUEST__BODY_WRITE_FILE, MAY_STALL, handle_write_file},
+	{TRAPBOX__REQUEST__BODY_LIST, MAY_STALL, handle_list},
+	{TRAPBOX__REQUEST__BODY_STAT, 0, handle_stat},
+	{TRAPBOX__REQUEST__BODY_MAKE_FOLDER, 0, handle_make_folder},
+	{TRAPBOX__REQUEST__BODY_REMOVE, MAY_STALL, handle_remove},
+	{TRAPBOX__REQUEST__BODY_RENAME, MAY_STALL, handle_rename},
+	{TRAPBOX__REQUEST__BODY_MAKE_LINK, 0, handle_make_link},
+	{TRAPBOX__REQUEST__BODY_SET_ATTRIBUTES, MAY_STALL, handle_set_attributes},
+	{TRAPBOX__REQUEST__BODY_DIFF, REACHES_HOST | MAY_STALL, handle_diff},
+	{TRAPBOX__REQUEST__BODY_APPLY, REACHES_HOST | MAY_STALL, handle_apply},
+	{TRAPBOX__REQUEST__BODY_SNAPSHOT, REACHES_HOST | MAY_STALL, handle_snapshot},
+	{TRAPBOX__REQUEST__BODY_RESTORE, REACHES_HOST | MAY_STALL, handle_restore},
+	{TRAPBOX__REQUEST__BODY_LIST_SNAPSHOTS, REACHES_HOST | MAY_STALL, handle_list_snapshots},
+	{TRAPBOX__REQUEST__BODY_REMOVE_SNAPSHOT, REACHES_HOST | MAY_STALL, handle_remove_snapshot},
 };
 
 static const struct request_type *type_of(const Trapbox__Request *request)
@@ -57,7 +63,20 @@ static void pass_to_call(struct control_call *call, const Trapbox__Request *requ
 		call->kind->on_request(call, request);
 }
 
-static void run_handler(struct control_call *call, request_handler *handle, const Trapbox__Request *request)
+static int handle(struct control_call *call, const struct request_type *type, const Trapbox__Request *request)
+{
+	if (!(type->traits & MAY_STALL))
+		return type->handle(call, request);
+	int err = stall_guard_begin(call->server->sandbox);
+	if (err)
+		return report_errno(err, "cannot make a timer");
+	err = type->handle(call, request);
+	stall_guard_end();
+	return err;
+}
+
+static void run_handler(struct control_call *call, const struct request_type *type,
+			const Trapbox__Request *request)
 {
 	struct vfs *vfs = &call->server->sandbox->vfs;
 	AUTO_STRINGS struct strings reported = {0};
@@ -66,7 +85,7 @@ static void run_handler(struct control_call *call, request_handler *handle, cons
 	for (int attempt = 0; err == -ESTALE && attempt < MAX_ATTEMPTS; attempt++) {
 		strings_free(&reported);
 		vfs_tidy(vfs);
-		err = handle(call, request);
+		err = handle(call, type, request);
 	}
 	if (!err)
 		return;
@@ -85,7 +104,7 @@ static bool can_serve(const struct control_server *server, const struct request_
 {
 	if (type->body == TRAPBOX__REQUEST__BODY_DIFF || type->body == TRAPBOX__REQUEST__BODY_APPLY)
 		return server->state && !server->sandbox->family.parent;
-	return !type->reaches_host || server->state;
+	return !(type->traits & REACHES_HOST) || server->state;
 }
 
 static void open_call(struct connection *connection, const Trapbox__Request *request)
@@ -105,7 +124,7 @@ static void open_call(struct connection *connection, const Trapbox__Request *req
 		connection_fail(connection, request->id, ERROR_KIND(UNSUPPORTED), -ENOTSUP,
 				"this request is not served for a sandbox inside another");
 	else
-		run_handler(call_new(connection, request->id), type->handle, request);
+		run_handler(call_new(connection, request->id), type, request);
 }
 
 void requests_take_frame(struct connection *connection, const uint8_t *bytes, size_t size)

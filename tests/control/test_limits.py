@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from control.client import Failure, serve, wait_until
+from control.client import Failure, Request, frame, serve, wait_until
 
 PYTHON = ["python3", "-ISc"]
 # Each hog stops by itself, should the limit fail.
@@ -26,6 +26,42 @@ def test_memory_ends_the_command_that_holds_most(box, hog):
     assert done.exit.message == "ended the command: it used too much memory (--memory 100M)"
     client.feed(bystander, [b"alive\n"])
     assert client.finish(bystander).stdout.strip() == b"alive"
+
+
+STALL_HOGS = {
+    "by pages": (300, "held = [time.sleep(0.001) or b'x' * (1 << 20) for _ in range({})]"),
+    "in one call": (1000, "held = mmap.mmap(-1, {} << 20, mmap.MAP_PRIVATE | mmap.MAP_POPULATE)"),
+}
+
+
+@pytest.mark.parametrize("hog", STALL_HOGS)
+def test_memory_is_limited_while_a_request_keeps_the_server_busy(box, hog):
+    client = serve(box, memory="32M")
+    client.output("truncate -s 16M $(seq 80)")
+    megabytes, fill = STALL_HOGS[hog]
+    script = f"import mmap, time; print(flush=1); input(); {fill.format(megabytes)}; input()"
+    call = client.launch([*PYTHON, script], stdin=True)
+    client.read_until(call)
+    go, patch = Request(id=call, input={"data": b"\n"}), Request(id=call + 1, diff={"patch": True})
+    client.send_bytes(frame(go.SerializeToString()) + frame(patch.SerializeToString()))
+    assert client.finish(patch.id).stdout.count(b"binary") == 80
+    done = client.finish(call)
+    assert done.outcome == (137, "memory")
+    assert done.exit.usage.peak_memory_bytes < megabytes << 20
+
+
+@pytest.mark.parametrize("trap", ["notify", "ptrace"])
+def test_a_long_request_leaves_waiting_commands_as_they_were(box, trap):
+    client = serve(box, trap=trap)
+    client.output("truncate -s 16M $(seq 20); mkfifo /tmp/fifo")
+    busy = "echo; until test -e /tmp/done; do :; done; echo busy"
+    calls = [client.launch(script, stdin=True) for script in ("echo; cat", "echo; cat /tmp/fifo", busy)]
+    for call in calls:
+        client.read_until(call)
+    client.call(diff={"patch": True})
+    client.feed(calls[0], [b"reading\n"])
+    client.output("echo parked >/tmp/fifo; touch /tmp/done")
+    assert [client.finish(call).stdout for call in calls] == [b"reading\n", b"parked\n", b"busy\n"]
 
 
 def test_memory_that_no_process_holds_ends_the_sandbox(box):

@@ -1,0 +1,121 @@
+#include "emulation/limits/stall.h"
+
+#include <signal.h>
+#include <sys/ptrace.h>
+#include <time.h>
+
+#include "emulation/jobs.h"
+
+/* A pause can cut a long write short, as SIGSTOP does, so a step that is quick goes without. */
+#define FIRST_TICK_NS 50000000
+#define TICK_NS 10000000
+
+/* A handler has no other way to its data. */
+static struct {
+	struct sandbox *sandbox; /* the outermost */
+	timer_t timer;
+	uint64_t first_bytes;
+	volatile sig_atomic_t has_ticked, has_killed;
+} guard;
+
+static void hold_tasks(void)
+{
+	FOR_EACH_IN_TREE(member, guard.sandbox)
+		FOR_EACH_TASK(task, member)
+			if (!task->is_held && !task->parked && !task->traced)
+				task->is_held = ptrace(PTRACE_INTERRUPT, task->tid, 0, 0) == 0;
+}
+
+/* With no allocation and no stdio. */
+static uint64_t private_bytes_of(pid_t tid)
+{
+	char path[] = "/proc/0000000000/statm", text[128] = "";
+	char *start = strchr(path + strlen("/proc/"), '/');
+	for (; tid; tid /= 10)
+		*--start = (char)('0' + tid % 10);
+	start -= strlen("/proc/");
+	memcpy(start, "/proc/", strlen("/proc/")); // NOLINT(bugprone-not-null-terminated-result)
+	AUTO_CLOSE int fd = open(start, O_RDONLY | O_CLOEXEC);
+	if (fd < 0 || read(fd, text, sizeof(text) - 1) <= 0)
+		return 0;
+	char *rest = strchrnul(text, ' ');
+	const uint64_t resident = strtoull(rest, &rest, 10), of_files = strtoull(rest, NULL, 10);
+	return (resident - MIN(of_files, resident)) * getpagesize();
+}
+
+/* A first thread that has exited shows no memory. */
+static uint64_t private_bytes(void)
+{
+	uint64_t total = 0;
+	FOR_EACH_IN_TREE(member, guard.sandbox)
+		FOR_EACH_PROCESS(process, member) {
+			uint64_t bytes = 0;
+			for (const struct task *task = process->threads; task && !bytes;
+			     task = task->next_thread)
+				bytes = private_bytes_of(task->tid);
+			total += bytes;
+		}
+	return total;
+}
+
+/* Only death ends a call that is filling memory, such as mmap with MAP_POPULATE. */
+static void kill_if_still_growing(void)
+{
+	const uint64_t limit = guard.sandbox->limits.values[LIMIT_MEMORY];
+	if (!limit || guard.has_killed)
+		return;
+	const uint64_t bytes = private_bytes();
+	if (!guard.has_ticked)
+		guard.first_bytes = bytes;
+	guard.has_ticked = true;
+	if (bytes <= guard.first_bytes || bytes - guard.first_bytes <= limit)
+		return;
+	guard.has_killed = true;
+	FOR_EACH_IN_TREE(member, guard.sandbox)
+		FOR_EACH_PROCESS(process, member)
+			if (process->threads && process->pid != guard.sandbox->init_pid)
+				kill(process->pid, SIGKILL);
+}
+
+/* Each tick is set at the end of the last, so that the step goes on however many tasks there are. */
+static int tick_after(long ns)
+{
+	return or_errno(timer_settime(guard.timer, 0, &(struct itimerspec){.it_value = {0, ns}}, NULL));
+}
+
+static void on_tick(int signal UNUSED)
+{
+	const int saved_errno = errno;
+	hold_tasks();
+	kill_if_still_growing();
+	tick_after(TICK_NS);
+	errno = saved_errno;
+}
+
+int stall_guard_begin(struct sandbox *sandbox)
+{
+	guard.sandbox = sandbox_outermost(sandbox);
+	guard.has_ticked = guard.has_killed = false;
+	struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGRTMIN};
+	if (sigaction(SIGRTMIN, &(struct sigaction){.sa_handler = on_tick, .sa_flags = SA_RESTART}, NULL) ||
+	    timer_create(CLOCK_MONOTONIC, &event, &guard.timer))
+		return or_errno(-1);
+	int err = tick_after(FIRST_TICK_NS);
+	if (err)
+		timer_delete(guard.timer);
+	return err;
+}
+
+void stall_guard_end(void)
+{
+	(void)signal(SIGRTMIN, SIG_IGN);
+	timer_delete(guard.timer);
+	if (guard.has_killed && !guard.sandbox->jobs)
+		limit_end_sandbox(guard.sandbox, LIMIT_MEMORY);
+	if (!guard.has_killed || !guard.sandbox->jobs)
+		return;
+	struct job *job;
+	DL_FOREACH(guard.sandbox->jobs->all, job)
+		if (job->process_count)
+			limit_end_job(job, LIMIT_MEMORY);
+}
