@@ -22,6 +22,7 @@ struct command_call {
 
 	int terminal;            /* the pty's master, or -1 */
 	struct io_op input_wait; /* its descriptor is -1 once stdin is closed */
+	bool is_within_line;     /* of what has been typed on the pty */
 	struct command_output outputs[2];
 	uint64_t output_bytes, max_output;
 	unsigned turn;

@@ -27,6 +27,16 @@ static void close_stream(const struct command_call *command, struct io_op *op)
 	close_fd(&op->fd);
 }
 
+/* Within a line, the key only hands that line over, and it takes another to end the input. */
+static int type_end_of_file(struct command_call *command)
+{
+	for (;; command->is_within_line = false) {
+		int count = or_errno(write(command->input_wait.fd, &(char){END_OF_FILE_KEY}, 1));
+		if (count < 0 || !command->is_within_line)
+			return MIN(count, 0);
+	}
+}
+
 void streams_feed(struct command_call *command)
 {
 	struct io_op *op = &command->input_wait;
@@ -34,6 +44,9 @@ void streams_feed(struct command_call *command)
 	int count = op->fd < 0 || !input.len ? 0 : or_errno(write(op->fd, input.data, input.len));
 	if (count < 0 && count != -EAGAIN)
 		close_stream(command, op);
+	if (count > 0)
+		command->is_within_line =
+			!memchr((char[]){'\n', '\r', END_OF_FILE_KEY}, input.data[count - 1], 3);
 	/* Input for a command that no longer reads is dropped, so that the client is never stuck with it. */
 	call_use_input(command->call, op->fd < 0 ? input.len : (size_t)MAX(count, 0));
 	if (op->fd < 0)
@@ -41,7 +54,7 @@ void streams_feed(struct command_call *command)
 	if (call_input(command->call).len) {
 		wait_for(command, op);
 	} else if (command->call->input_has_ended) {
-		if (command->terminal >= 0 && or_errno(write(op->fd, &(char){END_OF_FILE_KEY}, 1)) == -EAGAIN)
+		if (command->terminal >= 0 && type_end_of_file(command) == -EAGAIN)
 			wait_for(command, op);
 		else
 			close_stream(command, op);

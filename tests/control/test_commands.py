@@ -197,6 +197,16 @@ def test_a_terminal_has_a_size_and_keys(box):
     assert client.finish(call).outcome == (130, "signaled")
 
 
+@pytest.mark.parametrize("typed", [b"", b"line\n", b"part of a line"])
+def test_the_end_of_input_reaches_a_terminals_reader_once(box, typed):
+    client = serve(box)
+    call = client.launch(
+        "wc -c; python3 -ISc 'import select; print(select.select([0], [], [], 0)[0])'", terminal={}
+    )
+    client.feed(call, [typed])
+    assert client.finish(call).stdout.endswith(b"%d\r\n[]\r\n" % len(typed))
+
+
 def test_all_of_a_terminals_output_comes_before_the_exit(box):
     expected = "".join(f"{number}\r\n" for number in range(1, 30001))
     assert serve(box).output(["seq", "30000"], terminal={}) == expected

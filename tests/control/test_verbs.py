@@ -151,6 +151,12 @@ def test_exec_carries_large_input_and_output_at_once(box, start):
     assert output_of(execute(box, "head", "-c2", input=b"x" * len(data))) == "xx"
 
 
+SHOW_SIZE_TWICE = (
+    'import os, signal as s; s.pthread_sigmask(s.SIG_BLOCK, {s.SIGWINCH}); os.system("stty size"); '
+    's.sigwait({s.SIGWINCH}); os.system("stty size")'
+)
+
+
 def test_exec_on_a_terminal_gives_a_pty_and_puts_the_modes_back(box, start):
     start(box, "s")
     with closing(Terminal()) as terminal:
@@ -158,7 +164,7 @@ def test_exec_on_a_terminal_gives_a_pty_and_puts_the_modes_back(box, start):
         process = terminal.start(box, box.binary, "exec", "s", "bash", "--norc", env={"TERM": "vt100"})
         terminal.expect(r"\$ ")
         assert not terminal.has_mode(termios.ICANON)
-        terminal.type("echo $TERM; trap 'stty size' WINCH; stty size\n")
+        terminal.type(f"echo $TERM; python3 -ISc '{SHOW_SIZE_TWICE}'\n")
         terminal.expect("vt100\r\n24 80\r\n")
         terminal.resize(30, 100)
         terminal.expect("30 100")
