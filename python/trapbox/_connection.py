@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import itertools
 import os
 import threading
@@ -11,7 +12,7 @@ from typing import Any
 from ._transport import EXIT_SECONDS, Transport
 from ._waiting import Mailbox, Outcome, Turns
 from ._wire import ENUMS, Message, decode, encode
-from .errors import ApplyRefused, SandboxEnded, StartError, TrapboxError
+from .errors import ApplyRefused, SandboxEnded, StartError, TooLarge, TrapboxError
 
 MAX_CALLS = 256
 OUTPUT_WINDOW = 1 << 20
@@ -245,4 +246,4 @@ class Call:
             return ApplyRefused(error.message)
         if error.kind == _KINDS["FAILED"] and error.number and self._path is not None:
             return OSError(error.number, os.strerror(error.number), os.fsdecode(self._path))
-        return TrapboxError(error.message)
+        return (TooLarge if error.number == errno.EFBIG else TrapboxError)(error.message)

@@ -11,18 +11,31 @@ A cell can rewrite all of this, so the host trusts none of it: see _cells.py.
 
 from __future__ import annotations
 
-import ast
-import builtins
-import importlib
-import io
-import json
-import linecache
-import os
-import signal
 import sys
-from contextlib import suppress
-from importlib.machinery import ModuleSpec, PathFinder
-from types import CodeType, ModuleType, TracebackType
+
+
+class OwnImports:
+    """Takes the working folder off the path, so that a user's token.py or json.py cannot break us."""
+
+    def __enter__(self) -> None:
+        self._path, sys.path = sys.path, [entry for entry in sys.path if entry]
+
+    def __exit__(self, *_: object) -> None:
+        sys.path = self._path
+
+
+with OwnImports():
+    import ast
+    import builtins
+    import importlib
+    import io
+    import json
+    import linecache
+    import os
+    import signal
+    from contextlib import suppress
+    from importlib.machinery import ModuleSpec, PathFinder
+    from types import CodeType, ModuleType, TracebackType
 
 TYPE_CHECKING = False  # importing typing would slow every start
 if TYPE_CHECKING:
@@ -119,21 +132,27 @@ def compile_cell(source: str, filename: str) -> tuple[CodeType, CodeType | None]
     return compile(tree, filename, "exec", flags, dont_inherit=True), last
 
 
-def describe(error: BaseException) -> tuple[str, str, str]:
-    """The name, message and traceback of an exception, without this file's frames."""
+def format_traceback(error: BaseException) -> str:
+    """Without this file's frames."""
     import traceback
 
     frames: TracebackType | None = error.__traceback__
     while frames and frames.tb_frame.f_globals is globals():
         frames = frames.tb_next
-    try:
-        value = str(error)
-    except Exception:
-        value = "<str() failed>"
     report = traceback.TracebackException(type(error), error, frames)
     if report.stack and (report.stack[-1].filename, report.stack[-1].name) == (OWN_FILE, "_interrupt"):
         report.stack.pop()
-    return type(error).__name__, shorten(value), "".join(report.format())[-MAX_TEXT:]
+    return "".join(report.format())[-MAX_TEXT:]
+
+
+def describe(error: BaseException) -> tuple[str, str, str]:
+    """The name, message and traceback of an exception."""
+    value, traceback = "<str() failed>", ""
+    with suppress(Exception):
+        value = str(error)
+    with suppress(Exception), OwnImports():
+        traceback = format_traceback(error)
+    return type(error).__name__, shorten(value), traceback
 
 
 class Kernel:
@@ -202,7 +221,8 @@ class Kernel:
         value = eval(code, vars(self._main))
         if not code.co_flags & CO_COROUTINE:
             return value
-        import asyncio
+        with OwnImports():
+            import asyncio
 
         self._loop = self._loop or asyncio.new_event_loop()
         task = self._loop.create_task(value)

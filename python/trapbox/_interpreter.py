@@ -249,7 +249,8 @@ class Interpreter:
         self._blocked_thread = blocking_thread()
         cell = None
         try:
-            cell = Cell(await self._ready_kernel(), seconds, self._session.settings.max_output, output)
+            kernel = await self._ready_kernel()
+            cell = Cell(kernel, seconds, self._session.welcome.max_output or None, output)
             result = await cell.run(code)
         except BaseException:  # cancelled, Ctrl-C, or a callback that failed
             self._blocked_thread = None

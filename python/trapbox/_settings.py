@@ -22,7 +22,6 @@ PROTOCOL_VERSION = 1
 UNLIMITED = "unlimited"
 DEFAULT_LIMITS: dict[str, object] = {"memory": "512M", "disk": "256M", "pids": 64, "max-output": "10M"}
 DEFAULT_SECONDS, STRICT_SECONDS = 60.0, 30.0
-DEFAULT_OUTPUT = 10 << 20
 _LONGEST_SECONDS = 1e9
 _NUMBER = r"\s*(\d+(?:\.\d*)?|\.\d+)\s*"
 _TIME_UNITS = {
@@ -114,7 +113,6 @@ class Settings:
     hello: Mapping[str, Any]
     local: bool
     timeout: float | None
-    max_output: int | None
     python: str
     preload: tuple[str, ...] | None
 
@@ -145,7 +143,6 @@ def make_settings(
         hello=_hello(given, lifetime, policy),
         local=not launcher,
         timeout=usual_seconds if timeout is None else parse_seconds(timeout),
-        max_output=parse_size(str(given.get("max-output", DEFAULT_OUTPUT)), "max_output"),
         python=os.fspath(python),
         preload=preload,
     )

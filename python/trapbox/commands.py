@@ -28,7 +28,7 @@ from ._waiting import Outcome, Turns, blocking, deadline_after, in_background, r
 from ._wire import ENUMS, Message
 from .results import CommandResult
 
-Command = Union[str, Sequence[AnyPath]]
+Command = Union[str, bytes, Sequence[AnyPath]]
 
 NO_OUTPUT_LIMIT = (1 << 64) - 1
 # How long after a timeout a silent server is given up, as when a launcher's network is down.
@@ -36,7 +36,7 @@ SILENCE_SECONDS = 60.0
 TARGETS = ENUMS["Signal.Target"]
 
 
-def _encode(words: Sequence[AnyPath], what: str) -> list[bytes]:
+def _encode(words: Sequence[AnyPath | bytes], what: str) -> list[bytes]:
     encoded = [os.fsencode(word) for word in words]
     if any(b"\0" in word for word in encoded):
         raise ValueError(f"{what} cannot hold a NUL")
@@ -253,7 +253,7 @@ class AsyncCommands:
         seconds = None if background and timeout is None else self._session.seconds(timeout)
         request = {
             "arguments": _encode(
-                ["/bin/sh", "-c", command] if isinstance(command, str) else command, "a command"
+                ["/bin/sh", "-c", command] if isinstance(command, (str, bytes)) else command, "a command"
             ),
             "environment": _environment(env or {}),
             "workdir": _encode([cwd], "cwd")[0] if cwd else None,

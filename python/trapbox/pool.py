@@ -18,6 +18,7 @@ from .results import Execution
 from .sandbox import AsyncSandbox, Sandbox
 
 MAX_STARTERS = 4
+CANNOT_KEEP = "a pool cannot use keep: its sandboxes would share their files"
 
 
 class _Stock:
@@ -80,6 +81,8 @@ class _Stock:
         box = AsyncSandbox._from_settings(self._settings)
         try:
             await box.start()
+            if box._session.welcome.name:  # from a policy file
+                raise StartError(CANNOT_KEEP)
             if not self.opened.is_set:
                 self._capacity = self._sandboxes_that_fit((await box.status()).memory_limit)
         except Exception as error:
@@ -173,7 +176,7 @@ class AsyncPool:
         if not isinstance(size, int) or size < 1:
             raise ValueError(f"size={size!r}: expected a whole number above 0")
         if options.get("keep"):
-            raise ValueError("a pool cannot use keep: its sandboxes would share their files")
+            raise ValueError(CANNOT_KEEP)
         self._plan = (
             make_settings(preload=preload, **options),
             size,

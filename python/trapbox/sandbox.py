@@ -37,6 +37,14 @@ def _paths(paths: AnyPath | Sequence[AnyPath]) -> list[bytes]:
     return [encode_path(path) for path in ([paths] if isinstance(paths, (str, os.PathLike)) else paths)]
 
 
+def _tag(tag: str) -> dict[str, str]:
+    if not isinstance(tag, str):
+        raise TypeError(f"a tag is a str, not {type(tag).__name__}")
+    if not tag or "\0" in tag:
+        raise ValueError(f"{tag!r} cannot name a snapshot")
+    return {"tag": tag}
+
+
 class AsyncSandbox:
     """A sandbox that lasts until it is closed or dropped, or until this process ends.
 
@@ -127,11 +135,12 @@ class AsyncSandbox:
 
     async def snapshot(self, tag: str | None = None) -> str:
         """Save the files, and return the tag. Processes and `run_code`'s variables are not saved."""
-        return str((await self._session.connection.ask(snapshot={"tag": tag})).snapshot.tag)
+        response = await self._session.connection.ask(snapshot={} if tag is None else _tag(tag))
+        return str(response.snapshot.tag)
 
     async def restore(self, tag: str) -> None:
         """Put the files back as they were. Processes go on, and `run_code` keeps its variables."""
-        await self._session.connection.ask(restore={"tag": tag})
+        await self._session.connection.ask(restore=_tag(tag))
 
     async def snapshots(self) -> list[str]:
         """The tags, oldest first."""
@@ -143,7 +152,7 @@ class AsyncSandbox:
         return [snapshot for page in pages for snapshot in page.snapshots]
 
     async def remove_snapshot(self, tag: str) -> None:
-        await self._session.connection.ask(remove_snapshot={"tag": tag})
+        await self._session.connection.ask(remove_snapshot=_tag(tag))
 
     async def fork(self, tag: str | None = None) -> AsyncSandbox:
         """Start another sandbox with the same policy and a copy of the files, as they are now or at TAG."""
@@ -162,9 +171,7 @@ class AsyncSandbox:
     async def _start_from(self, source: str) -> AsyncSandbox:
         settings = self._session.settings
         policy = {**json.loads(settings.hello["policy"]), "from": source}
-        for only_one_can_have in ("keep", "publish", "report"):
-            policy.pop(only_one_can_have, None)
-        hello = {**settings.hello, "policy": policy_text(policy)}
+        hello = {**settings.hello, "policy": policy_text(policy), "is_copy": True}
         return await self._from_settings(replace(settings, hello=hello)).start()
 
     async def diff(self, *, all: bool = False) -> list[Change]:

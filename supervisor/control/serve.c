@@ -178,6 +178,14 @@ static int read_policy(const Trapbox__Hello *hello, Trapbox__Policy *policy)
 	return err ?: *hello->policy ? policy_read_text(policy, "policy", hello->policy) : 0;
 }
 
+static void drop_what_only_one_can_have(Trapbox__Policy *policy)
+{
+	free(TAKE(policy->keep));
+	free(TAKE(policy->report));
+	while (policy->n_publish)
+		free(policy->publish[--policy->n_publish]);
+}
+
 static int watch_owner(struct serving *serving, pid_t pid)
 {
 	int fd = or_errno(syscall(SYS_pidfd_open, pid, 0));
@@ -202,6 +210,8 @@ static int serve_hello(struct serving *serving, const Trapbox__Hello *hello)
 			  ?: *hello->defaults ? policy_read_text(defaults, "defaults", hello->defaults)
 					      : 0;
 	err = err ?: read_policy(hello, policy);
+	if (hello->is_copy)
+		drop_what_only_one_can_have(policy);
 	err = err ?: hello->owner_pid ? watch_owner(serving, (pid_t)hello->owner_pid) : 0;
 	if (!err)
 		return serve(serving, policy, defaults);

@@ -25,6 +25,11 @@ static int welcome(struct control_call *call, const struct strings *notices)
 	AUTO_STRINGS struct strings lines = {0};
 	for (size_t i = 0; i < notices->count; i++)
 		strings_add_owned(&lines, text_for_client(notices->items[i]));
+	AUTO_STRINGS struct strings written = {0};
+	FOR_EACH_ENTRY(entry, view)
+		if (entry->kind == VIEW_WRITE_THROUGH)
+			strings_add(&written, entry->host);
+	AUTO_FREE ProtobufCBinaryData *write_through = bytes_of_strings(written.items, written.count);
 	call->connection->is_greeted = true;
 	return call_finish(
 		call, RESPONSE(WELCOME, welcome,
@@ -33,7 +38,9 @@ static int welcome(struct control_call *call, const struct strings *notices)
 				       .workdir = bytes_of_text(view->start),
 				       .workspace = bytes_of_text(view->workspace),
 				       .home = bytes_of_text(view->home), .name = state ? state->name : NULL,
-				       .n_notices = lines.count, .notices = lines.items)));
+				       .n_notices = lines.count, .notices = lines.items,
+				       .max_output = call->server->sandbox->limits.values[LIMIT_OUTPUT],
+				       .n_write_through = written.count, .write_through = write_through)));
 }
 
 void control_welcome(struct connection *connection, uint64_t id, const struct strings *notices)
@@ -49,7 +56,8 @@ int handle_hello(struct control_call *call, const Trapbox__Request *request)
 	if (err)
 		return err;
 	call->error_kind = ERROR_KIND(BAD_POLICY);
-	if (*hello->policy || *hello->defaults || hello->policy_file.len || hello->owner_pid)
+	if (*hello->policy || *hello->defaults || hello->policy_file.len || hello->owner_pid ||
+	    hello->is_copy)
 		return report_error("the sandbox is running already, and its policy cannot change");
 	return welcome(call, &(struct strings){0});
 }

@@ -216,3 +216,21 @@ def test_packets_are_found_however_the_stream_is_cut():
         cuts = [0, *sorted(rng.sample(range(len(stream)), rng.randrange(20))), len(stream)]
         seen = b"".join(splitter.feed(stream[start:end]) for start, end in pairwise(cuts))
         assert (seen, splitter.ended, reply.outcome()) == (b"".join(printed), True, ("value", None))
+
+
+def test_a_users_files_do_not_take_the_place_of_the_kernels_modules(sandbox):
+    for name in ("ast", "json", "re", "signal", "token", "textwrap", "selectors", "mine"):
+        sandbox.files.write(f"{name}.py", "WHOSE = 'mine'")
+    assert "1 / 0" in sandbox.run_code("1 / 0").error.traceback
+    assert sandbox.run_code("import mine\nasync def f(): return mine.WHOSE\nawait f()").text == "'mine'"
+
+
+def test_an_error_that_cannot_be_formatted_keeps_the_state(sandbox):
+    done = sandbox.run_code("import traceback; traceback.TracebackException = None; 1 / 0")
+    assert (done.error.name, done.state_lost) == ("ZeroDivisionError", False)
+
+
+def test_the_output_limit_of_a_policy_file_holds_for_code(start, box):
+    (box.work / "policy.yaml").write_text("max-output: 1K")
+    done = start(policy="policy.yaml").run_code("print('x' * 5000)")
+    assert (done.reason, len(done.stdout)) == ("output", 1024)

@@ -134,3 +134,27 @@ def test_changes_reach_the_host_only_through_apply(start, box):
     assert {path.name: path.read_text() for path in box.work.iterdir()} == {"old": "new\n"}
     sandbox.apply(allow_risky=".envrc")
     assert sorted(os.listdir(box.work)) == [".envrc", "added", "old"]
+
+
+def test_a_fork_leaves_the_name_in_a_policy_file_to_its_parent(start, box):
+    (box.work / "policy.yaml").write_text("keep: named\nenv: {FROM: file}")
+    parent = start(policy="policy.yaml")
+    parent.files.write("a", "text ")
+    with parent.fork() as fork:
+        assert fork.commands.run(b"cat a; echo $FROM").stdout == "text file\n"
+
+
+def test_a_tag_is_not_cut_at_a_nul(sandbox):
+    sandbox.snapshot("a")
+    for method in (sandbox.snapshot, sandbox.restore, sandbox.remove_snapshot):
+        with pytest.raises(ValueError, match="cannot name a snapshot"):
+            method("a\0b")
+    assert sandbox.snapshots() == ["a"]
+
+
+def test_a_patch_of_endless_holes_is_refused(start, box):
+    sandbox = start(workspace=box.work)
+    assert sandbox.commands.run("truncate -s 16M $(seq 300)").ok
+    with pytest.raises(TooLarge, match="over 4 GiB"):
+        sandbox.patch()
+    assert len(sandbox.diff()) == 300

@@ -113,3 +113,9 @@ def test_the_async_pool():
             return await asyncio.gather(*(pool.run_code(f"{n} ** 2") for n in range(5)))
 
     assert [done.text for done in asyncio.run(main())] == ["0", "1", "4", "9", "16"]
+
+
+def test_a_policy_file_cannot_make_a_pool_reuse_files(box):
+    (box.work / "policy.yaml").write_text("keep: shared")
+    with pytest.raises(StartError, match="cannot use keep"):
+        Pool(1, policy="policy.yaml", preload=None)
