@@ -102,10 +102,14 @@ int client_call(struct client *client, Trapbox__Request *request, Trapbox__Respo
 int client_await_welcome(struct client *client)
 {
 	int err = client_receive(client) ?: client_expect(client, TRAPBOX__RESPONSE__BODY_WELCOME);
-	for (size_t i = 0; !err && i < client->response->welcome->n_notices; i++)
-		client_print_lines(client->response->welcome->notices[i]);
-	client->input_window = err ? 0 : client->response->welcome->input_window;
-	return err;
+	if (err)
+		return err;
+	const Trapbox__Welcome *welcome = client->response->welcome;
+	for (size_t i = 0; i < welcome->n_notices; i++)
+		client_print_lines(welcome->notices[i]);
+	client->input_window = welcome->input_window;
+	err = strings_of_bytes(&client->write_through, welcome->write_through, welcome->n_write_through);
+	return err ? report_errno(EPROTO, "sandbox %s", client->name) : 0;
 }
 
 int client_await_end(struct client *client)
@@ -177,4 +181,5 @@ void client_close(struct client *client)
 	close_fd(&client->fd);
 	message_free(&client->response);
 	buffer_free(&client->frame);
+	strings_free(&client->write_through);
 }

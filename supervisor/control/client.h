@@ -10,8 +10,9 @@ struct client {
 	const char *name; /* the sandbox's, for messages */
 	uint64_t last_id;
 	uint32_t input_window;
-	int patience_ms;             /* for each response; 0 for no limit */
-	Trapbox__Response *response; /* the last one; good until the next */
+	struct strings write_through; /* where on the host the guests can write */
+	int patience_ms;              /* for each response; 0 for no limit */
+	Trapbox__Response *response;  /* the last one; good until the next */
 	struct buffer frame;
 };
 

@@ -7,9 +7,19 @@
 /* In place of a host path: stdin or stdout. */
 #define COPY_STREAM "-"
 
-/* These take the whole path of the copy, not the folder that it goes in. */
+#define HOST_FOLDER_FLAGS (O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
+
+/*
+ * Gives an absolute path with no link in it, whose last name need not exist. Unless `follows_links`, it
+ * refuses a link that is the last name, or that lies below one of `guests_folders`.
+ */
+int host_path_resolve(const char *given, const struct strings *guests_folders, bool follows_links,
+		      char **path);
+/* Follows no link, so none can be slipped in after the path was resolved. Reports nothing. */
+int host_folder_open(int start, const char *path);
+
+/* These take the whole path of the copy, not the folder that it goes in. Host paths have been resolved. */
 int copy_in(struct client *client, const char *host_path, const char *guest_path);
-/* `host_path` is absolute, has no link in it, and so have `allowed_risks`. */
 int copy_out(struct client *client, const char *guest_path, const char *host_path,
 	     const struct strings *allowed_risks);
 

@@ -107,5 +107,10 @@ int copy_in(struct client *client, const char *host_path, const char *guest_path
 	if (streq(host_path, COPY_STREAM))
 		return send_contents(client, STDIN_FILENO,
 				     &(struct source){.host_path = "stdin", .guest_path = guest_path}, 0);
-	return send_entry(client, &(struct source){AT_FDCWD, host_path, host_path, guest_path});
+	AUTO_FREE char *above = path_parent(host_path);
+	AUTO_CLOSE int folder = host_folder_open(AT_FDCWD, above);
+	if (folder < 0)
+		return report_errno(folder, "%s", above);
+	const char *name = *path_last_name(host_path) ? path_last_name(host_path) : ".";
+	return send_entry(client, &(struct source){folder, name, host_path, guest_path});
 }

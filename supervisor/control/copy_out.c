@@ -7,8 +7,6 @@
 #include "base/message.h"
 #include "supervisor/control/copy.h"
 
-#define FOLDER_FLAGS (O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
-
 struct writer {
 	struct client *client;
 	const struct copy_plan *plan;
@@ -50,22 +48,17 @@ static int enter_folder_of(struct writer *writer, const struct planned_file *fil
 		return 0;
 	close_fd(&writer->folder_fd);
 	writer->folder = file->folder;
-	writer->folder_fd = or_errno(openat(writer->above_top, ".", FOLDER_FLAGS));
 	const char *top = writer->plan->files->path;
-	AUTO_FREE char *names = xstrdup(file->folder ? file->folder->path + (path_last_name(top) - top) : "");
-	char *rest;
-	for (char *name = strtok_r(names, "/", &rest); name && writer->folder_fd >= 0;
-	     name = strtok_r(NULL, "/", &rest)) {
-		AUTO_CLOSE int above = writer->folder_fd;
-		writer->folder_fd = or_errno(openat(above, name, FOLDER_FLAGS));
-	}
+	const char *below = file->folder ? file->folder->path + (path_last_name(top) - top) : "";
+	writer->folder_fd = host_folder_open(writer->above_top, below);
 	return MIN(writer->folder_fd, 0);
 }
 
 static int make_folder(const struct writer *writer, const char *name, mode_t mode)
 {
 	int err = or_errno(mkdirat(writer->folder_fd, name, (mode & ACCESSPERMS) | S_IRWXU));
-	AUTO_CLOSE int fd = err == -EEXIST ? or_errno(openat(writer->folder_fd, name, FOLDER_FLAGS)) : -1;
+	AUTO_CLOSE int fd =
+		err == -EEXIST ? or_errno(openat(writer->folder_fd, name, HOST_FOLDER_FLAGS)) : -1;
 	return err == -EEXIST ? MIN(fd, 0) : err;
 }
 
@@ -117,7 +110,7 @@ int copy_out(struct client *client, const char *guest_path, const char *host_pat
 	if (err)
 		return err;
 	AUTO_FREE char *above = path_parent(host_path);
-	AUTO_CLOSE int above_top = or_errno(open(above, FOLDER_FLAGS));
+	AUTO_CLOSE int above_top = host_folder_open(AT_FDCWD, above);
 	if (above_top < 0)
 		return report_errno(above_top, "%s", above);
 	struct writer writer = {client, &plan, above_top, .folder_fd = -1,

@@ -44,19 +44,13 @@ static char *resolve_above(const char *path)
 	return real ? path_join(real, name) : NULL;
 }
 
-/* A guest that can write to that folder could have put a link there, to have us read or write elsewhere. */
-static int resolve_host_path(const char *given, bool follows_link, char **path, mode_t *type)
+static int resolve_host_path(const struct client *client, const char *given, bool follows_link, char **path,
+			     mode_t *type)
 {
 	struct stat st;
-	*path = resolve_above(given);
-	if (*path && lstat(*path, &st) == 0 && S_ISLNK(st.st_mode)) {
-		if (!follows_link)
-			return report_error("%s is a symbolic link; -L follows it", given);
-		AUTO_FREE char *link = *path;
-		*path = realpath(link, NULL);
-	}
-	if (!*path)
-		return report_errno(errno, "%s", given);
+	int err = host_path_resolve(given, &client->write_through, follows_link, path);
+	if (err)
+		return err;
 	*type = lstat(*path, &st) ? 0 : st.st_mode & S_IFMT;
 	if (*type && *type != S_IFREG && *type != S_IFDIR)
 		return report_error("%s is neither a file nor a folder; " COPY_STREAM
@@ -87,7 +81,7 @@ static int copy_to_guest(struct client *client, const char *source, const char *
 		return copy_in(client, source, destination);
 	AUTO_FREE char *host_path = NULL;
 	mode_t host_type, type;
-	int err = resolve_host_path(source, follows_link, &host_path, &host_type)
+	int err = resolve_host_path(client, source, follows_link, &host_path, &host_type)
 			  ?: guest_type(client, destination, &type);
 	if (err)
 		return err;
@@ -116,7 +110,7 @@ static int copy_to_host(struct client *client, const char *source, const char *d
 	AUTO_FREE char *resolved = NULL;
 	AUTO_STRINGS struct strings allowed = {0};
 	mode_t host_type = 0, type;
-	int err = resolve_host_path(destination, follows_link, &resolved, &host_type)
+	int err = resolve_host_path(client, destination, follows_link, &resolved, &host_type)
 	    ?: resolve_allowed(risks, &allowed)
 	    ?: guest_type(client, source, &type);
 	if (err)
@@ -132,8 +126,7 @@ int command_cp(int argc UNUSED, char **argv)
 	const char *follow = NULL;
 	AUTO_STRINGS struct strings risks = {0};
 	const struct verb_option options[] = {
-		{"follow-link", 'L', .help = "Follow the host's operand if it is a symbolic link",
-		 .value = &follow},
+		{"follow-link", 'L', .help = "Follow symbolic links in the host's operand", .value = &follow},
 		{"allow-risky", .value_name = "PATH",
 		 .help = "Accept risky files at or below the host's PATH; may be repeated", .values = &risks},
 		{0},

@@ -90,6 +90,32 @@ def test_a_guests_link_leads_to_no_host_file(box, start):
     assert client.read("/tmp/asked-for") == b"canary"
 
 
+@pytest.mark.parametrize("operand", ["data/", "data/.", "data/canary", "../users-link/canary"])
+def test_a_guests_link_on_the_way_to_a_host_operand_is_refused(box, start, operand):
+    secret = plant(box, box.folder("secret"), {"canary": "canary"})
+    (box.work.parent / "users-link").symlink_to(box.work / "data")
+    client = start(box, "s", "--rw", box.work)
+    client.output(f"ln -s {secret} data; echo guest >/tmp/canary")
+    for operands in ([operand, "s:/tmp/stolen"], ["s:/tmp/canary", operand]):
+        assert f"{box.work}/data is a symbolic link" in refusal(box.command("cp", *operands))
+    assert files_in(secret) == {"canary": "canary"}
+    assert b"stolen" not in client.list("/tmp")
+    output_of(box.command("cp", "-L", operand, "s:/tmp/asked-for"))
+    assert client.output("grep -rh . /tmp/asked-for") == "canary\n"
+
+
+def test_a_link_that_the_guest_cannot_have_made_is_followed_on_the_way(box, start):
+    plant(box, box.work, {"real/inner/file": "text"})
+    (box.work / "link").symlink_to("real/inner")
+    (box.work / "loop").symlink_to("loop")
+    client = start(box, "s")
+    output_of(box.command("cp", "link/../inner/file", "s:/tmp"))
+    output_of(box.command("cp", "s:/tmp/file", "link/back"))
+    assert (client.read("/tmp/file"), (box.work / "real/inner/back").read_text()) == (b"text", "text")
+    assert "Too many levels" in refusal(box.command("cp", "loop/file", "s:/tmp"))
+    assert "Not a directory" in refusal(box.command("cp", "link/file/", "s:/tmp"))
+
+
 def test_a_link_on_the_host_is_not_written_through(box, start):
     secret = plant(box, box.folder("secret"), {"canary": "canary"})
     (box.work / "file").symlink_to(secret / "canary")
