@@ -172,7 +172,7 @@ int snapshot_take(struct store *store, const char *tag)
 {
 	if (snapshot_find(store_top(store), tag, &(struct snapshot){0}) == 0)
 		return -EEXIST;
-	size_t length, heading_length;
+	size_t length = 0, heading_length = 0;
 	int err = measure_journal(store, &length, &heading_length);
 	if (err)
 		return not_about_tag(err);
