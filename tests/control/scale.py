@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from cli.checks import output_of
-from control.client import serve, wait_until
+from control.client import open_server, wait_until
 
 GIGABYTE = 1 << 30
 MAX_RESIDENT = 100_000_000
@@ -35,7 +35,7 @@ def test_a_gigabyte_goes_in_out_and_through_stdout(box, start):
 
 
 def test_ten_thousand_commands_leak_nothing(box):
-    client = serve(box, pids=8)
+    client = open_server(box, timeout=900).hello({"pids": 8})
     supervisor = client.process.pid
     kinds = [
         (["true"], {}, 0),
