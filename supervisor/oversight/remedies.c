@@ -107,6 +107,9 @@ static void suggest_writable(struct denial *denial, const char *mount)
 
 static bool remedy_miss(struct denial *denial, const struct view *view)
 {
+	/* The image lacks it. The host's own would cover the image's folder, and not fit its libraries. */
+	if (view->policy->rootfs && is_in_system_folder(denial->target))
+		return false;
 	struct stat st;
 	AUTO_FREE char *parent = path_parent(denial->target);
 	const char *found = denial->target;

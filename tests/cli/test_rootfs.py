@@ -103,6 +103,11 @@ def test_image_takes_the_place_of_the_host(any_box: Box, image: Path) -> None:
     assert shell(any_box, script, "--rootfs", image) == expected
 
 
+def test_program_that_the_image_lacks_gets_no_hint_to_mount_the_hosts(any_box: Box, image: Path) -> None:
+    result = any_box.run("--rootfs", image, "--", "env")
+    assert (result.returncode, result.stderr) == (127, "trapbox: env: command not found\n")
+
+
 def test_virtual_root_can_step_down_and_opens_no_device(any_box: Box, image: Path) -> None:
     script = """
         su service -c 'id -u; rm /etc/image-name || echo refused'
