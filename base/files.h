@@ -33,7 +33,8 @@ struct short_text decimal(uint64_t number);
 /* Accepts only the plain spelling: digits, with no sign and no leading zero. */
 bool parse_decimal(const char *text, uint64_t limit, uint64_t *number);
 
-/* The number that follows `label` in text such as a file of /proc, or `otherwise` if there is no such label.
+/*
+ * The number that follows `label` in text such as a file of /proc, or `otherwise` if there is no such label.
  */
 uint64_t number_after(const char *text, const char *label, int base, uint64_t otherwise);
 

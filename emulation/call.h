@@ -33,7 +33,8 @@ struct transport {
 	void (*answer)(const struct call *call, struct verdict verdict);
 	/* Makes the task look at its signals once it has been answered. */
 	void (*interrupt)(const struct call *call);
-	/* Optional, for a parked call: has parked_interrupt() called when a signal comes. False if it cannot.
+	/*
+	 * Optional, for a parked call: has parked_interrupt() called when a signal comes. False if it cannot.
 	 */
 	bool (*wait_for_signal)(const struct call *call);
 };
@@ -111,7 +112,8 @@ struct parked {
 };
 
 struct verdict call_park(const struct call *call, struct parked *parked);
-/* For a wait with no state of its own: runs `attempt` now and at each tick, until it is not VERDICT_PARKED.
+/*
+ * For a wait with no state of its own: runs `attempt` now and at each tick, until it is not VERDICT_PARKED.
  */
 struct verdict call_try_until_done(struct call *call, call_handler *attempt);
 void parked_finish(struct parked *parked, struct verdict verdict);
@@ -128,7 +130,8 @@ void parked_retry_now(struct sandbox *sandbox, struct verdict (*retry)(struct pa
  * registers are put back. `data`, which may be NULL, is freed afterwards or when the task dies.
  */
 struct verdict reply_continue_then(struct call *call, call_epilogue *after, void *data);
-/* For a TRACE line: the address of `size` unused bytes below the guest's stack. Other threads can write them.
+/*
+ * For a TRACE line: the address of `size` unused bytes below the guest's stack. Other threads can write them.
  */
 uint64_t call_scratch(const struct call *call, size_t size);
 

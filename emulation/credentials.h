@@ -1,4 +1,5 @@
-/* Virtual ids and capabilities. The host knows nothing of them: they count only in the supervisor's checks.
+/*
+ * Virtual ids and capabilities. The host knows nothing of them: they count only in the supervisor's checks.
  */
 #pragma once
 

@@ -19,7 +19,8 @@ struct guest_file;
 struct guest_file_kind {
 	/* Frees the record, which has left the table. */
 	void (*release)(struct guest_file *file);
-	/* What /proc/PID/fd shows for a file with no node. NULL leaves the host's "pipe:[N]" or "socket:[N]".
+	/*
+	 * What /proc/PID/fd shows for a file with no node. NULL leaves the host's "pipe:[N]" or "socket:[N]".
 	 */
 	const char *link_text;
 	bool is_costly;      /* a record keeps host descriptors open, so scans come sooner */

@@ -91,7 +91,8 @@ static inline bool events_can_ask(const struct sandbox *sandbox)
 	return sandbox->observer && sandbox->observer->ask;
 }
 
-/* Whether a name that is not allowed should get an address all the same, to see which port the guest wants.
+/*
+ * Whether a name that is not allowed should get an address all the same, to see which port the guest wants.
  */
 static inline bool events_await_connection(const struct sandbox *sandbox, const char *name)
 {

@@ -26,7 +26,8 @@ struct open_folder {
 	struct open_folder *prev, *next;
 };
 
-/* Returns a descriptor for the guest. If it has the fast path, the listing may be left in the cache for it.
+/*
+ * Returns a descriptor for the guest. If it has the fast path, the listing may be left in the cache for it.
  */
 int folder_open(struct task *task, struct vfs_node *node, int flags, bool has_fast_path);
 /* Catches up with what the fast path has read, and takes the reading over from it. */

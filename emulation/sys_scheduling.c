@@ -29,7 +29,9 @@ static int find_target(const struct call *call, pid_t tid, bool to_change, struc
 static pid_t target_of(const struct call *call, bool to_change)
 {
 	struct task *target;
-	return arg_int(call, 0) < 0 ? -EINVAL : find_target(call, arg_int(call, 0), to_change, &target) ?: target->tid;
+	if (arg_int(call, 0) < 0)
+		return -EINVAL;
+	return find_target(call, arg_int(call, 0), to_change, &target) ?: target->tid;
 }
 
 struct verdict sys_sched_getaffinity(struct call *call)

@@ -199,7 +199,9 @@ struct verdict sys_rt_tgsigqueueinfo(struct call *call)
 	if (pid == call->task->process->pid)
 		return reply_continue_at_once();
 	siginfo_t info;
-	return reply_result(pid <= 0 || tid <= 0 ? -EINVAL : read_info(call, 3, &info) ?: signal_thread(call, pid, tid, &info));
+	if (pid <= 0 || tid <= 0)
+		return reply_error(-EINVAL);
+	return reply_result(read_info(call, 3, &info) ?: signal_thread(call, pid, tid, &info));
 }
 
 /* The open folder /proc/PID serves as a pidfd too. */

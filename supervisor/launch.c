@@ -47,8 +47,9 @@ int launch_make_loader(struct sandbox *sandbox)
 			 : write_all(fd, embedded_loader,
 				     (uintptr_t)embedded_loader_end - (uintptr_t)embedded_loader);
 	/* From then on only our mapping of the cache can change it. */
-	err = err ?: fast_path_start(sandbox, fd) ?: or_errno(fcntl(fd, F_ADD_SEALS, F_SEAL_FUTURE_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL))
-		      ?: or_errno(fstat(fd, &st));
+	const int seals = F_SEAL_FUTURE_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL;
+	err = err ?: fast_path_start(sandbox, fd) ?: or_errno(fcntl(fd, F_ADD_SEALS, seals));
+	err = err ?: or_errno(fstat(fd, &st));
 	if (err)
 		return report_errno(err, "memfd_create");
 	if (sandbox->stats)

@@ -11,7 +11,8 @@
 int devices_mount(struct vfs *vfs, struct store *store, struct vfs_mount **mount);
 int device_open(struct vfs_node *node, int flags, struct vfs_opened *opened);
 
-/* A FIFO in a mount may have a host process at its other end, so the guest gets a private one in its place.
+/*
+ * A FIFO in a mount may have a host process at its other end, so the guest gets a private one in its place.
  */
 int private_fifo_open(struct vfs_node *node, int flags, struct vfs_opened *opened);
 void private_fifo_remove(const struct vfs_node *node);

@@ -232,7 +232,8 @@ const char *risk_of(const struct change *change, const struct git_level *git)
 		return NULL;
 	const struct arrival arrival = {
 		.path = change->path,
-		/* A mount of part of ~/.claude is risky as a whole, but a work tree that lives there is not.
+		/*
+		 * A mount of part of ~/.claude is risky as a whole, but a work tree that lives there is not.
 		 */
 		.judged = change->tree->is_work_tree ? change_relative_path(change) : change->path,
 		.is_link = vfs_type(change->guest) == S_IFLNK,

@@ -159,7 +159,8 @@ void host_present(const struct vfs_mount *mount, struct stat *st)
 	}
 	if (!mount->device)
 		return;
-	/* The mount is one device to the guest. The result stays below 2^53, which JavaScript can count to.
+	/*
+	 * The mount is one device to the guest. The result stays below 2^53, which JavaScript can count to.
 	 */
 	if (st->st_dev != mount->host->device)
 		st->st_ino ^= (st->st_dev % 251 + 1) << 44;
@@ -261,7 +262,8 @@ int host_open_handle(struct vfs_node *node)
 	return dir_fd < 0 ? dir_fd : open_entry_handle(node, dir_fd);
 }
 
-/* One call less than opening a handle first. O_NONBLOCK keeps a FIFO swapped in by the host from stalling us.
+/*
+ * One call less than opening a handle first. O_NONBLOCK keeps a FIFO swapped in by the host from stalling us.
  */
 static int open_for_reading_at_once(struct vfs_node *node, int flags)
 {

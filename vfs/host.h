@@ -74,7 +74,8 @@ void host_present(const struct vfs_mount *mount, struct stat *st);
 void host_present_file(struct vfs_node *node, struct stat *st);
 int host_permit(struct vfs_node *node, int mask);
 int host_read_link(struct vfs_node *node, const struct vfs_user *user, char target[PATH_MAX]);
-/* Leaves out the names that a mount or a stored node covers. With no listing, gives ENOTEMPTY if any remain.
+/*
+ * Leaves out the names that a mount or a stored node covers. With no listing, gives ENOTEMPTY if any remain.
  */
 int host_list(struct vfs_node *dir, struct vfs_listing *listing);
 int host_get_xattr(struct vfs_node *node, const char *name, struct buffer *value);

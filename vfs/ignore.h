@@ -14,7 +14,8 @@ struct ignore_stack {
 	size_t count;
 };
 
-/* `text` is cut up. It is the .gitignore of the folder that the first `folder_length` bytes of a path name.
+/*
+ * `text` is cut up. It is the .gitignore of the folder that the first `folder_length` bytes of a path name.
  */
 void ignore_push(struct ignore_stack *stack, struct buffer *text, size_t folder_length);
 void ignore_pop_to(struct ignore_stack *stack, size_t count);

@@ -6,7 +6,8 @@
 #include "base/message.h"
 #include "vfs/snapshot.h"
 
-/* Disk is set aside ahead of the end, so that a change once begun can be recorded, and a full disk emptied.
+/*
+ * Disk is set aside ahead of the end, so that a change once begun can be recorded, and a full disk emptied.
  */
 #define RESERVE_BYTES ((off_t)256 * 1024)
 #define LAST_RESERVE_BYTES ((off_t)8 * 1024)

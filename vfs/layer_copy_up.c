@@ -248,7 +248,8 @@ int copy_up(struct vfs_node *node, bool with_contents)
 		if (vfs_is_mount_root(step) || step->detached)
 			break;
 	}
-	/* A folder that the host has replaced is not in the tree, so nothing below it could be found again.
+	/*
+	 * A folder that the host has replaced is not in the tree, so nothing below it could be found again.
 	 */
 	if (count && chain[count - 1]->detached && vfs_is_dir(chain[count - 1]) && !chain[count - 1]->removed)
 		return -ESTALE;

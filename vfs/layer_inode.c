@@ -127,7 +127,8 @@ static int handle_of_removed_file(const struct vfs_inode *inode)
 	return -ENOENT;
 }
 
-/* A parent that has kept a name of a lent body may have put it in a snapshot since, and knows of no handle.
+/*
+ * A parent that has kept a name of a lent body may have put it in a snapshot since, and knows of no handle.
  */
 static bool is_still_parents(const struct vfs_inode *inode, int handle)
 {
@@ -173,7 +174,8 @@ void inode_remove_file(struct vfs_inode *inode)
 void inode_take_file_attributes(struct vfs_inode *inode, const struct stat *st)
 {
 	struct stat *attr = &inode->attr;
-	/* This says which descriptors may be reopened for writing, so of a lent body only an open tells it.
+	/*
+	 * This says which descriptors may be reopened for writing, so of a lent body only an open tells it.
 	 */
 	if (!inode->layer->store->lender)
 		inode->file = file_id_of(st);

@@ -33,7 +33,8 @@ void quota_destroy(struct vfs *vfs);
 uint64_t quota_measure_stores(struct vfs *vfs);
 uint64_t quota_measure_disk(struct vfs *vfs);
 uint64_t quota_measure_memory(struct vfs *vfs);
-/* Of the host's file systems that the guest can write to. It falls when the guest's use grows, and is cheap.
+/*
+ * Of the host's file systems that the guest can write to. It falls when the guest's use grows, and is cheap.
  */
 uint64_t quota_free_space(struct vfs *vfs);
 /* Lets go of the nameless files that nobody uses any more. */

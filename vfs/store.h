@@ -69,7 +69,8 @@ struct vfs_inode *store_inode_of_path(const struct store *store, const char *hos
 /* For the two ways of opening one. `vfs` may be NULL. */
 void store_join_pool(struct store *store, struct vfs *vfs);
 bool store_is_full(const struct store *store);
-/* Call before a change, which must be refused if this fails. One that frees space may dip into the reserve.
+/*
+ * Call before a change, which must be refused if this fails. One that frees space may dip into the reserve.
  */
 int store_begin(struct store *store, bool frees_space);
 void store_commit(struct store *store);

@@ -96,7 +96,8 @@ static int carry_out(const struct order *order, struct ledger *ledger)
 	return -EINVAL;
 }
 
-/* Whatever ends the supervisor, even a signal to its whole group, must spare us; and nobody must wait for us.
+/*
+ * Whatever ends the supervisor, even a signal to its whole group, must spare us; and nobody must wait for us.
  */
 static void detach(int socket)
 {

@@ -29,7 +29,8 @@ struct janitor {
 
 /* Otherwise that is left to the first object. */
 int janitor_hire(struct janitor *janitor);
-/* Gives the id of a new object with no key, which only the host user may use. `size` is bytes or semaphores.
+/*
+ * Gives the id of a new object with no key, which only the host user may use. `size` is bytes or semaphores.
  */
 int janitor_create(struct janitor *janitor, enum ipc_kind kind, size_t size, int flags);
 void janitor_remove(const struct janitor *janitor, enum ipc_kind kind, int id);

@@ -46,7 +46,8 @@ static struct verdict continue_if_permitted(const struct call *call, enum ipc_ki
 {
 	struct ipc_object *object;
 	int err = ipc_find(call->task, kind, arg_int(call, 0), mask, &object);
-	/* The id and the command are in registers. What is in memory goes only to an object of this sandbox.
+	/*
+	 * The id and the command are in registers. What is in memory goes only to an object of this sandbox.
 	 */
 	bool can_wait = call->number != SYS_shmat && call->number != SYS_shmctl && call->number != SYS_semctl;
 	return err ? reply_error(err) : can_wait ? reply_continue() : reply_continue_at_once();
@@ -135,7 +136,8 @@ static int send_status_by_index(const struct call *call, enum ipc_kind kind, int
 		object = object->hh.next;
 	if (!object)
 		return -EINVAL;
-	return ipc_find(call->task, kind, object->id, mask, &object) ?: send_status(call, object, address) ?: object->id;
+	int refusal = ipc_find(call->task, kind, object->id, mask, &object);
+	return refusal ?: send_status(call, object, address) ?: object->id;
 }
 
 static int control(const struct call *call, enum ipc_kind kind, int command, uint64_t address)

@@ -25,7 +25,8 @@ static uint64_t room_left(const struct sandbox *sandbox)
 	return quota->disk_limit - MIN(quota->disk_used, quota->disk_limit);
 }
 
-/* A long-lived sandbox loses its commands but keeps its files, unless it grows further before it has shrunk.
+/*
+ * A long-lived sandbox loses its commands but keeps its files, unless it grows further before it has shrunk.
  */
 static bool is_spared(struct sandbox *sandbox, uint64_t used)
 {

@@ -275,7 +275,8 @@ bool memory_meter_admit(struct sandbox *sandbox, uint64_t bytes)
 	return true;
 }
 
-/* The mark catches what came and went between two measurements. It includes mapped files, so take those off.
+/*
+ * The mark catches what came and went between two measurements. It includes mapped files, so take those off.
  */
 void limits_note_peak(const struct process *process, const struct rusage *usage)
 {

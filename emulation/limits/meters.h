@@ -33,7 +33,8 @@ void crowd_note_process_end(struct sandbox *sandbox);
 /* buffers.c: the kernel's memory in pipes and sockets. Not measured, and 0, if it cannot be above `room`. */
 uint64_t buffers_bytes(struct sandbox *sandbox, uint64_t room);
 
-/* shared_mappings.c: memory from mmap(MAP_SHARED | MAP_ANONYMOUS), which is charged in full until it is gone.
+/*
+ * shared_mappings.c: memory from mmap(MAP_SHARED | MAP_ANONYMOUS), which is charged in full until it is gone.
  */
 uint64_t shared_mappings_bytes(const struct sandbox *sandbox);
 void shared_mappings_rescan(struct sandbox *sandbox);

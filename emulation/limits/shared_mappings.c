@@ -25,7 +25,8 @@ uint64_t shared_mappings_bytes(const struct sandbox *sandbox)
 	return sandbox->limits.shared_mapping_bytes;
 }
 
-/* Another thread may have cut a new mapping short before we look, so it is taken for the largest under way.
+/*
+ * Another thread may have cut a new mapping short before we look, so it is taken for the largest under way.
  */
 static uint64_t largest_under_way(const struct sandbox *sandbox)
 {

@@ -39,7 +39,8 @@ struct entry {
 	const char *text;
 	const struct entry *children; /* up to one with no name */
 
-	/* A numbered entry has both. `select` gives ENOENT, or notes in `place` what its number stands for.
+	/*
+	 * A numbered entry has both. `select` gives ENOENT, or notes in `place` what its number stands for.
 	 */
 	int (*enumerate)(const struct place *folder, struct numbers *numbers);
 	int (*select)(struct place *place);

@@ -66,7 +66,10 @@ long copy_range_between(int from, off_t from_offset, int to, off_t to_offset, si
 
 int contents_fill(struct proxied_file *file, bool for_writing)
 {
-	int err = file->is_filled ? 0 : contents_charge(file, host_size_of(file)) ?: copy_contents(file->reader, file->placeholder);
+	int err = 0;
+	if (!file->is_filled)
+		err = contents_charge(file, host_size_of(file))
+			      ?: copy_contents(file->reader, file->placeholder);
 	if (err)
 		return err;
 	file->is_filled = true;
@@ -79,10 +82,13 @@ int contents_refresh(struct proxied_file *file, off_t offset, size_t size)
 	if (!file->is_filled)
 		return 0;
 	off_t host_size = host_size_of(file);
-	int err = (uint64_t)host_size == file->held_bytes ? 0 : contents_charge(file, host_size) ?: or_errno(ftruncate(file->placeholder, host_size));
+	int err = 0;
+	if ((uint64_t)host_size != file->held_bytes)
+		err = contents_charge(file, host_size) ?: or_errno(ftruncate(file->placeholder, host_size));
 	if (err || !size)
 		return err;
-	/* An idle file that is opened only for writing has no reader. Nobody has it mapped, so start afresh.
+	/*
+	 * An idle file that is opened only for writing has no reader. Nobody has it mapped, so start afresh.
 	 */
 	if (file->reader < 0) {
 		file->is_filled = false;

@@ -50,7 +50,8 @@ static long copy_between_files(const struct call *call, struct side *from, struc
 						   to->open.file->writer, to->offset, size);
 	if (count <= 0)
 		return count;
-	err = contents_refresh(to->open.file, to->offset, count) ?: move_offset(call, from, count) ?: move_offset(call, to, count);
+	err = contents_refresh(to->open.file, to->offset, count);
+	err = err ?: move_offset(call, from, count) ?: move_offset(call, to, count);
 	return err ?: count;
 }
 

@@ -108,7 +108,8 @@ struct verdict proxied_ioctl(struct call *call)
 	return reply_result(guest_write(call, call->args[2], &left, sizeof(left)));
 }
 
-/* Locks are the kernel's, on the placeholder, whose position and size mean nothing. So spell the range out.
+/*
+ * Locks are the kernel's, on the placeholder, whose position and size mean nothing. So spell the range out.
  */
 static void make_lock_absolute(const struct call *call, const struct proxied_open *open)
 {

@@ -60,7 +60,8 @@ int record_file_open(struct view *view, const char *option, const char *path)
 		return report_error(
 			"%s %s: the path goes through a link in a mounted folder; name the real file", option,
 			path);
-	/* A new description of stderr would have a position of its own, and overwrite the command's output.
+	/*
+	 * A new description of stderr would have a position of its own, and overwrite the command's output.
 	 */
 	struct stat st;
 	int stream = stat(path, &st) == 0 ? stdio_stream_of(&st) : -1;

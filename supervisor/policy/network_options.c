@@ -134,7 +134,8 @@ static int publish(struct sandbox *sandbox, const char *text)
 	return err ? report_errno(err, "--publish %s", text) : 0;
 }
 
-/* The socket is fixed now. If its path were looked up later, a guest that can write there could redirect it.
+/*
+ * The socket is fixed now. If its path were looked up later, a guest that can write there could redirect it.
  */
 static int allow_socket(struct sandbox *sandbox, const Trapbox__Mount *paths, struct store *filler)
 {

@@ -150,7 +150,8 @@ void policy_merge(Trapbox__Policy *policy, const Trapbox__Policy *later)
 Trapbox__Policy *policy_for_keeping(const Trapbox__Policy *policy)
 {
 	Trapbox__Policy *kept = policy_copy(policy);
-	/* The name goes too: alone, it would bring in the caller's value, which the user chose not to give.
+	/*
+	 * The name goes too: alone, it would bring in the caller's value, which the user chose not to give.
 	 */
 	size_t count = 0;
 	for (size_t i = 0; i < kept->n_env; i++) {

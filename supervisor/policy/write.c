@@ -35,7 +35,8 @@ static void add_scalar(struct buffer *out, const char *text)
 	for (size_t length; *text; text += length) {
 		uint32_t c;
 		length = utf8_decode(text, &c);
-		/* YAML cannot spell a byte that is not UTF-8. Written as it is, it is refused, not misread.
+		/*
+		 * YAML cannot spell a byte that is not UTF-8. Written as it is, it is refused, not misread.
 		 */
 		if (length && (c < 0x20 || (c >= 0x7f && c <= 0xa0) || (c >= 0x2000 && c <= 0x206f)))
 			buffer_printf(out, "\\u%04x", c);

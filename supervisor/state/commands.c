@@ -61,7 +61,8 @@ static int apply_stopped(const char *name, struct apply_request *request, char *
 			 char *const *risks)
 {
 	AUTO_REVIEW struct review review;
-	return review_open(&review, name, STORE_KEPT) ?: add_paths(request, &review.diff, paths, risks) ?: apply(&review, request);
+	int err = review_open(&review, name, STORE_KEPT);
+	return err ?: add_paths(request, &review.diff, paths, risks) ?: apply(&review, request);
 }
 
 /* Its supervisor does the work. We only make the paths absolute. */

@@ -48,7 +48,8 @@ int state_take_store_back(struct state *state, struct vfs *vfs, const char *fold
 int state_clear_leftovers(const struct state *state);
 /* Once all is mounted. `policy` is a packed Policy from which the values of variables have been taken out. */
 int state_begin(struct state *state, const struct vfs *vfs, const void *policy, size_t policy_size);
-/* When no guest is left and the VFS still exists, if state_begin() succeeded. Counts the changes on stderr.
+/*
+ * When no guest is left and the VFS still exists, if state_begin() succeeded. Counts the changes on stderr.
  */
 int state_finish(struct state *state, struct vfs *vfs, bool quiet);
 /* After the VFS has been destroyed. */

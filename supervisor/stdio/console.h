@@ -31,7 +31,8 @@ bool console_pass_signal(struct console *console, int signal);
 /* Whether the suspend key has lately gone to the guest as a plain byte. Asking resets it. */
 bool console_saw_suspend_key(struct console *console);
 
-/* From one to the other the user's terminal is as we found it, and we neither read nor write it. They nest.
+/*
+ * From one to the other the user's terminal is as we found it, and we neither read nor write it. They nest.
  */
 void console_lend(struct console *console);
 void console_take_back(struct console *console);

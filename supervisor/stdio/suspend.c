@@ -16,7 +16,8 @@ bool stops_at_terminal_signal(pid_t tid)
 
 void suspend_sandbox(struct sandbox *sandbox, struct console *console, pid_t target)
 {
-	/* No limit is enforced while we are stopped. Each task waits for the tracer, and no parent is told.
+	/*
+	 * No limit is enforced while we are stopped. Each task waits for the tracer, and no parent is told.
 	 */
 	FOR_EACH_IN_TREE(member, sandbox)
 		FOR_EACH_TASK(task, member)

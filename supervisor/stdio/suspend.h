@@ -1,4 +1,5 @@
-/* Ctrl-Z for a whole sandbox. Its processes are in a session of their own, out of the user's shell's reach.
+/*
+ * Ctrl-Z for a whole sandbox. Its processes are in a session of their own, out of the user's shell's reach.
  */
 #pragma once
 

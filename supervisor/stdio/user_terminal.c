@@ -42,7 +42,8 @@ static _Noreturn void guard(int terminal_fd, int pipe_fd, struct borrowed_modes 
 	_exit(0);
 }
 
-/* No handler runs at SIGKILL, so a process that is not even our child waits for our end of a pipe to close.
+/*
+ * No handler runs at SIGKILL, so a process that is not even our child waits for our end of a pipe to close.
  */
 static void start_guardian(struct user_terminal *terminal)
 {

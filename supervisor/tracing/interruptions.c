@@ -109,7 +109,8 @@ bool mend_interrupted_call(struct task *task)
 	uint64_t args[6];
 	call_arguments_in(&values, args);
 	long result = call_result_in(&values);
-	/* We never received it, or it would have run to its end. So it has done nothing, and can start again.
+	/*
+	 * We never received it, or it would have run to its end. So it has done nothing, and can start again.
 	 */
 	if (result == -ERESTARTSYS && was_never_received(task, number, args))
 		put_call_result(&values, -ERESTARTNOINTR);

@@ -207,7 +207,8 @@ static void on_exit_of(struct tracer *tracer, pid_t tid, int status)
 		return;
 	}
 	struct sandbox *sandbox = task->sandbox;
-	/* A thread that was killed inside exec dies under the first thread's id, and its own is already free.
+	/*
+	 * A thread that was killed inside exec dies under the first thread's id, and its own is already free.
 	 */
 	while (tid == task->process->pid && task->process->thread_count > 1)
 		task_end(task->process->threads == task ? task->next_thread : task->process->threads);

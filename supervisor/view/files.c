@@ -131,10 +131,12 @@ static int generate_etc(const struct view *view, struct vfs *vfs)
 	const char *shell =
 		view->policy->rootfs || view_find_node(vfs, "/bin/bash", &bash) ? "/bin/sh" : "/bin/bash";
 	AUTO_FREE char *user = xprintf("%u::%s:%s", view->gid, home, shell);
+	const char *hosts =
+		"127.0.0.1\tlocalhost " SANDBOX_HOST_NAME "\n::1\tlocalhost ip6-localhost ip6-loopback\n";
 	return generate_accounts(view, etc, &(struct account_file){"passwd", view->uid, user, false})
 		       ?: generate_accounts(view, etc, &(struct account_file){"group", view->gid, "", true})
 		       ?: generate(etc, "hostname", SANDBOX_HOST_NAME "\n")
-		       ?: generate(etc, "hosts", "127.0.0.1\tlocalhost " SANDBOX_HOST_NAME "\n::1\tlocalhost ip6-localhost ip6-loopback\n")
+		       ?: generate(etc, "hosts", hosts)
 		       ?: generate(etc, "resolv.conf", "nameserver " NETWORK_NAME_SERVER "\n");
 }
 

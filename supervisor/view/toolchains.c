@@ -33,7 +33,8 @@ static const char *const markers[] = {"pyvenv.cfg", "conda-meta",  "include/node
 /* Followed from a folder on PATH that is not itself mounted, or through the links of a venv. */
 static const char *const programs[] = {"python3", "python", "node", "npm", "npx", "uv", "uvx"};
 
-/* Whether something else already decides what is there. A toolchain may cover only what is there by default.
+/*
+ * Whether something else already decides what is there. A toolchain may cover only what is there by default.
  */
 static bool is_spoken_for(const struct view *view, const char *path)
 {

@@ -92,7 +92,8 @@ bool view_hides(const struct view *view, const char *top, const char *path, bool
 /* Takes over NAME=VALUE, in place of any variable of that name. */
 void environment_assign(struct strings *environment, char *assignment);
 
-/* tracked.c. Call before the command and after it: a large index is read only if the guest has used it.
+/*
+ * tracked.c. Call before the command and after it: a large index is read only if the guest has used it.
  */
 void view_warn_of_tracked_secrets(struct view *view, struct vfs *vfs);
 
