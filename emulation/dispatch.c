@@ -93,6 +93,7 @@ void dispatch(struct call *call)
 		load_plan_free(TAKE(call->task->process->plan));
 	if (sandbox_of(call)->proxy)
 		proxy_tidy(sandbox_of(call));
+	lanes_tell_taken(sandbox_of(call));
 	struct verdict verdict = sandbox_of(call)->stats ? stats_serve(call, run_handler) : run_handler(call);
 	fast_path_note_task(call->task);
 	scout_go_on(call->task);

@@ -23,7 +23,8 @@ struct sandbox {
 	struct process *processes;
 	size_t zombie_count, zombie_threshold;
 	uint64_t last_address_space;
-	pid_t caller_tid; /* whose call is being handled, or was last */
+	pid_t caller_tid;       /* whose call is being handled, or was last */
+	bool peeks_at_messages; /* the outermost's, for the whole tree: see forecast_note_peek() */
 	pid_t init_pid;
 	pid_t command_pid;
 	const char *command_name;

@@ -10,13 +10,21 @@
 #define FORKS_BEFORE_LANES 4
 #define IDLE_CHECK_MS 200
 
+/* --kill-on has to see an open before it happens. The audit can hear later, if a lane shows what was taken.
+ */
+static bool observer_allows(struct sandbox *sandbox)
+{
+	return !events_wanted(sandbox) ||
+	       !(sandbox->observer->screen || sandbox_outermost(sandbox)->peeks_at_messages);
+}
+
 bool forecast_is_possible(const struct task *task)
 {
-	const struct sandbox *sandbox = task->sandbox;
+	struct sandbox *sandbox = task->sandbox;
 	const struct fast_path *fast = sandbox->fast_path;
-	/* The audit, --kill-on and inotify are told of each open, and of no other. */
+	/* inotify tells of each open, and of no other. */
 	return sandbox->vfs.mirror && fast->courier && !fast->cache->checks_tasks &&
-	       !fast->cache->opens_trap && !events_wanted(sandbox) && !sandbox->vfs.watches &&
+	       !fast->cache->opens_trap && observer_allows(sandbox) && !sandbox->vfs.watches &&
 	       !sandbox->proxy && task->tid == task->process->pid;
 }
 
@@ -114,6 +122,18 @@ void forecast_note_fork(const struct call *call)
 	if (++foresight->forks == FORKS_BEFORE_LANES && !foresight->has_lanes && foresight->uses_courier &&
 	    forecast_is_possible(call->task))
 		foresight->has_lanes = lanes_give(call);
+}
+
+/* A lane's socket can be passed to any sandbox of the tree. */
+void forecast_note_peek(struct sandbox *sandbox)
+{
+	struct sandbox *top = sandbox_outermost(sandbox);
+	top->peeks_at_messages = true;
+	FOR_EACH_IN_TREE(each, top) {
+		struct lanes *all = each->fast_path && events_wanted(each) ? each->fast_path->lanes : NULL;
+		for (int i = 0; all && i < LANE_COUNT; i++)
+			forecast_drop_lane(each, &all->lanes[i]);
+	}
 }
 
 void forecast_forget_task(const struct task *task)

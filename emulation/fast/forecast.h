@@ -2,7 +2,7 @@
  * Opens files before they are asked for, and leaves them in a lane. There are two ways to guess: a program
  * opens what it opened when it last ran (habits.c), and a walk of a tree goes on in order (scout.c).
  *
- * Only a process's first thread is served, and only opens for reading that nobody watches. A wrong guess
+ * Only a process's first thread is served, and only opens for reading. A wrong guess
  * costs at most a lane's worth of opens, and is made ever more rarely.
  */
 #pragma once
@@ -14,6 +14,8 @@ void forecast_note_fork(const struct call *call);
 void forecast_note_start(const struct call *call);
 /* The open has trapped, and is about to be done. */
 void forecast_note_open(const struct call *call, struct vfs_node *node, int flags);
+/* Before a recvmsg with MSG_PEEK, which could copy a descriptor out of a lane and leave no trace. */
+void forecast_note_peek(struct sandbox *sandbox);
 void forecast_forget_task(const struct task *task);
 void forecast_destroy(struct sandbox *sandbox);
 

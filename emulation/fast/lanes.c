@@ -4,6 +4,7 @@
 #include <sys/random.h>
 #include <sys/socket.h>
 
+#include "emulation/events.h"
 #include "emulation/fast/courier.h"
 #include "emulation/fast/fast_path.h"
 #include "emulation/sandbox.h"
@@ -18,6 +19,7 @@ static bool lanes_start(struct fast_path *fast)
 	AUTO_FREE struct lanes *all = NEW(struct lanes);
 	int made = 0;
 	for (struct lane *lane = all->lanes; made < LANE_COUNT; made++, lane++) {
+		lane->sandbox = fast->sandbox;
 		lane->lease = &fast->cache->leases[made];
 		if (one_way_socket(&lane->sender, &lane->receiver, &lane->id))
 			break;
@@ -91,18 +93,47 @@ struct lane *lane_of(const struct task *task)
 void lane_lease_to(struct lane *lane, const struct task *task)
 {
 	lane->generation = task->sandbox->fast_path->cache->generation;
+	lane->owner = task->process->pid;
 	lane->taken = 0;
 	lane->was_used = true;
 	lane->lease->token = ++lanes_of(task->sandbox)->last_token;
 	__atomic_store_n(&lane->lease->task, task->tid, __ATOMIC_RELEASE);
 }
 
-/* With no room for it, the kernel closes the descriptor. */
-static bool discard_first(struct lane *lane)
+static struct foreseen_file *first_file(struct lane *lane)
 {
+	return &lane->waiting[lane->first % LANE_LENGTH];
+}
+
+/* Gives its path, to be freed. */
+static char *forget_first(struct lane *lane)
+{
+	char *path = TAKE(first_file(lane)->path);
 	lane->first++;
 	lane->count--;
-	return recv(lane->receiver, &(char){0}, 1, MSG_DONTWAIT) > 0;
+	return path;
+}
+
+static void note_first_taken(struct lane *lane)
+{
+	AUTO_FREE char *path = forget_first(lane);
+	lane->taken++;
+	lane->was_used = true;
+	if (path)
+		event_tell(lane->sandbox,
+			   &(struct event){EVENT_OPEN, lane->owner, .target = path, .call = "openat"});
+}
+
+/* With no room for it, the kernel closes the descriptor. A guest may have been quicker: the label tells. */
+static bool discard_first(struct lane *lane)
+{
+	struct lane_label label;
+	bool has_one = recv(lane->receiver, &label, sizeof(label), MSG_DONTWAIT) == sizeof(label);
+	while (lane->count && !(has_one && first_file(lane)->entry == label.entry))
+		note_first_taken(lane);
+	if (lane->count)
+		free(forget_first(lane));
+	return has_one;
 }
 
 unsigned lane_release(struct lane *lane)
@@ -111,7 +142,6 @@ unsigned lane_release(struct lane *lane)
 	unsigned left = 0;
 	while (lane->count && discard_first(lane))
 		left++;
-	lane->count = 0;
 	return left;
 }
 
@@ -125,11 +155,14 @@ void lane_recount(struct lane *lane)
 	int bytes;
 	if (!lane->count || ioctl(lane->receiver, FIONREAD, &bytes))
 		return;
-	unsigned taken = lane->count - MIN(lane->count, bytes / sizeof(struct lane_label));
-	lane->first += taken;
-	lane->count -= taken;
-	lane->taken += taken;
-	lane->was_used |= taken;
+	while (lane->count > bytes / sizeof(struct lane_label))
+		note_first_taken(lane);
+}
+
+void lanes_tell_taken(struct sandbox *sandbox)
+{
+	for (int i = 0; lanes_of(sandbox) && events_wanted(sandbox) && i < LANE_COUNT; i++)
+		lane_recount(&lanes_of(sandbox)->lanes[i]);
 }
 
 bool lane_has_room(struct lane *lane)
@@ -141,7 +174,7 @@ bool lane_has_room(struct lane *lane)
 
 bool lane_skip(struct lane *lane, const struct vfs_node *node)
 {
-	if (!lane->count || lane->waiting[lane->first % LANE_LENGTH].node != node)
+	if (!lane->count || first_file(lane)->node != node)
 		return false;
 	discard_first(lane);
 	return true;
@@ -154,7 +187,11 @@ bool lane_send(struct lane *lane, const struct vfs_node *node, uint32_t entry, i
 	struct lane_label label = {lane->lease->token, lane->generation, entry, flags & ~O_CLOEXEC};
 	if (send_descriptors(lane->sender, (struct iovec){&label, sizeof(label)}, &fd, 1))
 		return false;
-	lane->waiting[(lane->first + lane->count++) % LANE_LENGTH] = (struct foreseen_file){node, opened.id};
+	AUTO_BUFFER struct buffer path = {0};
+	if (events_wanted(lane->sandbox))
+		vfs_path(node, &path);
+	lane->waiting[(lane->first + lane->count++) % LANE_LENGTH] =
+		(struct foreseen_file){node, opened.id, entry, path.length ? buffer_take(&path) : NULL};
 	lane->was_used = true;
 	return true;
 }

@@ -1,4 +1,7 @@
-/* The supervisor's side of the lanes (guest/lanes.h): the sockets, and what is known to be in them. */
+/*
+ * The supervisor's side of the lanes (guest/lanes.h): the sockets, and what is known to be in them. A file
+ * that leaves a lane by any hand but ours counts as opened, and the observer is told so.
+ */
 #pragma once
 
 #include "emulation/call.h"
@@ -10,9 +13,13 @@
 struct foreseen_file {
 	const struct vfs_node *node; /* only to compare */
 	struct file_id id;
+	uint32_t entry;
+	char *path; /* owned; NULL if nobody is to be told */
 };
 
 struct lane {
+	struct sandbox *sandbox;
+	pid_t owner;
 	int sender, receiver; /* the guests have copies of `receiver` */
 	struct file_id id;
 	struct lane_lease *lease; /* in the cache */
@@ -45,6 +52,8 @@ unsigned lane_release(struct lane *lane);
 /* The cache has been emptied, so its labels no longer match. */
 bool lane_is_stale(const struct lane *lane, const struct task *task);
 void lane_recount(struct lane *lane);
+/* Before any other event, so that the observer hears of them in order. */
+void lanes_tell_taken(struct sandbox *sandbox);
 bool lane_has_room(struct lane *lane);
 /* Throws away the first file, if that is `node`. */
 bool lane_skip(struct lane *lane, const struct vfs_node *node);

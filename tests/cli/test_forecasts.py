@@ -79,11 +79,30 @@ def test_a_lane_holds_nothing_hidden_or_writable(box: Box, tree: Path, walker: P
     assert len(re.findall(r"^file-", output, re.MULTILINE)) == FOLDERS * FILES
 
 
-def test_the_audit_has_each_open_of_a_walk_once(box: Box, tree: Path, walker: Path, scratch: Path) -> None:
-    walk(box, walker, "plain", "--audit", scratch / "audit")
-    events = map(json.loads, (scratch / "audit").read_text().splitlines())
-    opened = [event["target"] for event in events if "/file-" in event["target"]]
-    assert sorted(opened) == sorted(map(str, tree.glob("*/*/*")))
+def audited_walk(box: Box, walker: Path, mode: str, audit: Path):
+    """The result, and the contents of the files that the audit names, in its order."""
+    done = walk(box, walker, mode, "--audit", audit)
+    targets = [json.loads(line)["target"] for line in audit.read_text().splitlines()]
+    return done, [Path(target).read_text() for target in targets if "/file-" in target]
+
+
+def test_the_audit_has_each_open_of_a_walk_once_and_in_order(box: Box, tree, walker, scratch) -> None:
+    done, audited = audited_walk(box, walker, "plain", scratch / "audit")
+    assert audited == re.findall(r"old-\S+", done.stdout)
+    assert len(audited) == FOLDERS * FILES
+    assert int(done.stderr) < FOLDERS * FILES / 2
+
+
+def test_signals_keep_no_open_from_the_audit(box: Box, tree, walker, scratch) -> None:
+    done, audited = audited_walk(box, walker, "storm", scratch / "audit")
+    assert list(dict.fromkeys(audited)) == re.findall(r"old-\S+", done.stdout)
+
+
+@pytest.mark.parametrize("mode", ["grab", "peek"])
+def test_the_audit_has_just_what_a_guest_got_from_a_lane(box: Box, tree, walker, scratch, mode) -> None:
+    assert any("pilfered old-" in walk(box, walker, mode).stdout for _ in range(5))
+    done, audited = audited_walk(box, walker, mode, scratch / "audit")
+    assert audited == re.findall(r"old-\S+", done.stdout)
 
 
 REPEAT = "for i in 1 2 3 4 5 6 7 8 9 10; do cat a b; done"

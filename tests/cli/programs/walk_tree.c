@@ -1,10 +1,12 @@
 /*
  * Walks the current folder depth first, and prints each file, then on stderr how often it slept:
- * walk_tree plain | storm | pilfer | COMMAND. A command is run part of the way through.
+ * walk_tree plain | storm | pilfer | grab | peek | COMMAND. Part of the way through, it runs the command, or
+ * it takes or peeks at what is in the lanes and ends.
  */
 #include <dirent.h>
 #include <err.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -17,6 +19,7 @@
 #include <unistd.h>
 
 #define FILES_BEFORE_COMMAND 100
+#define LANE_PATIENCE_MS 2000
 #define FIRST_LANE 1025
 #define LAST_LANE 1027
 #define COURIER_MARK 0x74726170626f7863
@@ -37,9 +40,9 @@ static void print_file(const char *label, int fd)
 	close(fd);
 }
 
-static void empty_lane(int lane)
+static void empty_lane(int lane, int peeks)
 {
-	for (;;) {
+	do {
 		char bytes[64];
 		_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
 		struct msghdr message = {.msg_iov = &(struct iovec){bytes, sizeof(bytes)},
@@ -47,12 +50,12 @@ static void empty_lane(int lane)
 					 .msg_control = control,
 					 .msg_controllen = sizeof(control)};
 		int fd;
-		if (syscall(SYS_recvmsg, lane, &message, MSG_DONTWAIT, COURIER_MARK) <= 0 ||
+		if (syscall(SYS_recvmsg, lane, &message, MSG_DONTWAIT | peeks, COURIER_MARK) <= 0 ||
 		    !CMSG_FIRSTHDR(&message))
 			return;
 		memcpy(&fd, CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof(fd));
 		print_file((fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY ? "pilfered" : "writable", fd);
-	}
+	} while (!peeks);
 }
 
 static void after_file(void)
@@ -60,7 +63,14 @@ static void after_file(void)
 	files_read++;
 	if (strcmp(mode, "pilfer") == 0 && files_read % 20 == 0)
 		for (int lane = FIRST_LANE; lane <= LAST_LANE; lane++)
-			empty_lane(lane);
+			empty_lane(lane, 0);
+	bool peeks = strcmp(mode, "peek") == 0;
+	if ((peeks || strcmp(mode, "grab") == 0) && files_read == FILES_BEFORE_COMMAND) {
+		struct pollfd first = {.fd = FIRST_LANE, .events = POLLIN};
+		(void)poll(&first, 1, LANE_PATIENCE_MS);
+		empty_lane(peeks ? dup(FIRST_LANE) : FIRST_LANE, peeks ? MSG_PEEK : 0);
+		exit(0);
+	}
 	if (!strchr(mode, ' ') || files_read != FILES_BEFORE_COMMAND)
 		return;
 	if (system(mode)) // NOLINT(cert-env33-c)
