@@ -45,15 +45,18 @@ struct sandbox *family_find_child(const struct sandbox *parent, uint64_t number)
 	return child;
 }
 
+unsigned family_depth(const struct sandbox *sandbox)
+{
+	return sandbox ? 1 + family_depth(sandbox->family.parent) : 0;
+}
+
 int family_check_room(struct sandbox *parent)
 {
 	const struct sandbox *outermost = sandbox_outermost(parent);
-	unsigned depth = 0, children = 0;
-	FOR_SELF_AND_ANCESTORS(sandbox, parent)
-		depth++;
+	unsigned children = 0;
 	FOR_EACH_IN_TREE(sandbox, outermost)
 		children += sandbox != outermost;
-	if (depth >= MAX_SANDBOX_DEPTH)
+	if (family_depth(parent) >= MAX_SANDBOX_DEPTH)
 		return report_error("sandboxes can be nested at most %d deep", MAX_SANDBOX_DEPTH);
 	if (children >= MAX_CHILD_SANDBOXES)
 		return report_error("at most %d sandboxes can run inside another at one time",

@@ -44,6 +44,8 @@ struct sandbox *sandbox_outermost(struct sandbox *sandbox);
 struct task *task_find_in_tree(const struct sandbox *top, pid_t tid);
 size_t tasks_in_tree(const struct sandbox *top);
 
+/* 1 for the outermost. */
+unsigned family_depth(const struct sandbox *sandbox);
 /* Reports why `parent` can have no more children. */
 int family_check_room(struct sandbox *parent);
 void family_join(struct sandbox *child, struct sandbox *parent, pid_t owner);

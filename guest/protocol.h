@@ -15,8 +15,7 @@ enum guest_request {
 	REQUEST_PLAN = 1,
 	/* (errno): the sandbox's command could not be started. */
 	REQUEST_REPORT_FAILURE,
-	/* (request, size, struct child_grant): makes a child sandbox. With a size of 0, gives
-	 * NESTING_VERSION. */
+	/* (request, size, struct child_grant): makes a child sandbox. See supervisor/nesting/protocol.h. */
 	REQUEST_CHILD,
 	/* (number of the child, enum child_order, value): only from the process that asked for it. */
 	REQUEST_CHILD_ORDER,

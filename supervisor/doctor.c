@@ -6,6 +6,7 @@
 
 #include "base/message.h"
 #include "supervisor/host_probes.h"
+#include "supervisor/nesting/inner.h"
 #include "supervisor/policy/command_line.h"
 #include "supervisor/trap_choice.h"
 
@@ -30,8 +31,35 @@ static bool holds(const json_t *object, const char *key)
 	return json_is_true(json_object_get(object, key));
 }
 
+static json_t *kernel_release(void)
+{
+	struct utsname host;
+	uname(&host);
+	return json_string(host.release);
+}
+
+/* The probes would only show what a guest is denied. What counts is what the supervisor has. */
+static json_t *diagnose_inside_sandbox(void)
+{
+	struct surroundings around = {0};
+	const char *obstacle = inner_look_around(&around);
+	json_t *trap = json_pack(
+		"{s:s?,s:s}", "name",
+		!around.depth ? NULL : trap_name(around.traps_by_ptrace ? TRAP_PTRACE : TRAP_NOTIFY),
+		"reason",
+		around.depth ? "the supervisor around this sandbox serves those inside it too" : obstacle);
+	json_t *nesting =
+		json_pack("{s:i,s:i,s:s,s:s?}", "depth", around.depth, "max_depth", MAX_SANDBOX_DEPTH, "io",
+			  around.is_proxied ? "proxied" : "direct", "obstacle", obstacle);
+	return json_pack("{s:i,s:b,s:o?,s:o,s:{},s:{},s:o,s:o}", "version", DOCTOR_FORMAT_VERSION, "ok",
+			 !obstacle, "kernel", kernel_release(), "trap", trap, "required", "features", "pty",
+			 examine(&pty_probe), "nesting", nesting);
+}
+
 static json_t *diagnose(void)
 {
+	if (is_inside_sandbox())
+		return diagnose_inside_sandbox();
 	bool ok = true;
 	json_t *required = json_object(), *features = json_object();
 	for (const struct probe *probe = required_probes; probe->name; probe++) {
@@ -50,11 +78,9 @@ static json_t *diagnose(void)
 	json_t *trap =
 		json_pack("{s:s?,s:s}", "name", choice.trap == TRAP_ANY ? NULL : trap_name(choice.trap),
 			  "reason", choice.reason);
-	struct utsname host;
-	uname(&host);
 	return json_pack("{s:i,s:b,s:o?,s:o,s:o,s:o,s:o}", "version", DOCTOR_FORMAT_VERSION, "ok", ok,
-			 "kernel", json_string(host.release), "trap", trap, "required", required, "features",
-			 features, "pty", examine(&pty_probe));
+			 "kernel", kernel_release(), "trap", trap, "required", required, "features", features,
+			 "pty", examine(&pty_probe));
 }
 
 static const char *text_of(const json_t *object, const char *key)
@@ -87,18 +113,38 @@ static void print_group(const char *heading, json_t *findings)
 		print_finding(name, finding);
 }
 
+static void print_nesting(const json_t *nesting)
+{
+	const json_int_t depth = json_integer_value(json_object_get(nesting, "depth"));
+	printf("\nThis is inside a trapbox sandbox");
+	if (depth)
+		printf(", at level %lld of at most %d, with %s I/O", depth, MAX_SANDBOX_DEPTH,
+		       text_of(nesting, "io"));
+	printf(".\n\nOptional:\n");
+}
+
 static void print_diagnosis(const json_t *diagnosis)
 {
 	printf("Linux %s\n", text_of(diagnosis, "kernel"));
-	print_group("Required", json_object_get(diagnosis, "required"));
-	print_group("Optional", json_object_get(diagnosis, "features"));
+	const json_t *nesting = json_object_get(diagnosis, "nesting");
+	if (nesting) {
+		print_nesting(nesting);
+	} else {
+		print_group("Required", json_object_get(diagnosis, "required"));
+		print_group("Optional", json_object_get(diagnosis, "features"));
+	}
 	print_finding(pty_probe.name, json_object_get(diagnosis, "pty"));
 	const json_t *trap = json_object_get(diagnosis, "trap");
 	if (*text_of(trap, "name"))
 		printf("\nCalls trap by %s: %s.", text_of(trap, "name"), text_of(trap, "reason"));
 	else
 		printf("\nCalls cannot be trapped: %s.", text_of(trap, "reason"));
-	printf("\nThis host %s run a sandbox.\n", holds(diagnosis, "ok") ? "can" : "cannot");
+	if (!nesting)
+		printf("\nThis host %s run a sandbox.\n", holds(diagnosis, "ok") ? "can" : "cannot");
+	else if (holds(diagnosis, "ok"))
+		printf("\nThis sandbox can run another, with no more than it has itself.\n");
+	else
+		printf("\nThis sandbox cannot run another: %s.\n", text_of(nesting, "obstacle"));
 }
 
 int command_doctor(UNUSED int argc, char **argv)

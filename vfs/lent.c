@@ -247,6 +247,15 @@ int lent_open(struct vfs_node *node, int flags, struct vfs_opened *opened)
 	return pass_on(node, lender_open(lender_of(node), node->lent, flags, opened));
 }
 
+int lent_open_to_measure(struct vfs_node *node)
+{
+	while (node->lent && !node->inode)
+		node = node->lent;
+	struct vfs_opened opened = {.fd = -1};
+	int err = node->mount->ops->open(node, O_RDONLY | O_NONBLOCK, &opened);
+	return !err ? opened.fd : node->inode ? err : host_open_handle(node);
+}
+
 int lent_read_link(struct vfs_node *node, char target[PATH_MAX])
 {
 	return node->lent ? pass_on(node, vfs_read_link(node->lent, &lender_of(node)->user, target))

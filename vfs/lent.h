@@ -53,6 +53,8 @@ int lent_tree_open(struct vfs_mount *mount, struct vfs_node *top, const struct h
 int lent_lookup(struct vfs_node *dir, const char *name, struct vfs_node **node);
 void lent_refresh(struct vfs_node *node);
 int lent_open(struct vfs_node *node, int flags, struct vfs_opened *opened);
+/* Whatever its mode, so never for a guest. */
+int lent_open_to_measure(struct vfs_node *node);
 int lent_read_link(struct vfs_node *node, char target[PATH_MAX]);
 int lent_list(struct vfs_node *dir, struct vfs_listing *listing);
 int lent_get_xattr(struct vfs_node *node, const char *name, struct buffer *value);

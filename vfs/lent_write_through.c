@@ -108,6 +108,8 @@ static int change_node(struct vfs_node *node, const struct vfs_change *change)
 	    (change->uid != node->attr->st_uid || change->gid != node->attr->st_gid))
 		return -EPERM;
 	int err = change->what & VFS_SET_SIZE ? vfs_truncate(node->lent, user, change->size) : 0;
+	if (!err && (change->what & VFS_SET_OWNER))
+		err = vfs_chown(node->lent, user, node->lent->attr->st_uid, node->lent->attr->st_gid);
 	if (!err && (change->what & VFS_SET_MODE))
 		err = vfs_chmod(node->lent, user, change->mode & ~SET_ID_BITS);
 	if (!err && (change->what & VFS_SET_TIMES))

@@ -119,14 +119,32 @@ static void measure_nameless(struct quota *quota, struct tracked_file *file)
 		forget(quota, file);
 }
 
+/* If a sandbox around this one has a description of its own, each would take the other's for a guest's. */
+static void share_description(const struct vfs *vfs, struct tracked_file *file)
+{
+	int theirs = -1;
+	for (; vfs->lender; vfs = vfs->lender->vfs) {
+		const struct quota *around = vfs->lender->vfs->quota;
+		const struct tracked_file *same = around ? find(around, file->id) : NULL;
+		theirs = same && same->fd >= 0 ? same->fd : theirs;
+	}
+	int copy = theirs < 0 ? -1 : fcntl(theirs, F_DUPFD_CLOEXEC, 0);
+	if (copy < 0)
+		return;
+	close(file->fd);
+	file->fd = copy;
+}
+
 void quota_prune(struct vfs *vfs)
 {
 	struct quota *quota = vfs->quota;
 	if (!quota)
 		return;
 	struct tracked_file *file, *next;
-	DL_FOREACH_SAFE(quota->nameless, file, next)
+	DL_FOREACH_SAFE(quota->nameless, file, next) {
+		share_description(vfs, file);
 		measure_nameless(quota, file);
+	}
 	quota->prune_threshold = 2 * quota->nameless_count;
 }
 
@@ -232,7 +250,7 @@ int quota_begin_removal(struct vfs_node *node, int *handle)
 	struct vfs_opened opened = {.fd = -1};
 	watch_mute(node);
 	if (node->mount->ops->open(node, O_RDONLY | O_NONBLOCK, &opened) && writes_through(node))
-		opened.fd = host_open_handle(node);
+		opened.fd = is_lent(node->mount) ? lent_open_to_measure(node) : host_open_handle(node);
 	int err = opened.fd >= 0 ? 0 : writes_through(node) ? opened.fd : -ENFILE;
 	if (!err && is_in_use(opened.fd, node, writes_through(node))) {
 		err = has_room_for_nameless(node->mount->vfs) ? 0 : -EBUSY;

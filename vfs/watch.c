@@ -247,6 +247,8 @@ static int watch_on_host(struct watches *watches, int handle, uint32_t mask, str
 
 static int watch_in_parent(const struct lender *lender, struct vfs_node *lent, struct watcher *watcher)
 {
+	/* What happened before now is not for this watcher. */
+	watch_catch_up(lender->vfs);
 	return watcher->watched ? 0 : vfs_permission(lent, &lender->user, R_OK) ?: watch_add(lent, watcher);
 }
 

@@ -1,6 +1,7 @@
 /* The two requests by which a guest makes a child and steers it. */
 #include <signal.h>
 
+#include "base/message.h"
 #include "emulation/memory.h"
 #include "emulation/signals.h"
 #include "supervisor/nesting/child.h"
@@ -36,11 +37,24 @@ static int hand_over(const struct call *call, struct child *child)
 	return err;
 }
 
+static int describe_surroundings(const struct call *call)
+{
+	struct sandbox *sandbox = sandbox_of(call);
+	struct surroundings around = {family_depth(sandbox), sandbox->traps_by_ptrace, !!sandbox->proxy, ""};
+	AUTO_STRINGS struct strings said = {0};
+	MESSAGES_TO(&said);
+	if (family_check_room(sandbox))
+		memcpy(around.obstacle, said.items[0], strnlen(said.items[0], sizeof(around.obstacle) - 1));
+	return guest_write(call, call->args[4], &around, sizeof(around));
+}
+
 static int request_child(const struct call *call)
 {
 	const uint64_t size = call->args[3];
-	if (!size || size > MAX_REQUEST_BYTES)
-		return size ? -E2BIG : NESTING_VERSION;
+	if (!size)
+		return (call->args[4] ? describe_surroundings(call) : 0) ?: NESTING_VERSION;
+	if (size > MAX_REQUEST_BYTES)
+		return -E2BIG;
 	AUTO_FREE void *bytes = xalloc(size);
 	int err = guest_read(call, call->args[2], bytes, size);
 	if (err)

@@ -28,6 +28,8 @@ struct inner {
 };
 
 bool is_inside_sandbox(void);
+/* Why no child can be had just now, or NULL. Under another version of trapbox, `around` is left as it is. */
+const char *inner_look_around(struct surroundings *around);
 
 /* inner_request.c. With the first seven fields set, has the child built. Reports what fails. */
 int inner_request_child(struct inner *inner);

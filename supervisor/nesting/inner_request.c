@@ -5,6 +5,8 @@
 #include "supervisor/nesting/inner.h"
 #include "supervisor/policy/options.h"
 
+#define OTHER_VERSION "this sandbox is run by another version of trapbox; use the one that it has put on PATH"
+
 /* These are in the plan by now, or are served here. Any other option goes to the supervisor, to take or
  * refuse. */
 static const char *const own_options[] = {
@@ -20,6 +22,14 @@ static long ask_supervisor(enum guest_request request, uint64_t first, uint64_t 
 bool is_inside_sandbox(void)
 {
 	return ask_supervisor(REQUEST_CHILD, 0, 0, 0) > 0;
+}
+
+const char *inner_look_around(struct surroundings *around)
+{
+	if (ask_supervisor(REQUEST_CHILD, 0, 0, 0) != NESTING_VERSION)
+		return OTHER_VERSION;
+	ask_supervisor(REQUEST_CHILD, 0, 0, (uintptr_t)around);
+	return *around->obstacle ? around->obstacle : NULL;
 }
 
 int inner_give_order(const struct inner *inner, enum child_order order, uint64_t value)
@@ -166,8 +176,7 @@ int inner_request_child(struct inner *inner)
 {
 	struct view *view = inner->view;
 	if (ask_supervisor(REQUEST_CHILD, 0, 0, 0) != NESTING_VERSION)
-		return report_error("this sandbox is run by another version of trapbox; use the one that it "
-				    "has put on PATH");
+		return report_error(OTHER_VERSION);
 	const bool counts_changes =
 		has_project(view) && (!view->policy->quiet || inner->state->lifetime == STATE_RECENT);
 	int err = state_lend_store(inner->state, &view->hidden, inner->is_long_lived, counts_changes,

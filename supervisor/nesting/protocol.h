@@ -23,6 +23,13 @@
 #define MAX_CHILD_PATTERNS 64
 #define MAX_PATTERNS_TIMES_MOUNTS 512
 
+/* A request of no bytes gives NESTING_VERSION, and this if there is a place for it. */
+struct surroundings {
+	uint8_t depth; /* of the asker's sandbox; the outermost's is 1 */
+	uint8_t traps_by_ptrace, is_proxied;
+	char obstacle[253]; /* why it can have no child just now; or empty */
+};
+
 struct child_grant {
 	uint32_t number;
 	int32_t loader, news;
