@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -10,6 +11,14 @@ import pytest
 
 from support import CHECKOUT, HOSTS, PLAIN, Box, Compiler, Host
 from support.folders import temporary_folder
+
+
+def pytest_configure() -> None:
+    """`&` and nohup leave signals ignored, and every program under test would inherit that."""
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    for number in (signal.SIGHUP, signal.SIGQUIT):
+        signal.signal(number, signal.SIG_DFL)
 
 
 @pytest.fixture(scope="session")
