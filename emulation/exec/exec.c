@@ -179,6 +179,9 @@ static struct task *complete_entry(struct task *task)
 	int err = child ? check_is_loader(task, child->loader,
 					  short_printf("/dev/fd/%d", task->entering.loader_fd))
 			: -ESRCH;
+	/* gVisor gives the file's own name, which as a path leads nowhere. */
+	if (err == -EPERM)
+		err = check_is_loader(task, child->loader, (struct short_text){"/memfd:trapbox (deleted)"});
 	return (err ? NULL : family_enter(task, child)) ?: stop_image(task, err ?: -ESRCH);
 }
 

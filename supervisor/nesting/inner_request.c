@@ -1,5 +1,8 @@
 /* From the plan of a run to the request for a child. */
 #include <sys/prctl.h>
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
 
 #include "base/message.h"
 #include "supervisor/nesting/inner.h"
@@ -23,6 +26,14 @@ bool is_inside_sandbox(void)
 {
 	return ask_supervisor(REQUEST_CHILD, 0, 0, 0) > 0;
 }
+
+#ifdef __SANITIZE_ADDRESS__
+/* The leak checker needs ptrace, which a guest lacks. */
+int __lsan_is_turned_off(void)
+{
+	return is_inside_sandbox();
+}
+#endif
 
 const char *inner_look_around(struct surroundings *around)
 {

@@ -44,6 +44,10 @@ def test_gcc_and_git_work_on_the_overlay(box: Box, gvisor) -> None:
     assert lines == ["first", "a.c", f"A {box.work}/a\t[new executable]"]
 
 
+def test_trapbox_runs_inside_trapbox(box: Box, gvisor) -> None:
+    assert output_of(gvisor(box.binary, "run", "trapbox", "run", *PYTHON, "print(6 * 7)")) == "42\n"
+
+
 def test_a_signal_ends_a_parked_call(box: Box, gvisor) -> None:
     script = "import os, signal; os.mkfifo('/tmp/p'); signal.alarm(1); open('/tmp/p')"
     assert gvisor(box.binary, "run", *PYTHON, script).returncode == 128 + 14
