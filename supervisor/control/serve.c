@@ -9,6 +9,7 @@
 #include "emulation/host_task.h"
 #include "supervisor/control/calls.h"
 #include "supervisor/control/client.h"
+#include "supervisor/git/repository.h"
 #include "supervisor/policy/command_line.h"
 #include "supervisor/policy/file.h"
 #include "supervisor/run.h"
@@ -95,6 +96,7 @@ static int begin(struct run_service *service, struct sandbox *sandbox, const str
 		 struct state *state)
 {
 	struct serving *serving = CONTAINER_OF(service, struct serving, service);
+	git_obeyed_by_user();
 	serving->server = control_open(sandbox, view, state);
 	serving->server->relay = service->relay;
 	serving->launched.done = on_launched;

@@ -4,8 +4,6 @@
 
 #include "supervisor/git/repository.h"
 
-#define MAX_INCLUDED_FILES 32
-
 static const char *read_word(const char *text, struct buffer *out)
 {
 	for (; isalnum((unsigned char)*text) || *text == '-' || *text == '.'; text++)
@@ -139,7 +137,7 @@ static void read_identity(struct identity *identity, const char *path)
 {
 	const char *outer = identity->file;
 	identity->file = path;
-	if (identity->files_read++ < MAX_INCLUDED_FILES)
+	if (identity->files_read++ < GIT_MAX_CONFIG_FILES)
 		git_config_visit(path, note_identity, identity);
 	identity->file = outer;
 }
@@ -157,16 +155,22 @@ static void add_setting(struct buffer *out, const char *name, const char *value)
 	buffer_add_text(out, "\"\n");
 }
 
+void git_list_user_configs(const char *home, struct strings *files)
+{
+	const char *only = getenv("GIT_CONFIG_GLOBAL"), *xdg = getenv("XDG_CONFIG_HOME");
+	if (!only)
+		strings_add_owned(files, xdg && *xdg ? path_join(xdg, "git/config")
+						     : path_join(home, ".config/git/config"));
+	strings_add_owned(files, only ? xstrdup(only) : path_join(home, ".gitconfig"));
+}
+
 char *git_identity(const char *home, const char *git_folder)
 {
 	struct identity identity = {.home = home, .git_folder = git_folder};
-	const char *only = getenv("GIT_CONFIG_GLOBAL"), *xdg = getenv("XDG_CONFIG_HOME");
-	AUTO_FREE char *first =
-		xdg && *xdg ? path_join(xdg, "git/config") : path_join(home, ".config/git/config");
-	AUTO_FREE char *second = path_join(home, ".gitconfig");
-	if (!only)
-		read_identity(&identity, first);
-	read_identity(&identity, only ?: second);
+	AUTO_STRINGS struct strings files = {0};
+	git_list_user_configs(home, &files);
+	for (size_t i = 0; i < files.count; i++)
+		read_identity(&identity, files.items[i]);
 
 	struct buffer text = {0};
 	add_setting(&text, "name", identity.name);

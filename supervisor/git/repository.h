@@ -7,6 +7,7 @@
 #include "base/files.h"
 
 #define GIT_CONFIG_MAX_BYTES (1 << 20)
+#define GIT_MAX_CONFIG_FILES 32 /* with those that they include */
 #define GIT_INDEX_MAX_BYTES (256 << 20)
 
 struct git_repository {
@@ -24,8 +25,14 @@ void git_repository_free(struct git_repository *repository);
 typedef void git_setting_visitor(const char *key, const char *value, void *context);
 /* Follows no include. A file that cannot be read has no settings. */
 void git_config_visit(const char *path, git_setting_visitor *visit, void *context);
+void git_list_user_configs(const char *home, struct strings *files);
 /* A configuration with nothing but the user's name and email, or NULL. `git_folder` may be NULL. */
 char *git_identity(const char *home, const char *git_folder);
+
+/* obeyed.c. Adds the absolute paths of hooks, monitors and included settings, if `top` is a work tree. */
+void git_list_obeyed(const char *top, struct strings *paths);
+/* Those of the user's and the system's settings. Read once: a supervisor calls it before it is confined. */
+const struct strings *git_obeyed_by_user(void);
 
 /* index.c. Stops at the first thing that it does not understand, or when `visit` returns false. */
 typedef bool git_path_visitor(const char *path, void *context);

@@ -20,33 +20,7 @@ static void list_tracked(const char *top, struct strings *paths)
 		git_index_visit(&index, git_hash_size(repository.common), add_tracked, paths);
 }
 
-struct config_scan {
-	const char *top, *git_folder;
-	struct strings *paths;
-};
-
-static void add_obeyed(const char *key, const char *value, void *context)
-{
-	const struct config_scan *scan = context;
-	bool includes = starts_with(key, "include") && streq(strrchr(key, '.'), ".path");
-	if (!*value || !(includes || streq(key, "core.hookspath") ||
-			 (streq(key, "core.fsmonitor") && strchr(value, '/'))))
-		return;
-	AUTO_FREE char *path = path_join(*value == '/' ? "" : includes ? scan->git_folder : scan->top, value);
-	strings_add_owned(scan->paths, path_normalize(path));
-}
-
-static void list_obeyed(const char *top, struct strings *paths)
-{
-	AUTO_GIT_REPOSITORY struct git_repository repository = {0};
-	if (!git_repository_find(top, &repository))
-		return;
-	AUTO_FREE char *config = path_join(repository.common, "config");
-	strings_add_owned(paths, path_join(repository.common, "hooks"));
-	git_config_visit(config, add_obeyed, &(struct config_scan){top, repository.common, paths});
-}
-
-const struct diff_git host_git = {list_tracked, list_obeyed};
+const struct diff_git host_git = {list_tracked, git_list_obeyed};
 
 int store_open_projects(struct store *store)
 {

@@ -3,10 +3,12 @@
 import os
 import shutil
 import signal
+from contextlib import nullcontext
 
 import pytest
 
 from cli.checks import files_in, output_of, own_lines, plant, shell
+from overlay.snapshot_steps import Kept
 from overlay.steps import GIT, apply, commit_all, diff, error_of, keep, natively, refusal_of_apply, tree_of
 from support import Box
 
@@ -210,6 +212,17 @@ def test_refuses_what_the_host_would_run_unasked(box: Box, path: str) -> None:
     refusal_of_apply(box, "--all", "--allow-risky", "harmless")
     apply(box, "--all", "--allow-risky", path.removesuffix("/config"))
     assert diff(box, "--all") == []
+
+
+@pytest.mark.parametrize("is_running", [False, True], ids=["stopped", "running"])
+def test_hooks_that_the_users_own_settings_name_are_risky(box: Box, is_running: bool) -> None:
+    settings = {".gitconfig": "[include]\npath = ~/more\n", "more": "[core]\nhooksPath = tools\n"}
+    plant(box, box.home, settings)
+    assert natively(box, "git init -q; git config core.hooksPath") == "tools\n"
+    kept = Kept(box)
+    kept.shell("mkdir tools; touch tools/post-merge")
+    with kept.running() if is_running else nullcontext():
+        assert f"{box.work}/tools/post-merge: risky" in refusal_of_apply(box)
 
 
 def test_risky_file_gets_no_second_name(box: Box) -> None:
