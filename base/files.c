@@ -190,6 +190,9 @@ int visit_folder(int dir_fd, entry_visitor *visit, void *context)
 	AUTO_CLOSE int fd = or_errno(openat(dir_fd, ".", flags | O_NOATIME));
 	if (fd == -EPERM)
 		fd = or_errno(openat(dir_fd, ".", flags));
+	/* Finding "." takes the right to search the folder, which listing it does not. */
+	if (fd == -EACCES)
+		fd = reopen_fd(dir_fd, flags);
 	if (fd < 0)
 		return fd;
 	_Alignas(struct dirent64) char chunk[16384];

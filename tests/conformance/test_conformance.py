@@ -48,6 +48,8 @@ def runs_of(case: str) -> list[tuple[Host, str, str]]:
     runs = [(PLAIN, place, mode) for place in places for mode in MODES]
     # With that feature off, proxied I/O runs on epoll.
     runs += [(FEATURES_OFF, PLACES[0], "proxied")] if kind == "FILE_CASE" else []
+    # Here the host's own checks come in too, which a root supervisor passes.
+    runs += [(ORDINARY_USER, "rw", "direct")] if kind == "FILE_CASE" and "permission" in case else []
     # ./dev test-ptrace runs them all that way.
     runs += (
         [(PTRACE, PLACES[0], "direct")] if kind != "LONG_CASE" and TESTS_THE_TRANSPORT.search(case) else []
@@ -119,8 +121,13 @@ def test_same_as_linux(
     program: Path,
     on_linux: str,
     box_for_case: Callable[[Host], Box],
+    request: pytest.FixtureRequest,
 ) -> None:
     box = box_for_case(host)
+    if (case, place) == ("exec_needs_no_read_permission", "rw") and box.uid != 0:
+        request.applymarker(
+            pytest.mark.xfail(reason="a known difference: the supervisor cannot read the file")
+        )
     mounts = [*MODES[mode], "--no-workspace", "--ro", str(program.parent), f"--{place}", str(box.work)]
     done = box.run(*mounts, "-w", box.work, "--", program, case, timeout=TIMEOUTS[KIND_OF_CASE[case]])
 

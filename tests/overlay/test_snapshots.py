@@ -293,4 +293,6 @@ def test_sandbox_kept_before_there_were_snapshots_opens_and_takes_them(box: Box,
     assert shell(box, f"{look} rm -r ./*; echo other >~/note", "--keep", "k", env=home) == expected
     output_of(box.command("restore", "k", "old"))
     assert shell(box, look, "--keep", "k", env=home) == expected
-    assert [line[0] + line.rpartition("/")[2] for line in diff(box)] == ["MBSD", "DGPL-2"]
+    # On any other machine than the one that made the folder, a mark says that the host's files have changed.
+    changes = [line.partition("\t")[0] for line in diff(box)]
+    assert [line[0] + line.rpartition("/")[2] for line in changes] == ["MBSD", "DGPL-2"]
