@@ -5,6 +5,7 @@ import os
 import select
 import shlex
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -209,3 +210,14 @@ print(libc.shmget(7, 1, 0), libc.shmget(7, 1, IPC_CREAT | 0o600) >= 0)
         f'{PYTHON} -c "$0" && trapbox run -- {PYTHON} -c "$1" && trapbox run --rw . -- {PYTHON} -c "$1"'
     )
     assert output_of(box.run("--", "sh", "-c", commands, make_segment, script)) == "old\nnew\n-1 True\n" * 2
+
+
+def test_a_child_shares_no_socket_with_its_parent_under_ptrace(make_box) -> None:
+    """Whoever holds a hatch can take the descriptors that are sent through it."""
+    script = "echo $$; trapbox run -- sh -c 'echo $$; read line'; :"
+    process = make_box(PTRACE).popen("--", "sh", "-c", script, stdin=-1)
+    pids = [int(process.stdout.readline()) for _ in range(2)]
+    parent, child = ({os.readlink(fd) for fd in Path(f"/proc/{pid}/fd").iterdir()} for pid in pids)
+    parent, child = ({name for name in names if name.startswith("socket:")} for names in (parent, child))
+    assert parent and child
+    assert not parent & child

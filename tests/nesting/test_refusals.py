@@ -204,3 +204,18 @@ print(outcome(ORDER_CONNECT), outcome(99), child.run("echo", "-n", "ran"))
 print(child.run("echo", "-n", "again"))
 """
     assert forge(box, tools, script, request()) == ["ESRCH", "EINVAL EINVAL ran", "ESRCH"]
+
+
+def test_what_the_supervisor_buffers_for_a_guest_counts_as_its_memory(box: Box, tools) -> None:
+    script = """
+import ctypes, time
+os.makedirs("/tmp/store/files")
+child, pipes = Child(data), (ctypes.c_int * 2)()
+for _ in range(96):
+    child.order(ORDER_CONNECT, pipes)
+    os.write(pipes[0], (1 << 20).to_bytes(4, "big") + bytes((1 << 20) - 1))
+time.sleep(30)
+"""
+    data = json.dumps(request(store="/tmp/store", store_has_all=True, service={"name": "s"}))
+    done = box.run(*tools, "--memory=64M", "--", PYTHON, "-IBS", "-c", FORGERS_START + script, input=data)
+    assert (done.returncode, "--memory 64M" in own_lines(done)) == (137, True), done.stderr
