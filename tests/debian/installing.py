@@ -13,6 +13,7 @@ import pytest
 
 from debian.fresh_root import FreshRoot
 from manual.pages import examples_in
+from support import CHECKOUT
 from support.folders import temporary_folder
 
 ARCHIVE = Path(os.environ["TRAPBOX_FRESH_ROOT"])
@@ -27,7 +28,6 @@ MAIN_JOB_PRINTS = "sandbox\nold\nM\nnew\n"
 PYTHON_JOB = """
     python -I - <<'END'
 from trapbox import Sandbox
-from support import CHECKOUT
 with Sandbox(memory="512M") as box:
     box.files.write("/tmp/a.py", "print(6 * 7)")
     tag = box.snapshot()
