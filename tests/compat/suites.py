@@ -105,7 +105,10 @@ class Go(Suite):
         if root.is_relative_to(self._tools):
             root = "/opt" / root.relative_to(self._tools)
         options = ["-test.short", "-test.v", "-test.timeout=1100s", f"-test.run={'|'.join(patterns)}"]
-        return ["env", "-C", part, f"GOROOT={root}", "CGO_ENABLED=0", f"/opt/{program}", *options]
+        # Some tests build helpers with the `go` on PATH. Those of os/exec import internal packages.
+        settings = [f"GOROOT={root}", f"PATH={root}/bin:/usr/bin:/bin", "CGO_ENABLED=0"]
+        folder = f"{root}/src/{part}" if part == "os/exec" else part
+        return ["env", "-C", folder, *settings, f"/opt/{program}", *options]
 
     def outcomes(self, part: str, output: str, status: int) -> Outcomes:
         lines = re.findall(r"^ *--- (PASS|FAIL|SKIP): (\S+) \(", output, re.MULTILINE)
