@@ -100,6 +100,7 @@ static int set_times_at(const struct call *call, int dir_fd, uint64_t path, cons
 		err = resolve_with_flags(call, dir_fd, path, flags, &node);
 	if (err)
 		return err;
+	proxy_write_back_node(sandbox_of(call), node);
 	return is_valid_time(times[0]) && is_valid_time(times[1]) ? vfs_set_times(node, &user, times)
 								  : -EINVAL;
 }

@@ -308,6 +308,16 @@ int proxy_finish(struct sandbox *sandbox)
 	return err ? report_errno(err, "changes to a mapped file were lost") : 0;
 }
 
+void proxy_write_back_node(struct sandbox *sandbox, const struct vfs_node *node)
+{
+	struct proxy *proxy = sandbox->proxy;
+	for (struct proxied_file *file = proxy ? proxy->by_host : NULL; file; file = file->hh.next)
+		if (file->may_be_newer && file->writer >= 0 && file->file.node &&
+		    same_file(file_id_of(file->file.node->attr), file_id_of(node->attr)))
+			proxy->write_back_error =
+				proxy->write_back_error ?: contents_write_back(file, 0, INT64_MAX);
+}
+
 int proxy_write_back(struct sandbox *sandbox)
 {
 	proxy_note_closes(sandbox);

@@ -20,6 +20,8 @@ int proxy_start(struct sandbox *sandbox);
 int proxy_finish(struct sandbox *sandbox);
 /* The same while guests run, and without closing anything. */
 int proxy_write_back(struct sandbox *sandbox);
+/* Before the times of `node` are set, which a later write-back would undo. */
+void proxy_write_back_node(struct sandbox *sandbox, const struct vfs_node *node);
 void proxy_destroy(struct sandbox *sandbox);
 
 /* Whether descriptors of this node are kept from the guest. */

@@ -31,6 +31,7 @@ class Pair:
         self.program = program
         self.plain = box.folder("plain")
         self.seed = seed * 100
+        self.io = "direct" if seed % 3 else "proxied"
         for folder in (self.plain, box.work):
             output_of(box.native(program, str(self.seed), str(CALLS_TO_FILL), cwd=folder))
 
@@ -39,7 +40,7 @@ class Pair:
 
     def sandboxed(self, *arguments: str, keep: bool = True) -> list[str]:
         options = ["--keep", "k"] if keep else []
-        command = [*options, "--ro", self.program, "--", self.program, *arguments]
+        command = [*options, "--io", self.io, "--ro", self.program, "--", self.program, *arguments]
         return output_of(self.box.run(*command)).splitlines()
 
     def call_on_both(self, count: int, keep: bool = True) -> None:

@@ -67,6 +67,21 @@ FILE_CASE(utimensat_sets_times)
 	SHOW_TEXT(times_of("d"));
 }
 
+FILE_CASE(times_set_after_a_store_through_a_mapping_stay)
+{
+	make_file("f", "old");
+	MUST(link("f", "twin"));
+	int fd = MUST(open("f", O_RDWR));
+	char *mapped = mmap(NULL, 3, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	memcpy(mapped, "new", 3);
+	MUST(munmap(mapped, 3));
+	SHOW(utimensat(AT_FDCWD, "twin", long_ago, 0));
+	MUST(fsync(fd));
+	struct stat st;
+	MUST(stat("f", &st));
+	SHOW(st.st_mtime);
+}
+
 CASE(utimensat_errors)
 {
 	const struct timespec invalid[2] = {{0, 1000000000}}, omitted[2] = {{0, UTIME_OMIT}, {0, UTIME_OMIT}};
