@@ -5,7 +5,8 @@ import re
 from pathlib import Path
 
 from cli.checks import output_of
-from control.client import open_server, wait_until
+from control.client import open_server
+from support.waiting import wait_until
 
 GIGABYTE = 1 << 30
 MAX_RESIDENT = 100_000_000

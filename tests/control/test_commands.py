@@ -5,7 +5,8 @@ import signal
 
 import pytest
 
-from control.client import Failure, is_alive, open_server, serve, wait_until
+from control.client import Failure, is_alive, open_server, serve
+from support.waiting import wait_until
 
 PYTHON = ["python3", "-ISc"]
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from control.client import connect, open_server, wait_until
+from control.client import connect, open_server
+from support.waiting import wait_until
 
 ROUNDS = int(os.environ.get("TRAPBOX_DISORDER_ROUNDS", "25"))
 PATHS = [b"d", b"d/f", b"d/e", b"d/e/f", b"f", b"/tmp/d", b"/tmp/d/f", b"/proc", b"/dev/shm/f"]

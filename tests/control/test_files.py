@@ -8,7 +8,8 @@ from contextlib import suppress
 import pytest
 
 from cli.checks import files_in, output_of, plant
-from control.client import Failure, serve, wait_until
+from control.client import Failure, serve
+from support.waiting import wait_until
 
 
 def errno_of(client, **request):

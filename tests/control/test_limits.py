@@ -5,7 +5,8 @@ import json
 
 import pytest
 
-from control.client import Failure, Request, frame, serve, wait_until
+from control.client import Failure, Request, frame, serve
+from support.waiting import wait_until
 
 PYTHON = ["python3", "-ISc"]
 # Each hog stops by itself, should the limit fail.

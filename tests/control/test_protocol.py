@@ -20,8 +20,8 @@ from control.client import (
     is_alive,
     open_server,
     serve,
-    wait_until,
 )
+from support.waiting import wait_until
 
 MAX_FRAME = 1 << 20
 

@@ -10,9 +10,10 @@ from contextlib import closing
 import pytest
 
 from cli.checks import output_of, own_lines
-from control.client import is_alive, socket_of, wait_until
+from control.client import is_alive, socket_of
 from support import ORDINARY_USER
 from support.terminal import Terminal
+from support.waiting import wait_until
 
 
 def execute(box, *args, **keywords):

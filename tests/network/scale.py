@@ -15,11 +15,11 @@ from network.guests import (
     python_command,
     resident_kib,
     start_python,
-    wait_until,
 )
 from network.servers import free_port
 from support import PLAIN, Box, Host
 from support.hosts import CONTAINER_USER
+from support.waiting import wait_until
 
 OPEN_AT_ONCE = 5000
 SHORT_LIVED = 100_000

@@ -18,10 +18,10 @@ from network.guests import (
     python,
     python_command,
     start_python,
-    wait_until,
 )
 from network.servers import LOOPBACK, echo, free_port, tcp_server
 from support import Box
+from support.waiting import wait_until
 
 
 def digest_of_stream(peer: socket.socket) -> str:

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import pytest
 
 from cli.checks import PYTHON, plant
-from control.client import wait_until
 from overlay.snapshot_steps import Kept
 from support import Box
+from support.waiting import wait_until
 
 INTERPRETER = """
 import ctypes, errno, fcntl, io, mmap, os, socket, struct, sys

@@ -1,21 +1,12 @@
 """For tests of the Python package that watch processes, or run it in a program of its own."""
 
 import shutil
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 from support.box import Box
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 PYTHON = "/usr/bin/python3"
-
-
-def eventually(condition: Callable[[], object], seconds: float = 60) -> None:
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.01)
 
 
 def is_running(pid: int) -> bool:

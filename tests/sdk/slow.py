@@ -14,7 +14,8 @@ from distributed import Client, LocalCluster
 
 import trapbox.dask
 from network.guests import descriptor_count
-from sdk.helpers import CHECKOUT, PYTHON, eventually, is_running, sdk_environment, status_kilobytes
+from sdk.helpers import CHECKOUT, PYTHON, is_running, sdk_environment, status_kilobytes
+from support.waiting import wait_until
 from trapbox import StartError
 
 GIGABYTE = 1 << 30
@@ -143,7 +144,7 @@ def test_a_sandbox_over_ssh_dies_with_its_owner(ssh, box):
     server = int(owner.stdout.readline())
     assert is_running(server)
     owner.kill()
-    eventually(lambda: not is_running(server))
+    wait_until(lambda: not is_running(server))
 
 
 def snippet(number):
@@ -182,4 +183,4 @@ def test_dask_runs_a_thousand_snippets_on_two_workers(box, monkeypatch):
         )
         assert client.run(os.getpid) == workers
         assert len(set(workers.values())) == 2
-    eventually(lambda: not list(box.state.glob("runs/*")))
+    wait_until(lambda: not list(box.state.glob("runs/*")))

@@ -4,7 +4,8 @@ from itertools import pairwise
 
 import pytest
 
-from sdk.helpers import eventually, is_running
+from sdk.helpers import is_running
+from support.waiting import wait_until
 from trapbox import AsyncSandbox, StartError, TrapboxError, _cells
 
 # Gives a cell the kernel's means of replying, as hostile code can have them.
@@ -117,7 +118,7 @@ def test_a_crash_or_the_memory_limit_loses_the_state_but_not_the_sandbox(start):
 def test_state_that_was_lost_between_calls_is_reported_once(sandbox):
     pid = int(sandbox.run_code("import os; os.getpid()").text)
     sandbox.commands.run(f"kill -9 {pid}")
-    eventually(lambda: sandbox.status().commands == 0)
+    wait_until(lambda: sandbox.status().commands == 0)
     assert [(done.text, done.state_lost) for done in map(sandbox.run_code, "12")] == [
         ("1", True),
         ("2", False),
@@ -184,7 +185,7 @@ def test_a_kernel_that_lies_is_ended(sandbox, lie):
     done = sandbox.run_code(STEAL_REPLIES + lie)
     assert (done.reason, done.state_lost, done.text) == ("crashed", True, None)
     assert "Python was ended because" in done.error.value
-    eventually(lambda: not is_running(pid))
+    wait_until(lambda: not is_running(pid))
     assert sandbox.run_code("1").text == "1"
 
 

@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from sdk.helpers import eventually, is_running
+from sdk.helpers import is_running
+from support.waiting import wait_until
 from trapbox import AsyncSandbox
 
 
@@ -93,7 +94,7 @@ def test_a_callback_that_raises_ends_the_command(sandbox):
 
     with pytest.raises(KeyError) as raised:
         sandbox.commands.run("echo $$; exec sleep 600", on_stdout=refuse)
-    eventually(lambda: not is_running(raised.value.args[0]))
+    wait_until(lambda: not is_running(raised.value.args[0]))
 
 
 def test_a_timeout_ends_only_that_commands_tree(start):
@@ -101,7 +102,7 @@ def test_a_timeout_ends_only_that_commands_tree(start):
     bystander = sandbox.commands.run("cat", background=True, stdin=True)
     done = sandbox.commands.run("setsid sleep 600 & sleep 600")
     assert (done.exit_code, done.reason) == (124, "timeout")
-    eventually(lambda: sandbox.commands.run("pgrep sleep", timeout="1m").exit_code == 1)
+    wait_until(lambda: sandbox.commands.run("pgrep sleep", timeout="1m").exit_code == 1)
     bystander.send_stdin("still here")
     bystander.close_stdin()
     assert bystander.wait().stdout == "still here"
@@ -122,7 +123,7 @@ def test_output_is_limited_for_each_command_and_a_result_holds_ten_megabytes(sta
 
 def test_a_background_command_can_be_watched_signalled_and_killed(sandbox):
     process = sandbox.commands.run("trap 'exit 7' USR1; echo ready; sleep 600 & wait", background=True)
-    eventually(lambda: process.stdout == "ready\n")
+    wait_until(lambda: process.stdout == "ready\n")
     with pytest.raises(TimeoutError):
         process.wait(0.01)
     with pytest.raises(ValueError, match="stdin=True"):
@@ -186,7 +187,7 @@ def test_async_sources_callbacks_and_cancellation():
             task = asyncio.ensure_future(box.commands.run("echo $$; exec sleep 600", on_stdout=lines.put))
             pid = int(await lines.get())
             task.cancel()
-            await asyncio.to_thread(eventually, lambda: not is_running(pid))
+            await asyncio.to_thread(wait_until, lambda: not is_running(pid))
             process = await box.commands.run("cat", background=True, stdin=True)
             await process.send_stdin("back")
             await process.close_stdin()

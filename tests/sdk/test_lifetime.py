@@ -11,7 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from sdk.helpers import CHECKOUT, PYTHON, eventually, is_running, sdk_environment
+from sdk.helpers import CHECKOUT, PYTHON, is_running, sdk_environment
+from support.waiting import wait_until
 from trapbox import AsyncSandbox, Sandbox, SandboxEnded, StartError, _wire
 
 CANARY = "canary-5f1c9a"
@@ -131,7 +132,7 @@ def test_a_limit_that_ends_the_sandbox_is_the_reason_of_what_follows(start):
 
 def test_a_lifetime_ends_the_sandbox(start):
     sandbox = start(lifetime=1)
-    eventually(lambda: not sandbox.alive)
+    wait_until(lambda: not sandbox.alive)
     with pytest.raises(SandboxEnded, match="timeout"):
         sandbox.status()
 
@@ -149,7 +150,7 @@ def test_a_server_that_falls_silent_is_given_up(sandbox, monkeypatch):
     os.kill(server, signal.SIGSTOP)
     with pytest.raises(SandboxEnded, match="stopped answering"):
         sandbox.commands.run("true", timeout=0.1)
-    eventually(lambda: not is_running(server))
+    wait_until(lambda: not is_running(server))
 
 
 def test_a_server_that_ignores_the_window_is_cut_off(scratch):
@@ -165,7 +166,7 @@ def test_a_server_that_ignores_the_window_is_cut_off(scratch):
     async def main():
         async with AsyncSandbox(launcher=["sh", "-c", script]) as box:
             await box._session.connection.open(read_file={})  # and never read, so no credit is given
-            await asyncio.to_thread(eventually, lambda: not box.alive)
+            await asyncio.to_thread(wait_until, lambda: not box.alive)
             await box.status()
 
     with pytest.raises(SandboxEnded, match="more output than was asked for"):
@@ -180,13 +181,13 @@ def test_a_sandbox_lasts_as_long_as_any_part_of_it_is_held():
     assert commands.run("true").ok
     del commands
     gc.collect()
-    eventually(lambda: not is_running(server))
+    wait_until(lambda: not is_running(server))
 
 
 def test_a_sandbox_outlives_the_thread_that_made_it():
     with ThreadPoolExecutor(1) as thread:
         sandbox, maker = thread.submit(lambda: (Sandbox(), threading.get_native_id())).result()
-    eventually(lambda: not os.path.exists(f"/proc/self/task/{maker}"))
+    wait_until(lambda: not os.path.exists(f"/proc/self/task/{maker}"))
     with sandbox:
         assert sandbox.commands.run("echo alive").stdout == "alive\n"
 
@@ -202,7 +203,7 @@ def test_a_sandbox_dies_with_an_owner_that_is_killed(box, fork, launcher):
     pids = [int(pid) for pid in owner.stdout.readline().split()]
     assert [is_running(pid) for pid in pids] == [True, True]
     owner.kill()
-    eventually(lambda: not any(map(is_running, pids)))
+    wait_until(lambda: not any(map(is_running, pids)))
     assert list(box.state.glob("runs/*")) == []
 
 

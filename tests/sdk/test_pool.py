@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from sdk.helpers import eventually
+from support.waiting import wait_until
 from trapbox import AsyncPool, Pool, SandboxEnded, StartError, TrapboxError
 
 
@@ -21,7 +21,7 @@ def test_each_sandbox_is_clean_and_has_its_modules():
                 done = sandbox.run_code(probe + "dirt = open('/tmp/dirt', 'w'); seen")
                 assert done.text == "(True, False, False)"
         assert pool.run_code("6 * 7").text == "42"
-        eventually(lambda: pool.warm == 2)
+        wait_until(lambda: pool.warm == 2)
 
 
 def test_threads_are_used_again(monkeypatch):
@@ -69,7 +69,7 @@ def test_closing_ends_lent_sandboxes_and_wakes_takers(box):
 def test_a_dropped_pool_ends_only_its_warm_sandboxes(box):
     lent = Pool(3, preload=None).take()
     gc.collect()
-    eventually(lambda: live_sandboxes(box) == 1)
+    wait_until(lambda: live_sandboxes(box) == 1)
     with lent:
         assert lent.commands.run("true").ok
 
@@ -98,7 +98,7 @@ def test_a_later_failure_reaches_a_taker_and_the_pool_recovers(scratch):
         data.rmdir()
         with pool.take(60), pytest.raises(StartError, match="No such file"):
             pool.take(60)
-        eventually(lambda: pool.warm == 1)  # the next failure
+        wait_until(lambda: pool.warm == 1)  # the next failure
         data.mkdir()
         with pytest.raises(StartError):
             pool.take(60)
