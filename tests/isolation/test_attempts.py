@@ -89,6 +89,8 @@ def test_a_swap_during_exec_ends_the_sandbox_before_anything_runs(plant, program
     with plant() as canaries:
         # It goes on until a swap has fallen inside an exec, since only that tests the defence.
         while rounds_left > 0 or not endings:
+            if rounds_left <= 0 and len(os.sched_getaffinity(0)) == 1:
+                pytest.skip("on one CPU no swap fell inside an exec")
             assert endings or time.monotonic() < deadline, "no swap fell inside an exec"
             done = canaries.attack(program, options, max(rounds_left, 30), timeout=60 + ROUNDS / 1000)
             assert canaries.evidence(done) == []
