@@ -3,8 +3,8 @@
 import shutil
 
 from cli.checks import SYSTEM_PATH, output_of, plant
-from sdk.helpers import eventually
 from support import CHECKOUT, Box
+from support.waiting import wait_until
 
 FILES = {
     ".gitignore": "node_modules\n",
@@ -71,7 +71,7 @@ class Project:
     def stop_sandboxes(self) -> None:
         for socket in self.box.state.glob("sandboxes/*/control"):
             self.box.command("stop", socket.parent.name)
-        eventually(lambda: not list(self.box.state.glob("runs/*")))
+        wait_until(lambda: not list(self.box.state.glob("runs/*")))
 
     def _make_image(self) -> None:
         box = self.box
