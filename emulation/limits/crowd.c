@@ -9,6 +9,7 @@
 #include "emulation/limits/meters.h"
 
 #define CROWD_PER_CPU 8
+#define SESSIONS_PER_CPU 2
 #define BUSY_PER_CPU 2
 #define LOWEST_PRIORITY 19
 /* Each busy task delays the supervisor by a time slice. The further off a limit, the more of that it can
@@ -16,17 +17,17 @@
 #define MEMORY_PER_TASK (64 << 20)
 #define CPU_MS_PER_TASK 100
 
-static uint64_t bearable_tasks(const struct limits *limits)
+static uint64_t bearable_count(const struct limits *limits, uint64_t least_per_cpu)
 {
 	uint64_t by_memory = (limits->values[LIMIT_MEMORY] ?: UINT64_MAX) / MEMORY_PER_TASK;
 	uint64_t by_time = (limits->values[LIMIT_CPU_TIME] ?: UINT64_MAX) / CPU_MS_PER_TASK;
-	return MAX(MIN(by_memory, by_time), (uint64_t)CROWD_PER_CPU * CPU_COUNT(&limits->cpus));
+	return MAX(MIN(by_memory, by_time), least_per_cpu * CPU_COUNT(&limits->cpus));
 }
 
 static void lower_priority_in_crowd(const struct sandbox *sandbox, const struct task *task)
 {
 	const struct limits *limits = &sandbox->limits;
-	uint64_t count = tasks_in_tree(sandbox), bearable = bearable_tasks(limits);
+	uint64_t count = tasks_in_tree(sandbox), bearable = bearable_count(limits, CROWD_PER_CPU);
 	if (count <= bearable || limits->leaves_a_cpu_free)
 		return;
 	/* Each step takes a fifth off the weight, so all the tasks beyond weigh less than those before. */
@@ -66,7 +67,7 @@ static size_t count_sessions(const struct sandbox *sandbox)
 
 static bool has_too_many_sessions(const struct sandbox *sandbox)
 {
-	const uint64_t bearable = bearable_tasks(&sandbox->limits);
+	const uint64_t bearable = bearable_count(&sandbox->limits, SESSIONS_PER_CPU);
 	return !sandbox->limits.leaves_a_cpu_free && tasks_in_tree(sandbox) > bearable &&
 	       count_sessions(sandbox) > bearable;
 }
@@ -125,7 +126,7 @@ void crowd_note_process_end(struct sandbox *sandbox)
 	struct sandbox *top = sandbox_outermost(sandbox);
 	struct limits *limits = &top->limits;
 	if (limits->stays_on_reserved_cpu &&
-	    tasks_in_tree(top) <= (size_t)CROWD_PER_CPU * CPU_COUNT(&limits->cpus))
+	    tasks_in_tree(top) <= (size_t)SESSIONS_PER_CPU * CPU_COUNT(&limits->cpus))
 		limits->stays_on_reserved_cpu =
 			sched_setaffinity(0, sizeof(limits->cpus), &limits->cpus) != 0;
 }

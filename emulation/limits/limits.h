@@ -60,6 +60,9 @@ struct limits {
 	struct page_walk {
 		uint64_t expires_ms, exact, counted, available;
 	} page_walk;
+	struct memory_rest {
+		uint64_t ends_ms, least_available; /* it ends sooner if the host has less memory than that */
+	} memory_rest;
 	int spare_fd; /* if above 0; given up for a moment when no other can be had */
 	unsigned failed_measurements[LIMIT_COUNT]; /* in a row */
 	uint64_t memory_estimate;                  /* not below the truth when last measured */

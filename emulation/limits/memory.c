@@ -17,6 +17,7 @@
 #define MIN_INTERVAL_MS 2
 #define MAX_INTERVAL_MS 1000
 #define PEAK_INTERVAL_MS 20
+#define REST_SLACK_DIVISOR 16
 #define WALK_LIFETIME_IN_COSTS 30
 #define MAX_PROC_FILE_BYTES (1 << 20)
 
@@ -185,11 +186,25 @@ static void schedule(struct sandbox *sandbox, uint64_t cost_us)
 {
 	struct limits *limits = &sandbox->limits;
 	uint64_t room = limit_of(sandbox) - MIN(limits->memory_estimate, limit_of(sandbox));
-	uint64_t wait_ms =
-		MAX(time_to_fill_ms(sandbox, room, FASTEST_GROWTH_PER_MS), MIN_INTERVAL_MS + cost_us / 500);
+	uint64_t wait_ms = MAX(time_to_fill_ms(sandbox, room, FASTEST_GROWTH_PER_MS), MIN_INTERVAL_MS);
+	const uint64_t rest_ms = MIN(cost_us / 500, MAX_INTERVAL_MS);
+	limits->memory_rest = (struct memory_rest){0};
+	if (rest_ms > wait_ms) {
+		const uint64_t available = available_on_host();
+		const uint64_t fall = room + limit_of(sandbox) / REST_SLACK_DIVISOR;
+		limits->memory_rest =
+			(struct memory_rest){monotonic_ms() + rest_ms, available - MIN(fall, available)};
+	}
 	if (limits->measures_peak)
 		wait_ms = MIN(wait_ms, PEAK_INTERVAL_MS + cost_us / 20);
 	timer_arm(sandbox->reactor, &limits->memory_tick, MIN(wait_ms, MAX_INTERVAL_MS));
+}
+
+/* A costly measurement is followed by a rest. The host's one figure is cheap, and shows a runaway meanwhile.
+ */
+static bool may_rest(const struct memory_rest *rest)
+{
+	return monotonic_ms() < rest->ends_ms && available_on_host() >= rest->least_available;
 }
 
 /* Shared memory that no process has mapped is put down to the newest command. */
@@ -237,6 +252,10 @@ static void on_tick(struct timer *timer)
 {
 	struct sandbox *sandbox = CONTAINER_OF(timer, struct sandbox, limits.memory_tick);
 	struct limits *limits = &sandbox->limits;
+	if (may_rest(&limits->memory_rest)) {
+		timer_arm(sandbox->reactor, timer, MIN_INTERVAL_MS);
+		return;
+	}
 	const uint64_t began = own_time_us(), limit = limit_of(sandbox);
 	const uint64_t threshold = limits->measures_peak ? MIN(limits->peak_memory, limit) : limit;
 	const uint64_t others = limits->memory_estimate - MIN(limits->buffer_bytes, limits->memory_estimate);

@@ -155,9 +155,10 @@ def test_a_crowd_of_sessions_leaves_the_supervisor_a_cpu(box: Box, hog: Hog) -> 
     setting, cpus = Path("/proc/sys/kernel/sched_autogroup_enabled"), len(os.sched_getaffinity(0))
     if not 2 <= cpus <= 64 or not setting.exists() or setting.read_text() == "0\n":
         pytest.skip("needs a few CPUs, shared out by session")
-    counts = output_of(hog(box, "--memory 512M", f"1 sessions {8 * cpus + 4}")).split()
-    # The command's own session is one of the eight for each CPU.
-    assert counts == [str(cpus)] * (8 * cpus - 1) + [str(cpus - 1)] * 5
+    bearable = max(512 // 64, 2 * cpus)
+    counts = output_of(hog(box, "--memory 512M", f"1 sessions {bearable + 4}")).split()
+    # The command's own session is one of those that the limit can bear.
+    assert counts == [str(cpus)] * (bearable - 1) + [str(cpus - 1)] * 5
 
 
 def test_output_is_cut_at_the_limit(box: Box, hog: Hog) -> None:
