@@ -93,15 +93,19 @@ static void take_signals(struct loop *loop)
 		report_errno(errno, "reading signals");
 		sandbox_end(loop->sandbox, EXIT_TRAPBOX_ERROR);
 	}
+	bool has_child_news = false;
 	for (ssize_t i = 0; i < size / (ssize_t)sizeof(*signals); i++) {
 		int signal = (int)signals[i].ssi_signo;
 		if (signal == SIGCHLD) {
-			tracer_collect(&loop->tracer);
+			has_child_news = true;
 		} else if (!guest_stdio_on_signal(&loop->stdio, signal)) {
 			sigaddset(&loop->to_forward, signal);
 			loop->has_signals_to_forward = true;
 		}
 	}
+	/* Last, since a guest's stop can stop us, which a SIGCONT among these has called off. */
+	if (has_child_news)
+		tracer_collect(&loop->tracer);
 	if (loop->has_signals_to_forward)
 		forward_signals(loop);
 }

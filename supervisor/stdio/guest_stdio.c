@@ -213,6 +213,10 @@ bool guest_stdio_on_signal(struct guest_stdio *stdio, int signal)
 			suspend_sandbox(state->sandbox, console, getpid());
 		return true;
 	case SIGCONT:
+		/* The job was continued before we had stopped. The command may be waiting to redraw. */
+		if (state->got_stop_signal)
+			kill(-state->sandbox->init_pid, SIGCONT);
+		state->got_stop_signal = false;
 		if (console)
 			console_refresh(console);
 		return true;

@@ -14,6 +14,14 @@ bool stops_at_terminal_signal(pid_t tid)
 	       !((signals.ignored | signals.caught) & (1ULL << (SIGTSTP - 1)));
 }
 
+static bool take_pending(int signal)
+{
+	sigset_t set;
+	sigemptyset(&set);
+	sigaddset(&set, signal);
+	return sigtimedwait(&set, NULL, &(struct timespec){0}) == signal;
+}
+
 void suspend_sandbox(struct sandbox *sandbox, struct console *console, pid_t target)
 {
 	/*
@@ -28,7 +36,9 @@ void suspend_sandbox(struct sandbox *sandbox, struct console *console, pid_t tar
 	sigset_t stop, before;
 	sigemptyset(&stop);
 	sigaddset(&stop, SIGTSTP);
-	kill(target, SIGTSTP);
+	/* A script that runs us has stopped already, so its shell may have continued the job by now. */
+	if (target == 0 || !take_pending(SIGCONT))
+		kill(target, SIGTSTP);
 	sigprocmask(SIG_UNBLOCK, &stop, &before);
 	sigprocmask(SIG_SETMASK, &before, NULL);
 
