@@ -2,6 +2,7 @@
 
 import errno
 import json
+from contextlib import suppress
 
 import pytest
 
@@ -67,7 +68,10 @@ def test_a_long_request_leaves_waiting_commands_as_they_were(box, trap):
 
 def test_memory_that_no_process_holds_ends_the_sandbox(box):
     client = serve(box, memory="20M")
-    client.launch("head -c 100M /dev/zero >/dev/shm/f")
+    # A command that is ended just at the limit takes its own pages along, and leaves the rest under it.
+    with suppress(AssertionError, BrokenPipeError, Failure):
+        for _ in range(20):
+            client.run("head -c 20M /dev/zero >>/dev/shm/f")
     assert client.receive(0).ended.reason == "memory"
     assert client.process.wait(timeout=60) == 137
 

@@ -102,7 +102,8 @@ def test_a_killed_supervisor_takes_its_guests_and_can_be_started_again(box, star
     supervisor = client.call(status={}).pid
     os.kill(supervisor, signal.SIGKILL)
     wait_until(lambda: not is_alive(sleeper) and not is_alive(supervisor))
-    assert "not running" in execute(box, "true").stderr
+    # The kernel takes a ring down after its process, and the socket listens until then.
+    wait_until(lambda: "not running" in execute(box, "true").stderr)
     assert start(box, "s").output("cat file") == "kept\n"
 
 
