@@ -3,6 +3,7 @@
 import errno
 import json
 from contextlib import suppress
+from subprocess import TimeoutExpired
 
 import pytest
 
@@ -67,13 +68,15 @@ def test_a_long_request_leaves_waiting_commands_as_they_were(box, trap):
 
 
 def test_memory_that_no_process_holds_ends_the_sandbox(box):
-    client = serve(box, memory="20M")
     # A command that is ended just at the limit takes its own pages along, and leaves the rest under it.
-    with suppress(AssertionError, BrokenPipeError, Failure):
-        for _ in range(20):
-            client.run("head -c 20M /dev/zero >>/dev/shm/f")
+    for _ in range(20):
+        client = serve(box, memory="20M")
+        client.launch("head -c 100M /dev/zero >/dev/shm/f")
+        with suppress(TimeoutExpired):
+            client.process.wait(timeout=2)
+            break
+    assert client.process.poll() == 137
     assert client.receive(0).ended.reason == "memory"
-    assert client.process.wait(timeout=60) == 137
 
 
 def test_output_counts_for_each_command(box):

@@ -73,7 +73,7 @@ FILE_CASE(times_set_after_a_store_through_a_mapping_stay)
 	MUST(link("f", "twin"));
 	int fd = MUST(open("f", O_RDWR));
 	char *mapped = mmap(NULL, 3, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	memcpy(mapped, "new", 3);
+	memcpy(mapped, "new", 3); // NOLINT(bugprone-not-null-terminated-result)
 	MUST(munmap(mapped, 3));
 	SHOW(utimensat(AT_FDCWD, "twin", long_ago, 0));
 	MUST(fsync(fd));
