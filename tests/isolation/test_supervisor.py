@@ -56,7 +56,8 @@ def test_the_binary_is_hardened(box):
     # A static libc has these symbols either way, so look for calls from a function of ours.
     code = box.native("objdump", "--disassemble=short_printf", box.binary).stdout
     assert "__stack_chk_fail" in code
-    assert "__vsnprintf_chk" in code or "__asan_init" in symbols
+    # The builds for sanitizers and for coverage go without FORTIFY.
+    assert "__vsnprintf_chk" in code or "__asan_init" in symbols or "__gcov_init" in symbols
 
 
 USE_A_QUEUE = """
