@@ -64,6 +64,7 @@ int hide_add(struct hide_rules *rules, const char *pattern, bool unhide)
 	rule.pattern = xstrdup(pattern);
 	rule.unhide = unhide;
 	rule.glob.negated ^= unhide;
+	rules->initials[(unsigned char)rule.glob.initial] |= !rule.glob.negated;
 	APPEND(rules->rules, rules->rule_count) = rule;
 	return 0;
 }
@@ -126,6 +127,8 @@ static bool rule_matches(const struct hide_rules *rules, const struct hide_rule 
 
 bool hide_may_match(const struct hide_rules *rules, const char *name)
 {
+	if (!rules->initials[0] && !rules->initials[(unsigned char)glob_initial(*name)])
+		return false;
 	for (size_t i = 0; i < rules->rule_count; i++) {
 		const struct glob *glob = &rules->rules[i].glob;
 		if (glob_may_match(glob, name) && !glob->negated && glob_last_part_matches(glob, name))

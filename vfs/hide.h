@@ -26,6 +26,7 @@ struct hide_anchor {
 struct hide_rules {
 	struct hide_rule *rules;
 	size_t rule_count;
+	bool initials[UCHAR_MAX + 1]; /* of the globs that hide */
 	struct hide_anchor *anchors;
 	size_t anchor_count;
 	struct file_id *private_folders; /* trapbox's own files, hidden wherever they turn up */

@@ -38,11 +38,13 @@ bool host_path(const struct vfs_node *node, struct buffer *out)
 
 bool host_is_hidden_in(const struct vfs_mount *mount, struct buffer *path, const char *name, bool is_folder)
 {
+	const struct hide_rules *rules = mount->vfs->hidden;
+	if (!rules || !hide_may_match(rules, path_last_name(name)))
+		return false;
 	size_t length = path->length;
 	buffer_add_text(path, "/");
 	buffer_add_text(path, name);
-	const struct hide_rules *rules = mount->vfs->hidden;
-	bool hidden = rules && hide_matches(rules, path->data, is_folder, mount->host->options.hides_secrets);
+	bool hidden = hide_matches(rules, path->data, is_folder, mount->host->options.hides_secrets);
 	buffer_set_length(path, length);
 	return hidden;
 }

@@ -41,8 +41,7 @@ static void cover(struct vfs_node *point, struct vfs_mount *mount)
 	struct vfs_node *root = mount->root;
 	point->mounted = root;
 	root->parent = vfs_ref(point->parent);
-	free(root->name);
-	root->name = xstrdup(point->name);
+	node_set_name(root, point->name);
 	for (struct vfs_node *step = point; step; step = step->parent)
 		step->leads_to_mount = true;
 	AUTO_BUFFER struct buffer path = {0};

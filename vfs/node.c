@@ -2,12 +2,15 @@
 #include "vfs/node.h"
 
 #include "base/clock.h"
+#include "base/pool.h"
 #include "vfs/devices.h"
 #include "vfs/lent.h"
 #include "vfs/mirror.h"
 #include "vfs/mount.h"
 #include "vfs/quota.h"
 #include "vfs/watch.h"
+
+static struct pool node_pool = {.item_size = sizeof(struct vfs_node)};
 
 void vfs_init(struct vfs *vfs, int run_fd)
 {
@@ -42,12 +45,26 @@ void vfs_unref(struct vfs_node *node)
 	doom_if_unused(node);
 }
 
+static void free_name(struct vfs_node *node)
+{
+	if (node->name != node->short_name)
+		free(node->name);
+}
+
+void node_set_name(struct vfs_node *node, const char *name)
+{
+	const size_t size = strlen(name) + 1;
+	char *copy = size <= sizeof(node->short_name) ? memmove(node->short_name, name, size) : xstrdup(name);
+	free_name(node);
+	node->name = copy;
+}
+
 struct vfs_node *node_new(struct vfs_mount *mount, struct vfs_node *parent, const char *name)
 {
-	struct vfs_node *node = NEW(struct vfs_node);
+	struct vfs_node *node = pool_take(&node_pool);
 	node->mount = mount;
 	node->parent = vfs_ref(parent);
-	node->name = xstrdup(name);
+	node_set_name(node, name);
 	node->attr = &node->own_attr;
 	node->fd = -1;
 	node->detached = true;
@@ -93,14 +110,13 @@ void node_detach(struct vfs_node *node)
 
 void node_attach(struct vfs_node *node, struct vfs_node *dir, const char *name)
 {
-	char *new_name = xstrdup(name);
+	AUTO_FREE char *new_name = xstrdup(name);
 	mirror_before_move(node);
 	node_detach(node);
 	vfs_ref(dir);
 	vfs_unref(node->parent);
 	node->parent = dir;
-	free(node->name);
-	node->name = new_name;
+	node_set_name(node, new_name);
 	enter_in_parent(node);
 }
 
@@ -235,10 +251,10 @@ static void free_node(struct vfs_node *node)
 	vfs_unref(node->lent);
 	DL_DELETE(vfs->nodes, node);
 	vfs->node_count--;
-	free(node->name);
+	free_name(node);
 	free(node->link_target);
 	free(node->data);
-	free(node);
+	pool_return(&node_pool, node);
 }
 
 static void free_doomed_nodes(struct vfs *vfs)

@@ -8,6 +8,8 @@
 
 /* A node that no name leads to. Unless it is attached or referenced, it goes at the next vfs_tidy(). */
 struct vfs_node *node_new(struct vfs_mount *mount, struct vfs_node *parent, const char *name);
+/* Only while it is in no folder. */
+void node_set_name(struct vfs_node *node, const char *name);
 /* A new node under that name, in place of any that was there. */
 struct vfs_node *node_add(struct vfs_node *dir, const char *name);
 struct vfs_node *node_child(const struct vfs_node *dir, const char *name);

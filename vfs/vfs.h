@@ -38,6 +38,7 @@ struct vfs_node {
 	struct vfs_node *children;
 	struct vfs_node *mounted; /* the root of the mount that covers this name */
 	char *name;
+	char short_name[32]; /* holds `name` if it fits */
 	/* As the guest sees them. A mode of 0 records that the name does not exist. */
 	struct stat *attr;
 	struct stat own_attr;
