@@ -39,7 +39,7 @@ bool host_path(const struct vfs_node *node, struct buffer *out)
 bool host_is_hidden_in(const struct vfs_mount *mount, struct buffer *path, const char *name, bool is_folder)
 {
 	const struct hide_rules *rules = mount->vfs->hidden;
-	if (!rules || !hide_may_match(rules, path_last_name(name)))
+	if (!rules || !hide_may_match(rules, name))
 		return false;
 	size_t length = path->length;
 	buffer_add_text(path, "/");

@@ -1,5 +1,7 @@
 #include "emulation/fast/arch/sites.h"
 
+#include <emmintrin.h>
+
 #define MOV_TO_EAX 0xb8
 #define JUMP "\xe9"
 #define MOV_BYTES 5
@@ -62,14 +64,30 @@ static int call_made_by(const uint8_t *mov, const uint8_t *syscall)
 	return next == syscall ? mov[1] | mov[2] << 8 : -1;
 }
 
+/* The second byte of the next 0f 05 at or after `at`, or NULL. Either byte alone is too common for memchr. */
+static const uint8_t *find_syscall(const uint8_t *at, const uint8_t *end)
+{
+	for (; end - at >= (ptrdiff_t)sizeof(__m128i); at += sizeof(__m128i)) {
+		__m128i first = _mm_cmpeq_epi8(_mm_loadu_si128((const void *)(at - 1)), _mm_set1_epi8(0x0f));
+		__m128i second = _mm_cmpeq_epi8(_mm_loadu_si128((const void *)at), _mm_set1_epi8(0x05));
+		int found = _mm_movemask_epi8(_mm_and_si128(first, second));
+		if (found)
+			return at + __builtin_ctz(found);
+	}
+	for (; at < end; at++)
+		if (at[-1] == 0x0f && *at == 0x05)
+			return at;
+	return NULL;
+}
+
 static void find_sites(const uint8_t *code, size_t start, size_t end, struct sites *sites)
 {
 	for (size_t at = start + MOV_BYTES + MAX_GAP_BYTES + 2; at < end && sites->count < MAX_SITES; at++) {
-		const uint8_t *last = memchr(code + at, 0x05, end - at);
+		const uint8_t *last = find_syscall(code + at, code + end);
 		if (!last)
 			return;
 		at = last - code;
-		for (size_t gap = 0; last[-1] == 0x0f && gap <= MAX_GAP_BYTES; gap++) {
+		for (size_t gap = 0; gap <= MAX_GAP_BYTES; gap++) {
 			size_t mov = at - 1 - gap - MOV_BYTES;
 			int number = call_made_by(code + mov, last - 1);
 			if (rank_of(number) >= 0) {
