@@ -4,6 +4,7 @@
  */
 #include <linux/capability.h>
 #include <linux/ioprio.h>
+#include <linux/sched.h>
 #include <sched.h>
 #include <time.h>
 
@@ -14,6 +15,8 @@
 #include "emulation/sandbox.h"
 
 #define MAX_CPU_SET_BYTES 1024
+#define MIN_SCHEDULING_BYTES 48
+#define MAX_SCHEDULING_BYTES 4096
 #define CLOCK_TYPE_BITS 3
 #define CLOCK_OF_DESCRIPTOR 3
 
@@ -71,30 +74,114 @@ struct verdict sys_sched_setparam(struct call *call)
 	return reply_result(err ?: or_errno(sched_setparam(tid, &param)));
 }
 
+static int policy_of(const struct call *call, pid_t tid)
+{
+	int policy = or_errno(sched_getscheduler(tid));
+	bool is_ours = (policy & ~SCHED_RESET_ON_FORK) == SCHED_BATCH &&
+		       !task_find(sandbox_of(call), tid)->chose_batch_policy;
+	return is_ours ? policy & SCHED_RESET_ON_FORK : policy;
+}
+
+static int set_policy(const struct call *call, pid_t tid, int with_flag, const struct sched_param *param)
+{
+	int policy = with_flag & ~SCHED_RESET_ON_FORK;
+	/* Even where the host's limits allow it: a real-time guest could starve its supervisor. */
+	if (policy == SCHED_FIFO || policy == SCHED_RR)
+		return -EPERM;
+	int err = or_errno(
+		sched_setscheduler(tid, with_flag | (policy == SCHED_OTHER ? SCHED_BATCH : 0), param));
+	if (!err)
+		task_find(sandbox_of(call), tid)->chose_batch_policy = policy == SCHED_BATCH;
+	return err;
+}
+
 struct verdict sys_sched_getscheduler(struct call *call)
 {
 	pid_t tid = target_of(call, false);
-	int policy = tid < 0 ? tid : or_errno(sched_getscheduler(tid));
-	bool is_ours = (policy & ~SCHED_RESET_ON_FORK) == SCHED_BATCH &&
-		       !task_find(sandbox_of(call), tid)->chose_batch_policy;
-	return reply_result(is_ours ? policy & SCHED_RESET_ON_FORK : policy);
+	return reply_result(tid < 0 ? tid : policy_of(call, tid));
 }
 
 struct verdict sys_sched_setscheduler(struct call *call)
 {
 	struct sched_param param;
-	int policy = arg_int(call, 1) & ~SCHED_RESET_ON_FORK;
 	pid_t tid = call->args[2] ? target_of(call, true) : -EINVAL;
 	int err = tid < 0 ? tid : guest_read(call, call->args[2], &param, sizeof(param));
-	/* Even where the host's limits allow it: a real-time guest could starve its supervisor. */
-	if (!err && (policy == SCHED_FIFO || policy == SCHED_RR))
-		err = -EPERM;
-	err = err
-		      ?: or_errno(sched_setscheduler(
-				 tid, arg_int(call, 1) | (policy == SCHED_OTHER ? SCHED_BATCH : 0), &param));
-	if (!err)
-		task_find(sandbox_of(call), tid)->chose_batch_policy = policy == SCHED_BATCH;
-	return reply_result(err);
+	return reply_result(err ?: set_policy(call, tid, arg_int(call, 1), &param));
+}
+
+/* The kernel's sched_attr, whose header clashes with libc's. Later versions are longer. */
+union scheduling {
+	struct {
+		uint32_t size, policy;
+		uint64_t flags;
+		int32_t nice;
+		uint32_t priority;
+		uint64_t runtime, deadline, period;
+		uint32_t least_use, most_use;
+	} known;
+	char bytes[MAX_SCHEDULING_BYTES];
+};
+
+struct verdict sys_sched_getattr(struct call *call)
+{
+	const unsigned size = arg_flags(call, 2);
+	if (!call->args[1] || size < MIN_SCHEDULING_BYTES || size > MAX_SCHEDULING_BYTES ||
+	    arg_flags(call, 3))
+		return reply_error(-EINVAL);
+	pid_t tid = target_of(call, false);
+	int policy = tid < 0 ? tid : policy_of(call, tid);
+	if (policy < 0)
+		return reply_error(policy);
+	union scheduling out = {.bytes = {0}};
+	out.known.size = MIN(size, sizeof(out.known));
+	out.known.policy = policy & ~SCHED_RESET_ON_FORK;
+	out.known.flags = policy & SCHED_RESET_ON_FORK ? SCHED_FLAG_RESET_ON_FORK : 0;
+	out.known.nice = getpriority(PRIO_PROCESS, tid);
+	return reply_result(guest_write(call, call->args[1], &out, size));
+}
+
+static int read_scheduling(const struct call *call, union scheduling *given)
+{
+	int err = guest_read(call, call->args[1], given, sizeof(given->known.size));
+	const uint32_t size = given->known.size ?: MIN_SCHEDULING_BYTES, our_size = sizeof(given->known);
+	bool fits = size >= MIN_SCHEDULING_BYTES && size <= MAX_SCHEDULING_BYTES;
+	err = err ?: fits ? guest_read(call, call->args[1], given, size) : 0;
+	for (uint32_t i = our_size; fits && i < size; i++)
+		fits = !given->bytes[i];
+	if (err || fits)
+		return err;
+	guest_write(call, call->args[1], &our_size, sizeof(our_size));
+	return -E2BIG;
+}
+
+/* The time slice stays as it is, as before Linux 6.12: a short one would let a guest preempt its supervisor.
+ */
+static int set_scheduling(const struct call *call, pid_t tid, const union scheduling *given)
+{
+	const uint64_t flags = given->known.flags;
+	int policy = flags & SCHED_FLAG_KEEP_POLICY ? policy_of(call, tid) : (int)given->known.policy;
+	const int plain = flags & SCHED_FLAG_KEEP_POLICY ? policy & ~SCHED_RESET_ON_FORK : policy;
+	if (plain == SCHED_FIFO || plain == SCHED_RR || plain == SCHED_DEADLINE)
+		return -EPERM;
+	if ((plain != SCHED_OTHER && plain != SCHED_BATCH && plain != SCHED_IDLE) || flags & ~SCHED_FLAG_ALL)
+		return -EINVAL;
+	if (flags & (SCHED_FLAG_UTIL_CLAMP | SCHED_FLAG_KEEP_PARAMS))
+		return -EOPNOTSUPP;
+	if (given->known.priority)
+		return -EINVAL;
+	if (plain != SCHED_IDLE && setpriority(PRIO_PROCESS, tid, given->known.nice))
+		return errno == EACCES ? -EPERM : -errno;
+	if (flags & SCHED_FLAG_RESET_ON_FORK && !(flags & SCHED_FLAG_KEEP_POLICY))
+		policy |= SCHED_RESET_ON_FORK;
+	return set_policy(call, tid, policy, &(struct sched_param){0});
+}
+
+struct verdict sys_sched_setattr(struct call *call)
+{
+	union scheduling given = {.bytes = {0}};
+	int err = !call->args[1] || arg_flags(call, 2) ? -EINVAL : read_scheduling(call, &given);
+	pid_t tid = err ?: target_of(call, true);
+	return reply_result(tid < 0 ? tid : set_scheduling(call, tid, &given));
 }
 
 struct verdict sys_sched_rr_get_interval(struct call *call)

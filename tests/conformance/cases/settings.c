@@ -55,6 +55,46 @@ CASE(scheduling_of_a_child)
 	SHOW_TEXT(kill_and_wait(child));
 }
 
+struct scheduling {
+	uint32_t size, policy;
+	uint64_t flags;
+	int32_t nice;
+	uint32_t priority;
+	uint64_t times[3], clamps, later;
+};
+
+static long set_scheduling(pid_t pid, struct scheduling given)
+{
+	return syscall(SYS_sched_setattr, pid, &given, 0);
+}
+
+CASE(scheduling_attributes_of_a_child)
+{
+	pid_t child = start_idle_child();
+	struct scheduling got = {0};
+	SHOW(set_scheduling(child, (struct scheduling){.policy = SCHED_OTHER, .nice = 19}));
+	SHOW(syscall(SYS_sched_getattr, child, &got, sizeof(got), 0));
+	SHOW(got.size);
+	SHOW(got.policy);
+	SHOW(got.nice);
+	SHOW(set_scheduling(child, (struct scheduling){sizeof(got), SCHED_BATCH, .flags = 1, .nice = 100}));
+	SHOW(syscall(SYS_sched_getattr, child, &got, 48, 0));
+	SHOW(got.size);
+	SHOW(got.policy);
+	SHOW(got.flags);
+	SHOW(got.nice);
+	SHOW(set_scheduling(child, (struct scheduling){.policy = 99, .nice = 19}));
+	SHOW(set_scheduling(child, (struct scheduling){.priority = 1, .nice = 19}));
+	SHOW(set_scheduling(child, (struct scheduling){.flags = 1 << 20, .nice = 19}));
+	SHOW(set_scheduling(child, (struct scheduling){.size = 8}));
+	SHOW(set_scheduling(child, (struct scheduling){.size = sizeof(got), .later = 1}));
+	SHOW(set_scheduling(UNUSED_PID, (struct scheduling){0}));
+	SHOW(syscall(SYS_sched_getattr, UNUSED_PID, &got, sizeof(got), 0));
+	SHOW(syscall(SYS_sched_getattr, child, &got, 8, 0));
+	SHOW(syscall(SYS_sched_getattr, child, NULL, sizeof(got), 0));
+	SHOW_TEXT(kill_and_wait(child));
+}
+
 CASE(priority_of_a_child)
 {
 	pid_t child = start_idle_child();
