@@ -218,18 +218,31 @@ int option_set(Trapbox__Policy *policy, const struct policy_option *option, cons
 	return *text ? readers[option->kind](&reading) : refuse(&reading, "the value is empty");
 }
 
+/* A file's reader drops blanks at the end of a value, so a slash shields those that belong to the name. */
+static char *format_path(const char *path)
+{
+	return xprintf("%s%s", path, *path && strchr(" \t\n", path[strlen(path) - 1]) ? "/" : "");
+}
+
+static char *format_mount(const Trapbox__Mount *mount)
+{
+	AUTO_FREE char *guest = format_path(mount->guest);
+	bool is_in_place = streq(mount->host, mount->guest) && !strchr(mount->host, ':');
+	return is_in_place ? TAKE(guest) : xprintf("%s:%s", mount->host, guest);
+}
+
 char *option_format(const struct policy_option *option, struct policy_value value)
 {
-	const Trapbox__Mount *mount = (const Trapbox__Mount *)value.message;
 	const Trapbox__User *user = (const Trapbox__User *)value.message;
 	const ProtobufCEnumValue *choice;
 	switch (option->kind) {
 	case OPTION_SWITCH:
 		return xstrdup(value.number ? "true" : "false");
 	case OPTION_MOUNT:
-		if (streq(mount->host, mount->guest) && !strchr(mount->host, ':'))
-			return xstrdup(mount->host);
-		return xprintf("%s:%s", mount->host, mount->guest);
+		return format_mount((const Trapbox__Mount *)value.message);
+	case OPTION_HOST_PATH:
+	case OPTION_GUEST_PATH:
+		return format_path(value.text);
 	case OPTION_USER:
 		return user->uid == user->gid ? xprintf("%u", user->uid)
 					      : xprintf("%u:%u", user->uid, user->gid);
