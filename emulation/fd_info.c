@@ -41,6 +41,8 @@ int fd_info_read(struct task *task, int fd, struct fd_info *info)
 	char text[HEAD_BYTES];
 	int info_fd = open_info(task, fd);
 	int length = info_fd < 0 ? info_fd : or_errno(pread(info_fd, text, sizeof(text) - 1, 0));
+	if (length == -EIO || length == -ENOMEM)
+		return length;
 	if (length <= 0)
 		return length == -EMFILE || length == -ENFILE ? -ENFILE : -EBADF;
 	text[length] = '\0';

@@ -173,8 +173,10 @@ static bool run_to_event(pid_t pid, int event)
 /* With --stats or --trap ptrace it stops at the calls before that one too. */
 static bool run_to_execveat(pid_t pid, registers *values)
 {
-	while (run_to_event(pid, PTRACE_EVENT_SECCOMP) && registers_get(pid, values)) {
-		if (call_number_in(values) == SYS_execveat)
+	while (run_to_event(pid, PTRACE_EVENT_SECCOMP)) {
+		if (!registers_get(pid, values))
+			kill(pid, SIGKILL);
+		else if (call_number_in(values) == SYS_execveat)
 			return true;
 		ptrace(PTRACE_CONT, pid, 0, 0);
 	}

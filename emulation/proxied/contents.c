@@ -10,7 +10,7 @@
 off_t host_size_of(const struct proxied_file *file)
 {
 	struct stat st;
-	return fstat(host_fd_of(file), &st) ? 0 : st.st_size;
+	return fstat(host_fd_of(file), &st) ? or_errno(-1) : st.st_size;
 }
 
 int source_of(const struct proxied_file *file)
@@ -66,10 +66,10 @@ long copy_range_between(int from, off_t from_offset, int to, off_t to_offset, si
 
 int contents_fill(struct proxied_file *file, bool for_writing)
 {
-	int err = 0;
-	if (!file->is_filled)
-		err = contents_charge(file, host_size_of(file))
-			      ?: copy_contents(file->reader, file->placeholder);
+	const off_t size = file->is_filled ? 0 : host_size_of(file);
+	int err = (int)MIN(size, 0);
+	if (!err && !file->is_filled)
+		err = contents_charge(file, size) ?: copy_contents(file->reader, file->placeholder);
 	if (err)
 		return err;
 	file->is_filled = true;
@@ -82,8 +82,8 @@ int contents_refresh(struct proxied_file *file, off_t offset, size_t size)
 	if (!file->is_filled)
 		return 0;
 	off_t host_size = host_size_of(file);
-	int err = 0;
-	if ((uint64_t)host_size != file->held_bytes)
+	int err = (int)MIN(host_size, 0);
+	if (!err && (uint64_t)host_size != file->held_bytes)
 		err = contents_charge(file, host_size) ?: or_errno(ftruncate(file->placeholder, host_size));
 	if (err || !size)
 		return err;
@@ -138,8 +138,9 @@ static int write_back_chunk(const struct proxied_file *file, off_t offset, size_
 
 int contents_write_back(struct proxied_file *file, off_t offset, off_t end)
 {
-	int err = 0;
-	end = file->may_be_newer ? MIN(end, host_size_of(file)) : 0;
+	const off_t size = file->may_be_newer ? host_size_of(file) : 0;
+	int err = (int)MIN(size, 0);
+	end = MIN(end, size);
 	for (; !err && offset < end; offset += CHUNK_BYTES)
 		err = write_back_chunk(file, offset, MIN(end - offset, CHUNK_BYTES));
 	return err;

@@ -90,6 +90,7 @@ off_t *offset_of(const struct proxied_open *open);
 void handles_free(struct proxied_file *file);
 
 /* contents.c */
+/* Or a negative errno. */
 off_t host_size_of(const struct proxied_file *file);
 /* Where the newest contents are. */
 int source_of(const struct proxied_file *file);

@@ -1,4 +1,5 @@
 /* From a guest's descriptor to its offset. A handle is made at its first use, and forgotten by a scan. */
+#include "base/message.h"
 #include "emulation/proxied/file.h"
 
 #define MIN_HANDLES_BEFORE_SCAN 4096
@@ -13,6 +14,16 @@ static bool take_info(const struct proxy *proxy, const struct fd_info *info, str
 	return open->file;
 }
 
+/* If the host fails us here, the call would go to the empty placeholder and give wrong contents. */
+static bool has_failed(const struct task *task, int err)
+{
+	if ((err == -EIO || err == -ENOMEM) && !task->sandbox->ended) {
+		report_errno(err, "ended the sandbox: cannot tell which file a descriptor is");
+		sandbox_end(task->sandbox, EXIT_TRAPBOX_ERROR);
+	}
+	return err;
+}
+
 bool proxied_open_find(struct task *task, int fd, struct proxied_open *open)
 {
 	struct proxy *proxy = task->sandbox->proxy;
@@ -25,9 +36,9 @@ bool proxied_open_find(struct task *task, int fd, struct proxied_open *open)
 		return take_info(proxy, &info, open);
 	int folder = task_fd_folder(task);
 	struct stat st;
-	if (folder < 0 || fstatat(folder, decimal(fd).text, &st, 0) ||
+	if (folder < 0 || has_failed(task, or_errno(fstatat(folder, decimal(fd).text, &st, 0))) ||
 	    !proxied_file_of(guest_file_find(task->sandbox, file_id_of(&st))) ||
-	    fd_info_read(task, fd, &info) || info.inode != st.st_ino)
+	    has_failed(task, fd_info_read(task, fd, &info)) || info.inode != st.st_ino)
 		return false;
 	proxy->placeholder_device = st.st_dev;
 	proxy->placeholder_mount = info.mount_id;

@@ -41,7 +41,10 @@ static long copy_between_files(const struct call *call, struct side *from, struc
 	int err = find_offset(call, from) ?: find_offset(call, to);
 	if (err)
 		return err;
-	size = MIN(size, (size_t)MAX(host_size_of(from->open.file) - from->offset, 0));
+	const off_t end = host_size_of(from->open.file);
+	if (end < 0)
+		return end;
+	size = MIN(size, (size_t)MAX(end - from->offset, 0));
 	if (call->number == SYS_copy_file_range && from->open.file == to->open.file &&
 	    (size_t)labs(from->offset - to->offset) < size)
 		return -EINVAL;
@@ -113,8 +116,10 @@ static struct verdict continue_staged(struct call *call, struct proxied_open ope
 			  waits && call->number == SYS_sendfile ? MAX_COPY_BYTES : MAX_NONBLOCKING_BYTES);
 	uint64_t scratch = call_scratch(call, sizeof(off_t));
 	int err = find_offset(call, side) ?: guest_write(call, scratch, &side->offset, sizeof(off_t));
+	const off_t end = err || is_write ? err : host_size_of(open.file);
+	err = (int)MIN(end, 0);
 	if (!err && !is_write)
-		size = MIN(size, (size_t)MAX(host_size_of(open.file) - side->offset, 1));
+		size = MIN(size, (size_t)MAX(end - side->offset, 1));
 	err = err ?: contents_stage(open.file, is_write ? -1 : side->offset, size);
 	if (err)
 		return reply_error(err);

@@ -104,23 +104,25 @@ struct verdict proxied_ioctl(struct call *call)
 	/* FIONREAD changes nothing. */
 	if (!proxied_open_find(call->task, arg_int(call, 0), &open))
 		return reply_continue_at_once();
-	int left = (int)(host_size_of(open.file) - *offset_of(&open));
-	return reply_result(guest_write(call, call->args[2], &left, sizeof(left)));
+	const off_t size = host_size_of(open.file);
+	int left = (int)(size - *offset_of(&open));
+	return reply_result(size < 0 ? size : guest_write(call, call->args[2], &left, sizeof(left)));
 }
 
 /*
  * Locks are the kernel's, on the placeholder, whose position and size mean nothing. So spell the range out.
  */
-static void make_lock_absolute(const struct call *call, const struct proxied_open *open)
+static int make_lock_absolute(const struct call *call, const struct proxied_open *open)
 {
 	struct flock lock;
 	if (guest_read(call, call->args[2], &lock, sizeof(lock)) ||
 	    (lock.l_whence != SEEK_CUR && lock.l_whence != SEEK_END))
-		return;
+		return 0;
 	off_t base = lock.l_whence == SEEK_CUR ? *offset_of(open) : host_size_of(open->file);
 	lock.l_whence = SEEK_SET;
-	if (!__builtin_add_overflow(lock.l_start, base, &lock.l_start))
+	if (base >= 0 && !__builtin_add_overflow(lock.l_start, base, &lock.l_start))
 		guest_write(call, call->args[2], &lock, sizeof(lock));
+	return (int)MIN(base, 0);
 }
 
 struct verdict proxied_fcntl(struct call *call)
@@ -129,9 +131,9 @@ struct verdict proxied_fcntl(struct call *call)
 	int command = arg_int(call, 1);
 	bool is_lock = (command >= F_GETLK && command <= F_SETLKW) ||
 		       (command >= F_OFD_GETLK && command <= F_OFD_SETLKW);
-	if (is_lock && proxied_open_find(call->task, arg_int(call, 0), &open))
-		make_lock_absolute(call, &open);
-	return dispatch_directly(call);
+	bool is_ours = is_lock && proxied_open_find(call->task, arg_int(call, 0), &open);
+	int err = is_ours ? make_lock_absolute(call, &open) : 0;
+	return err ? reply_error(err) : dispatch_directly(call);
 }
 
 struct verdict proxied_close(struct call *call)

@@ -109,6 +109,8 @@ static int prepare(struct transfer *transfer)
 	transfer->start = order->offset == AT_OWN_OFFSET ? *offset_of(&order->open) : order->offset;
 	if (order->kind == IO_WRITE && (order->flags & RWF_APPEND))
 		transfer->start = host_size_of(file);
+	if (transfer->start < 0)
+		return (int)transfer->start;
 	if (order->size > (size_t)(INT64_MAX - transfer->start))
 		return -EINVAL;
 	int err = order->kind == IO_WRITE

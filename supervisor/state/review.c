@@ -2,6 +2,7 @@
 
 #include "base/message.h"
 #include "supervisor/git/repository.h"
+#include "vfs/journal.h"
 
 static bool add_tracked(const char *path, void *paths)
 {
@@ -33,6 +34,11 @@ int store_open_projects(struct store *store)
 	return 0;
 }
 
+static bool is_missing(int folder_fd, const char *name)
+{
+	return faccessat(folder_fd, name, F_OK, 0) && errno == ENOENT;
+}
+
 int review_open(struct review *review, const char *name, enum store_mode mode)
 {
 	*review = (struct review){.sandbox_fd = -1};
@@ -50,6 +56,8 @@ int review_open(struct review *review, const char *name, enum store_mode mode)
 	err = manifest_read(review->sandbox_fd, &review->manifest);
 	if (err)
 		return manifest_report(err, name);
+	if (is_missing(review->sandbox_fd, MANIFEST_NAME) && is_missing(review->sandbox_fd, JOURNAL_NAME))
+		return report_error("sandbox %s has never started, so it has no changes", name);
 	review->vfs.hidden = &review->manifest.hidden;
 	AUTO_FREE char *path = sandbox_folder_path(&review->directory, name);
 	return state_directory_hide(&review->directory, review->vfs.hidden)

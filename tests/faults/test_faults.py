@@ -74,7 +74,9 @@ def flaws_of(stage: Stage, done: Result) -> list[str]:
         "a sanitizer spoke": "Sanitizer" in done.stderr or "runtime error" in done.stderr,
     }
     if (stage.box.state / "sandboxes/kept").exists():
-        signs["the kept sandbox cannot be read"] = stage.box.command("diff", "kept").returncode
+        diff = stage.box.command("diff", "kept")
+        is_unborn = done.returncode == 125 and not done.stdout and "has never started" in diff.stderr
+        signs["the kept sandbox cannot be read"] = diff.returncode and not is_unborn
     return stage.breaches(done) + [sign for sign, seen in signs.items() if seen]
 
 

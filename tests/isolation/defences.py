@@ -76,7 +76,7 @@ def build() -> None:
 
 def run_test(name: str) -> subprocess.CompletedProcess[str]:
     variables = {"TRAPBOX": str(BUILD / "trapbox"), "TRAPBOX_RACE_ROUNDS": "30000"}
-    command = [sys.executable, "-m", "pytest", "-q", "--tb=short", name]
+    command = [sys.executable, "-m", "pytest", "-vv", "--tb=short", name]
     return subprocess.run(
         command, cwd=CHECKOUT, env=os.environ | variables, stdout=subprocess.PIPE, text=True, check=False
     )
