@@ -9,11 +9,16 @@
 /* In units of one plain record. */
 #define SCAN_INTERVAL 4096
 #define WEIGHT_OF_COSTLY 32
+#define MISSES_BEFORE_RELEASE 2
+#define LATE_SCAN_MS 20000
 
 struct file_table {
 	struct guest_file *files;
 	size_t weight_added;
 	size_t last_scan_cost;
+	struct sandbox *sandbox;
+	struct timer late_scan;
+	int late_scans_left;
 };
 
 struct guest_file *guest_file_find(const struct sandbox *sandbox, struct file_id id)
@@ -135,7 +140,7 @@ static void release_missed_files(struct sandbox *sandbox)
 	AUTO_FREE struct file_id *missed = NULL;
 	size_t count = 0;
 	for (const struct guest_file *file = sandbox->files->files; file; file = file->hh.next)
-		if (file->missed_scans >= 2)
+		if (file->missed_scans >= MISSES_BEFORE_RELEASE)
 			APPEND(missed, count) = file->id;
 	while (count--) {
 		struct guest_file *file = guest_file_find(sandbox, missed[count]);
@@ -169,16 +174,34 @@ void guest_files_collect(struct sandbox *sandbox)
 	release_missed_files(sandbox);
 }
 
+/* Else what a burst of work left would stay until the next, and keep removed files on the host's disk. */
+static void scan_late(struct timer *timer)
+{
+	struct file_table *table = CONTAINER_OF(timer, struct file_table, late_scan);
+	guest_files_collect(table->sandbox);
+	vfs_tidy(&table->sandbox->vfs);
+	if (--table->late_scans_left)
+		timer_arm(table->sandbox->reactor, timer, LATE_SCAN_MS);
+}
+
 void guest_files_tidy(struct sandbox *sandbox)
 {
-	const struct file_table *table = sandbox->files;
-	if (table && table->weight_added > SCAN_INTERVAL + 4 * table->last_scan_cost)
-		guest_files_collect(sandbox);
+	struct file_table *table = sandbox->files;
+	if (!table || table->weight_added <= SCAN_INTERVAL + 4 * table->last_scan_cost)
+		return;
+	guest_files_collect(sandbox);
+	table->sandbox = sandbox;
+	table->late_scan.fire = scan_late;
+	table->late_scans_left = MISSES_BEFORE_RELEASE;
+	timer_disarm(sandbox->reactor, &table->late_scan);
+	timer_arm(sandbox->reactor, &table->late_scan, LATE_SCAN_MS);
 }
 
 void guest_files_destroy(struct sandbox *sandbox)
 {
 	while (sandbox->files && sandbox->files->files)
 		guest_file_remove(sandbox, sandbox->files->files);
+	if (sandbox->files)
+		timer_disarm(sandbox->reactor, &sandbox->files->late_scan);
 	free(TAKE(sandbox->files));
 }

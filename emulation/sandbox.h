@@ -12,6 +12,7 @@
 
 struct sandbox {
 	struct vfs vfs;
+	struct vfs_mount *procfs; /* may be NULL */
 	struct reactor *reactor;
 	uid_t uid; /* the guest user */
 	gid_t gid;

@@ -10,6 +10,7 @@
 #include "emulation/fast/fast_path.h"
 #include "emulation/hatch.h"
 #include "emulation/host_task.h"
+#include "emulation/procfs/procfs.h"
 #include "emulation/sandbox.h"
 
 #define MIN_ZOMBIES_BEFORE_PRUNING 256
@@ -72,6 +73,7 @@ static struct process *process_entry(const struct sandbox *sandbox, pid_t pid)
 
 static void forget_zombie(struct process *process)
 {
+	procfs_forget_process(process->sandbox, process->pid);
 	process->sandbox->zombie_count--;
 	HASH_DEL(process->sandbox->processes, process);
 	free(process);

@@ -5,6 +5,7 @@
 #include <sys/random.h>
 
 #include "emulation/procfs/files.h"
+#include "vfs/node.h"
 
 static int enumerate_processes(const struct place *folder, struct numbers *numbers)
 {
@@ -151,5 +152,21 @@ static const struct entry top_entries[] = {
 struct vfs_mount *procfs_mount(struct sandbox *sandbox)
 {
 	static const struct entry top = FOLDER("/proc", top_entries);
-	return tree_mount(sandbox, &top, "proc", PROC_SUPER_MAGIC);
+	return sandbox->procfs = tree_mount(sandbox, &top, "proc", PROC_SUPER_MAGIC);
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): /proc is five folders deep at most.
+static void detach_tree(struct vfs_node *node)
+{
+	while (node->children)
+		detach_tree(node->children);
+	node_detach(node);
+}
+
+void procfs_forget_process(const struct sandbox *sandbox, pid_t pid)
+{
+	struct vfs_node *folder =
+		sandbox->procfs ? node_child(sandbox->procfs->root, decimal(pid).text) : NULL;
+	if (folder && !folder->leads_to_mount)
+		detach_tree(folder);
 }
