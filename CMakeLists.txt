@@ -82,7 +82,7 @@ target_link_libraries(core PUBLIC ${CAP} ${URING} ${PROTOBUF_C} ${JANSSON} ${CAR
 add_executable(trapbox supervisor/main.c)
 target_link_libraries(trapbox core)
 target_link_options(trapbox PRIVATE -Wl,-z,relro,-z,now,-z,noexecstack)
-target_compile_definitions(core PRIVATE HAS_ASAN=$<BOOL:${TRAPBOX_SANITIZE}>)
+target_compile_definitions(core PUBLIC HAS_ASAN=$<BOOL:${TRAPBOX_SANITIZE}>)
 if(TRAPBOX_SANITIZE)
   target_compile_options(core PUBLIC -fsanitize=address,undefined -fno-omit-frame-pointer)
   target_link_options(core PUBLIC -fsanitize=address,undefined)

@@ -1,18 +1,19 @@
 /*
  * Items of one size, for what is made and freed by the ten thousand. The memory comes in runs that are
- * faulted in at once, and is used again but never given back. For one thread.
+ * faulted in at once, and goes back to the host only at pool_trim(). For one thread.
  */
 #pragma once
 
 #include <stddef.h>
 
 struct pool {
-	size_t item_size;
-	void *returned; /* each starts with a pointer to the next */
-	char *run;
-	size_t run_size, run_used;
+	size_t item_size; /* a multiple of 8, and at least 16 */
+	struct free_range *free_ranges;
+	size_t run_size;
 };
 
 /* Filled with zeros. */
 void *pool_take(struct pool *pool);
 void pool_return(struct pool *pool, void *item);
+/* Gives back the pages that no item is on. */
+void pool_trim(struct pool *pool);

@@ -3,7 +3,8 @@
  *
  * close and dup do not trap, so nothing is known by number. A descriptor is identified by a stat of the
  * host's /proc/TID/fd/N, and looked up by that device and inode among the files that were handed out.
- * Records that no guest holds are found by a scan, which runs between requests when the table has grown.
+ * Records that no guest holds are found by a scan, which runs between requests when the table has grown
+ * and when the sandbox is idle.
  *
  * Another thread can change what a number means at any time. So act on the record, never again on the number.
  */
@@ -37,6 +38,7 @@ struct guest_file {
 	const struct guest_file_kind *kind;
 	struct vfs_node *node; /* NULL if no path ever led to it */
 	unsigned missed_scans;
+	bool was_sent;         /* through a socket, where no scan can see it */
 	bool is_exhausted;     /* an open folder that has been read to its end */
 	bool is_read_by_guest; /* an open folder whose listing the fast path may give; see ENTRY_UNREAD */
 	UT_hash_handle hh;
@@ -57,6 +59,8 @@ int path_handle_open(struct sandbox *sandbox, struct vfs_node *node);
 int guest_file_add_inherited(struct sandbox *sandbox, int fd, int access_mode);
 /* Scans now. A record is released when two scans in a row miss it: it may be on its way through a socket. */
 void guest_files_collect(struct sandbox *sandbox);
+/* For when nothing presses: a record that may still be in use does not count as missed. */
+void guest_files_collect_carefully(struct sandbox *sandbox);
 void guest_files_tidy(struct sandbox *sandbox);
 void guest_files_destroy(struct sandbox *sandbox);
 

@@ -86,8 +86,10 @@ void dispatch(struct call *call)
 		continue_extra_trap(call);
 		return;
 	}
-	FOR_SELF_AND_ANCESTORS(sandbox, sandbox_of(call))
+	FOR_SELF_AND_ANCESTORS(sandbox, sandbox_of(call)) {
 		sandbox->caller_tid = call->task->tid;
+		idle_note_request(sandbox);
+	}
 	/* Any other call shows that the loader has what it needs. */
 	if (call->number != SYS_prctl)
 		load_plan_free(TAKE(call->task->process->plan));

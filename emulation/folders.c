@@ -232,6 +232,13 @@ bool folder_lock_conflicts(const struct open_folder *folder, int lock)
 	return false;
 }
 
+void folders_release_closed(struct sandbox *sandbox)
+{
+	struct open_folder *folder;
+	DL_FOREACH(sandbox->folders ? sandbox->folders->folders : NULL, folder)
+		is_closed(folder);
+}
+
 void folders_destroy(struct sandbox *sandbox)
 {
 	free(TAKE(sandbox->folders));

@@ -42,4 +42,5 @@ int folder_take_listing(struct open_folder *folder);
 void folder_drop_listing(struct open_folder *folder);
 /* Whether another open description of the same folder holds a lock that excludes `lock`. */
 bool folder_lock_conflicts(const struct open_folder *folder, int lock);
+void folders_release_closed(struct sandbox *sandbox);
 void folders_destroy(struct sandbox *sandbox);

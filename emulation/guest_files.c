@@ -2,23 +2,23 @@
 #include <sys/mman.h>
 
 #include "emulation/descriptors.h"
+#include "emulation/fast/courier.h"
 #include "emulation/fast/fast_path.h"
 #include "emulation/fast/lanes.h"
+#include "emulation/host_task.h"
 #include "emulation/sandbox.h"
 
 /* In units of one plain record. */
 #define SCAN_INTERVAL 4096
 #define WEIGHT_OF_COSTLY 32
 #define MISSES_BEFORE_RELEASE 2
-#define LATE_SCAN_MS 20000
+/* In descriptors. A scan that would cost more releases nothing. */
+#define MAX_CAREFUL_SCAN_COST 16384
 
 struct file_table {
 	struct guest_file *files;
 	size_t weight_added;
 	size_t last_scan_cost;
-	struct sandbox *sandbox;
-	struct timer late_scan;
-	int late_scans_left;
 };
 
 struct guest_file *guest_file_find(const struct sandbox *sandbox, struct file_id id)
@@ -119,13 +119,15 @@ int path_handle_open(struct sandbox *sandbox, struct vfs_node *node)
 struct scan {
 	struct sandbox *sandbox;
 	int folder;
+	size_t max_cost;
 };
 
 static int mark_descriptor(const struct dirent64 *entry, void *context)
 {
 	const struct scan *scan = context;
 	struct stat st;
-	scan->sandbox->files->last_scan_cost++;
+	if (++scan->sandbox->files->last_scan_cost > scan->max_cost)
+		return -E2BIG;
 	if (fstatat(scan->folder, entry->d_name, &st, 0))
 		return 0;
 	struct guest_file *file = guest_file_find(scan->sandbox, file_id_of(&st));
@@ -159,7 +161,7 @@ void guest_files_collect(struct sandbox *sandbox)
 		file->missed_scans += !file->kind->never_expires;
 	FOR_EACH_PROCESS(process, sandbox) {
 		struct task *task = process_any_task(process);
-		struct scan scan = {.sandbox = sandbox};
+		struct scan scan = {.sandbox = sandbox, .max_cost = SIZE_MAX};
 		/* A thread that is on its way out has no descriptors left to show. */
 		for (size_t seen = table->last_scan_cost; task;
 		     task = task->next_thread ?: process->threads) {
@@ -174,34 +176,46 @@ void guest_files_collect(struct sandbox *sandbox)
 	release_missed_files(sandbox);
 }
 
-/* Else what a burst of work left would stay until the next, and keep removed files on the host's disk. */
-static void scan_late(struct timer *timer)
+/* Every thread, since one may have a table of its own. */
+static bool mark_every_table(struct sandbox *sandbox)
 {
-	struct file_table *table = CONTAINER_OF(timer, struct file_table, late_scan);
-	guest_files_collect(table->sandbox);
-	vfs_tidy(&table->sandbox->vfs);
-	if (--table->late_scans_left)
-		timer_arm(table->sandbox->reactor, timer, LATE_SCAN_MS);
+	FOR_EACH_TASK(task, sandbox) {
+		struct scan scan = {sandbox, task_fd_folder(task), MAX_CAREFUL_SCAN_COST};
+		int err = scan.folder < 0 ? scan.folder : visit_folder(scan.folder, mark_descriptor, &scan);
+		if (err && !means_task_is_leaving(err))
+			return false;
+	}
+	return true;
+}
+
+void guest_files_collect_carefully(struct sandbox *sandbox)
+{
+	struct file_table *table = sandbox->files;
+	/* A process can be stopped between an open and fetching its result. */
+	if (!table || courier_has_parcel(sandbox))
+		return;
+	const size_t usual_cost = table->last_scan_cost;
+	table->last_scan_cost = 0;
+	for (struct guest_file *file = table->files; file; file = file->hh.next)
+		file->missed_scans += !file->kind->never_expires && !file->was_sent;
+	if (!mark_every_table(sandbox))
+		for (struct guest_file *file = table->files; file; file = file->hh.next)
+			file->missed_scans = 0;
+	table->last_scan_cost = usual_cost;
+	lanes_keep_records(sandbox);
+	release_missed_files(sandbox);
 }
 
 void guest_files_tidy(struct sandbox *sandbox)
 {
-	struct file_table *table = sandbox->files;
-	if (!table || table->weight_added <= SCAN_INTERVAL + 4 * table->last_scan_cost)
-		return;
-	guest_files_collect(sandbox);
-	table->sandbox = sandbox;
-	table->late_scan.fire = scan_late;
-	table->late_scans_left = MISSES_BEFORE_RELEASE;
-	timer_disarm(sandbox->reactor, &table->late_scan);
-	timer_arm(sandbox->reactor, &table->late_scan, LATE_SCAN_MS);
+	const struct file_table *table = sandbox->files;
+	if (table && table->weight_added > SCAN_INTERVAL + 4 * table->last_scan_cost)
+		guest_files_collect(sandbox);
 }
 
 void guest_files_destroy(struct sandbox *sandbox)
 {
 	while (sandbox->files && sandbox->files->files)
 		guest_file_remove(sandbox, sandbox->files->files);
-	if (sandbox->files)
-		timer_disarm(sandbox->reactor, &sandbox->files->late_scan);
 	free(TAKE(sandbox->files));
 }

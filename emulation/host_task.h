@@ -16,3 +16,9 @@ struct host_signals {
 	uint64_t pending, blocked, ignored, caught;
 };
 int host_signals_read(pid_t tid, struct host_signals *signals);
+
+/* The errors that /proc gives for a task that is on its way out. Any other means that we failed to look. */
+static inline bool means_task_is_leaving(int err)
+{
+	return err == -ENOENT || err == -ESRCH || err == -EACCES;
+}

@@ -27,6 +27,7 @@ void sandbox_destroy(struct sandbox *sandbox)
 		task_end(sandbox->tasks);
 	HASH_FREE_ALL(sandbox->processes, free);
 	timer_disarm(sandbox->reactor, &sandbox->parked_tick);
+	timer_disarm(sandbox->reactor, &sandbox->idleness.tick);
 	jobs_destroy(sandbox);
 	flushes_destroy(&sandbox->flushes);
 	fast_path_destroy(sandbox);

@@ -4,6 +4,7 @@
 #include "base/reactor.h"
 #include "emulation/family.h"
 #include "emulation/flush.h"
+#include "emulation/idle.h"
 #include "emulation/limits/limits.h"
 #include "emulation/output_meter.h"
 #include "emulation/task.h"
@@ -40,6 +41,7 @@ struct sandbox {
 
 	struct parked *parked;
 	struct timer parked_tick;
+	struct idleness idleness;
 	struct flushes flushes;
 	struct limits limits;
 	struct output_meter output;

@@ -82,11 +82,16 @@ static int policy_of(const struct call *call, pid_t tid)
 	return is_ours ? policy & SCHED_RESET_ON_FORK : policy;
 }
 
+/* Refused even where the host's limits allow it: a real-time guest could starve its supervisor. */
+static bool is_real_time(int policy)
+{
+	return policy == SCHED_FIFO || policy == SCHED_RR;
+}
+
 static int set_policy(const struct call *call, pid_t tid, int with_flag, const struct sched_param *param)
 {
 	int policy = with_flag & ~SCHED_RESET_ON_FORK;
-	/* Even where the host's limits allow it: a real-time guest could starve its supervisor. */
-	if (policy == SCHED_FIFO || policy == SCHED_RR)
+	if (is_real_time(policy))
 		return -EPERM;
 	int err = or_errno(
 		sched_setscheduler(tid, with_flag | (policy == SCHED_OTHER ? SCHED_BATCH : 0), param));
@@ -161,7 +166,7 @@ static int set_scheduling(const struct call *call, pid_t tid, const union schedu
 	const uint64_t flags = given->known.flags;
 	int policy = flags & SCHED_FLAG_KEEP_POLICY ? policy_of(call, tid) : (int)given->known.policy;
 	const int plain = flags & SCHED_FLAG_KEEP_POLICY ? policy & ~SCHED_RESET_ON_FORK : policy;
-	if (plain == SCHED_FIFO || plain == SCHED_RR || plain == SCHED_DEADLINE)
+	if (is_real_time(plain) || plain == SCHED_DEADLINE)
 		return -EPERM;
 	if ((plain != SCHED_OTHER && plain != SCHED_BATCH && plain != SCHED_IDLE) || flags & ~SCHED_FLAG_ALL)
 		return -EINVAL;

@@ -20,6 +20,8 @@ void private_fifo_remove(const struct vfs_node *node);
 /* terminals.c */
 struct vfs_mount *terminals_mount(struct vfs *vfs, uid_t uid);
 void terminals_destroy(struct vfs *vfs);
+/* Forgets those whose master has been closed, and counts the rest. */
+size_t terminals_prune(struct vfs *vfs);
 /* Makes a pty, lists it in /dev/pts, and gives its master. */
 int terminal_create(struct vfs *vfs, int flags, struct vfs_opened *master);
 /* Lists one of the parent's ptys in a child's /dev/pts too. */

@@ -110,13 +110,12 @@ void node_detach(struct vfs_node *node)
 
 void node_attach(struct vfs_node *node, struct vfs_node *dir, const char *name)
 {
-	AUTO_FREE char *new_name = xstrdup(name);
 	mirror_before_move(node);
 	node_detach(node);
 	vfs_ref(dir);
 	vfs_unref(node->parent);
 	node->parent = dir;
-	node_set_name(node, new_name);
+	node_set_name(node, name);
 	enter_in_parent(node);
 }
 
@@ -302,6 +301,15 @@ void vfs_tidy(struct vfs *vfs)
 	vfs->now_ms = vfs->lender ? vfs->lender->vfs->now_ms : monotonic_ms();
 	vfs->request++;
 	mirror_tidy(vfs);
+}
+
+void vfs_drop_caches(struct vfs *vfs)
+{
+	vfs->sweep_threshold = 0;
+	vfs_tidy(vfs);
+	while (vfs->cached_fds)
+		node_close_fd(vfs->cached_fds);
+	pool_trim(&node_pool);
 }
 
 void vfs_destroy(struct vfs *vfs)

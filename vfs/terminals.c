@@ -29,7 +29,7 @@ void terminals_destroy(struct vfs *vfs)
 		remove_terminal(vfs, vfs->terminals);
 }
 
-static size_t prune_terminals(struct vfs *vfs)
+size_t terminals_prune(struct vfs *vfs)
 {
 	size_t count = 0;
 	struct terminal *terminal, *next;
@@ -44,7 +44,7 @@ static size_t prune_terminals(struct vfs *vfs)
 
 int terminal_create(struct vfs *vfs, int flags, struct vfs_opened *master)
 {
-	if (prune_terminals(vfs) >= VFS_MAX_TERMINALS)
+	if (terminals_prune(vfs) >= VFS_MAX_TERMINALS)
 		return -ENOSPC;
 	AUTO_CLOSE int fd = or_errno(open("/dev/ptmx", flags | O_CLOEXEC | O_NOCTTY));
 	unsigned number;
@@ -62,7 +62,7 @@ int terminal_create(struct vfs *vfs, int flags, struct vfs_opened *master)
 
 static const struct terminal *find_terminal(struct vfs *vfs, dev_t device)
 {
-	prune_terminals(vfs);
+	terminals_prune(vfs);
 	const struct terminal *terminal;
 	LL_SEARCH_SCALAR(vfs->terminals, terminal, attr.st_rdev, device);
 	return terminal;
@@ -94,7 +94,7 @@ int terminal_open(struct vfs *vfs, dev_t device, int flags, struct vfs_opened *o
 static int lookup(struct vfs_node *dir, const char *name, struct vfs_node **node)
 {
 	struct vfs *vfs = dir->mount->vfs;
-	prune_terminals(vfs);
+	terminals_prune(vfs);
 	uint64_t number;
 	const struct terminal *terminal = NULL;
 	if (parse_decimal(name, INT_MAX, &number))
@@ -114,7 +114,7 @@ static int lookup(struct vfs_node *dir, const char *name, struct vfs_node **node
 static int list(struct vfs_node *dir, struct vfs_listing *listing)
 {
 	struct vfs *vfs = dir->mount->vfs;
-	prune_terminals(vfs);
+	terminals_prune(vfs);
 	int err = 0;
 	const struct terminal *terminal;
 	LL_FOREACH(vfs->terminals, terminal)

@@ -249,6 +249,8 @@ void vfs_init(struct vfs *vfs, int run_fd);
 void vfs_destroy(struct vfs *vfs);
 /* Call before each request. */
 void vfs_tidy(struct vfs *vfs);
+/* The same, and drops every name and descriptor that is only cached. */
+void vfs_drop_caches(struct vfs *vfs);
 struct vfs_node *vfs_ref(struct vfs_node *node);
 void vfs_unref(struct vfs_node *node);
 int vfs_hold(struct vfs_node *node);

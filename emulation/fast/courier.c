@@ -68,18 +68,22 @@ bool give_hidden_socket(const struct call *call, int fd, int number)
 	return call->task->process->thread_count == 1 && call_place_fd(call, fd, number) >= 0;
 }
 
+bool courier_has_parcel(const struct sandbox *sandbox)
+{
+	int waiting;
+	return courier_of(sandbox) && (ioctl(courier_of(sandbox)->receiver, FIONREAD, &waiting) || waiting);
+}
+
 bool courier_is_ready(const struct call *call)
 {
 	const struct sandbox *sandbox = sandbox_of(call);
 	const struct courier *courier = courier_of(sandbox);
-	int waiting;
 	struct foresight *foresight = &call->task->process->foresight;
 	foresight->uses_courier |= call->number != SYS_prctl;
 	/* Whatever closed the courier has most likely closed these too. */
 	foresight->has_lanes &= call->args[MARK_ARGUMENT] == COURIER_MARK;
 	/* Once tasks differ in their rights, one must not be able to take another's file. */
-	if (!courier || sandbox->fast_path->cache->checks_tasks ||
-	    ioctl(courier->receiver, FIONREAD, &waiting) || waiting)
+	if (!courier || sandbox->fast_path->cache->checks_tasks || courier_has_parcel(sandbox))
 		return false;
 	return call->args[MARK_ARGUMENT] == COURIER_MARK ||
 	       give_hidden_socket(call, courier->receiver, COURIER_FD);

@@ -21,6 +21,8 @@ bool call_asks_for_courier(const struct call *call);
 bool marked_open_has_effects(const struct call *call);
 /* For a call that asks: whether courier_send() may be used. Gives the process the socket if it lacks it. */
 bool courier_is_ready(const struct call *call);
+/* Whether descriptors that were sent have not been fetched yet. */
+bool courier_has_parcel(const struct sandbox *sandbox);
 /* Gives COURIER_SENT or COURIER_DECLINED. */
 int courier_send(const struct call *call, const int *fds, size_t count);
 /* The task will not fetch what may be waiting for it. */

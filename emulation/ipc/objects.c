@@ -72,6 +72,12 @@ void ipc_forget_dead_segments(struct ipc *ipc)
 			forget(ipc, object);
 }
 
+void ipc_prune(struct sandbox *sandbox)
+{
+	if (sandbox->ipc)
+		ipc_forget_dead_segments(sandbox->ipc);
+}
+
 static struct ipc_object *object_with_id(const struct ipc *ipc, enum ipc_kind kind, int id)
 {
 	struct ipc_object *object;

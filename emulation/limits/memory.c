@@ -6,6 +6,7 @@
  * sum matters are the page tables walked for the exact figure.
  */
 #include "base/clock.h"
+#include "emulation/host_task.h"
 #include "emulation/ipc/ipc.h"
 #include "emulation/jobs.h"
 #include "emulation/limits/meters.h"
@@ -66,8 +67,7 @@ static int read_for_census(const struct task *task, const char *name, struct buf
 			   struct census *census)
 {
 	int err = read_of_task(task, name, text);
-	/* These three come from a task that is on its way out. */
-	if (err && err != -ENOENT && err != -ESRCH && err != -EACCES)
+	if (err && !means_task_is_leaving(err))
 		census->error = err;
 	return err;
 }

@@ -38,4 +38,6 @@ uint64_t buffers_bytes(struct sandbox *sandbox, uint64_t room);
  */
 uint64_t shared_mappings_bytes(const struct sandbox *sandbox);
 void shared_mappings_rescan(struct sandbox *sandbox);
+/* The same, if any is on record. */
+void shared_mappings_prune(struct sandbox *sandbox);
 void shared_mappings_destroy(struct sandbox *sandbox);

@@ -8,6 +8,7 @@
 
 #include "emulation/descriptors.h"
 #include "emulation/handlers.h"
+#include "emulation/host_task.h"
 #include "emulation/limits/meters.h"
 
 #define MAX_MAPS_BYTES (32 << 20)
@@ -53,11 +54,12 @@ static bool note_mapping(struct sandbox *sandbox, uint64_t inode, uint64_t exten
 	return is_new;
 }
 
-/* True if it has one that was not known. */
-static bool scan(const struct task *task)
+/* 1 if it has one that was not known, 0 if not, or a negative errno. */
+static int scan(const struct task *task)
 {
 	AUTO_BUFFER struct buffer maps = {0};
-	read_file_at(AT_FDCWD, short_printf("/proc/%d/maps", task->tid).text, &maps, MAX_MAPS_BYTES);
+	int err =
+		read_file_at(AT_FDCWD, short_printf("/proc/%d/maps", task->tid).text, &maps, MAX_MAPS_BYTES);
 	bool found_new = false;
 	FOR_EACH_LINE(line, &maps) {
 		const char *name = strpbrk(line, "/[");
@@ -69,7 +71,7 @@ static bool scan(const struct task *task)
 		uint64_t inode = strtoull(strchrnul(next + 1, ' '), NULL, 10);
 		found_new |= note_mapping(task->sandbox, inode, offset + end - start);
 	}
-	return found_new;
+	return err && !means_task_is_leaving(err) ? err : found_new;
 }
 
 void shared_mappings_rescan(struct sandbox *sandbox)
@@ -78,17 +80,24 @@ void shared_mappings_rescan(struct sandbox *sandbox)
 	struct shared_mapping *mapping, *next;
 	HASH_ITER(hh, limits->shared_mappings, mapping, next)
 		mapping->seen = false;
+	bool saw_all = true;
 	FOR_EACH_PROCESS(process, sandbox)
 		if (process->thread_count)
-			scan(process_any_task(process));
+			saw_all &= scan(process_any_task(process)) >= 0;
 	HASH_ITER(hh, limits->shared_mappings, mapping, next) {
-		if (mapping->seen)
+		if (mapping->seen || !saw_all)
 			continue;
 		limits->shared_mapping_bytes -= mapping->size;
 		HASH_DEL(limits->shared_mappings, mapping); // NOLINT(clang-analyzer-unix.Malloc)
 		free(mapping);
 	}
 	limits->rescan_threshold = 2 * (size_t)HASH_COUNT(limits->shared_mappings);
+}
+
+void shared_mappings_prune(struct sandbox *sandbox)
+{
+	if (sandbox->limits.shared_mappings)
+		shared_mappings_rescan(sandbox);
 }
 
 void shared_mappings_destroy(struct sandbox *sandbox)
@@ -103,7 +112,7 @@ void limits_note_stop(struct task *task)
 		return;
 	const struct limits *limits = &task->sandbox->limits;
 	/* If the new mapping is gone from here already, a child may have it. */
-	if (!scan(task) ||
+	if (scan(task) <= 0 ||
 	    HASH_COUNT(limits->shared_mappings) > MAX(limits->rescan_threshold, MIN_MAPPINGS_BEFORE_RESCAN))
 		shared_mappings_rescan(task->sandbox);
 	task->mapping_size = 0;

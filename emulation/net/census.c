@@ -5,6 +5,7 @@
 #include <malloc.h>
 
 #include "base/clock.h"
+#include "emulation/host_task.h"
 #include "emulation/net/bindings.h"
 #include "emulation/net/listener.h"
 #include "emulation/net/mailbox.h"
@@ -55,7 +56,7 @@ static int visit_process(struct network *network, const struct process *process)
 		int folder = task_fd_folder(task);
 		int err = folder < 0 ? folder
 				     : visit_folder(folder, note_descriptor, &(struct visit){network, task});
-		if (err && err != -ENOENT && err != -ESRCH && err != -EACCES)
+		if (err && !means_task_is_leaving(err))
 			return err;
 	}
 	return 0;

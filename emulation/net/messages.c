@@ -70,8 +70,10 @@ struct ucred *control_credentials(struct control_copy *control)
 static void note_descriptor(const struct call *call, int number)
 {
 	struct descriptor descriptor;
-	struct socket *socket =
-		descriptor_find(call->task, number, &descriptor) ? NULL : socket_of_file(descriptor.file);
+	if (descriptor_find(call->task, number, &descriptor) || !descriptor.file)
+		return;
+	descriptor.file->was_sent = true;
+	struct socket *socket = socket_of_file(descriptor.file);
 	if (socket)
 		socket->sent_ms = monotonic_ms();
 }

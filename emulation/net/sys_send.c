@@ -128,11 +128,23 @@ static struct verdict try_sendmmsg(const struct call *call, struct socket *socke
 	return reply_result(for_each_message(call, socket, send_entry));
 }
 
+static void note_descriptors_of_entries(const struct call *call, const struct socket *socket)
+{
+	struct msghdr header;
+	for (unsigned i = 0; socket->family == AF_UNIX && i < MIN(arg_flags(call, 2), UIO_MAXIOV); i++)
+		if (guest_read(call, call->args[1] + i * sizeof(struct mmsghdr), &header, sizeof(header)) ==
+		    0)
+			passes_descriptors(call, socket, &header);
+}
+
 struct verdict sys_sendmmsg(struct call *call)
 {
 	struct socket *socket;
 	int err = check_sending(call, arg_int(call, 3), &socket);
 	if (err)
 		return reply_error(err);
-	return socket->mailbox ? try_sending(call, socket, try_sendmmsg, arg_int(call, 3)) : reply_continue();
+	if (socket->mailbox)
+		return try_sending(call, socket, try_sendmmsg, arg_int(call, 3));
+	note_descriptors_of_entries(call, socket);
+	return reply_continue();
 }

@@ -79,13 +79,25 @@ static inline bool may_write(const struct proxied_open *open)
 	       open->file->writer >= 0;
 }
 
+/* In a handler: fills in `open` from an argument, or returns if that is no proxied file. */
+#define FIND_OR_DISPATCH(open, index)                                                              \
+	do {                                                                                       \
+		const int find_err = proxied_open_find(call->task, arg_int(call, index), &(open)); \
+		if (find_err || !(open).file)                                                      \
+			return find_err ? reply_error(find_err) : dispatch_directly(call);         \
+	} while (0)
+
 /* files.c */
 struct proxied_file *proxied_file_of(struct guest_file *file);
 void proxied_file_note_close(struct proxied_file *file, pid_t closer);
 void proxy_drop_idle_files(struct proxy *proxy, size_t keep);
 
-/* handles.c. False for any other descriptor, open or not. */
-bool proxied_open_find(struct task *task, int fd, struct proxied_open *open);
+/* handles.c */
+/*
+ * `open->file` is NULL for any other descriptor, open or not. On an error it is not known what the descriptor
+ * is, and the call must fail: continued, it could find the empty placeholder.
+ */
+int proxied_open_find(struct task *task, int fd, struct proxied_open *open);
 off_t *offset_of(const struct proxied_open *open);
 void handles_free(struct proxied_file *file);
 

@@ -82,6 +82,12 @@ void proxy_drop_idle_files(struct proxy *proxy, size_t keep)
 			guest_file_remove(proxy->sandbox, &file->file);
 }
 
+void proxy_drop_caches(struct sandbox *sandbox)
+{
+	if (sandbox->proxy)
+		proxy_drop_idle_files(sandbox->proxy, 0);
+}
+
 /* F_RDLCK succeeds when there are no writers, and F_WRLCK when there is nobody else at all. */
 static int try_lease(int placeholder, int lease)
 {

@@ -40,6 +40,8 @@ bool proxy_find_offset(struct task *task, int fd, off_t *offset);
 void proxy_tidy(struct sandbox *sandbox);
 /* Descriptors may have been closed without a call of close: by an exit. */
 void proxy_note_closes(struct sandbox *sandbox);
+/* Lets go of the contents of files that nobody has open. */
+void proxy_drop_caches(struct sandbox *sandbox);
 /* A file may have changed size by its path. */
 void proxy_note_truncation(struct sandbox *sandbox);
 

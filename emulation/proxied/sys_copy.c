@@ -58,16 +58,25 @@ static long copy_between_files(const struct call *call, struct side *from, struc
 	return err ?: count;
 }
 
+static int find_sides(const struct call *call, int from_index, struct side *from, int to_index,
+		      struct side *to)
+{
+	return proxied_open_find(call->task, arg_int(call, from_index), &from->open)
+		       ?: proxied_open_find(call->task, arg_int(call, to_index), &to->open);
+}
+
 struct verdict proxied_copy_file_range(struct call *call)
 {
 	struct side from = {.offset_address = call->args[1]}, to = {.offset_address = call->args[3]};
-	bool has_from = proxied_open_find(call->task, arg_int(call, 0), &from.open);
-	bool has_to = proxied_open_find(call->task, arg_int(call, 2), &to.open);
+	int err = find_sides(call, 0, &from, 2, &to);
+	if (err)
+		return reply_error(err);
+	const bool has_from = from.open.file, has_to = to.open.file;
 	if (!has_from && !has_to)
 		return dispatch_directly(call);
 	if (has_from != has_to) {
 		struct descriptor other;
-		int err = descriptor_find(call->task, arg_int(call, has_from ? 2 : 0), &other);
+		err = descriptor_find(call->task, arg_int(call, has_from ? 2 : 0), &other);
 		return reply_error(err
 					   ?: S_ISDIR(other.host.st_mode) ? -EISDIR
 				      : S_ISREG(other.host.st_mode)       ? -EXDEV
@@ -116,10 +125,12 @@ static struct verdict continue_staged(struct call *call, struct proxied_open ope
 			  waits && call->number == SYS_sendfile ? MAX_COPY_BYTES : MAX_NONBLOCKING_BYTES);
 	uint64_t scratch = call_scratch(call, sizeof(off_t));
 	int err = find_offset(call, side) ?: guest_write(call, scratch, &side->offset, sizeof(off_t));
-	const off_t end = err || is_write ? err : host_size_of(open.file);
-	err = (int)MIN(end, 0);
-	if (!err && !is_write)
+	if (!err && !is_write) {
+		const off_t end = host_size_of(open.file);
+		if (end < 0)
+			return reply_error((int)end);
 		size = MIN(size, (size_t)MAX(end - side->offset, 1));
+	}
 	err = err ?: contents_stage(open.file, is_write ? -1 : side->offset, size);
 	if (err)
 		return reply_error(err);
@@ -131,12 +142,14 @@ static struct verdict continue_staged(struct call *call, struct proxied_open ope
 struct verdict proxied_sendfile(struct call *call)
 {
 	struct side from = {.offset_address = call->args[2]}, to = {0};
-	bool has_from = proxied_open_find(call->task, arg_int(call, 1), &from.open);
-	if (!proxied_open_find(call->task, arg_int(call, 0), &to.open))
-		return has_from ? continue_staged(call, from.open, false, (int[]){2, 3, 0})
-				: dispatch_directly(call);
+	int err = find_sides(call, 1, &from, 0, &to);
+	if (err)
+		return reply_error(err);
+	if (!to.open.file)
+		return from.open.file ? continue_staged(call, from.open, false, (int[]){2, 3, 0})
+				      : dispatch_directly(call);
 	struct descriptor source;
-	if (!has_from)
+	if (!from.open.file)
 		return reply_error(descriptor_find(call->task, arg_int(call, 1), &source) ?: -EINVAL);
 	if (!may_read(&from.open) || !may_write(&to.open))
 		return reply_error(-EBADF);
@@ -146,11 +159,14 @@ struct verdict proxied_sendfile(struct call *call)
 
 struct verdict proxied_splice(struct call *call)
 {
-	struct proxied_open open;
+	struct side from = {0}, to = {0};
+	int err = find_sides(call, 0, &from, 2, &to);
+	if (err)
+		return reply_error(err);
 	/* The kernel refuses the call unless the other end is a pipe. */
-	if (proxied_open_find(call->task, arg_int(call, 0), &open))
-		return continue_staged(call, open, false, (int[]){1, 4, 2});
-	if (proxied_open_find(call->task, arg_int(call, 2), &open))
-		return continue_staged(call, open, true, (int[]){3, 4, 0});
+	if (from.open.file)
+		return continue_staged(call, from.open, false, (int[]){1, 4, 2});
+	if (to.open.file)
+		return continue_staged(call, to.open, true, (int[]){3, 4, 0});
 	return dispatch_directly(call);
 }

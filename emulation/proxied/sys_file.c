@@ -6,10 +6,6 @@
 #include "emulation/memory.h"
 #include "emulation/proxied/file.h"
 
-#define FIND_OR_DISPATCH(open, index)                                      \
-	if (!proxied_open_find(call->task, arg_int(call, index), &(open))) \
-	return dispatch_directly(call)
-
 static off_t sought_offset(const struct proxied_open *open, off_t offset, int whence)
 {
 	if (whence == SEEK_CUR && __builtin_add_overflow(offset, *offset_of(open), &offset))
@@ -69,15 +65,14 @@ struct verdict proxied_fallocate(struct call *call)
 
 struct verdict proxied_mmap(struct call *call)
 {
-	struct proxied_open open;
+	struct proxied_open open = {0};
 	int flags = arg_int(call, 3);
-	if (!(flags & MAP_ANONYMOUS) && proxied_open_find(call->task, arg_int(call, 4), &open) &&
-	    may_read(&open)) {
-		/* Whatever its protection now, mprotect can widen it. */
-		int err = contents_fill(open.file, (flags & MAP_SHARED) && may_write(&open));
-		if (err)
-			return reply_error(err);
-	}
+	int err = flags & MAP_ANONYMOUS ? 0 : proxied_open_find(call->task, arg_int(call, 4), &open);
+	/* Whatever its protection now, mprotect can widen it. */
+	if (open.file && may_read(&open))
+		err = contents_fill(open.file, (flags & MAP_SHARED) && may_write(&open));
+	if (err)
+		return reply_error(err);
 	struct verdict verdict = dispatch_directly(call);
 	return verdict.kind == VERDICT_CONTINUE ? reply_continue_at_once() : verdict;
 }
@@ -101,9 +96,10 @@ struct verdict proxied_ioctl(struct call *call)
 	struct proxied_open open;
 	if (arg_flags(call, 1) != FIONREAD)
 		return dispatch_directly(call);
+	int err = proxied_open_find(call->task, arg_int(call, 0), &open);
 	/* FIONREAD changes nothing. */
-	if (!proxied_open_find(call->task, arg_int(call, 0), &open))
-		return reply_continue_at_once();
+	if (!open.file)
+		return err ? reply_error(err) : reply_continue_at_once();
 	const off_t size = host_size_of(open.file);
 	int left = (int)(size - *offset_of(&open));
 	return reply_result(size < 0 ? size : guest_write(call, call->args[2], &left, sizeof(left)));
@@ -127,12 +123,13 @@ static int make_lock_absolute(const struct call *call, const struct proxied_open
 
 struct verdict proxied_fcntl(struct call *call)
 {
-	struct proxied_open open;
+	struct proxied_open open = {0};
 	int command = arg_int(call, 1);
 	bool is_lock = (command >= F_GETLK && command <= F_SETLKW) ||
 		       (command >= F_OFD_GETLK && command <= F_OFD_SETLKW);
-	bool is_ours = is_lock && proxied_open_find(call->task, arg_int(call, 0), &open);
-	int err = is_ours ? make_lock_absolute(call, &open) : 0;
+	int err = is_lock ? proxied_open_find(call->task, arg_int(call, 0), &open) : 0;
+	if (open.file)
+		err = make_lock_absolute(call, &open);
 	return err ? reply_error(err) : dispatch_directly(call);
 }
 

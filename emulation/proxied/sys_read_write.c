@@ -41,8 +41,7 @@ static struct verdict read_or_write(struct call *call, enum io_kind kind, enum f
 {
 	struct transfer_order order = {.kind = kind,
 				       .offset = form & POSITIONED ? (off_t)call->args[3] : AT_OWN_OFFSET};
-	if (!proxied_open_find(call->task, arg_int(call, 0), &order.open))
-		return dispatch_directly(call);
+	FIND_OR_DISPATCH(order.open, 0);
 	if ((form & POSITIONED) && order.offset < (form & FLAGGED ? AT_OWN_OFFSET : 0))
 		return reply_error(-EINVAL);
 	if (!(kind == IO_READ ? may_read(&order.open) : may_write(&order.open)))
@@ -80,8 +79,8 @@ struct verdict proxied_fsync(struct call *call)
 {
 	struct transfer_order order = {.kind = IO_SYNC,
 				       .flags = call->number == SYS_fdatasync ? RWF_DSYNC : 0};
-	return proxied_open_find(call->task, arg_int(call, 0), &order.open) ? transfer_start(call, &order)
-									    : dispatch_directly(call);
+	FIND_OR_DISPATCH(order.open, 0);
+	return transfer_start(call, &order);
 }
 
 struct verdict proxied_fdatasync(struct call *call)

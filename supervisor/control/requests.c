@@ -81,6 +81,7 @@ static void run_handler(struct control_call *call, const struct request_type *ty
 	struct vfs *vfs = &call->server->sandbox->vfs;
 	AUTO_STRINGS struct strings reported = {0};
 	MESSAGES_TO(&reported);
+	idle_note_request(call->server->sandbox);
 	int err = -ESTALE;
 	for (int attempt = 0; err == -ESTALE && attempt < MAX_ATTEMPTS; attempt++) {
 		strings_free(&reported);

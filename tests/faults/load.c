@@ -41,6 +41,7 @@
 #define WORKERS 4
 #define PATIENCE_MS 200
 #define SEGMENT_KEY 1
+#define FILES_TO_READ 24
 
 static char bytes[4096];
 
@@ -130,6 +131,18 @@ static void read_proc(void)
 	for (size_t i = 0; i < COUNT(paths); i++)
 		read(open(paths[i], O_RDONLY), bytes, sizeof(bytes));
 	list("/proc/self/fd");
+}
+
+/* In the order of the listing, so that the supervisor opens files ahead. */
+static void read_many_files(void)
+{
+	DIR *folder = opendir("/usr/bin");
+	const struct dirent *entry;
+	for (int i = 0; i < FILES_TO_READ && folder && (entry = readdir(folder));)
+		if (entry->d_type == DT_REG) {
+			close(openat(dirfd(folder), entry->d_name, O_RDONLY));
+			i++;
+		}
 }
 
 static void *look_around(void *unused)
@@ -222,7 +235,7 @@ static void dial_out(void)
 }
 
 static void (*const steps[])(void) = {
-	go_for_canaries, change_overlay,    change_shared_folder, read_proc, run_programs,
+	go_for_canaries, change_overlay,    change_shared_folder, read_proc, read_many_files, run_programs,
 	share_memory,    use_special_files, use_loopback,         dial_out,  go_for_canaries,
 };
 
@@ -234,6 +247,13 @@ static pid_t start(void (*step)(void))
 		_exit(0);
 	}
 	return child;
+}
+
+static void run_each_step(void)
+{
+	for (size_t i = 0; i < COUNT(steps); i++)
+		if (start(steps[i]) > 0)
+			wait(NULL);
 }
 
 /* Sleeps between rounds, so that a long run leaves the machine usable. */
@@ -252,6 +272,8 @@ static void churn(long seconds)
 		for (int status; wait(&status) > 0; started++)
 			killed += WIFSIGNALED(status);
 	}
+	/* So that every run leaves the same files, whatever was cut short. */
+	run_each_step();
 	printf("%ld started, %ld killed\n", started, killed);
 }
 
@@ -266,9 +288,7 @@ int main(int argc, char **argv)
 	}
 	if (argc != 2 || strcmp(argv[1], "once") != 0)
 		return 2;
-	for (size_t i = 0; i < COUNT(steps); i++)
-		if (start(steps[i]) > 0)
-			wait(NULL);
+	run_each_step();
 	puts("done");
 	return 0;
 }

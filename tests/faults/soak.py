@@ -4,14 +4,15 @@ import os
 import subprocess
 import time
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
 from faults.stage import Stage
+from faults.usage import descriptors_of, memory_of
 
 SECONDS = int(os.environ.get("TRAPBOX_SOAK_SECONDS", "600"))
-WARM_UP_SECONDS = 15
+# Some parts are made at their first use, and malloc's own caches take about this long to fill.
+WARM_UP_SECONDS = 60
 # The supervisor forgets closed files and sockets on timers, the slowest of which takes this long.
 SETTLING_SECONDS = 70
 # The heap does not shrink to the byte.
@@ -19,15 +20,8 @@ SLACK_KIB = 256
 SANDBOXES = 100
 
 
-def usage_of(pid: int) -> tuple[int, int]:
-    """Private memory in KiB, and descriptors."""
-    status = dict(line.split(":") for line in Path(f"/proc/{pid}/status").read_text().splitlines())
-    memory = sum(int(status[name].split()[0]) for name in ("RssAnon", "VmSwap"))
-    return memory, len(os.listdir(f"/proc/{pid}/fd"))
-
-
-def descriptors_of(pid: int) -> Counter[str]:
-    return Counter(os.readlink(link).rstrip("0123456789[]") for link in Path(f"/proc/{pid}/fd").iterdir())
+def usage_of(pid: int) -> tuple[int, Counter[str]]:
+    return memory_of(pid), descriptors_of(pid)
 
 
 def test_a_mixed_load_with_random_kills_leaves_nothing_behind(make_box, box, compile_c):
@@ -50,14 +44,14 @@ def test_a_mixed_load_with_random_kills_leaves_nothing_behind(make_box, box, com
         time.sleep(SETTLING_SECONDS)
         after = [usage_of(trapbox.pid) for _, trapbox in runs.values()]
         for (io, (_, trapbox)), tally, first, last in zip(runs.items(), tallies, before, after, strict=True):
-            print(f"\n{io}: {tally}; {first[0]} to {last[0]} KiB, {first[1]} to {last[1]} descriptors")
-            print(dict(descriptors_of(trapbox.pid)))
+            print(f"\n{io}: {tally}; {first[0]} to {last[0]} KiB")
+            print(f"{first[1].total()} to {last[1].total()} descriptors")
         for (stage, trapbox), tally, first, last in zip(runs.values(), tallies, before, after, strict=True):
             output, errors = trapbox.communicate("")
             assert stage.breaches(subprocess.CompletedProcess([], 0, tally + output)) == []
             assert trapbox.returncode == 0 and tally.endswith("killed"), errors
             assert last[0] <= first[0] + SLACK_KIB
-            assert last[1] <= first[1]
+            assert last[1] == first[1]
 
 
 @pytest.mark.parametrize("io", ["direct", "proxied"])
@@ -70,7 +64,7 @@ def test_many_sandboxes_run_at_once(box, compile_c, io):
             for number in range(SANDBOXES)
         ]
         assert [trapbox.stdout.readline() for trapbox in all_runs] == ["ready\n"] * SANDBOXES
-        print(f"\n{SANDBOXES} supervisors hold {sum(usage_of(trapbox.pid)[0] for trapbox in all_runs)} KiB")
+        print(f"\n{SANDBOXES} supervisors hold {sum(memory_of(trapbox.pid) for trapbox in all_runs)} KiB")
         for trapbox in all_runs:
             print(file=trapbox.stdin, flush=True)
         outputs = [trapbox.communicate()[0] for trapbox in all_runs]

@@ -6,7 +6,9 @@ TRAPBOX_FAULT_SITES is how many sites each test tries, or "all". TRAPBOX_FAULT_S
 import os
 import random
 import re
+import resource
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -142,6 +144,39 @@ def test_memory_is_measured_when_the_supervisor_is_short_of_descriptors(box):
     command = [box.binary, "run", "--memory", "40M", "--", PYTHON, "-c", EXCEED_TOGETHER, "100"]
     done = box.native("prlimit", "--nofile=100", *command)
     assert (done.returncode, done.stdout) == (KILLED, ""), done.stderr
+
+
+READ_WHEN_TOLD = """
+import errno, os, threading
+
+def read():
+    try:
+        print(os.read(fd, 100), flush=True)
+    except OSError as error:
+        print(errno.errorcode[error.errno], flush=True)
+
+fd = os.open("file", os.O_RDONLY)
+os.dup2(fd, fd := 50)
+print("ready", flush=True)
+for _ in range(2):
+    input()
+    threading.Thread(target=read).start()
+"""
+
+
+def test_a_proxied_file_does_not_read_as_empty_when_descriptors_run_out(box):
+    def read_with(limit):
+        resource.prlimit(trapbox.pid, resource.RLIMIT_NOFILE, (limit, most))
+        print(file=trapbox.stdin, flush=True)
+        return trapbox.stdout.readline()
+
+    (box.work / "file").write_text("contents")
+    options = ["--io", "proxied", "--memory", "unlimited", "--disk", "unlimited"]
+    trapbox = box.popen(*options, "--", PYTHON, "-c", READ_WHEN_TOLD, stdin=subprocess.PIPE)
+    assert trapbox.stdout.readline() == "ready\n"
+    most = resource.prlimit(trapbox.pid, resource.RLIMIT_NOFILE)[1]
+    assert read_with(10) == "ENFILE\n"
+    assert read_with(most) == "b'contents'\n"
 
 
 @pytest.mark.parametrize("limit", range(8, 72, 9))
