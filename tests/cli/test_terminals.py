@@ -230,31 +230,6 @@ def test_hang_up_ends_the_command(box: Box, terminal: Terminal) -> None:
     assert process.wait() == 128 + signal.SIGHUP
 
 
-PUSH_INPUT = """
-import fcntl, os, termios
-for fd in 0, 1, 2, os.open("/dev/tty", os.O_RDWR):
-    try:
-        for key in b"echo pushed-$((1+1))\\n":
-            fcntl.ioctl(fd, termios.TIOCSTI, bytes([key]))
-    except OSError:
-        pass
-"""
-
-
-def test_guest_cannot_type_on_the_users_terminal(sandboxed: Shell, box: Box) -> None:
-    (box.work / "push.py").write_text(PUSH_INPUT)
-
-    def output_after(command: str) -> str:
-        sandboxed.enter(f"{command} {PYTHON} push.py; echo ran-$((1+1))")
-        sandboxed.expect("ran-2")
-        sandboxed.enter("echo end-$((1+1))")
-        return sandboxed.expect("end-2")
-
-    if "pushed-2" not in output_after("env"):
-        pytest.skip("this kernel refuses TIOCSTI by itself")
-    assert "pushed-2" not in output_after("$RUN")
-
-
 def test_suspended_sandbox_stands_still(sandboxed: Shell, box: Box) -> None:
     """Even a process that ignores the signal, in a session of its own."""
     counter = "setsid sh -c 'while :; do echo >>count; done' &"

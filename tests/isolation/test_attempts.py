@@ -1,20 +1,18 @@
 """Each attempt in attempts/ reaches its canary natively, and must not from the sandbox.
 
 TRAPBOX_RACE_ROUNDS sets how often a race is run; exec gets a hundredth of that.
-TRAPBOX_EVERY_SETTING=1 runs every combination of the settings, and not just every pair.
 """
 
-import itertools
 import os
 import re
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from isolation.canaries import Canaries
-from support.hosts import CONTAINER_USER, FEATURES_OFF, ORDINARY_USER, PLAIN, PTRACE, Host
+from isolation.settings import on_every_setting
+from support.hosts import Host
 
 SOURCES = sorted((Path(__file__).parent / "attempts").glob("*.c"))
 DEFINITION = r"^(HOST_DEPENDENT_)?(ATTEMPT|ONE_CALL|THROUGH_A_READER|RACE)\(\s*(\w+)"
@@ -25,26 +23,6 @@ RACES = [name for _, kind, name in DEFINITIONS if kind == "RACE" and name != EXE
 ATTEMPTS = [name for _, kind, name in DEFINITIONS if kind != "RACE"]
 ROUNDS = int(os.environ.get("TRAPBOX_RACE_ROUNDS", "3000"))
 NATIVE_ROUNDS = 100_000
-
-USER_FEATURES_OFF = Host("user-features-off", ORDINARY_USER.uid, False, FEATURES_OFF.disabled_features)
-SETTINGS = {
-    "plain": (PLAIN, []),
-    "features-off": (FEATURES_OFF, []),
-    "proxied-virtual-root": (FEATURES_OFF, ["--io", "proxied", "--user", "0"]),
-    "user-features-off": (USER_FEATURES_OFF, []),
-    "ptrace-features-off": (replace(FEATURES_OFF, trap=PTRACE.trap), []),
-    "proxied-container-user": (CONTAINER_USER, ["--io", "proxied"]),
-}
-if os.environ.get("TRAPBOX_EVERY_SETTING"):
-    SETTINGS |= {
-        f"{user}-{wall}-{io}": (Host(user, uid, False, disabled), ["--io", io])
-        for (user, uid), (wall, disabled), io in itertools.product(
-            [("self", None), ("user", ORDINARY_USER.uid)],
-            [("landlock", ""), ("bare", "landlock")],
-            ["direct", "proxied"],
-        )
-    }
-on_every_setting = pytest.mark.parametrize(("host", "options"), SETTINGS.values(), ids=SETTINGS)
 
 
 @pytest.fixture(scope="module")

@@ -1,10 +1,14 @@
 """The guest's reach over processes as a whole: everyone at once, its supervisor, and another sandbox."""
 
 import os
+import select
 import signal
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
+
+from isolation.settings import on_every_setting
 
 # Run as the first process of a new pid namespace, so that "everyone" is only the canary.
 HIT_EVERYONE = """
@@ -15,6 +19,7 @@ with contextlib.suppress(OSError): os.kill(-1, 19)'
 sleep 0.2; cut -d' ' -f3,19 /proc/$canary/stat
 """
 IN_A_PID_NAMESPACE = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
+LEAVE_ORPHAN = ["sh", "-c", """setsid --fork sh -c 'trap "" HUP TERM; echo $$; exec sleep 60'; exec cat"""]
 WAIT = ["sh", "-c", "echo secret >/tmp/file; echo $$; exec cat"]
 
 
@@ -28,6 +33,24 @@ def test_kill_of_everyone_stays_inside(box, disabled):
     assert done.stdout == f"S {os.nice(0)}\n", done.stderr
 
 
+@on_every_setting
+def test_an_orphan_does_not_outlive_the_command(make_box, host, options):
+    def leaves_an_orphan(process):
+        orphan = os.pidfd_open(int(process.stdout.readline()))
+        try:
+            process.stdin.close()
+            assert process.wait() == 0
+            return not select.select([orphan], [], [], 0)[0]
+        finally:
+            with suppress(ProcessLookupError):
+                signal.pidfd_send_signal(orphan, signal.SIGKILL)
+            os.close(orphan)
+
+    box = make_box(host)
+    assert leaves_an_orphan(box.popen_native(*LEAVE_ORPHAN, stdin=-1))
+    assert not leaves_an_orphan(box.popen(*options, "--", *LEAVE_ORPHAN, stdin=-1))
+
+
 def test_the_host_sees_a_guest_with_no_privilege(any_box):
     trapbox = any_box.popen("--user", "0", "--", *WAIT, stdin=-1)
     guest = int(trapbox.stdout.readline())
@@ -37,18 +60,22 @@ def test_the_host_sees_a_guest_with_no_privilege(any_box):
     assert os.getsid(guest) != os.getsid(trapbox.pid)
 
 
-def test_the_supervisor_cannot_be_seen_or_signalled(any_box):
+@on_every_setting
+def test_the_supervisor_cannot_be_seen_or_signalled(make_box, host, options):
+    box = make_box(host)
     script = "read pid; test -e /proc/$pid && echo seen; kill -KILL $pid -$pid 2>/dev/null; echo alive"
-    native = any_box.popen_native("sh", "-c", script, stdin=-1)
+    native = box.popen_native("sh", "-c", script, stdin=-1)
     assert native.communicate(f"{native.pid}\n")[0] == "seen\n"
     assert native.returncode == -signal.SIGKILL
-    trapbox = any_box.popen("--", "sh", "-c", script, stdin=-1)
+    trapbox = box.popen(*options, "--", "sh", "-c", script, stdin=-1)
     assert trapbox.communicate(f"{trapbox.pid}\n")[0] == "alive\n"
 
 
-def test_one_sandbox_cannot_reach_another(any_box):
-    victim = any_box.popen("--", *WAIT, stdin=-1)
+@on_every_setting
+def test_one_sandbox_cannot_reach_another(make_box, host, options):
+    box = make_box(host)
+    victim = box.popen(*options, "--", *WAIT, stdin=-1)
     pid = int(victim.stdout.readline())
-    script = f"grep -rhs secret {any_box.state}; test -e /proc/{pid} && echo seen; kill -0 {pid} && echo hit"
-    assert any_box.native("sh", "-c", script).stdout == "secret\nseen\nhit\n"
-    assert any_box.run("--ro", any_box.state.parent, "--", "sh", "-c", script).stdout == ""
+    script = f"grep -rhs secret {box.state}; test -e /proc/{pid} && echo seen; kill -0 {pid} && echo hit"
+    assert box.native("sh", "-c", script).stdout == "secret\nseen\nhit\n"
+    assert box.run(*options, "--ro", box.state.parent, "--", "sh", "-c", script).stdout == ""
