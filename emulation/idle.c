@@ -34,15 +34,16 @@ static void on_tick(struct timer *timer)
 	if (sandbox->ended)
 		return;
 	const bool is_quiet = idleness->requests <= MAX_QUIET_REQUESTS;
-	idleness->requests = 0;
-	/* It takes two scans to release a record, so two quiet ticks in a row. */
+	/* It takes two scans to release a record, and both must come after the last request. */
+	const bool is_last = idleness->was_quiet && !idleness->requests;
 	if (is_quiet)
 		guest_files_collect_carefully(sandbox);
 	if (is_quiet && idleness->was_quiet)
 		give_back(sandbox);
-	else
+	idleness->requests = 0;
+	idleness->was_quiet = is_quiet && !is_last;
+	if (!is_last)
 		timer_arm(sandbox->reactor, timer, TICK_MS);
-	idleness->was_quiet = is_quiet && !idleness->was_quiet;
 }
 
 void idle_note_request(struct sandbox *sandbox)
