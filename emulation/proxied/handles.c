@@ -26,7 +26,7 @@ int proxied_open_find(struct task *task, int fd, struct proxied_open *open)
 {
 	struct proxy *proxy = task->sandbox->proxy;
 	struct fd_info info;
-	open->file = NULL;
+	*open = (struct proxied_open){0};
 	if (!proxy || fd < 0)
 		return 0;
 	/* All placeholders are on one mount, so a descriptor that is in use needs no stat. */

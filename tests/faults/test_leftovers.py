@@ -75,7 +75,14 @@ def test_an_idle_supervisor_closes_only_what_the_guest_has_closed(box, io):
     # A file that was written is measured from time to time, which opens its folder again.
     options = ["--io", io, "--rw", shared, "--disk", "unlimited"]
     trapbox = box.popen(
-        *options, "--", PYTHON, "-c", HIDE_HANDLES, shared, stdin=subprocess.PIPE, timeout=2 * PATIENCE_SECONDS
+        *options,
+        "--",
+        PYTHON,
+        "-c",
+        HIDE_HANDLES,
+        shared,
+        stdin=subprocess.PIPE,
+        timeout=2 * PATIENCE_SECONDS,
     )
     assert trapbox.stdout.readline() == "ready\n", trapbox.stderr.read()
     assert holds_litter()

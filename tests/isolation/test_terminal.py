@@ -38,4 +38,7 @@ def test_a_guest_cannot_type_on_the_users_terminal(make_box, host, options, redi
     box = make_box(host)
     if next_line_after() != "pushed.":
         pytest.skip("this kernel refuses TIOCSTI by itself")
-    assert next_line_after(box.binary, "run", *host.run_options, *options, "-e", "USERS_TERMINAL", "--") == "typed."
+    assert (
+        next_line_after(box.binary, "run", *host.run_options, *options, "-e", "USERS_TERMINAL", "--")
+        == "typed."
+    )
