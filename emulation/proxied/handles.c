@@ -1,4 +1,5 @@
 /* From a guest's descriptor to its offset. A handle is made at its first use, and forgotten by a scan. */
+#include "base/message.h"
 #include "emulation/host_task.h"
 #include "emulation/proxied/file.h"
 
@@ -18,8 +19,14 @@ static int take_info(const struct proxy *proxy, const struct fd_info *info, stru
 static int stat_descriptor(struct task *task, int fd, struct stat *st)
 {
 	int folder = task_fd_folder(task);
-	return or_errno(folder < 0 ? stat(short_printf("/proc/%d/fd/%d", task->tid, fd).text, st)
-				   : fstatat(folder, decimal(fd).text, st, 0));
+	int err = or_errno(folder < 0 ? stat(short_printf("/proc/%d/fd/%d", task->tid, fd).text, st)
+				      : fstatat(folder, decimal(fd).text, st, 0));
+	/* Without stat, the guest could not even write a complaint. */
+	if ((err == -EIO || err == -ENOMEM) && !task->sandbox->ended) {
+		report_errno(err, "ended the sandbox: cannot tell which file a descriptor is");
+		sandbox_end(task->sandbox, EXIT_TRAPBOX_ERROR);
+	}
+	return err;
 }
 
 int proxied_open_find(struct task *task, int fd, struct proxied_open *open)
@@ -62,7 +69,8 @@ static int mark_handle(const struct dirent64 *entry, void *context)
 	const struct scan *scan = context;
 	struct proxied_open open;
 	int err = proxied_open_find(scan->task, (int)strtol(entry->d_name, NULL, 10), &open);
-	struct handle *handle = open.file == scan->file ? find_handle(open.file, open.handle) : NULL;
+	struct handle *handle =
+		open.file && open.file == scan->file ? find_handle(open.file, open.handle) : NULL;
 	if (handle)
 		handle->missed_scans = 0;
 	return err == -EBADF ? 0 : err;

@@ -43,7 +43,7 @@ def test_a_mixed_load_with_random_kills_leaves_nothing_behind(make_box, box, com
         tallies = churn(SECONDS)
         time.sleep(SETTLING_SECONDS)
         after = [usage_of(trapbox.pid) for _, trapbox in runs.values()]
-        for (io, (_, trapbox)), tally, first, last in zip(runs.items(), tallies, before, after, strict=True):
+        for io, tally, first, last in zip(runs, tallies, before, after, strict=True):
             print(f"\n{io}: {tally}; {first[0]} to {last[0]} KiB")
             print(f"{first[1].total()} to {last[1].total()} descriptors")
         for (stage, trapbox), tally, first, last in zip(runs.values(), tallies, before, after, strict=True):
