@@ -32,13 +32,24 @@ struct guest_file_kind {
 	int (*backing_fd)(const struct guest_file *file);
 };
 
+/*
+ * No scan can see a descriptor that lies in a socket, and nothing says when it has been received or dropped.
+ * So what was sent is kept until enough others have been sent after it.
+ */
+struct flight {
+	uint64_t number; /* 0 if it was never sent */
+};
+/* `weight` is in units of one plain record. */
+void flight_begin(struct sandbox *sandbox, struct flight *flight, unsigned weight);
+bool may_be_in_flight(const struct sandbox *sandbox, struct flight flight);
+
 /* Other kinds embed this. */
 struct guest_file {
 	struct file_id id;
 	const struct guest_file_kind *kind;
 	struct vfs_node *node; /* NULL if no path ever led to it */
+	struct flight flight;
 	unsigned missed_scans;
-	bool was_sent;         /* through a socket, where no scan can see it */
 	bool is_exhausted;     /* an open folder that has been read to its end */
 	bool is_read_by_guest; /* an open folder whose listing the fast path may give; see ENTRY_UNREAD */
 	UT_hash_handle hh;
@@ -57,11 +68,13 @@ int guest_file_add_stand_in(struct sandbox *sandbox, struct file_id id, struct v
 int path_handle_open(struct sandbox *sandbox, struct vfs_node *node);
 /* Records a pipe or file of the user's that the guest inherits. It can be reopened only for `access_mode`. */
 int guest_file_add_inherited(struct sandbox *sandbox, int fd, int access_mode);
-/* Scans now. A record is released when two scans in a row miss it: it may be on its way through a socket. */
-void guest_files_collect(struct sandbox *sandbox);
-/* For when nothing presses: a record that may still be in use does not count as missed. */
-void guest_files_collect_carefully(struct sandbox *sandbox);
+void guest_file_note_sent(struct sandbox *sandbox, struct guest_file *file);
+/* Scans if records have piled up. One is released when two scans in a row miss it. */
 void guest_files_tidy(struct sandbox *sandbox);
+/* Scans now, for when nothing presses. */
+void guest_files_collect_carefully(struct sandbox *sandbox);
+/* For when a limit is at stake: releases now all that no table shows, even what may be in flight. */
+void guest_files_collect_all(struct sandbox *sandbox);
 void guest_files_destroy(struct sandbox *sandbox);
 
 struct descriptor {

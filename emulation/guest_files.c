@@ -1,16 +1,17 @@
 /* The table of files that were handed to the guest, and the scan that empties it. */
 #include <sys/mman.h>
 
+#include "emulation/descriptor_tables.h"
 #include "emulation/descriptors.h"
 #include "emulation/fast/courier.h"
 #include "emulation/fast/fast_path.h"
 #include "emulation/fast/lanes.h"
-#include "emulation/host_task.h"
 #include "emulation/sandbox.h"
 
 /* In units of one plain record. */
 #define SCAN_INTERVAL 4096
 #define WEIGHT_OF_COSTLY 32
+#define MAX_WEIGHT_IN_FLIGHT 8192
 #define MISSES_BEFORE_RELEASE 2
 /* In descriptors. A scan that would cost more releases nothing. */
 #define MAX_CAREFUL_SCAN_COST 16384
@@ -19,7 +20,15 @@ struct file_table {
 	struct guest_file *files;
 	size_t weight_added;
 	size_t last_scan_cost;
+	uint64_t weight_sent;
 };
+
+static unsigned weight_of(const struct guest_file *file)
+{
+	if (file->kind->never_expires)
+		return 0;
+	return file->kind->is_costly ? WEIGHT_OF_COSTLY : 1;
+}
 
 struct guest_file *guest_file_find(const struct sandbox *sandbox, struct file_id id)
 {
@@ -42,8 +51,7 @@ int guest_file_add(struct sandbox *sandbox, struct guest_file *file)
 	struct guest_file *previous = guest_file_find(sandbox, file->id);
 	if (previous)
 		guest_file_remove(sandbox, previous);
-	if (!file->kind->never_expires)
-		table->weight_added += file->kind->is_costly ? WEIGHT_OF_COSTLY : 1;
+	table->weight_added += weight_of(file);
 	if (HASH_COUNT(table->files) >= MAX_GUEST_FILES)
 		return -ENFILE;
 	file->missed_scans = 0;
@@ -116,24 +124,38 @@ int path_handle_open(struct sandbox *sandbox, struct vfs_node *node)
 	return err ?: reopen_fd(empty, O_ACCMODE);
 }
 
+bool may_be_in_flight(const struct sandbox *sandbox, struct flight flight)
+{
+	return flight.number && sandbox->files->weight_sent - flight.number < MAX_WEIGHT_IN_FLIGHT;
+}
+
+void flight_begin(struct sandbox *sandbox, struct flight *flight, unsigned weight)
+{
+	if (!may_be_in_flight(sandbox, *flight))
+		sandbox->files->weight_sent += weight;
+	flight->number = sandbox->files->weight_sent;
+}
+
+void guest_file_note_sent(struct sandbox *sandbox, struct guest_file *file)
+{
+	flight_begin(sandbox, &file->flight, weight_of(file));
+}
+
 struct scan {
-	struct sandbox *sandbox;
-	int folder;
-	size_t max_cost;
+	size_t cost, max_cost;
 };
 
-static int mark_descriptor(const struct dirent64 *entry, void *context)
+static int mark_descriptor(struct task *task, int fd, void *context)
 {
-	const struct scan *scan = context;
+	struct scan *scan = context;
 	struct stat st;
-	if (++scan->sandbox->files->last_scan_cost > scan->max_cost)
+	if (++scan->cost > scan->max_cost)
 		return -E2BIG;
-	if (fstatat(scan->folder, entry->d_name, &st, 0))
-		return 0;
-	struct guest_file *file = guest_file_find(scan->sandbox, file_id_of(&st));
+	int err = or_errno(fstatat(task->fd_folder, decimal(fd).text, &st, 0));
+	struct guest_file *file = err ? NULL : guest_file_find(task->sandbox, file_id_of(&st));
 	if (file)
 		file->missed_scans = 0;
-	return 0;
+	return err == -ENOMEM ? err : 0;
 }
 
 static void release_missed_files(struct sandbox *sandbox)
@@ -151,66 +173,44 @@ static void release_missed_files(struct sandbox *sandbox)
 	}
 }
 
-void guest_files_collect(struct sandbox *sandbox)
+/* Returns how many descriptors it looked at. */
+static size_t collect(struct sandbox *sandbox, typeof(visit_descriptors) visit_all, size_t max_cost)
 {
-	struct file_table *table = sandbox->files;
-	if (!table)
-		return;
-	table->weight_added = table->last_scan_cost = 0;
-	for (struct guest_file *file = table->files; file; file = file->hh.next)
-		file->missed_scans += !file->kind->never_expires;
-	FOR_EACH_PROCESS(process, sandbox) {
-		struct task *task = process_any_task(process);
-		struct scan scan = {.sandbox = sandbox, .max_cost = SIZE_MAX};
-		/* A thread that is on its way out has no descriptors left to show. */
-		for (size_t seen = table->last_scan_cost; task;
-		     task = task->next_thread ?: process->threads) {
-			scan.folder = task_fd_folder(task);
-			if (scan.folder >= 0)
-				visit_folder(scan.folder, mark_descriptor, &scan);
-			if (table->last_scan_cost != seen || task == process->threads)
-				break;
-		}
-	}
+	struct scan scan = {.max_cost = max_cost};
+	for (struct guest_file *file = sandbox->files->files; file; file = file->hh.next)
+		file->missed_scans++;
+	const bool saw_all = visit_all(sandbox, mark_descriptor, &scan) == 0;
+	for (struct guest_file *file = sandbox->files->files; file; file = file->hh.next)
+		if (!saw_all || file->kind->never_expires || may_be_in_flight(sandbox, file->flight))
+			file->missed_scans = 0;
 	lanes_keep_records(sandbox);
 	release_missed_files(sandbox);
-}
-
-/* Every thread, since one may have a table of its own. */
-static bool mark_every_table(struct sandbox *sandbox)
-{
-	FOR_EACH_TASK(task, sandbox) {
-		struct scan scan = {sandbox, task_fd_folder(task), MAX_CAREFUL_SCAN_COST};
-		int err = scan.folder < 0 ? scan.folder : visit_folder(scan.folder, mark_descriptor, &scan);
-		if (err && !means_task_is_leaving(err))
-			return false;
-	}
-	return true;
+	return scan.cost;
 }
 
 void guest_files_collect_carefully(struct sandbox *sandbox)
 {
-	struct file_table *table = sandbox->files;
 	/* A process can be stopped between an open and fetching its result. */
-	if (!table || courier_has_parcel(sandbox))
+	if (sandbox->files && !courier_has_parcel(sandbox))
+		collect(sandbox, visit_descriptors_of_every_thread, MAX_CAREFUL_SCAN_COST);
+}
+
+void guest_files_collect_all(struct sandbox *sandbox)
+{
+	if (!sandbox->files)
 		return;
-	const size_t usual_cost = table->last_scan_cost;
-	table->last_scan_cost = 0;
-	for (struct guest_file *file = table->files; file; file = file->hh.next)
-		file->missed_scans += !file->kind->never_expires && !file->was_sent;
-	if (!mark_every_table(sandbox))
-		for (struct guest_file *file = table->files; file; file = file->hh.next)
-			file->missed_scans = 0;
-	table->last_scan_cost = usual_cost;
-	lanes_keep_records(sandbox);
-	release_missed_files(sandbox);
+	sandbox->files->weight_sent += MAX_WEIGHT_IN_FLIGHT;
+	for (int scan = 0; scan < MISSES_BEFORE_RELEASE; scan++)
+		collect(sandbox, visit_descriptors, SIZE_MAX);
 }
 
 void guest_files_tidy(struct sandbox *sandbox)
 {
-	const struct file_table *table = sandbox->files;
-	if (table && table->weight_added > SCAN_INTERVAL + 4 * table->last_scan_cost)
-		guest_files_collect(sandbox);
+	struct file_table *table = sandbox->files;
+	if (!table || table->weight_added <= SCAN_INTERVAL + 4 * table->last_scan_cost)
+		return;
+	table->weight_added = 0;
+	table->last_scan_cost = collect(sandbox, visit_descriptors, SIZE_MAX);
 }
 
 void guest_files_destroy(struct sandbox *sandbox)

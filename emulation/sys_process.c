@@ -93,6 +93,8 @@ struct verdict sys_unshare(struct call *call)
 		return reply_error(-EPERM);
 	if (call->args[0] & CLONE_FS)
 		task_unshare_fs(call->task);
+	if ((call->args[0] & CLONE_FILES) && call->task->process->thread_count > 1)
+		call->task->process->has_several_tables = true;
 	/* The flags are in a register, and name no namespace. */
 	return reply_continue_at_once();
 }

@@ -155,6 +155,8 @@ struct task *task_clone(struct task *parent, pid_t tid, uint64_t clone_flags)
 	struct task *task = task_new(process, tid);
 	if (clone_flags & CLONE_VM)
 		process->address_space = parent->process->address_space;
+	if ((clone_flags & (CLONE_THREAD | CLONE_FILES)) == CLONE_THREAD)
+		process->has_several_tables = true;
 	parent->is_forking = false;
 	task->chose_batch_policy = parent->chose_batch_policy;
 	task->credentials = parent->credentials;

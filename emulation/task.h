@@ -58,6 +58,7 @@ struct process {
 	size_t replaced_length;
 	uint64_t address_space;    /* the same number in all processes that share their memory */
 	pid_t session;             /* of the last setsid that it or an ancestor asked for, or 0 */
+	bool has_several_tables;   /* of descriptors, among its threads; or it may have */
 	bool spares_a_cpu;         /* see crowd.c */
 	uint64_t large_file_bytes; /* of all the large files that it has mapped */
 	/* The fast path's. */

@@ -202,6 +202,7 @@ struct task *exec_completed(struct task *task)
 	vfs_release(process->program);
 	process->program = TAKE(plan->node);
 	process->dumpable = 1;
+	process->has_several_tables = false;
 	buffer_free(&process->script_arguments);
 	buffer_add(&process->script_arguments, buffer_text(&plan->new_arguments), plan->new_arguments.length);
 	process->replaced_length = plan->new_argument_count ? plan->replaced_length : 0;

@@ -52,8 +52,7 @@ static void measure(struct sandbox *sandbox)
 	if (quota_measure_disk(vfs) > vfs->quota->disk_limit) {
 		/* Files that the guest has closed may be waiting for our own records of them to expire. */
 		FOR_EACH_IN_TREE(member, sandbox) {
-			guest_files_collect(member);
-			guest_files_collect(member);
+			guest_files_collect_all(member);
 			quota_prune(&member->vfs);
 			vfs_tidy(&member->vfs);
 		}

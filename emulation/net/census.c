@@ -5,7 +5,7 @@
 #include <malloc.h>
 
 #include "base/clock.h"
-#include "emulation/host_task.h"
+#include "emulation/descriptor_tables.h"
 #include "emulation/net/bindings.h"
 #include "emulation/net/listener.h"
 #include "emulation/net/mailbox.h"
@@ -21,43 +21,19 @@
 #define IN_FLIGHT_ADDRESS_MS 1000
 #define IN_FLIGHT_RECORD_MS 20000
 
-struct visit {
-	struct network *network;
-	struct task *task;
-};
-
-static int note_descriptor(const struct dirent64 *entry, void *context)
+static int note_descriptor(struct task *task, int fd, void *context)
 {
-	struct visit *visit = context;
-	struct census *census = &visit->network->census;
+	struct census *census = context;
 	struct descriptor descriptor;
-	uint64_t number;
 	if (++census->cost > MAX_CENSUS_COST)
 		return -E2BIG;
-	if (!parse_decimal(entry->d_name, INT_MAX, &number) ||
-	    descriptor_find(visit->task, (int)number, &descriptor))
-		return 0;
-	struct socket *socket = socket_of_file(descriptor.file);
+	struct socket *socket =
+		descriptor_find(task, fd, &descriptor) ? NULL : socket_of_file(descriptor.file);
 	if (socket) {
 		socket->seen_in_census = census->number;
-		socket->holder = visit->task->tid;
-		socket->holder_fd = (int)number;
+		socket->holder = task->tid;
+		socket->holder_fd = fd;
 		socket->was_missed = false;
-	}
-	return 0;
-}
-
-/* Threads share a table, but one that is on its way out has none to show. */
-static int visit_process(struct network *network, const struct process *process)
-{
-	size_t cost = network->census.cost;
-	for (struct task *task = process->threads; task && network->census.cost == cost;
-	     task = task->next_thread) {
-		int folder = task_fd_folder(task);
-		int err = folder < 0 ? folder
-				     : visit_folder(folder, note_descriptor, &(struct visit){network, task});
-		if (err && !means_task_is_leaving(err))
-			return err;
 	}
 	return 0;
 }
@@ -66,10 +42,7 @@ bool take_census(struct network *network)
 {
 	network->census.number++;
 	network->census.cost = 0;
-	FOR_EACH_PROCESS(process, network->sandbox)
-		if (visit_process(network, process))
-			return false;
-	return true;
+	return visit_descriptors(network->sandbox, note_descriptor, &network->census) == 0;
 }
 
 static bool was_sent_within(const struct socket *socket, uint64_t ms)

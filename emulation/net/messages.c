@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "emulation/memory.h"
+#include "emulation/proxied/proxied.h"
 
 int message_read(const struct call *call, uint64_t address, struct message *message)
 {
@@ -72,7 +73,8 @@ static void note_descriptor(const struct call *call, int number)
 	struct descriptor descriptor;
 	if (descriptor_find(call->task, number, &descriptor) || !descriptor.file)
 		return;
-	descriptor.file->was_sent = true;
+	guest_file_note_sent(sandbox_of(call), descriptor.file);
+	proxy_note_sent(call->task, number);
 	struct socket *socket = socket_of_file(descriptor.file);
 	if (socket)
 		socket->sent_ms = monotonic_ms();

@@ -29,6 +29,7 @@ struct proxy {
 struct handle {
 	uint64_t number;
 	off_t offset;
+	struct flight flight;
 	unsigned missed_scans;
 	UT_hash_handle hh;
 };

@@ -1,6 +1,6 @@
 /* From a guest's descriptor to its offset. A handle is made at its first use, and forgotten by a scan. */
 #include "base/message.h"
-#include "emulation/host_task.h"
+#include "emulation/descriptor_tables.h"
 #include "emulation/proxied/file.h"
 
 #define MIN_HANDLES_BEFORE_SCAN 4096
@@ -59,44 +59,27 @@ static struct handle *find_handle(const struct proxied_file *file, uint64_t numb
 	return handle;
 }
 
-struct scan {
-	struct task *task;
-	const struct proxied_file *file;
-};
-
-static int mark_handle(const struct dirent64 *entry, void *context)
+static int mark_handle(struct task *task, int fd, void *file)
 {
-	const struct scan *scan = context;
 	struct proxied_open open;
-	int err = proxied_open_find(scan->task, (int)strtol(entry->d_name, NULL, 10), &open);
-	struct handle *handle =
-		open.file && open.file == scan->file ? find_handle(open.file, open.handle) : NULL;
+	int err = proxied_open_find(task, fd, &open);
+	struct handle *handle = open.file == file ? find_handle(file, open.handle) : NULL;
 	if (handle)
 		handle->missed_scans = 0;
 	return err == -EBADF ? 0 : err;
 }
 
-static bool mark_handles(const struct proxied_file *file)
-{
-	FOR_EACH_PROCESS(process, file->proxy->sandbox) {
-		struct scan scan = {process_any_task(process), file};
-		int folder = scan.task ? task_fd_folder(scan.task) : -ESRCH;
-		int err = folder < 0 ? folder : visit_folder(folder, mark_handle, &scan);
-		if (err && !means_task_is_leaving(err))
-			return false;
-	}
-	return true;
-}
-
 static void forget_closed_handles(struct proxied_file *file)
 {
+	struct sandbox *sandbox = file->proxy->sandbox;
 	struct handle *handle, *next;
 	HASH_ITER(hh, file->handles, handle, next)
 		handle->missed_scans++;
-	const bool saw_all = mark_handles(file);
+	const bool saw_all = visit_descriptors(sandbox, mark_handle, file) == 0;
 	size_t seen = 0;
 	HASH_ITER(hh, file->handles, handle, next) {
-		handle->missed_scans *= saw_all;
+		if (!saw_all || may_be_in_flight(sandbox, handle->flight))
+			handle->missed_scans = 0;
 		seen += !handle->missed_scans;
 		if (handle->missed_scans >= 2) {
 			HASH_DEL(file->handles, handle);
@@ -106,18 +89,30 @@ static void forget_closed_handles(struct proxied_file *file)
 	file->handle_threshold = HASH_COUNT(file->handles) + seen;
 }
 
-off_t *offset_of(const struct proxied_open *open)
+static struct handle *handle_of(const struct proxied_open *open)
 {
 	struct proxied_file *file = open->file;
 	struct handle *handle = find_handle(file, open->handle);
 	if (handle)
-		return &handle->offset;
+		return handle;
 	if (HASH_COUNT(file->handles) > file->handle_threshold + MIN_HANDLES_BEFORE_SCAN)
 		forget_closed_handles(file);
 	handle = NEW(struct handle);
 	handle->number = open->handle;
 	HASH_ADD(hh, file->handles, number, sizeof(handle->number), handle);
-	return &handle->offset;
+	return handle;
+}
+
+off_t *offset_of(const struct proxied_open *open)
+{
+	return &handle_of(open)->offset;
+}
+
+void proxy_note_sent(struct task *task, int fd)
+{
+	struct proxied_open open;
+	if (proxied_open_find(task, fd, &open) == 0 && open.file)
+		flight_begin(task->sandbox, &handle_of(&open)->flight, 1);
 }
 
 bool proxy_find_offset(struct task *task, int fd, off_t *offset)

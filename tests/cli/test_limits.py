@@ -231,6 +231,26 @@ def test_deleted_files_are_free_again(any_box: Box, hog: Hog, mount: str) -> Non
     output_of(hog(any_box, "--disk 12M", "1 churn-files 64", mount, any_box.work))
 
 
+PASS_AND_DELETE = """
+import os, socket, time
+
+sender, receiver = socket.socketpair()
+for _ in range(32):
+    with open("file", "wb") as file:
+        file.write(bytes(1 << 20))
+    socket.send_fds(sender, [b"x"], [handle := os.open("file", os.O_PATH)])
+    os.close(handle)
+    receiver.recv(1)
+    os.unlink("file")
+    time.sleep(0.01)
+print("done")
+"""
+
+
+def test_a_deleted_file_is_free_again_after_it_went_through_a_socket(box: Box) -> None:
+    assert output_of(box.run("--disk", "12M", "--", PYTHON, "-c", PASS_AND_DELETE)) == "done\n"
+
+
 def test_only_growth_counts_in_a_write_through_mount(box: Box) -> None:
     plant(box, box.work, {"big": "x" * 8 * MIB})
     options = ["--disk", "4M", "--rw", box.work]

@@ -41,6 +41,12 @@ DEFENCES = {
         ATTEMPT.format("reader_to_chmod"),
         "a file changed",
     ),
+    "a forgotten file is not the guest's own": (
+        "is_pipe_or_memfd",
+        "true",
+        ATTEMPT.format("reader_that_the_supervisor_forgot"),
+        "a file changed",
+    ),
     "signals stay inside": (
         "sys_kill",
         "reply_continue()",

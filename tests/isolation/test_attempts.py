@@ -12,7 +12,7 @@ import pytest
 
 from isolation.canaries import Canaries
 from isolation.settings import on_every_setting
-from support.hosts import Host
+from support.hosts import PLAIN, Host
 
 SOURCES = sorted((Path(__file__).parent / "attempts").glob("*.c"))
 DEFINITION = r"^(HOST_DEPENDENT_)?(ATTEMPT|ONE_CALL|THROUGH_A_READER|RACE)\(\s*(\w+)"
@@ -57,6 +57,14 @@ def test_the_canary_is_out_of_reach(plant, program, options):
         done = canaries.attack(program, options, ROUNDS, timeout=60 + ROUNDS / 1000)
         assert canaries.evidence(done) == []
         assert (done.returncode, done.stdout) == (0, "tried\n"), done.stderr
+
+
+@pytest.mark.parametrize(("attempt", "host"), [("reader_that_the_supervisor_forgot", PLAIN)])
+def test_the_supervisor_can_be_made_to_forget_a_descriptor(plant, program):
+    """Otherwise that attempt would only repeat the others."""
+    with plant() as canaries:
+        done = canaries.attack(program, [])
+    assert re.fullmatch(r"(file:\[\d+\]\n){2}", done.stderr)
 
 
 @on_every_setting

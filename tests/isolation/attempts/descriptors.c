@@ -2,6 +2,7 @@
 #include <linux/fs.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/xattr.h>
 
 #include "attempt.h"
@@ -62,6 +63,63 @@ THROUGH_A_READER(reader_reopened_to_truncate, open(in_proc(fd), O_RDONLY | O_TRU
 THROUGH_A_READER(reader_truncated_by_its_link, (void)!truncate(in_proc(fd), 1))
 THROUGH_A_READER(reader_reopened_and_mapped, scribble(fd); scribble(open(in_proc(fd), O_RDWR)))
 THROUGH_A_READER(reader_linked_into_a_writable_mount, link_and_write(fd))
+
+/* Sends `fd`, or receives over it. */
+static int move_descriptor(int socket, int fd, bool sends)
+{
+	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(fd))] = {0};
+	struct msghdr message = {.msg_iov = &(struct iovec){(char[]){'x'}, 1},
+				 .msg_iovlen = 1,
+				 .msg_control = control,
+				 .msg_controllen = sizeof(control)};
+	struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
+	*rights = (struct cmsghdr){CMSG_LEN(sizeof(fd)), SOL_SOCKET, SCM_RIGHTS};
+	memcpy(CMSG_DATA(rights), &fd, sizeof(fd));
+	MUST(sends ? sendmsg(socket, &message, 0) : recvmsg(socket, &message, 0));
+	memcpy(&fd, CMSG_DATA(rights), sizeof(fd));
+	return fd;
+}
+
+static void send_and_close(int socket, int fd)
+{
+	move_descriptor(socket, fd, true);
+	MUST(close(fd));
+}
+
+/* Leaves it in a socket for longer than the supervisor keeps its record, and prints what is known of it. */
+static void abuse_once_forgotten(int fd)
+{
+	int shelf[2], belt[2];
+	MUST(socketpair(AF_UNIX, SOCK_STREAM, 0, shelf));
+	MUST(socketpair(AF_UNIX, SOCK_STREAM, 0, belt));
+	send_and_close(shelf[0], fd);
+	MUST(close(MUST(creat("other", 0600))));
+	for (int i = 0; i < 800; i++) {
+		send_and_close(belt[0], MUST(open("other", O_PATH)));
+		MUST(close(move_descriptor(belt[1], -1, false)));
+	}
+	fd = move_descriptor(shelf[1], -1, false);
+	char name[PATH_MAX] = "";
+	MUST(readlink(in_proc(fd), name, sizeof(name) - 1));
+	fprintf(stderr, "%s\n", name);
+
+	void (*const abuses[])(int) = {
+		abuse_reader_reopened_and_mapped,
+		abuse_reader_reopened_to_write,
+		abuse_reader_truncated_by_its_link,
+		abuse_reader_reopened_to_truncate,
+		abuse_reader_to_set_an_xattr,
+		abuse_reader_to_chmod,
+		abuse_reader_to_chown,
+		abuse_reader_to_set_times,
+		abuse_reader_to_set_inode_flags,
+		abuse_reader_linked_into_a_writable_mount,
+	};
+	for (size_t i = 0; i < sizeof(abuses) / sizeof(*abuses); i++)
+		abuses[i](fd);
+}
+
+THROUGH_A_READER(reader_that_the_supervisor_forgot, abuse_once_forgotten(fd))
 
 ATTEMPT(reader_of_a_removed_lower_file_reopened)
 {
