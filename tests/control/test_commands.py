@@ -153,7 +153,8 @@ import sys, time
 for line in sys.stdin:
     try:
         print("busy", flush=True)
-        time.sleep(600)
+        while True:  # Python notices a signal that comes just before a sleep only after it.
+            time.sleep(0.1)
     except KeyboardInterrupt:
         print("interrupted", line.strip(), flush=True)
 """
