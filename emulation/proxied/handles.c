@@ -63,7 +63,7 @@ static int mark_handle(struct task *task, int fd, void *file)
 {
 	struct proxied_open open;
 	int err = proxied_open_find(task, fd, &open);
-	struct handle *handle = open.file == file ? find_handle(file, open.handle) : NULL;
+	struct handle *handle = open.file && open.file == file ? find_handle(open.file, open.handle) : NULL;
 	if (handle)
 		handle->missed_scans = 0;
 	return err == -EBADF ? 0 : err;
