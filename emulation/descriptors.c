@@ -23,11 +23,15 @@ static int or_bad_descriptor(long result)
 	return err == -ENOENT ? -EBADF : err;
 }
 
+int descriptor_host_stat(struct task *task, int fd, struct stat *st)
+{
+	int folder = task_fd_folder(task);
+	return folder < 0 ? folder : or_bad_descriptor(fstatat(folder, decimal(fd).text, st, 0));
+}
+
 int descriptor_find(struct task *task, int fd, struct descriptor *descriptor)
 {
-	int folder = fd < 0 || is_hatch(task, fd) ? -EBADF : task_fd_folder(task);
-	int err = folder < 0 ? folder
-			     : or_bad_descriptor(fstatat(folder, decimal(fd).text, &descriptor->host, 0));
+	int err = fd < 0 || is_hatch(task, fd) ? -EBADF : descriptor_host_stat(task, fd, &descriptor->host);
 	if (!err && is_hidden_socket(task->sandbox, fd, &descriptor->host))
 		err = -EBADF;
 	descriptor->file = err ? NULL : guest_file_find(task->sandbox, file_id_of(&descriptor->host));

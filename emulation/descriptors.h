@@ -84,6 +84,8 @@ struct descriptor {
 
 /* All of these give EBADF for a number that is not open. */
 int descriptor_find(struct task *task, int fd, struct descriptor *descriptor);
+/* What the host has at that number, even if it is hidden from the guest. */
+int descriptor_host_stat(struct task *task, int fd, struct stat *st);
 /* A file with no path gets a node with no parent, good for this request. */
 int descriptor_node(struct task *task, int fd, struct vfs_node **node);
 int descriptor_node_of(struct task *task, int fd, const struct descriptor *descriptor,

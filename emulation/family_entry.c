@@ -72,7 +72,7 @@ static bool has_hatch_to_itself(struct task *task)
 	const struct process *process = task->process;
 	struct stat held, ours;
 	return process->hatch->references == 1 && fstat(process->hatch->receiver, &ours) == 0 &&
-	       fstatat(task_fd_folder(task), decimal(process->hatch_number).text, &held, 0) == 0 &&
+	       descriptor_host_stat(task, process->hatch_number, &held) == 0 &&
 	       same_file(file_id_of(&held), file_id_of(&ours));
 }
 

@@ -151,7 +151,7 @@ static int mark_descriptor(struct task *task, int fd, void *context)
 	struct stat st;
 	if (++scan->cost > scan->max_cost)
 		return -E2BIG;
-	int err = or_errno(fstatat(task->fd_folder, decimal(fd).text, &st, 0));
+	int err = descriptor_host_stat(task, fd, &st);
 	struct guest_file *file = err ? NULL : guest_file_find(task->sandbox, file_id_of(&st));
 	if (file)
 		file->missed_scans = 0;

@@ -124,8 +124,7 @@ int find_hidden_socket(struct task *task)
 {
 	struct stat st;
 	for (int fd = COURIER_FD; is_hidden_number(fd); fd++)
-		if (fstatat(task_fd_folder(task), decimal(fd).text, &st, 0) == 0 &&
-		    is_hidden_socket(task->sandbox, fd, &st))
+		if (descriptor_host_stat(task, fd, &st) == 0 && is_hidden_socket(task->sandbox, fd, &st))
 			return fd;
 	return -1;
 }
