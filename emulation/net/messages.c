@@ -74,7 +74,7 @@ static void note_descriptor(const struct call *call, int number)
 	if (descriptor_find(call->task, number, &descriptor) || !descriptor.file)
 		return;
 	guest_file_note_sent(sandbox_of(call), descriptor.file);
-	proxy_note_sent(call->task, number);
+	proxy_note_sent(call->task, number, descriptor.file);
 	struct socket *socket = socket_of_file(descriptor.file);
 	if (socket)
 		socket->sent_ms = monotonic_ms();

@@ -108,10 +108,10 @@ off_t *offset_of(const struct proxied_open *open)
 	return &handle_of(open)->offset;
 }
 
-void proxy_note_sent(struct task *task, int fd)
+void proxy_note_sent(struct task *task, int fd, struct guest_file *file)
 {
 	struct proxied_open open;
-	if (proxied_open_find(task, fd, &open) == 0 && open.file)
+	if (proxied_file_of(file) && proxied_open_find(task, fd, &open) == 0 && open.file)
 		flight_begin(task->sandbox, &handle_of(&open)->flight, 1);
 }
 

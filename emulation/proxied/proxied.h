@@ -37,7 +37,7 @@ bool proxy_has_writer(const struct sandbox *sandbox, struct file_id host);
 /* False for a descriptor that is not proxied. */
 bool proxy_find_offset(struct task *task, int fd, off_t *offset);
 /* The descriptor is about to go through a socket, and must keep its offset. */
-void proxy_note_sent(struct task *task, int fd);
+void proxy_note_sent(struct task *task, int fd, struct guest_file *file);
 /* Before each request: finishes with the files that the guest has closed. */
 void proxy_tidy(struct sandbox *sandbox);
 /* Descriptors may have been closed without a call of close: by an exit. */
