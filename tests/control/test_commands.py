@@ -189,7 +189,7 @@ print(any(room.raw))
 def test_a_terminal_has_a_size_and_keys(box):
     client = serve(box)
     call = client.launch(
-        "stty -echo size; read line; stty size; exec cat", terminal={"rows": 20, "columns": 70}
+        "stty -echo; stty size; read line; stty size; exec cat", terminal={"rows": 20, "columns": 70}
     )
     assert client.read_until(call) == b"20 70\r\n"
     client.send(call, resize={"rows": 30, "columns": 100})
