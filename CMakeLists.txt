@@ -36,6 +36,7 @@ find_dependency(JANSSON jansson libjansson-dev)
 find_dependency(CARES cares libc-ares-dev)
 find_dependency(YAML yaml libyaml-dev)
 find_dependency(NETTLE nettle nettle-dev)
+find_dependency(ZLIB z zlib1g-dev)
 find_program(PROTOC_C protoc-c REQUIRED)
 
 # The loader and init: freestanding, and embedded in the binary.
@@ -77,7 +78,7 @@ set_source_files_properties(supervisor/embedded.S PROPERTIES
 add_dependencies(core loader)
 target_compile_definitions(core PUBLIC TRAPBOX_VERSION="${PROJECT_VERSION}")
 target_compile_options(core PUBLIC -fPIE -fstack-protector-strong -fstack-clash-protection)
-target_link_libraries(core PUBLIC ${CAP} ${URING} ${PROTOBUF_C} ${JANSSON} ${CARES} ${YAML} ${NETTLE})
+target_link_libraries(core PUBLIC ${CAP} ${URING} ${PROTOBUF_C} ${JANSSON} ${CARES} ${YAML} ${NETTLE} ${ZLIB})
 
 add_executable(trapbox supervisor/main.c)
 target_link_libraries(trapbox core)
