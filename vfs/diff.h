@@ -6,6 +6,7 @@
 #pragma once
 
 #include "vfs/layer.h"
+#include "vfs/review/patch.h"
 
 /* The mode bits that leave the sandbox. */
 #define CARRIED_MODE_BITS (ACCESSPERMS | S_ISVTX)
@@ -145,8 +146,6 @@ const char *risk_of_names(const char *path, bool is_link);
 const char *risk_of_arrival(const struct arrival *arrival);
 const char *risk_of(const struct change *change, const struct git_level *git);
 
-/* A larger file is left out of a patch. */
-#define PATCH_MAX_FILE_BYTES ((size_t)16 << 20)
-
-/* diff_patch.c: adds the change in git's format. Its path counts from `base`, which holds it. */
-void patch_add(struct buffer *out, const struct change *change, const char *base);
+/* diff_patch.c: adds the change in git's format. Its path counts from `base`, which holds it. Reports what
+ * fails. */
+int patch_add(struct patch_sink *sink, const struct change *change, const char *base, size_t hash_size);

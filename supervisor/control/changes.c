@@ -7,7 +7,7 @@
 
 #define CHANGES_BYTES (256 << 10)
 #define MAX_PATCH_BYTES (256 << 20)
-/* Holes and hard links let a guest make any amount to read, and a binary file adds nothing to the patch. */
+/* Holes and hard links let a guest make any amount to read, and zeros add next to nothing to the patch. */
 #define MAX_PATCH_INPUT_BYTES (4ULL << 30)
 
 static int compute(const struct control_server *server, struct diff *diff)
@@ -48,13 +48,37 @@ static void send_some_changes(struct control_call *call, const struct diff *diff
 	free(batch->changes);
 }
 
+static uint64_t size_of_file(const struct vfs_node *node)
+{
+	bool is_file = node && vfs_type(node) == S_IFREG;
+	return is_file ? MIN((uint64_t)node->attr->st_size, MAX_PATCH_INPUT_BYTES + 1) : 0;
+}
+
 static uint64_t bytes_to_read(const struct diff *diff, bool all)
 {
 	uint64_t total = 0;
 	for (const struct change *change = diff->changes; change < diff->changes + diff->count; change++)
-		if (change_is_shown(change, all) && change->guest && vfs_type(change->guest) == S_IFREG)
-			total += MIN((uint64_t)change->guest->attr->st_size, PATCH_MAX_FILE_BYTES);
+		if (change_is_shown(change, all))
+			total += size_of_file(change->guest) + size_of_file(change->host);
 	return total;
+}
+
+struct call_sink {
+	struct patch_sink sink;
+	struct control_call *call;
+	size_t total;
+};
+
+static int send_lines(struct patch_sink *sink, const void *bytes, size_t size)
+{
+	struct call_sink *to = CONTAINER_OF(sink, struct call_sink, sink);
+	to->total += size;
+	if (to->total > MAX_PATCH_BYTES)
+		return report_errno(EFBIG, "the patch is over 256 MiB");
+	for (size_t sent = 0; sent < size; sent += CHUNK_BYTES)
+		call_send_output(to->call, TRAPBOX__OUTPUT__STREAM__STDOUT, (const char *)bytes + sent,
+				 MIN(size - sent, CHUNK_BYTES));
+	return 0;
 }
 
 static int send_patch(struct control_call *call, const struct diff *diff, bool all)
@@ -62,21 +86,13 @@ static int send_patch(struct control_call *call, const struct diff *diff, bool a
 	if (bytes_to_read(diff, all) > MAX_PATCH_INPUT_BYTES)
 		return report_errno(EFBIG, "the files of the patch hold over 4 GiB");
 	AUTO_FREE char *base = patch_base(diff, all);
-	size_t total = 0;
-	for (size_t i = 0; base && i < diff->count; i++) {
-		const struct change *change = &diff->changes[i];
-		if (!change_is_shown(change, all))
-			continue;
-		AUTO_BUFFER struct buffer patch = {0};
-		patch_add(&patch, change, base);
-		total += patch.length;
-		if (total > MAX_PATCH_BYTES)
-			return report_errno(EFBIG, "the patch is over 256 MiB");
-		for (size_t sent = 0; sent < patch.length; sent += CHUNK_BYTES)
-			call_send_output(call, TRAPBOX__OUTPUT__STREAM__STDOUT, patch.data + sent,
-					 MIN(patch.length - sent, CHUNK_BYTES));
-	}
-	return call_done(call);
+	struct call_sink to = {{send_lines}, call, 0};
+	size_t hash_size = base ? patch_hash_size(base) : 0;
+	int err = 0;
+	for (size_t i = 0; base && !err && i < diff->count; i++)
+		if (change_is_shown(&diff->changes[i], all))
+			err = patch_add(&to.sink, &diff->changes[i], base, hash_size);
+	return err ?: call_done(call);
 }
 
 int handle_diff(struct control_call *call, const Trapbox__Request *request)

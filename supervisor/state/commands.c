@@ -30,7 +30,11 @@ int command_diff(UNUSED int argc, char **argv)
 	AUTO_REVIEW struct review review;
 	err = review_open(&review, line.operands[0], STORE_INSPECT);
 	if (!err)
-		print_diff(&review.diff, json ? DIFF_AS_JSON : patch ? DIFF_AS_PATCH : DIFF_AS_LIST, all);
+		err = print_diff(&review.diff,
+				 json    ? DIFF_AS_JSON
+				 : patch ? DIFF_AS_PATCH
+					 : DIFF_AS_LIST,
+				 all);
 	return verb_exit_status(err);
 }
 

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/message.h"
+#include "supervisor/git/repository.h"
 #include "supervisor/state/review.h"
 
 #define JSON_FORMAT_VERSION 1
@@ -56,10 +57,17 @@ char *patch_base(const struct diff *diff, bool all)
 	return base;
 }
 
-/* Leaves the layout of a patch as it is, and escapes whatever else could drive the terminal. */
-static void print_for_terminal(const char *text)
+size_t patch_hash_size(const char *base)
 {
-	while (*text) {
+	AUTO_GIT_REPOSITORY struct git_repository repository = {0};
+	return git_repository_find(base, &repository) ? git_hash_size(repository.common) : 20;
+}
+
+/* Leaves the layout of a patch as it is, and escapes whatever else could drive the terminal. */
+static int print_for_terminal(UNUSED struct patch_sink *sink, const void *bytes, size_t size)
+{
+	AUTO_FREE char *lines = xstrndup(bytes, size);
+	for (const char *text = lines; *text;) {
 		size_t length = strcspn(text, "\n\t\\");
 		AUTO_FREE char *piece = xstrndup(text, length);
 		AUTO_BUFFER struct buffer escaped = {0};
@@ -69,25 +77,30 @@ static void print_for_terminal(const char *text)
 			buffer_add(&escaped, text++, 1);
 		fputs(buffer_text(&escaped), stdout);
 	}
+	return 0;
 }
 
-static void print_patch(const struct diff *diff, bool all)
+static int print_exactly(UNUSED struct patch_sink *sink, const void *bytes, size_t size)
+{
+	return fwrite(bytes, 1, size, stdout) == size ? 0 : or_errno(-1);
+}
+
+static int print_patch(const struct diff *diff, bool all)
 {
 	AUTO_FREE char *base = patch_base(diff, all);
-	bool on_terminal = isatty(STDOUT_FILENO);
+	struct patch_sink sink = {isatty(STDOUT_FILENO) ? print_for_terminal : print_exactly};
+	size_t hash_size = base ? patch_hash_size(base) : 0;
 	if (base && diff->trees->next)
 		notice("the paths in this patch count from %s", base);
 	for (size_t i = 0; base && i < diff->count; i++) {
 		const struct change *change = &diff->changes[i];
 		if (!change_is_shown(change, all))
 			continue;
-		AUTO_BUFFER struct buffer patch = {0};
-		patch_add(&patch, change, base);
-		if (on_terminal)
-			print_for_terminal(patch.data);
-		else
-			fputs(patch.data, stdout);
+		int err = patch_add(&sink, change, base, hash_size);
+		if (err)
+			return err;
 	}
+	return 0;
 }
 
 const char *change_group_name(enum change_group group)
@@ -184,17 +197,19 @@ void report_applied(const struct diff *diff, size_t count, bool all)
 		report_out_of_view(diff, "applies");
 }
 
-void print_diff(const struct diff *diff, enum diff_format format, bool all)
+int print_diff(const struct diff *diff, enum diff_format format, bool all)
 {
+	int err = 0;
 	if (format == DIFF_AS_JSON)
 		print_json(diff, all);
 	else if (format == DIFF_AS_PATCH)
-		print_patch(diff, all);
+		err = print_patch(diff, all);
 	else
 		print_list(diff, all);
 	fflush(stdout);
-	if (!all)
+	if (!err && !all)
 		report_out_of_view(diff, "lists");
+	return err;
 }
 
 static size_t count_kind(const struct diff *diff, enum change_kind kind)

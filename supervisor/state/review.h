@@ -39,7 +39,10 @@ const char *change_type_name(const struct change *change);
 const char *change_group_name(enum change_group group);
 /* The deepest folder that holds every mount with a change; NULL if there is no change. */
 char *patch_base(const struct diff *diff, bool all);
-void print_diff(const struct diff *diff, enum diff_format format, bool all);
+/* That of the repository in which a patch from `base` would be applied. */
+size_t patch_hash_size(const char *base);
+/* Reports what fails. */
+int print_diff(const struct diff *diff, enum diff_format format, bool all);
 void report_applied(const struct diff *diff, size_t count, bool all);
 /* "8 changes (2 added, 1 deleted, 5 in .git)" */
 char *summarize_changes(const struct diff *diff);

@@ -40,14 +40,14 @@ STALL_HOGS = {
 @pytest.mark.parametrize("hog", STALL_HOGS)
 def test_memory_is_limited_while_a_request_keeps_the_server_busy(box, hog):
     client = serve(box, memory="32M")
-    client.output("truncate -s 16M $(seq 80)")
+    client.output("truncate -s 16M $(seq 16)")
     megabytes, fill = STALL_HOGS[hog]
     script = f"import mmap, time; print(flush=1); input(); {fill.format(megabytes)}; input()"
     call = client.launch([*PYTHON, script], stdin=True)
     client.read_until(call)
     go, patch = Request(id=call, input={"data": b"\n"}), Request(id=call + 1, diff={"patch": True})
     client.send_bytes(frame(go.SerializeToString()) + frame(patch.SerializeToString()))
-    assert client.finish(patch.id).stdout.count(b"binary") == 80
+    assert client.finish(patch.id).stdout.count(b"GIT binary patch") == 16
     done = client.finish(call)
     assert done.outcome == (137, "memory")
     assert done.exit.usage.peak_memory_bytes < megabytes << 20
@@ -56,7 +56,7 @@ def test_memory_is_limited_while_a_request_keeps_the_server_busy(box, hog):
 @pytest.mark.parametrize("trap", ["notify", "ptrace"])
 def test_a_long_request_leaves_waiting_commands_as_they_were(box, trap):
     client = serve(box, trap=trap)
-    client.output("truncate -s 16M $(seq 20); mkfifo /tmp/fifo")
+    client.output("truncate -s 16M $(seq 4); mkfifo /tmp/fifo")
     busy = "echo; until test -e /tmp/done; do :; done; echo busy"
     calls = [client.launch(script, stdin=True) for script in ("echo; cat", "echo; cat /tmp/fifo", busy)]
     for call in calls:

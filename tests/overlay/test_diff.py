@@ -5,9 +5,12 @@ import os
 import pty
 import random
 import shutil
+from pathlib import Path
+
+import pytest
 
 from cli.checks import PYTHON, output_of, own_lines, plant
-from overlay.steps import GIT, apply, commit_all, diff, error_of, keep, natively, tree_of
+from overlay.steps import GIT, Tree, apply, commit_all, diff, error_of, keep, natively, tree_of
 from support import Box
 
 ODD_NAMES = [
@@ -176,13 +179,124 @@ def test_git_apply_accepts_the_patch(box: Box) -> None:
     script = f"""rm -r a\\ space new?line empty-gone to-folder; cp -r {after}/. .
         chmod +x mode both; echo y >>both
         ln -sf mode to-link; ln -sf both link; mkdir to-folder; touch to-folder/f 'empty new'"""
+    script += "; printf 'a\\0b' >binary"
     natively(box, script, cwd=expected)
-    keep(box, script + "; printf 'a\\0b' >empty-binary; mkdir empty-folder", "--ro", after)
+    keep(box, script + "; mkdir empty-folder", "--ro", after)
 
     patch = output_of(box.command("diff", "k", "--patch"))
-    assert "# A empty-binary: not in this patch: binary\n" in patch
+    assert "# A empty-folder: not in this patch: git does not record it\n" in patch
     output_of(box.native("git", "apply", input=patch))
     assert tree_of(box.work) == tree_of(expected)
+
+
+def random_contents(choices: random.Random) -> bytes:
+    """Few enough kinds that two trees often share a file. The sizes straddle lines and chunks."""
+    size = choices.choice([choices.randrange(120), 53_248 - choices.randrange(40), 65_536, 200_000])
+    text = random_text(choices, list("abcdefgh")).encode()
+    return choices.choice([b"", b"\0", text, text, b"x\n" * 5000 + b"\0", b"\0" + choices.randbytes(size)])
+
+
+def plant_random_tree(choices: random.Random, folder: Path, depth: int = 3) -> None:
+    """No folder is empty, since git knows of none that is."""
+    for name in choices.sample(["a", "b", "c d", "\udcff\n"], choices.randint(2, 4)):
+        path, kind = folder / name, choices.choice(["file", "file", "link", "folder", "folder"])
+        if kind == "link":
+            # These dangle: git looks through a link that a folder is to replace, and may balk at what it sees.
+            path.symlink_to(choices.choice(["nowhere", "no\nwhere", "../nowhere"]))
+        elif kind == "folder" and depth:
+            path.mkdir()
+            path.chmod(0o755)
+            plant_random_tree(choices, path, depth - 1)
+        else:
+            path.write_bytes(random_contents(choices))
+            path.chmod(choices.choice([0o644, 0o755]))
+
+
+def without_git(top: Path) -> Tree:
+    """Also without the top, whose count of links includes .git."""
+    return {name: entry for name, entry in tree_of(top).items() if name.split("/")[0] not in (".", ".git")}
+
+
+@pytest.mark.parametrize("object_format", ["sha1", "sha256"])
+@pytest.mark.parametrize("seed", range(3))
+def test_git_applies_and_reverses_the_patch_of_random_trees(box: Box, seed: int, object_format: str) -> None:
+    choices = random.Random(f"{seed} {object_format}")
+    after = box.folder("after")
+    for top in (box.work, after):
+        for number in range(12):
+            (top / str(number)).mkdir()
+            (top / str(number)).chmod(0o755)
+            plant_random_tree(choices, top / str(number))
+    natively(box, f"git init -q --object-format={object_format}")
+    before = without_git(box.work)
+    keep(box, f"rm -r ./*; cp -a {after}/. .", "--ro", after)
+
+    patch = output_of(box.command("diff", "k", "--patch"))
+    output_of(box.native("git", "apply", input=patch))
+    assert without_git(box.work) == without_git(after)
+    output_of(box.native("git", "apply", "-R", input=patch))
+    assert without_git(box.work) == before
+
+
+def test_patch_of_everything_after_a_commit_is_accepted(box: Box) -> None:
+    plant(box, box.work, {"file": "1\n", ".gitignore": "*.o\n"})
+    commit_all(box)
+    keep(box, f"echo 2 >file; printf '\\0' >a.o; {GIT} commit -qam second")
+    patch = output_of(box.command("diff", "k", "--all", "--patch"))
+    assert "# M .git/index: not in this patch: git refuses this path\n" in patch
+    output_of(box.native("git", "apply", input=patch))
+    assert natively(box, "cat file a.o; git rev-list --count HEAD") == "2\n\x001\n"
+
+
+GIT_LIKE_NAMES = [
+    *(
+        ".git",
+        ".GiT",
+        ".git .",
+        ".git:x",
+        ".git\\x",
+        "x\\.git",
+        "\\.git",
+        ".g\u200cit",
+        "\ufeff.git",
+        "GIT~1",
+    ),
+    *("git~2", ".gitx", ".git x", "git", "...", ".gitmodules", ".GITMODULES. ", ".gitmodules:x"),
+    *(".gitmodulesx", ".gitmod\u200dules", "x\\.gitmodules", "gitmod~4", "gitmod~5", "GI7EBA~9", "gi7~1234"),
+    *("gi7~0234", "gi7~123", "gi7~12345", "~1234567", "gi8~1234"),
+]
+
+
+def test_patch_leaves_out_exactly_the_paths_that_git_refuses(box: Box) -> None:
+    forms = {"file/{}": "100644", "link/{}": "120000", "above/{}/link": "120000"}
+    modes = {form.format(name): mode for name in GIT_LIKE_NAMES for form, mode in forms.items()}
+    script = """for path; do mkdir -p "${path%/*}"
+        case $path in file/*) echo >"$path" ;; *) ln -s x "$path" ;; esac; done"""
+    natively(box, "git init -q; git config core.protectHFS true")
+    output_of(box.run("--keep", "k", "--", "sh", "-ec", script, "sh", *modes))
+    output_of(box.native("git", "apply", input=output_of(box.command("diff", "k", "--all", "--patch"))))
+
+    entries = "".join(f"{mode} {'1' * 40}\t{path}\0" for path, mode in modes.items())
+    output_of(box.native("git", "update-index", "-z", "--index-info", input=entries))
+    accepted = set(natively(box, "git ls-files -z").split("\0")[:-1])
+    assert {path for path in modes if os.path.lexists(box.work / path)} == accepted
+    assert 20 < len(accepted) < len(modes) - 20
+
+
+def test_large_files_are_patched_in_little_memory(box: Box) -> None:
+    script = "seq 2500000 >text; truncate -s 100M holes"
+    keep(box, script)
+    patch = natively(box, f"ulimit -d 32768; {box.binary} diff k --patch")
+    assert patch.count("GIT binary patch") == 2
+    output_of(box.native("git", "apply", input=patch))
+    assert diff(box) == []
+
+
+def test_file_too_large_for_git_is_an_error_at_once(box: Box) -> None:
+    keep(box, "truncate -s 10G holes")
+    result = box.command("diff", "k", "--patch", timeout=10)
+    assert "holes in a patch: File too large" in error_of(result)
+    assert result.stdout == ""
 
 
 def test_patch_is_what_git_would_print(box: Box) -> None:

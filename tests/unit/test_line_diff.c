@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "vfs/line_diff.h"
+#include "vfs/review/line_diff.h"
 
 #define MAX_LINES 40
 #define ROUNDS 20000

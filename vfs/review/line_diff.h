@@ -5,3 +5,6 @@
 
 /* The result is always right. It is the shortest one too, unless finding that would take seconds. */
 void line_diff_add_hunks(struct buffer *out, const struct buffer *before, const struct buffer *after);
+/* How many lines those hunks remove and add. */
+void line_diff_count(const struct buffer *before, const struct buffer *after, uint64_t *removed,
+		     uint64_t *added);

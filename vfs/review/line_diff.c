@@ -1,4 +1,4 @@
-#include "vfs/line_diff.h"
+#include "vfs/review/line_diff.h"
 
 #define CONTEXT_LINES 3
 /* Steps of the search. Past these, each range that is left is given as removed and added whole. */
@@ -161,14 +161,38 @@ static void add_hunks(struct buffer *out, struct range a, struct range b)
 	}
 }
 
-void line_diff_add_hunks(struct buffer *out, const struct buffer *before, const struct buffer *after)
+static void compare(struct range a, struct range b)
 {
-	struct range a = split_lines(before), b = split_lines(after);
 	long reach = (a.count + b.count) / 2 + 2;
 	AUTO_FREE long *diagonals = xresize(NULL, 4 * reach + 2, sizeof(long));
 	struct search search = {diagonals + reach, diagonals + 3 * reach + 1, MAX_STEPS};
 	mark_changes(&search, a, b);
+}
+
+void line_diff_add_hunks(struct buffer *out, const struct buffer *before, const struct buffer *after)
+{
+	struct range a = split_lines(before), b = split_lines(after);
+	compare(a, b);
 	add_hunks(out, a, b);
+	free(a.lines);
+	free(b.lines);
+}
+
+static uint64_t count_changed(struct range range)
+{
+	uint64_t count = 0;
+	for (long i = 0; i < range.count; i++)
+		count += range.lines[i].changed;
+	return count;
+}
+
+void line_diff_count(const struct buffer *before, const struct buffer *after, uint64_t *removed,
+		     uint64_t *added)
+{
+	struct range a = split_lines(before), b = split_lines(after);
+	compare(a, b);
+	*removed = count_changed(a);
+	*added = count_changed(b);
 	free(a.lines);
 	free(b.lines);
 }
