@@ -201,7 +201,7 @@ def plant_random_tree(choices: random.Random, folder: Path, depth: int = 3) -> N
     for name in choices.sample(["a", "b", "c d", "\udcff\n"], choices.randint(2, 4)):
         path, kind = folder / name, choices.choice(["file", "file", "link", "folder", "folder"])
         if kind == "link":
-            # These dangle: git looks through a link that a folder is to replace, and may balk at what it sees.
+            # These dangle: git looks through a link that a folder replaces, and may balk at what is there.
             path.symlink_to(choices.choice(["nowhere", "no\nwhere", "../nowhere"]))
         elif kind == "folder" and depth:
             path.mkdir()
