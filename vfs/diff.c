@@ -4,7 +4,6 @@
 #include "base/clock.h"
 #include "base/message.h"
 #include "vfs/hide.h"
-#include "vfs/ignore.h"
 #include "vfs/mount.h"
 
 struct walk {
@@ -12,10 +11,8 @@ struct walk {
 	struct diff_tree *tree;
 	enum diff_depth depth;
 	struct buffer path; /* on the host */
-	struct ignore_stack ignores;
+	struct git_ignores *ignores;
 	struct strings origins; /* of the layer's folders, sorted */
-	struct strings tracked;
-	bool has_read_index;
 };
 
 /* One name on both sides, and what it inherits from the folders above it. */
@@ -80,15 +77,13 @@ static bool differs(const struct walk *walk, const struct place *place)
 	return !place->guest || !place->host || !diff_nodes_are_alike(place->guest, place->host);
 }
 
-/* As for git, a file in the index is never ignored. */
-static bool is_tracked(struct walk *walk)
+static bool is_ignored(struct walk *walk, const struct place *place)
 {
-	if (!walk->has_read_index) {
-		walk->diff->git->list_tracked(walk->tree->layer->host_path, &walk->tracked);
-		strings_sort(&walk->tracked);
-		walk->has_read_index = true;
-	}
-	return sorted_strings_contain(&walk->tracked, relative_path(walk) + 1);
+	const struct diff_git *git = walk->diff->git;
+	if (!walk->ignores)
+		walk->ignores = git->open_ignores(walk->tree->layer->host_path);
+	return git->is_ignored(walk->ignores, buffer_text(&walk->path),
+			       is_folder(place->guest ?: place->host));
 }
 
 static bool is_executable(const struct vfs_node *node)
@@ -114,8 +109,8 @@ static size_t add_change(struct walk *walk, const struct place *place)
 	mode_t type = place->guest ? vfs_type(place->guest) : 0;
 	if (type == S_IFCHR || type == S_IFBLK || type == S_IFSOCK)
 		change.left_out = type == S_IFSOCK ? "a socket" : "a device";
-	if (change.group == GROUP_IGNORED && place->host && is_tracked(walk))
-		change.group = GROUP_PROJECT;
+	if (change.group == GROUP_PROJECT && is_ignored(walk, place))
+		change.group = GROUP_IGNORED;
 	if (walk->depth == DIFF_TO_REVIEW)
 		change.path = xstrdup(walk->path.length ? walk->path.data : "/");
 	if (change.path && place->guest && !change.left_out)
@@ -148,15 +143,6 @@ static int names_to_compare(const struct walk *walk, const struct place *place, 
 	if (!err && !is_folder(place->guest) && holds_hidden_names(place->host, names->count))
 		walk->diff->changes[place->parent].holds_hidden = true;
 	return err ?: is_folder(place->guest) ? diff_list(place->guest, names) : 0;
-}
-
-static void read_ignore_file(struct walk *walk, const struct place *place)
-{
-	struct vfs_node *file;
-	AUTO_BUFFER struct buffer text = {0};
-	if (place->group == GROUP_PROJECT && !diff_lookup(place->host, ".gitignore", &file) && file &&
-	    vfs_type(file) == S_IFREG && !diff_read(file, &text, IGNORE_MAX_FILE_BYTES))
-		ignore_push(&walk->ignores, &text, walk->path.length);
 }
 
 static const char *reason_to_leave_out(const struct walk *walk, const struct place *folder,
@@ -204,9 +190,6 @@ static int compare_name(struct walk *walk, const struct place *folder, const cha
 	place.left_out = place.left_out ?: reason_to_leave_out(walk, folder, &place, name);
 	if (place.group != GROUP_IMAGE && strcasecmp(name, ".git") == 0)
 		place.group = GROUP_GIT;
-	else if (place.group == GROUP_PROJECT &&
-		 ignore_matches(&walk->ignores, walk->path.data, is_folder(place.guest ?: place.host)))
-		place.group = GROUP_IGNORED;
 	return compare(walk, place);
 }
 
@@ -217,8 +200,7 @@ static int compare_contents(struct walk *walk, struct place place)
 	if (err)
 		return report_errno(err, "%s", buffer_text(&walk->path));
 	strings_sort(&names);
-	size_t length = walk->path.length, ignore_count = walk->ignores.count;
-	read_ignore_file(walk, &place);
+	size_t length = walk->path.length;
 	struct git_level level = {length, place.git};
 	if (strcasecmp(path_last_name(buffer_text(&walk->path)), ".git") == 0 ||
 	    looks_like_git_folder(place.guest, place.host))
@@ -231,7 +213,6 @@ static int compare_contents(struct walk *walk, struct place place)
 		err = compare_name(walk, &place, names.items[i]);
 		buffer_set_length(&walk->path, length);
 	}
-	ignore_pop_to(&walk->ignores, ignore_count);
 	return err;
 }
 
@@ -315,7 +296,7 @@ static int compare_layer(struct diff *diff, struct layer *layer, enum diff_depth
 	err = compare(&walk, top_place(tree, &above));
 	buffer_free(&walk.path);
 	strings_free(&walk.origins);
-	strings_free(&walk.tracked);
+	diff->git->close_ignores(walk.ignores);
 	return err;
 }
 

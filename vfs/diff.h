@@ -61,7 +61,9 @@ enum diff_depth {
 
 /* What a diff asks about the host's repository, if any, whose work tree is `top`. */
 struct diff_git {
-	void (*list_tracked)(const char *top, struct strings *relative_paths);
+	struct git_ignores *(*open_ignores)(const char *top);
+	bool (*is_ignored)(struct git_ignores *ignores, const char *path, bool is_folder);
+	void (*close_ignores)(struct git_ignores *ignores);
 	/* The files and folders from which git takes hooks and configuration. */
 	void (*list_obeyed)(const char *top, struct strings *paths);
 };

@@ -5,6 +5,7 @@
 #include "base/message.h"
 #include "emulation/ipc/ipc.h"
 #include "supervisor/confinement/confinement.h"
+#include "supervisor/git/ignores.h"
 #include "supervisor/git/repository.h"
 #include "supervisor/landlock.h"
 #include "vfs/layer.h"
@@ -58,12 +59,30 @@ static int grant_fixed_paths(const struct landlock_rules *rules)
 	return err;
 }
 
-/* Counting a project's changes reads its index, which for a worktree or a submodule is elsewhere. */
-static int grant_git_folder(const struct landlock_rules *rules, const char *top)
+/* A hostile repository's settings can name any file. */
+static bool is_secret(const struct view *view, const char *path)
 {
-	AUTO_GIT_REPOSITORY struct git_repository repository = {0};
-	bool is_elsewhere = git_repository_find(top, &repository) && repository.is_linked;
-	return is_elsewhere ? grant_path(rules, repository.common, READ) : 0;
+	AUTO_FREE char *real = realpath(path, NULL);
+	return real && view_hides(view, "/", real, false);
+}
+
+/*
+ * Grouping a project's changes takes git's settings, rules and index, which may be outside the mount. A rule
+ * holds for an inode, so each single file is also remembered, in case it gets replaced.
+ */
+static int grant_git_files(const struct landlock_rules *rules, const struct view *view, const char *top)
+{
+	AUTO_STRINGS struct strings files = {0};
+	AUTO_FREE char *git_folder = git_ignores_list_sources(top, &files);
+	int err = git_folder ? grant_path(rules, git_folder, LANDLOCK_ACCESS_FS_READ_FILE) : 0;
+	for (size_t i = 0; !err && i < files.count; i++) {
+		const char *path = files.items[i];
+		bool is_granted = git_folder && path_below(path, git_folder) && !strstr(path, "/../");
+		if (!is_granted && access(path, R_OK) == 0 && !is_secret(view, path) &&
+		    git_remember_file(path))
+			err = grant_path(rules, path, LANDLOCK_ACCESS_FS_READ_FILE);
+	}
+	return err;
 }
 
 /* A long-lived sandbox's supervisor is the one that applies its changes. */
@@ -82,7 +101,7 @@ static int grant_mounts(const struct landlock_rules *rules, const struct view *v
 		int err = landlock_grant(rules, entry->mount->root->fd,
 					 is_written(entry, sandbox) ? CHANGE : READ);
 		if (!err && entry->kind == VIEW_COPY_ON_WRITE && entry->origin >= FROM_WORKSPACE)
-			err = grant_git_folder(rules, entry->host);
+			err = grant_git_files(rules, view, entry->host);
 		if (err)
 			return err;
 	}

@@ -1,6 +1,5 @@
 /* git's configuration files, as git-config(1) describes them. */
 #include <ctype.h>
-#include <fnmatch.h>
 
 #include "supervisor/git/repository.h"
 
@@ -65,6 +64,8 @@ static const char *read_setting(const char *text, const char *section, git_setti
 	if (*text == '=') {
 		text = read_value(text + 1, &value);
 		visit(key.data, buffer_text(&value), context);
+	} else if (strchr("\r\n", *text)) {
+		visit(key.data, "true", context);
 	}
 	return text;
 }
@@ -72,9 +73,10 @@ static const char *read_setting(const char *text, const char *section, git_setti
 void git_config_visit(const char *path, git_setting_visitor *visit, void *context)
 {
 	AUTO_BUFFER struct buffer file = {0}, section = {0};
-	if (read_file_at(AT_FDCWD, path, &file, GIT_CONFIG_MAX_BYTES) || !file.length)
+	if (git_read_file(path, &file, GIT_CONFIG_MAX_BYTES) || !file.length)
 		return;
-	const char *text = file.data + (starts_with(file.data, "\xef\xbb\xbf") ? 3 : 0);
+	const char *text =
+		file.data + (starts_with(file.data, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
 	while (*(text += strspn(text, " \t\r\n"))) {
 		if (*text == '[')
 			text = read_section(text + 1, &section);
@@ -83,99 +85,4 @@ void git_config_visit(const char *path, git_setting_visitor *visit, void *contex
 		else
 			text = strchrnul(text, '\n');
 	}
-}
-
-struct identity {
-	const char *home, *git_folder;
-	const char *file; /* the one being read */
-	size_t files_read;
-	char *name, *email;
-};
-
-static void read_identity(struct identity *identity, const char *path);
-
-static char *expand(const struct identity *identity, const char *path)
-{
-	if (starts_with(path, "~/"))
-		return path_join(identity->home, path + 2);
-	AUTO_FREE char *folder = path_parent(identity->file);
-	return *path == '/' ? xstrdup(path) : path_join(folder, path);
-}
-
-/* Of the conditions, only "gitdir" is known: it is how people keep a work address apart. */
-static bool includes(const struct identity *identity, const char *key)
-{
-	bool ignores_case = starts_with(key, "includeif.gitdir/i:");
-	if (!ignores_case && !starts_with(key, "includeif.gitdir:"))
-		return streq(key, "include.path");
-	const char *start = strchr(key, ':') + 1, *end = strrchr(key, '.');
-	if (!identity->git_folder || end <= start || !streq(end, ".path"))
-		return false;
-	AUTO_FREE char *written = xprintf("%.*s%s", (int)(end - start), start, end[-1] == '/' ? "*" : "");
-	AUTO_FREE char *pattern = NULL;
-	if (strchr("/~", *written) || starts_with(written, "./"))
-		pattern = expand(identity, written + (*written == '.' ? 2 : 0));
-	else
-		pattern = xprintf("*/%s", written);
-	return fnmatch(pattern, identity->git_folder, ignores_case ? FNM_CASEFOLD : 0) == 0;
-}
-
-static void note_identity(const char *key, const char *value, void *context)
-{
-	struct identity *identity = context;
-	if (streq(key, "user.name") || streq(key, "user.email")) {
-		char **field = streq(key, "user.name") ? &identity->name : &identity->email;
-		free(*field);
-		*field = xstrdup(value);
-	} else if (includes(identity, key)) {
-		AUTO_FREE char *path = expand(identity, value);
-		read_identity(identity, path);
-	}
-}
-
-static void read_identity(struct identity *identity, const char *path)
-{
-	const char *outer = identity->file;
-	identity->file = path;
-	if (identity->files_read++ < GIT_MAX_CONFIG_FILES)
-		git_config_visit(path, note_identity, identity);
-	identity->file = outer;
-}
-
-static void add_setting(struct buffer *out, const char *name, const char *value)
-{
-	if (!value)
-		return;
-	buffer_printf(out, "%s\t%s = \"", out->length ? "" : "[user]\n", name);
-	for (; *value; value++) {
-		if (strchr("\"\\\n", *value))
-			buffer_add_text(out, "\\");
-		buffer_add(out, *value == '\n' ? "n" : value, 1);
-	}
-	buffer_add_text(out, "\"\n");
-}
-
-void git_list_user_configs(const char *home, struct strings *files)
-{
-	const char *only = getenv("GIT_CONFIG_GLOBAL"), *xdg = getenv("XDG_CONFIG_HOME");
-	if (!only)
-		strings_add_owned(files, xdg && *xdg ? path_join(xdg, "git/config")
-						     : path_join(home, ".config/git/config"));
-	strings_add_owned(files, only ? xstrdup(only) : path_join(home, ".gitconfig"));
-}
-
-char *git_identity(const char *home, const char *git_folder)
-{
-	struct identity identity = {.home = home, .git_folder = git_folder};
-	AUTO_STRINGS struct strings files = {0};
-	git_list_user_configs(home, &files);
-	for (size_t i = 0; i < files.count; i++)
-		read_identity(&identity, files.items[i]);
-
-	struct buffer text = {0};
-	add_setting(&text, "name", identity.name);
-	add_setting(&text, "email", identity.email);
-	free(identity.name);
-	free(identity.email);
-	return text.data;
 }

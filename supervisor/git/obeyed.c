@@ -1,8 +1,6 @@
 /* The files that git on the host would run or obey in a repository, going by every level of its settings. */
 #include "supervisor/git/repository.h"
 
-#define SYSTEM_CONFIG "/etc/gitconfig"
-
 struct scan {
 	const char *file; /* the one being read */
 	size_t files_read;
@@ -46,7 +44,7 @@ const struct strings *git_obeyed_by_user(void)
 		return &paths;
 	is_read = true;
 	AUTO_STRINGS struct strings files = {0};
-	strings_add(&files, getenv("GIT_CONFIG_SYSTEM") ?: SYSTEM_CONFIG);
+	strings_add(&files, getenv("GIT_CONFIG_SYSTEM") ?: GIT_SYSTEM_CONFIG);
 	git_list_user_configs(getenv("HOME") ?: "/", &files);
 	struct scan scan = {.paths = &paths};
 	for (size_t i = 0; i < files.count; i++)

@@ -11,7 +11,7 @@ static char *read_pointer(const char *folder, const char *name, const char *pref
 {
 	AUTO_FREE char *path = path_join(folder, name);
 	AUTO_BUFFER struct buffer text = {0};
-	if (read_file_at(AT_FDCWD, path, &text, PATH_MAX) || !text.length || !starts_with(text.data, prefix))
+	if (git_read_file(path, &text, PATH_MAX) || !text.length || !starts_with(text.data, prefix))
 		return NULL;
 	text.data[strcspn(text.data, "\r\n")] = '\0';
 	return resolve_from(folder, text.data + strlen(prefix));
@@ -40,7 +40,7 @@ static void keep_setting(const char *key, const char *value, void *context)
 	}
 }
 
-static char *read_setting(const char *git_folder, const char *key)
+char *git_read_setting(const char *git_folder, const char *key)
 {
 	AUTO_FREE char *path = path_join(git_folder, "config");
 	struct setting wanted = {key, NULL};
@@ -50,7 +50,7 @@ static char *read_setting(const char *git_folder, const char *key)
 
 static char *common_folder_of_submodule(const char *own, const char *top)
 {
-	AUTO_FREE char *setting = read_setting(own, "core.worktree");
+	AUTO_FREE char *setting = git_read_setting(own, "core.worktree");
 	AUTO_FREE char *back = setting ? resolve_from(own, setting) : NULL;
 	return back && streq(back, top) ? xstrdup(own) : NULL;
 }
@@ -81,6 +81,49 @@ bool git_repository_find(const char *top, struct git_repository *repository)
 	return true;
 }
 
+char *git_common_folder(const char *git_folder)
+{
+	if (!exists_in(git_folder, "HEAD"))
+		return NULL;
+	AUTO_FREE char *common = read_pointer(git_folder, "commondir", "") ?: xstrdup(git_folder);
+	return exists_in(common, "objects") && exists_in(common, "refs") ? TAKE(common) : NULL;
+}
+
+bool git_repository_follow(const char *top, struct git_repository *repository)
+{
+	AUTO_FREE char *marker = path_join(top, ".git");
+	struct stat st;
+	if (stat(marker, &st))
+		return false;
+	AUTO_FREE char *own = S_ISDIR(st.st_mode) ? TAKE(marker) : read_pointer(top, ".git", "gitdir: ");
+	char *common = own ? git_common_folder(own) : NULL;
+	if (common)
+		*repository = (struct git_repository){TAKE(own), common, !S_ISDIR(st.st_mode)};
+	return common;
+}
+
+char *git_work_tree_around(const char *path)
+{
+	struct stat start, st;
+	if (stat(path, &start))
+		return NULL;
+	for (char *folder = xstrdup(path);;) {
+		AUTO_FREE char *tried = folder, *marker = path_join(folder, ".git");
+		AUTO_GIT_REPOSITORY struct git_repository repository = {0};
+		if (stat(tried, &st) || st.st_dev != start.st_dev)
+			return NULL;
+		if (lstat(marker, &st) == 0 && git_repository_follow(tried, &repository)) {
+			/* Anyone can make /tmp/.git, and git too refuses a stranger's. */
+			bool is_trusted =
+				streq(tried, path) || st.st_uid == geteuid() || st.st_uid == start.st_uid;
+			return is_trusted ? TAKE(tried) : NULL;
+		}
+		if (streq(tried, "/"))
+			return NULL;
+		folder = path_parent(tried);
+	}
+}
+
 void git_repository_free(struct git_repository *repository)
 {
 	free(TAKE(repository->own));
@@ -89,6 +132,6 @@ void git_repository_free(struct git_repository *repository)
 
 size_t git_hash_size(const char *common_folder)
 {
-	AUTO_FREE char *format = read_setting(common_folder, "extensions.objectformat");
+	AUTO_FREE char *format = git_read_setting(common_folder, "extensions.objectformat");
 	return format && streq(format, "sha256") ? 32 : 20;
 }

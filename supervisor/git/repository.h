@@ -8,7 +8,8 @@
 
 #define GIT_CONFIG_MAX_BYTES (1 << 20)
 #define GIT_MAX_CONFIG_FILES 32 /* with those that they include */
-#define GIT_INDEX_MAX_BYTES (256 << 20)
+#define GIT_SYSTEM_CONFIG "/etc/gitconfig"
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 struct git_repository {
 	char *own;      /* has HEAD and the index */
@@ -18,24 +19,47 @@ struct git_repository {
 
 /* `top` has no link in it. A git folder outside it counts only if it points back. */
 bool git_repository_find(const char *top, struct git_repository *repository);
+/* Goes wherever git would. That is no proof, so nothing may be mounted or granted for it. */
+bool git_repository_follow(const char *top, struct git_repository *repository);
 void git_repository_free(struct git_repository *repository);
 #define AUTO_GIT_REPOSITORY CLEANUP(git_repository_free)
+/* Also without proof: the common folder if git would take this for a git folder, else NULL. */
+char *git_common_folder(const char *git_folder);
+/* The top of the work tree at or above an absolute path with no link in it, or NULL. */
+char *git_work_tree_around(const char *path);
+/* From that folder's own "config" alone. NULL if it is not set. */
+char *git_read_setting(const char *git_folder, const char *key);
+/* 20, or 32 in a repository that uses SHA-256. */
+size_t git_hash_size(const char *common_folder);
+
+/* read.c. As read_file_at(), for regular files only. */
+int git_read_file(const char *path, struct buffer *out, size_t limit);
+/* Keeps a small file as it is now, for when reading it is no longer allowed. Returns whether it could. */
+bool git_remember_file(const char *path);
 
 /* config.c. `key` is as git prints it: "user.name", "includeif.gitdir:~/work/.path". */
 typedef void git_setting_visitor(const char *key, const char *value, void *context);
 /* Follows no include. A file that cannot be read has no settings. */
 void git_config_visit(const char *path, git_setting_visitor *visit, void *context);
+
+/* settings.c. These two follow includes. `git_folder` and `repository` may be NULL. */
+void git_user_settings_visit(const char *home, const char *git_folder, git_setting_visitor *visit,
+			     void *context);
+/* With `possible_files`, it takes every condition to hold, and adds each file that it tries. */
+void git_settings_visit(const struct git_repository *repository, struct strings *possible_files,
+			git_setting_visitor *visit, void *context);
 void git_list_user_configs(const char *home, struct strings *files);
-/* A configuration with nothing but the user's name and email, or NULL. `git_folder` may be NULL. */
+/* The path of a file in ~/.config/git, or wherever the user keeps that. */
+char *git_user_file(const char *home, const char *name);
+/* A setting's path, made absolute. `home` may be NULL. */
+char *git_expand_path(const char *home, const char *folder, const char *path);
+bool git_is_true(const char *value);
+
+/* identity.c. A configuration with nothing but the user's name and email, or NULL. `git_folder` may be NULL.
+ */
 char *git_identity(const char *home, const char *git_folder);
 
 /* obeyed.c. Adds the absolute paths of hooks, monitors and included settings, if `top` is a work tree. */
 void git_list_obeyed(const char *top, struct strings *paths);
 /* Those of the user's and the system's settings. Read once: a supervisor calls it before it is confined. */
 const struct strings *git_obeyed_by_user(void);
-
-/* index.c. Stops at the first thing that it does not understand, or when `visit` returns false. */
-typedef bool git_path_visitor(const char *path, void *context);
-void git_index_visit(const struct buffer *index, size_t hash_size, git_path_visitor *visit, void *context);
-/* 20, or 32 in a repository that uses SHA-256. */
-size_t git_hash_size(const char *common_folder);

@@ -1,27 +1,11 @@
 #include "supervisor/state/review.h"
 
 #include "base/message.h"
+#include "supervisor/git/ignores.h"
 #include "supervisor/git/repository.h"
 #include "vfs/journal.h"
 
-static bool add_tracked(const char *path, void *paths)
-{
-	strings_add(paths, path);
-	return true;
-}
-
-static void list_tracked(const char *top, struct strings *paths)
-{
-	AUTO_GIT_REPOSITORY struct git_repository repository = {0};
-	if (!git_repository_find(top, &repository))
-		return;
-	AUTO_FREE char *path = path_join(repository.own, "index");
-	AUTO_BUFFER struct buffer index = {0};
-	if (read_file_at(AT_FDCWD, path, &index, GIT_INDEX_MAX_BYTES) == 0)
-		git_index_visit(&index, git_hash_size(repository.common), add_tracked, paths);
-}
-
-const struct diff_git host_git = {list_tracked, git_list_obeyed};
+const struct diff_git host_git = {git_ignores_open, git_ignores_path, git_ignores_close, git_list_obeyed};
 
 int store_open_projects(struct store *store)
 {

@@ -1,7 +1,7 @@
 /* A hidden file that git tracks looks deleted in the sandbox, and a commit made there would delete it. */
 #include "base/clock.h"
 #include "base/message.h"
-#include "supervisor/git/repository.h"
+#include "supervisor/git/index.h"
 #include "supervisor/view/view.h"
 #include "vfs/node.h"
 
@@ -12,19 +12,15 @@
 
 struct search {
 	const struct view *view;
-	uint64_t deadline_ms;
 	char *folder; /* of the last path. The index is sorted, so the next is likely to share it. */
 	bool folder_is_hidden;
 	char *first;
 	size_t count;
 };
 
-static bool consider(const char *name, void *context)
+static void consider(struct search *search, const char *name)
 {
-	struct search *search = context;
 	const struct view *view = search->view;
-	if (monotonic_ms() > search->deadline_ms)
-		return false;
 	AUTO_FREE char *path = path_join(view->workspace, name), *folder = path_parent(path);
 	if (!search->folder || !streq(search->folder, folder)) {
 		search->folder_is_hidden = view_hides(view, view->workspace, folder, true);
@@ -32,13 +28,12 @@ static bool consider(const char *name, void *context)
 		search->folder = TAKE(folder);
 	}
 	if (!search->folder_is_hidden && !hide_matches(&view->hidden, path, false, true))
-		return true;
+		return;
 	const struct view_entry *over = view_entry_over(view, path);
 	bool is_mounted_by_name = over->host && strlen(over->guest) > strlen(view->workspace) &&
 				  !view_hides(view, over->guest, path, false);
 	if (!is_mounted_by_name && access(path, F_OK) == 0 && !search->count++)
 		search->first = xstrdup(name);
-	return true;
 }
 
 static bool guest_has_used_index(const struct view *view, struct vfs *vfs)
@@ -54,20 +49,20 @@ void view_warn_of_tracked_secrets(struct view *view, struct vfs *vfs)
 {
 	if (!view->git_folder || view->index_is_checked || view->policy->quiet)
 		return;
-	AUTO_FREE char *path = path_join(view->git_folder, "index");
-	struct stat st;
-	bool exists = lstat(path, &st) == 0 && S_ISREG(st.st_mode);
-	if (exists && st.st_size > SMALL_INDEX_BYTES && !guest_has_used_index(view, vfs))
-		return;
-	view->index_is_checked = true;
-	AUTO_BUFFER struct buffer index = {0};
 	AUTO_GIT_REPOSITORY struct git_repository repository = {0};
-	if (!exists || read_file_at(AT_FDCWD, path, &index, GIT_INDEX_MAX_BYTES) ||
-	    !git_repository_find(view->workspace, &repository))
+	AUTO_GIT_INDEX struct git_index index = {0};
+	size_t budget = guest_has_used_index(view, vfs) ? SIZE_MAX : SMALL_INDEX_BYTES;
+	int err = git_repository_find(view->workspace, &repository)
+			  ? git_index_load(&index, &repository, &budget)
+			  : -ENOENT;
+	view->index_is_checked = err != -EFBIG;
+	if (err)
 		return;
 
-	struct search search = {.view = view, .deadline_ms = monotonic_ms() + MAX_SEARCH_MS};
-	git_index_visit(&index, git_hash_size(repository.common), consider, &search);
+	struct search search = {.view = view};
+	uint64_t deadline_ms = monotonic_ms() + MAX_SEARCH_MS;
+	for (size_t i = 0; i < index.count && monotonic_ms() <= deadline_ms; i++)
+		consider(&search, index.entries[i].path);
 	struct short_text others = short_printf(" and %zu more", search.count - 1);
 	if (search.count)
 		notice("git tracks %s%s, hidden here as if deleted; see --unhide", search.first,

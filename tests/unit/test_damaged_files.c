@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "supervisor/git/repository.h"
+#include "supervisor/git/index.h"
 #include "supervisor/policy/file.h"
 
 #define ROUNDS 5000
@@ -67,13 +67,6 @@ static void test_policy_is_refused_or_reads_back_the_same(void **state UNUSED)
 	assert_in_range(accepted, ROUNDS / 50, ROUNDS / 2);
 }
 
-static bool count_path(const char *path, void *count)
-{
-	assert_true(strlen(path) < PATH_MAX);
-	++*(size_t *)count;
-	return true;
-}
-
 static void make_index(struct buffer *index, char version)
 {
 	static const char zeros[62];
@@ -81,23 +74,24 @@ static void make_index(struct buffer *index, char version)
 	for (char i = 0; i < 3; i++) {
 		buffer_add(index, zeros, sizeof(zeros));
 		if (version == 4)
-			buffer_add(index, &i, 1);
-		buffer_add(index, "a/b/c/.env", version == 4 ? 10 : 9);
+			buffer_add(index, &(char){i ? 9 : 0}, 1);
+		buffer_printf(index, "a/b/%d/env", i);
 		buffer_add(index, zeros, 1);
 	}
+	buffer_add(index, zeros, 20);
 }
 
 static void test_index_gives_no_more_paths_than_it_has_room_for(void **state UNUSED)
 {
 	for (size_t i = 0; i < ROUNDS; i++) {
-		AUTO_BUFFER struct buffer index = {0}, damaged = {0};
-		make_index(&index, i % 2 ? 2 : 4);
-		size_t count = 0;
-		git_index_visit(&index, 20, count_path, &count);
-		assert_int_equal(count, 3);
-		damage(&damaged, index.data, index.length);
-		git_index_visit(&damaged, 20, count_path, &count);
-		assert_in_range(count, 3, 6);
+		AUTO_BUFFER struct buffer file = {0}, damaged = {0};
+		AUTO_GIT_INDEX struct git_index index = {0}, remains = {0};
+		make_index(&file, i % 2 ? 2 : 4);
+		assert_int_equal(git_index_parse(&index, &file, 20, NULL, NULL), 0);
+		assert_int_equal(index.count, 3);
+		damage(&damaged, file.data, file.length);
+		git_index_parse(&remains, &damaged, 20, NULL, NULL);
+		assert_in_range(remains.count, 0, 3);
 	}
 }
 

@@ -1,15 +1,29 @@
 /* The input is a repository's index and its configuration. */
-#include "supervisor/git/repository.h"
+#include "supervisor/git/index.h"
 #include "tests/fuzz/fuzz.h"
 
 /* An entry of the index takes at least this much. */
 #define ENTRY_BYTES 62
 
-static bool count_path(const char *path, void *count)
+/* A split index shares with whatever follows its first "DIRC". */
+static int read_shared(void *context, UNUSED const char *name, struct buffer *out)
 {
-	REQUIRE(strlen(path) < PATH_MAX);
-	++*(size_t *)count;
-	return true;
+	const struct buffer *file = context;
+	const char *start = memmem(file->data + 1, file->length - 1, "DIRC", 4);
+	if (!start)
+		return -ENOENT;
+	buffer_add(out, start, file->data + file->length - start);
+	return 0;
+}
+
+static void parse_index(struct buffer *file, size_t hash_size)
+{
+	AUTO_GIT_INDEX struct git_index index = {0};
+	if (git_index_parse(&index, file, hash_size, read_shared, file))
+		return;
+	REQUIRE(index.count <= 2 * file->length / ENTRY_BYTES);
+	for (size_t i = 0; i < index.count; i++)
+		REQUIRE(strlen(index.entries[i].path) < PATH_MAX);
 }
 
 static void add_up_setting(const char *key, const char *value, void *total)
@@ -21,11 +35,8 @@ static void add_up_setting(const char *key, const char *value, void *total)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	AUTO_BUFFER struct buffer index = input_as_buffer(data, size);
-	for (size_t hash_size = 20; hash_size <= 32; hash_size += 12) {
-		size_t count = 0;
-		git_index_visit(&index, hash_size, count_path, &count);
-		REQUIRE(count <= size / ENTRY_BYTES);
-	}
+	parse_index(&index, 20);
+	parse_index(&index, 32);
 	AUTO_CLOSE int fd = input_as_file(data, size);
 	size_t total = 0;
 	git_config_visit(fd_path(fd).text, add_up_setting, &total);

@@ -1,7 +1,7 @@
 /* The first line of the input is a path. The others are patterns, as in a .gitignore and for --hide. */
+#include "supervisor/git/rules.h"
 #include "tests/fuzz/fuzz.h"
 #include "vfs/hide.h"
-#include "vfs/ignore.h"
 
 static void match(const char *pattern, const char *path)
 {
@@ -54,9 +54,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	hide(&lines, absolute);
 
 	AUTO_BUFFER struct buffer text = input_as_buffer(data, size);
-	struct ignore_stack stack = {0};
-	ignore_push(&stack, &text, 0);
-	ignore_matches(&stack, absolute, size % 2);
-	ignore_pop_to(&stack, 0);
+	struct git_rules rules = {0};
+	git_rules_push(&rules, &text, 0);
+	git_rules_exclude(&rules, 0, absolute, size % 2, size % 3 == 0);
+	git_rules_pop_to(&rules, 0);
 	return 0;
 }
