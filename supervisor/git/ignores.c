@@ -93,12 +93,6 @@ static bool is_excluded(const struct git_ignores *ignores, const char *path, boo
 						       is_folder, tree && tree->ignores_case);
 }
 
-static bool has_type(const char *path, mode_t type)
-{
-	struct stat st;
-	return lstat(path, &st) == 0 && (st.st_mode & S_IFMT) == type;
-}
-
 /* Adds a level for `ignores->folder`. */
 static void enter(struct git_ignores *ignores)
 {
@@ -111,11 +105,11 @@ static void enter(struct git_ignores *ignores)
 	level.length = ignores->folder.length;
 	level.rule_count = ignores->rules.count;
 	level.is_in_git_folder |= streq(path_last_name(folder), ".git");
-	level.is_on_host = level.is_on_host && has_type(folder, S_IFDIR);
+	level.is_on_host = level.is_on_host && git_has_type(folder, S_IFDIR);
 	if (level.is_on_host && !level.is_in_git_folder) {
 		enter_work_tree(ignores, &level, folder);
 		AUTO_FREE char *file = path_join(folder, ".gitignore");
-		if (!level.is_excluded && has_type(file, S_IFREG))
+		if (!level.is_excluded && git_has_type(file, S_IFREG))
 			push_file(ignores, file);
 	}
 	APPEND(ignores->levels, ignores->depth) = level;
@@ -201,7 +195,7 @@ static void list_files_above(const char *top, const char *work_tree, struct stri
 	while (strlen(folder) > strlen(work_tree)) {
 		*strrchr(folder, '/') = '\0';
 		AUTO_FREE char *file = xprintf("%s/.gitignore", folder);
-		if (has_type(file, S_IFREG))
+		if (git_has_type(file, S_IFREG))
 			strings_add(files, file);
 	}
 }

@@ -47,6 +47,8 @@ int git_index_parse(struct git_index *index, const struct buffer *file, size_t h
 int git_index_load(struct git_index *index, const struct git_repository *repository, size_t *budget);
 void git_index_free(struct git_index *index);
 #define AUTO_GIT_INDEX CLEANUP(git_index_free)
+/* index_write.c. Not split, and with no cache. `out` is empty. */
+void git_index_write(const struct git_index *index, struct buffer *out);
 
 int git_entry_compare(const struct git_entry *a, const struct git_entry *b);
 

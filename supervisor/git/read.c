@@ -33,6 +33,12 @@ int git_read_file(const char *path, struct buffer *out, size_t limit)
 	return 0;
 }
 
+bool git_has_type(const char *path, mode_t type)
+{
+	struct stat st;
+	return lstat(path, &st) == 0 && (st.st_mode & S_IFMT) == type;
+}
+
 bool git_remember_file(const char *path)
 {
 	AUTO_BUFFER struct buffer contents = {0};

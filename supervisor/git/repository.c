@@ -124,6 +124,18 @@ char *git_work_tree_around(const char *path)
 	}
 }
 
+char *git_worktree_marker(const char *git_folder)
+{
+	AUTO_FREE char *pointer = path_join(git_folder, "gitdir");
+	AUTO_BUFFER struct buffer text = {0};
+	if (!git_has_type(pointer, S_IFREG) || git_read_file(pointer, &text, PATH_MAX) || !text.length)
+		return NULL;
+	text.data[strcspn(text.data, "\r\n")] = '\0';
+	AUTO_FREE char *written = git_expand_path(NULL, git_folder, text.data);
+	bool exists = streq(path_last_name(written), ".git") && access(written, F_OK) == 0;
+	return exists ? path_normalize(written) : NULL;
+}
+
 void git_repository_free(struct git_repository *repository)
 {
 	free(TAKE(repository->own));

@@ -27,6 +27,9 @@ void git_repository_free(struct git_repository *repository);
 char *git_common_folder(const char *git_folder);
 /* The top of the work tree at or above an absolute path with no link in it, or NULL. */
 char *git_work_tree_around(const char *path);
+/* For COMMON/worktrees/NAME: the path by which it knows its work tree's .git file, if that exists, or NULL.
+ */
+char *git_worktree_marker(const char *git_folder);
 /* From that folder's own "config" alone. NULL if it is not set. */
 char *git_read_setting(const char *git_folder, const char *key);
 /* 20, or 32 in a repository that uses SHA-256. */
@@ -34,6 +37,8 @@ size_t git_hash_size(const char *common_folder);
 
 /* read.c. As read_file_at(), for regular files only. */
 int git_read_file(const char *path, struct buffer *out, size_t limit);
+/* Follows no link in the last name. `type` is S_IFREG or the like. */
+bool git_has_type(const char *path, mode_t type);
 /* Keeps a small file as it is now, for when reading it is no longer allowed. Returns whether it could. */
 bool git_remember_file(const char *path);
 

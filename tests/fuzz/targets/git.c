@@ -1,4 +1,6 @@
-/* The input is a repository's index and its configuration. */
+/* The input is a repository's index and its configuration. Cut at each "====", it is three sides of a merge.
+ */
+#include "supervisor/git/bookkeeping.h"
 #include "supervisor/git/index.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -26,6 +28,34 @@ static void parse_index(struct buffer *file, size_t hash_size)
 		REQUIRE(strlen(index.entries[i].path) < PATH_MAX);
 }
 
+static void merge_as(enum git_file kind, const struct buffer sides[3])
+{
+	struct git_merge merge = {"/nowhere/index", &sides[0], &sides[1], &sides[2], NULL, NULL};
+	AUTO_BUFFER struct buffer merged = {0}, again = {0};
+	if (git_merge_file(kind, &merge, &merged) != GIT_MERGE_MADE)
+		return;
+	/* An apply that was killed merges a second time. */
+	merge.theirs = &merged;
+	REQUIRE(git_merge_file(kind, &merge, &again) == GIT_MERGE_THEIRS);
+}
+
+static void merge_parts(const uint8_t *data, size_t size)
+{
+	struct buffer sides[3];
+	for (size_t i = 0; i < ARRAY_SIZE(sides); i++) {
+		const uint8_t *mark = memmem(data, size, "====", 4);
+		size_t length = mark ? (size_t)(mark - data) : size, taken = mark ? length + 4 : size;
+		sides[i] = input_as_buffer(data, length);
+		data += taken;
+		size -= taken;
+	}
+	merge_as(GIT_FILE_INDEX, sides);
+	merge_as(GIT_FILE_REFLOG, sides);
+	merge_as(GIT_FILE_PACKED_REFS, sides);
+	for (size_t i = 0; i < ARRAY_SIZE(sides); i++)
+		buffer_free(&sides[i]);
+}
+
 static void add_up_setting(const char *key, const char *value, void *total)
 {
 	REQUIRE(strchr(key, '.'));
@@ -37,6 +67,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	AUTO_BUFFER struct buffer index = input_as_buffer(data, size);
 	parse_index(&index, 20);
 	parse_index(&index, 32);
+	merge_parts(data, size);
 	AUTO_CLOSE int fd = input_as_file(data, size);
 	size_t total = 0;
 	git_config_visit(fd_path(fd).text, add_up_setting, &total);
