@@ -181,5 +181,6 @@ static int generate_package_state(const struct view *view, struct vfs *vfs)
 
 int view_generate_files(const struct view *view, struct vfs *vfs)
 {
+	view_generate_worktree_locks(view, vfs);
 	return generate_etc(view, vfs) ?: generate_package_state(view, vfs) ?: generate_git_identity(view);
 }

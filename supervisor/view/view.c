@@ -177,6 +177,8 @@ int view_plan(struct view *view, const Trapbox__Policy *policy)
 		view_plan_toolchains(view);
 	view_plan_environment(view);
 	view_plan_anchors(view);
+	if (!view->is_sketch)
+		view_plan_worktree_locks(view);
 	if (!view->is_sketch && view->caller_home)
 		view->git_identity = git_identity(view->caller_home, view->git_folder);
 	return 0;
@@ -196,6 +198,7 @@ void view_free(struct view *view)
 	free(view->workspace);
 	free(view->git_folder);
 	free(view->git_identity);
+	strings_free(&view->worktrees_to_lock);
 	free(view->start);
 	*view = (struct view){0};
 }

@@ -62,6 +62,7 @@ struct view {
 	char *git_identity; /* for the guest's .gitconfig; may be NULL */
 	char *start;        /* the command's first folder */
 	bool index_is_checked;
+	struct strings worktrees_to_lock; /* their git folders in the guest, in copy-on-write mounts */
 	/* These two are NULL unless a guest has planned it, for a child. */
 	struct lender *lender;
 	struct search_budget *budget; /* while the listed programs are being found */
@@ -110,6 +111,9 @@ char *view_resolve(const struct view *view, const char *path);
 void view_plan_anchors(struct view *view);
 int view_plan_workspace(struct view *view);
 int view_plan_options(struct view *view);
+/* worktrees.c. Keeps git in the sandbox from pruning the worktrees that it cannot see. */
+void view_plan_worktree_locks(struct view *view);
+void view_generate_worktree_locks(const struct view *view, struct vfs *vfs);
 /* "--ro" and the like. */
 const char *view_option_name(enum view_kind kind);
 void view_plan_toolchains(struct view *view);
