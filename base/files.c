@@ -8,6 +8,8 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 
+#include "base/sort.h"
+
 struct short_text short_printf(const char *format, ...)
 {
 	struct short_text result;
@@ -61,6 +63,16 @@ int set_nonblocking(int fd, bool nonblocking)
 {
 	int on = nonblocking;
 	return or_errno(ioctl(fd, FIONBIO, &on));
+}
+
+void close_all_but(int *fds, size_t count)
+{
+	qsort(fds, count, sizeof(*fds), compare_ints);
+	unsigned first = 0;
+	for (size_t i = 0; i < count; first = fds[i++] + 1)
+		if ((unsigned)fds[i] > first)
+			close_range(first, fds[i] - 1, 0);
+	closefrom((int)first);
 }
 
 int write_all(int fd, const void *data, size_t size)

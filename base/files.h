@@ -43,6 +43,8 @@ struct short_text fd_path(int fd);
 /* A new description of the file behind `fd`. */
 int reopen_fd(int fd, int flags);
 int set_nonblocking(int fd, bool nonblocking);
+/* For a forked helper: a copy of a socket or a pipe would keep its other end from seeing it closed. */
+void close_all_but(int *fds, size_t count);
 
 int write_all(int fd, const void *data, size_t size);
 /* These append to `out`, and fail with EFBIG past `limit` bytes. */

@@ -7,6 +7,7 @@
 #include "emulation/fast/forecast.h"
 #include "emulation/file_events.h"
 #include "emulation/handlers.h"
+#include "emulation/postponed.h"
 #include "emulation/proxied/proxied.h"
 #include "emulation/sandbox.h"
 #include "emulation/stats.h"
@@ -49,7 +50,7 @@ static call_handler *handler_of(const struct call *call)
 	return (sandbox_of(call)->proxy ? proxied_handlers[call->number] : NULL) ?: handlers[call->number];
 }
 
-static struct verdict run_handler(struct call *call)
+static struct verdict attempt(struct call *call, struct copy_wait *wait)
 {
 	call_handler *handler = handler_of(call);
 	if (!handler)
@@ -57,12 +58,20 @@ static struct verdict run_handler(struct call *call)
 	for (int walk = 0; walk < MAX_WALKS; walk++) {
 		vfs_tidy(&sandbox_of(call)->vfs);
 		file_events_begin(call);
-		struct verdict verdict = handler(call);
+		struct verdict verdict = call_run_copying(call, handler, wait);
 		file_events_end(call, verdict);
 		if (verdict.kind != VERDICT_RESULT || verdict.value != -ESTALE)
 			return verdict;
 	}
 	return reply_error(-ENOENT);
+}
+
+static struct verdict run_handler(struct call *call)
+{
+	struct copy_wait wait = {0};
+	struct verdict verdict = attempt(call, &wait);
+	copy_wait_end(&wait);
+	return verdict;
 }
 
 /* The registers that let it pass cannot change, and the filter never looks at anything else. */
@@ -72,6 +81,30 @@ static void continue_extra_trap(const struct call *call)
 		stats_note_pass(call, true);
 	call_answer(call, extra_trap_may_wait(call->number, call->args) ? reply_continue()
 									: reply_continue_at_once());
+}
+
+static void begin(const struct call *call)
+{
+	FOR_SELF_AND_ANCESTORS(sandbox, sandbox_of(call)) {
+		sandbox->caller_tid = call->task->tid;
+		idle_note_request(sandbox);
+	}
+	/* Any other call shows that the loader has what it needs. */
+	if (call->number != SYS_prctl)
+		load_plan_free(TAKE(call->task->process->plan));
+	if (sandbox_of(call)->proxy)
+		proxy_tidy(sandbox_of(call));
+	lanes_tell_taken(sandbox_of(call));
+}
+
+static void end(const struct call *call, struct verdict verdict)
+{
+	fast_path_note_task(call->task);
+	scout_go_on(call->task);
+	/* A call that has ended the sandbox gets no answer, so that its thread does nothing more. */
+	if (verdict.kind != VERDICT_PARKED && !sandbox_of(call)->ended)
+		call_answer(call, verdict);
+	guest_files_tidy(sandbox_of(call));
 }
 
 void dispatch(struct call *call)
@@ -86,21 +119,14 @@ void dispatch(struct call *call)
 		continue_extra_trap(call);
 		return;
 	}
-	FOR_SELF_AND_ANCESTORS(sandbox, sandbox_of(call)) {
-		sandbox->caller_tid = call->task->tid;
-		idle_note_request(sandbox);
-	}
-	/* Any other call shows that the loader has what it needs. */
-	if (call->number != SYS_prctl)
-		load_plan_free(TAKE(call->task->process->plan));
-	if (sandbox_of(call)->proxy)
-		proxy_tidy(sandbox_of(call));
-	lanes_tell_taken(sandbox_of(call));
-	struct verdict verdict = sandbox_of(call)->stats ? stats_serve(call, run_handler) : run_handler(call);
-	fast_path_note_task(call->task);
-	scout_go_on(call->task);
-	/* A call that has ended the sandbox gets no answer, so that its thread does nothing more. */
-	if (verdict.kind != VERDICT_PARKED && !sandbox_of(call)->ended)
-		call_answer(call, verdict);
-	guest_files_tidy(sandbox_of(call));
+	begin(call);
+	end(call, sandbox_of(call)->stats ? stats_serve(call, run_handler) : run_handler(call));
+}
+
+void dispatch_again(struct call *call, struct copy_wait *wait)
+{
+	if (sandbox_of(call)->ended)
+		return;
+	begin(call);
+	end(call, attempt(call, wait));
 }

@@ -61,6 +61,12 @@ static enum event_kind kind_of_call(int number)
 	return EVENT_LOOK;
 }
 
+bool call_may_change_file(const struct call *call)
+{
+	enum event_kind kind = kind_of_call(call->number);
+	return kind == EVENT_OPEN || (kind == EVENT_CHANGE && call->number != SYS_bind);
+}
+
 static struct file_trail *trail_of(const struct sandbox *sandbox)
 {
 	return sandbox->observer ? sandbox->observer->trail : NULL;
@@ -74,6 +80,13 @@ void file_events_begin(const struct call *call)
 	trail->call = call;
 	trail->kind = kind_of_call(call->number);
 	trail->count = 0;
+}
+
+void file_events_cancel(const struct call *call)
+{
+	struct file_trail *trail = trail_of(sandbox_of(call));
+	if (trail)
+		trail->call = NULL;
 }
 
 void file_events_will_write(const struct call *call)

@@ -27,3 +27,7 @@ struct walk_outcome {
 
 /* Returns the walk's own result, or EACCES if the call must go no further. */
 int file_events_note(struct task *task, struct walk_outcome outcome);
+/* The handler will run again, and is told of then. */
+void file_events_cancel(const struct call *call);
+/* By its number: an open, or a change of a name or of attributes. */
+bool call_may_change_file(const struct call *call);

@@ -4,7 +4,6 @@
  */
 #include "emulation/flush.h"
 
-#include "base/sort.h"
 #include "emulation/descriptors.h"
 #include "emulation/handlers.h"
 #include "emulation/sandbox.h"
@@ -17,17 +16,6 @@ struct flush_wait {
 static bool outlasts_run(const struct vfs_mount *mount)
 {
 	return !mount->read_only && mount->ops->lasting_fd && mount->ops->lasting_fd(mount) >= 0;
-}
-
-/* A copy of a socket or a pipe would keep its other end from seeing it closed. */
-static void close_all_but(int *fds, size_t count)
-{
-	qsort(fds, count, sizeof(*fds), compare_ints);
-	unsigned first = 0;
-	for (size_t i = 0; i < count; first = fds[i++] + 1)
-		if ((unsigned)fds[i] > first)
-			close_range(first, fds[i] - 1, 0);
-	closefrom((int)first);
 }
 
 static _Noreturn void flush_and_exit(const struct vfs *vfs, int done)

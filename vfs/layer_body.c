@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <sys/file.h>
 
+#include "vfs/copier.h"
 #include "vfs/journal.h"
 #include "vfs/mirror.h"
 #include "vfs/snapshot.h"
@@ -25,7 +26,7 @@ bool body_name_parse(const char *name, uint64_t *id, uint64_t *epoch)
 	char *end;
 	*id = strtoull(name, &end, 10);
 	*epoch = *end ? strtoull(end + 1, NULL, 10) : 0;
-	return streq(name, DRAFT_NAME) || streq(name, body_name(*id, *epoch).text);
+	return starts_with(name, DRAFT_NAME) || streq(name, body_name(*id, *epoch).text);
 }
 
 struct short_text body_of(const struct vfs_inode *inode)
@@ -62,10 +63,16 @@ static int copy_body(const struct store *store, int from, const char *name, bool
 	return err;
 }
 
-static int replace_with_copy(const struct store *store, int fd, const char *name)
+static int copy_to_thaw(const struct vfs_inode *inode, int from, const char *name, bool with_contents)
 {
-	return copy_body(store, fd, DRAFT_NAME, true)
-		       ?: store_entry_rename(store_bodies(store), DRAFT_NAME, name);
+	return with_contents ? copier_copy(inode->layer->mount->vfs, inode->layer->store, from, name)
+			     : copy_body(inode->layer->store, from, name, false);
+}
+
+static int replace_with_copy(const struct vfs_inode *inode, int fd, const char *name)
+{
+	return copy_to_thaw(inode, fd, DRAFT_NAME, true)
+		       ?: store_entry_rename(store_bodies(inode->layer->store), DRAFT_NAME, name);
 }
 
 static struct short_text next_body_of(const struct vfs_inode *inode)
@@ -108,9 +115,11 @@ static int thaw_in_place(struct vfs_inode *inode, int fd)
 {
 	const struct store *store = inode->layer->store;
 	struct short_text frozen = body_of(inode);
-	int err = link_as_next_body(inode)
-			  ?: store->has_snapshots ? replace_with_copy(store, fd, frozen.text)
-						  : 0;
+	/* The copy comes first, since a link would make the file look changed to the copier. */
+	int err = store->has_snapshots ? copy_to_thaw(inode, fd, DRAFT_NAME, true) : 0;
+	err = err ?: link_as_next_body(inode);
+	if (!err && store->has_snapshots)
+		err = store_entry_rename(store_bodies(store), DRAFT_NAME, frozen.text);
 	if (err) {
 		store_entry_remove(store_bodies(store), next_body_of(inode).text);
 		return err;
@@ -125,7 +134,7 @@ static int thaw_to_copy(struct vfs_inode *inode, int fd, bool with_contents)
 {
 	const struct store *store = inode->layer->store;
 	struct short_text frozen = body_of(inode);
-	int err = copy_body(store, fd, next_body_of(inode).text, with_contents);
+	int err = copy_to_thaw(inode, fd, next_body_of(inode).text, with_contents);
 	if (err)
 		return err;
 	move_to_next_body(inode);
@@ -138,7 +147,7 @@ static int thaw_to_copy(struct vfs_inode *inode, int fd, bool with_contents)
 static int thaw_removed(struct vfs_inode *inode, int fd, bool with_contents)
 {
 	const struct store *store = inode->layer->store;
-	int err = copy_body(store, fd, DRAFT_NAME, with_contents);
+	int err = copy_to_thaw(inode, fd, DRAFT_NAME, with_contents);
 	if (err)
 		return err;
 	struct vfs_node *alias;
@@ -201,7 +210,7 @@ static int part_from_writer(struct vfs_inode *inode)
 	if (err)
 		return err;
 	move_to_next_body(inode);
-	err = replace_with_copy(store, fd, frozen.text);
+	err = replace_with_copy(inode, fd, frozen.text);
 	if (err)
 		store_entry_remove(store_bodies(store), frozen.text);
 	return err;

@@ -1,7 +1,7 @@
 /* Giving a host file an inode of its own in the upper layer, and remembering what it was. */
 #include "base/clock.h"
+#include "vfs/copier.h"
 #include "vfs/journal.h"
-#include "vfs/quota.h"
 #include "vfs/watch.h"
 
 struct lower_link *lower_link_find(struct layer *layer, struct lower_link_key key, bool create)
@@ -115,21 +115,31 @@ void baseline_note(struct vfs_node *node)
 	journal_baseline(layer, baseline);
 }
 
-static int copy_file(struct vfs_node *node, struct vfs_inode *inode, bool with_contents)
+static int make_empty_file(const struct vfs_node *node, struct vfs_inode *inode)
 {
+	struct vfs_opened to;
+	int err = inode_create_file(inode, O_WRONLY, &to);
+	if (err)
+		return err;
+	AUTO_CLOSE int fd = to.fd;
+	return or_errno(futimens(fd, (struct timespec[]){node->own_attr.st_atim, node->own_attr.st_mtim}));
+}
+
+static int copy_file(struct vfs_node *node, struct vfs_inode *inode)
+{
+	struct vfs *vfs = node->mount->vfs;
+	struct store *store = inode->layer->store;
 	struct vfs_opened from = {.fd = -1}, to;
-	int err = with_contents ? host_open(node, O_RDONLY | O_NOATIME, &from) : 0;
+	int err = host_open(node, O_RDONLY | O_NOATIME, &from);
 	if (err == -EPERM)
 		err = host_open(node, O_RDONLY, &from);
 	AUTO_CLOSE int from_fd = from.fd;
-	err = err ?: inode_create_file(inode, O_WRONLY, &to);
-	if (err)
-		return err;
-	AUTO_CLOSE int to_fd = to.fd;
-	struct stat st = node->own_attr;
-	if (with_contents)
-		err = or_errno(fstat(from_fd, &st)) ?: copy_contents(from_fd, to_fd);
-	return err ?: or_errno(futimens(to_fd, (struct timespec[]){st.st_atim, st.st_mtim}));
+	err = err ?: copier_admit(vfs, store, from_fd) ?: copier_copy(vfs, store, from_fd, body_of(inode).text);
+	inode->has_file = !err;
+	err = err ?: inode_open_file(inode, O_PATH, &to);
+	if (!err)
+		close(to.fd);
+	return err;
 }
 
 static void copy_xattrs(struct vfs_node *node, struct vfs_inode *inode)
@@ -154,8 +164,8 @@ static int copy_into(struct vfs_node *node, struct vfs_inode *inode, bool with_c
 	copy_xattrs(node, inode);
 	if (vfs_type(node) == S_IFREG) {
 		/* The copy would be the guest's to chmod and read. */
-		int err = with_contents ? host_permit(node, R_OK) : 0;
-		return err ?: copy_file(node, inode, with_contents);
+		return with_contents ? host_permit(node, R_OK) ?: copy_file(node, inode)
+				     : make_empty_file(node, inode);
 	}
 	char target[PATH_MAX];
 	int err = vfs_type(node) == S_IFLNK ? host_read_link(node, NULL, target) : 0;
@@ -167,14 +177,9 @@ static int copy_into(struct vfs_node *node, struct vfs_inode *inode, bool with_c
 static int make_inode(struct vfs_node *node, bool with_contents)
 {
 	struct layer *layer = layer_of(node->mount);
-	int err = with_contents && vfs_type(node) == S_IFREG
-			  ? quota_admit(node->mount->vfs, node->attr->st_blocks * 512)
-			  : 0;
-	if (err)
-		return err;
 	struct vfs_inode *inode = inode_new(layer, 0);
 	watch_mute(node);
-	err = copy_into(node, inode, with_contents);
+	int err = copy_into(node, inode, with_contents);
 	watch_unmute(node);
 	if (err) {
 		inode_remove_file(inode);

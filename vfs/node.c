@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/pool.h"
+#include "vfs/copier.h"
 #include "vfs/devices.h"
 #include "vfs/lent.h"
 #include "vfs/mirror.h"
@@ -314,6 +315,7 @@ void vfs_drop_caches(struct vfs *vfs)
 
 void vfs_destroy(struct vfs *vfs)
 {
+	copier_destroy(vfs);
 	quota_destroy(vfs);
 	watches_destroy(vfs);
 	terminals_destroy(vfs);

@@ -205,6 +205,10 @@ struct vfs {
 	struct reactor *reactor;
 	struct terminal *terminals; /* the ptys in /dev/pts */
 	size_t fifo_count;
+
+	struct background_copy *copies; /* the outermost's; see copier.h */
+	struct copy_wait *copy_wait;    /* during a guest's call that can be made again */
+	uint64_t last_draft;
 };
 
 /* The last name of a path, and the folder that it is in. */
