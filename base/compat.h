@@ -71,3 +71,5 @@ struct landlock_ruleset {
 #define ERESTARTSYS 512
 #define ERESTARTNOINTR 513
 #define ERESTARTNOHAND 514
+
+#define PTRACE_GET_RSEQ_AREA 0x420f /* PTRACE_GET_RSEQ_CONFIGURATION, of Linux 5.13 */

@@ -47,9 +47,11 @@ bool may_be_in_flight(const struct sandbox *sandbox, struct flight flight);
 struct guest_file {
 	struct file_id id;
 	const struct guest_file_kind *kind;
-	struct vfs_node *node; /* NULL if no path ever led to it */
+	struct vfs_node *node;           /* NULL if no path ever led to it */
+	struct vfs_node *node_elsewhere; /* the last that it was opened as in another mount, or NULL */
 	struct flight flight;
 	unsigned missed_scans;
+	bool is_outdated;      /* its node got another file while a descriptor may have been in flight */
 	bool is_exhausted;     /* an open folder that has been read to its end */
 	bool is_read_by_guest; /* an open folder whose listing the fast path may give; see ENTRY_UNREAD */
 	UT_hash_handle hh;
@@ -60,6 +62,8 @@ int guest_file_add(struct sandbox *sandbox, struct guest_file *file);
 struct guest_file *guest_file_find(const struct sandbox *sandbox, struct file_id id);
 /* Takes it out of the table and releases it. */
 void guest_file_remove(struct sandbox *sandbox, struct guest_file *file);
+/* It has been opened again, as `node`. */
+void guest_file_set_node(struct guest_file *file, struct vfs_node *node);
 /* Records that a file from vfs_open() is `node`. */
 int guest_file_add_node(struct sandbox *sandbox, struct file_id id, struct vfs_node *node);
 /* The same for a read-only copy of the node's contents. */

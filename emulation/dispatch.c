@@ -9,6 +9,7 @@
 #include "emulation/handlers.h"
 #include "emulation/postponed.h"
 #include "emulation/proxied/proxied.h"
+#include "emulation/readers/readers.h"
 #include "emulation/sandbox.h"
 #include "emulation/stats.h"
 #include "emulation/table.h"
@@ -115,6 +116,11 @@ void dispatch(struct call *call)
 	/* Its tid has been taken over by a thread that called exec. */
 	if (call->task->parked)
 		parked_abandon(call->task->parked);
+	if (is_on_errand(call->task)) {
+		call_answer(call, errand_serve(call));
+		return;
+	}
+	readers_note_call(call);
 	if (is_extra_trap(sandbox_of(call), call->number, call->args)) {
 		continue_extra_trap(call);
 		return;

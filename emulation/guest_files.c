@@ -42,7 +42,19 @@ void guest_file_remove(struct sandbox *sandbox, struct guest_file *file)
 {
 	fast_path_forget_file(sandbox, file->id);
 	HASH_DEL(sandbox->files->files, file);
+	vfs_unref(TAKE(file->node_elsewhere));
 	file->kind->release(file);
+}
+
+void guest_file_set_node(struct guest_file *file, struct vfs_node *node)
+{
+	struct vfs_node *dropped = file->node;
+	if (dropped && dropped->mount != node->mount) {
+		dropped = file->node_elsewhere;
+		file->node_elsewhere = file->node;
+	}
+	file->node = vfs_ref(node);
+	vfs_unref(dropped);
 }
 
 int guest_file_add(struct sandbox *sandbox, struct guest_file *file)
@@ -71,9 +83,8 @@ static int add_of_kind(struct sandbox *sandbox, struct file_id id, struct vfs_no
 {
 	struct guest_file *file = guest_file_find(sandbox, id);
 	if (file && file->kind == kind) {
-		vfs_ref(node);
-		vfs_unref(file->node);
-		file->node = node;
+		guest_file_set_node(file, node);
+		file->is_outdated = false;
 		file->missed_scans = 0;
 		fast_path_note_file(sandbox, file);
 		return 0;

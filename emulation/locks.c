@@ -1,6 +1,7 @@
 /*
  * File locks are the host's own. But after a copy-up a file has two bodies, and a lock may be held on either,
- * so the other one is looked at first. Locks on folders are kept here.
+ * so the other one is looked at first: the host's processes stay on it, and a guest does until it has been
+ * moved (readers/readers.h). Locks on folders are kept here.
  *
  * Continuing is safe: a lock on any file that the guest has open is its own to take, and if it unlocks a
  * placeholder, that only lets one of its own folder descriptors come to mean another.
@@ -12,7 +13,9 @@
 #include "emulation/folders.h"
 #include "emulation/handlers.h"
 #include "emulation/memory.h"
+#include "emulation/postponed.h"
 #include "emulation/proxied/proxied.h"
+#include "emulation/readers/readers.h"
 #include "emulation/sandbox.h"
 #include "vfs/layer.h"
 
@@ -21,6 +24,9 @@ static const struct verdict not_yet = {VERDICT_PARKED, 0};
 static int open_twin(struct sandbox *sandbox, const struct descriptor *descriptor)
 {
 	const struct guest_file *file = descriptor->file;
+	const int old = readers_old_file(sandbox, file_id_of(&descriptor->host));
+	if (old >= 0)
+		return reopen_fd(old, O_RDONLY | O_NONBLOCK);
 	struct vfs_opened twin;
 	if (!file || !file->node || !layer_of(file->node->mount))
 		return -ENOENT;
@@ -34,10 +40,19 @@ static int find_lockable(const struct call *call, struct descriptor *descriptor)
 	return err ?: descriptor->file && descriptor->file->kind->is_path_only ? -EBADF : 0;
 }
 
+static bool locks_are_in_place(const struct call *call)
+{
+	struct descriptor descriptor;
+	return !readers_are_moving(sandbox_of(call)) || find_lockable(call, &descriptor) ||
+	       !readers_are_moving_locks(call->task, file_id_of(&descriptor.host));
+}
+
 static struct verdict try_flock(struct call *call)
 {
 	int lock = arg_int(call, 1) & ~LOCK_NB;
 	bool waits = !(arg_int(call, 1) & LOCK_NB);
+	if (call->task->parked && !locks_are_in_place(call))
+		return not_yet;
 	struct descriptor descriptor;
 	int err = lock == LOCK_SH || lock == LOCK_EX || lock == LOCK_UN ? find_lockable(call, &descriptor)
 									: -EINVAL;
@@ -63,6 +78,8 @@ static struct verdict try_record_lock(struct call *call)
 {
 	int command = arg_int(call, 1);
 	bool waits = command == F_SETLKW || command == F_OFD_SETLKW;
+	if (call->task->parked && !locks_are_in_place(call))
+		return not_yet;
 	struct descriptor descriptor;
 	int err = find_lockable(call, &descriptor);
 	if (err)
@@ -84,12 +101,18 @@ static struct verdict try_record_lock(struct call *call)
 	return waits ? reply_continue() : reply_continue_at_once();
 }
 
+static struct verdict lock_in_turn(struct call *call, call_handler *attempt)
+{
+	return locks_are_in_place(call) ? call_try_until_done(call, attempt)
+					: call_postpone(call, locks_are_in_place);
+}
+
 struct verdict sys_flock(struct call *call)
 {
-	return call_try_until_done(call, try_flock);
+	return lock_in_turn(call, try_flock);
 }
 
 struct verdict record_lock(struct call *call)
 {
-	return call_try_until_done(call, try_record_lock);
+	return lock_in_turn(call, try_record_lock);
 }

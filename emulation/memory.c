@@ -72,3 +72,10 @@ int task_read(const struct task *task, uint64_t address, void *data, size_t size
 	int copied = or_errno(process_vm_readv(task->tid, &(struct iovec){data, size}, 1, &range, 1, 0));
 	return copied == (int)size ? 0 : copied == -ESRCH ? copied : -EFAULT;
 }
+
+int task_write(const struct task *task, uint64_t address, const void *data, size_t size)
+{
+	struct iovec range = guest_range(address, size);
+	ssize_t copied = process_vm_writev(task->tid, &(struct iovec){(void *)data, size}, 1, &range, 1, 0);
+	return copied == (ssize_t)size ? 0 : -EFAULT;
+}

@@ -20,3 +20,4 @@ long guest_scatter(const struct call *call, const struct iovec *guest, size_t co
 
 /* For a task that the tracer has stopped outside any call. ESRCH if it is dead. */
 int task_read(const struct task *task, uint64_t address, void *data, size_t size);
+int task_write(const struct task *task, uint64_t address, const void *data, size_t size);

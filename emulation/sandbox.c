@@ -11,6 +11,7 @@
 #include "emulation/net/network.h"
 #include "emulation/procfs/names.h"
 #include "emulation/proxied/proxied.h"
+#include "emulation/readers/readers.h"
 #include "emulation/stats.h"
 
 void sandbox_init(struct sandbox *sandbox, struct reactor *reactor, int run_fd, uid_t uid, gid_t gid)
@@ -19,6 +20,7 @@ void sandbox_init(struct sandbox *sandbox, struct reactor *reactor, int run_fd, 
 	clock_gettime(CLOCK_BOOTTIME, &sandbox->started);
 	vfs_init(&sandbox->vfs, run_fd);
 	sandbox->vfs.reactor = reactor;
+	sandbox->vfs.on_new_contents = readers_follow;
 }
 
 void sandbox_destroy(struct sandbox *sandbox)
@@ -28,6 +30,7 @@ void sandbox_destroy(struct sandbox *sandbox)
 	HASH_FREE_ALL(sandbox->processes, free);
 	timer_disarm(sandbox->reactor, &sandbox->parked_tick);
 	timer_disarm(sandbox->reactor, &sandbox->idleness.tick);
+	readers_destroy(sandbox);
 	jobs_destroy(sandbox);
 	flushes_destroy(&sandbox->flushes);
 	fast_path_destroy(sandbox);

@@ -32,8 +32,9 @@ struct sandbox {
 	const char *command_name;
 	struct file_id loader;
 	bool wants_fast_path;
-	bool traps_by_ptrace; /* else by a listener */
-	bool relays_files;    /* even a file on stdin is not handed over */
+	bool traps_by_ptrace;    /* else by a listener */
+	bool relays_files;       /* even a file on stdin is not handed over */
+	bool has_outdated_files; /* see readers_may_be_in_flight() */
 	bool ended;
 	int exit_status; /* trapbox's own, once `ended` */
 	bool command_has_ended;
@@ -50,6 +51,7 @@ struct sandbox {
 
 	/* Each of these is NULL until its part makes it, and is freed by sandbox_destroy(). */
 	struct file_table *files;
+	struct moves *moves; /* the outermost's; see readers/readers.h */
 	struct folder_pool *folders;
 	struct fast_path *fast_path;
 	struct jobs *jobs;   /* only in a long-lived sandbox */

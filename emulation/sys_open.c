@@ -14,6 +14,7 @@
 #include "emulation/open.h"
 #include "emulation/paths.h"
 #include "emulation/proxied/proxied.h"
+#include "emulation/readers/readers.h"
 #include "emulation/sandbox.h"
 #include "vfs/devices.h"
 
@@ -41,6 +42,8 @@ struct verdict reply_opened(const struct call *call, struct vfs_node *node, stru
 	int err = node->parent ? guest_file_add_node(sandbox_of(call), opened.id, node) : 0;
 	if (err)
 		close(opened.fd);
+	else if ((flags & O_ACCMODE) == O_RDONLY)
+		readers_note_given(call->task, node, opened.id);
 	return reply_fd(call, err ?: opened.fd, flags & O_CLOEXEC);
 }
 

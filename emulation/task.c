@@ -11,6 +11,7 @@
 #include "emulation/hatch.h"
 #include "emulation/host_task.h"
 #include "emulation/procfs/procfs.h"
+#include "emulation/readers/readers.h"
 #include "emulation/sandbox.h"
 
 #define MIN_ZOMBIES_BEFORE_PRUNING 256
@@ -165,6 +166,7 @@ struct task *task_clone(struct task *parent, pid_t tid, uint64_t clone_flags)
 	task->fs->references++;
 	if (!(clone_flags & CLONE_FS))
 		task_unshare_fs(task);
+	readers_note_birth(parent, task, clone_flags);
 	fast_path_note_task(task);
 	family_note_change(task->sandbox);
 	return task;
@@ -204,6 +206,7 @@ void task_end(struct task *task)
 	if (task->parked)
 		parked_abandon(task->parked);
 	struct process *process = task->process;
+	readers_note_end(task);
 	fast_path_forget_task(task);
 	HASH_DEL(task->sandbox->tasks, task);
 	DL_DELETE2(process->threads, task, previous_thread, next_thread);
@@ -216,6 +219,7 @@ void task_end(struct task *task)
 	load_plan_free(task->pending_exec);
 	free(task->epilogue_data);
 	free(task->borrowed);
+	free(task->diversion);
 	free(task->traced);
 	free(task);
 }

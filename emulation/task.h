@@ -10,6 +10,7 @@
 
 #include "emulation/fast/foresight.h"
 #include "emulation/fd_info.h"
+#include "emulation/readers/state.h"
 #include "vfs/vfs.h"
 
 #define MAX_GROUPS 1024
@@ -64,6 +65,7 @@ struct process {
 	/* The fast path's. */
 	bool awaits_libc;
 	struct foresight foresight;
+	struct process_reading reading;
 
 	struct hatch *hatch; /* only with --trap ptrace; see hatch.h */
 	int hatch_number;
@@ -87,11 +89,13 @@ struct task {
 	bool wakes_elsewhere;  /* at its next answer, since the supervisor has work for this core */
 	bool is_forking;       /* it has been promised room for one more task */
 	uint64_t mapping_size; /* of the shared anonymous memory that it is mapping, or 0 */
+	struct task_reading reading;
 
 	/* The tracer's. */
 	bool wants_stop;     /* once its traced call has returned */
 	bool takes_terminal; /* the one that its open is about to return */
 	struct borrowed_task *borrowed;
+	struct diversion *diversion;
 	enum {
 		RETRACE_NONE,
 		RETRACE_WANTED,

@@ -290,6 +290,12 @@ int layer_open_host(struct layer *layer)
 	return err;
 }
 
+void layer_note_new_contents(struct vfs_node *node, struct file_id old)
+{
+	if (vfs_type(node) == S_IFREG && node->mount->vfs->on_new_contents)
+		node->mount->vfs->on_new_contents(node, old);
+}
+
 int layer_open_twin(struct vfs_node *node, struct file_id id, struct vfs_opened *opened)
 {
 	lower_link_consult(node);

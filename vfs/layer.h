@@ -113,6 +113,8 @@ struct layer *layer_new(struct vfs *vfs, struct store *store, const char *guest_
 int layer_open_host(struct layer *layer);
 /* NULL for another kind of mount. */
 struct layer *layer_of(const struct vfs_mount *mount);
+/* Tells the VFS's on_new_contents. */
+void layer_note_new_contents(struct vfs_node *node, struct file_id old);
 /* After a copy-up a file has two bodies. Opens the one that is not `id`, to look at its locks. */
 int layer_open_twin(struct vfs_node *node, struct file_id id, struct vfs_opened *opened);
 

@@ -183,9 +183,12 @@ int body_thaw(struct vfs_inode *inode, bool with_contents)
 {
 	int err = 0;
 	if (body_is_frozen(inode)) {
+		const struct file_id old = inode->file;
 		watch_mute(inode->aliases);
 		err = thaw(inode, with_contents);
 		watch_unmute(inode->aliases);
+		if (!err && (inode->layer->store->lender || !same_file(old, inode->file)))
+			layer_note_new_contents(inode->aliases, old);
 	}
 	if (!err)
 		body_note_writer(inode);

@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "vfs/copier.h"
 #include "vfs/journal.h"
+#include "vfs/lent.h"
 #include "vfs/watch.h"
 
 struct lower_link *lower_link_find(struct layer *layer, struct lower_link_key key, bool create)
@@ -222,7 +223,10 @@ static int copy_up_one(struct vfs_node *node, bool with_contents)
 		return err;
 	lower_link_consult(node);
 	baseline_note(node);
-	err = node->inode ? 0 : make_inode(node, with_contents);
+	const struct vfs_node *source = lent_source(node);
+	const struct file_id old = source->inode ? source->inode->file : source->host;
+	const bool copies = !node->inode;
+	err = copies ? make_inode(node, with_contents) : 0;
 	/* A record needs its layer, which exists only once the top has an inode. */
 	if (!err && vfs_is_mount_root(node))
 		baseline_note(node);
@@ -231,6 +235,8 @@ static int copy_up_one(struct vfs_node *node, bool with_contents)
 		journal_name(node->parent, node->name);
 	}
 	store_commit(store);
+	if (!err && copies)
+		layer_note_new_contents(node, old);
 	return err;
 }
 

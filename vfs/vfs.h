@@ -209,6 +209,11 @@ struct vfs {
 	struct background_copy *copies; /* the outermost's; see copier.h */
 	struct copy_wait *copy_wait;    /* during a guest's call that can be made again */
 	uint64_t last_draft;
+	/*
+	 * Optional. Called when a regular node has got another real file in place of `old`, and before that
+	 * is written or given out. It may open the node for reading.
+	 */
+	void (*on_new_contents)(struct vfs_node *node, struct file_id old);
 };
 
 /* The last name of a path, and the folder that it is in. */

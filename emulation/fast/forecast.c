@@ -3,6 +3,7 @@
 #include "emulation/events.h"
 #include "emulation/fast/fast_path.h"
 #include "emulation/folders.h"
+#include "emulation/readers/readers.h"
 #include "vfs/mirror.h"
 
 #define FORESEEN_FLAGS (O_CLOEXEC | O_NONBLOCK | O_NOCTTY | O_NOFOLLOW | O_DIRECTORY | KERNEL_O_LARGEFILE)
@@ -104,6 +105,8 @@ static int open_for_lane(struct task *task, struct vfs_node *node, int flags, bo
 	err = guest_file_add_node(sandbox, opened->id, node);
 	if (err)
 		close(opened->fd);
+	else
+		readers_note_foreseen(task, node, opened->id);
 	return err;
 }
 
@@ -141,6 +144,17 @@ void forecast_forget_task(const struct task *task)
 	struct lane *lane = lane_of(task);
 	if (lane)
 		forecast_drop_lane(task->sandbox, lane);
+}
+
+bool forecast_withdraw(const struct task *task, struct file_id id)
+{
+	struct lane *lane = lane_of(task);
+	if (!lane || !lane_has_among(lane, LANE_LENGTH, id))
+		return false;
+	lane_recount(lane);
+	if (lane_has_among(lane, lane->count, id))
+		forecast_drop_lane(task->sandbox, lane);
+	return true;
 }
 
 void forecast_note_start(const struct call *call)

@@ -17,6 +17,8 @@ void forecast_note_open(const struct call *call, struct vfs_node *node, int flag
 /* Before a recvmsg with MSG_PEEK, which could copy a descriptor out of a lane and leave no trace. */
 void forecast_note_peek(struct sandbox *sandbox);
 void forecast_forget_task(const struct task *task);
+/* Empties the task's lane if that file waits in it. True if it did, or was taken lately. */
+bool forecast_withdraw(const struct task *task, struct file_id id);
 void forecast_destroy(struct sandbox *sandbox);
 
 /* For the two guessers. */

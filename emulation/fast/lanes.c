@@ -172,6 +172,14 @@ bool lane_has_room(struct lane *lane)
 	return lane->count < LANE_LENGTH;
 }
 
+bool lane_has_among(const struct lane *lane, unsigned count, struct file_id id)
+{
+	for (unsigned i = 0; i < count; i++)
+		if (same_file(lane->waiting[(lane->first + i) % LANE_LENGTH].id, id))
+			return true;
+	return false;
+}
+
 bool lane_skip(struct lane *lane, const struct vfs_node *node)
 {
 	if (!lane->count || first_file(lane)->node != node)

@@ -55,6 +55,8 @@ void lane_recount(struct lane *lane);
 /* Before any other event, so that the observer hears of them in order. */
 void lanes_tell_taken(struct sandbox *sandbox);
 bool lane_has_room(struct lane *lane);
+/* Looks at `count` places from the first. Those past the lane's own count have what was taken last. */
+bool lane_has_among(const struct lane *lane, unsigned count, struct file_id id);
 /* Throws away the first file, if that is `node`. */
 bool lane_skip(struct lane *lane, const struct vfs_node *node);
 /* Closes `opened.fd`. */

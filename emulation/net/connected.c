@@ -4,6 +4,7 @@
 
 #include "emulation/memory.h"
 #include "emulation/net/messages.h"
+#include "emulation/readers/readers.h"
 
 #define UNKNOWN_ID 65534
 
@@ -81,6 +82,7 @@ struct verdict connected_sendmsg(struct call *call, const struct socket *socket)
 struct sender {
 	struct socket_address address;
 	socklen_t room;
+	bool is_wrong; /* as the kernel gives it */
 };
 
 static bool has_name(const struct socket_address *address)
@@ -99,6 +101,7 @@ static struct sender *new_sender(const struct socket *socket, socklen_t room)
 	if (has_name(&socket->peer))
 		sender->address = socket->peer;
 	sender->room = room;
+	sender->is_wrong = kernel_gives_wrong_address(socket) || socket->passes_credentials;
 	return sender;
 }
 
@@ -145,8 +148,10 @@ static void finish_recvmsg(struct call *call, long *result, void *data)
 	struct msghdr header;
 	if (*result < 0 || guest_read(call, call->args[1], &header, sizeof(header)))
 		return;
+	if (header.msg_controllen)
+		readers_catch_up(call->task);
 	make_credentials_virtual(call, &header);
-	if (!header.msg_name)
+	if (!header.msg_name || !sender->is_wrong)
 		return;
 	/* The address is padded with zeros, which wipe out the stand-in's. */
 	size_t size = MIN(MIN(sender->room, sizeof(sender->address.bytes)),
@@ -160,10 +165,11 @@ struct verdict connected_recvmsg(struct call *call, const struct socket *socket)
 {
 	struct msghdr header;
 	bool has_wrong_address = kernel_gives_wrong_address(socket);
-	if ((!has_wrong_address && !socket->passes_credentials) ||
+	bool checks_control = socket->passes_credentials || readers_may_be_in_flight(sandbox_of(call));
+	if ((!has_wrong_address && !checks_control) ||
 	    guest_read(call, call->args[1], &header, sizeof(header)))
 		return reply_continue();
-	if (!(has_wrong_address && header.msg_name) && !(socket->passes_credentials && header.msg_controllen))
+	if (!(has_wrong_address && header.msg_name) && !(checks_control && header.msg_controllen))
 		return reply_continue();
 	if (!call_is_retraced(call))
 		return reply_retrace(call);

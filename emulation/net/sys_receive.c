@@ -8,6 +8,7 @@
 #include "emulation/net/interfaces.h"
 #include "emulation/net/mailbox.h"
 #include "emulation/net/messages.h"
+#include "emulation/readers/readers.h"
 
 /* Ancillary data, as much as the guest has room for. */
 struct control {
@@ -144,6 +145,8 @@ static long receive_entry(const struct call *call, struct socket *socket, uint64
 			    ?: receive_message(call, socket, &message, flags, &source);
 	if (size < 0)
 		return size;
+	if (header->msg_controllen)
+		readers_catch_up(call->task);
 	int err = 0;
 	if (header->msg_name) {
 		size_t length = MIN(header->msg_namelen, source.length);

@@ -260,9 +260,7 @@ int proxy_open(struct sandbox *sandbox, struct vfs_node *node, struct vfs_opened
 	int err = file ? 0 : add_file(proxy, node, opened.id, &file);
 	if (err)
 		return err;
-	vfs_ref(node);
-	vfs_unref(file->file.node);
-	file->file.node = node;
+	guest_file_set_node(&file->file, node);
 	fast_path_note_file(sandbox, &file->file);
 	timer_arm(sandbox->reactor, &proxy->sweep_tick, SWEEP_MS);
 	err = adopt_host_fd(file, host_fd, flags) ?: contents_refresh(file, 0, 0);
@@ -276,6 +274,34 @@ int proxy_open_to_map(struct sandbox *sandbox, struct vfs_node *node, struct vfs
 {
 	AUTO_CLOSE int fd = proxy_open(sandbox, node, opened, O_RDONLY);
 	return fd < 0 ? fd : contents_fill(find_by_host(sandbox->proxy, opened.id), false) ?: take_fd(&fd);
+}
+
+struct guest_file *proxy_find_read_file(struct sandbox *sandbox, struct file_id host)
+{
+	struct proxied_file *file = find_by_host(sandbox->proxy, host);
+	if (file)
+		finish_if_closed(file);
+	file = find_by_host(sandbox->proxy, host);
+	return file && file->reader >= 0 && file->writer < 0 ? &file->file : NULL;
+}
+
+int proxy_exchange_file(struct guest_file *record, struct vfs_node *node, struct vfs_opened opened)
+{
+	AUTO_CLOSE int fd = opened.fd;
+	struct proxied_file *file = proxied_file_of(record);
+	struct proxy *proxy = file->proxy;
+	/* A transfer that is under way has the number. */
+	if (dup2(fd, file->reader) < 0 || fcntl(file->reader, F_SETFD, FD_CLOEXEC))
+		return or_errno(-1);
+	struct proxied_file *earlier = find_by_host(proxy, opened.id);
+	if (earlier && is_idle(earlier))
+		guest_file_remove(proxy->sandbox, &earlier->file);
+	HASH_DEL(proxy->by_host, file);
+	file->host = opened.id;
+	HASH_ADD(hh, proxy->by_host, host, sizeof(file->host), file);
+	guest_file_set_node(record, node);
+	fast_path_note_file(proxy->sandbox, record);
+	return contents_refresh(file, 0, 0);
 }
 
 int proxy_open_locks(struct sandbox *sandbox, struct vfs_opened opened)

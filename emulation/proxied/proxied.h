@@ -32,6 +32,10 @@ int proxy_open(struct sandbox *sandbox, struct vfs_node *node, struct vfs_opened
 int proxy_open_to_map(struct sandbox *sandbox, struct vfs_node *node, struct vfs_opened opened);
 /* Takes over `opened`. Gives a description of the memfd on which guests' locks on that host file are. */
 int proxy_open_locks(struct sandbox *sandbox, struct vfs_opened opened);
+/* The record of a host file that is open only for reading, or NULL. */
+struct guest_file *proxy_find_read_file(struct sandbox *sandbox, struct file_id host);
+/* Takes over `opened`, and puts it behind such a record. Offsets and locks are the memfd's, and so stay. */
+int proxy_exchange_file(struct guest_file *record, struct vfs_node *node, struct vfs_opened opened);
 /* Whether a guest has that host file open for writing. */
 bool proxy_has_writer(const struct sandbox *sandbox, struct file_id host);
 /* False for a descriptor that is not proxied. */

@@ -2,11 +2,15 @@
 #pragma once
 
 #include <linux/audit.h>
+#include <linux/rseq.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <sys/ptrace.h>
 #include <sys/user.h>
 #include <unistd.h>
+
+#include "base/compat.h"
 
 #define SYSCALL_INSTRUCTION 0x050f
 #define SYSCALL_INSTRUCTION_BYTES 2
@@ -33,6 +37,17 @@ static inline bool signal_mask_get(pid_t tid, uint64_t *mask)
 static inline bool signal_mask_set(pid_t tid, uint64_t mask)
 {
 	return ptrace(PTRACE_SETSIGMASK, tid, sizeof(mask), &mask) == 0;
+}
+
+/* Where the task says which restartable sequence it is in, or 0. */
+static inline uint64_t restartable_sequence_address(pid_t tid)
+{
+	struct {
+		uint64_t address;
+		uint32_t size, signature, flags, padding;
+	} area = {0};
+	ptrace(PTRACE_GET_RSEQ_AREA, tid, sizeof(area), &area);
+	return area.address ? area.address + offsetof(struct rseq, rseq_cs) : 0;
 }
 
 /* Negative outside a call. */
@@ -81,6 +96,11 @@ static inline void put_call(registers *values, int number, const uint64_t args[6
 static inline void put_call_result(registers *values, long result)
 {
 	values->rax = result;
+}
+
+static inline void put_instruction_pointer(registers *values, uint64_t address)
+{
+	values->rip = address;
 }
 
 static inline void put_no_call(registers *values)

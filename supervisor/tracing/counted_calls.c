@@ -19,7 +19,7 @@ bool counted_call_enter(struct task *task)
 	if (syscall_treatment(call.number, call.args, task->sandbox->proxy) != TREAT_PASS)
 		return false;
 	/* Else it is a call that a handler, or the tracer, has put in the task's registers. */
-	if (!task->traced && !task->borrowed)
+	if (!task->traced && !task->borrowed && !task->diversion)
 		stats_note_pass(&call, false);
 	/* Linux lets any stop stand in for the one that was asked for. */
 	if (task->is_held)

@@ -36,10 +36,10 @@ static long timeout_of(const struct task *task, int number, const uint64_t args[
  * Linux drops an ignored signal at once, but queues it for a traced task, where it ends the waits that always
  * give EINTR, such as epoll_wait. With ERESTARTNOHAND they still do if a handler runs, and otherwise go on.
  */
-static long resume_wait(struct task *task, int number, const uint64_t args[6])
+static long resume_wait(struct task *task, int number, const uint64_t args[6], long max_timeout)
 {
 	long timeout = timeout_of(task, number, args);
-	if (number == SYS_close || number == SYS_connect || timeout > MAX_RESUMED_TIMEOUT_MS)
+	if (number == SYS_close || number == SYS_connect || timeout > max_timeout)
 		return -EINTR;
 	if (timeout == NO_TIMEOUT)
 		return -ERESTARTNOHAND;
@@ -115,11 +115,23 @@ bool mend_interrupted_call(struct task *task)
 	if (result == -ERESTARTSYS && was_never_received(task, number, args))
 		put_call_result(&values, -ERESTARTNOINTR);
 	else if (result == -EINTR)
-		put_call_result(&values, resume_wait(task, number, args));
+		put_call_result(&values, resume_wait(task, number, args, MAX_RESUMED_TIMEOUT_MS));
 	else
 		return false;
 	registers_set(task->tid, &values);
 	return false;
+}
+
+void mend_wait(struct task *task)
+{
+	registers values;
+	uint64_t args[6];
+	if (!registers_get(task->tid, &values) || call_number_in(&values) < 0 ||
+	    call_result_in(&values) != -EINTR)
+		return;
+	call_arguments_in(&values, args);
+	put_call_result(&values, resume_wait(task, call_number_in(&values), args, LONG_MAX));
+	registers_set(task->tid, &values);
 }
 
 bool mend_broken_pipe(struct task *task)

@@ -4,8 +4,10 @@
  */
 #include "emulation/dispatch.h"
 #include "emulation/extra_traps.h"
+#include "emulation/readers/readers.h"
 #include "emulation/table.h"
 #include "supervisor/ptrace/stopped_call.h"
+#include "supervisor/tracing/diversion.h"
 #include "supervisor/tracing/tracer.h"
 
 void task_resume(struct task *task, int signal)
@@ -14,11 +16,13 @@ void task_resume(struct task *task, int signal)
 	if (task->sandbox->ended || is_being_replaced(task))
 		return;
 	/* Any stop stands in for the one that was asked for, so it is asked for after the call's last. */
-	if (task->wants_stop && !task->traced) {
+	bool is_asked = task->reading.is_asked && !task->borrowed && !is_on_errand(task);
+	if ((task->wants_stop || is_asked) && !task->traced) {
 		task->wants_stop = false;
 		ptrace(PTRACE_INTERRUPT, task->tid, 0, 0);
 	}
-	bool follows_call = task->traced || task->retrace || task->borrowed || task->resumed_wait.deadline_ms;
+	bool follows_call = task->traced || task->retrace || task->borrowed || task->diversion ||
+			    task->resumed_wait.deadline_ms;
 	ptrace(follows_call ? PTRACE_SYSCALL : PTRACE_CONT, task->tid, 0, (long)signal);
 }
 
@@ -60,7 +64,10 @@ static void give_result(struct task *task, long result)
 	else if (traced->is_skipped && asks_for_restart(result))
 		task->wants_stop = true;
 	registers_set(task->tid, &traced->at_entry);
-	task_resume(task, 0);
+	if (task->diversion && traced->state != STOPPED_AT_ENTRY)
+		diversion_take_result(task, result);
+	else
+		task_resume(task, 0);
 }
 
 static void skip(struct task *task, long result)

@@ -9,9 +9,11 @@
 #include "emulation/exec/exec.h"
 #include "emulation/jobs.h"
 #include "emulation/proxied/proxied.h"
+#include "emulation/readers/readers.h"
 #include "emulation/signals.h"
 #include "supervisor/arch/registers.h"
 #include "supervisor/ptrace/wait_status.h"
+#include "supervisor/tracing/diversion.h"
 
 /* A parent that is killed inside fork never reports its child. */
 #define ORPHAN_WAIT_MS 2000
@@ -84,12 +86,14 @@ static void on_event_stop(struct task *task, int signal)
 {
 	bool is_group_stop = signal == SIGSTOP || signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
 	limits_note_stop(task);
-	if (task->is_held && !is_group_stop)
+	if (task->is_held && !is_group_stop && !task->diversion)
 		mend_interrupted_call(task);
 	task->is_held = false;
 	if (!is_group_stop && task->takes_terminal)
 		taking_terminal_begin(task);
-	if (is_group_stop)
+	if (errands_keep_stopped(task))
+		return;
+	if (is_group_stop && !is_on_errand(task))
 		ptrace(PTRACE_LISTEN, task->tid, 0, 0);
 	else
 		task_resume(task, 0);
@@ -147,6 +151,8 @@ static void on_exec(struct tracer *tracer, pid_t pid)
 	task->epilogue = NULL;
 	task->process->address_space = ++task->sandbox->last_address_space;
 	task->process->large_file_bytes = 0;
+	free(TAKE(task->diversion));
+	readers_note_exec(task);
 	if (tracer->sandbox->stats)
 		counted_calls_note_exec(task);
 	task_resume(exec_completed(task), 0);
@@ -156,7 +162,9 @@ static void on_signal(struct tracer *tracer, struct task *task, int signal)
 {
 	siginfo_t info;
 	task->retrace = RETRACE_NONE;
-	bool was_in_fast_path = mend_interrupted_call(task);
+	if (task->diversion)
+		task->diversion->on_signal(task, signal);
+	bool was_in_fast_path = !task->diversion && mend_interrupted_call(task);
 	if (ptrace(PTRACE_GETSIGINFO, task->tid, 0, &info))
 		return;
 	/* The call will now trap, and give EFAULT if its pointer was the cause. */
@@ -187,6 +195,8 @@ static void on_stop(struct tracer *tracer, pid_t tid, int status)
 		traced_call_enter(task);
 	else if (event == PTRACE_EVENT_STOP)
 		on_event_stop(task, signal);
+	else if (signal == SYSCALL_STOP && task->diversion && !task->traced)
+		diversion_step(task);
 	else if (signal == SYSCALL_STOP && task->retrace == RETRACE_WANTED)
 		traced_call_enter_again(task);
 	else if (signal == SYSCALL_STOP && task->borrowed)

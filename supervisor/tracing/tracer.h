@@ -43,6 +43,8 @@ void counted_calls_note_exec(struct task *task);
 /* interruptions.c */
 /* True if the task was in the fast path, where a fault is not the program's own. */
 bool mend_interrupted_call(struct task *task);
+/* After a stop that no signal caused. The wait goes on, however long its timeout. */
+void mend_wait(struct task *task);
 /* At a SIGPIPE. True if the write that raised it now succeeds, so that the signal is to be dropped. */
 bool mend_broken_pipe(struct task *task);
 void follow_resumed_wait(struct task *task);

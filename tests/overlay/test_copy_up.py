@@ -115,9 +115,9 @@ def test_behaves_as_on_a_plain_folder(box: Box, name: str) -> None:
     assert sandboxed == output_of(box.native(*command)) != ""
 
 
-def test_reader_from_before_keeps_the_old_contents(box: Box) -> None:
+def test_reader_from_before_gets_the_new_contents(box: Box) -> None:
     plant(box, box.work, {"file": "old\n"})
-    assert shell(box, "exec 3<file; echo new >file; cat - file <&3") == "old\nnew\n"
+    assert shell(box, "exec 3<file; echo new >file; cat - file <&3") == "new\nnew\n"
 
 
 def test_inode_numbers_and_links_last_from_run_to_run(box: Box) -> None:

@@ -1,0 +1,163 @@
+/* Finding who has a file open that has just been exchanged. Mostly nobody has, and that must be cheap. */
+#include "emulation/descriptor_tables.h"
+#include "emulation/fast/courier.h"
+#include "emulation/fast/forecast.h"
+#include "emulation/host_task.h"
+#include "emulation/proxied/proxied.h"
+#include "emulation/readers/moves.h"
+#include "vfs/layer.h"
+#include "vfs/watch.h"
+
+struct exchange {
+	struct vfs_node *node;
+	struct file_id old;
+	struct move *move; /* NULL until somebody needs it */
+};
+
+/* Of two nodes with one real file: whether the first has it from the second, or from a hard link of that. */
+static bool comes_from(const struct vfs_node *seen, const struct vfs_node *node)
+{
+	while (seen && seen->mount != node->mount && !seen->inode)
+		seen = seen->lent;
+	if (!seen || seen->mount == node->mount)
+		return seen;
+	/* A child's own copy may be a file of its parent's. */
+	return seen->mount->vfs != node->mount->vfs && store_bodies(layer_of(seen->mount)->store).lender;
+}
+
+static struct vfs_node *affected_node(const struct guest_file *file, const struct vfs_node *node)
+{
+	if (!file || file->kind->is_placeholder)
+		return NULL;
+	if (comes_from(file->node, node))
+		return file->node;
+	return comes_from(file->node_elsewhere, node) ? file->node_elsewhere : NULL;
+}
+
+static int open_new_file(struct vfs_node *node, struct vfs_opened *opened)
+{
+	watch_mute(node);
+	int err = vfs_open(node, O_RDONLY, opened);
+	watch_unmute(node);
+	return err;
+}
+
+/* Now, since the new file may have lost its name by the time that the process has stopped. */
+static void make_follow(struct exchange *exchange, struct process *process, struct vfs_node *seen)
+{
+	if (!exchange->move) {
+		struct vfs_opened opened = {.fd = -1};
+		int err = open_new_file(exchange->node, &opened);
+		exchange->move = NEW(struct move);
+		*exchange->move = (struct move){vfs_ref(exchange->node), exchange->old,  opened.id, -1,
+						err ?: opened.fd,        .references = 1};
+	}
+	if (exchange->move->new_fd < 0)
+		move_report(exchange->move, process, exchange->move->new_fd);
+	else if (!same_file(exchange->move->new_id, exchange->old))
+		holder_add_move(process, exchange->move, seen);
+}
+
+static bool is_running(const struct task *task)
+{
+	struct host_status status;
+	bool is_caller = task->sandbox->vfs.copy_wait && task->sandbox->caller_tid == task->tid;
+	return !is_caller && host_status_read(task->tid, &status) == 0 &&
+	       (status.state == 'R' || status.state == 'D');
+}
+
+/* Takes back what waits in a socket. True if a thread may be half way through fetching it. */
+static bool withdraw(struct process *process, struct file_id id)
+{
+	bool may_be_fetching = false;
+	for (struct task *task = process->threads; task; task = task->next_thread) {
+		bool was_last = same_file(task->reading.last_given, id);
+		if (was_last)
+			courier_recall(task);
+		if (forecast_withdraw(task, id) || was_last)
+			may_be_fetching |= is_running(task);
+	}
+	return may_be_fetching;
+}
+
+static bool has_open(struct process *process, const struct guest_file *file, const struct vfs_node *seen)
+{
+	const enum presence presence = given_find(process, file->id, seen->mount);
+	/* What has been sent may be anywhere. */
+	if (presence == ONLY_ELSEWHERE || (presence == ABSENT && !file->flight.number))
+		return false;
+	/* One that is stopping anyway is looked through then, once for all its files. */
+	return withdraw(process, file->id) || process->reading.holder || given_scan(process, file->id);
+}
+
+static void follow_directly(struct sandbox *sandbox, struct exchange *exchange)
+{
+	struct guest_file *file = guest_file_find(sandbox, exchange->old);
+	struct vfs_node *seen = affected_node(file, exchange->node);
+	if (!seen)
+		return;
+	file->is_outdated = may_be_in_flight(sandbox, file->flight);
+	sandbox->has_outdated_files |= file->is_outdated;
+	FOR_EACH_PROCESS(process, sandbox)
+		if (process->threads && has_open(process, file, seen))
+			make_follow(exchange, process, seen);
+}
+
+/* Those who are yet to get the file that has now been exchanged in turn. */
+static void follow_further(struct sandbox *sandbox, struct exchange *exchange)
+{
+	struct holder *holder;
+	DL_FOREACH(moves_of(sandbox) ? moves_of(sandbox)->holders : NULL, holder) {
+		const struct held_move *last = holder_move_to(holder, exchange->old);
+		if (last && comes_from(last->node, exchange->node))
+			make_follow(exchange, holder->process, last->node);
+	}
+}
+
+static void follow_by_proxy(struct sandbox *sandbox, const struct exchange *exchange)
+{
+	struct guest_file *file = proxy_find_read_file(sandbox, exchange->old);
+	struct vfs_node *seen = affected_node(file, exchange->node);
+	if (!seen)
+		return;
+	struct vfs_opened opened;
+	int err = open_new_file(exchange->node, &opened) ?: proxy_exchange_file(file, seen, opened);
+	if (err)
+		move_report(&(struct move){.node = seen}, NULL, err);
+}
+
+void readers_follow(struct vfs_node *node, struct file_id old)
+{
+	struct sandbox *top = CONTAINER_OF(node->mount->vfs, struct sandbox, vfs);
+	struct exchange exchange = {node, old, NULL};
+	follow_further(top, &exchange);
+	FOR_EACH_IN_TREE(sandbox, top) {
+		if (sandbox->proxy)
+			follow_by_proxy(sandbox, &exchange);
+		else
+			follow_directly(sandbox, &exchange);
+	}
+	move_drop(exchange.move);
+}
+
+bool readers_may_be_in_flight(const struct sandbox *sandbox)
+{
+	return sandbox->has_outdated_files;
+}
+
+static int follow_if_outdated(struct task *task, int fd, void *context UNUSED)
+{
+	struct descriptor descriptor;
+	if (descriptor_find(task, fd, &descriptor) || !descriptor.file || !descriptor.file->is_outdated)
+		return 0;
+	struct exchange exchange = {descriptor.file->node, descriptor.file->id, NULL};
+	make_follow(&exchange, task->process, exchange.node);
+	move_drop(exchange.move);
+	return 0;
+}
+
+void readers_catch_up(struct task *task)
+{
+	if (readers_may_be_in_flight(task->sandbox))
+		visit_descriptors_of(task->process, follow_if_outdated, NULL);
+}

@@ -1,0 +1,59 @@
+/*
+ * Readers follow a file to its copy. When a node gets another real file, each process that has the old one
+ * open is asked to stop before anything is answered, and runs none of its own code until its descriptors have
+ * been replaced. So nobody waits for one that cannot stop yet, being parked or in vfork.
+ *
+ * Only a task can change its own table, so one of its threads is sent on an errand: a few calls that the
+ * tracer has it make. They are calls that it could make itself, and it gets only the new file for reading.
+ */
+#pragma once
+
+#include "emulation/call.h"
+
+/* The VFS's on_new_contents. */
+void readers_follow(struct vfs_node *node, struct file_id old);
+/* Whether a descriptor that lies in a socket may be of a file that has been exchanged since. */
+bool readers_may_be_in_flight(const struct sandbox *sandbox);
+/* The task may have received such a one. */
+void readers_catch_up(struct task *task);
+void readers_destroy(struct sandbox *sandbox);
+
+/* The task is about to get a descriptor of `id`, which is `node`. */
+void readers_note_given(struct task *task, const struct vfs_node *node, struct file_id id);
+/* The same for one that is put in its lane. */
+void readers_note_foreseen(struct task *task, const struct vfs_node *node, struct file_id id);
+void readers_note_call(const struct call *call);
+void readers_note_birth(struct task *parent, struct task *child, uint64_t clone_flags);
+void readers_note_exec(struct task *task);
+void readers_note_end(struct task *task);
+
+bool readers_are_moving(struct sandbox *sandbox);
+/* Whether locks are on their way to the file `id`, so that the task cannot be told yet who has one. */
+bool readers_are_moving_locks(const struct task *task, struct file_id id);
+/* A descriptor, not the caller's, of the file that some who should have `id` are still on; else -1. */
+int readers_old_file(struct sandbox *sandbox, struct file_id id);
+
+/* The rest is for the tracer. */
+
+enum stop_order {
+	STOP_ENDS,
+	STOP_LASTS, /* until the task is made to stop anew */
+	STOP_FOR_ERRAND,
+};
+/* At each stop of a task that `is_asked`. */
+enum stop_order readers_at_stop(struct task *task);
+
+static inline bool is_on_errand(const struct task *task)
+{
+	return task->reading.errand && task->diversion;
+}
+
+struct errand_call {
+	int number;
+	uint64_t args[6];
+	struct flock lock; /* for fcntl, whose third argument is to point to a copy of it */
+};
+/* `result` is that of the call before. NULL when the errand is over. */
+const struct errand_call *errand_next(struct task *task, long result);
+/* For those of its calls that trap. */
+struct verdict errand_serve(struct call *call);

@@ -1,0 +1,30 @@
+/* What readers.h keeps in each process and task. */
+#pragma once
+
+#include "base/files.h"
+
+/* The regular files that a process may have open: more than it has, but never fewer, unless `is_partial`. */
+struct given_files {
+	struct given_file {
+		uint32_t hash;
+		int mount; /* through which it was opened; 0 if that is not known */
+	} * items;
+	size_t count, count_after_scan;
+	bool is_partial;
+	bool is_shared; /* its table of descriptors is another process's too */
+};
+
+struct process_reading {
+	struct given_files given;
+	struct holder *holder; /* while it has descriptors to move */
+	uint64_t call_site;    /* of its first trap, which is in the loader; 0 until then */
+};
+
+struct task_reading {
+	struct file_id last_given; /* by its last call, so it may not have arrived yet */
+	pid_t vfork_child;
+	bool is_asked; /* to stop, and has not been let go since */
+	bool is_stopped;
+	bool is_excused; /* only threads with another table have anything left to move */
+	struct errand *errand;
+};

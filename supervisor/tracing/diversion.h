@@ -1,0 +1,32 @@
+/* A task that makes calls of ours from outside any call, and then gets its own registers back. */
+#pragma once
+
+#include "supervisor/arch/registers.h"
+#include "supervisor/tracing/tracer.h"
+
+/* Its owner embeds this at its start. The task frees it. */
+struct diversion {
+	registers own_registers;
+	uint64_t site; /* of an instruction that makes a call */
+	/* These two leave the task stopped. */
+	void (*on_result)(struct task *task, long result);
+	void (*on_signal)(struct task *task, int signal);
+
+	registers call;
+	bool has_entered;
+};
+
+/* The call is made when the task is resumed. One that is interrupted is made again. */
+void diversion_call(struct task *task, int number, const uint64_t args[6]);
+void diversion_end(struct task *task);
+/* These two resume it: from a stop at the entry or the exit of a call, and from one known to be the exit. */
+void diversion_step(struct task *task);
+void diversion_take_result(struct task *task, long result);
+
+/* errands.c: at a stop of a task that readers.h has asked for. True if it is to stay stopped. */
+bool errands_keep_stopped(struct task *task);
+
+/* cut_short.c: for a task whose call has just returned. If that was to wait for more, has it go on. */
+void cut_short_go_on(struct task *task);
+/* Gives such a call what it has done so far. */
+void cut_short_end(struct task *task);

@@ -1,0 +1,83 @@
+"""Descriptors from before a file's first change follow it to its copy."""
+
+import sqlite3
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from cli.checks import PYTHON, output_of, plant, shell
+from overlay.programs import readers
+from overlay.snapshot_steps import Kept
+from support import PLAIN, Box, Host
+from support.hosts import CONTAINER_USER, PTRACE
+
+PROGRAM = Path(readers.__file__).read_text()
+WAYS = {
+    "notify": (PLAIN, ()),
+    "ptrace": (PTRACE, ()),
+    "container": (CONTAINER_USER, ()),
+    "proxied": (PLAIN, ("--io", "proxied")),
+}
+every_way = pytest.mark.parametrize("way", WAYS)
+
+
+def fill(box: Box) -> None:
+    names = ["file", *"abcdef", *(f"many/{number}" for number in range(300))]
+    plant(box, box.work, dict.fromkeys(names, "0123456789") | {"long": "x" * 30000})
+    (box.work / "twin").hardlink_to(box.work / "file")
+    with closing(sqlite3.connect(box.work / "db")) as database:
+        database.executescript("create table t (x); insert into t values (1)")
+    box.own(box.work)
+
+
+@every_way
+@pytest.mark.parametrize("name", readers.CASES)
+def test_as_on_a_plain_folder(make_box: Callable[[Host], Box], way: str, name: str) -> None:
+    host, options = WAYS[way]
+    box = make_box(host)
+    fill(box)
+    sandboxed = box.run("--quiet", *options, "--", PYTHON, "-c", PROGRAM, name, timeout=15)
+    assert sandboxed.stderr == ""
+    assert output_of(sandboxed) == output_of(box.native(PYTHON, "-c", PROGRAM, name)) != ""
+
+
+def test_tail(any_box: Box) -> None:
+    plant(any_box, any_box.work, {"log": "one\n"})
+    script = "tail -f log | { read a; echo two >>log; read b; echo $a $b; kill $$; }"
+    assert any_box.run("--", "sh", "-c", script).stdout == "one two\n"
+
+
+@every_way
+def test_reader_in_a_nested_sandbox(make_box: Callable[[Host], Box], way: str) -> None:
+    host, options = WAYS[way]
+    box = make_box(host)
+    plant(box, box.work, {"a": "one\n", "b": "one\n"})
+    script = """
+        mkfifo /tmp/go; exec 4<b
+        trapbox run -- sh -c 'exec 3<a 5<b; echo own >>b; echo; read x; cat <&3; cat <&5' 0<>/tmp/go 4<&- |
+            { read x; echo two >>a; echo outer >>b; echo >/tmp/go; cat; }
+        cat <&4
+    """
+    assert shell(box, script, *options).split() == ["one", "two", "one", "own", "one", "outer"]
+
+
+def test_reader_of_another_mount_is_not_shown_the_copy(box: Box) -> None:
+    plant(box, box.work, {"file": "one\n"})
+    script = """
+        mkfifo /tmp/go /tmp/ready
+        { exec 3</other/file; echo >/tmp/ready; read x </tmp/go; cat <&3; } &
+        { read x </tmp/ready; exec 3<file; echo two >>file; cat <&3; echo >/tmp/go; }
+        wait
+    """
+    assert shell(box, script, "--ro", f"{box.work}:/other").split() == ["one", "two", "one"]
+
+
+@pytest.mark.parametrize("io", ["direct", "proxied"])
+def test_reader_follows_a_thaw_in_a_fork(box: Box, io: str) -> None:
+    kept = Kept(box, "k", "--io", io)
+    kept.shell("echo one >file")
+    kept.snapshot("s")
+    assert kept.shell_in_snapshot("s", "exec 3<file; echo two >>file; cat <&3") == "one\ntwo\n"
+    assert kept.shell("cat file") == "one\n"
