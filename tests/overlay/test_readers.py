@@ -56,7 +56,8 @@ def test_reader_in_a_nested_sandbox(make_box: Callable[[Host], Box], way: str) -
     plant(box, box.work, {"a": "one\n", "b": "one\n"})
     script = """
         mkfifo /tmp/go; exec 4<b
-        trapbox run -- sh -c 'exec 3<a 5<b; echo own >>b; echo; read x; cat <&3; cat <&5' 0<>/tmp/go 4<&- |
+        cat /tmp/go |
+            trapbox run -- sh -c 'exec 3<a 5<b; echo own >>b; echo; read x; cat <&3; cat <&5' 4<&- |
             { read x; echo two >>a; echo outer >>b; echo >/tmp/go; cat; }
         cat <&4
     """
