@@ -130,16 +130,15 @@ static int copy_file(struct vfs_node *node, struct vfs_inode *inode)
 {
 	struct vfs *vfs = node->mount->vfs;
 	struct store *store = inode->layer->store;
-	struct vfs_opened from = {.fd = -1}, to;
+	struct vfs_opened from = {.fd = -1};
 	int err = host_open(node, O_RDONLY | O_NOATIME, &from);
 	if (err == -EPERM)
 		err = host_open(node, O_RDONLY, &from);
 	AUTO_CLOSE int from_fd = from.fd;
 	err = err ?: copier_admit(vfs, store, from_fd) ?: copier_copy(vfs, store, from_fd, body_of(inode).text);
 	inode->has_file = !err;
-	err = err ?: inode_open_file(inode, O_PATH, &to);
 	if (!err)
-		close(to.fd);
+		inode_refresh(inode);
 	return err;
 }
 

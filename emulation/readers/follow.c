@@ -80,14 +80,31 @@ static bool withdraw(struct process *process, struct file_id id)
 	return may_be_fetching;
 }
 
-static bool has_open(struct process *process, const struct guest_file *file, const struct vfs_node *seen)
+/* A lease tells that at a fixed cost, but only to the file's owner. */
+static bool is_open_nowhere(const struct exchange *exchange)
+{
+	struct vfs_node *node = exchange->node;
+	struct vfs_opened twin = {.fd = -1};
+	watch_mute(node);
+	bool is_unused = node->inode && layer_open_twin(node, node->inode->file, &twin) == 0 &&
+			 same_file(twin.id, exchange->old) && probe_lease(twin.fd, F_WRLCK) == 0;
+	close_fd(&twin.fd);
+	watch_unmute(node);
+	return is_unused;
+}
+
+static bool has_open(const struct exchange *exchange, struct process *process, const struct guest_file *file,
+		     const struct vfs_node *seen)
 {
 	const enum presence presence = given_find(process, file->id, seen->mount);
 	/* What has been sent may be anywhere. */
 	if (presence == ONLY_ELSEWHERE || (presence == ABSENT && !file->flight.number))
 		return false;
 	/* One that is stopping anyway is looked through then, once for all its files. */
-	return withdraw(process, file->id) || process->reading.holder || given_scan(process, file->id);
+	if (withdraw(process, file->id) || process->reading.holder)
+		return true;
+	bool is_slow_to_scan = process->reading.given.table_size > SMALL_TABLE;
+	return !(is_slow_to_scan && is_open_nowhere(exchange)) && given_scan(process, file->id);
 }
 
 static void follow_directly(struct sandbox *sandbox, struct exchange *exchange)
@@ -99,7 +116,7 @@ static void follow_directly(struct sandbox *sandbox, struct exchange *exchange)
 	file->is_outdated = may_be_in_flight(sandbox, file->flight);
 	sandbox->has_outdated_files |= file->is_outdated;
 	FOR_EACH_PROCESS(process, sandbox)
-		if (process->threads && has_open(process, file, seen))
+		if (process->threads && has_open(exchange, process, file, seen))
 			make_follow(exchange, process, seen);
 }
 

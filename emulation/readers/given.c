@@ -1,5 +1,6 @@
 /* Which processes may have a file open, so that a copy-up need not look through every table. */
 #include "emulation/descriptor_tables.h"
+#include "emulation/fast/courier.h"
 #include "emulation/fast/lanes.h"
 #include "emulation/readers/moves.h"
 
@@ -64,7 +65,7 @@ struct scan {
 	const struct given_files *before;
 	struct given_files after;
 	struct file_id wanted;
-	bool is_found;
+	bool is_found, has_courier;
 };
 
 /* `is_open` is false for one that can only be on its way. */
@@ -92,19 +93,53 @@ static int look_at(struct task *task, int fd, void *context)
 	struct scan *scan = context;
 	struct stat st;
 	int err = descriptor_host_stat(task, fd, &st);
-	if (err || !S_ISREG(st.st_mode))
+	if (err)
 		return err == -EBADF ? -EAGAIN : err;
+	struct given_files *after = &scan->after;
+	/* What closes or replaces the lanes does so to the courier first. */
+	bool is_lane_beside_courier = scan->has_courier && is_lane(task->sandbox, fd, &st);
+	scan->has_courier |= fd == COURIER_FD && is_hidden_socket(task->sandbox, fd, &st);
+	if (++after->table_size <= SMALL_TABLE && !is_lane_beside_courier)
+		after->numbers[after->number_count++] = fd;
+	if (!S_ISREG(st.st_mode))
+		return 0;
 	scan->is_found |= same_file(file_id_of(&st), scan->wanted);
 	keep(scan, file_id_of(&st), true);
 	return 0;
 }
 
+/* Saves the listing. Since Linux 6.2 the size of the folder is the count of descriptors. */
+static bool look_at_same_numbers(struct process *process, struct scan *scan)
+{
+	const struct given_files *before = scan->before;
+	struct task *task = process_any_task(process);
+	struct stat st;
+	if (!before->table_size || before->table_size > SMALL_TABLE || process->has_several_tables ||
+	    fstat(task_fd_folder(task), &st) || (size_t)st.st_size != before->table_size)
+		return false;
+	for (size_t i = 0; i < before->number_count; i++)
+		if (look_at(task, before->numbers[i], scan))
+			return false;
+	scan->after.table_size = before->table_size;
+	return scan->has_courier || before->number_count == before->table_size;
+}
+
+static int look_at_all(struct process *process, struct scan *scan)
+{
+	const struct scan fresh = *scan;
+	if (look_at_same_numbers(process, scan))
+		return 0;
+	free(scan->after.items);
+	*scan = fresh;
+	return visit_descriptors_of(process, look_at, scan);
+}
+
 bool given_scan(struct process *process, struct file_id id)
 {
 	struct given_files *given = &process->reading.given;
-	struct scan scan = {given, {.is_shared = given->is_shared}, id, false};
+	struct scan scan = {given, {.is_shared = given->is_shared}, .wanted = id};
 	/* A descriptor that has gone since it was listed may be at another number now. */
-	if (visit_descriptors_of(process, look_at, &scan)) {
+	if (look_at_all(process, &scan)) {
 		free(scan.after.items);
 		return true;
 	}

@@ -3,6 +3,8 @@
 
 #include "base/files.h"
 
+#define SMALL_TABLE 16
+
 /* The regular files that a process may have open: more than it has, but never fewer, unless `is_partial`. */
 struct given_files {
 	struct given_file {
@@ -10,6 +12,9 @@ struct given_files {
 		int mount; /* through which it was opened; 0 if that is not known */
 	} * items;
 	size_t count, count_after_scan;
+	/* Its table at the last scan. The numbers leave out the lanes, and are all there if it was small. */
+	size_t table_size, number_count;
+	int numbers[SMALL_TABLE];
 	bool is_partial;
 	bool is_shared; /* its table of descriptors is another process's too */
 };

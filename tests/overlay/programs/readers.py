@@ -366,6 +366,20 @@ def opened_in_order() -> None:
 
 
 @case
+def after_other_changes() -> None:
+    """The table looks as it did, or is too large to be looked through each time."""
+    for spare, names in ((1, "abc"), (40, "def")):
+        fds = [os.dup(2) for _ in range(spare)]
+        for name in names[:2]:
+            os.close(reader(name))
+            append(name)
+        os.close(fds.pop())
+        fd = reader(names[2])
+        append(names[2])
+        show(os.read(fd, 99))
+
+
+@case
 def many_files_and_processes() -> None:
     names = [f"many/{name}" for name in sorted(os.listdir("many"))]
     fds = [reader(name) for name in names]
