@@ -16,6 +16,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 libc = ctypes.CDLL(None, use_errno=True)
@@ -337,7 +338,7 @@ def locks() -> None:
 @case
 def sqlite_reader() -> None:
     def insert() -> None:
-        script = "import sqlite3; sqlite3.connect('db', 0, isolation_level=None).execute('insert into t values (2)')"
+        script = "import sqlite3; sqlite3.connect('db', 0).executescript('insert into t values (2)')"
         show(b"locked" in subprocess.run([sys.executable, "-c", script], capture_output=True).stderr)
 
     database = sqlite3.connect("file:db?mode=ro", uri=True, isolation_level=None)
@@ -377,6 +378,47 @@ def after_other_changes() -> None:
         fd = reader(names[2])
         append(names[2])
         show(os.read(fd, 99))
+
+
+@case
+def in_a_storm() -> None:
+    """Readers fork, run programs, take signals, and are stopped and killed, while they are moved."""
+    names = [f"many/{name}" for name in sorted(os.listdir("many"))][:150]
+    fds = [reader(name) for name in names]
+    written = mmap.mmap(-1, 1)
+
+    def check() -> None:
+        count = written[0]
+        if count and os.pread(fds[count - 1], 4, 10) != b"more":
+            show("stale", count)
+
+    def work(kind: int) -> None:
+        signal.signal(signal.SIGUSR1, lambda *_: None)
+        while written[0] < len(names):
+            check()
+            if kind == 0:
+                in_child(check)
+            elif kind == 1:
+                subprocess.run(["/bin/true"], check=True, close_fds=False)
+            elif kind == 2:
+                thread = threading.Thread(target=check)
+                thread.start()
+                thread.join()
+            else:
+                os.stat("file")
+
+    signal.signal(signal.SIGUSR1, lambda *_: None)
+    pids = [spawn(partial(work, kind)) for kind in range(4)]
+    for index, name in enumerate(names):
+        victim = spawn(lambda: time.sleep(20))
+        os.kill(pids[index % 4], signal.SIGSTOP if index % 3 else signal.SIGUSR1)
+        in_child(lambda name=name, victim=victim: (os.closerange(3, 999), append(name), os.kill(victim, 9)))  # type: ignore[misc]
+        written[0] = index + 1
+        os.kill(pids[index % 4], signal.SIGCONT)
+        os.waitpid(victim, 0)
+    for pid in pids:
+        finish(pid)
+    show({os.read(fd, 99) for fd in fds})
 
 
 @case
