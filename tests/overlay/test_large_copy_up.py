@@ -70,7 +70,7 @@ class Session:
                     handle = os.pidfd_open(pid)
                     signal.pidfd_send_signal(handle, signal.SIGSTOP)
                     stat = Path(f"/proc/{pid}/stat")
-                    wait_until(lambda stat=stat: stat.read_text().rpartition(") ")[2][0] in "TZ")  # type: ignore[misc]
+                    wait_until(lambda stat=stat: stat.read_text().rpartition(") ")[2][0] in "TZ")
                     if ") T" in stat.read_text():
                         return handle
         return None

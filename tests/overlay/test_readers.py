@@ -82,3 +82,44 @@ def test_reader_follows_a_thaw_in_a_fork(box: Box, io: str) -> None:
     kept.snapshot("s")
     assert kept.shell_in_snapshot("s", "exec 3<file; echo two >>file; cat <&3") == "one\ntwo\n"
     assert kept.shell("cat file") == "one\n"
+
+
+@pytest.mark.parametrize("name", ["sharing_by_fork", "locks", "blocked_in_writev"])
+def test_while_calls_are_counted(box: Box, name: str) -> None:
+    fill(box)
+    command = (PYTHON, "-c", PROGRAM, name)
+    assert output_of(box.run("--stats", "--", *command)) == output_of(box.native(*command))
+
+
+def test_reader_sees_what_is_copied_in(box: Box) -> None:
+    plant(box, box.work, {"file": "old\n"})
+    plant(box, box.home, {"file": "new\n"})
+    with Kept(box).running() as kept:
+        kept.shell("mkfifo /tmp/go")
+        script = "exec 3<file; echo; read x </tmp/go; cat <&3"
+        reader = box.popen_native(box.binary, "exec", "k", "--", "sh", "-c", script)
+        assert reader.stdout and reader.stdout.readline() == "\n"
+        output_of(box.command("cp", box.home / "file", f"k:{box.work}/file"))
+        kept.shell("echo >/tmp/go")
+        assert reader.stdout.read() == "new\n"
+
+
+REFUSES_TO_FOLLOW = """
+import ctypes, os, struct
+fd = os.open("file", os.O_RDONLY)
+LSEEK, ERRNO, ALLOW = 8, 0x50001, 0x7FFF0000
+rules = [(0x20, 0, 0, 0), (0x15, 0, 1, LSEEK), (6, 0, 0, ERRNO), (6, 0, 0, ALLOW)]
+code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *rule) for rule in rules))
+assert ctypes.CDLL(None).prctl(22, 2, struct.pack("HP", len(rules), ctypes.addressof(code)), 0, 0) == 0
+os.write(os.open("file", os.O_WRONLY), b"new")
+print(os.read(fd, 3))
+"""
+
+
+@pytest.mark.parametrize("host", [PLAIN, PTRACE], ids=lambda host: host.name)
+def test_reader_that_cannot_follow_is_reported(make_box: Callable[[Host], Box], host: Host) -> None:
+    box = make_box(host)
+    plant(box, box.work, {"file": "old"})
+    result = box.run("--", PYTHON, "-c", REFUSES_TO_FOLLOW)
+    assert output_of(result) == "b'old'\n"
+    assert "could not follow" in result.stderr

@@ -298,7 +298,7 @@ def first_thread_gone() -> None:
 def in_a_socket() -> None:
     a, b = socket.socketpair()
     for name in "ab":
-        in_child(lambda name=name: socket.send_fds(a, [b"."], [reader(name)]))  # type: ignore[misc]
+        in_child(lambda name=name: socket.send_fds(a, [b"."], [reader(name)]))
     early = socket.recv_fds(b, 1, 1)[1][0]
     in_child(lambda: (append("a"), append("b")))
     show(os.read(early, 99), os.read(socket.recv_fds(b, 1, 1)[1][0], 99))
@@ -318,7 +318,7 @@ def locks() -> None:
         fd = os.open("file", os.O_RDWR)
         in_child(lambda: (fcntl.flock(fd, fcntl.LOCK_SH | fcntl.LOCK_NB), show("flock")))
         for start in range(6):
-            in_child(lambda at=start: (fcntl.lockf(fd, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, at), show(at)))  # type: ignore[misc]
+            in_child(lambda at=start: (fcntl.lockf(fd, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, at), show(at)))
 
     fd, other = reader(), reader()
     mapping = mmap.mmap(fd, 4, prot=mmap.PROT_READ)
@@ -412,7 +412,7 @@ def in_a_storm() -> None:
     for index, name in enumerate(names):
         victim = spawn(lambda: time.sleep(20))
         os.kill(pids[index % 4], signal.SIGSTOP if index % 3 else signal.SIGUSR1)
-        in_child(lambda name=name, victim=victim: (os.closerange(3, 999), append(name), os.kill(victim, 9)))  # type: ignore[misc]
+        in_child(lambda name=name, victim=victim: (os.closerange(3, 999), append(name), os.kill(victim, 9)))
         written[0] = index + 1
         os.kill(pids[index % 4], signal.SIGCONT)
         os.waitpid(victim, 0)
