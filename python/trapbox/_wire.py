@@ -16,7 +16,7 @@ MESSAGES = {
     "Request": "1 id uint64, 2 hello Hello, 3 status Empty, 4 stop Empty, 6 exec Exec, 10 input Input,"
     "11 credit Credit, 12 signal Signal, 14 cancel Empty, 15 progress Empty, 20 read_file ReadFile,"
     "21 write_file WriteFile, 22 list Path, 23 stat Path, 24 make_folder MakeFolder, 25 remove Remove,"
-    "26 rename Rename, 30 diff Diff, 31 apply Apply, 40 snapshot Tag, 41 restore Tag,"
+    "26 rename Rename, 30 diff Diff, 31 apply Apply, 32 revert Revert, 40 snapshot Tag, 41 restore Tag,"
     "42 list_snapshots Empty, 43 remove_snapshot Tag",
     "Response": "1 id uint64, 2 last bool, 3 error Error, 5 welcome Welcome, 6 status Status, 8 ended Ended,"
     "10 started Started, 11 output Output, 12 credit Credit, 13 exit Exit, 14 progress Exit,"
@@ -50,12 +50,14 @@ MESSAGES = {
     "MakeFolder": "1 path bytes, 3 parents bool",
     "Remove": "1 path bytes, 2 recursive bool",
     "Rename": "1 path bytes, 2 new_path bytes",
-    "Diff": "1 all bool, 2 patch bool",
+    "Diff": "1 all bool, 2 patch bool, 3 paths bytes[], 4 since string, 5 stat bool",
     "Change": "1 status string, 2 path bytes, 3 type string, 4 group string, 5 risk string,"
-    "6 new_executable bool, 7 conflict bool, 8 never_applied string",
+    "6 new_executable bool, 7 conflict bool, 8 never_applied string, 9 lines_added uint64,"
+    "10 lines_removed uint64, 11 binary bool",
     "Changes": "1 changes Change[]",
-    "Apply": "1 paths bytes[], 2 all bool, 3 overwrite bool, 4 allow_risky bytes[]",
+    "Apply": "1 paths bytes[], 2 all bool, 3 overwrite bool, 4 allow_risky bytes[], 5 exclude bytes[]",
     "Applied": "1 count uint64",
+    "Revert": "1 paths bytes[]",
     "Tag": "1 tag string",
     "Snapshot": "1 tag string, 2 source string",
     "Snapshots": "1 snapshots Snapshot[]",

@@ -107,7 +107,10 @@ class FileInfo:
 
 @dataclass(frozen=True)
 class Change:
-    """A line of `trapbox diff`. `status` is `A`, `M` or `D`, and `path` is the host's."""
+    """A line of `trapbox diff`. `status` is `A`, `M` or `D`, and `path` is the host's.
+
+    `lines_added`, `lines_removed` and `binary` are None unless the diff was asked for with `stat`.
+    """
 
     status: str
     path: str
@@ -117,6 +120,9 @@ class Change:
     new_executable: bool
     conflict: bool
     never_applied: str | None
+    lines_added: int | None = None
+    lines_removed: int | None = None
+    binary: bool | None = None
 
 
 @dataclass(frozen=True)

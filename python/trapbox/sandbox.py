@@ -24,13 +24,14 @@ MAX_CHANGES = 500_000
 MAX_PATCH_BYTES = 256 << 20
 
 
-def _change(change: Message) -> Change:
+def _change(change: Message, counted: bool) -> Change:
     texts = {
         "path": os.fsdecode(change.path),
         "risk": change.risk or None,
         "never_applied": change.never_applied or None,
     }
-    return Change(**{**vars(change), **texts})
+    unknown = {} if counted else dict.fromkeys(("lines_added", "lines_removed", "binary"))
+    return Change(**{**vars(change), **texts, **unknown})
 
 
 def _paths(paths: AnyPath | Sequence[AnyPath]) -> list[bytes]:
@@ -43,6 +44,10 @@ def _tag(tag: str) -> dict[str, str]:
     if not tag or "\0" in tag:
         raise ValueError(f"{tag!r} cannot name a snapshot")
     return {"tag": tag}
+
+
+def _diff_request(paths: Sequence[AnyPath], all: bool, since: str | None) -> dict[str, object]:
+    return {"paths": _paths(paths), "all": all, "since": None if since is None else _tag(since)["tag"]}
 
 
 class AsyncSandbox:
@@ -174,20 +179,32 @@ class AsyncSandbox:
         hello = {**settings.hello, "policy": policy_text(policy), "is_copy": True}
         return await self._from_settings(replace(settings, hello=hello)).start()
 
-    async def diff(self, *, all: bool = False) -> list[Change]:
-        """The changes to the workspace and to `cow` mounts. ALL adds `.git` and what git ignores."""
+    async def diff(
+        self, *paths: AnyPath, all: bool = False, since: str | None = None, stat: bool = False
+    ) -> list[Change]:
+        """The changes to the workspace and to `cow` mounts, or those at or below PATHS.
+
+        ALL adds `.git` and what git ignores. SINCE compares with that snapshot, and not with the host.
+        STAT counts the lines of each change.
+        """
+        request = {**_diff_request(paths, all, since), "stat": stat or None}
         changes: list[Change] = []
-        with await self._session.connection.open(diff={"all": all}) as call:
+        with await self._session.connection.open(diff=request) as call:
             async for response in call.responses():
-                changes += map(_change, response.changes.changes if response.changes else ())
+                page = response.changes.changes if response.changes else ()
+                changes += (_change(change, stat) for change in page)
                 if len(changes) > MAX_CHANGES:
                     raise TooLarge(f"there are more than {MAX_CHANGES} changes")
         return changes
 
-    async def patch(self, *, all: bool = False) -> str:
-        """The same changes, as a patch for `git apply`."""
+    async def patch(self, *paths: AnyPath, all: bool = False, since: str | None = None) -> str:
+        """The same changes, binary files included, as a patch for `git apply`.
+
+        Text files need not be UTF-8, so `encode(errors="surrogateescape")` gives the exact bytes.
+        """
+        request = {**_diff_request(paths, all, since), "patch": True}
         data = bytearray()
-        with await self._session.connection.open(diff={"all": all, "patch": True}) as call:
+        with await self._session.connection.open(diff=request) as call:
             call.expect_output(2 * MAX_PATCH_BYTES)
             async for response in call.responses():
                 data += response.output.data if response.output else b""
@@ -202,16 +219,30 @@ class AsyncSandbox:
         all: bool = False,
         overwrite: bool = False,
         allow_risky: AnyPath | Sequence[AnyPath] = (),
+        exclude: str | Sequence[str] = (),
     ) -> int:
         """Write what `diff` lists, or the part at or below PATHS, to the host. Return the count of changes.
 
+        What matches a glob in EXCLUDE, written as in `.gitignore`, stays in the sandbox.
         Raises ApplyRefused, having changed nothing, if a file changed on the host or a change is risky.
         """
         chosen = None if paths is None else _paths(paths)
         if chosen == []:  # a filter that let nothing through must not come to mean everything
             return 0
-        request = {"paths": chosen, "all": all, "overwrite": overwrite, "allow_risky": _paths(allow_risky)}
+        request = {
+            "paths": chosen,
+            "all": all,
+            "overwrite": overwrite,
+            "allow_risky": _paths(allow_risky),
+            "exclude": _paths(exclude),
+        }
         return int((await self._session.connection.ask(apply=request)).applied.count)
+
+    async def revert(self, *paths: AnyPath) -> None:
+        """Drop the changes at or below PATHS, which then show the host's files again."""
+        if not paths:
+            raise ValueError("revert needs a path; '.' is the whole workspace")
+        await self._session.connection.ask(revert={"paths": _paths(paths)})
 
 
 class Sandbox:
@@ -267,3 +298,4 @@ class Sandbox:
     diff = blocking(AsyncSandbox.diff)
     patch = blocking(AsyncSandbox.patch)
     apply = blocking(AsyncSandbox.apply)
+    revert = blocking(AsyncSandbox.revert)

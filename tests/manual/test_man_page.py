@@ -68,6 +68,13 @@ ONE_ANSWER = {
     "trapbox restore kept t": "tagged",
     "trapbox policy sch": "schema",
     "trapbox policy check --within pol": "policy.yaml",
+    "trapbox diff kept --exit": "--exit-code",
+    "trapbox diff kept --since t": "tagged",
+    "trapbox diff kept --stat pol": "policy.yaml",
+    "trapbox apply kept --exc": "--exclude",
+    "trapbox revert k": "kept",
+    "trapbox revert kept pol": "policy.yaml",
+    "trapbox rm --for": "--force",
 }
 
 
