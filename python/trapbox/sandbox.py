@@ -46,7 +46,7 @@ def _tag(tag: str) -> dict[str, str]:
     return {"tag": tag}
 
 
-def _diff_request(paths: Sequence[AnyPath], all: bool, since: str | None) -> dict[str, object]:
+def _diff_request(paths: Sequence[AnyPath], all: bool, since: str | None) -> dict[str, Any]:
     return {"paths": _paths(paths), "all": all, "since": None if since is None else _tag(since)["tag"]}
 
 
@@ -187,7 +187,7 @@ class AsyncSandbox:
         ALL adds `.git` and what git ignores. SINCE compares with that snapshot, and not with the host.
         STAT counts the lines of each change.
         """
-        request = {**_diff_request(paths, all, since), "stat": stat or None}
+        request: dict[str, object] = {**_diff_request(paths, all, since), "stat": stat or None}
         changes: list[Change] = []
         with await self._session.connection.open(diff=request) as call:
             async for response in call.responses():
@@ -202,7 +202,7 @@ class AsyncSandbox:
 
         Text files need not be UTF-8, so `encode(errors="surrogateescape")` gives the exact bytes.
         """
-        request = {**_diff_request(paths, all, since), "patch": True}
+        request: dict[str, object] = {**_diff_request(paths, all, since), "patch": True}
         data = bytearray()
         with await self._session.connection.open(diff=request) as call:
             call.expect_output(2 * MAX_PATCH_BYTES)

@@ -85,8 +85,8 @@ def test_paths_of_diff_start_at_the_current_folder(box: Box, guest: Guest) -> No
 
 def test_path_with_no_change_lists_nothing(box: Box, guest: Guest) -> None:
     guest.shell("echo >new")
-    for form in ([], ["--patch"], ["--stat"]):
-        assert diff(box, "src", "ne", "missing", *form) == []
+    for form in ("--all", "--patch", "--stat"):
+        assert diff(box, "src", "ne", "missing", form) == []
     assert changes_in_json(box, "src") == {}
 
 
