@@ -1,0 +1,155 @@
+"""Git on both sides of a sandbox loses no commit, and its own files do not stand in apply's way."""
+
+from hashlib import sha1
+from itertools import count
+
+import pytest
+
+from cli.checks import output_of, own_lines, plant, shell
+from overlay.loss_steps import sandbox, stopped_and_running
+from overlay.steps import GIT, apply, error_of, keep, natively, refusal_of_apply, tree_of
+from support import Box
+
+LAST_COMMIT = "git show --name-status --format="
+# A new time makes git write its index again.
+REFRESH = "touch -d @2000 other; git status --short"
+
+
+def object_folder(line: str) -> str:
+    return sha1(f"blob {len(line) + 1}\0{line}\n".encode()).hexdigest()[:2]
+
+
+def commit(name: str) -> str:
+    """Adds a file, in a commit of the same name. Its object goes to a folder that `git gc` would remove."""
+    line = next(line for n in count() if object_folder(line := f"{name}{n}") == object_folder("1"))
+    return f"echo {line} >{name}; git add {name}; {GIT} commit -qm {name}"
+
+
+@pytest.fixture(autouse=True)
+def repository(box: Box) -> None:
+    plant(box, box.work, {"file": "1\n", "other": "1\n"})
+    natively(box, f"touch -d @1000 *; git init -qb main --template=; git add .; {GIT} commit -qm first")
+
+
+def history(box: Box, revision: str = "HEAD") -> list[str]:
+    natively(box, "git fsck --strict")
+    return natively(box, f"git log --format=%s {revision}").split()
+
+
+@stopped_and_running
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [
+        ("git status", "echo a >a; git add a", "A\ta\n"),
+        ("echo a >a; git add a", ":", "A\ta\n"),
+        ("git rm -q other", ":", "D\tother\n"),
+        ("git update-index --index-version 4; echo 2 >other; git add other", ":", "M\tother\n"),
+    ],
+    ids=["status", "add", "rm", "version-4"],
+)
+def test_guests_commit_does_not_undo_the_hosts(
+    box: Box, is_running: bool, before: str, after: str, expected: str
+) -> None:
+    kept = sandbox(box, is_running)
+    kept.shell(before)
+    natively(box, f"echo host >>file; git add file; {commit('g')}")
+    assert kept.shell(f"{after}; {GIT} commit -qm guest; {LAST_COMMIT}; git status --short") == expected
+    apply(box, "--all")
+    assert history(box) == ["guest", "g", "first"]
+    assert natively(box, "git status --short") == ""
+
+
+@stopped_and_running
+@pytest.mark.parametrize(
+    ("host", "status"),
+    [(REFRESH, ""), ("echo g >g; git add g", "A  g\n"), ("git gc -q", "")],
+    ids=["status", "add", "gc"],
+)
+def test_guests_commit_is_applied_after_git_ran_on_the_host(
+    box: Box, is_running: bool, host: str, status: str
+) -> None:
+    sandbox(box, is_running).shell(commit("a"))
+    natively(box, host)
+    apply(box, "--all")
+    assert history(box) == ["a", "first"]
+    assert natively(box, "git status --short") == status
+
+
+@stopped_and_running
+def test_commits_on_two_branches_both_stay(box: Box, is_running: bool) -> None:
+    sandbox(box, is_running).shell(f"git checkout -qb side; {commit('a')}")
+    natively(box, commit("g"))
+    apply(box, "--all")
+    assert (history(box, "side"), history(box, "main")) == (["a", "first"], ["g", "first"])
+
+
+@stopped_and_running
+def test_commits_on_one_branch_are_a_conflict(box: Box, is_running: bool) -> None:
+    sandbox(box, is_running).shell(commit("a"))
+    natively(box, commit("g"))
+    assert "refs/heads/main" in refusal_of_apply(box, "--all")
+
+
+@stopped_and_running
+@pytest.mark.parametrize("guest", ["git status", "git gc -q --prune=now"])
+def test_hosts_commit_outlives_the_guests_housekeeping(box: Box, is_running: bool, guest: str) -> None:
+    kept = sandbox(box, is_running)
+    kept.shell(guest)
+    natively(box, commit("g"))
+    apply(box, "--all")
+    assert history(box) == ["g", "first"]
+    assert natively(box, "git status --short") == ""
+    assert kept.shell("git log --format=%s; git status --short") == "g\nfirst\n"
+
+
+@stopped_and_running
+@pytest.mark.parametrize(
+    "guest",
+    ["git worktree prune", "git -c gc.worktreePruneExpire=now gc -q --prune=now"],
+    ids=["prune", "gc"],
+)
+def test_other_worktree_is_untouched(box: Box, is_running: bool, guest: str) -> None:
+    """Nothing but that worktree leads to its commit and to its staged file."""
+    tree = box.folder("tree")
+    natively(box, f"git worktree add -q --detach {tree}; cd {tree}; {commit('g')}; echo s >s; git add s")
+    before = tree_of(box.work / ".git/worktrees")
+    sandbox(box, is_running).shell(f"{commit('a')}; {guest}")
+    apply(box, "--all")
+    assert tree_of(box.work / ".git/worktrees") == before
+    assert history(box) == ["a", "first"]
+    assert natively(box, "git log --format=%s; git show :s", cwd=tree) == "g\nfirst\ns\n"
+
+
+def test_childs_commit_does_not_undo_its_parents(box: Box) -> None:
+    script = f"""
+        trapbox run --keep k -- sh -c 'echo a >a; git add a'; {commit("g")}
+        trapbox run --keep k -- {GIT} commit -qm a; {REFRESH} >/dev/null
+        trapbox apply k --all; {LAST_COMMIT}; git status --short
+    """
+    assert shell(box, script) == "A\ta\n"
+
+
+@pytest.mark.parametrize("script", ["git worktree add -q ../q", "git clone -q . ~/deep/q", "git init -q ~/q"])
+def test_work_tree_in_home_is_told_of_and_not_removed_unasked(box: Box, script: str) -> None:
+    project = box.work.rename(box.home / "p")
+    box.work.mkdir()
+    work = "echo work >$(find ~ -name q -not -path '*/.git/*')/work"
+    run = box.run("--keep", "k", "--", "sh", "-ec", f"{script}; {work}", cwd=project)
+    for result in (run, box.command("diff", "k")):
+        output_of(result)
+        assert "$HOME" in own_lines(result)
+    refusal = error_of(box.command("rm", "k"))
+    assert "$HOME" in refusal and "--force" in refusal
+    assert keep(box, "find ~ -name work -exec cat {} +") == "work\n"
+    output_of(box.command("rm", "--force", "k"))
+    assert output_of(box.command("ls")) == ""
+
+
+def test_home_with_only_caches_and_the_project_holds_no_work(box: Box) -> None:
+    project = box.work.rename(box.home / "p")
+    box.work.mkdir()
+    script = f"mkdir ~/.cache; touch ~/.cache/file; git init -q ~/q; rm -rf ~/q; {commit('a')}"
+    run = box.run("--keep", "k", "--", "sh", "-ec", script, cwd=project)
+    for result in (run, box.command("diff", "k"), box.command("rm", "k")):
+        output_of(result)
+        assert "$HOME" not in own_lines(result)
