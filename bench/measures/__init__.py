@@ -7,6 +7,7 @@ from bench.measures.jobs import Jobs, StartUp
 from bench.measures.listing import Listing
 from bench.measures.memory import IdleMemory
 from bench.measures.network import Loopback, Relayed
+from bench.measures.review import AddedFiles, HardCases, ModifiedFiles
 from bench.measures.scaling import Scaling, StatScaling
 from bench.measures.sdk import SdkCalls
 from bench.measures.snapshots import Restore, Snapshot, SnapshotOfMade, SnapshotOfStopped
@@ -16,4 +17,5 @@ MEASURES: tuple[type[Measure], ...] = (
     *(Jobs, StartUp, SingleCalls, FileThroughput, Loopback, Relayed),
     *(Scaling, StatScaling, TreeWalk, TreeSearch, Listing, IdleMemory, SdkCalls),
     *(Snapshot, SnapshotOfMade, SnapshotOfStopped, Restore),
+    *(AddedFiles, ModifiedFiles, HardCases),
 )
