@@ -160,6 +160,30 @@ int copy_contents(int from, int to)
 	return or_errno(ftruncate(to, st.st_size));
 }
 
+/* Where holes cannot be found, there are none. */
+static off_t next_data(int fd, off_t position, off_t size)
+{
+	off_t start = lseek(fd, position, SEEK_DATA);
+	return start >= 0 ? start : errno == ENXIO ? size : position;
+}
+
+bool contents_are_equal(int a, int b, off_t size)
+{
+	char first[32 << 10], second[sizeof(first)];
+	for (off_t position = 0; position < size;) {
+		const ssize_t length = MIN(size - position, (off_t)sizeof(first));
+		if (pread(a, first, length, position) != length ||
+		    pread(b, second, length, position) != length || memcmp(first, second, length) != 0)
+			return false;
+		position += length;
+		if (position < size && !first[length - 1]) {
+			const off_t in_a = next_data(a, position, size), in_b = next_data(b, position, size);
+			position = MIN(in_a, in_b);
+		}
+	}
+	return true;
+}
+
 int copy_with_times(int from, int to, bool with_contents)
 {
 	struct stat st;
@@ -300,6 +324,15 @@ char *path_join(const char *folder, const char *name)
 {
 	bool needs_slash = *folder && *name && folder[strlen(folder) - 1] != '/';
 	return xprintf("%s%s%s", folder, needs_slash ? "/" : "", name);
+}
+
+void path_relocate(char **path, const char *from, const char *to)
+{
+	const char *rest = path_below(*path, from);
+	if (!rest)
+		return;
+	AUTO_FREE char *old = *path;
+	*path = path_join(to, rest);
 }
 
 const char *path_last_name(const char *path)

@@ -53,6 +53,8 @@ int read_file_at(int dir_fd, const char *path, struct buffer *out, size_t limit)
 int read_link_at(int dir_fd, const char *path, char target[PATH_MAX]);
 /* Copies a whole regular file into an empty one: by reflink where possible, and keeping holes. */
 int copy_contents(int from, int to);
+/* Whether two regular files of that size have the same bytes. Reads no hole that both have. */
+bool contents_are_equal(int a, int b, off_t size);
 int copy_with_times(int from, int to, bool with_contents);
 /* Makes a private file with the times of `from`, or leaves nothing. */
 int copy_to_new_file(int from, int dir_fd, const char *name, bool with_contents);
@@ -78,6 +80,8 @@ bool is_dot_or_dot_dot(const char *name);
 const char *path_below(const char *path, const char *folder);
 bool path_is_below_any(const char *path, const struct strings *folders);
 char *path_join(const char *folder, const char *name);
+/* Replaces a path that is at or below `from`. */
+void path_relocate(char **path, const char *from, const char *to);
 const char *path_last_name(const char *path);
 char *path_parent(const char *path);
 /* Takes ".", ".." and repeated slashes out of an absolute path, without looking at any file. */

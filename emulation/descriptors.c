@@ -5,7 +5,7 @@
 #include "emulation/fast/fast_path.h"
 #include "emulation/hatch.h"
 #include "emulation/sandbox.h"
-#include "vfs/layer.h"
+#include "vfs/fs/overlay/overlay.h"
 
 int task_fd_folder(struct task *task)
 {
@@ -62,7 +62,7 @@ static bool needs_descriptor_to_reach(const struct guest_file *file)
 {
 	const struct vfs_node *node = file->node;
 	return !file->kind->is_placeholder && vfs_type(node) == S_IFREG && node->mount->ops->borrow &&
-	       (node->detached || !layer_of(node->mount));
+	       (node->detached || !node->mount->store);
 }
 
 int descriptor_node_of(struct task *task, int fd, const struct descriptor *descriptor, struct vfs_node **node)

@@ -2,8 +2,8 @@
 
 #include "emulation/fast/courier.h"
 #include "emulation/table.h"
-#include "vfs/host.h"
-#include "vfs/layer.h"
+#include "vfs/fs/overlay/overlay.h"
+#include "vfs/lower.h"
 
 #define MAX_TOUCHES 2 /* rename and link have two paths */
 
@@ -157,7 +157,7 @@ static enum obstacle obstacle_of_walk(const struct vfs *vfs, const struct walk_o
 	if (dir->mount == vfs->root->mount && !dir->mount->host)
 		return OBSTACLE_NOT_MOUNTED;
 	bool is_private = dir->mount == vfs->root->mount ||
-			  (!dir->mount->host && layer_of(dir->mount) && !dir->mount->read_only);
+			  (!dir->mount->host && dir->mount->store && !dir->mount->read_only);
 	return is_private ? OBSTACLE_PRIVATE_FOLDER : OBSTACLE_NONE;
 }
 

@@ -17,7 +17,7 @@
 #include "emulation/proxied/proxied.h"
 #include "emulation/readers/readers.h"
 #include "emulation/sandbox.h"
-#include "vfs/layer.h"
+#include "vfs/fs/overlay/overlay.h"
 
 static const struct verdict not_yet = {VERDICT_PARKED, 0};
 
@@ -28,9 +28,9 @@ static int open_twin(struct sandbox *sandbox, const struct descriptor *descripto
 	if (old >= 0)
 		return reopen_fd(old, O_RDONLY | O_NONBLOCK);
 	struct vfs_opened twin;
-	if (!file || !file->node || !layer_of(file->node->mount))
+	if (!file || !file->node || !file->node->mount->store)
 		return -ENOENT;
-	int err = layer_open_twin(file->node, file_id_of(&descriptor->host), &twin);
+	int err = overlay_open_twin(file->node, file_id_of(&descriptor->host), &twin);
 	return err ?: sandbox->proxy ? proxy_open_locks(sandbox, twin) : twin.fd;
 }
 

@@ -28,6 +28,7 @@ static const struct verb {
 	{"policy", command_policy, "Check a policy file, or show what options come to"},
 	{"diff", command_diff, "List what a kept sandbox has changed"},
 	{"apply", command_apply, "Write a kept sandbox's changes to the host"},
+	{"revert", command_revert, "Drop some of a kept sandbox's changes"},
 	{"ls", command_ls, "List the kept sandboxes"},
 	{"rm", command_rm, "Remove kept sandboxes, or snapshots"},
 	{"snapshot", command_snapshot, "Save a sandbox's files under a tag"},

@@ -13,6 +13,7 @@
 #include "supervisor/supervise.h"
 #include "supervisor/trap_choice.h"
 #include "supervisor/view/view.h"
+#include "vfs/host_tree.h"
 
 struct run {
 	const Trapbox__Policy *named; /* by the user, now */
@@ -41,6 +42,9 @@ static int settle_policy(struct run *run, const Trapbox__Policy *given)
 		run->given = policy_copy(run->service->defaults);
 		policy_merge(run->given, earlier);
 	}
+	const char *workspace = given->workspace || given->no_workspace ? NULL : run->given->workspace;
+	if (workspace && access(workspace, F_OK) && errno == ENOENT)
+		return host_tree_report(-ENOENT, workspace);
 	policy_merge(run->given, given);
 	run->policy = policy_effective(run->given);
 	return 0;
@@ -63,7 +67,7 @@ static int begin_state(struct run *run)
 static int set_up_sandbox(struct run *run)
 {
 	struct sandbox *sandbox = &run->sandbox;
-	int err = state_open_stores(&run->state, &sandbox->vfs, &run->view.hidden);
+	int err = state_open_stores(&run->state, &run->view.hidden);
 	err = err ?: view_mount(&run->view, sandbox, &run->state);
 	err = err ?: network_configure(sandbox, run->policy, run->state.scratch);
 	err = err ?: view_find_first_folder(&run->view, &sandbox->vfs, &run->command.cwd);
@@ -162,7 +166,7 @@ static int run_in_child_sandbox(struct run *run)
 	view_warn_of_tracked_secrets(&run->view, &stand_in->vfs);
 	int status = supervise_child(run, &inner);
 	limits_explain(stand_in, run->policy->quiet);
-	int err = inner.store ? state_take_store_back(&run->state, &stand_in->vfs, inner.store)
+	int err = inner.store ? state_take_store_back(&run->state, inner.store)
 					?: state_finish(&run->state, &stand_in->vfs, run->policy->quiet)
 			      : 0;
 	return err ? EXIT_TRAPBOX_ERROR : status;
@@ -177,7 +181,7 @@ static int run_with(const Trapbox__Policy *given, char **arguments, struct event
 			  .command = {.arguments = arguments, .umask = umask(0)},
 			  .service = service};
 	int status = EXIT_TRAPBOX_ERROR;
-	int err = state_open(&run.state, given->keep, given->from, !service && isatty(STDERR_FILENO))
+	int err = state_open(&run.state, (struct state_names){given->keep, given->from, given->workspace}, !service && isatty(STDERR_FILENO))
 			  ?: settle_policy(&run, given) ?: view_plan(&run.view, run.policy);
 	/* Even after that failure, so that the report tells of it. */
 	if (run.view.policy)

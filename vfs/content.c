@@ -84,6 +84,12 @@ int vfs_open(struct vfs_node *node, int flags, struct vfs_opened *opened)
 	return -ENXIO;
 }
 
+int vfs_peek(struct vfs_node *node, struct vfs_opened *opened)
+{
+	const struct vfs_ops *ops = node->mount->ops;
+	return ops->peek ? ops->peek(node, opened) : ops->open(node, O_RDONLY | O_NONBLOCK, opened);
+}
+
 int listing_add(struct vfs_listing *listing, const char *name, ino_t inode, mode_t type)
 {
 	size_t name_size = strlen(name) + 1;
@@ -120,6 +126,16 @@ int vfs_list(struct vfs_node *dir, struct vfs_listing *listing)
 	    ?: listing_add(listing, "..", parent->attr->st_ino, S_IFDIR)
 	    ?: dir->mount->ops->list(dir, listing)
 	    ?: (dir->leads_to_mount ? list_mount_points(dir, listing) : 0);
+}
+
+int vfs_list_names(struct vfs_node *dir, struct strings *names)
+{
+	struct vfs_listing listing = {0};
+	int err = dir->mount->ops->list(dir, &listing);
+	FOR_EACH_LISTED(entry, &listing)
+		strings_add(names, entry->d_name);
+	buffer_free(&listing.entries);
+	return err;
 }
 
 int vfs_sync_folder(struct vfs_node *dir)

@@ -7,8 +7,9 @@
 #include <sys/socket.h>
 
 #include "base/clock.h"
-#include "vfs/lent.h"
+#include "vfs/fs/parent/parent.h"
 #include "vfs/quota.h"
+#include "vfs/store/body.h"
 
 /* Less than this takes about as long as a fork and a tick. */
 #define LARGE_FILE_BYTES ((uint64_t)16 << 20)
@@ -32,9 +33,7 @@ struct background_copy {
 /* One list for the tree, oldest first. */
 static struct background_copy **copies_of(struct vfs *vfs)
 {
-	while (vfs->lender)
-		vfs = vfs->lender->vfs;
-	return &vfs->copies;
+	return &vfs_outermost(vfs)->copies;
 }
 
 static uint64_t bytes_of(const struct stat *st)
@@ -55,7 +54,7 @@ static bool is_finished(const struct background_copy *copy)
 static void remove_draft(struct background_copy *copy)
 {
 	if (*copy->draft.text)
-		store_entry_remove(store_bodies(copy->store), copy->draft.text);
+		store_entry_remove(copy->store->bodies, copy->draft.text);
 	*copy->draft.text = '\0';
 }
 
@@ -188,36 +187,18 @@ int copier_admit(struct vfs *vfs, struct store *store, int from)
 	if (fstat(from, &st))
 		return or_errno(-1);
 	/* To the parent that lends a store, a draft is a file like any other. */
-	if (store_bodies(store).lender && find_copy(vfs, store, &st))
+	if (store->is_lent && find_copy(vfs, store, &st))
 		return 0;
 	return quota_admit(vfs, (uint64_t)st.st_blocks * 512);
-}
-
-static int create(const struct store *store, const char *name)
-{
-	int fd = store_entry_open(store_bodies(store), name, O_WRONLY | O_CREAT | O_EXCL);
-	if (fd != -EEXIST)
-		return fd;
-	return store_entry_remove(store_bodies(store), name)
-		       ?: store_entry_open(store_bodies(store), name, O_WRONLY | O_CREAT | O_EXCL);
-}
-
-static int copy_at_once(const struct store *store, int from, const char *name)
-{
-	AUTO_CLOSE int to = create(store, name);
-	int err = to < 0 ? to : copy_with_times(from, to, true);
-	if (err && to >= 0)
-		store_entry_remove(store_bodies(store), name);
-	return err;
 }
 
 /* A reflink is finished when this returns. */
 static int add_copy(struct vfs *vfs, struct store *store, int from, const struct stat *st,
 		    struct background_copy **added)
 {
-	const struct short_text draft = short_printf("draft-%lu", ++vfs->last_draft);
+	const struct short_text draft = short_printf(BODY_DRAFT_NAME "-%lu", ++vfs->last_draft);
 	AUTO_CLOSE int source = or_errno(fcntl(from, F_DUPFD_CLOEXEC, 0));
-	AUTO_CLOSE int to = source < 0 ? source : create(store, draft.text);
+	AUTO_CLOSE int to = source < 0 ? source : body_create_named(store, draft.text);
 	if (to < 0)
 		return to;
 	struct background_copy *copy = *added = NEW(struct background_copy);
@@ -234,7 +215,7 @@ static int add_copy(struct vfs *vfs, struct store *store, int from, const struct
 
 static int put_in_place(struct background_copy *copy, const char *name)
 {
-	int err = copy->err ?: store_entry_rename(store_bodies(copy->store), copy->draft.text, name);
+	int err = copy->err ?: store_entry_rename(copy->store->bodies, copy->draft.text, name);
 	if (err)
 		remove_draft(copy);
 	*copy->draft.text = '\0';
@@ -248,13 +229,13 @@ int copier_copy(struct vfs *vfs, struct store *store, int from, const char *name
 	if (wait && fstat(from, &st))
 		return or_errno(-1);
 	if (!wait || bytes_of(&st) < LARGE_FILE_BYTES)
-		return copy_at_once(store, from, name);
+		return body_copy(store, from, name, true);
 	struct background_copy *copy = find_copy(vfs, store, &st);
 	if (!copy || copy != wait->copy) {
 		wait->restarts += wait->copy && (*wait->copy->draft.text || wait->copy->err);
 		copy_wait_end(wait);
 		if (wait->restarts > MAX_RESTARTS)
-			return copy_at_once(store, from, name);
+			return body_copy(store, from, name, true);
 		int err = copy ? 0 : add_copy(vfs, store, from, &st, &copy);
 		if (err)
 			return err;
@@ -266,5 +247,5 @@ int copier_copy(struct vfs *vfs, struct store *store, int from, const char *name
 		return -EINPROGRESS;
 	}
 	int err = put_in_place(copy, name);
-	return err == -ENOENT ? copy_at_once(store, from, name) : err;
+	return err == -ENOENT ? body_copy(store, from, name, true) : err;
 }

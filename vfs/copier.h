@@ -6,7 +6,8 @@
  */
 #pragma once
 
-#include "vfs/store.h"
+#include "vfs/store/store.h"
+#include "vfs/vfs.h"
 
 /* What a call keeps from one attempt to the next. Starts as zeros. */
 struct copy_wait {

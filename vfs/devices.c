@@ -2,7 +2,7 @@
 
 #include <sys/sysmacros.h>
 
-#include "vfs/layer.h"
+#include "vfs/fs/overlay/overlay.h"
 
 #define MAX_PRIVATE_FIFOS 65536
 
@@ -30,11 +30,11 @@ int devices_mount(struct vfs *vfs, struct store *store, struct vfs_mount **mount
 	for (size_t i = 0; !err && i < ARRAY_SIZE(devices); i++) {
 		struct vfs_new file = {.mode = S_IFCHR | 0666,
 				       .device = makedev(devices[i].major, devices[i].minor)};
-		err = layer_generate((*mount)->root, devices[i].name, &file, NULL, &node);
+		err = overlay_generate((*mount)->root, devices[i].name, &file, NULL, &node);
 	}
 	for (size_t i = 0; !err && i < ARRAY_SIZE(links); i++) {
 		struct vfs_new file = {.mode = S_IFLNK | 0777, .link_target = links[i].target};
-		err = layer_generate((*mount)->root, links[i].name, &file, NULL, &node);
+		err = overlay_generate((*mount)->root, links[i].name, &file, NULL, &node);
 	}
 	if (!err)
 		(*mount)->read_only = (*mount)->allows_devices = true;

@@ -1,7 +1,7 @@
 /* /dev, its ptys, and FIFOs. The guest gets no host device but the harmless ones and ptys of its own. */
 #pragma once
 
-#include "vfs/store.h"
+#include "vfs/vfs.h"
 
 #define VFS_MAX_TERMINALS 256
 #define TTY_DEVICE makedev(5, 0)

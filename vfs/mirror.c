@@ -1,13 +1,15 @@
 #include "vfs/mirror.h"
 
-#include "base/clock.h"
 #include "base/reactor.h"
-#include "vfs/layer.h"
+#include "vfs/lower.h"
+#include "vfs/store/body.h"
 
 #define MAX_MIRRORED_DEPTH 64
 #define LARGEST_ENTRY (MAX_CACHED_LISTING_BYTES + 32)
 /* Names that a guest has made to collide are left out. */
 #define MAX_CHAIN 64
+/* Each change to a file is made in the entries of all its names. */
+#define MAX_DESCRIBED_LINKS 16
 
 _Static_assert(sizeof(struct cache_stat) == sizeof(struct stat), "they are the same thing");
 
@@ -46,9 +48,7 @@ static void empty_cache(struct mirror *mirror)
 
 static void expire(struct timer *timer)
 {
-	struct mirror *mirror = CONTAINER_OF(timer, struct mirror, expiry);
-	empty_cache(mirror);
-	mirror->vfs->believed_since_ms = monotonic_ms();
+	vfs_expire(CONTAINER_OF(timer, struct mirror, expiry)->vfs);
 }
 
 void mirror_start(struct vfs *vfs, struct cache_header *memory, const struct vfs_user *user)
@@ -71,7 +71,7 @@ void mirror_stop(struct vfs *vfs)
 
 void mirror_empty(struct vfs *vfs)
 {
-	if (vfs->mirror)
+	if (vfs->mirror && vfs->mirror->used > sizeof(struct cache_header) + 8)
 		empty_cache(vfs->mirror);
 }
 
@@ -152,6 +152,8 @@ static void describe(const struct mirror *mirror, struct vfs_node *node, struct 
 	/* A host file with several names can be changed through another, of which we do not know. */
 	if (!node->inode && !vfs_is_dir(node) && node->host_links > 1 && !node->mount->read_only)
 		return;
+	if (node->inode && !vfs_is_dir(node) && node->attr->st_nlink > MAX_DESCRIBED_LINKS)
+		return;
 	bool may_be_written =
 		node->inode && vfs_type(node) == S_IFREG && node->inode->settled_in != mirror->generation;
 	entry->flags |= ENTRY_DESCRIBED | (may_be_written ? 0 : ENTRY_COMPLETE);
@@ -163,7 +165,7 @@ static void describe(const struct mirror *mirror, struct vfs_node *node, struct 
 static bool can_be_mirrored(const struct vfs_node *node)
 {
 	const struct host_tree *host = node->mount->host;
-	return layer_of(node->mount) && !node->detached && !(host && host->options.uncached);
+	return node->mount->store && !node->detached && !(host && host->options.uncached);
 }
 
 static uint32_t publish(struct mirror *mirror, struct vfs_node *node, int depth)
@@ -175,13 +177,14 @@ static uint32_t publish(struct mirror *mirror, struct vfs_node *node, int depth)
 	/* It may have been reached by a descriptor or as a working folder, with no look at the host. */
 	struct stat st;
 	char text[PATH_MAX];
-	if ((node->parent && !parent) || is_full(mirror) || (!node->inode && vfs_stat(node, &st)) ||
+	if ((node->parent && !parent) || is_full(mirror) ||
+	    ((!node->inode || vfs_is_dir(node)) && vfs_stat(node, &st)) ||
 	    (vfs_type(node) == S_IFLNK && vfs_read_link(node, &mirror->user, text)))
 		return 0;
 	uint32_t *link =
 		parent ? find_link(mirror, parent, node->name, strlen(node->name)) : &mirror->cache->root;
 	if (!link || *link || (!parent && node != mirror->vfs->root) ||
-	    (!node->inode && !host_is_known(node)))
+	    (!node->inode && !lower_is_fresh(node)))
 		return 0;
 	offset = new_entry(mirror, parent, node->name, strlen(node->name));
 	struct cache_entry *entry = entry_at(mirror, offset);
@@ -261,6 +264,9 @@ static void mirror_update(struct vfs_node *node)
 
 void mirror_update_aliases(const struct vfs_inode *inode)
 {
+	const struct stat *attr = &inode->record->attr;
+	if (!S_ISDIR(attr->st_mode) && attr->st_nlink > MAX_DESCRIBED_LINKS + 1)
+		return;
 	struct vfs_node *alias;
 	DL_FOREACH2(inode->aliases, alias, next_alias)
 		mirror_update(alias);
@@ -271,7 +277,7 @@ void mirror_settle(struct vfs_node *node)
 	const struct mirror *mirror = node->mount->vfs->mirror;
 	struct vfs_inode *inode = node->inode;
 	/* A watcher would be told of our open. */
-	if (!mirror || !inode || !inode->has_file || mirror->vfs->watches ||
+	if (!mirror || !inode || !inode->record->has_body || mirror->vfs->watches ||
 	    inode->settled_in == mirror->generation)
 		return;
 	/* A log that is being written is asked about ever more rarely. */
@@ -279,13 +285,13 @@ void mirror_settle(struct vfs_node *node)
 	if ((inode->looks & (inode->looks - 1)) || !entry_of(mirror, node))
 		return;
 	struct vfs_opened opened;
-	if (inode_open_file(inode, O_RDONLY, &opened))
+	if (vfs_peek(node, &opened))
 		return;
 	AUTO_CLOSE int fd = opened.fd;
 	struct stat st;
 	if (probe_lease(fd, F_RDLCK) || fstat(fd, &st))
 		return;
-	inode_take_file_attributes(inode, &st);
+	body_take_attributes(node->mount->store, inode->record, &st);
 	inode->settled_in = mirror->generation;
 	inode->looks = 0;
 	mirror_update_aliases(inode);

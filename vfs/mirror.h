@@ -1,7 +1,7 @@
 /*
  * Mirrors what the VFS looks up into the cache that guests read (guest/name_cache.h), and keeps that exact.
  *
- * Only layers are mirrored, and as one user sees them. The cache is emptied when it is full and every
+ * Only overlays are mirrored, and as one user sees them. The cache is emptied when it is full and every
  * VFS_CACHE_MS, along with all that the VFS believes of the host. Without a mirror, each hook is one test.
  */
 #pragma once

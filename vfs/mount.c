@@ -2,8 +2,8 @@
 
 #include <sys/sysmacros.h>
 
-#include "vfs/layer.h"
-#include "vfs/lent.h"
+#include "vfs/fs/overlay/overlay.h"
+#include "vfs/fs/parent/parent.h"
 
 /* Far above the anonymous devices that the host gives out. */
 #define FIRST_DEVICE_MINOR 0x7b00
@@ -31,7 +31,9 @@ void mount_destroy(struct vfs_mount *mount)
 	if (mount->ops->destroy)
 		mount->ops->destroy(mount);
 	DL_DELETE(mount->vfs->mounts, mount);
-	host_tree_free(mount->host);
+	if (mount->host)
+		free(mount->host->path);
+	free(mount->host);
 	free(mount->path);
 	free(mount);
 }
@@ -60,7 +62,7 @@ static struct vfs_node *absent_name(struct vfs_node *dir, const char *name)
 static int make_up_folder(struct vfs_node *dir, const char *name, struct store *filler, uid_t uid, gid_t gid)
 {
 	struct vfs_node *folder;
-	if (layer_of(dir->mount) && !dir->mount->host) {
+	if (dir->mount->store && !dir->mount->host) {
 		struct vfs_new file = {.mode = S_IFDIR | 0755,
 				       .uid = dir->attr->st_uid,
 				       .gid = dir->attr->st_gid,
@@ -119,10 +121,10 @@ static const struct vfs_inode *stored_inode_at(const struct vfs *vfs, const char
 {
 	const struct vfs_mount *mount;
 	DL_FOREACH(vfs->mounts, mount) {
-		const struct layer *layer = layer_of(mount);
-		const struct vfs_inode *inode = layer ? store_inode_of_path(layer->store, host_path) : NULL;
-		if (inode && inode->aliases)
-			return inode;
+		const struct inode *record =
+			mount->store ? store_inode_of_path(mount->store, host_path) : NULL;
+		if (record && record->user)
+			return record->user;
 	}
 	return NULL;
 }
@@ -155,5 +157,5 @@ bool vfs_guest_path_of(struct vfs *vfs, const char *host_path, struct buffer *ou
 bool vfs_body_has_moved(struct vfs *vfs, const char *host_path, ino_t host_inode)
 {
 	const struct vfs_inode *inode = stored_inode_at(vfs, host_path);
-	return inode && inode->has_file && inode->file.inode == host_inode;
+	return inode && inode->record->has_body && inode->file.inode == host_inode;
 }

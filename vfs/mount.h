@@ -1,8 +1,7 @@
 /* Making mounts and putting them in the tree. A mount appears in one place and lives as long as the VFS. */
 #pragma once
 
-#include "vfs/host.h"
-#include "vfs/store.h"
+#include "vfs/lower.h"
 
 #define VFS_MAX_MOUNTS 1024
 
@@ -15,9 +14,6 @@ void mount_assign_device(struct vfs_mount *mount);
 /* Attach shallow paths first. Folders that are missing on the way are made up, in `filler`, never on the
  * host. */
 int mount_attach(struct vfs_mount *mount, const char *guest_path, struct store *filler, uid_t uid, gid_t gid);
-
-int write_through_mount(struct vfs *vfs, const char *host_path, const struct host_options *options,
-			struct vfs_mount **mount);
 
 /* The guest's name for a host file that it has open or mapped. False if no mount accounts for it. */
 bool vfs_guest_path_of(struct vfs *vfs, const char *host_path, struct buffer *out);

@@ -208,7 +208,8 @@ int vfs_rename(const struct vfs_parent *from, const struct vfs_parent *to, const
 	err = check_rename_shape(from, node, to, victim, flags);
 	if (err)
 		return err;
-	if (victim && victim->mount == node->mount &&
+	/* A copy has the number of its original, which the host may have given to another file. */
+	if (victim && victim->mount == node->mount && node->inode == victim->inode &&
 	    same_file(file_id_of(node->attr), file_id_of(victim->attr)))
 		return 0;
 	return may_rename(node, to->dir, victim, user, flags & RENAME_EXCHANGE)

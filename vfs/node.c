@@ -5,7 +5,8 @@
 #include "base/pool.h"
 #include "vfs/copier.h"
 #include "vfs/devices.h"
-#include "vfs/lent.h"
+#include "vfs/fs/host/host.h"
+#include "vfs/fs/parent/parent.h"
 #include "vfs/mirror.h"
 #include "vfs/mount.h"
 #include "vfs/quota.h"
@@ -18,6 +19,8 @@ void vfs_init(struct vfs *vfs, int run_fd)
 	*vfs = (struct vfs){
 		.run_fd = run_fd,
 		.request = 1,
+		.believed_since = 1,
+		.lower = &host_lower,
 		.sweep_threshold = VFS_MAX_CACHED_NODES,
 		.now_ms = monotonic_ms(),
 	};
@@ -272,7 +275,7 @@ static void free_doomed_nodes(struct vfs *vfs)
 
 static bool is_only_cached(const struct vfs_node *node)
 {
-	return !node->detached && !node->references && !node->stored && !node->leads_to_mount;
+	return !node->detached && !node->references && !node->leads_to_mount;
 }
 
 static void sweep_cache(struct vfs *vfs)
@@ -299,9 +302,36 @@ void vfs_tidy(struct vfs *vfs)
 		sweep_cache(vfs);
 	if (vfs->lender)
 		vfs_tidy(vfs->lender->vfs);
-	vfs->now_ms = vfs->lender ? vfs->lender->vfs->now_ms : monotonic_ms();
+	const uint64_t now_ms = vfs->lender ? vfs->lender->vfs->now_ms : monotonic_ms();
+	vfs->has_idled |= now_ms - vfs->now_ms >= VFS_IDLE_MS;
+	vfs->now_ms = now_ms;
 	vfs->request++;
 	mirror_tidy(vfs);
+}
+
+void vfs_expire(struct vfs *vfs)
+{
+	vfs->believed_since = ++vfs->request;
+	mirror_empty(vfs);
+}
+
+void vfs_catch_up(struct vfs *vfs)
+{
+	if (vfs->lender)
+		vfs_catch_up(vfs->lender->vfs);
+	vfs_expire(vfs);
+	vfs->has_idled = false;
+	struct vfs_mount *mount;
+	DL_FOREACH(vfs->mounts, mount)
+		if (mount->ops->catch_up)
+			mount->ops->catch_up(mount);
+}
+
+struct vfs *vfs_outermost(struct vfs *vfs)
+{
+	while (vfs->lender)
+		vfs = vfs->lender->vfs;
+	return vfs;
 }
 
 void vfs_drop_caches(struct vfs *vfs)

@@ -6,6 +6,11 @@
 #define FOR_EACH_CHILD(child, dir) \
 	for (struct vfs_node *child = (dir)->children; child; child = child->hh.next)
 
+static inline struct dentry *node_dentry(const struct vfs_node *dir, const char *name)
+{
+	return dir->inode ? dentry_find(dir->inode->record, name) : NULL;
+}
+
 /* A node that no name leads to. Unless it is attached or referenced, it goes at the next vfs_tidy(). */
 struct vfs_node *node_new(struct vfs_mount *mount, struct vfs_node *parent, const char *name);
 /* Only while it is in no folder. */

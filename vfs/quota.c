@@ -2,8 +2,8 @@
 
 #include <sys/resource.h>
 
-#include "vfs/layer.h"
-#include "vfs/lent.h"
+#include "vfs/fs/parent/parent.h"
+#include "vfs/store/body.h"
 #include "vfs/watch.h"
 
 /* A new name on the host costs an inode and an entry, even with nothing in it. */
@@ -27,7 +27,7 @@ static uint64_t bytes_of(const struct stat *st)
 
 static bool writes_through(const struct vfs_node *node)
 {
-	return node && node->mount->host && !layer_of(node->mount);
+	return node && node->mount->host && !node->mount->store;
 }
 
 static struct tracked_file *find(const struct quota *quota, struct file_id id)
@@ -108,10 +108,10 @@ static void measure_nameless(struct quota *quota, struct tracked_file *file)
 	if (st.st_nlink && !writes_through(file->node))
 		file->charge = 0;
 	/* An O_TMPFILE that was never linked would stay there until the last record of its node expires. */
-	struct vfs_inode *inode = file->node ? file->node->inode : NULL;
-	if (!in_use && inode && inode->linkable) {
-		inode->linkable = false;
-		inode_remove_file(inode);
+	struct inode *record = file->node ? node_record(file->node) : NULL;
+	if (!in_use && record && record->is_linkable) {
+		record->is_linkable = false;
+		body_remove(file->node->mount->store, record);
 	}
 	if (!in_use && st.st_nlink && writes_through(file->node))
 		let_go(quota, file);
@@ -203,7 +203,7 @@ static int adopt_if_nameless(struct vfs_node *node, struct vfs_opened *opened)
 
 static bool is_measured(const struct vfs_node *node)
 {
-	return node->mount->vfs->quota && (writes_through(node) || layer_of(node->mount));
+	return node->mount->vfs->quota && (writes_through(node) || node->mount->store);
 }
 
 int quota_note_created(struct vfs_node *node, struct vfs_opened *opened)
@@ -239,26 +239,38 @@ static bool removal_hides_contents(const struct vfs_node *node)
 		return false;
 	if (writes_through(node))
 		return find(node->mount->vfs->quota, node->host);
-	return node->inode && node->inode->has_file && node->attr->st_nlink == 1;
+	return node->inode && node->inode->record->has_body && node->attr->st_nlink == 1;
 }
 
-int quota_begin_removal(struct vfs_node *node, int *handle)
+static int open_if_in_use(struct vfs_node *node, int *handle)
 {
-	*handle = -1;
-	if (!removal_hides_contents(node))
-		return 0;
 	struct vfs_opened opened = {.fd = -1};
 	watch_mute(node);
-	if (node->mount->ops->open(node, O_RDONLY | O_NONBLOCK, &opened) && writes_through(node))
-		opened.fd = is_lent(node->mount) ? lent_open_to_measure(node) : host_open_handle(node);
-	int err = opened.fd >= 0 ? 0 : writes_through(node) ? opened.fd : -ENFILE;
-	if (!err && is_in_use(opened.fd, node, writes_through(node))) {
+	const int open_err = vfs_peek(node, &opened);
+	if (open_err && writes_through(node))
+		opened.fd = node->mount->lower->open_to_measure(node);
+	int err = opened.fd >= 0 || open_err == -EIO ? 0 : writes_through(node) ? opened.fd : -ENFILE;
+	if (opened.fd >= 0 && is_in_use(opened.fd, node, writes_through(node))) {
 		err = has_room_for_nameless(node->mount->vfs) ? 0 : -EBUSY;
 		*handle = take_fd(&opened.fd);
 	}
 	close_fd(&opened.fd);
 	watch_unmute(node);
 	return err;
+}
+
+int quota_begin_removal(struct vfs_node *node, int *handle)
+{
+	*handle = -1;
+	return removal_hides_contents(node) ? open_if_in_use(node, handle) : 0;
+}
+
+void quota_note_losing_body(struct vfs_node *node)
+{
+	int handle = -1;
+	if (is_measured(node))
+		open_if_in_use(node, &handle);
+	quota_end_removal(node, handle, true);
 }
 
 void quota_end_removal(struct vfs_node *node, int handle, bool removed)
@@ -276,35 +288,52 @@ void quota_end_removal(struct vfs_node *node, int handle, bool removed)
 		set_charge(file, node->attr);
 }
 
-static uint64_t stored_bytes(struct vfs_inode *inode)
+static uint64_t stored_bytes(const struct store *store, struct inode *inode)
 {
-	if (!inode->has_file)
-		return 0;
-	inode_refresh(inode);
-	return bytes_of(&inode->attr);
+	return inode->has_body && body_refresh(store, inode) == 0 ? bytes_of(&inode->attr) : 0;
 }
 
-static uint64_t measure_stores(struct vfs *vfs, bool with_lent_contents)
+static bool is_first_with_its_store(const struct vfs_mount *mount)
+{
+	const struct vfs_mount *first = mount->vfs->mounts;
+	while (first->store != mount->store)
+		first = first->next;
+	return first == mount;
+}
+
+enum counted_bodies {
+	COUNTS_ALL,
+	COUNTS_UNLENT,
+	COUNTS_UNWRITTEN,
+};
+
+static uint64_t measure_stores(struct vfs *vfs, enum counted_bodies counted)
 {
 	uint64_t total = 0;
 	const struct vfs_mount *mount;
 	DL_FOREACH(vfs->mounts, mount) {
-		const struct layer *layer = layer_of(mount);
-		/* Once for each store. */
-		if (!layer || layer != layer->store->layers)
+		const struct store *store = mount->store;
+		if (!store || !is_first_with_its_store(mount))
 			continue;
-		total += layer->store->record_bytes;
-		if (layer->store->lender && !with_lent_contents)
+		total += store->record_bytes;
+		if (store->is_lent && counted == COUNTS_UNLENT)
 			continue;
-		for (struct vfs_inode *inode = layer->store->inodes; inode; inode = inode->hh.next)
-			total += stored_bytes(inode);
+		for (struct inode *inode = store->inodes; inode; inode = inode->hh.next)
+			total += counted == COUNTS_UNWRITTEN && inode->previous_written
+					 ? 0
+					 : stored_bytes(store, inode);
 	}
 	return total;
 }
 
 uint64_t quota_measure_stores(struct vfs *vfs)
 {
-	return measure_stores(vfs, true);
+	return measure_stores(vfs, COUNTS_ALL);
+}
+
+uint64_t quota_measure_unwritten(struct vfs *vfs)
+{
+	return measure_stores(vfs, COUNTS_UNWRITTEN);
 }
 
 /* What they keep in this view, in a lent store or by writing through, is measured here already. */
@@ -315,11 +344,11 @@ static uint64_t measure_children(const struct vfs *vfs)
 	DL_FOREACH(vfs->loans, loan) {
 		struct vfs *child = loan->child;
 		quota_prune(child);
-		total += measure_stores(child, false) + measure_children(child);
+		total += measure_stores(child, COUNTS_UNLENT) + measure_children(child);
 		const struct tracked_file *file;
 		DL_FOREACH(child->quota ? child->quota->nameless : NULL, file) {
-			const struct layer *layer = file->node ? layer_of(file->node->mount) : NULL;
-			total += layer && !layer->store->lender ? file->charge : 0;
+			const struct store *store = file->node ? file->node->mount->store : NULL;
+			total += store && !store->is_lent ? file->charge : 0;
 		}
 	}
 	return total;
@@ -336,7 +365,7 @@ uint64_t quota_measure_disk(struct vfs *vfs)
 	for (struct tracked_file *file = quota->files; file; file = file->hh.next) {
 		struct stat st;
 		if (file->fd < 0 && !file->node->detached) {
-			file->node->checked_request = file->node->checked_ms = 0;
+			lower_mark_stale(file->node);
 			/* A file that cannot be looked at again keeps its old attributes, with no error. */
 			errno = 0;
 			if (vfs_stat(file->node, &st) == 0)
@@ -348,14 +377,16 @@ uint64_t quota_measure_disk(struct vfs *vfs)
 	return quota->disk_used = total;
 }
 
-/* Depth first with no stack, since the guest chooses the depth. */
-static struct vfs_node *next_in_tree(const struct vfs_node *top, struct vfs_node *node)
+static uint64_t measure_mount(const struct vfs_mount *mount)
 {
-	if (node->children)
-		return node->children;
-	while (node != top && !node->hh.next)
-		node = node->parent;
-	return node == top ? NULL : node->hh.next;
+	uint64_t total = 0;
+	AUTO_FREE struct inode **folders = NULL;
+	for (size_t i = folders_below(node_record(mount->root), &folders); i--;)
+		FOR_EACH_DENTRY(dentry, folders[i])
+			if (dentry->inode)
+				total += stored_bytes(mount->store, dentry->inode) /
+					 MAX(dentry->inode->attr.st_nlink, 1);
+	return total;
 }
 
 uint64_t quota_measure_memory(struct vfs *vfs)
@@ -368,14 +399,11 @@ uint64_t quota_measure_memory(struct vfs *vfs)
 	const struct tracked_file *file;
 	DL_FOREACH(quota->nameless, file)
 		total += file->is_memory ? file->charge : 0;
-	struct vfs_node *top = quota->memory_mount ? quota->memory_mount->root : NULL;
-	for (struct vfs_node *node = top; node; node = next_in_tree(top, node))
-		if (node->inode)
-			total += stored_bytes(node->inode) / MAX(node->attr->st_nlink, 1);
+	total += quota->memory_mount ? measure_mount(quota->memory_mount) : 0;
 	/* A file made with O_TMPFILE is in the store, but not in the tree until it is linked. */
 	DL_FOREACH(quota->nameless, file)
 		if (file->node && file->is_memory && file->node->inode && !file->node->attr->st_nlink)
-			total += stored_bytes(file->node->inode);
+			total += stored_bytes(file->node->mount->store, file->node->inode->record);
 	return total;
 }
 

@@ -31,6 +31,8 @@ struct quota {
 void quota_destroy(struct vfs *vfs);
 /* Needs no quota. At the start it gives what a kept sandbox holds already. */
 uint64_t quota_measure_stores(struct vfs *vfs);
+/* The files in the stores that nobody has opened for writing since then. */
+uint64_t quota_measure_unwritten(struct vfs *vfs);
 uint64_t quota_measure_disk(struct vfs *vfs);
 uint64_t quota_measure_memory(struct vfs *vfs);
 /*
@@ -52,4 +54,6 @@ void quota_note_restored(struct vfs *vfs, uint64_t bytes);
 /* Around taking a name away. The first gives `*handle` a descriptor if the file is in use, else -1. */
 int quota_begin_removal(struct vfs_node *node, int *handle);
 void quota_end_removal(struct vfs_node *node, int handle, bool removed);
+/* The same for a body that is losing its name in another way. */
+void quota_note_losing_body(struct vfs_node *node);
 void quota_present(const struct vfs_mount *mount, struct statfs *st);

@@ -12,14 +12,16 @@
 
 #include <sys/statfs.h>
 
-#include "base/files.h"
+#include "vfs/store/tree.h"
 
 #define VFS_MAX_SYMLINKS 40
-/* Cached names are dropped past this count. Names that exist only in the sandbox are not part of it. */
+/* Cached names are dropped past this count. */
 #define VFS_MAX_CACHED_NODES 65536
 #define VFS_MAX_CACHED_FOLDER_FDS 192
 /* How long a fact about a read-only or copy-on-write host folder is believed. */
 #define VFS_CACHE_MS 900
+/* After a pause of this length, whatever woke the guest may have come after a change on the host. */
+#define VFS_IDLE_MS 10
 #define VFS_MAX_LISTING_BYTES ((size_t)256 << 20)
 
 /* Who is asking. */
@@ -48,19 +50,19 @@ struct vfs_node {
 	bool detached;       /* its name no longer leads to it */
 	bool removed;        /* a folder that is known to be gone */
 	bool leads_to_mount; /* is a mount point or above one, so it stays put */
-	bool stored;         /* is the only record of its name, not a cache */
-	bool covers_lower;   /* stored in place of a name on the host */
+	bool is_upper;       /* its name is in the change tree */
 	bool is_magic_link;
 	bool is_hidden; /* of a name that does not exist: the host has it */
 	bool doomed;
 	bool fd_is_cached;
 
-	/* The host file behind it. */
+	/* The lower layer's file behind it. */
 	struct file_id host;
 	nlink_t host_links;
 	mode_t host_mode;
 	uint64_t checked_ms, checked_request;
-	int fd; /* O_PATH, or -1 */
+	uint64_t followed_ms, followed_request; /* the same for a folder of the change tree */
+	int fd;                                 /* O_PATH, or -1 */
 	char *link_target;
 	struct vfs_node *lent; /* in a child sandbox, the parent's node in the host file's place */
 
@@ -71,7 +73,7 @@ struct vfs_node {
 	pid_t listed_by;
 	uint32_t prefetched_in;
 
-	struct vfs_inode *inode; /* its file in an upper layer */
+	struct vfs_inode *inode; /* its file in the change tree */
 	void *data;              /* the mount's own; freed with the node */
 
 	UT_hash_handle hh;
@@ -81,10 +83,25 @@ struct vfs_node {
 	struct vfs_node *next_doomed;
 };
 
+/* An inode of the change tree, for as long as a node leads to it. */
+struct vfs_inode {
+	struct inode *record;
+	struct vfs_node *aliases;
+	struct file_id file; /* its body, once that has been looked at */
+	/* The generation of the mirror in which it was found to have no writer; else 0. */
+	uint64_t settled_in;
+	unsigned looks; /* by stat, since it was last opened for writing */
+};
+
 /* A folder's entries, packed as getdents64 returns them. */
 struct vfs_listing {
 	struct buffer entries;
 };
+
+#define FOR_EACH_LISTED(entry, listing)                                                          \
+	for (const struct dirent64 *entry = (const struct dirent64 *)(listing)->entries.data;    \
+	     entry && (const char *)entry < (listing)->entries.data + (listing)->entries.length; \
+	     entry = (const struct dirent64 *)((const char *)entry + entry->d_reclen))
 
 /* A file to be made. */
 struct vfs_new {
@@ -131,6 +148,8 @@ struct vfs_ops {
 	int (*read_link)(struct vfs_node *node, const struct vfs_user *user, char target[PATH_MAX]);
 	int (*follow_magic_link)(struct vfs_node *node, struct vfs_node **target);
 	int (*open)(struct vfs_node *node, int flags, struct vfs_opened *opened);
+	/* Opens a regular file for reading, with none of the effects of a guest's open. */
+	int (*peek)(struct vfs_node *node, struct vfs_opened *opened);
 	/* For a file made up at `open`, when the guest rewinds it. `fd` is that file, open for writing. */
 	int (*regenerate)(struct vfs_node *node, int fd);
 	int (*list)(struct vfs_node *dir, struct vfs_listing *listing);
@@ -154,6 +173,8 @@ struct vfs_ops {
 	int (*hold)(struct vfs_node *node);
 	/* Takes over `fd`, an O_PATH descriptor of the node's open file, until the next vfs_tidy(). */
 	void (*borrow)(struct vfs_node *node, int fd, struct file_id id);
+	/* For vfs_catch_up(). */
+	void (*catch_up)(struct vfs_mount *mount);
 	void (*forget)(struct vfs_node *node);
 	void (*destroy)(struct vfs_mount *mount);
 };
@@ -169,7 +190,9 @@ struct vfs_mount {
 	dev_t device;
 	bool read_only;
 	bool allows_devices;
-	struct host_tree *host; /* NULL if no host folder is behind it */
+	const struct lower_ops *lower; /* these two are NULL if nothing is behind it */
+	struct host_tree *host;
+	struct store *store; /* NULL unless it is an overlay */
 	void *data;
 	struct vfs_mount *prev, *next;
 };
@@ -179,9 +202,10 @@ struct vfs {
 	struct vfs_mount *mounts;
 	int last_mount_id;
 	uint64_t now_ms;
-	uint64_t believed_since_ms; /* what was learned of the host before then counts for nothing */
-	uint64_t request;           /* counts calls of vfs_tidy() */
-	uint64_t hidden_request;    /* the last one that asked for a hidden name */
+	uint64_t request;        /* counts calls of vfs_tidy() */
+	uint64_t believed_since; /* what an earlier one has learned of the host counts for nothing */
+	bool has_idled;          /* since then */
+	uint64_t hidden_request; /* the last one that asked for a hidden name */
 
 	struct vfs_node *nodes; /* oldest first */
 	size_t node_count;
@@ -192,6 +216,7 @@ struct vfs {
 	struct vfs_node **borrowers;
 	size_t borrower_count;
 
+	const struct lower_ops *lower; /* for its mounts */
 	int run_fd;                    /* a private host folder that lasts as long as the sandbox runs */
 	struct hide_rules *hidden;     /* may be NULL */
 	struct watches *watches;       /* NULL until the first inotify watch */
@@ -248,6 +273,11 @@ static inline bool vfs_is_mount_root(const struct vfs_node *node)
 	return node == node->mount->root;
 }
 
+static inline struct inode *node_record(const struct vfs_node *node)
+{
+	return node->inode ? node->inode->record : NULL;
+}
+
 static inline bool opens_for_writing(int flags)
 {
 	return (flags & O_ACCMODE) != O_RDONLY || (flags & O_TRUNC);
@@ -260,6 +290,11 @@ void vfs_destroy(struct vfs *vfs);
 void vfs_tidy(struct vfs *vfs);
 /* The same, and drops every name and descriptor that is only cached. */
 void vfs_drop_caches(struct vfs *vfs);
+/* Stops believing what is known of the host. */
+void vfs_expire(struct vfs *vfs);
+/* From here on the view shows all that the host has changed until now. Also for the VFSs around it. */
+void vfs_catch_up(struct vfs *vfs);
+struct vfs *vfs_outermost(struct vfs *vfs);
 struct vfs_node *vfs_ref(struct vfs_node *node);
 void vfs_unref(struct vfs_node *node);
 int vfs_hold(struct vfs_node *node);
@@ -289,7 +324,10 @@ int vfs_read_link(struct vfs_node *node, const struct vfs_user *user, char targe
 int vfs_may_open(struct vfs_node *node, const struct vfs_user *user, int flags);
 /* For anything but a folder, once allowed. A FIFO is opened without waiting for its other end. */
 int vfs_open(struct vfs_node *node, int flags, struct vfs_opened *opened);
+int vfs_peek(struct vfs_node *node, struct vfs_opened *opened);
 int vfs_list(struct vfs_node *dir, struct vfs_listing *listing);
+/* Without ".", ".." and mount points. */
+int vfs_list_names(struct vfs_node *dir, struct strings *names);
 int vfs_sync_folder(struct vfs_node *dir);
 
 /* namespace.c; of `file`, the caller sets all but the owner. */

@@ -4,9 +4,10 @@
 #include <sys/inotify.h>
 
 #include "base/reactor.h"
-#include "vfs/layer.h"
-#include "vfs/lent.h"
+#include "vfs/fs/host/host.h"
+#include "vfs/fs/parent/parent.h"
 #include "vfs/mirror.h"
+#include "vfs/store/store.h"
 
 #define CONTENT_EVENTS (IN_ACCESS | IN_MODIFY | IN_ATTRIB | IN_OPEN | IN_CLOSE)
 #define READER_EVENTS (IN_ACCESS | IN_OPEN | IN_CLOSE_NOWRITE)
@@ -60,12 +61,9 @@ static struct watched *watched_of(const struct vfs_node *node)
 	return watched;
 }
 
-static void release_if_unwatched(struct watched *watched)
+static void disconnect(struct watches *watches, struct watched *watched)
 {
-	if (watched->watchers || watched->delivering)
-		return;
-	struct watches *watches = watched->node->mount->vfs->watches;
-	struct host_watch *host = watched->host;
+	struct host_watch *host = TAKE(watched->host);
 	watch_remove(&watched->in_parent);
 	if (host)
 		LL_DELETE2(host->users, watched, next_user);
@@ -74,6 +72,14 @@ static void release_if_unwatched(struct watched *watched)
 		HASH_DEL(watches->host_watches, host);
 		free(host);
 	}
+}
+
+static void release_if_unwatched(struct watched *watched)
+{
+	if (watched->watchers || watched->delivering)
+		return;
+	struct watches *watches = watched->node->mount->vfs->watches;
+	disconnect(watches, watched);
 	HASH_DEL(watches->watched, watched);
 	vfs_unref(watched->node);
 	free(watched);
@@ -107,7 +113,7 @@ static void deliver(struct watched *watched, uint32_t mask, uint32_t cookie, con
 
 static uint32_t with_type(const struct vfs_node *node, uint32_t mask)
 {
-	return mask | (vfs_is_dir(node) && !(mask & (IN_DELETE_SELF | IN_MOVE_SELF)) ? IN_ISDIR : 0);
+	return mask | (node && vfs_is_dir(node) && !(mask & (IN_DELETE_SELF | IN_MOVE_SELF)) ? IN_ISDIR : 0);
 }
 
 static void deliver_to_node_and_folder(struct vfs_node *node, uint32_t mask)
@@ -120,10 +126,10 @@ static void deliver_to_node_and_folder(struct vfs_node *node, uint32_t mask)
 static void take_store_event(const struct watches *watches, const struct store *store,
 			     const struct outside_event *event)
 {
-	const struct vfs_inode *inode =
-		*event->name ? store_inode(store, strtoull(event->name, NULL, 10)) : NULL;
+	const struct inode *record = *event->name ? inode_find(store, strtoull(event->name, NULL, 10)) : NULL;
+	const struct vfs_inode *inode = record ? record->user : NULL;
 	/* An inode with no name yet is being copied up or created. */
-	if (!inode || !inode->aliases || inode->aliases == watches->muted)
+	if (!inode || inode->aliases == watches->muted)
 		return;
 	/* The host does not say which of several names was used; the newest is the likeliest. */
 	struct vfs_node *node = inode->aliases;
@@ -139,19 +145,20 @@ static void take_host_event(const struct watches *watches, struct watched *watch
 	const char *name = event->name;
 	struct vfs_node *subject = *name ? node_child(node, name) : node;
 	bool is_read = event->mask & READER_EVENTS;
-	if (*name && host_name_is_hidden(node, name, event->mask & IN_ISDIR))
+	if (*name && (lower_hides(node, name, event->mask & IN_ISDIR) ||
+		      (node->mount->store && starts_with(name, DRAFT_PREFIX))))
 		return;
 	/* Those are our own listings. */
 	if (is_read && ((event->mask & IN_ISDIR) || (subject && subject == watches->muted)))
 		return;
-	if (subject && !is_read) {
+	if (!is_read && node->mount->store) {
 		/* The guest will look at once, and must not be told what we knew before. */
-		subject->checked_ms = subject->checked_request = 0;
-		if (event->mask & IN_DELETE)
-			node_drop_cached_fd(subject);
-		if (subject->stored)
+		vfs_expire(watches->vfs);
+		if (*name ? node_dentry(node, name) || !lower_shows_in(node) : node->is_upper)
 			return;
 	}
+	if (subject && (event->mask & IN_DELETE))
+		node_drop_cached_fd(subject);
 	deliver(watched, event->mask, event->cookie, name);
 }
 
@@ -247,20 +254,22 @@ static int watch_on_host(struct watches *watches, int handle, uint32_t mask, str
 
 static int watch_in_parent(const struct lender *lender, struct vfs_node *lent, struct watcher *watcher)
 {
+	if (watcher->watched)
+		return 0;
 	/* What happened before now is not for this watcher. */
 	watch_catch_up(lender->vfs);
-	return watcher->watched ? 0 : vfs_permission(lent, &lender->user, R_OK) ?: watch_add(lent, watcher);
+	return vfs_permission(lent, &lender->user, R_OK) ?: watch_add(lent, watcher);
 }
 
 static int connect_to_store(struct watches *watches, struct store *store)
 {
-	if (store->lender) {
+	if (store->is_lent) {
 		watches->lent_store.deliver = on_lent_store_event;
 		watches->lent_store.owner = store;
-		return watch_in_parent(store->lender, store->lent_files, &watches->lent_store);
+		return watch_in_parent(watches->vfs->lender, lent_store_node(store), &watches->lent_store);
 	}
 	struct host_watch *host;
-	int err = watch_on_host(watches, store->files_fd, CONTENT_EVENTS, &host);
+	int err = watch_on_host(watches, store->bodies.fd, CONTENT_EVENTS, &host);
 	if (!err)
 		host->store = store;
 	return err;
@@ -279,8 +288,7 @@ static int connect_to_parent(struct watched *watched)
 static int connect_to_host(struct watches *watches, struct watched *watched)
 {
 	struct vfs_node *node = watched->node;
-	const struct layer *layer = layer_of(node->mount);
-	int err = layer ? connect_to_store(watches, layer->store) : 0;
+	int err = node->mount->store ? connect_to_store(watches, node->mount->store) : 0;
 	if (err || !node->mount->host || (node->inode && !vfs_is_dir(node)))
 		return err;
 	if (is_lent(node->mount))
@@ -326,6 +334,26 @@ int watch_add(struct vfs_node *node, struct watcher *watcher)
 	DL_APPEND(watched->watchers, watcher);
 	vfs->watches->count++;
 	return 0;
+}
+
+void watch_follow(struct vfs_node *node, struct file_id old)
+{
+	struct watches *watches = node->mount->vfs->watches;
+	struct watched *watched = NULL;
+	if (watches)
+		HASH_FIND(hh, watches->watched, &old, sizeof(old), watched);
+	if (!watched || watched->node != node)
+		return;
+	disconnect(watches, watched);
+	HASH_DEL(watches->watched, watched);
+	watched->id = file_id_of(node->attr);
+	HASH_ADD(hh, watches->watched, id, sizeof(watched->id), watched);
+	connect_to_host(watches, watched);
+}
+
+bool watch_is_on(const struct vfs_node *node)
+{
+	return watched_of(node);
 }
 
 void watches_destroy(struct vfs *vfs)

@@ -72,6 +72,9 @@ static int plan_exec(const struct call *call, int dir_fd, uint64_t path_address,
 static struct verdict exec_at(struct call *call, int dir_fd, int first, int flags)
 {
 	struct load_plan *plan = NULL;
+	struct vfs *vfs = &call->task->sandbox->vfs;
+	if (vfs->has_idled)
+		vfs_catch_up(vfs);
 	int err = plan_exec(call, dir_fd, call->args[first], flags, &plan);
 	if (err)
 		return reply_error(err);

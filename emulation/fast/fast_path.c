@@ -8,8 +8,8 @@
 #include "emulation/events.h"
 #include "emulation/fast/courier.h"
 #include "emulation/fast/forecast.h"
-#include "vfs/layer.h"
-#include "vfs/lent.h"
+#include "vfs/fs/overlay/overlay.h"
+#include "vfs/fs/parent/parent.h"
 #include "vfs/mirror.h"
 
 /* Within the part of the address space that the sanitizers leave to the program. */

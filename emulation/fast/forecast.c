@@ -4,6 +4,7 @@
 #include "emulation/fast/fast_path.h"
 #include "emulation/folders.h"
 #include "emulation/readers/readers.h"
+#include "vfs/fs/overlay/overlay.h"
 #include "vfs/mirror.h"
 
 #define FORESEEN_FLAGS (O_CLOEXEC | O_NONBLOCK | O_NOCTTY | O_NOFOLLOW | O_DIRECTORY | KERNEL_O_LARGEFILE)
@@ -114,7 +115,8 @@ bool forecast_open(struct task *task, struct lane *lane, struct vfs_node *node, 
 {
 	struct vfs_user user = task_user(task);
 	struct vfs_opened opened = {0};
-	return forecast_covers(node, flags) && vfs_may_open(node, &user, flags) == 0 &&
+	return forecast_covers(node, flags) && !overlay_open_has_effect(node) &&
+	       vfs_may_open(node, &user, flags) == 0 &&
 	       open_for_lane(task, node, flags, is_libc, &opened) >= 0 &&
 	       lane_send(lane, node, mirror_entry(node), flags, opened);
 }

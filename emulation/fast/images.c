@@ -13,8 +13,8 @@
 #include "emulation/memory.h"
 #include "emulation/proxied/proxied.h"
 #include "emulation/sandbox.h"
-#include "vfs/layer.h"
-#include "vfs/lent.h"
+#include "vfs/fs/overlay/overlay.h"
+#include "vfs/fs/parent/parent.h"
 
 struct rewritten_image {
 	struct stat original;
@@ -100,7 +100,7 @@ static const struct rewritten_image *find_image(const struct fast_path *fast, st
 static const struct rewritten_image *known_image(const struct sandbox *sandbox, const struct vfs_node *node)
 {
 	const struct vfs_node *source = lent_source(node);
-	bool is_known = sandbox->vfs.mirror && !source->inode && layer_of(node->mount) && host_is_known(node);
+	bool is_known = sandbox->vfs.mirror && !source->inode && node->mount->store && lower_is_fresh(node);
 	const struct rewritten_image *image =
 		is_known ? find_image(sandbox->fast_path, source->host, node->attr) : NULL;
 	return image && image->fd >= 0 ? image : NULL;

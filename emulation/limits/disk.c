@@ -7,7 +7,7 @@
 #include "emulation/descriptors.h"
 #include "emulation/jobs.h"
 #include "emulation/limits/meters.h"
-#include "vfs/layer.h"
+#include "vfs/fs/overlay/overlay.h"
 #include "vfs/quota.h"
 
 #define FASTEST_WRITING_PER_MS (4 << 20)
@@ -26,12 +26,18 @@ static uint64_t room_left(const struct sandbox *sandbox)
 }
 
 /*
- * A long-lived sandbox loses its commands but keeps its files, unless it grows further before it has shrunk.
+ * A kept sandbox that starts over its limit may shrink. A long-lived one that passes it loses its commands
+ * but keeps its files. Neither may grow further meanwhile.
  */
 static bool is_spared(struct sandbox *sandbox, uint64_t used)
 {
 	struct limits *limits = &sandbox->limits;
-	if (!sandbox->jobs)
+	const uint64_t brought = limits->disk_census.is_taken ? 0 : quota_measure_unwritten(&sandbox->vfs);
+	if (brought > sandbox->vfs.quota->disk_limit) {
+		limits->disk_was_passed = true;
+		limits->disk_excess = brought;
+	}
+	if (!sandbox->jobs && !limits->disk_was_passed)
 		return false;
 	if (!limits->disk_was_passed) {
 		limits->disk_was_passed = true;
@@ -63,7 +69,8 @@ static void measure(struct sandbox *sandbox)
 	else if (!is_spared(sandbox, vfs->quota->disk_used))
 		limit_end_sandbox(sandbox, LIMIT_DISK);
 	meter_has_failed(sandbox, LIMIT_DISK, vfs->quota->lacked_descriptors ? -EMFILE : 0);
-	sandbox->limits.disk_census = (struct disk_census){monotonic_ms(), own_time_us() - began, free_space};
+	sandbox->limits.disk_census =
+		(struct disk_census){monotonic_ms(), own_time_us() - began, free_space, true};
 }
 
 static bool is_measurement_due(struct sandbox *sandbox, uint64_t fallen)
@@ -100,7 +107,7 @@ static void on_tick(struct timer *timer)
 {
 	struct sandbox *sandbox = CONTAINER_OF(timer, struct sandbox, limits.disk_tick);
 	uint64_t fallen = free_space_fallen(sandbox);
-	bool waits_to_be_cleared = sandbox->limits.disk_was_passed && !sandbox->jobs->all;
+	bool waits_to_be_cleared = sandbox->limits.disk_was_passed && sandbox->jobs && !sandbox->jobs->all;
 	if (!waits_to_be_cleared && is_measurement_due(sandbox, fallen)) {
 		measure(sandbox);
 		fallen = 0;
@@ -119,7 +126,7 @@ static struct vfs_mount *shared_memory_mount(struct vfs *vfs)
 {
 	struct vfs_mount *mount;
 	DL_FOREACH(vfs->mounts, mount)
-		if (mount->path && streq(mount->path, "/dev/shm") && layer_of(mount) && !mount->host)
+		if (mount->path && streq(mount->path, "/dev/shm") && mount->store && !mount->host)
 			break;
 	return mount;
 }

@@ -53,8 +53,9 @@ struct limits {
 	struct timer deadline, cpu_tick, memory_tick, disk_tick;
 	struct disk_census {
 		uint64_t time_ms, cost_us, free_space;
+		bool is_taken;
 	} disk_census;
-	/* In a long-lived sandbox that has passed --disk: what it held once its commands were dead. */
+	/* In a sandbox that is over --disk: what it held at its start, or once its commands were dead. */
 	uint64_t disk_excess;
 	bool disk_was_passed;
 	struct page_walk {

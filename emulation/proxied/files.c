@@ -8,7 +8,7 @@
 #include "base/message.h"
 #include "emulation/fast/fast_path.h"
 #include "emulation/proxied/file.h"
-#include "vfs/layer.h"
+#include "vfs/fs/overlay/overlay.h"
 
 /* Filled placeholders that nobody has open, kept so that each exec need not copy libc again. */
 #define MAX_IDLE_FILES 256
@@ -313,7 +313,7 @@ int proxy_open_locks(struct sandbox *sandbox, struct vfs_opened opened)
 
 bool proxy_applies(const struct sandbox *sandbox, const struct vfs_node *node)
 {
-	return sandbox->proxy && vfs_type(node) == S_IFREG && (node->mount->host || layer_of(node->mount));
+	return sandbox->proxy && vfs_type(node) == S_IFREG && (node->mount->host || node->mount->store);
 }
 
 int proxy_start(struct sandbox *sandbox)

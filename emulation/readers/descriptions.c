@@ -58,7 +58,8 @@ static int take_lock(int fd, const struct held_lock *lock)
 	return lock->kind == LOCK_OF_DESCRIPTION ? or_errno(fcntl(fd, F_OFD_SETLK, &lock->range)) : 0;
 }
 
-int description_open(struct description *description, const struct move *move, const struct process *process)
+int description_open(struct description *description, const struct reader_move *move,
+		     const struct process *process)
 {
 	if (description->fd >= 0)
 		return description->fd;
@@ -73,12 +74,12 @@ int description_open(struct description *description, const struct move *move, c
 	for (size_t i = 0; i < description->lock_count; i++) {
 		int err = take_lock(fd, &description->locks[i]);
 		if (err)
-			move_report(move, process, err);
+			reader_move_report(move, process, err);
 	}
 	return description->fd = take_fd(&fd);
 }
 
-void description_drop(struct description *description, const struct move *move)
+void description_drop(struct description *description, const struct reader_move *move)
 {
 	if (!description || --description->references)
 		return;

@@ -35,7 +35,7 @@ void errand_free(struct task *task)
 	free(TAKE(task->reading.errand));
 }
 
-static bool is_still_old(struct task *task, int fd, const struct move *move)
+static bool is_still_old(struct task *task, int fd, const struct reader_move *move)
 {
 	struct stat st;
 	return task && descriptor_host_stat(task, fd, &st) == 0 && same_file(file_id_of(&st), move->old_id);
@@ -46,7 +46,7 @@ static bool may_share(const struct reader *reader, const struct reader *other)
 	return !other->description && other->position == reader->position;
 }
 
-static void find_sharers(const struct move *move, const struct reader *reader, uint64_t shifted_to)
+static void find_sharers(const struct reader_move *move, const struct reader *reader, uint64_t shifted_to)
 {
 	struct reader *other;
 	DL_FOREACH(move->readers, other) {
@@ -60,7 +60,7 @@ static void find_sharers(const struct move *move, const struct reader *reader, u
 }
 
 /* Gives the first whose description others may share. */
-static struct reader *read_descriptions(struct task *task, struct move *move)
+static struct reader *read_descriptions(struct task *task, struct reader_move *move)
 {
 	struct reader *reader, *next, *other;
 	DL_FOREACH_SAFE(move->readers, reader, next) {
@@ -69,7 +69,7 @@ static struct reader *read_descriptions(struct task *task, struct move *move)
 		bool is_old = is_still_old(task, reader->fd, move);
 		int err = is_old ? description_read(task, reader->fd, &reader->description) : 0;
 		if (err)
-			move_report(move, task->process, err);
+			reader_move_report(move, task->process, err);
 		if (err || !is_old) {
 			reader_free(move, reader);
 			continue;
@@ -101,19 +101,19 @@ static void plan_unlocks(struct errand *errand, const struct reader *reader)
 }
 
 /* Only the process can take these, and only after the last close, which drops them all. */
-static void plan_record_locks(struct task *task, const struct move *move, int fd)
+static void plan_record_locks(struct task *task, const struct reader_move *move, int fd)
 {
 	AUTO_FREE struct held_lock *locks = NULL;
 	size_t count = 0;
 	int err = locks_read(task, fd, &locks, &count);
 	if (err && err != -ENOENT)
-		move_report(move, task->process, err);
+		reader_move_report(move, task->process, err);
 	for (size_t i = 0; i < count; i++)
 		if (locks[i].kind == LOCK_OF_PROCESS)
 			plan_call(task->reading.errand, SYS_fcntl, fd, F_SETLK, locks[i].range);
 }
 
-static void plan(struct task *task, const struct move *move)
+static void plan(struct task *task, const struct reader_move *move)
 {
 	const struct reader *reader;
 	DL_FOREACH(move->readers, reader)
@@ -156,7 +156,7 @@ static void replace_all(const struct call *call)
 			continue;
 		int err = is_still_old(task, reader->fd, held->move) ? replace(call, held, reader) : 0;
 		if (err && err != -ENOENT && err != -EBADF)
-			move_report(held->move, task->process, err);
+			reader_move_report(held->move, task->process, err);
 		reader_add(task, reader->fd, task->reading.errand->move_index + 1);
 		reader_free(held->move, reader);
 	}
@@ -179,12 +179,12 @@ struct verdict errand_serve(struct call *call)
 }
 
 /* Those that are left, if a filter of the guest's own has refused the call. */
-static void finish(struct task *task, struct move *move)
+static void finish(struct task *task, struct reader_move *move)
 {
 	struct reader *reader, *next;
 	DL_FOREACH_SAFE(move->readers, reader, next)
 		if (reader_is_of(reader, task)) {
-			move_report(move, task->process, -EPERM);
+			reader_move_report(move, task->process, -EPERM);
 			reader_free(move, reader);
 		}
 	errand_free(task);
@@ -193,7 +193,7 @@ static void finish(struct task *task, struct move *move)
 const struct errand_call *errand_next(struct task *task, long result)
 {
 	struct errand *errand = task->reading.errand;
-	struct move *move = held_move_of(task)->move;
+	struct reader_move *move = held_move_of(task)->move;
 	task->process->reading.holder->ticks = 0;
 	const struct reader *shifted = TAKE(errand->shifted);
 	if (shifted && result >= 0) {
@@ -211,7 +211,7 @@ const struct errand_call *errand_next(struct task *task, long result)
 	if (!errand->count)
 		plan(task, move);
 	else if (result < 0 && errand->calls[errand->made - 1].number == SYS_fcntl)
-		move_report(move, task->process, (int)result);
+		reader_move_report(move, task->process, (int)result);
 	if (errand->made < errand->count)
 		return &errand->calls[errand->made++];
 	finish(task, move);

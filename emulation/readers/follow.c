@@ -5,13 +5,13 @@
 #include "emulation/host_task.h"
 #include "emulation/proxied/proxied.h"
 #include "emulation/readers/moves.h"
-#include "vfs/layer.h"
+#include "vfs/fs/overlay/overlay.h"
 #include "vfs/watch.h"
 
 struct exchange {
 	struct vfs_node *node;
 	struct file_id old;
-	struct move *move; /* NULL until somebody needs it */
+	struct reader_move *move; /* NULL until somebody needs it */
 };
 
 /* Of two nodes with one real file: whether the first has it from the second, or from a hard link of that. */
@@ -22,7 +22,7 @@ static bool comes_from(const struct vfs_node *seen, const struct vfs_node *node)
 	if (!seen || seen->mount == node->mount)
 		return seen;
 	/* A child's own copy may be a file of its parent's. */
-	return seen->mount->vfs != node->mount->vfs && store_bodies(layer_of(seen->mount)->store).lender;
+	return seen->mount->vfs != node->mount->vfs && seen->mount->store->is_lent;
 }
 
 static struct vfs_node *affected_node(const struct guest_file *file, const struct vfs_node *node)
@@ -37,7 +37,7 @@ static struct vfs_node *affected_node(const struct guest_file *file, const struc
 static int open_new_file(struct vfs_node *node, struct vfs_opened *opened)
 {
 	watch_mute(node);
-	int err = vfs_open(node, O_RDONLY, opened);
+	int err = vfs_peek(node, opened);
 	watch_unmute(node);
 	return err;
 }
@@ -48,12 +48,12 @@ static void make_follow(struct exchange *exchange, struct process *process, stru
 	if (!exchange->move) {
 		struct vfs_opened opened = {.fd = -1};
 		int err = open_new_file(exchange->node, &opened);
-		exchange->move = NEW(struct move);
-		*exchange->move = (struct move){vfs_ref(exchange->node), exchange->old,  opened.id, -1,
-						err ?: opened.fd,        .references = 1};
+		exchange->move = NEW(struct reader_move);
+		*exchange->move = (struct reader_move){vfs_ref(exchange->node), exchange->old,  opened.id, -1,
+						       err ?: opened.fd,        .references = 1};
 	}
 	if (exchange->move->new_fd < 0)
-		move_report(exchange->move, process, exchange->move->new_fd);
+		reader_move_report(exchange->move, process, exchange->move->new_fd);
 	else if (!same_file(exchange->move->new_id, exchange->old))
 		holder_add_move(process, exchange->move, seen);
 }
@@ -86,7 +86,7 @@ static bool is_open_nowhere(const struct exchange *exchange)
 	struct vfs_node *node = exchange->node;
 	struct vfs_opened twin = {.fd = -1};
 	watch_mute(node);
-	bool is_unused = node->inode && layer_open_twin(node, node->inode->file, &twin) == 0 &&
+	bool is_unused = node->inode && overlay_open_twin(node, node->inode->file, &twin) == 0 &&
 			 same_file(twin.id, exchange->old) && probe_lease(twin.fd, F_WRLCK) == 0;
 	close_fd(&twin.fd);
 	watch_unmute(node);
@@ -140,7 +140,7 @@ static void follow_by_proxy(struct sandbox *sandbox, const struct exchange *exch
 	struct vfs_opened opened;
 	int err = open_new_file(exchange->node, &opened) ?: proxy_exchange_file(file, seen, opened);
 	if (err)
-		move_report(&(struct move){.node = seen}, NULL, err);
+		reader_move_report(&(struct reader_move){.node = seen}, NULL, err);
 }
 
 void readers_follow(struct vfs_node *node, struct file_id old)
@@ -154,7 +154,7 @@ void readers_follow(struct vfs_node *node, struct file_id old)
 		else
 			follow_directly(sandbox, &exchange);
 	}
-	move_drop(exchange.move);
+	reader_move_drop(exchange.move);
 }
 
 bool readers_may_be_in_flight(const struct sandbox *sandbox)
@@ -169,7 +169,7 @@ static int follow_if_outdated(struct task *task, int fd, void *context UNUSED)
 		return 0;
 	struct exchange exchange = {descriptor.file->node, descriptor.file->id, NULL};
 	make_follow(&exchange, task->process, exchange.node);
-	move_drop(exchange.move);
+	reader_move_drop(exchange.move);
 	return 0;
 }
 

@@ -5,7 +5,7 @@
 #include "emulation/readers/moves.h"
 #include "vfs/watch.h"
 
-void move_drop(struct move *move)
+void reader_move_drop(struct reader_move *move)
 {
 	if (!move || --move->references)
 		return;
@@ -33,7 +33,7 @@ void task_stop_anew(struct task *task)
 	ptrace(PTRACE_CONT, task->tid, 0, 0);
 }
 
-void holder_add_move(struct process *process, struct move *move, struct vfs_node *node)
+void holder_add_move(struct process *process, struct reader_move *move, struct vfs_node *node)
 {
 	struct moves *moves = moves_get(process->sandbox);
 	struct holder *holder = process->reading.holder;
@@ -76,7 +76,7 @@ void holder_free(struct holder *holder)
 {
 	forget_readers(holder, 0);
 	for (size_t i = 0; i < holder->move_count; i++) {
-		move_drop(holder->moves[i].move);
+		reader_move_drop(holder->moves[i].move);
 		vfs_unref(holder->moves[i].node);
 	}
 	DL_DELETE(moves_of(holder->process->sandbox)->holders, holder);

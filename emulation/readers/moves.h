@@ -6,7 +6,7 @@
 #include "emulation/sandbox.h"
 
 /* From one real file to another. It lasts while a holder has it. */
-struct move {
+struct reader_move {
 	struct vfs_node *node; /* referenced */
 	struct file_id old_id, new_id;
 	int old_fd, new_fd; /* the first may be -1 */
@@ -19,7 +19,7 @@ struct move {
 struct holder {
 	struct process *process;
 	struct held_move {
-		struct move *move;
+		struct reader_move *move;
 		struct vfs_node *node; /* referenced: the file as the holder's own sandbox has it */
 	} * moves;                     /* oldest first */
 	size_t move_count, surveyed;   /* its descriptors are listed for that many moves */
@@ -65,11 +65,11 @@ void given_inherit(struct process *parent, struct process *child, bool shares_ta
 
 /* holders.c */
 /* Has the process stop, and stay so until it has made that move. */
-void holder_add_move(struct process *process, struct move *move, struct vfs_node *node);
+void holder_add_move(struct process *process, struct reader_move *move, struct vfs_node *node);
 /* The last of its moves that leads to `id`, or NULL. */
 const struct held_move *holder_move_to(const struct holder *holder, struct file_id id);
 void holder_free(struct holder *holder);
-void move_drop(struct move *move);
+void reader_move_drop(struct reader_move *move);
 void task_ask_to_stop(struct task *task);
 void task_stop_anew(struct task *task);
 
@@ -81,12 +81,12 @@ void moves_go_on(struct moves *moves);
 void holder_survey(struct holder *holder);
 /* Lists the descriptor for the first of the holder's moves, from `first` on, that starts from its file. */
 void reader_add(struct task *task, int fd, size_t first);
-void reader_free(struct move *move, struct reader *reader);
+void reader_free(struct reader_move *move, struct reader *reader);
 /* NULL if it has ended. */
 struct task *reader_task(const struct reader *reader);
 bool reader_is_of(const struct reader *reader, const struct task *task);
 /* A reader is left on the old file, or has lost a lock. */
-void move_report(const struct move *move, const struct process *process, int err);
+void reader_move_report(const struct reader_move *move, const struct process *process, int err);
 
 /* descriptions.c: what the kernel keeps for an open, and dup and fork share. */
 struct held_lock {
@@ -111,8 +111,9 @@ struct description {
 int locks_read(const struct task *task, int fd, struct held_lock **locks, size_t *count);
 int description_read(struct task *task, int fd, struct description **description);
 /* Gives a descriptor that stays the description's. */
-int description_open(struct description *description, const struct move *move, const struct process *process);
-void description_drop(struct description *description, const struct move *move);
+int description_open(struct description *description, const struct reader_move *move,
+		     const struct process *process);
+void description_drop(struct description *description, const struct reader_move *move);
 
 /* errand.c */
 void errand_begin(struct task *task, size_t move_index);

@@ -7,7 +7,7 @@
 /* In the whole tree, at one time. Telling which of them share a description takes their square. */
 #define MAX_READERS 16384
 
-void move_report(const struct move *move, const struct process *process, int err)
+void reader_move_report(const struct reader_move *move, const struct process *process, int err)
 {
 	if (process && (process->sandbox->ended || err == -ESRCH))
 		return;
@@ -15,7 +15,7 @@ void move_report(const struct move *move, const struct process *process, int err
 	report_errno(err, "a file was changed, and a process that had it open could not follow");
 }
 
-static void open_old_file(struct move *move, struct task *task, int fd)
+static void open_old_file(struct reader_move *move, struct task *task, int fd)
 {
 	watch_mute(move->node);
 	move->old_fd = descriptor_reopen(task, fd, move->old_id, O_RDONLY | O_NONBLOCK);
@@ -33,11 +33,11 @@ void reader_add(struct task *task, int fd, size_t first)
 		first++;
 	if (first == holder->move_count)
 		return;
-	struct move *move = holder->moves[first].move;
+	struct reader_move *move = holder->moves[first].move;
 	struct fd_info info;
 	int err = moves->reader_count == MAX_READERS ? -ENFILE : fd_info_read(task, fd, &info);
 	if (err && err != -EBADF)
-		move_report(move, task->process, err);
+		reader_move_report(move, task->process, err);
 	if (err || (info.flags & (O_ACCMODE | O_PATH)) != O_RDONLY)
 		return;
 	if (move->old_fd < 0)
@@ -49,7 +49,7 @@ void reader_add(struct task *task, int fd, size_t first)
 	moves->reader_count++;
 }
 
-void reader_free(struct move *move, struct reader *reader)
+void reader_free(struct reader_move *move, struct reader *reader)
 {
 	moves_of(reader->holder->process->sandbox)->reader_count--;
 	DL_DELETE(move->readers, reader);
@@ -81,6 +81,6 @@ void holder_survey(struct holder *holder)
 		return;
 	int err = visit_descriptors_of(holder->process, survey_descriptor, holder);
 	if (err)
-		move_report(holder->moves[holder->surveyed].move, holder->process, err);
+		reader_move_report(holder->moves[holder->surveyed].move, holder->process, err);
 	holder->surveyed = holder->move_count;
 }

@@ -5,10 +5,10 @@
 #include "base/message.h"
 #include "emulation/ipc/ipc.h"
 #include "supervisor/confinement/confinement.h"
-#include "supervisor/git/ignores.h"
-#include "supervisor/git/repository.h"
 #include "supervisor/landlock.h"
-#include "vfs/layer.h"
+#include "vfs/fs/overlay/overlay.h"
+#include "vfs/git/ignores.h"
+#include "vfs/git/repository.h"
 
 #define READ (LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR)
 #define USE_DEVICE \
@@ -88,8 +88,7 @@ static int grant_git_files(const struct landlock_rules *rules, const struct view
 /* A long-lived sandbox's supervisor is the one that applies its changes. */
 static bool is_written(const struct view_entry *entry, const struct sandbox *sandbox)
 {
-	const struct layer *layer = layer_of(entry->mount);
-	return entry->kind == VIEW_WRITE_THROUGH || (sandbox->jobs && layer && layer->role != LAYER_PRIVATE);
+	return entry->kind == VIEW_WRITE_THROUGH || (sandbox->jobs && overlay_is_reviewed(entry->mount));
 }
 
 static int grant_mounts(const struct landlock_rules *rules, const struct view *view,

@@ -67,7 +67,7 @@ static const struct own_call own_calls[] = {
 	CALL(openat), CALL(openat2), CALL(fstat), CALL(newfstatat), CALL(statx), CALL(statfs), CALL(fstatfs),
 	CALL(access), CALL(faccessat), CALL(faccessat2), CALL(readlink), CALL(readlinkat), CALL(getdents64),
 	CALL(mkdirat), CALL(mknodat), CALL(symlinkat), CALL(linkat), CALL(unlinkat), CALL(renameat),
-	CALL(renameat2), CALL(chmod), CALL(fchownat), CALL(utimensat), CALL(truncate), CALL(umask), CALL(mkdir), CALL(getcwd),
+	CALL(renameat2), CALL(chmod), CALL(fchmod), CALL(fchownat), CALL(utimensat), CALL(truncate), CALL(umask), CALL(mkdir), CALL(getcwd),
 	CALL(getxattr), CALL(setxattr), CALL(listxattr), CALL(removexattr),
 	CALL(inotify_init1), CALL(inotify_add_watch), CALL(inotify_rm_watch),
 

@@ -29,8 +29,9 @@ struct control_server {
 	unsigned watches_of_allowed;
 	bool observer_wanted_allowed;
 	const char *end_reason;
-	struct request_relay *relay; /* may be NULL */
-	char chunk[CHUNK_BYTES];     /* for data on its way into a frame */
+	struct request_relay *relay;     /* may be NULL */
+	struct apply_owner *child_owner; /* during a diff or an apply, if the store is a child sandbox's */
+	char chunk[CHUNK_BYTES];         /* for data on its way into a frame */
 };
 
 struct connection {

@@ -1,22 +1,44 @@
-/* diff and apply on a sandbox that is running. No guest's call is served meanwhile, so no name can change. */
+/* diff, apply and revert on a sandbox that is running. No guest's call is served meanwhile, so no name can
+ * change. */
 #include "base/message.h"
 #include "emulation/proxied/proxied.h"
 #include "supervisor/control/handlers.h"
 #include "supervisor/state/review.h"
-#include "vfs/journal.h"
+#include "vfs/fs/overlay/overlay.h"
 
 #define CHANGES_BYTES (256 << 10)
 #define MAX_PATCH_BYTES (256 << 20)
 /* Holes and hard links let a guest make any amount to read, and zeros add next to nothing to the patch. */
 #define MAX_PATCH_INPUT_BYTES (4ULL << 30)
 
-static int compute(const struct control_server *server, struct diff *diff)
+/* To the guest it would still be the old one. */
+static int check_tops_are_in_place(struct vfs *vfs, const struct store *store)
 {
-	return proxy_write_back(server->sandbox)
-		       ?: diff_compute(diff, server->state->changes, &host_git, DIFF_TO_REVIEW);
+	FOR_EACH_OVERLAY(mount, vfs, store) {
+		struct stat st;
+		if (overlay_is_reviewed(mount) && vfs_is_dir(mount->root) &&
+		    (stat(mount->host->path, &st) || !same_file(file_id_of(&st), mount->root->host))) {
+			host_tree_report(-ESTALE, mount->host->path);
+			return -ENOENT;
+		}
+	}
+	return 0;
 }
 
-static Trapbox__Change *describe_change(const struct change *change)
+/* Gives whoever has the store. `local` is room for that. */
+static int find_owner(const struct control_server *server, struct local_owner *local,
+		      struct apply_owner **owner)
+{
+	struct vfs *vfs = &server->sandbox->vfs;
+	*owner = server->child_owner;
+	if (*owner)
+		return 0;
+	*local = local_owner(vfs, server->state->changes);
+	*owner = &local->owner;
+	return check_tops_are_in_place(vfs, server->state->changes) ?: proxy_write_back(server->sandbox);
+}
+
+static Trapbox__Change *describe_change(const struct change *change, const struct line_counts *counts)
 {
 	char *status = change->kind == CHANGE_ADDED ? "A" : change->kind == CHANGE_MODIFIED ? "M" : "D";
 	Trapbox__Change *item = NEW(Trapbox__Change);
@@ -24,18 +46,20 @@ static Trapbox__Change *describe_change(const struct change *change)
 			 .type = (char *)change_type_name(change),
 			 .group = (char *)change_group_name(change->group), .risk = (char *)change->risk,
 			 .new_executable = change->new_executable, .conflict = change->conflicts,
-			 .never_applied = (char *)change->left_out);
+			 .never_applied = (char *)change->left_out, .lines_added = counts->added,
+			 .lines_removed = counts->removed, .binary = counts->is_binary);
 	return item;
 }
 
 /* Sends those from `*next` on that fit in one frame. */
-static void send_some_changes(struct control_call *call, const struct diff *diff, bool all, size_t *next)
+static void send_some_changes(struct control_call *call, const struct diff *diff, bool all,
+			      const struct line_counts *counts, size_t *next)
 {
 	Trapbox__Changes *batch = MESSAGE(Changes, changes, .n_changes = 0);
 	for (size_t bytes = 0; *next < diff->count && bytes < CHANGES_BYTES; ++*next) {
 		if (!change_is_shown(&diff->changes[*next], all))
 			continue;
-		Trapbox__Change *item = describe_change(&diff->changes[*next]);
+		Trapbox__Change *item = describe_change(&diff->changes[*next], &counts[*next]);
 		bytes += protobuf_c_message_get_packed_size(&item->base);
 		APPEND(batch->changes, batch->n_changes) = item;
 	}
@@ -48,10 +72,9 @@ static void send_some_changes(struct control_call *call, const struct diff *diff
 	free(batch->changes);
 }
 
-static uint64_t size_of_file(const struct vfs_node *node)
+static uint64_t size_of_file(const struct file *file)
 {
-	bool is_file = node && vfs_type(node) == S_IFREG;
-	return is_file ? MIN((uint64_t)node->attr->st_size, MAX_PATCH_INPUT_BYTES + 1) : 0;
+	return S_ISREG(file->version.mode) ? MIN(file->version.size, MAX_PATCH_INPUT_BYTES + 1) : 0;
 }
 
 static uint64_t bytes_to_read(const struct diff *diff, bool all)
@@ -59,7 +82,7 @@ static uint64_t bytes_to_read(const struct diff *diff, bool all)
 	uint64_t total = 0;
 	for (const struct change *change = diff->changes; change < diff->changes + diff->count; change++)
 		if (change_is_shown(change, all))
-			total += size_of_file(change->guest) + size_of_file(change->host);
+			total += size_of_file(&change->after) + size_of_file(&change->before);
 	return total;
 }
 
@@ -95,64 +118,91 @@ static int send_patch(struct control_call *call, const struct diff *diff, bool a
 	return err ?: call_done(call);
 }
 
-int handle_diff(struct control_call *call, const Trapbox__Request *request)
+static int send_changes(struct control_call *call, const struct diff *diff,
+			const struct diff_request *request)
 {
-	AUTO_DIFF struct diff diff = {0};
-	int err = compute(call->server, &diff);
-	if (err)
-		return err;
-	if (request->diff->patch)
-		return send_patch(call, &diff, request->diff->all);
-	size_t next = 0;
-	do
-		send_some_changes(call, &diff, request->diff->all, &next);
-	while (next < diff.count);
-	return 0;
+	AUTO_FREE struct line_counts *counts = xalloc((diff->count + 1) * sizeof(*counts));
+	int err = 0;
+	for (size_t i = 0; request->counts_lines && !err && i < diff->count; i++)
+		if (change_is_shown(&diff->changes[i], request->all))
+			err = change_count_lines(&diff->changes[i], &counts[i]);
+	for (size_t next = 0; !err;) {
+		send_some_changes(call, diff, request->all, counts, &next);
+		if (next == diff->count)
+			break;
+	}
+	return err;
 }
 
-static int add_paths(struct strings *paths, const struct view *view, const struct diff *diff,
+/* A child's server does not look at the host, whose paths are not its client's. */
+static int add_paths(struct strings *paths, const struct control_server *server,
 		     const ProtobufCBinaryData *given, size_t count)
 {
 	AUTO_STRINGS struct strings texts = {0};
 	if (strings_of_bytes(&texts, given, count))
 		return report_error("a path has a NUL in it");
-	return review_add_paths(paths, diff, texts.items, view->workspace);
+	return review_add_paths(paths, server->sandbox->family.parent ? NULL : &server->view->hidden,
+				texts.items, server->view->workspace);
 }
 
-/* The sandbox keeps its own copies, which a process may have open. They now match the host's. */
-static int apply(struct control_call *call, struct diff *diff, const struct apply_request *request)
+int handle_diff(struct control_call *call, const Trapbox__Request *request)
 {
-	struct store *store = call->server->state->changes;
-	call->error_kind = ERROR_KIND(REFUSED);
-	int err = apply_select(diff, request);
-	if (err)
-		return err;
-	call->error_kind = ERROR_KIND(FAILED);
-	size_t count;
-	err = review_write_selected(diff, store, &count);
-	if (store->journal)
-		journal_compact(store);
+	const Trapbox__Diff *asked = request->diff;
+	if (asked->patch && asked->stat)
+		return report_errno(EINVAL, "patch and stat cannot be used together");
+	struct diff_request wanted = {asked->all, asked->stat, .since = *asked->since ? asked->since : NULL};
+	struct local_owner local;
+	struct apply_owner *owner;
+	AUTO_COMPARISON struct comparison comparison = {0};
+	int err = add_paths(&wanted.paths, call->server, asked->paths, asked->n_paths);
+	err = err ?: find_owner(call->server, &local, &owner) ?: comparison_make(&comparison, &owner->scope, &wanted);
+	strings_free(&wanted.paths);
+	return err
+		       ?: asked->patch ? send_patch(call, &comparison.diff, asked->all)
+				       : send_changes(call, &comparison.diff, &wanted);
+}
+
+static int apply(struct control_call *call, struct apply_owner *owner, const struct apply_request *request)
+{
+	struct apply_result result;
+	AUTO_STRINGS struct strings said = {0};
+	int err;
+	{
+		MESSAGES_TO(&said);
+		err = apply_changes(owner, request, &result);
+		if (!err)
+			report_applied(&result, request->all);
+	}
+	for (size_t i = 0; err && i < said.count; i++)
+		notice("%s", said.items[i]);
+	call->error_kind = result.is_refused ? ERROR_KIND(REFUSED) : ERROR_KIND(FAILED);
 	if (err)
 		return err == -ESTALE ? -EAGAIN : err;
-	AUTO_STRINGS struct strings said = {0};
-	MESSAGES_TO(&said);
-	report_applied(diff, count, request->all);
 	AUTO_FREE char *message = lines_for_client(&said);
-	return call_finish(call, RESPONSE(APPLIED, applied,
-					  MESSAGE(Applied, applied, .count = count, .message = message)));
+	return call_finish(call,
+			   RESPONSE(APPLIED, applied,
+				    MESSAGE(Applied, applied, .count = result.count, .message = message)));
 }
 
 int handle_apply(struct control_call *call, const Trapbox__Request *request)
 {
 	const Trapbox__Apply *asked = request->apply;
-	const struct view *view = call->server->view;
+	CLEANUP(apply_request_free)
 	struct apply_request wanted = {.all = asked->all, .overwrite = asked->overwrite};
-	AUTO_DIFF struct diff diff = {0};
-	int err = compute(call->server, &diff)
-	    ?: add_paths(&wanted.paths, view, &diff, asked->paths, asked->n_paths)
-	    ?: add_paths(&wanted.allowed_risks, view, &diff, asked->allow_risky, asked->n_allow_risky)
-	    ?: apply(call, &diff, &wanted);
-	strings_free(&wanted.paths);
-	strings_free(&wanted.allowed_risks);
-	return err;
+	if (strings_of_bytes(&wanted.excluded, asked->exclude, asked->n_exclude))
+		return report_error("a glob has a NUL in it");
+	struct local_owner local;
+	struct apply_owner *owner;
+	int err = add_paths(&wanted.paths, call->server, asked->paths, asked->n_paths);
+	err = err ?: add_paths(&wanted.allowed_risks, call->server, asked->allow_risky, asked->n_allow_risky);
+	return err ?: find_owner(call->server, &local, &owner) ?: apply(call, owner, &wanted);
+}
+
+int handle_revert(struct control_call *call, const Trapbox__Request *request)
+{
+	struct control_server *server = call->server;
+	AUTO_STRINGS struct strings paths = {0};
+	int err = add_paths(&paths, server, request->revert->paths, request->revert->n_paths);
+	err = err ?: proxy_write_back(server->sandbox);
+	return err ?: overlays_revert(&server->sandbox->vfs, server->state->changes, &paths) ?: call_done(call);
 }

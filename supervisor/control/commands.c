@@ -6,6 +6,7 @@
 #include "supervisor/control/command.h"
 #include "supervisor/control/guest_paths.h"
 #include "supervisor/control/handlers.h"
+#include "vfs/fs/overlay/overlay.h"
 
 /* Each is compared with all the others. */
 #define MAX_VARIABLES 4096
@@ -45,7 +46,10 @@ static void note_end(struct command_call *command)
 static void on_job_end(struct job_owner *owner)
 {
 	struct command_call *command = CONTAINER_OF(owner, struct command_call, owner);
+	const struct control_server *server = command->call->server;
 	note_end(command);
+	if (server->state && !server->sandbox->ended)
+		overlays_end_command(&server->sandbox->vfs, server->state->changes, true);
 	streams_pump(command);
 }
 

@@ -1,7 +1,7 @@
 /* The guest chose these names, modes and links, so they are held to the rules of apply. */
 #include "base/message.h"
 #include "supervisor/control/copy.h"
-#include "supervisor/state/review.h"
+#include "vfs/review/risk.h"
 
 #define MAX_PLAN_BYTES (256 << 20)
 #define MAX_RISKS_NAMED 20
@@ -150,7 +150,7 @@ int copy_plan_judge(const struct copy_plan *plan, const struct strings *allowed_
 	struct judge judge = {.plan = plan,
 			      .allowed = allowed_risks,
 			      .judged_from = risk_of_names(top, false) ? strlen(top) : 0};
-	list_paths_run_by_host(top, &host_git, &judge.run_by_host);
+	list_paths_run_by_host(top, &judge.run_by_host);
 	size_t count = 0;
 	for (const struct planned_file *file = plan->files; file; file = file->hh.next) {
 		const char *risk = risk_of_file(&judge, file);

@@ -1,8 +1,8 @@
 /* The file requests that are over at once. */
+#include "vfs/review/files.h"
 #include "base/message.h"
 #include "supervisor/control/guest_paths.h"
 #include "supervisor/control/handlers.h"
-#include "vfs/diff.h"
 
 static int finish(struct control_call *call, const struct guest_path *path, int err)
 {
@@ -118,7 +118,7 @@ static int enter(struct emptying **top, struct vfs_node *folder, const struct vf
 	struct emptying *level = NEW(struct emptying);
 	level->folder = vfs_ref(folder);
 	LL_PREPEND(*top, level);
-	return vfs_permission(folder, user, R_OK | X_OK) ?: diff_list(folder, &level->names);
+	return vfs_permission(folder, user, R_OK | X_OK) ?: vfs_list_names(folder, &level->names);
 }
 
 static void leave(struct emptying **top)

@@ -1,6 +1,7 @@
 /* Decodes a frame, holds it to the rules of the protocol, and hands it to its handler or to its open call. */
 #include "base/message.h"
 #include "emulation/limits/stall.h"
+#include "emulation/proxied/proxied.h"
 #include "supervisor/control/handlers.h"
 
 #define MAX_ATTEMPTS 4
@@ -8,6 +9,8 @@
 enum request_trait {
 	REACHES_HOST = 1, /* and so is refused by a server that has no state */
 	MAY_STALL = 2,    /* for as long as a guest's files make it */
+	SEES_FILES = 4,   /* with all that the host has changed until now */
+	FREES_SPACE = 8,  /* but needs a little first */
 };
 
 static const struct request_type {
@@ -19,20 +22,21 @@ static const struct request_type {
 	{TRAPBOX__REQUEST__BODY_STATUS, 0, handle_status},
 	{TRAPBOX__REQUEST__BODY_STOP, 0, handle_stop},
 	{TRAPBOX__REQUEST__BODY_WATCH, 0, handle_watch},
-	{TRAPBOX__REQUEST__BODY_EXEC, 0, handle_exec},
-	{TRAPBOX__REQUEST__BODY_READ_FILE, MAY_STALL, handle_read_file},
-	{TRAPBOX__REQUEST__BODY_WRITE_FILE, MAY_STALL, handle_write_file},
-	{TRAPBOX__REQUEST__BODY_LIST, MAY_STALL, handle_list},
-	{TRAPBOX__REQUEST__BODY_STAT, 0, handle_stat},
-	{TRAPBOX__REQUEST__BODY_MAKE_FOLDER, 0, handle_make_folder},
-	{TRAPBOX__REQUEST__BODY_REMOVE, MAY_STALL, handle_remove},
-	{TRAPBOX__REQUEST__BODY_RENAME, MAY_STALL, handle_rename},
-	{TRAPBOX__REQUEST__BODY_MAKE_LINK, 0, handle_make_link},
-	{TRAPBOX__REQUEST__BODY_SET_ATTRIBUTES, MAY_STALL, handle_set_attributes},
-	{TRAPBOX__REQUEST__BODY_DIFF, REACHES_HOST | MAY_STALL, handle_diff},
-	{TRAPBOX__REQUEST__BODY_APPLY, REACHES_HOST | MAY_STALL, handle_apply},
+	{TRAPBOX__REQUEST__BODY_EXEC, SEES_FILES, handle_exec},
+	{TRAPBOX__REQUEST__BODY_READ_FILE, SEES_FILES | MAY_STALL, handle_read_file},
+	{TRAPBOX__REQUEST__BODY_WRITE_FILE, SEES_FILES | MAY_STALL, handle_write_file},
+	{TRAPBOX__REQUEST__BODY_LIST, SEES_FILES | MAY_STALL, handle_list},
+	{TRAPBOX__REQUEST__BODY_STAT, SEES_FILES, handle_stat},
+	{TRAPBOX__REQUEST__BODY_MAKE_FOLDER, SEES_FILES, handle_make_folder},
+	{TRAPBOX__REQUEST__BODY_REMOVE, SEES_FILES | MAY_STALL, handle_remove},
+	{TRAPBOX__REQUEST__BODY_RENAME, SEES_FILES | MAY_STALL, handle_rename},
+	{TRAPBOX__REQUEST__BODY_MAKE_LINK, SEES_FILES, handle_make_link},
+	{TRAPBOX__REQUEST__BODY_SET_ATTRIBUTES, SEES_FILES | MAY_STALL, handle_set_attributes},
+	{TRAPBOX__REQUEST__BODY_DIFF, SEES_FILES | REACHES_HOST | MAY_STALL, handle_diff},
+	{TRAPBOX__REQUEST__BODY_APPLY, FREES_SPACE | REACHES_HOST | MAY_STALL, handle_apply},
+	{TRAPBOX__REQUEST__BODY_REVERT, FREES_SPACE | REACHES_HOST | MAY_STALL, handle_revert},
 	{TRAPBOX__REQUEST__BODY_SNAPSHOT, REACHES_HOST | MAY_STALL, handle_snapshot},
-	{TRAPBOX__REQUEST__BODY_RESTORE, REACHES_HOST | MAY_STALL, handle_restore},
+	{TRAPBOX__REQUEST__BODY_RESTORE, FREES_SPACE | REACHES_HOST | MAY_STALL, handle_restore},
 	{TRAPBOX__REQUEST__BODY_LIST_SNAPSHOTS, REACHES_HOST | MAY_STALL, handle_list_snapshots},
 	{TRAPBOX__REQUEST__BODY_REMOVE_SNAPSHOT, REACHES_HOST | MAY_STALL, handle_remove_snapshot},
 };
@@ -51,8 +55,19 @@ static bool is_for_open_call(const Trapbox__Request *request)
 	       request->body_case <= TRAPBOX__REQUEST__BODY_PROGRESS;
 }
 
+static void catch_up_with_host(struct sandbox *sandbox)
+{
+	vfs_tidy(&sandbox->vfs);
+	if (sandbox->proxy)
+		proxy_tidy(sandbox);
+	vfs_catch_up(&sandbox->vfs);
+}
+
 static void pass_to_call(struct control_call *call, const Trapbox__Request *request)
 {
+	/* To a shell or an interpreter, input is the next command. */
+	if (request->body_case == TRAPBOX__REQUEST__BODY_INPUT && call->server->commands)
+		catch_up_with_host(call->server->sandbox);
 	if (request->body_case == TRAPBOX__REQUEST__BODY_INPUT)
 		call_add_input(call, request->input);
 	else if (request->body_case == TRAPBOX__REQUEST__BODY_CREDIT)
@@ -82,6 +97,12 @@ static void run_handler(struct control_call *call, const struct request_type *ty
 	AUTO_STRINGS struct strings reported = {0};
 	MESSAGES_TO(&reported);
 	idle_note_request(call->server->sandbox);
+	if (type->traits & SEES_FILES)
+		catch_up_with_host(call->server->sandbox);
+	const struct state *state = call->server->state;
+	if ((type->traits & FREES_SPACE) && state->lifetime == STATE_KEPT &&
+	    !call->server->sandbox->family.parent)
+		sandbox_folder_tend_reserve(state->sandbox_fd);
 	int err = -ESTALE;
 	for (int attempt = 0; err == -ESTALE && attempt < MAX_ATTEMPTS; attempt++) {
 		strings_free(&reported);

@@ -9,10 +9,10 @@
 #include "emulation/host_task.h"
 #include "supervisor/control/calls.h"
 #include "supervisor/control/client.h"
-#include "supervisor/git/repository.h"
 #include "supervisor/policy/command_line.h"
 #include "supervisor/policy/file.h"
 #include "supervisor/run.h"
+#include "vfs/git/repository.h"
 
 #define LAST_WORDS_PATIENCE_MS 2000
 

@@ -8,7 +8,8 @@
 static struct snapshot_owner owner_of(const struct control_call *call)
 {
 	const struct state *state = call->server->state;
-	return (struct snapshot_owner){state->name, state->changes, call->server->sandbox};
+	return (struct snapshot_owner){state->name, state->changes, &call->server->sandbox->vfs,
+				       call->server->sandbox};
 }
 
 static Trapbox__Snapshot *describe(const struct control_call *call, const struct snapshot *snapshot)
@@ -26,7 +27,7 @@ int handle_snapshot(struct control_call *call, const Trapbox__Request *request)
 	const char *asked = request->snapshot->tag;
 	AUTO_FREE char *tag = *asked ? xstrdup(asked) : snapshot_tag_choose(owner.store);
 	struct snapshot snapshot = {.tag = tag};
-	int err = owner_take_snapshot(&owner, tag) ?: snapshot_find(store_top(owner.store), tag, &snapshot);
+	int err = owner_take_snapshot(&owner, tag) ?: snapshot_find(owner.store->top, tag, &snapshot);
 	if (err)
 		return err;
 	AUTO_MESSAGE Trapbox__Snapshot *message = describe(call, &snapshot);
@@ -48,7 +49,7 @@ int handle_remove_snapshot(struct control_call *call, const Trapbox__Request *re
 int handle_list_snapshots(struct control_call *call, const Trapbox__Request *request UNUSED)
 {
 	AUTO_SNAPSHOTS struct snapshots snapshots = {0};
-	int err = snapshots_list(store_top(owner_of(call).store), &snapshots);
+	int err = snapshots_list(owner_of(call).store->top, &snapshots);
 	if (err)
 		return report_errno(err, "listing the snapshots");
 	size_t next = 0;

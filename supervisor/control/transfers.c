@@ -4,7 +4,6 @@
 #include "emulation/proxied/proxied.h"
 #include "supervisor/control/guest_paths.h"
 #include "supervisor/control/handlers.h"
-#include "vfs/diff.h"
 #include "vfs/quota.h"
 
 /* With the longest names and targets, these still fit in a frame. */
@@ -209,7 +208,7 @@ int handle_list(struct control_call *call, const Trapbox__Request *request)
 	AUTO_STRINGS struct strings names = {0};
 	err = vfs_walk(&path.walk, path.text, !request->list->no_follow, &folder);
 	err = err ?: vfs_is_dir(folder) ? vfs_permission(folder, &path.user, R_OK | X_OK) : -ENOTDIR;
-	err = err ?: diff_list(folder, &names);
+	err = err ?: vfs_list_names(folder, &names);
 	if (err)
 		return guest_path_report(&path, err);
 	strings_sort(&names);

@@ -11,7 +11,8 @@
 #include "supervisor/nesting/child_parts.h"
 #include "supervisor/nesting/request.h"
 #include "supervisor/oversight/oversight.h"
-#include "vfs/segment.h"
+#include "vfs/fs/overlay/overlay.h"
+#include "vfs/store/segment.h"
 
 #define FAREWELL_MS 2000
 #define FAREWELL_CHECK_MS 5
@@ -85,6 +86,8 @@ static void send_outcome(struct child *child, int exit_status)
 static int save_changes(struct child *child)
 {
 	MESSAGES_TO(&child->messages);
+	if (child->state.changes->is_lent)
+		overlays_end_command(&child->sandbox.vfs, child->state.changes, false);
 	int err = store_finish(child->state.changes);
 	return err ? report_errno(err, "the last changes were not recorded") : 0;
 }
@@ -180,8 +183,10 @@ static int open_scratch_store(struct child *child)
 		/* These would name the host's path. */
 		AUTO_STRINGS struct strings unsaid = {0};
 		MESSAGES_TO(&unsaid);
-		err = store_open(child->state.scratch, vfs, path, STORE_SCRATCH);
+		err = store_open(child->state.scratch, path, STORE_SCRATCH);
 	}
+	if (!err)
+		store_join_pool(child->state.scratch, &vfs_outermost(vfs)->child_stores);
 	return err ? report_errno(err, "cannot make a folder for the sandbox") : 0;
 }
 
@@ -197,7 +202,8 @@ static int open_stores(struct child *child)
 	int err = open_scratch_store(child);
 	if (err || !request->store)
 		return err;
-	err = store_open_lent(state->changes, &child->sandbox.vfs, request->store, request->is_kept);
+	err = store_open_lent(state->changes, &child->lender, request->store,
+			      request->is_kept ? STORE_KEPT : STORE_FORKED);
 	return err ?: state_clear_leftovers(state);
 }
 

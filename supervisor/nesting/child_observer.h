@@ -9,7 +9,7 @@
 #include "supervisor/oversight/questions.h"
 #include "supervisor/oversight/report.h"
 #include "supervisor/oversight/tripwires.h"
-#include "vfs/lent.h"
+#include "vfs/fs/parent/parent.h"
 
 struct child_observer {
 	struct observer observer;

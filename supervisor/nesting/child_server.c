@@ -9,8 +9,7 @@
 #include "emulation/proxied/proxied.h"
 #include "supervisor/control/calls.h"
 #include "supervisor/nesting/child_parts.h"
-#include "vfs/apply.h"
-#include "vfs/journal.h"
+#include "vfs/fs/overlay/overlay.h"
 
 /* Its pointer, and the least that malloc takes. */
 #define STRING_OVERHEAD_BYTES 40
@@ -46,33 +45,19 @@ static int connect_client(const struct call *call, struct control_server *server
 				   : guest_write(call, call->args[4], &pipes, sizeof(pipes));
 }
 
-static bool is_origin(const char *path)
+/* At worst the parent's guest makes its own child forget changes. */
+static int settle(const struct call *call, struct child *child)
 {
-	AUTO_FREE char *normal = *path == '/' ? path_normalize(path) : NULL;
-	return !*path || (normal && streq(normal, path));
-}
-
-/* Nothing is believed but the name: the file as the parent has it now becomes what later changes start from.
- */
-static int note_applied(const struct call *call, struct store *store)
-{
-	struct applied_file file;
-	int err = guest_read(call, call->args[4], &file, sizeof(file));
-	if (err)
-		return err;
-	const struct vfs_inode *top = store_inode(store, file.layer);
-	if (!top || !is_lent(top->layer->mount) || !memchr(file.path, 0, sizeof(file.path)) ||
-	    !is_origin(file.path))
-		return -EINVAL;
-	struct vfs_node *found;
-	struct stat st;
-	err = lent_find_origin(top->layer->mount, file.path, &found) ?: vfs_stat(found, &st);
-	if (err && err != -ENOENT)
-		return err;
-	if (!err && store_is_full(store))
+	struct child_receipts sent;
+	int err = guest_read(call, call->args[4], &sent, sizeof(sent));
+	if (err || sent.size > MAX_RECEIPT_BYTES)
+		return err ?: -E2BIG;
+	if (store_is_full(child->state.changes))
 		return -ENOSPC;
-	layer_note_applied(top->layer, file.path, err ? NULL : &st);
-	return 0;
+	AUTO_BUFFER struct buffer receipts = {0};
+	err = guest_read(call, sent.address, buffer_reserve(&receipts, sent.size), sent.size);
+	buffer_set_length(&receipts, sent.size);
+	return err ?: overlays_settle(&child->sandbox.vfs, child->state.changes, &receipts);
 }
 
 int child_server_take_order(const struct call *call, struct child *child)
@@ -85,18 +70,18 @@ int child_server_take_order(const struct call *call, struct child *child)
 	AUTO_STRINGS struct strings unsaid = {0};
 	MESSAGES_TO(&unsaid);
 	vfs_tidy(&child->sandbox.vfs);
-	size_t count;
 	switch (call->args[3]) {
 	case ORDER_CONNECT:
 		return connect_client(call, child->server);
 	case ORDER_WRITE_BACK:
 		return proxy_write_back(&child->sandbox);
-	case ORDER_DETACH_MOVED:
-		return apply_detach_in_projects(store, &count) ?: (int)MIN(count, INT_MAX);
-	case ORDER_NOTE_APPLIED:
-		return note_applied(call, store);
-	case ORDER_END_APPLY:
-		return journal_compact(store);
+	case ORDER_BEGIN_APPLY:
+		overlays_begin_apply(&child->sandbox.vfs, store);
+		return 0;
+	case ORDER_COPY_FOLDERS:
+		return overlays_copy_moved_folders(&child->sandbox.vfs, store, true);
+	case ORDER_SETTLE:
+		return settle(call, child);
 	default:
 		return -EINVAL;
 	}

@@ -1,85 +1,63 @@
 /*
  * diff and apply for a child that is running. They name paths of the sandbox that we are in, so they are done
- * here, on a copy of the child's layers that is read from its journal. The supervisor is told what was
- * written.
+ * here, on a copy of the child's store that is read from its journal. The supervisor does the steps that
+ * change it.
  */
 #include "base/message.h"
 #include "supervisor/nesting/inner.h"
 #include "supervisor/state/review.h"
-#include "vfs/layer.h"
-
-#define MAX_ATTEMPTS 4
 
 struct copy {
+	struct apply_owner owner;
 	const struct inner *inner;
-	struct vfs vfs;
 	struct store store;
 };
 
-static void copy_close(struct copy *copy)
+static int give_order(struct apply_owner *owner, enum child_order order, uint64_t value, const char *what)
 {
-	vfs_destroy(&copy->vfs);
-	store_close(&copy->store);
+	int err = inner_give_order(CONTAINER_OF(owner, struct copy, owner)->inner, order, value);
+	return err ? report_errno(err, "%s", what) : 0;
 }
 
-/* If this is lost, a later apply of that file only asks for --overwrite. */
-static void tell_of_applied(const struct layer *layer, const char *origin)
+static int read_copy(struct apply_owner *owner)
 {
-	struct applied_file file = {.layer = layer->mount->root->inode->id};
-	if (strlen(origin) >= sizeof(file.path))
-		return;
-	memcpy(file.path, origin, strlen(origin));
-	inner_give_order(CONTAINER_OF(layer->store, struct copy, store)->inner, ORDER_NOTE_APPLIED,
-			 (uintptr_t)&file);
+	store_close(owner->scope.store);
+	return store_open(owner->scope.store, CONTAINER_OF(owner, struct copy, owner)->inner->store,
+			  STORE_INSPECT);
 }
 
-static int copy_open(struct copy *copy)
+static int begin(struct apply_owner *owner)
 {
-	vfs_init(&copy->vfs, -1);
-	copy->vfs.hidden = &copy->inner->view->hidden;
-	int err = store_open(&copy->store, &copy->vfs, copy->inner->store, STORE_INSPECT)
-			  ?: store_open_projects(&copy->store);
-	copy->store.on_applied = tell_of_applied;
-	return err;
+	return give_order(owner, ORDER_BEGIN_APPLY, 0, "beginning the apply") ?: read_copy(owner);
 }
 
-/* The copy must have no moved folder that still reads from its old place, and the child goes on meanwhile. */
-static int copy_open_to_apply(struct copy *copy)
+static int copy_folders(struct apply_owner *owner, UNUSED const uint64_t *ids, UNUSED size_t count)
 {
-	for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
-		int err = copy_open(copy),
-		    moved = err ? 0 : inner_give_order(copy->inner, ORDER_DETACH_MOVED, 0);
-		if (moved <= 0)
-			return moved ? report_errno(moved, "copying a folder that was moved") : err;
-		copy_close(copy);
-		*copy = (struct copy){.inner = copy->inner};
-	}
-	return report_errno(EAGAIN, "the sandbox keeps moving folders");
+	return give_order(owner, ORDER_COPY_FOLDERS, 0, "copying a folder that was moved");
 }
 
-static int prepare(struct copy *copy, bool applies)
+static int settle(struct apply_owner *owner, const struct buffer *receipts)
 {
-	int err = inner_give_order(copy->inner, ORDER_WRITE_BACK, 0);
-	if (err)
-		return report_errno(err, "writing back a mapped file");
-	return applies ? copy_open_to_apply(copy) : copy_open(copy);
+	const struct child_receipts sent = {(uintptr_t)receipts->data, receipts->length};
+	return give_order(owner, ORDER_SETTLE, (uintptr_t)&sent, "dropping what has been applied");
 }
 
 void inner_review(const struct inner *inner, struct connection *connection, const Trapbox__Request *request)
 {
-	const bool applies = request->body_case == TRAPBOX__REQUEST__BODY_APPLY;
-	CLEANUP(copy_close) struct copy copy = {.inner = inner};
+	struct copy copy = {
+		{{&copy.store, &inner->view->hidden, .depth = DIFF_TO_REVIEW}, begin, copy_folders, settle},
+		.inner = inner};
 	AUTO_STRINGS struct strings reported = {0};
 	MESSAGES_TO(&reported);
-	int err = prepare(&copy, applies);
+	int err = give_order(&copy.owner, ORDER_WRITE_BACK, 0, "writing back a mapped file");
+	err = err ?: request->body_case == TRAPBOX__REQUEST__BODY_DIFF ? read_copy(&copy.owner) : 0;
 	if (err) {
 		AUTO_FREE char *message = lines_for_client(&reported);
 		connection_fail(connection, request->id, ERROR_KIND(FAILED), err, message);
-		return;
+	} else {
+		connection->server->child_owner = &copy.owner;
+		requests_take(connection, request);
+		connection->server->child_owner = NULL;
 	}
-	inner->state->changes = &copy.store;
-	requests_take(connection, request);
-	inner->state->changes = NULL;
-	if (applies)
-		inner_give_order(inner, ORDER_END_APPLY, 0);
+	store_close(&copy.store);
 }

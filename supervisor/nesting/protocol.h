@@ -12,7 +12,7 @@
 #include "guest/protocol.h"
 #include "proto/nesting.pb-c.h"
 
-#define NESTING_VERSION 2
+#define NESTING_VERSION 3
 
 /* The supervisor works through these for each name that the child looks up, so they bound how long that
  * takes. */
@@ -47,18 +47,19 @@ enum child_order {
 	/* The rest are for a long-lived child. */
 	ORDER_CONNECT,      /* fills in a struct child_pipes, which lead to its control server */
 	ORDER_WRITE_BACK,   /* what has been written to mappings of proxied files */
-	ORDER_DETACH_MOVED, /* as before an apply; gives how many folders that took */
-	ORDER_NOTE_APPLIED, /* with a struct applied_file */
-	ORDER_END_APPLY,
+	ORDER_BEGIN_APPLY,  /* these three are as in struct apply_owner */
+	ORDER_COPY_FOLDERS, /* all that have been moved */
+	ORDER_SETTLE,       /* with a struct child_receipts */
 };
 
 struct child_pipes {
 	int32_t requests, responses;
 };
 
-struct applied_file {
-	uint64_t layer;      /* the id of its top */
-	char path[PATH_MAX]; /* as an origin */
+#define MAX_RECEIPT_BYTES (256 << 20)
+
+struct child_receipts {
+	uint64_t address, size;
 };
 
 /* As the report has them. */

@@ -2,7 +2,7 @@
 #include <fnmatch.h>
 
 #include "supervisor/oversight/denials.h"
-#include "vfs/lent.h"
+#include "vfs/fs/parent/parent.h"
 
 #define PLAIN_IN_SHELL "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_@%+=:,./-"
 
@@ -87,7 +87,7 @@ char *flag_text(const char *flag, const char *value)
 /* The host of a child is its parent's view, where no link is followed. */
 static int look_at(const struct view *view, const char *path, struct stat *st, int flags)
 {
-	return view->lender ? host_stat_path(view->lender->child, path, st)
+	return view->lender ? parent_lower.stat_path(view->lender->child, path, st)
 			    : fstatat(AT_FDCWD, path, st, flags);
 }
 

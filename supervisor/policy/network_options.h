@@ -4,7 +4,7 @@
 #include "emulation/net/rules.h"
 #include "emulation/sandbox.h"
 #include "supervisor/policy/policy.h"
-#include "vfs/store.h"
+#include "vfs/store/store.h"
 
 /* For the table of options: what is wrong with a value, or NULL. */
 const char *check_net_rule(const char *text);

@@ -1,90 +1,151 @@
+/* The verbs diff, apply and revert. */
 #include "supervisor/state/commands.h"
 
 #include "base/message.h"
 #include "supervisor/control/client.h"
 #include "supervisor/policy/command_line.h"
 #include "supervisor/state/review.h"
-#include "supervisor/state/snapshot_commands.h"
-#include "vfs/apply.h"
+#include "vfs/fs/overlay/overlay.h"
+
+#define ALL_HELP "Also .git, what git ignores, and a root file system"
+#define WORKSPACE_OPTION(variable)                                                                           \
+	{                                                                                                    \
+		"workspace", .value_name = "DIR",                                                            \
+			     .help = "Where the workspace is now, if you have moved it", .value = (variable) \
+	}
+
+static int add_paths(struct strings *paths, const struct hide_rules *hidden, char *const *given)
+{
+	AUTO_FREE char *cwd = getcwd(NULL, 0);
+	return review_add_paths(paths, hidden, given, cwd);
+}
+
+static bool lists_anything(const struct diff *diff, bool all)
+{
+	FOR_EACH_CHANGE(change, diff)
+		if (change_is_shown(change, all))
+			return true;
+	return false;
+}
+
+static void mention_what_is_not_listed(const struct review *review)
+{
+	AUTO_HOME_WORK struct home_work work = home_work_of(&review->store);
+	AUTO_FREE char *text = home_work_text(&work);
+	if (text)
+		notice("%s, which diff and apply leave out", text);
+	if (apply_is_half_done(review->sandbox_fd))
+		notice("an apply has stopped part of the way; run it again to finish");
+}
+
+/* Gives whether anything was listed. */
+static int diff(struct review *review, struct diff_request *request, char *const *paths,
+		enum diff_format format)
+{
+	AUTO_COMPARISON struct comparison comparison = {0};
+	int err = add_paths(&request->paths, review->vfs.hidden, paths);
+	err = err ?: comparison_make(&comparison, &review->local.owner.scope, request);
+	err = err ?: print_diff(&comparison.diff, format, request);
+	if (!err && !request->paths.count)
+		mention_what_is_not_listed(review);
+	strings_free(&request->paths);
+	return err ?: lists_anything(&comparison.diff, request->all);
+}
 
 int command_diff(UNUSED int argc, char **argv)
 {
-	const char *all = NULL, *patch = NULL, *json = NULL;
+	const char *all = NULL, *patch = NULL, *json = NULL, *stat = NULL, *exit_code = NULL, *since = NULL,
+		   *workspace = NULL;
 	const struct verb_option options[] = {
-		{"all", .help = "Also .git, what git ignores, and a root file system", .value = &all},
-		{"patch", .help = "As a patch that git apply accepts for text files", .value = &patch},
+		{"all", .help = ALL_HELP, .value = &all},
+		{"patch", .help = "As a patch that git apply accepts", .value = &patch},
 		{"json", .help = "As JSON", .value = &json},
+		{"stat", .help = "With counts of lines", .value = &stat},
+		{"exit-code", .help = "Exit with 1 if anything is listed", .value = &exit_code},
+		{"since", .value_name = "TAG", .help = "Compare with that snapshot, not with the host",
+		 .value = &since},
+		WORKSPACE_OPTION(&workspace),
 		{0},
 	};
 	AUTO_COMMAND_LINE struct command_line line = {
-		.usage = "diff NAME [--all] [--patch | --json]",
+		.usage =
+			"diff NAME [PATH...] [--all] [--patch | --json] [--stat] [--exit-code] [--since TAG]",
 		.about = "Lists what sandbox NAME has added (A), modified (M) and deleted (D), by path on "
-			 "the host.",
+			 "the host,\nor the part of that at or below each PATH.",
 		.own = options,
 	};
-	int err = command_line_parse_own(&line, argv, 1, 1);
-	if (!err && patch && json)
-		err = report_error("--patch and --json cannot be used together");
+	int err = command_line_parse_own(&line, argv, 1, SIZE_MAX);
+	if (!err && patch && (json || stat))
+		err = report_error("--patch and --%s cannot be used together", json ? "json" : "stat");
 	if (err)
 		return verb_exit_status(err);
 	AUTO_REVIEW struct review review;
-	err = review_open(&review, line.operands[0], STORE_INSPECT);
+	int result = review_open(&review, line.operands[0],
+				 (struct review_options){STORE_INSPECT, .workspace = workspace});
+	result =
+		result
+			?: diff(&review, &(struct diff_request){all, stat, .since = since}, line.operands + 1,
+				json    ? DIFF_AS_JSON
+				: patch ? DIFF_AS_PATCH
+					: DIFF_AS_LIST);
+	return result < 0 ? verb_exit_status(result) : exit_code && result;
+}
+
+/* A sandbox that is to be changed: by its supervisor if it is running, else here. */
+struct target {
+	struct client client;
+	struct review review;
+	bool is_stopped;
+};
+
+static int target_open(struct target *target, const char *name, const char *workspace)
+{
+	*target = (struct target){0};
+	int err = client_try_open(&target->client, name);
+	if (!err && workspace)
+		return report_error("sandbox %s is running; stop it before you give --workspace", name);
+	target->is_stopped = err == -ENOTCONN;
+	if (!target->is_stopped)
+		return err;
+	struct review *review = &target->review;
+	return review_open(review, name, (struct review_options){STORE_KEPT, .workspace = workspace})
+		       ?: overlays_open(&review->vfs, &review->store);
+}
+
+static void target_close(struct target *target)
+{
+	client_close(&target->client);
+	if (target->is_stopped)
+		review_close(&target->review);
+}
+
+#define AUTO_TARGET CLEANUP(target_close)
+
+static int apply_stopped(struct review *review, const struct apply_request *request)
+{
+	struct apply_result result;
+	int err = apply_changes(&review->local.owner, request, &result);
 	if (!err)
-		err = print_diff(&review.diff,
-				 json    ? DIFF_AS_JSON
-				 : patch ? DIFF_AS_PATCH
-					 : DIFF_AS_LIST,
-				 all);
-	return verb_exit_status(err);
+		report_applied(&result, request->all);
+	return err;
 }
 
-static int apply(struct review *review, const struct apply_request *request)
+static ProtobufCBinaryData *bytes_of_list(const struct strings *strings)
 {
-	struct diff *diff = &review->diff;
-	size_t count;
-	int err = apply_select(diff, request) ?: review_write_selected(diff, &review->store, &count);
-	if (err)
-		return err;
-	report_applied(diff, count, request->all);
-	/* The host has it all by now, so this is only tidying, which the next apply can do. */
-	err = apply_settle(diff, &review->store);
-	if (err)
-		report_errno(err, "the sandbox keeps its own copies for now");
-	return 0;
+	return bytes_of_strings(strings->items, strings->count);
 }
 
-static int add_paths(struct apply_request *request, const struct diff *diff, char *const *paths,
-		     char *const *risks)
+/* Its supervisor does the work. */
+static int apply_running(struct client *client, const struct apply_request *request)
 {
-	AUTO_FREE char *cwd = getcwd(NULL, 0);
-	return review_add_paths(&request->paths, diff, paths, cwd)
-		       ?: review_add_paths(&request->allowed_risks, diff, risks, cwd);
-}
-
-static int apply_stopped(const char *name, struct apply_request *request, char *const *paths,
-			 char *const *risks)
-{
-	AUTO_REVIEW struct review review;
-	int err = review_open(&review, name, STORE_KEPT);
-	return err ?: add_paths(request, &review.diff, paths, risks) ?: apply(&review, request);
-}
-
-/* Its supervisor does the work. We only make the paths absolute. */
-static int apply_running(struct client *client, struct apply_request *request, char *const *paths,
-			 char *const *risks)
-{
-	int err = add_paths(request, &(struct diff){0}, paths, risks);
-	if (err)
-		return err;
-	AUTO_FREE ProtobufCBinaryData *path_list =
-		bytes_of_strings(request->paths.items, request->paths.count);
-	AUTO_FREE ProtobufCBinaryData *risk_list =
-		bytes_of_strings(request->allowed_risks.items, request->allowed_risks.count);
+	AUTO_FREE ProtobufCBinaryData *paths = bytes_of_list(&request->paths),
+				      *risks = bytes_of_list(&request->allowed_risks),
+				      *globs = bytes_of_list(&request->excluded);
 	Trapbox__Apply *asked =
-		MESSAGE(Apply, apply, .n_paths = request->paths.count, .paths = path_list,
-			.all = request->all, .overwrite = request->overwrite,
-			.n_allow_risky = request->allowed_risks.count, .allow_risky = risk_list);
-	err = client_call(client, REQUEST(APPLY, apply, asked), TRAPBOX__RESPONSE__BODY_APPLIED);
+		MESSAGE(Apply, apply, .n_paths = request->paths.count, .paths = paths, .all = request->all,
+			.overwrite = request->overwrite, .n_allow_risky = request->allowed_risks.count,
+			.allow_risky = risks, .n_exclude = request->excluded.count, .exclude = globs);
+	int err = client_call(client, REQUEST(APPLY, apply, asked), TRAPBOX__RESPONSE__BODY_APPLIED);
 	if (!err)
 		client_print_lines(client->response->applied->message);
 	return err;
@@ -92,18 +153,22 @@ static int apply_running(struct client *client, struct apply_request *request, c
 
 int command_apply(UNUSED int argc, char **argv)
 {
-	const char *all = NULL, *overwrite = NULL;
+	const char *all = NULL, *overwrite = NULL, *workspace = NULL;
 	AUTO_STRINGS struct strings allowed = {0};
+	CLEANUP(apply_request_free) struct apply_request request = {0};
 	const struct verb_option options[] = {
-		{"all", .help = "Also .git, what git ignores, and a root file system", .value = &all},
+		{"all", .help = ALL_HELP, .value = &all},
 		{"overwrite", .help = "Even where the host's file has changed meanwhile",
 		 .value = &overwrite},
 		{"allow-risky", .value_name = "PATH",
 		 .help = "Accept the risky changes at or below PATH; may be repeated", .values = &allowed},
+		{"exclude", .value_name = "GLOB",
+		 .help = "Leave what matches in the sandbox; may be repeated", .values = &request.excluded},
+		WORKSPACE_OPTION(&workspace),
 		{0},
 	};
 	AUTO_COMMAND_LINE struct command_line line = {
-		.usage = "apply NAME [PATH...] [--all] [--overwrite] [--allow-risky PATH]",
+		.usage = "apply NAME [PATH...] [--all] [--overwrite] [--allow-risky PATH] [--exclude GLOB]",
 		.about = "Writes what `trapbox diff NAME` lists to the host, or the part of it at or below "
 			 "each PATH.\n"
 			 "Refuses, changing nothing, if the host's file has changed meanwhile or if the host "
@@ -114,42 +179,61 @@ int command_apply(UNUSED int argc, char **argv)
 	int err = command_line_parse_own(&line, argv, 1, SIZE_MAX);
 	if (err)
 		return verb_exit_status(err);
-	struct apply_request request = {.all = all, .overwrite = overwrite};
-	AUTO_CLIENT struct client client;
-	err = client_try_open(&client, line.operands[0]);
-	if (err == -ENOTCONN)
-		err = apply_stopped(line.operands[0], &request, line.operands + 1, allowed.items);
-	else if (!err)
-		err = apply_running(&client, &request, line.operands + 1, allowed.items);
-	strings_free(&request.paths);
-	strings_free(&request.allowed_risks);
-	return verb_exit_status(err);
+	request.all = all;
+	request.overwrite = overwrite;
+	AUTO_TARGET struct target target;
+	err = target_open(&target, line.operands[0], workspace);
+	err = err ?: add_paths(&request.paths, target.review.vfs.hidden, line.operands + 1);
+	err = err ?: add_paths(&request.allowed_risks, target.review.vfs.hidden, allowed.items);
+	return verb_exit_status(err
+					?: target.is_stopped ? apply_stopped(&target.review, &request)
+							     : apply_running(&target.client, &request));
 }
 
-static int remove_sandbox(const struct state_directory *directory, const char *name)
+/* A mount in which nothing has changed has no layer, and so no overlay. */
+static bool is_in_unchanged_mount(const struct review *review, const char *path)
 {
-	int err = sandbox_name_check(name);
-	if (err)
-		return err;
-	AUTO_CLOSE int fd = sandbox_folder_lock(directory, name);
-	err = fd < 0 ? fd : sandbox_folder_remove(directory, name);
-	return err ? sandbox_folder_report(err, name) : 0;
+	FOR_EACH_LAYER(layer, &review->store)
+		if (layer->spec.role != LAYER_PRIVATE && path_below(path, layer->spec.host_path))
+			return false;
+	return path_is_in_a_mount(review->vfs.hidden, path) &&
+	       faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
-int command_rm(UNUSED int argc, char **argv)
+static int revert_stopped(struct review *review, const struct strings *paths)
+{
+	AUTO_STRINGS struct strings changed = {0};
+	for (size_t i = 0; i < paths->count; i++)
+		if (!is_in_unchanged_mount(review, paths->items[i]))
+			strings_add(&changed, paths->items[i]);
+	return changed.count ? overlays_revert(&review->vfs, &review->store, &changed) : 0;
+}
+
+static int revert_running(struct client *client, const struct strings *paths)
+{
+	AUTO_FREE ProtobufCBinaryData *list = bytes_of_list(paths);
+	return client_call(
+		client,
+		REQUEST(REVERT, revert, MESSAGE(Revert, revert, .n_paths = paths->count, .paths = list)),
+		TRAPBOX__RESPONSE__BODY_DONE);
+}
+
+int command_revert(UNUSED int argc, char **argv)
 {
 	AUTO_COMMAND_LINE struct command_line line = {
-		.usage = "rm NAME[:TAG]...",
-		.about = "Removes sandboxes, with every change in them that has not been applied, and "
-			 "their\nsnapshots. With a TAG, removes only that snapshot.",
+		.usage = "revert NAME PATH...",
+		.about = "Drops what sandbox NAME has changed at or below each PATH, which then shows the "
+			 "host's\n"
+			 "files again. What it had moved there goes back. The host is not touched.",
 	};
-	int err = command_line_parse_own(&line, argv, 1, SIZE_MAX);
+	int err = command_line_parse_own(&line, argv, 2, SIZE_MAX);
 	if (err)
 		return verb_exit_status(err);
-	AUTO_STATE_DIRECTORY struct state_directory directory;
-	if (state_directory_open(&directory))
-		return EXIT_TRAPBOX_ERROR;
-	for (char **name = line.operands; *name; name++)
-		err = (strchr(*name, ':') ? snapshot_remove_named : remove_sandbox)(&directory, *name) ?: err;
-	return verb_exit_status(err);
+	AUTO_STRINGS struct strings paths = {0};
+	AUTO_TARGET struct target target;
+	err = target_open(&target, line.operands[0], NULL)
+		      ?: add_paths(&paths, target.review.vfs.hidden, line.operands + 1);
+	return verb_exit_status(err
+					?: target.is_stopped ? revert_stopped(&target.review, &paths)
+							     : revert_running(&target.client, &paths));
 }

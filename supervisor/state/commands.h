@@ -2,6 +2,7 @@
 #pragma once
 
 int command_diff(int argc, char **argv);
+int command_revert(int argc, char **argv);
 int command_apply(int argc, char **argv);
 int command_ls(int argc, char **argv);
 int command_rm(int argc, char **argv);

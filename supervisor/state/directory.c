@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/random.h>
+#include <sys/statfs.h>
 #include <time.h>
 
 #include "base/message.h"
@@ -10,6 +11,8 @@
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 /* So that starting costs the same beside a thousand live runs as beside none. */
 #define MAX_RUNS_PROBED 16
+#define RESERVE_NAME "reserve"
+#define RESERVE_BYTES ((uint64_t)128 << 10)
 #define MAX_NAME_ATTEMPTS 16
 #define LOCK_RETRIES 10
 #define LOCK_RETRY_MICROSECONDS 10000
@@ -240,6 +243,21 @@ int sandbox_folder_report(int err, const char *name)
 	if (err == -EWOULDBLOCK)
 		return report_error("sandbox %s is in use by another trapbox", name);
 	return report_errno(err, "sandbox %s", name);
+}
+
+void sandbox_folder_tend_reserve(int sandbox_fd)
+{
+	struct statfs st;
+	if (fstatfs(sandbox_fd, &st) || !st.f_blocks)
+		return;
+	const uint64_t available = (geteuid() ? st.f_bavail : st.f_bfree) * st.f_bsize;
+	if (available < RESERVE_BYTES)
+		unlinkat(sandbox_fd, RESERVE_NAME, 0);
+	if (available < 8 * RESERVE_BYTES)
+		return;
+	AUTO_CLOSE int fd = openat(sandbox_fd, RESERVE_NAME, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	if (fd >= 0)
+		fallocate(fd, 0, 0, RESERVE_BYTES);
 }
 
 int sandbox_folder_remove(const struct state_directory *directory, const char *name)

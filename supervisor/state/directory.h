@@ -38,5 +38,8 @@ int sandbox_folder_lock(const struct state_directory *directory, const char *nam
 bool sandbox_folder_is_in_use(int sandbox_fd);
 /* Puts an error from opening or locking a sandbox into words, and returns it. */
 int sandbox_folder_report(int err, const char *name);
+/* Keeps some disk set aside in a sandbox's folder, and gives it up when that is all there is to free more
+ * with. */
+void sandbox_folder_tend_reserve(int sandbox_fd);
 /* The caller holds its lock. */
 int sandbox_folder_remove(const struct state_directory *directory, const char *name);

@@ -1,13 +1,14 @@
 #include "supervisor/state/manifest.h"
 
-#include <stdio.h>
+#include <endian.h>
 
 #include "base/message.h"
 #include "proto/state.pb-c.h"
-#include "vfs/store.h"
+#include "vfs/store/journal.h"
 
 #define MANIFEST_MAGIC "trapbox sandbox "
-#define MANIFEST_VERSION 1
+#define MANIFEST_VERSION 2
+#define EXPECTED_NAME "starting"
 #define MANIFEST_MAX_BYTES ((size_t)16 << 20)
 
 void manifest_free(struct manifest *manifest)
@@ -43,18 +44,48 @@ static int take_hide_rules(const Trapbox__Manifest *message, struct hide_rules *
 	return 0;
 }
 
+static bool has(int sandbox_fd, const char *name)
+{
+	return store_entry_exists(host_store_folder(sandbox_fd), name);
+}
+
+/* An earlier trapbox wrote its first manifest after its journal, and before any body. */
+static bool has_lost_manifest(int sandbox_fd)
+{
+	if (has(sandbox_fd, EXPECTED_NAME) || has(sandbox_fd, MANIFEST_NAME))
+		return false;
+	return has(sandbox_fd, SEAL_NAME) || has(sandbox_fd, HISTORY_FOLDER) ||
+	       !store_folder_is_empty(host_store_folder(sandbox_fd), BODIES_FOLDER);
+}
+
+static bool take_checksum(struct buffer *bytes, size_t start)
+{
+	uint32_t checksum;
+	if (bytes->length < start + sizeof(checksum))
+		return false;
+	memcpy(&checksum, bytes->data + bytes->length - sizeof(checksum), sizeof(checksum));
+	buffer_set_length(bytes, bytes->length - sizeof(checksum));
+	return le32toh(checksum) == checksum_of(bytes->data, bytes->length);
+}
+
 int manifest_read(int sandbox_fd, struct manifest *manifest)
 {
 	*manifest = (struct manifest){0};
 	hide_add_defaults(&manifest->hidden);
 	AUTO_BUFFER struct buffer bytes = {0};
 	int err = read_file_at(sandbox_fd, MANIFEST_NAME, &bytes, MANIFEST_MAX_BYTES);
+	manifest->is_missing = err == -ENOENT;
 	if (err)
-		return err == -ENOENT ? 0 : err;
+		return err != -ENOENT ? err : has_lost_manifest(sandbox_fd) ? -EBADMSG : 0;
 	size_t start;
 	unsigned long version = format_version(&bytes, MANIFEST_MAGIC, &start);
-	if (version != MANIFEST_VERSION)
-		return version ? -EPROTO : -EBADMSG;
+	manifest->is_version_1 = version == 1;
+	if (version > MANIFEST_VERSION)
+		return -EPROTO;
+	if (!version || (version > 1 && !take_checksum(&bytes, start)))
+		return -EBADMSG;
+	if (!has(sandbox_fd, JOURNAL_NAME))
+		return -ENODATA;
 	Trapbox__Manifest *message =
 		trapbox__manifest__unpack(NULL, bytes.length - start, (uint8_t *)bytes.data + start);
 	if (!message)
@@ -75,6 +106,9 @@ int manifest_report(int err, const char *name)
 			name);
 	if (err == -EBADMSG)
 		return report_error("sandbox %s has a damaged manifest; nothing was changed", name);
+	if (err == -ENODATA)
+		return report_error("sandbox %s is damaged: its journal is missing; nothing was changed",
+				    name);
 	return report_errno(err, "sandbox %s: " MANIFEST_NAME, name);
 }
 
@@ -109,26 +143,27 @@ static bool is_on_disk_already(int sandbox_fd, const struct buffer *bytes)
 	       old.length == bytes->length && memcmp(old.data, bytes->data, old.length) == 0;
 }
 
+int manifest_expect(int sandbox_fd)
+{
+	AUTO_CLOSE int fd = or_errno(openat(sandbox_fd, EXPECTED_NAME, O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+	return MIN(fd, 0);
+}
+
 int manifest_write(int sandbox_fd, bool recent, const struct buffer *policy, const struct hide_rules *hidden)
 {
-	static const char draft[] = MANIFEST_NAME ".new";
 	Trapbox__Manifest message = TRAPBOX__MANIFEST__INIT;
 	message.recent = recent;
 	message.policy = (ProtobufCBinaryData){policy->length, (uint8_t *)policy->data};
 	AUTO_BUFFER struct buffer bytes = {0};
 	buffer_printf(&bytes, MANIFEST_MAGIC "%d\n", MANIFEST_VERSION);
 	pack(message, hidden, &bytes);
+	buffer_add(&bytes, &(uint32_t){htole32(checksum_of(bytes.data, bytes.length))}, sizeof(uint32_t));
 	/* Writing nothing lets a sandbox start on a full disk, so that files in it can be removed. */
-	if (is_on_disk_already(sandbox_fd, &bytes))
-		return or_errno(utimensat(sandbox_fd, MANIFEST_NAME, NULL, 0));
-
-	AUTO_CLOSE int fd =
-		or_errno(openat(sandbox_fd, draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
-	int err = fd < 0 ? fd : write_all(fd, bytes.data, bytes.length);
-	if (!err && faccessat(sandbox_fd, MANIFEST_NAME, F_OK, 0) == 0)
-		err = or_errno(fdatasync(fd));
-	err = err ?: or_errno(renameat(sandbox_fd, draft, sandbox_fd, MANIFEST_NAME));
-	if (err)
-		unlinkat(sandbox_fd, draft, 0);
+	int err = is_on_disk_already(sandbox_fd, &bytes)
+			  ? or_errno(utimensat(sandbox_fd, MANIFEST_NAME, NULL, 0))
+			  : store_entry_replace(host_store_folder(sandbox_fd), MANIFEST_NAME, &bytes,
+						has(sandbox_fd, MANIFEST_NAME));
+	if (!err)
+		unlinkat(sandbox_fd, EXPECTED_NAME, 0);
 	return err;
 }

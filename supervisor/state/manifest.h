@@ -7,6 +7,8 @@
 
 struct manifest {
 	bool recent;
+	bool is_missing;
+	bool is_version_1; /* and so its snapshots may still borrow moved folders from the host */
 	struct buffer policy;
 	struct hide_rules hidden;
 };
@@ -14,9 +16,13 @@ struct manifest {
 void manifest_free(struct manifest *manifest);
 #define AUTO_MANIFEST CLEANUP(manifest_free)
 
-/* A sandbox whose first run was killed before it began has none, which reads as an empty one. Gives EPROTO
- * for a newer format and EBADMSG for a damaged file. */
+/*
+ * A sandbox whose first run was killed before it began has none, which reads as an empty one. Gives EPROTO
+ * for a newer format, EBADMSG for a file that is damaged or lost, and ENODATA if the journal is lost.
+ */
 int manifest_read(int sandbox_fd, struct manifest *manifest);
 /* Puts an error of manifest_read() into words, and returns it. */
 int manifest_report(int err, const char *name);
+/* Until the first manifest is written, says that none has been lost. */
+int manifest_expect(int sandbox_fd);
 int manifest_write(int sandbox_fd, bool recent, const struct buffer *policy, const struct hide_rules *hidden);

@@ -3,15 +3,11 @@
 #include <stdio.h>
 
 #include "base/message.h"
-#include "supervisor/git/repository.h"
 #include "supervisor/state/review.h"
+#include "supervisor/state/stat_table.h"
+#include "vfs/git/repository.h"
 
 #define JSON_FORMAT_VERSION 1
-
-bool change_is_shown(const struct change *change, bool all)
-{
-	return change->listed && change_is_in_view(change, all);
-}
 
 /* After a tab, which no escaped name has in it, so that a name cannot pass for a mark. */
 static void add_marks(struct buffer *out, const struct change *change)
@@ -47,8 +43,8 @@ char *patch_base(const struct diff *diff, bool all)
 		const struct change *change = &diff->changes[i];
 		if (!change_is_shown(change, all))
 			continue;
-		const char *top = change->tree->layer->host_path;
-		base = base ?: vfs_is_dir(change->tree->host->root) ? xstrdup(top) : path_parent(top);
+		const char *top = change->tree->spec->host_path;
+		base = base ?: S_ISDIR(change->tree->host.top.mode) ? xstrdup(top) : path_parent(top);
 		while (!path_below(top, base)) {
 			AUTO_FREE char *too_deep = base;
 			base = path_parent(too_deep);
@@ -111,7 +107,7 @@ const char *change_group_name(enum change_group group)
 
 const char *change_type_name(const struct change *change)
 {
-	switch (vfs_type(change->guest ?: change->host)) {
+	switch ((change->after.version.mode ?: change->before.version.mode) & S_IFMT) {
 	case S_IFREG:
 		return "file";
 	case S_IFDIR:
@@ -140,8 +136,43 @@ static void set_path(json_t *object, const char *path)
 	json_object_set_new(object, "path_hex", json_string(hex.data));
 }
 
-static void print_json(const struct diff *diff, bool all)
+static int print_stat(const struct diff *diff, bool all)
 {
+	AUTO_FREE struct stat_row *rows = NULL;
+	size_t count = 0;
+	AUTO_FREE char *base = patch_base(diff, all);
+	FOR_EACH_CHANGE(change, diff) {
+		if (!change_is_shown(change, all))
+			continue;
+		const char *below = path_below(change->path, base);
+		APPEND(rows, count) = (struct stat_row){.path = *below ? below : "."};
+		int err = change_count_lines(change, &rows[count - 1].counts);
+		if (err)
+			return err;
+	}
+	stat_table_print(rows, count);
+	return 0;
+}
+
+static int set_line_counts(json_t *object, const struct change *change)
+{
+	struct line_counts counts;
+	int err = change_count_lines(change, &counts);
+	json_object_set_new(object, "lines_added", json_integer((json_int_t)counts.added));
+	json_object_set_new(object, "lines_removed", json_integer((json_int_t)counts.removed));
+	json_object_set_new(object, "binary", json_boolean(counts.is_binary));
+	return err;
+}
+
+static void count_out_of_view(const struct diff *diff, bool all, size_t counts[GROUP_COUNT])
+{
+	FOR_EACH_CHANGE(change, diff)
+		counts[change->group] += !all && change_is_shown(change, true);
+}
+
+static int print_json(const struct diff *diff, bool all, bool counts_lines)
+{
+	int err = 0;
 	printf("{\"version\": %d, \"changes\": [", JSON_FORMAT_VERSION);
 	const char *separator = "\n";
 	for (size_t i = 0; i < diff->count; i++) {
@@ -156,16 +187,20 @@ static void print_json(const struct diff *diff, bool all)
 		if (!object)
 			out_of_memory();
 		set_path(object, change->path);
+		err = err ?: counts_lines ? set_line_counts(object, change) : 0;
 		fputs(separator, stdout);
 		json_dumpf(object, stdout, JSON_ENSURE_ASCII);
 		json_decref(object);
 		separator = ",\n";
 	}
+	size_t counts[GROUP_COUNT] = {0};
+	count_out_of_view(diff, all, counts);
 	fputs("\n], \"not_listed\": {", stdout);
 	for (int group = GROUP_GIT; group < GROUP_COUNT; group++)
 		printf("%s\"%s\": %zu", group == GROUP_GIT ? "" : ", ", change_group_name(group),
-		       all ? 0 : diff->listed[group]);
+		       counts[group]);
 	puts("}}");
+	return err;
 }
 
 static void add_count(struct buffer *out, size_t count, const char *what)
@@ -174,41 +209,46 @@ static void add_count(struct buffer *out, size_t count, const char *what)
 		buffer_printf(out, "%s%zu %s", out->length ? ", " : "", count, what);
 }
 
-static void add_counts_out_of_view(struct buffer *out, const struct diff *diff)
+static void add_counts_out_of_view(struct buffer *out, const size_t listed[GROUP_COUNT])
 {
-	add_count(out, diff->listed[GROUP_GIT], "in .git");
-	add_count(out, diff->listed[GROUP_IGNORED], "ignored by git");
-	add_count(out, diff->listed[GROUP_IMAGE], "in the root file system");
+	add_count(out, listed[GROUP_GIT], "in .git");
+	add_count(out, listed[GROUP_IGNORED], "ignored by git");
+	add_count(out, listed[GROUP_IMAGE], "in the root file system");
 }
 
 /* Says on stderr how much only --all covers. */
-static void report_out_of_view(const struct diff *diff, const char *what_all_does)
+static void report_out_of_view(const size_t listed[GROUP_COUNT], const char *what_all_does)
 {
 	AUTO_BUFFER struct buffer counts = {0};
-	add_counts_out_of_view(&counts, diff);
+	add_counts_out_of_view(&counts, listed);
 	if (counts.length)
 		notice("other changes: %s; --all %s them too", counts.data, what_all_does);
 }
 
-void report_applied(const struct diff *diff, size_t count, bool all)
+void report_applied(const struct apply_result *result, bool all)
 {
-	notice("applied %zu change%s", count, count == 1 ? "" : "s");
+	notice("applied %zu change%s", result->count, result->count == 1 ? "" : "s");
 	if (!all)
-		report_out_of_view(diff, "applies");
+		report_out_of_view(result->listed, "applies");
 }
 
-int print_diff(const struct diff *diff, enum diff_format format, bool all)
+int print_diff(const struct diff *diff, enum diff_format format, const struct diff_request *request)
 {
 	int err = 0;
 	if (format == DIFF_AS_JSON)
-		print_json(diff, all);
+		err = print_json(diff, request->all, request->counts_lines);
 	else if (format == DIFF_AS_PATCH)
-		err = print_patch(diff, all);
+		err = print_patch(diff, request->all);
+	else if (request->counts_lines)
+		err = print_stat(diff, request->all);
 	else
-		print_list(diff, all);
-	fflush(stdout);
-	if (!err && !all)
-		report_out_of_view(diff, "lists");
+		print_list(diff, request->all);
+	if (fflush(stdout) && !err)
+		err = report_errno(errno, "stdout");
+	size_t counts[GROUP_COUNT] = {0};
+	count_out_of_view(diff, request->all, counts);
+	if (!err)
+		report_out_of_view(counts, "lists");
 	return err;
 }
 
@@ -226,9 +266,10 @@ char *summarize_changes(const struct diff *diff)
 	add_count(&counts, count_kind(diff, CHANGE_ADDED), "added");
 	add_count(&counts, count_kind(diff, CHANGE_MODIFIED), "modified");
 	add_count(&counts, count_kind(diff, CHANGE_DELETED), "deleted");
-	add_counts_out_of_view(&counts, diff);
+	add_counts_out_of_view(&counts, diff->listed);
 	size_t total = 0;
 	for (int group = 0; group < GROUP_COUNT; group++)
 		total += diff->listed[group];
-	return xprintf("%zu change%s (%s)", total, total == 1 ? "" : "s", buffer_text(&counts));
+	return total ? xprintf("%zu change%s (%s)", total, total == 1 ? "" : "s", buffer_text(&counts))
+		     : NULL;
 }

@@ -1,31 +1,95 @@
-/* A kept sandbox opened without a guest, to see its changes or to take them out. */
+/* A kept sandbox opened without a guest, to see its changes, take them out or drop them. */
 #pragma once
 
 #include "supervisor/state/directory.h"
 #include "supervisor/state/manifest.h"
-#include "vfs/apply.h"
+#include "vfs/review/apply.h"
+#include "vfs/vfs.h"
+
+/* owner.c. A store of this process's own, for an apply. */
+struct local_owner {
+	struct apply_owner owner;
+	struct vfs *vfs;
+};
+
+struct local_owner local_owner(struct vfs *vfs, struct store *store);
 
 struct review {
 	struct state_directory directory;
+	const char *name;
 	int sandbox_fd;
 	struct manifest manifest;
 	struct vfs vfs;
 	struct store store;
-	struct diff diff;
+	struct local_owner local;
+	bool has_moved; /* the project, as of now */
 };
 
-/* With STORE_KEPT it takes the sandbox's lock. Reports what fails. Whatever the result, end with
- * review_close(). */
-int review_open(struct review *review, const char *name, enum store_mode mode);
+struct review_options {
+	enum store_mode mode;  /* STORE_INSPECT, or STORE_KEPT, which takes the lock */
+	const int *locked_fd;  /* if the caller has that already */
+	const char *workspace; /* where the project is now, if it has been moved; or NULL */
+	bool may_be_another;   /* so it is no error if the old workspace is still there */
+	bool leaves_others;    /* that an earlier trapbox has kept */
+};
+
+/*
+ * A sandbox that is opened to be changed is also brought up to date: with an apply that was cut short, with a
+ * project that has moved, and with the present format. Reports what fails. Whatever the result, end with
+ * review_close().
+ */
+int review_open(struct review *review, const char *name, struct review_options options);
+/* Keeps its time, which is that of the last run. Reports what fails. */
+int review_save_manifest(const struct review *review);
 void review_close(struct review *review);
 #define AUTO_REVIEW CLEANUP(review_close)
 
-extern const struct diff_git host_git;
+/* upgrade.c. The tag of the present state while snapshots are being upgraded. No user can spell it. */
+#define UPGRADE_TAG ".upgrade"
+int review_upgrade(struct review *review);
+/* For all that may share moved folders with one that is about to be used. Skips those that are in use. */
+void upgrade_old_sandboxes(const struct state_directory *directory);
 
-/* These report what fails. Relative paths start at `folder`, which may be NULL. */
-int review_add_paths(struct strings *paths, const struct diff *diff, char *const *given, const char *folder);
-/* After apply_select(). `*count` is how many of the listed changes that was. */
-int review_write_selected(struct diff *diff, struct store *store, size_t *count);
+/* relocate.c */
+int review_relocate(struct review *review, const struct review_options *options);
+
+/* paths.c. Relative paths start at `folder`, which may be NULL. So may `hidden`. Reports what fails. */
+int review_add_paths(struct strings *paths, const struct hide_rules *hidden, char *const *given,
+		     const char *folder);
+
+/* Each mount of the user's has an anchor among the hide rules. */
+bool path_is_in_a_mount(const struct hide_rules *hidden, const char *path);
+
+/* What a user asks of a diff. */
+struct diff_request {
+	bool all, counts_lines;
+	const char *since; /* a snapshot's tag, or NULL */
+	struct strings paths;
+};
+
+struct comparison {
+	struct store snapshot;
+	struct diff diff;
+};
+
+/* comparison.c. Reports what fails. Whatever the result, end with comparison_free(). */
+int comparison_make(struct comparison *comparison, const struct diff_scope *scope,
+		    const struct diff_request *request);
+void comparison_free(struct comparison *comparison);
+#define AUTO_COMPARISON CLEANUP(comparison_free)
+
+/* home.c. What the guest has made in $HOME, outside the folders of caches and settings. No diff lists that.
+ */
+struct home_work {
+	size_t files;
+	char *work_tree; /* the path of one of git's; or NULL */
+};
+
+struct home_work home_work_of(const struct store *store);
+void home_work_free(struct home_work *work);
+#define AUTO_HOME_WORK CLEANUP(home_work_free)
+/* "$HOME holds ...", or NULL. */
+char *home_work_text(const struct home_work *work);
 
 /* print.c */
 enum diff_format {
@@ -34,7 +98,6 @@ enum diff_format {
 	DIFF_AS_JSON,
 };
 
-bool change_is_shown(const struct change *change, bool all);
 const char *change_type_name(const struct change *change);
 const char *change_group_name(enum change_group group);
 /* The deepest folder that holds every mount with a change; NULL if there is no change. */
@@ -42,9 +105,7 @@ char *patch_base(const struct diff *diff, bool all);
 /* That of the repository in which a patch from `base` would be applied. */
 size_t patch_hash_size(const char *base);
 /* Reports what fails. */
-int print_diff(const struct diff *diff, enum diff_format format, bool all);
-void report_applied(const struct diff *diff, size_t count, bool all);
-/* "8 changes (2 added, 1 deleted, 5 in .git)" */
+int print_diff(const struct diff *diff, enum diff_format format, const struct diff_request *request);
+void report_applied(const struct apply_result *result, bool all);
+/* "8 changes (2 added, 1 deleted, 5 in .git)"; NULL for none. */
 char *summarize_changes(const struct diff *diff);
-/* For a store that has only been read: puts the host's folders below the layers that diff looks at. */
-int store_open_projects(struct store *store);

@@ -6,8 +6,9 @@
 #include "base/message.h"
 #include "supervisor/control/client.h"
 #include "supervisor/policy/command_line.h"
-#include "supervisor/state/manifest.h"
+#include "supervisor/state/review.h"
 #include "supervisor/state/snapshots.h"
+#include "vfs/fs/overlay/overlay.h"
 
 /* What a verb does to a stopped sandbox, and what it asks of a running one. */
 struct snapshot_verb {
@@ -23,24 +24,16 @@ static const struct snapshot_verb restoring = {owner_restore, TRAPBOX__REQUEST__
 static const struct snapshot_verb removing = {owner_remove_snapshot, TRAPBOX__REQUEST__BODY_REMOVE_SNAPSHOT,
 					      TRAPBOX__RESPONSE__BODY_DONE};
 
-static int act_on_stopped(const struct snapshot_verb *verb, const struct state_directory *directory,
-			  const char *name, const char *tag)
+static int act_on_stopped(const struct snapshot_verb *verb, const char *name, const char *tag)
 {
-	AUTO_CLOSE int lock = sandbox_folder_lock(directory, name);
-	if (lock < 0)
-		return sandbox_folder_report(lock, name);
-	AUTO_MANIFEST struct manifest manifest;
-	int err = manifest_read(lock, &manifest);
-	if (err)
-		return manifest_report(err, name);
-	CLEANUP(store_close) struct store store = {0};
-	AUTO_FREE char *path = sandbox_folder_path(directory, name);
-	return store_open(&store, NULL, path, STORE_UNREAD)
-		       ?: verb->act(&(struct snapshot_owner){name, &store, NULL}, tag);
+	AUTO_REVIEW struct review review;
+	int err = review_open(&review, name, (struct review_options){.mode = STORE_KEPT});
+	/* A snapshot gets copies of what moved folders show of the host. */
+	err = err ?: verb == &taking ? overlays_open(&review.vfs, &review.store) : 0;
+	return err ?: verb->act(&(struct snapshot_owner){name, &review.store, &review.vfs, NULL}, tag);
 }
 
-static int act(const struct snapshot_verb *verb, const struct state_directory *directory, const char *name,
-	       const char *tag)
+static int act(const struct snapshot_verb *verb, const char *name, const char *tag)
 {
 	int err = sandbox_name_check(name) ?: snapshot_tag_check(tag);
 	if (err)
@@ -48,7 +41,7 @@ static int act(const struct snapshot_verb *verb, const struct state_directory *d
 	AUTO_CLIENT struct client client;
 	err = client_try_open(&client, name);
 	if (err)
-		return err == -ENOTCONN ? act_on_stopped(verb, directory, name, tag) : err;
+		return err == -ENOTCONN ? act_on_stopped(verb, name, tag) : err;
 	/* The three requests have the same message, in one union. */
 	Trapbox__Request *request = REQUEST(SNAPSHOT, snapshot, MESSAGE(Tag, tag, .tag = (char *)tag));
 	request->body_case = verb->request;
@@ -60,9 +53,7 @@ static int run_verb(const struct snapshot_verb *verb, struct command_line *line,
 	int err = command_line_parse_own(line, argv, 2, 2);
 	if (err)
 		return verb_exit_status(err);
-	AUTO_STATE_DIRECTORY struct state_directory directory;
-	err = state_directory_open(&directory) ?: act(verb, &directory, line->operands[0], line->operands[1]);
-	return verb_exit_status(err);
+	return verb_exit_status(act(verb, line->operands[0], line->operands[1]));
 }
 
 int command_snapshot(UNUSED int argc, char **argv)
@@ -86,11 +77,11 @@ int command_restore(UNUSED int argc, char **argv)
 	return run_verb(&restoring, &line, argv);
 }
 
-int snapshot_remove_named(const struct state_directory *directory, const char *name_and_tag)
+int snapshot_remove_named(const char *name_and_tag)
 {
 	const char *colon = strchr(name_and_tag, ':');
 	AUTO_FREE char *name = xstrndup(name_and_tag, colon - name_and_tag);
-	return act(&removing, directory, name, colon + 1);
+	return act(&removing, name, colon + 1);
 }
 
 static void print_snapshots(const struct snapshots *snapshots)
@@ -101,6 +92,8 @@ static void print_snapshots(const struct snapshots *snapshots)
 	if (snapshots->count)
 		printf("%-*s  %s\n", width, "TAG", "TAKEN");
 	for (size_t i = 0; i < snapshots->count; i++) {
+		if (streq(snapshots->items[i].tag, UPGRADE_TAG))
+			continue;
 		struct short_text taken = {"-"};
 		struct tm local;
 		if (localtime_r(&snapshots->items[i].taken.tv_sec, &local))
@@ -126,7 +119,7 @@ int command_snapshots(UNUSED int argc, char **argv)
 		return EXIT_TRAPBOX_ERROR;
 	AUTO_CLOSE int fd = or_errno(openat(directory.sandboxes_fd, name, O_PATH | O_CLOEXEC));
 	AUTO_SNAPSHOTS struct snapshots snapshots = {0};
-	err = fd < 0 ? fd : snapshots_list((struct store_folder){.fd = fd}, &snapshots);
+	err = fd < 0 ? fd : snapshots_list(host_store_folder(fd), &snapshots);
 	if (err)
 		sandbox_folder_report(err, name);
 	else

@@ -7,4 +7,4 @@ int command_snapshot(int argc, char **argv);
 int command_snapshots(int argc, char **argv);
 int command_restore(int argc, char **argv);
 /* For `rm NAME:TAG`. Reports what fails. */
-int snapshot_remove_named(const struct state_directory *directory, const char *name_and_tag);
+int snapshot_remove_named(const char *name_and_tag);

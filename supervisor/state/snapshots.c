@@ -6,7 +6,8 @@
 #include "emulation/proxied/proxied.h"
 #include "emulation/sandbox.h"
 #include "supervisor/policy/policy.h"
-#include "supervisor/state/manifest.h"
+#include "supervisor/state/review.h"
+#include "vfs/fs/overlay/overlay.h"
 
 #define UNNAMED_MARK '@'
 #define FORK_FOLDER "fork"
@@ -20,7 +21,7 @@ char *snapshot_tag_choose(const struct store *store)
 {
 	struct snapshot taken;
 	struct short_text tag = short_printf("s%lu", store->epoch.number + 1);
-	for (uint64_t i = 2; snapshot_find(store_top(store), tag.text, &taken) == 0; i++)
+	for (uint64_t i = 2; snapshot_find(store->top, tag.text, &taken) == 0; i++)
 		tag = short_printf("s%lu-%lu", store->epoch.number + 1, i);
 	return xstrdup(tag.text);
 }
@@ -47,20 +48,17 @@ int owner_take_snapshot(const struct snapshot_owner *owner, const char *tag)
 		vfs_tidy(&owner->sandbox->vfs);
 		err = proxy_write_back(owner->sandbox);
 	}
-	return err ?: report_tag(snapshot_take(owner->store, tag), owner->name, tag);
+	return err ?: report_tag(overlays_snapshot(owner->vfs, owner->store, tag), owner->name, tag);
 }
 
 int owner_restore(const struct snapshot_owner *owner, const char *tag)
 {
-	struct vfs *vfs = owner->sandbox ? &owner->sandbox->vfs : NULL;
 	int err = snapshot_tag_check(tag);
 	if (err)
 		return err;
-	if (vfs)
-		vfs_tidy(vfs);
-	err = snapshot_restore(owner->store, vfs, tag);
-	if (vfs)
-		vfs_tidy(vfs);
+	vfs_tidy(owner->vfs);
+	err = overlays_restore(owner->vfs, owner->store, tag);
+	vfs_tidy(owner->vfs);
 	return report_tag(err, owner->name, tag);
 }
 
@@ -111,22 +109,24 @@ static int origin_open(struct origin *origin, const struct state_directory *dire
 		return origin->is_kept
 			       ? sandbox_folder_report(or_errno(-1), origin->name)
 			       : report_error("the sandbox that snapshot %s is of has ended", origin->tag);
-	int err = store_open(&origin->store, NULL, path, STORE_UNREAD);
-	if (err)
+	int err = store_open(&origin->store, path, STORE_UNREAD);
+	if (err || !origin->is_kept)
 		return err;
-	err = manifest_read(origin->store.folder_fd, &origin->manifest);
+	err = manifest_read(origin->store.top.fd, &origin->manifest);
+	if (!err && origin->manifest.is_version_1)
+		upgrade_old_sandboxes(directory);
 	return err ? manifest_report(err, origin->name) : 0;
 }
 
 static int fork_into(struct origin *origin, const char *path, bool is_durable)
 {
 	CLEANUP(store_close) struct store store = {0};
-	int err = store_open(&store, NULL, path, STORE_UNREAD);
+	int err = store_open(&store, path, STORE_SCRATCH);
 	if (err)
 		return err;
 	store.is_durable = is_durable;
-	return report_tag(snapshot_fork(&origin->store, origin->tag, &store),
-			  origin->is_kept ? origin->name : NULL, origin->tag);
+	err = snapshot_fork(&origin->store, origin->tag, &store);
+	return report_tag(err, origin->is_kept ? origin->name : NULL, origin->tag);
 }
 
 static int report_taken(const char *name)

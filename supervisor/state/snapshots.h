@@ -1,11 +1,11 @@
 /*
  * A sandbox's snapshots by name: tags, where a fork comes from, and what a running sandbox has to do beside
- * its store. vfs/snapshot.h does the work. Each function reports what fails.
+ * its store. vfs/store/snapshot.h does the work. Each function reports what fails.
  */
 #pragma once
 
 #include "supervisor/state/state.h"
-#include "vfs/snapshot.h"
+#include "vfs/store/snapshot.h"
 
 struct sandbox;
 
@@ -13,6 +13,7 @@ struct sandbox;
 struct snapshot_owner {
 	const char *name; /* NULL if it is not kept */
 	struct store *store;
+	struct vfs *vfs;
 	struct sandbox *sandbox;
 };
 

@@ -8,6 +8,7 @@
 #include "supervisor/state/manifest.h"
 #include "supervisor/state/review.h"
 #include "supervisor/state/snapshots.h"
+#include "vfs/fs/overlay/overlay.h"
 
 #define RECENT_PREFIX "run-"
 #define RECENT_FOLDER "recent"
@@ -77,25 +78,57 @@ static int lock_or_make_sandbox(struct state *state)
 	return fd == -ENOENT ? -EWOULDBLOCK : fd;
 }
 
-static int open_sandbox(struct state *state, const char *name)
+static int read_manifest(const struct state *state, struct manifest *manifest)
 {
-	state->name = xstrdup(name);
+	manifest_free(manifest);
+	int err = manifest_read(state->sandbox_fd, manifest);
+	return err ? manifest_report(err, state->name) : 0;
+}
+
+static bool has_other_workspace(const struct manifest *manifest, const char *workspace)
+{
+	return workspace && !path_is_in_a_mount(&manifest->hidden, workspace);
+}
+
+static int bring_up_to_date(const struct state *state, const char *workspace)
+{
+	AUTO_REVIEW struct review review;
+	return review_open(
+		&review, state->name,
+		(struct review_options){STORE_KEPT, &state->sandbox_fd, workspace, .may_be_another = true});
+}
+
+static int open_sandbox(struct state *state, const struct state_names *names)
+{
+	state->name = xstrdup(names->keep);
 	state->sandbox_fd = lock_or_make_sandbox(state);
 	if (state->sandbox_fd < 0)
-		return sandbox_folder_report(state->sandbox_fd, name);
-	state->is_new |= state->is_fork;
-	AUTO_MANIFEST struct manifest manifest;
-	int err = manifest_read(state->sandbox_fd, &manifest);
+		return sandbox_folder_report(state->sandbox_fd, state->name);
+	AUTO_MANIFEST struct manifest manifest = {0};
+	int err = read_manifest(state, &manifest);
+	state->is_new = !err && (state->is_new || state->is_fork);
 	if (err)
-		return manifest_report(err, name);
+		return err;
+	if (manifest.is_missing && (err = manifest_expect(state->sandbox_fd)))
+		return sandbox_folder_report(err, state->name);
+	if (!manifest.is_missing && (manifest.is_version_1 || apply_was_cut_short(state->sandbox_fd) ||
+				     has_other_workspace(&manifest, names->workspace)))
+		err = bring_up_to_date(state, names->workspace) ?: read_manifest(state, &manifest);
 	buffer_free(&state->policy);
 	state->policy = manifest.policy;
 	manifest.policy = (struct buffer){0};
-	return 0;
+	return err;
 }
 
-int state_open(struct state *state, const char *keep_name, const char *source, bool on_terminal)
+static void tend_reserve(const struct state_directory *directory, const char *name)
 {
+	AUTO_CLOSE int fd = openat(directory->sandboxes_fd, name, O_PATH | O_CLOEXEC);
+	sandbox_folder_tend_reserve(fd);
+}
+
+int state_open(struct state *state, struct state_names names, bool on_terminal)
+{
+	const char *keep_name = names.keep, *source = names.source;
 	*state = (struct state){
 		.directory = {.fd = -1, .runs_fd = -1, .sandboxes_fd = -1},
 		.lifetime = keep_name                ? STATE_KEPT
@@ -109,11 +142,14 @@ int state_open(struct state *state, const char *keep_name, const char *source, b
 	if (err)
 		return err;
 	run_folders_sweep(&state->directory);
+	/* Before the run's own folder, which a full disk would refuse. */
+	if (keep_name)
+		tend_reserve(&state->directory, keep_name);
 	state->run_fd = run_folder_make(&state->directory, &state->run_name);
 	if (state->run_fd < 0)
 		return state->run_fd;
 	err = source ? state_fork(state, source, keep_name) : 0;
-	err = err ?: keep_name ? open_sandbox(state, keep_name) : 0;
+	err = err ?: keep_name ? open_sandbox(state, &names) : 0;
 	expire_recent_runs(&state->directory);
 	return err;
 }
@@ -129,7 +165,7 @@ int state_clear_leftovers(const struct state *state)
 	return state->changes->is_just_restored ? 0 : empty_temporary_layers(state);
 }
 
-static int open_store_for_changes(struct state *state, struct vfs *vfs, const char *run_path)
+static int open_store_for_changes(struct state *state, const char *run_path)
 {
 	if (state->lifetime == STATE_DROPPED) {
 		state->changes = state->scratch;
@@ -139,22 +175,22 @@ static int open_store_for_changes(struct state *state, struct vfs *vfs, const ch
 	if (state->lifetime == STATE_KEPT) {
 		AUTO_FREE char *path = sandbox_folder_path(&state->directory, state->name);
 		state->temporary = state->changes;
-		return store_open(state->changes, vfs, path, STORE_KEPT) ?: state_clear_leftovers(state);
+		return store_open(state->changes, path, STORE_KEPT) ?: state_clear_leftovers(state);
 	}
 	AUTO_FREE char *path = path_join(run_path, RECENT_FOLDER);
 	if (mkdirat(state->run_fd, RECENT_FOLDER, 0700))
 		return report_errno(errno, "%s", path);
-	return store_open(state->changes, vfs, path, STORE_SCRATCH);
+	return store_open(state->changes, path, STORE_SCRATCH);
 }
 
-int state_open_stores(struct state *state, struct vfs *vfs, struct hide_rules *hidden)
+int state_open_stores(struct state *state, struct hide_rules *hidden)
 {
 	AUTO_FREE char *run_path = run_folder_path(&state->directory, state->run_name);
 	bool scratch_is_fork = state->is_fork && state->lifetime == STATE_DROPPED;
 	state->scratch = state->temporary = &state->stores[0];
 	return state_directory_hide(&state->directory, hidden)
-	    ?: store_open(state->scratch, vfs, run_path, scratch_is_fork ? STORE_FORKED : STORE_SCRATCH)
-	    ?: open_store_for_changes(state, vfs, run_path);
+	    ?: store_open(state->scratch, run_path, scratch_is_fork ? STORE_FORKED : STORE_SCRATCH)
+	    ?: open_store_for_changes(state, run_path);
 }
 
 int state_lend_store(struct state *state, struct hide_rules *hidden, bool is_long_lived, bool is_counted,
@@ -172,12 +208,10 @@ int state_lend_store(struct state *state, struct hide_rules *hidden, bool is_lon
 	return err ? report_errno(err, "%s", files) : state_directory_hide(&state->directory, hidden);
 }
 
-int state_take_store_back(struct state *state, struct vfs *vfs, const char *folder)
+int state_take_store_back(struct state *state, const char *folder)
 {
 	state->changes = &state->stores[1];
-	return store_open(state->changes, vfs, folder,
-			  state->lifetime == STATE_KEPT ? STORE_KEPT : STORE_FORKED)
-		       ?: store_open_projects(state->changes);
+	return store_open(state->changes, folder, state->lifetime == STATE_KEPT ? STORE_KEPT : STORE_FORKED);
 }
 
 int state_begin(struct state *state, const struct vfs *vfs, const void *policy, size_t policy_size)
@@ -190,6 +224,7 @@ int state_begin(struct state *state, const struct vfs *vfs, const void *policy, 
 	int err = manifest_write(state->sandbox_fd, false, &state->policy, vfs->hidden);
 	if (err)
 		return report_errno(err, "sandbox %s: " MANIFEST_NAME, state->name);
+	sandbox_folder_tend_reserve(state->sandbox_fd);
 	state->is_new = false;
 	return 0;
 }
@@ -197,7 +232,7 @@ int state_begin(struct state *state, const struct vfs *vfs, const void *policy, 
 static int keep_as_recent(struct state *state, const struct vfs *vfs)
 {
 	int err = store_keep(state->changes)
-			  ?: manifest_write(state->changes->folder_fd, true, &state->policy, vfs->hidden);
+			  ?: manifest_write(state->changes->top.fd, true, &state->policy, vfs->hidden);
 	if (err)
 		return err;
 	/* A longer piece of the run's random name, for as long as the shorter is taken. */
@@ -216,28 +251,34 @@ static int keep_as_recent(struct state *state, const struct vfs *vfs)
 
 static void count_changes(struct state *state, struct vfs *vfs, bool quiet)
 {
-	AUTO_DIFF struct diff diff = {0};
 	if (quiet && state->lifetime != STATE_RECENT)
 		return;
-	vfs_tidy(vfs);
-	bool counted = diff_compute(&diff, state->changes, &host_git, DIFF_TO_COUNT) == 0;
-	if (counted && !diff.count)
-		return;
-	int err = state->lifetime == STATE_RECENT ? keep_as_recent(state, vfs) : 0;
+	AUTO_DIFF struct diff diff = {0};
+	struct diff_scope scope = local_owner(vfs, state->changes).owner.scope;
+	scope.depth = DIFF_TO_COUNT;
+	const bool counted = diff_compute(&diff, &scope) == 0;
+	AUTO_FREE char *summary = counted ? summarize_changes(&diff) : NULL;
+	AUTO_HOME_WORK struct home_work home = home_work_of(state->changes);
+	int err = state->lifetime == STATE_RECENT && (!counted || summary || home.work_tree)
+			  ? keep_as_recent(state, vfs)
+			  : 0;
 	if (err)
 		report_errno(err, "cannot keep the changes of this run");
-	if (quiet || !counted)
-		return;
-	AUTO_FREE char *summary = summarize_changes(&diff);
-	if (state->name)
+	if (!quiet && summary && state->name)
 		notice("%s; see trapbox diff %s%s", summary, state->name,
 		       diff.listed[GROUP_PROJECT] ? "" : " --all");
-	else
+	else if (!quiet && summary)
 		notice("%s, dropped; --keep NAME keeps them", summary);
+	AUTO_FREE char *in_home = !quiet && home.work_tree && state->name ? home_work_text(&home) : NULL;
+	if (in_home)
+		notice("%s, which stays in %s; diff and apply leave it out", in_home, state->name);
 }
 
 int state_finish(struct state *state, struct vfs *vfs, bool quiet)
 {
+	vfs_tidy(vfs);
+	if (state->lifetime != STATE_DROPPED)
+		overlays_end_command(vfs, state->changes, false);
 	count_changes(state, vfs, quiet);
 	if (state->lifetime == STATE_RECENT && state->name)
 		expire_recent_runs(&state->directory);

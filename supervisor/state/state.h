@@ -6,7 +6,8 @@
 
 #include "supervisor/state/directory.h"
 #include "vfs/hide.h"
-#include "vfs/store.h"
+#include "vfs/store/store.h"
+#include "vfs/vfs.h"
 
 enum state_lifetime {
 	STATE_DROPPED,
@@ -31,11 +32,17 @@ struct state {
 	struct store stores[2];
 };
 
-/* `keep_name` and `source`, a snapshot to start from, may be NULL. Whatever the result, end with
- * state_close(). */
-int state_open(struct state *state, const char *keep_name, const char *source, bool on_terminal);
+/* What the user has named; each may be NULL. */
+struct state_names {
+	const char *keep;
+	const char *source; /* a snapshot to start from */
+	const char *workspace;
+};
+
+/* Whatever the result, end with state_close(). */
+int state_open(struct state *state, struct state_names names, bool on_terminal);
 /* Before any mount is made. Also adds the state directory to `hidden`. */
-int state_open_stores(struct state *state, struct vfs *vfs, struct hide_rules *hidden);
+int state_open_stores(struct state *state, struct hide_rules *hidden);
 /*
  * Inside a sandbox, these two take the place of that. The first gives the folder in which the supervisor is
  * to keep the child's changes, or NULL if nobody will look at them. The second reads them
@@ -43,7 +50,7 @@ int state_open_stores(struct state *state, struct vfs *vfs, struct hide_rules *h
  */
 int state_lend_store(struct state *state, struct hide_rules *hidden, bool is_long_lived, bool is_counted,
 		     char **folder);
-int state_take_store_back(struct state *state, struct vfs *vfs, const char *folder);
+int state_take_store_back(struct state *state, const char *folder);
 /* What a killed run has left in /tmp goes, and what a restore has put there stays. */
 int state_clear_leftovers(const struct state *state);
 /* Once all is mounted. `policy` is a packed Policy from which the values of variables have been taken out. */

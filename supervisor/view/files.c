@@ -3,7 +3,7 @@
 #include "base/message.h"
 #include "emulation/net/network.h"
 #include "supervisor/view/view.h"
-#include "vfs/layer.h"
+#include "vfs/fs/overlay/overlay.h"
 
 #define MAX_ACCOUNTS_BYTES (4 << 20)
 #define FIRST_PERSONAL_ID 1000
@@ -60,7 +60,7 @@ static int generate(struct vfs_node *dir, const char *name, const char *text)
 {
 	struct vfs_new file = {.mode = S_IFREG | 0644, .uid = dir->attr->st_uid, .gid = dir->attr->st_gid};
 	struct vfs_node *node;
-	int err = layer_generate(dir, name, &file, text, &node);
+	int err = overlay_generate(dir, name, &file, text, &node);
 	return err ? report_errno(err, "writing the guest's %s", name) : 0;
 }
 
@@ -122,7 +122,8 @@ static int generate_etc(const struct view *view, struct vfs *vfs)
 	struct vfs_node *etc;
 	int err = view_find_node(vfs, "/etc", &etc);
 	if (err == -ENOENT && over->mount == vfs->root->mount)
-		err = layer_generate(vfs->root, "etc", &(struct vfs_new){.mode = S_IFDIR | 0755}, NULL, &etc);
+		err = overlay_generate(vfs->root, "etc", &(struct vfs_new){.mode = S_IFDIR | 0755}, NULL,
+				       &etc);
 	if (err || !vfs_is_dir(etc) || etc->mount != over->mount)
 		return 0;
 
@@ -157,8 +158,8 @@ static int generate_folder(struct vfs *vfs, const char *path, struct vfs_node **
 	int err = generate_folder(vfs, parent, node);
 	if (err || (*node)->mount != vfs->root->mount || !vfs_is_dir(*node))
 		return err ?: -EXDEV;
-	return layer_generate(*node, path_last_name(path), &(struct vfs_new){.mode = S_IFDIR | 0755}, NULL,
-			      node);
+	return overlay_generate(*node, path_last_name(path), &(struct vfs_new){.mode = S_IFDIR | 0755}, NULL,
+				node);
 }
 
 /* The host's locks are not public, so empty files take their place. */

@@ -4,7 +4,8 @@
 #include "emulation/procfs/procfs.h"
 #include "supervisor/view/view.h"
 #include "vfs/devices.h"
-#include "vfs/layer.h"
+#include "vfs/fs/overlay/overlay.h"
+#include "vfs/fs/write_through.h"
 
 struct building {
 	const struct view *view;
@@ -78,7 +79,7 @@ static int host_options_for(const struct view *view, struct vfs *vfs, const stru
 		options->skips_volumes = streq(entry->guest, "/etc");
 	} else if (entry->origin == FROM_IMAGE) {
 		struct stat top;
-		int err = host_stat_path(vfs, entry->host, &top);
+		int err = vfs->lower->stat_path(vfs, entry->host, &top);
 		if (err)
 			return err;
 		options->owners = OWNERS_OF_IMAGE;
@@ -157,13 +158,13 @@ static int make_link(struct vfs *vfs, const struct view_entry *entry)
 			return 0;
 		if (vfs_lookup(dir, name, &node) == 0)
 			continue;
-		if (!layer_of(dir->mount) || dir->mount->host)
+		if (!dir->mount->store || dir->mount->host)
 			return 0;
 		struct vfs_new file = {.mode = *rest ? S_IFDIR | 0755 : S_IFLNK | 0777,
 				       .uid = dir->attr->st_uid,
 				       .gid = dir->attr->st_gid,
 				       .link_target = *rest ? NULL : entry->host};
-		int err = layer_generate(dir, name, &file, NULL, &node);
+		int err = overlay_generate(dir, name, &file, NULL, &node);
 		if (err)
 			return err;
 	}
@@ -236,5 +237,6 @@ int view_mount(struct view *view, struct sandbox *sandbox, struct state *state)
 		if (entry->kind == VIEW_PRIVATE && (is_bare_root ? view->uid : !(entry->mode & S_IWUSR)))
 			entry->mount->read_only = true;
 	}
+	vfs_catch_up(&sandbox->vfs);
 	return err;
 }

@@ -1,7 +1,8 @@
 /* Puts trapbox itself in the guest, read-only, so that the same command works there. */
 #include "supervisor/view/view.h"
-#include "vfs/layer.h"
-#include "vfs/lent.h"
+#include "vfs/fs/host/host.h"
+#include "vfs/fs/overlay/overlay.h"
+#include "vfs/fs/parent/parent.h"
 #include "vfs/mount.h"
 
 #define OWN_PROGRAM "/proc/self/exe"
@@ -30,17 +31,13 @@ static const char *choose_folder(const struct view *view, struct vfs *vfs)
 	return first ?: "/sbin";
 }
 
-static int open_program(struct vfs_mount *mount, const struct host_options *options)
+static int open_program(struct vfs_mount *mount)
 {
 	const struct lender *lender = mount->vfs->lender;
 	if (lender)
-		return lender->vfs->own_program
-			       ? lent_tree_open(mount, lender->vfs->own_program->root, options)
-			       : -ENOENT;
-	char path[PATH_MAX];
-	return read_link_at(AT_FDCWD, OWN_PROGRAM, path)
-		       ?: host_tree_adopt(mount, or_errno(open(OWN_PROGRAM, O_PATH | O_CLOEXEC)), path,
-					  options);
+		return lender->vfs->own_program ? parent_adopt_top(mount, lender->vfs->own_program->root)
+						: -ENOENT;
+	return host_adopt_top(mount, or_errno(open(OWN_PROGRAM, O_PATH | O_CLOEXEC)));
 }
 
 void view_mount_own_program(const struct view *view, struct vfs *vfs, struct store *scratch)
@@ -50,13 +47,12 @@ void view_mount_own_program(const struct view *view, struct vfs *vfs, struct sto
 	/* What the user has mounted there stands. */
 	if (view_find_node(vfs, path, &present) == 0 && vfs_is_mount_root(present))
 		return;
-	struct layer *layer = layer_new(vfs, scratch, path, OWN_PROGRAM);
-	layer->in_use = layer->mount->read_only = true;
-	layer->mount->type = "hostfs";
-	layer->mount->magic = 0;
-	layer->options = (struct host_options){
-		.owners = OWNERS_ARE_GUEST, .guest_uid = view->uid, .guest_gid = view->gid};
-	if (!open_program(layer->mount, &layer->options) &&
-	    !mount_attach(layer->mount, path, scratch, view->uid, view->gid))
-		vfs->own_program = layer->mount;
+	char real_path[PATH_MAX] = OWN_PROGRAM;
+	if (!vfs->lender && read_link_at(AT_FDCWD, OWN_PROGRAM, real_path))
+		return;
+	const struct overlay_spec spec = {
+		path, real_path, {OWNERS_ARE_GUEST, view->uid, .guest_gid = view->gid}, .read_only = true};
+	struct vfs_mount *mount = overlay_new(vfs, scratch, &spec);
+	if (!open_program(mount) && !mount_attach(mount, path, scratch, view->uid, view->gid))
+		vfs->own_program = mount;
 }

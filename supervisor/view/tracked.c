@@ -1,8 +1,8 @@
 /* A hidden file that git tracks looks deleted in the sandbox, and a commit made there would delete it. */
 #include "base/clock.h"
 #include "base/message.h"
-#include "supervisor/git/index.h"
 #include "supervisor/view/view.h"
+#include "vfs/git/index.h"
 #include "vfs/node.h"
 
 /* About 300 files. Reading more before every command would make starting slower in a larger tree. */

@@ -2,7 +2,7 @@
 #include "supervisor/view/view.h"
 
 #include "base/message.h"
-#include "supervisor/git/repository.h"
+#include "vfs/git/repository.h"
 
 static const char *const system_folders[] = {"/usr", "/etc",   "/opt",   "/bin",   "/sbin",
 					     "/lib", "/lib32", "/lib64", "/libx32"};

@@ -1,7 +1,7 @@
 /* Which folder is the workspace, how it is mounted, and where the command starts. */
 #include "base/message.h"
-#include "supervisor/git/repository.h"
 #include "supervisor/view/view.h"
+#include "vfs/git/repository.h"
 
 #define EMPTY_WORKSPACE "/work"
 

@@ -4,9 +4,9 @@
  * locked.
  */
 #include "base/message.h"
-#include "supervisor/git/repository.h"
 #include "supervisor/view/view.h"
-#include "vfs/layer.h"
+#include "vfs/fs/overlay/overlay.h"
+#include "vfs/git/repository.h"
 #include "vfs/mount.h"
 
 #define LOCK_NAME "locked"
@@ -117,7 +117,7 @@ void view_generate_worktree_locks(const struct view *view, struct vfs *vfs)
 			continue;
 		struct vfs_new file = {
 			.mode = S_IFREG | 0644, .uid = folder->attr->st_uid, .gid = folder->attr->st_gid};
-		int err = layer_generate(folder, LOCK_NAME, &file, LOCK_REASON, &lock);
+		int err = overlay_generate(folder, LOCK_NAME, &file, LOCK_REASON, &lock);
 		/* Not fatal: a sandbox on a full disk has to start, to free any. */
 		if (err)
 			report_errno(err, "locking %s", path);

@@ -80,9 +80,9 @@ def test_mount_of_one_file(box: Box) -> None:
 def test_paths_choose_a_part_and_the_rest_stays_in_the_sandbox(box: Box) -> None:
     plant(box, box.work, {"old/a": "a", "old/b": "b"})
     keep(box, "mv old new; mkdir -p x/y; touch x/y/1 x/y/2")
-    apply(box, "old", box.work / "x/y/1")
-    assert files_in(box.work) == {"x/y/1": ""}
-    assert diff(box) == ["A new/a", "A new/b", "A x/y/2"]
+    apply(box, "old/a", box.work / "x/y/1")
+    assert files_in(box.work) == {"new/a": "a", "old/b": "b", "x/y/1": ""}
+    assert diff(box) == ["A new/b", "D old/b", "A x/y/2"]
     assert keep(box, "cat new/*") == "ab"
     assert "no change at" in refusal_of_apply(box, "new", "mistyped")
 
@@ -310,7 +310,7 @@ def test_can_be_run_again_after_being_cut_short(any_box: Box) -> None:
     keep(any_box, script)
     cut_short = any_box.native("prlimit", "--core=0", "--fsize=2000000", any_box.binary, "apply", "k")
     assert cut_short.returncode in (-signal.SIGXFSZ, 128 + signal.SIGXFSZ)
-    assert not (any_box.work / "folder").exists() and not (any_box.work / "moved/big").exists()
+    assert (any_box.work / "folder/c").exists() and not (any_box.work / "moved").exists()
     assert shell(any_box, "cat moved/c", "--keep", "k") == "folder/c"
     apply(any_box, "gone", ".")
     assert tree_of(any_box.work) == tree_of(expected)

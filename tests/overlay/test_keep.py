@@ -210,7 +210,7 @@ def test_newer_or_damaged_state_is_refused_and_left_alone(box: Box, file: str) -
     good = path.read_bytes()
     start = good.index(b"\n") + 1
     damaged = good[: start + 4] + b"\xff" * 12 + good[start + 16 :] if file == "journal" else good[:-3]
-    for contents, word in ((good.replace(b" 1\n", b" 9\n", 1), "newer"), (damaged, "damaged")):
+    for contents, word in ((good[: start - 2] + b"9" + good[start - 1 :], "newer"), (damaged, "damaged")):
         path.write_bytes(contents)
         for arguments in (["run", "--keep", "k", "true"], ["diff", "k"], ["apply", "k"]):
             assert word in error_of(box.command(*arguments))

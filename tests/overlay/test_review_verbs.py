@@ -251,11 +251,11 @@ def test_revert_of_one_file_in_a_removed_folder(box: Box, guest: Guest) -> None:
     assert diff(box) == ["D src/a"]
 
 
-def test_revert_of_one_half_of_a_move_leaves_the_other(box: Box, guest: Guest) -> None:
+def test_revert_of_one_half_of_a_move_loses_no_file(box: Box, guest: Guest) -> None:
     guest.shell("mv src lib; mv src2 lib2")
     revert(box, "src", "lib2")
-    assert diff(box) == ["A lib/a", "A lib/deep/b", "D src2/c"]
-    assert guest.shell("echo more >>lib/a; cat src/a lib/a") == "a\na\nmore\n"
+    assert diff(box) == ["A lib/a", "A lib/deep/b"]
+    assert guest.shell("cp src/a lib/a; echo more >>lib/a; cat src/a lib/a src2/c") == "a\na\nmore\nc\n"
 
 
 def test_reverted_file_follows_the_host_and_can_change_again(box: Box, guest: Guest) -> None:

@@ -190,12 +190,12 @@ static int confine(const struct attempt *attempt)
 	int err = attempt->option ? option_set(given, option_named(attempt->option), attempt->value,
 					       &(struct option_source){.prefix = "--"})
 				  : 0;
-	err = err ?: state_open(&state, NULL, NULL, false) ?: view_plan(&view, policy_effective(given));
+	err = err ?: state_open(&state, (struct state_names){0}, false) ?: view_plan(&view, policy_effective(given));
 	if (err)
 		return err;
 	sandbox_init(&sandbox, &reactor, state.run_fd, view.uid, view.gid);
 	const struct confinement confinement = {&view, &state, &sandbox};
-	return state_open_stores(&state, &sandbox.vfs, &view.hidden)
+	return state_open_stores(&state, &view.hidden)
 	    ?: view_mount(&view, &sandbox, &state)
 	    ?: confine_files(&confinement, &(struct guest_stdio){.fds = {-1, -1, -1}, .terminal = -1})
 	    ?: confine_capabilities(&confinement) ?: confine_calls(&confinement);

@@ -7,8 +7,8 @@
 
 #include <cmocka.h>
 
-#include "supervisor/git/index.h"
 #include "supervisor/policy/file.h"
+#include "vfs/git/index.h"
 
 #define ROUNDS 5000
 

@@ -7,7 +7,7 @@
 #include <cmocka.h>
 
 #include "base/files.h"
-#include "supervisor/git/bookkeeping.h"
+#include "vfs/git/bookkeeping.h"
 
 #define MAX_BYTES (1 << 20)
 #define COMMIT "git commit -q --allow-empty -m "
@@ -57,7 +57,9 @@ static enum git_merge_result merge(const char *name)
 	read_from("ours", name, &ours);
 	read_from("theirs", name, &theirs);
 	AUTO_FREE char *path = xprintf("%s/theirs/.git/%s", scratch, name);
-	struct git_merge sides = {path, &base, &ours, &theirs, read_sibling, NULL};
+	struct stat st = {0};
+	stat(path, &st);
+	struct git_merge sides = {st.st_mtime, &base, &ours, &theirs, read_sibling, NULL};
 	enum git_file kind = git_file_kind(path, NULL);
 	enum git_merge_result result = git_merge_file(kind, &sides, &merged);
 	assert_int_equal(merged.length != 0, result == GIT_MERGE_MADE);
@@ -232,7 +234,8 @@ static void files_are_known_by_their_place(UNUSED void **state)
 		{"main/.git", GIT_FILE_ORDINARY},
 		{"main/.git/HEAD", GIT_FILE_ORDINARY},
 		{"main/.git/index.lock", GIT_FILE_ORDINARY},
-		{"main/.git/refs/heads/index", GIT_FILE_ORDINARY},
+		{"main/.git/refs/heads/index", GIT_FILE_BRANCH},
+		{"main/.git/refs/heads/index.lock", GIT_FILE_ORDINARY},
 		{"main/.git/objects/info/alternates", GIT_FILE_ORDINARY},
 		{"main/.git/objects/ab/tmp_obj_a", GIT_FILE_ORDINARY},
 		{"main/.git/objects/pack/pack-0a.keep", GIT_FILE_ORDINARY},

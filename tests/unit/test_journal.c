@@ -1,4 +1,4 @@
-/* A journal that is cut short gives the state before the cut, and a damaged one does no harm. */
+/* A journal that is cut short or damaged gives the state before that point, and nonsense does no harm. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -6,9 +6,10 @@
 #include <cmocka.h>
 #include <stdio.h>
 
-#include "vfs/diff.h"
-#include "vfs/journal.h"
-#include "vfs/mount.h"
+#include "base/message.h"
+#include "vfs/fs/overlay/overlay.h"
+#include "vfs/store/journal.h"
+#include "vfs/store/transaction.h"
 
 #define STEPS 8
 #define MUTATIONS 20000
@@ -22,17 +23,18 @@ struct fixture {
 
 static const struct vfs_user root_user = {.privileged = true};
 
-static void describe(struct vfs_node *dir, struct buffer *out)
+static void describe(const struct inode *folder, struct buffer *out)
 {
 	AUTO_STRINGS struct strings names = {0};
-	assert_int_equal(diff_list(dir, &names), 0);
+	FOR_EACH_DENTRY(dentry, folder)
+		if (dentry->inode)
+			strings_add(&names, dentry->name);
 	strings_sort(&names);
 	for (size_t i = 0; i < names.count; i++) {
-		struct vfs_node *node = node_child(dir, names.items[i]);
-		buffer_printf(out, "%s %o %lu %s (", node->name, node->attr->st_mode, node->attr->st_nlink,
-			      node->inode->xattrs ? node->inode->xattrs->name : "");
-		if (vfs_is_dir(node))
-			describe(node, out);
+		const struct inode *inode = dentry_find(folder, names.items[i])->inode;
+		buffer_printf(out, "%s %o %lu %s (", names.items[i], inode->attr.st_mode,
+			      inode->attr.st_nlink, inode->xattrs ? inode->xattrs->name : "");
+		describe(inode, out);
 		buffer_add_text(out, ") ");
 	}
 }
@@ -40,8 +42,8 @@ static void describe(struct vfs_node *dir, struct buffer *out)
 static char *tree_of(const struct store *store)
 {
 	struct buffer out = {0};
-	if (store->layers && vfs_is_dir(store->layers->mount->root))
-		describe(store->layers->mount->root, &out);
+	if (store->layers)
+		describe(store->layers->top, &out);
 	return buffer_take(&out);
 }
 
@@ -86,12 +88,12 @@ static int record_steps(void **state)
 	struct store store;
 	struct vfs_mount *mount;
 	vfs_init(&vfs, -1);
-	assert_int_equal(store_open(&store, &vfs, fixture->folder, STORE_KEPT), 0);
+	assert_int_equal(store_open(&store, fixture->folder, STORE_KEPT), 0);
 	assert_int_equal(private_mount(&vfs, &store, "/top", &(struct vfs_new){.mode = 0755}, &mount), 0);
 	for (int step = 0; step <= STEPS; step++) {
 		assert_int_equal(step ? take_step(mount->root, step) : 0, 0);
 		buffer_free(&fixture->journal);
-		assert_int_equal(read_file_at(store.folder_fd, JOURNAL_NAME, &fixture->journal, 1 << 20), 0);
+		assert_int_equal(read_file_at(store.top.fd, JOURNAL_NAME, &fixture->journal, 1 << 20), 0);
 		fixture->lengths[step] = fixture->journal.length;
 		fixture->trees[step] = tree_of(&store);
 	}
@@ -114,17 +116,16 @@ static int clean_up(void **state)
 /* The tree that a journal describes, or NULL if it is refused. */
 static char *replay(const struct buffer *journal)
 {
-	AUTO_CLOSE int real_stderr = dup(STDERR_FILENO), nowhere = open("/dev/null", O_WRONLY);
-	struct vfs vfs;
-	struct store store = {.read_only = true};
-	size_t length;
-	vfs_init(&vfs, -1);
-	dup2(nowhere, STDERR_FILENO);
-	int err = journal_replay(&store, &vfs, journal, "journal", &length);
-	dup2(real_stderr, STDERR_FILENO);
-	char *tree = err ? NULL : tree_of(&store);
-	vfs_destroy(&vfs);
-	return tree;
+	AUTO_STRINGS struct strings unsaid = {0};
+	MESSAGES_TO(&unsaid);
+	CLEANUP(store_close) struct store store;
+	store_init(&store, "", host_store_folder(-1), host_store_folder(-1));
+	struct buffer bytes = {0};
+	buffer_add(&bytes, journal->data, journal->length);
+	AUTO_SEGMENT struct segment *segment = NULL;
+	return segment_parse(&bytes, "journal", &segment) || segment_replay(&store, segment)
+		       ? NULL
+		       : tree_of(&store);
 }
 
 static void cut_anywhere_gives_the_last_whole_step(void **state)
@@ -156,12 +157,17 @@ static void zeros_for_the_end_are_a_cut(void **state)
 	}
 }
 
-static void a_changed_byte_before_the_last_step_is_refused(void **state)
+/* It is the seal that then refuses the shorter history. */
+static void a_changed_byte_ends_the_journal_before_its_step(void **state)
 {
 	struct fixture *fixture = *state;
-	for (size_t offset = 0; offset < fixture->lengths[STEPS - 1]; offset++) {
+	int step = 0;
+	for (size_t offset = fixture->lengths[0]; offset < fixture->journal.length; offset++) {
+		step += offset == fixture->lengths[step + 1];
 		fixture->journal.data[offset] ^= 0x40;
-		assert_null(replay(&fixture->journal));
+		AUTO_FREE char *tree = replay(&fixture->journal);
+		assert_non_null(tree);
+		assert_string_equal(tree, fixture->trees[step]);
 		fixture->journal.data[offset] ^= 0x40;
 	}
 }
@@ -181,7 +187,7 @@ static void nonsense_with_a_right_checksum_does_no_harm(void **state)
 			char *records = start + sizeof(header);
 			if (random() % 4 == 0)
 				records[random() % header.length] = (char)(random() % (i % 2 ? 8 : 256));
-			header.checksum = journal_checksum(records, header.length);
+			header.checksum = checksum_of(records, header.length);
 			memcpy(start, &header, sizeof(header));
 		}
 		AUTO_FREE char *tree = replay(&mutant);
@@ -195,7 +201,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(cut_anywhere_gives_the_last_whole_step),
 		cmocka_unit_test(zeros_for_the_end_are_a_cut),
-		cmocka_unit_test(a_changed_byte_before_the_last_step_is_refused),
+		cmocka_unit_test(a_changed_byte_ends_the_journal_before_its_step),
 		cmocka_unit_test(nonsense_with_a_right_checksum_does_no_harm),
 	};
 	return cmocka_run_group_tests(tests, record_steps, clean_up);

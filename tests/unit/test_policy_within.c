@@ -12,7 +12,7 @@
 
 #include "supervisor/policy/file.h"
 #include "supervisor/policy/within.h"
-#include "vfs/layer.h"
+#include "vfs/fs/overlay/overlay.h"
 
 #define PICK(array) ((array)[random() % ARRAY_SIZE(array)])
 #define NETWORK_POLICIES 500
@@ -210,7 +210,7 @@ static Trapbox__Policy *random_file_policy(void)
 
 static void note_file(struct file_case *made, const struct vfs_node *node)
 {
-	enum seen seen = layer_of(node->mount) ? SEEN_COPY_ON_WRITE : SEEN_WRITABLE;
+	enum seen seen = node->mount->store ? SEEN_COPY_ON_WRITE : SEEN_WRITABLE;
 	if (node->mount->read_only)
 		seen = SEEN_READ_ONLY;
 	for (size_t i = 0; i < ARRAY_SIZE(files); i++)
@@ -240,10 +240,10 @@ static bool mount_and_explore(struct file_case *made)
 	struct reactor reactor = REACTOR_INIT;
 	struct sandbox sandbox;
 	struct state state;
-	assert_int_equal(state_open(&state, NULL, NULL, false), 0);
+	assert_int_equal(state_open(&state, (struct state_names){0}, false), 0);
 	sandbox_init(&sandbox, &reactor, state.run_fd, VIEW_DEFAULT_ID, VIEW_DEFAULT_ID);
 	int err = view_plan(&made->view, made->policy)
-			  ?: state_open_stores(&state, &sandbox.vfs, &made->view.hidden)
+			  ?: state_open_stores(&state, &made->view.hidden)
 			  ?: view_mount(&made->view, &sandbox, &state);
 	const char *const starts[] = {data, elsewhere[0]};
 	struct vfs_node *node;

@@ -8,7 +8,7 @@
 #include "supervisor/control/frames.h"
 #include "supervisor/control/server.h"
 #include "tests/fuzz/fuzz.h"
-#include "vfs/layer.h"
+#include "vfs/fs/overlay/overlay.h"
 #include "vfs/mount.h"
 
 #define GUEST_ID 1000
@@ -37,7 +37,7 @@ static void serve_in_folder(const char *path, int in, int out)
 	struct store store;
 	struct vfs_mount *root;
 	sandbox_init(&sandbox, &reactor, -1, GUEST_ID, GUEST_ID);
-	REQUIRE(store_open(&store, &sandbox.vfs, path, STORE_SCRATCH) == 0);
+	REQUIRE(store_open(&store, path, STORE_SCRATCH) == 0);
 	const struct vfs_new top = {.mode = 0755, .uid = GUEST_ID, .gid = GUEST_ID};
 	REQUIRE(private_mount(&sandbox.vfs, &store, "/", &top, &root) == 0);
 	REQUIRE(mount_attach(root, "/", &store, GUEST_ID, GUEST_ID) == 0);

@@ -1,8 +1,8 @@
 /* The input is a repository's index and its configuration. Cut at each "====", it is three sides of a merge.
  */
-#include "supervisor/git/bookkeeping.h"
-#include "supervisor/git/index.h"
 #include "tests/fuzz/fuzz.h"
+#include "vfs/git/bookkeeping.h"
+#include "vfs/git/index.h"
 
 /* An entry of the index takes at least this much. */
 #define ENTRY_BYTES 62
@@ -30,7 +30,7 @@ static void parse_index(struct buffer *file, size_t hash_size)
 
 static void merge_as(enum git_file kind, const struct buffer sides[3])
 {
-	struct git_merge merge = {"/nowhere/index", &sides[0], &sides[1], &sides[2], NULL, NULL};
+	struct git_merge merge = {0, &sides[0], &sides[1], &sides[2], NULL, NULL};
 	AUTO_BUFFER struct buffer merged = {0}, again = {0};
 	if (git_merge_file(kind, &merge, &merged) != GIT_MERGE_MADE)
 		return;

@@ -1,6 +1,6 @@
 /* The first line of the input is a path. The others are patterns, as in a .gitignore and for --hide. */
-#include "supervisor/git/rules.h"
 #include "tests/fuzz/fuzz.h"
+#include "vfs/git/rules.h"
 #include "vfs/hide.h"
 
 static void match(const char *pattern, const char *path)

@@ -7,9 +7,10 @@
 #include "supervisor/nesting/child.h"
 #include "supervisor/view/view.h"
 #include "tests/fuzz/fuzz.h"
-#include "vfs/diff.h"
-#include "vfs/journal.h"
-#include "vfs/layer.h"
+#include "vfs/fs/overlay/overlay.h"
+#include "vfs/store/journal.h"
+#include "vfs/store/transaction.h"
+#include "vfs/vfs.h"
 
 #define JOURNAL_MARK "\n--journal--\n"
 #define GUEST_ID 1000
@@ -63,7 +64,7 @@ static void open_parent(struct parent *parent)
 	sandbox->limits.values[LIMIT_PIDS] = 64;
 	state->scratch = state->changes = state->temporary = &state->stores[0];
 	state->directory.path = "/nowhere";
-	REQUIRE(store_open(state->scratch, &sandbox->vfs, run_path, STORE_SCRATCH) == 0);
+	REQUIRE(store_open(state->scratch, run_path, STORE_SCRATCH) == 0);
 
 	struct view *view = &parent->view;
 	*view = (struct view){
@@ -112,8 +113,8 @@ static void fill_store(struct vfs *vfs, const uint8_t *records, uint32_t size)
 	for (uint64_t id = 1; id < 8; id++)
 		close(create(files, &user, decimal(id).text, S_IFREG | 0600, &file));
 	AUTO_BUFFER struct buffer bytes = {0};
-	buffer_printf(&bytes, JOURNAL_MAGIC "%d\n", JOURNAL_VERSION_WITHOUT_EPOCHS);
-	buffer_add(&bytes, &(struct transaction_header){size, ~size, journal_checksum(records, size)},
+	heading_append(&bytes, 1, &(struct epoch){0});
+	buffer_add(&bytes, &(struct transaction_header){size, ~size, checksum_of(records, size)},
 		   sizeof(struct transaction_header));
 	buffer_add(&bytes, records, size);
 	AUTO_CLOSE int journal = create(store, &user, JOURNAL_NAME, S_IFREG | 0600, &file);
@@ -139,14 +140,14 @@ static void try_file(struct vfs_node *node, const struct vfs_user *user)
 static void try_everything(struct vfs_node *node, int *left)
 {
 	const struct vfs_user user = {.privileged = true};
-	if (--*left < 0 || (!node->mount->host && !layer_of(node->mount)))
+	if (--*left < 0 || (!node->mount->host && !node->mount->store))
 		return;
 	if (vfs_type(node) == S_IFREG)
 		try_file(node, &user);
 	if (!vfs_is_dir(node))
 		return;
 	AUTO_STRINGS struct strings names = {0};
-	diff_list(node, &names);
+	vfs_list_names(node, &names);
 	strings_add(&names, ".env");
 	strings_add(&names, "link");
 	struct vfs_node *entry;

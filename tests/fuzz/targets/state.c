@@ -3,7 +3,8 @@
 #include "supervisor/policy/file.h"
 #include "supervisor/state/manifest.h"
 #include "tests/fuzz/fuzz.h"
-#include "vfs/journal.h"
+#include "vfs/store/journal.h"
+#include "vfs/store/transaction.h"
 
 /* A mutation would hardly ever get past the checksum. */
 static void mend_checksums(struct buffer *journal)
@@ -14,32 +15,36 @@ static void mend_checksums(struct buffer *journal)
 		memcpy(&header, journal->data + at, sizeof(header));
 		header.length = MIN(header.length, journal->length - at - sizeof(header));
 		header.length_inverted = ~header.length;
-		header.checksum = journal_checksum(journal->data + at + sizeof(header), header.length);
+		header.checksum = checksum_of(journal->data + at + sizeof(header), header.length);
 		memcpy(journal->data + at, &header, sizeof(header));
 	}
 }
 
-static void check_tree(const struct vfs_node *dir)
+static void check_tree(const struct inode *folder)
 {
-	for (const struct vfs_node *node = dir->children; node; node = node->hh.next) {
-		REQUIRE(vfs_is_dir(dir) && node->parent == dir && node->mount == dir->mount);
-		REQUIRE(*node->name && !strchr(node->name, '/') && !is_dot_or_dot_dot(node->name));
-		check_tree(node);
+	FOR_EACH_DENTRY(dentry, folder) {
+		REQUIRE(inode_is_folder(folder) && dentry->folder == folder);
+		REQUIRE(*dentry->name && !strchr(dentry->name, '/') && !is_dot_or_dot_dot(dentry->name));
+		if (!dentry->inode)
+			continue;
+		REQUIRE(dentry->inode->attr.st_mode && !dentry->inode->layer);
+		REQUIRE(!inode_is_folder(dentry->inode) || dentry->inode->references == 1);
+		check_tree(dentry->inode);
 	}
 }
 
 static void replay_journal(const struct buffer *journal)
 {
-	struct vfs vfs;
-	struct store store = {.folder_fd = -1, .files_fd = -1, .read_only = true};
-	size_t length;
-	vfs_init(&vfs, -1);
-	if (journal_replay(&store, &vfs, journal, "journal", &length) == 0) {
-		REQUIRE(length <= journal->length);
-		for (const struct layer *layer = store.layers; layer; layer = layer->next)
-			check_tree(layer->mount->root);
-	}
-	vfs_destroy(&vfs);
+	CLEANUP(store_close) struct store store;
+	store_init(&store, "", host_store_folder(-1), host_store_folder(-1));
+	struct buffer bytes = input_as_buffer((const uint8_t *)journal->data, journal->length);
+	AUTO_SEGMENT struct segment *segment = NULL;
+	if (segment_parse(&bytes, "journal", &segment))
+		return;
+	/* Even after a failure, as in a restore, the tree has to be safe to use. */
+	segment_replay(&store, segment);
+	FOR_EACH_LAYER(layer, &store)
+		check_tree(layer->top);
 }
 
 /* As a later run of the sandbox does, and then `policy show`. */
@@ -61,6 +66,7 @@ static void read_manifest(const uint8_t *data, size_t size)
 	AUTO_CLOSE int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	AUTO_CLOSE int fd = openat(folder, MANIFEST_NAME, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
 	REQUIRE(write_all(fd, data, size) == 0);
+	AUTO_CLOSE int journal = openat(folder, JOURNAL_NAME, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
 	AUTO_MANIFEST struct manifest manifest;
 	int err = manifest_read(folder, &manifest);
 	REQUIRE(remove_tree(AT_FDCWD, path) == 0);

@@ -162,7 +162,7 @@ class Batch:
     def mkdir(self) -> None:
         if path := self.free_place():
             self.state.clear(path)
-            self.state.sources[path] = NOTHING
+            self.state.sources[path] = NOTHING | self.state.inherited(path)
             self.state.put(path, Node(FOLDER))
             self.add(f"mkdir {path}")
 

@@ -12,6 +12,7 @@ from overlay.mixed.trees import (
     ancestors,
     below,
     differing,
+    files,
     folders,
     is_file,
     is_folder,
@@ -40,10 +41,12 @@ class State:
     links: dict[str, str] = field(default_factory=dict)  # names with one value here are surely one file
     held: str | None = None  # the file with an open writer
     held_is_applied: bool = False
+    released: str | None = None  # was held, and may now show what the host has done to it meanwhile
     came_from: dict[str, str] = field(default_factory=dict)  # the host's path of what has surely been moved
     tangled: set[str] = field(default_factory=set)  # paths that a move or a hard link may tie to others
     last_read: dict[str, str] = field(default_factory=dict)
     known: set[str] = field(default_factory=set)  # contents that an apply may destroy
+    edited: set[str] = field(default_factory=set)  # old contents, to which the host may give more names
     stale: set[str] = field(default_factory=set)  # the host's paths that may conflict
     names_may_return: bool = False  # a move has just been reverted
 
@@ -73,15 +76,27 @@ class State:
             return []
         return [other for other, same in self.view.items() if same == node and other != path]
 
+    def changes_from(self, old: Tree) -> tuple[set[str], set[str]]:
+        """Those that are sure, and those that may be none: an unwritten copy yields to the host."""
+        changes = differing(old, self.view)
+        unwritten = {self.held} if self.held and self.marks.get(self.held) != OWN else set()
+        unsure = {path for path in changes if related(path, unwritten) and self.marks.get(path) != OWN}
+        unsure |= {path for path in changes if within(path, unwritten)}
+        return changes - unsure, unsure
+
     # The host changes
 
     def options(self, path: str, host: Tree) -> list[Node | None]:
         present = self.view.get(path)
         if self.marks.get(path) == OWN or path == self.held:
             return [present]
+        if path == self.released:
+            return [present, None, *host.values()]
         if self.follows(path):
-            return [host.get(path)]
-        sources = sorted(filter(None, self.inherited(path) | self.sources_of(path)))
+            node = host.get(path)
+            may_be_twin = node and node != self.host.get(path) and node.data in self.edited
+            return [node, *(self.view[other] for other in files(self.view) if may_be_twin)]
+        sources = sorted(filter(None, self.inherited(path) | self.sources_of(path) | {path}))
         return [
             present,
             *(host.get(source) for source in sources if host.get(source) != self.host.get(source)),
@@ -103,8 +118,10 @@ class State:
                     options = [node for node in options if is_folder(node)] or [self.view[path]]
                 if found is None and (len(set(options)) > 1 or self.names_may_return):
                     raise Unsure
+                if found is not None and path not in needed and self.marks.get(path) == EITHER:
+                    options += [host.get(path)] * is_folder(self.view.get(path))
                 if found and self.names_may_return and path not in self.view:
-                    options += host.values()
+                    options += [None, *host.values()]
                 node = found.get(path) if found is not None and found.get(path) in options else options[0]
                 if node:
                     tree[path] = node
@@ -121,7 +138,9 @@ class State:
                 if is_folder(view.get(path)):
                     homes = {home for home in folders(host) if home == path or related(home, self.tangled)}
                     self.sources[path] = self.inherited(path) | homes | NOTHING
-        self.view, self.host, self.names_may_return = view, host, False
+        for path in filter(self.follows, differing(view, host)):
+            self.mark(path, self.marks.get(path, EITHER))
+        self.view, self.host, self.names_may_return, self.released = view, host, False, None
         self.sources = {path: sources for path, sources in self.sources.items() if is_folder(view.get(path))}
         self.last_read = {path: data for path, data in self.last_read.items() if is_file(view.get(path))}
         for path in folders(view):
@@ -141,6 +160,7 @@ class State:
         self.came_from = dict(self.came_from.items() & other.came_from.items())
         self.tangled |= other.tangled
         self.known |= other.known
+        self.edited |= other.edited
         self.stale |= other.stale
 
     # The guest acts
@@ -179,7 +199,7 @@ class State:
 
     def read_all(self) -> None:
         for path in self.view.keys() | self.stale:
-            if path in self.view or self.marks.get(parent(path)) != OWN:
+            if path in self.view or (path not in self.host and self.marks.get(parent(path)) != OWN):
                 self.read(path)
 
     def begin_change(self, path: str, blindly: bool = False) -> None:
@@ -187,12 +207,19 @@ class State:
         if node := self.view.get(path):
             if not blindly or self.last_read.get(path, node.data) == node.data or self.twins(path):
                 self.known.add(node.data)
+            self.edited.add(node.data)
             self.copy_up(path)
 
     def put(self, path: str, node: Node) -> None:
         self.view[path] = node
         self.known.add(node.data)
         self.touch(path)
+
+    def put_by_other_name(self, path: str, node: Node) -> None:
+        """A hard link of the host's parts from the sandbox's copy when the host changes the file."""
+        mark = self.marks.get(path, EITHER)
+        self.put(path, node)
+        self.marks[path] = mark
 
     def clear(self, top: str) -> None:
         for table in (self.view, self.marks, self.sources, self.links, self.came_from, self.last_read):
@@ -211,10 +238,13 @@ class State:
                 self.came_from[path] = path
         for path in (old, *below(self.view, old)):
             self.begin_change(path)
+        made = [path for path in folders(self.view) if within(path, [old]) and None in self.sources_of(path)]
         if is_folder(self.view[old]):
             self.sources[old] = self.sources_of(old) | NOTHING
         for table in (self.view, self.marks, self.sources, self.links, self.came_from):
             table.update({new + path[len(old) :]: table[path] for path in table if within(path, [old])})
+        for path in sorted(new + path[len(old) :] for path in made):
+            self.sources[path] = self.sources_of(path) | self.inherited(path)
         if self.held and within(self.held, [old]):
             self.held = new + self.held[len(old) :]
         self.clear(old)
@@ -226,7 +256,7 @@ class State:
         path, self.held = self.held, None
         if path and self.marks.get(path) == EITHER:
             if self.view[path] != self.host.get(path):
-                self.host = self.host | {path: self.view[path]}  # the host's change may show from now on
+                self.released, self.host = path, dict(self.host)
             elif orderly and self.held_is_applied:
                 del self.marks[path]
         self.held_is_applied = False
@@ -245,6 +275,8 @@ class State:
 
     def revert(self, top: str) -> None:
         self.names_may_return |= related(top, self.tangled)
+        if self.names_may_return:
+            self.stale |= self.tangled  # a folder that cannot go back is then destroyed unseen
         host = self.host
         for twin in {twin for path in (top, *below(self.view, top)) for twin in self.twins(path)}:
             self.mark(twin, EITHER)
@@ -267,7 +299,7 @@ class State:
         self.came_from = {new: old for new, old in self.came_from.items() if {new, old} <= left}
         if everything:
             self.marks, self.sources, self.tangled = {}, {}, set()
-            self.stale -= {path for path in self.stale if related(path, paths)}
+            self.stale -= {path for path in self.stale if related(path, paths) and path != self.held}
         for path in sorted(paths):
             if (
                 not self.is_in_place(parent(path))
@@ -279,7 +311,7 @@ class State:
             self.sources.pop(path, None)
             self.read(path)
             self.held_is_applied |= path == self.held
-        for path in left | ({self.held} if self.held else set()):
+        for path in left | self.marks.keys() | ({self.held} if self.held else set()):
             self.mark(path, self.marks.get(path, EITHER))
         if self.held:
             for twin in self.twins(self.held):

@@ -27,8 +27,8 @@ def check_diff(output: str, top: Path, old: Tree, state: State, everything: bool
     listed = {
         change["path"].removeprefix(f"{top}/"): change["status"] for change in json.loads(output)["changes"]
     }
-    changes = differing(old, state.view)
-    assert listed.keys() <= changes, f"diff lists what has not changed: {sorted(listed.keys() - changes)}"
+    changes, unsure = state.changes_from(old)
+    assert not (wrong := listed.keys() - changes - unsure), f"diff lists what has not changed: {sorted(wrong)}"
     for path in leaves(changes):
         status = "A" if path not in old else "D" if path not in state.view else "M"
         right: list[str | None] = [status]
@@ -58,7 +58,7 @@ class Apply:
 
         self.paths, self.excluded = some("paths", 0.3, 3), some("exclude", 0.15, 2)
         self.selected = set(filter(self.selects, self.changes))
-        self.required = set(filter(self.requires, self.selected))
+        self.required = set(filter(self.requires, self.selected)) & state.changes_from(state.host)[0]
 
     @property
     def arguments(self) -> list[str]:

@@ -162,7 +162,7 @@ class World:
             found = sandbox.look()
             for path, node in batch.unsure.items():
                 if found.get(path) == node:
-                    sandbox.state.put(path, node)
+                    sandbox.state.put_by_other_name(path, node)
             self.look(sandbox)
         self.catch_up(sandbox)
 

@@ -1,0 +1,34 @@
+/* The diff that a user has asked for. */
+#include "base/message.h"
+#include "supervisor/state/review.h"
+#include "supervisor/state/snapshots.h"
+
+static int read_snapshot(struct store *snapshot, const struct store *store, const char *tag)
+{
+	int err = snapshot_tag_check(tag) ?: store_open(snapshot, store->path, STORE_UNREAD);
+	if (err)
+		return err;
+	err = snapshot_read(snapshot, tag);
+	if (err == -ENOENT)
+		report_error("there is no snapshot %s", tag);
+	return err;
+}
+
+int comparison_make(struct comparison *comparison, const struct diff_scope *scope,
+		    const struct diff_request *request)
+{
+	*comparison = (struct comparison){0};
+	struct diff_scope wanted = *scope;
+	wanted.since = request->since ? &comparison->snapshot : NULL;
+	int err = request->since ? read_snapshot(wanted.since, scope->store, request->since) : 0;
+	err = err ?: diff_compute(&comparison->diff, &wanted);
+	if (!err)
+		diff_ask_for(&comparison->diff, &request->paths);
+	return err;
+}
+
+void comparison_free(struct comparison *comparison)
+{
+	diff_free(&comparison->diff);
+	store_close(&comparison->snapshot);
+}

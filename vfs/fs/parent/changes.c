@@ -1,0 +1,96 @@
+/* Changing the parent's files as the parent's task would, for a child's write-through mount. */
+#include "vfs/fs/parent/parent.h"
+
+static const struct vfs_user *user_of(const struct vfs_node *node)
+{
+	return &node->mount->vfs->lender->user;
+}
+
+static int check_access(struct vfs_node *node, int mask)
+{
+	return vfs_access(node->lent, user_of(node), vfs_is_dir(node) ? mask : mask & ~X_OK);
+}
+
+static int name_in(struct vfs_node *dir, const char *name, struct vfs_parent *parent)
+{
+	struct vfs_node *lent;
+	int err = lent_node(dir, &lent);
+	if (!err)
+		*parent = lender_name(lent, name);
+	return err;
+}
+
+static int create(struct vfs_node *dir, const char *name, const struct vfs_new *file,
+		  struct lower_entry *made, struct vfs_opened *opened)
+{
+	struct vfs_parent parent;
+	int err = name ? name_in(dir, name, &parent)
+				  ?: vfs_create(&parent, user_of(dir), *file, &made->lent, opened)
+		       : vfs_create_unnamed(dir->lent, user_of(dir), *file, &made->lent, opened);
+	if (!err && vfs_stat(made->lent, &made->st))
+		made->st = *made->lent->attr;
+	return err;
+}
+
+static int link_node(struct vfs_node *node, struct vfs_node *dir, const char *name)
+{
+	struct vfs_parent parent;
+	return name_in(dir, name, &parent) ?: vfs_link(node->lent, &parent, user_of(dir));
+}
+
+static int remove_node(struct vfs_node *node)
+{
+	struct vfs_parent parent = lender_name(node->parent->lent, node->name);
+	return vfs_is_dir(node) ? vfs_rmdir(&parent, user_of(node)) : vfs_unlink(&parent, user_of(node));
+}
+
+static int rename_node(struct vfs_node *node, struct vfs_node *dir, const char *name, unsigned flags)
+{
+	struct vfs_parent from = lender_name(node->parent->lent, node->name), to;
+	return name_in(dir, name, &to) ?: vfs_rename(&from, &to, user_of(node), flags);
+}
+
+static int change_node(struct vfs_node *node, const struct vfs_change *change)
+{
+	const struct vfs_user *user = user_of(node);
+	int err = change->what & VFS_SET_SIZE ? vfs_truncate(node->lent, user, change->size) : 0;
+	if (!err && (change->what & VFS_SET_MODE))
+		err = vfs_chmod(node->lent, user, change->mode);
+	if (!err && (change->what & VFS_SET_TIMES))
+		err = vfs_set_times(node->lent, user, change->times);
+	return err;
+}
+
+static int set_xattr(struct vfs_node *node, const char *name, const struct buffer *value, int flags)
+{
+	return vfs_set_xattr(node->lent, user_of(node), name, value, flags);
+}
+
+static int sync_folder(struct vfs_node *dir)
+{
+	return vfs_sync_folder(dir->lent);
+}
+
+static int lasting_fd(const struct vfs_mount *mount)
+{
+	return lent_lasting_fd(mount->root->lent);
+}
+
+/* The descriptor was opened through this very node, so it is as much the parent's. */
+static void borrow(struct vfs_node *node, int fd, struct file_id id)
+{
+	vfs_borrow(node->lent, fd, id);
+}
+
+const struct lower_changes parent_changes = {
+	.access = check_access,
+	.create = create,
+	.link = link_node,
+	.remove = remove_node,
+	.rename = rename_node,
+	.change = change_node,
+	.set_xattr = set_xattr,
+	.sync_folder = sync_folder,
+	.lasting_fd = lasting_fd,
+	.borrow = borrow,
+};

@@ -1,0 +1,115 @@
+/* Using the parent's VFS with the rights of the task that asked for the child. */
+#include <linux/openat2.h>
+
+#include "vfs/fs/parent/parent.h"
+
+void lender_open_to(struct lender *lender, struct vfs *child, struct vfs_node *root,
+		    const struct vfs_user *user)
+{
+	lender->vfs = root->mount->vfs;
+	lender->root = vfs_ref(root);
+	lender->user = *user;
+	lender->user.caller = NULL;
+	gid_t *groups = xresize(NULL, user->group_count + 1, sizeof(gid_t));
+	for (size_t i = 0; i < user->group_count; i++)
+		groups[i] = user->groups[i];
+	lender->user.groups = groups;
+	lender->child = child;
+	child->lender = lender;
+	child->lower = &parent_lower;
+	DL_APPEND(lender->vfs->loans, lender);
+}
+
+void lender_close(struct lender *lender)
+{
+	DL_DELETE(lender->vfs->loans, lender);
+	vfs_unref(lender->root);
+	free((gid_t *)lender->user.groups);
+}
+
+const struct vfs_node *lent_source(const struct vfs_node *node)
+{
+	while (node->lent && !node->inode)
+		node = node->lent;
+	return node;
+}
+
+bool can_be_lent(const struct vfs_node *node)
+{
+	const struct vfs_mount *mount = node->mount;
+	return (mount->lower || mount->store) && !mount->allows_devices;
+}
+
+int lender_find(struct lender *lender, const char *path, struct vfs_node **node)
+{
+	struct vfs_walk walk = {.user = &lender->user,
+				.root = lender->root,
+				.start = lender->root,
+				.resolve = RESOLVE_NO_SYMLINKS};
+	int err = vfs_walk(&walk, path, true, node);
+	return err ?: can_be_lent(*node) ? 0 : -EMEDIUMTYPE;
+}
+
+int lender_look_up(struct lender *lender, struct vfs_node *dir, const char *name, struct vfs_node **node)
+{
+	if (!vfs_is_dir(dir) || is_dot_or_dot_dot(name))
+		return -ENOENT;
+	struct vfs *vfs = lender->vfs;
+	vfs->hidden_request = 0;
+	vfs->lending++;
+	int err = vfs_permission(dir, &lender->user, X_OK) ?: vfs_lookup(dir, name, node);
+	vfs->lending--;
+	if (err == -ENOENT && vfs->hidden_request == vfs->request && lender->on_hidden)
+		lender->on_hidden(lender, dir, name);
+	return err ?: can_be_lent(*node) ? 0 : -ENOENT;
+}
+
+int lender_open(struct lender *lender, struct vfs_node *node, int flags, struct vfs_opened *opened)
+{
+	if (vfs_type(node) != S_IFREG)
+		return -ENXIO;
+	if (lender->screen && !lender->screen(lender, node))
+		return -EACCES;
+	return vfs_may_open(node, &lender->user, flags) ?: vfs_open(node, flags, opened);
+}
+
+int lender_visit(struct lender *lender, struct vfs_node *dir, entry_visitor *visit, void *context)
+{
+	struct vfs_listing listing = {0};
+	int err = vfs_is_dir(dir) ? vfs_permission(dir, &lender->user, R_OK) : -ENOTDIR;
+	err = err ?: vfs_list(dir, &listing);
+	FOR_EACH_LISTED(entry, &listing)
+		err = err ?: is_dot_or_dot_dot(entry->d_name) ? 0 : visit(entry, context);
+	buffer_free(&listing.entries);
+	return err;
+}
+
+struct vfs_parent lender_name(struct vfs_node *dir, const char *name)
+{
+	struct vfs_parent parent = {.dir = dir};
+	memcpy(parent.name, name, MIN(strlen(name), NAME_MAX + 1));
+	return parent;
+}
+
+int lent_lasting_fd(const struct vfs_node *lent)
+{
+	const struct vfs_mount *mount = lent->mount;
+	return mount->ops->lasting_fd ? mount->ops->lasting_fd(mount) : -1;
+}
+
+bool lent_path_of(const struct vfs *vfs, const char *path, struct buffer *out)
+{
+	const struct vfs_mount *mount, *deepest = NULL;
+	DL_FOREACH(vfs->mounts, mount)
+		if (mount->path && path_below(path, mount->path) &&
+		    (!deepest || strlen(mount->path) >= strlen(deepest->path)))
+			deepest = mount;
+	if (!deepest || !is_lent(deepest))
+		return false;
+	/* Where the top is now: the parent may have moved it. */
+	AUTO_BUFFER struct buffer top = {0};
+	vfs_path(deepest->root->lent, &top);
+	AUTO_FREE char *joined = path_join(top.data, path_below(path, deepest->path));
+	buffer_add_text(out, joined);
+	return true;
+}

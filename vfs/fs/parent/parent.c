@@ -1,0 +1,255 @@
+/* The parent's view as a lower layer. */
+#include "vfs/fs/parent/parent.h"
+
+#include "vfs/mount.h"
+
+static struct lender *lender_of(const struct vfs_node *node)
+{
+	return node->mount->vfs->lender;
+}
+
+/* What the child's own rules keep from it, beside its patterns. */
+static bool is_off_limits(const struct vfs_mount *mount, const struct vfs_node *lent)
+{
+	const struct host_tree *tree = mount->host;
+	return (tree->hidden && hide_is_private_folder(tree->hidden, file_id_of(lent->attr))) ||
+	       (tree->options.skips_volumes && vfs_is_mount_root(lent));
+}
+
+static int describe(struct vfs_node *lent, struct lower_entry *entry)
+{
+	*entry = (struct lower_entry){.st = *lent->attr, .lent = lent};
+	return vfs_stat(lent, &entry->st);
+}
+
+static int bind(struct vfs_node *node, struct vfs_node *lent)
+{
+	struct lower_entry entry;
+	int err = describe(lent, &entry);
+	lower_bind(node, &entry);
+	return err;
+}
+
+int parent_adopt_top(struct vfs_mount *mount, struct vfs_node *top)
+{
+	AUTO_BUFFER struct buffer path = {0};
+	node_path_from(mount->vfs->lender->root, top, &path);
+	free(mount->host->path);
+	mount->host->path = xstrdup(path.length ? path.data : "/");
+	mount->host->device = top->attr->st_dev;
+	/* It may span several of the parent's mounts. */
+	if (!mount->device)
+		mount_assign_device(mount);
+	return bind(mount->root, top);
+}
+
+static int open_top(struct vfs_mount *mount)
+{
+	struct vfs_node *top;
+	return lender_find(mount->vfs->lender, mount->host->path, &top) ?: parent_adopt_top(mount, top);
+}
+
+static int stat_path(struct vfs *vfs, const char *path, struct stat *st)
+{
+	struct vfs_node *node;
+	return lender_find(vfs->lender, path, &node) ?: vfs_stat(node, st);
+}
+
+static int walk_to_origin(struct vfs_mount *mount, const char *relative_path, struct vfs_node **found)
+{
+	AUTO_FREE char *names = xstrdup(relative_path);
+	AUTO_BUFFER struct buffer path = {0};
+	host_tree_path(mount->host, &path);
+	*found = mount->root->lent;
+	char *rest;
+	for (char *name = strtok_r(names, "/", &rest); name; name = strtok_r(NULL, "/", &rest)) {
+		if (mount->host->options.public_only && !((*found)->attr->st_mode & S_IXOTH))
+			return -ENOENT;
+		int err = lender_look_up(mount->vfs->lender, *found, name, found);
+		if (err)
+			return err;
+		if (is_off_limits(mount, *found) ||
+		    host_tree_hides(mount->host, &path, name, vfs_is_dir(*found)))
+			return -ENOENT;
+		buffer_printf(&path, "/%s", name);
+	}
+	return 0;
+}
+
+static int find_origin(struct vfs_mount *mount, const char *origin, struct lower_entry *found)
+{
+	struct vfs_node *lent;
+	return walk_to_origin(mount, origin, &lent) ?: describe(lent, found);
+}
+
+static int open_origin(struct vfs_mount *mount, const char *origin, struct vfs_opened *opened)
+{
+	struct vfs_node *lent;
+	return walk_to_origin(mount, origin, &lent)
+		       ?: lender_open(mount->vfs->lender, lent, O_RDONLY | O_NONBLOCK, opened);
+}
+
+/* Neither of these is ever looked up again by its name, so each follows the parent here. */
+static int find_folder_again(struct vfs_node *dir)
+{
+	AUTO_BUFFER struct buffer origin = {0};
+	struct vfs_node *found;
+	int err = lower_origin_of(dir, &origin) ? walk_to_origin(dir->mount, buffer_text(&origin), &found)
+						: -ENOENT;
+	return err ?: vfs_is_dir(found) ? bind(dir, found) : -ENOENT;
+}
+
+int lent_node(struct vfs_node *node, struct vfs_node **lent)
+{
+	bool follows_parent =
+		vfs_is_dir(node) && !vfs_is_mount_root(node) && (node->inode || node->leads_to_mount);
+	int err = follows_parent && !(node->lent && lower_is_fresh(node)) ? find_folder_again(node) : 0;
+	*lent = node->lent;
+	return err ?: *lent ? 0 : -ENOENT;
+}
+
+static int find_folder(struct vfs_node *dir)
+{
+	struct vfs_node *lent;
+	return lent_node(dir, &lent);
+}
+
+/* ESTALE from the parent holds for the child's node too. */
+static int pass_on(struct vfs_node *node, int err)
+{
+	return err == -ESTALE ? lower_mark_stale(node) : err;
+}
+
+static int find(struct vfs_node *dir, const char *name, struct lower_entry *found)
+{
+	struct vfs_node *lent_dir, *lent;
+	int err = lent_node(dir, &lent_dir)
+			  ?: pass_on(dir, lender_look_up(lender_of(dir), lent_dir, name, &lent));
+	err = err ?: describe(lent, found);
+	found->is_off_limits = !err && is_off_limits(dir->mount, lent);
+	return err;
+}
+
+static void refresh(struct vfs_node *node)
+{
+	/* A name that the parent has given to another file must not be believed for another while. */
+	if (node->lent &&
+	    (!node->lent->detached || vfs_is_mount_root(node) || node->mount->host->options.uncached))
+		bind(node, node->lent);
+}
+
+static bool has_lost_its_name(const struct vfs_node *node)
+{
+	return !node->detached && !vfs_is_mount_root(node) && node->lent->fd < 0 && node->lent->detached;
+}
+
+static int stat_afresh(struct vfs_node *node)
+{
+	struct vfs_node *lent;
+	int err = lent_node(node, &lent);
+	if (err || has_lost_its_name(node))
+		return err ?: lower_mark_stale(node);
+	for (struct vfs_node *step = lent; step && !step->inode; step = step->lent)
+		lower_mark_stale(step);
+	return bind(node, lent);
+}
+
+static void present(struct vfs_node *node, struct stat *st)
+{
+	if (node->lent)
+		vfs_present(node->lent, st);
+}
+
+static int open_node(struct vfs_node *node, int flags, struct vfs_opened *opened)
+{
+	if (!node->lent)
+		return -ENOENT;
+	bool became_private =
+		node->mount->host->options.public_only && !(node->lent->attr->st_mode & S_IROTH);
+	if (has_lost_its_name(node) || became_private)
+		return lower_mark_stale(node);
+	int err = pass_on(node, lender_open(lender_of(node), node->lent, flags, opened));
+	if (!err && node->mount->store && !node->detached)
+		bind(node, node->lent);
+	return err;
+}
+
+static int open_to_measure(struct vfs_node *node)
+{
+	while (node->lent && !node->inode)
+		node = node->lent;
+	struct vfs_opened opened = {.fd = -1};
+	int err = vfs_peek(node, &opened);
+	return !err ? opened.fd : node->inode ? err : node->mount->lower->open_to_measure(node);
+}
+
+static int read_link(struct vfs_node *node, char target[PATH_MAX])
+{
+	return node->lent ? pass_on(node, vfs_read_link(node->lent, &lender_of(node)->user, target))
+			  : -ENOENT;
+}
+
+struct folder_scan {
+	const struct vfs_node *dir;
+	lower_visitor *visit;
+	void *context;
+};
+
+static int visit_entry(const struct dirent64 *entry, void *context)
+{
+	const struct folder_scan *scan = context;
+	const struct vfs_node *lent = scan->dir->lent;
+	struct stat st = {
+		.st_dev = lent->attr->st_dev, .st_ino = entry->d_ino, .st_mode = DTTOIF(entry->d_type)};
+	const struct vfs_node *point = lent->leads_to_mount ? node_child(lent, entry->d_name) : NULL;
+	if (point && point->mounted) {
+		if (!can_be_lent(point->mounted) || scan->dir->mount->host->options.skips_volumes)
+			return 0;
+		st.st_dev = point->mounted->attr->st_dev;
+	}
+	return scan->visit(entry->d_name, &st, scan->context);
+}
+
+static int visit_entries(struct vfs_node *dir, lower_visitor *visit, void *context)
+{
+	struct folder_scan scan = {dir, visit, context};
+	return pass_on(dir, lender_visit(lender_of(dir), dir->lent, visit_entry, &scan));
+}
+
+static int get_xattr(struct vfs_node *node, const char *name, struct buffer *value)
+{
+	struct vfs_node *lent;
+	return lent_node(node, &lent)
+		       ?: pass_on(node, vfs_get_xattr(lent, &lender_of(node)->user, name, value));
+}
+
+static int list_xattrs(struct vfs_node *node, struct buffer *names)
+{
+	struct vfs_node *lent;
+	return lent_node(node, &lent) ?: pass_on(node, vfs_list_xattrs(lent, names));
+}
+
+static int statfs_node(struct vfs_node *node, struct statfs *st)
+{
+	return vfs_statfs(node->mount->store ? node->mount->root->lent : node->lent, st);
+}
+
+const struct lower_ops parent_lower = {
+	.open_top = open_top,
+	.stat_path = stat_path,
+	.find = find,
+	.find_origin = find_origin,
+	.open_origin = open_origin,
+	.find_folder = find_folder,
+	.refresh = refresh,
+	.stat_afresh = stat_afresh,
+	.present = present,
+	.open = open_node,
+	.open_to_measure = open_to_measure,
+	.read_link = read_link,
+	.visit = visit_entries,
+	.get_xattr = get_xattr,
+	.list_xattrs = list_xattrs,
+	.statfs = statfs_node,
+	.changes = &parent_changes,
+};

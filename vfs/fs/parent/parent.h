@@ -1,0 +1,67 @@
+/*
+ * Files that a child sandbox has from its parent. To the child's VFS the parent's is the host: a mount's host
+ * path is a path in the parent's view, and each node that would have a host file has a node of the parent's.
+ *
+ * Whatever is done to such a node goes through the parent's VFS, with the rights of the task that asked for
+ * the child. So the parent's mounts, hide rules and quota hold, and no path reaches the host kernel from
+ * here. A node references what it was lent, and the parent's VFS must outlive the child's.
+ */
+#pragma once
+
+#include "vfs/lower.h"
+#include "vfs/store/store.h"
+
+struct lender {
+	struct vfs *vfs;
+	struct vfs_node *root; /* of the task that asked */
+	struct vfs_user user;
+	/* Optional. Sees each of the parent's files before it is opened, and may refuse. */
+	bool (*screen)(struct lender *lender, struct vfs_node *node);
+	/* Optional. The child has asked for a name that is hidden from the parent. */
+	void (*on_hidden)(struct lender *lender, struct vfs_node *dir, const char *name);
+
+	struct vfs *child;
+	struct lender *prev, *next;
+};
+
+/* Before the child has a mount. `root` and `user` are those of the task that asked, and are not kept. */
+void lender_open_to(struct lender *lender, struct vfs *child, struct vfs_node *root,
+		    const struct vfs_user *user);
+/* After the child's VFS has been destroyed. */
+void lender_close(struct lender *lender);
+
+extern const struct lower_ops parent_lower;
+extern const struct lower_changes parent_changes;
+
+static inline bool is_lent(const struct vfs_mount *mount)
+{
+	return mount->lower == &parent_lower;
+}
+
+/* `path` has no link in it. EMEDIUMTYPE for /proc, /sys and /dev, which are each sandbox's own. */
+int lender_find(struct lender *lender, const char *path, struct vfs_node **node);
+/* These take the parent's nodes. Only a regular file can be opened. */
+int lender_look_up(struct lender *lender, struct vfs_node *dir, const char *name, struct vfs_node **node);
+int lender_open(struct lender *lender, struct vfs_node *node, int flags, struct vfs_opened *opened);
+int lender_visit(struct lender *lender, struct vfs_node *dir, entry_visitor *visit, void *context);
+bool can_be_lent(const struct vfs_node *node);
+struct vfs_parent lender_name(struct vfs_node *dir, const char *name);
+
+/* As the operation of that name, for the mount of one of the parent's nodes. */
+int lent_lasting_fd(const struct vfs_node *lent);
+
+/* The parent's name for a path of the child's. False if the path is the child's own. */
+bool lent_path_of(const struct vfs *vfs, const char *path, struct buffer *out);
+/* The node of the outermost VFS that an unchanged one comes from, or of the last that has changed it. */
+const struct vfs_node *lent_source(const struct vfs_node *node);
+
+/* parent.c. As `open_top`, for one of the parent's nodes. */
+int parent_adopt_top(struct vfs_mount *mount, struct vfs_node *top);
+/* The parent's node behind one of the child's. */
+int lent_node(struct vfs_node *node, struct vfs_node **lent);
+
+/* store_folder.c. `path` is in the parent's view, and has its folder of bodies already. Reports what fails.
+ */
+int store_open_lent(struct store *store, struct lender *lender, const char *path, enum store_mode mode);
+/* That of the bodies of such a store. */
+struct vfs_node *lent_store_node(const struct store *store);

@@ -1,0 +1,272 @@
+#include "vfs/fs/write_through.h"
+
+#include <stdio.h>
+
+#include "vfs/mount.h"
+
+#define SET_ID_BITS (S_ISUID | S_ISGID)
+#define MAX_RECORDED_FILES 1000000
+
+struct recorded {
+	struct file_id id;
+	uid_t uid;
+	gid_t gid;
+	mode_t set_id_bits;
+	UT_hash_handle hh;
+};
+
+struct write_through {
+	struct vfs_ops ops; /* in part the lower layer's own */
+	struct recorded *records;
+};
+
+static const struct lower_changes *changes_of(const struct vfs_node *node)
+{
+	return node->mount->lower->changes;
+}
+
+static struct recorded *find_record(const struct vfs_node *node)
+{
+	const struct write_through *state = node->mount->data;
+	struct recorded *record;
+	HASH_FIND(hh, state->records, &node->host, sizeof(node->host), record);
+	return record;
+}
+
+static void drop_record(const struct vfs_node *node)
+{
+	struct write_through *state = node->mount->data;
+	struct recorded *record = find_record(node);
+	if (record)
+		HASH_DEL(state->records, record);
+	free(record);
+}
+
+static void apply_record(const struct vfs_node *node, struct stat *st)
+{
+	const struct recorded *record = find_record(node);
+	if (!record)
+		return;
+	st->st_uid = record->uid;
+	st->st_gid = record->gid;
+	st->st_mode = (st->st_mode & ~SET_ID_BITS) | record->set_id_bits;
+}
+
+static int record(struct vfs_node *node, uid_t uid, gid_t gid, mode_t mode)
+{
+	struct write_through *state = node->mount->data;
+	const struct host_options *options = &node->mount->host->options;
+	if (uid == options->guest_uid && gid == options->guest_gid &&
+	    !((mode ^ node->host_mode) & SET_ID_BITS)) {
+		drop_record(node);
+		return 0;
+	}
+	struct recorded *record = find_record(node);
+	if (!record) {
+		if (HASH_COUNT(state->records) >= MAX_RECORDED_FILES)
+			return -ENOSPC;
+		record = NEW(struct recorded);
+		record->id = node->host;
+		HASH_ADD(hh, state->records, id, sizeof(record->id), record);
+	}
+	record->uid = uid;
+	record->gid = gid;
+	record->set_id_bits = mode & SET_ID_BITS;
+	apply_record(node, node->attr);
+	return 0;
+}
+
+static int lookup(struct vfs_node *dir, const char *name, struct vfs_node **node)
+{
+	int err = lower_lookup(dir, name, node);
+	if (!err)
+		apply_record(*node, (*node)->attr);
+	return err;
+}
+
+static int stat_node(struct vfs_node *node, struct stat *st)
+{
+	lower_refresh(node);
+	apply_record(node, node->attr);
+	*st = *node->attr;
+	return 0;
+}
+
+static void present(struct vfs_node *node, struct stat *st)
+{
+	lower_present_file(node, st);
+	apply_record(node, st);
+}
+
+static int set_mode(struct vfs_node *node, mode_t mode)
+{
+	return changes_of(node)->change(node,
+					&(struct vfs_change){.what = VFS_SET_MODE, .mode = mode & ALLPERMS});
+}
+
+/* The kernel drops set-id bits at a write, but not at a store through a shared mapping. */
+static int disarm(struct vfs_node *node)
+{
+	int err = node->host_mode & SET_ID_BITS ? set_mode(node, node->host_mode & ~SET_ID_BITS) : 0;
+	return err && err != -ESTALE ? -EACCES : err;
+}
+
+static int open_node(struct vfs_node *node, int flags, struct vfs_opened *opened)
+{
+	return (opens_for_writing(flags) ? disarm(node) : 0) ?: node->mount->lower->open(node, flags, opened);
+}
+
+/* A hidden name cannot be taken: there may be a file, and ours would vanish at once. */
+static int check_new_name(const struct vfs_node *dir, const char *name, bool is_folder)
+{
+	return name && lower_hides(dir, name, is_folder) ? -EACCES : 0;
+}
+
+static int create(struct vfs_node *dir, const char *name, const struct vfs_new *file, struct vfs_node **node,
+		  struct vfs_opened *opened)
+{
+	struct vfs_new plain = *file;
+	plain.mode &= ~SET_ID_BITS;
+	struct lower_entry made = {0};
+	int err = check_new_name(dir, name, S_ISDIR(file->mode));
+	err = err ?: S_ISCHR(file->mode) || S_ISBLK(file->mode) ? -EPERM : 0;
+	err = err ?: changes_of(dir)->create(dir, name, &plain, &made, opened);
+	if (err)
+		return err;
+	/* What is there now is judged like anything else that the lower layer shows. */
+	*node = NULL;
+	if (!name || lower_lookup(dir, name, node) || !lower_is_bound_to(*node, &made))
+		*node = node_new(dir->mount, dir, name ?: short_printf("#%lu", made.st.st_ino).text);
+	lower_bind(*node, &made);
+	record(*node, file->uid, file->gid, file->mode | (made.st.st_mode & S_ISGID));
+	return 0;
+}
+
+static int link_node(struct vfs_node *node, struct vfs_node *dir, const char *name)
+{
+	return check_new_name(dir, name, false) ?: changes_of(node)->link(node, dir, name);
+}
+
+static void name_is_gone(struct vfs_node *node)
+{
+	if (vfs_is_dir(node) || node->host_links == 1)
+		drop_record(node);
+	node_drop_cached_fd(node);
+	node->removed = vfs_is_dir(node);
+	node_detach(node);
+}
+
+static int remove_node(struct vfs_node *node)
+{
+	node_drop_cached_fd(node);
+	int err = changes_of(node)->remove(node);
+	if (!err)
+		name_is_gone(node);
+	return err;
+}
+
+/* A rule such as "config/key.pem" would lose track of its file if "config" moved. mv then copies instead. */
+static bool move_keeps_rules(const struct vfs_node *node, const struct vfs_node *dir, const char *name)
+{
+	const struct hide_rules *rules = node->mount->vfs->hidden;
+	if (!rules || !vfs_is_dir(node))
+		return true;
+	AUTO_BUFFER struct buffer from = {0}, to = {0};
+	lower_path_of(node, &from);
+	lower_path_of(dir, &to);
+	buffer_printf(&to, "/%s", name);
+	return hide_is_same_below(rules, from.data, to.data);
+}
+
+static int may_rename(const struct vfs_node *node, const struct vfs_node *dir, const char *name,
+		      const struct vfs_node *victim, unsigned flags)
+{
+	bool exchange = flags & RENAME_EXCHANGE;
+	if (!move_keeps_rules(node, dir, name) ||
+	    (exchange && !move_keeps_rules(victim, node->parent, node->name)))
+		return -EXDEV;
+	return (exchange ? check_new_name(node->parent, node->name, vfs_is_dir(victim)) : 0)
+		       ?: check_new_name(dir, name, vfs_is_dir(node));
+}
+
+static int rename_node(struct vfs_node *node, struct vfs_node *dir, const char *name, struct vfs_node *victim,
+		       unsigned flags)
+{
+	/* If the guest sees nothing there but the lower layer has something, it is hidden, and must survive.
+	 */
+	int err = may_rename(node, dir, name, victim, flags)
+			  ?: changes_of(node)->rename(node, dir, name, victim ? flags : RENAME_NOREPLACE);
+	if (err)
+		return err == -EEXIST && !victim && !(flags & RENAME_NOREPLACE) ? -EACCES : err;
+	if (flags & RENAME_EXCHANGE) {
+		node_exchange(node, victim);
+		return 0;
+	}
+	if (victim)
+		name_is_gone(victim);
+	node_attach(node, dir, name);
+	return 0;
+}
+
+static int change_node(struct vfs_node *node, const struct vfs_change *change)
+{
+	const struct stat before = *node->attr;
+	struct vfs_change plain = *change;
+	plain.what &= ~VFS_SET_OWNER;
+	plain.mode = (change->mode & ~SET_ID_BITS) |
+		     (vfs_is_dir(node) ? change->mode & node->host_mode & S_ISGID : 0);
+	int err = (change->what & VFS_SET_SIZE ? disarm(node) : 0) ?: changes_of(node)->change(node, &plain);
+	if (err)
+		return err;
+	/* Changes nothing, but sets the change time and tells watchers, as a real chown would. */
+	if (change->what == VFS_SET_OWNER && vfs_type(node) != S_IFLNK && !(node->host_mode & SET_ID_BITS))
+		set_mode(node, node->host_mode);
+	lower_mark_stale(node);
+	stat_node(node, &(struct stat){0});
+	bool new_owner = change->what & VFS_SET_OWNER;
+	return record(node, new_owner ? change->uid : before.st_uid, new_owner ? change->gid : before.st_gid,
+		      change->what & VFS_SET_MODE ? change->mode : before.st_mode);
+}
+
+static void destroy(struct vfs_mount *mount)
+{
+	struct write_through *state = mount->data;
+	HASH_FREE_ALL(state->records, free);
+	free(state);
+}
+
+int write_through_mount(struct vfs *vfs, const char *host_path, const struct host_options *options,
+			struct vfs_mount **mount)
+{
+	const struct lower_ops *lower = vfs->lower;
+	struct write_through *state = NEW(struct write_through);
+	state->ops = (struct vfs_ops){
+		.lookup = lookup,
+		.stat = stat_node,
+		.present = present,
+		.access = lower->changes->access,
+		.read_link = lower_read_link,
+		.open = open_node,
+		.list = lower_list,
+		.create = create,
+		.link = link_node,
+		.remove = remove_node,
+		.rename = rename_node,
+		.change = change_node,
+		.get_xattr = lower->get_xattr,
+		.list_xattrs = lower->list_xattrs,
+		.set_xattr = lower->changes->set_xattr,
+		.statfs = lower->statfs,
+		.sync_folder = lower->changes->sync_folder,
+		.lasting_fd = lower->changes->lasting_fd,
+		.hold = lower->changes->hold,
+		.borrow = lower->changes->borrow,
+		.destroy = destroy,
+	};
+	*mount = mount_new(vfs, &state->ops, "hostfs", 0);
+	(*mount)->data = state;
+	lower_attach(*mount, host_path, options);
+	(*mount)->host->options.uncached = true;
+	int err = lower->open_top(*mount);
+	return err ?: (*mount)->root->lent && (*mount)->root->lent->mount->read_only ? -EROFS : 0;
+}

@@ -1,0 +1,183 @@
+#include "vfs/git/index.h"
+
+bool git_bytes_take(struct git_bytes *bytes, void *out, size_t size)
+{
+	if (size > bytes->length)
+		return false;
+	if (out)
+		memcpy(out, bytes->data, size);
+	bytes->data += size;
+	bytes->length -= size;
+	return true;
+}
+
+bool git_bytes_take_word(struct git_bytes *bytes, uint32_t *word)
+{
+	if (!git_bytes_take(bytes, word, sizeof(*word)))
+		return false;
+	*word = be32toh(*word);
+	return true;
+}
+
+/* Version 4 spells a path as how much to cut from the one before, and what to add. */
+static size_t take_cut(struct git_bytes *bytes)
+{
+	unsigned char byte;
+	for (size_t cut = 0; cut < PATH_MAX && git_bytes_take(bytes, &byte, 1); cut = (cut + 1) << 7) {
+		cut += byte & 0x7f;
+		if (!(byte & 0x80))
+			return cut;
+	}
+	return SIZE_MAX;
+}
+
+/* `path` holds the one before. */
+static bool take_entry(struct git_bytes *bytes, struct git_index *index, struct buffer *path)
+{
+	const char *start = bytes->data;
+	struct git_entry entry = {0};
+	uint16_t flags, more_flags = 0;
+	if (!git_bytes_take(bytes, &entry.stat, sizeof(entry.stat)) ||
+	    !git_bytes_take(bytes, entry.id, index->hash_size) ||
+	    !git_bytes_take(bytes, &flags, sizeof(flags)) ||
+	    ((be16toh(flags) & GIT_ENTRY_EXTENDED) &&
+	     !git_bytes_take(bytes, &more_flags, sizeof(more_flags))))
+		return false;
+	entry.flags = be16toh(flags) & ~(GIT_ENTRY_LENGTH | GIT_ENTRY_EXTENDED);
+	entry.more_flags = be16toh(more_flags);
+
+	size_t cut = index->version == 4 ? take_cut(bytes) : path->length;
+	if (cut > path->length)
+		return false;
+	size_t added = strnlen(bytes->data, bytes->length);
+	if (path->length - cut + added >= PATH_MAX)
+		return false;
+	buffer_set_length(path, path->length - cut);
+	buffer_add(path, bytes->data, added);
+	size_t padding = index->version == 4 ? 1 : 8 - (bytes->data + added - start) % 8;
+	if (!git_bytes_take(bytes, NULL, added + padding))
+		return false;
+	entry.path = xstrdup(buffer_text(path));
+	APPEND(index->entries, index->count) = entry;
+	return true;
+}
+
+static bool take_extension(struct git_bytes *bytes, struct git_index *index, struct git_bytes *link)
+{
+	char name[5] = "";
+	uint32_t size;
+	if (!git_bytes_take(bytes, name, 4) || !git_bytes_take_word(bytes, &size) || size > bytes->length)
+		return false;
+	if (streq(name, "link"))
+		*link = (struct git_bytes){bytes->data, size};
+	else if (streq(name, "REUC"))
+		buffer_add(&index->resolve_undo, bytes->data, size);
+	else if (!streq(name, "sdir") && (*name < 'A' || *name > 'Z')) /* only capitals may be skipped */
+		return false;
+	return git_bytes_take(bytes, NULL, size);
+}
+
+static int parse_file(struct git_index *index, const struct buffer *file, struct git_bytes *link)
+{
+	if (file->length < GIT_INDEX_HEADER_SIZE + index->hash_size || !starts_with(file->data, "DIRC"))
+		return -EBADMSG;
+	/* Like git, we do not test the checksum at the end. */
+	struct git_bytes bytes = {file->data + 4, file->length - 4 - index->hash_size};
+	uint32_t count;
+	if (!git_bytes_take_word(&bytes, &index->version) || !git_bytes_take_word(&bytes, &count) ||
+	    index->version < 2 || index->version > 4)
+		return -EBADMSG;
+	AUTO_BUFFER struct buffer path = {0};
+	for (size_t spelled = 0; index->count < count; spelled += path.length) {
+		if (spelled > GIT_INDEX_MAX_BYTES)
+			return -EFBIG;
+		if (!take_entry(&bytes, index, &path))
+			return -EBADMSG;
+	}
+	while (bytes.length)
+		if (!take_extension(&bytes, index, link))
+			return -EBADMSG;
+	return 0;
+}
+
+static int follow_link(struct git_index *index, struct git_bytes link, git_sibling_reader *read_sibling,
+		       void *context)
+{
+	static const unsigned char none[GIT_MAX_HASH_SIZE];
+	unsigned char id[GIT_MAX_HASH_SIZE];
+	if (!git_bytes_take(&link, id, index->hash_size))
+		return -EBADMSG;
+	if (memcmp(id, none, index->hash_size) == 0)
+		return 0;
+	AUTO_BUFFER struct buffer name = {0}, file = {0};
+	buffer_add_text(&name, "sharedindex.");
+	for (size_t i = 0; i < index->hash_size; i++)
+		buffer_printf(&name, "%02x", id[i]);
+	AUTO_GIT_INDEX struct git_index shared = {.hash_size = index->hash_size};
+	struct git_bytes further = {0};
+	int err = read_sibling ? read_sibling(context, name.data, &file) : -ENOENT;
+	if (err)
+		return err == -ENOENT ? -EBADMSG : err;
+	return parse_file(&shared, &file, &further)
+		       ?: !further.data && git_index_join(index, &shared, link) ? 0
+										: -EBADMSG;
+}
+
+int git_entry_compare(const struct git_entry *a, const struct git_entry *b)
+{
+	return strcmp(a->path, b->path) ?: (a->flags & GIT_ENTRY_STAGE) - (b->flags & GIT_ENTRY_STAGE);
+}
+
+int git_index_parse(struct git_index *index, const struct buffer *file, size_t hash_size,
+		    git_sibling_reader *read_sibling, void *context)
+{
+	*index = (struct git_index){.hash_size = hash_size};
+	struct git_bytes link = {0};
+	int err = parse_file(index, file, &link);
+	if (!err && link.data)
+		err = follow_link(index, link, read_sibling, context);
+	for (size_t i = 0; !err && i < index->count; i++) {
+		const struct git_entry *entry = &index->entries[i];
+		if (!*entry->path || (i && git_entry_compare(entry - 1, entry) >= 0))
+			err = -EBADMSG;
+	}
+	return err;
+}
+
+struct loading {
+	const char *folder;
+	size_t budget;
+};
+
+static int read_from_host(void *context, const char *name, struct buffer *out)
+{
+	struct loading *loading = context;
+	AUTO_FREE char *path = path_join(loading->folder, name);
+	int err = git_read_file(path, out, MIN(loading->budget, GIT_INDEX_MAX_BYTES));
+	loading->budget -= MIN(loading->budget, out->length);
+	return err;
+}
+
+int git_index_load(struct git_index *index, const struct git_repository *repository, size_t *budget)
+{
+	*index = (struct git_index){0};
+	struct loading loading = {repository->own, *budget};
+	AUTO_BUFFER struct buffer file = {0};
+	int err = read_from_host(&loading, "index", &file);
+	if (err == -ENOENT)
+		return 0;
+	err = err
+		      ?: git_index_parse(index, &file, git_hash_size(repository->common), read_from_host,
+					 &loading);
+	*budget = loading.budget;
+	return err;
+}
+
+void git_index_free(struct git_index *index)
+{
+	for (size_t i = 0; i < index->count; i++)
+		free(index->entries[i].path);
+	free(index->entries);
+	buffer_free(&index->resolve_undo);
+	*index = (struct git_index){0};
+}

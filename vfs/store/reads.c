@@ -1,0 +1,157 @@
+#include "vfs/store/reads.h"
+
+#include <time.h>
+
+#define READS_NAME "reads"
+#define READS_HEADING "trapbox reads 1\n"
+#define FIRST_CAPACITY 256
+
+struct read {
+	uint64_t path;    /* 0 for a free slot */
+	uint64_t version; /* 0 if it has been forgotten */
+};
+
+struct reads {
+	struct read *slots;
+	size_t capacity, count;
+	size_t count_on_disk;
+	time_t full_since;
+	struct buffer unsaved;
+};
+
+static uint64_t hash_more(uint64_t hash, const void *data, size_t size)
+{
+	for (size_t i = 0; i < size; i++)
+		hash = (hash ^ ((const unsigned char *)data)[i]) * 0x100000001b3; /* FNV-1a */
+	return hash;
+}
+
+static uint64_t hash_path(const char *top, const char *path)
+{
+	return hash_more(hash_more(0xcbf29ce484222325, top, strlen(top)), path, strlen(path)) ?: 1;
+}
+
+/* The change time also moves when another name of the file comes or goes. */
+static uint64_t hash_version(const struct version *version)
+{
+	const struct timespec changed = version->links > 1 ? (struct timespec){0} : version->changed;
+	const uint64_t fields[] = {version->number,           version->size,  version->modified.tv_sec,
+				   version->modified.tv_nsec, changed.tv_sec, changed.tv_nsec};
+	return hash_more(0xcbf29ce484222325, fields, sizeof(fields)) ?: 1;
+}
+
+static struct read *slot_for(const struct reads *reads, uint64_t path)
+{
+	size_t i = (path ^ path >> 32) & (reads->capacity - 1);
+	while (reads->slots[i].path && reads->slots[i].path != path)
+		i = (i + 1) & (reads->capacity - 1);
+	return &reads->slots[i];
+}
+
+static void grow(struct reads *reads)
+{
+	AUTO_FREE struct read *old = reads->slots;
+	const size_t old_capacity = reads->capacity;
+	reads->capacity = MAX(FIRST_CAPACITY, 2 * old_capacity);
+	reads->slots = xalloc(reads->capacity * sizeof(*old));
+	for (size_t i = 0; i < old_capacity; i++)
+		if (old[i].path)
+			*slot_for(reads, old[i].path) = old[i];
+}
+
+/* Returns whether that was news. */
+static bool put(struct store *store, struct read read)
+{
+	struct reads *reads = store->reads = store->reads ?: NEW(struct reads);
+	if (2 * reads->count >= reads->capacity && reads->count < MAX_READS_NOTED)
+		grow(reads);
+	struct read *slot = slot_for(reads, read.path);
+	if (!read.path || slot->version == read.version || (!slot->path && reads->count >= MAX_READS_NOTED))
+		return false;
+	reads->count += !slot->path;
+	if (reads->count == MAX_READS_NOTED && !reads->full_since)
+		reads->full_since = time(NULL);
+	*slot = read;
+	return true;
+}
+
+void reads_note(struct store *store, const char *top, const char *path, const struct version *version)
+{
+	const struct read read = {hash_path(top, path), version ? hash_version(version) : 0};
+	if (!put(store, read) || !store->journal)
+		return;
+	buffer_add(&store->reads->unsaved, &read, sizeof(read));
+	if (store->reads->unsaved.length >= PAGE_BYTES)
+		reads_save(store);
+}
+
+bool reads_differ(const struct store *store, const char *top, const char *path, const struct version *version)
+{
+	const struct reads *reads = store->reads;
+	if (!reads)
+		return false;
+	const struct read *seen = slot_for(reads, hash_path(top, path));
+	if (!seen->path)
+		return reads->full_since && version->changed.tv_sec >= reads->full_since;
+	return seen->version && seen->version != hash_version(version);
+}
+
+void reads_load(struct store *store)
+{
+	AUTO_BUFFER struct buffer bytes = {0};
+	/* A guest could choose hashes that collide. */
+	if (store->is_lent && store_entry_exists(store->top, READS_NAME)) {
+		struct stat st;
+		if (store_entry_stat(store->top, READS_NAME, &st) || st.st_size > (off_t)sizeof(struct read)
+											  << 15)
+			return;
+	}
+	if (store_entry_read(store->top, READS_NAME, &bytes) || !starts_with(bytes.data, READS_HEADING))
+		return;
+	size_t count = 0;
+	struct read read;
+	for (size_t at = strlen(READS_HEADING); at + sizeof(read) <= bytes.length;
+	     at += sizeof(read), count++)
+		put(store, *(struct read *)memcpy(&read, bytes.data + at, sizeof(read)));
+	if (store->reads)
+		store->reads->count_on_disk = count;
+}
+
+static int write_whole(const struct store *store, struct reads *reads)
+{
+	AUTO_BUFFER struct buffer bytes = {0};
+	buffer_add_text(&bytes, READS_HEADING);
+	for (size_t i = 0; i < reads->capacity; i++)
+		if (reads->slots[i].version)
+			buffer_add(&bytes, &reads->slots[i], sizeof(struct read));
+	reads->count_on_disk = reads->count;
+	return store_entry_replace(store->top, READS_NAME, &bytes, false);
+}
+
+static int append_unsaved(const struct store *store, struct reads *reads)
+{
+	AUTO_CLOSE int fd = store_entry_open(store->top, READS_NAME, O_WRONLY | O_APPEND);
+	reads->count_on_disk += reads->unsaved.length / sizeof(struct read);
+	return fd < 0 ? fd : write_all(fd, reads->unsaved.data, reads->unsaved.length);
+}
+
+/* After a failure, the next try writes all of it again. */
+void reads_save(struct store *store)
+{
+	struct reads *reads = store->reads;
+	if (!reads || !store->journal || (reads->count_on_disk && !reads->unsaved.length) || !reads->count)
+		return;
+	bool is_whole = !reads->count_on_disk || reads->count_on_disk > 2 * reads->count + FIRST_CAPACITY;
+	if (is_whole ? write_whole(store, reads) : append_unsaved(store, reads))
+		reads->count_on_disk = 0;
+	buffer_free(&reads->unsaved);
+}
+
+void reads_free(struct store *store)
+{
+	if (!store->reads)
+		return;
+	free(store->reads->slots);
+	buffer_free(&store->reads->unsaved);
+	free(TAKE(store->reads));
+}

@@ -1,0 +1,23 @@
+/*
+ * Which version of each host file the guest has last seen. A guest that then writes what it made of an older
+ * version would undo the host's edit, so that is a conflict.
+ *
+ * Only hashes are kept, and outside the journal: a read changes no file, and is in no snapshot.
+ */
+#pragma once
+
+#include "vfs/store/store.h"
+
+/* Past this, reads of further files are not noted, and any that the host then changes may have been read. */
+#define MAX_READS_NOTED (1U << 21)
+
+/* `path` is below the mount whose top is `top` on the host. With no version, the read is forgotten. */
+void reads_note(struct store *store, const char *top, const char *path, const struct version *version);
+/* Whether the guest has last seen another version than this. */
+bool reads_differ(const struct store *store, const char *top, const char *path,
+		  const struct version *version);
+
+void reads_load(struct store *store);
+/* Adds to the store's file what has been noted since the last call. */
+void reads_save(struct store *store);
+void reads_free(struct store *store);

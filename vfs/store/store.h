@@ -1,0 +1,106 @@
+/*
+ * A store: a change tree, and a folder with the contents of its regular files. One that is to outlast the run
+ * also has a journal, to which each change is appended before the guest is told that it is done.
+ *
+ * The store must outlive all users of its inodes.
+ */
+#pragma once
+
+#include "vfs/store/folder.h"
+#include "vfs/store/tree.h"
+
+/* Of the supervisor's memory, for names, link targets and attributes. About two million files. */
+#define STORE_MAX_RECORD_BYTES ((size_t)1 << 30)
+#define STORE_MAX_LAYERS 1024
+#define STORE_ID_BITS 39
+#define BODIES_FOLDER "files"
+
+/* The time between two snapshots or restores. Each has a journal of its own. */
+struct epoch {
+	uint64_t number; /* never used twice */
+	bool has_parent; /* the journal holds only what has changed since the end of that epoch */
+	uint64_t parent;
+	uint64_t last_id; /* when it began */
+	uint64_t weight;  /* what reading its ancestors costs, in bytes */
+	bool is_restored; /* it began with a restore or a fork */
+};
+
+/* What the store tells the user of an inode. */
+struct store_feed {
+	/* Its body is about to lose its name. */
+	void (*losing_body)(struct inode *inode);
+	/* A restore is giving its id to another file, and it goes on as `twin`. */
+	void (*split_off)(struct inode *twin);
+	/* Around work on its body that is not the guest's doing. */
+	void (*begin_own_work)(struct inode *inode);
+	void (*end_own_work)(struct inode *inode);
+};
+
+enum store_mode {
+	STORE_SCRATCH,
+	STORE_FORKED, /* a scratch one that starts from a journal */
+	STORE_KEPT,
+	STORE_INSPECT, /* a kept one, only to look at */
+	STORE_UNREAD,  /* only for its snapshots: the tree stays empty */
+};
+
+struct store {
+	struct store_folder top, bodies;
+	char *path, *files_path;
+	struct relocation *relocations;
+	const struct store_feed *feed;
+	/* The stores of all the sandboxes inside another share one allowance for their records. */
+	struct store **pool, *previous_in_pool, *next_in_pool;
+
+	struct inode *inodes;
+	struct layer *layers;
+	uint64_t last_id;
+	size_t record_bytes;
+	uint64_t restored_bytes; /* of the bodies that the last restore has brought back */
+	struct inode *changed;   /* in the open transaction */
+	struct inode *written;   /* those whose bodies have been opened for writing in this epoch */
+	struct reads *reads;
+
+	struct journal *journal; /* NULL if nothing is kept */
+	struct epoch epoch;
+	struct segment *segments; /* a cache */
+	bool is_replaying;
+	bool is_lent;    /* its folder is in a parent's view, where that can change anything at any time */
+	bool read_only;  /* on disk */
+	bool is_durable; /* it is meant to outlast a crash of the host */
+	bool has_snapshots, parent_is_tagged;
+	bool may_have_garbage; /* so it is swept when it is closed */
+	bool has_strays;       /* bodies without a name, which could not be set aside yet */
+	bool is_just_restored; /* when it was opened, nothing had run in it since a restore */
+};
+
+/*
+ * The caller has locked the folder, unless it only looks. Reports what fails, and changes nothing in a store
+ * that is damaged. Whatever the result, end with store_close().
+ */
+int store_open(struct store *store, const char *folder, enum store_mode mode);
+/* The same in two steps, for a folder of another kind. Takes over both. */
+void store_init(struct store *store, const char *path, struct store_folder top, struct store_folder bodies);
+int store_load(struct store *store, enum store_mode mode);
+void store_join_pool(struct store *store, struct store **pool);
+/* Writes a journal for a scratch store, which is a kept one from then on. */
+int store_keep(struct store *store);
+/* An error means that the last changes are not on disk. */
+int store_finish(struct store *store);
+void store_close(struct store *store);
+
+struct inode *store_inode_of_path(const struct store *store, const char *host_path);
+bool store_is_full(const struct store *store);
+
+/* Call before a change, which must be refused if this fails. One that frees space may dip into the reserve.
+ */
+int store_begin(struct store *store, bool frees_space);
+void store_commit(struct store *store);
+/* The same, and the transaction is on disk before any body goes. */
+int store_commit_durably(struct store *store);
+int store_sync(struct store *store);
+int store_empty_temporary_layers(struct store *store);
+
+/* Reads a first line of `magic` and a number. Gives that number and the line's length, or 0. */
+unsigned long format_version(const struct buffer *bytes, const char *magic, size_t *length);
+uint32_t checksum_of(const void *data, size_t size);
