@@ -141,9 +141,12 @@ int copy_contents(int from, int to)
 	struct stat st;
 	if (fstat(from, &st))
 		return or_errno(-1);
+	if (st.st_blocks && st.st_size <= PAGE_BYTES)
+		return copy_range(from, to, 0, st.st_size);
 	if (!st.st_size || ioctl(to, FICLONE, from) == 0)
 		return 0;
-	for (off_t position = 0; position < st.st_size;) {
+	off_t position = 0;
+	while (position < st.st_size) {
 		off_t start = lseek(from, position, SEEK_DATA);
 		if (start < 0 && errno == ENXIO)
 			break;
@@ -157,7 +160,7 @@ int copy_contents(int from, int to)
 			return err;
 		position = end;
 	}
-	return or_errno(ftruncate(to, st.st_size));
+	return position == st.st_size ? 0 : or_errno(ftruncate(to, st.st_size));
 }
 
 /* Where holes cannot be found, there are none. */
@@ -254,27 +257,6 @@ static int collect_name(const struct dirent64 *entry, void *names)
 int list_folder(int dir_fd, struct strings *names)
 {
 	return visit_folder(dir_fd, collect_name, names);
-}
-
-static int remove_entry(const struct dirent64 *entry, void *dir_fd)
-{
-	int fd = *(int *)dir_fd;
-	if (entry->d_type != DT_DIR && unlinkat(fd, entry->d_name, 0) == 0)
-		return 0;
-	return remove_tree(fd, entry->d_name);
-}
-
-int remove_tree(int dir_fd, const char *name)
-{
-	int err = or_errno(unlinkat(dir_fd, name, AT_REMOVEDIR));
-	if (err == -ENOTDIR)
-		return or_errno(unlinkat(dir_fd, name, 0));
-	if (err != -ENOTEMPTY && err != -EEXIST)
-		return err == -ENOENT ? 0 : err;
-	AUTO_CLOSE int fd = or_errno(openat(dir_fd, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
-	if (fd < 0)
-		return fd;
-	return visit_folder(fd, remove_entry, &fd) ?: or_errno(unlinkat(dir_fd, name, AT_REMOVEDIR));
 }
 
 int sync_folder_at(int dir_fd, const char *name)

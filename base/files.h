@@ -68,8 +68,12 @@ int open_text_file(const char *name, const void *data, size_t size);
 typedef int entry_visitor(const struct dirent64 *entry, void *context);
 int visit_folder(int dir_fd, entry_visitor *visit, void *context);
 int list_folder(int dir_fd, struct strings *names);
-/* Removes a tree of our own making. Follows no link. */
+
+/* removal.c. Removes a tree of our own making. Follows no link. */
 int remove_tree(int dir_fd, const char *name);
+/* Unlinks as many of them as it can. */
+void unlink_all(int dir_fd, const struct strings *names);
+
 /* Puts the names in a folder on disk. */
 int sync_folder_at(int dir_fd, const char *name);
 bool exists_in(const char *folder, const char *name);

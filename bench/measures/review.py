@@ -19,6 +19,7 @@ STEPS = ("run", "reopen", "diff", "snapshot", "apply")
 NAME = "review"
 TREE = "review-tree"
 COPY = "review-copy"
+LINKS = "review-links"
 
 WRITE = """
 import os, sys
@@ -94,7 +95,7 @@ class Review(Measure):
 
     def time_apply(self, *paths: str) -> float:
         if not self.trapbox:
-            return self.seconds(["sh", "-ec", f"cp -a {TREE} {COPY}; sync"])
+            return self.seconds(["sh", "-ec", f"cp -aT {TREE} {COPY}; sync"])
         taken = self.seconds(self.verb("apply", *paths))
         if self.stage.run(self.verb("diff")):
             raise Failure("apply left changes behind")
@@ -127,6 +128,8 @@ class AddedFiles(Review):
         count = count_of(batch[0])
         if self.host_has_them:
             self.stage.run(self.on_host(*python(WRITE, count)))
+        if self.host_has_them and not self.trapbox:
+            self.stage.run(["cp", "-a", TREE, COPY])
         taken = {
             "run": self.seconds(self.change(*python(WRITE, count))),
             "reopen": self.seconds(self.change("true")),
@@ -137,14 +140,16 @@ class AddedFiles(Review):
         return {f"{self.name}-{step}-{count}": taken[step] * 1e6 / count for step in STEPS}
 
     def _time_snapshot(self) -> float:
-        taken = self.seconds(self.verb("snapshot", "tag") if self.trapbox else ["cp", "-al", TREE, COPY])
-        self.stage.run([self.trapbox, "rm", f"{NAME}:tag"] if self.trapbox else ["rm", "-r", COPY])
+        taken = self.seconds(self.verb("snapshot", "tag") if self.trapbox else ["cp", "-al", TREE, LINKS])
+        self.stage.run([self.trapbox, "rm", f"{NAME}:tag"] if self.trapbox else ["rm", "-r", LINKS])
         return taken
 
 
 class ModifiedFiles(AddedFiles):
     name = "modified"
-    title = AddedFiles.title.replace("adds", "modifies")
+    title = AddedFiles.title.replace("adds", "modifies").replace(
+        "cp -a with", "cp -a over the old files with"
+    )
     jobs = steps_of(name)
     host_has_them = True
 

@@ -8,6 +8,7 @@ from contextlib import nullcontext
 import pytest
 
 from cli.checks import files_in, output_of, own_lines, plant, shell
+from overlay.loss_steps import sandbox
 from overlay.snapshot_steps import Kept
 from overlay.steps import GIT, apply, commit_all, diff, error_of, keep, natively, refusal_of_apply, tree_of
 from support import Box
@@ -314,3 +315,11 @@ def test_can_be_run_again_after_being_cut_short(any_box: Box) -> None:
     assert shell(any_box, "cat moved/c", "--keep", "k") == "folder/c"
     apply(any_box, "gone", ".")
     assert tree_of(any_box.work) == tree_of(expected)
+
+
+def test_many_applied_files_leave_no_bodies(any_box: Box) -> None:
+    kept = sandbox(any_box, True)
+    kept.shell("for i in $(seq 1100); do echo $i >$i; done")
+    apply(any_box)
+    assert not list((kept.folder / "files").iterdir())
+    assert kept.shell("cat 1 1100") == "1\n1100\n"

@@ -58,6 +58,8 @@ static void let_go_of_name(struct store *store, const char *name, bool may_be_in
 {
 	if (may_be_in_snapshot && store->has_snapshots)
 		store->may_have_garbage |= !store->parent_is_tagged;
+	else if (store->ended_bodies)
+		strings_add(store->ended_bodies, name);
 	else
 		store_entry_remove(store->bodies, name);
 }

@@ -110,6 +110,16 @@ int store_begin(struct store *store, bool frees_space)
 	return store->journal ? journal_reserve(store->journal, frees_space) : 0;
 }
 
+static void finish_inodes(struct store *store, struct inode **ended, size_t count)
+{
+	AUTO_STRINGS struct strings bodies = {0};
+	store->ended_bodies = store->is_lent ? NULL : &bodies;
+	for (size_t i = 0; i < count; i++)
+		inode_finish(store, ended[i]);
+	store->ended_bodies = NULL;
+	unlink_all(store->bodies.fd, &bodies);
+}
+
 static int commit(struct store *store, bool syncs)
 {
 	AUTO_FREE struct inode **ended = NULL;
@@ -118,8 +128,7 @@ static int commit(struct store *store, bool syncs)
 	int (*write_out)(struct journal *) = syncs && store->is_durable ? journal_sync : journal_flush;
 	int err = journal ? write_out(journal) : 0;
 	/* Even after a failure: on a full disk, this is what makes room for the transaction. */
-	for (size_t i = 0; i < count; i++)
-		inode_finish(store, ended[i]);
+	finish_inodes(store, ended, count);
 	err = err && count ? write_out(journal) : err;
 	if (journal && !err)
 		journal_compact_if_due(store);

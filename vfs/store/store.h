@@ -60,6 +60,7 @@ struct store {
 	struct inode *changed;   /* in the open transaction */
 	struct inode *written;   /* those whose bodies have been opened for writing in this epoch */
 	struct reads *reads;
+	struct strings *ended_bodies; /* while a commit gathers them, to remove them together */
 
 	struct journal *journal; /* NULL if nothing is kept */
 	struct epoch epoch;
