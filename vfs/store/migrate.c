@@ -8,7 +8,7 @@ struct reader {
 	bool has_epochs, is_damaged;
 };
 
-static uint32_t fnv_1a(const void *data, size_t size)
+uint32_t fnv_1a(const void *data, size_t size)
 {
 	uint32_t hash = 2166136261U;
 	for (size_t i = 0; i < size; i++)

@@ -4,18 +4,21 @@
 #include "supervisor/state/manifest.h"
 #include "tests/fuzz/fuzz.h"
 #include "vfs/store/journal.h"
+#include "vfs/store/migrate.h"
 #include "vfs/store/transaction.h"
 
 /* A mutation would hardly ever get past the checksum. */
 static void mend_checksums(struct buffer *journal)
 {
 	struct transaction_header header;
-	size_t at = strcspn(journal->data, "\n") + 1;
+	size_t at = 0;
+	checksum_function *checksum =
+		format_version(journal, JOURNAL_MAGIC, &at) < JOURNAL_VERSION ? fnv_1a : checksum_of;
 	for (; at + sizeof(header) <= journal->length; at += sizeof(header) + header.length) {
 		memcpy(&header, journal->data + at, sizeof(header));
 		header.length = MIN(header.length, journal->length - at - sizeof(header));
 		header.length_inverted = ~header.length;
-		header.checksum = checksum_of(journal->data + at + sizeof(header), header.length);
+		header.checksum = checksum(journal->data + at + sizeof(header), header.length);
 		memcpy(journal->data + at, &header, sizeof(header));
 	}
 }
