@@ -176,3 +176,25 @@ def test_running_child_follows_its_parent(box: Box) -> None:
         trapbox diff k; trapbox stop k
     """
     assert shell(box, script) == f"1\n2\n3\nf\n8 f\nD {box.work}/x\n"
+
+
+@stopped_and_running
+def test_write_stays_in_the_other_name_of_a_removed_link(box: Box, is_running: bool) -> None:
+    plant(box, box.work, {"a": "one\n", "d/other": ""})
+    (box.work / "d/b").hardlink_to(box.work / "a")
+    kept = sandbox(box, is_running)
+    kept.shell("echo two >>a; rm a")
+    assert kept.shell("cat d/b") == "one\ntwo\n"
+    apply(box)
+    assert files_in(box.work) == {"d/b": "one\ntwo\n", "d/other": ""}
+
+
+@stopped_and_running
+def test_folder_that_was_made_again_keeps_what_the_host_adds(box: Box, is_running: bool) -> None:
+    plant(box, box.work, {"d/old": ""})
+    kept = sandbox(box, is_running)
+    kept.shell("rm -r d; mkdir d; echo guest >d/own")
+    natively(box, "echo host >d/added")
+    assert kept.shell("ls d") == "added\nown\n"
+    apply(box)
+    assert files_in(box.work) == {"d/added": "host\n", "d/own": "guest\n"}

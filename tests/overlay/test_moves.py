@@ -172,3 +172,24 @@ def test_project_that_has_moved_back_goes_on(box: Box) -> None:
     apply(box)
     kept.stop()
     assert files_in(project) == {"file": "guest\n"}
+
+
+def test_diff_and_apply_take_the_new_place_of_a_project(box: Box) -> None:
+    old, new = plant(box, box.folder("old"), SOURCES), box.work / "new"
+    keep(box, "echo more >>src/a", cwd=old)
+    old.rename(new)
+    assert diff(box, "--workspace", str(new)) == ["M new/src/a"]
+    assert "--workspace" in error_of(box.command("diff", "k"))
+    apply(box, "--workspace", new)
+    assert files_in(new) == {"src/a": "a\nmore\n", "src/sub/b": "b\n"}
+    assert diff(box) == []
+
+
+def test_forks_that_move_one_folder_each_keep_its_files(box: Box) -> None:
+    plant(box, box.work, SOURCES)
+    keep(box, ":")
+    Kept(box).snapshot("start")
+    for name in ("one", "lib"):
+        shell(box, f"mv src {name}", "--from", "k:start", "--keep", name)
+    Kept(box, "one").trapbox("apply")
+    assert Kept(box, "lib").shell(READ_LIB) == "a\nb\n"

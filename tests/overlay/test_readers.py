@@ -123,3 +123,13 @@ def test_reader_that_cannot_follow_is_reported(make_box: Callable[[Host], Box], 
     result = box.run("--", PYTHON, "-c", REFUSES_TO_FOLLOW)
     assert output_of(result) == "b'old'\n"
     assert "could not follow" in result.stderr
+
+
+def test_reader_in_a_child_follows_a_write_after_a_snapshot(box: Box) -> None:
+    script = """
+        trapbox start k; trapbox exec k -- sh -c 'echo one >f; mkfifo /tmp/go'
+        trapbox exec -n k -- sh -c 'exec 3<f; echo; read x </tmp/go; cat <&3' |
+            { read x; trapbox snapshot k s; trapbox exec -n k -- sh -c 'echo two >>f; echo >/tmp/go'; cat; }
+        trapbox stop k
+    """
+    assert shell(box, script) == "one\ntwo\n"

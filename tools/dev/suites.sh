@@ -12,7 +12,9 @@ command_test_debian() {
 
 command_test_overlay() {
     export TRAPBOX_RANDOM_CALLS=${TRAPBOX_RANDOM_CALLS:-1000000}
-    command_test tests/overlay/test_differential.py tests/overlay/test_snapshots_{differential,killed}.py "$@"
+    export TRAPBOX_MIXED_STEPS=${TRAPBOX_MIXED_STEPS:-1000000}
+    command_test tests/overlay/test_{differential,mixed,damage,migration,apply_killed,git_groups}.py \
+        tests/overlay/test_snapshots_{differential,killed}.py "$@"
 }
 
 command_test_network() {

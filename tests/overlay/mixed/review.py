@@ -28,7 +28,9 @@ def check_diff(output: str, top: Path, old: Tree, state: State, everything: bool
         change["path"].removeprefix(f"{top}/"): change["status"] for change in json.loads(output)["changes"]
     }
     changes, unsure = state.changes_from(old)
-    assert not (wrong := listed.keys() - changes - unsure), f"diff lists what has not changed: {sorted(wrong)}"
+    assert not (wrong := listed.keys() - changes - unsure), (
+        f"diff lists what has not changed: {sorted(wrong)}"
+    )
     for path in leaves(changes):
         status = "A" if path not in old else "D" if path not in state.view else "M"
         right: list[str | None] = [status]
