@@ -106,20 +106,22 @@ bool jobs_are_dying(const struct sandbox *sandbox)
 	return false;
 }
 
-static bool is_target(const struct process *process, const struct job *job, enum job_target target)
-{
-	if (target == JOB_WHOLE_TREE || (process->pid == job->pid && !job->first_has_ended))
-		return true;
-	return target == JOB_FIRST_GROUP && getpgid(process->pid) == job->pid;
-}
-
 void job_signal(struct job *job, int signal, enum job_target target)
 {
-	if (!job->pid)
+	if (!job->pid) {
 		sigaddset(&job->early_signals, signal);
+		return;
+	}
+	/* The first process makes its group only once it runs. */
+	const bool has_group = job->first_has_ended || getpgid(job->pid) == job->pid;
+	if (target == JOB_FIRST_GROUP && has_group) {
+		signal_group(job->sandbox, job->pid, signal);
+		return;
+	}
 	FOR_EACH_IN_TREE(member, job->sandbox)
 		FOR_EACH_PROCESS(process, member)
-			if (process->job == job && is_target(process, job, target))
+			if (process->job == job &&
+			    (target == JOB_WHOLE_TREE || (process->pid == job->pid && !job->first_has_ended)))
 				signal_process(process, signal, 0);
 }
 

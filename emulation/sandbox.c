@@ -30,6 +30,7 @@ void sandbox_destroy(struct sandbox *sandbox)
 	HASH_FREE_ALL(sandbox->processes, free);
 	timer_disarm(sandbox->reactor, &sandbox->parked_tick);
 	timer_disarm(sandbox->reactor, &sandbox->idleness.tick);
+	timer_disarm(sandbox->reactor, &sandbox->leftovers.wait.timer);
 	readers_destroy(sandbox);
 	jobs_destroy(sandbox);
 	flushes_destroy(&sandbox->flushes);

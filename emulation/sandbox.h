@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/reactor.h"
+#include "emulation/command.h"
 #include "emulation/family.h"
 #include "emulation/flush.h"
 #include "emulation/idle.h"
@@ -39,6 +40,7 @@ struct sandbox {
 	int exit_status; /* trapbox's own, once `ended` */
 	bool command_has_ended;
 	int end_signal; /* that ended the command, or 0 */
+	struct leftovers leftovers;
 
 	struct parked *parked;
 	struct timer parked_tick;

@@ -47,6 +47,33 @@ int signal_process(struct process *process, int signal, pid_t sender)
 	return queue_signal(process, 0, &info);
 }
 
+static void note_group_signal(struct process *process, int signal, pid_t sender)
+{
+	process->group_signal_sender = sender;
+	process->group_signals |= signal ? 1ULL << (signal - 1) : 0;
+}
+
+int signal_take_group_mark(struct process *process, uint64_t signal)
+{
+	const uint64_t mark = signal && signal < NSIG ? process->group_signals & 1ULL << (signal - 1) : 0;
+	process->group_signals &= ~mark;
+	return mark != 0;
+}
+
+void signal_group(struct sandbox *sandbox, pid_t group, int signal)
+{
+	bool exists = false;
+	FOR_EACH_PROCESS(process, sandbox) {
+		if (!process->thread_count || getpgid(process->pid) != group)
+			continue;
+		exists = true;
+		note_group_signal(process, signal, 0);
+	}
+	/* A group lies within one session, and so within the sandbox. Init keeps every signal blocked. */
+	if (exists)
+		kill(-group, signal);
+}
+
 bool signal_present(const struct task *receiver, siginfo_t *info)
 {
 	uintptr_t value = (uintptr_t)info->si_value.sival_ptr;
@@ -110,7 +137,7 @@ static int signal_many(const struct call *call, pid_t group, int signal)
 			APPEND(targets, count) = process;
 		else
 			refused++;
-		process->group_signal_sender = call->task->process->pid;
+		note_group_signal(process, signal, call->task->process->pid);
 	}
 	if (!count)
 		return refused ? -EPERM : has_zombie_in(call, group) ? 0 : -ESRCH;

@@ -70,6 +70,7 @@ struct process {
 	struct hatch *hatch; /* only with --trap ptrace; see hatch.h */
 	int hatch_number;
 	pid_t group_signal_sender; /* the guest for which we last signalled its group */
+	uint64_t group_signals;    /* bit N - 1: signal N was sent to its group, and it has not asked yet */
 	UT_hash_handle hh;
 };
 

@@ -23,6 +23,9 @@ enum guest_request {
 	REQUEST_AWAIT_ORDER,
 	/* (room, size): from that child. Fills in the order and gives 0, or gives the size that it needs. */
 	REQUEST_FETCH_ORDER,
+	/* (signal): from a trapbox inside. Whether one that it has received was for its whole process group.
+	 */
+	REQUEST_WAS_FOR_GROUP,
 };
 
 /* The addresses lead into the same room. */

@@ -13,6 +13,7 @@
 #include "supervisor/run.h"
 #include "supervisor/state/commands.h"
 #include "supervisor/state/snapshot_commands.h"
+#include "supervisor/stdio/own_signals.h"
 
 static const struct verb {
 	const char *name;
@@ -105,5 +106,6 @@ int main(int argc, char **argv)
 		report_errno(errno, "writing to stdout");
 		return EXIT_TRAPBOX_ERROR;
 	}
+	die_if_planned(status);
 	return status;
 }

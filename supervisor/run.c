@@ -116,6 +116,15 @@ static int choose_trap(struct sandbox *sandbox, const Trapbox__Policy *policy)
 	return err;
 }
 
+static void explain_ending(const struct run *run)
+{
+	const unsigned killed = run->sandbox.leftovers.killed;
+	if (killed && !run->policy->quiet)
+		notice("killed %u %s that the command left running", killed,
+		       killed == 1 ? "process" : "processes");
+	limits_explain(&run->sandbox, run->policy->quiet);
+}
+
 static int run_in_sandbox(struct run *run)
 {
 	struct vfs *vfs = &run->sandbox.vfs;
@@ -129,7 +138,7 @@ static int run_in_sandbox(struct run *run)
 	int status = supervise_within_limits(run);
 	if (run->sandbox.stats)
 		stats_print(run->sandbox.stats);
-	limits_explain(&run->sandbox, run->policy->quiet);
+	explain_ending(run);
 	vfs_unref(run->command.cwd);
 	view_warn_of_tracked_secrets(&run->view, vfs);
 	return state_finish(&run->state, vfs, run->policy->quiet) ? EXIT_TRAPBOX_ERROR : status;
@@ -165,7 +174,7 @@ static int run_in_child_sandbox(struct run *run)
 		return EXIT_TRAPBOX_ERROR;
 	view_warn_of_tracked_secrets(&run->view, &stand_in->vfs);
 	int status = supervise_child(run, &inner);
-	limits_explain(stand_in, run->policy->quiet);
+	explain_ending(run);
 	int err = inner.store ? state_take_store_back(&run->state, inner.store)
 					?: state_finish(&run->state, &stand_in->vfs, run->policy->quiet)
 			      : 0;

@@ -2,50 +2,29 @@
 #include "supervisor/supervise.h"
 
 #include <poll.h>
-#include <sys/signalfd.h>
 
 #include "base/message.h"
 #include "emulation/proxied/proxied.h"
-#include "emulation/signals.h"
 #include "supervisor/confinement/confinement.h"
+#include "supervisor/forwarding.h"
 #include "supervisor/launch.h"
 #include "supervisor/listener.h"
 #include "supervisor/nesting/child.h"
 #include "supervisor/tracing/tracer.h"
 
 #define SHARED_TURNS 64
+#define INIT_AND_COMMAND 2
 #define MAX_OWN_DESCRIPTORS (1 << 20)
-
-static const int forwarded_signals[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,
-					SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH};
 
 struct loop {
 	struct sandbox *sandbox;
 	struct guest_stdio stdio;
 	struct tracer tracer;
-	int listener, signal_fd;
-	sigset_t to_forward; /* until the command exists */
-	bool has_signals_to_forward;
+	struct forwarding signals;
+	int listener;
 	unsigned shared_turns; /* nonzero while several guests take turns, which is worth one more poll to
 				  know of */
 };
-
-int supervise_open_signal_fd(const struct guest_stdio *stdio)
-{
-	sigset_t signals;
-	sigemptyset(&signals);
-	sigaddset(&signals, SIGCHLD);
-	for (size_t i = 0; i < ARRAY_SIZE(forwarded_signals); i++)
-		sigaddset(&signals, forwarded_signals[i]);
-	guest_stdio_add_signals(stdio, &signals);
-	int fd = or_errno(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
-	/* Blocked and not ignored, so that the guest inherits the dispositions that we were given. */
-	sigaddset(&signals, SIGPIPE);
-	sigaddset(&signals, SIGXFSZ);
-	sigprocmask(SIG_BLOCK, &signals, NULL);
-	(void)signal(SIGCHLD, SIG_DFL);
-	return fd < 0 ? report_errno(fd, "signalfd") : fd;
-}
 
 /* After the launch, so that the guest starts with the limit that trapbox was given. */
 static void raise_descriptor_limit(void)
@@ -57,57 +36,17 @@ static void raise_descriptor_limit(void)
 	setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-void supervise_stop_at_signal(struct sandbox *sandbox, int signal)
+static int signal_command(struct forwarding *forwarding, int signal, bool to_group)
 {
-	if (signal == SIGHUP || signal == SIGINT || signal == SIGQUIT || signal == SIGTERM)
-		sandbox_end_for(sandbox, "stopped", 128 + signal);
+	return command_signal(forwarding->sandbox, signal, to_group);
 }
 
-static void stop_at_signals(struct loop *loop)
+/* While the command is alone in its group, it makes no difference whom a signal was for. */
+static void collect_child_news(struct loop *loop)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(forwarded_signals); i++)
-		if (sigismember(&loop->to_forward, forwarded_signals[i]))
-			supervise_stop_at_signal(loop->sandbox, forwarded_signals[i]);
-	loop->has_signals_to_forward = false;
-}
-
-static void forward_signals(struct loop *loop)
-{
-	if (loop->sandbox->jobs)
-		stop_at_signals(loop);
-	struct task *command = task_find(loop->sandbox, loop->sandbox->command_pid);
-	if (!command)
-		return;
-	for (size_t i = 0; i < ARRAY_SIZE(forwarded_signals); i++)
-		if (sigismember(&loop->to_forward, forwarded_signals[i]))
-			signal_process(command->process, forwarded_signals[i], 0);
-	sigemptyset(&loop->to_forward);
-	loop->has_signals_to_forward = false;
-}
-
-static void take_signals(struct loop *loop)
-{
-	struct signalfd_siginfo signals[4];
-	ssize_t size = read(loop->signal_fd, signals, sizeof(signals));
-	if (size < 0 && errno != EAGAIN) {
-		report_errno(errno, "reading signals");
-		sandbox_end(loop->sandbox, EXIT_TRAPBOX_ERROR);
-	}
-	bool has_child_news = false;
-	for (ssize_t i = 0; i < size / (ssize_t)sizeof(*signals); i++) {
-		int signal = (int)signals[i].ssi_signo;
-		if (signal == SIGCHLD) {
-			has_child_news = true;
-		} else if (!guest_stdio_on_signal(&loop->stdio, signal)) {
-			sigaddset(&loop->to_forward, signal);
-			loop->has_signals_to_forward = true;
-		}
-	}
-	/* Last, since a guest's stop can stop us, which a SIGCONT among these has called off. */
-	if (has_child_news)
-		tracer_collect(&loop->tracer);
-	if (loop->has_signals_to_forward)
-		forward_signals(loop);
+	tracer_collect(&loop->tracer);
+	if (loop->signals.send && HASH_COUNT(loop->sandbox->processes) > INIT_AND_COMMAND)
+		group_witness_start(&loop->signals.witness, false);
 }
 
 static void serve_notification(struct loop *loop, bool came_while_busy)
@@ -134,7 +73,7 @@ static void run_loop(struct loop *loop)
 		/* poll, not epoll: only a direct waiter gets the listener's fast wake-up. */
 		struct pollfd fds[WAITED_FOR] = {
 			[LISTENER] = {loop->listener, POLLIN, 0},
-			[SIGNALS] = {loop->signal_fd, POLLIN, 0},
+			[SIGNALS] = {loop->signals.fd, POLLIN, 0},
 			[REACTOR] = {reactor->fd, POLLIN, 0},
 		};
 		bool came_while_busy = loop->shared_turns && poll(fds, WAITED_FOR, 0) > 0;
@@ -145,8 +84,9 @@ static void run_loop(struct loop *loop)
 		}
 		if (fds[LISTENER].revents & POLLIN)
 			serve_notification(loop, came_while_busy);
-		if (fds[SIGNALS].revents)
-			take_signals(loop);
+		/* In this order, since a guest's stop can stop us, which a SIGCONT may have called off. */
+		if (fds[SIGNALS].revents && forwarding_take(&loop->signals))
+			collect_child_news(loop);
 		if (!sandbox->ended)
 			reactor_dispatch(reactor, fds[REACTOR].revents);
 	}
@@ -158,8 +98,9 @@ int supervise(struct sandbox *sandbox, const struct command *command, const stru
 	sandbox->family.serve_request = nesting_serve_request;
 	if (guest_stdio_open(&loop.stdio, sandbox))
 		return EXIT_TRAPBOX_ERROR;
-	AUTO_CLOSE int signal_fd = loop.signal_fd = supervise_open_signal_fd(&loop.stdio);
-	int err = signal_fd < 0 ? signal_fd : confine_files(confinement, &loop.stdio);
+	loop.signals =
+		(struct forwarding){sandbox, &loop.stdio, .send = sandbox->jobs ? NULL : signal_command};
+	int err = forwarding_open(&loop.signals) ?: confine_files(confinement, &loop.stdio);
 	AUTO_CLOSE int listener = loop.listener = err ?: launch(sandbox, command, &loop.stdio);
 	if (listener < 0 || confine_capabilities(confinement)) {
 		sandbox_end(sandbox, EXIT_TRAPBOX_ERROR);
@@ -172,6 +113,7 @@ int supervise(struct sandbox *sandbox, const struct command *command, const stru
 		run_loop(&loop);
 	}
 	tracer_end_all(&loop.tracer);
+	forwarding_close(&loop.signals);
 	nesting_destroy_children(sandbox);
 	bool lost_output = guest_stdio_close(&loop.stdio) < 0;
 	lost_output |= proxy_finish(sandbox) < 0;

@@ -8,6 +8,7 @@
 #include "emulation/jobs.h"
 #include "emulation/memory.h"
 #include "emulation/sandbox.h"
+#include "emulation/signals.h"
 
 #define MAX_ERRNO 4095
 
@@ -104,6 +105,8 @@ struct verdict answer_guest_request(struct call *call)
 	case REQUEST_CHILD:
 	case REQUEST_CHILD_ORDER:
 		return serve_for_child ? serve_for_child(call) : reply_error(-EINVAL);
+	case REQUEST_WAS_FOR_GROUP:
+		return reply_result(signal_take_group_mark(call->task->process, call->args[2]));
 	case REQUEST_AWAIT_ORDER:
 		return jobs_await_order(call);
 	case REQUEST_FETCH_ORDER:

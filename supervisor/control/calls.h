@@ -21,6 +21,7 @@ struct control_server {
 	const struct view *view;
 	struct state *state; /* may be NULL */
 	struct connection *connections;
+	struct waiting_client *waiting;
 	struct io_op accept_wait;
 	struct timer accept_pause;
 	struct command_call *commands;
@@ -123,4 +124,6 @@ void requests_take_frame(struct connection *connection, const uint8_t *bytes, si
 void requests_take(struct connection *connection, const Trapbox__Request *request);
 
 /* socket.c */
-void control_stop_listening(struct control_server *server);
+/* From one to the other, clients wait. The socket's name goes with the sandbox's lock. */
+void control_stop_accepting(struct control_server *server);
+void control_close_socket(struct control_server *server);

@@ -54,6 +54,7 @@ static int read_response(struct client *client)
 	if (client->patience_ms && poll(&(struct pollfd){client->fd, POLLIN, 0}, 1, client->patience_ms) == 0)
 		return report_errno(ETIMEDOUT, "sandbox %s", client->name);
 	int err = frame_read(client->fd, &client->frame);
+	client->server_has_gone = err == -EPIPE;
 	if (err == -EPIPE)
 		return report_error("sandbox %s: its supervisor has gone", client->name);
 	if (!err)
@@ -68,7 +69,8 @@ static int receive(struct client *client, int expected)
 	if (err)
 		return err;
 	const Trapbox__Response *response = client->response;
-	if (response->body_case == TRAPBOX__RESPONSE__BODY_ENDED)
+	client->server_has_gone = response->body_case == TRAPBOX__RESPONSE__BODY_ENDED;
+	if (client->server_has_gone)
 		return report_error("sandbox %s has ended (%s)", client->name, response->ended->reason);
 	if (response->body_case != TRAPBOX__RESPONSE__BODY_ERROR)
 		return 0;
@@ -112,9 +114,13 @@ int client_await_welcome(struct client *client)
 	return err ? report_errno(EPROTO, "sandbox %s", client->name) : 0;
 }
 
-int client_await_end(struct client *client)
+int client_stop(struct client *client)
 {
-	int err = read_response(client) ?: client_expect(client, TRAPBOX__RESPONSE__BODY_ENDED);
+	int err = client_begin(client, REQUEST(STOP, stop, EMPTY)) ?: read_response(client);
+	/* There is no answer if something else has ended the sandbox first. */
+	if (!err && client->response->body_case == TRAPBOX__RESPONSE__BODY_DONE)
+		err = read_response(client);
+	err = err ?: client_expect(client, TRAPBOX__RESPONSE__BODY_ENDED);
 	if (!err && client->response->ended->exit_code == EXIT_TRAPBOX_ERROR)
 		return report_error("sandbox %s has stopped with an error: see sandboxes/%s/" SANDBOX_LOG_NAME
 				    " in the state directory",
@@ -135,6 +141,21 @@ static int report_not_running(int sandbox_fd, const char *name)
 	return report_error("sandbox %s is not running: trapbox start %s starts it", name, name);
 }
 
+/* A supervisor that is ending answers nobody, and hangs up when it has let go of the sandbox. */
+static int greet(struct client *client, bool is_brief)
+{
+	AUTO_STRINGS struct strings said = {0};
+	int err = client_begin(
+		client, REQUEST(HELLO, hello,
+				MESSAGE(Hello, hello, .version = CONTROL_VERSION, .is_brief = is_brief)));
+	struct strings *outer = messages_divert(&said);
+	err = err ?: client_await_welcome(client);
+	messages_divert(outer);
+	for (size_t i = 0; !client->server_has_gone && i < said.count; i++)
+		notice_escaped(said.items[i]);
+	return client->server_has_gone ? -ENOTCONN : err;
+}
+
 static int connect_to(struct client *client, const char *name, bool is_required, int patience_ms)
 {
 	*client = (struct client){.fd = -1, .name = name, .patience_ms = patience_ms};
@@ -147,13 +168,14 @@ static int connect_to(struct client *client, const char *name, bool is_required,
 	if (folder < 0)
 		return is_required ? sandbox_folder_report(folder, name) : -ENOTCONN;
 	int fd = control_socket_connect(folder);
-	if (fd == -ENOENT || fd == -ECONNREFUSED)
-		return is_required ? report_not_running(folder, name) : -ENOTCONN;
-	if (fd < 0)
+	if (fd < 0 && fd != -ENOENT && fd != -ECONNREFUSED)
 		return report_errno(fd, "sandbox %s", name);
-	client->fd = fd;
-	return client_begin(client, REQUEST(HELLO, hello, MESSAGE(Hello, hello, .version = CONTROL_VERSION)))
-		       ?: client_await_welcome(client);
+	client->fd = MAX(fd, -1);
+	err = fd < 0 ? -ENOTCONN : greet(client, !is_required);
+	if (err != -ENOTCONN)
+		return err;
+	close_fd(&client->fd);
+	return is_required ? report_not_running(folder, name) : err;
 }
 
 int client_open(struct client *client, const char *name)

@@ -14,19 +14,20 @@ struct client {
 	int patience_ms;              /* for each response; 0 for no limit */
 	Trapbox__Response *response;  /* the last one; good until the next */
 	struct buffer frame;
+	bool server_has_gone;
 };
 
 /* Each reports what fails, an Error from the server included, unless it says otherwise. */
 
 /* Whatever the result, end with client_close(). */
 int client_open(struct client *client, const char *name);
-/* Says nothing if the sandbox is not being served, and gives ENOTCONN. */
+/* Says nothing if the sandbox is not being served, and gives ENOTCONN. For a client that will not stay. */
 int client_try_open(struct client *client, const char *name);
 void client_close(struct client *client);
 #define AUTO_CLIENT CLEANUP(client_close)
 int client_await_welcome(struct client *client);
-/* After a Stop has been answered. Fails if the sandbox did not end well. */
-int client_await_end(struct client *client);
+/* Returns when the sandbox has ended, and fails if it did not end well. */
+int client_stop(struct client *client);
 /* Says nothing, and gives up on a supervisor that does not answer. The result points into the client. */
 const Trapbox__Status *client_peek_status(struct client *client, const char *name);
 

@@ -123,7 +123,7 @@ static void end_calls(struct connection *connection, const char *message)
 void control_end(struct control_server *server)
 {
 	server->end_reason = server->sandbox->limits.end_reason ?: "error";
-	control_stop_listening(server);
+	control_stop_accepting(server);
 	AUTO_FREE char *message = xprintf("the sandbox has ended (%s)", server->end_reason);
 	struct connection *connection;
 	DL_FOREACH(server->connections, connection) {
@@ -137,6 +137,7 @@ void control_end(struct control_server *server)
 void control_close(struct control_server *server, int exit_status, int patience_ms)
 {
 	const uint64_t deadline_ms = monotonic_ms() + patience_ms;
+	control_close_socket(server);
 	while (server->connections) {
 		struct connection *connection = server->connections;
 		while (connection->calls)

@@ -11,7 +11,8 @@
 #include "supervisor/view/view.h"
 
 #define CONTROL_MAX_CONNECTIONS 128
-#define CONTROL_MAX_CALLS 256 /* on one connection */
+#define CONTROL_MAX_BRIEF_CONNECTIONS 16 /* beside those */
+#define CONTROL_MAX_CALLS 256            /* on one connection */
 
 struct control_server;
 struct connection;

@@ -6,8 +6,6 @@
 
 #include <stdbool.h>
 
-#define CONTROL_SOCKET_NAME "control"
-
 /* `sandbox_fd` is the sandbox's folder. ENOENT or ECONNREFUSED if nobody is serving it. */
 int control_socket_connect(int sandbox_fd);
 /* Whether an O_PATH descriptor is of such a socket, in any state directory. */

@@ -18,10 +18,7 @@ static int stop(const char *name)
 {
 	AUTO_CLIENT struct client client;
 	int err = client_try_open(&client, name);
-	if (err == -ENOTCONN)
-		return check_is_stopped(name);
-	err = err ?: client_call(&client, REQUEST(STOP, stop, EMPTY), TRAPBOX__RESPONSE__BODY_DONE);
-	return err ?: client_await_end(&client);
+	return err == -ENOTCONN ? check_is_stopped(name) : err ?: client_stop(&client);
 }
 
 int command_stop(int argc UNUSED, char **argv)

@@ -77,6 +77,7 @@ static void send_outcome(struct child *child, int exit_status)
 		.n_messages = child->messages.count,
 		.messages = child->messages.items,
 		.output_bytes = sandbox->output.bytes,
+		.killed_leftovers = sandbox->leftovers.killed,
 	};
 	Trapbox__ChildNews news = TRAPBOX__CHILD_NEWS__INIT;
 	news.outcome = &outcome;

@@ -3,7 +3,6 @@
 
 #include "base/message.h"
 #include "emulation/memory.h"
-#include "emulation/signals.h"
 #include "supervisor/nesting/child.h"
 #include "supervisor/nesting/child_parts.h"
 
@@ -64,12 +63,9 @@ static int request_child(const struct call *call)
 	return child ? hand_over(call, child_of(child)) : refuse(call, &refusal);
 }
 
-static int signal_command(struct sandbox *sandbox, uint64_t signal)
+static int signal_command(struct sandbox *sandbox, uint64_t signal, bool to_group)
 {
-	const struct task *command = task_find(sandbox, sandbox->command_pid);
-	if (!signal || signal >= NSIG)
-		return -EINVAL;
-	return command ? signal_process(command->process, (int)signal, 0) : sandbox->ended ? 0 : -EAGAIN;
+	return signal && signal < NSIG ? command_signal(sandbox, (int)signal, to_group) : -EINVAL;
 }
 
 static int end_child(struct sandbox *sandbox, uint64_t reason)
@@ -91,7 +87,8 @@ static int take_order(const struct call *call)
 	case ORDER_END:
 		return end_child(sandbox, call->args[4]);
 	case ORDER_SIGNAL:
-		return signal_command(sandbox, call->args[4]);
+	case ORDER_SIGNAL_GROUP:
+		return signal_command(sandbox, call->args[4], call->args[3] == ORDER_SIGNAL_GROUP);
 	case ORDER_GRANT:
 	case ORDER_DENY:
 		return child_observer_answer(&child_of(sandbox)->watch, call->args[4],

@@ -29,7 +29,7 @@ static int connect_client(const struct call *call, struct control_server *server
 	struct connection *connection;
 	size_t count;
 	DL_COUNT(server->connections, connection, count);
-	if (count >= CONTROL_MAX_CONNECTIONS)
+	if (count >= CONTROL_MAX_CONNECTIONS + CONTROL_MAX_BRIEF_CONNECTIONS)
 		return -EMFILE;
 	int requests[2] = {-1, -1}, responses[2] = {-1, -1};
 	int err = or_errno(pipe2(requests, O_CLOEXEC)) ?: or_errno(pipe2(responses, O_CLOEXEC));

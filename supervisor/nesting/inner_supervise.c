@@ -1,26 +1,22 @@
 /* The loop of a trapbox inside a sandbox: news of the child, signals for it, and its stdio. */
 #include <poll.h>
-#include <sys/signalfd.h>
 #include <sys/wait.h>
 
 #include "base/message.h"
+#include "supervisor/forwarding.h"
 #include "supervisor/limits.h"
 #include "supervisor/nesting/inner.h"
 #include "supervisor/nesting/news.h"
-#include "supervisor/stdio/guest_stdio.h"
 
 #define READ_BYTES (64 << 10)
-#define RETRY_MS 2
 
 struct loop {
 	struct inner *inner;
 	struct guest_stdio stdio;
-	int signal_fd;
+	struct forwarding signals;
 	struct buffer unread;
 	Trapbox__ChildNews **questions; /* that await the user */
 	size_t question_count;
-	sigset_t to_forward; /* until the command exists */
-	struct timer retry;
 	bool has_ordered_end, is_over;
 };
 
@@ -42,6 +38,7 @@ static void take_outcome(struct loop *loop, const Trapbox__ChildOutcome *outcome
 		sandbox_end(sandbox, outcome->exit_status);
 	}
 	sandbox->command_pid = outcome->command_pid;
+	sandbox->leftovers.killed = outcome->killed_leftovers;
 	sandbox->output.bytes += outcome->output_bytes;
 	limits->refusing_limits = outcome->refusing_limits;
 	limits->peak_memory = outcome->peak_memory;
@@ -100,17 +97,10 @@ static void read_news(struct loop *loop)
 	buffer_drop_front(unread, offset);
 }
 
-static void forward_signals(struct timer *timer)
+static int signal_command(struct forwarding *forwarding, int signal, bool to_group)
 {
-	struct loop *loop = CONTAINER_OF(timer, struct loop, retry);
-	for (int signal = 1; signal < SIGRTMIN; signal++) {
-		if (sigismember(&loop->to_forward, signal) != 1)
-			continue;
-		if (inner_give_order(loop->inner, ORDER_SIGNAL, signal) == -EAGAIN)
-			timer_arm(loop->inner->sandbox->reactor, timer, RETRY_MS);
-		else
-			sigdelset(&loop->to_forward, signal);
-	}
+	return inner_give_order(CONTAINER_OF(forwarding, struct loop, signals)->inner,
+				to_group ? ORDER_SIGNAL_GROUP : ORDER_SIGNAL, signal);
 }
 
 static void order_end(struct loop *loop)
@@ -134,24 +124,6 @@ static void reap_init(struct loop *loop, int flags)
 	order_end(loop);
 }
 
-static void take_signal(struct loop *loop)
-{
-	struct signalfd_siginfo info;
-	if (read(loop->signal_fd, &info, sizeof(info)) != sizeof(info))
-		return;
-	const int signal = (int)info.ssi_signo;
-	if (signal == SIGCHLD) {
-		reap_init(loop, WNOHANG);
-	} else if (guest_stdio_on_signal(&loop->stdio, signal)) {
-		return;
-	} else if (loop->inner->is_long_lived) {
-		supervise_stop_at_signal(loop->inner->sandbox, signal);
-	} else {
-		sigaddset(&loop->to_forward, signal);
-		forward_signals(&loop->retry);
-	}
-}
-
 static void run_loop(struct loop *loop)
 {
 	struct sandbox *sandbox = loop->inner->sandbox;
@@ -160,14 +132,14 @@ static void run_loop(struct loop *loop)
 		if (sandbox->ended)
 			order_end(loop);
 		struct pollfd fds[] = {{loop->inner->grant.news, POLLIN, 0},
-				       {loop->signal_fd, POLLIN, 0},
+				       {loop->signals.fd, POLLIN, 0},
 				       {reactor->fd, POLLIN, 0}};
 		if (poll(fds, ARRAY_SIZE(fds), reactor_timeout(reactor)) < 0)
 			continue;
 		if (fds[0].revents)
 			read_news(loop);
-		if (fds[1].revents)
-			take_signal(loop);
+		if (fds[1].revents && forwarding_take(&loop->signals))
+			reap_init(loop, WNOHANG);
 		reactor_dispatch(reactor, fds[2].revents);
 		answer_questions(loop);
 	}
@@ -182,27 +154,28 @@ static void start(struct loop *loop)
 		policy->max_output == POLICY_UNLIMITED ? 0 : policy->max_output;
 	limits_start_output(sandbox);
 	sandbox->relays_files = inner->grant.is_proxied;
-	int err = guest_stdio_open(&loop->stdio, sandbox);
-	loop->signal_fd = err ?: supervise_open_signal_fd(&loop->stdio);
-	sandbox->init_pid = loop->signal_fd < 0 ? loop->signal_fd : inner_launch(inner, &loop->stdio);
+	loop->signals = (struct forwarding){sandbox, &loop->stdio,
+					    inner->is_long_lived ? NULL : signal_command, .fd = -1};
+	sandbox->init_pid = guest_stdio_open(&loop->stdio, sandbox)
+				    ?: forwarding_open(&loop->signals) ?: inner_launch(inner, &loop->stdio);
 	close_fd(&inner->grant.loader);
 	if (sandbox->init_pid < 0)
 		sandbox_end(sandbox, EXIT_TRAPBOX_ERROR);
 	else
 		guest_stdio_start(&loop->stdio);
+	group_witness_start(&loop->signals.witness, true);
 }
 
 int inner_supervise(struct inner *inner)
 {
 	struct sandbox *sandbox = inner->sandbox;
-	struct loop loop = {.inner = inner, .retry.fire = forward_signals};
+	struct loop loop = {.inner = inner};
 	start(&loop);
 	run_loop(&loop);
 	loop.has_ordered_end = true;
 	reap_init(&loop, 0);
 	const bool lost_output = guest_stdio_close(&loop.stdio) < 0;
-	timer_disarm(sandbox->reactor, &loop.retry);
-	close_fd(&loop.signal_fd);
+	forwarding_close(&loop.signals);
 	buffer_free(&loop.unread);
 	while (loop.question_count)
 		trapbox__child_news__free_unpacked(loop.questions[--loop.question_count], NULL);

@@ -12,7 +12,7 @@
 #include "guest/protocol.h"
 #include "proto/nesting.pb-c.h"
 
-#define NESTING_VERSION 3
+#define NESTING_VERSION 4
 
 /* The supervisor works through these for each name that the child looks up, so they bound how long that
  * takes. */
@@ -44,12 +44,14 @@ enum child_order {
 	ORDER_SIGNAL,  /* for the command; EAGAIN until it exists */
 	ORDER_GRANT,
 	ORDER_DENY,
-	/* The rest are for a long-lived child. */
+	/* These are for a long-lived child. */
 	ORDER_CONNECT,      /* fills in a struct child_pipes, which lead to its control server */
 	ORDER_WRITE_BACK,   /* what has been written to mappings of proxied files */
 	ORDER_BEGIN_APPLY,  /* these three are as in struct apply_owner */
 	ORDER_COPY_FOLDERS, /* all that have been moved */
 	ORDER_SETTLE,       /* with a struct child_receipts */
+	/* These are for a child with one command. */
+	ORDER_SIGNAL_GROUP, /* as ORDER_SIGNAL */
 };
 
 struct child_pipes {

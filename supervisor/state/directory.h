@@ -9,6 +9,7 @@
 #include "vfs/hide.h"
 
 #define SANDBOX_NAME_MAX 64
+#define CONTROL_SOCKET_NAME "control"
 
 struct state_directory {
 	char *path; /* has no link in it */

@@ -301,6 +301,9 @@ void state_close(struct state *state)
 			report_errno(err, "cannot remove %s/runs/%s", state->directory.path, state->run_name);
 	}
 	close_fd(&state->run_fd);
+	/* Only now, so that a client finds either the socket or the lock free. */
+	if (state->sandbox_fd >= 0)
+		unlinkat(state->sandbox_fd, CONTROL_SOCKET_NAME, 0);
 	close_fd(&state->sandbox_fd);
 	state_directory_close(&state->directory);
 	buffer_free(&state->policy);

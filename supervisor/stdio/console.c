@@ -33,9 +33,10 @@ struct console {
 	struct io_op key_wait, room_wait;
 	struct timer recheck;
 	bool line_was_offered;
-	char keys[4096];
+	char keys[2 * TERMINAL_INPUT_BYTES];
 	size_t key_count;
 	uint64_t suspend_key_ms;
+	bool saw_interrupt_key;
 };
 
 static bool is_shared(const struct console *console)
@@ -53,6 +54,27 @@ static void mirror_flags(tcflag_t *flags, tcflag_t source, tcflag_t mask)
 	*flags = (*flags & ~mask) | (source & mask);
 }
 
+static void wait_for(struct console *console, struct io_op *op)
+{
+	if (op->state == IO_IDLE && console->master >= 0)
+		reactor_start(console->sandbox->reactor, op);
+}
+
+static void recheck_soon(struct console *console)
+{
+	timer_arm(console->sandbox->reactor, &console->recheck, RECHECK_MS);
+}
+
+static void send_keys(struct console *console)
+{
+	int written = or_errno(write(console->master, console->keys, console->key_count));
+	if (written > 0) {
+		console->key_count -= written;
+		memmove(console->keys, console->keys + written, console->key_count);
+	}
+	wait_for(console, console->key_count ? &console->room_wait : &console->key_wait);
+}
+
 static void apply_modes(struct console *console)
 {
 	struct user_terminal *terminal = &console->terminal;
@@ -60,9 +82,11 @@ static void apply_modes(struct console *console)
 	if (!console->in_foreground || user_terminal_own_modes(terminal, &modes))
 		return;
 	if (!is_shared(console)) {
-		tcflag_t line_settings = modes.c_cflag;
-		cfmakeraw(&modes);
-		modes.c_cflag = line_settings;
+		console->key_count += user_terminal_take_lines(terminal, console->keys + console->key_count,
+							       sizeof(console->keys) - console->key_count);
+		make_raw(&modes);
+		if (console->key_count)
+			send_keys(console);
 	} else if (guest_changed_modes(console)) {
 		mirror_flags(&modes.c_iflag, console->modes.c_iflag, MIRRORED_INPUT);
 		mirror_flags(&modes.c_oflag, console->modes.c_oflag, MIRRORED_OUTPUT);
@@ -88,27 +112,6 @@ static void hang_up(void *owner)
 	reactor_cancel(reactor, &console->room_wait);
 	pump_close(&console->output);
 	close_fd(&console->master);
-}
-
-static void wait_for(struct console *console, struct io_op *op)
-{
-	if (op->state == IO_IDLE && console->master >= 0)
-		reactor_start(console->sandbox->reactor, op);
-}
-
-static void recheck_soon(struct console *console)
-{
-	timer_arm(console->sandbox->reactor, &console->recheck, RECHECK_MS);
-}
-
-static void send_keys(struct console *console)
-{
-	int written = or_errno(write(console->master, console->keys, console->key_count));
-	if (written > 0) {
-		console->key_count -= written;
-		memmove(console->keys, console->keys + written, console->key_count);
-	}
-	wait_for(console, console->key_count ? &console->room_wait : &console->key_wait);
 }
 
 static void on_room(struct io_op *op, int result UNUSED)
@@ -151,6 +154,8 @@ static void on_keys(struct io_op *op, int events)
 		hang_up(console);
 		return;
 	}
+	if (console->key_count)
+		return;
 	if (console->loans || !user_terminal_is_ours(&console->terminal) || !keys_are_for_guest(console)) {
 		recheck_soon(console);
 		return;
@@ -164,9 +169,10 @@ static void on_keys(struct io_op *op, int events)
 	if (count == 0 && (console->modes.c_lflag & ICANON))
 		console->keys[count++] = (char)console->modes.c_cc[VEOF];
 	console->key_count = MAX(count, 0);
-	cc_t suspend_key = console->first_modes.c_cc[VSUSP];
-	if (suspend_key != _POSIX_VDISABLE && memchr(console->keys, suspend_key, console->key_count))
+	if (has_key(&console->first_modes, VSUSP, console->keys, console->key_count))
 		console->suspend_key_ms = monotonic_ms();
+	console->saw_interrupt_key |=
+		has_key(&console->first_modes, VINTR, console->keys, console->key_count);
 	send_keys(console);
 }
 
@@ -349,6 +355,11 @@ bool console_saw_suspend_key(struct console *console)
 	bool saw = console->suspend_key_ms && monotonic_ms() - console->suspend_key_ms < SUSPEND_KEY_MS;
 	console->suspend_key_ms = 0;
 	return saw;
+}
+
+bool console_saw_interrupt_key(const struct console *console)
+{
+	return console->saw_interrupt_key;
 }
 
 void console_lend(struct console *console)

@@ -30,6 +30,8 @@ void console_resize(struct console *console);
 bool console_pass_signal(struct console *console, int signal);
 /* Whether the suspend key has lately gone to the guest as a plain byte. Asking resets it. */
 bool console_saw_suspend_key(struct console *console);
+/* Whether the interrupt key ever has. */
+bool console_saw_interrupt_key(const struct console *console);
 
 /*
  * From one to the other the user's terminal is as we found it, and we neither read nor write it. They nest.

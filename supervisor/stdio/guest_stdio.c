@@ -6,6 +6,7 @@
 #include "base/message.h"
 #include "emulation/descriptors.h"
 #include "supervisor/stdio/console.h"
+#include "supervisor/stdio/own_signals.h"
 #include "supervisor/stdio/pump.h"
 #include "supervisor/stdio/suspend.h"
 
@@ -29,7 +30,7 @@ struct stdio_state {
 	struct sandbox *sandbox;
 	struct stream streams[STREAM_COUNT];
 	struct console *console;
-	bool got_stop_signal, got_end_signal;
+	bool got_stop_signal, got_end_signal, got_interrupt;
 };
 
 static struct stream describe_stream(int number)
@@ -201,7 +202,7 @@ void guest_stdio_add_signals(const struct guest_stdio *stdio UNUSED, sigset_t *s
 	sigaddset(signals, SIGWINCH);
 }
 
-bool guest_stdio_on_signal(struct guest_stdio *stdio, int signal)
+bool guest_stdio_on_signal(struct guest_stdio *stdio, int signal, bool to_group)
 {
 	struct stdio_state *state = stdio->state;
 	struct console *console = state->console;
@@ -226,7 +227,8 @@ bool guest_stdio_on_signal(struct guest_stdio *stdio, int signal)
 		return console;
 	case SIGINT:
 	case SIGQUIT:
-		return console && console_pass_signal(console, signal);
+		state->got_interrupt |= signal == SIGINT;
+		return to_group && console && console_pass_signal(console, signal);
 	case SIGTERM:
 	case SIGHUP:
 		state->got_end_signal = true;
@@ -305,6 +307,10 @@ int guest_stdio_close(struct guest_stdio *stdio)
 		close_fd(&stdio->fds[i]);
 	state->sandbox->stdio = NULL;
 	drain_output(state);
+	/* Only at the user's wish: a guest should not be able to break off the script that runs it. */
+	if (state->sandbox->end_signal == SIGINT &&
+	    (state->got_interrupt || (state->console && console_saw_interrupt_key(state->console))))
+		plan_death_by_interrupt(getpid());
 	if (state->console)
 		console_close(state->console);
 	int err = 0;

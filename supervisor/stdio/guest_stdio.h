@@ -21,7 +21,7 @@ void guest_stdio_start(struct guest_stdio *stdio);
 /* Adds the signals that the supervisor's loop is to block, receive and pass to guest_stdio_on_signal(). */
 void guest_stdio_add_signals(const struct guest_stdio *stdio, sigset_t *signals);
 /* Offered every signal that the loop receives. False leaves it to be forwarded to the command. */
-bool guest_stdio_on_signal(struct guest_stdio *stdio, int signal);
+bool guest_stdio_on_signal(struct guest_stdio *stdio, int signal, bool to_group);
 /* When no guest is left, or none was started: writes out the rest, restores the terminal, and frees. */
 int guest_stdio_close(struct guest_stdio *stdio);
 

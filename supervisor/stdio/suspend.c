@@ -4,6 +4,7 @@
 #include <sys/ptrace.h>
 
 #include "emulation/host_task.h"
+#include "supervisor/stdio/own_signals.h"
 
 #define LAST_WORDS_PATIENCE_MS 100
 
@@ -12,14 +13,6 @@ bool stops_at_terminal_signal(pid_t tid)
 	struct host_signals signals;
 	return host_signals_read(tid, &signals) == 0 &&
 	       !((signals.ignored | signals.caught) & (1ULL << (SIGTSTP - 1)));
-}
-
-static bool take_pending(int signal)
-{
-	sigset_t set;
-	sigemptyset(&set);
-	sigaddset(&set, signal);
-	return sigtimedwait(&set, NULL, &(struct timespec){0}) == signal;
 }
 
 void suspend_sandbox(struct sandbox *sandbox, struct console *console, pid_t target)
@@ -33,14 +26,9 @@ void suspend_sandbox(struct sandbox *sandbox, struct console *console, pid_t tar
 	if (console)
 		console_drain(console, -1, LAST_WORDS_PATIENCE_MS);
 
-	sigset_t stop, before;
-	sigemptyset(&stop);
-	sigaddset(&stop, SIGTSTP);
 	/* A script that runs us has stopped already, so its shell may have continued the job by now. */
-	if (target == 0 || !take_pending(SIGCONT))
-		kill(target, SIGTSTP);
-	sigprocmask(SIG_UNBLOCK, &stop, &before);
-	sigprocmask(SIG_SETMASK, &before, NULL);
+	if (target == 0 || !take_pending_signal(SIGCONT))
+		suffer_signal(target, SIGTSTP);
 
 	if (console) {
 		console_take_back(console);

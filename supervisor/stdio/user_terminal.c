@@ -18,6 +18,18 @@ bool same_modes(const struct termios *a, const struct termios *b)
 	       memcmp(a->c_cc, b->c_cc, sizeof(a->c_cc)) == 0;
 }
 
+void make_raw(struct termios *modes)
+{
+	const tcflag_t line_settings = modes->c_cflag;
+	cfmakeraw(modes);
+	modes->c_cflag = line_settings;
+}
+
+bool has_key(const struct termios *modes, int key, const void *keys, size_t count)
+{
+	return modes->c_cc[key] != _POSIX_VDISABLE && memchr(keys, modes->c_cc[key], count);
+}
+
 /* Unless someone else, such as the user's shell, has set modes since ours. */
 static void put_back(int fd, struct borrowed_modes *borrowed)
 {
@@ -104,6 +116,28 @@ void user_terminal_set_modes(struct user_terminal *terminal, const struct termio
 	*borrowed = (struct borrowed_modes){.changed = true, .own = own, .applied = *modes};
 	tcsetattr(terminal->stream.fd, TCSANOW, modes);
 	tcgetattr(terminal->stream.fd, &borrowed->applied);
+}
+
+size_t user_terminal_take_lines(struct user_terminal *terminal, char *keys, size_t room)
+{
+	struct termios modes;
+	if (tcgetattr(terminal->stream.fd, &modes) || !(modes.c_lflag & ICANON) ||
+	    modes.c_cc[VEOF] == _POSIX_VDISABLE)
+		return 0;
+	/* From here on the key is a byte like any other. */
+	const char end_of_file = (char)modes.c_cc[VEOF];
+	modes.c_cc[VEOF] = _POSIX_VDISABLE;
+	user_terminal_set_modes(terminal, &modes);
+	size_t taken = 0;
+	while (room - taken > 1) {
+		int count = user_stream_read(&terminal->stream, keys + taken, room - taken - 1);
+		if (count < 0)
+			break;
+		taken += count;
+		if (!count || keys[taken - 1] != '\n')
+			keys[taken++] = end_of_file;
+	}
+	return taken;
 }
 
 void user_terminal_restore_modes(struct user_terminal *terminal)

@@ -226,12 +226,7 @@ static void on_exit_of(struct tracer *tracer, pid_t tid, int status)
 	task_end(task);
 	proxy_note_closes(sandbox);
 	job_note_process_end(job, tid, status);
-	if (tid == sandbox->command_pid && !sandbox->ended) {
-		sandbox->command_has_ended = true;
-		sandbox->end_signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-	}
-	if (tid == sandbox->command_pid || tid == sandbox->init_pid)
-		sandbox_end(sandbox, WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
+	command_note_exit(sandbox, tid, status);
 }
 
 static void reap(struct tracer *tracer, pid_t tid)

@@ -152,7 +152,7 @@ def test_stalled_reader_stalls_only_the_writer(any_box: Box, kind: str) -> None:
     with open(ours, "rb"), open(theirs, "wb"):
         process = any_box.popen("--max-output", "1G", "--", "sh", "-c", script, stdout=theirs)
         assert process.stderr and process.stderr.readline() == "served\n"
-        process.terminate()
+        os.killpg(process.pid, signal.SIGTERM)
         assert process.wait() == 128 + signal.SIGTERM
         assert os.get_blocking(theirs)
 

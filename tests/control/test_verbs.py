@@ -10,10 +10,11 @@ from contextlib import closing
 import pytest
 
 from cli.checks import output_of, own_lines
-from control.client import is_alive, socket_of
+from control.client import connect, is_alive, socket_of
 from support import ORDINARY_USER
 from support.terminal import Terminal
 from support.waiting import wait_until
+from support.ways import ROUNDS
 
 
 def execute(box, *args, **keywords):
@@ -233,3 +234,26 @@ except ConnectionError:
 """
     assert output_of(box.native("python3", "-ISc", greet, path)) == "True\n"
     assert output_of(stranger.native("python3", "-ISc", greet, path)) == "False\n"
+
+
+def test_brief_verbs_are_served_while_others_wait_their_turn(box, start):
+    busy = [start(box, "s"), *(connect(box, "s") for _ in range(127))]
+    calls = [client.launch(["cat"], stdin=True) for client in busy]
+    waiting = box.popen_native(box.binary, "exec", "s", "echo", "my turn")
+    assert output_of(box.command("diff", "s")) == ""
+    busy.pop().close()
+    assert waiting.communicate() == ("my turn\n", "")
+    busy.append(connect(box, "s"))
+    late = box.popen_native(box.binary, "exec", "s", "true")
+    assert output_of(box.command("stop", "s")) == ""
+    assert busy[0].finish(calls[0]).outcome == (137, "stopped")
+    assert late.wait() == 125
+    for client in busy[1:]:
+        client.close()
+
+
+def test_stops_at_once_all_succeed(any_box):
+    for _ in range(ROUNDS):
+        output_of(any_box.command("start", "s", "--timeout", "60"))
+        stops = [any_box.popen_native(any_box.binary, "stop", "s") for _ in range(3)]
+        assert [(stop.communicate()[1], stop.returncode) for stop in stops] == [("", 0)] * 3

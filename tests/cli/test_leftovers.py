@@ -1,0 +1,39 @@
+"""What a command leaves running gets a short time to finish its output."""
+
+import gzip
+import shlex
+
+import pytest
+
+from cli.checks import output_of, own_lines
+from support import Box
+from support.ways import ROUNDS, WAYS, launcher
+
+NUMBERS = "".join(f"{number}\n" for number in range(1, 20001))
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_process_substitution_is_whole(any_box: Box, way: str) -> None:
+    with launcher(any_box, way) as run:
+        bash = [*shlex.split(run), "bash", "-c"]
+        for _ in range(ROUNDS):
+            result = any_box.native(*bash, "exec > >(tee /tmp/log) 2>&1; seq 20000")
+            assert (output_of(result) == NUMBERS, result.stderr) == (True, "")
+            output_of(any_box.native(*bash, "seq 20000 > >(gzip >a.gz)"))
+            assert gzip.decompress((any_box.work / "a.gz").read_bytes()).decode() == NUMBERS
+
+
+@pytest.mark.parametrize("way", ["run"])
+def test_slow_filter_is_waited_for(box: Box, way: str) -> None:
+    with launcher(box, way) as run:
+        result = box.native(*shlex.split(run), "bash", "-c", "exec > >(sleep 0.3; cat); echo late; exit 3")
+    assert (result.returncode, result.stdout, result.stderr) == (3, "late\n", "")
+
+
+@pytest.mark.parametrize("options", [[], ["--", "trapbox", "run"]])
+def test_what_does_not_finish_is_killed_and_the_status_is_the_commands(box: Box, options: list[str]) -> None:
+    result = box.run(*options, "--timeout", "0.7", "--", "sh", "-c", "sleep 600 & sleep 600 & exit 3")
+    assert (result.returncode, own_lines(result)) == (
+        3,
+        "trapbox: killed 2 processes that the command left running",
+    )
