@@ -6,6 +6,7 @@
 #include <time.h>
 
 #define NS_PER_SECOND 1000000000
+#define NS_PER_MS 1000000
 #define US_PER_SECOND 1000000
 
 static inline uint64_t monotonic_ns(void)

@@ -1,4 +1,5 @@
 #include "emulation/call.h"
+#include "base/clock.h"
 #include "emulation/fast/courier.h"
 
 #define RED_ZONE 128
@@ -7,6 +8,7 @@ void call_answer(const struct call *call, struct verdict verdict)
 {
 	bool may_block = verdict.kind == VERDICT_CONTINUE ? !verdict.value : verdict.value == -ERESTARTSYS;
 	call->task->blocking_call = may_block ? call->number : -1;
+	call->task->continued_ns = verdict.kind == VERDICT_CONTINUE ? monotonic_ns() : 0;
 	call->transport->answer(call, verdict);
 }
 

@@ -119,6 +119,8 @@ struct verdict call_try_until_done(struct call *call, call_handler *attempt);
 void parked_finish(struct parked *parked, struct verdict verdict);
 /* Ends the wait of a task that has a signal to take. */
 void parked_interrupt(struct parked *parked);
+/* For a transport that has seen the task wake: whether Linux would have let it sleep on. */
+bool parked_was_woken_in_vain(const struct parked *parked);
 /* Ends the wait of a task that has died. */
 void parked_abandon(struct parked *parked);
 /* Tries now, without waiting for the next tick, each parked call that has this `retry`. */

@@ -1,9 +1,14 @@
 #include "emulation/host_task.h"
 
+#include <signal.h>
+
 #include "base/files.h"
 
 /* The file lists every supplementary group. */
 #define MAX_STATUS_BYTES (1 << 20)
+#define SIGNAL_BIT(signal) (1ULL << ((signal)-1))
+#define IGNORED_BY_DEFAULT \
+	(SIGNAL_BIT(SIGCHLD) | SIGNAL_BIT(SIGCONT) | SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGWINCH))
 
 int host_status_read(pid_t pid, struct host_status *status)
 {
@@ -37,5 +42,13 @@ int host_signals_read(pid_t tid, struct host_signals *signals)
 		.ignored = number_after(text, "\nSigIgn:", 16, 0),
 		.caught = number_after(text, "\nSigCgt:", 16, 0),
 	};
+	if (strstr(text, "\nSigCgt:"))
+		signals->without_effect = signals->ignored | (IGNORED_BY_DEFAULT & ~signals->caught);
 	return 0;
+}
+
+bool host_signal_is_ignored(pid_t tid, int signal)
+{
+	struct host_signals signals;
+	return host_signals_read(tid, &signals) == 0 && (signals.without_effect & SIGNAL_BIT(signal));
 }

@@ -14,8 +14,11 @@ int host_status_read(pid_t pid, struct host_status *status);
 /* Bit N - 1 stands for signal N. `pending` has those of the thread and of its process. */
 struct host_signals {
 	uint64_t pending, blocked, ignored, caught;
+	uint64_t without_effect; /* those ignored by choice or by default; none under gVisor, which does not
+				    tell */
 };
 int host_signals_read(pid_t tid, struct host_signals *signals);
+bool host_signal_is_ignored(pid_t tid, int signal);
 
 /* The errors that /proc gives for a task that is on its way out. Any other means that we failed to look. */
 static inline bool means_task_is_leaving(int err)

@@ -13,7 +13,8 @@
 static bool has_signal_to_take(const struct task *task)
 {
 	struct host_signals signals;
-	return host_signals_read(task->tid, &signals) == 0 && (signals.pending & ~signals.blocked);
+	return host_signals_read(task->tid, &signals) == 0 &&
+	       (signals.pending & ~signals.blocked & ~signals.without_effect);
 }
 
 static void unlist(struct parked *parked)
@@ -48,6 +49,16 @@ void parked_interrupt(struct parked *parked)
 {
 	parked->call.transport->interrupt(&parked->call);
 	parked_finish(parked, reply_error(parked->never_restarts ? -ERESTARTNOHAND : -ERESTARTSYS));
+}
+
+bool parked_was_woken_in_vain(const struct parked *parked)
+{
+	struct host_signals signals;
+	if (host_signals_read(parked->call.task->tid, &signals) || !signals.without_effect)
+		return false;
+	const uint64_t due = signals.pending & ~signals.blocked;
+	/* With no signal, its process may be stopping. It joins in, unless that would lose its timeout. */
+	return due ? !(due & ~signals.without_effect) : parked->never_restarts;
 }
 
 static void check(struct parked *parked)

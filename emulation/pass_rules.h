@@ -15,6 +15,7 @@
 #include "emulation/table.h"
 #include "guest/lanes.h"
 #include "guest/name_cache.h"
+#include "guest/wait_stamp.h"
 
 // clang-format off
 #define RULE(...) {{__VA_ARGS__}}
@@ -23,6 +24,16 @@
 #define END_OF_RULES RULE({0})
 
 static const struct pass_rule self_rules[] = {FIRST_IS(0), END_OF_RULES};
+
+/* Waits with no timeout, or with one that needs no trap. */
+static const struct pass_rule third_is_null[] = {RULE(IS_ZERO(2)), END_OF_RULES};
+static const struct pass_rule fourth_is_null[] = {RULE(IS_ZERO(3)), END_OF_RULES};
+static const struct pass_rule epoll_rules[] = {
+	RULE({WAIT_TIMEOUT_ARGUMENT, 1U << 31, 1U << 31}),
+	RULE(HAS_ONLY(WAIT_TIMEOUT_ARGUMENT, SHORTEST_STAMPED_WAIT - 1)),
+	RULE({WAIT_TIMEOUT_ARGUMENT, WAIT_IS_STAMPED, WAIT_IS_STAMPED}),
+	END_OF_RULES,
+};
 
 /* The start of a file, and every position in a folder, has its low 32 bits clear. */
 #define OFFSET_HAS(bit) RULE({1, 1ULL << (bit), 1ULL << (bit)})

@@ -134,6 +134,7 @@ static struct process *process_fork(const struct process *parent, pid_t pid)
 	process->hatch = hatch_share(parent->hatch);
 	process->hatch_number = parent->hatch_number;
 	process->session = parent->session;
+	process->has_timed_sockets = parent->has_timed_sockets;
 	process->spares_a_cpu = parent->spares_a_cpu;
 	process->core_limit = parent->core_limit;
 	process->loader_path = parent->loader_path;
@@ -218,6 +219,9 @@ void task_end(struct task *task)
 	credentials_drop(task->credentials);
 	load_plan_free(task->pending_exec);
 	free(task->epilogue_data);
+	timer_disarm(task->sandbox->reactor, &task->following.deadline);
+	timer_disarm(task->sandbox->reactor, &task->following.time_off);
+	free(task->following.resumption);
 	free(task->borrowed);
 	free(task->diversion);
 	free(task->traced);

@@ -11,6 +11,7 @@
 #include "emulation/fast/foresight.h"
 #include "emulation/fd_info.h"
 #include "emulation/readers/state.h"
+#include "emulation/tracer_state.h"
 #include "vfs/vfs.h"
 
 #define MAX_GROUPS 1024
@@ -60,6 +61,7 @@ struct process {
 	uint64_t address_space;    /* the same number in all processes that share their memory */
 	pid_t session;             /* of the last setsid that it or an ancestor asked for, or 0 */
 	bool has_several_tables;   /* of descriptors, among its threads; or it may have */
+	bool has_timed_sockets;    /* it or an ancestor has set a timeout on one */
 	bool spares_a_cpu;         /* see crowd.c */
 	uint64_t large_file_bytes; /* of all the large files that it has mapped */
 	/* The fast path's. */
@@ -86,6 +88,7 @@ struct task {
 	struct parked *parked;
 	/* The last call that was continued or parked, and so can really be interrupted; else -1. */
 	int blocking_call;
+	uint64_t continued_ns; /* when its last call that trapped was continued; 0 if it was answered */
 	bool is_held;          /* it has been asked to stop for a measurement */
 	bool wakes_elsewhere;  /* at its next answer, since the supervisor has work for this core */
 	bool is_forking;       /* it has been promised room for one more task */
@@ -111,11 +114,10 @@ struct task {
 	call_epilogue *epilogue;
 	void *epilogue_data;
 	uint64_t stack_pointer;
-	/* A wait that was resumed after a signal, and is followed until it ends. */
-	struct resumed_wait {
-		uint64_t deadline_ms; /* 0 if there is none */
-		int number;
-	} resumed_wait;
+	struct following following;
+	struct {
+		struct given_reply last, lost;
+	} replies;
 	struct task *previous_thread, *next_thread;
 	UT_hash_handle hh;
 };

@@ -8,9 +8,11 @@
 #include <linux/fs.h>
 #include <linux/limits.h>
 #include <linux/stat.h>
+#include <linux/time.h>
 
 #include "guest/arch/fast_frame.h"
 #include "guest/shared_state.h"
+#include "guest/wait_stamp.h"
 
 #define MAX_CHAIN 64
 #define MAX_NESTED_LINKS 3
@@ -399,8 +401,21 @@ static long answer_consistently(const struct fast_frame *call, uint32_t *generat
 	return FAST_MISS;
 }
 
+/* The call is then made from its own site, with that register. */
+static long stamp_wait(struct fast_frame *call)
+{
+	const int timeout = (int)call->args[WAIT_TIMEOUT_ARGUMENT];
+	struct __kernel_timespec now = {0};
+	if (timeout >= SHORTEST_STAMPED_WAIT && SYSCALL(clock_gettime, CLOCK_MONOTONIC, &now) == 0)
+		call->args[WAIT_TIMEOUT_ARGUMENT] =
+			wait_stamped(timeout, now.tv_sec * 1000 + now.tv_nsec / 1000000 + 1);
+	return FAST_MISS;
+}
+
 long fast_call(struct fast_frame *call)
 {
+	if (!cache()->is_off && (call->number == __NR_epoll_wait || call->number == __NR_epoll_pwait))
+		return stamp_wait(call);
 	if (cache()->is_off || (cache()->checks_tasks && !find_own_task()))
 		return FAST_MISS;
 	uint32_t generation;

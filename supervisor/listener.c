@@ -5,6 +5,7 @@
 #include "base/features.h"
 #include "emulation/dispatch.h"
 #include "supervisor/arch/registers.h"
+#include "supervisor/lost_replies.h"
 #include "supervisor/tracing/tracer.h"
 
 static bool is_valid(const struct call *call)
@@ -38,6 +39,8 @@ static void answer(const struct call *call, struct verdict verdict)
 		response.error = (int)verdict.value;
 	else
 		response.val = verdict.value;
+	if (call->task)
+		lost_reply_prepare(call, verdict);
 	bool wakes_elsewhere =
 		call->task && call->task->wakes_elsewhere && feature_allowed(FEATURE_SYNC_WAKE);
 	if (wakes_elsewhere)
@@ -75,8 +78,12 @@ static void serve(int listener, struct sandbox *sandbox)
 		.id = notification.id,
 	};
 	memcpy(call.args, notification.data.args, sizeof(call.args));
+	lost_replies_note_id(call.id);
+	long result;
+	if (call.task && lost_reply_take(&call, &result))
+		answer(&call, reply_result(result));
 	/* Its handler has just seen these very registers, and let it continue. */
-	if (call.task && call_is_retraced(&call))
+	else if (call.task && call_is_retraced(&call))
 		answer(&call, reply_continue());
 	else if (call.task)
 		dispatch(&call);

@@ -54,6 +54,8 @@ static const struct option options[] = {
 	OF_KIND(SOL_SOCKET, SO_PEEK_OFF, NATIVE),
 	OF_KIND(SOL_SOCKET, SO_TIMESTAMP, NATIVE),
 	OF_KIND(SOL_SOCKET, SO_TIMESTAMPNS, NATIVE),
+	OF_KIND(SOL_SOCKET, SO_RCVTIMEO, NATIVE),
+	OF_KIND(SOL_SOCKET, SO_SNDTIMEO, NATIVE),
 	OF_KIND(SOL_SOCKET, SO_RCVTIMEO_NEW, NATIVE),
 	OF_KIND(SOL_SOCKET, SO_SNDTIMEO_NEW, NATIVE),
 
@@ -137,6 +139,7 @@ int socket_option(const struct socket *socket, int level, int name)
 void socket_inherit_options(struct socket *socket, const struct socket *from)
 {
 	socket->passes_credentials = from->passes_credentials;
+	socket->wait_options = from->wait_options;
 	for (size_t i = 0; i < from->option_count; i++)
 		APPEND(socket->options, socket->option_count) = from->options[i];
 }
@@ -209,6 +212,7 @@ struct verdict sys_setsockopt(struct call *call)
 	if (level == SOL_SOCKET && name == SO_PASSCRED &&
 	    guest_read(call, call->args[3], &value, sizeof(value)) == 0)
 		socket->passes_credentials = value;
+	wait_options_note(call, &socket->wait_options);
 	/* The option's name is in a register, and it is harmless on any socket that a guest has. */
 	if (option->kind == NATIVE)
 		return reply_continue_at_once();

@@ -17,6 +17,7 @@
 
 #include "emulation/descriptors.h"
 #include "emulation/net/state.h"
+#include "emulation/timed_waits.h"
 
 #define MAX_SOCKETS (1 << 17)
 
@@ -41,6 +42,7 @@ struct socket {
 	bool has_dialled;         /* its stand-in's peer has the name of a doorway */
 	bool has_written_last;    /* from now on, TCP too would fail a write to a closed peer */
 	bool passes_credentials;
+	struct wait_options wait_options;
 	struct option_value *options;
 	size_t option_count;
 

@@ -116,6 +116,12 @@ static inline void put_restart(registers *values)
 	put_no_call(values);
 }
 
+/* Whether it has been put back to make its call again, by put_restart() or by the kernel. */
+static inline bool is_rewound(const registers *values)
+{
+	return values->rcx == values->rip + SYSCALL_INSTRUCTION_BYTES;
+}
+
 /* For a task that is returning from a call: has it run the same instruction again, as another call. */
 static inline void put_next_call(registers *values, int number, const uint64_t args[6])
 {

@@ -23,6 +23,7 @@ struct traced_call {
 	} state;
 	bool awaits_entry_stop; /* see entry_stop_follows_seccomp() */
 	bool has_been_borrowed;
+	bool was_woken_in_vain; /* from its pause */
 	bool is_skipped;
 	long result; /* of a skipped call */
 };

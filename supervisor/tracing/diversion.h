@@ -25,8 +25,3 @@ void diversion_take_result(struct task *task, long result);
 
 /* errands.c: at a stop of a task that readers.h has asked for. True if it is to stay stopped. */
 bool errands_keep_stopped(struct task *task);
-
-/* cut_short.c: for a task whose call has just returned. If that was to wait for more, has it go on. */
-void cut_short_go_on(struct task *task);
-/* Gives such a call what it has done so far. */
-void cut_short_end(struct task *task);

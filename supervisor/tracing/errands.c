@@ -89,18 +89,13 @@ bool errands_keep_stopped(struct task *task)
 {
 	if (!task->reading.is_asked || task->traced || task->borrowed || is_on_errand(task))
 		return false;
-	cut_short_end(task);
 	if (task->reading.errand)
 		check_call_site(task);
 	const enum stop_order order = readers_at_stop(task);
 	/* The call starts again, and asks again. */
 	if (order != STOP_ENDS)
 		task->retrace = RETRACE_NONE;
-	if (order == STOP_FOR_ERRAND) {
+	if (order == STOP_FOR_ERRAND)
 		set_out(task);
-	} else if (order == STOP_ENDS) {
-		mend_wait(task);
-		cut_short_go_on(task);
-	}
 	return order == STOP_LASTS;
 }

@@ -8,6 +8,7 @@
 #include "emulation/table.h"
 #include "supervisor/ptrace/stopped_call.h"
 #include "supervisor/tracing/diversion.h"
+#include "supervisor/tracing/following.h"
 #include "supervisor/tracing/tracer.h"
 
 void task_resume(struct task *task, int signal)
@@ -21,8 +22,10 @@ void task_resume(struct task *task, int signal)
 		task->wants_stop = false;
 		ptrace(PTRACE_INTERRUPT, task->tid, 0, 0);
 	}
-	bool follows_call = task->traced || task->retrace || task->borrowed || task->diversion ||
-			    task->resumed_wait.deadline_ms;
+	bool follows_call =
+		task->traced || task->retrace || task->borrowed || task->diversion || is_followed(task);
+	if (!follows_call)
+		task->following.entered_ns = 0;
 	ptrace(follows_call ? PTRACE_SYSCALL : PTRACE_CONT, task->tid, 0, (long)signal);
 }
 
@@ -40,9 +43,11 @@ static void interrupt(const struct call *call)
 /* With a listener, a call that is made again may be notified, and then we would wait for ourselves. */
 static bool wait_for_signal(const struct call *call)
 {
-	if (call->task->process->hatch && call->task->traced->state != PAUSED)
+	if (!call->task->process->hatch || call->task->traced->was_woken_in_vain)
+		return false;
+	if (call->task->traced->state != PAUSED)
 		borrow_pause(call->task);
-	return call->task->process->hatch;
+	return true;
 }
 
 static bool asks_for_restart(long result)
@@ -64,10 +69,14 @@ static void give_result(struct task *task, long result)
 	else if (traced->is_skipped && asks_for_restart(result))
 		task->wants_stop = true;
 	registers_set(task->tid, &traced->at_entry);
-	if (task->diversion && traced->state != STOPPED_AT_ENTRY)
-		diversion_take_result(task, result);
-	else
+	if (traced->state == STOPPED_AT_ENTRY) {
 		task_resume(task, 0);
+	} else if (task->diversion) {
+		diversion_take_result(task, result);
+	} else {
+		following_at_exit(task);
+		task_resume(task, 0);
+	}
 }
 
 static void skip(struct task *task, long result)
@@ -171,12 +180,6 @@ void traced_call_enter(struct task *task)
 	serve(task);
 }
 
-void traced_call_enter_again(struct task *task)
-{
-	task->retrace = RETRACE_RUNNING;
-	traced_call_enter(task);
-}
-
 static void finish(struct task *task)
 {
 	registers now;
@@ -194,18 +197,43 @@ static void finish(struct task *task)
 	give_result(task, result);
 }
 
-void traced_call_exit(struct task *task)
+/* The task is followed, or is to be traced when it has started its call again. */
+static void step_untraced(struct task *task)
+{
+	registers values;
+	if (!registers_get(task->tid, &values))
+		return;
+	/* On the way into a call, the result reads ENOSYS. */
+	const bool is_entry = call_result_in(&values) == -ENOSYS && !task->following.entered_ns;
+	if (is_entry)
+		following_at_entry(task, &values);
+	else
+		following_at_exit(task);
+	if (is_entry && task->retrace == RETRACE_WANTED) {
+		task->retrace = RETRACE_RUNNING;
+		traced_call_enter(task);
+		return;
+	}
+	if (task->retrace == RETRACE_RUNNING)
+		task->retrace = RETRACE_NONE;
+	/* Linux lets any stop stand in for the one that was asked for. */
+	task->wants_stop |= task->is_held || task->takes_terminal || task->retrace;
+	task_resume(task, 0);
+}
+
+void traced_call_step(struct task *task)
 {
 	struct traced_call *traced = task->traced;
 	if (!traced) {
-		task->retrace = RETRACE_NONE;
-		task_resume(task, 0);
+		step_untraced(task);
 	} else if (traced->awaits_entry_stop) {
 		traced->awaits_entry_stop = false;
 		task_resume(task, 0);
 	} else if (traced->state == PAUSED) {
 		traced->state = STOPPED_AT_EXIT;
-		if (task->parked)
+		/* The signal stays pending, so it cannot pause again, and is watched as with a listener. */
+		traced->was_woken_in_vain = task->parked && parked_was_woken_in_vain(task->parked);
+		if (task->parked && !traced->was_woken_in_vain)
 			parked_interrupt(task->parked);
 	} else if (traced->state == ANSWERED) {
 		finish(task);

@@ -14,6 +14,8 @@
 #include "supervisor/arch/registers.h"
 #include "supervisor/ptrace/wait_status.h"
 #include "supervisor/tracing/diversion.h"
+#include "supervisor/tracing/following.h"
+#include "supervisor/tracing/resumption.h"
 
 /* A parent that is killed inside fork never reports its child. */
 #define ORPHAN_WAIT_MS 2000
@@ -86,8 +88,10 @@ static void on_event_stop(struct task *task, int signal)
 {
 	bool is_group_stop = signal == SIGSTOP || signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
 	limits_note_stop(task);
-	if (task->is_held && !is_group_stop && !task->diversion)
-		mend_interrupted_call(task);
+	if (!task->diversion && !task->borrowed) {
+		following_at_stop(task);
+		resumption_at_stop(task, 0);
+	}
 	task->is_held = false;
 	if (!is_group_stop && task->takes_terminal)
 		taking_terminal_begin(task);
@@ -170,6 +174,10 @@ static void on_signal(struct tracer *tracer, struct task *task, int signal)
 	/* The call will now trap, and give EFAULT if its pointer was the cause. */
 	if (was_in_fast_path && (signal == SIGSEGV || signal == SIGBUS) && info.si_code > 0)
 		signal = 0;
+	if (signal && !task->diversion && !task->borrowed) {
+		following_at_signal(task, &info);
+		signal = resumption_at_stop(task, signal);
+	}
 	if (signal == SIGPIPE && info.si_pid == task->process->pid && mend_broken_pipe(task))
 		signal = 0;
 	if (signal_present(task, &info))
@@ -197,14 +205,10 @@ static void on_stop(struct tracer *tracer, pid_t tid, int status)
 		on_event_stop(task, signal);
 	else if (signal == SYSCALL_STOP && task->diversion && !task->traced)
 		diversion_step(task);
-	else if (signal == SYSCALL_STOP && task->retrace == RETRACE_WANTED)
-		traced_call_enter_again(task);
 	else if (signal == SYSCALL_STOP && task->borrowed)
 		taking_terminal_step(task);
-	else if (signal == SYSCALL_STOP && task->resumed_wait.deadline_ms && !task->traced)
-		follow_resumed_wait(task);
 	else if (signal == SYSCALL_STOP)
-		traced_call_exit(task);
+		traced_call_step(task);
 	else
 		on_signal(tracer, task, signal);
 }

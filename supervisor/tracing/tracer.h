@@ -7,6 +7,7 @@
 
 #include "emulation/call.h"
 #include "emulation/sandbox.h"
+#include "supervisor/arch/registers.h"
 #include "supervisor/stdio/guest_stdio.h"
 
 #define SYSCALL_STOP (SIGTRAP | 0x80)
@@ -32,9 +33,8 @@ void note_that_entry_stop_follows_seccomp(void);
 
 /* traced_calls.c: the transport for calls that come as stops. */
 void traced_call_enter(struct task *task);
-/* At the entry of a call that reply_retrace() has restarted. */
-void traced_call_enter_again(struct task *task);
-void traced_call_exit(struct task *task);
+/* At the entry or the exit of a call of the program's own. */
+void traced_call_step(struct task *task);
 /* Lets a stopped task go on. */
 void task_resume(struct task *task, int signal);
 /* counted_calls.c: only with --stats. False if this seccomp stop is not one of those that it adds. */
@@ -43,11 +43,10 @@ void counted_calls_note_exec(struct task *task);
 /* interruptions.c */
 /* True if the task was in the fast path, where a fault is not the program's own. */
 bool mend_interrupted_call(struct task *task);
-/* After a stop that no signal caused. The wait goes on, however long its timeout. */
-void mend_wait(struct task *task);
+/* Whether a signal has taken back the notification of the call that these registers return from. */
+bool was_never_received(struct task *task, const registers *values);
 /* At a SIGPIPE. True if the write that raised it now succeeds, so that the signal is to be dropped. */
 bool mend_broken_pipe(struct task *task);
-void follow_resumed_wait(struct task *task);
 /* taking_terminal.c: at the stop that `takes_terminal` asked for, and then at each system call stop. */
 void taking_terminal_begin(struct task *task);
 void taking_terminal_step(struct task *task);

@@ -11,9 +11,10 @@
 
 /* The most useful first, in case the padding is short. */
 static const int served_calls[] = {
-	SYS_newfstatat, SYS_openat,     SYS_readlink, SYS_fstat,   SYS_access, SYS_statx,
-	SYS_getdents64, SYS_stat,       SYS_lstat,    SYS_open,    SYS_getcwd, SYS_faccessat2,
-	SYS_faccessat,  SYS_readlinkat, SYS_getuid,   SYS_geteuid, SYS_getgid, SYS_getegid,
+	SYS_newfstatat, SYS_openat,     SYS_readlink,  SYS_fstat,      SYS_access,
+	SYS_statx,      SYS_getdents64, SYS_stat,      SYS_lstat,      SYS_open,
+	SYS_getcwd,     SYS_faccessat2, SYS_faccessat, SYS_readlinkat, SYS_getuid,
+	SYS_geteuid,    SYS_getgid,     SYS_getegid,   SYS_epoll_wait, SYS_epoll_pwait,
 };
 
 static uint8_t *put_relative(uint8_t *at, const char *opcode, const uint8_t *target)

@@ -183,58 +183,6 @@ static int epoll_on(int fd)
 	return epoll;
 }
 
-/* Linux drops an ignored signal when it is sent, but wakes a traced task for it. */
-static pid_t send_ignored_signals(int rounds, struct gate when_done)
-{
-	handle_signal(SIGUSR1, SIG_IGN, 0);
-	pid_t child = start_child();
-	if (child == 0) {
-		for (int i = 0; i < rounds; i++) {
-			sleep_ms(2);
-			MUST(kill(getppid(), i % 2 ? SIGUSR1 : SIGWINCH));
-		}
-		open_gate(when_done);
-		for (;;)
-			pause();
-	}
-	return child;
-}
-
-CASE(ignored_signals_do_not_interrupt_epoll_wait)
-{
-	struct epoll_event event;
-	struct gate done = new_gate();
-	pid_t child = send_ignored_signals(10, done);
-	SHOW(epoll_wait(epoll_on(done.fds[0]), &event, 1, -1));
-	SHOW_TEXT(kill_and_wait(child));
-}
-
-CASE(ignored_signals_do_not_prolong_timeouts)
-{
-	struct epoll_event event;
-	struct gate done = new_gate();
-	sigset_t never_sent = block_signal(SIGUSR2);
-	pid_t child = send_ignored_signals(2500, done);
-	SHOW(epoll_wait(epoll_on(done.fds[0]), &event, 1, 20));
-	SHOW(sigtimedwait(&never_sent, NULL, &(struct timespec){.tv_nsec = 20000000}));
-	SHOW(usleep(20000));
-	SHOW(ready_events(done.fds[0], 0));
-	SHOW_TEXT(kill_and_wait(child));
-}
-
-CASE(exit_of_a_child_does_not_interrupt_epoll_wait)
-{
-	struct epoll_event event;
-	int epoll = epoll_on(new_gate().fds[0]);
-	pid_t child = start_child();
-	if (child == 0) {
-		sleep_ms(10);
-		finish();
-	}
-	SHOW(epoll_wait(epoll, &event, 1, 40));
-	SHOW_TEXT(wait_for(child));
-}
-
 CASE(handled_signals_interrupt_blocking_calls)
 {
 	struct epoll_event event;

@@ -1,0 +1,15 @@
+/*
+ * Calls that return only when all is done, such as a write to a pipe. A stop ends one that is partly done, as
+ * a signal does, and the kernel cannot restart it. These say which call does the rest.
+ *
+ * `own` has the program's own call, and as its result the count so far.
+ */
+#pragma once
+
+#include "emulation/task.h"
+#include "supervisor/arch/registers.h"
+
+/* Gives registers with the next call in them. False if the program's own would not have waited for more. */
+bool remainder_find(struct task *task, const registers *own, registers *next);
+/* Counts the positive result of such a call. */
+void remainder_add(const struct task *task, registers *own, const registers *made);

@@ -1,0 +1,17 @@
+/* Blocking calls under signals that are ignored. Linux drops those, but wakes a traced task for them. */
+#pragma once
+
+#include "sockets.h"
+
+/* Starts a child that sends them without end, and returns once it has begun. */
+pid_t start_storm(void);
+/* Threads that take some of the signals that are meant for the first. */
+void start_bystanders(void);
+struct connection new_socketpair(void);
+/* A pty in raw mode: `client` is the slave. */
+struct connection new_terminal(int least, int deciseconds);
+void set_timeout(int fd, int option, int ms);
+
+/* ignored_signals_transfers.c and ignored_signals_waits.c */
+void run_transfers(void);
+void run_waits(void);
