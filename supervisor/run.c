@@ -134,13 +134,11 @@ static int run_in_sandbox(struct run *run)
 	run->sandbox.wants_fast_path = !run->policy->no_fast_path;
 	run->command.environment = run->view.environment.items;
 	vfs_ref(run->command.cwd);
-	view_warn_of_tracked_secrets(&run->view, vfs);
 	int status = supervise_within_limits(run);
 	if (run->sandbox.stats)
 		stats_print(run->sandbox.stats);
 	explain_ending(run);
 	vfs_unref(run->command.cwd);
-	view_warn_of_tracked_secrets(&run->view, vfs);
 	return state_finish(&run->state, vfs, run->policy->quiet) ? EXIT_TRAPBOX_ERROR : status;
 }
 
@@ -172,7 +170,6 @@ static int run_in_child_sandbox(struct run *run)
 	if (oversight_attach(run->oversight, stand_in, run->command.umask) || inner_request_child(&inner) ||
 	    begin_state(run))
 		return EXIT_TRAPBOX_ERROR;
-	view_warn_of_tracked_secrets(&run->view, &stand_in->vfs);
 	int status = supervise_child(run, &inner);
 	explain_ending(run);
 	int err = inner.store ? state_take_store_back(&run->state, inner.store)

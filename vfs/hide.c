@@ -1,42 +1,7 @@
 #include "vfs/hide.h"
 
-static const char *const secrets[] = {
-	".env",
-	"!.env/", /* a folder of that name is a Python venv */
-	".env.*",
-	"!.env.example",
-	"!.env.sample",
-	"!.env.template",
-	"!.env.dist",
-	"!.env.defaults",
-	"!.env.test",
-	".ssh",
-	"id_rsa",
-	"id_dsa",
-	"id_ecdsa",
-	"id_ed25519",
-	".gnupg",
-	".aws",
-	".azure",
-	".kube",
-	".s3cfg",
-	".boto",
-	".vault-token",
-	".terraformrc",
-	"credentials.tfrc.json",
-	".netrc",
-	".git-credentials",
-	".pgpass",
-	".my.cnf",
-	".pypirc",
-	".npmrc",
-	"credentials.toml",
-	"**/.cargo/credentials",
-	"**/.gem/credentials",
-	"**/.docker/config.json",
-	"**/.config/gcloud",
-	"**/.config/gh/hosts.yml",
-};
+#include "vfs/secret_names.h"
+#include "vfs/secrets.h"
 
 void hide_rules_free(struct hide_rules *rules)
 {
@@ -52,39 +17,72 @@ void hide_rules_free(struct hide_rules *rules)
 	free(rules->anchors);
 	free(rules->private_folders);
 	free(rules->state_path);
+	secrets_free(rules->secrets);
 	*rules = (struct hide_rules){0};
 }
 
-int hide_add(struct hide_rules *rules, const char *pattern, bool unhide)
+static int add_rule(struct hide_rules *rules, const char *pattern, bool unhide, enum hide_verdict verdict)
 {
-	struct hide_rule rule = {0};
-	int err = rules->rule_count < HIDE_MAX_RULES ? glob_parse(pattern, &rule.glob) : -E2BIG;
+	struct hide_rule rule = {.unhide = unhide, .is_default = verdict != HIDE_BY_USER};
+	int err = glob_parse(pattern, &rule.glob);
 	if (err)
 		return err;
 	rule.pattern = xstrdup(pattern);
-	rule.unhide = unhide;
 	rule.glob.negated ^= unhide;
-	rules->initials[(unsigned char)rule.glob.initial] |= !rule.glob.negated;
+	/* On a file system that folds case, ".ENV" is the same file. */
+	rule.glob.ignores_case = rule.is_default;
+	rule.verdict = !rule.glob.negated ? verdict : rule.is_default ? HIDE_NOTHING : HIDE_LIFTED;
+	const char *last = rule.glob.parts.items[rule.glob.parts.count - 1];
+	rule.ending = last + strlen(last);
+	while (rule.ending > last && !strchr("*?]\\", rule.ending[-1]))
+		rule.ending--;
+	rule.ending_length = strlen(rule.ending);
+	if (!rule.glob.negated) {
+		uint16_t *chain = &rules->by_initial[(unsigned char)rule.glob.initial];
+		rule.next = *chain;
+		*chain = rules->rule_count + 1;
+	}
 	APPEND(rules->rules, rules->rule_count) = rule;
 	return 0;
 }
 
+int hide_add(struct hide_rules *rules, const char *pattern, bool unhide)
+{
+	return rules->rule_count - rules->default_count < HIDE_MAX_RULES
+		       ? add_rule(rules, pattern, unhide, HIDE_BY_USER)
+		       : -E2BIG;
+}
+
+static void add_each(struct hide_rules *rules, const char *const *patterns, enum hide_verdict verdict)
+{
+	for (; *patterns; patterns++)
+		if (add_rule(rules, *patterns, false, verdict))
+			abort();
+}
+
 void hide_add_defaults(struct hide_rules *rules)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(secrets); i++) {
-		if (hide_add(rules, secrets[i], false))
-			abort();
-		struct hide_rule *rule = &rules->rules[rules->rule_count - 1];
-		rule->is_default = true;
-		/* On a file system that folds case, ".ENV" is the same file. */
-		rule->glob.ignores_case = true;
-	}
+	add_each(rules, names_of_secrets, HIDE_SECRET);
+	add_each(rules, names_of_logins, HIDE_LOGIN);
+	rules->default_count = rules->rule_count;
+	rules->secrets = secrets_new();
 }
 
 void hide_add_anchor(struct hide_rules *rules, const char *host_path, const char *guest_path)
 {
 	APPEND(rules->anchors, rules->anchor_count) =
 		(struct hide_anchor){xstrdup(host_path), xstrdup(guest_path)};
+}
+
+const char *hide_anchor_over(const struct hide_rules *rules, const char *host_path)
+{
+	const char *deepest = NULL;
+	for (size_t i = 0; i < rules->anchor_count; i++) {
+		const char *top = rules->anchors[i].host_path;
+		if (path_below(host_path, top) && (!deepest || strlen(top) > strlen(deepest)))
+			deepest = top;
+	}
+	return deepest;
 }
 
 void hide_add_private_folder(struct hide_rules *rules, struct file_id id)
@@ -125,28 +123,49 @@ static bool rule_matches(const struct hide_rules *rules, const struct hide_rule 
 	return false;
 }
 
-bool hide_may_match(const struct hide_rules *rules, const char *name)
+static bool has_ending(const struct hide_rule *rule, const char *name, size_t length)
 {
-	if (!rules->initials[0] && !rules->initials[(unsigned char)glob_initial(*name)])
-		return false;
-	for (size_t i = 0; i < rules->rule_count; i++) {
-		const struct glob *glob = &rules->rules[i].glob;
-		if (glob_may_match(glob, name) && !glob->negated && glob_last_part_matches(glob, name))
+	const size_t size = rule->ending_length;
+	return !size || (size <= length && glob_initial(name[length - size]) == glob_initial(*rule->ending) &&
+			 strcasecmp(name + length - size, rule->ending) == 0);
+}
+
+static bool chain_may_match(const struct hide_rules *rules, char initial, const char *name, size_t length)
+{
+	for (size_t next = rules->by_initial[(unsigned char)initial]; next;) {
+		const struct hide_rule *rule = &rules->rules[next - 1];
+		if (has_ending(rule, name, length) && glob_last_part_matches(&rule->glob, name))
 			return true;
+		next = rule->next;
 	}
 	return false;
 }
 
-bool hide_matches(const struct hide_rules *rules, const char *host_path, bool is_folder, bool with_defaults)
+bool hide_may_match(const struct hide_rules *rules, const char *name)
+{
+	const size_t length = strlen(name);
+	return chain_may_match(rules, 0, name, length) ||
+	       chain_may_match(rules, glob_initial(*name), name, length);
+}
+
+enum hide_verdict hide_judge(const struct hide_rules *rules, const char *host_path, bool is_folder,
+			     bool with_defaults)
 {
 	const char *name = path_last_name(host_path);
-	for (size_t i = rules->rule_count; i--;) {
+	const size_t length = strlen(name);
+	for (size_t i = rules->rule_count; i-- > (with_defaults ? 0 : rules->default_count);) {
 		const struct hide_rule *rule = &rules->rules[i];
-		if ((with_defaults || !rule->is_default) && glob_may_match(&rule->glob, name) &&
+		if (glob_may_match(&rule->glob, name) && has_ending(rule, name, length) &&
+		    !(is_folder && rule->verdict == HIDE_SECRET) &&
 		    rule_matches(rules, rule, host_path, is_folder))
-			return !rule->glob.negated;
+			return rule->verdict;
 	}
-	return false;
+	return HIDE_NOTHING;
+}
+
+bool hide_matches(const struct hide_rules *rules, const char *host_path, bool is_folder, bool with_defaults)
+{
+	return hide_judge(rules, host_path, is_folder, with_defaults) > HIDE_LIFTED;
 }
 
 bool hide_is_same_below(const struct hide_rules *rules, const char *host_path, const char *other_host_path)
@@ -154,11 +173,11 @@ bool hide_is_same_below(const struct hide_rules *rules, const char *host_path, c
 	/* With the state moved away, a guest could put its own in that place for the next run to find. */
 	if (rules->state_path && path_below(rules->state_path, host_path))
 		return false;
-	for (size_t i = 0; i < rules->rule_count; i++) {
+	for (size_t i = rules->default_count; i < rules->rule_count; i++) {
 		const struct glob *glob = &rules->rules[i].glob;
 		if (glob_progress(glob, host_path + 1) != glob_progress(glob, other_host_path + 1))
 			return false;
-		if (!glob->anchored || rules->rules[i].is_default)
+		if (!glob->anchored)
 			continue;
 		for (size_t j = 0; j < 2 * rules->anchor_count; j++) {
 			const char *anchor = rules->anchors[j / 2].host_path;

@@ -9,13 +9,31 @@
 #include "base/files.h"
 #include "vfs/glob.h"
 
+/* Beside the defaults. */
 #define HIDE_MAX_RULES 1024
+
+enum hide_verdict {
+	HIDE_NOTHING,
+	HIDE_LIFTED, /* by the user */
+	HIDE_SECRET, /* a default: a file of a project's own, which a guest may make if the host has none */
+	HIDE_LOGIN,  /* a default that the user's tools would obey, so no guest may make it */
+	HIDE_BY_USER,
+};
+
+static inline bool hide_is_secret(enum hide_verdict verdict)
+{
+	return verdict == HIDE_SECRET || verdict == HIDE_LOGIN;
+}
 
 struct hide_rule {
 	struct glob glob;
 	char *pattern; /* with `unhide`, as it was given */
 	bool unhide;
 	bool is_default; /* a well-known secret; these leave a root file system alone */
+	enum hide_verdict verdict;
+	const char *ending; /* of any name that it matches */
+	size_t ending_length;
+	size_t next; /* as in `by_initial` */
 };
 
 struct hide_anchor {
@@ -25,8 +43,10 @@ struct hide_anchor {
 
 struct hide_rules {
 	struct hide_rule *rules;
-	size_t rule_count;
-	bool initials[UCHAR_MAX + 1]; /* of the globs that hide */
+	size_t rule_count, default_count;
+	uint16_t
+		by_initial[UCHAR_MAX + 1]; /* chains of the rules that hide: one more than the number, or 0 */
+	struct secrets *secrets;           /* NULL without the defaults */
 	struct hide_anchor *anchors;
 	size_t anchor_count;
 	struct file_id *private_folders; /* trapbox's own files, hidden wherever they turn up */
@@ -35,6 +55,7 @@ struct hide_rules {
 };
 
 void hide_rules_free(struct hide_rules *rules);
+/* Before any other rule. */
 void hide_add_defaults(struct hide_rules *rules);
 /* The last rule that matches decides. */
 int hide_add(struct hide_rules *rules, const char *pattern, bool unhide);
@@ -44,9 +65,13 @@ void hide_add_private_folder(struct hide_rules *rules, struct file_id id);
 /* A quick look: false if no rule can hide a file with this name, wherever it is. */
 bool hide_may_match(const struct hide_rules *rules, const char *name);
 /* These look at the last name only: the folders above it were judged on the way. */
+enum hide_verdict hide_judge(const struct hide_rules *rules, const char *host_path, bool is_folder,
+			     bool with_defaults);
 bool hide_matches(const struct hide_rules *rules, const char *host_path, bool is_folder, bool with_defaults);
 bool hide_is_private_folder(const struct hide_rules *rules, struct file_id id);
-/* Whether the rules would treat what is below one folder as they do what is below the other. */
+/* The top of the deepest of the user's mounts that has this path, or NULL. */
+const char *hide_anchor_over(const struct hide_rules *rules, const char *host_path);
+/* Whether the user's rules would treat what is below one folder as they do what is below the other. */
 bool hide_is_same_below(const struct hide_rules *rules, const char *host_path, const char *other_host_path);
 /* Whether a path is hidden, or a folder between `top` and it. */
 bool hide_matches_below(const struct hide_rules *rules, const char *top, const char *host_path,

@@ -4,6 +4,7 @@
 #include <sys/statfs.h>
 
 #include "base/message.h"
+#include "vfs/secrets.h"
 
 void host_options_to_spec(const struct host_options *options, struct layer_spec *spec)
 {
@@ -23,6 +24,18 @@ struct host_options host_options_of(const struct layer_spec *spec)
 				     .public_only = spec->flags & LAYER_PUBLIC_ONLY,
 				     .hides_secrets = spec->flags & LAYER_HIDES_SECRETS,
 				     .skips_volumes = spec->flags & LAYER_SKIPS_VOLUMES};
+}
+
+void host_options_present_owner(const struct host_options *options, uid_t *uid, gid_t *gid)
+{
+	if (options->owners == OWNERS_ARE_GUEST) {
+		*uid = options->guest_uid;
+		*gid = options->guest_gid;
+	} else if (options->owners == OWNERS_OF_IMAGE) {
+		/* Here guest_uid and guest_gid are those of whoever unpacked the image. */
+		*uid = *uid == options->guest_uid ? 0 : *uid;
+		*gid = *gid == options->guest_gid ? 0 : *gid;
+	}
 }
 
 /* Files of these kinds are the host kernel's controls, and /proc/self in them would be the supervisor. */
@@ -67,22 +80,24 @@ void host_tree_path(const struct host_tree *tree, struct buffer *out)
 	buffer_add_text(out, streq(tree->path, "/") ? "" : tree->path);
 }
 
-bool host_tree_has_hide_rules(const struct host_tree *tree)
+bool host_tree_may_hide(const struct host_tree *tree, const char *name)
 {
 	const struct hide_rules *rules = tree->hidden;
-	return rules && rules->rule_count &&
-	       (tree->options.hides_secrets || !rules->rules[rules->rule_count - 1].is_default);
+	if (!rules || (!tree->options.hides_secrets && rules->rule_count == rules->default_count))
+		return false;
+	return (rules->secrets && rules->secrets->shows_a_folder) || hide_may_match(rules, name);
 }
 
 bool host_tree_hides(const struct host_tree *tree, struct buffer *path, const char *name, bool is_folder)
 {
-	const struct hide_rules *rules = tree->hidden;
-	if (!rules || !hide_may_match(rules, name))
+	if (!host_tree_may_hide(tree, name))
 		return false;
 	size_t length = path->length;
 	buffer_add_text(path, "/");
 	buffer_add_text(path, name);
-	bool hidden = hide_matches(rules, path->data, is_folder, tree->options.hides_secrets);
+	const enum hide_verdict verdict = secrets_judge_name(tree, path->data, is_folder);
+	const bool hidden = hide_is_secret(verdict) ? !secret_shows(tree, path->data, is_folder)
+						    : verdict == HIDE_BY_USER;
 	buffer_set_length(path, length);
 	return hidden;
 }

@@ -28,6 +28,7 @@ struct host_options {
 /* As a store keeps them. */
 void host_options_to_spec(const struct host_options *options, struct layer_spec *spec);
 struct host_options host_options_of(const struct layer_spec *spec);
+void host_options_present_owner(const struct host_options *options, uid_t *uid, gid_t *gid);
 
 struct host_tree {
 	struct host_options options;
@@ -35,6 +36,8 @@ struct host_tree {
 	char *path;
 	dev_t device;
 	dev_t last_safe_device;
+	const struct store *store; /* that has its changes; may be NULL */
+	bool is_reviewed;          /* by diff or apply, for which a secret has no other version */
 };
 
 /* Checks that a top, open as `fd`, may be shown, and takes its device. */
@@ -44,7 +47,8 @@ int host_tree_report(int err, const char *path);
 /* The path of the top, which is empty for "/". */
 void host_tree_path(const struct host_tree *tree, struct buffer *out);
 
-bool host_tree_has_hide_rules(const struct host_tree *tree);
+/* A quick look: false if nothing of this name can be hidden. */
+bool host_tree_may_hide(const struct host_tree *tree, const char *name);
 /* `path` is the folder's on the host, and is given back as it came. */
 bool host_tree_hides(const struct host_tree *tree, struct buffer *path, const char *name, bool is_folder);
 /* What is kept from a guest beside the names that rules hide. */

@@ -4,7 +4,8 @@ void lower_attach(struct vfs_mount *mount, const char *path, const struct host_o
 {
 	mount->lower = mount->vfs->lower;
 	mount->host = NEW(struct host_tree);
-	*mount->host = (struct host_tree){*options, mount->vfs->hidden, .path = xstrdup(path)};
+	*mount->host = (struct host_tree){*options, mount->vfs->hidden, .path = xstrdup(path),
+					  .store = mount->store};
 }
 
 /* A folder of the change tree remembers where it came from, wherever it has been moved. */
@@ -37,8 +38,8 @@ bool lower_hides(const struct vfs_node *dir, const char *name, bool is_folder)
 {
 	const struct host_tree *tree = dir->mount->host;
 	AUTO_BUFFER struct buffer path = {0};
-	return host_tree_has_hide_rules(tree) && hide_may_match(tree->hidden, name) &&
-	       lower_path_of(dir, &path) && host_tree_hides(tree, &path, name, is_folder);
+	return host_tree_may_hide(tree, name) && lower_path_of(dir, &path) &&
+	       host_tree_hides(tree, &path, name, is_folder);
 }
 
 bool lower_is_fresh(const struct vfs_node *node)
@@ -64,15 +65,7 @@ int lower_mark_stale(struct vfs_node *node)
 
 void lower_present(const struct vfs_mount *mount, struct stat *st)
 {
-	const struct host_options *options = &mount->host->options;
-	if (options->owners == OWNERS_ARE_GUEST) {
-		st->st_uid = options->guest_uid;
-		st->st_gid = options->guest_gid;
-	} else if (options->owners == OWNERS_OF_IMAGE) {
-		/* Here guest_uid and guest_gid are those of whoever unpacked the image. */
-		st->st_uid = st->st_uid == options->guest_uid ? 0 : st->st_uid;
-		st->st_gid = st->st_gid == options->guest_gid ? 0 : st->st_gid;
-	}
+	host_options_present_owner(&mount->host->options, &st->st_uid, &st->st_gid);
 	if (!mount->device)
 		return;
 	st->st_ino = inode_number_in_mount(st, mount->host->device);
@@ -81,6 +74,13 @@ void lower_present(const struct vfs_mount *mount, struct stat *st)
 
 void lower_present_file(struct vfs_node *node, struct stat *st)
 {
+	if (node->substitution.last.inode && !same_file(node->host, file_id_of(st))) {
+		const struct stat given = *st;
+		*st = node->own_attr;
+		st->st_size = given.st_size;
+		st->st_blocks = given.st_blocks;
+		return;
+	}
 	if (node->mount->lower->present)
 		node->mount->lower->present(node, st);
 	lower_present(node->mount, st);
@@ -95,6 +95,7 @@ void lower_bind(struct vfs_node *node, const struct lower_entry *entry)
 	node->host_links = entry->st.st_nlink;
 	node->host_mode = entry->st.st_mode;
 	node->own_attr = entry->st;
+	lower_present_substitute(node);
 	lower_present(node->mount, &node->own_attr);
 	free(TAKE(node->link_target));
 	mark_fresh(node);
@@ -111,8 +112,13 @@ bool lower_is_bound_to(const struct vfs_node *node, const struct lower_entry *en
 struct version lower_version(const struct vfs_node *node)
 {
 	const struct stat *attr = &node->own_attr;
-	return (struct version){node->host.inode, attr->st_size, node->host_links,
-				node->host_mode,  attr->st_mtim, attr->st_ctim};
+	/* Git's version of a secret is none of the host's. */
+	return (struct version){node->substitution.is_committed ? 0 : node->host.inode,
+				node->substitution.host_size,
+				node->host_links,
+				node->host_mode,
+				attr->st_mtim,
+				attr->st_ctim};
 }
 
 int lower_find(struct vfs_node *dir, const char *name, struct lower_entry *found)
@@ -225,8 +231,7 @@ int lower_list(struct vfs_node *dir, struct vfs_listing *listing)
 	struct folder_scan scan = {.dir = dir, .listing = listing};
 	int err = lower->find_folder(dir) ?: lower_permit(dir, R_OK);
 	if (!err) {
-		scan.judges_names =
-			host_tree_has_hide_rules(dir->mount->host) && lower_path_of(dir, &scan.path);
+		scan.judges_names = lower_path_of(dir, &scan.path);
 		err = lower->visit(dir, list_entry, &scan);
 	}
 	buffer_free(&scan.path);

@@ -9,6 +9,7 @@
 
 #include "vfs/host_tree.h"
 #include "vfs/node.h"
+#include "vfs/substitute.h"
 
 /* What a name leads to. */
 struct lower_entry {
@@ -100,6 +101,16 @@ void lower_refresh(struct vfs_node *node);
 /* Leaves out the names that a mount or the change tree covers. With no listing, gives ENOTEMPTY if any
  * remain. */
 int lower_list(struct vfs_node *dir, struct vfs_listing *listing);
+
+/* lower_open.c. As the operations, but with the contents that the guest is to see. */
+int lower_open(struct vfs_node *node, int flags, struct vfs_opened *opened);
+int lower_open_origin(struct vfs_mount *mount, const char *origin, struct vfs_opened *opened);
+/* 1 if those are not the file's own, else 0 or an error. */
+int lower_has_substitute(struct vfs_node *node);
+/* For a regular file of that name. Unless that is none, `path` gets its path in the lower layer. */
+enum substitute_kind lower_kind_of_name(struct vfs_node *dir, const char *name, struct buffer *path);
+/* For lower_bind(). */
+void lower_present_substitute(struct vfs_node *node);
 
 /* As in vfs_ops. */
 int lower_lookup(struct vfs_node *dir, const char *name, struct vfs_node **node);

@@ -34,6 +34,15 @@ struct vfs_user {
 	void *caller;    /* for /proc, which looks different to each */
 };
 
+/* How the guest's view of a lower file differs from the file; see lower_open.c. */
+struct substitution {
+	unsigned char kind; /* an enum substitute_kind */
+	bool is_committed;  /* it is git's version of a secret */
+	bool is_folder_judged, may_hold_gits_files;
+	off_t host_size;
+	struct file_id last; /* the anonymous file that was last given out for it */
+};
+
 struct vfs_node {
 	struct vfs_mount *mount;
 	struct vfs_node *parent; /* for the root of a mount, the folder that the mount is in */
@@ -60,6 +69,7 @@ struct vfs_node {
 	struct file_id host;
 	nlink_t host_links;
 	mode_t host_mode;
+	struct substitution substitution;
 	uint64_t checked_ms, checked_request;
 	uint64_t followed_ms, followed_request; /* the same for a folder of the change tree */
 	int fd;                                 /* O_PATH, or -1 */

@@ -74,7 +74,7 @@ static int grant_git_files(const struct landlock_rules *rules, const struct view
 {
 	AUTO_STRINGS struct strings files = {0};
 	AUTO_FREE char *git_folder = git_ignores_list_sources(top, &files);
-	int err = git_folder ? grant_path(rules, git_folder, LANDLOCK_ACCESS_FS_READ_FILE) : 0;
+	int err = git_folder ? grant_path(rules, git_folder, READ) : 0;
 	for (size_t i = 0; !err && i < files.count; i++) {
 		const char *path = files.items[i];
 		bool is_granted = git_folder && path_below(path, git_folder) && !strstr(path, "/../");
@@ -83,6 +83,16 @@ static int grant_git_files(const struct landlock_rules *rules, const struct view
 			err = grant_path(rules, path, LANDLOCK_ACCESS_FS_READ_FILE);
 	}
 	return err;
+}
+
+/* Its index says which secrets git tracks. */
+static int grant_repository_around(const struct landlock_rules *rules, const char *top)
+{
+	AUTO_FREE char *work_tree = git_work_tree_around(top);
+	AUTO_GIT_REPOSITORY struct git_repository repository = {0};
+	return work_tree && git_repository_find(work_tree, &repository)
+		       ? grant_path(rules, repository.common, READ)
+		       : 0;
 }
 
 /* A long-lived sandbox's supervisor is the one that applies its changes. */
@@ -101,6 +111,8 @@ static int grant_mounts(const struct landlock_rules *rules, const struct view *v
 					 is_written(entry, sandbox) ? CHANGE : READ);
 		if (!err && entry->kind == VIEW_COPY_ON_WRITE && entry->origin >= FROM_WORKSPACE)
 			err = grant_git_files(rules, view, entry->host);
+		else if (!err && entry->origin >= FROM_WORKSPACE)
+			err = grant_repository_around(rules, entry->host);
 		if (err)
 			return err;
 	}

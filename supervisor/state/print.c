@@ -6,6 +6,7 @@
 #include "supervisor/state/review.h"
 #include "supervisor/state/stat_table.h"
 #include "vfs/git/repository.h"
+#include "vfs/git/source.h"
 
 #define JSON_FORMAT_VERSION 1
 
@@ -56,7 +57,9 @@ char *patch_base(const struct diff *diff, bool all)
 size_t patch_hash_size(const char *base)
 {
 	AUTO_GIT_REPOSITORY struct git_repository repository = {0};
-	return git_repository_find(base, &repository) ? git_hash_size(repository.common) : 20;
+	return git_repository_find(base, &repository)
+		       ? git_source_hash_size(&git_host_source, repository.common)
+		       : 20;
 }
 
 /* Leaves the layout of a patch as it is, and escapes whatever else could drive the terminal. */

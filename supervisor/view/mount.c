@@ -5,7 +5,9 @@
 #include "supervisor/view/view.h"
 #include "vfs/devices.h"
 #include "vfs/fs/overlay/overlay.h"
+#include "vfs/fs/parent/parent.h"
 #include "vfs/fs/write_through.h"
+#include "vfs/secrets.h"
 
 struct building {
 	const struct view *view;
@@ -224,6 +226,8 @@ int view_mount(struct view *view, struct sandbox *sandbox, struct state *state)
 {
 	const struct building building = {view, sandbox, state};
 	sandbox->vfs.hidden = &view->hidden;
+	if (sandbox->vfs.lender)
+		view->hidden.secrets->source = lender_source(sandbox->vfs.lender);
 	qsort(view->entries, view->entry_count, sizeof(*view->entries), shallow_first);
 	FOR_EACH_ENTRY(entry, view) {
 		int err = build_entry(&building, entry);

@@ -95,9 +95,8 @@ static int plan_hide_rules(struct view *view)
 		bool unhide = i < policy->n_unhide;
 		const char *pattern = unhide ? policy->unhide[i] : policy->hide[i - policy->n_unhide];
 		if (hide_add(&view->hidden, pattern, unhide))
-			return report_error(
-				"--%s %s: there can be at most %d patterns, with the default ones",
-				unhide ? "unhide" : "hide", pattern, HIDE_MAX_RULES);
+			return report_error("--%s %s: there can be at most %d patterns",
+					    unhide ? "unhide" : "hide", pattern, HIDE_MAX_RULES);
 	}
 	return 0;
 }

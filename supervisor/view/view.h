@@ -55,13 +55,12 @@ struct view {
 	struct strings environment;
 	uid_t uid;
 	gid_t gid;
-	char *home;         /* the guest's */
-	char *caller_home;  /* the host user's, with no link in it; may be NULL */
-	char *workspace;    /* NULL if there is none */
-	char *git_folder;   /* holds the workspace's index; may be NULL */
-	char *git_identity; /* for the guest's .gitconfig; may be NULL */
-	char *start;        /* the command's first folder */
-	bool index_is_checked;
+	char *home;                       /* the guest's */
+	char *caller_home;                /* the host user's, with no link in it; may be NULL */
+	char *workspace;                  /* NULL if there is none */
+	char *git_folder;                 /* holds the workspace's index; may be NULL */
+	char *git_identity;               /* for the guest's .gitconfig; may be NULL */
+	char *start;                      /* the command's first folder */
 	struct strings worktrees_to_lock; /* their git folders in the guest, in copy-on-write mounts */
 	/* These two are NULL unless a guest has planned it, for a child. */
 	struct lender *lender;
@@ -92,11 +91,6 @@ bool view_hides(const struct view *view, const char *top, const char *path, bool
 
 /* Takes over NAME=VALUE, in place of any variable of that name. */
 void environment_assign(struct strings *environment, char *assignment);
-
-/*
- * tracked.c. Call before the command and after it: a large index is read only if the guest has used it.
- */
-void view_warn_of_tracked_secrets(struct view *view, struct vfs *vfs);
 
 /* The rest is for the view's own files. */
 

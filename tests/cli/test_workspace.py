@@ -120,25 +120,3 @@ def test_kept_sandbox_stays_with_its_workspace_and_policy(box: Box) -> None:
     later = shell(box, script, "--keep", "name", cwd=box.folder("other"), env={"TOKEN": "real"})
     assert later == "kept\ntext\nunset\n"
     assert not [file for file in box.state.rglob("*") if file.is_file() and b"canary" in file.read_bytes()]
-
-
-@pytest.mark.parametrize("version", ["2", "3", "4"])
-@pytest.mark.parametrize("hashes", ["sha1", "sha256"])
-def test_tracked_secret_gets_a_warning(box: Box, version: str, hashes: str) -> None:
-    make_repository(box, {"app/.babelrc": "", "app/.env": "", "z": ""}, f"--object-format={hashes}")
-    if version == "3":
-        git(box, "update-index", "--skip-worktree", "app/.babelrc")
-    git(box, "update-index", "--index-version", version)
-    assert "git tracks app/.env," in own_lines(box.run("true"))
-
-
-@pytest.mark.parametrize("options", [["--unhide", ".env"], ["--ro", ".env"], ["--quiet"]])
-def test_no_warning_for_a_secret_that_shows_or_is_untracked(box: Box, options: list[str]) -> None:
-    make_repository(box, {".env": "", ".env.local": "", ".gitignore": ".env.local\n"})
-    assert box.run(*options, "true").stderr == ""
-
-
-def test_large_index_is_read_only_if_the_command_used_it(box: Box) -> None:
-    make_repository(box, {"z/.env": "", **{f"file-{number}": "" for number in range(600)}})
-    assert box.run("true").stderr == ""
-    assert "git tracks z/.env," in own_lines(box.run("git", "status"))

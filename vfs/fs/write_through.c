@@ -2,7 +2,9 @@
 
 #include <stdio.h>
 
+#include "vfs/fs/write_guard.h"
 #include "vfs/mount.h"
+#include "vfs/secrets.h"
 
 #define SET_ID_BITS (S_ISUID | S_ISGID)
 #define MAX_RECORDED_FILES 1000000
@@ -113,13 +115,8 @@ static int disarm(struct vfs_node *node)
 
 static int open_node(struct vfs_node *node, int flags, struct vfs_opened *opened)
 {
-	return (opens_for_writing(flags) ? disarm(node) : 0) ?: node->mount->lower->open(node, flags, opened);
-}
-
-/* A hidden name cannot be taken: there may be a file, and ours would vanish at once. */
-static int check_new_name(const struct vfs_node *dir, const char *name, bool is_folder)
-{
-	return name && lower_hides(dir, name, is_folder) ? -EACCES : 0;
+	return (opens_for_writing(flags) ? guard_contents(node) ?: disarm(node) : 0)
+		       ?: lower_open(node, flags, opened);
 }
 
 static int create(struct vfs_node *dir, const char *name, const struct vfs_new *file, struct vfs_node **node,
@@ -128,11 +125,12 @@ static int create(struct vfs_node *dir, const char *name, const struct vfs_new *
 	struct vfs_new plain = *file;
 	plain.mode &= ~SET_ID_BITS;
 	struct lower_entry made = {0};
-	int err = check_new_name(dir, name, S_ISDIR(file->mode));
+	int err = guard_new_name(dir, name, file->mode);
 	err = err ?: S_ISCHR(file->mode) || S_ISBLK(file->mode) ? -EPERM : 0;
 	err = err ?: changes_of(dir)->create(dir, name, &plain, &made, opened);
 	if (err)
 		return err;
+	guard_note_name(dir, name, file_id_of(&made.st), file->mode);
 	/* What is there now is judged like anything else that the lower layer shows. */
 	*node = NULL;
 	if (!name || lower_lookup(dir, name, node) || !lower_is_bound_to(*node, &made))
@@ -144,13 +142,17 @@ static int create(struct vfs_node *dir, const char *name, const struct vfs_new *
 
 static int link_node(struct vfs_node *node, struct vfs_node *dir, const char *name)
 {
-	return check_new_name(dir, name, false) ?: changes_of(node)->link(node, dir, name);
+	int err = guard_new_name(dir, name, vfs_type(node)) ?: guard_contents(node) ?: changes_of(node)->link(node, dir, name);
+	if (!err)
+		guard_note_name(dir, name, node->host, vfs_type(node));
+	return err;
 }
 
 static void name_is_gone(struct vfs_node *node)
 {
 	if (vfs_is_dir(node) || node->host_links == 1)
 		drop_record(node);
+	guard_note_removal(node);
 	node_drop_cached_fd(node);
 	node->removed = vfs_is_dir(node);
 	node_detach(node);
@@ -159,7 +161,7 @@ static void name_is_gone(struct vfs_node *node)
 static int remove_node(struct vfs_node *node)
 {
 	node_drop_cached_fd(node);
-	int err = changes_of(node)->remove(node);
+	int err = guard_file(node) ?: changes_of(node)->remove(node);
 	if (!err)
 		name_is_gone(node);
 	return err;
@@ -175,30 +177,41 @@ static bool move_keeps_rules(const struct vfs_node *node, const struct vfs_node 
 	lower_path_of(node, &from);
 	lower_path_of(dir, &to);
 	buffer_printf(&to, "/%s", name);
-	return hide_is_same_below(rules, from.data, to.data);
+	return hide_is_same_below(rules, from.data, to.data) &&
+	       secrets_allow_moving(node->mount->host, from.data, to.data);
 }
 
-static int may_rename(const struct vfs_node *node, const struct vfs_node *dir, const char *name,
-		      const struct vfs_node *victim, unsigned flags)
+static int may_move(struct vfs_node *node, struct vfs_node *dir, const char *name, struct vfs_node *victim)
 {
-	bool exchange = flags & RENAME_EXCHANGE;
-	if (!move_keeps_rules(node, dir, name) ||
-	    (exchange && !move_keeps_rules(victim, node->parent, node->name)))
+	if (!move_keeps_rules(node, dir, name))
 		return -EXDEV;
-	return (exchange ? check_new_name(node->parent, node->name, vfs_is_dir(victim)) : 0)
-		       ?: check_new_name(dir, name, vfs_is_dir(node));
+	/* A name that shows may be taken by another of its kind. */
+	const bool is_like_victim = victim && vfs_type(victim) == vfs_type(node);
+	return guard_contents(node) ?: (victim ? guard_file(victim) : 0) ?: is_like_victim ? 0 : guard_new_name(dir, name, vfs_type(node));
 }
 
 static int rename_node(struct vfs_node *node, struct vfs_node *dir, const char *name, struct vfs_node *victim,
 		       unsigned flags)
 {
+	const bool exchange = flags & RENAME_EXCHANGE;
+	int err = may_move(node, dir, name, victim)
+			  ?: exchange ? may_move(victim, node->parent, node->name, node)
+				      : guard_rename(node, dir, name, victim);
+	if (err > 0) {
+		name_is_gone(node);
+		if (victim)
+			name_is_gone(victim);
+		return 0;
+	}
 	/* If the guest sees nothing there but the lower layer has something, it is hidden, and must survive.
 	 */
-	int err = may_rename(node, dir, name, victim, flags)
-			  ?: changes_of(node)->rename(node, dir, name, victim ? flags : RENAME_NOREPLACE);
+	err = err ?: changes_of(node)->rename(node, dir, name, victim ? flags : RENAME_NOREPLACE);
 	if (err)
 		return err == -EEXIST && !victim && !(flags & RENAME_NOREPLACE) ? -EACCES : err;
-	if (flags & RENAME_EXCHANGE) {
+	guard_note_removal(node);
+	guard_note_name(dir, name, node->host, vfs_type(node));
+	if (exchange) {
+		guard_note_name(node->parent, node->name, victim->host, vfs_type(victim));
 		node_exchange(node, victim);
 		return 0;
 	}
@@ -215,7 +228,8 @@ static int change_node(struct vfs_node *node, const struct vfs_change *change)
 	plain.what &= ~VFS_SET_OWNER;
 	plain.mode = (change->mode & ~SET_ID_BITS) |
 		     (vfs_is_dir(node) ? change->mode & node->host_mode & S_ISGID : 0);
-	int err = (change->what & VFS_SET_SIZE ? disarm(node) : 0) ?: changes_of(node)->change(node, &plain);
+	int err = (change->what & VFS_SET_SIZE ? guard_contents(node) ?: disarm(node) : guard_file(node))
+			  ?: changes_of(node)->change(node, &plain);
 	if (err)
 		return err;
 	/* Changes nothing, but sets the change time and tells watchers, as a real chown would. */
@@ -226,6 +240,19 @@ static int change_node(struct vfs_node *node, const struct vfs_change *change)
 	bool new_owner = change->what & VFS_SET_OWNER;
 	return record(node, new_owner ? change->uid : before.st_uid, new_owner ? change->gid : before.st_gid,
 		      change->what & VFS_SET_MODE ? change->mode : before.st_mode);
+}
+
+static int set_xattr(struct vfs_node *node, const char *name, const struct buffer *value, int flags)
+{
+	return guard_file(node) ?: changes_of(node)->set_xattr(node, name, value, flags);
+}
+
+static void borrow(struct vfs_node *node, int fd, struct file_id id)
+{
+	if (node->substitution.last.inode && !same_file(node->host, id))
+		close(fd);
+	else
+		changes_of(node)->borrow(node, fd, id);
 }
 
 static void destroy(struct vfs_mount *mount)
@@ -255,12 +282,12 @@ int write_through_mount(struct vfs *vfs, const char *host_path, const struct hos
 		.change = change_node,
 		.get_xattr = lower->get_xattr,
 		.list_xattrs = lower->list_xattrs,
-		.set_xattr = lower->changes->set_xattr,
+		.set_xattr = set_xattr,
 		.statfs = lower->statfs,
 		.sync_folder = lower->changes->sync_folder,
 		.lasting_fd = lower->changes->lasting_fd,
 		.hold = lower->changes->hold,
-		.borrow = lower->changes->borrow,
+		.borrow = borrow,
 		.destroy = destroy,
 	};
 	*mount = mount_new(vfs, &state->ops, "hostfs", 0);

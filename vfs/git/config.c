@@ -55,28 +55,26 @@ static const char *read_value(const char *text, struct buffer *value)
 	return text;
 }
 
-static const char *read_setting(const char *text, const char *section, git_setting_visitor *visit,
+static const char *read_setting(const char *start, const char *section, git_statement_visitor *visit,
 				void *context)
 {
 	AUTO_BUFFER struct buffer key = {0}, value = {0};
 	buffer_printf(&key, "%s.", section);
-	text = read_word(text, &key);
-	if (*text == '=') {
-		text = read_value(text + 1, &value);
-		visit(key.data, buffer_text(&value), context);
-	} else if (strchr("\r\n", *text)) {
-		visit(key.data, "true", context);
-	}
-	return text;
+	const char *end = read_word(start, &key);
+	if (*end == '=')
+		end = read_value(end + 1, &value);
+	else if (strchr("\r\n", *end))
+		buffer_add_text(&value, "true");
+	else
+		return end;
+	visit(&(struct git_statement){key.data, buffer_text(&value), start, end}, context);
+	return end;
 }
 
-void git_config_visit(const char *path, git_setting_visitor *visit, void *context)
+void git_config_scan(const char *text, git_statement_visitor *visit, void *context)
 {
-	AUTO_BUFFER struct buffer file = {0}, section = {0};
-	if (git_read_file(path, &file, GIT_CONFIG_MAX_BYTES) || !file.length)
-		return;
-	const char *text =
-		file.data + (starts_with(file.data, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
+	AUTO_BUFFER struct buffer section = {0};
+	text += starts_with(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
 	while (*(text += strspn(text, " \t\r\n"))) {
 		if (*text == '[')
 			text = read_section(text + 1, &section);
@@ -85,4 +83,48 @@ void git_config_visit(const char *path, git_setting_visitor *visit, void *contex
 		else
 			text = strchrnul(text, '\n');
 	}
+}
+
+struct visiting {
+	git_setting_visitor *visit;
+	void *context;
+};
+
+static void visit_setting(const struct git_statement *statement, void *context)
+{
+	const struct visiting *visiting = context;
+	visiting->visit(statement->key, statement->value, visiting->context);
+}
+
+void git_config_visit(const char *path, git_setting_visitor *visit, void *context)
+{
+	AUTO_BUFFER struct buffer file = {0};
+	if (git_read_file(path, &file, GIT_CONFIG_MAX_BYTES) == 0)
+		git_config_scan(buffer_text(&file), visit_setting, &(struct visiting){visit, context});
+}
+
+struct wanted {
+	const char *key;
+	char *value;
+};
+
+static void keep_value(const struct git_statement *statement, void *context)
+{
+	struct wanted *wanted = context;
+	if (streq(statement->key, wanted->key)) {
+		free(wanted->value);
+		wanted->value = xstrdup(statement->value);
+	}
+}
+
+char *git_config_value(const char *text, const char *key)
+{
+	struct wanted wanted = {key, NULL};
+	git_config_scan(text, keep_value, &wanted);
+	return wanted.value;
+}
+
+bool git_is_include(const char *key)
+{
+	return starts_with(key, "include") && streq(strrchr(key, '.'), ".path");
 }

@@ -19,20 +19,21 @@ bool git_bytes_take_word(struct git_bytes *bytes, uint32_t *word)
 	return true;
 }
 
-/* Version 4 spells a path as how much to cut from the one before, and what to add. */
-static size_t take_cut(struct git_bytes *bytes)
+uint64_t git_bytes_take_offset(struct git_bytes *bytes)
 {
 	unsigned char byte;
-	for (size_t cut = 0; cut < PATH_MAX && git_bytes_take(bytes, &byte, 1); cut = (cut + 1) << 7) {
-		cut += byte & 0x7f;
+	for (uint64_t offset = 0; offset < 1ULL << 56 && git_bytes_take(bytes, &byte, 1);
+	     offset = (offset + 1) << 7) {
+		offset += byte & 0x7f;
 		if (!(byte & 0x80))
-			return cut;
+			return offset;
 	}
-	return SIZE_MAX;
+	return UINT64_MAX;
 }
 
-/* `path` holds the one before. */
-static bool take_entry(struct git_bytes *bytes, struct git_index *index, struct buffer *path)
+/* `path` holds the one before, and then this one's, which the entry only borrows. */
+static bool take_entry(struct git_bytes *bytes, const struct git_index *index, struct buffer *path,
+		       struct git_entry *taken)
 {
 	const char *start = bytes->data;
 	struct git_entry entry = {0};
@@ -46,7 +47,8 @@ static bool take_entry(struct git_bytes *bytes, struct git_index *index, struct 
 	entry.flags = be16toh(flags) & ~(GIT_ENTRY_LENGTH | GIT_ENTRY_EXTENDED);
 	entry.more_flags = be16toh(more_flags);
 
-	size_t cut = index->version == 4 ? take_cut(bytes) : path->length;
+	/* Version 4 spells a path as how much to cut from the one before, and what to add. */
+	size_t cut = index->version == 4 ? git_bytes_take_offset(bytes) : path->length;
 	if (cut > path->length)
 		return false;
 	size_t added = strnlen(bytes->data, bytes->length);
@@ -57,8 +59,8 @@ static bool take_entry(struct git_bytes *bytes, struct git_index *index, struct 
 	size_t padding = index->version == 4 ? 1 : 8 - (bytes->data + added - start) % 8;
 	if (!git_bytes_take(bytes, NULL, added + padding))
 		return false;
-	entry.path = xstrdup(buffer_text(path));
-	APPEND(index->entries, index->count) = entry;
+	entry.path = path->data;
+	*taken = entry;
 	return true;
 }
 
@@ -77,7 +79,11 @@ static bool take_extension(struct git_bytes *bytes, struct git_index *index, str
 	return git_bytes_take(bytes, NULL, size);
 }
 
-static int parse_file(struct git_index *index, const struct buffer *file, struct git_bytes *link)
+/* Is given each entry, and where that starts in the file. */
+typedef void entry_reader(struct git_entry *entry, size_t offset, void *context);
+
+static int scan_file(struct git_index *index, const struct buffer *file, struct git_bytes *link,
+		     entry_reader *read, void *context)
 {
 	if (file->length < GIT_INDEX_HEADER_SIZE + index->hash_size || !starts_with(file->data, "DIRC"))
 		return -EBADMSG;
@@ -88,16 +94,38 @@ static int parse_file(struct git_index *index, const struct buffer *file, struct
 	    index->version < 2 || index->version > 4)
 		return -EBADMSG;
 	AUTO_BUFFER struct buffer path = {0};
-	for (size_t spelled = 0; index->count < count; spelled += path.length) {
+	buffer_reserve(&path, PATH_MAX);
+	for (size_t spelled = 0; count--; spelled += path.length) {
+		const size_t offset = bytes.data - file->data;
+		struct git_entry entry;
 		if (spelled > GIT_INDEX_MAX_BYTES)
 			return -EFBIG;
-		if (!take_entry(&bytes, index, &path))
+		if (!take_entry(&bytes, index, &path, &entry))
 			return -EBADMSG;
+		read(&entry, offset, context);
 	}
 	while (bytes.length)
 		if (!take_extension(&bytes, index, link))
 			return -EBADMSG;
 	return 0;
+}
+
+static void keep_entry(struct git_entry *entry, UNUSED size_t offset, void *context)
+{
+	struct git_index *index = context;
+	entry->path = xstrdup(entry->path);
+	APPEND(index->entries, index->count) = *entry;
+}
+
+static int parse_file(struct git_index *index, const struct buffer *file, struct git_bytes *link)
+{
+	return scan_file(index, file, link, keep_entry, index);
+}
+
+void git_index_parse_start(struct git_index *index, const struct buffer *start, size_t hash_size)
+{
+	*index = (struct git_index){.hash_size = hash_size};
+	parse_file(index, start, &(struct git_bytes){0});
 }
 
 static int follow_link(struct git_index *index, struct git_bytes link, git_sibling_reader *read_sibling,
@@ -111,8 +139,7 @@ static int follow_link(struct git_index *index, struct git_bytes link, git_sibli
 		return 0;
 	AUTO_BUFFER struct buffer name = {0}, file = {0};
 	buffer_add_text(&name, "sharedindex.");
-	for (size_t i = 0; i < index->hash_size; i++)
-		buffer_printf(&name, "%02x", id[i]);
+	git_id_print(id, index->hash_size, &name);
 	AUTO_GIT_INDEX struct git_index shared = {.hash_size = index->hash_size};
 	struct git_bytes further = {0};
 	int err = read_sibling ? read_sibling(context, name.data, &file) : -ENOENT;
@@ -121,6 +148,19 @@ static int follow_link(struct git_index *index, struct git_bytes link, git_sibli
 	return parse_file(&shared, &file, &further)
 		       ?: !further.data && git_index_join(index, &shared, link) ? 0
 										: -EBADMSG;
+}
+
+size_t git_entries_before(const struct git_entry *entries, size_t count, const char *path)
+{
+	size_t low = 0;
+	for (size_t high = count; low < high;) {
+		size_t middle = (low + high) / 2;
+		if (strcmp(entries[middle].path, path) < 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
 }
 
 int git_entry_compare(const struct git_entry *a, const struct git_entry *b)
@@ -142,6 +182,50 @@ int git_index_parse(struct git_index *index, const struct buffer *file, size_t h
 			err = -EBADMSG;
 	}
 	return err;
+}
+
+struct editing {
+	struct buffer *file;
+	size_t hash_size;
+	git_entry_editor *edit;
+	void *context;
+	bool has_changed;
+};
+
+static void edit_entry(struct git_entry *entry, size_t offset, void *context)
+{
+	struct editing *editing = context;
+	const uint16_t flags = entry->flags;
+	char *place = editing->file->data + offset;
+	/* An entry of a split index may have no path. */
+	if (*entry->path)
+		editing->edit(entry, editing->context);
+	if (entry->flags == flags && memcmp(place, &entry->stat, sizeof(entry->stat)) == 0)
+		return;
+	editing->has_changed = true;
+	memcpy(place, &entry->stat, sizeof(entry->stat));
+	char *high_flags = place + sizeof(entry->stat) + editing->hash_size;
+	*high_flags = (char)(*high_flags ^ (entry->flags ^ flags) >> 8);
+}
+
+int git_index_edit(struct buffer *file, size_t hash_size, git_sibling_reader *read_sibling,
+		   void *sibling_context, git_entry_editor *edit, void *context)
+{
+	AUTO_GIT_INDEX struct git_index index = {.hash_size = hash_size}, joined = {0};
+	struct editing editing = {file, hash_size, edit, context, false};
+	struct git_bytes link = {0};
+	int err = scan_file(&index, file, &link, edit_entry, &editing);
+	if (!err && link.data) {
+		err = git_index_parse(&joined, file, hash_size, read_sibling, sibling_context);
+		if (err)
+			return err;
+		buffer_set_length(file, 0);
+		git_index_write(&joined, file);
+		err = scan_file(&index, file, &link, edit_entry, &editing);
+	}
+	if (!err && editing.has_changed)
+		git_index_seal(file, hash_size);
+	return err ?: editing.has_changed;
 }
 
 struct loading {
@@ -167,8 +251,9 @@ int git_index_load(struct git_index *index, const struct git_repository *reposit
 	if (err == -ENOENT)
 		return 0;
 	err = err
-		      ?: git_index_parse(index, &file, git_hash_size(repository->common), read_from_host,
-					 &loading);
+		      ?: git_index_parse(index, &file,
+					 git_source_hash_size(&git_host_source, repository->common),
+					 read_from_host, &loading);
 	*budget = loading.budget;
 	return err;
 }

@@ -3,17 +3,19 @@
 
 #include <endian.h>
 
+#include "vfs/git/hash.h"
 #include "vfs/git/repository.h"
+#include "vfs/git/source.h"
 
 #define GIT_INDEX_MAX_BYTES (256 << 20) /* of a file, and of its paths once they are spelled out */
 #define GIT_INDEX_HEADER_SIZE 12
-#define GIT_MAX_HASH_SIZE 32
 #define GIT_MODE_SUBMODULE 0160000
 
 enum {
 	GIT_ENTRY_LENGTH = 0x0fff,
 	GIT_ENTRY_STAGE = 0x3000,
 	GIT_ENTRY_EXTENDED = 0x4000,
+	GIT_ENTRY_ASSUMED_UNCHANGED = 0x8000,
 };
 
 /* As in the file: big-endian. */
@@ -45,11 +47,27 @@ int git_index_parse(struct git_index *index, const struct buffer *file, size_t h
 		    git_sibling_reader *read_sibling, void *context);
 /* The same from the host. It takes what it reads off `*budget`, and gives EFBIG if that is too little. */
 int git_index_load(struct git_index *index, const struct git_repository *repository, size_t *budget);
+/* The entries that are whole in the first bytes of an index that is not split. */
+void git_index_parse_start(struct git_index *index, const struct buffer *start, size_t hash_size);
+
+/* May change the stat data, and "assume unchanged". */
+typedef void git_entry_editor(struct git_entry *entry, void *context);
+/*
+ * Edits an index in place, so that its size and its caches stay; but a split one is joined. Gives 1 if
+ * anything has changed, else 0 or an error.
+ */
+int git_index_edit(struct buffer *file, size_t hash_size, git_sibling_reader *read_sibling,
+		   void *sibling_context, git_entry_editor *edit, void *context);
 void git_index_free(struct git_index *index);
 #define AUTO_GIT_INDEX CLEANUP(git_index_free)
 /* index_write.c. Not split, and with no cache. `out` is empty. */
 void git_index_write(const struct git_index *index, struct buffer *out);
 
+/* index_write.c. Writes the hash of the rest over the last bytes. */
+void git_index_seal(struct buffer *file, size_t hash_size);
+
+/* The number of the first entry whose path does not sort before this. */
+size_t git_entries_before(const struct git_entry *entries, size_t count, const char *path);
 int git_entry_compare(const struct git_entry *a, const struct git_entry *b);
 
 static inline bool git_entry_is_folder(const struct git_entry *entry)
@@ -57,7 +75,7 @@ static inline bool git_entry_is_folder(const struct git_entry *entry)
 	return S_ISDIR(be32toh(entry->stat.mode));
 }
 
-/* The rest is for index.c and index_split.c. */
+/* The rest is for the readers of indexes and packs. */
 
 /* What is left to read of a file. */
 struct git_bytes {
@@ -68,5 +86,7 @@ struct git_bytes {
 /* These fail, and take nothing, if too little is left. */
 bool git_bytes_take(struct git_bytes *bytes, void *out, size_t size);
 bool git_bytes_take_word(struct git_bytes *bytes, uint32_t *word);
+/* Git's form for a distance. Gives UINT64_MAX if there is none. */
+uint64_t git_bytes_take_offset(struct git_bytes *bytes);
 /* Moves the entries of `shared` into `index`, as the two bitmaps of the "link" extension say. */
 bool git_index_join(struct git_index *index, struct git_index *shared, struct git_bytes bitmaps);

@@ -1,6 +1,3 @@
-#include <nettle/sha1.h>
-#include <nettle/sha2.h>
-
 #include "vfs/git/index.h"
 
 static void add_word(struct buffer *out, uint32_t word)
@@ -49,21 +46,10 @@ static void add_extension(struct buffer *out, const char *name, const struct buf
 	buffer_add(out, contents->data, contents->length);
 }
 
-static void add_checksum(struct buffer *out, size_t hash_size)
+void git_index_seal(struct buffer *file, size_t hash_size)
 {
-	uint8_t digest[GIT_MAX_HASH_SIZE];
-	if (hash_size == SHA1_DIGEST_SIZE) {
-		struct sha1_ctx context;
-		sha1_init(&context);
-		sha1_update(&context, out->length, (const uint8_t *)out->data);
-		sha1_digest(&context, hash_size, digest);
-	} else {
-		struct sha256_ctx context;
-		sha256_init(&context);
-		sha256_update(&context, out->length, (const uint8_t *)out->data);
-		sha256_digest(&context, hash_size, digest);
-	}
-	buffer_add(out, digest, hash_size);
+	const size_t length = file->length - hash_size;
+	memcpy(file->data + length, git_hash(hash_size, file->data, length).bytes, hash_size);
 }
 
 void git_index_write(const struct git_index *index, struct buffer *out)
@@ -82,5 +68,6 @@ void git_index_write(const struct git_index *index, struct buffer *out)
 		add_extension(out, "REUC", &index->resolve_undo);
 	if (is_sparse)
 		add_extension(out, "sdir", &(struct buffer){0});
-	add_checksum(out, index->hash_size);
+	buffer_add(out, &(struct git_id){0}, index->hash_size);
+	git_index_seal(out, index->hash_size);
 }

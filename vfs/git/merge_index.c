@@ -29,15 +29,7 @@ static struct entries all_of(const struct merging *merging, enum git_side side)
 
 static size_t count_before(struct entries entries, const char *path)
 {
-	size_t low = 0;
-	for (size_t high = entries.count; low < high;) {
-		size_t middle = (low + high) / 2;
-		if (strcmp(entries.items[middle].path, path) < 0)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return git_entries_before(entries.items, entries.count, path);
 }
 
 /* The first path that does not sort before `path`, or "". */

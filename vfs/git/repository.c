@@ -1,5 +1,7 @@
 #include "vfs/git/repository.h"
 
+#include "vfs/git/source.h"
+
 static char *resolve_from(const char *folder, const char *path)
 {
 	AUTO_FREE char *joined = *path == '/' ? xstrdup(path) : path_join(folder, path);
@@ -26,32 +28,10 @@ static char *common_folder_of_worktree(const char *own, const char *marker)
 	return path_parent(worktrees);
 }
 
-struct setting {
-	const char *key;
-	char *value;
-};
-
-static void keep_setting(const char *key, const char *value, void *context)
-{
-	struct setting *wanted = context;
-	if (streq(key, wanted->key)) {
-		free(wanted->value);
-		wanted->value = xstrdup(value);
-	}
-}
-
-char *git_read_setting(const char *git_folder, const char *key)
-{
-	AUTO_FREE char *path = path_join(git_folder, "config");
-	struct setting wanted = {key, NULL};
-	git_config_visit(path, keep_setting, &wanted);
-	return wanted.value;
-}
-
 static char *common_folder_of_submodule(const char *own, const char *top)
 {
-	AUTO_FREE char *setting = git_read_setting(own, "core.worktree");
-	AUTO_FREE char *back = setting ? resolve_from(own, setting) : NULL;
+	AUTO_FREE char *named = git_source_work_tree(&git_host_source, own);
+	AUTO_FREE char *back = named ? realpath(named, NULL) : NULL;
 	return back && streq(back, top) ? xstrdup(own) : NULL;
 }
 
@@ -140,10 +120,4 @@ void git_repository_free(struct git_repository *repository)
 {
 	free(TAKE(repository->own));
 	free(TAKE(repository->common));
-}
-
-size_t git_hash_size(const char *common_folder)
-{
-	AUTO_FREE char *format = git_read_setting(common_folder, "extensions.objectformat");
-	return format && streq(format, "sha256") ? 32 : 20;
 }

@@ -30,10 +30,6 @@ char *git_work_tree_around(const char *path);
 /* For COMMON/worktrees/NAME: the path by which it knows its work tree's .git file, if that exists, or NULL.
  */
 char *git_worktree_marker(const char *git_folder);
-/* From that folder's own "config" alone. NULL if it is not set. */
-char *git_read_setting(const char *git_folder, const char *key);
-/* 20, or 32 in a repository that uses SHA-256. */
-size_t git_hash_size(const char *common_folder);
 
 /* read.c. As read_file_at(), for regular files only. */
 int git_read_file(const char *path, struct buffer *out, size_t limit);
@@ -46,6 +42,19 @@ bool git_remember_file(const char *path);
 typedef void git_setting_visitor(const char *key, const char *value, void *context);
 /* Follows no include. A file that cannot be read has no settings. */
 void git_config_visit(const char *path, git_setting_visitor *visit, void *context);
+
+/* A setting, and where it stands in the text. */
+struct git_statement {
+	const char *key, *value;
+	const char *start, *end;
+};
+
+typedef void git_statement_visitor(const struct git_statement *statement, void *context);
+void git_config_scan(const char *text, git_statement_visitor *visit, void *context);
+/* The last, or NULL. */
+char *git_config_value(const char *text, const char *key);
+/* Under any condition. */
+bool git_is_include(const char *key);
 
 /* settings.c. These two follow includes. `git_folder` and `repository` may be NULL. */
 void git_user_settings_visit(const char *home, const char *git_folder, git_setting_visitor *visit,

@@ -1,5 +1,6 @@
 /* The settings that git would go by: each level of its configuration, with the files that they include. */
 #include "vfs/git/repository.h"
+#include "vfs/git/source.h"
 #include "vfs/git/wildmatch.h"
 
 #define HEAD_ON_BRANCH "ref: refs/heads/"
@@ -135,7 +136,8 @@ void git_settings_visit(const struct git_repository *repository, struct strings 
 	if (repository) {
 		reading.git_folder = repository->own;
 		strings_add_owned(&files, path_join(repository->common, "config"));
-		AUTO_FREE char *has_own = git_read_setting(repository->common, "extensions.worktreeconfig");
+		AUTO_FREE char *has_own = git_source_setting(&git_host_source, repository->common, "config",
+							     "extensions.worktreeconfig");
 		if (has_own && git_is_true(has_own))
 			strings_add_owned(&files, path_join(repository->own, "config.worktree"));
 	}

@@ -71,13 +71,16 @@ static bool xattrs_are_equal(const struct file_view *a_view, const struct file *
 static bool have_equal_contents(const struct file_view *a_view, const struct file *a,
 				const struct file_view *b_view, const struct file *b)
 {
-	if (a->version.size != b->version.size || a->is_damaged || b->is_damaged)
+	const bool sizes_count = !view_may_substitute(a_view, a) && !view_may_substitute(b_view, b);
+	if ((sizes_count && a->version.size != b->version.size) || a->is_damaged || b->is_damaged)
 		return false;
-	if (!a->version.size ||
+	if ((sizes_count && !a->version.size) ||
 	    (a->inode && b->inode && a->inode->id == b->inode->id && a->inode->epoch == b->inode->epoch))
 		return true;
 	AUTO_CLOSE int a_fd = view_open(a_view, a), b_fd = view_open(b_view, b);
-	return contents_are_equal(a_fd, b_fd, (off_t)a->version.size);
+	const off_t size = sizes_count ? (off_t)a->version.size : lseek(a_fd, 0, SEEK_END);
+	return (sizes_count || (size >= 0 && size == lseek(b_fd, 0, SEEK_END))) &&
+	       contents_are_equal(a_fd, b_fd, size);
 }
 
 bool files_are_alike(const struct file_view *a_view, const struct file *a, const struct file_view *b_view,

@@ -25,6 +25,7 @@ static int add_tree(struct diff *diff, const struct layer *after, const struct l
 	tree->before = (struct file_view){&tree->host, scope->since, before, NULL};
 	tree->top_length = streq(top, "/") ? 0 : strlen(top);
 	int err = host_files_open(&tree->host, &layer->spec, scope->hidden);
+	tree->host.tree.store = scope->store;
 	if (err || ((layer->top->attr.st_mode ^ tree->host.top.mode) & S_IFMT))
 		return err ?: host_tree_report(-ESTALE, top);
 	if (scope->depth == DIFF_TO_REVIEW)

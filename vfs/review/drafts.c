@@ -103,6 +103,52 @@ static int take_after_host(const struct draft *draft, int fd)
 	return host_xattrs_visit(fd_path(handle).text, carry_xattr, path.text);
 }
 
+static int read_sibling(void *context, const char *name, struct buffer *out)
+{
+	const struct draft *draft = context;
+	const struct change *folder = &draft->staging->plan->work->changes[draft->change->parent];
+	const struct file_view *view = &folder->tree->after;
+	AUTO_FREE char *path = xprintf("%s/%s", change_relative_path(folder), name);
+	AUTO_FILE struct file file;
+	int err = view_look_up(view, &folder->after, path, &file);
+	AUTO_CLOSE int fd = err ?: S_ISREG(file.version.mode) ? view_open(view, &file) : -ENOENT;
+	return fd < 0 ? fd : read_to_end(fd, out, GIT_INDEX_MAX_BYTES);
+}
+
+/* The host's file that one of git's own is to be like: that which it replaces, or that which it has been. */
+static const struct file *original_of(const struct change *change)
+{
+	const struct file *file =
+		view_may_substitute(&change->tree->after, &change->after) ? &change->after : &change->before;
+	return S_ISREG(file->version.mode) && !file->inode ? file : NULL;
+}
+
+/* As substitute_for_host(). */
+static int convert_for_host(const struct draft *draft, int from, struct buffer *contents)
+{
+	const struct change *change = draft->change;
+	AUTO_BUFFER struct buffer path = {0};
+	const enum substitute_kind kind = host_files_kind(draft->host, change_relative_path(change), &path);
+	if (!kind)
+		return 0;
+	const struct file *original = original_of(change);
+	AUTO_CLOSE int fd = original ? view_open_real(&change->tree->before, original) : -ENOENT;
+	const struct conversion conversion = {&draft->host->tree, path.data, kind,
+					      change->parent == NO_CHANGE ? NULL : read_sibling,
+					      (void *)draft};
+	return original && fd < 0 ? fd : substitute_for_host(&conversion, from, fd, contents);
+}
+
+static int write_contents(const struct draft *draft, int from, int to)
+{
+	AUTO_BUFFER struct buffer contents = {0};
+	const int differs = convert_for_host(draft, from, &contents);
+	if (differs < 0)
+		return differs;
+	return write_all(to, contents.data, differs ? contents.length : 0)
+		       ?: copy_with_times(from, to, !differs);
+}
+
 static int make_regular(const struct draft *draft)
 {
 	const struct change *change = draft->change;
@@ -110,7 +156,7 @@ static int make_regular(const struct draft *draft)
 		or_errno(openat(draft->folder, draft->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
 	AUTO_CLOSE int from = to < 0 ? to : view_open(&change->tree->after, &change->after);
 	struct stat st;
-	int err = from < 0 ? from : copy_with_times(from, to, true) ?: or_errno(fstat(to, &st));
+	int err = from < 0 ? from : write_contents(draft, from, to) ?: or_errno(fstat(to, &st));
 	if (!err)
 		draft->step->modified = st.st_mtim;
 	err = err ?: give_guests_xattrs(change, to) ?: take_after_host(draft, to);
@@ -164,7 +210,8 @@ static int link_to_origin(const struct draft *draft)
 		return -ENOENT;
 	/* A second, harmless name would be a way to edit a hook unnoticed. */
 	const struct change at_origin = {change->tree, source->path, change->after, .parent = source->parent};
-	if (source->group == GROUP_GIT || risk_of(&at_origin, NULL) ||
+	if (source->group == GROUP_GIT || view_may_substitute(&change->tree->before, &source->before) ||
+	    risk_of(&at_origin, NULL) ||
 	    !time_equal(source->before.version.modified, change->after.version.modified) ||
 	    !files_are_alike(&change->tree->after, &change->after, &change->tree->before, &source->before))
 		return -ENOENT;

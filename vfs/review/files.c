@@ -5,7 +5,8 @@
 
 int host_files_open(struct host_files *host, const struct layer_spec *spec, const struct hide_rules *hidden)
 {
-	*host = (struct host_files){.tree = {host_options_of(spec), hidden, .path = xstrdup(spec->host_path)},
+	*host = (struct host_files){.tree = {host_options_of(spec), hidden, .path = xstrdup(spec->host_path),
+					     .is_reviewed = true},
 				    .fd = or_errno(open(spec->host_path, HANDLE_FLAGS))};
 	struct stat st;
 	char real_path[PATH_MAX];
@@ -146,7 +147,7 @@ static int stat_on_host(struct host_files *host, const char *path, struct stat *
 	int err = dir_fd < 0 ? dir_fd : or_errno(fstatat(dir_fd, name, st, AT_SYMLINK_NOFOLLOW));
 	if (err || starts_with(name, DRAFT_PREFIX) || host_tree_is_off_limits(&host->tree, dir_fd, name, st))
 		return err ?: -ENOENT;
-	if (!host_tree_has_hide_rules(&host->tree) || !hide_may_match(host->tree.hidden, name))
+	if (!host_tree_may_hide(&host->tree, name))
 		return 0;
 	AUTO_BUFFER struct buffer folder = {0};
 	host_tree_path(&host->tree, &folder);
@@ -201,10 +202,8 @@ int view_look_up(const struct file_view *view, const struct file *folder, const 
 	return 0;
 }
 
-int view_open(const struct file_view *view, const struct file *file)
+int view_open_real(const struct file_view *view, const struct file *file)
 {
-	if (file->inode)
-		return body_open(view->store, file->inode, O_RDONLY);
 	/* A handle first, since the host may have put a device there. */
 	AUTO_CLOSE int handle = host_files_handle(view->host, file->source);
 	struct stat st;
@@ -212,6 +211,39 @@ int view_open(const struct file_view *view, const struct file *file)
 	if (err || !S_ISREG(st.st_mode) || st.st_ino != file->version.number)
 		return err ?: -ESTALE;
 	return reopen_fd(handle, O_RDONLY | O_NONBLOCK);
+}
+
+enum substitute_kind host_files_kind(const struct host_files *host, const char *path,
+				     struct buffer *host_path)
+{
+	host_tree_path(&host->tree, host_path);
+	buffer_add_text(host_path, path);
+	return substitute_kind_of(&host->tree, buffer_text(host_path));
+}
+
+int view_open(const struct file_view *view, const struct file *file)
+{
+	if (file->inode)
+		return body_open(view->store, file->inode, O_RDONLY);
+	AUTO_CLOSE int real = view_open_real(view, file);
+	AUTO_BUFFER struct buffer path = {0}, contents = {0};
+	const enum substitute_kind kind = host_files_kind(view->host, file->source, &path);
+	if (real < 0 || !kind)
+		return take_fd(&real);
+	const struct conversion conversion = {&view->host->tree, path.data, .kind = kind};
+	const int differs = substitute_for_guest(&conversion, real, &contents);
+	if (differs <= 0)
+		return differs ?: or_errno(lseek(real, 0, SEEK_SET)) ?: take_fd(&real);
+	const int fd = open_text_file(path_last_name(path.data), contents.data, contents.length);
+	futimens(fd, (struct timespec[]){file->version.modified, file->version.modified});
+	return fd;
+}
+
+bool view_may_substitute(const struct file_view *view, const struct file *file)
+{
+	AUTO_BUFFER struct buffer path = {0};
+	return !file->inode && S_ISREG(file->version.mode) &&
+	       host_files_kind(view->host, file->source, &path);
 }
 
 int view_read_link(const struct file_view *view, const struct file *file, char target[PATH_MAX])

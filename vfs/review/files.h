@@ -9,6 +9,7 @@
 
 #include "vfs/host_tree.h"
 #include "vfs/store/store.h"
+#include "vfs/substitute.h"
 
 /* The mode bits that leave the sandbox. */
 #define CARRIED_MODE_BITS (ACCESSPERMS | S_ISVTX)
@@ -37,6 +38,8 @@ int host_files_parent(struct host_files *host, const char *path, const char **na
 void host_files_forget_folders(struct host_files *host);
 /* A new handle. */
 int host_files_handle(struct host_files *host, const char *path);
+enum substitute_kind host_files_kind(const struct host_files *host, const char *path,
+				     struct buffer *host_path);
 
 /* A host folder that is to be renamed. */
 struct rename {
@@ -87,8 +90,12 @@ void view_top(const struct file_view *view, struct file *top);
 /* `path` is that of the result, and ends in its name. `folder` need not be one. */
 int view_look_up(const struct file_view *view, const struct file *folder, const char *path,
 		 struct file *found);
-/* A regular file, for reading. */
+/* A regular file, for reading, as the guest sees it. */
 int view_open(const struct file_view *view, const struct file *file);
+/* Whether it is the host's, and that may differ. */
+bool view_may_substitute(const struct file_view *view, const struct file *file);
+/* One of the host's, as it is. */
+int view_open_real(const struct file_view *view, const struct file *file);
 int view_read_link(const struct file_view *view, const struct file *file, char target[PATH_MAX]);
 
 /* compare.c. By type, mode, extended attributes and contents, but not by what is in a folder. */

@@ -4,6 +4,7 @@
  */
 #include "base/message.h"
 #include "vfs/review/plan.h"
+#include "vfs/secrets.h"
 
 /* Each may rule out more. A longer chain of moves, one onto the other, is copied. */
 #define MAX_ROUNDS 64
@@ -74,7 +75,8 @@ static size_t find_source(const struct choosing *choosing, const struct change *
 	const bool is_ruled_out = (there & CANNOT_LEAVE) || (here & (CANNOT_ARRIVE | HAS_UNSELECTED_RISK)) ||
 				  ((here & HAS_UNSELECTED_GIT) && change->group == GROUP_GIT) ||
 				  (change->kind ? !change->selected : !(here & HAS_SELECTED)) ||
-				  !(source->before.version.mode & S_IWUSR);
+				  !(source->before.version.mode & S_IWUSR) ||
+				  !secrets_allow_moving(&change->tree->host.tree, source->path, change->path);
 	return is_ruled_out ? NO_CHANGE : index;
 }
 

@@ -4,6 +4,7 @@
 #include "vfs/git/ignores.h"
 #include "vfs/review/diff.h"
 #include "vfs/review/risk.h"
+#include "vfs/secrets.h"
 #include "vfs/store/body.h"
 
 struct walk {
@@ -106,6 +107,16 @@ static bool is_hidden_in(const struct walk *walk, const struct change *folder, c
 			 AT_SYMLINK_NOFOLLOW) == 0;
 }
 
+/* One that showed, and has kept its name. */
+static bool is_moved_secret(const struct walk *walk, const struct change *change)
+{
+	const char *origin = change_origin(change);
+	const enum hide_verdict verdict =
+		secrets_judge_name(&walk->tree->host.tree, change->path, file_is_folder(&change->after));
+	return hide_is_secret(verdict) && origin && !streq(origin, relative_path(walk)) &&
+	       streq(path_last_name(origin), path_last_name(change->path));
+}
+
 static const char *reason_to_leave_out(const struct walk *walk, const struct change *change, const char *name)
 {
 	const struct host_tree *tree = &walk->tree->host.tree;
@@ -120,9 +131,9 @@ static const char *reason_to_leave_out(const struct walk *walk, const struct cha
 		return NULL;
 	if (starts_with(name, DRAFT_PREFIX))
 		return "a reserved name";
-	const bool is_hidden = (tree->hidden && hide_matches(tree->hidden, walk->path.data, type == S_IFDIR,
-							     tree->options.hides_secrets)) ||
-			       is_hidden_in(walk, &walk->diff->changes[change->parent], name);
+	const bool is_hidden =
+		!(secrets_allow_making(tree, walk->path.data, type) || is_moved_secret(walk, change)) ||
+		is_hidden_in(walk, &walk->diff->changes[change->parent], name);
 	return is_hidden ? "a hidden name" : NULL;
 }
 

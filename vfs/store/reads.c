@@ -96,6 +96,11 @@ bool reads_differ(const struct store *store, const char *top, const char *path, 
 	return seen->version && seen->version != hash_version(version);
 }
 
+bool reads_have(const struct store *store, const char *top, const char *path, const struct version *version)
+{
+	return store->reads && slot_for(store->reads, hash_path(top, path))->version == hash_version(version);
+}
+
 void reads_load(struct store *store)
 {
 	AUTO_BUFFER struct buffer bytes = {0};

@@ -16,6 +16,7 @@ void reads_note(struct store *store, const char *top, const char *path, const st
 /* Whether the guest has last seen another version than this. */
 bool reads_differ(const struct store *store, const char *top, const char *path,
 		  const struct version *version);
+bool reads_have(const struct store *store, const char *top, const char *path, const struct version *version);
 
 void reads_load(struct store *store);
 /* Adds to the store's file what has been noted since the last call. */

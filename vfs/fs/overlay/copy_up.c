@@ -26,9 +26,9 @@ static int copy_body(struct vfs_node *node, struct inode *record, bool is_spare)
 {
 	struct vfs_mount *mount = node->mount;
 	struct vfs_opened from = {.fd = -1};
-	int err = mount->lower->open(node, O_RDONLY | O_NOATIME, &from);
+	int err = lower_open(node, O_RDONLY | O_NOATIME, &from);
 	if (err == -EPERM)
-		err = mount->lower->open(node, O_RDONLY, &from);
+		err = lower_open(node, O_RDONLY, &from);
 	AUTO_CLOSE int fd = from.fd;
 	err = err ?: copier_admit(mount->vfs, mount->store, fd);
 	err = err ?: copier_copy(mount->vfs, mount->store, fd, body_of(record).text);
@@ -115,7 +115,9 @@ static int copy_up_one(struct vfs_node *node, enum copy_up_purpose purpose)
 	if (err)
 		return err;
 	const struct vfs_node *source = lent_source(node);
-	const struct file_id old = source->inode ? source->inode->file : source->host;
+	const struct file_id old = node->substitution.last.inode ? node->substitution.last
+				   : source->inode               ? source->inode->file
+								 : source->host;
 	const bool copies = !node->inode;
 	const struct version version = lower_version(node);
 	err = copies ? make_copy(node, purpose) : 0;

@@ -50,7 +50,7 @@ static int read_and_close(int err, struct vfs_opened *opened, struct buffer *out
 static int read_lower(struct vfs_mount *mount, const char *path, struct buffer *out)
 {
 	struct vfs_opened opened;
-	int err = read_and_close(mount->lower->open_origin(mount, path, &opened), &opened, out);
+	int err = read_and_close(lower_open_origin(mount, path, &opened), &opened, out);
 	return err == -ENOENT ? 0 : err;
 }
 
@@ -143,7 +143,7 @@ void git_note_read(const struct vfs_node *node, const char *path)
 {
 	struct git_files *git = &overlay_of(node->mount)->git;
 	struct vfs_opened opened;
-	if (!git_is_index(node) || node->mount->lower->open_origin(node->mount, path, &opened))
+	if (!git_is_index(node) || lower_open_origin(node->mount, path, &opened))
 		return;
 	close_fd(&git->index_fd);
 	free(git->index_path);

@@ -117,7 +117,7 @@ static int read_link(struct vfs_node *node, const struct vfs_user *user, char ta
 static int open_as_it_is(struct vfs_node *node, int flags, struct vfs_opened *opened)
 {
 	return record_of(node) ? node_body_open(node, flags, opened)
-			       : node->mount->lower->open(node, flags & ~O_NOATIME, opened);
+			       : lower_open(node, flags & ~O_NOATIME, opened);
 }
 
 static int peek(struct vfs_node *node, struct vfs_opened *opened)

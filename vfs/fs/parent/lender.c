@@ -84,6 +84,40 @@ int lender_visit(struct lender *lender, struct vfs_node *dir, entry_visitor *vis
 	return err;
 }
 
+static int open_for_git(void *lender, const char *path, struct stat *st, char **real)
+{
+	struct vfs_node *node;
+	struct vfs_opened opened;
+	int err = lender_find(lender, path, &node) ?: vfs_stat(node, st);
+	err = err ?: vfs_is_dir(node) ? -EISDIR : lender_open(lender, node, O_RDONLY, &opened);
+	/* An index has just been merged. */
+	if (err == -ESTALE)
+		err = lender_find(lender, path, &node) ?: lender_open(lender, node, O_RDONLY, &opened);
+	if (err)
+		return err;
+	vfs_stat(node, st);
+	if (real)
+		*real = path_normalize(path);
+	return opened.fd;
+}
+
+static int add_name(const struct dirent64 *entry, void *names)
+{
+	strings_add(names, entry->d_name);
+	return 0;
+}
+
+static int list_for_git(void *lender, const char *folder, struct strings *names)
+{
+	struct vfs_node *dir;
+	return lender_find(lender, folder, &dir) ?: lender_visit(lender, dir, add_name, names);
+}
+
+struct git_source lender_source(struct lender *lender)
+{
+	return (struct git_source){open_for_git, list_for_git, lender};
+}
+
 struct vfs_parent lender_name(struct vfs_node *dir, const char *name)
 {
 	struct vfs_parent parent = {.dir = dir};

@@ -45,6 +45,7 @@ int lender_look_up(struct lender *lender, struct vfs_node *dir, const char *name
 int lender_open(struct lender *lender, struct vfs_node *node, int flags, struct vfs_opened *opened);
 int lender_visit(struct lender *lender, struct vfs_node *dir, entry_visitor *visit, void *context);
 bool can_be_lent(const struct vfs_node *node);
+struct git_source lender_source(struct lender *lender);
 struct vfs_parent lender_name(struct vfs_node *dir, const char *name);
 
 /* As the operation of that name, for the mount of one of the parent's nodes. */

@@ -1,0 +1,1 @@
+"""What a guest gets of secrets and of git's own files."""
