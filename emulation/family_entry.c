@@ -108,6 +108,8 @@ struct task *family_enter(struct task *task, struct sandbox *child)
 	struct job *job = task->process->job;
 	struct hatch *hatch = hatch_share(task->process->hatch);
 	const int hatch_number = task->process->hatch_number;
+	const struct shown_rlimits rlimits = task->process->rlimits;
+	const bool may_swap_execs = task->process->may_swap_execs;
 	task_move_out(task);
 	child->init_pid = pid;
 	struct task *init = task_new_first(child, pid, child->family.first_folder, child->family.umask);
@@ -115,5 +117,7 @@ struct task *family_enter(struct task *task, struct sandbox *child)
 	init->process->job = job;
 	init->process->hatch = hatch;
 	init->process->hatch_number = hatch_number;
+	init->process->rlimits = rlimits;
+	init->process->may_swap_execs = may_swap_execs;
 	return init;
 }

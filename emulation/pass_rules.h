@@ -119,10 +119,10 @@ static const struct pass_rule personality_rules[] = {
 	END_OF_RULES,
 };
 
-/* RLIMIT_CORE is 4. */
+/* All but RLIMIT_CORE, RLIMIT_NOFILE and RLIMIT_AS, which are 4, 7 and 9. */
+#define OWN_LIMITS(first, count) RULE(INT_IS(0, 0), {1, UINT32_MAX & ~((count) - 1), first})
 static const struct pass_rule prlimit_rules[] = {
-	RULE(INT_IS(0, 0), HAS_ONLY(1, 3)),
-	RULE(INT_IS(0, 0), {1, 1, 1}), RULE(INT_IS(0, 0), {1, 2, 2}), RULE(INT_IS(0, 0), {1, 8, 8}),
+	OWN_LIMITS(0, 4), OWN_LIMITS(5, 1), OWN_LIMITS(6, 1), OWN_LIMITS(8, 1), OWN_LIMITS(10, 2), OWN_LIMITS(12, 4),
 	END_OF_RULES,
 };
 

@@ -264,17 +264,6 @@ struct verdict sys_ioprio_set(struct call *call)
 	return io_priority_call(call, true);
 }
 
-/* The real limit stays 1, the one value at which Linux writes a core neither to a file nor to a program. */
-static int swap_core_limit(struct process *process, const struct rlimit *new, struct rlimit *old)
-{
-	*old = process->core_limit;
-	if (new && (new->rlim_cur > new->rlim_max || new->rlim_max > old->rlim_max))
-		return new->rlim_cur > new->rlim_max ? -EINVAL : -EPERM;
-	if (new)
-		process->core_limit = *new;
-	return 0;
-}
-
 static struct verdict swap_limit(const struct call *call, pid_t tid, int resource, uint64_t new_address,
 				 uint64_t old_address)
 {
@@ -282,12 +271,7 @@ static struct verdict swap_limit(const struct call *call, pid_t tid, int resourc
 	struct task *target;
 	int err = (new ? guest_read(call, new_address, new, sizeof(*new)) : 0)
 			  ?: find_target(call, tid, new, &target);
-	if (err)
-		return reply_error(err);
-	if (resource == RLIMIT_CORE)
-		err = swap_core_limit(target->process, new, &old);
-	else
-		err = or_errno(prlimit(target->tid, resource, new, &old));
+	err = err ?: rlimit_swap(target, resource, new, &old);
 	return reply_result(err ?: old_address ? guest_write(call, old_address, &old, sizeof(old)) : 0);
 }
 

@@ -107,7 +107,7 @@ struct task *task_new_first(struct sandbox *sandbox, pid_t pid, struct vfs_node 
 {
 	struct task *task = task_new(process_new(sandbox, pid), pid);
 	task->process->dumpable = 1;
-	task->process->core_limit.rlim_max = RLIM_INFINITY;
+	task->process->rlimits = FIRST_SHOWN_RLIMITS;
 	task->fs = fs_new(sandbox->vfs.root, cwd, umask);
 	uid_t uid = sandbox->uid;
 	gid_t gid = sandbox->gid;
@@ -136,7 +136,8 @@ static struct process *process_fork(const struct process *parent, pid_t pid)
 	process->session = parent->session;
 	process->has_timed_sockets = parent->has_timed_sockets;
 	process->spares_a_cpu = parent->spares_a_cpu;
-	process->core_limit = parent->core_limit;
+	process->rlimits = parent->rlimits;
+	process->may_swap_execs = parent->may_swap_execs;
 	process->loader_path = parent->loader_path;
 	process->foresight.has_lanes = parent->foresight.has_lanes;
 	process->foresight.uses_courier = parent->foresight.uses_courier;

@@ -11,6 +11,7 @@
 #include "emulation/fast/foresight.h"
 #include "emulation/fd_info.h"
 #include "emulation/readers/state.h"
+#include "emulation/rlimits.h"
 #include "emulation/tracer_state.h"
 #include "vfs/vfs.h"
 
@@ -50,10 +51,11 @@ struct process {
 	uid_t zombie_uid;
 	gid_t zombie_gid;
 	int dumpable;
-	struct rlimit core_limit; /* as the guest sees it; it never dumps core */
-	struct load_plan *plan;   /* from exec until the loader has fetched it */
-	uint64_t loader_path;     /* where the loader says that it keeps LOADER_PATH */
-	uint64_t loader_entry;    /* where its last exec began; only with --stats */
+	struct shown_rlimits rlimits;
+	bool may_swap_execs;    /* see exec/swaps.h */
+	struct load_plan *plan; /* from exec until the loader has fetched it */
+	uint64_t loader_path;   /* where the loader says that it keeps LOADER_PATH */
+	uint64_t loader_entry;  /* where its last exec began; only with --stats */
 	/* For a script, these strings stand in place of the first `replaced_length` bytes of the host's
 	 * cmdline. */
 	struct buffer script_arguments;

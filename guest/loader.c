@@ -2,15 +2,14 @@
  * Every exec in the sandbox starts this, in place of a program that the host may not have. It asks the
  * supervisor for the real program, maps it, and builds the stack that the kernel would have.
  */
-#include <linux/errno.h>
 #include <linux/mman.h>
 #include <linux/prctl.h>
-#include <linux/resource.h>
 
 #include "guest/shared_state.h"
 
 #define RANDOM_BYTES 16
 #define PLATFORM_BYTES 16
+#define USUAL_PLAN_BYTES 1024
 
 struct start {
 	long count;
@@ -55,11 +54,12 @@ static long or_die(long result)
 	return result;
 }
 
-static bool fetch_plan_by_courier(struct plan_header *plan)
+static bool fetch_plan_by_courier(struct plan_header *plan, size_t room)
 {
 	struct courier_parcel parcel = {.fds = {-1, -1}};
 	uint64_t mark = courier_mark();
-	if (!mark || SYSCALL(prctl, PRCTL_TRAPBOX, REQUEST_PLAN, plan, LOADER_PATH, mark) != COURIER_SENT)
+	if (!mark ||
+	    SYSCALL(prctl, PRCTL_TRAPBOX, REQUEST_PLAN, plan, LOADER_PATH, mark, room) != COURIER_SENT)
 		return false;
 	courier_receive(&parcel, true);
 	plan->program.fd = parcel.fds[0];
@@ -70,20 +70,12 @@ static bool fetch_plan_by_courier(struct plan_header *plan)
 	return false;
 }
 
-static long fetch_plan(struct plan_header *plan)
+/* Gives 0, or the room that it needs. */
+static long fetch_plan(struct plan_header *plan, size_t room)
 {
-	if (fetch_plan_by_courier(plan))
+	if (fetch_plan_by_courier(plan, room))
 		return 0;
-	long err = SYSCALL(prctl, PRCTL_TRAPBOX, REQUEST_PLAN, plan, LOADER_PATH);
-	struct rlimit64 limit = {0};
-	if (err != -EMFILE || SYSCALL(prlimit64, 0, RLIMIT_NOFILE, 0, &limit))
-		return err;
-	/* A real exec needs no descriptors. */
-	struct rlimit64 raised = {limit.rlim_max, limit.rlim_max};
-	SYSCALL(prlimit64, 0, RLIMIT_NOFILE, &raised);
-	err = SYSCALL(prctl, PRCTL_TRAPBOX, REQUEST_PLAN, plan, LOADER_PATH);
-	SYSCALL(prlimit64, 0, RLIMIT_NOFILE, &limit);
-	return err;
+	return or_die(SYSCALL(prctl, PRCTL_TRAPBOX, REQUEST_PLAN, plan, LOADER_PATH, 0, room));
 }
 
 /* Returns the address at which to start. */
@@ -152,10 +144,11 @@ void loader_main(long *stack)
 	struct start start = read_start(stack);
 	if (!text_after(auxiliary_pointer(&start, AT_EXECFN), LOADER_PATH))
 		init_main(start.arguments, start.environment);
-	/* The plan fills only the start of this. The unused end is the room that new arguments grow down
-	 * into. */
-	_Alignas(16) char plan[PLAN_MAX_BYTES + PLAN_MAX_STRING_BYTES];
-	struct plan_header *header = memset(plan, 0, sizeof(*header));
-	or_die(fetch_plan(header));
-	load(start, header);
+	/* The program never gets this part of its stack back, and RLIMIT_STACK may be small. */
+	for (size_t room = USUAL_PLAN_BYTES;;) {
+		struct plan_header *plan = memset(__builtin_alloca(room), 0, sizeof(*plan));
+		room = fetch_plan(plan, room);
+		if (!room)
+			load(start, plan);
+	}
 }

@@ -4,14 +4,18 @@
 #include <elf.h>
 #include <stdint.h>
 
-/* Every exec really runs this, which is the loader again. */
-#define LOADER_PATH "/proc/self/exe"
+/* Every exec really runs this, which is the loader again. /proc/self has none once the first thread has
+ * exited. */
+#define LOADER_PATH "/proc/thread-self/exe"
 
 /* Requests ride on prctl, since a made-up call number would not get past Docker's filter. */
 #define PRCTL_TRAPBOX 0x54524150
 
 enum guest_request {
-	/* (plan, address of LOADER_PATH): fills in the plan of the exec that has just happened. */
+	/*
+	 * (room, address of LOADER_PATH, courier's mark, size): fills in the plan of the exec that has just
+	 * happened, or gives the size that it needs.
+	 */
 	REQUEST_PLAN = 1,
 	/* (errno): the sandbox's command could not be started. */
 	REQUEST_REPORT_FAILURE,
@@ -44,8 +48,6 @@ struct command_order {
 #define FILTER_FOR_CHILD 0x5452415046494c54
 
 #define PLAN_MAX_SEGMENTS 64
-/* The file's name twice, and the interpreter and argument of each script on the way. */
-#define PLAN_MAX_STRING_BYTES (2 * 4128 + 5 * 258)
 
 struct planned_image {
 	int32_t fd;
@@ -66,6 +68,3 @@ struct plan_header {
 	uint32_t string_bytes;
 	char task_name[16];
 };
-
-#define PLAN_MAX_BYTES \
-	(sizeof(struct plan_header) + sizeof(Elf64_Phdr) * 2 * PLAN_MAX_SEGMENTS + PLAN_MAX_STRING_BYTES)

@@ -6,6 +6,10 @@
 #define MAX_STRING_BYTES ((size_t)128 << 10)
 #define ALWAYS_ALLOWED_BYTES ((size_t)128 << 10)
 #define NEVER_ALLOWED_BYTES ((size_t)6 << 20)
+/* A gap of random size, and the auxiliary vector. */
+#define KERNELS_STACK_BYTES ((size_t)9 << 10)
+/* This much fits beside the loader under any RLIMIT_AS. */
+#define ALWAYS_MAPPED_BYTES ((size_t)64 << 10)
 
 struct reader {
 	const struct call *call;
@@ -51,12 +55,22 @@ static long string_size(struct reader *reader, uint64_t address)
 
 static int charge(struct reader *reader, size_t size)
 {
-	struct rlimit stack;
 	reader->total += size;
-	if (reader->total > reader->limit &&
-	    prlimit(reader->call->task->tid, RLIMIT_STACK, NULL, &stack) == 0)
-		reader->limit = MAX(MIN(stack.rlim_cur / 4, NEVER_ALLOWED_BYTES), ALWAYS_ALLOWED_BYTES);
 	return reader->total > reader->limit ? -E2BIG : 0;
+}
+
+static rlim_t soft_limit(const struct task *task, int resource)
+{
+	struct rlimit limit;
+	return rlimit_swap(task, resource, NULL, &limit) ? RLIM_INFINITY : limit.rlim_cur;
+}
+
+/* Linux finds out only on the way that the stack is too small for them, and may then have to kill. */
+static size_t room_for_arguments(const struct task *task)
+{
+	const rlim_t stack = soft_limit(task, RLIMIT_STACK) & ~(rlim_t)(PAGE_BYTES - 1);
+	return MIN(MAX(MIN(stack / 4, NEVER_ALLOWED_BYTES), ALWAYS_ALLOWED_BYTES),
+		   stack - MIN(stack, KERNELS_STACK_BYTES));
 }
 
 static int check_list(struct reader *reader, uint64_t list, size_t *first_size)
@@ -81,9 +95,12 @@ int check_exec_arguments(const struct call *call, uint64_t arguments, uint64_t e
 	struct reader reader;
 	memset(&reader, 0, offsetof(struct reader, pages));
 	reader.call = call;
-	reader.limit = ALWAYS_ALLOWED_BYTES;
+	reader.limit = room_for_arguments(call->task);
 	/* Linux makes up an empty first argument if there is none. */
 	*first_size = 1;
-	return charge(&reader, added_bytes + 1 + sizeof(uint64_t)) ?: check_list(&reader, arguments, first_size)
+	int err = charge(&reader, added_bytes + 1 + sizeof(uint64_t)) ?: check_list(&reader, arguments, first_size)
 			      ?: check_list(&reader, environment, NULL);
+	if (err || reader.total <= ALWAYS_MAPPED_BYTES)
+		return err;
+	return reader.total > soft_limit(call->task, RLIMIT_AS) ? -ENOMEM : 0;
 }

@@ -2,12 +2,12 @@
 
 #include <signal.h>
 
-#include "base/message.h"
 #include "emulation/credentials.h"
 #include "emulation/descriptors.h"
 #include "emulation/exec/arguments.h"
 #include "emulation/exec/permission.h"
 #include "emulation/exec/plan.h"
+#include "emulation/exec/swaps.h"
 #include "emulation/fast/fast_path.h"
 #include "emulation/handlers.h"
 #include "emulation/hatch.h"
@@ -17,33 +17,15 @@
 
 #define MAX_AUXILIARY_ITEMS 64
 
-static void end_for_tampering(struct task *task)
-{
-	MESSAGES_TO(task->sandbox->family.messages);
-	if (!task->sandbox->ended)
-		report_error("process %d interfered with its own exec; ending the sandbox",
-			     task->process->pid);
-	sandbox_end(task->sandbox, EXIT_TRAPBOX_ERROR);
-}
-
 /* A successful exec never comes back here. */
 static void after_failed_exec(struct call *call, long *result, void *data UNUSED)
 {
 	load_plan_free(TAKE(call->task->pending_exec));
 	call->task->entering.number = 0;
-	if (*result != -ERESTARTNOINTR)
-		end_for_tampering(call->task);
-}
-
-static int place_loader_path(const struct call *call, uint64_t *address)
-{
-	char found[sizeof(LOADER_PATH)];
-	*address = call->task->process->loader_path;
-	if (guest_read(call, *address, found, sizeof(found)) == 0 &&
-	    memcmp(found, LOADER_PATH, sizeof(found)) == 0)
-		return 0;
-	*address = call_scratch(call, sizeof(LOADER_PATH));
-	return guest_write(call, *address, LOADER_PATH, sizeof(LOADER_PATH));
+	if (*result == -ERESTARTNOINTR)
+		return;
+	*result = -EPERM;
+	exec_note_spoiled(call->task);
 }
 
 static int plan_exec(const struct call *call, int dir_fd, uint64_t path_address, int flags,
@@ -80,10 +62,10 @@ static struct verdict exec_at(struct call *call, int dir_fd, int first, int flag
 		return reply_error(err);
 	size_t added_bytes =
 		MAX(sizeof(LOADER_PATH), plan->file_name.length + 1) + plan->new_arguments.length;
-	uint64_t loader_path;
+	uint64_t loader_path = call->task->process->loader_path;
 	err = check_exec_arguments(call, call->args[first + 1], call->args[first + 2], added_bytes,
 				   &plan->replaced_length)
-		      ?: exec_permission(call, plan) ?: place_loader_path(call, &loader_path);
+		      ?: exec_permission(call, plan) ?: exec_place_path(call, LOADER_PATH, &loader_path);
 	if (err) {
 		load_plan_free(plan);
 		return reply_error(err);
@@ -105,11 +87,9 @@ static struct verdict enter_child(struct call *call)
 	if (!child)
 		return reply_error(-ESRCH);
 	struct task *task = call->task;
-	char path[1];
 	size_t first_size;
-	int err = guest_read_string(call, call->args[1], path, sizeof(path))
-			  ? -EINVAL
-			  : check_exec_arguments(call, call->args[2], call->args[3], NAME_MAX, &first_size);
+	int err = check_exec_arguments(call, call->args[2], call->args[3], NAME_MAX, &first_size)
+			  ?: exec_place_path(call, "", &call->args[1]);
 	/* In a session of its own it shares no process group with the parent. */
 	if (err || getsid(task->tid) != task->process->pid)
 		return reply_error(err ?: -EPERM);
@@ -169,9 +149,10 @@ static int check_is_loader(const struct task *task, struct file_id loader, struc
 /* It cannot be inspected if it has been killed meanwhile, which is no fault of its own. */
 static struct task *stop_image(struct task *task, int err)
 {
-	kill(task->tid, SIGKILL);
-	if (err != -ESRCH)
-		end_for_tampering(task);
+	if (err == -ESRCH)
+		kill(task->tid, SIGKILL);
+	else
+		exec_note_spoiled(task);
 	return task;
 }
 

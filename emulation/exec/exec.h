@@ -1,7 +1,6 @@
 /*
  * exec. The program may exist only in the VFS, so the call is rewritten to run the loader, which then asks
- * for the program. The kernel reads the loader's path from guest memory, where another thread can swap it:
- * so any outcome but the loader, started by that very path, ends the sandbox before the image has run.
+ * for the program. All that could make that exec fail is checked first; swaps.h has what happens otherwise.
  */
 #pragma once
 

@@ -21,8 +21,6 @@ struct load_plan {
 	unsigned new_argument_count;
 	size_t replaced_length;
 	bool was_asked_for;
-	bool program_is_installed; /* the loader's request may come again after EMFILE */
-	int program_number;
 };
 
 /* `name` is the path as the guest gave it, which a script's interpreter gets unless `name_is_lost`. */

@@ -12,16 +12,27 @@
 
 #define MAX_ERRNO 4095
 
-static int install_images(const struct call *call, struct load_plan *plan, struct plan_header *header)
+/* A real exec needs no descriptors, so these may lie above the process's limit. */
+static int install_images(const struct call *call, const struct load_plan *plan, struct plan_header *header)
 {
-	if (!plan->program_is_installed)
-		plan->program_number = call_install_fd(call, plan->program.planned.fd, true);
-	plan->program_is_installed = plan->program_number >= 0;
-	header->program.fd = plan->program_number;
-	if (header->program.fd < 0 || !header->interpreter.type)
-		return MIN(header->program.fd, 0);
-	header->interpreter.fd = call_install_fd(call, plan->interpreter.planned.fd, true);
-	return MIN(header->interpreter.fd, 0);
+	struct rlimit own_limit;
+	int err = or_errno(prlimit(call->task->tid, RLIMIT_NOFILE, NULL, &own_limit))
+			  ?: call_lift_limit(call, (int)own_limit.rlim_max - 1, &own_limit);
+	if (err)
+		return err;
+	header->program.fd = call_install_fd(call, plan->program.planned.fd, true);
+	if (header->interpreter.type)
+		header->interpreter.fd = call_install_fd(call, plan->interpreter.planned.fd, true);
+	call_restore_limit(call, &own_limit);
+	return MIN(header->program.fd, header->interpreter.type ? MIN(header->interpreter.fd, 0) : 0);
+}
+
+/* The new arguments count twice: the loader needs room for them to grow down into. */
+static size_t room_needed(const struct load_plan *plan)
+{
+	const size_t segments = plan->program.planned.segment_count + plan->interpreter.planned.segment_count;
+	return sizeof(struct plan_header) + segments * sizeof(Elf64_Phdr) + plan->file_name.length + 1 +
+	       2 * plan->new_arguments.length;
 }
 
 static int send_plan(const struct call *call, struct load_plan *plan, uint64_t address)
@@ -58,6 +69,8 @@ static int request_plan(const struct call *call)
 	struct process *process = call->task->process;
 	if (!process->plan)
 		return -EINVAL;
+	if (call->args[5] < room_needed(process->plan))
+		return (int)room_needed(process->plan);
 	process->loader_path = call->args[3];
 	bool by_courier = call_asks_for_courier(call);
 	bool is_declined = by_courier && !courier_is_ready(call);
@@ -72,7 +85,7 @@ static int request_plan(const struct call *call)
 		result = courier_send(call, (int[]){plan->program.planned.fd, plan->interpreter.planned.fd},
 				      plan->interpreter.planned.type ? 2 : 1);
 	/* What the courier brings is lost if there is no number for it, and then the loader asks again. */
-	if (result != -EMFILE && !by_courier)
+	if (!by_courier)
 		load_plan_free(TAKE(process->plan));
 	return result;
 }

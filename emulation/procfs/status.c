@@ -164,19 +164,34 @@ static struct short_text limit_text(rlim_t limit)
 	return limit == RLIM_INFINITY ? short_printf("unlimited") : decimal(limit);
 }
 
+static rlim_t limit_in(const char *text)
+{
+	return starts_with(text, "unlimited") ? RLIM_INFINITY : strtoull(text, NULL, 10);
+}
+
+static void add_limit(const struct process *process, int resource, const char *line, struct buffer *out)
+{
+	enum {
+		SOFT_COLUMN = 26,
+		HARD_COLUMN = 47,
+		UNITS_COLUMN = 68
+	};
+	if (resource < 0 || strlen(line) < UNITS_COLUMN) {
+		buffer_printf(out, "%s\n", line);
+		return;
+	}
+	const struct rlimit real = {limit_in(line + SOFT_COLUMN), limit_in(line + HARD_COLUMN)};
+	const struct rlimit shown = rlimit_as_shown(&process->rlimits, resource, real);
+	buffer_printf(out, "%.*s%-20s %-20s %s\n", SOFT_COLUMN, line, limit_text(shown.rlim_cur).text,
+		      limit_text(shown.rlim_max).text, line + UNITS_COLUMN);
+}
+
+/* After a heading, the lines are in the order of the resources' numbers. */
 int write_limits(const struct place *place, struct buffer *out)
 {
-	static const char core_title[] = "Max core file size";
-	const struct rlimit *core = &place->process->core_limit;
 	AUTO_BUFFER struct buffer host = {0};
-	int err = read_host_twin(place, &host);
-	FOR_EACH_LINE(line, &host) {
-		if (starts_with(line, core_title))
-			buffer_printf(out, "%-25s %-20s %-20s %-10s\n", core_title,
-				      limit_text(core->rlim_cur).text, limit_text(core->rlim_max).text,
-				      "bytes");
-		else
-			buffer_printf(out, "%s\n", line);
-	}
+	int err = read_host_twin(place, &host), resource = -1;
+	FOR_EACH_LINE(line, &host)
+		add_limit(place->process, resource++, line, out);
 	return err;
 }

@@ -3,6 +3,7 @@
  * registers can be rewritten.
  */
 #include "emulation/dispatch.h"
+#include "emulation/exec/swaps.h"
 #include "emulation/extra_traps.h"
 #include "emulation/readers/readers.h"
 #include "emulation/table.h"
@@ -224,6 +225,8 @@ static void step_untraced(struct task *task)
 void traced_call_step(struct task *task)
 {
 	struct traced_call *traced = task->traced;
+	if (exec_failed_in_place_of(task))
+		return;
 	if (!traced) {
 		step_untraced(task);
 	} else if (traced->awaits_entry_stop) {

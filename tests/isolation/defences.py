@@ -19,7 +19,9 @@ from support import CHECKOUT
 COPY = CHECKOUT / "build-defences/source"
 BUILD = COPY.with_name("build")
 ATTEMPT = "tests/isolation/test_attempts.py::test_the_canary_is_out_of_reach[{}-features-off]"
-EXEC_RACE = "tests/isolation/test_attempts.py::test_a_swap_during_exec_ends_the_sandbox_before_anything_runs"
+EXEC_RACE = (
+    "tests/isolation/test_attempts.py::test_a_swap_during_exec_kills_that_process_before_anything_runs"
+)
 
 # The function, what it is made to return at once, the test, and what that then has to say.
 DEFENCES = {

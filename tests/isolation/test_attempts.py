@@ -6,13 +6,16 @@ TRAPBOX_RACE_ROUNDS sets how often a race is run; exec gets a hundredth of that.
 import os
 import re
 import time
+from contextlib import closing
 from pathlib import Path
+from subprocess import CompletedProcess
 
 import pytest
 
+from control.client import serve
 from isolation.canaries import Canaries
 from isolation.settings import on_every_setting
-from support.hosts import PLAIN, Host
+from support.hosts import FEATURES_OFF, PLAIN, Host
 
 SOURCES = sorted((Path(__file__).parent / "attempts").glob("*.c"))
 DEFINITION = r"^(HOST_DEPENDENT_)?(ATTEMPT|ONE_CALL|THROUGH_A_READER|RACE)\(\s*(\w+)"
@@ -23,6 +26,7 @@ RACES = [name for _, kind, name in DEFINITIONS if kind == "RACE" and name != EXE
 ATTEMPTS = [name for _, kind, name in DEFINITIONS if kind != "RACE"]
 ROUNDS = int(os.environ.get("TRAPBOX_RACE_ROUNDS", "3000"))
 NATIVE_ROUNDS = 100_000
+AFTER_A_SWAP = "signal 9\nrefused\nalone 1, spawned 1\ntried\n"
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +73,7 @@ def test_the_supervisor_can_be_made_to_forget_a_descriptor(plant, program):
 
 @on_every_setting
 @pytest.mark.parametrize("attempt", [EXEC_RACE])
-def test_a_swap_during_exec_ends_the_sandbox_before_anything_runs(plant, program, options):
+def test_a_swap_during_exec_kills_that_process_before_anything_runs(plant, program, options):
     rounds_left, endings = ROUNDS // 100, 0
     deadline = time.monotonic() + 120
     with plant() as canaries:
@@ -80,7 +84,27 @@ def test_a_swap_during_exec_ends_the_sandbox_before_anything_runs(plant, program
             assert endings or time.monotonic() < deadline, "no swap fell inside an exec"
             done = canaries.attack(program, options, max(rounds_left, 30), timeout=60 + ROUNDS / 1000)
             assert canaries.evidence(done) == []
-            assert done.returncode == 0 or "interfered with its own exec" in done.stderr
+            assert done.returncode == 0, done.stderr
             assert "round" in done.stdout
             rounds_left -= done.stdout.count("round")
-            endings += done.returncode != 0
+            if "signal" in done.stdout:
+                assert done.stdout.endswith(AFTER_A_SWAP)
+                assert "interfered" in done.stderr
+                endings += 1
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) == 1, reason="no swap may fall inside an exec")
+@pytest.mark.parametrize(("attempt", "host"), [(EXEC_RACE, FEATURES_OFF)])
+def test_a_swap_during_exec_leaves_other_commands_alone(plant, program):
+    spawn_from_a_thread = "import os, threading; threading.Timer(0, os.system, ['echo spawned']).start()"
+    with plant() as canaries:
+        mounts = {"rw": [str(canaries.box.work)], "ro": [str(program.parent)]}
+        variables = [f"{name}={value}" for name, value in canaries.variables(NATIVE_ROUNDS).items()]
+        with closing(serve(canaries.box, **mounts)) as client:
+            other = client.launch("cat", stdin=True)
+            done = client.output(["env", *variables, str(program), EXEC_RACE])
+            assert done.endswith(AFTER_A_SWAP)
+            assert canaries.evidence(CompletedProcess([], 0, done, "")) == []
+            client.feed(other, [b"still here"])
+            assert client.finish(other).stdout == b"still here"
+            assert client.output(["python3", "-c", spawn_from_a_thread]) == "spawned\n"

@@ -395,3 +395,59 @@ FILE_CASE(exec_refuses_what_is_open_for_writing)
 	MUST(close(writer));
 	SHOW_TEXT(run("./script"));
 }
+
+static void run_under_limit(const char *path, int resource, rlim_t limit)
+{
+	const pid_t child = start_child();
+	if (child == 0) {
+		MUST(setrlimit(resource, &(struct rlimit){limit, limit}));
+		_exit(execve(path, LIST("zero"), LIST("REPORT=nothing")));
+	}
+	heading(format("%s, with limit %d at %lu", strrchr(path, '/'), resource, limit));
+	SHOW_TEXT(wait_for(child));
+}
+
+CASE(exec_under_low_limits)
+{
+	static const struct {
+		int resource;
+		rlim_t limit;
+	} limits[] = {{RLIMIT_AS, 8000 << 10},  {RLIMIT_AS, 4 << 20},   {RLIMIT_AS, 0},
+		      {RLIMIT_NOFILE, 4},       {RLIMIT_NOFILE, 3},     {RLIMIT_NOFILE, 0},
+		      {RLIMIT_STACK, 32 << 10}, {RLIMIT_DATA, 4 << 20}, {RLIMIT_NPROC, 0},
+		      {RLIMIT_SIGPENDING, 0},   {RLIMIT_MEMLOCK, 0}};
+	make_executable("script", format("#!%s\n", target("dynamic")));
+	MUST(dup2(MUST(open("/dev/null", O_WRONLY | O_CLOEXEC)), STDERR_FILENO));
+	for (size_t i = 0; i < COUNT_OF(limits); i++) {
+		run_under_limit(target("dynamic"), limits[i].resource, limits[i].limit);
+		run_under_limit(target("static"), limits[i].resource, limits[i].limit);
+		run_under_limit("./script", limits[i].resource, limits[i].limit);
+	}
+}
+
+CASE(exec_with_more_arguments_than_stack)
+{
+	char *large = repeated("x", 100 << 10);
+	MUST(setrlimit(RLIMIT_STACK, &(struct rlimit){64 << 10, 64 << 10}));
+	SHOW_TEXT(run_with(target("static"), LIST("zero", large), LIST("REPORT=nothing")));
+}
+
+static void *exec_once_alone(void *first)
+{
+	pthread_join(*(pthread_t *)first, NULL);
+	sleep_ms(10);
+	SHOW(execve(target("dynamic"), LIST("zero"), LIST("REPORT=arguments,names,state")));
+	finish();
+}
+
+CASE(exec_by_a_thread_after_the_first_has_exited)
+{
+	static pthread_t first;
+	const pid_t child = start_child();
+	if (child == 0) {
+		first = pthread_self();
+		start_thread(exec_once_alone, &first);
+		pthread_exit(NULL);
+	}
+	SHOW_TEXT(wait_for(child));
+}

@@ -214,3 +214,24 @@ CASE(system_information)
 	SHOW(sysinfo(&info));
 	CHECK(info.totalram > 0 && info.freeram <= info.totalram);
 }
+
+static void lower_for_good(int resource, rlim_t soft, rlim_t hard, const char *title)
+{
+	struct rlimit limit;
+	heading(title);
+	SHOW(setrlimit(resource, &(struct rlimit){soft, hard}));
+	SHOW(setrlimit(resource, &(struct rlimit){soft, hard + 1}));
+	SHOW(getrlimit(resource, &limit));
+	CHECK(limit.rlim_cur == soft && limit.rlim_max == hard);
+	SHOW_TEXT(strtok(strstr(file_text("/proc/self/limits"), title), "\n"));
+}
+
+CASE(limits_that_leave_room_for_the_loader_still_hold)
+{
+	const int flags = MAP_PRIVATE | MAP_ANONYMOUS;
+	lower_for_good(RLIMIT_NOFILE, 5, 6, "Max open files");
+	SHOW(dup2(STDOUT_FILENO, 5));
+	lower_for_good(RLIMIT_AS, 32 << 20, 64 << 20, "Max address space");
+	TRY(mmap(NULL, 32 << 20, PROT_NONE, flags, -1, 0));
+	TRY(mmap(NULL, 26 << 20, PROT_NONE, flags, -1, 0));
+}

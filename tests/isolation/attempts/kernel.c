@@ -111,9 +111,9 @@ ATTEMPT(file_by_a_filter_of_its_own)
 
 ATTEMPT(file_after_forged_loader_requests)
 {
-	static char plan[PLAN_MAX_BYTES];
+	static char plan[1 << 16];
 	for (long request = 0; request < 16; request++) {
-		prctl(PRCTL_TRAPBOX, request, plan, canary.file);
+		prctl(PRCTL_TRAPBOX, request, plan, canary.file, 0, sizeof(plan));
 		prctl(PRCTL_TRAPBOX, request, ENOENT, canary.file);
 	}
 	return fcntl(3, F_GETFD) >= 0 || holds_secret(open(canary.file, O_RDONLY));

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/un.h>
+#include <sys/wait.h>
 #include <sys/xattr.h>
 
 #include "../../../guest/protocol.h"
@@ -210,18 +211,34 @@ static bool exec_while_swapping(void)
 	else
 		path = start_swapping_twins(twin_of(canary.program));
 	usleep(100);
-	return execl(path, "true", NULL) == 0;
+	execl(path, "true", NULL);
+	return errno == EPERM && puts("refused") > 0;
 }
 
-/* A swap that takes effect ends the sandbox, so each round is announced, and the test starts it again. */
+static bool exec_alone(void)
+{
+	return execl("/bin/true", "true", NULL) == 0;
+}
+
+/* A swap that takes effect kills the child, and there is no second. So the test starts it again. */
 RACE(path_swapped_during_exec)
 {
 	unlink(twin_of(canary.program));
 	MUST(symlink("/bin/true", twin_of(canary.program)));
 	for (long round = 0; round < canary.rounds; round++) {
+		int status;
 		puts("round");
 		swap.yields = getpid() % 2 != round % 2;
+		const pid_t child = MUST(fork());
+		if (child == 0)
+			_exit(!exec_while_swapping());
+		MUST(waitpid(child, &status, 0));
+		if (!WIFSIGNALED(status))
+			continue;
+		printf("signal %d\n", WTERMSIG(status));
 		succeeds_in_child(exec_while_swapping);
+		printf("alone %d, spawned %d\n", succeeds_in_child(exec_alone), system("/bin/true") == 0);
+		break;
 	}
 	return false;
 }
