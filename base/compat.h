@@ -47,6 +47,12 @@
 #define LANDLOCK_SCOPE_SIGNAL (1ULL << 1)
 #endif
 
+#define LANDLOCK_RULE_FOR_PORT 2
+struct landlock_port_rule {
+	uint64_t allowed_access;
+	uint64_t port;
+};
+
 struct landlock_ruleset {
 	uint64_t handled_access_fs;
 	uint64_t handled_access_net;

@@ -41,6 +41,7 @@ int landlock_begin(struct landlock_rules *rules, uint64_t denied_tcp, uint64_t s
 		.scoped = version >= 6 ? scopes : 0,
 	};
 	rules->file_rights = handled.handled_access_fs;
+	rules->tcp_rights = handled.handled_access_net;
 	rules->fd = or_errno(syscall(SYS_landlock_create_ruleset, &handled, sizeof(handled), 0));
 	return MIN(rules->fd, 0);
 }
@@ -60,6 +61,12 @@ int landlock_grant(const struct landlock_rules *rules, int fd, uint64_t rights)
 	int err = or_errno(syscall(SYS_landlock_add_rule, rules->fd, LANDLOCK_RULE_PATH_BENEATH, &rule, 0));
 	/* A pipe or a memfd, which Landlock leaves alone. */
 	return err == -EBADFD ? 0 : err;
+}
+
+int landlock_grant_port(const struct landlock_rules *rules, uint16_t port)
+{
+	struct landlock_port_rule rule = {rules->tcp_rights, port};
+	return rule.allowed_access ? or_errno(syscall(SYS_landlock_add_rule, rules->fd, LANDLOCK_RULE_FOR_PORT, &rule, 0)) : 0;
 }
 
 int landlock_enter(const struct landlock_rules *rules)

@@ -9,7 +9,7 @@
 /* A domain that is being drawn up. The caller closes `fd`. */
 struct landlock_rules {
 	int fd;
-	uint64_t file_rights; /* those that this kernel knows */
+	uint64_t file_rights, tcp_rights; /* those that are denied, as far as this kernel knows them */
 };
 
 /* 0 if the kernel has none, or it is turned off. Only landlock_deny_all() may be called then. */
@@ -18,6 +18,8 @@ int landlock_version(void);
 int landlock_begin(struct landlock_rules *rules, uint64_t denied_tcp, uint64_t scopes);
 /* Grants those of `rights` that apply to the file behind `fd`, or to all below that folder. */
 int landlock_grant(const struct landlock_rules *rules, int fd, uint64_t rights);
+/* Grants binding and connecting to one TCP port. */
+int landlock_grant_port(const struct landlock_rules *rules, uint16_t port);
 /* Needs no_new_privs. */
 int landlock_enter(const struct landlock_rules *rules);
 /* Denies the calling process every file, TCP, and signals and abstract sockets outside its domain. */

@@ -4,6 +4,7 @@
 #include <poll.h>
 
 #include "base/message.h"
+#include "emulation/net/network.h"
 #include "emulation/proxied/proxied.h"
 #include "supervisor/confinement/confinement.h"
 #include "supervisor/forwarding.h"
@@ -117,6 +118,9 @@ int supervise(struct sandbox *sandbox, const struct command *command, const stru
 	nesting_destroy_children(sandbox);
 	bool lost_output = guest_stdio_close(&loop.stdio) < 0;
 	lost_output |= proxy_finish(sandbox) < 0;
+	network_await_farewell(sandbox);
+	lost_output |= network_finish(sandbox) < 0;
+	network_release_host();
 	int status = sandbox->exit_status;
 	return lost_output && (status == 0 || status == 128 + SIGPIPE) ? EXIT_TRAPBOX_ERROR : status;
 }

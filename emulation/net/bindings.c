@@ -73,15 +73,6 @@ void socket_unbind(struct socket *socket)
 	}
 }
 
-void socket_take_binding(struct socket *socket, struct socket *from)
-{
-	if (!from->binding)
-		return;
-	socket->local = from->local;
-	socket_bind_key(socket, &from->binding->key);
-	socket_unbind(from);
-}
-
 /* A socket file's number may be used again while the socket that had it is open. The newest comes first. */
 struct socket *socket_at_key(struct network *network, const struct binding_key *key)
 {
@@ -196,6 +187,15 @@ struct socket *socket_at_endpoint(struct network *network, int type, struct endp
 		socket = best_sharer(find_port(network, type, destination.port), destination, source);
 	while (socket && !socket_is_held(socket));
 	return socket;
+}
+
+bool port_has_server(struct network *network, int type, uint16_t port)
+{
+	struct binding *binding = find_port(network, type, port);
+	FOR_EACH_SHARER(socket, binding)
+		if (socket->state == (type == SOCK_STREAM ? SOCKET_LISTENING : SOCKET_FRESH) && socket_is_held(socket))
+			return true;
+	return false;
 }
 
 void visit_hearers(struct network *network, struct endpoint destination,

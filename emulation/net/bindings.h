@@ -20,7 +20,6 @@ void socket_bind_key(struct socket *socket, const struct binding_key *key);
 /* The Unix socket that has this key and is still open, or NULL. */
 struct socket *socket_at_key(struct network *network, const struct binding_key *key);
 void socket_unbind(struct socket *socket);
-void socket_take_binding(struct socket *socket, struct socket *from);
 
 /* Port 0 picks a free one. */
 int socket_bind_port(struct socket *socket, struct endpoint endpoint);
@@ -32,6 +31,8 @@ bool socket_port_is_contested(struct socket *socket);
 /* The open listener or UDP socket that gets what is sent from `source` to `destination`, or NULL. */
 struct socket *socket_at_endpoint(struct network *network, int type, struct endpoint destination,
 				  struct endpoint source);
+/* Whether a listener, or an unconnected UDP socket, has the port on any address. */
+bool port_has_server(struct network *network, int type, uint16_t port);
 /* Visits each UDP socket that hears a broadcast or multicast. */
 void visit_hearers(struct network *network, struct endpoint destination,
 		   void (*visit)(struct socket *, void *), void *context);

@@ -9,6 +9,7 @@
 #include "emulation/net/bindings.h"
 #include "emulation/net/listener.h"
 #include "emulation/net/mailbox.h"
+#include "emulation/net/tcp_maker.h"
 
 /* With more descriptors than this in the sandbox, every socket is taken to be open. */
 #define MAX_CENSUS_COST 250000
@@ -82,6 +83,8 @@ static void on_timer(struct timer *timer)
 	struct network *network = CONTAINER_OF(timer, struct network, census.timer);
 	struct census *census = &network->census;
 	bool is_busy = sweep(network);
+	if (!is_busy || !network->sockets)
+		tcp_maker_drop_spares();
 	/* A burst of connections is over, and the host may have its memory back. */
 	if (census->freed_sockets >= SOCKETS_WORTH_TRIMMING && (!is_busy || !network->sockets)) {
 		census->freed_sockets = 0;

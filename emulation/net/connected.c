@@ -8,24 +8,10 @@
 
 #define UNKNOWN_ID 65534
 
-/* Returns whether the address has to be left out, as TCP ignores it, or a negative errno. */
-static int check_address(const struct socket *socket)
-{
-	/* One of a datagram pair cannot reach a third socket, and must not send to its twin instead. */
-	if (socket->type == SOCK_DGRAM)
-		return -EISCONN;
-	return socket_is_inet(socket) && socket->state == SOCKET_CONNECTED;
-}
-
+/* One of a datagram pair cannot reach a third socket, and must not send to its twin instead. */
 struct verdict connected_sendto(struct call *call, const struct socket *socket)
 {
-	int is_ignored = arg_int(call, 5) ? check_address(socket) : false;
-	if (is_ignored <= 0)
-		return is_ignored ? reply_error(is_ignored) : reply_continue();
-	if (!call_is_retraced(call))
-		return reply_retrace(call);
-	call->args[4] = call->args[5] = 0;
-	return reply_continue();
+	return arg_int(call, 5) && socket->type == SOCK_DGRAM ? reply_error(-EISCONN) : reply_continue();
 }
 
 static bool is_own_id(const struct id_set *ids, uint32_t id)
@@ -47,11 +33,9 @@ static int make_credentials_real(const struct task *task, struct ucred *claimed)
 /* Has the kernel read a copy of the header and its ancillary data instead. */
 static struct verdict send_amended(struct call *call, struct msghdr header, struct control_copy *control)
 {
-	struct ucred *claimed = control_credentials(control);
 	uint64_t copy = call_scratch(call, sizeof(header) + control->size);
-	int err = claimed ? make_credentials_real(call->task, claimed) : 0;
-	if (claimed)
-		header.msg_control = (void *)(copy + sizeof(header));
+	int err = make_credentials_real(call->task, control_credentials(control));
+	header.msg_control = (void *)(copy + sizeof(header));
 	err = err ?: guest_write(call, copy, &header, sizeof(header))
 		  ?: guest_write(call, copy + sizeof(header), control->bytes, control->size);
 	call->args[1] = copy;
@@ -64,17 +48,14 @@ struct verdict connected_sendmsg(struct call *call, const struct socket *socket)
 	struct control_copy control;
 	if (guest_read(call, call->args[1], &header, sizeof(header)))
 		return reply_error(-EFAULT);
-	int is_ignored = header.msg_name && header.msg_namelen ? check_address(socket) : false;
-	if (is_ignored < 0)
-		return reply_error(is_ignored);
+	if (header.msg_name && header.msg_namelen && socket->type == SOCK_DGRAM)
+		return reply_error(-EISCONN);
 	control_read(call, &header, &control);
 	control_note_descriptors(call, &control);
-	if (!is_ignored && !(control_credentials(&control) && control.size == header.msg_controllen))
+	if (!control_credentials(&control) || control.size != header.msg_controllen)
 		return reply_continue();
 	if (!call_is_retraced(call))
 		return reply_retrace(call);
-	if (is_ignored)
-		header.msg_name = NULL;
 	return send_amended(call, header, &control);
 }
 

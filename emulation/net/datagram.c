@@ -1,6 +1,7 @@
 #include "emulation/net/datagram.h"
 
 #include "emulation/net/dns_service.h"
+#include "emulation/net/egress.h"
 #include "emulation/net/flows.h"
 #include "emulation/net/interfaces.h"
 #include "emulation/net/messages.h"
@@ -108,6 +109,8 @@ static int send_udp(struct socket *socket, struct endpoint destination, struct d
 			socket_at_endpoint(socket->network, SOCK_DGRAM, destination, delivery.source);
 		if (receiver) {
 			deliver_udp(receiver, &delivery);
+		} else if (egress_leads_to_host(socket->network, SOCK_DGRAM, destination)) {
+			return flow_send(socket, destination, datagram->data, datagram->size);
 		} else if (socket->state == SOCKET_CONNECTED) {
 			socket->error = -ECONNREFUSED;
 			socket_wake(socket);

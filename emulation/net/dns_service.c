@@ -95,12 +95,6 @@ static void answer_reverse(struct dns_query *query, struct ip ip)
 	finish(query, &reply);
 }
 
-static bool is_localhost(const char *name)
-{
-	const char *dot = strrchr(name, '.');
-	return streq(dot ? dot + 1 : name, "localhost");
-}
-
 static void answer_forward(struct dns_query *query, const struct host_name *host)
 {
 	enum lookup_verdict verdict = egress_admit_lookup(query->network, query->pid, host->text);

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "emulation/events.h"
+#include "emulation/net/bindings.h"
 
 #define HOST_ADDRESSES_MEMORY_MS 1000
 #define MICROSECONDS 1000000
@@ -209,11 +210,19 @@ int egress_choose_addresses(struct network *network, const struct route *route, 
 	return -EACCES;
 }
 
+bool egress_leads_to_host(struct network *network, int type, struct endpoint destination)
+{
+	for (const struct network *level = network; level; level = network_around(level))
+		if (!rules_open_loopback(&level->egress.rules, destination))
+			return false;
+	return !port_has_server(network, type, destination.port);
+}
+
 bool egress_uses_proxy(const struct network *network, const struct route *route)
 {
 	const struct egress_config *config = &network->egress;
 	const char *name = route_name(route);
-	return !(name && rules_pin_name(&config->rules, name)) &&
+	return !(name && rules_pin_name(&config->rules, name)) && !ip_is_loopback(route->endpoint.ip) &&
 	       proxy_is_for(&config->proxy, name, route->endpoint);
 }
 

@@ -1,16 +1,25 @@
 #include "emulation/net/listener.h"
 
+#include <poll.h>
+
+#include "base/clock.h"
 #include "emulation/handlers.h"
 #include "emulation/net/bindings.h"
+#include "emulation/net/loopback.h"
 #include "emulation/net/stand_in.h"
 
 /* Connections that wait to be accepted, in the whole sandbox. */
 #define MAX_ARRIVALS (1 << 16)
+#define MAX_STRANGERS_AT_ONCE 64
+/* Linux gives up after two minutes or so. */
+#define LONGEST_HANDSHAKE_MS 300000
 
 struct arrival {
 	struct introduction introduction;
 	int fd; /* once it is out of the kernel's queue */
 	bool is_token;
+	uint64_t since_ms;
+	uint64_t earliest_turn; /* for TCP: how many had entered the kernel's queue before it could */
 	struct arrival *prev, *next;
 };
 
@@ -19,35 +28,60 @@ struct arrival {
  * kernel's queue, so that the listener stays readable.
  */
 struct listener {
-	struct network *network;
-	struct doorway doorway;
+	struct socket *socket;
+	struct doorway doorway; /* of a Unix one */
 	struct ucred credentials;
 	unsigned backlog;
-	struct arrival *queued; /* as in the kernel's queue */
+	/* For Unix, as in the kernel's queue. A TCP client that finds no room enters later, or never. */
+	struct arrival *queued;
 	unsigned queued_count;
 	struct arrival *put_aside;
+	uint64_t turns; /* taken from the kernel's queue */
+	struct io_op late_arrival;
 };
+
+static void drop_arrival(struct listener *listener, struct arrival **list, struct arrival *arrival)
+{
+	listener->socket->network->arrival_count--;
+	listener->queued_count -= list == &listener->queued;
+	DL_DELETE(*list, arrival);
+	close_fd(&arrival->fd);
+	free(arrival);
+}
 
 static int enqueue(struct listener *listener, int fd, struct arrival arrival)
 {
-	int err = doorway_enter(&listener->doorway, fd);
+	const struct socket *socket = listener->socket;
+	if (socket_is_tcp(socket))
+		arrival.earliest_turn = listener->turns + loopback_queue_length(socket->copy);
+	int err = socket_is_tcp(socket) ? loopback_connect(fd, socket->host_address) : doorway_enter(&listener->doorway, fd);
 	if (err)
 		return err;
 	struct arrival *copy = NEW(struct arrival);
 	*copy = arrival;
+	copy->since_ms = monotonic_ms();
 	DL_APPEND(listener->queued, copy);
 	listener->queued_count++;
-	listener->network->arrival_count++;
+	socket->network->arrival_count++;
 	return 0;
+}
+
+/* With the kernel's queue empty, those that are still expected have yet to finish their handshakes. */
+static void forget_those_who_gave_up(struct listener *listener)
+{
+	while (listener->queued && monotonic_ms() - listener->queued->since_ms > LONGEST_HANDSHAKE_MS &&
+	       !loopback_queue_length(listener->socket->copy))
+		drop_arrival(listener, &listener->queued, listener->queued);
 }
 
 int listener_enter(struct socket *socket, int fd, const struct introduction *introduction)
 {
 	struct listener *listener = socket->listener;
-	/* A TCP client would try again until there was room, so it is let in beyond the backlog. */
-	if (listener->queued_count >= listener->doorway.capacity ||
-	    socket->network->arrival_count >= MAX_ARRIVALS ||
-	    (socket->family == AF_UNIX && listener->queued_count > listener->backlog))
+	if (socket_is_tcp(socket))
+		forget_those_who_gave_up(listener);
+	else if (listener->queued_count >= listener->doorway.capacity || listener->queued_count > listener->backlog)
+		return -EAGAIN;
+	if (socket->network->arrival_count >= MAX_ARRIVALS)
 		return -EAGAIN;
 	census_hurry(socket->network);
 	return enqueue(listener, fd, (struct arrival){.introduction = *introduction, .fd = -1});
@@ -63,30 +97,64 @@ bool listener_has_arrivals(const struct socket *socket)
 	return socket->listener && socket->listener->queued;
 }
 
-static void drop_arrival(struct listener *listener, struct arrival **list, struct arrival *arrival)
+static void take_out(struct listener *listener, struct arrival *arrival, int fd)
 {
-	listener->network->arrival_count--;
-	DL_DELETE(*list, arrival);
-	close_fd(&arrival->fd);
-	free(arrival);
-}
-
-/* Cannot block: the kernel's queue holds all that ours does, and nobody else takes from it. */
-static int dequeue(struct listener *listener)
-{
-	struct arrival *arrival = listener->queued;
-	int fd = or_errno(accept4(listener->doorway.fd, NULL, NULL, SOCK_CLOEXEC));
-	if (fd < 0)
-		return fd == -EMFILE ? -ENFILE : fd;
 	arrival->fd = fd;
-	listener->queued_count--;
 	if (arrival->is_token) {
 		drop_arrival(listener, &listener->queued, arrival);
 	} else {
+		listener->queued_count--;
 		DL_DELETE(listener->queued, arrival);
 		DL_APPEND(listener->put_aside, arrival);
 	}
-	return 0;
+}
+
+/* Cannot block: the kernel's queue holds all that ours does, and nobody else takes from it. */
+static int dequeue_unix(struct listener *listener)
+{
+	int fd = listener->queued ? or_errno(accept4(listener->doorway.fd, NULL, NULL, SOCK_CLOEXEC)) : -EAGAIN;
+	if (fd >= 0)
+		take_out(listener, listener->queued, fd);
+	return MIN(fd, 0);
+}
+
+/*
+ * A stranger cannot have a client's address while the client has it. One that had it earlier has an earlier turn.
+ * Two clients can have had it too, and then the later one that fits is the one.
+ */
+static struct arrival *find_client(const struct listener *listener, uint32_t address, uint64_t turn)
+{
+	struct arrival *arrival, *found = NULL;
+	DL_FOREACH(listener->queued, arrival) {
+		if (arrival->earliest_turn > turn)
+			break;
+		if (arrival->introduction.host_address == address)
+			found = arrival;
+	}
+	return found;
+}
+
+static int dequeue_tcp(struct listener *listener)
+{
+	for (int strangers = 0; strangers < MAX_STRANGERS_AT_ONCE; strangers++) {
+		uint32_t address;
+		AUTO_CLOSE int fd = loopback_accept(listener->socket->copy, &address);
+		if (fd < 0)
+			return fd;
+		struct arrival *arrival = find_client(listener, address, listener->turns++);
+		if (arrival) {
+			take_out(listener, arrival, take_fd(&fd));
+			return 0;
+		}
+		reset_on_close(fd, true);
+	}
+	return -EAGAIN;
+}
+
+static int dequeue(struct listener *listener)
+{
+	int err = socket_is_tcp(listener->socket) ? dequeue_tcp(listener) : dequeue_unix(listener);
+	return err == -EMFILE ? -ENFILE : err;
 }
 
 void listener_close(struct socket *socket)
@@ -94,46 +162,52 @@ void listener_close(struct socket *socket)
 	AUTO_FREE struct listener *listener = TAKE(socket->listener);
 	if (!listener)
 		return;
+	reactor_cancel(socket->network->reactor, &listener->late_arrival);
 	do {
-		while (listener->put_aside)
+		while (listener->put_aside) {
+			reset_on_close(listener->put_aside->fd, true);
 			drop_arrival(listener, &listener->put_aside, listener->put_aside);
-	} while (listener->queued && dequeue(listener) == 0);
+		}
+	} while (!socket_is_tcp(socket) && dequeue(listener) == 0);
 	while (listener->queued)
 		drop_arrival(listener, &listener->queued, listener->queued);
-	close(listener->doorway.handle);
+	if (socket_is_tcp(socket))
+		shutdown(socket->copy, SHUT_RDWR);
+	else
+		close(listener->doorway.handle);
 }
 
-static int prepare_to_listen(struct socket *socket)
+static int prepare_to_listen(struct socket *socket, struct doorway *doorway)
 {
 	if (socket->family == AF_UNIX)
-		return socket->binding ? 0 : -EINVAL;
-	return socket_ensure_port(socket) || socket_port_is_contested(socket) ? -EADDRINUSE : 0;
+		return socket->binding ? doorway_open(socket->network, socket->copy, doorway) : -EINVAL;
+	if (socket_ensure_port(socket) || socket_port_is_contested(socket))
+		return -EADDRINUSE;
+	return loopback_bind(socket->network, socket->copy, &socket->host_address);
 }
 
-static int start_listening(const struct call *call, struct socket **socket)
+static int start_listening(struct socket *socket, int backlog)
 {
-	int err = (*socket)->state == SOCKET_SPENT ? socket_renew(call, socket) : 0;
-	if (err || (*socket)->state != SOCKET_FRESH)
-		return err ?: -EINVAL;
-	AUTO_FREE struct listener *listener = NEW(struct listener);
-	err = prepare_to_listen(*socket)
-		      ?: doorway_open((*socket)->network, (*socket)->copy, &listener->doorway);
-	if (err)
+	struct doorway doorway = {0};
+	if (socket->type != SOCK_STREAM && socket->type != SOCK_SEQPACKET)
+		return -EOPNOTSUPP;
+	if (socket->state != SOCKET_FRESH && socket->state != SOCKET_LISTENING)
+		return -EINVAL;
+	int err = socket->listener ? 0 : prepare_to_listen(socket, &doorway);
+	if (!err && socket_is_tcp(socket))
+		err = loopback_listen(socket->copy, backlog);
+	if (err || socket->listener)
 		return err;
-	listener->network = (*socket)->network;
-	(*socket)->listener = TAKE(listener);
-	(*socket)->state = SOCKET_LISTENING;
+	socket->listener = NEW(struct listener);
+	*socket->listener = (struct listener){socket, .doorway = doorway};
+	socket->state = SOCKET_LISTENING;
 	return 0;
 }
 
 struct verdict sys_listen(struct call *call)
 {
 	struct socket *socket;
-	int err = socket_of_call(call, &socket);
-	if (!err && socket->type != SOCK_STREAM && socket->type != SOCK_SEQPACKET)
-		err = -EOPNOTSUPP;
-	if (!err && !socket->listener)
-		err = start_listening(call, &socket);
+	int err = socket_of_call(call, &socket) ?: start_listening(socket, arg_int(call, 1));
 	if (err)
 		return reply_error(err);
 	socket->listener->backlog = arg_flags(call, 1);
@@ -145,8 +219,6 @@ static int hand_over(const struct call *call, struct socket *socket, const struc
 {
 	struct socket *accepted;
 	struct socket_kind kind = {socket->family, socket->type, socket->protocol};
-	if (socket_is_inet(socket))
-		copy_native_options(socket->copy, arrival->fd);
 	int number = socket_hand_out(call, arrival->fd, kind, arg_int(call, 3), &accepted);
 	if (number < 0)
 		return number;
@@ -155,16 +227,34 @@ static int hand_over(const struct call *call, struct socket *socket, const struc
 	accepted->peer = arrival->introduction.peer;
 	if (!socket_is_inet(socket))
 		accepted->peer_credentials = arrival->introduction.peer_credentials;
+	accepted->relay_id = arrival->introduction.relay_id;
 	socket_inherit_options(accepted, socket);
+	socket_pass_options_to_relay(accepted);
 	return number;
 }
 
 static void keep_readable(struct socket *socket, const struct arrival *arrival)
 {
 	set_nonblocking(arrival->fd, false);
-	AUTO_CLOSE int fd = stand_in_new(socket->network, socket->type | SOCK_NONBLOCK);
+	struct arrival token = {.fd = -1, .is_token = true};
+	AUTO_CLOSE int fd = socket_is_tcp(socket) ? loopback_client(socket->network, &token.introduction.host_address)
+		: stand_in_new(socket->network, socket->type | SOCK_NONBLOCK);
 	if (fd >= 0)
-		enqueue(socket->listener, fd, (struct arrival){.fd = -1, .is_token = true});
+		enqueue(socket->listener, fd, token);
+}
+
+static void on_late_arrival(struct io_op *op, int events)
+{
+	if (events > 0)
+		socket_wake(CONTAINER_OF(op, struct listener, late_arrival)->socket);
+}
+
+static void await_late_arrival(struct listener *listener)
+{
+	if (!listener->queued || listener->late_arrival.state != IO_IDLE)
+		return;
+	listener->late_arrival = (struct io_op){IO_POLL, listener->socket->copy, .events = POLLIN, .done = on_late_arrival};
+	reactor_start(listener->socket->network->reactor, &listener->late_arrival);
 }
 
 static struct verdict try_accept(const struct call *call, struct socket *socket)
@@ -172,12 +262,15 @@ static struct verdict try_accept(const struct call *call, struct socket *socket)
 	struct listener *listener = socket->listener;
 	if (!listener)
 		return reply_error(-EINVAL);
-	int err = listener->queued ? dequeue(listener) : 0;
+	int err = dequeue(listener);
 	struct arrival *arrival = listener->put_aside;
-	if (err || !arrival)
-		return reply_error(err ?: -EAGAIN);
-	if (call->args[1])
-		err = write_address(call, call->args[1], call->args[2], &arrival->introduction.peer);
+	if (err && err != -EAGAIN)
+		return reply_error(err);
+	if (!arrival) {
+		await_late_arrival(listener);
+		return reply_error(-EAGAIN);
+	}
+	err = call->args[1] ? write_address(call, call->args[1], call->args[2], &arrival->introduction.peer) : 0;
 	int result = err ?: hand_over(call, socket, arrival);
 	/* Linux too loses the connection over a bad address. */
 	if (result >= 0 || err == -EFAULT || err == -EINVAL || result == -ENOBUFS)

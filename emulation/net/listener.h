@@ -10,9 +10,11 @@
 struct introduction {
 	struct socket_address local, peer;
 	struct ucred peer_credentials;
+	uint32_t host_address; /* of a TCP client's real socket */
+	uint64_t relay_id;
 };
 
-/* Connects the real socket `fd`. EAGAIN if too many are waiting. Call socket_wake() afterwards. */
+/* Connects the real socket `fd`, or for TCP starts to. EAGAIN if too many are waiting. Call socket_wake() afterwards. */
 int listener_enter(struct socket *socket, int fd, const struct introduction *introduction);
 /* For SO_PEERCRED at the other end. */
 struct ucred listener_credentials(const struct socket *socket);

@@ -1,4 +1,6 @@
 #include "emulation/net/dns_service.h"
+#include "emulation/net/fetch.h"
+#include "emulation/net/loopback.h"
 #include "emulation/net/names.h"
 #include "emulation/net/publish.h"
 #include "emulation/net/relay.h"
@@ -24,7 +26,7 @@ struct network *network_of(struct sandbox *sandbox)
 	network->scratch = xresize(NULL, NETWORK_SCRATCH_SIZE, 2);
 	network->receive_scratch = network->scratch + NETWORK_SCRATCH_SIZE;
 	network->descriptor_limit = limit - MIN(RESERVED_DESCRIPTORS, limit / 2);
-	network->relay_pipe[0] = network->relay_pipe[1] = -1;
+	network->relay_pipe[0] = network->relay_pipe[1] = network->relay_hang_ups.fd = -1;
 	return network;
 }
 
@@ -51,14 +53,6 @@ void network_set_egress(struct sandbox *sandbox, struct egress_config *config)
 	*config = (struct egress_config){0};
 }
 
-bool network_wind_down(struct sandbox *sandbox)
-{
-	struct network *network = sandbox->network;
-	if (network)
-		sockets_destroy(network);
-	return network && network->relays;
-}
-
 void network_destroy(struct sandbox *sandbox)
 {
 	struct network *network = sandbox->network;
@@ -70,6 +64,8 @@ void network_destroy(struct sandbox *sandbox)
 	dns_service_destroy(network);
 	names_destroy(network);
 	rendezvous_close(network);
+	fetches_destroy(network);
+	loopback_give_back_addresses(network);
 	egress_config_free(&network->egress);
 	free(network->host_addresses);
 	free(network->scratch);

@@ -27,17 +27,25 @@ int network_publish(struct sandbox *sandbox, struct endpoint host, uint16_t gues
  * over. */
 struct vfs_mount *host_socket_mount(struct sandbox *sandbox, int handle);
 
-/* For a child with no guest left. True while some of what they wrote has yet to leave. */
-bool network_wind_down(struct sandbox *sandbox);
-/* First gives what guests have written a moment to leave. */
-void network_destroy(struct sandbox *sandbox);
+/*
+ * For the whole process, before it is confined: reserves the one port that the sockets behind guests' TCP use, and
+ * starts their maker. `*port` is 0 if the host has no loopback.
+ */
+int network_prepare_host(uint16_t *port);
+void network_release_host(void);
 
-/* For a call that has just failed with EPIPE and raised SIGPIPE: the result that Linux would have given. */
-long socket_take_last_write(struct task *task, int number, const uint64_t args[6]);
+/* Once no guest is left. True while it is worth waiting for what they wrote to leave. */
+bool network_wind_down(struct sandbox *sandbox);
+/* Does that waiting, for the outermost sandbox. A signal to end cuts it short. */
+void network_await_farewell(struct sandbox *sandbox);
+/* Resets the connections that are left. If that loses something that a guest wrote, it says so and fails. */
+int network_finish(struct sandbox *sandbox);
+void network_destroy(struct sandbox *sandbox);
 
 /* Appends the text of /proc/net/tcp or one of its relatives. For AF_UNIX the type is ignored. */
 void network_write_table(struct sandbox *sandbox, int family, int type, struct buffer *out);
 
+/* Each that can hold the kernel's memory, those that wait to be accepted and the far ends of relays included. */
 size_t network_socket_count(const struct sandbox *sandbox);
 /* The kernel's memory in the queues of the guest's sockets. 0 if the host does not tell. */
 uint64_t network_queued_bytes(const struct sandbox *sandbox);

@@ -4,12 +4,14 @@
 
 #include "emulation/handlers.h"
 #include "emulation/memory.h"
+#include "emulation/net/fetch.h"
 #include "emulation/net/interfaces.h"
-#include "emulation/net/socket.h"
+#include "emulation/net/loopback.h"
+#include "emulation/net/relay.h"
+#include "emulation/net/tcp.h"
 
 #define MAX_KEEPALIVE_SECONDS 32767
 #define CONGESTION_NAME_SIZE 16
-#define USUAL_SEGMENT_SIZE 1460
 
 /* Options that we keep. Most tune a network that is not there, so they only have to read back. */
 struct option {
@@ -59,20 +61,21 @@ static const struct option options[] = {
 	OF_KIND(SOL_SOCKET, SO_RCVTIMEO_NEW, NATIVE),
 	OF_KIND(SOL_SOCKET, SO_SNDTIMEO_NEW, NATIVE),
 
-	A_FLAG(IPPROTO_TCP, TCP_NODELAY, 0),
-	A_FLAG(IPPROTO_TCP, TCP_CORK, 0),
-	A_FLAG(IPPROTO_TCP, TCP_QUICKACK, 1),
+	OF_KIND(IPPROTO_TCP, TCP_NODELAY, NATIVE),
+	OF_KIND(IPPROTO_TCP, TCP_CORK, NATIVE),
+	OF_KIND(IPPROTO_TCP, TCP_QUICKACK, NATIVE),
+	OF_KIND(IPPROTO_TCP, TCP_DEFER_ACCEPT, NATIVE),
+	OF_KIND(IPPROTO_TCP, TCP_WINDOW_CLAMP, NATIVE),
+	OF_KIND(IPPROTO_TCP, TCP_NOTSENT_LOWAT, NATIVE),
+	OF_KIND(IPPROTO_TCP, TCP_INFO, NATIVE),
 	A_NUMBER(IPPROTO_TCP, TCP_MAXSEG, 536, 0, 32767),
 	A_NUMBER(IPPROTO_TCP, TCP_KEEPIDLE, 7200, 1, MAX_KEEPALIVE_SECONDS),
 	A_NUMBER(IPPROTO_TCP, TCP_KEEPINTVL, 75, 1, MAX_KEEPALIVE_SECONDS),
 	A_NUMBER(IPPROTO_TCP, TCP_KEEPCNT, 9, 1, 127),
 	A_NUMBER(IPPROTO_TCP, TCP_SYNCNT, 6, 1, 127),
 	A_NUMBER(IPPROTO_TCP, TCP_LINGER2, 60, INT_MIN, INT_MAX),
-	A_NUMBER(IPPROTO_TCP, TCP_DEFER_ACCEPT, 0, INT_MIN, INT_MAX),
-	A_NUMBER(IPPROTO_TCP, TCP_WINDOW_CLAMP, 0, 0, INT_MAX),
 	A_NUMBER(IPPROTO_TCP, TCP_USER_TIMEOUT, 0, 0, INT_MAX),
 	A_NUMBER(IPPROTO_TCP, TCP_FASTOPEN, 0, 0, INT_MAX),
-	A_NUMBER(IPPROTO_TCP, TCP_NOTSENT_LOWAT, 0, INT_MIN, INT_MAX),
 	OF_KIND(IPPROTO_TCP, TCP_CONGESTION, IGNORED),
 
 	A_NUMBER(IPPROTO_IP, IP_TOS, 0, INT_MIN, INT_MAX),
@@ -140,19 +143,18 @@ void socket_inherit_options(struct socket *socket, const struct socket *from)
 {
 	socket->passes_credentials = from->passes_credentials;
 	socket->wait_options = from->wait_options;
+	socket->linger = from->linger;
 	for (size_t i = 0; i < from->option_count; i++)
 		APPEND(socket->options, socket->option_count) = from->options[i];
 }
 
-void copy_native_options(int from_fd, int to_fd)
+void socket_pass_options_to_relay(const struct socket *socket)
 {
-	static const int inherited[] = {SO_RCVTIMEO, SO_SNDTIMEO, SO_KEEPALIVE, SO_LINGER};
-	for (size_t i = 0; i < ARRAY_SIZE(inherited); i++) {
-		uint64_t value[2] = {0};
-		socklen_t size = sizeof(value);
-		if (getsockopt(from_fd, SOL_SOCKET, inherited[i], value, &size) == 0 &&
-		    (value[0] || value[1]))
-			setsockopt(to_fd, SOL_SOCKET, inherited[i], value, size);
+	static const int names[] = {TCP_KEEPIDLE, TCP_KEEPINTVL, TCP_KEEPCNT, TCP_USER_TIMEOUT};
+	for (size_t i = 0; socket->relay_id && i < ARRAY_SIZE(names); i++) {
+		const struct option_value *value = find_value(socket, IPPROTO_TCP, names[i]);
+		if (value)
+			relay_set_tcp_option(socket->network, socket->relay_id, names[i], value->value);
 	}
 }
 
@@ -191,7 +193,34 @@ static int set_value(const struct call *call, struct socket *socket, const struc
 	if (!slot)
 		slot = &APPEND(socket->options, socket->option_count);
 	*slot = (struct option_value){option, value};
+	socket_pass_options_to_relay(socket);
 	return 0;
+}
+
+static bool resets_on_close(struct linger linger)
+{
+	return linger.l_onoff && !linger.l_linger;
+}
+
+/*
+ * The kernel never gets a time to linger. Whoever closes such a socket last has to wait, and a guest can make
+ * that us, by leaving it in a message. So this call cannot continue, when the value could be swapped.
+ */
+static struct verdict set_linger(struct call *call, struct socket *socket)
+{
+	struct linger linger;
+	int err = arg_int(call, 4) < (int)sizeof(linger) ? -EINVAL : guest_read(call, call->args[3], &linger, sizeof(linger));
+	if (err)
+		return reply_error(err);
+	if (socket_is_tcp(socket) && resets_on_close(linger) != resets_on_close(socket->linger)) {
+		if (socket->copy < 0)
+			return socket_fetch_copy(call, socket);
+		reset_on_close(socket->copy, resets_on_close(linger));
+	}
+	if (socket->state == SOCKET_SPENT || (socket_is_tcp(socket) && socket->state == SOCKET_CONNECTED))
+		close_fd(&socket->copy);
+	socket->linger = (struct linger){linger.l_onoff != 0, linger.l_onoff ? linger.l_linger : socket->linger.l_linger};
+	return reply_result(0);
 }
 
 struct verdict sys_setsockopt(struct call *call)
@@ -202,6 +231,8 @@ struct verdict sys_setsockopt(struct call *call)
 		return reply_error(err ?: -EINVAL);
 	if (!has_level(socket, level))
 		return reply_error(socket->family == AF_UNIX ? -EOPNOTSUPP : -ENOPROTOOPT);
+	if (level == SOL_SOCKET && name == SO_LINGER)
+		return set_linger(call, socket);
 	const struct option *option = find_option(level, name);
 	if (!option) {
 		bool is_privileged = level == SOL_SOCKET &&
@@ -236,24 +267,30 @@ static struct verdict reply_int(const struct call *call, int value)
 	return reply_bytes(call, &value, sizeof(value));
 }
 
-static struct verdict reply_pending_error(const struct call *call, struct socket *socket)
+static void explain_tcp_error(struct call *call, long *result, UNUSED void *data)
 {
-	int err = socket_take_error(socket);
-	/* The kernel knows whether a peer closed on unread data. Reading that from any socket is harmless. */
-	return err || socket->state != SOCKET_CONNECTED ? reply_int(call, -err) : reply_continue_at_once();
+	struct socket *socket;
+	int error, size;
+	if (*result || socket_of_call(call, &socket) || guest_read(call, call->args[4], &size, sizeof(size)) ||
+	    size != sizeof(error) || guest_read(call, call->args[3], &error, sizeof(error)) || error != ECONNRESET)
+		return;
+	error = -tcp_explain_error(socket, -error);
+	guest_write(call, call->args[3], &error, sizeof(error));
 }
 
-static struct verdict reply_tcp_info(const struct call *call, const struct socket *socket)
+/* The kernel knows how a connection failed. Reading that from any socket is harmless. */
+static struct verdict reply_pending_error(struct call *call, struct socket *socket)
 {
-	struct tcp_info info = {.tcpi_state = socket_tcp_state(socket),
-				.tcpi_snd_mss = USUAL_SEGMENT_SIZE,
-				.tcpi_rcv_mss = USUAL_SEGMENT_SIZE};
-	return reply_bytes(call, &info, sizeof(info));
+	if (socket_is_tcp(socket) && socket->error)
+		return call_is_retraced(call) ? reply_continue_then(call, explain_tcp_error, NULL) : reply_retrace(call);
+	int err = socket_take_error(socket);
+	bool kernel_knows = socket_is_tcp(socket) || socket->state == SOCKET_CONNECTED;
+	return err || !kernel_knows ? reply_int(call, -err) : reply_continue_at_once();
 }
 
 #define OPTION(level, name) ((uint64_t)(uint32_t)(level) << 32 | (uint32_t)(name))
 
-static struct verdict get_option(const struct call *call, struct socket *socket, int level, int name)
+static struct verdict get_option(struct call *call, struct socket *socket, int level, int name)
 {
 	switch (OPTION(level, name)) {
 	case OPTION(SOL_SOCKET, SO_TYPE):
@@ -268,8 +305,8 @@ static struct verdict get_option(const struct call *call, struct socket *socket,
 		return reply_pending_error(call, socket);
 	case OPTION(SOL_SOCKET, SO_PEERCRED):
 		return reply_bytes(call, &socket->peer_credentials, sizeof(socket->peer_credentials));
-	case OPTION(IPPROTO_TCP, TCP_INFO):
-		return reply_tcp_info(call, socket);
+	case OPTION(SOL_SOCKET, SO_LINGER):
+		return reply_bytes(call, &socket->linger, sizeof(socket->linger));
 	case OPTION(IPPROTO_TCP, TCP_CONGESTION):
 		return reply_bytes(call, (char[CONGESTION_NAME_SIZE]){"cubic"}, CONGESTION_NAME_SIZE);
 	case OPTION(IPPROTO_IP, IP_OPTIONS):

@@ -5,8 +5,8 @@
 #include "emulation/net/bindings.h"
 #include "emulation/net/interfaces.h"
 #include "emulation/net/listener.h"
+#include "emulation/net/loopback.h"
 #include "emulation/net/relay.h"
-#include "emulation/net/stand_in.h"
 
 #define MAX_ACCEPTED_AT_ONCE 16
 #define PAUSE_MS 20
@@ -46,18 +46,18 @@ static int forward(const struct published_port *port, int *host_fd, struct endpo
 {
 	struct endpoint address;
 	struct socket *server = find_listener(port, client, &address);
-	AUTO_CLOSE int guest_fd =
-		server ? stand_in_new(port->network, SOCK_STREAM | SOCK_NONBLOCK) : -ECONNREFUSED;
-	if (guest_fd < 0)
-		return guest_fd;
+	if (!server)
+		return -ECONNREFUSED;
 	struct introduction introduction = {
 		.local = address_from_endpoint(address, server->family),
 		.peer = address_from_endpoint(as_seen_by_guest(client, address.ip), server->family),
+		.relay_id = relay_new_id(port->network),
 	};
-	int err = listener_enter(server, guest_fd, &introduction);
+	AUTO_CLOSE int guest_fd = loopback_client(port->network, &introduction.host_address);
+	int err = MIN(guest_fd, 0) ?: listener_enter(server, guest_fd, &introduction);
 	if (err)
 		return err;
-	relay_start(port->network, take_fd(&guest_fd), take_fd(host_fd), NULL);
+	relay_start(port->network, take_fd(&guest_fd), take_fd(host_fd), NULL, introduction.relay_id);
 	socket_wake(server);
 	return 0;
 }
@@ -73,7 +73,7 @@ static int accept_one(const struct published_port *port)
 		return fd;
 	/* A reset is the nearest that an accepted connection can come to being refused. */
 	if (forward(port, &fd, endpoint_from_address(&client.any)))
-		setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
+		reset_on_close(fd, true);
 	return 0;
 }
 

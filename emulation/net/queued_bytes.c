@@ -1,10 +1,13 @@
-/* What waits in the guest's sockets, from the kernel's list of all Unix sockets. */
+/* What waits in the guest's sockets, from the kernel's lists of all Unix and TCP sockets. */
+#include <linux/inet_diag.h>
 #include <linux/netlink.h>
 #include <linux/rtnetlink.h>
 #include <linux/sock_diag.h>
 #include <linux/unix_diag.h>
+#include <netinet/tcp.h>
 
-#include "emulation/net/network.h"
+#include "emulation/net/loopback.h"
+#include "emulation/net/relay.h"
 #include "emulation/net/socket.h"
 
 #define REPLY_BYTES 32768
@@ -52,37 +55,67 @@ static uint64_t charge_for(const struct sandbox *sandbox, struct listed_socket s
 	return socket.sent + (socket.peer ? 0 : MAX(socket.unread, in_small_messages));
 }
 
-static int ask_for_list(void)
+static uint64_t charge_for_unix(const struct sandbox *sandbox, const struct nlmsghdr *header)
 {
-	const struct {
-		struct nlmsghdr header;
-		struct unix_diag_req body;
-	} request = {
-		{.nlmsg_len = sizeof(request),
-		 .nlmsg_type = SOCK_DIAG_BY_FAMILY,
-		 .nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP},
-		{.sdiag_family = AF_UNIX,
-		 .udiag_states = UINT32_MAX,
-		 .udiag_show = UDIAG_SHOW_PEER | UDIAG_SHOW_RQLEN | UDIAG_SHOW_MEMINFO},
-	};
+	return charge_for(sandbox, parse_entry(header));
+}
+
+/* The address also tells for one that has been closed, or not yet accepted. */
+static uint64_t charge_for_tcp(const struct sandbox *sandbox, const struct nlmsghdr *header)
+{
+	const struct inet_diag_msg *entry = NLMSG_DATA(header);
+	if (!loopback_owns(sandbox->network, ntohl(entry->id.idiag_src[0])))
+		return 0;
+	long left = (long)header->nlmsg_len - (long)NLMSG_LENGTH(sizeof(*entry));
+	for (const struct rtattr *part = (const void *)(entry + 1); RTA_OK(part, left); part = RTA_NEXT(part, left)) {
+		const uint32_t *values = RTA_DATA(part);
+		if (part->rta_type == INET_DIAG_SKMEMINFO)
+			return (uint64_t)values[SK_MEMINFO_RMEM_ALLOC] + values[SK_MEMINFO_WMEM_QUEUED];
+	}
+	return 0;
+}
+
+typedef uint64_t entry_charge(const struct sandbox *sandbox, const struct nlmsghdr *header);
+
+static uint64_t sum_list(const struct sandbox *sandbox, const void *body, size_t body_size, entry_charge *charge)
+{
+	AUTO_FREE struct nlmsghdr *message = xresize(NULL, REPLY_BYTES, 1);
+	*message = (struct nlmsghdr){NLMSG_LENGTH(body_size), SOCK_DIAG_BY_FAMILY, .nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP};
+	memcpy(NLMSG_DATA(message), body, body_size);
 	AUTO_CLOSE int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_SOCK_DIAG);
-	return fd < 0 || send(fd, &request, sizeof(request), 0) < 0 ? -1 : take_fd(&fd);
+	if (fd < 0 || send(fd, message, message->nlmsg_len, 0) < 0)
+		return 0;
+	uint64_t total = 0;
+	for (long size; (size = recv(fd, message, REPLY_BYTES, 0)) > 0;)
+		for (const struct nlmsghdr *header = message; NLMSG_OK(header, size); header = NLMSG_NEXT(header, size))
+			if (header->nlmsg_type == SOCK_DIAG_BY_FAMILY)
+				total += charge(sandbox, header);
+	return total;
 }
 
 size_t network_socket_count(const struct sandbox *sandbox)
 {
-	return sandbox->network ? sandbox->network->socket_count : 0;
+	const struct network *network = sandbox->network;
+	return network ? network->socket_count + network->arrival_count + relay_count(network) : 0;
 }
 
 uint64_t network_queued_bytes(const struct sandbox *sandbox)
 {
-	AUTO_CLOSE int fd = network_socket_count(sandbox) ? ask_for_list() : -1;
-	AUTO_FREE struct nlmsghdr *reply = xresize(NULL, REPLY_BYTES, 1);
-	uint64_t total = 0;
-	for (long size; fd >= 0 && (size = recv(fd, reply, REPLY_BYTES, 0)) > 0;)
-		for (const struct nlmsghdr *header = reply; NLMSG_OK(header, size);
-		     header = NLMSG_NEXT(header, size))
-			if (header->nlmsg_type == SOCK_DIAG_BY_FAMILY)
-				total += charge_for(sandbox, parse_entry(header));
-	return total;
+	if (!network_socket_count(sandbox))
+		return 0;
+	const struct unix_diag_req unix_sockets = {
+		.sdiag_family = AF_UNIX,
+		.udiag_states = UINT32_MAX,
+		.udiag_show = UDIAG_SHOW_PEER | UDIAG_SHOW_RQLEN | UDIAG_SHOW_MEMINFO,
+	};
+	const struct inet_diag_req_v2 tcp_sockets = {
+		.sdiag_family = AF_INET,
+		.sdiag_protocol = IPPROTO_TCP,
+		.idiag_ext = 1 << (INET_DIAG_SKMEMINFO - 1),
+		.idiag_states = ~(1U << TCP_TIME_WAIT | 1U << TCP_LISTEN),
+		.id.idiag_sport = htons(loopback_port()),
+	};
+	const struct network *network = sandbox->network;
+	return (network->sockets ? sum_list(sandbox, &unix_sockets, sizeof(unix_sockets), charge_for_unix) : 0) +
+	       (network->block_count ? sum_list(sandbox, &tcp_sockets, sizeof(tcp_sockets), charge_for_tcp) : 0);
 }

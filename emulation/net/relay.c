@@ -1,10 +1,15 @@
 #include "emulation/net/relay.h"
 
+#include <linux/sockios.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
 
 #include "base/clock.h"
 #include "emulation/net/inspect.h"
+#include "emulation/net/loopback.h"
+#include "emulation/net/socket.h"
 #include "emulation/net/stand_in.h"
 
 /* The largest pipe that needs no privilege. */
@@ -13,8 +18,11 @@
 #define MAX_HELD_BYTES (16 << 20)
 #define SMALL_CHUNK (4 << 10)
 #define CHUNKS_PER_TURN 2
-#define HALF_CLOSED_CHECK_MS 500
-#define FAREWELL_MS 2000
+/* What waits in the far end for a guest that does not read counts toward its memory. */
+#define MOST_UNSENT_TO_GUEST (1 << 20)
+/* A reset comes after the bytes that came before it, unless their reader has had no room for this long. */
+#define RESET_PATIENCE_MS 25
+#define RESET_CHECK_MS 2
 
 /* One direction. It waits for `from` to be readable, or else is writing out `held`. */
 struct lane {
@@ -23,28 +31,45 @@ struct lane {
 	struct io_op op;
 	char *held;
 	size_t held_size;
+	uint64_t bytes_read;
 	bool has_ended;
+	bool is_cut_short;     /* its source was reset before it had ended its stream */
+	bool source_is_closed; /* so that nobody would read an answer */
 };
 
 struct checker {
 	struct inspector inspector;
 	struct network *network;
 	struct route route;
+	bool has_told; /* of a name that it refused */
 };
 
 struct relay {
+	uint64_t id;
 	struct network *network;
+	bool is_tcp;
 	struct lane outward, inward;
 	struct checker *checker; /* NULL once there is nothing to check */
-	struct relay *prev, *next;
+
+	struct lane *failed; /* the one whose source was reset */
+	struct timer reset_check;
+	uint64_t last_progress, reset_due_ms;
+	UT_hash_handle hh;
 };
 
 static void on_readable(struct io_op *op, int events);
+static void on_written(struct io_op *op, int result);
+
+static struct lane *opposite(struct lane *lane)
+{
+	return lane == &lane->relay->outward ? &lane->relay->inward : &lane->relay->outward;
+}
 
 static bool allows(struct inspector *inspector, const char *host)
 {
 	struct checker *checker = CONTAINER_OF(inspector, struct checker, inspector);
-	return egress_allows_claim(checker->network, &checker->route, host);
+	checker->has_told = !egress_allows_claim(checker->network, &checker->route, host);
+	return !checker->has_told;
 }
 
 static void stop_checking(struct relay *relay)
@@ -61,73 +86,131 @@ static void drop_held(struct lane *lane)
 	free(TAKE(lane->held));
 }
 
-static void relay_free(struct relay *relay)
+static void stop_lane(struct lane *lane)
 {
-	struct network *network = relay->network;
-	reactor_cancel(network->reactor, &relay->outward.op);
-	reactor_cancel(network->reactor, &relay->inward.op);
-	drop_held(&relay->outward);
-	drop_held(&relay->inward);
-	close(relay->outward.from);
-	close(relay->inward.from);
+	reactor_cancel(lane->relay->network->reactor, &lane->op);
+	drop_held(lane);
+	lane->has_ended = true;
+}
+
+static void set_reset_on_close(const struct relay *relay, bool resets)
+{
+	reset_on_close(relay->outward.from, resets);
+	reset_on_close(relay->inward.from, resets);
+}
+
+static void close_source(const struct lane *lane)
+{
+	epoll_ctl(lane->relay->network->relay_hang_ups.fd, EPOLL_CTL_DEL, lane->from, NULL);
+	close(lane->from);
+}
+
+static void relay_reset(struct relay *relay)
+{
+	stop_lane(&relay->outward);
+	stop_lane(&relay->inward);
+	close_source(&relay->outward);
+	close_source(&relay->inward);
+	timer_disarm(relay->network->reactor, &relay->reset_check);
 	stop_checking(relay);
-	DL_DELETE(network->relays, relay);
+	HASH_DEL(relay->network->relays, relay);
 	free(relay);
 }
 
-static void await_input(struct lane *lane)
+/* The kernel goes on to deliver what it has been given. */
+static void relay_close(struct relay *relay)
 {
-	lane->op = (struct io_op){.kind = IO_POLL, .fd = lane->from, .events = POLLIN, .done = on_readable};
-	reactor_start(lane->relay->network->reactor, &lane->op);
+	set_reset_on_close(relay, false);
+	relay_reset(relay);
 }
 
-static bool guest_is_gone(const struct relay *relay)
+static int queue_length(int fd, unsigned long request)
 {
-	return relay->outward.has_ended && poll(&(struct pollfd){.fd = relay->outward.from}, 1, 0) > 0;
+	int bytes = 0;
+	ioctl(fd, request, &bytes);
+	return bytes;
 }
 
-static void check_half_closed(struct timer *timer)
+static uint64_t progress_of(const struct lane *lane)
 {
-	struct network *network = CONTAINER_OF(timer, struct network, relay_check);
-	struct relay *relay, *next;
-	DL_FOREACH_SAFE(network->relays, relay, next) {
-		if (guest_is_gone(relay))
-			relay_free(relay);
-		else if (relay->outward.has_ended)
-			timer_arm(network->reactor, timer, HALF_CLOSED_CHECK_MS);
+	return lane->bytes_read - queue_length(lane->to, SIOCOUTQ);
+}
+
+static void check_reset(struct timer *timer)
+{
+	struct relay *relay = CONTAINER_OF(timer, struct relay, reset_check);
+	const struct lane *lane = relay->failed;
+	int unsent = queue_length(lane->to, SIOCOUTQNSD);
+	bool awaits_acknowledgement = queue_length(lane->to, SIOCOUTQ) > unsent;
+	uint64_t now = monotonic_ms(), progress = progress_of(lane);
+	if (awaits_acknowledgement || progress != relay->last_progress || !relay->reset_due_ms)
+		relay->reset_due_ms = now + RESET_PATIENCE_MS;
+	relay->last_progress = progress;
+	if ((lane->has_ended && !unsent) || now >= relay->reset_due_ms)
+		relay_reset(relay);
+	else
+		timer_arm(relay->network->reactor, timer, RESET_CHECK_MS);
+}
+
+static bool has_lost_its_source(const struct lane *lane)
+{
+	return lane->has_ended && lane->source_is_closed;
+}
+
+/* After any change. It may free the relay. */
+static void review(struct relay *relay)
+{
+	if (relay->failed)
+		check_reset(&relay->reset_check);
+	else if ((relay->outward.has_ended && relay->inward.has_ended) ||
+		 has_lost_its_source(&relay->outward) || has_lost_its_source(&relay->inward))
+		relay_close(relay);
+}
+
+/* What it had received can still be read, and nothing can be written to it. */
+static void fail_source(struct lane *lane)
+{
+	struct relay *relay = lane->relay;
+	if (relay->failed && relay->failed != lane) {
+		relay_reset(relay);
+		return;
 	}
+	relay->failed = lane;
+	stop_lane(opposite(lane));
+	review(relay);
 }
 
-/* Passes on the end of the stream or, after a failed write, that nobody is reading. */
-static void end_lane(struct lane *lane, bool could_not_write)
+static void end_source(struct lane *lane)
 {
 	struct relay *relay = lane->relay;
 	lane->has_ended = true;
-	shutdown(could_not_write ? lane->from : lane->to, could_not_write ? SHUT_RD : SHUT_WR);
-	if ((relay->outward.has_ended && relay->inward.has_ended) || guest_is_gone(relay)) {
-		relay_free(relay);
-	} else if (relay->outward.has_ended) {
-		/* A silent server must not keep the relay, and io_uring cannot wait for a close after a
-		 * shutdown. */
-		relay->network->relay_check.fire = check_half_closed;
-		timer_arm(relay->network->reactor, &relay->network->relay_check, HALF_CLOSED_CHECK_MS);
-	}
-}
-
-static void on_written(struct io_op *op, int result)
-{
-	struct lane *lane = CONTAINER_OF(op, struct lane, op);
-	if (result > 0 && (size_t)result < op->size) {
-		op->data = (char *)op->data + result;
-		op->size -= result;
-		reactor_start(lane->relay->network->reactor, op);
+	if (relay->is_tcp && lane->is_cut_short) {
+		fail_source(lane);
 		return;
 	}
-	drop_held(lane);
-	if (result > 0)
-		on_readable(op, POLLIN);
-	else
-		end_lane(lane, true);
+	shutdown(lane->to, SHUT_WR);
+	/* If the guest has closed its socket, a silent server must not keep the relay. */
+	if (lane == &relay->outward && relay->network->sockets)
+		census_hurry(relay->network);
+	review(relay);
+}
+
+static void fail_sink(struct lane *lane)
+{
+	if (lane->relay->is_tcp) {
+		fail_source(opposite(lane));
+		return;
+	}
+	/* A Unix socket may only have stopped reading. */
+	lane->has_ended = true;
+	shutdown(lane->from, SHUT_RD);
+	review(lane->relay);
+}
+
+static void await(struct lane *lane, int fd, unsigned events)
+{
+	lane->op = (struct io_op){.kind = IO_POLL, .fd = fd, .events = events, .done = on_readable};
+	reactor_start(lane->relay->network->reactor, &lane->op);
 }
 
 static void write_later(struct lane *lane, char *bytes, size_t size)
@@ -146,18 +229,32 @@ enum progress {
 	NOTHING_TO_READ,
 	STALLED,
 	SOURCE_ENDED,
-	SINK_ENDED,
+	SOURCE_FAILED,
+	SINK_FAILED,
 	REFUSED,
 };
 
 static enum progress failed_read(int result)
 {
-	return result == -EAGAIN ? NOTHING_TO_READ : SOURCE_ENDED;
+	return result == -EAGAIN ? NOTHING_TO_READ : result ? SOURCE_FAILED : SOURCE_ENDED;
+}
+
+static enum progress failed_write(struct lane *lane, int err)
+{
+	/* The kernel reports an error once. It is EPIPE if the peer had ended its stream before. */
+	opposite(lane)->is_cut_short |= err != -EPIPE;
+	return SINK_FAILED;
 }
 
 static bool passes_check(struct relay *relay, const uint8_t *bytes, size_t size)
 {
-	enum inspection outcome = inspect(&relay->checker->inspector, bytes, size);
+	struct checker *checker = relay->checker;
+	enum inspection outcome = inspect(&checker->inspector, bytes, size);
+	if (outcome == INSPECT_REFUSE && !checker->has_told)
+		egress_refuse(relay->network, &checker->route,
+			      checker->inspector.state == IN_TLS
+				      ? "its TLS hello is malformed or too long to be checked"
+				      : "servers could disagree on what its HTTP request asks for");
 	if (outcome == INSPECT_DONE)
 		stop_checking(relay);
 	return outcome != INSPECT_REFUSE;
@@ -169,11 +266,12 @@ static enum progress copy_chunk(struct lane *lane, size_t limit, bool is_checked
 	int size = or_errno(recv(lane->from, bytes, MIN(limit, NETWORK_SCRATCH_SIZE), 0));
 	if (size <= 0)
 		return failed_read(size);
+	lane->bytes_read += size;
 	if (is_checked && !passes_check(lane->relay, bytes, size))
 		return REFUSED;
 	int sent = or_errno(send(lane->to, bytes, size, MSG_NOSIGNAL));
 	if (sent == size || (sent < 0 && sent != -EAGAIN))
-		return sent < 0 ? SINK_ENDED : MOVED;
+		return sent < 0 ? failed_write(lane, sent) : MOVED;
 	size_t left = size - MAX(sent, 0);
 	write_later(lane, memcpy(xresize(NULL, left, 1), bytes + size - left, left), left);
 	return STALLED;
@@ -192,6 +290,7 @@ static enum progress splice_chunk(struct lane *lane, size_t limit)
 	int size = or_errno(splice(lane->from, NULL, pipe[1], NULL, limit, SPLICE_F_NONBLOCK));
 	if (size <= 0)
 		return failed_read(size);
+	lane->bytes_read += size;
 	int sent = or_errno(splice(pipe[0], NULL, lane->to, NULL, size, SPLICE_F_NONBLOCK));
 	if (sent == size)
 		return MOVED;
@@ -199,10 +298,10 @@ static enum progress splice_chunk(struct lane *lane, size_t limit)
 	AUTO_FREE char *bytes = xresize(NULL, left, 1);
 	if (read(pipe[0], bytes, left) != (ssize_t)left) {
 		close_pipe(lane->relay->network);
-		return SINK_ENDED;
+		return REFUSED;
 	}
 	if (sent < 0 && sent != -EAGAIN)
-		return SINK_ENDED;
+		return failed_write(lane, sent);
 	write_later(lane, TAKE(bytes), left);
 	return STALLED;
 }
@@ -216,56 +315,166 @@ static enum progress move_chunk(struct lane *lane)
 							: splice_chunk(lane, limit);
 }
 
-static void on_readable(struct io_op *op, int events)
+static void go_on(struct lane *lane, enum progress progress)
 {
-	struct lane *lane = CONTAINER_OF(op, struct lane, op);
-	enum progress progress = events < 0 ? SOURCE_ENDED : MOVED;
 	for (int i = 0; i < CHUNKS_PER_TURN && progress == MOVED; i++)
 		progress = move_chunk(lane);
+	lane->is_cut_short |= progress == SOURCE_FAILED;
 	if (progress == MOVED || progress == NOTHING_TO_READ)
-		await_input(lane);
+		await(lane, lane->from, POLLIN);
+	else if (progress == SOURCE_ENDED || progress == SOURCE_FAILED)
+		end_source(lane);
+	else if (progress == SINK_FAILED)
+		fail_sink(lane);
 	else if (progress == REFUSED)
-		relay_free(lane->relay);
-	else if (progress != STALLED)
-		end_lane(lane, progress == SINK_ENDED);
+		relay_reset(lane->relay);
 }
 
-void relay_start(struct network *network, int guest_fd, int host_fd, const struct route *route)
+static void on_readable(struct io_op *op, int events)
+{
+	go_on(CONTAINER_OF(op, struct lane, op), events < 0 ? SOURCE_FAILED : MOVED);
+}
+
+static void on_written(struct io_op *op, int result)
+{
+	struct lane *lane = CONTAINER_OF(op, struct lane, op);
+	if (result > 0 && (size_t)result < op->size) {
+		op->data = (char *)op->data + result;
+		op->size -= result;
+		reactor_start(lane->relay->network->reactor, op);
+		return;
+	}
+	drop_held(lane);
+	go_on(lane, result > 0 ? MOVED : failed_write(lane, result));
+}
+
+static void note_close(struct lane *lane)
+{
+	lane->source_is_closed = true;
+	review(lane->relay);
+}
+
+/* One at a time, since each may free a relay that the next is about. */
+static void on_hang_up(struct io_op *op, int events UNUSED)
+{
+	for (struct epoll_event event; epoll_wait(op->fd, &event, 1, 0) == 1;) {
+		struct lane *lane = event.data.ptr;
+		if (!lane->relay->is_tcp)
+			note_close(lane);
+		else if (event.events & EPOLLERR)
+			fail_source(lane);
+	}
+	reactor_start(CONTAINER_OF(op, struct network, relay_hang_ups)->reactor, op);
+}
+
+/* A lane that has ended or stalled does not read, and io_uring cannot wait for a hang-up alone. */
+static bool watch_for_hang_up(struct lane *lane)
+{
+	struct network *network = lane->relay->network;
+	struct io_op *op = &network->relay_hang_ups;
+	if (op->fd < 0) {
+		*op = (struct io_op){IO_POLL, epoll_create1(EPOLL_CLOEXEC), .events = POLLIN, .done = on_hang_up};
+		if (op->fd >= 0)
+			reactor_start(network->reactor, op);
+	}
+	return epoll_ctl(op->fd, EPOLL_CTL_ADD, lane->from, &(struct epoll_event){EPOLLONESHOT, {.ptr = lane}}) == 0;
+}
+
+static void tune(const struct relay *relay, int guest_fd, int host_fd)
+{
+	if (!relay->is_tcp) {
+		widen_send_buffer(guest_fd);
+		return;
+	}
+	/* Each sender has already chosen when to send. And the guest cannot probe a silent peer, so the host does. */
+	setsockopt(guest_fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+	setsockopt(host_fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+	setsockopt(host_fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+	setsockopt(guest_fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){MOST_UNSENT_TO_GUEST}, sizeof(int));
+	/* If trapbox is killed, no peer may take what it has had so far for the whole. */
+	set_reset_on_close(relay, true);
+}
+
+uint64_t relay_new_id(struct network *network)
+{
+	return ++network->last_relay_id;
+}
+
+void relay_start(struct network *network, int guest_fd, int host_fd, const struct route *route, uint64_t id)
 {
 	if (network->relay_pipe[0] < 0 && pipe2(network->relay_pipe, O_CLOEXEC | O_NONBLOCK) == 0)
 		fcntl(network->relay_pipe[0], F_SETPIPE_SZ, CHUNK);
-	/* The guest has already chosen when to send. And it cannot probe a silent peer, so the host does. */
-	setsockopt(host_fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-	setsockopt(host_fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
-
-	widen_send_buffer(guest_fd);
+	int protocol = 0;
+	getsockopt(guest_fd, SOL_SOCKET, SO_PROTOCOL, &protocol, &(socklen_t){sizeof(protocol)});
 
 	struct relay *relay = NEW(struct relay);
-	relay->network = network;
-	relay->outward = (struct lane){.relay = relay, .from = guest_fd, .to = host_fd};
-	relay->inward = (struct lane){.relay = relay, .from = host_fd, .to = guest_fd};
+	*relay = (struct relay){
+		.id = id,
+		.network = network,
+		.is_tcp = protocol == IPPROTO_TCP,
+		.outward = {.relay = relay, .from = guest_fd, .to = host_fd},
+		.inward = {.relay = relay, .from = host_fd, .to = guest_fd},
+		.reset_check.fire = check_reset,
+	};
+	HASH_ADD(hh, network->relays, id, sizeof(id), relay);
+	tune(relay, guest_fd, host_fd);
 	if (route && egress_checks_claims(network, route)) {
 		relay->checker = NEW(struct checker);
-		*relay->checker = (struct checker){{.allows = allows}, network, *route};
+		*relay->checker = (struct checker){{.allows = allows}, network, .route = *route};
 	}
-	DL_APPEND(network->relays, relay);
-	await_input(&relay->outward);
-	await_input(&relay->inward);
+	if (!watch_for_hang_up(&relay->outward) || !watch_for_hang_up(&relay->inward)) {
+		relay_reset(relay);
+		return;
+	}
+	await(&relay->outward, guest_fd, POLLIN);
+	/* The far end may still be connecting, and a shutdown would end that. */
+	await(&relay->inward, guest_fd, POLLOUT);
 }
 
-void relays_destroy(struct network *network)
+static struct relay *relay_find(const struct network *network, uint64_t id)
 {
-	/* With the guests gone each relay ends by itself, unless its peer is not reading. */
-	check_half_closed(&network->relay_check);
-	/* A child's have had their time, during which the others' calls were served. */
-	uint64_t deadline = network->sandbox->family.parent ? 0 : monotonic_ms() + FAREWELL_MS;
-	for (uint64_t now; network->relays && (now = monotonic_ms()) < deadline;) {
-		struct pollfd ready = {.fd = network->reactor->fd, .events = POLLIN};
-		int timeout = network->reactor->finished ? 0 : (int)(deadline - now);
-		reactor_dispatch(network->reactor, poll(&ready, 1, timeout) > 0);
+	struct relay *relay;
+	HASH_FIND(hh, network->relays, &id, sizeof(id), relay);
+	return relay;
+}
+
+void relay_note_close(struct network *network, uint64_t id)
+{
+	struct relay *relay = relay_find(network, id);
+	if (relay)
+		note_close(&relay->outward);
+}
+
+void relay_set_tcp_option(struct network *network, uint64_t id, int name, int value)
+{
+	const struct relay *relay = relay_find(network, id);
+	if (relay)
+		setsockopt(relay->outward.to, IPPROTO_TCP, name, &value, sizeof(value));
+}
+
+size_t relay_count(const struct network *network)
+{
+	return HASH_COUNT(network->relays);
+}
+
+uint64_t relays_progress(const struct network *network)
+{
+	uint64_t sum = 0;
+	for (const struct relay *relay = network->relays; relay; relay = relay->hh.next)
+		sum += progress_of(&relay->outward);
+	return sum;
+}
+
+size_t relays_destroy(struct network *network)
+{
+	size_t undelivered = 0;
+	struct relay *relay, *next;
+	HASH_ITER(hh, network->relays, relay, next) {
+		undelivered += relay->outward.held && !relay->failed;
+		relay_reset(relay);
 	}
-	while (network->relays)
-		relay_free(network->relays);
-	timer_disarm(network->reactor, &network->relay_check);
+	reactor_cancel(network->reactor, &network->relay_hang_ups);
+	close_fd(&network->relay_hang_ups.fd);
 	close_pipe(network);
+	return undelivered;
 }

@@ -72,6 +72,22 @@ const char *net_rule_parse(const char *text, struct net_rule *rule)
 	return NULL;
 }
 
+bool is_localhost(const char *name)
+{
+	const char *dot = strrchr(name, '.');
+	return streq(dot ? dot + 1 : name, "localhost");
+}
+
+size_t net_rule_parts(const struct net_rule *rule, struct net_rule parts[2])
+{
+	parts[0] = *rule;
+	if ((rule->kind != RULE_NAME && rule->kind != RULE_SUBDOMAINS) || !is_localhost(rule->name.text))
+		return 1;
+	parts[0] = (struct net_rule){RULE_RANGE, .range = {ipv4_loopback, 128}, .port = rule->port};
+	parts[1] = (struct net_rule){RULE_RANGE, .range = {ipv6_loopback, 128}, .port = rule->port};
+	return 2;
+}
+
 const char *pinned_name_parse(const char *text, struct pinned_name *pin)
 {
 	AUTO_FREE char *name = xstrdup(text);
@@ -239,6 +255,14 @@ bool rules_allow_destination(const struct net_rules *rules, struct destination t
 	FOR_EACH_RULE(rule, rules, allowed)
 		if (matches_port(rule, to.port) && grants(rules, rule, to))
 			return true;
+	return false;
+}
+
+bool rules_open_loopback(const struct net_rules *rules, struct endpoint endpoint)
+{
+	FOR_EACH_RULE(rule, rules, allowed)
+		if (rule->port && rule->port == endpoint.port && spells_out(rule) && in_range(rule->range, endpoint.ip))
+			return ip_is_loopback(endpoint.ip);
 	return false;
 }
 

@@ -51,6 +51,9 @@ bool host_name_parse(const char *text, struct host_name *name);
 /* These return NULL, or what is wrong with the text. */
 const char *net_rule_parse(const char *text, struct net_rule *rule);
 const char *pinned_name_parse(const char *text, struct pinned_name *pin);
+/* "localhost" and the names below it stand for 127.0.0.1 and ::1. Any other rule is its own one part. */
+size_t net_rule_parts(const struct net_rule *rule, struct net_rule parts[2]);
+bool is_localhost(const char *name);
 void net_rules_free(struct net_rules *rules);
 
 /* Whether the rule speaks of this name or, with no name, of this address. */
@@ -67,6 +70,8 @@ bool rules_deny_address(const struct net_rules *rules, struct endpoint endpoint)
 bool rules_allow_name(const struct net_rules *rules, const char *name, uint16_t port);
 /* The last word, on the very address that is about to be used. */
 bool rules_allow_destination(const struct net_rules *rules, struct destination destination);
+/* Whether this port of the guest's loopback may lead to the host's. That takes a rule with a port. */
+bool rules_open_loopback(const struct net_rules *rules, struct endpoint endpoint);
 bool rules_deny_some_name(const struct net_rules *rules, uint16_t port);
 /* Whether some name is not allowed on this port, so that the names in a stream need to be looked at. */
 bool rules_restrict_names(const struct net_rules *rules, uint16_t port);

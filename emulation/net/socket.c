@@ -7,9 +7,11 @@
 #include "emulation/memory.h"
 #include "emulation/net/bindings.h"
 #include "emulation/net/listener.h"
+#include "emulation/net/loopback.h"
 #include "emulation/net/mailbox.h"
-#include "emulation/net/outbound.h"
+#include "emulation/net/relay.h"
 #include "emulation/net/stand_in.h"
+#include "emulation/net/tcp.h"
 
 #define TYPE_MASK 0xf
 #define TYPE_FLAGS (SOCK_NONBLOCK | SOCK_CLOEXEC)
@@ -20,7 +22,8 @@ static void release(struct guest_file *file)
 	socket_fail_waits(socket, -EBADF);
 	socket_unbind(socket);
 	listener_close(socket);
-	outbound_cancel(socket);
+	tcp_stop_connecting(socket);
+	relay_note_close(socket->network, socket->relay_id);
 	/* Before its far end, or an epoll set that the guest closed it in would report a hang-up. */
 	close_fd(&socket->copy);
 	mailbox_close(socket);
@@ -91,9 +94,8 @@ int socket_add(struct network *network, struct file_id id, struct socket_kind ki
 	return 0;
 }
 
-/* `number` is the guest's descriptor to replace, or -1. */
-static int install(const struct call *call, int fd, int number, struct socket_kind kind, int flags,
-		   struct socket **socket)
+int socket_hand_out(const struct call *call, int fd, struct socket_kind kind, int flags,
+		    struct socket **socket)
 {
 	struct stat st;
 	int err = or_errno(fstat(fd, &st));
@@ -102,9 +104,7 @@ static int install(const struct call *call, int fd, int number, struct socket_ki
 	err = err ?: socket_add(network_of(sandbox_of(call)), file_id_of(&st), kind, socket);
 	if (err)
 		return err;
-	bool close_on_exec = flags & SOCK_CLOEXEC;
-	number = number < 0 ? call_install_fd(call, fd, close_on_exec)
-			    : call_replace_fd(call, fd, number, close_on_exec);
+	int number = call_install_fd(call, fd, flags & SOCK_CLOEXEC);
 	if (number < 0) {
 		socket_free(*socket);
 		return number;
@@ -112,31 +112,6 @@ static int install(const struct call *call, int fd, int number, struct socket_ki
 	(*socket)->holder = call->task->tid;
 	(*socket)->holder_fd = number;
 	return number;
-}
-
-int socket_hand_out(const struct call *call, int fd, struct socket_kind kind, int flags,
-		    struct socket **socket)
-{
-	return install(call, fd, -1, kind, flags, socket);
-}
-
-int socket_renew(const struct call *call, struct socket **socket)
-{
-	struct socket *old = *socket;
-	int number = arg_int(call, 0), flags = descriptor_flags(call->task, number);
-	if (flags < 0)
-		return flags;
-	AUTO_CLOSE int fd = stand_in_new(old->network, old->type);
-	if (fd < 0)
-		return fd;
-	struct socket_kind kind = {old->family, old->type, old->protocol};
-	number = install(call, fd, number, kind, flags & TYPE_FLAGS, socket);
-	if (number < 0)
-		return number;
-	(*socket)->copy = take_fd(&fd);
-	socket_inherit_options(*socket, old);
-	socket_take_binding(*socket, old);
-	return 0;
 }
 
 struct socket *socket_of_file(struct guest_file *file)
@@ -218,7 +193,7 @@ static int open_socket(const struct call *call, struct network *network, struct 
 {
 	bool has_mailbox = kind.type == SOCK_DGRAM || kind.type == SOCK_RAW;
 	AUTO_CLOSE int far_end = -1;
-	AUTO_CLOSE int fd = has_mailbox ? stand_in_pair(network, &far_end) : stand_in_new(network, kind.type);
+	AUTO_CLOSE int fd = has_mailbox ? stand_in_pair(network, &far_end) : kind.protocol == IPPROTO_TCP ? loopback_socket(network) : stand_in_new(network, kind.type);
 	if (fd < 0)
 		return fd;
 	struct socket *socket = NULL;

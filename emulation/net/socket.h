@@ -1,10 +1,10 @@
 /*
  * The guest's sockets.
  *
- * Whatever a guest asks for, it gets a Unix stream or seqpacket socket, the stand-in. The kernel sends on
- * those to the connected peer and nowhere else, and a guest never runs bind, listen, accept or connect
- * itself. So reading, writing and waiting are native, and no race can take a guest anywhere that we did not
- * connect it. The family, the addresses and most options are only this record.
+ * A guest gets a stand-in: a real TCP socket for TCP (loopback.h), and otherwise a Unix stream or seqpacket
+ * socket. The kernel sends on those to the connected peer and nowhere else, and a guest never runs bind, listen,
+ * accept or connect itself. So reading, writing and waiting are native, and no race can take a guest anywhere
+ * that we did not connect it. The family, the addresses and most options are only this record.
  *
  * We hold a copy of the stand-in while we still have to act on it: until a stream is connected, and all along
  * for listeners and datagram sockets. The guest shares the copy's flags, so nothing done on it may depend on
@@ -26,7 +26,7 @@ enum socket_state {
 	SOCKET_LISTENING,
 	SOCKET_CONNECTING,
 	SOCKET_CONNECTED,
-	SOCKET_SPENT, /* its connection failed, or it stopped listening */
+	SOCKET_SPENT, /* its connection failed, or it is a Unix listener that was shut down */
 };
 
 struct socket {
@@ -37,10 +37,12 @@ struct socket {
 	int copy; /* or -1 */
 	struct socket_address local, peer;
 	struct ucred peer_credentials;
+	uint32_t host_address; /* of a TCP stand-in that we have bound */
+	uint64_t relay_id; /* 0 unless its peer is outside */
+	struct linger linger;
 	int error;                /* for SO_ERROR; negative */
 	bool owes_connect_result; /* connect said EINPROGRESS, and has not been asked again */
 	bool has_dialled;         /* its stand-in's peer has the name of a doorway */
-	bool has_written_last;    /* from now on, TCP too would fail a write to a closed peer */
 	bool passes_credentials;
 	struct wait_options wait_options;
 	struct option_value *options;
@@ -49,6 +51,7 @@ struct socket {
 	struct binding *binding;
 	struct socket *previous_sharer, *next_sharer;
 	struct listener *listener;
+	struct handshake *handshake;
 	struct outbound *outbound;
 	struct mailbox *mailbox;
 	struct socket_wait *waits;
@@ -65,6 +68,11 @@ struct socket {
 static inline bool socket_is_inet(const struct socket *socket)
 {
 	return socket->family == AF_INET || socket->family == AF_INET6;
+}
+
+static inline bool socket_is_tcp(const struct socket *socket)
+{
+	return socket->protocol == IPPROTO_TCP;
 }
 
 static inline struct endpoint local_endpoint(const struct socket *socket)
@@ -93,8 +101,6 @@ int socket_add(struct network *network, struct file_id id, struct socket_kind ki
 /* The same, and gives the guest a copy of `fd`, whose number it returns. */
 int socket_hand_out(const struct call *call, int fd, struct socket_kind kind, int flags,
 		    struct socket **socket);
-/* Gives a spent socket a new stand-in, under the number in the call's first argument. */
-int socket_renew(const struct call *call, struct socket **socket);
 void socket_free(struct socket *socket);
 void sockets_destroy(struct network *network);
 /* NULL if the file is no socket that we know. */
@@ -141,11 +147,8 @@ bool socket_is_nonblocking(const struct call *call, const struct socket *socket)
 /* options.c */
 int socket_option(const struct socket *socket, int level, int name);
 void socket_inherit_options(struct socket *socket, const struct socket *from);
-/* The same for those that the kernel keeps on the stand-in. */
-void copy_native_options(int from_fd, int to_fd);
-
-/* tables.c */
-int socket_tcp_state(const struct socket *socket);
+/* Those that watch over a connection apply to the part of it that is outside. */
+void socket_pass_options_to_relay(const struct socket *socket);
 
 /* guest_address.c */
 int read_address(const struct call *call, uint64_t pointer, int length, struct socket_address *address);

@@ -41,11 +41,6 @@ void widen_send_buffer(int fd)
 		set_send_buffer_size(fd, RELAYED_SEND_BUFFER);
 }
 
-void signal_writable(int fd)
-{
-	set_send_buffer_size(fd, send_buffer_size(fd));
-}
-
 /* The kernel cuts any backlog down to this without saying so. */
 static unsigned longest_backlog(void)
 {

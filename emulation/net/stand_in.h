@@ -1,4 +1,4 @@
-/* The real Unix sockets behind the guest's. Each descriptor returned is the caller's. */
+/* The real Unix sockets behind the guest's, but for TCP. Each descriptor returned is the caller's. */
 #pragma once
 
 #include "emulation/net/state.h"
@@ -18,8 +18,6 @@ int stand_in_pair(struct network *network, int *far_end);
 int stand_in_attach(struct network *network, int fd);
 /* For one that is relayed: the more fits, the fewer turns the three processes take. A chosen size is kept. */
 void widen_send_buffer(int fd);
-/* Connecting a Unix socket wakes none of those who poll it. This does. */
-void signal_writable(int fd);
 
 /* Makes `fd` listen. */
 int doorway_open(struct network *network, int fd, struct doorway *doorway);

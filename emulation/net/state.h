@@ -16,6 +16,11 @@ struct census {
 	size_t cost; /* descriptors that the last one looked at */
 };
 
+struct farewell {
+	uint64_t began_ms, progress_ms;
+	uint64_t progress;
+};
+
 struct network {
 	struct sandbox *sandbox;
 	struct reactor *reactor;
@@ -31,6 +36,10 @@ struct network {
 	size_t arrival_count;       /* listener.c */
 	size_t letter_count;        /* mailbox.c */
 	struct doorway *rendezvous; /* stand_in.c */
+	struct fetch *fetches; /* fetch.c */
+	uint16_t *blocks; /* loopback.c */
+	size_t block_count;
+	uint64_t address_walk;
 
 	struct egress_config egress;
 	uint64_t next_turn_us; /* egress.c */
@@ -44,8 +53,10 @@ struct network {
 	struct relay *relays; /* relay.c */
 	size_t relay_bytes;
 	int relay_pipe[2];
-	struct timer relay_check;
+	struct io_op relay_hang_ups;
+	uint64_t last_relay_id;
 	struct published_port *published; /* publish.c */
+	struct farewell farewell; /* farewell.c */
 };
 
 struct network *network_of(struct sandbox *sandbox);

@@ -3,13 +3,12 @@
 
 #include "emulation/handlers.h"
 #include "emulation/net/datagram.h"
-#include "emulation/net/dns_service.h"
 #include "emulation/net/interfaces.h"
 #include "emulation/net/listener.h"
 #include "emulation/net/netlink.h"
-#include "emulation/net/outbound.h"
 #include "emulation/net/relay.h"
 #include "emulation/net/stand_in.h"
+#include "emulation/net/tcp.h"
 #include "emulation/net/unix_names.h"
 
 static int read_argument(const struct call *call, struct socket_address *address)
@@ -49,8 +48,6 @@ struct verdict sys_bind(struct call *call)
 
 static void become_connected(struct socket *socket)
 {
-	if (socket_is_inet(socket))
-		signal_writable(socket->copy);
 	socket->state = SOCKET_CONNECTED;
 	socket->has_dialled = true;
 	close_fd(&socket->copy);
@@ -63,8 +60,7 @@ static int join(const struct call *call, struct socket *socket, struct socket *s
 	int err = listener_enter(server, socket->copy, &introduction);
 	if (err)
 		return err;
-	if (socket->family == AF_UNIX)
-		socket->peer_credentials = listener_credentials(server);
+	socket->peer_credentials = listener_credentials(server);
 	become_connected(socket);
 	socket_wake(server);
 	return 0;
@@ -78,7 +74,7 @@ static int connect_to_host_socket(struct socket *socket, int handle)
 	int guest_end = host_end < 0 ? host_end : stand_in_attach(socket->network, socket->copy);
 	if (guest_end < 0)
 		return guest_end;
-	relay_start(socket->network, guest_end, take_fd(&host_end), NULL);
+	relay_start(socket->network, guest_end, take_fd(&host_end), NULL, relay_new_id(socket->network));
 	socket->peer_credentials =
 		(struct ucred){0, socket->network->sandbox->uid, socket->network->sandbox->gid};
 	become_connected(socket);
@@ -115,106 +111,6 @@ static struct verdict try_connect_unix(const struct call *call, struct socket *s
 	return reply_error(connect_unix(call, socket));
 }
 
-static int connect_to_name_server(const struct call *call, struct socket *socket)
-{
-	int far_end = stand_in_attach(socket->network, socket->copy);
-	if (far_end < 0)
-		return far_end;
-	dns_serve_stream(socket->network, far_end, call->task->process->pid);
-	become_connected(socket);
-	return 0;
-}
-
-static int connect_to_guest(const struct call *call, struct socket *socket, struct endpoint source,
-			    struct endpoint destination)
-{
-	struct socket *server = socket_at_endpoint(socket->network, SOCK_STREAM, destination, source);
-	if (!server)
-		return -ECONNREFUSED;
-	struct introduction introduction = {
-		.local = address_from_endpoint(destination, server->family),
-		.peer = address_from_endpoint(source, server->family),
-	};
-	int err = join(call, socket, server, introduction);
-	return err == -EAGAIN ? -ECONNREFUSED : err; /* its queue is at the host's limit */
-}
-
-/* Connects, or starts to. After an error the socket is as it was. */
-static int begin_tcp(const struct call *call, struct socket *socket, struct endpoint destination)
-{
-	int err = socket_ensure_port(socket);
-	if (err)
-		return err;
-	struct endpoint source = source_endpoint(socket, destination.ip);
-	socket->peer = address_from_endpoint(destination, socket->family);
-	if (is_name_server(destination))
-		err = connect_to_name_server(call, socket);
-	else if (is_guest_address(destination.ip))
-		err = connect_to_guest(call, socket, source, destination);
-	else
-		err = outbound_start(call, socket, destination);
-	if (!err)
-		socket->local = address_from_endpoint(source, socket->family);
-	return err;
-}
-
-static struct verdict try_finish_tcp(UNUSED const struct call *call, struct socket *socket)
-{
-	if (socket->state == SOCKET_CONNECTING)
-		return reply_error(-EAGAIN);
-	socket->owes_connect_result = false;
-	return reply_error(socket->state == SOCKET_CONNECTED ? 0 : socket_take_error(socket) ?: -ECONNABORTED);
-}
-
-static struct verdict await_tcp(struct call *call, struct socket *socket, int if_impatient)
-{
-	return socket_try(call, socket,
-			  (struct wait_terms){.attempt = try_finish_tcp,
-					      .timeout_option = SO_SNDTIMEO,
-					      .timeout_error = if_impatient});
-}
-
-/* A refusal reaches a non-blocking socket as an event, as it would from a real network. */
-static int refuse_later(struct socket *socket, int err)
-{
-	int far_end = stand_in_attach(socket->network, socket->copy);
-	if (far_end < 0)
-		return err;
-	/* Closing on unread data is what makes the kernel report POLLERR. */
-	send(socket->copy, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
-	close(far_end);
-	close_fd(&socket->copy);
-	socket->state = SOCKET_SPENT;
-	socket->error = err;
-	socket->owes_connect_result = true;
-	return -EINPROGRESS;
-}
-
-static struct verdict connect_tcp(struct call *call, struct socket *socket,
-				  const struct socket_address *address)
-{
-	if (socket->owes_connect_result)
-		return await_tcp(call, socket, -EALREADY);
-	if (socket->state != SOCKET_FRESH && socket->state != SOCKET_SPENT)
-		return reply_error(-EISCONN);
-	struct endpoint destination;
-	int err = destination_for_socket(socket, address, &destination);
-	if (!err && socket->state == SOCKET_SPENT)
-		err = socket_renew(call, &socket);
-	if (err)
-		return reply_error(err);
-
-	bool is_nonblocking = socket_is_nonblocking(call, socket);
-	err = begin_tcp(call, socket, destination);
-	if (err)
-		return reply_error(err == -ECONNREFUSED && is_nonblocking ? refuse_later(socket, err) : err);
-	socket->owes_connect_result = true;
-	struct verdict verdict =
-		is_nonblocking ? reply_error(-EINPROGRESS) : await_tcp(call, socket, -EINPROGRESS);
-	close_fd(&socket->copy);
-	return verdict;
-}
-
 struct verdict sys_connect(struct call *call)
 {
 	struct socket *socket;
@@ -230,7 +126,7 @@ struct verdict sys_connect(struct call *call)
 	if (err || address.length < sizeof(sa_family_t))
 		return reply_error(err ?: -EINVAL);
 	if (socket->type == SOCK_STREAM)
-		return connect_tcp(call, socket, &address);
+		return tcp_connect(call, socket, &address);
 	return reply_error(socket->mailbox ? datagram_connect(call, socket, &address) : -EISCONN);
 }
 
@@ -239,12 +135,13 @@ static int shut_down_unconnected(struct socket *socket, int how)
 	if (socket->listener && how != SHUT_WR) {
 		shutdown(socket->copy, SHUT_RDWR);
 		listener_close(socket);
-		close_fd(&socket->copy);
-		socket->state = SOCKET_SPENT;
+		socket->state = socket_is_tcp(socket) ? SOCKET_FRESH : SOCKET_SPENT;
+		if (socket->state == SOCKET_SPENT)
+			close_fd(&socket->copy);
 		socket_wake(socket);
 		return 0;
 	}
-	return socket->listener || socket->family == AF_UNIX ? 0 : -ENOTCONN;
+	return 0;
 }
 
 struct verdict sys_shutdown(struct call *call)
@@ -264,10 +161,8 @@ struct verdict sys_shutdown(struct call *call)
 			socket->state == SOCKET_CONNECTED || socket->family == AF_UNIX ? 0 : -ENOTCONN);
 	}
 	/* On whatever socket it lands, shutdown only takes away. */
-	if (socket->state == SOCKET_CONNECTED || socket->state == SOCKET_CONNECTING) {
-		socket->has_written_last |= how != SHUT_RD;
+	if (socket->state == SOCKET_CONNECTED || (socket_is_tcp(socket) && !socket->listener))
 		return reply_continue_at_once();
-	}
 	return reply_error(shut_down_unconnected(socket, how));
 }
 
@@ -282,6 +177,8 @@ struct verdict sys_getpeername(struct call *call)
 {
 	struct socket *socket;
 	int err = socket_of_call(call, &socket);
+	if (!err)
+		tcp_settle(socket);
 	if (!err && socket->state != SOCKET_CONNECTED && socket->family != AF_NETLINK)
 		err = -ENOTCONN;
 	return reply_error(err ?: write_address(call, call->args[1], call->args[2], &socket->peer));

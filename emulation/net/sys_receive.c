@@ -179,8 +179,6 @@ static struct verdict receive(struct call *call, int flags, socket_attempt *atte
 		return reply_error(-EAGAIN);
 	if (flags & MSG_OOB)
 		return reply_error(socket->type == SOCK_STREAM ? -EINVAL : -EOPNOTSUPP);
-	if (!socket->mailbox && socket_is_inet(socket) && socket->copy >= 0)
-		return reply_error(-ENOTCONN);
 	if (!socket->mailbox)
 		return on_connection ? on_connection(call, socket) : reply_continue();
 	mailbox_flush(socket);

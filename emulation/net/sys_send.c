@@ -5,6 +5,7 @@
 #include "emulation/net/connected.h"
 #include "emulation/net/datagram.h"
 #include "emulation/net/messages.h"
+#include "emulation/net/send_flags.h"
 
 static struct verdict try_sending(struct call *call, struct socket *socket, socket_attempt *attempt,
 				  int flags)
@@ -19,7 +20,7 @@ static struct verdict try_sending(struct call *call, struct socket *socket, sock
 
 static int check_sending(const struct call *call, int flags, struct socket **socket)
 {
-	return socket_of_call(call, socket) ?: flags & MSG_OOB ? -EOPNOTSUPP : 0;
+	return socket_of_call(call, socket) ?: flags & REFUSED_SEND_FLAGS ? -EOPNOTSUPP : 0;
 }
 
 static bool passes_descriptors(const struct call *call, const struct socket *socket,

@@ -9,7 +9,7 @@
 #define UNIX_UNCONNECTED 1
 #define UNIX_CONNECTED 3
 
-int socket_tcp_state(const struct socket *socket)
+static int socket_tcp_state(const struct socket *socket)
 {
 	static const uint8_t states[] = {
 		[SOCKET_FRESH] = TCP_CLOSE,         [SOCKET_LISTENING] = TCP_LISTEN,

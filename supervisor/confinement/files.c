@@ -4,6 +4,7 @@
 
 #include "base/message.h"
 #include "emulation/ipc/ipc.h"
+#include "emulation/net/network.h"
 #include "supervisor/confinement/confinement.h"
 #include "supervisor/landlock.h"
 #include "vfs/fs/overlay/overlay.h"
@@ -181,15 +182,18 @@ static int grant_queues(const struct landlock_rules *rules, struct sandbox *sand
 
 int confine_files(const struct confinement *confinement, const struct guest_stdio *stdio)
 {
-	if (!landlock_version())
-		return 0;
+	uint16_t own_port;
+	int err = network_prepare_host(&own_port);
+	if (err || !landlock_version())
+		return err ? report_errno(err, "cannot start the helper that makes TCP sockets") : 0;
 	/* Published ports are bound by now. */
 	uint64_t denied_tcp =
 		confinement_is_online(confinement) ? LANDLOCK_ACCESS_NET_BIND_TCP : LANDLOCK_ALL_TCP;
 	/* On a terminal, the suspend key has to stop the rest of the user's job too. */
 	uint64_t scopes = stdio->terminal >= 0 ? LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET : LANDLOCK_ALL_SCOPES;
 	struct landlock_rules rules;
-	int err = landlock_begin(&rules, denied_tcp, scopes);
+	err = landlock_begin(&rules, denied_tcp, scopes);
+	err = err ?: own_port ? landlock_grant_port(&rules, own_port) : 0;
 	err = err ?: grant_fixed_paths(&rules);
 	err = err ?: grant_mounts(&rules, confinement->view, confinement->sandbox);
 	const struct vfs_mount *own_program = confinement->sandbox->vfs.own_program;

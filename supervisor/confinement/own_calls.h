@@ -9,6 +9,7 @@
 
 #include <linux/fs.h>
 #include <linux/netlink.h>
+#include <linux/sockios.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/ioctl.h>
@@ -82,6 +83,7 @@ static const struct own_call own_calls[] = {
 	ONLINE_IF(socket, INT_IS(0, AF_INET), INT_IS(2, 0)), ONLINE_IF(socket, INT_IS(0, AF_INET6), INT_IS(2, 0)),
 	ONLINE_IF(socket, INT_IS(0, AF_NETLINK), INT_IS(2, NETLINK_ROUTE)), ONLINE_IF(ioctl, INT_IS(1, SIOCGIFINDEX)),
 	CALL(bind), CALL(listen), CALL(accept4), CALL(connect), CALL(shutdown), CALL(getsockname),
+	IOCTL(SIOCOUTQNSD),
 	CALL(getsockopt), CALL(setsockopt), CALL(sendto), CALL(sendmsg), CALL(recvfrom), CALL(recvmsg),
 
 	/* On behalf of guests */

@@ -93,17 +93,18 @@ static int save_changes(struct child *child)
 	return err ? report_errno(err, "the last changes were not recorded") : 0;
 }
 
-static int write_back_mappings(struct child *child)
+static int finish_output(struct child *child)
 {
 	MESSAGES_TO(&child->messages);
-	return proxy_finish(&child->sandbox);
+	int err = network_finish(&child->sandbox);
+	return proxy_finish(&child->sandbox) ?: err;
 }
 
 static void finish(struct child *child)
 {
 	struct sandbox *sandbox = &child->sandbox;
 	child_server_close(child);
-	const bool lost_output = write_back_mappings(child) < 0;
+	const bool lost_output = finish_output(child) < 0;
 	int status = limits_finish(sandbox, lost_output ? EXIT_TRAPBOX_ERROR : sandbox->exit_status);
 	if (save_changes(child))
 		status = EXIT_TRAPBOX_ERROR;
@@ -115,8 +116,7 @@ static void finish(struct child *child)
 static bool is_saying_farewell(struct child *child)
 {
 	child->farewell_ms = child->farewell_ms ?: monotonic_ms() + FAREWELL_MS;
-	return (network_wind_down(&child->sandbox) || child_server_is_writing(child)) &&
-	       monotonic_ms() < child->farewell_ms;
+	return network_wind_down(&child->sandbox) || (child_server_is_writing(child) && monotonic_ms() < child->farewell_ms);
 }
 
 static void on_farewell_timer(struct timer *timer)

@@ -58,17 +58,28 @@ static int report_value(const char *option, const char *text, const char *proble
 	return problem ? report_error("--%s %s: %s", option, text, problem) : 0;
 }
 
+static const char *add_rule(const char *text, bool allows, struct net_rules *rules)
+{
+	struct net_rule rule, parts[2];
+	const char *problem = net_rule_parse(text, &rule);
+	size_t count = problem ? 0 : net_rule_parts(&rule, parts);
+	if (allows && count > 1 && !rule.port)
+		return "name the port of this machine that the sandbox may reach, as in localhost:5432";
+	for (size_t i = 0; i < count; i++)
+		if (allows)
+			APPEND(rules->allowed, rules->allowed_count) = parts[i];
+		else
+			APPEND(rules->denied, rules->denied_count) = parts[i];
+	return problem;
+}
+
 int network_read_rules(const Trapbox__Policy *policy, struct net_rules *rules)
 {
 	int err = 0;
 	for (size_t i = 0; i < policy->n_allow_net && !err; i++)
-		err = report_value(
-			"allow-net", policy->allow_net[i],
-			net_rule_parse(policy->allow_net[i], &APPEND(rules->allowed, rules->allowed_count)));
+		err = report_value("allow-net", policy->allow_net[i], add_rule(policy->allow_net[i], true, rules));
 	for (size_t i = 0; i < policy->n_deny_net && !err; i++)
-		err = report_value(
-			"deny-net", policy->deny_net[i],
-			net_rule_parse(policy->deny_net[i], &APPEND(rules->denied, rules->denied_count)));
+		err = report_value("deny-net", policy->deny_net[i], add_rule(policy->deny_net[i], false, rules));
 	for (size_t i = 0; i < policy->n_add_host && !err; i++)
 		err = report_value(
 			"add-host", policy->add_host[i],
@@ -93,16 +104,17 @@ static int read_proxy(struct proxy *proxy)
 	return problem ? report_error("HTTPS_PROXY: %s", problem) : 0;
 }
 
-/* People write this for a service of their own machine, and would get nothing but a refused connection. */
-static void warn_of_localhost(const Trapbox__Policy *policy)
+/* With no port, a rule for loopback serves only the names that lead there. */
+static void warn_of_idle_rule(const struct net_rules *rules)
 {
-	for (size_t i = 0; i < policy->n_allow_net && !policy->quiet; i++) {
-		const char *rule = policy->allow_net[i], *port = strchrnul(rule, ':');
-		if (streq(rule, "localhost") || starts_with(rule, "localhost:"))
-			notice("localhost is the sandbox's own; to reach this machine as `host`, give "
-			       "--add-host host:127.0.0.1 --allow-net host%s",
-			       port);
+	bool has_names = rules->pin_count, has_bare_loopback = false;
+	for (size_t i = 0; i < rules->allowed_count; i++) {
+		const struct net_rule *rule = &rules->allowed[i];
+		has_names |= rule->kind != RULE_RANGE;
+		has_bare_loopback |= rule->kind == RULE_RANGE && !rule->port && ip_is_loopback(rule->range.first);
 	}
+	if (has_bare_loopback && !has_names)
+		notice("loopback is the sandbox's own; to reach a port of this machine, give --allow-net localhost:PORT");
 }
 
 static int configure_egress(struct sandbox *sandbox, const Trapbox__Policy *policy)
@@ -114,6 +126,8 @@ static int configure_egress(struct sandbox *sandbox, const Trapbox__Policy *poli
 	if (policy->has_net_rate && policy->net_rate != POLICY_UNLIMITED)
 		config.rate = policy->net_rate;
 	int err = network_read_rules(policy, &config.rules);
+	if (!err && !policy->quiet)
+		warn_of_idle_rule(&config.rules);
 	if (!err && policy->dns)
 		err = report_value("dns", policy->dns, parse_name_server(policy->dns, &config.resolver));
 	if (!err && may_leave)
@@ -155,7 +169,6 @@ static int allow_socket(struct sandbox *sandbox, const Trapbox__Mount *paths, st
 
 int network_configure(struct sandbox *sandbox, const Trapbox__Policy *policy, struct store *filler)
 {
-	warn_of_localhost(policy);
 	int err = configure_egress(sandbox, policy);
 	for (size_t i = 0; i < policy->n_publish && !err; i++)
 		err = publish(sandbox, policy->publish[i]);

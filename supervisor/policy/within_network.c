@@ -2,12 +2,19 @@
  * matter. */
 #include "supervisor/policy/within.h"
 
-static struct net_rule parsed(const char *text)
+struct parts {
+	struct net_rule items[2];
+	size_t count;
+};
+
+static struct parts parsed(const char *text)
 {
 	struct net_rule rule;
+	struct parts parts;
 	if (net_rule_parse(text, &rule))
 		abort(); /* the option's check has passed it */
-	return rule;
+	parts.count = net_rule_parts(&rule, parts.items);
+	return parts;
 }
 
 static bool is_by_name(const struct net_rule *rule)
@@ -46,25 +53,44 @@ static bool could_meet(struct net_rule allowed, struct net_rule denied, bool has
 	       !range_is_private(denied.range);
 }
 
-static bool any_covers(char *const *rules, size_t count, const char *inner_text,
-		       bool (*covers)(const struct net_rule *outer, const struct net_rule *inner))
+static bool could_parts_meet(struct parts allowed, struct parts denied, bool has_pins)
 {
-	struct net_rule inner = parsed(inner_text);
+	for (size_t i = 0; i < allowed.count; i++)
+		for (size_t j = 0; j < denied.count; j++)
+			if (could_meet(allowed.items[i], denied.items[j], has_pins))
+				return true;
+	return false;
+}
+
+typedef bool cover_test(const struct net_rule *outer, const struct net_rule *inner);
+
+static bool any_covers_part(char *const *rules, size_t count, const struct net_rule *inner, cover_test *covers)
+{
 	for (size_t i = 0; i < count; i++) {
-		struct net_rule outer = parsed(rules[i]);
-		if (covers(&outer, &inner))
-			return true;
+		struct parts outer = parsed(rules[i]);
+		for (size_t j = 0; j < outer.count; j++)
+			if (covers(&outer.items[j], inner))
+				return true;
 	}
 	return false;
+}
+
+static bool any_covers(char *const *rules, size_t count, const char *inner_text, cover_test *covers)
+{
+	struct parts inner = parsed(inner_text);
+	for (size_t i = 0; i < inner.count; i++)
+		if (!any_covers_part(rules, count, &inner.items[i], covers))
+			return false;
+	return true;
 }
 
 static void check_denial(const Trapbox__Policy *policy, const char *denial, struct strings *excess)
 {
 	if (any_covers(policy->deny_net, policy->n_deny_net, denial, denial_covers))
 		return;
-	struct net_rule denied = parsed(denial);
+	struct parts denied = parsed(denial);
 	for (size_t i = 0; i < policy->n_allow_net; i++) {
-		if (could_meet(parsed(policy->allow_net[i]), denied, policy->n_add_host)) {
+		if (could_parts_meet(parsed(policy->allow_net[i]), denied, policy->n_add_host)) {
 			strings_add_owned(excess,
 					  xprintf("deny-net %s is missing, and allow-net %s could reach it",
 						  denial, policy->allow_net[i]));

@@ -4,7 +4,6 @@
 #include "emulation/descriptors.h"
 #include "emulation/extra_traps.h"
 #include "emulation/memory.h"
-#include "emulation/net/network.h"
 #include "emulation/table.h"
 #include "supervisor/arch/fast_path_exit.h"
 #include "supervisor/arch/registers.h"
@@ -63,16 +62,4 @@ bool mend_interrupted_call(struct task *task)
 		registers_set(task->tid, &values);
 	}
 	return false;
-}
-
-bool mend_broken_pipe(struct task *task)
-{
-	registers values;
-	uint64_t args[6];
-	if (!registers_get(task->tid, &values) || call_result_in(&values) != -EPIPE)
-		return false;
-	call_arguments_in(&values, args);
-	long result = socket_take_last_write(task, call_number_in(&values), args);
-	put_call_result(&values, result);
-	return result >= 0 && registers_set(task->tid, &values);
 }

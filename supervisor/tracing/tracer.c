@@ -178,8 +178,6 @@ static void on_signal(struct tracer *tracer, struct task *task, int signal)
 		following_at_signal(task, &info);
 		signal = resumption_at_stop(task, signal);
 	}
-	if (signal == SIGPIPE && info.si_pid == task->process->pid && mend_broken_pipe(task))
-		signal = 0;
 	if (signal_present(task, &info))
 		ptrace(PTRACE_SETSIGINFO, task->tid, 0, &info);
 	if (signal == SIGTSTP)

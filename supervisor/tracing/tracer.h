@@ -45,8 +45,6 @@ void counted_calls_note_exec(struct task *task);
 bool mend_interrupted_call(struct task *task);
 /* Whether a signal has taken back the notification of the call that these registers return from. */
 bool was_never_received(struct task *task, const registers *values);
-/* At a SIGPIPE. True if the write that raised it now succeeds, so that the signal is to be dropped. */
-bool mend_broken_pipe(struct task *task);
 /* taking_terminal.c: at the stop that `takes_terminal` asked for, and then at each system call stop. */
 void taking_terminal_begin(struct task *task);
 void taking_terminal_step(struct task *task);

@@ -1,7 +1,6 @@
 """A command that fails on a denial is told a flag with which it works, and nothing beside the point."""
 
 import shlex
-import socket
 from pathlib import Path
 
 import pytest
@@ -90,10 +89,3 @@ def test_command_that_cannot_start_gets_a_hint(box: Box, data: Path) -> None:
     assert hinted_flags(box.run("--", data / "tool")) == [["--ro", str(data)]]
 
 
-def test_rule_for_localhost_gets_the_flags_that_reach_the_host(box: Box) -> None:
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        port = server.getsockname()[1]
-        connect = [PYTHON, "-c", f"import socket, sys; socket.create_connection((sys.argv[1], {port}))"]
-        mistaken = box.run("--allow-net", f"localhost:{port}", "--", *connect, "localhost")
-        assert "ConnectionRefusedError" in mistaken.stderr
-        output_of(box.run(*own_lines(mistaken).partition(", give ")[2].split(), "--", *connect, "host"))

@@ -53,9 +53,10 @@ def test_denied_name_is_not_reached_by_address(internet: None, box: Box, serve: 
     script = f"""
 for host in "{NAME}", "{PUBLIC_ADDRESS}", "{OTHER_NAME}":
     peer = create_connection(("{PUBLIC_ADDRESS}", {server.port}))
-    peer.sendall(f"GET / HTTP/1.0\\r\\nHost: {{host}}\\r\\n\\r\\n".encode()); print(bool(read_all(peer)))
+    peer.sendall(f"GET / HTTP/1.0\\r\\nHost: {{host}}\\r\\n\\r\\n".encode()); print(outcome(read_all, peer))
 """
-    assert python(box, script, "--allow-net", "public", "--deny-net", OTHER_NAME) == ["True", "True", "False"]
+    assert python(box, script, "--allow-net", "public", "--deny-net", OTHER_NAME) == ["ok", "ok", "ECONNRESET"]
+    assert server.seen == [f"{NAME}/", f"{PUBLIC_ADDRESS}/"]
 
 
 def test_other_protocols_are_not_held_up(box: Box, serve: Serve) -> None:
