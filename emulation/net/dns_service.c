@@ -8,6 +8,8 @@
 #define MAX_WAITING_QUERIES 2048
 #define MAX_QUERY_SIZE 1024
 #define LENGTH_PREFIX 2
+#define TYPE_SVCB 64
+#define TYPE_HTTPS 65
 
 struct dns_query {
 	struct network *network;
@@ -59,6 +61,12 @@ static void finish_empty(struct dns_query *query, int code)
 	finish(query, &reply);
 }
 
+/* A made-up address has no aliases or alternatives. To deny that there are other records would be a lie. */
+static bool is_about_addresses(uint16_t type)
+{
+	return type == ns_t_cname || type == TYPE_SVCB || type == TYPE_HTTPS;
+}
+
 static void finish_with_addresses(struct dns_query *query, struct ip v4, struct ip v6)
 {
 	struct buffer reply = {0};
@@ -66,7 +74,7 @@ static void finish_with_addresses(struct dns_query *query, struct ip v4, struct 
 	if (type == ns_t_a || type == ns_t_aaaa)
 		dns_write_address(&reply, &query->question, type == ns_t_a ? v4 : v6);
 	else
-		dns_write_empty(&reply, &query->question, ns_r_noerror);
+		dns_write_empty(&reply, &query->question, is_about_addresses(type) ? ns_r_noerror : ns_r_notimpl);
 	finish(query, &reply);
 }
 

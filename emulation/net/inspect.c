@@ -6,6 +6,7 @@ enum {
 	RECORD_HANDSHAKE = 22,
 	RECORD_DATA = 23,
 	TLS_MAJOR_VERSION = 3,
+	HELLO_REQUEST = 0,
 	CLIENT_HELLO = 1,
 	HANDSHAKE_HEADER = 4,
 	VERSION_AND_RANDOM = 34,
@@ -57,32 +58,35 @@ static bool allows_server_names(struct inspector *inspector, struct cursor exten
 	return true;
 }
 
-/* Another binary protocol may begin with the same byte, so only what claims to be TLS has to parse. */
-static enum inspection malformed(const struct tls_reader *tls)
-{
-	bool claims_tls = tls->header[1] == TLS_MAJOR_VERSION ||
-			  (tls->hello.length >= HANDSHAKE_HEADER && tls->hello.data[0] == CLIENT_HELLO);
-	return claims_tls ? INSPECT_REFUSE : INSPECT_DONE;
-}
-
+/*
+ * Other protocols begin with a length, which can look like a record. A TLS server gives up at anything but a
+ * hello, so only one in which it could find a name that we cannot is refused.
+ */
 static enum inspection read_hello(struct inspector *inspector)
 {
-	const struct tls_reader *tls = &inspector->tls;
+	struct tls_reader *tls = &inspector->tls;
 	bool broken = false;
 	struct cursor message = {(const uint8_t *)tls->hello.data, tls->hello.length, &broken};
 	if (message.size < HANDSHAKE_HEADER)
 		return INSPECT_MORE;
 	size_t type = take_number(&message, 1), length = take_number(&message, 3);
-	if (type != CLIENT_HELLO || length > MAX_TLS_HELLO)
-		return malformed(tls);
-	if (message.size < length)
+	/* Some servers skip an empty request for a hello. */
+	if (type == HELLO_REQUEST && !length) {
+		tls->hello.length = 0;
 		return INSPECT_MORE;
+	}
+	if (type != CLIENT_HELLO)
+		return INSPECT_DONE;
+	if (message.size < length)
+		return message.size < MAX_TLS_HELLO ? INSPECT_MORE : INSPECT_REFUSE;
 
 	struct cursor hello = take_bytes(&message, length);
 	take_bytes(&hello, VERSION_AND_RANDOM);
 	take_vector(&hello, 1); /* session */
 	take_vector(&hello, 2); /* ciphers */
 	take_vector(&hello, 1); /* compression */
+	if (broken)
+		return INSPECT_DONE;
 	for (struct cursor extensions = hello.size ? take_vector(&hello, 2) : hello; extensions.size;) {
 		size_t kind = take_number(&extensions, 2);
 		struct cursor extension = take_vector(&extensions, 2);
@@ -105,8 +109,8 @@ static enum inspection inspect_tls(struct inspector *inspector, const uint8_t *d
 		if (!tls->record_left) {
 			tls->header[tls->header_length++] = *data++;
 			size--;
-			if (!is_record_type(tls->header[0]))
-				return malformed(tls);
+			if (tls->header_length == 2 && !is_record_type(tls->header[0]) && tls->header[1] != TLS_MAJOR_VERSION)
+				return INSPECT_DONE;
 			if (tls->header_length == sizeof(tls->header)) {
 				tls->record_left = tls->header[3] << 8 | tls->header[4];
 				tls->header_length = 0;
@@ -115,6 +119,8 @@ static enum inspection inspect_tls(struct inspector *inspector, const uint8_t *d
 		}
 		size_t part = MIN(size, tls->record_left);
 		if (tls->header[0] == RECORD_HANDSHAKE) {
+			if (tls->hello.length < HANDSHAKE_HEADER)
+				part = MIN(part, HANDSHAKE_HEADER - tls->hello.length);
 			buffer_add(&tls->hello, data,
 				   MIN(part, HANDSHAKE_HEADER + MAX_TLS_HELLO - tls->hello.length));
 			enum inspection outcome = read_hello(inspector);

@@ -29,15 +29,19 @@ struct http_reader {
 		HTTP_METHOD,
 		HTTP_REQUEST_LINE,
 		HTTP_HEADERS,
+		HTTP_AFTER_BARE_REQUEST, /* one with no version */
 		HTTP_CHUNK_SIZE,
 		HTTP_CHUNK_END,
 		HTTP_TRAILERS,
 	} state;
 	char line[HTTP_LINE_KEPT + 1];
 	size_t line_length; /* may be more than is kept */
-	size_t version_matched;
+	/* Of the request line, which may be too long to keep. */
+	char last_word[sizeof("HTTP/1.1") + 1];
+	size_t word_length, word_count;
+	bool is_in_word, mentions_version;
 	uint64_t body_length;
-	bool has_length, is_chunked, last_header_matters, saw_return, has_stray_byte;
+	bool has_length, is_encoded, is_chunked, last_header_matters, saw_return, has_stray_byte;
 };
 
 struct inspector {

@@ -8,6 +8,11 @@
 #define FIRST_NUMBER 256
 #define SHORTEST_MEMORY_MS 1000
 #define LONGEST_MEMORY_MS 30000
+/* Some resolvers drop one kind of question. Many hosts have no route for IPv6, so an IPv4 answer gets a second try. */
+#define PATIENCE_FOR_IPV6_MS 50
+#define PATIENCE_FOR_IPV4_MS 2000
+/* Those that nobody waits for any more included. */
+#define MAX_OPEN_LOOKUPS (MAX_NAMES / 4)
 
 struct names {
 	struct network *network;
@@ -15,7 +20,7 @@ struct names {
 	struct name *by_text;
 	struct name **by_number;
 	size_t count;
-	unsigned next_to_reuse, open_lookups;
+	unsigned next_to_reuse, open_lookups, awaited_lookups;
 };
 
 static struct name *reuse_name(struct names *names)
@@ -81,6 +86,23 @@ static void add_address(struct name *name, struct ip ip)
 	name->addresses[at] = ip;
 }
 
+static void stop_awaiting(struct name *name)
+{
+	timer_disarm(name->names->network->reactor, &name->patience);
+	name->names->awaited_lookups -= name->is_awaited;
+	name->is_awaited = false;
+	/* The last waiter may have the record used again, for another lookup. */
+	for (struct name_waiter *waiter; !name->is_awaited && (waiter = name->waiters);) {
+		name_stop_waiting(waiter);
+		waiter->done(waiter, name);
+	}
+}
+
+static void on_patience_over(struct timer *timer)
+{
+	stop_awaiting(CONTAINER_OF(timer, struct name, patience));
+}
+
 static void on_resolution(void *context, const struct resolution *resolution)
 {
 	struct name *name = context;
@@ -93,6 +115,10 @@ static void on_resolution(void *context, const struct resolution *resolution)
 				       now + MAX(resolution->ttl_seconds * 1000ULL, SHORTEST_MEMORY_MS));
 	if (name->open_queries > 1) {
 		name->open_queries--;
+		name->patience.fire = on_patience_over;
+		if (resolution->count || resolution->is_missing)
+			timer_arm(name->names->network->reactor, &name->patience,
+				  resolution->count && ip_is_v4(resolution->addresses[0]) ? PATIENCE_FOR_IPV6_MS : PATIENCE_FOR_IPV4_MS);
 		return;
 	}
 	if (!name->address_count && !name->names->network->egress.proxy.port)
@@ -100,11 +126,7 @@ static void on_resolution(void *context, const struct resolution *resolution)
 	name->expires_ms = MAX(name->expires_ms, now + SHORTEST_MEMORY_MS);
 	name->names->open_lookups--;
 	name->open_queries = 0;
-	/* The last waiter may have the record used again, for another lookup. */
-	for (struct name_waiter *waiter; !name->open_queries && (waiter = name->waiters);) {
-		name_stop_waiting(waiter);
-		waiter->done(waiter, name);
-	}
+	stop_awaiting(name);
 }
 
 static bool use_pins(struct name *name)
@@ -124,12 +146,14 @@ static void look_up(struct name *name)
 		name->expires_ms = UINT64_MAX;
 		return;
 	}
-	name->lookup_failed = names->open_lookups >= MAX_LOOKUPS;
+	name->lookup_failed = names->awaited_lookups >= MAX_LOOKUPS || names->open_lookups >= MAX_OPEN_LOOKUPS;
 	if (name->lookup_failed)
 		return;
 	if (!names->resolver)
 		names->resolver = resolver_new(names->network);
 	names->open_lookups++;
+	names->awaited_lookups++;
+	name->is_awaited = true;
 	name->open_queries = 2;
 	name->expires_ms = monotonic_ms() + LONGEST_MEMORY_MS;
 	resolver_ask(names->resolver, name->host.text, AF_INET, on_resolution, name);
@@ -140,7 +164,7 @@ bool name_resolve(struct name *name, struct name_waiter *waiter)
 {
 	if (!name->open_queries && name->expires_ms <= monotonic_ms())
 		look_up(name);
-	if (!name->open_queries)
+	if (!name->is_awaited)
 		return true;
 	waiter->name = name;
 	DL_APPEND(name->waiters, waiter);

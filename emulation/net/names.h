@@ -22,6 +22,8 @@ struct name {
 	struct names *names;
 	uint64_t expires_ms;
 	unsigned open_queries;
+	bool is_awaited; /* its answers so far are not enough to go on with */
+	struct timer patience;
 	struct name_waiter *waiters;
 	UT_hash_handle hh;
 };

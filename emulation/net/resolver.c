@@ -1,5 +1,7 @@
 #include "emulation/net/resolver.h"
 
+/* What replaces the calls below is not in c-ares 1.18. */
+#define CARES_NO_DEPRECATED
 #include <ares.h>
 #include <arpa/nameser.h>
 #include <netdb.h>
@@ -16,6 +18,13 @@
 struct servent *getservbyname(UNUSED const char *name, UNUSED const char *proto)
 {
 	return NULL;
+}
+
+int getservbyname_r(UNUSED const char *name, UNUSED const char *proto, UNUSED struct servent *result_buf,
+		    UNUSED char *buf, UNUSED size_t buflen, struct servent **result)
+{
+	*result = NULL;
+	return ENOENT;
 }
 
 int getservbyport_r(UNUSED int port, UNUSED const char *proto, UNUSED struct servent *result_buf,
@@ -151,6 +160,7 @@ static void on_answer(void *data, int status, UNUSED int timeouts, unsigned char
 			       : ares_parse_aaaa_reply(answer, size, NULL, v6, &count);
 	struct resolution resolution = {
 		.failed = status != ARES_SUCCESS && status != ARES_ENODATA && status != ARES_ENOTFOUND,
+		.is_missing = status == ARES_ENOTFOUND,
 		.addresses = addresses,
 		.count = status == ARES_SUCCESS ? count : 0,
 		.ttl_seconds = UINT_MAX,

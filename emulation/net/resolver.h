@@ -5,6 +5,7 @@
 
 struct resolution {
 	bool failed; /* no server gave an answer; "no such name" is one */
+	bool is_missing; /* there is no such name */
 	const struct ip *addresses;
 	size_t count;
 	unsigned ttl_seconds;

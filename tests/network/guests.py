@@ -1,5 +1,6 @@
 """What the network tests run as guests."""
 
+import os
 import subprocess
 from collections.abc import Callable
 from pathlib import Path
@@ -19,6 +20,9 @@ PUBLIC_ADDRESS = "11.0.0.2"
 
 # Those that the supervisor opens once, such as each process's table of descriptors.
 LAZY_DESCRIPTORS = 4
+
+# For what could go wrong only now and then.
+REPEATS = int(os.environ.get("TRAPBOX_NETWORK_REPEATS", "5"))
 
 PRELUDE = """
 import errno, os, select, socket, ssl, struct, sys, threading, time

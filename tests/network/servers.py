@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 LOOPBACK = "127.0.0.1"
-TYPE_AAAA = 28
+TYPE_A, TYPE_AAAA = 1, 28
 SERVER_FAILURE, NO_SUCH_NAME = 2, 3
 
 
@@ -110,7 +110,8 @@ class DatagramServer(socketserver.UDPServer):
         self.seen: list[str] = []
 
     def finish_request(self, request: Any, client_address: Any) -> None:
-        self.socket.sendto(self.answer(request[0]), client_address)
+        if answer := self.answer(request[0]):
+            self.socket.sendto(answer, client_address)
 
     def answer(self, data: bytes) -> bytes:
         self.seen.append(data.decode())
@@ -124,6 +125,7 @@ class Resolver(DatagramServer):
         super().__init__()
         self.records: dict[str, list[str]] = {}
         self.failure = NO_SUCH_NAME
+        self.dropped_type = 0
         self.flags = ["--dns", f"{LOOPBACK}:{self.port}"]
 
     def answer(self, data: bytes) -> bytes:
@@ -133,6 +135,8 @@ class Resolver(DatagramServer):
             end += 1 + data[end]
         name, kind = ".".join(labels), data[end + 2]
         self.seen.append(name)
+        if kind == self.dropped_type:
+            return b""
         family = socket.AF_INET6 if kind == TYPE_AAAA else socket.AF_INET
         found = [
             socket.inet_pton(family, ip)

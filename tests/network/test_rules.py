@@ -18,7 +18,7 @@ from network.guests import (
     python_command,
     start_python,
 )
-from network.servers import SERVER_FAILURE, DatagramServer, Resolver, echo, tcp_server
+from network.servers import SERVER_FAILURE, TYPE_A, TYPE_AAAA, DatagramServer, Resolver, echo, tcp_server
 from support import Box
 
 
@@ -129,6 +129,24 @@ def test_failing_resolver_is_a_temporary_failure(box: Box, resolver: Resolver) -
     assert python(box, f"print(reach('{NAME}', 80))", "--allow-net", NAME, *resolver.flags) == ["SERVFAIL"]
 
 
+@pytest.mark.parametrize(("dropped", "address"), [(TYPE_AAAA, "127.0.0.1"), (TYPE_A, "::1")])
+def test_one_answer_is_enough(box: Box, serve: Serve, resolver: Resolver, dropped: int, address: str) -> None:
+    server = serve(tcp_server(echo, address))
+    resolver.records[NAME], resolver.dropped_type = [address], dropped
+    flags = ["--allow-net", NAME, "--allow-net", address, *resolver.flags, "-e", "RES_OPTIONS=attempts:1"]
+    assert python(box, f"print(reach('{NAME}', {server.port}))", *flags) == ["ok"]
+
+
+def test_records_that_are_not_served_are_an_error(box: Box) -> None:
+    script = f"""
+name = b"".join(bytes([len(label)]) + label for label in b"{NAME}.".split(b"."))
+udp = socket.socket(AF_INET, SOCK_DGRAM); udp.connect(("198.18.0.1", 53))
+for kind in 1, 65, 33, 16:  # A, HTTPS, SRV, TXT
+    udp.send(struct.pack("!6H", 7, 0x100, 1, 0, 0, 0) + name + struct.pack("!HH", kind, 1)); print(udp.recv(512)[3] & 15)
+"""
+    assert python(box, script, *allow_pinned(1)) == ["0", "0", "4", "4"]
+
+
 def test_name_server_answers_over_tcp_and_in_reverse(box: Box) -> None:
     script = f"""
 for family in AF_INET, AF_INET6:
@@ -180,6 +198,7 @@ def test_rate_holds_connections_back(box: Box, serve: Serve) -> None:
     [
         ("--allow-net", "https://example.test", "not a URL"),
         ("--allow-net", "example.test:0", "port"),
+        ("--allow-net", "localhost", "localhost:5432"),
         ("--deny-net", "10.0.0.0/33", "bits"),
         ("--allow-net", "a*.example.test", "not a host name"),
         ("--add-host", "example.test", "NAME:IP"),

@@ -53,7 +53,35 @@ static void ordinary_requests_pass(UNUSED void **state)
 	expect_text(INSPECT_MORE, long_lines);
 	expect_text(INSPECT_DONE, GOOD "Upgrade: websocket\r\n\r\n\x81\x85");
 	expect_text(INSPECT_DONE, "SSH-2.0-OpenSSH_9.2 Debian\r\n");
-	expect_text(INSPECT_DONE, "*1\r\n$4\r\nPING\r\n");
+	expect_text(INSPECT_MORE, GOOD "Transfer-Encoding: gzip, chunked\r\n\r\n1D\r\n" BAD "\r\n0\r\n\r\n" GOOD);
+	expect_text(INSPECT_MORE, GOOD "Transfer-Encoding: gzip\r\nTransfer-Encoding: Chunked\r\n\r\n0\r\n\r\n");
+	expect_text(INSPECT_MORE, GOOD "Transfer-Encoding: identity\r\nContent-Length: 29\r\n\r\n" BAD);
+	expect_text(INSPECT_DONE, "GET http://good\r\n\r\n");
+}
+
+static void other_protocols_pass(UNUSED void **state)
+{
+	static const char *const streams[] = {
+		"*1\r\n$4\r\nPING\r\n",
+		"CONNECT {\"name\":\"my http/1.1 bridge\",\"url\":\"http://bad/\"}\r\n" BAD,
+		"CONNECT {\"agent\":\"go-http/2\"}\r\n",
+		"PUB events.http/get 29\r\n" BAD,
+		"PUB jobs http/reply 29\r\n" BAD,
+		"SUB events http/1\r\n" BAD,
+		"get http://bad/page\r\n",
+		"GET /key\r\nSET a \r\1\r\nContent-Length: x\r\n\r\n" BAD,
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(streams); i++)
+		expect_text(INSPECT_DONE, streams[i]);
+
+	/* MongoDB and MySQL begin with a length. Then comes a request's number, or flags. */
+	for (unsigned length = 0x314; length <= 0x317; length++)
+		for (unsigned number = 0; number <= UINT16_MAX; number += number < 600 ? 1 : 251) {
+			uint8_t mongo[0x317] = {length & 0xff, length >> 8, 0, 0, number & 0xff, number >> 8, number % 3, 0, [12] = 0xdd, 7};
+			uint8_t mysql[0x31b] = {length & 0xff, length >> 8, 0, 1, number & 0xff, number >> 8 | 2, 0xff, 1};
+			assert_int_not_equal(inspect_in_pieces(mongo, length, length), INSPECT_REFUSE);
+			assert_int_not_equal(inspect_in_pieces(mysql, length + 4, length), INSPECT_REFUSE);
+		}
 }
 
 static void no_request_hides_its_host(UNUSED void **state)
@@ -75,13 +103,29 @@ static void no_request_hides_its_host(UNUSED void **state)
 		GOOD "Content-Length: 0\r\nContent-Length: 29\r\n",
 		GOOD "Content-Length: +29\r\n",
 		GOOD "Content-Length: 29\r\nTransfer-Encoding: chunked\r\n\r\n",
-		GOOD "Transfer-Encoding: xchunked\r\n",
+		GOOD "Transfer-Encoding: xchunked\r\n\r\n",
+		GOOD "Transfer-Encoding: chunked, gzip\r\n\r\n",
+		GOOD "Transfer-Encoding: chunked\r\nTransfer-Encoding: identity\r\n",
+		GOOD "Transfer-Encoding: gzip, chunked\r\n\r\n0\r\n\r\n" BAD,
+		GOOD "Transfer-Encoding: chunked\r\n\r\nACE http://bad/ HTTP/1.1\r\n",
+		"GET http://bad/\r\n",
+		"GET  http://bad \n",
+		"GET HTTPS://bad:443\r\n",
+		"GET http://bad/ x\r\n",
+		"GET /\r\nHost: bad\r\n",
+		GOOD "\r\nGET http://bad/\r\n",
+		"GET\v/\fHTTP/1.1\r\nHost: bad\r\n",
+		"GET /\rHTTP/1.1\r\nHost: bad\r\n",
+		"PUT / HTTP/1.1 x\r\nHost: bad\r\n",
+		"PUT / HTTP/x\r\nHost: bad\r\n",
+		"PUT x HTTP/01.000000001\r\nHost: bad\r\n",
+		"CONNECT bad:443 HTTP/1\r\n",
 		GOOD "Transfer-Encoding: chunked\r\n\r\n0\r\n\r\n" BAD,
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(streams); i++)
 		expect_text(INSPECT_REFUSE, streams[i]);
 	static const char *const padded[] = {
-		"GET %*s http://bad/ HTTP/1.1\r\n", "GET / HTTP/1.1\r\nHost:%*s bad\r\n",
+		"GET %*s http://bad/ HTTP/1.1\r\n", "GET %*s http://bad/\r\n", "GET / HTTP/1.1\r\nHost:%*s bad\r\n",
 		"GET / HTTP/1.1\r\nHost%*s: bad\r\n", "GET /%*s HTTP/1.1\r\nHost: bad\r\n"};
 	for (size_t i = 0; i < ARRAY_SIZE(padded); i++)
 		for (int width = HTTP_LINE_KEPT - 30; width < HTTP_LINE_KEPT + 5; width++) {
@@ -140,8 +184,14 @@ static void no_hello_hides_its_name(UNUSED void **state)
 		buffer_add(&after_alert, "\x15\3\3\0\2\1\x5a", 7);
 		buffer_add(&after_alert, both.data, both.length);
 		expect(INSPECT_REFUSE, after_alert.data, after_alert.length);
+		AUTO_BUFFER struct buffer after_others = {0};
+		buffer_add(&after_others, "\x16\3\0\0\4\0\0\0\0" "\x18\3\3\0\1x", 15);
+		buffer_add(&after_others, both.data, both.length);
+		expect(INSPECT_REFUSE, after_others.data, after_others.length);
 	}
-	expect(INSPECT_REFUSE, "\x16\3\1\0\4\1\xff\xff\xff", 9);
+	AUTO_FREE char *long_name = xprintf("%0*d", MAX_TLS_HELLO, 0);
+	AUTO_BUFFER struct buffer too_long = hello_for((const char *[]){long_name, "bad"}, 2, 1000);
+	expect(INSPECT_REFUSE, too_long.data, too_long.length - 1);
 }
 
 static void questions_are_read_and_answered(UNUSED void **state)
@@ -201,6 +251,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(ordinary_requests_pass),
+		cmocka_unit_test(other_protocols_pass),
 		cmocka_unit_test(no_request_hides_its_host),
 		cmocka_unit_test(no_hello_hides_its_name),
 		cmocka_unit_test(questions_are_read_and_answered),

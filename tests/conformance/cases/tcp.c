@@ -213,6 +213,36 @@ CASE(tcp_refusal_and_retry)
 	SHOW(connect_to(fd, closed_port()));
 }
 
+CASE(tcp_retry_keeps_the_descriptor_in_its_copies)
+{
+	char byte;
+	int listener = new_listener(LOOPBACK), fd = tcp_socket(SOCK_NONBLOCK), copy = dup(fd);
+	SHOW(read(fd, &byte, 1));
+	SHOW(send(fd, "x", 1, MSG_NOSIGNAL));
+	SHOW(connect_to(fd, closed_port()));
+	SHOW_HEX(await_events(copy, POLLOUT));
+	SHOW(read(fd, &byte, 1));
+	SHOW(listen(fd, 1));
+	SHOW(connect_to(fd, name_of(listener)));
+	SHOW(connect_to(fd, name_of(listener)));
+	SHOW_HEX(await_events(copy, POLLOUT));
+	SHOW(write(copy, "x", 1));
+	TRY(dup(0));
+}
+
+CASE(tcp_client_waits_beyond_the_backlog)
+{
+	int listener = bound_socket(SOCK_STREAM, LOOPBACK), late = tcp_socket(SOCK_NONBLOCK);
+	MUST(listen(listener, 0));
+	new_client(listener);
+	SHOW(connect_to(late, name_of(listener)));
+	SHOW_HEX(ready_events(late, 0));
+	SHOW(connect_to(late, name_of(listener)));
+	MUST(accept(listener, NULL, NULL));
+	CHECK(same_address(peer_of(MUST(accept(listener, NULL, NULL))), name_of(late)));
+	SHOW(connect_to(late, name_of(listener)));
+}
+
 static int next_edge(int epoll, int timeout_ms)
 {
 	struct epoll_event event;
