@@ -66,7 +66,9 @@ int landlock_grant(const struct landlock_rules *rules, int fd, uint64_t rights)
 int landlock_grant_port(const struct landlock_rules *rules, uint16_t port)
 {
 	struct landlock_port_rule rule = {rules->tcp_rights, port};
-	return rule.allowed_access ? or_errno(syscall(SYS_landlock_add_rule, rules->fd, LANDLOCK_RULE_FOR_PORT, &rule, 0)) : 0;
+	return rule.allowed_access
+		       ? or_errno(syscall(SYS_landlock_add_rule, rules->fd, LANDLOCK_RULE_FOR_PORT, &rule, 0))
+		       : 0;
 }
 
 int landlock_enter(const struct landlock_rules *rules)

@@ -193,7 +193,8 @@ bool port_has_server(struct network *network, int type, uint16_t port)
 {
 	struct binding *binding = find_port(network, type, port);
 	FOR_EACH_SHARER(socket, binding)
-		if (socket->state == (type == SOCK_STREAM ? SOCKET_LISTENING : SOCKET_FRESH) && socket_is_held(socket))
+		if (socket->state == (type == SOCK_STREAM ? SOCKET_LISTENING : SOCKET_FRESH) &&
+		    socket_is_held(socket))
 			return true;
 	return false;
 }

@@ -74,7 +74,8 @@ static void finish_with_addresses(struct dns_query *query, struct ip v4, struct 
 	if (type == ns_t_a || type == ns_t_aaaa)
 		dns_write_address(&reply, &query->question, type == ns_t_a ? v4 : v6);
 	else
-		dns_write_empty(&reply, &query->question, is_about_addresses(type) ? ns_r_noerror : ns_r_notimpl);
+		dns_write_empty(&reply, &query->question,
+				is_about_addresses(type) ? ns_r_noerror : ns_r_notimpl);
 	finish(query, &reply);
 }
 

@@ -41,7 +41,8 @@ struct address_list {
 int egress_choose_addresses(struct network *network, const struct route *route, const struct name *name,
 			    struct address_list *list);
 
-/* Whether what is sent to one of the guest's own addresses goes to the host's instead. `type` is the socket's. */
+/* Whether what is sent to one of the guest's own addresses goes to the host's instead. `type` is the
+ * socket's. */
 bool egress_leads_to_host(struct network *network, int type, struct endpoint destination);
 bool egress_uses_proxy(const struct network *network, const struct route *route);
 /* Whether the names in the stream need egress_allows_claim(). */

@@ -1,6 +1,6 @@
 /*
- * On Linux, what a program has written goes on leaving after it has exited. Here some of it may still be on our
- * side of a relay, so trapbox stays until the host's kernel has it all.
+ * On Linux, what a program has written goes on leaving after it has exited. Here some of it may still be on
+ * our side of a relay, so trapbox stays until the host's kernel has it all.
  */
 #include <poll.h>
 #include <signal.h>
@@ -64,7 +64,8 @@ void network_await_farewell(struct sandbox *sandbox)
 	struct reactor *reactor = sandbox->reactor;
 	while (network_wind_down(sandbox) && !take_signal_to_end()) {
 		int timeout = reactor_timeout(reactor);
-		bool is_idle = poll(&(struct pollfd){.fd = reactor->fd, .events = POLLIN}, 1, timeout < 0 ? CHECK_MS : MIN(timeout, CHECK_MS)) <= 0;
+		bool is_idle = poll(&(struct pollfd){.fd = reactor->fd, .events = POLLIN}, 1,
+				    timeout < 0 ? CHECK_MS : MIN(timeout, CHECK_MS)) <= 0;
 		reactor_dispatch(reactor, !is_idle);
 	}
 }

@@ -77,7 +77,8 @@ static int lend_sender(const struct call *call, struct socket *socket)
 	if (number < 0)
 		return -ENOBUFS;
 	struct fetch *fetch = NEW(struct fetch);
-	*fetch = (struct fetch){call->task->tid, socket->file.id, take_fd(&receiver), number, .sender = file_id_of(&st)};
+	*fetch = (struct fetch){call->task->tid, socket->file.id, take_fd(&receiver), number,
+				.sender = file_id_of(&st)};
 	DL_APPEND(socket->network->fetches, fetch);
 	return 0;
 }
@@ -125,7 +126,8 @@ static struct verdict take_step(struct call *call, const struct fetch *fetch)
 	if (!fetch->has_sent)
 		guest_write(call, address, &message, sizeof(message));
 	call->number = fetch->has_sent ? SYS_close : SYS_sendmsg;
-	memcpy(call->args, (uint64_t[6]){fetch->sender_number, address, MSG_DONTWAIT | MSG_NOSIGNAL}, sizeof(call->args));
+	memcpy(call->args, (uint64_t[6]){fetch->sender_number, address, MSG_DONTWAIT | MSG_NOSIGNAL},
+	       sizeof(call->args));
 	return reply_continue_then(call, after_step, NULL);
 }
 

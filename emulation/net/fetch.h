@@ -1,7 +1,7 @@
 /*
  * Gets a copy of a guest's socket back, for the few calls that act on one after we have let ours go. Docker
- * refuses pidfd_getfd, so the caller is made to send it: its call becomes a sendmsg on a socket that it is lent,
- * then a close of that socket, and then starts again.
+ * refuses pidfd_getfd, so the caller is made to send it: its call becomes a sendmsg on a socket that it is
+ * lent, then a close of that socket, and then starts again.
  */
 #pragma once
 

@@ -109,7 +109,8 @@ static enum inspection inspect_tls(struct inspector *inspector, const uint8_t *d
 		if (!tls->record_left) {
 			tls->header[tls->header_length++] = *data++;
 			size--;
-			if (tls->header_length == 2 && !is_record_type(tls->header[0]) && tls->header[1] != TLS_MAJOR_VERSION)
+			if (tls->header_length == 2 && !is_record_type(tls->header[0]) &&
+			    tls->header[1] != TLS_MAJOR_VERSION)
 				return INSPECT_DONE;
 			if (tls->header_length == sizeof(tls->header)) {
 				tls->record_left = tls->header[3] << 8 | tls->header[4];

@@ -183,7 +183,8 @@ static bool ends_with_version(const struct http_reader *http)
 {
 	const char *number = http->last_word + strlen(version_mark);
 	return starts_with(http->last_word, version_mark) && isdigit((uint8_t)number[0]) &&
-	       (strchr(number, '.') || http->word_length == sizeof(http->last_word) - 1) && !number[strspn(number, "0123456789.")];
+	       (strchr(number, '.') || http->word_length == sizeof(http->last_word) - 1) &&
+	       !number[strspn(number, "0123456789.")];
 }
 
 /* What a server could take for a path or a URL. One that we cannot see the start of may be either. */
@@ -192,7 +193,8 @@ static bool has_target(struct http_reader *http)
 	const char *target = target_of(http), *end = target;
 	while (isalnum((uint8_t)*end) || (*end && strchr("+-.", *end)))
 		end++;
-	return *target == '/' || starts_with(end, "://") || (is_cut_short(http) && end + strlen("://") > http->line + HTTP_LINE_KEPT);
+	return *target == '/' || starts_with(end, "://") ||
+	       (is_cut_short(http) && end + strlen("://") > http->line + HTTP_LINE_KEPT);
 }
 
 static bool is_tunnel_request(struct http_reader *http)
@@ -203,7 +205,8 @@ static bool is_tunnel_request(struct http_reader *http)
 /* Many protocols are lines of words, and any of those may hold "http/". */
 static bool is_request_line(struct http_reader *http)
 {
-	return ends_with_version(http) || (http->mentions_version && (has_target(http) || is_tunnel_request(http)));
+	return ends_with_version(http) ||
+	       (http->mentions_version && (has_target(http) || is_tunnel_request(http)));
 }
 
 /* A server answers this once, and closes. Some read headers first. */
@@ -212,7 +215,8 @@ static enum inspection read_bare_request(struct inspector *inspector)
 	struct http_reader *http = &inspector->http;
 	size_t length = strcspn(http->line, BLANKS);
 	bool has_method = (length == strlen("GET") && starts_with(http->line, "GET")) ||
-			  (length == strlen("HEAD") && (starts_with(http->line, "HEAD") || starts_with(http->line, "POST")));
+			  (length == strlen("HEAD") &&
+			   (starts_with(http->line, "HEAD") || starts_with(http->line, "POST")));
 	if (!has_method || !has_target(http))
 		return INSPECT_DONE;
 	http->state = HTTP_AFTER_BARE_REQUEST;

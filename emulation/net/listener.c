@@ -54,7 +54,8 @@ static int enqueue(struct listener *listener, int fd, struct arrival arrival)
 	const struct socket *socket = listener->socket;
 	if (socket_is_tcp(socket))
 		arrival.earliest_turn = listener->turns + loopback_queue_length(socket->copy);
-	int err = socket_is_tcp(socket) ? loopback_connect(fd, socket->host_address) : doorway_enter(&listener->doorway, fd);
+	int err = socket_is_tcp(socket) ? loopback_connect(fd, socket->host_address)
+					: doorway_enter(&listener->doorway, fd);
 	if (err)
 		return err;
 	struct arrival *copy = NEW(struct arrival);
@@ -79,7 +80,8 @@ int listener_enter(struct socket *socket, int fd, const struct introduction *int
 	struct listener *listener = socket->listener;
 	if (socket_is_tcp(socket))
 		forget_those_who_gave_up(listener);
-	else if (listener->queued_count >= listener->doorway.capacity || listener->queued_count > listener->backlog)
+	else if (listener->queued_count >= listener->doorway.capacity ||
+		 listener->queued_count > listener->backlog)
 		return -EAGAIN;
 	if (socket->network->arrival_count >= MAX_ARRIVALS)
 		return -EAGAIN;
@@ -112,15 +114,16 @@ static void take_out(struct listener *listener, struct arrival *arrival, int fd)
 /* Cannot block: the kernel's queue holds all that ours does, and nobody else takes from it. */
 static int dequeue_unix(struct listener *listener)
 {
-	int fd = listener->queued ? or_errno(accept4(listener->doorway.fd, NULL, NULL, SOCK_CLOEXEC)) : -EAGAIN;
+	int fd = listener->queued ? or_errno(accept4(listener->doorway.fd, NULL, NULL, SOCK_CLOEXEC))
+				  : -EAGAIN;
 	if (fd >= 0)
 		take_out(listener, listener->queued, fd);
 	return MIN(fd, 0);
 }
 
 /*
- * A stranger cannot have a client's address while the client has it. One that had it earlier has an earlier turn.
- * Two clients can have had it too, and then the later one that fits is the one.
+ * A stranger cannot have a client's address while the client has it. One that had it earlier has an earlier
+ * turn. Two clients can have had it too, and then the later one that fits is the one.
  */
 static struct arrival *find_client(const struct listener *listener, uint32_t address, uint64_t turn)
 {
@@ -237,8 +240,9 @@ static void keep_readable(struct socket *socket, const struct arrival *arrival)
 {
 	set_nonblocking(arrival->fd, false);
 	struct arrival token = {.fd = -1, .is_token = true};
-	AUTO_CLOSE int fd = socket_is_tcp(socket) ? loopback_client(socket->network, &token.introduction.host_address)
-		: stand_in_new(socket->network, socket->type | SOCK_NONBLOCK);
+	AUTO_CLOSE int fd = socket_is_tcp(socket)
+				    ? loopback_client(socket->network, &token.introduction.host_address)
+				    : stand_in_new(socket->network, socket->type | SOCK_NONBLOCK);
 	if (fd >= 0)
 		enqueue(socket->listener, fd, token);
 }
@@ -253,7 +257,8 @@ static void await_late_arrival(struct listener *listener)
 {
 	if (!listener->queued || listener->late_arrival.state != IO_IDLE)
 		return;
-	listener->late_arrival = (struct io_op){IO_POLL, listener->socket->copy, .events = POLLIN, .done = on_late_arrival};
+	listener->late_arrival =
+		(struct io_op){IO_POLL, listener->socket->copy, .events = POLLIN, .done = on_late_arrival};
 	reactor_start(listener->socket->network->reactor, &listener->late_arrival);
 }
 
@@ -270,7 +275,8 @@ static struct verdict try_accept(const struct call *call, struct socket *socket)
 		await_late_arrival(listener);
 		return reply_error(-EAGAIN);
 	}
-	err = call->args[1] ? write_address(call, call->args[1], call->args[2], &arrival->introduction.peer) : 0;
+	err = call->args[1] ? write_address(call, call->args[1], call->args[2], &arrival->introduction.peer)
+			    : 0;
 	int result = err ?: hand_over(call, socket, arrival);
 	/* Linux too loses the connection over a bad address. */
 	if (result >= 0 || err == -EFAULT || err == -EINVAL || result == -ENOBUFS)

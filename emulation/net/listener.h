@@ -14,7 +14,8 @@ struct introduction {
 	uint64_t relay_id;
 };
 
-/* Connects the real socket `fd`, or for TCP starts to. EAGAIN if too many are waiting. Call socket_wake() afterwards. */
+/* Connects the real socket `fd`, or for TCP starts to. EAGAIN if too many are waiting. Call socket_wake()
+ * afterwards. */
 int listener_enter(struct socket *socket, int fd, const struct introduction *introduction);
 /* For SO_PEERCRED at the other end. */
 struct ucred listener_credentials(const struct socket *socket);

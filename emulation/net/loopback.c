@@ -12,7 +12,8 @@
 #define BLOCK_COUNT 4096U
 /* A prime, so that a walk in such steps visits every address of a sandbox before it repeats one. */
 #define STRIDE 2654435761U
-/* Closed connections keep their addresses for a minute. After so many that are taken, another block is due. */
+/* Closed connections keep their addresses for a minute. After so many that are taken, another block is due.
+ */
 #define TRIES_PER_BLOCK 8
 #define MOST_TRIES 256
 
@@ -148,11 +149,13 @@ int loopback_listen(int fd, int backlog)
 
 int loopback_accept(int fd, uint32_t *peer)
 {
-	/* The guest owns O_NONBLOCK. But only we take from the queue, and the kernel drops nothing from it. */
+	/* The guest owns O_NONBLOCK. But only we take from the queue, and the kernel drops nothing from it.
+	 */
 	if (poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 0) <= 0)
 		return -EAGAIN;
 	struct sockaddr_in name = {0};
-	int accepted = or_errno(accept4(fd, (struct sockaddr *)&name, &(socklen_t){sizeof(name)}, SOCK_CLOEXEC));
+	int accepted =
+		or_errno(accept4(fd, (struct sockaddr *)&name, &(socklen_t){sizeof(name)}, SOCK_CLOEXEC));
 	if (accepted < 0)
 		return accepted;
 	/* The reset that answers a write to a closed socket has the usual TTL. */
@@ -228,8 +231,8 @@ int loopback_connect(int fd, uint32_t address)
 }
 
 /*
- * The gate ignores the SYN, so the kernel itself treats the socket as one that is connecting. The socket in turn
- * ignores the reset that a repeated SYN would draw while the gate is being replaced.
+ * The gate ignores the SYN, so the kernel itself treats the socket as one that is connecting. The socket in
+ * turn ignores the reset that a repeated SYN would draw while the gate is being replaced.
  */
 int loopback_hold(struct network *network, int fd, struct held_connection *held)
 {

@@ -5,8 +5,9 @@
  * socket of ours. All have one port, which the supervisor reserves, and each has an address of its own in
  * 127.0.0.0/8. So a sandbox uses up none of the host's ports, and the kernel's lists show whose a socket is.
  *
- * Listeners hear only packets with the highest TTL, so an ordinary client on the host gets no answer. One that
- * insists is told from ours by its address, which nobody else can bind while ours has it: see listener.c.
+ * Listeners hear only packets with the highest TTL, so an ordinary client on the host gets no answer. One
+ * that insists is told from ours by its address, which nobody else can bind while ours has it: see
+ * listener.c.
  *
  * Addresses are in host order, and 0 is none. Each descriptor returned is the caller's.
  */

@@ -8,7 +8,8 @@
 #define FIRST_NUMBER 256
 #define SHORTEST_MEMORY_MS 1000
 #define LONGEST_MEMORY_MS 30000
-/* Some resolvers drop one kind of question. Many hosts have no route for IPv6, so an IPv4 answer gets a second try. */
+/* Some resolvers drop one kind of question. Many hosts have no route for IPv6, so an IPv4 answer gets a
+ * second try. */
 #define PATIENCE_FOR_IPV6_MS 50
 #define PATIENCE_FOR_IPV4_MS 2000
 /* Those that nobody waits for any more included. */
@@ -118,7 +119,9 @@ static void on_resolution(void *context, const struct resolution *resolution)
 		name->patience.fire = on_patience_over;
 		if (resolution->count || resolution->is_missing)
 			timer_arm(name->names->network->reactor, &name->patience,
-				  resolution->count && ip_is_v4(resolution->addresses[0]) ? PATIENCE_FOR_IPV6_MS : PATIENCE_FOR_IPV4_MS);
+				  resolution->count && ip_is_v4(resolution->addresses[0])
+					  ? PATIENCE_FOR_IPV6_MS
+					  : PATIENCE_FOR_IPV4_MS);
 		return;
 	}
 	if (!name->address_count && !name->names->network->egress.proxy.port)
@@ -146,7 +149,8 @@ static void look_up(struct name *name)
 		name->expires_ms = UINT64_MAX;
 		return;
 	}
-	name->lookup_failed = names->awaited_lookups >= MAX_LOOKUPS || names->open_lookups >= MAX_OPEN_LOOKUPS;
+	name->lookup_failed =
+		names->awaited_lookups >= MAX_LOOKUPS || names->open_lookups >= MAX_OPEN_LOOKUPS;
 	if (name->lookup_failed)
 		return;
 	if (!names->resolver)

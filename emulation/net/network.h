@@ -28,8 +28,8 @@ int network_publish(struct sandbox *sandbox, struct endpoint host, uint16_t gues
 struct vfs_mount *host_socket_mount(struct sandbox *sandbox, int handle);
 
 /*
- * For the whole process, before it is confined: reserves the one port that the sockets behind guests' TCP use, and
- * starts their maker. `*port` is 0 if the host has no loopback.
+ * For the whole process, before it is confined: reserves the one port that the sockets behind guests' TCP
+ * use, and starts their maker. `*port` is 0 if the host has no loopback.
  */
 int network_prepare_host(uint16_t *port);
 void network_release_host(void);
@@ -45,7 +45,8 @@ void network_destroy(struct sandbox *sandbox);
 /* Appends the text of /proc/net/tcp or one of its relatives. For AF_UNIX the type is ignored. */
 void network_write_table(struct sandbox *sandbox, int family, int type, struct buffer *out);
 
-/* Each that can hold the kernel's memory, those that wait to be accepted and the far ends of relays included. */
+/* Each that can hold the kernel's memory, those that wait to be accepted and the far ends of relays included.
+ */
 size_t network_socket_count(const struct sandbox *sandbox);
 /* The kernel's memory in the queues of the guest's sockets. 0 if the host does not tell. */
 uint64_t network_queued_bytes(const struct sandbox *sandbox);

@@ -209,7 +209,9 @@ static bool resets_on_close(struct linger linger)
 static struct verdict set_linger(struct call *call, struct socket *socket)
 {
 	struct linger linger;
-	int err = arg_int(call, 4) < (int)sizeof(linger) ? -EINVAL : guest_read(call, call->args[3], &linger, sizeof(linger));
+	int err = arg_int(call, 4) < (int)sizeof(linger)
+			  ? -EINVAL
+			  : guest_read(call, call->args[3], &linger, sizeof(linger));
 	if (err)
 		return reply_error(err);
 	if (socket_is_tcp(socket) && resets_on_close(linger) != resets_on_close(socket->linger)) {
@@ -219,7 +221,8 @@ static struct verdict set_linger(struct call *call, struct socket *socket)
 	}
 	if (socket->state == SOCKET_SPENT || (socket_is_tcp(socket) && socket->state == SOCKET_CONNECTED))
 		close_fd(&socket->copy);
-	socket->linger = (struct linger){linger.l_onoff != 0, linger.l_onoff ? linger.l_linger : socket->linger.l_linger};
+	socket->linger = (struct linger){linger.l_onoff != 0,
+					 linger.l_onoff ? linger.l_linger : socket->linger.l_linger};
 	return reply_result(0);
 }
 
@@ -271,8 +274,9 @@ static void explain_tcp_error(struct call *call, long *result, UNUSED void *data
 {
 	struct socket *socket;
 	int error, size;
-	if (*result || socket_of_call(call, &socket) || guest_read(call, call->args[4], &size, sizeof(size)) ||
-	    size != sizeof(error) || guest_read(call, call->args[3], &error, sizeof(error)) || error != ECONNRESET)
+	if (*result || socket_of_call(call, &socket) ||
+	    guest_read(call, call->args[4], &size, sizeof(size)) || size != sizeof(error) ||
+	    guest_read(call, call->args[3], &error, sizeof(error)) || error != ECONNRESET)
 		return;
 	error = -tcp_explain_error(socket, -error);
 	guest_write(call, call->args[3], &error, sizeof(error));
@@ -282,7 +286,8 @@ static void explain_tcp_error(struct call *call, long *result, UNUSED void *data
 static struct verdict reply_pending_error(struct call *call, struct socket *socket)
 {
 	if (socket_is_tcp(socket) && socket->error)
-		return call_is_retraced(call) ? reply_continue_then(call, explain_tcp_error, NULL) : reply_retrace(call);
+		return call_is_retraced(call) ? reply_continue_then(call, explain_tcp_error, NULL)
+					      : reply_retrace(call);
 	int err = socket_take_error(socket);
 	bool kernel_knows = socket_is_tcp(socket) || socket->state == SOCKET_CONNECTED;
 	return err || !kernel_knows ? reply_int(call, -err) : reply_continue_at_once();

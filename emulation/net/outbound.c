@@ -42,7 +42,9 @@ static void on_dialled(struct dial *dial, int result)
 	struct socket *socket = outbound->socket;
 	if (drop_if_abandoned(socket))
 		return;
-	int far_end = MIN(result, 0) ?: loopback_join(socket->network, socket->copy, socket->host_address, &outbound->held);
+	int far_end = MIN(result, 0)
+			      ?: loopback_join(socket->network, socket->copy, socket->host_address,
+					       &outbound->held);
 	if (far_end < 0) {
 		tcp_fail(socket, far_end);
 		return;

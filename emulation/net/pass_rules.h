@@ -23,6 +23,9 @@ static const struct pass_rule without_address[] = {
 
 /* These mean the same on the stand-in, or nothing at all, and reach no further than the socket. */
 static const struct pass_rule stand_in_options[] = {
-	SOCKET_OPTION_IS(SO_RCVBUF), SOCKET_OPTION_IS(SO_SNDBUF),    SOCKET_OPTION_IS(SO_KEEPALIVE),
-	SOCKET_OPTION_IS(SO_BROADCAST), {{{0}}},
+	SOCKET_OPTION_IS(SO_RCVBUF),
+	SOCKET_OPTION_IS(SO_SNDBUF),
+	SOCKET_OPTION_IS(SO_KEEPALIVE),
+	SOCKET_OPTION_IS(SO_BROADCAST),
+	{{{0}}},
 };

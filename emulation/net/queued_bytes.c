@@ -67,7 +67,8 @@ static uint64_t charge_for_tcp(const struct sandbox *sandbox, const struct nlmsg
 	if (!loopback_owns(sandbox->network, ntohl(entry->id.idiag_src[0])))
 		return 0;
 	long left = (long)header->nlmsg_len - (long)NLMSG_LENGTH(sizeof(*entry));
-	for (const struct rtattr *part = (const void *)(entry + 1); RTA_OK(part, left); part = RTA_NEXT(part, left)) {
+	for (const struct rtattr *part = (const void *)(entry + 1); RTA_OK(part, left);
+	     part = RTA_NEXT(part, left)) {
 		const uint32_t *values = RTA_DATA(part);
 		if (part->rta_type == INET_DIAG_SKMEMINFO)
 			return (uint64_t)values[SK_MEMINFO_RMEM_ALLOC] + values[SK_MEMINFO_WMEM_QUEUED];
@@ -77,17 +78,20 @@ static uint64_t charge_for_tcp(const struct sandbox *sandbox, const struct nlmsg
 
 typedef uint64_t entry_charge(const struct sandbox *sandbox, const struct nlmsghdr *header);
 
-static uint64_t sum_list(const struct sandbox *sandbox, const void *body, size_t body_size, entry_charge *charge)
+static uint64_t sum_list(const struct sandbox *sandbox, const void *body, size_t body_size,
+			 entry_charge *charge)
 {
 	AUTO_FREE struct nlmsghdr *message = xresize(NULL, REPLY_BYTES, 1);
-	*message = (struct nlmsghdr){NLMSG_LENGTH(body_size), SOCK_DIAG_BY_FAMILY, .nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP};
+	*message = (struct nlmsghdr){NLMSG_LENGTH(body_size), SOCK_DIAG_BY_FAMILY,
+				     .nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP};
 	memcpy(NLMSG_DATA(message), body, body_size);
 	AUTO_CLOSE int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_SOCK_DIAG);
 	if (fd < 0 || send(fd, message, message->nlmsg_len, 0) < 0)
 		return 0;
 	uint64_t total = 0;
 	for (long size; (size = recv(fd, message, REPLY_BYTES, 0)) > 0;)
-		for (const struct nlmsghdr *header = message; NLMSG_OK(header, size); header = NLMSG_NEXT(header, size))
+		for (const struct nlmsghdr *header = message; NLMSG_OK(header, size);
+		     header = NLMSG_NEXT(header, size))
 			if (header->nlmsg_type == SOCK_DIAG_BY_FAMILY)
 				total += charge(sandbox, header);
 	return total;
@@ -116,6 +120,8 @@ uint64_t network_queued_bytes(const struct sandbox *sandbox)
 		.id.idiag_sport = htons(loopback_port()),
 	};
 	const struct network *network = sandbox->network;
-	return (network->sockets ? sum_list(sandbox, &unix_sockets, sizeof(unix_sockets), charge_for_unix) : 0) +
-	       (network->block_count ? sum_list(sandbox, &tcp_sockets, sizeof(tcp_sockets), charge_for_tcp) : 0);
+	return (network->sockets ? sum_list(sandbox, &unix_sockets, sizeof(unix_sockets), charge_for_unix)
+				 : 0) +
+	       (network->block_count ? sum_list(sandbox, &tcp_sockets, sizeof(tcp_sockets), charge_for_tcp)
+				     : 0);
 }

@@ -373,11 +373,13 @@ static bool watch_for_hang_up(struct lane *lane)
 	struct network *network = lane->relay->network;
 	struct io_op *op = &network->relay_hang_ups;
 	if (op->fd < 0) {
-		*op = (struct io_op){IO_POLL, epoll_create1(EPOLL_CLOEXEC), .events = POLLIN, .done = on_hang_up};
+		*op = (struct io_op){IO_POLL, epoll_create1(EPOLL_CLOEXEC), .events = POLLIN,
+				     .done = on_hang_up};
 		if (op->fd >= 0)
 			reactor_start(network->reactor, op);
 	}
-	return epoll_ctl(op->fd, EPOLL_CTL_ADD, lane->from, &(struct epoll_event){EPOLLONESHOT, {.ptr = lane}}) == 0;
+	return epoll_ctl(op->fd, EPOLL_CTL_ADD, lane->from,
+			 &(struct epoll_event){EPOLLONESHOT, {.ptr = lane}}) == 0;
 }
 
 static void tune(const struct relay *relay, int guest_fd, int host_fd)
@@ -386,7 +388,8 @@ static void tune(const struct relay *relay, int guest_fd, int host_fd)
 		widen_send_buffer(guest_fd);
 		return;
 	}
-	/* Each sender has already chosen when to send. And the guest cannot probe a silent peer, so the host does. */
+	/* Each sender has already chosen when to send. And the guest cannot probe a silent peer, so the host
+	 * does. */
 	setsockopt(guest_fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
 	setsockopt(host_fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
 	setsockopt(host_fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));

@@ -4,7 +4,7 @@
 #include "emulation/net/state.h"
 
 struct resolution {
-	bool failed; /* no server gave an answer; "no such name" is one */
+	bool failed;     /* no server gave an answer; "no such name" is one */
 	bool is_missing; /* there is no such name */
 	const struct ip *addresses;
 	size_t count;

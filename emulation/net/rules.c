@@ -261,7 +261,8 @@ bool rules_allow_destination(const struct net_rules *rules, struct destination t
 bool rules_open_loopback(const struct net_rules *rules, struct endpoint endpoint)
 {
 	FOR_EACH_RULE(rule, rules, allowed)
-		if (rule->port && rule->port == endpoint.port && spells_out(rule) && in_range(rule->range, endpoint.ip))
+		if (rule->port && rule->port == endpoint.port && spells_out(rule) &&
+		    in_range(rule->range, endpoint.ip))
 			return ip_is_loopback(endpoint.ip);
 	return false;
 }

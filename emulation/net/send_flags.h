@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 
 /*
- * Out-of-band data on Unix sockets has had a run of exploitable bugs. With MSG_FASTOPEN, the kernel would connect
- * a TCP socket to the guest's address.
+ * Out-of-band data on Unix sockets has had a run of exploitable bugs. With MSG_FASTOPEN, the kernel would
+ * connect a TCP socket to the guest's address.
  */
 #define REFUSED_SEND_FLAGS (MSG_OOB | MSG_FASTOPEN)

@@ -193,7 +193,9 @@ static int open_socket(const struct call *call, struct network *network, struct 
 {
 	bool has_mailbox = kind.type == SOCK_DGRAM || kind.type == SOCK_RAW;
 	AUTO_CLOSE int far_end = -1;
-	AUTO_CLOSE int fd = has_mailbox ? stand_in_pair(network, &far_end) : kind.protocol == IPPROTO_TCP ? loopback_socket(network) : stand_in_new(network, kind.type);
+	AUTO_CLOSE int fd = has_mailbox                    ? stand_in_pair(network, &far_end)
+			    : kind.protocol == IPPROTO_TCP ? loopback_socket(network)
+							   : stand_in_new(network, kind.type);
 	if (fd < 0)
 		return fd;
 	struct socket *socket = NULL;

@@ -2,9 +2,9 @@
  * The guest's sockets.
  *
  * A guest gets a stand-in: a real TCP socket for TCP (loopback.h), and otherwise a Unix stream or seqpacket
- * socket. The kernel sends on those to the connected peer and nowhere else, and a guest never runs bind, listen,
- * accept or connect itself. So reading, writing and waiting are native, and no race can take a guest anywhere
- * that we did not connect it. The family, the addresses and most options are only this record.
+ * socket. The kernel sends on those to the connected peer and nowhere else, and a guest never runs bind,
+ * listen, accept or connect itself. So reading, writing and waiting are native, and no race can take a guest
+ * anywhere that we did not connect it. The family, the addresses and most options are only this record.
  *
  * We hold a copy of the stand-in while we still have to act on it: until a stream is connected, and all along
  * for listeners and datagram sockets. The guest shares the copy's flags, so nothing done on it may depend on
@@ -38,7 +38,7 @@ struct socket {
 	struct socket_address local, peer;
 	struct ucred peer_credentials;
 	uint32_t host_address; /* of a TCP stand-in that we have bound */
-	uint64_t relay_id; /* 0 unless its peer is outside */
+	uint64_t relay_id;     /* 0 unless its peer is outside */
 	struct linger linger;
 	int error;                /* for SO_ERROR; negative */
 	bool owes_connect_result; /* connect said EINPROGRESS, and has not been asked again */

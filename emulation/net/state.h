@@ -36,8 +36,8 @@ struct network {
 	size_t arrival_count;       /* listener.c */
 	size_t letter_count;        /* mailbox.c */
 	struct doorway *rendezvous; /* stand_in.c */
-	struct fetch *fetches; /* fetch.c */
-	uint16_t *blocks; /* loopback.c */
+	struct fetch *fetches;      /* fetch.c */
+	uint16_t *blocks;           /* loopback.c */
 	size_t block_count;
 	uint64_t address_walk;
 
@@ -56,7 +56,7 @@ struct network {
 	struct io_op relay_hang_ups;
 	uint64_t last_relay_id;
 	struct published_port *published; /* publish.c */
-	struct farewell farewell; /* farewell.c */
+	struct farewell farewell;         /* farewell.c */
 };
 
 struct network *network_of(struct sandbox *sandbox);

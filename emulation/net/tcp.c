@@ -47,7 +47,8 @@ static void watch_handshake(struct socket *socket)
 	if (!socket->handshake) {
 		socket->handshake = NEW(struct handshake);
 		*socket->handshake = (struct handshake){
-			socket, {.kind = IO_POLL, .fd = socket->copy, .events = POLLOUT, .done = on_writable}};
+			socket,
+			{.kind = IO_POLL, .fd = socket->copy, .events = POLLOUT, .done = on_writable}};
 	}
 	if (socket->handshake->writable.state == IO_IDLE)
 		reactor_start(socket->network->reactor, &socket->handshake->writable);
@@ -127,7 +128,8 @@ static int connect_within(const struct call *call, struct socket *socket, struct
 /* After an error the socket is still fresh. */
 static int begin(const struct call *call, struct socket *socket, struct endpoint destination)
 {
-	int err = socket_ensure_port(socket) ?: loopback_bind(socket->network, socket->copy, &socket->host_address);
+	int err = socket_ensure_port(socket)
+			  ?: loopback_bind(socket->network, socket->copy, &socket->host_address);
 	if (err)
 		return err;
 	struct endpoint source = source_endpoint(socket, destination.ip);
@@ -193,7 +195,8 @@ struct verdict tcp_connect(struct call *call, struct socket *socket, const struc
 	int err = destination_for_socket(socket, address, &destination) ?: begin(call, socket, destination);
 	if (err)
 		return reply_error(err);
-	struct verdict verdict = is_nonblocking ? reply_error(-EINPROGRESS) : await(call, socket, -EINPROGRESS);
+	struct verdict verdict =
+		is_nonblocking ? reply_error(-EINPROGRESS) : await(call, socket, -EINPROGRESS);
 	watch_or_let_go(socket);
 	return verdict;
 }

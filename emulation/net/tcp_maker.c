@@ -72,7 +72,8 @@ static _Noreturn void serve(int channel)
 	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
 	if (capset(&header, none))
 		_exit(EXIT_TRAPBOX_ERROR);
-	for (uint8_t count; recv(channel, &count, 1, 0) == 1 && fill_order(channel, MIN(count, LARGEST_BATCH));)
+	for (uint8_t count;
+	     recv(channel, &count, 1, 0) == 1 && fill_order(channel, MIN(count, LARGEST_BATCH));)
 		;
 	_exit(0);
 }

@@ -1,7 +1,7 @@
 /*
- * A process of ours makes the TCP sockets that guests and the far ends of their connections get, and ties each
- * to the host's loopback device. Only a capability could untie one. So a supervisor with no network in its
- * policy needs no right to make such sockets, and none that it holds can reach another machine.
+ * A process of ours makes the TCP sockets that guests and the far ends of their connections get, and ties
+ * each to the host's loopback device. Only a capability could untie one. So a supervisor with no network in
+ * its policy needs no right to make such sockets, and none that it holds can reach another machine.
  *
  * The helper is outside the supervisor's confinement, and takes no order but a count.
  */

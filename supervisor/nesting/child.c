@@ -116,7 +116,8 @@ static void finish(struct child *child)
 static bool is_saying_farewell(struct child *child)
 {
 	child->farewell_ms = child->farewell_ms ?: monotonic_ms() + FAREWELL_MS;
-	return network_wind_down(&child->sandbox) || (child_server_is_writing(child) && monotonic_ms() < child->farewell_ms);
+	return network_wind_down(&child->sandbox) ||
+	       (child_server_is_writing(child) && monotonic_ms() < child->farewell_ms);
 }
 
 static void on_farewell_timer(struct timer *timer)

@@ -77,9 +77,11 @@ int network_read_rules(const Trapbox__Policy *policy, struct net_rules *rules)
 {
 	int err = 0;
 	for (size_t i = 0; i < policy->n_allow_net && !err; i++)
-		err = report_value("allow-net", policy->allow_net[i], add_rule(policy->allow_net[i], true, rules));
+		err = report_value("allow-net", policy->allow_net[i],
+				   add_rule(policy->allow_net[i], true, rules));
 	for (size_t i = 0; i < policy->n_deny_net && !err; i++)
-		err = report_value("deny-net", policy->deny_net[i], add_rule(policy->deny_net[i], false, rules));
+		err = report_value("deny-net", policy->deny_net[i],
+				   add_rule(policy->deny_net[i], false, rules));
 	for (size_t i = 0; i < policy->n_add_host && !err; i++)
 		err = report_value(
 			"add-host", policy->add_host[i],
@@ -111,10 +113,12 @@ static void warn_of_idle_rule(const struct net_rules *rules)
 	for (size_t i = 0; i < rules->allowed_count; i++) {
 		const struct net_rule *rule = &rules->allowed[i];
 		has_names |= rule->kind != RULE_RANGE;
-		has_bare_loopback |= rule->kind == RULE_RANGE && !rule->port && ip_is_loopback(rule->range.first);
+		has_bare_loopback |=
+			rule->kind == RULE_RANGE && !rule->port && ip_is_loopback(rule->range.first);
 	}
 	if (has_bare_loopback && !has_names)
-		notice("loopback is the sandbox's own; to reach a port of this machine, give --allow-net localhost:PORT");
+		notice("loopback is the sandbox's own; to reach a port of this machine, give --allow-net "
+		       "localhost:PORT");
 }
 
 static int configure_egress(struct sandbox *sandbox, const Trapbox__Policy *policy)

@@ -64,7 +64,8 @@ static bool could_parts_meet(struct parts allowed, struct parts denied, bool has
 
 typedef bool cover_test(const struct net_rule *outer, const struct net_rule *inner);
 
-static bool any_covers_part(char *const *rules, size_t count, const struct net_rule *inner, cover_test *covers)
+static bool any_covers_part(char *const *rules, size_t count, const struct net_rule *inner,
+			    cover_test *covers)
 {
 	for (size_t i = 0; i < count; i++) {
 		struct parts outer = parsed(rules[i]);

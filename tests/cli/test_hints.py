@@ -87,5 +87,3 @@ def test_guests_text_cannot_drive_the_terminal(box: Box) -> None:
 
 def test_command_that_cannot_start_gets_a_hint(box: Box, data: Path) -> None:
     assert hinted_flags(box.run("--", data / "tool")) == [["--ro", str(data)]]
-
-

@@ -55,7 +55,11 @@ for host in "{NAME}", "{PUBLIC_ADDRESS}", "{OTHER_NAME}":
     peer = create_connection(("{PUBLIC_ADDRESS}", {server.port}))
     peer.sendall(f"GET / HTTP/1.0\\r\\nHost: {{host}}\\r\\n\\r\\n".encode()); print(outcome(read_all, peer))
 """
-    assert python(box, script, "--allow-net", "public", "--deny-net", OTHER_NAME) == ["ok", "ok", "ECONNRESET"]
+    assert python(box, script, "--allow-net", "public", "--deny-net", OTHER_NAME) == [
+        "ok",
+        "ok",
+        "ECONNRESET",
+    ]
     assert server.seen == [f"{NAME}/", f"{PUBLIC_ADDRESS}/"]
 
 

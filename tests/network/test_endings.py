@@ -33,7 +33,11 @@ def count_to_end(peer: socket.socket) -> int | str:
 def slow_reader(serve: Serve):
     """Its port, an event that lets it read, and a queue of what it makes of each stream."""
     may_read, counts = threading.Event(), queue.Queue()
-    yield serve(tcp_server(lambda peer: may_read.wait(60) and counts.put(count_to_end(peer)))).port, may_read, counts
+    yield (
+        serve(tcp_server(lambda peer: may_read.wait(60) and counts.put(count_to_end(peer)))).port,
+        may_read,
+        counts,
+    )
     may_read.set()
 
 
@@ -67,7 +71,12 @@ def test_half_a_reply_and_a_reset(any_box: Box, serve: Serve) -> None:
 def test_a_peer_that_pauses_gets_all_after_the_exit(box: Box, slow_reader, is_nested: bool) -> None:
     port, may_read, counts = slow_reader
     command = python_command(f"peer = create_connection(('{NAME}', {port})){UNTIL_FULL}")
-    guest = box.popen(*allow_pinned(port), "--", *(["trapbox", "run", *allow_pinned(port), "--"] if is_nested else []), *command)
+    guest = box.popen(
+        *allow_pinned(port),
+        "--",
+        *(["trapbox", "run", *allow_pinned(port), "--"] if is_nested else []),
+        *command,
+    )
     sent = int(next_line(guest))
     threading.Timer(2.5, may_read.set).start()
     assert (counts.get(timeout=30), guest.wait()) == (sent, 0)
@@ -104,5 +113,9 @@ def test_a_cut_is_a_reset_and_an_event(box: Box, slow_reader, scratch: Path, str
     script = f"peer = create_connection(('{NAME}', {port})); peer.sendall({stream!r}); print(outcome(read_all, peer))"
     assert python(box, script, *allow_pinned(port), "--audit", scratch / "audit") == ["ECONNRESET"]
     assert counts.get(timeout=10) == "reset"
-    [denial] = [line for line in (scratch / "audit").read_text().splitlines() if '"deny"' in line and '"connect"' in line]
+    [denial] = [
+        line
+        for line in (scratch / "audit").read_text().splitlines()
+        if '"deny"' in line and '"connect"' in line
+    ]
     assert why in denial

@@ -93,7 +93,9 @@ class Exchange:
             self.settle(**{OTHER[end]: before + size})
 
     def receive(self, end: str) -> None:
-        self.both("receive", end, self.random.choice([1, 500, 1 << 20]), self.random.choice([0, 0, socket.MSG_PEEK]))
+        self.both(
+            "receive", end, self.random.choice([1, 500, 1 << 20]), self.random.choice([0, 0, socket.MSG_PEEK])
+        )
 
     def stream(self, end: str) -> None:
         if not self.is_whole or self.unread(end):
@@ -111,7 +113,9 @@ class Exchange:
             time.sleep(0.001)
 
     def shutdown(self, end: str) -> None:
-        self.both("shutdown", end, self.random.choice([socket.SHUT_WR] * 3 + [socket.SHUT_RD, socket.SHUT_RDWR]))
+        self.both(
+            "shutdown", end, self.random.choice([socket.SHUT_WR] * 3 + [socket.SHUT_RD, socket.SHUT_RDWR])
+        )
         self.is_whole = False
 
     def close(self, end: str) -> None:
@@ -159,12 +163,17 @@ def wire_through(box: Box, way: str, host: Puppet) -> Wire:
     port = free_port()
     guest = Guest(box, *(["--publish", f"{port}:{GUEST_PORT}"] if way == "published" else []))
     guest.do("listen", "listener", GUEST_PORT)
-    return Wire(host, guest, LOOPBACK, port) if way == "published" else Wire(guest, guest, LOOPBACK, GUEST_PORT)
+    return (
+        Wire(host, guest, LOOPBACK, port) if way == "published" else Wire(guest, guest, LOOPBACK, GUEST_PORT)
+    )
 
 
 @pytest.mark.parametrize("way", ["within", "outward", "published"])
 def test_exchanges_agree_with_linux(any_box: Box, way: str, hosts_own: list[Puppet]) -> None:
     oracle, host = hosts_own
-    linux, tested = Wire(oracle, oracle, LOOPBACK, oracle.listen("listener", 0)), wire_through(any_box, way, host)
+    linux, tested = (
+        Wire(oracle, oracle, LOOPBACK, oracle.listen("listener", 0)),
+        wire_through(any_box, way, host),
+    )
     for seed in SEEDS:
         Exchange(linux, tested, seed).run()

@@ -24,7 +24,9 @@ print(os.fstat(own.fileno()).st_ino); sys.stdin.read()
 
 
 def real_address(inode: str) -> tuple[str, int]:
-    [name] = [row[1] for row in map(str.split, Path("/proc/net/tcp").read_text().splitlines()) if row[9] == inode]
+    [name] = [
+        row[1] for row in map(str.split, Path("/proc/net/tcp").read_text().splitlines()) if row[9] == inode
+    ]
     address, port = (int(part, 16) for part in name.split(":"))
     return socket.inet_ntoa(struct.pack("=I", address)), port
 
@@ -160,5 +162,7 @@ time.sleep(20)
 def test_a_host_whose_packets_all_have_the_highest_ttl(internet: None, box: Box, serve: Serve) -> None:
     Path("/proc/sys/net/ipv4/ip_default_ttl").write_text("255")  # that of the test's own namespace
     port = serve(tcp_server(echo)).port
-    script = f"peer = create_connection(('{NAME}', {port})); peer.sendall(b'hi'); print(peer.recv(2).decode())"
+    script = (
+        f"peer = create_connection(('{NAME}', {port})); peer.sendall(b'hi'); print(peer.recv(2).decode())"
+    )
     assert python(box, script, *allow_pinned(port)) == ["hi"]

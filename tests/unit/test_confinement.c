@@ -15,6 +15,7 @@
 #include <sys/un.h>
 #include <sys/wait.h>
 
+#include "emulation/net/tcp_maker.h"
 #include "supervisor/confinement/confinement.h"
 #include "supervisor/landlock.h"
 #include "supervisor/policy/options.h"
@@ -145,6 +146,30 @@ static int use_a_capability(void)
 	return or_errno(capset(&header, wanted));
 }
 
+/* Before the confinement there is no helper, and the socket is one of our own. */
+static int untie_tcp_socket(void)
+{
+	int fd = tcp_maker_take();
+	if (fd < 0)
+		fd = socket(AF_INET, SOCK_STREAM, 0);
+	return or_errno(setsockopt(fd, SOL_SOCKET, SO_BINDTOIFINDEX, &(int){0}, sizeof(int)));
+}
+
+static int connect_to_tcp_canary(void)
+{
+	static struct sockaddr_in address;
+	int fd = tcp_maker_take();
+	if (!address.sin_port) {
+		int listener = socket(AF_INET, SOCK_STREAM, 0);
+		address = (struct sockaddr_in){AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+		if (bind(listener, (struct sockaddr *)&address, sizeof(address)) || listen(listener, 2) ||
+		    getsockname(listener, (struct sockaddr *)&address, &(socklen_t){sizeof(address)}))
+			return -errno;
+		fd = socket(AF_INET, SOCK_STREAM, 0);
+	}
+	return or_errno(connect(fd, (struct sockaddr *)&address, sizeof(address)));
+}
+
 static const struct attempt attempts[] = {
 	{"a file outside the mounts", read_canary, EACCES, 1, "ro", "mounted"},
 	{"a folder outside the mounts", list_canary_folder, EACCES, 1, "ro", "mounted"},
@@ -157,6 +182,8 @@ static const struct attempt attempts[] = {
 	{"a signal to another process", signal_parent, EPERM, 6, NULL, NULL},
 	{"a host socket", connect_to_canary, EACCES, 9, NULL, NULL},
 	{"a network socket, offline", make_udp_socket, ENOSYS, 0, NULL, NULL},
+	{"a TCP socket that can leave the host, offline", untie_tcp_socket, EPERM, 0, NULL, NULL},
+	{"a TCP port of the host, offline", connect_to_tcp_canary, EACCES, 4, NULL, NULL},
 	{"a network socket, online", make_udp_socket, 0, 0, "allow-net", "example.test"},
 	{"a TCP port, online", bind_tcp_port, EACCES, 4, "allow-net", "example.test"},
 	{"running a program", run_program, ENOSYS, 0, NULL, NULL},

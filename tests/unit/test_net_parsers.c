@@ -53,8 +53,10 @@ static void ordinary_requests_pass(UNUSED void **state)
 	expect_text(INSPECT_MORE, long_lines);
 	expect_text(INSPECT_DONE, GOOD "Upgrade: websocket\r\n\r\n\x81\x85");
 	expect_text(INSPECT_DONE, "SSH-2.0-OpenSSH_9.2 Debian\r\n");
-	expect_text(INSPECT_MORE, GOOD "Transfer-Encoding: gzip, chunked\r\n\r\n1D\r\n" BAD "\r\n0\r\n\r\n" GOOD);
-	expect_text(INSPECT_MORE, GOOD "Transfer-Encoding: gzip\r\nTransfer-Encoding: Chunked\r\n\r\n0\r\n\r\n");
+	expect_text(INSPECT_MORE,
+		    GOOD "Transfer-Encoding: gzip, chunked\r\n\r\n1D\r\n" BAD "\r\n0\r\n\r\n" GOOD);
+	expect_text(INSPECT_MORE,
+		    GOOD "Transfer-Encoding: gzip\r\nTransfer-Encoding: Chunked\r\n\r\n0\r\n\r\n");
 	expect_text(INSPECT_MORE, GOOD "Transfer-Encoding: identity\r\nContent-Length: 29\r\n\r\n" BAD);
 	expect_text(INSPECT_DONE, "GET http://good\r\n\r\n");
 }
@@ -77,8 +79,10 @@ static void other_protocols_pass(UNUSED void **state)
 	/* MongoDB and MySQL begin with a length. Then comes a request's number, or flags. */
 	for (unsigned length = 0x314; length <= 0x317; length++)
 		for (unsigned number = 0; number <= UINT16_MAX; number += number < 600 ? 1 : 251) {
-			uint8_t mongo[0x317] = {length & 0xff, length >> 8, 0, 0, number & 0xff, number >> 8, number % 3, 0, [12] = 0xdd, 7};
-			uint8_t mysql[0x31b] = {length & 0xff, length >> 8, 0, 1, number & 0xff, number >> 8 | 2, 0xff, 1};
+			uint8_t mongo[0x317] = {length & 0xff, length >> 8, 0, 0,           number & 0xff,
+						number >> 8,   number % 3,  0, [12] = 0xdd, 7};
+			uint8_t mysql[0x31b] = {length & 0xff, length >> 8,     0,    1,
+						number & 0xff, number >> 8 | 2, 0xff, 1};
 			assert_int_not_equal(inspect_in_pieces(mongo, length, length), INSPECT_REFUSE);
 			assert_int_not_equal(inspect_in_pieces(mysql, length + 4, length), INSPECT_REFUSE);
 		}
@@ -124,9 +128,10 @@ static void no_request_hides_its_host(UNUSED void **state)
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(streams); i++)
 		expect_text(INSPECT_REFUSE, streams[i]);
-	static const char *const padded[] = {
-		"GET %*s http://bad/ HTTP/1.1\r\n", "GET %*s http://bad/\r\n", "GET / HTTP/1.1\r\nHost:%*s bad\r\n",
-		"GET / HTTP/1.1\r\nHost%*s: bad\r\n", "GET /%*s HTTP/1.1\r\nHost: bad\r\n"};
+	static const char *const padded[] = {"GET %*s http://bad/ HTTP/1.1\r\n", "GET %*s http://bad/\r\n",
+					     "GET / HTTP/1.1\r\nHost:%*s bad\r\n",
+					     "GET / HTTP/1.1\r\nHost%*s: bad\r\n",
+					     "GET /%*s HTTP/1.1\r\nHost: bad\r\n"};
 	for (size_t i = 0; i < ARRAY_SIZE(padded); i++)
 		for (int width = HTTP_LINE_KEPT - 30; width < HTTP_LINE_KEPT + 5; width++) {
 			AUTO_FREE char *text = xprintf(padded[i], width, "");
@@ -185,7 +190,10 @@ static void no_hello_hides_its_name(UNUSED void **state)
 		buffer_add(&after_alert, both.data, both.length);
 		expect(INSPECT_REFUSE, after_alert.data, after_alert.length);
 		AUTO_BUFFER struct buffer after_others = {0};
-		buffer_add(&after_others, "\x16\3\0\0\4\0\0\0\0" "\x18\3\3\0\1x", 15);
+		buffer_add(&after_others,
+			   "\x16\3\0\0\4\0\0\0\0"
+			   "\x18\3\3\0\1x",
+			   15);
 		buffer_add(&after_others, both.data, both.length);
 		expect(INSPECT_REFUSE, after_others.data, after_others.length);
 	}
