@@ -78,8 +78,6 @@ void family_leave(struct sandbox *child)
 	struct sandbox *parent = child->family.parent;
 	parent->limits.ended_user_ns += child->limits.ended_user_ns;
 	parent->limits.ended_system_ns += child->limits.ended_system_ns;
-	/* The kernel's high-water marks go up the tree of processes, and need the same allowance there. */
-	parent->limits.most_file_pages = MAX(parent->limits.most_file_pages, child->limits.most_file_pages);
 	parent->limits.peak_memory = MAX(parent->limits.peak_memory, child->limits.peak_memory);
 	zombies_hand_over(child, parent);
 	DL_DELETE2(parent->family.children, child, family.prev, family.next);

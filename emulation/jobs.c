@@ -70,13 +70,14 @@ static void settle(struct job *job)
 
 struct job *job_start(struct sandbox *sandbox, struct job_order *order, struct job_owner *owner)
 {
-	disk_meter_check(sandbox);
+	disk_meter_note_start(sandbox);
 	struct jobs *jobs = sandbox->jobs;
 	struct job *job = NEW(struct job);
 	*job = (struct job){
 		.sandbox = sandbox, .owner = owner, .number = ++jobs->last_number, .order = *order};
 	*order = (struct job_order){.fds = {-1, -1, -1}};
 	DL_APPEND(jobs->all, job);
+	memory_meter_note_start(sandbox);
 	if (jobs->init_is_waiting)
 		parked_finish(&jobs->init_wait, reply_result(0));
 	return job;
@@ -106,10 +107,24 @@ bool jobs_are_dying(const struct sandbox *sandbox)
 	return false;
 }
 
+static bool is_target(const struct process *process, const struct job *job, enum job_target target)
+{
+	const bool is_first = process->pid == job->pid && !job->first_has_ended;
+	if (target == JOB_LATEST_ROUND)
+		return process->job_round == job->round && !is_first;
+	return target == JOB_WHOLE_TREE || is_first;
+}
+
+void job_begin_round(struct job *job)
+{
+	job->round++;
+}
+
 void job_signal(struct job *job, int signal, enum job_target target)
 {
 	if (!job->pid) {
-		sigaddset(&job->early_signals, signal);
+		if (target != JOB_LATEST_ROUND)
+			sigaddset(&job->early_signals, signal);
 		return;
 	}
 	/* The first process makes its group only once it runs. */
@@ -120,9 +135,10 @@ void job_signal(struct job *job, int signal, enum job_target target)
 	}
 	FOR_EACH_IN_TREE(member, job->sandbox)
 		FOR_EACH_PROCESS(process, member)
-			if (process->job == job &&
-			    (target == JOB_WHOLE_TREE || (process->pid == job->pid && !job->first_has_ended)))
+			if (process->job == job && is_target(process, job, target)) {
+				process->is_killed |= signal == SIGKILL;
 				signal_process(process, signal, 0);
+			}
 }
 
 struct job *job_answering_for(const struct process *process, const struct sandbox *sandbox)
@@ -147,13 +163,9 @@ uint64_t job_cpu_ns(const struct job *job)
 
 uint64_t job_peak_memory(const struct job *job)
 {
-	uint64_t most = job->peak_memory;
-	FOR_EACH_IN_TREE(member, job->sandbox)
-		FOR_EACH_PROCESS(process, member) {
-			uint64_t peak = process->job == job ? process_peak_memory(process) : 0;
-			most = MAX(most, peak);
-		}
-	return most;
+	if (job->process_count && !job->first_has_ended)
+		memory_meter_check(job->sandbox);
+	return job->memory.peak;
 }
 
 void jobs_note_birth(const struct task *parent, struct task *child)
@@ -163,11 +175,13 @@ void jobs_note_birth(const struct task *parent, struct task *child)
 	if (child->process == parent->process || !(is_first || parent->process->job))
 		return;
 	struct job *job = child->process->job = is_first ? next_in_line(sandbox) : parent->process->job;
-	if (!job || job->end_reason)
+	if (!job || job->end_reason || parent->process->is_killed)
 		kill(child->tid, SIGKILL);
 	if (!job)
 		return;
 	job->process_count++;
+	const bool is_of_first = parent->process->pid == job->pid && !job->first_has_ended;
+	child->process->job_round = is_of_first ? job->round : parent->process->job_round;
 	if (!is_first)
 		return;
 	job->pid = child->tid;
@@ -183,12 +197,16 @@ void job_note_process_end(struct job *job, pid_t pid, int wait_status)
 	if (!job)
 		return;
 	job->process_count--;
-	if (pid == job->pid && !job->first_has_ended) {
+	const bool is_first = pid == job->pid && !job->first_has_ended;
+	if (is_first) {
 		job->first_has_ended = true;
 		job->wait_status = wait_status;
 		job_order_free(&job->order);
-		disk_meter_check(job->sandbox);
 	}
+	if (is_first || !job->process_count)
+		disk_meter_note_end(job);
+	if (!job->process_count && job->end_reason)
+		memory_meter_check(job->sandbox);
 	settle(job);
 }
 

@@ -10,6 +10,7 @@
 #include <signal.h>
 
 #include "emulation/call.h"
+#include "emulation/limits/job_usage.h"
 
 struct job_order {
 	struct strings arguments, environment;
@@ -42,8 +43,10 @@ struct job {
 	int wait_status;
 	int start_error;        /* why the program never ran; or 0 */
 	const char *end_reason; /* why it was killed; or NULL */
-	uint64_t ended_cpu_ns, peak_memory;
-	uint64_t weight; /* 0, but while the memory limit chooses whom to kill */
+	uint64_t ended_cpu_ns;
+	struct job_memory memory;
+	struct job_disk disk;
+	uint64_t round; /* see JOB_LATEST_ROUND */
 	struct job *prev, *next;
 };
 
@@ -53,6 +56,10 @@ struct jobs {
 	struct parked init_wait;
 	bool init_is_waiting;
 };
+
+/* There are none unless the sandbox is long-lived. */
+#define FOR_EACH_JOB(each, sandbox) \
+	for (struct job *each = (sandbox)->jobs ? (sandbox)->jobs->all : NULL; each; each = each->next)
 
 /* Before the launch. Init then runs no command of its own, and stays until the sandbox ends. */
 void jobs_enable(struct sandbox *sandbox);
@@ -72,13 +79,15 @@ enum job_target {
 	JOB_FIRST_PROCESS,
 	JOB_FIRST_GROUP,
 	JOB_WHOLE_TREE,
+	JOB_LATEST_ROUND, /* what the first process has started since job_begin_round(), and their descendants
+			   */
 };
 
+void job_begin_round(struct job *job);
 void job_signal(struct job *job, int signal, enum job_target target);
 /* The job of `sandbox` that the process is in, or that its own sandbox runs in. May be NULL. */
 struct job *job_answering_for(const struct process *process, const struct sandbox *sandbox);
 uint64_t job_cpu_ns(const struct job *job);
-/* The most that one of its processes has had resident. */
 uint64_t job_peak_memory(const struct job *job);
 
 /* For the tracer: before a new task first runs, and when a process has been reaped. `job` may be NULL. */

@@ -68,17 +68,14 @@ static const struct pass_rule ioctl_rules[] = {
 	END_OF_RULES,
 };
 
-/* Private memory; and of files, small mappings that cannot be shared memory from /dev/zero. */
-#define MAPPING_IS(flags) {3, MAP_SHARED | MAP_ANONYMOUS, flags}
-#define MAPPING_IS_SMALL {1, ~(LARGE_MAPPING_BYTES - 1), 0}
-static const struct pass_rule mmap_rules[] = {
-	RULE(MAPPING_IS(MAP_ANONYMOUS)),
-	RULE(MAPPING_IS(0), MAPPING_IS_SMALL),
-	RULE(MAPPING_IS(MAP_SHARED), MAPPING_IS_SMALL, {2, PROT_WRITE, 0}),
-	END_OF_RULES,
-};
+/* A shared mapping may be memory from /dev/zero, even if it is not writable yet. */
+static const struct pass_rule mmap_rules[] = {RULE({3, MAP_SHARED, 0}), END_OF_RULES};
 
-static const struct pass_rule private_memory_rules[] = {RULE(MAPPING_IS(MAP_ANONYMOUS)), END_OF_RULES};
+#define RELEASE_IS_SMALL {1, ~(LARGE_RELEASE_BYTES - 1), 0}
+static const struct pass_rule munmap_rules[] = {RULE(RELEASE_IS_SMALL), END_OF_RULES};
+static const struct pass_rule exit_rules[] = {RULE({1, UINT64_MAX, EXIT_BEFORE_LISTENING}), END_OF_RULES};
+
+static const struct pass_rule private_memory_rules[] = {RULE({3, MAP_SHARED | MAP_ANONYMOUS, MAP_ANONYMOUS}), END_OF_RULES};
 
 static const struct pass_rule prctl_rules[] = {
 	FIRST_IS(PR_SET_NAME), FIRST_IS(PR_SET_PDEATHSIG), FIRST_IS(PR_GET_PDEATHSIG),
@@ -91,7 +88,7 @@ static const struct pass_rule prctl_rules[] = {
 
 #define THIRD_IS(value) RULE(INT_IS(2, value))
 static const struct pass_rule madvise_rules[] = {
-	THIRD_IS(MADV_DONTNEED), THIRD_IS(MADV_FREE), THIRD_IS(MADV_REMOVE), THIRD_IS(MADV_DONTNEED_LOCKED),
+	RULE(INT_IS(2, MADV_DONTNEED), RELEASE_IS_SMALL), THIRD_IS(MADV_FREE), THIRD_IS(MADV_REMOVE), THIRD_IS(MADV_DONTNEED_LOCKED),
 	THIRD_IS(MADV_NORMAL), THIRD_IS(MADV_RANDOM), THIRD_IS(MADV_SEQUENTIAL), THIRD_IS(MADV_WILLNEED),
 	THIRD_IS(MADV_DONTFORK), THIRD_IS(MADV_DOFORK), THIRD_IS(MADV_WIPEONFORK), THIRD_IS(MADV_KEEPONFORK),
 	THIRD_IS(MADV_HUGEPAGE), THIRD_IS(MADV_NOHUGEPAGE), THIRD_IS(MADV_DONTDUMP), THIRD_IS(MADV_DODUMP),

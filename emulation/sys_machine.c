@@ -24,7 +24,7 @@ struct verdict sys_sysinfo(struct call *call)
 	info.uptime = (long)howmany(sandbox_uptime_ms(sandbox), 1000);
 	info.totalram = sandbox_memory_total(sandbox);
 	/* From the last measurement: glibc's qsort() makes this call, so it has to be quick. */
-	info.freeram = info.totalram - MIN(sandbox->limits.memory_estimate, info.totalram);
+	info.freeram = info.totalram - MIN(sandbox->limits.memory.estimate, info.totalram);
 	info.procs = MIN(HASH_COUNT(sandbox->tasks), UINT16_MAX);
 	info.mem_unit = 1;
 	return reply_result(guest_write(call, call->args[0], &info, sizeof(info)));

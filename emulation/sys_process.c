@@ -126,12 +126,7 @@ struct verdict sys_personality(struct call *call UNUSED)
 	return reply_error(-EPERM);
 }
 
-/* These two answer as a kernel does that was built without the feature. */
-struct verdict sys_madvise(struct call *call UNUSED)
-{
-	return reply_error(-EINVAL);
-}
-
+/* As a kernel answers that was built without the feature. */
 struct verdict sys_arch_prctl(struct call *call UNUSED)
 {
 	return reply_error(-EINVAL);

@@ -10,6 +10,7 @@
 #include "emulation/fast/fast_path.h"
 #include "emulation/hatch.h"
 #include "emulation/host_task.h"
+#include "emulation/limits/address_space.h"
 #include "emulation/procfs/procfs.h"
 #include "emulation/readers/readers.h"
 #include "emulation/sandbox.h"
@@ -85,7 +86,6 @@ static struct process *process_new(struct sandbox *sandbox, pid_t pid)
 	struct process *process = NEW(struct process);
 	process->pid = pid;
 	process->sandbox = sandbox;
-	process->address_space = ++sandbox->last_address_space;
 	HASH_ADD_INT(sandbox->processes, pid, process);
 	return process;
 }
@@ -106,6 +106,7 @@ static struct task *task_new(struct process *process, pid_t tid)
 struct task *task_new_first(struct sandbox *sandbox, pid_t pid, struct vfs_node *cwd, mode_t umask)
 {
 	struct task *task = task_new(process_new(sandbox, pid), pid);
+	process_renew_memory(task->process);
 	task->process->dumpable = 1;
 	task->process->rlimits = FIRST_SHOWN_RLIMITS;
 	task->fs = fs_new(sandbox->vfs.root, cwd, umask);
@@ -148,6 +149,21 @@ static struct process *process_fork(const struct process *parent, pid_t pid)
 	return process;
 }
 
+/* The commands that init starts are measured apart. */
+static struct address_space *memory_for_child(const struct task *parent, uint64_t clone_flags)
+{
+	struct address_space *space = parent->process->address_space;
+	if (clone_flags & CLONE_VM)
+		return address_space_share(space);
+	return address_space_new(parent->tid == parent->sandbox->init_pid ? NULL : space);
+}
+
+void process_renew_memory(struct process *process)
+{
+	address_space_drop(process->address_space);
+	process->address_space = address_space_new(NULL);
+}
+
 struct task *task_clone(struct task *parent, pid_t tid, uint64_t clone_flags)
 {
 	struct process *reaped = process_entry(parent->sandbox, tid);
@@ -156,8 +172,8 @@ struct task *task_clone(struct task *parent, pid_t tid, uint64_t clone_flags)
 	struct process *process =
 		clone_flags & CLONE_THREAD ? parent->process : process_fork(parent->process, tid);
 	struct task *task = task_new(process, tid);
-	if (clone_flags & CLONE_VM)
-		process->address_space = parent->process->address_space;
+	if (process != parent->process)
+		process->address_space = memory_for_child(parent, clone_flags);
 	if ((clone_flags & (CLONE_THREAD | CLONE_FILES)) == CLONE_THREAD)
 		process->has_several_tables = true;
 	parent->is_forking = false;
@@ -193,6 +209,7 @@ static void become_zombie(struct process *process, const struct credentials *cre
 	process->zombie_uid = credentials->uid.real;
 	process->zombie_gid = credentials->gid.real;
 	process->job = NULL;
+	address_space_drop(TAKE(process->address_space));
 	vfs_release(TAKE(process->program));
 	hatch_drop(TAKE(process->hatch));
 	load_plan_free(TAKE(process->plan));

@@ -60,12 +60,13 @@ struct process {
 	 * cmdline. */
 	struct buffer script_arguments;
 	size_t replaced_length;
-	uint64_t address_space;    /* the same number in all processes that share their memory */
-	pid_t session;             /* of the last setsid that it or an ancestor asked for, or 0 */
-	bool has_several_tables;   /* of descriptors, among its threads; or it may have */
-	bool has_timed_sockets;    /* it or an ancestor has set a timeout on one */
-	bool spares_a_cpu;         /* see crowd.c */
-	uint64_t large_file_bytes; /* of all the large files that it has mapped */
+	struct address_space *address_space; /* NULL for a zombie */
+	pid_t session;                       /* of the last setsid that it or an ancestor asked for, or 0 */
+	bool has_several_tables;             /* of descriptors, among its threads; or it may have */
+	bool has_timed_sockets;              /* it or an ancestor has set a timeout on one */
+	bool spares_a_cpu;                   /* see crowd.c */
+	uint64_t job_round;                  /* see JOB_LATEST_ROUND */
+	bool is_killed;                      /* by job_signal(), and so is a child that it was forking */
 	/* The fast path's. */
 	bool awaits_libc;
 	struct foresight foresight;
@@ -133,6 +134,8 @@ struct task *task_new_first(struct sandbox *sandbox, pid_t pid, struct vfs_node 
 struct task *task_clone(struct task *parent, pid_t tid, uint64_t clone_flags);
 /* After an exec by another thread than the first. */
 void task_take_id(struct task *task, pid_t tid);
+/* It has begun another program. */
+void process_renew_memory(struct process *process);
 void task_end(struct task *task);
 /* For the only thread of a process that goes on in another sandbox. */
 void task_move_out(struct task *task);

@@ -58,6 +58,12 @@ int launch_make_loader(struct sandbox *sandbox)
 	return take_fd(&fd);
 }
 
+static _Noreturn void give_up(int status)
+{
+	for (;;)
+		syscall(SYS_exit_group, status, EXIT_BEFORE_LISTENING);
+}
+
 static void require(long result, const char *step)
 {
 	if (result >= 0)
@@ -94,7 +100,7 @@ static int install_filter(const struct launch *launch)
 static void require_quietly(long result)
 {
 	if (result < 0)
-		_exit(MIN(errno, EXIT_TRAPBOX_ERROR - 1));
+		give_up(MIN(errno, EXIT_TRAPBOX_ERROR - 1));
 }
 
 static void place_hatch(const struct hatch *hatch, int number)
@@ -149,7 +155,7 @@ static _Noreturn void become_init(const struct launch *launch)
 		place_hatch(launch->hatch, launch->hatch_number);
 	require_quietly(syscall(SYS_execveat, launch->loader, "", launch->arguments, launch->environment,
 				AT_EMPTY_PATH, (long)listener));
-	_exit(EXIT_TRAPBOX_ERROR);
+	give_up(EXIT_TRAPBOX_ERROR);
 }
 
 /* Lets the child run to that event. False if it has died instead. */

@@ -46,7 +46,7 @@ int vfs_create(const struct vfs_parent *parent, const struct vfs_user *user, str
 	if ((S_ISCHR(file.mode) || S_ISBLK(file.mode)) && !user->privileged)
 		return -EPERM;
 	choose_owner(parent->dir, user, &file);
-	return parent->dir->mount->ops->create(parent->dir, parent->name, &file, node, opened)
+	return quota_may_create(parent->dir) ?: parent->dir->mount->ops->create(parent->dir, parent->name, &file, node, opened)
 		       ?: quota_note_created(*node, opened);
 }
 
@@ -57,7 +57,7 @@ int vfs_create_unnamed(struct vfs_node *dir, const struct vfs_user *user, struct
 	if (err)
 		return err;
 	choose_owner(dir, user, &file);
-	return dir->mount->ops->create(dir, NULL, &file, node, opened) ?: quota_note_created(*node, opened);
+	return quota_may_create(dir) ?: dir->mount->ops->create(dir, NULL, &file, node, opened) ?: quota_note_created(*node, opened);
 }
 
 /* Linux's protected_hardlinks: only what one could have written anyway may be pinned by a link. */

@@ -16,6 +16,7 @@ struct tracked_file {
 	int fd;                /* only while it is among the nameless */
 	bool is_memory;
 	uint64_t baseline, least, charge;
+	struct writing writing; /* in terms of `charge` */
 	UT_hash_handle hh;
 	struct tracked_file *prev, *next;
 };
@@ -47,6 +48,8 @@ static struct tracked_file *track(struct quota *quota, struct file_id id, struct
 	if (!file) {
 		file = NEW(struct tracked_file);
 		*file = (struct tracked_file){.id = id, .fd = -1, .baseline = baseline};
+		if (node && node_record(node))
+			file->writing = node_record(node)->writing;
 		file->is_memory = !node || node->mount == quota->memory_mount;
 		HASH_ADD(hh, quota->files, id, sizeof(id), file);
 	}
@@ -161,13 +164,16 @@ static bool has_room_for_nameless(struct vfs *vfs)
 }
 
 /* Takes over `fd`, which may be a negative errno. */
-static int keep_open(struct quota *quota, int fd, struct vfs_node *node)
+static int keep_open(struct vfs *vfs, int fd, struct vfs_node *node)
 {
+	struct quota *quota = vfs->quota;
 	AUTO_CLOSE int owned = fd;
 	struct stat st;
 	if (fd < 0 || fstat(fd, &st))
 		return -ENFILE;
 	struct tracked_file *file = track(quota, file_id_of(&st), node, 0);
+	if (file && !node && file->fd < 0)
+		file->writing.writer = quota->find_writer(vfs);
 	if (file && file->fd < 0) {
 		file->fd = take_fd(&owned);
 		DL_APPEND(quota->nameless, file);
@@ -185,7 +191,7 @@ static int adopt(struct vfs *vfs, int fd, struct vfs_node *node)
 	int own = reopen_fd(fd, O_RDONLY | O_NONBLOCK);
 	if (node)
 		watch_unmute(node);
-	return keep_open(vfs->quota, own == -EACCES ? reopen_fd(fd, O_PATH) : own, node);
+	return keep_open(vfs, own == -EACCES ? reopen_fd(fd, O_PATH) : own, node);
 }
 
 int quota_adopt_memory(struct vfs *vfs, int fd)
@@ -206,6 +212,36 @@ static bool is_measured(const struct vfs_node *node)
 	return node->mount->vfs->quota && (writes_through(node) || node->mount->store);
 }
 
+static int refuse_if(bool disk_is_full, const struct vfs_node *node)
+{
+	struct vfs *vfs = node->mount->vfs;
+	const bool memory_is_full = vfs->quota->memory_is_full && node->mount == vfs->quota->memory_mount;
+	if (!disk_is_full && !memory_is_full)
+		return 0;
+	vfs->quota->on_refusal(vfs, memory_is_full);
+	return -ENOSPC;
+}
+
+int quota_may_create(const struct vfs_node *dir)
+{
+	return is_measured(dir) ? refuse_if(dir->mount->vfs->quota->refuses_new_files, dir) : 0;
+}
+
+/* `fd` is -1 for a new file. */
+static void note_writer(struct vfs_node *node, int fd)
+{
+	struct vfs *vfs = node->mount->vfs;
+	struct tracked_file *file = writes_through(node) ? find(vfs->quota, node->host) : NULL;
+	struct writing *writing = file                ? &file->writing
+				  : node_record(node) ? &node_record(node)->writing
+						      : NULL;
+	const uint64_t writer = vfs->quota->find_writer(vfs);
+	struct stat st = {0};
+	if (!writing || writing->writer == writer || (fd >= 0 && fstat(fd, &st)))
+		return;
+	*writing = (struct writing){writer, bytes_of(&st) - MIN(bytes_of(&st), file ? file->baseline : 0)};
+}
+
 int quota_note_created(struct vfs_node *node, struct vfs_opened *opened)
 {
 	if (!is_measured(node))
@@ -221,6 +257,7 @@ int quota_note_created(struct vfs_node *node, struct vfs_opened *opened)
 		file->baseline = 0;
 		file->least = NEW_FILE_BYTES;
 	}
+	note_writer(node, -1);
 	return vfs_type(node) == S_IFREG ? adopt_if_nameless(node, opened) : 0;
 }
 
@@ -230,7 +267,12 @@ int quota_open_for_writing(struct vfs_node *node, int flags, struct vfs_opened *
 		return node->mount->ops->open(node, flags, opened);
 	if (writes_through(node) && !track(node->mount->vfs->quota, node->host, node, bytes_of(node->attr)))
 		return -ENOSPC;
-	return node->mount->ops->open(node, flags, opened) ?: adopt_if_nameless(node, opened);
+	int err = refuse_if(node->mount->vfs->quota->refuses_writers, node)
+			  ?: node->mount->ops->open(node, flags, opened);
+	if (err)
+		return err;
+	note_writer(node, opened->fd);
+	return adopt_if_nameless(node, opened);
 }
 
 static bool removal_hides_contents(const struct vfs_node *node)
@@ -281,7 +323,7 @@ void quota_end_removal(struct vfs_node *node, int handle, bool removed)
 		return;
 	struct tracked_file *file = writes_through(node) ? find(quota, node->host) : NULL;
 	if (handle >= 0)
-		keep_open(quota, take_fd(&owned), node);
+		keep_open(node->mount->vfs, take_fd(&owned), node);
 	else if (file && (vfs_is_dir(node) || node->host_links == 1))
 		forget(quota, file);
 	else if (file)
@@ -407,6 +449,55 @@ uint64_t quota_measure_memory(struct vfs *vfs)
 	return total;
 }
 
+static void visit(struct quota_visitor *visitor, struct writing writing, uint64_t bytes)
+{
+	if (writing.writer)
+		visitor->visit(visitor, writing.writer, bytes - MIN(bytes, writing.bytes_before));
+}
+
+static uint64_t last_stored_bytes(const struct inode *inode)
+{
+	return inode->has_body ? bytes_of(&inode->attr) : 0;
+}
+
+void quota_visit_disk(struct vfs *vfs, struct quota_visitor *visitor)
+{
+	if (!vfs->quota)
+		return;
+	const struct vfs_mount *mount;
+	DL_FOREACH(vfs->mounts, mount)
+		if (mount->store && is_first_with_its_store(mount))
+			for (const struct inode *inode = mount->store->inodes; inode; inode = inode->hh.next)
+				visit(visitor, inode->writing, last_stored_bytes(inode) + inode->charge);
+	for (const struct tracked_file *file = vfs->quota->files; file; file = file->hh.next)
+		if (file->node)
+			visit(visitor, file->writing, file->charge);
+}
+
+void quota_visit_memory(struct vfs *vfs, struct quota_visitor *visitor)
+{
+	const struct quota *quota = vfs->quota;
+	if (!quota)
+		return;
+	AUTO_FREE struct inode **folders = NULL;
+	for (size_t i = quota->memory_mount ? folders_below(node_record(quota->memory_mount->root), &folders)
+					    : 0;
+	     i--;)
+		FOR_EACH_DENTRY(dentry, folders[i])
+			if (dentry->inode)
+				visit(visitor, dentry->inode->writing,
+				      last_stored_bytes(dentry->inode) /
+					      MAX(dentry->inode->attr.st_nlink, 1));
+	const struct tracked_file *file;
+	DL_FOREACH(quota->nameless, file) {
+		const struct inode *record = file->node ? node_record(file->node) : NULL;
+		if (file->is_memory)
+			visit(visitor, file->writing,
+			      file->charge +
+				      (record && !record->attr.st_nlink ? last_stored_bytes(record) : 0));
+	}
+}
+
 static uint64_t free_bytes(int fd)
 {
 	struct statfs st;
@@ -430,7 +521,7 @@ int quota_admit(struct vfs *vfs, uint64_t bytes)
 		return 0;
 	uint64_t others = quota->disk_limit - MIN(bytes, quota->disk_limit);
 	if (bytes > quota->disk_limit || (quota->disk_used > others && quota_measure_disk(vfs) > others)) {
-		quota->on_refusal(vfs);
+		quota->on_refusal(vfs, false);
 		return -ENOSPC;
 	}
 	int err = vfs->lender ? quota_admit(vfs->lender->vfs, bytes) : 0;

@@ -21,7 +21,11 @@ struct quota {
 	uint64_t disk_used;             /* when last measured, and what has been admitted since */
 	bool lacked_descriptors;        /* so the last measurement has old sizes in it */
 	struct vfs_mount *memory_mount; /* may be NULL */
-	void (*on_refusal)(struct vfs *vfs);
+	void (*on_refusal)(struct vfs *vfs, bool for_memory);
+	/* A number for whoever is making the present call, or 0 if nobody will ask. */
+	uint64_t (*find_writer)(struct vfs *vfs);
+	/* Each gives ENOSPC; the last for both, but only in `memory_mount`. */
+	bool refuses_new_files, refuses_writers, memory_is_full;
 
 	struct tracked_file *files;
 	struct tracked_file *nameless;
@@ -35,6 +39,15 @@ uint64_t quota_measure_stores(struct vfs *vfs);
 uint64_t quota_measure_unwritten(struct vfs *vfs);
 uint64_t quota_measure_disk(struct vfs *vfs);
 uint64_t quota_measure_memory(struct vfs *vfs);
+
+/* Hears of each file by how much it had grown, when last measured, since its latest writer first opened it.
+ */
+struct quota_visitor {
+	void (*visit)(struct quota_visitor *visitor, uint64_t writer, uint64_t bytes);
+};
+void quota_visit_disk(struct vfs *vfs, struct quota_visitor *visitor);
+void quota_visit_memory(struct vfs *vfs, struct quota_visitor *visitor);
+
 /*
  * Of the host's file systems that the guest can write to. It falls when the guest's use grows, and is cheap.
  */
@@ -46,7 +59,9 @@ int quota_admit(struct vfs *vfs, uint64_t bytes);
 /* Counts a memfd as memory. `fd` stays the caller's. ENFILE if there are too many nameless files. */
 int quota_adopt_memory(struct vfs *vfs, int fd);
 
-/* For the VFS itself. These two close `opened` if they fail. */
+/* For the VFS itself. */
+int quota_may_create(const struct vfs_node *dir);
+/* These two close `opened` if they fail. */
 int quota_note_created(struct vfs_node *node, struct vfs_opened *opened);
 int quota_open_for_writing(struct vfs_node *node, int flags, struct vfs_opened *opened);
 /* A restore has brought back a file, which took nothing from the host's free space. */

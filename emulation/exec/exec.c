@@ -72,6 +72,7 @@ static struct verdict exec_at(struct call *call, int dir_fd, int first, int flag
 	}
 	load_plan_free(call->task->pending_exec);
 	call->task->pending_exec = plan;
+	limits_note_leaving(call->task);
 	call->args[first] = loader_path;
 	/* An absolute path ignores the folder, but the link to the loader has to be followed. */
 	if (first)

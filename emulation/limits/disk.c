@@ -3,7 +3,6 @@
  * passed: when the host's free space has fallen by what was left, or enough time has gone by to write that
  * much.
  */
-#include "base/clock.h"
 #include "emulation/descriptors.h"
 #include "emulation/jobs.h"
 #include "emulation/limits/meters.h"
@@ -16,39 +15,12 @@
 /* How many times its own cost must pass before the next measurement: with a sign of growth, and without. */
 #define URGENT_PAUSE 2
 #define ROUTINE_PAUSE 100
-/* Enough for the small files that a shell or an interpreter makes on its way to removing a large one. */
-#define GROWTH_WHILE_OVER (1 << 20)
+/* And at the end of a command that may have passed the limit. */
+#define PAUSE_AFTER_COMMAND 10
 
 static uint64_t room_left(const struct sandbox *sandbox)
 {
-	const struct quota *quota = sandbox->vfs.quota;
-	return quota->disk_limit - MIN(quota->disk_used, quota->disk_limit);
-}
-
-/*
- * A kept sandbox that starts over its limit may shrink. A long-lived one that passes it loses its commands
- * but keeps its files. Neither may grow further meanwhile.
- */
-static bool is_spared(struct sandbox *sandbox, uint64_t used)
-{
-	struct limits *limits = &sandbox->limits;
-	const uint64_t brought = limits->disk_census.is_taken ? 0 : quota_measure_unwritten(&sandbox->vfs);
-	if (brought > sandbox->vfs.quota->disk_limit) {
-		limits->disk_was_passed = true;
-		limits->disk_excess = brought;
-	}
-	if (!sandbox->jobs && !limits->disk_was_passed)
-		return false;
-	if (!limits->disk_was_passed) {
-		limits->disk_was_passed = true;
-		limits->disk_excess = 0;
-		struct job *job;
-		DL_FOREACH(sandbox->jobs->all, job)
-			limit_end_job(job, LIMIT_DISK);
-	}
-	if (!limits->disk_excess && !jobs_are_dying(sandbox))
-		limits->disk_excess = used;
-	return !limits->disk_excess || used <= limits->disk_excess + GROWTH_WHILE_OVER;
+	return excess_of(disk_ceiling(sandbox), sandbox->vfs.quota->disk_used);
 }
 
 static void measure(struct sandbox *sandbox)
@@ -64,62 +36,70 @@ static void measure(struct sandbox *sandbox)
 		}
 		quota_measure_disk(vfs);
 	}
-	if (vfs->quota->disk_used <= vfs->quota->disk_limit)
-		sandbox->limits.disk_was_passed = false;
-	else if (!is_spared(sandbox, vfs->quota->disk_used))
-		limit_end_sandbox(sandbox, LIMIT_DISK);
+	disk_judge(sandbox);
 	meter_has_failed(sandbox, LIMIT_DISK, vfs->quota->lacked_descriptors ? -EMFILE : 0);
-	sandbox->limits.disk_census =
+	sandbox->limits.disk.census =
 		(struct disk_census){monotonic_ms(), own_time_us() - began, free_space, true};
 }
 
-static bool is_measurement_due(struct sandbox *sandbox, uint64_t fallen)
+static bool is_measurement_due(struct sandbox *sandbox, uint64_t fallen, unsigned pause)
 {
-	const struct disk_census *last = &sandbox->limits.disk_census;
+	const struct disk_census *last = &sandbox->limits.disk.census;
 	uint64_t elapsed_ms = monotonic_ms() - last->time_ms, room = room_left(sandbox);
 	if (fallen >= room)
 		return elapsed_ms * 1000 >= URGENT_PAUSE * last->cost_us;
-	return elapsed_ms * 1000 >= ROUTINE_PAUSE * last->cost_us &&
+	return elapsed_ms * 1000 >= pause * last->cost_us &&
 	       elapsed_ms >= time_to_fill_ms(sandbox, room, FASTEST_WRITING_PER_MS);
 }
 
 static void schedule(struct sandbox *sandbox, uint64_t room)
 {
 	uint64_t wait_ms = time_to_fill_ms(sandbox, room, FASTEST_WRITING_PER_MS);
-	timer_arm(sandbox->reactor, &sandbox->limits.disk_tick,
+	timer_arm(sandbox->reactor, &sandbox->limits.disk.tick,
 		  MAX(MIN(wait_ms, MAX_INTERVAL_MS), MIN_INTERVAL_MS));
 }
 
 static uint64_t free_space_fallen(struct sandbox *sandbox)
 {
-	uint64_t before = sandbox->limits.disk_census.free_space, now = quota_free_space(&sandbox->vfs);
+	uint64_t before = sandbox->limits.disk.census.free_space, now = quota_free_space(&sandbox->vfs);
 	return before - MIN(now, before);
 }
 
-void disk_meter_check(struct sandbox *sandbox)
+static void check(struct sandbox *sandbox, bool follows_writer)
 {
 	if (sandbox->limits.values[LIMIT_DISK] && !sandbox->ended &&
-	    (sandbox->limits.disk_was_passed || free_space_fallen(sandbox) >= room_left(sandbox)))
+	    (sandbox->limits.disk.passings || free_space_fallen(sandbox) >= room_left(sandbox) ||
+	     (follows_writer && is_measurement_due(sandbox, 0, PAUSE_AFTER_COMMAND))))
 		measure(sandbox);
+}
+
+void disk_meter_note_start(struct sandbox *sandbox)
+{
+	check(sandbox, false);
+}
+
+void disk_meter_note_end(const struct job *job)
+{
+	check(job->sandbox, job->disk.has_written);
 }
 
 static void on_tick(struct timer *timer)
 {
-	struct sandbox *sandbox = CONTAINER_OF(timer, struct sandbox, limits.disk_tick);
+	struct sandbox *sandbox = CONTAINER_OF(timer, struct sandbox, limits.disk.tick);
 	uint64_t fallen = free_space_fallen(sandbox);
-	bool waits_to_be_cleared = sandbox->limits.disk_was_passed && sandbox->jobs && !sandbox->jobs->all;
-	if (!waits_to_be_cleared && is_measurement_due(sandbox, fallen)) {
+	bool waits_to_be_cleared = sandbox->limits.disk.passings && sandbox->jobs && !sandbox->jobs->all;
+	if (!waits_to_be_cleared && is_measurement_due(sandbox, fallen, ROUTINE_PAUSE)) {
 		measure(sandbox);
 		fallen = 0;
-	} else if (!sandbox->limits.memory_tick.armed) {
+	} else if (!sandbox->limits.memory.tick.armed) {
 		quota_prune(&sandbox->vfs);
 	}
 	schedule(sandbox, room_left(sandbox) - MIN(fallen, room_left(sandbox)));
 }
 
-static void on_refusal(struct vfs *vfs)
+static void on_refusal(struct vfs *vfs, bool for_memory)
 {
-	limit_note_refusal(CONTAINER_OF(vfs, struct sandbox, vfs), LIMIT_DISK);
+	limit_note_refusal(CONTAINER_OF(vfs, struct sandbox, vfs), for_memory ? LIMIT_MEMORY : LIMIT_DISK);
 }
 
 static struct vfs_mount *shared_memory_mount(struct vfs *vfs)
@@ -135,17 +115,19 @@ void disk_meter_start(struct sandbox *sandbox)
 {
 	struct limits *limits = &sandbox->limits;
 	struct vfs *vfs = &sandbox->vfs;
-	if (!limits->values[LIMIT_DISK] && !limits->values[LIMIT_MEMORY] && !limits->measures_peak)
+	if (!limits->values[LIMIT_DISK] && !limits->values[LIMIT_MEMORY] && !limits->measures_peak &&
+	    !sandbox->jobs)
 		return;
 	vfs->quota = NEW(struct quota);
 	*vfs->quota = (struct quota){.disk_limit = limits->values[LIMIT_DISK],
 				     .memory_mount = shared_memory_mount(vfs),
-				     .on_refusal = on_refusal};
-	limits->disk_tick.fire = on_tick;
+				     .on_refusal = on_refusal,
+				     .find_writer = writer_find};
+	limits->disk.tick.fire = on_tick;
 	if (!limits->values[LIMIT_DISK])
 		return;
 	/* What a kept sandbox holds already is found by the first measurement. */
-	limits->disk_census =
+	limits->disk.census =
 		(struct disk_census){.time_ms = monotonic_ms(), .free_space = quota_free_space(vfs)};
 	schedule(sandbox, room_left(sandbox));
 }
@@ -153,10 +135,10 @@ void disk_meter_start(struct sandbox *sandbox)
 void disk_meter_finish(struct sandbox *sandbox)
 {
 	struct limits *limits = &sandbox->limits;
-	timer_disarm(sandbox->reactor, &limits->disk_tick);
-	if (!limits->values[LIMIT_DISK] || limits->end_reason)
+	timer_disarm(sandbox->reactor, &limits->disk.tick);
+	if (!limits->values[LIMIT_DISK] || limits->end_reason || sandbox->jobs)
 		return;
-	uint64_t elapsed_ms = monotonic_ms() - limits->disk_census.time_ms + MIN_INTERVAL_MS;
+	uint64_t elapsed_ms = monotonic_ms() - limits->disk.census.time_ms + MIN_INTERVAL_MS;
 	if (elapsed_ms >= time_to_fill_ms(sandbox, room_left(sandbox), FASTEST_WRITING_PER_MS))
 		measure(sandbox);
 }

@@ -7,6 +7,7 @@
 #include "emulation/limits/meters.h"
 
 #define MAX_FAILED_MEASUREMENTS 5
+#define MAX_PROC_FILE_BYTES (1 << 20)
 
 static const struct {
 	const char *option, *reason;
@@ -79,6 +80,23 @@ bool meter_has_failed(struct sandbox *sandbox, enum limit limit, int err)
 	return *count;
 }
 
+int meter_read_file(struct sandbox *sandbox, const char *path, struct buffer *text)
+{
+	struct limits *limits = &sandbox_outermost(sandbox)->limits;
+	int err = read_file_at(AT_FDCWD, path, text, MAX_PROC_FILE_BYTES);
+	if (err != -EMFILE || limits->spare_fd <= 0)
+		return err;
+	close(limits->spare_fd);
+	err = read_file_at(AT_FDCWD, path, text, MAX_PROC_FILE_BYTES);
+	limits->spare_fd = fcntl(sandbox->vfs.run_fd, F_DUPFD_CLOEXEC, 0);
+	return err;
+}
+
+uint64_t kilobytes_after(const struct buffer *text, const char *title)
+{
+	return number_after(buffer_text(text), title, 10, 0) * 1024;
+}
+
 static void on_deadline(struct timer *timer)
 {
 	struct sandbox *sandbox = CONTAINER_OF(timer, struct sandbox, limits.deadline);
@@ -117,6 +135,8 @@ void limits_start(struct sandbox *sandbox)
 	cpu_meter_start(sandbox);
 	disk_meter_start(sandbox);
 	memory_meter_start(sandbox);
+	if (sandbox->vfs.quota && !sandbox->family.parent)
+		limits->spare_fd = fcntl(sandbox->vfs.run_fd, F_DUPFD_CLOEXEC, 0);
 }
 
 static int set_kernel_limit(pid_t pid, int resource, uint64_t value)
@@ -141,6 +161,8 @@ int limits_finish(struct sandbox *sandbox, int exit_status)
 	cpu_meter_finish(sandbox);
 	memory_meter_finish(sandbox);
 	disk_meter_finish(sandbox);
+	if (sandbox->limits.spare_fd > 0)
+		close_fd(&sandbox->limits.spare_fd);
 	return sandbox->limits.end_reason ? sandbox->limits.end_status : exit_status;
 }
 

@@ -2,8 +2,9 @@
  * Limits over the whole process tree, with no cgroups.
  *
  * What comes through the supervisor is refused when it would pass a limit: a fork, a copy-up, fallocate,
- * shared anonymous memory. The rest is measured on timers, sooner the less room is left, and ends the
- * sandbox. What its children use counts too. All zero is a sandbox with no limits.
+ * shared anonymous memory. The rest is measured, sooner the less room is left, and ends the sandbox, or in a
+ * long-lived one the command that is to blame. What its children use counts too. All zero is a sandbox with
+ * no limits.
  */
 #pragma once
 
@@ -14,8 +15,10 @@
 
 #define EXIT_TIMEOUT 124
 #define EXIT_LIMIT 137
-/* A mapping of a file traps from this size on. */
-#define LARGE_MAPPING_BYTES (64ULL << 20)
+/* Giving up memory traps from this size on. */
+#define LARGE_RELEASE_BYTES (1ULL << 20)
+/* In the second register of an exit_group that passes: the launch may fail before anyone listens. */
+#define EXIT_BEFORE_LISTENING 0x6c61756e6368ULL
 
 struct job;
 struct process;
@@ -35,6 +38,36 @@ enum limit {
 	LIMIT_COUNT,
 };
 
+struct memory_meter {
+	struct timer tick;
+	uint64_t estimate;     /* not below the truth when last measured */
+	uint64_t buffer_bytes; /* in pipes and sockets; 0 while they cannot matter */
+	uint64_t measured_us, changed_ms;
+	uint64_t busy_until_us; /* when the time that measuring has taken will have been earned */
+	struct memory_rest {
+		uint64_t ends_ms, least_available; /* it ends sooner if the host has less memory than that */
+	} rest;
+
+	/* Only in a long-lived sandbox. */
+	uint64_t shared, anyones; /* when last measured: shared objects, and those that have no known maker */
+	uint64_t forgiven;        /* of those, on top of the limit */
+	bool expects_leftovers;   /* from a command that is being ended */
+};
+
+struct disk_meter {
+	struct timer tick;
+	struct disk_census {
+		uint64_t time_ms, cost_us, free_space;
+		bool is_taken;
+	} census;
+
+	/* See disk_blame.c. */
+	uint64_t mark;
+	uint64_t excess;   /* the least that it has held since it first was over the limit */
+	unsigned passings; /* of the limit or the mark; 0 while it is within the limit */
+	unsigned unexplained;
+};
+
 struct limits {
 	/* Set before limits_start(). */
 	uint64_t values[LIMIT_COUNT]; /* 0 for none */
@@ -50,26 +83,12 @@ struct limits {
 	bool leaves_a_cpu_free;
 	bool stays_on_reserved_cpu; /* the supervisor does, against a crowd of sessions */
 	uint64_t ended_user_ns, ended_system_ns;
-	struct timer deadline, cpu_tick, memory_tick, disk_tick;
-	struct disk_census {
-		uint64_t time_ms, cost_us, free_space;
-		bool is_taken;
-	} disk_census;
-	/* In a sandbox that is over --disk: what it held at its start, or once its commands were dead. */
-	uint64_t disk_excess;
-	bool disk_was_passed;
-	struct page_walk {
-		uint64_t expires_ms, exact, counted, available;
-	} page_walk;
-	struct memory_rest {
-		uint64_t ends_ms, least_available; /* it ends sooner if the host has less memory than that */
-	} memory_rest;
+	struct timer deadline, cpu_tick;
+	struct memory_meter memory;
+	struct disk_meter disk;
 	int spare_fd; /* if above 0; given up for a moment when no other can be had */
 	unsigned failed_measurements[LIMIT_COUNT]; /* in a row */
-	uint64_t memory_estimate;                  /* not below the truth when last measured */
-	uint64_t buffer_bytes;                     /* in pipes and sockets; 0 while they cannot matter */
-	uint64_t most_file_pages; /* in bytes: the most that one process may have had of mapped files */
-	uint64_t host_memory;     /* 0 until someone asks */
+	uint64_t host_memory;                      /* 0 until someone asks */
 	struct shared_mapping *shared_mappings;
 	uint64_t shared_mapping_bytes;
 	size_t rescan_threshold;
@@ -107,7 +126,10 @@ void limits_spare_cpu(const struct process *process, cpu_set_t *cpus);
 void limits_note_birth(const struct task *task);
 /* For the tracer, when a task has stopped on request. */
 void limits_note_stop(struct task *task);
-/* For the tracer, when a process has ended: before it is reaped, and after, with the kernel's high-water
- * mark. */
+/* For the tracer, when a process has ended, before it is reaped. */
 void limits_note_process_end(const struct process *process);
-void limits_note_peak(const struct process *process, const struct rusage *usage);
+/* While the task waits: before it unmaps much, before it exits or runs another program, and before a signal.
+ */
+void limits_note_unmapping(const struct task *task);
+void limits_note_leaving(const struct task *task);
+void limits_note_signal(const struct task *task, int signal);

@@ -1,16 +1,54 @@
 /* The three limits that are measured on timers. limits.c starts and finishes each. */
 #pragma once
 
+#include "base/clock.h"
 #include "emulation/sandbox.h"
+
+struct memory_sum;
+
+static inline uint64_t excess_of(uint64_t bytes, uint64_t over)
+{
+	return bytes - MIN(bytes, over);
+}
+
+static inline uint64_t monotonic_us(void)
+{
+	return monotonic_ns() / 1000;
+}
 
 void cpu_meter_start(struct sandbox *sandbox);
 void cpu_meter_finish(struct sandbox *sandbox);
 void disk_meter_start(struct sandbox *sandbox);
 /* At the start and the end of a job, so that each answers for what it wrote and not for what came before. */
-void disk_meter_check(struct sandbox *sandbox);
+void disk_meter_note_start(struct sandbox *sandbox);
+void disk_meter_note_end(const struct job *job);
 void disk_meter_finish(struct sandbox *sandbox);
 void memory_meter_start(struct sandbox *sandbox);
+/* Measures now. */
+void memory_meter_check(struct sandbox *sandbox);
+void memory_meter_note_start(struct sandbox *sandbox);
 void memory_meter_finish(struct sandbox *sandbox);
+
+/* After each measurement. The ceilings are the limits, but for what a sandbox is excused. */
+void memory_judge_jobs(struct sandbox *sandbox, const struct memory_sum *sum);
+void disk_judge(struct sandbox *sandbox);
+uint64_t memory_ceiling(const struct sandbox *sandbox);
+uint64_t disk_ceiling(const struct sandbox *sandbox);
+
+/* writers.c. A writer is a number by which a sandbox knows a job, or 0. */
+typedef void job_charger(struct job *job, uint64_t bytes);
+uint64_t writer_of(const struct task *task);
+/* Of the call that is being served. */
+uint64_t writer_find(struct vfs *vfs);
+/* The job of `sandbox` that answers for a writer of `member`. May be NULL. */
+struct job *writer_job(const struct sandbox *sandbox, const struct sandbox *member, uint64_t writer);
+/* For each file that counts against that limit, by its size when last measured. */
+void writers_charge(struct sandbox *sandbox, enum limit limit, job_charger *charge);
+
+/* A file of the host's /proc. A guest can make us use up our descriptors, which does not stop this. */
+int meter_read_file(struct sandbox *sandbox, const char *path, struct buffer *text);
+/* In bytes; 0 if there is no such line. */
+uint64_t kilobytes_after(const struct buffer *text, const char *title);
 
 #define METER_RETRY_MS 10
 /* After each measurement, with its error or 0. True if it has to be made again; a few in a row end the
@@ -37,6 +75,7 @@ uint64_t buffers_bytes(struct sandbox *sandbox, uint64_t room);
  * shared_mappings.c: memory from mmap(MAP_SHARED | MAP_ANONYMOUS), which is charged in full until it is gone.
  */
 uint64_t shared_mappings_bytes(const struct sandbox *sandbox);
+void shared_mappings_charge(struct sandbox *sandbox, job_charger *charge);
 void shared_mappings_rescan(struct sandbox *sandbox);
 /* The same, if any is on record. */
 void shared_mappings_prune(struct sandbox *sandbox);

@@ -16,7 +16,7 @@
 #define ZERO_DEVICE makedev(1, 5)
 
 struct shared_mapping {
-	uint64_t inode, size;
+	uint64_t inode, size, writer;
 	bool seen;
 	UT_hash_handle hh;
 };
@@ -24,6 +24,17 @@ struct shared_mapping {
 uint64_t shared_mappings_bytes(const struct sandbox *sandbox)
 {
 	return sandbox->limits.shared_mapping_bytes;
+}
+
+void shared_mappings_charge(struct sandbox *sandbox, job_charger *charge)
+{
+	FOR_EACH_IN_TREE(member, sandbox)
+		for (const struct shared_mapping *each = member->limits.shared_mappings; each;
+		     each = each->hh.next) {
+			struct job *job = writer_job(sandbox, member, each->writer);
+			if (job)
+				charge(job, each->size);
+		}
 }
 
 /*
@@ -37,16 +48,18 @@ static uint64_t largest_under_way(const struct sandbox *sandbox)
 	return largest;
 }
 
-static bool note_mapping(struct sandbox *sandbox, uint64_t inode, uint64_t extent)
+static bool note_mapping(const struct task *task, uint64_t inode, uint64_t extent)
 {
+	struct sandbox *sandbox = task->sandbox;
 	struct limits *limits = &sandbox->limits;
 	struct shared_mapping *mapping;
 	HASH_FIND(hh, limits->shared_mappings, &inode, sizeof(inode), mapping);
 	bool is_new = !mapping;
 	if (is_new) {
 		mapping = NEW(struct shared_mapping);
-		*mapping =
-			(struct shared_mapping){.inode = inode, .size = largest_under_way(sandbox) ?: extent};
+		*mapping = (struct shared_mapping){.inode = inode,
+						   .size = largest_under_way(sandbox) ?: extent,
+						   .writer = writer_of(task)};
 		HASH_ADD(hh, limits->shared_mappings, inode, sizeof(inode), mapping);
 		limits->shared_mapping_bytes += mapping->size;
 	}
@@ -69,7 +82,7 @@ static int scan(const struct task *task)
 		uint64_t start = strtoull(line, &next, 16), end = strtoull(next + 1, &next, 16);
 		uint64_t offset = strtoull(strchrnul(next + 1, ' '), &next, 16);
 		uint64_t inode = strtoull(strchrnul(next + 1, ' '), NULL, 10);
-		found_new |= note_mapping(task->sandbox, inode, offset + end - start);
+		found_new |= note_mapping(task, inode, offset + end - start);
 	}
 	return err && !means_task_is_leaving(err) ? err : found_new;
 }
@@ -131,17 +144,9 @@ struct verdict sys_mmap(struct call *call)
 	struct sandbox *sandbox = sandbox_of(call);
 	const uint64_t size = roundup(MIN(call->args[1], (uint64_t)1 << 56), 4096);
 	const int flags = arg_int(call, 3);
-	if (!sandbox->vfs.quota)
+	if (!sandbox->vfs.quota || !(flags & MAP_SHARED) ||
+	    !((flags & MAP_ANONYMOUS) || maps_zero_device(call)))
 		return reply_continue_at_once();
-	if (!(flags & MAP_SHARED) || !((flags & MAP_ANONYMOUS) || maps_zero_device(call))) {
-		/* A large file can be mapped, touched and gone between two measurements. */
-		struct process *process = call->task->process;
-		if (size >= LARGE_MAPPING_BYTES)
-			process->large_file_bytes = MIN(process->large_file_bytes + size, (uint64_t)1 << 56);
-		sandbox->limits.most_file_pages =
-			MAX(sandbox->limits.most_file_pages, process->large_file_bytes);
-		return reply_continue_at_once();
-	}
 	if (!memory_meter_admit(sandbox, size)) {
 		limit_note_refusal(sandbox, LIMIT_MEMORY);
 		return reply_error(-ENOMEM);

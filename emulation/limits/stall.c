@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "emulation/jobs.h"
+#include "emulation/limits/meters.h"
 
 /* A pause can cut a long write short, as SIGSTOP does, so a step that is quick goes without. */
 #define FIRST_TICK_NS 50000000
@@ -14,7 +15,6 @@
 static struct {
 	struct sandbox *sandbox; /* the outermost */
 	timer_t timer;
-	uint64_t first_bytes;
 	volatile sig_atomic_t has_ticked, has_killed;
 } guard;
 
@@ -44,37 +44,41 @@ static uint64_t private_bytes_of(pid_t tid)
 }
 
 /* A first thread that has exited shows no memory. */
-static uint64_t private_bytes(void)
+static uint64_t private_bytes(const struct process *process)
 {
-	uint64_t total = 0;
-	FOR_EACH_IN_TREE(member, guard.sandbox)
-		FOR_EACH_PROCESS(process, member) {
-			uint64_t bytes = 0;
-			for (const struct task *task = process->threads; task && !bytes;
-			     task = task->next_thread)
-				bytes = private_bytes_of(task->tid);
-			total += bytes;
-		}
-	return total;
+	uint64_t bytes = 0;
+	for (const struct task *task = process->threads; task && !bytes; task = task->next_thread)
+		bytes = private_bytes_of(task->tid);
+	return bytes;
 }
 
 /* Only death ends a call that is filling memory, such as mmap with MAP_POPULATE. */
 static void kill_if_still_growing(void)
 {
 	const uint64_t limit = guard.sandbox->limits.values[LIMIT_MEMORY];
-	if (!limit || guard.has_killed)
+	if (!limit)
 		return;
-	const uint64_t bytes = private_bytes();
-	if (!guard.has_ticked)
-		guard.first_bytes = bytes;
-	guard.has_ticked = true;
-	if (bytes <= guard.first_bytes || bytes - guard.first_bytes <= limit)
-		return;
-	guard.has_killed = true;
+	const struct process *worst = NULL;
+	uint64_t total = 0, most = 0;
 	FOR_EACH_IN_TREE(member, guard.sandbox)
-		FOR_EACH_PROCESS(process, member)
-			if (process->threads && process->pid != guard.sandbox->init_pid)
-				kill(process->pid, SIGKILL);
+		FOR_EACH_PROCESS(process, member) {
+			struct address_space *space = process->address_space;
+			if (!space || space->is_killed_in_stall || process->pid == guard.sandbox->init_pid)
+				continue;
+			const uint64_t bytes = private_bytes(process);
+			space->bytes_before_stall = guard.has_ticked ? space->bytes_before_stall : bytes;
+			const uint64_t growth = excess_of(bytes, space->bytes_before_stall);
+			worst = growth > most ? process : worst;
+			most = MAX(most, growth);
+			total += growth;
+		}
+	guard.has_ticked = true;
+	if (!worst || total <= limit)
+		return;
+	guard.has_killed = worst->address_space->is_killed_in_stall = true;
+	FOR_EACH_PROCESS(process, worst->sandbox)
+		if (process->address_space == worst->address_space)
+			kill(process->pid, SIGKILL);
 }
 
 /* Each tick is set at the end of the last, so that the step goes on however many tasks there are. */
@@ -114,8 +118,10 @@ void stall_guard_end(void)
 		limit_end_sandbox(guard.sandbox, LIMIT_MEMORY);
 	if (!guard.has_killed || !guard.sandbox->jobs)
 		return;
-	struct job *job;
-	DL_FOREACH(guard.sandbox->jobs->all, job)
-		if (job->process_count)
-			limit_end_job(job, LIMIT_MEMORY);
+	FOR_EACH_IN_TREE(member, guard.sandbox)
+		FOR_EACH_PROCESS(process, member) {
+			struct job *job = job_answering_for(process, guard.sandbox);
+			if (job && process->address_space->is_killed_in_stall)
+				limit_end_job(job, LIMIT_MEMORY);
+		}
 }

@@ -5,6 +5,7 @@
 #include "emulation/descriptors.h"
 #include "emulation/handlers.h"
 #include "emulation/limits/meters.h"
+#include "emulation/limits/usage.h"
 #include "emulation/memory.h"
 #include "vfs/quota.h"
 
@@ -28,9 +29,10 @@ struct verdict sys_memfd_create(struct call *call)
 	return reply_fd(call, err ?: reopen_fd(created, O_RDWR), flags & MFD_CLOEXEC);
 }
 
-static int admit_allocation(struct sandbox *sandbox, const struct descriptor *descriptor, uint64_t bytes)
+int limits_admit_growth(struct sandbox *sandbox, const struct vfs_node *node, uint64_t bytes)
 {
-	const struct vfs_node *node = descriptor->file ? descriptor->file->node : NULL;
+	if (!sandbox->vfs.quota)
+		return 0;
 	bool is_memory = !node || node->mount == sandbox->vfs.quota->memory_mount;
 	if (is_memory && !memory_meter_admit(sandbox, bytes)) {
 		limit_note_refusal(sandbox, LIMIT_MEMORY);
@@ -51,6 +53,7 @@ struct verdict sys_fallocate(struct call *call)
 		return reply_continue_at_once();
 	/* Some of the range may be allocated already. */
 	int64_t overlap = MIN(MAX(descriptor.host.st_size - offset, 0), descriptor.host.st_blocks * 512);
-	int err = admit_allocation(sandbox_of(call), &descriptor, length - MIN(overlap, length));
+	int err = limits_admit_growth(sandbox_of(call), descriptor.file ? descriptor.file->node : NULL,
+				      length - MIN(overlap, length));
 	return err ? reply_error(err) : reply_continue_at_once();
 }

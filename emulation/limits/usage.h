@@ -23,8 +23,9 @@ struct memory_view {
 };
 struct memory_view sandbox_memory(struct sandbox *sandbox);
 uint64_t sandbox_memory_total(struct sandbox *sandbox);
-/* Resident, with the pages of mapped files. */
-uint64_t process_peak_memory(const struct process *process);
+/* Before a shared object grows. ENOSPC if it is in memory, where there is no room, or the same for the disk.
+ * `node` is NULL for a memfd. */
+int limits_admit_growth(struct sandbox *sandbox, const struct vfs_node *node, uint64_t bytes);
 
 /* The host's, or its control group's if that is less. */
 uint64_t host_memory_bytes(void);

@@ -70,7 +70,7 @@ static void on_room(struct control_call *call)
 
 static void send_signal(struct job *job, const Trapbox__Signal *signal)
 {
-	if (signal->number < NSIG && (unsigned)signal->target <= JOB_WHOLE_TREE)
+	if (signal->number < NSIG && (unsigned)signal->target <= JOB_LATEST_ROUND)
 		job_signal(job, (int)signal->number, (enum job_target)signal->target);
 }
 
@@ -84,6 +84,7 @@ static void on_request(struct control_call *call, const Trapbox__Request *reques
 	} else {
 		note_time(command);
 		command_send_progress(command);
+		job_begin_round(command->job);
 	}
 }
 

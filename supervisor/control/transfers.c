@@ -1,5 +1,6 @@
 /* The file requests that stream: contents in both directions, and listings. Each moves one piece a turn. */
 #include "base/message.h"
+#include "emulation/limits/usage.h"
 #include "emulation/open.h"
 #include "emulation/proxied/proxied.h"
 #include "supervisor/control/guest_paths.h"
@@ -108,7 +109,7 @@ static void write_contents(struct control_call *call)
 	const struct transfer *transfer = call->data;
 	struct sandbox *sandbox = call->server->sandbox;
 	const ProtobufCBinaryData input = call_input(call);
-	int err = input.len ? quota_admit(&sandbox->vfs, input.len)
+	int err = input.len ? limits_admit_growth(sandbox, transfer->node, input.len)
 				      ?: write_all(transfer->fd, input.data, input.len)
 			    : 0;
 	if (sandbox->proxy)

@@ -46,8 +46,9 @@ static bool traps(const struct syscall_entry *entry)
 /* Those of proxied I/O too, which a child sandbox may ask for. */
 static void list_attempts(struct attempts *attempts)
 {
+	/* The child leaves by exit_group, and no runtime takes over either exit. */
 	for (int number = 0; number < SYSCALL_LIMIT; number++)
-		if (traps(proxied_syscall_entry(number)))
+		if (traps(proxied_syscall_entry(number)) && number != SYS_exit_group && number != SYS_exit)
 			add(attempts, number, 0, NONSENSE);
 	/* What container runtimes are known to pick out by an argument. */
 	add(attempts, SYS_mknod, 1, S_IFCHR);

@@ -153,8 +153,7 @@ static void on_exec(struct tracer *tracer, pid_t pid)
 		task_take_id(task, pid);
 	free(TAKE(task->traced));
 	task->epilogue = NULL;
-	task->process->address_space = ++task->sandbox->last_address_space;
-	task->process->large_file_bytes = 0;
+	process_renew_memory(task->process);
 	free(TAKE(task->diversion));
 	readers_note_exec(task);
 	if (tracer->sandbox->stats)
@@ -180,6 +179,7 @@ static void on_signal(struct tracer *tracer, struct task *task, int signal)
 	}
 	if (signal_present(task, &info))
 		ptrace(PTRACE_SETSIGINFO, task->tid, 0, &info);
+	limits_note_signal(task, signal);
 	if (signal == SIGTSTP)
 		guest_stdio_on_guest_stop(tracer->stdio, task);
 	task_resume(task, task->tid == task->sandbox->init_pid && signal == SIGSTOP ? 0 : signal);
@@ -234,19 +234,12 @@ static void on_exit_of(struct tracer *tracer, pid_t tid, int status)
 static void reap(struct tracer *tracer, pid_t tid)
 {
 	const struct task *task = task_find_in_tree(tracer->sandbox, tid);
-	struct sandbox *sandbox = task ? task->sandbox : NULL;
-	bool ends_process = task && tid == task->process->pid;
 	/* Once it is reaped, its own CPU time can no longer be told from its children's. */
-	if (ends_process)
+	if (task && tid == task->process->pid)
 		limits_note_process_end(task->process);
 	int status;
-	struct rusage usage;
-	if (wait4(tid, &status, __WALL | WNOHANG, &usage) != tid)
-		return;
-	/* Init began as a copy of the supervisor, whose memory is not the guest's. */
-	if (ends_process && tid != sandbox->init_pid)
-		limits_note_peak(task->process, &usage);
-	on_exit_of(tracer, tid, status);
+	if (waitpid(tid, &status, __WALL | WNOHANG) == tid)
+		on_exit_of(tracer, tid, status);
 }
 
 static void on_status(struct tracer *tracer, pid_t tid, int status)

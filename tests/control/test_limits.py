@@ -2,8 +2,6 @@
 
 import errno
 import json
-from contextlib import suppress
-from subprocess import TimeoutExpired
 
 import pytest
 
@@ -19,16 +17,40 @@ HOGS = {
 }
 
 
+def start_server(client, megabytes):
+    server = client.launch(
+        [*PYTHON, f"x = b'x' * ({megabytes} << 20); print(flush=1); print(input())"], stdin=True
+    )
+    client.read_until(server)
+    return server
+
+
+def assert_answers(client, server):
+    client.feed(server, [b"alive\n"])
+    assert client.finish(server).stdout.strip() == b"alive"
+
+
+@pytest.mark.parametrize("held", [20, 55, 90])
 @pytest.mark.parametrize("hog", HOGS)
-def test_memory_ends_the_command_that_holds_most(box, hog):
+def test_memory_ends_the_runaway_and_not_the_server_beside_it(box, hog, held):
     client = serve(box, memory="100M")
-    bystander = client.launch([*PYTHON, "x = b'x' * (20 << 20); print(flush=1); print(input())"], stdin=True)
-    client.read_until(bystander)
+    server = start_server(client, held)
     done = client.run(HOGS[hog], stdin=True, timeout_ms=50_000)
     assert done.outcome == (137, "memory")
     assert done.exit.message == "ended the command: it used too much memory (--memory 100M)"
-    client.feed(bystander, [b"alive\n"])
-    assert client.finish(bystander).stdout.strip() == b"alive"
+    assert_answers(client, server)
+
+
+@pytest.mark.parametrize("hog", HOGS)
+def test_the_runaway_need_not_be_the_newest_command(box, hog):
+    client = serve(box, memory="100M")
+    runaway = client.launch([*PYTHON, f"print(flush=1); input()\n{HOGS[hog][-1]}"], stdin=True)
+    client.read_until(runaway)
+    server = start_server(client, 55)
+    client.output("true")
+    client.send(runaway, input={"data": b"\n"})
+    assert client.finish(runaway).outcome == (137, "memory")
+    assert_answers(client, server)
 
 
 STALL_HOGS = {
@@ -41,6 +63,7 @@ STALL_HOGS = {
 def test_memory_is_limited_while_a_request_keeps_the_server_busy(box, hog):
     client = serve(box, memory="32M")
     client.output("truncate -s 16M $(seq 16)")
+    server = start_server(client, 12)
     megabytes, fill = STALL_HOGS[hog]
     script = f"import mmap, time; print(flush=1); input(); {fill.format(megabytes)}; input()"
     call = client.launch([*PYTHON, script], stdin=True)
@@ -51,6 +74,7 @@ def test_memory_is_limited_while_a_request_keeps_the_server_busy(box, hog):
     done = client.finish(call)
     assert done.outcome == (137, "memory")
     assert done.exit.usage.peak_memory_bytes < megabytes << 20
+    assert_answers(client, server)
 
 
 @pytest.mark.parametrize("trap", ["notify", "ptrace"])
@@ -67,16 +91,27 @@ def test_a_long_request_leaves_waiting_commands_as_they_were(box, trap):
     assert [client.finish(call).stdout for call in calls] == [b"reading\n", b"parked\n", b"busy\n"]
 
 
-def test_memory_that_no_process_holds_ends_the_sandbox(box):
-    # A command that is ended just at the limit takes its own pages along, and leaves the rest under it.
-    for _ in range(20):
-        client = serve(box, memory="20M")
-        client.launch("head -c 100M /dev/zero >/dev/shm/f")
-        with suppress(TimeoutExpired):
-            client.process.wait(timeout=2)
-            break
-    assert client.process.poll() == 137
-    assert client.receive(0).ended.reason == "memory"
+def test_shared_memory_that_a_command_has_left_can_be_removed(box):
+    client = serve(box, memory="40M")
+    server = start_server(client, 10)
+    client.write("work", b"precious")
+    for _ in range(2):
+        assert client.run("head -c 100M /dev/zero >/dev/shm/f; exec sleep 600").outcome == (137, "memory")
+        assert b"No space left" in client.run("echo more >>/dev/shm/f").stderr
+        assert client.output("rm /dev/shm/f; echo >/dev/shm/g; cat work") == "precious"
+    assert_answers(client, server)
+    assert client.run([*PYTHON, "b'x' * (42 << 20)"]).outcome == (137, "memory")
+
+
+def test_a_client_cannot_write_past_the_memory_limit(box):
+    client = serve(box, memory="4M")
+    more = {"path": b"/dev/shm/f", "append": True, "input": {"data": bytes(900_000), "end": True}}
+    for _ in range(4):
+        client.call(write_file=more)
+    with pytest.raises(Failure) as failure:
+        client.call(write_file=more)
+    assert failure.value.number == errno.ENOSPC
+    assert client.output("rm -f /dev/shm/f; echo fine") == "fine\n"
 
 
 def test_output_counts_for_each_command(box):
@@ -93,20 +128,53 @@ def test_output_counts_for_each_command(box):
 FILL_DISK = "head -c 100M /dev/zero >>/tmp/large; exec sleep 600"
 
 
-def test_the_disk_limit_ends_the_commands_and_leaves_the_files_to_be_cleared(box):
+LOGGER = "echo; while read line; do echo $line >>/tmp/log; echo $line; done"
+WRITERS = {
+    "one file": FILL_DISK,
+    "after its first process": "head -c 100M /dev/zero >/tmp/large & wait; exec sleep 600",
+    "no name": "exec >/tmp/large; rm /tmp/large; head -c 100M /dev/zero; exec sleep 600",
+    "written through": "head -c 100M /dev/zero >/through/large; exec sleep 600",
+    "empty folders": "mkdir /tmp/large; cd /tmp/large; seq 20000 | xargs mkdir; exec sleep 600",
+    "in a child": "trapbox run -- sh -c 'head -c 3M /dev/zero >/tmp/f; sleep 600' & " * 2 + "wait",
+}
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_the_disk_limit_ends_the_writer_and_leaves_the_rest(box, writer):
+    client = serve(box, disk="4M", rw=[f"{box.folder('through')}:/through"])
+    client.write("work", b"precious")
+    logger = client.launch(LOGGER, stdin=True)
+    client.read_until(logger)
+    for _ in range(2):
+        call = client.launch(WRITERS[writer], timeout_ms=50_000)
+        client.send(logger, input={"data": b"line\n"})
+        assert client.finish(call).outcome == (137, "disk")
+        assert client.output("rm -rf /tmp/large /through/large; cat work") == "precious"
+        assert client.call(status={}).disk_bytes < 2 << 20
+    client.feed(logger, [])
+    assert (client.finish(logger).outcome, client.read("/tmp/log")) == ((0, "exited"), b"line\nline\n")
+
+
+def test_writers_over_the_disk_limit_fail_and_get_no_further_and_further(box):
     client = serve(box, disk="10M")
     client.write("work", b"precious")
-    for _ in range(2):
-        assert client.run(FILL_DISK).outcome == (137, "disk")
-        assert client.output("rm /tmp/large; cat work") == "precious"
-        assert client.call(status={}).disk_bytes < 1 << 20
-
-
-def test_growing_further_past_the_disk_limit_ends_the_sandbox(box):
-    client = serve(box, disk="10M")
     assert client.run(FILL_DISK).outcome == (137, "disk")
-    client.launch(FILL_DISK)
-    assert client.receive(0).ended.reason == "disk"
+    assert client.output("cat <<end\nsmall\nend") == "small\n"
+    assert client.run("head -c 2M /dev/zero >/tmp/second").outcome == (137, "disk")
+    assert b"No space left" in client.run("echo >/tmp/third").stderr
+    append = "head -c 2M /dev/zero >>/tmp/large"
+    assert [b"No space left" in client.run(append).stderr for _ in range(12)][-2:] == [True, True]
+    assert client.output("rm /tmp/large; echo >/tmp/third; cat work") == "precious"
+
+
+def test_a_writer_is_found_though_another_command_opened_its_file_later(box):
+    client = serve(box, disk="4M")
+    slowly = "for i in $(seq 100); do head -c 1M /dev/zero; sleep 0.01; done"
+    writer = client.launch(f"exec 3>>/tmp/large; echo; read go; {slowly} >&3", stdin=True)
+    client.read_until(writer)
+    client.output("echo >>/tmp/large")
+    client.feed(writer, [b"\n"])
+    assert client.finish(writer).outcome == (137, "disk")
 
 
 def test_commands_share_the_limit_on_processes(box):

@@ -21,6 +21,11 @@ struct xattr {
 	struct xattr *next;
 };
 
+/* For the quota: who was the last to open a file for writing, and what it held then. Never recorded. */
+struct writing {
+	uint64_t writer, bytes_before;
+};
+
 struct inode {
 	uint64_t id;
 	struct stat attr; /* a mode of 0 while records only refer to it */
@@ -47,6 +52,7 @@ struct inode {
 	bool is_recorded, is_changed;
 
 	size_t charge;
+	struct writing writing;
 	struct inode *next_changed;
 	struct inode *previous_written, *next_written;
 	UT_hash_handle hh;
