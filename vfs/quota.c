@@ -2,6 +2,7 @@
 
 #include <sys/resource.h>
 
+#include "vfs/fd_holders.h"
 #include "vfs/fs/parent/parent.h"
 #include "vfs/store/body.h"
 #include "vfs/watch.h"
@@ -13,7 +14,8 @@
 struct tracked_file {
 	struct file_id id;
 	struct vfs_node *node; /* referenced; NULL for a memfd */
-	int fd;                /* only while it is among the nameless */
+	int fd;                /* one of these two, only while it is among the nameless */
+	struct held_fd held;
 	bool is_memory;
 	uint64_t baseline, least, charge;
 	struct writing writing; /* in terms of `charge` */
@@ -59,11 +61,18 @@ static struct tracked_file *track(struct quota *quota, struct file_id id, struct
 	return file;
 }
 
+static bool is_kept_open(const struct tracked_file *file)
+{
+	return file->fd >= 0 || file->held.holder;
+}
+
 static void let_go(struct quota *quota, struct tracked_file *file)
 {
-	if (file->fd < 0)
+	if (!is_kept_open(file))
 		return;
+	quota->own_descriptors -= file->fd >= 0;
 	close_fd(&file->fd);
+	held_fd_drop(&file->held);
 	DL_DELETE(quota->nameless, file);
 	quota->nameless_count--;
 }
@@ -80,6 +89,8 @@ void quota_destroy(struct vfs *vfs)
 {
 	while (vfs->quota && vfs->quota->files)
 		forget(vfs->quota, vfs->quota->files);
+	if (vfs->quota)
+		fd_holders_destroy(&vfs->quota->holders);
 	free(TAKE(vfs->quota));
 }
 
@@ -101,11 +112,32 @@ static void set_charge(struct tracked_file *file, const struct stat *st)
 	file->charge = MAX(bytes_of(st) - MIN(bytes_of(st), file->baseline), file->least);
 }
 
+/* Gives `*in_use` and `*st`. */
+static int look_at_nameless(const struct tracked_file *file, bool *in_use, struct stat *st)
+{
+	const bool mutes = file->held.holder && file->node;
+	if (mutes)
+		watch_mute(file->node);
+	int opened = file->held.holder ? held_fd_open(file->held, O_RDONLY | O_NONBLOCK) : -1;
+	if (opened == -EACCES)
+		opened = held_fd_open(file->held, O_PATH);
+	const int fd = file->held.holder ? opened : file->fd;
+	const int err = fd < 0 ? fd : or_errno(fstat(fd, st));
+	*in_use = err || is_in_use(fd, file->node, 1);
+	close_fd(&opened);
+	if (mutes)
+		watch_unmute(file->node);
+	return err;
+}
+
 static void measure_nameless(struct quota *quota, struct tracked_file *file)
 {
-	bool in_use = is_in_use(file->fd, file->node, 1);
-	struct stat st = {0};
-	fstat(file->fd, &st);
+	bool in_use;
+	struct stat st;
+	if (look_at_nameless(file, &in_use, &st)) {
+		quota->lacked_descriptors = true;
+		return;
+	}
 	set_charge(file, &st);
 	/* While it has a name in the store, it is measured there. */
 	if (st.st_nlink && !writes_through(file->node))
@@ -131,7 +163,7 @@ static void share_description(const struct vfs *vfs, struct tracked_file *file)
 		const struct tracked_file *same = around ? find(around, file->id) : NULL;
 		theirs = same && same->fd >= 0 ? same->fd : theirs;
 	}
-	int copy = theirs < 0 ? -1 : fcntl(theirs, F_DUPFD_CLOEXEC, 0);
+	int copy = theirs < 0 || file->fd < 0 ? -1 : fcntl(theirs, F_DUPFD_CLOEXEC, 0);
 	if (copy < 0)
 		return;
 	close(file->fd);
@@ -151,16 +183,28 @@ void quota_prune(struct vfs *vfs)
 	quota->prune_threshold = 2 * quota->nameless_count;
 }
 
-/* Each takes one of the supervisor's descriptors, and half of those must be left for other work. */
+static size_t descriptor_limit(void)
+{
+	struct rlimit descriptors = {0};
+	getrlimit(RLIMIT_NOFILE, &descriptors);
+	return descriptors.rlim_cur;
+}
+
 static bool has_room_for_nameless(struct vfs *vfs)
 {
 	const struct quota *quota = vfs->quota;
-	struct rlimit descriptors;
-	if (quota->nameless_count < MIN_NAMELESS_BEFORE_PRUNING || getrlimit(RLIMIT_NOFILE, &descriptors))
+	if (quota->nameless_count < MIN_NAMELESS_BEFORE_PRUNING)
 		return true;
-	if (quota->nameless_count >= MIN(quota->prune_threshold, descriptors.rlim_cur / 2))
+	const size_t most = fd_holders_capacity(descriptor_limit());
+	if (quota->nameless_count >= MIN(quota->prune_threshold, most))
 		quota_prune(vfs);
-	return quota->nameless_count < descriptors.rlim_cur / 2;
+	return quota->nameless_count < most;
+}
+
+/* Most of the supervisor's descriptors must be left for other work. */
+static bool has_own_descriptor_to_spare(const struct quota *quota)
+{
+	return quota->own_descriptors < descriptor_limit() / 4;
 }
 
 /* Takes over `fd`, which may be a negative errno. */
@@ -172,14 +216,17 @@ static int keep_open(struct vfs *vfs, int fd, struct vfs_node *node)
 	if (fd < 0 || fstat(fd, &st))
 		return -ENFILE;
 	struct tracked_file *file = track(quota, file_id_of(&st), node, 0);
-	if (file && !node && file->fd < 0)
+	if (!file || is_kept_open(file))
+		return file ? 0 : -ENFILE;
+	if (!node)
 		file->writing.writer = quota->find_writer(vfs);
-	if (file && file->fd < 0) {
+	if (has_own_descriptor_to_spare(quota) || fd_holders_add(&quota->holders, fd, &file->held)) {
 		file->fd = take_fd(&owned);
-		DL_APPEND(quota->nameless, file);
-		quota->nameless_count++;
+		quota->own_descriptors++;
 	}
-	return file ? 0 : -ENFILE;
+	DL_APPEND(quota->nameless, file);
+	quota->nameless_count++;
+	return 0;
 }
 
 static int adopt(struct vfs *vfs, int fd, struct vfs_node *node)
@@ -293,7 +340,7 @@ static int open_if_in_use(struct vfs_node *node, int *handle)
 		opened.fd = node->mount->lower->open_to_measure(node);
 	int err = opened.fd >= 0 || open_err == -EIO ? 0 : writes_through(node) ? opened.fd : -ENFILE;
 	if (opened.fd >= 0 && is_in_use(opened.fd, node, writes_through(node))) {
-		err = has_room_for_nameless(node->mount->vfs) ? 0 : -EBUSY;
+		err = has_room_for_nameless(node->mount->vfs) ? 0 : -ENFILE;
 		*handle = take_fd(&opened.fd);
 	}
 	close_fd(&opened.fd);
@@ -387,6 +434,7 @@ static uint64_t measure_children(const struct vfs *vfs)
 		struct vfs *child = loan->child;
 		quota_prune(child);
 		total += measure_stores(child, COUNTS_UNLENT) + measure_children(child);
+		total += child->quota ? child->quota->draft_bytes : 0;
 		const struct tracked_file *file;
 		DL_FOREACH(child->quota ? child->quota->nameless : NULL, file) {
 			const struct store *store = file->node ? file->node->mount->store : NULL;
@@ -401,12 +449,12 @@ uint64_t quota_measure_disk(struct vfs *vfs)
 	struct quota *quota = vfs->quota;
 	if (!quota)
 		return 0;
-	quota_prune(vfs);
 	quota->lacked_descriptors = false;
-	uint64_t total = quota_measure_stores(vfs) + measure_children(vfs);
+	quota_prune(vfs);
+	uint64_t total = quota_measure_stores(vfs) + measure_children(vfs) + quota->draft_bytes;
 	for (struct tracked_file *file = quota->files; file; file = file->hh.next) {
 		struct stat st;
-		if (file->fd < 0 && !file->node->detached) {
+		if (!is_kept_open(file) && !file->node->detached) {
 			lower_mark_stale(file->node);
 			/* A file that cannot be looked at again keeps its old attributes, with no error. */
 			errno = 0;
@@ -527,6 +575,51 @@ int quota_admit(struct vfs *vfs, uint64_t bytes)
 	int err = vfs->lender ? quota_admit(vfs->lender->vfs, bytes) : 0;
 	quota->disk_used += err ? 0 : bytes;
 	return err;
+}
+
+uint64_t quota_bytes_of(struct vfs_node *node)
+{
+	struct stat st;
+	if (!is_measured(node) || vfs_stat(node, &st))
+		return 0;
+	if (!writes_through(node))
+		return node_record(node) ? last_stored_bytes(node_record(node)) : 0;
+	return bytes_of(&st);
+}
+
+static uint64_t draft_charge(const struct quota_draft *draft)
+{
+	return draft->bytes - MIN(draft->bytes, draft->free_bytes);
+}
+
+void quota_draft_begin(struct vfs_node *node, struct quota_draft *draft)
+{
+	struct quota *quota = node->mount->vfs->quota;
+	if (!quota || quota->has_free_draft)
+		return;
+	draft->free_bytes = MIN(quota_bytes_of(node), quota->disk_limit);
+	quota->has_free_draft = draft->free_bytes;
+}
+
+int quota_draft_grow(struct vfs *vfs, struct quota_draft *draft, uint64_t bytes)
+{
+	const struct quota_draft grown = {draft->bytes + bytes, draft->free_bytes};
+	const uint64_t more = draft_charge(&grown) - draft_charge(draft);
+	int err = more ? quota_admit(vfs, more) : 0;
+	if (!err && vfs->quota) {
+		vfs->quota->draft_bytes += more;
+		*draft = grown;
+	}
+	return err;
+}
+
+void quota_draft_end(struct vfs *vfs, struct quota_draft *draft)
+{
+	if (!vfs->quota)
+		return;
+	vfs->quota->draft_bytes -= draft_charge(draft);
+	vfs->quota->has_free_draft &= !draft->free_bytes;
+	*draft = (struct quota_draft){0};
 }
 
 void quota_note_restored(struct vfs *vfs, uint64_t bytes)

@@ -27,9 +27,14 @@ struct quota {
 	/* Each gives ENOSPC; the last for both, but only in `memory_mount`. */
 	bool refuses_new_files, refuses_writers, memory_is_full;
 
+	uint64_t draft_bytes;
+	bool has_free_draft;
+
 	struct tracked_file *files;
 	struct tracked_file *nameless;
 	size_t nameless_count, prune_threshold;
+	size_t own_descriptors; /* of those; the rest are with `holders` */
+	struct fd_holder *holders;
 };
 
 void quota_destroy(struct vfs *vfs);
@@ -56,6 +61,18 @@ uint64_t quota_free_space(struct vfs *vfs);
 void quota_prune(struct vfs *vfs);
 /* Before the supervisor or one call takes this much of the disk at once. ENOSPC if it does not fit. */
 int quota_admit(struct vfs *vfs, uint64_t bytes);
+/* How much of the limits would be free again if the file were emptied. */
+uint64_t quota_bytes_of(struct vfs_node *node);
+
+/* New contents that wait outside the VFS. For one draft at a time, as much is free as the file has now. */
+struct quota_draft {
+	uint64_t bytes, free_bytes;
+};
+void quota_draft_begin(struct vfs_node *node, struct quota_draft *draft);
+int quota_draft_grow(struct vfs *vfs, struct quota_draft *draft, uint64_t bytes);
+/* Harmless for one that is all zero, as it is afterwards. */
+void quota_draft_end(struct vfs *vfs, struct quota_draft *draft);
+
 /* Counts a memfd as memory. `fd` stays the caller's. ENFILE if there are too many nameless files. */
 int quota_adopt_memory(struct vfs *vfs, int fd);
 

@@ -15,6 +15,7 @@
 static struct {
 	struct sandbox *sandbox; /* the outermost */
 	timer_t timer;
+	unsigned depth;
 	volatile sig_atomic_t has_ticked, has_killed;
 } guard;
 
@@ -98,6 +99,10 @@ static void on_tick(int signal UNUSED)
 
 int stall_guard_begin(struct sandbox *sandbox)
 {
+	if (guard.depth) {
+		guard.depth++;
+		return 0;
+	}
 	guard.sandbox = sandbox_outermost(sandbox);
 	guard.has_ticked = guard.has_killed = false;
 	struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGRTMIN};
@@ -107,11 +112,14 @@ int stall_guard_begin(struct sandbox *sandbox)
 	int err = tick_after(FIRST_TICK_NS);
 	if (err)
 		timer_delete(guard.timer);
+	guard.depth = !err;
 	return err;
 }
 
 void stall_guard_end(void)
 {
+	if (--guard.depth)
+		return;
 	(void)signal(SIGRTMIN, SIG_IGN);
 	timer_delete(guard.timer);
 	if (guard.has_killed && !guard.sandbox->jobs)

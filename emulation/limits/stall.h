@@ -6,6 +6,7 @@
 
 #include "emulation/sandbox.h"
 
-/* One step at a time, which must neither add nor end a task. A signal handler reads the tasks meanwhile. */
+/* A step must neither add nor end a task, and may be part of another. A signal handler reads the tasks
+ * meanwhile. */
 int stall_guard_begin(struct sandbox *sandbox);
 void stall_guard_end(void);

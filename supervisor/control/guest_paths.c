@@ -28,6 +28,22 @@ int guest_path_report(const struct guest_path *path, int err)
 	return err ? report_errno(err, "%s", path->text) : 0;
 }
 
+void guest_path_fail(struct control_call *call, const char *path, int err)
+{
+	AUTO_BUFFER struct buffer message = {0};
+	buffer_add_escaped(&message, path);
+	buffer_printf(&message, ": %s", strerror(-err));
+	call_fail(call, ERROR_KIND(FAILED), err, message.data);
+}
+
+/* Anything else could make us wait, or have effects of its own. */
+int guest_path_may_open(const struct guest_path *path, struct vfs_node *node, int flags)
+{
+	if (vfs_type(node) != S_IFREG && !vfs_is_dir(node))
+		return report_error("%s: not a regular file", path->text);
+	return guest_path_report(path, vfs_is_dir(node) ? -EISDIR : vfs_may_open(node, &path->user, flags));
+}
+
 static int make_if_missing(struct guest_path *path, const char *folder)
 {
 	struct vfs_parent parent;

@@ -19,6 +19,10 @@ struct vfs_user guest_user(const struct sandbox *sandbox);
 int guest_path_begin(struct guest_path *path, struct control_server *server, ProtobufCBinaryData given);
 /* Reports `err` with the path, unless it is 0. */
 int guest_path_report(const struct guest_path *path, int err);
+/* The same after the handler has returned. Ends the call. */
+void guest_path_fail(struct control_call *call, const char *path, int err);
+/* Only a regular file. Reports what fails. */
+int guest_path_may_open(const struct guest_path *path, struct vfs_node *node, int flags);
 /* As mkdir -p, for the folders above the last name. */
 int guest_path_make_parents(struct guest_path *path);
 /* `info` then points to `node`'s name and to `link_target`. */

@@ -1,11 +1,7 @@
-/* The file requests that stream: contents in both directions, and listings. Each moves one piece a turn. */
-#include "base/message.h"
-#include "emulation/limits/usage.h"
-#include "emulation/open.h"
+/* The file requests that stream to the client: contents and listings. Each moves one piece a turn. */
 #include "emulation/proxied/proxied.h"
 #include "supervisor/control/guest_paths.h"
 #include "supervisor/control/handlers.h"
-#include "vfs/quota.h"
 
 /* With the longest names and targets, these still fit in a frame. */
 #define ENTRIES_PER_LISTING 128
@@ -36,24 +32,6 @@ static struct transfer *begin(struct control_call *call, const struct call_kind 
 	return transfer;
 }
 
-static void fail(struct control_call *call, int err)
-{
-	const struct transfer *transfer = call->data;
-	AUTO_BUFFER struct buffer message = {0};
-	buffer_add_escaped(&message, transfer->path);
-	buffer_printf(&message, ": %s", strerror(-err));
-	call_fail(call, ERROR_KIND(FAILED), err, message.data);
-}
-
-/* Anything but a regular file could make us wait, or have effects of its own. */
-static int open_regular(struct guest_path *path, struct vfs_node *node, int flags, struct vfs_opened *opened)
-{
-	if (vfs_type(node) != S_IFREG && !vfs_is_dir(node))
-		return report_error("%s: not a regular file", path->text);
-	int err = vfs_is_dir(node) ? -EISDIR : vfs_may_open(node, &path->user, flags);
-	return guest_path_report(path, err ?: vfs_open(node, flags, opened));
-}
-
 static void send_contents(struct control_call *call)
 {
 	struct transfer *transfer = call->data;
@@ -61,7 +39,7 @@ static void send_contents(struct control_call *call)
 	size_t size = MIN(call_room(call), transfer->end - transfer->offset);
 	int count = size ? or_errno(pread(transfer->fd, chunk, size, (off_t)transfer->offset)) : 0;
 	if (count < 0) {
-		fail(call, count);
+		guest_path_fail(call, transfer->path, count);
 		return;
 	}
 	transfer->offset += count;
@@ -87,7 +65,7 @@ int handle_read_file(struct control_call *call, const Trapbox__Request *request)
 	err = err
 		      ?: guest_path_report(&path, vfs_walk(&path.walk, path.text, true, &node)
 							  ?: describe_node(node, &path.user, &info, target));
-	err = err ?: open_regular(&path, node, O_RDONLY, &opened);
+	err = err ?: guest_path_may_open(&path, node, O_RDONLY) ?: guest_path_report(&path, vfs_open(node, O_RDONLY, &opened));
 	if (err)
 		return err;
 	struct transfer *transfer = begin(call, &kind, &path, node, opened.fd);
@@ -101,59 +79,6 @@ int handle_read_file(struct control_call *call, const Trapbox__Request *request)
 	call_set_window(call, asked->window);
 	call_send(call, RESPONSE(FILE, file, &info));
 	send_contents(call);
-	return 0;
-}
-
-static void write_contents(struct control_call *call)
-{
-	const struct transfer *transfer = call->data;
-	struct sandbox *sandbox = call->server->sandbox;
-	const ProtobufCBinaryData input = call_input(call);
-	int err = input.len ? limits_admit_growth(sandbox, transfer->node, input.len)
-				      ?: write_all(transfer->fd, input.data, input.len)
-			    : 0;
-	if (sandbox->proxy)
-		proxy_note_truncation(sandbox);
-	call_use_input(call, input.len);
-	if (err)
-		fail(call, err);
-	else if (call->input_has_ended)
-		call_done(call);
-}
-
-static int open_to_write(struct sandbox *sandbox, struct guest_path *path, const Trapbox__WriteFile *asked,
-			 struct vfs_node **node, struct vfs_opened *opened)
-{
-	const int flags = O_WRONLY | (asked->append ? O_APPEND : 0);
-	struct vfs_parent parent;
-	int err = asked->parents ? guest_path_make_parents(path) : 0;
-	err = err ?: vfs_walk_to_create(&path->walk, path->text, true, &parent, node);
-	if (err)
-		return guest_path_report(path, err);
-	if (*node && vfs_type(*node) == S_IFREG && program_is_running(sandbox, *node))
-		return guest_path_report(path, -ETXTBSY);
-	if (*node)
-		return open_regular(path, *node, asked->append ? flags : flags | O_TRUNC, opened);
-	const struct vfs_new file = {.mode = S_IFREG | ((asked->mode ?: 0644) & ALLPERMS),
-				     .open_flags = flags};
-	return guest_path_report(path, vfs_create(&parent, &path->user, file, node, opened));
-}
-
-int handle_write_file(struct control_call *call, const Trapbox__Request *request)
-{
-	static const struct call_kind kind = {.on_input = write_contents, .release = release};
-	const Trapbox__WriteFile *asked = request->write_file;
-	struct guest_path path;
-	struct vfs_node *node = NULL;
-	struct vfs_opened opened = {.fd = -1};
-	int err = guest_path_begin(&path, call->server, asked->path)
-			  ?: open_to_write(call->server->sandbox, &path, asked, &node, &opened);
-	if (err)
-		return err;
-	begin(call, &kind, &path, node, opened.fd);
-	call->takes_input = true;
-	if (asked->input)
-		call_add_input(call, asked->input);
 	return 0;
 }
 

@@ -15,6 +15,7 @@ import pytest
 from cli.checks import PYTHON, errno_of, output_of, own_lines, path_with, plant, shell
 from support import Box, Compiler
 from support.box import Argument, Result
+from support.hosts import CONTAINER_USER
 
 MIB = 1 << 20
 Hog = Callable[..., Result]
@@ -249,6 +250,49 @@ print("done")
 
 def test_a_deleted_file_is_free_again_after_it_went_through_a_socket(box: Box) -> None:
     assert output_of(box.run("--disk", "12M", "--", PYTHON, "-c", PASS_AND_DELETE)) == "done\n"
+
+
+# Each of three processes has 600 open. Those that the last one fills and closes are free again; the last is not.
+MANY_NAMELESS = """
+import os, sys, time
+
+def unlinked(number):
+    fd = os.open(name := f"{os.getpid()}-{number}", os.O_RDWR | os.O_CREAT)
+    os.unlink(name)
+    return fd
+makers = {
+    "unlinked": unlinked,
+    "tmpfile": lambda _: os.open(".", os.O_RDWR | os.O_TMPFILE),
+    "memfd": lambda _: os.memfd_create(""),
+}
+for level in range(3):
+    os.closerange(3, 1000)
+    files = [makers[sys.argv[1]](number) for number in range(600)]
+    if level < 2 and os.fork():
+        sys.exit(os.wait()[1] != 0)
+for fd in files[-4:]:
+    os.write(fd, bytes(15 << 20))
+    os.close(fd)
+print("opened", flush=True)
+os.write(files[-5], bytes(100 << 20))
+time.sleep(20)
+"""
+
+
+def few_descriptors() -> None:
+    outer_limits()
+    resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
+
+
+@pytest.mark.parametrize(
+    ("kind", "mount"), [("unlinked", "--cow"), ("unlinked", "--rw"), ("tmpfile", "--cow"), ("memfd", "--cow")]
+)
+def test_more_nameless_files_than_the_supervisor_has_descriptors(make_box, kind: str, mount: str) -> None:
+    box, option = make_box(CONTAINER_USER), "--memory=80M" if kind == "memfd" else "--disk=40M"
+    script = [PYTHON, "-ISc", MANY_NAMELESS, kind]
+    result = box.run(mount, box.work, option, "--", *script, preexec_fn=few_descriptors)
+    assert result.stdout == "opened\n", result.stderr
+    assert_ended_by(result, option.replace("=", " "))
 
 
 def test_only_growth_counts_in_a_write_through_mount(box: Box) -> None:
