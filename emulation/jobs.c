@@ -118,6 +118,7 @@ static bool is_target(const struct process *process, const struct job *job, enum
 void job_begin_round(struct job *job)
 {
 	job->round++;
+	job->round_ends_with_first = false;
 }
 
 void job_signal(struct job *job, int signal, enum job_target target)
@@ -203,6 +204,8 @@ void job_note_process_end(struct job *job, pid_t pid, int wait_status)
 		job->wait_status = wait_status;
 		job_order_free(&job->order);
 	}
+	if (is_first && job->round_ends_with_first)
+		job_signal(job, SIGKILL, JOB_LATEST_ROUND);
 	if (is_first || !job->process_count)
 		disk_meter_note_end(job);
 	if (!job->process_count && job->end_reason)

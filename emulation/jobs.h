@@ -46,7 +46,8 @@ struct job {
 	uint64_t ended_cpu_ns;
 	struct job_memory memory;
 	struct job_disk disk;
-	uint64_t round; /* see JOB_LATEST_ROUND */
+	uint64_t round;             /* see JOB_LATEST_ROUND */
+	bool round_ends_with_first; /* until the next one begins */
 	struct job *prev, *next;
 };
 

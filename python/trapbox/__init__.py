@@ -10,20 +10,37 @@ with Sandbox(memory="512M") as box:
 from .commands import AsyncProcess, Process
 from .errors import ApplyRefused, SandboxEnded, StartError, TooLarge, TrapboxError
 from .pool import AsyncPool, Pool
-from .results import Change, CommandResult, Denial, Execution, ExecutionError, FileInfo, Status, Usage
+from .results import (
+    Applied,
+    Change,
+    Changes,
+    CommandResult,
+    Denial,
+    Execution,
+    ExecutionError,
+    FileInfo,
+    NotListed,
+    Patch,
+    Status,
+    Usage,
+)
 from .sandbox import AsyncSandbox, Sandbox
 
 __all__ = [
+    "Applied",
     "ApplyRefused",
     "AsyncPool",
     "AsyncProcess",
     "AsyncSandbox",
     "Change",
+    "Changes",
     "CommandResult",
     "Denial",
     "Execution",
     "ExecutionError",
     "FileInfo",
+    "NotListed",
+    "Patch",
     "Pool",
     "Process",
     "Sandbox",

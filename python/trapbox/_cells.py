@@ -65,6 +65,10 @@ class Reply:
         return text, ExecutionError(name[:MAX_NAME], value or "", traceback or "")
 
 
+def is_shortened(text: str | None) -> bool:
+    return text is not None and len(text) == MAX_TEXT and text.endswith("...")
+
+
 def _parse_strings(data: bytes, count: int) -> list[str | None]:
     """Parse one JSON string or null a line. Other JSON could cost far more memory than its size."""
     lines = data.split(b"\n", count)

@@ -33,6 +33,7 @@ with OwnImports():
     import linecache
     import os
     import signal
+    import site
     from contextlib import suppress
     from importlib.machinery import ModuleSpec, PathFinder
     from types import CodeType, ModuleType, TracebackType
@@ -89,36 +90,192 @@ def flush_output() -> None:
 
 
 class Figures:
-    """Sends matplotlib's figures. As an import hook, it makes `pyplot.show()` do so too."""
+    """Sends matplotlib's figures. As an import hook, it makes `pyplot.show()` and `Figure.show()` do so too."""
 
     def __init__(self, replies: Replies) -> None:
         self._replies = replies
 
-    def show(self, *_: object, **__: object) -> None:
+    def show(self, figure: Any) -> None:
+        png = io.BytesIO()
+        try:
+            figure.savefig(png, format="png", bbox_inches="tight")
+        finally:
+            if pyplot := sys.modules.get("matplotlib.pyplot"):
+                pyplot.close(figure)
+        self._replies.send_image(png.getvalue())
+
+    def show_open(self) -> None:
         pyplot = sys.modules.get("matplotlib.pyplot")
         if pyplot is None:
             return
         try:
             for number in pyplot.get_fignums():
-                png = io.BytesIO()
-                pyplot.figure(number).savefig(png, format="png", bbox_inches="tight")
-                self._replies.send_image(png.getvalue())
+                self.show(pyplot.figure(number))
         finally:
             pyplot.close("all")
 
+    def show_value(self, value: object) -> None:
+        """An open figure is left for the end of the cell, to keep its place among the others."""
+        figure_type = getattr(sys.modules.get("matplotlib.figure"), "Figure", ())
+        figure: Any = value
+        if not isinstance(value, figure_type):
+            if png := png_of(value):
+                self._replies.send_image(png)
+        elif not self._is_open(figure):
+            self.show(figure)
+
+    def _is_open(self, figure: Any) -> bool:
+        helpers = sys.modules.get("matplotlib._pylab_helpers")
+        managers = helpers.Gcf.get_all_fig_managers() if helpers else ()
+        return any(manager.canvas.figure is figure for manager in managers)
+
     def find_spec(self, name: str, path: Any, target: object = None) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path) if name == "matplotlib.pyplot" else None
+        spec = (
+            PathFinder.find_spec(name, path) if name in ("matplotlib.pyplot", "matplotlib.figure") else None
+        )
         if spec is None:
             return None
         loader: Any = spec.loader
         execute = loader.exec_module
 
-        def execute_and_hook(pyplot: Any) -> None:
-            execute(pyplot)
-            pyplot.show = lambda *_, **__: self.show()  # not a method: pyplot sets attributes on it
+        def execute_and_hook(module: Any) -> None:
+            execute(module)
+            if name == "matplotlib.figure":
+                module.Figure.show = lambda figure, *_, **__: self.show(figure)
+            else:
+                module.show = lambda *_, **__: self.show_open()  # not a method: pyplot sets attributes on it
 
         loader.exec_module = execute_and_hook
         return spec
+
+
+def png_of(value: Any) -> bytes | None:
+    """By IPython's conventions: either method may add metadata, and give base64 in place of bytes."""
+
+    def ask(method: str, **arguments: None) -> Any:
+        answer = getattr(value, method)(**arguments) if hasattr(type(value), method) else None
+        return answer[0] if isinstance(answer, tuple) and answer else answer
+
+    png = ask("_repr_png_")
+    if png is None:
+        with suppress(Exception):  # those of widgets fail where there is no notebook
+            png = ask("_repr_mimebundle_", include=None, exclude=None)["image/png"]
+    if isinstance(png, str):
+        with OwnImports(), suppress(ValueError):
+            import binascii
+
+            return binascii.a2b_base64(png)
+    return png if isinstance(png, bytes) else None
+
+
+class Packages:
+    """Finds what has been installed since Python started, which it looks for only once.
+
+    As the last import hook, it does so for a cell that installs a package itself.
+    """
+
+    def __init__(self) -> None:
+        self._path_files = {
+            folder: self._path_files_in(folder) for folder in self._folders() if folder in sys.path
+        }
+
+    def _folders(self) -> list[str]:
+        if sys.flags.no_site:
+            return []
+        return [site.getusersitepackages()] * bool(site.ENABLE_USER_SITE) + site.getsitepackages()
+
+    def _path_files_in(self, folder: str) -> set[str]:
+        with suppress(OSError):
+            return {name for name in os.listdir(folder) if name.endswith(".pth") and not name.startswith(".")}
+        return set()
+
+    def refresh(self) -> bool:
+        """Return whether there are new places to import from."""
+        folders, before = self._folders(), (len(sys.path), len(sys.meta_path))
+        for index, folder in enumerate(folders):
+            if folder not in self._path_files and not os.path.isdir(folder):
+                continue
+            if folder not in self._path_files and folder not in sys.path:
+                later = (sys.path.index(other) for other in folders[index + 1 :] if other in sys.path)
+                sys.path.insert(min(later, default=len(sys.path)), folder)
+            known = self._path_files.get(folder, set())
+            self._path_files[folder] = self._path_files_in(folder)
+            for name in sorted(self._path_files[folder] - known):
+                site.addpackage(folder, name, {entry for entry in sys.path if isinstance(entry, str)})
+        return before != (len(sys.path), len(sys.meta_path))
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        if path is not None or not self.refresh():
+            return None
+        finders = [finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec")]
+        return next(filter(None, (finder.find_spec(name, path, target) for finder in finders)), None)
+
+
+class Offspring:
+    """What a cell has started in this process, to be ended if the cell is interrupted."""
+
+    def __init__(self, loop: Any) -> None:
+        self._threads = set(sys._current_frames())
+        self._children = self._list_children()
+        self._tasks = self._list_tasks(loop)
+
+    def _list_children(self) -> set[int]:
+        found: set[int] = set()
+        try:
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)  # fails at once if there are none
+            threads = os.listdir("/proc/self/task")
+        except OSError:
+            return found
+        for thread in threads:
+            with suppress(OSError), open(f"/proc/self/task/{thread}/children", "rb") as children:
+                found.update(map(int, children.read().split()))
+        return found
+
+    def _list_tasks(self, loop: Any) -> set[Any]:
+        return set(sys.modules["asyncio"].all_tasks(loop)) if loop else set()
+
+    def end(self, loop: Any) -> None:
+        for task in self._list_tasks(loop) - self._tasks:
+            task.cancel()
+        self._end_threads()
+        self._end_children()
+
+    def _end_threads(self) -> None:
+        """A pool's idle worker stays: the pool may be an older cell's, and would wait for it."""
+        for thread, frame in sys._current_frames().items():
+            is_idle = frame.f_code.co_name == "_worker" and "concurrent" in frame.f_code.co_filename
+            if thread not in self._threads and not is_idle:
+                with OwnImports():
+                    import ctypes
+
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(
+                    ctypes.c_ulong(thread), ctypes.py_object(SystemExit)
+                )
+
+    def _end_children(self) -> None:
+        """The server kills their descendants. But only we can reap these, which count against the pids."""
+        children = self._list_children() - self._children
+        for pid in children:
+            with suppress(OSError):
+                os.kill(pid, signal.SIGKILL)
+        for pid in children:
+            with suppress(OSError):
+                os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+        if children:
+            self._tell_owners(children)
+        for pid in children:
+            with suppress(OSError):
+                os.waitpid(pid, os.WNOHANG)
+
+    def _tell_owners(self, children: set[int]) -> None:
+        """A Popen whose child somebody else has reaped reports success."""
+        import gc
+
+        modules = map(sys.modules.get, ("subprocess", "multiprocessing.popen_fork"))
+        kinds = tuple(module.Popen for module in modules if module)
+        for each in gc.get_objects() if kinds else ():
+            if issubclass(type(each), kinds) and getattr(each, "pid", None) in children:
+                each.poll()
 
 
 def compile_cell(source: str, filename: str) -> tuple[CodeType, CodeType | None]:
@@ -133,12 +290,15 @@ def compile_cell(source: str, filename: str) -> tuple[CodeType, CodeType | None]
 
 
 def format_traceback(error: BaseException) -> str:
-    """Without this file's frames."""
+    """Without this file's frames, and those of the event loop between them."""
     import traceback
 
     frames: TracebackType | None = error.__traceback__
-    while frames and frames.tb_frame.f_globals is globals():
-        frames = frames.tb_next
+    each = frames
+    while each and not each.tb_frame.f_code.co_filename.startswith("<cell "):
+        if each.tb_frame.f_globals is globals():
+            frames = each.tb_next
+        each = each.tb_next
     report = traceback.TracebackException(type(error), error, frames)
     if report.stack and (report.stack[-1].filename, report.stack[-1].name) == (OWN_FILE, "_interrupt"):
         report.stack.pop()
@@ -163,12 +323,14 @@ class Kernel:
         self._replies = Replies()
         self._figures = Figures(self._replies)
         sys.meta_path.insert(0, self._figures)
+        self._packages = Packages()
+        sys.meta_path.append(self._packages)
         # Cells get a __main__ of their own, in which pickle and multiprocessing find what they define.
         self._own_module = sys.modules["__main__"]
         self._main = sys.modules["__main__"] = ModuleType("__main__")
         self._pid = os.getpid()
         self._cells = -1
-        self._running = False
+        self._running = self._was_interrupted = False
         self._loop: Any = None
 
     def serve(self) -> None:
@@ -176,10 +338,17 @@ class Kernel:
         for line in self._requests:
             request = json.loads(line)
             self._replies.marker = request["marker"].encode()
-            self._replies.finish(self._answer(request["code"]))
+            self._was_interrupted = False
+            offspring = Offspring(self._loop)
+            outcome = self._answer(request["code"])
+            if self._was_interrupted:
+                with suppress(Exception):
+                    offspring.end(self._loop)
+            self._replies.finish(outcome)
 
     def _interrupt(self, *_: object) -> None:
         if self._running:
+            self._was_interrupted = True
             raise KeyboardInterrupt
 
     def _answer(self, source: str) -> dict[str, Any]:
@@ -188,7 +357,7 @@ class Kernel:
         def run() -> None:
             outcome["text"] = self._run(source)
 
-        steps: list[Callable[[], None]] = [run, self._figures.show]
+        steps: list[Callable[[], None]] = [run, self._figures.show_open]
         for step in steps:
             try:
                 try:
@@ -206,26 +375,35 @@ class Kernel:
 
     def _run(self, source: str) -> str | None:
         self._cells += 1  # the first, number 0, has the imports that the host asked for
+        self._packages.refresh()
         importlib.invalidate_caches()  # the host may just have written a module
-        statements, last = compile_cell(source, f"<cell {self._cells}>")
-        self._evaluate(statements)
-        value = self._evaluate(last) if last else None
+        value = self._evaluate(*compile_cell(source, f"<cell {self._cells}>"))
         if value is None:
             return None
         vars(self._main)["_"] = value
-        if hasattr(type(value), "_repr_png_") and isinstance(png := value._repr_png_(), bytes):
-            self._replies.send_image(png)
+        self._figures.show_value(value)
         return shorten(repr(value))
 
-    def _evaluate(self, code: CodeType) -> Any:
-        value = eval(code, vars(self._main))
-        if not code.co_flags & CO_COROUTINE:
+    def _evaluate(self, statements: CodeType, last: CodeType | None) -> Any:
+        parts, variables = [statements, last] if last else [statements], vars(self._main)
+        if not any(code.co_flags & CO_COROUTINE for code in parts):
+            eval(statements, variables)
+            return eval(last, variables) if last else None
+
+        async def evaluate_in_loop() -> (
+            Any
+        ):  # both parts, since the first may make tasks for the last to await
+            value = None
+            for code in parts:
+                value = eval(code, variables)
+                value = await value if code.co_flags & CO_COROUTINE else value
             return value
+
         with OwnImports():
             import asyncio
 
         self._loop = self._loop or asyncio.new_event_loop()
-        task = self._loop.create_task(value)
+        task = self._loop.create_task(evaluate_in_loop())
         try:
             return self._loop.run_until_complete(task)
         finally:

@@ -11,7 +11,7 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 
-from ._cells import BadReply, Reply, Splitter
+from ._cells import BadReply, Reply, Splitter, is_shortened
 from ._connection import OUTPUT_WINDOW, Call
 from ._session import Session
 from ._streams import Capture, OutputCallback, denials_of, usage_of
@@ -22,12 +22,18 @@ from .errors import StartError, TrapboxError
 from .results import Execution, ExecutionError, Usage
 
 START_SECONDS = 120.0
-# How a cell is stopped: each request, and the seconds that it gets to work. Python alone is interrupted
-# first, which spares what earlier cells left running; then its group, for a child that it is waiting on.
-ESCALATION: tuple[tuple[dict[str, object], float], ...] = (
-    ({"signal": {"number": signal.SIGINT, "target": TARGETS["PROCESS"]}}, 1.0),
-    ({"signal": {"number": signal.SIGINT, "target": TARGETS["GROUP"]}}, 2.0),
-    ({"cancel": {}}, SILENCE_SECONDS),
+Request = dict[str, object]
+INTERRUPT: Request = {
+    "signal": {"number": signal.SIGINT, "target": TARGETS["PROCESS"], "leaves_nothing": True}
+}
+# The server counts from the last report, so this spares what earlier cells left running.
+KILL_CHILDREN: Request = {"signal": {"number": signal.SIGKILL, "target": TARGETS["RECENT"]}}
+# How a cell is stopped: the requests of each step, and the seconds that they get to work. Python ignores an
+# interrupt while it is in os.system, so it gets more of them once the cell's children have gone.
+ESCALATION: tuple[tuple[tuple[Request, ...], float], ...] = (
+    ((INTERRUPT,), 1.0),
+    *[((KILL_CHILDREN, INTERRUPT), 0.25)] * 8,
+    (({"cancel": {}},), SILENCE_SECONDS),
 )
 # Output that was on its way when the limit was passed is read and dropped, but only so much of it.
 OUTPUT_SLACK = 64 << 20
@@ -111,6 +117,8 @@ class Cell:
         return self._steps_taken == len(ESCALATION)
 
     async def _report(self) -> Message:
+        if self.stopped_by:
+            self._call.tell(**KILL_CHILDREN)
         self._call.tell(progress={})
         self._deadline = deadline_after(SILENCE_SECONDS)
         while not self.exit:
@@ -153,9 +161,10 @@ class Cell:
 
     def _escalate(self, reason: str) -> None:
         self.stopped_by = self.stopped_by or reason
-        request, seconds = ESCALATION[self._steps_taken]
+        requests, seconds = ESCALATION[self._steps_taken]
         self._steps_taken += 1
-        self._call.tell(**request)
+        for request in requests:
+            self._call.tell(**request)
         self._deadline = deadline_after(seconds)
 
     def _kill(self, reason: str) -> None:
@@ -201,7 +210,10 @@ class Cell:
             images=self._reply.images(),
             reason=reason,
             state_lost=self.exit is not None,
-            truncated=stdout.truncated or stderr.truncated or self._reply.images_dropped,
+            truncated=stdout.truncated
+            or stderr.truncated
+            or self._reply.images_dropped
+            or is_shortened(text),
             denials=denials_of(report),
             hints=report.hints,
             usage=Usage(

@@ -37,7 +37,7 @@ MESSAGES = {
     "Input": "1 data bytes, 2 end bool",
     "Output": "1 stream enum, 2 data bytes",
     "Credit": "1 bytes uint32",
-    "Signal": "1 number uint32, 2 target enum",
+    "Signal": "1 number uint32, 2 target enum, 3 leaves_nothing bool",
     "Exit": "1 exit_code int32, 2 signal int32, 3 reason string, 4 message string, 5 usage Usage,"
     "6 denials Denial[], 7 hints string",
     "Usage": "1 wall_ms uint64, 2 cpu_ms uint64, 3 peak_memory_bytes uint64, 4 output_bytes uint64",
@@ -54,9 +54,10 @@ MESSAGES = {
     "Change": "1 status string, 2 path bytes, 3 type string, 4 group string, 5 risk string,"
     "6 new_executable bool, 7 conflict bool, 8 never_applied string, 9 lines_added uint64,"
     "10 lines_removed uint64, 11 binary bool",
-    "Changes": "1 changes Change[]",
+    "Changes": "1 changes Change[], 2 not_listed NotListed",
+    "NotListed": "1 git uint64, 2 ignored uint64, 3 rootfs uint64, 4 message string",
     "Apply": "1 paths bytes[], 2 all bool, 3 overwrite bool, 4 allow_risky bytes[], 5 exclude bytes[]",
-    "Applied": "1 count uint64",
+    "Applied": "1 count uint64, 3 not_listed NotListed",
     "Revert": "1 paths bytes[]",
     "Tag": "1 tag string",
     "Snapshot": "1 tag string, 2 source string",
@@ -65,7 +66,7 @@ MESSAGES = {
 ENUMS = {
     "Error.Kind": {"FAILED": 0, "BAD_POLICY": 4, "REFUSED": 5, "ENDED": 6},
     "Output.Stream": {"STDOUT": 0, "STDERR": 1},
-    "Signal.Target": {"PROCESS": 0, "GROUP": 1, "TREE": 2},
+    "Signal.Target": {"PROCESS": 0, "GROUP": 1, "TREE": 2, "RECENT": 3},
 }
 
 _VARINT, _FIXED64, _SIZED, _FIXED32 = 0, 1, 2, 5

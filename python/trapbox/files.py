@@ -63,7 +63,10 @@ class AsyncFiles:
             return await call.last()
 
     async def write(self, path: AnyPath, data: Source, *, mode: int = 0o644, append: bool = False) -> None:
-        """Write text, bytes, an open file or an iterable of chunks. Missing folders are made."""
+        """Write text, bytes, an open file or an iterable of chunks. Missing folders are made.
+
+        A write that fails leaves what was there, unless it appends.
+        """
         check_source(data)
         with await self._open("write_file", path, mode=mode, append=append, parents=True) as call:
             await feed(call, data)

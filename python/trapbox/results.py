@@ -126,6 +126,45 @@ class Change:
 
 
 @dataclass(frozen=True)
+class NotListed:
+    """What a diff, a patch or an apply has left out. It is false if that is nothing.
+
+    `git`, `ignored` and `rootfs` count the changes that only `all=True` covers. `message` says that in words,
+    and also names what no diff lists, such as files in the guest's $HOME.
+    """
+
+    git: int = 0
+    ignored: int = 0
+    rootfs: int = 0
+    message: str = ""
+
+    def __bool__(self) -> bool:
+        return bool(self.message)
+
+
+class Changes(list[Change]):
+    """The list that `diff` gives."""
+
+    not_listed = NotListed()
+
+    def __repr__(self) -> str:
+        note = "; ".join(self.not_listed.message.splitlines())
+        return super().__repr__() + (f"  # {note}" if note else "")
+
+
+class Patch(str):
+    """The text that `patch` gives."""
+
+    not_listed = NotListed()
+
+
+class Applied(int):
+    """The count that `apply` gives."""
+
+    not_listed = NotListed()
+
+
+@dataclass(frozen=True)
 class Status:
     """What the whole sandbox uses now. `pid` is the supervisor's, on the machine where it runs."""
 

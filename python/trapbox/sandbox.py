@@ -18,7 +18,7 @@ from ._wire import Message
 from .commands import AsyncCommands, Commands
 from .errors import SandboxEnded, TooLarge
 from .files import AsyncFiles, Files, encode_path
-from .results import Change, Execution, Status
+from .results import Applied, Change, Changes, Execution, NotListed, Patch, Status
 
 MAX_CHANGES = 500_000
 MAX_PATCH_BYTES = 256 << 20
@@ -32,6 +32,10 @@ def _change(change: Message, counted: bool) -> Change:
     }
     unknown = {} if counted else dict.fromkeys(("lines_added", "lines_removed", "binary"))
     return Change(**{**vars(change), **texts, **unknown})
+
+
+def _not_listed(report: Message | None) -> NotListed:
+    return NotListed(**vars(report.not_listed)) if report and report.not_listed else NotListed()
 
 
 def _paths(paths: AnyPath | Sequence[AnyPath]) -> list[bytes]:
@@ -181,36 +185,40 @@ class AsyncSandbox:
 
     async def diff(
         self, *paths: AnyPath, all: bool = False, since: str | None = None, stat: bool = False
-    ) -> list[Change]:
+    ) -> Changes:
         """The changes to the workspace and to `cow` mounts, or those at or below PATHS.
 
-        ALL adds `.git` and what git ignores. SINCE compares with that snapshot, and not with the host.
-        STAT counts the lines of each change.
+        ALL adds `.git`, what git ignores and a `rootfs`; without it the result's `not_listed` counts those.
+        SINCE compares with that snapshot, and not with the host. STAT counts the lines of each change.
         """
         request: dict[str, object] = {**_diff_request(paths, all, since), "stat": stat or None}
-        changes: list[Change] = []
+        changes = Changes()
         with await self._session.connection.open(diff=request) as call:
             async for response in call.responses():
                 page = response.changes.changes if response.changes else ()
-                changes += (_change(change, stat) for change in page)
+                changes.extend(_change(change, stat) for change in page)
+                changes.not_listed = _not_listed(response.changes)
                 if len(changes) > MAX_CHANGES:
                     raise TooLarge(f"there are more than {MAX_CHANGES} changes")
         return changes
 
-    async def patch(self, *paths: AnyPath, all: bool = False, since: str | None = None) -> str:
+    async def patch(self, *paths: AnyPath, all: bool = False, since: str | None = None) -> Patch:
         """The same changes, binary files included, as a patch for `git apply`.
 
         Text files need not be UTF-8, so `encode(errors="surrogateescape")` gives the exact bytes.
         """
         request: dict[str, object] = {**_diff_request(paths, all, since), "patch": True}
-        data = bytearray()
+        data, not_listed = bytearray(), NotListed()
         with await self._session.connection.open(diff=request) as call:
             call.expect_output(2 * MAX_PATCH_BYTES)
             async for response in call.responses():
                 data += response.output.data if response.output else b""
+                not_listed = not_listed or _not_listed(response.changes)
                 if len(data) > MAX_PATCH_BYTES:
                     raise TooLarge(f"the patch has more than {MAX_PATCH_BYTES} bytes")
-        return data.decode(errors="surrogateescape")
+        patch = Patch(data.decode(errors="surrogateescape"))
+        patch.not_listed = not_listed
+        return patch
 
     async def apply(
         self,
@@ -220,7 +228,7 @@ class AsyncSandbox:
         overwrite: bool = False,
         allow_risky: AnyPath | Sequence[AnyPath] = (),
         exclude: str | Sequence[str] = (),
-    ) -> int:
+    ) -> Applied:
         """Write what `diff` lists, or the part at or below PATHS, to the host. Return the count of changes.
 
         What matches a glob in EXCLUDE, written as in `.gitignore`, stays in the sandbox.
@@ -228,7 +236,7 @@ class AsyncSandbox:
         """
         chosen = None if paths is None else _paths(paths)
         if chosen == []:  # a filter that let nothing through must not come to mean everything
-            return 0
+            return Applied(0)
         request = {
             "paths": chosen,
             "all": all,
@@ -236,7 +244,10 @@ class AsyncSandbox:
             "allow_risky": _paths(allow_risky),
             "exclude": _paths(exclude),
         }
-        return int((await self._session.connection.ask(apply=request)).applied.count)
+        report = (await self._session.connection.ask(apply=request)).applied
+        applied = Applied(report.count)
+        applied.not_listed = _not_listed(report)
+        return applied
 
     async def revert(self, *paths: AnyPath) -> None:
         """Drop the changes at or below PATHS, which then show the host's files again."""

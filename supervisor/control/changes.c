@@ -38,6 +38,48 @@ static int find_owner(const struct control_server *server, struct local_owner *l
 	return check_tops_are_in_place(vfs, server->state->changes) ?: proxy_write_back(server->sandbox);
 }
 
+static void not_listed_free(Trapbox__NotListed *not_listed)
+{
+	free(not_listed->message);
+}
+
+static bool has_reviewed_layer(const struct view *view)
+{
+	FOR_EACH_ENTRY(entry, view)
+		if (entry->kind == VIEW_COPY_ON_WRITE && entry->origin != FROM_SYSTEM &&
+		    entry->origin != FROM_TOOLCHAIN)
+			return true;
+	return false;
+}
+
+static Trapbox__NotListed describe_not_listed(const struct control_server *server, const struct store *store,
+					      const size_t counts[GROUP_COUNT])
+{
+	AUTO_STRINGS struct strings said = {0};
+	MESSAGES_TO(&said);
+	AUTO_BUFFER struct buffer others = {0};
+	add_counts_out_of_view(&others, counts);
+	if (others.length)
+		notice("other changes, which only `all` covers: %s", others.data);
+	AUTO_HOME_WORK struct home_work work = home_work_of(store);
+	AUTO_FREE char *home = home_work_text(&work);
+	if (home)
+		notice("%s, which diff and apply leave out", home);
+	if (!has_reviewed_layer(server->view))
+		notice("the sandbox has no copy-on-write workspace, so diff and apply cover none of its "
+		       "files");
+	return *MESSAGE(NotListed, not_listed, .git = counts[GROUP_GIT], .ignored = counts[GROUP_IGNORED],
+			.rootfs = counts[GROUP_IMAGE], .message = lines_for_client(&said));
+}
+
+static Trapbox__NotListed describe_out_of_view(const struct control_server *server, const struct diff *diff,
+					       bool all)
+{
+	size_t counts[GROUP_COUNT] = {0};
+	count_out_of_view(diff, all, counts);
+	return describe_not_listed(server, diff->scope.store, counts);
+}
+
 static Trapbox__Change *describe_change(const struct change *change, const struct line_counts *counts)
 {
 	char *status = change->kind == CHANGE_ADDED ? "A" : change->kind == CHANGE_MODIFIED ? "M" : "D";
@@ -63,10 +105,14 @@ static void send_some_changes(struct control_call *call, const struct diff *diff
 		bytes += protobuf_c_message_get_packed_size(&item->base);
 		APPEND(batch->changes, batch->n_changes) = item;
 	}
-	if (*next == diff->count)
+	if (*next == diff->count) {
+		CLEANUP(not_listed_free)
+		Trapbox__NotListed rest = describe_out_of_view(call->server, diff, all);
+		batch->not_listed = &rest;
 		call_finish(call, RESPONSE(CHANGES, changes, batch));
-	else
+	} else {
 		call_send(call, RESPONSE(CHANGES, changes, batch));
+	}
 	for (size_t i = 0; i < batch->n_changes; i++)
 		free(batch->changes[i]);
 	free(batch->changes);
@@ -115,7 +161,11 @@ static int send_patch(struct control_call *call, const struct diff *diff, bool a
 	for (size_t i = 0; base && !err && i < diff->count; i++)
 		if (change_is_shown(&diff->changes[i], all))
 			err = patch_add(&to.sink, &diff->changes[i], base, hash_size);
-	return err ?: call_done(call);
+	if (err)
+		return err;
+	CLEANUP(not_listed_free) Trapbox__NotListed rest = describe_out_of_view(call->server, diff, all);
+	call_send(call, RESPONSE(CHANGES, changes, MESSAGE(Changes, changes, .not_listed = &rest)));
+	return call_done(call);
 }
 
 static int send_changes(struct control_call *call, const struct diff *diff,
@@ -179,9 +229,12 @@ static int apply(struct control_call *call, struct apply_owner *owner, const str
 	if (err)
 		return err == -ESTALE ? -EAGAIN : err;
 	AUTO_FREE char *message = lines_for_client(&said);
-	return call_finish(call,
-			   RESPONSE(APPLIED, applied,
-				    MESSAGE(Applied, applied, .count = result.count, .message = message)));
+	CLEANUP(not_listed_free)
+	Trapbox__NotListed rest = describe_not_listed(
+		call->server, owner->scope.store, request->all ? (size_t[GROUP_COUNT]){0} : result.listed);
+	return call_finish(call, RESPONSE(APPLIED, applied,
+					  MESSAGE(Applied, applied, .count = result.count, .message = message,
+						  .not_listed = &rest)));
 }
 
 int handle_apply(struct control_call *call, const Trapbox__Request *request)

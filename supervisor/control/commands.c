@@ -70,6 +70,7 @@ static void on_room(struct control_call *call)
 
 static void send_signal(struct job *job, const Trapbox__Signal *signal)
 {
+	job->round_ends_with_first |= signal->leaves_nothing;
 	if (signal->number < NSIG && (unsigned)signal->target <= JOB_LATEST_ROUND)
 		job_signal(job, (int)signal->number, (enum job_target)signal->target);
 }

@@ -167,7 +167,7 @@ static int set_line_counts(json_t *object, const struct change *change)
 	return err;
 }
 
-static void count_out_of_view(const struct diff *diff, bool all, size_t counts[GROUP_COUNT])
+void count_out_of_view(const struct diff *diff, bool all, size_t counts[GROUP_COUNT])
 {
 	FOR_EACH_CHANGE(change, diff)
 		counts[change->group] += !all && change_is_shown(change, true);
@@ -212,7 +212,7 @@ static void add_count(struct buffer *out, size_t count, const char *what)
 		buffer_printf(out, "%s%zu %s", out->length ? ", " : "", count, what);
 }
 
-static void add_counts_out_of_view(struct buffer *out, const size_t listed[GROUP_COUNT])
+void add_counts_out_of_view(struct buffer *out, const size_t listed[GROUP_COUNT])
 {
 	add_count(out, listed[GROUP_GIT], "in .git");
 	add_count(out, listed[GROUP_IGNORED], "ignored by git");

@@ -104,6 +104,9 @@ const char *change_group_name(enum change_group group);
 char *patch_base(const struct diff *diff, bool all);
 /* That of the repository in which a patch from `base` would be applied. */
 size_t patch_hash_size(const char *base);
+/* Of the changes that only --all covers: adds to the counts; and says "5 in .git, 2 ignored by git". */
+void count_out_of_view(const struct diff *diff, bool all, size_t counts[GROUP_COUNT]);
+void add_counts_out_of_view(struct buffer *out, const size_t listed[GROUP_COUNT]);
 /* Reports what fails. */
 int print_diff(const struct diff *diff, enum diff_format format, const struct diff_request *request);
 void report_applied(const struct apply_result *result, bool all);

@@ -38,15 +38,15 @@ int view_find_first_folder(const struct view *view, struct vfs *vfs, struct vfs_
 
 static bool is_temporary(const struct view_entry *entry)
 {
-	return entry->origin == FROM_TOOLCHAIN ||
-	       (entry->kind == VIEW_PRIVATE && !streq(entry->guest, "/") &&
-		(entry->origin == FROM_SYSTEM || entry->origin == FROM_OPTION));
+	return entry->kind == VIEW_PRIVATE && !streq(entry->guest, "/") &&
+	       (entry->origin == FROM_SYSTEM || entry->origin == FROM_OPTION);
 }
 
 static struct store *store_for(const struct building *building, const struct view_entry *entry)
 {
 	struct state *state = building->state;
-	if (is_temporary(entry))
+	/* What is installed in a toolchain is not emptied with /tmp, so a kept sandbox keeps it. */
+	if (is_temporary(entry) || entry->origin == FROM_TOOLCHAIN)
 		return state->temporary;
 	/* What a virtual root installs stays in a kept sandbox, and shows there to any user. */
 	if (entry->origin == FROM_SYSTEM)

@@ -51,7 +51,7 @@ def test_pyenv_shim_leads_to_the_same_python_inside(any_box: Box) -> None:
     assert output_of(any_box.run("--", *IDENTIFY, env=env)) == expected
 
 
-def test_writes_to_a_toolchain_are_thrown_away(box: Box) -> None:
+def test_writes_to_a_toolchain_stay_in_the_sandbox(box: Box) -> None:
     venv, env = make_venv(box)
     assert shell(box, f"echo new >{venv}/added; cat {venv}/added", env=env) == "new\n"
     assert not (venv / "added").exists()

@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import pytest
 
+from cli.test_toolchains import make_venv
 from sdk.helpers import is_running
 from support.waiting import wait_until
 from trapbox import AsyncSandbox, StartError, TrapboxError, _cells
@@ -20,8 +21,10 @@ def test_state_is_kept_and_the_last_expression_is_the_text(sandbox):
     assert sandbox.run_code("_ + 1").text == "43"
     assert sandbox.run_code("").ok
     assert sandbox.run_code("import asyncio\nawait asyncio.sleep(0, 'woke')").text == "'woke'"
+    assert sandbox.run_code("task = asyncio.create_task(asyncio.sleep(0, 7))\nawait task").text == "7"
     assert sandbox.run_code(f"len({'a' * 3_000_000!r})").text == "3000000"
-    assert len(sandbox.run_code("'a' * 5_000_000").text) == 1 << 20
+    long = sandbox.run_code("'a' * 5_000_000")
+    assert (len(long.text), long.truncated) == (1 << 20, True)
     sandbox.reset_code()
     assert sandbox.run_code("x").error.name == "NameError"
 
@@ -83,6 +86,100 @@ def test_figures_come_back_as_png(sandbox):
     first, second = (int.from_bytes(image[16:20], "big") for image in done.images)
     assert first < second
     assert sandbox.run_code("1").images == ()
+
+
+def test_a_figure_is_drawn_whenever_it_is_the_value_or_is_shown(sandbox):
+    def count(code):
+        done = sandbox.run_code(code, timeout="5m")
+        assert done.ok, done.error
+        return len(done.images)
+
+    assert count("from matplotlib.figure import Figure; Figure(figsize=(1, 1))") == 1
+    assert count("import matplotlib.pyplot as p; fig, ax = p.subplots(figsize=(1, 1)); fig") == 1
+    assert [count(code) for code in ("ax.set_title('x'); fig", "fig.show()", "ax.plot([1]); 1")] == [1, 1, 0]
+    assert count("p.figure(figsize=(1, 1)).show(); p.figure(figsize=(1, 1)); fig") == 3
+
+
+def test_a_value_gives_its_png_in_any_of_ipythons_ways(sandbox):
+    png = _cells.PNG_SIGNATURE + b"rest"
+    sandbox.run_code(f"import base64; png = {png!r}; text = base64.b64encode(png).decode()")
+    for method, answer in [("png", "png"), ("png", "text, {}"), ("mimebundle", "{'image/png': text}")]:
+        code = f"class A:\n    def _repr_{method}_(self, **_): return {answer}\nA()"
+        assert sandbox.run_code(code).images == (png,)
+
+
+START_CHILDREN = """
+import os, subprocess, time
+child = subprocess.Popen(["sleep", "600"], start_new_session=True)
+orphan = subprocess.check_output("setsid sleep 600 >&- & echo $!", shell=True)
+print(child.pid, int(orphan))
+"""
+
+
+def test_all_that_a_timed_out_cell_started_ends_and_nothing_else(sandbox):
+    older = sandbox.run_code(START_CHILDREN + "older = child").stdout.split()
+    in_process = """
+import asyncio, threading
+def spin():
+    while True: time.sleep(0.01)
+thread, task = threading.Thread(target=spin), asyncio.ensure_future(asyncio.sleep(600))
+thread.start()
+await asyncio.sleep(600)
+"""
+    done = sandbox.run_code(START_CHILDREN + in_process, timeout=1)
+    assert (done.reason, done.state_lost, len(done.stdout.split())) == ("timeout", False, 2)
+    wait_until(lambda: not any(is_running(int(pid)) for pid in done.stdout.split()))
+    after = "thread.join(30); await asyncio.sleep(0)\nthread.is_alive(), task.cancelled(), child.poll(), older.poll()"
+    assert sandbox.run_code(after).text == "(False, True, -9, None)"
+    assert [is_running(int(pid)) for pid in older] == [True, True]
+
+
+@pytest.mark.parametrize(
+    "wait", ["os.system('sleep 600')", "import signal; signal.signal(2, signal.SIG_DFL)"]
+)
+def test_a_cells_children_end_however_python_takes_the_interrupt(sandbox, wait):
+    older = sandbox.run_code(START_CHILDREN).stdout.split()
+    done = sandbox.run_code(f"{START_CHILDREN}{wait}; time.sleep(600)", timeout=1)
+    assert (done.reason, len(done.stdout.split())) == ("timeout", 2)
+    wait_until(lambda: not any(is_running(int(pid)) for pid in done.stdout.split()))
+    assert [is_running(int(pid)) for pid in older] == [True, True]
+
+
+def test_a_timed_out_cell_gives_its_pids_back(start):
+    sandbox = start(pids=6)
+    code = "import os, time\nfor _ in range(5): os.fork() or time.sleep(600)\ntime.sleep(600)"
+    assert sandbox.run_code(code, timeout=0.5).reason == "timeout"
+    assert sandbox.commands.run("true | true | true").ok
+
+
+# As pip does it. The second is an editable install, and the third takes the place of the system's package.
+INSTALL = """
+site=$(python3 -m site --user-site); mkdir -p $site source
+echo 'value = 1' >$site/plain.py
+echo 'value = 2' >source/editable.py; echo $PWD/source >$site/editable.pth
+echo 'value = 3' >$site/matplotlib.py
+"""
+
+
+def test_packages_that_are_installed_after_the_start_import(start):
+    imports = "import plain, editable, matplotlib; plain.value, editable.value, matplotlib.value"
+    between, within = start(preload=[]), start(preload=[])
+    assert between.commands.run(INSTALL).ok
+    assert between.run_code(imports).text == "(1, 2, 3)"
+    assert within.run_code(f"import os; os.system({INSTALL!r})\n{imports}").text == "(1, 2, 3)"
+    assert within.run_code("import missing").error.name == "ModuleNotFoundError"
+
+
+def test_packages_in_the_users_own_python_are_kept(start, box, monkeypatch):
+    venv, environment = make_venv(box)
+    monkeypatch.setenv("PATH", environment["PATH"])
+    folder = next(venv.glob("lib/python*/site-packages"))
+    with start(keep="kept", preload=[]) as first:
+        assert first.commands.run(f"echo 'value = 1' >{folder}/added.py").ok
+        assert first.run_code("import added; added.value").text == "1"
+    again = start(keep="kept")
+    assert again.run_code("import added; added.value").text == "1"
+    assert (again.diff(all=True), (folder / "added.py").exists()) == ([], False)
 
 
 @pytest.mark.parametrize(

@@ -88,6 +88,66 @@ def test_upload_and_download(sandbox, scratch):
         assert (scratch / "copy").read_bytes() == original.read()
 
 
+def breaks_off():
+    yield bytes(1 << 20)
+    raise ConnectionError
+
+
+@pytest.mark.parametrize("folder", ["/work", "/through", "/cow"])
+def test_a_write_that_fails_leaves_what_was_there(start, box, scratch, folder):
+    host = box.folder("host")
+    (host / "f").write_text("old")
+    mount = {"/through": "rw", "/cow": "cow"}.get(folder)
+    sandbox = start(disk="4M", **({mount: [f"{host}:{folder}"]} if mount else {}))
+    if not mount:
+        sandbox.files.write("f", "old")
+    (scratch / "large").write_bytes(bytes(8 << 20))
+    for name in ("f", "new"):
+        with pytest.raises(OSError, match="No space"):
+            sandbox.files.upload(scratch / "large", f"{folder}/{name}")
+        with pytest.raises(ConnectionError):
+            sandbox.files.write(f"{folder}/{name}", breaks_off())
+    assert sandbox.files.read(f"{folder}/f") == "old"
+    assert [entry.name for entry in sandbox.files.list(folder)] == ["f"]
+    for byte in (b"a", b"b"):
+        sandbox.files.write(f"{folder}/f", byte * (3 << 20))
+        assert sandbox.files.read_bytes(f"{folder}/f") == byte * (3 << 20)
+
+
+def test_new_contents_go_into_the_same_file(sandbox):
+    sandbox.commands.run("echo longer and older >f; chmod 751 f; ln f hard; ln -s f soft")
+    sandbox.run_code("held = open('f')")
+    sandbox.files.write("soft", "new")
+    assert (sandbox.files.read("hard"), sandbox.run_code("held.read()").text) == ("new", "'new'")
+    assert (sandbox.files.stat("f").mode, sandbox.files.stat("soft", follow_symlinks=False).type) == (
+        0o751,
+        "symlink",
+    )
+
+
+@pytest.mark.parametrize("io", ["direct", "proxied"])
+def test_a_fork_changes_nothing_for_its_origin(start, io):
+    origin = start(io=io)
+    origin.files.write("f", "one\n")
+    origin.run_code("reader, writer = open('f'), open('log', 'w', buffering=1)")
+    with origin.fork() as fork:
+        origin.commands.run("echo two >>f")
+        assert origin.run_code("print('line', file=writer); reader.read()").text == repr("one\ntwo\n")
+        assert (origin.files.read("log"), fork.files.read("log"), fork.files.read("f")) == (
+            "line\n",
+            "",
+            "one\n",
+        )
+
+
+def test_files_outlast_commands_that_pass_the_disk_limit(start):
+    sandbox = start(disk="8M")
+    sandbox.run_code("x = 1; open('work', 'w').write('precious')")
+    writes = [sandbox.commands.run(f"head -c {size} /dev/zero >{size}") for size in ("12M", "2M")]
+    assert [done.reason for done in writes] == ["disk", "disk"]
+    assert sandbox.run_code("x, open('work').read()").text == "(1, 'precious')"
+
+
 def test_restore_puts_files_back_and_keeps_variables(sandbox):
     sandbox.files.write("/tmp/a", "before")
     tag = sandbox.snapshot()

@@ -36,6 +36,29 @@ def test_diff_and_patch_of_paths(changed, box):
     assert (changed.diff("missing"), changed.patch("missing")) == ([], "")
 
 
+def test_each_result_says_what_it_left_out(start, box):
+    plant(box, box.work, {".gitignore": "*.o\n"})
+    output_of(box.native("git", "init", "-q"))
+    sandbox = start(workspace=box.work)
+    assert (repr(sandbox.diff()), bool(sandbox.diff().not_listed)) == ("[]", False)
+    assert sandbox.commands.run("touch a.o b.o .git/mine ~/notes").ok
+    for result, plain in [(sandbox.diff(), []), (sandbox.patch(), ""), (sandbox.apply(), 0)]:
+        assert (result, result.not_listed.git, result.not_listed.ignored) == (plain, 1, 2)
+        assert "$HOME holds 1 file" in result.not_listed.message
+    assert "2 ignored by git" in repr(sandbox.diff())
+    assert sandbox.diff(all=True).not_listed.ignored == 0
+    assert "no copy-on-write workspace" in repr(start().diff())
+
+
+def test_a_diff_says_that_a_root_file_system_has_changed(start, box):
+    image = plant(box, box.folder("image"), {"testbed/a.py": "old\n"})
+    sandbox = start(rootfs=image, user="0")
+    sandbox.files.write("/testbed/a.py", "new\n")
+    assert (sandbox.diff(), sandbox.diff().not_listed.rootfs) == ([], 1)
+    assert "1 in the root file system" in repr(sandbox.diff())
+    assert [change.path for change in sandbox.diff(all=True)] == [str(image / "testbed/a.py")]
+
+
 def test_lines_are_counted_only_on_request(changed):
     changed.files.write("binary", b"\0")
     paths = ("binary", "edited", "src/a")
