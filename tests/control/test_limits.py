@@ -135,7 +135,7 @@ WRITERS = {
     "no name": "exec >/tmp/large; rm /tmp/large; head -c 100M /dev/zero; exec sleep 600",
     "written through": "head -c 100M /dev/zero >/through/large; exec sleep 600",
     "empty folders": "mkdir /tmp/large; cd /tmp/large; seq 20000 | xargs mkdir; exec sleep 600",
-    "in a child": "trapbox run -- sh -c 'head -c 3M /dev/zero >/tmp/f; sleep 600' & " * 2 + "wait",
+    "in a child": "trapbox run --disk 4M -- sh -c 'head -c 3M /dev/zero >/tmp/f; sleep 600' & " * 2 + "wait",
 }
 
 
