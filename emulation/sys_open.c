@@ -3,6 +3,7 @@
 #include <linux/openat2.h>
 #include <sys/sysmacros.h>
 
+#include "emulation/exec/noexec.h"
 #include "emulation/fast/courier.h"
 #include "emulation/fast/fast_path.h"
 #include "emulation/fast/forecast.h"
@@ -39,6 +40,7 @@ struct verdict reply_opened(const struct call *call, struct vfs_node *node, stru
 	}
 	if (proxy_applies(sandbox_of(call), node))
 		return reply_fd(call, proxy_open(sandbox_of(call), node, opened, flags), flags & O_CLOEXEC);
+	noexec_note_open(call->task, node, opened.fd, flags);
 	int err = node->parent ? guest_file_add_node(sandbox_of(call), opened.id, node) : 0;
 	if (err)
 		close(opened.fd);

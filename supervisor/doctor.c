@@ -51,9 +51,9 @@ static json_t *diagnose_inside_sandbox(void)
 	json_t *nesting =
 		json_pack("{s:i,s:i,s:s,s:s?}", "depth", around.depth, "max_depth", MAX_SANDBOX_DEPTH, "io",
 			  around.is_proxied ? "proxied" : "direct", "obstacle", obstacle);
-	return json_pack("{s:i,s:b,s:o?,s:o,s:{},s:{},s:o,s:o}", "version", DOCTOR_FORMAT_VERSION, "ok",
-			 !obstacle, "kernel", kernel_release(), "trap", trap, "required", "features", "pty",
-			 examine(&pty_probe), "nesting", nesting);
+	return json_pack("{s:i,s:b,s:o?,s:o,s:{},s:{},s:{},s:o,s:o}", "version", DOCTOR_FORMAT_VERSION, "ok",
+			 !obstacle, "kernel", kernel_release(), "trap", trap, "required", "features",
+			 "folders", "pty", examine(&pty_probe), "nesting", nesting);
 }
 
 static json_t *diagnose(void)
@@ -73,14 +73,17 @@ static json_t *diagnose(void)
 		json_object_set_new(finding, "used", json_boolean(used));
 		json_object_set_new(features, feature_name(feature), finding);
 	}
+	json_t *folders = json_object();
+	for (const struct probe *probe = folder_probes; probe->name; probe++)
+		json_object_set_new(folders, probe->name, examine(probe));
 	struct trap_choice choice = trap_choose(TRAP_ANY);
 	ok &= choice.trap != TRAP_ANY;
 	json_t *trap =
 		json_pack("{s:s?,s:s}", "name", choice.trap == TRAP_ANY ? NULL : trap_name(choice.trap),
 			  "reason", choice.reason);
-	return json_pack("{s:i,s:b,s:o?,s:o,s:o,s:o,s:o}", "version", DOCTOR_FORMAT_VERSION, "ok", ok,
+	return json_pack("{s:i,s:b,s:o?,s:o,s:o,s:o,s:o,s:o}", "version", DOCTOR_FORMAT_VERSION, "ok", ok,
 			 "kernel", kernel_release(), "trap", trap, "required", required, "features", features,
-			 "pty", examine(&pty_probe));
+			 "folders", folders, "pty", examine(&pty_probe));
 }
 
 static const char *text_of(const json_t *object, const char *key)
@@ -131,6 +134,7 @@ static void print_diagnosis(const json_t *diagnosis)
 		print_nesting(nesting);
 	} else {
 		print_group("Required", json_object_get(diagnosis, "required"));
+		print_group("Folders", json_object_get(diagnosis, "folders"));
 		print_group("Optional", json_object_get(diagnosis, "features"));
 	}
 	print_finding(pty_probe.name, json_object_get(diagnosis, "pty"));

@@ -7,11 +7,13 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/statvfs.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 
 #include "base/files.h"
 #include "base/reactor.h"
+#include "supervisor/state/directory.h"
 
 #define LISTENER (SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
 
@@ -296,3 +298,42 @@ static const char *advise_pty(int err UNUSED)
 }
 
 const struct probe pty_probe = {"pty", "terminals for the guest", probe_pty, advise_pty};
+
+static int probe_exec_in(const char *folder)
+{
+	struct statvfs mount;
+	return or_errno(statvfs(folder, &mount)) ?: mount.f_flag & ST_NOEXEC ? -EACCES : 0;
+}
+
+static int probe_state_exec(void)
+{
+	AUTO_STATE_DIRECTORY struct state_directory directory;
+	return state_directory_open(&directory) ?: probe_exec_in(directory.path);
+}
+
+static const char *advise_state_exec(int err)
+{
+	return err == -EACCES
+		       ? "the state directory is on a noexec mount: set TRAPBOX_STATE to a folder that is not"
+		       : "set TRAPBOX_STATE to a folder that only you can write";
+}
+
+static int probe_workspace_exec(void)
+{
+	return probe_exec_in(".");
+}
+
+static const char *advise_workspace_exec(int err)
+{
+	return err == -EACCES ? "this folder is on a noexec mount, so its programs run neither in a sandbox "
+				"nor outside"
+			      : "change to a folder that exists";
+}
+
+const struct probe folder_probes[] = {
+	{"state_exec", "running the programs that a guest builds or installs", probe_state_exec,
+	 advise_state_exec},
+	{"workspace_exec", "running the programs in this folder", probe_workspace_exec,
+	 advise_workspace_exec},
+	{0},
+};

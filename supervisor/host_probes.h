@@ -21,3 +21,5 @@ extern const struct probe required_probes[];
 extern const struct probe feature_probes[FEATURE_COUNT];
 /* Needed only to run on a terminal, or to make one. */
 extern const struct probe pty_probe;
+/* Without these, only the host's other programs run. Ends with a row that has no name. */
+extern const struct probe folder_probes[];

@@ -2,6 +2,7 @@
 
 #include <linux/magic.h>
 
+#include "emulation/exec/noexec.h"
 #include "emulation/fast/fast_path.h"
 #include "emulation/paths.h"
 #include "emulation/proxied/proxied.h"
@@ -104,7 +105,8 @@ static int add_elf_interpreter(struct task *task, struct load_plan *plan, const 
 		return err;
 	if (head.length < sizeof(Elf64_Ehdr))
 		return -EIO;
-	return elf_parse(&head, &plan->interpreter, NULL) ? -ELIBBAD : 0;
+	return elf_parse(&head, &plan->interpreter, NULL) ? -ELIBBAD
+							  : noexec_check_program(task, node, head.fd);
 }
 
 static int fill_plan(struct task *task, struct load_plan *plan, struct vfs_node *node, bool name_is_lost)
@@ -119,7 +121,7 @@ static int fill_plan(struct task *task, struct load_plan *plan, struct vfs_node 
 			      ?: open_to_execute(task, node, &plan->program, &head);
 	}
 	char interpreter[PATH_MAX];
-	err = err ?: elf_parse(&head, &plan->program, interpreter);
+	err = err ?: elf_parse(&head, &plan->program, interpreter) ?: noexec_check_program(task, node, head.fd);
 	err = err ?: (*interpreter ? add_elf_interpreter(task, plan, interpreter) : 0) ?: vfs_hold(node);
 	if (!err)
 		plan->node = plan->chain[plan->chain_length++] = node;

@@ -180,11 +180,20 @@ static int grant_queues(const struct landlock_rules *rules, struct sandbox *sand
 	return landlock_grant(rules, fd, LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_WRITE_FILE);
 }
 
+/* Landlock's first version forbids every rename and link from one folder to another. */
+static bool can_use_landlock(const struct confinement *confinement)
+{
+	bool moves_files = confinement->state->lifetime != STATE_DROPPED;
+	FOR_EACH_ENTRY(entry, confinement->view)
+		moves_files |= entry->mount && entry->mount->host && is_written(entry, confinement->sandbox);
+	return landlock_version() > moves_files;
+}
+
 int confine_files(const struct confinement *confinement, const struct guest_stdio *stdio)
 {
 	uint16_t own_port;
 	int err = network_prepare_host(&own_port);
-	if (err || !landlock_version())
+	if (err || !can_use_landlock(confinement))
 		return err ? report_errno(err, "cannot start the helper that makes TCP sockets") : 0;
 	/* Published ports are bound by now. */
 	uint64_t denied_tcp =

@@ -24,6 +24,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "tests/faults/other_kernels.h"
+
 #define MAX_SITES (1 << 16)
 #define MAX_DESCRIPTORS 4096
 #define GO_AHEAD 77
@@ -99,6 +101,10 @@ static bool goes_wrong(const char *name, enum resource resource, int error, cons
 		       const void *frame)
 {
 	const uint64_t depth = plan.stack_top - (uintptr_t)frame, offset = from - __executable_start;
+	if (strncmp(name, "process_vm_", strlen("process_vm_")) == 0 && kernel_refuses_memory()) {
+		errno = EPERM;
+		return true;
+	}
 	/* A helper that shares our memory has a stack of its own. */
 	if (plan.mode == OFF || depth >> 23 || (resource == NOTHING && plan.mode != KILL))
 		return false;
@@ -163,7 +169,10 @@ WRAPPER(ioctl)
 {
 	if (GOES_WRONG("ioctl", (unsigned)b == SECCOMP_IOCTL_NOTIF_ADDFD ? OTHER : NOTHING, ENOMEM))
 		return -1;
+	kernel_before_ioctl(b, (void *)c);
 	long result = __real_ioctl(ARGUMENTS);
+	if ((int)result == 0)
+		kernel_after_ioctl(b, (void *)c);
 	if ((unsigned)b == SECCOMP_IOCTL_NOTIF_RECV && (int)result == 0) {
 		const struct seccomp_notif *call = (void *)c;
 		plan.guest = (pid_t)call->pid;
@@ -185,7 +194,8 @@ long __wrap_syscall(PARAMETERS, long g)
 	if ((opens && GOES_WRONG(name, DESCRIPTORS, EMFILE)) ||
 	    (allocates && GOES_WRONG(name, OTHER, ENOMEM)))
 		return -1;
-	return __real_syscall(ARGUMENTS, g);
+	const long result = __real_syscall(ARGUMENTS, g);
+	return a == SYS_landlock_create_ruleset && !b && result > 0 && kernel_is("landlock-1") ? 1 : result;
 }
 
 WRAPPER(io_uring_submit)

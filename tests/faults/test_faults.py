@@ -33,14 +33,6 @@ SETTINGS = {
 }
 
 
-@pytest.fixture(scope="module")
-def faulty(trapbox_binary):
-    real = Path(os.environ.get("TRAPBOX") or Path(__file__).parents[2] / "build/trapbox")
-    if not real.with_name("trapbox-faulty").exists():
-        pytest.skip("trapbox-faulty is not built")
-    return shutil.copy(real.with_name("trapbox-faulty"), trapbox_binary.parent)
-
-
 @pytest.fixture
 def stage(box, compile_c):
     with Stage(box, compile_c) as stage:

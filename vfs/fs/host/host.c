@@ -214,12 +214,24 @@ struct folder_scan {
 	void *context;
 };
 
+/* A mount point or a Btrfs subvolume is listed with a number that is not its inode's, and may be another's.
+ */
+static bool may_be_private_folder(const struct hide_rules *hidden, const char *name,
+				  const struct stat *listed)
+{
+	return hidden && S_ISDIR(listed->st_mode) &&
+	       (hide_is_private_folder(hidden, file_id_of(listed)) ||
+		(hidden->state_path && streq(name, path_last_name(hidden->state_path))));
+}
+
 static int visit_entry(const struct dirent64 *entry, void *context)
 {
 	const struct folder_scan *scan = context;
 	struct stat st = {
 		.st_dev = scan->dir->host.device, .st_ino = entry->d_ino, .st_mode = DTTOIF(entry->d_type)};
-	if (entry->d_type == DT_UNKNOWN && fstatat(scan->fd, entry->d_name, &st, AT_SYMLINK_NOFOLLOW))
+	const bool needs_stat = entry->d_type == DT_UNKNOWN ||
+				may_be_private_folder(scan->dir->mount->host->hidden, entry->d_name, &st);
+	if (needs_stat && fstatat(scan->fd, entry->d_name, &st, AT_SYMLINK_NOFOLLOW))
 		return 0;
 	if (scan->dir->mount->host->options.skips_volumes && host_tree_is_volume(scan->fd, entry->d_name))
 		return 0;

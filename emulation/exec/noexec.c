@@ -1,0 +1,39 @@
+#include "emulation/exec/noexec.h"
+
+#include <sys/statvfs.h>
+
+#include "emulation/events.h"
+#include "vfs/fs/parent/parent.h"
+
+int noexec_check_program(const struct task *task, struct vfs_node *node, int fd)
+{
+	struct statfs mount;
+	if (fstatfs(fd, &mount) || !(mount.f_flags & ST_NOEXEC))
+		return 0;
+	AUTO_BUFFER struct buffer path = {0};
+	if (node->parent)
+		vfs_path(node, &path);
+	const struct event event = {
+		.kind = EVENT_EXEC,
+		.pid = task->process->pid,
+		.target = buffer_text(&path),
+		.denied = true,
+		.why = lent_source(node)->inode ? "the state directory is on a noexec mount; set "
+						  "TRAPBOX_STATE to a folder that is not"
+						: "the host has it on a noexec mount",
+		.node = node,
+		.error = -EACCES,
+	};
+	event_tell(task->sandbox, &event);
+	return -EACCES;
+}
+
+/* By its name, and with the flags that a dynamic linker gives. */
+void noexec_note_open(const struct task *task, struct vfs_node *node, int fd, int flags)
+{
+	const char *ending = strrchr(node->name, '.') ?: "";
+	const bool is_library = streq(ending, ".so") || streq(ending, ".node") || strstr(node->name, ".so.");
+	if (is_library && (flags & ~KERNEL_O_LARGEFILE) == (O_RDONLY | O_CLOEXEC) &&
+	    vfs_type(node) == S_IFREG)
+		noexec_check_program(task, node, fd);
+}
