@@ -118,7 +118,8 @@ struct version lower_version(const struct vfs_node *node)
 				node->host_links,
 				node->host_mode,
 				attr->st_mtim,
-				attr->st_ctim};
+				attr->st_ctim,
+				0};
 }
 
 int lower_find(struct vfs_node *dir, const char *name, struct lower_entry *found)

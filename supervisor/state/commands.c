@@ -35,7 +35,19 @@ static void mention_what_is_not_listed(const struct review *review)
 	if (text)
 		notice("%s, which diff and apply leave out", text);
 	if (apply_is_half_done(review->sandbox_fd))
-		notice("an apply has stopped part of the way; run it again to finish");
+		notice("an apply%s has stopped part of the way; run it again to finish",
+		       apply_unfinished_options(review->sandbox_fd));
+}
+
+static void mention_unknown_paths(const struct diff *diff, const struct strings *paths)
+{
+	for (size_t i = 0, first; i < paths->count; i++) {
+		bool is_known = faccessat(AT_FDCWD, paths->items[i], F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+		FOR_EACH_TREE(tree, diff)
+			is_known |= diff_range(diff, tree, paths->items[i], &first) > first;
+		if (!is_known)
+			notice("%s is neither on the host nor in the sandbox", paths->items[i]);
+	}
 }
 
 /* Gives whether anything was listed. */
@@ -46,6 +58,8 @@ static int diff(struct review *review, struct diff_request *request, char *const
 	int err = add_paths(&request->paths, review->vfs.hidden, paths);
 	err = err ?: comparison_make(&comparison, &review->local.owner.scope, request);
 	err = err ?: print_diff(&comparison.diff, format, request);
+	if (!err)
+		mention_unknown_paths(&comparison.diff, &request->paths);
 	if (!err && !request->paths.count)
 		mention_what_is_not_listed(review);
 	strings_free(&request->paths);
@@ -151,6 +165,23 @@ static int apply_running(struct client *client, const struct apply_request *requ
 	return err;
 }
 
+/* No name in a pattern matches "." or "..", so one that starts so is meant to count from the current folder.
+ */
+static int anchor_patterns(struct strings *patterns, const struct hide_rules *hidden)
+{
+	for (char **pattern = patterns->items; pattern && *pattern; pattern++) {
+		if (!starts_with(*pattern, "./") && !starts_with(*pattern, "../"))
+			continue;
+		AUTO_STRINGS struct strings path = {0};
+		int err = add_paths(&path, hidden, (char *[]){*pattern, NULL});
+		if (err)
+			return err;
+		free(*pattern);
+		*pattern = xstrdup(path.items[0]);
+	}
+	return 0;
+}
+
 int command_apply(UNUSED int argc, char **argv)
 {
 	const char *all = NULL, *overwrite = NULL, *workspace = NULL;
@@ -185,6 +216,7 @@ int command_apply(UNUSED int argc, char **argv)
 	err = target_open(&target, line.operands[0], workspace);
 	err = err ?: add_paths(&request.paths, target.review.vfs.hidden, line.operands + 1);
 	err = err ?: add_paths(&request.allowed_risks, target.review.vfs.hidden, allowed.items);
+	err = err ?: anchor_patterns(&request.excluded, target.review.vfs.hidden);
 	return verb_exit_status(err
 					?: target.is_stopped ? apply_stopped(&target.review, &request)
 							     : apply_running(&target.client, &request));
@@ -220,7 +252,10 @@ static int revert_running(struct client *client, const struct strings *paths)
 
 int command_revert(UNUSED int argc, char **argv)
 {
+	const char *workspace = NULL;
+	const struct verb_option options[] = {WORKSPACE_OPTION(&workspace), {0}};
 	AUTO_COMMAND_LINE struct command_line line = {
+		.own = options,
 		.usage = "revert NAME PATH...",
 		.about = "Drops what sandbox NAME has changed at or below each PATH, which then shows the "
 			 "host's\n"
@@ -231,7 +266,7 @@ int command_revert(UNUSED int argc, char **argv)
 		return verb_exit_status(err);
 	AUTO_STRINGS struct strings paths = {0};
 	AUTO_TARGET struct target target;
-	err = target_open(&target, line.operands[0], NULL)
+	err = target_open(&target, line.operands[0], workspace)
 		      ?: add_paths(&paths, target.review.vfs.hidden, line.operands + 1);
 	return verb_exit_status(err
 					?: target.is_stopped ? revert_stopped(&target.review, &paths)

@@ -241,7 +241,9 @@ int sandbox_folder_report(int err, const char *name)
 	if (err == -ENOENT)
 		return report_error("no sandbox is named %s; trapbox ls lists them", name);
 	if (err == -EWOULDBLOCK)
-		return report_error("sandbox %s is in use by another trapbox", name);
+		return report_error("sandbox %s is in use by another trapbox; if you have started it, "
+				    "trapbox stop ends that",
+				    name);
 	return report_errno(err, "sandbox %s", name);
 }
 

@@ -24,6 +24,19 @@ static void relocate_anchors(struct hide_rules *hidden, const char *from, const 
 	}
 }
 
+/* Whether the folder at `to` is the one that the guest changed at `from`, where another has taken its place.
+ */
+static bool is_same_folder(const struct store *store, const char *from, const char *to)
+{
+	struct stat st;
+	FOR_EACH_LAYER(layer, store) {
+		const struct base *base = streq(layer->spec.host_path, from) ? base_find(layer, "") : NULL;
+		if (base && stat(to, &st) == 0 && st.st_ino == base->version.number)
+			return true;
+	}
+	return false;
+}
+
 int review_relocate(struct review *review, const struct review_options *options)
 {
 	struct buffer *packed = &review->manifest.policy;
@@ -38,11 +51,9 @@ int review_relocate(struct review *review, const struct review_options *options)
 	AUTO_FREE char *from = resolve_what_exists(policy->workspace);
 	if (streq(from, to))
 		return 0;
-	if (access(from, F_OK) == 0 || errno != ENOENT)
-		return options->may_be_another
-			       ? 0
-			       : report_error("the workspace of sandbox %s, %s, is still there", review->name,
-					      from);
+	if (options->may_be_another && (access(from, F_OK) == 0 || errno != ENOENT) &&
+	    !is_same_folder(&review->store, from, to))
+		return 0;
 	int err = relocations_add(&review->store, from, to);
 	if (err)
 		return err;

@@ -19,9 +19,9 @@ static int check_nothing_is_lost_unseen(const struct state_directory *directory,
 					int sandbox_fd)
 {
 	if (apply_is_half_done(sandbox_fd))
-		return report_error(
-			"sandbox %s is half applied; finish with trapbox apply %s, or remove it with --force",
-			name, name);
+		return report_error("sandbox %s is half applied; finish with trapbox apply %s%s, or remove "
+				    "it with --force",
+				    name, name, apply_unfinished_options(sandbox_fd));
 	AUTO_HOME_WORK struct home_work work = look_at_home(directory, name);
 	AUTO_FREE char *text = home_work_text(&work);
 	if (work.work_tree)

@@ -29,7 +29,7 @@ struct review_options {
 	enum store_mode mode;  /* STORE_INSPECT, or STORE_KEPT, which takes the lock */
 	const int *locked_fd;  /* if the caller has that already */
 	const char *workspace; /* where the project is now, if it has been moved; or NULL */
-	bool may_be_another;   /* so it is no error if the old workspace is still there */
+	bool may_be_another;   /* project, if the old workspace is still there */
 	bool leaves_others;    /* that an earlier trapbox has kept */
 };
 

@@ -157,3 +157,38 @@ def test_default_acl_goes_to_new_files_only(box: Box, is_running: bool) -> None:
     apply(box)
     assert natively(box, "getfacl -cn d d/old") == before
     assert "user:12345:rw-" in natively(box, "getfacl -cn d/new")
+
+
+@stopped_and_running
+@pytest.mark.parametrize("way", ["fork", "restore"])
+def test_snapshot_remembers_what_had_been_read(box: Box, is_running: bool, way: str) -> None:
+    plant(box, box.work, {"file": "one\n"})
+    kept = sandbox(box, is_running)
+    kept.shell("cp file ~/copy")
+    kept.snapshot("read")
+    natively(box, "echo host >>file")
+    assert kept.shell("cat file") == "one\nhost\n"
+    write = "(cat ~/copy; echo guest) >file"
+    if way == "fork":
+        shell(box, write, "--from", "k:read", "--keep", way)
+    else:
+        kept.restore("read")
+        kept.shell(write)
+    assert box.command("diff", way if way == "fork" else "k").stdout.endswith(f"{CONFLICT}\n")
+
+
+@pytest.mark.parametrize("guest", ["echo guest >>file", "sed -i s/one/guest/ file", "rm file"])
+@pytest.mark.parametrize(
+    ("host", "conflicts"),
+    [
+        ("touch file", False),
+        ("cp file new; mv new file", False),
+        ("echo two >file", True),
+        ("chmod 600 file", True),
+    ],
+)
+def test_only_other_contents_are_a_conflict(box: Box, guest: str, host: str, conflicts: bool) -> None:
+    natively(box, "echo one >file")
+    sandbox(box, False).shell(guest)
+    natively(box, host)
+    assert [line.endswith(CONFLICT) for line in diff(box)] == [conflicts]

@@ -6,8 +6,8 @@ from itertools import count
 import pytest
 
 from cli.checks import output_of, own_lines, plant, shell
-from overlay.loss_steps import sandbox, stopped_and_running
-from overlay.steps import GIT, apply, error_of, keep, natively, refusal_of_apply, tree_of
+from overlay.loss_steps import CONFLICT, kill_at, sandbox, stopped_and_running
+from overlay.steps import GIT, apply, diff, error_of, keep, natively, refusal_of_apply, tree_of
 from support import Box
 
 LAST_COMMIT = "git show --name-status --format="
@@ -153,3 +153,95 @@ def test_home_with_only_caches_and_the_project_holds_no_work(box: Box) -> None:
     for result in (run, box.command("diff", "k"), box.command("rm", "k")):
         output_of(result)
         assert "$HOME" not in own_lines(result)
+
+
+GC = "git gc -q"
+CONFLICTING = {
+    "loose-and-loose": (":", ":", ":"),
+    "loose-and-packed": (GC, ":", GC),
+    "packed-and-loose": (GC, GC, ":"),
+    "packed-and-packed": (":", GC, GC),
+}
+
+
+@stopped_and_running
+@pytest.mark.parametrize("packing", CONFLICTING)
+def test_conflict_is_over_one_branch_however_it_is_packed(box: Box, is_running: bool, packing: str) -> None:
+    first, guest, host = CONFLICTING[packing]
+    natively(box, first)
+    kept = sandbox(box, is_running)
+    kept.shell(f"{commit('guest')}; {guest}")
+    natively(box, f"{commit('host')}; git branch precious; git tag release; {host}")
+    assert kept.shell("git log -1 --format=%s") == "guest\n"
+    assert [line for line in diff(box, "--all") if CONFLICT in line][0].endswith("heads/main" + CONFLICT)
+    assert "refs/heads/main: changed on the host" in refusal_of_apply(box, "--all")
+    apply(box, "--all", "--overwrite")
+    assert history(box) == ["guest", "first"]
+    assert history(box, "precious") == history(box, "release") == ["host", "first"]
+
+
+def test_diff_marks_a_branch_that_the_host_has_moved_and_packed(box: Box) -> None:
+    natively(box, GC)
+    keep(box, commit("guest"))
+    natively(box, f"{commit('host')}; {GC}")
+    assert [line for line in diff(box, "--all") if CONFLICT in line] == [f"A .git/refs/heads/main{CONFLICT}"]
+
+
+@stopped_and_running
+def test_hosts_stash_outlives_the_guests_pop(box: Box, is_running: bool) -> None:
+    natively(box, f"echo 2 >file; {GIT} stash -q")
+    sandbox(box, is_running).shell("git stash pop -q")
+    natively(box, f"echo mine >other; {GIT} stash -q")
+    apply(box, "--all")
+    assert natively(box, "git show stash@{0}:other") == "mine\n"
+
+
+@stopped_and_running
+def test_branch_that_the_host_deletes_stays_deleted(box: Box, is_running: bool) -> None:
+    natively(box, "git branch old")
+    sandbox(box, is_running).shell(GC)
+    natively(box, "git branch -qD old")
+    apply(box, "--all")
+    assert natively(box, "git branch") == "* main\n"
+
+
+def test_hosts_housekeeping_does_not_refuse_a_deleted_branch(box: Box) -> None:
+    natively(box, "git branch old")
+    keep(box, f"git branch -qD old; {commit('guest')}")
+    natively(box, GC)
+    apply(box, "--all")
+    assert history(box) == ["guest", "first"]
+
+
+@stopped_and_running
+def test_hosts_commit_is_not_staged_on_another_branch(box: Box, is_running: bool) -> None:
+    kept = sandbox(box, is_running)
+    kept.shell(f"git checkout -qb feature; {commit('one')}")
+    natively(box, commit("host"))
+    assert kept.shell(f"{commit('two')}; {LAST_COMMIT}") == "A\ttwo\n"
+    apply(box, "--all")
+    assert history(box, "main") == ["host", "first"]
+    assert history(box, "feature") == ["two", "one", "first"]
+
+
+def test_ref_brings_its_objects(box: Box) -> None:
+    keep(box, commit("guest"))
+    assert "may need it" in refusal_of_apply(box, "--all", "--exclude", "objects")
+    apply(box, "--all", ".git/refs")
+    assert history(box) == ["guest", "first"]
+
+
+def test_index_is_not_replaced_under_a_running_git(box: Box) -> None:
+    keep(box, commit("guest"))
+    (box.work / ".git/index.lock").touch()
+    assert "index: git has locked it" in refusal_of_apply(box, "--all")
+
+
+def test_killed_apply_of_everything_is_not_finished_by_a_plain_one(box: Box) -> None:
+    keep(box, commit("guest"))
+    assert kill_at(box, "renameat:when=5", "apply", "k", "--all")
+    apply(box)
+    assert "trapbox apply k --all," in error_of(box.command("rm", "k"))
+    apply(box, "--all")
+    output_of(box.command("rm", "k"))
+    assert history(box) == ["guest", "first"]

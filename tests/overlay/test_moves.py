@@ -1,10 +1,12 @@
 """A move is applied as one change, and takes nothing from a snapshot or a fork."""
 
+from itertools import count
+
 import pytest
 
-from cli.checks import files_in, plant, shell
+from cli.checks import files_in, output_of, plant, shell
 from control.client import Failure
-from overlay.loss_steps import sandbox, stopped_and_running
+from overlay.loss_steps import kill_at, sandbox, stopped_and_running
 from overlay.snapshot_steps import Kept
 from overlay.steps import apply, commit_all, diff, error_of, keep, natively, tree_of
 from support import Box
@@ -193,3 +195,58 @@ def test_forks_that_move_one_folder_each_keep_its_files(box: Box) -> None:
         shell(box, f"mv src {name}", "--from", "k:start", "--keep", name)
     Kept(box, "one").trapbox("apply")
     assert Kept(box, "lib").shell(READ_LIB) == "a\nb\n"
+
+
+@stopped_and_running
+@pytest.mark.parametrize("move", ["mv src lib", "cp -r src lib; rm -r src"])
+def test_same_move_on_the_host_is_no_change(box: Box, is_running: bool, move: str) -> None:
+    plant(box, box.work, SOURCES)
+    kept = sandbox(box, is_running)
+    kept.shell("mv src lib; echo more >>lib/a")
+    natively(box, f"{move}; echo host >>lib/sub/b")
+    assert diff(box) == ["M lib/a"]
+    assert kept.shell(READ_LIB) == "a\nmore\nb\nhost\n"
+    apply(box)
+    assert files_in(box.work) == {"lib/a": "a\nmore\n", "lib/sub/b": "b\nhost\n"}
+
+
+@pytest.mark.parametrize(
+    ("move", "edited"), [("mv src/a build/", "build/a"), ("mv src build/", "build/src/a")]
+)
+def test_moved_file_that_is_saved_by_a_rename_is_still_moved(box: Box, move: str, edited: str) -> None:
+    plant(box, box.work, SOURCES | {".gitignore": "build/\n", "build/old": ""})
+    commit_all(box)
+    keep(box, f"{move}; sed -i s/a/new/ {edited}")
+    apply(box)
+    assert (box.work / edited).read_text() == "new\n"
+    assert not (box.work / "src/a").exists()
+
+
+def test_project_can_be_rejoined_while_another_has_its_place(box: Box) -> None:
+    old, new = plant(box, box.folder("old"), SOURCES), box.work / "new"
+    keep(box, "echo more >>src/a", cwd=old)
+    old.rename(new)
+    old.mkdir()
+    assert keep(box, "cat src/a", "--workspace", new, cwd=new) == "a\nmore\n"
+    assert "changed on the host" in error_of(box.command("apply", "k", "--workspace", old))
+    apply(box, "--workspace", new)
+    assert files_in(new)["src/a"] == "a\nmore\n"
+
+
+def test_killed_swap_of_folders_is_finished(box: Box) -> None:
+    for number in count(1):
+        project = plant(
+            box,
+            box.folder(f"project{number}"),
+            {"a/f": "a\n", "b/f": "b\n", "b/j.log": "", ".gitignore": "*.log"},
+        )
+        keep(box, "mv a t; mv b a; mv t b; echo more >>a/f", cwd=project)
+        was_killed = kill_at(box, f"renameat:when={number}", "apply", "k")
+        if list(project.glob(".trapbox-moved-*")):
+            assert "run it again" in error_of(box.command("revert", "k", project))
+        apply(box)
+        output_of(box.command("rm", "k"))
+        assert files_in(project) == {"a/f": "b\nmore\n", "b/f": "a\n", "a/j.log": "", ".gitignore": "*.log"}
+        if not was_killed:
+            break
+    assert number > 5

@@ -375,3 +375,11 @@ def test_protocol_mistakes_change_nothing(box: Box, client: Client) -> None:
         failure_of(client, revert={"paths": paths})
     assert listed(client) == ALL_EDITS
     assert files_in(box.work) == HOST_FILES
+
+
+@pytest.mark.parametrize("spelling", ["{top}/d/out", "./out", "../d/out", "./o*"])
+def test_exclude_takes_a_path(box: Box, spelling: str) -> None:
+    (box.work / "d").mkdir()
+    keep(box, "touch d/in d/out")
+    output_of(box.command("apply", "k", "--exclude", spelling.format(top=box.work), cwd=box.work / "d"))
+    assert diff(box) == ["A d/out"]

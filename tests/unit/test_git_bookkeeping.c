@@ -59,7 +59,7 @@ static enum git_merge_result merge(const char *name)
 	AUTO_FREE char *path = xprintf("%s/theirs/.git/%s", scratch, name);
 	struct stat st = {0};
 	stat(path, &st);
-	struct git_merge sides = {st.st_mtime, &base, &ours, &theirs, read_sibling, NULL};
+	struct git_merge sides = {st.st_mtime, &base, &ours, &theirs, .read_sibling = read_sibling};
 	enum git_file kind = git_file_kind(path, NULL);
 	enum git_merge_result result = git_merge_file(kind, &sides, &merged);
 	assert_int_equal(merged.length != 0, result == GIT_MERGE_MADE);
@@ -209,12 +209,14 @@ static void packed_refs_merge_by_ref(UNUSED void **state)
 		      "; cmp before .git/packed-refs");
 	diverge(BRANCHES, "git branch -f a @~" PACK, "git branch -f a @~; git branch e" PACK);
 	assert_int_equal(merge("packed-refs"), GIT_MERGE_THEIRS);
+	diverge(BRANCHES, "git branch -D a", "git branch -f a @~" PACK);
+	assert_int_equal(merge("packed-refs"), GIT_MERGE_THEIRS);
 }
 
 static void packed_refs_that_disagree_are_not_merged(UNUSED void **state)
 {
-	static const char *const ours[] = {"git branch -f a @~2" PACK, "git branch -D a",
-					   "git branch e/f" PACK, "echo text >>.git/packed-refs"};
+	static const char *const ours[] = {"git branch -f a @~2" PACK, "git branch e/f" PACK,
+					   "echo text >>.git/packed-refs"};
 	for (size_t i = 0; i < ARRAY_SIZE(ours); i++) {
 		diverge(BRANCHES, ours[i], "git branch -f a @~; git branch e; git branch e-1" PACK);
 		assert_int_equal(merge("packed-refs"), GIT_MERGE_FAILED);

@@ -92,6 +92,20 @@ enum git_file git_file_kind_by_name(const char *path)
 	return kind;
 }
 
+const char *git_ref_name(const char *path)
+{
+	const char *name = strstr(path, "/refs/");
+	return name ? name + 1 : path;
+}
+
+/* The host's work on a ref outweighs the guest's removal of it. */
+enum git_ref_verdict git_ref_verdict(const char *base, const char *ours, const char *theirs)
+{
+	if (streq(theirs, base))
+		return GIT_REF_OURS;
+	return !*ours || streq(ours, base) || streq(ours, theirs) ? GIT_REF_THEIRS : GIT_REF_CONFLICT;
+}
+
 void git_packed_ref(const struct buffer *packed_refs, const char *name, struct buffer *value)
 {
 	AUTO_FREE char *ending = xprintf(" %s\n", name);

@@ -6,6 +6,8 @@
 
 #include "base/buffer.h"
 
+#define GIT_MAX_MERGED_BYTES ((size_t)256 << 20)
+
 enum git_file {
 	GIT_FILE_ORDINARY,
 	GIT_FILE_INDEX,
@@ -26,6 +28,18 @@ enum git_file git_file_kind(const char *host_path, const struct strings *mounts)
 /* For a path that is not the host's: any folder whose name ends in ".git" counts. */
 enum git_file git_file_kind_by_name(const char *path);
 
+/* The end of a path in a git folder, from "refs/" on; else all of it. */
+const char *git_ref_name(const char *path);
+
+enum git_ref_verdict {
+	GIT_REF_OURS, /* the host has not moved it */
+	GIT_REF_THEIRS,
+	GIT_REF_CONFLICT,
+};
+
+/* From what its loose file would hold on each side, which is empty where it does not exist. */
+enum git_ref_verdict git_ref_verdict(const char *base, const char *ours, const char *theirs);
+
 /* Adds what the loose file of that ref would hold, if it is packed. */
 void git_packed_ref(const struct buffer *packed_refs, const char *name, struct buffer *value);
 
@@ -35,6 +49,12 @@ struct git_merge {
 	const struct buffer *base, *ours, *theirs;
 	/* Adds the file of this name beside it to `out`, for a split index. Gives 0 or -errno. */
 	int (*read_sibling)(void *context, const char *name, struct buffer *out);
+	/*
+	 * Optional. For each packed ref that ours has added or moved, with values as above: whether that is
+	 * to be in the result, and not theirs. Without it, a ref that both have moved fails the merge.
+	 */
+	bool (*keeps_packed)(void *context, const char *name, const char *base, const char *ours,
+			     const char *theirs);
 	void *context;
 };
 

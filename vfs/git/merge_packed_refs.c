@@ -1,5 +1,6 @@
 /* The file packed-refs has a line "ID NAME" for each ref. For a tag, "^ID" may follow with what it leads to.
  */
+#include "base/files.h"
 #include "vfs/git/merge.h"
 
 #define HEADER "# pack-refs with:"
@@ -73,8 +74,25 @@ static bool is_same(const struct ref *a, const struct ref *b)
 	return a && b ? streq(a->id, b->id) : a == b;
 }
 
+static struct short_text value_of(const struct ref *ref)
+{
+	return ref ? short_printf("%s\n", ref->id) : (struct short_text){""};
+}
+
+/* For one that ours has changed. Gives 1 if that is to stand, 0 if not, and -1 for a conflict. */
+static int takes_ours(const struct git_merge *merge, const struct ref *const on[GIT_SIDE_COUNT])
+{
+	const struct short_text base = value_of(on[GIT_BASE]), ours = value_of(on[GIT_OURS]),
+				theirs = value_of(on[GIT_THEIRS]);
+	if (on[GIT_OURS] && merge->keeps_packed)
+		return merge->keeps_packed(merge->context, on[GIT_OURS]->name, base.text, ours.text,
+					   theirs.text);
+	const enum git_ref_verdict verdict = git_ref_verdict(base.text, ours.text, theirs.text);
+	return verdict == GIT_REF_CONFLICT ? -1 : verdict == GIT_REF_OURS;
+}
+
 /* Leaves the merged refs in `refs`. */
-static enum git_merge_result choose(struct refs *refs)
+static enum git_merge_result choose(const struct git_merge *merge, struct refs *refs)
 {
 	enum git_merge_result result = GIT_MERGE_THEIRS;
 	size_t kept = 0;
@@ -86,9 +104,10 @@ static enum git_merge_result choose(struct refs *refs)
 			on[refs->items[next].side] = &refs->items[next];
 		}
 		const struct ref *chosen = on[GIT_THEIRS];
-		if (!is_same(on[GIT_OURS], on[GIT_BASE]) && !is_same(on[GIT_OURS], chosen)) {
-			if (!is_same(chosen, on[GIT_BASE]))
-				return GIT_MERGE_FAILED;
+		const int takes = is_same(on[GIT_OURS], on[GIT_BASE]) ? 0 : takes_ours(merge, on);
+		if (takes < 0)
+			return GIT_MERGE_FAILED;
+		if (takes && !is_same(on[GIT_OURS], chosen)) {
 			chosen = on[GIT_OURS];
 			result = GIT_MERGE_MADE;
 		}
@@ -122,7 +141,7 @@ enum git_merge_result git_merge_packed_refs(const struct git_merge *merge, struc
 			return GIT_MERGE_FAILED;
 	if (refs.count)
 		qsort(refs.items, refs.count, sizeof(*refs.items), by_name);
-	enum git_merge_result result = choose(&refs);
+	enum git_merge_result result = choose(merge, &refs);
 	if (result != GIT_MERGE_MADE)
 		return result;
 

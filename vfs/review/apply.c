@@ -33,12 +33,18 @@ static uint64_t folder_number_at(const char *path, void *host)
 static int follow_moves(const struct diff_scope *scope)
 {
 	FOR_EACH_LAYER(layer, scope->store) {
-		if (!layer->moves)
+		AUTO_FREE uint64_t *moved = NULL;
+		const bool only_looks = scope->store->read_only && layer->spec.role != LAYER_PRIVATE;
+		if (!layer->moves && !(only_looks && layer_find_moved_folders(layer, &moved)))
 			continue;
 		CLEANUP(host_files_close) struct host_files host;
 		int err = host_files_open(&host, &layer->spec, scope->hidden);
 		if (err)
 			return err;
+		layer_follow_moves(scope->store, layer, folder_number_at, &host);
+		/* As its overlay will, when it is next opened. */
+		if (only_looks)
+			layer_note_hosts_moves(scope->store, layer, folder_number_at, &host);
 		layer_follow_moves(scope->store, layer, folder_number_at, &host);
 		store_commit(scope->store);
 	}
@@ -85,7 +91,7 @@ static int settle(struct apply_owner *owner, const struct plan *plan)
 int apply_recover(struct apply_owner *owner)
 {
 	const struct store *store = owner->scope.store;
-	if (!apply_was_cut_short(store->top.fd))
+	if (!apply_was_cut_short(store->top.fd) && owner->settle)
 		return 0;
 	int err = follow_moves(&owner->scope);
 	if (err || !owner->settle)
@@ -131,7 +137,7 @@ static int finish(struct apply_owner *owner, const struct plan *plan)
 	/* The sandbox is about to forget its own copies. */
 	int err = follow_moves(&owner->scope) ?: plan_sync_host(plan) ?: settle(owner, plan);
 	if (!err && !has_parked_folder(owner->scope.store))
-		intent_end(owner->scope.store->top.fd);
+		intent_end(plan);
 	return err;
 }
 
@@ -139,6 +145,18 @@ struct tries {
 	int count;
 	bool must_copy, has_begun, is_done;
 };
+
+static void count_change(const struct diff *diff, const struct change *change, struct apply_result *result)
+{
+	result->count += change->selected && change->listed;
+	if (!change->is_carried || change->selected)
+		return;
+	const struct change *source =
+		change->moved_from == NO_CHANGE ? NULL : &diff->changes[change->moved_from];
+	result->listed[change->group] -= change->listed;
+	if (source && source->listed && !source->selected && source->kind == CHANGE_DELETED)
+		result->listed[source->group]--;
+}
 
 static int try_once(struct apply_owner *owner, struct plan *plan, struct tries *tries,
 		    struct apply_result *result)
@@ -159,7 +177,7 @@ static int try_once(struct apply_owner *owner, struct plan *plan, struct tries *
 	if (!tries->has_begun) {
 		memcpy(result->listed, plan->diff.listed, sizeof(result->listed));
 		FOR_EACH_CHANGE(change, &plan->diff)
-			result->count += change->selected && change->listed;
+			count_change(&plan->diff, change, result);
 		report_left_out(plan);
 	}
 	tries->has_begun = true;

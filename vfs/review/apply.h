@@ -34,7 +34,7 @@ struct apply_owner {
 
 struct apply_result {
 	size_t count;               /* of the listed changes that were written */
-	size_t listed[GROUP_COUNT]; /* before the apply */
+	size_t listed[GROUP_COUNT]; /* before the apply, but for what goes along with a folder */
 	bool is_refused;            /* with nothing changed */
 };
 
@@ -48,5 +48,7 @@ int apply_recover(struct apply_owner *owner);
 bool apply_was_cut_short(int folder_fd);
 /* Whether the host may have only a part of what an apply was to write. */
 bool apply_is_half_done(int folder_fd);
+/* " --all" if it had that, else "". */
+const char *apply_unfinished_options(int folder_fd);
 /* Removes the drafts of one that was cut short, and gives back the modes that it had changed. */
 void apply_clear_drafts(int folder_fd);

@@ -9,11 +9,13 @@
 
 #include "base/message.h"
 #include "vfs/review/plan.h"
+#include "vfs/store/moves.h"
 
 #define STAGING_NAME "staging"
 #define APPLYING_NAME "applying"
 #define STAGING_HEADING "trapbox staging 1\n"
 #define APPLYING_HEADING "trapbox applying 1\n"
+#define ALL_OPTION " --all"
 #define MAX_INTENT_BYTES ((size_t)1 << 30)
 
 bool apply_is_half_done(int folder_fd)
@@ -84,6 +86,16 @@ static void clear_intent(int folder_fd, bool has_drafts)
 	unlinkat(folder_fd, STAGING_NAME, 0);
 }
 
+const char *apply_unfinished_options(int folder_fd)
+{
+	AUTO_BUFFER struct buffer bytes = {0};
+	read_file_at(folder_fd, APPLYING_NAME, &bytes, MAX_INTENT_BYTES);
+	const char *line = starts_with(buffer_text(&bytes), APPLYING_HEADING)
+				   ? bytes.data + strlen(APPLYING_HEADING)
+				   : "";
+	return starts_with(line + strcspn(line, " \n"), ALL_OPTION) ? ALL_OPTION : "";
+}
+
 /* With a checksum of the paths that were named. */
 static struct short_text applying_heading(const struct plan *plan)
 {
@@ -91,7 +103,9 @@ static struct short_text applying_heading(const struct plan *plan)
 	const struct strings *paths = &plan->request->paths;
 	for (size_t i = 0; i < paths->count; i++)
 		buffer_add(&named, paths->items[i], strlen(paths->items[i]) + 1);
-	return short_printf(APPLYING_HEADING "%08x\n", checksum_of(named.data, named.length));
+	return short_printf(APPLYING_HEADING "%08x%s\n", checksum_of(named.data, named.length),
+			    plan->request->all ? ALL_OPTION
+					       : apply_unfinished_options(plan->diff.scope.store->top.fd));
 }
 
 void intent_list_unfinished(const struct plan *plan, struct strings *paths)
@@ -109,8 +123,12 @@ void intent_restore_modes(int folder_fd)
 	clear_intent(folder_fd, false);
 }
 
-void intent_end(int folder_fd)
+void intent_end(const struct plan *plan)
 {
+	const int folder_fd = plan->diff.scope.store->top.fd;
+	/* The host may have the guest's index, and not yet its commits. */
+	if (!plan->request->all && plan->diff.listed[GROUP_GIT] && *apply_unfinished_options(folder_fd))
+		return;
 	unlinkat(folder_fd, APPLYING_NAME, 0);
 }
 
@@ -149,6 +167,22 @@ static void add_folder_of_single_file(struct buffer *out, const struct change *c
 		add_folder(out, &(struct version){st.st_ino, .mode = S_IWUSR}, outside, "");
 }
 
+/* Where a folder will wait if it, or one above it, has to make way for another. */
+static void add_parked_place(struct buffer *out, const struct plan *plan, const struct change *change)
+{
+	const struct renames *renames = renames_of(plan, change->tree);
+	const char *path = change->before.source;
+	const struct rename *rename = NULL;
+	for (const char *end = strchr(path, '\0'); renames && !rename && end && end > path;
+	     end = memrchr(path, '/', end - path))
+		HASH_FIND(by_from, renames->by_from, path, (size_t)(end - path), rename);
+	if (!rename || !rename->is_in_the_way)
+		return;
+	AUTO_FREE char *parked =
+		xprintf("%s%s", parked_path(rename->number).text, path + strlen(rename->from));
+	add_folder(out, &change->before.version, change->tree->spec->host_path, parked);
+}
+
 int intent_begin(struct plan *plan)
 {
 	const struct diff *work = plan->work;
@@ -165,6 +199,8 @@ int intent_begin(struct plan *plan)
 		is_written[i] &= file_is_folder(&change->before);
 		if (is_written[i])
 			add_folder(&bytes, &change->before.version, top, change->before.source);
+		if (is_written[i])
+			add_parked_place(&bytes, plan, change);
 		if (is_written[i] && !streq(change->before.source, change_relative_path(change)))
 			add_folder(&bytes, &change->before.version, top, change_relative_path(change));
 	}

@@ -2,6 +2,7 @@
  */
 #include "vfs/git/bookkeeping.h"
 #include "vfs/review/diff.h"
+#include "vfs/store/body.h"
 
 /* What has become of the host's file at a path. */
 enum fate {
@@ -66,6 +67,25 @@ static bool shows_a_folder_that_has_gone(const struct change *change)
 	       host_files_folder(&change->tree->host, change->after.source) == -ENOENT;
 }
 
+static int stop_at_first(UNUSED const char *name, UNUSED const struct buffer *value, UNUSED void *context)
+{
+	return 1;
+}
+
+/* Only its times or its inode are new. Attributes are not in the checksum, so neither side may have any. */
+static bool has_contents_of(const struct change *change, const struct version *base)
+{
+	const struct file_view *host = &change->tree->before;
+	const struct file *file = &change->before;
+	if (!base->checksum || !base->number || base->size != file->version.size ||
+	    base->mode != file->version.mode || (change->after.inode && change->after.inode->xattrs) ||
+	    view_xattrs_visit(host, file, stop_at_first, NULL))
+		return false;
+	AUTO_CLOSE int fd = view_open(host, file);
+	uint32_t checksum;
+	return contents_checksum(fd, &checksum) == 0 && checksum == base->checksum;
+}
+
 static bool has_conflict(const struct change *change, unsigned fate)
 {
 	if (file_is_folder(&change->after) &&
@@ -78,7 +98,8 @@ static bool has_conflict(const struct change *change, unsigned fate)
 		!file_is_folder(&change->after) && files_have_one_source(&change->after, &change->before);
 	if ((fate & (FATE_SHOWN | FATE_INTACT)) || is_other_name)
 		return false;
-	return !base || !version_matches(&base->version, &change->before.version);
+	return !base || !(version_matches(&base->version, &change->before.version) ||
+			  has_contents_of(change, &base->version));
 }
 
 static void yield(struct change *change)
@@ -88,13 +109,44 @@ static void yield(struct change *change)
 	change->conflicts = false;
 }
 
+static void read_whole(int fd, struct buffer *out)
+{
+	AUTO_CLOSE int own = fd;
+	read_to_end(own, out, GIT_MAX_MERGED_BYTES);
+}
+
+/* What the merge before an apply will find: whether both sides have moved it, loose or packed. */
+static bool branch_conflicts(const struct change *change, const struct base *base)
+{
+	struct diff_tree *tree = change->tree;
+	AUTO_BUFFER struct buffer original = {0}, ours = {0}, theirs = {0}, packed = {0};
+	if (!S_ISREG(change->after.version.mode))
+		return false;
+	read_whole(body_open(tree->after.store, base->copy, O_RDONLY), &original);
+	read_whole(view_open(&tree->after, &change->after), &ours);
+	const char *name = git_ref_name(base->path);
+	AUTO_FREE char *packed_path = xprintf("%.*spacked-refs", (int)(name - base->path), base->path);
+	AUTO_FREE char *folder = xstrndup(base->path, MAX(name - base->path - 1, 0));
+	AUTO_FILE struct file file = {0};
+	if (file_exists(&change->before))
+		read_whole(view_open(&tree->before, &change->before), &theirs);
+	else if (!view_look_up(&tree->before, &(struct file){{.mode = S_IFDIR}, .source = folder},
+			       packed_path, &file) &&
+		 S_ISREG(file.version.mode))
+		read_whole(view_open(&tree->before, &file), &packed);
+	git_packed_ref(&packed, name, &theirs);
+	return git_ref_verdict(buffer_text(&original), buffer_text(&ours), buffer_text(&theirs)) ==
+	       GIT_REF_CONFLICT;
+}
+
 static void judge_gits_own(const struct judging *judging, struct change *change)
 {
 	const struct change *parent = &judging->diff->changes[change->parent];
-	if (!change->conflicts && !file_exists(&change->before) && !strstr(change->path, "/worktrees/"))
+	const struct base *base = base_of(change);
+	if (!change->conflicts && !file_exists(&change->before) && !base &&
+	    !strstr(change->path, "/worktrees/"))
 		return;
 	const enum git_file kind = git_file_kind(change->path, &judging->mounts);
-	const struct base *base = base_of(change);
 	const bool repository_stays = file_is_folder(&parent->after) || parent->yields;
 	if (kind == GIT_FILE_OTHER_WORKTREE)
 		change->left_out = change->left_out ?: "a worktree outside the sandbox";
@@ -104,8 +156,8 @@ static void judge_gits_own(const struct judging *judging, struct change *change)
 		change->conflicts = false;
 	else if (kind == GIT_FILE_SCRATCH && repository_stays && change->conflicts)
 		yield(change);
-	else if (base && base->copy && kind != GIT_FILE_BRANCH && !judging->diff->scope.git_is_merged)
-		change->conflicts = false;
+	else if (base && base->copy && !judging->diff->scope.git_is_merged)
+		change->conflicts = kind == GIT_FILE_BRANCH && branch_conflicts(change, base);
 }
 
 static void judge_against_host(struct judging *judging)

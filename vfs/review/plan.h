@@ -49,7 +49,8 @@ int intent_commit(struct plan *plan);
 void intent_restore_modes(int folder_fd);
 /* Adds what the same apply had brought along when it was cut short. */
 void intent_list_unfinished(const struct plan *plan, struct strings *paths);
-void intent_end(int folder_fd);
+/* Unless an earlier apply of everything is still unfinished. */
+void intent_end(const struct plan *plan);
 
 /* drafts.c */
 int plan_stage(struct plan *plan);

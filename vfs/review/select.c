@@ -1,5 +1,6 @@
 /* Which changes an apply is to write, and whether it may. */
 #include "base/message.h"
+#include "vfs/git/bookkeeping.h"
 #include "vfs/review/plan.h"
 #include "vfs/store/moves.h"
 
@@ -24,9 +25,10 @@ static int check_path_has_changes(const struct plan *plan, const char *path)
 	return is_known ? 0 : report_error("no change at %s", path);
 }
 
-static void exclude(struct diff *diff, const struct glob *glob)
+static void exclude(struct diff *diff, const struct diff_tree *tree, const struct glob *glob)
 {
-	FOR_EACH_CHANGE(change, diff) {
+	for (struct change *change = diff->changes + tree->first; change < diff->changes + tree->end;
+	     change++) {
 		const bool is_top = change->parent == NO_CHANGE;
 		const struct file *file = file_exists(&change->after) ? &change->after : &change->before;
 		const char *name = path_last_name(change->path);
@@ -44,7 +46,17 @@ static int mark_excluded(struct plan *plan)
 		CLEANUP(glob_free) struct glob glob = {0};
 		if (glob_parse(patterns->items[i], &glob))
 			return report_error("--exclude '%s': not a pattern", patterns->items[i]);
-		exclude(&plan->diff, &glob);
+		FOR_EACH_TREE(tree, &plan->diff) {
+			exclude(&plan->diff, tree, &glob);
+			/* A whole path, as diff prints it. */
+			CLEANUP(glob_free) struct glob below = {0};
+			if (tree->top_length && path_below(patterns->items[i], tree->spec->host_path) &&
+			    glob_parse(patterns->items[i][tree->top_length]
+					       ? patterns->items[i] + tree->top_length
+					       : "*",
+				       &below) == 0)
+				exclude(&plan->diff, tree, &below);
+		}
 	}
 	FOR_EACH_CHANGE(change, &plan->diff)
 		change->is_excluded |=
@@ -130,6 +142,41 @@ static void spread_wishes(struct diff *diff, bool all)
 	}
 }
 
+static bool names_objects(const struct change *change)
+{
+	const enum git_file kind = git_file_kind(change->path, NULL);
+	const char *name = path_last_name(change->path);
+	return kind == GIT_FILE_INDEX || kind == GIT_FILE_PACKED_REFS || streq(name, "HEAD") ||
+	       strstr(change->path, "/refs/");
+}
+
+/* A ref or an index without its objects would break the repository. Gives one of those that is excluded. */
+static const struct change *want_objects(struct diff *diff)
+{
+	const struct change *excluded = NULL;
+	FOR_EACH_CHANGE(change, diff) {
+		if (change->group != GROUP_GIT || change->parent == NO_CHANGE ||
+		    !streq(path_last_name(change->path), "objects"))
+			continue;
+		bool are_needed = false;
+		for (size_t i, end = diff_range(diff, change->tree, diff->changes[change->parent].path, &i);
+		     !are_needed && i < end; i++)
+			are_needed = diff->changes[i].is_wanted &&
+				     S_ISREG(diff->changes[i].after.version.mode) &&
+				     names_objects(&diff->changes[i]);
+		for (size_t i, end = diff_range(diff, change->tree, change->path, &i);
+		     are_needed && i < end; i++) {
+			struct change *object = &diff->changes[i];
+			if (object->is_wanted || object->kind != CHANGE_ADDED ||
+			    git_file_kind(object->path, NULL) != GIT_FILE_OBJECT)
+				continue;
+			object->is_wanted = can_be_wanted(object, true);
+			excluded = object->is_excluded ? object : excluded;
+		}
+	}
+	return excluded;
+}
+
 void select_folders(struct diff *diff)
 {
 	for (size_t i = diff->count; i--;) {
@@ -174,6 +221,14 @@ void report_left_out(const struct plan *plan)
 		notice("and %zu more were left out, which trapbox diff marks", count - MAX_PATHS_NAMED);
 }
 
+static bool is_locked_by_git(const struct change *change)
+{
+	if (change->group != GROUP_GIT || !file_exists(&change->before))
+		return false;
+	AUTO_FREE char *lock = xprintf("%s.lock", change->path);
+	return faccessat(AT_FDCWD, lock, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
 static void judge(const struct change *change, const struct apply_request *request, bool risk_is_allowed,
 		  struct refusal *refusal)
 {
@@ -186,6 +241,9 @@ static void judge(const struct change *change, const struct apply_request *reque
 		refuse(refusal, change, "changed on the host meanwhile", "");
 		refusal->has_conflict = true;
 	}
+	if (change->selected && !request->overwrite && is_locked_by_git(change))
+		refuse(refusal, change, "git has locked it on the host",
+		       "; wait for that git, or remove the .lock file");
 	if (change->selected && change->risk && !risk_is_allowed) {
 		refuse(refusal, change, "risky: ", change->risk);
 		refusal->has_risk = true;
@@ -224,9 +282,12 @@ int plan_select(struct plan *plan, bool is_first_try)
 		spread_exclusions(diff, request->all);
 	FOR_EACH_CHANGE(change, diff)
 		change->is_wanted = change->is_asked_for && can_be_wanted(change, request->all);
+	const struct change *object = want_objects(diff);
 	spread_wishes(diff, request->all);
 	select_folders(diff);
 	struct refusal refusal = {0};
+	if (object)
+		refuse(&refusal, object, "excluded, but the refs or the index may need it", "");
 	for (size_t i = 0; i < diff->count; i++)
 		judge(&diff->changes[i], request, risk_is_allowed[i], &refusal);
 	return refusal.count ? report_refusal(&refusal) : 0;

@@ -136,7 +136,8 @@ size_t layer_find_linked_files(const struct layer *layer, bool all, ino_t **numb
 
 struct version version_of(const struct stat *st)
 {
-	return (struct version){st->st_ino, st->st_size, st->st_nlink, st->st_mode, st->st_mtim, st->st_ctim};
+	return (struct version){st->st_ino, st->st_size, st->st_nlink, st->st_mode, st->st_mtim, st->st_ctim,
+				0};
 }
 
 bool version_matches(const struct version *then, const struct version *now)

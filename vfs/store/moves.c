@@ -105,6 +105,35 @@ void layer_follow_moves(struct store *store, struct layer *layer, folder_number_
 	HASH_FREE_ALL(cleared, free_redirect);
 }
 
+static void drop_whiteout(struct store *store, const struct layer *layer, const char *path)
+{
+	const char *rest;
+	const struct inode *folder = layer_descend(layer, path, &rest);
+	struct dentry *dentry = folder && *rest ? dentry_find(folder, rest + 1) : NULL;
+	if (dentry && !dentry->inode)
+		dentry_drop(store, dentry);
+}
+
+size_t layer_note_hosts_moves(struct store *store, struct layer *layer, folder_number_function *number_at,
+			      void *context)
+{
+	AUTO_FREE uint64_t *ids = NULL;
+	const size_t count = layer_find_moved_folders(layer, &ids);
+	for (size_t i = 0; i < count; i++) {
+		const struct inode *folder = inode_find(store, ids[i]);
+		AUTO_BUFFER struct buffer path = {0};
+		if (!folder_path(folder, &path) || !path.length || number_at(folder->origin, context))
+			continue;
+		/* Not one that was there before, and that the guest has removed. */
+		const uint64_t number = base_find(layer, path.data) ? 0 : number_at(path.data, context);
+		if (!number)
+			continue;
+		move_set(store, layer, folder->origin, path.data, number);
+		drop_whiteout(store, layer, folder->origin);
+	}
+	return count;
+}
+
 bool layer_has_parked_folder(const struct layer *layer)
 {
 	FOR_EACH_DENTRY(dentry, layer->top)

@@ -18,4 +18,10 @@ typedef uint64_t folder_number_function(const char *path, void *context);
 /* Points origins and bases at where each folder is now, and forgets the moves. The caller commits. */
 void layer_follow_moves(struct store *store, struct layer *layer, folder_number_function *number_at,
 			void *context);
+/*
+ * Records as a move each folder that the host, too, no longer has at its origin but where the guest has put
+ * it. Gives how many moved folders there are.
+ */
+size_t layer_note_hosts_moves(struct store *store, struct layer *layer, folder_number_function *number_at,
+			      void *context);
 bool layer_has_parked_folder(const struct layer *layer);

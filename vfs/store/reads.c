@@ -4,10 +4,13 @@
 
 #define READS_NAME "reads"
 #define READS_HEADING "trapbox reads 1\n"
+#define SNAPSHOT_READS_FOLDER "snapshot-reads"
 #define FIRST_CAPACITY 256
+/* In a child's file. A guest could choose hashes that collide. */
+#define MAX_LENT_BYTES (512 << 10)
 
 struct read {
-	uint64_t path;    /* 0 for a free slot */
+	uint64_t path;    /* 0 for a free slot, and on disk for the mark of a snapshot */
 	uint64_t version; /* 0 if it has been forgotten */
 };
 
@@ -75,14 +78,18 @@ static bool put(struct store *store, struct read read)
 	return true;
 }
 
-void reads_note(struct store *store, const char *top, const char *path, const struct version *version)
+static void note(struct store *store, struct read read)
 {
-	const struct read read = {hash_path(top, path), version ? hash_version(version) : 0};
 	if (!put(store, read) || !store->journal)
 		return;
 	buffer_add(&store->reads->unsaved, &read, sizeof(read));
 	if (store->reads->unsaved.length >= PAGE_BYTES)
 		reads_save(store);
+}
+
+void reads_note(struct store *store, const char *top, const char *path, const struct version *version)
+{
+	note(store, (struct read){hash_path(top, path), version ? hash_version(version) : 0});
 }
 
 bool reads_differ(const struct store *store, const char *top, const char *path, const struct version *version)
@@ -101,23 +108,26 @@ bool reads_have(const struct store *store, const char *top, const char *path, co
 	return store->reads && slot_for(store->reads, hash_path(top, path))->version == hash_version(version);
 }
 
-void reads_load(struct store *store)
+static size_t read_all(const struct store *store, const char *name, struct read **all)
 {
 	AUTO_BUFFER struct buffer bytes = {0};
-	/* A guest could choose hashes that collide. */
-	if (store->is_lent && store_entry_exists(store->top, READS_NAME)) {
-		struct stat st;
-		if (store_entry_stat(store->top, READS_NAME, &st) || st.st_size > (off_t)sizeof(struct read)
-											  << 15)
-			return;
-	}
-	if (store_entry_read(store->top, READS_NAME, &bytes) || !starts_with(bytes.data, READS_HEADING))
-		return;
-	size_t count = 0;
-	struct read read;
-	for (size_t at = strlen(READS_HEADING); at + sizeof(read) <= bytes.length;
-	     at += sizeof(read), count++)
-		put(store, *(struct read *)memcpy(&read, bytes.data + at, sizeof(read)));
+	struct stat st;
+	if (store->is_lent && (store_entry_stat(store->top, name, &st) || st.st_size > MAX_LENT_BYTES))
+		return 0;
+	if (store_entry_read(store->top, name, &bytes) || !starts_with(buffer_text(&bytes), READS_HEADING))
+		return 0;
+	buffer_drop_front(&bytes, strlen(READS_HEADING));
+	const size_t count = bytes.length / sizeof(**all);
+	*all = (struct read *)buffer_take(&bytes);
+	return count;
+}
+
+void reads_load(struct store *store)
+{
+	AUTO_FREE struct read *all = NULL;
+	const size_t count = read_all(store, READS_NAME, &all);
+	for (size_t i = 0; i < count; i++)
+		put(store, all[i]);
 	if (store->reads)
 		store->reads->count_on_disk = count;
 }
@@ -150,6 +160,55 @@ void reads_save(struct store *store)
 	if (is_whole ? write_whole(store, reads) : append_unsaved(store, reads))
 		reads->count_on_disk = 0;
 	buffer_free(&reads->unsaved);
+}
+
+static struct read mark_of(const char *tag)
+{
+	return (struct read){0, hash_path(tag, "")};
+}
+
+void reads_forget_snapshot(const struct store *store, const char *tag)
+{
+	AUTO_FREE char *path = path_join(SNAPSHOT_READS_FOLDER, tag);
+	store_entry_remove(store->top, path);
+}
+
+void reads_save_for_snapshot(struct store *store, const char *tag)
+{
+	reads_forget_snapshot(store, tag);
+	if (!store->reads)
+		return;
+	reads_save(store);
+	const struct read mark = mark_of(tag);
+	buffer_add(&store->reads->unsaved, &mark, sizeof(mark));
+	int err = append_unsaved(store, store->reads);
+	buffer_free(&store->reads->unsaved);
+	if (err) {
+		store->reads->count_on_disk = 0;
+		return;
+	}
+	AUTO_FREE char *path = path_join(SNAPSHOT_READS_FOLDER, tag);
+	store->top.ops->make_folder(store->top, SNAPSHOT_READS_FOLDER);
+	store->top.ops->link(store->top, READS_NAME, path);
+}
+
+void reads_restore(struct store *store, const struct store *from, const char *tag)
+{
+	AUTO_FREE char *path = path_join(SNAPSHOT_READS_FOLDER, tag);
+	AUTO_FREE struct read *all = NULL;
+	size_t count = read_all(from, path, &all);
+	while (count && (all[count - 1].path || all[count - 1].version != mark_of(tag).version))
+		count--;
+	if (count && !store->reads)
+		reads_load(store);
+	/* Backwards, so that only the last for each path is noted. */
+	struct store seen = {0};
+	while (count--)
+		if (!(seen.reads && slot_for(seen.reads, all[count].path)->path) &&
+		    put(&seen, (struct read){all[count].path, 1}) && all[count].version)
+			note(store, all[count]);
+	reads_free(&seen);
+	reads_save(store);
 }
 
 void reads_free(struct store *store)

@@ -2,7 +2,8 @@
  * Which version of each host file the guest has last seen. A guest that then writes what it made of an older
  * version would undo the host's edit, so that is a conflict.
  *
- * Only hashes are kept, and outside the journal: a read changes no file, and is in no snapshot.
+ * Only hashes are kept, and outside the journal: a read changes no file. A snapshot has a link to the
+ * file as it was, since its files may have been made from what had been read by then.
  */
 #pragma once
 
@@ -21,4 +22,9 @@ bool reads_have(const struct store *store, const char *top, const char *path, co
 void reads_load(struct store *store);
 /* Adds to the store's file what has been noted since the last call. */
 void reads_save(struct store *store);
+/* For a tag that is about to be made, and one that has gone. */
+void reads_save_for_snapshot(struct store *store, const char *tag);
+void reads_forget_snapshot(const struct store *store, const char *tag);
+/* What had been read at that snapshot of `from` counts as last read. */
+void reads_restore(struct store *store, const struct store *from, const char *tag);
 void reads_free(struct store *store);

@@ -158,11 +158,11 @@ void record_base(struct store *store, const struct layer *layer, const struct ba
 	if (!is_recording(store))
 		return;
 	const struct version *version = &base->version;
-	const Record *value = VALUE(VERSION, version,
-				    STORE_MESSAGE(Base, base, version->number, version->size, version->links,
-						  version->mode, version->modified.tv_sec,
-						  version->modified.tv_nsec, version->changed.tv_sec,
-						  version->changed.tv_nsec, base->copy ? base->copy->id : 0));
+	const Record *value = VALUE(
+		VERSION, version,
+		STORE_MESSAGE(Base, base, version->number, version->size, version->links, version->mode,
+			      version->modified.tv_sec, version->modified.tv_nsec, version->changed.tv_sec,
+			      version->changed.tv_nsec, base->copy ? base->copy->id : 0, version->checksum));
 	add(store, RECORD_KIND(BASE), layer->top->id, base->path, exists ? value : NULL);
 }
 

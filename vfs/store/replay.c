@@ -154,7 +154,7 @@ static bool put_in_layer(struct store *store, struct layer *layer, const Record 
 	base_set(store, layer, name,
 		 (struct version){value->number, value->size, value->links, value->mode,
 				  time_of(value->mtime, value->mtime_ns),
-				  time_of(value->ctime, value->ctime_ns)},
+				  time_of(value->ctime, value->ctime_ns), value->checksum},
 		 inode_of(store, value->copy));
 	return true;
 }

@@ -6,6 +6,7 @@
 #include "base/message.h"
 #include "vfs/store/body.h"
 #include "vfs/store/journal.h"
+#include "vfs/store/reads.h"
 #include "vfs/store/relocations.h"
 
 /* What opening one more segment costs, beside its length. */
@@ -115,7 +116,7 @@ static struct epoch epoch_after(const struct store *store, const struct epoch *p
 /* Gives the epoch that has the present state, which has ended by then. */
 static int end_epoch(struct store *store, uint64_t *ended)
 {
-	int err = (store->journal ? 0 : store_keep(store)) ?: journal_flush(store->journal);
+	int err = journal_flush(store->journal);
 	if (err)
 		return err;
 	const struct journal *journal = store->journal;
@@ -146,7 +147,10 @@ int snapshot_take(struct store *store, const char *tag)
 	if (snapshot_find(store->top, tag, &(struct snapshot){0}) == 0)
 		return -EEXIST;
 	AUTO_FREE char *path = tag_path(tag);
-	int err = make_tag(store, path);
+	int err = store->journal ? 0 : store_keep(store);
+	if (!err)
+		reads_save_for_snapshot(store, tag);
+	err = err ?: make_tag(store, path);
 	return err ? not_about_tag(report_errno(err, "cannot take snapshot %s", tag)) : 0;
 }
 
@@ -249,6 +253,8 @@ int snapshot_restore(struct store *store, const char *tag)
 {
 	struct segment *target;
 	int err = find_segment_of(store, tag, &target) ?: not_about_tag(restore(store, target));
+	if (!err)
+		reads_restore(store, store, tag);
 	segments_trim(store);
 	return err;
 }
@@ -261,6 +267,7 @@ int snapshot_remove(struct store *store, const char *tag)
 	err = err ?: store->is_durable ? store->top.ops->sync(store->top, SNAPSHOTS_FOLDER) : 0;
 	if (err)
 		return err == -ENOENT ? err : report_errno(err, "snapshot %s", tag);
+	reads_forget_snapshot(store, tag);
 	snapshots_note(store);
 	return not_about_tag(store_sweep(store, SWEEP_DELETES));
 }
@@ -314,5 +321,8 @@ int snapshot_fork(struct store *from, const char *tag, struct store *to)
 		return not_about_tag(report_errno(err, "cannot start from snapshot %s", tag));
 	to->epoch = segment->epoch;
 	to->last_id = segment->last_id;
-	return not_about_tag(begin_epoch_from(to, segment));
+	err = begin_epoch_from(to, segment);
+	if (!err)
+		reads_restore(to, from, tag);
+	return not_about_tag(err);
 }

@@ -70,6 +70,7 @@ struct version {
 	uint64_t number, size, links;
 	mode_t mode;
 	struct timespec modified, changed;
+	uint32_t checksum; /* of the contents of some bases; else 0 */
 };
 
 /* The version of the host's file that the guest's change at that path is based on. */

@@ -30,7 +30,7 @@ static void parse_index(struct buffer *file, size_t hash_size)
 
 static void merge_as(enum git_file kind, const struct buffer sides[3])
 {
-	struct git_merge merge = {0, &sides[0], &sides[1], &sides[2], NULL, NULL};
+	struct git_merge merge = {0, &sides[0], &sides[1], .theirs = &sides[2]};
 	AUTO_BUFFER struct buffer merged = {0}, again = {0};
 	if (git_merge_file(kind, &merge, &merged) != GIT_MERGE_MADE)
 		return;

@@ -1,7 +1,11 @@
 /* Which version of a lower file a change is based on: the one that the guest last read, else the one it
  * found. */
+#include "base/clock.h"
 #include "vfs/fs/overlay/parts.h"
 #include "vfs/store/reads.h"
+#include "vfs/watch.h"
+
+#define MAX_CHECKSUM_BYTES (1 << 20)
 
 static const char *top_of(const struct vfs_node *node)
 {
@@ -46,13 +50,31 @@ bool read_would_be_news(const struct vfs_node *node)
 	       reads_differ(node->mount->store, top_of(node), buffer_text(&path), &version);
 }
 
+/* So that a touch on the host, or a checkout and back, is no conflict. */
+static struct version with_checksum(struct vfs_node *node, const char *path, struct version version)
+{
+	if (!node->mount->store->journal || !S_ISREG(version.mode) || version.size > MAX_CHECKSUM_BYTES)
+		return version;
+	struct vfs_opened file = {.fd = -1};
+	struct stat st;
+	watch_mute(node);
+	if (node->mount->lower->open_origin(node->mount, path, &file) ||
+	    contents_checksum(file.fd, &version.checksum) || fstat(file.fd, &st) ||
+	    !time_equal(st.st_mtim, version.modified))
+		version.checksum = 0;
+	close_fd(&file.fd);
+	watch_unmute(node);
+	return version;
+}
+
 void note_base(struct vfs_node *node, const struct version *version)
 {
 	AUTO_BUFFER struct buffer path = {0};
 	struct layer *layer = layer_of(node->mount);
 	if (!overlay_is_reviewed(node->mount) || !layer || !lower_origin_of(node, &path))
 		return;
-	base_set(node->mount->store, layer, buffer_text(&path), *version, NULL);
+	base_set(node->mount->store, layer, buffer_text(&path),
+		 with_checksum(node, buffer_text(&path), *version), NULL);
 	git_note_covered(node->mount, buffer_text(&path), node->host_mode & S_IFMT);
 }
 

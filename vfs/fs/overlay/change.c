@@ -248,6 +248,23 @@ static void exchange_names(struct vfs_node *a, struct vfs_node *b)
 	cover_with_folder(b);
 }
 
+/* Editors save by a rename. If the old file had been moved here, the new one is the other half of that move.
+ */
+static void inherit_move(struct vfs_node *node, const struct vfs_node *victim)
+{
+	struct inode *record = node_record(node);
+	const struct inode *old = node_record(victim);
+	if (!overlay_is_reviewed(node->mount) || record->origin || record->attr.st_nlink != 1 ||
+	    vfs_type(node) != S_IFREG || vfs_type(victim) != S_IFREG || victim->attr->st_nlink != 1)
+		return;
+	AUTO_BUFFER struct buffer lower = {0}, place = {0};
+	const char *origin = old ? old->origin : lower_origin_of(victim, &lower) ? lower.data : NULL;
+	folder_path(node_record(victim->parent), &place);
+	buffer_printf(&place, "/%s", victim->name);
+	if (origin && !streq(origin, place.data))
+		inode_set_origin(node->mount->store, record, origin);
+}
+
 int overlay_rename(struct vfs_node *node, struct vfs_node *dir, const char *name, struct vfs_node *victim,
 		   unsigned flags)
 {
@@ -266,8 +283,10 @@ int overlay_rename(struct vfs_node *node, struct vfs_node *dir, const char *name
 	if (exchange) {
 		exchange_names(node, victim);
 	} else {
-		if (victim)
+		if (victim) {
+			inherit_move(node, victim);
 			drop_link(victim);
+		}
 		vacate_name(node);
 		put_name(node, dir, name);
 	}

@@ -9,17 +9,17 @@
 #include "vfs/git/bookkeeping.h"
 #include "vfs/store/reads.h"
 
-#define MAX_MERGED_BYTES ((size_t)256 << 20)
 #define INDEX_NAME "index"
 /* Each is looked at before every command. */
 #define MAX_GIT_FILES 4096
+/* As a base, it matches no file of the host, nor the lack of one. */
+#define CONFLICTING ((struct version){.mode = S_IFREG})
 
 /* One file, while it is merged. */
 struct merging {
 	struct vfs_mount *mount;
 	struct layer *layer;
 	const char *path;
-	struct inode *folder;
 	struct dentry *dentry;
 	struct base *base;
 	struct version host;
@@ -43,7 +43,7 @@ static int read_and_close(int err, struct vfs_opened *opened, struct buffer *out
 	if (err)
 		return err;
 	AUTO_CLOSE int fd = opened->fd;
-	return read_to_end(fd, out, MAX_MERGED_BYTES);
+	return read_to_end(fd, out, GIT_MAX_MERGED_BYTES);
 }
 
 /* One that does not exist is empty. */
@@ -109,7 +109,7 @@ static int read_original(struct vfs_mount *mount, const char *path, enum git_fil
 	if (!git->index_path || !streq(git->index_path, path) || lseek(git->index_fd, 0, SEEK_SET))
 		return kind == GIT_FILE_REFLOG ? read_lower(mount, path, out) : -ESTALE;
 	version->number = 0;
-	return read_to_end(git->index_fd, out, MAX_MERGED_BYTES);
+	return read_to_end(git->index_fd, out, GIT_MAX_MERGED_BYTES);
 }
 
 void git_note_covered(struct vfs_mount *mount, const char *path, mode_t type)
@@ -169,23 +169,134 @@ static bool merge_branch(struct merging *merging)
 	if ((!merging->host.mode && read_packed(mount, merging->path, read_lower, &merging->theirs)) ||
 	    (!merging->dentry->inode && read_packed(mount, merging->path, read_as_guest, &merging->ours)))
 		return false;
-	const bool host_has_moved = !are_equal(&merging->theirs, &merging->original);
-	if (host_has_moved &&
-	    (are_equal(&merging->ours, &merging->original) || are_equal(&merging->ours, &merging->theirs))) {
+	const enum git_ref_verdict verdict = git_ref_verdict(
+		buffer_text(&merging->original), buffer_text(&merging->ours), buffer_text(&merging->theirs));
+	if (verdict == GIT_REF_THEIRS) {
 		follow_host(merging);
 		return true;
 	}
-	const struct version version = host_has_moved ? (struct version){.mode = S_IFREG} : merging->host;
+	const struct version version = verdict == GIT_REF_CONFLICT ? CONFLICTING : merging->host;
 	if (!version_matches(&version, &merging->base->version))
 		base_set(mount->store, merging->layer, merging->path, version, merging->base->copy);
 	return false;
 }
 
+static char *path_beside(const struct merging *merging, const char *name)
+{
+	return xprintf("%.*s%s", (int)(path_last_name(merging->path) - merging->path), merging->path, name);
+}
+
+/* The dentry at a path whose folders are all in their places, if there is one. */
+static struct dentry *dentry_in_place(const struct layer *layer, const char *path)
+{
+	AUTO_FREE char *above = xstrndup(path, MAX(path_last_name(path) - path - 1, 0));
+	const char *rest;
+	const struct inode *folder = layer_descend(layer, above, &rest);
+	return folder && !*rest ? dentry_find(folder, path_last_name(path)) : NULL;
+}
+
+/* As mkdir -p, for the folder that is to have the last name of `path`. */
+static struct vfs_node *make_way_to(const struct merging *merging, const char *path)
+{
+	AUTO_FREE char *names = xstrndup(path, path_last_name(path) - path);
+	const struct stat *model = &merging->dentry->folder->attr;
+	const struct vfs_new folder = {.mode = model->st_mode, .uid = model->st_uid, .gid = model->st_gid};
+	struct vfs_node *dir = merging->mount->root;
+	char *rest;
+	for (char *name = strtok_r(names, "/", &rest); name; name = strtok_r(NULL, "/", &rest)) {
+		struct vfs_node *next = overlay_child(dir, name);
+		if (next ? !vfs_is_dir(next)
+			 : is_dot_or_dot_dot(name) || strlen(name) > NAME_MAX ||
+				    overlay_create(dir, name, &folder, &next, NULL))
+			return NULL;
+		dir = next;
+	}
+	return copy_up(dir, COPY_TO_CHANGE) ? NULL : dir;
+}
+
+static struct inode *store_text(struct vfs_mount *mount, const char *text)
+{
+	return store_bytes(mount, &(struct buffer){.data = (char *)text, .length = strlen(text)});
+}
+
+static void take_owner_and_mode(struct inode *inode, const struct inode *model)
+{
+	inode->attr.st_mode = model->attr.st_mode;
+	inode->attr.st_uid = model->attr.st_uid;
+	inode->attr.st_gid = model->attr.st_gid;
+}
+
+static bool unpack_ref(const struct merging *merging, const char *path, const char *value,
+		       const char *original, struct version version)
+{
+	struct vfs_mount *mount = merging->mount;
+	const char *name = path_last_name(path);
+	struct vfs_node *dir = make_way_to(merging, path);
+	if (!dir || !*name || is_dot_or_dot_dot(name) || strlen(name) > NAME_MAX)
+		return false;
+	struct inode *loose = store_text(mount, value), *copy = store_text(mount, original);
+	if (!loose || !copy)
+		return false;
+	take_owner_and_mode(loose, merging->dentry->inode);
+	dentry_set(mount->store, node_record(dir), name, loose);
+	base_set(mount->store, merging->layer, path, version, copy);
+	list_path(&overlay_of(mount)->git, path);
+	vfs_expire(mount->vfs);
+	return true;
+}
+
+/*
+ * A loose file of the host's would hide the guest's packed value, and a conflict over all of packed-refs
+ * could be settled only by losing other refs. So where the host has touched a ref too, ours becomes loose
+ * again.
+ */
+static bool keeps_packed(void *context, const char *name, const char *base, const char *ours,
+			 const char *theirs)
+{
+	const struct merging *merging = context;
+	struct vfs_mount *mount = merging->mount;
+	AUTO_FREE char *path = path_beside(merging, name);
+	AUTO_BUFFER struct buffer original = {0}, loose = {0};
+	if (!starts_with(name, "refs/") || strlen(path) >= PATH_MAX)
+		return false;
+	struct base *covered = base_find(merging->layer, path);
+	if (covered && covered->copy && read_body(mount->store, covered->copy, &original) == 0)
+		base = buffer_text(&original);
+	struct lower_entry found = {0};
+	if (mount->lower->find_origin(mount, path, &found) == 0 && read_lower(mount, path, &loose) == 0)
+		theirs = buffer_text(&loose);
+	const struct version host = version_of(&found.st);
+	const bool is_as_covered =
+		covered && !covered->copy && host.mode && version_matches(&covered->version, &host);
+	const enum git_ref_verdict verdict =
+		is_as_covered ? GIT_REF_OURS : git_ref_verdict(base, ours, theirs);
+	if (verdict == GIT_REF_OURS && (!host.mode || layer_covers(merging->layer, path)))
+		return true;
+	struct dentry *dentry = dentry_in_place(merging->layer, path);
+	if (dentry && dentry->inode)
+		return false;
+	if (verdict != GIT_REF_THEIRS && !starts_with(name, "refs/remotes/"))
+		return !unpack_ref(merging, path, ours, base, verdict == GIT_REF_OURS ? host : CONFLICTING);
+	if (dentry) {
+		base_drop(mount->store, merging->layer, covered);
+		dentry_drop(mount->store, dentry);
+	}
+	return false;
+}
+
+/* What the host stages or commits belongs to the branch that it is on. */
+static bool is_on_hosts_branch(const struct merging *merging)
+{
+	AUTO_FREE char *path = path_beside(merging, "HEAD");
+	AUTO_BUFFER struct buffer ours = {0}, theirs = {0};
+	return read_as_guest(merging->mount, path, &ours) || read_lower(merging->mount, path, &theirs) ||
+	       are_equal(&ours, &theirs);
+}
+
 static int read_sibling(void *context, const char *name, struct buffer *out)
 {
 	const struct merging *merging = context;
-	AUTO_FREE char *path =
-		xprintf("%.*s%s", (int)(path_last_name(merging->path) - merging->path), merging->path, name);
+	AUTO_FREE char *path = path_beside(merging, name);
 	if (read_as_guest(merging->mount, path, out) == 0)
 		return 0;
 	return read_lower(merging->mount, path, out) ?: out->length ? 0 : -ENOENT;
@@ -205,10 +316,8 @@ static bool put_merged(const struct merging *merging, const struct buffer *bytes
 					     : merging->host.modified;
 	AUTO_CLOSE int fd = body_open(store, merged, O_WRONLY);
 	futimens(fd, (struct timespec[]){time, time});
-	merged->attr.st_mode = old->attr.st_mode;
-	merged->attr.st_uid = old->attr.st_uid;
-	merged->attr.st_gid = old->attr.st_gid;
-	dentry_set(store, merging->folder, merging->dentry->name, merged);
+	take_owner_and_mode(merged, old);
+	dentry_set(store, merging->dentry->folder, merging->dentry->name, merged);
 	base_set(store, merging->layer, merging->path, merging->host, copy);
 	return true;
 }
@@ -220,11 +329,15 @@ static bool merge_contents(struct merging *merging, enum git_file kind)
 					&merging->ours,
 					&merging->theirs,
 					read_sibling,
+					keeps_packed,
 					merging};
 	AUTO_BUFFER struct buffer merged = {0};
 	enum git_merge_result result = git_merge_file(kind, &merge, &merged);
 	if (result == GIT_MERGE_THEIRS)
 		follow_host(merging);
+	if (result == GIT_MERGE_MADE && are_equal(&merged, &merging->ours) &&
+	    version_matches(&merging->base->version, &merging->host))
+		return false;
 	return result == GIT_MERGE_THEIRS || (result == GIT_MERGE_MADE && put_merged(merging, &merged));
 }
 
@@ -232,8 +345,17 @@ static bool merge_file(struct merging *merging, enum git_file kind)
 {
 	struct store *store = merging->mount->store;
 	struct inode *ours = merging->dentry->inode;
-	if (kind != GIT_FILE_BRANCH && (!ours || version_matches(&merging->base->version, &merging->host)))
+	const bool is_as_it_was = version_matches(&merging->base->version, &merging->host);
+	if (kind != GIT_FILE_BRANCH && is_as_it_was && !(ours && kind == GIT_FILE_PACKED_REFS))
 		return false;
+	if (!ours && kind == GIT_FILE_REFLOG)
+		follow_host(merging);
+	if (!ours && kind != GIT_FILE_BRANCH)
+		return kind == GIT_FILE_REFLOG;
+	if (kind == GIT_FILE_INDEX && !is_on_hosts_branch(merging)) {
+		base_set(store, merging->layer, merging->path, merging->host, merging->base->copy);
+		return false;
+	}
 	if (ours && (!ours->has_body || ours->references > 1 || body_refresh(store, ours) ||
 		     body_has_writer(store, ours) || read_body(store, ours, &merging->ours)))
 		return false;
@@ -264,7 +386,7 @@ static void merging_free(struct merging *merging)
 static bool is_locked(const struct merging *merging, uint64_t last_id_at_read)
 {
 	AUTO_FREE char *name = xprintf("%s.lock", merging->dentry->name);
-	const struct dentry *lock = dentry_find(merging->folder, name);
+	const struct dentry *lock = dentry_find(merging->dentry->folder, name);
 	return lock && lock->inode && lock->inode->id <= last_id_at_read;
 }
 
@@ -272,10 +394,7 @@ static bool is_locked(const struct merging *merging, uint64_t last_id_at_read)
 static bool merge_path(struct vfs_mount *mount, const char *path, uint64_t last_id_at_read)
 {
 	CLEANUP(merging_free) struct merging merging = {mount, layer_of(mount), .path = path};
-	AUTO_FREE char *above = xstrndup(path, MAX(path_last_name(path) - path - 1, 0));
-	const char *rest;
-	merging.folder = layer_descend(merging.layer, above, &rest);
-	merging.dentry = merging.folder && !*rest ? dentry_find(merging.folder, path_last_name(path)) : NULL;
+	merging.dentry = dentry_in_place(merging.layer, path);
 	merging.base = merging.dentry ? base_find(merging.layer, path) : NULL;
 	struct lower_entry found;
 	if (!merging.base || is_locked(&merging, last_id_at_read) || store_begin(mount->store, false))
@@ -308,6 +427,20 @@ int git_merge_before_read(struct vfs_node *node)
 	return 0;
 }
 
+/* A sandbox from an earlier format has no copies. They can still be made while the host's file is the same.
+ */
+static void make_missing_copy(struct vfs_mount *mount, const struct base *base)
+{
+	struct lower_entry found;
+	if (!strstr(base->path, "/.git/") || !is_merged(kind_of(mount, base->path)) ||
+	    mount->lower->find_origin(mount, base->path, &found))
+		return;
+	const struct version host = version_of(&found.st);
+	if (version_matches(&base->version, &host) && store_begin(mount->store, false) == 0)
+		git_note_covered(mount, base->path, S_IFREG);
+	store_commit(mount->store);
+}
+
 static void list_paths(struct vfs_mount *mount)
 {
 	struct git_files *git = &overlay_of(mount)->git;
@@ -318,6 +451,8 @@ static void list_paths(struct vfs_mount *mount)
 		    (base->copy ||
 		     (S_ISDIR(base->version.mode) && kind_of(mount, base->path) == GIT_FILE_OBJECT)))
 			strings_add(&git->paths, base->path);
+		else if (S_ISREG(base->version.mode) && !base->copy)
+			make_missing_copy(mount, base);
 }
 
 void git_merge_all(struct vfs_mount *mount)
@@ -327,8 +462,11 @@ void git_merge_all(struct vfs_mount *mount)
 		return;
 	if (!overlay->git.are_listed)
 		list_paths(mount);
-	for (size_t i = 0; i < overlay->git.paths.count; i++)
-		merge_path(mount, overlay->git.paths.items[i], UINT64_MAX);
+	/* Packed refs first, since they are compared with the bases of loose ones. */
+	for (int round = 0; round < 2; round++)
+		for (size_t i = 0; i < overlay->git.paths.count; i++)
+			if (streq(path_last_name(overlay->git.paths.items[i]), "packed-refs") == !round)
+				merge_path(mount, overlay->git.paths.items[i], UINT64_MAX);
 }
 
 void git_files_free(struct git_files *git)

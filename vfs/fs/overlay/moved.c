@@ -4,6 +4,31 @@
  */
 #include "base/message.h"
 #include "vfs/fs/overlay/parts.h"
+#include "vfs/store/moves.h"
+
+static uint64_t folder_number_at(const char *path, void *context)
+{
+	struct vfs_mount *mount = context;
+	struct lower_entry found;
+	return mount->lower->find_origin(mount, path, &found) || !S_ISDIR(found.st.st_mode) ? 0
+											    : found.st.st_ino;
+}
+
+void follow_hosts_moves(struct vfs_mount *mount)
+{
+	struct overlay *overlay = overlay_of(mount);
+	struct layer *layer = layer_of(mount);
+	if (!layer || layer->moves || !overlay->may_have_moved_folder || !overlay_is_reviewed(mount) ||
+	    store_begin(mount->store, true))
+		return;
+	overlay->may_have_moved_folder = layer_note_hosts_moves(mount->store, layer, folder_number_at, mount);
+	if (!layer->moves)
+		return;
+	layer_follow_moves(mount->store, layer, folder_number_at, mount);
+	store_commit(mount->store);
+	vfs_expire(mount->vfs);
+	overlay_reconcile(mount);
+}
 
 static int copy_up_names(struct vfs_node *dir)
 {

@@ -230,6 +230,7 @@ static void borrow(struct vfs_node *node, int fd, struct file_id id)
 
 static void catch_up(struct vfs_mount *mount)
 {
+	follow_hosts_moves(mount);
 	spares_drop(mount, true);
 	links_keep_nameless_copies(mount);
 	git_merge_all(mount);

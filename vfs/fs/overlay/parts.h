@@ -135,6 +135,8 @@ int overlay_regenerate(struct vfs_mount *mount);
 void overlay_forget_generated(struct overlay *overlay);
 
 /* moved.c */
+/* Where the host has since made the same move, the folder shows the host's in its new place. */
+void follow_hosts_moves(struct vfs_mount *mount);
 /* Copies up all that these folders show. One whose origin has gone is left as it is, unless `even_if_gone`.
  */
 int copy_moved_folders(struct vfs_mount *mount, const uint64_t *ids, size_t count, bool even_if_gone);

@@ -1,6 +1,7 @@
 /* Dropping the guest's changes at some paths. What it had moved there goes back to where it came from. */
 #include "base/message.h"
 #include "vfs/fs/overlay/parts.h"
+#include "vfs/store/moves.h"
 
 /* For one overlay. All paths are below its top. */
 struct reverting {
@@ -279,6 +280,8 @@ static int revert_in(struct vfs_mount *mount, const struct strings *paths)
 	}
 	if (!reverting.targets.count || !layer_of(mount))
 		return 0;
+	if (layer_has_parked_folder(layer_of(mount)))
+		return report_error("an apply has stopped while it was renaming folders; run it again first");
 	strings_sort(&reverting.targets);
 	int err = *reverting.targets.items[0] ? prepare(&reverting) : 0;
 	if (err)
