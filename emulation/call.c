@@ -79,7 +79,12 @@ struct verdict reply_retrace(const struct call *call)
 	return reply_error(-ERESTARTNOINTR);
 }
 
+uint64_t scratch_below(uint64_t stack_pointer, size_t size)
+{
+	return (stack_pointer - RED_ZONE - size) & ~(uint64_t)15;
+}
+
 uint64_t call_scratch(const struct call *call, size_t size)
 {
-	return (call->task->stack_pointer - RED_ZONE - size) & ~(uint64_t)15;
+	return scratch_below(call->task->stack_pointer, size);
 }

@@ -136,6 +136,7 @@ struct verdict reply_continue_then(struct call *call, call_epilogue *after, void
  * For a TRACE line: the address of `size` unused bytes below the guest's stack. Other threads can write them.
  */
 uint64_t call_scratch(const struct call *call, size_t size);
+uint64_t scratch_below(uint64_t stack_pointer, size_t size);
 
 /*
  * For a TRAP line that now and then needs what a TRACE line can do. The call starts again and its handler

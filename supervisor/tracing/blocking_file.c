@@ -40,6 +40,7 @@ static void describe_socket(const struct socket *socket, struct blocking_file *f
 {
 	file->is_connection = !socket->mailbox;
 	file->is_stream = socket->type == SOCK_STREAM;
+	file->is_tcp = file->is_stream && socket_is_inet(socket);
 	file->carries_descriptors = socket->family == AF_UNIX;
 	file->least_read = file->is_stream ? MAX(socket->wait_options.low_water_mark, 0) : 0;
 	file->receive_timeout_ns = socket->wait_options.receive_timeout_ns;

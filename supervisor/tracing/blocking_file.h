@@ -14,7 +14,7 @@ enum direction direction_of_call(int number);
 struct blocking_file {
 	mode_t type;
 	bool is_connection; /* a socket whose calls the kernel serves */
-	bool is_stream, carries_descriptors;
+	bool is_stream, is_tcp, carries_descriptors;
 	size_t least_read; /* what a read waits for, once it has begun to get any */
 	uint64_t receive_timeout_ns, send_timeout_ns; /* 0 for none */
 };

@@ -21,7 +21,8 @@ static struct call_timeout of_file(struct task *task, uint64_t fd, enum directio
 	if (!ns || (!is_socket && file.least_read && !has_some))
 		return NO_TIMEOUT;
 	return (struct call_timeout){(int64_t)ns, is_socket ? -EAGAIN : 0,
-				     .is_renewed_by_progress = !is_socket || direction == SENDS};
+				     .is_renewed_by_progress =
+					     !is_socket || (direction == SENDS && !file.is_tcp)};
 }
 
 static struct call_timeout kept_in_memory(const struct task *task, uint64_t address, bool is_timeval)

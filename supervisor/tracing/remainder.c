@@ -1,8 +1,10 @@
 #include "supervisor/tracing/remainder.h"
 
+#include <poll.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 
+#include "emulation/call.h"
 #include "emulation/memory.h"
 #include "supervisor/tracing/blocking_file.h"
 
@@ -14,6 +16,7 @@ struct transfer {
 	int number;
 	uint64_t args[6];
 	size_t done;
+	uint64_t scratch; /* room for a pollfd, or 0 if there is no need to poll */
 };
 
 static struct transfer transfer_in(const struct task *task, const registers *own)
@@ -96,6 +99,26 @@ static bool put_piece(struct transfer *transfer, int number, struct iovec piece,
 	return size;
 }
 
+static uint64_t poll_address(const registers *own)
+{
+	return scratch_below(stack_pointer_in(own), sizeof(struct pollfd));
+}
+
+/*
+ * TCP keeps an error for the next call if this one has moved anything. A call for the rest would use it up,
+ * and a reset would then pass for the end of the stream.
+ */
+static bool put_poll(struct transfer *transfer, const struct blocking_file *file, short events)
+{
+	const struct pollfd request = {(int)transfer->args[0], events, 0};
+	if (!file->is_tcp || !transfer->scratch ||
+	    task_write(transfer->task, transfer->scratch, &request, sizeof(request)))
+		return false;
+	transfer->number = SYS_poll;
+	memcpy(transfer->args, (uint64_t[6]){transfer->scratch, 1, -1}, sizeof(transfer->args));
+	return true;
+}
+
 /* Linux raises no SIGPIPE for a send that has got something through. */
 static bool send_rest(struct transfer *transfer)
 {
@@ -106,7 +129,8 @@ static bool send_rest(struct transfer *transfer)
 	    !blocking_file_find(transfer->task, (int)transfer->args[0], &file) || S_ISREG(file.type))
 		return false;
 	if (S_ISSOCK(file.type))
-		return file.is_stream && put_piece(transfer, SYS_sendto, rest, flags | MSG_NOSIGNAL);
+		return file.is_stream && (put_poll(transfer, &file, POLLOUT) ||
+					  put_piece(transfer, SYS_sendto, rest, flags | MSG_NOSIGNAL));
 	return put_piece(transfer, SYS_write, rest, 0);
 }
 
@@ -129,6 +153,9 @@ static bool receive_rest(struct transfer *transfer)
 		return false;
 	const size_t wanted = (flags & MSG_WAITALL) && file.is_stream ? SIZE_MAX : file.least_read;
 	rest.iov_len = MIN(rest.iov_len, left_of(wanted, transfer->done));
+	/* A poll would wait for the whole low-water mark again. */
+	if (rest.iov_len && file.least_read <= 1 && put_poll(transfer, &file, POLLIN))
+		return true;
 	return put_piece(transfer, S_ISSOCK(file.type) ? SYS_recvfrom : SYS_read, rest, flags);
 }
 
@@ -192,9 +219,10 @@ static bool turn_into_rest(struct transfer *transfer)
 	return direction == SENDS ? send_rest(transfer) : direction == RECEIVES && receive_rest(transfer);
 }
 
-bool remainder_find(struct task *task, const registers *own, registers *next)
+bool remainder_find(struct task *task, const registers *own, bool is_ready, registers *next)
 {
 	struct transfer transfer = transfer_in(task, own);
+	transfer.scratch = is_ready ? 0 : poll_address(own);
 	if (!turn_into_rest(&transfer))
 		return false;
 	*next = *own;
@@ -202,16 +230,29 @@ bool remainder_find(struct task *task, const registers *own, registers *next)
 	return true;
 }
 
-void remainder_add(const struct task *task, registers *own, const registers *made)
+static void add_to_last_message(const struct transfer *transfer, long size)
+{
+	const uint64_t address = last_entry_address(transfer) + offsetof(struct mmsghdr, msg_len);
+	unsigned length = 0;
+	task_read(transfer->task, address, &length, sizeof(length));
+	length += size;
+	task_write(transfer->task, address, &length, sizeof(length));
+}
+
+enum progress remainder_add(const struct task *task, registers *own, const registers *made)
 {
 	const struct transfer transfer = transfer_in(task, own);
-	if (transfer.number != SYS_sendmmsg || call_number_in(made) == SYS_sendmmsg) {
+	struct pollfd request;
+	if (call_result_in(made) <= 0)
+		return PROGRESS_HAS_ENDED;
+	if (call_number_in(made) == SYS_poll)
+		return task_read(task, poll_address(own), &request, sizeof(request)) ||
+				       (request.revents & POLLERR)
+			       ? PROGRESS_HAS_ENDED
+			       : PROGRESS_IS_POSSIBLE;
+	if (transfer.number == SYS_sendmmsg && call_number_in(made) != SYS_sendmmsg)
+		add_to_last_message(&transfer, call_result_in(made));
+	else
 		put_call_result(own, (long)transfer.done + call_result_in(made));
-		return;
-	}
-	const uint64_t address = last_entry_address(&transfer) + offsetof(struct mmsghdr, msg_len);
-	unsigned length = 0;
-	task_read(task, address, &length, sizeof(length));
-	length += call_result_in(made);
-	task_write(task, address, &length, sizeof(length));
+	return PROGRESS_MADE;
 }

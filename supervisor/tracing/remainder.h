@@ -9,7 +9,16 @@
 #include "emulation/task.h"
 #include "supervisor/arch/registers.h"
 
-/* Gives registers with the next call in them. False if the program's own would not have waited for more. */
-bool remainder_find(struct task *task, const registers *own, registers *next);
-/* Counts the positive result of such a call. */
-void remainder_add(const struct task *task, registers *own, const registers *made);
+/*
+ * Gives registers with the next call in them. False if the program's own would not have waited for more.
+ * `is_ready` says that the last one only waited for the rest to be possible.
+ */
+bool remainder_find(struct task *task, const registers *own, bool is_ready, registers *next);
+
+enum progress {
+	PROGRESS_MADE,
+	PROGRESS_IS_POSSIBLE,
+	PROGRESS_HAS_ENDED
+};
+/* Counts the result of such a call, if it was not interrupted. */
+enum progress remainder_add(const struct task *task, registers *own, const registers *made);

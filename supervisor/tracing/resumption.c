@@ -15,6 +15,7 @@ struct resumption {
 	struct call_timeout timeout; /* looked up once it is clear that no handler runs */
 	bool knows_timeout;
 	bool has_stopped;
+	bool is_ready; /* see remainder_find() */
 	bool has_entered;
 	bool is_last_try; /* it has entered after the deadline, and so sees all that came in time */
 };
@@ -64,7 +65,7 @@ static bool was_interrupted(struct task *task, const registers *values)
 	if (result == -EINTR)
 		return number != SYS_close && number != SYS_connect;
 	if (result > 0)
-		return remainder_find(task, values, &next);
+		return remainder_find(task, values, true, &next);
 	return is_restart_code(result) && result != -ERESTARTNOINTR && !was_never_received(task, values);
 }
 
@@ -90,7 +91,7 @@ static void go_on_with_rest(struct task *task)
 {
 	const registers *own = &task->following.resumption->own;
 	registers next;
-	if (remainder_find(task, own, &next))
+	if (remainder_find(task, own, task->following.resumption->is_ready, &next))
 		registers_set(task->tid, &next);
 	else
 		finish(task, call_result_in(own));
@@ -168,10 +169,14 @@ void resumption_at_entry(struct task *task, const registers *values)
 
 static void take_progress(struct task *task, struct resumption *resumption, const registers *values)
 {
-	remainder_add(task, &resumption->own, values);
-	if (resumption->timeout.is_renewed_by_progress)
+	const enum progress progress = remainder_add(task, &resumption->own, values);
+	resumption->is_ready = progress == PROGRESS_IS_POSSIBLE;
+	if (progress == PROGRESS_MADE && resumption->timeout.is_renewed_by_progress)
 		resumption->began_ns = monotonic_ns();
-	go_on_with_rest(task);
+	if (progress == PROGRESS_HAS_ENDED)
+		finish(task, call_result_in(&resumption->own));
+	else
+		go_on_with_rest(task);
 }
 
 /* EINTR need not come from a signal, and without one the kernel would hand the program the restart code. */
@@ -236,8 +241,6 @@ void resumption_at_exit(struct task *task, const registers *values)
 		take_first_progress(task, resumption, result);
 	else if (!is_partly_done(resumption))
 		resumption_drop(task);
-	else if (result > 0)
-		take_progress(task, resumption, values);
 	else
-		finish(task, call_result_in(&resumption->own));
+		take_progress(task, resumption, values);
 }

@@ -39,7 +39,9 @@ def test_with_the_first_landlock_files_move_between_folders(box, faulty):
 
 def test_with_the_first_landlock_a_live_sandbox_applies_a_move(box, faulty):
     (box.work / "d").mkdir()
-    (box.work / "f").write_text("moved")
+    (box.work / "f").mkdir()
+    (box.work / "f/g").write_text("moved")
+    inode = (box.work / "f/g").stat().st_ino
     started = box.native(faulty, "start", "live", env={"TRAPBOX_KERNEL": "landlock-1"})
     assert started.returncode == 0, started.stderr
     try:
@@ -47,8 +49,8 @@ def test_with_the_first_landlock_a_live_sandbox_applies_a_move(box, faulty):
         assert box.command("apply", "live").returncode == 0
     finally:
         box.command("stop", "live")
-    assert [path.name for path in box.work.rglob("*")] == ["d", "f"]
-    assert (box.work / "d/f").read_text() == "moved"
+    assert [path.name for path in box.work.rglob("*")] == ["d", "f", "g"]
+    assert (box.work / "d/f/g").stat().st_ino == inode
 
 
 @pytest.mark.skipif(not may_trace_all(os.getpid()), reason="the tests lack the capability")

@@ -113,6 +113,29 @@ static void wait_for_several_parts(void)
 	RECEIVE(terminal, FEW_BYTES / 4, read(terminal.client, received, FEW_BYTES));
 }
 
+static void reset_midway(bool sends)
+{
+	const struct connection ends = new_connection(ip_address("127.0.0.1", 0));
+	heading("a reset is left for the next call");
+	MUST(set_option(ends.client, SOL_SOCKET, SO_SNDBUF, 1 << 14));
+	MUST(setsockopt(ends.server, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger)));
+	MUST(write(ends.server, "half", 4));
+	const struct gate closed = new_gate();
+	const pid_t child = start_child();
+	if (child == 0) {
+		await_gate(closed);
+		if (sends)
+			await_events(ends.server, POLLIN);
+		sleep_ms(PAUSE_MS);
+		finish();
+	}
+	MUST(close(ends.server));
+	open_gate(closed);
+	CHECK((sends ? write(ends.client, sent, BYTES) : recv(ends.client, received, 8, MSG_WAITALL)) > 0);
+	SHOW_TEXT(wait_for(child));
+	SHOW(sends ? write(ends.client, sent, 1) : read(ends.client, received, 1));
+}
+
 static void stay_busy(int file)
 {
 	char *room = malloc(LARGE_BYTES);
@@ -136,5 +159,7 @@ void run_transfers(void)
 	use_socket("Unix socket", new_socketpair(), file);
 	use_socket("TCP", new_connection(ip_address("127.0.0.1", 0)), file);
 	wait_for_several_parts();
+	reset_midway(true);
+	reset_midway(false);
 	stay_busy(file);
 }
