@@ -102,8 +102,22 @@ class State:
             *(host.get(source) for source in sources if host.get(source) != self.host.get(source)),
         ]
 
+    def allow_for_same_moves(self, host: Tree) -> None:
+        """A moved folder whose origin has gone may take the host's folder in its own place for that."""
+        for new, sources in list(self.sources.items()):
+            for old in sources - {None, new} if is_folder(host.get(new)) else ():
+                if old and not is_folder(host.get(old)):
+                    self.names_may_return = True
+                    self.tangled |= {old, new}
+                    self.stale |= {old, new, *below(host, new), *below(self.view, new)}
+                    self.marks |= {old: EITHER} if old not in self.view else {}
+                    for folder, known in self.sources.items():
+                        self.sources[folder] |= {new + path[len(old) :] for path in known if path and within(path, [old])}
+
     def foresee(self, host: Tree, found: Tree | None = None) -> Tree:
         """The right view of HOST that is nearest to FOUND."""
+        if host is not self.host:
+            self.allow_for_same_moves(host)
         own = (path for path in self.view if self.marks.get(path) == OWN or path == self.held)
         needed = {folder for path in own for folder in ancestors(path)}
         paths = {*self.view, *host, *(found or ())}
@@ -268,7 +282,10 @@ class State:
         for path in self.view:
             if path in moved or (parent(path) in moved and not is_folder(self.view[path])):
                 self.marks[path] = OWN
-        self.sources |= dict.fromkeys(moved, NOTHING)
+        for folder in sorted(moved, reverse=True):
+            # There is nothing to copy from an origin that has gone, and it may come back.
+            gone = {path for path in self.sources_of(folder) if path and not is_folder(self.host.get(path))}
+            self.sources[folder] = NOTHING | gone
         saved = self.copy()
         saved.release(orderly=False)
         return saved
