@@ -164,8 +164,8 @@ static const struct change *want_objects(struct diff *diff)
 			are_needed = diff->changes[i].is_wanted &&
 				     S_ISREG(diff->changes[i].after.version.mode) &&
 				     names_objects(&diff->changes[i]);
-		for (size_t i, end = diff_range(diff, change->tree, change->path, &i);
-		     are_needed && i < end; i++) {
+		for (size_t i, end = diff_range(diff, change->tree, change->path, &i); are_needed && i < end;
+		     i++) {
 			struct change *object = &diff->changes[i];
 			if (object->is_wanted || object->kind != CHANGE_ADDED ||
 			    git_file_kind(object->path, NULL) != GIT_FILE_OBJECT)

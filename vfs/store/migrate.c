@@ -115,8 +115,8 @@ static void migrate_baseline(struct reader *in, uint64_t top, struct buffer *out
 	AUTO_FREE char *path = get_text(in);
 	uint64_t n[8];
 	get_numbers(in, n, ARRAY_SIZE(n));
-	Trapbox__Store__Base *base = STORE_MESSAGE(Base, base, .number = n[0], n[1], n[2], n[3], (int64_t)n[4], n[5],
-						   (int64_t)n[6], n[7], 0);
+	Trapbox__Store__Base *base = STORE_MESSAGE(Base, base, .number = n[0], n[1], n[2], n[3],
+						   (int64_t)n[4], n[5], (int64_t)n[6], n[7], 0);
 	record_append(out, RECORD_KIND(BASE), top, path,
 		      &(Record){.value_case = RECORD_VALUE(VERSION), .version = base});
 }

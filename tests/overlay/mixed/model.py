@@ -112,7 +112,9 @@ class State:
                     self.stale |= {old, new, *below(host, new), *below(self.view, new)}
                     self.marks |= {old: EITHER} if old not in self.view else {}
                     for folder, known in self.sources.items():
-                        self.sources[folder] |= {new + path[len(old) :] for path in known if path and within(path, [old])}
+                        self.sources[folder] |= {
+                            new + path[len(old) :] for path in known if path and within(path, [old])
+                        }
 
     def foresee(self, host: Tree, found: Tree | None = None) -> Tree:
         """The right view of HOST that is nearest to FOUND."""

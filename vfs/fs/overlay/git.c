@@ -4,27 +4,13 @@
  * version.
  */
 #include "base/clock.h"
-#include "vfs/fs/overlay/parts.h"
+#include "vfs/fs/overlay/git_merging.h"
 #include "vfs/fs/parent/parent.h"
-#include "vfs/git/bookkeeping.h"
 #include "vfs/store/reads.h"
 
 #define INDEX_NAME "index"
 /* Each is looked at before every command. */
 #define MAX_GIT_FILES 4096
-/* As a base, it matches no file of the host, nor the lack of one. */
-#define CONFLICTING ((struct version){.mode = S_IFREG})
-
-/* One file, while it is merged. */
-struct merging {
-	struct vfs_mount *mount;
-	struct layer *layer;
-	const char *path;
-	struct dentry *dentry;
-	struct base *base;
-	struct version host;
-	struct buffer original, ours, theirs;
-};
 
 static enum git_file kind_of(const struct vfs_mount *mount, const char *path)
 {
@@ -46,21 +32,20 @@ static int read_and_close(int err, struct vfs_opened *opened, struct buffer *out
 	return read_to_end(fd, out, GIT_MAX_MERGED_BYTES);
 }
 
-/* One that does not exist is empty. */
-static int read_lower(struct vfs_mount *mount, const char *path, struct buffer *out)
+int git_read_lower(struct vfs_mount *mount, const char *path, struct buffer *out)
 {
 	struct vfs_opened opened;
 	int err = read_and_close(lower_open_origin(mount, path, &opened), &opened, out);
 	return err == -ENOENT ? 0 : err;
 }
 
-static int read_body(const struct store *store, const struct inode *record, struct buffer *out)
+int git_read_body(const struct store *store, const struct inode *record, struct buffer *out)
 {
 	struct vfs_opened opened = {.fd = record->has_body ? body_open(store, record, O_RDONLY) : -EINVAL};
 	return read_and_close(MIN(opened.fd, 0), &opened, out);
 }
 
-static int read_as_guest(struct vfs_mount *mount, const char *path, struct buffer *out)
+int git_read_as_guest(struct vfs_mount *mount, const char *path, struct buffer *out)
 {
 	struct vfs_node *node = overlay_find(mount, path);
 	struct vfs_opened opened;
@@ -68,22 +53,7 @@ static int read_as_guest(struct vfs_mount *mount, const char *path, struct buffe
 						 : -ENOENT;
 }
 
-/* What a branch with no loose file points to, if anything. */
-static int read_packed(struct vfs_mount *mount, const char *path,
-		       int (*read)(struct vfs_mount *, const char *, struct buffer *), struct buffer *value)
-{
-	const char *name = strstr(path, "/refs/");
-	if (!name)
-		return -ENOENT;
-	AUTO_FREE char *packed_path = xprintf("%.*s/packed-refs", (int)(name - path), path);
-	AUTO_BUFFER struct buffer packed = {0};
-	int err = read(mount, packed_path, &packed);
-	git_packed_ref(&packed, name + 1, value);
-	return err == -ENOENT ? 0 : err;
-}
-
-/* NULL if there is no room. Unless something refers to it, it ends at the next commit. */
-static struct inode *store_bytes(struct vfs_mount *mount, const struct buffer *bytes)
+struct inode *git_store_bytes(struct vfs_mount *mount, const struct buffer *bytes)
 {
 	struct inode *record = record_new(mount, &(struct vfs_new){.mode = S_IFREG | 0600});
 	if (body_write(mount->store, record, bytes->data, bytes->length))
@@ -92,7 +62,7 @@ static struct inode *store_bytes(struct vfs_mount *mount, const struct buffer *b
 	return record;
 }
 
-static void list_path(struct git_files *git, const char *path)
+void git_list_path(struct git_files *git, const char *path)
 {
 	if (git->paths.count < MAX_GIT_FILES && !strings_contain(&git->paths, path))
 		strings_add(&git->paths, path);
@@ -103,11 +73,11 @@ static int read_original(struct vfs_mount *mount, const char *path, enum git_fil
 {
 	struct git_files *git = &overlay_of(mount)->git;
 	if (!version->mode)
-		return kind == GIT_FILE_BRANCH ? read_packed(mount, path, read_lower, out) : 0;
+		return kind == GIT_FILE_BRANCH ? git_read_packed(mount, path, git_read_lower, out) : 0;
 	if (!reads_differ(mount->store, overlay_of(mount)->spec.host_path, path, version))
-		return read_lower(mount, path, out);
+		return git_read_lower(mount, path, out);
 	if (!git->index_path || !streq(git->index_path, path) || lseek(git->index_fd, 0, SEEK_SET))
-		return kind == GIT_FILE_REFLOG ? read_lower(mount, path, out) : -ESTALE;
+		return kind == GIT_FILE_REFLOG ? git_read_lower(mount, path, out) : -ESTALE;
 	version->number = 0;
 	return read_to_end(git->index_fd, out, GIT_MAX_MERGED_BYTES);
 }
@@ -118,17 +88,18 @@ void git_note_covered(struct vfs_mount *mount, const char *path, mode_t type)
 	const enum git_file kind =
 		overlay->spec.role == LAYER_PROJECT ? kind_of(mount, path) : GIT_FILE_ORDINARY;
 	if (kind == GIT_FILE_OBJECT && type == S_IFDIR)
-		list_path(&overlay->git, path);
+		git_list_path(&overlay->git, path);
 	if (!is_merged(kind) || (type && type != S_IFREG) || overlay->git.paths.count >= MAX_GIT_FILES)
 		return;
 	struct version version = type ? base_find(layer_of(mount), path)->version : (struct version){0};
 	AUTO_BUFFER struct buffer original = {0};
-	struct inode *copy =
-		read_original(mount, path, kind, &version, &original) ? NULL : store_bytes(mount, &original);
+	struct inode *copy = read_original(mount, path, kind, &version, &original)
+				     ? NULL
+				     : git_store_bytes(mount, &original);
 	if (!copy)
 		return;
 	base_set(mount->store, layer_of(mount), path, version, copy);
-	list_path(&overlay->git, path);
+	git_list_path(&overlay->git, path);
 }
 
 bool git_is_index(const struct vfs_node *node)
@@ -156,38 +127,18 @@ static bool are_equal(const struct buffer *a, const struct buffer *b)
 	return a->length == b->length && memcmp(buffer_text(a), buffer_text(b), a->length) == 0;
 }
 
-static void follow_host(const struct merging *merging)
+void merging_follow_host(const struct merging *merging)
 {
 	base_drop(merging->mount->store, merging->layer, merging->base);
 	dentry_drop(merging->mount->store, merging->dentry);
 }
 
-/* Only where a branch points counts, not whether it is packed. */
-static bool merge_branch(struct merging *merging)
-{
-	struct vfs_mount *mount = merging->mount;
-	if ((!merging->host.mode && read_packed(mount, merging->path, read_lower, &merging->theirs)) ||
-	    (!merging->dentry->inode && read_packed(mount, merging->path, read_as_guest, &merging->ours)))
-		return false;
-	const enum git_ref_verdict verdict = git_ref_verdict(
-		buffer_text(&merging->original), buffer_text(&merging->ours), buffer_text(&merging->theirs));
-	if (verdict == GIT_REF_THEIRS) {
-		follow_host(merging);
-		return true;
-	}
-	const struct version version = verdict == GIT_REF_CONFLICT ? CONFLICTING : merging->host;
-	if (!version_matches(&version, &merging->base->version))
-		base_set(mount->store, merging->layer, merging->path, version, merging->base->copy);
-	return false;
-}
-
-static char *path_beside(const struct merging *merging, const char *name)
+char *merging_path_beside(const struct merging *merging, const char *name)
 {
 	return xprintf("%.*s%s", (int)(path_last_name(merging->path) - merging->path), merging->path, name);
 }
 
-/* The dentry at a path whose folders are all in their places, if there is one. */
-static struct dentry *dentry_in_place(const struct layer *layer, const char *path)
+struct dentry *dentry_in_place(const struct layer *layer, const char *path)
 {
 	AUTO_FREE char *above = xstrndup(path, MAX(path_last_name(path) - path - 1, 0));
 	const char *rest;
@@ -195,119 +146,37 @@ static struct dentry *dentry_in_place(const struct layer *layer, const char *pat
 	return folder && !*rest ? dentry_find(folder, path_last_name(path)) : NULL;
 }
 
-/* As mkdir -p, for the folder that is to have the last name of `path`. */
-static struct vfs_node *make_way_to(const struct merging *merging, const char *path)
-{
-	AUTO_FREE char *names = xstrndup(path, path_last_name(path) - path);
-	const struct stat *model = &merging->dentry->folder->attr;
-	const struct vfs_new folder = {.mode = model->st_mode, .uid = model->st_uid, .gid = model->st_gid};
-	struct vfs_node *dir = merging->mount->root;
-	char *rest;
-	for (char *name = strtok_r(names, "/", &rest); name; name = strtok_r(NULL, "/", &rest)) {
-		struct vfs_node *next = overlay_child(dir, name);
-		if (next ? !vfs_is_dir(next)
-			 : is_dot_or_dot_dot(name) || strlen(name) > NAME_MAX ||
-				    overlay_create(dir, name, &folder, &next, NULL))
-			return NULL;
-		dir = next;
-	}
-	return copy_up(dir, COPY_TO_CHANGE) ? NULL : dir;
-}
-
-static struct inode *store_text(struct vfs_mount *mount, const char *text)
-{
-	return store_bytes(mount, &(struct buffer){.data = (char *)text, .length = strlen(text)});
-}
-
-static void take_owner_and_mode(struct inode *inode, const struct inode *model)
+void take_owner_and_mode(struct inode *inode, const struct inode *model)
 {
 	inode->attr.st_mode = model->attr.st_mode;
 	inode->attr.st_uid = model->attr.st_uid;
 	inode->attr.st_gid = model->attr.st_gid;
 }
 
-static bool unpack_ref(const struct merging *merging, const char *path, const char *value,
-		       const char *original, struct version version)
-{
-	struct vfs_mount *mount = merging->mount;
-	const char *name = path_last_name(path);
-	struct vfs_node *dir = make_way_to(merging, path);
-	if (!dir || !*name || is_dot_or_dot_dot(name) || strlen(name) > NAME_MAX)
-		return false;
-	struct inode *loose = store_text(mount, value), *copy = store_text(mount, original);
-	if (!loose || !copy)
-		return false;
-	take_owner_and_mode(loose, merging->dentry->inode);
-	dentry_set(mount->store, node_record(dir), name, loose);
-	base_set(mount->store, merging->layer, path, version, copy);
-	list_path(&overlay_of(mount)->git, path);
-	vfs_expire(mount->vfs);
-	return true;
-}
-
-/*
- * A loose file of the host's would hide the guest's packed value, and a conflict over all of packed-refs
- * could be settled only by losing other refs. So where the host has touched a ref too, ours becomes loose
- * again.
- */
-static bool keeps_packed(void *context, const char *name, const char *base, const char *ours,
-			 const char *theirs)
-{
-	const struct merging *merging = context;
-	struct vfs_mount *mount = merging->mount;
-	AUTO_FREE char *path = path_beside(merging, name);
-	AUTO_BUFFER struct buffer original = {0}, loose = {0};
-	if (!starts_with(name, "refs/") || strlen(path) >= PATH_MAX)
-		return false;
-	struct base *covered = base_find(merging->layer, path);
-	if (covered && covered->copy && read_body(mount->store, covered->copy, &original) == 0)
-		base = buffer_text(&original);
-	struct lower_entry found = {0};
-	if (mount->lower->find_origin(mount, path, &found) == 0 && read_lower(mount, path, &loose) == 0)
-		theirs = buffer_text(&loose);
-	const struct version host = version_of(&found.st);
-	const bool is_as_covered =
-		covered && !covered->copy && host.mode && version_matches(&covered->version, &host);
-	const enum git_ref_verdict verdict =
-		is_as_covered ? GIT_REF_OURS : git_ref_verdict(base, ours, theirs);
-	if (verdict == GIT_REF_OURS && (!host.mode || layer_covers(merging->layer, path)))
-		return true;
-	struct dentry *dentry = dentry_in_place(merging->layer, path);
-	if (dentry && dentry->inode)
-		return false;
-	if (verdict != GIT_REF_THEIRS && !starts_with(name, "refs/remotes/"))
-		return !unpack_ref(merging, path, ours, base, verdict == GIT_REF_OURS ? host : CONFLICTING);
-	if (dentry) {
-		base_drop(mount->store, merging->layer, covered);
-		dentry_drop(mount->store, dentry);
-	}
-	return false;
-}
-
 /* What the host stages or commits belongs to the branch that it is on. */
 static bool is_on_hosts_branch(const struct merging *merging)
 {
-	AUTO_FREE char *path = path_beside(merging, "HEAD");
+	AUTO_FREE char *path = merging_path_beside(merging, "HEAD");
 	AUTO_BUFFER struct buffer ours = {0}, theirs = {0};
-	return read_as_guest(merging->mount, path, &ours) || read_lower(merging->mount, path, &theirs) ||
-	       are_equal(&ours, &theirs);
+	return git_read_as_guest(merging->mount, path, &ours) ||
+	       git_read_lower(merging->mount, path, &theirs) || are_equal(&ours, &theirs);
 }
 
 static int read_sibling(void *context, const char *name, struct buffer *out)
 {
 	const struct merging *merging = context;
-	AUTO_FREE char *path = path_beside(merging, name);
-	if (read_as_guest(merging->mount, path, out) == 0)
+	AUTO_FREE char *path = merging_path_beside(merging, name);
+	if (git_read_as_guest(merging->mount, path, out) == 0)
 		return 0;
-	return read_lower(merging->mount, path, out) ?: out->length ? 0 : -ENOENT;
+	return git_read_lower(merging->mount, path, out) ?: out->length ? 0 : -ENOENT;
 }
 
 static bool put_merged(const struct merging *merging, const struct buffer *bytes)
 {
 	struct store *store = merging->mount->store;
 	const struct inode *old = merging->dentry->inode;
-	struct inode *merged = store_bytes(merging->mount, bytes),
-		     *copy = store_bytes(merging->mount, &merging->theirs);
+	struct inode *merged = git_store_bytes(merging->mount, bytes),
+		     *copy = git_store_bytes(merging->mount, &merging->theirs);
 	if (!merged || !copy)
 		return false;
 	/* Git trusts an entry's time only if the index is younger. */
@@ -329,12 +198,12 @@ static bool merge_contents(struct merging *merging, enum git_file kind)
 					&merging->ours,
 					&merging->theirs,
 					read_sibling,
-					keeps_packed,
+					git_keeps_packed,
 					merging};
 	AUTO_BUFFER struct buffer merged = {0};
 	enum git_merge_result result = git_merge_file(kind, &merge, &merged);
 	if (result == GIT_MERGE_THEIRS)
-		follow_host(merging);
+		merging_follow_host(merging);
 	if (result == GIT_MERGE_MADE && are_equal(&merged, &merging->ours) &&
 	    version_matches(&merging->base->version, &merging->host))
 		return false;
@@ -349,7 +218,7 @@ static bool merge_file(struct merging *merging, enum git_file kind)
 	if (kind != GIT_FILE_BRANCH && is_as_it_was && !(ours && kind == GIT_FILE_PACKED_REFS))
 		return false;
 	if (!ours && kind == GIT_FILE_REFLOG)
-		follow_host(merging);
+		merging_follow_host(merging);
 	if (!ours && kind != GIT_FILE_BRANCH)
 		return kind == GIT_FILE_REFLOG;
 	if (kind == GIT_FILE_INDEX && !is_on_hosts_branch(merging)) {
@@ -357,12 +226,12 @@ static bool merge_file(struct merging *merging, enum git_file kind)
 		return false;
 	}
 	if (ours && (!ours->has_body || ours->references > 1 || body_refresh(store, ours) ||
-		     body_has_writer(store, ours) || read_body(store, ours, &merging->ours)))
+		     body_has_writer(store, ours) || git_read_body(store, ours, &merging->ours)))
 		return false;
-	if (read_body(store, merging->base->copy, &merging->original) ||
-	    read_lower(merging->mount, merging->path, &merging->theirs))
+	if (git_read_body(store, merging->base->copy, &merging->original) ||
+	    git_read_lower(merging->mount, merging->path, &merging->theirs))
 		return false;
-	return kind == GIT_FILE_BRANCH ? merge_branch(merging) : merge_contents(merging, kind);
+	return kind == GIT_FILE_BRANCH ? git_merge_branch(merging) : merge_contents(merging, kind);
 }
 
 /* The guest's gc has removed a folder of objects, in which the host has since put more. */
@@ -371,7 +240,7 @@ static bool show_objects(const struct merging *merging)
 	if (merging->dentry->inode || !S_ISDIR(merging->host.mode) ||
 	    time_equal(merging->host.modified, merging->base->version.modified))
 		return false;
-	follow_host(merging);
+	merging_follow_host(merging);
 	return true;
 }
 
