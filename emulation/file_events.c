@@ -143,6 +143,11 @@ static bool shows_only_public_files(const struct vfs_node *node)
 	return node->mount->host && node->mount->host->options.public_only;
 }
 
+static bool has_guarded_paths(const struct vfs_mount *mount)
+{
+	return mount->host && !mount->store && mount->host->hidden && mount->host->hidden->guarded.count;
+}
+
 static enum obstacle obstacle_of_walk(const struct vfs *vfs, const struct walk_outcome *outcome)
 {
 	const struct vfs_node *dir = outcome->walk ? outcome->walk->last_dir : NULL;
@@ -242,7 +247,7 @@ static enum obstacle obstacle_of_call(const struct file_trail *trail, const stru
 	const struct vfs_node *place = touch->node ?: touch->dir;
 	if (touch->obstacle || !place)
 		return touch->obstacle;
-	if (err == -EROFS && place->mount->read_only)
+	if (err == -EROFS && (place->mount->read_only || has_guarded_paths(place->mount)))
 		return OBSTACLE_READ_ONLY;
 	if (err == -EACCES && trail->kind == EVENT_OPEN && shows_only_public_files(place))
 		return OBSTACLE_NOT_PUBLIC;

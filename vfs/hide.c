@@ -17,6 +17,7 @@ void hide_rules_free(struct hide_rules *rules)
 	free(rules->anchors);
 	free(rules->private_folders);
 	free(rules->state_path);
+	strings_free(&rules->guarded);
 	secrets_free(rules->secrets);
 	*rules = (struct hide_rules){0};
 }

@@ -52,6 +52,8 @@ struct hide_rules {
 	struct file_id *private_folders; /* trapbox's own files, hidden wherever they turn up */
 	size_t private_folder_count;
 	char *state_path; /* no folder above it may be moved */
+	struct strings
+		guarded; /* paths that show, but that a write-through mount neither changes nor makes */
 };
 
 void hide_rules_free(struct hide_rules *rules);

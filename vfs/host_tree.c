@@ -1,5 +1,6 @@
 #include "vfs/host_tree.h"
 
+#include <fnmatch.h>
 #include <linux/magic.h>
 #include <sys/statfs.h>
 
@@ -80,6 +81,22 @@ void host_tree_path(const struct host_tree *tree, struct buffer *out)
 	buffer_add_text(out, streq(tree->path, "/") ? "" : tree->path);
 }
 
+static bool is_left_out(const struct host_tree *tree, const char *path)
+{
+	const char *const *pattern = tree->options.shown;
+	const char *relative = pattern ? path_below(path, tree->path) : NULL;
+	if (!relative || strchr(relative, '/') != strrchr(relative, '/'))
+		return false;
+	for (const size_t length = strlen(relative); *pattern; pattern++) {
+		const bool is_on_the_way =
+			strncmp(*pattern, relative, length) == 0 && (*pattern)[length] == '/';
+		if (is_on_the_way ||
+		    fnmatch(*pattern + (**pattern == '!'), relative, FNM_PATHNAME | FNM_LEADING_DIR) == 0)
+			return **pattern == '!';
+	}
+	return true;
+}
+
 bool host_tree_may_hide(const struct host_tree *tree, const char *name)
 {
 	const struct hide_rules *rules = tree->hidden;
@@ -90,12 +107,15 @@ bool host_tree_may_hide(const struct host_tree *tree, const char *name)
 
 bool host_tree_hides(const struct host_tree *tree, struct buffer *path, const char *name, bool is_folder)
 {
-	if (!host_tree_may_hide(tree, name))
+	const bool may_hide = host_tree_may_hide(tree, name);
+	if (!may_hide && !tree->options.shown)
 		return false;
 	size_t length = path->length;
 	buffer_add_text(path, "/");
 	buffer_add_text(path, name);
-	const enum hide_verdict verdict = secrets_judge_name(tree, path->data, is_folder);
+	const enum hide_verdict verdict = is_left_out(tree, path->data) ? HIDE_BY_USER
+					  : may_hide ? secrets_judge_name(tree, path->data, is_folder)
+						     : HIDE_NOTHING;
 	const bool hidden = hide_is_secret(verdict) ? !secret_shows(tree, path->data, is_folder)
 						    : verdict == HIDE_BY_USER;
 	buffer_set_length(path, length);

@@ -23,6 +23,11 @@ struct host_options {
 	bool hides_secrets; /* the default hide rules apply */
 	bool skips_volumes; /* what the host has mounted inside is left out */
 	bool uncached;
+	/*
+	 * NULL, or patterns for the first two names below the top, ended by NULL. The first that matches
+	 * decides: one with "!" leaves a path out, and so does the end of the list.
+	 */
+	const char *const *shown;
 };
 
 /* As a store keeps them. */
@@ -47,7 +52,7 @@ int host_tree_report(int err, const char *path);
 /* The path of the top, which is empty for "/". */
 void host_tree_path(const struct host_tree *tree, struct buffer *out);
 
-/* A quick look: false if nothing of this name can be hidden. */
+/* A quick look: false if no rule can hide anything of this name. */
 bool host_tree_may_hide(const struct host_tree *tree, const char *name);
 /* `path` is the folder's on the host, and is given back as it came. */
 bool host_tree_hides(const struct host_tree *tree, struct buffer *path, const char *name, bool is_folder);

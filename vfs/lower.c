@@ -38,7 +38,7 @@ bool lower_hides(const struct vfs_node *dir, const char *name, bool is_folder)
 {
 	const struct host_tree *tree = dir->mount->host;
 	AUTO_BUFFER struct buffer path = {0};
-	return host_tree_may_hide(tree, name) && lower_path_of(dir, &path) &&
+	return (tree->options.shown || host_tree_may_hide(tree, name)) && lower_path_of(dir, &path) &&
 	       host_tree_hides(tree, &path, name, is_folder);
 }
 

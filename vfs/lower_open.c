@@ -202,7 +202,7 @@ int lower_open(struct vfs_node *node, int flags, struct vfs_opened *opened)
 	const int fd = node->substitution.kind && !opens_for_writing(flags) ? substitute_of(node) : -ENODATA;
 	if (fd == -ENODATA)
 		return node->mount->lower->open(node, flags, opened);
-	struct stat st;
+	struct stat st = {0};
 	int err = fd < 0 ? fd
 			 : or_errno(futimens(fd, (struct timespec[]){node->own_attr.st_atim, node->own_attr.st_mtim}))
 				   ?: or_errno(fstat(fd, &st));

@@ -12,7 +12,7 @@
 #include "supervisor/policy/command_line.h"
 #include "supervisor/policy/file.h"
 #include "supervisor/run.h"
-#include "vfs/git/repository.h"
+#include "vfs/git/obeyed.h"
 
 #define LAST_WORDS_PATIENCE_MS 2000
 
@@ -96,7 +96,7 @@ static int begin(struct run_service *service, struct sandbox *sandbox, const str
 		 struct state *state)
 {
 	struct serving *serving = CONTAINER_OF(service, struct serving, service);
-	git_obeyed_by_user();
+	git_note_obeyed_by_user();
 	serving->server = control_open(sandbox, view, state);
 	serving->server->relay = service->relay;
 	serving->launched.done = on_launched;

@@ -87,7 +87,9 @@ static void add_plan(Trapbox__ChildRequest *request, const struct view *view)
 			entry->origin,
 			entry->guest,
 			entry->host,
-			entry->mode};
+			entry->mode,
+			true,
+			entry->part};
 		APPEND(request->entries, request->n_entries) = item;
 	}
 	const struct hide_rules *hidden = &view->hidden;

@@ -15,15 +15,15 @@ static const char *const taken_options[] = {
 
 /* What view_plan() can come up with, which is all that view_mount() expects. */
 static const unsigned kinds_by_origin[] = {
-	[FROM_SYSTEM] = ~KIND(WRITE_THROUGH),
+	[FROM_SYSTEM] = ~(KIND(WRITE_THROUGH) | KIND(GUARDED)),
 	[FROM_IMAGE] = KIND(COPY_ON_WRITE),
 	[FROM_HOME] = KIND(PRIVATE),
 	[FROM_TOOLCHAIN] = KIND(COPY_ON_WRITE) | KIND(LINK),
-	[FROM_WORKSPACE] = KIND(PRIVATE) | HOST_KINDS,
+	[FROM_WORKSPACE] = KIND(PRIVATE) | KIND(GUARDED) | HOST_KINDS,
 	[FROM_OPTION] = KIND(PRIVATE) | HOST_KINDS,
 };
 
-static const char *const fixed_places[] = {
+static const char *const fixed_places[VIEW_GUARDED + 1] = {
 	[VIEW_PROC] = "/proc", [VIEW_SYS] = "/sys", [VIEW_DEV] = "/dev", [VIEW_TERMINALS] = "/dev/pts"};
 
 bool child_request_takes(const ProtobufCFieldDescriptor *field)
@@ -49,10 +49,12 @@ static bool is_sound_entry(const Trapbox__ChildRequest__Entry *entry)
 {
 	if (entry->kind >= ARRAY_SIZE(fixed_places) || entry->origin >= ARRAY_SIZE(kinds_by_origin) ||
 	    !(kinds_by_origin[entry->origin] >> entry->kind & 1) || !is_plain_path(entry->guest) ||
-	    (entry->mode & ~(ACCESSPERMS | S_ISVTX)))
+	    (entry->mode & ~(ACCESSPERMS | S_ISVTX)) || entry->part >= VIEW_PART_COUNT)
 		return false;
 	if (fixed_places[entry->kind])
 		return streq(entry->guest, fixed_places[entry->kind]) && !entry->host;
+	if (entry->kind == VIEW_GUARDED)
+		return is_plain_path(entry->host) && !streq(entry->guest, "/");
 	if (entry->kind == VIEW_LINK)
 		return is_text(entry->host) && !streq(entry->guest, "/");
 	return entry->kind == VIEW_PRIVATE ? !entry->host : is_plain_path(entry->host);
@@ -120,7 +122,8 @@ static int check_sizes(const Trapbox__ChildRequest *request)
 	const size_t patterns = request->n_hide_rules + request->policy->n_kill_on;
 	size_t mounts = 1;
 	for (size_t i = 0; i < request->n_entries; i++)
-		mounts += request->entries[i]->origin >= FROM_WORKSPACE && request->entries[i]->host;
+		mounts += request->entries[i]->origin >= FROM_WORKSPACE && request->entries[i]->host &&
+			  request->entries[i]->kind != VIEW_GUARDED;
 	return check_count(request->n_entries, MAX_CHILD_ENTRIES, "mounts, with the default ones")
 	    ?: check_count(request->n_private_files, MAX_CHILD_PATTERNS, "files of trapbox's own to hide")
 	    ?: check_count(request->service ? request->service->n_environment : 0, MAX_CHILD_VARIABLES, "variables")
@@ -166,7 +169,10 @@ int child_request_plan_view(const Trapbox__ChildRequest *request, struct view *v
 	environment_assign(&view->environment, xprintf("PATH=%s", request->search_path));
 	for (size_t i = 0; i < request->n_entries; i++) {
 		const Trapbox__ChildRequest__Entry *entry = request->entries[i];
-		view_add(view, entry->kind, entry->origin, entry->guest, entry->host)->mode = entry->mode;
+		struct view_entry *added =
+			view_add(view, entry->kind, entry->origin, entry->guest, entry->host);
+		added->mode = entry->mode;
+		added->part = entry->part;
 	}
 	view_plan_anchors(view);
 	view->hidden.state_path = xstrdup(request->state_directory);

@@ -1,15 +1,19 @@
 /* The flag that would have let a file call through. The guest has gone by now, and learns nothing from it. */
+#include <ctype.h>
 #include <fnmatch.h>
 
 #include "supervisor/oversight/denials.h"
 #include "vfs/fs/parent/parent.h"
 
+#define LIKE_A_SECRET "it looks like a secret"
 #define PLAIN_IN_SHELL "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_@%+=:,./-"
 
 static const char *const probes_anywhere[] = {
-	"/proc/*",     "/sys/*",         "/dev/*",         "/run/nscd*", "/run/systemd*", "/run/user*",
-	"/run/dbus*",  "/var/cache*",    "/var/lib/dbus*", "/var/db*",   "/var/mail*",    "/tmp/hsperfdata_*",
-	"/.dockerenv", "*/__pycache__*", "/etc/.pwd.lock",
+	"/proc/*",        "/sys/*",         "/dev/*",         "/run/nscd*",
+	"/run/systemd*",  "/run/user*",     "/run/dbus*",     "/var/cache*",
+	"/var/lib/dbus*", "/var/db*",       "/var/mail*",     "/tmp/hsperfdata_*",
+	"/.dockerenv",    "*/__pycache__*", "/etc/.pwd.lock", "/etc/shadow",
+	"/etc/gshadow",   "/etc/gitconfig",
 };
 static const char *const probes_in_home[] = {
 	".bash*",  ".profile",    ".inputrc", ".terminfo*",      ".gitconfig",  ".config/git*",
@@ -22,6 +26,16 @@ static const char *const probes_upwards[] = {
 	"go.mod",      "go.work",     ".cargo", ".editorconfig", ".python-version", "rust-toolchain*",
 	"conftest.py", "__init__.py",
 };
+
+/* Beside the names that are hidden by default. A wrong guess here only withholds a flag. */
+static const char *const like_secrets[] = {
+	"*secret*", "*credential*", "*password*", "*passwd*", "token",     "tokens",    "*[._-]token",
+	"token.*",  "*.key",        "*key.pem",   "*.p12",    "*.pfx",     "*.jks",     "*.keytab",
+	"*.kdbx",   "keyring*",     "*shadow",    "*shadow-", ".*history", "auth.json",
+};
+/* Each of these sockets signs with the user's keys, or reads any file. */
+static const char *const key_sockets[] = {"*/agent.*", "*ssh*", "*gpg-agent*", "*/docker.sock",
+					  "*/podman.sock"};
 
 static bool matches_any(const char *const *patterns, size_t count, const char *text)
 {
@@ -61,14 +75,18 @@ bool is_too_broad(const struct view *view, const char *folder)
 	for (size_t i = 0; i < ARRAY_SIZE(shared); i++)
 		if (streq(folder, shared[i]))
 			return true;
-	return view_would_expose_home(view, folder) || streq(parent, "/home") ||
+	return view_would_expose_home(view, folder) || is_system_folder(folder) || streq(parent, "/home") ||
 	       (view->workspace && path_below(view->workspace, folder));
 }
 
 char *place_to_mount(const struct view *view, const char *path, bool is_folder)
 {
 	AUTO_FREE char *folder = path_parent(path);
-	bool alone = is_folder || is_too_broad(view, folder) || view_hides(view, "/", path, false);
+	/* A mount by option would also show what is not public in a system folder, or the rest of a venv's.
+	 */
+	const struct view_entry *over = view_entry_over(view, folder);
+	bool alone = is_folder || path_below(path, "/etc") || (over->part && streq(over->guest, folder)) ||
+		     is_too_broad(view, folder) || view_hides(view, "/", path, false);
 	return alone ? xstrdup(path) : TAKE(folder);
 }
 
@@ -91,12 +109,26 @@ static int look_at(const struct view *view, const char *path, struct stat *st, i
 			    : fstatat(AT_FDCWD, path, st, flags);
 }
 
-static bool may_read(const struct view *view, const char *path)
+static bool is_named_like_secret(const struct view *view, const char *path, bool is_folder)
 {
-	struct vfs_node *node;
-	if (!view->lender)
-		return access(path, R_OK) == 0;
-	return !lender_find(view->lender, path, &node) && !vfs_permission(node, &view->lender->user, R_OK);
+	AUTO_FREE char *names = xstrdup(after_shared_folders(path, view->start));
+	for (char *letter = names; *letter; letter++)
+		*letter = (char)tolower((unsigned char)*letter);
+	for (char *rest = names; rest;)
+		if (matches_any(like_secrets, ARRAY_SIZE(like_secrets), strsep(&rest, "/")))
+			return true;
+	return view_hides(view, "/", path, is_folder);
+}
+
+/* The guest chooses what it tries, and whoever reads the hint may be a program that follows it. */
+static bool looks_like_secret(const struct view *view, const char *path, const struct stat *st)
+{
+	AUTO_FREE char *real = view->lender ? NULL : realpath(path, NULL);
+	return (S_ISREG(st->st_mode) && !(st->st_mode & (S_IRGRP | S_IROTH))) ||
+	       (S_ISSOCK(st->st_mode) && matches_any(key_sockets, ARRAY_SIZE(key_sockets), path)) ||
+	       (path_below(real ?: path, "/etc") && !(st->st_mode & S_IROTH)) ||
+	       is_named_like_secret(view, path, S_ISDIR(st->st_mode)) ||
+	       (real && is_named_like_secret(view, real, S_ISDIR(st->st_mode)));
 }
 
 static void suggest_writable(struct denial *denial, const char *mount)
@@ -118,6 +150,10 @@ static bool remedy_miss(struct denial *denial, const struct view *view)
 		if (denial->kind != EVENT_CHANGE || look_at(view, found, &st, 0) || is_too_broad(view, found))
 			return false;
 	}
+	if (looks_like_secret(view, found, &st)) {
+		denial->alternative = xstrdup(LIKE_A_SECRET);
+		return true;
+	}
 	if (S_ISSOCK(st.st_mode)) {
 		denial->flags = flag_text("--allow-socket", found);
 		return true;
@@ -125,36 +161,29 @@ static bool remedy_miss(struct denial *denial, const struct view *view)
 	if (S_ISDIR(st.st_mode) ? is_too_broad(view, found) : !S_ISREG(st.st_mode))
 		return true;
 	AUTO_FREE char *place = place_to_mount(view, found, S_ISDIR(st.st_mode));
-	if (view_hides(view, "/", found, S_ISDIR(st.st_mode)))
-		denial->alternative = xstrdup("it looks like a secret");
-	if (denial->kind == EVENT_CHANGE && !denial->alternative)
+	if (denial->kind == EVENT_CHANGE)
 		suggest_writable(denial, place);
 	else
 		denial->flags = flag_text("--ro", place);
 	return true;
 }
 
-/* There can be a hidden file in a hidden folder, and each takes a flag. */
-static void remedy_hidden(struct denial *denial, const struct view *view)
+static bool remedy_hidden(struct denial *denial, const struct view *view)
 {
 	const struct view_entry *entry = view_entry_over(view, denial->target);
 	if (!entry->host)
-		return;
-	AUTO_FREE char *step = path_join(entry->host, path_below(denial->target, entry->guest));
-	AUTO_FREE char *flags = NULL;
-	for (; strlen(step) > strlen(entry->host); *strrchr(step, '/') = '\0') {
-		struct stat st;
-		if (look_at(view, step, &st, AT_SYMLINK_NOFOLLOW) ||
-		    !hide_matches(&view->hidden, step, S_ISDIR(st.st_mode), true))
-			continue;
-		if (hide_matches(&view->hidden, step, S_ISDIR(st.st_mode), false))
-			return;
-		AUTO_FREE char *pattern = glob_quote(step), *flag = flag_text("--unhide", pattern),
-			       *later = flags;
-		flags = later ? xprintf("%s %s", flag, later) : TAKE(flag);
+		return true;
+	AUTO_FREE char *path = path_join(entry->host, path_below(denial->target, entry->guest));
+	struct stat st;
+	const bool is_folder = look_at(view, path, &st, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(st.st_mode);
+	if (hide_matches_below(&view->hidden, entry->host, path, is_folder, false))
+		return true;
+	if (view_hides(view, entry->host, path, is_folder)) {
+		denial->alternative = xstrdup(LIKE_A_SECRET);
+		return true;
 	}
-	denial->alternative = flags ? xstrdup("it looks like a secret") : NULL;
-	denial->flags = TAKE(flags);
+	/* It is in the part of a folder that is not shown, and the host may lack it too. */
+	return !entry->part || remedy_miss(denial, view);
 }
 
 static void remedy_read_only(struct denial *denial, const struct view *view)
@@ -188,16 +217,12 @@ bool find_remedy(struct denial *denial, const struct view *view)
 
 	switch (denial->obstacle) {
 	case OBSTACLE_HIDDEN:
-		remedy_hidden(denial, view);
-		return true;
+		return remedy_hidden(denial, view);
 	case OBSTACLE_READ_ONLY:
 		remedy_read_only(denial, view);
 		return true;
 	case OBSTACLE_NOT_PUBLIC:
-		if (!may_read(view, denial->target))
-			return true;
-		denial->alternative = xstrdup("it may be a secret");
-		denial->flags = flag_text("--ro", denial->target);
+		denial->alternative = xstrdup(LIKE_A_SECRET);
 		return true;
 	default:
 		return remedy_miss(denial, view);

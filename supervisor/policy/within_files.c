@@ -30,7 +30,7 @@ static enum access access_of(const struct view_entry *entry)
 	    (entry->origin == FROM_TOOLCHAIN && is_in_system_folder(entry->host)))
 		return ACCESS_PUBLIC;
 	/* What is written to a toolchain is never applied. */
-	if (entry->kind == VIEW_READ_ONLY || entry->origin == FROM_TOOLCHAIN)
+	if (entry->kind == VIEW_READ_ONLY || entry->kind == VIEW_GUARDED || entry->origin == FROM_TOOLCHAIN)
 		return ACCESS_READ;
 	return entry->kind == VIEW_WRITE_THROUGH ? ACCESS_WRITE : ACCESS_COPY;
 }

@@ -8,6 +8,8 @@
 #define MAX_ACCOUNTS_BYTES (4 << 20)
 #define FIRST_PERSONAL_ID 1000
 #define NOBODY_ID 65534
+/* The same in every sandbox. The host's would tell which machine this is. */
+#define MACHINE_ID "74726170626f782073616e64626f7830\n"
 
 /* A line of passwd or group, cut up in place. */
 struct account {
@@ -137,16 +139,20 @@ static int generate_etc(const struct view *view, struct vfs *vfs)
 	return generate_accounts(view, etc, &(struct account_file){"passwd", view->uid, user, false})
 		       ?: generate_accounts(view, etc, &(struct account_file){"group", view->gid, "", true})
 		       ?: generate(etc, "hostname", SANDBOX_HOST_NAME "\n")
-		       ?: generate(etc, "hosts", hosts)
+		       ?: generate(etc, "hosts", hosts) ?: (view->policy->rootfs ? 0 : generate(etc, "machine-id", MACHINE_ID))
 		       ?: generate(etc, "resolv.conf", "nameserver " NETWORK_NAME_SERVER "\n");
 }
 
-static int generate_git_identity(const struct view *view)
+/* An image's own stands. */
+static int generate_git_identity(const struct view *view, struct vfs *vfs)
 {
-	const struct view_entry *home = view_entry_over(view, view->home);
-	if (home->origin != FROM_HOME || !view->git_identity)
+	const enum view_origin origin = view_entry_over(view, view->home)->origin;
+	struct vfs_node *home, *present;
+	if ((origin != FROM_HOME && origin != FROM_IMAGE) || !view->git_identity ||
+	    view_find_node(vfs, view->home, &home) || !vfs_is_dir(home) || !home->mount->store ||
+	    (origin == FROM_IMAGE && vfs_lookup(home, ".gitconfig", &present) == 0))
 		return 0;
-	return generate(home->mount->root, ".gitconfig", view->git_identity);
+	return generate(home, ".gitconfig", view->git_identity);
 }
 
 /* As mkdir -p, in the private root only. */
@@ -183,5 +189,5 @@ static int generate_package_state(const struct view *view, struct vfs *vfs)
 int view_generate_files(const struct view *view, struct vfs *vfs)
 {
 	view_generate_worktree_locks(view, vfs);
-	return generate_etc(view, vfs) ?: generate_package_state(view, vfs) ?: generate_git_identity(view);
+	return generate_etc(view, vfs) ?: generate_package_state(view, vfs) ?: generate_git_identity(view, vfs);
 }

@@ -71,6 +71,7 @@ static int host_options_for(const struct view *view, struct vfs *vfs, const stru
 		.guest_uid = view->uid,
 		.guest_gid = view->gid,
 		.hides_secrets = true,
+		.shown = view_patterns_of(entry->part),
 		.uncached = overlaps_write_through(view, entry->host),
 	};
 	if (entry->origin == FROM_TOOLCHAIN) {
@@ -197,11 +198,38 @@ static int report_entry(int err, const struct view_entry *entry)
 	return report_errno(err, "%s", label);
 }
 
+/* A kept sandbox that has files in a private home goes on with that. */
+static bool image_has_home(const struct building *building, const struct view_entry *entry)
+{
+	const struct view *view = building->view;
+	struct vfs *vfs = &building->sandbox->vfs;
+	struct vfs_node *home;
+	if (view->entries[0].origin != FROM_IMAGE || (entry->mode & S_ISVTX) ||
+	    view_find_node(vfs, entry->guest, &home) || !vfs_is_dir(home) ||
+	    home->mount != vfs->root->mount || (view->uid && home->attr->st_uid != view->uid))
+		return false;
+	FOR_EACH_LAYER(layer, store_for(building, entry))
+		if (layer->spec.role == LAYER_PRIVATE && streq(layer->spec.guest_path, entry->guest) &&
+		    layer->top->entries)
+			return false;
+	return true;
+}
+
 static int build_entry(const struct building *building, struct view_entry *entry)
 {
 	const struct view *view = building->view;
 	if (entry->kind == VIEW_LINK)
 		return make_link(&building->sandbox->vfs, entry);
+	if (entry->kind == VIEW_GUARDED) {
+		strings_add(&building->sandbox->vfs.hidden->guarded, entry->host);
+		return 0;
+	}
+	if (entry->origin == FROM_HOME && image_has_home(building, entry)) {
+		entry->kind = VIEW_COPY_ON_WRITE;
+		entry->origin = FROM_IMAGE;
+		entry->host = path_join(view->entries[0].host, entry->guest + 1);
+		return 0;
+	}
 	return make_mount(building, entry)
 		       ?: mount_attach(entry->mount, entry->guest, building->state->scratch, view->uid,
 				       view->gid);
@@ -238,7 +266,7 @@ int view_mount(struct view *view, struct sandbox *sandbox, struct state *state)
 	int err = view_generate_files(view, &sandbox->vfs);
 	FOR_EACH_ENTRY(entry, view) {
 		bool is_bare_root = streq(entry->guest, "/") && entry->origin == FROM_SYSTEM;
-		if (entry->kind == VIEW_PRIVATE && (is_bare_root ? view->uid : !(entry->mode & S_IWUSR)))
+		if (entry->kind == VIEW_PRIVATE && is_bare_root && view->uid)
 			entry->mount->read_only = true;
 	}
 	vfs_catch_up(&sandbox->vfs);

@@ -6,6 +6,7 @@
 
 #define MAX_PATH_ENTRIES 128
 #define MAX_LINK_HOPS 8
+#define LOCAL_PROGRAMS "/usr/local/bin"
 
 /* Version managers, which have to come whole because their shims choose a version at each call. */
 static const struct manager {
@@ -27,8 +28,8 @@ static const struct manager {
 };
 
 /* What shows that the folder above a "bin" is an installation. */
-static const char *const markers[] = {"pyvenv.cfg", "conda-meta",  "include/node",
-				      "pkg/tool",   "lib/jvm.cfg", "lib/pkgconfig/python3.pc"};
+static const char *const markers[] = {"conda-meta", "include/node", "pkg/tool", "lib/jvm.cfg",
+				      "lib/pkgconfig/python3.pc"};
 
 /* Followed from a folder on PATH that is not itself mounted, or through the links of a venv. */
 static const char *const programs[] = {"python3", "python", "node", "npm", "npx", "uv", "uvx"};
@@ -49,7 +50,13 @@ static bool is_shared_prefix(const struct view *view, const char *real)
 	       streq(real, "/tmp") || (in_home && streq(in_home, ".local"));
 }
 
-static void add_toolchain(struct view *view, const char *path)
+/* Whether the guest sees it among the host's programs and libraries. */
+static bool is_with_system(const struct view *view, const char *path)
+{
+	return is_in_system_folder(path) && !(view->policy->no_workspace && path_below(path, "/opt"));
+}
+
+static void add_part(struct view *view, const char *path, enum view_part part)
 {
 	if (is_spoken_for(view, path))
 		return;
@@ -57,11 +64,16 @@ static void add_toolchain(struct view *view, const char *path)
 	if (!real || is_shared_prefix(view, real) || view_hides(view, "/", real, true))
 		return;
 	/* In a system folder the guest sees the links on the way too, so the mount goes where they lead. */
-	const char *guest = is_in_system_folder(path) ? real : path;
+	const char *guest = is_with_system(view, path) ? real : path;
 	if (!is_spoken_for(view, guest))
-		view_add(view, VIEW_COPY_ON_WRITE, FROM_TOOLCHAIN, guest, real);
+		view_add(view, VIEW_COPY_ON_WRITE, FROM_TOOLCHAIN, guest, real)->part = part;
 	if (!is_spoken_for(view, real))
-		view_add(view, VIEW_COPY_ON_WRITE, FROM_TOOLCHAIN, real, real);
+		view_add(view, VIEW_COPY_ON_WRITE, FROM_TOOLCHAIN, real, real)->part = part;
+}
+
+static void add_toolchain(struct view *view, const char *path)
+{
+	add_part(view, path, PART_ALL);
 }
 
 static char *folder_of_manager(const struct view *view, const struct manager *manager)
@@ -118,13 +130,19 @@ static void add_installation_over(struct view *view, const char *bin)
 	    (!streq(name, "bin") && !streq(name, "condabin")))
 		return;
 	AUTO_FREE char *prefix = path_parent(bin);
-	if (is_installation(prefix))
+	/* A venv can be made in a folder that holds anything. */
+	if (exists_in(prefix, "pyvenv.cfg"))
+		add_part(view, prefix, PART_OF_VENV);
+	else if (is_installation(prefix))
 		add_toolchain(view, prefix);
+	else if (is_in_system_folder(bin) && !is_with_system(view, bin))
+		add_part(view, is_system_folder(prefix) ? bin : prefix,
+			 is_system_folder(prefix) ? PART_ALL : PART_OF_PACKAGE);
 }
 
 static bool is_visible(const struct view *view, const char *path)
 {
-	return is_spoken_for(view, path) || is_in_system_folder(path);
+	return is_spoken_for(view, path) || is_with_system(view, path);
 }
 
 /* `is_trusted` ends where the chain enters a folder that a guest may have written. */
@@ -135,7 +153,7 @@ static void follow_program(struct view *view, const char *path, bool is_trusted,
 	if ((err && err != -EINVAL) || hops == MAX_LINK_HOPS)
 		return;
 	AUTO_FREE char *folder = path_parent(path);
-	if (hops && !is_in_system_folder(folder))
+	if (hops && !is_with_system(view, folder))
 		add_installation_over(view, folder);
 	is_trusted = is_trusted && view_entry_over(view, path)->origin < FROM_WORKSPACE;
 	const char *name = path_last_name(path);
@@ -165,7 +183,7 @@ static void follow_venv_home(struct view *view, const char *bin)
 	FOR_EACH_LINE(line, &settings) {
 		AUTO_FREE char *home =
 			starts_with(line, "home = /") ? path_normalize(strchr(line, '/')) : NULL;
-		if (home && !is_in_system_folder(home))
+		if (home && !is_with_system(view, home))
 			add_installation_over(view, home);
 	}
 }
@@ -191,6 +209,27 @@ static void add_from_path_entry(struct view *view, const char *entry)
 	}
 }
 
+/* That is where a program in /opt is usually linked to. */
+static int follow_local_link(const struct dirent64 *entry, void *view)
+{
+	AUTO_FREE char *path = path_join(LOCAL_PROGRAMS, entry->d_name);
+	AUTO_FREE char *real = entry->d_type == DT_LNK ? realpath(path, NULL) : NULL;
+	if (real && path_below(real, "/opt"))
+		follow_program(view, path, false, 0);
+	return 0;
+}
+
+static void add_linked_from_system(struct view *view)
+{
+	AUTO_CLOSE int fd = open(LOCAL_PROGRAMS, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (fd >= 0)
+		visit_folder(fd, follow_local_link, view);
+	for (size_t i = 0; i <= ARRAY_SIZE(programs); i++) {
+		AUTO_FREE char *path = path_join("/usr/bin", i < ARRAY_SIZE(programs) ? programs[i] : "java");
+		follow_program(view, path, false, 0);
+	}
+}
+
 void view_plan_toolchains(struct view *view)
 {
 	AUTO_FREE char *entries = xstrdup(getenv("PATH") ?: "");
@@ -200,4 +239,6 @@ void view_plan_toolchains(struct view *view)
 		if (*entry == '/')
 			add_from_path_entry(view, entry);
 	}
+	if (view->policy->no_workspace)
+		add_linked_from_system(view);
 }

@@ -2,7 +2,6 @@
 #include "supervisor/view/view.h"
 
 #include "base/message.h"
-#include "vfs/git/repository.h"
 
 static const char *const system_folders[] = {"/usr", "/etc",   "/opt",   "/bin",   "/sbin",
 					     "/lib", "/lib32", "/lib64", "/libx32"};
@@ -29,7 +28,7 @@ bool is_system_folder(const char *path)
 struct view_entry *view_add(struct view *view, enum view_kind kind, enum view_origin origin,
 			    const char *guest, const char *host)
 {
-	struct view_entry added = {kind, origin, xstrdup(guest), host ? xstrdup(host) : NULL, 0755, NULL};
+	struct view_entry added = {kind, origin, xstrdup(guest), host ? xstrdup(host) : NULL, .mode = 0755};
 	size_t i = 0;
 	while (i < view->entry_count && !streq(view->entries[i].guest, guest))
 		i++;
@@ -101,13 +100,24 @@ static int plan_hide_rules(struct view *view)
 	return 0;
 }
 
+/* A sandbox with no workspace runs a stranger's code, and gets only programs and libraries. */
+static enum view_part part_of_system_folder(const struct view *view, const char *folder)
+{
+	if (!view->policy->no_workspace)
+		return PART_ALL;
+	/* Installing a package takes the settings of all the others. */
+	return streq(folder, "/usr")                ? PART_OF_USR
+	       : streq(folder, "/etc") && view->uid ? PART_OF_ETC
+						    : PART_ALL;
+}
+
 static void plan_system_folder(struct view *view, const char *folder)
 {
 	enum view_kind kind = view->uid ? VIEW_READ_ONLY : VIEW_COPY_ON_WRITE;
 	char target[PATH_MAX];
 	int err = read_link_at(AT_FDCWD, folder, target);
 	if (err == -EINVAL)
-		view_add(view, kind, FROM_SYSTEM, folder, folder);
+		view_add(view, kind, FROM_SYSTEM, folder, folder)->part = part_of_system_folder(view, folder);
 	if (err)
 		return;
 	if (starts_with(target + (*target == '/'), "usr/")) {
@@ -131,7 +141,8 @@ static int plan_root(struct view *view)
 	}
 	view_add(view, VIEW_PRIVATE, FROM_SYSTEM, "/", NULL);
 	for (size_t i = 0; i < ARRAY_SIZE(system_folders); i++)
-		plan_system_folder(view, system_folders[i]);
+		if (!view->policy->no_workspace || !streq(system_folders[i], "/opt"))
+			plan_system_folder(view, system_folders[i]);
 	if (!view->uid)
 		plan_system_folder(view, VIEW_PACKAGE_DATABASE);
 	view_add(view, VIEW_LINK, FROM_SYSTEM, "/var/run", "/run");
@@ -155,7 +166,8 @@ static void plan_private_folders(struct view *view)
 void view_plan_anchors(struct view *view)
 {
 	FOR_EACH_ENTRY(entry, view)
-		if (entry->host && entry->kind != VIEW_LINK && entry->origin >= FROM_WORKSPACE)
+		if (entry->host && entry->kind != VIEW_LINK && entry->kind != VIEW_GUARDED &&
+		    entry->origin >= FROM_WORKSPACE)
 			hide_add_anchor(&view->hidden, entry->host, entry->guest);
 	if (view->entries[0].origin == FROM_IMAGE)
 		hide_add_anchor(&view->hidden, view->entries[0].host, "/");
@@ -176,10 +188,10 @@ int view_plan(struct view *view, const Trapbox__Policy *policy)
 		view_plan_toolchains(view);
 	view_plan_environment(view);
 	view_plan_anchors(view);
-	if (!view->is_sketch)
+	if (!view->is_sketch) {
 		view_plan_worktree_locks(view);
-	if (!view->is_sketch && view->caller_home)
-		view->git_identity = git_identity(view->caller_home, view->git_folder);
+		view_plan_git_settings(view);
+	}
 	return 0;
 }
 

@@ -25,6 +25,17 @@ enum view_kind {
 	VIEW_SYS,
 	VIEW_DEV,
 	VIEW_TERMINALS,
+	VIEW_GUARDED, /* no mount: a path in a write-through one that the guest can neither change nor make */
+};
+
+/* How much of a host folder shows. */
+enum view_part {
+	PART_ALL,
+	PART_OF_ETC,
+	PART_OF_USR,
+	PART_OF_VENV,
+	PART_OF_PACKAGE, /* a program with a folder of its own in /opt */
+	VIEW_PART_COUNT
 };
 
 /* Why an entry is there. */
@@ -42,8 +53,9 @@ struct view_entry {
 	enum view_origin origin;
 	char *guest;
 	char *host;  /* has no link in it; NULL if nothing of the host is behind the entry */
-	mode_t mode; /* of a private folder; one that nobody may write is a read-only mount */
+	mode_t mode; /* of a private folder */
 	struct vfs_mount *mount;
+	enum view_part part;
 };
 
 struct view {
@@ -59,7 +71,7 @@ struct view {
 	char *caller_home;                /* the host user's, with no link in it; may be NULL */
 	char *workspace;                  /* NULL if there is none */
 	char *git_folder;                 /* holds the workspace's index; may be NULL */
-	char *git_identity;               /* for the guest's .gitconfig; may be NULL */
+	char *git_identity;               /* the guest's .gitconfig; may be NULL */
 	char *start;                      /* the command's first folder */
 	struct strings worktrees_to_lock; /* their git folders in the guest, in copy-on-write mounts */
 	/* These two are NULL unless a guest has planned it, for a child. */
@@ -105,6 +117,12 @@ char *view_resolve(const struct view *view, const char *path);
 void view_plan_anchors(struct view *view);
 int view_plan_workspace(struct view *view);
 int view_plan_options(struct view *view);
+/* git.c */
+struct git_repository;
+void view_plan_repository(struct view *view, const struct git_repository *repository);
+void view_plan_git_settings(struct view *view);
+/* parts.c. NULL for all. */
+const char *const *view_patterns_of(enum view_part part);
 /* worktrees.c. Keeps git in the sandbox from pruning the worktrees that it cannot see. */
 void view_plan_worktree_locks(struct view *view);
 void view_generate_worktree_locks(const struct view *view, struct vfs *vfs);

@@ -46,28 +46,6 @@ static enum view_kind kind_at(Trapbox__Policy__Level level)
 	return level == LEVEL_STANDARD ? VIEW_COPY_ON_WRITE : VIEW_WRITE_THROUGH;
 }
 
-/* What is missing is covered by an empty folder, so that the guest cannot supply it. */
-static void make_read_only(struct view *view, const char *folder, const char *name)
-{
-	AUTO_FREE char *path = path_join(folder, name), *real = realpath(path, NULL);
-	if (!real)
-		view_add(view, VIEW_PRIVATE, FROM_WORKSPACE, path, NULL)->mode = 0555;
-	else if (view_entry_over(view, real)->kind == VIEW_WRITE_THROUGH)
-		view_add(view, VIEW_READ_ONLY, FROM_WORKSPACE, real, real);
-}
-
-/* Keeps a write-through guest from what git would run, and from what would send git elsewhere for it. */
-static void guard_repository(struct view *view, const struct git_repository *repository)
-{
-	make_read_only(view, repository->common, "hooks");
-	make_read_only(view, repository->common, "config");
-	if (repository->is_linked)
-		make_read_only(view, view->workspace, ".git");
-	if (!streq(repository->own, repository->common))
-		make_read_only(view, repository->own, "commondir");
-	hide_add(&view->hidden, "**/.git/commondir", false);
-}
-
 static void add_workspace(struct view *view)
 {
 	Trapbox__Policy__Level level = view->policy->level;
@@ -80,8 +58,7 @@ static void add_workspace(struct view *view)
 			return;
 		view_add(view, kind_at(level), FROM_WORKSPACE, repository.common, repository.common);
 	}
-	if (level == LEVEL_LIGHT)
-		guard_repository(view, &repository);
+	view_plan_repository(view, &repository);
 	view->git_folder = TAKE(repository.own);
 }
 

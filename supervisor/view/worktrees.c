@@ -7,35 +7,19 @@
 #include "supervisor/view/view.h"
 #include "vfs/fs/overlay/overlay.h"
 #include "vfs/git/repository.h"
+#include "vfs/git/source.h"
 #include "vfs/mount.h"
 
 #define LOCK_NAME "locked"
 #define LOCK_REASON "outside this sandbox\n"
-/* Bounds the search of a hostile git folder. */
-#define MAX_FOLDERS 4096
 /* The rest is for the folders that lead to mounts. */
 #define MAX_ENTRIES (VFS_MAX_MOUNTS / 2)
 
 struct search {
 	struct view *view;
 	const char *host, *guest; /* of the mount */
-	size_t folders_left;
 	size_t unlocked;
 };
-
-/* Follows no link in the last name. */
-static void list_subfolders(struct search *search, const char *folder, struct strings *paths)
-{
-	AUTO_CLOSE int fd = open(folder, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-	AUTO_STRINGS struct strings names = {0};
-	if (fd < 0 || !search->folders_left || list_folder(fd, &names))
-		return;
-	for (size_t i = 0; i < names.count && search->folders_left; i++, search->folders_left--) {
-		AUTO_FREE char *path = path_join(folder, names.items[i]);
-		if (git_has_type(path, S_IFDIR))
-			strings_add_owned(paths, TAKE(path));
-	}
-}
 
 static bool guest_sees(const struct view *view, const char *path)
 {
@@ -48,7 +32,9 @@ static void consider_worktree(struct search *search, const char *folder)
 {
 	struct view *view = search->view;
 	AUTO_FREE char *marker = git_worktree_marker(folder), *pointer = path_join(folder, "gitdir");
-	if (!marker || guest_sees(view, marker) || exists_in(folder, LOCK_NAME) ||
+	/* No link may lead out of the mount. */
+	AUTO_FREE char *real = marker ? realpath(folder, NULL) : NULL;
+	if (!real || !streq(real, folder) || guest_sees(view, marker) || exists_in(folder, LOCK_NAME) ||
 	    view_hides(view, search->host, pointer, false))
 		return;
 	AUTO_FREE char *in_guest = path_join(search->guest, path_below(folder, search->host));
@@ -66,27 +52,6 @@ static void consider_worktree(struct search *search, const char *folder)
 		search->unlocked++;
 }
 
-/* A submodule's git folder is in "modules", under a name that may have slashes. */
-static void search_git_folders(struct search *search, const char *first)
-{
-	AUTO_STRINGS struct strings pending = {0};
-	strings_add(&pending, first);
-	for (size_t next = 0; next < pending.count; next++) {
-		const char *folder = pending.items[next];
-		if (next && !exists_in(folder, "HEAD")) {
-			list_subfolders(search, folder, &pending);
-			continue;
-		}
-		AUTO_FREE char *worktrees = path_join(folder, "worktrees"),
-			       *modules = path_join(folder, "modules");
-		size_t start = pending.count;
-		list_subfolders(search, worktrees, &pending);
-		for (size_t i = start; i < pending.count; i++)
-			consider_worktree(search, pending.items[i]);
-		list_subfolders(search, modules, &pending);
-	}
-}
-
 void view_plan_worktree_locks(struct view *view)
 {
 	for (size_t i = 0, count = view->entry_count; i < count; i++) {
@@ -94,12 +59,11 @@ void view_plan_worktree_locks(struct view *view)
 		if (entry->origin < FROM_WORKSPACE ||
 		    (entry->kind != VIEW_COPY_ON_WRITE && entry->kind != VIEW_WRITE_THROUGH))
 			continue;
-		struct search search = {view, entry->host, entry->guest, MAX_FOLDERS, 0};
-		AUTO_FREE char *inside = path_join(search.host, ".git");
-		if (git_has_type(inside, S_IFDIR))
-			search_git_folders(&search, inside);
-		else if (exists_in(search.host, "HEAD"))
-			search_git_folders(&search, search.host);
+		struct search search = {view, entry->host, entry->guest, 0};
+		AUTO_STRINGS struct strings folders = {0};
+		git_source_list_folders(&git_host_source, search.host, &folders);
+		for (size_t j = 0; j < folders.count; j++)
+			consider_worktree(&search, folders.items[j]);
 		if (search.unlocked)
 			notice("%s has too many worktrees: git in the sandbox may prune %zu of them",
 			       search.host, search.unlocked);

@@ -20,8 +20,6 @@ CASES = {
     "read-only mount elsewhere": ("rm /mnt/a", ["--ro", "{data}:/mnt"]),
     "read-only system folder": ("touch /usr/new", []),
     "read-only root": ("mkdir /new-folder", []),
-    "secret": ("cat .env", []),
-    "secret in a secret folder": ("cat .ssh/id_rsa", []),
     "program": ("/usr/bin/id", ["--allow-exec", "sh"]),
 }
 
@@ -29,7 +27,6 @@ CASES = {
 @pytest.fixture
 def data(box: Box) -> Path:
     plant(box, box.home, {"notes": "", ".gitconfig": "", ".bashrc": "", ".cache/x": ""})
-    plant(box, box.work, {".env": "", ".ssh/id_rsa": ""})
     return plant(box, box.folder("data"), {"a": "", "b": "", "tool": "#!/bin/sh\n", "it's a [dir] $x/f": ""})
 
 

@@ -51,7 +51,43 @@ static int strip_log(struct vfs_node *node)
 		       ?: replace(node->parent, node->name, node->attr, &contents) ?: lower_mark_stale(node);
 }
 
-int guard_file(struct vfs_node *node)
+/* File systems may fold case. */
+static bool starts_with_names(const char *path, const char *names)
+{
+	const size_t length = strlen(names);
+	return strncasecmp(path, names, length) == 0 && (!path[length] || path[length] == '/');
+}
+
+/* `name` may be NULL. A guarded path that the user has mounted by name is theirs to give. */
+static int check_guarded(const struct vfs_node *node, const char *name, bool or_on_the_way)
+{
+	const struct host_tree *tree = node->mount->host;
+	AUTO_BUFFER struct buffer path = {0};
+	if (!tree->hidden || !tree->hidden->guarded.count || !lower_path_of(node, &path))
+		return 0;
+	if (name)
+		buffer_printf(&path, "/%s", name);
+	for (size_t i = 0; i < tree->hidden->guarded.count; i++) {
+		const char *guarded = tree->hidden->guarded.items[i];
+		if (starts_with_names(buffer_text(&path), guarded) && !path_below(tree->path, guarded))
+			return -EROFS;
+		if (or_on_the_way && starts_with_names(guarded, buffer_text(&path)))
+			return -EBUSY;
+	}
+	return 0;
+}
+
+int guard_permit(struct vfs_node *node, int mask)
+{
+	return mask & W_OK ? check_guarded(node, NULL, false) : 0;
+}
+
+int guard_name(struct vfs_node *dir, const char *name)
+{
+	return check_guarded(dir, name, true);
+}
+
+static int check_secret(struct vfs_node *node)
 {
 	AUTO_BUFFER struct buffer path = {0};
 	if (node->substitution.kind != SUBSTITUTE_SECRET || !lower_path_of(node, &path))
@@ -65,12 +101,26 @@ int guard_file(struct vfs_node *node)
 	return 0;
 }
 
+int guard_file(struct vfs_node *node)
+{
+	return check_guarded(node, NULL, false) ?: check_secret(node);
+}
+
+/* Git removes a worktree file by file. The paths stay guarded, so nothing can take their places. */
+int guard_removal(struct vfs_node *node)
+{
+	const struct vfs_node *dir = node->parent;
+	const bool is_of_worktree = !vfs_is_mount_root(dir) &&
+				    (streq(node->name, ".git") || streq(dir->parent->name, "worktrees"));
+	return is_of_worktree ? check_secret(node) : guard_file(node);
+}
+
 int guard_contents(struct vfs_node *node)
 {
 	const enum substitute_kind kind = node->substitution.kind;
 	if (kind != SUBSTITUTE_SETTINGS && kind != SUBSTITUTE_LOG)
 		return guard_file(node);
-	const int differs = lower_has_substitute(node);
+	const int differs = check_guarded(node, NULL, false) ?: lower_has_substitute(node);
 	return differs <= 0 ? differs : kind == SUBSTITUTE_LOG ? strip_log(node) : -EACCES;
 }
 
@@ -78,8 +128,9 @@ int guard_new_name(struct vfs_node *dir, const char *name, mode_t type)
 {
 	const struct host_tree *tree = dir->mount->host;
 	AUTO_BUFFER struct buffer path = {0};
-	if (!name || !host_tree_may_hide(tree, name) || !lower_path_of(dir, &path))
-		return 0;
+	int err = check_guarded(dir, name, name && !S_ISDIR(type));
+	if (err || !name || !host_tree_may_hide(tree, name) || !lower_path_of(dir, &path))
+		return err;
 	buffer_printf(&path, "/%s", name);
 	struct lower_entry hidden = {0};
 	const bool is_taken = hide_is_secret(secrets_judge_name(tree, path.data, S_ISDIR(type))) &&

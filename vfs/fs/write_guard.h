@@ -1,16 +1,22 @@
 /*
  * What a write-through mount does about files that the guest does not see as they are (secrets.h,
  * substitute.h). Their real contents must neither reach the guest, by another name or a descriptor for
- * writing, nor be lost to a change that it made without them.
+ * writing, nor be lost to a change that it made without them. It also keeps the guest from the paths that its
+ * rules guard.
  */
 #pragma once
 
 #include "vfs/lower.h"
 
+/* As in vfs_ops. */
+int guard_permit(struct vfs_node *node, int mask);
+/* For either end of a rename. */
+int guard_name(struct vfs_node *dir, const char *name);
 /* Before a file is opened for writing, truncated, or given another name. */
 int guard_contents(struct vfs_node *node);
-/* Before it is removed, replaced, or has its attributes changed. */
+/* Before it is replaced, or has its attributes changed. */
 int guard_file(struct vfs_node *node);
+int guard_removal(struct vfs_node *node);
 /* Before a name that the guest finds vacant is taken. */
 int guard_new_name(struct vfs_node *dir, const char *name, mode_t type);
 

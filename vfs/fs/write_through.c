@@ -161,7 +161,7 @@ static void name_is_gone(struct vfs_node *node)
 static int remove_node(struct vfs_node *node)
 {
 	node_drop_cached_fd(node);
-	int err = guard_file(node) ?: changes_of(node)->remove(node);
+	int err = guard_removal(node) ?: changes_of(node)->remove(node);
 	if (!err)
 		name_is_gone(node);
 	return err;
@@ -183,8 +183,9 @@ static bool move_keeps_rules(const struct vfs_node *node, const struct vfs_node 
 
 static int may_move(struct vfs_node *node, struct vfs_node *dir, const char *name, struct vfs_node *victim)
 {
-	if (!move_keeps_rules(node, dir, name))
-		return -EXDEV;
+	int err = guard_name(node->parent, node->name) ?: guard_name(dir, name);
+	if (err || !move_keeps_rules(node, dir, name))
+		return err ?: -EXDEV;
 	/* A name that shows may be taken by another of its kind. */
 	const bool is_like_victim = victim && vfs_type(victim) == vfs_type(node);
 	return guard_contents(node) ?: (victim ? guard_file(victim) : 0) ?: is_like_victim ? 0 : guard_new_name(dir, name, vfs_type(node));
@@ -271,6 +272,7 @@ int write_through_mount(struct vfs *vfs, const char *host_path, const struct hos
 		.lookup = lookup,
 		.stat = stat_node,
 		.present = present,
+		.permit = guard_permit,
 		.access = lower->changes->access,
 		.read_link = lower_read_link,
 		.open = open_node,

@@ -40,8 +40,8 @@ static int read_loose(const struct git_objects *objects, const char *folder, con
 	return type;
 }
 
-int git_object_read_in(const struct git_objects *objects, const char *folder, const struct git_id *id,
-		       enum git_object_type type, struct buffer *out)
+static int read_in(const struct git_objects *objects, const char *folder, const struct git_id *id,
+		   enum git_object_type type, struct buffer *out)
 {
 	int found = read_loose(objects, folder, id, out);
 	if (found == -ENOENT)
@@ -57,6 +57,6 @@ int git_object_read(const struct git_objects *objects, const struct git_id *id, 
 {
 	int err = -ENOENT;
 	for (size_t i = 0; err == -ENOENT && i < objects->folders.count; i++)
-		err = git_object_read_in(objects, objects->folders.items[i], id, type, out);
+		err = read_in(objects, objects->folders.items[i], id, type, out);
 	return err;
 }

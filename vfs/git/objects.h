@@ -23,9 +23,7 @@ void git_objects_add(struct git_objects *objects, const char *folder);
 void git_objects_free(struct git_objects *objects);
 #define AUTO_GIT_OBJECTS CLEANUP(git_objects_free)
 
-/* From one of the folders. ENOENT also stands for an object of another type. `out` is empty. */
-int git_object_read_in(const struct git_objects *objects, const char *folder, const struct git_id *id,
-		       enum git_object_type type, struct buffer *out);
+/* ENOENT also stands for an object of another type. `out` is empty. */
 int git_object_read(const struct git_objects *objects, const struct git_id *id, enum git_object_type type,
 		    struct buffer *out);
 

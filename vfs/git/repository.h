@@ -68,12 +68,3 @@ char *git_user_file(const char *home, const char *name);
 /* A setting's path, made absolute. `home` may be NULL. */
 char *git_expand_path(const char *home, const char *folder, const char *path);
 bool git_is_true(const char *value);
-
-/* identity.c. A configuration with nothing but the user's name and email, or NULL. `git_folder` may be NULL.
- */
-char *git_identity(const char *home, const char *git_folder);
-
-/* obeyed.c. Adds the absolute paths of hooks, monitors and included settings, if `top` is a work tree. */
-void git_list_obeyed(const char *top, struct strings *paths);
-/* Those of the user's and the system's settings. Read once: a supervisor calls it before it is confined. */
-const struct strings *git_obeyed_by_user(void);

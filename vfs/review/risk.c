@@ -1,6 +1,9 @@
 /* Names are compared without regard to case, since the host's file system may fold it. */
 #include "vfs/review/risk.h"
 
+#include <fnmatch.h>
+
+#include "vfs/git/obeyed.h"
 #include "vfs/git/repository.h"
 #include "vfs/review/diff.h"
 
@@ -11,82 +14,52 @@
 #define EDITOR_TASK "editor tasks or settings"
 #define AGENT_SETTINGS "agent settings"
 #define LINK_OUT "a link that points out of the mount"
-#define MAX_HOOK_LINKS 256
 #define MAX_LINKS_FOLLOWED 40
 
-struct risky_name {
-	const char *names; /* one or more in a row, anywhere in a path; what is below them counts too */
+/* Each pattern is one or more names in a row, anywhere in a path. What is below them counts too. */
+struct risky_names {
 	const char *risk;
+	const char *const *patterns;
 };
 
-static const struct risky_name risky_names[] = {
-	{".githooks", GIT_HOOK},
-	{".husky", GIT_HOOK},
-	{".pre-commit-config.yaml", GIT_HOOK},
-	{"lefthook.yml", GIT_HOOK},
-	{"lefthook-local.yml", GIT_HOOK},
-	{".lefthook.yml", GIT_HOOK},
-	{".gitconfig", GIT_CONFIG},
-	{".config/git", GIT_CONFIG},
-	{".hg/hgrc", "Mercurial configuration"},
-	{".bashrc", START_UP_FILE},
-	{".bashrc.d", START_UP_FILE},
-	{".bash_profile", START_UP_FILE},
-	{".bash_login", START_UP_FILE},
-	{".bash_logout", START_UP_FILE},
-	{".bash_aliases", START_UP_FILE},
-	{".profile", START_UP_FILE},
-	{".zshrc", START_UP_FILE},
-	{".zshenv", START_UP_FILE},
-	{".zprofile", START_UP_FILE},
-	{".zlogin", START_UP_FILE},
-	{".zlogout", START_UP_FILE},
-	{".kshrc", START_UP_FILE},
-	{".cshrc", START_UP_FILE},
-	{".tcshrc", START_UP_FILE},
-	{".xprofile", START_UP_FILE},
-	{".config/fish", START_UP_FILE},
-	{".config/autostart", START_UP_FILE},
-	{".config/systemd", START_UP_FILE},
-	{".envrc", "run on entering the folder"},
-	{".direnv", "run on entering the folder"},
-	{"mise.toml", "run on entering the folder"},
-	{".mise.toml", "run on entering the folder"},
-	{".vscode", EDITOR_TASK},
-	{".idea", EDITOR_TASK},
-	{".zed", EDITOR_TASK},
-	{".devcontainer", EDITOR_TASK},
-	{".devcontainer.json", EDITOR_TASK},
-	{".dir-locals.el", EDITOR_TASK},
-	{".exrc", EDITOR_TASK},
-	{".vimrc", EDITOR_TASK},
-	{".nvimrc", EDITOR_TASK},
-	{".nvim.lua", EDITOR_TASK},
-	{".config/nvim", EDITOR_TASK},
-	{".claude", AGENT_SETTINGS},
-	{".claude.json", AGENT_SETTINGS},
-	{".mcp.json", AGENT_SETTINGS},
-	{".codex", AGENT_SETTINGS},
-	{".cursor", AGENT_SETTINGS},
-	{".gemini", AGENT_SETTINGS},
-	{".continue", AGENT_SETTINGS},
-	{".windsurf", AGENT_SETTINGS},
-	{".aider.conf.yml", AGENT_SETTINGS},
-	{"opencode.json", AGENT_SETTINGS},
-	{".opencode", AGENT_SETTINGS},
+#define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+// clang-format off
+static const struct risky_names risky_names[] = {
+	{GIT_HOOK, NAMES(".githooks", ".git-hooks", ".husky", ".huskyrc*", "husky.config.*", ".pre-commit-config.y*ml",
+			 "lefthook.*", "lefthook-local.*", ".lefthook*", ".config/lefthook*")},
+	{GIT_CONFIG, NAMES(".gitconfig", ".config/git")},
+	{"Mercurial configuration", NAMES(".hg/hgrc*", ".hgrc", ".config/hg")},
+	{START_UP_FILE, NAMES(".bashrc", ".bashrc.d", ".bash_profile", ".bash_login", ".bash_logout", ".bash_aliases",
+			      ".bash_completion", ".profile", ".zshrc", ".zshenv", ".zprofile", ".zlogin", ".zlogout",
+			      ".zsh*.zwc", ".zprofile.zwc", ".zlog*.zwc", ".config/zsh", ".kshrc", ".mkshrc", ".shrc", ".cshrc", ".tcshrc",
+			      ".login", ".logout", ".xprofile", ".xinitrc", ".xsession", ".xsessionrc", ".pam_environment",
+			      ".config/fish", ".config/autostart", ".config/systemd", ".config/environment.d")},
+	{"run on entering the folder", NAMES(".envrc", ".envrc.*", ".direnv", ".direnvrc", ".config/direnv", "mise.toml",
+					     "mise.*.toml", ".mise.toml", ".mise.*.toml", ".mise", "mise/config*.toml",
+					     "mise/conf.d", "mise/tasks", "mise-tasks", ".mise-tasks", ".miserc.toml",
+					     ".config/mise*", ".rtx.toml", ".rtx.*.toml")},
+	{EDITOR_TASK, NAMES(".vscode", ".idea", ".run", ".zed", ".config/zed", ".devcontainer", ".devcontainer.json",
+			    ".dir-locals.el", ".dir-locals-2.el", ".emacs", ".emacs.el", ".emacs.d", ".config/emacs",
+			    ".exrc", "_exrc", ".vimrc", "_vimrc", ".gvimrc", "_gvimrc", ".lvimrc", ".vim", ".config/vim",
+			    ".nvimrc", ".nvim.lua", ".lazy.lua", ".config/nvim")},
+	{AGENT_SETTINGS, NAMES(".claude", ".claude.json", ".mcp.json", ".codex", ".cursor", ".gemini", ".continue",
+			       ".continuerc.json", ".windsurf", ".codeium", ".aider.conf.y*ml", "opencode.json",
+			       "opencode.jsonc", ".opencode", ".opencode.json", ".config/opencode", ".github/hooks")},
+	{"a CI workflow", NAMES(".github/workflows", ".github/actions", ".gitea/workflows", ".forgejo/workflows",
+				".gitlab-ci.y*ml", ".gitlab/ci", ".circleci", ".buildkite", ".travis.y*ml", ".drone.*",
+				".woodpecker*", ".cirrus.*", ".semaphore", ".teamcity", ".tekton", "Jenkinsfile*",
+				"azure-pipelines*", ".azure-pipelines*", "bitbucket-pipelines.y*ml", "appveyor.y*ml",
+				".appveyor.y*ml", "cloudbuild.y*ml", "cloudbuild.json", "buildspec.y*ml")},
 };
 
 /* In a repository's own folder. */
-static const struct risky_name risky_in_git[] = {
-	{"hooks", GIT_HOOK},
-	{"rebase-merge/git-rebase-todo", GIT_HOOK},
-	{"config", GIT_CONFIG},
-	{"config.worktree", GIT_CONFIG},
-	{"info/attributes", GIT_CONFIG},
-	{"commondir", GIT_POINTER},
-	{"gitdir", GIT_POINTER},
-	{"objects/info/alternates", GIT_POINTER},
+static const struct risky_names risky_in_git[] = {
+	{GIT_HOOK, NAMES("hooks", "rebase-merge/git-rebase-todo")},
+	{GIT_CONFIG, NAMES("config", "config.worktree", "info/attributes")},
+	{GIT_POINTER, NAMES("commondir", "gitdir", "objects/info/alternates")},
 };
+// clang-format on
 
 static bool starts_with_names(const char *path, const char *names)
 {
@@ -95,14 +68,23 @@ static bool starts_with_names(const char *path, const char *names)
 }
 
 /* A link in place of a folder on the way to a risky name would let a harmless name stand in for it. */
-static const char *find_risk(const struct risky_name *table, size_t count, const char *path, bool is_link)
+static bool starts_like(const char *path, const char *pattern, bool is_link)
+{
+	/* No pattern has a wildcard that early. */
+	if (glob_initial(path[0]) != glob_initial(pattern[0]) ||
+	    glob_initial(path[1]) != glob_initial(pattern[1]))
+		return false;
+	return fnmatch(pattern, path, FNM_PATHNAME | FNM_LEADING_DIR | FNM_CASEFOLD) == 0 ||
+	       (is_link && starts_with_names(pattern, path));
+}
+
+static const char *find_risk(const struct risky_names *table, size_t count, const char *path, bool is_link)
 {
 	for (const char *rest = path; *rest; rest += *rest == '/') {
 		for (size_t i = 0; i < count; i++)
-			if (glob_initial(*rest) == glob_initial(*table[i].names) &&
-			    (starts_with_names(rest, table[i].names) ||
-			     (is_link && starts_with_names(table[i].names, rest))))
-				return table[i].risk;
+			for (const char *const *pattern = table[i].patterns; *pattern; pattern++)
+				if (starts_like(rest, *pattern, is_link))
+					return table[i].risk;
 		rest = strchrnul(rest, '/');
 	}
 	return NULL;
@@ -207,7 +189,7 @@ const char *risk_of_arrival(const struct arrival *arrival)
 	const char *name = path_last_name(arrival->path);
 	if (strcasecmp(name, ".git") == 0)
 		return GIT_POINTER;
-	if (ends_with(name, ".code-workspace"))
+	if (ends_with(name, ".code-workspace") || ends_with(name, ".ipr") || ends_with(name, ".iws"))
 		return EDITOR_TASK;
 	return risk_in_git(arrival) ?: risk_of_names(arrival->judged, arrival->is_link) ?: risk_by_host(arrival);
 }
@@ -235,44 +217,34 @@ const char *risk_of(const struct change *change, const struct git_level *git)
 			  : NULL;
 }
 
-/* Adds where a link leads, even if nothing is there yet. */
-static void add_target(struct strings *paths, const char *path)
+/* `relative` is "" for the top. */
+static void add_risky_entries(struct strings *paths, const char *top, const char *relative)
 {
-	char target[PATH_MAX];
-	if (read_link_at(AT_FDCWD, path, target))
-		return;
-	AUTO_FREE char *joined = xprintf("%s/../%s", *target == '/' ? "" : path, target);
-	strings_add_owned(paths, realpath(path, NULL) ?: path_normalize(joined));
-}
-
-static void add_targets_in(struct strings *paths, const char *path)
-{
-	add_target(paths, path);
-	AUTO_CLOSE int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	AUTO_FREE char *folder = path_join(top, relative);
+	AUTO_CLOSE int fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	AUTO_STRINGS struct strings names = {0};
 	if (fd < 0 || list_folder(fd, &names))
 		return;
-	for (size_t i = 0; i < MIN(names.count, MAX_HOOK_LINKS); i++) {
-		AUTO_FREE char *entry = path_join(path, names.items[i]);
-		add_target(paths, entry);
+	for (size_t i = 0; i < names.count; i++) {
+		AUTO_FREE char *name = xprintf("%s%s%s", relative, *relative ? "/" : "", names.items[i]);
+		AUTO_FREE char *path = path_join(top, name);
+		if (risk_of_names(name, false))
+			add_with_links(paths, path);
+		else if (!*relative && risk_of_names(name, true))
+			add_risky_entries(paths, top, name);
 	}
 }
 
 bool list_paths_run_by_host(const char *top, struct strings *paths)
 {
-	AUTO_STRINGS struct strings configured = {0};
-	git_list_obeyed(top, &configured);
+	AUTO_FREE char *work_tree = git_work_tree_around(top), *above = path_parent(top);
+	git_list_obeyed(work_tree ?: top, paths);
+	add_risky_entries(paths, top, "");
 	/* A folder of settings may be under git itself. */
-	bool is_work_tree = configured.count > 0;
-	for (size_t i = 0; i < ARRAY_SIZE(risky_names); i++)
-		is_work_tree &= !ends_with(top, risky_names[i].names);
-	for (size_t i = 0; i < configured.count; i++) {
-		strings_add(paths, configured.items[i]);
-		add_targets_in(paths, configured.items[i]);
-	}
-	for (size_t i = 0; i < ARRAY_SIZE(risky_names); i++) {
-		AUTO_FREE char *path = path_join(top, risky_names[i].names);
-		add_targets_in(paths, path);
-	}
-	return is_work_tree;
+	AUTO_FREE char *last_two = path_join(path_last_name(above), path_last_name(top));
+	const bool is_settings =
+		risk_of_names(path_last_name(top), false) ||
+		(risk_of_names(last_two, false) && !risk_of_names(path_last_name(above), false));
+	AUTO_GIT_REPOSITORY struct git_repository repository = {0};
+	return git_repository_find(top, &repository) && !is_settings;
 }

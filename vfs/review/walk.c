@@ -233,6 +233,9 @@ static int compare_contents(struct walk *walk, struct place place)
 	if (walk->diff->scope.depth == DIFF_TO_REVIEW && names.count &&
 	    (strcasecmp(path_last_name(folder->path), ".git") == 0 || looks_like_git_folder(walk, folder)))
 		place.git = &level;
+	else if (walk->diff->scope.depth == DIFF_TO_REVIEW && folder->parent != NO_CHANGE &&
+		 file_is_folder(&folder->before) && exists_in(folder->path, ".git"))
+		list_paths_run_by_host(folder->path, &walk->tree->run_by_host);
 	for (size_t i = 0; !err && i < names.count; i++) {
 		if (i && streq(names.items[i], names.items[i - 1]))
 			continue;
