@@ -7,6 +7,24 @@
 #include "emulation/sandbox.h"
 #include "vfs/fs/overlay/overlay.h"
 
+#define MIN_DESCRIPTORS_TO_MIND 128
+
+/* There can be more tasks than we have descriptors. What the caller's request may be using stays. */
+static void close_kept_if_short(struct task *spared, int newest_fd)
+{
+	struct rlimit own;
+	if (newest_fd < MIN_DESCRIPTORS_TO_MIND || getrlimit(RLIMIT_NOFILE, &own) ||
+	    (rlim_t)newest_fd < own.rlim_cur - own.rlim_cur / 4)
+		return;
+	const struct sandbox *top = sandbox_outermost(spared->sandbox);
+	FOR_EACH_IN_TREE(member, top)
+		FOR_EACH_TASK(task, member)
+			if (task != spared && task->tid != top->caller_tid) {
+				close_fd(&task->fd_folder);
+				fd_infos_close(task);
+			}
+}
+
 int task_fd_folder(struct task *task)
 {
 	if (task->fd_folder >= 0)
@@ -14,6 +32,7 @@ int task_fd_folder(struct task *task)
 	int fd =
 		or_errno(open(short_printf("/proc/%d/fd", task->tid).text, O_PATH | O_DIRECTORY | O_CLOEXEC));
 	task->fd_folder = MAX(fd, -1);
+	close_kept_if_short(task, fd == -EMFILE ? INT_MAX : fd);
 	return fd == -EMFILE ? -ENFILE : fd;
 }
 

@@ -37,6 +37,9 @@ static int queue_signal(struct process *process, pid_t thread, const siginfo_t *
 {
 	if (process->pid == process->sandbox->init_pid)
 		return 0;
+	/* The tracer hears of any other before it takes effect. */
+	if (info->si_signo == SIGKILL && process->threads)
+		limits_note_leaving(process_any_task(process));
 	return or_errno(thread ? syscall(SYS_rt_tgsigqueueinfo, process->pid, thread, info->si_signo, info)
 			       : syscall(SYS_rt_sigqueueinfo, process->pid, info->si_signo, info));
 }

@@ -51,7 +51,7 @@ static _Noreturn void serve(int socket)
 	}
 }
 
-static int start_holder(struct fd_holder **holders)
+static int start_holder(struct fd_holder *holder)
 {
 	int ends[2];
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
@@ -64,9 +64,7 @@ static int start_holder(struct fd_holder **holders)
 		pid < 0 ? pid : or_errno(open(short_printf("/proc/%d/fd", pid).text, O_PATH | O_CLOEXEC));
 	if (table < 0)
 		return table;
-	struct fd_holder *holder = NEW(struct fd_holder);
 	*holder = (struct fd_holder){.socket = take_fd(&ours), .table = table};
-	LL_PREPEND(*holders, holder);
 	return 0;
 }
 
@@ -97,7 +95,13 @@ int fd_holders_add(struct fd_holder **holders, int fd, struct held_fd *held)
 		err = holder->is_full ? err : hand_over(holder, handle, held);
 	if (err != -EMFILE || handle < 0 || count == MAX_HOLDERS)
 		return err;
-	return start_holder(holders) ?: hand_over(*holders, handle, held);
+	AUTO_FREE struct fd_holder *added = NEW(struct fd_holder);
+	err = start_holder(added);
+	if (err)
+		return err;
+	added->next = *holders;
+	*holders = TAKE(added);
+	return hand_over(*holders, handle, held);
 }
 
 int held_fd_open(struct held_fd held, int flags)

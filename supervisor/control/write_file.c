@@ -27,7 +27,7 @@ static void close_upload(struct sandbox *sandbox, struct upload *upload)
 	struct vfs_node *node = upload->node;
 	close_fd(&upload->fd);
 	quota_draft_end(&sandbox->vfs, &upload->draft);
-	if (upload->is_unfinished && !node->detached) {
+	if (node && upload->is_unfinished && !node->detached) {
 		struct vfs_parent parent = {.dir = node->parent};
 		const struct vfs_user user = guest_user(sandbox);
 		memcpy(parent.name, node->name, strlen(node->name) + 1);

@@ -279,9 +279,9 @@ time.sleep(20)
 """
 
 
-def few_descriptors() -> None:
+def few_descriptors(count: int = 1024) -> None:
     outer_limits()
-    resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (count, count))
 
 
 @pytest.mark.parametrize(
@@ -293,6 +293,28 @@ def test_more_nameless_files_than_the_supervisor_has_descriptors(make_box, kind:
     result = box.run(mount, box.work, option, "--", *script, preexec_fn=few_descriptors)
     assert result.stdout == "opened\n", result.stderr
     assert_ended_by(result, option.replace("=", " "))
+
+
+MANY_THREADS = """
+import os, threading
+
+def work():
+    folder = os.open("/usr", os.O_RDONLY)
+    os.fchdir(folder)
+    os.close(folder)
+    done.release()
+    threading.Event().wait(20)
+done = threading.Semaphore(0)
+for _ in range(300):
+    threading.Thread(target=work, daemon=True).start()
+    assert done.acquire(timeout=10)
+print("done")
+"""
+
+
+def test_more_threads_than_the_supervisor_has_descriptors(box: Box) -> None:
+    result = box.run("--", PYTHON, "-ISc", MANY_THREADS, preexec_fn=lambda: few_descriptors(256))
+    assert (result.stdout, result.stderr) == ("done\n", "")
 
 
 def test_only_growth_counts_in_a_write_through_mount(box: Box) -> None:

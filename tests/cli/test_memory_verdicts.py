@@ -17,7 +17,7 @@ REPEATS = int(os.environ.get("MEMORY_REPEATS", "1"))
 LIMIT_KIB = 32 << 10
 ABOVE, BELOW = LIMIT_KIB * 103 // 100, LIMIT_KIB * 95 // 100
 KINDS = ["heap", "freed", "small-blocks", "static", "stack", "threads", "forks", "copies"]
-KINDS += ["exec", "bare-exit", "abort", "file", "memfd"]
+KINDS += ["exec", "bare-exit", "abort", "killed", "file", "memfd"]
 
 
 @pytest.fixture

@@ -171,6 +171,20 @@ static void then_abort(size_t bytes)
 	await_children();
 }
 
+static void then_killed(size_t bytes)
+{
+	int ready[2];
+	const pid_t child = pipe(ready) ? -1 : start_child();
+	if (!child) {
+		heap(bytes);
+		close(ready[1]);
+		pause();
+	}
+	if (child < 0 || close(ready[1]) || read(ready[0], array, 1) || kill(child, SIGKILL))
+		_exit(3);
+	await_children();
+}
+
 /* The kernel's high-water mark takes the file's pages for memory. */
 static void beside_a_file(size_t bytes)
 {
@@ -207,6 +221,7 @@ static const struct {
 	{"abort", then_abort},
 	{"file", beside_a_file},
 	{"memfd", memfd},
+	{"killed", then_killed},
 };
 
 int main(int argc, char **argv)
