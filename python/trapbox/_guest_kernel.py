@@ -90,7 +90,7 @@ def flush_output() -> None:
 
 
 class Figures:
-    """Sends matplotlib's figures. As an import hook, it makes `pyplot.show()` and `Figure.show()` do so too."""
+    """Sends matplotlib's figures. As an import hook, it makes both `show` functions do so too."""
 
     def __init__(self, replies: Replies) -> None:
         self._replies = replies

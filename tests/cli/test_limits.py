@@ -252,7 +252,7 @@ def test_a_deleted_file_is_free_again_after_it_went_through_a_socket(box: Box) -
     assert output_of(box.run("--disk", "12M", "--", PYTHON, "-c", PASS_AND_DELETE)) == "done\n"
 
 
-# Each of three processes has 600 open. Those that the last one fills and closes are free again; the last is not.
+# Each of three processes has 600 open. What the last one fills and closes is free again.
 MANY_NAMELESS = """
 import os, sys, time
 

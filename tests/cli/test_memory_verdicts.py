@@ -51,9 +51,10 @@ def test_pages_that_brief_forks_share_count_once(any_box: Box, peak: Path) -> No
     assert {status_of(any_box, peak, 64 << 10, "rounds", 57 << 10) for _ in range(REPEATS)} == {0}
 
 
-def test_a_command_of_a_long_lived_sandbox_gets_the_same_verdicts(box: Box, peak: Path) -> None:
+@pytest.mark.parametrize("_repeat", range(REPEATS))
+def test_a_command_of_a_long_lived_sandbox_gets_the_same_verdicts(box: Box, peak: Path, _repeat) -> None:
     client = serve(box, memory=f"{LIMIT_KIB}K", ro=[str(peak)], stack="256M")
-    for kind in KINDS * REPEATS:
+    for kind in KINDS:
         reasons = [client.run([str(peak), kind, str(kib)]).exit.reason for kib in (BELOW, ABOVE)]
         assert (kind, reasons) == (kind, ["exited", "memory"])
 

@@ -129,7 +129,8 @@ await asyncio.sleep(600)
     done = sandbox.run_code(START_CHILDREN + in_process, timeout=1)
     assert (done.reason, done.state_lost, len(done.stdout.split())) == ("timeout", False, 2)
     wait_until(lambda: not any(is_running(int(pid)) for pid in done.stdout.split()))
-    after = "thread.join(30); await asyncio.sleep(0)\nthread.is_alive(), task.cancelled(), child.poll(), older.poll()"
+    sandbox.run_code("thread.join(30); await asyncio.sleep(0)")
+    after = "thread.is_alive(), task.cancelled(), child.poll(), older.poll()"
     assert sandbox.run_code(after).text == "(False, True, -9, None)"
     assert [is_running(int(pid)) for pid in older] == [True, True]
 
