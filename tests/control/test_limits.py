@@ -91,6 +91,33 @@ def test_a_long_request_leaves_waiting_commands_as_they_were(box, trap):
     assert [client.finish(call).stdout for call in calls] == [b"reading\n", b"parked\n", b"busy\n"]
 
 
+# Neither call is made again by libc or by Python if it comes back early.
+WAITS = """
+import ctypes, os, sys, threading
+libc, (source, sink), results = ctypes.CDLL(None), os.pipe(), []
+poll = libc.epoll_create(1)
+libc.epoll_ctl(poll, 1, 0, ctypes.create_string_buffer(b"\\1", 12))
+writer = threading.Thread(target=lambda: (results.append(os.write(sink, bytes(1 << 20))), os.close(sink)))
+writer.start()
+os.read(source, 1)
+print(flush=True)
+results.append(libc.epoll_wait(poll, ctypes.create_string_buffer(12), 1, 50_000))
+while os.read(source, 1 << 20): pass
+print(*results)
+"""
+
+
+@pytest.mark.parametrize("trap", ["notify", "ptrace"])
+def test_a_long_request_cuts_no_call_short(box, trap):
+    client = serve(box, trap=trap)
+    client.output("truncate -s 16M $(seq 8)")
+    call = client.launch([*PYTHON, WAITS], stdin=True)
+    client.read_until(call)
+    client.call(diff={"patch": True})
+    client.feed(call, [b"\n"])
+    assert client.finish(call).stdout.split() == [b"1", b"1048576"]
+
+
 def test_shared_memory_that_a_command_has_left_can_be_removed(box):
     client = serve(box, memory="40M")
     server = start_server(client, 10)
