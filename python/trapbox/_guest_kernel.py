@@ -240,11 +240,18 @@ class Offspring:
         self._end_threads()
         self._end_children()
 
+    def _is_plumbing(self, frame: Any) -> bool:
+        """A pool or a queue starts its threads at its first use, and may belong to an older cell."""
+        packages = set()
+        while frame:
+            packages.add(str(frame.f_globals.get("__name__")).partition(".")[0])
+            frame = frame.f_back
+        packages -= {"threading", "queue", "selectors"}
+        return bool(packages) and packages <= {"concurrent", "multiprocessing"}
+
     def _end_threads(self) -> None:
-        """A pool's idle worker stays: the pool may be an older cell's, and would wait for it."""
         for thread, frame in sys._current_frames().items():
-            is_idle = frame.f_code.co_name == "_worker" and "concurrent" in frame.f_code.co_filename
-            if thread not in self._threads and not is_idle:
+            if thread not in self._threads and not self._is_plumbing(frame):
                 with OwnImports():
                     import ctypes
 

@@ -146,6 +146,14 @@ def test_a_cells_children_end_however_python_takes_the_interrupt(sandbox, wait):
     assert [is_running(int(pid)) for pid in older] == [True, True]
 
 
+def test_an_older_pool_and_queue_work_after_a_cell_that_used_them_timed_out(start):
+    sandbox = start(preload=["concurrent.futures", "multiprocessing", "time"])
+    sandbox.run_code("pool, queue = concurrent.futures.ThreadPoolExecutor(1), multiprocessing.Queue()")
+    use = "pool.submit(queue.put, 7).result(30); queue.get(timeout=30)"
+    assert sandbox.run_code(f"{use}; time.sleep(600)", timeout=0.5).reason == "timeout"
+    assert sandbox.run_code(use).text == "7"
+
+
 def test_a_timed_out_cell_gives_its_pids_back(start):
     sandbox = start(pids=6)
     code = "import os, time\nfor _ in range(5): os.fork() or time.sleep(600)\ntime.sleep(600)"
