@@ -52,3 +52,13 @@ bool host_signal_is_ignored(pid_t tid, int signal)
 	struct host_signals signals;
 	return host_signals_read(tid, &signals) == 0 && (signals.without_effect & SIGNAL_BIT(signal));
 }
+
+int host_call_of(pid_t tid)
+{
+	AUTO_CLOSE int fd = open(short_printf("/proc/%d/syscall", tid).text, O_RDONLY | O_CLOEXEC);
+	char text[16] = "", *end;
+	if (fd < 0 || read(fd, text, sizeof(text) - 1) <= 0)
+		return -1;
+	const long number = strtol(text, &end, 10);
+	return end == text ? -1 : (int)number;
+}

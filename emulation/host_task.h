@@ -20,6 +20,9 @@ struct host_signals {
 int host_signals_read(pid_t tid, struct host_signals *signals);
 bool host_signal_is_ignored(pid_t tid, int signal);
 
+/* The call in which it sleeps. -1 if it runs, or the host does not tell. */
+int host_call_of(pid_t tid);
+
 /* The errors that /proc gives for a task that is on its way out. Any other means that we failed to look. */
 static inline bool means_task_is_leaving(int err)
 {

@@ -24,3 +24,9 @@ void following_at_signal(struct task *task, const siginfo_t *info);
 void following_at_stop(struct task *task);
 void following_at_entry(struct task *task, const registers *values);
 void following_at_exit(struct task *task);
+/*
+ * Children exit too often to have their parents followed. But their SIGCHLD is sent only when the tracer
+ * reaps them, so just before, it interrupts the threads that the signal could harm. That is sure to bring a
+ * stop.
+ */
+void following_before_reaping(const struct process *process);

@@ -234,9 +234,11 @@ static void on_exit_of(struct tracer *tracer, pid_t tid, int status)
 static void reap(struct tracer *tracer, pid_t tid)
 {
 	const struct task *task = task_find_in_tree(tracer->sandbox, tid);
-	/* Once it is reaped, its own CPU time can no longer be told from its children's. */
-	if (task && tid == task->process->pid)
+	if (task && tid == task->process->pid) {
+		/* Once it is reaped, its own CPU time can no longer be told from its children's. */
 		limits_note_process_end(task->process);
+		following_before_reaping(task->process);
+	}
 	int status;
 	if (waitpid(tid, &status, __WALL | WNOHANG) == tid)
 		on_exit_of(tracer, tid, status);

@@ -6,7 +6,8 @@
 #define STORM_GAP_MICROSECONDS 300
 #define BYSTANDERS 3
 
-pid_t start_storm(void)
+/* Starts a child that sends them without end, and returns once it has begun. */
+static pid_t start_storm(void)
 {
 	static const int signals[] = {SIGUSR1, SIGCHLD, SIGWINCH, SIGURG, SIGCONT};
 	const struct gate begun = new_gate();
@@ -35,7 +36,8 @@ static void *doze(void *unused)
 	return unused;
 }
 
-void start_bystanders(void)
+/* They take some of the signals that are meant for the first thread. */
+static void start_bystanders(void)
 {
 	for (int i = 0; i < BYSTANDERS; i++)
 		start_thread(doze, NULL);
@@ -92,6 +94,27 @@ LONG_CASE(ignored_signals_that_other_threads_take_cut_no_call_short)
 	start_bystanders();
 	under_storm(run_transfers);
 	under_storm(run_waits);
+}
+
+static void *start_children(void *unused)
+{
+	for (;;) {
+		const pid_t child = MUST(fork());
+		if (child == 0)
+			_exit(0);
+		wait_for(child);
+		sleep_ms(1);
+	}
+	return unused;
+}
+
+LONG_CASE(children_of_another_thread_cut_no_call_short)
+{
+	block_signal(SIGUSR2);
+	start_bystanders();
+	start_thread(start_children, NULL);
+	run_transfers();
+	run_waits();
 }
 
 static void interrupt_by_handler(void)

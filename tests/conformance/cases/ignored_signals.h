@@ -3,10 +3,6 @@
 
 #include "sockets.h"
 
-/* Starts a child that sends them without end, and returns once it has begun. */
-pid_t start_storm(void);
-/* Threads that take some of the signals that are meant for the first. */
-void start_bystanders(void);
 struct connection new_socketpair(void);
 /* A pty in raw mode: `client` is the slave. */
 struct connection new_terminal(int least, int deciseconds);
