@@ -16,6 +16,8 @@ const char *const names_of_secrets[] = {
 	"id_rsa?*", "id_dsa?*", "id_ecdsa?*", "id_ed25519?*", "!id_*.pub", "*.ppk", "master.key",
 	"**/credentials/production.key", "**/credentials/staging.key", "**/credentials/development.key",
 	"**/sops/age/keys.txt", ".htpasswd",
+	/* The drafts of git's settings, which have their credentials */
+	"config.lock", "config.worktree.lock",
 	/* Clouds and CI */
 	"gha-creds-*.json", "git-credentials-*.config", "application_default_credentials.json",
 	"serviceAccountKey.json", "*-firebase-adminsdk-*.json", "client_secret.json", "client_secret_*.json",

@@ -78,6 +78,12 @@ void secret_take_back(const struct host_tree *tree, struct file_id id)
 	judged_free(judged);
 }
 
+static bool is_own(const struct host_tree *tree, const char *path, const struct stat *st)
+{
+	const struct judged_file *judged = find_judged(tree, file_id_of(st));
+	return judged && streq(judged->own_name ?: "", path_last_name(path));
+}
+
 static bool is_in_secret_folder(const struct host_tree *tree, const char *path)
 {
 	AUTO_FREE char *folder = path_parent(path);
@@ -100,7 +106,7 @@ static bool look_up(const struct host_tree *tree, const char *path, bool is_fold
 {
 	struct secrets *secrets = tree->hidden->secrets;
 	return hide_anchor_over(tree->hidden, tree->path) &&
-	       git_look_up(&secrets->lookups, &secrets->source, tree->path, path, is_folder, found);
+	       git_look_up(&secrets->lookups, &secrets->source, path, is_folder, found);
 }
 
 static int open_if_shown(void *context, const char *path, struct stat *st, UNUSED char **real)
@@ -214,8 +220,7 @@ static enum secret_verdict judge(const struct host_tree *tree, const char *path,
 	const bool is_tracked = look_up(tree, path, false, &found);
 	if (!real || !streq(real, path))
 		return is_tracked ? SECRET_NO_FILE : SECRET_HIDDEN;
-	const struct judged_file *judged = find_judged(tree, file_id_of(&secret->st));
-	if (judged && streq(judged->own_name ?: "", path_last_name(path)))
+	if (is_own(tree, path, &secret->st))
 		return SECRET_OWN;
 	if (may_be_copied(tree, path, fd, is_tracked ? &found : NULL, secret))
 		return SECRET_COPIED;
@@ -237,13 +242,22 @@ void secret_free(struct secret *secret)
 	buffer_free(&secret->contents);
 }
 
+/* Each name in it is still judged by itself. */
+static bool folder_shows(const struct host_tree *tree, const char *path)
+{
+	struct secrets *secrets = tree->hidden->secrets;
+	struct stat st;
+	const bool shows = look_up(tree, path, true, &(struct git_found){0}) ||
+			   (secrets->judged && git_source_open(&secrets->source, path, ".", &st) == -EISDIR &&
+			    is_own(tree, path, &st));
+	secrets->shows_a_folder |= shows;
+	return shows;
+}
+
 bool secret_shows(const struct host_tree *tree, const char *path, bool is_folder)
 {
-	if (is_folder) {
-		const bool is_tracked = look_up(tree, path, true, &(struct git_found){0});
-		tree->hidden->secrets->shows_a_folder |= is_tracked;
-		return is_tracked;
-	}
+	if (is_folder)
+		return folder_shows(tree, path);
 	AUTO_SECRET struct secret secret;
 	secret_judge(tree, path, &secret);
 	return secret.verdict != SECRET_HIDDEN && (secret.verdict != SECRET_COMMITTED || !tree->is_reviewed);
@@ -254,8 +268,12 @@ bool secrets_allow_making(const struct host_tree *tree, const char *path, mode_t
 	const enum hide_verdict verdict = tree->hidden ? secrets_judge_name(tree, path, S_ISDIR(type)) : 0;
 	if (!hide_is_secret(verdict))
 		return verdict != HIDE_BY_USER;
+	/* Such a guest could as well write the index first. */
+	if (tree->options.uncached && !S_ISLNK(type) &&
+	    git_index_is_locked(&tree->hidden->secrets->source, path))
+		return true;
 	if (S_ISDIR(type))
-		return secret_shows(tree, path, true);
+		return folder_shows(tree, path);
 	return (verdict == HIDE_SECRET && S_ISREG(type)) ||
 	       look_up(tree, path, false, &(struct git_found){0});
 }

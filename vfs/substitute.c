@@ -119,7 +119,7 @@ static enum substitute_kind kind_with_credentials(const struct host_tree *tree, 
 	    strstr(path, "/logs/refs/"))
 		return SUBSTITUTE_LOG;
 	/* Such as "config.bak". */
-	const bool is_copy = streq(above, ".git") && strstr(name, "config") && !streq(name, "config.lock");
+	const bool is_copy = streq(above, ".git") && strstr(name, "config");
 	return is_copy || is_named_as_settings(tree, name) ||
 			       strings_contain(included_files(tree->hidden), path)
 		       ? SUBSTITUTE_SETTINGS
@@ -164,14 +164,19 @@ static bool is_sample(const struct conversion *conversion)
 	return secret.verdict == SECRET_COPIED;
 }
 
+static bool says_what_it_is(const struct buffer *text)
+{
+	AUTO_FREE char *format = git_config_value(buffer_text(text), "core.repositoryformatversion");
+	return format;
+}
+
 /* "config" is a common name. */
 static bool is_settings(const struct conversion *conversion, const struct buffer *text)
 {
-	if (!streq(path_last_name(conversion->path), "config"))
-		return true;
-	AUTO_FREE char *format = git_config_value(buffer_text(text), "core.repositoryformatversion");
-	return format || strstr(conversion->path, "/git/config") ||
-	       strings_contain(included_files(conversion->tree->hidden), conversion->path);
+	const char *path = conversion->path;
+	return !streq(path_last_name(path), "config") || strstr(path, "/.git/") ||
+	       strstr(path, "/git/config") || says_what_it_is(text) ||
+	       strings_contain(included_files(conversion->tree->hidden), path);
 }
 
 /* One that is too large, or starts otherwise, is not git's, and leaves `out` empty. */
@@ -223,8 +228,8 @@ static int settings_for_host(const struct conversion *conversion, const struct b
 	git_restore_settings(text, original, out);
 	if (out->length == text->length && memcmp(buffer_text(out), buffer_text(text), out->length) == 0)
 		return 0;
-	/* Else they would not be taken out again. */
-	return out->length > MAX_SETTINGS_BYTES ? -EFBIG : is_settings(conversion, out);
+	/* Else they would not be taken out again, at least once its folder has been renamed. */
+	return out->length > MAX_SETTINGS_BYTES ? -EFBIG : says_what_it_is(out) || !says_what_it_is(original);
 }
 
 int substitute_for_host(const struct conversion *conversion, int fd, int original_fd, struct buffer *out)

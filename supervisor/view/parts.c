@@ -21,7 +21,7 @@ static const char *const of_etc[] = {
 	"python*", "pypy*", "pip.conf", "jupyter", "ipython", "perl", "ruby*", "php*", "R", "octave*", "julia", "lua*",
 	"tcltk", "java*", ".java", "maven/m2.conf", "maven/logging", "groovy", "mono", "dotnet", "fpc*", "fppkg*",
 	"gnucobol", "ocaml*", "ghc*", "emacs", "gdb", "gprofng.rc", "clang*", "openmpi", "hwloc", "dpkg", "rpm",
-	"postgresql-common", NULL,
+	"docutils", "asciidoc", "racket", "sbclrc", "common-lisp", "erlang", "postgresql-common", NULL,
 };
 
 /* Images put their application in these. */

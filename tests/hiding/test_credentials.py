@@ -145,3 +145,16 @@ def test_other_files_of_those_names_are_left_as_they_are(box: Box) -> None:
     repository(box, {"sample/gitconfig": text})
     plant(box, box.work, {"config": text, "logs/HEAD": text, "index": text})
     assert shell(box, "cat sample/gitconfig config logs/HEAD index") == text * 4
+
+
+@EVERY_MOUNT
+def test_draft_of_the_hosts_git_is_not_readable(box: Box, checkout: None, mount: str) -> None:
+    natively(box, "cp .git/config .git/config.lock; cp .git/config .git/config.bak")
+    assert shell(box, f"mv .git/config.lock .git/config || :; {SEARCH}", mount, box.work) == ""
+
+
+@pytest.mark.parametrize("beside", ["plain", ".env"], ids=["renamed", "copied"])
+def test_moved_repository_keeps_them(box: Box, beside: str) -> None:
+    natively(box, f"git init -q old; cd old; git config http.extraheader canary; touch {beside}")
+    assert on_host(box, "--cow", f"mv old new; {SEARCH}") + shell(box, SEARCH) == ""
+    assert natively(box, "git -C new config http.extraheader") == "canary\n"

@@ -182,3 +182,21 @@ def test_name_that_needs_its_folder_cannot_be_moved_out_of_it(box: Box, mount: s
 def test_most_rules_of_the_users_fit_beside_the_defaults(box: Box) -> None:
     keep(box, "touch new", *(f"--hide=name-{number}" for number in range(1024)))
     assert diff(box) == ["A new"]
+
+
+def test_git_can_check_them_out_in_a_write_through_mount(box: Box) -> None:
+    repository(box, FILES, f"git checkout -qb bare; git rm -qr .npmrc .aws; {GIT} commit -qm bare")
+    script = (
+        "git checkout -q main; git status -s; git clone -q . copy; cd copy; git status -s; cat .npmrc .aws/*"
+    )
+    assert shell(box, script, "--rw", box.work) == "public\npublic\n"
+
+
+def test_no_login_gets_into_the_home_folder_by_way_of_git(box: Box) -> None:
+    plant(box, box.home, {".ssh/id_rsa": "canary"})
+    track = "git update-index --add --cacheinfo 100644,$(git hash-object -w /dev/null),.ssh/authorized_keys"
+    script = (
+        f"cd; git init -q; {track}; touch .git/index.lock; touch .ssh/authorized_keys .netrc || :; rm -r .git"
+    )
+    shell(box, script, "--rw", box.home)
+    assert files_in(box.home) == {".ssh/id_rsa": "canary"}

@@ -14,7 +14,7 @@ static int fill_draft(struct vfs_node *draft, int fd, const struct stat *model, 
 	const struct vfs_change change = {VFS_SET_MODE | VFS_SET_TIMES, model->st_mode & ACCESSPERMS,
 					  .times = {model->st_atim, model->st_mtim}};
 	return write_all(fd, contents->data, contents->length)
-		       ?: or_errno(fsync(fd)) ?: draft->mount->lower->changes->change(draft, &change);
+		       ?: draft->mount->lower->changes->change(draft, &change);
 }
 
 /* By a new file, since the guest may hold descriptors of any that it has made. */
@@ -32,7 +32,8 @@ static int replace(struct vfs_node *dir, const char *name, const struct stat *mo
 	AUTO_CLOSE int fd = opened.fd;
 	struct vfs_node *draft = node_new(dir->mount, dir, temporary.text);
 	lower_bind(draft, &made);
-	err = fill_draft(draft, fd, model, contents) ?: changes->rename(draft, dir, name, 0);
+	/* Git does not wait for its index either, and the others may be all that holds a credential. */
+	err = fill_draft(draft, fd, model, contents) ?: (streq(name, "index") ? 0 : or_errno(fsync(fd))) ?: changes->rename(draft, dir, name, 0);
 	if (err)
 		changes->remove(draft);
 	return err;
@@ -140,9 +141,14 @@ int guard_new_name(struct vfs_node *dir, const char *name, mode_t type)
 
 void guard_note_name(struct vfs_node *dir, const char *name, struct file_id id, mode_t type)
 {
+	const struct host_tree *tree = dir->mount->host;
 	AUTO_BUFFER struct buffer path = {0};
-	if (name && S_ISREG(type) && lower_kind_of_name(dir, name, &path) == SUBSTITUTE_SECRET)
-		secret_give(dir->mount->host, id, name);
+	if (!name || !(S_ISREG(type) || S_ISDIR(type)) || !host_tree_may_hide(tree, name) ||
+	    !lower_path_of(dir, &path))
+		return;
+	buffer_printf(&path, "/%s", name);
+	if (hide_is_secret(secrets_judge_name(tree, path.data, S_ISDIR(type))))
+		secret_give(tree, id, name);
 }
 
 void guard_note_removal(const struct vfs_node *node)

@@ -1,5 +1,7 @@
 #include "vfs/git/index.h"
 
+#define PART_BYTES (64 << 10)
+
 bool git_bytes_take(struct git_bytes *bytes, void *out, size_t size)
 {
 	if (size > bytes->length)
@@ -54,11 +56,12 @@ static bool take_entry(struct git_bytes *bytes, const struct git_index *index, s
 	size_t added = strnlen(bytes->data, bytes->length);
 	if (path->length - cut + added >= PATH_MAX)
 		return false;
-	buffer_set_length(path, path->length - cut);
-	buffer_add(path, bytes->data, added);
-	size_t padding = index->version == 4 ? 1 : 8 - (bytes->data + added - start) % 8;
+	const char *text = bytes->data;
+	size_t padding = index->version == 4 ? 1 : 8 - (text + added - start) % 8;
 	if (!git_bytes_take(bytes, NULL, added + padding))
 		return false;
+	buffer_set_length(path, path->length - cut);
+	buffer_add(path, text, added);
 	entry.path = path->data;
 	*taken = entry;
 	return true;
@@ -79,19 +82,24 @@ static bool take_extension(struct git_bytes *bytes, struct git_index *index, str
 	return git_bytes_take(bytes, NULL, size);
 }
 
+static bool take_header(struct git_bytes *bytes, struct git_index *index, uint32_t *count)
+{
+	char magic[5] = "";
+	return git_bytes_take(bytes, magic, 4) && streq(magic, "DIRC") &&
+	       git_bytes_take_word(bytes, &index->version) && git_bytes_take_word(bytes, count) &&
+	       index->version >= 2 && index->version <= 4;
+}
+
 /* Is given each entry, and where that starts in the file. */
 typedef void entry_reader(struct git_entry *entry, size_t offset, void *context);
 
 static int scan_file(struct git_index *index, const struct buffer *file, struct git_bytes *link,
 		     entry_reader *read, void *context)
 {
-	if (file->length < GIT_INDEX_HEADER_SIZE + index->hash_size || !starts_with(file->data, "DIRC"))
-		return -EBADMSG;
 	/* Like git, we do not test the checksum at the end. */
-	struct git_bytes bytes = {file->data + 4, file->length - 4 - index->hash_size};
+	struct git_bytes bytes = {file->data, file->length - MIN(index->hash_size, file->length)};
 	uint32_t count;
-	if (!git_bytes_take_word(&bytes, &index->version) || !git_bytes_take_word(&bytes, &count) ||
-	    index->version < 2 || index->version > 4)
+	if (!take_header(&bytes, index, &count))
 		return -EBADMSG;
 	AUTO_BUFFER struct buffer path = {0};
 	buffer_reserve(&path, PATH_MAX);
@@ -122,10 +130,27 @@ static int parse_file(struct git_index *index, const struct buffer *file, struct
 	return scan_file(index, file, link, keep_entry, index);
 }
 
-void git_index_parse_start(struct git_index *index, const struct buffer *start, size_t hash_size)
+bool git_index_read_part(struct git_index *index, int fd, const struct git_index_mark *mark, bool keeps,
+			 struct git_index_mark *next)
 {
-	*index = (struct git_index){.hash_size = hash_size};
-	parse_file(index, start, &(struct git_bytes){0});
+	char part[PART_BYTES];
+	const ssize_t got = pread(fd, part, sizeof(part), mark->offset);
+	struct git_bytes bytes = {part, MAX(got, 0)};
+	uint32_t left = mark->entries_left;
+	if (!mark->offset && !take_header(&bytes, index, &left))
+		return false;
+	AUTO_BUFFER struct buffer path = {0};
+	buffer_reserve(&path, PATH_MAX);
+	buffer_add_text(&path, mark->last_path ?: "");
+	const char *end = NULL;
+	for (struct git_entry entry; left && take_entry(&bytes, index, &path, &entry); left--) {
+		end = bytes.data;
+		if (keeps)
+			keep_entry(&entry, 0, index);
+	}
+	if (end)
+		*next = (struct git_index_mark){mark->offset + (end - part), left, xstrdup(path.data)};
+	return end;
 }
 
 static int follow_link(struct git_index *index, struct git_bytes link, git_sibling_reader *read_sibling,

@@ -47,8 +47,20 @@ int git_index_parse(struct git_index *index, const struct buffer *file, size_t h
 		    git_sibling_reader *read_sibling, void *context);
 /* The same from the host. It takes what it reads off `*budget`, and gives EFBIG if that is too little. */
 int git_index_load(struct git_index *index, const struct git_repository *repository, size_t *budget);
-/* The entries that are whole in the first bytes of an index that is not split. */
-void git_index_parse_start(struct git_index *index, const struct buffer *start, size_t hash_size);
+
+/* A place between two entries of an index that is not split. All zeros is its start. */
+struct git_index_mark {
+	off_t offset;
+	uint32_t entries_left;
+	char *last_path;
+};
+
+/*
+ * Reads some hundred entries from a mark, and with `keeps` adds them to `index`, which has its hash size.
+ * False if there are none. Otherwise `next` is set, and the caller frees its path.
+ */
+bool git_index_read_part(struct git_index *index, int fd, const struct git_index_mark *mark, bool keeps,
+			 struct git_index_mark *next);
 
 /* May change the stat data, and "assume unchanged". */
 typedef void git_entry_editor(struct git_entry *entry, void *context);

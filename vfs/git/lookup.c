@@ -2,13 +2,13 @@
 
 #include "base/clock.h"
 
-#define FIRST_BYTES ((size_t)64 << 10)
-#define GROWTH 8
-
 static void forget(struct git_cached_index *cached)
 {
 	free(cached->git_folder);
 	git_index_free(&cached->index);
+	while (cached->mark_count)
+		free(cached->marks[--cached->mark_count].last_path);
+	free(cached->marks);
 	*cached = (struct git_cached_index){0};
 }
 
@@ -28,25 +28,34 @@ static bool is_no_project(const char *folder)
 {
 	const char *variable = getenv("HOME");
 	AUTO_FREE char *home = variable ? realpath(variable, NULL) : NULL;
-	return streq(folder, "/") || streq(folder, "/etc") || (home && path_below(home, folder));
+	return streq(folder, "/etc") || (home && path_below(home, folder));
 }
 
 /* Gives the git folder, and in `*relative` the end of `path` by which that knows it. */
-static char *find_repository(const struct git_source *source, const char *top, const char *path,
-			     const char **relative)
+static char *find_repository(const struct git_source *source, const char *path, const char **relative)
 {
 	AUTO_FREE char *folder = xstrdup(path);
 	for (char *slash; (slash = strrchr(folder, '/')) && !streq(slash, "/.git");) {
 		*slash = '\0';
-		if (!*folder || (!path_below(folder, top) && is_no_project(folder)))
+		if (!*folder)
 			break;
 		*relative = path + strlen(folder) + 1;
 		AUTO_CLOSE int marker = git_source_open(source, folder, ".git", NULL);
+		if (marker != -ENOENT && is_no_project(folder))
+			break;
 		if (marker != -ENOENT)
 			return marker == -EISDIR ? path_join(folder, ".git")
 						 : git_source_follow(source, folder, ".git", "gitdir: ");
 	}
 	return NULL;
+}
+
+bool git_index_is_locked(const struct git_source *source, const char *path)
+{
+	const char *relative;
+	AUTO_FREE char *git_folder = find_repository(source, path, &relative);
+	AUTO_CLOSE int lock = git_folder ? git_source_open(source, git_folder, "index.lock", NULL) : -ENOENT;
+	return lock >= 0;
 }
 
 static bool may_be_split(const struct git_place *place)
@@ -59,20 +68,43 @@ static bool may_be_split(const struct git_place *place)
 	return false;
 }
 
-static void read_more(struct git_cached_index *cached, const struct git_source *source, int fd)
+static void begin(struct git_cached_index *cached, const struct git_source *source, int fd)
 {
 	struct git_place place = {source, cached->git_folder};
-	const size_t size = cached->file.st_size, hash_size = git_source_hash_size(source, place.folder);
-	const size_t wanted = MAX(FIRST_BYTES, GROWTH * cached->bytes_read);
-	cached->bytes_read = wanted >= size || may_be_split(&place) ? size : wanted;
-	AUTO_BUFFER struct buffer bytes = {0};
-	const ssize_t got = pread(fd, buffer_reserve(&bytes, cached->bytes_read), cached->bytes_read, 0);
-	buffer_set_length(&bytes, MAX(got, 0));
-	git_index_free(&cached->index);
-	if (cached->bytes_read < size)
-		git_index_parse_start(&cached->index, &bytes, hash_size);
-	else if (git_index_parse(&cached->index, &bytes, hash_size, git_read_in_place, &place))
+	const size_t hash_size = cached->index.hash_size = git_source_hash_size(source, place.folder);
+	AUTO_BUFFER struct buffer file = {0};
+	APPEND(cached->marks, cached->mark_count) = (struct git_index_mark){0};
+	cached->is_whole = may_be_split(&place);
+	if (cached->is_whole &&
+	    (read_to_end(fd, &file, GIT_INDEX_MAX_BYTES) ||
+	     git_index_parse(&cached->index, &file, hash_size, git_read_in_place, &place)))
 		git_index_free(&cached->index);
+}
+
+/* That with the first entry which does not sort before `key`, if there is one. */
+static bool load_part(struct git_cached_index *cached, int fd, const char *key)
+{
+	struct git_index *index = &cached->index;
+	struct git_index_mark next;
+	size_t part = 1;
+	for (;; part++) {
+		if (part == cached->mark_count) {
+			if (!git_index_read_part(index, fd, &cached->marks[part - 1], false, &next))
+				return false;
+			APPEND(cached->marks, cached->mark_count) = next;
+		}
+		if (strcmp(cached->marks[part].last_path, key) >= 0)
+			break;
+	}
+	if (part == cached->part)
+		return true;
+	const struct git_index empty = {.hash_size = index->hash_size, .version = index->version};
+	git_index_free(index);
+	*index = empty;
+	cached->part = part;
+	if (git_index_read_part(index, fd, &cached->marks[part - 1], true, &next))
+		free(next.last_path);
+	return true;
 }
 
 static struct git_cached_index *cache_for(struct git_lookups *lookups, const char *git_folder,
@@ -91,24 +123,25 @@ static struct git_cached_index *cache_for(struct git_lookups *lookups, const cha
 	return cached;
 }
 
-bool git_look_up(struct git_lookups *lookups, const struct git_source *source, const char *top,
-		 const char *path, bool is_folder, struct git_found *found)
+bool git_look_up(struct git_lookups *lookups, const struct git_source *source, const char *path,
+		 bool is_folder, struct git_found *found)
 {
 	const char *relative = NULL;
 	struct stat file = {0};
-	AUTO_FREE char *git_folder = find_repository(source, top, path, &relative);
+	AUTO_FREE char *git_folder = find_repository(source, path, &relative);
 	AUTO_CLOSE int fd = git_folder ? git_source_open(source, git_folder, "index", &file) : -ENOENT;
 	if (fd < 0 || file.st_size > GIT_INDEX_MAX_BYTES)
 		return false;
 	struct git_cached_index *cached = cache_for(lookups, git_folder, &file);
 	const struct git_index *index = &cached->index;
 	AUTO_FREE char *key = xprintf("%s%s", relative, is_folder ? "/" : "");
-	size_t number;
-	while ((number = git_entries_before(index->entries, index->count, key)) == index->count) {
-		if (cached->bytes_read == (size_t)file.st_size)
-			return false;
-		read_more(cached, source, fd);
-	}
+	if (!cached->marks)
+		begin(cached, source, fd);
+	const size_t number = cached->is_whole || load_part(cached, fd, key)
+				      ? git_entries_before(index->entries, index->count, key)
+				      : index->count;
+	if (number == index->count)
+		return false;
 	*found = (struct git_found){cached, &index->entries[number]};
 	return is_folder ? starts_with(found->entry->path, key) : streq(found->entry->path, key);
 }

@@ -115,11 +115,21 @@ static int read_sibling(void *context, const char *name, struct buffer *out)
 	return fd < 0 ? fd : read_to_end(fd, out, GIT_INDEX_MAX_BYTES);
 }
 
-/* The host's file that one of git's own is to be like: that which it replaces, or that which it has been. */
-static const struct file *original_of(const struct change *change)
+/* The host's file that one of git's own is to be like: itself, if its whole folder has moved, else what it
+ * replaces. */
+static const struct file *original_of(const struct draft *draft)
 {
-	const struct file *file =
-		view_may_substitute(&change->tree->after, &change->after) ? &change->after : &change->before;
+	const struct change *change = draft->change;
+	const struct plan *plan = draft->staging->plan;
+	const char *origin = change_origin(change);
+	const char *folder =
+		change->parent == NO_CHANGE ? NULL : change_origin(&plan->work->changes[change->parent]);
+	AUTO_FREE char *in_folder = folder ? xprintf("%s/%s", folder, path_last_name(change->path)) : NULL;
+	const struct change *source =
+		origin && in_folder && streq(origin, in_folder) && !file_exists(&change->before)
+			? diff_find(&plan->diff, change->tree, origin)
+			: NULL;
+	const struct file *file = &(source ?: change)->before;
 	return S_ISREG(file->version.mode) && !file->inode ? file : NULL;
 }
 
@@ -131,7 +141,7 @@ static int convert_for_host(const struct draft *draft, int from, struct buffer *
 	const enum substitute_kind kind = host_files_kind(draft->host, change_relative_path(change), &path);
 	if (!kind)
 		return 0;
-	const struct file *original = original_of(change);
+	const struct file *original = original_of(draft);
 	AUTO_CLOSE int fd = original ? view_open_real(&change->tree->before, original) : -ENOENT;
 	const struct conversion conversion = {&draft->host->tree, path.data, kind,
 					      change->parent == NO_CHANGE ? NULL : read_sibling,
