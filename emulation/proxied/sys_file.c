@@ -108,17 +108,23 @@ struct verdict proxied_ioctl(struct call *call)
 /*
  * Locks are the kernel's, on the placeholder, whose position and size mean nothing. So spell the range out.
  */
-static int make_lock_absolute(const struct call *call, const struct proxied_open *open)
+static struct verdict lock_from_start(struct call *call, const struct proxied_open *open)
 {
 	struct flock lock;
 	if (guest_read(call, call->args[2], &lock, sizeof(lock)) ||
 	    (lock.l_whence != SEEK_CUR && lock.l_whence != SEEK_END))
-		return 0;
-	off_t base = lock.l_whence == SEEK_CUR ? *offset_of(open) : host_size_of(open->file);
+		return dispatch_directly(call);
+	/* Only a query may write to the program's own description. */
+	const bool is_query = arg_int(call, 1) == F_GETLK || arg_int(call, 1) == F_OFD_GETLK;
+	if (!is_query && !call_is_retraced(call))
+		return reply_retrace(call);
+	const off_t base = lock.l_whence == SEEK_CUR ? *offset_of(open) : host_size_of(open->file);
+	if (base < 0 || __builtin_add_overflow(lock.l_start, base, &lock.l_start))
+		return reply_error(base < 0 ? (int)base : -EOVERFLOW);
 	lock.l_whence = SEEK_SET;
-	if (base >= 0 && !__builtin_add_overflow(lock.l_start, base, &lock.l_start))
-		guest_write(call, call->args[2], &lock, sizeof(lock));
-	return (int)MIN(base, 0);
+	call->args[2] = is_query ? call->args[2] : call_scratch(call, sizeof(lock));
+	const int err = guest_write(call, call->args[2], &lock, sizeof(lock));
+	return err ? reply_error(err) : dispatch_directly(call);
 }
 
 struct verdict proxied_fcntl(struct call *call)
@@ -128,9 +134,9 @@ struct verdict proxied_fcntl(struct call *call)
 	bool is_lock = (command >= F_GETLK && command <= F_SETLKW) ||
 		       (command >= F_OFD_GETLK && command <= F_OFD_SETLKW);
 	int err = is_lock ? proxied_open_find(call->task, arg_int(call, 0), &open) : 0;
-	if (open.file)
-		err = make_lock_absolute(call, &open);
-	return err ? reply_error(err) : dispatch_directly(call);
+	if (err)
+		return reply_error(err);
+	return open.file ? lock_from_start(call, &open) : dispatch_directly(call);
 }
 
 struct verdict proxied_close(struct call *call)

@@ -1,6 +1,7 @@
 """Linux is the oracle: every case must print in the sandbox exactly what it prints natively.
 
 The cases are in cases/, and cases/case.h says how to write one.
+TRAPBOX_REPEATS says how often each is run in the sandbox.
 """
 
 import difflib
@@ -35,6 +36,7 @@ EXEC_TARGETS = {
 PLACES = ("tmp", "rw", "cow")
 MODES = {"direct": [], "proxied": ["--io", "proxied"], "all-trapped": ["--no-fast-path"]}
 TESTS_THE_TRANSPORT = re.compile("descriptor|exec|fifo|filter|interrupt|signal|stop|thread|wait")
+REPEATS = int(os.environ.get("TRAPBOX_REPEATS", "1"))
 IN_MEMORY = Path("/dev/shm")
 TIMEOUTS = {"CASE": 20, "FILE_CASE": 20, "LONG_CASE": 120}
 # The guest has no capabilities, so root would be the wrong oracle.
@@ -129,7 +131,10 @@ def test_same_as_linux(
             pytest.mark.xfail(reason="a known difference: the supervisor cannot read the file")
         )
     mounts = [*MODES[mode], "--no-workspace", "--ro", str(program.parent), f"--{place}", str(box.work)]
-    done = box.run(*mounts, "-w", box.work, "--", program, case, timeout=TIMEOUTS[KIND_OF_CASE[case]])
+    for _ in range(1 if place == "rw" else REPEATS):
+        done = box.run(*mounts, "-w", box.work, "--", program, case, timeout=TIMEOUTS[KIND_OF_CASE[case]])
+        if done.stdout != on_linux:
+            break
 
     if done.stdout != on_linux:
         diff = difflib.unified_diff(

@@ -124,3 +124,21 @@ CASE(no_lease_or_notification_is_held)
 	SHOW(fcntl(MUST(open(".", O_RDONLY)), F_NOTIFY, 0));
 	SHOW(fcntl(MUST(open(".", O_RDONLY)), F_NOTIFY, DN_MULTISHOT));
 }
+
+FILE_CASE(lock_from_the_offset_leaves_its_description_alone)
+{
+	static const struct flock next_two = {.l_type = F_WRLCK, .l_whence = SEEK_CUR, .l_len = 2};
+	struct flock reused = next_two;
+	const int fd = open_new_file("f", "0123456789"), other = MUST(open("f", O_RDWR));
+	MUST(lseek(fd, 1, SEEK_SET));
+	SHOW(fcntl(fd, F_SETLK, &reused));
+	MUST(lseek(fd, 4, SEEK_SET));
+	SHOW(fcntl(fd, F_SETLKW, &reused));
+	MUST(lseek(fd, 7, SEEK_SET));
+	SHOW(fcntl(fd, F_OFD_SETLK, &next_two));
+	for (off_t start = 0; start < 10; start++) {
+		struct flock probe = {.l_type = F_WRLCK, .l_start = start, .l_len = 1};
+		MUST(fcntl(other, F_OFD_GETLK, &probe));
+		SHOW(probe.l_type == F_WRLCK);
+	}
+}
