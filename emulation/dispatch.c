@@ -12,6 +12,7 @@
 #include "emulation/readers/readers.h"
 #include "emulation/sandbox.h"
 #include "emulation/stats.h"
+#include "emulation/stream_files.h"
 #include "emulation/table.h"
 
 #define MAX_WALKS 4
@@ -121,8 +122,17 @@ void dispatch(struct call *call)
 		return;
 	}
 	readers_note_call(call);
+	struct verdict verdict;
+	if (stream_file_serve(call, &verdict)) {
+		end(call, verdict);
+		return;
+	}
 	if (is_extra_trap(sandbox_of(call), call->number, call->args)) {
 		continue_extra_trap(call);
+		return;
+	}
+	if (sandbox_of(call)->proxy && proxy_guard_output(call, &verdict)) {
+		call_answer(call, verdict);
 		return;
 	}
 	begin(call);

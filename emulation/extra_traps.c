@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include "base/message.h"
+#include "emulation/stream_files.h"
 #include "emulation/table.h"
 
 static int number_named(const char *name)
@@ -64,8 +65,10 @@ int extra_traps_add(struct sandbox *sandbox, const char *name)
 
 bool is_extra_trap(const struct sandbox *sandbox, int number, const uint64_t args[6])
 {
-	return sandbox->extra_traps && syscall_treatment(number, args, sandbox->proxy) == TREAT_PASS &&
-	       sandbox->extra_traps[number];
+	const bool is_named =
+		sandbox->extra_traps && (unsigned)number < SYSCALL_LIMIT && sandbox->extra_traps[number];
+	return (is_named || is_stream_call(number, args)) &&
+	       syscall_treatment(number, args, sandbox->proxy) == TREAT_PASS;
 }
 
 /* These wait for a terminal to drain, or stop a job in the background. */

@@ -75,6 +75,7 @@ struct job *job_start(struct sandbox *sandbox, struct job_order *order, struct j
 	struct job *job = NEW(struct job);
 	*job = (struct job){
 		.sandbox = sandbox, .owner = owner, .number = ++jobs->last_number, .order = *order};
+	job->puts_off_hangup = order->is_terminal;
 	*order = (struct job_order){.fds = {-1, -1, -1}};
 	DL_APPEND(jobs->all, job);
 	memory_meter_note_start(sandbox);
@@ -85,6 +86,7 @@ struct job *job_start(struct sandbox *sandbox, struct job_order *order, struct j
 
 void job_let_go(struct job *job)
 {
+	job_hang_up(job);
 	job->owner = NULL;
 	settle(job);
 }
@@ -140,6 +142,23 @@ void job_signal(struct job *job, int signal, enum job_target target)
 				process->is_killed |= signal == SIGKILL;
 				signal_process(process, signal, 0);
 			}
+}
+
+bool job_puts_off(const struct process *receiver, const siginfo_t *info)
+{
+	struct job *job = receiver->job;
+	if (info->si_signo != SIGHUP || info->si_code != SI_KERNEL || !job || !job->puts_off_hangup ||
+	    getsid(receiver->pid) != job->pid)
+		return false;
+	job->hung_up_group = getpgid(receiver->pid);
+	return true;
+}
+
+void job_hang_up(struct job *job)
+{
+	if (job->puts_off_hangup && job->hung_up_group > 0)
+		signal_group(job->sandbox, job->hung_up_group, SIGHUP);
+	job->puts_off_hangup = false;
 }
 
 struct job *job_answering_for(const struct process *process, const struct sandbox *sandbox)
@@ -255,7 +274,8 @@ static uint64_t image_add_list(struct order_image *image, const struct strings *
 
 static void image_build(struct order_image *image, const struct job_order *order)
 {
-	struct command_order header = {.is_terminal = order->is_terminal};
+	struct command_order header = {.is_terminal = order->is_terminal,
+				       .traps_seeks_on_stdin = order->traps_seeks_on_stdin};
 	image_add(image, &header, sizeof(header));
 	header.folder = image_add_text(image, order->folder);
 	header.device = image_add_text(image, order->device);

@@ -17,7 +17,8 @@ struct job_order {
 	char *folder;
 	char *device;     /* opened for each stream that has no descriptor: /dev/null, or a pty */
 	bool is_terminal; /* `device` becomes the controlling terminal */
-	int fds[3];       /* owned; or -1 */
+	bool traps_seeks_on_stdin;
+	int fds[3]; /* owned; or -1 */
 };
 
 struct job;
@@ -37,6 +38,8 @@ struct job {
 	unsigned process_count;
 	struct job_order order; /* emptied when the first process has it */
 
+	bool puts_off_hangup; /* see job_puts_off() */
+	pid_t hung_up_group;
 	sigset_t early_signals; /* sent before there was a process */
 
 	bool first_has_ended, end_is_told;
@@ -86,6 +89,13 @@ enum job_target {
 
 void job_begin_round(struct job *job);
 void job_signal(struct job *job, int signal, enum job_target target);
+/*
+ * When the first process of a job on a pty ends, Linux sends SIGHUP to the foreground. Outside a sandbox the
+ * user's shell would be leading that session. So the tracer drops the signal, and job_hang_up() sends it
+ * after the wait for leftovers.
+ */
+bool job_puts_off(const struct process *receiver, const siginfo_t *info);
+void job_hang_up(struct job *job);
 /* The job of `sandbox` that the process is in, or that its own sandbox runs in. May be NULL. */
 struct job *job_answering_for(const struct process *process, const struct sandbox *sandbox);
 uint64_t job_cpu_ns(const struct job *job);

@@ -6,7 +6,7 @@
 
 #define RECHECK_MS 100
 
-static bool has_filter(const struct leftover_wait *wait)
+bool leftovers_have_filter(const struct leftover_wait *wait)
 {
 	FOR_EACH_PROCESS(process, wait->sandbox) {
 		struct descriptor input;
@@ -23,7 +23,7 @@ static void on_timer(struct timer *timer)
 {
 	struct leftover_wait *wait = CONTAINER_OF(timer, struct leftover_wait, timer);
 	const uint64_t now = monotonic_ms();
-	if (now < wait->last_ms && has_filter(wait))
+	if (now < wait->last_ms && leftovers_have_filter(wait))
 		timer_arm(wait->sandbox->reactor, timer, MIN(RECHECK_MS, wait->last_ms - now));
 	else
 		wait->over(wait);

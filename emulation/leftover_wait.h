@@ -22,3 +22,4 @@ struct leftover_wait {
 
 /* The command has ended in time, so `timeout` is disarmed, and only bounds the wait. */
 void leftover_wait_start(struct leftover_wait *wait, uint64_t least_ms, struct timer *timeout);
+bool leftovers_have_filter(const struct leftover_wait *wait);

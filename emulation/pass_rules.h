@@ -45,7 +45,7 @@ static const struct pass_rule lseek_rules[] = {
 	END_OF_RULES,
 };
 
-/* Programs probe for open descriptors with these two, and should not find the courier. */
+/* Programs probe for open descriptors with these two, and should not find the courier. Proxied I/O leaves out the first two rules. */
 #define LOW_FD_AND(command) RULE({0, COURIER_FD, 0}, INT_IS(1, command))
 static const struct pass_rule fcntl_rules[] = {
 	SECOND_IS(F_DUPFD), SECOND_IS(F_DUPFD_CLOEXEC), SECOND_IS(FCNTL_DUPFD_QUERY),

@@ -47,6 +47,7 @@ struct sandbox {
 	struct flushes flushes;
 	struct limits limits;
 	struct output_meter output;
+	struct stream_file *stream_files;
 	struct observer *observer; /* may be NULL; see events.h */
 	struct guest_stdio *stdio; /* the supervisor's, while it relays; else NULL */
 

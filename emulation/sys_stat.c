@@ -6,6 +6,7 @@
 #include "emulation/handlers.h"
 #include "emulation/memory.h"
 #include "emulation/paths.h"
+#include "emulation/stream_files.h"
 
 #define STAT_FLAGS (AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH | AT_NO_AUTOMOUNT | AT_STATX_SYNC_TYPE)
 
@@ -26,33 +27,45 @@ static int stat_at(const struct call *call, int dir_fd, uint64_t path_address, i
 	return err;
 }
 
-static struct verdict reply_stat(const struct call *call, int dir_fd, uint64_t path, uint64_t out, int flags)
+static struct verdict reply_stat(const struct call *call, int dir_fd, uint64_t path, int flags,
+				 stat_giver *give)
 {
 	struct stat st;
 	struct vfs_node *node;
-	return reply_result(stat_at(call, dir_fd, path, flags, &st, &node)
-				    ?: guest_write(call, out, &st, sizeof(st)));
+	int err = stat_at(call, dir_fd, path, flags, &st, &node);
+	if (err)
+		return reply_error(err);
+	struct verdict verdict;
+	const bool may_be_stream = node || dir_fd == STDOUT_FILENO || dir_fd == STDERR_FILENO;
+	return may_be_stream && stream_file_stat(call, &st, give, &verdict) ? verdict : give(call, &st, node);
+}
+
+static struct verdict give_stat(const struct call *call, const struct stat *st,
+				const struct vfs_node *node UNUSED)
+{
+	return reply_result(
+		guest_write(call, call->args[call->number == SYS_newfstatat ? 2 : 1], st, sizeof(*st)));
 }
 
 struct verdict sys_newfstatat(struct call *call)
 {
-	return reply_stat(call, arg_int(call, 0), call->args[1], call->args[2], arg_int(call, 3));
+	return reply_stat(call, arg_int(call, 0), call->args[1], arg_int(call, 3), give_stat);
 }
 
 struct verdict sys_stat(struct call *call)
 {
-	return reply_stat(call, AT_FDCWD, call->args[0], call->args[1], 0);
+	return reply_stat(call, AT_FDCWD, call->args[0], 0, give_stat);
 }
 
 struct verdict sys_lstat(struct call *call)
 {
-	return reply_stat(call, AT_FDCWD, call->args[0], call->args[1], AT_SYMLINK_NOFOLLOW);
+	return reply_stat(call, AT_FDCWD, call->args[0], AT_SYMLINK_NOFOLLOW, give_stat);
 }
 
 struct verdict sys_fstat(struct call *call)
 {
 	int fd = arg_int(call, 0);
-	return fd < 0 ? reply_error(-EBADF) : reply_stat(call, fd, 0, call->args[1], AT_EMPTY_PATH);
+	return fd < 0 ? reply_error(-EBADF) : reply_stat(call, fd, 0, AT_EMPTY_PATH, give_stat);
 }
 
 static struct statx_timestamp statx_time(struct timespec time)
@@ -60,38 +73,38 @@ static struct statx_timestamp statx_time(struct timespec time)
 	return (struct statx_timestamp){.tv_sec = time.tv_sec, .tv_nsec = time.tv_nsec};
 }
 
+static struct verdict give_statx(const struct call *call, const struct stat *st, const struct vfs_node *node)
+{
+	struct statx result = {
+		.stx_mask = STATX_BASIC_STATS | STATX_MNT_ID,
+		.stx_blksize = st->st_blksize,
+		.stx_attributes = node && vfs_is_mount_root(node) ? STATX_ATTR_MOUNT_ROOT : 0,
+		.stx_attributes_mask = STATX_ATTR_MOUNT_ROOT,
+		.stx_nlink = st->st_nlink,
+		.stx_uid = st->st_uid,
+		.stx_gid = st->st_gid,
+		.stx_mode = st->st_mode,
+		.stx_ino = st->st_ino,
+		.stx_size = st->st_size,
+		.stx_blocks = st->st_blocks,
+		.stx_atime = statx_time(st->st_atim),
+		.stx_ctime = statx_time(st->st_ctim),
+		.stx_mtime = statx_time(st->st_mtim),
+		.stx_rdev_major = major(st->st_rdev),
+		.stx_rdev_minor = minor(st->st_rdev),
+		.stx_dev_major = major(st->st_dev),
+		.stx_dev_minor = minor(st->st_dev),
+		.stx_mnt_id = node ? node->mount->id : 0,
+	};
+	return reply_result(guest_write(call, call->args[4], &result, sizeof(result)));
+}
+
 struct verdict sys_statx(struct call *call)
 {
 	int flags = arg_int(call, 2);
 	if ((arg_flags(call, 3) & STATX__RESERVED) || (flags & AT_STATX_SYNC_TYPE) == AT_STATX_SYNC_TYPE)
 		return reply_error(-EINVAL);
-	struct stat st;
-	struct vfs_node *node;
-	int err = stat_at(call, arg_int(call, 0), call->args[1], flags, &st, &node);
-	if (err)
-		return reply_error(err);
-	struct statx result = {
-		.stx_mask = STATX_BASIC_STATS | STATX_MNT_ID,
-		.stx_blksize = st.st_blksize,
-		.stx_attributes = node && vfs_is_mount_root(node) ? STATX_ATTR_MOUNT_ROOT : 0,
-		.stx_attributes_mask = STATX_ATTR_MOUNT_ROOT,
-		.stx_nlink = st.st_nlink,
-		.stx_uid = st.st_uid,
-		.stx_gid = st.st_gid,
-		.stx_mode = st.st_mode,
-		.stx_ino = st.st_ino,
-		.stx_size = st.st_size,
-		.stx_blocks = st.st_blocks,
-		.stx_atime = statx_time(st.st_atim),
-		.stx_ctime = statx_time(st.st_ctim),
-		.stx_mtime = statx_time(st.st_mtim),
-		.stx_rdev_major = major(st.st_rdev),
-		.stx_rdev_minor = minor(st.st_rdev),
-		.stx_dev_major = major(st.st_dev),
-		.stx_dev_minor = minor(st.st_dev),
-		.stx_mnt_id = node ? node->mount->id : 0,
-	};
-	return reply_result(guest_write(call, call->args[4], &result, sizeof(result)));
+	return reply_stat(call, arg_int(call, 0), call->args[1], flags, give_statx);
 }
 
 static int write_statfs(const struct call *call, struct vfs_node *node)

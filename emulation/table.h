@@ -4,6 +4,8 @@
 #include "base/base.h"
 
 #define SYSCALL_LIMIT 512
+/* In stream_calls.def. */
+#define ANY_COMMAND (-1)
 
 #define ALLOWED_CLONE_FLAGS                                                                        \
 	(CSIGNAL | CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_PIDFD | CLONE_VFORK | \

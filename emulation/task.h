@@ -67,6 +67,11 @@ struct process {
 	bool spares_a_cpu;                   /* see crowd.c */
 	uint64_t job_round;                  /* see JOB_LATEST_ROUND */
 	bool is_killed;                      /* by job_signal(), and so is a child that it was forking */
+	enum {
+		OUTPUT_WRITES_PASS,
+		OUTPUT_WAS_CLOSED,
+		OUTPUT_WRITES_TRAP
+	} output_writes; /* see proxied/output.c */
 	/* The fast path's. */
 	bool awaits_libc;
 	struct foresight foresight;

@@ -3,9 +3,11 @@
 #include <asm/signal.h>
 #include <linux/errno.h>
 #include <linux/fcntl.h>
+#include <linux/filter.h>
 #include <linux/limits.h>
 #include <linux/mman.h>
 #include <linux/prctl.h>
+#include <linux/seccomp.h>
 #include <linux/wait.h>
 
 #include "guest/guest.h"
@@ -104,6 +106,23 @@ static void open_missing_streams(const struct command_order *order)
 		or_fail(SYSCALL(ioctl, device, TIOCSCTTY, 0));
 }
 
+/* Not in the filter of every guest, since a shell seeks in stdin for each line that it reads. */
+static void trap_seeks_on_stdin(void)
+{
+	static const struct sock_filter rules[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, __builtin_offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, __NR_lseek, 0, 3),
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, __builtin_offsetof(struct seccomp_data, args[0])),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 0, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRACE),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	volatile struct sock_fprog program;
+	program.len = sizeof(rules) / sizeof(*rules);
+	program.filter = (struct sock_filter *)rules;
+	or_fail(SYSCALL(seccomp, SECCOMP_SET_MODE_FILTER, 0, &program, FILTER_FOR_CHILD));
+}
+
 static __attribute__((noinline)) _Noreturn void carry_out_order(void)
 {
 	_Alignas(struct command_order) char room[USUAL_ORDER_BYTES];
@@ -116,6 +135,8 @@ static __attribute__((noinline)) _Noreturn void carry_out_order(void)
 		or_fail(SYSCALL(prctl, PRCTL_TRAPBOX, REQUEST_FETCH_ORDER, order, size));
 	}
 	open_missing_streams(order);
+	if (order->traps_seeks_on_stdin)
+		trap_seeks_on_stdin();
 	or_fail(SYSCALL(chdir, order->folder));
 	start_command((char **)order->arguments, (char **)order->environment);
 }

@@ -81,8 +81,9 @@ struct cache_header {
 	uint64_t pipe_device;
 	uint64_t courier_device, courier_inode; /* 0 if there is no courier */
 	bool is_off;
-	bool counts_hits;  /* for --stats */
-	bool opens_trap;   /* someone wants to know even of those that fail */
+	bool has_stream_files; /* a pipe on stdout or stderr may stand for a file */
+	bool counts_hits;      /* for --stats */
+	bool opens_trap;       /* someone wants to know even of those that fail */
 	bool checks_tasks; /* some task has other ids or another root, and only those that do not have entries
 			    */
 	struct lane_lease leases[LANE_COUNT];

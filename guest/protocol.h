@@ -37,14 +37,15 @@ struct command_order {
 	uint64_t arguments, environment, folder;
 	uint64_t device;        /* a path, to be opened for the streams that were not given */
 	uint32_t streams_given; /* a bit for each of descriptors 0 to 2 */
-	uint32_t is_terminal;
+	uint16_t is_terminal;
+	uint16_t traps_seeks_on_stdin; /* it stands for a file; see emulation/stream_files.h */
 };
 
 /* The flags of the execveat that runs a child's loader. If the child has gone, it must not pass for an exec.
  */
 #define AT_ENTER_CHILD 0x54520000
 
-/* The fourth argument of the seccomp() that adds a child's traps, which the fast path can live with. */
+/* The fourth argument of the seccomp() that adds traps of our own, which the fast path can live with. */
 #define FILTER_FOR_CHILD 0x5452415046494c54
 
 #define PLAN_MAX_SEGMENTS 64

@@ -1,6 +1,8 @@
 #include "supervisor/filter.h"
 
+#include <fcntl.h>
 #include <linux/seccomp.h>
+#include <sys/ioctl.h>
 
 #include "emulation/hatch.h"
 #include "emulation/table.h"
@@ -23,6 +25,11 @@ static void add_skip_unless(struct buffer *program, uint32_t value, uint8_t inst
 	add(program, (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 0, instructions));
 }
 
+static void add_return(struct buffer *program, uint32_t action)
+{
+	add(program, (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, action));
+}
+
 static void add_trap(struct buffer *program, int number)
 {
 	add_load(program, offsetof(struct seccomp_data, nr));
@@ -30,6 +37,47 @@ static void add_trap(struct buffer *program, int number)
 	add_load(program, offsetof(struct seccomp_data, arch));
 	add_skip_unless(program, NATIVE_AUDIT_ARCH, 1);
 	add(program, (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF));
+}
+
+static void add_jump(struct buffer *program, uint16_t test, uint32_t value, uint8_t if_true, uint8_t if_false)
+{
+	add(program, (struct sock_filter)BPF_JUMP(BPF_JMP | test | BPF_K, value, if_true, if_false));
+}
+
+/* Other calls get past without a look at their arguments, so that the kernel can still cache its verdict on
+ * them. */
+static void add_rule_for_output(struct buffer *program, int number, int command, uint32_t action)
+{
+	const uint8_t for_command = command == ANY_COMMAND ? 0 : 2;
+	add_skip_unless(program, number, 7 + for_command);
+	add_load(program, offsetof(struct seccomp_data, args[0]));
+	add_jump(program, BPF_JEQ, STDOUT_FILENO, 1, 0);
+	add_skip_unless(program, STDERR_FILENO, 3 + for_command);
+	if (for_command) {
+		add_load(program, offsetof(struct seccomp_data, args[1]));
+		add_skip_unless(program, command, 3);
+	}
+	add_load(program, offsetof(struct seccomp_data, arch));
+	add_skip_unless(program, NATIVE_AUDIT_ARCH, 1);
+	add_return(program, action);
+	add_load(program, offsetof(struct seccomp_data, nr));
+}
+
+static void add_stream_calls(struct buffer *program)
+{
+	add_load(program, offsetof(struct seccomp_data, nr));
+#define STREAM_CALL(name, command, handler) \
+	add_rule_for_output(program, SYS_##name, command, SECCOMP_RET_USER_NOTIF);
+#include "emulation/stream_calls.def"
+#undef STREAM_CALL
+}
+
+/* With proxied I/O; see emulation/proxied/output.c. */
+static void add_output_writes(struct buffer *program)
+{
+	add_load(program, offsetof(struct seccomp_data, nr));
+	add_rule_for_output(program, SYS_write, ANY_COMMAND, SECCOMP_RET_ALLOW);
+	add_rule_for_output(program, SYS_writev, ANY_COMMAND, SECCOMP_RET_ALLOW);
 }
 
 /* Not a notification: a signal cannot take a tracer's stop back, so every call goes on as it would have. */
@@ -46,6 +94,9 @@ struct sock_fprog filter_make(const struct sandbox *sandbox)
 	for (int number = 0; sandbox->extra_traps && number < SYSCALL_LIMIT; number++)
 		if (sandbox->extra_traps[number])
 			add_trap(&bytes, number);
+	if (sandbox->proxy && !sandbox->traps_by_ptrace)
+		add_output_writes(&bytes);
+	add_stream_calls(&bytes);
 	const char *start = sandbox->proxy ? proxied_filter : direct_filter;
 	const char *end = sandbox->proxy ? proxied_filter_end : direct_filter_end;
 	buffer_add(&bytes, start, (uintptr_t)end - (uintptr_t)start);
@@ -55,20 +106,17 @@ struct sock_fprog filter_make(const struct sandbox *sandbox)
 	return program;
 }
 
-struct sock_fprog filter_make_for_proxied_child(void)
+struct sock_fprog filter_make_for_proxied_child(bool traps_by_ptrace)
 {
-	const size_t size = (uintptr_t)proxied_filter_end - (uintptr_t)proxied_filter;
-	struct sock_fprog program = {size / sizeof(struct sock_filter),
-				     memcpy(xalloc(size), proxied_filter, size)};
+	struct buffer bytes = {0};
+	if (!traps_by_ptrace)
+		add_output_writes(&bytes);
+	buffer_add(&bytes, proxied_filter, (uintptr_t)proxied_filter_end - (uintptr_t)proxied_filter);
+	struct sock_fprog program = {bytes.length / sizeof(struct sock_filter), (void *)bytes.data};
 	for (struct sock_filter *each = program.filter; each < program.filter + program.len; each++)
 		if (each->code == (BPF_RET | BPF_K) && each->k == SECCOMP_RET_USER_NOTIF)
 			each->k = SECCOMP_RET_TRACE;
 	return program;
-}
-
-static void add_return(struct buffer *program, uint32_t action)
-{
-	add(program, (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, action));
 }
 
 /* Traces that call if the argument may be the hatch, or whatever its arguments are if `index` is -1. */

@@ -19,4 +19,4 @@ void filter_trap_by_ptrace(struct sock_fprog *program, int hatch_number);
  * What a child with proxied I/O adds to a direct parent's filter. Only the first filter can notify, so these
  * are stops. Where both trap a call, the notification wins.
  */
-struct sock_fprog filter_make_for_proxied_child(void);
+struct sock_fprog filter_make_for_proxied_child(bool traps_by_ptrace);

@@ -11,6 +11,7 @@
 #include "supervisor/launch.h"
 #include "supervisor/listener.h"
 #include "supervisor/nesting/child.h"
+#include "supervisor/stdio/relay.h"
 #include "supervisor/tracing/tracer.h"
 
 #define SHARED_TURNS 64
@@ -99,6 +100,9 @@ int supervise(struct sandbox *sandbox, const struct command *command, const stru
 	sandbox->family.serve_request = nesting_serve_request;
 	if (guest_stdio_open(&loop.stdio, sandbox))
 		return EXIT_TRAPBOX_ERROR;
+	for (unsigned number = 0; number <= STDERR_FILENO; number++)
+		if (guest_stdio_file_relay(&loop.stdio, number))
+			relay_add_stream_file(guest_stdio_file_relay(&loop.stdio, number));
 	loop.signals =
 		(struct forwarding){sandbox, &loop.stdio, .send = sandbox->jobs ? NULL : signal_command};
 	int err = forwarding_open(&loop.signals) ?: confine_files(confinement, &loop.stdio);

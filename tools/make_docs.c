@@ -1,5 +1,7 @@
 /* Prints docs/syscalls.md from emulation/syscalls.def. */
+#include <fcntl.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 
 #include "emulation/table.h"
 #include "supervisor/confinement/own_calls.h"
@@ -70,6 +72,12 @@ int main(void)
 	for (int number = 0; number < SYSCALL_LIMIT; number++)
 		if (proxied_syscall_entry(number) != syscall_entry(number))
 			printf("`%s`\n", syscall_entry(number)->name);
+	printf("\nOn descriptors 1 and 2 it is the other way round: `write` and `writev` pass even then, and "
+	       "in\n"
+	       "both modes these trap, so that [a file there acts as one](terminals.md#files):\n");
+#define STREAM_CALL(name, command, handler) \
+	printf("`%s`%s\n", #name, (command) < 0 ? "" : " with `" #command "`");
+#include "emulation/stream_calls.def"
 	print_own_calls();
 	return 0;
 }

@@ -82,6 +82,7 @@ int fast_path_start(struct sandbox *sandbox, int loader)
 	fast->cache->uid = sandbox->uid;
 	fast->cache->gid = sandbox->gid;
 	fast->cache->counts_hits = sandbox->stats;
+	fast->cache->has_stream_files = sandbox->stream_files;
 	fast->cache->pipe_device = device_of_pipes();
 	fast->cache->opens_trap = observer && observer->screen;
 	mirror_start(
@@ -147,6 +148,12 @@ void fast_path_note_task(struct task *task)
 void fast_path_forget_file(struct sandbox *sandbox, struct file_id id)
 {
 	mirror_unset(&sandbox->vfs, KEY_IS_FILE, &id, sizeof(id));
+}
+
+void fast_path_note_stream_files(struct sandbox *sandbox)
+{
+	if (sandbox->fast_path)
+		sandbox->fast_path->cache->has_stream_files = sandbox->stream_files;
 }
 
 void fast_path_note_file(struct sandbox *sandbox, const struct guest_file *file)

@@ -41,6 +41,7 @@ void fast_path_note_task(struct task *task);
 void fast_path_forget_task(const struct task *task);
 /* The record is new, has changed, or has been asked about. */
 void fast_path_note_file(struct sandbox *sandbox, const struct guest_file *file);
+void fast_path_note_stream_files(struct sandbox *sandbox);
 void fast_path_forget_file(struct sandbox *sandbox, struct file_id id);
 
 /* prefetch.c */

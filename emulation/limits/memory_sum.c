@@ -4,6 +4,7 @@
 #include "emulation/jobs.h"
 #include "emulation/limits/meters.h"
 #include "emulation/limits/usage.h"
+#include "emulation/proxied/proxied.h"
 #include "vfs/quota.h"
 
 #define CROWD_OF_PROCESSES 32
@@ -110,7 +111,7 @@ static uint64_t add_up_shared(struct sandbox *sandbox)
 	uint64_t owned = 0, anyones = sandbox->limits.memory.buffer_bytes;
 	FOR_EACH_IN_TREE(member, sandbox) {
 		owned += quota_measure_memory(&member->vfs) + shared_mappings_bytes(member);
-		anyones += ipc_memory_bytes(member);
+		anyones += ipc_memory_bytes(member) + proxy_stray_bytes(member);
 		if (member != sandbox && member->family.held_bytes)
 			anyones += member->family.held_bytes(member);
 	}

@@ -48,6 +48,20 @@ int contents_charge(struct proxied_file *file, uint64_t bytes)
 	return 0;
 }
 
+uint64_t proxy_stray_bytes(const struct sandbox *sandbox)
+{
+	uint64_t total = 0;
+	for (const struct proxied_file *file = sandbox->proxy ? sandbox->proxy->by_host : NULL; file;
+	     file = file->hh.next) {
+		struct stat st;
+		if (!file->was_writable || fstat(file->placeholder, &st))
+			continue;
+		const uint64_t used = MIN(st.st_size, st.st_blocks * DEV_BSIZE);
+		total += used - MIN(used, file->held_bytes);
+	}
+	return total;
+}
+
 long copy_range_between(int from, off_t from_offset, int to, off_t to_offset, size_t size)
 {
 	char chunk[CHUNK_BYTES];

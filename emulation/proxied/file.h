@@ -41,6 +41,7 @@ struct proxied_file {
 	int reader, writer; /* on the host; both -1 while it is idle, and only a cache */
 	int placeholder;
 
+	bool was_writable; /* a guest has been given the placeholder for writing */
 	bool is_filled;    /* the placeholder has the contents, and is kept up to date */
 	bool may_be_newer; /* it has been mapped shared for writing */
 	unsigned stagings; /* calls under way that use a part of an unfilled placeholder */

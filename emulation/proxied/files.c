@@ -263,6 +263,7 @@ int proxy_open(struct sandbox *sandbox, struct vfs_node *node, struct vfs_opened
 	guest_file_set_node(&file->file, node);
 	fast_path_note_file(sandbox, &file->file);
 	timer_arm(sandbox->reactor, &proxy->sweep_tick, SWEEP_MS);
+	file->was_writable |= (flags & O_ACCMODE) != O_RDONLY;
 	err = adopt_host_fd(file, host_fd, flags) ?: contents_refresh(file, 0, 0);
 	AUTO_CLOSE int fd =
 		err ?: reopen_fd(file->placeholder, flags & (O_ACCMODE | O_APPEND | O_NONBLOCK | O_SYNC));

@@ -42,10 +42,14 @@ bool proxy_has_writer(const struct sandbox *sandbox, struct file_id host);
 bool proxy_find_offset(struct task *task, int fd, off_t *offset);
 /* The descriptor is about to go through a socket, and must keep its offset. */
 void proxy_note_sent(struct task *task, int fd, struct guest_file *file);
+/* Before a call is served. True, with a verdict, if it has to be made again first; see output.c. */
+bool proxy_guard_output(struct call *call, struct verdict *verdict);
 /* Before each request: finishes with the files that the guest has closed. */
 void proxy_tidy(struct sandbox *sandbox);
 /* Descriptors may have been closed without a call of close: by an exit. */
 void proxy_note_closes(struct sandbox *sandbox);
+/* What guests have put in placeholders behind our back, which is their memory. */
+uint64_t proxy_stray_bytes(const struct sandbox *sandbox);
 /* Lets go of the contents of files that nobody has open. */
 void proxy_drop_caches(struct sandbox *sandbox);
 /* A file may have changed size by its path. */

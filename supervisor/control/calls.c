@@ -139,13 +139,17 @@ void call_add_input(struct control_call *call, const Trapbox__Input *input)
 	call->kind->on_input(call);
 }
 
+void call_drop_input(struct control_call *call)
+{
+	buffer_free(&call->input);
+	call->input_used = 0;
+}
+
 void call_use_input(struct control_call *call, size_t size)
 {
 	call->input_used += size;
-	if (call->input_used == call->input.length) {
-		buffer_free(&call->input);
-		call->input_used = 0;
-	}
+	if (call->input_used == call->input.length)
+		call_drop_input(call);
 	if (size && !call->input_has_ended)
 		call_send(call, RESPONSE(CREDIT, credit, MESSAGE(Credit, credit, .bytes = size)));
 }

@@ -54,7 +54,7 @@ struct call_kind {
 	void (*on_input)(struct control_call *call);
 	/* After call_await_room(), once call_room() is above 0. */
 	void (*on_room)(struct control_call *call);
-	/* A Signal, a Resize or a Progress. */
+	/* Any other request for an open call. */
 	void (*on_request)(struct control_call *call, const Trapbox__Request *request);
 	/* The client has cancelled it or gone. Without this, the call ends with ECANCELED. */
 	void (*cancel)(struct control_call *call);
@@ -117,6 +117,8 @@ void calls_offer_room(struct connection *connection);
 void call_add_input(struct control_call *call, const Trapbox__Input *input);
 ProtobufCBinaryData call_input(const struct control_call *call);
 void call_use_input(struct control_call *call, size_t size);
+/* All of it, and with no credit. */
+void call_drop_input(struct control_call *call);
 
 /* requests.c: acts on one frame, whatever is in it. */
 void requests_take_frame(struct connection *connection, const uint8_t *bytes, size_t size);

@@ -133,6 +133,8 @@ void command_send_exit(struct command_call *command)
 	builder.exit.exit_code = exit_code_of(command);
 	builder.exit.signal = signaled ? WTERMSIG(job->wait_status) : 0;
 	builder.exit.reason = (char *)(command->end_reason ?: signaled ? "signaled" : "exited");
+	builder.exit.input_read = command->input.written;
+	builder.exit.drops_output = command->drops_output && !command->end_reason;
 	add_words(&builder, command);
 	call_finish(command->call, RESPONSE(EXIT, exit, &builder.exit));
 	strings_free(&builder.texts);

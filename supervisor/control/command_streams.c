@@ -1,4 +1,4 @@
-/* A command's stdin, stdout and stderr: pipes, or one pty. Output is read only when there is room for it. */
+/* A command's streams, and its output: pipes, or one pty. Output is read only when there is room for it. */
 #include <poll.h>
 #include <sys/ioctl.h>
 
@@ -6,77 +6,40 @@
 #include "supervisor/control/leftovers.h"
 #include "vfs/devices.h"
 
-#define END_OF_FILE_KEY '\4'
+/* What is no filter and writes this much after the command's end is not about to finish. */
+#define MAX_LATE_BYTES (256 << 10)
 /* More than the kernel buffers for a pty, whose count of waiting bytes lags behind. */
 #define PTY_BACKLOG_BYTES (128 << 10)
 
-static struct reactor *reactor_of(const struct command_call *command)
+static void stop_waiting(struct command_output *output)
 {
-	return command->call->server->sandbox->reactor;
+	batching_cancel(&output->batching, reactor_of_command(output->command), &output->wait);
 }
 
-static void wait_for(const struct command_call *command, struct io_op *op)
+void streams_close_output(struct command_call *command, unsigned index)
 {
-	if (op->state == IO_IDLE)
-		reactor_start(reactor_of(command), op);
-}
-
-static void close_stream(const struct command_call *command, struct io_op *op)
-{
-	reactor_cancel(reactor_of(command), op);
-	close_fd(&op->fd);
-}
-
-/* Within a line, the key only hands that line over, and it takes another to end the input. */
-static int type_end_of_file(struct command_call *command)
-{
-	for (;; command->is_within_line = false) {
-		int count = or_errno(write(command->input_wait.fd, &(char){END_OF_FILE_KEY}, 1));
-		if (count < 0 || !command->is_within_line)
-			return MIN(count, 0);
-	}
-}
-
-void streams_feed(struct command_call *command)
-{
-	struct io_op *op = &command->input_wait;
-	const ProtobufCBinaryData input = call_input(command->call);
-	int count = op->fd < 0 || !input.len ? 0 : or_errno(write(op->fd, input.data, input.len));
-	if (count < 0 && count != -EAGAIN)
-		close_stream(command, op);
-	if (count > 0)
-		command->is_within_line =
-			!memchr((char[]){'\n', '\r', END_OF_FILE_KEY}, input.data[count - 1], 3);
-	/* Input for a command that no longer reads is dropped, so that the client is never stuck with it. */
-	call_use_input(command->call, op->fd < 0 ? input.len : (size_t)MAX(count, 0));
-	if (op->fd < 0)
-		return;
-	if (call_input(command->call).len) {
-		wait_for(command, op);
-	} else if (command->call->input_has_ended) {
-		if (command->terminal >= 0 && type_end_of_file(command) == -EAGAIN)
-			wait_for(command, op);
-		else
-			close_stream(command, op);
-	}
-}
-
-static void on_input_room(struct io_op *op, int events)
-{
-	struct command_call *command = CONTAINER_OF(op, struct command_call, input_wait);
-	/* A pty that nobody has open would be ready for ever, and take nothing. */
-	if (events < 0 || (events & POLLHUP))
-		close_stream(command, op);
-	streams_feed(command);
+	struct command_output *output = &command->outputs[index];
+	stream_file_remove(&output->file);
+	output->holds_request = false;
+	stop_waiting(output);
+	close_fd(&output->wait.fd);
 }
 
 static void finish_output(struct command_output *output)
 {
 	struct command_call *command = output->command;
-	reactor_cancel(reactor_of(command), &output->wait);
+	stop_waiting(output);
 	if (command->terminal < 0 && output->wait.fd >= 0)
-		leftovers_adopt(command->call->server, take_fd(&output->wait.fd));
-	close_fd(&output->wait.fd);
+		command->drops_output |= leftovers_adopt(command->call->server, take_fd(&output->wait.fd));
+	streams_close_output(command, output - command->outputs);
+}
+
+bool streams_have_unsent_output(const struct command_call *command)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(command->outputs); i++)
+		if (command->outputs[i].left && unread_bytes(command->outputs[i].wait.fd))
+			return true;
+	return false;
 }
 
 void streams_drop_output(struct command_call *command)
@@ -85,26 +48,82 @@ void streams_drop_output(struct command_call *command)
 		finish_output(&command->outputs[i]);
 }
 
-static void send_within_limit(struct command_output *output, const char *data, size_t size)
+/* Returns how much of it was within the limit. */
+static uint64_t count_output(struct command_call *command, uint64_t size)
 {
-	struct command_call *command = output->command;
-	size_t allowed = MIN(size, command->max_output - command->output_bytes);
+	const uint64_t allowed = MIN(size, command->max_output - command->output_bytes);
 	command->output_bytes += allowed;
 	command->job->sandbox->output.bytes += allowed;
-	if (allowed)
-		call_send_output(command->call, output - command->outputs, data, allowed);
-	if (allowed == size)
-		return;
+	return allowed;
+}
+
+static void end_for_output(struct command_call *command)
+{
 	limit_end_job(command->job, LIMIT_OUTPUT);
 	if (command->has_ended && !command->end_reason)
 		command->end_reason = command->job->end_reason;
 	streams_drop_output(command);
 }
 
+static void send_within_limit(struct command_output *output, const char *data, size_t size)
+{
+	struct command_call *command = output->command;
+	const size_t allowed = count_output(command, size);
+	if (allowed)
+		call_send_output(command->call, output - command->outputs, data, allowed);
+	batching_note_read(&output->batching, size);
+	output->before_request -= MIN(size, output->before_request);
+	command->late_bytes += size;
+	if (allowed < size)
+		end_for_output(command);
+}
+
+void command_send_file_request(const struct command_call *command, int fd, const struct stream_file *file)
+{
+	const struct file_request *request = &file->request;
+	call_send(command->call,
+		  RESPONSE(FILE_REQUEST, file_request,
+			   MESSAGE(FileRequest, file_request, .fd = fd, .operation = request->operation,
+				   .offset = request->offset, .whence = request->whence,
+				   .data = {request->size, (uint8_t *)file->data},
+				   .room = command->max_output - command->output_bytes,
+				   .input_read = command->input.written)));
+}
+
+static void send_request_if_due(struct command_output *output)
+{
+	/* Another guest may have taken from the pipe too. */
+	if (!output->holds_request || (output->before_request && unread_bytes(output->wait.fd)))
+		return;
+	output->holds_request = false;
+	command_send_file_request(output->command, STDOUT_FILENO + (int)(output - output->command->outputs),
+				  &output->file);
+}
+
+static void ask_client(struct stream_file *file)
+{
+	struct command_output *output = CONTAINER_OF(file, struct command_output, file);
+	output->holds_request = true;
+	output->before_request = unread_bytes(output->wait.fd);
+	send_request_if_due(output);
+}
+
+void streams_take_answer(struct command_call *command, const Trapbox__FileAnswer *given)
+{
+	const struct file_answer answer = {given->result, given->output_bytes, given->device,
+					   given->inode,  given->mode,         given->modified_ns};
+	if (given->fd == STDIN_FILENO)
+		input_take_answer(&command->input, &answer);
+	else if (count_output(command, answer.output_bytes) < answer.output_bytes)
+		end_for_output(command);
+	else if (given->fd <= STDERR_FILENO && !command->outputs[given->fd - 1].holds_request)
+		stream_file_answer(&command->outputs[given->fd - 1].file, &answer);
+}
+
 static void pump_output(struct command_output *output)
 {
 	struct command_call *command = output->command;
-	if (output->wait.fd < 0 || output->wait.state != IO_IDLE)
+	if (output->wait.fd < 0 || output->wait.state != IO_IDLE || output->batching.pause.armed)
 		return;
 	size_t room = MIN(call_room(command->call), output->left);
 	char *chunk = command->call->server->chunk;
@@ -115,13 +134,24 @@ static void pump_output(struct command_output *output)
 		send_within_limit(output, chunk, count);
 	if (output->wait.fd < 0)
 		return;
+	send_request_if_due(output);
 	bool may_have_more = count > 0 || !room || (count == -EAGAIN && !command->has_ended);
 	if (!may_have_more || !output->left)
 		finish_output(output);
 	else if (!room || command->has_ended)
 		call_await_room(command->call);
 	else
-		wait_for(command, &output->wait);
+		batching_wait(&output->batching, reactor_of_command(command), &output->wait);
+}
+
+static bool has_waited_enough(struct command_call *command)
+{
+	if (command->outputs[0].wait.fd < 0 && command->outputs[1].wait.fd < 0)
+		return true;
+	if (command->late_bytes < MAX_LATE_BYTES)
+		return false;
+	command->late_bytes = 0;
+	return !leftovers_have_filter(&command->leftovers);
 }
 
 void streams_pump(struct command_call *command)
@@ -130,6 +160,11 @@ void streams_pump(struct command_call *command)
 	unsigned first = command->turn++;
 	pump_output(&command->outputs[first % 2]);
 	pump_output(&command->outputs[(first + 1) % 2]);
+	if (command->leftovers.timer.armed && has_waited_enough(command)) {
+		command_note_end(command);
+		pump_output(&command->outputs[0]);
+		pump_output(&command->outputs[1]);
+	}
 	if (command->has_ended && command->outputs[0].wait.fd < 0 && command->outputs[1].wait.fd < 0)
 		command_send_exit(command);
 }
@@ -141,14 +176,11 @@ static void on_output(struct io_op *op, int events UNUSED)
 
 void streams_note_end(struct command_call *command)
 {
-	close_stream(command, &command->input_wait);
+	input_close(&command->input);
 	for (size_t i = 0; i < ARRAY_SIZE(command->outputs); i++) {
 		struct command_output *output = &command->outputs[i];
-		int waiting = 0;
-		reactor_cancel(reactor_of(command), &output->wait);
-		if (output->wait.fd >= 0)
-			ioctl(output->wait.fd, FIONREAD, &waiting);
-		output->left = command->terminal >= 0 ? PTY_BACKLOG_BYTES : waiting;
+		stop_waiting(output);
+		output->left = command->terminal >= 0 ? PTY_BACKLOG_BYTES : unread_bytes(output->wait.fd);
 	}
 }
 
@@ -174,45 +206,65 @@ static int open_terminal(struct command_call *command, const Trapbox__Exec *exec
 	streams_resize(command, exec->terminal);
 	order->device = xprintf("/dev/pts/%u", number);
 	order->is_terminal = true;
-	command->input_wait.fd = copy_above_stdio(master.fd);
+	command->input.wait.fd = copy_above_stdio(master.fd);
 	command->outputs[0].wait.fd = copy_above_stdio(master.fd);
-	return MIN(MIN(command->input_wait.fd, command->outputs[0].wait.fd), 0);
+	return MIN(MIN(command->input.wait.fd, command->outputs[0].wait.fd), 0);
 }
 
-static int open_pipe(int *ours, int *theirs, bool is_output)
+static struct stream_traits traits_of(const Trapbox__Stream *stream)
 {
-	int ends[2];
-	if (pipe2(ends, O_CLOEXEC))
-		return or_errno(-1);
-	*ours = ends[!is_output];
-	*theirs = ends[is_output];
-	return or_errno(fcntl(*ours, F_SETFL, O_NONBLOCK));
+	if (!stream)
+		return (struct stream_traits){0};
+	return (struct stream_traits){stream->is_file, stream->appends, stream->is_peeked && !stream->is_file,
+				      stream->capacity};
+}
+
+static int open_output(struct command_output *output, struct stream_traits traits, int *theirs)
+{
+	CLEANUP(relay_pipe_close) struct relay_pipe pipe;
+	traits.is_peeked = false;
+	int err = relay_pipe_open(&pipe, true, traits);
+	output->wait.fd = take_fd(&pipe.ours);
+	*theirs = take_fd(&pipe.theirs);
+	if (!err && traits.is_file)
+		stream_file_add(&output->file, output->command->call->server->sandbox, pipe.id);
+	return err;
 }
 
 static int open_pipes(struct command_call *command, const Trapbox__Exec *exec, struct job_order *order)
 {
+	int *fds = order->fds;
 	order->device = xstrdup("/dev/null");
-	int err = exec->stdin ? open_pipe(&command->input_wait.fd, &order->fds[STDIN_FILENO], false) : 0;
-	return err
-	    ?: open_pipe(&command->outputs[0].wait.fd, &order->fds[STDOUT_FILENO], true)
-	    ?: open_pipe(&command->outputs[1].wait.fd, &order->fds[STDERR_FILENO], true);
+	order->traps_seeks_on_stdin = exec->stdin && traits_of(exec->stdin_is).is_file;
+	int err = exec->stdin
+			  ? input_open_pipe(&command->input, traits_of(exec->stdin_is), &fds[STDIN_FILENO])
+			  : 0;
+	err = err ?: open_output(&command->outputs[0], traits_of(exec->stdout_is), &fds[STDOUT_FILENO]);
+	if (err || !exec->merges_output)
+		return err
+			       ?: open_output(&command->outputs[1], traits_of(exec->stderr_is),
+					      &fds[STDERR_FILENO]);
+	fds[STDERR_FILENO] = copy_above_stdio(fds[STDOUT_FILENO]);
+	return MIN(fds[STDERR_FILENO], 0);
 }
 
 int streams_open(struct command_call *command, const Trapbox__Exec *exec, struct job_order *order)
 {
 	command->terminal = -1;
-	command->input_wait =
-		(struct io_op){.kind = IO_POLL, .fd = -1, .events = POLLOUT, .done = on_input_room};
+	input_init(&command->input, command);
 	for (size_t i = 0; i < ARRAY_SIZE(command->outputs); i++)
 		command->outputs[i] = (struct command_output){
-			command, {.kind = IO_POLL, .fd = -1, .events = POLLIN, .done = on_output}, SIZE_MAX};
+			command,
+			{.kind = IO_POLL, .fd = -1, .events = POLLIN, .done = on_output},
+			SIZE_MAX,
+			.file.ask = ask_client};
 	return exec->terminal ? open_terminal(command, exec, order) : open_pipes(command, exec, order);
 }
 
 void streams_close(struct command_call *command)
 {
-	close_stream(command, &command->input_wait);
-	for (size_t i = 0; i < ARRAY_SIZE(command->outputs); i++)
-		close_stream(command, &command->outputs[i].wait);
+	input_close(&command->input);
+	for (unsigned i = 0; i < ARRAY_SIZE(command->outputs); i++)
+		streams_close_output(command, i);
 	close_fd(&command->terminal);
 }

@@ -10,6 +10,8 @@
 
 /* Each is compared with all the others. */
 #define MAX_VARIABLES 4096
+/* Short, since what is left goes on anyway, and a server that was started with & never ends. */
+#define LEFTOVER_WAIT_MS 100
 
 static void on_start(struct job_owner *owner)
 {
@@ -29,7 +31,7 @@ static void note_time(struct command_call *command)
 	command->cpu_ms = job_cpu_ns(command->job) / 1000000;
 }
 
-static void note_end(struct command_call *command)
+void command_note_end(struct command_call *command)
 {
 	const struct job *job = command->job;
 	struct sandbox *sandbox = job->sandbox;
@@ -40,16 +42,32 @@ static void note_end(struct command_call *command)
 				      ?: died_with_sandbox ? sandbox->limits.end_reason ?: "error"
 							   : NULL;
 	timer_disarm(sandbox->reactor, &command->deadline);
+	timer_disarm(sandbox->reactor, &command->leftovers.timer);
 	streams_note_end(command);
+	const struct state *state = command->call->server->state;
+	if (state && !sandbox->ended)
+		overlays_end_command(&sandbox->vfs, state->changes, true);
+}
+
+static void stop_waiting(struct leftover_wait *wait)
+{
+	struct command_call *command = CONTAINER_OF(wait, struct command_call, leftovers);
+	command_note_end(command);
+	streams_pump(command);
 }
 
 static void on_job_end(struct job_owner *owner)
 {
 	struct command_call *command = CONTAINER_OF(owner, struct command_call, owner);
-	const struct control_server *server = command->call->server;
-	note_end(command);
-	if (server->state && !server->sandbox->ended)
-		overlays_end_command(&server->sandbox->vfs, server->state->changes, true);
+	struct job *job = command->job;
+	if (job->process_count && !job->sandbox->ended) {
+		command->late_bytes = 0;
+		command->leftovers = (struct leftover_wait){job->sandbox, job, command->input.pipe.id,
+							    .over = stop_waiting};
+		leftover_wait_start(&command->leftovers, LEFTOVER_WAIT_MS, &command->deadline);
+	} else {
+		command_note_end(command);
+	}
 	streams_pump(command);
 }
 
@@ -60,7 +78,7 @@ static void on_deadline(struct timer *timer)
 
 static void on_input(struct control_call *call)
 {
-	streams_feed(call->data);
+	input_feed(&((struct command_call *)call->data)->input);
 }
 
 static void on_room(struct control_call *call)
@@ -82,6 +100,13 @@ static void on_request(struct control_call *call, const Trapbox__Request *reques
 		streams_resize(command, request->resize);
 	} else if (request->body_case == TRAPBOX__REQUEST__BODY_SIGNAL) {
 		send_signal(command->job, request->signal);
+	} else if (request->body_case == TRAPBOX__REQUEST__BODY_FILE_ANSWER) {
+		streams_take_answer(command, request->file_answer);
+		streams_pump(command);
+	} else if (request->body_case == TRAPBOX__REQUEST__BODY_CLOSE_OUTPUT) {
+		streams_close_output(command,
+				     request->close_output->stream == TRAPBOX__OUTPUT__STREAM__STDERR);
+		streams_pump(command);
 	} else {
 		note_time(command);
 		command_send_progress(command);
@@ -99,12 +124,14 @@ static void cancel(struct control_call *call)
 	streams_pump(command);
 }
 
-/* There will be no more credit, so what has found no room is lost. */
+/* There will be no more credit, so what has found no room is lost, and the Exit has to say so. */
 static void on_sandbox_end(struct control_call *call)
 {
 	struct command_call *command = call->data;
 	if (!command->has_ended)
-		note_end(command);
+		command_note_end(command);
+	if (!command->end_reason && streams_have_unsent_output(command))
+		command->end_reason = call->server->end_reason;
 	streams_drop_output(command);
 	command_send_exit(command);
 }
@@ -117,6 +144,7 @@ static void release(struct control_call *call)
 	if (command->job)
 		job_let_go(command->job);
 	timer_disarm(call->server->sandbox->reactor, &command->deadline);
+	timer_disarm(call->server->sandbox->reactor, &command->leftovers.timer);
 	streams_close(command);
 	denials_free(&command->denials);
 	free(command->program);

@@ -1,30 +1,27 @@
 #include "supervisor/control/exec_relay.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/signalfd.h>
 
 #include "base/message.h"
-#include "supervisor/stdio/user_terminal.h"
+#include "supervisor/control/exec_streams.h"
+#include "supervisor/nesting/inner.h"
+#include "supervisor/stdio/group_witness.h"
+#include "supervisor/stdio/own_signals.h"
 
 /* Nothing announces that a background job was brought to the foreground. */
 #define RECHECK_MS 100
 
-static const int forwarded_signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM};
+static const int forwarded_signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGTSTP};
 
 struct relay {
 	struct client *client;
-	struct user_terminal keyboard; /* its stream is stdin, terminal or not */
-	struct user_stream outputs[2];
+	struct exec_streams streams;
+	struct group_witness witness;
 	int signal_fd;
-	bool has_pty, reads_input;
-	size_t input_room;
-	/* Of the client's last response, what is still to be written. Until it is, no other is read. */
-	ProtobufCBinaryData pending;
-	unsigned pending_stream;
-	bool has_lost_reader, was_told_to_end;
+	bool was_told_to_end, was_interrupted, has_dropped_output;
 };
 
 static int open_signal_fd(void)
@@ -55,17 +52,31 @@ static void measure_terminal(Trapbox__TerminalSize *size)
 	size->columns = window.ws_col;
 }
 
-/* The command's pty does the echoing and makes the signals. */
-static void make_keyboard_raw(struct relay *relay)
+static int send_signal(struct relay *relay, int signal, bool to_group)
 {
-	struct termios modes;
-	if (!relay->has_pty || !relay->reads_input || !user_terminal_is_ours(&relay->keyboard) ||
-	    user_terminal_own_modes(&relay->keyboard, &modes))
-		return;
-	tcflag_t line_settings = modes.c_cflag;
-	cfmakeraw(&modes);
-	modes.c_cflag = line_settings;
-	user_terminal_set_modes(&relay->keyboard, &modes);
+	const Trapbox__Signal__Target target =
+		to_group ? TRAPBOX__SIGNAL__TARGET__GROUP : TRAPBOX__SIGNAL__TARGET__PROCESS;
+	return client_send(
+		relay->client,
+		REQUEST(SIGNAL, signal, MESSAGE(Signal, signal, .number = signal, .target = target)));
+}
+
+/* The command's group has no shell in its session, so Linux would not stop it at SIGTSTP. */
+static int suspend(struct relay *relay)
+{
+	int err = send_signal(relay, SIGSTOP, true);
+	user_terminal_give_back(&relay->streams.keyboard);
+	/* A script that runs us has stopped already, so its shell may have continued the job by now. */
+	if (!err && !take_pending_signal(SIGCONT))
+		suffer_signal(getpid(), SIGTSTP);
+	return err ?: send_signal(relay, SIGCONT, true) ?: exec_streams_take_terminal(&relay->streams);
+}
+
+static int send_size(struct relay *relay)
+{
+	Trapbox__TerminalSize *size = MESSAGE(TerminalSize, terminal_size, .rows = 0);
+	measure_terminal(size);
+	return relay->streams.has_pty ? client_send(relay->client, REQUEST(RESIZE, resize, size)) : 0;
 }
 
 static int take_signal(struct relay *relay)
@@ -73,70 +84,16 @@ static int take_signal(struct relay *relay)
 	struct signalfd_siginfo info;
 	if (read(relay->signal_fd, &info, sizeof(info)) != sizeof(info))
 		return 0;
-	if (info.ssi_signo == SIGCONT)
-		make_keyboard_raw(relay);
-	if (info.ssi_signo == SIGCONT || info.ssi_signo == SIGWINCH) {
-		Trapbox__TerminalSize *size = MESSAGE(TerminalSize, terminal_size, .rows = 0);
-		measure_terminal(size);
-		return relay->has_pty ? client_send(relay->client, REQUEST(RESIZE, resize, size)) : 0;
-	}
-	relay->was_told_to_end |=
-		info.ssi_signo == SIGHUP || info.ssi_signo == SIGINT || info.ssi_signo == SIGTERM;
-	/* A key is for the whole foreground job, and kill(1) for one process. */
-	Trapbox__Signal__Target target = info.ssi_code == SI_KERNEL ? TRAPBOX__SIGNAL__TARGET__GROUP
-								    : TRAPBOX__SIGNAL__TARGET__PROCESS;
-	return client_send(
-		relay->client,
-		REQUEST(SIGNAL, signal, MESSAGE(Signal, signal, .number = info.ssi_signo, .target = target)));
-}
-
-static int take_input(struct relay *relay)
-{
-	uint8_t chunk[CHUNK_BYTES];
-	int count = user_stream_read(&relay->keyboard.stream, chunk, MIN(sizeof(chunk), relay->input_room));
-	if (count == -EAGAIN)
-		return 0;
-	/* A terminal that has been hung up gives EIO. */
-	if (count < 0 && count != -EIO)
-		return report_errno(count, "cannot read from stdin");
-	relay->reads_input = count > 0;
-	relay->input_room -= MAX(count, 0);
-	return client_send(relay->client,
-			   REQUEST(INPUT, input,
-				   MESSAGE(Input, input, .data = {MAX(count, 0), chunk}, .end = count <= 0)));
-}
-
-static int write_pending(struct relay *relay)
-{
-	const struct user_stream *stream = &relay->outputs[relay->pending_stream];
-	int count = user_stream_write(stream, relay->pending.data, relay->pending.len);
-	if (count == -EAGAIN)
-		return 0;
-	if (count == -EPIPE) {
-		relay->has_lost_reader = true;
-		relay->pending.len = 0;
-		return client_send(relay->client, REQUEST(CANCEL, cancel, EMPTY));
-	}
-	if (count < 0)
-		return report_errno(count, "cannot write to %s", relay->pending_stream ? "stderr" : "stdout");
-	relay->pending.data += count;
-	relay->pending.len -= count;
-	return 0;
-}
-
-static int take_response(struct relay *relay)
-{
-	int err = client_receive(relay->client);
-	if (err)
-		return err;
-	const Trapbox__Response *response = relay->client->response;
-	if (response->body_case == TRAPBOX__RESPONSE__BODY_CREDIT)
-		relay->input_room += response->credit->bytes;
-	if (response->body_case != TRAPBOX__RESPONSE__BODY_OUTPUT || relay->has_lost_reader)
-		return 0;
-	relay->pending = response->output->data;
-	relay->pending_stream = response->output->stream == TRAPBOX__OUTPUT__STREAM__STDERR;
-	return write_pending(relay);
+	const int signal = (int)info.ssi_signo;
+	if (signal == SIGTSTP)
+		return suspend(relay);
+	if (signal == SIGCONT)
+		return exec_streams_take_terminal(&relay->streams) ?: send_size(relay);
+	if (signal == SIGWINCH)
+		return send_size(relay);
+	relay->was_told_to_end |= signal == SIGHUP || signal == SIGINT || signal == SIGTERM;
+	relay->was_interrupted |= signal == SIGINT;
+	return send_signal(relay, signal, signal_was_for_group(&relay->witness, &info));
 }
 
 static int take_turn(struct relay *relay)
@@ -147,42 +104,48 @@ static int take_turn(struct relay *relay)
 		OUTPUT,
 		WAITED_FOR
 	};
-	bool wants_input = relay->reads_input && relay->input_room;
-	bool is_in_background = wants_input && !user_terminal_is_ours(&relay->keyboard);
-	bool is_stalled = relay->pending.len && relay->was_told_to_end;
+	struct exec_streams *streams = &relay->streams;
+	bool wants_input = exec_streams_want_input(streams);
+	bool is_in_background = wants_input && !user_terminal_is_ours(&streams->keyboard);
+	bool is_stalled = streams->pending.len && relay->was_told_to_end;
 	/* Stdin itself: a FIFO that was reopened after its writer had gone does not report the end. */
 	struct pollfd fds[WAITED_FOR] = {
 		[SIGNALS] = {relay->signal_fd, POLLIN, 0},
 		[INPUT] = {wants_input && !is_in_background ? STDIN_FILENO : -1, POLLIN, 0},
-		[OUTPUT] = relay->pending.len
-				   ? (struct pollfd){relay->outputs[relay->pending_stream].fd, POLLOUT, 0}
+		[OUTPUT] = streams->pending.len
+				   ? (struct pollfd){streams->outputs[streams->pending_stream].fd, POLLOUT, 0}
 				   : (struct pollfd){relay->client->fd, POLLIN, 0},
 	};
 	int ready = or_errno(poll(fds, WAITED_FOR, is_in_background || is_stalled ? RECHECK_MS : -1));
 	if (ready < 0)
 		return ready == -EINTR ? 0 : report_errno(ready, "poll");
 	/* A reader that has stalled must not keep us from a command that was told to end. */
-	if (!ready && is_stalled)
-		relay->pending.len = 0;
-	int err = fds[SIGNALS].revents ? take_signal(relay) : 0;
-	err = err ?: fds[INPUT].revents ? take_input(relay) : 0;
+	if (!ready && is_stalled) {
+		streams->pending.len = 0;
+		relay->has_dropped_output = true;
+	}
+	if (fds[SIGNALS].revents)
+		return take_signal(relay);
+	int err = fds[INPUT].revents ? exec_streams_send_input(streams) : 0;
 	if (err || !fds[OUTPUT].revents)
 		return err;
-	return relay->pending.len ? write_pending(relay) : take_response(relay);
+	if (streams->pending.len)
+		return exec_streams_write_pending(streams);
+	return client_receive(relay->client) ?: exec_streams_take_response(streams, relay->client->response);
 }
 
 static int relay_until_exit(struct relay *relay, Trapbox__Exec *exec)
 {
-	int err = relay->signal_fd = open_signal_fd();
-	err = err < 0 ? err : user_stream_open(&relay->keyboard.stream, STDIN_FILENO, O_RDONLY);
-	err = err ?: user_stream_open(&relay->outputs[0], STDOUT_FILENO, O_WRONLY);
-	err = err ?: user_stream_open(&relay->outputs[1], STDERR_FILENO, O_WRONLY);
-	if (err)
-		return report_errno(err, "cannot relay the command's streams");
+	int err = exec_streams_open(&relay->streams, relay->client, exec);
+	relay->signal_fd = err ?: open_signal_fd();
+	if (relay->signal_fd < 0)
+		return err ?: report_errno(relay->signal_fd, "signalfd");
 	if (exec->terminal)
 		measure_terminal(exec->terminal);
-	make_keyboard_raw(relay);
 	err = client_begin(relay->client, REQUEST(EXEC, exec, exec));
+	/* While the command starts. */
+	group_witness_start(&relay->witness, is_inside_sandbox());
+	err = err ?: exec_streams_take_terminal(&relay->streams);
 	while (!err && relay->client->response->body_case != TRAPBOX__RESPONSE__BODY_EXIT)
 		err = take_turn(relay);
 	return err;
@@ -190,24 +153,28 @@ static int relay_until_exit(struct relay *relay, Trapbox__Exec *exec)
 
 int exec_relay(struct client *client, Trapbox__Exec *exec, bool quiet)
 {
-	struct relay relay = {.client = client,
-			      .keyboard = {.stream.fd = -1, .guardian_pipe = -1},
-			      .outputs = {{.fd = -1}, {.fd = -1}},
-			      .has_pty = exec->terminal,
-			      .reads_input = exec->stdin,
-			      .input_room = client->input_window};
+	struct relay relay = {.client = client};
 	int err = relay_until_exit(&relay, exec);
-	user_terminal_close(&relay.keyboard);
-	user_stream_close(&relay.outputs[0]);
-	user_stream_close(&relay.outputs[1]);
+	exec_streams_close(&relay.streams);
+	group_witness_stop(&relay.witness);
 	close_fd(&relay.signal_fd);
 	if (err)
 		return EXIT_TRAPBOX_ERROR;
 	const Trapbox__Exit *exit = client->response->exit;
 	client_print_lines(exit->message);
-	if (relay.has_lost_reader)
+	if (relay.streams.has_pty && relay.streams.has_lost_reader[0])
 		return 128 + SIGPIPE;
+	if (relay.has_dropped_output && !exit->exit_code) {
+		report_error("dropped output that its reader was not taking after a signal");
+		return EXIT_TRAPBOX_ERROR;
+	}
+	if (!quiet && exit->drops_output)
+		notice("what the command left running goes on, but its output is dropped from here");
 	if (!quiet)
 		client_print_lines(exit->hints);
+	/* A raw terminal has signalled nobody, so the script that runs us has yet to hear of the key. */
+	if (exit->signal == SIGINT && (relay.was_interrupted || relay.streams.saw_interrupt_key))
+		plan_death_by_interrupt(
+			relay.was_interrupted || tcgetpgrp(STDIN_FILENO) != getpgrp() ? getpid() : 0);
 	return exit->exit_code;
 }

@@ -43,11 +43,11 @@ static void after_pause(struct timer *timer)
 	reactor_start(leftover->server->sandbox->reactor, &leftover->wait);
 }
 
-void leftovers_adopt(struct control_server *server, int fd)
+bool leftovers_adopt(struct control_server *server, int fd)
 {
 	if (!is_still_written(server, fd)) {
 		close(fd);
-		return;
+		return false;
 	}
 	struct leftover_pipe *leftover;
 	size_t count;
@@ -62,6 +62,7 @@ void leftovers_adopt(struct control_server *server, int fd)
 	};
 	DL_APPEND(server->leftovers, leftover);
 	after_pause(&leftover->pause);
+	return true;
 }
 
 void leftovers_close(struct control_server *server)

@@ -9,6 +9,6 @@
 /* Past this the oldest is closed. */
 #define MAX_LEFTOVER_PIPES 512
 
-/* Takes over `fd`, which is non-blocking. */
-void leftovers_adopt(struct control_server *server, int fd);
+/* Takes over `fd`, which is non-blocking. False if nobody was left to write to it. */
+bool leftovers_adopt(struct control_server *server, int fd);
 void leftovers_close(struct control_server *server);

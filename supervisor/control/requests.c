@@ -52,7 +52,7 @@ static const struct request_type *type_of(const Trapbox__Request *request)
 static bool is_for_open_call(const Trapbox__Request *request)
 {
 	return request->body_case >= TRAPBOX__REQUEST__BODY_INPUT &&
-	       request->body_case <= TRAPBOX__REQUEST__BODY_PROGRESS;
+	       request->body_case <= TRAPBOX__REQUEST__BODY_CLOSE_OUTPUT;
 }
 
 static void catch_up_with_host(struct sandbox *sandbox)

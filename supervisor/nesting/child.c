@@ -31,6 +31,7 @@ static void destroy(struct child *child)
 	sandbox->family.ending = NULL;
 	reactor_cancel(sandbox->reactor, &child->ending);
 	timer_disarm(sandbox->reactor, &child->farewell);
+	child_streams_close(child);
 	family_leave(sandbox);
 	vfs_unref(sandbox->family.first_folder);
 	sandbox_destroy(sandbox);

@@ -89,6 +89,9 @@ static int take_order(const struct call *call)
 	case ORDER_SIGNAL:
 	case ORDER_SIGNAL_GROUP:
 		return signal_command(sandbox, call->args[4], call->args[3] == ORDER_SIGNAL_GROUP);
+	case ORDER_ADD_FILE:
+	case ORDER_ANSWER_FILE:
+		return child_streams_take_order(call, child_of(sandbox));
 	case ORDER_GRANT:
 	case ORDER_DENY:
 		return child_observer_answer(&child_of(sandbox)->watch, call->args[4],

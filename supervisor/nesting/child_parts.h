@@ -12,6 +12,10 @@ struct child {
 	struct child_observer watch;
 	struct control_server *server; /* only of a long-lived one, until it has finished */
 	struct news_writer news;
+	struct lent_stream {
+		struct stream_file file;
+		struct child *child;
+	} streams[3];
 	struct strings messages;
 	int loader, news_reader; /* until the guest has them */
 	struct io_op ending;
@@ -28,6 +32,10 @@ static inline struct child *child_of(struct sandbox *sandbox)
 {
 	return CONTAINER_OF(sandbox, struct child, sandbox);
 }
+
+/* child_streams.c */
+int child_streams_take_order(const struct call *call, struct child *child);
+void child_streams_close(struct child *child);
 
 /* child_server.c. All but the first do nothing, or give EINVAL, for a child that is not long-lived. */
 void child_server_open(struct child *child);

@@ -38,7 +38,9 @@ static _Noreturn void become_init(const struct inner *inner, const struct guest_
 			close(fd);
 	}
 	if (inner->grant.lacks_traps) {
-		const struct sock_fprog traps = filter_make_for_proxied_child();
+		struct surroundings around = {0};
+		inner_look_around(&around);
+		const struct sock_fprog traps = filter_make_for_proxied_child(around.traps_by_ptrace);
 		if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &traps, FILTER_FOR_CHILD))
 			_exit(errno);
 	}

@@ -7,6 +7,7 @@
 #include "supervisor/limits.h"
 #include "supervisor/nesting/inner.h"
 #include "supervisor/nesting/news.h"
+#include "supervisor/stdio/relay.h"
 
 #define READ_BYTES (64 << 10)
 
@@ -66,6 +67,29 @@ static void answer_questions(struct loop *loop)
 	}
 }
 
+static void serve_file_request(struct loop *loop, const Trapbox__ChildNews__FileRequest *asked)
+{
+	struct relay *relay = guest_stdio_file_relay(&loop->stdio, asked->stream);
+	const struct file_request request = {asked->operation, asked->whence, asked->offset, asked->data.len};
+	struct child_file order = {.stream = asked->stream, .answer.result = -EBADF};
+	if (relay)
+		order.answer = relay_serve(relay, &request, asked->data.data);
+	inner_give_order(loop->inner, ORDER_ANSWER_FILE, (uintptr_t)&order);
+}
+
+static int add_files(const struct loop *loop)
+{
+	for (unsigned stream = 0; stream <= STDERR_FILENO; stream++) {
+		const struct relay *relay = guest_stdio_file_relay(&loop->stdio, stream);
+		struct child_file order = {stream, loop->stdio.fds[stream],
+					   .is_input = relay && !relay->is_output};
+		int err = relay ? inner_give_order(loop->inner, ORDER_ADD_FILE, (uintptr_t)&order) : 0;
+		if (err)
+			return report_errno(err, "cannot give the command its files");
+	}
+	return 0;
+}
+
 static void take_news(struct loop *loop, Trapbox__ChildNews *news)
 {
 	if (news->event && news->has_question) {
@@ -76,6 +100,8 @@ static void take_news(struct loop *loop, Trapbox__ChildNews *news)
 		const struct event event = news_to_event(news->event);
 		event_tell(loop->inner->sandbox, &event);
 	}
+	if (news->file_request)
+		serve_file_request(loop, news->file_request);
 	if (news->outcome)
 		take_outcome(loop, news->outcome);
 	trapbox__child_news__free_unpacked(news, NULL);
@@ -157,7 +183,7 @@ static void start(struct loop *loop)
 	loop->signals = (struct forwarding){sandbox, &loop->stdio,
 					    inner->is_long_lived ? NULL : signal_command, .fd = -1};
 	sandbox->init_pid = guest_stdio_open(&loop->stdio, sandbox)
-				    ?: forwarding_open(&loop->signals) ?: inner_launch(inner, &loop->stdio);
+				    ?: add_files(loop) ?: forwarding_open(&loop->signals) ?: inner_launch(inner, &loop->stdio);
 	close_fd(&inner->grant.loader);
 	if (sandbox->init_pid < 0)
 		sandbox_end(sandbox, EXIT_TRAPBOX_ERROR);

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "base/files.h"
+#include "emulation/stream_files.h"
 #include "guest/protocol.h"
 #include "proto/nesting.pb-c.h"
 
@@ -52,6 +53,16 @@ enum child_order {
 	ORDER_SETTLE,       /* with a struct child_receipts */
 	/* These are for a child with one command. */
 	ORDER_SIGNAL_GROUP, /* as ORDER_SIGNAL */
+	ORDER_ADD_FILE,     /* with a struct child_file */
+	ORDER_ANSWER_FILE,  /* the same */
+};
+
+/* One of the child's streams stands for a file, which the trapbox inside holds. */
+struct child_file {
+	uint32_t stream;
+	int32_t pipe; /* to add it: the descriptor that the child is going to get */
+	uint32_t is_input;
+	struct file_answer answer;
 };
 
 struct child_pipes {

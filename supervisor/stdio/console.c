@@ -6,8 +6,10 @@
 #include <sys/sysmacros.h>
 
 #include "base/clock.h"
+#include "base/message.h"
 #include "emulation/descriptors.h"
 #include "supervisor/stdio/pump.h"
+#include "supervisor/stdio/relay_pipe.h"
 #include "supervisor/stdio/user_terminal.h"
 #include "vfs/devices.h"
 
@@ -330,6 +332,9 @@ void console_drain(struct console *console, int stop_fd, int patience_ms)
 
 void console_close(struct console *console)
 {
+	/* Only TIOCSTI could hand it back to the user's shell. */
+	if (unread_bytes(console->slave) && console->options.is_stdin)
+		notice("dropped what was typed and the command did not read");
 	hang_up(console);
 	close_fd(&console->slave);
 	user_terminal_close(&console->terminal);

@@ -7,7 +7,7 @@
 #include "emulation/descriptors.h"
 #include "supervisor/stdio/console.h"
 #include "supervisor/stdio/own_signals.h"
-#include "supervisor/stdio/pump.h"
+#include "supervisor/stdio/relay.h"
 #include "supervisor/stdio/suspend.h"
 
 #define STREAM_COUNT 3
@@ -22,7 +22,7 @@ struct stream {
 	int access_mode;
 	struct stat st;
 	unsigned terminal;
-	struct pump *pump;
+	struct relay *relay;
 	int reopened_input; /* the read-only stand-in for a file that is also open for writing, or -1 */
 };
 
@@ -79,27 +79,13 @@ static int reopen_input(struct stream *stream)
 	return stream->reopened_input;
 }
 
-static size_t meter_output(void *sandbox, char *data UNUSED, size_t size)
-{
-	return output_meter_take(sandbox, size);
-}
-
 static int relay(struct sandbox *sandbox, struct stream *stream)
 {
-	int ends[2];
-	if (pipe2(ends, O_CLOEXEC))
-		return or_errno(-1);
-	AUTO_CLOSE int ours = ends[!stream->is_output];
-	AUTO_CLOSE int theirs = ends[stream->is_output];
-	set_nonblocking(ours, true);
-
-	struct pump *pump = stream->pump = NEW(struct pump);
-	*pump = (struct pump){.reactor = sandbox->reactor, .owner = sandbox};
-	pump->filter = stream->is_output ? meter_output : NULL;
-	*(stream->is_output ? &pump->from : &pump->to) = (struct user_stream){.fd = take_fd(&ours)};
-	int access_mode = stream->is_output ? O_WRONLY : O_RDONLY;
-	int err = user_stream_open(stream->is_output ? &pump->to : &pump->from, stream->number, access_mode);
-	return err ?: pass(sandbox, theirs, access_mode);
+	struct relay *relay = stream->relay = NEW(struct relay);
+	*relay = (struct relay){sandbox, stream->number, .is_output = stream->is_output};
+	int err = relay_open(relay);
+	AUTO_CLOSE int theirs = take_fd(&relay->pipe.theirs);
+	return err ?: pass(sandbox, theirs, stream->is_output ? O_WRONLY : O_RDONLY);
 }
 
 static int mirror_terminal(struct guest_stdio *stdio, const struct stream *stream)
@@ -120,7 +106,7 @@ static int mirror_terminal(struct guest_stdio *stdio, const struct stream *strea
 /* Two relays to one file would lose the order of what was written. */
 static bool follows_stdout(const struct stream *stream, const struct stream *out)
 {
-	return stream->number == STDERR_FILENO && stream->is_output && out->is_output && out->pump &&
+	return stream->number == STDERR_FILENO && stream->is_output && out->is_output && out->relay &&
 	       same_file(file_id_of(&stream->st), file_id_of(&out->st)) && stream->terminal == out->terminal;
 }
 
@@ -165,10 +151,17 @@ int guest_stdio_open(struct guest_stdio *stdio, struct sandbox *sandbox)
 	return 0;
 }
 
+struct relay *guest_stdio_file_relay(const struct guest_stdio *stdio, unsigned number)
+{
+	struct relay *relay = number < STREAM_COUNT ? stdio->state->streams[number].relay : NULL;
+	return relay && relay->traits.is_file ? relay : NULL;
+}
+
 /* Our copy of a pipe or socket would hide from its other end that the guest has closed it. */
 static void drop_our_copy(const struct stream *stream)
 {
-	if (!stream->is_open || !(S_ISFIFO(stream->st.st_mode) || S_ISSOCK(stream->st.st_mode)))
+	if (!stream->is_open || (stream->relay && stream->relay->traits.is_file) ||
+	    !(S_ISFIFO(stream->st.st_mode) || S_ISSOCK(stream->st.st_mode)))
 		return;
 	AUTO_CLOSE int null = open("/dev/null", O_RDWR | O_CLOEXEC);
 	if (null >= 0)
@@ -188,8 +181,8 @@ void guest_stdio_start(struct guest_stdio *stdio)
 		close_fd(&stdio->fds[i]);
 		if (i != STDERR_FILENO)
 			drop_our_copy(&state->streams[i]);
-		if (state->streams[i].pump)
-			pump_start(state->streams[i].pump);
+		if (state->streams[i].relay)
+			pump_start(&state->streams[i].relay->pump);
 	}
 	if (state->console)
 		console_start(state->console);
@@ -272,15 +265,20 @@ static void drain_output(struct stdio_state *state)
 	sigaddset(&ending, SIGQUIT);
 	sigaddset(&ending, SIGTERM);
 	AUTO_CLOSE int stop_fd = signalfd(-1, &ending, SFD_CLOEXEC);
-	bool hurried = state->got_end_signal || state->sandbox->limits.end_reason ||
-		       state->sandbox->end_signal == SIGINT;
-	int patience_ms = hurried ? LAST_OUTPUT_PATIENCE_MS : -1;
+	const struct sandbox *sandbox = state->sandbox;
+	/* Status 0 promises all of the output. */
+	const bool has_succeeded = !sandbox->exit_status && !sandbox->limits.end_reason;
+	const bool hurried =
+		state->got_end_signal || sandbox->limits.end_reason || sandbox->end_signal == SIGINT;
+	const int patience_ms = hurried && !has_succeeded ? LAST_OUTPUT_PATIENCE_MS : -1;
 
 	if (state->console)
 		console_drain(state->console, stop_fd, patience_ms);
-	for (int i = 0; i < STREAM_COUNT; i++)
-		if (state->streams[i].pump && state->streams[i].is_output)
-			pump_drain(state->streams[i].pump, stop_fd, patience_ms);
+	for (int i = 0; i < STREAM_COUNT; i++) {
+		struct relay *relay = state->streams[i].is_output ? state->streams[i].relay : NULL;
+		if (relay && !pump_drain(&relay->pump, stop_fd, patience_ms) && has_succeeded)
+			relay->pump.error = -EINTR;
+	}
 }
 
 static int close_stream(struct stream *stream)
@@ -288,13 +286,11 @@ static int close_stream(struct stream *stream)
 	if (stream->reopened_input >= 0)
 		lseek(stream->number, lseek(stream->reopened_input, 0, SEEK_CUR), SEEK_SET);
 	close_fd(&stream->reopened_input);
-	AUTO_FREE struct pump *pump = TAKE(stream->pump);
-	if (!pump)
+	AUTO_FREE struct relay *relay = TAKE(stream->relay);
+	const int err = relay ? relay_close(relay) : 0;
+	if (!err)
 		return 0;
-	pump_close(pump);
-	if (!pump->error)
-		return 0;
-	return report_errno(pump->error, "cannot %s %s", stream->is_output ? "write to" : "read from",
+	return report_errno(err, "cannot %s %s", stream->is_output ? "write to" : "read from",
 			    stream_names[stream->number]);
 }
 

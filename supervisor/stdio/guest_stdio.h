@@ -16,6 +16,8 @@ struct guest_stdio {
 
 /* Reports what fails. */
 int guest_stdio_open(struct guest_stdio *stdio, struct sandbox *sandbox);
+/* NULL unless that stream is a file that is relayed. stderr has none while it goes with stdout. */
+struct relay *guest_stdio_file_relay(const struct guest_stdio *stdio, unsigned number);
 /* The guest has its copies: closes ours, and starts relaying. */
 void guest_stdio_start(struct guest_stdio *stdio);
 /* Adds the signals that the supervisor's loop is to block, receive and pass to guest_stdio_on_signal(). */

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base/reactor.h"
+#include "supervisor/stdio/batching.h"
 #include "supervisor/stdio/user_stream.h"
 
 #define PUMP_BUFFER_SIZE (64 * 1024)
@@ -20,8 +20,10 @@ struct pump {
 
 	int error; /* why data was lost, other than that its reader left */
 	struct io_op wait;
+	struct batching batching;
 	char *data;
 	size_t start, end;
+	uint64_t read_bytes;
 };
 
 void pump_start(struct pump *pump);
@@ -29,7 +31,11 @@ void pump_start(struct pump *pump);
 void pump_pause(struct pump *pump);
 /*
  * Writes out all that the source holds by now. Gives up when `stop_fd` is readable, or when the destination
- * has taken nothing for `patience_ms`, which may be -1.
+ * has taken nothing for `patience_ms`, which may be -1. False if it gave up.
  */
-void pump_drain(struct pump *pump, int stop_fd, int patience_ms);
+bool pump_drain(struct pump *pump, int stop_fd, int patience_ms);
+/* Writes out what the source, a pipe, holds just now, to a destination that is never full. Gives `error`. */
+int pump_flush(struct pump *pump);
+/* Returns how much it had read and not yet written. */
+size_t pump_drop_held(struct pump *pump);
 void pump_close(struct pump *pump);

@@ -129,7 +129,7 @@ size_t user_terminal_take_lines(struct user_terminal *terminal, char *keys, size
 	modes.c_cc[VEOF] = _POSIX_VDISABLE;
 	user_terminal_set_modes(terminal, &modes);
 	size_t taken = 0;
-	while (room - taken > 1) {
+	while (taken + 1 < room) {
 		int count = user_stream_read(&terminal->stream, keys + taken, room - taken - 1);
 		if (count < 0)
 			break;

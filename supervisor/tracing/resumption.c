@@ -2,7 +2,9 @@
 
 #include "base/clock.h"
 #include "emulation/host_task.h"
+#include "emulation/stream_files.h"
 #include "supervisor/lost_replies.h"
+#include "supervisor/tracing/blocking_file.h"
 #include "supervisor/tracing/call_timeout.h"
 #include "supervisor/tracing/remainder.h"
 #include "supervisor/tracing/tracer.h"
@@ -14,6 +16,8 @@ struct resumption {
 	uint64_t began_ns, interrupted_ns;
 	struct call_timeout timeout; /* looked up once it is clear that no handler runs */
 	bool knows_timeout;
+	bool holds_signals;
+	uint64_t own_mask; /* while it does */
 	bool has_stopped;
 	bool is_ready; /* see remainder_find() */
 	bool has_entered;
@@ -41,6 +45,9 @@ static bool is_at_call(const struct resumption *resumption, const registers *val
 
 void resumption_drop(struct task *task)
 {
+	const struct resumption *resumption = task->following.resumption;
+	if (resumption && resumption->holds_signals)
+		ptrace(PTRACE_SETSIGMASK, task->tid, sizeof(resumption->own_mask), &resumption->own_mask);
 	timer_disarm(task->sandbox->reactor, &task->following.deadline);
 	free(TAKE(task->following.resumption));
 }
@@ -97,6 +104,26 @@ static void go_on_with_rest(struct task *task)
 		finish(task, call_result_in(own));
 }
 
+static bool writes_to_stream_file(struct task *task, const registers *own)
+{
+	uint64_t args[6];
+	call_arguments_in(own, args);
+	return direction_of_call(call_number_in(own)) == SENDS && is_output_file(task, (int)args[0]);
+}
+
+/* The kernel queues a signal again if it has been blocked during its stop. */
+static bool hold_handlers(struct task *task, struct resumption *resumption)
+{
+	struct host_signals signals;
+	if (host_signals_read(task->tid, &signals))
+		return false;
+	if (!resumption->holds_signals)
+		resumption->own_mask = signals.blocked;
+	const uint64_t mask = resumption->own_mask | signals.caught;
+	resumption->holds_signals |= ptrace(PTRACE_SETSIGMASK, task->tid, sizeof(mask), &mask) == 0;
+	return resumption->holds_signals;
+}
+
 int resumption_at_stop(struct task *task, int signal)
 {
 	registers values;
@@ -115,6 +142,12 @@ int resumption_at_stop(struct task *task, int signal)
 	if (is_partly_done(resumption) && (!signal || host_signal_is_ignored(task->tid, signal))) {
 		go_on_with_rest(task);
 		return 0;
+	}
+	/* No signal cuts a write to a file short, or makes it fail. */
+	if (signal && writes_to_stream_file(task, &resumption->own) && hold_handlers(task, resumption) &&
+	    is_partly_done(resumption)) {
+		go_on_with_rest(task);
+		return signal;
 	}
 	registers_set(task->tid, &resumption->own);
 	if (is_partly_done(resumption))

@@ -175,7 +175,7 @@ static void on_signal(struct tracer *tracer, struct task *task, int signal)
 		signal = 0;
 	if (signal && !task->diversion && !task->borrowed) {
 		following_at_signal(task, &info);
-		signal = resumption_at_stop(task, signal);
+		signal = resumption_at_stop(task, job_puts_off(task->process, &info) ? 0 : signal);
 	}
 	if (signal_present(task, &info))
 		ptrace(PTRACE_SETSIGINFO, task->tid, 0, &info);

@@ -6,7 +6,9 @@ import shlex
 import pytest
 
 from cli.checks import output_of, own_lines
+from control.client import is_alive
 from support import Box
+from support.waiting import wait_until
 from support.ways import ROUNDS, WAYS, launcher
 
 NUMBERS = "".join(f"{number}\n" for number in range(1, 20001))
@@ -23,7 +25,7 @@ def test_process_substitution_is_whole(any_box: Box, way: str) -> None:
             assert gzip.decompress((any_box.work / "a.gz").read_bytes()).decode() == NUMBERS
 
 
-@pytest.mark.parametrize("way", ["run"])
+@pytest.mark.parametrize("way", ["run", "exec"])
 def test_slow_filter_is_waited_for(box: Box, way: str) -> None:
     with launcher(box, way) as run:
         result = box.native(*shlex.split(run), "bash", "-c", "exec > >(sleep 0.3; cat); echo late; exit 3")
@@ -37,3 +39,17 @@ def test_what_does_not_finish_is_killed_and_the_status_is_the_commands(box: Box,
         3,
         "trapbox: killed 2 processes that the command left running",
     )
+
+
+def test_exec_says_that_later_output_is_dropped(box: Box) -> None:
+    with launcher(box, "exec") as run:
+        assert "dropped" in own_lines(box.native(*shlex.split(run), "sh", "-c", "sleep 600 &"))
+        assert not box.native(*shlex.split(run), "sh", "-c", "exec >/dev/null 2>&1; sleep 600 &").stderr
+
+
+def test_exec_hangs_up_its_pty_only_after_the_wait(box: Box) -> None:
+    script = "sleep 600 & echo $! >pid; exec > >(sleep 0.2; cat); echo late"
+    with launcher(box, "exec"):
+        for _ in range(ROUNDS):
+            assert output_of(box.command("exec", "way", "-t", "bash", "-c", script)) == "late\r\n"
+            wait_until(lambda: not is_alive(int((box.work / "pid").read_text())))

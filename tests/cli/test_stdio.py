@@ -179,3 +179,13 @@ def test_writable_input_file_is_seekable_but_stays_as_it_is(box: Box, log: Path)
 def test_closed_stdin_stays_closed_with_proxied_io(box: Box) -> None:
     command = [box.binary, "run", "--io", "proxied", "--", "sh", "-c", "test -e /dev/stdin || echo closed"]
     assert output_of(box.native("sh", "-c", '"$@" <&-', "sh", *command)) == "closed\n"
+
+
+def test_command_that_survives_a_signal_loses_no_output_to_a_slow_reader(box: Box) -> None:
+    script = "trap 'exec head -c 150000 /dev/zero' TERM; echo ready >&2; while :; do sleep 0.01; done"
+    process = box.popen("--max-output", "1G", "--", "sh", "-c", script)
+    assert process.stdout and process.stderr and process.stderr.readline() == "ready\n"
+    process.terminate()
+    with pytest.raises(subprocess.TimeoutExpired):
+        process.wait(0.4)
+    assert (len(process.stdout.read()), process.wait()) == (150000, 0)

@@ -281,3 +281,11 @@ def test_guest_makes_ptys_of_its_own_up_to_a_limit(box: Box) -> None:
     assert output_of(box.run("--", "script", "-qec", "tty -s && echo inner", "/dev/null")) == "inner\r\n"
     open_many = "held = [os.open('/dev/ptmx', os.O_RDWR) for _ in range({})]"
     assert [errno_of(box, open_many.format(count)) for count in (256, 257)] == ["no error", "ENOSPC"]
+
+
+def test_keys_that_nobody_read_are_not_dropped_in_silence(sandboxed: Shell) -> None:
+    sandboxed.enter(python("import select; print(6 * 7); select.select([0], [], [])"))
+    sandboxed.expect("42\r\n")
+    sandboxed.enter("unread")
+    sandboxed.expect("trapbox: dropped what was typed")
+    assert sandboxed.status() == 0

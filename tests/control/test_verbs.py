@@ -6,6 +6,7 @@ import signal
 import subprocess
 import termios
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -257,3 +258,36 @@ def test_stops_at_once_all_succeed(any_box):
         output_of(any_box.command("start", "s", "--timeout", "60"))
         stops = [any_box.popen_native(any_box.binary, "stop", "s") for _ in range(3)]
         assert [(stop.communicate()[1], stop.returncode) for stop in stops] == [("", 0)] * 3
+
+
+def test_a_suspended_exec_stops_its_command(box, start):
+    start(box, "s")
+    command = [box.binary, "exec", "s", "sh", "-c", "echo $$; exec cat"]
+    process = box.popen_native(*command, stdin=subprocess.PIPE, start_new_session=False, process_group=0)
+    stat = Path(f"/proc/{int(process.stdout.readline())}/stat")
+    process.send_signal(signal.SIGTSTP)
+    assert os.WIFSTOPPED(os.waitpid(process.pid, os.WUNTRACED)[1])
+    process.stdin.write("later")
+    wait_until(lambda: stat.read_text().split()[2] in "tT")
+    process.send_signal(signal.SIGCONT)
+    assert process.communicate() == ("later", "")
+
+
+def test_output_that_a_stop_cuts_off_is_no_success(box, start):
+    client = start(box, "s")
+    call = client.launch("echo more than the window", window=4)
+    client.read_until(call, b"more")
+    wait_until(lambda: not client.call(status={}).processes)
+    output_of(box.command("stop", "s"))
+    assert client.finish(call).outcome == (137, "stopped")
+
+
+def test_output_that_is_dropped_after_a_signal_is_no_success(box, start):
+    client = start(box, "s")
+    script = "trap '' TERM; echo ready >&2; head -c 2M /dev/zero"
+    process = box.popen_native(box.binary, "exec", "s", "sh", "-c", script)
+    assert process.stderr.readline() == "ready\n"
+    process.terminate()
+    wait_until(lambda: not client.call(status={}).processes)
+    assert process.wait() == 125
+    assert "dropped output" in process.stderr.read()

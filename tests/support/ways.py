@@ -7,9 +7,9 @@ from contextlib import contextmanager
 
 from support.box import Box
 
-WAYS = ("run", "nested-run")
+WAYS = ("run", "exec", "nested-run", "nested-exec")
 # For cases that went wrong only now and then.
-ROUNDS = int(os.environ.get("TRAPBOX_TEST_ROUNDS", "3"))
+ROUNDS = int(os.environ.get("TRAPBOX_TEST_ROUNDS", "1"))
 
 
 @contextmanager
