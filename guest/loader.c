@@ -64,7 +64,9 @@ static bool fetch_plan_by_courier(struct plan_header *plan, size_t room)
 	courier_receive(&parcel, true);
 	plan->program.fd = parcel.fds[0];
 	plan->interpreter.fd = parcel.fds[1];
-	if (parcel.fds[plan->interpreter.type ? 1 : 0] >= 0)
+	/* By its length, since gVisor pads a message that it has cut short. */
+	const size_t count = plan->interpreter.type ? 2 : 1;
+	if (parcel.length >= offsetof(struct courier_parcel, fds) + count * sizeof(*parcel.fds))
 		return true;
 	SYSCALL(close, parcel.fds[0]);
 	return false;

@@ -243,6 +243,10 @@ enum progress remainder_add(const struct task *task, registers *own, const regis
 {
 	const struct transfer transfer = transfer_in(task, own);
 	struct pollfd request;
+	/* A reset has come between the poll and a send after all. No count matters now, and it is told only
+	 * once. */
+	if (call_result_in(made) == -ECONNRESET && direction_of_call(transfer.number) != RECEIVES)
+		put_call_result(own, -ECONNRESET);
 	if (call_result_in(made) <= 0)
 		return PROGRESS_HAS_ENDED;
 	if (call_number_in(made) == SYS_poll)

@@ -124,6 +124,12 @@ static bool hold_handlers(struct task *task, struct resumption *resumption)
 	return resumption->holds_signals;
 }
 
+/* gVisor looks for a restart code once after each call that fails, and Linux on each way past signals. */
+static bool restarts_only_once(void)
+{
+	return entry_stop_follows_seccomp();
+}
+
 int resumption_at_stop(struct task *task, int signal)
 {
 	registers values;
@@ -149,6 +155,9 @@ int resumption_at_stop(struct task *task, int signal)
 		go_on_with_rest(task);
 		return signal;
 	}
+	if (restarts_only_once() && !is_partly_done(resumption) &&
+	    instruction_pointer_in(&values) != instruction_pointer_in(&resumption->own))
+		return signal;
 	registers_set(task->tid, &resumption->own);
 	if (is_partly_done(resumption))
 		resumption_drop(task);
@@ -216,7 +225,7 @@ static void take_progress(struct task *task, struct resumption *resumption, cons
 static void go_on_waiting(const struct task *task, const struct resumption *resumption, long result)
 {
 	registers values = resumption->own;
-	if (result == -EINTR)
+	if (result == -EINTR && !restarts_only_once())
 		put_restart(&values);
 	registers_set(task->tid, &values);
 }

@@ -35,6 +35,26 @@ def test_python_and_loopback_work_and_a_canary_is_hidden(box: Box, gvisor) -> No
     assert output_of(gvisor(box.binary, "run", "--", *reader)) == "42\nhidden\n"
 
 
+def test_waits_go_on_under_ignored_signals(box: Box, gvisor) -> None:
+    script = """if True:
+        import ctypes, os, signal
+        libc, parent = ctypes.CDLL(None), os.getpid()
+        child = os.fork()
+        while not child:
+            os.kill(parent, signal.SIGWINCH)
+            os.kill(parent, signal.SIGCONT)
+        event = ctypes.create_string_buffer(12)
+        epoll = libc.epoll_create(1)
+        print({(libc.poll(None, 0, 20), libc.epoll_wait(epoll, event, 1, 20)) for _ in range(20)})
+        os.kill(child, signal.SIGKILL)
+    """
+    assert output_of(gvisor(box.binary, "run", "--", *PYTHON, script)) == "{(0, 0)}\n"
+
+
+def test_a_program_starts_with_one_free_descriptor(box: Box, gvisor) -> None:
+    assert output_of(gvisor(box.binary, "run", "--", "sh", "-c", "ulimit -n 4; /bin/echo ran")) == "ran\n"
+
+
 def test_gcc_and_git_work_on_the_overlay(box: Box, gvisor) -> None:
     (box.work / "a.c").write_text("int main(void) { return 0; }\n")
     job = "gcc a.c -o a && ./a && git init -q && git add a.c"

@@ -131,9 +131,12 @@ static void reset_midway(bool sends)
 	}
 	MUST(close(ends.server));
 	open_gate(closed);
-	CHECK((sends ? write(ends.client, sent, BYTES) : recv(ends.client, received, 8, MSG_WAITALL)) > 0);
+	if (!sends)
+		SHOW(recv(ends.client, received, 8, MSG_WAITALL));
+	while (sends && write(ends.client, sent, BYTES) > 0)
+		;
+	SHOW(sends ? -1 : read(ends.client, received, 1));
 	SHOW_TEXT(wait_for(child));
-	SHOW(sends ? write(ends.client, sent, 1) : read(ends.client, received, 1));
 }
 
 static void stay_busy(int file)
