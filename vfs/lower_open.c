@@ -203,9 +203,8 @@ int lower_open(struct vfs_node *node, int flags, struct vfs_opened *opened)
 	if (fd == -ENODATA)
 		return node->mount->lower->open(node, flags, opened);
 	struct stat st = {0};
-	int err = fd < 0 ? fd
-			 : or_errno(futimens(fd, (struct timespec[]){node->own_attr.st_atim, node->own_attr.st_mtim}))
-				   ?: or_errno(fstat(fd, &st));
+	const struct timespec times[] = {node->own_attr.st_atim, node->own_attr.st_mtim};
+	int err = fd < 0 ? fd : or_errno(futimens(fd, times)) ?: or_errno(fstat(fd, &st));
 	if (err)
 		return err;
 	if (node->own_attr.st_size != st.st_size) {

@@ -6,9 +6,10 @@
 // clang-format off
 const char *const names_of_secrets[] = {
 	/* Settings */
-	"*.env", "!go.env", "!*example.env", "!*sample.env", "!*template.env", "!default.env", "!defaults.env",
-	"!test.env", ".env-local", ".env_local", ".envrc.local", ".dev.vars", ".dev.vars.*", "!.dev.vars.example", ".secrets",
-	"**/.streamlit/secrets.toml", ".secrets.toml", "local.settings.json",
+	"*.env", "!go.env", "!*example.env", "!*sample.env", "!*template.env", "!default.env",
+	"!defaults.env", "!test.env", ".env-local", ".env_local", ".envrc.local", ".dev.vars", ".dev.vars.*",
+	"!.dev.vars.example", ".secrets", "**/.streamlit/secrets.toml", ".secrets.toml",
+	"local.settings.json",
 	/* Infrastructure */
 	"*.tfstate", "*.tfstate.backup", "*.tfstate.*.backup", "*.tfvars", "*.tfvars.json", "kubeconfig",
 	"*.kubeconfig", ".vault_pass", ".vault_pass.txt", ".vault-pass", ".vault_password",
@@ -29,13 +30,15 @@ const char *const names_of_logins[] = {
 	".env", "!.env/", ".env.*", "!.env.example", "!.env.sample", "!.env.template", "!.env.dist",
 	"!.env.defaults", "!.env.test",
 	/* Keys */
-	".ssh", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", ".gnupg", ".password-store", "**/.git/git-crypt",
+	".ssh", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", ".gnupg", ".password-store",
+	"**/.git/git-crypt",
 	/* Clouds */
-	".aws", ".azure", ".kube", ".oci", ".s3cfg", ".boto", "**/.config/gcloud", ".vault-token", ".terraformrc",
-	"credentials.tfrc.json", "rclone.conf", ".databrickscfg", ".sentryclirc",
+	".aws", ".azure", ".kube", ".oci", ".s3cfg", ".boto", "**/.config/gcloud", ".vault-token",
+	".terraformrc", "credentials.tfrc.json", "rclone.conf", ".databrickscfg", ".sentryclirc",
 	/* Logins */
-	".netrc", "_netrc", ".authinfo", ".git-credentials", "**/git/credentials", "**/.git/credentials", ".pgpass",
-	".pg_service.conf", ".my.cnf", ".mylogin.cnf", "**/.config/gh/hosts.yml", "**/glab-cli/config.yml",
+	".netrc", "_netrc", ".authinfo", ".git-credentials", "**/git/credentials", "**/.git/credentials",
+	".pgpass", ".pg_service.conf", ".my.cnf", ".mylogin.cnf", "**/.config/gh/hosts.yml",
+	"**/glab-cli/config.yml",
 	/* Registries */
 	".pypirc", ".npmrc", "credentials.toml", "**/.cargo/credentials", "**/.gem/credentials", ".dockercfg",
 	".dockerconfigjson", "**/.docker/config.json", "**/containers/auth.json", "**/.m2/settings.xml",

@@ -129,6 +129,9 @@ static int generate_etc(const struct view *view, struct vfs *vfs)
 	if (err || !vfs_is_dir(etc) || etc->mount != over->mount)
 		return 0;
 
+	err = view->policy->rootfs ? 0 : generate(etc, "machine-id", MACHINE_ID);
+	if (err)
+		return err;
 	const char *home = strpbrk(view->home, ":\n") ? "/" : view->home;
 	struct vfs_node *bash;
 	const char *shell =
@@ -139,7 +142,7 @@ static int generate_etc(const struct view *view, struct vfs *vfs)
 	return generate_accounts(view, etc, &(struct account_file){"passwd", view->uid, user, false})
 		       ?: generate_accounts(view, etc, &(struct account_file){"group", view->gid, "", true})
 		       ?: generate(etc, "hostname", SANDBOX_HOST_NAME "\n")
-		       ?: generate(etc, "hosts", hosts) ?: (view->policy->rootfs ? 0 : generate(etc, "machine-id", MACHINE_ID))
+		       ?: generate(etc, "hosts", hosts)
 		       ?: generate(etc, "resolv.conf", "nameserver " NETWORK_NAME_SERVER "\n");
 }
 
@@ -189,5 +192,6 @@ static int generate_package_state(const struct view *view, struct vfs *vfs)
 int view_generate_files(const struct view *view, struct vfs *vfs)
 {
 	view_generate_worktree_locks(view, vfs);
-	return generate_etc(view, vfs) ?: generate_package_state(view, vfs) ?: generate_git_identity(view, vfs);
+	int err = generate_etc(view, vfs) ?: generate_package_state(view, vfs);
+	return err ?: generate_git_identity(view, vfs);
 }

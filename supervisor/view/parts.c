@@ -4,24 +4,25 @@
 // clang-format off
 static const char *const of_etc[] = {
 	/* The C library, and the system's identity */
-	"ld.so.*", "ld-musl-*", "nsswitch.conf", "passwd", "group", "host.conf", "gai.conf", "services", "protocols",
-	"networks", "rpc", "ethertypes", "netconfig", "localtime", "timezone", "locale.*", "default/locale", "mtab",
-	"*-release", "*_version", "issue", "shells", "login.defs", "alternatives",
+	"ld.so.*", "ld-musl-*", "nsswitch.conf", "passwd", "group", "host.conf", "gai.conf", "services",
+	"protocols", "networks", "rpc", "ethertypes", "netconfig", "localtime", "timezone", "locale.*",
+	"default/locale", "mtab", "*-release", "*_version", "issue", "shells", "login.defs", "alternatives",
 	/* Certificates and cryptography */
-	"ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "pki/ca-trust", "pki/tls", "pki/java", "ca-certificates*",
-	"crypto-policies", "gnutls", "gcrypt", "gss", "pkcs11", "ssh/ssh_config",
+	"ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "pki/ca-trust", "pki/tls", "pki/java",
+	"ca-certificates*", "crypto-policies", "gnutls", "gcrypt", "gss", "pkcs11", "ssh/ssh_config",
 	/* Shells and terminals */
 	"profile", "bash.bashrc", "bashrc", "bash", "zsh", "fish", "inputrc", "terminfo", "vim", "nanorc",
 	"manpath.config", "man_db.conf", "groff",
 	/* Types, fonts and documents */
-	"mime.types", "mailcap", "magic", "magic.mime", "fonts", "papersize", "paperspecs", "xml", "sgml", "texmf",
-	"ghostscript", "ImageMagick-*", "libreoffice", "X11", "gtk-*", "glvnd", "vulkan", "OpenCL", "chromium*",
-	"firefox*", "matplotlibrc",
+	"mime.types", "mailcap", "magic", "magic.mime", "fonts", "papersize", "paperspecs", "xml", "sgml",
+	"texmf", "ghostscript", "ImageMagick-*", "libreoffice", "X11", "gtk-*", "glvnd", "vulkan", "OpenCL",
+	"chromium*", "firefox*", "matplotlibrc",
 	/* Languages and their tools */
-	"python*", "pypy*", "pip.conf", "jupyter", "ipython", "perl", "ruby*", "php*", "R", "octave*", "julia", "lua*",
-	"tcltk", "java*", ".java", "maven/m2.conf", "maven/logging", "groovy", "mono", "dotnet", "fpc*", "fppkg*",
-	"gnucobol", "ocaml*", "ghc*", "emacs", "gdb", "gprofng.rc", "clang*", "openmpi", "hwloc", "dpkg", "rpm",
-	"docutils", "asciidoc", "racket", "sbclrc", "common-lisp", "erlang", "postgresql-common", NULL,
+	"python*", "pypy*", "pip.conf", "jupyter", "ipython", "perl", "ruby*", "php*", "R", "octave*",
+	"julia", "lua*", "tcltk", "java*", ".java", "maven/m2.conf", "maven/logging", "groovy", "mono",
+	"dotnet", "fpc*", "fppkg*", "gnucobol", "ocaml*", "ghc*", "emacs", "gdb", "gprofng.rc", "clang*",
+	"openmpi", "hwloc", "dpkg", "rpm", "docutils", "asciidoc", "racket", "sbclrc", "common-lisp",
+	"erlang", "postgresql-common", NULL,
 };
 
 /* Images put their application in these. */
@@ -30,8 +31,9 @@ static const char *const of_usr[] = {
 };
 
 static const char *const of_venv[] = {
-	"pyvenv.cfg", "bin", "include", "share", "man", "etc/jupyter", "lib/python*", "lib/pypy*", "lib/*.so*",
-	"lib/*.a", "lib/pkgconfig", "lib/cmake", "lib/node_modules", "lib64/python*", "lib64/pypy*", "lib64/*.so*", NULL,
+	"pyvenv.cfg", "bin", "include", "share", "man", "etc/jupyter", "lib/python*", "lib/pypy*",
+	"lib/*.so*", "lib/*.a", "lib/pkgconfig", "lib/cmake", "lib/node_modules", "lib64/python*",
+	"lib64/pypy*", "lib64/*.so*", NULL,
 };
 
 static const char *const of_package[] = {

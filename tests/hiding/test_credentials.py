@@ -86,8 +86,9 @@ def test_of_a_submodule_and_a_worktree(box: Box) -> None:
 @WRITABLE_MOUNT
 def test_host_keeps_them_when_the_guest_changes_settings(box: Box, checkout: None, mount: str) -> None:
     before = tokens(box)
-    script = f"""git config core.editor ed; git config -f local.inc user.email a@b; git remote rename origin up
-        git remote rename up origin; {GIT} commit -q --allow-empty -m third; git branch -m new; {SEARCH}"""
+    script = f"""git config core.editor ed; git config -f local.inc user.email a@b
+        git remote rename origin up; git remote rename up origin
+        {GIT} commit -q --allow-empty -m third; git branch -m new; {SEARCH}"""
     assert on_host(box, mount, script) == ""
     assert tokens(box) == before
     assert (

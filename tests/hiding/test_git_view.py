@@ -41,7 +41,8 @@ def test_line_endings_are_committed_as_on_the_host(box: Box) -> None:
         box, box.home, {".gitconfig": "[core]\nautocrlf = input\n", ".config/git/attributes": "*.bin -text\n"}
     )
     repository(box, {"file": ""})
-    script = r"printf 'a\r\n' | tee a.txt a.bin >/dev/null; git add .; git cat-file -s :a.txt; git cat-file -s :a.bin"
+    script = r"""printf 'a\r\n' | tee a.txt a.bin >/dev/null; git add .
+        git cat-file -s :a.txt; git cat-file -s :a.bin"""
     assert shell(box, script) == natively(box, script) == "2\n3\n"
 
 

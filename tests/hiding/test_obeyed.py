@@ -1,5 +1,7 @@
 """What git on the host would run is risky to apply, and at --level light cannot be planted."""
 
+import shlex
+
 import pytest
 
 from cli.checks import plant, shell
@@ -16,12 +18,25 @@ SETUP = """git -c protocol.file.allow=always submodule add -q "$PWD" inner
     git config extensions.worktreeConfig true; git config --worktree core.sshCommand missing/deep/ssh
     mkdir -p .git/hooks; ln -s ../../first .git/hooks/pre-commit; ln -s way/second first; ln -s tools way
     ln -s ../last tools/second"""
-OBEYED = (
-    """tools/clean tools/monitor tools/merge convert go.sh shared.conf inner-hooks/post-merge
-    .husky/_/pre-push .husky/pre-push missing/deep/ssh first tools/second last .git/config.worktree
-    .git/modules/inner/config .git/modules/inner/hooks/pre-commit inner/.git""".split()
-    + ["my smudge.py"]
-)
+OBEYED = [
+    "tools/clean",
+    "tools/monitor",
+    "tools/merge",
+    "convert",
+    "go.sh",
+    "shared.conf",
+    "inner-hooks/post-merge",
+    ".husky/_/pre-push",
+    ".husky/pre-push",
+    "missing/deep/ssh",
+    "first",
+    "tools/second",
+    "last",
+    ".git/config.worktree",
+    ".git/modules/inner/config",
+    ".git/modules/inner/hooks/pre-commit",
+    "inner/.git",
+] + ["my smudge.py"]
 HARMLESS = ["README", "tools/other", "sh", "inner/file"]
 
 
@@ -55,17 +70,18 @@ def test_in_a_repository_below_or_above_the_mount(box: Box) -> None:
     plant(box, box.work, {"part/one/file": ""})
     natively(
         box,
-        "git init -q; git config core.hooksPath part/a; cd part/one; git init -q; git config core.hooksPath b",
+        """git init -q; git config core.hooksPath part/a
+        cd part/one; git init -q; git config core.hooksPath b""",
     )
     keep(box, planting(["a/hook", "one/b/hook", "b/plain"]), "--workspace", "part")
     assert marked(box) == {"part/a/hook", "part/one/b/hook"}
 
 
 def test_every_spelling_and_ci_workflows_are_risky(box: Box) -> None:
-    risky = """lefthook.yaml lefthook.toml .lefthook-local.json .config/lefthook.yml .pre-commit-config.yml
+    risky = shlex.split("""lefthook.yaml lefthook.toml .lefthook-local.json .config/lefthook.yml .pre-commit-config.yml
         mise.local.toml .mise/config.toml mise/config.toml .config/mise.toml opencode.jsonc .aider.conf.yaml
         _vimrc .dir-locals-2.el .github/workflows/ci.yml .github/actions/a/action.yml .gitlab-ci.yml
-        .circleci/config.yml Jenkinsfile azure-pipelines.yml""".split()
+        .circleci/config.yml Jenkinsfile azure-pipelines.yml""")
     keep(box, planting([*risky, ".github/CODEOWNERS", "mise/main.rs", "docs/workflows/a.md"]))
     assert marked(box) == set(risky)
 
@@ -74,7 +90,7 @@ def test_light_lets_none_be_planted(box: Box, configured: None) -> None:
     script = planting(OBEYED + HARMLESS)
     assert (
         shell(
-            box, f'trapbox run --level light -- sh -c "$SCRIPT"', "--rw", box.work, "-e", f"SCRIPT={script}"
+            box, 'trapbox run --level light -- sh -c "$SCRIPT"', "--rw", box.work, "-e", f"SCRIPT={script}"
         ).splitlines()
         == HARMLESS
     )

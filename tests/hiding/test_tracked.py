@@ -1,6 +1,6 @@
 """A secret that git tracks never looks deleted, and what is not committed of it stays secret."""
 
-from hashlib import sha1
+import shlex
 
 import pytest
 
@@ -13,10 +13,10 @@ from support import Box
 FILES = {".npmrc": "public\n", "app/.env": "public\n", ".aws/task.json": "public\n", "file": "1\n"}
 DIRTY = "echo canary | tee -a app/.env .aws/credentials .env.local >/dev/null"
 COMMIT = f"echo 2 >file; git add -A; {GIT} commit -qam second; git show --name-status --format="
-NAMES = """terraform.tfstate terraform.tfstate.backup prod.tfvars x.auto.tfvars.json gha-creds-1a.json .dev.vars
-    config/master.key config/credentials/production.key id_ed25519_deploy id_rsa.old prod.env .dockercfg
-    .streamlit/secrets.toml .m2/settings.xml .claude/.credentials.json .codex/auth.json
-    .gemini/oauth_creds.json .local/share/opencode/auth.json""".split()
+NAMES = shlex.split("""terraform.tfstate terraform.tfstate.backup prod.tfvars x.auto.tfvars.json gha-creds-1a.json
+    .dev.vars config/master.key config/credentials/production.key id_ed25519_deploy id_rsa.old prod.env
+    .dockercfg .streamlit/secrets.toml .m2/settings.xml .claude/.credentials.json .codex/auth.json
+    .gemini/oauth_creds.json .local/share/opencode/auth.json""")
 
 
 def test_commit_leaves_them_alone(any_box: Box) -> None:
@@ -49,7 +49,7 @@ def test_host_keeps_its_uncommitted_part(box: Box, mount: str) -> None:
         "mv .aws loot; mv app other",
         "exec 3<app/.env; cat /proc/self/fd/3; cat <>/proc/self/fd/3; ln -L /proc/self/fd/3 hard",
         "rm -r app .aws; mkdir app; echo x >app/.env",
-        f"git update-index --add --cacheinfo 100644,{sha1(b'blob 2' + bytes(1) + b'1' + bytes([10])).hexdigest()},.env.local",
+        "git update-index --add --cacheinfo 100644,$(git rev-parse :file),.env.local",
     ],
     ids=["file", "folder", "descriptor", "remove", "index"],
 )

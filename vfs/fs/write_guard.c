@@ -32,8 +32,11 @@ static int replace(struct vfs_node *dir, const char *name, const struct stat *mo
 	AUTO_CLOSE int fd = opened.fd;
 	struct vfs_node *draft = node_new(dir->mount, dir, temporary.text);
 	lower_bind(draft, &made);
-	/* Git does not wait for its index either, and the others may be all that holds a credential. */
-	err = fill_draft(draft, fd, model, contents) ?: (streq(name, "index") ? 0 : or_errno(fsync(fd))) ?: changes->rename(draft, dir, name, 0);
+	err = fill_draft(draft, fd, model, contents);
+	/* Git does not wait for its index either. Settings may be all that holds a credential. */
+	if (!err && !streq(name, "index"))
+		err = or_errno(fsync(fd));
+	err = err ?: changes->rename(draft, dir, name, 0);
 	if (err)
 		changes->remove(draft);
 	return err;

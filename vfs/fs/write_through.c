@@ -142,7 +142,8 @@ static int create(struct vfs_node *dir, const char *name, const struct vfs_new *
 
 static int link_node(struct vfs_node *node, struct vfs_node *dir, const char *name)
 {
-	int err = guard_new_name(dir, name, vfs_type(node)) ?: guard_contents(node) ?: changes_of(node)->link(node, dir, name);
+	int err = guard_new_name(dir, name, vfs_type(node)) ?: guard_contents(node);
+	err = err ?: changes_of(node)->link(node, dir, name);
 	if (!err)
 		guard_note_name(dir, name, node->host, vfs_type(node));
 	return err;
@@ -186,9 +187,10 @@ static int may_move(struct vfs_node *node, struct vfs_node *dir, const char *nam
 	int err = guard_name(node->parent, node->name) ?: guard_name(dir, name);
 	if (err || !move_keeps_rules(node, dir, name))
 		return err ?: -EXDEV;
+	err = guard_contents(node) ?: victim ? guard_file(victim) : 0;
 	/* A name that shows may be taken by another of its kind. */
 	const bool is_like_victim = victim && vfs_type(victim) == vfs_type(node);
-	return guard_contents(node) ?: (victim ? guard_file(victim) : 0) ?: is_like_victim ? 0 : guard_new_name(dir, name, vfs_type(node));
+	return err || is_like_victim ? err : guard_new_name(dir, name, vfs_type(node));
 }
 
 static int rename_node(struct vfs_node *node, struct vfs_node *dir, const char *name, struct vfs_node *victim,

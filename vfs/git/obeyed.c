@@ -40,14 +40,14 @@ static bool matches_any(const char *const *patterns, const char *text)
 
 // clang-format off
 static const char *const commands[] = {
-	"filter.*", "pager.*", "*.textconv", "*command", "*cmd", "*.external", "*.driver", "*.editor", "*.pager",
-	"*.askpass", "*.gitproxy", "*.helper", "*.program", "*.fsmonitor", "*.uploadpack", "*.receivepack",
-	"*.packobjectshook", "*.difffilter", "submodule.*.update", "*tool.*.path", "lfs.*.path", "lfs.*.args",
-	"lfs.*.clean", "lfs.*.smudge", NULL,
+	"filter.*", "pager.*", "*.textconv", "*command", "*cmd", "*.external", "*.driver", "*.editor",
+	"*.pager", "*.askpass", "*.gitproxy", "*.helper", "*.program", "*.fsmonitor", "*.uploadpack",
+	"*.receivepack", "*.packobjectshook", "*.difffilter", "submodule.*.update", "*tool.*.path",
+	"lfs.*.path", "lfs.*.args", "lfs.*.clean", "lfs.*.smudge", NULL,
 };
 static const char *const script_names[] = {
-	"./*", "../*", "/*", "*.sh", "*.bash", "*.py", "*.pl", "*.rb", "*.js", "*.[cm]js", "*.ts", "*.php", "*.awk",
-	"*.sed", "*.jq", "*.lua", "*.jar", NULL,
+	"./*", "../*", "/*", "*.sh", "*.bash", "*.py", "*.pl", "*.rb", "*.js", "*.[cm]js", "*.ts", "*.php",
+	"*.awk", "*.sed", "*.jq", "*.lua", "*.jar", NULL,
 };
 // clang-format on
 

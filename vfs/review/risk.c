@@ -26,31 +26,39 @@ struct risky_names {
 
 // clang-format off
 static const struct risky_names risky_names[] = {
-	{GIT_HOOK, NAMES(".githooks", ".git-hooks", ".husky", ".huskyrc*", "husky.config.*", ".pre-commit-config.y*ml",
-			 "lefthook.*", "lefthook-local.*", ".lefthook*", ".config/lefthook*")},
-	{GIT_CONFIG, NAMES(".gitconfig", ".config/git")},
-	{"Mercurial configuration", NAMES(".hg/hgrc*", ".hgrc", ".config/hg")},
-	{START_UP_FILE, NAMES(".bashrc", ".bashrc.d", ".bash_profile", ".bash_login", ".bash_logout", ".bash_aliases",
-			      ".bash_completion", ".profile", ".zshrc", ".zshenv", ".zprofile", ".zlogin", ".zlogout",
-			      ".zsh*.zwc", ".zprofile.zwc", ".zlog*.zwc", ".config/zsh", ".kshrc", ".mkshrc", ".shrc", ".cshrc", ".tcshrc",
-			      ".login", ".logout", ".xprofile", ".xinitrc", ".xsession", ".xsessionrc", ".pam_environment",
-			      ".config/fish", ".config/autostart", ".config/systemd", ".config/environment.d")},
-	{"run on entering the folder", NAMES(".envrc", ".envrc.*", ".direnv", ".direnvrc", ".config/direnv", "mise.toml",
-					     "mise.*.toml", ".mise.toml", ".mise.*.toml", ".mise", "mise/config*.toml",
-					     "mise/conf.d", "mise/tasks", "mise-tasks", ".mise-tasks", ".miserc.toml",
-					     ".config/mise*", ".rtx.toml", ".rtx.*.toml")},
-	{EDITOR_TASK, NAMES(".vscode", ".idea", ".run", ".zed", ".config/zed", ".devcontainer", ".devcontainer.json",
-			    ".dir-locals.el", ".dir-locals-2.el", ".emacs", ".emacs.el", ".emacs.d", ".config/emacs",
-			    ".exrc", "_exrc", ".vimrc", "_vimrc", ".gvimrc", "_gvimrc", ".lvimrc", ".vim", ".config/vim",
-			    ".nvimrc", ".nvim.lua", ".lazy.lua", ".config/nvim")},
-	{AGENT_SETTINGS, NAMES(".claude", ".claude.json", ".mcp.json", ".codex", ".cursor", ".gemini", ".continue",
-			       ".continuerc.json", ".windsurf", ".codeium", ".aider.conf.y*ml", "opencode.json",
-			       "opencode.jsonc", ".opencode", ".opencode.json", ".config/opencode", ".github/hooks")},
-	{"a CI workflow", NAMES(".github/workflows", ".github/actions", ".gitea/workflows", ".forgejo/workflows",
-				".gitlab-ci.y*ml", ".gitlab/ci", ".circleci", ".buildkite", ".travis.y*ml", ".drone.*",
-				".woodpecker*", ".cirrus.*", ".semaphore", ".teamcity", ".tekton", "Jenkinsfile*",
-				"azure-pipelines*", ".azure-pipelines*", "bitbucket-pipelines.y*ml", "appveyor.y*ml",
-				".appveyor.y*ml", "cloudbuild.y*ml", "cloudbuild.json", "buildspec.y*ml")},
+	{GIT_HOOK, NAMES(
+		".githooks", ".git-hooks", ".husky", ".huskyrc*", "husky.config.*", ".pre-commit-config.y*ml",
+		"lefthook.*", "lefthook-local.*", ".lefthook*", ".config/lefthook*")},
+	{GIT_CONFIG, NAMES(
+		".gitconfig", ".config/git")},
+	{"Mercurial configuration", NAMES(
+		".hg/hgrc*", ".hgrc", ".config/hg")},
+	{START_UP_FILE, NAMES(
+		".bashrc", ".bashrc.d", ".bash_profile", ".bash_login", ".bash_logout", ".bash_aliases",
+		".bash_completion", ".profile", ".zshrc", ".zshenv", ".zprofile", ".zlogin", ".zlogout",
+		".zsh*.zwc", ".zprofile.zwc", ".zlog*.zwc", ".config/zsh", ".kshrc", ".mkshrc", ".shrc",
+		".cshrc", ".tcshrc", ".login", ".logout", ".xprofile", ".xinitrc", ".xsession", ".xsessionrc",
+		".pam_environment", ".config/fish", ".config/autostart", ".config/systemd",
+		".config/environment.d")},
+	{"run on entering the folder", NAMES(
+		".envrc", ".envrc.*", ".direnv", ".direnvrc", ".config/direnv", "mise.toml", "mise.*.toml",
+		".mise.toml", ".mise.*.toml", ".mise", "mise/config*.toml", "mise/conf.d", "mise/tasks",
+		"mise-tasks", ".mise-tasks", ".miserc.toml", ".config/mise*", ".rtx.toml", ".rtx.*.toml")},
+	{EDITOR_TASK, NAMES(
+		".vscode", ".idea", ".run", ".zed", ".config/zed", ".devcontainer", ".devcontainer.json",
+		".dir-locals.el", ".dir-locals-2.el", ".emacs", ".emacs.el", ".emacs.d", ".config/emacs",
+		".exrc", "_exrc", ".vimrc", "_vimrc", ".gvimrc", "_gvimrc", ".lvimrc", ".vim", ".config/vim",
+		".nvimrc", ".nvim.lua", ".lazy.lua", ".config/nvim")},
+	{AGENT_SETTINGS, NAMES(
+		".claude", ".claude.json", ".mcp.json", ".codex", ".cursor", ".gemini", ".continue",
+		".continuerc.json", ".windsurf", ".codeium", ".aider.conf.y*ml", "opencode.json",
+		"opencode.jsonc", ".opencode", ".opencode.json", ".config/opencode", ".github/hooks")},
+	{"a CI workflow", NAMES(
+		".github/workflows", ".github/actions", ".gitea/workflows", ".forgejo/workflows",
+		".gitlab-ci.y*ml", ".gitlab/ci", ".circleci", ".buildkite", ".travis.y*ml", ".drone.*",
+		".woodpecker*", ".cirrus.*", ".semaphore", ".teamcity", ".tekton", "Jenkinsfile*",
+		"azure-pipelines*", ".azure-pipelines*", "bitbucket-pipelines.y*ml", "appveyor.y*ml",
+		".appveyor.y*ml", "cloudbuild.y*ml", "cloudbuild.json", "buildspec.y*ml")},
 };
 
 /* In a repository's own folder. */
