@@ -34,6 +34,7 @@ with OwnImports():
     import os
     import signal
     import site
+    import time
     from contextlib import suppress
     from importlib.machinery import ModuleSpec, PathFinder
     from types import CodeType, ModuleType, TracebackType
@@ -175,14 +176,26 @@ class Packages:
     """
 
     def __init__(self) -> None:
+        self._folders: list[str] = []
+        if not sys.flags.no_site:
+            self._folders = [site.getusersitepackages()] * bool(
+                site.ENABLE_USER_SITE
+            ) + site.getsitepackages()
         self._path_files = {
-            folder: self._path_files_in(folder) for folder in self._folders() if folder in sys.path
+            folder: self._path_files_in(folder) for folder in self._folders if folder in sys.path
         }
+        self._versions: dict[str, tuple[int, int]] = {}
 
-    def _folders(self) -> list[str]:
-        if sys.flags.no_site:
-            return []
-        return [site.getusersitepackages()] * bool(site.ENABLE_USER_SITE) + site.getsitepackages()
+    def _has_changed(self, folder: str) -> bool:
+        """One that has only just changed may do so again within the same tick of the clock."""
+        try:
+            info = os.stat(folder)
+        except OSError:
+            return False
+        before, self._versions[folder] = self._versions.get(folder), (info.st_ino, info.st_ctime_ns)
+        if abs(time.time() - info.st_ctime) < 1:
+            del self._versions[folder]
+        return before != (info.st_ino, info.st_ctime_ns)
 
     def _path_files_in(self, folder: str) -> set[str]:
         with suppress(OSError):
@@ -191,9 +204,9 @@ class Packages:
 
     def refresh(self) -> bool:
         """Return whether there are new places to import from."""
-        folders, before = self._folders(), (len(sys.path), len(sys.meta_path))
+        folders, before = self._folders, (len(sys.path), len(sys.meta_path))
         for index, folder in enumerate(folders):
-            if folder not in self._path_files and not os.path.isdir(folder):
+            if not self._has_changed(folder):
                 continue
             if folder not in self._path_files and folder not in sys.path:
                 later = (sys.path.index(other) for other in folders[index + 1 :] if other in sys.path)
