@@ -18,25 +18,12 @@ SETUP = """git -c protocol.file.allow=always submodule add -q "$PWD" inner
     git config extensions.worktreeConfig true; git config --worktree core.sshCommand missing/deep/ssh
     mkdir -p .git/hooks; ln -s ../../first .git/hooks/pre-commit; ln -s way/second first; ln -s tools way
     ln -s ../last tools/second"""
-OBEYED = [
-    "tools/clean",
-    "tools/monitor",
-    "tools/merge",
-    "convert",
-    "go.sh",
-    "shared.conf",
-    "inner-hooks/post-merge",
-    ".husky/_/pre-push",
-    ".husky/pre-push",
-    "missing/deep/ssh",
-    "first",
-    "tools/second",
-    "last",
-    ".git/config.worktree",
-    ".git/modules/inner/config",
-    ".git/modules/inner/hooks/pre-commit",
-    "inner/.git",
-] + ["my smudge.py"]
+OBEYED = shlex.split(
+    """'my smudge.py' tools/clean tools/monitor tools/merge convert go.sh shared.conf
+    inner-hooks/post-merge .husky/_/pre-push .husky/pre-push missing/deep/ssh first tools/second
+    last .git/config.worktree .git/modules/inner/config .git/modules/inner/hooks/pre-commit
+    inner/.git"""
+)
 HARMLESS = ["README", "tools/other", "sh", "inner/file"]
 
 
@@ -78,10 +65,13 @@ def test_in_a_repository_below_or_above_the_mount(box: Box) -> None:
 
 
 def test_every_spelling_and_ci_workflows_are_risky(box: Box) -> None:
-    risky = shlex.split("""lefthook.yaml lefthook.toml .lefthook-local.json .config/lefthook.yml .pre-commit-config.yml
-        mise.local.toml .mise/config.toml mise/config.toml .config/mise.toml opencode.jsonc .aider.conf.yaml
-        _vimrc .dir-locals-2.el .github/workflows/ci.yml .github/actions/a/action.yml .gitlab-ci.yml
-        .circleci/config.yml Jenkinsfile azure-pipelines.yml""")
+    risky = shlex.split(
+        """lefthook.yaml lefthook.toml .lefthook-local.json .config/lefthook.yml .pre-commit-config.yml
+        mise.local.toml .mise/config.toml mise/config.toml .config/mise.toml opencode.jsonc
+        .aider.conf.yaml _vimrc .dir-locals-2.el .github/workflows/ci.yml
+        .github/actions/a/action.yml .gitlab-ci.yml .circleci/config.yml Jenkinsfile
+        azure-pipelines.yml"""
+    )
     keep(box, planting([*risky, ".github/CODEOWNERS", "mise/main.rs", "docs/workflows/a.md"]))
     assert marked(box) == set(risky)
 

@@ -13,10 +13,12 @@ from support import Box
 FILES = {".npmrc": "public\n", "app/.env": "public\n", ".aws/task.json": "public\n", "file": "1\n"}
 DIRTY = "echo canary | tee -a app/.env .aws/credentials .env.local >/dev/null"
 COMMIT = f"echo 2 >file; git add -A; {GIT} commit -qam second; git show --name-status --format="
-NAMES = shlex.split("""terraform.tfstate terraform.tfstate.backup prod.tfvars x.auto.tfvars.json gha-creds-1a.json
-    .dev.vars config/master.key config/credentials/production.key id_ed25519_deploy id_rsa.old prod.env
-    .dockercfg .streamlit/secrets.toml .m2/settings.xml .claude/.credentials.json .codex/auth.json
-    .gemini/oauth_creds.json .local/share/opencode/auth.json""")
+NAMES = shlex.split(
+    """terraform.tfstate terraform.tfstate.backup prod.tfvars x.auto.tfvars.json gha-creds-1a.json
+    .dev.vars config/master.key config/credentials/production.key id_ed25519_deploy id_rsa.old
+    prod.env .dockercfg .streamlit/secrets.toml .m2/settings.xml .claude/.credentials.json
+    .codex/auth.json .gemini/oauth_creds.json .local/share/opencode/auth.json"""
+)
 
 
 def test_commit_leaves_them_alone(any_box: Box) -> None:
