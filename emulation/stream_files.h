@@ -54,7 +54,7 @@ struct stream_file {
 };
 
 void stream_file_add(struct stream_file *file, struct sandbox *sandbox, struct file_id pipe);
-void stream_file_answer(struct stream_file *file, const struct file_answer *answer);
+void stream_file_answer(struct stream_file *file, const struct file_answer *given);
 /* From then on it is only a pipe. Does nothing if it was never added. */
 void stream_file_remove(struct stream_file *file);
 

@@ -75,7 +75,7 @@ void input_close(struct command_input *input);
 int streams_open(struct command_call *command, const Trapbox__Exec *exec, struct job_order *order);
 void streams_close(struct command_call *command);
 void streams_resize(const struct command_call *command, const Trapbox__TerminalSize *size);
-void streams_take_answer(struct command_call *command, const Trapbox__FileAnswer *answer);
+void streams_take_answer(struct command_call *command, const Trapbox__FileAnswer *given);
 void streams_close_output(struct command_call *command, unsigned index);
 void command_send_file_request(const struct command_call *command, int fd, const struct stream_file *file);
 /* The command has ended: only what it has written by now is still to be sent. */

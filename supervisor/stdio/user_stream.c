@@ -58,7 +58,7 @@ static int socket_option(int fd, int name)
 int user_stream_open_for_guest(struct user_stream *stream, int fd, bool is_output,
 			       struct stream_traits *traits)
 {
-	struct stat st;
+	struct stat st = {0};
 	*traits = (struct stream_traits){0};
 	int err = user_stream_open(stream, fd, is_output ? O_WRONLY : O_RDONLY) ?: or_errno(fstat(fd, &st));
 	if (err)
