@@ -51,6 +51,7 @@ int fd_info_read(struct task *task, int fd, struct fd_info *info)
 		.flags = (int)number_after(text, "flags:", 8, 0),
 		.mount_id = number_after(text, "\nmnt_id:", 10, 0),
 		.inode = number_after(text, "\nino:", 10, 0),
+		.has_unread_descriptors = number_after(text, "\nscm_fds:", 10, 0),
 		.tty_index = (int)number_after(text, "\ntty-index:", 10, -1),
 	};
 	return 0;

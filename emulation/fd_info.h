@@ -18,7 +18,8 @@ struct kept_fd_info {
 struct fd_info {
 	uint64_t position, mount_id, inode;
 	int flags;
-	int tty_index; /* of a pty master; else -1 */
+	bool has_unread_descriptors; /* of a Unix socket */
+	int tty_index;               /* of a pty master; else -1 */
 };
 
 /* EBADF for a number that is not open. */

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "emulation/descriptor_tables.h"
+#include "emulation/fd_info.h"
 #include "emulation/net/bindings.h"
 #include "emulation/net/listener.h"
 #include "emulation/net/mailbox.h"
@@ -18,9 +19,8 @@
 #define SHORTEST_PERIOD_MS 100
 #define LONGEST_PERIOD_MS 30000
 #define DESCRIPTORS_PER_MS_OF_PERIOD 16
-/* A socket on its way through another is in no table. For this long it keeps its address, and its record. */
-#define IN_FLIGHT_ADDRESS_MS 1000
-#define IN_FLIGHT_RECORD_MS 20000
+/* From the call that passes a socket until the kernel has queued the message. */
+#define SENDING_MS 1000
 
 static int note_descriptor(struct task *task, int fd, void *context)
 {
@@ -36,6 +36,9 @@ static int note_descriptor(struct task *task, int fd, void *context)
 		socket->holder_fd = fd;
 		socket->was_missed = false;
 	}
+	struct fd_info info;
+	if (socket && socket->family == AF_UNIX && census->looks_for_messages && !census->found_messages)
+		census->found_messages = fd_info_read(task, fd, &info) == 0 && info.has_unread_descriptors;
 	return 0;
 }
 
@@ -43,12 +46,22 @@ bool take_census(struct network *network)
 {
 	network->census.number++;
 	network->census.cost = 0;
+	network->census.found_messages = false;
 	return visit_descriptors(network->sandbox, note_descriptor, &network->census) == 0;
 }
 
-static bool was_sent_within(const struct socket *socket, uint64_t ms)
+void census_note_sent(struct socket *socket)
 {
-	return socket->sent_ms && monotonic_ms() - socket->sent_ms < ms;
+	socket->sent_ms = monotonic_ms();
+	socket->network->census.looks_for_messages = true;
+}
+
+/* After a census. A socket on its way through another is in no table, and the kernel tells only that some
+ * file is. */
+static bool may_be_in_message(const struct socket *socket)
+{
+	return socket->sent_ms &&
+	       (socket->network->census.found_messages || monotonic_ms() - socket->sent_ms < SENDING_MS);
 }
 
 /* Returns whether there is reason to look again soon. */
@@ -59,9 +72,13 @@ static bool sweep(struct network *network)
 	if (!take_census(network))
 		return false;
 	struct socket *socket, *next;
+	network->census.looks_for_messages = false;
 	DL_FOREACH_SAFE(network->sockets, socket, next) {
+		if (!may_be_in_message(socket))
+			socket->sent_ms = 0;
+		network->census.looks_for_messages |= socket->sent_ms != 0;
 		if (socket_was_counted(socket) || socket->waits || mailbox_has_backlog(socket) ||
-		    was_sent_within(socket, IN_FLIGHT_RECORD_MS)) {
+		    socket->sent_ms) {
 			is_busy |= listener_has_arrivals(socket);
 		} else if (socket->was_missed) {
 			socket_free(socket);
@@ -131,9 +148,12 @@ static bool is_where_last_seen(const struct socket *socket)
 bool socket_is_held(struct socket *socket)
 {
 	struct network *network = socket->network;
-	if (is_where_last_seen(socket) || was_sent_within(socket, IN_FLIGHT_ADDRESS_MS) ||
-	    !take_census(network) || socket_was_counted(socket))
+	if (is_where_last_seen(socket))
 		return true;
+	/* A message can be read between the look at the reader's table and the look at its socket. */
+	for (int looks = socket->sent_ms ? 2 : 1; looks; looks--)
+		if (!take_census(network) || socket_was_counted(socket) || may_be_in_message(socket))
+			return true;
 	socket_unbind(socket);
 	census_hurry(network);
 	return false;

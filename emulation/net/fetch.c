@@ -38,7 +38,7 @@ static struct one_descriptor message_at(uintptr_t address, int fd)
 static void fetch_free(struct network *network, struct fetch *fetch)
 {
 	close(fetch->receiver);
-	DL_DELETE(network->fetches, fetch);
+	DL_DELETE(network->fetches, fetch); // NOLINT(clang-analyzer-core.NullDereference): it is in the list
 	free(fetch);
 }
 

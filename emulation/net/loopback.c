@@ -1,8 +1,10 @@
 #include "emulation/net/loopback.h"
 
+#include <net/if.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <time.h>
 
 #include "emulation/net/tcp_maker.h"
@@ -16,6 +18,8 @@
  */
 #define TRIES_PER_BLOCK 8
 #define MOST_TRIES 256
+
+#define PORT_IN_OWN_NETWORK 61000
 
 #define HIGHEST_TTL 255
 #define USUAL_TTL 64
@@ -48,24 +52,31 @@ static int set_option(int fd, int level, int name, int value)
 	return or_errno(setsockopt(fd, level, name, &value, sizeof(value)));
 }
 
+static bool is_loopback_up(int fd)
+{
+	struct ifreq request = {.ifr_name = "lo"};
+	return ioctl(fd, SIOCGIFFLAGS, &request) == 0 && (request.ifr_flags & IFF_UP);
+}
+
 int network_prepare_host(uint16_t *port)
 {
 	struct sockaddr_in name = {0};
-	AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	int fd = host.reservation = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	/* It is tied to the device for the reason that tcp_maker.h gives. A guest may never ask for TCP. */
-	if (fd >= 0 && set_option(fd, SOL_SOCKET, SO_BINDTOIFINDEX, LOOPBACK_INDEX) == 0 &&
-	    bind_to(fd, LOOPBACK_CLOSED_ADDRESS) == 0 &&
-	    getsockname(fd, (struct sockaddr *)&name, &(socklen_t){sizeof(name)}) == 0)
-		host.reservation = take_fd(&fd);
-	*port = host.port = ntohs(name.sin_port);
-	return tcp_maker_start();
+	bool has_loopback = set_option(fd, SOL_SOCKET, SO_BINDTOIFINDEX, LOOPBACK_INDEX) == 0 &&
+			    is_loopback_up(fd) && bind_to(fd, LOOPBACK_CLOSED_ADDRESS) == 0 &&
+			    getsockname(fd, (struct sockaddr *)&name, &(socklen_t){sizeof(name)}) == 0;
+	if (!has_loopback)
+		close_fd(&host.reservation);
+	*port = host.port = has_loopback ? ntohs(name.sin_port) : PORT_IN_OWN_NETWORK;
+	return tcp_maker_start(has_loopback);
 }
 
 void network_release_host(void)
 {
 	tcp_maker_stop();
 	if (host.port)
-		close(host.reservation);
+		close_fd(&host.reservation);
 	host.port = 0;
 }
 
@@ -119,8 +130,6 @@ int loopback_socket(struct network *network)
 
 int loopback_bind(struct network *network, int fd, uint32_t *address)
 {
-	if (!host.port)
-		return -ENETDOWN;
 	for (unsigned tries = 1; !*address; tries++) {
 		if (!network->block_count || tries % TRIES_PER_BLOCK == 0)
 			take_block(network);

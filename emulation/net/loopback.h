@@ -18,7 +18,6 @@
 /* Reserved with the port. Nothing listens there. */
 #define LOOPBACK_CLOSED_ADDRESS 0x7f000fffU
 
-/* 0 if the host has no loopback. */
 uint16_t loopback_port(void);
 bool loopback_owns(const struct network *network, uint32_t address);
 void loopback_give_back_addresses(struct network *network);

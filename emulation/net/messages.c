@@ -1,6 +1,5 @@
 #include "emulation/net/messages.h"
 
-#include "base/clock.h"
 #include "emulation/memory.h"
 #include "emulation/proxied/proxied.h"
 
@@ -77,7 +76,7 @@ static void note_descriptor(const struct call *call, int number)
 	proxy_note_sent(call->task, number, descriptor.file);
 	struct socket *socket = socket_of_file(descriptor.file);
 	if (socket)
-		socket->sent_ms = monotonic_ms();
+		census_note_sent(socket);
 }
 
 bool control_note_descriptors(const struct call *call, struct control_copy *control)

@@ -9,6 +9,7 @@
 #include "emulation/net/loopback.h"
 #include "emulation/net/relay.h"
 #include "emulation/net/socket.h"
+#include "emulation/net/tcp_maker.h"
 
 #define REPLY_BYTES 32768
 /* The kernel's cost of a one-byte message, and what a socket holds unless its buffer has been widened. */
@@ -78,14 +79,14 @@ static uint64_t charge_for_tcp(const struct sandbox *sandbox, const struct nlmsg
 
 typedef uint64_t entry_charge(const struct sandbox *sandbox, const struct nlmsghdr *header);
 
-static uint64_t sum_list(const struct sandbox *sandbox, const void *body, size_t body_size,
-			 entry_charge *charge)
+static uint64_t sum_list(const struct sandbox *sandbox, int (*open_diag)(void), const void *body,
+			 size_t body_size, entry_charge *charge)
 {
 	AUTO_FREE struct nlmsghdr *message = xresize(NULL, REPLY_BYTES, 1);
 	*message = (struct nlmsghdr){NLMSG_LENGTH(body_size), SOCK_DIAG_BY_FAMILY,
 				     .nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP};
 	memcpy(NLMSG_DATA(message), body, body_size);
-	AUTO_CLOSE int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_SOCK_DIAG);
+	AUTO_CLOSE int fd = open_diag();
 	if (fd < 0 || send(fd, message, message->nlmsg_len, 0) < 0)
 		return 0;
 	uint64_t total = 0;
@@ -120,8 +121,10 @@ uint64_t network_queued_bytes(const struct sandbox *sandbox)
 		.id.idiag_sport = htons(loopback_port()),
 	};
 	const struct network *network = sandbox->network;
-	return (network->sockets ? sum_list(sandbox, &unix_sockets, sizeof(unix_sockets), charge_for_unix)
+	return (network->sockets ? sum_list(sandbox, open_own_diag, &unix_sockets, sizeof(unix_sockets),
+					    charge_for_unix)
 				 : 0) +
-	       (network->block_count ? sum_list(sandbox, &tcp_sockets, sizeof(tcp_sockets), charge_for_tcp)
+	       (network->block_count ? sum_list(sandbox, tcp_maker_open_diag, &tcp_sockets,
+						sizeof(tcp_sockets), charge_for_tcp)
 				     : 0);
 }

@@ -226,7 +226,7 @@ static void write_later(struct lane *lane, char *bytes, size_t size)
 /* What came of moving one chunk. */
 enum progress {
 	MOVED,
-	NOTHING_TO_READ,
+	NOTHING_TO_READ, /* or, after a short read, most likely nothing */
 	STALLED,
 	SOURCE_ENDED,
 	SOURCE_FAILED,
@@ -237,6 +237,11 @@ enum progress {
 static enum progress failed_read(int result)
 {
 	return result == -EAGAIN ? NOTHING_TO_READ : result ? SOURCE_FAILED : SOURCE_ENDED;
+}
+
+static enum progress moved(int size)
+{
+	return size < SMALL_CHUNK ? NOTHING_TO_READ : MOVED;
 }
 
 static enum progress failed_write(struct lane *lane, int err)
@@ -271,7 +276,7 @@ static enum progress copy_chunk(struct lane *lane, size_t limit, bool is_checked
 		return REFUSED;
 	int sent = or_errno(send(lane->to, bytes, size, MSG_NOSIGNAL));
 	if (sent == size || (sent < 0 && sent != -EAGAIN))
-		return sent < 0 ? failed_write(lane, sent) : MOVED;
+		return sent < 0 ? failed_write(lane, sent) : moved(size);
 	size_t left = size - MAX(sent, 0);
 	write_later(lane, memcpy(xresize(NULL, left, 1), bytes + size - left, left), left);
 	return STALLED;
@@ -293,7 +298,7 @@ static enum progress splice_chunk(struct lane *lane, size_t limit)
 	lane->bytes_read += size;
 	int sent = or_errno(splice(pipe[0], NULL, lane->to, NULL, size, SPLICE_F_NONBLOCK));
 	if (sent == size)
-		return MOVED;
+		return moved(size);
 	size_t left = size - MAX(sent, 0);
 	AUTO_FREE char *bytes = xresize(NULL, left, 1);
 	if (read(pipe[0], bytes, left) != (ssize_t)left) {

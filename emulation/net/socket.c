@@ -129,7 +129,7 @@ int socket_of_call(const struct call *call, struct socket **socket)
 		return -ENOTSOCK;
 	*socket = socket_of_file(descriptor.file);
 	if (!*socket) {
-		/* It lay in a message for so long that it was forgotten. What is left is the stand-in. */
+		/* It lay where no census could see it, and was forgotten. What is left is the stand-in. */
 		err = socket_add(network_of(sandbox_of(call)), file_id_of(&descriptor.host),
 				 (struct socket_kind){AF_UNIX, SOCK_STREAM, 0}, socket);
 		if (err)

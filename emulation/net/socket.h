@@ -60,7 +60,7 @@ struct socket {
 	pid_t holder;
 	int holder_fd;
 	uint64_t seen_in_census;
-	uint64_t sent_ms; /* when it was last passed in a message */
+	uint64_t sent_ms; /* when it was last passed in a message; 0 once that must have been read */
 	bool was_missed;
 	struct socket *prev, *next;
 };
@@ -112,6 +112,7 @@ struct ucred credentials_of(const struct call *call);
 
 /* census.c */
 void census_note_new_socket(struct network *network);
+void census_note_sent(struct socket *socket);
 /* Frees abandoned sockets if many were made, or at once if `is_urgent`. Call before finding any socket. */
 void census_tidy(struct network *network, bool is_urgent);
 /* Has the next sweep come soon, because someone is waiting on a socket that may have been closed. */

@@ -13,7 +13,9 @@ struct census {
 	uint64_t period_ms;
 	size_t new_sockets; /* since the last sweep */
 	size_t freed_sockets;
-	size_t cost; /* descriptors that the last one looked at */
+	bool looks_for_messages; /* while a socket that was passed may be in one */
+	bool found_messages;     /* with descriptors, unread */
+	size_t cost;             /* descriptors that the last one looked at */
 };
 
 struct farewell {

@@ -1,9 +1,13 @@
 #include "emulation/net/tcp_maker.h"
 
+#include <linux/netlink.h>
+#include <net/if.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/capability.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -11,6 +15,7 @@
 #include "base/files.h"
 
 #define LARGEST_BATCH 32
+#define ORDER_DIAG 0
 /* Every kernel has it, and it does not pace what it sends, which on loopback only costs time. */
 #define CONGESTION_CONTROL "reno"
 
@@ -23,6 +28,7 @@ union batch {
 static struct {
 	pid_t pid;
 	int channel;
+	bool has_own_network;
 	int spares[LARGEST_BATCH];
 	size_t spare_count;
 	uint8_t last_order;
@@ -37,6 +43,19 @@ static int make_socket(void)
 	return take_fd(&fd);
 }
 
+int open_own_diag(void)
+{
+	return or_errno(socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_SOCK_DIAG));
+}
+
+static void make_own_network(void)
+{
+	if (unshare(CLONE_NEWNET) && unshare(CLONE_NEWUSER | CLONE_NEWNET))
+		return;
+	AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM, 0);
+	ioctl(fd, SIOCSIFFLAGS, &(struct ifreq){.ifr_name = "lo", .ifr_flags = IFF_UP});
+}
+
 static bool fill_order(int channel, size_t wanted)
 {
 	union batch batch = {0};
@@ -44,6 +63,8 @@ static bool fill_order(int channel, size_t wanted)
 	size_t count = 0;
 	while (count < wanted && (fds[count] = make_socket()) >= 0)
 		count++;
+	if (wanted == ORDER_DIAG)
+		count = (fds[0] = open_own_diag()) >= 0;
 	batch.header = (struct cmsghdr){CMSG_LEN(count * sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
 	struct msghdr message = {.msg_iov = &(struct iovec){"+", 1},
 				 .msg_iovlen = 1,
@@ -68,6 +89,8 @@ static _Noreturn void serve(int channel)
 	struct rlimit files;
 	getrlimit(RLIMIT_NOFILE, &files);
 	setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+	if (maker.has_own_network)
+		make_own_network();
 	struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
 	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
 	if (capset(&header, none))
@@ -78,8 +101,9 @@ static _Noreturn void serve(int channel)
 	_exit(0);
 }
 
-int tcp_maker_start(void)
+int tcp_maker_start(bool host_has_loopback)
 {
+	maker.has_own_network = !host_has_loopback;
 	int ends[2];
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
 		return or_errno(-1);
@@ -95,8 +119,8 @@ int tcp_maker_start(void)
 	return 0;
 }
 
-/* A guest that keeps asking gets them in larger batches. */
-static int order_more(void)
+/* Returns how many came. */
+static int place_order(uint8_t order, int *fds)
 {
 	union batch batch;
 	char word;
@@ -104,23 +128,37 @@ static int order_more(void)
 				 .msg_iovlen = 1,
 				 .msg_control = &batch,
 				 .msg_controllen = sizeof(batch)};
-	maker.last_order = MIN(maker.last_order * 2 ?: 1, LARGEST_BATCH);
-	if (!maker.pid || TEMP_FAILURE_RETRY(send(maker.channel, &maker.last_order, 1, MSG_NOSIGNAL)) != 1 ||
+	if (!maker.pid || TEMP_FAILURE_RETRY(send(maker.channel, &order, 1, MSG_NOSIGNAL)) != 1 ||
 	    TEMP_FAILURE_RETRY(recvmsg(maker.channel, &message, MSG_CMSG_CLOEXEC)) != 1)
 		return -ENOBUFS;
 	if (word)
 		TEMP_FAILURE_RETRY(recv(maker.channel, &word, 1, 0));
 	if (!CMSG_FIRSTHDR(&message))
 		return message.msg_flags & MSG_CTRUNC ? -ENFILE : -ENOBUFS;
-	maker.spare_count = (batch.header.cmsg_len - CMSG_LEN(0)) / sizeof(int);
-	memcpy(maker.spares, CMSG_DATA(&batch.header), maker.spare_count * sizeof(int));
-	return 0;
+	size_t size = batch.header.cmsg_len - CMSG_LEN(0);
+	memcpy(fds, CMSG_DATA(&batch.header), size);
+	return (int)(size / sizeof(int));
 }
 
+/* A guest that keeps asking gets them in larger batches. */
 int tcp_maker_take(void)
 {
-	int err = maker.spare_count ? 0 : order_more();
-	return err ?: maker.spares[--maker.spare_count];
+	if (!maker.spare_count) {
+		maker.last_order = MIN(maker.last_order * 2 ?: 1, LARGEST_BATCH);
+		int count = place_order(maker.last_order, maker.spares);
+		if (count <= 0)
+			return count ?: -ENFILE;
+		maker.spare_count = count;
+	}
+	return maker.spares[--maker.spare_count];
+}
+
+int tcp_maker_open_diag(void)
+{
+	int fds[LARGEST_BATCH];
+	if (!maker.has_own_network)
+		return open_own_diag();
+	return place_order(ORDER_DIAG, fds) == 1 ? fds[0] : -ENOBUFS;
 }
 
 void tcp_maker_drop_spares(void)

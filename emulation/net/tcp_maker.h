@@ -3,16 +3,25 @@
  * each to the host's loopback device. Only a capability could untie one. So a supervisor with no network in
  * its policy needs no right to make such sockets, and none that it holds can reach another machine.
  *
- * The helper is outside the supervisor's confinement, and takes no order but a count.
+ * The helper is outside the supervisor's confinement, and takes no order but a count of sockets.
  */
 #pragma once
 
+#include <stdbool.h>
+
 #define LOOPBACK_INDEX 1
 
-/* Before the supervisor's filter is in place. */
-int tcp_maker_start(void);
+/*
+ * Before the supervisor's filter is in place. If the host's loopback is down, the helper tries for a network
+ * namespace with one of its own.
+ */
+int tcp_maker_start(bool host_has_loopback);
 /* A new blocking socket for the caller to own. ENFILE if we have no room for it, ENOBUFS if there is none. */
 int tcp_maker_take(void);
+/* Each gives a sock_diag socket to own: for the network that we are in, and for the one that those sockets
+ * are in. */
+int open_own_diag(void);
+int tcp_maker_open_diag(void);
 /* Closes those that were made ahead. */
 void tcp_maker_drop_spares(void);
 void tcp_maker_stop(void);

@@ -202,7 +202,7 @@ int confine_files(const struct confinement *confinement, const struct guest_stdi
 	uint64_t scopes = stdio->terminal >= 0 ? LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET : LANDLOCK_ALL_SCOPES;
 	struct landlock_rules rules;
 	err = landlock_begin(&rules, denied_tcp, scopes);
-	err = err ?: own_port ? landlock_grant_port(&rules, own_port) : 0;
+	err = err ?: landlock_grant_port(&rules, own_port);
 	err = err ?: grant_fixed_paths(&rules);
 	err = err ?: grant_mounts(&rules, confinement->view, confinement->sandbox);
 	const struct vfs_mount *own_program = confinement->sandbox->vfs.own_program;

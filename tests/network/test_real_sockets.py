@@ -1,5 +1,6 @@
 """A guest's TCP sockets are real ones on the host's loopback, and that gives nobody a way in or out."""
 
+import fcntl
 import select
 import socket
 import struct
@@ -8,9 +9,10 @@ from pathlib import Path
 import pytest
 
 from cli.checks import own_lines
+from network.conftest import SIOCSIFFLAGS
 from network.guests import NAME, Serve, allow_pinned, go_on, next_line, python, python_command, start_python
 from network.servers import echo, tcp_server
-from support import HOSTS, Box, Host
+from support import HOSTS, ORDINARY_USER, PLAIN, Box, Host
 from support.hosts import PTRACE
 
 every_host = pytest.mark.parametrize("host", [*HOSTS, PTRACE], ids=lambda host: host.name)
@@ -20,6 +22,14 @@ listener = socket.create_server(("0.0.0.0", 8000)); print(os.fstat(listener.file
 own = create_connection(("127.0.0.1", 8000)); own.sendall(b"own"); listener.setblocking(False)
 print((peer := listener.accept()[0]).recv(99).decode(), outcome(listener.accept))
 print(os.fstat(own.fileno()).st_ino); sys.stdin.read()
+"""
+FILL_BUFFERS = """
+listener, held = socket.create_server(("127.0.0.1", 0)), []
+for _ in range(60):
+    peer = create_connection(listener.getsockname()); peer.setblocking(False)
+    while outcome(peer.send, bytes(1 << 18)) == "ok": pass
+    {}
+time.sleep(20)
 """
 
 
@@ -147,15 +157,18 @@ signal.setitimer(0, 0); print("done")
 
 @pytest.mark.parametrize("keep", ["held.append(peer)", "peer.close()"], ids=["open", "closed"])
 def test_buffers_count_as_memory(box: Box, keep: str) -> None:
-    script = f"""
-listener, held = socket.create_server(("127.0.0.1", 0)), []
-for _ in range(60):
-    peer = create_connection(listener.getsockname()); peer.setblocking(False)
-    while outcome(peer.send, bytes(1 << 18)) == "ok": pass
-    {keep}
-time.sleep(20)
-"""
-    result = box.run("--memory", "48M", "--", *python_command(script))
+    result = box.run("--memory", "48M", "--", *python_command(FILL_BUFFERS.format(keep)))
+    assert (result.returncode, "--memory" in own_lines(result)) == (137, True)
+
+
+@pytest.mark.parametrize("host", [PLAIN, ORDINARY_USER], ids=lambda host: host.name)
+def test_a_host_whose_loopback_is_down(internet: None, make_box, host: Host) -> None:
+    box = make_box(host)
+    if box.native("unshare", "--user", "--net", "true").returncode:
+        pytest.skip("needs user namespaces")
+    with socket.socket() as control:
+        fcntl.ioctl(control, SIOCSIFFLAGS, struct.pack("16sh22x", b"lo", 0))  # in the test's own namespace
+    result = box.run("--memory", "48M", "--", *python_command(FILL_BUFFERS.format("peer.close()")))
     assert (result.returncode, "--memory" in own_lines(result)) == (137, True)
 
 
