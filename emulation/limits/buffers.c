@@ -13,8 +13,8 @@
 #define PIPE_BYTES (9 << 10)
 /* The pipes of a process with no more descriptors than this are small beside the process. */
 #define FEW_DESCRIPTORS 64
-/* Twice the usual net.core.wmem_max of newer kernels, in each direction. */
-#define FULLEST_SOCKET_BYTES (16 << 20)
+/* On newer kernels, the largest receive buffer of TCP, and the largest send buffer of its peer. */
+#define FULLEST_SOCKET_BYTES (40 << 20)
 
 struct pipe_scan {
 	int folder;

@@ -20,6 +20,8 @@
 #define CHUNKS_PER_TURN 2
 /* What waits in the far end for a guest that does not read counts toward its memory. */
 #define MOST_UNSENT_TO_GUEST (1 << 20)
+/* The kernel doubles it. A longer queue would fall out of the CPU's cache. */
+#define FAR_END_RECEIVE_BUFFER (512 << 10)
 /* A reset comes after the bytes that came before it, unless their reader has had no room for this long. */
 #define RESET_PATIENCE_MS 25
 #define RESET_CHECK_MS 2
@@ -399,6 +401,7 @@ static void tune(const struct relay *relay, int guest_fd, int host_fd)
 	setsockopt(host_fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
 	setsockopt(host_fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
 	setsockopt(guest_fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){MOST_UNSENT_TO_GUEST}, sizeof(int));
+	setsockopt(guest_fd, SOL_SOCKET, SO_RCVBUF, &(int){FAR_END_RECEIVE_BUFFER}, sizeof(int));
 	/* If trapbox is killed, no peer may take what it has had so far for the whole. */
 	set_reset_on_close(relay, true);
 }

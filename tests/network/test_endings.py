@@ -50,9 +50,18 @@ threading.Thread(target=echo, args=[listener.accept()[0]], daemon=True).start()
 lines = [b"line %d\\n" % number for number in range(20000)]
 for line in lines: client.sendall(line)
 print(client.makefile("rb").read(sum(map(len, lines))) == b"".join(lines))
-client = create_connection(listener.getsockname(), 20); client.sendall(bytes(2 << 20)); print("held")
 """
-    assert python(any_box, script) == ["True", "held"]
+    assert python(any_box, script) == ["True"]
+
+
+def test_a_connection_holds_as_much_as_on_linux(box: Box) -> None:
+    script = (
+        "listener = socket.create_server(('127.0.0.1', 0)); peer = create_connection(listener.getsockname())"
+        + UNTIL_FULL
+    )
+    assert int(*python(box, script)) >= 0.9 * min(
+        int(output_of(box.native(*python_command(script)))), 2_800_000
+    )
 
 
 def test_half_a_reply_and_a_reset(any_box: Box, serve: Serve) -> None:
