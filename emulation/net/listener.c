@@ -2,7 +2,6 @@
 
 #include <poll.h>
 
-#include "base/clock.h"
 #include "emulation/handlers.h"
 #include "emulation/net/bindings.h"
 #include "emulation/net/loopback.h"
@@ -11,14 +10,11 @@
 /* Connections that wait to be accepted, in the whole sandbox. */
 #define MAX_ARRIVALS (1 << 16)
 #define MAX_STRANGERS_AT_ONCE 64
-/* Linux gives up after two minutes or so. */
-#define LONGEST_HANDSHAKE_MS 300000
 
 struct arrival {
 	struct introduction introduction;
 	int fd; /* once it is out of the kernel's queue */
 	bool is_token;
-	uint64_t since_ms;
 	uint64_t earliest_turn; /* for TCP: how many had entered the kernel's queue before it could */
 	struct arrival *prev, *next;
 };
@@ -32,8 +28,7 @@ struct listener {
 	struct doorway doorway; /* of a Unix one */
 	struct ucred credentials;
 	unsigned backlog;
-	/* For Unix, as in the kernel's queue. A TCP client that finds no room enters later, or never. */
-	struct arrival *queued;
+	struct arrival *queued; /* as in the kernel's queue, which for TCP may also hold strangers */
 	unsigned queued_count;
 	struct arrival *put_aside;
 	uint64_t turns; /* taken from the kernel's queue */
@@ -49,41 +44,49 @@ static void drop_arrival(struct listener *listener, struct arrival **list, struc
 	free(arrival);
 }
 
-static int enqueue(struct listener *listener, int fd, struct arrival arrival)
+static void expect(struct listener *listener, struct arrival arrival)
 {
-	const struct socket *socket = listener->socket;
-	if (socket_is_tcp(socket))
-		arrival.earliest_turn = listener->turns + loopback_queue_length(socket->copy);
-	int err = socket_is_tcp(socket) ? loopback_connect(fd, socket->host_address)
-					: doorway_enter(&listener->doorway, fd);
-	if (err)
-		return err;
 	struct arrival *copy = NEW(struct arrival);
 	*copy = arrival;
-	copy->since_ms = monotonic_ms();
 	DL_APPEND(listener->queued, copy);
 	listener->queued_count++;
-	socket->network->arrival_count++;
-	return 0;
+	listener->socket->network->arrival_count++;
 }
 
-/* With the kernel's queue empty, those that are still expected have yet to finish their handshakes. */
-static void forget_those_who_gave_up(struct listener *listener)
+/*
+ * A client must never be left to try again when the queue has room. If it gave up first, a stranger could
+ * come in its name. So the queue is as long as the host allows, whatever the backlog, and then refuses.
+ */
+static int enqueue_tcp(struct listener *listener, int fd, struct arrival arrival)
 {
-	while (listener->queued && monotonic_ms() - listener->queued->since_ms > LONGEST_HANDSHAKE_MS &&
-	       !loopback_queue_length(listener->socket->copy))
-		drop_arrival(listener, &listener->queued, listener->queued);
+	const struct socket *socket = listener->socket;
+	struct accept_queue queue = loopback_queue(socket->copy);
+	if (MAX(queue.length, listener->queued_count) >= queue.backlog)
+		return -EAGAIN;
+	arrival.earliest_turn = listener->turns + queue.length;
+	int err = loopback_connect(fd, socket->host_address);
+	/* If strangers have filled it meanwhile, the client is taken for one of them. */
+	if (!err && loopback_queue(socket->copy).length <= queue.backlog)
+		expect(listener, arrival);
+	return err;
+}
+
+static int enqueue(struct listener *listener, int fd, struct arrival arrival)
+{
+	if (socket_is_tcp(listener->socket))
+		return enqueue_tcp(listener, fd, arrival);
+	int err = doorway_enter(&listener->doorway, fd);
+	if (!err)
+		expect(listener, arrival);
+	return err;
 }
 
 int listener_enter(struct socket *socket, int fd, const struct introduction *introduction)
 {
 	struct listener *listener = socket->listener;
-	if (socket_is_tcp(socket))
-		forget_those_who_gave_up(listener);
-	else if (listener->queued_count >= listener->doorway.capacity ||
-		 listener->queued_count > listener->backlog)
-		return -EAGAIN;
-	if (socket->network->arrival_count >= MAX_ARRIVALS)
+	bool is_full = socket->family == AF_UNIX && (listener->queued_count >= listener->doorway.capacity ||
+						     listener->queued_count > listener->backlog);
+	if (is_full || socket->network->arrival_count >= MAX_ARRIVALS)
 		return -EAGAIN;
 	census_hurry(socket->network);
 	return enqueue(listener, fd, (struct arrival){.introduction = *introduction, .fd = -1});
@@ -121,20 +124,15 @@ static int dequeue_unix(struct listener *listener)
 	return MIN(fd, 0);
 }
 
-/*
- * A stranger cannot have a client's address while the client has it. One that had it earlier has an earlier
- * turn. Two clients can have had it too, and then the later one that fits is the one.
- */
+/* A stranger cannot have a client's address while the client has it. One that had it earlier has an earlier
+ * turn. */
 static struct arrival *find_client(const struct listener *listener, uint32_t address, uint64_t turn)
 {
-	struct arrival *arrival, *found = NULL;
-	DL_FOREACH(listener->queued, arrival) {
-		if (arrival->earliest_turn > turn)
-			break;
+	struct arrival *arrival = listener->queued;
+	for (; arrival && arrival->earliest_turn <= turn; arrival = arrival->next)
 		if (arrival->introduction.host_address == address)
-			found = arrival;
-	}
-	return found;
+			return arrival;
+	return NULL;
 }
 
 static int dequeue_tcp(struct listener *listener)
@@ -186,10 +184,11 @@ static int prepare_to_listen(struct socket *socket, struct doorway *doorway)
 		return socket->binding ? doorway_open(socket->network, socket->copy, doorway) : -EINVAL;
 	if (socket_ensure_port(socket) || socket_port_is_contested(socket))
 		return -EADDRINUSE;
-	return loopback_bind(socket->network, socket->copy, &socket->host_address);
+	return loopback_bind(socket->network, socket->copy, &socket->host_address)
+		       ?: loopback_listen(socket->copy, SOMAXCONN);
 }
 
-static int start_listening(struct socket *socket, int backlog)
+static int start_listening(struct socket *socket)
 {
 	struct doorway doorway = {0};
 	if (socket->type != SOCK_STREAM && socket->type != SOCK_SEQPACKET)
@@ -197,8 +196,6 @@ static int start_listening(struct socket *socket, int backlog)
 	if (socket->state != SOCKET_FRESH && socket->state != SOCKET_LISTENING)
 		return -EINVAL;
 	int err = socket->listener ? 0 : prepare_to_listen(socket, &doorway);
-	if (!err && socket_is_tcp(socket))
-		err = loopback_listen(socket->copy, backlog);
 	if (err || socket->listener)
 		return err;
 	socket->listener = NEW(struct listener);
@@ -210,7 +207,7 @@ static int start_listening(struct socket *socket, int backlog)
 struct verdict sys_listen(struct call *call)
 {
 	struct socket *socket;
-	int err = socket_of_call(call, &socket) ?: start_listening(socket, arg_int(call, 1));
+	int err = socket_of_call(call, &socket) ?: start_listening(socket);
 	if (err)
 		return reply_error(err);
 	socket->listener->backlog = arg_flags(call, 1);
@@ -230,6 +227,8 @@ static int hand_over(const struct call *call, struct socket *socket, const struc
 	accepted->peer = arrival->introduction.peer;
 	if (!socket_is_inet(socket))
 		accepted->peer_credentials = arrival->introduction.peer_credentials;
+	accepted->host_address = socket->host_address;
+	accepted->peer_host_address = arrival->introduction.host_address;
 	accepted->relay_id = arrival->introduction.relay_id;
 	socket_inherit_options(accepted, socket);
 	socket_pass_options_to_relay(accepted);
@@ -253,6 +252,7 @@ static void on_late_arrival(struct io_op *op, int events)
 		socket_wake(CONTAINER_OF(op, struct listener, late_arrival)->socket);
 }
 
+/* A busy kernel may finish a handshake a moment after connect has returned. */
 static void await_late_arrival(struct listener *listener)
 {
 	if (!listener->queued || listener->late_arrival.state != IO_IDLE)

@@ -1,5 +1,8 @@
 #include "emulation/net/loopback.h"
 
+#include <linux/inet_diag.h>
+#include <linux/netlink.h>
+#include <linux/sock_diag.h>
 #include <net/if.h>
 #include <netinet/tcp.h>
 #include <poll.h>
@@ -103,8 +106,9 @@ static void take_block(struct network *network)
 	}
 }
 
-void loopback_give_back_addresses(struct network *network)
+void loopback_destroy(struct network *network)
 {
+	close_fd(&network->diag);
 	while (network->block_count)
 		host.owners[network->blocks[--network->block_count]] = NULL;
 	free(TAKE(network->blocks));
@@ -180,14 +184,41 @@ static struct tcp_info tcp_info_of(int fd)
 	return info;
 }
 
-unsigned loopback_queue_length(int fd)
+struct accept_queue loopback_queue(int fd)
 {
-	return tcp_info_of(fd).tcpi_unacked; /* as a listener reports it */
+	struct tcp_info info = tcp_info_of(fd);
+	return (struct accept_queue){info.tcpi_unacked, info.tcpi_sacked}; /* as a listener reports them */
 }
 
 int loopback_state(int fd)
 {
 	return tcp_info_of(fd).tcpi_state;
+}
+
+bool loopback_is_listed(struct network *network, ino_t inode, uint32_t address, uint32_t peer)
+{
+	const struct {
+		struct nlmsghdr header;
+		struct inet_diag_req_v2 body;
+	} request = {
+		{sizeof(request), SOCK_DIAG_BY_FAMILY, .nlmsg_flags = NLM_F_REQUEST},
+		{AF_INET, IPPROTO_TCP,
+		 .id = {htons(host.port),
+			htons(host.port),
+			{htonl(address)},
+			{htonl(peer)},
+			LOOPBACK_INDEX,
+			{INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}}},
+	};
+	struct {
+		struct nlmsghdr header;
+		struct inet_diag_msg body;
+	} reply;
+	if (network->diag < 0)
+		network->diag = tcp_maker_open_diag();
+	return send(network->diag, &request, sizeof(request), 0) > 0 &&
+	       recv(network->diag, &reply, sizeof(reply), 0) == sizeof(reply) &&
+	       reply.header.nlmsg_type == SOCK_DIAG_BY_FAMILY && reply.body.idiag_inode == inode;
 }
 
 void reset_on_close(int fd, bool resets)

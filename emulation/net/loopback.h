@@ -20,7 +20,7 @@
 
 uint16_t loopback_port(void);
 bool loopback_owns(const struct network *network, uint32_t address);
-void loopback_give_back_addresses(struct network *network);
+void loopback_destroy(struct network *network);
 
 /* Unbound and blocking. */
 int loopback_socket(struct network *network);
@@ -31,11 +31,16 @@ int loopback_client(struct network *network, uint32_t *address);
 int loopback_listen(int fd, int backlog);
 /* Never blocks. EAGAIN if nobody is waiting. */
 int loopback_accept(int fd, uint32_t *peer);
-unsigned loopback_queue_length(int fd);
+struct accept_queue {
+	unsigned length, backlog; /* it is full at one more than the backlog */
+};
+struct accept_queue loopback_queue(int fd);
 /* Starts to connect, and does not wait. The handshake is usually over when it returns. */
 int loopback_connect(int fd, uint32_t address);
 /* TCP_ESTABLISHED or the like. */
 int loopback_state(int fd);
+/* Whether the kernel lists this socket as one with these two ends. False also if it has no such list. */
+bool loopback_is_listed(struct network *network, ino_t inode, uint32_t address, uint32_t peer);
 
 /* For any TCP socket of ours. */
 void reset_on_close(int fd, bool resets);

@@ -26,7 +26,7 @@ struct network *network_of(struct sandbox *sandbox)
 	network->scratch = xresize(NULL, NETWORK_SCRATCH_SIZE, 2);
 	network->receive_scratch = network->scratch + NETWORK_SCRATCH_SIZE;
 	network->descriptor_limit = limit - MIN(RESERVED_DESCRIPTORS, limit / 2);
-	network->relay_pipe[0] = network->relay_pipe[1] = network->relay_hang_ups.fd = -1;
+	network->relay_pipe[0] = network->relay_pipe[1] = network->relay_hang_ups.fd = network->diag = -1;
 	return network;
 }
 
@@ -65,7 +65,7 @@ void network_destroy(struct sandbox *sandbox)
 	names_destroy(network);
 	rendezvous_close(network);
 	fetches_destroy(network);
-	loopback_give_back_addresses(network);
+	loopback_destroy(network);
 	egress_config_free(&network->egress);
 	free(network->host_addresses);
 	free(network->scratch);

@@ -83,6 +83,7 @@ int outbound_start(const struct call *call, struct socket *socket, struct endpoi
 	int err = loopback_hold(network, socket->copy, &held);
 	if (err)
 		return err;
+	socket->peer_host_address = held.far_address;
 	socket->outbound = NEW(struct outbound);
 	*socket->outbound = (struct outbound){
 		.socket = socket,

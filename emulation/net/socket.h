@@ -37,8 +37,8 @@ struct socket {
 	int copy; /* or -1 */
 	struct socket_address local, peer;
 	struct ucred peer_credentials;
-	uint32_t host_address; /* of a TCP stand-in that we have bound */
-	uint64_t relay_id;     /* 0 unless its peer is outside */
+	uint32_t host_address, peer_host_address; /* of a TCP stand-in: see loopback.h */
+	uint64_t relay_id;                        /* 0 unless its peer is outside */
 	struct linger linger;
 	int error;                /* for SO_ERROR; negative */
 	bool owes_connect_result; /* connect said EINPROGRESS, and has not been asked again */

@@ -42,6 +42,7 @@ struct network {
 	uint16_t *blocks;           /* loopback.c */
 	size_t block_count;
 	uint64_t address_walk;
+	int diag;
 
 	struct egress_config egress;
 	uint64_t next_turn_us; /* egress.c */

@@ -177,8 +177,8 @@ struct verdict sys_getpeername(struct call *call)
 {
 	struct socket *socket;
 	int err = socket_of_call(call, &socket);
-	if (!err)
-		tcp_settle(socket);
+	if (!err && socket_is_tcp(socket))
+		return tcp_getpeername(call, socket);
 	if (!err && socket->state != SOCKET_CONNECTED && socket->family != AF_NETLINK)
 		err = -ENOTCONN;
 	return reply_error(err ?: write_address(call, call->args[1], call->args[2], &socket->peer));

@@ -98,6 +98,7 @@ static int connect_to_name_server(const struct call *call, struct socket *socket
 		dns_serve_stream(socket->network, far_end, call->task->process->pid);
 	else
 		tcp_fail(socket, far_end);
+	socket->peer_host_address = held.far_address;
 	close(held.gate);
 	return 0;
 }
@@ -119,6 +120,7 @@ static int connect_within(const struct call *call, struct socket *socket, struct
 	int err = listener_enter(server, socket->copy, &introduction);
 	if (err)
 		return err == -EAGAIN ? loopback_connect(socket->copy, LOOPBACK_CLOSED_ADDRESS) : err;
+	socket->peer_host_address = server->host_address;
 	/* First, since whoever accepts may end the connection at once. */
 	note_outcome(socket);
 	socket_wake(server);
@@ -199,4 +201,19 @@ struct verdict tcp_connect(struct call *call, struct socket *socket, const struc
 		is_nonblocking ? reply_error(-EINPROGRESS) : await(call, socket, -EINPROGRESS);
 	watch_or_let_go(socket);
 	return verdict;
+}
+
+/* A connection that has ended has no peer, and TLS libraries go by that. */
+struct verdict tcp_getpeername(struct call *call, struct socket *socket)
+{
+	tcp_settle(socket);
+	if (socket->state != SOCKET_CONNECTED)
+		return reply_error(-ENOTCONN);
+	if (socket->copy < 0 && !loopback_is_listed(socket->network, socket->file.id.inode,
+						    socket->host_address, socket->peer_host_address))
+		return socket_fetch_copy(call, socket);
+	AUTO_CLOSE int copy = take_fd(&socket->copy);
+	if (copy >= 0 && loopback_state(copy) == TCP_CLOSE)
+		return reply_error(-ENOTCONN);
+	return reply_error(write_address(call, call->args[1], call->args[2], &socket->peer));
 }

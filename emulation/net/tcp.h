@@ -7,6 +7,7 @@
 #include "emulation/net/socket.h"
 
 struct verdict tcp_connect(struct call *call, struct socket *socket, const struct socket_address *address);
+struct verdict tcp_getpeername(struct call *call, struct socket *socket);
 /* Brings the record of a socket that was connecting up to date. Takes any socket. */
 void tcp_settle(struct socket *socket);
 /* Ends a handshake that is going on, with this error. */

@@ -48,6 +48,9 @@ class Puppet:
         unread = fcntl.ioctl(self.sockets[name], termios.FIONREAD, bytes(4))
         return [sum(events for _, events in poller.poll(0)), *struct.unpack("i", unread)]
 
+    def has_peer(self, name):
+        return bool(self.sockets[name].getpeername())
+
     def send(self, name, size, seed):
         self.sockets[name].sendall(random.Random(seed).randbytes(size), socket.MSG_NOSIGNAL)
 
@@ -83,6 +86,16 @@ class Puppet:
         thread, results = self.senders.pop(name)
         thread.join()
         return results
+
+    def flood(self, name):
+        """Sends until nothing more fits."""
+        sent = 0
+        while select.select([], [self.sockets[name]], [], 0.02)[1]:
+            sent += self.sockets[name].send(bytes(1 << 18))
+        return sent
+
+    def drain(self, name):
+        return sum(map(len, iter(lambda: self.sockets[name].recv(1 << 20), b"")))
 
     def take_error(self, name):
         return self.sockets[name].getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)

@@ -70,14 +70,14 @@ class Exchange:
         assert self.tested.do(*order) == expected, "\n".join(self.story)
         return expected
 
-    def states(self, wire: Wire) -> dict[str, list[int]]:
-        return {end: wire.do("state", end) for end in self.open_ends}
+    def states(self, wire: Wire, counts: bool) -> dict[str, list[int]]:
+        return {end: wire.do("state", end)[: 1 + counts] for end in self.open_ends}
 
-    def settle(self, **unread: int) -> None:
+    def settle(self, counts: bool = True, **unread: int) -> None:
         """Waits for what is on its way, since a relay takes a moment."""
         deadline = time.monotonic() + PATIENCE_SECONDS
         while True:
-            expected, seen = self.states(self.linux), self.states(self.tested)
+            expected, seen = self.states(self.linux, counts), self.states(self.tested, counts)
             if seen == expected and all(seen[end][1] == count for end, count in unread.items()):
                 return
             assert time.monotonic() < deadline, "\n".join([*self.story, f"{seen}, not {expected}"])
@@ -127,10 +127,33 @@ class Exchange:
         self.both("linger", end, 1, 0)
         self.close(end)
 
+    def end_in_a_flood(self, end: str) -> None:
+        """How much fits differs from one connection to the next, but not what an ending does to it."""
+        other, ending = OTHER[end], self.random.choice(["sender closes", "sender resets", "receiver closes"])
+        waiting = self.unread(other)
+        if self.unread(end):
+            self.both("receive", end, 1 << 20, 0)
+        wires = {wire: wire.do("flood", end) for wire in (self.linux, self.tested)}
+        self.story.append(f"{end} floods, and the {ending}")
+        if ending == "receiver closes":
+            self.close(other)
+            self.settle()
+            self.both("send", end, 1, 0)
+        elif ending == "sender closes":
+            self.both("linger", end, 0, 0)
+            self.close(end)
+            assert all(wire.do("drain", other) == waiting + sent for wire, sent in wires.items()), self.story
+        else:
+            self.reset(end)
+            self.settle(counts=False)
+            assert self.both("drain", other) == "ECONNRESET"
+        self.settle()
+
     def linger(self, end: str) -> None:
         self.both("linger", end, *self.random.choice([(1, 0), (0, 0), (1, 1)]))
 
     def take_error(self, end: str) -> None:
+        self.both("has_peer", end)
         self.both("take_error", end)
 
     def pause(self, _: str) -> None:
@@ -139,10 +162,12 @@ class Exchange:
     def run(self) -> None:
         steps = [self.send] * 6 + [self.receive] * 6 + [self.shutdown] * 2
         steps += [self.stream, self.close, self.reset, self.linger, self.take_error, self.pause]
-        for _ in range(STEPS):
+        for _ in range(self.random.choice([2, STEPS, STEPS])):
             if self.open_ends:
                 self.random.choice(steps)(self.random.choice(self.open_ends))
                 self.settle()
+        if self.is_whole:
+            self.end_in_a_flood(self.random.choice(self.open_ends))
         while self.open_ends:
             self.reset(self.open_ends[0])
 

@@ -81,6 +81,15 @@ def test_a_stranger_cannot_wait_under_the_address_of_a_later_client(box: Box) ->
     assert real_address(next_line(guest)) == (following, port)
 
 
+def test_no_client_is_left_waiting_for_a_stranger_to_take_its_place(internet: None, box: Box) -> None:
+    Path("/proc/sys/net/core/somaxconn").write_text("4")  # that of the test's own namespace
+    script = """
+listener = socket.create_server(("127.0.0.1", 8000), backlog=0)
+print(*(reach("127.0.0.1", 8000) for _ in range(5))); listener.accept(); print(reach("127.0.0.1", 8000))
+"""
+    assert python(box, script) == [*["ok"] * 4, "ECONNREFUSED", "ok"]
+
+
 def test_a_child_and_its_parent_do_not_reach_each_other(box: Box) -> None:
     child = python_command("print(reach('127.0.0.1', 8000), reach(sys.argv[1], int(sys.argv[2])))")
     script = f"""
@@ -139,20 +148,26 @@ print(receiver.recvfrom(1)[0].decode(), os.path.exists("/etc/passwd"))
 
 
 def test_a_connect_that_turns_blocking_holds_nobody_up(box: Box) -> None:
-    script = """
-import ctypes
-listener = socket.create_server(("127.0.0.1", 0), backlog=0); first = create_connection(listener.getsockname())
-signal = __import__("signal"); signal.signal(signal.SIGALRM, lambda *_: None); signal.setitimer(0, 0.01, 0.01)
-name = struct.pack("=H", AF_INET) + struct.pack("!H4s8x", listener.getsockname()[1], socket.inet_aton("127.0.0.1"))
+    # With its queue full, the listener leaves the next client waiting.
+    with (
+        socket.create_server(("127.0.0.1", 0), backlog=0) as full,
+        socket.create_connection(full.getsockname()),
+    ):
+        port = full.getsockname()[1]
+        script = f"""
+import ctypes, signal
+signal.signal(signal.SIGALRM, lambda *_: None); signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
+name = struct.pack("=H", AF_INET) + struct.pack("!H4s8x", {port}, socket.inet_aton("127.0.0.1"))
 for _ in range(30):
     peer = socket.socket()
     if (child := os.fork()) == 0:
-        for _ in range(10 ** 6): os.set_blocking(peer.fileno(), True)
+        for _ in range(10 ** 6):
+            os.set_blocking(peer.fileno(), True)
         os._exit(0)
     ctypes.CDLL(None).connect(peer.fileno(), name, 16); os.kill(child, 9); os.waitpid(child, 0)
-signal.setitimer(0, 0); print("done")
+signal.setitimer(signal.ITIMER_REAL, 0); print("done")
 """
-    assert python(box, script, timeout=30) == ["done"]
+        assert python(box, script, "--allow-net", f"localhost:{port}", timeout=30) == ["done"]
 
 
 @pytest.mark.parametrize("keep", ["held.append(peer)", "peer.close()"], ids=["open", "closed"])

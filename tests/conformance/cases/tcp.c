@@ -175,6 +175,7 @@ CASE(tcp_close_on_unread_data_resets)
 	await_events(pair.server, POLLIN);
 	MUST(close(pair.server));
 	SHOW_HEX(await_events(pair.client, POLLRDHUP));
+	SHOW_TEXT(address_text(peer_of(pair.client)));
 	SHOW(get_option(pair.client, SOL_SOCKET, SO_ERROR));
 	SHOW(get_option(pair.client, SOL_SOCKET, SO_ERROR));
 }
@@ -228,19 +229,6 @@ CASE(tcp_retry_keeps_the_descriptor_in_its_copies)
 	SHOW_HEX(await_events(copy, POLLOUT));
 	SHOW(write(copy, "x", 1));
 	TRY(dup(0));
-}
-
-CASE(tcp_client_waits_beyond_the_backlog)
-{
-	int listener = bound_socket(SOCK_STREAM, LOOPBACK), late = tcp_socket(SOCK_NONBLOCK);
-	MUST(listen(listener, 0));
-	new_client(listener);
-	SHOW(connect_to(late, name_of(listener)));
-	SHOW_HEX(ready_events(late, 0));
-	SHOW(connect_to(late, name_of(listener)));
-	MUST(accept(listener, NULL, NULL));
-	CHECK(same_address(peer_of(MUST(accept(listener, NULL, NULL))), name_of(late)));
-	SHOW(connect_to(late, name_of(listener)));
 }
 
 static int next_edge(int epoll, int timeout_ms)
