@@ -26,7 +26,7 @@ struct network *network_of(struct sandbox *sandbox)
 	network->scratch = xresize(NULL, NETWORK_SCRATCH_SIZE, 2);
 	network->receive_scratch = network->scratch + NETWORK_SCRATCH_SIZE;
 	network->descriptor_limit = limit - MIN(RESERVED_DESCRIPTORS, limit / 2);
-	network->relay_pipe[0] = network->relay_pipe[1] = network->relay_hang_ups.fd = network->diag = -1;
+	network->relay_pipe[0] = network->relay_pipe[1] = network->relay_events.fd = network->diag = -1;
 	return network;
 }
 

@@ -18,6 +18,7 @@
 #define MAX_HELD_BYTES (16 << 20)
 #define SMALL_CHUNK (4 << 10)
 #define CHUNKS_PER_TURN 2
+#define EVENTS_PER_TURN 8
 /* What waits in the far end for a guest that does not read counts toward its memory. */
 #define MOST_UNSENT_TO_GUEST (1 << 20)
 /* The kernel doubles it. A longer queue would fall out of the CPU's cache. */
@@ -32,7 +33,7 @@ struct lane {
 	int from, to;
 	struct io_op op;
 	char *held;
-	size_t held_size;
+	size_t held_size, held_sent;
 	uint64_t bytes_read;
 	bool has_ended;
 	bool is_cut_short;     /* its source was reset before it had ended its stream */
@@ -60,7 +61,6 @@ struct relay {
 };
 
 static void on_readable(struct io_op *op, int events);
-static void on_written(struct io_op *op, int result);
 
 static struct lane *opposite(struct lane *lane)
 {
@@ -103,7 +103,7 @@ static void set_reset_on_close(const struct relay *relay, bool resets)
 
 static void close_source(const struct lane *lane)
 {
-	epoll_ctl(lane->relay->network->relay_hang_ups.fd, EPOLL_CTL_DEL, lane->from, NULL);
+	epoll_ctl(lane->relay->network->relay_events.fd, EPOLL_CTL_DEL, lane->from, NULL);
 	close(lane->from);
 }
 
@@ -135,7 +135,8 @@ static int queue_length(int fd, unsigned long request)
 
 static uint64_t progress_of(const struct lane *lane)
 {
-	return lane->bytes_read - queue_length(lane->to, SIOCOUTQ);
+	return lane->bytes_read - (lane->held ? lane->held_size - lane->held_sent : 0) -
+	       queue_length(lane->to, SIOCOUTQ);
 }
 
 static void check_reset(struct timer *timer)
@@ -209,20 +210,31 @@ static void fail_sink(struct lane *lane)
 	review(lane->relay);
 }
 
+/*
+ * For one event: a hang-up, or room for what the opposite lane holds. These have an epoll set of their own,
+ * because io_uring ends every wait at once on a socket whose peer has shut down.
+ */
+static bool watch_source(struct lane *lane, int action)
+{
+	struct epoll_event event = {EPOLLONESHOT | (opposite(lane)->held ? EPOLLOUT : 0), {.ptr = lane}};
+	return epoll_ctl(lane->relay->network->relay_events.fd, action, lane->from, &event) == 0;
+}
+
 static void await(struct lane *lane, int fd, unsigned events)
 {
 	lane->op = (struct io_op){.kind = IO_POLL, .fd = fd, .events = events, .done = on_readable};
 	reactor_start(lane->relay->network->reactor, &lane->op);
 }
 
+/* The reactor must not do the writing: that takes the socket's error, and a reset could then read as the end.
+ */
 static void write_later(struct lane *lane, char *bytes, size_t size)
 {
 	lane->held = bytes;
 	lane->held_size = size;
+	lane->held_sent = 0;
 	lane->relay->network->relay_bytes += size;
-	lane->op = (struct io_op){
-		.kind = IO_WRITE, .fd = lane->to, .data = bytes, .size = size, .done = on_written};
-	reactor_start(lane->relay->network->reactor, &lane->op);
+	watch_source(opposite(lane), EPOLL_CTL_MOD);
 }
 
 /* What came of moving one chunk. */
@@ -342,17 +354,16 @@ static void on_readable(struct io_op *op, int events)
 	go_on(CONTAINER_OF(op, struct lane, op), events < 0 ? SOURCE_FAILED : MOVED);
 }
 
-static void on_written(struct io_op *op, int result)
+static void write_held(struct lane *lane)
 {
-	struct lane *lane = CONTAINER_OF(op, struct lane, op);
-	if (result > 0 && (size_t)result < op->size) {
-		op->data = (char *)op->data + result;
-		op->size -= result;
-		reactor_start(lane->relay->network->reactor, op);
-		return;
-	}
-	drop_held(lane);
-	go_on(lane, result > 0 ? MOVED : failed_write(lane, result));
+	int sent = or_errno(send(lane->to, lane->held + lane->held_sent, lane->held_size - lane->held_sent,
+				 MSG_NOSIGNAL));
+	lane->held_sent += MAX(sent, 0);
+	if (sent != -EAGAIN && (sent < 0 || lane->held_sent == lane->held_size))
+		drop_held(lane);
+	watch_source(opposite(lane), EPOLL_CTL_MOD);
+	if (!lane->held)
+		go_on(lane, sent < 0 ? failed_write(lane, sent) : MOVED);
 }
 
 static void note_close(struct lane *lane)
@@ -362,31 +373,31 @@ static void note_close(struct lane *lane)
 }
 
 /* One at a time, since each may free a relay that the next is about. */
-static void on_hang_up(struct io_op *op, int events UNUSED)
+static void on_events(struct io_op *op, int events UNUSED)
 {
-	for (struct epoll_event event; epoll_wait(op->fd, &event, 1, 0) == 1;) {
+	struct epoll_event event;
+	for (int i = 0; i < EVENTS_PER_TURN && epoll_wait(op->fd, &event, 1, 0) == 1; i++) {
 		struct lane *lane = event.data.ptr;
-		if (!lane->relay->is_tcp)
+		if (opposite(lane)->held)
+			write_held(opposite(lane));
+		else if (!lane->relay->is_tcp)
 			note_close(lane);
 		else if (event.events & EPOLLERR)
 			fail_source(lane);
 	}
-	reactor_start(CONTAINER_OF(op, struct network, relay_hang_ups)->reactor, op);
+	reactor_start(CONTAINER_OF(op, struct network, relay_events)->reactor, op);
 }
 
-/* A lane that has ended or stalled does not read, and io_uring cannot wait for a hang-up alone. */
-static bool watch_for_hang_up(struct lane *lane)
+static void open_shared(struct network *network)
 {
-	struct network *network = lane->relay->network;
-	struct io_op *op = &network->relay_hang_ups;
-	if (op->fd < 0) {
-		*op = (struct io_op){IO_POLL, epoll_create1(EPOLL_CLOEXEC), .events = POLLIN,
-				     .done = on_hang_up};
-		if (op->fd >= 0)
-			reactor_start(network->reactor, op);
-	}
-	return epoll_ctl(op->fd, EPOLL_CTL_ADD, lane->from,
-			 &(struct epoll_event){EPOLLONESHOT, {.ptr = lane}}) == 0;
+	if (network->relay_pipe[0] < 0 && pipe2(network->relay_pipe, O_CLOEXEC | O_NONBLOCK) == 0)
+		fcntl(network->relay_pipe[0], F_SETPIPE_SZ, CHUNK);
+	struct io_op *op = &network->relay_events;
+	if (op->fd >= 0)
+		return;
+	*op = (struct io_op){IO_POLL, epoll_create1(EPOLL_CLOEXEC), .events = POLLIN, .done = on_events};
+	if (op->fd >= 0)
+		reactor_start(network->reactor, op);
 }
 
 static void tune(const struct relay *relay, int guest_fd, int host_fd)
@@ -413,8 +424,7 @@ uint64_t relay_new_id(struct network *network)
 
 void relay_start(struct network *network, int guest_fd, int host_fd, const struct route *route, uint64_t id)
 {
-	if (network->relay_pipe[0] < 0 && pipe2(network->relay_pipe, O_CLOEXEC | O_NONBLOCK) == 0)
-		fcntl(network->relay_pipe[0], F_SETPIPE_SZ, CHUNK);
+	open_shared(network);
 	int protocol = 0;
 	getsockopt(guest_fd, SOL_SOCKET, SO_PROTOCOL, &protocol, &(socklen_t){sizeof(protocol)});
 
@@ -433,7 +443,7 @@ void relay_start(struct network *network, int guest_fd, int host_fd, const struc
 		relay->checker = NEW(struct checker);
 		*relay->checker = (struct checker){{.allows = allows}, network, .route = *route};
 	}
-	if (!watch_for_hang_up(&relay->outward) || !watch_for_hang_up(&relay->inward)) {
+	if (!watch_source(&relay->outward, EPOLL_CTL_ADD) || !watch_source(&relay->inward, EPOLL_CTL_ADD)) {
 		relay_reset(relay);
 		return;
 	}
@@ -484,8 +494,8 @@ size_t relays_destroy(struct network *network)
 		undelivered += relay->outward.held && !relay->failed;
 		relay_reset(relay);
 	}
-	reactor_cancel(network->reactor, &network->relay_hang_ups);
-	close_fd(&network->relay_hang_ups.fd);
+	reactor_cancel(network->reactor, &network->relay_events);
+	close_fd(&network->relay_events.fd);
 	close_pipe(network);
 	return undelivered;
 }

@@ -56,7 +56,7 @@ struct network {
 	struct relay *relays; /* relay.c */
 	size_t relay_bytes;
 	int relay_pipe[2];
-	struct io_op relay_hang_ups;
+	struct io_op relay_events;
 	uint64_t last_relay_id;
 	struct published_port *published; /* publish.c */
 	struct farewell farewell;         /* farewell.c */

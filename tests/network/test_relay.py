@@ -6,6 +6,7 @@ import random
 import socket
 import threading
 from contextlib import ExitStack
+from pathlib import Path
 
 from network.guests import (
     LAZY_DESCRIPTORS,
@@ -145,3 +146,17 @@ held.clear(); print(outcome(socket.socket))
 """
     limited = ["sh", "-c", 'ulimit -n 256; exec "$@"', "sh", box.binary, "run", "--"]
     assert box.native(*limited, *python_command(script)).stdout.split() == ["ENFILE", "True", "ok"]
+
+
+def test_waiting_for_a_peer_that_has_shut_down_takes_no_cpu(box: Box, serve: Serve) -> None:
+    finished = threading.Event()
+    server = serve(tcp_server(lambda peer: (peer.shutdown(socket.SHUT_WR), finished.wait(60))))
+    script = f"""
+peer = create_connection(("{NAME}", {server.port})); peer.setblocking(False)
+while select.select([], [peer], [], 0.1)[1]: peer.send(bytes(1 << 16))
+print(); input()
+"""
+    guest = start_python(box, script, *allow_pinned(server.port))
+    next_line(guest)
+    wait_until(lambda: all(Path(f"/proc/{guest.pid}/stat").read_text().split()[2] == "S" for _ in range(100)))
+    finished.set()
