@@ -91,8 +91,9 @@ static void begin(const struct call *call)
 		sandbox->caller_tid = call->task->tid;
 		idle_note_request(sandbox);
 	}
-	/* Any other call shows that the loader has what it needs. */
-	if (call->number != SYS_prctl)
+	/* Any other call shows that the loader has what it needs. It closes half a delivery before it asks
+	 * again. */
+	if (call->number != SYS_prctl && call->number != SYS_close)
 		load_plan_free(TAKE(call->task->process->plan));
 	if (sandbox_of(call)->proxy)
 		proxy_tidy(sandbox_of(call));
