@@ -34,7 +34,7 @@ static const char *relative_path(const struct walk *walk)
 static void list_linked_files(struct walk *walk, const struct layer *layer)
 {
 	AUTO_FREE ino_t *numbers = NULL;
-	for (size_t i = layer_find_linked_files(layer, false, &numbers); i--;)
+	for (size_t i = layer_find_linked_files(layer, true, &numbers); i--;)
 		APPEND(walk->linked, walk->linked_count) = numbers[i];
 	if (walk->linked_count)
 		qsort(walk->linked, walk->linked_count, sizeof(*walk->linked), compare_inodes);

@@ -97,10 +97,11 @@ class State:
             may_be_twin = node and node != self.host.get(path) and node.data in self.edited
             return [node, *(self.view[other] for other in files(self.view) if may_be_twin)]
         sources = sorted(filter(None, self.inherited(path) | self.sources_of(path) | {path}))
-        return [
-            present,
-            *(host.get(source) for source in sources if host.get(source) != self.host.get(source)),
-        ]
+        # A host file may leave its other names, or join them, with no change of contents.
+        may_part = self.stale if self.twins(path) else set()
+        news = [host.get(s) for s in sources if host.get(s) != self.host.get(s) or s in may_part]
+        may_be_twin = any(node and node.data in self.edited for node in news)
+        return [present, *news, *(self.view[other] for other in files(self.view) if may_be_twin)]
 
     def allow_for_same_moves(self, host: Tree) -> None:
         """A moved folder whose origin has gone may take the host's folder in its own place for that."""
@@ -280,6 +281,13 @@ class State:
     # The user acts
 
     def snapshot(self) -> "State":
+        for path, node in self.view.items():
+            if (
+                self.marks.get(path) != OWN
+                and node == self.host.get(path)
+                and not self.is_in_place(parent(path))
+            ):
+                self.sources[parent(path)] = self.sources_of(parent(path)) | {parent(path)}
         moved = {folder for folder in folders(self.view) if folder not in self.sources_of(folder)}
         for path in self.view:
             if path in moved or (parent(path) in moved and not is_folder(self.view[path])):
@@ -309,6 +317,8 @@ class State:
         left = differing(self.view, host)
         for path in differing(self.host, host):
             self.last_read.pop(path, None)
+            if path in left:
+                self.stale.add(path)  # it has gone along with its folder, and so has any conflict over it
         for path in self.marks.keys() - left:
             self.marks[path] = EITHER
         for folder in self.sources:

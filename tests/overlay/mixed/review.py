@@ -135,5 +135,5 @@ class Apply:
             assert new in after or self.before[old] in after.values(), (
                 f"{old} is gone, but {new} was not made"
             )
-            is_doubled = new in after and old in after and self.state.is_in_place(parent(old))
+            is_doubled = after.get(new) == view[new] and old in after and self.state.is_in_place(parent(old))
             assert not is_doubled, f"{new} was made, but {old} is still there"
