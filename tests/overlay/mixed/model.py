@@ -48,6 +48,7 @@ class State:
     known: set[str] = field(default_factory=set)  # contents that an apply may destroy
     edited: set[str] = field(default_factory=set)  # old contents, to which the host may give more names
     stale: set[str] = field(default_factory=set)  # the host's paths that may conflict
+    is_half_applied: bool = False  # so each start drops the changes that the host has too
     names_may_return: bool = False  # a move has just been reverted
 
     def copy(self) -> "State":
@@ -88,6 +89,8 @@ class State:
 
     def options(self, path: str, host: Tree) -> list[Node | None]:
         present = self.view.get(path)
+        if self.is_half_applied and self.marks.get(path) == OWN and present == self.host.get(path):
+            return [present, host.get(path)]
         if self.marks.get(path) == OWN or path == self.held:
             return [present]
         if path == self.released:

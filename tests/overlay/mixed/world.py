@@ -377,6 +377,7 @@ class World:
             tag = tag or self.dice.choice(list(sandbox.snapshots))
             new = sandbox.snapshots[tag].copy()
             new.known |= sandbox.state.known
+            new.is_half_applied |= (self.box.state / "sandboxes" / sandbox.name / "applying").exists()
             self.change_state(sandbox, new, "restore", sandbox.name, tag, lethal=lethal)
 
     def fork(self, origin: Sandbox, lethal: bool = False) -> None:

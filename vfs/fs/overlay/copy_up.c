@@ -123,6 +123,9 @@ static int copy_up_one(struct vfs_node *node, enum copy_up_purpose purpose)
 	err = copies ? make_copy(node, purpose) : 0;
 	if (!err && has_name)
 		note_base(node, &version);
+	/* In this transaction, or a kill could leave the file empty with no conflict. */
+	if (!err && purpose == COPY_TO_EMPTY)
+		note_loss_of_contents(node);
 	if (!err && has_name && !vfs_is_mount_root(node)) {
 		dentry_set(store, node_record(node->parent), node->name, node_record(node));
 		node->is_upper = true;
