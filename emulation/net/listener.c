@@ -39,7 +39,7 @@ static void drop_arrival(struct listener *listener, struct arrival **list, struc
 {
 	listener->socket->network->arrival_count--;
 	listener->queued_count -= list == &listener->queued;
-	DL_DELETE(*list, arrival);
+	DL_DELETE(*list, arrival); // NOLINT(clang-analyzer-core.NullDereference): it is in the list
 	close_fd(&arrival->fd);
 	free(arrival);
 }

@@ -3,7 +3,6 @@
 #include <linux/netlink.h>
 #include <net/if.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/capability.h>
@@ -16,9 +15,6 @@
 
 #define LARGEST_BATCH 32
 #define ORDER_DIAG 0
-/* The usual limit of a send buffer that the kernel sizes itself. */
-#define SEND_BUFFER (4 << 20)
-#define CONGESTION_CONTROL "reno"
 
 union batch {
 	struct cmsghdr header;
@@ -30,42 +26,16 @@ static struct {
 	pid_t pid;
 	int channel;
 	bool has_own_network;
-	bool is_tuning_known, can_tune;
 	int spares[LARGEST_BATCH];
 	size_t spare_count;
 	uint8_t last_order;
 } maker;
-
-/* The kernel doubles what it is given, after cutting that down to net.core.wmem_max. */
-static bool widen(int fd)
-{
-	int size = SEND_BUFFER / 2;
-	return setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &size, sizeof(size)) == 0 &&
-	       getsockopt(fd, SOL_SOCKET, SO_SNDBUF, &size, &(socklen_t){sizeof(size)}) == 0 &&
-	       size >= SEND_BUFFER;
-}
-
-/*
- * On loopback, congestion control only costs time, and Reno's the least. But it also sizes the send buffer,
- * so the host's own choice stays unless we can make up for that.
- */
-static void tune(int fd)
-{
-	if (!maker.is_tuning_known) {
-		AUTO_CLOSE int probe = socket(AF_INET, SOCK_STREAM, 0);
-		maker.can_tune = widen(probe);
-		maker.is_tuning_known = true;
-	}
-	if (maker.can_tune && widen(fd))
-		setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, CONGESTION_CONTROL, strlen(CONGESTION_CONTROL));
-}
 
 static int make_socket(void)
 {
 	AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM, 0);
 	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_BINDTOIFINDEX, &(int){LOOPBACK_INDEX}, sizeof(int)))
 		return -1;
-	tune(fd);
 	return take_fd(&fd);
 }
 

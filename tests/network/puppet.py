@@ -1,4 +1,4 @@
-"""Ends of TCP connections that do as they are told. A test has some of its own, and runs this file as a guest."""
+"""Ends of TCP connections that do as they are told. A test has its own, and runs this file as a guest."""
 
 import errno
 import fcntl

@@ -29,7 +29,8 @@ def test_a_closed_datagram_socket_gives_epoll_no_hang_up(box: Box) -> None:
 def test_a_listener_keeps_its_port_for_as_long_as_it_lies_in_a_message(box: Box) -> None:
     script = """
 sender, receiver = socket.socketpair()
-with socket.create_server(("127.0.0.1", 8000)) as listener: socket.send_fds(sender, [b"x"], [listener.fileno()])
+with socket.create_server(("127.0.0.1", 8000)) as listener:
+    socket.send_fds(sender, [b"x"], [listener.fileno()])
 time.sleep(1.3); print(reach("127.0.0.1", 8000))
 with socket.socket(fileno=socket.recv_fds(receiver, 1, 1)[1][0]) as listener: print(listener.accept()[1][0])
 print(reach("127.0.0.1", 8000))

@@ -119,7 +119,9 @@ def test_what_cannot_be_delivered_is_a_reset_and_an_error(box: Box, slow_reader,
 def test_a_cut_is_a_reset_and_an_event(box: Box, slow_reader, scratch: Path, stream: bytes, why: str) -> None:
     port, may_read, counts = slow_reader
     may_read.set()
-    script = f"peer = create_connection(('{NAME}', {port})); peer.sendall({stream!r}); print(outcome(read_all, peer))"
+    script = f"""
+peer = create_connection(("{NAME}", {port})); peer.sendall({stream!r}); print(outcome(read_all, peer))
+"""
     assert python(box, script, *allow_pinned(port), "--audit", scratch / "audit") == ["ECONNRESET"]
     assert counts.get(timeout=10) == "reset"
     [denial] = [

@@ -2,6 +2,7 @@
 
 import pytest
 
+from cli.checks import PYTHON
 from network.guests import Serve, python
 from network.servers import DatagramServer, free_port, tcp_server
 from support import Box
@@ -21,7 +22,8 @@ def greeter(address: str = "127.0.0.1"):
 def test_only_that_port_leads_out_until_a_guest_listens(any_box: Box, serve: Serve, host: str) -> None:
     allowed, other, closed = serve(greeter()), serve(greeter()), free_port()
     script = f"""
-print(greeting("localhost", {allowed.port}), greeting("127.0.0.1", {other.port}), greeting("127.0.0.1", {closed}))
+print(greeting("localhost", {allowed.port}), greeting("127.0.0.1", {other.port}))
+print(greeting("127.0.0.1", {closed}))
 with socket.create_server(("127.0.0.1", {allowed.port})) as own:
     threading.Thread(target=lambda: (peer := own.accept()[0], peer.sendall(b"guest"), peer.close())).start()
     print(greeting("::1", {allowed.port}), greeting("127.0.0.1", {allowed.port}))
@@ -54,6 +56,7 @@ data, source = udp.recvfrom(9); print(data.decode(), source == ("127.0.0.1", {po
 def test_a_child_gets_no_port_that_its_parent_lacks(box: Box, serve: Serve) -> None:
     port = serve(greeter()).port
     child = f"import socket; print(socket.socket().connect_ex(('127.0.0.1', {port})) == 0)"
-    script = f"os.execlp('trapbox', 'trapbox', 'run', '--allow-net', '127.0.0.1:{port}', '--', sys.executable, '-Sc', {child!r})"
+    command = ["trapbox", "run", "--allow-net", f"127.0.0.1:{port}", "--", PYTHON, "-Sc", child]
+    script = f"os.execvp('trapbox', {command!r})"
     assert python(box, script, "--allow-net", f"localhost:{port}") == ["True"]
     assert python(box, script, "--allow-net", "127.0.0.0/8") == ["False"]

@@ -113,7 +113,8 @@ canary, TCP_FASTOPEN_CONNECT = {canary.getsockname()}, 30
 def spent():
     peer = socket.socket(); peer.setblocking(False); peer.connect_ex(("127.0.0.1", 1)); return peer
 def send_many(peer):
-    name = ctypes.create_string_buffer(struct.pack("=H", AF_INET) + struct.pack("!H4s8x", canary[1], socket.inet_aton(canary[0])))
+    name = struct.pack("=H", AF_INET) + struct.pack("!H4s8x", canary[1], socket.inet_aton(canary[0]))
+    name = ctypes.create_string_buffer(name)
     header = ctypes.create_string_buffer(struct.pack("PI52x", ctypes.addressof(name), 16))
     ctypes.CDLL(None).sendmmsg(peer.fileno(), header, 1, socket.MSG_FASTOPEN)
 def defer(peer):

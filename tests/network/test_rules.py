@@ -142,7 +142,8 @@ def test_records_that_are_not_served_are_an_error(box: Box) -> None:
 name = b"".join(bytes([len(label)]) + label for label in b"{NAME}.".split(b"."))
 udp = socket.socket(AF_INET, SOCK_DGRAM); udp.connect(("198.18.0.1", 53))
 for kind in 1, 65, 33, 16:  # A, HTTPS, SRV, TXT
-    udp.send(struct.pack("!6H", 7, 0x100, 1, 0, 0, 0) + name + struct.pack("!HH", kind, 1)); print(udp.recv(512)[3] & 15)
+    udp.send(struct.pack("!6H", 7, 0x100, 1, 0, 0, 0) + name + struct.pack("!HH", kind, 1))
+    print(udp.recv(512)[3] & 15)
 """
     assert python(box, script, *allow_pinned(1)) == ["0", "0", "4", "4"]
 
