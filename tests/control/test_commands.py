@@ -220,7 +220,7 @@ def test_denials_and_usage_belong_to_their_command(box):
     other = client.launch(["cat"], stdin=True)
     done = client.run(["bash", "-c", "cat .env; : >/dev/tcp/denied.example/80"])
     denials = {denial.target: denial for denial in done.exit.denials}
-    assert denials[b"%s/.env" % bytes(box.work)].allow_with.startswith("--unhide")
+    assert denials[b"%s/.env" % bytes(box.work)].allow_with == ""
     assert denials[b"denied.example"].event == "dns"
     assert "to allow it, add --allow-net denied.example" in done.exit.hints
     busy = client.run(

@@ -60,7 +60,7 @@ def test_exec_takes_its_options_on_either_side_of_the_name(box, start):
         (["-w", "/nowhere", "true"], 125, "cannot start in /nowhere"),
         (["--memory", "1G", "true"], 125, "unknown option --memory"),
         ([], 125, "usage: trapbox exec NAME"),
-        (["cat", ".env"], 1, "to allow it, add --unhide"),
+        (["cat", ".env"], 1, "looks like a secret"),
         (["--quiet", "cat", ".env"], 1, "^$"),
     ],
 )
