@@ -23,6 +23,8 @@ enum event_kind {
 enum obstacle {
 	OBSTACLE_NONE,
 	OBSTACLE_HIDDEN,
+	OBSTACLE_HIDDEN_BELOW,
+	OBSTACLE_WITHHELD, /* see SECRET_WITHHELD */
 	OBSTACLE_NOT_MOUNTED,
 	OBSTACLE_PRIVATE_FOLDER, /* it is not in the sandbox's own /tmp or $HOME, but may be in the host's */
 	OBSTACLE_READ_ONLY,

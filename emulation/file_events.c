@@ -241,6 +241,14 @@ int file_events_note(struct task *task, struct walk_outcome outcome)
 	return -EACCES;
 }
 
+static bool is_withheld(const struct touch *touch)
+{
+	struct vfs_node *node = touch->node;
+	if (!node && (is_dot_or_dot_dot(touch->name) || vfs_lookup(touch->dir, touch->name, &node)))
+		return false;
+	return node->substitution.is_withheld && !node->inode;
+}
+
 static enum obstacle obstacle_of_call(const struct file_trail *trail, const struct touch *touch, int err)
 {
 	const struct vfs *vfs = &sandbox_of(trail->call)->vfs;
@@ -251,7 +259,11 @@ static enum obstacle obstacle_of_call(const struct file_trail *trail, const stru
 		return OBSTACLE_READ_ONLY;
 	if (err == -EACCES && trail->kind == EVENT_OPEN && shows_only_public_files(place))
 		return OBSTACLE_NOT_PUBLIC;
+	if (err == -EACCES && vfs->hidden_below_request == vfs->request)
+		return touch == trail->touches ? OBSTACLE_HIDDEN_BELOW : OBSTACLE_NONE;
 	bool met_hidden = vfs->hidden_request == vfs->request && (err == -ENOENT || err == -EACCES);
+	if (err == -EACCES && is_withheld(touch))
+		return OBSTACLE_WITHHELD;
 	return met_hidden && !touch->node ? OBSTACLE_HIDDEN : OBSTACLE_NONE;
 }
 
@@ -259,6 +271,8 @@ void file_events_end(const struct call *call, struct verdict verdict)
 {
 	static const char *const reasons[] = {
 		[OBSTACLE_HIDDEN] = "hidden",
+		[OBSTACLE_HIDDEN_BELOW] = "a hidden file is in it",
+		[OBSTACLE_WITHHELD] = "it differs from what git has",
 		[OBSTACLE_NOT_MOUNTED] = "not mounted",
 		[OBSTACLE_PRIVATE_FOLDER] = "not mounted",
 		[OBSTACLE_READ_ONLY] = "read-only",

@@ -42,7 +42,7 @@ struct host_tree {
 	dev_t device;
 	dev_t last_safe_device;
 	const struct store *store; /* that has its changes; may be NULL */
-	bool is_reviewed;          /* by diff or apply, for which a secret has no other version */
+	bool is_reviewed;          /* by diff or apply, for which a withheld secret is hidden */
 };
 
 /* Checks that a top, open as `fd`, may be shown, and takes its device. */

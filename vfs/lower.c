@@ -112,8 +112,8 @@ bool lower_is_bound_to(const struct vfs_node *node, const struct lower_entry *en
 struct version lower_version(const struct vfs_node *node)
 {
 	const struct stat *attr = &node->own_attr;
-	/* Git's version of a secret is none of the host's. */
-	return (struct version){node->substitution.is_committed ? 0 : node->host.inode,
+	/* What shows of a withheld secret is no version of the host's. */
+	return (struct version){node->substitution.is_withheld ? 0 : node->host.inode,
 				node->substitution.host_size,
 				node->host_links,
 				node->host_mode,

@@ -94,20 +94,22 @@ static struct held_substitute *hold(const struct host_tree *tree, const char *pa
 	return held;
 }
 
+static void present_size(struct stat *st, size_t size)
+{
+	st->st_size = (off_t)size;
+	st->st_blocks = (blkcnt_t)howmany(size, 512);
+}
+
 /* The entry's stat data, so that git finds it unchanged, and the attributes tell nothing of the real file. */
-static void present_committed(const struct git_stat *data, struct stat *st)
+static void present_withheld(const struct git_stat *data, struct stat *st)
 {
 	st->st_ino = be32toh(data->inode) ?: st->st_ino;
 	st->st_mtim = (struct timespec){be32toh(data->modified[0]), be32toh(data->modified[1]) % 1000000000};
 	st->st_ctim = (struct timespec){be32toh(data->changed[0]), be32toh(data->changed[1]) % 1000000000};
 	st->st_atim = st->st_mtim;
 	st->st_mode = (st->st_mode & ~0111) | (be32toh(data->mode) & 0111);
-}
-
-static void present_size(struct stat *st, size_t size)
-{
-	st->st_size = (off_t)size;
-	st->st_blocks = (blkcnt_t)howmany(size, 512);
+	/* An archiver would not open an empty file, and so not fail. */
+	present_size(st, be32toh(data->size) ?: 1);
 }
 
 void lower_present_substitute(struct vfs_node *node)
@@ -117,15 +119,13 @@ void lower_present_substitute(struct vfs_node *node)
 	AUTO_BUFFER struct buffer path = {0};
 	substitution->kind = kind_of(node, &path);
 	substitution->host_size = node->own_attr.st_size;
-	substitution->is_committed = false;
+	substitution->is_withheld = false;
 	if (substitution->kind == SUBSTITUTE_SECRET) {
 		AUTO_SECRET struct secret secret;
 		secret_judge(tree, path.data, &secret);
-		substitution->is_committed = secret.verdict == SECRET_COMMITTED;
-		if (substitution->is_committed) {
-			present_committed(&secret.stat, &node->own_attr);
-			present_size(&node->own_attr, secret.contents.length);
-		}
+		substitution->is_withheld = secret.verdict == SECRET_WITHHELD;
+		if (substitution->is_withheld)
+			present_withheld(&secret.stat, &node->own_attr);
 	} else if (substitution->kind == SUBSTITUTE_INDEX) {
 		/* Too large to be made for a mere stat, and unless it is split it keeps its size. */
 		const struct version version = lower_version(node);
@@ -147,7 +147,7 @@ static int read_secret(const struct conversion *conversion, struct file_id id, s
 {
 	AUTO_SECRET struct secret secret;
 	secret_judge(conversion->tree, conversion->path, &secret);
-	if (secret.verdict == SECRET_HIDDEN || secret.verdict == SECRET_NO_FILE ||
+	if ((secret.verdict != SECRET_COPIED && secret.verdict != SECRET_OWN) ||
 	    !same_file(id, file_id_of(&secret.st)))
 		return -EACCES;
 	buffer_add(out, secret.contents.data, secret.contents.length);

@@ -109,29 +109,6 @@ static bool look_up(const struct host_tree *tree, const char *path, bool is_fold
 	       git_look_up(&secrets->lookups, &secrets->source, path, is_folder, found);
 }
 
-static int open_if_shown(void *context, const char *path, struct stat *st, UNUSED char **real)
-{
-	const struct hide_rules *rules = context;
-	const struct git_source *source = &rules->secrets->source;
-	AUTO_FREE char *found = NULL;
-	AUTO_CLOSE int fd = source->open(source->context, path, st, &found);
-	const char *top = found ? hide_anchor_over(rules, found) : NULL;
-	return top && !hide_matches_below(rules, top, found, false, true) ? take_fd(&fd) : -ENOENT;
-}
-
-static int list_anywhere(void *context, const char *folder, struct strings *names)
-{
-	const struct git_source *source = &((const struct hide_rules *)context)->secrets->source;
-	return source->list(source->context, folder, names);
-}
-
-static struct git_id id_of(const struct git_entry *entry)
-{
-	struct git_id id;
-	memcpy(id.bytes, entry->id, sizeof(id.bytes));
-	return id;
-}
-
 static bool has_hash(const struct buffer *contents, const struct git_found *found)
 {
 	const struct git_id id = git_hash_of_blob(found->in->index.hash_size, contents);
@@ -147,19 +124,6 @@ static bool is_unchanged(const struct buffer *contents, const struct git_found *
 	for (size_t i = 0; i < contents->length; i++)
 		buffer_add(&plain, contents->data + i, !starts_with(contents->data + i, "\r\n"));
 	return plain.length < contents->length && has_hash(&plain, found);
-}
-
-static bool read_committed(const struct host_tree *tree, const struct git_found *found, struct buffer *out)
-{
-	const struct git_source shown = {open_if_shown, list_anywhere, (void *)tree->hidden};
-	AUTO_GIT_OBJECTS struct git_objects objects = {&shown, found->in->index.hash_size, {0}};
-	AUTO_FREE char *common = git_source_common_folder(&shown, found->in->git_folder);
-	AUTO_FREE char *folder = path_join(common, "objects");
-	git_objects_add(&objects, folder);
-	const struct git_id id = id_of(found->entry);
-	/* Git does not always store the empty blob. */
-	return S_ISREG(be32toh(found->entry->stat.mode)) &&
-	       (has_hash(out, found) || git_object_read(&objects, &id, GIT_BLOB, out) == 0);
 }
 
 /* It has read this very version, or an apply has made it from the guest's own. */
@@ -225,10 +189,10 @@ static enum secret_verdict judge(const struct host_tree *tree, const char *path,
 	if (may_be_copied(tree, path, fd, is_tracked ? &found : NULL, secret))
 		return SECRET_COPIED;
 	buffer_free(&secret->contents);
-	if (!is_tracked || !read_committed(tree, &found, &secret->contents))
+	if (!is_tracked || !S_ISREG(be32toh(found.entry->stat.mode)))
 		return SECRET_HIDDEN;
 	secret->stat = found.entry->stat;
-	return SECRET_COMMITTED;
+	return SECRET_WITHHELD;
 }
 
 void secret_judge(const struct host_tree *tree, const char *path, struct secret *secret)
@@ -260,7 +224,7 @@ bool secret_shows(const struct host_tree *tree, const char *path, bool is_folder
 		return folder_shows(tree, path);
 	AUTO_SECRET struct secret secret;
 	secret_judge(tree, path, &secret);
-	return secret.verdict != SECRET_HIDDEN && (secret.verdict != SECRET_COMMITTED || !tree->is_reviewed);
+	return secret.verdict != SECRET_HIDDEN && (secret.verdict != SECRET_WITHHELD || !tree->is_reviewed);
 }
 
 bool secrets_allow_making(const struct host_tree *tree, const char *path, mode_t type)
@@ -304,4 +268,33 @@ bool secrets_allow_moving(const struct host_tree *tree, const char *from, const 
 	return !hide_is_secret(secrets_judge_name(tree, from, true)) &&
 	       !hide_is_secret(secrets_judge_name(tree, to, true)) &&
 	       substitutes_allow_moving(tree, from, to);
+}
+
+static bool has_hidden_entry(const struct host_tree *tree, struct buffer *path, const struct strings *names)
+{
+	const struct git_source *source = &tree->hidden->secrets->source;
+	const size_t length = path->length;
+	bool found = false;
+	for (size_t i = 0; i < names->count && !found; i++) {
+		AUTO_STRINGS struct strings inside = {0};
+		AUTO_FREE char *entry = path_join(path->data, names->items[i]);
+		const bool is_folder = source->list(source->context, entry, &inside) == 0;
+		found = host_tree_hides(tree, path, names->items[i], is_folder);
+		buffer_printf(path, "/%s", names->items[i]);
+		found = found || has_hidden_entry(tree, path, &inside);
+		buffer_set_length(path, length);
+	}
+	return found;
+}
+
+bool secrets_are_below(const struct host_tree *tree, const char *folder)
+{
+	const struct secrets *secrets = tree->hidden->secrets;
+	struct host_tree strict = *tree;
+	strict.is_reviewed = true;
+	AUTO_BUFFER struct buffer path = {0};
+	AUTO_STRINGS struct strings names = {0};
+	buffer_add_text(&path, folder);
+	return secrets && secrets->source.list(secrets->source.context, folder, &names) == 0 &&
+	       has_hidden_entry(&strict, &path, &names);
 }

@@ -3,7 +3,7 @@
  * guest can ask git, and to hide it would make the next commit delete it. Nor is what the guest has had.
  *
  * A guest may have written all that is read here. So the host's file shows only if its bytes have the hash
- * that the index gives, and objects are read only where the guest could read them too.
+ * that the index gives.
  */
 #pragma once
 
@@ -24,16 +24,16 @@ void secrets_free(struct secrets *secrets);
 
 enum secret_verdict {
 	SECRET_HIDDEN,
-	SECRET_COMMITTED, /* git's version shows in its place */
-	SECRET_COPIED,    /* it shows, but as a copy, so that a descriptor does not follow the host's edits */
-	SECRET_OWN,       /* the guest has written it, in a write-through mount */
-	SECRET_NO_FILE,   /* git tracks that path, and no regular file is there */
+	SECRET_WITHHELD, /* git tracks other contents: it looks as the index says, and cannot be read */
+	SECRET_COPIED,   /* it shows, but as a copy, so that a descriptor does not follow the host's edits */
+	SECRET_OWN,      /* the guest has written it, in a write-through mount */
+	SECRET_NO_FILE,  /* git tracks that path, and no regular file is there */
 };
 
 struct secret {
 	enum secret_verdict verdict;
 	struct stat st;       /* of the host's file */
-	struct git_stat stat; /* of git's version */
+	struct git_stat stat; /* of the index's entry */
 	struct buffer contents;
 };
 
@@ -49,6 +49,8 @@ bool secret_shows(const struct host_tree *tree, const char *path, bool is_folder
 bool secrets_allow_making(const struct host_tree *tree, const char *path, mode_t type);
 /* Whether all that the defaults hide or change below a folder would still be, after a rename on the host. */
 bool secrets_allow_moving(const struct host_tree *tree, const char *from, const char *to);
+/* Whether anything below a folder is kept from the guest, by any rule. */
+bool secrets_are_below(const struct host_tree *tree, const char *folder);
 
 /* In a write-through mount: from now on, this file is the guest's own for as long as it has this name. */
 void secret_give(const struct host_tree *tree, struct file_id id, const char *name);

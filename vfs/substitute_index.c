@@ -1,6 +1,7 @@
 /*
  * Git takes a file for changed if its owner is not the one in the index, and for deleted if it is missing. So
- * the guest's index has the guest's owners, and says "assume unchanged" of what is hidden.
+ * the guest's index has the guest's owners, and says "assume unchanged" of what is hidden, or
+ * of a withheld secret that git would try to read.
  */
 #include "vfs/secrets.h"
 #include "vfs/substitute.h"
@@ -17,6 +18,7 @@ struct editing {
 	struct git_place place;
 	size_t hash_size;
 	char *work_tree;
+	time_t written;       /* the index, on the host */
 	struct buffer folder; /* of the last entry. The index is sorted, so the next is likely to share it */
 	bool folder_is_hidden;
 	uid_t uid; /* the usual owner on the host */
@@ -57,19 +59,19 @@ static bool is_in_hidden_folder(struct editing *editing, const char *path, size_
 	return editing->folder_is_hidden;
 }
 
-/* SECRET_COPIED for any file that shows as it is. */
-static void judge_entry(struct editing *editing, const struct git_entry *entry, struct secret *secret)
+/* SECRET_COPIED for any file that shows as it is. False if no rule is about its name. */
+static bool judge_entry(struct editing *editing, const struct git_entry *entry, struct secret *secret)
 {
 	const char *name = path_last_name(entry->path);
 	secret->verdict = SECRET_COPIED;
 	if (!editing->work_tree)
-		return;
+		return false;
 	if (is_in_hidden_folder(editing, entry->path, name - entry->path)) {
 		secret->verdict = SECRET_HIDDEN;
-		return;
+		return true;
 	}
 	if (!hide_may_match(editing->tree->hidden, name))
-		return;
+		return false;
 	AUTO_FREE char *path = path_join(editing->work_tree, entry->path);
 	/* A worktree's files are in another mount than its index. */
 	struct host_tree tree = *editing->tree;
@@ -81,15 +83,23 @@ static void judge_entry(struct editing *editing, const struct git_entry *entry, 
 		secret->verdict = SECRET_HIDDEN;
 	else if (hide_is_secret(verdict))
 		secret_judge(&tree, path, secret);
+	return verdict > HIDE_LIFTED;
 }
 
-static bool is_hidden(struct editing *editing, const struct git_entry *entry)
+/* Git goes by the contents if the entry has no size, as after "add -N", or is as young as the index. */
+static bool would_be_read(const struct editing *editing, const struct git_entry *entry)
+{
+	return !entry->stat.size || be32toh(entry->stat.modified[0]) >= editing->written;
+}
+
+static bool is_out_of_reach(struct editing *editing, const struct git_entry *entry)
 {
 	struct secret secret;
 	secret.contents = (struct buffer){0};
 	judge_entry(editing, entry, &secret);
 	secret_free(&secret);
-	return secret.verdict == SECRET_HIDDEN;
+	return secret.verdict == SECRET_HIDDEN ||
+	       (secret.verdict == SECRET_WITHHELD && would_be_read(editing, entry));
 }
 
 static void edit_for_guest(struct git_entry *entry, void *context)
@@ -100,13 +110,16 @@ static void edit_for_guest(struct git_entry *entry, void *context)
 	host_options_present_owner(&editing->tree->options, &uid, &gid);
 	entry->stat.uid = htobe32(uid);
 	entry->stat.gid = htobe32(gid);
-	if (is_hidden(editing, entry))
+	if (is_out_of_reach(editing, entry))
 		entry->flags |= GIT_ENTRY_ASSUMED_UNCHANGED;
 }
 
 int index_for_guest(const struct conversion *conversion, struct buffer *index)
 {
 	CLEANUP(editing_free) struct editing editing = editing_of(conversion);
+	struct stat st;
+	AUTO_CLOSE int fd = git_source_open(editing.place.source, editing.place.folder, "index", &st);
+	editing.written = fd < 0 ? 0 : st.st_mtim.tv_sec;
 	return git_index_edit(index, editing.hash_size, git_read_in_place, &editing.place, edit_for_guest,
 			      &editing);
 }
@@ -131,10 +144,10 @@ static void note_exception(struct git_entry *entry, void *context)
 		APPEND(editing->exceptions, editing->exception_count) = exception_of(entry);
 }
 
-/* The guest's git has compared its entry with git's own version, and the host's goes by size and second. */
+/* The guest's git has not seen the file that its entry is for, and the host's goes by size and second. */
 static bool would_seem_unchanged(const struct git_entry *entry, const struct secret *secret)
 {
-	return secret->verdict == SECRET_COMMITTED && be32toh(entry->stat.size) == secret->st.st_size &&
+	return secret->verdict == SECRET_WITHHELD && be32toh(entry->stat.size) == secret->st.st_size &&
 	       be32toh(entry->stat.modified[0]) == secret->st.st_mtim.tv_sec;
 }
 
@@ -149,8 +162,8 @@ static void edit_for_host(struct git_entry *entry, void *context)
 	entry->stat.uid = known ? known->uid : htobe32(editing->uid);
 	entry->stat.gid = known ? known->gid : htobe32(editing->gid);
 	AUTO_SECRET struct secret secret = {0};
-	judge_entry(editing, entry, &secret);
-	if (secret.verdict == SECRET_HIDDEN && !(known && (known->flags & GIT_ENTRY_ASSUMED_UNCHANGED)))
+	/* By its name, since the host may have changed the file since the guest got the flag. */
+	if (judge_entry(editing, entry, &secret) && !(known && (known->flags & GIT_ENTRY_ASSUMED_UNCHANGED)))
 		entry->flags &= ~GIT_ENTRY_ASSUMED_UNCHANGED;
 	if (would_seem_unchanged(entry, &secret))
 		entry->stat.size = 0;

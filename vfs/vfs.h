@@ -37,7 +37,7 @@ struct vfs_user {
 /* How the guest's view of a lower file differs from the file; see lower_open.c. */
 struct substitution {
 	unsigned char kind; /* an enum substitute_kind */
-	bool is_committed;  /* it is git's version of a secret */
+	bool is_withheld;   /* see SECRET_WITHHELD */
 	bool is_folder_judged, may_hold_gits_files;
 	off_t host_size;
 	struct file_id last; /* the anonymous file that was last given out for it */
@@ -212,10 +212,11 @@ struct vfs {
 	struct vfs_mount *mounts;
 	int last_mount_id;
 	uint64_t now_ms;
-	uint64_t request;        /* counts calls of vfs_tidy() */
-	uint64_t believed_since; /* what an earlier one has learned of the host counts for nothing */
-	bool has_idled;          /* since then */
-	uint64_t hidden_request; /* the last one that asked for a hidden name */
+	uint64_t request;              /* counts calls of vfs_tidy() */
+	uint64_t believed_since;       /* what an earlier one has learned of the host counts for nothing */
+	bool has_idled;                /* since then */
+	uint64_t hidden_request;       /* the last one that asked for a hidden name */
+	uint64_t hidden_below_request; /* the last that could not move a folder for one */
 
 	struct vfs_node *nodes; /* oldest first */
 	size_t node_count;

@@ -6,6 +6,8 @@
 #include "vfs/fs/parent/parent.h"
 
 #define LIKE_A_SECRET "it looks like a secret"
+/* In words only: no flag that is ready to paste. */
+#define HIDDEN_BY_DEFAULT LIKE_A_SECRET ", and only --unhide shows such a name"
 #define PLAIN_IN_SHELL "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_@%+=:,./-"
 
 static const char *const probes_anywhere[] = {
@@ -179,7 +181,7 @@ static bool remedy_hidden(struct denial *denial, const struct view *view)
 	if (hide_matches_below(&view->hidden, entry->host, path, is_folder, false))
 		return true;
 	if (view_hides(view, entry->host, path, is_folder)) {
-		denial->alternative = xstrdup(LIKE_A_SECRET);
+		denial->alternative = xstrdup(HIDDEN_BY_DEFAULT);
 		return true;
 	}
 	/* It is in the part of a folder that is not shown, and the host may lack it too. */
@@ -218,6 +220,11 @@ bool find_remedy(struct denial *denial, const struct view *view)
 	switch (denial->obstacle) {
 	case OBSTACLE_HIDDEN:
 		return remedy_hidden(denial, view);
+	case OBSTACLE_HIDDEN_BELOW:
+		return true;
+	case OBSTACLE_WITHHELD:
+		denial->alternative = xstrdup(HIDDEN_BY_DEFAULT);
+		return true;
 	case OBSTACLE_READ_ONLY:
 		remedy_read_only(denial, view);
 		return true;

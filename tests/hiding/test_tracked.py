@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from cli.checks import errno_of, files_in, plant, shell
+from cli.checks import errno_of, files_in, own_lines, plant, shell
 from hiding.steps import EVERY_MOUNT, SEARCH, WRITABLE_MOUNT, on_host, repository
 from overlay.loss_steps import sandbox, stopped_and_running
 from overlay.steps import GIT, apply, diff, keep, natively
@@ -23,17 +23,17 @@ NAMES = shlex.split(
 
 def test_commit_leaves_them_alone(any_box: Box) -> None:
     repository(any_box, FILES, DIRTY)
-    script = f"git diff-files; git status -s; cat {' '.join(FILES)}; ls .aws; {SEARCH}; {COMMIT}"
-    assert shell(any_box, script) == "public\npublic\npublic\n1\ntask.json\nM\tfile\n"
+    script = f"git diff-files; git status -s; cat {' '.join(FILES)} || :; ls .aws; {SEARCH}; {COMMIT}"
+    assert shell(any_box, script) == "public\npublic\n1\ntask.json\nM\tfile\n"
 
 
 @EVERY_MOUNT
 def test_uncommitted_part_is_not_there(box: Box, mount: str) -> None:
     repository(box, FILES, DIRTY)
     assert "canary" in natively(box, SEARCH)
-    script = f"git diff-files; git status -s; stat -c %s app/.env; wc -c <app/.env; {SEARCH}"
-    assert shell(box, script, mount, box.work) == "7\n7\n"
-    assert shell(box, f"trapbox run -- sh -c '{script}'", mount, box.work) == "7\n7\n"
+    script = f"git diff-files; git status -s; stat -c %s app/.env; cat app/.env || echo no; {SEARCH}"
+    assert shell(box, script, mount, box.work) == "7\nno\n"
+    assert shell(box, f"trapbox run -- sh -c '{script}'", mount, box.work) == "7\nno\n"
 
 
 @WRITABLE_MOUNT
@@ -71,37 +71,66 @@ def test_guest_gets_one_guess_at_the_contents(box: Box) -> None:
     assert shell(box, "cat .env", "--rw", box.work) == "42\n"
 
 
-def test_objects_outside_the_sandbox_are_not_read(box: Box) -> None:
-    other = box.folder("other")
-    blob = natively(box, "git init -q; echo canary | git hash-object -w --stdin", cwd=other).strip()
-    alternate = f"mkdir -p .git/objects/info; echo {other}/.git/objects >.git/objects/info/alternates"
-    repository(box, FILES, f"{alternate}; touch .env; git update-index --add --cacheinfo 100644,{blob},.env")
-    assert natively(box, "git show :.env") == "canary\n"
-    assert shell(box, "cat .env || :; git diff-files", env={"TRAPBOX_DISABLE": "landlock"}) == ""
+@EVERY_MOUNT
+def test_changed_one_fails_to_read_and_says_why(box: Box, mount: str) -> None:
+    repository(box, {"build.env": "old\n"}, "echo canary >build.env")
+    result = box.run(mount, box.work, "cat", "build.env")
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "build.env (it differs from what git has)" in own_lines(result)
+    natively(box, "git add build.env")
+    assert shell(box, "cat build.env", mount, box.work) == "canary\n"
+
+
+def test_next_run_says_why_it_lacks_what_the_guest_wrote(box: Box) -> None:
+    repository(box, {"build.env": "old\n"})
+    shell(box, "echo new | tee build.env out.env", "--rw", box.work)
+    for script in ("cat build.env", "rm -f build.env", "cat out.env", "echo >out.env"):
+        result = box.run("--rw", box.work, "sh", "-c", script)
+        assert result.returncode and "only --unhide" in own_lines(result)
+    assert shell(box, "cat build.env out.env", "--unhide", "*.env") == "new\nnew\n"
+
+
+@WRITABLE_MOUNT
+@pytest.mark.parametrize(
+    "then",
+    [
+        "echo canary >.env; git add -N .env",
+        "echo '.npmrc eol=crlf' >.git/info/attributes; rm .npmrc; git checkout .npmrc; echo canary >>.npmrc",
+        "echo '.npmrc filter=f' >.git/info/attributes; git config filter.f.smudge 'sed s/public/canary-1/';"
+        "git config filter.f.clean 'sed s/c.*/public/'; rm .npmrc; git checkout .npmrc",
+        "git read-tree HEAD; echo canary >.npmrc",
+        "touch -d @1000 .git/index; echo canary >.npmrc",
+    ],
+    ids=["intent-to-add", "eol", "filter", "no-stat-data", "racy"],
+)
+def test_git_finds_it_unchanged_whatever_its_entry(box: Box, mount: str, then: str) -> None:
+    repository(box, FILES, f"mkdir -p .git/info; {then}")
+    state = "git --no-optional-locks status -s; git ls-files -v; cat .npmrc"
+    before = natively(box, state)
+    assert on_host(box, mount, f"git status -s; git diff; {COMMIT}; git status -s") == "M\tfile\n"
+    assert natively(box, state) == before
 
 
 @pytest.mark.parametrize(
     ("options", "then"),
     [
-        ("", "git gc -q"),
-        ("", "git -c repack.useDeltaBaseOffset=false repack -adq"),
-        ("--object-format=sha256", "git gc -q; git update-index --index-version 4"),
+        ("", ":"),
+        ("--object-format=sha256", "git update-index --index-version 4"),
         ("", "git update-index --split-index"),
     ],
-    ids=["packed", "named-deltas", "sha256", "split"],
+    ids=["plain", "sha256", "split"],
 )
-def test_committed_version_is_found(box: Box, options: str, then: str) -> None:
-    """It is the last of several, each smaller, in an index too large to be read at once."""
-    versions = f"for n in 900 800 700; do seq $n >z.env; git add z.env; {GIT} commit -qm $n; done"
+def test_entry_is_found(box: Box, options: str, then: str) -> None:
+    """It is the last in an index too large to be read at once."""
     many = "seq -f '100644 '$(git rev-parse :file)'\t%0200g' 400 | git update-index --index-info"
-    repository(box, FILES, f"{versions}; {many}; {then}; echo canary >z.env", options)
-    assert shell(box, "cat z.env") == natively(box, "seq 700")
+    repository(box, {**FILES, "z.env": "last"}, f"{many}; {then}", options)
+    assert shell(box, "cat z.env") == "last"
 
 
 def test_in_a_worktree_and_in_a_part_of_a_repository(box: Box) -> None:
     tree = box.folder("tree")
     repository(box, FILES, f"git worktree add -q {tree}; cd {tree}; {DIRTY}")
-    assert shell(box, "cat app/.env; git status -s", cwd=tree) == "public\n"
+    assert shell(box, "cat .npmrc; ls -A app; git status -s", cwd=tree) == "public\n.env\n"
     for mount in ("--workspace", "--ro"):
         assert shell(box, f"cat {box.work}/app/.env", "--no-workspace", mount, "app") == "public\n"
 
@@ -117,7 +146,7 @@ def test_descriptor_does_not_follow_the_hosts_edit(box: Box) -> None:
     guest = box.popen("--", "sh", "-c", "exec 3<.npmrc; echo; read x; cat - .npmrc <&3", stdin=-1)
     guest.stdout.readline()
     natively(box, "echo canary >>.npmrc")
-    assert guest.communicate("\n")[0] == "public\npublic\n"
+    assert guest.communicate("\n")[0] == "public\n"
 
 
 @WRITABLE_MOUNT
@@ -138,12 +167,12 @@ def test_guest_keeps_seeing_what_it_has_applied(box: Box, is_running: bool) -> N
     apply(box)
     assert kept.shell("cat .npmrc terraform.tfstate") == "own\nstate\n"
     natively(box, "echo canary | tee .npmrc terraform.tfstate")
-    assert kept.shell("cat .npmrc; ls") == "public\napp\nfile\n"
+    assert kept.shell("cat .npmrc || ls") == "app\nfile\n"
 
 
-def test_edit_of_the_committed_version_is_never_applied(box: Box) -> None:
+def test_replacement_of_a_changed_one_is_never_applied(box: Box) -> None:
     repository(box, FILES, DIRTY)
-    keep(box, "cat app/.env; echo own >>app/.env")
+    keep(box, "echo own >app/.env")
     assert diff(box) == ["A app/.env\t[never applied: a hidden name]"]
     assert not any("canary" in line for line in diff(box, "--patch"))
     apply(box, "--overwrite")
@@ -179,6 +208,15 @@ def test_write_through_mount_takes_new_state_but_no_login(box: Box) -> None:
 def test_name_that_needs_its_folder_cannot_be_moved_out_of_it(box: Box, mount: str) -> None:
     plant(box, box.work, {".m2/settings.xml": "canary", ".m2/plain": ""})
     assert on_host(box, mount, f"mv .m2 loot || :; {SEARCH}") + shell(box, SEARCH) == ""
+
+
+@pytest.mark.parametrize("folder", [".streamlit", ".aws", "app"])
+def test_move_that_would_leave_a_hidden_file_behind_does_not_start(box: Box, folder: str) -> None:
+    repository(box, {**FILES, ".streamlit/config.toml": ""}, "touch .streamlit/secrets.toml .aws/config")
+    before = files_in(plant(box, box.work, {"app/deep/key": ""}) / folder)
+    result = box.run("--rw", box.work, "--hide", "app/deep/key", "mv", folder, "moved")
+    assert f"{folder} (a hidden file is in it)" in own_lines(result)
+    assert files_in(box.work / folder) == before and not (box.work / "moved").exists()
 
 
 def test_most_rules_of_the_users_fit_beside_the_defaults(box: Box) -> None:

@@ -168,25 +168,36 @@ static int remove_node(struct vfs_node *node)
 	return err;
 }
 
-/* A rule such as "config/key.pem" would lose track of its file if "config" moved. mv then copies instead. */
-static bool move_keeps_rules(const struct vfs_node *node, const struct vfs_node *dir, const char *name)
+static int refuse_for_hidden(struct vfs *vfs)
+{
+	vfs->hidden_below_request = vfs->request;
+	return -EACCES;
+}
+
+/*
+ * A rule such as "config/key.pem" would lose track of its file if "config" moved. EXDEV makes mv copy
+ * instead, which would stop halfway at a hidden file.
+ */
+static int check_folder_move(const struct vfs_node *node, const struct vfs_node *dir, const char *name)
 {
 	const struct hide_rules *rules = node->mount->vfs->hidden;
 	if (!rules || !vfs_is_dir(node))
-		return true;
+		return 0;
 	AUTO_BUFFER struct buffer from = {0}, to = {0};
 	lower_path_of(node, &from);
 	lower_path_of(dir, &to);
 	buffer_printf(&to, "/%s", name);
-	return hide_is_same_below(rules, from.data, to.data) &&
-	       secrets_allow_moving(node->mount->host, from.data, to.data);
+	if (hide_is_same_below(rules, from.data, to.data) &&
+	    secrets_allow_moving(node->mount->host, from.data, to.data))
+		return 0;
+	return secrets_are_below(node->mount->host, from.data) ? refuse_for_hidden(node->mount->vfs) : -EXDEV;
 }
 
 static int may_move(struct vfs_node *node, struct vfs_node *dir, const char *name, struct vfs_node *victim)
 {
-	int err = guard_name(node->parent, node->name) ?: guard_name(dir, name);
-	if (err || !move_keeps_rules(node, dir, name))
-		return err ?: -EXDEV;
+	int err = guard_name(node->parent, node->name) ?: guard_name(dir, name) ?: check_folder_move(node, dir, name);
+	if (err)
+		return err;
 	err = guard_contents(node) ?: victim ? guard_file(victim) : 0;
 	/* A name that shows may be taken by another of its kind. */
 	const bool is_like_victim = victim && vfs_type(victim) == vfs_type(node);

@@ -36,7 +36,10 @@ static int copy_up_names(struct vfs_node *dir)
 	int err = lower_list(dir, &listing);
 	FOR_EACH_LISTED(entry, &listing) {
 		struct vfs_node *node = NULL;
-		err = err ?: vfs_lookup(dir, entry->d_name, &node) ?: copy_up(node, COPY_TO_CHANGE);
+		err = err ?: vfs_lookup(dir, entry->d_name, &node);
+		/* It stays behind, as a hidden file does. */
+		if (!err && !node->substitution.is_withheld)
+			err = copy_up(node, COPY_TO_CHANGE);
 		/* The host has just removed it. */
 		err = err == -ENOENT && !node ? 0 : err;
 	}
