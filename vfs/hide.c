@@ -142,24 +142,55 @@ static bool chain_may_match(const struct hide_rules *rules, char initial, const 
 	return false;
 }
 
-bool hide_may_match(const struct hide_rules *rules, const char *name)
+static bool may_match(const struct hide_rules *rules, const char *name)
 {
 	const size_t length = strlen(name);
 	return chain_may_match(rules, 0, name, length) ||
 	       chain_may_match(rules, glob_initial(*name), name, length);
 }
 
-enum hide_verdict hide_judge(const struct hide_rules *rules, const char *host_path, bool is_folder,
-			     bool with_defaults)
+bool hide_may_match(const struct hide_rules *rules, const char *name)
+{
+	AUTO_STRINGS struct strings originals = {0};
+	list_originals(name, &originals);
+	for (size_t i = 0; i < originals.count; i++)
+		if (may_match(rules, originals.items[i]))
+			return true;
+	return may_match(rules, name);
+}
+
+/* By the rules from `first` to before `end`. */
+static enum hide_verdict judge(const struct hide_rules *rules, size_t first, size_t end,
+			       const char *host_path, bool is_folder)
 {
 	const char *name = path_last_name(host_path);
 	const size_t length = strlen(name);
-	for (size_t i = rules->rule_count; i-- > (with_defaults ? 0 : rules->default_count);) {
+	for (size_t i = end; i-- > first;) {
 		const struct hide_rule *rule = &rules->rules[i];
 		if (glob_may_match(&rule->glob, name) && has_ending(rule, name, length) &&
 		    !(is_folder && rule->verdict == HIDE_SECRET) &&
 		    rule_matches(rules, rule, host_path, is_folder))
 			return rule->verdict;
+	}
+	return HIDE_NOTHING;
+}
+
+enum hide_verdict hide_judge(const struct hide_rules *rules, const char *host_path, bool is_folder,
+			     bool with_defaults)
+{
+	const enum hide_verdict verdict = judge(rules, with_defaults ? 0 : rules->default_count,
+						rules->rule_count, host_path, is_folder);
+	if (verdict || !with_defaults)
+		return verdict;
+	const char *name = path_last_name(host_path);
+	AUTO_STRINGS struct strings originals = {0};
+	list_originals(name, &originals);
+	for (size_t i = 0; i < originals.count; i++) {
+		AUTO_FREE char *path =
+			xprintf("%.*s%s", (int)(name - host_path), host_path, originals.items[i]);
+		/* No tool obeys a copy, so a guest may make one. */
+		if (judge(rules, 0, rules->default_count, path, is_folder))
+			return is_folder ? HIDE_LOGIN : HIDE_SECRET;
 	}
 	return HIDE_NOTHING;
 }

@@ -1,6 +1,7 @@
 #include "vfs/secrets.h"
 
 #include "vfs/git/objects.h"
+#include "vfs/secret_names.h"
 #include "vfs/store/reads.h"
 #include "vfs/substitute.h"
 
@@ -242,16 +243,26 @@ bool secrets_allow_making(const struct host_tree *tree, const char *path, mode_t
 	       look_up(tree, path, false, &(struct git_found){0});
 }
 
+static bool has_name_or_copy(const struct git_source *source, const char *folder, const char *name)
+{
+	AUTO_CLOSE int fd = git_source_open(source, folder, name, NULL);
+	AUTO_STRINGS struct strings names = {0};
+	if (fd != -ENOENT || source->list(source->context, folder, &names) == -EACCES)
+		return true;
+	for (size_t i = 0; i < names.count; i++)
+		if (is_name_or_copy_of(names.items[i], name))
+			return true;
+	return false;
+}
+
 /* A name that is a secret only in a folder of a certain name, as in ".docker/config.json". */
 static bool loses_its_name(const struct hide_rules *rules, const struct glob *glob, const char *from,
 			   const char *to)
 {
 	const uint64_t differing = glob_progress(glob, from + 1) ^ glob_progress(glob, to + 1);
 	for (size_t i = 0; i < glob->parts.count; i++) {
-		AUTO_CLOSE int fd = differing >> i & 1 ? git_source_open(&rules->secrets->source, from,
-									 glob->parts.items[i], NULL)
-						       : -ENOENT;
-		if (fd != -ENOENT)
+		if ((differing >> i & 1) &&
+		    has_name_or_copy(&rules->secrets->source, from, glob->parts.items[i]))
 			return true;
 	}
 	return false;

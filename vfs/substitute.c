@@ -2,6 +2,7 @@
 
 #include "vfs/git/credentials.h"
 #include "vfs/git/merge.h"
+#include "vfs/secret_names.h"
 #include "vfs/secrets.h"
 
 #define MAX_SETTINGS_BYTES ((size_t)8 << 20)
@@ -73,7 +74,7 @@ static const struct strings *included_files(const struct hide_rules *rules)
 	return &secrets->substitutes->included;
 }
 
-static bool is_named_as_settings(const struct host_tree *tree, const char *name)
+static bool is_name_of_settings(const struct host_tree *tree, const char *name)
 {
 	if (*name == 'c' && (streq(name, "config") || streq(name, "config.worktree")))
 		return true;
@@ -81,8 +82,18 @@ static bool is_named_as_settings(const struct host_tree *tree, const char *name)
 	if (*name == 'p' && streq(name, "pip.conf"))
 		return !tree->options.uncached;
 	const char *git = strstr(name, "gitconfig");
-	return streq(name, ".gitmodules") ||
+	return streq(name, ".gitmodules") || streq(name, ".yarnrc.yml") ||
 	       (git && (!git[strlen("gitconfig")] || (git == name + 1 && *name == '.')));
+}
+
+static bool is_named_as_settings(const struct host_tree *tree, const char *name)
+{
+	AUTO_STRINGS struct strings originals = {0};
+	list_originals(name, &originals);
+	for (size_t i = 0; i < originals.count; i++)
+		if (is_name_of_settings(tree, originals.items[i]))
+			return true;
+	return is_name_of_settings(tree, name);
 }
 
 static bool has_substitutes(const struct host_tree *tree)
@@ -174,7 +185,7 @@ static bool says_what_it_is(const struct buffer *text)
 static bool is_settings(const struct conversion *conversion, const struct buffer *text)
 {
 	const char *path = conversion->path;
-	return !streq(path_last_name(path), "config") || strstr(path, "/.git/") ||
+	return !is_name_or_copy_of(path_last_name(path), "config") || strstr(path, "/.git/") ||
 	       strstr(path, "/git/config") || says_what_it_is(text) ||
 	       strings_contain(included_files(conversion->tree->hidden), path);
 }

@@ -25,6 +25,18 @@ SETTINGS = """[remote "origin"]
 \thelper = "!f() { echo password=canary; }; f"
 [github]
 \ttoken = canary
+\toauth = canary
+[http "https://other.example/"]
+\tproxy = "me:canary@proxy:3128" # no scheme
+\tcookie = id=canary
+\textraHeader = X-Api-Key: canary
+\textraHeader = X-Trace: 1
+\textraHeader = X-Gate: canary0123456789
+[core]
+\tsshCommand = /usr/bin/sshpass -v -p canary ssh
+[alias]
+\tup = !GH_TOKEN=canary gh pr create
+\tin = !tool login --password canary
 [include]
 \tpath = ../local.inc
 """
@@ -135,6 +147,45 @@ def test_guests_own_token_stays_in_a_write_through_mount(box: Box, checkout: Non
     script = f"git remote add own https://mine@example.com/; git remote get-url own; {SEARCH}"
     assert shell(box, script, "--rw", box.work) == "https://mine@example.com/\n"
     assert errno_of(box, "open('.git/config', 'a')", "--rw", box.work) == "EACCES"
+
+
+def test_harmless_settings_stay(box: Box) -> None:
+    settings = {
+        "my.tokenizer": "bpe",
+        "my.tokenFile": "/run/token",
+        "http.extraHeader": "X-Trace: 1",
+        "http.cookieFile": "jar",
+        "http.proxy": "proxy:3128",
+        "credential.oauthScopes": "read",
+        "core.sshCommand": "sshpass -f file ssh -p 22",
+        "alias.token": "!TOKEN=$MINE tool",
+        "remote.a.url": "git@example.com:r.git",
+    }
+    repository(box, {"file": ""}, "; ".join(f"git config {key} '{text}'" for key, text in settings.items()))
+    assert shell(box, "cat .git/config") == natively(box, "cat .git/config")
+
+
+@WRITABLE_MOUNT
+def test_proxy_stays_and_its_password_follows_to_no_other(box: Box, mount: str) -> None:
+    repository(box, {"file": ""}, "git config http.proxy me:canary@proxy:1")
+    assert on_host(box, mount, "git config http.proxy; git config http.proxy other:1") == "proxy:1\n"
+    assert natively(box, "git config http.proxy") == "other:1\n"
+
+
+@WRITABLE_MOUNT
+def test_yarns_settings_work_without_its_tokens(box: Box, mount: str) -> None:
+    text = 'nodeLinker: pnp\nnpmAuthToken:%s\na: {npmAuthIdent:%s, b: 1}\nc:\n  npmAuthToken: "${MINE}"\n'
+    plant(box, box.work, {".yarnrc.yml": text % (' "canary"', " me:canary")})
+    assert on_host(box, mount, "cat .yarnrc.yml; sed -i s/pnp/pnpm/ .yarnrc.yml") == text % ("", "")
+    assert natively(box, "grep -c 'canary\\|pnpm' .yarnrc.yml") == "3\n"
+
+
+@EVERY_MOUNT
+def test_copies_of_settings_lack_them_too(box: Box, checkout: None, mount: str) -> None:
+    copies = ".git/config~ .git/#config# .git/config.1 .git/modules/a/config.bak config.orig .gitmodules~"
+    swap = "(printf 'b0\\0'; cat .git/config) >.git/.config.swp"
+    natively(box, f"mkdir -p .git/modules/a; tee {copies} <.git/config; {swap}")
+    assert shell(box, f"cat {copies} >/dev/null; {SEARCH}", mount, box.work) == ""
 
 
 def test_unhide_shows_them(box: Box, checkout: None) -> None:

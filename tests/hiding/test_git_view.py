@@ -67,7 +67,7 @@ def test_borrowed_objects(box: Box, clone: str) -> None:
     repository(box, {"file": "text\n", ".npmrc": "public\n"})
     tree = box.folder("clone")
     natively(box, f"{clone.format(box.work)}; echo canary >.npmrc", cwd=tree)
-    script = f"git fsck; git show HEAD:file; cat .npmrc; ls -A {box.work} {box.work}/.git | grep -v :"
+    script = f"git fsck; git show HEAD:file; git show :.npmrc; ls -A {box.work} {box.work}/.git | grep -v :"
     assert shell(box, script, cwd=tree).split() == ["text", "public", ".git", "objects"]
 
 

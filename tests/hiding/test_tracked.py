@@ -17,7 +17,9 @@ NAMES = shlex.split(
     """terraform.tfstate terraform.tfstate.backup prod.tfvars x.auto.tfvars.json gha-creds-1a.json
     .dev.vars config/master.key config/credentials/production.key id_ed25519_deploy id_rsa.old
     prod.env .dockercfg .streamlit/secrets.toml .m2/settings.xml .claude/.credentials.json
-    .codex/auth.json .gemini/oauth_creds.json .local/share/opencode/auth.json"""
+    .codex/auth.json .gemini/oauth_creds.json .local/share/opencode/auth.json
+    .env~ '#.env#' ..env.swp .prod.env.swo .npmrc.swp .envrc .env-prod .npmrc.bak .netrc.~1~ .pypirc.old.2
+    .aws.bak/credentials .m2/settings.xml.orig"""
 )
 
 
@@ -189,10 +191,11 @@ def test_what_the_user_hides_is_not_deleted_either(box: Box, mount: str) -> None
 
 def test_default_names_are_hidden_unless_tracked(box: Box) -> None:
     plain = {"go.env": "", "id_rsa.pub": "", "main.tf": "", "x.tfvars.example": ""}
+    plain |= dict.fromkeys([".env-example", ".env-3.12/pyvenv.cfg", "main.tf~", "go.env.bak", "~", ".bak"], "")
     plant(box, box.work, dict.fromkeys(NAMES, "canary") | plain)
     assert shell(box, "find . -type f -printf '%P\n' | sort").split() == sorted(plain)
     repository(box, {})
-    assert shell(box, f"cat {' '.join(NAMES)}") == "canary" * len(NAMES)
+    assert shell(box, f"cat {shlex.join(NAMES)}") == "canary" * len(NAMES)
 
 
 def test_write_through_mount_takes_new_state_but_no_login(box: Box) -> None:
@@ -205,8 +208,9 @@ def test_write_through_mount_takes_new_state_but_no_login(box: Box) -> None:
 
 
 @WRITABLE_MOUNT
-def test_name_that_needs_its_folder_cannot_be_moved_out_of_it(box: Box, mount: str) -> None:
-    plant(box, box.work, {".m2/settings.xml": "canary", ".m2/plain": ""})
+@pytest.mark.parametrize("name", ["settings.xml", "settings.xml~"])
+def test_name_that_needs_its_folder_cannot_be_moved_out_of_it(box: Box, mount: str, name: str) -> None:
+    plant(box, box.work, {f".m2/{name}": "canary", ".m2/plain": ""})
     assert on_host(box, mount, f"mv .m2 loot || :; {SEARCH}") + shell(box, SEARCH) == ""
 
 

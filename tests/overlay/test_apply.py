@@ -227,8 +227,8 @@ def test_hooks_that_the_users_own_settings_name_are_risky(box: Box, is_running: 
 
 
 def test_risky_file_gets_no_second_name(box: Box) -> None:
-    natively(box, "git init -q; touch .envrc plain")
-    keep(box, "ln .git/config a; ln .envrc b; ln plain c")
+    natively(box, "git init -q; touch mise.toml plain")
+    keep(box, "ln .git/config a; ln mise.toml b; ln plain c")
     apply(box)
     assert natively(box, "stat -c %h a b c").split() == ["1", "1", "2"]
 

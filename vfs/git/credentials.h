@@ -1,6 +1,7 @@
 /*
  * The credentials that git's own files can hold: a user and a password in a URL, and the values of settings
- * such as http.extraHeader. Taking them out leaves every line in its place, so that they can be put back.
+ * such as http.extraHeader; and Yarn's tokens. Taking them out leaves every line in its place, so that they
+ * can be put back.
  */
 #pragma once
 
