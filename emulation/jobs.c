@@ -188,10 +188,20 @@ uint64_t job_peak_memory(const struct job *job)
 	return job->memory.peak;
 }
 
+/* Only the main thread of the first process moves on to each new round. */
+static uint64_t round_of(const struct task *task)
+{
+	const struct job *job = task->process->job;
+	if (!job || task->process->pid != job->pid || job->first_has_ended)
+		return task->process->job_round;
+	return task->tid == job->pid ? job->round : task->job_round;
+}
+
 void jobs_note_birth(const struct task *parent, struct task *child)
 {
 	const struct sandbox *sandbox = parent->sandbox;
 	bool is_first = sandbox->jobs && parent->tid == sandbox->init_pid;
+	child->job_round = round_of(parent);
 	if (child->process == parent->process || !(is_first || parent->process->job))
 		return;
 	struct job *job = child->process->job = is_first ? next_in_line(sandbox) : parent->process->job;
@@ -200,8 +210,7 @@ void jobs_note_birth(const struct task *parent, struct task *child)
 	if (!job)
 		return;
 	job->process_count++;
-	const bool is_of_first = parent->process->pid == job->pid && !job->first_has_ended;
-	child->process->job_round = is_of_first ? job->round : parent->process->job_round;
+	child->process->job_round = child->job_round;
 	if (!is_first)
 		return;
 	job->pid = child->tid;

@@ -83,7 +83,7 @@ enum job_target {
 	JOB_FIRST_PROCESS,
 	JOB_FIRST_GROUP,
 	JOB_WHOLE_TREE,
-	JOB_LATEST_ROUND, /* what the first process has started since job_begin_round(), and their descendants
+	JOB_LATEST_ROUND, /* all that descends from what the main thread has started since job_begin_round()
 			   */
 };
 

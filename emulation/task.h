@@ -101,6 +101,7 @@ struct task {
 	bool wakes_elsewhere;  /* at its next answer, since the supervisor has work for this core */
 	bool is_forking;       /* it has been promised room for one more task */
 	uint64_t mapping_size; /* of the shared anonymous memory that it is mapping, or 0 */
+	uint64_t job_round;    /* in which a thread of a job's first process, or its ancestor, was started */
 	struct task_reading reading;
 
 	/* The tracer's. */

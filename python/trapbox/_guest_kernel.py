@@ -224,11 +224,48 @@ class Packages:
         return next(filter(None, (finder.find_spec(name, path, target) for finder in finders)), None)
 
 
+class Lineage:
+    """Tells the threads that a cell starts from those that earlier cells' threads start meanwhile."""
+
+    def __init__(self) -> None:
+        self._elders: set[int] = set()
+        self._heirs: Any = None
+
+    def begin_cell(self, threads: set[int]) -> None:
+        self._elders = threads
+        if self._heirs is None and len(threads) > 1 and "threading" in sys.modules:
+            self._watch(sys.modules["threading"])
+
+    def _watch(self, threading: Any) -> None:
+        with OwnImports():
+            import weakref
+
+        self._heirs = weakref.WeakValueDictionary()
+        plain_start = threading.Thread.start
+
+        def start(thread: Any) -> None:
+            starter = threading.get_ident()
+            if starter != threading.main_thread().ident and self.is_older(starter):
+                self._heirs[id(thread)] = thread
+            plain_start(thread)
+
+        threading.Thread.start = start
+
+    def is_older(self, ident: int) -> bool:
+        if ident in self._elders:
+            return True
+        heirs = [each() for each in self._heirs.valuerefs()] if self._heirs else ()
+        return any(heir and heir.ident == ident and heir.is_alive() for heir in heirs)
+
+
 class Offspring:
     """What a cell has started in this process, to be ended if the cell is interrupted."""
 
-    def __init__(self, loop: Any) -> None:
+    def __init__(self, loop: Any, lineage: Lineage) -> None:
+        self._lineage = lineage
         self._threads = set(sys._current_frames())
+        lineage.begin_cell(self._threads)
+        self._unreaped: set[int] = set()
         self._children = self._list_children()
         self._tasks = self._list_tasks(loop)
 
@@ -264,7 +301,7 @@ class Offspring:
 
     def _end_threads(self) -> None:
         for thread, frame in sys._current_frames().items():
-            if thread not in self._threads and not self._is_plumbing(frame):
+            if not self._lineage.is_older(thread) and not self._is_plumbing(frame):
                 with OwnImports():
                     import ctypes
 
@@ -275,12 +312,27 @@ class Offspring:
     def _end_children(self) -> None:
         """The server kills their descendants. But only we can reap these, which count against the pids."""
         children = self._list_children() - self._children
+        if len(self._threads) > 1:  # only the server knows which of them an older thread has started
+            self._unreaped = children
+            return
         for pid in children:
             with suppress(OSError):
                 os.kill(pid, signal.SIGKILL)
         for pid in children:
             with suppress(OSError):
                 os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+        self._reap(children)
+
+    def reap_killed(self) -> None:
+        killed = set()
+        for pid in self._unreaped:
+            with suppress(OSError):
+                end = os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+                if end and end.si_code != os.CLD_EXITED and end.si_status == signal.SIGKILL:
+                    killed.add(pid)
+        self._reap(killed)
+
+    def _reap(self, children: set[int]) -> None:
         if children:
             self._tell_owners(children)
         for pid in children:
@@ -355,11 +407,15 @@ class Kernel:
 
     def serve(self) -> None:
         signal.signal(signal.SIGINT, self._interrupt)
+        lineage, offspring = Lineage(), None
         for line in self._requests:
             request = json.loads(line)
             self._replies.marker = request["marker"].encode()
             self._was_interrupted = False
-            offspring = Offspring(self._loop)
+            if offspring:
+                with suppress(Exception):
+                    offspring.reap_killed()
+            offspring = Offspring(self._loop, lineage)
             outcome = self._answer(request["code"])
             if self._was_interrupted:
                 with suppress(Exception):

@@ -154,6 +154,33 @@ def test_an_older_pool_and_queue_work_after_a_cell_that_used_them_timed_out(star
     assert sandbox.run_code(use).text == "7"
 
 
+OLDER_WORKERS = """
+import multiprocessing, os, subprocess, threading, time
+pool, go, children = multiprocessing.Pool(1, maxtasksperchild=1), threading.Event(), []
+def launch():
+    children.append(subprocess.Popen(["sleep", "600"]))
+def launch_and_spin():
+    launch()
+    while True: time.sleep(0.01)
+heir = threading.Thread(target=launch_and_spin)
+threading.Thread(target=lambda: (go.wait(), launch(), heir.start())).start()
+"""
+
+
+def test_what_older_threads_and_pools_start_outlives_a_timed_out_cell(sandbox):
+    sandbox.run_code(OLDER_WORKERS)
+    code = """
+own = subprocess.Popen(["sleep", "600"]); print(own.pid)
+go.set(); pool.apply(os.getpid); worker = pool._pool
+while True: time.sleep(0.01); pids = [each.pid for each in worker]
+"""
+    done = sandbox.run_code(code, timeout=1)
+    assert (done.reason, done.state_lost) == ("timeout", False)
+    wait_until(lambda: not is_running(int(done.stdout)))
+    after = "own.wait(), [each.poll() for each in children], heir.is_alive(), [pool.apply(os.getpid)] == pids"
+    assert sandbox.run_code(after).text == "(-9, [None, None], True, True)"
+
+
 def test_a_timed_out_cell_gives_its_pids_back(start):
     sandbox = start(pids=6)
     code = "import os, time\nfor _ in range(5): os.fork() or time.sleep(600)\ntime.sleep(600)"
