@@ -2,6 +2,7 @@
 
 #include <sys/wait.h>
 
+#include "emulation/host_task.h"
 #include "emulation/sandbox.h"
 #include "emulation/signals.h"
 
@@ -13,10 +14,13 @@ int command_signal(struct sandbox *sandbox, int signal, bool to_group)
 		return sandbox->ended ? 0 : -EAGAIN;
 	const struct task *command =
 		sandbox->command_has_ended ? NULL : task_find(sandbox, sandbox->command_pid);
+	sandbox->leftovers.wait.is_hurried |=
+		leftovers_note_signal(sandbox, to_group ? sandbox->init_pid : 0, signal);
 	if (!to_group)
 		return command ? signal_process(command->process, signal, 0) : 0;
 	/* It starts in init's group. Outside it might have led the group, and setpgid would change nothing.
 	 */
+	leftovers_note_signal(sandbox, sandbox->command_pid, signal);
 	signal_group(sandbox, sandbox->init_pid, signal);
 	signal_group(sandbox, sandbox->command_pid, signal);
 	return 0;
@@ -35,12 +39,19 @@ static void end_as_command_did(struct leftover_wait *wait)
 	struct sandbox *sandbox = wait->sandbox;
 	if (!sandbox->ended)
 		sandbox->leftovers.killed = count_leftovers(sandbox);
-	sandbox_end(sandbox, sandbox->leftovers.exit_status);
+	/* Status 0 promises all of the output. */
+	const bool is_cut_short = wait->was_held && (wait->is_hurried || wait->looked_ms >= wait->last_ms);
+	sandbox_end(sandbox, sandbox->leftovers.exit_status ?: is_cut_short ? EXIT_TRAPBOX_ERROR : 0);
 }
 
 static void await_leftovers(struct sandbox *sandbox)
 {
-	sandbox->leftovers.wait = (struct leftover_wait){sandbox, .over = end_as_command_did};
+	struct host_status init = {0};
+	host_status_read(sandbox->init_pid, &init);
+	/* A command that has succeeded has got over any signal. */
+	const bool is_hurried = sandbox->leftovers.wait.is_hurried && sandbox->leftovers.exit_status;
+	sandbox->leftovers.wait = (struct leftover_wait){
+		sandbox, .terminal = init.terminal, .over = end_as_command_did, .is_hurried = is_hurried};
 	leftover_wait_start(&sandbox->leftovers.wait, LEFTOVER_WAIT_MS, &sandbox->limits.deadline);
 }
 

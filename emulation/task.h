@@ -66,6 +66,7 @@ struct process {
 	bool has_timed_sockets;              /* it or an ancestor has set a timeout on one */
 	bool spares_a_cpu;                   /* see crowd.c */
 	uint64_t job_round;                  /* see JOB_LATEST_ROUND */
+	uint64_t handler_due_ms;             /* see leftover_wait.c */
 	bool is_killed;                      /* by job_signal(), and so is a child that it was forking */
 	enum {
 		OUTPUT_WRITES_PASS,

@@ -39,7 +39,7 @@ MESSAGES = {
     "Credit": "1 bytes uint32",
     "Signal": "1 number uint32, 2 target enum, 3 leaves_nothing bool",
     "Exit": "1 exit_code int32, 2 signal int32, 3 reason string, 4 message string, 5 usage Usage,"
-    "6 denials Denial[], 7 hints string",
+    "6 denials Denial[], 7 hints string, 21 drops_output bool",
     "Usage": "1 wall_ms uint64, 2 cpu_ms uint64, 3 peak_memory_bytes uint64, 4 output_bytes uint64",
     "Denial": "1 event string, 2 target bytes, 3 count uint64, 4 why string, 5 allow_with string",
     "Path": "1 path bytes, 2 no_follow bool",

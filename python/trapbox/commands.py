@@ -33,6 +33,7 @@ Command = Union[str, bytes, Sequence[AnyPath]]
 NO_OUTPUT_LIMIT = (1 << 64) - 1
 # How long after a timeout a silent server is given up, as when a launcher's network is down.
 SILENCE_SECONDS = 60.0
+DROPS_OUTPUT = "what the command left running goes on, but its later output is dropped"
 TARGETS = ENUMS["Signal.Target"]
 
 
@@ -146,14 +147,15 @@ class AsyncProcess:
         if self._input_failure:
             raise self._input_failure
         stdout, stderr = self._output
+        drops_output = bool(response.exit.drops_output)
         return CommandResult(
             exit_code=response.exit.exit_code,
             reason=response.exit.reason,
             stdout_bytes=bytes(stdout.data),
             stderr_bytes=bytes(stderr.data),
             signal=response.exit.signal or None,
-            message=response.exit.message,
-            truncated=stdout.truncated or stderr.truncated,
+            message=response.exit.message or (DROPS_OUTPUT if drops_output else ""),
+            truncated=stdout.truncated or stderr.truncated or drops_output,
             denials=denials_of(response.exit),
             hints=response.exit.hints,
             usage=usage_of(response.exit),

@@ -29,7 +29,8 @@ class CommandResult:
     """`reason` is `exited`, `signaled`, `cancelled`, or the limit that ended the command.
 
     `message` says why it could not start, or names the limit. `truncated` is set if it printed more than
-    the result holds; callbacks get all of it.
+    the result holds, of which callbacks get all. It is also set, with a `message`, if a process that the
+    command left running still had its stdout or stderr open.
     """
 
     exit_code: int

@@ -78,6 +78,7 @@ void streams_resize(const struct command_call *command, const Trapbox__TerminalS
 void streams_take_answer(struct command_call *command, const Trapbox__FileAnswer *given);
 void streams_close_output(struct command_call *command, unsigned index);
 void command_send_file_request(const struct command_call *command, int fd, const struct stream_file *file);
+void streams_name_outputs(const struct command_call *command, struct leftover_wait *wait);
 /* The command has ended: only what it has written by now is still to be sent. */
 void streams_note_end(struct command_call *command);
 /* Sends what there is room for, and then the Exit if that is due. So `command` may be gone afterwards. */

@@ -174,6 +174,17 @@ static void on_output(struct io_op *op, int events UNUSED)
 	streams_pump(CONTAINER_OF(op, struct command_output, wait)->command);
 }
 
+void streams_name_outputs(const struct command_call *command, struct leftover_wait *wait)
+{
+	struct stat st;
+	unsigned terminal;
+	for (size_t i = 0; i < ARRAY_SIZE(command->outputs); i++)
+		if (fstat(command->outputs[i].wait.fd, &st) == 0)
+			wait->outputs[i] = file_id_of(&st);
+	if (command->terminal >= 0 && ioctl(command->terminal, TIOCGDEV, &terminal) == 0)
+		wait->terminal = terminal;
+}
+
 void streams_note_end(struct command_call *command)
 {
 	input_close(&command->input);

@@ -64,6 +64,7 @@ static void on_job_end(struct job_owner *owner)
 		command->late_bytes = 0;
 		command->leftovers = (struct leftover_wait){job->sandbox, job, command->input.pipe.id,
 							    .over = stop_waiting};
+		streams_name_outputs(command, &command->leftovers);
 		leftover_wait_start(&command->leftovers, LEFTOVER_WAIT_MS, &command->deadline);
 	} else {
 		command_note_end(command);
@@ -89,6 +90,8 @@ static void on_room(struct control_call *call)
 static void send_signal(struct job *job, const Trapbox__Signal *signal)
 {
 	job->round_ends_with_first |= signal->leaves_nothing;
+	if (signal->target == TRAPBOX__SIGNAL__TARGET__GROUP)
+		leftovers_note_signal(job->sandbox, job->pid, (int)signal->number);
 	if (signal->number < NSIG && (unsigned)signal->target <= JOB_LATEST_ROUND)
 		job_signal(job, (int)signal->number, (enum job_target)signal->target);
 }

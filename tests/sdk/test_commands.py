@@ -138,6 +138,12 @@ def test_a_background_command_can_be_watched_signalled_and_killed(sandbox):
         other.send_stdin("x")
 
 
+def test_the_result_says_when_later_output_is_dropped(sandbox):
+    left, quiet = map(sandbox.commands.run, ["sleep 600 &", "exec >/dev/null 2>&1; sleep 600 &"])
+    assert (left.ok, left.truncated, "dropped" in left.message) == (True, True, True)
+    assert (quiet.truncated, quiet.message) == (False, "")
+
+
 def test_a_stalled_reader_holds_up_only_its_own_command(sandbox):
     stalled, go = threading.Event(), threading.Event()
     process = sandbox.commands.run(
