@@ -191,7 +191,7 @@ def test_what_the_user_hides_is_not_deleted_either(box: Box, mount: str) -> None
 
 def test_default_names_are_hidden_unless_tracked(box: Box) -> None:
     plain = {"go.env": "", "id_rsa.pub": "", "main.tf": "", "x.tfvars.example": ""}
-    plain |= dict.fromkeys([".env-example", ".env-3.12/pyvenv.cfg", "main.tf~", "go.env.bak", "~", ".bak"], "")
+    plain |= dict.fromkeys([".env-example", ".env-3/pyvenv.cfg", "main.tf~", "go.env.bak", "~", ".bak"], "")
     plant(box, box.work, dict.fromkeys(NAMES, "canary") | plain)
     assert shell(box, "find . -type f -printf '%P\n' | sort").split() == sorted(plain)
     repository(box, {})
