@@ -19,7 +19,7 @@ static void close_kept_if_short(struct task *spared, int newest_fd)
 	const struct sandbox *top = sandbox_outermost(spared->sandbox);
 	FOR_EACH_IN_TREE(member, top)
 		FOR_EACH_TASK(task, member)
-			if (task != spared && task->tid != top->caller_tid) {
+			if (task != spared && task->tid != current_request.caller) {
 				close_fd(&task->fd_folder);
 				fd_infos_close(task);
 			}

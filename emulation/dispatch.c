@@ -87,10 +87,9 @@ static void continue_extra_trap(const struct call *call)
 
 static void begin(const struct call *call)
 {
-	FOR_SELF_AND_ANCESTORS(sandbox, sandbox_of(call)) {
-		sandbox->caller_tid = call->task->tid;
+	current_request.caller = call->task->tid;
+	FOR_SELF_AND_ANCESTORS(sandbox, sandbox_of(call))
 		idle_note_request(sandbox);
-	}
 	/* Any other call shows that the loader has what it needs. It closes half a delivery before it asks
 	 * again. */
 	if (call->number != SYS_prctl && call->number != SYS_close)

@@ -155,7 +155,7 @@ static enum obstacle obstacle_of_walk(const struct vfs *vfs, const struct walk_o
 		return OBSTACLE_NONE;
 	if (outcome->err == -EACCES)
 		return shows_only_public_files(dir) ? OBSTACLE_NOT_PUBLIC : OBSTACLE_NONE;
-	if (vfs->hidden_request == vfs->request)
+	if (current_request.met_hidden)
 		return OBSTACLE_HIDDEN;
 	if (!vfs_is_mount_root(dir) && !dir->leads_to_mount)
 		return OBSTACLE_NONE;
@@ -259,9 +259,9 @@ static enum obstacle obstacle_of_call(const struct file_trail *trail, const stru
 		return OBSTACLE_READ_ONLY;
 	if (err == -EACCES && trail->kind == EVENT_OPEN && shows_only_public_files(place))
 		return OBSTACLE_NOT_PUBLIC;
-	if (err == -EACCES && vfs->hidden_below_request == vfs->request)
+	if (err == -EACCES && vfs->hidden_below_request == vfs->epoch)
 		return touch == trail->touches ? OBSTACLE_HIDDEN_BELOW : OBSTACLE_NONE;
-	bool met_hidden = vfs->hidden_request == vfs->request && (err == -ENOENT || err == -EACCES);
+	bool met_hidden = current_request.met_hidden && (err == -ENOENT || err == -EACCES);
 	if (err == -EACCES && is_withheld(touch))
 		return OBSTACLE_WITHHELD;
 	return met_hidden && !touch->node ? OBSTACLE_HIDDEN : OBSTACLE_NONE;

@@ -15,7 +15,7 @@ struct flush_wait {
 
 static bool outlasts_run(const struct vfs_mount *mount)
 {
-	return !mount->read_only && mount->ops->lasting_fd && mount->ops->lasting_fd(mount) >= 0;
+	return !mount->read_only && vfs_lasting_fd(mount) >= 0;
 }
 
 static _Noreturn void flush_and_exit(const struct vfs *vfs, int done)
@@ -26,7 +26,7 @@ static _Noreturn void flush_and_exit(const struct vfs *vfs, int done)
 	const struct vfs_mount *mount;
 	DL_FOREACH(vfs->mounts, mount)
 		if (outlasts_run(mount))
-			APPEND(fds, count) = mount->ops->lasting_fd(mount);
+			APPEND(fds, count) = vfs_lasting_fd(mount);
 	close_all_but(fds, count);
 	for (size_t i = 0; i < count; i++) {
 		AUTO_CLOSE int fd = fds[i] == done ? -1 : reopen_fd(fds[i], O_RDONLY);

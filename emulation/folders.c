@@ -3,8 +3,8 @@
 #include <sys/file.h>
 
 #include "emulation/fast/fast_path.h"
+#include "emulation/fast/mirror.h"
 #include "emulation/sandbox.h"
-#include "vfs/mirror.h"
 
 #define PROBES_BEFORE_GROWING 2
 #define MAX_CHILDREN_TO_LIST_AHEAD 1024

@@ -68,20 +68,14 @@ struct verdict call_postpone(const struct call *call, bool (*is_ready)(const str
 	return call_park(call, &postponed->parked);
 }
 
-static void offer_wait(const struct call *call, struct copy_wait *wait)
-{
-	FOR_SELF_AND_ANCESTORS(sandbox, sandbox_of(call))
-		sandbox->vfs.copy_wait = wait;
-}
-
 struct verdict call_run_copying(struct call *call, call_handler *handler, struct copy_wait *wait)
 {
 	if (!call_may_change_file(call))
 		return handler(call);
 	wait->is_waiting = false;
-	offer_wait(call, wait);
+	current_request.copy_wait = wait;
 	struct verdict verdict = handler(call);
-	offer_wait(call, NULL);
+	current_request.copy_wait = NULL;
 	if (!wait->is_waiting || verdict.kind != VERDICT_RESULT || verdict.value >= 0)
 		return verdict;
 	file_events_cancel(call);

@@ -13,12 +13,14 @@
 #include "emulation/proxied/proxied.h"
 #include "emulation/readers/readers.h"
 #include "emulation/stats.h"
+#include "vfs/devices.h"
+#include "vfs/fs/host/host.h"
 
 void sandbox_init(struct sandbox *sandbox, struct reactor *reactor, int run_fd, uid_t uid, gid_t gid)
 {
 	*sandbox = (struct sandbox){.reactor = reactor, .uid = uid, .gid = gid};
 	clock_gettime(CLOCK_BOOTTIME, &sandbox->started);
-	vfs_init(&sandbox->vfs, run_fd);
+	vfs_init(&sandbox->vfs, &host_lower, run_fd);
 	sandbox->vfs.reactor = reactor;
 	sandbox->vfs.on_new_contents = readers_follow;
 }
@@ -44,6 +46,7 @@ void sandbox_destroy(struct sandbox *sandbox)
 	folders_destroy(sandbox);
 	stats_destroy(sandbox);
 	free(TAKE(sandbox->extra_traps));
+	terminals_destroy(&sandbox->vfs);
 	vfs_destroy(&sandbox->vfs);
 }
 

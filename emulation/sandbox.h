@@ -25,7 +25,6 @@ struct sandbox {
 	struct task *tasks;
 	struct process *processes;
 	size_t zombie_count, zombie_threshold;
-	pid_t caller_tid;       /* whose call is being handled, or was last */
 	bool peeks_at_messages; /* the outermost's, for the whole tree: see forecast_note_peek() */
 	pid_t init_pid;
 	pid_t command_pid;

@@ -53,9 +53,9 @@ static void collect_child_news(struct loop *loop)
 
 static void serve_notification(struct loop *loop, bool came_while_busy)
 {
-	pid_t previous_caller = loop->sandbox->caller_tid;
+	pid_t previous_caller = current_request.caller;
 	listener_serve(loop->listener, loop->sandbox, came_while_busy);
-	if (loop->sandbox->caller_tid != previous_caller)
+	if (current_request.caller != previous_caller)
 		loop->shared_turns = SHARED_TURNS;
 	else if (loop->shared_turns)
 		loop->shared_turns--;

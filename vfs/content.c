@@ -1,7 +1,7 @@
 /* Reading what a node is and holds: attributes, link targets, listings, and opening it. */
 #include <sys/statvfs.h>
 
-#include "vfs/devices.h"
+#include "vfs/fifo.h"
 #include "vfs/node.h"
 #include "vfs/quota.h"
 
@@ -79,8 +79,8 @@ int vfs_open(struct vfs_node *node, int flags, struct vfs_opened *opened)
 		return node->mount->ops->open(node, flags, opened);
 	if (vfs_type(node) == S_IFIFO)
 		return private_fifo_open(node, flags, opened);
-	if (vfs_type(node) == S_IFCHR && node->mount->allows_devices)
-		return device_open(node, flags, opened);
+	if (vfs_type(node) == S_IFCHR && node->mount->open_device)
+		return node->mount->open_device(node, flags, opened);
 	return -ENXIO;
 }
 
@@ -141,4 +141,9 @@ int vfs_list_names(struct vfs_node *dir, struct strings *names)
 int vfs_sync_folder(struct vfs_node *dir)
 {
 	return dir->mount->ops->sync_folder ? dir->mount->ops->sync_folder(dir) : 0;
+}
+
+int vfs_lasting_fd(const struct vfs_mount *mount)
+{
+	return mount->ops->lasting_fd ? mount->ops->lasting_fd(mount) : -1;
 }

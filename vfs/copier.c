@@ -7,13 +7,13 @@
 #include <sys/socket.h>
 
 #include "base/clock.h"
-#include "vfs/fs/parent/parent.h"
+#include "vfs/lower.h"
 #include "vfs/quota.h"
 #include "vfs/store/body.h"
 
 /* Less than this takes about as long as a fork and a tick. */
 #define LARGE_FILE_BYTES ((uint64_t)16 << 20)
-/* In the whole tree of sandboxes. */
+/* For a VFS and all that are stacked on it. */
 #define MAX_HELPERS 4
 /* A file that never holds still is then copied at once. */
 #define MAX_RESTARTS 3
@@ -30,10 +30,10 @@ struct background_copy {
 	struct background_copy *prev, *next;
 };
 
-/* One list for the tree, oldest first. */
+/* One list for the stack, oldest first. */
 static struct background_copy **copies_of(struct vfs *vfs)
 {
-	return &vfs_outermost(vfs)->copies;
+	return &vfs_lowest(vfs)->copies;
 }
 
 static uint64_t bytes_of(const struct stat *st)
@@ -111,8 +111,7 @@ static void take_result(struct background_copy *copy)
 /* No measurement sees drafts, so those that would not fit together take turns. */
 static bool fits(const struct background_copy *copy, uint64_t bytes_in_drafts)
 {
-	for (const struct vfs *vfs = copy->vfs; vfs && bytes_in_drafts;
-	     vfs = vfs->lender ? vfs->lender->vfs : NULL)
+	for (const struct vfs *vfs = copy->vfs; vfs && bytes_in_drafts; vfs = vfs->lower_vfs)
 		if (vfs->quota && vfs->quota->disk_limit &&
 		    vfs->quota->disk_used + bytes_in_drafts + bytes_of(&copy->source) >
 			    vfs->quota->disk_limit)
@@ -186,8 +185,8 @@ int copier_admit(struct vfs *vfs, struct store *store, int from)
 	struct stat st;
 	if (fstat(from, &st))
 		return or_errno(-1);
-	/* To the parent that lends a store, a draft is a file like any other. */
-	if (store->is_lent && find_copy(vfs, store, &st))
+	/* To the VFS that holds a foreign store, a draft is a file like any other. */
+	if (store->is_foreign && find_copy(vfs, store, &st))
 		return 0;
 	return quota_admit(vfs, (uint64_t)st.st_blocks * 512);
 }
@@ -224,7 +223,7 @@ static int put_in_place(struct background_copy *copy, const char *name)
 
 int copier_copy(struct vfs *vfs, struct store *store, int from, const char *name)
 {
-	struct copy_wait *wait = vfs->copy_wait;
+	struct copy_wait *wait = current_request.copy_wait;
 	struct stat st;
 	if (wait && fstat(from, &st))
 		return or_errno(-1);

@@ -18,7 +18,7 @@ struct copy_wait {
 
 /*
  * Makes `name` among the store's bodies a copy of `from`, with its times, in place of any file of that name.
- * EINPROGRESS, only while `vfs->copy_wait` is set, means that nothing has changed yet.
+ * EINPROGRESS, only while the request has a `copy_wait`, means that nothing has changed yet.
  */
 int copier_copy(struct vfs *vfs, struct store *store, int from, const char *name);
 /* quota_admit() for a copy of `from`, which does not count a draft twice. */

@@ -4,8 +4,6 @@
 
 #include "vfs/fs/overlay/overlay.h"
 
-#define MAX_PRIVATE_FIFOS 65536
-
 static const struct device {
 	const char *name;
 	unsigned major, minor;
@@ -36,9 +34,11 @@ int devices_mount(struct vfs *vfs, struct store *store, struct vfs_mount **mount
 		struct vfs_new file = {.mode = S_IFLNK | 0777, .link_target = links[i].target};
 		err = overlay_generate((*mount)->root, links[i].name, &file, NULL, &node);
 	}
-	if (!err)
-		(*mount)->read_only = (*mount)->allows_devices = true;
-	return err;
+	if (err)
+		return err;
+	(*mount)->read_only = (*mount)->allows_devices = true;
+	(*mount)->open_device = device_open;
+	return 0;
 }
 
 static int open_host_device(const struct device *device, int flags, struct vfs_opened *opened)
@@ -65,33 +65,4 @@ int device_open(struct vfs_node *node, int flags, struct vfs_opened *opened)
 		if (number == makedev(devices[i].major, devices[i].minor))
 			return open_host_device(&devices[i], flags, opened);
 	return terminal_open(node->mount->vfs, number, flags, opened);
-}
-
-static struct short_text fifo_name(const struct vfs_node *node)
-{
-	return short_printf("fifo-%lx-%lx", node->attr->st_dev, node->attr->st_ino);
-}
-
-int private_fifo_open(struct vfs_node *node, int flags, struct vfs_opened *opened)
-{
-	struct vfs *vfs = node->mount->vfs;
-	flags = (flags & (O_ACCMODE | O_APPEND)) | O_NONBLOCK | O_CLOEXEC;
-	int fd = or_errno(openat(vfs->run_fd, fifo_name(node).text, flags));
-	if (fd == -ENOENT) {
-		int err = vfs->fifo_count < MAX_PRIVATE_FIFOS
-				  ? or_errno(mkfifoat(vfs->run_fd, fifo_name(node).text, 0600))
-				  : -ENFILE;
-		if (err)
-			return err;
-		vfs->fifo_count++;
-		fd = or_errno(openat(vfs->run_fd, fifo_name(node).text, flags));
-	}
-	return opened_from_fd(fd, opened);
-}
-
-void private_fifo_remove(const struct vfs_node *node)
-{
-	struct vfs *vfs = node->mount->vfs;
-	if (unlinkat(vfs->run_fd, fifo_name(node).text, 0) == 0)
-		vfs->fifo_count--;
 }

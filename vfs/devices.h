@@ -1,4 +1,4 @@
-/* /dev, its ptys, and FIFOs. The guest gets no host device but the harmless ones and ptys of its own. */
+/* /dev and its ptys. The guest gets no host device but the harmless ones and ptys of its own. */
 #pragma once
 
 #include "vfs/vfs.h"
@@ -11,14 +11,9 @@
 int devices_mount(struct vfs *vfs, struct store *store, struct vfs_mount **mount);
 int device_open(struct vfs_node *node, int flags, struct vfs_opened *opened);
 
-/*
- * A FIFO in a mount may have a host process at its other end, so the guest gets a private one in its place.
- */
-int private_fifo_open(struct vfs_node *node, int flags, struct vfs_opened *opened);
-void private_fifo_remove(const struct vfs_node *node);
-
 /* terminals.c */
 struct vfs_mount *terminals_mount(struct vfs *vfs, uid_t uid);
+/* Before vfs_destroy(). */
 void terminals_destroy(struct vfs *vfs);
 /* Forgets those whose master has been closed, and counts the rest. */
 size_t terminals_prune(struct vfs *vfs);

@@ -45,21 +45,21 @@ bool lower_hides(const struct vfs_node *dir, const char *name, bool is_folder)
 bool lower_is_fresh(const struct vfs_node *node)
 {
 	const struct vfs *vfs = node->mount->vfs;
-	if (node->checked_request == vfs->request)
+	if (node->checked_epoch == vfs->epoch)
 		return true;
-	return !node->mount->host->options.uncached && node->checked_request >= vfs->believed_since &&
+	return !node->mount->host->options.uncached && node->checked_epoch >= vfs->believed_since &&
 	       vfs->now_ms - node->checked_ms < VFS_CACHE_MS;
 }
 
 static void mark_fresh(struct vfs_node *node)
 {
 	node->checked_ms = node->mount->vfs->now_ms;
-	node->checked_request = node->mount->vfs->request;
+	node->checked_epoch = node->mount->vfs->epoch;
 }
 
 int lower_mark_stale(struct vfs_node *node)
 {
-	node->checked_request = 0;
+	node->checked_epoch = 0;
 	return -ESTALE;
 }
 
@@ -88,9 +88,9 @@ void lower_present_file(struct vfs_node *node, struct stat *st)
 
 void lower_bind(struct vfs_node *node, const struct lower_entry *entry)
 {
-	vfs_ref(entry->lent);
-	vfs_unref(node->lent);
-	node->lent = entry->lent;
+	vfs_ref(entry->lower_node);
+	vfs_unref(node->lower_node);
+	node->lower_node = entry->lower_node;
 	node->host = file_id_of(&entry->st);
 	node->host_links = entry->st.st_nlink;
 	node->host_mode = entry->st.st_mode;
@@ -103,8 +103,8 @@ void lower_bind(struct vfs_node *node, const struct lower_entry *entry)
 
 bool lower_is_bound_to(const struct vfs_node *node, const struct lower_entry *entry)
 {
-	if (entry->lent)
-		return node->lent == entry->lent;
+	if (entry->lower_node)
+		return node->lower_node == entry->lower_node;
 	return same_file(node->host, file_id_of(&entry->st)) &&
 	       (node->host_mode & S_IFMT) == (entry->st.st_mode & S_IFMT);
 }
@@ -124,17 +124,16 @@ struct version lower_version(const struct vfs_node *node)
 
 int lower_find(struct vfs_node *dir, const char *name, struct lower_entry *found)
 {
-	found->lent = NULL;
+	found->lower_node = NULL;
 	int err = lower_shows_in(dir) ? dir->mount->lower->find(dir, name, found) : -ENOENT;
 	if (err || !(found->is_off_limits || lower_hides(dir, name, S_ISDIR(found->st.st_mode))))
 		return err;
-	dir->mount->vfs->hidden_request = dir->mount->vfs->request;
+	current_request.met_hidden = true;
 	return -ENOENT;
 }
 
 static void note_absence(struct vfs_node *dir, const char *name, struct vfs_node **node)
 {
-	const struct vfs *vfs = dir->mount->vfs;
 	if (dir->mount->host->options.uncached) {
 		if (*node)
 			node_detach(*node);
@@ -142,16 +141,15 @@ static void note_absence(struct vfs_node *dir, const char *name, struct vfs_node
 	}
 	if (!*node || vfs_type(*node))
 		*node = node_add(dir, name);
-	(*node)->is_hidden = vfs->hidden_request == vfs->request;
+	(*node)->is_hidden = current_request.met_hidden;
 	mark_fresh(*node);
 }
 
 int lower_lookup(struct vfs_node *dir, const char *name, struct vfs_node **node)
 {
-	struct vfs *vfs = dir->mount->vfs;
 	if (*node && lower_is_fresh(*node)) {
 		if ((*node)->is_hidden)
-			vfs->hidden_request = vfs->request;
+			current_request.met_hidden = true;
 		return 0;
 	}
 	struct lower_entry found;

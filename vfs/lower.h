@@ -1,6 +1,6 @@
 /*
- * The lower layer of a mount: the files that the sandbox does not own. They are the host's, or for a child
- * sandbox its parent's. An overlay only reads its lower layer, and a write-through mount changes it too.
+ * The lower layer of a mount: the files that the sandbox does not own. They are the host's, or those of
+ * another VFS. An overlay only reads its lower layer, and a write-through mount changes it too.
  *
  * Each kind has one table of operations. What is the same for all of them is in lower.c: hide rules, owners,
  * and for how long a fact is believed.
@@ -9,12 +9,13 @@
 
 #include "vfs/host_tree.h"
 #include "vfs/node.h"
+#include "vfs/store/store.h"
 #include "vfs/substitute.h"
 
 /* What a name leads to. */
 struct lower_entry {
 	struct stat st;
-	struct vfs_node *lent; /* if the lower layer has nodes of its own */
+	struct vfs_node *lower_node; /* if the lower layer has nodes of its own */
 	bool is_off_limits;
 };
 
@@ -48,6 +49,11 @@ struct lower_ops {
 	int (*list_xattrs)(struct vfs_node *node, struct buffer *names);
 	int (*statfs)(struct vfs_node *node, struct statfs *st);
 
+	/* To watch a file. A layer has the first, which gives an O_PATH descriptor, or else the other two. */
+	int (*open_handle)(struct vfs_node *node);
+	int (*find_node)(struct vfs_node *node, struct vfs_node **lower_node);
+	int (*may_watch)(struct vfs *vfs, struct vfs_node *lower_node);
+
 	/* The rest are for a write-through mount, and are as in vfs_ops. None changes the tree of nodes. */
 	const struct lower_changes *changes;
 };
@@ -71,6 +77,20 @@ struct lower_changes {
 /* Gives the mount a lower layer of the VFS's kind, whose top is still to be opened. `path` has no link in it.
  */
 void lower_attach(struct vfs_mount *mount, const char *path, const struct host_options *options);
+
+/* Whether its lower layer is another VFS. */
+static inline bool is_stacked(const struct vfs_mount *mount)
+{
+	return mount->lower && mount->lower->find_node;
+}
+
+/* The node of the lowest VFS that an unchanged one comes from, or of the last that has changed it. */
+static inline const struct vfs_node *lower_source(const struct vfs_node *node)
+{
+	while (node->lower_node && !node->inode)
+		node = node->lower_node;
+	return node;
+}
 
 /* Whether it may show names of the lower layer. */
 static inline bool lower_shows_in(const struct vfs_node *dir)
@@ -117,3 +137,9 @@ int lower_lookup(struct vfs_node *dir, const char *name, struct vfs_node **node)
 void lower_present_file(struct vfs_node *node, struct stat *st);
 int lower_permit(struct vfs_node *node, int mask);
 int lower_read_link(struct vfs_node *node, const struct vfs_user *user, char target[PATH_MAX]);
+
+/* The folder of bodies of a foreign store. */
+static inline struct vfs_node *store_lower_node(const struct store *store)
+{
+	return store->bodies.handle;
+}

@@ -2,8 +2,8 @@
  * Opening a lower file for a guest. Where that is to see other contents (secrets.h, substitute.h), it gets an
  * anonymous file with those, and never a descriptor of the real one.
  */
+#include "vfs/cache_ops.h"
 #include "vfs/lower.h"
-#include "vfs/mirror.h"
 #include "vfs/secrets.h"
 #include "vfs/store/store.h"
 
@@ -209,7 +209,7 @@ int lower_open(struct vfs_node *node, int flags, struct vfs_opened *opened)
 		return err;
 	if (node->own_attr.st_size != st.st_size) {
 		present_size(&node->own_attr, st.st_size);
-		mirror_forget(node);
+		TELL_CACHE(node->mount->vfs, forget, node);
 	}
 	node->substitution.last = file_id_of(&st);
 	return opened_from_fd(reopen_fd(fd, flags & ~(O_DIRECT | O_NOFOLLOW)), opened);

@@ -1,4 +1,4 @@
-/* Making mounts and putting them in the tree. A mount appears in one place and lives as long as the VFS. */
+/* Making mounts. A mount appears in one place and lives as long as the VFS. */
 #pragma once
 
 #include "vfs/lower.h"
@@ -10,10 +10,6 @@ struct vfs_mount *mount_new(struct vfs *vfs, const struct vfs_ops *ops, const ch
 void mount_destroy(struct vfs_mount *mount);
 /* Gives the mount a device number of its own. */
 void mount_assign_device(struct vfs_mount *mount);
-
-/* Attach shallow paths first. Folders that are missing on the way are made up, in `filler`, never on the
- * host. */
-int mount_attach(struct vfs_mount *mount, const char *guest_path, struct store *filler, uid_t uid, gid_t gid);
 
 /* The guest's name for a host file that it has open or mapped. False if no mount accounts for it. */
 bool vfs_guest_path_of(struct vfs *vfs, const char *host_path, struct buffer *out);

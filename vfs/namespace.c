@@ -1,7 +1,7 @@
 /* Making, linking, removing and renaming names: the checks that are the same for every kind of mount. */
 #include <stdio.h>
 
-#include "vfs/devices.h"
+#include "vfs/fifo.h"
 #include "vfs/node.h"
 #include "vfs/quota.h"
 

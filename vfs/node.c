@@ -1,30 +1,10 @@
 /* The life of nodes and of the host descriptors that they cache. */
 #include "vfs/node.h"
 
-#include "base/clock.h"
 #include "base/pool.h"
-#include "vfs/copier.h"
-#include "vfs/devices.h"
-#include "vfs/fs/host/host.h"
-#include "vfs/fs/parent/parent.h"
-#include "vfs/mirror.h"
-#include "vfs/mount.h"
-#include "vfs/quota.h"
-#include "vfs/watch.h"
+#include "vfs/cache_ops.h"
 
 static struct pool node_pool = {.item_size = sizeof(struct vfs_node)};
-
-void vfs_init(struct vfs *vfs, int run_fd)
-{
-	*vfs = (struct vfs){
-		.run_fd = run_fd,
-		.request = 1,
-		.believed_since = 1,
-		.lower = &host_lower,
-		.sweep_threshold = VFS_MAX_CACHED_NODES,
-		.now_ms = monotonic_ms(),
-	};
-}
 
 static void doom_if_unused(struct vfs_node *node)
 {
@@ -90,7 +70,7 @@ static void enter_in_parent(struct vfs_node *node)
 	struct vfs_node *previous = node_child(node->parent, node->name);
 	if (previous)
 		node_detach(previous);
-	mirror_forget_name(node->parent, node->name);
+	TELL_CACHE(node->mount->vfs, forget_name, node->parent, node->name);
 	HASH_ADD_KEYPTR(hh, node->parent->children, node->name, strlen(node->name), node);
 	node->detached = false;
 }
@@ -106,7 +86,7 @@ void node_detach(struct vfs_node *node)
 {
 	if (node->detached)
 		return;
-	mirror_forget(node);
+	TELL_CACHE(node->mount->vfs, forget, node);
 	HASH_DEL(node->parent->children, node);
 	node->detached = true;
 	doom_if_unused(node);
@@ -114,7 +94,7 @@ void node_detach(struct vfs_node *node)
 
 void node_attach(struct vfs_node *node, struct vfs_node *dir, const char *name)
 {
-	mirror_before_move(node);
+	TELL_CACHE(node->mount->vfs, before_move, node);
 	node_detach(node);
 	vfs_ref(dir);
 	vfs_unref(node->parent);
@@ -251,7 +231,7 @@ static void free_node(struct vfs_node *node)
 	if (node->mount->ops->forget)
 		node->mount->ops->forget(node);
 	node_close_fd(node);
-	vfs_unref(node->lent);
+	vfs_unref(node->lower_node);
 	DL_DELETE(vfs->nodes, node);
 	vfs->node_count--;
 	free_name(node);
@@ -293,68 +273,28 @@ static void sweep_cache(struct vfs *vfs)
 	vfs->sweep_threshold = vfs->node_count + MAX(VFS_MAX_CACHED_NODES, vfs->node_count / 2);
 }
 
-void vfs_tidy(struct vfs *vfs)
+void nodes_tidy(struct vfs *vfs)
 {
 	while (vfs->borrower_count)
 		drop_unheld_fd(vfs->borrowers[--vfs->borrower_count]);
 	free_doomed_nodes(vfs);
 	if (vfs->node_count > vfs->sweep_threshold)
 		sweep_cache(vfs);
-	if (vfs->lender)
-		vfs_tidy(vfs->lender->vfs);
-	const uint64_t now_ms = vfs->lender ? vfs->lender->vfs->now_ms : monotonic_ms();
-	vfs->has_idled |= now_ms - vfs->now_ms >= VFS_IDLE_MS;
-	vfs->now_ms = now_ms;
-	vfs->request++;
-	mirror_tidy(vfs);
 }
 
-void vfs_expire(struct vfs *vfs)
+void nodes_drop_cached(struct vfs *vfs)
 {
-	vfs->believed_since = ++vfs->request;
-	mirror_empty(vfs);
-}
-
-void vfs_catch_up(struct vfs *vfs)
-{
-	if (vfs->lender)
-		vfs_catch_up(vfs->lender->vfs);
-	vfs_expire(vfs);
-	vfs->has_idled = false;
-	struct vfs_mount *mount;
-	DL_FOREACH(vfs->mounts, mount)
-		if (mount->ops->catch_up)
-			mount->ops->catch_up(mount);
-}
-
-struct vfs *vfs_outermost(struct vfs *vfs)
-{
-	while (vfs->lender)
-		vfs = vfs->lender->vfs;
-	return vfs;
-}
-
-void vfs_drop_caches(struct vfs *vfs)
-{
-	vfs->sweep_threshold = 0;
-	vfs_tidy(vfs);
 	while (vfs->cached_fds)
 		node_close_fd(vfs->cached_fds);
 	pool_trim(&node_pool);
 }
 
-void vfs_destroy(struct vfs *vfs)
+void nodes_destroy(struct vfs *vfs)
 {
-	copier_destroy(vfs);
-	quota_destroy(vfs);
-	watches_destroy(vfs);
-	terminals_destroy(vfs);
 	struct vfs_node *node;
 	DL_FOREACH(vfs->nodes, node)
 		HASH_CLEAR(hh, node->children);
 	while (vfs->nodes)
 		free_node(vfs->nodes);
-	while (vfs->mounts)
-		mount_destroy(vfs->mounts);
 	free(vfs->borrowers);
 }

@@ -32,6 +32,11 @@ void node_close_fd(struct vfs_node *node);
 /* The host tells watchers that a folder has gone only when its last descriptor is closed. */
 void node_drop_cached_fd(struct vfs_node *node);
 
+/* The nodes' parts of vfs_tidy(), vfs_drop_caches() and vfs_destroy(). */
+void nodes_tidy(struct vfs *vfs);
+void nodes_drop_cached(struct vfs *vfs);
+void nodes_destroy(struct vfs *vfs);
+
 int listing_add(struct vfs_listing *listing, const char *name, ino_t inode, mode_t type);
 /* Finishes `opened`, given the result of an open. */
 int opened_from_fd(int fd, struct vfs_opened *opened);

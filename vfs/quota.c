@@ -3,7 +3,7 @@
 #include <sys/resource.h>
 
 #include "vfs/fd_holders.h"
-#include "vfs/fs/parent/parent.h"
+#include "vfs/lower.h"
 #include "vfs/store/body.h"
 #include "vfs/watch.h"
 
@@ -154,12 +154,12 @@ static void measure_nameless(struct quota *quota, struct tracked_file *file)
 		forget(quota, file);
 }
 
-/* If a sandbox around this one has a description of its own, each would take the other's for a guest's. */
+/* If a VFS below this one has a description of its own, each would take the other's for a guest's. */
 static void share_description(const struct vfs *vfs, struct tracked_file *file)
 {
 	int theirs = -1;
-	for (; vfs->lender; vfs = vfs->lender->vfs) {
-		const struct quota *around = vfs->lender->vfs->quota;
+	for (; vfs->lower_vfs; vfs = vfs->lower_vfs) {
+		const struct quota *around = vfs->lower_vfs->quota;
 		const struct tracked_file *same = around ? find(around, file->id) : NULL;
 		theirs = same && same->fd >= 0 ? same->fd : theirs;
 	}
@@ -392,7 +392,7 @@ static bool is_first_with_its_store(const struct vfs_mount *mount)
 
 enum counted_bodies {
 	COUNTS_ALL,
-	COUNTS_UNLENT,
+	COUNTS_OWN,
 	COUNTS_UNWRITTEN,
 };
 
@@ -405,7 +405,7 @@ static uint64_t measure_stores(struct vfs *vfs, enum counted_bodies counted)
 		if (!store || !is_first_with_its_store(mount))
 			continue;
 		total += store->record_bytes;
-		if (store->is_lent && counted == COUNTS_UNLENT)
+		if (store->is_foreign && counted == COUNTS_OWN)
 			continue;
 		for (struct inode *inode = store->inodes; inode; inode = inode->hh.next)
 			total += counted == COUNTS_UNWRITTEN && inode->previous_written
@@ -425,20 +425,19 @@ uint64_t quota_measure_unwritten(struct vfs *vfs)
 	return measure_stores(vfs, COUNTS_UNWRITTEN);
 }
 
-/* What they keep in this view, in a lent store or by writing through, is measured here already. */
-static uint64_t measure_children(const struct vfs *vfs)
+/* What they keep in this view, in a foreign store or by writing through, is measured here already. */
+static uint64_t measure_uppers(const struct vfs *vfs)
 {
 	uint64_t total = 0;
-	const struct lender *loan;
-	DL_FOREACH(vfs->loans, loan) {
-		struct vfs *child = loan->child;
-		quota_prune(child);
-		total += measure_stores(child, COUNTS_UNLENT) + measure_children(child);
-		total += child->quota ? child->quota->draft_bytes : 0;
+	struct vfs *upper;
+	LL_FOREACH(vfs->upper_vfss, upper) {
+		quota_prune(upper);
+		total += measure_stores(upper, COUNTS_OWN) + measure_uppers(upper);
+		total += upper->quota ? upper->quota->draft_bytes : 0;
 		const struct tracked_file *file;
-		DL_FOREACH(child->quota ? child->quota->nameless : NULL, file) {
+		DL_FOREACH(upper->quota ? upper->quota->nameless : NULL, file) {
 			const struct store *store = file->node ? file->node->mount->store : NULL;
-			total += store && !store->is_lent ? file->charge : 0;
+			total += store && !store->is_foreign ? file->charge : 0;
 		}
 	}
 	return total;
@@ -451,7 +450,7 @@ uint64_t quota_measure_disk(struct vfs *vfs)
 		return 0;
 	quota->lacked_descriptors = false;
 	quota_prune(vfs);
-	uint64_t total = quota_measure_stores(vfs) + measure_children(vfs) + quota->draft_bytes;
+	uint64_t total = quota_measure_stores(vfs) + measure_uppers(vfs) + quota->draft_bytes;
 	for (struct tracked_file *file = quota->files; file; file = file->hh.next) {
 		struct stat st;
 		if (!is_kept_open(file) && !file->node->detached) {
@@ -572,7 +571,7 @@ int quota_admit(struct vfs *vfs, uint64_t bytes)
 		quota->on_refusal(vfs, false);
 		return -ENOSPC;
 	}
-	int err = vfs->lender ? quota_admit(vfs->lender->vfs, bytes) : 0;
+	int err = vfs->lower_vfs ? quota_admit(vfs->lower_vfs, bytes) : 0;
 	quota->disk_used += err ? 0 : bytes;
 	return err;
 }

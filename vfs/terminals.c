@@ -130,6 +130,7 @@ struct vfs_mount *terminals_mount(struct vfs *vfs, uid_t uid)
 	struct vfs_mount *mount = mount_new(vfs, &ops, "devpts", DEVPTS_SUPER_MAGIC);
 	mount_assign_device(mount);
 	mount->allows_devices = true;
+	mount->open_device = device_open;
 	mount->root->data = memcpy(NEW(uid_t), &uid, sizeof(uid));
 	return mount;
 }

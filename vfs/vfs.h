@@ -12,6 +12,7 @@
 
 #include <sys/statfs.h>
 
+#include "vfs/request.h"
 #include "vfs/store/tree.h"
 
 #define VFS_MAX_SYMLINKS 40
@@ -70,18 +71,20 @@ struct vfs_node {
 	nlink_t host_links;
 	mode_t host_mode;
 	struct substitution substitution;
-	uint64_t checked_ms, checked_request;
-	uint64_t followed_ms, followed_request; /* the same for a folder of the change tree */
-	int fd;                                 /* O_PATH, or -1 */
+	uint64_t checked_ms, checked_epoch;
+	uint64_t followed_ms, followed_epoch; /* the same for a folder of the change tree */
+	int fd;                               /* O_PATH, or -1 */
 	char *link_target;
-	struct vfs_node *lent; /* in a child sandbox, the parent's node in the host file's place */
+	struct vfs_node
+		*lower_node; /* referenced; in the place of a host file, if the lower layer is a VFS */
 
-	uint64_t mirror_generation;
-	uint32_t mirror_entry;
-	/* Hints of the fast path, for a folder: who listed it last, and in which generation it was looked
-	 * through. */
-	pid_t listed_by;
-	uint32_t prefetched_in;
+	/* The outside cache's own; see cache_ops.h. */
+	struct {
+		uint64_t generation;
+		uint32_t entry;
+		pid_t listed_by;
+		uint32_t prefetched_in;
+	} cached;
 
 	struct vfs_inode *inode; /* its file in the change tree */
 	void *data;              /* the mount's own; freed with the node */
@@ -98,7 +101,7 @@ struct vfs_inode {
 	struct inode *record;
 	struct vfs_node *aliases;
 	struct file_id file; /* its body, once that has been looked at */
-	/* The generation of the mirror in which it was found to have no writer; else 0. */
+	/* The generation of the outside cache in which it was found to have no writer; else 0. */
 	uint64_t settled_in;
 	unsigned looks; /* by stat, since it was last opened for writing */
 };
@@ -200,6 +203,8 @@ struct vfs_mount {
 	dev_t device;
 	bool read_only;
 	bool allows_devices;
+	/* Set along with that, for a mount that has the names of devices. */
+	int (*open_device)(struct vfs_node *node, int flags, struct vfs_opened *opened);
 	const struct lower_ops *lower; /* these two are NULL if nothing is behind it */
 	struct host_tree *host;
 	struct store *store; /* NULL unless it is an overlay */
@@ -212,10 +217,9 @@ struct vfs {
 	struct vfs_mount *mounts;
 	int last_mount_id;
 	uint64_t now_ms;
-	uint64_t request;              /* counts calls of vfs_tidy() */
+	uint64_t epoch;                /* counts calls of vfs_tidy() and vfs_expire() */
 	uint64_t believed_since;       /* what an earlier one has learned of the host counts for nothing */
 	bool has_idled;                /* since then */
-	uint64_t hidden_request;       /* the last one that asked for a hidden name */
 	uint64_t hidden_below_request; /* the last that could not move a folder for one */
 
 	struct vfs_node *nodes; /* oldest first */
@@ -227,23 +231,26 @@ struct vfs {
 	struct vfs_node **borrowers;
 	size_t borrower_count;
 
-	const struct lower_ops *lower; /* for its mounts */
-	int run_fd;                    /* a private host folder that lasts as long as the sandbox runs */
-	struct hide_rules *hidden;     /* may be NULL */
-	struct watches *watches;       /* NULL until the first inotify watch */
-	struct quota *quota;           /* NULL if nothing is measured */
-	struct mirror *mirror;         /* NULL without the fast path */
-	struct lender *lender;         /* NULL unless it is a child sandbox's */
-	struct lender *loans;          /* those of its children */
-	struct store *child_stores;    /* the outermost's: those of all its descendants */
-	unsigned lending;              /* nonzero during a lookup for a child */
+	const struct lower_ops *lower;     /* for its mounts */
+	int run_fd;                        /* a private host folder that lasts as long as the sandbox runs */
+	struct hide_rules *hidden;         /* may be NULL */
+	struct watches *watches;           /* NULL until the first inotify watch */
+	struct quota *quota;               /* NULL if nothing is measured */
+	const struct cache_ops *cache_ops; /* these two are NULL unless somebody caches what it looks up */
+	void *cache;
 	struct vfs_mount *own_program; /* shows trapbox itself; may be NULL */
 	struct reactor *reactor;
 	struct terminal *terminals; /* the ptys in /dev/pts */
 	size_t fifo_count;
 
-	struct background_copy *copies; /* the outermost's; see copier.h */
-	struct copy_wait *copy_wait;    /* during a guest's call that can be made again */
+	/* One VFS can be stacked on another, which is then its lower layer and must outlive it. */
+	struct vfs *lower_vfs;
+	void *lower_data; /* the own of `lower` */
+	struct vfs *upper_vfss, *next;
+	unsigned lookups_for_upper; /* that are under way */
+	struct store *upper_stores; /* the lowest one's: those of all above it */
+
+	struct background_copy *copies; /* the lowest one's; see copier.h */
 	uint64_t last_draft;
 	/*
 	 * Optional. Called when a regular node has got another real file in place of `old`, and before that
@@ -294,8 +301,8 @@ static inline bool opens_for_writing(int flags)
 	return (flags & O_ACCMODE) != O_RDONLY || (flags & O_TRUNC);
 }
 
-/* node.c */
-void vfs_init(struct vfs *vfs, int run_fd);
+/* lifetime.c */
+void vfs_init(struct vfs *vfs, const struct lower_ops *lower, int run_fd);
 void vfs_destroy(struct vfs *vfs);
 /* Call before each request. */
 void vfs_tidy(struct vfs *vfs);
@@ -303,9 +310,15 @@ void vfs_tidy(struct vfs *vfs);
 void vfs_drop_caches(struct vfs *vfs);
 /* Stops believing what is known of the host. */
 void vfs_expire(struct vfs *vfs);
-/* From here on the view shows all that the host has changed until now. Also for the VFSs around it. */
+/* From here on the view shows all that the host has changed until now. Also for the VFSs below it. */
 void vfs_catch_up(struct vfs *vfs);
-struct vfs *vfs_outermost(struct vfs *vfs);
+
+static inline struct vfs *vfs_lowest(struct vfs *vfs)
+{
+	return vfs->lower_vfs ? vfs_lowest(vfs->lower_vfs) : vfs;
+}
+
+/* node.c */
 struct vfs_node *vfs_ref(struct vfs_node *node);
 void vfs_unref(struct vfs_node *node);
 int vfs_hold(struct vfs_node *node);
@@ -340,6 +353,8 @@ int vfs_list(struct vfs_node *dir, struct vfs_listing *listing);
 /* Without ".", ".." and mount points. */
 int vfs_list_names(struct vfs_node *dir, struct strings *names);
 int vfs_sync_folder(struct vfs_node *dir);
+/* As the operation of that name. */
+int vfs_lasting_fd(const struct vfs_mount *mount);
 
 /* namespace.c; of `file`, the caller sets all but the owner. */
 int vfs_create(const struct vfs_parent *parent, const struct vfs_user *user, struct vfs_new file,

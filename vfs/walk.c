@@ -4,7 +4,7 @@
  */
 #include <linux/openat2.h>
 
-#include "vfs/mirror.h"
+#include "vfs/cache_ops.h"
 #include "vfs/node.h"
 
 #define SCOPED (RESOLVE_BENEATH | RESOLVE_IN_ROOT)
@@ -22,11 +22,11 @@ int vfs_lookup(struct vfs_node *dir, const char *name, struct vfs_node **node)
 	} else {
 		int err = dir->mount->ops->lookup(dir, name, &child) ?: vfs_type(child) ? 0 : -ENOENT;
 		if (err == -ENOENT)
-			mirror_lookup(dir, name, NULL);
+			TELL_CACHE(dir->mount->vfs, lookup, dir, name, NULL);
 		if (err)
 			return err;
 	}
-	mirror_lookup(dir, name, child);
+	TELL_CACHE(dir->mount->vfs, lookup, dir, name, child);
 	*node = child;
 	return 0;
 }

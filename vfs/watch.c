@@ -4,9 +4,8 @@
 #include <sys/inotify.h>
 
 #include "base/reactor.h"
-#include "vfs/fs/host/host.h"
-#include "vfs/fs/parent/parent.h"
-#include "vfs/mirror.h"
+#include "vfs/cache_ops.h"
+#include "vfs/lower.h"
 #include "vfs/store/store.h"
 
 #define CONTENT_EVENTS (IN_ACCESS | IN_MODIFY | IN_ATTRIB | IN_OPEN | IN_CLOSE)
@@ -29,7 +28,7 @@ struct watched {
 	struct watcher *watchers;
 	struct host_watch *host;
 	struct watched *next_user;
-	struct watcher in_parent; /* in place of `host`, for a file that is lent */
+	struct watcher below; /* in place of `host`, for a file of a lower VFS */
 	bool delivering;
 	UT_hash_handle hh;
 };
@@ -42,10 +41,10 @@ struct watches {
 	size_t count;
 	uint32_t last_cookie;
 	const struct vfs_node *muted;
-	struct watcher lent_store; /* a child has at most one, which is the owner */
+	struct watcher foreign_store; /* there is at most one, which is the owner */
 };
 
-/* From the host, or from a parent sandbox. */
+/* From the host, or from a lower VFS. */
 struct outside_event {
 	uint32_t mask, cookie;
 	const char *name;
@@ -64,7 +63,7 @@ static struct watched *watched_of(const struct vfs_node *node)
 static void disconnect(struct watches *watches, struct watched *watched)
 {
 	struct host_watch *host = TAKE(watched->host);
-	watch_remove(&watched->in_parent);
+	watch_remove(&watched->below);
 	if (host)
 		LL_DELETE2(host->users, watched, next_user);
 	if (host && !host->users) {
@@ -183,16 +182,16 @@ static void take_event(struct watches *watches, const struct inotify_event *even
 	take_host_event(watches, watched, &outside);
 }
 
-static void on_lent_store_event(struct watcher *watcher, uint32_t mask, uint32_t cookie, const char *name)
+static void on_foreign_store_event(struct watcher *watcher, uint32_t mask, uint32_t cookie, const char *name)
 {
 	if (mask & CONTENT_EVENTS)
-		take_store_event(CONTAINER_OF(watcher, struct watches, lent_store), watcher->owner,
+		take_store_event(CONTAINER_OF(watcher, struct watches, foreign_store), watcher->owner,
 				 &(struct outside_event){mask, cookie, name});
 }
 
-static void on_lent_file_event(struct watcher *watcher, uint32_t mask, uint32_t cookie, const char *name)
+static void on_lower_file_event(struct watcher *watcher, uint32_t mask, uint32_t cookie, const char *name)
 {
-	struct watched *watched = CONTAINER_OF(watcher, struct watched, in_parent);
+	struct watched *watched = CONTAINER_OF(watcher, struct watched, below);
 	if (!(mask & IN_IGNORED))
 		take_host_event(watched->node->mount->vfs->watches, watched,
 				&(struct outside_event){mask, cookie, name});
@@ -201,8 +200,8 @@ static void on_lent_file_event(struct watcher *watcher, uint32_t mask, uint32_t 
 void watch_catch_up(struct vfs *vfs)
 {
 	_Alignas(struct inotify_event) char events[8192];
-	if (vfs->watches && vfs->lender)
-		watch_catch_up(vfs->lender->vfs);
+	if (vfs->watches && vfs->lower_vfs)
+		watch_catch_up(vfs->lower_vfs);
 	for (int i = 0; vfs->watches && i < MAX_READS; i++) {
 		ssize_t size = read(vfs->watches->readable.fd, events, sizeof(events));
 		if (size <= 0)
@@ -229,7 +228,7 @@ static int start_watching(struct vfs *vfs)
 	if (fd < 0)
 		return fd;
 	/* That voids what has been opened ahead, of which a watcher would not be told. */
-	mirror_empty(vfs);
+	TELL_CACHE(vfs, empty, vfs);
 	vfs->watches = NEW(struct watches);
 	vfs->watches->vfs = vfs;
 	vfs->watches->readable =
@@ -252,21 +251,21 @@ static int watch_on_host(struct watches *watches, int handle, uint32_t mask, str
 	return 0;
 }
 
-static int watch_in_parent(const struct lender *lender, struct vfs_node *lent, struct watcher *watcher)
+static int watch_below(struct vfs *vfs, struct vfs_node *lower_node, struct watcher *watcher)
 {
 	if (watcher->watched)
 		return 0;
 	/* What happened before now is not for this watcher. */
-	watch_catch_up(lender->vfs);
-	return vfs_permission(lent, &lender->user, R_OK) ?: watch_add(lent, watcher);
+	watch_catch_up(vfs->lower_vfs);
+	return vfs->lower->may_watch(vfs, lower_node) ?: watch_add(lower_node, watcher);
 }
 
 static int connect_to_store(struct watches *watches, struct store *store)
 {
-	if (store->is_lent) {
-		watches->lent_store.deliver = on_lent_store_event;
-		watches->lent_store.owner = store;
-		return watch_in_parent(watches->vfs->lender, lent_store_node(store), &watches->lent_store);
+	if (store->is_foreign) {
+		watches->foreign_store.deliver = on_foreign_store_event;
+		watches->foreign_store.owner = store;
+		return watch_below(watches->vfs, store_lower_node(store), &watches->foreign_store);
 	}
 	struct host_watch *host;
 	int err = watch_on_host(watches, store->bodies.fd, CONTENT_EVENTS, &host);
@@ -275,14 +274,14 @@ static int connect_to_store(struct watches *watches, struct store *store)
 	return err;
 }
 
-static int connect_to_parent(struct watched *watched)
+static int connect_to_lower_vfs(struct watched *watched)
 {
-	struct vfs_node *node = watched->node, *lent;
-	int err = lent_node(node, &lent);
+	struct vfs_node *node = watched->node, *lower_node;
+	int err = node->mount->lower->find_node(node, &lower_node);
 	if (err)
 		return err == -ENOENT && node->inode ? 0 : err;
-	watched->in_parent.deliver = on_lent_file_event;
-	return watch_in_parent(node->mount->vfs->lender, lent, &watched->in_parent);
+	watched->below.deliver = on_lower_file_event;
+	return watch_below(node->mount->vfs, lower_node, &watched->below);
 }
 
 static int connect_to_host(struct watches *watches, struct watched *watched)
@@ -291,9 +290,9 @@ static int connect_to_host(struct watches *watches, struct watched *watched)
 	int err = node->mount->store ? connect_to_store(watches, node->mount->store) : 0;
 	if (err || !node->mount->host || (node->inode && !vfs_is_dir(node)))
 		return err;
-	if (is_lent(node->mount))
-		return connect_to_parent(watched);
-	AUTO_CLOSE int handle = host_open_handle(node);
+	if (is_stacked(node->mount))
+		return connect_to_lower_vfs(watched);
+	AUTO_CLOSE int handle = node->mount->lower->open_handle(node);
 	if (handle == -ENOENT && node->inode)
 		return 0;
 	err = handle < 0 ? handle : watch_on_host(watches, handle, IN_ALL_EVENTS, &watched->host);
@@ -360,7 +359,7 @@ void watches_destroy(struct vfs *vfs)
 {
 	if (!vfs->watches)
 		return;
-	watch_remove(&vfs->watches->lent_store);
+	watch_remove(&vfs->watches->foreign_store);
 	reactor_cancel(vfs->reactor, &vfs->watches->readable);
 	close(vfs->watches->readable.fd);
 	HASH_FREE_ALL(vfs->watches->host_watches, free);

@@ -3,8 +3,8 @@
  *
  * In an overlay, names and attributes change in our memory, and we tell of that ourselves. Reads and writes
  * pass us by, so one host inotify instance listens to the stores and to the host files that are watched.
- * Its events are taken in before each of ours, which keeps them in order. A child sandbox watches what it was
- * lent in its parent's view instead.
+ * Its events are taken in before each of ours, which keeps them in order. A stacked VFS watches its lower
+ * files in the VFS below instead.
  */
 #pragma once
 

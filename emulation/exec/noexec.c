@@ -3,7 +3,7 @@
 #include <sys/statvfs.h>
 
 #include "emulation/events.h"
-#include "vfs/fs/parent/parent.h"
+#include "vfs/lower.h"
 
 int noexec_check_program(const struct task *task, struct vfs_node *node, int fd)
 {
@@ -18,9 +18,9 @@ int noexec_check_program(const struct task *task, struct vfs_node *node, int fd)
 		.pid = task->process->pid,
 		.target = buffer_text(&path),
 		.denied = true,
-		.why = lent_source(node)->inode ? "the state directory is on a noexec mount; set "
-						  "TRAPBOX_STATE to a folder that is not"
-						: "the host has it on a noexec mount",
+		.why = lower_source(node)->inode ? "the state directory is on a noexec mount; set "
+						   "TRAPBOX_STATE to a folder that is not"
+						 : "the host has it on a noexec mount",
 		.node = node,
 		.error = -EACCES,
 	};

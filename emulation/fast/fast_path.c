@@ -8,9 +8,9 @@
 #include "emulation/events.h"
 #include "emulation/fast/courier.h"
 #include "emulation/fast/forecast.h"
+#include "emulation/fast/mirror.h"
 #include "vfs/fs/overlay/overlay.h"
-#include "vfs/fs/parent/parent.h"
-#include "vfs/mirror.h"
+#include "vfs/lower.h"
 
 /* Within the part of the address space that the sanitizers leave to the program. */
 #define LOWEST_LOADER_ADDRESS 0x7e8000000000ULL
@@ -135,7 +135,7 @@ void fast_path_forget_task(const struct task *task)
 void fast_path_note_task(struct task *task)
 {
 	struct sandbox *sandbox = task->sandbox;
-	if (!sandbox->vfs.mirror)
+	if (!sandbox->vfs.cache)
 		return;
 	if (is_usual(task)) {
 		mirror_set(&sandbox->vfs, KEY_IS_TASK, &task->tid, sizeof(task->tid), task->fs->cwd, 0);
@@ -158,12 +158,12 @@ void fast_path_note_stream_files(struct sandbox *sandbox)
 
 void fast_path_note_file(struct sandbox *sandbox, const struct guest_file *file)
 {
-	if (!sandbox->vfs.mirror)
+	if (!sandbox->vfs.cache)
 		return;
 	struct vfs_node *node = file->node;
 	unsigned flags = (node ? 0 : ENTRY_NAMELESS) | (file->is_exhausted ? ENTRY_EXHAUSTED : 0) |
 			 (file->is_read_by_guest ? ENTRY_UNREAD : 0);
-	const struct vfs_node *source = node ? lent_source(node) : NULL;
+	const struct vfs_node *source = node ? lower_source(node) : NULL;
 	bool is_own_body = node && same_file(file->id, source->inode ? source->inode->file : source->host);
 	if (node && !is_own_body)
 		flags |= ENTRY_STAND_IN;

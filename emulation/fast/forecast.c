@@ -2,10 +2,10 @@
 
 #include "emulation/events.h"
 #include "emulation/fast/fast_path.h"
+#include "emulation/fast/mirror.h"
 #include "emulation/folders.h"
 #include "emulation/readers/readers.h"
 #include "vfs/fs/overlay/overlay.h"
-#include "vfs/mirror.h"
 
 #define FORESEEN_FLAGS (O_CLOEXEC | O_NONBLOCK | O_NOCTTY | O_NOFOLLOW | O_DIRECTORY | KERNEL_O_LARGEFILE)
 /* The lanes cost three wake-ups across cores, which pays for one that starts many programs. */
@@ -25,7 +25,7 @@ bool forecast_is_possible(const struct task *task)
 	struct sandbox *sandbox = task->sandbox;
 	const struct fast_path *fast = sandbox->fast_path;
 	/* inotify tells of each open, and of no other. */
-	return sandbox->vfs.mirror && fast->courier && !fast->cache->checks_tasks &&
+	return sandbox->vfs.cache && fast->courier && !fast->cache->checks_tasks &&
 	       !fast->cache->opens_trap && observer_allows(sandbox) && !sandbox->vfs.watches &&
 	       !sandbox->proxy && task->tid == task->process->pid;
 }
@@ -164,26 +164,24 @@ void forecast_note_start(const struct call *call)
 	struct task *task = call->task;
 	forecast_forget_task(task);
 	task->process->foresight = (struct foresight){.has_lanes = task->process->foresight.has_lanes};
-	struct vfs *vfs = &task->sandbox->vfs;
-	uint64_t hidden_request = vfs->hidden_request;
+	const bool met_hidden = current_request.met_hidden;
 	if (task->process->awaits_libc && forecast_is_possible(task))
 		habit_begin(task);
-	vfs->hidden_request = hidden_request;
+	current_request.met_hidden = met_hidden;
 }
 
 void forecast_note_open(const struct call *call, struct vfs_node *node, int flags)
 {
 	struct task *task = call->task;
-	struct vfs *vfs = &task->sandbox->vfs;
 	struct vfs_user user = task_user(task);
 	if (!task->process->foresight.uses_courier || !forecast_is_possible(task) ||
 	    !forecast_covers(node, flags) || vfs_may_open(node, &user, flags))
 		return;
 	/* What a lookup finds hidden from here on is not the guest's doing. */
-	uint64_t hidden_request = vfs->hidden_request;
+	const bool met_hidden = current_request.met_hidden;
 	if (!scout_note_open(call, node, flags))
 		habit_note_open(call, node, flags);
-	vfs->hidden_request = hidden_request;
+	current_request.met_hidden = met_hidden;
 }
 
 void forecast_destroy(struct sandbox *sandbox)

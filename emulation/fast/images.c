@@ -14,7 +14,7 @@
 #include "emulation/proxied/proxied.h"
 #include "emulation/sandbox.h"
 #include "vfs/fs/overlay/overlay.h"
-#include "vfs/fs/parent/parent.h"
+#include "vfs/lower.h"
 
 struct rewritten_image {
 	struct stat original;
@@ -99,8 +99,8 @@ static const struct rewritten_image *find_image(const struct fast_path *fast, st
 
 static const struct rewritten_image *known_image(const struct sandbox *sandbox, const struct vfs_node *node)
 {
-	const struct vfs_node *source = lent_source(node);
-	bool is_known = sandbox->vfs.mirror && !source->inode && node->mount->store && lower_is_fresh(node);
+	const struct vfs_node *source = lower_source(node);
+	bool is_known = sandbox->vfs.cache && !source->inode && node->mount->store && lower_is_fresh(node);
 	const struct rewritten_image *image =
 		is_known ? find_image(sandbox->fast_path, source->host, node->attr) : NULL;
 	return image && image->fd >= 0 ? image : NULL;
@@ -110,7 +110,7 @@ static const struct rewritten_image *image_of(struct sandbox *sandbox, const str
 {
 	struct fast_path *fast = sandbox->fast_path;
 	struct stat st;
-	if (!sandbox->vfs.mirror || fstat(fd, &st))
+	if (!sandbox->vfs.cache || fstat(fd, &st))
 		return NULL;
 	const struct rewritten_image *found = find_image(fast, file_id_of(&st), &st);
 	if (found)

@@ -1,9 +1,9 @@
 /* Looks up the entries of a folder ahead of a process that stats what it lists, as ls -l does. */
 #include "emulation/fast/fast_path.h"
 #include "emulation/fast/forecast.h"
+#include "emulation/fast/mirror.h"
 #include "emulation/folders.h"
 #include "emulation/sandbox.h"
-#include "vfs/mirror.h"
 
 #define MAX_PREFETCHED 4096
 #define STATS_BEFORE_PREFETCHING 8
@@ -31,12 +31,11 @@ static void prefetch(struct task *task, struct vfs_node *dir, const struct vfs_l
 void fast_path_note_listing(struct task *task, struct vfs_node *dir, const struct vfs_listing *listing)
 {
 	/* What a lookup finds hidden here is not the guest's doing. */
-	struct vfs *vfs = dir->mount->vfs;
-	uint64_t hidden_request = vfs->hidden_request;
-	dir->listed_by = task->process->pid;
+	const bool met_hidden = current_request.met_hidden;
+	dir->cached.listed_by = task->process->pid;
 	if (task->process->foresight.stats_what_it_lists && mirror_entry(dir) && !scout_is_ahead_of(task))
 		prefetch(task, dir, listing);
-	vfs->hidden_request = hidden_request;
+	current_request.met_hidden = met_hidden;
 }
 
 static void prefetch_rest(struct task *task, struct vfs_node *dir)
@@ -54,7 +53,7 @@ void fast_path_note_stat(struct task *task, struct vfs_node *node)
 	if (!dir || !mirror_entry(dir))
 		return;
 	settle(task, node);
-	if (dir->listed_by != task->process->pid) {
+	if (dir->cached.listed_by != task->process->pid) {
 		foresight->stats_in_a_row = 0;
 		return;
 	}
@@ -62,11 +61,11 @@ void fast_path_note_stat(struct task *task, struct vfs_node *node)
 	foresight->stats_in_a_row += vfs_type(node) == S_IFREG;
 	bool is_due = foresight->stats_in_a_row >= STATS_BEFORE_PREFETCHING;
 	foresight->stats_what_it_lists |= is_due;
-	uint64_t hidden_request = dir->mount->vfs->hidden_request;
+	const bool met_hidden = current_request.met_hidden;
 	if (is_due && !scout_is_ahead_of(task) &&
-	    dir->prefetched_in != task->sandbox->fast_path->cache->generation) {
-		dir->prefetched_in = task->sandbox->fast_path->cache->generation;
+	    dir->cached.prefetched_in != task->sandbox->fast_path->cache->generation) {
+		dir->cached.prefetched_in = task->sandbox->fast_path->cache->generation;
 		prefetch_rest(task, dir);
 	}
-	dir->mount->vfs->hidden_request = hidden_request;
+	current_request.met_hidden = met_hidden;
 }

@@ -5,9 +5,9 @@
  */
 #include "emulation/fast/fast_path.h"
 #include "emulation/fast/forecast.h"
+#include "emulation/fast/mirror.h"
 #include "emulation/folders.h"
 #include "emulation/sandbox.h"
-#include "vfs/mirror.h"
 
 #define OPENS_BEFORE_SCOUTING 6U
 #define MAX_WRONG_WALKS 10U
@@ -57,7 +57,7 @@ static bool enter_folder(struct scout *scout, struct vfs_node *dir)
 		return false;
 	struct level *level = &scout->levels[scout->depth++];
 	*level = (struct level){.dir = vfs_ref(dir)};
-	dir->listed_by = scout->task->process->pid;
+	dir->cached.listed_by = scout->task->process->pid;
 	if (listing_from_cache(dir, &level->listing) == 0 &&
 	    level->listing.entries.length <= MAX_LISTING_BYTES)
 		return true;
@@ -98,7 +98,7 @@ static bool move_past(struct scout *scout, struct vfs_node *node)
 
 static bool is_in_walk(const struct task *task, const struct vfs_node *node)
 {
-	return node->parent && node->parent->listed_by == task->process->pid;
+	return node->parent && node->parent->cached.listed_by == task->process->pid;
 }
 
 /* It may have joined the walk far down, so the folders above are listed only when it comes back to them. */

@@ -17,7 +17,7 @@ uint64_t writer_of(const struct task *task)
 uint64_t writer_find(struct vfs *vfs)
 {
 	const struct sandbox *sandbox = CONTAINER_OF(vfs, struct sandbox, vfs);
-	const struct task *task = task_find_in_tree(sandbox, sandbox->caller_tid);
+	const struct task *task = task_find_in_tree(sandbox, current_request.caller);
 	if (!task)
 		return 0;
 	FOR_SELF_AND_ANCESTORS(around, task->sandbox) {

@@ -22,7 +22,7 @@ static char shown_state(const struct task *task, char host_state)
 {
 	if (task && host_state == 't')
 		return has_unseen_stop(task->tid) ? 'R' : 'T';
-	if (task && task->tid == task->sandbox->caller_tid)
+	if (task && task->tid == current_request.caller)
 		return 'R';
 	return host_state;
 }

@@ -128,7 +128,7 @@ void proxy_tidy(struct sandbox *sandbox)
 	struct proxied_file *file, *next;
 	DL_FOREACH_SAFE(proxy->closing, file, next) {
 		/* Once the closer has been heard from, its close is over. Others get until a deadline. */
-		if (file->closing_until_ms <= sandbox->vfs.now_ms || file->closer == sandbox->caller_tid)
+		if (file->closing_until_ms <= sandbox->vfs.now_ms || file->closer == current_request.caller)
 			stop_closing(file);
 		finish_if_closed(file);
 	}
@@ -139,7 +139,7 @@ void proxy_tidy(struct sandbox *sandbox)
 static void on_closing_tick(struct timer *timer)
 {
 	struct proxy *proxy = CONTAINER_OF(timer, struct proxy, closing_tick);
-	proxy->sandbox->caller_tid = 0;
+	current_request.caller = 0;
 	vfs_tidy(&proxy->sandbox->vfs);
 	proxy_tidy(proxy->sandbox);
 	if (proxy->closing)

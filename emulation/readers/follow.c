@@ -18,11 +18,11 @@ struct exchange {
 static bool comes_from(const struct vfs_node *seen, const struct vfs_node *node)
 {
 	while (seen && seen->mount != node->mount && !seen->inode)
-		seen = seen->lent;
+		seen = seen->lower_node;
 	if (!seen || seen->mount == node->mount)
 		return seen;
 	/* A child's own copy may be a file of its parent's. */
-	return seen->mount->vfs != node->mount->vfs && seen->mount->store->is_lent;
+	return seen->mount->vfs != node->mount->vfs && seen->mount->store->is_foreign;
 }
 
 static struct vfs_node *affected_node(const struct guest_file *file, const struct vfs_node *node)
@@ -61,7 +61,7 @@ static void make_follow(struct exchange *exchange, struct process *process, stru
 static bool is_running(const struct task *task)
 {
 	struct host_status status;
-	bool is_caller = task->sandbox->vfs.copy_wait && task->sandbox->caller_tid == task->tid;
+	bool is_caller = current_request.copy_wait && current_request.caller == task->tid;
 	return !is_caller && host_status_read(task->tid, &status) == 0 &&
 	       (status.state == 'R' || status.state == 'D');
 }

@@ -97,7 +97,7 @@ static void run_handler(struct control_call *call, const struct request_type *ty
 	AUTO_STRINGS struct strings reported = {0};
 	MESSAGES_TO(&reported);
 	idle_note_request(call->server->sandbox);
-	call->server->sandbox->caller_tid = 0;
+	current_request.caller = 0;
 	if (type->traits & SEES_FILES)
 		catch_up_with_host(call->server->sandbox);
 	const struct state *state = call->server->state;

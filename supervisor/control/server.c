@@ -102,7 +102,7 @@ void control_hear(struct control_server *server, const struct event *event)
 		return;
 	/* A limit that refuses something does so in the call at hand. */
 	bool is_refusal = event->kind == EVENT_LIMIT && !event->pid && !sandbox->ended;
-	const struct task *task = task_find(sandbox, is_refusal ? sandbox->caller_tid : event->pid);
+	const struct task *task = task_find(sandbox, is_refusal ? current_request.caller : event->pid);
 	const struct job *job = task ? task->process->job : NULL;
 	if (job && event->denied)
 		commands_hear(server, event, job);

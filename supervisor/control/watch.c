@@ -3,7 +3,7 @@
 
 #include "supervisor/control/handlers.h"
 #include "supervisor/oversight/event_json.h"
-#include "vfs/mirror.h"
+#include "vfs/cache_ops.h"
 
 #define MAX_TARGET_BYTES 16384
 
@@ -42,7 +42,7 @@ int handle_watch(struct control_call *call, const Trapbox__Request *request)
 	count_watch_of_allowed(call->server, watch->wants_allowed);
 	/* That voids what has been opened ahead, which would make no event. */
 	if (watch->wants_allowed)
-		mirror_empty(&call->server->sandbox->vfs);
+		TELL_CACHE(&call->server->sandbox->vfs, empty, &call->server->sandbox->vfs);
 	call_send(call, RESPONSE(DONE, done, EMPTY));
 	return 0;
 }

@@ -137,7 +137,7 @@ static int replace_contents(struct control_server *server, struct upload *upload
 	if (err)
 		return err;
 	vfs_tidy(&server->sandbox->vfs);
-	server->sandbox->caller_tid = 0;
+	current_request.caller = 0;
 	err = copy_draft(server, upload, &target);
 	stall_guard_end();
 	target.is_unfinished &= err != 0;

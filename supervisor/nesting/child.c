@@ -88,7 +88,7 @@ static void send_outcome(struct child *child, int exit_status)
 static int save_changes(struct child *child)
 {
 	MESSAGES_TO(&child->messages);
-	if (child->state.changes->is_lent)
+	if (child->state.changes->is_foreign)
 		overlays_end_command(&child->sandbox.vfs, child->state.changes, false);
 	int err = store_finish(child->state.changes);
 	return err ? report_errno(err, "the last changes were not recorded") : 0;
@@ -189,7 +189,7 @@ static int open_scratch_store(struct child *child)
 		err = store_open(child->state.scratch, path, STORE_SCRATCH);
 	}
 	if (!err)
-		store_join_pool(child->state.scratch, &vfs_outermost(vfs)->child_stores);
+		store_join_pool(child->state.scratch, &vfs_lowest(vfs)->upper_stores);
 	return err ? report_errno(err, "cannot make a folder for the sandbox") : 0;
 }
 
@@ -221,7 +221,7 @@ static int take_mechanisms(struct child *child)
 		sandbox->extra_traps = memcpy(xalloc(SYSCALL_LIMIT * sizeof(bool)), parent->extra_traps,
 					      SYSCALL_LIMIT * sizeof(bool));
 	/* It may be off there because of a guest's own filter, which is inherited too. */
-	sandbox->wants_fast_path = !policy->no_fast_path && parent->vfs.mirror;
+	sandbox->wants_fast_path = !policy->no_fast_path && parent->vfs.cache;
 	sandbox->traps_by_ptrace = parent->traps_by_ptrace;
 	if (policy->has_trap && (policy->trap == TRAPBOX__POLICY__TRAP__PTRACE) != parent->traps_by_ptrace)
 		return report_error("--trap: a sandbox traps as the one around it does, which is by %s",

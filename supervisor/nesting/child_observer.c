@@ -42,7 +42,7 @@ static struct lifted_event lift(const struct sandbox *child, const struct event 
 	struct vfs_node *node = event->node;
 	lifted.event.sandbox = event->sandbox ?: child->family.number;
 	lifted.event.flag = lifted.event.flag_value = NULL;
-	lifted.event.node = node && !node->inode && !node->detached ? node->lent : NULL;
+	lifted.event.node = node && !node->inode && !node->detached ? node->lower_node : NULL;
 	if (!event->call)
 		return lifted;
 	if (lifted.event.node)
@@ -266,7 +266,7 @@ void child_observer_free(struct child_observer *watch)
 
 static struct event event_in_parent(const struct sandbox *child, enum event_kind kind, const char *path)
 {
-	const struct task *caller = task_find_in_tree(child, child->caller_tid);
+	const struct task *caller = task_find_in_tree(child, current_request.caller);
 	return (struct event){.kind = kind,
 			      .pid = caller ? caller->process->pid : child->family.owner,
 			      .sandbox = child->family.number,

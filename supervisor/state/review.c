@@ -1,6 +1,7 @@
 #include "supervisor/state/review.h"
 
 #include "base/message.h"
+#include "vfs/fs/host/host.h"
 #include "vfs/store/snapshot.h"
 
 static int open_folder(const struct review *review, const struct review_options *options)
@@ -28,7 +29,7 @@ static int open_store(struct review *review, enum store_mode mode)
 int review_open(struct review *review, const char *name, struct review_options options)
 {
 	*review = (struct review){.name = name, .sandbox_fd = -1};
-	vfs_init(&review->vfs, -1);
+	vfs_init(&review->vfs, &host_lower, -1);
 	int err = state_directory_open(&review->directory) ?: sandbox_name_check(name);
 	if (err)
 		return err;

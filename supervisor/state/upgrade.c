@@ -5,6 +5,7 @@
  */
 #include "base/message.h"
 #include "supervisor/state/review.h"
+#include "vfs/fs/host/host.h"
 #include "vfs/fs/overlay/overlay.h"
 #include "vfs/store/segment.h"
 #include "vfs/store/snapshot.h"
@@ -33,7 +34,7 @@ static int copy_moved_folders(struct review *review)
 	if (!borrows_moved_folder(&review->store))
 		return 0;
 	struct vfs vfs;
-	vfs_init(&vfs, -1);
+	vfs_init(&vfs, &host_lower, -1);
 	vfs.hidden = review->vfs.hidden;
 	int err = overlays_open(&vfs, &review->store)
 			  ?: overlays_copy_moved_folders(&vfs, &review->store, false);

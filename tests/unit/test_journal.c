@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 #include "base/message.h"
+#include "vfs/fs/host/host.h"
 #include "vfs/fs/overlay/overlay.h"
 #include "vfs/store/journal.h"
 #include "vfs/store/transaction.h"
@@ -87,7 +88,7 @@ static int record_steps(void **state)
 	struct vfs vfs;
 	struct store store;
 	struct vfs_mount *mount;
-	vfs_init(&vfs, -1);
+	vfs_init(&vfs, &host_lower, -1);
 	assert_int_equal(store_open(&store, fixture->folder, STORE_KEPT), 0);
 	assert_int_equal(private_mount(&vfs, &store, "/top", &(struct vfs_new){.mode = 0755}, &mount), 0);
 	for (int step = 0; step <= STEPS; step++) {

@@ -170,7 +170,7 @@ static int remove_node(struct vfs_node *node)
 
 static int refuse_for_hidden(struct vfs *vfs)
 {
-	vfs->hidden_below_request = vfs->request;
+	vfs->hidden_below_request = vfs->epoch;
 	return -EACCES;
 }
 
@@ -310,5 +310,5 @@ int write_through_mount(struct vfs *vfs, const char *host_path, const struct hos
 	lower_attach(*mount, host_path, options);
 	(*mount)->host->options.uncached = true;
 	int err = lower->open_top(*mount);
-	return err ?: (*mount)->root->lent && (*mount)->root->lent->mount->read_only ? -EROFS : 0;
+	return err ?: (*mount)->root->lower_node && (*mount)->root->lower_node->mount->read_only ? -EROFS : 0;
 }

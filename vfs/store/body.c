@@ -212,7 +212,7 @@ void body_thaw_to_copy(struct store *store, struct inode *inode)
 
 int body_lock_to_thaw(const struct store *store, int fd)
 {
-	if (store->is_lent || (store->has_snapshots && probe_lease(fd, F_WRLCK) != -EAGAIN))
+	if (store->is_foreign || (store->has_snapshots && probe_lease(fd, F_WRLCK) != -EAGAIN))
 		return -EBUSY;
 	/* A fork that has it too may be reading it, or may be about to link to it. */
 	AUTO_CLOSE int lock = snapshots_lock(store->top.fd, LOCK_EX | LOCK_NB);

@@ -1,5 +1,5 @@
 /*
- * The folder that a store is in. That is one of the host's, or for a child sandbox one in its parent's view.
+ * The folder that a store is in. That is one of the host's, or a foreign one in another VFS.
  * A running sandbox reaches its store only through these, so that they work for either kind.
  *
  * Names are ours, with at most one folder before the last. No link is followed.
@@ -10,9 +10,9 @@
 
 struct store_folder {
 	const struct folder_ops *ops;
-	int fd;      /* -1 unless it is the host's */
-	void *owner; /* these two are the operations' own */
-	void *handle;
+	int fd;       /* -1 unless it is the host's */
+	void *owner;  /* the operations' own */
+	void *handle; /* of a foreign one, its node */
 };
 
 struct folder_ops {

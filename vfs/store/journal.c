@@ -266,7 +266,7 @@ int journal_close(struct store *store)
 	AUTO_JOURNAL struct journal *journal = TAKE(store->journal);
 	/* Synced, so that the seal is as binding after the next boot as it is now. */
 	int err = store->is_durable ? journal_sync(journal) : journal_flush(journal);
-	/* The trapbox in the parent sweeps a lent one when the child has ended. */
+	/* A foreign one is swept by the trapbox that made it, when its sandbox has ended. */
 	journal->seal.is_closed = !store->may_have_garbage;
 	return err ?: seal_write(journal->seal_fd, &journal->seal);
 }

@@ -90,7 +90,7 @@ static int begin_writing(struct store *store, const struct reading *reading)
 {
 	const struct segment *present = reading->present;
 	/* What follows the damage may yet be of use to somebody. */
-	if (present && present->has_damaged_tail && !store->is_lent) {
+	if (present && present->has_damaged_tail && !store->is_foreign) {
 		AUTO_CLOSE int from = store_entry_open(store->top, JOURNAL_NAME, O_RDONLY);
 		copy_to_new_file(from, store->top.fd, JOURNAL_NAME ".damaged", true);
 	}
@@ -102,7 +102,7 @@ static int begin_writing(struct store *store, const struct reading *reading)
 		return 0;
 	store->may_have_garbage = true;
 	/* A damaged snapshot is reported, but does not keep the sandbox from running. */
-	if (!store->is_lent)
+	if (!store->is_foreign)
 		store_sweep(store, SWEEP_SETS_ASIDE);
 	return 0;
 }

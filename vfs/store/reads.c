@@ -7,7 +7,7 @@
 #define SNAPSHOT_READS_FOLDER "snapshot-reads"
 #define FIRST_CAPACITY 256
 /* In a child's file. A guest could choose hashes that collide. */
-#define MAX_LENT_BYTES (512 << 10)
+#define MAX_FOREIGN_BYTES (512 << 10)
 
 struct read {
 	uint64_t path;    /* 0 for a free slot, and on disk for the mark of a snapshot */
@@ -112,7 +112,7 @@ static size_t read_all(const struct store *store, const char *name, struct read 
 {
 	AUTO_BUFFER struct buffer bytes = {0};
 	struct stat st;
-	if (store->is_lent && (store_entry_stat(store->top, name, &st) || st.st_size > MAX_LENT_BYTES))
+	if (store->is_foreign && (store_entry_stat(store->top, name, &st) || st.st_size > MAX_FOREIGN_BYTES))
 		return 0;
 	if (store_entry_read(store->top, name, &bytes) || !starts_with(buffer_text(&bytes), READS_HEADING))
 		return 0;

@@ -239,7 +239,7 @@ static bool use_record(const Record *record, void *context)
 	if (record->kind == RECORD_KIND(END))
 		return true;
 	/* A guest has written it, and can fit many more records into one than trapbox would. */
-	if (!is_id(record->id) || (store->is_lent && store_is_full(store)))
+	if (!is_id(record->id) || (store->is_foreign && store_is_full(store)))
 		return false;
 	if (!replay->removes && record->value_case != RECORD_VALUE(_NOT_SET))
 		return put(store, record, name);

@@ -143,7 +143,7 @@ int segment_read_present(struct store *store, struct segment **segment)
 static bool holds_too_much_history(const struct store *store)
 {
 	size_t total = 0;
-	for (const struct segment *segment = store->is_lent ? store->segments : NULL; segment;
+	for (const struct segment *segment = store->is_foreign ? store->segments : NULL; segment;
 	     segment = segment->hh.next)
 		total += MAX(segment->bytes.length, LEAST_SEGMENT_BYTES);
 	return total > LENT_HISTORY_MAX_BYTES;

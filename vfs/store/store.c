@@ -30,7 +30,7 @@ void store_init(struct store *store, const char *path, struct store_folder top, 
 				.bodies = bodies,
 				.path = xstrdup(path),
 				.files_path = path_join(path, BODIES_FOLDER),
-				.is_lent = top.ops != host_store_folder(-1).ops};
+				.is_foreign = top.ops != host_store_folder(-1).ops};
 }
 
 int store_load(struct store *store, enum store_mode mode)
@@ -73,7 +73,7 @@ int store_finish(struct store *store)
 	for (struct inode *inode = store->inodes; inode; inode = inode->hh.next)
 		if (!inode->references || inode->is_transient)
 			body_remove(store, inode);
-	if (store->may_have_garbage && !store->is_lent)
+	if (store->may_have_garbage && !store->is_foreign)
 		store_sweep(store, SWEEP_DELETES);
 	reads_save(store);
 	return journal_close(store);
@@ -113,7 +113,7 @@ int store_begin(struct store *store, bool frees_space)
 static void finish_inodes(struct store *store, struct inode **ended, size_t count)
 {
 	AUTO_STRINGS struct strings bodies = {0};
-	store->ended_bodies = store->is_lent ? NULL : &bodies;
+	store->ended_bodies = store->is_foreign ? NULL : &bodies;
 	for (size_t i = 0; i < count; i++)
 		inode_finish(store, ended[i]);
 	store->ended_bodies = NULL;

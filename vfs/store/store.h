@@ -66,7 +66,7 @@ struct store {
 	struct epoch epoch;
 	struct segment *segments; /* a cache */
 	bool is_replaying;
-	bool is_lent;    /* its folder is in a parent's view, where that can change anything at any time */
+	bool is_foreign; /* its folder is in another VFS, whose guests can change anything at any time */
 	bool read_only;  /* on disk */
 	bool is_durable; /* it is meant to outlast a crash of the host */
 	bool has_snapshots, parent_is_tagged;

@@ -85,7 +85,7 @@ static void close_parent(struct parent *parent)
 {
 	AUTO_CLOSE int run_fd = parent->sandbox.vfs.run_fd;
 	nesting_destroy_children(&parent->sandbox);
-	REQUIRE(!parent->sandbox.vfs.loans && !parent->sandbox.vfs.child_stores);
+	REQUIRE(!parent->sandbox.vfs.upper_vfss && !parent->sandbox.vfs.upper_stores);
 	sandbox_destroy(&parent->sandbox);
 	store_close(parent->state.scratch);
 	view_free(&parent->view);

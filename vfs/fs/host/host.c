@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/features.h"
-#include "vfs/mirror.h"
+#include "vfs/cache_ops.h"
 
 int host_adopt_top(struct vfs_mount *mount, int handle)
 {
@@ -142,7 +142,7 @@ static void take_attributes(struct vfs_node *node, const struct lower_entry *fou
 {
 	if (!time_equal(node->own_attr.st_ctim, found->st.st_ctim) ||
 	    node->own_attr.st_size != found->st.st_size)
-		mirror_forget(node);
+		TELL_CACHE(node->mount->vfs, forget, node);
 	lower_bind(node, found);
 }
 
@@ -289,5 +289,6 @@ const struct lower_ops host_lower = {
 	.get_xattr = get_xattr,
 	.list_xattrs = list_xattrs,
 	.statfs = statfs_node,
+	.open_handle = host_open_handle,
 	.changes = &host_changes,
 };

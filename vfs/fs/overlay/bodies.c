@@ -1,8 +1,8 @@
 /* The bodies of nodes: opening them, also after their names have gone, and taking them back from snapshots.
  */
+#include "vfs/cache_ops.h"
 #include "vfs/copier.h"
 #include "vfs/fs/overlay/parts.h"
-#include "vfs/mirror.h"
 #include "vfs/watch.h"
 
 int node_body_create(struct vfs_node *node, int flags, struct vfs_opened *opened)
@@ -35,8 +35,8 @@ static int open_removed_file(const struct vfs_node *node, int flags)
 {
 	const int handle = handle_of_removed_file(node->inode);
 	struct stat st;
-	/* A parent that has kept a name of a lent body may have put it in a snapshot since. */
-	if (handle >= 0 && opens_for_writing(flags) && node->mount->store->is_lent &&
+	/* Whoever has kept a name of a foreign body may have put it in a snapshot since. */
+	if (handle >= 0 && opens_for_writing(flags) && node->mount->store->is_foreign &&
 	    (fstat(handle, &st) || st.st_nlink || !(st.st_mode & S_IWUSR)))
 		return -EACCES;
 	return handle < 0 ? handle : reopen_fd(handle, flags);
@@ -51,7 +51,7 @@ int node_body_open(struct vfs_node *node, int flags, struct vfs_opened *opened)
 		     ?: inode->record->has_body ? body_open(store, inode->record, flags)
 						: open_removed_file(node, flags);
 	/* A parent may have put another file in its place. */
-	if (fd >= 0 && inode->file.inode && !store->is_lent) {
+	if (fd >= 0 && inode->file.inode && !store->is_foreign) {
 		*opened = (struct vfs_opened){fd, inode->file};
 		return 0;
 	}
@@ -63,9 +63,10 @@ int node_body_open(struct vfs_node *node, int flags, struct vfs_opened *opened)
 
 void node_body_take_attributes(struct vfs_node *node, const struct stat *st)
 {
-	/* This says which descriptors may be reopened for writing, so of a lent body only an open tells it.
+	/* This says which descriptors may be reopened for writing, so of a foreign body only an open tells
+	 * it.
 	 */
-	if (!node->mount->store->is_lent)
+	if (!node->mount->store->is_foreign)
 		node->inode->file = file_id_of(st);
 	body_take_attributes(node->mount->store, node->inode->record, st);
 }
@@ -132,8 +133,8 @@ static void note_thawed(struct vfs_node *node, struct file_id old)
 	struct vfs_node *alias;
 	DL_FOREACH2(node->inode->aliases, alias, next_alias)
 		if (!alias->detached)
-			mirror_forget(alias);
-	if (node->mount->store->is_lent || !same_file(old, node->inode->file))
+			TELL_CACHE(alias->mount->vfs, forget, alias);
+	if (node->mount->store->is_foreign || !same_file(old, node->inode->file))
 		node_note_new_contents(node, old);
 }
 
@@ -149,7 +150,7 @@ int node_body_thaw(struct vfs_node *node, bool keeps_contents)
 			return err;
 		note_thawed(node, old);
 	}
-	mirror_unsettle(inode);
+	TELL_CACHE(node->mount->vfs, unsettle, inode);
 	body_note_writer(node->mount->store, inode->record);
 	return 0;
 }

@@ -5,8 +5,8 @@
 #include <sys/xattr.h>
 
 #include "base/clock.h"
+#include "vfs/cache_ops.h"
 #include "vfs/fs/overlay/parts.h"
-#include "vfs/mirror.h"
 #include "vfs/watch.h"
 
 #define MAX_LINKS 65000
@@ -18,7 +18,7 @@ static void note_change(struct vfs_node *node, bool stays_spare)
 	record->is_busy = true;
 	record->is_spare &= stays_spare;
 	inode_changed(node->mount->store, record);
-	mirror_update_aliases(node->inode);
+	TELL_CACHE(node->mount->vfs, update, node->inode);
 }
 
 void count_subfolders(struct inode *folder, int more)

@@ -2,7 +2,7 @@
 #include "base/clock.h"
 #include "vfs/copier.h"
 #include "vfs/fs/overlay/parts.h"
-#include "vfs/fs/parent/parent.h"
+#include "vfs/lower.h"
 #include "vfs/watch.h"
 
 /* More than a tick of the clock that stamps files. */
@@ -114,7 +114,7 @@ static int copy_up_one(struct vfs_node *node, enum copy_up_purpose purpose)
 	err = err ?: has_name && node->detached ? -ESTALE : store_begin(store, vfs_is_dir(node));
 	if (err)
 		return err;
-	const struct vfs_node *source = lent_source(node);
+	const struct vfs_node *source = lower_source(node);
 	const struct file_id old = node->substitution.last.inode ? node->substitution.last
 				   : source->inode               ? source->inode->file
 								 : source->host;

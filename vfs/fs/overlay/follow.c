@@ -3,8 +3,8 @@
  * passed through or that the host has made too, and spares, the copies that it has not written.
  */
 #include "base/clock.h"
+#include "vfs/cache_ops.h"
 #include "vfs/fs/overlay/parts.h"
-#include "vfs/mirror.h"
 #include "vfs/watch.h"
 
 /* More would take long to look through at each lookup. */
@@ -132,7 +132,7 @@ static void take_host_attributes(struct vfs_node *dir)
 		store_commit(store);
 	}
 	if (base || has_new_names)
-		mirror_update_aliases(dir->inode);
+		TELL_CACHE(dir->mount->vfs, update, dir->inode);
 }
 
 bool folder_follow_host(struct vfs_node *dir)
@@ -140,9 +140,9 @@ bool folder_follow_host(struct vfs_node *dir)
 	struct vfs *vfs = dir->mount->vfs;
 	const struct inode *record = node_record(dir);
 	if (!dir->mount->lower || dir->detached || !record->references || !layer_of(dir->mount) ||
-	    (dir->followed_request >= vfs->believed_since && vfs->now_ms - dir->followed_ms < VFS_CACHE_MS))
+	    (dir->followed_epoch >= vfs->believed_since && vfs->now_ms - dir->followed_ms < VFS_CACHE_MS))
 		return true;
-	dir->followed_request = vfs->request;
+	dir->followed_epoch = vfs->epoch;
 	dir->followed_ms = vfs->now_ms;
 	if (!record->origin && !record->is_transient && overlay_is_reviewed(dir->mount))
 		merge_with_new_folder(dir);

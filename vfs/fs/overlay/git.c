@@ -5,7 +5,7 @@
  */
 #include "base/clock.h"
 #include "vfs/fs/overlay/git_merging.h"
-#include "vfs/fs/parent/parent.h"
+#include "vfs/lower.h"
 #include "vfs/store/reads.h"
 
 #define INDEX_NAME "index"
@@ -15,7 +15,7 @@
 static enum git_file kind_of(const struct vfs_mount *mount, const char *path)
 {
 	AUTO_FREE char *host_path = xprintf("%s%s", mount->host->path, path);
-	return is_lent(mount) ? git_file_kind_by_name(host_path) : git_file_kind(host_path, NULL);
+	return is_stacked(mount) ? git_file_kind_by_name(host_path) : git_file_kind(host_path, NULL);
 }
 
 static bool is_merged(enum git_file kind)

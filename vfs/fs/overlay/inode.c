@@ -1,7 +1,7 @@
 /* Tying nodes to the inodes of the change tree. */
 #include "base/clock.h"
+#include "vfs/cache_ops.h"
 #include "vfs/fs/overlay/parts.h"
-#include "vfs/mirror.h"
 #include "vfs/quota.h"
 #include "vfs/watch.h"
 
@@ -66,7 +66,7 @@ void node_bind(struct vfs_node *node, struct inode *record)
 	node->attr = &record->attr;
 	DL_PREPEND2(inode->aliases, node, previous_alias, next_alias);
 	if (!node->detached && !vfs_is_dir(node))
-		mirror_forget(node);
+		TELL_CACHE(node->mount->vfs, forget, node);
 }
 
 struct vfs_node *lower_folder_node(struct vfs_mount *mount, const char *origin)

@@ -1,6 +1,6 @@
 /* Reading an overlay: what the change tree has under a name, else what the lower layer has. */
 #include "vfs/fs/overlay/parts.h"
-#include "vfs/fs/parent/parent.h"
+#include "vfs/lower.h"
 
 static struct vfs_node *node_for(struct vfs_node *dir, const char *name, struct inode *record)
 {
@@ -140,7 +140,7 @@ static int open_node(struct vfs_node *node, int flags, struct vfs_opened *opened
 
 bool overlay_open_has_effect(const struct vfs_node *node)
 {
-	for (; node; node = node->inode ? NULL : node->lent)
+	for (; node; node = node->inode ? NULL : node->lower_node)
 		if (overlay_is_reviewed(node->mount) && vfs_type(node) == S_IFREG &&
 		    (git_is_index(node) || read_would_be_news(node)))
 			return true;
@@ -202,8 +202,8 @@ static int statfs_node(struct vfs_node *node, struct statfs *st)
 	if (mount->read_only)
 		return mount->lower ? mount->lower->statfs(node, st) : 0;
 	const struct store *store = mount->store;
-	return store->is_lent ? vfs_statfs(lent_store_node(store), st)
-			      : or_errno(fstatfs(store->bodies.fd, st));
+	return store->is_foreign ? vfs_statfs(store_lower_node(store), st)
+				 : or_errno(fstatfs(store->bodies.fd, st));
 }
 
 static int sync_folder(struct vfs_node *dir)
@@ -214,8 +214,8 @@ static int sync_folder(struct vfs_node *dir)
 static int lasting_fd(const struct vfs_mount *mount)
 {
 	const struct store *store = mount->store;
-	if (store->is_lent)
-		return lent_lasting_fd(lent_store_node(store));
+	if (store->is_foreign)
+		return vfs_lasting_fd(store_lower_node(store)->mount);
 	return store->journal ? store->bodies.fd : -1;
 }
 

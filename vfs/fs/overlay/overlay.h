@@ -37,6 +37,12 @@ bool overlay_is_reviewed(const struct vfs_mount *mount);
 	for (struct vfs_mount *mount = (of_vfs)->mounts; mount; mount = mount->next) \
 		if (mount->store == (of_store))
 
+/*
+ * attach.c. Puts a mount of any kind in the tree. Attach shallow paths first. Folders that are missing on the
+ * way are made up, in `filler`, never on the host.
+ */
+int mount_attach(struct vfs_mount *mount, const char *guest_path, struct store *filler, uid_t uid, gid_t gid);
+
 /* generate.c. Adds a file, link or folder that trapbox supplies, unless the guest has put something there. */
 int overlay_generate(struct vfs_node *dir, const char *name, const struct vfs_new *file, const char *text,
 		     struct vfs_node **node);

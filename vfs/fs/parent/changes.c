@@ -3,12 +3,12 @@
 
 static const struct vfs_user *user_of(const struct vfs_node *node)
 {
-	return &node->mount->vfs->lender->user;
+	return &lender_of(node->mount->vfs)->user;
 }
 
 static int check_access(struct vfs_node *node, int mask)
 {
-	return vfs_access(node->lent, user_of(node), vfs_is_dir(node) ? mask : mask & ~X_OK);
+	return vfs_access(node->lower_node, user_of(node), vfs_is_dir(node) ? mask : mask & ~X_OK);
 }
 
 static int name_in(struct vfs_node *dir, const char *name, struct vfs_parent *parent)
@@ -25,61 +25,61 @@ static int create(struct vfs_node *dir, const char *name, const struct vfs_new *
 {
 	struct vfs_parent parent;
 	int err = name ? name_in(dir, name, &parent)
-				  ?: vfs_create(&parent, user_of(dir), *file, &made->lent, opened)
-		       : vfs_create_unnamed(dir->lent, user_of(dir), *file, &made->lent, opened);
-	if (!err && vfs_stat(made->lent, &made->st))
-		made->st = *made->lent->attr;
+				  ?: vfs_create(&parent, user_of(dir), *file, &made->lower_node, opened)
+		       : vfs_create_unnamed(dir->lower_node, user_of(dir), *file, &made->lower_node, opened);
+	if (!err && vfs_stat(made->lower_node, &made->st))
+		made->st = *made->lower_node->attr;
 	return err;
 }
 
 static int link_node(struct vfs_node *node, struct vfs_node *dir, const char *name)
 {
 	struct vfs_parent parent;
-	return name_in(dir, name, &parent) ?: vfs_link(node->lent, &parent, user_of(dir));
+	return name_in(dir, name, &parent) ?: vfs_link(node->lower_node, &parent, user_of(dir));
 }
 
 static int remove_node(struct vfs_node *node)
 {
-	struct vfs_parent parent = lender_name(node->parent->lent, node->name);
+	struct vfs_parent parent = lender_name(node->parent->lower_node, node->name);
 	return vfs_is_dir(node) ? vfs_rmdir(&parent, user_of(node)) : vfs_unlink(&parent, user_of(node));
 }
 
 static int rename_node(struct vfs_node *node, struct vfs_node *dir, const char *name, unsigned flags)
 {
-	struct vfs_parent from = lender_name(node->parent->lent, node->name), to;
+	struct vfs_parent from = lender_name(node->parent->lower_node, node->name), to;
 	return name_in(dir, name, &to) ?: vfs_rename(&from, &to, user_of(node), flags);
 }
 
 static int change_node(struct vfs_node *node, const struct vfs_change *change)
 {
 	const struct vfs_user *user = user_of(node);
-	int err = change->what & VFS_SET_SIZE ? vfs_truncate(node->lent, user, change->size) : 0;
+	int err = change->what & VFS_SET_SIZE ? vfs_truncate(node->lower_node, user, change->size) : 0;
 	if (!err && (change->what & VFS_SET_MODE))
-		err = vfs_chmod(node->lent, user, change->mode);
+		err = vfs_chmod(node->lower_node, user, change->mode);
 	if (!err && (change->what & VFS_SET_TIMES))
-		err = vfs_set_times(node->lent, user, change->times);
+		err = vfs_set_times(node->lower_node, user, change->times);
 	return err;
 }
 
 static int set_xattr(struct vfs_node *node, const char *name, const struct buffer *value, int flags)
 {
-	return vfs_set_xattr(node->lent, user_of(node), name, value, flags);
+	return vfs_set_xattr(node->lower_node, user_of(node), name, value, flags);
 }
 
 static int sync_folder(struct vfs_node *dir)
 {
-	return vfs_sync_folder(dir->lent);
+	return vfs_sync_folder(dir->lower_node);
 }
 
 static int lasting_fd(const struct vfs_mount *mount)
 {
-	return lent_lasting_fd(mount->root->lent);
+	return vfs_lasting_fd(mount->root->lower_node->mount);
 }
 
 /* The descriptor was opened through this very node, so it is as much the parent's. */
 static void borrow(struct vfs_node *node, int fd, struct file_id id)
 {
-	vfs_borrow(node->lent, fd, id);
+	vfs_borrow(node->lower_node, fd, id);
 }
 
 const struct lower_changes parent_changes = {

@@ -15,23 +15,17 @@ void lender_open_to(struct lender *lender, struct vfs *child, struct vfs_node *r
 		groups[i] = user->groups[i];
 	lender->user.groups = groups;
 	lender->child = child;
-	child->lender = lender;
+	child->lower_data = lender;
+	child->lower_vfs = lender->vfs;
 	child->lower = &parent_lower;
-	DL_APPEND(lender->vfs->loans, lender);
+	LL_APPEND(lender->vfs->upper_vfss, child);
 }
 
 void lender_close(struct lender *lender)
 {
-	DL_DELETE(lender->vfs->loans, lender);
+	LL_DELETE(lender->vfs->upper_vfss, lender->child);
 	vfs_unref(lender->root);
 	free((gid_t *)lender->user.groups);
-}
-
-const struct vfs_node *lent_source(const struct vfs_node *node)
-{
-	while (node->lent && !node->inode)
-		node = node->lent;
-	return node;
 }
 
 bool can_be_lent(const struct vfs_node *node)
@@ -46,7 +40,9 @@ int lender_find(struct lender *lender, const char *path, struct vfs_node **node)
 				.root = lender->root,
 				.start = lender->root,
 				.resolve = RESOLVE_NO_SYMLINKS};
+	const bool met_hidden = current_request.met_hidden;
 	int err = vfs_walk(&walk, path, true, node);
+	current_request.met_hidden = met_hidden;
 	return err ?: can_be_lent(*node) ? 0 : -EMEDIUMTYPE;
 }
 
@@ -55,12 +51,15 @@ int lender_look_up(struct lender *lender, struct vfs_node *dir, const char *name
 	if (!vfs_is_dir(dir) || is_dot_or_dot_dot(name))
 		return -ENOENT;
 	struct vfs *vfs = lender->vfs;
-	vfs->hidden_request = 0;
-	vfs->lending++;
+	/* What is hidden from the parent is, to the child, just not there. */
+	const bool met_hidden = current_request.met_hidden;
+	current_request.met_hidden = false;
+	vfs->lookups_for_upper++;
 	int err = vfs_permission(dir, &lender->user, X_OK) ?: vfs_lookup(dir, name, node);
-	vfs->lending--;
-	if (err == -ENOENT && vfs->hidden_request == vfs->request && lender->on_hidden)
+	vfs->lookups_for_upper--;
+	if (err == -ENOENT && current_request.met_hidden && lender->on_hidden)
 		lender->on_hidden(lender, dir, name);
+	current_request.met_hidden = met_hidden;
 	return err ?: can_be_lent(*node) ? 0 : -ENOENT;
 }
 
@@ -125,12 +124,6 @@ struct vfs_parent lender_name(struct vfs_node *dir, const char *name)
 	return parent;
 }
 
-int lent_lasting_fd(const struct vfs_node *lent)
-{
-	const struct vfs_mount *mount = lent->mount;
-	return mount->ops->lasting_fd ? mount->ops->lasting_fd(mount) : -1;
-}
-
 bool lent_path_of(const struct vfs *vfs, const char *path, struct buffer *out)
 {
 	const struct vfs_mount *mount, *deepest = NULL;
@@ -138,11 +131,11 @@ bool lent_path_of(const struct vfs *vfs, const char *path, struct buffer *out)
 		if (mount->path && path_below(path, mount->path) &&
 		    (!deepest || strlen(mount->path) >= strlen(deepest->path)))
 			deepest = mount;
-	if (!deepest || !is_lent(deepest))
+	if (!deepest || !is_stacked(deepest))
 		return false;
 	/* Where the top is now: the parent may have moved it. */
 	AUTO_BUFFER struct buffer top = {0};
-	vfs_path(deepest->root->lent, &top);
+	vfs_path(deepest->root->lower_node, &top);
 	AUTO_FREE char *joined = path_join(top.data, path_below(path, deepest->path));
 	buffer_add_text(out, joined);
 	return true;

@@ -3,11 +3,6 @@
 
 #include "vfs/mount.h"
 
-static struct lender *lender_of(const struct vfs_node *node)
-{
-	return node->mount->vfs->lender;
-}
-
 /* What the child's own rules keep from it, beside its patterns. */
 static bool is_off_limits(const struct vfs_mount *mount, const struct vfs_node *lent)
 {
@@ -18,7 +13,7 @@ static bool is_off_limits(const struct vfs_mount *mount, const struct vfs_node *
 
 static int describe(struct vfs_node *lent, struct lower_entry *entry)
 {
-	*entry = (struct lower_entry){.st = *lent->attr, .lent = lent};
+	*entry = (struct lower_entry){.st = *lent->attr, .lower_node = lent};
 	return vfs_stat(lent, &entry->st);
 }
 
@@ -33,7 +28,7 @@ static int bind(struct vfs_node *node, struct vfs_node *lent)
 int parent_adopt_top(struct vfs_mount *mount, struct vfs_node *top)
 {
 	AUTO_BUFFER struct buffer path = {0};
-	node_path_from(mount->vfs->lender->root, top, &path);
+	node_path_from(lender_of(mount->vfs)->root, top, &path);
 	free(mount->host->path);
 	mount->host->path = xstrdup(path.length ? path.data : "/");
 	mount->host->device = top->attr->st_dev;
@@ -46,13 +41,13 @@ int parent_adopt_top(struct vfs_mount *mount, struct vfs_node *top)
 static int open_top(struct vfs_mount *mount)
 {
 	struct vfs_node *top;
-	return lender_find(mount->vfs->lender, mount->host->path, &top) ?: parent_adopt_top(mount, top);
+	return lender_find(lender_of(mount->vfs), mount->host->path, &top) ?: parent_adopt_top(mount, top);
 }
 
 static int stat_path(struct vfs *vfs, const char *path, struct stat *st)
 {
 	struct vfs_node *node;
-	return lender_find(vfs->lender, path, &node) ?: vfs_stat(node, st);
+	return lender_find(lender_of(vfs), path, &node) ?: vfs_stat(node, st);
 }
 
 static int walk_to_origin(struct vfs_mount *mount, const char *relative_path, struct vfs_node **found)
@@ -60,12 +55,12 @@ static int walk_to_origin(struct vfs_mount *mount, const char *relative_path, st
 	AUTO_FREE char *names = xstrdup(relative_path);
 	AUTO_BUFFER struct buffer path = {0};
 	host_tree_path(mount->host, &path);
-	*found = mount->root->lent;
+	*found = mount->root->lower_node;
 	char *rest;
 	for (char *name = strtok_r(names, "/", &rest); name; name = strtok_r(NULL, "/", &rest)) {
 		if (mount->host->options.public_only && !((*found)->attr->st_mode & S_IXOTH))
 			return -ENOENT;
-		int err = lender_look_up(mount->vfs->lender, *found, name, found);
+		int err = lender_look_up(lender_of(mount->vfs), *found, name, found);
 		if (err)
 			return err;
 		if (is_off_limits(mount, *found) ||
@@ -86,7 +81,7 @@ static int open_origin(struct vfs_mount *mount, const char *origin, struct vfs_o
 {
 	struct vfs_node *lent;
 	return walk_to_origin(mount, origin, &lent)
-		       ?: lender_open(mount->vfs->lender, lent, O_RDONLY | O_NONBLOCK, opened);
+		       ?: lender_open(lender_of(mount->vfs), lent, O_RDONLY | O_NONBLOCK, opened);
 }
 
 /* Neither of these is ever looked up again by its name, so each follows the parent here. */
@@ -103,8 +98,8 @@ int lent_node(struct vfs_node *node, struct vfs_node **lent)
 {
 	bool follows_parent =
 		vfs_is_dir(node) && !vfs_is_mount_root(node) && (node->inode || node->leads_to_mount);
-	int err = follows_parent && !(node->lent && lower_is_fresh(node)) ? find_folder_again(node) : 0;
-	*lent = node->lent;
+	int err = follows_parent && !(node->lower_node && lower_is_fresh(node)) ? find_folder_again(node) : 0;
+	*lent = node->lower_node;
 	return err ?: *lent ? 0 : -ENOENT;
 }
 
@@ -124,7 +119,7 @@ static int find(struct vfs_node *dir, const char *name, struct lower_entry *foun
 {
 	struct vfs_node *lent_dir, *lent;
 	int err = lent_node(dir, &lent_dir)
-			  ?: pass_on(dir, lender_look_up(lender_of(dir), lent_dir, name, &lent));
+			  ?: pass_on(dir, lender_look_up(lender_of(dir->mount->vfs), lent_dir, name, &lent));
 	err = err ?: describe(lent, found);
 	found->is_off_limits = !err && is_off_limits(dir->mount, lent);
 	return err;
@@ -133,14 +128,15 @@ static int find(struct vfs_node *dir, const char *name, struct lower_entry *foun
 static void refresh(struct vfs_node *node)
 {
 	/* A name that the parent has given to another file must not be believed for another while. */
-	if (node->lent &&
-	    (!node->lent->detached || vfs_is_mount_root(node) || node->mount->host->options.uncached))
-		bind(node, node->lent);
+	if (node->lower_node &&
+	    (!node->lower_node->detached || vfs_is_mount_root(node) || node->mount->host->options.uncached))
+		bind(node, node->lower_node);
 }
 
 static bool has_lost_its_name(const struct vfs_node *node)
 {
-	return !node->detached && !vfs_is_mount_root(node) && node->lent->fd < 0 && node->lent->detached;
+	return !node->detached && !vfs_is_mount_root(node) && node->lower_node->fd < 0 &&
+	       node->lower_node->detached;
 }
 
 static int stat_afresh(struct vfs_node *node)
@@ -149,35 +145,35 @@ static int stat_afresh(struct vfs_node *node)
 	int err = lent_node(node, &lent);
 	if (err || has_lost_its_name(node))
 		return err ?: lower_mark_stale(node);
-	for (struct vfs_node *step = lent; step && !step->inode; step = step->lent)
+	for (struct vfs_node *step = lent; step && !step->inode; step = step->lower_node)
 		lower_mark_stale(step);
 	return bind(node, lent);
 }
 
 static void present(struct vfs_node *node, struct stat *st)
 {
-	if (node->lent)
-		vfs_present(node->lent, st);
+	if (node->lower_node)
+		vfs_present(node->lower_node, st);
 }
 
 static int open_node(struct vfs_node *node, int flags, struct vfs_opened *opened)
 {
-	if (!node->lent)
+	if (!node->lower_node)
 		return -ENOENT;
 	bool became_private =
-		node->mount->host->options.public_only && !(node->lent->attr->st_mode & S_IROTH);
+		node->mount->host->options.public_only && !(node->lower_node->attr->st_mode & S_IROTH);
 	if (has_lost_its_name(node) || became_private)
 		return lower_mark_stale(node);
-	int err = pass_on(node, lender_open(lender_of(node), node->lent, flags, opened));
+	int err = pass_on(node, lender_open(lender_of(node->mount->vfs), node->lower_node, flags, opened));
 	if (!err && node->mount->store && !node->detached)
-		bind(node, node->lent);
+		bind(node, node->lower_node);
 	return err;
 }
 
 static int open_to_measure(struct vfs_node *node)
 {
-	while (node->lent && !node->inode)
-		node = node->lent;
+	while (node->lower_node && !node->inode)
+		node = node->lower_node;
 	struct vfs_opened opened = {.fd = -1};
 	int err = vfs_peek(node, &opened);
 	return !err ? opened.fd : node->inode ? err : node->mount->lower->open_to_measure(node);
@@ -185,8 +181,9 @@ static int open_to_measure(struct vfs_node *node)
 
 static int read_link(struct vfs_node *node, char target[PATH_MAX])
 {
-	return node->lent ? pass_on(node, vfs_read_link(node->lent, &lender_of(node)->user, target))
-			  : -ENOENT;
+	return node->lower_node ? pass_on(node, vfs_read_link(node->lower_node,
+							      &lender_of(node->mount->vfs)->user, target))
+				: -ENOENT;
 }
 
 struct folder_scan {
@@ -198,7 +195,7 @@ struct folder_scan {
 static int visit_entry(const struct dirent64 *entry, void *context)
 {
 	const struct folder_scan *scan = context;
-	const struct vfs_node *lent = scan->dir->lent;
+	const struct vfs_node *lent = scan->dir->lower_node;
 	struct stat st = {
 		.st_dev = lent->attr->st_dev, .st_ino = entry->d_ino, .st_mode = DTTOIF(entry->d_type)};
 	const struct vfs_node *point = lent->leads_to_mount ? node_child(lent, entry->d_name) : NULL;
@@ -213,14 +210,14 @@ static int visit_entry(const struct dirent64 *entry, void *context)
 static int visit_entries(struct vfs_node *dir, lower_visitor *visit, void *context)
 {
 	struct folder_scan scan = {dir, visit, context};
-	return pass_on(dir, lender_visit(lender_of(dir), dir->lent, visit_entry, &scan));
+	return pass_on(dir, lender_visit(lender_of(dir->mount->vfs), dir->lower_node, visit_entry, &scan));
 }
 
 static int get_xattr(struct vfs_node *node, const char *name, struct buffer *value)
 {
 	struct vfs_node *lent;
 	return lent_node(node, &lent)
-		       ?: pass_on(node, vfs_get_xattr(lent, &lender_of(node)->user, name, value));
+		       ?: pass_on(node, vfs_get_xattr(lent, &lender_of(node->mount->vfs)->user, name, value));
 }
 
 static int list_xattrs(struct vfs_node *node, struct buffer *names)
@@ -231,7 +228,12 @@ static int list_xattrs(struct vfs_node *node, struct buffer *names)
 
 static int statfs_node(struct vfs_node *node, struct statfs *st)
 {
-	return vfs_statfs(node->mount->store ? node->mount->root->lent : node->lent, st);
+	return vfs_statfs(node->mount->store ? node->mount->root->lower_node : node->lower_node, st);
+}
+
+static int may_watch(struct vfs *vfs, struct vfs_node *lent)
+{
+	return vfs_permission(lent, &lender_of(vfs)->user, R_OK);
 }
 
 const struct lower_ops parent_lower = {
@@ -251,5 +253,7 @@ const struct lower_ops parent_lower = {
 	.get_xattr = get_xattr,
 	.list_xattrs = list_xattrs,
 	.statfs = statfs_node,
+	.find_node = lent_node,
+	.may_watch = may_watch,
 	.changes = &parent_changes,
 };

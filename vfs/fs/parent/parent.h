@@ -21,8 +21,13 @@ struct lender {
 	void (*on_hidden)(struct lender *lender, struct vfs_node *dir, const char *name);
 
 	struct vfs *child;
-	struct lender *prev, *next;
 };
+
+/* NULL unless the VFS is a child sandbox's. */
+static inline struct lender *lender_of(const struct vfs *child)
+{
+	return child->lower_data;
+}
 
 /* Before the child has a mount. `root` and `user` are those of the task that asked, and are not kept. */
 void lender_open_to(struct lender *lender, struct vfs *child, struct vfs_node *root,
@@ -32,11 +37,6 @@ void lender_close(struct lender *lender);
 
 extern const struct lower_ops parent_lower;
 extern const struct lower_changes parent_changes;
-
-static inline bool is_lent(const struct vfs_mount *mount)
-{
-	return mount->lower == &parent_lower;
-}
 
 /* `path` has no link in it. EMEDIUMTYPE for /proc, /sys and /dev, which are each sandbox's own. */
 int lender_find(struct lender *lender, const char *path, struct vfs_node **node);
@@ -48,13 +48,8 @@ bool can_be_lent(const struct vfs_node *node);
 struct git_source lender_source(struct lender *lender);
 struct vfs_parent lender_name(struct vfs_node *dir, const char *name);
 
-/* As the operation of that name, for the mount of one of the parent's nodes. */
-int lent_lasting_fd(const struct vfs_node *lent);
-
 /* The parent's name for a path of the child's. False if the path is the child's own. */
 bool lent_path_of(const struct vfs *vfs, const char *path, struct buffer *out);
-/* The node of the outermost VFS that an unchanged one comes from, or of the last that has changed it. */
-const struct vfs_node *lent_source(const struct vfs_node *node);
 
 /* parent.c. As `open_top`, for one of the parent's nodes. */
 int parent_adopt_top(struct vfs_mount *mount, struct vfs_node *top);
@@ -64,5 +59,3 @@ int lent_node(struct vfs_node *node, struct vfs_node **lent);
 /* store_folder.c. `path` is in the parent's view, and has its folder of bodies already. Reports what fails.
  */
 int store_open_lent(struct store *store, struct lender *lender, const char *path, enum store_mode mode);
-/* That of the bodies of such a store. */
-struct vfs_node *lent_store_node(const struct store *store);

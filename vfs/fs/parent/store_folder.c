@@ -10,7 +10,7 @@
 #define MAX_READ_BYTES ((size_t)256 << 20)
 #define REOPEN_FLAGS(flags) ((flags) & ~(O_CREAT | O_EXCL | O_NOATIME | O_CLOEXEC))
 
-static struct lender *lender_of(struct store_folder folder)
+static struct lender *owner_of(struct store_folder folder)
 {
 	return folder.owner;
 }
@@ -21,7 +21,7 @@ static int find_lent_parent(struct store_folder folder, const char *name, struct
 	struct vfs_node *dir = folder.handle;
 	const char *slash = strchr(name, '/');
 	AUTO_FREE char *first = slash ? xstrndup(name, slash - name) : NULL;
-	int err = first ? lender_look_up(lender_of(folder), dir, first, &dir) : 0;
+	int err = first ? lender_look_up(owner_of(folder), dir, first, &dir) : 0;
 	if (err || !vfs_is_dir(dir))
 		return err ?: -ENOTDIR;
 	*parent = lender_name(dir, slash ? slash + 1 : name);
@@ -35,7 +35,7 @@ static int find_lent(struct store_folder folder, const char *name, struct vfs_no
 	if (streq(name, "."))
 		return 0;
 	return find_lent_parent(folder, name, &parent)
-		       ?: lender_look_up(lender_of(folder), parent.dir, parent.name, node);
+		       ?: lender_look_up(owner_of(folder), parent.dir, parent.name, node);
 }
 
 static int make_lent(struct store_folder folder, const char *name, struct vfs_new file,
@@ -44,7 +44,7 @@ static int make_lent(struct store_folder folder, const char *name, struct vfs_ne
 	struct vfs_parent parent;
 	struct vfs_node *node;
 	return find_lent_parent(folder, name, &parent)
-		       ?: vfs_create(&parent, &lender_of(folder)->user, file, &node, opened);
+		       ?: vfs_create(&parent, &owner_of(folder)->user, file, &node, opened);
 }
 
 static int create_lent(struct store_folder folder, const char *name, int flags)
@@ -65,7 +65,7 @@ static bool is_shared_body(const struct lender *lender, struct vfs_node *node)
 static bool is_written_in_place(const struct vfs_node *node)
 {
 	if (!node->mount->store)
-		return !is_lent(node->mount);
+		return !is_stacked(node->mount);
 	const struct inode *record = node_record(node);
 	return record && record->has_body && !body_is_frozen(node->mount->store, record);
 }
@@ -101,7 +101,7 @@ static int open_entry(struct store_folder folder, const char *name, int flags)
 		return create_lent(folder, name, flags);
 	if (err || ((flags & O_CREAT) && (flags & O_EXCL)))
 		return err ?: -EEXIST;
-	return open_lent(lender_of(folder), node, REOPEN_FLAGS(flags));
+	return open_lent(owner_of(folder), node, REOPEN_FLAGS(flags));
 }
 
 static int stat_entry(struct store_folder folder, const char *name, struct stat *st)
@@ -113,13 +113,13 @@ static int stat_entry(struct store_folder folder, const char *name, struct stat 
 static int remove_entry(struct store_folder folder, const char *name)
 {
 	struct vfs_parent parent;
-	return find_lent_parent(folder, name, &parent) ?: vfs_unlink(&parent, &lender_of(folder)->user);
+	return find_lent_parent(folder, name, &parent) ?: vfs_unlink(&parent, &owner_of(folder)->user);
 }
 
 static int rename_entry(struct store_folder folder, const char *name, const char *new_name)
 {
 	struct vfs_parent from = lender_name(folder.handle, name), to = lender_name(folder.handle, new_name);
-	return vfs_rename(&from, &to, &lender_of(folder)->user, 0);
+	return vfs_rename(&from, &to, &owner_of(folder)->user, 0);
 }
 
 static int link_entry(struct store_folder folder, const char *name, const char *new_name)
@@ -127,7 +127,7 @@ static int link_entry(struct store_folder folder, const char *name, const char *
 	struct vfs_node *node;
 	struct vfs_parent parent;
 	int err = find_lent(folder, name, &node) ?: find_lent_parent(folder, new_name, &parent);
-	return err ?: vfs_link(node, &parent, &lender_of(folder)->user);
+	return err ?: vfs_link(node, &parent, &owner_of(folder)->user);
 }
 
 static int make_folder(struct store_folder folder, const char *name)
@@ -145,13 +145,13 @@ static int make_link(struct store_folder folder, const char *name, const char *t
 static int read_link(struct store_folder folder, const char *name, char target[PATH_MAX])
 {
 	struct vfs_node *node;
-	return find_lent(folder, name, &node) ?: vfs_read_link(node, &lender_of(folder)->user, target);
+	return find_lent(folder, name, &node) ?: vfs_read_link(node, &owner_of(folder)->user, target);
 }
 
 static int visit_entries(struct store_folder folder, const char *name, entry_visitor *visit, void *context)
 {
 	struct vfs_node *dir;
-	return find_lent(folder, name, &dir) ?: lender_visit(lender_of(folder), dir, visit, context);
+	return find_lent(folder, name, &dir) ?: lender_visit(owner_of(folder), dir, visit, context);
 }
 
 static int sync_names(struct store_folder folder, const char *name)
@@ -162,7 +162,7 @@ static int sync_names(struct store_folder folder, const char *name)
 
 static int sync_all(struct store_folder folder)
 {
-	const int handle = lent_lasting_fd(folder.handle);
+	const int handle = vfs_lasting_fd(((struct vfs_node *)folder.handle)->mount);
 	return handle < 0 ? 0 : host_store_folder(handle).ops->sync_all(host_store_folder(handle));
 }
 
@@ -198,11 +198,6 @@ int store_open_lent(struct store *store, struct lender *lender, const char *path
 	if (err || !vfs_is_dir(bodies))
 		return report_errno(err ?: -ENOTDIR, "%s/" BODIES_FOLDER, path);
 	store_init(store, path, lent_folder(lender, top), lent_folder(lender, bodies));
-	store_join_pool(store, &vfs_outermost(lender->vfs)->child_stores);
+	store_join_pool(store, &vfs_lowest(lender->vfs)->upper_stores);
 	return store_load(store, mode);
-}
-
-struct vfs_node *lent_store_node(const struct store *store)
-{
-	return store->bodies.handle;
 }

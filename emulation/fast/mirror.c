@@ -1,6 +1,7 @@
-#include "vfs/mirror.h"
+#include "emulation/fast/mirror.h"
 
 #include "base/reactor.h"
+#include "vfs/cache_ops.h"
 #include "vfs/lower.h"
 #include "vfs/store/body.h"
 
@@ -51,28 +52,22 @@ static void expire(struct timer *timer)
 	vfs_expire(CONTAINER_OF(timer, struct mirror, expiry)->vfs);
 }
 
-void mirror_start(struct vfs *vfs, struct cache_header *memory, const struct vfs_user *user)
-{
-	vfs->mirror = NEW(struct mirror);
-	*vfs->mirror = (struct mirror){vfs, memory, *user, roundup(sizeof(*memory), 8), 1, {.fire = expire}};
-	memory->generation = 1;
-	timer_arm(vfs->reactor, &vfs->mirror->expiry, VFS_CACHE_MS);
-}
-
 void mirror_stop(struct vfs *vfs)
 {
-	if (!vfs->mirror)
+	AUTO_FREE struct mirror *mirror = TAKE(vfs->cache);
+	if (!mirror)
 		return;
-	vfs->mirror->cache->is_off = true;
-	empty_cache(vfs->mirror);
-	timer_disarm(vfs->reactor, &vfs->mirror->expiry);
-	free(TAKE(vfs->mirror));
+	vfs->cache_ops = NULL;
+	mirror->cache->is_off = true;
+	empty_cache(mirror);
+	timer_disarm(vfs->reactor, &mirror->expiry);
 }
 
-void mirror_empty(struct vfs *vfs)
+static void mirror_empty(struct vfs *vfs)
 {
-	if (vfs->mirror && vfs->mirror->used > sizeof(struct cache_header) + 8)
-		empty_cache(vfs->mirror);
+	struct mirror *mirror = vfs->cache;
+	if (mirror->used > sizeof(struct cache_header) + 8)
+		empty_cache(mirror);
 }
 
 static bool is_full(const struct mirror *mirror)
@@ -80,13 +75,12 @@ static bool is_full(const struct mirror *mirror)
 	return mirror->used > CACHE_BYTES - LARGEST_ENTRY;
 }
 
-void mirror_tidy(struct vfs *vfs)
+static void mirror_tidy(struct vfs *vfs)
 {
-	if (!vfs->mirror)
-		return;
-	if (is_full(vfs->mirror))
-		empty_cache(vfs->mirror);
-	timer_arm(vfs->reactor, &vfs->mirror->expiry, VFS_CACHE_MS);
+	struct mirror *mirror = vfs->cache;
+	if (is_full(mirror))
+		empty_cache(mirror);
+	timer_arm(vfs->reactor, &mirror->expiry, VFS_CACHE_MS);
 }
 
 static uint32_t allocate(struct mirror *mirror, size_t size)
@@ -137,8 +131,8 @@ static void remove_entry(const struct mirror *mirror, uint32_t *link)
 static uint32_t entry_of(const struct mirror *mirror, const struct vfs_node *node)
 {
 	bool is_current =
-		node->mirror_generation == mirror->generation && entry_at(mirror, node->mirror_entry)->flags;
-	return is_current ? node->mirror_entry : 0;
+		node->cached.generation == mirror->generation && entry_at(mirror, node->cached.entry)->flags;
+	return is_current ? node->cached.entry : 0;
 }
 
 static void describe(const struct mirror *mirror, struct vfs_node *node, struct cache_entry *entry)
@@ -195,8 +189,8 @@ static uint32_t publish(struct mirror *mirror, struct vfs_node *node, int depth)
 	}
 	describe(mirror, node, entry);
 	__atomic_store_n(link, offset, __ATOMIC_RELEASE);
-	node->mirror_generation = mirror->generation;
-	return node->mirror_entry = offset;
+	node->cached.generation = mirror->generation;
+	return node->cached.entry = offset;
 }
 
 /* The user may be told of a name that is hidden or not mounted, so each try for one has to trap. */
@@ -204,14 +198,14 @@ static bool is_plain_absence(const struct vfs_node *dir)
 {
 	const struct vfs *vfs = dir->mount->vfs;
 	bool is_edge = vfs_is_mount_root(dir) || dir->leads_to_mount;
-	return vfs->hidden_request != vfs->request &&
+	return !current_request.met_hidden &&
 	       !(is_edge && (!dir->mount->host || dir->mount == vfs->root->mount));
 }
 
-void mirror_lookup(struct vfs_node *dir, const char *name, struct vfs_node *node)
+static void mirror_lookup(struct vfs_node *dir, const char *name, struct vfs_node *node)
 {
-	/* What a child looks at is for the child's cache. */
-	struct mirror *mirror = dir->mount->vfs->lending ? NULL : dir->mount->vfs->mirror;
+	/* What a stacked VFS looks at is for its own cache. */
+	struct mirror *mirror = dir->mount->vfs->lookups_for_upper ? NULL : dir->mount->vfs->cache;
 	if (mirror && node)
 		publish(mirror, node, 0);
 	uint32_t parent = mirror && !node && is_plain_absence(dir) ? publish(mirror, dir, 0) : 0;
@@ -223,18 +217,18 @@ void mirror_lookup(struct vfs_node *dir, const char *name, struct vfs_node *node
 	__atomic_store_n(link, offset, __ATOMIC_RELEASE);
 }
 
-void mirror_forget_name(const struct vfs_node *dir, const char *name)
+static void mirror_forget_name(const struct vfs_node *dir, const char *name)
 {
-	const struct mirror *mirror = dir->mount->vfs->mirror;
+	const struct mirror *mirror = dir->mount->vfs->cache;
 	uint32_t parent = mirror ? entry_of(mirror, dir) : 0;
 	if (parent)
 		remove_entry(mirror, find_link(mirror, parent, name, strlen(name)));
 }
 
 /* By its own entry too, which open files point to, and which may have outlived that of its folder. */
-void mirror_forget(const struct vfs_node *node)
+static void mirror_forget(const struct vfs_node *node)
 {
-	const struct mirror *mirror = node->mount->vfs->mirror;
+	const struct mirror *mirror = node->mount->vfs->cache;
 	uint32_t offset = mirror ? entry_of(mirror, node) : 0;
 	const struct cache_entry *entry = offset ? entry_at(mirror, offset) : NULL;
 	if (entry && entry->parent)
@@ -244,16 +238,16 @@ void mirror_forget(const struct vfs_node *node)
 }
 
 /* What is below a folder knows its parent by the entry, whose name cannot change. */
-void mirror_before_move(const struct vfs_node *node)
+static void mirror_before_move(const struct vfs_node *node)
 {
-	struct mirror *mirror = node->mount->vfs->mirror;
+	struct mirror *mirror = node->mount->vfs->cache;
 	if (mirror && vfs_is_dir(node) && entry_of(mirror, node))
 		empty_cache(mirror);
 }
 
 static void mirror_update(struct vfs_node *node)
 {
-	const struct mirror *mirror = node->mount->vfs->mirror;
+	const struct mirror *mirror = node->mount->vfs->cache;
 	uint32_t offset = mirror ? entry_of(mirror, node) : 0;
 	if (!offset)
 		return;
@@ -262,7 +256,7 @@ static void mirror_update(struct vfs_node *node)
 	step_sequence(mirror);
 }
 
-void mirror_update_aliases(const struct vfs_inode *inode)
+static void mirror_update_aliases(const struct vfs_inode *inode)
 {
 	const struct stat *attr = &inode->record->attr;
 	if (!S_ISDIR(attr->st_mode) && attr->st_nlink > MAX_DESCRIBED_LINKS + 1)
@@ -274,7 +268,7 @@ void mirror_update_aliases(const struct vfs_inode *inode)
 
 void mirror_settle(struct vfs_node *node)
 {
-	const struct mirror *mirror = node->mount->vfs->mirror;
+	const struct mirror *mirror = node->mount->vfs->cache;
 	struct vfs_inode *inode = node->inode;
 	/* A watcher would be told of our open. */
 	if (!mirror || !inode || !inode->record->has_body || mirror->vfs->watches ||
@@ -297,7 +291,7 @@ void mirror_settle(struct vfs_node *node)
 	mirror_update_aliases(inode);
 }
 
-void mirror_unsettle(struct vfs_inode *inode)
+static void mirror_unsettle(struct vfs_inode *inode)
 {
 	inode->looks = 0;
 	if (!inode->settled_in)
@@ -308,13 +302,13 @@ void mirror_unsettle(struct vfs_inode *inode)
 
 uint32_t mirror_entry(struct vfs_node *node)
 {
-	struct mirror *mirror = node->mount->vfs->mirror;
+	struct mirror *mirror = node->mount->vfs->cache;
 	return mirror ? publish(mirror, node, 0) : 0;
 }
 
 void mirror_set_listing(struct vfs_node *dir, const struct buffer *entries)
 {
-	struct mirror *mirror = dir->mount->vfs->mirror;
+	struct mirror *mirror = dir->mount->vfs->cache;
 	uint32_t offset = mirror_entry(dir);
 	if (!offset || is_full(mirror) || entries->length > MAX_CACHED_LISTING_BYTES)
 		return;
@@ -327,7 +321,7 @@ void mirror_set_listing(struct vfs_node *dir, const struct buffer *entries)
 
 bool mirror_read_listing(const struct vfs_node *dir, struct buffer *entries)
 {
-	const struct mirror *mirror = dir->mount->vfs->mirror;
+	const struct mirror *mirror = dir->mount->vfs->cache;
 	uint32_t offset = mirror ? entry_of(mirror, dir) : 0,
 		 place = offset ? entry_at(mirror, offset)->target : 0;
 	if (!place)
@@ -340,7 +334,7 @@ bool mirror_read_listing(const struct vfs_node *dir, struct buffer *entries)
 void mirror_set(struct vfs *vfs, uint32_t kind, const void *key, size_t length, struct vfs_node *node,
 		unsigned flags)
 {
-	struct mirror *mirror = vfs->mirror;
+	struct mirror *mirror = vfs->cache;
 	uint32_t target = mirror && node ? publish(mirror, node, 0) : 0;
 	uint32_t *link = mirror ? find_link(mirror, kind, key, length) : NULL;
 	if (!link || (!*link && is_full(mirror)))
@@ -361,6 +355,26 @@ void mirror_set(struct vfs *vfs, uint32_t kind, const void *key, size_t length, 
 
 void mirror_unset(struct vfs *vfs, uint32_t kind, const void *key, size_t length)
 {
-	if (vfs->mirror)
-		remove_entry(vfs->mirror, find_link(vfs->mirror, kind, key, length));
+	if (vfs->cache)
+		remove_entry(vfs->cache, find_link(vfs->cache, kind, key, length));
+}
+
+static const struct cache_ops ops = {
+	.tidy = mirror_tidy,
+	.empty = mirror_empty,
+	.lookup = mirror_lookup,
+	.forget_name = mirror_forget_name,
+	.forget = mirror_forget,
+	.before_move = mirror_before_move,
+	.update = mirror_update_aliases,
+	.unsettle = mirror_unsettle,
+};
+
+void mirror_start(struct vfs *vfs, struct cache_header *memory, const struct vfs_user *user)
+{
+	struct mirror *mirror = vfs->cache = NEW(struct mirror);
+	*mirror = (struct mirror){vfs, memory, *user, roundup(sizeof(*memory), 8), 1, {.fire = expire}};
+	vfs->cache_ops = &ops;
+	memory->generation = 1;
+	timer_arm(vfs->reactor, &mirror->expiry, VFS_CACHE_MS);
 }
