@@ -101,6 +101,11 @@ static void complete(struct reactor *reactor, struct io_uring_cqe *completion, c
 	io_uring_cqe_seen(reactor->state, completion);
 	if (!op)
 		return;
+	/* Linux 6.18 fails a poll of a terminal that wakes with no event, as at a change of modes. */
+	if (op->awaiting_readiness && result == -EINVAL && op != cancelling) {
+		start(reactor, op);
+		return;
+	}
 	/* A descriptor that cannot be waited on by the read or write itself takes turns with a poll. */
 	bool unfinished = op->kind != IO_POLL &&
 			  (op->awaiting_readiness ? result >= 0 : result == -EAGAIN || result == -EINTR);

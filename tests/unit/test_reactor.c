@@ -5,6 +5,7 @@
 
 #include <cmocka.h>
 #include <poll.h>
+#include <pty.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -69,6 +70,23 @@ static void assert_waits(struct fixture *f, const struct recorded *recorded)
 	turn(f, 5);
 	turn(f, 5);
 	assert_int_equal(recorded->calls, 0);
+}
+
+static void a_poll_of_a_terminal_outlasts_a_change_of_modes(void **state)
+{
+	struct fixture *f = *state;
+	int ends[2];
+	assert_int_equal(openpty(&ends[0], &ends[1], NULL, NULL, NULL), 0);
+	AUTO_CLOSE int master = ends[0], slave = ends[1];
+	struct recorded wait;
+	begin(f, &wait, IO_POLL, slave);
+	struct termios modes;
+	assert_int_equal(tcgetattr(slave, &modes), 0);
+	cfmakeraw(&modes);
+	assert_int_equal(tcsetattr(slave, TCSANOW, &modes), 0);
+	assert_waits(f, &wait);
+	assert_int_equal(write(master, "x", 1), 1);
+	assert_int_equal(result_of(f, &wait) & (POLLIN | POLLERR), POLLIN);
 }
 
 static void fill(int socket)
@@ -274,6 +292,7 @@ int main(void)
 		TEST(a_read_and_a_write_wait_apart_on_one_socket),
 		TEST(a_write_to_a_closed_socket_fails),
 		TEST(a_poll_takes_no_data_and_reports_a_hang_up),
+		TEST(a_poll_of_a_terminal_outlasts_a_change_of_modes),
 		TEST(a_file_is_always_ready_and_keeps_its_position),
 		TEST(a_bad_descriptor_is_an_error),
 		TEST(a_cancelled_read_takes_nothing),
