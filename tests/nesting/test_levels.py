@@ -4,6 +4,7 @@ import json
 import os
 import select
 import shlex
+import signal
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -189,7 +190,7 @@ def test_a_child_has_a_terminal_where_its_parent_has(box: Box) -> None:
         terminal.type("this\n")
         terminal.expect("got this")
         terminal.type("\x03")
-        assert process.wait() == 130
+        assert process.wait() == -signal.SIGINT
 
 
 def test_inotify_and_ipc_work_in_a_child(box: Box) -> None:

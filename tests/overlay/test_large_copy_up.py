@@ -51,7 +51,7 @@ class Session:
     def __init__(self, box: Box, *command: str) -> None:
         self.box = box
         self.process = box.popen("--keep", "k", "--", *command, "sh", stdin=-1)
-        self.ask("echo")
+        self.ask("sleep 0; echo")  # a second process makes trapbox start a helper for signals
         self.known = self.children()
 
     def children(self) -> set[str]:
