@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 
 #include "emulation/sandbox.h"
+#include "emulation/stream_files.h"
 #include "vfs/mount.h"
 
 #define NO_ACCESS (-1)
@@ -19,7 +20,7 @@ struct inherited_file {
 
 struct anonymous_rights {
 	int access_mode;
-	bool is_guests_own;
+	bool is_guests_own, is_output_file;
 };
 
 static void release_inherited(struct guest_file *file)
@@ -65,13 +66,16 @@ static bool is_pipe_or_memfd(const struct stat *st)
 	return S_ISREG(st->st_mode) && st->st_dev == device_of(memfd_create("probe", MFD_CLOEXEC));
 }
 
-static struct anonymous_rights rights_of(const struct descriptor *descriptor)
+static struct anonymous_rights rights_of(struct sandbox *sandbox, const struct descriptor *descriptor)
 {
 	const struct guest_file *file = descriptor->file;
+	if (is_pipe_of_output_file(sandbox, &descriptor->host))
+		return (struct anonymous_rights){O_WRONLY, .is_output_file = true};
 	if (file && file->kind == &inherited_kind)
-		return (struct anonymous_rights){((const struct inherited_file *)file)->access_mode, false};
+		return (struct anonymous_rights){((const struct inherited_file *)file)->access_mode,
+						 .is_guests_own = false};
 	bool own = !file && is_pipe_or_memfd(&descriptor->host);
-	return (struct anonymous_rights){own ? ANY_ACCESS : NO_ACCESS, own};
+	return (struct anonymous_rights){own ? ANY_ACCESS : NO_ACCESS, .is_guests_own = own};
 }
 
 void anonymous_present(const struct sandbox *sandbox, struct stat *st)
@@ -100,6 +104,9 @@ static int open_node(struct vfs_node *node, int flags, struct vfs_opened *opened
 		return vfs_type(node) == S_IFREG ? -EACCES : -ENXIO;
 	if (!rights->is_guests_own)
 		flags &= ~O_TRUNC;
+	/* Many programs make every file for both, and only write. */
+	if (rights->access_mode == O_WRONLY && (flags & O_ACCMODE) == O_RDWR)
+		flags = (flags & ~O_ACCMODE) | O_WRONLY;
 	if (rights->access_mode != ANY_ACCESS && (flags & O_ACCMODE) != rights->access_mode)
 		return -EACCES;
 	int fd = reopen_fd(node->fd, flags | O_NONBLOCK);
@@ -113,6 +120,9 @@ static int change_node(struct vfs_node *node, const struct vfs_change *change)
 	const struct anonymous_rights *rights = node->data;
 	bool new_owner = (change->what & VFS_SET_OWNER) &&
 			 (change->uid != node->attr->st_uid || change->gid != node->attr->st_gid);
+	/* A copy onto it sets these, but they are the user's to choose. */
+	if (rights->is_output_file && !new_owner && !(change->what & VFS_SET_SIZE))
+		return 0;
 	if (!rights->is_guests_own || new_owner)
 		return -EPERM;
 	struct short_text path = fd_path(node->fd);
@@ -166,6 +176,6 @@ int anonymous_node(struct task *task, int fd, const struct descriptor *descripto
 	if (vfs_is_dir(*node))
 		return -EBADF;
 	struct anonymous_rights *rights = (*node)->data = NEW(struct anonymous_rights);
-	*rights = rights_of(descriptor);
+	*rights = rights_of(task->sandbox, descriptor);
 	return 0;
 }

@@ -4,18 +4,23 @@
 
 #include "emulation/descriptors.h"
 #include "emulation/fast/fast_path.h"
+#include "emulation/hatch.h"
 #include "emulation/memory.h"
 #include "emulation/sandbox.h"
 #include "emulation/table.h"
 
 #define NS_PER_SECOND 1000000000
 #define MAX_TRANSFER_BYTES 0x7ffff000UL
+/* So that no sum of a start, an offset and a size overflows. */
+#define MAX_OFFSET (INT64_MAX / 4)
 
 struct file_wait {
 	struct parked parked;
 	struct stream_file *file;
 	struct file_request request;
-	/* For FILE_WRITE_AT: what is left of the guest's buffers, and how much is done. */
+	int64_t start; /* of the file as this descriptor shows it */
+	int number;    /* for FILE_REOPEN */
+	/* For FILE_WRITE_AT and FILE_READ: what is left of the guest's buffers, and how much is done. */
 	struct iovec *vectors;
 	size_t first_vector, vector_count, done;
 	/* For FILE_STAT. */
@@ -50,7 +55,11 @@ static void take_turn(struct io_op *op, int result UNUSED)
 		return;
 	file->is_asking = true;
 	file->request = wait->request;
-	if (wait->vectors && gather(file, wait) <= 0)
+	if (wait->request.operation == FILE_READ) {
+		file->request.whence = MIN(wait->vectors->iov_len, MAX_FILE_REQUEST_BYTES);
+		file->request.offset += file->request.offset < 0 ? 0 : (int64_t)wait->done;
+	}
+	if (wait->request.operation == FILE_WRITE_AT && gather(file, wait) <= 0)
 		stream_file_answer(file, &(struct file_answer){.result = -EFAULT});
 	else
 		file->ask(file);
@@ -86,7 +95,7 @@ static struct verdict give_stat(struct file_wait *wait, const struct file_answer
 		st->st_dev = device_in_view(wait->parked.call.task, answer->device);
 		st->st_ino = answer->inode;
 		st->st_mode = S_IFREG | (answer->mode & ACCESSPERMS);
-		st->st_size = answer->result;
+		st->st_size = MAX(answer->result - wait->start, 0);
 		st->st_blocks = st->st_size / DEV_BSIZE + (st->st_size % DEV_BSIZE != 0);
 		st->st_mtim = st->st_ctim = (struct timespec){answer->modified_ns / NS_PER_SECOND,
 							      answer->modified_ns % NS_PER_SECOND};
@@ -94,12 +103,27 @@ static struct verdict give_stat(struct file_wait *wait, const struct file_answer
 	return wait->give(&wait->parked.call, st, NULL);
 }
 
+static int64_t *start_at(const struct call *call, int fd)
+{
+	return &call->task->process->reopened_starts[fd - FIRST_REOPENED_FD];
+}
+
+static int64_t start_of(const struct call *call, int fd)
+{
+	return IS_REOPENED_FD(fd) ? *start_at(call, fd) : 0;
+}
+
 static void conclude(struct file_wait *wait, const struct file_answer *answer)
 {
-	if (wait->give)
-		parked_finish(&wait->parked, give_stat(wait, answer));
-	else
-		parked_finish(&wait->parked, reply_result((long)wait->done ?: answer->result));
+	int64_t result = (int64_t)wait->done ?: answer->result;
+	if (wait->request.operation == FILE_SEEK && result >= 0)
+		result = result < wait->start ? -EINVAL : result - wait->start;
+	if (wait->request.operation == FILE_REOPEN) {
+		*start_at(&wait->parked.call, wait->number) =
+			wait->request.whence == SEEK_END ? MIN(result, MAX_OFFSET) : MIN(result, 0);
+		result = wait->number;
+	}
+	parked_finish(&wait->parked, wait->give ? give_stat(wait, answer) : reply_result(result));
 }
 
 void stream_file_answer(struct stream_file *file, const struct file_answer *given)
@@ -112,6 +136,12 @@ void stream_file_answer(struct stream_file *file, const struct file_answer *give
 	struct file_wait *wait = TAKE(file->asker);
 	file->is_asking = false;
 	free(TAKE(file->data));
+	if (wait && wait->request.operation == FILE_READ && answer.result > 0) {
+		file->request.size = MIN(answer.size, file->request.whence);
+		answer.result = guest_write(&wait->parked.call, (uintptr_t)wait->vectors->iov_base,
+					    answer.data, file->request.size)
+					?: (int64_t)file->request.size;
+	}
 	const bool has_more = wait && wait->vectors && answer.result > 0 &&
 			      advance(wait, MIN((uint64_t)answer.result, file->request.size));
 	if (wait && !has_more)
@@ -165,7 +195,10 @@ static struct verdict wait_for_holder(const struct call *call, struct stream_fil
 
 static struct verdict ask_for(const struct call *call, struct stream_file *file, struct file_request request)
 {
-	return wait_for_holder(call, file, (struct file_wait){.request = request});
+	const int64_t start = start_of(call, arg_int(call, 0));
+	if (request.whence == SEEK_SET && request.offset >= 0)
+		request.offset += request.offset > MAX_OFFSET ? 0 : start;
+	return wait_for_holder(call, file, (struct file_wait){.request = request, .start = start});
 }
 
 static struct verdict seek(const struct call *call, struct stream_file *file)
@@ -191,7 +224,7 @@ static struct verdict write_at(const struct call *call, struct stream_file *file
 	if (call->number == SYS_pwritev2 && offset == -1)
 		return reply_continue();
 	const size_t count = call->number == SYS_pwrite64 ? 1 : call->args[2];
-	if (count > IOV_MAX || offset < 0 || offset > INT64_MAX / 2)
+	if (count > IOV_MAX || offset < 0 || offset > MAX_OFFSET)
 		return reply_error(-EINVAL);
 	if (call->number == SYS_pwritev2 && arg_int(call, 5))
 		return reply_error(-EOPNOTSUPP);
@@ -201,11 +234,29 @@ static struct verdict write_at(const struct call *call, struct stream_file *file
 			  ? 0
 			  : guest_read(call, call->args[1], vectors, count * sizeof(*vectors));
 	struct file_wait wait = {
-		.request = {FILE_WRITE_AT, .offset = offset}, .vectors = vectors, .vector_count = count};
+		.request = {FILE_WRITE_AT, .offset = offset + start_of(call, arg_int(call, 0))},
+		.vectors = vectors,
+		.vector_count = count};
 	if (err || !advance(&wait, 0))
 		return reply_result(err);
 	vectors = NULL;
 	return wait_for_holder(call, file, wait);
+}
+
+static struct verdict read_back(const struct call *call, struct stream_file *file)
+{
+	const bool has_offset = call->number == SYS_pread64;
+	if (has_offset && call->args[3] > MAX_OFFSET)
+		return reply_error(-EINVAL);
+	if (!call->args[2])
+		return reply_result(0);
+	struct iovec *vector = NEW(struct iovec);
+	*vector = (struct iovec){(void *)call->args[1], call->args[2]};
+	const int64_t offset = has_offset ? (int64_t)call->args[3] + start_of(call, arg_int(call, 0)) : -1;
+	return wait_for_holder(call, file,
+			       (struct file_wait){.request = {FILE_READ, .offset = offset},
+						  .vectors = vector,
+						  .vector_count = 1});
 }
 
 /* O_NONBLOCK means nothing to a file, but would make a write to the pipe short. Any descriptor's flags may be
@@ -227,10 +278,15 @@ static const struct stream_call {
 
 static const struct stream_call *stream_call_of(int number, const uint64_t args[6])
 {
-	for (size_t i = 0; (uint32_t)args[0] <= STDERR_FILENO && i < ARRAY_SIZE(stream_calls); i++)
+	const bool is_reopened = IS_REOPENED_FD((int)args[0]);
+	for (size_t i = 0;
+	     ((uint32_t)args[0] <= STDERR_FILENO || is_reopened) && i < ARRAY_SIZE(stream_calls); i++) {
+		const int command = stream_calls[i].command;
 		if (stream_calls[i].number == number &&
-		    (stream_calls[i].command == ANY_COMMAND || stream_calls[i].command == (int)args[1]))
+		    (command == IF_REOPENED ? is_reopened
+					    : command == ANY_COMMAND || command == (int)args[1]))
 			return &stream_calls[i];
+	}
 	return NULL;
 }
 
@@ -270,23 +326,70 @@ bool is_output_file(struct task *task, int fd)
 	return file && !file->is_input;
 }
 
+bool is_pipe_of_output_file(struct sandbox *sandbox, const struct stat *st)
+{
+	const struct stream_file *file = S_ISFIFO(st->st_mode) ? find(sandbox, st) : NULL;
+	return file && !file->is_input;
+}
+
+static bool is_free(const struct call *call, int fd)
+{
+	struct stat st;
+	return descriptor_host_stat(call->task, fd, &st) == -EBADF;
+}
+
+/* None if the program is refilling a standard stream, or has so many open that another thread may get there
+ * first. */
+static int choose_number(const struct call *call)
+{
+	if (is_free(call, STDIN_FILENO) || is_free(call, STDOUT_FILENO) || is_free(call, STDERR_FILENO) ||
+	    !is_free(call, FIRST_REOPENED_FD / 2) || !is_free(call, FIRST_REOPENED_FD - 1))
+		return -1;
+	int number = FIRST_REOPENED_FD;
+	while (IS_REOPENED_FD(number) && (!is_free(call, number) || is_hatch(call->task, number)))
+		number++;
+	return IS_REOPENED_FD(number) ? number : -1;
+}
+
+struct verdict stream_file_reply_reopened(const struct call *call, const struct stat *st, int fd, int flags)
+{
+	const int number = flags & O_APPEND ? -1 : choose_number(call);
+	if (call_replace_fd(call, fd, number, flags & O_CLOEXEC) < 0)
+		return reply_fd(call, fd, flags & O_CLOEXEC);
+	set_nonblocking(fd, false);
+	close(fd);
+	const struct file_request request = {FILE_REOPEN,
+					     .whence = flags & (O_CREAT | O_TRUNC) ? SEEK_END : SEEK_CUR};
+	return wait_for_holder(call, find(sandbox_of(call), st),
+			       (struct file_wait){.request = request, .number = number});
+}
+
 bool stream_file_serve(struct call *call, struct verdict *verdict)
 {
 	const struct stream_call *kind = stream_call_of(call->number, call->args);
 	struct stream_file *file = kind ? find_at(call->task, arg_int(call, 0)) : NULL;
-	if (!file || (file->is_input ? kind->handle != seek : arg_int(call, 0) == STDIN_FILENO))
+	if (!file || (file->is_input ? kind->handle != seek || IS_REOPENED_FD(arg_int(call, 0))
+				     : arg_int(call, 0) == STDIN_FILENO))
 		return false;
+	if (start_of(call, arg_int(call, 0)) < 0) {
+		/* It stays a pipe, but a copy onto it begins by emptying it. */
+		*verdict = reply_result(0);
+		return kind->handle == resize && !call->args[1];
+	}
 	*verdict = kind->handle(call, file);
 	return true;
 }
 
-bool stream_file_stat(const struct call *call, const struct stat *st, stat_giver *give,
+bool stream_file_stat(const struct call *call, int fd, const struct stat *st, stat_giver *give,
 		      struct verdict *verdict)
 {
 	struct stream_file *file = S_ISFIFO(st->st_mode) ? find(sandbox_of(call), st) : NULL;
-	if (!file || file->is_input)
+	if (!file || file->is_input || start_of(call, fd) < 0)
 		return false;
-	*verdict = wait_for_holder(
-		call, file, (struct file_wait){.request.operation = FILE_STAT, .st = *st, .give = give});
+	*verdict = wait_for_holder(call, file,
+				   (struct file_wait){.request.operation = FILE_STAT,
+						      .start = start_of(call, fd),
+						      .st = *st,
+						      .give = give});
 	return true;
 }

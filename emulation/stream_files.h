@@ -6,6 +6,10 @@
  *
  * The filter sees only numbers, so this holds at descriptors 0 to 2. At any other the pipe shows as the pipe
  * that it is, and so does stdin to stat, since no pipe can be mapped.
+ *
+ * An open of /dev/stdout therefore gets a number from FIRST_REOPENED_FD on, which the filter watches too. One
+ * that would make or empty the file sees a file that starts at the real one's end, so nothing is cut off. The
+ * process keeps that start for each number, or a negative one if the holder only appends.
  */
 #pragma once
 
@@ -20,6 +24,8 @@ enum file_operation {
 	FILE_WRITE_AT,
 	FILE_TRUNCATE,
 	FILE_SYNC,
+	FILE_READ,   /* up to `whence` bytes; at the file's offset if `offset` is -1 */
+	FILE_REOPEN, /* as FILE_SEEK, but ESPIPE if the holder appends */
 };
 
 struct file_request {
@@ -34,6 +40,8 @@ struct file_answer {
 				  it */
 	uint64_t device, inode, mode;
 	int64_t modified_ns;
+	const void *data; /* for FILE_READ */
+	uint64_t size;
 };
 
 /* Its owner embeds it, and sets the first two fields. */
@@ -59,12 +67,15 @@ void stream_file_answer(struct stream_file *file, const struct file_answer *give
 void stream_file_remove(struct stream_file *file);
 
 bool is_output_file(struct task *task, int fd);
-/* Whether the call is one of stream_calls.def, on a descriptor from 0 to 2. */
+bool is_pipe_of_output_file(struct sandbox *sandbox, const struct stat *st);
+/* Ends an open of such a pipe. Takes over `fd`. */
+struct verdict stream_file_reply_reopened(const struct call *call, const struct stat *st, int fd, int flags);
+/* Whether the call is one of stream_calls.def, on a descriptor that it names. */
 bool is_stream_call(int number, const uint64_t args[6]);
 /* For the dispatcher. False, with nothing done, unless it is such a call on such a file. */
 bool stream_file_serve(struct call *call, struct verdict *verdict);
 /* The same for a stat that has found `st`. `give` writes the result. */
 typedef struct verdict stat_giver(const struct call *call, const struct stat *st,
 				  const struct vfs_node *node);
-bool stream_file_stat(const struct call *call, const struct stat *st, stat_giver *give,
+bool stream_file_stat(const struct call *call, int fd, const struct stat *st, stat_giver *give,
 		      struct verdict *verdict);

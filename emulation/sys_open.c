@@ -17,6 +17,7 @@
 #include "emulation/proxied/proxied.h"
 #include "emulation/readers/readers.h"
 #include "emulation/sandbox.h"
+#include "emulation/stream_files.h"
 #include "vfs/devices.h"
 
 /* The only ones that reach the host's open. */
@@ -117,6 +118,8 @@ static struct verdict open_existing(const struct call *call, const struct vfs_us
 		return open_controlling_terminal(call, node, flags);
 	struct vfs_opened opened;
 	err = vfs_open(node, flags & HOST_FLAGS, &opened);
+	if (!err && is_pipe_of_output_file(sandbox_of(call), node->attr))
+		return stream_file_reply_reopened(call, node->attr, opened.fd, flags);
 	struct verdict verdict = err ? reply_error(err) : reply_opened(call, node, opened, flags);
 	if (verdict.value >= 0 && would_take_terminal(call->task, node, flags)) {
 		call->task->takes_terminal = true;

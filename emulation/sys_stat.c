@@ -36,8 +36,9 @@ static struct verdict reply_stat(const struct call *call, int dir_fd, uint64_t p
 	if (err)
 		return reply_error(err);
 	struct verdict verdict;
-	const bool may_be_stream = node || dir_fd == STDOUT_FILENO || dir_fd == STDERR_FILENO;
-	return may_be_stream && stream_file_stat(call, &st, give, &verdict) ? verdict : give(call, &st, node);
+	const bool may_be_stream = node || MAY_BE_OUTPUT_FILE(dir_fd);
+	return may_be_stream && stream_file_stat(call, dir_fd, &st, give, &verdict) ? verdict
+										    : give(call, &st, node);
 }
 
 static struct verdict give_stat(const struct call *call, const struct stat *st,

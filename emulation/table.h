@@ -6,6 +6,7 @@
 #define SYSCALL_LIMIT 512
 /* In stream_calls.def. */
 #define ANY_COMMAND (-1)
+#define IF_REOPENED (-2)
 
 #define ALLOWED_CLONE_FLAGS                                                                        \
 	(CSIGNAL | CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_PIDFD | CLONE_VFORK | \

@@ -137,6 +137,7 @@ static struct process *process_fork(const struct process *parent, pid_t pid)
 	process->session = parent->session;
 	process->has_timed_sockets = parent->has_timed_sockets;
 	process->output_writes = parent->output_writes;
+	memcpy(process->reopened_starts, parent->reopened_starts, sizeof(parent->reopened_starts));
 	process->spares_a_cpu = parent->spares_a_cpu;
 	process->rlimits = parent->rlimits;
 	process->may_swap_execs = parent->may_swap_execs;

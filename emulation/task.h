@@ -13,6 +13,7 @@
 #include "emulation/readers/state.h"
 #include "emulation/rlimits.h"
 #include "emulation/tracer_state.h"
+#include "guest/protocol.h"
 #include "vfs/vfs.h"
 
 #define MAX_GROUPS 1024
@@ -67,7 +68,8 @@ struct process {
 	bool spares_a_cpu;                   /* see crowd.c */
 	uint64_t job_round;                  /* see JOB_LATEST_ROUND */
 	uint64_t handler_due_ms;             /* see leftover_wait.c */
-	bool is_killed;                      /* by job_signal(), and so is a child that it was forking */
+	int64_t reopened_starts[REOPENED_FD_COUNT]; /* see stream_files.h */
+	bool is_killed; /* by job_signal(), and so is a child that it was forking */
 	enum {
 		OUTPUT_WRITES_PASS,
 		OUTPUT_WAS_CLOSED,

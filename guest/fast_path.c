@@ -155,7 +155,7 @@ static bool is_before(struct cache_time a, struct cache_time b)
 static long stat_descriptor(int fd, struct cache_stat *st)
 {
 	long file = find_file(fd, st);
-	if (file < 0 || (cache()->has_stream_files && S_ISFIFO(st->mode) && (fd == 1 || fd == 2)))
+	if (file < 0 || (cache()->has_stream_files && S_ISFIFO(st->mode) && MAY_BE_OUTPUT_FILE(fd)))
 		return FAST_MISS;
 	if (file ? entry_at(file)->flags & ENTRY_NAMELESS : st->device == cache()->pipe_device) {
 		st->uid = cache()->uid;

@@ -69,3 +69,9 @@ struct plan_header {
 	uint32_t string_bytes;
 	char task_name[16];
 };
+
+/* The numbers that an output file gets when it is opened again by name; see emulation/stream_files.h. */
+#define FIRST_REOPENED_FD 1000
+#define REOPENED_FD_COUNT 8
+#define IS_REOPENED_FD(fd) (((fd) & -REOPENED_FD_COUNT) == FIRST_REOPENED_FD)
+#define MAY_BE_OUTPUT_FILE(fd) ((fd) == 1 || (fd) == 2 || IS_REOPENED_FD(fd))

@@ -44,16 +44,10 @@ static void add_jump(struct buffer *program, uint16_t test, uint32_t value, uint
 	add(program, (struct sock_filter)BPF_JUMP(BPF_JMP | test | BPF_K, value, if_true, if_false));
 }
 
-/* Other calls get past without a look at their arguments, so that the kernel can still cache its verdict on
- * them. */
-static void add_rule_for_output(struct buffer *program, int number, int command, uint32_t action)
+static void end_rule(struct buffer *program, int fd, int command, uint32_t action)
 {
-	const uint8_t for_command = command == ANY_COMMAND ? 0 : 2;
-	add_skip_unless(program, number, 7 + for_command);
-	add_load(program, offsetof(struct seccomp_data, args[0]));
-	add_jump(program, BPF_JEQ, STDOUT_FILENO, 1, 0);
-	add_skip_unless(program, STDERR_FILENO, 3 + for_command);
-	if (for_command) {
+	add_skip_unless(program, fd, command < 0 ? 3 : 5);
+	if (command >= 0) {
 		add_load(program, offsetof(struct seccomp_data, args[1]));
 		add_skip_unless(program, command, 3);
 	}
@@ -63,11 +57,37 @@ static void add_rule_for_output(struct buffer *program, int number, int command,
 	add_load(program, offsetof(struct seccomp_data, nr));
 }
 
+/* Other calls get past without a look at their arguments, so that the kernel can still cache its verdict on
+ * them. */
+static void add_rule_for_output(struct buffer *program, int number, int command, uint32_t action)
+{
+	const uint8_t for_command = command == ANY_COMMAND ? 0 : 2;
+	add_skip_unless(program, number, 7 + for_command);
+	add_load(program, offsetof(struct seccomp_data, args[0]));
+	add_jump(program, BPF_JEQ, STDOUT_FILENO, 1, 0);
+	end_rule(program, STDERR_FILENO, command, action);
+}
+
+static void add_rule_for_reopened(struct buffer *program, int number, int command)
+{
+	const uint8_t for_command = command < 0 ? 0 : 2;
+	add_skip_unless(program, number, 7 + for_command);
+	add_load(program, offsetof(struct seccomp_data, args[0]));
+	add(program, (struct sock_filter)BPF_STMT(BPF_ALU | BPF_AND | BPF_K, -REOPENED_FD_COUNT));
+	end_rule(program, FIRST_REOPENED_FD, command, SECCOMP_RET_USER_NOTIF);
+}
+
+static void add_stream_call(struct buffer *program, int number, int command)
+{
+	if (command != IF_REOPENED)
+		add_rule_for_output(program, number, command, SECCOMP_RET_USER_NOTIF);
+	add_rule_for_reopened(program, number, command);
+}
+
 static void add_stream_calls(struct buffer *program)
 {
 	add_load(program, offsetof(struct seccomp_data, nr));
-#define STREAM_CALL(name, command, handler) \
-	add_rule_for_output(program, SYS_##name, command, SECCOMP_RET_USER_NOTIF);
+#define STREAM_CALL(name, command, handler) add_stream_call(program, SYS_##name, command);
 #include "emulation/stream_calls.def"
 #undef STREAM_CALL
 }

@@ -74,9 +74,13 @@ int main(void)
 			printf("`%s`\n", syscall_entry(number)->name);
 	printf("\nOn descriptors 1 and 2 it is the other way round: `write` and `writev` pass even then, and "
 	       "in\n"
-	       "both modes these trap, so that [a file there acts as one](terminals.md#files):\n");
-#define STREAM_CALL(name, command, handler) \
-	printf("`%s`%s\n", #name, (command) < 0 ? "" : " with `" #command "`");
+	       "both modes these trap, as on 1000 to 1007, so that [a file there acts as "
+	       "one](terminals.md#files):\n");
+#define STREAM_CALL(name, command, handler)                   \
+	printf("`%s`%s\n", #name,                             \
+	       (command) == IF_REOPENED ? " (not on 1 and 2)" \
+	       : (command) < 0          ? ""                  \
+					: " with `" #command "`");
 #include "emulation/stream_calls.def"
 	print_own_calls();
 	return 0;

@@ -110,8 +110,9 @@ static void ask_client(struct stream_file *file)
 
 void streams_take_answer(struct command_call *command, const Trapbox__FileAnswer *given)
 {
-	const struct file_answer answer = {given->result, given->output_bytes, given->device,
-					   given->inode,  given->mode,         given->modified_ns};
+	const struct file_answer answer = {given->result,    given->output_bytes, given->device,
+					   given->inode,     given->mode,         given->modified_ns,
+					   given->data.data, given->data.len};
 	if (given->fd == STDIN_FILENO)
 		input_take_answer(&command->input, &answer);
 	else if (count_output(command, answer.output_bytes) < answer.output_bytes)

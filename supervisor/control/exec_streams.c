@@ -160,12 +160,13 @@ static int serve_file_request(struct exec_streams *streams, const Trapbox__FileR
 	const struct file_request request = {asked->operation, asked->whence, asked->offset, asked->data.len};
 	const struct file_answer answer =
 		user_file_serve(&streams->files[fd], &request, asked->data.data, asked->room);
-	return client_send(streams->client,
-			   REQUEST(FILE_ANSWER, file_answer,
-				   MESSAGE(FileAnswer, file_answer, .fd = fd, .result = answer.result,
-					   .output_bytes = answer.output_bytes, .device = answer.device,
-					   .inode = answer.inode, .mode = answer.mode,
-					   .modified_ns = answer.modified_ns)));
+	return client_send(
+		streams->client,
+		REQUEST(FILE_ANSWER, file_answer,
+			MESSAGE(FileAnswer, file_answer, .fd = fd, .result = answer.result,
+				.output_bytes = answer.output_bytes, .device = answer.device,
+				.inode = answer.inode, .mode = answer.mode, .modified_ns = answer.modified_ns,
+				.data = {answer.size, (uint8_t *)answer.data})));
 }
 
 int exec_streams_take_response(struct exec_streams *streams, const Trapbox__Response *response)

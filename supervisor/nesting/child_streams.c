@@ -29,6 +29,12 @@ int child_streams_take_order(const struct call *call, struct child *child)
 		return err ?: -EINVAL;
 	struct lent_stream *stream = &child->streams[order.stream];
 	if (call->args[3] == ORDER_ANSWER_FILE) {
+		order.answer.size = MIN(order.answer.size, MAX_FILE_REQUEST_BYTES);
+		AUTO_FREE char *data = xresize(NULL, order.answer.size + 1, 1);
+		if (order.answer.size &&
+		    guest_read(call, (uintptr_t)order.answer.data, data, order.answer.size))
+			order.answer.result = -EIO;
+		order.answer.data = data;
 		stream_file_answer(&stream->file, &order.answer);
 		return 0;
 	}

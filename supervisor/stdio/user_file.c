@@ -1,5 +1,7 @@
 #include "supervisor/stdio/user_file.h"
 
+#include "base/files.h"
+
 static void keep_all_from_guest(struct user_file *file, off_t position, off_t size)
 {
 	file->position = position;
@@ -12,6 +14,11 @@ void user_file_open(struct user_file *file, int fd, bool is_input)
 	struct stat st = {0};
 	fstat(fd, &st);
 	*file = (struct user_file){fd, is_input, .appends = !is_input && (fcntl(fd, F_GETFL) & O_APPEND)};
+	/* Now, before we are confined. A sandbox around us lets its output be read only along with writing.
+	 */
+	file->reader = is_input || file->appends ? -EBADF : reopen_fd(fd, O_RDONLY);
+	if (file->reader == -EACCES)
+		file->reader = reopen_fd(fd, O_RDWR);
 	keep_all_from_guest(file, lseek(fd, 0, SEEK_CUR), st.st_size);
 	/* As after <>, the user may have asked for what follows to be overwritten. */
 	file->start = file->position;
@@ -90,6 +97,25 @@ static int64_t write_at(struct user_file *file, const struct file_request *reque
 	return written;
 }
 
+static int64_t read_back(struct user_file *file, const struct file_request *request,
+			 struct file_answer *answer)
+{
+	static char data[MAX_FILE_REQUEST_BYTES];
+	const off_t offset = request->offset < 0 ? file->position : request->offset;
+	if (offset < file->least_size)
+		return -EPERM;
+	/* What lies past the known size is another writer's. */
+	const size_t size = MIN((off_t)MIN(request->whence, sizeof(data)), MAX(file->size - offset, 0));
+	const int count = or_errno(pread(file->reader, data, size, offset));
+	answer->data = data;
+	answer->size = MAX(count, 0);
+	if (count <= 0 || request->offset >= 0)
+		return count;
+	const int64_t reached =
+		seek(file, &(struct file_request){.whence = SEEK_CUR, .offset = count}, 0, answer);
+	return reached < 0 ? reached : count;
+}
+
 static int64_t resize(struct user_file *file, off_t size, uint64_t room, struct file_answer *answer)
 {
 	if (size < 0 || size == file->size)
@@ -118,6 +144,10 @@ static int64_t perform(struct user_file *file, const struct file_request *reques
 		return resize(file, request->offset, room, answer);
 	case FILE_SYNC:
 		return or_errno(fsync(file->fd));
+	case FILE_READ:
+		return read_back(file, request, answer);
+	case FILE_REOPEN:
+		return file->appends ? -ESPIPE : seek(file, request, room, answer);
 	default:
 		return -EINVAL;
 	}

@@ -1,7 +1,7 @@
 /*
- * The holder's side of a stream file (emulation/stream_files.h). A guest may move about in, rewrite and cut
- * off only what it has written itself. Whatever lies before that, or is there when another writer is noticed,
- * gives EPERM.
+ * The holder's side of a stream file (emulation/stream_files.h). A guest may move about in, read, rewrite and
+ * cut off only what it has written itself. Whatever lies before that, or is there when another writer is
+ * noticed, gives EPERM.
  */
 #pragma once
 
@@ -10,8 +10,9 @@
 struct user_file {
 	int fd; /* borrowed. Not a copy: inside a sandbox it may itself be a file only at this number */
 	bool is_input, appends;
+	int reader;           /* of output, until trapbox ends; or negative */
 	off_t start;          /* the guest may go no further back */
-	off_t least_size;     /* nor cut it shorter */
+	off_t least_size;     /* nor cut it shorter, nor read before this */
 	off_t position, size; /* as the guest has left them */
 	off_t counted;        /* up to here, holes count as output already */
 };

@@ -88,6 +88,49 @@ def test_random_calls_on_output_agree_with_linux(box: Box, run: str, scratch: Pa
         assert results[1] == results[0]
 
 
+REOPENED_CALLS = """
+import os, random, stat, zlib
+rng, seen = random.Random(0), []
+fd = os.open("/dev/stdout", os.O_RDWR | os.O_CREAT | os.O_TRUNC)
+for _ in range(80):
+    size, place = rng.choice([0, 1, 5000, 300000]), rng.randrange(400000)
+    seen.append(rng.choice([
+        lambda: os.write(fd, rng.randbytes(size)),
+        lambda: os.pwrite(fd, rng.randbytes(size), place),
+        lambda: zlib.crc32(os.read(fd, size)),
+        lambda: zlib.crc32(os.pread(fd, size, place)),
+        lambda: os.lseek(fd, place, os.SEEK_SET),
+        lambda: os.lseek(fd, 0, rng.choice([os.SEEK_CUR, os.SEEK_END])),
+        lambda: os.ftruncate(fd, place),
+        lambda: (stat.S_ISREG(os.fstat(fd).st_mode), os.fstat(fd).st_size),
+    ])())
+open("seen", "w").write(repr(seen))
+"""
+
+
+def test_reopened_output_is_a_new_file_after_what_was_there(box: Box, run: str, scratch: Path) -> None:
+    program, out = python(box, "calls.py", REOPENED_CALLS), scratch / "out"
+    sh(box, f"{program} >{out}")
+    expected = ((box.work / "seen").read_text(), hash(b"first\n" + out.read_bytes()))
+    sh(box, f"{{ echo first; {run} {program}; }} >{out}")
+    assert ((box.work / "seen").read_text(), hash(out.read_bytes())) == expected
+
+
+@pytest.mark.parametrize("way", ["run", "exec"])
+def test_programs_write_to_dev_stdout(box: Box, scratch: Path, way: str) -> None:
+    (box.work / "a.c").write_text("int main(void) { return 0; }")
+    wave = "import wave; w = wave.open('/dev/stdout', 'wb'); w.setparams((1, 1, 8000, 0, 'NONE', ''))\n"
+    wave += "w.writeframes(b'a'); w.writeframes(b'b'); w.close()"
+    copy = """node -e 'fs.copyFileSync("a.c", "/dev/stdout")'"""
+    both = python(box, "both.py", "import os; os.write(os.open('/dev/stdout', os.O_RDWR), b'x')")
+    lines = ["gcc -o /dev/stdout a.c >", f"{python(box, 'sound.py', wave)} >", f"{copy} >", f"{copy} >>"]
+    env = path_with("node")
+    with launcher(box, way, "-e", f"PATH={env['PATH']}") as run:
+        for number, line in enumerate([*lines, f"{both} | cat >"]):
+            out = scratch / str(number)
+            sh(box, f"{line}{out}; {run} {line}{out}.2; cmp {out} {out}.2", env=env)
+
+
 REACH_BACK = """
 import fcntl, os
 def attempt(action):
@@ -97,16 +140,17 @@ def attempt(action):
         pass
 
 os.write(1, b"own\\n")
+attempt(lambda: open("read", "ab").write(os.pread(os.open("/dev/stdout", os.O_RDWR), 6, 0)))
 open("written", "w").close()
 input()
 attempt(lambda: fcntl.fcntl(1, fcntl.F_SETFL, 0))
-for fd in (1, os.dup(1)):
+for fd in (1, os.dup(1), os.open("/dev/stdout", os.O_RDWR)):
     for place in (0, 3, 10):
         attempt(lambda: os.pwrite(fd, b"X", place))
         attempt(lambda: os.pwritev(fd, [b"X"], place, 0x20))  # RWF_NOAPPEND
         attempt(lambda: (os.lseek(fd, place, os.SEEK_SET), os.write(fd, b"X")))
         attempt(lambda: os.ftruncate(fd, place))
-    attempt(lambda: open("read", "ab").write(os.pread(fd, 99, 0)))
+        attempt(lambda: open("read", "ab").write(os.pread(fd, 99, place)))
 attempt(lambda: os.truncate("/dev/stdout", 0))
 attempt(lambda: open("/dev/stdout", "w").close())
 """
