@@ -212,6 +212,12 @@ static struct verdict resize(const struct call *call, struct stream_file *file)
 	return ask_for(call, file, (struct file_request){FILE_TRUNCATE, .offset = (int64_t)call->args[1]});
 }
 
+/* As some file systems say, so callers fall back on writing or on ftruncate. */
+static struct verdict cannot_reserve(const struct call *call UNUSED, struct stream_file *file UNUSED)
+{
+	return reply_error(-EOPNOTSUPP);
+}
+
 static struct verdict synchronize(const struct call *call, struct stream_file *file)
 {
 	return ask_for(call, file, (struct file_request){.operation = FILE_SYNC});

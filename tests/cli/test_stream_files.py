@@ -104,6 +104,7 @@ for _ in range(80):
         lambda: os.ftruncate(fd, place),
         lambda: (stat.S_ISREG(os.fstat(fd).st_mode), os.fstat(fd).st_size),
     ])())
+os.posix_fallocate(fd, 0, 100)
 open("seen", "w").write(repr(seen))
 """
 
