@@ -50,7 +50,7 @@ set_target_properties(loader PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${generated}
   LINK_DEPENDS ${CMAKE_SOURCE_DIR}/guest/arch/loader.ld)
 
 # The seccomp filters and docs/syscalls.md, from emulation/syscalls.def and the supervisor's own list.
-add_executable(make-filter tools/make_filter.c emulation/table.c)
+add_executable(make-filter tools/make_filter.c emulation/table.c emulation/proxied/table.c)
 target_link_libraries(make-filter ${SECCOMP})
 target_compile_definitions(make-filter PRIVATE FOR_SANITIZERS=$<BOOL:${TRAPBOX_SANITIZE}>)
 foreach(mode direct proxied offline online)
@@ -58,7 +58,7 @@ foreach(mode direct proxied offline online)
   add_custom_command(OUTPUT ${generated}/${mode}.bpf COMMAND make-filter ${generated}/${mode}.bpf ${mode}
     DEPENDS make-filter)
 endforeach()
-add_executable(make-docs tools/make_docs.c emulation/table.c)
+add_executable(make-docs tools/make_docs.c emulation/table.c emulation/proxied/table.c)
 add_custom_target(docs COMMAND make-docs > ${CMAKE_SOURCE_DIR}/docs/syscalls.md
   COMMAND trapbox policy schema > ${CMAKE_SOURCE_DIR}/docs/policy.schema.json)
 

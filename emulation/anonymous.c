@@ -7,9 +7,9 @@
 #include <sys/mman.h>
 
 #include "emulation/sandbox.h"
-#include "emulation/stream_files.h"
 #include "vfs/mount.h"
 
+#define MAX_NAME_LENGTH 249 /* of a memfd */
 #define NO_ACCESS (-1)
 #define ANY_ACCESS O_RDWR
 
@@ -69,7 +69,7 @@ static bool is_pipe_or_memfd(const struct stat *st)
 static struct anonymous_rights rights_of(struct sandbox *sandbox, const struct descriptor *descriptor)
 {
 	const struct guest_file *file = descriptor->file;
-	if (is_pipe_of_output_file(sandbox, &descriptor->host))
+	if (ASK_HOOKS(is_output_pipe, sandbox, &descriptor->host))
 		return (struct anonymous_rights){O_WRONLY, .is_output_file = true};
 	if (file && file->kind == &inherited_kind)
 		return (struct anonymous_rights){((const struct inherited_file *)file)->access_mode,
@@ -178,4 +178,13 @@ int anonymous_node(struct task *task, int fd, const struct descriptor *descripto
 	struct anonymous_rights *rights = (*node)->data = NEW(struct anonymous_rights);
 	*rights = rights_of(task->sandbox, descriptor);
 	return 0;
+}
+
+int placeholder_create(const struct vfs_node *node, unsigned flags)
+{
+	AUTO_BUFFER struct buffer name = {0};
+	buffer_add_text(&name, PLACEHOLDER_PREFIX);
+	vfs_path(node, &name);
+	buffer_set_length(&name, MIN(name.length, MAX_NAME_LENGTH));
+	return or_errno(memfd_create(name.data, MFD_CLOEXEC | flags));
 }

@@ -1,6 +1,5 @@
 #include "emulation/call.h"
 #include "base/clock.h"
-#include "emulation/fast/courier.h"
 
 #define RED_ZONE 128
 
@@ -15,9 +14,9 @@ void call_answer(const struct call *call, struct verdict verdict)
 int call_install_fd(const struct call *call, int fd, bool close_on_exec)
 {
 	int number = call->transport->install_fd(call, fd, -1, close_on_exec);
-	/* The fast path's sockets make way for the last descriptors that the limit allows. */
-	int hidden = number == -EMFILE ? find_hidden_socket(call->task) : -1;
-	if (hidden >= 0)
+	/* Ours make way for the last descriptors that the limit allows. */
+	int hidden = number == -EMFILE ? ASK_HOOKS(fd_to_give_up, call->task) : 0;
+	if (hidden)
 		number = call_replace_fd(call, fd, hidden, close_on_exec);
 	return number == -EBADF ? -EMFILE : number;
 }
@@ -55,13 +54,10 @@ int call_place_fd(const struct call *call, int fd, int number)
 struct verdict reply_fd(const struct call *call, int fd, bool close_on_exec)
 {
 	AUTO_CLOSE int owned = fd;
-	if (owned < 0 || !call_asks_for_courier(call))
-		return reply_result(owned < 0 ? owned : call_install_fd(call, owned, close_on_exec));
-	int result = courier_send(call, &owned, 1);
-	if (result == COURIER_SENT || !marked_open_has_effects(call))
-		return reply_result(result);
-	int number = call_install_fd(call, owned, close_on_exec);
-	return reply_result(number < 0 ? number : COURIER_INSTALLED + number);
+	struct verdict verdict = reply_error(fd);
+	if (fd < 0 || ASK_HOOKS(fd_reply_instead, call, fd, close_on_exec, &verdict))
+		return verdict;
+	return reply_result(call_install_fd(call, fd, close_on_exec));
 }
 
 struct verdict reply_continue_then(struct call *call, call_epilogue *after, void *data)

@@ -6,16 +6,7 @@
  */
 #pragma once
 
-#include "emulation/task.h"
-
-struct verdict {
-	enum {
-		VERDICT_RESULT,
-		VERDICT_CONTINUE,
-		VERDICT_PARKED
-	} kind;
-	long value; /* a result or a negative errno */
-};
+#include "emulation/sandbox.h"
 
 struct call {
 	struct task *task;
@@ -25,6 +16,12 @@ struct call {
 	const struct transport *transport;
 	int listener;
 	uint64_t id;
+
+	bool is_repeated; /* it had been postponed */
+	/* These last for one attempt. */
+	bool opens_to_change;
+	bool comes_again; /* the attempt has done nothing, and the same call will be served later */
+	struct vfs_node *known_folder; /* optional: what its descriptor of a folder is */
 };
 
 struct transport {
@@ -38,8 +35,6 @@ struct transport {
 	 */
 	bool (*wait_for_signal)(const struct call *call);
 };
-
-typedef struct verdict call_handler(struct call *call);
 
 static inline struct verdict reply_result(long value)
 {

@@ -5,12 +5,15 @@
 #pragma once
 
 #include "emulation/leftover_wait.h"
+#include "emulation/sandbox.h"
 
 struct leftovers {
 	struct leftover_wait wait;
 	int exit_status; /* the command's */
 	unsigned killed;
 };
+
+SANDBOX_STATE(leftovers_of, leftovers, command_part)
 
 /* EAGAIN until the command exists. Its group can outlast it. */
 int command_signal(struct sandbox *sandbox, int signal, bool to_group);

@@ -1,9 +1,6 @@
 #include "emulation/descriptors.h"
 
 #include "emulation/anonymous.h"
-#include "emulation/fast/courier.h"
-#include "emulation/fast/fast_path.h"
-#include "emulation/hatch.h"
 #include "emulation/sandbox.h"
 #include "vfs/fs/overlay/overlay.h"
 
@@ -50,12 +47,12 @@ int descriptor_host_stat(struct task *task, int fd, struct stat *st)
 
 int descriptor_find(struct task *task, int fd, struct descriptor *descriptor)
 {
-	int err = fd < 0 || is_hatch(task, fd) ? -EBADF : descriptor_host_stat(task, fd, &descriptor->host);
-	if (!err && is_hidden_socket(task->sandbox, fd, &descriptor->host))
+	int err = fd < 0 ? -EBADF : descriptor_host_stat(task, fd, &descriptor->host);
+	if (!err && ASK_HOOKS(fd_is_hidden, task, fd, &descriptor->host))
 		err = -EBADF;
 	descriptor->file = err ? NULL : guest_file_find(task->sandbox, file_id_of(&descriptor->host));
 	if (descriptor->file)
-		fast_path_note_file(task->sandbox, descriptor->file);
+		CALL_HOOKS(record_changed, task->sandbox, descriptor->file);
 	if (descriptor->file && descriptor->file->kind->backing_fd)
 		return or_errno(
 			fstat(descriptor->file->kind->backing_fd(descriptor->file), &descriptor->host));

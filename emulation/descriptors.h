@@ -53,7 +53,7 @@ struct guest_file {
 	unsigned missed_scans;
 	bool is_outdated;      /* its node got another file while a descriptor may have been in flight */
 	bool is_exhausted;     /* an open folder that has been read to its end */
-	bool is_read_by_guest; /* an open folder whose listing the fast path may give; see ENTRY_UNREAD */
+	bool is_read_by_guest; /* an open folder that the guest may read to its end with no trap */
 	UT_hash_handle hh;
 };
 
@@ -79,7 +79,6 @@ void guest_files_tidy(struct sandbox *sandbox);
 void guest_files_collect_carefully(struct sandbox *sandbox);
 /* For when a limit is at stake: releases now all that no table shows, even what may be in flight. */
 void guest_files_collect_all(struct sandbox *sandbox);
-void guest_files_destroy(struct sandbox *sandbox);
 
 struct descriptor {
 	struct stat host;

@@ -8,5 +8,5 @@ struct copy_wait;
 void dispatch(struct call *call);
 /* For a call that was postponed. */
 void dispatch_again(struct call *call, struct copy_wait *wait);
-/* For proxied I/O: the verdict that the call would get without it. */
-struct verdict dispatch_directly(struct call *call);
+/* For a part that has replaced the call's line: the verdict by the table's own. */
+struct verdict dispatch_by_table(struct call *call);

@@ -1,12 +1,13 @@
 /*
- * What the guest tries to do, told to the sandbox's observer: the audit, the hints, --kill-on, --ask, learn.
+ * What the guest tries to do, told to the sandbox's observer, who may record it, ask the user or end the
+ * sandbox.
  *
  * Denials are always told. What is allowed is told only if someone wants it, so test events_wanted() before
  * working to describe it. An event and its strings need last only for the call.
  */
 #pragma once
 
-#include "emulation/sandbox.h"
+#include "emulation/call.h"
 
 enum event_kind {
 	EVENT_EXEC,
@@ -71,10 +72,23 @@ struct observer {
 	bool (*allows_exec)(struct observer *observer, const struct event *event);
 	/* Optional. Gets a descriptor of the first program that runs, and does not keep it. */
 	void (*on_first_program)(struct observer *observer, int fd);
-	struct file_trail *trail; /* file_events.c's */
 	bool (*tell)(struct observer *observer, const struct event *event);
 	enum answer (*ask)(struct observer *observer, const struct event *event); /* NULL without --ask */
 };
+
+/* A walk that has ended with `err`, at `node` or at the name in `parent`. Either or both may be NULL. */
+struct walk_outcome {
+	const struct vfs_walk *walk; /* NULL for a file given by descriptor */
+	const char *path;
+	bool followed;
+	int err;
+	struct vfs_node *node;
+	const struct vfs_parent *parent;
+};
+
+enum event_kind kind_of_call(int number);
+/* By its number: an open, or a change of a name or of attributes. */
+bool call_may_change_file(const struct call *call);
 
 static inline bool events_wanted(const struct sandbox *sandbox)
 {

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include "base/message.h"
+#include "emulation/stats.h"
 #include "emulation/stream_files.h"
 #include "emulation/table.h"
 
@@ -36,7 +37,7 @@ static const char *check_number(int number, const struct syscall_entry *entry)
 	}
 	if (entry->treatment == TREAT_FAIL)
 		return "that call is always refused";
-	/* Only the fast path's own fstat and recvmsg pass. */
+	/* Only the loader's own fstat and recvmsg pass. */
 	bool has_rules = entry->pass_rules && number != SYS_fstat && number != SYS_recvmsg;
 	if (entry->treatment == TREAT_PASS || (entry->treatment == TREAT_TRAP && has_rules))
 		return NULL;
@@ -53,22 +54,18 @@ int extra_traps_add(struct sandbox *sandbox, const char *name)
 {
 	int number = number_named(name);
 	const char *problem = extra_trap_check(name);
-	if (!problem && sandbox->proxy && check_number(number, proxied_syscall_entry(number)))
+	if (!problem && check_number(number, syscall_entry_with(sandbox->replaced_calls, number)))
 		problem = "that call traps already with --io proxied";
 	if (problem)
 		return report_error("--trap-also %s: %s", name, problem);
-	if (!sandbox->extra_traps)
-		sandbox->extra_traps = xalloc(SYSCALL_LIMIT * sizeof(bool));
-	sandbox->extra_traps[number] = true;
+	own_extra_traps(sandbox)->by_number[number] = true;
 	return 0;
 }
 
 bool is_extra_trap(const struct sandbox *sandbox, int number, const uint64_t args[6])
 {
-	const bool is_named =
-		sandbox->extra_traps && (unsigned)number < SYSCALL_LIMIT && sandbox->extra_traps[number];
-	return (is_named || is_stream_call(number, args)) &&
-	       syscall_treatment(number, args, sandbox->proxy) == TREAT_PASS;
+	return (is_named_trap(sandbox, number) || is_stream_call(number, args)) &&
+	       syscall_treatment(sandbox->replaced_calls, number, args) == TREAT_PASS;
 }
 
 /* These wait for a terminal to drain, or stop a job in the background. */
@@ -114,3 +111,20 @@ bool extra_trap_may_wait(int number, const uint64_t args[6])
 		return false;
 	}
 }
+
+/* The registers that let it pass cannot change, and the filter never looks at anything else. */
+static bool intercept(struct call *call)
+{
+	if (!is_extra_trap(sandbox_of(call), call->number, call->args))
+		return false;
+	if (stats_of(sandbox_of(call)))
+		stats_note_pass(call, true);
+	call_answer(call, extra_trap_may_wait(call->number, call->args) ? reply_continue()
+									: reply_continue_at_once());
+	return true;
+}
+
+struct part extra_traps_part = {
+	.sandbox_bytes = sizeof(struct extra_traps),
+	.hooks.call_intercept = intercept,
+};

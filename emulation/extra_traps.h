@@ -5,6 +5,20 @@
 #pragma once
 
 #include "emulation/sandbox.h"
+#include "emulation/table.h"
+
+struct extra_traps {
+	bool by_number[SYSCALL_LIMIT];
+};
+
+SANDBOX_STATE(own_extra_traps, extra_traps, extra_traps_part)
+
+/* A tree has one filter, and so one set. */
+static inline bool is_named_trap(const struct sandbox *sandbox, int number)
+{
+	return (unsigned)number < SYSCALL_LIMIT &&
+	       own_extra_traps(sandbox_outermost(sandbox))->by_number[number];
+}
 
 /* What is wrong with trapping the call of this name, or NULL. */
 const char *extra_trap_check(const char *name);

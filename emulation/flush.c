@@ -2,11 +2,17 @@
  * sync and syncfs. The kernel's would flush every file system of the host. Ours flush those that hold
  * something which outlasts the run, and most runs have none. That can take long, so a helper does it.
  */
-#include "emulation/flush.h"
-
 #include "emulation/descriptors.h"
 #include "emulation/handlers.h"
 #include "emulation/sandbox.h"
+
+/* One is under way if more have started than finished. */
+struct flushes {
+	uint64_t started, finished;
+	int helper; /* a pipe that the helper holds open until it is done */
+};
+
+SANDBOX_STATE(flushes_of, flushes, flush_part)
 
 struct flush_wait {
 	struct parked parked;
@@ -48,13 +54,14 @@ static int start_flush(struct sandbox *sandbox)
 		return pid;
 	if (pid == 0)
 		flush_and_exit(&sandbox->vfs, theirs);
-	sandbox->flushes.helper = take_fd(&ours);
-	sandbox->flushes.started++;
+	flushes_of(sandbox)->helper = take_fd(&ours);
+	flushes_of(sandbox)->started++;
 	return 0;
 }
 
-void flushes_destroy(struct flushes *flushes)
+static void forget_helper(struct sandbox *sandbox)
 {
+	struct flushes *flushes = flushes_of(sandbox);
 	if (flushes->started > flushes->finished)
 		close(flushes->helper);
 	flushes->finished = flushes->started;
@@ -63,9 +70,9 @@ void flushes_destroy(struct flushes *flushes)
 static struct verdict retry(struct parked *parked)
 {
 	struct sandbox *sandbox = sandbox_of(&parked->call);
-	struct flushes *flushes = &sandbox->flushes;
+	struct flushes *flushes = flushes_of(sandbox);
 	if (flushes->started > flushes->finished && read(flushes->helper, &(char){0}, 1) == 0)
-		flushes_destroy(flushes);
+		forget_helper(sandbox);
 	if (flushes->finished >= CONTAINER_OF(parked, struct flush_wait, parked)->number)
 		return reply_result(0);
 	if (flushes->started == flushes->finished && start_flush(sandbox))
@@ -89,7 +96,7 @@ struct verdict sys_sync(struct call *call)
 		return reply_result(0);
 	struct flush_wait *wait = NEW(struct flush_wait);
 	*wait = (struct flush_wait){{.retry = retry, .release = release, .ignores_signals = true},
-				    sandbox->flushes.started + 1};
+				    flushes_of(sandbox)->started + 1};
 	return call_park(call, &wait->parked);
 }
 
@@ -100,3 +107,8 @@ struct verdict sys_syncfs(struct call *call)
 	return err || (descriptor.file && descriptor.file->kind->is_path_only) ? reply_error(-EBADF)
 									       : sys_sync(call);
 }
+
+struct part flush_part = {
+	.sandbox_bytes = sizeof(struct flushes),
+	.hooks.sandbox_destroy = forget_helper,
+};

@@ -2,23 +2,21 @@
 
 #include <sys/file.h>
 
-#include "emulation/fast/fast_path.h"
-#include "emulation/fast/mirror.h"
 #include "emulation/sandbox.h"
 
 #define PROBES_BEFORE_GROWING 2
-#define MAX_CHILDREN_TO_LIST_AHEAD 1024
 
 struct folder_pool {
 	struct open_folder *folders; /* the one given out last is first */
 	unsigned count;
 	size_t listing_bytes;
-	bool shows_positions;
 };
+
+SANDBOX_STATE(pool_of, folder_pool, folders_part)
 
 void folder_drop_listing(struct open_folder *folder)
 {
-	folder->sandbox->folders->listing_bytes -= folder->listing.entries.length;
+	pool_of(folder->sandbox)->listing_bytes -= folder->listing.entries.length;
 	buffer_free(&folder->listing.entries);
 	folder->offset = 0;
 }
@@ -36,7 +34,7 @@ static void release_folder(struct guest_file *file)
 {
 	struct open_folder *folder = CONTAINER_OF(file, struct open_folder, file);
 	vacate(folder);
-	DL_DELETE(folder->sandbox->folders->folders, folder);
+	DL_DELETE(pool_of(folder->sandbox)->folders, folder);
 	free(folder);
 }
 
@@ -52,7 +50,7 @@ struct open_folder *folder_of(const struct descriptor *descriptor)
 
 struct open_folder *folder_by_inode(const struct sandbox *sandbox, ino_t inode)
 {
-	const struct open_folder *any = sandbox->folders ? sandbox->folders->folders : NULL;
+	const struct open_folder *any = pool_of(sandbox)->folders;
 	return any ? folder_of(&(struct descriptor){
 			     .file = guest_file_find(sandbox, (struct file_id){any->file.id.device, inode})})
 		   : NULL;
@@ -87,7 +85,7 @@ static bool is_closed(struct open_folder *folder)
 
 static int add_placeholder(struct sandbox *sandbox)
 {
-	struct folder_pool *pool = sandbox->folders;
+	struct folder_pool *pool = pool_of(sandbox);
 	struct short_text name = placeholder_name(pool->count);
 	struct stat st;
 	int err = or_errno(mkdirat(sandbox->vfs.run_fd, name.text, 0700))
@@ -114,7 +112,7 @@ static void move_to_front(struct folder_pool *pool, struct open_folder *folder)
 /* On success the placeholder is the first of the pool. */
 static int claim_any(struct sandbox *sandbox, int flags)
 {
-	struct folder_pool *pool = sandbox->folders;
+	struct folder_pool *pool = pool_of(sandbox);
 	/* Busy ones go to the front as well, so that each try is of the one that has waited longest. */
 	unsigned probes =
 		pool->count < MAX_OPEN_FOLDERS ? MIN(pool->count, PROBES_BEFORE_GROWING) : pool->count;
@@ -128,69 +126,18 @@ static int claim_any(struct sandbox *sandbox, int flags)
 	return err ?: claim(pool->folders, flags);
 }
 
-int listing_from_cache(struct vfs_node *dir, struct vfs_listing *listing)
-{
-	if (mirror_read_listing(dir, &listing->entries))
-		return 0;
-	int err = vfs_list(dir, listing);
-	off64_t position = 0;
-	for (size_t offset = 0; !err && offset < listing->entries.length;) {
-		struct dirent64 *entry = (struct dirent64 *)(listing->entries.data + offset);
-		entry->d_off = ++position << POSITION_SHIFT;
-		offset += entry->d_reclen;
-	}
-	if (!err)
-		mirror_set_listing(dir, &listing->entries);
-	return err;
-}
-
-/* opendir() and its relatives add O_NONBLOCK. Those who only want a folder to start paths from do not. */
-static bool will_be_listed_at_once(struct vfs_node *dir, int flags)
-{
-	return (flags & O_NONBLOCK) && mirror_entry(dir) && dir->attr->st_size <= MAX_CACHED_LISTING_BYTES &&
-	       HASH_COUNT(dir->children) <= MAX_CHILDREN_TO_LIST_AHEAD;
-}
-
-static void offer_listing(struct task *task, struct open_folder *folder)
-{
-	struct vfs_listing listing = {0};
-	folder->file.is_read_by_guest = listing_from_cache(folder->file.node, &listing) == 0;
-	if (folder->file.is_read_by_guest)
-		fast_path_note_listing(task, folder->file.node, &listing);
-	buffer_free(&listing.entries);
-}
-
 void folder_take_over(struct open_folder *folder, struct task *task, int fd)
 {
 	struct fd_info info;
 	if (!folder->file.is_read_by_guest)
 		return;
 	folder->file.is_read_by_guest = false;
-	fast_path_note_file(folder->sandbox, &folder->file);
+	CALL_HOOKS(record_changed, folder->sandbox, &folder->file);
 	folder->file.is_exhausted = fd_info_read(task, fd, &info) == 0 && info.position;
 }
 
-/* gVisor's fdinfo does not. */
-static bool host_shows_positions(int fd)
+int folder_open(struct sandbox *sandbox, struct vfs_node *node, int flags, struct open_folder **folder)
 {
-	AUTO_BUFFER struct buffer info = {0};
-	read_file_at(AT_FDCWD, short_printf("/proc/self/fdinfo/%d", fd).text, &info, 0);
-	return starts_with(buffer_text(&info), "pos:");
-}
-
-static struct folder_pool *pool_of(struct sandbox *sandbox)
-{
-	if (!sandbox->folders) {
-		sandbox->folders = NEW(struct folder_pool);
-		sandbox->folders->shows_positions = host_shows_positions(sandbox->vfs.run_fd);
-	}
-	return sandbox->folders;
-}
-
-int folder_open(struct task *task, struct vfs_node *node, int flags, bool has_fast_path)
-{
-	struct sandbox *sandbox = task->sandbox;
-	struct folder_pool *pool = pool_of(sandbox);
 	int err = vfs_hold(node);
 	if (err)
 		return err;
@@ -199,16 +146,15 @@ int folder_open(struct task *task, struct vfs_node *node, int flags, bool has_fa
 		vfs_release(node);
 		return fd;
 	}
-	pool->folders->file.node = node;
-	if (has_fast_path && pool->shows_positions && will_be_listed_at_once(node, flags))
-		offer_listing(task, pool->folders);
-	fast_path_note_file(sandbox, &pool->folders->file);
+	*folder = pool_of(sandbox)->folders;
+	(*folder)->file.node = node;
+	CALL_HOOKS(record_changed, sandbox, &(*folder)->file);
 	return fd;
 }
 
 int folder_take_listing(struct open_folder *folder)
 {
-	struct folder_pool *pool = folder->sandbox->folders;
+	struct folder_pool *pool = pool_of(folder->sandbox);
 	struct open_folder *other;
 	if (pool->listing_bytes > MAX_LISTING_MEMORY)
 		DL_FOREACH(pool->folders, other)
@@ -225,21 +171,21 @@ int folder_take_listing(struct open_folder *folder)
 bool folder_lock_conflicts(const struct open_folder *folder, int lock)
 {
 	struct open_folder *other;
-	DL_FOREACH(folder->sandbox->folders->folders, other)
+	DL_FOREACH(pool_of(folder->sandbox)->folders, other)
 		if (other != folder && other->file.node == folder->file.node && other->lock &&
 		    (lock == LOCK_EX || other->lock == LOCK_EX) && !is_closed(other))
 			return true;
 	return false;
 }
 
-void folders_release_closed(struct sandbox *sandbox)
+static void folders_release_closed(struct sandbox *sandbox)
 {
 	struct open_folder *folder;
-	DL_FOREACH(sandbox->folders ? sandbox->folders->folders : NULL, folder)
+	DL_FOREACH(pool_of(sandbox)->folders, folder)
 		is_closed(folder);
 }
 
-void folders_destroy(struct sandbox *sandbox)
-{
-	free(TAKE(sandbox->folders));
-}
+struct part folders_part = {
+	.sandbox_bytes = sizeof(struct folder_pool),
+	.hooks.sandbox_idle = folders_release_closed,
+};

@@ -26,14 +26,10 @@ struct open_folder {
 	struct open_folder *prev, *next;
 };
 
-/*
- * Returns a descriptor for the guest. If it has the fast path, the listing may be left in the cache for it.
- */
-int folder_open(struct task *task, struct vfs_node *node, int flags, bool has_fast_path);
-/* Catches up with what the fast path has read, and takes the reading over from it. */
+/* Returns a descriptor for the guest. */
+int folder_open(struct sandbox *sandbox, struct vfs_node *node, int flags, struct open_folder **folder);
+/* Catches up with what the guest has read by itself, and takes the reading over. */
 void folder_take_over(struct open_folder *folder, struct task *task, int fd);
-/* As vfs_list(), through the fast path's cache. */
-int listing_from_cache(struct vfs_node *dir, struct vfs_listing *listing);
 /* NULL for another kind of file. */
 struct open_folder *folder_of(const struct descriptor *descriptor);
 /* By the inode of its placeholder. NULL if there is none. */
@@ -42,5 +38,3 @@ int folder_take_listing(struct open_folder *folder);
 void folder_drop_listing(struct open_folder *folder);
 /* Whether another open description of the same folder holds a lock that excludes `lock`. */
 bool folder_lock_conflicts(const struct open_folder *folder, int lock);
-void folders_release_closed(struct sandbox *sandbox);
-void folders_destroy(struct sandbox *sandbox);

@@ -3,9 +3,6 @@
 
 #include "emulation/descriptor_tables.h"
 #include "emulation/descriptors.h"
-#include "emulation/fast/courier.h"
-#include "emulation/fast/fast_path.h"
-#include "emulation/fast/lanes.h"
 #include "emulation/sandbox.h"
 
 /* In units of one plain record. */
@@ -23,6 +20,8 @@ struct file_table {
 	uint64_t weight_sent;
 };
 
+SANDBOX_STATE(table_of, file_table, guest_files_part)
+
 static unsigned weight_of(const struct guest_file *file)
 {
 	if (file->kind->never_expires)
@@ -33,15 +32,14 @@ static unsigned weight_of(const struct guest_file *file)
 struct guest_file *guest_file_find(const struct sandbox *sandbox, struct file_id id)
 {
 	struct guest_file *file = NULL;
-	if (sandbox->files)
-		HASH_FIND(hh, sandbox->files->files, &id, sizeof(id), file);
+	HASH_FIND(hh, table_of(sandbox)->files, &id, sizeof(id), file);
 	return file;
 }
 
 void guest_file_remove(struct sandbox *sandbox, struct guest_file *file)
 {
-	fast_path_forget_file(sandbox, file->id);
-	HASH_DEL(sandbox->files->files, file);
+	CALL_HOOKS(record_removed, sandbox, file->id);
+	HASH_DEL(table_of(sandbox)->files, file);
 	vfs_unref(TAKE(file->node_elsewhere));
 	file->kind->release(file);
 }
@@ -59,7 +57,7 @@ void guest_file_set_node(struct guest_file *file, struct vfs_node *node)
 
 int guest_file_add(struct sandbox *sandbox, struct guest_file *file)
 {
-	struct file_table *table = sandbox->files = sandbox->files ?: NEW(struct file_table);
+	struct file_table *table = table_of(sandbox);
 	struct guest_file *previous = guest_file_find(sandbox, file->id);
 	if (previous)
 		guest_file_remove(sandbox, previous);
@@ -68,7 +66,7 @@ int guest_file_add(struct sandbox *sandbox, struct guest_file *file)
 		return -ENFILE;
 	file->missed_scans = 0;
 	HASH_ADD(hh, table->files, id, sizeof(file->id), file);
-	fast_path_note_file(sandbox, file);
+	CALL_HOOKS(record_changed, sandbox, file);
 	return 0;
 }
 
@@ -86,7 +84,7 @@ static int add_of_kind(struct sandbox *sandbox, struct file_id id, struct vfs_no
 		guest_file_set_node(file, node);
 		file->is_outdated = false;
 		file->missed_scans = 0;
-		fast_path_note_file(sandbox, file);
+		CALL_HOOKS(record_changed, sandbox, file);
 		return 0;
 	}
 	file = NEW(struct guest_file);
@@ -137,14 +135,14 @@ int path_handle_open(struct sandbox *sandbox, struct vfs_node *node)
 
 bool may_be_in_flight(const struct sandbox *sandbox, struct flight flight)
 {
-	return flight.number && sandbox->files->weight_sent - flight.number < MAX_WEIGHT_IN_FLIGHT;
+	return flight.number && table_of(sandbox)->weight_sent - flight.number < MAX_WEIGHT_IN_FLIGHT;
 }
 
 void flight_begin(struct sandbox *sandbox, struct flight *flight, unsigned weight)
 {
 	if (!may_be_in_flight(sandbox, *flight))
-		sandbox->files->weight_sent += weight;
-	flight->number = sandbox->files->weight_sent;
+		table_of(sandbox)->weight_sent += weight;
+	flight->number = table_of(sandbox)->weight_sent;
 }
 
 void guest_file_note_sent(struct sandbox *sandbox, struct guest_file *file)
@@ -169,12 +167,19 @@ static int mark_descriptor(struct task *task, int fd, void *context)
 	return err == -ENOMEM ? err : 0;
 }
 
+static void keep_record(struct file_id id, void *sandbox)
+{
+	struct guest_file *file = guest_file_find(sandbox, id);
+	if (file)
+		file->missed_scans = 0;
+}
+
 static void release_missed_files(struct sandbox *sandbox)
 {
 	/* By id, since releasing one record may remove others. */
 	AUTO_FREE struct file_id *missed = NULL;
 	size_t count = 0;
-	for (const struct guest_file *file = sandbox->files->files; file; file = file->hh.next)
+	for (const struct guest_file *file = table_of(sandbox)->files; file; file = file->hh.next)
 		if (file->missed_scans >= MISSES_BEFORE_RELEASE)
 			APPEND(missed, count) = file->id;
 	while (count--) {
@@ -188,13 +193,14 @@ static void release_missed_files(struct sandbox *sandbox)
 static size_t collect(struct sandbox *sandbox, typeof(visit_descriptors) visit_all, size_t max_cost)
 {
 	struct scan scan = {.max_cost = max_cost};
-	for (struct guest_file *file = sandbox->files->files; file; file = file->hh.next)
+	for (struct guest_file *file = table_of(sandbox)->files; file; file = file->hh.next)
 		file->missed_scans++;
 	const bool saw_all = visit_all(sandbox, mark_descriptor, &scan) == 0;
-	for (struct guest_file *file = sandbox->files->files; file; file = file->hh.next)
+	for (struct guest_file *file = table_of(sandbox)->files; file; file = file->hh.next)
 		if (!saw_all || file->kind->never_expires || may_be_in_flight(sandbox, file->flight))
 			file->missed_scans = 0;
-	lanes_keep_records(sandbox);
+	FOR_EACH_TASK(task, sandbox)
+		CALL_HOOKS(visit_files_ahead, task, true, keep_record, sandbox);
 	release_missed_files(sandbox);
 	return scan.cost;
 }
@@ -202,31 +208,33 @@ static size_t collect(struct sandbox *sandbox, typeof(visit_descriptors) visit_a
 void guest_files_collect_carefully(struct sandbox *sandbox)
 {
 	/* A process can be stopped between an open and fetching its result. */
-	if (sandbox->files && !courier_has_parcel(sandbox))
+	if (table_of(sandbox)->files && !ASK_HOOKS(fd_is_on_its_way, sandbox))
 		collect(sandbox, visit_descriptors_of_every_thread, MAX_CAREFUL_SCAN_COST);
 }
 
 void guest_files_collect_all(struct sandbox *sandbox)
 {
-	if (!sandbox->files)
-		return;
-	sandbox->files->weight_sent += MAX_WEIGHT_IN_FLIGHT;
+	table_of(sandbox)->weight_sent += MAX_WEIGHT_IN_FLIGHT;
 	for (int scan = 0; scan < MISSES_BEFORE_RELEASE; scan++)
 		collect(sandbox, visit_descriptors, SIZE_MAX);
 }
 
 void guest_files_tidy(struct sandbox *sandbox)
 {
-	struct file_table *table = sandbox->files;
-	if (!table || table->weight_added <= SCAN_INTERVAL + 4 * table->last_scan_cost)
+	struct file_table *table = table_of(sandbox);
+	if (table->weight_added <= SCAN_INTERVAL + 4 * table->last_scan_cost)
 		return;
 	table->weight_added = 0;
 	table->last_scan_cost = collect(sandbox, visit_descriptors, SIZE_MAX);
 }
 
-void guest_files_destroy(struct sandbox *sandbox)
+static void guest_files_destroy(struct sandbox *sandbox)
 {
-	while (sandbox->files && sandbox->files->files)
-		guest_file_remove(sandbox, sandbox->files->files);
-	free(TAKE(sandbox->files));
+	while (table_of(sandbox)->files)
+		guest_file_remove(sandbox, table_of(sandbox)->files);
 }
+
+struct part guest_files_part = {
+	.sandbox_bytes = sizeof(struct file_table),
+	.hooks.sandbox_destroy = guest_files_destroy,
+};

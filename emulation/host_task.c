@@ -2,6 +2,7 @@
 
 #include <signal.h>
 
+#include "base/clock.h"
 #include "base/files.h"
 
 /* The file lists every supplementary group. */
@@ -61,4 +62,13 @@ int host_call_of(pid_t tid)
 		return -1;
 	const long number = strtol(text, &end, 10);
 	return end == text ? -1 : (int)number;
+}
+
+uint64_t process_cpu_ns(pid_t pid)
+{
+	const unsigned exact_total = 2;
+	struct timespec time;
+	return clock_gettime((clockid_t)(~(unsigned)pid << 3 | exact_total), &time)
+		       ? 0
+		       : time.tv_sec * NS_PER_SECOND + time.tv_nsec;
 }

@@ -20,6 +20,9 @@ struct host_signals {
 int host_signals_read(pid_t tid, struct host_signals *signals);
 bool host_signal_is_ignored(pid_t tid, int signal);
 
+/* Its own time alone. */
+uint64_t process_cpu_ns(pid_t pid);
+
 /* The call in which it sleeps. -1 if it runs, or the host does not tell. */
 int host_call_of(pid_t tid);
 

@@ -2,10 +2,7 @@
 
 #include <malloc.h>
 
-#include "emulation/folders.h"
-#include "emulation/ipc/ipc.h"
-#include "emulation/limits/meters.h"
-#include "emulation/proxied/proxied.h"
+#include "emulation/descriptors.h"
 #include "emulation/sandbox.h"
 #include "vfs/devices.h"
 #include "vfs/quota.h"
@@ -14,13 +11,19 @@
 /* A server that only looks at a file now and then is quiet too. */
 #define MAX_QUIET_REQUESTS 100
 
+struct idleness {
+	struct sandbox *sandbox;
+	struct timer tick;
+	unsigned requests; /* since the last tick */
+	bool was_quiet;
+};
+
+SANDBOX_STATE(idleness_of, idleness, idle_part)
+
 static void give_back(struct sandbox *sandbox)
 {
 	processes_prune(sandbox);
-	ipc_prune(sandbox);
-	shared_mappings_prune(sandbox);
-	folders_release_closed(sandbox);
-	proxy_drop_caches(sandbox);
+	CALL_HOOKS(sandbox_idle, sandbox);
 	terminals_prune(&sandbox->vfs);
 	quota_prune(&sandbox->vfs);
 	vfs_drop_caches(&sandbox->vfs);
@@ -29,8 +32,8 @@ static void give_back(struct sandbox *sandbox)
 
 static void on_tick(struct timer *timer)
 {
-	struct sandbox *sandbox = CONTAINER_OF(timer, struct sandbox, idleness.tick);
-	struct idleness *idleness = &sandbox->idleness;
+	struct idleness *idleness = CONTAINER_OF(timer, struct idleness, tick);
+	struct sandbox *sandbox = idleness->sandbox;
 	if (sandbox->ended)
 		return;
 	const bool is_quiet = idleness->requests <= MAX_QUIET_REQUESTS;
@@ -48,7 +51,22 @@ static void on_tick(struct timer *timer)
 
 void idle_note_request(struct sandbox *sandbox)
 {
-	sandbox->idleness.requests++;
-	sandbox->idleness.tick.fire = on_tick;
-	timer_arm(sandbox->reactor, &sandbox->idleness.tick, TICK_MS);
+	idleness_of(sandbox)->requests++;
+	timer_arm(sandbox->reactor, &idleness_of(sandbox)->tick, TICK_MS);
 }
+
+static void init(struct sandbox *sandbox)
+{
+	*idleness_of(sandbox) = (struct idleness){sandbox, .tick.fire = on_tick};
+}
+
+static void destroy(struct sandbox *sandbox)
+{
+	timer_disarm(sandbox->reactor, &idleness_of(sandbox)->tick);
+}
+
+struct part idle_part = {
+	.sandbox_bytes = sizeof(struct idleness),
+	.hooks.sandbox_init = init,
+	.hooks.sandbox_destroy = destroy,
+};

@@ -4,15 +4,7 @@
  */
 #pragma once
 
-#include "base/reactor.h"
-
 struct sandbox;
-
-struct idleness {
-	struct timer tick;
-	unsigned requests; /* since the last tick */
-	bool was_quiet;
-};
 
 /* For each call of a guest's, and each request of a client's. */
 void idle_note_request(struct sandbox *sandbox);

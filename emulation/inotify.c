@@ -2,8 +2,6 @@
  * The guest's descriptor is the reading end of a pipe in packet mode, so a read gives whole events. What the
  * pipe has no room for waits in a backlog. The pipe also tells when the guest has closed its last copy.
  */
-#include "emulation/inotify.h"
-
 #include <poll.h>
 #include <sys/inotify.h>
 #include <sys/ioctl.h>
@@ -47,6 +45,8 @@ struct inotify_state {
 	struct instance *instances;
 	size_t count;
 };
+
+SANDBOX_STATE(inotify_of, inotify_state, inotify_part)
 
 static size_t event_size(const void *event)
 {
@@ -148,7 +148,7 @@ static void deliver(struct watcher *watcher, uint32_t mask, uint32_t cookie, con
 static void release_instance(struct guest_file *file)
 {
 	struct instance *instance = CONTAINER_OF(file, struct instance, file);
-	struct inotify_state *state = instance->sandbox->inotify;
+	struct inotify_state *state = inotify_of(instance->sandbox);
 	HASH_FREE_ALL(instance->watches, free_watch);
 	reactor_cancel(instance->sandbox->reactor, &instance->pipe);
 	close(instance->pipe.fd);
@@ -167,7 +167,7 @@ static const struct guest_file_kind instance_kind = {
 static void remove_closed_instances(struct sandbox *sandbox)
 {
 	struct instance *instance, *next;
-	LL_FOREACH_SAFE(sandbox->inotify->instances, instance, next)
+	LL_FOREACH_SAFE(inotify_of(sandbox)->instances, instance, next)
 		if (poll(&(struct pollfd){.fd = instance->pipe.fd}, 1, 0) > 0)
 			guest_file_remove(sandbox, &instance->file);
 }
@@ -175,7 +175,7 @@ static void remove_closed_instances(struct sandbox *sandbox)
 /* Gives the guest's end. */
 static int create_instance(struct sandbox *sandbox, bool nonblocking)
 {
-	struct inotify_state *state = sandbox->inotify = sandbox->inotify ?: NEW(struct inotify_state);
+	struct inotify_state *state = inotify_of(sandbox);
 	if (state->count >= MAX_INSTANCES)
 		remove_closed_instances(sandbox);
 	if (state->count >= MAX_INSTANCES)
@@ -281,9 +281,6 @@ struct verdict sys_inotify_rm_watch(struct call *call)
 	return reply_result(0);
 }
 
-void inotify_destroy(struct sandbox *sandbox)
-{
-	while (sandbox->inotify && sandbox->inotify->instances)
-		guest_file_remove(sandbox, &sandbox->inotify->instances->file);
-	free(TAKE(sandbox->inotify));
-}
+struct part inotify_part = {
+	.sandbox_bytes = sizeof(struct inotify_state),
+};

@@ -1,11 +1,21 @@
 #include "emulation/jobs.h"
 
-#include "emulation/limits/meters.h"
-#include "emulation/limits/usage.h"
 #include "emulation/memory.h"
 #include "emulation/sandbox.h"
 #include "emulation/signals.h"
 #include "guest/protocol.h"
+
+struct job_member {
+	uint64_t round; /* see JOB_LATEST_ROUND */
+	bool is_killed; /* by job_signal(), and so is a child that it was forking */
+};
+
+struct job_thread {
+	uint64_t round;
+};
+
+PROCESS_STATE(member_of, job_member, jobs_part)
+TASK_STATE(thread_of, job_thread, jobs_part)
 
 static void on_init_released(struct parked *parked)
 {
@@ -14,8 +24,8 @@ static void on_init_released(struct parked *parked)
 
 void jobs_enable(struct sandbox *sandbox)
 {
-	sandbox->jobs = NEW(struct jobs);
-	sandbox->jobs->init_wait = (struct parked){.release = on_init_released, .ignores_signals = true};
+	STATE_SLOT(sandbox, jobs_part) = NEW(struct jobs);
+	jobs_of(sandbox)->init_wait = (struct parked){.release = on_init_released, .ignores_signals = true};
 }
 
 void job_order_free(struct job_order *order)
@@ -30,16 +40,17 @@ void job_order_free(struct job_order *order)
 
 static void job_free(struct job *job)
 {
-	DL_DELETE(job->sandbox->jobs->all, job);
+	DL_DELETE(jobs_of(job->sandbox)->all, job);
 	job_order_free(&job->order);
+	free(job->usage);
 	free(job);
 }
 
-void jobs_destroy(struct sandbox *sandbox)
+static void jobs_destroy(struct sandbox *sandbox)
 {
-	while (sandbox->jobs && sandbox->jobs->all)
-		job_free(sandbox->jobs->all);
-	free(TAKE(sandbox->jobs));
+	while (jobs_of(sandbox) && jobs_of(sandbox)->all)
+		job_free(jobs_of(sandbox)->all);
+	free(TAKE(STATE_SLOT(sandbox, jobs_part)));
 }
 
 static bool awaits_process(const struct job *job)
@@ -49,7 +60,7 @@ static bool awaits_process(const struct job *job)
 
 static struct job *next_in_line(const struct sandbox *sandbox)
 {
-	struct job *job = sandbox->jobs->all;
+	struct job *job = jobs_of(sandbox)->all;
 	while (job && !awaits_process(job))
 		job = job->next;
 	return job;
@@ -70,15 +81,15 @@ static void settle(struct job *job)
 
 struct job *job_start(struct sandbox *sandbox, struct job_order *order, struct job_owner *owner)
 {
-	disk_meter_note_start(sandbox);
-	struct jobs *jobs = sandbox->jobs;
+	struct jobs *jobs = jobs_of(sandbox);
 	struct job *job = NEW(struct job);
 	*job = (struct job){
 		.sandbox = sandbox, .owner = owner, .number = ++jobs->last_number, .order = *order};
 	job->puts_off_hangup = order->is_terminal;
 	*order = (struct job_order){.fds = {-1, -1, -1}};
+	CALL_HOOKS(job_start, job);
 	DL_APPEND(jobs->all, job);
-	memory_meter_note_start(sandbox);
+	CALL_HOOKS(job_listed, job);
 	if (jobs->init_is_waiting)
 		parked_finish(&jobs->init_wait, reply_result(0));
 	return job;
@@ -103,7 +114,7 @@ void job_kill(struct job *job, const char *reason)
 bool jobs_are_dying(const struct sandbox *sandbox)
 {
 	const struct job *job;
-	DL_FOREACH(sandbox->jobs->all, job)
+	DL_FOREACH(jobs_of(sandbox)->all, job)
 		if (job->end_reason && (job->process_count || awaits_process(job)))
 			return true;
 	return false;
@@ -113,7 +124,7 @@ static bool is_target(const struct process *process, const struct job *job, enum
 {
 	const bool is_first = process->pid == job->pid && !job->first_has_ended;
 	if (target == JOB_LATEST_ROUND)
-		return process->job_round == job->round && !is_first;
+		return member_of(process)->round == job->round && !is_first;
 	return target == JOB_WHOLE_TREE || is_first;
 }
 
@@ -139,7 +150,7 @@ void job_signal(struct job *job, int signal, enum job_target target)
 	FOR_EACH_IN_TREE(member, job->sandbox)
 		FOR_EACH_PROCESS(process, member)
 			if (process->job == job && is_target(process, job, target)) {
-				process->is_killed |= signal == SIGKILL;
+				member_of(process)->is_killed |= signal == SIGKILL;
 				signal_process(process, signal, 0);
 			}
 }
@@ -171,46 +182,31 @@ struct job *job_answering_for(const struct process *process, const struct sandbo
 	return job;
 }
 
-uint64_t job_cpu_ns(const struct job *job)
-{
-	uint64_t total = job->ended_cpu_ns;
-	FOR_EACH_IN_TREE(member, job->sandbox)
-		FOR_EACH_PROCESS(process, member)
-			if (job_answering_for(process, job->sandbox) == job)
-				total += process_cpu_ns(process->pid);
-	return total;
-}
-
-uint64_t job_peak_memory(const struct job *job)
-{
-	if (job->process_count && !job->first_has_ended)
-		memory_meter_check(job->sandbox);
-	return job->memory.peak;
-}
-
 /* Only the main thread of the first process moves on to each new round. */
 static uint64_t round_of(const struct task *task)
 {
 	const struct job *job = task->process->job;
 	if (!job || task->process->pid != job->pid || job->first_has_ended)
-		return task->process->job_round;
-	return task->tid == job->pid ? job->round : task->job_round;
+		return member_of(task->process)->round;
+	return task->tid == job->pid ? job->round : thread_of(task)->round;
 }
 
-void jobs_note_birth(const struct task *parent, struct task *child)
+static void note_birth(struct task *parent, struct task *child, uint64_t clone_flags UNUSED)
 {
+	if (!parent)
+		return;
 	const struct sandbox *sandbox = parent->sandbox;
-	bool is_first = sandbox->jobs && parent->tid == sandbox->init_pid;
-	child->job_round = round_of(parent);
+	bool is_first = jobs_of(sandbox) && parent->tid == sandbox->init_pid;
+	thread_of(child)->round = round_of(parent);
 	if (child->process == parent->process || !(is_first || parent->process->job))
 		return;
 	struct job *job = child->process->job = is_first ? next_in_line(sandbox) : parent->process->job;
-	if (!job || job->end_reason || parent->process->is_killed)
+	if (!job || job->end_reason || member_of(parent->process)->is_killed)
 		kill(child->tid, SIGKILL);
 	if (!job)
 		return;
 	job->process_count++;
-	child->process->job_round = child->job_round;
+	member_of(child->process)->round = thread_of(child)->round;
 	if (!is_first)
 		return;
 	job->pid = child->tid;
@@ -234,22 +230,19 @@ void job_note_process_end(struct job *job, pid_t pid, int wait_status)
 	}
 	if (is_first && job->round_ends_with_first)
 		job_signal(job, SIGKILL, JOB_LATEST_ROUND);
-	if (is_first || !job->process_count)
-		disk_meter_note_end(job);
-	if (!job->process_count && job->end_reason)
-		memory_meter_check(job->sandbox);
+	CALL_HOOKS(job_shrunk, job, is_first);
 	settle(job);
 }
 
 struct verdict jobs_await_order(struct call *call)
 {
 	struct sandbox *sandbox = sandbox_of(call);
-	if (!sandbox->jobs || call->task->tid != sandbox->init_pid)
+	if (!jobs_of(sandbox) || call->task->tid != sandbox->init_pid)
 		return reply_error(-EINVAL);
 	if (next_in_line(sandbox))
 		return reply_result(0);
-	sandbox->jobs->init_is_waiting = true;
-	return call_park(call, &sandbox->jobs->init_wait);
+	jobs_of(sandbox)->init_is_waiting = true;
+	return call_park(call, &jobs_of(sandbox)->init_wait);
 }
 
 /* An order as it will lie at `address` in the guest. */
@@ -328,3 +321,10 @@ void jobs_note_failure(const struct task *task, int err)
 	job->first_has_ended = true;
 	settle(job);
 }
+
+struct part jobs_part = {
+	.process_bytes = sizeof(struct job_member),
+	.task_bytes = sizeof(struct job_thread),
+	.hooks.task_birth = note_birth,
+	.hooks.sandbox_destroy = jobs_destroy,
+};

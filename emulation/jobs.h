@@ -10,7 +10,6 @@
 #include <signal.h>
 
 #include "emulation/call.h"
-#include "emulation/limits/job_usage.h"
 
 struct job_order {
 	struct strings arguments, environment;
@@ -44,11 +43,9 @@ struct job {
 
 	bool first_has_ended, end_is_told;
 	int wait_status;
-	int start_error;        /* why the program never ran; or 0 */
-	const char *end_reason; /* why it was killed; or NULL */
-	uint64_t ended_cpu_ns;
-	struct job_memory memory;
-	struct job_disk disk;
+	int start_error;            /* why the program never ran; or 0 */
+	const char *end_reason;     /* why it was killed; or NULL */
+	void *usage;                /* owned; for the part that hears of `job_start` */
 	uint64_t round;             /* see JOB_LATEST_ROUND */
 	bool round_ends_with_first; /* until the next one begins */
 	struct job *prev, *next;
@@ -61,13 +58,14 @@ struct jobs {
 	bool init_is_waiting;
 };
 
+SANDBOX_STATE(jobs_of, jobs, jobs_part)
+
 /* There are none unless the sandbox is long-lived. */
 #define FOR_EACH_JOB(each, sandbox) \
-	for (struct job *each = (sandbox)->jobs ? (sandbox)->jobs->all : NULL; each; each = each->next)
+	for (struct job *each = jobs_of(sandbox) ? jobs_of(sandbox)->all : NULL; each; each = each->next)
 
 /* Before the launch. Init then runs no command of its own, and stays until the sandbox ends. */
 void jobs_enable(struct sandbox *sandbox);
-void jobs_destroy(struct sandbox *sandbox);
 
 void job_order_free(struct job_order *order);
 /* Takes over what is in `order`. */
@@ -98,11 +96,8 @@ bool job_puts_off(const struct process *receiver, const siginfo_t *info);
 void job_hang_up(struct job *job);
 /* The job of `sandbox` that the process is in, or that its own sandbox runs in. May be NULL. */
 struct job *job_answering_for(const struct process *process, const struct sandbox *sandbox);
-uint64_t job_cpu_ns(const struct job *job);
-uint64_t job_peak_memory(const struct job *job);
 
-/* For the tracer: before a new task first runs, and when a process has been reaped. `job` may be NULL. */
-void jobs_note_birth(const struct task *parent, struct task *child);
+/* For the tracer: when a process has been reaped. `job` may be NULL. */
 void job_note_process_end(struct job *job, pid_t pid, int wait_status);
 
 /* The requests of init, and of its child before that runs the program. */

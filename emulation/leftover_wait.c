@@ -5,7 +5,6 @@
 #include "base/clock.h"
 #include "emulation/descriptors.h"
 #include "emulation/host_task.h"
-#include "emulation/limits/usage.h"
 #include "emulation/sandbox.h"
 
 #define RECHECK_MS 100

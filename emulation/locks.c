@@ -14,7 +14,6 @@
 #include "emulation/handlers.h"
 #include "emulation/memory.h"
 #include "emulation/postponed.h"
-#include "emulation/proxied/proxied.h"
 #include "emulation/readers/readers.h"
 #include "emulation/sandbox.h"
 #include "vfs/fs/overlay/overlay.h"
@@ -31,7 +30,8 @@ static int open_twin(struct sandbox *sandbox, const struct descriptor *descripto
 	if (!file || !file->node || !file->node->mount->store)
 		return -ENOENT;
 	int err = overlay_open_twin(file->node, file_id_of(&descriptor->host), &twin);
-	return err ?: sandbox->proxy ? proxy_open_locks(sandbox, twin) : twin.fd;
+	int other;
+	return err ?: ASK_HOOKS(file_locks_instead, sandbox, twin, &other) ? other : twin.fd;
 }
 
 static int find_lockable(const struct call *call, struct descriptor *descriptor)

@@ -4,7 +4,7 @@
 
 size_t output_meter_take(struct sandbox *sandbox, size_t size)
 {
-	struct output_meter *meter = &sandbox->output;
+	struct output_meter *meter = output_meter_of(sandbox);
 	size_t taken = meter->limit ? MIN(size, meter->limit - meter->bytes) : size;
 	meter->bytes += taken;
 	if (taken < size && !meter->exceeded) {
@@ -14,3 +14,7 @@ size_t output_meter_take(struct sandbox *sandbox, size_t size)
 	}
 	return taken;
 }
+
+struct part output_meter_part = {
+	.sandbox_bytes = sizeof(struct output_meter),
+};

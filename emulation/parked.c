@@ -10,6 +10,14 @@
 /* The rest get their turn at later ticks, so that a crowd of waiters cannot keep us busy. */
 #define MAX_CHECKS_PER_TICK 32
 
+struct parked_calls {
+	struct sandbox *sandbox;
+	struct parked *all;
+	struct timer tick;
+};
+
+SANDBOX_STATE(parked_in, parked_calls, parked_part)
+
 static bool has_signal_to_take(const struct task *task)
 {
 	struct host_signals signals;
@@ -19,7 +27,7 @@ static bool has_signal_to_take(const struct task *task)
 
 static void unlist(struct parked *parked)
 {
-	DL_DELETE(sandbox_of(&parked->call)->parked, parked);
+	DL_DELETE(parked_in(sandbox_of(&parked->call))->all, parked);
 	parked->call.task->parked = NULL;
 }
 
@@ -74,9 +82,9 @@ static void check(struct parked *parked)
 /* Finishing one call may finish others, so each turn starts again from the head of the list. */
 static struct parked *take_turn(struct sandbox *sandbox)
 {
-	struct parked *parked = sandbox->parked;
-	DL_DELETE(sandbox->parked, parked);
-	DL_APPEND(sandbox->parked, parked);
+	struct parked *parked = parked_in(sandbox)->all;
+	DL_DELETE(parked_in(sandbox)->all, parked);
+	DL_APPEND(parked_in(sandbox)->all, parked);
 	return parked;
 }
 
@@ -84,22 +92,22 @@ static size_t count_parked(const struct sandbox *sandbox)
 {
 	size_t count;
 	const struct parked *parked;
-	DL_COUNT(sandbox->parked, parked, count);
+	DL_COUNT(parked_in(sandbox)->all, parked, count);
 	return count;
 }
 
 /* The init of a long-lived sandbox is always waiting, and should not keep an idle supervisor awake. */
 static bool needs_ticks(const struct sandbox *sandbox)
 {
-	const struct parked *first = sandbox->parked;
+	const struct parked *first = parked_in(sandbox)->all;
 	return first && (first->next || first->retry || !first->ignores_signals);
 }
 
 static void tick(struct timer *timer)
 {
-	struct sandbox *sandbox = CONTAINER_OF(timer, struct sandbox, parked_tick);
+	struct sandbox *sandbox = CONTAINER_OF(timer, struct parked_calls, tick)->sandbox;
 	vfs_tidy(&sandbox->vfs);
-	for (size_t turns = MIN(count_parked(sandbox), MAX_CHECKS_PER_TICK); turns && sandbox->parked;
+	for (size_t turns = MIN(count_parked(sandbox), MAX_CHECKS_PER_TICK); turns && parked_in(sandbox)->all;
 	     turns--)
 		check(take_turn(sandbox));
 	if (needs_ticks(sandbox))
@@ -108,7 +116,7 @@ static void tick(struct timer *timer)
 
 void parked_retry_now(struct sandbox *sandbox, struct verdict (*retry)(struct parked *parked))
 {
-	for (size_t turns = count_parked(sandbox); turns && sandbox->parked; turns--) {
+	for (size_t turns = count_parked(sandbox); turns && parked_in(sandbox)->all; turns--) {
 		struct parked *parked = take_turn(sandbox);
 		if (parked->retry == retry)
 			try_to_finish(parked);
@@ -120,9 +128,8 @@ struct verdict call_park(const struct call *call, struct parked *parked)
 	struct sandbox *sandbox = sandbox_of(call);
 	parked->call = *call;
 	call->task->parked = parked;
-	DL_APPEND(sandbox->parked, parked);
-	sandbox->parked_tick.fire = tick;
-	timer_arm(sandbox->reactor, &sandbox->parked_tick, TICK_MS);
+	DL_APPEND(parked_in(sandbox)->all, parked);
+	timer_arm(sandbox->reactor, &parked_in(sandbox)->tick, TICK_MS);
 	return (struct verdict){VERDICT_PARKED, 0};
 }
 
@@ -150,3 +157,26 @@ struct verdict call_try_until_done(struct call *call, call_handler *attempt)
 	*wait = (struct plain_wait){{.retry = retry_plain_wait, .release = release_plain_wait}, attempt};
 	return call_park(call, &wait->parked);
 }
+
+static void init(struct sandbox *sandbox)
+{
+	*parked_in(sandbox) = (struct parked_calls){sandbox, .tick.fire = tick};
+}
+
+static void destroy(struct sandbox *sandbox)
+{
+	timer_disarm(sandbox->reactor, &parked_in(sandbox)->tick);
+}
+
+static void abandon_call(struct task *task)
+{
+	if (task->parked)
+		parked_abandon(task->parked);
+}
+
+struct part parked_part = {
+	.sandbox_bytes = sizeof(struct parked_calls),
+	.hooks.sandbox_init = init,
+	.hooks.sandbox_destroy = destroy,
+	.hooks.task_end = abandon_call,
+};

@@ -1,4 +1,4 @@
-/* The register values with which the *_UNLESS lines of syscalls.def pass. Only table.c includes this. */
+/* The register values with which the *_UNLESS lines of syscalls.def pass. Only the tables include this. */
 #pragma once
 
 #include <asm/prctl.h>
@@ -9,9 +9,8 @@
 #include <sys/personality.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 
-#include "emulation/limits/limits.h"
-#include "emulation/net/pass_rules.h"
 #include "emulation/table.h"
 #include "guest/lanes.h"
 #include "guest/name_cache.h"
@@ -127,6 +126,16 @@ static const struct pass_rule prlimit_rules[] = {
 #define CLOCK_OF_THREAD_BIT 4
 static const struct pass_rule clock_rules[] = {
 	RULE({0, 1U << 31, 0}), RULE({0, CLOCK_OF_THREAD_BIT, CLOCK_OF_THREAD_BIT}), RULE({0, ~7U, ~7U}),
+	END_OF_RULES,
+};
+
+/* A guest holds only stream and seqpacket sockets, on which the kernel sends to the connected peer alone. */
+static const struct pass_rule without_address[] = {RULE(IS_ZERO(4), HAS_ONLY(3, ~REFUSED_SEND_FLAGS)), END_OF_RULES};
+
+/* These mean the same on the stand-in, or nothing at all, and reach no further than the socket. */
+#define SOCKET_OPTION_IS(name) RULE(INT_IS(1, SOL_SOCKET), INT_IS(2, name))
+static const struct pass_rule stand_in_options[] = {
+	SOCKET_OPTION_IS(SO_RCVBUF), SOCKET_OPTION_IS(SO_SNDBUF), SOCKET_OPTION_IS(SO_KEEPALIVE), SOCKET_OPTION_IS(SO_BROADCAST),
 	END_OF_RULES,
 };
 // clang-format on

@@ -1,7 +1,7 @@
 #include "emulation/paths.h"
 
 #include "emulation/descriptors.h"
-#include "emulation/file_events.h"
+#include "emulation/events.h"
 #include "emulation/memory.h"
 
 static int find_start(struct task *task, int dir_fd, struct vfs_node **start)
@@ -34,24 +34,29 @@ int read_path(const struct call *call, uint64_t address, char path[PATH_MAX])
 	return MIN(length, 0);
 }
 
+static int note_walk(struct task *task, struct walk_outcome outcome)
+{
+	return ASK_HOOKS(path_walked, task, &outcome) ?: outcome.err;
+}
+
 int walk_path(struct guest_walk *walk, const char *path, bool follow_last, struct vfs_node **node)
 {
 	int err = vfs_walk(&walk->walk, path, follow_last, node);
-	return file_events_note(walk->task, (struct walk_outcome){&walk->walk, path, follow_last, err,
-								  err ? NULL : *node, NULL});
+	return note_walk(walk->task, (struct walk_outcome){&walk->walk, path, follow_last, err,
+							   err ? NULL : *node, NULL});
 }
 
 int walk_to_create(struct guest_walk *walk, const char *path, bool follow_last, struct vfs_parent *parent,
 		   struct vfs_node **node)
 {
 	int err = vfs_walk_to_create(&walk->walk, path, follow_last, parent, node);
-	return file_events_note(walk->task, (struct walk_outcome){&walk->walk, path, follow_last, err,
-								  err ? NULL : *node, parent});
+	return note_walk(walk->task, (struct walk_outcome){&walk->walk, path, follow_last, err,
+							   err ? NULL : *node, parent});
 }
 
 static int note_open_file(struct task *task, struct vfs_node *node)
 {
-	return file_events_note(task, (struct walk_outcome){.node = node});
+	return note_walk(task, (struct walk_outcome){.node = node});
 }
 
 int resolve_copied(struct task *task, int dir_fd, const char *path, int flags, struct vfs_node **node)
@@ -79,8 +84,7 @@ int resolve_parent(const struct call *call, int dir_fd, uint64_t path_address, s
 	if (err)
 		return err;
 	err = vfs_walk_to_parent(&walk.walk, path, parent);
-	return file_events_note(call->task,
-				(struct walk_outcome){&walk.walk, path, false, err, NULL, parent});
+	return note_walk(call->task, (struct walk_outcome){&walk.walk, path, false, err, NULL, parent});
 }
 
 int resolve_open_file(struct task *task, int fd, struct vfs_node **node)

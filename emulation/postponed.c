@@ -1,17 +1,16 @@
 #include "emulation/postponed.h"
 
 #include "emulation/dispatch.h"
-#include "emulation/fast/courier.h"
-#include "emulation/file_events.h"
+#include "emulation/events.h"
 #include "emulation/sandbox.h"
 
-#define MAX_TICKS_FOR_COURIER 20
+#define MAX_TICKS_FOR_DELIVERY 20
 
 struct postponed {
 	struct parked parked;
 	bool (*is_ready)(const struct call *call); /* NULL if it waits for a copy */
 	struct copy_wait wait;
-	unsigned ticks_for_courier;
+	unsigned ticks_for_delivery;
 	struct io_op turn;
 };
 
@@ -26,13 +25,13 @@ static void take_turn(struct io_op *op, int result UNUSED)
 	copy_wait_end(&wait);
 }
 
-/* An open that the courier declines comes back as a new call, which would not find the draft. */
+/* While a descriptor is on its way, an open may come back as a new call, which would not find the draft. */
 static bool copy_is_ready(struct postponed *postponed)
 {
 	const struct call *call = &postponed->parked.call;
 	return copy_wait_is_over(&postponed->wait) &&
-	       !(call_asks_for_courier(call) && courier_has_parcel(sandbox_of(call)) &&
-		 ++postponed->ticks_for_courier < MAX_TICKS_FOR_COURIER);
+	       !(ASK_HOOKS(fd_is_on_its_way, sandbox_of(call)) &&
+		 ++postponed->ticks_for_delivery < MAX_TICKS_FOR_DELIVERY);
 }
 
 /* Not from here, since the handler may park the call anew. */
@@ -78,7 +77,7 @@ struct verdict call_run_copying(struct call *call, call_handler *handler, struct
 	current_request.copy_wait = NULL;
 	if (!wait->is_waiting || verdict.kind != VERDICT_RESULT || verdict.value >= 0)
 		return verdict;
-	file_events_cancel(call);
+	call->comes_again = true;
 	struct postponed *postponed = postponed_new();
 	postponed->wait = *wait;
 	wait->copy = NULL;

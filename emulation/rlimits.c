@@ -1,7 +1,6 @@
 #include "emulation/rlimits.h"
 
 #include "emulation/sandbox.h"
-#include "guest/name_cache.h"
 
 /* With the stack and the vDSO, so that the kernel can start it under any limit. */
 #define LOADER_BYTES (320 << 10)
@@ -25,8 +24,7 @@ struct rlimit rlimit_as_shown(const struct shown_rlimits *shown, int resource, s
 
 static rlim_t hidden_part(const struct sandbox *sandbox, int resource)
 {
-	return resource == RLIMIT_AS ? LOADER_BYTES + (sandbox->fast_path ? CACHE_BYTES + CACHE_SLACK : 0)
-				     : 0;
+	return resource == RLIMIT_AS ? LOADER_BYTES + sandbox->loader.extra_bytes : 0;
 }
 
 int rlimit_swap(const struct task *task, int resource, const struct rlimit *new, struct rlimit *old)

@@ -16,15 +16,22 @@ struct call_stats {
 struct stats {
 	struct call_stats by_number[SYSCALL_LIMIT];
 	struct call_stats unknown; /* the numbers that the table lacks */
-	struct call_stats own;     /* what init, the loader and the fast path ask for themselves */
-	size_t loader_bytes;
+	struct call_stats own;     /* what trapbox's own code in the guest asks for itself */
 };
+
+SANDBOX_STATE(own_stats, stats, stats_part)
+
+/* A tree has one, since it has one filter. May be NULL. */
+static inline struct stats *stats_of(const struct sandbox *sandbox)
+{
+	return own_stats(sandbox_outermost(sandbox));
+}
 
 /* Before the launch. */
 void stats_start(struct sandbox *sandbox);
-void stats_destroy(struct sandbox *sandbox);
+/* At an exec event: where the loader begins. */
+void stats_note_entry(struct process *process, uint64_t address);
 
-/* A call that the table lets pass, which may be the fast path's word of a hit. `trapped`: by --trap-also. */
+/* A call that the table lets pass, which may be word of one that the guest has served itself. `trapped`: by
+ * --trap-also. */
 void stats_note_pass(const struct call *call, bool trapped);
-/* Runs `serve` on a call that has trapped, and counts and times it. */
-struct verdict stats_serve(struct call *call, call_handler *serve);

@@ -3,8 +3,6 @@
 #include <sys/ioctl.h>
 
 #include "emulation/descriptors.h"
-#include "emulation/fast/fast_path.h"
-#include "emulation/hatch.h"
 #include "emulation/memory.h"
 #include "emulation/sandbox.h"
 #include "emulation/table.h"
@@ -103,9 +101,15 @@ static struct verdict give_stat(struct file_wait *wait, const struct file_answer
 	return wait->give(&wait->parked.call, st, NULL);
 }
 
+struct reopened_files {
+	int64_t starts[REOPENED_FD_COUNT];
+};
+
+PROCESS_STATE(reopened_files, reopened_files, stream_files_part)
+
 static int64_t *start_at(const struct call *call, int fd)
 {
-	return &call->task->process->reopened_starts[fd - FIRST_REOPENED_FD];
+	return &reopened_files(call->task->process)->starts[fd - FIRST_REOPENED_FD];
 }
 
 static int64_t start_of(const struct call *call, int fd)
@@ -154,8 +158,8 @@ void stream_file_add(struct stream_file *file, struct sandbox *sandbox, struct f
 	file->sandbox = sandbox;
 	file->pipe = pipe;
 	file->turn.done = take_turn;
-	DL_APPEND(sandbox->stream_files, file);
-	fast_path_note_stream_files(sandbox);
+	DL_APPEND(stream_files_of(sandbox)->all, file);
+	CALL_HOOKS(streams_changed, sandbox, stream_files_of(sandbox)->all);
 }
 
 void stream_file_remove(struct stream_file *file)
@@ -168,8 +172,8 @@ void stream_file_remove(struct stream_file *file)
 	file->is_asking = false;
 	free(TAKE(file->data));
 	reactor_cancel(sandbox->reactor, &file->turn);
-	DL_DELETE(sandbox->stream_files, file);
-	fast_path_note_stream_files(sandbox);
+	DL_DELETE(stream_files_of(sandbox)->all, file);
+	CALL_HOOKS(streams_changed, sandbox, stream_files_of(sandbox)->all);
 }
 
 static void release_wait(struct parked *parked)
@@ -305,7 +309,7 @@ bool is_stream_call(int number, const uint64_t args[6])
 static struct stream_file *find(struct sandbox *sandbox, const struct stat *st)
 {
 	FOR_SELF_AND_ANCESTORS(each, sandbox)
-		for (struct stream_file *file = each->stream_files; file; file = file->next)
+		for (struct stream_file *file = stream_files_of(each)->all; file; file = file->next)
 			if (same_file(file->pipe, file_id_of(st)))
 				return file;
 	return NULL;
@@ -314,7 +318,7 @@ static struct stream_file *find(struct sandbox *sandbox, const struct stat *st)
 static bool has_any(struct sandbox *sandbox)
 {
 	FOR_SELF_AND_ANCESTORS(each, sandbox)
-		if (each->stream_files)
+		if (stream_files_of(each)->all)
 			return true;
 	return false;
 }
@@ -352,7 +356,8 @@ static int choose_number(const struct call *call)
 	    !is_free(call, FIRST_REOPENED_FD / 2) || !is_free(call, FIRST_REOPENED_FD - 1))
 		return -1;
 	int number = FIRST_REOPENED_FD;
-	while (IS_REOPENED_FD(number) && (!is_free(call, number) || is_hatch(call->task, number)))
+	while (IS_REOPENED_FD(number) &&
+	       (!is_free(call, number) || ASK_HOOKS(fd_is_hidden, call->task, number, NULL)))
 		number++;
 	return IS_REOPENED_FD(number) ? number : -1;
 }
@@ -370,7 +375,7 @@ struct verdict stream_file_reply_reopened(const struct call *call, const struct 
 			       (struct file_wait){.request = request, .number = number});
 }
 
-bool stream_file_serve(struct call *call, struct verdict *verdict)
+static bool serve(struct call *call, struct verdict *verdict)
 {
 	const struct stream_call *kind = stream_call_of(call->number, call->args);
 	struct stream_file *file = kind ? find_at(call->task, arg_int(call, 0)) : NULL;
@@ -399,3 +404,27 @@ bool stream_file_stat(const struct call *call, int fd, const struct stat *st, st
 						      .give = give});
 	return true;
 }
+
+static bool intercept(struct call *call)
+{
+	struct verdict verdict;
+	if (!serve(call, &verdict))
+		return false;
+	if (verdict.kind != VERDICT_PARKED)
+		call_answer(call, verdict);
+	return true;
+}
+
+static void inherit(struct task *parent, struct task *task, uint64_t clone_flags UNUSED)
+{
+	if (parent && parent->process != task->process)
+		*reopened_files(task->process) = *reopened_files(parent->process);
+}
+
+struct part stream_files_part = {
+	.sandbox_bytes = sizeof(struct stream_files),
+	.process_bytes = sizeof(struct reopened_files),
+	.hooks.task_birth = inherit,
+	.hooks.call_intercept = intercept,
+	.hooks.is_output_pipe = is_pipe_of_output_file,
+};

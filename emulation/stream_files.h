@@ -15,6 +15,7 @@
 
 #include "base/reactor.h"
 #include "emulation/call.h"
+#include "guest/protocol.h"
 
 #define MAX_FILE_REQUEST_BYTES (256 << 10)
 
@@ -61,6 +62,12 @@ struct stream_file {
 	struct stream_file *prev, *next;
 };
 
+struct stream_files {
+	struct stream_file *all;
+};
+
+SANDBOX_STATE(stream_files_of, stream_files, stream_files_part)
+
 void stream_file_add(struct stream_file *file, struct sandbox *sandbox, struct file_id pipe);
 void stream_file_answer(struct stream_file *file, const struct file_answer *given);
 /* From then on it is only a pipe. Does nothing if it was never added. */
@@ -72,9 +79,8 @@ bool is_pipe_of_output_file(struct sandbox *sandbox, const struct stat *st);
 struct verdict stream_file_reply_reopened(const struct call *call, const struct stat *st, int fd, int flags);
 /* Whether the call is one of stream_calls.def, on a descriptor that it names. */
 bool is_stream_call(int number, const uint64_t args[6]);
-/* For the dispatcher. False, with nothing done, unless it is such a call on such a file. */
-bool stream_file_serve(struct call *call, struct verdict *verdict);
-/* The same for a stat that has found `st`. `give` writes the result. */
+/* For a stat that has found `st`. False, with nothing done, unless that is such a file. `give` writes the
+ * result. */
 typedef struct verdict stat_giver(const struct call *call, const struct stat *st,
 				  const struct vfs_node *node);
 bool stream_file_stat(const struct call *call, int fd, const struct stat *st, stat_giver *give,

@@ -6,7 +6,6 @@
 #include "emulation/handlers.h"
 #include "emulation/memory.h"
 #include "emulation/paths.h"
-#include "emulation/proxied/proxied.h"
 #include "emulation/signals.h"
 
 static int resolve_with_flags(const struct call *call, int dir_fd, uint64_t path, int flags,
@@ -100,7 +99,7 @@ static int set_times_at(const struct call *call, int dir_fd, uint64_t path, cons
 		err = resolve_with_flags(call, dir_fd, path, flags, &node);
 	if (err)
 		return err;
-	proxy_write_back_node(sandbox_of(call), node);
+	CALL_HOOKS(file_set_times, sandbox_of(call), node);
 	return is_valid_time(times[0]) && is_valid_time(times[1]) ? vfs_set_times(node, &user, times)
 								  : -EINVAL;
 }
@@ -161,6 +160,6 @@ struct verdict sys_truncate(struct call *call)
 		err = -EFBIG;
 	}
 	err = err ?: vfs_truncate(node, &user, size);
-	proxy_note_truncation(sandbox_of(call));
+	CALL_HOOKS(file_truncated, sandbox_of(call));
 	return reply_result(err);
 }

@@ -2,9 +2,7 @@
 #include <linux/capability.h>
 
 #include "emulation/descriptors.h"
-#include "emulation/fast/fast_path.h"
 #include "emulation/handlers.h"
-#include "emulation/hatch.h"
 #include "emulation/memory.h"
 #include "emulation/paths.h"
 #include "emulation/sandbox.h"
@@ -42,7 +40,7 @@ static int move_to(const struct task *task, struct vfs_node **place, struct vfs_
 	*place = node;
 	FOR_EACH_TASK(other, task->sandbox)
 		if (other->fs == task->fs)
-			fast_path_note_task(other);
+			CALL_HOOKS(task_moved, other);
 	return 0;
 }
 
@@ -68,7 +66,7 @@ struct verdict sys_chroot(struct call *call)
 		err = -EPERM;
 	err = err ?: move_to(call->task, &call->task->fs->root, node);
 	if (!err)
-		hatch_renew(call);
+		CALL_HOOKS(task_restricted, call);
 	return reply_result(err);
 }
 

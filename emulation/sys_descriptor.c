@@ -7,12 +7,9 @@
 #include "emulation/folders.h"
 #include "emulation/handlers.h"
 #include "emulation/locks.h"
-#include "emulation/net/network.h"
 #include "emulation/open.h"
 #include "emulation/sandbox.h"
 #include "vfs/devices.h"
-
-#define SOCKET_IOCTL_TYPE 0x89
 
 static struct verdict refuse_on_descriptor(const struct call *call, int err)
 {
@@ -83,10 +80,7 @@ static struct verdict open_slave(const struct call *call)
 
 struct verdict sys_ioctl(struct call *call)
 {
-	unsigned request = arg_flags(call, 1);
-	if (request >> 8 == SOCKET_IOCTL_TYPE)
-		return socket_ioctl(call);
-	switch (request) {
+	switch (arg_flags(call, 1)) {
 	case TIOCGPTPEER:
 		return open_slave(call);
 	case TIOCSTI:

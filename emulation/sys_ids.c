@@ -3,7 +3,6 @@
 
 #include "emulation/credentials.h"
 #include "emulation/handlers.h"
-#include "emulation/hatch.h"
 #include "emulation/memory.h"
 
 #define KEEP UINT32_MAX
@@ -125,7 +124,7 @@ static struct verdict change_user(struct call *call, id_change *change)
 	if ((old.effective == 0) != (new->effective == 0))
 		credentials->effective_caps = new->effective == 0 ? credentials->permitted_caps : 0;
 	if (has_id(&old, 0) && !has_id(new, 0))
-		hatch_renew(call);
+		CALL_HOOKS(task_restricted, call);
 	return reply_result(err);
 }
 

@@ -1,5 +1,4 @@
 /* getdents, and the seeks that trap. */
-#include "emulation/fast/fast_path.h"
 #include "emulation/folders.h"
 #include "emulation/handlers.h"
 #include "emulation/memory.h"
@@ -17,7 +16,7 @@ static int prepare_listing(struct task *task, struct open_folder *folder)
 		return 0;
 	int err = folder_take_listing(folder);
 	if (!err)
-		fast_path_note_listing(task, folder->file.node, &folder->listing);
+		CALL_HOOKS(folder_listed, task, folder->file.node, &folder->listing);
 	for (uint32_t i = 0; !err && i < folder->position && entry_at(folder, folder->offset); i++)
 		folder->offset += entry_at(folder, folder->offset)->d_reclen;
 	return err;
@@ -69,7 +68,7 @@ static long read_entries(const struct call *call, struct open_folder *folder, bo
 	folder->file.is_exhausted = !entry;
 	if (folder->file.is_exhausted)
 		folder_drop_listing(folder);
-	fast_path_note_file(sandbox_of(call), &folder->file);
+	CALL_HOOKS(record_changed, sandbox_of(call), &folder->file);
 	return (long)size;
 }
 
@@ -121,7 +120,7 @@ struct verdict sys_lseek(struct call *call)
 		folder_drop_listing(folder);
 		folder->position = offset >> POSITION_SHIFT;
 		folder->file.is_exhausted = folder->file.is_read_by_guest = false;
-		fast_path_note_file(sandbox_of(call), &folder->file);
+		CALL_HOOKS(record_changed, sandbox_of(call), &folder->file);
 		return reply_result(offset);
 	}
 	if (!offset && file && file->node && file->node->mount->ops->regenerate)

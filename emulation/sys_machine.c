@@ -1,9 +1,7 @@
 /* What the guest is told about the machine. */
-#include <sys/sysinfo.h>
 #include <sys/utsname.h>
 
 #include "emulation/handlers.h"
-#include "emulation/limits/usage.h"
 #include "emulation/memory.h"
 #include "emulation/sandbox.h"
 
@@ -14,18 +12,4 @@ struct verdict sys_uname(struct call *call)
 	strncpy(name.nodename, SANDBOX_HOST_NAME, sizeof(name.nodename));
 	strncpy(name.domainname, "(none)", sizeof(name.domainname));
 	return reply_result(err ?: guest_write(call, call->args[0], &name, sizeof(name)));
-}
-
-struct verdict sys_sysinfo(struct call *call)
-{
-	struct sandbox *sandbox = sandbox_of(call);
-	struct sysinfo info;
-	memset(&info, 0, sizeof(info));
-	info.uptime = (long)howmany(sandbox_uptime_ms(sandbox), 1000);
-	info.totalram = sandbox_memory_total(sandbox);
-	/* From the last measurement: glibc's qsort() makes this call, so it has to be quick. */
-	info.freeram = info.totalram - MIN(sandbox->limits.memory.estimate, info.totalram);
-	info.procs = MIN(HASH_COUNT(sandbox->tasks), UINT16_MAX);
-	info.mem_unit = 1;
-	return reply_result(guest_write(call, call->args[0], &info, sizeof(info)));
 }

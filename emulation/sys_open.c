@@ -3,19 +3,12 @@
 #include <linux/openat2.h>
 #include <sys/sysmacros.h>
 
-#include "emulation/exec/noexec.h"
-#include "emulation/fast/courier.h"
-#include "emulation/fast/fast_path.h"
-#include "emulation/fast/forecast.h"
-#include "emulation/file_events.h"
 #include "emulation/folders.h"
 #include "emulation/handlers.h"
 #include "emulation/host_task.h"
 #include "emulation/memory.h"
 #include "emulation/open.h"
 #include "emulation/paths.h"
-#include "emulation/proxied/proxied.h"
-#include "emulation/readers/readers.h"
 #include "emulation/sandbox.h"
 #include "emulation/stream_files.h"
 #include "vfs/devices.h"
@@ -34,19 +27,14 @@
 struct verdict reply_opened(const struct call *call, struct vfs_node *node, struct vfs_opened opened,
 			    int flags)
 {
-	int rewritten = fast_path_open_library(call, node, &opened, flags);
-	if (rewritten >= 0) {
-		close(opened.fd);
-		return reply_fd(call, rewritten, flags & O_CLOEXEC);
-	}
-	if (proxy_applies(sandbox_of(call), node))
-		return reply_fd(call, proxy_open(sandbox_of(call), node, opened, flags), flags & O_CLOEXEC);
-	noexec_note_open(call->task, node, opened.fd, flags);
+	int other;
+	if (ASK_HOOKS(file_give_instead, call, node, opened, flags, &other))
+		return reply_fd(call, other, flags & O_CLOEXEC);
 	int err = node->parent ? guest_file_add_node(sandbox_of(call), opened.id, node) : 0;
 	if (err)
 		close(opened.fd);
-	else if ((flags & O_ACCMODE) == O_RDONLY)
-		readers_note_given(call->task, node, opened.id);
+	else
+		CALL_HOOKS(file_given, call->task, node, opened, flags);
 	return reply_fd(call, err ?: opened.fd, flags & O_CLOEXEC);
 }
 
@@ -90,7 +78,16 @@ static int may_write_regular_file(const struct call *call, const struct vfs_node
 	return (flags & O_TRUNC) && !task_has_free_descriptor(call->task) ? -EMFILE : 0;
 }
 
-static struct verdict open_existing(const struct call *call, const struct vfs_user *user,
+static struct verdict open_folder(const struct call *call, struct vfs_node *node, int flags)
+{
+	struct open_folder *folder;
+	int fd = folder_open(sandbox_of(call), node, flags, &folder);
+	if (fd >= 0)
+		CALL_HOOKS(folder_opened, call->task, folder, flags);
+	return reply_fd(call, fd, flags & O_CLOEXEC);
+}
+
+static struct verdict open_existing(const struct call *call, const struct vfs_user *user, const char *path,
 				    struct vfs_node *node, int flags)
 {
 	if ((flags & O_DIRECTORY) && !vfs_is_dir(node))
@@ -98,20 +95,13 @@ static struct verdict open_existing(const struct call *call, const struct vfs_us
 	if (flags & O_PATH)
 		return reply_fd(call, path_handle_open(sandbox_of(call), node), flags & O_CLOEXEC);
 	mode_t type = vfs_type(node);
-	/* Opening these may wait, or has effects of its own. */
-	bool is_plain_device = type == S_IFCHR && node->parent && major(node->attr->st_rdev) == MEM_MAJOR;
-	if (type != S_IFREG && type != S_IFDIR && !is_plain_device && call_asks_for_courier(call))
-		return reply_result(COURIER_DECLINED);
-	int err = vfs_may_open(node, user, flags);
+	int err = ASK_HOOKS(file_open, call, node, path, flags) ?: vfs_may_open(node, user, flags);
 	if (!err && type == S_IFREG && opens_for_writing(flags))
 		err = may_write_regular_file(call, node, flags);
 	if (err)
 		return reply_error(err);
 	if (type == S_IFDIR)
-		return reply_fd(
-			call,
-			folder_open(call->task, node, flags, call->task->process->foresight.uses_courier),
-			flags & O_CLOEXEC);
+		return open_folder(call, node, flags);
 	if (type == S_IFIFO && node->parent)
 		return fifo_open(call, node, flags);
 	if (type == S_IFCHR && node->parent && node->attr->st_rdev == TTY_DEVICE)
@@ -147,7 +137,7 @@ static struct verdict open_or_create(const struct call *call, struct guest_walk 
 	if (node && ((flags & O_EXCL) || vfs_is_dir(node)))
 		return reply_error(flags & O_EXCL ? -EEXIST : -EISDIR);
 	if (node)
-		return open_existing(call, &walk->user, node, flags);
+		return open_existing(call, &walk->user, path, node, flags);
 	if (!task_has_free_descriptor(call->task))
 		return reply_error(-EMFILE);
 	struct vfs_opened opened;
@@ -167,25 +157,19 @@ static int check_flags(int flags)
 	return 0;
 }
 
-/* A false hint can only name another folder that this sandbox has open, and all its tasks have the same
- * rights. */
 static int begin_open_walk(const struct call *call, int dir_fd, const char *path, struct guest_walk *walk)
 {
-	bool has_hint = call_asks_for_courier(call) && !marked_open_has_effects(call) && call->args[3] &&
-			*path && *path != '/';
-	const struct open_folder *hinted = has_hint ? folder_by_inode(sandbox_of(call), call->args[3]) : NULL;
-	int err = begin_walk(call->task, hinted ? AT_FDCWD : dir_fd, path, walk);
-	if (hinted)
-		walk->walk.start = hinted->file.node;
+	const bool is_known = call->known_folder && *path && *path != '/';
+	int err = begin_walk(call->task, is_known ? AT_FDCWD : dir_fd, path, walk);
+	if (is_known)
+		walk->walk.start = call->known_folder;
 	return err;
 }
 
-static struct verdict open_at(const struct call *call, int dir_fd, uint64_t path_address,
+static struct verdict open_at(struct call *call, int dir_fd, uint64_t path_address,
 			      const struct open_how *how)
 {
 	int flags = (int)how->flags & (how->flags & O_PATH ? PATH_FLAGS : KNOWN_FLAGS);
-	if (call_asks_for_courier(call) && !courier_is_ready(call))
-		return reply_result(COURIER_DECLINED);
 	char path[PATH_MAX];
 	struct guest_walk walk;
 	int err = check_flags(flags) ?: read_path(call, path_address, path);
@@ -194,20 +178,15 @@ static struct verdict open_at(const struct call *call, int dir_fd, uint64_t path
 	if (err)
 		return reply_error(err);
 	walk.walk.resolve = how->resolve;
-	if (opens_for_writing(flags) || (flags & O_CREAT))
-		file_events_will_write(call);
+	call->opens_to_change = opens_for_writing(flags) || (flags & O_CREAT);
 	if (flags & O_CREAT)
 		return open_or_create(call, &walk, path, flags, how->mode);
 	struct vfs_node *node;
 	err = walk_path(&walk, path, !(flags & O_NOFOLLOW), &node);
 	if (err)
 		return reply_error(err);
-	if (!(flags & KERNEL_O_TMPFILE)) {
-		/* That is how a walk of a deep tree finds its way back. */
-		if (!streq(path, ".."))
-			forecast_note_open(call, node, flags);
-		return open_existing(call, &walk.user, node, flags);
-	}
+	if (!(flags & KERNEL_O_TMPFILE))
+		return open_existing(call, &walk.user, path, node, flags);
 	struct vfs_opened opened;
 	err = vfs_create_unnamed(node, &walk.user, new_file(call, flags, how->mode), &node, &opened);
 	return err ? reply_error(err) : reply_opened(call, node, opened, flags);

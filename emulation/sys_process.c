@@ -3,14 +3,9 @@
 #include <sys/prctl.h>
 
 #include "emulation/credentials.h"
-#include "emulation/exec/exec.h"
-#include "emulation/fast/fast_path.h"
-#include "emulation/fast/forecast.h"
 #include "emulation/handlers.h"
-#include "emulation/procfs/names.h"
 #include "emulation/sandbox.h"
 #include "emulation/table.h"
-#include "guest/protocol.h"
 
 static bool is_guest(const struct call *call, pid_t pid)
 {
@@ -27,7 +22,7 @@ struct verdict sys_setpgid(struct call *call)
 
 struct verdict sys_setsid(struct call *call)
 {
-	limits_note_new_session(call->task->process);
+	CALL_HOOKS(process_new_session, call->task->process);
 	/* It has no arguments. */
 	return reply_continue_at_once();
 }
@@ -71,8 +66,7 @@ struct verdict sys_get_robust_list(struct call *call)
 
 struct verdict sys_fork(struct call *call)
 {
-	forecast_note_fork(call);
-	int err = limits_admit_task(call->task);
+	int err = ASK_HOOKS(task_may_fork, call);
 	/* All that decides what the child is and shares is in registers. */
 	return err ? reply_error(err) : reply_continue_at_once();
 }
@@ -102,9 +96,7 @@ struct verdict sys_unshare(struct call *call)
 /* A filter can only take calls away, and the flags that could ask for a listener are in a register. */
 static struct verdict add_filter(const struct call *call)
 {
-	/* A guest that lies about this only has its own filter judge the fast path's calls. */
-	if (call->args[3] != FILTER_FOR_CHILD)
-		fast_path_turn_off(sandbox_of(call));
+	CALL_HOOKS(task_adds_filter, call);
 	return reply_continue_at_once();
 }
 
@@ -135,14 +127,9 @@ struct verdict sys_arch_prctl(struct call *call UNUSED)
 struct verdict sys_prctl(struct call *call)
 {
 	switch (arg_int(call, 0)) {
-	case PRCTL_TRAPBOX:
-		return answer_guest_request(call);
 	case PR_GET_NAME:
-		return reply_task_name(call, call->args[1]);
 	case PR_SET_THP_DISABLE:
-		/* It concerns only the caller's own memory. */
-		if (limits_forbid_huge_pages(sandbox_of(call)) && (!call->args[1] || call->args[2]))
-			return reply_error(-EPERM);
+		/* These concern only the caller's own name and memory. */
 		return reply_continue_at_once();
 	case PR_SET_SECCOMP:
 		return add_filter(call);

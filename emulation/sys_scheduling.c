@@ -10,7 +10,6 @@
 
 #include "emulation/credentials.h"
 #include "emulation/handlers.h"
-#include "emulation/limits/usage.h"
 #include "emulation/memory.h"
 #include "emulation/sandbox.h"
 
@@ -49,12 +48,11 @@ struct verdict sys_sched_getaffinity(struct call *call)
 
 struct verdict sys_sched_setaffinity(struct call *call)
 {
-	cpu_set_t set = {0}, allowed = sandbox_cpus(sandbox_of(call));
+	cpu_set_t set = {0};
 	pid_t tid = target_of(call, true);
 	int err = tid < 0 ? tid : guest_read(call, call->args[2], &set, MIN(arg_flags(call, 1), sizeof(set)));
-	CPU_AND(&set, &set, &allowed);
 	if (!err)
-		limits_spare_cpu(task_find(sandbox_of(call), tid)->process, &set);
+		CALL_HOOKS(process_restrict_cpus, task_find(sandbox_of(call), tid)->process, &set);
 	return reply_result(err ?: or_errno(sched_setaffinity(tid, sizeof(set), &set)));
 }
 

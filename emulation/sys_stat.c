@@ -2,7 +2,6 @@
 #include <sys/sysmacros.h>
 
 #include "emulation/descriptors.h"
-#include "emulation/fast/fast_path.h"
 #include "emulation/handlers.h"
 #include "emulation/memory.h"
 #include "emulation/paths.h"
@@ -23,7 +22,7 @@ static int stat_at(const struct call *call, int dir_fd, uint64_t path_address, i
 		return -EINVAL;
 	err = err ?: resolve_copied(call->task, dir_fd, path, flags, node) ?: vfs_stat(*node, st);
 	if (!err)
-		fast_path_note_stat(call->task, *node);
+		CALL_HOOKS(file_stat, call->task, *node);
 	return err;
 }
 

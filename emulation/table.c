@@ -19,17 +19,10 @@ const struct syscall_entry *syscall_entry(int number)
 	return number >= 0 && number < SYSCALL_LIMIT ? &entries[number] : &unknown;
 }
 
-#define PROXY_TRAP(name, rules) [__NR_##name] = {#name, TREAT_TRAP, rules, 0, ""},
-#define PROXY_TRACE(name) [__NR_##name] = {#name, TREAT_TRACE, NULL, 0, ""},
-
-static const struct syscall_entry proxied_entries[SYSCALL_LIMIT] = {
-#include "emulation/proxied/syscalls.def"
-};
-
-const struct syscall_entry *proxied_syscall_entry(int number)
+const struct syscall_entry *syscall_entry_with(const struct syscall_entry *replaced, int number)
 {
 	const struct syscall_entry *entry = syscall_entry(number);
-	return entry->name && proxied_entries[number].name ? &proxied_entries[number] : entry;
+	return replaced && entry->name && replaced[number].name ? &replaced[number] : entry;
 }
 
 static bool rule_holds(const struct pass_rule *rule, const uint64_t args[6])
@@ -40,9 +33,9 @@ static bool rule_holds(const struct pass_rule *rule, const uint64_t args[6])
 	return true;
 }
 
-enum treatment syscall_treatment(int number, const uint64_t args[6], bool proxied)
+enum treatment syscall_treatment(const struct syscall_entry *replaced, int number, const uint64_t args[6])
 {
-	const struct syscall_entry *entry = proxied ? proxied_syscall_entry(number) : syscall_entry(number);
+	const struct syscall_entry *entry = syscall_entry_with(replaced, number);
 	for (const struct pass_rule *rule = entry->pass_rules; rule && rule->tests[0].mask; rule++)
 		if (rule_holds(rule, args))
 			return TREAT_PASS;

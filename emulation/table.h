@@ -8,6 +8,17 @@
 #define ANY_COMMAND (-1)
 #define IF_REOPENED (-2)
 
+/* Giving up memory traps from this size on. */
+#define LARGE_RELEASE_BYTES (1ULL << 20)
+/* In the second register of an exit_group that passes: the launch may fail before anyone listens. */
+#define EXIT_BEFORE_LISTENING 0x6c61756e6368ULL
+/*
+ * No send may reach the kernel with these, whatever socket it seems to be on. Out-of-band data on Unix
+ * sockets has had a run of exploitable bugs. With MSG_FASTOPEN, the kernel would connect a TCP socket to the
+ * guest's address.
+ */
+#define REFUSED_SEND_FLAGS (MSG_OOB | MSG_FASTOPEN)
+
 #define ALLOWED_CLONE_FLAGS                                                                        \
 	(CSIGNAL | CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_PIDFD | CLONE_VFORK | \
 	 CLONE_PARENT | CLONE_THREAD | CLONE_SYSVSEM | CLONE_SETTLS | CLONE_PARENT_SETTID |        \
@@ -56,7 +67,7 @@ struct syscall_entry { // NOLINT(clang-analyzer-optin.performance.Padding)
 
 /* Never NULL. */
 const struct syscall_entry *syscall_entry(int number);
-/* The same with --io proxied. */
-const struct syscall_entry *proxied_syscall_entry(int number);
+/* The same, where the lines of `replaced` that have a name take the place of the table's. It may be NULL. */
+const struct syscall_entry *syscall_entry_with(const struct syscall_entry *replaced, int number);
 /* What the filter does with this call. */
-enum treatment syscall_treatment(int number, const uint64_t args[6], bool proxied);
+enum treatment syscall_treatment(const struct syscall_entry *replaced, int number, const uint64_t args[6]);

@@ -5,14 +5,7 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "emulation/call.h"
-#include "emulation/exec/plan.h"
-#include "emulation/fast/fast_path.h"
-#include "emulation/hatch.h"
 #include "emulation/host_task.h"
-#include "emulation/limits/address_space.h"
-#include "emulation/procfs/procfs.h"
-#include "emulation/readers/readers.h"
 #include "emulation/sandbox.h"
 
 #define MIN_ZOMBIES_BEFORE_PRUNING 256
@@ -75,7 +68,7 @@ static struct process *process_entry(const struct sandbox *sandbox, pid_t pid)
 
 static void forget_zombie(struct process *process)
 {
-	procfs_forget_process(process->sandbox, process->pid);
+	CALL_HOOKS(process_forgotten, process);
 	process->sandbox->zombie_count--;
 	HASH_DEL(process->sandbox->processes, process);
 	free(process);
@@ -83,7 +76,7 @@ static void forget_zombie(struct process *process)
 
 static struct process *process_new(struct sandbox *sandbox, pid_t pid)
 {
-	struct process *process = NEW(struct process);
+	struct process *process = xalloc(sizeof(*process) + wiring.sizes.process);
 	process->pid = pid;
 	process->sandbox = sandbox;
 	HASH_ADD_INT(sandbox->processes, pid, process);
@@ -92,7 +85,7 @@ static struct process *process_new(struct sandbox *sandbox, pid_t pid)
 
 static struct task *task_new(struct process *process, pid_t tid)
 {
-	struct task *task = NEW(struct task);
+	struct task *task = xalloc(sizeof(*task) + wiring.sizes.task);
 	task->tid = tid;
 	task->process = process;
 	task->sandbox = process->sandbox;
@@ -103,10 +96,16 @@ static struct task *task_new(struct process *process, pid_t tid)
 	return task;
 }
 
+static uint64_t new_memory_id(void)
+{
+	static _Atomic uint64_t last;
+	return ++last;
+}
+
 struct task *task_new_first(struct sandbox *sandbox, pid_t pid, struct vfs_node *cwd, mode_t umask)
 {
 	struct task *task = task_new(process_new(sandbox, pid), pid);
-	process_renew_memory(task->process);
+	task->process->memory_id = new_memory_id();
 	task->process->dumpable = 1;
 	task->process->rlimits = FIRST_SHOWN_RLIMITS;
 	task->fs = fs_new(sandbox->vfs.root, cwd, umask);
@@ -122,6 +121,7 @@ struct task *task_new_first(struct sandbox *sandbox, pid_t pid, struct vfs_node 
 		.permitted_caps = capabilities,
 		.bounding_caps = ALL_CAPABILITIES,
 	};
+	CALL_HOOKS(task_birth, NULL, task, 0);
 	return task;
 }
 
@@ -132,18 +132,8 @@ static struct process *process_fork(const struct process *parent, pid_t pid)
 	if (process->program)
 		vfs_hold(process->program);
 	process->dumpable = parent->dumpable;
-	process->hatch = hatch_share(parent->hatch);
-	process->hatch_number = parent->hatch_number;
-	process->session = parent->session;
 	process->has_timed_sockets = parent->has_timed_sockets;
-	process->output_writes = parent->output_writes;
-	memcpy(process->reopened_starts, parent->reopened_starts, sizeof(parent->reopened_starts));
-	process->spares_a_cpu = parent->spares_a_cpu;
 	process->rlimits = parent->rlimits;
-	process->may_swap_execs = parent->may_swap_execs;
-	process->loader_path = parent->loader_path;
-	process->foresight.has_lanes = parent->foresight.has_lanes;
-	process->foresight.uses_courier = parent->foresight.uses_courier;
 	process->replaced_length = parent->replaced_length;
 	if (parent->script_arguments.length)
 		buffer_add(&process->script_arguments, parent->script_arguments.data,
@@ -151,19 +141,11 @@ static struct process *process_fork(const struct process *parent, pid_t pid)
 	return process;
 }
 
-/* The commands that init starts are measured apart. */
-static struct address_space *memory_for_child(const struct task *parent, uint64_t clone_flags)
+void task_note_new_image(struct task *task)
 {
-	struct address_space *space = parent->process->address_space;
-	if (clone_flags & CLONE_VM)
-		return address_space_share(space);
-	return address_space_new(parent->tid == parent->sandbox->init_pid ? NULL : space);
-}
-
-void process_renew_memory(struct process *process)
-{
-	address_space_drop(process->address_space);
-	process->address_space = address_space_new(NULL);
+	task->process->memory_id = new_memory_id();
+	task->epilogue = NULL;
+	CALL_HOOKS(task_new_image, task);
 }
 
 struct task *task_clone(struct task *parent, pid_t tid, uint64_t clone_flags)
@@ -175,10 +157,10 @@ struct task *task_clone(struct task *parent, pid_t tid, uint64_t clone_flags)
 		clone_flags & CLONE_THREAD ? parent->process : process_fork(parent->process, tid);
 	struct task *task = task_new(process, tid);
 	if (process != parent->process)
-		process->address_space = memory_for_child(parent, clone_flags);
+		process->memory_id = clone_flags & CLONE_VM ? parent->process->memory_id : new_memory_id();
 	if ((clone_flags & (CLONE_THREAD | CLONE_FILES)) == CLONE_THREAD)
 		process->has_several_tables = true;
-	parent->is_forking = false;
+	parent->vfork_child = clone_flags & CLONE_VFORK ? tid : 0;
 	task->chose_batch_policy = parent->chose_batch_policy;
 	task->credentials = parent->credentials;
 	task->credentials->references++;
@@ -186,9 +168,8 @@ struct task *task_clone(struct task *parent, pid_t tid, uint64_t clone_flags)
 	task->fs->references++;
 	if (!(clone_flags & CLONE_FS))
 		task_unshare_fs(task);
-	readers_note_birth(parent, task, clone_flags);
-	fast_path_note_task(task);
-	family_note_change(task->sandbox);
+	CALL_HOOKS(task_birth, parent, task, clone_flags);
+	CALL_HOOKS(sandbox_changed, task->sandbox);
 	return task;
 }
 
@@ -197,7 +178,7 @@ void task_take_id(struct task *task, pid_t tid)
 	struct task *leader = task_find(task->sandbox, tid);
 	if (leader)
 		task_end(leader);
-	fast_path_forget_task(task);
+	CALL_HOOKS(task_losing_id, task);
 	HASH_DEL(task->sandbox->tasks, task);
 	task->tid = tid;
 	HASH_ADD_INT(task->sandbox->tasks, tid, task);
@@ -211,24 +192,19 @@ static void become_zombie(struct process *process, const struct credentials *cre
 	process->zombie_uid = credentials->uid.real;
 	process->zombie_gid = credentials->gid.real;
 	process->job = NULL;
-	address_space_drop(TAKE(process->address_space));
 	vfs_release(TAKE(process->program));
-	hatch_drop(TAKE(process->hatch));
-	load_plan_free(TAKE(process->plan));
 	buffer_free(&process->script_arguments);
-	family_note_process_end(process);
-	family_note_change(sandbox);
+	CALL_HOOKS(process_end, process);
+	CALL_HOOKS(sandbox_changed, sandbox);
 	if (++sandbox->zombie_count > MAX(sandbox->zombie_threshold, MIN_ZOMBIES_BEFORE_PRUNING))
 		processes_prune(sandbox);
 }
 
 void task_end(struct task *task)
 {
-	if (task->parked)
-		parked_abandon(task->parked);
 	struct process *process = task->process;
-	readers_note_end(task);
-	fast_path_forget_task(task);
+	CALL_HOOKS(task_end, task);
+	CALL_HOOKS(task_losing_id, task);
 	HASH_DEL(task->sandbox->tasks, task);
 	DL_DELETE2(process->threads, task, previous_thread, next_thread);
 	if (!--process->thread_count)
@@ -237,14 +213,7 @@ void task_end(struct task *task)
 	fd_infos_close(task);
 	fs_drop(task->fs);
 	credentials_drop(task->credentials);
-	load_plan_free(task->pending_exec);
 	free(task->epilogue_data);
-	timer_disarm(task->sandbox->reactor, &task->following.deadline);
-	timer_disarm(task->sandbox->reactor, &task->following.time_off);
-	free(task->following.resumption);
-	free(task->borrowed);
-	free(task->diversion);
-	free(task->traced);
 	free(task);
 }
 
@@ -314,6 +283,12 @@ void processes_prune(struct sandbox *sandbox)
 		if (!process->thread_count && !is_still_our_zombie(process))
 			forget_zombie(process);
 	sandbox->zombie_threshold = 2 * sandbox->zombie_count;
+}
+
+bool task_is_in_vfork(const struct task *task)
+{
+	const struct task *child = task_find(task->sandbox, task->vfork_child);
+	return child && child->process->memory_id == task->process->memory_id;
 }
 
 struct task *process_any_task(const struct process *process)

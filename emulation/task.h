@@ -8,12 +8,9 @@
 
 #include <sys/resource.h>
 
-#include "emulation/fast/foresight.h"
 #include "emulation/fd_info.h"
-#include "emulation/readers/state.h"
+#include "emulation/parts.h"
 #include "emulation/rlimits.h"
-#include "emulation/tracer_state.h"
-#include "guest/protocol.h"
 #include "vfs/vfs.h"
 
 #define MAX_GROUPS 1024
@@ -53,38 +50,18 @@ struct process {
 	gid_t zombie_gid;
 	int dumpable;
 	struct shown_rlimits rlimits;
-	bool may_swap_execs;    /* see exec/swaps.h */
-	struct load_plan *plan; /* from exec until the loader has fetched it */
-	uint64_t loader_path;   /* where the loader says that it keeps LOADER_PATH */
-	uint64_t loader_entry;  /* where its last exec began; only with --stats */
+	uint64_t memory_id; /* the same for processes that share their memory */
 	/* For a script, these strings stand in place of the first `replaced_length` bytes of the host's
 	 * cmdline. */
 	struct buffer script_arguments;
 	size_t replaced_length;
-	struct address_space *address_space; /* NULL for a zombie */
-	pid_t session;                       /* of the last setsid that it or an ancestor asked for, or 0 */
-	bool has_several_tables;             /* of descriptors, among its threads; or it may have */
-	bool has_timed_sockets;              /* it or an ancestor has set a timeout on one */
-	bool spares_a_cpu;                   /* see crowd.c */
-	uint64_t job_round;                  /* see JOB_LATEST_ROUND */
-	uint64_t handler_due_ms;             /* see leftover_wait.c */
-	int64_t reopened_starts[REOPENED_FD_COUNT]; /* see stream_files.h */
-	bool is_killed; /* by job_signal(), and so is a child that it was forking */
-	enum {
-		OUTPUT_WRITES_PASS,
-		OUTPUT_WAS_CLOSED,
-		OUTPUT_WRITES_TRAP
-	} output_writes; /* see proxied/output.c */
-	/* The fast path's. */
-	bool awaits_libc;
-	struct foresight foresight;
-	struct process_reading reading;
-
-	struct hatch *hatch; /* only with --trap ptrace; see hatch.h */
-	int hatch_number;
+	bool has_several_tables;   /* of descriptors, among its threads; or it may have */
+	bool has_timed_sockets;    /* it or an ancestor has set a timeout on one */
+	uint64_t handler_due_ms;   /* see leftovers_note_signal() */
 	pid_t group_signal_sender; /* the guest for which we last signalled its group */
 	uint64_t group_signals;    /* bit N - 1: signal N was sent to its group, and it has not asked yet */
 	UT_hash_handle hh;
+	_Alignas(max_align_t) char states[];
 };
 
 struct task {
@@ -96,42 +73,28 @@ struct task {
 	int fd_folder; /* the host's /proc/TID/fd, or -1 */
 	struct kept_fd_info fd_infos[KEPT_FD_INFOS];
 	bool chose_batch_policy; /* else it has SCHED_BATCH only because the launch gave it that */
-	struct parked *parked;
-	/* The last call that was continued or parked, and so can really be interrupted; else -1. */
-	int blocking_call;
-	uint64_t continued_ns; /* when its last call that trapped was continued; 0 if it was answered */
-	bool is_held;          /* it has been asked to stop for a measurement */
-	bool wakes_elsewhere;  /* at its next answer, since the supervisor has work for this core */
-	bool is_forking;       /* it has been promised room for one more task */
-	uint64_t mapping_size; /* of the shared anonymous memory that it is mapping, or 0 */
-	uint64_t job_round;    /* in which a thread of a job's first process, or its ancestor, was started */
-	struct task_reading reading;
+	pid_t vfork_child;       /* of its last fork, if that was a vfork */
 
-	/* The tracer's. */
-	bool wants_stop;     /* once its traced call has returned */
-	bool takes_terminal; /* the one that its open is about to return */
-	struct borrowed_task *borrowed;
-	struct diversion *diversion;
+	/* What the handlers and the transports tell each other of its call. */
+	struct parked *parked;
+	int blocking_call; /* the last that was continued or parked, and so can really be interrupted; else -1
+			    */
+	uint64_t continued_ns; /* when its last call that trapped was continued; 0 if it was answered */
+	bool is_held;          /* it has been asked to stop, and any stop will do */
+	bool wakes_elsewhere;  /* at its next answer, since the supervisor has work for this core */
+	bool takes_terminal;   /* the one that its open is about to return */
 	enum {
 		RETRACE_NONE,
 		RETRACE_WANTED,
 		RETRACE_RUNNING
 	} retrace; /* see reply_retrace() */
-	struct traced_call *traced;
-	struct load_plan *pending_exec;
-	struct {
-		unsigned number; /* of the child sandbox whose loader it is about to run, or 0 */
-		int loader_fd;
-	} entering;
 	call_epilogue *epilogue;
 	void *epilogue_data;
 	uint64_t stack_pointer;
-	struct following following;
-	struct {
-		struct given_reply last, lost;
-	} replies;
+
 	struct task *previous_thread, *next_thread;
 	UT_hash_handle hh;
+	_Alignas(max_align_t) char states[];
 };
 
 #define FOR_EACH_TASK(each, sandbox) for (struct task *each = (sandbox)->tasks; each; each = each->hh.next)
@@ -143,8 +106,8 @@ struct task *task_new_first(struct sandbox *sandbox, pid_t pid, struct vfs_node 
 struct task *task_clone(struct task *parent, pid_t tid, uint64_t clone_flags);
 /* After an exec by another thread than the first. */
 void task_take_id(struct task *task, pid_t tid);
-/* It has begun another program. */
-void process_renew_memory(struct process *process);
+/* At the exec event. */
+void task_note_new_image(struct task *task);
 void task_end(struct task *task);
 /* For the only thread of a process that goes on in another sandbox. */
 void task_move_out(struct task *task);
@@ -154,6 +117,8 @@ void zombies_hand_over(struct sandbox *from, struct sandbox *to);
 struct task *task_find(const struct sandbox *sandbox, pid_t tid);
 /* Also finds a zombie, whose pid its parent may free at any moment. */
 struct process *process_find(struct sandbox *sandbox, pid_t pid);
+/* Whether it waits in vfork for a child that has the same memory. */
+bool task_is_in_vfork(const struct task *task);
 /* NULL for a zombie. */
 struct task *process_any_task(const struct process *process);
 void processes_kill(const struct sandbox *sandbox);

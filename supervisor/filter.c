@@ -4,9 +4,13 @@
 #include <linux/seccomp.h>
 #include <sys/ioctl.h>
 
-#include "emulation/hatch.h"
+#include "emulation/arch/registers.h"
+#include "emulation/extra_traps.h"
+#include "emulation/proxied/proxied.h"
+#include "emulation/stats.h"
 #include "emulation/table.h"
-#include "supervisor/arch/registers.h"
+#include "guest/protocol.h"
+#include "supervisor/ptrace/hatch.h"
 
 extern const char direct_filter[], direct_filter_end[], proxied_filter[], proxied_filter_end[];
 
@@ -111,17 +115,17 @@ static void trace_what_passes(const struct sock_fprog *program)
 struct sock_fprog filter_make(const struct sandbox *sandbox)
 {
 	struct buffer bytes = {0};
-	for (int number = 0; sandbox->extra_traps && number < SYSCALL_LIMIT; number++)
-		if (sandbox->extra_traps[number])
+	for (int number = 0; number < SYSCALL_LIMIT; number++)
+		if (is_named_trap(sandbox, number))
 			add_trap(&bytes, number);
-	if (sandbox->proxy && !sandbox->traps_by_ptrace)
+	if (proxy_of(sandbox) && !sandbox->traps_by_ptrace)
 		add_output_writes(&bytes);
 	add_stream_calls(&bytes);
-	const char *start = sandbox->proxy ? proxied_filter : direct_filter;
-	const char *end = sandbox->proxy ? proxied_filter_end : direct_filter_end;
+	const char *start = proxy_of(sandbox) ? proxied_filter : direct_filter;
+	const char *end = proxy_of(sandbox) ? proxied_filter_end : direct_filter_end;
 	buffer_add(&bytes, start, (uintptr_t)end - (uintptr_t)start);
 	struct sock_fprog program = {bytes.length / sizeof(struct sock_filter), (void *)bytes.data};
-	if (sandbox->stats)
+	if (stats_of(sandbox))
 		trace_what_passes(&program);
 	return program;
 }

@@ -6,7 +6,6 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/ptrace.h>
 #include <sys/statvfs.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
@@ -14,6 +13,7 @@
 #include "base/files.h"
 #include "base/reactor.h"
 #include "supervisor/state/directory.h"
+#include "supervisor/tracing/tracee.h"
 
 #define LISTENER (SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
 
@@ -97,7 +97,7 @@ static const char *advise_filter(int err UNUSED)
 
 static int seize(pid_t child)
 {
-	return or_errno(ptrace(PTRACE_SEIZE, child, NULL, PTRACE_O_EXITKILL | PTRACE_O_TRACESECCOMP));
+	return tracee_seize(child);
 }
 
 static int try_ptrace(void)

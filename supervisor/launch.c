@@ -12,12 +12,13 @@
 
 #include "base/message.h"
 #include "emulation/fast/fast_path.h"
-#include "emulation/hatch.h"
-#include "emulation/stats.h"
-#include "supervisor/arch/registers.h"
+#include "emulation/limits/limits.h"
+#include "emulation/table.h"
 #include "supervisor/doctor.h"
 #include "supervisor/filter.h"
 #include "supervisor/landlock.h"
+#include "supervisor/ptrace/hatch.h"
+#include "supervisor/tracing/tracee.h"
 #include "supervisor/tracing/tracer.h"
 
 #define LISTENER_ARGUMENT 5
@@ -52,9 +53,8 @@ int launch_make_loader(struct sandbox *sandbox)
 	err = err ?: or_errno(fstat(fd, &st));
 	if (err)
 		return report_errno(err, "memfd_create");
-	if (sandbox->stats)
-		sandbox->stats->loader_bytes = (uintptr_t)embedded_loader_end - (uintptr_t)embedded_loader;
-	sandbox->loader = file_id_of(&st);
+	sandbox->loader.bytes = (uintptr_t)embedded_loader_end - (uintptr_t)embedded_loader;
+	sandbox->loader.id = file_id_of(&st);
 	return take_fd(&fd);
 }
 
@@ -159,15 +159,15 @@ static _Noreturn void become_init(const struct launch *launch)
 }
 
 /* Lets the child run to that event. False if it has died instead. */
-static bool run_to_event(pid_t pid, int event)
+static bool run_to_event(pid_t pid, enum tracee_state event)
 {
 	int status = 0;
 	while (waitpid(pid, &status, __WALL) == pid && WIFSTOPPED(status)) {
-		if (status >> 16 == event)
+		if (state_at_stop(status >> 8) == event)
 			return true;
-		if (WSTOPSIG(status) == SYSCALL_STOP)
+		if (state_at_stop(status >> 8) == TRACEE_AT_CALL)
 			note_that_entry_stop_follows_seccomp();
-		ptrace(PTRACE_CONT, pid, 0, 0);
+		untracked_run(pid, UNTIL_EVENT);
 	}
 	if (WIFSIGNALED(status))
 		report_error("the command was ended by signal %d before it started", WTERMSIG(status));
@@ -179,19 +179,19 @@ static bool run_to_event(pid_t pid, int event)
 /* With --stats or --trap ptrace it stops at the calls before that one too. */
 static bool run_to_execveat(pid_t pid, registers *values)
 {
-	while (run_to_event(pid, PTRACE_EVENT_SECCOMP)) {
+	while (run_to_event(pid, TRACEE_AT_FILTER)) {
 		if (!registers_get(pid, values))
 			kill(pid, SIGKILL);
 		else if (call_number_in(values) == SYS_execveat)
 			return true;
-		ptrace(PTRACE_CONT, pid, 0, 0);
+		untracked_run(pid, UNTIL_EVENT);
 	}
 	return false;
 }
 
 static int follow_child(const struct launch *launch, pid_t pid)
 {
-	int err = tracer_seize(pid) ?: write_all(launch->traced[1], "", 1);
+	int err = tracee_seize(pid) ?: write_all(launch->traced[1], "", 1);
 	if (err) {
 		kill(pid, SIGKILL);
 		waitpid(pid, NULL, __WALL);
@@ -205,8 +205,8 @@ static int follow_child(const struct launch *launch, pid_t pid)
 	/* Without a listener the loop waits on a stand-in, where nothing ever comes. */
 	AUTO_CLOSE int listener =
 		launch->hatch ? or_errno(eventfd(0, EFD_CLOEXEC)) : (int)args[LISTENER_ARGUMENT];
-	ptrace(PTRACE_SYSCALL, pid, 0, 0);
-	if (!run_to_event(pid, PTRACE_EVENT_EXEC))
+	untracked_run(pid, UNTIL_CALL);
+	if (!run_to_event(pid, TRACEE_AT_EXEC))
 		return -ECHILD;
 	/* A host that refuses this would otherwise show only as a guest that fails in odd ways. */
 	long word;
@@ -292,13 +292,14 @@ int launch(struct sandbox *sandbox, const struct command *command, const struct 
 	sandbox->init_pid = pid;
 	sandbox->command_name = command->arguments[0];
 	struct task *init = task_new_first(sandbox, pid, command->cwd, command->umask);
-	init->process->hatch = launch.hatch;
-	init->process->hatch_number = launch.hatch_number;
+	process_hatch(init->process)->hatch = launch.hatch;
+	process_hatch(init->process)->number = launch.hatch_number;
 	int err = limits_confine(sandbox, pid);
 	if (err) {
 		close(listener);
 		return report_errno(err, "cannot set the command's limits");
 	}
+	tracee_of(init)->state = TRACEE_AT_EXEC;
 	task_resume(init, 0);
 	return listener;
 }

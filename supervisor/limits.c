@@ -30,7 +30,7 @@ static char *spelling_of(enum limit limit, uint64_t number)
 
 static char *spelling(const struct sandbox *sandbox, enum limit limit)
 {
-	return spelling_of(limit, sandbox->limits.values[limit]);
+	return spelling_of(limit, limits_of(sandbox)->values[limit]);
 }
 
 void limit_explain_ending(const char *what, enum limit limit, uint64_t value)
@@ -60,7 +60,7 @@ static uint64_t default_value(struct sandbox *sandbox, enum limit limit)
 static int check_kernel_limit(const struct sandbox *sandbox, enum limit limit, int resource)
 {
 	struct rlimit host;
-	if (getrlimit(resource, &host) || sandbox->limits.values[limit] <= host.rlim_max)
+	if (getrlimit(resource, &host) || limits_of(sandbox)->values[limit] <= host.rlim_max)
 		return 0;
 	AUTO_FREE char *given = spelling(sandbox, limit);
 	return report_error("%s: above this host's hard limit of %lu", given, host.rlim_max);
@@ -72,7 +72,7 @@ int limits_configure(struct sandbox *sandbox, const Trapbox__Policy *policy)
 		const ProtobufCFieldDescriptor *field = option_field(option_named(limit_option(limit)));
 		uint64_t value = policy_count(policy, field) ? policy_get(policy, field, 0).number
 							     : default_value(sandbox, limit);
-		sandbox->limits.values[limit] = value == POLICY_UNLIMITED ? 0 : value;
+		limits_of(sandbox)->values[limit] = value == POLICY_UNLIMITED ? 0 : value;
 	}
 	return check_kernel_limit(sandbox, LIMIT_FILES, RLIMIT_NOFILE)
 		       ?: check_kernel_limit(sandbox, LIMIT_STACK, RLIMIT_STACK);
@@ -80,7 +80,7 @@ int limits_configure(struct sandbox *sandbox, const Trapbox__Policy *policy)
 
 void limits_explain(const struct sandbox *sandbox, bool quiet)
 {
-	const struct limits *limits = &sandbox->limits;
+	const struct limits *limits = limits_of(sandbox);
 	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
 		bool ended = limits->ending_limit >> limit & 1;
 		if (!ended && (quiet || !(limits->refusing_limits >> limit & 1)))

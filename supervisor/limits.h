@@ -1,6 +1,7 @@
 /* The limits as the user gives them and hears of them. emulation/limits enforces them. */
 #pragma once
 
+#include "emulation/limits/limits.h"
 #include "emulation/sandbox.h"
 #include "supervisor/policy/policy.h"
 

@@ -4,8 +4,8 @@
 
 #include "base/features.h"
 #include "emulation/dispatch.h"
-#include "supervisor/arch/registers.h"
 #include "supervisor/lost_replies.h"
+#include "supervisor/tracing/tracee.h"
 #include "supervisor/tracing/tracer.h"
 
 static bool is_valid(const struct call *call)

@@ -34,7 +34,7 @@ static void wait_until_settled(const struct call *call)
 
 void lost_reply_prepare(const struct call *call, struct verdict verdict)
 {
-	struct given_reply *reply = &call->task->replies.last;
+	struct given_reply *reply = &tracee_of(call->task)->replies.last;
 	reply->address = 0;
 	/* The rest have done nothing yet. */
 	if (verdict.kind != VERDICT_RESULT || verdict.value <= -ERESTARTSYS)
@@ -60,14 +60,15 @@ void lost_reply_suspect(struct task *task, const registers *values)
 	uint64_t args[6];
 	call_arguments_in(values, args);
 	if (call_result_in(values) == -ERESTARTSYS &&
-	    is_for(&task->replies.last, instruction_pointer_in(values) - SYSCALL_INSTRUCTION_BYTES,
+	    is_for(&tracee_of(task)->replies.last, instruction_pointer_in(values) - SYSCALL_INSTRUCTION_BYTES,
 		   call_number_in(values), args))
-		task->replies.last.is_suspect = true;
+		tracee_of(task)->replies.last.is_suspect = true;
 }
 
 bool lost_reply_take(const struct call *call, long *result)
 {
-	struct given_reply *last = &call->task->replies.last, *lost = &call->task->replies.lost;
+	struct given_reply *last = &tracee_of(call->task)->replies.last,
+			   *lost = &tracee_of(call->task)->replies.lost;
 	/* A handler may make calls of its own first. */
 	if (last->address && last->is_suspect && last->gaps == numbering.gaps)
 		*lost = *last;
@@ -81,5 +82,5 @@ bool lost_reply_take(const struct call *call, long *result)
 
 void lost_reply_forget(struct task *task)
 {
-	task->replies.last.address = 0;
+	tracee_of(task)->replies.last.address = 0;
 }

@@ -10,7 +10,7 @@
 #pragma once
 
 #include "emulation/call.h"
-#include "supervisor/arch/registers.h"
+#include "supervisor/tracing/tracee.h"
 
 /* For every notification, in the order in which they are received. */
 void lost_replies_note_id(uint64_t id);

@@ -1,7 +1,10 @@
 #include "supervisor/run.h"
 
 #include "base/message.h"
+#include "emulation/command.h"
 #include "emulation/extra_traps.h"
+#include "emulation/fast/fast_path.h"
+#include "emulation/limits/limits.h"
 #include "emulation/proxied/proxied.h"
 #include "supervisor/confinement/confinement.h"
 #include "supervisor/doctor.h"
@@ -13,6 +16,7 @@
 #include "supervisor/supervise.h"
 #include "supervisor/trap_choice.h"
 #include "supervisor/view/view.h"
+#include "supervisor/wiring.h"
 #include "vfs/host_tree.h"
 
 struct run {
@@ -118,7 +122,7 @@ static int choose_trap(struct sandbox *sandbox, const Trapbox__Policy *policy)
 
 static void explain_ending(const struct run *run)
 {
-	const unsigned killed = run->sandbox.leftovers.killed;
+	const unsigned killed = leftovers_of(&run->sandbox)->killed;
 	if (killed && !run->policy->quiet)
 		notice("killed %u %s that the command left running", killed,
 		       killed == 1 ? "process" : "processes");
@@ -131,12 +135,12 @@ static int run_in_sandbox(struct run *run)
 	if (choose_trap(&run->sandbox, run->policy) || set_up_sandbox(run) ||
 	    set_up_measuring(&run->sandbox, run->policy))
 		return EXIT_TRAPBOX_ERROR;
-	run->sandbox.wants_fast_path = !run->policy->no_fast_path;
+	fast_path_setting(&run->sandbox)->is_wanted = !run->policy->no_fast_path;
 	run->command.environment = run->view.environment.items;
 	vfs_ref(run->command.cwd);
 	int status = supervise_within_limits(run);
-	if (run->sandbox.stats)
-		stats_print(run->sandbox.stats);
+	if (stats_of(&run->sandbox))
+		stats_print(stats_of(&run->sandbox));
 	explain_ending(run);
 	vfs_unref(run->command.cwd);
 	return state_finish(&run->state, vfs, run->policy->quiet) ? EXIT_TRAPBOX_ERROR : status;
@@ -193,6 +197,7 @@ static int run_with(const Trapbox__Policy *given, char **arguments, struct event
 	if (run.view.policy)
 		err = oversight_open(&run.oversight, &run.view, tap) ?: err;
 	if (!err) {
+		wire_up();
 		sandbox_init(&run.sandbox, &run.reactor, run.state.run_fd, run.view.uid, run.view.gid);
 		status = is_inside_sandbox() ? run_in_child_sandbox(&run) : run_in_sandbox(&run);
 	}

@@ -4,6 +4,8 @@
 #include <poll.h>
 
 #include "base/message.h"
+#include "emulation/command.h"
+#include "emulation/jobs.h"
 #include "emulation/net/network.h"
 #include "emulation/proxied/proxied.h"
 #include "supervisor/confinement/confinement.h"
@@ -97,14 +99,13 @@ static void run_loop(struct loop *loop)
 int supervise(struct sandbox *sandbox, const struct command *command, const struct confinement *confinement)
 {
 	struct loop loop = {.sandbox = sandbox, .tracer = {.sandbox = sandbox, .stdio = &loop.stdio}};
-	sandbox->family.serve_request = nesting_serve_request;
 	if (guest_stdio_open(&loop.stdio, sandbox))
 		return EXIT_TRAPBOX_ERROR;
 	for (unsigned number = 0; number <= STDERR_FILENO; number++)
 		if (guest_stdio_file_relay(&loop.stdio, number))
 			relay_add_stream_file(guest_stdio_file_relay(&loop.stdio, number));
 	loop.signals =
-		(struct forwarding){sandbox, &loop.stdio, .send = sandbox->jobs ? NULL : signal_command};
+		(struct forwarding){sandbox, &loop.stdio, .send = jobs_of(sandbox) ? NULL : signal_command};
 	int err = forwarding_open(&loop.signals) ?: confine_files(confinement, &loop.stdio);
 	AUTO_CLOSE int listener = loop.listener = err ?: launch(sandbox, command, &loop.stdio);
 	if (listener < 0 || confine_capabilities(confinement)) {

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <sys/ioctl.h>
 
+#include "emulation/proxied/table.h"
 #include "emulation/table.h"
 #include "supervisor/confinement/own_calls.h"
 
@@ -70,7 +71,7 @@ int main(void)
 	}
 	printf("\nWith `--io proxied` these go to the supervisor as well, unless they can name no file:\n");
 	for (int number = 0; number < SYSCALL_LIMIT; number++)
-		if (proxied_syscall_entry(number) != syscall_entry(number))
+		if (syscall_entry_with(proxied_calls, number) != syscall_entry(number))
 			printf("`%s`\n", syscall_entry(number)->name);
 	printf("\nOn descriptors 1 and 2 it is the other way round: `write` and `writev` pass even then, and "
 	       "in\n"

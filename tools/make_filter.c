@@ -6,6 +6,7 @@
 #include <seccomp.h>
 #include <stdio.h>
 
+#include "emulation/proxied/table.h"
 #include "emulation/table.h"
 #include "supervisor/confinement/own_calls.h"
 
@@ -58,7 +59,8 @@ static int add_guest_calls(scmp_filter_ctx filter, bool proxied)
 {
 	for (int number = 0; number < SYSCALL_LIMIT; number++) {
 		int err = add_entry(filter, number,
-				    proxied ? proxied_syscall_entry(number) : syscall_entry(number));
+				    proxied ? syscall_entry_with(proxied_calls, number)
+					    : syscall_entry(number));
 		if (err)
 			return fail(syscall_entry(number)->name, err);
 	}

@@ -22,7 +22,7 @@ struct elf_image {
 	uint64_t headers_address;
 	unsigned header_count;
 	bool executable_stack;
-	bool is_rewritten; /* for the fast path */
+	bool is_rewritten; /* a part has put a changed copy in its place */
 };
 
 int file_head_read(int fd, struct file_head *head);

@@ -5,12 +5,10 @@
 #include "emulation/credentials.h"
 #include "emulation/descriptors.h"
 #include "emulation/exec/arguments.h"
-#include "emulation/exec/permission.h"
+#include "emulation/exec/noexec.h"
 #include "emulation/exec/plan.h"
 #include "emulation/exec/swaps.h"
-#include "emulation/fast/fast_path.h"
 #include "emulation/handlers.h"
-#include "emulation/hatch.h"
 #include "emulation/memory.h"
 #include "emulation/paths.h"
 #include "emulation/sandbox.h"
@@ -20,13 +18,21 @@
 /* A successful exec never comes back here. */
 static void after_failed_exec(struct call *call, long *result, void *data UNUSED)
 {
-	load_plan_free(TAKE(call->task->pending_exec));
-	call->task->entering.number = 0;
+	load_plan_free(TAKE(task_exec(call->task)->plan));
+	task_exec(call->task)->completion = NULL;
 	if (*result == -ERESTARTNOINTR)
 		return;
 	*result = -EPERM;
 	exec_note_spoiled(call->task);
 }
+
+struct verdict exec_continue(struct call *call, exec_completion *completion)
+{
+	task_exec(call->task)->completion = completion;
+	return reply_continue_then(call, after_failed_exec, NULL);
+}
+
+static exec_completion start_program;
 
 static int plan_exec(const struct call *call, int dir_fd, uint64_t path_address, int flags,
 		     struct load_plan **plan)
@@ -62,52 +68,26 @@ static struct verdict exec_at(struct call *call, int dir_fd, int first, int flag
 		return reply_error(err);
 	size_t added_bytes =
 		MAX(sizeof(LOADER_PATH), plan->file_name.length + 1) + plan->new_arguments.length;
-	uint64_t loader_path = call->task->process->loader_path;
+	uint64_t loader_path = process_exec(call->task->process)->loader_path;
 	err = check_exec_arguments(call, call->args[first + 1], call->args[first + 2], added_bytes,
 				   &plan->replaced_length)
-		      ?: exec_permission(call, plan) ?: exec_place_path(call, LOADER_PATH, &loader_path);
+		      ?: ASK_HOOKS(program_may_run, call, plan) ?: exec_place_path(call, LOADER_PATH, &loader_path);
 	if (err) {
 		load_plan_free(plan);
 		return reply_error(err);
 	}
-	load_plan_free(call->task->pending_exec);
-	call->task->pending_exec = plan;
-	limits_note_leaving(call->task);
+	load_plan_free(task_exec(call->task)->plan);
+	task_exec(call->task)->plan = plan;
+	CALL_HOOKS(task_leaving, call->task);
 	call->args[first] = loader_path;
 	/* An absolute path ignores the folder, but the link to the loader has to be followed. */
 	if (first)
 		call->args[4] = 0;
-	/* Whatever a swap makes of it is caught by exec_completed() or after_failed_exec(). */
-	return reply_continue_then(call, after_failed_exec, NULL);
-}
-
-/* As in any exec, whatever a swap makes of it is caught afterwards. */
-static struct verdict enter_child(struct call *call)
-{
-	const struct sandbox *child = family_child_to_enter(call);
-	if (!child)
-		return reply_error(-ESRCH);
-	struct task *task = call->task;
-	size_t first_size;
-	int err = check_exec_arguments(call, call->args[2], call->args[3], NAME_MAX, &first_size)
-			  ?: exec_place_path(call, "", &call->args[1]);
-	/* In a session of its own it shares no process group with the parent. */
-	if (err || getsid(task->tid) != task->process->pid)
-		return reply_error(err ?: -EPERM);
-	/* With the parent's hatch, the child could take descriptors that are meant for the parent. */
-	err = hatch_renew(call);
-	if (err)
-		return reply_error(err);
-	task->entering.number = child->family.number;
-	task->entering.loader_fd = arg_int(call, 0);
-	call->args[4] = AT_EMPTY_PATH;
-	return reply_continue_then(call, after_failed_exec, NULL);
+	return exec_continue(call, start_program);
 }
 
 static struct verdict try_exec(struct call *call)
 {
-	if (call->number == SYS_execveat && arg_int(call, 4) == AT_ENTER_CHILD)
-		return enter_child(call);
 	struct verdict verdict = call->number == SYS_execve
 					 ? exec_at(call, AT_FDCWD, 0, 0)
 					 : exec_at(call, arg_int(call, 0), 1, arg_int(call, 4));
@@ -126,7 +106,7 @@ struct verdict sys_execve(struct call *call)
 }
 
 /* The new image has not run and has one thread, so its memory is as the kernel left it. */
-static int check_is_loader(const struct task *task, struct file_id loader, struct short_text started_as)
+int exec_check_loader(const struct task *task, struct file_id loader, struct short_text started_as)
 {
 	struct stat st;
 	Elf64_auxv_t items[MAX_AUXILIARY_ITEMS] = {0};
@@ -148,7 +128,7 @@ static int check_is_loader(const struct task *task, struct file_id loader, struc
 }
 
 /* It cannot be inspected if it has been killed meanwhile, which is no fault of its own. */
-static struct task *stop_image(struct task *task, int err)
+struct task *exec_stop_image(struct task *task, int err)
 {
 	if (err == -ESRCH)
 		kill(task->tid, SIGKILL);
@@ -157,33 +137,17 @@ static struct task *stop_image(struct task *task, int err)
 	return task;
 }
 
-static struct task *complete_entry(struct task *task)
+static struct task *start_program(struct task *task)
 {
-	struct sandbox *child = family_find_child(task->sandbox, task->entering.number);
-	/* The child may have gone since the call. */
-	int err = child ? check_is_loader(task, child->loader,
-					  short_printf("/dev/fd/%d", task->entering.loader_fd))
-			: -ESRCH;
-	/* gVisor gives the file's own name, which as a path leads nowhere. */
-	if (err == -EPERM)
-		err = check_is_loader(task, child->loader, (struct short_text){"/memfd:trapbox (deleted)"});
-	return (err ? NULL : family_enter(task, child)) ?: stop_image(task, err ?: -ESRCH);
-}
-
-struct task *exec_completed(struct task *task)
-{
-	if (task->entering.number)
-		return complete_entry(task);
 	struct process *process = task->process;
-	struct load_plan *plan = TAKE(task->pending_exec);
-	int err = plan ? check_is_loader(task, task->sandbox->loader, (struct short_text){LOADER_PATH})
-		       : -EPERM;
+	struct load_plan *plan = TAKE(task_exec(task)->plan);
+	int err = exec_check_loader(task, task->sandbox->loader.id, (struct short_text){LOADER_PATH});
 	if (err) {
 		load_plan_free(plan);
-		return stop_image(task, err);
+		return exec_stop_image(task, err);
 	}
-	load_plan_free(process->plan);
-	process->plan = plan;
+	load_plan_free(process_exec(process)->plan);
+	process_exec(process)->plan = plan;
 	vfs_release(process->program);
 	process->program = TAKE(plan->node);
 	process->dumpable = 1;
@@ -191,8 +155,49 @@ struct task *exec_completed(struct task *task)
 	buffer_free(&process->script_arguments);
 	buffer_add(&process->script_arguments, buffer_text(&plan->new_arguments), plan->new_arguments.length);
 	process->replaced_length = plan->new_argument_count ? plan->replaced_length : 0;
-	process->awaits_libc = plan->interpreter.is_rewritten;
 	credentials_after_exec(task);
-	fast_path_note_task(task);
+	CALL_HOOKS(task_new_program, task);
 	return task;
 }
+
+struct task *exec_completed(struct task *task)
+{
+	exec_completion *completion = TAKE(task_exec(task)->completion);
+	return completion ? completion(task) : exec_stop_image(task, -EPERM);
+}
+
+static void inherit(struct task *parent, struct task *task, uint64_t clone_flags UNUSED)
+{
+	if (!parent || parent->process == task->process)
+		return;
+	*process_exec(task->process) = *process_exec(parent->process);
+	process_exec(task->process)->plan = NULL;
+}
+
+static void drop_plan(struct process *process)
+{
+	load_plan_free(TAKE(process_exec(process)->plan));
+}
+
+static void drop_pending_plan(struct task *task)
+{
+	load_plan_free(task_exec(task)->plan);
+}
+
+/* Any other call shows that the loader has what it needs. It closes half a delivery before it asks again. */
+static void drop_fetched_plan(const struct call *call)
+{
+	if (call->number != SYS_prctl && call->number != SYS_close)
+		drop_plan(call->task->process);
+}
+
+struct part exec_part = {
+	.process_bytes = sizeof(struct process_exec),
+	.task_bytes = sizeof(struct task_exec),
+	.hooks.task_birth = inherit,
+	.hooks.task_end = drop_pending_plan,
+	.hooks.process_end = drop_plan,
+	.hooks.call_begin = drop_fetched_plan,
+	.hooks.serve_instead = exec_serve_request,
+	.hooks.file_given = noexec_note_open,
+};

@@ -5,8 +5,26 @@
 #pragma once
 
 #include "emulation/call.h"
+#include "emulation/exec/state.h"
+#include "guest/protocol.h"
 
-/* For the tracer, at the exec event. Gives the task, which is a new one if it has entered a child sandbox. */
+/* Lets the kernel run the exec. `completion` has to catch whatever a swap has made of it. */
+struct verdict exec_continue(struct call *call, exec_completion *completion);
+/* For the tracer, at the exec event. */
 struct task *exec_completed(struct task *task);
-/* A prctl with PRCTL_TRAPBOX. */
-struct verdict answer_guest_request(struct call *call);
+/* For a completion: EPERM unless the image is that loader, started by that path. */
+int exec_check_loader(const struct task *task, struct file_id loader, struct short_text started_as);
+/* For one that has found `err`. Gives the task. */
+struct task *exec_stop_image(struct task *task, int err);
+
+/* requests.c: a prctl with PRCTL_TRAPBOX. */
+static inline bool is_guest_request(const struct call *call, uint64_t request)
+{
+	return call->number == SYS_prctl && arg_int(call, 0) == PRCTL_TRAPBOX && call->args[1] == request;
+}
+
+bool exec_serve_request(struct call *call, struct verdict *verdict);
+/* 0 if REQUEST_PLAN can be served; else its result. */
+int plan_request_check(const struct call *call);
+/* Writes the plan for a loader that gets the descriptors in another way. */
+int plan_request_write(const struct call *call);

@@ -9,4 +9,4 @@
 /* `fd` is what would be mapped for `node`. EACCES if it cannot be. */
 int noexec_check_program(const struct task *task, struct vfs_node *node, int fd);
 /* At any open. It still succeeds, since only a mapping will fail. */
-void noexec_note_open(const struct task *task, struct vfs_node *node, int fd, int flags);
+void noexec_note_open(struct task *task, struct vfs_node *node, struct vfs_opened opened, int flags);

@@ -3,9 +3,7 @@
 #include <linux/magic.h>
 
 #include "emulation/exec/noexec.h"
-#include "emulation/fast/fast_path.h"
 #include "emulation/paths.h"
-#include "emulation/proxied/proxied.h"
 #include "emulation/sandbox.h"
 
 void load_plan_free(struct load_plan *plan)
@@ -30,9 +28,12 @@ static bool has_local_leases(int fd)
 }
 
 /* The kernel refuses a read lease on a file that is open for writing. */
-static bool is_open_for_writing(int fd)
+static bool is_open_for_writing(const struct sandbox *sandbox, struct vfs_opened opened)
 {
-	return probe_lease(fd, F_RDLCK) == -EAGAIN && has_local_leases(fd);
+	bool has_writer;
+	if (ASK_HOOKS(program_has_writer_instead, sandbox, opened.id, &has_writer))
+		return has_writer;
+	return probe_lease(opened.fd, F_RDLCK) == -EAGAIN && has_local_leases(opened.fd);
 }
 
 /* Every file that an exec runs comes through here: scripts, their interpreters, and ld.so. */
@@ -47,26 +48,16 @@ static int open_to_execute(struct task *task, struct vfs_node *node, struct elf_
 	if (err)
 		return err;
 	close_fd(&image->planned.fd);
-	image->planned.fd = fast_path_open_known_interpreter(task->sandbox, node);
-	image->is_rewritten = image->planned.fd >= 0;
-	if (image->is_rewritten)
+	image->is_rewritten = false;
+	if (ASK_HOOKS(program_open_instead, task->sandbox, node, image))
 		return file_head_read(image->planned.fd, head);
 	err = vfs_open(node, O_RDONLY, &opened);
 	if (err)
 		return err;
 	image->planned.fd = opened.fd;
-	if (node->parent && !node->mount->read_only &&
-	    (task->sandbox->proxy ? proxy_has_writer(task->sandbox, opened.id)
-				  : is_open_for_writing(opened.fd)))
+	if (node->parent && !node->mount->read_only && is_open_for_writing(task->sandbox, opened))
 		return -ETXTBSY;
-	int rewritten = fast_path_open_interpreter(task->sandbox, node, &opened);
-	image->is_rewritten = rewritten >= 0;
-	if (image->is_rewritten) {
-		close(opened.fd);
-		image->planned.fd = rewritten;
-	} else if (proxy_applies(task->sandbox, node)) {
-		image->planned.fd = proxy_open_to_map(task->sandbox, node, opened);
-	}
+	ASK_HOOKS(program_map_instead, task->sandbox, node, opened, image);
 	return image->planned.fd < 0 ? image->planned.fd : file_head_read(image->planned.fd, head);
 }
 

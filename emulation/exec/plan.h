@@ -20,7 +20,6 @@ struct load_plan {
 	struct buffer new_arguments;
 	unsigned new_argument_count;
 	size_t replaced_length;
-	bool was_asked_for;
 };
 
 /* `name` is the path as the guest gave it, which a script's interpreter gets unless `name_is_lost`. */

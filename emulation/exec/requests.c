@@ -3,8 +3,6 @@
 #include "emulation/exec/exec.h"
 #include "emulation/exec/plan.h"
 #include "emulation/exec/start_failure.h"
-#include "emulation/fast/courier.h"
-#include "emulation/fast/forecast.h"
 #include "emulation/jobs.h"
 #include "emulation/memory.h"
 #include "emulation/sandbox.h"
@@ -35,7 +33,7 @@ static size_t room_needed(const struct load_plan *plan)
 	       2 * plan->new_arguments.length;
 }
 
-static int send_plan(const struct call *call, struct load_plan *plan, uint64_t address)
+static int send_plan(const struct call *call, const struct load_plan *plan, bool installs_images)
 {
 	const struct credentials *ids = call->task->credentials;
 	struct plan_header header;
@@ -52,7 +50,7 @@ static int send_plan(const struct call *call, struct load_plan *plan, uint64_t a
 	header.new_argument_count = plan->new_argument_count;
 	header.string_bytes = plan->file_name.length + 1 + plan->new_arguments.length;
 	memcpy(header.task_name, plan->task_name, sizeof(header.task_name));
-	int err = call_asks_for_courier(call) ? 0 : install_images(call, plan, &header);
+	int err = installs_images ? install_images(call, plan, &header) : 0;
 	if (err)
 		return err;
 	AUTO_BUFFER struct buffer bytes = {0};
@@ -61,32 +59,33 @@ static int send_plan(const struct call *call, struct load_plan *plan, uint64_t a
 	buffer_add(&bytes, plan->interpreter.segments, header.interpreter.segment_count * sizeof(Elf64_Phdr));
 	buffer_add(&bytes, plan->file_name.data, plan->file_name.length + 1);
 	buffer_add(&bytes, buffer_text(&plan->new_arguments), plan->new_arguments.length);
-	return guest_write(call, address, bytes.data, bytes.length);
+	return guest_write(call, call->args[2], bytes.data, bytes.length);
+}
+
+int plan_request_check(const struct call *call)
+{
+	struct process_exec *exec = process_exec(call->task->process);
+	if (!exec->plan)
+		return -EINVAL;
+	if (call->args[5] < room_needed(exec->plan))
+		return (int)room_needed(exec->plan);
+	exec->loader_path = call->args[3];
+	return 0;
+}
+
+int plan_request_write(const struct call *call)
+{
+	return send_plan(call, process_exec(call->task->process)->plan, false);
 }
 
 static int request_plan(const struct call *call)
 {
-	struct process *process = call->task->process;
-	if (!process->plan)
-		return -EINVAL;
-	if (call->args[5] < room_needed(process->plan))
-		return (int)room_needed(process->plan);
-	process->loader_path = call->args[3];
-	bool by_courier = call_asks_for_courier(call);
-	bool is_declined = by_courier && !courier_is_ready(call);
-	if (!process->plan->was_asked_for)
-		forecast_note_start(call);
-	process->plan->was_asked_for = true;
-	if (is_declined)
-		return COURIER_DECLINED;
-	const struct load_plan *plan = process->plan;
-	int result = send_plan(call, process->plan, call->args[2]);
-	if (!result && by_courier)
-		result = courier_send(call, (int[]){plan->program.planned.fd, plan->interpreter.planned.fd},
-				      plan->interpreter.planned.type ? 2 : 1);
-	/* What the courier brings is lost if there is no number for it, and then the loader asks again. */
-	if (!by_courier)
-		load_plan_free(TAKE(process->plan));
+	int result = plan_request_check(call);
+	if (result)
+		return result;
+	struct load_plan *plan = TAKE(process_exec(call->task->process)->plan);
+	result = send_plan(call, plan, true);
+	load_plan_free(plan);
 	return result;
 }
 
@@ -97,27 +96,23 @@ static int report_failure(const struct call *call)
 	int error = arg_int(call, 2);
 	if (call->task->process->program || error <= 0 || error > MAX_ERRNO)
 		return -EINVAL;
-	if (sandbox->jobs) {
+	if (jobs_of(sandbox)) {
 		jobs_note_failure(call->task, -error);
 		return 0;
 	}
-	MESSAGES_TO(sandbox->family.messages);
+	MESSAGES_TO(sandbox->messages);
 	report_start_failure(call->task, sandbox->command_name, error);
 	sandbox_end(sandbox, error == ENOENT || error == ENOTDIR ? 127 : 126);
 	return 0;
 }
 
-struct verdict answer_guest_request(struct call *call)
+static struct verdict answer_guest_request(struct call *call)
 {
-	call_handler *serve_for_child = sandbox_of(call)->family.serve_request;
 	switch (call->args[1]) {
 	case REQUEST_PLAN:
 		return reply_result(request_plan(call));
 	case REQUEST_REPORT_FAILURE:
 		return reply_result(report_failure(call));
-	case REQUEST_CHILD:
-	case REQUEST_CHILD_ORDER:
-		return serve_for_child ? serve_for_child(call) : reply_error(-EINVAL);
 	case REQUEST_WAS_FOR_GROUP:
 		return reply_result(signal_take_group_mark(call->task->process, call->args[2]));
 	case REQUEST_AWAIT_ORDER:
@@ -127,4 +122,12 @@ struct verdict answer_guest_request(struct call *call)
 	default:
 		return reply_error(-EINVAL);
 	}
+}
+
+bool exec_serve_request(struct call *call, struct verdict *verdict)
+{
+	if (call->number != SYS_prctl || arg_int(call, 0) != PRCTL_TRAPBOX)
+		return false;
+	*verdict = answer_guest_request(call);
+	return true;
 }

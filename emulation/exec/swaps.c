@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/message.h"
+#include "emulation/exec/state.h"
 #include "emulation/host_task.h"
 #include "emulation/memory.h"
 #include "emulation/sandbox.h"
@@ -13,8 +14,8 @@
 /* Itself, or the process of the outermost sandbox that asked for its sandbox. NULL if that has gone. */
 static const struct process *answerable_for(const struct process *process)
 {
-	while (process && process->sandbox->family.parent)
-		process = process_find(process->sandbox->family.parent, process->sandbox->family.owner);
+	while (process && process->sandbox->parent)
+		process = process_find(process->sandbox->parent, process->sandbox->owner);
 	return process && process->thread_count ? process : NULL;
 }
 
@@ -22,15 +23,15 @@ void exec_note_spoiled(struct task *task)
 {
 	kill(task->process->pid, SIGKILL);
 	const struct process *culprit = answerable_for(task->process);
-	if (!culprit || task->process->may_swap_execs)
+	if (!culprit || process_exec(task->process)->may_swap)
 		return;
-	MESSAGES_TO(task->sandbox->family.messages);
+	MESSAGES_TO(task->sandbox->messages);
 	notice("killed process %d: its exec failed, or another thread interfered with it",
 	       task->process->pid);
 	FOR_EACH_IN_TREE(member, culprit->sandbox)
 		FOR_EACH_PROCESS(process, member) {
 			const struct process *other = answerable_for(process);
-			process->may_swap_execs |= other && other->job == culprit->job;
+			process_exec(process)->may_swap |= other && other->job == culprit->job;
 		}
 }
 
@@ -40,8 +41,7 @@ bool exec_failed_in_place_of(struct task *first)
 	struct host_status status;
 	for (struct task *task = first->tid == first->process->pid ? first->process->threads : NULL; task;
 	     task = task->next_thread)
-		if (task != first && (task->pending_exec || task->entering.number) &&
-		    host_status_read(task->tid, &status)) {
+		if (task != first && is_in_exec(task) && host_status_read(task->tid, &status)) {
 			exec_note_spoiled(task);
 			return true;
 		}
@@ -51,16 +51,14 @@ bool exec_failed_in_place_of(struct task *first)
 /* It has exited, or waits in vfork for a child that has the same memory. */
 static bool is_still(const struct task *task)
 {
-	const struct task *child = task_find(task->sandbox, task->reading.vfork_child);
 	struct host_status status;
-	return (child && child->process->address_space == task->process->address_space) ||
-	       (host_status_read(task->tid, &status) == 0 && status.state == 'Z');
+	return task_is_in_vfork(task) || (host_status_read(task->tid, &status) == 0 && status.state == 'Z');
 }
 
 static bool has_memory_to_itself(const struct task *task)
 {
 	FOR_EACH_TASK(other, task->sandbox)
-		if (other != task && other->process->address_space == task->process->address_space &&
+		if (other != task && other->process->memory_id == task->process->memory_id &&
 		    !is_still(other))
 			return false;
 	return true;
@@ -95,7 +93,7 @@ int exec_place_path(const struct call *call, const char *path, uint64_t *address
 {
 	const struct task *task = call->task;
 	const size_t size = strlen(path) + 1;
-	const bool is_guarded = task->process->may_swap_execs;
+	const bool is_guarded = process_exec(task->process)->may_swap;
 	if (!is_guarded && holds(call, *address, path))
 		return 0;
 	*address = call_scratch(call, size);

@@ -12,7 +12,7 @@
 
 static struct courier *courier_of(const struct sandbox *sandbox)
 {
-	return sandbox->fast_path ? sandbox->fast_path->courier : NULL;
+	return fast_path_of(sandbox) ? fast_path_of(sandbox)->courier : NULL;
 }
 
 int one_way_socket(int *sender, int *receiver, struct file_id *id)
@@ -35,14 +35,14 @@ void courier_start(struct sandbox *sandbox)
 	AUTO_FREE struct courier *courier = NEW(struct courier);
 	if (one_way_socket(&courier->sender, &courier->receiver, &courier->id))
 		return;
-	sandbox->fast_path->cache->courier_device = courier->id.device;
-	sandbox->fast_path->cache->courier_inode = courier->id.inode;
-	sandbox->fast_path->courier = TAKE(courier);
+	fast_path_of(sandbox)->cache->courier_device = courier->id.device;
+	fast_path_of(sandbox)->cache->courier_inode = courier->id.inode;
+	fast_path_of(sandbox)->courier = TAKE(courier);
 }
 
 void courier_destroy(struct sandbox *sandbox)
 {
-	AUTO_FREE struct courier *courier = TAKE(sandbox->fast_path->courier);
+	AUTO_FREE struct courier *courier = TAKE(fast_path_of(sandbox)->courier);
 	if (!courier)
 		return;
 	close(courier->sender);
@@ -78,12 +78,12 @@ bool courier_is_ready(const struct call *call)
 {
 	const struct sandbox *sandbox = sandbox_of(call);
 	const struct courier *courier = courier_of(sandbox);
-	struct foresight *foresight = &call->task->process->foresight;
+	struct foresight *foresight = foresight_of(call->task->process);
 	foresight->uses_courier |= call->number != SYS_prctl;
 	/* Whatever closed the courier has most likely closed these too. */
 	foresight->has_lanes &= call->args[MARK_ARGUMENT] == COURIER_MARK;
 	/* Once tasks differ in their rights, one must not be able to take another's file. */
-	if (!courier || sandbox->fast_path->cache->checks_tasks || courier_has_parcel(sandbox))
+	if (!courier || fast_path_of(sandbox)->cache->checks_tasks || courier_has_parcel(sandbox))
 		return false;
 	return call->args[MARK_ARGUMENT] == COURIER_MARK ||
 	       give_hidden_socket(call, courier->receiver, COURIER_FD);
@@ -126,5 +126,5 @@ int find_hidden_socket(struct task *task)
 	for (int fd = COURIER_FD; is_hidden_number(fd); fd++)
 		if (descriptor_host_stat(task, fd, &st) == 0 && is_hidden_socket(task->sandbox, fd, &st))
 			return fd;
-	return -1;
+	return 0;
 }

@@ -30,7 +30,7 @@ void courier_recall(const struct task *task);
 
 /* These are for the lanes too. */
 bool is_hidden_socket(const struct sandbox *sandbox, int fd, const struct stat *st);
-/* The lowest number at which the task has one, or -1. */
+/* The lowest number at which the task has one, or 0. */
 int find_hidden_socket(struct task *task);
 /* Nothing can be sent the sender's way. */
 int one_way_socket(int *sender, int *receiver, struct file_id *id);

@@ -6,8 +6,8 @@
 #include <signal.h>
 #include <sys/mman.h>
 
+#include "emulation/anonymous.h"
 #include "emulation/fast/fast_path.h"
-#include "emulation/proxied/proxied.h"
 #include "emulation/sandbox.h"
 
 #define HELPER_STACK_BYTES 16384
@@ -43,7 +43,7 @@ static struct vfs_node *find_libc(struct sandbox *sandbox)
 
 void early_copy_start(struct sandbox *sandbox)
 {
-	struct vfs_node *node = sandbox->fast_path ? find_libc(sandbox) : NULL;
+	struct vfs_node *node = fast_path_of(sandbox) ? find_libc(sandbox) : NULL;
 	struct vfs_opened opened;
 	if (!node || vfs_open(node, O_RDONLY, &opened))
 		return;
@@ -60,7 +60,7 @@ void early_copy_start(struct sandbox *sandbox)
 		return;
 	take_fd(&copy);
 	early->helper_gone = take_fd(&reader);
-	sandbox->fast_path->early_copy = TAKE(early);
+	fast_path_of(sandbox)->early_copy = TAKE(early);
 }
 
 static int finish(struct fast_path *fast)

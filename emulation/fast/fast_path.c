@@ -9,6 +9,8 @@
 #include "emulation/fast/courier.h"
 #include "emulation/fast/forecast.h"
 #include "emulation/fast/mirror.h"
+#include "emulation/stats.h"
+#include "emulation/stream_files.h"
 #include "vfs/fs/overlay/overlay.h"
 #include "vfs/lower.h"
 
@@ -31,7 +33,8 @@ static int fix_loader(struct fast_path *fast, int loader)
 	if (pread(loader, &head, sizeof(head), 0) != sizeof(head) ||
 	    getrandom(&random, sizeof(random), 0) < 0)
 		return -EIO;
-	uint64_t address = fast->loader_address = LOWEST_LOADER_ADDRESS + (random & LOADER_ADDRESS_BITS);
+	uint64_t address = fast->sandbox->loader.address =
+		LOWEST_LOADER_ADDRESS + (random & LOADER_ADDRESS_BITS);
 	fast->layout = head.layout;
 	head.file.e_type = ET_EXEC;
 	head.file.e_entry += address;
@@ -67,7 +70,8 @@ static bool cache_fits_in_a_file(void)
 int fast_path_start(struct sandbox *sandbox, int loader)
 {
 	const struct observer *observer = sandbox->observer;
-	if (!sandbox->wants_fast_path || (observer && observer->wants_looks) || !cache_fits_in_a_file())
+	if (!fast_path_setting(sandbox)->is_wanted || (observer && observer->wants_looks) ||
+	    !cache_fits_in_a_file())
 		return 0;
 	AUTO_FREE struct fast_path *fast = NEW(struct fast_path);
 	fast->sandbox = sandbox;
@@ -81,14 +85,15 @@ int fast_path_start(struct sandbox *sandbox, int loader)
 		return or_errno(-1);
 	fast->cache->uid = sandbox->uid;
 	fast->cache->gid = sandbox->gid;
-	fast->cache->counts_hits = sandbox->stats;
-	fast->cache->has_stream_files = sandbox->stream_files;
+	fast->cache->counts_hits = stats_of(sandbox);
+	fast->cache->has_stream_files = stream_files_of(sandbox)->all;
 	fast->cache->pipe_device = device_of_pipes();
 	fast->cache->opens_trap = observer && observer->screen;
 	mirror_start(
 		&sandbox->vfs, fast->cache,
 		&(struct vfs_user){.uid = sandbox->uid, .gid = sandbox->gid, .privileged = !sandbox->uid});
-	sandbox->fast_path = TAKE(fast);
+	sandbox->loader.extra_bytes = MAPPED_CACHE_BYTES;
+	fast_path_setting(sandbox)->running = TAKE(fast);
 	courier_start(sandbox);
 	return 0;
 }
@@ -100,14 +105,14 @@ void fast_path_turn_off(struct sandbox *sandbox)
 
 void fast_path_destroy(struct sandbox *sandbox)
 {
-	if (!sandbox->fast_path)
+	if (!fast_path_of(sandbox))
 		return;
 	forecast_destroy(sandbox);
 	mirror_stop(&sandbox->vfs);
 	courier_destroy(sandbox);
-	munmap(sandbox->fast_path->cache, CACHE_BYTES);
-	fast_path_free_images(sandbox->fast_path);
-	free(TAKE(sandbox->fast_path));
+	munmap(fast_path_of(sandbox)->cache, CACHE_BYTES);
+	fast_path_free_images(fast_path_of(sandbox));
+	free(TAKE(fast_path_setting(sandbox)->running));
 }
 
 static bool all_are(const struct id_set *ids, uint32_t id)
@@ -141,7 +146,7 @@ void fast_path_note_task(struct task *task)
 		mirror_set(&sandbox->vfs, KEY_IS_TASK, &task->tid, sizeof(task->tid), task->fs->cwd, 0);
 		return;
 	}
-	sandbox->fast_path->cache->checks_tasks = true;
+	fast_path_of(sandbox)->cache->checks_tasks = true;
 	mirror_unset(&sandbox->vfs, KEY_IS_TASK, &task->tid, sizeof(task->tid));
 }
 
@@ -150,10 +155,10 @@ void fast_path_forget_file(struct sandbox *sandbox, struct file_id id)
 	mirror_unset(&sandbox->vfs, KEY_IS_FILE, &id, sizeof(id));
 }
 
-void fast_path_note_stream_files(struct sandbox *sandbox)
+void fast_path_note_stream_files(struct sandbox *sandbox, bool has_any)
 {
-	if (sandbox->fast_path)
-		sandbox->fast_path->cache->has_stream_files = sandbox->stream_files;
+	if (fast_path_of(sandbox))
+		fast_path_of(sandbox)->cache->has_stream_files = has_any;
 }
 
 void fast_path_note_file(struct sandbox *sandbox, const struct guest_file *file)

@@ -9,6 +9,7 @@
 
 #include "base/reactor.h"
 #include "emulation/descriptors.h"
+#include "emulation/fast/foresight.h"
 #include "guest/arch/fast_frame.h"
 #include "guest/name_cache.h"
 
@@ -23,12 +24,27 @@ struct fast_path {
 	struct lanes *lanes;     /* NULL until a process needs them */
 	struct timer idle_check;
 	struct habit *habits[MAX_HABITS];
-	uint64_t loader_address;
+	bool has_probed_positions, shows_positions; /* see listings.c */
+
 	struct fast_layout layout;
 	struct rewritten_image *images;
 	size_t image_count;
 	struct early_copy *early_copy; /* NULL once it has been taken */
 };
+
+struct fast_path_setting {
+	bool is_wanted;         /* set before the launch */
+	bool peeks_at_messages; /* the outermost's, for the whole tree: see forecast_note_peek() */
+	struct fast_path *running;
+};
+
+SANDBOX_STATE(fast_path_setting, fast_path_setting, fast_path_part)
+
+/* NULL if it was not started. */
+static inline struct fast_path *fast_path_of(const struct sandbox *sandbox)
+{
+	return fast_path_setting(sandbox)->running;
+}
 
 /* `loader` is a memfd with the loader in it, not yet sealed. Gives it a fixed address and adds the cache. */
 int fast_path_start(struct sandbox *sandbox, int loader);
@@ -41,8 +57,16 @@ void fast_path_note_task(struct task *task);
 void fast_path_forget_task(const struct task *task);
 /* The record is new, has changed, or has been asked about. */
 void fast_path_note_file(struct sandbox *sandbox, const struct guest_file *file);
-void fast_path_note_stream_files(struct sandbox *sandbox);
+void fast_path_note_stream_files(struct sandbox *sandbox, bool has_any);
 void fast_path_forget_file(struct sandbox *sandbox, struct file_id id);
+
+struct open_folder;
+/* listings.c. The first is as vfs_list(), through the cache. */
+int listing_from_cache(struct vfs_node *dir, struct vfs_listing *listing);
+void fast_path_offer_listing(struct task *task, struct open_folder *folder, int flags);
+
+/* arch/exit.c */
+bool leave_fast_path(struct task *task, registers *values, uint64_t signal_mask);
 
 /* prefetch.c */
 void fast_path_note_stat(struct task *task, struct vfs_node *node);

@@ -12,22 +12,23 @@
 #define FORKS_BEFORE_LANES 4
 #define IDLE_CHECK_MS 200
 
-/* --kill-on has to see an open before it happens. The audit can hear later, if a lane shows what was taken.
+/* --kill-on has to see an open before it happens. Another observer can hear later, if a lane shows what was
+ * taken.
  */
 static bool observer_allows(struct sandbox *sandbox)
 {
-	return !events_wanted(sandbox) ||
-	       !(sandbox->observer->screen || sandbox_outermost(sandbox)->peeks_at_messages);
+	return !events_wanted(sandbox) || !(sandbox->observer->screen ||
+					    fast_path_setting(sandbox_outermost(sandbox))->peeks_at_messages);
 }
 
 bool forecast_is_possible(const struct task *task)
 {
 	struct sandbox *sandbox = task->sandbox;
-	const struct fast_path *fast = sandbox->fast_path;
+	const struct fast_path *fast = fast_path_of(sandbox);
 	/* inotify tells of each open, and of no other. */
 	return sandbox->vfs.cache && fast->courier && !fast->cache->checks_tasks &&
 	       !fast->cache->opens_trap && observer_allows(sandbox) && !sandbox->vfs.watches &&
-	       !sandbox->proxy && task->tid == task->process->pid;
+	       !sandbox->relays_files && task->tid == task->process->pid;
 }
 
 /* A name gets a new entry in the cache whenever it comes to mean another host file. */
@@ -63,7 +64,7 @@ static void drop_idle_lanes(struct timer *timer)
 
 static struct lane *find_spare_lane(struct sandbox *sandbox)
 {
-	struct lane *lanes = sandbox->fast_path->lanes->lanes;
+	struct lane *lanes = fast_path_of(sandbox)->lanes->lanes;
 	for (struct lane *lane = lanes; lane < lanes + LANE_COUNT; lane++)
 		if (!lane->lease->task)
 			return lane;
@@ -79,13 +80,13 @@ struct lane *forecast_take_lane(const struct task *task)
 {
 	struct sandbox *sandbox = task->sandbox;
 	struct lane *lane =
-		task->process->foresight.has_lanes ? lane_of(task) ?: find_spare_lane(sandbox) : NULL;
+		foresight_of(task->process)->has_lanes ? lane_of(task) ?: find_spare_lane(sandbox) : NULL;
 	if (!lane)
 		return NULL;
 	forecast_drop_lane(sandbox, lane);
 	lane_lease_to(lane, task);
-	sandbox->fast_path->idle_check.fire = drop_idle_lanes;
-	timer_arm(sandbox->reactor, &sandbox->fast_path->idle_check, IDLE_CHECK_MS);
+	fast_path_of(sandbox)->idle_check.fire = drop_idle_lanes;
+	timer_arm(sandbox->reactor, &fast_path_of(sandbox)->idle_check, IDLE_CHECK_MS);
 	return lane;
 }
 
@@ -93,11 +94,16 @@ static int open_for_lane(struct task *task, struct vfs_node *node, int flags, bo
 			 struct vfs_opened *opened)
 {
 	struct sandbox *sandbox = task->sandbox;
-	if (vfs_is_dir(node))
-		return opened->fd = folder_open(task, node, flags, true);
+	if (vfs_is_dir(node)) {
+		struct open_folder *folder;
+		opened->fd = folder_open(sandbox, node, flags, &folder);
+		if (opened->fd >= 0)
+			fast_path_offer_listing(task, folder, flags);
+		return opened->fd;
+	}
 	if (is_libc) {
 		opened->fd = fast_path_open_known_library(sandbox, node);
-		task->process->awaits_libc = opened->fd < 0;
+		foresight_of(task->process)->awaits_libc = opened->fd < 0;
 		return opened->fd;
 	}
 	int err = vfs_open(node, flags & O_NONBLOCK, opened);
@@ -123,7 +129,7 @@ bool forecast_open(struct task *task, struct lane *lane, struct vfs_node *node, 
 
 void forecast_note_fork(const struct call *call)
 {
-	struct foresight *foresight = &call->task->process->foresight;
+	struct foresight *foresight = foresight_of(call->task->process);
 	if (++foresight->forks == FORKS_BEFORE_LANES && !foresight->has_lanes && foresight->uses_courier &&
 	    forecast_is_possible(call->task))
 		foresight->has_lanes = lanes_give(call);
@@ -133,9 +139,10 @@ void forecast_note_fork(const struct call *call)
 void forecast_note_peek(struct sandbox *sandbox)
 {
 	struct sandbox *top = sandbox_outermost(sandbox);
-	top->peeks_at_messages = true;
+	fast_path_setting(top)->peeks_at_messages = true;
 	FOR_EACH_IN_TREE(each, top) {
-		struct lanes *all = each->fast_path && events_wanted(each) ? each->fast_path->lanes : NULL;
+		struct lanes *all =
+			fast_path_of(each) && events_wanted(each) ? fast_path_of(each)->lanes : NULL;
 		for (int i = 0; all && i < LANE_COUNT; i++)
 			forecast_drop_lane(each, &all->lanes[i]);
 	}
@@ -163,9 +170,12 @@ void forecast_note_start(const struct call *call)
 {
 	struct task *task = call->task;
 	forecast_forget_task(task);
-	task->process->foresight = (struct foresight){.has_lanes = task->process->foresight.has_lanes};
+	*foresight_of(task->process) =
+		(struct foresight){.has_lanes = foresight_of(task->process)->has_lanes,
+				   .awaits_libc = foresight_of(task->process)->awaits_libc,
+				   .has_asked_for_plan = true};
 	const bool met_hidden = current_request.met_hidden;
-	if (task->process->awaits_libc && forecast_is_possible(task))
+	if (foresight_of(task->process)->awaits_libc && forecast_is_possible(task))
 		habit_begin(task);
 	current_request.met_hidden = met_hidden;
 }
@@ -174,7 +184,7 @@ void forecast_note_open(const struct call *call, struct vfs_node *node, int flag
 {
 	struct task *task = call->task;
 	struct vfs_user user = task_user(task);
-	if (!task->process->foresight.uses_courier || !forecast_is_possible(task) ||
+	if (!foresight_of(task->process)->uses_courier || !forecast_is_possible(task) ||
 	    !forecast_covers(node, flags) || vfs_may_open(node, &user, flags))
 		return;
 	/* What a lookup finds hidden from here on is not the guest's doing. */
@@ -186,7 +196,7 @@ void forecast_note_open(const struct call *call, struct vfs_node *node, int flag
 
 void forecast_destroy(struct sandbox *sandbox)
 {
-	struct fast_path *fast = sandbox->fast_path;
+	struct fast_path *fast = fast_path_of(sandbox);
 	for (int i = 0; fast->lanes && i < LANE_COUNT; i++)
 		forecast_drop_lane(sandbox, &fast->lanes->lanes[i]);
 	timer_disarm(sandbox->reactor, &fast->idle_check);

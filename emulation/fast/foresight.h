@@ -1,11 +1,13 @@
 /* What the fast path has learned of one process since its last exec. */
 #pragma once
 
-#include "base/files.h"
+#include "emulation/task.h"
 
 struct foresight {
 	bool has_lanes;    /* inherited, as the descriptors are */
 	bool uses_courier; /* its program's opens go through the fast path */
+	bool awaits_libc;
+	bool has_asked_for_plan;
 	unsigned forks;
 
 	/* habits.c */
@@ -21,3 +23,5 @@ struct foresight {
 	bool stats_what_it_lists;
 	unsigned stats_in_a_row;
 };
+
+PROCESS_STATE(foresight_of, foresight, fast_path_part)

@@ -27,10 +27,10 @@ static void forget_steps(struct habit *habit)
 /* NULL if another program has taken its place. */
 static struct habit *habit_of(const struct process *process)
 {
-	struct habit *habit = process->foresight.habit;
+	struct habit *habit = foresight_of(process)->habit;
 	bool is_own =
 		habit && process->program && same_file(habit->program, file_id_of(process->program->attr));
-	return is_own && process->foresight.habit_step <= habit->count ? habit : NULL;
+	return is_own && foresight_of(process)->habit_step <= habit->count ? habit : NULL;
 }
 
 /* As a walk from the root would find it now. The cache holds no node that is very deep. */
@@ -48,7 +48,7 @@ static bool next_step_repeats(const struct habit *habit, const struct foresight 
 
 static void send_ahead(struct task *task, struct habit *habit, struct lane *lane)
 {
-	struct foresight *foresight = &task->process->foresight;
+	struct foresight *foresight = foresight_of(task->process);
 	struct vfs_user user = task_user(task);
 	if (!lane && next_step_repeats(habit, foresight))
 		lane = forecast_take_lane(task);
@@ -64,22 +64,22 @@ static void send_ahead(struct task *task, struct habit *habit, struct lane *lane
 void habit_begin(struct task *task)
 {
 	struct file_id program = file_id_of(task->process->program->attr);
-	struct habit **place = &task->sandbox->fast_path->habits[program.inode % MAX_HABITS];
+	struct habit **place = &fast_path_of(task->sandbox)->habits[program.inode % MAX_HABITS];
 	struct habit *habit = *place = *place ?: NEW(struct habit);
 	if (!same_file(habit->program, program))
 		forget_steps(habit);
 	habit->program = program;
-	task->process->foresight.habit = habit;
+	foresight_of(task->process)->habit = habit;
 	send_ahead(task, habit, NULL);
 }
 
 void habit_note_unused(struct process *process, unsigned count)
 {
 	struct habit *habit = habit_of(process);
-	for (; habit && count && process->foresight.habit_step; count--) {
-		struct step *step = &habit->steps[--process->foresight.habit_step];
+	for (; habit && count && foresight_of(process)->habit_step; count--) {
+		struct step *step = &habit->steps[--foresight_of(process)->habit_step];
 		step->repeats = false;
-		process->awaits_libc |= step->is_libc;
+		foresight_of(process)->awaits_libc |= step->is_libc;
 	}
 }
 
@@ -99,7 +99,7 @@ static void record(struct habit *habit, unsigned index, struct step seen)
 void habit_note_open(const struct call *call, struct vfs_node *node, int flags)
 {
 	struct task *task = call->task;
-	struct foresight *foresight = &task->process->foresight;
+	struct foresight *foresight = foresight_of(task->process);
 	struct habit *habit = habit_of(task->process);
 	/* Files that the sandbox made are mostly temporary, and should not be kept alive. */
 	if (!habit || node->inode)
@@ -110,7 +110,7 @@ void habit_note_open(const struct call *call, struct vfs_node *node, int flags)
 		/* Its path was not all in the cache, or a signal came. */
 		unsigned index = foresight->habit_step - MIN(lane->count, foresight->habit_step);
 		if (lane_skip(lane, node)) {
-			task->process->awaits_libc |= habit->steps[index].is_libc;
+			foresight_of(task->process)->awaits_libc |= habit->steps[index].is_libc;
 			return;
 		}
 		if (lane->count || lane_is_stale(lane, task))
@@ -126,7 +126,7 @@ void habit_note_open(const struct call *call, struct vfs_node *node, int flags)
 void habits_destroy(struct sandbox *sandbox)
 {
 	for (size_t i = 0; i < MAX_HABITS; i++) {
-		AUTO_FREE struct habit *habit = TAKE(sandbox->fast_path->habits[i]);
+		AUTO_FREE struct habit *habit = TAKE(fast_path_of(sandbox)->habits[i]);
 		if (habit)
 			forget_steps(habit);
 	}

@@ -6,12 +6,12 @@
 #include <sys/sendfile.h>
 
 #include "base/clock.h"
+#include "emulation/anonymous.h"
 #include "emulation/exec/elf.h"
 #include "emulation/fast/arch/sites.h"
 #include "emulation/fast/courier.h"
 #include "emulation/fast/fast_path.h"
 #include "emulation/memory.h"
-#include "emulation/proxied/proxied.h"
 #include "emulation/sandbox.h"
 #include "vfs/fs/overlay/overlay.h"
 #include "vfs/lower.h"
@@ -46,8 +46,8 @@ static int rewrite(struct rewritten_image *image, const struct fast_path *fast, 
 		mmap(NULL, room_end, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, image->fd, 0);
 	if (bytes == MAP_FAILED)
 		return -ENOMEM;
-	sites_rewrite(bytes, code->p_offset, end, room_end, fast->loader_address + fast->layout.entry,
-		      &image->sites);
+	sites_rewrite(bytes, code->p_offset, end, room_end,
+		      fast->sandbox->loader.address + fast->layout.entry, &image->sites);
 	memcpy(image->stubs, bytes + end, room_end - end);
 	munmap(bytes, room_end);
 	return image->sites.count ? 0 : -ENOENT;
@@ -102,13 +102,13 @@ static const struct rewritten_image *known_image(const struct sandbox *sandbox, 
 	const struct vfs_node *source = lower_source(node);
 	bool is_known = sandbox->vfs.cache && !source->inode && node->mount->store && lower_is_fresh(node);
 	const struct rewritten_image *image =
-		is_known ? find_image(sandbox->fast_path, source->host, node->attr) : NULL;
+		is_known ? find_image(fast_path_of(sandbox), source->host, node->attr) : NULL;
 	return image && image->fd >= 0 ? image : NULL;
 }
 
 static const struct rewritten_image *image_of(struct sandbox *sandbox, const struct vfs_node *node, int fd)
 {
-	struct fast_path *fast = sandbox->fast_path;
+	struct fast_path *fast = fast_path_of(sandbox);
 	struct stat st;
 	if (!sandbox->vfs.cache || fstat(fd, &st))
 		return NULL;
@@ -152,7 +152,7 @@ int fast_path_open_known_interpreter(struct sandbox *sandbox, const struct vfs_n
 /* The linker loads libc before the program runs, and from a site that we know. */
 static bool is_from_linker(const struct call *call)
 {
-	const struct fast_path *fast = sandbox_of(call)->fast_path;
+	const struct fast_path *fast = fast_path_of(sandbox_of(call));
 	/* The fast path passes on the address of the site. */
 	uint64_t address = call_asks_for_courier(call) ? call->args[5] : call->address;
 	for (size_t i = 0; i < fast->image_count; i++) {
@@ -166,7 +166,7 @@ static bool is_from_linker(const struct call *call)
 
 bool fast_path_is_load_of_libc(const struct call *call, const struct vfs_node *node, int flags)
 {
-	return call->task->process->awaits_libc && flags == (O_RDONLY | O_CLOEXEC) &&
+	return foresight_of(call->task->process)->awaits_libc && flags == (O_RDONLY | O_CLOEXEC) &&
 	       vfs_type(node) == S_IFREG &&
 	       (streq(node->name, "libc.so.6") || starts_with(node->name, "libc-2.")) && is_from_linker(call);
 }
@@ -183,7 +183,7 @@ int fast_path_open_library(const struct call *call, struct vfs_node *node, const
 {
 	if (!fast_path_is_load_of_libc(call, node, flags))
 		return -1;
-	call->task->process->awaits_libc = false;
+	foresight_of(call->task->process)->awaits_libc = false;
 	return open_image(sandbox_of(call), node, image_of(sandbox_of(call), node, opened->fd));
 }
 
@@ -194,7 +194,7 @@ int fast_path_open_known_library(struct sandbox *sandbox, struct vfs_node *node)
 
 uint64_t fast_path_site_near(const struct task *task, uint64_t address, int *number)
 {
-	const struct fast_path *fast = task->sandbox->fast_path;
+	const struct fast_path *fast = fast_path_of(task->sandbox);
 	for (size_t i = 0; i < fast->image_count; i++) {
 		const struct sites *sites = &fast->images[i].sites;
 		size_t size = sites->stubs_end - sites->stubs_start,

@@ -11,7 +11,7 @@
 
 static struct lanes *lanes_of(const struct sandbox *sandbox)
 {
-	return sandbox->fast_path ? sandbox->fast_path->lanes : NULL;
+	return fast_path_of(sandbox) ? fast_path_of(sandbox)->lanes : NULL;
 }
 
 static bool lanes_start(struct fast_path *fast)
@@ -40,7 +40,7 @@ bool lanes_give(const struct call *call)
 {
 	struct sandbox *sandbox = sandbox_of(call);
 	int folder = task_fd_folder(call->task);
-	if (folder < 0 || (!lanes_of(sandbox) && !lanes_start(sandbox->fast_path)))
+	if (folder < 0 || (!lanes_of(sandbox) && !lanes_start(fast_path_of(sandbox))))
 		return false;
 	for (int i = 0; i < LANE_COUNT; i++) {
 		int number = FIRST_LANE_FD + i;
@@ -55,7 +55,7 @@ bool lanes_give(const struct call *call)
 
 void lanes_destroy(struct sandbox *sandbox)
 {
-	AUTO_FREE struct lanes *all = TAKE(sandbox->fast_path->lanes);
+	AUTO_FREE struct lanes *all = TAKE(fast_path_of(sandbox)->lanes);
 	for (int i = 0; all && i < LANE_COUNT; i++) {
 		close(all->lanes[i].sender);
 		close(all->lanes[i].receiver);
@@ -66,19 +66,6 @@ bool is_lane(const struct sandbox *sandbox, int fd, const struct stat *st)
 {
 	return fd != COURIER_FD && is_hidden_number(fd) && lanes_of(sandbox) &&
 	       same_file(file_id_of(st), lanes_of(sandbox)->lanes[fd - FIRST_LANE_FD].id);
-}
-
-void lanes_keep_records(struct sandbox *sandbox)
-{
-	for (int i = 0; lanes_of(sandbox) && i < LANE_COUNT; i++) {
-		const struct lane *lane = &lanes_of(sandbox)->lanes[i];
-		for (unsigned place = lane->first; place != lane->first + lane->count; place++) {
-			struct guest_file *file =
-				guest_file_find(sandbox, lane->waiting[place % LANE_LENGTH].id);
-			if (file)
-				file->missed_scans = 0;
-		}
-	}
 }
 
 struct lane *lane_of(const struct task *task)
@@ -92,7 +79,7 @@ struct lane *lane_of(const struct task *task)
 
 void lane_lease_to(struct lane *lane, const struct task *task)
 {
-	lane->generation = task->sandbox->fast_path->cache->generation;
+	lane->generation = fast_path_of(task->sandbox)->cache->generation;
 	lane->owner = task->process->pid;
 	lane->taken = 0;
 	lane->was_used = true;
@@ -147,7 +134,7 @@ unsigned lane_release(struct lane *lane)
 
 bool lane_is_stale(const struct lane *lane, const struct task *task)
 {
-	return lane->generation != task->sandbox->fast_path->cache->generation;
+	return lane->generation != fast_path_of(task->sandbox)->cache->generation;
 }
 
 void lane_recount(struct lane *lane)
@@ -202,4 +189,11 @@ bool lane_send(struct lane *lane, const struct vfs_node *node, uint32_t entry, i
 		(struct foreseen_file){node, opened.id, entry, path.length ? buffer_take(&path) : NULL};
 	lane->was_used = true;
 	return true;
+}
+
+void lane_visit(const struct task *task, bool only_waiting, file_id_visitor *visit, void *context)
+{
+	const struct lane *lane = lane_of(task);
+	for (unsigned i = 0; lane && i < (only_waiting ? lane->count : LANE_LENGTH); i++)
+		visit(lane->waiting[(lane->first + i) % LANE_LENGTH].id, context);
 }

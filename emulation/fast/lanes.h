@@ -40,8 +40,8 @@ struct lanes {
 bool lanes_give(const struct call *call);
 void lanes_destroy(struct sandbox *sandbox);
 bool is_lane(const struct sandbox *sandbox, int fd, const struct stat *st);
-/* For the scan of descriptors, which does not see those in flight. */
-void lanes_keep_records(struct sandbox *sandbox);
+/* The hook `visit_files_ahead`. */
+void lane_visit(const struct task *task, bool only_waiting, file_id_visitor *visit, void *context);
 
 /* NULL if the task has none. */
 struct lane *lane_of(const struct task *task);

@@ -11,7 +11,7 @@
 /* Proxied I/O writes back what was mapped at times of its own. */
 static void settle(const struct task *task, struct vfs_node *node)
 {
-	if (!task->sandbox->proxy)
+	if (!task->sandbox->relays_files)
 		mirror_settle(node);
 }
 
@@ -33,7 +33,7 @@ void fast_path_note_listing(struct task *task, struct vfs_node *dir, const struc
 	/* What a lookup finds hidden here is not the guest's doing. */
 	const bool met_hidden = current_request.met_hidden;
 	dir->cached.listed_by = task->process->pid;
-	if (task->process->foresight.stats_what_it_lists && mirror_entry(dir) && !scout_is_ahead_of(task))
+	if (foresight_of(task->process)->stats_what_it_lists && mirror_entry(dir) && !scout_is_ahead_of(task))
 		prefetch(task, dir, listing);
 	current_request.met_hidden = met_hidden;
 }
@@ -48,7 +48,7 @@ static void prefetch_rest(struct task *task, struct vfs_node *dir)
 
 void fast_path_note_stat(struct task *task, struct vfs_node *node)
 {
-	struct foresight *foresight = &task->process->foresight;
+	struct foresight *foresight = foresight_of(task->process);
 	struct vfs_node *dir = node->parent;
 	if (!dir || !mirror_entry(dir))
 		return;
@@ -63,8 +63,8 @@ void fast_path_note_stat(struct task *task, struct vfs_node *node)
 	foresight->stats_what_it_lists |= is_due;
 	const bool met_hidden = current_request.met_hidden;
 	if (is_due && !scout_is_ahead_of(task) &&
-	    dir->cached.prefetched_in != task->sandbox->fast_path->cache->generation) {
-		dir->cached.prefetched_in = task->sandbox->fast_path->cache->generation;
+	    dir->cached.prefetched_in != fast_path_of(task->sandbox)->cache->generation) {
+		dir->cached.prefetched_in = fast_path_of(task->sandbox)->cache->generation;
 		prefetch_rest(task, dir);
 	}
 	current_request.met_hidden = met_hidden;

@@ -112,7 +112,7 @@ static void finish_folder(struct scout *scout)
 
 static void visit(struct scout *scout, struct vfs_node *dir, const struct dirent64 *entry)
 {
-	const struct foresight *foresight = &scout->task->process->foresight;
+	const struct foresight *foresight = foresight_of(scout->task->process);
 	bool is_opened = entry->d_type == DT_DIR || (entry->d_type == DT_REG && foresight->walk_opens_files);
 	struct vfs_node *node;
 	if (is_dot_or_dot_dot(entry->d_name) || !(is_opened || foresight->stats_what_it_lists) ||
@@ -162,7 +162,7 @@ static struct scout *scout_of(const struct task *task)
 
 static struct scout *scout_new(const struct call *call)
 {
-	struct foresight *foresight = &call->task->process->foresight;
+	struct foresight *foresight = foresight_of(call->task->process);
 	foresight->has_lanes = foresight->has_lanes || lanes_give(call);
 	struct lane *lane = forecast_take_lane(call->task);
 	if (!lane)
@@ -192,7 +192,7 @@ static void note_style(struct foresight *foresight, const struct vfs_node *node,
 bool scout_note_open(const struct call *call, struct vfs_node *node, int flags)
 {
 	struct task *task = call->task;
-	struct foresight *foresight = &task->process->foresight;
+	struct foresight *foresight = foresight_of(task->process);
 	struct scout *scout = scout_of(task);
 	if (!is_in_walk(task, node)) {
 		if (!scout)

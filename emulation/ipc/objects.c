@@ -12,7 +12,7 @@
 
 struct ipc *ipc_of(struct sandbox *sandbox)
 {
-	return sandbox->ipc = sandbox->ipc ?: NEW(struct ipc);
+	return STATE_SLOT(sandbox, ipc_part) = ipc_if_any(sandbox) ?: NEW(struct ipc);
 }
 
 int ipc_start_helper(struct sandbox *sandbox)
@@ -72,10 +72,10 @@ void ipc_forget_dead_segments(struct ipc *ipc)
 			forget(ipc, object);
 }
 
-void ipc_prune(struct sandbox *sandbox)
+static void ipc_prune(struct sandbox *sandbox)
 {
-	if (sandbox->ipc)
-		ipc_forget_dead_segments(sandbox->ipc);
+	if (ipc_if_any(sandbox))
+		ipc_forget_dead_segments(ipc_if_any(sandbox));
 }
 
 static struct ipc_object *object_with_id(const struct ipc *ipc, enum ipc_kind kind, int id)
@@ -183,7 +183,7 @@ static uint64_t segment_bytes(const struct ipc *ipc)
 
 uint64_t ipc_memory_bytes(struct sandbox *sandbox)
 {
-	const struct ipc *ipc = sandbox->ipc;
+	const struct ipc *ipc = ipc_if_any(sandbox);
 	if (!ipc)
 		return 0;
 	uint64_t total = segment_bytes(ipc);
@@ -196,9 +196,9 @@ uint64_t ipc_memory_bytes(struct sandbox *sandbox)
 	return total;
 }
 
-void ipc_destroy(struct sandbox *sandbox)
+static void ipc_destroy(struct sandbox *sandbox)
 {
-	struct ipc *ipc = sandbox->ipc;
+	struct ipc *ipc = ipc_if_any(sandbox);
 	if (!ipc)
 		return;
 	for (enum ipc_kind kind = 0; kind < KIND_COUNT; kind++) {
@@ -210,5 +210,10 @@ void ipc_destroy(struct sandbox *sandbox)
 	}
 	janitor_dismiss(&ipc->janitor);
 	named_queues_destroy(ipc);
-	free(TAKE(sandbox->ipc));
+	free(TAKE(STATE_SLOT(sandbox, ipc_part)));
 }
+
+struct part ipc_part = {
+	.hooks.sandbox_idle = ipc_prune,
+	.hooks.sandbox_destroy = ipc_destroy,
+};

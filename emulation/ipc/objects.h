@@ -26,6 +26,8 @@ struct ipc {
 	struct named_queue *queues;
 };
 
+/* NULL until its first use, which is by ipc_of(). */
+SANDBOX_STATE(ipc_if_any, ipc, ipc_part)
 struct ipc *ipc_of(struct sandbox *sandbox);
 
 /* `mask` is R_OK, W_OK and X_OK. */

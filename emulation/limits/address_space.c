@@ -52,7 +52,7 @@ int address_space_read(const struct task *task)
 	int err = read_of_task(task, "status", &text);
 	if (err || !strstr(buffer_text(&text), "\nVmRSS:"))
 		return err ?: -ESRCH;
-	struct address_space *space = task->process->address_space;
+	struct address_space *space = limited_process(task->process)->address_space;
 	/* gVisor has only the sum, which includes mapped files. */
 	space->pages = kilobytes_after(&text, strstr(text.data, "\nRssAnon:") ? "\nRssAnon:" : "\nVmRSS:") +
 		       kilobytes_after(&text, "\nVmSwap:");
@@ -69,15 +69,14 @@ static uint64_t tables_of(const struct fork_group *group)
 {
 	uint64_t total = 0;
 	FOR_EACH_MEMBER(space, group)
-	total += space->tables;
+		total += space->tables;
 	return total;
 }
 
 void fork_group_add_up(struct fork_group *group)
 {
 	uint64_t largest = 0, sum = 0;
-	FOR_EACH_MEMBER(space, group)
-	{
+	FOR_EACH_MEMBER(space, group) {
 		largest = MAX(largest, space->pages);
 		sum += space->pages;
 	}
@@ -102,8 +101,7 @@ void fork_group_count_faults(struct fork_group *group)
 	if (monotonic_ms() >= group->walk_expires_ms)
 		return;
 	uint64_t most = group->walked_bytes + tables_of(group);
-	FOR_EACH_MEMBER(space, group)
-	{
+	FOR_EACH_MEMBER(space, group) {
 		uint64_t faults;
 		if (read_faults(space->reader, &faults))
 			return;
@@ -146,8 +144,7 @@ static void take_off_losses(struct address_space *space)
 static uint64_t walked_total(const struct fork_group *group)
 {
 	uint64_t shares = 0, unshared = 0, most_shared = 0;
-	FOR_EACH_MEMBER(space, group)
-	{
+	FOR_EACH_MEMBER(space, group) {
 		shares += space->share;
 		unshared += space->unshared;
 		most_shared =
@@ -161,9 +158,9 @@ int fork_group_walk(struct fork_group *group)
 	const uint64_t began = own_time_us();
 	int err = 0;
 	FOR_EACH_MEMBER(space, group)
-	err = walk(space) ?: err;
+		err = walk(space) ?: err;
 	FOR_EACH_MEMBER(space, group)
-	take_off_losses(space);
+		take_off_losses(space);
 	if (err) {
 		group->walk_expires_ms = 0;
 		return err;

@@ -107,7 +107,7 @@ static uint64_t most_pipe_bytes(const struct sandbox *sandbox)
 
 uint64_t buffers_bytes(struct sandbox *sandbox, uint64_t room)
 {
-	if (!sandbox->limits.values[LIMIT_MEMORY])
+	if (!limits_of(sandbox)->values[LIMIT_MEMORY])
 		return 0;
 	uint64_t most_in_pipes = 0, most_in_sockets = 0, total = 0;
 	FOR_EACH_IN_TREE(member, sandbox) {

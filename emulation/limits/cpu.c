@@ -1,6 +1,7 @@
 /* Which CPUs the sandbox has, and how much of their time it has used. */
 #include <time.h>
 
+#include "emulation/host_task.h"
 #include "emulation/jobs.h"
 #include "emulation/limits/meters.h"
 #include "emulation/limits/usage.h"
@@ -26,7 +27,7 @@ static cpu_set_t cpus_of_host(void)
 
 cpu_set_t sandbox_cpus(const struct sandbox *sandbox)
 {
-	return CPU_COUNT(&sandbox->limits.cpus) ? sandbox->limits.cpus : cpus_of_host();
+	return CPU_COUNT(&limits_of(sandbox)->cpus) ? limits_of(sandbox)->cpus : cpus_of_host();
 }
 
 /* From the one that the scheduler chose for us, so that sandboxes side by side do not all take the first. */
@@ -57,16 +58,9 @@ uint64_t own_time_us(void)
 	return clock_ns(CLOCK_THREAD_CPUTIME_ID) / 1000;
 }
 
-uint64_t sandbox_uptime_ms(const struct sandbox *sandbox)
-{
-	return (clock_ns(CLOCK_BOOTTIME) - sandbox->started.tv_sec * 1000000000ULL -
-		sandbox->started.tv_nsec) /
-	       NS_PER_MS;
-}
-
 uint64_t time_to_fill_ms(const struct sandbox *sandbox, uint64_t room, uint64_t per_cpu_and_ms)
 {
-	return room / per_cpu_and_ms / MAX(CPU_COUNT(&sandbox->limits.cpus), 1);
+	return room / per_cpu_and_ms / MAX(CPU_COUNT(&limits_of(sandbox)->cpus), 1);
 }
 
 static uint64_t process_clock_ns(pid_t pid, enum process_clock clock)
@@ -86,17 +80,12 @@ static void add_time_of(pid_t pid, uint64_t *user_ns, uint64_t *system_ns)
 	*system_ns += system;
 }
 
-uint64_t process_cpu_ns(pid_t pid)
-{
-	return process_clock_ns(pid, CLOCK_EXACT_TOTAL);
-}
-
 void limits_note_process_end(const struct process *process)
 {
-	struct limits *limits = &process->sandbox->limits;
+	struct limits *limits = limits_of(process->sandbox);
 	add_time_of(process->pid, &limits->ended_user_ns, &limits->ended_system_ns);
 	if (process->job)
-		process->job->ended_cpu_ns += process_cpu_ns(process->pid);
+		usage_of(process->job)->ended_cpu_ns += process_cpu_ns(process->pid);
 	crowd_note_process_end(process->sandbox);
 }
 
@@ -104,8 +93,8 @@ struct cpu_time sandbox_cpu_time(const struct sandbox *sandbox)
 {
 	uint64_t user_ns = 0, system_ns = 0;
 	FOR_EACH_IN_TREE(member, sandbox) {
-		user_ns += member->limits.ended_user_ns;
-		system_ns += member->limits.ended_system_ns;
+		user_ns += limits_of(member)->ended_user_ns;
+		system_ns += limits_of(member)->ended_system_ns;
 		FOR_EACH_PROCESS(process, member)
 			if (process->thread_count)
 				add_time_of(process->pid, &user_ns, &system_ns);
@@ -117,7 +106,7 @@ struct cpu_time sandbox_cpu_time(const struct sandbox *sandbox)
 static uint64_t check(struct sandbox *sandbox)
 {
 	const struct cpu_time time = sandbox_cpu_time(sandbox);
-	uint64_t used = time.user_ms + time.system_ms, limit = sandbox->limits.values[LIMIT_CPU_TIME];
+	uint64_t used = time.user_ms + time.system_ms, limit = limits_of(sandbox)->values[LIMIT_CPU_TIME];
 	if (used >= limit)
 		limit_end_sandbox(sandbox, LIMIT_CPU_TIME);
 	return limit - MIN(used, limit);
@@ -125,7 +114,7 @@ static uint64_t check(struct sandbox *sandbox)
 
 static void on_tick(struct timer *timer)
 {
-	struct sandbox *sandbox = CONTAINER_OF(timer, struct sandbox, limits.cpu_tick);
+	struct sandbox *sandbox = CONTAINER_OF(timer, struct limits, cpu_tick)->sandbox;
 	uint64_t began = own_time_us(), left = check(sandbox), cost_ms = (own_time_us() - began) / 1000;
 	if (left)
 		timer_arm(sandbox->reactor, timer,
@@ -134,12 +123,12 @@ static void on_tick(struct timer *timer)
 
 void cpu_meter_start(struct sandbox *sandbox)
 {
-	struct limits *limits = &sandbox->limits;
-	const struct sandbox *parent = sandbox->family.parent;
+	struct limits *limits = limits_of(sandbox);
+	const struct sandbox *parent = sandbox->parent;
 	const cpu_set_t offered = parent ? sandbox_cpus(parent) : cpus_of_host();
 	limits->cpus = choose_cpus(offered, limits->values[LIMIT_CPUS]);
 	limits->leaves_a_cpu_free =
-		!CPU_EQUAL(&limits->cpus, &offered) || (parent && parent->limits.leaves_a_cpu_free);
+		!CPU_EQUAL(&limits->cpus, &offered) || (parent && limits_of(parent)->leaves_a_cpu_free);
 	limits->cpu_tick.fire = on_tick;
 	if (limits->values[LIMIT_CPU_TIME])
 		on_tick(&limits->cpu_tick);
@@ -147,7 +136,7 @@ void cpu_meter_start(struct sandbox *sandbox)
 
 void cpu_meter_finish(struct sandbox *sandbox)
 {
-	timer_disarm(sandbox->reactor, &sandbox->limits.cpu_tick);
-	if (sandbox->limits.values[LIMIT_CPU_TIME])
+	timer_disarm(sandbox->reactor, &limits_of(sandbox)->cpu_tick);
+	if (limits_of(sandbox)->values[LIMIT_CPU_TIME])
 		check(sandbox);
 }

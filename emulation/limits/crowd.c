@@ -2,7 +2,6 @@
  * The scheduler shares the CPUs out by task, so a crowd of busy guests would leave the supervisor too little
  * time to measure them, just when they grow fastest.
  */
-#include <sys/ptrace.h>
 
 #include "base/sort.h"
 #include "emulation/host_task.h"
@@ -26,7 +25,7 @@ static uint64_t bearable_count(const struct limits *limits, uint64_t least_per_c
 
 static void lower_priority_in_crowd(const struct sandbox *sandbox, const struct task *task)
 {
-	const struct limits *limits = &sandbox->limits;
+	const struct limits *limits = limits_of(sandbox);
 	uint64_t count = tasks_in_tree(sandbox), bearable = bearable_count(limits, CROWD_PER_CPU);
 	if (count <= bearable || limits->leaves_a_cpu_free)
 		return;
@@ -56,8 +55,8 @@ static size_t count_sessions(const struct sandbox *sandbox)
 	size_t count = 0, distinct = 0;
 	FOR_EACH_IN_TREE(member, sandbox)
 		FOR_EACH_PROCESS(process, member)
-			if (process->thread_count && !process->spares_a_cpu)
-				APPEND(sessions, count) = process->session;
+			if (process->thread_count && !limited_process(process)->spares_a_cpu)
+				APPEND(sessions, count) = limited_process(process)->session;
 	if (count)
 		qsort(sessions, count, sizeof(pid_t), compare_ints);
 	for (size_t i = 0; i < count; i++)
@@ -67,15 +66,15 @@ static size_t count_sessions(const struct sandbox *sandbox)
 
 static bool has_too_many_sessions(const struct sandbox *sandbox)
 {
-	const uint64_t bearable = bearable_count(&sandbox->limits, SESSIONS_PER_CPU);
-	return !sandbox->limits.leaves_a_cpu_free && tasks_in_tree(sandbox) > bearable &&
+	const uint64_t bearable = bearable_count(limits_of(sandbox), SESSIONS_PER_CPU);
+	return !limits_of(sandbox)->leaves_a_cpu_free && tasks_in_tree(sandbox) > bearable &&
 	       count_sessions(sandbox) > bearable;
 }
 
 static int reserved_cpu(struct sandbox *sandbox)
 {
 	int cpu = 0;
-	while (cpu < CPU_SETSIZE - 1 && !CPU_ISSET(cpu, &sandbox_outermost(sandbox)->limits.cpus))
+	while (cpu < CPU_SETSIZE - 1 && !CPU_ISSET(cpu, &limits_of(sandbox_outermost(sandbox))->cpus))
 		cpu++;
 	return cpu;
 }
@@ -84,16 +83,17 @@ static void move_to_reserved_cpu(struct sandbox *top)
 {
 	cpu_set_t reserved = {0};
 	CPU_SET(reserved_cpu(top), &reserved);
-	if (!top->limits.stays_on_reserved_cpu)
-		top->limits.stays_on_reserved_cpu = sched_setaffinity(0, sizeof(reserved), &reserved) == 0;
+	if (!limits_of(top)->stays_on_reserved_cpu)
+		limits_of(top)->stays_on_reserved_cpu =
+			sched_setaffinity(0, sizeof(reserved), &reserved) == 0;
 }
 
 void limits_spare_cpu(const struct process *process, cpu_set_t *cpus)
 {
-	if (!process->spares_a_cpu || !CPU_ISSET(reserved_cpu(process->sandbox), cpus))
+	if (!limited_process(process)->spares_a_cpu || !CPU_ISSET(reserved_cpu(process->sandbox), cpus))
 		return;
 	if (CPU_COUNT(cpus) == 1)
-		*cpus = process->sandbox->limits.cpus;
+		*cpus = limits_of(process->sandbox)->cpus;
 	if (CPU_COUNT(cpus) > 1)
 		CPU_CLR(reserved_cpu(process->sandbox), cpus);
 }
@@ -106,15 +106,15 @@ void limits_note_new_session(struct process *process)
 {
 	struct sandbox *top = sandbox_outermost(process->sandbox);
 	bool is_one_too_many = false;
-	process->session = process->pid;
+	limited_process(process)->session = process->pid;
 	FOR_SELF_AND_ANCESTORS(sandbox, process->sandbox)
 		is_one_too_many |= has_too_many_sessions(sandbox);
-	if (!is_one_too_many || CPU_COUNT(&top->limits.cpus) < 2 || !host_schedules_by_session())
+	if (!is_one_too_many || CPU_COUNT(&limits_of(top)->cpus) < 2 || !host_schedules_by_session())
 		return;
 	move_to_reserved_cpu(top);
-	process->spares_a_cpu = true;
+	limited_process(process)->spares_a_cpu = true;
 	for (const struct task *task = process->threads; task; task = task->next_thread) {
-		cpu_set_t cpus = process->sandbox->limits.cpus;
+		cpu_set_t cpus = limits_of(process->sandbox)->cpus;
 		sched_getaffinity(task->tid, sizeof(cpus), &cpus);
 		limits_spare_cpu(process, &cpus);
 		sched_setaffinity(task->tid, sizeof(cpus), &cpus);
@@ -124,7 +124,7 @@ void limits_note_new_session(struct process *process)
 void crowd_note_process_end(struct sandbox *sandbox)
 {
 	struct sandbox *top = sandbox_outermost(sandbox);
-	struct limits *limits = &top->limits;
+	struct limits *limits = limits_of(top);
 	if (limits->stays_on_reserved_cpu &&
 	    tasks_in_tree(top) <= (size_t)SESSIONS_PER_CPU * CPU_COUNT(&limits->cpus))
 		limits->stays_on_reserved_cpu =
@@ -133,7 +133,7 @@ void crowd_note_process_end(struct sandbox *sandbox)
 
 void crowd_hold(struct sandbox *sandbox)
 {
-	const struct limits *limits = &sandbox->limits;
+	const struct limits *limits = limits_of(sandbox);
 	const size_t left_running = (size_t)BUSY_PER_CPU * CPU_COUNT(&limits->cpus);
 	if (limits->leaves_a_cpu_free || tasks_in_tree(sandbox) <= left_running)
 		return;
@@ -143,6 +143,6 @@ void crowd_hold(struct sandbox *sandbox)
 			struct host_status status;
 			if (host_status_read(task->tid, &status) == 0 && status.state == 'R' &&
 			    ++busy > left_running)
-				task->is_held = ptrace(PTRACE_INTERRUPT, task->tid, 0, 0) == 0;
+				task->is_held = THE_HOOK(interrupt, task);
 		}
 }

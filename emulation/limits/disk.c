@@ -38,13 +38,13 @@ static void measure(struct sandbox *sandbox)
 	}
 	disk_judge(sandbox);
 	meter_has_failed(sandbox, LIMIT_DISK, vfs->quota->lacked_descriptors ? -EMFILE : 0);
-	sandbox->limits.disk.census =
+	limits_of(sandbox)->disk.census =
 		(struct disk_census){monotonic_ms(), own_time_us() - began, free_space, true};
 }
 
 static bool is_measurement_due(struct sandbox *sandbox, uint64_t fallen, unsigned pause)
 {
-	const struct disk_census *last = &sandbox->limits.disk.census;
+	const struct disk_census *last = &limits_of(sandbox)->disk.census;
 	uint64_t elapsed_ms = monotonic_ms() - last->time_ms, room = room_left(sandbox);
 	if (fallen >= room)
 		return elapsed_ms * 1000 >= URGENT_PAUSE * last->cost_us;
@@ -55,20 +55,20 @@ static bool is_measurement_due(struct sandbox *sandbox, uint64_t fallen, unsigne
 static void schedule(struct sandbox *sandbox, uint64_t room)
 {
 	uint64_t wait_ms = time_to_fill_ms(sandbox, room, FASTEST_WRITING_PER_MS);
-	timer_arm(sandbox->reactor, &sandbox->limits.disk.tick,
+	timer_arm(sandbox->reactor, &limits_of(sandbox)->disk.tick,
 		  MAX(MIN(wait_ms, MAX_INTERVAL_MS), MIN_INTERVAL_MS));
 }
 
 static uint64_t free_space_fallen(struct sandbox *sandbox)
 {
-	uint64_t before = sandbox->limits.disk.census.free_space, now = quota_free_space(&sandbox->vfs);
+	uint64_t before = limits_of(sandbox)->disk.census.free_space, now = quota_free_space(&sandbox->vfs);
 	return before - MIN(now, before);
 }
 
 static void check(struct sandbox *sandbox, bool follows_writer)
 {
-	if (sandbox->limits.values[LIMIT_DISK] && !sandbox->ended &&
-	    (sandbox->limits.disk.passings || free_space_fallen(sandbox) >= room_left(sandbox) ||
+	if (limits_of(sandbox)->values[LIMIT_DISK] && !sandbox->ended &&
+	    (limits_of(sandbox)->disk.passings || free_space_fallen(sandbox) >= room_left(sandbox) ||
 	     (follows_writer && is_measurement_due(sandbox, 0, PAUSE_AFTER_COMMAND))))
 		measure(sandbox);
 }
@@ -80,18 +80,19 @@ void disk_meter_note_start(struct sandbox *sandbox)
 
 void disk_meter_note_end(const struct job *job)
 {
-	check(job->sandbox, job->disk.has_written);
+	check(job->sandbox, usage_of(job)->disk.has_written);
 }
 
 static void on_tick(struct timer *timer)
 {
-	struct sandbox *sandbox = CONTAINER_OF(timer, struct sandbox, limits.disk.tick);
+	struct sandbox *sandbox = CONTAINER_OF(timer, struct limits, disk.tick)->sandbox;
 	uint64_t fallen = free_space_fallen(sandbox);
-	bool waits_to_be_cleared = sandbox->limits.disk.passings && sandbox->jobs && !sandbox->jobs->all;
+	bool waits_to_be_cleared =
+		limits_of(sandbox)->disk.passings && jobs_of(sandbox) && !jobs_of(sandbox)->all;
 	if (!waits_to_be_cleared && is_measurement_due(sandbox, fallen, ROUTINE_PAUSE)) {
 		measure(sandbox);
 		fallen = 0;
-	} else if (!sandbox->limits.memory.tick.armed) {
+	} else if (!limits_of(sandbox)->memory.tick.armed) {
 		quota_prune(&sandbox->vfs);
 	}
 	schedule(sandbox, room_left(sandbox) - MIN(fallen, room_left(sandbox)));
@@ -113,10 +114,10 @@ static struct vfs_mount *shared_memory_mount(struct vfs *vfs)
 
 void disk_meter_start(struct sandbox *sandbox)
 {
-	struct limits *limits = &sandbox->limits;
+	struct limits *limits = limits_of(sandbox);
 	struct vfs *vfs = &sandbox->vfs;
 	if (!limits->values[LIMIT_DISK] && !limits->values[LIMIT_MEMORY] && !limits->measures_peak &&
-	    !sandbox->jobs)
+	    !jobs_of(sandbox))
 		return;
 	vfs->quota = NEW(struct quota);
 	*vfs->quota = (struct quota){.disk_limit = limits->values[LIMIT_DISK],
@@ -134,9 +135,9 @@ void disk_meter_start(struct sandbox *sandbox)
 
 void disk_meter_finish(struct sandbox *sandbox)
 {
-	struct limits *limits = &sandbox->limits;
+	struct limits *limits = limits_of(sandbox);
 	timer_disarm(sandbox->reactor, &limits->disk.tick);
-	if (!limits->values[LIMIT_DISK] || limits->end_reason || sandbox->jobs)
+	if (!limits->values[LIMIT_DISK] || sandbox->end_reason || jobs_of(sandbox))
 		return;
 	uint64_t elapsed_ms = monotonic_ms() - limits->disk.census.time_ms + MIN_INTERVAL_MS;
 	if (elapsed_ms >= time_to_fill_ms(sandbox, room_left(sandbox), FASTEST_WRITING_PER_MS))

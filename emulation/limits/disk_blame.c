@@ -16,19 +16,19 @@
 
 static void add_written(struct job *job, uint64_t bytes)
 {
-	job->disk.written += bytes;
+	usage_of(job)->disk.written += bytes;
 }
 
 static uint64_t growth_of(const struct job *job)
 {
-	return excess_of(job->disk.written, job->disk.at_mark);
+	return excess_of(usage_of(job)->disk.written, usage_of(job)->disk.at_mark);
 }
 
 static void set_mark(struct sandbox *sandbox, uint64_t used)
 {
-	sandbox->limits.disk.mark = used;
+	limits_of(sandbox)->disk.mark = used;
 	FOR_EACH_JOB(job, sandbox)
-	job->disk.at_mark = job->disk.written;
+		usage_of(job)->disk.at_mark = usage_of(job)->disk.written;
 }
 
 /* NULL if what the jobs have written does not explain `growth`. */
@@ -36,7 +36,7 @@ static struct job *find_writer(const struct sandbox *sandbox, uint64_t growth)
 {
 	struct job *most = NULL;
 	FOR_EACH_JOB(job, sandbox)
-	most = !most || growth_of(job) > growth_of(most) ? job : most;
+		most = !most || growth_of(job) > growth_of(most) ? job : most;
 	return most && growth_of(most) > MIN(growth / 2, GROWTH_WHILE_OVER) ? most : NULL;
 }
 
@@ -45,13 +45,13 @@ static struct job *find_suspect(struct sandbox *sandbox)
 {
 	struct job *newest = NULL;
 	FOR_EACH_JOB(job, sandbox)
-	newest = job->process_count && !job->end_reason ? job : newest;
-	return ++sandbox->limits.disk.unexplained < MAX_UNEXPLAINED ? NULL : newest;
+		newest = job->process_count && !job->end_reason ? job : newest;
+	return ++limits_of(sandbox)->disk.unexplained < MAX_UNEXPLAINED ? NULL : newest;
 }
 
 static void end_writer(struct sandbox *sandbox, uint64_t used)
 {
-	struct disk_meter *meter = &sandbox->limits.disk;
+	struct disk_meter *meter = &limits_of(sandbox)->disk;
 	struct job *job = find_writer(sandbox, excess_of(used, meter->mark)) ?: find_suspect(sandbox);
 	meter->passings += !job || !job->end_reason;
 	if (meter->passings <= 1)
@@ -63,7 +63,7 @@ static void end_writer(struct sandbox *sandbox, uint64_t used)
 
 void disk_judge(struct sandbox *sandbox)
 {
-	struct disk_meter *meter = &sandbox->limits.disk;
+	struct disk_meter *meter = &limits_of(sandbox)->disk;
 	struct quota *quota = sandbox->vfs.quota;
 	const uint64_t used = quota->disk_used, limit = quota->disk_limit;
 	if (!meter->census.is_taken && used > limit) {
@@ -71,15 +71,15 @@ void disk_judge(struct sandbox *sandbox)
 		meter->passings = meter->mark > limit;
 	}
 	FOR_EACH_JOB(job, sandbox)
-	job->disk.written = 0;
-	if (sandbox->jobs)
+		usage_of(job)->disk.written = 0;
+	if (jobs_of(sandbox))
 		writers_charge(sandbox, LIMIT_DISK, add_written);
 	if (used <= limit)
 		meter->passings = meter->unexplained = 0;
 	meter->excess = MIN(meter->excess, used);
-	if (used <= limit || (meter->passings && used < meter->mark && sandbox->jobs))
+	if (used <= limit || (meter->passings && used < meter->mark && jobs_of(sandbox)))
 		set_mark(sandbox, used);
-	else if (used > disk_ceiling(sandbox) && sandbox->jobs)
+	else if (used > disk_ceiling(sandbox) && jobs_of(sandbox))
 		end_writer(sandbox, used);
 	else if (used > disk_ceiling(sandbox))
 		limit_end_sandbox(sandbox, LIMIT_DISK);
@@ -90,7 +90,7 @@ void disk_judge(struct sandbox *sandbox)
 
 uint64_t disk_ceiling(const struct sandbox *sandbox)
 {
-	const struct disk_meter *meter = &sandbox->limits.disk;
+	const struct disk_meter *meter = &limits_of(sandbox)->disk;
 	return meter->mark > sandbox->vfs.quota->disk_limit ? meter->mark + GROWTH_WHILE_OVER
 							    : sandbox->vfs.quota->disk_limit;
 }

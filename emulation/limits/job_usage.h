@@ -1,6 +1,7 @@
 /* What the meters keep for each command of a long-lived sandbox. All in bytes. */
 #pragma once
 
+#include "emulation/jobs.h"
 #include "emulation/limits/address_space.h"
 
 struct job_memory {
@@ -16,3 +17,14 @@ struct job_disk {
 	uint64_t at_mark; /* see disk_blame.c */
 	bool has_written;
 };
+
+struct job_usage {
+	uint64_t ended_cpu_ns;
+	struct job_memory memory;
+	struct job_disk disk;
+};
+
+static inline struct job_usage *usage_of(const struct job *job)
+{
+	return job->usage;
+}

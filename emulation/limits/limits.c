@@ -5,6 +5,7 @@
 #include "emulation/events.h"
 #include "emulation/jobs.h"
 #include "emulation/limits/meters.h"
+#include "emulation/output_meter.h"
 
 #define MAX_FAILED_MEASUREMENTS 5
 #define MAX_PROC_FILE_BYTES (1 << 20)
@@ -28,15 +29,6 @@ const char *limit_option(enum limit limit)
 	return names[limit].option;
 }
 
-void sandbox_end_for(struct sandbox *sandbox, const char *reason, int exit_status)
-{
-	if (sandbox->limits.end_reason)
-		return;
-	sandbox->limits.end_reason = reason;
-	sandbox->limits.end_status = exit_status;
-	sandbox_end(sandbox, exit_status);
-}
-
 static void tell(struct sandbox *sandbox, enum limit limit)
 {
 	event_tell(sandbox,
@@ -45,10 +37,10 @@ static void tell(struct sandbox *sandbox, enum limit limit)
 
 void limit_end_sandbox(struct sandbox *sandbox, enum limit limit)
 {
-	if (sandbox->limits.end_reason)
+	if (sandbox->end_reason)
 		return;
 	sandbox_end_for(sandbox, names[limit].reason, limit == LIMIT_TIMEOUT ? EXIT_TIMEOUT : EXIT_LIMIT);
-	sandbox->limits.ending_limit = 1U << limit;
+	limits_of(sandbox)->ending_limit = 1U << limit;
 	tell(sandbox, limit);
 }
 
@@ -65,14 +57,14 @@ void limit_end_job(struct job *job, enum limit limit)
 
 void limit_note_refusal(struct sandbox *sandbox, enum limit limit)
 {
-	sandbox->limits.refusing_limits |= 1U << limit;
+	limits_of(sandbox)->refusing_limits |= 1U << limit;
 	tell(sandbox, limit);
 }
 
 bool meter_has_failed(struct sandbox *sandbox, enum limit limit, int err)
 {
-	unsigned *count = &sandbox->limits.failed_measurements[limit];
-	*count = err && sandbox->limits.values[limit] ? *count + 1 : 0;
+	unsigned *count = &limits_of(sandbox)->failed_measurements[limit];
+	*count = err && limits_of(sandbox)->values[limit] ? *count + 1 : 0;
 	if (*count == MAX_FAILED_MEASUREMENTS) {
 		report_errno(err, "ending the sandbox, since --%s cannot be measured", limit_option(limit));
 		sandbox_end(sandbox, EXIT_TRAPBOX_ERROR);
@@ -82,7 +74,7 @@ bool meter_has_failed(struct sandbox *sandbox, enum limit limit, int err)
 
 int meter_read_file(struct sandbox *sandbox, const char *path, struct buffer *text)
 {
-	struct limits *limits = &sandbox_outermost(sandbox)->limits;
+	struct limits *limits = limits_of(sandbox_outermost(sandbox));
 	int err = read_file_at(AT_FDCWD, path, text, MAX_PROC_FILE_BYTES);
 	if (err != -EMFILE || limits->spare_fd <= 0)
 		return err;
@@ -99,7 +91,7 @@ uint64_t kilobytes_after(const struct buffer *text, const char *title)
 
 static void on_deadline(struct timer *timer)
 {
-	struct sandbox *sandbox = CONTAINER_OF(timer, struct sandbox, limits.deadline);
+	struct sandbox *sandbox = CONTAINER_OF(timer, struct sandbox, deadline);
 	if (!sandbox->ended)
 		limit_end_sandbox(sandbox, LIMIT_TIMEOUT);
 }
@@ -112,30 +104,31 @@ static void on_too_much_output(struct sandbox *sandbox)
 bool limits_forbid_huge_pages(const struct sandbox *sandbox)
 {
 	const uint64_t smallest_limit_with_them = (uint64_t)2 << 30;
-	uint64_t limit = sandbox->limits.values[LIMIT_MEMORY];
+	uint64_t limit = limits_of(sandbox)->values[LIMIT_MEMORY];
 	return limit && limit < smallest_limit_with_them;
 }
 
 void limits_start_output(struct sandbox *sandbox)
 {
-	if (!sandbox->limits.values[LIMIT_OUTPUT])
+	if (!limits_of(sandbox)->values[LIMIT_OUTPUT])
 		return;
-	sandbox->output.counts_all = true;
-	sandbox->output.limit = sandbox->limits.values[LIMIT_OUTPUT];
-	sandbox->output.on_exceeded = on_too_much_output;
+	output_meter_of(sandbox)->counts_all = true;
+	output_meter_of(sandbox)->limit = limits_of(sandbox)->values[LIMIT_OUTPUT];
+	output_meter_of(sandbox)->on_exceeded = on_too_much_output;
 }
 
 void limits_start(struct sandbox *sandbox)
 {
-	struct limits *limits = &sandbox->limits;
-	limits->deadline.fire = on_deadline;
+	struct limits *limits = limits_of(sandbox);
+	sandbox->deadline.fire = on_deadline;
 	if (limits->values[LIMIT_TIMEOUT])
-		timer_arm(sandbox->reactor, &limits->deadline, MIN(limits->values[LIMIT_TIMEOUT], INT64_MAX));
+		timer_arm(sandbox->reactor, &sandbox->deadline,
+			  MIN(limits->values[LIMIT_TIMEOUT], INT64_MAX));
 	limits_start_output(sandbox);
 	cpu_meter_start(sandbox);
 	disk_meter_start(sandbox);
 	memory_meter_start(sandbox);
-	if (sandbox->vfs.quota && !sandbox->family.parent)
+	if (sandbox->vfs.quota && !sandbox->parent)
 		limits->spare_fd = fcntl(sandbox->vfs.run_fd, F_DUPFD_CLOEXEC, 0);
 }
 
@@ -146,7 +139,7 @@ static int set_kernel_limit(pid_t pid, int resource, uint64_t value)
 
 int limits_confine(const struct sandbox *sandbox, pid_t pid)
 {
-	const struct limits *limits = &sandbox->limits;
+	const struct limits *limits = limits_of(sandbox);
 	int err = limits->values[LIMIT_CPUS]
 			  ? or_errno(sched_setaffinity(pid, sizeof(limits->cpus), &limits->cpus))
 			  : 0;
@@ -157,19 +150,19 @@ int limits_confine(const struct sandbox *sandbox, pid_t pid)
 
 int limits_finish(struct sandbox *sandbox, int exit_status)
 {
-	timer_disarm(sandbox->reactor, &sandbox->limits.deadline);
+	timer_disarm(sandbox->reactor, &sandbox->deadline);
 	cpu_meter_finish(sandbox);
 	memory_meter_finish(sandbox);
 	disk_meter_finish(sandbox);
-	if (sandbox->limits.spare_fd > 0)
-		close_fd(&sandbox->limits.spare_fd);
-	return sandbox->limits.end_reason ? sandbox->limits.end_status : exit_status;
+	if (limits_of(sandbox)->spare_fd > 0)
+		close_fd(&limits_of(sandbox)->spare_fd);
+	return sandbox->end_reason ? sandbox->end_status : exit_status;
 }
 
 /* Init is not the guest's. A zombie keeps its pid, and a fork that is under way has been promised one. */
 static bool has_room_for_task(const struct sandbox *sandbox, const struct task *parent)
 {
-	const uint64_t limit = sandbox->limits.values[LIMIT_PIDS], tasks = tasks_in_tree(sandbox) - 1;
+	const uint64_t limit = limits_of(sandbox)->values[LIMIT_PIDS], tasks = tasks_in_tree(sandbox) - 1;
 	uint64_t taken = tasks;
 	FOR_EACH_IN_TREE(member, sandbox)
 		taken += member->zombie_count;
@@ -177,27 +170,27 @@ static bool has_room_for_task(const struct sandbox *sandbox, const struct task *
 		return true;
 	FOR_EACH_IN_TREE(member, sandbox)
 		FOR_EACH_TASK(task, member)
-			taken += task->is_forking && task != parent;
+			taken += limited_task(task)->is_forking && task != parent;
 	return taken < limit;
 }
 
 static int admit_task(struct sandbox *sandbox, struct task *parent)
 {
-	if (!sandbox->limits.values[LIMIT_PIDS] || (parent->tid == sandbox->init_pid && !sandbox->jobs) ||
-	    has_room_for_task(sandbox, parent))
+	if (!limits_of(sandbox)->values[LIMIT_PIDS] ||
+	    (parent->tid == sandbox->init_pid && !jobs_of(sandbox)) || has_room_for_task(sandbox, parent))
 		return 0;
 	FOR_EACH_IN_TREE(member, sandbox)
 		processes_prune(member);
 	if (has_room_for_task(sandbox, parent))
 		return 0;
-	parent->is_forking = false;
+	limited_task(parent)->is_forking = false;
 	limit_note_refusal(sandbox, LIMIT_PIDS);
 	return -EAGAIN;
 }
 
 int limits_admit_task(struct task *parent)
 {
-	parent->is_forking = true;
+	limited_task(parent)->is_forking = true;
 	int err = 0;
 	FOR_SELF_AND_ANCESTORS(sandbox, parent->sandbox)
 		err = err ?: admit_task(sandbox, parent);

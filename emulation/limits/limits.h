@@ -11,19 +11,10 @@
 #include <sched.h>
 #include <sys/resource.h>
 
-#include "base/reactor.h"
+#include "emulation/sandbox.h"
 
 #define EXIT_TIMEOUT 124
 #define EXIT_LIMIT 137
-/* Giving up memory traps from this size on. */
-#define LARGE_RELEASE_BYTES (1ULL << 20)
-/* In the second register of an exit_group that passes: the launch may fail before anyone listens. */
-#define EXIT_BEFORE_LISTENING 0x6c61756e6368ULL
-
-struct job;
-struct process;
-struct sandbox;
-struct task;
 
 enum limit {
 	LIMIT_TIMEOUT,  /* milliseconds */
@@ -69,13 +60,11 @@ struct disk_meter {
 };
 
 struct limits {
+	struct sandbox *sandbox;
 	/* Set before limits_start(). */
 	uint64_t values[LIMIT_COUNT]; /* 0 for none */
 	bool measures_peak;           /* even where the limit is far off, or there is none */
 
-	/* What ended the sandbox, as the report names it; NULL if the command did. */
-	const char *end_reason;
-	int end_status;
 	unsigned ending_limit, refusing_limits; /* a bit for each */
 	uint64_t peak_memory;
 
@@ -83,7 +72,7 @@ struct limits {
 	bool leaves_a_cpu_free;
 	bool stays_on_reserved_cpu; /* the supervisor does, against a crowd of sessions */
 	uint64_t ended_user_ns, ended_system_ns;
-	struct timer deadline, cpu_tick;
+	struct timer cpu_tick;
 	struct memory_meter memory;
 	struct disk_meter disk;
 	int spare_fd; /* if above 0; given up for a moment when no other can be had */
@@ -93,6 +82,8 @@ struct limits {
 	uint64_t shared_mapping_bytes;
 	size_t rescan_threshold;
 };
+
+SANDBOX_STATE(limits_of, limits, limits_part)
 
 /* As the command line names it. */
 const char *limit_option(enum limit limit);
@@ -109,27 +100,7 @@ int limits_confine(const struct sandbox *sandbox, pid_t pid);
 /* When no guest is left. Final use above a limit counts as hitting it. Gives trapbox's exit status. */
 int limits_finish(struct sandbox *sandbox, int exit_status);
 
-/* sandbox_end() with a reason, which must be a constant. The first one stands. */
-void sandbox_end_for(struct sandbox *sandbox, const char *reason, int exit_status);
 void limit_end_sandbox(struct sandbox *sandbox, enum limit limit);
 /* In a long-lived sandbox: kills one command and all that it started. */
 void limit_end_job(struct job *job, enum limit limit);
 void limit_note_refusal(struct sandbox *sandbox, enum limit limit);
-
-/* Before a fork or clone. EAGAIN if there is no room for one more task. */
-int limits_admit_task(struct task *parent);
-/* Before a setsid. */
-void limits_note_new_session(struct process *process);
-/* Takes out of `cpus` the one that this process has to leave to the supervisor, if any. */
-void limits_spare_cpu(const struct process *process, cpu_set_t *cpus);
-/* For the tracer, before a new task first runs. */
-void limits_note_birth(const struct task *task);
-/* For the tracer, when a task has stopped on request. */
-void limits_note_stop(struct task *task);
-/* For the tracer, when a process has ended, before it is reaped. */
-void limits_note_process_end(const struct process *process);
-/* While the task waits: before it unmaps much, before it exits or runs another program, and before a signal.
- */
-void limits_note_unmapping(const struct task *task);
-void limits_note_leaving(const struct task *task);
-void limits_note_signal(const struct task *task, int signal);

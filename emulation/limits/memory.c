@@ -28,17 +28,17 @@
 
 static uint64_t limit_of(const struct sandbox *sandbox)
 {
-	return sandbox->limits.values[LIMIT_MEMORY] ?: UINT64_MAX / 2;
+	return limits_of(sandbox)->values[LIMIT_MEMORY] ?: UINT64_MAX / 2;
 }
 
 uint64_t memory_ceiling(const struct sandbox *sandbox)
 {
-	return limit_of(sandbox) + sandbox->limits.memory.forgiven;
+	return limit_of(sandbox) + limits_of(sandbox)->memory.forgiven;
 }
 
 static uint64_t room_left(const struct sandbox *sandbox)
 {
-	return excess_of(memory_ceiling(sandbox), sandbox->limits.memory.estimate);
+	return excess_of(memory_ceiling(sandbox), limits_of(sandbox)->memory.estimate);
 }
 
 static uint64_t available_on_host(struct sandbox *sandbox)
@@ -50,9 +50,9 @@ static uint64_t available_on_host(struct sandbox *sandbox)
 
 static bool wants_peak(const struct sandbox *sandbox)
 {
-	bool wants = sandbox->limits.measures_peak;
+	bool wants = limits_of(sandbox)->measures_peak;
 	FOR_EACH_JOB(job, sandbox)
-	wants |= job->owner != NULL;
+		wants |= job->owner != NULL;
 	return wants;
 }
 
@@ -70,7 +70,7 @@ static void spend_time(struct memory_meter *meter, uint64_t cost_us)
 
 static struct memory_sum measure(struct sandbox *sandbox, struct memory_question question)
 {
-	struct limits *limits = &sandbox->limits;
+	struct limits *limits = limits_of(sandbox);
 	struct memory_meter *meter = &limits->memory;
 	const uint64_t began = own_time_us();
 	question.follows_peaks = has_spare_time(meter);
@@ -81,7 +81,9 @@ static struct memory_sum measure(struct sandbox *sandbox, struct memory_question
 	meter->estimate = sum.bytes.most;
 	limits->peak_memory = MAX(limits->peak_memory, MAX(sum.bytes.least, sum.peak_of_one));
 	FOR_EACH_JOB(job, sandbox)
-	job->memory.peak = MAX(job->memory.peak, MAX(job->memory.bytes.least, job->memory.peak_of_one));
+		usage_of(job)->memory.peak =
+			MAX(usage_of(job)->memory.peak,
+			    MAX(usage_of(job)->memory.bytes.least, usage_of(job)->memory.peak_of_one));
 	spend_time(meter, own_time_us() - began);
 	return sum;
 }
@@ -90,7 +92,7 @@ static int enforce(struct sandbox *sandbox, struct memory_question question)
 {
 	question.threshold += memory_ceiling(sandbox);
 	const struct memory_sum sum = measure(sandbox, question);
-	if (sandbox->jobs)
+	if (jobs_of(sandbox))
 		memory_judge_jobs(sandbox, &sum);
 	else if (MAX(sum.bytes.least, sum.peak_of_one) > limit_of(sandbox))
 		limit_end_sandbox(sandbox, LIMIT_MEMORY);
@@ -99,7 +101,7 @@ static int enforce(struct sandbox *sandbox, struct memory_question question)
 
 static void schedule(struct sandbox *sandbox, uint64_t cost_us)
 {
-	struct memory_meter *meter = &sandbox->limits.memory;
+	struct memory_meter *meter = &limits_of(sandbox)->memory;
 	const uint64_t room = room_left(sandbox), rest_ms = MIN(cost_us / 500, MAX_INTERVAL_MS);
 	uint64_t wait_ms = MAX(time_to_fill_ms(sandbox, room, FASTEST_GROWTH_PER_MS), MIN_INTERVAL_MS);
 	meter->rest = (struct memory_rest){0};
@@ -118,13 +120,13 @@ static void schedule(struct sandbox *sandbox, uint64_t cost_us)
  */
 static bool may_rest(struct sandbox *sandbox)
 {
-	const struct memory_rest *rest = &sandbox->limits.memory.rest;
+	const struct memory_rest *rest = &limits_of(sandbox)->memory.rest;
 	return monotonic_ms() < rest->ends_ms && available_on_host(sandbox) >= rest->least_available;
 }
 
 static void look(struct sandbox *sandbox, struct memory_question question)
 {
-	struct memory_meter *meter = &sandbox->limits.memory;
+	struct memory_meter *meter = &limits_of(sandbox)->memory;
 	const uint64_t began = own_time_us(), before = meter->estimate;
 	meter->buffer_bytes =
 		buffers_bytes(sandbox, excess_of(limit_of(sandbox), excess_of(before, meter->buffer_bytes)));
@@ -141,7 +143,7 @@ static void look(struct sandbox *sandbox, struct memory_question question)
 
 static void on_tick(struct timer *timer)
 {
-	struct sandbox *sandbox = CONTAINER_OF(timer, struct sandbox, limits.memory.tick);
+	struct sandbox *sandbox = CONTAINER_OF(timer, struct limits, memory.tick)->sandbox;
 	if (may_rest(sandbox))
 		timer_arm(sandbox->reactor, timer, MIN_INTERVAL_MS);
 	else
@@ -150,7 +152,7 @@ static void on_tick(struct timer *timer)
 
 static bool may_be_over_limit(const struct sandbox *sandbox)
 {
-	const uint64_t elapsed_ms = (monotonic_us() - sandbox->limits.memory.measured_us) / 1000;
+	const uint64_t elapsed_ms = (monotonic_us() - limits_of(sandbox)->memory.measured_us) / 1000;
 	return elapsed_ms >= time_to_fill_ms(sandbox, room_left(sandbox), FASTEST_GROWTH_PER_MS);
 }
 
@@ -162,12 +164,12 @@ static bool needs_a_look(const struct sandbox *sandbox)
 /* With no time to spare, the peak goes by this process alone. */
 static void look_before_release(struct sandbox *sandbox, const struct task *task)
 {
-	const struct address_space *space = task->process->address_space;
-	struct job *job = sandbox->jobs ? job_answering_for(task->process, sandbox) : NULL;
-	sandbox->limits.peak_memory = MAX(sandbox->limits.peak_memory, space->peak);
+	const struct address_space *space = limited_process(task->process)->address_space;
+	struct job *job = jobs_of(sandbox) ? job_answering_for(task->process, sandbox) : NULL;
+	limits_of(sandbox)->peak_memory = MAX(limits_of(sandbox)->peak_memory, space->peak);
 	if (job)
-		job->memory.peak = MAX(job->memory.peak, space->peak);
-	if (has_spare_time(&sandbox->limits.memory) || may_be_over_limit(sandbox))
+		usage_of(job)->memory.peak = MAX(usage_of(job)->memory.peak, space->peak);
+	if (has_spare_time(&limits_of(sandbox)->memory) || may_be_over_limit(sandbox))
 		enforce(sandbox,
 			(struct memory_question){.threshold = limit_of(sandbox) / RELEASE_SLACK_DIVISOR,
 						 .skips_sleepers = true,
@@ -186,7 +188,7 @@ void limits_note_unmapping(const struct task *task)
 void limits_note_leaving(const struct task *task)
 {
 	/* The child of a vfork leaves its memory to its parent. */
-	if (task->process->address_space->references > 1)
+	if (limited_process(task->process)->address_space->references > 1)
 		return;
 	bool matters = false;
 	FOR_SELF_AND_ANCESTORS(sandbox, task->sandbox)
@@ -207,20 +209,19 @@ void memory_meter_check(struct sandbox *sandbox)
 {
 	if (!sandbox->vfs.quota || sandbox->ended)
 		return;
-	sandbox->limits.memory.changed_ms = monotonic_ms();
+	limits_of(sandbox)->memory.changed_ms = monotonic_ms();
 	look(sandbox, (struct memory_question){.skips_sleepers = true});
 }
 
 bool memory_meter_admit(struct sandbox *sandbox, uint64_t bytes)
 {
-	struct memory_meter *meter = &sandbox->limits.memory;
+	struct memory_meter *meter = &limits_of(sandbox)->memory;
 	if (bytes > limit_of(sandbox))
 		return false;
 	const uint64_t others = limit_of(sandbox) - bytes;
 	if (meter->estimate > others)
 		measure(sandbox, (struct memory_question){.threshold = others});
-	if (meter->estimate > others ||
-	    (sandbox->family.parent && !memory_meter_admit(sandbox->family.parent, bytes)))
+	if (meter->estimate > others || (sandbox->parent && !memory_meter_admit(sandbox->parent, bytes)))
 		return false;
 	meter->estimate += bytes;
 	return true;
@@ -228,7 +229,7 @@ bool memory_meter_admit(struct sandbox *sandbox, uint64_t bytes)
 
 void memory_meter_start(struct sandbox *sandbox)
 {
-	struct memory_meter *meter = &sandbox->limits.memory;
+	struct memory_meter *meter = &limits_of(sandbox)->memory;
 	meter->tick.fire = on_tick;
 	meter->measured_us = monotonic_us();
 	meter->changed_ms = monotonic_ms();
@@ -238,18 +239,18 @@ void memory_meter_start(struct sandbox *sandbox)
 
 void memory_meter_finish(struct sandbox *sandbox)
 {
-	struct limits *limits = &sandbox->limits;
+	struct limits *limits = limits_of(sandbox);
 	timer_disarm(sandbox->reactor, &limits->memory.tick);
 	shared_mappings_destroy(sandbox);
 	uint64_t left = quota_measure_memory(&sandbox->vfs) + ipc_memory_bytes(sandbox);
 	limits->peak_memory = MAX(limits->peak_memory, left);
-	if (left > limit_of(sandbox) && !sandbox->jobs)
+	if (left > limit_of(sandbox) && !jobs_of(sandbox))
 		limit_end_sandbox(sandbox, LIMIT_MEMORY);
 }
 
 uint64_t sandbox_memory_total(struct sandbox *sandbox)
 {
-	struct limits *limits = &sandbox->limits;
+	struct limits *limits = limits_of(sandbox);
 	limits->host_memory = limits->host_memory ?: host_memory_bytes();
 	return MIN(limit_of(sandbox), limits->host_memory);
 }
@@ -259,7 +260,7 @@ struct memory_view sandbox_memory(struct sandbox *sandbox)
 	const uint64_t total = sandbox_memory_total(sandbox);
 	const struct memory_sum sum = measure(
 		sandbox, (struct memory_question){
-				 .threshold = has_spare_time(&sandbox->limits.memory) ? 0 : total / 2});
+				 .threshold = has_spare_time(&limits_of(sandbox)->memory) ? 0 : total / 2});
 	const uint64_t left = excess_of(total, sum.bytes.most), on_host = available_on_host(sandbox);
 	return (struct memory_view){total, MIN(left, on_host), sum.bytes.most - sum.shared, sum.shared};
 }

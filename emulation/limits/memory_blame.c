@@ -33,57 +33,58 @@ static struct job *worst_job(const struct sandbox *sandbox)
 {
 	struct job *worst = NULL;
 	FOR_EACH_JOB(job, sandbox)
-	if (job->process_count && !job->end_reason && (!worst || is_worse(&job->memory, &worst->memory)))
-		worst = job;
+		if (job->process_count && !job->end_reason &&
+		    (!worst || is_worse(&usage_of(job)->memory, &usage_of(worst)->memory)))
+			worst = job;
 	return worst;
 }
 
 /* Shared objects outlast their makers. So that they can be removed, some are not counted until they are. */
 static void forgive_leftovers(struct sandbox *sandbox, const struct memory_sum *sum)
 {
-	const uint64_t limit = sandbox->limits.values[LIMIT_MEMORY];
+	const uint64_t limit = limits_of(sandbox)->values[LIMIT_MEMORY];
 	const uint64_t lacking = excess_of(sum->bytes.least + MIN(limit / 2, MAX_HEADROOM), limit);
-	sandbox->limits.memory.forgiven =
+	limits_of(sandbox)->memory.forgiven =
 		MIN(MIN(lacking, sum->shared), MAX(limit, MAX_FORGIVEN_OF_SMALL_LIMIT));
-	sandbox->limits.memory.expects_leftovers = false;
+	limits_of(sandbox)->memory.expects_leftovers = false;
 }
 
 static uint64_t bytes_that_stay(const struct sandbox *sandbox, const struct memory_sum *sum)
 {
 	uint64_t total = sum->bytes.least;
 	FOR_EACH_JOB(job, sandbox)
-	if (job->end_reason && job->process_count)
-		total = excess_of(total, job->memory.bytes.least);
+		if (job->end_reason && job->process_count)
+			total = excess_of(total, usage_of(job)->memory.bytes.least);
 	return total;
 }
 
 static void end_worst_job(struct sandbox *sandbox, const struct memory_sum *sum)
 {
 	struct job *job = worst_job(sandbox);
-	if ((!job || !growth_of(&job->memory)) && !jobs_are_dying(sandbox))
+	if ((!job || !growth_of(&usage_of(job)->memory)) && !jobs_are_dying(sandbox))
 		forgive_leftovers(sandbox, sum);
 	if (!job || bytes_that_stay(sandbox, sum) <= memory_ceiling(sandbox))
 		return;
-	sandbox->limits.memory.expects_leftovers |= job->memory.shared > growth_of(&job->memory) / 2;
+	limits_of(sandbox)->memory.expects_leftovers |=
+		usage_of(job)->memory.shared > growth_of(&usage_of(job)->memory) / 2;
 	limit_end_job(job, LIMIT_MEMORY);
 }
 
 void memory_judge_jobs(struct sandbox *sandbox, const struct memory_sum *sum)
 {
-	struct memory_meter *meter = &sandbox->limits.memory;
-	const uint64_t limit = sandbox->limits.values[LIMIT_MEMORY];
+	struct memory_meter *meter = &limits_of(sandbox)->memory;
+	const uint64_t limit = limits_of(sandbox)->values[LIMIT_MEMORY];
 	if (!limit)
 		return;
 	meter->forgiven = excess_of(meter->forgiven, excess_of(meter->shared, sum->shared));
 	meter->shared = sum->shared;
 	if (meter->expects_leftovers && !jobs_are_dying(sandbox))
 		forgive_leftovers(sandbox, sum);
-	FOR_EACH_JOB(job, sandbox)
-	{
-		if (job->memory.peak_of_one > limit && job->process_count)
+	FOR_EACH_JOB(job, sandbox) {
+		if (usage_of(job)->memory.peak_of_one > limit && job->process_count)
 			limit_end_job(job, LIMIT_MEMORY);
 		if (sum->bytes.most <= limit - limit / 8)
-			job->memory.with_room = job->memory.bytes.most;
+			usage_of(job)->memory.with_room = usage_of(job)->memory.bytes.most;
 	}
 	if (bytes_that_stay(sandbox, sum) > memory_ceiling(sandbox) && !meter->expects_leftovers)
 		end_worst_job(sandbox, sum);
@@ -94,5 +95,5 @@ void memory_meter_note_start(struct sandbox *sandbox)
 {
 	memory_meter_check(sandbox);
 	FOR_EACH_JOB(job, sandbox)
-	job->memory.at_latest_start = job->memory.bytes.most;
+		usage_of(job)->memory.at_latest_start = usage_of(job)->memory.bytes.most;
 }

@@ -1,10 +1,10 @@
 #include "emulation/limits/memory_sum.h"
 
+#include "emulation/host_task.h"
 #include "emulation/ipc/ipc.h"
 #include "emulation/jobs.h"
 #include "emulation/limits/meters.h"
 #include "emulation/limits/usage.h"
-#include "emulation/proxied/proxied.h"
 #include "vfs/quota.h"
 
 #define CROWD_OF_PROCESSES 32
@@ -18,12 +18,12 @@ uint64_t well_above(uint64_t peak)
 
 static struct job *job_of(const struct process *process, const struct sandbox *sandbox)
 {
-	return sandbox->jobs ? job_answering_for(process, sandbox) : NULL;
+	return jobs_of(sandbox) ? job_answering_for(process, sandbox) : NULL;
 }
 
 static int read_process(const struct process *process, bool skips_sleeper, struct task **reader)
 {
-	struct address_space *space = process->address_space;
+	struct address_space *space = limited_process(process)->address_space;
 	const uint64_t cpu_ns = skips_sleeper && space->references == 1 ? process_cpu_ns(process->pid) : 0;
 	*reader = process_any_task(process);
 	if (cpu_ns && cpu_ns == space->cpu_ns)
@@ -43,7 +43,7 @@ static void join(struct fork_group **groups, struct address_space *space, struct
 	LL_PREPEND2(group->members, space, next_member);
 	group->job = job;
 	if (job)
-		job->memory.peak_of_one = MAX(job->memory.peak_of_one, space->peak);
+		usage_of(job)->memory.peak_of_one = MAX(usage_of(job)->memory.peak_of_one, space->peak);
 }
 
 /* Init is not the guest's. */
@@ -53,7 +53,7 @@ static struct fork_group *read_all(struct sandbox *sandbox, const struct memory_
 	struct fork_group *groups = NULL;
 	FOR_EACH_IN_TREE(member, sandbox)
 		FOR_EACH_PROCESS(process, member) {
-			struct address_space *space = process->address_space;
+			struct address_space *space = limited_process(process)->address_space;
 			if (!space || space->reader || process->pid == member->init_pid)
 				continue;
 			const bool skips_sleeper = question->skips_sleepers &&
@@ -81,26 +81,25 @@ static void part_groups(struct fork_group *groups)
 
 static void add_to_job(struct job *job, uint64_t bytes)
 {
-	job->memory.shared += bytes;
+	usage_of(job)->memory.shared += bytes;
 }
 
 /* The kernel does not say who has filled a pipe or a System V object. That goes to the newest command. */
 static void share_out(struct sandbox *sandbox, uint64_t anyones)
 {
 	struct job *newest = NULL;
-	FOR_EACH_JOB(job, sandbox)
-	{
-		job->memory.shared = 0;
+	FOR_EACH_JOB(job, sandbox) {
+		usage_of(job)->memory.shared = 0;
 		newest = job->process_count ? job : newest;
 	}
-	const uint64_t before = sandbox->limits.memory.anyones;
-	sandbox->limits.memory.anyones = anyones;
+	const uint64_t before = limits_of(sandbox)->memory.anyones;
+	limits_of(sandbox)->memory.anyones = anyones;
 	if (newest)
-		newest->memory.taken += excess_of(anyones, before);
-	FOR_EACH_JOB(job, sandbox)
-	{
-		job->memory.taken = excess_of(job->memory.taken, excess_of(before, anyones));
-		add_to_job(job, job->memory.taken);
+		usage_of(newest)->memory.taken += excess_of(anyones, before);
+	FOR_EACH_JOB(job, sandbox) {
+		usage_of(job)->memory.taken =
+			excess_of(usage_of(job)->memory.taken, excess_of(before, anyones));
+		add_to_job(job, usage_of(job)->memory.taken);
 	}
 	writers_charge(sandbox, LIMIT_MEMORY, add_to_job);
 	shared_mappings_charge(sandbox, add_to_job);
@@ -108,14 +107,14 @@ static void share_out(struct sandbox *sandbox, uint64_t anyones)
 
 static uint64_t add_up_shared(struct sandbox *sandbox)
 {
-	uint64_t owned = 0, anyones = sandbox->limits.memory.buffer_bytes;
+	uint64_t owned = 0, anyones = limits_of(sandbox)->memory.buffer_bytes;
 	FOR_EACH_IN_TREE(member, sandbox) {
 		owned += quota_measure_memory(&member->vfs) + shared_mappings_bytes(member);
-		anyones += ipc_memory_bytes(member) + proxy_stray_bytes(member);
-		if (member != sandbox && member->family.held_bytes)
-			anyones += member->family.held_bytes(member);
+		anyones += ipc_memory_bytes(member) + ASK_HOOKS(guest_memory, member);
+		if (member != sandbox)
+			anyones += ASK_HOOKS(upkeep_memory, member);
 	}
-	if (sandbox->jobs)
+	if (jobs_of(sandbox))
 		share_out(sandbox, anyones);
 	return owned + anyones;
 }
@@ -130,19 +129,20 @@ static void total_up(struct sandbox *sandbox, struct fork_group *groups, struct 
 {
 	sum->bytes = (struct byte_range){sum->shared, sum->shared};
 	FOR_EACH_JOB(job, sandbox)
-	job->memory.bytes = (struct byte_range){job->memory.shared, job->memory.shared};
+		usage_of(job)->memory.bytes =
+			(struct byte_range){usage_of(job)->memory.shared, usage_of(job)->memory.shared};
 	FOR_EACH_GROUP(group, groups)
 	{
 		add_range(&sum->bytes, group->bytes);
 		if (group->job)
-			add_range(&group->job->memory.bytes, group->bytes);
+			add_range(&usage_of(group->job)->memory.bytes, group->bytes);
 	}
 }
 
 static bool is_asked_about(const struct job *job, const struct memory_question *question)
 {
 	return question->follows_peaks && job && job->owner &&
-	       job->memory.bytes.most > well_above(job->memory.peak);
+	       usage_of(job)->memory.bytes.most > well_above(usage_of(job)->memory.peak);
 }
 
 static bool is_too_vague(const struct fork_group *group, const struct memory_question *question,
@@ -158,7 +158,8 @@ static bool drops_old_mappings(struct sandbox *sandbox, const struct memory_ques
 {
 	bool matters = sum->bytes.most > question->threshold, has_dropped = false;
 	FOR_EACH_JOB(job, sandbox)
-	matters |= question->follows_peaks && job->memory.bytes.least > job->memory.peak;
+		matters |= question->follows_peaks &&
+			   usage_of(job)->memory.bytes.least > usage_of(job)->memory.peak;
 	FOR_EACH_IN_TREE(member, sandbox) {
 		const uint64_t before = shared_mappings_bytes(member);
 		if (matters)

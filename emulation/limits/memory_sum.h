@@ -6,7 +6,7 @@
 #pragma once
 
 #include "emulation/limits/address_space.h"
-#include "emulation/sandbox.h"
+#include "emulation/limits/limits.h"
 
 struct memory_question {
 	uint64_t threshold;  /* the sum is exact if it is above this */

@@ -2,9 +2,24 @@
 #pragma once
 
 #include "base/clock.h"
-#include "emulation/sandbox.h"
+#include "emulation/limits/job_usage.h"
+#include "emulation/limits/limits.h"
 
 struct memory_sum;
+
+struct limited_process {
+	struct address_space *address_space; /* NULL for a zombie */
+	pid_t session;                       /* of the last setsid that it or an ancestor asked for, or 0 */
+	bool spares_a_cpu;                   /* see crowd.c */
+};
+
+struct limited_task {
+	bool is_forking;       /* it has been promised room for one more task */
+	uint64_t mapping_size; /* of the shared anonymous memory that it is mapping, or 0 */
+};
+
+PROCESS_STATE(limited_process, limited_process, limits_part)
+TASK_STATE(limited_task, limited_task, limits_part)
 
 static inline uint64_t excess_of(uint64_t bytes, uint64_t over)
 {
@@ -80,3 +95,21 @@ void shared_mappings_rescan(struct sandbox *sandbox);
 /* The same, if any is on record. */
 void shared_mappings_prune(struct sandbox *sandbox);
 void shared_mappings_destroy(struct sandbox *sandbox);
+
+/* Before a fork or clone. EAGAIN if there is no room for one more task. */
+int limits_admit_task(struct task *parent);
+/* Before a setsid. */
+void limits_note_new_session(struct process *process);
+/* Takes out of `cpus` the one that this process has to leave to the supervisor, if any. */
+void limits_spare_cpu(const struct process *process, cpu_set_t *cpus);
+/* Before a new task first runs. */
+void limits_note_birth(const struct task *task);
+/* When a task has stopped on request. */
+void limits_note_stop(struct task *task);
+/* When a process has ended, before it is reaped. */
+void limits_note_process_end(const struct process *process);
+/* While the task waits: before it unmaps much, before it exits or runs another program, and before a signal.
+ */
+void limits_note_unmapping(const struct task *task);
+void limits_note_leaving(const struct task *task);
+void limits_note_signal(const struct task *task, int signal);

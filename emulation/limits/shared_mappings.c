@@ -23,13 +23,13 @@ struct shared_mapping {
 
 uint64_t shared_mappings_bytes(const struct sandbox *sandbox)
 {
-	return sandbox->limits.shared_mapping_bytes;
+	return limits_of(sandbox)->shared_mapping_bytes;
 }
 
 void shared_mappings_charge(struct sandbox *sandbox, job_charger *charge)
 {
 	FOR_EACH_IN_TREE(member, sandbox)
-		for (const struct shared_mapping *each = member->limits.shared_mappings; each;
+		for (const struct shared_mapping *each = limits_of(member)->shared_mappings; each;
 		     each = each->hh.next) {
 			struct job *job = writer_job(sandbox, member, each->writer);
 			if (job)
@@ -44,14 +44,14 @@ static uint64_t largest_under_way(const struct sandbox *sandbox)
 {
 	uint64_t largest = 0;
 	FOR_EACH_TASK(task, sandbox)
-		largest = MAX(largest, task->mapping_size);
+		largest = MAX(largest, limited_task(task)->mapping_size);
 	return largest;
 }
 
 static bool note_mapping(const struct task *task, uint64_t inode, uint64_t extent)
 {
 	struct sandbox *sandbox = task->sandbox;
-	struct limits *limits = &sandbox->limits;
+	struct limits *limits = limits_of(sandbox);
 	struct shared_mapping *mapping;
 	HASH_FIND(hh, limits->shared_mappings, &inode, sizeof(inode), mapping);
 	bool is_new = !mapping;
@@ -89,7 +89,7 @@ static int scan(const struct task *task)
 
 void shared_mappings_rescan(struct sandbox *sandbox)
 {
-	struct limits *limits = &sandbox->limits;
+	struct limits *limits = limits_of(sandbox);
 	struct shared_mapping *mapping, *next;
 	HASH_ITER(hh, limits->shared_mappings, mapping, next)
 		mapping->seen = false;
@@ -109,26 +109,26 @@ void shared_mappings_rescan(struct sandbox *sandbox)
 
 void shared_mappings_prune(struct sandbox *sandbox)
 {
-	if (sandbox->limits.shared_mappings)
+	if (limits_of(sandbox)->shared_mappings)
 		shared_mappings_rescan(sandbox);
 }
 
 void shared_mappings_destroy(struct sandbox *sandbox)
 {
-	HASH_FREE_ALL(sandbox->limits.shared_mappings, free);
-	sandbox->limits.shared_mapping_bytes = 0;
+	HASH_FREE_ALL(limits_of(sandbox)->shared_mappings, free);
+	limits_of(sandbox)->shared_mapping_bytes = 0;
 }
 
 void limits_note_stop(struct task *task)
 {
-	if (!task->mapping_size)
+	if (!limited_task(task)->mapping_size)
 		return;
-	const struct limits *limits = &task->sandbox->limits;
+	const struct limits *limits = limits_of(task->sandbox);
 	/* If the new mapping is gone from here already, a child may have it. */
 	if (scan(task) <= 0 ||
 	    HASH_COUNT(limits->shared_mappings) > MAX(limits->rescan_threshold, MIN_MAPPINGS_BEFORE_RESCAN))
 		shared_mappings_rescan(task->sandbox);
-	task->mapping_size = 0;
+	limited_task(task)->mapping_size = 0;
 }
 
 static bool maps_zero_device(const struct call *call)
@@ -151,7 +151,7 @@ struct verdict sys_mmap(struct call *call)
 		limit_note_refusal(sandbox, LIMIT_MEMORY);
 		return reply_error(-ENOMEM);
 	}
-	call->task->mapping_size = size;
+	limited_task(call->task)->mapping_size = size;
 	/* It stops as the call returns, and then the mapping has an inode. */
 	call->transport->interrupt(call);
 	return reply_continue_at_once();

@@ -1,7 +1,6 @@
 #include "emulation/limits/stall.h"
 
 #include <signal.h>
-#include <sys/ptrace.h>
 #include <time.h>
 
 #include "emulation/jobs.h"
@@ -23,8 +22,8 @@ static void hold_tasks(void)
 {
 	FOR_EACH_IN_TREE(member, guard.sandbox)
 		FOR_EACH_TASK(task, member)
-			if (!task->is_held && !task->parked && !task->traced)
-				task->is_held = ptrace(PTRACE_INTERRUPT, task->tid, 0, 0) == 0;
+			if (!task->is_held && !task->parked && !THE_HOOK(is_in_traced_call, task))
+				task->is_held = THE_HOOK(interrupt, task);
 }
 
 /* With no allocation and no stdio. */
@@ -56,14 +55,14 @@ static uint64_t private_bytes(const struct process *process)
 /* Only death ends a call that is filling memory, such as mmap with MAP_POPULATE. */
 static void kill_if_still_growing(void)
 {
-	const uint64_t limit = guard.sandbox->limits.values[LIMIT_MEMORY];
+	const uint64_t limit = limits_of(guard.sandbox)->values[LIMIT_MEMORY];
 	if (!limit)
 		return;
 	const struct process *worst = NULL;
 	uint64_t total = 0, most = 0;
 	FOR_EACH_IN_TREE(member, guard.sandbox)
 		FOR_EACH_PROCESS(process, member) {
-			struct address_space *space = process->address_space;
+			struct address_space *space = limited_process(process)->address_space;
 			if (!space || space->is_killed_in_stall || process->pid == guard.sandbox->init_pid)
 				continue;
 			const uint64_t bytes = private_bytes(process);
@@ -76,9 +75,9 @@ static void kill_if_still_growing(void)
 	guard.has_ticked = true;
 	if (!worst || total <= limit)
 		return;
-	guard.has_killed = worst->address_space->is_killed_in_stall = true;
+	guard.has_killed = limited_process(worst)->address_space->is_killed_in_stall = true;
 	FOR_EACH_PROCESS(process, worst->sandbox)
-		if (process->address_space == worst->address_space)
+		if (limited_process(process)->address_space == limited_process(worst)->address_space)
 			kill(process->pid, SIGKILL);
 }
 
@@ -122,14 +121,14 @@ void stall_guard_end(void)
 		return;
 	(void)signal(SIGRTMIN, SIG_IGN);
 	timer_delete(guard.timer);
-	if (guard.has_killed && !guard.sandbox->jobs)
+	if (guard.has_killed && !jobs_of(guard.sandbox))
 		limit_end_sandbox(guard.sandbox, LIMIT_MEMORY);
-	if (!guard.has_killed || !guard.sandbox->jobs)
+	if (!guard.has_killed || !jobs_of(guard.sandbox))
 		return;
 	FOR_EACH_IN_TREE(member, guard.sandbox)
 		FOR_EACH_PROCESS(process, member) {
 			struct job *job = job_answering_for(process, guard.sandbox);
-			if (job && process->address_space->is_killed_in_stall)
+			if (job && limited_process(process)->address_space->is_killed_in_stall)
 				limit_end_job(job, LIMIT_MEMORY);
 		}
 }

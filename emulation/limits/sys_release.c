@@ -2,7 +2,7 @@
 #include <sys/mman.h>
 
 #include "emulation/handlers.h"
-#include "emulation/limits/limits.h"
+#include "emulation/limits/meters.h"
 
 /* All that these calls take is in registers, and concerns only the caller. */
 struct verdict sys_munmap(struct call *call)

@@ -3,24 +3,13 @@
 
 #include <sched.h>
 
-#include "emulation/sandbox.h"
+#include "emulation/limits/limits.h"
 
 /* Under the host's numbers. */
 cpu_set_t sandbox_cpus(const struct sandbox *sandbox);
 
-uint64_t sandbox_uptime_ms(const struct sandbox *sandbox);
-
-struct cpu_time {
-	uint64_t user_ms, system_ms;
-};
 struct cpu_time sandbox_cpu_time(const struct sandbox *sandbox);
-uint64_t process_cpu_ns(pid_t pid);
 
-/* In bytes. */
-struct memory_view {
-	uint64_t total, available;
-	uint64_t private, shared;
-};
 struct memory_view sandbox_memory(struct sandbox *sandbox);
 uint64_t sandbox_memory_total(struct sandbox *sandbox);
 /* Before a shared object grows. ENOSPC if it is in memory, where there is no room, or the same for the disk.
@@ -29,3 +18,6 @@ int limits_admit_growth(struct sandbox *sandbox, const struct vfs_node *node, ui
 
 /* The host's, or its control group's if that is less. */
 uint64_t host_memory_bytes(void);
+
+uint64_t job_cpu_ns(const struct job *job);
+uint64_t job_peak_memory(const struct job *job);

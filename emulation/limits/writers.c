@@ -9,8 +9,8 @@
 uint64_t writer_of(const struct task *task)
 {
 	const struct sandbox *sandbox = task->sandbox;
-	if (!sandbox->jobs)
-		return sandbox->family.parent ? WRITER_IN_CHILD : 0;
+	if (!jobs_of(sandbox))
+		return sandbox->parent ? WRITER_IN_CHILD : 0;
 	return task->process->job ? task->process->job->number : 0;
 }
 
@@ -23,9 +23,9 @@ uint64_t writer_find(struct vfs *vfs)
 	FOR_SELF_AND_ANCESTORS(around, task->sandbox) {
 		struct job *job = job_answering_for(task->process, around);
 		if (job)
-			job->disk.has_written = true;
+			usage_of(job)->disk.has_written = true;
 	}
-	if (!sandbox->jobs)
+	if (!jobs_of(sandbox))
 		return writer_of(task);
 	const struct job *job = job_answering_for(task->process, sandbox);
 	return job ? job->number : 0;
@@ -38,7 +38,7 @@ struct job *writer_job(const struct sandbox *sandbox, const struct sandbox *memb
 		return init ? job_answering_for(init->process, sandbox) : NULL;
 	}
 	struct job *job;
-	DL_SEARCH_SCALAR(sandbox->jobs->all, job, number, writer);
+	DL_SEARCH_SCALAR(jobs_of(sandbox)->all, job, number, writer);
 	return job;
 }
 

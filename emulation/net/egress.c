@@ -88,7 +88,7 @@ static bool is_host_address(struct network *network, struct ip ip)
 /* A parent that has no network yet has no rules either, and so allows nothing. */
 static struct network *network_around(const struct network *network)
 {
-	struct sandbox *parent = network->sandbox->family.parent;
+	struct sandbox *parent = network->sandbox->parent;
 	return parent ? network_of(parent) : NULL;
 }
 

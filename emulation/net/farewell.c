@@ -30,7 +30,7 @@ static void begin(struct network *network)
 
 bool network_wind_down(struct sandbox *sandbox)
 {
-	struct network *network = sandbox->network;
+	struct network *network = network_if_any(sandbox);
 	if (!network)
 		return false;
 	struct farewell *farewell = &network->farewell;
@@ -43,7 +43,7 @@ bool network_wind_down(struct sandbox *sandbox)
 			farewell->progress_ms = now;
 		farewell->progress = progress;
 	}
-	bool was_killed = sandbox->end_signal || sandbox->limits.end_reason;
+	bool was_killed = sandbox->end_signal || sandbox->end_reason;
 	return network->relays && now - farewell->progress_ms < LONGEST_PAUSE_MS &&
 	       now - farewell->began_ms < (was_killed ? SHORT_FAREWELL_MS : LONGEST_FAREWELL_MS);
 }
@@ -72,7 +72,7 @@ void network_await_farewell(struct sandbox *sandbox)
 
 int network_finish(struct sandbox *sandbox)
 {
-	size_t count = sandbox->network ? relays_destroy(sandbox->network) : 0;
+	size_t count = network_if_any(sandbox) ? relays_destroy(network_if_any(sandbox)) : 0;
 	if (!count)
 		return 0;
 	return report_error("%zu %s reset before the peer had read all that the command sent", count,

@@ -51,7 +51,7 @@ void fetches_destroy(struct network *network)
 static struct fetch *fetch_of(const struct call *call)
 {
 	struct fetch *fetch;
-	DL_SEARCH_SCALAR(sandbox_of(call)->network->fetches, fetch, tid, call->task->tid);
+	DL_SEARCH_SCALAR(network_if_any(sandbox_of(call))->fetches, fetch, tid, call->task->tid);
 	return fetch;
 }
 
@@ -115,7 +115,7 @@ static void after_step(struct call *call, long *result, UNUSED void *data)
 	}
 	if (!take_copy(sandbox_of(call), fetch))
 		*result = -ENOBUFS;
-	fetch_free(sandbox_of(call)->network, fetch);
+	fetch_free(network_if_any(sandbox_of(call)), fetch);
 }
 
 /* The guest could make either call itself, with any arguments. */

@@ -52,9 +52,9 @@ static void on_readable(struct io_op *op, int events)
 	}
 	int size = 0;
 	for (int i = 0; i < MAX_READ_AT_ONCE && size >= 0; i++) {
-		size = or_errno(recv(op->fd, socket->network->scratch, NETWORK_SCRATCH_SIZE, 0));
+		size = or_errno(recv(op->fd, network_scratch(FOR_SENDING), NETWORK_SCRATCH_SIZE, 0));
 		if (size >= 0)
-			datagram_answer(socket, flow->route.endpoint, socket->network->scratch, size);
+			datagram_answer(socket, flow->route.endpoint, network_scratch(FOR_SENDING), size);
 		else if (size != -EAGAIN)
 			set_error(socket, size);
 	}

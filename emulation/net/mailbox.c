@@ -70,7 +70,7 @@ static int forward_one(struct mailbox *mailbox)
 	/* A Unix datagram is never dropped, so it stays in the queue until it has been delivered. */
 	bool is_reliable = socket->family == AF_UNIX;
 	int fds[MAX_PASSED_FDS];
-	struct datagram datagram = {.data = socket->network->scratch, .fds = is_reliable ? fds : NULL};
+	struct datagram datagram = {.data = network_scratch(FOR_SENDING), .fds = is_reliable ? fds : NULL};
 	int err = receive(mailbox->far_end, is_reliable ? MSG_PEEK : 0, &datagram);
 	if (err || (!datagram.size && !datagram.fd_count && is_shut_down(mailbox->far_end)))
 		return err ?: -EPIPE;
@@ -217,7 +217,7 @@ int mailbox_deliver(struct socket *socket, const struct datagram *datagram)
 int mailbox_take(struct socket *socket, bool peek, struct datagram *datagram, int fds[MAX_PASSED_FDS])
 {
 	struct mailbox *mailbox = socket->mailbox;
-	*datagram = (struct datagram){.data = socket->network->receive_scratch, .fds = fds};
+	*datagram = (struct datagram){.data = network_scratch(FOR_RECEIVING), .fds = fds};
 	forget_letters_read(socket);
 	int err = receive(socket->copy, peek ? MSG_PEEK : 0, datagram);
 	if (err)

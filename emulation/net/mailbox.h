@@ -54,7 +54,8 @@ void mailbox_close(struct socket *socket);
 
 /* EAGAIN if it is full. */
 int mailbox_deliver(struct socket *socket, const struct datagram *datagram);
-/* Never blocks. The bytes land in `receive_scratch`, and the caller closes the descriptors, in `fds`. */
+/* Never blocks. The bytes land in the scratch FOR_RECEIVING, and the caller closes the descriptors, in `fds`.
+ */
 int mailbox_take(struct socket *socket, bool peek, struct datagram *datagram, int fds[MAX_PASSED_FDS]);
 /* Sends on what the guest has written with no address. False if some of it has to wait. */
 bool mailbox_flush(struct socket *socket);

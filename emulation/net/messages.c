@@ -1,7 +1,6 @@
 #include "emulation/net/messages.h"
 
 #include "emulation/memory.h"
-#include "emulation/proxied/proxied.h"
 
 int message_read(const struct call *call, uint64_t address, struct message *message)
 {
@@ -73,7 +72,7 @@ static void note_descriptor(const struct call *call, int number)
 	if (descriptor_find(call->task, number, &descriptor) || !descriptor.file)
 		return;
 	guest_file_note_sent(sandbox_of(call), descriptor.file);
-	proxy_note_sent(call->task, number, descriptor.file);
+	CALL_HOOKS(fd_sent, call->task, number, descriptor.file);
 	struct socket *socket = socket_of_file(descriptor.file);
 	if (socket)
 		census_note_sent(socket);

@@ -7,24 +7,23 @@
 #include "emulation/net/socket.h"
 #include "emulation/net/stand_in.h"
 
+#define SOCKET_IOCTL_TYPE 0x89
 #define RESERVED_DESCRIPTORS 384
 /* This also bounds the relays, and the memory that they hold. */
 #define MAX_DESCRIPTORS (1 << 15)
 
 struct network *network_of(struct sandbox *sandbox)
 {
-	if (sandbox->network)
-		return sandbox->network;
+	if (network_if_any(sandbox))
+		return network_if_any(sandbox);
 	struct rlimit files;
 	getrlimit(RLIMIT_NOFILE, &files);
 	int limit = (int)MIN(files.rlim_max,
 			     MAX_DESCRIPTORS); /* which the supervisor takes before a guest starts */
 
-	struct network *network = sandbox->network = NEW(struct network);
+	struct network *network = STATE_SLOT(sandbox, network_part) = NEW(struct network);
 	network->sandbox = sandbox;
 	network->reactor = sandbox->reactor;
-	network->scratch = xresize(NULL, NETWORK_SCRATCH_SIZE, 2);
-	network->receive_scratch = network->scratch + NETWORK_SCRATCH_SIZE;
 	network->descriptor_limit = limit - MIN(RESERVED_DESCRIPTORS, limit / 2);
 	network->relay_pipe[0] = network->relay_pipe[1] = network->relay_events.fd = network->diag = -1;
 	return network;
@@ -53,9 +52,9 @@ void network_set_egress(struct sandbox *sandbox, struct egress_config *config)
 	*config = (struct egress_config){0};
 }
 
-void network_destroy(struct sandbox *sandbox)
+static void network_destroy(struct sandbox *sandbox)
 {
-	struct network *network = sandbox->network;
+	struct network *network = network_if_any(sandbox);
 	if (!network)
 		return;
 	published_ports_destroy(network);
@@ -68,6 +67,24 @@ void network_destroy(struct sandbox *sandbox)
 	loopback_destroy(network);
 	egress_config_free(&network->egress);
 	free(network->host_addresses);
-	free(network->scratch);
-	free(TAKE(sandbox->network));
+	free(TAKE(STATE_SLOT(sandbox, network_part)));
 }
+
+uint8_t *network_scratch(enum scratch_use use)
+{
+	static _Thread_local uint8_t *rooms[2];
+	return rooms[use] = rooms[use] ?: xresize(NULL, NETWORK_SCRATCH_SIZE, 1);
+}
+
+static bool serve_ioctl(struct call *call, struct verdict *verdict)
+{
+	if (call->number != SYS_ioctl || arg_flags(call, 1) >> 8 != SOCKET_IOCTL_TYPE)
+		return false;
+	*verdict = socket_ioctl(call);
+	return true;
+}
+
+struct part network_part = {
+	.hooks.serve_instead = serve_ioctl,
+	.hooks.sandbox_destroy = network_destroy,
+};

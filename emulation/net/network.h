@@ -40,7 +40,6 @@ bool network_wind_down(struct sandbox *sandbox);
 void network_await_farewell(struct sandbox *sandbox);
 /* Resets the connections that are left. If that loses something that a guest wrote, it says so and fails. */
 int network_finish(struct sandbox *sandbox);
-void network_destroy(struct sandbox *sandbox);
 
 /* Appends the text of /proc/net/tcp or one of its relatives. For AF_UNIX the type is ignored. */
 void network_write_table(struct sandbox *sandbox, int family, int type, struct buffer *out);

@@ -25,7 +25,8 @@ struct listed_socket {
 static bool is_guests(const struct sandbox *sandbox, uint32_t inode)
 {
 	return inode &&
-	       guest_file_find(sandbox, (struct file_id){sandbox->network->sockets->file.id.device, inode});
+	       guest_file_find(sandbox,
+			       (struct file_id){network_if_any(sandbox)->sockets->file.id.device, inode});
 }
 
 static struct listed_socket parse_entry(const struct nlmsghdr *header)
@@ -65,7 +66,7 @@ static uint64_t charge_for_unix(const struct sandbox *sandbox, const struct nlms
 static uint64_t charge_for_tcp(const struct sandbox *sandbox, const struct nlmsghdr *header)
 {
 	const struct inet_diag_msg *entry = NLMSG_DATA(header);
-	if (!loopback_owns(sandbox->network, ntohl(entry->id.idiag_src[0])))
+	if (!loopback_owns(network_if_any(sandbox), ntohl(entry->id.idiag_src[0])))
 		return 0;
 	long left = (long)header->nlmsg_len - (long)NLMSG_LENGTH(sizeof(*entry));
 	for (const struct rtattr *part = (const void *)(entry + 1); RTA_OK(part, left);
@@ -100,7 +101,7 @@ static uint64_t sum_list(const struct sandbox *sandbox, int (*open_diag)(void), 
 
 size_t network_socket_count(const struct sandbox *sandbox)
 {
-	const struct network *network = sandbox->network;
+	const struct network *network = network_if_any(sandbox);
 	return network ? network->socket_count + network->arrival_count + relay_count(network) : 0;
 }
 
@@ -120,7 +121,7 @@ uint64_t network_queued_bytes(const struct sandbox *sandbox)
 		.idiag_states = ~(1U << TCP_TIME_WAIT | 1U << TCP_LISTEN),
 		.id.idiag_sport = htons(loopback_port()),
 	};
-	const struct network *network = sandbox->network;
+	const struct network *network = network_if_any(sandbox);
 	return (network->sockets ? sum_list(sandbox, open_own_diag, &unix_sockets, sizeof(unix_sockets),
 					    charge_for_unix)
 				 : 0) +

@@ -281,7 +281,7 @@ static bool passes_check(struct relay *relay, const uint8_t *bytes, size_t size)
 
 static enum progress copy_chunk(struct lane *lane, size_t limit, bool is_checked)
 {
-	uint8_t *bytes = lane->relay->network->scratch;
+	uint8_t *bytes = network_scratch(FOR_SENDING);
 	int size = or_errno(recv(lane->from, bytes, MIN(limit, NETWORK_SCRATCH_SIZE), 0));
 	if (size <= 0)
 		return failed_read(size);

@@ -26,8 +26,6 @@ struct farewell {
 struct network {
 	struct sandbox *sandbox;
 	struct reactor *reactor;
-	uint8_t *scratch;         /* for bytes on their way to a socket, within one request or callback */
-	uint8_t *receive_scratch; /* for those on their way out of a mailbox, which sending can set off */
 	int descriptor_limit;
 
 	struct socket *sockets; /* socket.c */
@@ -62,6 +60,8 @@ struct network {
 	struct farewell farewell;         /* farewell.c */
 };
 
+/* NULL until its first use, which is by network_of(). */
+SANDBOX_STATE(network_if_any, network, network_part)
 struct network *network_of(struct sandbox *sandbox);
 
 /*
@@ -69,3 +69,10 @@ struct network *network_of(struct sandbox *sandbox);
  * last few descriptors are kept for files, so a guest that asks for too many sockets gets ENFILE.
  */
 int network_descriptor(const struct network *network, int result);
+
+/* The thread's own room for one request or callback. Sending can set off receiving, so there are two. */
+enum scratch_use {
+	FOR_SENDING,
+	FOR_RECEIVING,
+};
+uint8_t *network_scratch(enum scratch_use use);

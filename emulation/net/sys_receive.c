@@ -1,7 +1,6 @@
 /* recvfrom, recvmsg and recvmmsg. A datagram is received here and copied out; for a connection, see
  * connected.h. */
 /* A call that continues here is safe for the reason that connected.h gives. */
-#include "emulation/fast/forecast.h"
 #include "emulation/handlers.h"
 #include "emulation/memory.h"
 #include "emulation/net/connected.h"
@@ -169,8 +168,6 @@ static struct verdict try_recvmmsg(const struct call *call, struct socket *socke
 static struct verdict receive(struct call *call, int flags, socket_attempt *attempt,
 			      struct verdict (*on_connection)(struct call *, const struct socket *))
 {
-	if ((flags & MSG_PEEK) && call->number != SYS_recvfrom)
-		forecast_note_peek(sandbox_of(call));
 	struct socket *socket;
 	int err = socket_of_call(call, &socket);
 	if (err)

@@ -5,7 +5,7 @@
 #include "emulation/net/connected.h"
 #include "emulation/net/datagram.h"
 #include "emulation/net/messages.h"
-#include "emulation/net/send_flags.h"
+#include "emulation/table.h"
 
 static struct verdict try_sending(struct call *call, struct socket *socket, socket_attempt *attempt,
 				  int flags)
@@ -55,7 +55,7 @@ static long send_message(const struct call *call, struct socket *socket, const s
 	struct control_copy control;
 	control_read(call, &message->header, &control);
 	struct datagram datagram = {
-		.data = socket->network->scratch, .size = message->size, .control = &control};
+		.data = network_scratch(FOR_SENDING), .size = message->size, .control = &control};
 	if (datagram.size && guest_gather(call, message->parts, message->header.msg_iovlen, datagram.data,
 					  datagram.size) != (long)datagram.size)
 		return -EFAULT;

@@ -75,12 +75,12 @@ void network_write_table(struct sandbox *sandbox, int family, int type, struct b
 				     ? "Num       RefCount Protocol Flags    Type St Inode Path\n"
 				     : "  sl  local_address rem_address   st tx_queue rx_queue tr tm->when "
 				       "retrnsmt   uid  timeout inode\n");
-	if (!sandbox->network)
+	if (!network_if_any(sandbox))
 		return;
-	take_census(sandbox->network);
+	take_census(network_if_any(sandbox));
 	size_t count = 0;
 	const struct socket *socket;
-	DL_FOREACH(sandbox->network->sockets, socket) {
+	DL_FOREACH(network_if_any(sandbox)->sockets, socket) {
 		if (!is_listed(socket, family, type))
 			continue;
 		if (family == AF_UNIX)

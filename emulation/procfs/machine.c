@@ -2,7 +2,6 @@
 #include <sys/utsname.h>
 #include <time.h>
 
-#include "emulation/limits/usage.h"
 #include "emulation/procfs/files.h"
 
 #define MS_PER_TICK (1000 / TICKS_PER_SECOND)
@@ -11,7 +10,7 @@ int write_cpuinfo(const struct place *place, struct buffer *out)
 {
 	AUTO_BUFFER struct buffer host = {0};
 	int err = read_host_twin(place, &host);
-	const cpu_set_t cpus = sandbox_cpus(place->sandbox);
+	const cpu_set_t cpus = THE_HOOK(cpus, place->sandbox);
 	for (const char *block = buffer_text(&host), *end; !err && *block; block = end) {
 		end = strstr(block, "\n\n");
 		end = end ? end + 2 : strchr(block, '\0');
@@ -33,7 +32,7 @@ int write_meminfo(const struct place *place, struct buffer *out)
 						  "Active(file)", "Inactive(file)", "SwapTotal",  "SwapFree",
 						  "Dirty",        "Writeback",      "Mapped",     "Slab",
 						  "SReclaimable", "SUnreclaim"};
-	const struct memory_view memory = sandbox_memory(place->sandbox);
+	const struct memory_view memory = THE_HOOK(memory, place->sandbox);
 	add_size(out, "MemTotal", memory.total);
 	add_size(out, "MemFree", memory.available);
 	add_size(out, "MemAvailable", memory.available);
@@ -56,8 +55,8 @@ static uint64_t idle_ms(const struct sandbox *sandbox, struct cpu_time used, int
 
 int write_uptime(const struct place *place, struct buffer *out)
 {
-	const cpu_set_t cpus = sandbox_cpus(place->sandbox);
-	uint64_t idle = idle_ms(place->sandbox, sandbox_cpu_time(place->sandbox), CPU_COUNT(&cpus));
+	const cpu_set_t cpus = THE_HOOK(cpus, place->sandbox);
+	uint64_t idle = idle_ms(place->sandbox, THE_HOOK(cpu_time, place->sandbox), CPU_COUNT(&cpus));
 	buffer_printf(out, "%.2f %.2f\n", (double)sandbox_uptime_ms(place->sandbox) / 1000,
 		      (double)idle / 1000);
 	return 0;
@@ -73,8 +72,8 @@ static void add_cpu_line(struct buffer *out, const char *name, struct cpu_time u
 /* Which CPU did the work is not known, so each shows an equal share. */
 int write_machine_stat(const struct place *place, struct buffer *out)
 {
-	const cpu_set_t cpus = sandbox_cpus(place->sandbox);
-	const struct cpu_time used = sandbox_cpu_time(place->sandbox);
+	const cpu_set_t cpus = THE_HOOK(cpus, place->sandbox);
+	const struct cpu_time used = THE_HOOK(cpu_time, place->sandbox);
 	uint64_t idle = idle_ms(place->sandbox, used, CPU_COUNT(&cpus));
 	add_cpu_line(out, "cpu ", used, idle, 1);
 	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)

@@ -2,8 +2,8 @@
 #include <ctype.h>
 #include <stdio.h>
 
+#include "emulation/anonymous.h"
 #include "emulation/procfs/files.h"
-#include "emulation/proxied/proxied.h"
 #include "vfs/mount.h"
 
 #define DELETED " (deleted)"
@@ -16,8 +16,8 @@ static bool names_no_file(const char *name)
 
 static void add_guest_name(struct vfs *vfs, const char *host_name, ino_t host_inode, struct buffer *out)
 {
-	bool is_proxied = starts_with(host_name, "/memfd:" PLACEHOLDER_PREFIX);
-	if (!is_proxied && names_no_file(host_name)) {
+	bool is_placeholder = starts_with(host_name, "/memfd:" PLACEHOLDER_PREFIX);
+	if (!is_placeholder && names_no_file(host_name)) {
 		buffer_add_text(out, host_name);
 		return;
 	}
@@ -25,13 +25,13 @@ static void add_guest_name(struct vfs *vfs, const char *host_name, ino_t host_in
 	bool deleted = length > strlen(DELETED) && streq(host_name + length - strlen(DELETED), DELETED);
 	AUTO_FREE char *host_path = xstrndup(host_name, length - (deleted ? strlen(DELETED) : 0));
 	AUTO_BUFFER struct buffer path = {0};
-	if (is_proxied)
+	if (is_placeholder)
 		buffer_add_text(&path, host_path + strlen("/memfd:" PLACEHOLDER_PREFIX));
 	else if (!vfs_guest_path_of(vfs, host_path, &path))
 		return;
 	for (const char *next = buffer_text(&path); *next; next++)
 		buffer_add(out, *next == '\n' ? "\\012" : next, *next == '\n' ? 4 : 1);
-	if (deleted && !is_proxied && !vfs_body_has_moved(vfs, host_path, host_inode))
+	if (deleted && !is_placeholder && !vfs_body_has_moved(vfs, host_path, host_inode))
 		buffer_add_text(out, DELETED);
 }
 

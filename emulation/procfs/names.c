@@ -1,6 +1,7 @@
 #include "emulation/procfs/names.h"
 
 #include <poll.h>
+#include <sys/prctl.h>
 
 #include "emulation/memory.h"
 #include "emulation/procfs/files.h"
@@ -30,6 +31,8 @@ struct written_names {
 	size_t file_count;
 };
 
+SANDBOX_STATE(names_of, written_names, task_names_part)
+
 static struct short_text host_name_of(pid_t tid)
 {
 	AUTO_BUFFER struct buffer name = {0};
@@ -39,7 +42,7 @@ static struct short_text host_name_of(pid_t tid)
 
 static void note_name(const struct comm_file *file, const char text[TASK_NAME_SIZE])
 {
-	struct written_names *all = file->sandbox->written_names;
+	struct written_names *all = names_of(file->sandbox);
 	struct written_name *name;
 	HASH_FIND_INT(all->names, &file->tid, name);
 	if (!name) {
@@ -53,7 +56,7 @@ static void note_name(const struct comm_file *file, const char text[TASK_NAME_SI
 
 static void close_file(struct comm_file *file)
 {
-	struct written_names *all = file->sandbox->written_names;
+	struct written_names *all = names_of(file->sandbox);
 	reactor_cancel(file->sandbox->reactor, &file->readable);
 	close(file->readable.fd);
 	LL_DELETE(all->files, file);
@@ -95,9 +98,9 @@ static void catch_up(struct written_names *all)
 static void forget_ended_tasks(struct sandbox *sandbox)
 {
 	struct written_name *name, *next;
-	HASH_ITER(hh, sandbox->written_names->names, name, next) {
+	HASH_ITER(hh, names_of(sandbox)->names, name, next) {
 		if (!task_find(sandbox, name->tid)) {
-			HASH_DEL(sandbox->written_names->names, name); // NOLINT(clang-analyzer-unix.Malloc)
+			HASH_DEL(names_of(sandbox)->names, name); // NOLINT(clang-analyzer-unix.Malloc)
 			free(name);
 		}
 	}
@@ -106,8 +109,7 @@ static void forget_ended_tasks(struct sandbox *sandbox)
 int open_comm_for_writing(const struct place *place)
 {
 	struct sandbox *sandbox = place->sandbox;
-	struct written_names *all = sandbox->written_names =
-		sandbox->written_names ?: NEW(struct written_names);
+	struct written_names *all = names_of(sandbox);
 	catch_up(all);
 	forget_ended_tasks(sandbox);
 	int ends[2];
@@ -131,30 +133,33 @@ int open_comm_for_writing(const struct place *place)
 
 const char *task_written_name(const struct task *task)
 {
-	struct written_names *all = task->sandbox->written_names;
-	if (!all)
-		return NULL;
+	struct written_names *all = names_of(task->sandbox);
 	catch_up(all);
 	const struct written_name *name;
 	HASH_FIND_INT(all->names, &task->tid, name);
 	return name && streq(name->host_name.text, host_name_of(task->tid).text) ? name->text : NULL;
 }
 
-struct verdict reply_task_name(const struct call *call, uint64_t address)
+static bool serve_get_name(struct call *call, struct verdict *verdict)
 {
-	const char *name = task_written_name(call->task);
-	/* The kernel only writes the caller's own name to the caller's own memory. */
-	return name ? reply_result(guest_write(call, address, name, TASK_NAME_SIZE))
-		    : reply_continue_at_once();
+	const char *name = call->number == SYS_prctl && arg_int(call, 0) == PR_GET_NAME
+				   ? task_written_name(call->task)
+				   : NULL;
+	if (name)
+		*verdict = reply_result(guest_write(call, call->args[1], name, TASK_NAME_SIZE));
+	return name;
 }
 
-void written_names_destroy(struct sandbox *sandbox)
+static void written_names_destroy(struct sandbox *sandbox)
 {
-	struct written_names *all = sandbox->written_names;
-	if (!all)
-		return;
+	struct written_names *all = names_of(sandbox);
 	while (all->files)
 		close_file(all->files);
 	HASH_FREE_ALL(all->names, free);
-	free(TAKE(sandbox->written_names));
 }
+
+struct part task_names_part = {
+	.sandbox_bytes = sizeof(struct written_names),
+	.hooks.serve_instead = serve_get_name,
+	.hooks.sandbox_destroy = written_names_destroy,
+};

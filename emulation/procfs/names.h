@@ -12,6 +12,3 @@
 
 /* NULL if the host's name holds. Good for this request. */
 const char *task_written_name(const struct task *task);
-/* Answers PR_GET_NAME. */
-struct verdict reply_task_name(const struct call *call, uint64_t address);
-void written_names_destroy(struct sandbox *sandbox);

@@ -2,10 +2,7 @@
 #include <elf.h>
 
 #include "emulation/descriptors.h"
-#include "emulation/hatch.h"
 #include "emulation/procfs/files.h"
-#include "emulation/proxied/proxied.h"
-#include "guest/lanes.h"
 
 static int follow_exe(const struct place *place, struct vfs_node **target)
 {
@@ -91,7 +88,7 @@ static int enumerate_descriptors(const struct place *folder, struct numbers *num
 	struct descriptor descriptor;
 	for (size_t i = numbers->count; i--;) {
 		int number = numbers->items[i];
-		bool may_be_ours = is_hidden_number(number) || is_hatch(folder->task, number);
+		bool may_be_ours = ASK_HOOKS(fd_is_hidden, folder->task, number, NULL);
 		if (may_be_ours && descriptor_find(folder->task, number, &descriptor))
 			numbers->items[i] = numbers->items[--numbers->count];
 	}
@@ -141,7 +138,8 @@ static int write_fdinfo(const struct place *place, struct buffer *out)
 	const struct vfs_node *node = descriptor.file ? descriptor.file->node : NULL;
 	off_t offset;
 	FOR_EACH_LINE(line, &host) {
-		if (starts_with(line, "pos:") && proxy_find_offset(place->task, place->number, &offset))
+		if (starts_with(line, "pos:") &&
+		    ASK_HOOKS(fd_offset_instead, place->task, place->number, &offset))
 			buffer_printf(out, "pos:\t%ld\n", offset);
 		else if (starts_with(line, "flags:"))
 			buffer_printf(out, "flags:\t0%o\n", flags);

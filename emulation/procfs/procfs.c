@@ -24,7 +24,7 @@ static int select_process(struct place *place)
 	return place->number ? 0 : -ENOENT;
 }
 
-pid_t procfs_process_of(const struct vfs_node *node)
+static pid_t procfs_process_of(const struct vfs_node *node)
 {
 	const struct place *place = tree_place_of(node);
 	return place && place->entry->select == select_process ? place->pid : 0;
@@ -152,7 +152,7 @@ static const struct entry top_entries[] = {
 struct vfs_mount *procfs_mount(struct sandbox *sandbox)
 {
 	static const struct entry top = FOLDER("/proc", top_entries);
-	return sandbox->procfs = tree_mount(sandbox, &top, "proc", PROC_SUPER_MAGIC);
+	return STATE_SLOT(sandbox, procfs_part) = tree_mount(sandbox, &top, "proc", PROC_SUPER_MAGIC);
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): /proc is five folders deep at most.
@@ -163,10 +163,16 @@ static void detach_tree(struct vfs_node *node)
 	node_detach(node);
 }
 
-void procfs_forget_process(const struct sandbox *sandbox, pid_t pid)
+static void procfs_forget_process(const struct process *process)
 {
+	const struct sandbox *sandbox = process->sandbox;
 	struct vfs_node *folder =
-		sandbox->procfs ? node_child(sandbox->procfs->root, decimal(pid).text) : NULL;
+		procfs_of(sandbox) ? node_child(procfs_of(sandbox)->root, decimal(process->pid).text) : NULL;
 	if (folder && !folder->leads_to_mount)
 		detach_tree(folder);
 }
+
+struct part procfs_part = {
+	.hooks.process_forgotten = procfs_forget_process,
+	.hooks.folder_process = procfs_process_of,
+};

@@ -4,9 +4,7 @@
 
 #include "emulation/sandbox.h"
 
+/* NULL if it has none. */
+SANDBOX_STATE(procfs_of, vfs_mount, procfs_part)
 struct vfs_mount *procfs_mount(struct sandbox *sandbox);
-/* Drops the cached names of a process that is gone. */
-void procfs_forget_process(const struct sandbox *sandbox, pid_t pid);
 struct vfs_mount *sysfs_mount(struct sandbox *sandbox);
-/* The process of which `node` is the folder in /proc, or 0. It may be gone. */
-pid_t procfs_process_of(const struct vfs_node *node);

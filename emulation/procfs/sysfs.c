@@ -1,7 +1,6 @@
 /* /sys: the sandbox's CPUs with their topology and caches, huge page settings, and the loopback. */
 #include <linux/magic.h>
 
-#include "emulation/limits/usage.h"
 #include "emulation/procfs/files.h"
 #include "emulation/procfs/procfs.h"
 
@@ -44,7 +43,7 @@ static void add_cpu_mask(struct buffer *out, const cpu_set_t *cpus)
 
 static int write_online(const struct place *place, struct buffer *out)
 {
-	const cpu_set_t cpus = sandbox_cpus(place->sandbox);
+	const cpu_set_t cpus = THE_HOOK(cpus, place->sandbox);
 	add_cpu_list(out, &cpus);
 	return 0;
 }
@@ -52,7 +51,7 @@ static int write_online(const struct place *place, struct buffer *out)
 /* CPUs keep the host's numbers, and programs size by this the arrays that they index with sched_getcpu(). */
 static int write_possible(const struct place *place, struct buffer *out)
 {
-	cpu_set_t cpus = sandbox_cpus(place->sandbox);
+	cpu_set_t cpus = THE_HOOK(cpus, place->sandbox);
 	for (int cpu = last_cpu(&cpus); cpu >= 0; cpu--)
 		CPU_SET(cpu, &cpus);
 	add_cpu_list(out, &cpus);
@@ -66,7 +65,7 @@ static int write_related_cpus(const struct place *place, struct buffer *out)
 	int err = read_host_sibling(place, place->entry->text, &list);
 	if (err)
 		return err;
-	const cpu_set_t ours = sandbox_cpus(place->sandbox);
+	const cpu_set_t ours = THE_HOOK(cpus, place->sandbox);
 	cpu_set_t related = {0};
 	for (char *next = list.data; *next >= '0' && *next <= '9'; next += *next == ',') {
 		unsigned long first = strtoul(next, &next, 10);
@@ -81,7 +80,7 @@ static int write_related_cpus(const struct place *place, struct buffer *out)
 
 static int enumerate_cpus(const struct place *folder, struct numbers *numbers)
 {
-	const cpu_set_t cpus = sandbox_cpus(folder->sandbox);
+	const cpu_set_t cpus = THE_HOOK(cpus, folder->sandbox);
 	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
 		if (CPU_ISSET(cpu, &cpus))
 			APPEND(numbers->items, numbers->count) = cpu;
@@ -90,7 +89,7 @@ static int enumerate_cpus(const struct place *folder, struct numbers *numbers)
 
 static int select_cpu(struct place *place)
 {
-	const cpu_set_t cpus = sandbox_cpus(place->sandbox);
+	const cpu_set_t cpus = THE_HOOK(cpus, place->sandbox);
 	return CPU_ISSET(place->number, &cpus) ? 0 : -ENOENT;
 }
 

@@ -20,7 +20,7 @@ int source_of(const struct proxied_file *file)
 
 static uint64_t budget_of(const struct sandbox *sandbox)
 {
-	return MAX(MIN(sandbox->limits.values[LIMIT_MEMORY] ?: UINT64_MAX, GREATEST_BUDGET), LEAST_BUDGET);
+	return MAX(MIN(THE_HOOK(most_memory, sandbox) ?: UINT64_MAX, GREATEST_BUDGET), LEAST_BUDGET);
 }
 
 /* All the sandboxes inside another share one more budget like its own, so they cannot starve it. */
@@ -30,7 +30,7 @@ static bool has_room(const struct proxy *proxy, uint64_t growth)
 	uint64_t held_inside = 0;
 	if (proxy->sandbox != top)
 		FOR_EACH_IN_TREE(member, top)
-			held_inside += member != top && member->proxy ? member->proxy->held_bytes : 0;
+			held_inside += member != top && proxy_of(member) ? proxy_of(member)->held_bytes : 0;
 	return proxy->held_bytes + growth <= budget_of(proxy->sandbox) &&
 	       held_inside + growth <= budget_of(top);
 }
@@ -51,7 +51,7 @@ int contents_charge(struct proxied_file *file, uint64_t bytes)
 uint64_t proxy_stray_bytes(const struct sandbox *sandbox)
 {
 	uint64_t total = 0;
-	for (const struct proxied_file *file = sandbox->proxy ? sandbox->proxy->by_host : NULL; file;
+	for (const struct proxied_file *file = proxy_of(sandbox) ? proxy_of(sandbox)->by_host : NULL; file;
 	     file = file->hh.next) {
 		struct stat st;
 		if (!file->was_writable || fstat(file->placeholder, &st))

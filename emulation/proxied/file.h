@@ -86,7 +86,7 @@ static inline bool may_write(const struct proxied_open *open)
 	do {                                                                                       \
 		const int find_err = proxied_open_find(call->task, arg_int(call, index), &(open)); \
 		if (find_err || !(open).file)                                                      \
-			return find_err ? reply_error(find_err) : dispatch_directly(call);         \
+			return find_err ? reply_error(find_err) : dispatch_by_table(call);         \
 	} while (0)
 
 /* files.c */
@@ -132,3 +132,57 @@ struct transfer_order {
 	size_t vector_count, size;
 };
 struct verdict transfer_start(const struct call *call, const struct transfer_order *order);
+
+/* See output.c. */
+struct proxied_process {
+	enum {
+		OUTPUT_WRITES_PASS,
+		OUTPUT_WAS_CLOSED,
+		OUTPUT_WRITES_TRAP
+	} output_writes;
+};
+
+PROCESS_STATE(proxied_process, proxied_process, proxied_part)
+
+/* As proxy_finish(), while guests run, and without closing anything. */
+int proxy_write_back(struct sandbox *sandbox);
+/* Before the times of `node` are set, which a later write-back would undo. */
+void proxy_write_back_node(struct sandbox *sandbox, const struct vfs_node *node);
+void proxy_destroy(struct sandbox *sandbox);
+
+/* Whether descriptors of this node are kept from the guest. */
+bool proxy_applies(const struct sandbox *sandbox, const struct vfs_node *node);
+/* Takes over `opened`, and gives the descriptor for the guest. */
+int proxy_open(struct sandbox *sandbox, struct vfs_node *node, struct vfs_opened opened, int flags);
+/* The same for a program. The placeholder is filled, so that it can be read here as well. */
+int proxy_open_to_map(struct sandbox *sandbox, struct vfs_node *node, struct vfs_opened opened);
+/* Takes over `opened`. Gives a description of the memfd on which guests' locks on that host file are. */
+int proxy_open_locks(struct sandbox *sandbox, struct vfs_opened opened);
+/* The record of a host file that is open only for reading, or NULL. */
+struct guest_file *proxy_find_read_file(struct sandbox *sandbox, struct file_id host);
+/* Takes over `opened`, and puts it behind such a record. Offsets and locks are the memfd's, and so stay. */
+int proxy_exchange_file(struct guest_file *record, struct vfs_node *node, struct vfs_opened opened);
+/* Whether a guest has that host file open for writing. */
+bool proxy_has_writer(const struct sandbox *sandbox, struct file_id host);
+/* False for a descriptor that is not proxied. */
+bool proxy_find_offset(struct task *task, int fd, off_t *offset);
+/* The descriptor is about to go through a socket, and must keep its offset. */
+void proxy_note_sent(struct task *task, int fd, struct guest_file *file);
+/* Before a call is served. True, with a verdict, if it has to be made again first; see output.c. */
+bool proxy_guard_output(struct call *call, struct verdict *verdict);
+/* Before each request: finishes with the files that the guest has closed. */
+void proxy_tidy(struct sandbox *sandbox);
+/* Descriptors may have been closed without a call of close: by an exit. */
+void proxy_note_closes(struct sandbox *sandbox);
+/* What guests have put in placeholders behind our back, which is their memory. */
+uint64_t proxy_stray_bytes(const struct sandbox *sandbox);
+/* Lets go of the contents of files that nobody has open. */
+void proxy_drop_caches(struct sandbox *sandbox);
+/* A file may have changed size by its path. */
+void proxy_note_truncation(struct sandbox *sandbox);
+
+#define PROXY_TRAP(name, rules) call_handler proxied_##name;
+#define PROXY_TRACE(name) call_handler proxied_##name;
+#include "emulation/proxied/syscalls.def"
+#undef PROXY_TRAP
+#undef PROXY_TRACE

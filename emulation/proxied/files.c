@@ -6,8 +6,9 @@
 
 #include "base/clock.h"
 #include "base/message.h"
-#include "emulation/fast/fast_path.h"
+#include "emulation/anonymous.h"
 #include "emulation/proxied/file.h"
+#include "emulation/proxied/table.h"
 #include "vfs/fs/overlay/overlay.h"
 
 /* Filled placeholders that nobody has open, kept so that each exec need not copy libc again. */
@@ -16,7 +17,6 @@
 #define CLOSING_MS 20
 #define SWEEP_MS 100
 #define SWEEP_MS_PER_1000_FILES 100
-#define MAX_NAME_LENGTH 249
 #define UNCHARGED_SLACK ((uint64_t)32 << 20)
 
 static bool is_idle(const struct proxied_file *file)
@@ -84,8 +84,8 @@ void proxy_drop_idle_files(struct proxy *proxy, size_t keep)
 
 void proxy_drop_caches(struct sandbox *sandbox)
 {
-	if (sandbox->proxy)
-		proxy_drop_idle_files(sandbox->proxy, 0);
+	if (proxy_of(sandbox))
+		proxy_drop_idle_files(proxy_of(sandbox), 0);
 }
 
 /* F_RDLCK succeeds when there are no writers, and F_WRLCK when there is nobody else at all. */
@@ -97,7 +97,7 @@ static int try_lease(int placeholder, int lease)
 
 bool proxy_has_writer(const struct sandbox *sandbox, struct file_id host)
 {
-	const struct proxied_file *file = find_by_host(sandbox->proxy, host);
+	const struct proxied_file *file = find_by_host(proxy_of(sandbox), host);
 	return file && file->writer >= 0 && try_lease(file->placeholder, F_RDLCK) == -EAGAIN;
 }
 
@@ -124,7 +124,7 @@ static void finish_if_closed(struct proxied_file *file)
 
 void proxy_tidy(struct sandbox *sandbox)
 {
-	struct proxy *proxy = sandbox->proxy;
+	struct proxy *proxy = proxy_of(sandbox);
 	struct proxied_file *file, *next;
 	DL_FOREACH_SAFE(proxy->closing, file, next) {
 		/* Once the closer has been heard from, its close is over. Others get until a deadline. */
@@ -160,8 +160,8 @@ void proxied_file_note_close(struct proxied_file *file, pid_t closer)
 void proxy_note_closes(struct sandbox *sandbox)
 {
 	struct proxied_file *file, *next;
-	if (sandbox->proxy)
-		HASH_ITER(hh, sandbox->proxy->by_host, file, next)
+	if (proxy_of(sandbox))
+		HASH_ITER(hh, proxy_of(sandbox)->by_host, file, next)
 			if (file->writer >= 0)
 				finish_if_closed(file);
 }
@@ -183,7 +183,7 @@ static void on_sweep_tick(struct timer *timer)
 	uint64_t uncharged = 0;
 	HASH_ITER(hh, proxy->by_host, file, next) {
 		if (holds_uncharged_memory(file, &uncharged))
-			limit_end_sandbox(proxy->sandbox, LIMIT_MEMORY);
+			THE_HOOK(out_of_memory, proxy->sandbox);
 		finish_if_closed(file);
 	}
 	size_t busy = HASH_COUNT(proxy->by_host) - proxy->idle_count;
@@ -194,8 +194,8 @@ static void on_sweep_tick(struct timer *timer)
 void proxy_note_truncation(struct sandbox *sandbox)
 {
 	struct proxied_file *file, *next;
-	if (sandbox->proxy)
-		HASH_ITER(hh, sandbox->proxy->by_host, file, next)
+	if (proxy_of(sandbox))
+		HASH_ITER(hh, proxy_of(sandbox)->by_host, file, next)
 			if (!is_idle(file))
 				contents_refresh(file, 0, 0);
 }
@@ -205,15 +205,6 @@ static bool has_changed_since_idle(const struct proxied_file *file, int fd)
 	struct stat st;
 	return fstat(fd, &st) || st.st_size != file->when_idle.st_size || !st.st_size ||
 	       !time_equal(st.st_ctim, file->when_idle.st_ctim);
-}
-
-int placeholder_create(const struct vfs_node *node, unsigned flags)
-{
-	AUTO_BUFFER struct buffer name = {0};
-	buffer_add_text(&name, PLACEHOLDER_PREFIX);
-	vfs_path(node, &name);
-	buffer_set_length(&name, MIN(name.length, MAX_NAME_LENGTH));
-	return or_errno(memfd_create(name.data, MFD_CLOEXEC | flags));
 }
 
 static int add_file(struct proxy *proxy, const struct vfs_node *node, struct file_id host,
@@ -253,7 +244,7 @@ static int adopt_host_fd(struct proxied_file *file, int fd, int flags)
 int proxy_open(struct sandbox *sandbox, struct vfs_node *node, struct vfs_opened opened, int flags)
 {
 	AUTO_CLOSE int host_fd = opened.fd;
-	struct proxy *proxy = sandbox->proxy;
+	struct proxy *proxy = proxy_of(sandbox);
 	struct proxied_file *file = find_by_host(proxy, opened.id);
 	if (file && is_idle(file) && has_changed_since_idle(file, host_fd))
 		guest_file_remove(sandbox, &TAKE(file)->file);
@@ -261,7 +252,7 @@ int proxy_open(struct sandbox *sandbox, struct vfs_node *node, struct vfs_opened
 	if (err)
 		return err;
 	guest_file_set_node(&file->file, node);
-	fast_path_note_file(sandbox, &file->file);
+	CALL_HOOKS(record_changed, sandbox, &file->file);
 	timer_arm(sandbox->reactor, &proxy->sweep_tick, SWEEP_MS);
 	file->was_writable |= (flags & O_ACCMODE) != O_RDONLY;
 	err = adopt_host_fd(file, host_fd, flags) ?: contents_refresh(file, 0, 0);
@@ -274,15 +265,15 @@ int proxy_open(struct sandbox *sandbox, struct vfs_node *node, struct vfs_opened
 int proxy_open_to_map(struct sandbox *sandbox, struct vfs_node *node, struct vfs_opened opened)
 {
 	AUTO_CLOSE int fd = proxy_open(sandbox, node, opened, O_RDONLY);
-	return fd < 0 ? fd : contents_fill(find_by_host(sandbox->proxy, opened.id), false) ?: take_fd(&fd);
+	return fd < 0 ? fd : contents_fill(find_by_host(proxy_of(sandbox), opened.id), false) ?: take_fd(&fd);
 }
 
 struct guest_file *proxy_find_read_file(struct sandbox *sandbox, struct file_id host)
 {
-	struct proxied_file *file = find_by_host(sandbox->proxy, host);
+	struct proxied_file *file = find_by_host(proxy_of(sandbox), host);
 	if (file)
 		finish_if_closed(file);
-	file = find_by_host(sandbox->proxy, host);
+	file = find_by_host(proxy_of(sandbox), host);
 	return file && file->reader >= 0 && file->writer < 0 ? &file->file : NULL;
 }
 
@@ -301,20 +292,20 @@ int proxy_exchange_file(struct guest_file *record, struct vfs_node *node, struct
 	file->host = opened.id;
 	HASH_ADD(hh, proxy->by_host, host, sizeof(file->host), file);
 	guest_file_set_node(record, node);
-	fast_path_note_file(proxy->sandbox, record);
+	CALL_HOOKS(record_changed, proxy->sandbox, record);
 	return contents_refresh(file, 0, 0);
 }
 
 int proxy_open_locks(struct sandbox *sandbox, struct vfs_opened opened)
 {
-	const struct proxied_file *file = find_by_host(sandbox->proxy, opened.id);
+	const struct proxied_file *file = find_by_host(proxy_of(sandbox), opened.id);
 	close(opened.fd);
 	return file ? reopen_fd(file->placeholder, O_RDONLY) : -ENOENT;
 }
 
 bool proxy_applies(const struct sandbox *sandbox, const struct vfs_node *node)
 {
-	return sandbox->proxy && vfs_type(node) == S_IFREG && (node->mount->host || node->mount->store);
+	return proxy_of(sandbox) && vfs_type(node) == S_IFREG && (node->mount->host || node->mount->store);
 }
 
 int proxy_start(struct sandbox *sandbox)
@@ -324,15 +315,16 @@ int proxy_start(struct sandbox *sandbox)
 	int err = trial < 0 ? trial : try_lease(trial, F_WRLCK);
 	if (err)
 		return report_errno(err, "--io proxied needs file leases (fs.leases-enable)");
-	sandbox->proxy = NEW(struct proxy);
-	*sandbox->proxy = (struct proxy){
+	sandbox->replaced_calls = proxied_calls;
+	STATE_SLOT(sandbox, proxied_part) = NEW(struct proxy);
+	*proxy_of(sandbox) = (struct proxy){
 		.sandbox = sandbox, .closing_tick.fire = on_closing_tick, .sweep_tick.fire = on_sweep_tick};
 	return 0;
 }
 
 int proxy_finish(struct sandbox *sandbox)
 {
-	struct proxy *proxy = sandbox->proxy;
+	struct proxy *proxy = proxy_of(sandbox);
 	if (!proxy)
 		return 0;
 	while (proxy->by_host)
@@ -343,7 +335,7 @@ int proxy_finish(struct sandbox *sandbox)
 
 void proxy_write_back_node(struct sandbox *sandbox, const struct vfs_node *node)
 {
-	struct proxy *proxy = sandbox->proxy;
+	struct proxy *proxy = proxy_of(sandbox);
 	for (struct proxied_file *file = proxy ? proxy->by_host : NULL; file; file = file->hh.next)
 		if (file->may_be_newer && file->writer >= 0 && file->file.node &&
 		    same_file(file_id_of(file->file.node->attr), file_id_of(node->attr)))
@@ -355,7 +347,7 @@ int proxy_write_back(struct sandbox *sandbox)
 {
 	proxy_note_closes(sandbox);
 	int err = 0;
-	for (struct proxied_file *file = sandbox->proxy ? sandbox->proxy->by_host : NULL; file && !err;
+	for (struct proxied_file *file = proxy_of(sandbox) ? proxy_of(sandbox)->by_host : NULL; file && !err;
 	     file = file->hh.next)
 		err = file->writer >= 0 ? contents_write_back(file, 0, INT64_MAX) : 0;
 	return err ? report_errno(err, "writing back a mapped file") : 0;
@@ -363,10 +355,10 @@ int proxy_write_back(struct sandbox *sandbox)
 
 void proxy_destroy(struct sandbox *sandbox)
 {
-	if (!sandbox->proxy)
+	if (!proxy_of(sandbox))
 		return;
-	timer_disarm(sandbox->reactor, &sandbox->proxy->closing_tick);
-	timer_disarm(sandbox->reactor, &sandbox->proxy->sweep_tick);
-	free(sandbox->proxy->large_chunk);
-	free(TAKE(sandbox->proxy));
+	timer_disarm(sandbox->reactor, &proxy_of(sandbox)->closing_tick);
+	timer_disarm(sandbox->reactor, &proxy_of(sandbox)->sweep_tick);
+	free(proxy_of(sandbox)->large_chunk);
+	free(TAKE(STATE_SLOT(sandbox, proxied_part)));
 }

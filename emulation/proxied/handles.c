@@ -31,7 +31,7 @@ static int stat_descriptor(struct task *task, int fd, struct stat *st)
 
 int proxied_open_find(struct task *task, int fd, struct proxied_open *open)
 {
-	struct proxy *proxy = task->sandbox->proxy;
+	struct proxy *proxy = proxy_of(task->sandbox);
 	struct fd_info info;
 	*open = (struct proxied_open){0};
 	if (!proxy || fd < 0)

@@ -11,6 +11,7 @@
 #include <sched.h>
 
 #include "base/message.h"
+#include "emulation/exec/state.h"
 #include "emulation/memory.h"
 #include "emulation/proxied/file.h"
 #include "guest/protocol.h"
@@ -56,7 +57,7 @@ static bool needs_filter(const struct call *call)
 	/* Most programs close both as they exit, and then make no other call. */
 	if (call->number == SYS_close || call->number == SYS_close_range)
 		return false;
-	if (process->output_writes == OUTPUT_WAS_CLOSED)
+	if (proxied_process(process)->output_writes == OUTPUT_WAS_CLOSED)
 		return true;
 	if (call->number == SYS_dup2 || call->number == SYS_dup3)
 		return is_output(arg_int(call, 1)) &&
@@ -66,12 +67,12 @@ static bool needs_filter(const struct call *call)
 	if (call->number == SYS_clone)
 		return (call->args[0] & (CLONE_FILES | CLONE_THREAD)) == CLONE_FILES;
 	/* It has just come through an exec, which closes some. */
-	return process->plan && lacks_output(call->task);
+	return process_exec(process)->plan && lacks_output(call->task);
 }
 
 static void give_up(const struct call *call, long err)
 {
-	MESSAGES_TO(sandbox_of(call)->family.messages);
+	MESSAGES_TO(sandbox_of(call)->messages);
 	report_errno((int)err, "killed process %d, since its output cannot be proxied",
 		     call->task->process->pid);
 	kill(call->task->process->pid, SIGKILL);
@@ -80,7 +81,7 @@ static void give_up(const struct call *call, long err)
 static void start_call_again(struct call *call, long *result, void *data UNUSED)
 {
 	if (*result == 0)
-		call->task->process->output_writes = OUTPUT_WRITES_TRAP;
+		proxied_process(call->task->process)->output_writes = OUTPUT_WRITES_TRAP;
 	else if (*result > -ERESTARTSYS)
 		give_up(call, *result > 0 ? -EBUSY : *result);
 	*result = -ERESTARTNOINTR;
@@ -88,7 +89,7 @@ static void start_call_again(struct call *call, long *result, void *data UNUSED)
 
 static struct verdict add_filter_first(struct call *call)
 {
-	if (!call->task->traced)
+	if (!THE_HOOK(is_in_traced_call, call->task))
 		return reply_retrace(call);
 	const uint64_t address = call_scratch(call, sizeof(struct filter_image));
 	struct filter_image image;
@@ -112,11 +113,11 @@ bool proxy_guard_output(struct call *call, struct verdict *verdict)
 {
 	struct process *process = call->task->process;
 	/* Init closes everything, but each command gets new streams before its exec. */
-	if (process->output_writes == OUTPUT_WRITES_TRAP || sandbox_of(call)->traps_by_ptrace ||
-	    !process->program)
+	if (proxied_process(process)->output_writes == OUTPUT_WRITES_TRAP ||
+	    sandbox_of(call)->traps_by_ptrace || !process->program)
 		return false;
 	if (closes_output(call))
-		process->output_writes = OUTPUT_WAS_CLOSED;
+		proxied_process(process)->output_writes = OUTPUT_WAS_CLOSED;
 	if (!needs_filter(call))
 		return false;
 	*verdict = add_filter_first(call);

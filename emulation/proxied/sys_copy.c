@@ -73,7 +73,7 @@ struct verdict proxied_copy_file_range(struct call *call)
 		return reply_error(err);
 	const bool has_from = from.open.file, has_to = to.open.file;
 	if (!has_from && !has_to)
-		return dispatch_directly(call);
+		return dispatch_by_table(call);
 	if (has_from != has_to) {
 		struct descriptor other;
 		err = descriptor_find(call->task, arg_int(call, has_from ? 2 : 0), &other);
@@ -147,7 +147,7 @@ struct verdict proxied_sendfile(struct call *call)
 		return reply_error(err);
 	if (!to.open.file)
 		return from.open.file ? continue_staged(call, from.open, false, (int[]){2, 3, 0})
-				      : dispatch_directly(call);
+				      : dispatch_by_table(call);
 	struct descriptor source;
 	if (!from.open.file)
 		return reply_error(descriptor_find(call->task, arg_int(call, 1), &source) ?: -EINVAL);
@@ -168,5 +168,5 @@ struct verdict proxied_splice(struct call *call)
 		return continue_staged(call, from.open, false, (int[]){1, 4, 2});
 	if (to.open.file)
 		return continue_staged(call, to.open, true, (int[]){3, 4, 0});
-	return dispatch_directly(call);
+	return dispatch_by_table(call);
 }

@@ -53,7 +53,7 @@ struct verdict proxied_fallocate(struct call *call)
 	if (__builtin_add_overflow(offset, length, &end))
 		return reply_error(-EFBIG);
 	/* It continues if the limits have room. */
-	struct verdict verdict = dispatch_directly(call);
+	struct verdict verdict = dispatch_by_table(call);
 	if (verdict.kind != VERDICT_CONTINUE)
 		return verdict;
 	bool changes_contents = mode & ~FALLOC_FL_KEEP_SIZE;
@@ -73,7 +73,7 @@ struct verdict proxied_mmap(struct call *call)
 		err = contents_fill(open.file, (flags & MAP_SHARED) && may_write(&open));
 	if (err)
 		return reply_error(err);
-	struct verdict verdict = dispatch_directly(call);
+	struct verdict verdict = dispatch_by_table(call);
 	return verdict.kind == VERDICT_CONTINUE ? reply_continue_at_once() : verdict;
 }
 
@@ -81,7 +81,7 @@ struct verdict proxied_mmap(struct call *call)
 struct verdict proxied_msync(struct call *call)
 {
 	int err = 0;
-	for (struct proxied_file *file = sandbox_of(call)->proxy->by_host; file && !err;
+	for (struct proxied_file *file = proxy_of(sandbox_of(call))->by_host; file && !err;
 	     file = file->hh.next) {
 		err = contents_write_back(file, 0, INT64_MAX);
 		if (!err && file->may_be_newer && (arg_int(call, 2) & MS_SYNC))
@@ -95,7 +95,7 @@ struct verdict proxied_ioctl(struct call *call)
 {
 	struct proxied_open open;
 	if (arg_flags(call, 1) != FIONREAD)
-		return dispatch_directly(call);
+		return dispatch_by_table(call);
 	int err = proxied_open_find(call->task, arg_int(call, 0), &open);
 	/* FIONREAD changes nothing. */
 	if (!open.file)
@@ -113,7 +113,7 @@ static struct verdict lock_from_start(struct call *call, const struct proxied_op
 	struct flock lock;
 	if (guest_read(call, call->args[2], &lock, sizeof(lock)) ||
 	    (lock.l_whence != SEEK_CUR && lock.l_whence != SEEK_END))
-		return dispatch_directly(call);
+		return dispatch_by_table(call);
 	/* Only a query may write to the program's own description. */
 	const bool is_query = arg_int(call, 1) == F_GETLK || arg_int(call, 1) == F_OFD_GETLK;
 	if (!is_query && !call_is_retraced(call))
@@ -124,7 +124,7 @@ static struct verdict lock_from_start(struct call *call, const struct proxied_op
 	lock.l_whence = SEEK_SET;
 	call->args[2] = is_query ? call->args[2] : call_scratch(call, sizeof(lock));
 	const int err = guest_write(call, call->args[2], &lock, sizeof(lock));
-	return err ? reply_error(err) : dispatch_directly(call);
+	return err ? reply_error(err) : dispatch_by_table(call);
 }
 
 struct verdict proxied_fcntl(struct call *call)
@@ -136,7 +136,7 @@ struct verdict proxied_fcntl(struct call *call)
 	int err = is_lock ? proxied_open_find(call->task, arg_int(call, 0), &open) : 0;
 	if (err)
 		return reply_error(err);
-	return open.file ? lock_from_start(call, &open) : dispatch_directly(call);
+	return open.file ? lock_from_start(call, &open) : dispatch_by_table(call);
 }
 
 struct verdict proxied_close(struct call *call)

@@ -18,21 +18,22 @@ struct errand {
 
 static const struct held_move *held_move_of(const struct task *task)
 {
-	return &task->process->reading.holder->moves[task->reading.errand->move_index];
+	return &process_reading(task->process)->holder->moves[task_reading(task)->errand->move_index];
 }
 
 void errand_begin(struct task *task, size_t move_index)
 {
-	task->reading.errand = NEW(struct errand);
-	task->reading.errand->move_index = move_index;
-	task->process->reading.holder->ticks = 0;
+	task_reading(task)->errand = NEW(struct errand);
+	task_reading(task)->errand->move_index = move_index;
+	process_reading(task->process)->holder->ticks = 0;
 }
 
 void errand_free(struct task *task)
 {
-	if (task->reading.errand)
-		free(task->reading.errand->calls);
-	free(TAKE(task->reading.errand));
+	if (task_reading(task)->errand)
+		free(task_reading(task)->errand->calls);
+	free(TAKE(task_reading(task)->errand));
+	task_reading(task)->is_on_errand = false;
 }
 
 static bool is_still_old(struct task *task, int fd, const struct reader_move *move)
@@ -110,7 +111,7 @@ static void plan_record_locks(struct task *task, const struct reader_move *move,
 		reader_move_report(move, task->process, err);
 	for (size_t i = 0; i < count; i++)
 		if (locks[i].kind == LOCK_OF_PROCESS)
-			plan_call(task->reading.errand, SYS_fcntl, fd, F_SETLK, locks[i].range);
+			plan_call(task_reading(task)->errand, SYS_fcntl, fd, F_SETLK, locks[i].range);
 }
 
 static void plan(struct task *task, const struct reader_move *move)
@@ -118,9 +119,9 @@ static void plan(struct task *task, const struct reader_move *move)
 	const struct reader *reader;
 	DL_FOREACH(move->readers, reader)
 		if (reader_is_of(reader, task) && is_still_old(task, reader->fd, move))
-			plan_unlocks(task->reading.errand, reader);
+			plan_unlocks(task_reading(task)->errand, reader);
 	/* Any call that traps would do. A filter of the guest's own is likely to allow this one. */
-	plan_call(task->reading.errand, SYS_lseek, -1, 0, (struct flock){0});
+	plan_call(task_reading(task)->errand, SYS_lseek, -1, 0, (struct flock){0});
 	DL_FOREACH(move->readers, reader)
 		if (reader_is_of(reader, task))
 			plan_record_locks(task, move, reader->fd);
@@ -157,7 +158,7 @@ static void replace_all(const struct call *call)
 		int err = is_still_old(task, reader->fd, held->move) ? replace(call, held, reader) : 0;
 		if (err && err != -ENOENT && err != -EBADF)
 			reader_move_report(held->move, task->process, err);
-		reader_add(task, reader->fd, task->reading.errand->move_index + 1);
+		reader_add(task, reader->fd, task_reading(task)->errand->move_index + 1);
 		reader_free(held->move, reader);
 	}
 }
@@ -192,9 +193,9 @@ static void finish(struct task *task, struct reader_move *move)
 
 const struct errand_call *errand_next(struct task *task, long result)
 {
-	struct errand *errand = task->reading.errand;
+	struct errand *errand = task_reading(task)->errand;
 	struct reader_move *move = held_move_of(task)->move;
-	task->process->reading.holder->ticks = 0;
+	process_reading(task->process)->holder->ticks = 0;
 	const struct reader *shifted = TAKE(errand->shifted);
 	if (shifted && result >= 0) {
 		find_sharers(move, shifted, result);

@@ -1,9 +1,6 @@
 /* Finding who has a file open that has just been exchanged. Mostly nobody has, and that must be cheap. */
 #include "emulation/descriptor_tables.h"
-#include "emulation/fast/courier.h"
-#include "emulation/fast/forecast.h"
 #include "emulation/host_task.h"
-#include "emulation/proxied/proxied.h"
 #include "emulation/readers/moves.h"
 #include "vfs/fs/overlay/overlay.h"
 #include "vfs/watch.h"
@@ -21,11 +18,11 @@ static bool comes_from(const struct vfs_node *seen, const struct vfs_node *node)
 		seen = seen->lower_node;
 	if (!seen || seen->mount == node->mount)
 		return seen;
-	/* A child's own copy may be a file of its parent's. */
+	/* The copy in a stacked VFS may be a file of the one below. */
 	return seen->mount->vfs != node->mount->vfs && seen->mount->store->is_foreign;
 }
 
-static struct vfs_node *affected_node(const struct guest_file *file, const struct vfs_node *node)
+struct vfs_node *readers_affected_node(const struct guest_file *file, const struct vfs_node *node)
 {
 	if (!file || file->kind->is_placeholder)
 		return NULL;
@@ -34,7 +31,7 @@ static struct vfs_node *affected_node(const struct guest_file *file, const struc
 	return comes_from(file->node_elsewhere, node) ? file->node_elsewhere : NULL;
 }
 
-static int open_new_file(struct vfs_node *node, struct vfs_opened *opened)
+int readers_open_new_file(struct vfs_node *node, struct vfs_opened *opened)
 {
 	watch_mute(node);
 	int err = vfs_peek(node, opened);
@@ -47,7 +44,7 @@ static void make_follow(struct exchange *exchange, struct process *process, stru
 {
 	if (!exchange->move) {
 		struct vfs_opened opened = {.fd = -1};
-		int err = open_new_file(exchange->node, &opened);
+		int err = readers_open_new_file(exchange->node, &opened);
 		exchange->move = NEW(struct reader_move);
 		*exchange->move = (struct reader_move){vfs_ref(exchange->node), exchange->old,  opened.id, -1,
 						       err ?: opened.fd,        .references = 1};
@@ -71,10 +68,8 @@ static bool withdraw(struct process *process, struct file_id id)
 {
 	bool may_be_fetching = false;
 	for (struct task *task = process->threads; task; task = task->next_thread) {
-		bool was_last = same_file(task->reading.last_given, id);
-		if (was_last)
-			courier_recall(task);
-		if (forecast_withdraw(task, id) || was_last)
+		bool was_last = same_file(task_reading(task)->last_given, id);
+		if (ASK_HOOKS(withdraw_file, task, id, was_last) || was_last)
 			may_be_fetching |= is_running(task);
 	}
 	return may_be_fetching;
@@ -101,20 +96,20 @@ static bool has_open(const struct exchange *exchange, struct process *process, c
 	if (presence == ONLY_ELSEWHERE || (presence == ABSENT && !file->flight.number))
 		return false;
 	/* One that is stopping anyway is looked through then, once for all its files. */
-	if (withdraw(process, file->id) || process->reading.holder)
+	if (withdraw(process, file->id) || process_reading(process)->holder)
 		return true;
-	bool is_slow_to_scan = process->reading.given.table_size > SMALL_TABLE;
+	bool is_slow_to_scan = process_reading(process)->given.table_size > SMALL_TABLE;
 	return !(is_slow_to_scan && is_open_nowhere(exchange)) && given_scan(process, file->id);
 }
 
 static void follow_directly(struct sandbox *sandbox, struct exchange *exchange)
 {
 	struct guest_file *file = guest_file_find(sandbox, exchange->old);
-	struct vfs_node *seen = affected_node(file, exchange->node);
+	struct vfs_node *seen = readers_affected_node(file, exchange->node);
 	if (!seen)
 		return;
 	file->is_outdated = may_be_in_flight(sandbox, file->flight);
-	sandbox->has_outdated_files |= file->is_outdated;
+	sandbox_reading(sandbox)->has_outdated_files |= file->is_outdated;
 	FOR_EACH_PROCESS(process, sandbox)
 		if (process->threads && has_open(exchange, process, file, seen))
 			make_follow(exchange, process, seen);
@@ -131,35 +126,20 @@ static void follow_further(struct sandbox *sandbox, struct exchange *exchange)
 	}
 }
 
-static void follow_by_proxy(struct sandbox *sandbox, const struct exchange *exchange)
-{
-	struct guest_file *file = proxy_find_read_file(sandbox, exchange->old);
-	struct vfs_node *seen = affected_node(file, exchange->node);
-	if (!seen)
-		return;
-	struct vfs_opened opened;
-	int err = open_new_file(exchange->node, &opened) ?: proxy_exchange_file(file, seen, opened);
-	if (err)
-		reader_move_report(&(struct reader_move){.node = seen}, NULL, err);
-}
-
 void readers_follow(struct vfs_node *node, struct file_id old)
 {
 	struct sandbox *top = CONTAINER_OF(node->mount->vfs, struct sandbox, vfs);
 	struct exchange exchange = {node, old, NULL};
 	follow_further(top, &exchange);
-	FOR_EACH_IN_TREE(sandbox, top) {
-		if (sandbox->proxy)
-			follow_by_proxy(sandbox, &exchange);
-		else
+	FOR_EACH_IN_TREE(sandbox, top)
+		if (!ASK_HOOKS(file_follow_instead, sandbox, node, old))
 			follow_directly(sandbox, &exchange);
-	}
 	reader_move_drop(exchange.move);
 }
 
 bool readers_may_be_in_flight(const struct sandbox *sandbox)
 {
-	return sandbox->has_outdated_files;
+	return sandbox_reading(sandbox)->has_outdated_files;
 }
 
 static int follow_if_outdated(struct task *task, int fd, void *context UNUSED)
@@ -177,4 +157,9 @@ void readers_catch_up(struct task *task)
 {
 	if (readers_may_be_in_flight(task->sandbox))
 		visit_descriptors_of(task->process, follow_if_outdated, NULL);
+}
+
+void readers_report_failure(struct vfs_node *node, int err)
+{
+	reader_move_report(&(struct reader_move){.node = node}, NULL, err);
 }

@@ -1,7 +1,5 @@
 /* Which processes may have a file open, so that a copy-up need not look through every table. */
 #include "emulation/descriptor_tables.h"
-#include "emulation/fast/courier.h"
-#include "emulation/fast/lanes.h"
 #include "emulation/readers/moves.h"
 
 /* Past these, a process is looked through when the next file is exchanged. */
@@ -15,18 +13,18 @@ static uint32_t hash_of(struct file_id id)
 
 void given_add(struct process *process, const struct vfs_node *node, struct file_id id)
 {
-	struct given_files *given = &process->reading.given;
+	struct given_files *given = &process_reading(process)->given;
 	given->is_partial |= given->count >= given->count_after_scan + MAX_GIVEN_SINCE_SCAN;
 	if (!given->is_partial)
 		APPEND(given->items, given->count) = (struct given_file){hash_of(id), node->mount->id};
 }
 
-void readers_note_given(struct task *task, const struct vfs_node *node, struct file_id id)
+void readers_note_given(struct task *task, struct vfs_node *node, struct vfs_opened opened, int flags)
 {
-	if (vfs_type(node) != S_IFREG)
+	if (vfs_type(node) != S_IFREG || (flags & O_ACCMODE) != O_RDONLY)
 		return;
-	given_add(task->process, node, id);
-	task->reading.last_given = id;
+	given_add(task->process, node, opened.id);
+	task_reading(task)->last_given = opened.id;
 }
 
 void readers_note_foreseen(struct task *task, const struct vfs_node *node, struct file_id id)
@@ -36,9 +34,9 @@ void readers_note_foreseen(struct task *task, const struct vfs_node *node, struc
 
 void given_inherit(struct process *parent, struct process *child, bool shares_table)
 {
-	const struct given_files *from = &parent->reading.given;
-	struct given_files *to = &child->reading.given;
-	parent->reading.given.is_shared |= shares_table;
+	const struct given_files *from = &process_reading(parent)->given;
+	struct given_files *to = &process_reading(child)->given;
+	process_reading(parent)->given.is_shared |= shares_table;
 	*to = (struct given_files){.count_after_scan = from->count_after_scan,
 				   .is_partial = from->is_partial || from->is_shared,
 				   .is_shared = shares_table};
@@ -48,7 +46,7 @@ void given_inherit(struct process *parent, struct process *child, bool shares_ta
 
 enum presence given_find(const struct process *process, struct file_id id, const struct vfs_mount *mount)
 {
-	const struct given_files *given = &process->reading.given;
+	const struct given_files *given = &process_reading(process)->given;
 	if (given->is_partial || given->is_shared)
 		return MAY_BE_PRESENT;
 	const uint32_t hash = hash_of(id);
@@ -65,7 +63,7 @@ struct scan {
 	const struct given_files *before;
 	struct given_files after;
 	struct file_id wanted;
-	bool is_found, has_courier;
+	bool is_found, has_hidden;
 };
 
 /* `is_open` is false for one that can only be on its way. */
@@ -88,6 +86,11 @@ static void keep(struct scan *scan, struct file_id id, bool is_open)
 		APPEND(after->items, after->count) = kept;
 }
 
+static void keep_file_ahead(struct file_id id, void *scan)
+{
+	keep(scan, id, false);
+}
+
 static int look_at(struct task *task, int fd, void *context)
 {
 	struct scan *scan = context;
@@ -96,10 +99,11 @@ static int look_at(struct task *task, int fd, void *context)
 	if (err)
 		return err == -EBADF ? -EAGAIN : err;
 	struct given_files *after = &scan->after;
-	/* What closes or replaces the lanes does so to the courier first. */
-	bool is_lane_beside_courier = scan->has_courier && is_lane(task->sandbox, fd, &st);
-	scan->has_courier |= fd == COURIER_FD && is_hidden_socket(task->sandbox, fd, &st);
-	if (++after->table_size <= SMALL_TABLE && !is_lane_beside_courier)
+	/* What closes or replaces our sockets does so to the lowest first. */
+	const bool is_hidden = ASK_HOOKS(fd_is_hidden, task, fd, &st),
+		   is_further_hidden = is_hidden && scan->has_hidden;
+	scan->has_hidden |= is_hidden;
+	if (++after->table_size <= SMALL_TABLE && !is_further_hidden)
 		after->numbers[after->number_count++] = fd;
 	if (!S_ISREG(st.st_mode))
 		return 0;
@@ -121,7 +125,7 @@ static bool look_at_same_numbers(struct process *process, struct scan *scan)
 		if (look_at(task, before->numbers[i], scan))
 			return false;
 	scan->after.table_size = before->table_size;
-	return scan->has_courier || before->number_count == before->table_size;
+	return scan->has_hidden || before->number_count == before->table_size;
 }
 
 static int look_at_all(struct process *process, struct scan *scan)
@@ -136,7 +140,7 @@ static int look_at_all(struct process *process, struct scan *scan)
 
 bool given_scan(struct process *process, struct file_id id)
 {
-	struct given_files *given = &process->reading.given;
+	struct given_files *given = &process_reading(process)->given;
 	struct scan scan = {given, {.is_shared = given->is_shared}, .wanted = id};
 	/* A descriptor that has gone since it was listed may be at another number now. */
 	if (look_at_all(process, &scan)) {
@@ -144,11 +148,9 @@ bool given_scan(struct process *process, struct file_id id)
 		return true;
 	}
 	for (const struct task *task = process->threads; task; task = task->next_thread) {
-		const struct lane *lane = lane_of(task);
-		for (int i = 0; lane && i < LANE_LENGTH; i++)
-			keep(&scan, lane->waiting[i].id, false);
-		if (task->reading.last_given.inode)
-			keep(&scan, task->reading.last_given, false);
+		CALL_HOOKS(visit_files_ahead, task, false, keep_file_ahead, &scan);
+		if (task_reading(task)->last_given.inode)
+			keep(&scan, task_reading(task)->last_given, false);
 	}
 	free(given->items);
 	*given = scan.after;

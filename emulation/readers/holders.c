@@ -1,6 +1,5 @@
 /* The processes that have descriptors to move, through their forks, execs and ends. */
 #include <sched.h>
-#include <sys/ptrace.h>
 
 #include "emulation/readers/moves.h"
 #include "vfs/watch.h"
@@ -20,25 +19,25 @@ void reader_move_drop(struct reader_move *move)
 /* In a call that the tracer follows, it is asked when that is over. */
 void task_ask_to_stop(struct task *task)
 {
-	if (!task->reading.is_asked && !task->traced && !task->borrowed)
-		ptrace(PTRACE_INTERRUPT, task->tid, 0, 0);
-	task->reading.is_asked = true;
+	if (!task_reading(task)->is_asked && !THE_HOOK(is_in_traced_call, task) &&
+	    !THE_HOOK(is_diverted, task))
+		THE_HOOK(interrupt, task);
+	task_reading(task)->is_asked = true;
 }
 
 /* It runs no instruction on the way. The new stop also tells whether its process is still stopped. */
 void task_stop_anew(struct task *task)
 {
-	task->reading.is_stopped = false;
-	ptrace(PTRACE_INTERRUPT, task->tid, 0, 0);
-	ptrace(PTRACE_CONT, task->tid, 0, 0);
+	task_reading(task)->is_stopped = false;
+	THE_HOOK(stop_anew, task);
 }
 
 void holder_add_move(struct process *process, struct reader_move *move, struct vfs_node *node)
 {
 	struct moves *moves = moves_get(process->sandbox);
-	struct holder *holder = process->reading.holder;
+	struct holder *holder = process_reading(process)->holder;
 	if (!holder) {
-		holder = process->reading.holder = NEW(struct holder);
+		holder = process_reading(process)->holder = NEW(struct holder);
 		holder->process = process;
 		DL_APPEND(moves->holders, holder);
 	}
@@ -47,7 +46,7 @@ void holder_add_move(struct process *process, struct reader_move *move, struct v
 	move->references++;
 	APPEND(holder->moves, holder->move_count) = (struct held_move){move, vfs_ref(node)};
 	for (struct task *task = process->threads; task; task = task->next_thread) {
-		task->reading.is_excused = false;
+		task_reading(task)->is_excused = false;
 		task_ask_to_stop(task);
 	}
 	moves_go_on(moves);
@@ -80,39 +79,45 @@ void holder_free(struct holder *holder)
 		vfs_unref(holder->moves[i].node);
 	}
 	DL_DELETE(moves_of(holder->process->sandbox)->holders, holder);
-	holder->process->reading.holder = NULL;
+	process_reading(holder->process)->holder = NULL;
 	free(holder->moves);
 	free(holder);
 }
 
-void readers_note_call(const struct call *call)
+static bool intercept(struct call *call)
 {
 	struct task *task = call->task;
-	struct process_reading *reading = &task->process->reading;
-	task->reading.last_given = (struct file_id){0};
+	if (is_on_errand(task)) {
+		call_answer(call, errand_serve(call));
+		return true;
+	}
+	struct process_reading *reading = process_reading(task->process);
+	task_reading(task)->last_given = (struct file_id){0};
 	reading->call_site = reading->call_site ?: call->address;
-	if (reading->holder && reading->call_site && !task->reading.is_excused)
+	if (reading->holder && reading->call_site && !task_reading(task)->is_excused)
 		task_ask_to_stop(task);
+	return false;
 }
 
-void readers_note_birth(struct task *parent, struct task *child, uint64_t clone_flags)
+static void readers_note_birth(struct task *parent, struct task *child, uint64_t clone_flags)
 {
-	const struct holder *holder = parent->process->reading.holder;
-	parent->reading.vfork_child = clone_flags & CLONE_VFORK ? child->tid : 0;
+	if (!parent)
+		return;
+	const struct holder *holder = process_reading(parent->process)->holder;
 	/* It starts with a stop. */
-	child->reading.is_asked = holder;
+	task_reading(child)->is_asked = holder;
 	if (child->process == parent->process)
 		return;
-	child->process->reading.call_site = parent->process->reading.call_site;
+	process_reading(child->process)->call_site = process_reading(parent->process)->call_site;
 	given_inherit(parent->process, child->process, clone_flags & CLONE_FILES);
 	for (size_t i = 0; holder && i < holder->move_count; i++)
 		holder_add_move(child->process, holder->moves[i].move, holder->moves[i].node);
 }
 
-void readers_note_exec(struct task *task)
+static void readers_note_exec(struct task *task)
 {
-	struct holder *holder = task->process->reading.holder;
-	task->process->reading.call_site = 0;
+	struct holder *holder = process_reading(task->process)->holder;
+	process_reading(task->process)->call_site = 0;
 	errand_free(task);
 	for (size_t i = 0; holder && i < holder->move_count; i++) {
 		struct reader *reader;
@@ -122,9 +127,9 @@ void readers_note_exec(struct task *task)
 	}
 }
 
-void readers_note_end(struct task *task)
+static void readers_note_end(struct task *task)
 {
-	struct process_reading *reading = &task->process->reading;
+	struct process_reading *reading = process_reading(task->process);
 	const bool is_last = task->process->thread_count == 1;
 	errand_free(task);
 	if (is_last) {
@@ -139,3 +144,21 @@ void readers_note_end(struct task *task)
 		forget_readers(reading->holder, task->tid);
 	moves_go_on(moves_of(task->sandbox));
 }
+
+static void init(struct sandbox *sandbox)
+{
+	sandbox->vfs.on_new_contents = readers_follow;
+}
+
+struct part readers_part = {
+	.sandbox_bytes = sizeof(struct sandbox_reading),
+	.process_bytes = sizeof(struct process_reading),
+	.task_bytes = sizeof(struct task_reading),
+	.hooks.sandbox_init = init,
+	.hooks.sandbox_destroy = readers_destroy,
+	.hooks.task_birth = readers_note_birth,
+	.hooks.task_new_image = readers_note_exec,
+	.hooks.task_end = readers_note_end,
+	.hooks.call_intercept = intercept,
+	.hooks.file_given = readers_note_given,
+};

@@ -46,12 +46,23 @@ struct moves {
 	struct timer tick;
 };
 
+struct sandbox_reading {
+	struct moves *moves;     /* the outermost's; NULL until somebody has had to move */
+	bool has_outdated_files; /* see readers_may_be_in_flight() */
+};
+
+SANDBOX_STATE(sandbox_reading, sandbox_reading, readers_part)
+
 static inline struct moves *moves_of(struct sandbox *sandbox)
 {
-	return sandbox_outermost(sandbox)->moves;
+	return sandbox_reading(sandbox_outermost(sandbox))->moves;
 }
 
+/* follow.c: the VFS's on_new_contents. */
+void readers_follow(struct vfs_node *node, struct file_id old);
+
 /* given.c */
+void readers_note_given(struct task *task, struct vfs_node *node, struct vfs_opened opened, int flags);
 enum presence {
 	ABSENT,
 	ONLY_ELSEWHERE, /* it was opened through other mounts */
@@ -76,6 +87,7 @@ void task_stop_anew(struct task *task);
 /* rounds.c */
 struct moves *moves_get(struct sandbox *sandbox);
 void moves_go_on(struct moves *moves);
+void readers_destroy(struct sandbox *sandbox);
 
 /* survey.c */
 void holder_survey(struct holder *holder);
@@ -118,3 +130,5 @@ void description_drop(struct description *description, const struct reader_move 
 /* errand.c */
 void errand_begin(struct task *task, size_t move_index);
 void errand_free(struct task *task);
+/* For those of its calls that trap. */
+struct verdict errand_serve(struct call *call);

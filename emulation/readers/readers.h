@@ -9,23 +9,19 @@
 #pragma once
 
 #include "emulation/call.h"
+#include "emulation/readers/state.h"
 
-/* The VFS's on_new_contents. */
-void readers_follow(struct vfs_node *node, struct file_id old);
 /* Whether a descriptor that lies in a socket may be of a file that has been exchanged since. */
 bool readers_may_be_in_flight(const struct sandbox *sandbox);
 /* The task may have received such a one. */
 void readers_catch_up(struct task *task);
-void readers_destroy(struct sandbox *sandbox);
 
-/* The task is about to get a descriptor of `id`, which is `node`. */
-void readers_note_given(struct task *task, const struct vfs_node *node, struct file_id id);
-/* The same for one that is put in its lane. */
+/* A descriptor of `id`, which is `node`, has been opened ahead for the task. */
 void readers_note_foreseen(struct task *task, const struct vfs_node *node, struct file_id id);
-void readers_note_call(const struct call *call);
-void readers_note_birth(struct task *parent, struct task *child, uint64_t clone_flags);
-void readers_note_exec(struct task *task);
-void readers_note_end(struct task *task);
+/* For a part that follows by itself: the node of that record that comes from `node`, or NULL. */
+struct vfs_node *readers_affected_node(const struct guest_file *file, const struct vfs_node *node);
+int readers_open_new_file(struct vfs_node *node, struct vfs_opened *opened);
+void readers_report_failure(struct vfs_node *node, int err);
 
 bool readers_are_moving(struct sandbox *sandbox);
 /* Whether locks are on their way to the file `id`, so that the task cannot be told yet who has one. */
@@ -45,7 +41,7 @@ enum stop_order readers_at_stop(struct task *task);
 
 static inline bool is_on_errand(const struct task *task)
 {
-	return task->reading.errand && task->diversion;
+	return task_reading(task)->is_on_errand;
 }
 
 struct errand_call {
@@ -55,5 +51,3 @@ struct errand_call {
 };
 /* `result` is that of the call before. NULL when the errand is over. */
 const struct errand_call *errand_next(struct task *task, long result);
-/* For those of its calls that trap. */
-struct verdict errand_serve(struct call *call);

@@ -13,25 +13,20 @@
 /* No call of an errand blocks, so one that takes this long has been tampered with. */
 #define TICKS_BEFORE_KILL 4000
 
-static bool is_in_vfork(const struct task *task)
-{
-	const struct task *child = task_find(task->sandbox, task->reading.vfork_child);
-	return child && child->process->address_space == task->process->address_space;
-}
-
 /* Such a one will stop before it reads again, but that may be long. */
 static bool is_away(const struct task *task)
 {
-	const struct task_reading *reading = &task->reading;
+	const struct task_reading *reading = task_reading(task);
 	return !reading->is_stopped && !reading->errand &&
-	       (!reading->is_asked || task->parked || task->traced || is_in_vfork(task));
+	       (!reading->is_asked || task->parked || THE_HOOK(is_in_traced_call, task) ||
+		task_is_in_vfork(task));
 }
 
 static bool is_at_work(const struct holder *holder)
 {
 	for (const struct task *task = holder->process->threads; task; task = task->next_thread)
-		if (task->reading.errand ||
-		    (!task->reading.is_stopped && !is_away(task) && holder->ticks < TICKS_OF_PATIENCE))
+		if (task_reading(task)->errand ||
+		    (!task_reading(task)->is_stopped && !is_away(task) && holder->ticks < TICKS_OF_PATIENCE))
 			return true;
 	return false;
 }
@@ -53,7 +48,7 @@ static bool must_wait(const struct moves *moves, const struct holder *holder)
 static struct task *find_stopped_task(const struct reader *reader)
 {
 	struct task *task = reader->holder->process->threads;
-	while (task && !(task->reading.is_stopped && reader_is_of(reader, task)))
+	while (task && !(task_reading(task)->is_stopped && reader_is_of(reader, task)))
 		task = task->next_thread;
 	return task;
 }
@@ -77,8 +72,8 @@ static void give_turn(struct moves *moves, struct holder *holder)
 	}
 	/* Threads that are stopped now have nothing to move, and must not wait for one that is away. */
 	for (struct task *task = holder->process->threads; task; task = task->next_thread)
-		if (task->reading.is_stopped) {
-			task->reading.is_excused = !is_done;
+		if (task_reading(task)->is_stopped) {
+			task_reading(task)->is_excused = !is_done;
 			task_stop_anew(task);
 		}
 	if (is_done)
@@ -109,7 +104,7 @@ static void count_tick(struct holder *holder)
 	struct task *first = task_find(holder->process->sandbox, holder->process->pid);
 	/* A first thread that has exited stays in the table, and never stops. */
 	if (first && host_status_read(first->tid, &status) == 0 && status.state == 'Z')
-		first->reading.is_asked = false;
+		task_reading(first)->is_asked = false;
 	if (++holder->ticks == TICKS_BEFORE_KILL)
 		kill(holder->process->pid, SIGKILL);
 }
@@ -127,11 +122,12 @@ static void on_tick(struct timer *timer)
 struct moves *moves_get(struct sandbox *sandbox)
 {
 	struct sandbox *top = sandbox_outermost(sandbox);
-	if (!top->moves) {
-		top->moves = NEW(struct moves);
-		*top->moves = (struct moves){.top = top, .turn.done = run_round, .tick.fire = on_tick};
+	if (!sandbox_reading(top)->moves) {
+		sandbox_reading(top)->moves = NEW(struct moves);
+		*sandbox_reading(top)->moves =
+			(struct moves){.top = top, .turn.done = run_round, .tick.fire = on_tick};
 	}
-	return top->moves;
+	return sandbox_reading(top)->moves;
 }
 
 void moves_go_on(struct moves *moves)
@@ -142,7 +138,7 @@ void moves_go_on(struct moves *moves)
 
 void readers_destroy(struct sandbox *sandbox)
 {
-	AUTO_FREE struct moves *moves = TAKE(sandbox->moves);
+	AUTO_FREE struct moves *moves = TAKE(sandbox_reading(sandbox)->moves);
 	if (!moves)
 		return;
 	reactor_cancel(sandbox->reactor, &moves->turn);
@@ -151,8 +147,8 @@ void readers_destroy(struct sandbox *sandbox)
 
 enum stop_order readers_at_stop(struct task *task)
 {
-	struct task_reading *reading = &task->reading;
-	const struct process_reading *process = &task->process->reading;
+	struct task_reading *reading = task_reading(task);
+	const struct process_reading *process = process_reading(task->process);
 	if (process->holder)
 		moves_go_on(moves_of(task->sandbox));
 	/* Just after an exec there is nowhere to make a call from. It is asked again at the loader's first.
@@ -178,7 +174,7 @@ bool readers_are_moving_locks(const struct task *task, struct file_id id)
 	DL_FOREACH(moves ? moves->holders : NULL, holder) {
 		const struct task *other = holder_move_to(holder, id) ? holder->process->threads : NULL;
 		for (; other; other = other->next_thread)
-			if (other->reading.errand ||
+			if (task_reading(other)->errand ||
 			    (other != task && !is_away(other) && holder->ticks < TICKS_OF_PATIENCE))
 				return true;
 	}

@@ -1,7 +1,7 @@
 /* What readers.h keeps in each process and task. */
 #pragma once
 
-#include "base/files.h"
+#include "emulation/task.h"
 
 #define SMALL_TABLE 16
 
@@ -12,7 +12,8 @@ struct given_files {
 		int mount; /* through which it was opened; 0 if that is not known */
 	} * items;
 	size_t count, count_after_scan;
-	/* Its table at the last scan. The numbers leave out the lanes, and are all there if it was small. */
+	/* Its table at the last scan. The numbers leave out the hidden sockets but one, and are all there if
+	 * it was small. */
 	size_t table_size, number_count;
 	int numbers[SMALL_TABLE];
 	bool is_partial;
@@ -27,9 +28,12 @@ struct process_reading {
 
 struct task_reading {
 	struct file_id last_given; /* by its last call, so it may not have arrived yet */
-	pid_t vfork_child;
-	bool is_asked; /* to stop, and has not been let go since */
+	bool is_asked;             /* to stop, and has not been let go since */
 	bool is_stopped;
 	bool is_excused; /* only threads with another table have anything left to move */
 	struct errand *errand;
+	bool is_on_errand; /* the tracer has begun it */
 };
+
+PROCESS_STATE(process_reading, process_reading, readers_part)
+TASK_STATE(task_reading, task_reading, readers_part)

@@ -11,7 +11,7 @@ void reader_move_report(const struct reader_move *move, const struct process *pr
 {
 	if (process && (process->sandbox->ended || err == -ESRCH))
 		return;
-	MESSAGES_TO(CONTAINER_OF(move->node->mount->vfs, struct sandbox, vfs)->family.messages);
+	MESSAGES_TO(CONTAINER_OF(move->node->mount->vfs, struct sandbox, vfs)->messages);
 	report_errno(err, "a file was changed, and a process that had it open could not follow");
 }
 
@@ -24,7 +24,7 @@ static void open_old_file(struct reader_move *move, struct task *task, int fd)
 
 void reader_add(struct task *task, int fd, size_t first)
 {
-	struct holder *holder = task->process->reading.holder;
+	struct holder *holder = process_reading(task->process)->holder;
 	struct moves *moves = moves_of(task->sandbox);
 	struct stat st;
 	if (first == holder->move_count || descriptor_host_stat(task, fd, &st))

@@ -2,6 +2,7 @@
 #include <sys/uio.h>
 
 #include "base/message.h"
+#include "emulation/jobs.h"
 #include "supervisor/confinement/confinement.h"
 
 /* Of those that it has. Only the first `effective` of them stay in force. */
@@ -35,7 +36,7 @@ int confine_capabilities(const struct confinement *confinement)
 	cap_value_t wanted[5] = {CAP_DAC_OVERRIDE, CAP_DAC_READ_SEARCH, CAP_FOWNER};
 	size_t count = 3;
 	/* For apply, so that root gives a new file the owner of its folder. */
-	if (confinement->sandbox->jobs)
+	if (jobs_of(confinement->sandbox))
 		wanted[count++] = CAP_CHOWN;
 	/* It is put aside, and taken up again only if guests cannot be read without it. */
 	wanted[count] = CAP_SYS_PTRACE;

@@ -4,6 +4,7 @@
 
 #include "base/message.h"
 #include "emulation/ipc/ipc.h"
+#include "emulation/jobs.h"
 #include "emulation/net/network.h"
 #include "supervisor/confinement/confinement.h"
 #include "supervisor/landlock.h"
@@ -99,7 +100,7 @@ static int grant_repository_around(const struct landlock_rules *rules, const cha
 /* A long-lived sandbox's supervisor is the one that applies its changes. */
 static bool is_written(const struct view_entry *entry, const struct sandbox *sandbox)
 {
-	return entry->kind == VIEW_WRITE_THROUGH || (sandbox->jobs && overlay_is_reviewed(entry->mount));
+	return entry->kind == VIEW_WRITE_THROUGH || (jobs_of(sandbox) && overlay_is_reviewed(entry->mount));
 }
 
 static int grant_mounts(const struct landlock_rules *rules, const struct view *view,

@@ -1,7 +1,6 @@
 /* diff, apply and revert on a sandbox that is running. No guest's call is served meanwhile, so no name can
  * change. */
 #include "base/message.h"
-#include "emulation/proxied/proxied.h"
 #include "supervisor/control/handlers.h"
 #include "supervisor/state/review.h"
 #include "vfs/fs/overlay/overlay.h"
@@ -35,7 +34,7 @@ static int find_owner(const struct control_server *server, struct local_owner *l
 		return 0;
 	*local = local_owner(vfs, server->state->changes);
 	*owner = &local->owner;
-	return check_tops_are_in_place(vfs, server->state->changes) ?: proxy_write_back(server->sandbox);
+	return check_tops_are_in_place(vfs, server->state->changes) ?: ASK_HOOKS(write_back, server->sandbox);
 }
 
 static void not_listed_free(Trapbox__NotListed *not_listed)
@@ -191,8 +190,8 @@ static int add_paths(struct strings *paths, const struct control_server *server,
 	AUTO_STRINGS struct strings texts = {0};
 	if (strings_of_bytes(&texts, given, count))
 		return report_error("a path has a NUL in it");
-	return review_add_paths(paths, server->sandbox->family.parent ? NULL : &server->view->hidden,
-				texts.items, server->view->workspace);
+	return review_add_paths(paths, server->sandbox->parent ? NULL : &server->view->hidden, texts.items,
+				server->view->workspace);
 }
 
 int handle_diff(struct control_call *call, const Trapbox__Request *request)
@@ -256,6 +255,6 @@ int handle_revert(struct control_call *call, const Trapbox__Request *request)
 	struct control_server *server = call->server;
 	AUTO_STRINGS struct strings paths = {0};
 	int err = add_paths(&paths, server, request->revert->paths, request->revert->n_paths);
-	err = err ?: proxy_write_back(server->sandbox);
+	err = err ?: ASK_HOOKS(write_back, server->sandbox);
 	return err ?: overlays_revert(&server->sandbox->vfs, server->state->changes, &paths) ?: call_done(call);
 }

@@ -2,6 +2,8 @@
 #include <sys/wait.h>
 
 #include "base/message.h"
+#include "emulation/limits/limits.h"
+#include "emulation/limits/usage.h"
 #include "supervisor/control/command.h"
 #include "supervisor/limits.h"
 #include "supervisor/oversight/event_json.h"
@@ -56,7 +58,7 @@ static int exit_code_of(const struct command_call *command)
 static void report_cause(const struct command_call *command)
 {
 	const struct job *job = command->job;
-	const struct limits *limits = &job->sandbox->limits;
+	const struct limits *limits = limits_of(job->sandbox);
 	const char *reason = command->end_reason;
 	if (!reason && job->start_error == -ENOENT && !strchr(command->program, '/'))
 		report_error("%s: command not found", command->program);

@@ -2,6 +2,8 @@
 #include <poll.h>
 #include <sys/ioctl.h>
 
+#include "emulation/limits/limits.h"
+#include "emulation/output_meter.h"
 #include "supervisor/control/command.h"
 #include "supervisor/control/leftovers.h"
 #include "vfs/devices.h"
@@ -53,7 +55,7 @@ static uint64_t count_output(struct command_call *command, uint64_t size)
 {
 	const uint64_t allowed = MIN(size, command->max_output - command->output_bytes);
 	command->output_bytes += allowed;
-	command->job->sandbox->output.bytes += allowed;
+	output_meter_of(command->job->sandbox)->bytes += allowed;
 	return allowed;
 }
 

@@ -3,6 +3,8 @@
 
 #include "base/clock.h"
 #include "base/message.h"
+#include "emulation/limits/limits.h"
+#include "emulation/limits/usage.h"
 #include "supervisor/control/command.h"
 #include "supervisor/control/guest_paths.h"
 #include "supervisor/control/handlers.h"
@@ -38,9 +40,7 @@ void command_note_end(struct command_call *command)
 	bool died_with_sandbox = sandbox->ended && (!job->first_has_ended || job->wait_status == SIGKILL);
 	note_time(command);
 	command->has_ended = true;
-	command->end_reason = job->end_reason
-				      ?: died_with_sandbox ? sandbox->limits.end_reason ?: "error"
-							   : NULL;
+	command->end_reason = job->end_reason ?: died_with_sandbox ? sandbox->end_reason ?: "error" : NULL;
 	timer_disarm(sandbox->reactor, &command->deadline);
 	timer_disarm(sandbox->reactor, &command->leftovers.timer);
 	streams_note_end(command);
@@ -195,7 +195,7 @@ static int make_order(struct control_server *server, const Trapbox__Exec *exec, 
 /* A client with no rights on the host cannot lift the policy's limit either. */
 static uint64_t output_limit(const struct control_server *server, uint64_t asked)
 {
-	uint64_t by_policy = server->sandbox->limits.values[LIMIT_OUTPUT] ?: UINT64_MAX;
+	uint64_t by_policy = limits_of(server->sandbox)->values[LIMIT_OUTPUT] ?: UINT64_MAX;
 	return !asked ? by_policy : server->state ? asked : MIN(asked, by_policy);
 }
 

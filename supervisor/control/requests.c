@@ -1,7 +1,7 @@
 /* Decodes a frame, holds it to the rules of the protocol, and hands it to its handler or to its open call. */
 #include "base/message.h"
+#include "emulation/idle.h"
 #include "emulation/limits/stall.h"
-#include "emulation/proxied/proxied.h"
 #include "supervisor/control/handlers.h"
 
 #define MAX_ATTEMPTS 4
@@ -58,8 +58,7 @@ static bool is_for_open_call(const Trapbox__Request *request)
 static void catch_up_with_host(struct sandbox *sandbox)
 {
 	vfs_tidy(&sandbox->vfs);
-	if (sandbox->proxy)
-		proxy_tidy(sandbox);
+	CALL_HOOKS(request_begin, sandbox);
 	vfs_catch_up(&sandbox->vfs);
 }
 
@@ -101,8 +100,7 @@ static void run_handler(struct control_call *call, const struct request_type *ty
 	if (type->traits & SEES_FILES)
 		catch_up_with_host(call->server->sandbox);
 	const struct state *state = call->server->state;
-	if ((type->traits & FREES_SPACE) && state->lifetime == STATE_KEPT &&
-	    !call->server->sandbox->family.parent)
+	if ((type->traits & FREES_SPACE) && state->lifetime == STATE_KEPT && !call->server->sandbox->parent)
 		sandbox_folder_tend_reserve(state->sandbox_fd);
 	int err = -ESTALE;
 	for (int attempt = 0; err == -ESTALE && attempt < MAX_ATTEMPTS; attempt++) {
@@ -126,7 +124,7 @@ static bool has_unknown_fields(const Trapbox__Request *request)
 static bool can_serve(const struct control_server *server, const struct request_type *type)
 {
 	if (type->body == TRAPBOX__REQUEST__BODY_DIFF || type->body == TRAPBOX__REQUEST__BODY_APPLY)
-		return server->state && !server->sandbox->family.parent;
+		return server->state && !server->sandbox->parent;
 	return !(type->traits & REACHES_HOST) || server->state;
 }
 

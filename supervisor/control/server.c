@@ -39,7 +39,7 @@ static int welcome(struct control_call *call, const struct strings *notices)
 				       .workspace = bytes_of_text(view->workspace),
 				       .home = bytes_of_text(view->home), .name = state ? state->name : NULL,
 				       .n_notices = lines.count, .notices = lines.items,
-				       .max_output = call->server->sandbox->limits.values[LIMIT_OUTPUT],
+				       .max_output = limits_of(call->server->sandbox)->values[LIMIT_OUTPUT],
 				       .n_write_through = written.count, .write_through = write_through)));
 }
 
@@ -68,14 +68,13 @@ int handle_status(struct control_call *call, const Trapbox__Request *request UNU
 	const struct cpu_time cpu = sandbox_cpu_time(sandbox);
 	const struct memory_view memory = sandbox_memory(sandbox);
 	struct vfs *vfs = &sandbox->vfs;
-	Trapbox__Status *status =
-		MESSAGE(Status, status, .pid = sandbox->family.owner ?: getpid(),
-			.uptime_ms = sandbox_uptime_ms(sandbox), .cpu_ms = cpu.user_ms + cpu.system_ms,
-			.memory_bytes = memory.private + memory.shared,
-			.disk_bytes = vfs->quota ? quota_measure_disk(vfs) : quota_measure_stores(vfs),
-			.memory_limit = sandbox->limits.values[LIMIT_MEMORY]);
+	Trapbox__Status *status = MESSAGE(
+		Status, status, .pid = sandbox->owner ?: getpid(), .uptime_ms = sandbox_uptime_ms(sandbox),
+		.cpu_ms = cpu.user_ms + cpu.system_ms, .memory_bytes = memory.private + memory.shared,
+		.disk_bytes = vfs->quota ? quota_measure_disk(vfs) : quota_measure_stores(vfs),
+		.memory_limit = limits_of(sandbox)->values[LIMIT_MEMORY]);
 	const struct job *job;
-	DL_FOREACH(sandbox->jobs->all, job) {
+	DL_FOREACH(jobs_of(sandbox)->all, job) {
 		status->commands += !job->first_has_ended;
 		status->processes += job->process_count;
 	}
@@ -122,7 +121,7 @@ static void end_calls(struct connection *connection, const char *message)
 
 void control_end(struct control_server *server)
 {
-	server->end_reason = server->sandbox->limits.end_reason ?: "error";
+	server->end_reason = server->sandbox->end_reason ?: "error";
 	control_stop_accepting(server);
 	AUTO_FREE char *message = xprintf("the sandbox has ended (%s)", server->end_reason);
 	struct connection *connection;

@@ -1,5 +1,4 @@
 /* The file requests that stream to the client: contents and listings. Each moves one piece a turn. */
-#include "emulation/proxied/proxied.h"
 #include "supervisor/control/guest_paths.h"
 #include "supervisor/control/handlers.h"
 
@@ -61,7 +60,7 @@ int handle_read_file(struct control_call *call, const Trapbox__Request *request)
 	struct vfs_opened opened = {.fd = -1};
 	Trapbox__FileInfo info;
 	char target[PATH_MAX];
-	int err = proxy_write_back(sandbox) ?: guest_path_begin(&path, call->server, asked->path);
+	int err = ASK_HOOKS(write_back, sandbox) ?: guest_path_begin(&path, call->server, asked->path);
 	err = err
 		      ?: guest_path_report(&path, vfs_walk(&path.walk, path.text, true, &node)
 							  ?: describe_node(node, &path.user, &info, target));

@@ -7,7 +7,6 @@
 #include "emulation/limits/stall.h"
 #include "emulation/limits/usage.h"
 #include "emulation/open.h"
-#include "emulation/proxied/proxied.h"
 #include "supervisor/control/guest_paths.h"
 #include "supervisor/control/handlers.h"
 #include "vfs/quota.h"
@@ -160,8 +159,7 @@ static void take_input(struct control_call *call)
 	int err = input.len ? add_contents(sandbox, upload, input) : 0;
 	if (!err && call->input_has_ended && upload->has_draft)
 		err = replace_contents(call->server, upload);
-	if (sandbox->proxy)
-		proxy_note_truncation(sandbox);
+	CALL_HOOKS(file_truncated, sandbox);
 	call_use_input(call, input.len);
 	upload->is_unfinished &= err || !call->input_has_ended;
 	if (err)

@@ -66,7 +66,7 @@ int ceiling_configure_network(struct sandbox *child, const Trapbox__ChildRequest
 {
 	const Trapbox__Policy *policy = request->policy;
 	static const struct egress_config closed;
-	const struct network *around = child->family.parent->network;
+	const struct network *around = network_if_any(child->parent);
 	const struct egress_config *outer = around ? &around->egress : &closed;
 	CLEANUP(egress_config_free) struct egress_config config = {0};
 	int err = network_read_rules(policy, &config.rules);
@@ -113,14 +113,14 @@ static uint64_t give_way(enum limit limit, uint64_t value, uint64_t most)
 
 int ceiling_configure_limits(struct sandbox *child, const Trapbox__Policy *policy, unsigned named)
 {
-	struct sandbox *parent = child->family.parent;
+	struct sandbox *parent = child->parent;
 	/* So that the default is half of the parent's. */
-	child->limits.host_memory = sandbox_memory_total(parent);
+	limits_of(child)->host_memory = sandbox_memory_total(parent);
 	int err = limits_configure(child, policy);
 	for (enum limit limit = 0; !err && limit < LIMIT_COUNT; limit++) {
-		uint64_t *value = &child->limits.values[limit], most = UINT64_MAX;
+		uint64_t *value = &limits_of(child)->values[limit], most = UINT64_MAX;
 		FOR_SELF_AND_ANCESTORS(sandbox, parent)
-			most = MIN(most, sandbox->limits.values[limit] ?: UINT64_MAX);
+			most = MIN(most, limits_of(sandbox)->values[limit] ?: UINT64_MAX);
 		if (most == UINT64_MAX)
 			continue;
 		if (!(named >> limit & 1))
@@ -128,6 +128,6 @@ int ceiling_configure_limits(struct sandbox *child, const Trapbox__Policy *polic
 		else if (!*value || *value > most)
 			err = report_excess(limit, *value, most);
 	}
-	child->limits.measures_peak |= parent->limits.measures_peak;
+	limits_of(child)->measures_peak |= limits_of(parent)->measures_peak;
 	return err;
 }

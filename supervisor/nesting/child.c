@@ -2,8 +2,11 @@
 
 #include "base/clock.h"
 #include "base/message.h"
+#include "emulation/command.h"
 #include "emulation/fast/fast_path.h"
+#include "emulation/limits/limits.h"
 #include "emulation/net/network.h"
+#include "emulation/output_meter.h"
 #include "emulation/proxied/proxied.h"
 #include "emulation/table.h"
 #include "supervisor/launch.h"
@@ -19,27 +22,25 @@
 
 static struct short_text folder_name(const struct child *child)
 {
-	return short_printf("child-%u", child->sandbox.family.number);
+	return short_printf("child-%u", child->sandbox.number);
 }
 
 static void destroy(struct child *child)
 {
 	struct sandbox *sandbox = &child->sandbox;
-	sandbox->stats = NULL;
-	sandbox->family.held_bytes = NULL;
 	sandbox->observer = NULL;
-	sandbox->family.ending = NULL;
+	child->stage = CHILD_GOING;
 	reactor_cancel(sandbox->reactor, &child->ending);
 	timer_disarm(sandbox->reactor, &child->farewell);
 	child_streams_close(child);
 	family_leave(sandbox);
-	vfs_unref(sandbox->family.first_folder);
+	vfs_unref(child->first_folder);
 	sandbox_destroy(sandbox);
 	for (size_t i = 0; i < ARRAY_SIZE(child->state.stores); i++)
 		store_close(&child->state.stores[i]);
 	lender_close(&child->lender);
 	if (sandbox->vfs.run_fd >= 0)
-		remove_tree(sandbox->family.parent->vfs.run_fd, folder_name(child).text);
+		remove_tree(sandbox->parent->vfs.run_fd, folder_name(child).text);
 	close_fd(&sandbox->vfs.run_fd);
 	close_fd(&child->loader);
 	close_fd(&child->news_reader);
@@ -54,7 +55,7 @@ static void destroy(struct child *child)
 static void send_outcome(struct child *child, int exit_status)
 {
 	const struct sandbox *sandbox = &child->sandbox;
-	const struct limits *limits = &sandbox->limits;
+	const struct limits *limits = limits_of(sandbox);
 	AUTO_STRINGS struct strings mechanisms = {0};
 	if (child->request->wants_report)
 		report_list_mechanisms(sandbox, &mechanisms);
@@ -64,7 +65,7 @@ static void send_outcome(struct child *child, int exit_status)
 		.command_has_ended = sandbox->command_has_ended && exit_status == sandbox->exit_status,
 		.command_pid = sandbox->command_pid,
 		.end_signal = sandbox->end_signal,
-		.end_reason = (char *)limits->end_reason,
+		.end_reason = (char *)sandbox->end_reason,
 		.ending_limit = limits->ending_limit,
 		.refusing_limits = limits->refusing_limits,
 		.n_limits = LIMIT_COUNT,
@@ -77,8 +78,8 @@ static void send_outcome(struct child *child, int exit_status)
 		.mechanisms = mechanisms.items,
 		.n_messages = child->messages.count,
 		.messages = child->messages.items,
-		.output_bytes = sandbox->output.bytes,
-		.killed_leftovers = sandbox->leftovers.killed,
+		.output_bytes = output_meter_of(sandbox)->bytes,
+		.killed_leftovers = leftovers_of(sandbox)->killed,
 	};
 	Trapbox__ChildNews news = TRAPBOX__CHILD_NEWS__INIT;
 	news.outcome = &outcome;
@@ -131,7 +132,7 @@ static void on_ending(struct io_op *op, int result UNUSED)
 	struct child *child = CONTAINER_OF(op, struct child, ending);
 	struct sandbox *sandbox = &child->sandbox;
 	processes_kill(sandbox);
-	if (sandbox->tasks || sandbox->family.children)
+	if (sandbox->tasks || sandbox->children)
 		return;
 	if (child->stage == CHILD_LIVE && is_saying_farewell(child)) {
 		timer_arm(sandbox->reactor, &child->farewell, FAREWELL_CHECK_MS);
@@ -139,8 +140,8 @@ static void on_ending(struct io_op *op, int result UNUSED)
 	}
 	if (child->stage == CHILD_LIVE)
 		finish(child);
-	const struct sandbox *parent = sandbox->family.parent;
-	if (!child->news.backlog.length || parent->ended || !task_find(parent, sandbox->family.owner))
+	const struct sandbox *parent = sandbox->parent;
+	if (!child->news.backlog.length || parent->ended || !task_find(parent, sandbox->owner))
 		destroy(child);
 }
 
@@ -151,8 +152,8 @@ static void on_news_drained(struct news_writer *news)
 
 void nesting_destroy_children(struct sandbox *sandbox)
 {
-	while (sandbox->family.children) {
-		struct child *child = child_of(sandbox->family.children);
+	while (sandbox->children) {
+		struct child *child = child_of(sandbox->children);
 		sandbox_end(&child->sandbox, EXIT_TRAPBOX_ERROR);
 		nesting_destroy_children(&child->sandbox);
 		if (child->stage == CHILD_LIVE)
@@ -175,7 +176,7 @@ static void on_hidden_name(struct lender *lender, struct vfs_node *dir, const ch
 static int open_scratch_store(struct child *child)
 {
 	struct vfs *vfs = &child->sandbox.vfs;
-	const int outer_folder = child->sandbox.family.parent->vfs.run_fd;
+	const int outer_folder = child->sandbox.parent->vfs.run_fd;
 	const struct short_text name = folder_name(child);
 	vfs->run_fd = or_errno(mkdirat(outer_folder, name.text, 0700))
 			      ?: or_errno(openat(outer_folder, name.text,
@@ -214,28 +215,25 @@ static int open_stores(struct child *child)
 static int take_mechanisms(struct child *child)
 {
 	struct sandbox *sandbox = &child->sandbox;
-	const struct sandbox *parent = sandbox->family.parent;
+	const struct sandbox *parent = sandbox->parent;
 	const Trapbox__Policy *policy = child->request->policy;
-	sandbox->stats = parent->stats;
-	if (parent->extra_traps)
-		sandbox->extra_traps = memcpy(xalloc(SYSCALL_LIMIT * sizeof(bool)), parent->extra_traps,
-					      SYSCALL_LIMIT * sizeof(bool));
 	/* It may be off there because of a guest's own filter, which is inherited too. */
-	sandbox->wants_fast_path = !policy->no_fast_path && parent->vfs.cache;
+	fast_path_setting(sandbox)->is_wanted = !policy->no_fast_path && parent->vfs.cache;
 	sandbox->traps_by_ptrace = parent->traps_by_ptrace;
 	if (policy->has_trap && (policy->trap == TRAPBOX__POLICY__TRAP__PTRACE) != parent->traps_by_ptrace)
 		return report_error("--trap: a sandbox traps as the one around it does, which is by %s",
 				    parent->traps_by_ptrace ? "ptrace" : "notify");
-	if (parent->proxy && policy->has_io && policy->io != TRAPBOX__POLICY__IO__PROXIED)
+	if (proxy_of(parent) && policy->has_io && policy->io != TRAPBOX__POLICY__IO__PROXIED)
 		return report_error(
 			"--io direct: more than the sandbox around this one has, which is proxied");
-	return parent->proxy || policy->io == TRAPBOX__POLICY__IO__PROXIED ? proxy_start(sandbox) : 0;
+	return proxy_of(parent) || policy->io == TRAPBOX__POLICY__IO__PROXIED ? proxy_start(sandbox) : 0;
 }
 
-/* What only the parent's own doing makes large, so that the child cannot end the parent with it. */
-static uint64_t held_bytes(struct sandbox *sandbox)
+uint64_t child_held_bytes(struct sandbox *sandbox)
 {
 	const struct child *child = child_of(sandbox);
+	if (child->stage == CHILD_UNBUILT || child->stage == CHILD_GOING)
+		return 0;
 	return child->news.backlog.length + child_server_bytes(child) + segments_memory(child->state.changes);
 }
 
@@ -244,8 +242,7 @@ static int build(struct child *child)
 	const Trapbox__ChildRequest *request = child->request;
 	struct sandbox *sandbox = &child->sandbox;
 	sandbox->command_name = request->command_name;
-	sandbox->family.umask = request->umask;
-	sandbox->limits.measures_peak = request->wants_report;
+	limits_of(sandbox)->measures_peak = request->wants_report;
 	int err = ceiling_check_user(sandbox, &child->lender.user);
 	err = err ?: ceiling_configure_network(sandbox, request);
 	err = err ?: child_request_plan_view(request, &child->view);
@@ -253,8 +250,8 @@ static int build(struct child *child)
 	err = err ?: open_stores(child);
 	err = err ?: view_mount(&child->view, sandbox, &child->state);
 	err = err ?: ceiling_configure_limits(sandbox, request->policy, request->named_limits);
-	err = err ?: view_find_first_folder(&child->view, &sandbox->vfs, &sandbox->family.first_folder);
-	vfs_ref(sandbox->family.first_folder);
+	err = err ?: view_find_first_folder(&child->view, &sandbox->vfs, &child->first_folder);
+	vfs_ref(child->first_folder);
 	err = err ?: child_observer_attach(&child->watch, &child->view);
 	err = err ?: take_mechanisms(child);
 	child->loader = err ?: launch_make_loader(sandbox);
@@ -291,9 +288,7 @@ struct sandbox *nesting_make_child(struct task *asker, const void *bytes, size_t
 	child->stage = CHILD_LIVE;
 	child->ending.done = on_ending;
 	child->farewell.fire = on_farewell_timer;
-	sandbox->family.ending = &child->ending;
-	sandbox->family.messages = &child->messages;
-	sandbox->family.held_bytes = held_bytes;
+	sandbox->messages = &child->messages;
 	if (child->request->service)
 		child_server_open(child);
 	limits_start(sandbox);

@@ -8,8 +8,6 @@
 
 #include "emulation/sandbox.h"
 
-/* For `family.serve_request`. */
-struct verdict nesting_serve_request(struct call *call);
 /* When no task is left in the whole tree. */
 void nesting_destroy_children(struct sandbox *sandbox);
 

@@ -2,7 +2,11 @@
 #include <signal.h>
 
 #include "base/message.h"
+#include "emulation/command.h"
+#include "emulation/exec/exec.h"
+#include "emulation/limits/limits.h"
 #include "emulation/memory.h"
+#include "emulation/proxied/proxied.h"
 #include "supervisor/nesting/child.h"
 #include "supervisor/nesting/child_parts.h"
 
@@ -22,9 +26,9 @@ static int hand_over(const struct call *call, struct child *child)
 	struct sandbox *sandbox = &child->sandbox;
 	struct child_grant grant;
 	memset(&grant, 0, sizeof(grant)); /* the padding too */
-	grant.number = sandbox->family.number;
-	grant.is_proxied = !!sandbox->proxy;
-	grant.lacks_traps = sandbox->proxy && !sandbox_of(call)->proxy;
+	grant.number = sandbox->number;
+	grant.is_proxied = !!proxy_of(sandbox);
+	grant.lacks_traps = proxy_of(sandbox) && !proxy_of(sandbox_of(call));
 	grant.forbids_huge_pages = limits_forbid_huge_pages(sandbox);
 	grant.loader = call_install_fd(call, child->loader, true);
 	grant.news = grant.loader < 0 ? grant.loader : call_install_fd(call, child->news_reader, true);
@@ -39,7 +43,8 @@ static int hand_over(const struct call *call, struct child *child)
 static int describe_surroundings(const struct call *call)
 {
 	struct sandbox *sandbox = sandbox_of(call);
-	struct surroundings around = {family_depth(sandbox), sandbox->traps_by_ptrace, !!sandbox->proxy, ""};
+	struct surroundings around = {family_depth(sandbox), sandbox->traps_by_ptrace, !!proxy_of(sandbox),
+				      ""};
 	AUTO_STRINGS struct strings said = {0};
 	MESSAGES_TO(&said);
 	if (family_check_room(sandbox))
@@ -81,7 +86,7 @@ static int end_child(struct sandbox *sandbox, uint64_t reason)
 static int take_order(const struct call *call)
 {
 	struct sandbox *sandbox = family_find_child(sandbox_of(call), call->args[2]);
-	if (!sandbox || sandbox->family.owner != call->task->process->pid)
+	if (!sandbox || sandbox->owner != call->task->process->pid)
 		return -ESRCH;
 	switch (call->args[3]) {
 	case ORDER_END:
@@ -101,7 +106,24 @@ static int take_order(const struct call *call)
 	}
 }
 
-struct verdict nesting_serve_request(struct call *call)
+static bool serve(struct call *call, struct verdict *verdict)
 {
-	return reply_result(call->args[1] == REQUEST_CHILD ? request_child(call) : take_order(call));
+	if (is_guest_request(call, REQUEST_CHILD))
+		*verdict = reply_result(request_child(call));
+	else if (is_guest_request(call, REQUEST_CHILD_ORDER))
+		*verdict = reply_result(take_order(call));
+	else if (call->number == SYS_execveat && arg_int(call, 4) == AT_ENTER_CHILD)
+		*verdict = enter_child(call);
+	else
+		return false;
+	return true;
 }
+
+struct part nesting_part = {
+	.sandbox_bytes = sizeof(struct nest),
+	.task_bytes = sizeof(struct entering),
+	.hooks.sandbox_changed = family_note_change,
+	.hooks.upkeep_memory = child_held_bytes,
+	.hooks.process_end = family_note_process_end,
+	.hooks.serve_instead = serve,
+};

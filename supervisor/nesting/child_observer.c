@@ -1,7 +1,6 @@
 #include "supervisor/nesting/child_observer.h"
 
 #include "base/message.h"
-#include "emulation/file_events.h"
 #include "emulation/limits/meters.h"
 #include "supervisor/control/server.h"
 #include "supervisor/oversight/event_json.h"
@@ -32,7 +31,7 @@ static struct child_observer *watch_of(struct observer *observer)
 
 static struct observer *observer_around(const struct sandbox *child)
 {
-	return child->family.parent->observer;
+	return child->parent->observer;
 }
 
 /* A file that the child has made or changed is none of the parent's, whatever its path. */
@@ -40,7 +39,7 @@ static struct lifted_event lift(const struct sandbox *child, const struct event 
 {
 	struct lifted_event lifted = {.event = *event};
 	struct vfs_node *node = event->node;
-	lifted.event.sandbox = event->sandbox ?: child->family.number;
+	lifted.event.sandbox = event->sandbox ?: child->number;
 	lifted.event.flag = lifted.event.flag_value = NULL;
 	lifted.event.node = node && !node->inode && !node->detached ? node->lower_node : NULL;
 	if (!event->call)
@@ -70,7 +69,7 @@ static bool send_event(struct child_observer *watch, const struct event *event, 
 		return true;
 	if (!watch->request->wants_allowed && !question)
 		return true;
-	MESSAGES_TO(watch->sandbox->family.messages);
+	MESSAGES_TO(watch->sandbox->messages);
 	if (!watch->sandbox->ended)
 		notice("cannot write the audit: its reader is %d MiB behind", MAX_NEWS_BACKLOG_BYTES >> 20);
 	sandbox_end_for(watch->sandbox, "error", EXIT_TRAPBOX_ERROR);
@@ -89,14 +88,14 @@ static bool record(struct child_observer *watch, const struct event *event)
 		control_hear(watch->server, event);
 	if (around && around->wants_allowed) {
 		AUTO_LIFTED lifted = lift(watch->sandbox, event);
-		may_go_on = event_tell(watch->sandbox->family.parent, &lifted.event);
+		may_go_on = event_tell(watch->sandbox->parent, &lifted.event);
 	}
 	return (!is_wanted || send_event(watch, event, NULL)) && may_go_on;
 }
 
 static void explain_trip(const struct child_observer *watch, const struct event *event, const char *why)
 {
-	MESSAGES_TO(watch->sandbox->family.messages);
+	MESSAGES_TO(watch->sandbox->messages);
 	notice("ended by %s: %s %s", why, event_name(event->kind), event->target);
 }
 
@@ -237,7 +236,6 @@ int child_observer_attach(struct child_observer *watch, struct view *view)
 		.allows_exec = policy->n_allow_exec || around->allows_exec ? allows_exec : NULL,
 		.ask = request->can_ask ? ask : NULL,
 		.on_first_program = request->wants_report ? hash_first_program : NULL,
-		.trail = file_trail_new(),
 	};
 	const struct observer *own = &watch->observer;
 	if (request->wants_denials || request->service || own->wants_allowed || own->screen ||
@@ -249,15 +247,14 @@ int child_observer_attach(struct child_observer *watch, struct view *view)
 void child_observer_tell_exit(const struct child_observer *watch, const char *reason)
 {
 	const struct sandbox *child = watch->sandbox;
-	event_tell(child->family.parent, &(struct event){.kind = EVENT_EXIT,
-							 .pid = child->command_pid,
-							 .sandbox = child->family.number,
-							 .target = reason});
+	event_tell(child->parent, &(struct event){.kind = EVENT_EXIT,
+						  .pid = child->command_pid,
+						  .sandbox = child->number,
+						  .target = reason});
 }
 
 void child_observer_free(struct child_observer *watch)
 {
-	file_trail_free(watch->observer.trail);
 	tripwires_free(&watch->tripwires);
 	program_list_free(&watch->allowed_programs);
 	for (size_t i = 0; i < watch->question_count; i++)
@@ -268,8 +265,8 @@ static struct event event_in_parent(const struct sandbox *child, enum event_kind
 {
 	const struct task *caller = task_find_in_tree(child, current_request.caller);
 	return (struct event){.kind = kind,
-			      .pid = caller ? caller->process->pid : child->family.owner,
-			      .sandbox = child->family.number,
+			      .pid = caller ? caller->process->pid : child->owner,
+			      .sandbox = child->number,
 			      .target = path,
 			      .call = "open"};
 }
@@ -291,7 +288,7 @@ bool parent_screens_file(const struct sandbox *child, struct vfs_node *node)
 /* The child's own observer hears only that there is no such file. */
 void parent_hears_of_hidden_name(const struct sandbox *child, struct vfs_node *dir, const char *name)
 {
-	if (!events_wanted(child->family.parent))
+	if (!events_wanted(child->parent))
 		return;
 	MESSAGES_TO(NULL);
 	AUTO_BUFFER struct buffer folder = {0};
@@ -302,5 +299,5 @@ void parent_hears_of_hidden_name(const struct sandbox *child, struct vfs_node *d
 	event.why = "hidden";
 	event.error = -ENOENT;
 	event.obstacle = OBSTACLE_HIDDEN;
-	event_tell(child->family.parent, &event);
+	event_tell(child->parent, &event);
 }

@@ -17,14 +17,17 @@ struct child {
 		struct child *child;
 	} streams[3];
 	struct strings messages;
-	int loader, news_reader; /* until the guest has them */
-	struct io_op ending;
+	struct vfs_node *first_folder; /* referenced */
+	int loader, news_reader;       /* until the guest has them */
+	struct io_op ending; /* is posted once it has ended, and again as its tasks and children go */
 	struct timer farewell;
 	uint64_t farewell_ms;
 	enum {
 		CHILD_UNBUILT,
 		CHILD_LIVE,
-		CHILD_FINISHED
+		CHILD_FINISHED,
+		CHILD_GOING,
+
 	} stage;
 };
 
@@ -32,6 +35,35 @@ static inline struct child *child_of(struct sandbox *sandbox)
 {
 	return CONTAINER_OF(sandbox, struct child, sandbox);
 }
+
+struct nest {
+	unsigned last_number; /* the outermost's: that of the newest child in the tree */
+};
+
+struct entering {
+	unsigned number; /* of the child whose loader the task is about to run */
+	int loader_fd;
+};
+
+SANDBOX_STATE(nest_of, nest, nesting_part)
+TASK_STATE(entering_of, entering, nesting_part)
+
+/* tree.c. The depth is 1 for the outermost. */
+unsigned family_depth(const struct sandbox *sandbox);
+/* Reports why `parent` can have no more children. */
+int family_check_room(struct sandbox *parent);
+void family_join(struct sandbox *child, struct sandbox *parent, pid_t owner);
+/* When the child has neither tasks nor children. Its CPU time and its zombies become the parent's. */
+void family_leave(struct sandbox *child);
+struct sandbox *family_find_child(const struct sandbox *parent, uint64_t number);
+void family_note_change(struct sandbox *sandbox);
+void family_note_process_end(struct process *process);
+
+/* entry.c: an execveat with AT_ENTER_CHILD. */
+struct verdict enter_child(struct call *call);
+
+/* child.c. What only the parent's own doing makes large, so that the child cannot end the parent with it. */
+uint64_t child_held_bytes(struct sandbox *sandbox);
 
 /* child_streams.c */
 int child_streams_take_order(const struct call *call, struct child *child);

@@ -6,7 +6,6 @@
 #include "base/message.h"
 #include "emulation/jobs.h"
 #include "emulation/memory.h"
-#include "emulation/proxied/proxied.h"
 #include "supervisor/control/calls.h"
 #include "supervisor/nesting/child_parts.h"
 #include "vfs/fs/overlay/overlay.h"
@@ -74,7 +73,7 @@ int child_server_take_order(const struct call *call, struct child *child)
 	case ORDER_CONNECT:
 		return connect_client(call, child->server);
 	case ORDER_WRITE_BACK:
-		return proxy_write_back(&child->sandbox);
+		return ASK_HOOKS(write_back, &child->sandbox);
 	case ORDER_BEGIN_APPLY:
 		overlays_begin_apply(&child->sandbox.vfs, store);
 		return 0;
@@ -105,7 +104,7 @@ size_t child_server_bytes(const struct child *child)
 			total += sizeof(*call) + call->input.capacity;
 	}
 	const struct job *job;
-	DL_FOREACH(child->sandbox.jobs ? child->sandbox.jobs->all : NULL, job)
+	DL_FOREACH(jobs_of(&child->sandbox) ? jobs_of(&child->sandbox)->all : NULL, job)
 		total += strings_bytes(&job->order.arguments) + strings_bytes(&job->order.environment);
 	return total;
 }

@@ -5,6 +5,7 @@
 #endif
 
 #include "base/message.h"
+#include "emulation/limits/limits.h"
 #include "supervisor/nesting/inner.h"
 #include "supervisor/policy/options.h"
 
@@ -152,7 +153,7 @@ static void pack_request(const struct inner *inner, struct buffer *bytes)
 		.wants_denials = !!observer,
 		.wants_allowed = observer && observer->wants_allowed,
 		.wants_looks = observer && observer->wants_looks,
-		.wants_report = inner->sandbox->limits.measures_peak,
+		.wants_report = limits_of(inner->sandbox)->measures_peak,
 		.can_ask = observer && observer->ask,
 		/* What learn adds is only as much as it can get. */
 		.n_named_rules = observer && observer->wants_looks ? 0 : inner->given->n_allow_net,

@@ -3,6 +3,9 @@
 #include <sys/wait.h>
 
 #include "base/message.h"
+#include "emulation/command.h"
+#include "emulation/limits/limits.h"
+#include "emulation/output_meter.h"
 #include "supervisor/forwarding.h"
 #include "supervisor/limits.h"
 #include "supervisor/nesting/inner.h"
@@ -24,7 +27,7 @@ struct loop {
 static void take_outcome(struct loop *loop, const Trapbox__ChildOutcome *outcome)
 {
 	struct sandbox *sandbox = loop->inner->sandbox;
-	struct limits *limits = &sandbox->limits;
+	struct limits *limits = limits_of(sandbox);
 	for (size_t i = 0; i < outcome->n_messages; i++)
 		notice("%s", outcome->messages[i]);
 	for (size_t i = 0; i < MIN(outcome->n_limits, LIMIT_COUNT); i++)
@@ -39,8 +42,8 @@ static void take_outcome(struct loop *loop, const Trapbox__ChildOutcome *outcome
 		sandbox_end(sandbox, outcome->exit_status);
 	}
 	sandbox->command_pid = outcome->command_pid;
-	sandbox->leftovers.killed = outcome->killed_leftovers;
-	sandbox->output.bytes += outcome->output_bytes;
+	leftovers_of(sandbox)->killed = outcome->killed_leftovers;
+	output_meter_of(sandbox)->bytes += outcome->output_bytes;
 	limits->refusing_limits = outcome->refusing_limits;
 	limits->peak_memory = outcome->peak_memory;
 	limits->ended_user_ns = outcome->user_ns;
@@ -132,8 +135,7 @@ static int signal_command(struct forwarding *forwarding, int signal, bool to_gro
 static void order_end(struct loop *loop)
 {
 	if (!loop->has_ordered_end)
-		inner_give_order(loop->inner, ORDER_END,
-				 end_reason_index(loop->inner->sandbox->limits.end_reason));
+		inner_give_order(loop->inner, ORDER_END, end_reason_index(loop->inner->sandbox->end_reason));
 	loop->has_ordered_end = true;
 }
 
@@ -176,7 +178,7 @@ static void start(struct loop *loop)
 	struct inner *inner = loop->inner;
 	struct sandbox *sandbox = inner->sandbox;
 	const Trapbox__Policy *policy = inner->view->policy;
-	sandbox->limits.values[LIMIT_OUTPUT] =
+	limits_of(sandbox)->values[LIMIT_OUTPUT] =
 		policy->max_output == POLICY_UNLIMITED ? 0 : policy->max_output;
 	limits_start_output(sandbox);
 	sandbox->relays_files = inner->grant.is_proxied;
@@ -206,8 +208,8 @@ int inner_supervise(struct inner *inner)
 	while (loop.question_count)
 		trapbox__child_news__free_unpacked(loop.questions[--loop.question_count], NULL);
 	free(loop.questions);
-	if (sandbox->limits.end_reason)
-		return sandbox->limits.end_status;
+	if (sandbox->end_reason)
+		return sandbox->end_status;
 	const int status = sandbox->exit_status;
 	return lost_output && (status == 0 || status == 128 + SIGPIPE) ? EXIT_TRAPBOX_ERROR : status;
 }

@@ -86,3 +86,8 @@ static inline unsigned end_reason_index(const char *reason)
 		index--;
 	return index;
 }
+
+/* Levels of sandboxes, the outermost included. */
+#define MAX_SANDBOX_DEPTH 8
+/* In the whole tree, at one time. */
+#define MAX_CHILD_SANDBOXES 64

@@ -4,7 +4,8 @@
 
 #include "base/clock.h"
 #include "base/message.h"
-#include "emulation/file_events.h"
+#include "emulation/limits/limits.h"
+#include "emulation/output_meter.h"
 #include "supervisor/oversight/audit.h"
 #include "supervisor/oversight/questions.h"
 #include "supervisor/oversight/record_file.h"
@@ -135,13 +136,12 @@ int oversight_attach(struct oversight *oversight, struct sandbox *sandbox, mode_
 		.allows_exec = policy->n_allow_exec ? allows_exec : NULL,
 		.ask = policy->ask ? ask : NULL,
 		.on_first_program = policy->report ? hash_first_program : NULL,
-		.trail = file_trail_new(),
 	};
 	if (oversight->wants_hints || oversight->observer.wants_allowed || policy->report || policy->ask ||
 	    policy->n_allow_exec || oversight->tap)
 		sandbox->observer = &oversight->observer;
 	if (policy->report)
-		sandbox->output.counts_all = sandbox->limits.measures_peak = true;
+		output_meter_of(sandbox)->counts_all = limits_of(sandbox)->measures_peak = true;
 	if (oversight->audit)
 		audit_attach(oversight->audit, sandbox);
 	/* A child's are enforced by the supervisor around it, and its stand-in has no view. */
@@ -169,8 +169,8 @@ const char *oversight_reason(const struct sandbox *sandbox, int exit_status)
 {
 	if (!sandbox || !sandbox->ended)
 		return "error";
-	if (sandbox->limits.end_reason)
-		return sandbox->limits.end_reason;
+	if (sandbox->end_reason)
+		return sandbox->end_reason;
 	if (!sandbox->command_has_ended || exit_status != sandbox->exit_status)
 		return "error";
 	return sandbox->end_signal ? "signaled" : "exited";
@@ -200,7 +200,6 @@ static bool calls_for_hints(const struct run_outcome *outcome)
 static void oversight_free(struct oversight *oversight)
 {
 	close_fd(&oversight->report_fd);
-	file_trail_free(oversight->observer.trail);
 	tripwires_free(&oversight->tripwires);
 	program_list_free(&oversight->allowed_programs);
 	denials_free(&oversight->denials);

@@ -28,14 +28,14 @@ static void put_next(struct questions *questions)
 {
 	for (; questions->answered < questions->count; questions->answered++) {
 		struct question *next = &questions->list[questions->answered];
-		guest_stdio_lend_terminal(questions->sandbox->stdio);
+		guest_stdio_lend_terminal(stdio_of(questions->sandbox));
 		if (next->json.length <= MAX_QUESTION_BYTES &&
 		    send(questions->broker, next->json.data, next->json.length, MSG_DONTWAIT | MSG_NOSIGNAL) >
 			    0) {
 			reactor_start(questions->sandbox->reactor, &questions->reply);
 			return;
 		}
-		guest_stdio_reclaim_terminal(questions->sandbox->stdio);
+		guest_stdio_reclaim_terminal(stdio_of(questions->sandbox));
 		next->answer = ANSWER_NO;
 	}
 }
@@ -45,7 +45,7 @@ static void on_reply(struct io_op *op, int result)
 	struct questions *questions = CONTAINER_OF(op, struct questions, reply);
 	questions->list[questions->answered++].answer =
 		result == 1 && questions->granted ? ANSWER_YES : ANSWER_NO;
-	guest_stdio_reclaim_terminal(questions->sandbox->stdio);
+	guest_stdio_reclaim_terminal(stdio_of(questions->sandbox));
 	put_next(questions);
 }
 

@@ -5,7 +5,10 @@
 #include <time.h>
 
 #include "base/reactor_backend.h"
+#include "emulation/fast/fast_path.h"
 #include "emulation/limits/usage.h"
+#include "emulation/output_meter.h"
+#include "emulation/proxied/proxied.h"
 #include "supervisor/host_probes.h"
 #include "supervisor/oversight/event_json.h"
 #include "supervisor/oversight/stats_output.h"
@@ -52,8 +55,8 @@ static json_t *list_mechanisms(const struct sandbox *sandbox)
 	if (!sandbox)
 		return json_array();
 	json_t *list = json_pack("[s,s]", sandbox->traps_by_ptrace ? "ptrace" : "notify",
-				 sandbox->proxy ? "proxied" : "direct");
-	if (sandbox->fast_path)
+				 proxy_of(sandbox) ? "proxied" : "direct");
+	if (fast_path_of(sandbox))
 		json_array_append_new(list, json_string("fast_path"));
 	for (enum feature feature = 0; feature < FEATURE_COUNT; feature++)
 		if (is_in_use(sandbox, feature))
@@ -103,14 +106,14 @@ int report_write(int fd, const struct run_outcome *outcome)
 	set_number(report, "wall_ms", outcome->wall_ms);
 	set_number(report, "cpu_ms", cpu.user_ms + cpu.system_ms);
 	set_number(report, "supervisor_cpu_ms", own_cpu_ms());
-	set_number(report, "peak_memory_bytes", sandbox ? sandbox->limits.peak_memory : 0);
-	set_number(report, "output_bytes", sandbox ? sandbox->output.bytes : 0);
+	set_number(report, "peak_memory_bytes", sandbox ? limits_of(sandbox)->peak_memory : 0);
+	set_number(report, "output_bytes", sandbox ? output_meter_of(sandbox)->bytes : 0);
 	json_object_set_new(report, "program_sha256",
 			    *outcome->program_sha256 ? json_string(outcome->program_sha256) : json_null());
 	json_object_set_new(report, "denials", list_denials(outcome->denials));
 	json_object_set_new(report, "mechanisms", mechanisms_of(outcome));
-	if (sandbox && sandbox->stats)
-		json_object_set_new(report, "stats", stats_as_json(sandbox->stats));
+	if (sandbox && stats_of(sandbox))
+		json_object_set_new(report, "stats", stats_as_json(stats_of(sandbox)));
 
 	AUTO_BUFFER struct buffer text = {0};
 	buffer_add_json_line(&text, report);

@@ -2,10 +2,10 @@
 #include <linux/close_range.h>
 #include <sys/socket.h>
 
-#include "emulation/hatch.h"
 #include "emulation/memory.h"
 #include "emulation/sandbox.h"
 #include "emulation/table.h"
+#include "supervisor/ptrace/hatch.h"
 #include "supervisor/ptrace/stopped_call.h"
 
 #define MAX_PLACES_TRIED 64
@@ -49,8 +49,8 @@ static int number_in(const struct receipt *receipt)
  */
 static int receive(const struct call *call, int fd, bool close_on_exec)
 {
-	const struct hatch *hatch = call->task->process->hatch;
-	const int hatch_number = call->task->process->hatch_number;
+	const struct hatch *hatch = process_hatch(call->task->process)->hatch;
+	const int hatch_number = process_hatch(call->task->process)->number;
 	struct receipt receipt;
 	uint64_t address = call_scratch(call, sizeof(receipt));
 	int err = write_receipt(call, address) ?: hatch_send(hatch, fd);
@@ -74,7 +74,7 @@ static int close_in(struct task *task, int number)
 int deliver_fd(const struct call *call, int fd, int number, bool close_on_exec)
 {
 	struct task *task = call->task;
-	if (!task->process->hatch)
+	if (!process_hatch(task->process)->hatch)
 		return -ENOSYS;
 	int received = receive(call, fd, close_on_exec);
 	/* In a full table, the descriptor that is to be replaced has to make room first. */
@@ -119,7 +119,7 @@ static int copy_hatch_to(const struct call *call, int wanted)
 	if (err)
 		return err;
 	int copy = (int)borrow_call(task, SYS_fcntl,
-				    (uint64_t[5]){task->process->hatch_number, F_DUPFD, wanted});
+				    (uint64_t[5]){process_hatch(task->process)->number, F_DUPFD, wanted});
 	call_restore_limit(call, &own_limit);
 	if (copy >= 0 && copy != wanted)
 		close_in(task, copy);
@@ -131,7 +131,7 @@ static struct verdict make_way(const struct call *call)
 {
 	struct process *process = call->task->process;
 	struct rlimit limit;
-	const int old_number = process->hatch_number;
+	const int old_number = process_hatch(process)->number;
 	if (prlimit(call->task->tid, RLIMIT_NOFILE, NULL, &limit) || limit.rlim_cur <= (rlim_t)old_number)
 		return reply_error(-EBADF);
 	int err = -EEXIST, number = old_number;
@@ -139,7 +139,7 @@ static struct verdict make_way(const struct call *call)
 		err = copy_hatch_to(call, number += HATCH_STRIDE);
 	if (err)
 		return reply_error(-EBUSY);
-	process->hatch_number = number;
+	process_hatch(process)->number = number;
 	close_in(call->task, old_number);
 	/* dup2 and dup3 pass on any other descriptor. */
 	return reply_continue_at_once();
@@ -147,7 +147,7 @@ static struct verdict make_way(const struct call *call)
 
 static bool is_watched(const struct process *process, unsigned fd)
 {
-	const unsigned hatch = process->hatch_number;
+	const unsigned hatch = process_hatch(process)->number;
 	return fd >= MIN(hatch, HATCH_STRIDE) && fd % HATCH_STRIDE == hatch % HATCH_STRIDE;
 }
 
@@ -159,17 +159,18 @@ bool guard_hatch(struct call *call)
 	bool replaces = number == SYS_dup2 || number == SYS_dup3;
 	bool uses = replaces || number == SYS_close || number == SYS_dup || number == SYS_fcntl ||
 		    number == SYS_ioctl;
-	if (!task->process->hatch || !(uses || number == SYS_close_range))
+	if (!process_hatch(task->process)->hatch || !(uses || number == SYS_close_range))
 		return false;
 	bool was_watched =
 		is_watched(task->process, first) || (replaces && is_watched(task->process, second));
 	if (number == SYS_close_range)
-		call_answer(call, reply_result(close_around(call, task->process->hatch_number)));
+		call_answer(call, reply_result(close_around(call, process_hatch(task->process)->number)));
 	else if (is_hatch(task, first))
 		call_answer(call, reply_error(-EBADF));
 	else if (replaces && is_hatch(task, second))
 		call_answer(call, make_way(call));
-	else if (was_watched && syscall_treatment(number, call->args, task->sandbox->proxy) == TREAT_PASS)
+	else if (was_watched &&
+		 syscall_treatment(task->sandbox->replaced_calls, number, call->args) == TREAT_PASS)
 		call_answer(call, reply_continue());
 	else
 		return false;

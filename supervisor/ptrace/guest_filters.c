@@ -49,7 +49,7 @@ static bool read_and_amend(const struct call *call, struct amended_filter *amend
 bool add_amended_filter(const struct call *call, long *result)
 {
 	struct task *task = call->task;
-	if (!task->process->hatch || !adds_filter(call))
+	if (!task->sandbox->traps_by_ptrace || !adds_filter(call))
 		return false;
 	AUTO_FREE struct amended_filter *amended = NEW(struct amended_filter);
 	if (!read_and_amend(call, amended))

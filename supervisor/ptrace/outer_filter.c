@@ -9,8 +9,9 @@
 #include <sys/wait.h>
 #include <time.h>
 
+#include "emulation/proxied/table.h"
 #include "emulation/table.h"
-#include "supervisor/arch/registers.h"
+#include "supervisor/tracing/tracee.h"
 
 /* Should a call be run after all, this is no address, descriptor, process, size or usable set of flags. */
 #define NONSENSE 0xdead00007fff0000ULL
@@ -48,7 +49,8 @@ static void list_attempts(struct attempts *attempts)
 {
 	/* The child leaves by exit_group, and no runtime takes over either exit. */
 	for (int number = 0; number < SYSCALL_LIMIT; number++)
-		if (traps(proxied_syscall_entry(number)) && number != SYS_exit_group && number != SYS_exit)
+		if (traps(syscall_entry_with(proxied_calls, number)) && number != SYS_exit_group &&
+		    number != SYS_exit)
 			add(attempts, number, 0, NONSENSE);
 	/* What container runtimes are known to pick out by an argument. */
 	add(attempts, SYS_mknod, 1, S_IFCHR);
@@ -90,7 +92,7 @@ static void make(const struct attempt *attempt)
 
 static _Noreturn void make_while_they_arrive(const struct attempts *attempts)
 {
-	if (ptrace(PTRACE_TRACEME, 0, 0, 0) || raise(SIGSTOP))
+	if (untracked_offer_self() || raise(SIGSTOP))
 		leave(EXIT_NOT_READY);
 	give_every_call(SECCOMP_RET_TRACE);
 	for (size_t next = attempts->arrived; next < attempts->count && next == attempts->arrived; next++)
@@ -122,14 +124,14 @@ static int count_arrivals(struct attempts *attempts)
 	int status = 0, signal = 0, err = MIN(child, 0);
 	while (!err && !(err = wait_for(child, &status)) && WIFSTOPPED(status)) {
 		signal = WSTOPSIG(status);
-		if (status >> 16 == PTRACE_EVENT_SECCOMP)
+		if (state_at_stop(status >> 8) == TRACEE_AT_FILTER)
 			note_arrival(attempts, child);
 		else if (signal == SIGSTOP)
-			ptrace(PTRACE_SETOPTIONS, child, 0, PTRACE_O_EXITKILL | PTRACE_O_TRACESECCOMP);
+			untracked_take_offer(child);
 		if (signal == SIGSYS || signal == SIGSEGV)
 			kill(child, SIGKILL);
 		else
-			ptrace(PTRACE_CONT, child, 0, 0);
+			untracked_run(child, UNTIL_EVENT);
 	}
 	if (err || (WIFEXITED(status) && WEXITSTATUS(status) == EXIT_NOT_READY))
 		return err ?: -EPERM;

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "emulation/call.h"
-#include "supervisor/arch/registers.h"
+#include "supervisor/tracing/tracee.h"
 
 /* In the sixth register of a borrowed call; see guest_filters.c. mmap takes it for an offset. */
 #define BORROWED_MARK 0x74726170626f7000ULL

@@ -3,7 +3,6 @@
 #include <stdio.h>
 
 #include "base/message.h"
-#include "emulation/proxied/proxied.h"
 #include "emulation/sandbox.h"
 #include "supervisor/policy/policy.h"
 #include "supervisor/state/review.h"
@@ -46,7 +45,7 @@ int owner_take_snapshot(const struct snapshot_owner *owner, const char *tag)
 	int err = snapshot_tag_check(tag);
 	if (!err && owner->sandbox) {
 		vfs_tidy(&owner->sandbox->vfs);
-		err = proxy_write_back(owner->sandbox);
+		err = ASK_HOOKS(write_back, owner->sandbox);
 	}
 	return err ?: report_tag(overlays_snapshot(owner->vfs, owner->store, tag), owner->name, tag);
 }

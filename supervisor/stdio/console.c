@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/message.h"
 #include "emulation/descriptors.h"
+#include "emulation/output_meter.h"
 #include "supervisor/stdio/pump.h"
 #include "supervisor/stdio/relay_pipe.h"
 #include "supervisor/stdio/user_terminal.h"

@@ -5,6 +5,8 @@
 
 #include "base/message.h"
 #include "emulation/descriptors.h"
+#include "emulation/jobs.h"
+#include "emulation/output_meter.h"
 #include "supervisor/stdio/console.h"
 #include "supervisor/stdio/own_signals.h"
 #include "supervisor/stdio/relay.h"
@@ -56,7 +58,7 @@ static bool is_harmless_device(const struct stat *st)
 
 static bool may_pass(const struct sandbox *sandbox, const struct stream *stream)
 {
-	if (stream->is_output && sandbox->output.counts_all)
+	if (stream->is_output && output_meter_of(sandbox)->counts_all)
 		return false;
 	if (S_ISFIFO(stream->st.st_mode))
 		return stream->access_mode != O_RDWR;
@@ -135,8 +137,8 @@ int guest_stdio_open(struct guest_stdio *stdio, struct sandbox *sandbox)
 	*stdio = (struct guest_stdio){.fds = {-1, -1, -1}, .terminal = -1, .state = state};
 	state->sandbox = sandbox;
 	for (int i = 0; i < STREAM_COUNT; i++)
-		state->streams[i] = sandbox->jobs ? (struct stream){.number = i, .reopened_input = -1}
-						  : describe_stream(i);
+		state->streams[i] = jobs_of(sandbox) ? (struct stream){.number = i, .reopened_input = -1}
+						     : describe_stream(i);
 	for (int i = 0; i < STREAM_COUNT; i++) {
 		if (!state->streams[i].is_open)
 			continue;
@@ -171,7 +173,7 @@ static void drop_our_copy(const struct stream *stream)
 void guest_stdio_start(struct guest_stdio *stdio)
 {
 	struct stdio_state *state = stdio->state;
-	state->sandbox->stdio = stdio;
+	STATE_SLOT(state->sandbox, stdio_part) = stdio;
 	/* Only now, so that the guest inherits the caller's choice. Each becomes an error of the call. */
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
@@ -267,9 +269,8 @@ static void drain_output(struct stdio_state *state)
 	AUTO_CLOSE int stop_fd = signalfd(-1, &ending, SFD_CLOEXEC);
 	const struct sandbox *sandbox = state->sandbox;
 	/* Status 0 promises all of the output. */
-	const bool has_succeeded = !sandbox->exit_status && !sandbox->limits.end_reason;
-	const bool hurried =
-		state->got_end_signal || sandbox->limits.end_reason || sandbox->end_signal == SIGINT;
+	const bool has_succeeded = !sandbox->exit_status && !sandbox->end_reason;
+	const bool hurried = state->got_end_signal || sandbox->end_reason || sandbox->end_signal == SIGINT;
 	const int patience_ms = hurried && !has_succeeded ? LAST_OUTPUT_PATIENCE_MS : -1;
 
 	if (state->console)
@@ -301,7 +302,7 @@ int guest_stdio_close(struct guest_stdio *stdio)
 		return 0;
 	for (int i = 0; i < STREAM_COUNT; i++)
 		close_fd(&stdio->fds[i]);
-	state->sandbox->stdio = NULL;
+	STATE_SLOT(state->sandbox, stdio_part) = NULL;
 	drain_output(state);
 	/* Only at the user's wish: a guest should not be able to break off the script that runs it. */
 	if (state->sandbox->end_signal == SIGINT &&
@@ -314,3 +315,5 @@ int guest_stdio_close(struct guest_stdio *stdio)
 		err = close_stream(&state->streams[i]) ?: err;
 	return err;
 }
+
+struct part stdio_part;

@@ -33,3 +33,6 @@ void guest_stdio_on_guest_stop(struct guest_stdio *stdio, const struct task *tas
  * NULL. */
 void guest_stdio_lend_terminal(struct guest_stdio *stdio);
 void guest_stdio_reclaim_terminal(struct guest_stdio *stdio);
+
+/* Between guest_stdio_start() and guest_stdio_close(); else NULL. */
+SANDBOX_STATE(stdio_of, guest_stdio, stdio_part)

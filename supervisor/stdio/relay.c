@@ -1,4 +1,5 @@
 #include "supervisor/stdio/relay.h"
+#include "emulation/output_meter.h"
 
 static size_t meter_output(void *owner, char *data UNUSED, size_t size)
 {
@@ -64,7 +65,7 @@ struct file_answer relay_serve(struct relay *relay, const struct file_request *r
 	const int err = relay->is_output ? pump_flush(&relay->pump) : rewind_input(relay);
 	if (err)
 		return (struct file_answer){.result = err};
-	const struct output_meter *meter = &relay->sandbox->output;
+	const struct output_meter *meter = output_meter_of(relay->sandbox);
 	const struct file_answer answer = user_file_serve(
 		&relay->file, request, data, meter->limit ? meter->limit - meter->bytes : UINT64_MAX);
 	output_meter_take(relay->sandbox, answer.output_bytes);

@@ -1,7 +1,6 @@
 #include "supervisor/stdio/suspend.h"
 
 #include <signal.h>
-#include <sys/ptrace.h>
 
 #include "emulation/host_task.h"
 #include "supervisor/stdio/own_signals.h"
@@ -22,7 +21,7 @@ void suspend_sandbox(struct sandbox *sandbox, struct console *console, pid_t tar
 	 */
 	FOR_EACH_IN_TREE(member, sandbox)
 		FOR_EACH_TASK(task, member)
-			ptrace(PTRACE_INTERRUPT, task->tid, NULL, NULL);
+			THE_HOOK(interrupt, task);
 	if (console)
 		console_drain(console, -1, LAST_WORDS_PATIENCE_MS);
 

@@ -76,7 +76,7 @@ uint64_t call_start_time(const struct task *task, const registers *own)
 	const int number = call_number_in(own);
 	uint64_t args[6];
 	call_arguments_in(own, args);
-	if (syscall_treatment(number, args, task->sandbox->proxy) != TREAT_PASS)
+	if (syscall_treatment(task->sandbox->replaced_calls, number, args) != TREAT_PASS)
 		return task->continued_ns;
 	if ((number != SYS_epoll_wait && number != SYS_epoll_pwait) || (int)args[WAIT_TIMEOUT_ARGUMENT] < 0 ||
 	    !(args[WAIT_TIMEOUT_ARGUMENT] & WAIT_IS_STAMPED))

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "emulation/task.h"
-#include "supervisor/arch/registers.h"
+#include "supervisor/tracing/tracee.h"
 
 struct call_timeout {
 	int64_t ns;  /* negative if there is none */

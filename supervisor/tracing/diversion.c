@@ -2,13 +2,22 @@
 
 static void set_up_call(const struct task *task)
 {
-	task->diversion->has_entered = false;
-	registers_set(task->tid, &task->diversion->call);
+	tracee_of(task)->diversion->has_entered = false;
+	registers_set(task->tid, &tracee_of(task)->diversion->call);
+}
+
+bool diversion_begin(struct task *task, struct diversion *diversion)
+{
+	if (registers_get(task->tid, &diversion->own_registers) &&
+	    signal_mask_get(task->tid, &diversion->own_signal_mask) && signal_mask_set(task->tid, UINT64_MAX))
+		tracee_of(task)->diversion = TAKE(diversion);
+	free(diversion);
+	return tracee_of(task)->diversion;
 }
 
 void diversion_call(struct task *task, int number, const uint64_t args[6])
 {
-	struct diversion *diversion = task->diversion;
+	struct diversion *diversion = tracee_of(task)->diversion;
 	diversion->call = diversion->own_registers;
 	put_instruction_pointer(&diversion->call, diversion->site + SYSCALL_INSTRUCTION_BYTES);
 	put_next_call(&diversion->call, number, args);
@@ -17,8 +26,9 @@ void diversion_call(struct task *task, int number, const uint64_t args[6])
 
 void diversion_end(struct task *task)
 {
-	registers_set(task->tid, &task->diversion->own_registers);
-	free(TAKE(task->diversion));
+	signal_mask_set(task->tid, tracee_of(task)->diversion->own_signal_mask);
+	registers_set(task->tid, &tracee_of(task)->diversion->own_registers);
+	free(TAKE(tracee_of(task)->diversion));
 }
 
 void diversion_take_result(struct task *task, long result)
@@ -26,15 +36,15 @@ void diversion_take_result(struct task *task, long result)
 	if (result <= -ERESTARTSYS && result >= -ERESTARTNOHAND)
 		set_up_call(task);
 	else
-		task->diversion->on_result(task, result);
+		tracee_of(task)->diversion->on_result(task, result);
 	task_resume(task, 0);
 }
 
 void diversion_step(struct task *task)
 {
 	registers values;
-	if (!task->diversion->has_entered) {
-		task->diversion->has_entered = true;
+	if (!tracee_of(task)->diversion->has_entered) {
+		tracee_of(task)->diversion->has_entered = true;
 		task_resume(task, 0);
 	} else if (registers_get(task->tid, &values)) {
 		diversion_take_result(task, call_result_in(&values));

@@ -1,21 +1,23 @@
 /* A task that makes calls of ours from outside any call, and then gets its own registers back. */
 #pragma once
 
-#include "supervisor/arch/registers.h"
+#include "supervisor/tracing/tracee.h"
 #include "supervisor/tracing/tracer.h"
 
 /* Its owner embeds this at its start. The task frees it. */
 struct diversion {
 	registers own_registers;
+	uint64_t own_signal_mask;
 	uint64_t site; /* of an instruction that makes a call */
-	/* These two leave the task stopped. */
+	/* Leaves the task stopped. */
 	void (*on_result)(struct task *task, long result);
-	void (*on_signal)(struct task *task, int signal);
 
 	registers call;
 	bool has_entered;
 };
 
+/* Takes over `diversion`. Blocks all signals, since no handler may see our registers. */
+bool diversion_begin(struct task *task, struct diversion *diversion);
 /* The call is made when the task is resumed. One that is interrupted is made again. */
 void diversion_call(struct task *task, int number, const uint64_t args[6]);
 void diversion_end(struct task *task);

@@ -1,6 +1,5 @@
 /* Has a stopped task make the calls that move its readers (emulation/readers/readers.h), and notice nothing.
  */
-#include <signal.h>
 
 #include "emulation/memory.h"
 #include "emulation/readers/readers.h"
@@ -8,7 +7,6 @@
 
 struct trip {
 	struct diversion diversion;
-	uint64_t own_signal_mask;
 	int own_blocking_call;
 	/* The top of its stack stands in for a lock's description, since what is below may not be mapped. */
 	struct flock own_stack;
@@ -19,7 +17,7 @@ struct trip {
 
 static struct trip *trip_of(const struct task *task)
 {
-	return CONTAINER_OF(task->diversion, struct trip, diversion);
+	return CONTAINER_OF(tracee_of(task)->diversion, struct trip, diversion);
 }
 
 static void come_back(struct task *task)
@@ -27,7 +25,6 @@ static void come_back(struct task *task)
 	const struct trip *trip = trip_of(task);
 	if (trip->own_sequence)
 		task_write(task, trip->sequence_address, &trip->own_sequence, sizeof(trip->own_sequence));
-	signal_mask_set(task->tid, trip->own_signal_mask);
 	task->blocking_call = trip->own_blocking_call;
 	diversion_end(task);
 }
@@ -52,33 +49,23 @@ static void take_step(struct task *task, long result)
 	diversion_call(task, call.number, call.args);
 }
 
-/* All others are blocked, so this is a fault, or the verdict of a filter. No handler may see our registers.
- */
-static void take_signal(struct task *task, int signal)
-{
-	if (signal != SIGSTOP)
-		kill(task->tid, SIGKILL);
-}
-
 static void set_out(struct task *task)
 {
-	AUTO_FREE struct trip *trip = NEW(struct trip);
-	*trip = (struct trip){
-		{.site = task->process->reading.call_site, .on_result = take_step, .on_signal = take_signal},
-		.own_blocking_call = task->blocking_call,
-		.sequence_address = restartable_sequence_address(task->tid)};
-	if (!registers_get(task->tid, &trip->diversion.own_registers) ||
-	    !signal_mask_get(task->tid, &trip->own_signal_mask) || !signal_mask_set(task->tid, UINT64_MAX))
+	struct trip *trip = NEW(struct trip);
+	*trip = (struct trip){{.site = process_reading(task->process)->call_site, .on_result = take_step},
+			      .own_blocking_call = task->blocking_call,
+			      .sequence_address = restartable_sequence_address(task->tid)};
+	if (!diversion_begin(task, &trip->diversion))
 		return;
 	if (trip->sequence_address)
 		task_read(task, trip->sequence_address, &trip->own_sequence, sizeof(trip->own_sequence));
-	task->diversion = &TAKE(trip)->diversion;
+	task_reading(task)->is_on_errand = true;
 	take_step(task, 0);
 }
 
 static void check_call_site(const struct task *task)
 {
-	uint64_t *site = &task->process->reading.call_site;
+	uint64_t *site = &process_reading(task->process)->call_site;
 	uint16_t instruction;
 	int err = task_read(task, *site, &instruction, sizeof(instruction));
 	if (err ? err != -ESRCH : instruction != SYSCALL_INSTRUCTION)
@@ -87,9 +74,9 @@ static void check_call_site(const struct task *task)
 
 bool errands_keep_stopped(struct task *task)
 {
-	if (!task->reading.is_asked || task->traced || task->borrowed || is_on_errand(task))
+	if (!task_reading(task)->is_asked || tracee_of(task)->traced || tracee_of(task)->diversion)
 		return false;
-	if (task->reading.errand)
+	if (task_reading(task)->errand)
 		check_call_site(task);
 	const enum stop_order order = readers_at_stop(task);
 	/* The call starts again, and asks again. */

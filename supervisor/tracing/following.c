@@ -16,21 +16,21 @@
 
 static void renew(struct task *task, unsigned calls)
 {
-	task->following.calls_left = MAX(task->following.calls_left, calls);
-	task->following.renewed_ms = monotonic_ms();
-	timer_disarm(task->sandbox->reactor, &task->following.time_off);
+	tracee_of(task)->following.calls_left = MAX(tracee_of(task)->following.calls_left, calls);
+	tracee_of(task)->following.renewed_ms = monotonic_ms();
+	timer_disarm(task->sandbox->reactor, &tracee_of(task)->following.time_off);
 }
 
 static bool runs_unseen(const struct task *task)
 {
-	return !is_followed(task) && !task->traced && !task->borrowed && !task->diversion;
+	return !is_followed(task) && !tracee_of(task)->traced && !tracee_of(task)->diversion;
 }
 
 /* Any stop will do, since it is then resumed as a followed task. */
 static void follow(struct task *task, unsigned calls)
 {
 	if (runs_unseen(task))
-		ptrace(PTRACE_INTERRUPT, task->tid, 0, 0);
+		tracee_interrupt(task);
 	renew(task, calls);
 }
 
@@ -99,27 +99,27 @@ void following_before_reaping(const struct process *process)
 		return;
 	for (struct task *task = parent->process->threads; task; task = task->next_thread)
 		if (runs_unseen(task) && !task->parked && !sleeps_soundly(task))
-			ptrace(PTRACE_INTERRUPT, task->tid, 0, 0);
+			tracee_interrupt(task);
 }
 
 /* A new task begins with a stop, and a call that sets a process's first timeout is followed by one. */
 void following_at_stop(struct task *task)
 {
-	if (!task->process->has_timed_sockets || task->following.knows_of_timeouts)
+	if (!task->process->has_timed_sockets || tracee_of(task)->following.knows_of_timeouts)
 		return;
 	for (struct task *each = task->process->threads; each; each = each->next_thread)
-		each->following.knows_of_timeouts = true;
+		tracee_of(each)->following.knows_of_timeouts = true;
 	follow_process(task, CALLS_PER_TURN);
 }
 
 static void end_time_off(struct timer *timer)
 {
-	follow(CONTAINER_OF(timer, struct task, following.time_off), CALLS_PER_TURN);
+	follow(task_of_following(CONTAINER_OF(timer, struct following, time_off)), CALLS_PER_TURN);
 }
 
 static void count_call(struct task *task)
 {
-	struct following *following = &task->following;
+	struct following *following = &tracee_of(task)->following;
 	if (!following->calls_left || --following->calls_left || !task->process->has_timed_sockets)
 		return;
 	if (monotonic_ms() - following->renewed_ms >= TIME_OFF_MS) {
@@ -128,7 +128,7 @@ static void count_call(struct task *task)
 	}
 	unsigned busy = 0;
 	for (const struct task *each = task->process->threads; each; each = each->next_thread)
-		busy += each->following.time_off.armed;
+		busy += tracee_of(each)->following.time_off.armed;
 	following->time_off.fire = end_time_off;
 	timer_arm(task->sandbox->reactor, &following->time_off,
 		  (uint64_t)TIME_OFF_MS * (1 + busy / BUSY_THREADS));
@@ -136,7 +136,7 @@ static void count_call(struct task *task)
 
 void following_at_entry(struct task *task, const registers *values)
 {
-	task->following.entered_ns = monotonic_ns();
+	tracee_of(task)->following.entered_ns = monotonic_ns();
 	resumption_at_entry(task, values);
 }
 
@@ -146,9 +146,9 @@ void following_at_exit(struct task *task)
 	if (is_followed(task) && registers_get(task->tid, &values)) {
 		lost_reply_suspect(task, &values);
 		resumption_at_exit(task, &values);
-		if (!task->following.resumption && call_result_in(&values) != -ERESTARTSYS)
+		if (!tracee_of(task)->following.resumption && call_result_in(&values) != -ERESTARTSYS)
 			count_call(task);
 	}
-	task->following.entered_ns = 0;
+	tracee_of(task)->following.entered_ns = 0;
 	following_at_stop(task);
 }

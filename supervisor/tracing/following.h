@@ -12,11 +12,11 @@
 #include <signal.h>
 
 #include "emulation/task.h"
-#include "supervisor/arch/registers.h"
+#include "supervisor/tracing/tracee.h"
 
 static inline bool is_followed(const struct task *task)
 {
-	return task->following.calls_left || task->following.resumption;
+	return tracee_of(task)->following.calls_left || tracee_of(task)->following.resumption;
 }
 
 /* All of these leave the task stopped. */

@@ -5,9 +5,8 @@
 #include "emulation/extra_traps.h"
 #include "emulation/memory.h"
 #include "emulation/table.h"
-#include "supervisor/arch/fast_path_exit.h"
-#include "supervisor/arch/registers.h"
 #include "supervisor/lost_replies.h"
+#include "supervisor/tracing/tracee.h"
 #include "supervisor/tracing/tracer.h"
 
 /*
@@ -35,12 +34,12 @@ bool was_never_received(struct task *task, const registers *values)
 	uint64_t args[6];
 	call_arguments_in(values, args);
 	/* A signal can take back a notification, but not a stop. */
-	if (number < 0 || call_result_in(values) != -ERESTARTSYS || task->process->hatch)
+	if (number < 0 || call_result_in(values) != -ERESTARTSYS || task->sandbox->traps_by_ptrace)
 		return false;
 	if (is_extra_trap(task->sandbox, number, args)) {
 		if (!extra_trap_may_wait(number, args))
 			return true;
-	} else if (syscall_treatment(number, args, task->sandbox->proxy) != TREAT_TRAP) {
+	} else if (syscall_treatment(task->sandbox->replaced_calls, number, args) != TREAT_TRAP) {
 		return false;
 	}
 	return number != task->blocking_call || cannot_wait(task, number, (int)args[0]);
@@ -49,9 +48,10 @@ bool was_never_received(struct task *task, const registers *values)
 bool mend_interrupted_call(struct task *task)
 {
 	registers values;
-	if (!registers_get(task->tid, &values))
+	uint64_t signal_mask;
+	if (!registers_get(task->tid, &values) || !signal_mask_get(task->tid, &signal_mask))
 		return false;
-	if (leave_fast_path(task, &values)) {
+	if (ASK_HOOKS(leave_own_code, task, &values, signal_mask)) {
 		lost_reply_forget(task);
 		return registers_set(task->tid, &values);
 	}

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "emulation/task.h"
-#include "supervisor/arch/registers.h"
+#include "supervisor/tracing/tracee.h"
 
 /*
  * Gives registers with the next call in them. False if the program's own would not have waited for more.

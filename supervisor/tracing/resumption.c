@@ -45,17 +45,17 @@ static bool is_at_call(const struct resumption *resumption, const registers *val
 
 void resumption_drop(struct task *task)
 {
-	const struct resumption *resumption = task->following.resumption;
+	const struct resumption *resumption = tracee_of(task)->following.resumption;
 	if (resumption && resumption->holds_signals)
-		ptrace(PTRACE_SETSIGMASK, task->tid, sizeof(resumption->own_mask), &resumption->own_mask);
-	timer_disarm(task->sandbox->reactor, &task->following.deadline);
-	free(TAKE(task->following.resumption));
+		signal_mask_set(task->tid, resumption->own_mask);
+	timer_disarm(task->sandbox->reactor, &tracee_of(task)->following.deadline);
+	free(TAKE(tracee_of(task)->following.resumption));
 }
 
 /* With no call in its registers, no later stop takes the result for that of an interrupted one. */
 static void finish(struct task *task, long result)
 {
-	registers *own = &task->following.resumption->own;
+	registers *own = &tracee_of(task)->following.resumption->own;
 	put_call_result(own, result);
 	put_no_call(own);
 	registers_set(task->tid, own);
@@ -86,19 +86,19 @@ static struct resumption *begin(struct task *task, const registers *values)
 {
 	if (!was_interrupted(task, values))
 		return NULL;
-	struct resumption *resumption = task->following.resumption = NEW(struct resumption);
+	struct resumption *resumption = tracee_of(task)->following.resumption = NEW(struct resumption);
 	resumption->own = *values;
 	resumption->interrupted_ns = monotonic_ns();
-	resumption->began_ns = task->following.entered_ns ?: call_start_time(task, values) ?: resumption->interrupted_ns;
+	resumption->began_ns = tracee_of(task)->following.entered_ns ?: call_start_time(task, values) ?: resumption->interrupted_ns;
 	note_interruption(resumption, call_result_in(values));
 	return resumption;
 }
 
 static void go_on_with_rest(struct task *task)
 {
-	const registers *own = &task->following.resumption->own;
+	const registers *own = &tracee_of(task)->following.resumption->own;
 	registers next;
-	if (remainder_find(task, own, task->following.resumption->is_ready, &next))
+	if (remainder_find(task, own, tracee_of(task)->following.resumption->is_ready, &next))
 		registers_set(task->tid, &next);
 	else
 		finish(task, call_result_in(own));
@@ -120,7 +120,7 @@ static bool hold_handlers(struct task *task, struct resumption *resumption)
 	if (!resumption->holds_signals)
 		resumption->own_mask = signals.blocked;
 	const uint64_t mask = resumption->own_mask | signals.caught;
-	resumption->holds_signals |= ptrace(PTRACE_SETSIGMASK, task->tid, sizeof(mask), &mask) == 0;
+	resumption->holds_signals |= signal_mask_set(task->tid, mask);
 	return resumption->holds_signals;
 }
 
@@ -136,10 +136,10 @@ int resumption_at_stop(struct task *task, int signal)
 	if (!registers_get(task->tid, &values))
 		return signal;
 	lost_reply_suspect(task, &values);
-	struct resumption *resumption = task->following.resumption;
+	struct resumption *resumption = tracee_of(task)->following.resumption;
 	if (resumption && (resumption->has_entered || !is_at_call(resumption, &values)))
 		resumption_drop(task);
-	resumption = task->following.resumption ?: begin(task, &values);
+	resumption = tracee_of(task)->following.resumption ?: begin(task, &values);
 	if (!resumption)
 		return signal;
 	resumption->has_stopped = true;
@@ -167,9 +167,9 @@ int resumption_at_stop(struct task *task, int signal)
 /* Again and again, since any other stop can stand in for the one that is asked for. */
 static void ring(struct timer *timer)
 {
-	struct task *task = CONTAINER_OF(timer, struct task, following.deadline);
+	struct task *task = task_of_following(CONTAINER_OF(timer, struct following, deadline));
 	if (!task->parked)
-		ptrace(PTRACE_INTERRUPT, task->tid, 0, 0);
+		tracee_interrupt(task);
 	timer_arm(task->sandbox->reactor, timer, 1);
 }
 
@@ -188,7 +188,7 @@ static void look_up_timeout(struct task *task, struct resumption *resumption)
 
 void resumption_at_entry(struct task *task, const registers *values)
 {
-	struct resumption *resumption = task->following.resumption;
+	struct resumption *resumption = tracee_of(task)->following.resumption;
 	if (!resumption || resumption->has_entered || !is_at_call(resumption, values)) {
 		resumption_drop(task);
 		return;
@@ -205,8 +205,8 @@ void resumption_at_entry(struct task *task, const registers *values)
 		return;
 	}
 	resumption->is_last_try = !left;
-	task->following.deadline.fire = ring;
-	timer_arm(task->sandbox->reactor, &task->following.deadline, howmany(left, NS_PER_MS));
+	tracee_of(task)->following.deadline.fire = ring;
+	timer_arm(task->sandbox->reactor, &tracee_of(task)->following.deadline, howmany(left, NS_PER_MS));
 }
 
 static void take_progress(struct task *task, struct resumption *resumption, const registers *values)
@@ -268,7 +268,7 @@ static void take_first_progress(struct task *task, struct resumption *resumption
 
 void resumption_at_exit(struct task *task, const registers *values)
 {
-	struct resumption *resumption = task->following.resumption;
+	struct resumption *resumption = tracee_of(task)->following.resumption;
 	const long result = call_result_in(values);
 	if (!resumption || !resumption->has_entered) {
 		resumption_drop(task);
@@ -276,7 +276,7 @@ void resumption_at_exit(struct task *task, const registers *values)
 		return;
 	}
 	resumption->has_entered = false;
-	timer_disarm(task->sandbox->reactor, &task->following.deadline);
+	timer_disarm(task->sandbox->reactor, &tracee_of(task)->following.deadline);
 	if (is_rewound(values) || is_restart_code(result) || result == -EINTR)
 		take_interruption(task, resumption, values);
 	else if (!is_partly_done(resumption) && was_interrupted(task, values))

@@ -11,7 +11,7 @@
 #pragma once
 
 #include "emulation/task.h"
-#include "supervisor/arch/registers.h"
+#include "supervisor/tracing/tracee.h"
 
 /* At a signal, or with 0 at a stop that none caused. Gives the signal to deliver. */
 int resumption_at_stop(struct task *task, int signal);

@@ -18,16 +18,16 @@ void task_resume(struct task *task, int signal)
 	if (task->sandbox->ended || is_being_replaced(task))
 		return;
 	/* Any stop stands in for the one that was asked for, so it is asked for after the call's last. */
-	bool is_asked = task->reading.is_asked && !task->borrowed && !is_on_errand(task);
-	if ((task->wants_stop || is_asked) && !task->traced) {
-		task->wants_stop = false;
-		ptrace(PTRACE_INTERRUPT, task->tid, 0, 0);
+	bool is_asked = task_reading(task)->is_asked && !tracee_of(task)->diversion;
+	if ((tracee_of(task)->wants_stop || is_asked) && !tracee_of(task)->traced) {
+		tracee_of(task)->wants_stop = false;
+		tracee_interrupt(task);
 	}
 	bool follows_call =
-		task->traced || task->retrace || task->borrowed || task->diversion || is_followed(task);
+		tracee_of(task)->traced || task->retrace || tracee_of(task)->diversion || is_followed(task);
 	if (!follows_call)
-		task->following.entered_ns = 0;
-	ptrace(follows_call ? PTRACE_SYSCALL : PTRACE_CONT, task->tid, 0, (long)signal);
+		tracee_of(task)->following.entered_ns = 0;
+	tracee_run(task, follows_call ? UNTIL_CALL : UNTIL_EVENT, signal);
 }
 
 /* Only we can reap the task, so its id is good even if it has been killed. */
@@ -38,15 +38,15 @@ static bool is_valid(const struct call *call UNUSED)
 
 static void interrupt(const struct call *call)
 {
-	call->task->wants_stop = true;
+	tracee_of(call->task)->wants_stop = true;
 }
 
 /* With a listener, a call that is made again may be notified, and then we would wait for ourselves. */
 static bool wait_for_signal(const struct call *call)
 {
-	if (!call->task->process->hatch || call->task->traced->was_woken_in_vain)
+	if (!sandbox_of(call)->traps_by_ptrace || tracee_of(call->task)->traced->was_woken_in_vain)
 		return false;
-	if (call->task->traced->state != PAUSED)
+	if (tracee_of(call->task)->traced->state != PAUSED)
 		borrow_pause(call->task);
 	return true;
 }
@@ -59,7 +59,7 @@ static bool asks_for_restart(long result)
 /* For a task that is stopped at the exit of a call, or at the entry of one that is to be skipped. */
 static void give_result(struct task *task, long result)
 {
-	AUTO_FREE struct traced_call *traced = TAKE(task->traced);
+	AUTO_FREE struct traced_call *traced = TAKE(tracee_of(task)->traced);
 	task->retrace = RETRACE_NONE;
 	put_call_result(&traced->at_entry, result);
 	if (result == -ERESTARTNOINTR)
@@ -68,11 +68,11 @@ static void give_result(struct task *task, long result)
 		put_no_call(&traced->at_entry);
 	/* The kernel restarts a call only on its way past signals. */
 	else if (traced->is_skipped && asks_for_restart(result))
-		task->wants_stop = true;
+		tracee_of(task)->wants_stop = true;
 	registers_set(task->tid, &traced->at_entry);
 	if (traced->state == STOPPED_AT_ENTRY) {
 		task_resume(task, 0);
-	} else if (task->diversion) {
+	} else if (tracee_of(task)->diversion) {
 		diversion_take_result(task, result);
 	} else {
 		following_at_exit(task);
@@ -82,7 +82,7 @@ static void give_result(struct task *task, long result)
 
 static void skip(struct task *task, long result)
 {
-	struct traced_call *traced = task->traced;
+	struct traced_call *traced = tracee_of(task)->traced;
 	traced->is_skipped = true;
 	traced->result = result;
 	if (traced->state == STOPPED_AT_ENTRY && asks_for_restart(result) && result != -ERESTARTNOINTR) {
@@ -94,7 +94,7 @@ static void skip(struct task *task, long result)
 		task_resume(task, 0);
 	} else if (traced->state == PAUSED) {
 		traced->state = ANSWERED;
-		ptrace(PTRACE_INTERRUPT, task->tid, 0, 0);
+		tracee_interrupt(task);
 	} else if (traced->state != LOST) {
 		give_result(task, result);
 	}
@@ -103,7 +103,7 @@ static void skip(struct task *task, long result)
 static void let_run(const struct call *call)
 {
 	struct task *task = call->task;
-	struct traced_call *traced = task->traced;
+	struct traced_call *traced = tracee_of(task)->traced;
 	if (!return_to_entry(task))
 		return;
 	registers changed = traced->at_entry;
@@ -114,7 +114,7 @@ static void let_run(const struct call *call)
 	traced->state = ANSWERED;
 	traced->awaits_entry_stop = entry_stop_follows_seccomp();
 	if (!is_changed && !task->epilogue && !task->retrace)
-		free(TAKE(task->traced));
+		free(TAKE(tracee_of(task)->traced));
 	task_resume(task, 0);
 }
 
@@ -137,7 +137,7 @@ static const struct transport stops = {is_valid, deliver_fd, answer, interrupt, 
 
 static struct call call_of(struct task *task)
 {
-	const registers *values = &task->traced->at_entry;
+	const registers *values = &tracee_of(task)->traced->at_entry;
 	struct call call = {.task = task, .number = call_number_in(values), .transport = &stops};
 	call_arguments_in(values, call.args);
 	if (syscall_entry(call.number)->treatment != TREAT_TRACE)
@@ -149,7 +149,7 @@ static struct call call_of(struct task *task)
 static bool is_ours(const struct call *call)
 {
 	const struct sandbox *sandbox = sandbox_of(call);
-	enum treatment treatment = syscall_treatment(call->number, call->args, sandbox->proxy);
+	enum treatment treatment = syscall_treatment(sandbox->replaced_calls, call->number, call->args);
 	if (call->task->retrace)
 		return treatment == TREAT_TRAP;
 	return treatment == TREAT_PASS ? is_extra_trap(sandbox, call->number, call->args)
@@ -160,7 +160,7 @@ static void serve(struct task *task)
 {
 	struct call call = call_of(task);
 	/* Its own filters may have forbidden that call. */
-	bool forges_mark = task->process->hatch && call.args[5] == BORROWED_MARK;
+	bool forges_mark = task->sandbox->traps_by_ptrace && call.args[5] == BORROWED_MARK;
 	if (!forges_mark && !task->retrace && guard_hatch(&call))
 		return;
 	if (!forges_mark && is_ours(&call))
@@ -171,20 +171,20 @@ static void serve(struct task *task)
 
 void traced_call_enter(struct task *task)
 {
-	free(task->traced);
-	task->traced = NEW(struct traced_call);
+	free(tracee_of(task)->traced);
+	tracee_of(task)->traced = NEW(struct traced_call);
 	task->epilogue = NULL;
-	if (!registers_get(task->tid, &task->traced->at_entry))
+	if (!registers_get(task->tid, &tracee_of(task)->traced->at_entry))
 		return;
-	task->stack_pointer = stack_pointer_in(&task->traced->at_entry);
-	task->wants_stop |= task->is_held;
+	task->stack_pointer = stack_pointer_in(&tracee_of(task)->traced->at_entry);
+	tracee_of(task)->wants_stop |= task->is_held;
 	serve(task);
 }
 
 static void finish(struct task *task)
 {
 	registers now;
-	struct traced_call *traced = task->traced;
+	struct traced_call *traced = tracee_of(task)->traced;
 	if (!registers_get(task->tid, &now))
 		return;
 	struct call call = call_of(task);
@@ -205,7 +205,7 @@ static void step_untraced(struct task *task)
 	if (!registers_get(task->tid, &values))
 		return;
 	/* On the way into a call, the result reads ENOSYS. */
-	const bool is_entry = call_result_in(&values) == -ENOSYS && !task->following.entered_ns;
+	const bool is_entry = call_result_in(&values) == -ENOSYS && !tracee_of(task)->following.entered_ns;
 	if (is_entry)
 		following_at_entry(task, &values);
 	else
@@ -218,13 +218,13 @@ static void step_untraced(struct task *task)
 	if (task->retrace == RETRACE_RUNNING)
 		task->retrace = RETRACE_NONE;
 	/* Linux lets any stop stand in for the one that was asked for. */
-	task->wants_stop |= task->is_held || task->takes_terminal || task->retrace;
+	tracee_of(task)->wants_stop |= task->is_held || task->takes_terminal || task->retrace;
 	task_resume(task, 0);
 }
 
 void traced_call_step(struct task *task)
 {
-	struct traced_call *traced = task->traced;
+	struct traced_call *traced = tracee_of(task)->traced;
 	if (exec_failed_in_place_of(task))
 		return;
 	if (!traced) {

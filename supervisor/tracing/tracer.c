@@ -6,16 +6,17 @@
 
 #include "base/clock.h"
 #include "base/message.h"
+#include "emulation/command.h"
 #include "emulation/exec/exec.h"
 #include "emulation/jobs.h"
-#include "emulation/proxied/proxied.h"
 #include "emulation/readers/readers.h"
 #include "emulation/signals.h"
-#include "supervisor/arch/registers.h"
+#include "emulation/stats.h"
 #include "supervisor/ptrace/wait_status.h"
 #include "supervisor/tracing/diversion.h"
 #include "supervisor/tracing/following.h"
 #include "supervisor/tracing/resumption.h"
+#include "supervisor/tracing/tracee.h"
 
 /* A parent that is killed inside fork never reports its child. */
 #define ORPHAN_WAIT_MS 2000
@@ -41,16 +42,9 @@ void note_that_entry_stop_follows_seccomp(void)
 	host_stops_at_entry_late = true;
 }
 
-int tracer_seize(pid_t pid)
-{
-	long options = PTRACE_O_EXITKILL | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |
-		       PTRACE_O_TRACEEXEC | PTRACE_O_TRACESECCOMP | PTRACE_O_TRACESYSGOOD;
-	return or_errno(ptrace(PTRACE_SEIZE, pid, 0, options));
-}
-
 void tracer_interrupt(const struct call *call)
 {
-	ptrace(PTRACE_INTERRUPT, call->task->tid, 0, 0);
+	tracee_interrupt(call->task);
 }
 
 static void kill_orphans(struct timer *timer)
@@ -84,11 +78,11 @@ static int take_early_child(struct tracer *tracer, pid_t tid)
 	return child->status;
 }
 
-static void on_event_stop(struct task *task, int signal)
+static void on_event_stop(struct task *task)
 {
-	bool is_group_stop = signal == SIGSTOP || signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
-	limits_note_stop(task);
-	if (!task->diversion && !task->borrowed) {
+	const bool is_group_stop = tracee_of(task)->state == TRACEE_AT_GROUP_STOP;
+	CALL_HOOKS(task_stopped, task);
+	if (!tracee_of(task)->diversion) {
 		following_at_stop(task);
 		resumption_at_stop(task, 0);
 	}
@@ -98,7 +92,7 @@ static void on_event_stop(struct task *task, int signal)
 	if (errands_keep_stopped(task))
 		return;
 	if (is_group_stop && !is_on_errand(task))
-		ptrace(PTRACE_LISTEN, task->tid, 0, 0);
+		tracee_listen(task);
 	else
 		task_resume(task, 0);
 }
@@ -120,21 +114,18 @@ static bool is_our_tracee(pid_t tid)
 
 static void on_fork(struct tracer *tracer, struct task *parent)
 {
-	struct sandbox *sandbox = parent->sandbox;
 	unsigned long tid;
 	registers values;
-	if (ptrace(PTRACE_GETEVENTMSG, parent->tid, 0, &tid) || !registers_get(parent->tid, &values))
+	if (!event_message_get(parent->tid, &tid) || !registers_get(parent->tid, &values))
 		return;
 	int early_status = take_early_child(tracer, (pid_t)tid);
 	/* It may have been killed and reaped already, and then its id must not count as a guest's. */
 	if ((early_status || is_our_tracee((pid_t)tid)) && !task_find_in_tree(tracer->sandbox, (pid_t)tid)) {
 		struct task *child = task_clone(parent, (pid_t)tid, clone_flags_in(&values));
-		limits_note_birth(child);
-		jobs_note_birth(parent, child);
-		if (parent->tid == sandbox->init_pid && !sandbox->command_pid && !sandbox->jobs)
-			sandbox->command_pid = child->tid;
-		if (early_status)
-			on_event_stop(child, WSTOPSIG(early_status));
+		if (early_status) {
+			tracee_note_stop(child, early_status >> 8);
+			on_event_stop(child);
+		}
 	}
 	task_resume(parent, 0);
 }
@@ -142,7 +133,7 @@ static void on_fork(struct tracer *tracer, struct task *parent)
 static void on_exec(struct tracer *tracer, pid_t pid)
 {
 	unsigned long former_tid;
-	if (ptrace(PTRACE_GETEVENTMSG, pid, 0, &former_tid))
+	if (!event_message_get(pid, &former_tid))
 		return;
 	struct task *task = task_find_in_tree(tracer->sandbox, (pid_t)former_tid);
 	if (!task) {
@@ -151,12 +142,9 @@ static void on_exec(struct tracer *tracer, pid_t pid)
 	}
 	if (task->tid != pid)
 		task_take_id(task, pid);
-	free(TAKE(task->traced));
-	task->epilogue = NULL;
-	process_renew_memory(task->process);
-	free(TAKE(task->diversion));
-	readers_note_exec(task);
-	if (tracer->sandbox->stats)
+	tracee_of(task)->state = TRACEE_AT_EXEC;
+	task_note_new_image(task);
+	if (stats_of(tracer->sandbox))
 		counted_calls_note_exec(task);
 	task_resume(exec_completed(task), 0);
 }
@@ -165,21 +153,22 @@ static void on_signal(struct tracer *tracer, struct task *task, int signal)
 {
 	siginfo_t info;
 	task->retrace = RETRACE_NONE;
-	if (task->diversion)
-		task->diversion->on_signal(task, signal);
-	bool was_in_fast_path = !task->diversion && mend_interrupted_call(task);
-	if (ptrace(PTRACE_GETSIGINFO, task->tid, 0, &info))
+	/* All others are blocked, so this is a fault, or the verdict of a filter. */
+	if (tracee_of(task)->diversion && signal != SIGSTOP)
+		kill(task->tid, SIGKILL);
+	bool was_in_our_code = !tracee_of(task)->diversion && mend_interrupted_call(task);
+	if (!signal_info_get(task->tid, &info))
 		return;
 	/* The call will now trap, and give EFAULT if its pointer was the cause. */
-	if (was_in_fast_path && (signal == SIGSEGV || signal == SIGBUS) && info.si_code > 0)
+	if (was_in_our_code && (signal == SIGSEGV || signal == SIGBUS) && info.si_code > 0)
 		signal = 0;
-	if (signal && !task->diversion && !task->borrowed) {
+	if (signal && !tracee_of(task)->diversion) {
 		following_at_signal(task, &info);
 		signal = resumption_at_stop(task, job_puts_off(task->process, &info) ? 0 : signal);
 	}
 	if (signal_present(task, &info))
-		ptrace(PTRACE_SETSIGINFO, task->tid, 0, &info);
-	limits_note_signal(task, signal);
+		signal_info_set(task->tid, &info);
+	CALL_HOOKS(task_signalled, task, signal);
 	if (signal == SIGTSTP)
 		guest_stdio_on_guest_stop(tracer->stdio, task);
 	task_resume(task, task->tid == task->sandbox->init_pid && signal == SIGSTOP ? 0 : signal);
@@ -187,28 +176,39 @@ static void on_signal(struct tracer *tracer, struct task *task, int signal)
 
 static void on_stop(struct tracer *tracer, pid_t tid, int status)
 {
-	struct task *task = task_find_in_tree(tracer->sandbox, tid);
-	int event = status >> 16, signal = WSTOPSIG(status);
-	if (event == PTRACE_EVENT_EXEC)
+	/* The id may have been another thread's until now. */
+	if (state_at_stop(status >> 8) == TRACEE_AT_EXEC) {
 		on_exec(tracer, tid);
-	else if (!task)
+		return;
+	}
+	struct task *task = task_find_in_tree(tracer->sandbox, tid);
+	if (!task) {
 		hold_early_child(tracer, tid, status);
-	else if (event == PTRACE_EVENT_FORK || event == PTRACE_EVENT_VFORK || event == PTRACE_EVENT_CLONE)
+		return;
+	}
+	switch (tracee_note_stop(task, status >> 8)) {
+	case TRACEE_AT_FORK:
 		on_fork(tracer, task);
-	else if (event == PTRACE_EVENT_SECCOMP && tracer->sandbox->stats && counted_call_enter(task))
-		task_resume(task, 0);
-	else if (event == PTRACE_EVENT_SECCOMP)
-		traced_call_enter(task);
-	else if (event == PTRACE_EVENT_STOP)
-		on_event_stop(task, signal);
-	else if (signal == SYSCALL_STOP && task->diversion && !task->traced)
-		diversion_step(task);
-	else if (signal == SYSCALL_STOP && task->borrowed)
-		taking_terminal_step(task);
-	else if (signal == SYSCALL_STOP)
-		traced_call_step(task);
-	else
-		on_signal(tracer, task, signal);
+		break;
+	case TRACEE_AT_FILTER:
+		if (stats_of(tracer->sandbox) && counted_call_enter(task))
+			task_resume(task, 0);
+		else
+			traced_call_enter(task);
+		break;
+	case TRACEE_AT_INTERRUPT:
+	case TRACEE_AT_GROUP_STOP:
+		on_event_stop(task);
+		break;
+	case TRACEE_AT_CALL:
+		if (tracee_of(task)->diversion && !tracee_of(task)->traced)
+			diversion_step(task);
+		else
+			traced_call_step(task);
+		break;
+	default:
+		on_signal(tracer, task, WSTOPSIG(status));
+	}
 }
 
 static void on_exit_of(struct tracer *tracer, pid_t tid, int status)
@@ -226,7 +226,7 @@ static void on_exit_of(struct tracer *tracer, pid_t tid, int status)
 		task_end(task->process->threads == task ? task->next_thread : task->process->threads);
 	struct job *job = tid == task->process->pid ? task->process->job : NULL;
 	task_end(task);
-	proxy_note_closes(sandbox);
+	CALL_HOOKS(fds_closed, sandbox);
 	job_note_process_end(job, tid, status);
 	command_note_exit(sandbox, tid, status);
 }
@@ -236,7 +236,7 @@ static void reap(struct tracer *tracer, pid_t tid)
 	const struct task *task = task_find_in_tree(tracer->sandbox, tid);
 	if (task && tid == task->process->pid) {
 		/* Once it is reaped, its own CPU time can no longer be told from its children's. */
-		limits_note_process_end(task->process);
+		CALL_HOOKS(process_reaping, task->process);
 		following_before_reaping(task->process);
 	}
 	int status;

@@ -7,10 +7,8 @@
 
 #include "emulation/call.h"
 #include "emulation/sandbox.h"
-#include "supervisor/arch/registers.h"
 #include "supervisor/stdio/guest_stdio.h"
-
-#define SYSCALL_STOP (SIGTRAP | 0x80)
+#include "supervisor/tracing/tracee.h"
 
 struct tracer {
 	struct sandbox *sandbox;
@@ -20,8 +18,6 @@ struct tracer {
 	struct timer orphan_timer;
 };
 
-/* Starts tracing a child of ours, and all that it will start. */
-int tracer_seize(pid_t pid);
 /* Deals with every stop and exit that is waiting. */
 void tracer_collect(struct tracer *tracer);
 /* Kills every guest, and returns when they are gone. */
@@ -41,10 +37,9 @@ void task_resume(struct task *task, int signal);
 bool counted_call_enter(struct task *task);
 void counted_calls_note_exec(struct task *task);
 /* interruptions.c */
-/* True if the task was in the fast path, where a fault is not the program's own. */
+/* True if the task was in code of ours, where a fault is not the program's own. */
 bool mend_interrupted_call(struct task *task);
 /* Whether a signal has taken back the notification of the call that these registers return from. */
 bool was_never_received(struct task *task, const registers *values);
-/* taking_terminal.c: at the stop that `takes_terminal` asked for, and then at each system call stop. */
+/* taking_terminal.c: at the stop that `takes_terminal` asked for. */
 void taking_terminal_begin(struct task *task);
-void taking_terminal_step(struct task *task);

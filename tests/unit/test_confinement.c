@@ -19,6 +19,7 @@
 #include "supervisor/confinement/confinement.h"
 #include "supervisor/landlock.h"
 #include "supervisor/policy/options.h"
+#include "supervisor/wiring.h"
 
 #define IMPOSSIBLE_HERE 254
 #define SET_UP_FAILED 255
@@ -220,6 +221,7 @@ static int confine(const struct attempt *attempt)
 	err = err ?: state_open(&state, (struct state_names){0}, false) ?: view_plan(&view, policy_effective(given));
 	if (err)
 		return err;
+	wire_up();
 	sandbox_init(&sandbox, &reactor, state.run_fd, view.uid, view.gid);
 	const struct confinement confinement = {&view, &state, &sandbox};
 	return state_open_stores(&state, &view.hidden)

@@ -12,6 +12,7 @@
 
 #include "supervisor/policy/file.h"
 #include "supervisor/policy/within.h"
+#include "supervisor/wiring.h"
 #include "vfs/fs/overlay/overlay.h"
 
 #define PICK(array) ((array)[random() % ARRAY_SIZE(array)])
@@ -241,6 +242,7 @@ static bool mount_and_explore(struct file_case *made)
 	struct sandbox sandbox;
 	struct state state;
 	assert_int_equal(state_open(&state, (struct state_names){0}, false), 0);
+	wire_up();
 	sandbox_init(&sandbox, &reactor, state.run_fd, VIEW_DEFAULT_ID, VIEW_DEFAULT_ID);
 	int err = view_plan(&made->view, made->policy)
 			  ?: state_open_stores(&state, &made->view.hidden)

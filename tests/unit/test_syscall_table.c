@@ -7,6 +7,7 @@
 
 #include <sys/socket.h>
 
+#include "emulation/proxied/table.h"
 #include "emulation/table.h"
 #include "guest/courier.h"
 
@@ -83,9 +84,9 @@ static void an_address_in_a_register_always_traps(void **state UNUSED)
 {
 	static const int calls[] = {SYS_sendto, SYS_recvfrom};
 	for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {
-		assert_int_equal(syscall_treatment(calls[i], (uint64_t[6]){0}, false), TREAT_PASS);
+		assert_int_equal(syscall_treatment(NULL, calls[i], (uint64_t[6]){0}), TREAT_PASS);
 		for (int bit = 0; bit < 64; bit++)
-			assert_int_equal(syscall_treatment(calls[i], (uint64_t[6]){[4] = 1ULL << bit}, false),
+			assert_int_equal(syscall_treatment(NULL, calls[i], (uint64_t[6]){[4] = 1ULL << bit}),
 					 TREAT_TRAP);
 	}
 }
@@ -95,7 +96,7 @@ static void the_couriers_rule_passes_no_other_flag(void **state UNUSED)
 	for (int bit = 0; bit < 32; bit++) {
 		const unsigned flag = 1U << bit;
 		const uint64_t args[6] = {COURIER_FD, 0, MSG_DONTWAIT | flag, COURIER_MARK};
-		assert_int_equal(syscall_treatment(SYS_recvmsg, args, false),
+		assert_int_equal(syscall_treatment(NULL, SYS_recvmsg, args),
 				 flag & (MSG_DONTWAIT | MSG_CMSG_CLOEXEC) ? TREAT_PASS : TREAT_TRAP);
 	}
 }
@@ -105,7 +106,8 @@ static void few_calls_can_pass_and_proxied_io_adds_none(void **state UNUSED)
 	int count = 0;
 	for (int number = 0; number < SYSCALL_LIMIT; number++) {
 		count += can_pass(syscall_entry(number));
-		assert_true(can_pass(syscall_entry(number)) || !can_pass(proxied_syscall_entry(number)));
+		assert_true(can_pass(syscall_entry(number)) ||
+			    !can_pass(syscall_entry_with(proxied_calls, number)));
 	}
 	assert_in_range(count, 1, MAX_PASSING_CALLS);
 }

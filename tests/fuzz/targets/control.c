@@ -7,6 +7,7 @@
 
 #include "supervisor/control/frames.h"
 #include "supervisor/control/server.h"
+#include "supervisor/wiring.h"
 #include "tests/fuzz/fuzz.h"
 #include "vfs/fs/overlay/overlay.h"
 #include "vfs/mount.h"
@@ -36,6 +37,7 @@ static void serve_in_folder(const char *path, int in, int out)
 	struct sandbox sandbox;
 	struct store store;
 	struct vfs_mount *root;
+	wire_up();
 	sandbox_init(&sandbox, &reactor, -1, GUEST_ID, GUEST_ID);
 	REQUIRE(store_open(&store, path, STORE_SCRATCH) == 0);
 	const struct vfs_new top = {.mode = 0755, .uid = GUEST_ID, .gid = GUEST_ID};

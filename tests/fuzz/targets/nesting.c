@@ -3,9 +3,11 @@
  * the guest has put in /store. The parent has three host folders, and no task that could run.
  */
 #include "base/message.h"
+#include "emulation/limits/limits.h"
 #include "emulation/net/egress.h"
 #include "supervisor/nesting/child.h"
 #include "supervisor/view/view.h"
+#include "supervisor/wiring.h"
 #include "tests/fuzz/fuzz.h"
 #include "vfs/fs/overlay/overlay.h"
 #include "vfs/store/journal.h"
@@ -59,9 +61,10 @@ static void open_parent(struct parent *parent)
 	REQUIRE(mkdir(run_path, 0700) == 0);
 	struct sandbox *sandbox = &parent->sandbox;
 	struct state *state = &parent->state;
+	wire_up();
 	sandbox_init(sandbox, &parent->reactor, open(run_path, O_RDONLY | O_CLOEXEC), GUEST_ID, GUEST_ID);
-	sandbox->limits.values[LIMIT_MEMORY] = sandbox->limits.values[LIMIT_DISK] = 64 << 20;
-	sandbox->limits.values[LIMIT_PIDS] = 64;
+	limits_of(sandbox)->values[LIMIT_MEMORY] = limits_of(sandbox)->values[LIMIT_DISK] = 64 << 20;
+	limits_of(sandbox)->values[LIMIT_PIDS] = 64;
 	state->scratch = state->changes = state->temporary = &state->stores[0];
 	state->directory.path = "/nowhere";
 	REQUIRE(store_open(state->scratch, run_path, STORE_SCRATCH) == 0);
@@ -164,12 +167,12 @@ static void try_everything(struct vfs_node *node, int *left)
 static void check_child(struct sandbox *child)
 {
 	REQUIRE(child->uid != 0);
-	const struct limits *most = &child->family.parent->limits;
+	const struct limits *most = limits_of(child->parent);
 	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
-		REQUIRE(!most->values[limit] ||
-			(child->limits.values[limit] && child->limits.values[limit] <= most->values[limit]));
+		REQUIRE(!most->values[limit] || (limits_of(child)->values[limit] &&
+						 limits_of(child)->values[limit] <= most->values[limit]));
 	const struct route route = {.name = {"example.com"}, .endpoint.port = 443};
-	REQUIRE(!child->network || !egress_allows(child->network, &route));
+	REQUIRE(!network_if_any(child) || !egress_allows(network_if_any(child), &route));
 	try_everything(child->vfs.root, &(int){MAX_NODES_TRIED});
 }
 

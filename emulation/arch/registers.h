@@ -2,11 +2,9 @@
 #pragma once
 
 #include <linux/audit.h>
-#include <linux/rseq.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
-#include <sys/ptrace.h>
 #include <sys/user.h>
 #include <unistd.h>
 
@@ -17,38 +15,6 @@
 #define NATIVE_AUDIT_ARCH AUDIT_ARCH_X86_64
 
 typedef struct user_regs_struct registers;
-
-/* These fail only if the task has been killed. */
-static inline bool registers_get(pid_t tid, registers *values)
-{
-	return ptrace(PTRACE_GETREGS, tid, 0, values) == 0;
-}
-
-static inline bool registers_set(pid_t tid, const registers *values)
-{
-	return ptrace(PTRACE_SETREGS, tid, 0, values) == 0;
-}
-
-static inline bool signal_mask_get(pid_t tid, uint64_t *mask)
-{
-	return ptrace(PTRACE_GETSIGMASK, tid, sizeof(*mask), mask) == 0;
-}
-
-static inline bool signal_mask_set(pid_t tid, uint64_t mask)
-{
-	return ptrace(PTRACE_SETSIGMASK, tid, sizeof(mask), &mask) == 0;
-}
-
-/* Where the task says which restartable sequence it is in, or 0. */
-static inline uint64_t restartable_sequence_address(pid_t tid)
-{
-	struct {
-		uint64_t address;
-		uint32_t size, signature, flags, padding;
-	} area = {0};
-	ptrace(PTRACE_GET_RSEQ_AREA, tid, sizeof(area), &area);
-	return area.address ? area.address + offsetof(struct rseq, rseq_cs) : 0;
-}
 
 /* Negative outside a call. */
 static inline int call_number_in(const registers *values)

@@ -1,4 +1,4 @@
-#include "emulation/exec/permission.h"
+#include "supervisor/oversight/call_events.h"
 
 #include "emulation/events.h"
 #include "emulation/table.h"

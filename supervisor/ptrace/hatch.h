@@ -8,7 +8,7 @@
 
 #include "emulation/call.h"
 
-/* Above the courier and the lanes, where the descriptor limit allows. */
+/* Above the guest's other hidden sockets, where the descriptor limit allows. */
 #define HATCH_USUAL_NUMBER 1040
 /* When a program wants that number, the hatch moves up by a multiple of this. The filter watches them all. */
 #define HATCH_STRIDE 1024
@@ -17,6 +17,13 @@ struct hatch {
 	unsigned references;
 	int sender, receiver; /* the guests have copies of `receiver` */
 };
+
+struct process_hatch {
+	struct hatch *hatch; /* only with --trap ptrace */
+	int number;
+};
+
+PROCESS_STATE(process_hatch, process_hatch, hatch_part)
 
 /* The number for the hatches of guests that start with our own descriptor limit. */
 int hatch_choose_number(void);
@@ -37,5 +44,5 @@ int hatch_renew(const struct call *call);
 
 static inline bool is_hatch(const struct task *task, int fd)
 {
-	return task->process->hatch && task->process->hatch_number == fd;
+	return process_hatch(task->process)->hatch && process_hatch(task->process)->number == fd;
 }

@@ -1,6 +1,4 @@
 /* See guest/arch/fast_frame.h. The frame is the guest's, and goes nowhere but into its own registers. */
-#include "supervisor/arch/fast_path_exit.h"
-
 #include <signal.h>
 
 #include "emulation/fast/courier.h"
@@ -20,17 +18,16 @@ static long result_in(const struct fast_frame *frame, struct task *task)
 }
 
 /* Then no handler is about to run, and the call is left to go on. */
-static bool has_blocked_signals(const struct task *task, const struct fast_frame *frame)
+static bool has_blocked_signals(const struct fast_frame *frame, uint64_t signal_mask)
 {
-	uint64_t mask, cannot_be_blocked = 1U << (SIGKILL - 1) | 1U << (SIGSTOP - 1);
-	return frame->signal_mask != UINT64_MAX &&
-	       ptrace(PTRACE_GETSIGMASK, task->tid, sizeof(mask), &mask) == 0 && mask == ~cannot_be_blocked;
+	const uint64_t cannot_be_blocked = 1U << (SIGKILL - 1) | 1U << (SIGSTOP - 1);
+	return frame->signal_mask != UINT64_MAX && signal_mask == ~cannot_be_blocked;
 }
 
-static bool restore_from_frame(struct task *task, registers *values)
+static bool restore_from_frame(struct task *task, registers *values, uint64_t signal_mask)
 {
 	struct fast_frame frame;
-	if (task_read(task, values->r15, &frame, sizeof(frame)) || has_blocked_signals(task, &frame))
+	if (task_read(task, values->r15, &frame, sizeof(frame)) || has_blocked_signals(&frame, signal_mask))
 		return false;
 	values->rsp = values->r15 + FAST_FRAME_BYTES + FAST_RED_ZONE;
 	put_call(values, -1, frame.args);
@@ -59,16 +56,16 @@ static bool leave_stub(const struct task *task, registers *values)
 	return true;
 }
 
-bool leave_fast_path(struct task *task, registers *values)
+bool leave_fast_path(struct task *task, registers *values, uint64_t signal_mask)
 {
-	const struct fast_path *fast = task->sandbox->fast_path;
+	const struct fast_path *fast = fast_path_of(task->sandbox);
 	if (!fast)
 		return false;
-	uint64_t offset = values->rip - fast->loader_address;
+	uint64_t offset = values->rip - fast->sandbox->loader.address;
 	if (offset < fast->layout.entry || offset >= fast->layout.end)
 		return call_number_in(values) < 0 && leave_stub(task, values);
 	if (offset >= fast->layout.body && offset != fast->layout.leave)
-		return restore_from_frame(task, values);
+		return restore_from_frame(task, values, signal_mask);
 	values->rip = values->rcx;
 	return true;
 }

@@ -6,8 +6,13 @@
 
 #include "base/message.h"
 #include "emulation/descriptors.h"
-#include "emulation/hatch.h"
-#include "emulation/sandbox.h"
+#include "emulation/exec/arguments.h"
+#include "emulation/exec/exec.h"
+#include "emulation/exec/swaps.h"
+#include "emulation/limits/limits.h"
+#include "supervisor/nesting/child_parts.h"
+#include "supervisor/ptrace/hatch.h"
+#include "supervisor/tracing/tracee.h"
 #include "vfs/devices.h"
 
 static bool awaits_init(const struct sandbox *child)
@@ -15,14 +20,14 @@ static bool awaits_init(const struct sandbox *child)
 	return !child->init_pid && !child->ended;
 }
 
-struct sandbox *family_child_to_enter(const struct call *call)
+static struct sandbox *family_child_to_enter(const struct call *call)
 {
-	struct sandbox *child = sandbox_of(call)->family.children;
+	struct sandbox *child = sandbox_of(call)->children;
 	struct descriptor file;
 	if (!child || descriptor_find(call->task, arg_int(call, 0), &file))
 		return NULL;
-	while (child && !(awaits_init(child) && same_file(child->loader, file_id_of(&file.host))))
-		child = child->family.next;
+	while (child && !(awaits_init(child) && same_file(child->loader.id, file_id_of(&file.host))))
+		child = child->next;
 	return child;
 }
 
@@ -33,7 +38,7 @@ static int take_terminal(struct sandbox *child, const struct stat *st)
 	struct vfs_walk walk = {
 		.user = &(struct vfs_user){.privileged = true}, .root = vfs->root, .start = vfs->root};
 	struct vfs_node *node;
-	return terminal_share(&child->family.parent->vfs, vfs, st->st_rdev)
+	return terminal_share(&child->parent->vfs, vfs, st->st_rdev)
 		       ?: vfs_walk(&walk, short_printf("/dev/pts/%u", minor(st->st_rdev)).text, false, &node)
 		       ?: guest_file_add_node(child, file_id_of(st), node);
 }
@@ -54,7 +59,8 @@ static int take_stream(const struct entry *entry, int fd)
 	mode_t type = stream.host.st_mode & S_IFMT;
 	bool is_placeholder =
 		stream.file && (stream.file->kind->is_placeholder || stream.file->kind->backing_fd);
-	bool is_plain_input = type == S_IFREG && (flags & O_ACCMODE) == O_RDONLY && !entry->child->proxy;
+	bool is_plain_input =
+		type == S_IFREG && (flags & O_ACCMODE) == O_RDONLY && !entry->child->relays_files;
 	if (is_placeholder || !(type == S_IFIFO || type == S_IFCHR || is_plain_input))
 		return -EBADF;
 	if (type == S_IFCHR && major(stream.host.st_rdev) == PTS_MAJOR)
@@ -71,8 +77,9 @@ static bool has_hatch_to_itself(struct task *task)
 {
 	const struct process *process = task->process;
 	struct stat held, ours;
-	return process->hatch->references == 1 && fstat(process->hatch->receiver, &ours) == 0 &&
-	       descriptor_host_stat(task, process->hatch_number, &held) == 0 &&
+	return process_hatch(process)->hatch->references == 1 &&
+	       fstat(process_hatch(process)->hatch->receiver, &ours) == 0 &&
+	       descriptor_host_stat(task, process_hatch(process)->number, &held) == 0 &&
 	       same_file(file_id_of(&held), file_id_of(&ours));
 }
 
@@ -87,11 +94,11 @@ static int take_descriptor(const struct dirent64 *name, void *context)
 	return fd <= STDERR_FILENO ? take_stream(entry, (int)fd) : -EBADF;
 }
 
-struct task *family_enter(struct task *task, struct sandbox *child)
+static struct task *family_enter(struct task *task, struct sandbox *child)
 {
 	if (!awaits_init(child))
 		return NULL;
-	MESSAGES_TO(child->family.messages);
+	MESSAGES_TO(child->messages);
 	const pid_t pid = task->tid;
 	int folder = task_fd_folder(task);
 	int err = folder < 0 ? folder : visit_folder(folder, take_descriptor, &(struct entry){task, child});
@@ -106,18 +113,58 @@ struct task *family_enter(struct task *task, struct sandbox *child)
 	}
 	const bool chose_batch_policy = task->chose_batch_policy;
 	struct job *job = task->process->job;
-	struct hatch *hatch = hatch_share(task->process->hatch);
-	const int hatch_number = task->process->hatch_number;
+	struct hatch *hatch = hatch_share(process_hatch(task->process)->hatch);
+	const int hatch_number = process_hatch(task->process)->number;
 	const struct shown_rlimits rlimits = task->process->rlimits;
-	const bool may_swap_execs = task->process->may_swap_execs;
+	const bool may_swap_execs = process_exec(task->process)->may_swap;
+	const enum tracee_state stop = tracee_of(task)->state;
 	task_move_out(task);
 	child->init_pid = pid;
-	struct task *init = task_new_first(child, pid, child->family.first_folder, child->family.umask);
+	struct task *init =
+		task_new_first(child, pid, child_of(child)->first_folder, child_of(child)->request->umask);
 	init->chose_batch_policy = chose_batch_policy;
+	tracee_of(init)->state = stop;
 	init->process->job = job;
-	init->process->hatch = hatch;
-	init->process->hatch_number = hatch_number;
+	process_hatch(init->process)->hatch = hatch;
+	process_hatch(init->process)->number = hatch_number;
 	init->process->rlimits = rlimits;
-	init->process->may_swap_execs = may_swap_execs;
+	process_exec(init->process)->may_swap = may_swap_execs;
 	return init;
+}
+
+static struct task *complete_entry(struct task *task)
+{
+	struct sandbox *child = family_find_child(task->sandbox, entering_of(task)->number);
+	/* The child may have gone since the call. */
+	int err = child ? exec_check_loader(task, child->loader.id,
+					    short_printf("/dev/fd/%d", entering_of(task)->loader_fd))
+			: -ESRCH;
+	/* gVisor gives the file's own name, which as a path leads nowhere. */
+	if (err == -EPERM)
+		err = exec_check_loader(task, child->loader.id,
+					(struct short_text){"/memfd:trapbox (deleted)"});
+	return (err ? NULL : family_enter(task, child)) ?: exec_stop_image(task, err ?: -ESRCH);
+}
+
+/* As in any exec, whatever a swap makes of it is caught afterwards. */
+struct verdict enter_child(struct call *call)
+{
+	const struct sandbox *child = family_child_to_enter(call);
+	if (!child)
+		return reply_error(-ESRCH);
+	struct task *task = call->task;
+	size_t first_size;
+	int err = check_exec_arguments(call, call->args[2], call->args[3], NAME_MAX, &first_size)
+			  ?: exec_place_path(call, "", &call->args[1]);
+	/* In a session of its own it shares no process group with the parent. */
+	if (err || getsid(task->tid) != task->process->pid)
+		return reply_error(err ?: -EPERM);
+	/* With the parent's hatch, the child could take descriptors that are meant for the parent. */
+	err = hatch_renew(call);
+	if (err)
+		return reply_error(err);
+	entering_of(task)->number = child->number;
+	entering_of(task)->loader_fd = arg_int(call, 0);
+	call->args[4] = AT_EMPTY_PATH;
+	return exec_continue(call, complete_entry);
 }

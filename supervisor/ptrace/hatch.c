@@ -1,4 +1,4 @@
-#include "emulation/hatch.h"
+#include "supervisor/ptrace/hatch.h"
 
 #include <sys/socket.h>
 
@@ -67,18 +67,49 @@ void hatch_clear(const struct hatch *hatch)
 int hatch_renew(const struct call *call)
 {
 	struct process *process = call->task->process;
-	if (!process->hatch)
+	if (!process_hatch(process)->hatch)
 		return 0;
 	struct hatch *fresh = NULL;
 	int err = hatch_open(&fresh);
 	if (!fresh)
 		return err;
-	int number = call_place_fd(call, fresh->receiver, process->hatch_number);
+	int number = call_place_fd(call, fresh->receiver, process_hatch(process)->number);
 	if (number < 0) {
 		hatch_drop(fresh);
 		return number;
 	}
-	hatch_drop(process->hatch);
-	process->hatch = fresh;
+	hatch_drop(process_hatch(process)->hatch);
+	process_hatch(process)->hatch = fresh;
 	return 0;
 }
+
+static void inherit(struct task *parent, struct task *task, uint64_t clone_flags UNUSED)
+{
+	if (parent && parent->process != task->process)
+		*process_hatch(task->process) =
+			(struct process_hatch){hatch_share(process_hatch(parent->process)->hatch),
+					       process_hatch(parent->process)->number};
+}
+
+static void drop(struct process *process)
+{
+	hatch_drop(TAKE(process_hatch(process)->hatch));
+}
+
+static void renew(const struct call *call)
+{
+	hatch_renew(call);
+}
+
+static bool is_hidden(const struct task *task, int fd, const struct stat *st UNUSED)
+{
+	return is_hatch(task, fd);
+}
+
+struct part hatch_part = {
+	.process_bytes = sizeof(struct process_hatch),
+	.hooks.task_birth = inherit,
+	.hooks.task_restricted = renew,
+	.hooks.process_end = drop,
+	.hooks.fd_is_hidden = is_hidden,
+};

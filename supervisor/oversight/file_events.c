@@ -1,7 +1,9 @@
-#include "emulation/file_events.h"
-
-#include "emulation/fast/courier.h"
+/*
+ * The path code tells where each walk of a call led, and the dispatcher how the call came out. Without an
+ * observer each step is one test.
+ */
 #include "emulation/table.h"
+#include "supervisor/oversight/call_events.h"
 #include "vfs/fs/overlay/overlay.h"
 #include "vfs/lower.h"
 
@@ -21,79 +23,36 @@ struct file_trail {
 	size_t count;
 };
 
-struct file_trail *file_trail_new(void)
-{
-	return NEW(struct file_trail);
-}
+/* A task has one from its first call under an observer. */
+struct task_trail {
+	struct file_trail *trail;
+};
 
-void file_trail_free(struct file_trail *trail)
+TASK_STATE(task_trail, task_trail, call_events_part)
+
+static void free_trail(struct task *task)
 {
+	AUTO_FREE struct file_trail *trail = TAKE(task_trail(task)->trail);
 	for (size_t i = 0; trail && i < MAX_TOUCHES; i++) {
 		buffer_free(&trail->touches[i].path);
 		buffer_free(&trail->touches[i].spelled);
 	}
-	free(trail);
 }
 
-static bool is_rename(int number)
+static void begin_trail(const struct call *call)
 {
-	return number == SYS_rename || number == SYS_renameat || number == SYS_renameat2;
-}
-
-static enum event_kind kind_of_call(int number)
-{
-	static const short changes[] = {
-		SYS_mkdir,     SYS_mkdirat,     SYS_mknod,        SYS_mknodat,      SYS_symlink,
-		SYS_symlinkat, SYS_link,        SYS_linkat,       SYS_unlink,       SYS_unlinkat,
-		SYS_rmdir,     SYS_rename,      SYS_renameat,     SYS_renameat2,    SYS_chmod,
-		SYS_fchmod,    SYS_fchmodat,    __NR_fchmodat2,   SYS_chown,        SYS_lchown,
-		SYS_fchown,    SYS_fchownat,    SYS_utime,        SYS_utimes,       SYS_futimesat,
-		SYS_utimensat, SYS_truncate,    SYS_bind,         SYS_setxattr,     SYS_lsetxattr,
-		SYS_fsetxattr, SYS_removexattr, SYS_lremovexattr, SYS_fremovexattr,
-	};
-	if (number == SYS_openat || number == SYS_open || number == SYS_openat2 || number == SYS_creat)
-		return EVENT_OPEN;
-	if (number == SYS_execve || number == SYS_execveat)
-		return EVENT_EXEC;
-	for (size_t i = 0; i < ARRAY_SIZE(changes); i++)
-		if (changes[i] == number)
-			return EVENT_CHANGE;
-	return EVENT_LOOK;
-}
-
-bool call_may_change_file(const struct call *call)
-{
-	enum event_kind kind = kind_of_call(call->number);
-	return kind == EVENT_OPEN || (kind == EVENT_CHANGE && call->number != SYS_bind);
-}
-
-static struct file_trail *trail_of(const struct sandbox *sandbox)
-{
-	return sandbox->observer ? sandbox->observer->trail : NULL;
-}
-
-void file_events_begin(const struct call *call)
-{
-	struct file_trail *trail = trail_of(sandbox_of(call));
-	if (!trail)
+	if (!sandbox_of(call)->observer)
 		return;
+	struct file_trail *trail = task_trail(call->task)->trail =
+		task_trail(call->task)->trail ?: NEW(struct file_trail);
 	trail->call = call;
 	trail->kind = kind_of_call(call->number);
 	trail->count = 0;
 }
 
-void file_events_cancel(const struct call *call)
+static bool is_rename(int number)
 {
-	struct file_trail *trail = trail_of(sandbox_of(call));
-	if (trail)
-		trail->call = NULL;
-}
-
-void file_events_will_write(const struct call *call)
-{
-	struct file_trail *trail = trail_of(sandbox_of(call));
-	if (trail)
-		trail->kind = EVENT_CHANGE;
+	return number == SYS_rename || number == SYS_renameat || number == SYS_renameat2;
 }
 
 static void set_joined_path(struct buffer *out, const struct vfs_node *dir, const char *rest)
@@ -209,34 +168,36 @@ static bool names_folder(const struct touch *touch)
 	       vfs_lookup(touch->dir, touch->name, &node) == 0 && vfs_is_dir(node);
 }
 
-int file_events_note(struct task *task, struct walk_outcome outcome)
+static int note_walk(struct task *task, const struct walk_outcome *outcome)
 {
-	struct file_trail *trail = trail_of(task->sandbox);
+	struct file_trail *trail = task_trail(task)->trail;
 	if (!trail || !trail->call)
-		return outcome.err;
+		return 0;
 	struct observer *observer = task->sandbox->observer;
+	if (trail->call->opens_to_change)
+		trail->kind = EVENT_CHANGE;
 	bool is_look = trail->kind == EVENT_LOOK;
 	bool is_watched = is_look ? observer->wants_looks : observer->wants_allowed || observer->screen;
-	enum obstacle obstacle = obstacle_of_walk(&task->sandbox->vfs, &outcome);
-	bool has_path = outcome.err ? outcome.walk && outcome.walk->last_dir
-				    : !outcome.node || outcome.node->parent ||
-					      outcome.node == task->sandbox->vfs.root;
+	enum obstacle obstacle = obstacle_of_walk(&task->sandbox->vfs, outcome);
+	bool has_path = outcome->err ? outcome->walk && outcome->walk->last_dir
+				     : !outcome->node || outcome->node->parent ||
+					       outcome->node == task->sandbox->vfs.root;
 	/* A walk that succeeded is cheap to note, and its call may yet be denied. */
-	if (!has_path || !(is_watched || obstacle || !(outcome.err || is_look)))
-		return outcome.err;
+	if (!has_path || !(is_watched || obstacle || !(outcome->err || is_look)))
+		return 0;
 
-	struct touch *touch = add_touch(trail, &outcome);
+	struct touch *touch = add_touch(trail, outcome);
 	touch->obstacle = obstacle;
-	if (outcome.walk && (observer->screen || observer->wants_looks))
+	if (outcome->walk && (observer->screen || observer->wants_looks))
 		set_joined_path(&touch->spelled,
-				*outcome.path == '/' ? outcome.walk->root : outcome.walk->start,
-				outcome.path);
+				*outcome->path == '/' ? outcome->walk->root : outcome->walk->start,
+				outcome->path);
 	if (is_look || !observer->screen)
-		return outcome.err;
+		return 0;
 	struct event event = describe(trail, touch);
 	event.moves_folder = event.moved_from && (names_folder(trail->touches) || names_folder(touch));
 	if (observer->screen(observer, &event))
-		return outcome.err;
+		return 0;
 	trail->call = NULL;
 	return -EACCES;
 }
@@ -267,7 +228,7 @@ static enum obstacle obstacle_of_call(const struct file_trail *trail, const stru
 	return met_hidden && !touch->node ? OBSTACLE_HIDDEN : OBSTACLE_NONE;
 }
 
-void file_events_end(const struct call *call, struct verdict verdict)
+static void end_trail(const struct call *call, struct verdict verdict)
 {
 	static const char *const reasons[] = {
 		[OBSTACLE_HIDDEN] = "hidden",
@@ -279,12 +240,11 @@ void file_events_end(const struct call *call, struct verdict verdict)
 		[OBSTACLE_NOT_PUBLIC] = "not readable by every user of the host",
 	};
 	struct sandbox *sandbox = sandbox_of(call);
-	struct file_trail *trail = trail_of(sandbox);
+	struct file_trail *trail = task_trail(call->task)->trail;
 	if (!trail || !trail->call)
 		return;
 	int err = verdict.kind == VERDICT_RESULT ? (int)MIN(verdict.value, 0) : 0;
-	bool comes_again =
-		err == -ESTALE || (call_asks_for_courier(call) && verdict.value == COURIER_DECLINED);
+	bool comes_again = err == -ESTALE || call->comes_again;
 	for (size_t i = 0; i < trail->count && !comes_again; i++) {
 		struct touch *touch = &trail->touches[i];
 		enum obstacle obstacle = err ? obstacle_of_call(trail, touch, err) : OBSTACLE_NONE;
@@ -300,3 +260,12 @@ void file_events_end(const struct call *call, struct verdict verdict)
 	}
 	trail->call = NULL;
 }
+
+struct part call_events_part = {
+	.task_bytes = sizeof(struct task_trail),
+	.hooks.task_end = free_trail,
+	.hooks.attempt_begin = begin_trail,
+	.hooks.attempt_end = end_trail,
+	.hooks.path_walked = note_walk,
+	.hooks.program_may_run = exec_permission,
+};
