@@ -108,6 +108,7 @@ class State:
 
     def allow_for_same_moves(self, host: Tree) -> None:
         """A moved folder whose origin has gone may take the host's folder in its own place for that."""
+        deepest = 1 + max((path.count("/") for path in (*host, *self.view)), default=0)
         for new, sources in list(self.sources.items()):
             for old in sources - {None, new} if is_folder(host.get(new)) else ():
                 if old and not is_folder(host.get(old)):
@@ -116,9 +117,9 @@ class State:
                     self.stale |= {old, new, *below(host, new), *below(self.view, new)}
                     self.marks |= {old: EITHER} if old not in self.view else {}
                     for folder, known in self.sources.items():
-                        self.sources[folder] |= {
-                            new + path[len(old) :] for path in known if path and within(path, [old])
-                        }
+                        moved = (new + path[len(old) :] for path in known if path and within(path, [old]))
+                        # A folder that has moved below its own old name would give ever longer paths.
+                        self.sources[folder] |= {path for path in moved if path.count("/") <= deepest}
 
     def foresee(self, host: Tree, found: Tree | None = None) -> Tree:
         """The right view of HOST that is nearest to FOUND."""
