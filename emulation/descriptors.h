@@ -3,14 +3,15 @@
  *
  * close and dup do not trap, so nothing is known by number. A descriptor is identified by a stat of the
  * host's /proc/TID/fd/N, and looked up by that device and inode among the files that were handed out.
- * Records that no guest holds are found by a scan, which runs between requests when the table has grown
- * and when the sandbox is idle.
+ * Records that no guest holds are found by a scan (collector.h), which runs between requests when the table
+ * has grown and when the sandbox is idle.
  *
  * Another thread can change what a number means at any time. So act on the record, never again on the number.
  */
 #pragma once
 
 #include "emulation/call.h"
+#include "emulation/collector.h"
 
 /* Counts records, not descriptors: all opens of one file share a record. */
 #define MAX_GUEST_FILES (1 << 20)
@@ -30,18 +31,9 @@ struct guest_file_kind {
 	bool is_path_only;
 	/* Optional: the host file that a placeholder stands for, to be looked at in its place. */
 	int (*backing_fd)(const struct guest_file *file);
+	/* Optional: a scan has met it there. An error makes the scan count for nothing. */
+	int (*note_held)(struct guest_file *file, struct task *task, int fd);
 };
-
-/*
- * No scan can see a descriptor that lies in a socket, and nothing says when it has been received or dropped.
- * So what was sent is kept until enough others have been sent after it.
- */
-struct flight {
-	uint64_t number; /* 0 if it was never sent */
-};
-/* `weight` is in units of one plain record. */
-void flight_begin(struct sandbox *sandbox, struct flight *flight, unsigned weight);
-bool may_be_in_flight(const struct sandbox *sandbox, struct flight flight);
 
 /* Other kinds embed this. */
 struct guest_file {
@@ -49,8 +41,7 @@ struct guest_file {
 	const struct guest_file_kind *kind;
 	struct vfs_node *node;           /* NULL if no path ever led to it */
 	struct vfs_node *node_elsewhere; /* the last that it was opened as in another mount, or NULL */
-	struct flight flight;
-	unsigned missed_scans;
+	struct sighting sighting;
 	bool is_outdated;      /* its node got another file while a descriptor may have been in flight */
 	bool is_exhausted;     /* an open folder that has been read to its end */
 	bool is_read_by_guest; /* an open folder that the guest may read to its end with no trap */

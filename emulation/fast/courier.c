@@ -15,21 +15,6 @@ static struct courier *courier_of(const struct sandbox *sandbox)
 	return fast_path_of(sandbox) ? fast_path_of(sandbox)->courier : NULL;
 }
 
-int one_way_socket(int *sender, int *receiver, struct file_id *id)
-{
-	int ends[2];
-	struct stat st;
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends))
-		return or_errno(-1);
-	AUTO_CLOSE int ours = ends[0], theirs = ends[1];
-	if (shutdown(ours, SHUT_RD) || fstat(theirs, &st))
-		return or_errno(-1);
-	*sender = take_fd(&ours);
-	*receiver = take_fd(&theirs);
-	*id = file_id_of(&st);
-	return 0;
-}
-
 void courier_start(struct sandbox *sandbox)
 {
 	AUTO_FREE struct courier *courier = NEW(struct courier);
@@ -89,21 +74,11 @@ bool courier_is_ready(const struct call *call)
 	       give_hidden_socket(call, courier->receiver, COURIER_FD);
 }
 
-int send_descriptors(int sender, struct iovec bytes, const int *fds, size_t count)
-{
-	struct courier_parcel parcel = {CMSG_LEN(count * sizeof(int)), SOL_SOCKET, SCM_RIGHTS, {0}};
-	memcpy(parcel.fds, fds, count * sizeof(int));
-	struct msghdr message = {
-		.msg_iov = &bytes, .msg_iovlen = 1, .msg_control = &parcel, .msg_controllen = sizeof(parcel)};
-	return sendmsg(sender, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? or_errno(-1) : 0;
-}
-
 int courier_send(const struct call *call, const int *fds, size_t count)
 {
 	struct courier *courier = courier_of(sandbox_of(call));
 	courier->last_recipient = call->task->tid;
-	return send_descriptors(courier->sender, (struct iovec){"", 1}, fds, count) ? COURIER_DECLINED
-										    : COURIER_SENT;
+	return send_fds(courier->sender, (struct iovec){"", 1}, fds, count) ? COURIER_DECLINED : COURIER_SENT;
 }
 
 void courier_recall(const struct task *task)

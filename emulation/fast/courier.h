@@ -1,8 +1,7 @@
 /* The supervisor's side of the courier; see guest/courier.h. */
 #pragma once
 
-#include <sys/uio.h>
-
+#include "base/helper.h"
 #include "emulation/call.h"
 #include "guest/lanes.h"
 
@@ -32,8 +31,5 @@ void courier_recall(const struct task *task);
 bool is_hidden_socket(const struct sandbox *sandbox, int fd, const struct stat *st);
 /* The lowest number at which the task has one, or 0. */
 int find_hidden_socket(struct task *task);
-/* Nothing can be sent the sender's way. */
-int one_way_socket(int *sender, int *receiver, struct file_id *id);
 /* `number` must have been seen free. It may be above the caller's soft limit. */
 bool give_hidden_socket(const struct call *call, int fd, int number);
-int send_descriptors(int sender, struct iovec bytes, const int *fds, size_t count);

@@ -180,7 +180,7 @@ bool lane_send(struct lane *lane, const struct vfs_node *node, uint32_t entry, i
 {
 	AUTO_CLOSE int fd = opened.fd;
 	struct lane_label label = {lane->lease->token, lane->generation, entry, flags & ~O_CLOEXEC};
-	if (send_descriptors(lane->sender, (struct iovec){&label, sizeof(label)}, &fd, 1))
+	if (send_fds(lane->sender, (struct iovec){&label, sizeof(label)}, &fd, 1))
 		return false;
 	AUTO_BUFFER struct buffer path = {0};
 	if (events_wanted(lane->sandbox))

@@ -10,7 +10,7 @@
 
 #include <mqueue.h>
 
-#include "base/base.h"
+#include "base/helper.h"
 
 #define MAX_OBJECTS_OF_A_KIND 1024
 
@@ -21,22 +21,15 @@ enum ipc_kind {
 	KIND_COUNT,
 };
 
-/* All zero until it is hired. */
-struct janitor {
-	pid_t pid;
-	int socket;
-};
-
 /* Otherwise that is left to the first object. */
-int janitor_hire(struct janitor *janitor);
+int janitor_hire(struct helper *janitor);
 /*
  * Gives the id of a new object with no key, which only the host user may use. `size` is bytes or semaphores.
  */
-int janitor_create(struct janitor *janitor, enum ipc_kind kind, size_t size, int flags);
-void janitor_remove(const struct janitor *janitor, enum ipc_kind kind, int id);
+int janitor_create(struct helper *janitor, enum ipc_kind kind, size_t size, int flags);
+void janitor_remove(const struct helper *janitor, enum ipc_kind kind, int id);
 /* Gives the id of a new POSIX queue with no name. Attributes of zero stand for the host's defaults. */
-int janitor_create_queue(struct janitor *janitor, const struct mq_attr *attributes);
+int janitor_create_queue(struct helper *janitor, const struct mq_attr *attributes);
 /* Gives a new descriptor. */
-int janitor_open_queue(const struct janitor *janitor, int id, int flags);
-void janitor_remove_queue(const struct janitor *janitor, int id);
-void janitor_dismiss(struct janitor *janitor);
+int janitor_open_queue(const struct helper *janitor, int id, int flags);
+void janitor_remove_queue(const struct helper *janitor, int id);

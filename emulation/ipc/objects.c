@@ -208,7 +208,7 @@ static void ipc_destroy(struct sandbox *sandbox)
 				janitor_remove(&ipc->janitor, kind, object->id);
 		HASH_FREE_ALL(ipc->objects[kind], free);
 	}
-	janitor_dismiss(&ipc->janitor);
+	helper_stop(&ipc->janitor);
 	named_queues_destroy(ipc);
 	free(TAKE(STATE_SLOT(sandbox, ipc_part)));
 }

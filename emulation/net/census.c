@@ -1,11 +1,7 @@
-/*
- * Finds out which sockets the guest has closed, by looking through its descriptor tables. A descriptor can
- * move while we look, so a socket is freed only when it has been missed twice.
- */
+/* When to look for sockets that the guest has closed, and what else keeps one alive. */
 #include <malloc.h>
 
 #include "base/clock.h"
-#include "emulation/descriptor_tables.h"
 #include "emulation/fd_info.h"
 #include "emulation/net/bindings.h"
 #include "emulation/net/listener.h"
@@ -22,32 +18,24 @@
 /* From the call that passes a socket until the kernel has queued the message. */
 #define SENDING_MS 1000
 
-static int note_descriptor(struct task *task, int fd, void *context)
+int census_note_held(struct guest_file *file, struct task *task, int fd)
 {
-	struct census *census = context;
-	struct descriptor descriptor;
-	if (++census->cost > MAX_CENSUS_COST)
-		return -E2BIG;
-	struct socket *socket =
-		descriptor_find(task, fd, &descriptor) ? NULL : socket_of_file(descriptor.file);
-	if (socket) {
-		socket->seen_in_census = census->number;
-		socket->holder = task->tid;
-		socket->holder_fd = fd;
-		socket->was_missed = false;
-	}
+	struct socket *socket = socket_of_file(file);
+	struct census *census = &socket->network->census;
+	socket->holder = task->tid;
+	socket->holder_fd = fd;
 	struct fd_info info;
-	if (socket && socket->family == AF_UNIX && census->looks_for_messages && !census->found_messages)
+	if (socket->family == AF_UNIX && census->looks_for_messages && !census->found_messages)
 		census->found_messages = fd_info_read(task, fd, &info) == 0 && info.has_unread_descriptors;
 	return 0;
 }
 
 bool take_census(struct network *network)
 {
-	network->census.number++;
-	network->census.cost = 0;
 	network->census.found_messages = false;
-	return visit_descriptors(network->sandbox, note_descriptor, &network->census) == 0;
+	network->census.cost =
+		collector_scan(network->sandbox, (struct scan_order){.max_cost = MAX_CENSUS_COST});
+	return collector_saw_all(network->sandbox);
 }
 
 void census_note_sent(struct socket *socket)
@@ -80,11 +68,11 @@ static bool sweep(struct network *network)
 		if (socket_was_counted(socket) || socket->waits || mailbox_has_backlog(socket) ||
 		    socket->sent_ms) {
 			is_busy |= listener_has_arrivals(socket);
-		} else if (socket->was_missed) {
+		} else if (collector_is_closed(network->sandbox, &socket->file.sighting)) {
 			socket_free(socket);
 			network->census.freed_sockets++;
 		} else {
-			is_busy = socket->was_missed = true;
+			is_busy = true;
 		}
 	}
 	return is_busy;

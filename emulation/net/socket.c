@@ -33,7 +33,8 @@ static void release(struct guest_file *file)
 	free(socket);
 }
 
-static const struct guest_file_kind socket_file = {.release = release, .never_expires = true};
+static const struct guest_file_kind socket_file = {
+	.release = release, .note_held = census_note_held, .never_expires = true};
 
 void socket_free(struct socket *socket)
 {

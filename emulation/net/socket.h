@@ -59,9 +59,7 @@ struct socket {
 	/* census.c */
 	pid_t holder;
 	int holder_fd;
-	uint64_t seen_in_census;
 	uint64_t sent_ms; /* when it was last passed in a message; 0 once that must have been read */
-	bool was_missed;
 	struct socket *prev, *next;
 };
 
@@ -112,6 +110,7 @@ struct ucred credentials_of(const struct call *call);
 
 /* census.c */
 void census_note_new_socket(struct network *network);
+int census_note_held(struct guest_file *file, struct task *task, int fd);
 void census_note_sent(struct socket *socket);
 /* Frees abandoned sockets if many were made, or at once if `is_urgent`. Call before finding any socket. */
 void census_tidy(struct network *network, bool is_urgent);
@@ -122,7 +121,7 @@ bool take_census(struct network *network);
 
 static inline bool socket_was_counted(const struct socket *socket)
 {
-	return socket->seen_in_census == socket->network->census.number;
+	return collector_has_met(socket->network->sandbox, &socket->file.sighting);
 }
 
 /* Whether some guest still has it open. If not, it gives up its address. Cheap when the answer is yes. */

@@ -9,7 +9,6 @@
 
 struct census {
 	struct timer timer;
-	uint64_t number;
 	uint64_t period_ms;
 	size_t new_sockets; /* since the last sweep */
 	size_t freed_sockets;

@@ -29,8 +29,7 @@ struct proxy {
 struct handle {
 	uint64_t number;
 	off_t offset;
-	struct flight flight;
-	unsigned missed_scans;
+	struct sighting sighting;
 	UT_hash_handle hh;
 };
 
@@ -101,6 +100,8 @@ void proxy_drop_idle_files(struct proxy *proxy, size_t keep);
  */
 int proxied_open_find(struct task *task, int fd, struct proxied_open *open);
 off_t *offset_of(const struct proxied_open *open);
+/* A record's `note_held`. */
+int handles_mark(struct guest_file *record, struct task *task, int fd);
 void handles_free(struct proxied_file *file);
 
 /* contents.c */

@@ -60,7 +60,7 @@ static int backing_fd(const struct guest_file *record)
 }
 
 static const struct guest_file_kind kind = {
-	.release = release, .never_expires = true, .backing_fd = backing_fd};
+	.release = release, .never_expires = true, .note_held = handles_mark, .backing_fd = backing_fd};
 
 struct proxied_file *proxied_file_of(struct guest_file *file)
 {

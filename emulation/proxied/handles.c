@@ -1,6 +1,5 @@
 /* From a guest's descriptor to its offset. A handle is made at its first use, and forgotten by a scan. */
 #include "base/message.h"
-#include "emulation/descriptor_tables.h"
 #include "emulation/proxied/file.h"
 
 #define MIN_HANDLES_BEFORE_SCAN 4096
@@ -59,32 +58,29 @@ static struct handle *find_handle(const struct proxied_file *file, uint64_t numb
 	return handle;
 }
 
-static int mark_handle(struct task *task, int fd, void *file)
+int handles_mark(struct guest_file *record UNUSED, struct task *task, int fd)
 {
 	struct proxied_open open;
 	int err = proxied_open_find(task, fd, &open);
-	struct handle *handle = open.file && open.file == file ? find_handle(open.file, open.handle) : NULL;
+	struct handle *handle = open.file ? find_handle(open.file, open.handle) : NULL;
 	if (handle)
-		handle->missed_scans = 0;
+		collector_mark(task->sandbox, &handle->sighting);
 	return err == -EBADF ? 0 : err;
 }
 
 static void forget_closed_handles(struct proxied_file *file)
 {
 	struct sandbox *sandbox = file->proxy->sandbox;
-	struct handle *handle, *next;
-	HASH_ITER(hh, file->handles, handle, next)
-		handle->missed_scans++;
-	const bool saw_all = visit_descriptors(sandbox, mark_handle, file) == 0;
+	collector_scan(sandbox, (struct scan_order){.max_cost = SIZE_MAX});
 	size_t seen = 0;
+	struct handle *handle, *next;
 	HASH_ITER(hh, file->handles, handle, next) {
-		if (!saw_all || may_be_in_flight(sandbox, handle->flight))
-			handle->missed_scans = 0;
-		seen += !handle->missed_scans;
-		if (handle->missed_scans >= 2) {
-			HASH_DEL(file->handles, handle);
-			free(handle);
+		if (!collector_is_closed(sandbox, &handle->sighting)) {
+			seen += !handle->sighting.misses;
+			continue;
 		}
+		HASH_DEL(file->handles, handle);
+		free(handle);
 	}
 	file->handle_threshold = HASH_COUNT(file->handles) + seen;
 }
@@ -112,7 +108,7 @@ void proxy_note_sent(struct task *task, int fd, struct guest_file *file)
 {
 	struct proxied_open open;
 	if (proxied_file_of(file) && proxied_open_find(task, fd, &open) == 0 && open.file)
-		flight_begin(task->sandbox, &handle_of(&open)->flight, 1);
+		collector_note_sent(task->sandbox, &handle_of(&open)->sighting, 1);
 }
 
 bool proxy_find_offset(struct task *task, int fd, off_t *offset)

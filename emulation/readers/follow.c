@@ -93,7 +93,7 @@ static bool has_open(const struct exchange *exchange, struct process *process, c
 {
 	const enum presence presence = given_find(process, file->id, seen->mount);
 	/* What has been sent may be anywhere. */
-	if (presence == ONLY_ELSEWHERE || (presence == ABSENT && !file->flight.number))
+	if (presence == ONLY_ELSEWHERE || (presence == ABSENT && !file->sighting.sent))
 		return false;
 	/* One that is stopping anyway is looked through then, once for all its files. */
 	if (withdraw(process, file->id) || process_reading(process)->holder)
@@ -108,7 +108,7 @@ static void follow_directly(struct sandbox *sandbox, struct exchange *exchange)
 	struct vfs_node *seen = readers_affected_node(file, exchange->node);
 	if (!seen)
 		return;
-	file->is_outdated = may_be_in_flight(sandbox, file->flight);
+	file->is_outdated = may_be_in_flight(sandbox, &file->sighting);
 	sandbox_reading(sandbox)->has_outdated_files |= file->is_outdated;
 	FOR_EACH_PROCESS(process, sandbox)
 		if (process->threads && has_open(exchange, process, file, seen))

@@ -75,12 +75,10 @@ static int take_stream(const struct entry *entry, int fd)
 /* It was renewed at the call, but another thread may have forked since, or put the old one back. */
 static bool has_hatch_to_itself(struct task *task)
 {
-	const struct process *process = task->process;
-	struct stat held, ours;
-	return process_hatch(process)->hatch->references == 1 &&
-	       fstat(process_hatch(process)->hatch->receiver, &ours) == 0 &&
-	       descriptor_host_stat(task, process_hatch(process)->number, &held) == 0 &&
-	       same_file(file_id_of(&held), file_id_of(&ours));
+	const struct process_hatch *own = process_hatch(task->process);
+	struct stat held;
+	return own->hatch->references == 1 && descriptor_host_stat(task, own->number, &held) == 0 &&
+	       same_file(file_id_of(&held), own->hatch->id);
 }
 
 static int take_descriptor(const struct dirent64 *name, void *context)

@@ -2,6 +2,7 @@
 #include <linux/close_range.h>
 #include <sys/socket.h>
 
+#include "base/helper.h"
 #include "emulation/memory.h"
 #include "emulation/sandbox.h"
 #include "emulation/table.h"
@@ -53,7 +54,7 @@ static int receive(const struct call *call, int fd, bool close_on_exec)
 	const int hatch_number = process_hatch(call->task->process)->number;
 	struct receipt receipt;
 	uint64_t address = call_scratch(call, sizeof(receipt));
-	int err = write_receipt(call, address) ?: hatch_send(hatch, fd);
+	int err = write_receipt(call, address) ?: send_fds(hatch->sender, (struct iovec){"", 1}, &fd, 1);
 	if (err)
 		return err == -ETOOMANYREFS ? -ENFILE : err;
 	int flags = MSG_DONTWAIT | (close_on_exec ? MSG_CMSG_CLOEXEC : 0);

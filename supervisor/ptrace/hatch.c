@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 
+#include "base/helper.h"
 #include "guest/lanes.h"
 
 _Static_assert(HATCH_USUAL_NUMBER >= FIRST_LANE_FD + LANE_COUNT, "the hatch needs a number of its own");
@@ -16,16 +17,11 @@ int hatch_choose_number(void)
 
 int hatch_open(struct hatch **hatch)
 {
-	int ends[2];
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends))
-		return or_errno(-1);
-	AUTO_CLOSE int sender = ends[0], receiver = ends[1];
-	/* Nothing can be sent our way. */
-	if (shutdown(sender, SHUT_RD))
-		return or_errno(-1);
-	*hatch = NEW(struct hatch);
-	**hatch = (struct hatch){1, take_fd(&sender), take_fd(&receiver)};
-	return 0;
+	struct hatch made = {.references = 1};
+	int err = one_way_socket(&made.sender, &made.receiver, &made.id);
+	if (!err)
+		*hatch = memcpy(NEW(struct hatch), &made, sizeof(made));
+	return err;
 }
 
 struct hatch *hatch_share(struct hatch *hatch)
@@ -42,19 +38,6 @@ void hatch_drop(struct hatch *hatch)
 	close(hatch->sender);
 	close(hatch->receiver);
 	free(hatch);
-}
-
-int hatch_send(const struct hatch *hatch, int fd)
-{
-	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(fd))] = {0};
-	struct msghdr message = {.msg_iov = &(struct iovec){"", 1},
-				 .msg_iovlen = 1,
-				 .msg_control = control,
-				 .msg_controllen = sizeof(control)};
-	struct cmsghdr *header = CMSG_FIRSTHDR(&message);
-	*header = (struct cmsghdr){CMSG_LEN(sizeof(fd)), SOL_SOCKET, SCM_RIGHTS};
-	memcpy(CMSG_DATA(header), &fd, sizeof(fd));
-	return sendmsg(hatch->sender, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? or_errno(-1) : 0;
 }
 
 void hatch_clear(const struct hatch *hatch)

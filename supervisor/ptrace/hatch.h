@@ -16,6 +16,7 @@
 struct hatch {
 	unsigned references;
 	int sender, receiver; /* the guests have copies of `receiver` */
+	struct file_id id;
 };
 
 struct process_hatch {
@@ -32,7 +33,6 @@ int hatch_open(struct hatch **hatch);
 struct hatch *hatch_share(struct hatch *hatch);
 void hatch_drop(struct hatch *hatch);
 
-int hatch_send(const struct hatch *hatch, int fd);
 /* Takes back whatever has not been received. */
 void hatch_clear(const struct hatch *hatch);
 

@@ -127,6 +127,7 @@ def test_every_call_that_it_takes_can_be_trapped_at_once(box: Box) -> None:
         "rt_sigreturn",
         "restart_syscall",
         "fstat",
+        "recvmsg",
     }
     options = [f"--trap-also={name}" for name in sorted(names)]
     assert output_of(box.run(*options, "--", "sh", "-c", "sleep 0.01; echo a | tr a b")) == "b\n"

@@ -26,7 +26,7 @@ EXEC_RACE = (
 # The function, what it is made to return at once, the test, and what that then has to say.
 DEFENCES = {
     "the image is checked after exec": (
-        "check_is_loader",
+        "exec_check_loader",
         "0",
         f"{EXEC_RACE}[path_swapped_during_exec-features-off]",
         "the guest saw a canary",

@@ -108,7 +108,6 @@ class State:
 
     def allow_for_same_moves(self, host: Tree) -> None:
         """A moved folder whose origin has gone may take the host's folder in its own place for that."""
-        deepest = 1 + max((path.count("/") for path in (*host, *self.view)), default=0)
         for new, sources in list(self.sources.items()):
             for old in sources - {None, new} if is_folder(host.get(new)) else ():
                 if old and not is_folder(host.get(old)):
@@ -118,8 +117,8 @@ class State:
                     self.marks |= {old: EITHER} if old not in self.view else {}
                     for folder, known in self.sources.items():
                         moved = (new + path[len(old) :] for path in known if path and within(path, [old]))
-                        # A folder that has moved below its own old name would give ever longer paths.
-                        self.sources[folder] |= {path for path in moved if path.count("/") <= deepest}
+                        # Without this test the sets grow exponentially.
+                        self.sources[folder] |= {path for path in moved if path in host or path in self.view}
 
     def foresee(self, host: Tree, found: Tree | None = None) -> Tree:
         """The right view of HOST that is nearest to FOUND."""

@@ -1,0 +1,33 @@
+/* Helper processes, and the sockets over which descriptors are passed. */
+#pragma once
+
+#include <sys/uio.h>
+
+#include "base/files.h"
+
+#define MAX_PASSED_FDS 32
+
+struct helper {
+	pid_t pid; /* 0 unless it runs */
+	int socket;
+};
+
+/*
+ * Forks a process that has only its end of a seqpacket socket. No signal but SIGKILL reaches it, not even one
+ * for our group, so `serve` should return when the socket is closed.
+ */
+int helper_start(struct helper *helper, const char *name, void (*serve)(int socket));
+/* Waits until it has gone. Does nothing unless it runs. */
+void helper_stop(struct helper *helper);
+/* Ends the process if that fails. */
+void helper_drop_capabilities(void);
+
+/* Nothing can be sent the sender's way. Neither end blocks. */
+int one_way_socket(int *sender, int *receiver, struct file_id *receiver_id);
+/* `count` may be 0. */
+int send_fds(int socket, struct iovec bytes, const int *fds, size_t count);
+/*
+ * Gives the number of bytes. `*count` comes in as the room in `fds`, and goes out as how many came, or as
+ * ENFILE if there was no number for the first.
+ */
+int receive_fds(int socket, struct iovec bytes, int *fds, int *count);
