@@ -49,8 +49,8 @@ target_link_options(loader PRIVATE -nostdlib -static-pie -s -Wl,-z,noexecstack,-
 set_target_properties(loader PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${generated}
   LINK_DEPENDS ${CMAKE_SOURCE_DIR}/guest/arch/loader.ld)
 
-# The seccomp filters and docs/syscalls.md, from emulation/syscalls.def and the supervisor's own list.
-add_executable(make-filter tools/make_filter.c emulation/table.c emulation/proxied/table.c)
+# The seccomp filters and docs/syscalls.md, from emulation/core/syscalls.def and the supervisor's own list.
+add_executable(make-filter tools/make_filter.c emulation/core/table.c emulation/proxied/table.c)
 target_link_libraries(make-filter ${SECCOMP})
 target_compile_definitions(make-filter PRIVATE FOR_SANITIZERS=$<BOOL:${TRAPBOX_SANITIZE}>)
 foreach(mode direct proxied offline online)
@@ -58,7 +58,7 @@ foreach(mode direct proxied offline online)
   add_custom_command(OUTPUT ${generated}/${mode}.bpf COMMAND make-filter ${generated}/${mode}.bpf ${mode}
     DEPENDS make-filter)
 endforeach()
-add_executable(make-docs tools/make_docs.c emulation/table.c emulation/proxied/table.c)
+add_executable(make-docs tools/make_docs.c emulation/core/table.c emulation/proxied/table.c)
 add_custom_target(docs COMMAND make-docs > ${CMAKE_SOURCE_DIR}/docs/syscalls.md
   COMMAND trapbox policy schema > ${CMAKE_SOURCE_DIR}/docs/policy.schema.json)
 
@@ -73,7 +73,7 @@ endforeach()
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS base/*.c vfs/*.c emulation/*.c supervisor/*.c supervisor/*.S)
 list(REMOVE_ITEM sources ${CMAKE_SOURCE_DIR}/supervisor/main.c)
 add_library(core STATIC ${sources} ${proto_sources})
-set_source_files_properties(supervisor/embedded.S PROPERTIES
+set_source_files_properties(supervisor/launch/embedded.S PROPERTIES
   OBJECT_DEPENDS "${filters};${generated}/loader" COMPILE_OPTIONS -Wa,-I${generated})
 add_dependencies(core loader)
 target_compile_definitions(core PUBLIC TRAPBOX_VERSION="${PROJECT_VERSION}")

@@ -38,7 +38,7 @@ struct command_order {
 	uint64_t device;        /* a path, to be opened for the streams that were not given */
 	uint32_t streams_given; /* a bit for each of descriptors 0 to 2 */
 	uint16_t is_terminal;
-	uint16_t traps_seeks_on_stdin; /* it stands for a file; see emulation/stream_files.h */
+	uint16_t traps_seeks_on_stdin; /* it stands for a file; see emulation/files/stream_files.h */
 };
 
 /* The flags of the execveat that runs a child's loader. If the child has gone, it must not pass for an exec.
@@ -70,7 +70,8 @@ struct plan_header {
 	char task_name[16];
 };
 
-/* The numbers that an output file gets when it is opened again by name; see emulation/stream_files.h. */
+/* The numbers that an output file gets when it is opened again by name; see emulation/files/stream_files.h.
+ */
 #define FIRST_REOPENED_FD 1000
 #define REOPENED_FD_COUNT 8
 #define IS_REOPENED_FD(fd) (((fd) & -REOPENED_FD_COUNT) == FIRST_REOPENED_FD)

@@ -4,17 +4,17 @@
 #include <poll.h>
 
 #include "base/message.h"
-#include "emulation/command.h"
-#include "emulation/jobs.h"
 #include "emulation/net/network.h"
+#include "emulation/process/command.h"
+#include "emulation/process/jobs.h"
 #include "emulation/proxied/proxied.h"
 #include "supervisor/confinement/confinement.h"
-#include "supervisor/forwarding.h"
-#include "supervisor/launch.h"
-#include "supervisor/listener.h"
+#include "supervisor/launch/launch.h"
 #include "supervisor/nesting/child.h"
+#include "supervisor/stdio/forwarding.h"
 #include "supervisor/stdio/relay.h"
-#include "supervisor/tracing/tracer.h"
+#include "supervisor/trap/listener.h"
+#include "supervisor/trap/tracer.h"
 
 #define SHARED_TURNS 64
 #define INIT_AND_COMMAND 2

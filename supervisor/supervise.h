@@ -1,7 +1,7 @@
 /* Running one command in a sandbox whose mounts are set up, from launch until no guest is left. */
 #pragma once
 
-#include "emulation/sandbox.h"
+#include "emulation/core/sandbox.h"
 
 struct confinement;
 struct guest_stdio;

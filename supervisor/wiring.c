@@ -1,7 +1,7 @@
 #include "supervisor/wiring.h"
 
-#include "emulation/handlers.h"
-#include "emulation/table.h"
+#include "emulation/core/handlers.h"
+#include "emulation/core/table.h"
 
 #undef TRAP
 #undef TRACE
@@ -13,7 +13,7 @@
 #define TRACE_UNLESS(name, rules, note) [__NR_##name] = sys_##name,
 
 static call_handler *const handlers[SYSCALL_LIMIT] = {
-#include "emulation/syscalls.def"
+#include "emulation/core/syscalls.def"
 };
 
 #define PART(name) extern struct part name##_part;

@@ -1,4 +1,4 @@
-/* The one place that names every part; see emulation/parts.h. */
+/* The one place that names every part; see emulation/core/parts.h. */
 #pragma once
 
 /* Before the first sandbox is made. */

@@ -1,10 +1,10 @@
-/* Prints docs/syscalls.md from emulation/syscalls.def. */
+/* Prints docs/syscalls.md from emulation/core/syscalls.def. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 
+#include "emulation/core/table.h"
 #include "emulation/proxied/table.h"
-#include "emulation/table.h"
 #include "supervisor/confinement/own_calls.h"
 
 static void print_treatment(const struct syscall_entry *entry)
@@ -53,13 +53,14 @@ int main(void)
 	}
 	qsort(known, count, sizeof(*known), by_name);
 	printf("# System calls\n\n"
-	       "`./dev docs` makes this page from `emulation/syscalls.def`, as the build makes the filter "
+	       "`./dev docs` makes this page from `emulation/core/syscalls.def`, as the build makes the "
+	       "filter "
 	       "and the\n"
 	       "dispatcher. A call that is not listed gets ENOSYS, as does every call of the x86 and x32 "
 	       "ABIs.\n\n"
 	       "| Treatment | Calls | Meaning |\n|---|---|---|\n"
 	       "| passes | %zu | Goes straight to the host kernel |\n"
-	       "| ..., or passes | %zu | Passes with the register values in `emulation/pass_rules.h` |\n"
+	       "| ..., or passes | %zu | Passes with the register values in `emulation/core/pass_rules.h` |\n"
 	       "| trapped, traced | %zu | Goes to the supervisor, by a notification or by a tracer stop |\n"
 	       "| an errno | %zu | Always fails |\n\n"
 	       "| Call | Treatment | Note |\n|---|---|---|\n",
@@ -82,7 +83,7 @@ int main(void)
 	       (command) == IF_REOPENED ? " (not on 1 and 2)" \
 	       : (command) < 0          ? ""                  \
 					: " with `" #command "`");
-#include "emulation/stream_calls.def"
+#include "emulation/files/stream_calls.def"
 	print_own_calls();
 	return 0;
 }

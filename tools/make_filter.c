@@ -1,13 +1,14 @@
 /*
- * Writes a seccomp filter, at build time. In the guest's, from emulation/syscalls.def, whatever no rule names
- * goes to the supervisor, which has a handler for it or answers ENOSYS. In the supervisor's it raises SIGSYS.
+ * Writes a seccomp filter, at build time. In the guest's, from emulation/core/syscalls.def, whatever no rule
+ * names goes to the supervisor, which has a handler for it or answers ENOSYS. In the supervisor's it raises
+ * SIGSYS.
  */
 #include <fcntl.h>
 #include <seccomp.h>
 #include <stdio.h>
 
+#include "emulation/core/table.h"
 #include "emulation/proxied/table.h"
-#include "emulation/table.h"
 #include "supervisor/confinement/own_calls.h"
 
 static int add_pass_rule(scmp_filter_ctx filter, int number, const struct pass_rule *rule)

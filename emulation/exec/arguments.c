@@ -1,6 +1,6 @@
 #include "emulation/exec/arguments.h"
 
-#include "emulation/memory.h"
+#include "emulation/core/memory.h"
 
 #define CACHED_PAGES 16
 #define MAX_STRING_BYTES ((size_t)128 << 10)

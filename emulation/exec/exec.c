@@ -2,16 +2,16 @@
 
 #include <signal.h>
 
-#include "emulation/credentials.h"
-#include "emulation/descriptors.h"
+#include "emulation/core/fd/descriptors.h"
+#include "emulation/core/handlers.h"
+#include "emulation/core/memory.h"
+#include "emulation/core/paths.h"
+#include "emulation/core/sandbox.h"
 #include "emulation/exec/arguments.h"
 #include "emulation/exec/noexec.h"
 #include "emulation/exec/plan.h"
 #include "emulation/exec/swaps.h"
-#include "emulation/handlers.h"
-#include "emulation/memory.h"
-#include "emulation/paths.h"
-#include "emulation/sandbox.h"
+#include "emulation/process/credentials.h"
 
 #define MAX_AUXILIARY_ITEMS 64
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "emulation/call.h"
+#include "emulation/core/call.h"
 #include "emulation/exec/state.h"
 #include "guest/protocol.h"
 

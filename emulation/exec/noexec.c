@@ -2,8 +2,8 @@
 
 #include <sys/statvfs.h>
 
-#include "emulation/events.h"
-#include "vfs/lower.h"
+#include "emulation/core/events.h"
+#include "vfs/core/lower.h"
 
 int noexec_check_program(const struct task *task, struct vfs_node *node, int fd)
 {

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "emulation/task.h"
+#include "emulation/core/task.h"
 
 /* `fd` is what would be mapped for `node`. EACCES if it cannot be. */
 int noexec_check_program(const struct task *task, struct vfs_node *node, int fd);

@@ -2,9 +2,9 @@
 
 #include <linux/magic.h>
 
+#include "emulation/core/paths.h"
+#include "emulation/core/sandbox.h"
 #include "emulation/exec/noexec.h"
-#include "emulation/paths.h"
-#include "emulation/sandbox.h"
 
 void load_plan_free(struct load_plan *plan)
 {

@@ -1,8 +1,8 @@
 /* What an exec is to load, worked out before the exec so that it can still fail as it would on Linux. */
 #pragma once
 
+#include "emulation/core/task.h"
 #include "emulation/exec/elf.h"
-#include "emulation/task.h"
 
 #define MAX_SCRIPT_DEPTH 5
 

@@ -1,12 +1,12 @@
 /* The requests of the loader and of init. Any guest can forge them, so none gives what exec would not. */
 #include "base/message.h"
+#include "emulation/core/memory.h"
+#include "emulation/core/sandbox.h"
+#include "emulation/core/signals.h"
 #include "emulation/exec/exec.h"
 #include "emulation/exec/plan.h"
 #include "emulation/exec/start_failure.h"
-#include "emulation/jobs.h"
-#include "emulation/memory.h"
-#include "emulation/sandbox.h"
-#include "emulation/signals.h"
+#include "emulation/process/jobs.h"
 
 #define MAX_ERRNO 4095
 

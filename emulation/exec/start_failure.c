@@ -1,7 +1,7 @@
 #include "emulation/exec/start_failure.h"
 
 #include "base/message.h"
-#include "emulation/paths.h"
+#include "emulation/core/paths.h"
 
 static const char use_a_shell[] = "; for a line of shell, run sh -c 'LINE'";
 

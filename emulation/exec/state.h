@@ -1,7 +1,7 @@
 /* What exec keeps in each process and task. */
 #pragma once
 
-#include "emulation/task.h"
+#include "emulation/core/task.h"
 
 /* At the exec event. Gives the task, which may be a new one in its place. */
 typedef struct task *exec_completion(struct task *task);

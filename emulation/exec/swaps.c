@@ -4,10 +4,10 @@
 #include <stdio.h>
 
 #include "base/message.h"
+#include "emulation/core/host_task.h"
+#include "emulation/core/memory.h"
+#include "emulation/core/sandbox.h"
 #include "emulation/exec/state.h"
-#include "emulation/host_task.h"
-#include "emulation/memory.h"
-#include "emulation/sandbox.h"
 
 #define MAX_MAPS_BYTES (16 << 20)
 

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "emulation/call.h"
+#include "emulation/core/call.h"
 
 void exec_note_spoiled(struct task *task);
 /* At a stop of `first` in a call. True if that is really another thread's exec, which is then dealt with. */

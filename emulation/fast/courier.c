@@ -3,9 +3,9 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include "emulation/core/sandbox.h"
 #include "emulation/fast/fast_path.h"
 #include "emulation/fast/lanes.h"
-#include "emulation/sandbox.h"
 #include "guest/protocol.h"
 
 #define MARK_ARGUMENT 4

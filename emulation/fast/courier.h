@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/helper.h"
-#include "emulation/call.h"
+#include "emulation/core/call.h"
 #include "guest/lanes.h"
 
 struct courier {

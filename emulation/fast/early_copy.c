@@ -6,9 +6,9 @@
 #include <signal.h>
 #include <sys/mman.h>
 
-#include "emulation/anonymous.h"
+#include "emulation/core/fd/anonymous.h"
+#include "emulation/core/sandbox.h"
 #include "emulation/fast/fast_path.h"
-#include "emulation/sandbox.h"
 
 #define HELPER_STACK_BYTES 16384
 

@@ -5,14 +5,14 @@
 #include <sys/mman.h>
 #include <sys/random.h>
 
-#include "emulation/events.h"
+#include "emulation/core/events.h"
 #include "emulation/fast/courier.h"
 #include "emulation/fast/forecast.h"
 #include "emulation/fast/mirror.h"
-#include "emulation/stats.h"
-#include "emulation/stream_files.h"
+#include "emulation/files/stream_files.h"
+#include "emulation/measure/stats.h"
+#include "vfs/core/lower.h"
 #include "vfs/fs/overlay/overlay.h"
-#include "vfs/lower.h"
 
 /* Within the part of the address space that the sanitizers leave to the program. */
 #define LOWEST_LOADER_ADDRESS 0x7e8000000000ULL

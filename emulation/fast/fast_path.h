@@ -8,7 +8,7 @@
 #pragma once
 
 #include "base/reactor.h"
-#include "emulation/descriptors.h"
+#include "emulation/core/fd/descriptors.h"
 #include "emulation/fast/foresight.h"
 #include "guest/arch/fast_frame.h"
 #include "guest/name_cache.h"

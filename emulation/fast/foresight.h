@@ -1,7 +1,7 @@
 /* What the fast path has learned of one process since its last exec. */
 #pragma once
 
-#include "emulation/task.h"
+#include "emulation/core/task.h"
 
 struct foresight {
 	bool has_lanes;    /* inherited, as the descriptors are */

@@ -1,8 +1,8 @@
 /* Remembers what each program opened after its exec, in order, and sends ahead what it opened twice running.
  */
+#include "emulation/core/sandbox.h"
 #include "emulation/fast/fast_path.h"
 #include "emulation/fast/forecast.h"
-#include "emulation/sandbox.h"
 
 #define MAX_STEPS 256
 

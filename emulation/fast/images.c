@@ -6,15 +6,15 @@
 #include <sys/sendfile.h>
 
 #include "base/clock.h"
-#include "emulation/anonymous.h"
+#include "emulation/core/fd/anonymous.h"
+#include "emulation/core/memory.h"
+#include "emulation/core/sandbox.h"
 #include "emulation/exec/elf.h"
 #include "emulation/fast/arch/sites.h"
 #include "emulation/fast/courier.h"
 #include "emulation/fast/fast_path.h"
-#include "emulation/memory.h"
-#include "emulation/sandbox.h"
+#include "vfs/core/lower.h"
 #include "vfs/fs/overlay/overlay.h"
-#include "vfs/lower.h"
 
 struct rewritten_image {
 	struct stat original;

@@ -4,10 +4,10 @@
 #include <sys/random.h>
 #include <sys/socket.h>
 
-#include "emulation/events.h"
+#include "emulation/core/events.h"
+#include "emulation/core/sandbox.h"
 #include "emulation/fast/courier.h"
 #include "emulation/fast/fast_path.h"
-#include "emulation/sandbox.h"
 
 static struct lanes *lanes_of(const struct sandbox *sandbox)
 {

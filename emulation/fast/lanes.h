@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "emulation/call.h"
+#include "emulation/core/call.h"
 #include "guest/lanes.h"
 
 /* Descriptors in flight count against their sender's user, so there are few. */

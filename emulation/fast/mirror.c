@@ -1,8 +1,8 @@
 #include "emulation/fast/mirror.h"
 
 #include "base/reactor.h"
-#include "vfs/cache_ops.h"
-#include "vfs/lower.h"
+#include "vfs/core/cache_ops.h"
+#include "vfs/core/lower.h"
 #include "vfs/store/body.h"
 
 #define MAX_MIRRORED_DEPTH 64

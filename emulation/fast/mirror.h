@@ -7,7 +7,7 @@
 #pragma once
 
 #include "guest/name_cache.h"
-#include "vfs/vfs.h"
+#include "vfs/core/vfs.h"
 
 /* `memory` is CACHE_BYTES of zeros, and stays the caller's. */
 void mirror_start(struct vfs *vfs, struct cache_header *memory, const struct vfs_user *user);

@@ -3,13 +3,13 @@
 #include <sys/socket.h>
 #include <sys/sysmacros.h>
 
-#include "emulation/dispatch.h"
+#include "emulation/core/dispatch.h"
+#include "emulation/core/fd/folders.h"
 #include "emulation/exec/exec.h"
 #include "emulation/exec/plan.h"
 #include "emulation/fast/courier.h"
 #include "emulation/fast/fast_path.h"
 #include "emulation/fast/forecast.h"
-#include "emulation/folders.h"
 
 static void note_birth(struct task *parent, struct task *task, uint64_t clone_flags UNUSED)
 {

@@ -1,9 +1,9 @@
 /* Looks up the entries of a folder ahead of a process that stats what it lists, as ls -l does. */
+#include "emulation/core/fd/folders.h"
+#include "emulation/core/sandbox.h"
 #include "emulation/fast/fast_path.h"
 #include "emulation/fast/forecast.h"
 #include "emulation/fast/mirror.h"
-#include "emulation/folders.h"
-#include "emulation/sandbox.h"
 
 #define MAX_PREFETCHED 4096
 #define STATS_BEFORE_PREFETCHING 8

@@ -3,11 +3,11 @@
  * and tar do. It lists the folders, looks up their entries, and opens what the process has been opening. It
  * works between other requests, so with a core to spare the two run side by side.
  */
+#include "emulation/core/fd/folders.h"
+#include "emulation/core/sandbox.h"
 #include "emulation/fast/fast_path.h"
 #include "emulation/fast/forecast.h"
 #include "emulation/fast/mirror.h"
-#include "emulation/folders.h"
-#include "emulation/sandbox.h"
 
 #define OPENS_BEFORE_SCOUTING 6U
 #define MAX_WRONG_WALKS 10U

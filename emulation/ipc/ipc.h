@@ -1,7 +1,7 @@
 /* System V IPC and POSIX message queues: host objects, under keys and names that only this sandbox knows. */
 #pragma once
 
-#include "emulation/sandbox.h"
+#include "emulation/core/sandbox.h"
 
 /* Starts the helper that makes the objects now, and not at the first of them. */
 int ipc_start_helper(struct sandbox *sandbox);

@@ -7,7 +7,7 @@
 
 #include <sys/ipc.h>
 
-#include "emulation/call.h"
+#include "emulation/core/call.h"
 #include "emulation/ipc/janitor.h"
 
 struct ipc_object {

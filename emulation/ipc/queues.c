@@ -1,8 +1,8 @@
 /* POSIX message queues. Each is a host queue with no name, which the janitor holds. */
-#include "emulation/descriptors.h"
-#include "emulation/handlers.h"
+#include "emulation/core/fd/descriptors.h"
+#include "emulation/core/handlers.h"
+#include "emulation/core/memory.h"
 #include "emulation/ipc/objects.h"
-#include "emulation/memory.h"
 
 #define MAX_NAMED_QUEUES 64
 

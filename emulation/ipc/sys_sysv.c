@@ -3,9 +3,9 @@
 #include <sys/sem.h>
 #include <sys/shm.h>
 
-#include "emulation/handlers.h"
+#include "emulation/core/handlers.h"
+#include "emulation/core/memory.h"
 #include "emulation/ipc/objects.h"
-#include "emulation/memory.h"
 
 /* Each begins with a struct ipc_perm. */
 union status {

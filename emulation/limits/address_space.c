@@ -1,6 +1,6 @@
 #include "emulation/limits/address_space.h"
 
-#include "emulation/host_task.h"
+#include "emulation/core/host_task.h"
 #include "emulation/limits/meters.h"
 
 #define WALK_LIFETIME_IN_COSTS 30

@@ -1,10 +1,10 @@
 /* Which CPUs the sandbox has, and how much of their time it has used. */
 #include <time.h>
 
-#include "emulation/host_task.h"
-#include "emulation/jobs.h"
+#include "emulation/core/host_task.h"
 #include "emulation/limits/meters.h"
 #include "emulation/limits/usage.h"
+#include "emulation/process/jobs.h"
 
 #define NS_PER_MS 1000000
 #define MAX_INTERVAL_MS 1000

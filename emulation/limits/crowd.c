@@ -4,7 +4,7 @@
  */
 
 #include "base/sort.h"
-#include "emulation/host_task.h"
+#include "emulation/core/host_task.h"
 #include "emulation/limits/meters.h"
 
 #define CROWD_PER_CPU 8

@@ -3,11 +3,11 @@
  * passed: when the host's free space has fallen by what was left, or enough time has gone by to write that
  * much.
  */
-#include "emulation/descriptors.h"
-#include "emulation/jobs.h"
+#include "emulation/core/fd/descriptors.h"
 #include "emulation/limits/meters.h"
+#include "emulation/process/jobs.h"
+#include "vfs/core/quota.h"
 #include "vfs/fs/overlay/overlay.h"
-#include "vfs/quota.h"
 
 #define FASTEST_WRITING_PER_MS (4 << 20)
 #define MIN_INTERVAL_MS 4

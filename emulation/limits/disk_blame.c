@@ -5,9 +5,9 @@
  * all was well. Each such command gets a little further before it is stopped, so after the second, files can
  * no longer be made, and in the end no longer be opened for writing.
  */
-#include "emulation/jobs.h"
 #include "emulation/limits/meters.h"
-#include "vfs/quota.h"
+#include "emulation/process/jobs.h"
+#include "vfs/core/quota.h"
 
 /* Enough for the small files that a shell or an interpreter makes on its way to removing a large one. */
 #define GROWTH_WHILE_OVER (1 << 20)

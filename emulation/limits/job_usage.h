@@ -1,8 +1,8 @@
 /* What the meters keep for each command of a long-lived sandbox. All in bytes. */
 #pragma once
 
-#include "emulation/jobs.h"
 #include "emulation/limits/address_space.h"
+#include "emulation/process/jobs.h"
 
 struct job_memory {
 	struct byte_range bytes; /* when last measured */

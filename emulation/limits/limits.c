@@ -2,10 +2,10 @@
 #include "emulation/limits/limits.h"
 
 #include "base/message.h"
-#include "emulation/events.h"
-#include "emulation/jobs.h"
+#include "emulation/core/events.h"
+#include "emulation/files/output_meter.h"
 #include "emulation/limits/meters.h"
-#include "emulation/output_meter.h"
+#include "emulation/process/jobs.h"
 
 #define MAX_FAILED_MEASUREMENTS 5
 #define MAX_PROC_FILE_BYTES (1 << 20)

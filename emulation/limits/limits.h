@@ -11,7 +11,7 @@
 #include <sched.h>
 #include <sys/resource.h>
 
-#include "emulation/sandbox.h"
+#include "emulation/core/sandbox.h"
 
 #define EXIT_TIMEOUT 124
 #define EXIT_LIMIT 137

@@ -8,11 +8,11 @@
 #include <signal.h>
 
 #include "emulation/ipc/ipc.h"
-#include "emulation/jobs.h"
 #include "emulation/limits/memory_sum.h"
 #include "emulation/limits/meters.h"
 #include "emulation/limits/usage.h"
-#include "vfs/quota.h"
+#include "emulation/process/jobs.h"
+#include "vfs/core/quota.h"
 
 /* With huge pages, one CPU can fault in about this much. */
 #define FASTEST_GROWTH_PER_MS (8 << 20)

@@ -2,10 +2,10 @@
  * Which command of a long-lived sandbox is ended for the memory limit: the one whose growth has filled it,
  * which need not be the largest. The sandbox itself never is.
  */
-#include "emulation/jobs.h"
 #include "emulation/limits/memory_sum.h"
 #include "emulation/limits/meters.h"
-#include "vfs/quota.h"
+#include "emulation/process/jobs.h"
+#include "vfs/core/quota.h"
 
 /* What a command needs in order to remove the shared memory that another has left. */
 #define MAX_HEADROOM (32 << 20)

@@ -1,11 +1,11 @@
 #include "emulation/limits/memory_sum.h"
 
-#include "emulation/host_task.h"
+#include "emulation/core/host_task.h"
 #include "emulation/ipc/ipc.h"
-#include "emulation/jobs.h"
 #include "emulation/limits/meters.h"
 #include "emulation/limits/usage.h"
-#include "vfs/quota.h"
+#include "emulation/process/jobs.h"
+#include "vfs/core/quota.h"
 
 #define CROWD_OF_PROCESSES 32
 

@@ -2,7 +2,7 @@
 #include <sched.h>
 #include <sys/prctl.h>
 
-#include "emulation/host_task.h"
+#include "emulation/core/host_task.h"
 #include "emulation/limits/meters.h"
 #include "emulation/limits/usage.h"
 

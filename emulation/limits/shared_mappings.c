@@ -6,9 +6,9 @@
 #include <sys/mman.h>
 #include <sys/sysmacros.h>
 
-#include "emulation/descriptors.h"
-#include "emulation/handlers.h"
-#include "emulation/host_task.h"
+#include "emulation/core/fd/descriptors.h"
+#include "emulation/core/handlers.h"
+#include "emulation/core/host_task.h"
 #include "emulation/limits/meters.h"
 
 #define MAX_MAPS_BYTES (32 << 20)

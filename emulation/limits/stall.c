@@ -3,8 +3,8 @@
 #include <signal.h>
 #include <time.h>
 
-#include "emulation/jobs.h"
 #include "emulation/limits/meters.h"
+#include "emulation/process/jobs.h"
 
 /* A pause can cut a long write short, as SIGSTOP does, so a step that is quick goes without. */
 #define FIRST_TICK_NS 50000000

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "emulation/sandbox.h"
+#include "emulation/core/sandbox.h"
 
 /* A step must neither add nor end a task, and may be part of another. A signal handler reads the tasks
  * meanwhile. */

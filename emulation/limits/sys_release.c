@@ -1,7 +1,7 @@
 /* The calls that give up much memory at once. They trap only so that it is measured first: see memory.c. */
 #include <sys/mman.h>
 
-#include "emulation/handlers.h"
+#include "emulation/core/handlers.h"
 #include "emulation/limits/meters.h"
 
 /* All that these calls take is in registers, and concerns only the caller. */

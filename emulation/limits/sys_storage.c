@@ -2,12 +2,12 @@
 #include <linux/falloc.h>
 #include <sys/mman.h>
 
-#include "emulation/descriptors.h"
-#include "emulation/handlers.h"
+#include "emulation/core/fd/descriptors.h"
+#include "emulation/core/handlers.h"
+#include "emulation/core/memory.h"
 #include "emulation/limits/meters.h"
 #include "emulation/limits/usage.h"
-#include "emulation/memory.h"
-#include "vfs/quota.h"
+#include "vfs/core/quota.h"
 
 #define MEMFD_NAME_SIZE 250
 

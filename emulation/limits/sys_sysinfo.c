@@ -1,8 +1,8 @@
 #include <sys/sysinfo.h>
 
-#include "emulation/handlers.h"
+#include "emulation/core/handlers.h"
+#include "emulation/core/memory.h"
 #include "emulation/limits/usage.h"
-#include "emulation/memory.h"
 
 struct verdict sys_sysinfo(struct call *call)
 {

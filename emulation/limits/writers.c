@@ -1,7 +1,7 @@
 /* Puts what files hold down to the commands that have written them. The quota knows a job by its number. */
-#include "emulation/jobs.h"
 #include "emulation/limits/meters.h"
-#include "vfs/quota.h"
+#include "emulation/process/jobs.h"
+#include "vfs/core/quota.h"
 
 /* All of a child sandbox's files go to the job that it runs in. */
 #define WRITER_IN_CHILD UINT64_MAX

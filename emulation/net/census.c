@@ -2,7 +2,7 @@
 #include <malloc.h>
 
 #include "base/clock.h"
-#include "emulation/fd_info.h"
+#include "emulation/core/fd/fd_info.h"
 #include "emulation/net/bindings.h"
 #include "emulation/net/listener.h"
 #include "emulation/net/mailbox.h"

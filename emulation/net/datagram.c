@@ -1,11 +1,11 @@
 #include "emulation/net/datagram.h"
 
-#include "emulation/net/dns_service.h"
-#include "emulation/net/egress.h"
-#include "emulation/net/flows.h"
+#include "emulation/net/calls/messages.h"
+#include "emulation/net/dns/service.h"
 #include "emulation/net/interfaces.h"
-#include "emulation/net/messages.h"
 #include "emulation/net/netlink.h"
+#include "emulation/net/outside/egress.h"
+#include "emulation/net/outside/flows.h"
 
 #define MAX_UDP_V4 65507
 #define MAX_UDP_V6 65527

@@ -4,7 +4,7 @@
 #include <linux/sockios.h>
 #include <net/if_arp.h>
 
-#include "emulation/memory.h"
+#include "emulation/core/memory.h"
 #include "emulation/net/socket.h"
 
 #define UP (IFF_UP | IFF_RUNNING)

@@ -2,7 +2,7 @@
 
 #include <poll.h>
 
-#include "emulation/handlers.h"
+#include "emulation/core/handlers.h"
 #include "emulation/net/bindings.h"
 #include "emulation/net/loopback.h"
 #include "emulation/net/stand_in.h"

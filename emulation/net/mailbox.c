@@ -4,7 +4,7 @@
 #include <sys/ioctl.h>
 
 #include "emulation/net/datagram.h"
-#include "emulation/net/flows.h"
+#include "emulation/net/outside/flows.h"
 
 /* When the sandbox has this many datagrams queued, each socket has room for only a few. */
 #define MAX_LETTERS (1 << 17)

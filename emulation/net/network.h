@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "emulation/call.h"
-#include "emulation/net/proxy.h"
-#include "emulation/net/rules.h"
+#include "emulation/core/call.h"
+#include "emulation/net/outside/proxy.h"
+#include "emulation/net/outside/rules.h"
 
 /* The one name server in the guest's /etc/resolv.conf. The supervisor answers for it. */
 #define NETWORK_NAME_SERVER "198.18.0.1"

@@ -7,7 +7,7 @@
 #include <netinet/tcp.h>
 
 #include "emulation/net/loopback.h"
-#include "emulation/net/relay.h"
+#include "emulation/net/outside/relay.h"
 #include "emulation/net/socket.h"
 #include "emulation/net/tcp_maker.h"
 

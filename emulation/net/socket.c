@@ -3,13 +3,13 @@
 
 #include <linux/netlink.h>
 
-#include "emulation/handlers.h"
-#include "emulation/memory.h"
+#include "emulation/core/handlers.h"
+#include "emulation/core/memory.h"
 #include "emulation/net/bindings.h"
 #include "emulation/net/listener.h"
 #include "emulation/net/loopback.h"
 #include "emulation/net/mailbox.h"
-#include "emulation/net/relay.h"
+#include "emulation/net/outside/relay.h"
 #include "emulation/net/stand_in.h"
 #include "emulation/net/tcp.h"
 

@@ -15,9 +15,9 @@
 
 #include <sys/socket.h>
 
-#include "emulation/descriptors.h"
+#include "emulation/core/fd/descriptors.h"
+#include "emulation/core/timed_waits.h"
 #include "emulation/net/state.h"
-#include "emulation/timed_waits.h"
 
 #define MAX_SOCKETS (1 << 17)
 

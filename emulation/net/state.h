@@ -1,8 +1,8 @@
 /* What the parts of one sandbox's network share. Each list is owned here and kept by the file named. */
 #pragma once
 
+#include "emulation/core/sandbox.h"
 #include "emulation/net/network.h"
-#include "emulation/sandbox.h"
 
 /* Holds any one datagram. */
 #define NETWORK_SCRATCH_SIZE (256 << 10)

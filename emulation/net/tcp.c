@@ -4,13 +4,13 @@
 #include <poll.h>
 
 #include "emulation/net/bindings.h"
-#include "emulation/net/dns_service.h"
-#include "emulation/net/egress.h"
-#include "emulation/net/fetch.h"
+#include "emulation/net/calls/fetch.h"
+#include "emulation/net/dns/service.h"
 #include "emulation/net/interfaces.h"
 #include "emulation/net/listener.h"
 #include "emulation/net/loopback.h"
-#include "emulation/net/outbound.h"
+#include "emulation/net/outside/egress.h"
+#include "emulation/net/outside/outbound.h"
 
 /* Only one that does not end at once has this. */
 struct handshake {

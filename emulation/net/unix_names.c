@@ -3,10 +3,10 @@
 #include <linux/magic.h>
 #include <stdio.h>
 
-#include "emulation/events.h"
+#include "emulation/core/events.h"
+#include "emulation/core/paths.h"
 #include "emulation/net/stand_in.h"
-#include "emulation/paths.h"
-#include "vfs/mount.h"
+#include "vfs/core/mount.h"
 
 #define PATH_OFFSET offsetof(struct sockaddr_un, sun_path)
 #define AUTOMATIC_NAME_DIGITS 5

@@ -2,9 +2,9 @@
 #include <ctype.h>
 #include <stdio.h>
 
-#include "emulation/anonymous.h"
+#include "emulation/core/fd/anonymous.h"
 #include "emulation/procfs/files.h"
-#include "vfs/mount.h"
+#include "vfs/core/mount.h"
 
 #define DELETED " (deleted)"
 

@@ -3,7 +3,7 @@
 #include <poll.h>
 #include <sys/prctl.h>
 
-#include "emulation/memory.h"
+#include "emulation/core/memory.h"
 #include "emulation/procfs/files.h"
 
 #define MAX_OPEN_COMM_FILES 64

@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "emulation/call.h"
-#include "emulation/sandbox.h"
+#include "emulation/core/call.h"
+#include "emulation/core/sandbox.h"
 
 #define TASK_NAME_SIZE 16
 

@@ -1,7 +1,7 @@
 /* The folder of a process or thread: its table, its links and its descriptors. */
 #include <elf.h>
 
-#include "emulation/descriptors.h"
+#include "emulation/core/fd/descriptors.h"
 #include "emulation/procfs/files.h"
 
 static int follow_exe(const struct place *place, struct vfs_node **target)

@@ -5,7 +5,7 @@
 #include <sys/random.h>
 
 #include "emulation/procfs/files.h"
-#include "vfs/node.h"
+#include "vfs/core/node.h"
 
 static int enumerate_processes(const struct place *folder, struct numbers *numbers)
 {

@@ -2,7 +2,7 @@
  * them. */
 #pragma once
 
-#include "emulation/sandbox.h"
+#include "emulation/core/sandbox.h"
 
 /* NULL if it has none. */
 SANDBOX_STATE(procfs_of, vfs_mount, procfs_part)

@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "base/sort.h"
-#include "vfs/mount.h"
-#include "vfs/quota.h"
+#include "vfs/core/mount.h"
+#include "vfs/core/quota.h"
 
 /* From this size on, an open file counts against the memory limit. */
 #define COUNTED_FILE_BYTES (64 << 10)

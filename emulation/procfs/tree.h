@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "emulation/sandbox.h"
+#include "emulation/core/sandbox.h"
 
 /* Of one file that is read from the host. smaps is the one that gets long. */
 #define TREE_MAX_FILE_BYTES ((size_t)32 << 20)

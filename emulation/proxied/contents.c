@@ -1,6 +1,6 @@
 /* The copy of a file in its placeholder, which is what the guest maps. */
+#include "emulation/core/signals.h"
 #include "emulation/proxied/file.h"
-#include "emulation/signals.h"
 
 #define CHUNK_BYTES 65536
 /* For all placeholders together: the memory limit, but no less and no more than these. */

@@ -8,8 +8,8 @@
 
 #include <sys/uio.h>
 
+#include "emulation/core/sandbox.h"
 #include "emulation/proxied/proxied.h"
-#include "emulation/sandbox.h"
 
 struct proxy {
 	struct proxied_file *by_host; /* oldest first */

@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/message.h"
-#include "emulation/anonymous.h"
+#include "emulation/core/fd/anonymous.h"
 #include "emulation/proxied/file.h"
 #include "emulation/proxied/table.h"
 #include "vfs/fs/overlay/overlay.h"

@@ -11,8 +11,8 @@
 #include <sched.h>
 
 #include "base/message.h"
+#include "emulation/core/memory.h"
 #include "emulation/exec/state.h"
-#include "emulation/memory.h"
 #include "emulation/proxied/file.h"
 #include "guest/protocol.h"
 

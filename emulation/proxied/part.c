@@ -1,8 +1,8 @@
 /* Where proxied I/O meets the rest. Each hook does nothing unless the mode is on. */
+#include "emulation/core/table.h"
 #include "emulation/exec/elf.h"
 #include "emulation/proxied/file.h"
 #include "emulation/readers/readers.h"
-#include "emulation/table.h"
 
 #define PROXY_TRAP(name, rules) [__NR_##name] = proxied_##name,
 #define PROXY_TRACE(name) [__NR_##name] = proxied_##name,

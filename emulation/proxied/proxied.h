@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "emulation/descriptors.h"
+#include "emulation/core/fd/descriptors.h"
 
 /* NULL unless the mode is on. */
 SANDBOX_STATE(proxy_of, proxy, proxied_part)

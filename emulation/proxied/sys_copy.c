@@ -3,8 +3,8 @@
  * reach the guest's pipes and sockets, so there the kernel runs the call, on a range of the placeholder that
  * has been staged for it.
  */
-#include "emulation/dispatch.h"
-#include "emulation/memory.h"
+#include "emulation/core/dispatch.h"
+#include "emulation/core/memory.h"
 #include "emulation/proxied/file.h"
 
 /* These calls may always do less than was asked. */

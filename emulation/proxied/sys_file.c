@@ -2,8 +2,8 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 
-#include "emulation/dispatch.h"
-#include "emulation/memory.h"
+#include "emulation/core/dispatch.h"
+#include "emulation/core/memory.h"
 #include "emulation/proxied/file.h"
 
 static off_t sought_offset(const struct proxied_open *open, off_t offset, int whence)

@@ -1,6 +1,6 @@
 /* The read and write family, and fsync, on proxied files. */
-#include "emulation/dispatch.h"
-#include "emulation/memory.h"
+#include "emulation/core/dispatch.h"
+#include "emulation/core/memory.h"
 #include "emulation/proxied/file.h"
 
 #define MAX_TRANSFER_BYTES ((size_t)INT_MAX & ~(size_t)4095)

@@ -1,6 +1,6 @@
 #include "emulation/proxied/table.h"
 
-#include "emulation/pass_rules.h"
+#include "emulation/core/pass_rules.h"
 
 #define PROXY_TRAP(name, rules) [__NR_##name] = {#name, TREAT_TRAP, rules, 0, ""},
 #define PROXY_TRACE(name) [__NR_##name] = {#name, TREAT_TRACE, NULL, 0, ""},

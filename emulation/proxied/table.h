@@ -1,6 +1,6 @@
 /* The lines that --io proxied puts in the place of the table's, by the number of the call. */
 #pragma once
 
-#include "emulation/table.h"
+#include "emulation/core/table.h"
 
 extern const struct syscall_entry proxied_calls[SYSCALL_LIMIT];

@@ -2,7 +2,7 @@
  * Reads, writes and syncs on the reactor, a chunk at a time, while the call is parked. Those on one file run
  * one after another, so a write is not torn and a shared offset moves as it does under Linux's locks.
  */
-#include "emulation/memory.h"
+#include "emulation/core/memory.h"
 #include "emulation/proxied/file.h"
 
 /* Large chunks are faster, but there is one buffer for them. Transfers that overlap with its user get their

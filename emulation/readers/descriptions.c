@@ -3,7 +3,7 @@
 #include <sys/file.h>
 
 #include "emulation/readers/moves.h"
-#include "vfs/watch.h"
+#include "vfs/core/watch.h"
 
 #define MAX_INFO_BYTES (1 << 20)
 #define FLAGS_OF_OPEN (O_APPEND | O_NONBLOCK | O_SYNC)

@@ -1,9 +1,9 @@
 /* Finding who has a file open that has just been exchanged. Mostly nobody has, and that must be cheap. */
-#include "emulation/descriptor_tables.h"
-#include "emulation/host_task.h"
+#include "emulation/core/fd/descriptor_tables.h"
+#include "emulation/core/host_task.h"
 #include "emulation/readers/moves.h"
+#include "vfs/core/watch.h"
 #include "vfs/fs/overlay/overlay.h"
-#include "vfs/watch.h"
 
 struct exchange {
 	struct vfs_node *node;

@@ -1,5 +1,5 @@
 /* Which processes may have a file open, so that a copy-up need not look through every table. */
-#include "emulation/descriptor_tables.h"
+#include "emulation/core/fd/descriptor_tables.h"
 #include "emulation/readers/moves.h"
 
 /* Past these, a process is looked through when the next file is exchanged. */

@@ -2,7 +2,7 @@
 #include <sched.h>
 
 #include "emulation/readers/moves.h"
-#include "vfs/watch.h"
+#include "vfs/core/watch.h"
 
 void reader_move_drop(struct reader_move *move)
 {

@@ -1,9 +1,9 @@
 /* The insides of readers.h. There is one `struct moves` for the tree of sandboxes. */
 #pragma once
 
-#include "emulation/descriptors.h"
+#include "emulation/core/fd/descriptors.h"
+#include "emulation/core/sandbox.h"
 #include "emulation/readers/readers.h"
-#include "emulation/sandbox.h"
 
 /* From one real file to another. It lasts while a holder has it. */
 struct reader_move {

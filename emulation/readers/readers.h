@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "emulation/call.h"
+#include "emulation/core/call.h"
 #include "emulation/readers/state.h"
 
 /* Whether a descriptor that lies in a socket may be of a file that has been exchanged since. */

@@ -4,7 +4,7 @@
  */
 #include <signal.h>
 
-#include "emulation/host_task.h"
+#include "emulation/core/host_task.h"
 #include "emulation/readers/moves.h"
 
 #define TICK_MS 5

@@ -1,7 +1,7 @@
 /* What readers.h keeps in each process and task. */
 #pragma once
 
-#include "emulation/task.h"
+#include "emulation/core/task.h"
 
 #define SMALL_TABLE 16
 

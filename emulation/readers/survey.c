@@ -1,8 +1,8 @@
 /* The list of descriptors that are to be replaced. */
 #include "base/message.h"
-#include "emulation/descriptor_tables.h"
+#include "emulation/core/fd/descriptor_tables.h"
 #include "emulation/readers/moves.h"
-#include "vfs/watch.h"
+#include "vfs/core/watch.h"
 
 /* In the whole tree, at one time. Telling which of them share a description takes their square. */
 #define MAX_READERS 16384

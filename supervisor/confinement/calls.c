@@ -3,8 +3,8 @@
 #include <sys/prctl.h>
 
 #include "base/message.h"
-#include "emulation/table.h"
-#include "supervisor/arch/own_context.h"
+#include "emulation/core/table.h"
+#include "supervisor/confinement/arch/own_context.h"
 #include "supervisor/confinement/confinement.h"
 
 extern const char offline_filter[], offline_filter_end[], online_filter[], online_filter_end[];

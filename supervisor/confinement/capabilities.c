@@ -2,7 +2,7 @@
 #include <sys/uio.h>
 
 #include "base/message.h"
-#include "emulation/jobs.h"
+#include "emulation/process/jobs.h"
 #include "supervisor/confinement/confinement.h"
 
 /* Of those that it has. Only the first `effective` of them stay in force. */

@@ -4,10 +4,10 @@
 
 #include "base/message.h"
 #include "emulation/ipc/ipc.h"
-#include "emulation/jobs.h"
 #include "emulation/net/network.h"
+#include "emulation/process/jobs.h"
 #include "supervisor/confinement/confinement.h"
-#include "supervisor/landlock.h"
+#include "supervisor/launch/landlock.h"
 #include "vfs/fs/overlay/overlay.h"
 #include "vfs/git/ignores.h"
 #include "vfs/git/repository.h"

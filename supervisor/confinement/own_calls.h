@@ -18,7 +18,7 @@
 #include <sys/ptrace.h>
 #include <sys/socket.h>
 
-#include "emulation/table.h"
+#include "emulation/core/table.h"
 
 struct own_call {
 	const char *name;

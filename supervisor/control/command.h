@@ -1,11 +1,11 @@
 /* One Exec call: its job, and the streams between that and the client. The call owns it. */
 #pragma once
 
-#include "emulation/jobs.h"
-#include "emulation/leftover_wait.h"
-#include "emulation/stream_files.h"
+#include "emulation/files/stream_files.h"
+#include "emulation/process/jobs.h"
+#include "emulation/process/leftover_wait.h"
+#include "supervisor/audit/denials.h"
 #include "supervisor/control/calls.h"
-#include "supervisor/oversight/denials.h"
 #include "supervisor/stdio/batching.h"
 #include "supervisor/stdio/relay_pipe.h"
 

@@ -4,10 +4,10 @@
 #include "base/message.h"
 #include "emulation/limits/limits.h"
 #include "emulation/limits/usage.h"
+#include "supervisor/audit/event_json.h"
+#include "supervisor/audit/oversight.h"
 #include "supervisor/control/command.h"
-#include "supervisor/limits.h"
-#include "supervisor/oversight/event_json.h"
-#include "supervisor/oversight/oversight.h"
+#include "supervisor/policy/limit_options.h"
 
 /* Together with the rest, well within a frame. */
 #define MAX_DENIAL_BYTES (256 << 10)

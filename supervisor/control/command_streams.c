@@ -2,11 +2,11 @@
 #include <poll.h>
 #include <sys/ioctl.h>
 
+#include "emulation/files/output_meter.h"
 #include "emulation/limits/limits.h"
-#include "emulation/output_meter.h"
 #include "supervisor/control/command.h"
 #include "supervisor/control/leftovers.h"
-#include "vfs/devices.h"
+#include "vfs/fs/devices/devices.h"
 
 /* What is no filter and writes this much after the command's end is not about to finish. */
 #define MAX_LATE_BYTES (256 << 10)

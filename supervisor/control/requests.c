@@ -1,6 +1,6 @@
 /* Decodes a frame, holds it to the rules of the protocol, and hands it to its handler or to its open call. */
 #include "base/message.h"
-#include "emulation/idle.h"
+#include "emulation/core/idle.h"
 #include "emulation/limits/stall.h"
 #include "supervisor/control/handlers.h"
 

@@ -6,9 +6,9 @@
 
 #include "base/detach.h"
 #include "base/message.h"
-#include "emulation/host_task.h"
+#include "emulation/core/host_task.h"
+#include "supervisor/client/client.h"
 #include "supervisor/control/calls.h"
-#include "supervisor/control/client.h"
 #include "supervisor/policy/command_line.h"
 #include "supervisor/policy/file.h"
 #include "supervisor/run.h"

@@ -1,11 +1,11 @@
 /* The server's life, and the requests that are about the sandbox as a whole. */
 #include "base/clock.h"
 #include "base/message.h"
-#include "emulation/jobs.h"
 #include "emulation/limits/usage.h"
+#include "emulation/process/jobs.h"
 #include "supervisor/control/handlers.h"
 #include "supervisor/control/leftovers.h"
-#include "vfs/quota.h"
+#include "vfs/core/quota.h"
 
 struct control_server *control_open(struct sandbox *sandbox, const struct view *view, struct state *state)
 {

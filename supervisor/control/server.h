@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "emulation/events.h"
+#include "emulation/core/events.h"
 #include "supervisor/view/view.h"
 
 #define CONTROL_MAX_CONNECTIONS 128

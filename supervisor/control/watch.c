@@ -1,9 +1,9 @@
 /* Events for the clients that ask for them. A slow client loses events; it never holds up a guest. */
 #include <time.h>
 
+#include "supervisor/audit/event_json.h"
 #include "supervisor/control/handlers.h"
-#include "supervisor/oversight/event_json.h"
-#include "vfs/cache_ops.h"
+#include "vfs/core/cache_ops.h"
 
 #define MAX_TARGET_BYTES 16384
 

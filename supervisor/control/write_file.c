@@ -4,12 +4,12 @@
  * that its other names, its attributes and the descriptors that guests have of it are as after a `>`.
  */
 #include "base/message.h"
+#include "emulation/files/open.h"
 #include "emulation/limits/stall.h"
 #include "emulation/limits/usage.h"
-#include "emulation/open.h"
 #include "supervisor/control/guest_paths.h"
 #include "supervisor/control/handlers.h"
-#include "vfs/quota.h"
+#include "vfs/core/quota.h"
 
 struct upload {
 	char *path;

@@ -3,7 +3,7 @@
 #include "base/message.h"
 #include "emulation/limits/usage.h"
 #include "emulation/net/state.h"
-#include "supervisor/limits.h"
+#include "supervisor/policy/limit_options.h"
 #include "supervisor/policy/network_options.h"
 #include "supervisor/policy/options.h"
 

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "emulation/sandbox.h"
+#include "emulation/core/sandbox.h"
 #include "supervisor/nesting/protocol.h"
 #include "supervisor/policy/policy.h"
 

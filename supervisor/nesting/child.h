@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "emulation/sandbox.h"
+#include "emulation/core/sandbox.h"
 
 /* When no task is left in the whole tree. */
 void nesting_destroy_children(struct sandbox *sandbox);

@@ -2,10 +2,10 @@
 #include <signal.h>
 
 #include "base/message.h"
-#include "emulation/command.h"
+#include "emulation/core/memory.h"
 #include "emulation/exec/exec.h"
 #include "emulation/limits/limits.h"
-#include "emulation/memory.h"
+#include "emulation/process/command.h"
 #include "emulation/proxied/proxied.h"
 #include "supervisor/nesting/child.h"
 #include "supervisor/nesting/child_parts.h"

@@ -2,8 +2,8 @@
 
 #include "base/message.h"
 #include "emulation/limits/meters.h"
+#include "supervisor/audit/event_json.h"
 #include "supervisor/control/server.h"
-#include "supervisor/oversight/event_json.h"
 
 /* The supervisor does nothing else meanwhile, and the file is of a guest's choosing. */
 #define MAX_HASHED_BYTES (256 << 20)

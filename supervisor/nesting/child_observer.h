@@ -5,10 +5,10 @@
  */
 #pragma once
 
+#include "supervisor/audit/questions.h"
+#include "supervisor/audit/report.h"
+#include "supervisor/audit/tripwires.h"
 #include "supervisor/nesting/news.h"
-#include "supervisor/oversight/questions.h"
-#include "supervisor/oversight/report.h"
-#include "supervisor/oversight/tripwires.h"
 #include "vfs/fs/parent/parent.h"
 
 struct child_observer {

@@ -4,8 +4,8 @@
  * rights.
  */
 #include "base/message.h"
-#include "emulation/jobs.h"
-#include "emulation/memory.h"
+#include "emulation/core/memory.h"
+#include "emulation/process/jobs.h"
 #include "supervisor/control/calls.h"
 #include "supervisor/nesting/child_parts.h"
 #include "vfs/fs/overlay/overlay.h"

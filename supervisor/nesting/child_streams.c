@@ -1,6 +1,6 @@
 /* The files on a child's stdio. The trapbox inside holds them, so each request travels there and back. */
-#include "emulation/descriptors.h"
-#include "emulation/memory.h"
+#include "emulation/core/fd/descriptors.h"
+#include "emulation/core/memory.h"
 #include "supervisor/nesting/child_parts.h"
 
 static void ask_trapbox_inside(struct stream_file *file)

@@ -5,15 +5,15 @@
 #include <sys/sysmacros.h>
 
 #include "base/message.h"
-#include "emulation/descriptors.h"
+#include "emulation/core/fd/descriptors.h"
 #include "emulation/exec/arguments.h"
 #include "emulation/exec/exec.h"
 #include "emulation/exec/swaps.h"
 #include "emulation/limits/limits.h"
 #include "supervisor/nesting/child_parts.h"
-#include "supervisor/ptrace/hatch.h"
-#include "supervisor/tracing/tracee.h"
-#include "vfs/devices.h"
+#include "supervisor/trap/ptrace/hatch.h"
+#include "supervisor/trap/tracee.h"
+#include "vfs/fs/devices/devices.h"
 
 static bool awaits_init(const struct sandbox *child)
 {

@@ -7,9 +7,9 @@
  */
 #pragma once
 
+#include "supervisor/audit/oversight.h"
 #include "supervisor/control/calls.h"
 #include "supervisor/nesting/protocol.h"
-#include "supervisor/oversight/oversight.h"
 #include "supervisor/supervise.h"
 
 struct inner {

@@ -6,8 +6,8 @@
 #include <sys/prctl.h>
 
 #include "base/message.h"
-#include "supervisor/filter.h"
-#include "supervisor/launch.h"
+#include "supervisor/launch/filter.h"
+#include "supervisor/launch/launch.h"
 #include "supervisor/nesting/inner.h"
 
 static void require(long result, const char *step)

@@ -3,13 +3,13 @@
 #include <sys/wait.h>
 
 #include "base/message.h"
-#include "emulation/command.h"
+#include "emulation/files/output_meter.h"
 #include "emulation/limits/limits.h"
-#include "emulation/output_meter.h"
-#include "supervisor/forwarding.h"
-#include "supervisor/limits.h"
+#include "emulation/process/command.h"
 #include "supervisor/nesting/inner.h"
 #include "supervisor/nesting/news.h"
+#include "supervisor/policy/limit_options.h"
+#include "supervisor/stdio/forwarding.h"
 #include "supervisor/stdio/relay.h"
 
 #define READ_BYTES (64 << 10)

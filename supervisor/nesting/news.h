@@ -1,7 +1,7 @@
 /* The pipe from the supervisor to the trapbox that has asked for a child. Neither end ever waits on it. */
 #pragma once
 
-#include "emulation/events.h"
+#include "emulation/core/events.h"
 #include "supervisor/nesting/protocol.h"
 
 #define MAX_NEWS_BACKLOG_BYTES (16 << 20)

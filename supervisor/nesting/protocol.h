@@ -9,7 +9,7 @@
 #pragma once
 
 #include "base/files.h"
-#include "emulation/stream_files.h"
+#include "emulation/files/stream_files.h"
 #include "guest/protocol.h"
 #include "proto/nesting.pb-c.h"
 

@@ -4,8 +4,8 @@
 #include "emulation/net/interfaces.h"
 #include "emulation/net/network.h"
 #include "supervisor/control/socket.h"
+#include "vfs/core/mount.h"
 #include "vfs/fs/overlay/overlay.h"
-#include "vfs/mount.h"
 
 const char *check_net_rule(const char *text)
 {

@@ -1,8 +1,8 @@
 /* From the policy's network fields, and the host's proxy variables, to a sandbox's network. */
 #pragma once
 
-#include "emulation/net/rules.h"
-#include "emulation/sandbox.h"
+#include "emulation/core/sandbox.h"
+#include "emulation/net/outside/rules.h"
 #include "supervisor/policy/policy.h"
 #include "vfs/store/store.h"
 

@@ -1,11 +1,11 @@
 #include "supervisor/policy/options.h"
 
 #include "base/spelling.h"
-#include "emulation/extra_traps.h"
-#include "supervisor/oversight/tripwires.h"
+#include "emulation/measure/extra_traps.h"
+#include "supervisor/audit/tripwires.h"
 #include "supervisor/policy/network_options.h"
 #include "supervisor/state/snapshots.h"
-#include "vfs/glob.h"
+#include "vfs/hiding/glob.h"
 
 static const char *check_glob(const char *text)
 {

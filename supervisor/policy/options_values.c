@@ -4,7 +4,7 @@
 #include "base/message.h"
 #include "supervisor/policy/options.h"
 #include "supervisor/policy/quantities.h"
-#include "vfs/glob.h"
+#include "vfs/hiding/glob.h"
 
 #define MAX_ID 4294967294U /* one more is the -1 of chown and setresuid */
 

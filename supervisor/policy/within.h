@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "emulation/net/rules.h"
+#include "emulation/net/outside/rules.h"
 #include "supervisor/view/view.h"
 
 /* Both policies are effective ones. An error, which is reported, means that one of them cannot be planned. */

@@ -2,7 +2,7 @@
 #include "supervisor/state/commands.h"
 
 #include "base/message.h"
-#include "supervisor/control/client.h"
+#include "supervisor/client/client.h"
 #include "supervisor/policy/command_line.h"
 #include "supervisor/state/review.h"
 #include "vfs/fs/overlay/overlay.h"

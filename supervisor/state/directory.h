@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "vfs/hide.h"
+#include "vfs/hiding/hide.h"
 
 #define SANDBOX_NAME_MAX 64
 #define CONTROL_SOCKET_NAME "control"

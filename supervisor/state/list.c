@@ -3,7 +3,7 @@
 #include <time.h>
 
 #include "base/message.h"
-#include "supervisor/control/client.h"
+#include "supervisor/client/client.h"
 #include "supervisor/policy/command_line.h"
 #include "supervisor/state/commands.h"
 #include "supervisor/state/directory.h"

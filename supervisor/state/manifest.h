@@ -1,7 +1,7 @@
 /* The manifest of a kept sandbox: the version of its format, its policy, and what was hidden from it. */
 #pragma once
 
-#include "vfs/hide.h"
+#include "vfs/hiding/hide.h"
 
 #define MANIFEST_NAME "manifest"
 

@@ -3,8 +3,8 @@
 
 #include "supervisor/state/directory.h"
 #include "supervisor/state/manifest.h"
+#include "vfs/core/vfs.h"
 #include "vfs/review/apply.h"
-#include "vfs/vfs.h"
 
 /* owner.c. A store of this process's own, for an apply. */
 struct local_owner {

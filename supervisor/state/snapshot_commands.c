@@ -4,7 +4,7 @@
 #include <time.h>
 
 #include "base/message.h"
-#include "supervisor/control/client.h"
+#include "supervisor/client/client.h"
 #include "supervisor/policy/command_line.h"
 #include "supervisor/state/review.h"
 #include "supervisor/state/snapshots.h"

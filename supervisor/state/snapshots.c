@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "base/message.h"
-#include "emulation/sandbox.h"
+#include "emulation/core/sandbox.h"
 #include "supervisor/policy/policy.h"
 #include "supervisor/state/review.h"
 #include "vfs/fs/overlay/overlay.h"

@@ -5,9 +5,9 @@
 #pragma once
 
 #include "supervisor/state/directory.h"
-#include "vfs/hide.h"
+#include "vfs/core/vfs.h"
+#include "vfs/hiding/hide.h"
 #include "vfs/store/store.h"
-#include "vfs/vfs.h"
 
 enum state_lifetime {
 	STATE_DROPPED,

@@ -7,12 +7,12 @@
 
 #include "base/clock.h"
 #include "base/message.h"
-#include "emulation/descriptors.h"
-#include "emulation/output_meter.h"
+#include "emulation/core/fd/descriptors.h"
+#include "emulation/files/output_meter.h"
 #include "supervisor/stdio/pump.h"
 #include "supervisor/stdio/relay_pipe.h"
 #include "supervisor/stdio/user_terminal.h"
-#include "vfs/devices.h"
+#include "vfs/fs/devices/devices.h"
 
 /* Nothing announces that a running job was brought to the foreground, or that the guest has begun to read. */
 #define RECHECK_MS 25

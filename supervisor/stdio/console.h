@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "emulation/sandbox.h"
+#include "emulation/core/sandbox.h"
 
 struct console;
 

@@ -4,9 +4,9 @@
 #include <sys/sysmacros.h>
 
 #include "base/message.h"
-#include "emulation/descriptors.h"
-#include "emulation/jobs.h"
-#include "emulation/output_meter.h"
+#include "emulation/core/fd/descriptors.h"
+#include "emulation/files/output_meter.h"
+#include "emulation/process/jobs.h"
 #include "supervisor/stdio/console.h"
 #include "supervisor/stdio/own_signals.h"
 #include "supervisor/stdio/relay.h"

@@ -6,7 +6,7 @@
 
 #include <signal.h>
 
-#include "emulation/sandbox.h"
+#include "emulation/core/sandbox.h"
 
 struct guest_stdio {
 	int fds[3];   /* for the guest, each 3 or above; -1 for one that is closed */

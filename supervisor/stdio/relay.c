@@ -1,5 +1,5 @@
 #include "supervisor/stdio/relay.h"
-#include "emulation/output_meter.h"
+#include "emulation/files/output_meter.h"
 
 static size_t meter_output(void *owner, char *data UNUSED, size_t size)
 {

@@ -1,7 +1,7 @@
 /* One stream of `run` that the guest may not hold: the pipe that it gets, and the copying. */
 #pragma once
 
-#include "emulation/sandbox.h"
+#include "emulation/core/sandbox.h"
 #include "supervisor/stdio/pump.h"
 #include "supervisor/stdio/relay_pipe.h"
 #include "supervisor/stdio/user_file.h"

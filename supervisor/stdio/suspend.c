@@ -2,7 +2,7 @@
 
 #include <signal.h>
 
-#include "emulation/host_task.h"
+#include "emulation/core/host_task.h"
 #include "supervisor/stdio/own_signals.h"
 
 #define LAST_WORDS_PATIENCE_MS 100

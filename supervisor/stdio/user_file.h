@@ -1,11 +1,11 @@
 /*
- * The holder's side of a stream file (emulation/stream_files.h). A guest may move about in, read, rewrite and
- * cut off only what it has written itself. Whatever lies before that, or is there when another writer is
- * noticed, gives EPERM.
+ * The holder's side of a stream file (emulation/files/stream_files.h). A guest may move about in, read,
+ * rewrite and cut off only what it has written itself. Whatever lies before that, or is there when another
+ * writer is noticed, gives EPERM.
  */
 #pragma once
 
-#include "emulation/stream_files.h"
+#include "emulation/files/stream_files.h"
 
 struct user_file {
 	int fd; /* borrowed. Not a copy: inside a sandbox it may itself be a file only at this number */

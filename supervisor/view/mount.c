@@ -1,13 +1,13 @@
 /* Turns the plan of a view into mounts. */
-#include "vfs/mount.h"
+#include "vfs/core/mount.h"
 #include "base/message.h"
 #include "emulation/procfs/procfs.h"
 #include "supervisor/view/view.h"
-#include "vfs/devices.h"
+#include "vfs/fs/devices/devices.h"
 #include "vfs/fs/overlay/overlay.h"
 #include "vfs/fs/parent/parent.h"
-#include "vfs/fs/write_through.h"
-#include "vfs/secrets.h"
+#include "vfs/fs/write_through/write_through.h"
+#include "vfs/hiding/secrets.h"
 
 struct building {
 	const struct view *view;

@@ -1,9 +1,9 @@
 /* Puts trapbox itself in the guest, read-only, so that the same command works there. */
 #include "supervisor/view/view.h"
+#include "vfs/core/mount.h"
 #include "vfs/fs/host/host.h"
 #include "vfs/fs/overlay/overlay.h"
 #include "vfs/fs/parent/parent.h"
-#include "vfs/mount.h"
 
 #define OWN_PROGRAM "/proc/self/exe"
 

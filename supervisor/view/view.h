@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "emulation/sandbox.h"
+#include "emulation/core/sandbox.h"
 #include "supervisor/policy/policy.h"
 #include "supervisor/state/state.h"
 

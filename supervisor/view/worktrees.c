@@ -5,10 +5,10 @@
  */
 #include "base/message.h"
 #include "supervisor/view/view.h"
+#include "vfs/core/mount.h"
 #include "vfs/fs/overlay/overlay.h"
 #include "vfs/git/repository.h"
 #include "vfs/git/source.h"
-#include "vfs/mount.h"
 
 #define LOCK_NAME "locked"
 #define LOCK_REASON "outside this sandbox\n"

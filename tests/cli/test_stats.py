@@ -116,7 +116,7 @@ def test_signals_interrupt_only_calls_that_wait(box: Box, program: Path, options
 
 
 def test_every_call_that_it_takes_can_be_trapped_at_once(box: Box) -> None:
-    table = (Path(__file__).parents[2] / "emulation/syscalls.def").read_text()
+    table = (Path(__file__).parents[2] / "emulation/core/syscalls.def").read_text()
     names = set(re.findall(r"^(?:PASS|TRAP_UNLESS)\((\w+)", table, re.MULTILINE))
     names -= {
         "close",

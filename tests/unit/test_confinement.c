@@ -17,7 +17,7 @@
 
 #include "emulation/net/tcp_maker.h"
 #include "supervisor/confinement/confinement.h"
-#include "supervisor/landlock.h"
+#include "supervisor/launch/landlock.h"
 #include "supervisor/policy/options.h"
 #include "supervisor/wiring.h"
 

@@ -8,7 +8,7 @@
 #include <cmocka.h>
 
 #include "supervisor/policy/file.h"
-#include "vfs/git/index.h"
+#include "vfs/git/index/index.h"
 
 #define ROUNDS 5000
 

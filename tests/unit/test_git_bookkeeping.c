@@ -7,7 +7,7 @@
 #include <cmocka.h>
 
 #include "base/files.h"
-#include "vfs/git/bookkeeping.h"
+#include "vfs/git/merge/bookkeeping.h"
 
 #define MAX_BYTES (1 << 20)
 #define COMMIT "git commit -q --allow-empty -m "

@@ -5,8 +5,8 @@
 
 #include <cmocka.h>
 
-#include "emulation/net/dns_message.h"
-#include "emulation/net/inspect.h"
+#include "emulation/net/dns/message.h"
+#include "emulation/net/outside/inspect.h"
 
 #define DAMAGE_ROUNDS 50000
 #define GOOD "POST / HTTP/1.1\r\nHost: good\r\n"

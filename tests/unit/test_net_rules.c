@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "emulation/net/rules.h"
+#include "emulation/net/outside/rules.h"
 
 #define NAME "files.example.test"
 

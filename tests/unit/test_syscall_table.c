@@ -7,8 +7,8 @@
 
 #include <sys/socket.h>
 
+#include "emulation/core/table.h"
 #include "emulation/proxied/table.h"
-#include "emulation/table.h"
 #include "guest/courier.h"
 
 #define MAX_PASSING_CALLS 130

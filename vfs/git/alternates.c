@@ -1,6 +1,6 @@
 #include "vfs/git/alternates.h"
 
-#include "vfs/git/bookkeeping.h"
+#include "vfs/git/merge/bookkeeping.h"
 #include "vfs/git/objects.h"
 #include "vfs/git/repository.h"
 

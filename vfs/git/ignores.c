@@ -1,6 +1,6 @@
 #include "vfs/git/ignores.h"
 
-#include "vfs/git/index.h"
+#include "vfs/git/index/index.h"
 #include "vfs/git/rules.h"
 #include "vfs/git/tracked.h"
 

@@ -1,7 +1,7 @@
 /* What the index of the repository around a path says of it. Reads no more of a large index than it must. */
 #pragma once
 
-#include "vfs/git/index.h"
+#include "vfs/git/index/index.h"
 
 #define GIT_CACHED_INDEXES 4
 

@@ -1,7 +1,7 @@
 /* Packs, with indexes of version 2. A guest may have written them, so every step is bounded. */
 #include <zlib.h>
 
-#include "vfs/git/index.h"
+#include "vfs/git/index/index.h"
 #include "vfs/git/objects.h"
 
 #define INDEX_MAGIC "\377tOc\0\0\0\2"

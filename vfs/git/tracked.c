@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "vfs/git/index.h"
+#include "vfs/git/index/index.h"
 
 static char *fold(const struct git_tracked *tracked, char *path)
 {

@@ -7,9 +7,9 @@
  */
 #pragma once
 
-#include "vfs/host_tree.h"
+#include "vfs/hiding/host_tree.h"
+#include "vfs/hiding/substitute.h"
 #include "vfs/store/store.h"
-#include "vfs/substitute.h"
 
 /* The mode bits that leave the sandbox. */
 #define CARRIED_MODE_BITS (ACCESSPERMS | S_ISVTX)

@@ -1,6 +1,6 @@
 /* What a diff can tell only once it has seen both ends of each move: conflicts, groups, and what is listed.
  */
-#include "vfs/git/bookkeeping.h"
+#include "vfs/git/merge/bookkeeping.h"
 #include "vfs/review/diff.h"
 #include "vfs/store/body.h"
 

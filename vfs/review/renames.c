@@ -3,8 +3,8 @@
  * What is left to do then is found by a second walk, against the host as the renames will leave it.
  */
 #include "base/message.h"
+#include "vfs/hiding/secrets.h"
 #include "vfs/review/plan.h"
-#include "vfs/secrets.h"
 
 /* Each may rule out more. A longer chain of moves, one onto the other, is copied. */
 #define MAX_ROUNDS 64

@@ -1,6 +1,6 @@
 /* Which changes an apply is to write, and whether it may. */
 #include "base/message.h"
-#include "vfs/git/bookkeeping.h"
+#include "vfs/git/merge/bookkeeping.h"
 #include "vfs/review/plan.h"
 #include "vfs/store/moves.h"
 

@@ -2,9 +2,9 @@
 #include "base/message.h"
 #include "base/sort.h"
 #include "vfs/git/ignores.h"
+#include "vfs/hiding/secrets.h"
 #include "vfs/review/diff.h"
 #include "vfs/review/risk.h"
-#include "vfs/secrets.h"
 #include "vfs/store/body.h"
 
 struct walk {

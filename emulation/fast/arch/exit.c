@@ -1,10 +1,10 @@
 /* See guest/arch/fast_frame.h. The frame is the guest's, and goes nowhere but into its own registers. */
 #include <signal.h>
 
+#include "emulation/core/memory.h"
+#include "emulation/core/sandbox.h"
 #include "emulation/fast/courier.h"
 #include "emulation/fast/fast_path.h"
-#include "emulation/memory.h"
-#include "emulation/sandbox.h"
 
 /* The result of the call, or -1 if it has had no effect yet. */
 static long result_in(const struct fast_frame *frame, struct task *task)

@@ -1,6 +1,6 @@
 /* The input is a DNS question, a socket address, and lines with addresses, names and rules. No socket is
  * made. */
-#include "emulation/net/dns_message.h"
+#include "emulation/net/dns/message.h"
 #include "emulation/net/socket.h"
 #include "tests/fuzz/fuzz.h"
 

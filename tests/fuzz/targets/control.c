@@ -9,8 +9,8 @@
 #include "supervisor/control/server.h"
 #include "supervisor/wiring.h"
 #include "tests/fuzz/fuzz.h"
+#include "vfs/core/mount.h"
 #include "vfs/fs/overlay/overlay.h"
-#include "vfs/mount.h"
 
 #define GUEST_ID 1000
 

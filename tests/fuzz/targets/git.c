@@ -2,9 +2,9 @@
  * merge.
  */
 #include "tests/fuzz/fuzz.h"
-#include "vfs/git/bookkeeping.h"
 #include "vfs/git/credentials.h"
-#include "vfs/git/index.h"
+#include "vfs/git/index/index.h"
+#include "vfs/git/merge/bookkeeping.h"
 #include "vfs/git/objects.h"
 
 /* An entry of the index takes at least this much. */

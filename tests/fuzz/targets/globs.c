@@ -1,7 +1,7 @@
 /* The first line of the input is a path. The others are patterns, as in a .gitignore and for --hide. */
 #include "tests/fuzz/fuzz.h"
 #include "vfs/git/rules.h"
-#include "vfs/hide.h"
+#include "vfs/hiding/hide.h"
 
 static void match(const char *pattern, const char *path)
 {

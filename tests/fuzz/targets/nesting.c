@@ -4,15 +4,15 @@
  */
 #include "base/message.h"
 #include "emulation/limits/limits.h"
-#include "emulation/net/egress.h"
+#include "emulation/net/outside/egress.h"
 #include "supervisor/nesting/child.h"
 #include "supervisor/view/view.h"
 #include "supervisor/wiring.h"
 #include "tests/fuzz/fuzz.h"
+#include "vfs/core/vfs.h"
 #include "vfs/fs/overlay/overlay.h"
 #include "vfs/store/journal.h"
 #include "vfs/store/transaction.h"
-#include "vfs/vfs.h"
 
 #define JOURNAL_MARK "\n--journal--\n"
 #define GUEST_ID 1000

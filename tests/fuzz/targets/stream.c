@@ -1,5 +1,5 @@
 /* The input is what a guest sends on a connection: a TLS hello or HTTP requests. */
-#include "emulation/net/inspect.h"
+#include "emulation/net/outside/inspect.h"
 #include "tests/fuzz/fuzz.h"
 
 struct watcher {

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/features.h"
-#include "vfs/cache_ops.h"
+#include "vfs/core/cache_ops.h"
 
 int host_adopt_top(struct vfs_mount *mount, int handle)
 {

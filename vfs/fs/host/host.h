@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "vfs/lower.h"
+#include "vfs/core/lower.h"
 
 extern const struct lower_ops host_lower;
 extern const struct lower_changes host_changes;

@@ -2,8 +2,8 @@
  * after. */
 #include <sys/inotify.h>
 
+#include "vfs/core/watch.h"
 #include "vfs/fs/overlay/parts.h"
-#include "vfs/watch.h"
 
 struct watched_folder {
 	struct vfs_node *dir;

@@ -1,6 +1,6 @@
 /* Putting a mount in the tree. It is here since the folders on the way may have to be made up. */
+#include "vfs/core/mount.h"
 #include "vfs/fs/overlay/overlay.h"
-#include "vfs/mount.h"
 
 static void cover(struct vfs_node *point, struct vfs_mount *mount)
 {

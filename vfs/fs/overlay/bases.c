@@ -1,9 +1,9 @@
 /* Which version of a lower file a change is based on: the one that the guest last read, else the one it
  * found. */
 #include "base/clock.h"
+#include "vfs/core/watch.h"
 #include "vfs/fs/overlay/parts.h"
 #include "vfs/store/reads.h"
-#include "vfs/watch.h"
 
 #define MAX_CHECKSUM_BYTES (1 << 20)
 

@@ -1,9 +1,9 @@
 /* The bodies of nodes: opening them, also after their names have gone, and taking them back from snapshots.
  */
-#include "vfs/cache_ops.h"
-#include "vfs/copier.h"
+#include "vfs/core/cache_ops.h"
+#include "vfs/core/copier.h"
+#include "vfs/core/watch.h"
 #include "vfs/fs/overlay/parts.h"
-#include "vfs/watch.h"
 
 int node_body_create(struct vfs_node *node, int flags, struct vfs_opened *opened)
 {

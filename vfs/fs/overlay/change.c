@@ -5,9 +5,9 @@
 #include <sys/xattr.h>
 
 #include "base/clock.h"
-#include "vfs/cache_ops.h"
+#include "vfs/core/cache_ops.h"
+#include "vfs/core/watch.h"
 #include "vfs/fs/overlay/parts.h"
-#include "vfs/watch.h"
 
 #define MAX_LINKS 65000
 

@@ -1,9 +1,9 @@
 /* Giving a lower file an inode of its own in the change tree. */
 #include "base/clock.h"
-#include "vfs/copier.h"
+#include "vfs/core/copier.h"
+#include "vfs/core/lower.h"
+#include "vfs/core/watch.h"
 #include "vfs/fs/overlay/parts.h"
-#include "vfs/lower.h"
-#include "vfs/watch.h"
 
 /* More than a tick of the clock that stamps files. */
 #define STAMP_TICK_NS 20000000

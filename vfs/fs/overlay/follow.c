@@ -3,9 +3,9 @@
  * passed through or that the host has made too, and spares, the copies that it has not written.
  */
 #include "base/clock.h"
-#include "vfs/cache_ops.h"
+#include "vfs/core/cache_ops.h"
+#include "vfs/core/watch.h"
 #include "vfs/fs/overlay/parts.h"
-#include "vfs/watch.h"
 
 /* More would take long to look through at each lookup. */
 #define MAX_PASSED_DEPTH 32

@@ -4,8 +4,8 @@
  * version.
  */
 #include "base/clock.h"
+#include "vfs/core/lower.h"
 #include "vfs/fs/overlay/git_merging.h"
-#include "vfs/lower.h"
 #include "vfs/store/reads.h"
 
 #define INDEX_NAME "index"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "vfs/fs/overlay/parts.h"
-#include "vfs/git/bookkeeping.h"
+#include "vfs/git/merge/bookkeeping.h"
 
 /* One file, while it is merged. */
 struct merging {

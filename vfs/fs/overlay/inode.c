@@ -1,9 +1,9 @@
 /* Tying nodes to the inodes of the change tree. */
 #include "base/clock.h"
-#include "vfs/cache_ops.h"
+#include "vfs/core/cache_ops.h"
+#include "vfs/core/quota.h"
+#include "vfs/core/watch.h"
 #include "vfs/fs/overlay/parts.h"
-#include "vfs/quota.h"
-#include "vfs/watch.h"
 
 /* Above the inode numbers of the host folder below. */
 #define FIRST_OVERLAY_INODE (1ULL << 40)

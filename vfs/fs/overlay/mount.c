@@ -1,5 +1,5 @@
 /* Making overlays, each with its layer of the store. */
-#include "vfs/mount.h"
+#include "vfs/core/mount.h"
 
 #include <linux/magic.h>
 

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "vfs/lower.h"
+#include "vfs/core/lower.h"
 #include "vfs/store/store.h"
 
 /* mount.c. Each takes up what `store` has kept for the same paths. */

@@ -5,8 +5,8 @@
  * rename. A folder that stays, moves or is the host's again keeps its node, and so whoever is in it. Mounts
  * stay, and so do the folders that lead to them.
  */
+#include "vfs/core/watch.h"
 #include "vfs/fs/overlay/parts.h"
-#include "vfs/watch.h"
 
 struct work {
 	struct vfs_node **folders; /* whose children are still to be looked at */

@@ -1,11 +1,11 @@
 /* What the overlays of a store do around commands, snapshots and applies. */
 #include "base/message.h"
+#include "vfs/core/quota.h"
+#include "vfs/core/watch.h"
 #include "vfs/fs/overlay/parts.h"
-#include "vfs/quota.h"
 #include "vfs/store/reads.h"
 #include "vfs/store/settle.h"
 #include "vfs/store/snapshot.h"
-#include "vfs/watch.h"
 
 static int copy_all_moved_folders(struct vfs_mount *mount, bool even_if_gone)
 {

@@ -1,7 +1,7 @@
 /* The parent's view as a lower layer. */
 #include "vfs/fs/parent/parent.h"
 
-#include "vfs/mount.h"
+#include "vfs/core/mount.h"
 
 /* What the child's own rules keep from it, beside its patterns. */
 static bool is_off_limits(const struct vfs_mount *mount, const struct vfs_node *lent)

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "vfs/lower.h"
+#include "vfs/core/lower.h"
 #include "vfs/store/store.h"
 
 struct lender {

@@ -1,0 +1,86 @@
+#include "emulation/core/call.h"
+#include "base/clock.h"
+
+#define RED_ZONE 128
+
+void call_answer(const struct call *call, struct verdict verdict)
+{
+	bool may_block = verdict.kind == VERDICT_CONTINUE ? !verdict.value : verdict.value == -ERESTARTSYS;
+	call->task->blocking_call = may_block ? call->number : -1;
+	call->task->continued_ns = verdict.kind == VERDICT_CONTINUE ? monotonic_ns() : 0;
+	call->transport->answer(call, verdict);
+}
+
+int call_install_fd(const struct call *call, int fd, bool close_on_exec)
+{
+	int number = call->transport->install_fd(call, fd, -1, close_on_exec);
+	/* Ours make way for the last descriptors that the limit allows. */
+	int hidden = number == -EMFILE ? ASK_HOOKS(fd_to_give_up, call->task) : 0;
+	if (hidden)
+		number = call_replace_fd(call, fd, hidden, close_on_exec);
+	return number == -EBADF ? -EMFILE : number;
+}
+
+int call_replace_fd(const struct call *call, int fd, int number, bool close_on_exec)
+{
+	return number < 0 ? -EBADF : call->transport->install_fd(call, fd, number, close_on_exec);
+}
+
+int call_lift_limit(const struct call *call, int number, struct rlimit *own_limit)
+{
+	pid_t tid = call->task->tid;
+	if (prlimit(tid, RLIMIT_NOFILE, NULL, own_limit) || own_limit->rlim_max <= (rlim_t)number)
+		return -EMFILE;
+	struct rlimit lifted = {MAX(own_limit->rlim_cur, (rlim_t)number + 1), own_limit->rlim_max};
+	return or_errno(prlimit(tid, RLIMIT_NOFILE, &lifted, NULL));
+}
+
+void call_restore_limit(const struct call *call, const struct rlimit *own_limit)
+{
+	prlimit(call->task->tid, RLIMIT_NOFILE, own_limit, NULL);
+}
+
+int call_place_fd(const struct call *call, int fd, int number)
+{
+	struct rlimit own_limit;
+	int err = call_lift_limit(call, number, &own_limit);
+	if (err)
+		return err;
+	int installed = call_replace_fd(call, fd, number, false);
+	call_restore_limit(call, &own_limit);
+	return installed;
+}
+
+struct verdict reply_fd(const struct call *call, int fd, bool close_on_exec)
+{
+	AUTO_CLOSE int owned = fd;
+	struct verdict verdict = reply_error(fd);
+	if (fd < 0 || ASK_HOOKS(fd_reply_instead, call, fd, close_on_exec, &verdict))
+		return verdict;
+	return reply_result(call_install_fd(call, fd, close_on_exec));
+}
+
+struct verdict reply_continue_then(struct call *call, call_epilogue *after, void *data)
+{
+	free(call->task->epilogue_data);
+	call->task->epilogue = after;
+	call->task->epilogue_data = data;
+	return reply_continue();
+}
+
+struct verdict reply_retrace(const struct call *call)
+{
+	call->task->retrace = RETRACE_WANTED;
+	call->transport->interrupt(call);
+	return reply_error(-ERESTARTNOINTR);
+}
+
+uint64_t scratch_below(uint64_t stack_pointer, size_t size)
+{
+	return (stack_pointer - RED_ZONE - size) & ~(uint64_t)15;
+}
+
+uint64_t call_scratch(const struct call *call, size_t size)
+{
+	return scratch_below(call->task->stack_pointer, size);
+}

@@ -1,0 +1,130 @@
+#include "emulation/measure/extra_traps.h"
+
+#include <linux/futex.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "base/message.h"
+#include "emulation/core/table.h"
+#include "emulation/files/stream_files.h"
+#include "emulation/measure/stats.h"
+
+static int number_named(const char *name)
+{
+	for (int number = 0; number < SYSCALL_LIMIT; number++)
+		if (syscall_entry(number)->name && streq(syscall_entry(number)->name, name))
+			return number;
+	return -1;
+}
+
+static const char *check_number(int number, const struct syscall_entry *entry)
+{
+	switch (number) {
+	case -1:
+		return "trapbox knows no system call of that name";
+	case SYS_close:
+	case SYS_close_range:
+	case SYS_dup2:
+	case SYS_write:
+	case SYS_exit_group:
+		return "the launch needs that call before the supervisor listens";
+	case SYS_rt_sigreturn:
+	case SYS_restart_syscall:
+		return "that call cannot be started again after a signal";
+	default:
+		break;
+	}
+	if (entry->treatment == TREAT_FAIL)
+		return "that call is always refused";
+	/* Only the loader's own fstat and recvmsg pass. */
+	bool has_rules = entry->pass_rules && number != SYS_fstat && number != SYS_recvmsg;
+	if (entry->treatment == TREAT_PASS || (entry->treatment == TREAT_TRAP && has_rules))
+		return NULL;
+	return "that call traps already";
+}
+
+const char *extra_trap_check(const char *name)
+{
+	int number = number_named(name);
+	return check_number(number, syscall_entry(number));
+}
+
+int extra_traps_add(struct sandbox *sandbox, const char *name)
+{
+	int number = number_named(name);
+	const char *problem = extra_trap_check(name);
+	if (!problem && check_number(number, syscall_entry_with(sandbox->replaced_calls, number)))
+		problem = "that call traps already with --io proxied";
+	if (problem)
+		return report_error("--trap-also %s: %s", name, problem);
+	own_extra_traps(sandbox)->by_number[number] = true;
+	return 0;
+}
+
+bool is_extra_trap(const struct sandbox *sandbox, int number, const uint64_t args[6])
+{
+	return (is_named_trap(sandbox, number) || is_stream_call(number, args)) &&
+	       syscall_treatment(sandbox->replaced_calls, number, args) == TREAT_PASS;
+}
+
+/* These wait for a terminal to drain, or stop a job in the background. */
+static bool ioctl_may_wait(uint32_t request)
+{
+	static const uint32_t requests[] = {TCSETS,         TCSETSW,        TCSETSF,  IOCTL_TCSETS2,
+					    IOCTL_TCSETSW2, IOCTL_TCSETSF2, TCSBRK,   TCSBRKP,
+					    TCXONC,         TCFLSH,         TIOCSPGRP};
+	for (size_t i = 0; i < ARRAY_SIZE(requests); i++)
+		if (requests[i] == request)
+			return true;
+	return false;
+}
+
+/* Sleeps, polls and waits with a timeout end with other codes, so they are not here. */
+bool extra_trap_may_wait(int number, const uint64_t args[6])
+{
+	int futex_command = (int)args[1] & FUTEX_CMD_MASK;
+	switch (number) {
+	case SYS_futex:
+		return (futex_command == FUTEX_WAIT || futex_command == FUTEX_WAIT_BITSET) && !args[3];
+	case SYS_wait4:
+		return !(args[2] & WNOHANG);
+	case SYS_waitid:
+		return !(args[3] & WNOHANG);
+	case SYS_sendto:
+	case SYS_recvfrom:
+		return !(args[3] & MSG_DONTWAIT);
+	case SYS_ioctl:
+		return ioctl_may_wait((uint32_t)args[1]);
+	case SYS_read:
+	case SYS_readv:
+	case SYS_writev:
+	case SYS_preadv2:
+	case SYS_pwritev2:
+	case SYS_sendfile:
+	case SYS_splice:
+	case SYS_tee:
+	case SYS_mq_timedsend:
+	case SYS_mq_timedreceive:
+		return true;
+	default:
+		return false;
+	}
+}
+
+/* The registers that let it pass cannot change, and the filter never looks at anything else. */
+static bool intercept(struct call *call)
+{
+	if (!is_extra_trap(sandbox_of(call), call->number, call->args))
+		return false;
+	if (stats_of(sandbox_of(call)))
+		stats_note_pass(call, true);
+	call_answer(call, extra_trap_may_wait(call->number, call->args) ? reply_continue()
+									: reply_continue_at_once());
+	return true;
+}
+
+struct part extra_traps_part = {
+	.sandbox_bytes = sizeof(struct extra_traps),
+	.hooks.call_intercept = intercept,
+};

@@ -1,0 +1,184 @@
+#include "emulation/net/outside/flows.h"
+
+#include <poll.h>
+
+#include "emulation/net/datagram.h"
+#include "emulation/net/outside/dial.h"
+
+#define QUIC_PORT 443
+#define MAX_READ_AT_ONCE 64
+#define MAX_HELD_BYTES 2048
+
+struct flow {
+	struct socket *socket;
+	struct route route;
+	struct name_waiter waiter;
+	struct buffer held;    /* datagrams, each after its size, until the name is resolved */
+	struct io_op readable; /* its descriptor is -1 until then */
+	struct flow *prev, *next;
+};
+
+static void flow_close(struct flow *flow)
+{
+	name_stop_waiting(&flow->waiter);
+	reactor_cancel(flow->socket->network->reactor, &flow->readable);
+	close_fd(&flow->readable.fd);
+	buffer_free(&flow->held);
+	DL_DELETE(flow->socket->mailbox->flows, flow);
+	free(flow);
+}
+
+void flows_close(struct socket *socket)
+{
+	while (socket->mailbox->flows)
+		flow_close(socket->mailbox->flows);
+}
+
+static void set_error(struct socket *socket, int err)
+{
+	if (socket->state != SOCKET_CONNECTED)
+		return;
+	socket->error = err;
+	socket_wake(socket);
+}
+
+static void on_readable(struct io_op *op, int events)
+{
+	struct flow *flow = CONTAINER_OF(op, struct flow, readable);
+	struct socket *socket = flow->socket;
+	if (events < 0 || !socket_is_held(socket)) {
+		flow_close(flow);
+		return;
+	}
+	int size = 0;
+	for (int i = 0; i < MAX_READ_AT_ONCE && size >= 0; i++) {
+		size = or_errno(recv(op->fd, network_scratch(FOR_SENDING), NETWORK_SCRATCH_SIZE, 0));
+		if (size >= 0)
+			datagram_answer(socket, flow->route.endpoint, network_scratch(FOR_SENDING), size);
+		else if (size != -EAGAIN)
+			set_error(socket, size);
+	}
+	reactor_start(socket->network->reactor, op);
+}
+
+static int flow_connect(struct flow *flow, const struct address_list *addresses)
+{
+	struct network *network = flow->socket->network;
+	int fd = -EHOSTUNREACH;
+	for (size_t i = 0; i < addresses->count && fd < 0; i++)
+		fd = connect_on_host(network, SOCK_DGRAM,
+				     (struct endpoint){addresses->items[i], flow->route.endpoint.port});
+	if (fd < 0)
+		return fd;
+	flow->readable = (struct io_op){.kind = IO_POLL, .fd = fd, .events = POLLIN, .done = on_readable};
+	reactor_start(network->reactor, &flow->readable);
+	return 0;
+}
+
+static int connect_to_name(struct flow *flow, const struct name *name)
+{
+	struct address_list addresses;
+	return egress_choose_addresses(flow->socket->network, &flow->route, name, &addresses)
+		       ?: flow_connect(flow, &addresses);
+}
+
+static void on_resolved(struct name_waiter *waiter, const struct name *name)
+{
+	struct flow *flow = CONTAINER_OF(waiter, struct flow, waiter);
+	int err = connect_to_name(flow, name);
+	if (err) {
+		set_error(flow->socket, err);
+		flow_close(flow);
+		return;
+	}
+	for (size_t at = 0, size; at < flow->held.length; at += sizeof(size) + size) {
+		memcpy(&size, flow->held.data + at, sizeof(size));
+		send(flow->readable.fd, flow->held.data + at + sizeof(size), size, 0);
+	}
+	buffer_free(&flow->held);
+}
+
+static int admit(struct network *network, const struct route *route)
+{
+	/* QUIC hides its server name from us. Clients that are refused it fall back on TCP. */
+	if (route->endpoint.port == QUIC_PORT && egress_allows(network, route) &&
+	    egress_checks_claims(network, route))
+		return egress_refuse(network, route, "the server name in QUIC cannot be checked");
+	return egress_admit(network, route, false);
+}
+
+static struct route route_of(const struct socket *socket, struct endpoint destination)
+{
+	return route_to(socket->network, destination, socket->mailbox->credentials.pid);
+}
+
+int flow_check(struct socket *socket, struct endpoint destination)
+{
+	/* getaddrinfo connects to each address that it found, only to rank them. */
+	struct route route = route_of(socket, destination);
+	return route_name(&route) || egress_allows(socket->network, &route) ? 0
+									    : admit(socket->network, &route);
+}
+
+static int flow_open(struct socket *socket, struct endpoint destination)
+{
+	struct network *network = socket->network;
+	struct route route = route_of(socket, destination);
+	int err = admit(network, &route);
+	if (err || egress_take_turn(network, 0) < 0)
+		return err ?: -ENOBUFS;
+
+	struct flow *flow, **flows = &socket->mailbox->flows;
+	size_t count;
+	DL_COUNT(*flows, flow, count);
+	if (count >= MAX_FLOWS_OF_SOCKET)
+		flow_close((*flows)->prev);
+	flow = NEW(struct flow);
+	*flow = (struct flow){
+		.socket = socket, .route = route, .waiter.done = on_resolved, .readable.fd = -1};
+	DL_PREPEND(*flows, flow);
+	if (route_name(&route)) {
+		struct name *name = name_intern(network, &route.name);
+		err = name_resolve(name, &flow->waiter) ? connect_to_name(flow, name) : 0;
+	} else {
+		err = flow_connect(flow, &(struct address_list){{destination.ip}, 1});
+	}
+	if (err)
+		flow_close(flow);
+	return err;
+}
+
+static void hold(struct flow *flow, const void *data, size_t size)
+{
+	if (flow->held.length + size > MAX_HELD_BYTES)
+		return;
+	buffer_add(&flow->held, &size, sizeof(size));
+	buffer_add(&flow->held, data, size);
+}
+
+/* Puts it first in the list. */
+static bool find_flow(struct flow **flows, struct endpoint destination)
+{
+	struct flow *flow;
+	DL_FOREACH(*flows, flow)
+		if (endpoint_equal(flow->route.endpoint, destination)) {
+			DL_DELETE(*flows, flow);
+			DL_PREPEND(*flows, flow);
+			return true;
+		}
+	return false;
+}
+
+int flow_send(struct socket *socket, struct endpoint destination, const void *data, size_t size)
+{
+	int err = find_flow(&socket->mailbox->flows, destination) ? 0 : flow_open(socket, destination);
+	if (err)
+		return err;
+	struct flow *flow = socket->mailbox->flows;
+	if (flow->readable.fd < 0)
+		hold(flow, data, size);
+	else if (send(flow->readable.fd, data, size, 0) < 0)
+		err = -errno;
+	/* A full queue drops it, and only a connected socket hears that an earlier one was refused. */
+	return err == -EAGAIN || (err == -ECONNREFUSED && socket->state != SOCKET_CONNECTED) ? 0 : err;
+}

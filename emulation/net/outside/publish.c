@@ -1,0 +1,131 @@
+#include "emulation/net/outside/publish.h"
+
+#include <poll.h>
+
+#include "emulation/net/bindings.h"
+#include "emulation/net/interfaces.h"
+#include "emulation/net/listener.h"
+#include "emulation/net/loopback.h"
+#include "emulation/net/outside/relay.h"
+
+#define MAX_ACCEPTED_AT_ONCE 16
+#define PAUSE_MS 20
+
+struct published_port {
+	struct network *network;
+	uint16_t guest_port;
+	struct io_op readable;
+	struct timer pause; /* while we are short of descriptors */
+	struct published_port *next;
+};
+
+/* Whichever of the guest's addresses has a listener. */
+static struct socket *find_listener(const struct published_port *port, struct endpoint client,
+				    struct endpoint *address)
+{
+	const struct ip candidates[] = {ipv4_loopback, ETH0->v4.first, ipv6_loopback, ETH0->v6.first};
+	struct socket *server = NULL;
+	for (size_t i = 0; i < ARRAY_SIZE(candidates) && !server; i++) {
+		*address = (struct endpoint){candidates[i], port->guest_port};
+		server = socket_at_endpoint(port->network, SOCK_STREAM, *address, client);
+	}
+	return server;
+}
+
+/* Servers trust loopback, so a client from another machine never looks like one from there. */
+static struct endpoint as_seen_by_guest(struct endpoint client, struct ip server)
+{
+	if (ip_is_loopback(client.ip))
+		client.ip = source_address_for(server);
+	else if (ip_is_v4(client.ip) != ip_is_v4(server))
+		client.ip = ip_is_v4(server) ? gateway_v4 : gateway_v6;
+	return client;
+}
+
+static int forward(const struct published_port *port, int *host_fd, struct endpoint client)
+{
+	struct endpoint address;
+	struct socket *server = find_listener(port, client, &address);
+	if (!server)
+		return -ECONNREFUSED;
+	struct introduction introduction = {
+		.local = address_from_endpoint(address, server->family),
+		.peer = address_from_endpoint(as_seen_by_guest(client, address.ip), server->family),
+		.relay_id = relay_new_id(port->network),
+	};
+	AUTO_CLOSE int guest_fd = loopback_client(port->network, &introduction.host_address);
+	int err = MIN(guest_fd, 0) ?: listener_enter(server, guest_fd, &introduction);
+	if (err)
+		return err;
+	relay_start(port->network, take_fd(&guest_fd), take_fd(host_fd), NULL, introduction.relay_id);
+	socket_wake(server);
+	return 0;
+}
+
+static int accept_one(const struct published_port *port)
+{
+	struct socket_address client = {.length = sizeof(client.v6)};
+	census_tidy(port->network, false);
+	AUTO_CLOSE int fd =
+		network_descriptor(port->network, accept4(port->readable.fd, &client.any, &client.length,
+							  SOCK_NONBLOCK | SOCK_CLOEXEC));
+	if (fd < 0)
+		return fd;
+	/* A reset is the nearest that an accepted connection can come to being refused. */
+	if (forward(port, &fd, endpoint_from_address(&client.any)))
+		reset_on_close(fd, true);
+	return 0;
+}
+
+static void on_readable(struct io_op *op, int events)
+{
+	struct published_port *port = CONTAINER_OF(op, struct published_port, readable);
+	int err = MIN(events, 0);
+	for (int i = 0; i < MAX_ACCEPTED_AT_ONCE && !err; i++)
+		err = accept_one(port);
+	if (err && err != -EAGAIN && err != -ECONNABORTED)
+		timer_arm(port->network->reactor, &port->pause, PAUSE_MS);
+	else
+		reactor_start(port->network->reactor, op);
+}
+
+static void on_pause_over(struct timer *timer)
+{
+	on_readable(&CONTAINER_OF(timer, struct published_port, pause)->readable, POLLIN);
+}
+
+int network_publish(struct sandbox *sandbox, struct endpoint host, uint16_t guest_port)
+{
+	struct socket_address address = address_from_endpoint(host, AF_UNSPEC);
+	AUTO_CLOSE int fd =
+		or_errno(socket(address.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+	if (fd < 0)
+		return fd;
+	setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+	if (address.any.sa_family == AF_INET6)
+		setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){1}, sizeof(int));
+	int err = or_errno(bind(fd, &address.any, address.length)) ?: or_errno(listen(fd, SOMAXCONN));
+	if (err)
+		return err;
+	struct published_port *port = NEW(struct published_port);
+	*port = (struct published_port){
+		.network = network_of(sandbox),
+		.guest_port = guest_port,
+		.readable = {.kind = IO_POLL, .fd = take_fd(&fd), .events = POLLIN, .done = on_readable},
+		.pause.fire = on_pause_over,
+	};
+	LL_PREPEND(port->network->published, port);
+	reactor_start(sandbox->reactor, &port->readable);
+	return 0;
+}
+
+void published_ports_destroy(struct network *network)
+{
+	while (network->published) {
+		AUTO_FREE struct published_port *port = network->published;
+		network->published = port->next;
+		reactor_cancel(network->reactor, &port->readable);
+		timer_disarm(network->reactor, &port->pause);
+		close(port->readable.fd);
+	}
+}

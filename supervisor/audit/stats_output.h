@@ -1,0 +1,10 @@
+/* What --stats has counted, for people and for the report. */
+#pragma once
+
+#include <jansson.h>
+
+#include "emulation/measure/stats.h"
+
+void stats_print(const struct stats *stats);
+/* The caller owns the result. */
+json_t *stats_as_json(const struct stats *stats);

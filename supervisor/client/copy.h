@@ -1,0 +1,46 @@
+/* `trapbox cp`, in its two directions. Each function reports what fails. */
+#pragma once
+
+#include "base/files.h"
+#include "supervisor/client/client.h"
+
+/* In place of a host path: stdin or stdout. */
+#define COPY_STREAM "-"
+
+#define HOST_FOLDER_FLAGS (O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
+
+/*
+ * Gives an absolute path with no link in it, whose last name need not exist. Unless `follows_links`, it
+ * refuses a link that is the last name, or that lies below one of `guests_folders`.
+ */
+int host_path_resolve(const char *given, const struct strings *guests_folders, bool follows_links,
+		      char **path);
+/* Follows no link, so none can be slipped in after the path was resolved. Reports nothing. */
+int host_folder_open(int start, const char *path);
+
+/* These take the whole path of the copy, not the folder that it goes in. Host paths have been resolved. */
+int copy_in(struct client *client, const char *host_path, const char *guest_path);
+int copy_out(struct client *client, const char *guest_path, const char *host_path,
+	     const struct strings *allowed_risks);
+
+/* copy_plan.c: all that a copy out is to write, known and judged before any of it is. */
+
+struct planned_file {
+	char *path; /* on the host */
+	mode_t mode;
+	char *link_target;
+	struct planned_file *folder; /* NULL for the top */
+	UT_hash_handle hh;
+};
+
+struct copy_plan {
+	struct planned_file *files; /* the top first, and each folder before what is in it */
+	const char *guest_top;
+	size_t bytes;
+};
+
+int copy_plan_make(struct copy_plan *plan, struct client *client, const char *guest_path,
+		   const char *host_path);
+int copy_plan_judge(const struct copy_plan *plan, const struct strings *allowed_risks);
+char *copy_plan_guest_path(const struct copy_plan *plan, const struct planned_file *file);
+void copy_plan_free(struct copy_plan *plan);

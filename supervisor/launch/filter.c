@@ -1,0 +1,201 @@
+#include "supervisor/launch/filter.h"
+
+#include <fcntl.h>
+#include <linux/seccomp.h>
+#include <sys/ioctl.h>
+
+#include "emulation/core/arch/registers.h"
+#include "emulation/core/table.h"
+#include "emulation/measure/extra_traps.h"
+#include "emulation/measure/stats.h"
+#include "emulation/proxied/proxied.h"
+#include "guest/protocol.h"
+#include "supervisor/trap/ptrace/hatch.h"
+
+extern const char direct_filter[], direct_filter_end[], proxied_filter[], proxied_filter_end[];
+
+static void add(struct buffer *program, struct sock_filter instruction)
+{
+	buffer_add(program, &instruction, sizeof(instruction));
+}
+
+static void add_load(struct buffer *program, uint32_t offset)
+{
+	add(program, (struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offset));
+}
+
+static void add_skip_unless(struct buffer *program, uint32_t value, uint8_t instructions)
+{
+	add(program, (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 0, instructions));
+}
+
+static void add_return(struct buffer *program, uint32_t action)
+{
+	add(program, (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, action));
+}
+
+static void add_trap(struct buffer *program, int number)
+{
+	add_load(program, offsetof(struct seccomp_data, nr));
+	add_skip_unless(program, number, 3);
+	add_load(program, offsetof(struct seccomp_data, arch));
+	add_skip_unless(program, NATIVE_AUDIT_ARCH, 1);
+	add(program, (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF));
+}
+
+static void add_jump(struct buffer *program, uint16_t test, uint32_t value, uint8_t if_true, uint8_t if_false)
+{
+	add(program, (struct sock_filter)BPF_JUMP(BPF_JMP | test | BPF_K, value, if_true, if_false));
+}
+
+static void end_rule(struct buffer *program, int fd, int command, uint32_t action)
+{
+	add_skip_unless(program, fd, command < 0 ? 3 : 5);
+	if (command >= 0) {
+		add_load(program, offsetof(struct seccomp_data, args[1]));
+		add_skip_unless(program, command, 3);
+	}
+	add_load(program, offsetof(struct seccomp_data, arch));
+	add_skip_unless(program, NATIVE_AUDIT_ARCH, 1);
+	add_return(program, action);
+	add_load(program, offsetof(struct seccomp_data, nr));
+}
+
+/* Other calls get past without a look at their arguments, so that the kernel can still cache its verdict on
+ * them. */
+static void add_rule_for_output(struct buffer *program, int number, int command, uint32_t action)
+{
+	const uint8_t for_command = command == ANY_COMMAND ? 0 : 2;
+	add_skip_unless(program, number, 7 + for_command);
+	add_load(program, offsetof(struct seccomp_data, args[0]));
+	add_jump(program, BPF_JEQ, STDOUT_FILENO, 1, 0);
+	end_rule(program, STDERR_FILENO, command, action);
+}
+
+static void add_rule_for_reopened(struct buffer *program, int number, int command)
+{
+	const uint8_t for_command = command < 0 ? 0 : 2;
+	add_skip_unless(program, number, 7 + for_command);
+	add_load(program, offsetof(struct seccomp_data, args[0]));
+	add(program, (struct sock_filter)BPF_STMT(BPF_ALU | BPF_AND | BPF_K, -REOPENED_FD_COUNT));
+	end_rule(program, FIRST_REOPENED_FD, command, SECCOMP_RET_USER_NOTIF);
+}
+
+static void add_stream_call(struct buffer *program, int number, int command)
+{
+	if (command != IF_REOPENED)
+		add_rule_for_output(program, number, command, SECCOMP_RET_USER_NOTIF);
+	add_rule_for_reopened(program, number, command);
+}
+
+static void add_stream_calls(struct buffer *program)
+{
+	add_load(program, offsetof(struct seccomp_data, nr));
+#define STREAM_CALL(name, command, handler) add_stream_call(program, SYS_##name, command);
+#include "emulation/files/stream_calls.def"
+#undef STREAM_CALL
+}
+
+/* With proxied I/O; see emulation/proxied/output.c. */
+static void add_output_writes(struct buffer *program)
+{
+	add_load(program, offsetof(struct seccomp_data, nr));
+	add_rule_for_output(program, SYS_write, ANY_COMMAND, SECCOMP_RET_ALLOW);
+	add_rule_for_output(program, SYS_writev, ANY_COMMAND, SECCOMP_RET_ALLOW);
+}
+
+/* Not a notification: a signal cannot take a tracer's stop back, so every call goes on as it would have. */
+static void trace_what_passes(const struct sock_fprog *program)
+{
+	for (struct sock_filter *each = program->filter; each < program->filter + program->len; each++)
+		if (each->code == (BPF_RET | BPF_K) && each->k == SECCOMP_RET_ALLOW)
+			each->k = SECCOMP_RET_TRACE | TRACE_DATA_OF_STATS;
+}
+
+struct sock_fprog filter_make(const struct sandbox *sandbox)
+{
+	struct buffer bytes = {0};
+	for (int number = 0; number < SYSCALL_LIMIT; number++)
+		if (is_named_trap(sandbox, number))
+			add_trap(&bytes, number);
+	if (proxy_of(sandbox) && !sandbox->traps_by_ptrace)
+		add_output_writes(&bytes);
+	add_stream_calls(&bytes);
+	const char *start = proxy_of(sandbox) ? proxied_filter : direct_filter;
+	const char *end = proxy_of(sandbox) ? proxied_filter_end : direct_filter_end;
+	buffer_add(&bytes, start, (uintptr_t)end - (uintptr_t)start);
+	struct sock_fprog program = {bytes.length / sizeof(struct sock_filter), (void *)bytes.data};
+	if (stats_of(sandbox))
+		trace_what_passes(&program);
+	return program;
+}
+
+struct sock_fprog filter_make_for_proxied_child(bool traps_by_ptrace)
+{
+	struct buffer bytes = {0};
+	if (!traps_by_ptrace)
+		add_output_writes(&bytes);
+	buffer_add(&bytes, proxied_filter, (uintptr_t)proxied_filter_end - (uintptr_t)proxied_filter);
+	struct sock_fprog program = {bytes.length / sizeof(struct sock_filter), (void *)bytes.data};
+	for (struct sock_filter *each = program.filter; each < program.filter + program.len; each++)
+		if (each->code == (BPF_RET | BPF_K) && each->k == SECCOMP_RET_USER_NOTIF)
+			each->k = SECCOMP_RET_TRACE;
+	return program;
+}
+
+/* Traces that call if the argument may be the hatch, or whatever its arguments are if `index` is -1. */
+static void add_guard(struct buffer *program, int number, int index, int hatch)
+{
+	add_load(program, offsetof(struct seccomp_data, nr));
+	add_skip_unless(program, number, index < 0 ? 3 : 7);
+	if (index >= 0) {
+		add_load(program, offsetof(struct seccomp_data, args) + index * sizeof(uint64_t));
+		add(program, (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, hatch, 0, 5));
+		add(program, (struct sock_filter)BPF_STMT(BPF_ALU | BPF_AND | BPF_K, HATCH_STRIDE - 1));
+		add_skip_unless(program, hatch % HATCH_STRIDE, 3);
+	}
+	add_load(program, offsetof(struct seccomp_data, arch));
+	add_skip_unless(program, NATIVE_AUDIT_ARCH, 1);
+	add_return(program, SECCOMP_RET_TRACE);
+}
+
+static void add_hatch_guard(struct buffer *program, int hatch)
+{
+	static const int users[] = {SYS_close, SYS_dup, SYS_dup2, SYS_dup3, SYS_fcntl, SYS_ioctl};
+	for (size_t i = 0; i < ARRAY_SIZE(users); i++)
+		add_guard(program, users[i], 0, hatch);
+	add_guard(program, SYS_dup2, 1, hatch);
+	add_guard(program, SYS_dup3, 1, hatch);
+	add_guard(program, SYS_close_range, -1, hatch);
+}
+
+/* A call that is not in the table fails here, since an errno outranks whatever an outer filter says. */
+static void add_trace_if_known(struct buffer *program)
+{
+	add_load(program, offsetof(struct seccomp_data, nr));
+	bool is_known = syscall_entry(0)->name;
+	for (int number = 1; number <= SYSCALL_LIMIT; number++) {
+		if (is_known == (syscall_entry(number)->name != NULL))
+			continue;
+		add(program, (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, number, 1, 0));
+		add_return(program, is_known ? SECCOMP_RET_TRACE : SECCOMP_RET_ERRNO | ENOSYS);
+		is_known = !is_known;
+	}
+	add_return(program, SECCOMP_RET_ERRNO | ENOSYS);
+}
+
+void filter_trap_by_ptrace(struct sock_fprog *program, int hatch_number)
+{
+	struct buffer bytes = {0};
+	if (hatch_number >= 0)
+		add_hatch_guard(&bytes, hatch_number);
+	for (unsigned i = 0; i < program->len; i++) {
+		const struct sock_filter *each = &program->filter[i];
+		bool notifies = each->code == (BPF_RET | BPF_K) && each->k == SECCOMP_RET_USER_NOTIF;
+		add(&bytes,
+		    notifies ? (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, program->len - i - 1) : *each);
+	}
+	add_trace_if_known(&bytes);
+	free(program->filter);
+	*program = (struct sock_fprog){bytes.length / sizeof(struct sock_filter), (void *)bytes.data};
+}

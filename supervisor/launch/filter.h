@@ -1,0 +1,22 @@
+/*
+ * The guest's seccomp filter: the one from the build, as --stats and --trap-also change it. Neither lets a
+ * call pass that otherwise would not.
+ */
+#pragma once
+
+#include <linux/filter.h>
+
+#include "emulation/core/sandbox.h"
+
+/* Comes with the stops that --stats adds, to tell them from those that a guest's own filter asks for. */
+#define TRACE_DATA_OF_STATS 0x5354
+
+/* The caller frees its `filter`. */
+struct sock_fprog filter_make(const struct sandbox *sandbox);
+/* Makes a stop of each notification, and guards the hatch at that descriptor unless it is -1. */
+void filter_trap_by_ptrace(struct sock_fprog *program, int hatch_number);
+/*
+ * What a child with proxied I/O adds to a direct parent's filter. Only the first filter can notify, so these
+ * are stops. Where both trap a call, the notification wins.
+ */
+struct sock_fprog filter_make_for_proxied_child(bool traps_by_ptrace);

@@ -1,0 +1,305 @@
+#include "supervisor/launch/launch.h"
+
+#include <linux/close_range.h>
+#include <sched.h>
+#include <sys/capability.h>
+#include <sys/eventfd.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+
+#include "base/message.h"
+#include "emulation/core/table.h"
+#include "emulation/fast/fast_path.h"
+#include "emulation/limits/limits.h"
+#include "supervisor/launch/doctor.h"
+#include "supervisor/launch/filter.h"
+#include "supervisor/launch/landlock.h"
+#include "supervisor/trap/ptrace/hatch.h"
+#include "supervisor/trap/tracee.h"
+#include "supervisor/trap/tracer.h"
+
+#define LISTENER_ARGUMENT 5
+#define SPARE_DESCRIPTORS 8
+
+extern const char embedded_loader[], embedded_loader_end[];
+
+struct launch {
+	const struct guest_stdio *stdio;
+	pid_t supervisor;
+	int loader;
+	int traced[2]; /* a pipe: the byte in it says that the child is being traced */
+	char **arguments, **environment;
+	struct sock_fprog filter;
+	bool forbids_huge_pages;
+	struct hatch *hatch; /* only with --trap ptrace */
+	int hatch_number;
+};
+
+int launch_make_loader(struct sandbox *sandbox)
+{
+	AUTO_CLOSE int fd = or_errno(memfd_create("trapbox", MFD_CLOEXEC | MFD_ALLOW_SEALING | MEMFD_EXEC));
+	if (fd == -EINVAL)
+		fd = or_errno(memfd_create("trapbox", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+	struct stat st;
+	int err = fd < 0 ? fd
+			 : write_all(fd, embedded_loader,
+				     (uintptr_t)embedded_loader_end - (uintptr_t)embedded_loader);
+	/* From then on only our mapping of the cache can change it. */
+	const int seals = F_SEAL_FUTURE_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL;
+	err = err ?: fast_path_start(sandbox, fd) ?: or_errno(fcntl(fd, F_ADD_SEALS, seals));
+	err = err ?: or_errno(fstat(fd, &st));
+	if (err)
+		return report_errno(err, "memfd_create");
+	sandbox->loader.bytes = (uintptr_t)embedded_loader_end - (uintptr_t)embedded_loader;
+	sandbox->loader.id = file_id_of(&st);
+	return take_fd(&fd);
+}
+
+static _Noreturn void give_up(int status)
+{
+	for (;;)
+		syscall(SYS_exit_group, status, EXIT_BEFORE_LISTENING);
+}
+
+static void require(long result, const char *step)
+{
+	if (result >= 0)
+		return;
+	report_errno(result == -1 ? errno : (int)result, "cannot confine the command: %s", step);
+	_exit(EXIT_TRAPBOX_ERROR);
+}
+
+static int drop_all_capabilities(void)
+{
+	/* Only root can empty the bounding set. With no_new_privs, nobody needs to. */
+	for (int capability = 0; prctl(PR_CAPBSET_DROP, capability) == 0;)
+		capability++;
+	cap_t none = cap_init();
+	int err = or_errno(cap_set_proc(none));
+	cap_free(none);
+	return err;
+}
+
+static void forbid_core_dumps(void)
+{
+	/* At 1, and only at 1, Linux does not pipe a core to the host's crash handler either. */
+	if (setrlimit(RLIMIT_CORE, &(struct rlimit){1, 1}))
+		require(setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}), "setrlimit");
+}
+
+static int install_filter(const struct launch *launch)
+{
+	unsigned flags = SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+	return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, launch->hatch ? 0 : flags, &launch->filter);
+}
+
+/* Under the filter a write may trap, with nobody to answer it yet. So the errno is the exit status. */
+static void require_quietly(long result)
+{
+	if (result < 0)
+		give_up(MIN(errno, EXIT_TRAPBOX_ERROR - 1));
+}
+
+static void place_hatch(const struct hatch *hatch, int number)
+{
+	struct rlimit limit;
+	require_quietly(getrlimit(RLIMIT_NOFILE, &limit));
+	require_quietly(setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}));
+	require_quietly(dup2(hatch->receiver, number));
+	require_quietly(fcntl(number, F_SETFD, 0));
+	require_quietly(setrlimit(RLIMIT_NOFILE, &limit));
+}
+
+/* It shares our descriptors until it has made the listener, which is how that reaches us. */
+static _Noreturn void become_init(const struct launch *launch)
+{
+	sigset_t all;
+	sigfillset(&all);
+	require(sigprocmask(SIG_SETMASK, &all, NULL), "sigprocmask");
+	require(prctl(PR_SET_PDEATHSIG, SIGKILL), "prctl");
+	require(getppid() == launch->supervisor ? 0 : -ESRCH, "the supervisor");
+	require(setsid(), "setsid");
+	if (launch->stdio->terminal >= 0)
+		require(ioctl(launch->stdio->fds[launch->stdio->terminal], TIOCSCTTY, 0), "TIOCSCTTY");
+	/* The real working folder is never used, and should keep nothing busy. */
+	require(chdir("/"), "chdir");
+	/* Else a guest that we answer takes our core at once, and the other guests wait behind it. */
+	if (sched_getscheduler(0) == SCHED_OTHER)
+		sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
+	forbid_core_dumps();
+	/* gVisor has no such switch. */
+	if (launch->forbids_huge_pages && prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0) && errno != EINVAL)
+		require(-1, "turning off huge pages");
+	require(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "no_new_privs");
+	require(drop_all_capabilities(), "capset");
+	require(landlock_deny_all(), "Landlock");
+	char byte;
+	require(read(launch->traced[0], &byte, 1), "read");
+	int listener = install_filter(launch);
+	require(listener, "seccomp");
+
+	/* From here on only calls that pass the filter can be made: nobody is listening yet. extra_traps.c
+	 * has their list. */
+	require_quietly(syscall(SYS_close_range, STDERR_FILENO + 1, INT_MAX,
+				CLOSE_RANGE_UNSHARE | CLOSE_RANGE_CLOEXEC));
+	for (int fd = 0; fd < 3; fd++) {
+		if (launch->stdio->fds[fd] >= 0)
+			require_quietly(dup2(launch->stdio->fds[fd], fd));
+		else
+			syscall(SYS_close_range, fd, fd, 0); /* with proxied I/O, close would trap */
+	}
+	if (launch->hatch)
+		place_hatch(launch->hatch, launch->hatch_number);
+	require_quietly(syscall(SYS_execveat, launch->loader, "", launch->arguments, launch->environment,
+				AT_EMPTY_PATH, (long)listener));
+	give_up(EXIT_TRAPBOX_ERROR);
+}
+
+/* Lets the child run to that event. False if it has died instead. */
+static bool run_to_event(pid_t pid, enum tracee_state event)
+{
+	int status = 0;
+	while (waitpid(pid, &status, __WALL) == pid && WIFSTOPPED(status)) {
+		if (state_at_stop(status >> 8) == event)
+			return true;
+		if (state_at_stop(status >> 8) == TRACEE_AT_CALL)
+			note_that_entry_stop_follows_seccomp();
+		untracked_run(pid, UNTIL_EVENT);
+	}
+	if (WIFSIGNALED(status))
+		report_error("the command was ended by signal %d before it started", WTERMSIG(status));
+	else if (WEXITSTATUS(status) != EXIT_TRAPBOX_ERROR)
+		report_errno(WEXITSTATUS(status), "cannot confine the command: starting the loader");
+	return false;
+}
+
+/* With --stats or --trap ptrace it stops at the calls before that one too. */
+static bool run_to_execveat(pid_t pid, registers *values)
+{
+	while (run_to_event(pid, TRACEE_AT_FILTER)) {
+		if (!registers_get(pid, values))
+			kill(pid, SIGKILL);
+		else if (call_number_in(values) == SYS_execveat)
+			return true;
+		untracked_run(pid, UNTIL_EVENT);
+	}
+	return false;
+}
+
+static int follow_child(const struct launch *launch, pid_t pid)
+{
+	int err = tracee_seize(pid) ?: write_all(launch->traced[1], "", 1);
+	if (err) {
+		kill(pid, SIGKILL);
+		waitpid(pid, NULL, __WALL);
+		return report_errno(err, "cannot confine the command: ptrace");
+	}
+	registers values;
+	if (!run_to_execveat(pid, &values))
+		return -ECHILD;
+	uint64_t args[6];
+	call_arguments_in(&values, args);
+	/* Without a listener the loop waits on a stand-in, where nothing ever comes. */
+	AUTO_CLOSE int listener =
+		launch->hatch ? or_errno(eventfd(0, EFD_CLOEXEC)) : (int)args[LISTENER_ARGUMENT];
+	untracked_run(pid, UNTIL_CALL);
+	if (!run_to_event(pid, TRACEE_AT_EXEC))
+		return -ECHILD;
+	/* A host that refuses this would otherwise show only as a guest that fails in odd ways. */
+	long word;
+	struct iovec stack = {NULL, sizeof(word)};
+	if (registers_get(pid, &values))
+		stack.iov_base = (void *)stack_pointer_in(&values);
+	if (process_vm_readv(pid, &(struct iovec){&word, sizeof(word)}, 1, &stack, 1, 0) < 0 ||
+	    process_vm_writev(pid, &(struct iovec){&word, sizeof(word)}, 1, &stack, 1, 0) < 0) {
+		err = report_errno(errno, "cannot reach the command's memory");
+		kill(pid, SIGKILL);
+		waitpid(pid, NULL, __WALL);
+		return err;
+	}
+	return take_fd(&listener);
+}
+
+/* Growing a table of descriptors while it is shared waits for an RCU grace period, many milliseconds. */
+static void make_room_for_descriptors(int fd)
+{
+	AUTO_CLOSE int high = fcntl(fd, F_DUPFD_CLOEXEC, fd + SPARE_DESCRIPTORS);
+}
+
+static int start_init(struct launch *launch, pid_t *pid)
+{
+	if (pipe2(launch->traced, O_CLOEXEC))
+		return report_errno(errno, "pipe");
+	AUTO_CLOSE int read_end = launch->traced[0], write_end = launch->traced[1];
+	make_room_for_descriptors(write_end);
+	*pid = (pid_t)syscall(SYS_clone, CLONE_FILES | SIGCHLD, 0, 0, 0, 0);
+	if (*pid == 0)
+		become_init(launch);
+	return *pid < 0 ? report_errno(errno, "clone") : follow_child(launch, *pid);
+}
+
+static int prepare_trap(const struct sandbox *sandbox, struct launch *launch)
+{
+	if (!sandbox->traps_by_ptrace)
+		return 0;
+	launch->hatch_number = hatch_choose_number();
+	int err = hatch_open(&launch->hatch);
+	if (err)
+		return report_errno(err, "socketpair");
+	filter_trap_by_ptrace(&launch->filter, launch->hatch_number);
+	return 0;
+}
+
+char **launch_init_arguments(const struct command *command)
+{
+	size_t count = 0;
+	while (command->arguments[count])
+		count++;
+	char **arguments = xresize(NULL, count + 2, sizeof(char *));
+	arguments[0] = "init";
+	memcpy(arguments + 1, command->arguments, (count + 1) * sizeof(char *));
+	return arguments;
+}
+
+int launch(struct sandbox *sandbox, const struct command *command, const struct guest_stdio *stdio)
+{
+	AUTO_FREE char **arguments = launch_init_arguments(command);
+	AUTO_CLOSE int loader = launch_make_loader(sandbox);
+	early_copy_start(sandbox);
+	struct launch launch = {
+		.stdio = stdio,
+		.supervisor = getpid(),
+		.loader = loader,
+		.traced = {-1, -1},
+		.arguments = arguments,
+		.environment = command->environment,
+		.filter = filter_make(sandbox),
+		.forbids_huge_pages = limits_forbid_huge_pages(sandbox),
+		.hatch_number = -1,
+	};
+	landlock_version();
+	pid_t pid = 0;
+	int listener = loader < 0 ? loader : prepare_trap(sandbox, &launch) ?: start_init(&launch, &pid);
+	free(launch.filter.filter);
+	if (listener < 0) {
+		hatch_drop(launch.hatch);
+		explain_unfit_host();
+		return listener;
+	}
+	sandbox->init_pid = pid;
+	sandbox->command_name = command->arguments[0];
+	struct task *init = task_new_first(sandbox, pid, command->cwd, command->umask);
+	process_hatch(init->process)->hatch = launch.hatch;
+	process_hatch(init->process)->number = launch.hatch_number;
+	int err = limits_confine(sandbox, pid);
+	if (err) {
+		close(listener);
+		return report_errno(err, "cannot set the command's limits");
+	}
+	tracee_of(init)->state = TRACEE_AT_EXEC;
+	task_resume(init, 0);
+	return listener;
+}

@@ -1,0 +1,12 @@
+/* The limits as the user gives them and hears of them. emulation/limits enforces them. */
+#pragma once
+
+#include "emulation/core/sandbox.h"
+#include "emulation/limits/limits.h"
+#include "supervisor/policy/policy.h"
+
+/* Sets the sandbox's limits, and reports one that this host cannot give. */
+int limits_configure(struct sandbox *sandbox, const Trapbox__Policy *policy);
+/* One line for each limit that was hit. */
+void limits_explain(const struct sandbox *sandbox, bool quiet);
+void limit_explain_ending(const char *what, enum limit limit, uint64_t value);

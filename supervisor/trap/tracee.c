@@ -1,0 +1,178 @@
+#include "supervisor/trap/tracee.h"
+
+#include <linux/rseq.h>
+#include <sys/ptrace.h>
+
+#define SYSCALL_STOP (SIGTRAP | 0x80)
+#define BASIC_OPTIONS (PTRACE_O_EXITKILL | PTRACE_O_TRACESECCOMP)
+
+enum tracee_state state_at_stop(int code)
+{
+	const int signal = code & 0xff;
+	switch (code >> 8) {
+	case PTRACE_EVENT_EXEC:
+		return TRACEE_AT_EXEC;
+	case PTRACE_EVENT_FORK:
+	case PTRACE_EVENT_VFORK:
+	case PTRACE_EVENT_CLONE:
+		return TRACEE_AT_FORK;
+	case PTRACE_EVENT_SECCOMP:
+		return TRACEE_AT_FILTER;
+	case PTRACE_EVENT_STOP:
+		return signal == SIGSTOP || signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU
+			       ? TRACEE_AT_GROUP_STOP
+			       : TRACEE_AT_INTERRUPT;
+	default:
+		return signal == SYSCALL_STOP ? TRACEE_AT_CALL : TRACEE_AT_SIGNAL;
+	}
+}
+
+enum tracee_state tracee_note_stop(struct task *task, int code)
+{
+	return tracee_of(task)->state = state_at_stop(code);
+}
+
+static int run(pid_t tid, enum run_until until, int signal)
+{
+	static const enum __ptrace_request requests[] = {[UNTIL_EVENT] = PTRACE_CONT,
+							 [UNTIL_CALL] = PTRACE_SYSCALL,
+							 [UNTIL_NEXT_INSTRUCTION] = PTRACE_SINGLESTEP};
+	return or_errno(ptrace(requests[until], tid, 0, (long)signal));
+}
+
+int tracee_run(struct task *task, enum run_until until, int signal)
+{
+	struct tracee *tracee = tracee_of(task);
+	if (tracee->state == TRACEE_RUNNING || tracee->state == TRACEE_LISTENING)
+		return -ESRCH;
+	const int err = run(task->tid, until, tracee->state == TRACEE_AT_SIGNAL ? signal : 0);
+	tracee->state = TRACEE_RUNNING;
+	return err;
+}
+
+void tracee_listen(struct task *task)
+{
+	if (tracee_of(task)->state != TRACEE_AT_GROUP_STOP)
+		return;
+	ptrace(PTRACE_LISTEN, task->tid, 0, 0);
+	tracee_of(task)->state = TRACEE_LISTENING;
+}
+
+bool tracee_interrupt(const struct task *task)
+{
+	return ptrace(PTRACE_INTERRUPT, task->tid, 0, 0) == 0;
+}
+
+int tracee_seize(pid_t pid)
+{
+	const long options = BASIC_OPTIONS | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |
+			     PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD;
+	return or_errno(ptrace(PTRACE_SEIZE, pid, 0, options));
+}
+
+int untracked_run(pid_t pid, enum run_until until)
+{
+	return run(pid, until, 0);
+}
+
+int untracked_offer_self(void)
+{
+	return or_errno(ptrace(PTRACE_TRACEME, 0, 0, 0));
+}
+
+int untracked_take_offer(pid_t pid)
+{
+	return or_errno(ptrace(PTRACE_SETOPTIONS, pid, 0, BASIC_OPTIONS));
+}
+
+bool registers_get(pid_t tid, registers *values)
+{
+	return ptrace(PTRACE_GETREGS, tid, 0, values) == 0;
+}
+
+bool registers_set(pid_t tid, const registers *values)
+{
+	return ptrace(PTRACE_SETREGS, tid, 0, values) == 0;
+}
+
+bool signal_mask_get(pid_t tid, uint64_t *mask)
+{
+	return ptrace(PTRACE_GETSIGMASK, tid, sizeof(*mask), mask) == 0;
+}
+
+bool signal_mask_set(pid_t tid, uint64_t mask)
+{
+	return ptrace(PTRACE_SETSIGMASK, tid, sizeof(mask), &mask) == 0;
+}
+
+bool signal_info_get(pid_t tid, siginfo_t *info)
+{
+	return ptrace(PTRACE_GETSIGINFO, tid, 0, info) == 0;
+}
+
+bool signal_info_set(pid_t tid, const siginfo_t *info)
+{
+	return ptrace(PTRACE_SETSIGINFO, tid, 0, info) == 0;
+}
+
+bool event_message_get(pid_t tid, unsigned long *message)
+{
+	return ptrace(PTRACE_GETEVENTMSG, tid, 0, message) == 0;
+}
+
+uint64_t restartable_sequence_address(pid_t tid)
+{
+	struct {
+		uint64_t address;
+		uint32_t size, signature, flags, padding;
+	} area = {0};
+	ptrace(PTRACE_GET_RSEQ_AREA, tid, sizeof(area), &area);
+	return area.address ? area.address + offsetof(struct rseq, rseq_cs) : 0;
+}
+
+static void stop_anew(struct task *task)
+{
+	tracee_interrupt(task);
+	tracee_run(task, UNTIL_EVENT, 0);
+}
+
+static bool is_in_traced_call(const struct task *task)
+{
+	return tracee_of(task)->traced;
+}
+
+static bool is_diverted(const struct task *task)
+{
+	return tracee_of(task)->diversion;
+}
+
+static void forget_calls(struct task *task)
+{
+	free(TAKE(tracee_of(task)->traced));
+	free(TAKE(tracee_of(task)->diversion));
+}
+
+static void end_tracee(struct task *task)
+{
+	struct following *following = &tracee_of(task)->following;
+	timer_disarm(task->sandbox->reactor, &following->deadline);
+	timer_disarm(task->sandbox->reactor, &following->time_off);
+	free(following->resumption);
+	forget_calls(task);
+}
+
+struct task *task_of_following(struct following *following)
+{
+	char *states = (char *)CONTAINER_OF(following, struct tracee, following) - tracee_part.offsets.task;
+	return (struct task *)(states - offsetof(struct task, states));
+}
+
+struct part tracee_part = {
+	.task_bytes = sizeof(struct tracee),
+	.hooks.task_new_image = forget_calls,
+	.hooks.task_end = end_tracee,
+	.hooks.interrupt = tracee_interrupt,
+	.hooks.stop_anew = stop_anew,
+	.hooks.is_in_traced_call = is_in_traced_call,
+	.hooks.is_diverted = is_diverted,
+};

@@ -1,0 +1,44 @@
+/*
+ * Watching files, for inotify.
+ *
+ * In an overlay, names and attributes change in our memory, and we tell of that ourselves. Reads and writes
+ * pass us by, so one host inotify instance listens to the stores and to the host files that are watched.
+ * Its events are taken in before each of ours, which keeps them in order. A stacked VFS watches its lower
+ * files in the VFS below instead.
+ */
+#pragma once
+
+#include "vfs/core/vfs.h"
+
+#define VFS_MAX_WATCHES 200000
+
+/* The listener's side of one watch. It owns this. */
+struct watcher {
+	/* IN_IGNORED says that the watch has ended and is removed already. */
+	void (*deliver)(struct watcher *watcher, uint32_t mask, uint32_t cookie, const char *name);
+	void *owner;
+
+	struct watched *watched;
+	struct watcher *prev, *next;
+};
+
+struct watcher *watch_find(struct vfs_node *node, const void *owner);
+int watch_add(struct vfs_node *node, struct watcher *watcher);
+void watch_remove(struct watcher *watcher);
+void watch_catch_up(struct vfs *vfs);
+void watches_destroy(struct vfs *vfs);
+
+/* For overlays. `node` may be NULL if `mask` has the type. */
+void watch_notify_self(struct vfs_node *node, uint32_t mask);
+void watch_notify_name(struct vfs_node *dir, const char *name, const struct vfs_node *node, uint32_t mask,
+		       uint32_t cookie);
+/* To the node and to its folder. */
+void watch_notify(struct vfs_node *node, uint32_t mask);
+void watch_note_new_file(struct vfs_node *node);
+/* Call after a node has been given another inode number, or another folder of the lower layer. */
+void watch_follow(struct vfs_node *node, struct file_id old);
+bool watch_is_on(const struct vfs_node *node);
+uint32_t watch_new_cookie(struct vfs *vfs);
+/* What a copy-up does between these two is not the guest's doing. */
+void watch_mute(struct vfs_node *node);
+void watch_unmute(struct vfs_node *node);
