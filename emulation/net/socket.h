@@ -90,7 +90,7 @@ static inline int socket_take_error(struct socket *socket)
 	return err;
 }
 
-/* socket.c */
+/* socket_records.c */
 struct socket_kind {
 	int family, type, protocol;
 };
@@ -105,6 +105,8 @@ void sockets_destroy(struct network *network);
 struct socket *socket_of_file(struct guest_file *file);
 /* The socket in the call's first argument. */
 int socket_of_call(const struct call *call, struct socket **socket);
+
+/* socket.c */
 struct socket_address unnamed_address(int family);
 struct ucred credentials_of(const struct call *call);
 

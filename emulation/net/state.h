@@ -27,7 +27,7 @@ struct network {
 	struct reactor *reactor;
 	int descriptor_limit;
 
-	struct socket *sockets; /* socket.c */
+	struct socket *sockets; /* socket_records.c */
 	size_t socket_count;
 	struct census census;     /* census.c */
 	struct binding *bindings; /* bindings.c */

@@ -7,7 +7,6 @@
 
 #include "base/message.h"
 #include "supervisor/client/exec_streams.h"
-#include "supervisor/nesting/inner.h"
 #include "supervisor/stdio/group_witness.h"
 #include "supervisor/stdio/own_signals.h"
 
@@ -144,7 +143,7 @@ static int relay_until_exit(struct relay *relay, Trapbox__Exec *exec)
 		measure_terminal(exec->terminal);
 	err = client_begin(relay->client, REQUEST(EXEC, exec, exec));
 	/* While the command starts. */
-	group_witness_start(&relay->witness, is_inside_sandbox());
+	group_witness_start(&relay->witness, has_supervisor_for_witness());
 	err = err ?: exec_streams_take_terminal(&relay->streams);
 	while (!err && relay->client->response->body_case != TRAPBOX__RESPONSE__BODY_EXIT)
 		err = take_turn(relay);

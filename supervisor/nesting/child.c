@@ -15,6 +15,7 @@
 #include "supervisor/nesting/child_parts.h"
 #include "supervisor/nesting/request.h"
 #include "vfs/fs/overlay/overlay.h"
+#include "vfs/store/open.h"
 #include "vfs/store/segment.h"
 
 #define FAREWELL_MS 2000

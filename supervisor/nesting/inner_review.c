@@ -6,6 +6,7 @@
 #include "base/message.h"
 #include "supervisor/nesting/inner.h"
 #include "supervisor/state/review.h"
+#include "vfs/store/open.h"
 
 struct copy {
 	struct apply_owner owner;

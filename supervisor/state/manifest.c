@@ -4,7 +4,9 @@
 
 #include "base/message.h"
 #include "proto/state.pb-c.h"
+#include "vfs/store/format.h"
 #include "vfs/store/journal.h"
+#include "vfs/store/segment.h"
 
 #define MANIFEST_MAGIC "trapbox sandbox "
 #define MANIFEST_VERSION 2

@@ -4,6 +4,7 @@
 #include "supervisor/state/commands.h"
 #include "supervisor/state/review.h"
 #include "supervisor/state/snapshot_commands.h"
+#include "vfs/store/open.h"
 
 /* One that is damaged can still be removed. */
 static struct home_work look_at_home(const struct state_directory *directory, const char *name)

@@ -2,6 +2,7 @@
 
 #include "base/message.h"
 #include "vfs/fs/host/host.h"
+#include "vfs/store/open.h"
 #include "vfs/store/snapshot.h"
 
 static int open_folder(const struct review *review, const struct review_options *options)

@@ -7,6 +7,7 @@
 #include "supervisor/policy/policy.h"
 #include "supervisor/state/review.h"
 #include "vfs/fs/overlay/overlay.h"
+#include "vfs/store/open.h"
 
 #define UNNAMED_MARK '@'
 #define FORK_FOLDER "fork"

@@ -9,6 +9,8 @@
 #include "supervisor/state/review.h"
 #include "supervisor/state/snapshots.h"
 #include "vfs/fs/overlay/overlay.h"
+#include "vfs/store/commit.h"
+#include "vfs/store/open.h"
 
 #define RECENT_PREFIX "run-"
 #define RECENT_FOLDER "recent"

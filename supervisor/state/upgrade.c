@@ -7,6 +7,7 @@
 #include "supervisor/state/review.h"
 #include "vfs/fs/host/host.h"
 #include "vfs/fs/overlay/overlay.h"
+#include "vfs/store/open.h"
 #include "vfs/store/segment.h"
 #include "vfs/store/snapshot.h"
 

@@ -22,6 +22,11 @@ static _Noreturn void answer_questions(int socket)
 	_exit(0);
 }
 
+bool has_supervisor_for_witness(void)
+{
+	return prctl(PRCTL_TRAPBOX, REQUEST_WAS_FOR_GROUP, 0L, 0L, 0L) == 0;
+}
+
 void group_witness_start(struct group_witness *witness, bool is_inside_sandbox)
 {
 	int ends[2];

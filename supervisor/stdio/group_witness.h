@@ -20,3 +20,5 @@ void group_witness_start(struct group_witness *witness, bool is_inside_sandbox);
 /* Ask once for each signal that is received. */
 bool signal_was_for_group(struct group_witness *witness, const struct signalfd_siginfo *info);
 void group_witness_stop(struct group_witness *witness);
+/* Whether this process is itself a guest. */
+bool has_supervisor_for_witness(void);

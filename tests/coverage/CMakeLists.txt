@@ -9,9 +9,9 @@ if(TRAPBOX_COVERAGE)
   add_library(shared-counters OBJECT shared_counters.c)
   target_compile_options(shared-counters PRIVATE -fPIE)
   target_compile_definitions(shared-counters PRIVATE COUNTS_FOLDER="${counts}")
-  add_dependencies(core shared-counters)
+  add_dependencies(supervisor shared-counters)
   # gcc's own fork and exec would reset the counters.
-  target_compile_options(core PUBLIC --coverage -fprofile-update=atomic -fdata-sections -fno-builtin)
-  target_link_options(core PUBLIC --coverage $<TARGET_OBJECTS:shared-counters>
+  target_compile_options(settings INTERFACE --coverage -fprofile-update=atomic -fdata-sections -fno-builtin)
+  target_link_options(settings INTERFACE --coverage $<TARGET_OBJECTS:shared-counters>
     -Wl,--wrap=__gcov_exit,-T,${CMAKE_CURRENT_SOURCE_DIR}/counters.ld)
 endif()

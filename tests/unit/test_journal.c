@@ -9,7 +9,10 @@
 #include "base/message.h"
 #include "vfs/fs/host/host.h"
 #include "vfs/fs/overlay/overlay.h"
+#include "vfs/store/format.h"
 #include "vfs/store/journal.h"
+#include "vfs/store/open.h"
+#include "vfs/store/segment.h"
 #include "vfs/store/transaction.h"
 
 #define STEPS 8

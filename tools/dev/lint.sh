@@ -44,6 +44,10 @@ lint_c() {
     sources -name '*.c' | xargs -0 -n 1 -P "$(nproc)" bash -c 'tidy_one "$1"' tidy
 }
 
+lint_layout() {
+    "$python" tools/check_layout.py build
+}
+
 lint_python_format() {
     ruff format --quiet --diff
 }
@@ -66,7 +70,7 @@ command_lint() {
     install_ruff
     quietly compile build all # clang-tidy needs the generated headers
     cd "$root"
-    for check in c_format python_format python python_types shell c; do
+    for check in layout c_format python_format python python_types shell c; do
         "lint_$check" || failed+=("$check")
     done
     ((${#failed[@]} == 0)) || die "lint failed: ${failed[*]}"

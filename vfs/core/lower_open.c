@@ -5,6 +5,7 @@
 #include "vfs/core/cache_ops.h"
 #include "vfs/core/lower.h"
 #include "vfs/hiding/secrets.h"
+#include "vfs/store/format.h"
 #include "vfs/store/store.h"
 
 #define MAX_HELD_BYTES ((size_t)64 << 20)

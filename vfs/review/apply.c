@@ -1,5 +1,6 @@
 #include "base/message.h"
 #include "vfs/review/plan.h"
+#include "vfs/store/commit.h"
 #include "vfs/store/moves.h"
 #include "vfs/store/settle.h"
 

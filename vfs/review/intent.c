@@ -9,6 +9,8 @@
 
 #include "base/message.h"
 #include "vfs/review/plan.h"
+#include "vfs/store/commit.h"
+#include "vfs/store/format.h"
 #include "vfs/store/moves.h"
 
 #define STAGING_NAME "staging"

@@ -4,7 +4,8 @@
 #include <zlib.h>
 
 #include "base/clock.h"
-#include "vfs/store/snapshot.h"
+#include "vfs/store/commit.h"
+#include "vfs/store/tree.h"
 
 struct short_text body_name(uint64_t id, uint64_t epoch)
 {

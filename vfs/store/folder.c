@@ -1,6 +1,7 @@
 #include "vfs/store/folder.h"
 
 #include <stdio.h>
+#include <sys/file.h>
 
 static int open_entry(struct store_folder folder, const char *name, int flags)
 {
@@ -111,4 +112,10 @@ bool store_folder_is_empty(struct store_folder folder, const char *name)
 {
 	int err = folder.ops->visit(folder, name, stop_at_first, NULL);
 	return !err || err == -ENOENT;
+}
+
+int snapshots_lock(int folder_fd, int operation)
+{
+	AUTO_CLOSE int fd = or_errno(openat(folder_fd, SNAPSHOTS_FOLDER, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+	return fd < 0 ? fd : or_errno(flock(fd, operation)) ?: take_fd(&fd);
 }

@@ -67,3 +67,7 @@ int store_entry_read(struct store_folder folder, const char *name, struct buffer
 int store_entry_replace(struct store_folder folder, const char *name, const struct buffer *bytes, bool syncs);
 /* True as well if it is missing. */
 bool store_folder_is_empty(struct store_folder folder, const char *name);
+
+#define SNAPSHOTS_FOLDER "snapshots"
+/* Gives a descriptor with that flock. A fork holds a shared one while it links to bodies. */
+int snapshots_lock(int folder_fd, int operation);

@@ -1,6 +1,7 @@
 /* Writing the journal. */
 #include "vfs/store/journal.h"
 
+#include "vfs/store/segment.h"
 #include "vfs/store/transaction.h"
 
 /* Disk is set aside ahead of the end, so that a change once begun can be recorded, and a full disk emptied.

@@ -3,6 +3,8 @@
 
 #include "vfs/store/seal.h"
 
+struct segment;
+
 #define JOURNAL_NAME "journal"
 
 struct journal {

@@ -37,11 +37,12 @@ static int read_sealed(struct store *store, struct reading *reading)
 	if (err)
 		return err;
 	const struct segment *present = reading->present;
-	reading->verdict = has_seal          ? seal_judge(&seal, present)
+	const struct found_journal found = {present->label, present->serial, present->bytes.length};
+	reading->verdict = has_seal          ? seal_judge(&seal, &found)
 			   : present->serial ? SEAL_UNSURE
 					     : SEAL_INTERRUPTED;
 	reading->synced = seal.serial == present->serial ? MIN(seal.synced, present->bytes.length) : 0;
-	return reading->verdict == SEAL_BROKEN ? seal_report_broken(store, &seal, present) : 0;
+	return reading->verdict == SEAL_BROKEN ? seal_report_broken(store, &seal, &found) : 0;
 }
 
 static int read_until_steady(struct store *store, struct reading *reading)

@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/sort.h"
 #include "vfs/store/record.h"
+#include "vfs/store/tree.h"
 
 bool layer_is_of_same_mount(const struct layer_spec *a, const struct layer_spec *b)
 {
@@ -199,11 +200,6 @@ const struct base *base_of_spare(const struct layer *layer, const struct inode *
 					  time_equal(base->version.modified, inode->attr.st_mtim))
 		       ? base
 		       : NULL;
-}
-
-struct short_text host_link_key(uint64_t number, struct timespec modified)
-{
-	return short_printf("%lu.%ld.%ld", number, modified.tv_sec, modified.tv_nsec);
 }
 
 struct host_link *host_link_find(const struct layer *layer, const char *key)

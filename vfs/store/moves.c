@@ -1,4 +1,5 @@
 #include "vfs/store/moves.h"
+#include "vfs/store/tree.h"
 
 /* A folder that is at `to` now. With no `to`, what was at that path has been cleared away. */
 struct redirect {

@@ -1,7 +1,10 @@
 #include "vfs/store/relocations.h"
 
 #include "base/message.h"
+#include "vfs/store/commit.h"
+#include "vfs/store/format.h"
 #include "vfs/store/transaction.h"
+#include "vfs/store/tree.h"
 
 #define RELOCATIONS_HEADING "trapbox relocations 1\n"
 #define MAX_RELOCATIONS 256

@@ -1,6 +1,7 @@
 #include "vfs/store/seal.h"
 
 #include "base/message.h"
+#include "vfs/store/format.h"
 
 #define SEAL_MAGIC "trapbox seal "
 #define SEAL_VERSION 1
@@ -44,9 +45,9 @@ int seal_read(const struct store *store, struct seal *seal)
 	return 0;
 }
 
-enum seal_verdict seal_judge(const struct seal *seal, const struct segment *journal)
+enum seal_verdict seal_judge(const struct seal *seal, const struct found_journal *journal)
 {
-	const size_t length = journal->bytes.length;
+	const size_t length = journal->length;
 	const bool is_same_boot = !memcmp(seal->boot_id, seal_new().boot_id, sizeof(seal->boot_id));
 	if (seal->next_serial && journal->serial == seal->next_serial)
 		return length >= seal->next_length ? SEAL_INTERRUPTED : SEAL_BROKEN;
@@ -58,12 +59,13 @@ enum seal_verdict seal_judge(const struct seal *seal, const struct segment *jour
 	return seal->is_closed && length == seal->written ? SEAL_CLOSED : SEAL_INTERRUPTED;
 }
 
-int seal_report_broken(const struct store *store, const struct seal *seal, const struct segment *journal)
+int seal_report_broken(const struct store *store, const struct seal *seal,
+		       const struct found_journal *journal)
 {
 	struct short_text fault =
 		journal->serial != seal->serial && journal->serial != seal->next_serial
 			? short_printf("it is not the one that was last written")
-			: short_printf("only the first %zu bytes are whole", journal->bytes.length);
+			: short_printf("only the first %zu bytes are whole", journal->length);
 	return report_error("%s: damaged: %s; nothing was changed. " HOW_TO_SALVAGE, journal->label,
 			    fault.text, store->path);
 }

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "vfs/store/segment.h"
+#include "vfs/store/store.h"
 
 #define SEAL_NAME "seal"
 
@@ -30,5 +30,13 @@ enum seal_verdict {
 	SEAL_BROKEN,
 };
 
-enum seal_verdict seal_judge(const struct seal *seal, const struct segment *journal);
-int seal_report_broken(const struct store *store, const struct seal *seal, const struct segment *journal);
+/* A journal as it has been read. */
+struct found_journal {
+	const char *label;
+	uint64_t serial;
+	size_t length; /* of what is whole */
+};
+
+enum seal_verdict seal_judge(const struct seal *seal, const struct found_journal *journal);
+int seal_report_broken(const struct store *store, const struct seal *seal,
+		       const struct found_journal *journal);

@@ -1,6 +1,7 @@
 #include "vfs/store/segment.h"
 
 #include "base/message.h"
+#include "vfs/store/format.h"
 #include "vfs/store/journal.h"
 #include "vfs/store/migrate.h"
 #include "vfs/store/transaction.h"

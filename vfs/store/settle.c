@@ -1,7 +1,9 @@
 #include "vfs/store/settle.h"
 
 #include "vfs/store/body.h"
+#include "vfs/store/commit.h"
 #include "vfs/store/reads.h"
+#include "vfs/store/tree.h"
 
 struct step {
 	struct receipt receipt;

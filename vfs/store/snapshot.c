@@ -8,6 +8,7 @@
 #include "vfs/store/journal.h"
 #include "vfs/store/reads.h"
 #include "vfs/store/relocations.h"
+#include "vfs/store/tree.h"
 
 /* What opening one more segment costs, beside its length. */
 #define SEGMENT_WEIGHT 16384
@@ -76,12 +77,6 @@ void snapshots_free(struct snapshots *snapshots)
 	free(TAKE(snapshots->items));
 }
 
-int snapshots_lock(int folder_fd, int operation)
-{
-	AUTO_CLOSE int fd = or_errno(openat(folder_fd, SNAPSHOTS_FOLDER, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-	return fd < 0 ? fd : or_errno(flock(fd, operation)) ?: take_fd(&fd);
-}
-
 /* When in doubt there are some, which only keeps bodies for longer. */
 void snapshots_note(struct store *store)
 {
@@ -147,7 +142,7 @@ int snapshot_take(struct store *store, const char *tag)
 	if (snapshot_find(store->top, tag, &(struct snapshot){0}) == 0)
 		return -EEXIST;
 	AUTO_FREE char *path = tag_path(tag);
-	int err = store->journal ? 0 : store_keep(store);
+	int err = store->journal ? 0 : journal_compact(store);
 	if (!err)
 		reads_save_for_snapshot(store, tag);
 	err = err ?: make_tag(store, path);

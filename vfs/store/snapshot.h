@@ -11,7 +11,6 @@
 
 #include "vfs/store/store.h"
 
-#define SNAPSHOTS_FOLDER "snapshots"
 #define LOST_FOLDER "lost+found"
 
 struct snapshot {
@@ -32,8 +31,6 @@ void snapshots_free(struct snapshots *snapshots);
 int snapshots_list(struct store_folder top, struct snapshots *snapshots);
 /* Leaves `tag` alone. */
 int snapshot_find(struct store_folder top, const char *tag, struct snapshot *snapshot);
-/* Gives a descriptor with that flock. A fork holds a shared one while it links to bodies. */
-int snapshots_lock(int folder_fd, int operation);
 
 /* Brings `has_snapshots` and `parent_is_tagged` up to date. */
 void snapshots_note(struct store *store);

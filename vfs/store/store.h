@@ -6,8 +6,8 @@
  */
 #pragma once
 
+#include "vfs/store/entries.h"
 #include "vfs/store/folder.h"
-#include "vfs/store/tree.h"
 
 /* Of the supervisor's memory, for names, link targets and attributes. About two million files. */
 #define STORE_MAX_RECORD_BYTES ((size_t)1 << 30)
@@ -75,33 +75,7 @@ struct store {
 	bool is_just_restored; /* when it was opened, nothing had run in it since a restore */
 };
 
-/*
- * The caller has locked the folder, unless it only looks. Reports what fails, and changes nothing in a store
- * that is damaged. Whatever the result, end with store_close().
- */
-int store_open(struct store *store, const char *folder, enum store_mode mode);
-/* The same in two steps, for a folder of another kind. Takes over both. */
-void store_init(struct store *store, const char *path, struct store_folder top, struct store_folder bodies);
-int store_load(struct store *store, enum store_mode mode);
 void store_join_pool(struct store *store, struct store **pool);
-/* Writes a journal for a scratch store, which is a kept one from then on. */
-int store_keep(struct store *store);
-/* An error means that the last changes are not on disk. */
-int store_finish(struct store *store);
-void store_close(struct store *store);
-
-struct inode *store_inode_of_path(const struct store *store, const char *host_path);
 bool store_is_full(const struct store *store);
-
-/* Call before a change, which must be refused if this fails. One that frees space may dip into the reserve.
- */
-int store_begin(struct store *store, bool frees_space);
-void store_commit(struct store *store);
-/* The same, and the transaction is on disk before any body goes. */
-int store_commit_durably(struct store *store);
-int store_sync(struct store *store);
-int store_empty_temporary_layers(struct store *store);
-
-/* Reads a first line of `magic` and a number. Gives that number and the line's length, or 0. */
-unsigned long format_version(const struct buffer *bytes, const char *magic, size_t *length);
-uint32_t checksum_of(const void *data, size_t size);
+/* The time tells a reused inode number apart. */
+struct short_text host_link_key(uint64_t number, struct timespec modified);

@@ -4,6 +4,7 @@
 #include "base/message.h"
 #include "vfs/store/body.h"
 #include "vfs/store/snapshot.h"
+#include "vfs/store/tree.h"
 
 struct needed_body {
 	struct body body;

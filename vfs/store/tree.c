@@ -270,3 +270,9 @@ void tree_free(struct store *store)
 		free_inode(store, store->inodes);
 	store->changed = NULL;
 }
+
+struct inode *store_inode_of_path(const struct store *store, const char *host_path)
+{
+	const char *name = path_below(host_path, store->files_path);
+	return name ? inode_find(store, strtoull(name, NULL, 10)) : NULL;
+}

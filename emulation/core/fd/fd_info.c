@@ -1,6 +1,6 @@
 #include "emulation/core/fd/fd_info.h"
 
-#include "emulation/core/fd/descriptors.h"
+#include "emulation/core/task.h"
 
 /* The fields that we use come first. What follows them can be very long. */
 #define HEAD_BYTES 256

@@ -11,6 +11,7 @@
 #include "tests/fuzz/fuzz.h"
 #include "vfs/core/mount.h"
 #include "vfs/fs/overlay/overlay.h"
+#include "vfs/store/open.h"
 
 #define GUEST_ID 1000
 

@@ -11,7 +11,9 @@
 #include "tests/fuzz/fuzz.h"
 #include "vfs/core/vfs.h"
 #include "vfs/fs/overlay/overlay.h"
+#include "vfs/store/format.h"
 #include "vfs/store/journal.h"
+#include "vfs/store/open.h"
 #include "vfs/store/transaction.h"
 
 #define JOURNAL_MARK "\n--journal--\n"

@@ -3,8 +3,11 @@
 #include "supervisor/policy/file.h"
 #include "supervisor/state/manifest.h"
 #include "tests/fuzz/fuzz.h"
+#include "vfs/store/format.h"
 #include "vfs/store/journal.h"
 #include "vfs/store/migrate.h"
+#include "vfs/store/open.h"
+#include "vfs/store/segment.h"
 #include "vfs/store/transaction.h"
 
 /* A mutation would hardly ever get past the checksum. */

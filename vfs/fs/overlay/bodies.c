@@ -4,6 +4,7 @@
 #include "vfs/core/copier.h"
 #include "vfs/core/watch.h"
 #include "vfs/fs/overlay/parts.h"
+#include "vfs/store/commit.h"
 
 int node_body_create(struct vfs_node *node, int flags, struct vfs_opened *opened)
 {

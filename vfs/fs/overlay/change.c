@@ -8,6 +8,7 @@
 #include "vfs/core/cache_ops.h"
 #include "vfs/core/watch.h"
 #include "vfs/fs/overlay/parts.h"
+#include "vfs/store/commit.h"
 
 #define MAX_LINKS 65000
 

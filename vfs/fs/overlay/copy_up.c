@@ -4,6 +4,7 @@
 #include "vfs/core/lower.h"
 #include "vfs/core/watch.h"
 #include "vfs/fs/overlay/parts.h"
+#include "vfs/store/commit.h"
 
 /* More than a tick of the clock that stamps files. */
 #define STAMP_TICK_NS 20000000

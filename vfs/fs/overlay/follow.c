@@ -6,6 +6,7 @@
 #include "vfs/core/cache_ops.h"
 #include "vfs/core/watch.h"
 #include "vfs/fs/overlay/parts.h"
+#include "vfs/store/commit.h"
 
 /* More would take long to look through at each lookup. */
 #define MAX_PASSED_DEPTH 32

@@ -1,5 +1,6 @@
 /* The files that trapbox supplies in an overlay. They are made at each start, and again after a restore. */
 #include "vfs/fs/overlay/parts.h"
+#include "vfs/store/commit.h"
 
 struct generated {
 	char *folder; /* below the mount */

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "vfs/core/lower.h"
 #include "vfs/fs/overlay/git_merging.h"
+#include "vfs/store/commit.h"
 #include "vfs/store/reads.h"
 
 #define INDEX_NAME "index"

@@ -4,6 +4,7 @@
  */
 #include "base/sort.h"
 #include "vfs/fs/overlay/parts.h"
+#include "vfs/store/commit.h"
 
 static struct short_text link_key_of(const struct vfs_node *node)
 {

@@ -4,6 +4,7 @@
 #include <linux/magic.h>
 
 #include "vfs/fs/overlay/parts.h"
+#include "vfs/store/commit.h"
 
 struct vfs_mount *overlay_new(struct vfs *vfs, struct store *store, const struct overlay_spec *spec)
 {

@@ -4,6 +4,7 @@
  */
 #include "base/message.h"
 #include "vfs/fs/overlay/parts.h"
+#include "vfs/store/commit.h"
 #include "vfs/store/moves.h"
 
 static uint64_t folder_number_at(const char *path, void *context)

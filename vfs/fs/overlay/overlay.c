@@ -1,6 +1,7 @@
 /* Reading an overlay: what the change tree has under a name, else what the lower layer has. */
 #include "vfs/core/lower.h"
 #include "vfs/fs/overlay/parts.h"
+#include "vfs/store/commit.h"
 
 static struct vfs_node *node_for(struct vfs_node *dir, const char *name, struct inode *record)
 {

@@ -7,6 +7,7 @@
  */
 #include "vfs/core/watch.h"
 #include "vfs/fs/overlay/parts.h"
+#include "vfs/store/commit.h"
 
 struct work {
 	struct vfs_node **folders; /* whose children are still to be looked at */

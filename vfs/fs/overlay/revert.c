@@ -1,6 +1,7 @@
 /* Dropping the guest's changes at some paths. What it had moved there goes back to where it came from. */
 #include "base/message.h"
 #include "vfs/fs/overlay/parts.h"
+#include "vfs/store/commit.h"
 #include "vfs/store/moves.h"
 
 /* For one overlay. All paths are below its top. */

@@ -3,6 +3,7 @@
 #include "vfs/core/quota.h"
 #include "vfs/core/watch.h"
 #include "vfs/fs/overlay/parts.h"
+#include "vfs/store/commit.h"
 #include "vfs/store/reads.h"
 #include "vfs/store/settle.h"
 #include "vfs/store/snapshot.h"

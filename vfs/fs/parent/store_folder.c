@@ -5,6 +5,7 @@
 #include "base/message.h"
 #include "vfs/fs/parent/parent.h"
 #include "vfs/store/body.h"
+#include "vfs/store/open.h"
 
 /* What a guest can have the supervisor read for a child. */
 #define MAX_READ_BYTES ((size_t)256 << 20)
