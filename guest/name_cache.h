@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include "guest/lanes.h"
+#include "guest/open_queues.h"
 
 #define CACHE_BYTES (8U << 20)
 /* Mapped past the end, so that a torn read of the last entry stays inside. */

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "guest/courier.h"
+#include "guest/channel.h"
 #include "guest/guest.h"
 #include "guest/name_cache.h"
 

@@ -1,7 +1,7 @@
 /* One run: from a policy to a sandbox, through its command, and back to nothing. */
 #pragma once
 
-#include "supervisor/audit/oversight.h"
+#include "supervisor/audit/audit.h"
 #include "supervisor/policy/policy.h"
 
 /* `given` is the policy as the user gave it; `tap` may be NULL. Returns trapbox's exit status; any failure

@@ -12,8 +12,8 @@
 #include <sys/socket.h>
 
 #include "emulation/core/table.h"
-#include "guest/lanes.h"
 #include "guest/name_cache.h"
+#include "guest/open_queues.h"
 #include "guest/wait_stamp.h"
 
 // clang-format off

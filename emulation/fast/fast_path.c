@@ -6,9 +6,9 @@
 #include <sys/random.h>
 
 #include "emulation/core/events.h"
-#include "emulation/fast/courier.h"
-#include "emulation/fast/forecast.h"
-#include "emulation/fast/mirror.h"
+#include "emulation/fast/channel.h"
+#include "emulation/fast/name_cache.h"
+#include "emulation/fast/open_ahead.h"
 #include "emulation/files/stream_files.h"
 #include "emulation/measure/stats.h"
 #include "vfs/core/lower.h"

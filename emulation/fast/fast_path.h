@@ -9,7 +9,7 @@
 
 #include "base/reactor.h"
 #include "emulation/core/fd/descriptors.h"
-#include "emulation/fast/foresight.h"
+#include "emulation/fast/process_state.h"
 #include "guest/arch/fast_frame.h"
 #include "guest/name_cache.h"
 

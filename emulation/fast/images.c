@@ -11,7 +11,7 @@
 #include "emulation/core/sandbox.h"
 #include "emulation/exec/elf.h"
 #include "emulation/fast/arch/sites.h"
-#include "emulation/fast/courier.h"
+#include "emulation/fast/channel.h"
 #include "emulation/fast/fast_path.h"
 #include "vfs/core/lower.h"
 #include "vfs/fs/overlay/overlay.h"

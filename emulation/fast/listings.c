@@ -1,7 +1,7 @@
 /* Folders that the guest lists from the cache. */
 #include "emulation/core/fd/folders.h"
 #include "emulation/fast/fast_path.h"
-#include "emulation/fast/mirror.h"
+#include "emulation/fast/name_cache.h"
 
 #define MAX_CHILDREN_TO_LIST_AHEAD 1024
 

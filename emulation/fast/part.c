@@ -7,9 +7,9 @@
 #include "emulation/core/fd/folders.h"
 #include "emulation/exec/exec.h"
 #include "emulation/exec/plan.h"
-#include "emulation/fast/courier.h"
+#include "emulation/fast/channel.h"
 #include "emulation/fast/fast_path.h"
-#include "emulation/fast/forecast.h"
+#include "emulation/fast/open_ahead.h"
 
 static void note_birth(struct task *parent, struct task *task, uint64_t clone_flags UNUSED)
 {

@@ -2,8 +2,8 @@
 #include "emulation/core/fd/folders.h"
 #include "emulation/core/sandbox.h"
 #include "emulation/fast/fast_path.h"
-#include "emulation/fast/forecast.h"
-#include "emulation/fast/mirror.h"
+#include "emulation/fast/name_cache.h"
+#include "emulation/fast/open_ahead.h"
 
 #define MAX_PREFETCHED 4096
 #define STATS_BEFORE_PREFETCHING 8

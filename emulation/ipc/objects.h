@@ -8,7 +8,7 @@
 #include <sys/ipc.h>
 
 #include "emulation/core/call.h"
-#include "emulation/ipc/janitor.h"
+#include "emulation/ipc/helper.h"
 
 struct ipc_object {
 	enum ipc_kind kind;

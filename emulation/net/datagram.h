@@ -1,7 +1,7 @@
 /* Where datagrams go: to another guest socket, to the name server, to netlink, or out of the sandbox. */
 #pragma once
 
-#include "emulation/net/mailbox.h"
+#include "emulation/net/datagram_queue.h"
 
 int datagram_connect(const struct call *call, struct socket *socket, const struct socket_address *address);
 /* To `address` or, if that is NULL, to the connected peer. EAGAIN if a Unix receiver is full. */

@@ -1,7 +1,7 @@
 #include "emulation/net/netlink.h"
 
+#include "emulation/net/datagram_queue.h"
 #include "emulation/net/interfaces.h"
-#include "emulation/net/mailbox.h"
 
 #include <linux/rtnetlink.h>
 

@@ -1,8 +1,8 @@
 /* Sockets in the table of files: making a record, finding it, and letting go of all that it has. */
 
 #include "emulation/net/bindings.h"
+#include "emulation/net/datagram_queue.h"
 #include "emulation/net/listener.h"
-#include "emulation/net/mailbox.h"
 #include "emulation/net/outside/relay.h"
 #include "emulation/net/tcp.h"
 

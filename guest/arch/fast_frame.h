@@ -13,7 +13,7 @@
 #define FAST_MISS (-4096)
 
 #ifndef __ASSEMBLER__
-#include "guest/lanes.h"
+#include "guest/open_queues.h"
 
 struct fast_frame {
 	uint64_t number, args[6], site;

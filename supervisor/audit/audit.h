@@ -1,16 +1,34 @@
-/* --audit: events as JSON lines. If they cannot be written, the sandbox ends. */
+/*
+ * The sandbox's observer: --audit, --report, --allow-exec, --kill-on, --ask and the hints after a failure.
+ * The view and the sandbox must outlive it.
+ */
 #pragma once
 
-#include "supervisor/audit/event_json.h"
+#include "emulation/core/events.h"
+#include "supervisor/view/view.h"
 
-struct audit;
+struct oversight;
 
-/* Keeps a descriptor of its own. `path` is for messages, and must outlive it. */
-int audit_open(struct audit **opened, int fd, const char *path);
-/* Before the first event. */
-void audit_attach(struct audit *audit, struct sandbox *sandbox);
-/* False if the audit has failed. */
-bool audit_event(struct audit *audit, const struct event *event);
-void audit_exit(struct audit *audit, pid_t command, const char *reason, int exit_status);
-/* Writes out the rest, and frees. Any failure has been reported. */
-int audit_close(struct audit *audit);
+/* Hears every event of a run, looks included. */
+struct event_tap {
+	void (*hear)(struct event_tap *tap, const struct event *event);
+	bool only_denials; /* and so the guest loses no speed */
+	bool wants_hints;  /* even though the policy is quiet */
+};
+
+/*
+ * Between view_plan() and view_mount(). `tap` may be NULL. Reports what fails; call oversight_close() even
+ * then.
+ */
+int oversight_open(struct oversight **opened, struct view *view, struct event_tap *tap);
+/* Once the mounts are there, and before the supervisor confines itself. Reports what fails. */
+int oversight_attach(struct oversight *oversight, struct sandbox *sandbox, mode_t caller_umask);
+/* For the stand-in of a child: what only the supervisor around it knows. */
+void oversight_take_from_child(struct oversight *oversight, const char *program_sha256, char **mechanisms,
+			       size_t mechanism_count);
+/* As the report has it. */
+const char *oversight_reason(const struct sandbox *sandbox, int exit_status);
+/* When no guest is left: hints, the last audit line and the report. Returns trapbox's exit status. */
+int oversight_close(struct oversight *oversight, int exit_status);
+/* Whether a command that ended so may have failed for a denial. */
+bool status_calls_for_hints(int exit_status);

@@ -2,8 +2,8 @@
 
 #include "base/message.h"
 #include "supervisor/audit/denials.h"
-#include "supervisor/audit/places.h"
 #include "supervisor/audit/record_file.h"
+#include "supervisor/audit/used_folders.h"
 #include "supervisor/policy/command_line.h"
 #include "supervisor/policy/file.h"
 #include "supervisor/run.h"

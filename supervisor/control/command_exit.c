@@ -4,8 +4,8 @@
 #include "base/message.h"
 #include "emulation/limits/limits.h"
 #include "emulation/limits/usage.h"
+#include "supervisor/audit/audit.h"
 #include "supervisor/audit/event_json.h"
-#include "supervisor/audit/oversight.h"
 #include "supervisor/control/command.h"
 #include "supervisor/policy/limit_options.h"
 

@@ -10,7 +10,7 @@
 #include "emulation/measure/stats.h"
 #include "emulation/proxied/proxied.h"
 #include "guest/protocol.h"
-#include "supervisor/trap/ptrace/hatch.h"
+#include "supervisor/trap/ptrace/delivery_socket.h"
 
 extern const char direct_filter[], direct_filter_end[], proxied_filter[], proxied_filter_end[];
 

@@ -17,7 +17,7 @@
 #include "supervisor/launch/doctor.h"
 #include "supervisor/launch/filter.h"
 #include "supervisor/launch/landlock.h"
-#include "supervisor/trap/ptrace/hatch.h"
+#include "supervisor/trap/ptrace/delivery_socket.h"
 #include "supervisor/trap/tracee.h"
 #include "supervisor/trap/tracer.h"
 

@@ -9,14 +9,14 @@
 #include "emulation/net/network.h"
 #include "emulation/process/command.h"
 #include "emulation/proxied/proxied.h"
-#include "supervisor/audit/oversight.h"
+#include "supervisor/audit/audit.h"
 #include "supervisor/launch/launch.h"
 #include "supervisor/nesting/ceiling.h"
 #include "supervisor/nesting/child_parts.h"
 #include "supervisor/nesting/request.h"
 #include "vfs/fs/overlay/overlay.h"
+#include "vfs/store/journal/segment.h"
 #include "vfs/store/open.h"
-#include "vfs/store/segment.h"
 
 #define FAREWELL_MS 2000
 #define FAREWELL_CHECK_MS 5

@@ -5,9 +5,9 @@
  */
 #pragma once
 
+#include "supervisor/audit/kill_rules.h"
 #include "supervisor/audit/questions.h"
 #include "supervisor/audit/report.h"
-#include "supervisor/audit/tripwires.h"
 #include "supervisor/nesting/news.h"
 #include "vfs/fs/parent/parent.h"
 

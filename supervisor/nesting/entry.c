@@ -11,7 +11,7 @@
 #include "emulation/exec/swaps.h"
 #include "emulation/limits/limits.h"
 #include "supervisor/nesting/child_parts.h"
-#include "supervisor/trap/ptrace/hatch.h"
+#include "supervisor/trap/ptrace/delivery_socket.h"
 #include "supervisor/trap/tracee.h"
 #include "vfs/fs/devices/devices.h"
 

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "supervisor/audit/oversight.h"
+#include "supervisor/audit/audit.h"
 #include "supervisor/control/calls.h"
 #include "supervisor/nesting/protocol.h"
 #include "supervisor/supervise.h"

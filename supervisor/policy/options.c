@@ -2,7 +2,7 @@
 
 #include "base/spelling.h"
 #include "emulation/measure/extra_traps.h"
-#include "supervisor/audit/tripwires.h"
+#include "supervisor/audit/kill_rules.h"
 #include "supervisor/policy/network_options.h"
 #include "supervisor/state/snapshots.h"
 #include "vfs/hiding/glob.h"

@@ -5,8 +5,8 @@
 #include "base/message.h"
 #include "proto/state.pb-c.h"
 #include "vfs/store/format.h"
-#include "vfs/store/journal.h"
-#include "vfs/store/segment.h"
+#include "vfs/store/journal/journal.h"
+#include "vfs/store/journal/segment.h"
 
 #define MANIFEST_MAGIC "trapbox sandbox "
 #define MANIFEST_VERSION 2

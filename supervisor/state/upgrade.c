@@ -7,8 +7,8 @@
 #include "supervisor/state/review.h"
 #include "vfs/fs/host/host.h"
 #include "vfs/fs/overlay/overlay.h"
+#include "vfs/store/journal/segment.h"
 #include "vfs/store/open.h"
-#include "vfs/store/segment.h"
 #include "vfs/store/snapshot.h"
 
 static bool borrows_moved_folder(const struct store *store)

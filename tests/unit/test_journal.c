@@ -10,10 +10,10 @@
 #include "vfs/fs/host/host.h"
 #include "vfs/fs/overlay/overlay.h"
 #include "vfs/store/format.h"
-#include "vfs/store/journal.h"
+#include "vfs/store/journal/journal.h"
+#include "vfs/store/journal/segment.h"
+#include "vfs/store/journal/transaction.h"
 #include "vfs/store/open.h"
-#include "vfs/store/segment.h"
-#include "vfs/store/transaction.h"
 
 #define STEPS 8
 #define MUTATIONS 20000

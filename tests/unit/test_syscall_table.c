@@ -9,7 +9,7 @@
 
 #include "emulation/core/table.h"
 #include "emulation/proxied/table.h"
-#include "guest/courier.h"
+#include "guest/channel.h"
 
 #define MAX_PASSING_CALLS 130
 

@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include "vfs/store/segment.h"
+#include "vfs/store/journal/segment.h"
 
 /* Such a name is a copy in the making. */
 #define BODY_DRAFT_NAME "draft"

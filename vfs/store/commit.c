@@ -1,6 +1,6 @@
 #include "vfs/store/commit.h"
 
-#include "vfs/store/journal.h"
+#include "vfs/store/journal/journal.h"
 #include "vfs/store/tree.h"
 
 int store_begin(struct store *store, bool frees_space)

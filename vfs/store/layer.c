@@ -1,7 +1,7 @@
 /* Layers, and what each remembers of the host: bases, files with several names, and moves. */
 #include "base/clock.h"
 #include "base/sort.h"
-#include "vfs/store/record.h"
+#include "vfs/store/journal/record.h"
 #include "vfs/store/tree.h"
 
 bool layer_is_of_same_mount(const struct layer_spec *a, const struct layer_spec *b)

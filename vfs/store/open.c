@@ -2,10 +2,10 @@
 
 #include "base/message.h"
 #include "vfs/store/body.h"
-#include "vfs/store/journal.h"
+#include "vfs/store/journal/journal.h"
+#include "vfs/store/journal/segment.h"
 #include "vfs/store/reads.h"
 #include "vfs/store/relocations.h"
-#include "vfs/store/segment.h"
 #include "vfs/store/snapshot.h"
 #include "vfs/store/tree.h"
 

@@ -3,7 +3,7 @@
 #include "base/message.h"
 #include "vfs/store/commit.h"
 #include "vfs/store/format.h"
-#include "vfs/store/transaction.h"
+#include "vfs/store/journal/transaction.h"
 #include "vfs/store/tree.h"
 
 #define RELOCATIONS_HEADING "trapbox relocations 1\n"

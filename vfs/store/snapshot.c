@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/message.h"
 #include "vfs/store/body.h"
-#include "vfs/store/journal.h"
+#include "vfs/store/journal/journal.h"
 #include "vfs/store/reads.h"
 #include "vfs/store/relocations.h"
 #include "vfs/store/tree.h"

@@ -2,7 +2,7 @@
 #include "vfs/store/tree.h"
 
 #include "vfs/store/body.h"
-#include "vfs/store/record.h"
+#include "vfs/store/journal/record.h"
 
 /* The hash table of a folder's names. */
 #define FOLDER_TABLE_BYTES 640

@@ -3,7 +3,7 @@
 
 #include "emulation/core/memory.h"
 #include "emulation/core/sandbox.h"
-#include "emulation/fast/courier.h"
+#include "emulation/fast/channel.h"
 #include "emulation/fast/fast_path.h"
 
 /* The result of the call, or -1 if it has had no effect yet. */

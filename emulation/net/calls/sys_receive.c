@@ -5,8 +5,8 @@
 #include "emulation/core/memory.h"
 #include "emulation/net/calls/connected.h"
 #include "emulation/net/calls/messages.h"
+#include "emulation/net/datagram_queue.h"
 #include "emulation/net/interfaces.h"
-#include "emulation/net/mailbox.h"
 #include "emulation/readers/readers.h"
 
 /* Ancillary data, as much as the guest has room for. */

@@ -3,8 +3,8 @@
 
 #include "emulation/core/handlers.h"
 #include "emulation/core/memory.h"
+#include "emulation/net/datagram_queue.h"
 #include "emulation/net/loopback.h"
-#include "emulation/net/mailbox.h"
 #include "emulation/net/stand_in.h"
 
 #define TYPE_MASK 0xf

@@ -6,7 +6,7 @@
 #include "emulation/core/memory.h"
 #include "emulation/core/sandbox.h"
 #include "emulation/core/table.h"
-#include "supervisor/trap/ptrace/hatch.h"
+#include "supervisor/trap/ptrace/delivery_socket.h"
 #include "supervisor/trap/ptrace/stopped_call.h"
 
 #define MAX_PLACES_TRIED 64

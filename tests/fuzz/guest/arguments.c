@@ -16,7 +16,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "guest/courier.h"
+#include "guest/channel.h"
 #include "guest/protocol.h"
 #include "tests/fuzz/guest/puppet.h"
 

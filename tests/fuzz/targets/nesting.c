@@ -12,9 +12,9 @@
 #include "vfs/core/vfs.h"
 #include "vfs/fs/overlay/overlay.h"
 #include "vfs/store/format.h"
-#include "vfs/store/journal.h"
+#include "vfs/store/journal/journal.h"
+#include "vfs/store/journal/transaction.h"
 #include "vfs/store/open.h"
-#include "vfs/store/transaction.h"
 
 #define JOURNAL_MARK "\n--journal--\n"
 #define GUEST_ID 1000

@@ -4,11 +4,11 @@
 #include "supervisor/state/manifest.h"
 #include "tests/fuzz/fuzz.h"
 #include "vfs/store/format.h"
-#include "vfs/store/journal.h"
-#include "vfs/store/migrate.h"
+#include "vfs/store/journal/journal.h"
+#include "vfs/store/journal/migrate.h"
+#include "vfs/store/journal/segment.h"
+#include "vfs/store/journal/transaction.h"
 #include "vfs/store/open.h"
-#include "vfs/store/segment.h"
-#include "vfs/store/transaction.h"
 
 /* A mutation would hardly ever get past the checksum. */
 static void mend_checksums(struct buffer *journal)

@@ -1,6 +1,6 @@
-#include "vfs/store/migrate.h"
+#include "vfs/store/journal/migrate.h"
 
-#include "vfs/store/transaction.h"
+#include "vfs/store/journal/transaction.h"
 
 /* Numbers are unsigned LEB128. Past its end a reader gives zeros and is marked as damaged. */
 struct reader {

@@ -1,4 +1,4 @@
-#include "supervisor/audit/tripwires.h"
+#include "supervisor/audit/kill_rules.h"
 
 #include <fnmatch.h>
 

@@ -1,4 +1,4 @@
-#include "vfs/store/transaction.h"
+#include "vfs/store/journal/transaction.h"
 #include "vfs/store/format.h"
 
 void transaction_append(struct buffer *out, const struct buffer *records)

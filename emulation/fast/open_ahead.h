@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "emulation/fast/lanes.h"
+#include "emulation/fast/open_queues.h"
 
 /* The process has forked, or its loader is about to start a program. */
 void forecast_note_fork(const struct call *call);

@@ -1,4 +1,4 @@
-#include "emulation/net/mailbox.h"
+#include "emulation/net/datagram_queue.h"
 
 #include <poll.h>
 #include <sys/ioctl.h>

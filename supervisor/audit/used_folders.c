@@ -1,4 +1,4 @@
-#include "supervisor/audit/places.h"
+#include "supervisor/audit/used_folders.h"
 
 #include "supervisor/audit/denials.h"
 

@@ -1,4 +1,4 @@
-#include "emulation/ipc/janitor.h"
+#include "emulation/ipc/helper.h"
 
 #include <sys/msg.h>
 #include <sys/random.h>

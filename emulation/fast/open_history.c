@@ -2,7 +2,7 @@
  */
 #include "emulation/core/sandbox.h"
 #include "emulation/fast/fast_path.h"
-#include "emulation/fast/forecast.h"
+#include "emulation/fast/open_ahead.h"
 
 #define MAX_STEPS 256
 

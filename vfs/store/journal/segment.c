@@ -1,10 +1,10 @@
-#include "vfs/store/segment.h"
+#include "vfs/store/journal/segment.h"
 
 #include "base/message.h"
 #include "vfs/store/format.h"
-#include "vfs/store/journal.h"
-#include "vfs/store/migrate.h"
-#include "vfs/store/transaction.h"
+#include "vfs/store/journal/journal.h"
+#include "vfs/store/journal/migrate.h"
+#include "vfs/store/journal/transaction.h"
 
 /* Of its history, what a guest can have the supervisor hold for a child at one time. */
 #define LENT_HISTORY_MAX_BYTES ((size_t)64 << 20)

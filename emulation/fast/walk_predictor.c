@@ -6,8 +6,8 @@
 #include "emulation/core/fd/folders.h"
 #include "emulation/core/sandbox.h"
 #include "emulation/fast/fast_path.h"
-#include "emulation/fast/forecast.h"
-#include "emulation/fast/mirror.h"
+#include "emulation/fast/name_cache.h"
+#include "emulation/fast/open_ahead.h"
 
 #define OPENS_BEFORE_SCOUTING 6U
 #define MAX_WRONG_WALKS 10U

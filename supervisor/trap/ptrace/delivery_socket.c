@@ -1,9 +1,9 @@
-#include "supervisor/trap/ptrace/hatch.h"
+#include "supervisor/trap/ptrace/delivery_socket.h"
 
 #include <sys/socket.h>
 
 #include "base/helper.h"
-#include "guest/lanes.h"
+#include "guest/open_queues.h"
 
 _Static_assert(HATCH_USUAL_NUMBER >= FIRST_LANE_FD + LANE_COUNT, "the hatch needs a number of its own");
 

@@ -1,4 +1,4 @@
-#include "emulation/fast/mirror.h"
+#include "emulation/fast/name_cache.h"
 
 #include "base/reactor.h"
 #include "vfs/core/cache_ops.h"

@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include "vfs/store/record.h"
+#include "vfs/store/journal/record.h"
 
 #define HISTORY_FOLDER "history"
 

@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "vfs/store/body.h"
 #include "vfs/store/commit.h"
-#include "vfs/store/record.h"
+#include "vfs/store/journal/record.h"
 #include "vfs/store/relocations.h"
 #include "vfs/store/tree.h"
 

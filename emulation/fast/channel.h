@@ -1,9 +1,9 @@
-/* The supervisor's side of the courier; see guest/courier.h. */
+/* The supervisor's side of the courier; see guest/channel.h. */
 #pragma once
 
 #include "base/helper.h"
 #include "emulation/core/call.h"
-#include "guest/lanes.h"
+#include "guest/open_queues.h"
 
 struct courier {
 	int sender, receiver; /* the guests have copies of `receiver` */

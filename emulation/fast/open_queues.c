@@ -1,4 +1,4 @@
-#include "emulation/fast/lanes.h"
+#include "emulation/fast/open_queues.h"
 
 #include <sys/ioctl.h>
 #include <sys/random.h>
@@ -6,7 +6,7 @@
 
 #include "emulation/core/events.h"
 #include "emulation/core/sandbox.h"
-#include "emulation/fast/courier.h"
+#include "emulation/fast/channel.h"
 #include "emulation/fast/fast_path.h"
 
 static struct lanes *lanes_of(const struct sandbox *sandbox)

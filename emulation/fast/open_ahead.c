@@ -1,9 +1,9 @@
-#include "emulation/fast/forecast.h"
+#include "emulation/fast/open_ahead.h"
 
 #include "emulation/core/events.h"
 #include "emulation/core/fd/folders.h"
 #include "emulation/fast/fast_path.h"
-#include "emulation/fast/mirror.h"
+#include "emulation/fast/name_cache.h"
 #include "emulation/readers/readers.h"
 #include "vfs/fs/overlay/overlay.h"
 

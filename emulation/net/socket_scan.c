@@ -4,8 +4,8 @@
 #include "base/clock.h"
 #include "emulation/core/fd/fd_info.h"
 #include "emulation/net/bindings.h"
+#include "emulation/net/datagram_queue.h"
 #include "emulation/net/listener.h"
-#include "emulation/net/mailbox.h"
 #include "emulation/net/tcp_maker.h"
 
 /* With more descriptors than this in the sandbox, every socket is taken to be open. */

@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 #include "base/message.h"
-#include "emulation/net/mailbox.h"
+#include "emulation/net/datagram_queue.h"
 #include "emulation/net/outside/publish.h"
 #include "emulation/net/outside/relay.h"
 

@@ -1,11 +1,11 @@
-#include "emulation/fast/courier.h"
+#include "emulation/fast/channel.h"
 
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "emulation/core/sandbox.h"
 #include "emulation/fast/fast_path.h"
-#include "emulation/fast/lanes.h"
+#include "emulation/fast/open_queues.h"
 #include "guest/protocol.h"
 
 #define MARK_ARGUMENT 4

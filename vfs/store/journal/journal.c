@@ -1,8 +1,8 @@
 /* Writing the journal. */
-#include "vfs/store/journal.h"
+#include "vfs/store/journal/journal.h"
 
-#include "vfs/store/segment.h"
-#include "vfs/store/transaction.h"
+#include "vfs/store/journal/segment.h"
+#include "vfs/store/journal/transaction.h"
 
 /* Disk is set aside ahead of the end, so that a change once begun can be recorded, and a full disk emptied.
  */

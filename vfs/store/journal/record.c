@@ -1,8 +1,8 @@
-#include "vfs/store/record.h"
+#include "vfs/store/journal/record.h"
 
 #include <endian.h>
 
-#include "vfs/store/journal.h"
+#include "vfs/store/journal/journal.h"
 
 #define VALUE(NAME, field, ...) (&(Record){.value_case = RECORD_VALUE(NAME), .field = __VA_ARGS__})
 

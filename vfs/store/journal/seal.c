@@ -1,4 +1,4 @@
-#include "vfs/store/seal.h"
+#include "vfs/store/journal/seal.h"
 
 #include "base/message.h"
 #include "vfs/store/format.h"

@@ -1,7 +1,7 @@
 /* The framing of a journal: a line with its version, a heading, and transactions. See docs/state.md. */
 #pragma once
 
-#include "vfs/store/record.h"
+#include "vfs/store/journal/record.h"
 
 #define JOURNAL_MAGIC "trapbox journal "
 #define JOURNAL_VERSION 3

@@ -1,7 +1,7 @@
 /* The journal of a kept store: its tree, as a run of transactions. docs/state.md gives the format. */
 #pragma once
 
-#include "vfs/store/seal.h"
+#include "vfs/store/journal/seal.h"
 
 struct segment;
 

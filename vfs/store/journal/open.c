@@ -3,7 +3,7 @@
 
 #include "base/message.h"
 #include "vfs/store/body.h"
-#include "vfs/store/journal.h"
+#include "vfs/store/journal/journal.h"
 #include "vfs/store/snapshot.h"
 
 /* With no lock, the owner may be writing the seal or replacing the journal while they are read. */

@@ -1,11 +1,11 @@
 /*
- * The supervisor's side of the lanes (guest/lanes.h): the sockets, and what is known to be in them. A file
- * that leaves a lane by any hand but ours counts as opened, and the observer is told so.
+ * The supervisor's side of the lanes (guest/open_queues.h): the sockets, and what is known to be in them. A
+ * file that leaves a lane by any hand but ours counts as opened, and the observer is told so.
  */
 #pragma once
 
 #include "emulation/core/call.h"
-#include "guest/lanes.h"
+#include "guest/open_queues.h"
 
 /* Descriptors in flight count against their sender's user, so there are few. */
 #define LANE_LENGTH 32

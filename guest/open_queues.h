@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "guest/courier.h"
+#include "guest/channel.h"
 
 #define LANE_COUNT 3
 #define FIRST_LANE_FD (COURIER_FD + 1)
