@@ -1,6 +1,7 @@
 /*
- * The courier: one socket for the whole sandbox, over which descriptors reach guests. The listener's own way
- * wakes the guest on another core and waits for it, which costs more than all the rest of an open.
+ * The descriptor channel: one socket for the whole sandbox, over which descriptors reach guests. The
+ * listener's own way wakes the guest on another core and waits for it, which costs more than all the rest of
+ * an open.
  *
  * A guest asks for it by a mark in an unused register, with signals blocked if the call cannot be made twice.
  * At most one message is under way, and it is for the task that was answered last. Any guest can take it, but
@@ -13,25 +14,25 @@
 #include <stdint.h>
 
 /* Just above the usual limit on descriptors, so that it is in no program's way. */
-#define COURIER_FD 1024
-#define COURIER_MAX_FDS 2
+#define CHANNEL_FD 1024
+#define CHANNEL_MAX_FDS 2
 
 /*
  * In the fifth register of an open or a request, and the fourth of the recvmsg. A marked open also has the
  * host's inode of its folder descriptor, or 0, in the fourth unless it needs that for a mode, and the address
  * of its call site in the sixth.
  */
-#define COURIER_MARK 0x74726170626f7863ULL
-#define COURIER_MARK_LACKING (COURIER_MARK + 1) /* the process does not have the socket yet */
+#define CHANNEL_MARK 0x74726170626f7863ULL
+#define CHANNEL_MARK_LACKING (CHANNEL_MARK + 1) /* the process does not have the socket yet */
 
 /* The results of a marked call, besides an error. */
-#define COURIER_SENT 0
-#define COURIER_DECLINED 1  /* nothing has been done: make the call again with no mark */
-#define COURIER_INSTALLED 2 /* plus the number of a descriptor that came the slow way */
+#define CHANNEL_SENT 0
+#define CHANNEL_DECLINED 1  /* nothing has been done: make the call again with no mark */
+#define CHANNEL_INSTALLED 2 /* plus the number of a descriptor that came the slow way */
 
 /* A control message with SCM_RIGHTS. The kernel fills in `fds`. */
-struct courier_parcel {
+struct channel_rights {
 	uint64_t length;
 	int32_t level, type;
-	int32_t fds[COURIER_MAX_FDS];
+	int32_t fds[CHANNEL_MAX_FDS];
 };

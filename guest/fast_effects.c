@@ -14,66 +14,66 @@ static int flags_of(const struct fast_frame *call)
 	return (int)call->args[call->number == __NR_openat ? 2 : 1];
 }
 
-static int find_own_lane(void)
+static int find_own_open_queue(void)
 {
 	int own_id = 0;
-	for (int lane = 0; lane < LANE_COUNT; lane++) {
-		int task = __atomic_load_n(&cache()->leases[lane].task, __ATOMIC_ACQUIRE);
+	for (int queue = 0; queue < OPEN_QUEUE_COUNT; queue++) {
+		int task = __atomic_load_n(&cache()->leases[queue].task, __ATOMIC_ACQUIRE);
 		if (task && !own_id)
 			own_id = (int)SYSCALL(gettid, 0);
 		if (task && task == own_id)
-			return lane;
+			return queue;
 	}
 	return -1;
 }
 
-long open_from_lane(struct fast_frame *call, uint32_t generation, uint32_t entry)
+long open_from_open_queue(struct fast_frame *call, uint32_t generation, uint32_t entry)
 {
-	int lane = cache()->checks_tasks ? -1 : find_own_lane(), flags = flags_of(call);
-	if (lane < 0)
+	int queue = cache()->checks_tasks ? -1 : find_own_open_queue(), flags = flags_of(call);
+	if (queue < 0)
 		return FAST_MISS;
-	int fd = FIRST_LANE_FD + lane;
-	struct lane_label *label = &call->received;
-	call->wanted =
-		(struct lane_label){cache()->leases[lane].token, generation, entry, flags & ~O_CLOEXEC};
+	int fd = FIRST_OPEN_QUEUE_FD + queue;
+	struct open_queue_label *label = &call->received;
+	call->wanted = (struct open_queue_label){cache()->leases[queue].token, generation, entry,
+						 flags & ~O_CLOEXEC};
 	if (SYSCALL(recvfrom, fd, label, sizeof(*label), MSG_PEEK | MSG_DONTWAIT) != sizeof(*label) ||
 	    !same_label(label, &call->wanted))
 		return FAST_MISS;
-	receive_parcel(fd, &call->parcel, label, sizeof(*label), flags & O_CLOEXEC);
-	int received = call->parcel.fds[0];
+	receive_rights(fd, &call->rights, label, sizeof(*label), flags & O_CLOEXEC);
+	int received = call->rights.fds[0];
 	if (received < 0 || same_label(label, &call->wanted))
 		return received < 0 ? FAST_MISS : received;
-	/* The lane was taken back between the two calls. */
+	/* The open queue was taken back between the two calls. */
 	SYSCALL(close, received);
-	__atomic_store_n(&call->parcel.fds[0], -1, __ATOMIC_SEQ_CST);
+	__atomic_store_n(&call->rights.fds[0], -1, __ATOMIC_SEQ_CST);
 	return FAST_MISS;
 }
 
-static long ask_courier(struct fast_frame *call, long fourth, uint64_t mark)
+static long ask_channel(struct fast_frame *call, long fourth, uint64_t mark)
 {
 	const long *args = (const long *)call->args;
-	call->wanted = call->received = (struct lane_label){0};
+	call->wanted = call->received = (struct open_queue_label){0};
 	long result = raw_syscall((long)call->number, args[0], args[1], args[2], fourth, (long)mark,
 				  (long)call->site);
-	if (result >= COURIER_INSTALLED)
-		return call->parcel.fds[0] = (int)(result - COURIER_INSTALLED);
-	if (result != COURIER_SENT)
+	if (result >= CHANNEL_INSTALLED)
+		return call->rights.fds[0] = (int)(result - CHANNEL_INSTALLED);
+	if (result != CHANNEL_SENT)
 		return result < 0 ? result : FAST_MISS;
-	courier_receive(&call->parcel, flags_of(call) & O_CLOEXEC);
-	return call->parcel.fds[0] >= 0 ? call->parcel.fds[0] : FAST_MISS;
+	channel_receive(&call->rights, flags_of(call) & O_CLOEXEC);
+	return call->rights.fds[0] >= 0 ? call->rights.fds[0] : FAST_MISS;
 }
 
-long open_by_courier(struct fast_frame *call, uint64_t folder_inode)
+long open_by_channel(struct fast_frame *call, uint64_t folder_inode)
 {
-	uint64_t mark = courier_mark(), all_signals = UINT64_MAX;
+	uint64_t mark = channel_mark(), all_signals = UINT64_MAX;
 	if (!mark)
 		return FAST_MISS;
 	if (!(flags_of(call) & (O_CREAT | O_TRUNC | __O_TMPFILE)))
-		return ask_courier(call, (long)folder_inode, mark);
-	/* This one cannot be abandoned between the answer and the parcel. */
+		return ask_channel(call, (long)folder_inode, mark);
+	/* This one cannot be abandoned between the answer and the message. */
 	if (SYSCALL(rt_sigprocmask, SIG_SETMASK, &all_signals, &call->signal_mask, sizeof(all_signals)))
 		return FAST_MISS;
-	long result = ask_courier(call, (long)call->args[3], mark);
+	long result = ask_channel(call, (long)call->args[3], mark);
 	SYSCALL(rt_sigprocmask, SIG_SETMASK, &call->signal_mask, 0, sizeof(all_signals));
 	return result;
 }

@@ -276,7 +276,7 @@ static long answer_readlink(int dir_fd, const char *path, char *out, int size)
 	return length;
 }
 
-/* Gives the entry of a file that could be waiting in a lane. */
+/* Gives the entry of a file that could be waiting in an open queue. */
 static long answer_open(int dir_fd, const char *path, int flags)
 {
 	if (cache()->opens_trap || (flags & (O_CREAT | __O_TMPFILE)))
@@ -421,11 +421,11 @@ long fast_call(struct fast_frame *call)
 	uint32_t generation;
 	long result = answer_consistently(call, &generation);
 	if (result > 0 && is_open(call))
-		result = open_from_lane(call, generation, result);
+		result = open_from_open_queue(call, generation, result);
 	else if (result > 0 && call->number == __NR_getdents64)
 		result = finish_listing(call, result);
 	if (result == FAST_MISS)
-		return is_open(call) ? open_by_courier(call, inode_of_folder(call)) : FAST_MISS;
+		return is_open(call) ? open_by_channel(call, inode_of_folder(call)) : FAST_MISS;
 	if (cache()->counts_hits)
 		SYSCALL(gettid, GETTID_TELLS_OF_HIT, call->number);
 	return result;

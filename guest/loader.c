@@ -54,28 +54,28 @@ static long or_die(long result)
 	return result;
 }
 
-static bool fetch_plan_by_courier(struct plan_header *plan, size_t room)
+static bool fetch_plan_by_channel(struct plan_header *plan, size_t room)
 {
-	struct courier_parcel parcel = {.fds = {-1, -1}};
-	uint64_t mark = courier_mark();
+	struct channel_rights rights = {.fds = {-1, -1}};
+	uint64_t mark = channel_mark();
 	if (!mark ||
-	    SYSCALL(prctl, PRCTL_TRAPBOX, REQUEST_PLAN, plan, LOADER_PATH, mark, room) != COURIER_SENT)
+	    SYSCALL(prctl, PRCTL_TRAPBOX, REQUEST_PLAN, plan, LOADER_PATH, mark, room) != CHANNEL_SENT)
 		return false;
-	courier_receive(&parcel, true);
-	plan->program.fd = parcel.fds[0];
-	plan->interpreter.fd = parcel.fds[1];
+	channel_receive(&rights, true);
+	plan->program.fd = rights.fds[0];
+	plan->interpreter.fd = rights.fds[1];
 	/* By its length, since gVisor pads a message that it has cut short. */
 	const size_t count = plan->interpreter.type ? 2 : 1;
-	if (parcel.length >= offsetof(struct courier_parcel, fds) + count * sizeof(*parcel.fds))
+	if (rights.length >= offsetof(struct channel_rights, fds) + count * sizeof(*rights.fds))
 		return true;
-	SYSCALL(close, parcel.fds[0]);
+	SYSCALL(close, rights.fds[0]);
 	return false;
 }
 
 /* Gives 0, or the room that it needs. */
 static long fetch_plan(struct plan_header *plan, size_t room)
 {
-	if (fetch_plan_by_courier(plan, room))
+	if (fetch_plan_by_channel(plan, room))
 		return 0;
 	return or_die(SYSCALL(prctl, PRCTL_TRAPBOX, REQUEST_PLAN, plan, LOADER_PATH, 0, room));
 }

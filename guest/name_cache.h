@@ -79,14 +79,14 @@ struct cache_header {
 	uint32_t root;
 	uint32_t uid, gid;
 	uint64_t pipe_device;
-	uint64_t courier_device, courier_inode; /* 0 if there is no courier */
+	uint64_t channel_device, channel_inode; /* 0 if there is no descriptor channel */
 	bool is_off;
 	bool has_stream_files; /* a pipe on stdout or stderr may stand for a file */
 	bool counts_hits;      /* for --stats */
 	bool opens_trap;       /* someone wants to know even of those that fail */
 	bool checks_tasks; /* some task has other ids or another root, and only those that do not have entries
 			    */
-	struct lane_lease leases[LANE_COUNT];
+	struct open_queue_lease leases[OPEN_QUEUE_COUNT];
 	uint32_t buckets[CACHE_BUCKETS];
 };
 

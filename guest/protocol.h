@@ -13,8 +13,8 @@
 
 enum guest_request {
 	/*
-	 * (room, address of LOADER_PATH, courier's mark, size): fills in the plan of the exec that has just
-	 * happened, or gives the size that it needs.
+	 * (room, address of LOADER_PATH, descriptor channel's mark, size): fills in the plan of the exec that
+	 * has just happened, or gives the size that it needs.
 	 */
 	REQUEST_PLAN = 1,
 	/* (errno): the sandbox's command could not be started. */

@@ -1,6 +1,6 @@
 /*
- * How code in the guest reaches the cache and the courier. These are inline because the tracer takes any
- * instruction of fast_*.c to be part of a fast call, so the loader needs copies of its own.
+ * How code in the guest reaches the cache and the descriptor channel. These are inline because the tracer
+ * takes any instruction of fast_*.c to be part of a fast call, so the loader needs copies of its own.
  */
 #pragma once
 
@@ -20,31 +20,31 @@ static inline const struct cache_header *cache(void)
 	return (const struct cache_header *)address;
 }
 
-/* 0 if the courier cannot be used. */
-static inline uint64_t courier_mark(void)
+/* 0 if the descriptor channel cannot be used. */
+static inline uint64_t channel_mark(void)
 {
 	/* With no fast path the loader is mapped as it was built, with no cache behind it. */
-	if (((const Elf64_Ehdr *)__ehdr_start)->e_type != ET_EXEC || !cache()->courier_inode ||
+	if (((const Elf64_Ehdr *)__ehdr_start)->e_type != ET_EXEC || !cache()->channel_inode ||
 	    cache()->is_off || cache()->checks_tasks)
 		return 0;
 	struct cache_stat st;
 	st.device = st.inode = 0;
-	if (SYSCALL(fstat, COURIER_FD, &st, FSTAT_OF_HOST))
-		return COURIER_MARK_LACKING;
-	return st.device == cache()->courier_device && st.inode == cache()->courier_inode ? COURIER_MARK : 0;
+	if (SYSCALL(fstat, CHANNEL_FD, &st, FSTAT_OF_HOST))
+		return CHANNEL_MARK_LACKING;
+	return st.device == cache()->channel_device && st.inode == cache()->channel_inode ? CHANNEL_MARK : 0;
 }
 
-/* Descriptors that could not be taken stay in `parcel` as they were. */
-static inline void receive_parcel(int fd, struct courier_parcel *parcel, void *bytes, long size,
+/* Descriptors that could not be taken stay in `rights` as they were. */
+static inline void receive_rights(int fd, struct channel_rights *rights, void *bytes, long size,
 				  bool close_on_exec)
 {
 	long data[] = {(long)bytes, size};
-	long message[] = {0, 0, (long)data, 1, (long)parcel, sizeof(*parcel), 0}; /* struct msghdr */
-	SYSCALL(recvmsg, fd, message, MSG_DONTWAIT | (close_on_exec ? MSG_CMSG_CLOEXEC : 0), COURIER_MARK);
+	long message[] = {0, 0, (long)data, 1, (long)rights, sizeof(*rights), 0}; /* struct msghdr */
+	SYSCALL(recvmsg, fd, message, MSG_DONTWAIT | (close_on_exec ? MSG_CMSG_CLOEXEC : 0), CHANNEL_MARK);
 }
 
-static inline void courier_receive(struct courier_parcel *parcel, bool close_on_exec)
+static inline void channel_receive(struct channel_rights *rights, bool close_on_exec)
 {
 	char byte;
-	receive_parcel(COURIER_FD, parcel, &byte, 1, close_on_exec);
+	receive_rights(CHANNEL_FD, rights, &byte, 1, close_on_exec);
 }

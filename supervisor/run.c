@@ -28,7 +28,7 @@ struct run {
 	struct reactor reactor;
 	struct sandbox sandbox;
 	struct command command;
-	struct oversight *oversight;
+	struct audit *audit;
 	struct run_service *service; /* NULL for one command */
 };
 
@@ -79,9 +79,9 @@ static int set_up_sandbox(struct run *run)
 	if (run->service)
 		run->command.cwd = sandbox->vfs.root;
 	err = err ?: limits_configure(sandbox, run->policy);
-	err = err ?: oversight_attach(run->oversight, sandbox, run->command.umask);
+	err = err ?: audit_attach(run->audit, sandbox, run->command.umask);
 	err = err ?: begin_state(run);
-	return err || run->policy->io != TRAPBOX__POLICY__IO__PROXIED ? err : proxy_start(sandbox);
+	return err || run->policy->io != TRAPBOX__POLICY__IO__PROXIED ? err : proxied_io_start(sandbox);
 }
 
 static int set_up_measuring(struct sandbox *sandbox, const Trapbox__Policy *policy)
@@ -166,12 +166,12 @@ static int run_in_child_sandbox(struct run *run)
 			      &run->view,
 			      &run->state,
 			      stand_in,
-			      run->oversight,
+			      run->audit,
 			      &run->command,
 			      .is_long_lived = run->service};
 	stand_in->vfs.hidden = &run->view.hidden;
 	run->command.environment = run->view.environment.items;
-	if (oversight_attach(run->oversight, stand_in, run->command.umask) || inner_request_child(&inner) ||
+	if (audit_attach(run->audit, stand_in, run->command.umask) || inner_request_child(&inner) ||
 	    begin_state(run))
 		return EXIT_TRAPBOX_ERROR;
 	int status = supervise_child(run, &inner);
@@ -195,13 +195,13 @@ static int run_with(const Trapbox__Policy *given, char **arguments, struct event
 			  ?: settle_policy(&run, given) ?: view_plan(&run.view, run.policy);
 	/* Even after that failure, so that the report tells of it. */
 	if (run.view.policy)
-		err = oversight_open(&run.oversight, &run.view, tap) ?: err;
+		err = audit_open(&run.audit, &run.view, tap) ?: err;
 	if (!err) {
 		wire_up();
 		sandbox_init(&run.sandbox, &run.reactor, run.state.run_fd, run.view.uid, run.view.gid);
 		status = is_inside_sandbox() ? run_in_child_sandbox(&run) : run_in_sandbox(&run);
 	}
-	status = oversight_close(run.oversight, status);
+	status = audit_close(run.audit, status);
 	if (!err)
 		sandbox_destroy(&run.sandbox);
 	reactor_destroy(&run.reactor);

@@ -122,8 +122,8 @@ int supervise(struct sandbox *sandbox, const struct command *command, const stru
 	forwarding_close(&loop.signals);
 	nesting_destroy_children(sandbox);
 	bool lost_output = guest_stdio_close(&loop.stdio) < 0;
-	lost_output |= proxy_finish(sandbox) < 0;
-	network_await_farewell(sandbox);
+	lost_output |= proxied_io_finish(sandbox) < 0;
+	network_await_drain(sandbox);
 	lost_output |= network_finish(sandbox) < 0;
 	network_release_host();
 	int status = sandbox->exit_status;

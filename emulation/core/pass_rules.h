@@ -44,8 +44,8 @@ static const struct pass_rule lseek_rules[] = {
 	END_OF_RULES,
 };
 
-/* Programs probe for open descriptors with these two, and should not find the courier. Proxied I/O leaves out the first two rules. */
-#define LOW_FD_AND(command) RULE({0, COURIER_FD, 0}, INT_IS(1, command))
+/* Programs probe for open descriptors with these two, and should not find the descriptor channel. Proxied I/O leaves out the first two rules. */
+#define LOW_FD_AND(command) RULE({0, CHANNEL_FD, 0}, INT_IS(1, command))
 static const struct pass_rule fcntl_rules[] = {
 	SECOND_IS(F_DUPFD), SECOND_IS(F_DUPFD_CLOEXEC), SECOND_IS(FCNTL_DUPFD_QUERY),
 	LOW_FD_AND(F_GETFD), SECOND_IS(F_SETFD), LOW_FD_AND(F_GETFL), SECOND_IS(F_SETFL),
@@ -103,8 +103,8 @@ static const struct pass_rule arch_prctl_rules[] = {
 };
 
 /* A guest can put any of its sockets at those numbers, so this must allow no more than a trap would. */
-static const struct pass_rule from_courier[] = {
-	RULE({0, UINT32_MAX & ~LANE_COUNT, COURIER_FD}, {2, UINT32_MAX & ~MSG_CMSG_CLOEXEC, MSG_DONTWAIT}, {3, UINT64_MAX, COURIER_MARK}),
+static const struct pass_rule from_channel[] = {
+	RULE({0, UINT32_MAX & ~OPEN_QUEUE_COUNT, CHANNEL_FD}, {2, UINT32_MAX & ~MSG_CMSG_CLOEXEC, MSG_DONTWAIT}, {3, UINT64_MAX, CHANNEL_MARK}),
 	END_OF_RULES,
 };
 

@@ -10,36 +10,36 @@
 
 #define MARK_ARGUMENT 4
 
-static struct courier *courier_of(const struct sandbox *sandbox)
+static struct channel *channel_of(const struct sandbox *sandbox)
 {
-	return fast_path_of(sandbox) ? fast_path_of(sandbox)->courier : NULL;
+	return fast_path_of(sandbox) ? fast_path_of(sandbox)->channel : NULL;
 }
 
-void courier_start(struct sandbox *sandbox)
+void channel_start(struct sandbox *sandbox)
 {
-	AUTO_FREE struct courier *courier = NEW(struct courier);
-	if (one_way_socket(&courier->sender, &courier->receiver, &courier->id))
+	AUTO_FREE struct channel *channel = NEW(struct channel);
+	if (one_way_socket(&channel->sender, &channel->receiver, &channel->id))
 		return;
-	fast_path_of(sandbox)->cache->courier_device = courier->id.device;
-	fast_path_of(sandbox)->cache->courier_inode = courier->id.inode;
-	fast_path_of(sandbox)->courier = TAKE(courier);
+	fast_path_of(sandbox)->cache->channel_device = channel->id.device;
+	fast_path_of(sandbox)->cache->channel_inode = channel->id.inode;
+	fast_path_of(sandbox)->channel = TAKE(channel);
 }
 
-void courier_destroy(struct sandbox *sandbox)
+void channel_destroy(struct sandbox *sandbox)
 {
-	AUTO_FREE struct courier *courier = TAKE(fast_path_of(sandbox)->courier);
-	if (!courier)
+	AUTO_FREE struct channel *channel = TAKE(fast_path_of(sandbox)->channel);
+	if (!channel)
 		return;
-	close(courier->sender);
-	close(courier->receiver);
+	close(channel->sender);
+	close(channel->receiver);
 }
 
-bool call_asks_for_courier(const struct call *call)
+bool call_asks_for_channel(const struct call *call)
 {
 	bool is_request = call->number == SYS_prctl && arg_int(call, 0) == PRCTL_TRAPBOX;
 	return (call->number == SYS_openat || call->number == SYS_open || is_request) &&
-	       (call->args[MARK_ARGUMENT] == COURIER_MARK ||
-		call->args[MARK_ARGUMENT] == COURIER_MARK_LACKING);
+	       (call->args[MARK_ARGUMENT] == CHANNEL_MARK ||
+		call->args[MARK_ARGUMENT] == CHANNEL_MARK_LACKING);
 }
 
 bool marked_open_has_effects(const struct call *call)
@@ -53,52 +53,52 @@ bool give_hidden_socket(const struct call *call, int fd, int number)
 	return call->task->process->thread_count == 1 && call_place_fd(call, fd, number) >= 0;
 }
 
-bool courier_has_parcel(const struct sandbox *sandbox)
+bool channel_has_unread(const struct sandbox *sandbox)
 {
 	int waiting;
-	return courier_of(sandbox) && (ioctl(courier_of(sandbox)->receiver, FIONREAD, &waiting) || waiting);
+	return channel_of(sandbox) && (ioctl(channel_of(sandbox)->receiver, FIONREAD, &waiting) || waiting);
 }
 
-bool courier_is_ready(const struct call *call)
+bool channel_is_ready(const struct call *call)
 {
 	const struct sandbox *sandbox = sandbox_of(call);
-	const struct courier *courier = courier_of(sandbox);
-	struct foresight *foresight = foresight_of(call->task->process);
-	foresight->uses_courier |= call->number != SYS_prctl;
-	/* Whatever closed the courier has most likely closed these too. */
-	foresight->has_lanes &= call->args[MARK_ARGUMENT] == COURIER_MARK;
+	const struct channel *channel = channel_of(sandbox);
+	struct fast_process *learned = fast_process(call->task->process);
+	learned->uses_channel |= call->number != SYS_prctl;
+	/* Whatever closed the descriptor channel has most likely closed these too. */
+	learned->has_queues &= call->args[MARK_ARGUMENT] == CHANNEL_MARK;
 	/* Once tasks differ in their rights, one must not be able to take another's file. */
-	if (!courier || fast_path_of(sandbox)->cache->checks_tasks || courier_has_parcel(sandbox))
+	if (!channel || fast_path_of(sandbox)->cache->checks_tasks || channel_has_unread(sandbox))
 		return false;
-	return call->args[MARK_ARGUMENT] == COURIER_MARK ||
-	       give_hidden_socket(call, courier->receiver, COURIER_FD);
+	return call->args[MARK_ARGUMENT] == CHANNEL_MARK ||
+	       give_hidden_socket(call, channel->receiver, CHANNEL_FD);
 }
 
-int courier_send(const struct call *call, const int *fds, size_t count)
+int channel_send(const struct call *call, const int *fds, size_t count)
 {
-	struct courier *courier = courier_of(sandbox_of(call));
-	courier->last_recipient = call->task->tid;
-	return send_fds(courier->sender, (struct iovec){"", 1}, fds, count) ? COURIER_DECLINED : COURIER_SENT;
+	struct channel *channel = channel_of(sandbox_of(call));
+	channel->last_recipient = call->task->tid;
+	return send_fds(channel->sender, (struct iovec){"", 1}, fds, count) ? CHANNEL_DECLINED : CHANNEL_SENT;
 }
 
-void courier_recall(const struct task *task)
+void channel_recall(const struct task *task)
 {
-	const struct courier *courier = courier_of(task->sandbox);
+	const struct channel *channel = channel_of(task->sandbox);
 	/* With no room for them, the kernel closes the descriptors. */
-	if (courier && courier->last_recipient == task->tid)
-		(void)recv(courier->receiver, &(char){0}, 1, MSG_DONTWAIT);
+	if (channel && channel->last_recipient == task->tid)
+		(void)recv(channel->receiver, &(char){0}, 1, MSG_DONTWAIT);
 }
 
 bool is_hidden_socket(const struct sandbox *sandbox, int fd, const struct stat *st)
 {
-	return fd == COURIER_FD ? courier_of(sandbox) && same_file(file_id_of(st), courier_of(sandbox)->id)
-				: is_lane(sandbox, fd, st);
+	return fd == CHANNEL_FD ? channel_of(sandbox) && same_file(file_id_of(st), channel_of(sandbox)->id)
+				: is_open_queue(sandbox, fd, st);
 }
 
 int find_hidden_socket(struct task *task)
 {
 	struct stat st;
-	for (int fd = COURIER_FD; is_hidden_number(fd); fd++)
+	for (int fd = CHANNEL_FD; is_hidden_number(fd); fd++)
 		if (descriptor_host_stat(task, fd, &st) == 0 && is_hidden_socket(task->sandbox, fd, &st))
 			return fd;
 	return 0;

@@ -1,33 +1,33 @@
-/* The supervisor's side of the courier; see guest/channel.h. */
+/* The supervisor's side of the descriptor channel; see guest/channel.h. */
 #pragma once
 
 #include "base/helper.h"
 #include "emulation/core/call.h"
 #include "guest/open_queues.h"
 
-struct courier {
+struct channel {
 	int sender, receiver; /* the guests have copies of `receiver` */
 	struct file_id id;
 	pid_t last_recipient;
 };
 
 /* Without one, descriptors go the slow way. */
-void courier_start(struct sandbox *sandbox);
-void courier_destroy(struct sandbox *sandbox);
+void channel_start(struct sandbox *sandbox);
+void channel_destroy(struct sandbox *sandbox);
 
-bool call_asks_for_courier(const struct call *call);
+bool call_asks_for_channel(const struct call *call);
 /* Then it must not be declined once it has been done, and its fourth argument is no hint. */
 bool marked_open_has_effects(const struct call *call);
-/* For a call that asks: whether courier_send() may be used. Gives the process the socket if it lacks it. */
-bool courier_is_ready(const struct call *call);
+/* For a call that asks: whether channel_send() may be used. Gives the process the socket if it lacks it. */
+bool channel_is_ready(const struct call *call);
 /* Whether descriptors that were sent have not been fetched yet. */
-bool courier_has_parcel(const struct sandbox *sandbox);
-/* Gives COURIER_SENT or COURIER_DECLINED. */
-int courier_send(const struct call *call, const int *fds, size_t count);
+bool channel_has_unread(const struct sandbox *sandbox);
+/* Gives CHANNEL_SENT or CHANNEL_DECLINED. */
+int channel_send(const struct call *call, const int *fds, size_t count);
 /* The task will not fetch what may be waiting for it. */
-void courier_recall(const struct task *task);
+void channel_recall(const struct task *task);
 
-/* These are for the lanes too. */
+/* These are for the open queues too. */
 bool is_hidden_socket(const struct sandbox *sandbox, int fd, const struct stat *st);
 /* The lowest number at which the task has one, or 0. */
 int find_hidden_socket(struct task *task);

@@ -89,27 +89,27 @@ int fast_path_start(struct sandbox *sandbox, int loader)
 	fast->cache->has_stream_files = stream_files_of(sandbox)->all;
 	fast->cache->pipe_device = device_of_pipes();
 	fast->cache->opens_trap = observer && observer->screen;
-	mirror_start(
+	name_cache_start(
 		&sandbox->vfs, fast->cache,
 		&(struct vfs_user){.uid = sandbox->uid, .gid = sandbox->gid, .privileged = !sandbox->uid});
 	sandbox->loader.extra_bytes = MAPPED_CACHE_BYTES;
 	fast_path_setting(sandbox)->running = TAKE(fast);
-	courier_start(sandbox);
+	channel_start(sandbox);
 	return 0;
 }
 
 void fast_path_turn_off(struct sandbox *sandbox)
 {
-	mirror_stop(&sandbox->vfs);
+	name_cache_stop(&sandbox->vfs);
 }
 
 void fast_path_destroy(struct sandbox *sandbox)
 {
 	if (!fast_path_of(sandbox))
 		return;
-	forecast_destroy(sandbox);
-	mirror_stop(&sandbox->vfs);
-	courier_destroy(sandbox);
+	open_ahead_destroy(sandbox);
+	name_cache_stop(&sandbox->vfs);
+	channel_destroy(sandbox);
 	munmap(fast_path_of(sandbox)->cache, CACHE_BYTES);
 	fast_path_free_images(fast_path_of(sandbox));
 	free(TAKE(fast_path_setting(sandbox)->running));
@@ -132,9 +132,9 @@ static bool is_usual(const struct task *task)
 
 void fast_path_forget_task(const struct task *task)
 {
-	courier_recall(task);
-	forecast_forget_task(task);
-	mirror_unset(&task->sandbox->vfs, KEY_IS_TASK, &task->tid, sizeof(task->tid));
+	channel_recall(task);
+	open_ahead_forget_task(task);
+	name_cache_unset(&task->sandbox->vfs, KEY_IS_TASK, &task->tid, sizeof(task->tid));
 }
 
 void fast_path_note_task(struct task *task)
@@ -143,16 +143,16 @@ void fast_path_note_task(struct task *task)
 	if (!sandbox->vfs.cache)
 		return;
 	if (is_usual(task)) {
-		mirror_set(&sandbox->vfs, KEY_IS_TASK, &task->tid, sizeof(task->tid), task->fs->cwd, 0);
+		name_cache_set(&sandbox->vfs, KEY_IS_TASK, &task->tid, sizeof(task->tid), task->fs->cwd, 0);
 		return;
 	}
 	fast_path_of(sandbox)->cache->checks_tasks = true;
-	mirror_unset(&sandbox->vfs, KEY_IS_TASK, &task->tid, sizeof(task->tid));
+	name_cache_unset(&sandbox->vfs, KEY_IS_TASK, &task->tid, sizeof(task->tid));
 }
 
 void fast_path_forget_file(struct sandbox *sandbox, struct file_id id)
 {
-	mirror_unset(&sandbox->vfs, KEY_IS_FILE, &id, sizeof(id));
+	name_cache_unset(&sandbox->vfs, KEY_IS_FILE, &id, sizeof(id));
 }
 
 void fast_path_note_stream_files(struct sandbox *sandbox, bool has_any)
@@ -177,5 +177,5 @@ void fast_path_note_file(struct sandbox *sandbox, const struct guest_file *file)
 	if (is_old_reader || (!node && file->kind->is_placeholder))
 		fast_path_forget_file(sandbox, file->id);
 	else
-		mirror_set(&sandbox->vfs, KEY_IS_FILE, &file->id, sizeof(file->id), node, flags);
+		name_cache_set(&sandbox->vfs, KEY_IS_FILE, &file->id, sizeof(file->id), node, flags);
 }

@@ -15,15 +15,15 @@
 
 #define MAX_REWRITTEN_IMAGES 16
 #define MAX_IMAGE_BYTES (4 << 20)
-#define MAX_HABITS 127
+#define MAX_HISTORIES 127
 
 struct fast_path {
 	struct sandbox *sandbox;
 	struct cache_header *cache;
-	struct courier *courier; /* may be NULL */
-	struct lanes *lanes;     /* NULL until a process needs them */
+	struct channel *channel;    /* may be NULL */
+	struct open_queues *queues; /* NULL until a process needs them */
 	struct timer idle_check;
-	struct habit *habits[MAX_HABITS];
+	struct open_history *histories[MAX_HISTORIES];
 	bool has_probed_positions, shows_positions; /* see listings.c */
 
 	struct fast_layout layout;
@@ -34,7 +34,7 @@ struct fast_path {
 
 struct fast_path_setting {
 	bool is_wanted;         /* set before the launch */
-	bool peeks_at_messages; /* the outermost's, for the whole tree: see forecast_note_peek() */
+	bool peeks_at_messages; /* the outermost's, for the whole tree: see open_ahead_note_peek() */
 	struct fast_path *running;
 };
 

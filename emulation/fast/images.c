@@ -154,7 +154,7 @@ static bool is_from_linker(const struct call *call)
 {
 	const struct fast_path *fast = fast_path_of(sandbox_of(call));
 	/* The fast path passes on the address of the site. */
-	uint64_t address = call_asks_for_courier(call) ? call->args[5] : call->address;
+	uint64_t address = call_asks_for_channel(call) ? call->args[5] : call->address;
 	for (size_t i = 0; i < fast->image_count; i++) {
 		const struct sites *sites = &fast->images[i].sites;
 		for (const struct site *site = sites->sites; site < sites->sites + sites->count; site++)
@@ -166,7 +166,7 @@ static bool is_from_linker(const struct call *call)
 
 bool fast_path_is_load_of_libc(const struct call *call, const struct vfs_node *node, int flags)
 {
-	return foresight_of(call->task->process)->awaits_libc && flags == (O_RDONLY | O_CLOEXEC) &&
+	return fast_process(call->task->process)->awaits_libc && flags == (O_RDONLY | O_CLOEXEC) &&
 	       vfs_type(node) == S_IFREG &&
 	       (streq(node->name, "libc.so.6") || starts_with(node->name, "libc-2.")) && is_from_linker(call);
 }
@@ -183,7 +183,7 @@ int fast_path_open_library(const struct call *call, struct vfs_node *node, const
 {
 	if (!fast_path_is_load_of_libc(call, node, flags))
 		return -1;
-	foresight_of(call->task->process)->awaits_libc = false;
+	fast_process(call->task->process)->awaits_libc = false;
 	return open_image(sandbox_of(call), node, image_of(sandbox_of(call), node, opened->fd));
 }
 

@@ -7,7 +7,7 @@
 
 int listing_from_cache(struct vfs_node *dir, struct vfs_listing *listing)
 {
-	if (mirror_read_listing(dir, &listing->entries))
+	if (name_cache_read_listing(dir, &listing->entries))
 		return 0;
 	int err = vfs_list(dir, listing);
 	off64_t position = 0;
@@ -17,14 +17,15 @@ int listing_from_cache(struct vfs_node *dir, struct vfs_listing *listing)
 		offset += entry->d_reclen;
 	}
 	if (!err)
-		mirror_set_listing(dir, &listing->entries);
+		name_cache_set_listing(dir, &listing->entries);
 	return err;
 }
 
 /* opendir() and its relatives add O_NONBLOCK. Those who only want a folder to start paths from do not. */
 static bool will_be_listed_at_once(struct vfs_node *dir, int flags)
 {
-	return (flags & O_NONBLOCK) && mirror_entry(dir) && dir->attr->st_size <= MAX_CACHED_LISTING_BYTES &&
+	return (flags & O_NONBLOCK) && name_cache_entry(dir) &&
+	       dir->attr->st_size <= MAX_CACHED_LISTING_BYTES &&
 	       HASH_COUNT(dir->children) <= MAX_CHILDREN_TO_LIST_AHEAD;
 }
 

@@ -12,25 +12,25 @@ struct step {
 	bool is_libc, repeats;
 };
 
-struct habit {
+struct open_history {
 	struct file_id program;
 	unsigned count;
 	struct step steps[MAX_STEPS];
 };
 
-static void forget_steps(struct habit *habit)
+static void forget_steps(struct open_history *history)
 {
-	while (habit->count)
-		vfs_unref(habit->steps[--habit->count].node);
+	while (history->count)
+		vfs_unref(history->steps[--history->count].node);
 }
 
 /* NULL if another program has taken its place. */
-static struct habit *habit_of(const struct process *process)
+static struct open_history *history_of(const struct process *process)
 {
-	struct habit *habit = foresight_of(process)->habit;
-	bool is_own =
-		habit && process->program && same_file(habit->program, file_id_of(process->program->attr));
-	return is_own && foresight_of(process)->habit_step <= habit->count ? habit : NULL;
+	struct open_history *history = fast_process(process)->history;
+	bool is_own = history && process->program &&
+		      same_file(history->program, file_id_of(process->program->attr));
+	return is_own && fast_process(process)->history_step <= history->count ? history : NULL;
 }
 
 /* As a walk from the root would find it now. The cache holds no node that is very deep. */
@@ -41,93 +41,93 @@ static bool is_reachable(struct vfs_node *node, const struct vfs_user *user)
 			vfs_lookup(dir, node->name, &found) == 0 && found == node);
 }
 
-static bool next_step_repeats(const struct habit *habit, const struct foresight *foresight)
+static bool next_step_repeats(const struct open_history *history, const struct fast_process *learned)
 {
-	return foresight->habit_step < habit->count && habit->steps[foresight->habit_step].repeats;
+	return learned->history_step < history->count && history->steps[learned->history_step].repeats;
 }
 
-static void send_ahead(struct task *task, struct habit *habit, struct lane *lane)
+static void send_ahead(struct task *task, struct open_history *history, struct open_queue *queue)
 {
-	struct foresight *foresight = foresight_of(task->process);
+	struct fast_process *learned = fast_process(task->process);
 	struct vfs_user user = task_user(task);
-	if (!lane && next_step_repeats(habit, foresight))
-		lane = forecast_take_lane(task);
-	while (lane && lane->count < LANE_LENGTH && next_step_repeats(habit, foresight)) {
-		struct step *step = &habit->steps[foresight->habit_step];
-		step->repeats = !step->node->inode && forecast_covers(step->node, step->flags) &&
+	if (!queue && next_step_repeats(history, learned))
+		queue = open_ahead_take_open_queue(task);
+	while (queue && queue->count < OPEN_QUEUE_LENGTH && next_step_repeats(history, learned)) {
+		struct step *step = &history->steps[learned->history_step];
+		step->repeats = !step->node->inode && open_ahead_covers(step->node, step->flags) &&
 				is_reachable(step->node, &user) &&
-				forecast_open(task, lane, step->node, step->flags, step->is_libc);
-		foresight->habit_step += step->repeats;
+				open_ahead_open(task, queue, step->node, step->flags, step->is_libc);
+		learned->history_step += step->repeats;
 	}
 }
 
-void habit_begin(struct task *task)
+void history_begin(struct task *task)
 {
 	struct file_id program = file_id_of(task->process->program->attr);
-	struct habit **place = &fast_path_of(task->sandbox)->habits[program.inode % MAX_HABITS];
-	struct habit *habit = *place = *place ?: NEW(struct habit);
-	if (!same_file(habit->program, program))
-		forget_steps(habit);
-	habit->program = program;
-	foresight_of(task->process)->habit = habit;
-	send_ahead(task, habit, NULL);
+	struct open_history **place = &fast_path_of(task->sandbox)->histories[program.inode % MAX_HISTORIES];
+	struct open_history *history = *place = *place ?: NEW(struct open_history);
+	if (!same_file(history->program, program))
+		forget_steps(history);
+	history->program = program;
+	fast_process(task->process)->history = history;
+	send_ahead(task, history, NULL);
 }
 
-void habit_note_unused(struct process *process, unsigned count)
+void history_note_unused(struct process *process, unsigned count)
 {
-	struct habit *habit = habit_of(process);
-	for (; habit && count && foresight_of(process)->habit_step; count--) {
-		struct step *step = &habit->steps[--foresight_of(process)->habit_step];
+	struct open_history *history = history_of(process);
+	for (; history && count && fast_process(process)->history_step; count--) {
+		struct step *step = &history->steps[--fast_process(process)->history_step];
 		step->repeats = false;
-		foresight_of(process)->awaits_libc |= step->is_libc;
+		fast_process(process)->awaits_libc |= step->is_libc;
 	}
 }
 
-static void record(struct habit *habit, unsigned index, struct step seen)
+static void record(struct open_history *history, unsigned index, struct step seen)
 {
-	struct step *step = &habit->steps[index];
-	bool is_new = index == habit->count;
+	struct step *step = &history->steps[index];
+	bool is_new = index == history->count;
 	seen.repeats = !is_new && step->node == seen.node && step->flags == seen.flags;
 	vfs_ref(seen.node);
 	if (is_new)
-		habit->count++;
+		history->count++;
 	else
 		vfs_unref(step->node);
 	*step = seen;
 }
 
-void habit_note_open(const struct call *call, struct vfs_node *node, int flags)
+void history_note_open(const struct call *call, struct vfs_node *node, int flags)
 {
 	struct task *task = call->task;
-	struct foresight *foresight = foresight_of(task->process);
-	struct habit *habit = habit_of(task->process);
+	struct fast_process *learned = fast_process(task->process);
+	struct open_history *history = history_of(task->process);
 	/* Files that the sandbox made are mostly temporary, and should not be kept alive. */
-	if (!habit || node->inode)
+	if (!history || node->inode)
 		return;
-	struct lane *lane = lane_of(task);
-	if (lane) {
-		lane_recount(lane);
+	struct open_queue *queue = open_queue_of(task);
+	if (queue) {
+		open_queue_recount(queue);
 		/* Its path was not all in the cache, or a signal came. */
-		unsigned index = foresight->habit_step - MIN(lane->count, foresight->habit_step);
-		if (lane_skip(lane, node)) {
-			foresight_of(task->process)->awaits_libc |= habit->steps[index].is_libc;
+		unsigned index = learned->history_step - MIN(queue->count, learned->history_step);
+		if (open_queue_skip(queue, node)) {
+			fast_process(task->process)->awaits_libc |= history->steps[index].is_libc;
 			return;
 		}
-		if (lane->count || lane_is_stale(lane, task))
-			forecast_drop_lane(task->sandbox, TAKE(lane));
+		if (queue->count || open_queue_is_stale(queue, task))
+			open_ahead_drop_open_queue(task->sandbox, TAKE(queue));
 	}
-	if (foresight->habit_step == MAX_STEPS)
+	if (learned->history_step == MAX_STEPS)
 		return;
-	record(habit, foresight->habit_step++,
+	record(history, learned->history_step++,
 	       (struct step){node, flags, fast_path_is_load_of_libc(call, node, flags), false});
-	send_ahead(task, habit, lane);
+	send_ahead(task, history, queue);
 }
 
-void habits_destroy(struct sandbox *sandbox)
+void histories_destroy(struct sandbox *sandbox)
 {
-	for (size_t i = 0; i < MAX_HABITS; i++) {
-		AUTO_FREE struct habit *habit = TAKE(fast_path_of(sandbox)->habits[i]);
-		if (habit)
-			forget_steps(habit);
+	for (size_t i = 0; i < MAX_HISTORIES; i++) {
+		AUTO_FREE struct open_history *history = TAKE(fast_path_of(sandbox)->histories[i]);
+		if (history)
+			forget_steps(history);
 	}
 }

@@ -9,191 +9,192 @@
 #include "emulation/fast/channel.h"
 #include "emulation/fast/fast_path.h"
 
-static struct lanes *lanes_of(const struct sandbox *sandbox)
+static struct open_queues *open_queues_of(const struct sandbox *sandbox)
 {
-	return fast_path_of(sandbox) ? fast_path_of(sandbox)->lanes : NULL;
+	return fast_path_of(sandbox) ? fast_path_of(sandbox)->queues : NULL;
 }
 
-static bool lanes_start(struct fast_path *fast)
+static bool open_queues_start(struct fast_path *fast)
 {
-	AUTO_FREE struct lanes *all = NEW(struct lanes);
+	AUTO_FREE struct open_queues *all = NEW(struct open_queues);
 	int made = 0;
-	for (struct lane *lane = all->lanes; made < LANE_COUNT; made++, lane++) {
-		lane->sandbox = fast->sandbox;
-		lane->lease = &fast->cache->leases[made];
-		if (one_way_socket(&lane->sender, &lane->receiver, &lane->id))
+	for (struct open_queue *queue = all->queues; made < OPEN_QUEUE_COUNT; made++, queue++) {
+		queue->sandbox = fast->sandbox;
+		queue->lease = &fast->cache->leases[made];
+		if (one_way_socket(&queue->sender, &queue->receiver, &queue->id))
 			break;
 	}
 	/* So that no bytes in a program's own socket of that number look like a label. */
-	if (made == LANE_COUNT && getrandom(&all->last_token, sizeof(all->last_token), GRND_INSECURE) > 0) {
-		fast->lanes = TAKE(all);
+	if (made == OPEN_QUEUE_COUNT &&
+	    getrandom(&all->last_token, sizeof(all->last_token), GRND_INSECURE) > 0) {
+		fast->queues = TAKE(all);
 		return true;
 	}
 	while (made--) {
-		close(all->lanes[made].sender);
-		close(all->lanes[made].receiver);
+		close(all->queues[made].sender);
+		close(all->queues[made].receiver);
 	}
 	return false;
 }
 
-bool lanes_give(const struct call *call)
+bool open_queues_give(const struct call *call)
 {
 	struct sandbox *sandbox = sandbox_of(call);
 	int folder = task_fd_folder(call->task);
-	if (folder < 0 || (!lanes_of(sandbox) && !lanes_start(fast_path_of(sandbox))))
+	if (folder < 0 || (!open_queues_of(sandbox) && !open_queues_start(fast_path_of(sandbox))))
 		return false;
-	for (int i = 0; i < LANE_COUNT; i++) {
-		int number = FIRST_LANE_FD + i;
+	for (int i = 0; i < OPEN_QUEUE_COUNT; i++) {
+		int number = FIRST_OPEN_QUEUE_FD + i;
 		struct stat st;
 		bool is_free = fstatat(folder, decimal(number).text, &st, 0) && errno == ENOENT;
-		if (is_free ? !give_hidden_socket(call, lanes_of(sandbox)->lanes[i].receiver, number)
-			    : !is_lane(sandbox, number, &st))
+		if (is_free ? !give_hidden_socket(call, open_queues_of(sandbox)->queues[i].receiver, number)
+			    : !is_open_queue(sandbox, number, &st))
 			return false;
 	}
 	return true;
 }
 
-void lanes_destroy(struct sandbox *sandbox)
+void open_queues_destroy(struct sandbox *sandbox)
 {
-	AUTO_FREE struct lanes *all = TAKE(fast_path_of(sandbox)->lanes);
-	for (int i = 0; all && i < LANE_COUNT; i++) {
-		close(all->lanes[i].sender);
-		close(all->lanes[i].receiver);
+	AUTO_FREE struct open_queues *all = TAKE(fast_path_of(sandbox)->queues);
+	for (int i = 0; all && i < OPEN_QUEUE_COUNT; i++) {
+		close(all->queues[i].sender);
+		close(all->queues[i].receiver);
 	}
 }
 
-bool is_lane(const struct sandbox *sandbox, int fd, const struct stat *st)
+bool is_open_queue(const struct sandbox *sandbox, int fd, const struct stat *st)
 {
-	return fd != COURIER_FD && is_hidden_number(fd) && lanes_of(sandbox) &&
-	       same_file(file_id_of(st), lanes_of(sandbox)->lanes[fd - FIRST_LANE_FD].id);
+	return fd != CHANNEL_FD && is_hidden_number(fd) && open_queues_of(sandbox) &&
+	       same_file(file_id_of(st), open_queues_of(sandbox)->queues[fd - FIRST_OPEN_QUEUE_FD].id);
 }
 
-struct lane *lane_of(const struct task *task)
+struct open_queue *open_queue_of(const struct task *task)
 {
-	struct lanes *all = lanes_of(task->sandbox);
-	for (int i = 0; all && i < LANE_COUNT; i++)
-		if (all->lanes[i].lease->task == task->tid)
-			return &all->lanes[i];
+	struct open_queues *all = open_queues_of(task->sandbox);
+	for (int i = 0; all && i < OPEN_QUEUE_COUNT; i++)
+		if (all->queues[i].lease->task == task->tid)
+			return &all->queues[i];
 	return NULL;
 }
 
-void lane_lease_to(struct lane *lane, const struct task *task)
+void open_queue_lease_to(struct open_queue *queue, const struct task *task)
 {
-	lane->generation = fast_path_of(task->sandbox)->cache->generation;
-	lane->owner = task->process->pid;
-	lane->taken = 0;
-	lane->was_used = true;
-	lane->lease->token = ++lanes_of(task->sandbox)->last_token;
-	__atomic_store_n(&lane->lease->task, task->tid, __ATOMIC_RELEASE);
+	queue->generation = fast_path_of(task->sandbox)->cache->generation;
+	queue->owner = task->process->pid;
+	queue->taken = 0;
+	queue->was_used = true;
+	queue->lease->token = ++open_queues_of(task->sandbox)->last_token;
+	__atomic_store_n(&queue->lease->task, task->tid, __ATOMIC_RELEASE);
 }
 
-static struct foreseen_file *first_file(struct lane *lane)
+static struct queued_file *first_file(struct open_queue *queue)
 {
-	return &lane->waiting[lane->first % LANE_LENGTH];
+	return &queue->waiting[queue->first % OPEN_QUEUE_LENGTH];
 }
 
 /* Gives its path, to be freed. */
-static char *forget_first(struct lane *lane)
+static char *forget_first(struct open_queue *queue)
 {
-	char *path = TAKE(first_file(lane)->path);
-	lane->first++;
-	lane->count--;
+	char *path = TAKE(first_file(queue)->path);
+	queue->first++;
+	queue->count--;
 	return path;
 }
 
-static void note_first_taken(struct lane *lane)
+static void note_first_taken(struct open_queue *queue)
 {
-	AUTO_FREE char *path = forget_first(lane);
-	lane->taken++;
-	lane->was_used = true;
+	AUTO_FREE char *path = forget_first(queue);
+	queue->taken++;
+	queue->was_used = true;
 	if (path)
-		event_tell(lane->sandbox,
-			   &(struct event){EVENT_OPEN, lane->owner, .target = path, .call = "openat"});
+		event_tell(queue->sandbox,
+			   &(struct event){EVENT_OPEN, queue->owner, .target = path, .call = "openat"});
 }
 
 /* With no room for it, the kernel closes the descriptor. A guest may have been quicker: the label tells. */
-static bool discard_first(struct lane *lane)
+static bool discard_first(struct open_queue *queue)
 {
-	struct lane_label label;
-	bool has_one = recv(lane->receiver, &label, sizeof(label), MSG_DONTWAIT) == sizeof(label);
-	while (lane->count && !(has_one && first_file(lane)->entry == label.entry))
-		note_first_taken(lane);
-	if (lane->count)
-		free(forget_first(lane));
+	struct open_queue_label label;
+	bool has_one = recv(queue->receiver, &label, sizeof(label), MSG_DONTWAIT) == sizeof(label);
+	while (queue->count && !(has_one && first_file(queue)->entry == label.entry))
+		note_first_taken(queue);
+	if (queue->count)
+		free(forget_first(queue));
 	return has_one;
 }
 
-unsigned lane_release(struct lane *lane)
+unsigned open_queue_release(struct open_queue *queue)
 {
-	__atomic_store_n(&lane->lease->task, 0, __ATOMIC_RELEASE);
+	__atomic_store_n(&queue->lease->task, 0, __ATOMIC_RELEASE);
 	unsigned left = 0;
-	while (lane->count && discard_first(lane))
+	while (queue->count && discard_first(queue))
 		left++;
 	return left;
 }
 
-bool lane_is_stale(const struct lane *lane, const struct task *task)
+bool open_queue_is_stale(const struct open_queue *queue, const struct task *task)
 {
-	return lane->generation != fast_path_of(task->sandbox)->cache->generation;
+	return queue->generation != fast_path_of(task->sandbox)->cache->generation;
 }
 
-void lane_recount(struct lane *lane)
+void open_queue_recount(struct open_queue *queue)
 {
 	int bytes;
-	if (!lane->count || ioctl(lane->receiver, FIONREAD, &bytes))
+	if (!queue->count || ioctl(queue->receiver, FIONREAD, &bytes))
 		return;
-	while (lane->count > bytes / sizeof(struct lane_label))
-		note_first_taken(lane);
+	while (queue->count > bytes / sizeof(struct open_queue_label))
+		note_first_taken(queue);
 }
 
-void lanes_tell_taken(struct sandbox *sandbox)
+void open_queues_tell_taken(struct sandbox *sandbox)
 {
-	for (int i = 0; lanes_of(sandbox) && events_wanted(sandbox) && i < LANE_COUNT; i++)
-		lane_recount(&lanes_of(sandbox)->lanes[i]);
+	for (int i = 0; open_queues_of(sandbox) && events_wanted(sandbox) && i < OPEN_QUEUE_COUNT; i++)
+		open_queue_recount(&open_queues_of(sandbox)->queues[i]);
 }
 
-bool lane_has_room(struct lane *lane)
+bool open_queue_has_room(struct open_queue *queue)
 {
-	if (lane->count == LANE_LENGTH)
-		lane_recount(lane);
-	return lane->count < LANE_LENGTH;
+	if (queue->count == OPEN_QUEUE_LENGTH)
+		open_queue_recount(queue);
+	return queue->count < OPEN_QUEUE_LENGTH;
 }
 
-bool lane_has_among(const struct lane *lane, unsigned count, struct file_id id)
+bool open_queue_has_among(const struct open_queue *queue, unsigned count, struct file_id id)
 {
 	for (unsigned i = 0; i < count; i++)
-		if (same_file(lane->waiting[(lane->first + i) % LANE_LENGTH].id, id))
+		if (same_file(queue->waiting[(queue->first + i) % OPEN_QUEUE_LENGTH].id, id))
 			return true;
 	return false;
 }
 
-bool lane_skip(struct lane *lane, const struct vfs_node *node)
+bool open_queue_skip(struct open_queue *queue, const struct vfs_node *node)
 {
-	if (!lane->count || first_file(lane)->node != node)
+	if (!queue->count || first_file(queue)->node != node)
 		return false;
-	discard_first(lane);
+	discard_first(queue);
 	return true;
 }
 
-bool lane_send(struct lane *lane, const struct vfs_node *node, uint32_t entry, int flags,
-	       struct vfs_opened opened)
+bool open_queue_send(struct open_queue *queue, const struct vfs_node *node, uint32_t entry, int flags,
+		     struct vfs_opened opened)
 {
 	AUTO_CLOSE int fd = opened.fd;
-	struct lane_label label = {lane->lease->token, lane->generation, entry, flags & ~O_CLOEXEC};
-	if (send_fds(lane->sender, (struct iovec){&label, sizeof(label)}, &fd, 1))
+	struct open_queue_label label = {queue->lease->token, queue->generation, entry, flags & ~O_CLOEXEC};
+	if (send_fds(queue->sender, (struct iovec){&label, sizeof(label)}, &fd, 1))
 		return false;
 	AUTO_BUFFER struct buffer path = {0};
-	if (events_wanted(lane->sandbox))
+	if (events_wanted(queue->sandbox))
 		vfs_path(node, &path);
-	lane->waiting[(lane->first + lane->count++) % LANE_LENGTH] =
-		(struct foreseen_file){node, opened.id, entry, path.length ? buffer_take(&path) : NULL};
-	lane->was_used = true;
+	queue->waiting[(queue->first + queue->count++) % OPEN_QUEUE_LENGTH] =
+		(struct queued_file){node, opened.id, entry, path.length ? buffer_take(&path) : NULL};
+	queue->was_used = true;
 	return true;
 }
 
-void lane_visit(const struct task *task, bool only_waiting, file_id_visitor *visit, void *context)
+void open_queue_visit(const struct task *task, bool only_waiting, file_id_visitor *visit, void *context)
 {
-	const struct lane *lane = lane_of(task);
-	for (unsigned i = 0; lane && i < (only_waiting ? lane->count : LANE_LENGTH); i++)
-		visit(lane->waiting[(lane->first + i) % LANE_LENGTH].id, context);
+	const struct open_queue *queue = open_queue_of(task);
+	for (unsigned i = 0; queue && i < (only_waiting ? queue->count : OPEN_QUEUE_LENGTH); i++)
+		visit(queue->waiting[(queue->first + i) % OPEN_QUEUE_LENGTH].id, context);
 }

@@ -15,22 +15,22 @@ static void note_birth(struct task *parent, struct task *task, uint64_t clone_fl
 {
 	if (!parent)
 		return;
-	foresight_of(task->process)->has_lanes = foresight_of(parent->process)->has_lanes;
-	foresight_of(task->process)->uses_courier = foresight_of(parent->process)->uses_courier;
+	fast_process(task->process)->has_queues = fast_process(parent->process)->has_queues;
+	fast_process(task->process)->uses_channel = fast_process(parent->process)->uses_channel;
 	fast_path_note_task(task);
 }
 
 static void note_new_program(struct task *task)
 {
-	foresight_of(task->process)->awaits_libc =
+	fast_process(task->process)->awaits_libc =
 		process_exec(task->process)->plan->interpreter.is_rewritten;
-	foresight_of(task->process)->has_asked_for_plan = false;
+	fast_process(task->process)->has_asked_for_plan = false;
 	fast_path_note_task(task);
 }
 
 static int note_fork(const struct call *call)
 {
-	forecast_note_fork(call);
+	open_ahead_note_fork(call);
 	return 0;
 }
 
@@ -43,8 +43,8 @@ static void note_filter(const struct call *call)
 
 static struct verdict serve_marked_open(struct call *call)
 {
-	if (!courier_is_ready(call))
-		return reply_result(COURIER_DECLINED);
+	if (!channel_is_ready(call))
+		return reply_result(CHANNEL_DECLINED);
 	/* A false hint can only name another folder that this sandbox has open, and all its tasks have the
 	 * same rights. */
 	const struct open_folder *hinted = call->args[3] && !marked_open_has_effects(call)
@@ -54,39 +54,39 @@ static struct verdict serve_marked_open(struct call *call)
 	return dispatch_by_table(call);
 }
 
-/* What the courier brings is lost if there is no number for it, so the plan stays for the loader to ask
- * again. */
+/* What the descriptor channel brings is lost if there is no number for it, so the plan stays for the loader
+ * to ask again. */
 static bool serve_plan(const struct call *call, struct verdict *verdict)
 {
 	if (plan_request_check(call))
 		return false;
-	const bool by_courier = call_asks_for_courier(call), is_ready = by_courier && courier_is_ready(call);
-	if (!foresight_of(call->task->process)->has_asked_for_plan)
-		forecast_note_start(call);
+	const bool by_channel = call_asks_for_channel(call), is_ready = by_channel && channel_is_ready(call);
+	if (!fast_process(call->task->process)->has_asked_for_plan)
+		open_ahead_note_start(call);
 	const struct load_plan *plan = process_exec(call->task->process)->plan;
 	const int fds[] = {plan->program.planned.fd, plan->interpreter.planned.fd};
-	*verdict = reply_result(!is_ready ? COURIER_DECLINED
-					  : plan_request_write(call) ?: courier_send(call, fds, plan->interpreter.planned.type ? 2 : 1));
-	return by_courier;
+	*verdict = reply_result(!is_ready ? CHANNEL_DECLINED
+					  : plan_request_write(call) ?: channel_send(call, fds, plan->interpreter.planned.type ? 2 : 1));
+	return by_channel;
 }
 
 static bool serve(struct call *call, struct verdict *verdict)
 {
 	if ((call->number == SYS_recvmsg && (arg_int(call, 2) & MSG_PEEK)) ||
 	    (call->number == SYS_recvmmsg && (arg_int(call, 3) & MSG_PEEK)))
-		forecast_note_peek(sandbox_of(call));
-	if (call->number != SYS_prctl && call_asks_for_courier(call))
+		open_ahead_note_peek(sandbox_of(call));
+	if (call->number != SYS_prctl && call_asks_for_channel(call))
 		*verdict = serve_marked_open(call);
 	else if (!is_guest_request(call, REQUEST_PLAN) || !serve_plan(call, verdict))
 		return false;
-	call->comes_again = verdict->kind == VERDICT_RESULT && verdict->value == COURIER_DECLINED;
+	call->comes_again = verdict->kind == VERDICT_RESULT && verdict->value == CHANNEL_DECLINED;
 	return true;
 }
 
 static void end_call(const struct call *call, struct verdict verdict UNUSED)
 {
 	fast_path_note_task(call->task);
-	scout_go_on(call->task);
+	predictor_go_on(call->task);
 }
 
 static bool is_hidden(const struct task *task, int fd, const struct stat *st)
@@ -94,14 +94,14 @@ static bool is_hidden(const struct task *task, int fd, const struct stat *st)
 	return is_hidden_number(fd) && (!st || is_hidden_socket(task->sandbox, fd, st));
 }
 
-static bool reply_by_courier(const struct call *call, int fd, bool close_on_exec, struct verdict *verdict)
+static bool reply_by_channel(const struct call *call, int fd, bool close_on_exec, struct verdict *verdict)
 {
-	if (!call_asks_for_courier(call))
+	if (!call_asks_for_channel(call))
 		return false;
-	int result = courier_send(call, &fd, 1);
-	if (result != COURIER_SENT && marked_open_has_effects(call)) {
+	int result = channel_send(call, &fd, 1);
+	if (result != CHANNEL_SENT && marked_open_has_effects(call)) {
 		const int number = call_install_fd(call, fd, close_on_exec);
-		result = number < 0 ? number : COURIER_INSTALLED + number;
+		result = number < 0 ? number : CHANNEL_INSTALLED + number;
 	}
 	*verdict = reply_result(result);
 	return true;
@@ -110,22 +110,22 @@ static bool reply_by_courier(const struct call *call, int fd, bool close_on_exec
 static bool withdraw_file(const struct task *task, struct file_id id, bool was_last_answer)
 {
 	if (was_last_answer)
-		courier_recall(task);
-	return forecast_withdraw(task, id);
+		channel_recall(task);
+	return open_ahead_withdraw(task, id);
 }
 
 static int note_open(const struct call *call, struct vfs_node *node, const char *path, int flags)
 {
 	/* That is how a walk of a deep tree finds its way back. */
 	if (!streq(path, ".."))
-		forecast_note_open(call, node, flags);
+		open_ahead_note_open(call, node, flags);
 	const mode_t type = vfs_type(node);
 	const bool is_plain_device =
 		type == S_IFCHR && node->parent && major(node->attr->st_rdev) == MEM_MAJOR;
 	/* Opening the rest may wait, or has effects of its own. */
-	return type == S_IFREG || type == S_IFDIR || is_plain_device || !call_asks_for_courier(call)
+	return type == S_IFREG || type == S_IFDIR || is_plain_device || !call_asks_for_channel(call)
 		       ? 0
-		       : COURIER_DECLINED;
+		       : CHANNEL_DECLINED;
 }
 
 static bool give_library(const struct call *call, struct vfs_node *node, struct vfs_opened opened, int flags,
@@ -139,7 +139,7 @@ static bool give_library(const struct call *call, struct vfs_node *node, struct 
 
 static void note_open_folder(struct task *task, struct open_folder *folder, int flags)
 {
-	if (foresight_of(task->process)->uses_courier)
+	if (fast_process(task->process)->uses_channel)
 		fast_path_offer_listing(task, folder, flags);
 }
 
@@ -166,9 +166,9 @@ static bool map_interpreter(struct sandbox *sandbox, struct vfs_node *node, stru
 
 struct part fast_path_part = {
 	.sandbox_bytes = sizeof(struct fast_path_setting),
-	.process_bytes = sizeof(struct foresight),
+	.process_bytes = sizeof(struct fast_process),
 	.hooks.sandbox_destroy = fast_path_destroy,
-	.hooks.request_begin = lanes_tell_taken,
+	.hooks.request_begin = open_queues_tell_taken,
 	.hooks.task_may_fork = note_fork,
 	.hooks.task_birth = note_birth,
 	.hooks.task_moved = fast_path_note_task,
@@ -180,9 +180,9 @@ struct part fast_path_part = {
 	.hooks.call_end = end_call,
 	.hooks.fd_is_hidden = is_hidden,
 	.hooks.fd_to_give_up = find_hidden_socket,
-	.hooks.fd_reply_instead = reply_by_courier,
-	.hooks.fd_is_on_its_way = courier_has_parcel,
-	.hooks.visit_files_ahead = lane_visit,
+	.hooks.fd_reply_instead = reply_by_channel,
+	.hooks.fd_is_on_its_way = channel_has_unread,
+	.hooks.visit_files_ahead = open_queue_visit,
 	.hooks.withdraw_file = withdraw_file,
 	.hooks.record_changed = fast_path_note_file,
 	.hooks.record_removed = fast_path_forget_file,

@@ -12,7 +12,7 @@
 static void settle(const struct task *task, struct vfs_node *node)
 {
 	if (!task->sandbox->relays_files)
-		mirror_settle(node);
+		name_cache_settle(node);
 }
 
 static void prefetch(struct task *task, struct vfs_node *dir, const struct vfs_listing *listing)
@@ -33,7 +33,8 @@ void fast_path_note_listing(struct task *task, struct vfs_node *dir, const struc
 	/* What a lookup finds hidden here is not the guest's doing. */
 	const bool met_hidden = current_request.met_hidden;
 	dir->cached.listed_by = task->process->pid;
-	if (foresight_of(task->process)->stats_what_it_lists && mirror_entry(dir) && !scout_is_ahead_of(task))
+	if (fast_process(task->process)->stats_what_it_lists && name_cache_entry(dir) &&
+	    !predictor_is_ahead_of(task))
 		prefetch(task, dir, listing);
 	current_request.met_hidden = met_hidden;
 }
@@ -48,21 +49,21 @@ static void prefetch_rest(struct task *task, struct vfs_node *dir)
 
 void fast_path_note_stat(struct task *task, struct vfs_node *node)
 {
-	struct foresight *foresight = foresight_of(task->process);
+	struct fast_process *learned = fast_process(task->process);
 	struct vfs_node *dir = node->parent;
-	if (!dir || !mirror_entry(dir))
+	if (!dir || !name_cache_entry(dir))
 		return;
 	settle(task, node);
 	if (dir->cached.listed_by != task->process->pid) {
-		foresight->stats_in_a_row = 0;
+		learned->stats_in_a_row = 0;
 		return;
 	}
 	/* An importer lists a folder too, but then asks for a few names and opens them. */
-	foresight->stats_in_a_row += vfs_type(node) == S_IFREG;
-	bool is_due = foresight->stats_in_a_row >= STATS_BEFORE_PREFETCHING;
-	foresight->stats_what_it_lists |= is_due;
+	learned->stats_in_a_row += vfs_type(node) == S_IFREG;
+	bool is_due = learned->stats_in_a_row >= STATS_BEFORE_PREFETCHING;
+	learned->stats_what_it_lists |= is_due;
 	const bool met_hidden = current_request.met_hidden;
-	if (is_due && !scout_is_ahead_of(task) &&
+	if (is_due && !predictor_is_ahead_of(task) &&
 	    dir->cached.prefetched_in != fast_path_of(task->sandbox)->cache->generation) {
 		dir->cached.prefetched_in = fast_path_of(task->sandbox)->cache->generation;
 		prefetch_rest(task, dir);

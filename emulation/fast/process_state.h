@@ -3,18 +3,18 @@
 
 #include "emulation/core/task.h"
 
-struct foresight {
-	bool has_lanes;    /* inherited, as the descriptors are */
-	bool uses_courier; /* its program's opens go through the fast path */
+struct fast_process {
+	bool has_queues;   /* inherited, as the descriptors are */
+	bool uses_channel; /* its program's opens go through the fast path */
 	bool awaits_libc;
 	bool has_asked_for_plan;
 	unsigned forks;
 
-	/* habits.c */
-	struct habit *habit;
-	unsigned habit_step; /* the first that has been neither opened nor sent ahead */
+	/* open_history.c */
+	struct open_history *history;
+	unsigned history_step; /* the first that has been neither opened nor sent ahead */
 
-	/* scout.c */
+	/* walk_predictor.c */
 	unsigned opens_in_walk, wrong_walks;
 	bool walk_opens_files;
 	int file_flags, folder_flags;
@@ -24,4 +24,4 @@ struct foresight {
 	unsigned stats_in_a_row;
 };
 
-PROCESS_STATE(foresight_of, foresight, fast_path_part)
+PROCESS_STATE(fast_process, fast_process, fast_path_part)

@@ -9,7 +9,7 @@
 #include "emulation/fast/name_cache.h"
 #include "emulation/fast/open_ahead.h"
 
-#define OPENS_BEFORE_SCOUTING 6U
+#define OPENS_BEFORE_PREDICTING 6U
 #define MAX_WRONG_WALKS 10U
 /* A guess that lasted for fewer opens was not worth making. */
 #define OPENS_OF_GOOD_GUESS 8
@@ -26,42 +26,43 @@ struct level {
 	size_t offset;
 };
 
-struct scout {
-	struct task *task; /* the lane is dropped when it ends */
-	struct lane *lane;
+struct walk_predictor {
+	struct task *task; /* the open queue is dropped when it ends */
+	struct open_queue *queue;
 	struct level levels[MAX_DEPTH];
 	unsigned depth;
 	unsigned entries_left;
 	struct io_op turn;
 };
 
-static void leave_folder(struct scout *scout)
+static void leave_folder(struct walk_predictor *predictor)
 {
-	struct level *level = &scout->levels[--scout->depth];
+	struct level *level = &predictor->levels[--predictor->depth];
 	buffer_free(&level->listing.entries);
 	vfs_unref(level->dir);
 }
 
-void scout_free(struct scout *scout)
+void predictor_free(struct walk_predictor *predictor)
 {
-	reactor_cancel(scout->task->sandbox->reactor, &scout->turn);
-	while (scout->depth)
-		leave_folder(scout);
-	free(scout);
+	reactor_cancel(predictor->task->sandbox->reactor, &predictor->turn);
+	while (predictor->depth)
+		leave_folder(predictor);
+	free(predictor);
 }
 
-static bool enter_folder(struct scout *scout, struct vfs_node *dir)
+static bool enter_folder(struct walk_predictor *predictor, struct vfs_node *dir)
 {
-	struct vfs_user user = task_user(scout->task);
-	if (scout->depth == MAX_DEPTH || !forecast_covers(dir, 0) || vfs_permission(dir, &user, R_OK | X_OK))
+	struct vfs_user user = task_user(predictor->task);
+	if (predictor->depth == MAX_DEPTH || !open_ahead_covers(dir, 0) ||
+	    vfs_permission(dir, &user, R_OK | X_OK))
 		return false;
-	struct level *level = &scout->levels[scout->depth++];
+	struct level *level = &predictor->levels[predictor->depth++];
 	*level = (struct level){.dir = vfs_ref(dir)};
-	dir->cached.listed_by = scout->task->process->pid;
+	dir->cached.listed_by = predictor->task->process->pid;
 	if (listing_from_cache(dir, &level->listing) == 0 &&
 	    level->listing.entries.length <= MAX_LISTING_BYTES)
 		return true;
-	leave_folder(scout);
+	leave_folder(predictor);
 	return false;
 }
 
@@ -83,13 +84,13 @@ static bool find_name(struct level *level, const char *name)
 }
 
 /* To just after `node` in its folder's listing. */
-static bool move_past(struct scout *scout, struct vfs_node *node)
+static bool move_past(struct walk_predictor *predictor, struct vfs_node *node)
 {
-	while (scout->depth && scout->levels[scout->depth - 1].dir != node->parent)
-		leave_folder(scout);
-	if (!scout->depth && !enter_folder(scout, node->parent))
+	while (predictor->depth && predictor->levels[predictor->depth - 1].dir != node->parent)
+		leave_folder(predictor);
+	if (!predictor->depth && !enter_folder(predictor, node->parent))
 		return false;
-	struct level *level = &scout->levels[scout->depth - 1];
+	struct level *level = &predictor->levels[predictor->depth - 1];
 	if (find_name(level, node->name))
 		return true;
 	level->offset = 0;
@@ -102,151 +103,151 @@ static bool is_in_walk(const struct task *task, const struct vfs_node *node)
 }
 
 /* It may have joined the walk far down, so the folders above are listed only when it comes back to them. */
-static void finish_folder(struct scout *scout)
+static void finish_folder(struct walk_predictor *predictor)
 {
-	struct vfs_node *dir = scout->levels[scout->depth - 1].dir;
-	leave_folder(scout);
-	if (!scout->depth && is_in_walk(scout->task, dir))
-		move_past(scout, dir);
+	struct vfs_node *dir = predictor->levels[predictor->depth - 1].dir;
+	leave_folder(predictor);
+	if (!predictor->depth && is_in_walk(predictor->task, dir))
+		move_past(predictor, dir);
 }
 
-static void visit(struct scout *scout, struct vfs_node *dir, const struct dirent64 *entry)
+static void visit(struct walk_predictor *predictor, struct vfs_node *dir, const struct dirent64 *entry)
 {
-	const struct foresight *foresight = foresight_of(scout->task->process);
-	bool is_opened = entry->d_type == DT_DIR || (entry->d_type == DT_REG && foresight->walk_opens_files);
+	const struct fast_process *learned = fast_process(predictor->task->process);
+	bool is_opened = entry->d_type == DT_DIR || (entry->d_type == DT_REG && learned->walk_opens_files);
 	struct vfs_node *node;
-	if (is_dot_or_dot_dot(entry->d_name) || !(is_opened || foresight->stats_what_it_lists) ||
+	if (is_dot_or_dot_dot(entry->d_name) || !(is_opened || learned->stats_what_it_lists) ||
 	    vfs_lookup(dir, entry->d_name, &node))
 		return;
 	if (!is_opened) {
-		mirror_settle(node);
+		name_cache_settle(node);
 		return;
 	}
 	if (!vfs_is_dir(node))
-		forecast_open(scout->task, scout->lane, node, foresight->file_flags, false);
-	else if (enter_folder(scout, node))
-		forecast_open(scout->task, scout->lane, node, foresight->folder_flags, false);
+		open_ahead_open(predictor->task, predictor->queue, node, learned->file_flags, false);
+	else if (enter_folder(predictor, node))
+		open_ahead_open(predictor->task, predictor->queue, node, learned->folder_flags, false);
 }
 
 /* False if it has to wait for the process, or is at the end. */
-static bool advance(struct scout *scout)
+static bool advance(struct walk_predictor *predictor)
 {
-	if (!scout->depth || !scout->entries_left || !forecast_is_possible(scout->task) ||
-	    lane_is_stale(scout->lane, scout->task) || !lane_has_room(scout->lane))
+	if (!predictor->depth || !predictor->entries_left || !open_ahead_is_possible(predictor->task) ||
+	    open_queue_is_stale(predictor->queue, predictor->task) || !open_queue_has_room(predictor->queue))
 		return false;
-	scout->entries_left--;
-	struct level *level = &scout->levels[scout->depth - 1];
+	predictor->entries_left--;
+	struct level *level = &predictor->levels[predictor->depth - 1];
 	const struct dirent64 *entry = next_entry(level);
 	if (entry)
-		visit(scout, level->dir, entry);
+		visit(predictor, level->dir, entry);
 	else
-		finish_folder(scout);
+		finish_folder(predictor);
 	return true;
 }
 
 static void on_turn(struct io_op *op, int result UNUSED)
 {
-	struct scout *scout = CONTAINER_OF(op, struct scout, turn);
-	struct sandbox *sandbox = scout->task->sandbox;
+	struct walk_predictor *predictor = CONTAINER_OF(op, struct walk_predictor, turn);
+	struct sandbox *sandbox = predictor->task->sandbox;
 	vfs_tidy(&sandbox->vfs);
-	if (advance(scout))
+	if (advance(predictor))
 		reactor_post(sandbox->reactor, op);
 	guest_files_tidy(sandbox);
 }
 
-static struct scout *scout_of(const struct task *task)
+static struct walk_predictor *predictor_of(const struct task *task)
 {
-	const struct lane *lane = lane_of(task);
-	return lane ? lane->scout : NULL;
+	const struct open_queue *queue = open_queue_of(task);
+	return queue ? queue->predictor : NULL;
 }
 
-static struct scout *scout_new(const struct call *call)
+static struct walk_predictor *predictor_new(const struct call *call)
 {
-	struct foresight *foresight = foresight_of(call->task->process);
-	foresight->has_lanes = foresight->has_lanes || lanes_give(call);
-	struct lane *lane = forecast_take_lane(call->task);
-	if (!lane)
+	struct fast_process *learned = fast_process(call->task->process);
+	learned->has_queues = learned->has_queues || open_queues_give(call);
+	struct open_queue *queue = open_ahead_take_open_queue(call->task);
+	if (!queue)
 		return NULL;
-	foresight->habit = NULL;
-	struct scout *scout = lane->scout = NEW(struct scout);
-	scout->task = call->task;
-	scout->lane = lane;
-	scout->turn.done = on_turn;
-	return scout;
+	learned->history = NULL;
+	struct walk_predictor *predictor = queue->predictor = NEW(struct walk_predictor);
+	predictor->task = call->task;
+	predictor->queue = queue;
+	predictor->turn.done = on_turn;
+	return predictor;
 }
 
-static void note_wrong_guess(struct foresight *foresight)
+static void note_wrong_guess(struct fast_process *learned)
 {
-	foresight->opens_in_walk = 0;
-	foresight->walk_opens_files = false;
-	foresight->wrong_walks = MIN(foresight->wrong_walks + 1, MAX_WRONG_WALKS);
+	learned->opens_in_walk = 0;
+	learned->walk_opens_files = false;
+	learned->wrong_walks = MIN(learned->wrong_walks + 1, MAX_WRONG_WALKS);
 }
 
-static void note_style(struct foresight *foresight, const struct vfs_node *node, int flags)
+static void note_style(struct fast_process *learned, const struct vfs_node *node, int flags)
 {
-	foresight->opens_in_walk++;
-	foresight->walk_opens_files |= !vfs_is_dir(node);
-	*(vfs_is_dir(node) ? &foresight->folder_flags : &foresight->file_flags) = flags;
+	learned->opens_in_walk++;
+	learned->walk_opens_files |= !vfs_is_dir(node);
+	*(vfs_is_dir(node) ? &learned->folder_flags : &learned->file_flags) = flags;
 }
 
-bool scout_note_open(const struct call *call, struct vfs_node *node, int flags)
+bool predictor_note_open(const struct call *call, struct vfs_node *node, int flags)
 {
 	struct task *task = call->task;
-	struct foresight *foresight = foresight_of(task->process);
-	struct scout *scout = scout_of(task);
+	struct fast_process *learned = fast_process(task->process);
+	struct walk_predictor *predictor = predictor_of(task);
 	if (!is_in_walk(task, node)) {
-		if (!scout)
-			foresight->opens_in_walk = 0;
-		if (vfs_is_dir(node) && !foresight->folder_flags)
-			foresight->folder_flags = flags;
-		return scout;
+		if (!predictor)
+			learned->opens_in_walk = 0;
+		if (vfs_is_dir(node) && !learned->folder_flags)
+			learned->folder_flags = flags;
+		return predictor;
 	}
-	if (scout) {
-		struct lane *lane = scout->lane;
-		bool is_stale = lane_is_stale(lane, task);
+	if (predictor) {
+		struct open_queue *queue = predictor->queue;
+		bool is_stale = open_queue_is_stale(queue, task);
 		bool is_same_style =
-			flags == (vfs_is_dir(node) ? foresight->folder_flags : foresight->file_flags);
-		lane_recount(lane);
-		if (!is_stale && is_same_style && lane_skip(lane, node))
+			flags == (vfs_is_dir(node) ? learned->folder_flags : learned->file_flags);
+		open_queue_recount(queue);
+		if (!is_stale && is_same_style && open_queue_skip(queue, node))
 			return true;
-		if (!is_stale && lane->count && lane->taken < OPENS_OF_GOOD_GUESS)
-			note_wrong_guess(foresight);
-		if (is_stale || lane->count) {
-			forecast_drop_lane(task->sandbox, lane);
-			scout = NULL;
+		if (!is_stale && queue->count && queue->taken < OPENS_OF_GOOD_GUESS)
+			note_wrong_guess(learned);
+		if (is_stale || queue->count) {
+			open_ahead_drop_open_queue(task->sandbox, queue);
+			predictor = NULL;
 		}
 	}
-	note_style(foresight, node, flags);
-	if (!scout && foresight->opens_in_walk < OPENS_BEFORE_SCOUTING << foresight->wrong_walks)
+	note_style(learned, node, flags);
+	if (!predictor && learned->opens_in_walk < OPENS_BEFORE_PREDICTING << learned->wrong_walks)
 		return false;
-	scout = scout ?: scout_new(call);
-	if (!scout) {
-		note_wrong_guess(foresight);
+	predictor = predictor ?: predictor_new(call);
+	if (!predictor) {
+		note_wrong_guess(learned);
 		return false;
 	}
-	if (move_past(scout, node) && vfs_is_dir(node))
-		enter_folder(scout, node);
+	if (move_past(predictor, node) && vfs_is_dir(node))
+		enter_folder(predictor, node);
 	return true;
 }
 
-bool scout_is_ahead_of(const struct task *task)
+bool predictor_is_ahead_of(const struct task *task)
 {
-	const struct scout *scout = scout_of(task);
-	return scout && scout->depth && !lane_is_stale(scout->lane, task);
+	const struct walk_predictor *predictor = predictor_of(task);
+	return predictor && predictor->depth && !open_queue_is_stale(predictor->queue, task);
 }
 
-void scout_go_on(struct task *task)
+void predictor_go_on(struct task *task)
 {
-	struct scout *scout = scout_of(task);
-	if (!scout)
+	struct walk_predictor *predictor = predictor_of(task);
+	if (!predictor)
 		return;
 	/* If the process has caught up, it is the faster, and would only trap again at once. */
-	bool was_working = scout->turn.state != IO_IDLE;
-	scout->entries_left = ENTRIES_PER_TRAP;
+	bool was_working = predictor->turn.state != IO_IDLE;
+	predictor->entries_left = ENTRIES_PER_TRAP;
 	for (int i = 0; i < (was_working ? HEAD_START : SHORT_HEAD_START); i++)
-		if (!advance(scout))
+		if (!advance(predictor))
 			return;
 	if (!was_working)
-		reactor_post(task->sandbox->reactor, &scout->turn);
+		reactor_post(task->sandbox->reactor, &predictor->turn);
 	task->wakes_elsewhere = true;
 }

@@ -9,7 +9,7 @@
 
 #include "base/files.h"
 
-/* The id of a POSIX queue is the janitor's descriptor of it. */
+/* The id of a POSIX queue is the helper's descriptor of it. */
 #define KIND_POSIX_QUEUE KIND_COUNT
 #define LEDGER_COUNT (KIND_COUNT + 1)
 
@@ -104,58 +104,58 @@ static void serve(int socket)
 			remove_object(kind, ledgers[kind].ids[i]);
 }
 
-int janitor_hire(struct helper *janitor)
+int ipc_helper_start(struct helper *helper)
 {
-	return janitor->pid ? 0 : helper_start(janitor, "trapbox-janitor", serve);
+	return helper->pid ? 0 : helper_start(helper, "trapbox-ipc", serve);
 }
 
 /* EPIPE if someone has killed it. */
-static int ask(const struct helper *janitor, const struct order *order)
+static int ask(const struct helper *helper, const struct order *order)
 {
 	int result, fd = -1, count = 1;
-	if (TEMP_FAILURE_RETRY(send(janitor->socket, order, sizeof(*order), MSG_NOSIGNAL)) < 0)
+	if (TEMP_FAILURE_RETRY(send(helper->socket, order, sizeof(*order), MSG_NOSIGNAL)) < 0)
 		return -EPIPE;
-	if (receive_fds(janitor->socket, (struct iovec){&result, sizeof(result)}, &fd, &count) !=
+	if (receive_fds(helper->socket, (struct iovec){&result, sizeof(result)}, &fd, &count) !=
 	    sizeof(result)) {
 		/* Or the answer would be taken for that of the next order. */
-		shutdown(janitor->socket, SHUT_RDWR);
+		shutdown(helper->socket, SHUT_RDWR);
 		return -EPIPE;
 	}
 	return result < 0 || order->action != ORDER_OPEN ? result : count == 1 ? fd : -ENFILE;
 }
 
-static int create(struct helper *janitor, const struct order *order)
+static int create(struct helper *helper, const struct order *order)
 {
-	if (janitor_hire(janitor))
+	if (ipc_helper_start(helper))
 		return -ENOMEM;
-	int id = ask(janitor, order);
+	int id = ask(helper, order);
 	return id == -EPIPE ? -ENOSPC : id;
 }
 
-int janitor_create(struct helper *janitor, enum ipc_kind kind, size_t size, int flags)
+int ipc_helper_create(struct helper *helper, enum ipc_kind kind, size_t size, int flags)
 {
-	return create(janitor, &(struct order){ORDER_CREATE, kind, .flags = flags, .size = size});
+	return create(helper, &(struct order){ORDER_CREATE, kind, .flags = flags, .size = size});
 }
 
-void janitor_remove(const struct helper *janitor, enum ipc_kind kind, int id)
+void ipc_helper_remove(const struct helper *helper, enum ipc_kind kind, int id)
 {
-	if (ask(janitor, &(struct order){ORDER_REMOVE, kind, .id = id}) == -EPIPE)
+	if (ask(helper, &(struct order){ORDER_REMOVE, kind, .id = id}) == -EPIPE)
 		remove_object(kind, id);
 }
 
-int janitor_create_queue(struct helper *janitor, const struct mq_attr *attributes)
+int ipc_helper_create_queue(struct helper *helper, const struct mq_attr *attributes)
 {
-	return create(janitor, &(struct order){ORDER_CREATE, KIND_POSIX_QUEUE, .size = attributes->mq_msgsize,
-					       .messages = attributes->mq_maxmsg});
+	return create(helper, &(struct order){ORDER_CREATE, KIND_POSIX_QUEUE, .size = attributes->mq_msgsize,
+					      .messages = attributes->mq_maxmsg});
 }
 
-int janitor_open_queue(const struct helper *janitor, int id, int flags)
+int ipc_helper_open_queue(const struct helper *helper, int id, int flags)
 {
-	int fd = ask(janitor, &(struct order){ORDER_OPEN, KIND_POSIX_QUEUE, .id = id, .flags = flags});
+	int fd = ask(helper, &(struct order){ORDER_OPEN, KIND_POSIX_QUEUE, .id = id, .flags = flags});
 	return fd == -EPIPE ? -ENOENT : fd;
 }
 
-void janitor_remove_queue(const struct helper *janitor, int id)
+void ipc_helper_remove_queue(const struct helper *helper, int id)
 {
-	ask(janitor, &(struct order){ORDER_REMOVE, KIND_POSIX_QUEUE, .id = id});
+	ask(helper, &(struct order){ORDER_REMOVE, KIND_POSIX_QUEUE, .id = id});
 }

@@ -22,14 +22,14 @@ enum ipc_kind {
 };
 
 /* Otherwise that is left to the first object. */
-int janitor_hire(struct helper *janitor);
+int ipc_helper_start(struct helper *helper);
 /*
  * Gives the id of a new object with no key, which only the host user may use. `size` is bytes or semaphores.
  */
-int janitor_create(struct helper *janitor, enum ipc_kind kind, size_t size, int flags);
-void janitor_remove(const struct helper *janitor, enum ipc_kind kind, int id);
+int ipc_helper_create(struct helper *helper, enum ipc_kind kind, size_t size, int flags);
+void ipc_helper_remove(const struct helper *helper, enum ipc_kind kind, int id);
 /* Gives the id of a new POSIX queue with no name. Attributes of zero stand for the host's defaults. */
-int janitor_create_queue(struct helper *janitor, const struct mq_attr *attributes);
+int ipc_helper_create_queue(struct helper *helper, const struct mq_attr *attributes);
 /* Gives a new descriptor. */
-int janitor_open_queue(const struct helper *janitor, int id, int flags);
-void janitor_remove_queue(const struct helper *janitor, int id);
+int ipc_helper_open_queue(const struct helper *helper, int id, int flags);
+void ipc_helper_remove_queue(const struct helper *helper, int id);

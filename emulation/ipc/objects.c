@@ -17,7 +17,7 @@ struct ipc *ipc_of(struct sandbox *sandbox)
 
 int ipc_start_helper(struct sandbox *sandbox)
 {
-	return janitor_hire(&ipc_of(sandbox)->janitor);
+	return ipc_helper_start(&ipc_of(sandbox)->helper);
 }
 
 static bool is_member(const struct credentials *credentials, gid_t gid)
@@ -61,7 +61,7 @@ static bool is_dead(const struct ipc *ipc, const struct ipc_object *object)
 {
 	struct shmid_ds status;
 	return object->removed &&
-	       (shmctl(object->id, IPC_STAT, &status) || status.shm_cpid != ipc->janitor.pid);
+	       (shmctl(object->id, IPC_STAT, &status) || status.shm_cpid != ipc->helper.pid);
 }
 
 void ipc_forget_dead_segments(struct ipc *ipc)
@@ -92,7 +92,7 @@ static int create(struct task *task, enum ipc_kind kind, key_t key, size_t size,
 		ipc_forget_dead_segments(ipc);
 	if (HASH_COUNT(ipc->objects[kind]) >= MAX_OBJECTS_OF_A_KIND)
 		return -ENOSPC;
-	int id = janitor_create(&ipc->janitor, kind, size, kind == KIND_MEMORY ? flags & SHM_NORESERVE : 0);
+	int id = ipc_helper_create(&ipc->helper, kind, size, kind == KIND_MEMORY ? flags & SHM_NORESERVE : 0);
 	if (id < 0)
 		return id;
 	struct ipc_object *object = object_with_id(ipc, kind, id);
@@ -145,7 +145,7 @@ int ipc_find(struct task *task, enum ipc_kind kind, int id, int mask, struct ipc
 void ipc_remove(struct ipc *ipc, struct ipc_object *object)
 {
 	if (!object->removed)
-		janitor_remove(&ipc->janitor, object->kind, object->id);
+		ipc_helper_remove(&ipc->helper, object->kind, object->id);
 	object->removed = true;
 	object->permissions.__key = IPC_PRIVATE;
 	if (object->kind != KIND_MEMORY || is_dead(ipc, object))
@@ -175,7 +175,7 @@ static uint64_t segment_bytes(const struct ipc *ipc)
 		char *next = line;
 		for (int i = 0; i < FIELD_COUNT; i++)
 			fields[i] = strtoll(next, &next, 10);
-		if (fields[CREATOR] == ipc->janitor.pid)
+		if (fields[CREATOR] == ipc->helper.pid)
 			total += fields[RESIDENT] + fields[SWAPPED];
 	}
 	return total;
@@ -202,13 +202,13 @@ static void ipc_destroy(struct sandbox *sandbox)
 	if (!ipc)
 		return;
 	for (enum ipc_kind kind = 0; kind < KIND_COUNT; kind++) {
-		/* The janitor would do this unasked, but someone may have killed it. */
+		/* The helper would do this unasked, but someone may have killed it. */
 		for (const struct ipc_object *object = ipc->objects[kind]; object; object = object->hh.next)
 			if (!object->removed)
-				janitor_remove(&ipc->janitor, kind, object->id);
+				ipc_helper_remove(&ipc->helper, kind, object->id);
 		HASH_FREE_ALL(ipc->objects[kind], free);
 	}
-	helper_stop(&ipc->janitor);
+	helper_stop(&ipc->helper);
 	named_queues_destroy(ipc);
 	free(TAKE(STATE_SLOT(sandbox, ipc_part)));
 }

@@ -22,7 +22,7 @@ struct ipc_object {
 
 struct ipc {
 	struct ipc_object *objects[KIND_COUNT]; /* by id, oldest first */
-	struct helper janitor;
+	struct helper helper;
 	struct named_queue *queues;
 };
 

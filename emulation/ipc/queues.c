@@ -1,4 +1,4 @@
-/* POSIX message queues. Each is a host queue with no name, which the janitor holds. */
+/* POSIX message queues. Each is a host queue with no name, which the helper holds. */
 #include "emulation/core/fd/descriptors.h"
 #include "emulation/core/handlers.h"
 #include "emulation/core/memory.h"
@@ -42,7 +42,7 @@ static int create_on_host(const struct call *call)
 	int err = call->args[3] ? guest_read(call, call->args[3], &attributes, sizeof(attributes)) : 0;
 	if (!err && call->args[3] && !attributes.mq_maxmsg)
 		err = -EINVAL;
-	return err ?: janitor_create_queue(&ipc_of(sandbox_of(call))->janitor, &attributes);
+	return err ?: ipc_helper_create_queue(&ipc_of(sandbox_of(call))->helper, &attributes);
 }
 
 static int create_queue(const struct call *call, const char *name, struct named_queue **queue)
@@ -87,7 +87,8 @@ struct verdict sys_mq_open(struct call *call)
 		err = may_open(call, queue, flags);
 	else if (!err)
 		err = flags & O_CREAT ? create_queue(call, name, &queue) : -ENOENT;
-	return reply_fd(call, err ?: janitor_open_queue(&ipc_of(sandbox_of(call))->janitor, queue->id, flags),
+	return reply_fd(call,
+			err ?: ipc_helper_open_queue(&ipc_of(sandbox_of(call))->helper, queue->id, flags),
 			true);
 }
 
@@ -102,7 +103,7 @@ struct verdict sys_mq_unlink(struct call *call)
 	if (!user.privileged && user.uid != queue->permissions.uid)
 		return reply_error(-EPERM);
 	struct ipc *ipc = ipc_of(sandbox_of(call));
-	janitor_remove_queue(&ipc->janitor, queue->id);
+	ipc_helper_remove_queue(&ipc->helper, queue->id);
 	HASH_DEL(ipc->queues, queue);
 	free_queue(queue);
 	return reply_result(0);

@@ -38,13 +38,13 @@ static void measure(struct sandbox *sandbox)
 	}
 	disk_judge(sandbox);
 	meter_has_failed(sandbox, LIMIT_DISK, vfs->quota->lacked_descriptors ? -EMFILE : 0);
-	limits_of(sandbox)->disk.census =
-		(struct disk_census){monotonic_ms(), own_time_us() - began, free_space, true};
+	limits_of(sandbox)->disk.last =
+		(struct disk_measurement){monotonic_ms(), own_time_us() - began, free_space, true};
 }
 
 static bool is_measurement_due(struct sandbox *sandbox, uint64_t fallen, unsigned pause)
 {
-	const struct disk_census *last = &limits_of(sandbox)->disk.census;
+	const struct disk_measurement *last = &limits_of(sandbox)->disk.last;
 	uint64_t elapsed_ms = monotonic_ms() - last->time_ms, room = room_left(sandbox);
 	if (fallen >= room)
 		return elapsed_ms * 1000 >= URGENT_PAUSE * last->cost_us;
@@ -61,7 +61,7 @@ static void schedule(struct sandbox *sandbox, uint64_t room)
 
 static uint64_t free_space_fallen(struct sandbox *sandbox)
 {
-	uint64_t before = limits_of(sandbox)->disk.census.free_space, now = quota_free_space(&sandbox->vfs);
+	uint64_t before = limits_of(sandbox)->disk.last.free_space, now = quota_free_space(&sandbox->vfs);
 	return before - MIN(now, before);
 }
 
@@ -128,8 +128,8 @@ void disk_meter_start(struct sandbox *sandbox)
 	if (!limits->values[LIMIT_DISK])
 		return;
 	/* What a kept sandbox holds already is found by the first measurement. */
-	limits->disk.census =
-		(struct disk_census){.time_ms = monotonic_ms(), .free_space = quota_free_space(vfs)};
+	limits->disk.last =
+		(struct disk_measurement){.time_ms = monotonic_ms(), .free_space = quota_free_space(vfs)};
 	schedule(sandbox, room_left(sandbox));
 }
 
@@ -139,7 +139,7 @@ void disk_meter_finish(struct sandbox *sandbox)
 	timer_disarm(sandbox->reactor, &limits->disk.tick);
 	if (!limits->values[LIMIT_DISK] || sandbox->end_reason || jobs_of(sandbox))
 		return;
-	uint64_t elapsed_ms = monotonic_ms() - limits->disk.census.time_ms + MIN_INTERVAL_MS;
+	uint64_t elapsed_ms = monotonic_ms() - limits->disk.last.time_ms + MIN_INTERVAL_MS;
 	if (elapsed_ms >= time_to_fill_ms(sandbox, room_left(sandbox), FASTEST_WRITING_PER_MS))
 		measure(sandbox);
 }

@@ -66,7 +66,7 @@ void disk_judge(struct sandbox *sandbox)
 	struct disk_meter *meter = &limits_of(sandbox)->disk;
 	struct quota *quota = sandbox->vfs.quota;
 	const uint64_t used = quota->disk_used, limit = quota->disk_limit;
-	if (!meter->census.is_taken && used > limit) {
+	if (!meter->last.is_taken && used > limit) {
 		meter->mark = meter->excess = quota_measure_unwritten(&sandbox->vfs);
 		meter->passings = meter->mark > limit;
 	}

@@ -47,10 +47,10 @@ struct memory_meter {
 
 struct disk_meter {
 	struct timer tick;
-	struct disk_census {
+	struct disk_measurement {
 		uint64_t time_ms, cost_us, free_space;
 		bool is_taken;
-	} census;
+	} last;
 
 	/* See disk_blame.c. */
 	uint64_t mark;

@@ -34,7 +34,7 @@ static void deliver_udp(struct socket *receiver, void *context)
 {
 	const struct udp_delivery *delivery = context;
 	delivery->datagram->envelope.source = address_from_endpoint(delivery->source, receiver->family);
-	mailbox_deliver(receiver, delivery->datagram);
+	datagram_queue_deliver(receiver, delivery->datagram);
 }
 
 void datagram_answer(struct socket *socket, struct endpoint source, void *data, size_t size)
@@ -134,10 +134,10 @@ static int find_unix_receiver(struct socket *socket, const struct unix_target *t
 			      struct socket **receiver)
 {
 	int err = unix_find(socket, target, receiver);
-	if (err || !(*receiver)->mailbox)
+	if (err || !(*receiver)->queue)
 		return err ?: -EPERM;
 	bool hears_us = (*receiver)->state != SOCKET_CONNECTED ||
-			socket_at_key(socket->network, &(*receiver)->mailbox->peer.key) == socket;
+			socket_at_key(socket->network, &(*receiver)->queue->peer.key) == socket;
 	return hears_us ? 0 : -EPERM;
 }
 
@@ -148,7 +148,7 @@ static int send_unix(struct socket *socket, const struct unix_target *target, st
 	struct socket *receiver;
 	if (socket->binding)
 		datagram->envelope.source = socket->local;
-	return find_unix_receiver(socket, target, &receiver) ?: mailbox_deliver(receiver, datagram);
+	return find_unix_receiver(socket, target, &receiver) ?: datagram_queue_deliver(receiver, datagram);
 }
 
 static int send_to_peer(struct socket *socket, struct datagram *datagram)
@@ -158,18 +158,18 @@ static int send_to_peer(struct socket *socket, struct datagram *datagram)
 	if (socket->state != SOCKET_CONNECTED)
 		return socket->family == AF_UNIX ? -ENOTCONN : -EDESTADDRREQ;
 	if (socket->family == AF_UNIX)
-		return send_unix(socket, &socket->mailbox->peer, datagram);
+		return send_unix(socket, &socket->queue->peer, datagram);
 	return send_udp(socket, peer_endpoint(socket), datagram);
 }
 
 int datagram_forward(struct socket *socket, struct datagram *datagram)
 {
-	struct mailbox *mailbox = socket->mailbox;
-	datagram->envelope.credentials = mailbox->credentials;
-	if (!datagram->fd_count || !mailbox->has_next_target)
+	struct datagram_queue *queue = socket->queue;
+	datagram->envelope.credentials = queue->credentials;
+	if (!datagram->fd_count || !queue->has_next_target)
 		return send_to_peer(socket, datagram);
-	int err = send_unix(socket, &mailbox->next_target, datagram);
-	mailbox->has_next_target = err == -EAGAIN;
+	int err = send_unix(socket, &queue->next_target, datagram);
+	queue->has_next_target = err == -EAGAIN;
 	return err;
 }
 
@@ -204,13 +204,13 @@ static int resolve_unix_receiver(const struct call *call, struct socket *socket,
 
 int datagram_announce(const struct call *call, struct socket *socket, const struct socket_address *address)
 {
-	struct mailbox *mailbox = socket->mailbox;
+	struct datagram_queue *queue = socket->queue;
 	struct socket *receiver;
-	mailbox->has_next_target = false;
+	queue->has_next_target = false;
 	if (!address)
 		return socket->state == SOCKET_CONNECTED ? 0 : -ENOTCONN;
-	int err = resolve_unix_receiver(call, socket, address, &mailbox->next_target, &receiver);
-	mailbox->has_next_target = !err;
+	int err = resolve_unix_receiver(call, socket, address, &queue->next_target, &receiver);
+	queue->has_next_target = !err;
 	return err;
 }
 
@@ -221,8 +221,8 @@ static int connect_unix(const struct call *call, struct socket *socket, const st
 	int err = resolve_unix_receiver(call, socket, address, &target, &receiver);
 	if (err)
 		return err;
-	socket->mailbox->peer = target;
-	socket->mailbox->credentials = credentials_of(call);
+	socket->queue->peer = target;
+	socket->queue->credentials = credentials_of(call);
 	socket->peer = receiver ? receiver->local : *address;
 	return 0;
 }
@@ -238,9 +238,9 @@ static int connect_udp(struct socket *socket, const struct socket_address *addre
 	err = err ?: socket_ensure_port(socket);
 	if (err)
 		return err;
-	struct mailbox *mailbox = socket->mailbox;
+	struct datagram_queue *queue = socket->queue;
 	if (socket->state != SOCKET_CONNECTED)
-		mailbox->bound_ip = local_endpoint(socket).ip;
+		queue->bound_ip = local_endpoint(socket).ip;
 	socket->local = address_from_endpoint(source_endpoint(socket, destination.ip), socket->family);
 	socket->peer = address_from_endpoint(destination, socket->family);
 	return 0;
@@ -250,14 +250,14 @@ static void disconnect(struct socket *socket)
 {
 	if (socket_is_inet(socket) && socket->state == SOCKET_CONNECTED)
 		socket->local = address_from_endpoint(
-			(struct endpoint){socket->mailbox->bound_ip, local_endpoint(socket).port},
+			(struct endpoint){socket->queue->bound_ip, local_endpoint(socket).port},
 			socket->family);
 	socket->state = SOCKET_FRESH;
 }
 
 int datagram_connect(const struct call *call, struct socket *socket, const struct socket_address *address)
 {
-	mailbox_flush(socket);
+	datagram_queue_flush(socket);
 	if (address->any.sa_family == AF_UNSPEC) {
 		disconnect(socket);
 		return 0;

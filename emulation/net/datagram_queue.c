@@ -64,107 +64,107 @@ static bool is_shut_down(int fd)
 }
 
 /* Returns EAGAIN if there is none, EBUSY if its receiver is full, and EPIPE if there will be no more. */
-static int forward_one(struct mailbox *mailbox)
+static int forward_one(struct datagram_queue *queue)
 {
-	struct socket *socket = mailbox->socket;
+	struct socket *socket = queue->socket;
 	/* A Unix datagram is never dropped, so it stays in the queue until it has been delivered. */
 	bool is_reliable = socket->family == AF_UNIX;
 	int fds[MAX_PASSED_FDS];
 	struct datagram datagram = {.data = network_scratch(FOR_SENDING), .fds = is_reliable ? fds : NULL};
-	int err = receive(mailbox->far_end, is_reliable ? MSG_PEEK : 0, &datagram);
-	if (err || (!datagram.size && !datagram.fd_count && is_shut_down(mailbox->far_end)))
+	int err = receive(queue->far_end, is_reliable ? MSG_PEEK : 0, &datagram);
+	if (err || (!datagram.size && !datagram.fd_count && is_shut_down(queue->far_end)))
 		return err ?: -EPIPE;
 	err = datagram_forward(socket, &datagram);
 	datagram_close_fds(&datagram);
 	if (is_reliable && err == -EAGAIN)
 		return -EBUSY;
 	if (is_reliable)
-		recv(mailbox->far_end, NULL, 0, MSG_DONTWAIT);
+		recv(queue->far_end, NULL, 0, MSG_DONTWAIT);
 	if (err && err != -EAGAIN && socket->state == SOCKET_CONNECTED)
 		socket->error = err;
 	return 0;
 }
 
-bool mailbox_flush(struct socket *socket)
+bool datagram_queue_flush(struct socket *socket)
 {
-	struct mailbox *mailbox = socket->mailbox;
+	struct datagram_queue *queue = socket->queue;
 	struct reactor *reactor = socket->network->reactor;
 	int err = 0;
 	for (int i = 0; i < MAX_FLUSHED_AT_ONCE && !err; i++)
-		err = forward_one(mailbox);
+		err = forward_one(queue);
 	if (err == -EBUSY)
-		timer_arm(reactor, &mailbox->stall, STALL_RETRY_MS);
-	else if (err != -EPIPE && mailbox->readable.state == IO_IDLE)
-		reactor_start(reactor, &mailbox->readable);
+		timer_arm(reactor, &queue->stall, STALL_RETRY_MS);
+	else if (err != -EPIPE && queue->readable.state == IO_IDLE)
+		reactor_start(reactor, &queue->readable);
 	return err != -EBUSY;
 }
 
-bool mailbox_has_backlog(const struct socket *socket)
+bool datagram_queue_has_backlog(const struct socket *socket)
 {
 	int queued;
-	return socket->mailbox && ioctl(socket->mailbox->far_end, FIONREAD, &queued) == 0 && queued;
+	return socket->queue && ioctl(socket->queue->far_end, FIONREAD, &queued) == 0 && queued;
 }
 
 static void on_readable(struct io_op *op, int result)
 {
 	if (result >= 0)
-		mailbox_flush(CONTAINER_OF(op, struct mailbox, readable)->socket);
+		datagram_queue_flush(CONTAINER_OF(op, struct datagram_queue, readable)->socket);
 }
 
 static void on_stall_over(struct timer *timer)
 {
-	mailbox_flush(CONTAINER_OF(timer, struct mailbox, stall)->socket);
+	datagram_queue_flush(CONTAINER_OF(timer, struct datagram_queue, stall)->socket);
 }
 
-void mailbox_open(struct socket *socket, int far_end, struct ucred credentials)
+void datagram_queue_open(struct socket *socket, int far_end, struct ucred credentials)
 {
-	struct mailbox *mailbox = socket->mailbox = NEW(struct mailbox);
-	mailbox->socket = socket;
-	mailbox->far_end = far_end;
-	mailbox->credentials = credentials;
-	mailbox->readable =
+	struct datagram_queue *queue = socket->queue = NEW(struct datagram_queue);
+	queue->socket = socket;
+	queue->far_end = far_end;
+	queue->credentials = credentials;
+	queue->readable =
 		(struct io_op){.kind = IO_POLL, .fd = far_end, .events = POLLIN, .done = on_readable};
-	mailbox->stall.fire = on_stall_over;
-	reactor_start(socket->network->reactor, &mailbox->readable);
+	queue->stall.fire = on_stall_over;
+	reactor_start(socket->network->reactor, &queue->readable);
 }
 
-static void drop_first_letter(struct mailbox *mailbox)
+static void drop_first_letter(struct datagram_queue *queue)
 {
-	struct letter *letter = mailbox->letters;
-	mailbox->letter_count--;
-	mailbox->socket->network->letter_count--;
-	mailbox->letter_bytes -= letter->size;
-	DL_DELETE(mailbox->letters, letter);
+	struct letter *letter = queue->letters;
+	queue->letter_count--;
+	queue->socket->network->letter_count--;
+	queue->letter_bytes -= letter->size;
+	DL_DELETE(queue->letters, letter);
 	free(letter);
 }
 
-void mailbox_close(struct socket *socket)
+void datagram_queue_close(struct socket *socket)
 {
-	struct mailbox *mailbox = socket->mailbox;
-	if (!mailbox)
+	struct datagram_queue *queue = socket->queue;
+	if (!queue)
 		return;
 	flows_close(socket);
-	reactor_cancel(socket->network->reactor, &mailbox->readable);
-	timer_disarm(socket->network->reactor, &mailbox->stall);
-	while (mailbox->letters)
-		drop_first_letter(mailbox);
-	close(mailbox->far_end);
-	free(TAKE(socket->mailbox));
+	reactor_cancel(socket->network->reactor, &queue->readable);
+	timer_disarm(socket->network->reactor, &queue->stall);
+	while (queue->letters)
+		drop_first_letter(queue);
+	close(queue->far_end);
+	free(TAKE(socket->queue));
 }
 
 /* A read that asks for no address does not trap. The count of bytes still queued tells how many there were.
  */
 static void forget_letters_read(struct socket *socket)
 {
-	struct mailbox *mailbox = socket->mailbox;
+	struct datagram_queue *queue = socket->queue;
 	int queued = 0, charged = 1;
-	if (!mailbox->letters)
+	if (!queue->letters)
 		return;
 	ioctl(socket->copy, FIONREAD, &queued);
 	if (!queued) /* this tells an empty queue from one of empty datagrams */
-		ioctl(mailbox->far_end, TIOCOUTQ, &charged);
-	while (mailbox->letters && (mailbox->letter_bytes > (size_t)queued || !charged))
-		drop_first_letter(mailbox);
+		ioctl(queue->far_end, TIOCOUTQ, &charged);
+	while (queue->letters && (queue->letter_bytes > (size_t)queued || !charged))
+		drop_first_letter(queue);
 }
 
 /* The far end's send buffer is what limits the queue, so it follows the guest's SO_RCVBUF. */
@@ -172,7 +172,7 @@ static void match_receive_buffer(const struct socket *socket)
 {
 	int size;
 	if (getsockopt(socket->copy, SOL_SOCKET, SO_RCVBUF, &size, &(socklen_t){sizeof(size)}) == 0)
-		setsockopt(socket->mailbox->far_end, SOL_SOCKET, SO_SNDBUF,
+		setsockopt(socket->queue->far_end, SOL_SOCKET, SO_SNDBUF,
 			   &(int){MAX(size, NETWORK_SCRATCH_SIZE) / 2}, sizeof(int));
 }
 
@@ -191,44 +191,44 @@ static int transmit(int fd, const struct datagram *datagram)
 	return sendmsg(fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? -errno : 0;
 }
 
-int mailbox_deliver(struct socket *socket, const struct datagram *datagram)
+int datagram_queue_deliver(struct socket *socket, const struct datagram *datagram)
 {
-	struct mailbox *mailbox = socket->mailbox;
+	struct datagram_queue *queue = socket->queue;
 	forget_letters_read(socket);
-	if (socket->network->letter_count >= MAX_LETTERS && mailbox->letter_count >= ASSURED_LETTERS)
+	if (socket->network->letter_count >= MAX_LETTERS && queue->letter_count >= ASSURED_LETTERS)
 		return -EAGAIN;
-	int err = transmit(mailbox->far_end, datagram);
+	int err = transmit(queue->far_end, datagram);
 	if (err == -EAGAIN || err == -EMSGSIZE) {
 		match_receive_buffer(socket);
-		err = transmit(mailbox->far_end, datagram);
+		err = transmit(queue->far_end, datagram);
 	}
 	if (err)
 		return err;
 	struct letter *letter = NEW(struct letter);
 	*letter = (struct letter){.envelope = datagram->envelope, .size = datagram->size};
-	DL_APPEND(mailbox->letters, letter);
-	mailbox->letter_count++;
+	DL_APPEND(queue->letters, letter);
+	queue->letter_count++;
 	socket->network->letter_count++;
-	mailbox->letter_bytes += letter->size;
+	queue->letter_bytes += letter->size;
 	socket_wake(socket);
 	return 0;
 }
 
-int mailbox_take(struct socket *socket, bool peek, struct datagram *datagram, int fds[MAX_PASSED_FDS])
+int datagram_queue_take(struct socket *socket, bool peek, struct datagram *datagram, int fds[MAX_PASSED_FDS])
 {
-	struct mailbox *mailbox = socket->mailbox;
+	struct datagram_queue *queue = socket->queue;
 	*datagram = (struct datagram){.data = network_scratch(FOR_RECEIVING), .fds = fds};
 	forget_letters_read(socket);
 	int err = receive(socket->copy, peek ? MSG_PEEK : 0, datagram);
 	if (err)
 		return err;
 	/* Empty datagrams that were read do not show in the count of bytes. */
-	while (mailbox->letters && mailbox->letters->size != datagram->size && !mailbox->letters->size)
-		drop_first_letter(mailbox);
-	if (mailbox->letters) {
-		datagram->envelope = mailbox->letters->envelope;
+	while (queue->letters && queue->letters->size != datagram->size && !queue->letters->size)
+		drop_first_letter(queue);
+	if (queue->letters) {
+		datagram->envelope = queue->letters->envelope;
 		if (!peek)
-			drop_first_letter(mailbox);
+			drop_first_letter(queue);
 	}
 	return 0;
 }

@@ -29,7 +29,7 @@ struct datagram {
 	struct timespec timestamp;
 };
 
-struct mailbox {
+struct datagram_queue {
 	struct socket *socket;
 	int far_end;
 	struct ucred credentials;
@@ -48,17 +48,17 @@ struct mailbox {
 };
 
 /* Takes over `far_end`. */
-void mailbox_open(struct socket *socket, int far_end, struct ucred credentials);
+void datagram_queue_open(struct socket *socket, int far_end, struct ucred credentials);
 /* Takes any socket. */
-void mailbox_close(struct socket *socket);
+void datagram_queue_close(struct socket *socket);
 
 /* EAGAIN if it is full. */
-int mailbox_deliver(struct socket *socket, const struct datagram *datagram);
+int datagram_queue_deliver(struct socket *socket, const struct datagram *datagram);
 /* Never blocks. The bytes land in the scratch FOR_RECEIVING, and the caller closes the descriptors, in `fds`.
  */
-int mailbox_take(struct socket *socket, bool peek, struct datagram *datagram, int fds[MAX_PASSED_FDS]);
+int datagram_queue_take(struct socket *socket, bool peek, struct datagram *datagram, int fds[MAX_PASSED_FDS]);
 /* Sends on what the guest has written with no address. False if some of it has to wait. */
-bool mailbox_flush(struct socket *socket);
+bool datagram_queue_flush(struct socket *socket);
 /* Whether some of what the guest wrote has yet to be sent on. Takes any socket. */
-bool mailbox_has_backlog(const struct socket *socket);
+bool datagram_queue_has_backlog(const struct socket *socket);
 void datagram_close_fds(struct datagram *datagram);

@@ -25,7 +25,7 @@ struct arrival {
  */
 struct listener {
 	struct socket *socket;
-	struct doorway doorway; /* of a Unix one */
+	struct entrance entrance; /* of a Unix one */
 	struct ucred credentials;
 	unsigned backlog;
 	struct arrival *queued; /* as in the kernel's queue, which for TCP may also hold strangers */
@@ -75,7 +75,7 @@ static int enqueue(struct listener *listener, int fd, struct arrival arrival)
 {
 	if (socket_is_tcp(listener->socket))
 		return enqueue_tcp(listener, fd, arrival);
-	int err = doorway_enter(&listener->doorway, fd);
+	int err = entrance_enter(&listener->entrance, fd);
 	if (!err)
 		expect(listener, arrival);
 	return err;
@@ -84,11 +84,11 @@ static int enqueue(struct listener *listener, int fd, struct arrival arrival)
 int listener_enter(struct socket *socket, int fd, const struct introduction *introduction)
 {
 	struct listener *listener = socket->listener;
-	bool is_full = socket->family == AF_UNIX && (listener->queued_count >= listener->doorway.capacity ||
+	bool is_full = socket->family == AF_UNIX && (listener->queued_count >= listener->entrance.capacity ||
 						     listener->queued_count > listener->backlog);
 	if (is_full || socket->network->arrival_count >= MAX_ARRIVALS)
 		return -EAGAIN;
-	census_hurry(socket->network);
+	socket_scan_hurry(socket->network);
 	return enqueue(listener, fd, (struct arrival){.introduction = *introduction, .fd = -1});
 }
 
@@ -117,7 +117,7 @@ static void take_out(struct listener *listener, struct arrival *arrival, int fd)
 /* Cannot block: the kernel's queue holds all that ours does, and nobody else takes from it. */
 static int dequeue_unix(struct listener *listener)
 {
-	int fd = listener->queued ? or_errno(accept4(listener->doorway.fd, NULL, NULL, SOCK_CLOEXEC))
+	int fd = listener->queued ? or_errno(accept4(listener->entrance.fd, NULL, NULL, SOCK_CLOEXEC))
 				  : -EAGAIN;
 	if (fd >= 0)
 		take_out(listener, listener->queued, fd);
@@ -175,13 +175,13 @@ void listener_close(struct socket *socket)
 	if (socket_is_tcp(socket))
 		shutdown(socket->copy, SHUT_RDWR);
 	else
-		close(listener->doorway.handle);
+		close(listener->entrance.handle);
 }
 
-static int prepare_to_listen(struct socket *socket, struct doorway *doorway)
+static int prepare_to_listen(struct socket *socket, struct entrance *entrance)
 {
 	if (socket->family == AF_UNIX)
-		return socket->binding ? doorway_open(socket->network, socket->copy, doorway) : -EINVAL;
+		return socket->binding ? entrance_open(socket->network, socket->copy, entrance) : -EINVAL;
 	if (socket_ensure_port(socket) || socket_port_is_contested(socket))
 		return -EADDRINUSE;
 	return loopback_bind(socket->network, socket->copy, &socket->host_address)
@@ -190,16 +190,16 @@ static int prepare_to_listen(struct socket *socket, struct doorway *doorway)
 
 static int start_listening(struct socket *socket)
 {
-	struct doorway doorway = {0};
+	struct entrance entrance = {0};
 	if (socket->type != SOCK_STREAM && socket->type != SOCK_SEQPACKET)
 		return -EOPNOTSUPP;
 	if (socket->state != SOCKET_FRESH && socket->state != SOCKET_LISTENING)
 		return -EINVAL;
-	int err = socket->listener ? 0 : prepare_to_listen(socket, &doorway);
+	int err = socket->listener ? 0 : prepare_to_listen(socket, &entrance);
 	if (err || socket->listener)
 		return err;
 	socket->listener = NEW(struct listener);
-	*socket->listener = (struct listener){socket, .doorway = doorway};
+	*socket->listener = (struct listener){socket, .entrance = entrance};
 	socket->state = SOCKET_LISTENING;
 	return 0;
 }

@@ -27,7 +27,7 @@ static struct sockaddr_nl *local_of(struct socket *socket)
 static uint32_t ensure_port(struct socket *socket)
 {
 	if (!local_of(socket)->nl_pid)
-		local_of(socket)->nl_pid = socket->mailbox->credentials.pid;
+		local_of(socket)->nl_pid = socket->queue->credentials.pid;
 	return local_of(socket)->nl_pid;
 }
 
@@ -237,7 +237,7 @@ static void send_reply(struct socket *socket, struct reply *reply)
 	struct datagram datagram = {.envelope.source = unnamed_address(AF_NETLINK),
 				    .data = reply->bytes.data,
 				    .size = reply->bytes.length};
-	if (datagram.size && mailbox_deliver(socket, &datagram))
+	if (datagram.size && datagram_queue_deliver(socket, &datagram))
 		socket->error = -ENOBUFS;
 	buffer_free(&reply->bytes);
 }

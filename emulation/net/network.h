@@ -37,7 +37,7 @@ void network_release_host(void);
 /* Once no guest is left. True while it is worth waiting for what they wrote to leave. */
 bool network_wind_down(struct sandbox *sandbox);
 /* Does that waiting, for the outermost sandbox. A signal to end cuts it short. */
-void network_await_farewell(struct sandbox *sandbox);
+void network_await_drain(struct sandbox *sandbox);
 /* Resets the connections that are left. If that loses something that a guest wrote, it says so and fails. */
 int network_finish(struct sandbox *sandbox);
 

@@ -8,7 +8,7 @@
  *
  * We hold a copy of the stand-in while we still have to act on it: until a stream is connected, and all along
  * for listeners and datagram sockets. The guest shares the copy's flags, so nothing done on it may depend on
- * O_NONBLOCK. Nothing tells us of a close; census.c finds and frees the records that no guest holds, and
+ * O_NONBLOCK. Nothing tells us of a close; socket_scan.c finds and frees the records that no guest holds, and
  * only between requests, so a pointer is good for one request or callback.
  */
 #pragma once
@@ -42,7 +42,7 @@ struct socket {
 	struct linger linger;
 	int error;                /* for SO_ERROR; negative */
 	bool owes_connect_result; /* connect said EINPROGRESS, and has not been asked again */
-	bool has_dialled;         /* its stand-in's peer has the name of a doorway */
+	bool has_dialled;         /* its stand-in's peer has the name of an entrance */
 	bool passes_credentials;
 	struct wait_options wait_options;
 	struct option_value *options;
@@ -53,10 +53,10 @@ struct socket {
 	struct listener *listener;
 	struct handshake *handshake;
 	struct outbound *outbound;
-	struct mailbox *mailbox;
+	struct datagram_queue *queue;
 	struct socket_wait *waits;
 
-	/* census.c */
+	/* socket_scan.c */
 	pid_t holder;
 	int holder_fd;
 	uint64_t sent_ms; /* when it was last passed in a message; 0 once that must have been read */
@@ -110,16 +110,16 @@ int socket_of_call(const struct call *call, struct socket **socket);
 struct socket_address unnamed_address(int family);
 struct ucred credentials_of(const struct call *call);
 
-/* census.c */
-void census_note_new_socket(struct network *network);
-int census_note_held(struct guest_file *file, struct task *task, int fd);
-void census_note_sent(struct socket *socket);
+/* socket_scan.c */
+void socket_scan_note_new_socket(struct network *network);
+int socket_scan_note_held(struct guest_file *file, struct task *task, int fd);
+void socket_scan_note_sent(struct socket *socket);
 /* Frees abandoned sockets if many were made, or at once if `is_urgent`. Call before finding any socket. */
-void census_tidy(struct network *network, bool is_urgent);
+void socket_scan_tidy(struct network *network, bool is_urgent);
 /* Has the next sweep come soon, because someone is waiting on a socket that may have been closed. */
-void census_hurry(struct network *network);
+void socket_scan_hurry(struct network *network);
 /* Looks now, and frees nothing. False if it could not see everything. */
-bool take_census(struct network *network);
+bool scan_sockets(struct network *network);
 
 static inline bool socket_was_counted(const struct socket *socket)
 {

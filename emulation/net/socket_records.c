@@ -16,7 +16,7 @@ static void release(struct guest_file *file)
 	relay_note_close(socket->network, socket->relay_id);
 	/* Before its far end, or an epoll set that the guest closed it in would report a hang-up. */
 	close_fd(&socket->copy);
-	mailbox_close(socket);
+	datagram_queue_close(socket);
 	DL_DELETE(socket->network->sockets, socket);
 	socket->network->socket_count--;
 	free(socket->options);
@@ -24,7 +24,7 @@ static void release(struct guest_file *file)
 }
 
 static const struct guest_file_kind socket_file = {
-	.release = release, .note_held = census_note_held, .never_expires = true};
+	.release = release, .note_held = socket_scan_note_held, .never_expires = true};
 
 void socket_free(struct socket *socket)
 {
@@ -33,7 +33,7 @@ void socket_free(struct socket *socket)
 
 void sockets_destroy(struct network *network)
 {
-	timer_disarm(network->reactor, &network->census.timer);
+	timer_disarm(network->reactor, &network->scan.timer);
 	while (network->sockets)
 		socket_free(network->sockets);
 }
@@ -62,7 +62,7 @@ int socket_add(struct network *network, struct file_id id, struct socket_kind ki
 		return err;
 	DL_APPEND(network->sockets, new);
 	network->socket_count++;
-	census_note_new_socket(network);
+	socket_scan_note_new_socket(network);
 	*socket = TAKE(new);
 	return 0;
 }
@@ -102,7 +102,7 @@ int socket_of_call(const struct call *call, struct socket **socket)
 		return -ENOTSOCK;
 	*socket = socket_of_file(descriptor.file);
 	if (!*socket) {
-		/* It lay where no census could see it, and was forgotten. What is left is the stand-in. */
+		/* It lay where no scan could see it, and was forgotten. What is left is the stand-in. */
 		err = socket_add(network_of(sandbox_of(call)), file_id_of(&descriptor.host),
 				 (struct socket_kind){AF_UNIX, SOCK_STREAM, 0}, socket);
 		if (err)

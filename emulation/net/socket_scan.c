@@ -9,7 +9,7 @@
 #include "emulation/net/tcp_maker.h"
 
 /* With more descriptors than this in the sandbox, every socket is taken to be open. */
-#define MAX_CENSUS_COST 250000
+#define MAX_SCAN_COST 250000
 #define MIN_SOCKETS_BETWEEN_SWEEPS 128
 #define SOCKETS_WORTH_TRIMMING 256
 #define SHORTEST_PERIOD_MS 100
@@ -18,59 +18,58 @@
 /* From the call that passes a socket until the kernel has queued the message. */
 #define SENDING_MS 1000
 
-int census_note_held(struct guest_file *file, struct task *task, int fd)
+int socket_scan_note_held(struct guest_file *file, struct task *task, int fd)
 {
 	struct socket *socket = socket_of_file(file);
-	struct census *census = &socket->network->census;
+	struct socket_scan *scan = &socket->network->scan;
 	socket->holder = task->tid;
 	socket->holder_fd = fd;
 	struct fd_info info;
-	if (socket->family == AF_UNIX && census->looks_for_messages && !census->found_messages)
-		census->found_messages = fd_info_read(task, fd, &info) == 0 && info.has_unread_descriptors;
+	if (socket->family == AF_UNIX && scan->looks_for_messages && !scan->found_messages)
+		scan->found_messages = fd_info_read(task, fd, &info) == 0 && info.has_unread_descriptors;
 	return 0;
 }
 
-bool take_census(struct network *network)
+bool scan_sockets(struct network *network)
 {
-	network->census.found_messages = false;
-	network->census.cost =
-		collector_scan(network->sandbox, (struct scan_order){.max_cost = MAX_CENSUS_COST});
+	network->scan.found_messages = false;
+	network->scan.cost = collector_scan(network->sandbox, (struct scan_order){.max_cost = MAX_SCAN_COST});
 	return collector_saw_all(network->sandbox);
 }
 
-void census_note_sent(struct socket *socket)
+void socket_scan_note_sent(struct socket *socket)
 {
 	socket->sent_ms = monotonic_ms();
-	socket->network->census.looks_for_messages = true;
+	socket->network->scan.looks_for_messages = true;
 }
 
-/* After a census. A socket on its way through another is in no table, and the kernel tells only that some
+/* After a scan. A socket on its way through another is in no table, and the kernel tells only that some
  * file is. */
 static bool may_be_in_message(const struct socket *socket)
 {
 	return socket->sent_ms &&
-	       (socket->network->census.found_messages || monotonic_ms() - socket->sent_ms < SENDING_MS);
+	       (socket->network->scan.found_messages || monotonic_ms() - socket->sent_ms < SENDING_MS);
 }
 
 /* Returns whether there is reason to look again soon. */
 static bool sweep(struct network *network)
 {
-	bool is_busy = network->census.new_sockets;
-	network->census.new_sockets = 0;
-	if (!take_census(network))
+	bool is_busy = network->scan.new_sockets;
+	network->scan.new_sockets = 0;
+	if (!scan_sockets(network))
 		return false;
 	struct socket *socket, *next;
-	network->census.looks_for_messages = false;
+	network->scan.looks_for_messages = false;
 	DL_FOREACH_SAFE(network->sockets, socket, next) {
 		if (!may_be_in_message(socket))
 			socket->sent_ms = 0;
-		network->census.looks_for_messages |= socket->sent_ms != 0;
-		if (socket_was_counted(socket) || socket->waits || mailbox_has_backlog(socket) ||
+		network->scan.looks_for_messages |= socket->sent_ms != 0;
+		if (socket_was_counted(socket) || socket->waits || datagram_queue_has_backlog(socket) ||
 		    socket->sent_ms) {
 			is_busy |= listener_has_arrivals(socket);
 		} else if (collector_is_closed(network->sandbox, &socket->file.sighting)) {
 			socket_free(socket);
-			network->census.freed_sockets++;
+			network->scan.freed_sockets++;
 		} else {
 			is_busy = true;
 		}
@@ -78,50 +77,49 @@ static bool sweep(struct network *network)
 	return is_busy;
 }
 
-static uint64_t shortest_period(const struct census *census)
+static uint64_t shortest_period(const struct socket_scan *scan)
 {
-	return SHORTEST_PERIOD_MS + census->cost / DESCRIPTORS_PER_MS_OF_PERIOD;
+	return SHORTEST_PERIOD_MS + scan->cost / DESCRIPTORS_PER_MS_OF_PERIOD;
 }
 
 static void on_timer(struct timer *timer)
 {
-	struct network *network = CONTAINER_OF(timer, struct network, census.timer);
-	struct census *census = &network->census;
+	struct network *network = CONTAINER_OF(timer, struct network, scan.timer);
+	struct socket_scan *scan = &network->scan;
 	bool is_busy = sweep(network);
 	if (!is_busy || !network->sockets)
 		tcp_maker_drop_spares();
 	/* A burst of connections is over, and the host may have its memory back. */
-	if (census->freed_sockets >= SOCKETS_WORTH_TRIMMING && (!is_busy || !network->sockets)) {
-		census->freed_sockets = 0;
+	if (scan->freed_sockets >= SOCKETS_WORTH_TRIMMING && (!is_busy || !network->sockets)) {
+		scan->freed_sockets = 0;
 		malloc_trim(0);
 	}
-	census->period_ms =
-		is_busy ? 0 : MIN(MAX(census->period_ms, SHORTEST_PERIOD_MS) * 2, LONGEST_PERIOD_MS);
+	scan->period_ms = is_busy ? 0 : MIN(MAX(scan->period_ms, SHORTEST_PERIOD_MS) * 2, LONGEST_PERIOD_MS);
 	if (network->sockets)
-		timer_arm(network->reactor, timer, shortest_period(census) + census->period_ms);
+		timer_arm(network->reactor, timer, shortest_period(scan) + scan->period_ms);
 }
 
-void census_hurry(struct network *network)
+void socket_scan_hurry(struct network *network)
 {
-	struct census *census = &network->census;
-	if (census->period_ms)
-		timer_disarm(network->reactor, &census->timer);
-	census->period_ms = 0;
-	census->timer.fire = on_timer;
-	timer_arm(network->reactor, &census->timer, shortest_period(census));
+	struct socket_scan *scan = &network->scan;
+	if (scan->period_ms)
+		timer_disarm(network->reactor, &scan->timer);
+	scan->period_ms = 0;
+	scan->timer.fire = on_timer;
+	timer_arm(network->reactor, &scan->timer, shortest_period(scan));
 }
 
-void census_note_new_socket(struct network *network)
+void socket_scan_note_new_socket(struct network *network)
 {
-	network->census.new_sockets++;
-	census_hurry(network);
+	network->scan.new_sockets++;
+	socket_scan_hurry(network);
 }
 
-void census_tidy(struct network *network, bool is_urgent)
+void socket_scan_tidy(struct network *network, bool is_urgent)
 {
 	if (is_urgent)
 		sweep(network);
-	if (is_urgent || network->census.new_sockets >= MAX(MIN_SOCKETS_BETWEEN_SWEEPS, network->census.cost))
+	if (is_urgent || network->scan.new_sockets >= MAX(MIN_SOCKETS_BETWEEN_SWEEPS, network->scan.cost))
 		sweep(network);
 }
 
@@ -140,9 +138,9 @@ bool socket_is_held(struct socket *socket)
 		return true;
 	/* A message can be read between the look at the reader's table and the look at its socket. */
 	for (int looks = socket->sent_ms ? 2 : 1; looks; looks--)
-		if (!take_census(network) || socket_was_counted(socket) || may_be_in_message(socket))
+		if (!scan_sockets(network) || socket_was_counted(socket) || may_be_in_message(socket))
 			return true;
 	socket_unbind(socket);
-	census_hurry(network);
+	socket_scan_hurry(network);
 	return false;
 }

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <sys/socket.h>
 
-#define DOORWAY_NAME "doorway"
+#define ENTRANCE_NAME "entrance"
 #define USUAL_SEND_BUFFER 212992
 #define RELAYED_SEND_BUFFER (1 << 20)
 #define LOWEST_USUAL_BACKLOG 128
@@ -50,19 +50,20 @@ static unsigned longest_backlog(void)
 	return MIN(strtoul(buffer_text(&text), NULL, 10), SOMAXCONN);
 }
 
-int doorway_open(struct network *network, int fd, struct doorway *doorway)
+int entrance_open(struct network *network, int fd, struct entrance *entrance)
 {
 	int folder = network->sandbox->vfs.run_fd;
 	struct sockaddr_un address = {.sun_family = AF_UNIX};
-	snprintf(address.sun_path, sizeof(address.sun_path), "%s/" DOORWAY_NAME, fd_path(folder).text);
+	snprintf(address.sun_path, sizeof(address.sun_path), "%s/" ENTRANCE_NAME, fd_path(folder).text);
 	int err = or_errno(bind(fd, (struct sockaddr *)&address, sizeof(address)));
 	if (err)
 		return err;
-	AUTO_CLOSE int handle = network_descriptor(network, openat(folder, DOORWAY_NAME, O_PATH | O_CLOEXEC));
-	unlinkat(folder, DOORWAY_NAME, 0);
+	AUTO_CLOSE int handle =
+		network_descriptor(network, openat(folder, ENTRANCE_NAME, O_PATH | O_CLOEXEC));
+	unlinkat(folder, ENTRANCE_NAME, 0);
 	err = handle < 0 ? handle : or_errno(listen(fd, SOMAXCONN));
 	if (!err)
-		*doorway = (struct doorway){fd, take_fd(&handle), longest_backlog() + 1};
+		*entrance = (struct entrance){fd, take_fd(&handle), longest_backlog() + 1};
 	return err;
 }
 
@@ -73,20 +74,20 @@ int connect_to_handle(int fd, int handle)
 	return or_errno(connect(fd, (struct sockaddr *)&address, sizeof(address)));
 }
 
-int doorway_enter(const struct doorway *doorway, int fd)
+int entrance_enter(const struct entrance *entrance, int fd)
 {
-	return connect_to_handle(fd, doorway->handle);
+	return connect_to_handle(fd, entrance->handle);
 }
 
 static int open_rendezvous(struct network *network)
 {
 	AUTO_CLOSE int fd = stand_in_new(network, SOCK_STREAM | SOCK_NONBLOCK);
-	AUTO_FREE struct doorway *doorway = NEW(struct doorway);
-	int err = fd < 0 ? fd : doorway_open(network, fd, doorway);
+	AUTO_FREE struct entrance *entrance = NEW(struct entrance);
+	int err = fd < 0 ? fd : entrance_open(network, fd, entrance);
 	if (err)
 		return err;
 	take_fd(&fd);
-	network->rendezvous = TAKE(doorway);
+	network->rendezvous = TAKE(entrance);
 	return 0;
 }
 
@@ -100,7 +101,7 @@ int stand_in_attach(struct network *network, int fd)
 	if (spare < 0)
 		return spare;
 	close(spare);
-	err = doorway_enter(network->rendezvous, fd);
+	err = entrance_enter(network->rendezvous, fd);
 	if (err)
 		return err;
 	int far_end = or_errno(accept4(network->rendezvous->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));

@@ -4,7 +4,7 @@
 #include "emulation/net/state.h"
 
 /* A real listener. It has no name in any folder or in the abstract space, so only we can connect to it. */
-struct doorway {
+struct entrance {
 	int fd;     /* borrowed, except for the rendezvous */
 	int handle; /* O_PATH, of its unlinked socket file */
 	unsigned capacity;
@@ -20,9 +20,9 @@ int stand_in_attach(struct network *network, int fd);
 void widen_send_buffer(int fd);
 
 /* Makes `fd` listen. */
-int doorway_open(struct network *network, int fd, struct doorway *doorway);
+int entrance_open(struct network *network, int fd, struct entrance *entrance);
 /* Never blocks, as long as the caller keeps fewer than `capacity` connections waiting. */
-int doorway_enter(const struct doorway *doorway, int fd);
+int entrance_enter(const struct entrance *entrance, int fd);
 /* Connects to the socket file that an O_PATH descriptor stands for. */
 int connect_to_handle(int fd, int handle);
 void rendezvous_close(struct network *network);

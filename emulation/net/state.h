@@ -7,7 +7,7 @@
 /* Holds any one datagram. */
 #define NETWORK_SCRATCH_SIZE (256 << 10)
 
-struct census {
+struct socket_scan {
 	struct timer timer;
 	uint64_t period_ms;
 	size_t new_sockets; /* since the last sweep */
@@ -17,7 +17,7 @@ struct census {
 	size_t cost;             /* descriptors that the last one looked at */
 };
 
-struct farewell {
+struct drain {
 	uint64_t began_ms, progress_ms;
 	uint64_t progress;
 };
@@ -29,14 +29,14 @@ struct network {
 
 	struct socket *sockets; /* socket_records.c */
 	size_t socket_count;
-	struct census census;     /* census.c */
+	struct socket_scan scan;  /* socket_scan.c */
 	struct binding *bindings; /* bindings.c */
 	unsigned next_port, next_name;
-	size_t arrival_count;       /* listener.c */
-	size_t letter_count;        /* mailbox.c */
-	struct doorway *rendezvous; /* stand_in.c */
-	struct fetch *fetches;      /* fetch.c */
-	uint16_t *blocks;           /* loopback.c */
+	size_t arrival_count;        /* listener.c */
+	size_t letter_count;         /* datagram_queue.c */
+	struct entrance *rendezvous; /* stand_in.c */
+	struct fetch *fetches;       /* fetch.c */
+	uint16_t *blocks;            /* loopback.c */
 	size_t block_count;
 	uint64_t address_walk;
 	int diag;
@@ -47,7 +47,7 @@ struct network {
 	size_t host_address_count;
 	uint64_t host_addresses_due_ms;
 	struct names *names;           /* names.c */
-	struct dns_query *dns_queries; /* dns_service.c */
+	struct dns_query *dns_queries; /* dns/service.c */
 	size_t dns_query_count;
 	struct dns_stream *dns_streams;
 	struct relay *relays; /* relay.c */
@@ -56,7 +56,7 @@ struct network {
 	struct io_op relay_events;
 	uint64_t last_relay_id;
 	struct published_port *published; /* publish.c */
-	struct farewell farewell;         /* farewell.c */
+	struct drain drain;               /* drain.c */
 };
 
 /* NULL until its first use, which is by network_of(). */

@@ -77,7 +77,7 @@ void network_write_table(struct sandbox *sandbox, int family, int type, struct b
 				       "retrnsmt   uid  timeout inode\n");
 	if (!network_if_any(sandbox))
 		return;
-	take_census(network_if_any(sandbox));
+	scan_sockets(network_if_any(sandbox));
 	size_t count = 0;
 	const struct socket *socket;
 	DL_FOREACH(network_if_any(sandbox)->sockets, socket) {

@@ -21,4 +21,4 @@ entry_writer write_maps, write_mounts, write_mountinfo;
 entry_writer write_cpuinfo, write_meminfo, write_machine_stat, write_uptime, write_loadavg, write_version;
 
 /* names.c */
-int open_comm_for_writing(const struct place *place);
+int open_comm_for_writing(const struct proc_location *location);

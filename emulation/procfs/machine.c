@@ -6,11 +6,11 @@
 
 #define MS_PER_TICK (1000 / TICKS_PER_SECOND)
 
-int write_cpuinfo(const struct place *place, struct buffer *out)
+int write_cpuinfo(const struct proc_location *location, struct buffer *out)
 {
 	AUTO_BUFFER struct buffer host = {0};
-	int err = read_host_twin(place, &host);
-	const cpu_set_t cpus = THE_HOOK(cpus, place->sandbox);
+	int err = read_host_twin(location, &host);
+	const cpu_set_t cpus = THE_HOOK(cpus, location->sandbox);
 	for (const char *block = buffer_text(&host), *end; !err && *block; block = end) {
 		end = strstr(block, "\n\n");
 		end = end ? end + 2 : strchr(block, '\0');
@@ -26,13 +26,13 @@ static void add_size(struct buffer *out, const char *title, uint64_t bytes)
 	buffer_printf(out, "%-15s %8lu kB\n", short_printf("%s:", title).text, bytes / 1024);
 }
 
-int write_meminfo(const struct place *place, struct buffer *out)
+int write_meminfo(const struct proc_location *location, struct buffer *out)
 {
 	static const char *const always_zero[] = {"Buffers",      "Cached",         "SwapCached", "Inactive",
 						  "Active(file)", "Inactive(file)", "SwapTotal",  "SwapFree",
 						  "Dirty",        "Writeback",      "Mapped",     "Slab",
 						  "SReclaimable", "SUnreclaim"};
-	const struct memory_view memory = THE_HOOK(memory, place->sandbox);
+	const struct memory_view memory = THE_HOOK(memory, location->sandbox);
 	add_size(out, "MemTotal", memory.total);
 	add_size(out, "MemFree", memory.available);
 	add_size(out, "MemAvailable", memory.available);
@@ -53,11 +53,11 @@ static uint64_t idle_ms(const struct sandbox *sandbox, struct cpu_time used, int
 	return offered - MIN(offered, used.user_ms + used.system_ms);
 }
 
-int write_uptime(const struct place *place, struct buffer *out)
+int write_uptime(const struct proc_location *location, struct buffer *out)
 {
-	const cpu_set_t cpus = THE_HOOK(cpus, place->sandbox);
-	uint64_t idle = idle_ms(place->sandbox, THE_HOOK(cpu_time, place->sandbox), CPU_COUNT(&cpus));
-	buffer_printf(out, "%.2f %.2f\n", (double)sandbox_uptime_ms(place->sandbox) / 1000,
+	const cpu_set_t cpus = THE_HOOK(cpus, location->sandbox);
+	uint64_t idle = idle_ms(location->sandbox, THE_HOOK(cpu_time, location->sandbox), CPU_COUNT(&cpus));
+	buffer_printf(out, "%.2f %.2f\n", (double)sandbox_uptime_ms(location->sandbox) / 1000,
 		      (double)idle / 1000);
 	return 0;
 }
@@ -70,11 +70,11 @@ static void add_cpu_line(struct buffer *out, const char *name, struct cpu_time u
 }
 
 /* Which CPU did the work is not known, so each shows an equal share. */
-int write_machine_stat(const struct place *place, struct buffer *out)
+int write_machine_stat(const struct proc_location *location, struct buffer *out)
 {
-	const cpu_set_t cpus = THE_HOOK(cpus, place->sandbox);
-	const struct cpu_time used = THE_HOOK(cpu_time, place->sandbox);
-	uint64_t idle = idle_ms(place->sandbox, used, CPU_COUNT(&cpus));
+	const cpu_set_t cpus = THE_HOOK(cpus, location->sandbox);
+	const struct cpu_time used = THE_HOOK(cpu_time, location->sandbox);
+	uint64_t idle = idle_ms(location->sandbox, used, CPU_COUNT(&cpus));
 	add_cpu_line(out, "cpu ", used, idle, 1);
 	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
 		if (CPU_ISSET(cpu, &cpus))
@@ -83,22 +83,22 @@ int write_machine_stat(const struct place *place, struct buffer *out)
 	clock_gettime(CLOCK_REALTIME, &now);
 	buffer_printf(
 		out, "intr 0\nctxt 0\nbtime %lu\nprocesses %u\nprocs_running 1\nprocs_blocked 0\nsoftirq 0\n",
-		(now.tv_sec * 1000 + now.tv_nsec / 1000000 - sandbox_uptime_ms(place->sandbox)) / 1000,
-		HASH_COUNT(place->sandbox->processes));
+		(now.tv_sec * 1000 + now.tv_nsec / 1000000 - sandbox_uptime_ms(location->sandbox)) / 1000,
+		HASH_COUNT(location->sandbox->processes));
 	return 0;
 }
 
 /* No averages are kept: `make -l` would otherwise hold back for the load of strangers. */
-int write_loadavg(const struct place *place, struct buffer *out)
+int write_loadavg(const struct proc_location *location, struct buffer *out)
 {
 	pid_t newest = 0;
-	FOR_EACH_TASK(task, place->sandbox)
+	FOR_EACH_TASK(task, location->sandbox)
 		newest = task->tid;
-	buffer_printf(out, "0.00 0.00 0.00 1/%u %d\n", HASH_COUNT(place->sandbox->tasks), newest);
+	buffer_printf(out, "0.00 0.00 0.00 1/%u %d\n", HASH_COUNT(location->sandbox->tasks), newest);
 	return 0;
 }
 
-int write_version(UNUSED const struct place *place, struct buffer *out)
+int write_version(UNUSED const struct proc_location *location, struct buffer *out)
 {
 	struct utsname host;
 	if (uname(&host))

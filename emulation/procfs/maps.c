@@ -35,10 +35,10 @@ static void add_guest_name(struct vfs *vfs, const char *host_name, ino_t host_in
 		buffer_add_text(out, DELETED);
 }
 
-int write_maps(const struct place *place, struct buffer *out)
+int write_maps(const struct proc_location *location, struct buffer *out)
 {
 	AUTO_BUFFER struct buffer host = {0};
-	int err = place->process->program ? read_host_twin(place, &host) : 0;
+	int err = location->process->program ? read_host_twin(location, &host) : 0;
 	if (err)
 		return err;
 	FOR_EACH_LINE(line, &host) {
@@ -47,7 +47,7 @@ int write_maps(const struct place *place, struct buffer *out)
 		if (!isupper(*line))
 			(void)sscanf(line, "%*s %*s %*s %*s %n%*s %n", &inode_at, &name_at);
 		buffer_add(out, line, name_at);
-		add_guest_name(&place->sandbox->vfs, line + name_at, strtoull(line + inode_at, NULL, 10),
+		add_guest_name(&location->sandbox->vfs, line + name_at, strtoull(line + inode_at, NULL, 10),
 			       out);
 		buffer_add_text(out, "\n");
 	}

@@ -29,10 +29,10 @@ static void add_options(struct buffer *out, const struct vfs_mount *mount)
 		      mount->allows_devices ? "" : ",nodev");
 }
 
-int write_mounts(const struct place *place, struct buffer *out)
+int write_mounts(const struct proc_location *location, struct buffer *out)
 {
 	const struct vfs_mount *mount;
-	DL_FOREACH(place->sandbox->vfs.mounts, mount) {
+	DL_FOREACH(location->sandbox->vfs.mounts, mount) {
 		if (!is_attached(mount))
 			continue;
 		buffer_printf(out, "%s ", mount->type);
@@ -44,10 +44,10 @@ int write_mounts(const struct place *place, struct buffer *out)
 	return 0;
 }
 
-int write_mountinfo(const struct place *place, struct buffer *out)
+int write_mountinfo(const struct proc_location *location, struct buffer *out)
 {
 	const struct vfs_mount *mount;
-	DL_FOREACH(place->sandbox->vfs.mounts, mount) {
+	DL_FOREACH(location->sandbox->vfs.mounts, mount) {
 		if (!is_attached(mount))
 			continue;
 		const struct vfs_node *above = mount->root->parent ?: mount->root;

@@ -106,9 +106,9 @@ static void forget_ended_tasks(struct sandbox *sandbox)
 	}
 }
 
-int open_comm_for_writing(const struct place *place)
+int open_comm_for_writing(const struct proc_location *location)
 {
-	struct sandbox *sandbox = place->sandbox;
+	struct sandbox *sandbox = location->sandbox;
 	struct written_names *all = names_of(sandbox);
 	catch_up(all);
 	forget_ended_tasks(sandbox);
@@ -122,8 +122,8 @@ int open_comm_for_writing(const struct place *place)
 	*file = (struct comm_file){
 		.readable = {.kind = IO_POLL, .fd = ends[0], .events = POLLIN, .done = on_readable},
 		.sandbox = sandbox,
-		.tid = place->tid,
-		.host_name = host_name_of(place->tid),
+		.tid = location->tid,
+		.host_name = host_name_of(location->tid),
 	};
 	LL_APPEND(all->files, file);
 	all->file_count++;

@@ -4,11 +4,12 @@
 #include "emulation/net/network.h"
 #include "emulation/procfs/files.h"
 
-static int write_sockets(const struct place *place, struct buffer *out)
+static int write_sockets(const struct proc_location *location, struct buffer *out)
 {
-	const char *name = place->entry->name;
+	const char *name = location->entry->name;
 	int family = streq(name, "unix") ? AF_UNIX : strchr(name, '6') ? AF_INET6 : AF_INET;
-	network_write_table(place->sandbox, family, starts_with(name, "tcp") ? SOCK_STREAM : SOCK_DGRAM, out);
+	network_write_table(location->sandbox, family, starts_with(name, "tcp") ? SOCK_STREAM : SOCK_DGRAM,
+			    out);
 	return 0;
 }
 

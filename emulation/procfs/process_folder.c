@@ -4,28 +4,28 @@
 #include "emulation/core/fd/descriptors.h"
 #include "emulation/procfs/files.h"
 
-static int follow_exe(const struct place *place, struct vfs_node **target)
+static int follow_exe(const struct proc_location *location, struct vfs_node **target)
 {
-	*target = place->process->program;
+	*target = location->process->program;
 	return *target ? 0 : -ENOENT;
 }
 
-static int follow_cwd(const struct place *place, struct vfs_node **target)
+static int follow_cwd(const struct proc_location *location, struct vfs_node **target)
 {
-	*target = place->task ? place->task->fs->cwd : NULL;
+	*target = location->task ? location->task->fs->cwd : NULL;
 	return *target ? 0 : -ENOENT;
 }
 
-static int follow_root(const struct place *place, struct vfs_node **target)
+static int follow_root(const struct proc_location *location, struct vfs_node **target)
 {
-	*target = place->task ? place->task->fs->root : NULL;
+	*target = location->task ? location->task->fs->root : NULL;
 	return *target ? 0 : -ENOENT;
 }
 
-static int write_target_path(const struct place *place, struct buffer *out)
+static int write_target_path(const struct proc_location *location, struct buffer *out)
 {
 	struct vfs_node *target;
-	int err = place->entry->follow(place, &target);
+	int err = location->entry->follow(location, &target);
 	if (err)
 		return err;
 	vfs_path(target, out);
@@ -35,18 +35,18 @@ static int write_target_path(const struct place *place, struct buffer *out)
 }
 
 /* A process that runs no program of the guest's yet may still hold what the supervisor gave it. */
-static int copy_from_program(const struct place *place, struct buffer *out)
+static int copy_from_program(const struct proc_location *location, struct buffer *out)
 {
-	return place->process->program ? read_host_twin(place, out) : 0;
+	return location->process->program ? read_host_twin(location, out) : 0;
 }
 
-static int write_cmdline(const struct place *place, struct buffer *out)
+static int write_cmdline(const struct proc_location *location, struct buffer *out)
 {
-	const struct process *process = place->process;
-	if (place->task && !process->program)
+	const struct process *process = location->process;
+	if (location->task && !process->program)
 		buffer_add(out, "init", sizeof("init"));
 	AUTO_BUFFER struct buffer host = {0};
-	int err = copy_from_program(place, &host);
+	int err = copy_from_program(location, &host);
 	size_t replaced = 0;
 	if (process->script_arguments.length && host.length) {
 		buffer_add(out, process->script_arguments.data, process->script_arguments.length);
@@ -56,12 +56,12 @@ static int write_cmdline(const struct place *place, struct buffer *out)
 	return err;
 }
 
-static int write_auxv(const struct place *place, struct buffer *out)
+static int write_auxv(const struct proc_location *location, struct buffer *out)
 {
-	int err = copy_from_program(place, out);
+	int err = copy_from_program(location, out);
 	Elf64_auxv_t *items = (Elf64_auxv_t *)out->data;
-	for (size_t i = 0; !err && place->task && i < out->length / sizeof(*items); i++) {
-		const struct credentials *ids = place->task->credentials;
+	for (size_t i = 0; !err && location->task && i < out->length / sizeof(*items); i++) {
+		const struct credentials *ids = location->task->credentials;
 		const uint32_t values[] = {ids->uid.real, ids->uid.effective, ids->gid.real,
 					   ids->gid.effective};
 		if (items[i].a_type >= AT_UID && items[i].a_type <= AT_EGID)
@@ -79,7 +79,7 @@ static int add_number(const struct dirent64 *entry, void *context)
 	return 0;
 }
 
-static int enumerate_descriptors(const struct place *folder, struct numbers *numbers)
+static int enumerate_descriptors(const struct proc_location *folder, struct numbers *numbers)
 {
 	if (!folder->task)
 		return 0;
@@ -100,46 +100,48 @@ static int missing_if_closed(int err)
 	return err == -EBADF ? -ENOENT : err;
 }
 
-static int select_descriptor(struct place *place)
+static int select_descriptor(struct proc_location *location)
 {
 	struct descriptor descriptor;
-	return place->task ? missing_if_closed(descriptor_find(place->task, place->number, &descriptor))
-			   : -ENOENT;
+	return location->task
+		       ? missing_if_closed(descriptor_find(location->task, location->number, &descriptor))
+		       : -ENOENT;
 }
 
-static int follow_descriptor(const struct place *place, struct vfs_node **target)
+static int follow_descriptor(const struct proc_location *location, struct vfs_node **target)
 {
-	return place->task ? missing_if_closed(descriptor_node(place->task, place->number, target)) : -ENOENT;
+	return location->task ? missing_if_closed(descriptor_node(location->task, location->number, target))
+			      : -ENOENT;
 }
 
-static int write_descriptor_link(const struct place *place, struct buffer *out)
+static int write_descriptor_link(const struct proc_location *location, struct buffer *out)
 {
-	return place->task ? missing_if_closed(descriptor_link_text(place->task, place->number, out))
-			   : -ENOENT;
+	return location->task ? missing_if_closed(descriptor_link_text(location->task, location->number, out))
+			      : -ENOENT;
 }
 
 /* lsof reads the access mode from the link's permissions. */
-static void show_access_mode(const struct place *place, struct stat *st)
+static void show_access_mode(const struct proc_location *location, struct stat *st)
 {
-	int flags = place->task ? descriptor_flags(place->task, place->number) : -EBADF;
+	int flags = location->task ? descriptor_flags(location->task, location->number) : -EBADF;
 	st->st_size = 64;
 	if (flags >= 0 && (flags & O_ACCMODE) != O_RDWR)
 		st->st_mode = S_IFLNK | ((flags & O_ACCMODE) == O_RDONLY ? 0500 : 0300);
 }
 
-static int write_fdinfo(const struct place *place, struct buffer *out)
+static int write_fdinfo(const struct proc_location *location, struct buffer *out)
 {
 	AUTO_BUFFER struct buffer host = {0};
 	struct descriptor descriptor;
-	int err = place->task ? descriptor_find(place->task, place->number, &descriptor) : -EBADF;
-	int flags = err ?: read_host_twin(place, &host) ?: descriptor_flags(place->task, place->number);
+	int err = location->task ? descriptor_find(location->task, location->number, &descriptor) : -EBADF;
+	int flags = err ?: read_host_twin(location, &host) ?: descriptor_flags(location->task, location->number);
 	if (flags < 0)
 		return missing_if_closed(flags);
 	const struct vfs_node *node = descriptor.file ? descriptor.file->node : NULL;
 	off_t offset;
 	FOR_EACH_LINE(line, &host) {
 		if (starts_with(line, "pos:") &&
-		    ASK_HOOKS(fd_offset_instead, place->task, place->number, &offset))
+		    ASK_HOOKS(fd_offset_instead, location->task, location->number, &offset))
 			buffer_printf(out, "pos:\t%ld\n", offset);
 		else if (starts_with(line, "flags:"))
 			buffer_printf(out, "flags:\t0%o\n", flags);
@@ -153,7 +155,7 @@ static int write_fdinfo(const struct place *place, struct buffer *out)
 	return 0;
 }
 
-static int enumerate_threads(const struct place *folder, struct numbers *numbers)
+static int enumerate_threads(const struct proc_location *folder, struct numbers *numbers)
 {
 	APPEND(numbers->items, numbers->count) = folder->pid;
 	FOR_EACH_TASK(task, folder->sandbox)
@@ -162,16 +164,16 @@ static int enumerate_threads(const struct place *folder, struct numbers *numbers
 	return 0;
 }
 
-static int select_thread(struct place *place)
+static int select_thread(struct proc_location *location)
 {
-	place->tid = place->number;
+	location->tid = location->number;
 	return 0;
 }
 
 /* Programs that must be alone to fork count their threads this way. */
-static void count_threads_as_links(const struct place *place, struct stat *st)
+static void count_threads_as_links(const struct proc_location *location, struct stat *st)
 {
-	st->st_nlink = 2 + MAX(place->process->thread_count, 1);
+	st->st_nlink = 2 + MAX(location->process->thread_count, 1);
 }
 
 static const struct entry descriptor_links[] = {

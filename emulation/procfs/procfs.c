@@ -7,7 +7,7 @@
 #include "emulation/procfs/files.h"
 #include "vfs/core/node.h"
 
-static int enumerate_processes(const struct place *folder, struct numbers *numbers)
+static int enumerate_processes(const struct proc_location *folder, struct numbers *numbers)
 {
 	processes_prune(folder->sandbox);
 	FOR_EACH_PROCESS(process, folder->sandbox)
@@ -16,33 +16,33 @@ static int enumerate_processes(const struct place *folder, struct numbers *numbe
 }
 
 /* As on Linux, a thread has a folder here too, though it is not listed. */
-static int select_process(struct place *place)
+static int select_process(struct proc_location *location)
 {
-	const struct task *task = task_find(place->sandbox, place->number);
-	place->tid = place->number;
-	place->pid = task ? task->process->pid : place->number;
-	return place->number ? 0 : -ENOENT;
+	const struct task *task = task_find(location->sandbox, location->number);
+	location->tid = location->number;
+	location->pid = task ? task->process->pid : location->number;
+	return location->number ? 0 : -ENOENT;
 }
 
 static pid_t procfs_process_of(const struct vfs_node *node)
 {
-	const struct place *place = tree_place_of(node);
-	return place && place->entry->select == select_process ? place->pid : 0;
+	const struct proc_location *location = tree_place_of(node);
+	return location && location->entry->select == select_process ? location->pid : 0;
 }
 
-static int write_self(const struct place *place, struct buffer *out)
+static int write_self(const struct proc_location *location, struct buffer *out)
 {
-	if (!place->caller)
+	if (!location->caller)
 		return -ENOENT;
-	buffer_printf(out, "%d", place->caller->process->pid);
+	buffer_printf(out, "%d", location->caller->process->pid);
 	return 0;
 }
 
-static int write_thread_self(const struct place *place, struct buffer *out)
+static int write_thread_self(const struct proc_location *location, struct buffer *out)
 {
-	int err = write_self(place, out);
+	int err = write_self(location, out);
 	if (!err)
-		buffer_printf(out, "/task/%d", place->caller->tid);
+		buffer_printf(out, "/task/%d", location->caller->tid);
 	return err;
 }
 
@@ -55,7 +55,7 @@ static void add_uuid(struct buffer *out, uint8_t bytes[16])
 	buffer_add_text(out, "\n");
 }
 
-static int write_uuid(UNUSED const struct place *place, struct buffer *out)
+static int write_uuid(UNUSED const struct proc_location *location, struct buffer *out)
 {
 	uint8_t bytes[16];
 	if (getrandom(bytes, sizeof(bytes), 0) < 0)
@@ -65,9 +65,9 @@ static int write_uuid(UNUSED const struct place *place, struct buffer *out)
 }
 
 /* The host's would tell two sandboxes that they share a machine. */
-static int write_boot_id(const struct place *place, struct buffer *out)
+static int write_boot_id(const struct proc_location *location, struct buffer *out)
 {
-	const struct timespec started = place->sandbox->started;
+	const struct timespec started = location->sandbox->started;
 	unsigned short seed[3] = {started.tv_nsec, started.tv_nsec >> 16, started.tv_sec};
 	uint8_t bytes[16];
 	for (size_t i = 0; i < sizeof(bytes); i++)

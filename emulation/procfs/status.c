@@ -27,34 +27,36 @@ static char shown_state(const struct task *task, char host_state)
 	return host_state;
 }
 
-static pid_t shown_pid(const struct place *place, const char *host_pid)
+static pid_t shown_pid(const struct proc_location *location, const char *host_pid)
 {
 	pid_t pid = (pid_t)strtol(host_pid, NULL, 10);
-	return process_find(place->sandbox, pid) ? pid : 0;
+	return process_find(location->sandbox, pid) ? pid : 0;
 }
 
-static const char *written_name(const struct place *place)
+static const char *written_name(const struct proc_location *location)
 {
-	return place->task && place->task->tid == place->tid ? task_written_name(place->task) : NULL;
+	return location->task && location->task->tid == location->tid ? task_written_name(location->task)
+								      : NULL;
 }
 
-int write_comm(const struct place *place, struct buffer *out)
+int write_comm(const struct proc_location *location, struct buffer *out)
 {
-	const char *name = written_name(place);
+	const char *name = written_name(location);
 	if (!name)
-		return read_host_twin(place, out);
+		return read_host_twin(location, out);
 	buffer_printf(out, "%s\n", name);
 	return 0;
 }
 
-static void add_stat_field(const struct place *place, int index, const char *field, struct buffer *out)
+static void add_stat_field(const struct proc_location *location, int index, const char *field,
+			   struct buffer *out)
 {
 	if (index == STAT_STATE) {
-		buffer_printf(out, " %c", shown_state(place->task, *field));
+		buffer_printf(out, " %c", shown_state(location->task, *field));
 	} else if (index == STAT_PARENT) {
-		buffer_printf(out, " %d", shown_pid(place, field));
+		buffer_printf(out, " %d", shown_pid(location, field));
 	} else if (index == STAT_START_TIME) {
-		const struct timespec boot = place->sandbox->started;
+		const struct timespec boot = location->sandbox->started;
 		long ticks =
 			boot.tv_sec * TICKS_PER_SECOND + boot.tv_nsec / (NS_PER_SECOND / TICKS_PER_SECOND);
 		buffer_printf(out, " %ld", MAX(strtol(field, NULL, 10) - ticks, 0));
@@ -63,23 +65,23 @@ static void add_stat_field(const struct place *place, int index, const char *fie
 	}
 }
 
-int write_stat(const struct place *place, struct buffer *out)
+int write_stat(const struct proc_location *location, struct buffer *out)
 {
 	AUTO_BUFFER struct buffer host = {0};
-	int err = read_host_twin(place, &host);
+	int err = read_host_twin(location, &host);
 	/* The name may hold anything, parentheses too. */
 	char *name_end = err ? NULL : strrchr(buffer_text(&host), ')');
 	if (!name_end)
 		return err ?: -ESRCH;
-	const char *name = written_name(place);
+	const char *name = written_name(location);
 	if (name)
-		buffer_printf(out, "%d (%s)", place->tid, name);
+		buffer_printf(out, "%d (%s)", location->tid, name);
 	else
 		buffer_add(out, host.data, name_end + 1 - host.data);
 	int index = STAT_STATE;
 	char *rest;
 	for (char *field = strtok_r(name_end + 1, " \n", &rest); field; field = strtok_r(NULL, " \n", &rest))
-		add_stat_field(place, index++, field, out);
+		add_stat_field(location, index++, field, out);
 	buffer_add_text(out, "\n");
 	return 0;
 }
@@ -113,19 +115,19 @@ static bool add_credential(const struct credentials *credentials, const char *ke
 	return true;
 }
 
-static bool add_virtual_value(const struct place *place, const char *key, const char *value,
+static bool add_virtual_value(const struct proc_location *location, const char *key, const char *value,
 			      struct buffer *out)
 {
-	if (streq(key, "Name") && written_name(place)) {
-		for (const char *next = written_name(place); *next; next++)
+	if (streq(key, "Name") && written_name(location)) {
+		for (const char *next = written_name(location); *next; next++)
 			buffer_add_text(out, *next == '\n' ? "\\n" : (char[]){*next, '\0'});
 	} else if (streq(key, "State")) {
-		char state = shown_state(place->task, *value);
+		char state = shown_state(location->task, *value);
 		buffer_add_text(out, state == 'R' ? "R (running)" : state == 'T' ? "T (stopped)" : value);
-	} else if (streq(key, "Umask") && place->task) {
-		buffer_printf(out, "%04o", place->task->fs->umask);
+	} else if (streq(key, "Umask") && location->task) {
+		buffer_printf(out, "%04o", location->task->fs->umask);
 	} else if (streq(key, "PPid")) {
-		buffer_printf(out, "%d", shown_pid(place, value));
+		buffer_printf(out, "%d", shown_pid(location, value));
 	} else if (streq(key, "TracerPid") || streq(key, "Ngid")) {
 		buffer_add_text(out, "0");
 	} else if (streq(key, "SigQ")) {
@@ -137,13 +139,13 @@ static bool add_virtual_value(const struct place *place, const char *key, const 
 	return true;
 }
 
-int write_status(const struct place *place, struct buffer *out)
+int write_status(const struct proc_location *location, struct buffer *out)
 {
 	AUTO_BUFFER struct buffer host = {0};
-	int err = read_host_twin(place, &host);
+	int err = read_host_twin(location, &host);
 	if (err)
 		return err;
-	const uint32_t uid = place->process->zombie_uid, gid = place->process->zombie_gid;
+	const uint32_t uid = location->process->zombie_uid, gid = location->process->zombie_gid;
 	const struct credentials of_zombie = {.uid = {uid, uid, uid, uid}, .gid = {gid, gid, gid, gid}};
 	FOR_EACH_LINE(key, &host) {
 		char *colon = strstr(key, ":\t");
@@ -151,8 +153,8 @@ int write_status(const struct place *place, struct buffer *out)
 			continue;
 		*colon = '\0';
 		buffer_printf(out, "%s:\t", key);
-		if (!add_credential(place->task ? place->task->credentials : &of_zombie, key, out) &&
-		    !add_virtual_value(place, key, colon + 2, out))
+		if (!add_credential(location->task ? location->task->credentials : &of_zombie, key, out) &&
+		    !add_virtual_value(location, key, colon + 2, out))
 			buffer_add_text(out, colon + 2);
 		buffer_add_text(out, "\n");
 	}
@@ -187,11 +189,11 @@ static void add_limit(const struct process *process, int resource, const char *l
 }
 
 /* After a heading, the lines are in the order of the resources' numbers. */
-int write_limits(const struct place *place, struct buffer *out)
+int write_limits(const struct proc_location *location, struct buffer *out)
 {
 	AUTO_BUFFER struct buffer host = {0};
-	int err = read_host_twin(place, &host), resource = -1;
+	int err = read_host_twin(location, &host), resource = -1;
 	FOR_EACH_LINE(line, &host)
-		add_limit(place->process, resource++, line, out);
+		add_limit(location->process, resource++, line, out);
 	return err;
 }

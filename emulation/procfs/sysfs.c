@@ -41,17 +41,17 @@ static void add_cpu_mask(struct buffer *out, const cpu_set_t *cpus)
 	}
 }
 
-static int write_online(const struct place *place, struct buffer *out)
+static int write_online(const struct proc_location *location, struct buffer *out)
 {
-	const cpu_set_t cpus = THE_HOOK(cpus, place->sandbox);
+	const cpu_set_t cpus = THE_HOOK(cpus, location->sandbox);
 	add_cpu_list(out, &cpus);
 	return 0;
 }
 
 /* CPUs keep the host's numbers, and programs size by this the arrays that they index with sched_getcpu(). */
-static int write_possible(const struct place *place, struct buffer *out)
+static int write_possible(const struct proc_location *location, struct buffer *out)
 {
-	cpu_set_t cpus = THE_HOOK(cpus, place->sandbox);
+	cpu_set_t cpus = THE_HOOK(cpus, location->sandbox);
 	for (int cpu = last_cpu(&cpus); cpu >= 0; cpu--)
 		CPU_SET(cpu, &cpus);
 	add_cpu_list(out, &cpus);
@@ -59,13 +59,13 @@ static int write_possible(const struct place *place, struct buffer *out)
 }
 
 /* The entry's text names the host's list, of which the sandbox's CPUs are kept. */
-static int write_related_cpus(const struct place *place, struct buffer *out)
+static int write_related_cpus(const struct proc_location *location, struct buffer *out)
 {
 	AUTO_BUFFER struct buffer list = {0};
-	int err = read_host_sibling(place, place->entry->text, &list);
+	int err = read_host_sibling(location, location->entry->text, &list);
 	if (err)
 		return err;
-	const cpu_set_t ours = THE_HOOK(cpus, place->sandbox);
+	const cpu_set_t ours = THE_HOOK(cpus, location->sandbox);
 	cpu_set_t related = {0};
 	for (char *next = list.data; *next >= '0' && *next <= '9'; next += *next == ',') {
 		unsigned long first = strtoul(next, &next, 10);
@@ -74,11 +74,11 @@ static int write_related_cpus(const struct place *place, struct buffer *out)
 			CPU_SET(cpu, &related);
 	}
 	CPU_AND(&related, &related, &ours);
-	(streq(place->entry->name, place->entry->text) ? add_cpu_list : add_cpu_mask)(out, &related);
+	(streq(location->entry->name, location->entry->text) ? add_cpu_list : add_cpu_mask)(out, &related);
 	return 0;
 }
 
-static int enumerate_cpus(const struct place *folder, struct numbers *numbers)
+static int enumerate_cpus(const struct proc_location *folder, struct numbers *numbers)
 {
 	const cpu_set_t cpus = THE_HOOK(cpus, folder->sandbox);
 	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
@@ -87,22 +87,22 @@ static int enumerate_cpus(const struct place *folder, struct numbers *numbers)
 	return 0;
 }
 
-static int select_cpu(struct place *place)
+static int select_cpu(struct proc_location *location)
 {
-	const cpu_set_t cpus = THE_HOOK(cpus, place->sandbox);
-	return CPU_ISSET(place->number, &cpus) ? 0 : -ENOENT;
+	const cpu_set_t cpus = THE_HOOK(cpus, location->sandbox);
+	return CPU_ISSET(location->number, &cpus) ? 0 : -ENOENT;
 }
 
-static int enumerate_caches(UNUSED const struct place *folder, struct numbers *numbers)
+static int enumerate_caches(UNUSED const struct proc_location *folder, struct numbers *numbers)
 {
 	for (int index = 0; index < MAX_CACHES; index++)
 		APPEND(numbers->items, numbers->count) = index;
 	return 0;
 }
 
-static int select_cache(struct place *place)
+static int select_cache(struct proc_location *location)
 {
-	return place->number < MAX_CACHES ? 0 : -ENOENT;
+	return location->number < MAX_CACHES ? 0 : -ENOENT;
 }
 
 // clang-format off

@@ -10,30 +10,30 @@
 
 static const struct entry *top_of(const struct vfs_node *node)
 {
-	return ((const struct place *)node->mount->root->data)->entry;
+	return ((const struct proc_location *)node->mount->root->data)->entry;
 }
 
-static int find_process(struct place *place)
+static int find_process(struct proc_location *location)
 {
-	if (!place->pid)
+	if (!location->pid)
 		return 0;
-	place->process = process_find(place->sandbox, place->pid);
-	if (!place->process)
+	location->process = process_find(location->sandbox, location->pid);
+	if (!location->process)
 		return -ENOENT;
-	place->task = task_find(place->sandbox, place->tid);
+	location->task = task_find(location->sandbox, location->tid);
 	/* The first thread's folder stays for as long as the process does. */
-	if (place->tid == place->pid)
-		place->task = place->task ?: process_any_task(place->process);
-	else if (!place->task || place->task->process != place->process)
+	if (location->tid == location->pid)
+		location->task = location->task ?: process_any_task(location->process);
+	else if (!location->task || location->task->process != location->process)
 		return -ENOENT;
 	return 0;
 }
 
-static int locate(struct vfs_node *node, struct place *place)
+static int locate(struct vfs_node *node, struct proc_location *location)
 {
-	*place = *(const struct place *)node->data;
-	place->node = node;
-	return find_process(place);
+	*location = *(const struct proc_location *)node->data;
+	location->node = node;
+	return find_process(location);
 }
 
 static char *host_path_in(const struct vfs_node *dir, const char *name)
@@ -45,15 +45,15 @@ static char *host_path_in(const struct vfs_node *dir, const char *name)
 	return buffer_take(&path);
 }
 
-int read_host_sibling(const struct place *place, const char *name, struct buffer *out)
+int read_host_sibling(const struct proc_location *location, const char *name, struct buffer *out)
 {
-	AUTO_FREE char *path = host_path_in(place->node->parent, name);
+	AUTO_FREE char *path = host_path_in(location->node->parent, name);
 	return read_file_at(AT_FDCWD, path, out, TREE_MAX_FILE_BYTES);
 }
 
-int read_host_twin(const struct place *place, struct buffer *out)
+int read_host_twin(const struct proc_location *location, struct buffer *out)
 {
-	return read_host_sibling(place, place->node->name, out);
+	return read_host_sibling(location, location->node->name, out);
 }
 
 static bool is_present(const struct vfs_node *dir, const struct entry *entry, const char *name)
@@ -72,59 +72,59 @@ static ino_t inode_number(const struct vfs_node *dir, const char *name)
 	return (uint32_t)(dir->attr->st_ino * 2654435761U + hash) | 2;
 }
 
-/* Turns `place` from a folder into its entry of that name. */
-static int descend(struct place *place, const char *name)
+/* Turns `location` from a folder into its entry of that name. */
+static int descend(struct proc_location *location, const char *name)
 {
-	for (const struct entry *entry = place->entry->children; entry && entry->name; entry++) {
-		uint64_t number = place->number;
+	for (const struct entry *entry = location->entry->children; entry && entry->name; entry++) {
+		uint64_t number = location->number;
 		bool matches = entry->select
 				       ? starts_with(name, entry->name) &&
 						 parse_decimal(name + strlen(entry->name), INT_MAX, &number)
 				       : streq(name, entry->name);
 		if (!matches)
 			continue;
-		place->entry = entry;
-		place->number = (int)number;
-		int err = entry->select ? entry->select(place) ?: find_process(place) : 0;
-		return err ?: is_present(place->node, entry, name) ? 0 : -ENOENT;
+		location->entry = entry;
+		location->number = (int)number;
+		int err = entry->select ? entry->select(location) ?: find_process(location) : 0;
+		return err ?: is_present(location->node, entry, name) ? 0 : -ENOENT;
 	}
 	return -ENOENT;
 }
 
-static void remember(struct vfs_node *node, const struct place *place)
+static void remember(struct vfs_node *node, const struct proc_location *location)
 {
 	if (!node->data) {
-		node->data = NEW(struct place);
+		node->data = NEW(struct proc_location);
 		node->attr->st_atim = node->attr->st_mtim = node->attr->st_ctim = file_time_now();
 	}
-	*(struct place *)node->data = (struct place){.sandbox = place->sandbox,
-						     .entry = place->entry,
-						     .pid = place->pid,
-						     .tid = place->tid,
-						     .number = place->number};
-	node->is_magic_link = place->entry->follow;
+	*(struct proc_location *)node->data = (struct proc_location){.sandbox = location->sandbox,
+								     .entry = location->entry,
+								     .pid = location->pid,
+								     .tid = location->tid,
+								     .number = location->number};
+	node->is_magic_link = location->entry->follow;
 	struct stat *attr = node->attr;
 	attr->st_dev = node->mount->device;
-	attr->st_mode = place->entry->mode;
+	attr->st_mode = location->entry->mode;
 	attr->st_nlink = S_ISDIR(attr->st_mode) ? 2 : 1;
 	attr->st_blksize = 1024;
-	if (place->process) {
-		attr->st_uid =
-			place->task ? place->task->credentials->uid.effective : place->process->zombie_uid;
-		attr->st_gid =
-			place->task ? place->task->credentials->gid.effective : place->process->zombie_gid;
+	if (location->process) {
+		attr->st_uid = location->task ? location->task->credentials->uid.effective
+					      : location->process->zombie_uid;
+		attr->st_gid = location->task ? location->task->credentials->gid.effective
+					      : location->process->zombie_gid;
 	}
 }
 
 static int lookup(struct vfs_node *dir, const char *name, struct vfs_node **node)
 {
-	struct place place;
-	int err = locate(dir, &place) ?: descend(&place, name);
+	struct proc_location location;
+	int err = locate(dir, &location) ?: descend(&location, name);
 	if (err)
 		return err;
 	*node = *node ?: node_add(dir, name);
 	(*node)->attr->st_ino = inode_number(dir, name);
-	remember(*node, &place);
+	remember(*node, &location);
 	return 0;
 }
 
@@ -137,7 +137,8 @@ static int list_name(struct vfs_node *dir, const struct entry *entry, const char
 	return listing_add(listing, name, inode_number(dir, name), entry->mode & S_IFMT);
 }
 
-static int list_numbered(const struct place *folder, const struct entry *entry, struct vfs_listing *listing)
+static int list_numbered(const struct proc_location *folder, const struct entry *entry,
+			 struct vfs_listing *listing)
 {
 	struct numbers numbers = {0};
 	int err = entry->enumerate(folder, &numbers);
@@ -152,7 +153,7 @@ static int list_numbered(const struct place *folder, const struct entry *entry, 
 
 static int list(struct vfs_node *dir, struct vfs_listing *listing)
 {
-	struct place folder;
+	struct proc_location folder;
 	int err = locate(dir, &folder);
 	for (const struct entry *entry = folder.entry->children; !err && entry && entry->name; entry++)
 		err = entry->enumerate ? list_numbered(&folder, entry, listing)
@@ -163,33 +164,33 @@ static int list(struct vfs_node *dir, struct vfs_listing *listing)
 static int stat_node(struct vfs_node *node, struct stat *st)
 {
 	*st = *node->attr;
-	struct place place;
-	if (locate(node, &place) == 0 && place.entry->adjust_stat)
-		place.entry->adjust_stat(&place, st);
+	struct proc_location location;
+	if (locate(node, &location) == 0 && location.entry->adjust_stat)
+		location.entry->adjust_stat(&location, st);
 	return 0;
 }
 
 /* Holds for root too. */
 static int permit(struct vfs_node *node, int mask)
 {
-	const struct place *place = node->data;
-	return (mask & W_OK) && !place->entry->open_for_writing ? -EACCES : 0;
+	const struct proc_location *location = node->data;
+	return (mask & W_OK) && !location->entry->open_for_writing ? -EACCES : 0;
 }
 
 static int make_contents(struct vfs_node *node, struct task *caller, struct buffer *out)
 {
-	struct place place;
-	int err = locate(node, &place);
+	struct proc_location location;
+	int err = locate(node, &location);
 	if (err)
 		return err;
-	if (!place.entry->write) {
-		buffer_add_text(out, place.entry->text);
+	if (!location.entry->write) {
+		buffer_add_text(out, location.entry->text);
 		return 0;
 	}
-	place.caller = caller;
-	err = place.entry->write(&place, out);
+	location.caller = caller;
+	err = location.entry->write(&location, out);
 	/* A zombie may have been reaped meanwhile, and what was read be a stranger's who got its number. */
-	return err ?: place.task ? 0 : find_process(&place);
+	return err ?: location.task ? 0 : find_process(&location);
 }
 
 static int read_link(struct vfs_node *node, const struct vfs_user *user, char target[PATH_MAX])
@@ -204,16 +205,16 @@ static int read_link(struct vfs_node *node, const struct vfs_user *user, char ta
 
 static int follow_magic_link(struct vfs_node *node, struct vfs_node **target)
 {
-	struct place place;
-	return locate(node, &place) ?: place.entry->follow(&place, target);
+	struct proc_location location;
+	return locate(node, &location) ?: location.entry->follow(&location, target);
 }
 
 static int open_node(struct vfs_node *node, int flags, struct vfs_opened *opened)
 {
 	if (opens_for_writing(flags)) {
-		struct place place;
+		struct proc_location location;
 		return permit(node, W_OK)
-		    ?: locate(node, &place) ?: opened_from_fd(place.entry->open_for_writing(&place), opened);
+		    ?: locate(node, &location) ?: opened_from_fd(location.entry->open_for_writing(&location), opened);
 	}
 	AUTO_BUFFER struct buffer text = {0};
 	AUTO_CLOSE int fd =
@@ -232,7 +233,7 @@ static int regenerate(struct vfs_node *node, int fd)
 	return written < 0 ? written : or_errno(ftruncate(fd, (off_t)text.length));
 }
 
-const struct place *tree_place_of(const struct vfs_node *node)
+const struct proc_location *tree_place_of(const struct vfs_node *node)
 {
 	return node->mount->ops->lookup == lookup ? node->data : NULL;
 }
@@ -251,6 +252,6 @@ struct vfs_mount *tree_mount(struct sandbox *sandbox, const struct entry *top, c
 	};
 	struct vfs_mount *mount = mount_new(&sandbox->vfs, &ops, type, magic);
 	mount_assign_device(mount);
-	remember(mount->root, &(struct place){.sandbox = sandbox, .entry = top});
+	remember(mount->root, &(struct proc_location){.sandbox = sandbox, .entry = top});
 	return mount;
 }

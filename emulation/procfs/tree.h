@@ -12,7 +12,7 @@
 #define TREE_MAX_FILE_BYTES ((size_t)32 << 20)
 
 /* One file, as an entry's functions see it. Good for one request. */
-struct place {
+struct proc_location {
 	struct sandbox *sandbox;
 	struct vfs_node *node; /* while a name is looked up, its folder */
 	const struct entry *entry;
@@ -29,7 +29,7 @@ struct numbers {
 	size_t count;
 };
 
-typedef int entry_writer(const struct place *place, struct buffer *out);
+typedef int entry_writer(const struct proc_location *location, struct buffer *out);
 
 struct entry {
 	const char *name; /* of a numbered entry, what comes before the number */
@@ -40,14 +40,16 @@ struct entry {
 	const struct entry *children; /* up to one with no name */
 
 	/*
-	 * A numbered entry has both. `select` gives ENOENT, or notes in `place` what its number stands for.
+	 * A numbered entry has both. `select` gives ENOENT, or notes in `location` what its number stands
+	 * for.
 	 */
-	int (*enumerate)(const struct place *folder, struct numbers *numbers);
-	int (*select)(struct place *place);
+	int (*enumerate)(const struct proc_location *folder, struct numbers *numbers);
+	int (*select)(struct proc_location *location);
 
-	int (*follow)(const struct place *place, struct vfs_node **target); /* makes it a magic link */
-	void (*adjust_stat)(const struct place *place, struct stat *st);
-	int (*open_for_writing)(const struct place *place); /* gives a descriptor */
+	int (*follow)(const struct proc_location *location,
+		      struct vfs_node **target); /* makes it a magic link */
+	void (*adjust_stat)(const struct proc_location *location, struct stat *st);
+	int (*open_for_writing)(const struct proc_location *location); /* gives a descriptor */
 };
 
 // clang-format off
@@ -63,9 +65,9 @@ struct entry {
 struct vfs_mount *tree_mount(struct sandbox *sandbox, const struct entry *top, const char *type, long magic);
 
 /* As it was at the lookup, so only its entry and numbers are good. NULL for another kind of mount. */
-const struct place *tree_place_of(const struct vfs_node *node);
+const struct proc_location *tree_place_of(const struct vfs_node *node);
 
 /* Reads the host's file of the same path. That is made of names from the tables and of selected numbers. */
 entry_writer read_host_twin;
 /* The same for another file in that folder. */
-int read_host_sibling(const struct place *place, const char *name, struct buffer *out);
+int read_host_sibling(const struct proc_location *location, const char *name, struct buffer *out);

@@ -24,35 +24,37 @@ static uint64_t budget_of(const struct sandbox *sandbox)
 }
 
 /* All the sandboxes inside another share one more budget like its own, so they cannot starve it. */
-static bool has_room(const struct proxy *proxy, uint64_t growth)
+static bool has_room(const struct proxied_io *io, uint64_t growth)
 {
-	const struct sandbox *top = sandbox_outermost(proxy->sandbox);
+	const struct sandbox *top = sandbox_outermost(io->sandbox);
 	uint64_t held_inside = 0;
-	if (proxy->sandbox != top)
+	if (io->sandbox != top)
 		FOR_EACH_IN_TREE(member, top)
-			held_inside += member != top && proxy_of(member) ? proxy_of(member)->held_bytes : 0;
-	return proxy->held_bytes + growth <= budget_of(proxy->sandbox) &&
-	       held_inside + growth <= budget_of(top);
+			held_inside += member != top && proxied_io_of(member)
+					       ? proxied_io_of(member)->held_bytes
+					       : 0;
+	return io->held_bytes + growth <= budget_of(io->sandbox) && held_inside + growth <= budget_of(top);
 }
 
 int contents_charge(struct proxied_file *file, uint64_t bytes)
 {
-	struct proxy *proxy = file->proxy;
+	struct proxied_io *io = file->io;
 	bool grows = bytes > file->held_bytes;
-	if (grows && !has_room(proxy, bytes - file->held_bytes))
-		proxy_drop_idle_files(proxy, 0);
-	if (grows && !has_room(proxy, bytes - file->held_bytes))
+	if (grows && !has_room(io, bytes - file->held_bytes))
+		proxied_io_drop_idle_files(io, 0);
+	if (grows && !has_room(io, bytes - file->held_bytes))
 		return -ENOMEM;
-	proxy->held_bytes += bytes - file->held_bytes;
+	io->held_bytes += bytes - file->held_bytes;
 	file->held_bytes = bytes;
 	return 0;
 }
 
-uint64_t proxy_stray_bytes(const struct sandbox *sandbox)
+uint64_t proxied_io_stray_bytes(const struct sandbox *sandbox)
 {
 	uint64_t total = 0;
-	for (const struct proxied_file *file = proxy_of(sandbox) ? proxy_of(sandbox)->by_host : NULL; file;
-	     file = file->hh.next) {
+	for (const struct proxied_file *file = proxied_io_of(sandbox) ? proxied_io_of(sandbox)->by_host
+								      : NULL;
+	     file; file = file->hh.next) {
 		struct stat st;
 		if (!file->was_writable || fstat(file->placeholder, &st))
 			continue;

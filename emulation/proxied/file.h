@@ -11,7 +11,7 @@
 #include "emulation/core/sandbox.h"
 #include "emulation/proxied/proxied.h"
 
-struct proxy {
+struct proxied_io {
 	struct proxied_file *by_host; /* oldest first */
 	struct proxied_file *closing;
 	struct timer closing_tick, sweep_tick;
@@ -35,7 +35,7 @@ struct handle {
 
 struct proxied_file {
 	struct guest_file file; /* under the id of the placeholder */
-	struct proxy *proxy;
+	struct proxied_io *io;
 	struct file_id host;
 	int reader, writer; /* on the host; both -1 while it is idle, and only a cache */
 	int placeholder;
@@ -91,7 +91,7 @@ static inline bool may_write(const struct proxied_open *open)
 /* files.c */
 struct proxied_file *proxied_file_of(struct guest_file *file);
 void proxied_file_note_close(struct proxied_file *file, pid_t closer);
-void proxy_drop_idle_files(struct proxy *proxy, size_t keep);
+void proxied_io_drop_idle_files(struct proxied_io *io, size_t keep);
 
 /* handles.c */
 /*
@@ -145,45 +145,45 @@ struct proxied_process {
 
 PROCESS_STATE(proxied_process, proxied_process, proxied_part)
 
-/* As proxy_finish(), while guests run, and without closing anything. */
-int proxy_write_back(struct sandbox *sandbox);
+/* As proxied_io_finish(), while guests run, and without closing anything. */
+int proxied_io_write_back(struct sandbox *sandbox);
 /* Before the times of `node` are set, which a later write-back would undo. */
-void proxy_write_back_node(struct sandbox *sandbox, const struct vfs_node *node);
-void proxy_destroy(struct sandbox *sandbox);
+void proxied_io_write_back_node(struct sandbox *sandbox, const struct vfs_node *node);
+void proxied_io_destroy(struct sandbox *sandbox);
 
 /* Whether descriptors of this node are kept from the guest. */
-bool proxy_applies(const struct sandbox *sandbox, const struct vfs_node *node);
+bool proxied_io_applies(const struct sandbox *sandbox, const struct vfs_node *node);
 /* Takes over `opened`, and gives the descriptor for the guest. */
-int proxy_open(struct sandbox *sandbox, struct vfs_node *node, struct vfs_opened opened, int flags);
+int proxied_io_open(struct sandbox *sandbox, struct vfs_node *node, struct vfs_opened opened, int flags);
 /* The same for a program. The placeholder is filled, so that it can be read here as well. */
-int proxy_open_to_map(struct sandbox *sandbox, struct vfs_node *node, struct vfs_opened opened);
+int proxied_io_open_to_map(struct sandbox *sandbox, struct vfs_node *node, struct vfs_opened opened);
 /* Takes over `opened`. Gives a description of the memfd on which guests' locks on that host file are. */
-int proxy_open_locks(struct sandbox *sandbox, struct vfs_opened opened);
+int proxied_io_open_locks(struct sandbox *sandbox, struct vfs_opened opened);
 /* The record of a host file that is open only for reading, or NULL. */
-struct guest_file *proxy_find_read_file(struct sandbox *sandbox, struct file_id host);
+struct guest_file *proxied_io_find_read_file(struct sandbox *sandbox, struct file_id host);
 /* Takes over `opened`, and puts it behind such a record. Offsets and locks are the memfd's, and so stay. */
-int proxy_exchange_file(struct guest_file *record, struct vfs_node *node, struct vfs_opened opened);
+int proxied_io_exchange_file(struct guest_file *record, struct vfs_node *node, struct vfs_opened opened);
 /* Whether a guest has that host file open for writing. */
-bool proxy_has_writer(const struct sandbox *sandbox, struct file_id host);
+bool proxied_io_has_writer(const struct sandbox *sandbox, struct file_id host);
 /* False for a descriptor that is not proxied. */
-bool proxy_find_offset(struct task *task, int fd, off_t *offset);
+bool proxied_io_find_offset(struct task *task, int fd, off_t *offset);
 /* The descriptor is about to go through a socket, and must keep its offset. */
-void proxy_note_sent(struct task *task, int fd, struct guest_file *file);
+void proxied_io_note_sent(struct task *task, int fd, struct guest_file *file);
 /* Before a call is served. True, with a verdict, if it has to be made again first; see output.c. */
-bool proxy_guard_output(struct call *call, struct verdict *verdict);
+bool proxied_io_guard_output(struct call *call, struct verdict *verdict);
 /* Before each request: finishes with the files that the guest has closed. */
-void proxy_tidy(struct sandbox *sandbox);
+void proxied_io_tidy(struct sandbox *sandbox);
 /* Descriptors may have been closed without a call of close: by an exit. */
-void proxy_note_closes(struct sandbox *sandbox);
+void proxied_io_note_closes(struct sandbox *sandbox);
 /* What guests have put in placeholders behind our back, which is their memory. */
-uint64_t proxy_stray_bytes(const struct sandbox *sandbox);
+uint64_t proxied_io_stray_bytes(const struct sandbox *sandbox);
 /* Lets go of the contents of files that nobody has open. */
-void proxy_drop_caches(struct sandbox *sandbox);
+void proxied_io_drop_caches(struct sandbox *sandbox);
 /* A file may have changed size by its path. */
-void proxy_note_truncation(struct sandbox *sandbox);
+void proxied_io_note_truncation(struct sandbox *sandbox);
 
-#define PROXY_TRAP(name, rules) call_handler proxied_##name;
-#define PROXY_TRACE(name) call_handler proxied_##name;
+#define PROXIED_TRAP(name, rules) call_handler proxied_##name;
+#define PROXIED_TRACE(name) call_handler proxied_##name;
 #include "emulation/proxied/syscalls.def"
-#undef PROXY_TRAP
-#undef PROXY_TRACE
+#undef PROXIED_TRAP
+#undef PROXIED_TRACE

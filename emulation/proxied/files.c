@@ -27,7 +27,7 @@ static bool is_idle(const struct proxied_file *file)
 static void stop_writing(struct proxied_file *file)
 {
 	int err = file->writer >= 0 ? contents_write_back(file, 0, INT64_MAX) : 0;
-	file->proxy->write_back_error = file->proxy->write_back_error ?: err;
+	file->io->write_back_error = file->io->write_back_error ?: err;
 	file->may_be_newer = false;
 	close_fd(&file->writer);
 }
@@ -35,18 +35,18 @@ static void stop_writing(struct proxied_file *file)
 static void stop_closing(struct proxied_file *file)
 {
 	if (file->closing_until_ms)
-		DL_DELETE(file->proxy->closing, file);
+		DL_DELETE(file->io->closing, file);
 	file->closing_until_ms = 0;
 }
 
 static void release(struct guest_file *record)
 {
 	struct proxied_file *file = CONTAINER_OF(record, struct proxied_file, file);
-	file->proxy->idle_count -= is_idle(file);
+	file->io->idle_count -= is_idle(file);
 	stop_writing(file);
 	stop_closing(file);
 	contents_charge(file, 0);
-	HASH_DEL(file->proxy->by_host, file);
+	HASH_DEL(file->io->by_host, file);
 	handles_free(file);
 	close_fd(&file->reader);
 	close_fd(&file->placeholder);
@@ -67,25 +67,25 @@ struct proxied_file *proxied_file_of(struct guest_file *file)
 	return file && file->kind == &kind ? CONTAINER_OF(file, struct proxied_file, file) : NULL;
 }
 
-static struct proxied_file *find_by_host(const struct proxy *proxy, struct file_id id)
+static struct proxied_file *find_by_host(const struct proxied_io *io, struct file_id id)
 {
 	struct proxied_file *file;
-	HASH_FIND(hh, proxy->by_host, &id, sizeof(id), file);
+	HASH_FIND(hh, io->by_host, &id, sizeof(id), file);
 	return file;
 }
 
-void proxy_drop_idle_files(struct proxy *proxy, size_t keep)
+void proxied_io_drop_idle_files(struct proxied_io *io, size_t keep)
 {
 	struct proxied_file *file, *next;
-	HASH_ITER(hh, proxy->by_host, file, next)
-		if (proxy->idle_count > keep && is_idle(file))
-			guest_file_remove(proxy->sandbox, &file->file);
+	HASH_ITER(hh, io->by_host, file, next)
+		if (io->idle_count > keep && is_idle(file))
+			guest_file_remove(io->sandbox, &file->file);
 }
 
-void proxy_drop_caches(struct sandbox *sandbox)
+void proxied_io_drop_caches(struct sandbox *sandbox)
 {
-	if (proxy_of(sandbox))
-		proxy_drop_idle_files(proxy_of(sandbox), 0);
+	if (proxied_io_of(sandbox))
+		proxied_io_drop_idle_files(proxied_io_of(sandbox), 0);
 }
 
 /* F_RDLCK succeeds when there are no writers, and F_WRLCK when there is nobody else at all. */
@@ -95,9 +95,9 @@ static int try_lease(int placeholder, int lease)
 	return probe < 0 ? probe : or_errno(fcntl(probe, F_SETLEASE, lease));
 }
 
-bool proxy_has_writer(const struct sandbox *sandbox, struct file_id host)
+bool proxied_io_has_writer(const struct sandbox *sandbox, struct file_id host)
 {
-	const struct proxied_file *file = find_by_host(proxy_of(sandbox), host);
+	const struct proxied_file *file = find_by_host(proxied_io_of(sandbox), host);
 	return file && file->writer >= 0 && try_lease(file->placeholder, F_RDLCK) == -EAGAIN;
 }
 
@@ -110,58 +110,58 @@ static void finish_if_closed(struct proxied_file *file)
 			stop_writing(file);
 		return;
 	}
-	struct proxy *proxy = file->proxy;
+	struct proxied_io *io = file->io;
 	stop_writing(file);
 	bool worth_keeping =
 		file->is_filled && fstat(file->reader, &file->when_idle) == 0 && file->when_idle.st_nlink;
 	close_fd(&file->reader);
-	proxy->idle_count++;
+	io->idle_count++;
 	stop_closing(file);
 	handles_free(file);
 	if (!worth_keeping)
-		guest_file_remove(proxy->sandbox, &file->file);
+		guest_file_remove(io->sandbox, &file->file);
 }
 
-void proxy_tidy(struct sandbox *sandbox)
+void proxied_io_tidy(struct sandbox *sandbox)
 {
-	struct proxy *proxy = proxy_of(sandbox);
+	struct proxied_io *io = proxied_io_of(sandbox);
 	struct proxied_file *file, *next;
-	DL_FOREACH_SAFE(proxy->closing, file, next) {
+	DL_FOREACH_SAFE(io->closing, file, next) {
 		/* Once the closer has been heard from, its close is over. Others get until a deadline. */
 		if (file->closing_until_ms <= sandbox->vfs.now_ms || file->closer == current_request.caller)
 			stop_closing(file);
 		finish_if_closed(file);
 	}
-	if (proxy->idle_count > MAX_IDLE_FILES)
-		proxy_drop_idle_files(proxy, MAX_IDLE_FILES / 2);
+	if (io->idle_count > MAX_IDLE_FILES)
+		proxied_io_drop_idle_files(io, MAX_IDLE_FILES / 2);
 }
 
 static void on_closing_tick(struct timer *timer)
 {
-	struct proxy *proxy = CONTAINER_OF(timer, struct proxy, closing_tick);
+	struct proxied_io *io = CONTAINER_OF(timer, struct proxied_io, closing_tick);
 	current_request.caller = 0;
-	vfs_tidy(&proxy->sandbox->vfs);
-	proxy_tidy(proxy->sandbox);
-	if (proxy->closing)
-		timer_arm(proxy->sandbox->reactor, timer, CLOSING_TICK_MS);
+	vfs_tidy(&io->sandbox->vfs);
+	proxied_io_tidy(io->sandbox);
+	if (io->closing)
+		timer_arm(io->sandbox->reactor, timer, CLOSING_TICK_MS);
 }
 
 void proxied_file_note_close(struct proxied_file *file, pid_t closer)
 {
-	struct proxy *proxy = file->proxy;
+	struct proxied_io *io = file->io;
 	if (!file->closing_until_ms)
-		DL_APPEND(proxy->closing, file);
+		DL_APPEND(io->closing, file);
 	file->closing_until_ms = monotonic_ms() + CLOSING_MS;
 	file->closer = closer;
-	timer_arm(proxy->sandbox->reactor, &proxy->closing_tick, CLOSING_TICK_MS);
+	timer_arm(io->sandbox->reactor, &io->closing_tick, CLOSING_TICK_MS);
 }
 
 /* Only for writers, whose close others may be waiting to see. The sweep gets to the rest. */
-void proxy_note_closes(struct sandbox *sandbox)
+void proxied_io_note_closes(struct sandbox *sandbox)
 {
 	struct proxied_file *file, *next;
-	if (proxy_of(sandbox))
-		HASH_ITER(hh, proxy_of(sandbox)->by_host, file, next)
+	if (proxied_io_of(sandbox))
+		HASH_ITER(hh, proxied_io_of(sandbox)->by_host, file, next)
 			if (file->writer >= 0)
 				finish_if_closed(file);
 }
@@ -178,24 +178,24 @@ static bool holds_uncharged_memory(const struct proxied_file *file, uint64_t *to
 
 static void on_sweep_tick(struct timer *timer)
 {
-	struct proxy *proxy = CONTAINER_OF(timer, struct proxy, sweep_tick);
+	struct proxied_io *io = CONTAINER_OF(timer, struct proxied_io, sweep_tick);
 	struct proxied_file *file, *next;
 	uint64_t uncharged = 0;
-	HASH_ITER(hh, proxy->by_host, file, next) {
+	HASH_ITER(hh, io->by_host, file, next) {
 		if (holds_uncharged_memory(file, &uncharged))
-			THE_HOOK(out_of_memory, proxy->sandbox);
+			THE_HOOK(out_of_memory, io->sandbox);
 		finish_if_closed(file);
 	}
-	size_t busy = HASH_COUNT(proxy->by_host) - proxy->idle_count;
+	size_t busy = HASH_COUNT(io->by_host) - io->idle_count;
 	if (busy)
-		timer_arm(proxy->sandbox->reactor, timer, SWEEP_MS + busy * SWEEP_MS_PER_1000_FILES / 1000);
+		timer_arm(io->sandbox->reactor, timer, SWEEP_MS + busy * SWEEP_MS_PER_1000_FILES / 1000);
 }
 
-void proxy_note_truncation(struct sandbox *sandbox)
+void proxied_io_note_truncation(struct sandbox *sandbox)
 {
 	struct proxied_file *file, *next;
-	if (proxy_of(sandbox))
-		HASH_ITER(hh, proxy_of(sandbox)->by_host, file, next)
+	if (proxied_io_of(sandbox))
+		HASH_ITER(hh, proxied_io_of(sandbox)->by_host, file, next)
 			if (!is_idle(file))
 				contents_refresh(file, 0, 0);
 }
@@ -207,7 +207,7 @@ static bool has_changed_since_idle(const struct proxied_file *file, int fd)
 	       !time_equal(st.st_ctim, file->when_idle.st_ctim);
 }
 
-static int add_file(struct proxy *proxy, const struct vfs_node *node, struct file_id host,
+static int add_file(struct proxied_io *io, const struct vfs_node *node, struct file_id host,
 		    struct proxied_file **added)
 {
 	AUTO_CLOSE int placeholder = placeholder_create(node, 0);
@@ -216,11 +216,11 @@ static int add_file(struct proxy *proxy, const struct vfs_node *node, struct fil
 	if (err)
 		return err == -EMFILE ? -ENFILE : err;
 	struct proxied_file *file = NEW(struct proxied_file);
-	*file = (struct proxied_file){{.id = file_id_of(&st), .kind = &kind}, proxy, host, -1, -1,
+	*file = (struct proxied_file){{.id = file_id_of(&st), .kind = &kind}, io, host, -1, -1,
 				      .placeholder = take_fd(&placeholder)};
-	HASH_ADD(hh, proxy->by_host, host, sizeof(host), file);
-	proxy->idle_count++;
-	err = guest_file_add(proxy->sandbox, &file->file);
+	HASH_ADD(hh, io->by_host, host, sizeof(host), file);
+	io->idle_count++;
+	err = guest_file_add(io->sandbox, &file->file);
 	if (err)
 		release(&file->file);
 	else
@@ -237,78 +237,79 @@ static int adopt_host_fd(struct proxied_file *file, int fd, int flags)
 		err = or_errno(file->reader = fcntl(fd, F_DUPFD_CLOEXEC, 0));
 	if (err >= 0 && (flags & O_ACCMODE) != O_RDONLY && file->writer < 0)
 		err = or_errno(file->writer = fcntl(fd, F_DUPFD_CLOEXEC, 0));
-	file->proxy->idle_count -= was_idle && !is_idle(file);
+	file->io->idle_count -= was_idle && !is_idle(file);
 	return MIN(err, 0);
 }
 
-int proxy_open(struct sandbox *sandbox, struct vfs_node *node, struct vfs_opened opened, int flags)
+int proxied_io_open(struct sandbox *sandbox, struct vfs_node *node, struct vfs_opened opened, int flags)
 {
 	AUTO_CLOSE int host_fd = opened.fd;
-	struct proxy *proxy = proxy_of(sandbox);
-	struct proxied_file *file = find_by_host(proxy, opened.id);
+	struct proxied_io *io = proxied_io_of(sandbox);
+	struct proxied_file *file = find_by_host(io, opened.id);
 	if (file && is_idle(file) && has_changed_since_idle(file, host_fd))
 		guest_file_remove(sandbox, &TAKE(file)->file);
-	int err = file ? 0 : add_file(proxy, node, opened.id, &file);
+	int err = file ? 0 : add_file(io, node, opened.id, &file);
 	if (err)
 		return err;
 	guest_file_set_node(&file->file, node);
 	CALL_HOOKS(record_changed, sandbox, &file->file);
-	timer_arm(sandbox->reactor, &proxy->sweep_tick, SWEEP_MS);
+	timer_arm(sandbox->reactor, &io->sweep_tick, SWEEP_MS);
 	file->was_writable |= (flags & O_ACCMODE) != O_RDONLY;
 	err = adopt_host_fd(file, host_fd, flags) ?: contents_refresh(file, 0, 0);
 	AUTO_CLOSE int fd =
 		err ?: reopen_fd(file->placeholder, flags & (O_ACCMODE | O_APPEND | O_NONBLOCK | O_SYNC));
-	err = fd < 0 ? fd : lseek(fd, (off_t)++proxy->last_handle, SEEK_SET) < 0 ? -EIO : 0;
+	err = fd < 0 ? fd : lseek(fd, (off_t)++io->last_handle, SEEK_SET) < 0 ? -EIO : 0;
 	return err ?: take_fd(&fd);
 }
 
-int proxy_open_to_map(struct sandbox *sandbox, struct vfs_node *node, struct vfs_opened opened)
+int proxied_io_open_to_map(struct sandbox *sandbox, struct vfs_node *node, struct vfs_opened opened)
 {
-	AUTO_CLOSE int fd = proxy_open(sandbox, node, opened, O_RDONLY);
-	return fd < 0 ? fd : contents_fill(find_by_host(proxy_of(sandbox), opened.id), false) ?: take_fd(&fd);
+	AUTO_CLOSE int fd = proxied_io_open(sandbox, node, opened, O_RDONLY);
+	return fd < 0 ? fd : contents_fill(find_by_host(proxied_io_of(sandbox), opened.id), false) ?: take_fd(&fd);
 }
 
-struct guest_file *proxy_find_read_file(struct sandbox *sandbox, struct file_id host)
+struct guest_file *proxied_io_find_read_file(struct sandbox *sandbox, struct file_id host)
 {
-	struct proxied_file *file = find_by_host(proxy_of(sandbox), host);
+	struct proxied_file *file = find_by_host(proxied_io_of(sandbox), host);
 	if (file)
 		finish_if_closed(file);
-	file = find_by_host(proxy_of(sandbox), host);
+	file = find_by_host(proxied_io_of(sandbox), host);
 	return file && file->reader >= 0 && file->writer < 0 ? &file->file : NULL;
 }
 
-int proxy_exchange_file(struct guest_file *record, struct vfs_node *node, struct vfs_opened opened)
+int proxied_io_exchange_file(struct guest_file *record, struct vfs_node *node, struct vfs_opened opened)
 {
 	AUTO_CLOSE int fd = opened.fd;
 	struct proxied_file *file = proxied_file_of(record);
-	struct proxy *proxy = file->proxy;
+	struct proxied_io *io = file->io;
 	/* A transfer that is under way has the number. */
 	if (dup2(fd, file->reader) < 0 || fcntl(file->reader, F_SETFD, FD_CLOEXEC))
 		return or_errno(-1);
-	struct proxied_file *earlier = find_by_host(proxy, opened.id);
+	struct proxied_file *earlier = find_by_host(io, opened.id);
 	if (earlier && is_idle(earlier))
-		guest_file_remove(proxy->sandbox, &earlier->file);
-	HASH_DEL(proxy->by_host, file);
+		guest_file_remove(io->sandbox, &earlier->file);
+	HASH_DEL(io->by_host, file);
 	file->host = opened.id;
-	HASH_ADD(hh, proxy->by_host, host, sizeof(file->host), file);
+	HASH_ADD(hh, io->by_host, host, sizeof(file->host), file);
 	guest_file_set_node(record, node);
-	CALL_HOOKS(record_changed, proxy->sandbox, record);
+	CALL_HOOKS(record_changed, io->sandbox, record);
 	return contents_refresh(file, 0, 0);
 }
 
-int proxy_open_locks(struct sandbox *sandbox, struct vfs_opened opened)
+int proxied_io_open_locks(struct sandbox *sandbox, struct vfs_opened opened)
 {
-	const struct proxied_file *file = find_by_host(proxy_of(sandbox), opened.id);
+	const struct proxied_file *file = find_by_host(proxied_io_of(sandbox), opened.id);
 	close(opened.fd);
 	return file ? reopen_fd(file->placeholder, O_RDONLY) : -ENOENT;
 }
 
-bool proxy_applies(const struct sandbox *sandbox, const struct vfs_node *node)
+bool proxied_io_applies(const struct sandbox *sandbox, const struct vfs_node *node)
 {
-	return proxy_of(sandbox) && vfs_type(node) == S_IFREG && (node->mount->host || node->mount->store);
+	return proxied_io_of(sandbox) && vfs_type(node) == S_IFREG &&
+	       (node->mount->host || node->mount->store);
 }
 
-int proxy_start(struct sandbox *sandbox)
+int proxied_io_start(struct sandbox *sandbox)
 {
 	sandbox->relays_files = true;
 	AUTO_CLOSE int trial = or_errno(memfd_create("trial", MFD_CLOEXEC));
@@ -316,49 +317,49 @@ int proxy_start(struct sandbox *sandbox)
 	if (err)
 		return report_errno(err, "--io proxied needs file leases (fs.leases-enable)");
 	sandbox->replaced_calls = proxied_calls;
-	STATE_SLOT(sandbox, proxied_part) = NEW(struct proxy);
-	*proxy_of(sandbox) = (struct proxy){
+	STATE_SLOT(sandbox, proxied_part) = NEW(struct proxied_io);
+	*proxied_io_of(sandbox) = (struct proxied_io){
 		.sandbox = sandbox, .closing_tick.fire = on_closing_tick, .sweep_tick.fire = on_sweep_tick};
 	return 0;
 }
 
-int proxy_finish(struct sandbox *sandbox)
+int proxied_io_finish(struct sandbox *sandbox)
 {
-	struct proxy *proxy = proxy_of(sandbox);
-	if (!proxy)
+	struct proxied_io *io = proxied_io_of(sandbox);
+	if (!io)
 		return 0;
-	while (proxy->by_host)
-		guest_file_remove(sandbox, &proxy->by_host->file);
-	int err = proxy->write_back_error;
+	while (io->by_host)
+		guest_file_remove(sandbox, &io->by_host->file);
+	int err = io->write_back_error;
 	return err ? report_errno(err, "changes to a mapped file were lost") : 0;
 }
 
-void proxy_write_back_node(struct sandbox *sandbox, const struct vfs_node *node)
+void proxied_io_write_back_node(struct sandbox *sandbox, const struct vfs_node *node)
 {
-	struct proxy *proxy = proxy_of(sandbox);
-	for (struct proxied_file *file = proxy ? proxy->by_host : NULL; file; file = file->hh.next)
+	struct proxied_io *io = proxied_io_of(sandbox);
+	for (struct proxied_file *file = io ? io->by_host : NULL; file; file = file->hh.next)
 		if (file->may_be_newer && file->writer >= 0 && file->file.node &&
 		    same_file(file_id_of(file->file.node->attr), file_id_of(node->attr)))
-			proxy->write_back_error =
-				proxy->write_back_error ?: contents_write_back(file, 0, INT64_MAX);
+			io->write_back_error =
+				io->write_back_error ?: contents_write_back(file, 0, INT64_MAX);
 }
 
-int proxy_write_back(struct sandbox *sandbox)
+int proxied_io_write_back(struct sandbox *sandbox)
 {
-	proxy_note_closes(sandbox);
+	proxied_io_note_closes(sandbox);
 	int err = 0;
-	for (struct proxied_file *file = proxy_of(sandbox) ? proxy_of(sandbox)->by_host : NULL; file && !err;
-	     file = file->hh.next)
+	for (struct proxied_file *file = proxied_io_of(sandbox) ? proxied_io_of(sandbox)->by_host : NULL;
+	     file && !err; file = file->hh.next)
 		err = file->writer >= 0 ? contents_write_back(file, 0, INT64_MAX) : 0;
 	return err ? report_errno(err, "writing back a mapped file") : 0;
 }
 
-void proxy_destroy(struct sandbox *sandbox)
+void proxied_io_destroy(struct sandbox *sandbox)
 {
-	if (!proxy_of(sandbox))
+	if (!proxied_io_of(sandbox))
 		return;
-	timer_disarm(sandbox->reactor, &proxy_of(sandbox)->closing_tick);
-	timer_disarm(sandbox->reactor, &proxy_of(sandbox)->sweep_tick);
-	free(proxy_of(sandbox)->large_chunk);
+	timer_disarm(sandbox->reactor, &proxied_io_of(sandbox)->closing_tick);
+	timer_disarm(sandbox->reactor, &proxied_io_of(sandbox)->sweep_tick);
+	free(proxied_io_of(sandbox)->large_chunk);
 	free(TAKE(STATE_SLOT(sandbox, proxied_part)));
 }

@@ -5,10 +5,10 @@
 #define MIN_HANDLES_BEFORE_SCAN 4096
 
 /* Even a swap that fools this gains nothing: a file has a writer only if the policy let it be opened so. */
-static int take_info(const struct proxy *proxy, const struct fd_info *info, struct proxied_open *open)
+static int take_info(const struct proxied_io *io, const struct fd_info *info, struct proxied_open *open)
 {
-	struct file_id id = {proxy->placeholder_device, info->inode};
-	open->file = proxied_file_of(guest_file_find(proxy->sandbox, id));
+	struct file_id id = {io->placeholder_device, info->inode};
+	open->file = proxied_file_of(guest_file_find(io->sandbox, id));
 	open->handle = info->position;
 	open->flags = info->flags;
 	return 0;
@@ -30,15 +30,15 @@ static int stat_descriptor(struct task *task, int fd, struct stat *st)
 
 int proxied_open_find(struct task *task, int fd, struct proxied_open *open)
 {
-	struct proxy *proxy = proxy_of(task->sandbox);
+	struct proxied_io *io = proxied_io_of(task->sandbox);
 	struct fd_info info;
 	*open = (struct proxied_open){0};
-	if (!proxy || fd < 0)
+	if (!io || fd < 0)
 		return 0;
 	/* All placeholders are on one mount, so a descriptor that is in use needs no stat. */
-	if (proxy->placeholder_mount && fd_info_is_kept(task, fd) && fd_info_read(task, fd, &info) == 0 &&
-	    info.mount_id == proxy->placeholder_mount)
-		return take_info(proxy, &info, open);
+	if (io->placeholder_mount && fd_info_is_kept(task, fd) && fd_info_read(task, fd, &info) == 0 &&
+	    info.mount_id == io->placeholder_mount)
+		return take_info(io, &info, open);
 	struct stat st;
 	int err = stat_descriptor(task, fd, &st);
 	if (err || !proxied_file_of(guest_file_find(task->sandbox, file_id_of(&st))))
@@ -46,9 +46,9 @@ int proxied_open_find(struct task *task, int fd, struct proxied_open *open)
 	err = fd_info_read(task, fd, &info);
 	if (err || info.inode != st.st_ino)
 		return err;
-	proxy->placeholder_device = st.st_dev;
-	proxy->placeholder_mount = info.mount_id;
-	return take_info(proxy, &info, open);
+	io->placeholder_device = st.st_dev;
+	io->placeholder_mount = info.mount_id;
+	return take_info(io, &info, open);
 }
 
 static struct handle *find_handle(const struct proxied_file *file, uint64_t number)
@@ -70,7 +70,7 @@ int handles_mark(struct guest_file *record UNUSED, struct task *task, int fd)
 
 static void forget_closed_handles(struct proxied_file *file)
 {
-	struct sandbox *sandbox = file->proxy->sandbox;
+	struct sandbox *sandbox = file->io->sandbox;
 	collector_scan(sandbox, (struct scan_order){.max_cost = SIZE_MAX});
 	size_t seen = 0;
 	struct handle *handle, *next;
@@ -104,14 +104,14 @@ off_t *offset_of(const struct proxied_open *open)
 	return &handle_of(open)->offset;
 }
 
-void proxy_note_sent(struct task *task, int fd, struct guest_file *file)
+void proxied_io_note_sent(struct task *task, int fd, struct guest_file *file)
 {
 	struct proxied_open open;
 	if (proxied_file_of(file) && proxied_open_find(task, fd, &open) == 0 && open.file)
 		collector_note_sent(task->sandbox, &handle_of(&open)->sighting, 1);
 }
 
-bool proxy_find_offset(struct task *task, int fd, off_t *offset)
+bool proxied_io_find_offset(struct task *task, int fd, off_t *offset)
 {
 	struct proxied_open open;
 	if (proxied_open_find(task, fd, &open) || !open.file)

@@ -109,7 +109,7 @@ static struct verdict add_filter_first(struct call *call)
 	return reply_continue_then(call, start_call_again, NULL);
 }
 
-bool proxy_guard_output(struct call *call, struct verdict *verdict)
+bool proxied_io_guard_output(struct call *call, struct verdict *verdict)
 {
 	struct process *process = call->task->process;
 	/* Init closes everything, but each command gets new streams before its exec. */

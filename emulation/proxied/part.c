@@ -4,8 +4,8 @@
 #include "emulation/proxied/file.h"
 #include "emulation/readers/readers.h"
 
-#define PROXY_TRAP(name, rules) [__NR_##name] = proxied_##name,
-#define PROXY_TRACE(name) [__NR_##name] = proxied_##name,
+#define PROXIED_TRAP(name, rules) [__NR_##name] = proxied_##name,
+#define PROXIED_TRACE(name) [__NR_##name] = proxied_##name,
 
 static call_handler *const handlers[SYSCALL_LIMIT] = {
 #include "emulation/proxied/syscalls.def"
@@ -20,14 +20,14 @@ static void inherit(struct task *parent, struct task *task, uint64_t clone_flags
 
 static void tidy(struct sandbox *sandbox)
 {
-	if (proxy_of(sandbox))
-		proxy_tidy(sandbox);
+	if (proxied_io_of(sandbox))
+		proxied_io_tidy(sandbox);
 }
 
 static bool intercept(struct call *call)
 {
 	struct verdict verdict;
-	if (!proxy_of(sandbox_of(call)) || !proxy_guard_output(call, &verdict))
+	if (!proxied_io_of(sandbox_of(call)) || !proxied_io_guard_output(call, &verdict))
 		return false;
 	call_answer(call, verdict);
 	return true;
@@ -35,7 +35,8 @@ static bool intercept(struct call *call)
 
 static bool serve(struct call *call, struct verdict *verdict)
 {
-	if (!proxy_of(sandbox_of(call)) || (unsigned)call->number >= SYSCALL_LIMIT || !handlers[call->number])
+	if (!proxied_io_of(sandbox_of(call)) || (unsigned)call->number >= SYSCALL_LIMIT ||
+	    !handlers[call->number])
 		return false;
 	*verdict = handlers[call->number](call);
 	return true;
@@ -43,27 +44,28 @@ static bool serve(struct call *call, struct verdict *verdict)
 
 static bool give(const struct call *call, struct vfs_node *node, struct vfs_opened opened, int flags, int *fd)
 {
-	if (!proxy_applies(sandbox_of(call), node))
+	if (!proxied_io_applies(sandbox_of(call), node))
 		return false;
-	*fd = proxy_open(sandbox_of(call), node, opened, flags);
+	*fd = proxied_io_open(sandbox_of(call), node, opened, flags);
 	return true;
 }
 
 static bool open_locks(struct sandbox *sandbox, struct vfs_opened opened, int *fd)
 {
-	if (proxy_of(sandbox))
-		*fd = proxy_open_locks(sandbox, opened);
-	return proxy_of(sandbox);
+	if (proxied_io_of(sandbox))
+		*fd = proxied_io_open_locks(sandbox, opened);
+	return proxied_io_of(sandbox);
 }
 
 static bool follow(struct sandbox *sandbox, struct vfs_node *node, struct file_id old)
 {
-	if (!proxy_of(sandbox))
+	if (!proxied_io_of(sandbox))
 		return false;
-	struct guest_file *file = proxy_find_read_file(sandbox, old);
+	struct guest_file *file = proxied_io_find_read_file(sandbox, old);
 	struct vfs_node *seen = readers_affected_node(file, node);
 	struct vfs_opened opened;
-	int err = seen ? readers_open_new_file(node, &opened) ?: proxy_exchange_file(file, seen, opened) : 0;
+	int err = seen ? readers_open_new_file(node, &opened) ?: proxied_io_exchange_file(file, seen, opened)
+		       : 0;
 	if (err)
 		readers_report_failure(seen, err);
 	return true;
@@ -71,37 +73,37 @@ static bool follow(struct sandbox *sandbox, struct vfs_node *node, struct file_i
 
 static bool find_writer(const struct sandbox *sandbox, struct file_id id, bool *has_writer)
 {
-	*has_writer = proxy_of(sandbox) && proxy_has_writer(sandbox, id);
-	return proxy_of(sandbox);
+	*has_writer = proxied_io_of(sandbox) && proxied_io_has_writer(sandbox, id);
+	return proxied_io_of(sandbox);
 }
 
 static bool map_program(struct sandbox *sandbox, struct vfs_node *node, struct vfs_opened opened,
 			struct elf_image *image)
 {
-	if (!proxy_applies(sandbox, node))
+	if (!proxied_io_applies(sandbox, node))
 		return false;
-	image->planned.fd = proxy_open_to_map(sandbox, node, opened);
+	image->planned.fd = proxied_io_open_to_map(sandbox, node, opened);
 	return true;
 }
 
 struct part proxied_part = {
 	.process_bytes = sizeof(struct proxied_process),
-	.hooks.sandbox_idle = proxy_drop_caches,
-	.hooks.sandbox_destroy = proxy_destroy,
+	.hooks.sandbox_idle = proxied_io_drop_caches,
+	.hooks.sandbox_destroy = proxied_io_destroy,
 	.hooks.request_begin = tidy,
-	.hooks.write_back = proxy_write_back,
-	.hooks.guest_memory = proxy_stray_bytes,
+	.hooks.write_back = proxied_io_write_back,
+	.hooks.guest_memory = proxied_io_stray_bytes,
 	.hooks.task_birth = inherit,
 	.hooks.call_intercept = intercept,
 	.hooks.serve_instead = serve,
-	.hooks.fd_sent = proxy_note_sent,
-	.hooks.fd_offset_instead = proxy_find_offset,
-	.hooks.fds_closed = proxy_note_closes,
+	.hooks.fd_sent = proxied_io_note_sent,
+	.hooks.fd_offset_instead = proxied_io_find_offset,
+	.hooks.fds_closed = proxied_io_note_closes,
 	.hooks.file_give_instead = give,
 	.hooks.file_locks_instead = open_locks,
 	.hooks.file_follow_instead = follow,
-	.hooks.file_set_times = proxy_write_back_node,
-	.hooks.file_truncated = proxy_note_truncation,
+	.hooks.file_set_times = proxied_io_write_back_node,
+	.hooks.file_truncated = proxied_io_note_truncation,
 	.hooks.program_has_writer_instead = find_writer,
 	.hooks.program_map_instead = map_program,
 };

@@ -10,9 +10,9 @@
 #include "emulation/core/fd/descriptors.h"
 
 /* NULL unless the mode is on. */
-SANDBOX_STATE(proxy_of, proxy, proxied_part)
+SANDBOX_STATE(proxied_io_of, proxied_io, proxied_part)
 
 /* Turns the mode on, before the launch. Reports what fails. */
-int proxy_start(struct sandbox *sandbox);
+int proxied_io_start(struct sandbox *sandbox);
 /* When no guest is left: writes back what they changed through mappings. Reports what fails. */
-int proxy_finish(struct sandbox *sandbox);
+int proxied_io_finish(struct sandbox *sandbox);

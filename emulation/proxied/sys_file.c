@@ -81,7 +81,7 @@ struct verdict proxied_mmap(struct call *call)
 struct verdict proxied_msync(struct call *call)
 {
 	int err = 0;
-	for (struct proxied_file *file = proxy_of(sandbox_of(call))->by_host; file && !err;
+	for (struct proxied_file *file = proxied_io_of(sandbox_of(call))->by_host; file && !err;
 	     file = file->hh.next) {
 		err = contents_write_back(file, 0, INT64_MAX);
 		if (!err && file->may_be_newer && (arg_int(call, 2) & MS_SYNC))

@@ -55,7 +55,7 @@ static void start_chunk(struct transfer *transfer)
 		}
 		op->size = gathered;
 	}
-	reactor_start(order->open.file->proxy->sandbox->reactor, op);
+	reactor_start(order->open.file->io->sandbox->reactor, op);
 }
 
 static void on_chunk(struct io_op *op, int result)
@@ -85,12 +85,12 @@ static char *new_buffer(size_t size)
 	return buffer;
 }
 
-static void take_buffer(struct transfer *transfer, struct proxy *proxy)
+static void take_buffer(struct transfer *transfer, struct proxied_io *io)
 {
-	proxy->large_chunk = proxy->large_chunk ?: new_buffer(LARGE_CHUNK_BYTES);
-	transfer->chunk_size = proxy->large_chunk_is_taken ? SMALL_CHUNK_BYTES : LARGE_CHUNK_BYTES;
-	transfer->op.data = proxy->large_chunk_is_taken ? new_buffer(SMALL_CHUNK_BYTES) : proxy->large_chunk;
-	proxy->large_chunk_is_taken = true;
+	io->large_chunk = io->large_chunk ?: new_buffer(LARGE_CHUNK_BYTES);
+	transfer->chunk_size = io->large_chunk_is_taken ? SMALL_CHUNK_BYTES : LARGE_CHUNK_BYTES;
+	transfer->op.data = io->large_chunk_is_taken ? new_buffer(SMALL_CHUNK_BYTES) : io->large_chunk;
+	io->large_chunk_is_taken = true;
 }
 
 /* A result of 1 means that there is work for the reactor. */
@@ -105,7 +105,7 @@ static int prepare(struct transfer *transfer)
 		return contents_write_back(file, 0, INT64_MAX) ?: 1;
 	}
 	transfer->op.fd = order->kind == IO_READ ? source_of(file) : file->writer;
-	take_buffer(transfer, file->proxy);
+	take_buffer(transfer, file->io);
 	transfer->start = order->offset == AT_OWN_OFFSET ? *offset_of(&order->open) : order->offset;
 	if (order->kind == IO_WRITE && (order->flags & RWF_APPEND))
 		transfer->start = host_size_of(file);
@@ -133,7 +133,7 @@ static void on_turn(struct io_op *op, int result UNUSED)
 static void give_turn(struct transfer *transfer)
 {
 	transfer->op = (struct io_op){.done = on_turn};
-	reactor_post(transfer->order.open.file->proxy->sandbox->reactor, &transfer->op);
+	reactor_post(transfer->order.open.file->io->sandbox->reactor, &transfer->op);
 }
 
 static void release(struct parked *parked)
@@ -141,12 +141,12 @@ static void release(struct parked *parked)
 	struct transfer *transfer = CONTAINER_OF(parked, struct transfer, parked);
 	struct proxied_file *file = transfer->order.open.file;
 	bool was_running = file->transfers == transfer;
-	reactor_cancel(file->proxy->sandbox->reactor, &transfer->op);
+	reactor_cancel(file->io->sandbox->reactor, &transfer->op);
 	DL_DELETE(file->transfers, transfer);
 	if (was_running && file->transfers)
 		give_turn(file->transfers);
 	if (transfer->chunk_size == LARGE_CHUNK_BYTES)
-		file->proxy->large_chunk_is_taken = false;
+		file->io->large_chunk_is_taken = false;
 	else
 		free(transfer->op.data);
 	free(transfer->order.vectors);

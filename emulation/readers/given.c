@@ -27,7 +27,7 @@ void readers_note_given(struct task *task, struct vfs_node *node, struct vfs_ope
 	task_reading(task)->last_given = opened.id;
 }
 
-void readers_note_foreseen(struct task *task, const struct vfs_node *node, struct file_id id)
+void readers_note_opened_ahead(struct task *task, const struct vfs_node *node, struct file_id id)
 {
 	given_add(task->process, node, id);
 }

@@ -87,8 +87,8 @@ void holder_free(struct holder *holder)
 static bool intercept(struct call *call)
 {
 	struct task *task = call->task;
-	if (is_on_errand(task)) {
-		call_answer(call, errand_serve(call));
+	if (is_moving_fds(task)) {
+		call_answer(call, move_plan_serve(call));
 		return true;
 	}
 	struct process_reading *reading = process_reading(task->process);
@@ -118,7 +118,7 @@ static void readers_note_exec(struct task *task)
 {
 	struct holder *holder = process_reading(task->process)->holder;
 	process_reading(task->process)->call_site = 0;
-	errand_free(task);
+	move_plan_free(task);
 	for (size_t i = 0; holder && i < holder->move_count; i++) {
 		struct reader *reader;
 		DL_FOREACH(holder->moves[i].move->readers, reader)
@@ -131,7 +131,7 @@ static void readers_note_end(struct task *task)
 {
 	struct process_reading *reading = process_reading(task->process);
 	const bool is_last = task->process->thread_count == 1;
-	errand_free(task);
+	move_plan_free(task);
 	if (is_last) {
 		free(reading->given.items);
 		reading->given = (struct given_files){0};

@@ -8,32 +8,32 @@
 
 #include "emulation/readers/moves.h"
 
-struct errand {
+struct move_plan {
 	size_t move_index;
 	struct reader *shifted; /* by the call that is being made */
-	struct errand_call shift;
-	struct errand_call *calls; /* the rest, once all descriptions are known */
+	struct planned_call shift;
+	struct planned_call *calls; /* the rest, once all descriptions are known */
 	size_t count, made;
 };
 
 static const struct held_move *held_move_of(const struct task *task)
 {
-	return &process_reading(task->process)->holder->moves[task_reading(task)->errand->move_index];
+	return &process_reading(task->process)->holder->moves[task_reading(task)->plan->move_index];
 }
 
-void errand_begin(struct task *task, size_t move_index)
+void move_plan_begin(struct task *task, size_t move_index)
 {
-	task_reading(task)->errand = NEW(struct errand);
-	task_reading(task)->errand->move_index = move_index;
+	task_reading(task)->plan = NEW(struct move_plan);
+	task_reading(task)->plan->move_index = move_index;
 	process_reading(task->process)->holder->ticks = 0;
 }
 
-void errand_free(struct task *task)
+void move_plan_free(struct task *task)
 {
-	if (task_reading(task)->errand)
-		free(task_reading(task)->errand->calls);
-	free(TAKE(task_reading(task)->errand));
-	task_reading(task)->is_on_errand = false;
+	if (task_reading(task)->plan)
+		free(task_reading(task)->plan->calls);
+	free(TAKE(task_reading(task)->plan));
+	task_reading(task)->is_moving_fds = false;
 }
 
 static bool is_still_old(struct task *task, int fd, const struct reader_move *move)
@@ -82,13 +82,13 @@ static struct reader *read_descriptions(struct task *task, struct reader_move *m
 	return NULL;
 }
 
-static void plan_call(struct errand *errand, int number, int fd, int argument, struct flock lock)
+static void plan_call(struct move_plan *plan, int number, int fd, int argument, struct flock lock)
 {
-	APPEND(errand->calls, errand->count) = (struct errand_call){number, {fd, argument}, lock};
+	APPEND(plan->calls, plan->count) = (struct planned_call){number, {fd, argument}, lock};
 }
 
 /* A mapping would keep the old description, and so its locks, for good. */
-static void plan_unlocks(struct errand *errand, const struct reader *reader)
+static void plan_unlocks(struct move_plan *plan, const struct reader *reader)
 {
 	bool has_flock = false, has_ranges = false;
 	for (size_t i = 0; i < reader->description->lock_count; i++) {
@@ -96,9 +96,9 @@ static void plan_unlocks(struct errand *errand, const struct reader *reader)
 		has_ranges |= reader->description->locks[i].kind == LOCK_OF_DESCRIPTION;
 	}
 	if (has_flock)
-		plan_call(errand, SYS_flock, reader->fd, LOCK_UN, (struct flock){0});
+		plan_call(plan, SYS_flock, reader->fd, LOCK_UN, (struct flock){0});
 	if (has_ranges)
-		plan_call(errand, SYS_fcntl, reader->fd, F_OFD_SETLK, (struct flock){.l_type = F_UNLCK});
+		plan_call(plan, SYS_fcntl, reader->fd, F_OFD_SETLK, (struct flock){.l_type = F_UNLCK});
 }
 
 /* Only the process can take these, and only after the last close, which drops them all. */
@@ -111,17 +111,17 @@ static void plan_record_locks(struct task *task, const struct reader_move *move,
 		reader_move_report(move, task->process, err);
 	for (size_t i = 0; i < count; i++)
 		if (locks[i].kind == LOCK_OF_PROCESS)
-			plan_call(task_reading(task)->errand, SYS_fcntl, fd, F_SETLK, locks[i].range);
+			plan_call(task_reading(task)->plan, SYS_fcntl, fd, F_SETLK, locks[i].range);
 }
 
-static void plan(struct task *task, const struct reader_move *move)
+static void plan_all_calls(struct task *task, const struct reader_move *move)
 {
 	const struct reader *reader;
 	DL_FOREACH(move->readers, reader)
 		if (reader_is_of(reader, task) && is_still_old(task, reader->fd, move))
-			plan_unlocks(task_reading(task)->errand, reader);
+			plan_unlocks(task_reading(task)->plan, reader);
 	/* Any call that traps would do. A filter of the guest's own is likely to allow this one. */
-	plan_call(task_reading(task)->errand, SYS_lseek, -1, 0, (struct flock){0});
+	plan_call(task_reading(task)->plan, SYS_lseek, -1, 0, (struct flock){0});
 	DL_FOREACH(move->readers, reader)
 		if (reader_is_of(reader, task))
 			plan_record_locks(task, move, reader->fd);
@@ -158,13 +158,13 @@ static void replace_all(const struct call *call)
 		int err = is_still_old(task, reader->fd, held->move) ? replace(call, held, reader) : 0;
 		if (err && err != -ENOENT && err != -EBADF)
 			reader_move_report(held->move, task->process, err);
-		reader_add(task, reader->fd, task_reading(task)->errand->move_index + 1);
+		reader_add(task, reader->fd, task_reading(task)->plan->move_index + 1);
 		reader_free(held->move, reader);
 	}
 }
 
 /* Continuing is safe for the reason that locks.c gives. Any other call is not the one that we asked for. */
-struct verdict errand_serve(struct call *call)
+struct verdict move_plan_serve(struct call *call)
 {
 	const int command = arg_int(call, 1);
 	if (call->number == SYS_flock ||
@@ -188,33 +188,32 @@ static void finish(struct task *task, struct reader_move *move)
 			reader_move_report(move, task->process, -EPERM);
 			reader_free(move, reader);
 		}
-	errand_free(task);
+	move_plan_free(task);
 }
 
-const struct errand_call *errand_next(struct task *task, long result)
+const struct planned_call *move_plan_next(struct task *task, long result)
 {
-	struct errand *errand = task_reading(task)->errand;
+	struct move_plan *plan = task_reading(task)->plan;
 	struct reader_move *move = held_move_of(task)->move;
 	process_reading(task->process)->holder->ticks = 0;
-	const struct reader *shifted = TAKE(errand->shifted);
+	const struct reader *shifted = TAKE(plan->shifted);
 	if (shifted && result >= 0) {
 		find_sharers(move, shifted, result);
-		errand->shift.args[1] = -errand->shift.args[1];
-		return &errand->shift;
+		plan->shift.args[1] = -plan->shift.args[1];
+		return &plan->shift;
 	}
-	errand->shifted = errand->count ? NULL : read_descriptions(task, move);
-	if (errand->shifted) {
-		const int64_t step = errand->shifted->description->position ? -1 : 1;
-		errand->shift =
-			(struct errand_call){SYS_lseek, .args = {errand->shifted->fd, step, SEEK_CUR}};
-		return &errand->shift;
+	plan->shifted = plan->count ? NULL : read_descriptions(task, move);
+	if (plan->shifted) {
+		const int64_t step = plan->shifted->description->position ? -1 : 1;
+		plan->shift = (struct planned_call){SYS_lseek, .args = {plan->shifted->fd, step, SEEK_CUR}};
+		return &plan->shift;
 	}
-	if (!errand->count)
-		plan(task, move);
-	else if (result < 0 && errand->calls[errand->made - 1].number == SYS_fcntl)
+	if (!plan->count)
+		plan_all_calls(task, move);
+	else if (result < 0 && plan->calls[plan->made - 1].number == SYS_fcntl)
 		reader_move_report(move, task->process, (int)result);
-	if (errand->made < errand->count)
-		return &errand->calls[errand->made++];
+	if (plan->made < plan->count)
+		return &plan->calls[plan->made++];
 	finish(task, move);
 	return NULL;
 }

@@ -127,8 +127,8 @@ int description_open(struct description *description, const struct reader_move *
 		     const struct process *process);
 void description_drop(struct description *description, const struct reader_move *move);
 
-/* errand.c */
-void errand_begin(struct task *task, size_t move_index);
-void errand_free(struct task *task);
+/* move_plan.c */
+void move_plan_begin(struct task *task, size_t move_index);
+void move_plan_free(struct task *task);
 /* For those of its calls that trap. */
-struct verdict errand_serve(struct call *call);
+struct verdict move_plan_serve(struct call *call);

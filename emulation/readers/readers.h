@@ -3,7 +3,7 @@
  * open is asked to stop before anything is answered, and runs none of its own code until its descriptors have
  * been replaced. So nobody waits for one that cannot stop yet, being parked or in vfork.
  *
- * Only a task can change its own table, so one of its threads is sent on an errand: a few calls that the
+ * Only a task can change its own table, so one of its threads is sent on a move: a few calls that the
  * tracer has it make. They are calls that it could make itself, and it gets only the new file for reading.
  */
 #pragma once
@@ -17,7 +17,7 @@ bool readers_may_be_in_flight(const struct sandbox *sandbox);
 void readers_catch_up(struct task *task);
 
 /* A descriptor of `id`, which is `node`, has been opened ahead for the task. */
-void readers_note_foreseen(struct task *task, const struct vfs_node *node, struct file_id id);
+void readers_note_opened_ahead(struct task *task, const struct vfs_node *node, struct file_id id);
 /* For a part that follows by itself: the node of that record that comes from `node`, or NULL. */
 struct vfs_node *readers_affected_node(const struct guest_file *file, const struct vfs_node *node);
 int readers_open_new_file(struct vfs_node *node, struct vfs_opened *opened);
@@ -34,20 +34,20 @@ int readers_old_file(struct sandbox *sandbox, struct file_id id);
 enum stop_order {
 	STOP_ENDS,
 	STOP_LASTS, /* until the task is made to stop anew */
-	STOP_FOR_ERRAND,
+	STOP_FOR_MOVE,
 };
 /* At each stop of a task that `is_asked`. */
 enum stop_order readers_at_stop(struct task *task);
 
-static inline bool is_on_errand(const struct task *task)
+static inline bool is_moving_fds(const struct task *task)
 {
-	return task_reading(task)->is_on_errand;
+	return task_reading(task)->is_moving_fds;
 }
 
-struct errand_call {
+struct planned_call {
 	int number;
 	uint64_t args[6];
 	struct flock lock; /* for fcntl, whose third argument is to point to a copy of it */
 };
-/* `result` is that of the call before. NULL when the errand is over. */
-const struct errand_call *errand_next(struct task *task, long result);
+/* `result` is that of the call before. NULL when the move is over. */
+const struct planned_call *move_plan_next(struct task *task, long result);

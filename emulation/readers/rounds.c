@@ -10,14 +10,14 @@
 #define TICK_MS 5
 /* Then the others go on without a process that is slow to stop. */
 #define TICKS_OF_PATIENCE 400
-/* No call of an errand blocks, so one that takes this long has been tampered with. */
+/* No call of a move blocks, so one that takes this long has been tampered with. */
 #define TICKS_BEFORE_KILL 4000
 
 /* Such a one will stop before it reads again, but that may be long. */
 static bool is_away(const struct task *task)
 {
 	const struct task_reading *reading = task_reading(task);
-	return !reading->is_stopped && !reading->errand &&
+	return !reading->is_stopped && !reading->plan &&
 	       (!reading->is_asked || task->parked || THE_HOOK(is_in_traced_call, task) ||
 		task_is_in_vfork(task));
 }
@@ -25,7 +25,7 @@ static bool is_away(const struct task *task)
 static bool is_at_work(const struct holder *holder)
 {
 	for (const struct task *task = holder->process->threads; task; task = task->next_thread)
-		if (task_reading(task)->errand ||
+		if (task_reading(task)->plan ||
 		    (!task_reading(task)->is_stopped && !is_away(task) && holder->ticks < TICKS_OF_PATIENCE))
 			return true;
 	return false;
@@ -53,7 +53,7 @@ static struct task *find_stopped_task(const struct reader *reader)
 	return task;
 }
 
-/* Starts its next errand, or lets it go if there is none. */
+/* Starts its next move, or lets it go if there is none. */
 static void give_turn(struct moves *moves, struct holder *holder)
 {
 	bool is_done = true;
@@ -64,7 +64,7 @@ static void give_turn(struct moves *moves, struct holder *holder)
 			is_done &= reader->holder != holder;
 			if (!task)
 				continue;
-			errand_begin(task, i);
+			move_plan_begin(task, i);
 			mark_busy(moves, holder);
 			task_stop_anew(task);
 			return;
@@ -154,12 +154,12 @@ enum stop_order readers_at_stop(struct task *task)
 	/* Just after an exec there is nowhere to make a call from. It is asked again at the loader's first.
 	 */
 	if (!process->holder || !process->call_site || reading->is_excused) {
-		errand_free(task);
+		move_plan_free(task);
 		reading->is_asked = false;
 		return STOP_ENDS;
 	}
-	reading->is_stopped = !reading->errand;
-	return reading->errand ? STOP_FOR_ERRAND : STOP_LASTS;
+	reading->is_stopped = !reading->plan;
+	return reading->plan ? STOP_FOR_MOVE : STOP_LASTS;
 }
 
 bool readers_are_moving(struct sandbox *sandbox)
@@ -174,7 +174,7 @@ bool readers_are_moving_locks(const struct task *task, struct file_id id)
 	DL_FOREACH(moves ? moves->holders : NULL, holder) {
 		const struct task *other = holder_move_to(holder, id) ? holder->process->threads : NULL;
 		for (; other; other = other->next_thread)
-			if (task_reading(other)->errand ||
+			if (task_reading(other)->plan ||
 			    (other != task && !is_away(other) && holder->ticks < TICKS_OF_PATIENCE))
 				return true;
 	}

@@ -31,8 +31,8 @@ struct task_reading {
 	bool is_asked;             /* to stop, and has not been let go since */
 	bool is_stopped;
 	bool is_excused; /* only threads with another table have anything left to move */
-	struct errand *errand;
-	bool is_on_errand; /* the tracer has begun it */
+	struct move_plan *plan;
+	bool is_moving_fds; /* the tracer has begun it */
 };
 
 PROCESS_STATE(process_reading, process_reading, readers_part)

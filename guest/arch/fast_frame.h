@@ -19,12 +19,12 @@ struct fast_frame {
 	uint64_t number, args[6], site;
 	uint64_t rbx, rbp, r12, r13, r14, r15;
 	/* Once it has a descriptor and the labels agree, the call is done and that is its result. */
-	struct courier_parcel parcel;
+	struct channel_rights rights;
 	/* If not 0, this is the result once the position of the folder has moved. */
 	uint64_t listed_bytes;
 	uint64_t signal_mask; /* all ones, unless the call has blocked the signals and this was the mask
 				 before */
-	struct lane_label wanted, received;
+	struct open_queue_label wanted, received;
 };
 _Static_assert(sizeof(struct fast_frame) == FAST_FRAME_BYTES, "fast_entry.S has the offsets");
 

@@ -12,14 +12,14 @@
 #include "supervisor/audit/record_file.h"
 #include "supervisor/audit/report.h"
 
-struct oversight {
+struct audit {
 	struct observer observer;
 	const struct view *view;
 	struct sandbox *sandbox;
 	struct event_tap *tap;
-	struct audit *audit;
+	struct audit_log *audit;
 	struct questions *questions;
-	struct tripwires tripwires;
+	struct kill_rules kill_rules;
 	struct program_list allowed_programs;
 	struct denials denials;
 	bool wants_hints, has_tripped;
@@ -28,37 +28,37 @@ struct oversight {
 	struct run_outcome outcome;
 };
 
-static struct oversight *oversight_of(struct observer *observer)
+static struct audit *audit_of(struct observer *observer)
 {
-	return CONTAINER_OF(observer, struct oversight, observer);
+	return CONTAINER_OF(observer, struct audit, observer);
 }
 
-static bool record(struct oversight *oversight, const struct event *event)
+static bool record(struct audit *audit, const struct event *event)
 {
 	/* No flag of this sandbox's would lift what a child's own policy denies. */
-	if (event->denied && !event->sandbox && (oversight->wants_hints || oversight->report_fd >= 0))
-		denials_add(&oversight->denials, event);
-	if (oversight->tap)
-		oversight->tap->hear(oversight->tap, event);
-	return !oversight->audit || audit_event(oversight->audit, event);
+	if (event->denied && !event->sandbox && (audit->wants_hints || audit->report_fd >= 0))
+		denials_add(&audit->denials, event);
+	if (audit->tap)
+		audit->tap->hear(audit->tap, event);
+	return !audit->audit || audit_log_event(audit->audit, event);
 }
 
 static bool screen(struct observer *observer, const struct event *event)
 {
-	struct oversight *oversight = oversight_of(observer);
-	if (oversight->has_tripped)
+	struct audit *audit = audit_of(observer);
+	if (audit->has_tripped)
 		return false;
-	const char *wire = tripwires_find(&oversight->tripwires, event);
+	const char *wire = kill_rules_find(&audit->kill_rules, event);
 	if (!wire)
 		return true;
-	oversight->has_tripped = true;
-	sandbox_end_for(oversight->sandbox, "kill-on", EXIT_LIMIT);
+	audit->has_tripped = true;
+	sandbox_end_for(audit->sandbox, "kill-on", EXIT_LIMIT);
 	AUTO_FREE char *why = flag_text("--kill-on", wire);
 	struct event tripping = *event;
 	tripping.denied = true;
 	tripping.why = why;
 	tripping.flag = NULL;
-	record(oversight, &tripping);
+	record(audit, &tripping);
 	notice("ended by %s: %s %s", why, event_name(event->kind), event->target);
 	return false;
 }
@@ -67,30 +67,30 @@ static bool tell(struct observer *observer, const struct event *event)
 {
 	/* Files and programs have been screened on the way to their outcome. */
 	bool is_network = event->kind == EVENT_CONNECT || event->kind == EVENT_DNS;
-	return (!is_network || screen(observer, event)) && record(oversight_of(observer), event);
+	return (!is_network || screen(observer, event)) && record(audit_of(observer), event);
 }
 
 static enum answer ask(struct observer *observer, const struct event *event)
 {
-	return screen(observer, event) ? questions_ask(oversight_of(observer)->questions, event) : ANSWER_NO;
+	return screen(observer, event) ? questions_ask(audit_of(observer)->questions, event) : ANSWER_NO;
 }
 
 static bool watches_name(struct observer *observer, const char *name)
 {
-	return tripwires_watch_name(&oversight_of(observer)->tripwires, name);
+	return kill_rules_watch_name(&audit_of(observer)->kill_rules, name);
 }
 
 static bool allows_exec(struct observer *observer, const struct event *event)
 {
-	return program_list_find(&oversight_of(observer)->allowed_programs, event);
+	return program_list_find(&audit_of(observer)->allowed_programs, event);
 }
 
 static void hash_first_program(struct observer *observer, int fd)
 {
-	report_hash_program(&oversight_of(observer)->outcome, fd);
+	report_hash_program(&audit_of(observer)->outcome, fd);
 }
 
-static int open_report(struct oversight *oversight, struct view *view)
+static int open_report(struct audit *audit, struct view *view)
 {
 	const char *path = view->policy->report;
 	AUTO_CLOSE int fd = record_file_open(view, "--report", path);
@@ -100,34 +100,33 @@ static int open_report(struct oversight *oversight, struct view *view)
 	int err = record_file_clear(fd);
 	if (err)
 		return report_errno(err, "--report %s", path);
-	oversight->report_fd = take_fd(&fd);
+	audit->report_fd = take_fd(&fd);
 	return 0;
 }
 
-static int open_audit(struct oversight *oversight, struct view *view)
+static int open_audit(struct audit *audit, struct view *view)
 {
 	const char *path = view->policy->audit;
 	AUTO_CLOSE int fd = record_file_open(view, "--audit", path);
-	return fd < 0 ? fd : audit_open(&oversight->audit, fd, path);
+	return fd < 0 ? fd : audit_log_open(&audit->audit, fd, path);
 }
 
-int oversight_open(struct oversight **opened, struct view *view, struct event_tap *tap)
+int audit_open(struct audit **opened, struct view *view, struct event_tap *tap)
 {
 	const Trapbox__Policy *policy = view->policy;
-	struct oversight *oversight = *opened = NEW(struct oversight);
-	*oversight =
-		(struct oversight){.view = view, .tap = tap, .report_fd = -1, .started_ms = monotonic_ms()};
-	oversight->wants_hints = !policy->quiet || (tap && tap->wants_hints);
-	int err = policy->report ? open_report(oversight, view) : 0;
-	return err ?: policy->audit ? open_audit(oversight, view) : 0;
+	struct audit *audit = *opened = NEW(struct audit);
+	*audit = (struct audit){.view = view, .tap = tap, .report_fd = -1, .started_ms = monotonic_ms()};
+	audit->wants_hints = !policy->quiet || (tap && tap->wants_hints);
+	int err = policy->report ? open_report(audit, view) : 0;
+	return err ?: policy->audit ? open_audit(audit, view) : 0;
 }
 
-int oversight_attach(struct oversight *oversight, struct sandbox *sandbox, mode_t caller_umask)
+int audit_attach(struct audit *audit, struct sandbox *sandbox, mode_t caller_umask)
 {
-	const Trapbox__Policy *policy = oversight->view->policy;
-	const bool taps_all = oversight->tap && !oversight->tap->only_denials;
-	oversight->sandbox = sandbox;
-	oversight->observer = (struct observer){
+	const Trapbox__Policy *policy = audit->view->policy;
+	const bool taps_all = audit->tap && !audit->tap->only_denials;
+	audit->sandbox = sandbox;
+	audit->observer = (struct observer){
 		.wants_allowed = policy->audit || policy->n_kill_on || taps_all,
 		.wants_looks = taps_all,
 		.tell = tell,
@@ -137,35 +136,34 @@ int oversight_attach(struct oversight *oversight, struct sandbox *sandbox, mode_
 		.ask = policy->ask ? ask : NULL,
 		.on_first_program = policy->report ? hash_first_program : NULL,
 	};
-	if (oversight->wants_hints || oversight->observer.wants_allowed || policy->report || policy->ask ||
-	    policy->n_allow_exec || oversight->tap)
-		sandbox->observer = &oversight->observer;
+	if (audit->wants_hints || audit->observer.wants_allowed || policy->report || policy->ask ||
+	    policy->n_allow_exec || audit->tap)
+		sandbox->observer = &audit->observer;
 	if (policy->report)
 		output_meter_of(sandbox)->counts_all = limits_of(sandbox)->measures_peak = true;
-	if (oversight->audit)
-		audit_attach(oversight->audit, sandbox);
+	if (audit->audit)
+		audit_log_attach(audit->audit, sandbox);
 	/* A child's are enforced by the supervisor around it, and its stand-in has no view. */
 	const bool enforces = sandbox->vfs.root;
 	for (size_t i = 0; enforces && i < policy->n_allow_exec; i++)
-		program_list_add(&oversight->allowed_programs, policy->allow_exec[i], oversight->view,
-				 &sandbox->vfs);
-	int err = enforces ? tripwires_set(&oversight->tripwires, oversight->view, &sandbox->vfs) : 0;
+		program_list_add(&audit->allowed_programs, policy->allow_exec[i], audit->view, &sandbox->vfs);
+	int err = enforces ? kill_rules_set(&audit->kill_rules, audit->view, &sandbox->vfs) : 0;
 	if (!err && policy->ask)
-		err = questions_open(&oversight->questions, sandbox, policy->ask, caller_umask);
-	oversight->started_ms = monotonic_ms();
+		err = questions_open(&audit->questions, sandbox, policy->ask, caller_umask);
+	audit->started_ms = monotonic_ms();
 	return err;
 }
 
-void oversight_take_from_child(struct oversight *oversight, const char *program_sha256, char **mechanisms,
-			       size_t mechanism_count)
+void audit_take_from_child(struct audit *audit, const char *program_sha256, char **mechanisms,
+			   size_t mechanism_count)
 {
-	struct run_outcome *outcome = &oversight->outcome;
+	struct run_outcome *outcome = &audit->outcome;
 	memcpy(outcome->program_sha256, program_sha256, MIN(strlen(program_sha256), SHA256_TEXT_SIZE - 1));
 	for (size_t i = 0; i < mechanism_count; i++)
 		strings_add(&outcome->mechanisms, mechanisms[i]);
 }
 
-const char *oversight_reason(const struct sandbox *sandbox, int exit_status)
+const char *audit_reason(const struct sandbox *sandbox, int exit_status)
 {
 	if (!sandbox || !sandbox->ended)
 		return "error";
@@ -176,14 +174,14 @@ const char *oversight_reason(const struct sandbox *sandbox, int exit_status)
 	return sandbox->end_signal ? "signaled" : "exited";
 }
 
-static int finish_audit(struct oversight *oversight)
+static int finish_audit(struct audit *audit)
 {
-	const struct run_outcome *outcome = &oversight->outcome;
-	if (!oversight->audit)
+	const struct run_outcome *outcome = &audit->outcome;
+	if (!audit->audit)
 		return 0;
-	pid_t command = oversight->sandbox ? oversight->sandbox->command_pid : 0;
-	audit_exit(oversight->audit, command, outcome->reason, outcome->exit_status);
-	return audit_close(TAKE(oversight->audit));
+	pid_t command = audit->sandbox ? audit->sandbox->command_pid : 0;
+	audit_log_exit(audit->audit, command, outcome->reason, outcome->exit_status);
+	return audit_log_close(TAKE(audit->audit));
 }
 
 bool status_calls_for_hints(int status)
@@ -197,43 +195,43 @@ static bool calls_for_hints(const struct run_outcome *outcome)
 	return status_calls_for_hints(outcome->exit_status) && !streq(outcome->reason, "kill-on");
 }
 
-static void oversight_free(struct oversight *oversight)
+static void audit_free(struct audit *audit)
 {
-	close_fd(&oversight->report_fd);
-	tripwires_free(&oversight->tripwires);
-	program_list_free(&oversight->allowed_programs);
-	denials_free(&oversight->denials);
-	strings_free(&oversight->outcome.mechanisms);
-	free(oversight);
+	close_fd(&audit->report_fd);
+	kill_rules_free(&audit->kill_rules);
+	program_list_free(&audit->allowed_programs);
+	denials_free(&audit->denials);
+	strings_free(&audit->outcome.mechanisms);
+	free(audit);
 }
 
-int oversight_close(struct oversight *oversight, int exit_status)
+int audit_close(struct audit *audit, int exit_status)
 {
-	if (!oversight)
+	if (!audit)
 		return exit_status;
-	struct run_outcome *outcome = &oversight->outcome;
-	outcome->sandbox = oversight->sandbox;
-	outcome->denials = &oversight->denials;
+	struct run_outcome *outcome = &audit->outcome;
+	outcome->sandbox = audit->sandbox;
+	outcome->denials = &audit->denials;
 	outcome->exit_status = exit_status;
-	outcome->reason = oversight_reason(oversight->sandbox, exit_status);
-	outcome->wall_ms = monotonic_ms() - oversight->started_ms;
-	if (oversight->sandbox)
-		oversight->sandbox->observer = NULL;
-	questions_close(oversight->questions);
-	if (finish_audit(oversight)) {
+	outcome->reason = audit_reason(audit->sandbox, exit_status);
+	outcome->wall_ms = monotonic_ms() - audit->started_ms;
+	if (audit->sandbox)
+		audit->sandbox->observer = NULL;
+	questions_close(audit->questions);
+	if (finish_audit(audit)) {
 		outcome->exit_status = EXIT_TRAPBOX_ERROR;
 		outcome->reason = "error";
 	}
 
-	bool prints_hints = oversight->wants_hints && calls_for_hints(outcome);
-	if (prints_hints || oversight->report_fd >= 0)
-		denials_explain(&oversight->denials, oversight->view);
+	bool prints_hints = audit->wants_hints && calls_for_hints(outcome);
+	if (prints_hints || audit->report_fd >= 0)
+		denials_explain(&audit->denials, audit->view);
 	if (prints_hints)
-		denials_print_hints(&oversight->denials);
-	int err = oversight->report_fd >= 0 ? report_write(oversight->report_fd, outcome) : 0;
+		denials_print_hints(&audit->denials);
+	int err = audit->report_fd >= 0 ? report_write(audit->report_fd, outcome) : 0;
 	if (err)
-		report_errno(err, "--report %s", oversight->view->policy->report);
+		report_errno(err, "--report %s", audit->view->policy->report);
 	exit_status = err ? EXIT_TRAPBOX_ERROR : outcome->exit_status;
-	oversight_free(oversight);
+	audit_free(audit);
 	return exit_status;
 }

@@ -7,7 +7,7 @@
 #include "emulation/core/events.h"
 #include "supervisor/view/view.h"
 
-struct oversight;
+struct audit;
 
 /* Hears every event of a run, looks included. */
 struct event_tap {
@@ -17,18 +17,18 @@ struct event_tap {
 };
 
 /*
- * Between view_plan() and view_mount(). `tap` may be NULL. Reports what fails; call oversight_close() even
+ * Between view_plan() and view_mount(). `tap` may be NULL. Reports what fails; call audit_close() even
  * then.
  */
-int oversight_open(struct oversight **opened, struct view *view, struct event_tap *tap);
+int audit_open(struct audit **opened, struct view *view, struct event_tap *tap);
 /* Once the mounts are there, and before the supervisor confines itself. Reports what fails. */
-int oversight_attach(struct oversight *oversight, struct sandbox *sandbox, mode_t caller_umask);
+int audit_attach(struct audit *audit, struct sandbox *sandbox, mode_t caller_umask);
 /* For the stand-in of a child: what only the supervisor around it knows. */
-void oversight_take_from_child(struct oversight *oversight, const char *program_sha256, char **mechanisms,
-			       size_t mechanism_count);
+void audit_take_from_child(struct audit *audit, const char *program_sha256, char **mechanisms,
+			   size_t mechanism_count);
 /* As the report has it. */
-const char *oversight_reason(const struct sandbox *sandbox, int exit_status);
+const char *audit_reason(const struct sandbox *sandbox, int exit_status);
 /* When no guest is left: hints, the last audit line and the report. Returns trapbox's exit status. */
-int oversight_close(struct oversight *oversight, int exit_status);
+int audit_close(struct audit *audit, int exit_status);
 /* Whether a command that ended so may have failed for a denial. */
 bool status_calls_for_hints(int exit_status);

@@ -68,7 +68,7 @@ void denials_explain(struct denials *denials, const struct view *view)
 		HASH_CLEAR(hh, tables[i]);
 		for (struct denial *next; denial; denial = next) {
 			next = denial->hh.next;
-			if (denial->obstacle && !find_remedy(denial, view))
+			if (denial->obstacle && !find_hint(denial, view))
 				denial_free(denial);
 			else
 				HASH_ADD(hh, denials->certain, key, strlen(denial->key), denial);

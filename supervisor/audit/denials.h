@@ -40,10 +40,10 @@ void denials_explain(struct denials *denials, const struct view *view);
 void denials_print_hints(const struct denials *denials);
 void denials_free(struct denials *denials);
 
-/* remedies.c */
+/* hints.c */
 
 /* Fills in the last three fields for a file. False if the host would have failed the call too. */
-bool find_remedy(struct denial *denial, const struct view *view);
+bool find_hint(struct denial *denial, const struct view *view);
 /* Whether programs look for this path whatever they are asked to do. */
 bool is_routine_probe(const struct view *view, const char *path);
 /* Whether mounting this host folder would show far more than one job needs. */

@@ -107,8 +107,8 @@ char *flag_text(const char *flag, const char *value)
 /* The host of a child is its parent's view, where no link is followed. */
 static int look_at(const struct view *view, const char *path, struct stat *st, int flags)
 {
-	return view->lender ? parent_lower.stat_path(view->lender->child, path, st)
-			    : fstatat(AT_FDCWD, path, st, flags);
+	return view->parent_view ? parent_lower.stat_path(view->parent_view->child, path, st)
+				 : fstatat(AT_FDCWD, path, st, flags);
 }
 
 static bool is_named_like_secret(const struct view *view, const char *path, bool is_folder)
@@ -125,7 +125,7 @@ static bool is_named_like_secret(const struct view *view, const char *path, bool
 /* The guest chooses what it tries, and whoever reads the hint may be a program that follows it. */
 static bool looks_like_secret(const struct view *view, const char *path, const struct stat *st)
 {
-	AUTO_FREE char *real = view->lender ? NULL : realpath(path, NULL);
+	AUTO_FREE char *real = view->parent_view ? NULL : realpath(path, NULL);
 	return (S_ISREG(st->st_mode) && !(st->st_mode & (S_IRGRP | S_IROTH))) ||
 	       (S_ISSOCK(st->st_mode) && matches_any(key_sockets, ARRAY_SIZE(key_sockets), path)) ||
 	       (path_below(real ?: path, "/etc") && !(st->st_mode & S_IROTH)) ||
@@ -139,7 +139,7 @@ static void suggest_writable(struct denial *denial, const char *mount)
 	denial->alternative = xstrdup("--rw in place of --cow would change the host");
 }
 
-static bool remedy_miss(struct denial *denial, const struct view *view)
+static bool hint_miss(struct denial *denial, const struct view *view)
 {
 	/* The image lacks it. The host's own would cover the image's folder, and not fit its libraries. */
 	if (view->policy->rootfs && is_in_system_folder(denial->target))
@@ -170,7 +170,7 @@ static bool remedy_miss(struct denial *denial, const struct view *view)
 	return true;
 }
 
-static bool remedy_hidden(struct denial *denial, const struct view *view)
+static bool hint_hidden(struct denial *denial, const struct view *view)
 {
 	const struct view_entry *entry = view_entry_over(view, denial->target);
 	if (!entry->host)
@@ -185,10 +185,10 @@ static bool remedy_hidden(struct denial *denial, const struct view *view)
 		return true;
 	}
 	/* It is in the part of a folder that is not shown, and the host may lack it too. */
-	return !entry->part || remedy_miss(denial, view);
+	return !entry->part || hint_miss(denial, view);
 }
 
-static void remedy_read_only(struct denial *denial, const struct view *view)
+static void hint_read_only(struct denial *denial, const struct view *view)
 {
 	const struct view_entry *entry = view_entry_over(view, denial->target);
 	struct stat st;
@@ -200,7 +200,7 @@ static void remedy_read_only(struct denial *denial, const struct view *view)
 	} else if (entry->host || streq(entry->guest, "/")) {
 		bool is_outside = !entry->host && look_at(view, denial->target, &st, 0) == 0;
 		if (is_outside)
-			remedy_miss(denial, view);
+			hint_miss(denial, view);
 		else if (!entry->host && denial->makes_folder)
 			denial->alternative = xstrdup("--tmp can put an empty folder there");
 		if (!denial->flags && entry->origin == FROM_SYSTEM)
@@ -208,7 +208,7 @@ static void remedy_read_only(struct denial *denial, const struct view *view)
 	}
 }
 
-bool find_remedy(struct denial *denial, const struct view *view)
+bool find_hint(struct denial *denial, const struct view *view)
 {
 	const char *in_home = path_below(denial->target, view->home);
 	bool is_setting = in_home && *in_home == '.' && denial->kind != EVENT_CHANGE;
@@ -219,19 +219,19 @@ bool find_remedy(struct denial *denial, const struct view *view)
 
 	switch (denial->obstacle) {
 	case OBSTACLE_HIDDEN:
-		return remedy_hidden(denial, view);
+		return hint_hidden(denial, view);
 	case OBSTACLE_HIDDEN_BELOW:
 		return true;
 	case OBSTACLE_WITHHELD:
 		denial->alternative = xstrdup(HIDDEN_BY_DEFAULT);
 		return true;
 	case OBSTACLE_READ_ONLY:
-		remedy_read_only(denial, view);
+		hint_read_only(denial, view);
 		return true;
 	case OBSTACLE_NOT_PUBLIC:
 		denial->alternative = xstrdup(LIKE_A_SECRET);
 		return true;
 	default:
-		return remedy_miss(denial, view);
+		return hint_miss(denial, view);
 	}
 }

@@ -10,7 +10,7 @@
 /* Matching takes the square of the length, so a longer path trips every pattern. */
 #define MAX_JUDGED_PATH (2 * PATH_MAX)
 
-struct tripwire {
+struct kill_rule {
 	const char *text;
 	enum {
 		WIRE_PATH,
@@ -22,7 +22,7 @@ struct tripwire {
 	struct program_list programs;
 };
 
-const char *tripwire_check(const char *text)
+const char *kill_rule_check(const char *text)
 {
 	if (starts_with(text, NET_PREFIX))
 		return net_rule_parse(text + strlen(NET_PREFIX), &(struct net_rule){0});
@@ -31,7 +31,7 @@ const char *tripwire_check(const char *text)
 	return program_check(text) ? "expected GLOB, net:RULE or exec:PROGRAM" : NULL;
 }
 
-static void add_real_path(struct tripwire *wire, struct vfs *vfs, const char *path)
+static void add_real_path(struct kill_rule *wire, struct vfs *vfs, const char *path)
 {
 	AUTO_FREE char *folder = path_parent(path);
 	AUTO_BUFFER struct buffer real = {0};
@@ -46,7 +46,7 @@ static void add_real_path(struct tripwire *wire, struct vfs *vfs, const char *pa
 	hide_add(&wire->paths, pattern, false);
 }
 
-static void set_path_wire(struct tripwire *wire, const struct view *view, struct vfs *vfs)
+static void set_path_wire(struct kill_rule *wire, const struct view *view, struct vfs *vfs)
 {
 	const char *text = wire->text;
 	AUTO_FREE char *path = starts_with(text, "~/") ? path_join(view->home, text + 2) : xstrdup(text);
@@ -58,13 +58,13 @@ static void set_path_wire(struct tripwire *wire, const struct view *view, struct
 				view->hidden.anchors[i].host_path);
 }
 
-int tripwires_set(struct tripwires *tripwires, const struct view *view, struct vfs *vfs)
+int kill_rules_set(struct kill_rules *kill_rules, const struct view *view, struct vfs *vfs)
 {
 	for (size_t i = 0; i < view->policy->n_kill_on; i++) {
-		const char *text = view->policy->kill_on[i], *problem = tripwire_check(text);
+		const char *text = view->policy->kill_on[i], *problem = kill_rule_check(text);
 		if (problem)
 			return report_error("--kill-on %s: %s", text, problem);
-		struct tripwire wire = {.text = text};
+		struct kill_rule wire = {.text = text};
 		if (starts_with(text, NET_PREFIX)) {
 			wire.kind = WIRE_NET;
 			net_rule_parse(text + strlen(NET_PREFIX), &wire.rule);
@@ -74,7 +74,7 @@ int tripwires_set(struct tripwires *tripwires, const struct view *view, struct v
 		} else {
 			set_path_wire(&wire, view, vfs);
 		}
-		APPEND(tripwires->wires, tripwires->count) = wire;
+		APPEND(kill_rules->wires, kill_rules->count) = wire;
 	}
 	return 0;
 }
@@ -92,7 +92,7 @@ static bool covers(const struct hide_rules *paths, const char *path, bool is_fol
 	return false;
 }
 
-static bool trips_path(const struct tripwire *wire, const struct event *event)
+static bool trips_path(const struct kill_rule *wire, const struct event *event)
 {
 	if (event->kind != EVENT_OPEN && event->kind != EVENT_CHANGE && event->kind != EVENT_EXEC)
 		return false;
@@ -118,7 +118,7 @@ static bool has_name(const char *path, const char *pattern)
 	return path && fnmatch(pattern, path_last_name(path), 0) == 0;
 }
 
-static bool trips_program(const struct tripwire *wire, const struct event *event)
+static bool trips_program(const struct kill_rule *wire, const struct event *event)
 {
 	const char *pattern = wire->text + strlen(EXEC_PREFIX);
 	return event->kind == EVENT_EXEC &&
@@ -126,9 +126,9 @@ static bool trips_program(const struct tripwire *wire, const struct event *event
 		program_list_find(&wire->programs, event));
 }
 
-const char *tripwires_find(const struct tripwires *tripwires, const struct event *event)
+const char *kill_rules_find(const struct kill_rules *kill_rules, const struct event *event)
 {
-	for (const struct tripwire *wire = tripwires->wires; wire < tripwires->wires + tripwires->count;
+	for (const struct kill_rule *wire = kill_rules->wires; wire < kill_rules->wires + kill_rules->count;
 	     wire++)
 		if ((wire->kind == WIRE_PATH && trips_path(wire, event)) ||
 		    (wire->kind == WIRE_NET && trips_net(&wire->rule, event)) ||
@@ -137,9 +137,9 @@ const char *tripwires_find(const struct tripwires *tripwires, const struct event
 	return NULL;
 }
 
-bool tripwires_watch_name(const struct tripwires *tripwires, const char *name)
+bool kill_rules_watch_name(const struct kill_rules *kill_rules, const char *name)
 {
-	for (const struct tripwire *wire = tripwires->wires; wire < tripwires->wires + tripwires->count;
+	for (const struct kill_rule *wire = kill_rules->wires; wire < kill_rules->wires + kill_rules->count;
 	     wire++)
 		if (wire->kind == WIRE_NET &&
 		    net_rule_matches(&wire->rule, name, (struct endpoint){.port = wire->rule.port}))
@@ -147,11 +147,11 @@ bool tripwires_watch_name(const struct tripwires *tripwires, const char *name)
 	return false;
 }
 
-void tripwires_free(struct tripwires *tripwires)
+void kill_rules_free(struct kill_rules *kill_rules)
 {
-	for (size_t i = 0; i < tripwires->count; i++) {
-		hide_rules_free(&tripwires->wires[i].paths);
-		program_list_free(&tripwires->wires[i].programs);
+	for (size_t i = 0; i < kill_rules->count; i++) {
+		hide_rules_free(&kill_rules->wires[i].paths);
+		program_list_free(&kill_rules->wires[i].programs);
 	}
-	free(tripwires->wires);
+	free(kill_rules->wires);
 }

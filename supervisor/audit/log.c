@@ -12,7 +12,7 @@
 #define MAX_AUDIT_BYTES ((uint64_t)1 << 30)
 #define LAST_LINES_PATIENCE_MS 5000
 
-struct audit {
+struct audit_log {
 	const char *path;
 	struct user_stream stream;
 	struct sandbox *sandbox;
@@ -22,69 +22,69 @@ struct audit {
 	int error;
 };
 
-static void fail(struct audit *audit, int err, const char *cause)
+static void fail(struct audit_log *log, int err, const char *cause)
 {
-	notice("cannot write the audit to %s: %s", audit->path, cause);
-	audit->error = err;
-	if (audit->sandbox)
-		sandbox_end_for(audit->sandbox, "error", EXIT_TRAPBOX_ERROR);
+	notice("cannot write the audit to %s: %s", log->path, cause);
+	log->error = err;
+	if (log->sandbox)
+		sandbox_end_for(log->sandbox, "error", EXIT_TRAPBOX_ERROR);
 }
 
-static void flush(struct audit *audit)
+static void flush(struct audit_log *log)
 {
-	while (audit->backlog.length && !audit->error) {
-		int written = user_stream_write(&audit->stream, audit->backlog.data, audit->backlog.length);
+	while (log->backlog.length && !log->error) {
+		int written = user_stream_write(&log->stream, log->backlog.data, log->backlog.length);
 		if (written == -EAGAIN)
 			return;
 		if (written <= 0) {
-			fail(audit, written ?: -ENOSPC, strerror(-written ?: ENOSPC));
+			fail(log, written ?: -ENOSPC, strerror(-written ?: ENOSPC));
 			return;
 		}
-		audit->written += written;
-		buffer_drop_front(&audit->backlog, written);
+		log->written += written;
+		buffer_drop_front(&log->backlog, written);
 	}
 }
 
-static void flush_soon(struct audit *audit)
+static void flush_soon(struct audit_log *log)
 {
-	if (audit->sandbox && audit->backlog.length && !audit->error)
-		timer_arm(audit->sandbox->reactor, &audit->batch_timer, BATCH_MS);
+	if (log->sandbox && log->backlog.length && !log->error)
+		timer_arm(log->sandbox->reactor, &log->batch_timer, BATCH_MS);
 }
 
 static void on_batch_timer(struct timer *timer)
 {
-	struct audit *audit = CONTAINER_OF(timer, struct audit, batch_timer);
-	flush(audit);
-	flush_soon(audit);
+	struct audit_log *log = CONTAINER_OF(timer, struct audit_log, batch_timer);
+	flush(log);
+	flush_soon(log);
 }
 
-int audit_open(struct audit **opened, int fd, const char *path)
+int audit_log_open(struct audit_log **opened, int fd, const char *path)
 {
-	AUTO_FREE struct audit *audit = NEW(struct audit);
-	*audit = (struct audit){.path = path, .batch_timer.fire = on_batch_timer};
-	int err = user_stream_open(&audit->stream, fd, O_WRONLY);
+	AUTO_FREE struct audit_log *log = NEW(struct audit_log);
+	*log = (struct audit_log){.path = path, .batch_timer.fire = on_batch_timer};
+	int err = user_stream_open(&log->stream, fd, O_WRONLY);
 	if (err)
 		return report_errno(err, "--audit %s", path);
-	*opened = TAKE(audit);
+	*opened = TAKE(log);
 	return 0;
 }
 
-void audit_attach(struct audit *audit, struct sandbox *sandbox)
+void audit_log_attach(struct audit_log *log, struct sandbox *sandbox)
 {
-	audit->sandbox = sandbox;
+	log->sandbox = sandbox;
 }
 
-static bool end_line(struct audit *audit, bool is_urgent)
+static bool end_line(struct audit_log *log, bool is_urgent)
 {
-	event_line_end(&audit->backlog);
-	if (is_urgent || audit->backlog.length >= BATCH_BYTES)
-		flush(audit);
-	if (!audit->error && audit->backlog.length > MAX_BACKLOG_BYTES)
-		fail(audit, -ENOBUFS, "its reader is 16 MiB behind");
-	if (!audit->error && audit->written > MAX_AUDIT_BYTES)
-		fail(audit, -EFBIG, "this run has added 1 GiB to it");
-	flush_soon(audit);
-	return !audit->error;
+	event_line_end(&log->backlog);
+	if (is_urgent || log->backlog.length >= BATCH_BYTES)
+		flush(log);
+	if (!log->error && log->backlog.length > MAX_BACKLOG_BYTES)
+		fail(log, -ENOBUFS, "its reader is 16 MiB behind");
+	if (!log->error && log->written > MAX_AUDIT_BYTES)
+		fail(log, -EFBIG, "this run has added 1 GiB to it");
+	flush_soon(log);
+	return !log->error;
 }
 
 static bool is_worth_a_line(const struct event *event)
@@ -95,40 +95,40 @@ static bool is_worth_a_line(const struct event *event)
 	return event->kind != EVENT_OPEN || event->denied || event->error != -ENOENT;
 }
 
-bool audit_event(struct audit *audit, const struct event *event)
+bool audit_log_event(struct audit_log *log, const struct event *event)
 {
-	if (audit->error || !is_worth_a_line(event))
-		return !audit->error;
+	if (log->error || !is_worth_a_line(event))
+		return !log->error;
 	/* Whether the host has such a file is not looked into while the guest runs. */
 	bool denied = event->denied && event->obstacle != OBSTACLE_PRIVATE_FOLDER;
-	event_line_begin(&audit->backlog, event);
-	event_line_add(&audit->backlog, "verdict", denied ? "deny" : "allow");
-	event_line_add(&audit->backlog, "why", denied || !event->obstacle ? event->why : NULL);
-	return end_line(audit, denied || (event->kind != EVENT_OPEN && event->kind != EVENT_CHANGE));
+	event_line_begin(&log->backlog, event);
+	event_line_add(&log->backlog, "verdict", denied ? "deny" : "allow");
+	event_line_add(&log->backlog, "why", denied || !event->obstacle ? event->why : NULL);
+	return end_line(log, denied || (event->kind != EVENT_OPEN && event->kind != EVENT_CHANGE));
 }
 
-void audit_exit(struct audit *audit, pid_t command, const char *reason, int exit_status)
+void audit_log_exit(struct audit_log *log, pid_t command, const char *reason, int exit_status)
 {
-	event_line_begin(&audit->backlog, &(struct event){EVENT_EXIT, command, .target = reason});
-	event_line_add(&audit->backlog, "verdict", "allow");
-	buffer_printf(&audit->backlog, ",\"exit_code\":%d", exit_status);
-	end_line(audit, true);
+	event_line_begin(&log->backlog, &(struct event){EVENT_EXIT, command, .target = reason});
+	event_line_add(&log->backlog, "verdict", "allow");
+	buffer_printf(&log->backlog, ",\"exit_code\":%d", exit_status);
+	end_line(log, true);
 }
 
-int audit_close(struct audit *audit)
+int audit_log_close(struct audit_log *log)
 {
-	if (!audit)
+	if (!log)
 		return 0;
-	if (audit->sandbox)
-		timer_disarm(audit->sandbox->reactor, &audit->batch_timer);
-	audit->sandbox = NULL;
-	struct pollfd room = {.fd = audit->stream.fd, .events = POLLOUT};
-	for (flush(audit); audit->backlog.length && !audit->error; flush(audit))
+	if (log->sandbox)
+		timer_disarm(log->sandbox->reactor, &log->batch_timer);
+	log->sandbox = NULL;
+	struct pollfd room = {.fd = log->stream.fd, .events = POLLOUT};
+	for (flush(log); log->backlog.length && !log->error; flush(log))
 		if (poll(&room, 1, LAST_LINES_PATIENCE_MS) == 0)
-			fail(audit, -ENOBUFS, "its reader has stopped");
-	int err = audit->error;
-	user_stream_close(&audit->stream);
-	buffer_free(&audit->backlog);
-	free(audit);
+			fail(log, -ENOBUFS, "its reader has stopped");
+	int err = log->error;
+	user_stream_close(&log->stream);
+	buffer_free(&log->backlog);
+	free(log);
 	return err;
 }

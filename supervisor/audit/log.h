@@ -3,14 +3,14 @@
 
 #include "supervisor/audit/event_json.h"
 
-struct audit;
+struct audit_log;
 
 /* Keeps a descriptor of its own. `path` is for messages, and must outlive it. */
-int audit_open(struct audit **opened, int fd, const char *path);
+int audit_log_open(struct audit_log **opened, int fd, const char *path);
 /* Before the first event. */
-void audit_attach(struct audit *audit, struct sandbox *sandbox);
+void audit_log_attach(struct audit_log *log, struct sandbox *sandbox);
 /* False if the audit has failed. */
-bool audit_event(struct audit *audit, const struct event *event);
-void audit_exit(struct audit *audit, pid_t command, const char *reason, int exit_status);
+bool audit_log_event(struct audit_log *log, const struct event *event);
+void audit_log_exit(struct audit_log *log, pid_t command, const char *reason, int exit_status);
 /* Writes out the rest, and frees. Any failure has been reported. */
-int audit_close(struct audit *audit);
+int audit_log_close(struct audit_log *log);

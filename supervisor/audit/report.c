@@ -55,7 +55,7 @@ static json_t *list_mechanisms(const struct sandbox *sandbox)
 	if (!sandbox)
 		return json_array();
 	json_t *list = json_pack("[s,s]", sandbox->traps_by_ptrace ? "ptrace" : "notify",
-				 proxy_of(sandbox) ? "proxied" : "direct");
+				 proxied_io_of(sandbox) ? "proxied" : "direct");
 	if (fast_path_of(sandbox))
 		json_array_append_new(list, json_string("fast_path"));
 	for (enum feature feature = 0; feature < FEATURE_COUNT; feature++)

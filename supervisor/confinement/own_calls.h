@@ -94,7 +94,7 @@ static const struct own_call own_calls[] = {
 	CALL(shmget), CALL(shmctl), CALL(semget), CALL(semctl), CALL(msgget), CALL(msgctl),
 	CALL(mq_open), CALL(mq_unlink), CALL(uname), CALL(sysinfo),
 
-	/* Itself. It forks the janitor and the guardian, but can run no program and map no code. */
+	/* Itself. It forks the helper and the guardian, but can run no program and map no code. */
 	CALL_IF(clone, HAS_ONLY(0, CSIGNAL | CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID)), CALL(set_robust_list),
 	CALL_IF(mmap, {2, PROT_EXEC, 0}), CALL(munmap), CALL(mremap), CALL(madvise), CALL(brk),
 	CALL_IF(prctl, INT_IS(0, PR_SET_NAME)), CALL_IF(prctl, INT_IS(0, PR_SET_CHILD_SUBREAPER)),

@@ -118,11 +118,11 @@ struct sock_fprog filter_make(const struct sandbox *sandbox)
 	for (int number = 0; number < SYSCALL_LIMIT; number++)
 		if (is_named_trap(sandbox, number))
 			add_trap(&bytes, number);
-	if (proxy_of(sandbox) && !sandbox->traps_by_ptrace)
+	if (proxied_io_of(sandbox) && !sandbox->traps_by_ptrace)
 		add_output_writes(&bytes);
 	add_stream_calls(&bytes);
-	const char *start = proxy_of(sandbox) ? proxied_filter : direct_filter;
-	const char *end = proxy_of(sandbox) ? proxied_filter_end : direct_filter_end;
+	const char *start = proxied_io_of(sandbox) ? proxied_filter : direct_filter;
+	const char *end = proxied_io_of(sandbox) ? proxied_filter_end : direct_filter_end;
 	buffer_add(&bytes, start, (uintptr_t)end - (uintptr_t)start);
 	struct sock_fprog program = {bytes.length / sizeof(struct sock_filter), (void *)bytes.data};
 	if (stats_of(sandbox))
@@ -143,30 +143,32 @@ struct sock_fprog filter_make_for_proxied_child(bool traps_by_ptrace)
 	return program;
 }
 
-/* Traces that call if the argument may be the hatch, or whatever its arguments are if `index` is -1. */
-static void add_guard(struct buffer *program, int number, int index, int hatch)
+/* Traces that call if the argument may be the delivery socket, or whatever its arguments are if `index` is
+ * -1. */
+static void add_guard(struct buffer *program, int number, int index, int delivery)
 {
 	add_load(program, offsetof(struct seccomp_data, nr));
 	add_skip_unless(program, number, index < 0 ? 3 : 7);
 	if (index >= 0) {
 		add_load(program, offsetof(struct seccomp_data, args) + index * sizeof(uint64_t));
-		add(program, (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, hatch, 0, 5));
-		add(program, (struct sock_filter)BPF_STMT(BPF_ALU | BPF_AND | BPF_K, HATCH_STRIDE - 1));
-		add_skip_unless(program, hatch % HATCH_STRIDE, 3);
+		add(program, (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, delivery, 0, 5));
+		add(program,
+		    (struct sock_filter)BPF_STMT(BPF_ALU | BPF_AND | BPF_K, DELIVERY_SOCKET_STRIDE - 1));
+		add_skip_unless(program, delivery % DELIVERY_SOCKET_STRIDE, 3);
 	}
 	add_load(program, offsetof(struct seccomp_data, arch));
 	add_skip_unless(program, NATIVE_AUDIT_ARCH, 1);
 	add_return(program, SECCOMP_RET_TRACE);
 }
 
-static void add_hatch_guard(struct buffer *program, int hatch)
+static void add_delivery_socket_guard(struct buffer *program, int delivery)
 {
 	static const int users[] = {SYS_close, SYS_dup, SYS_dup2, SYS_dup3, SYS_fcntl, SYS_ioctl};
 	for (size_t i = 0; i < ARRAY_SIZE(users); i++)
-		add_guard(program, users[i], 0, hatch);
-	add_guard(program, SYS_dup2, 1, hatch);
-	add_guard(program, SYS_dup3, 1, hatch);
-	add_guard(program, SYS_close_range, -1, hatch);
+		add_guard(program, users[i], 0, delivery);
+	add_guard(program, SYS_dup2, 1, delivery);
+	add_guard(program, SYS_dup3, 1, delivery);
+	add_guard(program, SYS_close_range, -1, delivery);
 }
 
 /* A call that is not in the table fails here, since an errno outranks whatever an outer filter says. */
@@ -184,11 +186,11 @@ static void add_trace_if_known(struct buffer *program)
 	add_return(program, SECCOMP_RET_ERRNO | ENOSYS);
 }
 
-void filter_trap_by_ptrace(struct sock_fprog *program, int hatch_number)
+void filter_trap_by_ptrace(struct sock_fprog *program, int delivery_socket_number)
 {
 	struct buffer bytes = {0};
-	if (hatch_number >= 0)
-		add_hatch_guard(&bytes, hatch_number);
+	if (delivery_socket_number >= 0)
+		add_delivery_socket_guard(&bytes, delivery_socket_number);
 	for (unsigned i = 0; i < program->len; i++) {
 		const struct sock_filter *each = &program->filter[i];
 		bool notifies = each->code == (BPF_RET | BPF_K) && each->k == SECCOMP_RET_USER_NOTIF;

@@ -13,8 +13,8 @@
 
 /* The caller frees its `filter`. */
 struct sock_fprog filter_make(const struct sandbox *sandbox);
-/* Makes a stop of each notification, and guards the hatch at that descriptor unless it is -1. */
-void filter_trap_by_ptrace(struct sock_fprog *program, int hatch_number);
+/* Makes a stop of each notification, and guards the delivery socket at that descriptor unless it is -1. */
+void filter_trap_by_ptrace(struct sock_fprog *program, int delivery_socket_number);
 /*
  * What a child with proxied I/O adds to a direct parent's filter. Only the first filter can notify, so these
  * are stops. Where both trap a call, the notification wins.

@@ -34,8 +34,8 @@ struct launch {
 	char **arguments, **environment;
 	struct sock_fprog filter;
 	bool forbids_huge_pages;
-	struct hatch *hatch; /* only with --trap ptrace */
-	int hatch_number;
+	struct delivery_socket *delivery; /* only with --trap ptrace */
+	int delivery_socket_number;
 };
 
 int launch_make_loader(struct sandbox *sandbox)
@@ -93,7 +93,8 @@ static void forbid_core_dumps(void)
 static int install_filter(const struct launch *launch)
 {
 	unsigned flags = SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
-	return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, launch->hatch ? 0 : flags, &launch->filter);
+	return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, launch->delivery ? 0 : flags,
+			    &launch->filter);
 }
 
 /* Under the filter a write may trap, with nobody to answer it yet. So the errno is the exit status. */
@@ -103,12 +104,12 @@ static void require_quietly(long result)
 		give_up(MIN(errno, EXIT_TRAPBOX_ERROR - 1));
 }
 
-static void place_hatch(const struct hatch *hatch, int number)
+static void place_delivery_socket(const struct delivery_socket *delivery, int number)
 {
 	struct rlimit limit;
 	require_quietly(getrlimit(RLIMIT_NOFILE, &limit));
 	require_quietly(setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}));
-	require_quietly(dup2(hatch->receiver, number));
+	require_quietly(dup2(delivery->receiver, number));
 	require_quietly(fcntl(number, F_SETFD, 0));
 	require_quietly(setrlimit(RLIMIT_NOFILE, &limit));
 }
@@ -151,8 +152,8 @@ static _Noreturn void become_init(const struct launch *launch)
 		else
 			syscall(SYS_close_range, fd, fd, 0); /* with proxied I/O, close would trap */
 	}
-	if (launch->hatch)
-		place_hatch(launch->hatch, launch->hatch_number);
+	if (launch->delivery)
+		place_delivery_socket(launch->delivery, launch->delivery_socket_number);
 	require_quietly(syscall(SYS_execveat, launch->loader, "", launch->arguments, launch->environment,
 				AT_EMPTY_PATH, (long)listener));
 	give_up(EXIT_TRAPBOX_ERROR);
@@ -204,7 +205,7 @@ static int follow_child(const struct launch *launch, pid_t pid)
 	call_arguments_in(&values, args);
 	/* Without a listener the loop waits on a stand-in, where nothing ever comes. */
 	AUTO_CLOSE int listener =
-		launch->hatch ? or_errno(eventfd(0, EFD_CLOEXEC)) : (int)args[LISTENER_ARGUMENT];
+		launch->delivery ? or_errno(eventfd(0, EFD_CLOEXEC)) : (int)args[LISTENER_ARGUMENT];
 	untracked_run(pid, UNTIL_CALL);
 	if (!run_to_event(pid, TRACEE_AT_EXEC))
 		return -ECHILD;
@@ -245,11 +246,11 @@ static int prepare_trap(const struct sandbox *sandbox, struct launch *launch)
 {
 	if (!sandbox->traps_by_ptrace)
 		return 0;
-	launch->hatch_number = hatch_choose_number();
-	int err = hatch_open(&launch->hatch);
+	launch->delivery_socket_number = delivery_socket_choose_number();
+	int err = delivery_socket_open(&launch->delivery);
 	if (err)
 		return report_errno(err, "socketpair");
-	filter_trap_by_ptrace(&launch->filter, launch->hatch_number);
+	filter_trap_by_ptrace(&launch->filter, launch->delivery_socket_number);
 	return 0;
 }
 
@@ -278,22 +279,22 @@ int launch(struct sandbox *sandbox, const struct command *command, const struct 
 		.environment = command->environment,
 		.filter = filter_make(sandbox),
 		.forbids_huge_pages = limits_forbid_huge_pages(sandbox),
-		.hatch_number = -1,
+		.delivery_socket_number = -1,
 	};
 	landlock_version();
 	pid_t pid = 0;
 	int listener = loader < 0 ? loader : prepare_trap(sandbox, &launch) ?: start_init(&launch, &pid);
 	free(launch.filter.filter);
 	if (listener < 0) {
-		hatch_drop(launch.hatch);
+		delivery_socket_drop(launch.delivery);
 		explain_unfit_host();
 		return listener;
 	}
 	sandbox->init_pid = pid;
 	sandbox->command_name = command->arguments[0];
 	struct task *init = task_new_first(sandbox, pid, command->cwd, command->umask);
-	process_hatch(init->process)->hatch = launch.hatch;
-	process_hatch(init->process)->number = launch.hatch_number;
+	process_delivery(init->process)->delivery = launch.delivery;
+	process_delivery(init->process)->number = launch.delivery_socket_number;
 	int err = limits_confine(sandbox, pid);
 	if (err) {
 		close(listener);

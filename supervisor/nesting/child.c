@@ -18,8 +18,8 @@
 #include "vfs/store/journal/segment.h"
 #include "vfs/store/open.h"
 
-#define FAREWELL_MS 2000
-#define FAREWELL_CHECK_MS 5
+#define DRAIN_MS 2000
+#define DRAIN_CHECK_MS 5
 
 static struct short_text folder_name(const struct child *child)
 {
@@ -32,14 +32,14 @@ static void destroy(struct child *child)
 	sandbox->observer = NULL;
 	child->stage = CHILD_GOING;
 	reactor_cancel(sandbox->reactor, &child->ending);
-	timer_disarm(sandbox->reactor, &child->farewell);
+	timer_disarm(sandbox->reactor, &child->drain);
 	child_streams_close(child);
-	family_leave(sandbox);
+	nest_leave(sandbox);
 	vfs_unref(child->first_folder);
 	sandbox_destroy(sandbox);
 	for (size_t i = 0; i < ARRAY_SIZE(child->state.stores); i++)
 		store_close(&child->state.stores[i]);
-	lender_close(&child->lender);
+	parent_view_close(&child->parent_view);
 	if (sandbox->vfs.run_fd >= 0)
 		remove_tree(sandbox->parent->vfs.run_fd, folder_name(child).text);
 	close_fd(&sandbox->vfs.run_fd);
@@ -100,7 +100,7 @@ static int finish_output(struct child *child)
 {
 	MESSAGES_TO(&child->messages);
 	int err = network_finish(&child->sandbox);
-	return proxy_finish(&child->sandbox) ?: err;
+	return proxied_io_finish(&child->sandbox) ?: err;
 }
 
 static void finish(struct child *child)
@@ -111,21 +111,21 @@ static void finish(struct child *child)
 	int status = limits_finish(sandbox, lost_output ? EXIT_TRAPBOX_ERROR : sandbox->exit_status);
 	if (save_changes(child))
 		status = EXIT_TRAPBOX_ERROR;
-	child_observer_tell_exit(&child->watch, oversight_reason(sandbox, status));
+	child_observer_tell_exit(&child->watch, audit_reason(sandbox, status));
 	send_outcome(child, status);
 	child->stage = CHILD_FINISHED;
 }
 
-static bool is_saying_farewell(struct child *child)
+static bool is_draining(struct child *child)
 {
-	child->farewell_ms = child->farewell_ms ?: monotonic_ms() + FAREWELL_MS;
+	child->drain_ms = child->drain_ms ?: monotonic_ms() + DRAIN_MS;
 	return network_wind_down(&child->sandbox) ||
-	       (child_server_is_writing(child) && monotonic_ms() < child->farewell_ms);
+	       (child_server_is_writing(child) && monotonic_ms() < child->drain_ms);
 }
 
-static void on_farewell_timer(struct timer *timer)
+static void on_drain_timer(struct timer *timer)
 {
-	family_note_change(&CONTAINER_OF(timer, struct child, farewell)->sandbox);
+	nest_note_change(&CONTAINER_OF(timer, struct child, drain)->sandbox);
 }
 
 static void on_ending(struct io_op *op, int result UNUSED)
@@ -135,8 +135,8 @@ static void on_ending(struct io_op *op, int result UNUSED)
 	processes_kill(sandbox);
 	if (sandbox->tasks || sandbox->children)
 		return;
-	if (child->stage == CHILD_LIVE && is_saying_farewell(child)) {
-		timer_arm(sandbox->reactor, &child->farewell, FAREWELL_CHECK_MS);
+	if (child->stage == CHILD_LIVE && is_draining(child)) {
+		timer_arm(sandbox->reactor, &child->drain, DRAIN_CHECK_MS);
 		return;
 	}
 	if (child->stage == CHILD_LIVE)
@@ -148,7 +148,7 @@ static void on_ending(struct io_op *op, int result UNUSED)
 
 static void on_news_drained(struct news_writer *news)
 {
-	family_note_change(&CONTAINER_OF(news, struct child, news)->sandbox);
+	nest_note_change(&CONTAINER_OF(news, struct child, news)->sandbox);
 }
 
 void nesting_destroy_children(struct sandbox *sandbox)
@@ -163,14 +163,15 @@ void nesting_destroy_children(struct sandbox *sandbox)
 	}
 }
 
-static bool screen_lent_file(struct lender *lender, struct vfs_node *node)
+static bool screen_parents_file(struct parent_view *parent_view, struct vfs_node *node)
 {
-	return parent_screens_file(&CONTAINER_OF(lender, struct child, lender)->sandbox, node);
+	return parent_screens_file(&CONTAINER_OF(parent_view, struct child, parent_view)->sandbox, node);
 }
 
-static void on_hidden_name(struct lender *lender, struct vfs_node *dir, const char *name)
+static void on_hidden_name(struct parent_view *parent_view, struct vfs_node *dir, const char *name)
 {
-	parent_hears_of_hidden_name(&CONTAINER_OF(lender, struct child, lender)->sandbox, dir, name);
+	parent_hears_of_hidden_name(&CONTAINER_OF(parent_view, struct child, parent_view)->sandbox, dir,
+				    name);
 }
 
 /* Its name is ours, and it lies in the parent's run folder, which no guest sees. */
@@ -207,8 +208,8 @@ static int open_stores(struct child *child)
 	int err = open_scratch_store(child);
 	if (err || !request->store)
 		return err;
-	err = store_open_lent(state->changes, &child->lender, request->store,
-			      request->is_kept ? STORE_KEPT : STORE_FORKED);
+	err = store_open_foreign(state->changes, &child->parent_view, request->store,
+				 request->is_kept ? STORE_KEPT : STORE_FORKED);
 	return err ?: state_clear_leftovers(state);
 }
 
@@ -224,10 +225,11 @@ static int take_mechanisms(struct child *child)
 	if (policy->has_trap && (policy->trap == TRAPBOX__POLICY__TRAP__PTRACE) != parent->traps_by_ptrace)
 		return report_error("--trap: a sandbox traps as the one around it does, which is by %s",
 				    parent->traps_by_ptrace ? "ptrace" : "notify");
-	if (proxy_of(parent) && policy->has_io && policy->io != TRAPBOX__POLICY__IO__PROXIED)
+	if (proxied_io_of(parent) && policy->has_io && policy->io != TRAPBOX__POLICY__IO__PROXIED)
 		return report_error(
 			"--io direct: more than the sandbox around this one has, which is proxied");
-	return proxy_of(parent) || policy->io == TRAPBOX__POLICY__IO__PROXIED ? proxy_start(sandbox) : 0;
+	return proxied_io_of(parent) || policy->io == TRAPBOX__POLICY__IO__PROXIED ? proxied_io_start(sandbox)
+										   : 0;
 }
 
 uint64_t child_held_bytes(struct sandbox *sandbox)
@@ -244,10 +246,10 @@ static int build(struct child *child)
 	struct sandbox *sandbox = &child->sandbox;
 	sandbox->command_name = request->command_name;
 	limits_of(sandbox)->measures_peak = request->wants_report;
-	int err = ceiling_check_user(sandbox, &child->lender.user);
+	int err = ceiling_check_user(sandbox, &child->parent_view.user);
 	err = err ?: ceiling_configure_network(sandbox, request);
 	err = err ?: child_request_plan_view(request, &child->view);
-	child->view.lender = &child->lender;
+	child->view.parent_view = &child->parent_view;
 	err = err ?: open_stores(child);
 	err = err ?: view_mount(&child->view, sandbox, &child->state);
 	err = err ?: ceiling_configure_limits(sandbox, request->policy, request->named_limits);
@@ -268,27 +270,27 @@ struct sandbox *nesting_make_child(struct task *asker, const void *bytes, size_t
 	MESSAGES_TO(refusal);
 	struct sandbox *parent = asker->sandbox;
 	CLEANUP(child_request_free) Trapbox__ChildRequest *request = NULL;
-	if (family_check_room(parent) || child_request_read(bytes, size, &request))
+	if (nest_check_room(parent) || child_request_read(bytes, size, &request))
 		return NULL;
 	struct child *child = NEW(struct child);
 	struct sandbox *sandbox = &child->sandbox;
 	sandbox_init(sandbox, parent->reactor, -1, request->user->uid, request->user->gid);
-	family_join(sandbox, parent, asker->process->pid);
+	nest_join(sandbox, parent, asker->process->pid);
 	child->request = TAKE(request);
 	child->loader = child->news_reader = -1;
 	child->news.drained = on_news_drained;
 	child->watch =
 		(struct child_observer){.sandbox = sandbox, .request = child->request, .news = &child->news};
-	child->lender = (struct lender){.screen = screen_lent_file, .on_hidden = on_hidden_name};
+	child->parent_view = (struct parent_view){.screen = screen_parents_file, .on_hidden = on_hidden_name};
 	const struct vfs_user user = task_user(asker);
-	lender_open_to(&child->lender, &sandbox->vfs, asker->fs->root, &user);
+	parent_view_open_to(&child->parent_view, &sandbox->vfs, asker->fs->root, &user);
 	if (build(child) || parent->ended) {
 		destroy(child);
 		return NULL;
 	}
 	child->stage = CHILD_LIVE;
 	child->ending.done = on_ending;
-	child->farewell.fire = on_farewell_timer;
+	child->drain.fire = on_drain_timer;
 	sandbox->messages = &child->messages;
 	if (child->request->service)
 		child_server_open(child);

@@ -27,8 +27,8 @@ static int hand_over(const struct call *call, struct child *child)
 	struct child_grant grant;
 	memset(&grant, 0, sizeof(grant)); /* the padding too */
 	grant.number = sandbox->number;
-	grant.is_proxied = !!proxy_of(sandbox);
-	grant.lacks_traps = proxy_of(sandbox) && !proxy_of(sandbox_of(call));
+	grant.is_proxied = !!proxied_io_of(sandbox);
+	grant.lacks_traps = proxied_io_of(sandbox) && !proxied_io_of(sandbox_of(call));
 	grant.forbids_huge_pages = limits_forbid_huge_pages(sandbox);
 	grant.loader = call_install_fd(call, child->loader, true);
 	grant.news = grant.loader < 0 ? grant.loader : call_install_fd(call, child->news_reader, true);
@@ -43,11 +43,11 @@ static int hand_over(const struct call *call, struct child *child)
 static int describe_surroundings(const struct call *call)
 {
 	struct sandbox *sandbox = sandbox_of(call);
-	struct surroundings around = {family_depth(sandbox), sandbox->traps_by_ptrace, !!proxy_of(sandbox),
-				      ""};
+	struct surroundings around = {sandbox_depth(sandbox), sandbox->traps_by_ptrace,
+				      !!proxied_io_of(sandbox), ""};
 	AUTO_STRINGS struct strings said = {0};
 	MESSAGES_TO(&said);
-	if (family_check_room(sandbox))
+	if (nest_check_room(sandbox))
 		memcpy(around.obstacle, said.items[0], strnlen(said.items[0], sizeof(around.obstacle) - 1));
 	return guest_write(call, call->args[4], &around, sizeof(around));
 }
@@ -85,7 +85,7 @@ static int end_child(struct sandbox *sandbox, uint64_t reason)
 
 static int take_order(const struct call *call)
 {
-	struct sandbox *sandbox = family_find_child(sandbox_of(call), call->args[2]);
+	struct sandbox *sandbox = nest_find_child(sandbox_of(call), call->args[2]);
 	if (!sandbox || sandbox->owner != call->task->process->pid)
 		return -ESRCH;
 	switch (call->args[3]) {
@@ -122,8 +122,8 @@ static bool serve(struct call *call, struct verdict *verdict)
 struct part nesting_part = {
 	.sandbox_bytes = sizeof(struct nest),
 	.task_bytes = sizeof(struct entering),
-	.hooks.sandbox_changed = family_note_change,
+	.hooks.sandbox_changed = nest_note_change,
 	.hooks.upkeep_memory = child_held_bytes,
-	.hooks.process_end = family_note_process_end,
+	.hooks.process_end = nest_note_process_end,
 	.hooks.serve_instead = serve,
 };

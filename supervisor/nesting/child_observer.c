@@ -47,9 +47,9 @@ static struct lifted_event lift(const struct sandbox *child, const struct event 
 	if (lifted.event.node)
 		vfs_path(lifted.event.node, &lifted.target);
 	else
-		lent_path_of(&child->vfs, event->target, &lifted.target);
+		parent_path_of(&child->vfs, event->target, &lifted.target);
 	if (event->moved_from)
-		lent_path_of(&child->vfs, event->moved_from, &lifted.moved_from);
+		parent_path_of(&child->vfs, event->moved_from, &lifted.moved_from);
 	lifted.event.target = lifted.target.data ?: event->target;
 	lifted.event.moved_from = lifted.moved_from.data ?: event->moved_from;
 	return lifted;
@@ -99,7 +99,7 @@ static void explain_trip(const struct child_observer *watch, const struct event 
 	notice("ended by %s: %s %s", why, event_name(event->kind), event->target);
 }
 
-static void trip(struct child_observer *watch, const struct event *event, const char *wire)
+static void moving(struct child_observer *watch, const struct event *event, const char *wire)
 {
 	sandbox_end_for(watch->sandbox, "kill-on", EXIT_LIMIT);
 	AUTO_FREE char *why = flag_text("--kill-on", wire);
@@ -122,9 +122,9 @@ static bool screen(struct observer *observer, const struct event *event)
 		if (!around->screen(around, &lifted.event))
 			return false;
 	}
-	const char *wire = tripwires_find(&watch->tripwires, event);
+	const char *wire = kill_rules_find(&watch->kill_rules, event);
 	if (wire)
-		trip(watch, event, wire);
+		moving(watch, event, wire);
 	return !wire;
 }
 
@@ -139,7 +139,7 @@ static bool watches_name(struct observer *observer, const char *name)
 {
 	struct child_observer *watch = watch_of(observer);
 	struct observer *around = observer_around(watch->sandbox);
-	return tripwires_watch_name(&watch->tripwires, name) ||
+	return kill_rules_watch_name(&watch->kill_rules, name) ||
 	       (around && around->watches_name && around->watches_name(around, name));
 }
 
@@ -211,7 +211,7 @@ static int find_programs(struct child_observer *watch, struct view *view)
 	struct search_budget budget = {MAX_PROGRAM_SEARCHES, own_time_us() + MAX_PROGRAM_SEARCH_US, false};
 	view->budget = &budget;
 	int err = list_allowed_programs(watch, view)
-			  ?: tripwires_set(&watch->tripwires, view, &watch->sandbox->vfs);
+			  ?: kill_rules_set(&watch->kill_rules, view, &watch->sandbox->vfs);
 	view->budget = NULL;
 	if (err || !budget.is_spent)
 		return err;
@@ -255,7 +255,7 @@ void child_observer_tell_exit(const struct child_observer *watch, const char *re
 
 void child_observer_free(struct child_observer *watch)
 {
-	tripwires_free(&watch->tripwires);
+	kill_rules_free(&watch->kill_rules);
 	program_list_free(&watch->allowed_programs);
 	for (size_t i = 0; i < watch->question_count; i++)
 		free(watch->questions[i].target);

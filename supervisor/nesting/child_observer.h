@@ -17,7 +17,7 @@ struct child_observer {
 	const Trapbox__ChildRequest *request;
 	struct news_writer *news;
 	struct control_server *server; /* hears each event; may be NULL */
-	struct tripwires tripwires;
+	struct kill_rules kill_rules;
 	struct program_list allowed_programs;
 	struct child_question {
 		enum event_kind kind;
@@ -35,6 +35,6 @@ int child_observer_answer(struct child_observer *watch, uint64_t question, bool 
 void child_observer_tell_exit(const struct child_observer *watch, const char *reason);
 void child_observer_free(struct child_observer *watch);
 
-/* For the child's lender: what the parent's observer has to see of the parent's own files. */
+/* For the child's view of its parent: what the parent's observer has to see of the parent's own files. */
 bool parent_screens_file(const struct sandbox *child, struct vfs_node *node);
 void parent_hears_of_hidden_name(const struct sandbox *child, struct vfs_node *dir, const char *name);

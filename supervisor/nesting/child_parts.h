@@ -6,13 +6,13 @@
 struct child {
 	struct sandbox sandbox;
 	Trapbox__ChildRequest *request;
-	struct lender lender;
+	struct parent_view parent_view;
 	struct view view;
 	struct state state; /* only what view_mount() and the control server read */
 	struct child_observer watch;
 	struct control_server *server; /* only of a long-lived one, until it has finished */
 	struct news_writer news;
-	struct lent_stream {
+	struct child_stream {
 		struct stream_file file;
 		struct child *child;
 	} streams[3];
@@ -20,8 +20,8 @@ struct child {
 	struct vfs_node *first_folder; /* referenced */
 	int loader, news_reader;       /* until the guest has them */
 	struct io_op ending; /* is posted once it has ended, and again as its tasks and children go */
-	struct timer farewell;
-	uint64_t farewell_ms;
+	struct timer drain;
+	uint64_t drain_ms;
 	enum {
 		CHILD_UNBUILT,
 		CHILD_LIVE,
@@ -49,15 +49,15 @@ SANDBOX_STATE(nest_of, nest, nesting_part)
 TASK_STATE(entering_of, entering, nesting_part)
 
 /* tree.c. The depth is 1 for the outermost. */
-unsigned family_depth(const struct sandbox *sandbox);
+unsigned sandbox_depth(const struct sandbox *sandbox);
 /* Reports why `parent` can have no more children. */
-int family_check_room(struct sandbox *parent);
-void family_join(struct sandbox *child, struct sandbox *parent, pid_t owner);
+int nest_check_room(struct sandbox *parent);
+void nest_join(struct sandbox *child, struct sandbox *parent, pid_t owner);
 /* When the child has neither tasks nor children. Its CPU time and its zombies become the parent's. */
-void family_leave(struct sandbox *child);
-struct sandbox *family_find_child(const struct sandbox *parent, uint64_t number);
-void family_note_change(struct sandbox *sandbox);
-void family_note_process_end(struct process *process);
+void nest_leave(struct sandbox *child);
+struct sandbox *nest_find_child(const struct sandbox *parent, uint64_t number);
+void nest_note_change(struct sandbox *sandbox);
+void nest_note_process_end(struct process *process);
 
 /* entry.c: an execveat with AT_ENTER_CHILD. */
 struct verdict enter_child(struct call *call);

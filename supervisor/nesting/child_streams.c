@@ -5,7 +5,7 @@
 
 static void ask_trapbox_inside(struct stream_file *file)
 {
-	struct lent_stream *stream = CONTAINER_OF(file, struct lent_stream, file);
+	struct child_stream *stream = CONTAINER_OF(file, struct child_stream, file);
 	Trapbox__ChildNews__FileRequest request = {
 		.base = PROTOBUF_C_MESSAGE_INIT(&trapbox__child_news__file_request__descriptor),
 		.stream = stream - stream->child->streams,
@@ -27,7 +27,7 @@ int child_streams_take_order(const struct call *call, struct child *child)
 	int err = guest_read(call, call->args[4], &order, sizeof(order));
 	if (err || order.stream >= ARRAY_SIZE(child->streams))
 		return err ?: -EINVAL;
-	struct lent_stream *stream = &child->streams[order.stream];
+	struct child_stream *stream = &child->streams[order.stream];
 	if (call->args[3] == ORDER_ANSWER_FILE) {
 		order.answer.size = MIN(order.answer.size, MAX_FILE_REQUEST_BYTES);
 		AUTO_FREE char *data = xresize(NULL, order.answer.size + 1, 1);
@@ -42,7 +42,7 @@ int child_streams_take_order(const struct call *call, struct child *child)
 	err = descriptor_find(call->task, order.pipe, &pipe);
 	if (err || stream->file.sandbox || !S_ISFIFO(pipe.host.st_mode))
 		return err ?: -EINVAL;
-	*stream = (struct lent_stream){{.ask = ask_trapbox_inside, .is_input = order.is_input}, child};
+	*stream = (struct child_stream){{.ask = ask_trapbox_inside, .is_input = order.is_input}, child};
 	stream_file_add(&stream->file, &child->sandbox, file_id_of(&pipe.host));
 	return 0;
 }

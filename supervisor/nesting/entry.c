@@ -20,7 +20,7 @@ static bool awaits_init(const struct sandbox *child)
 	return !child->init_pid && !child->ended;
 }
 
-static struct sandbox *family_child_to_enter(const struct call *call)
+static struct sandbox *child_to_enter(const struct call *call)
 {
 	struct sandbox *child = sandbox_of(call)->children;
 	struct descriptor file;
@@ -73,12 +73,12 @@ static int take_stream(const struct entry *entry, int fd)
 }
 
 /* It was renewed at the call, but another thread may have forked since, or put the old one back. */
-static bool has_hatch_to_itself(struct task *task)
+static bool has_delivery_socket_to_itself(struct task *task)
 {
-	const struct process_hatch *own = process_hatch(task->process);
+	const struct process_delivery *own = process_delivery(task->process);
 	struct stat held;
-	return own->hatch->references == 1 && descriptor_host_stat(task, own->number, &held) == 0 &&
-	       same_file(file_id_of(&held), own->hatch->id);
+	return own->delivery->references == 1 && descriptor_host_stat(task, own->number, &held) == 0 &&
+	       same_file(file_id_of(&held), own->delivery->id);
 }
 
 static int take_descriptor(const struct dirent64 *name, void *context)
@@ -87,12 +87,12 @@ static int take_descriptor(const struct dirent64 *name, void *context)
 	uint64_t fd;
 	if (!parse_decimal(name->d_name, INT_MAX, &fd))
 		return -EBADF;
-	if (is_hatch(entry->task, (int)fd))
-		return has_hatch_to_itself(entry->task) ? 0 : -EBADF;
+	if (is_delivery_socket(entry->task, (int)fd))
+		return has_delivery_socket_to_itself(entry->task) ? 0 : -EBADF;
 	return fd <= STDERR_FILENO ? take_stream(entry, (int)fd) : -EBADF;
 }
 
-static struct task *family_enter(struct task *task, struct sandbox *child)
+static struct task *move_into_child(struct task *task, struct sandbox *child)
 {
 	if (!awaits_init(child))
 		return NULL;
@@ -111,8 +111,8 @@ static struct task *family_enter(struct task *task, struct sandbox *child)
 	}
 	const bool chose_batch_policy = task->chose_batch_policy;
 	struct job *job = task->process->job;
-	struct hatch *hatch = hatch_share(process_hatch(task->process)->hatch);
-	const int hatch_number = process_hatch(task->process)->number;
+	struct delivery_socket *delivery = delivery_socket_share(process_delivery(task->process)->delivery);
+	const int delivery_socket_number = process_delivery(task->process)->number;
 	const struct shown_rlimits rlimits = task->process->rlimits;
 	const bool may_swap_execs = process_exec(task->process)->may_swap;
 	const enum tracee_state stop = tracee_of(task)->state;
@@ -123,8 +123,8 @@ static struct task *family_enter(struct task *task, struct sandbox *child)
 	init->chose_batch_policy = chose_batch_policy;
 	tracee_of(init)->state = stop;
 	init->process->job = job;
-	process_hatch(init->process)->hatch = hatch;
-	process_hatch(init->process)->number = hatch_number;
+	process_delivery(init->process)->delivery = delivery;
+	process_delivery(init->process)->number = delivery_socket_number;
 	init->process->rlimits = rlimits;
 	process_exec(init->process)->may_swap = may_swap_execs;
 	return init;
@@ -132,7 +132,7 @@ static struct task *family_enter(struct task *task, struct sandbox *child)
 
 static struct task *complete_entry(struct task *task)
 {
-	struct sandbox *child = family_find_child(task->sandbox, entering_of(task)->number);
+	struct sandbox *child = nest_find_child(task->sandbox, entering_of(task)->number);
 	/* The child may have gone since the call. */
 	int err = child ? exec_check_loader(task, child->loader.id,
 					    short_printf("/dev/fd/%d", entering_of(task)->loader_fd))
@@ -141,13 +141,13 @@ static struct task *complete_entry(struct task *task)
 	if (err == -EPERM)
 		err = exec_check_loader(task, child->loader.id,
 					(struct short_text){"/memfd:trapbox (deleted)"});
-	return (err ? NULL : family_enter(task, child)) ?: exec_stop_image(task, err ?: -ESRCH);
+	return (err ? NULL : move_into_child(task, child)) ?: exec_stop_image(task, err ?: -ESRCH);
 }
 
 /* As in any exec, whatever a swap makes of it is caught afterwards. */
 struct verdict enter_child(struct call *call)
 {
-	const struct sandbox *child = family_child_to_enter(call);
+	const struct sandbox *child = child_to_enter(call);
 	if (!child)
 		return reply_error(-ESRCH);
 	struct task *task = call->task;
@@ -157,8 +157,9 @@ struct verdict enter_child(struct call *call)
 	/* In a session of its own it shares no process group with the parent. */
 	if (err || getsid(task->tid) != task->process->pid)
 		return reply_error(err ?: -EPERM);
-	/* With the parent's hatch, the child could take descriptors that are meant for the parent. */
-	err = hatch_renew(call);
+	/* With the parent's delivery socket, the child could take descriptors that are meant for the parent.
+	 */
+	err = delivery_socket_renew(call);
 	if (err)
 		return reply_error(err);
 	entering_of(task)->number = child->number;

@@ -3,7 +3,7 @@
  * and writes the audit and the report with its own rights, and leaves the rest to the supervisor around it.
  *
  * `sandbox` is only a stand-in for the child. It has no view and no tasks, and takes the child's figures at
- * the end, so that the code for stdio, limits and oversight needs no second form.
+ * the end, so that the code for stdio, limits and audit needs no second form.
  */
 #pragma once
 
@@ -17,7 +17,7 @@ struct inner {
 	struct view *view;
 	struct state *state;
 	struct sandbox *sandbox;
-	struct oversight *oversight;
+	struct audit *audit;
 	const struct command *command;
 	bool is_long_lived;
 

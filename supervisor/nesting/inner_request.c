@@ -193,8 +193,8 @@ int inner_request_child(struct inner *inner)
 		return report_error(OTHER_VERSION);
 	const bool counts_changes =
 		has_project(view) && (!view->policy->quiet || inner->state->lifetime == STATE_RECENT);
-	int err = state_lend_store(inner->state, &view->hidden, inner->is_long_lived, counts_changes,
-				   &inner->store);
+	int err = state_hand_over_store(inner->state, &view->hidden, inner->is_long_lived, counts_changes,
+					&inner->store);
 	if (err)
 		return err;
 	AUTO_BUFFER struct buffer bytes = {0};

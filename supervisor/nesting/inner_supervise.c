@@ -48,8 +48,8 @@ static void take_outcome(struct loop *loop, const Trapbox__ChildOutcome *outcome
 	limits->peak_memory = outcome->peak_memory;
 	limits->ended_user_ns = outcome->user_ns;
 	limits->ended_system_ns = outcome->system_ns;
-	oversight_take_from_child(loop->inner->oversight, outcome->program_sha256, outcome->mechanisms,
-				  outcome->n_mechanisms);
+	audit_take_from_child(loop->inner->audit, outcome->program_sha256, outcome->mechanisms,
+			      outcome->n_mechanisms);
 	loop->is_over = true;
 }
 

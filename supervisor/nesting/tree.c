@@ -3,7 +3,7 @@
 #include "emulation/limits/limits.h"
 #include "supervisor/nesting/child_parts.h"
 
-struct sandbox *family_find_child(const struct sandbox *parent, uint64_t number)
+struct sandbox *nest_find_child(const struct sandbox *parent, uint64_t number)
 {
 	struct sandbox *child = parent->children;
 	while (child && child->number != number)
@@ -11,18 +11,18 @@ struct sandbox *family_find_child(const struct sandbox *parent, uint64_t number)
 	return child;
 }
 
-unsigned family_depth(const struct sandbox *sandbox)
+unsigned sandbox_depth(const struct sandbox *sandbox)
 {
-	return sandbox ? 1 + family_depth(sandbox->parent) : 0;
+	return sandbox ? 1 + sandbox_depth(sandbox->parent) : 0;
 }
 
-int family_check_room(struct sandbox *parent)
+int nest_check_room(struct sandbox *parent)
 {
 	const struct sandbox *outermost = sandbox_outermost(parent);
 	unsigned children = 0;
 	FOR_EACH_IN_TREE(sandbox, outermost)
 		children += sandbox != outermost;
-	if (family_depth(parent) >= MAX_SANDBOX_DEPTH)
+	if (sandbox_depth(parent) >= MAX_SANDBOX_DEPTH)
 		return report_error("sandboxes can be nested at most %d deep", MAX_SANDBOX_DEPTH);
 	if (children >= MAX_CHILD_SANDBOXES)
 		return report_error("at most %d sandboxes can run inside another at one time",
@@ -30,7 +30,7 @@ int family_check_room(struct sandbox *parent)
 	return 0;
 }
 
-void family_join(struct sandbox *child, struct sandbox *parent, pid_t owner)
+void nest_join(struct sandbox *child, struct sandbox *parent, pid_t owner)
 {
 	child->parent = parent;
 	child->number = ++nest_of(sandbox_outermost(parent))->last_number;
@@ -38,7 +38,7 @@ void family_join(struct sandbox *child, struct sandbox *parent, pid_t owner)
 	DL_APPEND(parent->children, child);
 }
 
-void family_leave(struct sandbox *child)
+void nest_leave(struct sandbox *child)
 {
 	struct sandbox *parent = child->parent;
 	limits_of(parent)->ended_user_ns += limits_of(child)->ended_user_ns;
@@ -46,10 +46,10 @@ void family_leave(struct sandbox *child)
 	limits_of(parent)->peak_memory = MAX(limits_of(parent)->peak_memory, limits_of(child)->peak_memory);
 	zombies_hand_over(child, parent);
 	DL_DELETE(parent->children, child);
-	family_note_change(parent);
+	nest_note_change(parent);
 }
 
-void family_note_change(struct sandbox *sandbox)
+void nest_note_change(struct sandbox *sandbox)
 {
 	struct child *child = sandbox->parent && sandbox->ended ? child_of(sandbox) : NULL;
 	if (child && (child->stage == CHILD_LIVE || child->stage == CHILD_FINISHED) &&
@@ -57,7 +57,7 @@ void family_note_change(struct sandbox *sandbox)
 		reactor_post(sandbox->reactor, &child->ending);
 }
 
-void family_note_process_end(struct process *process)
+void nest_note_process_end(struct process *process)
 {
 	for (struct sandbox *child = process->sandbox->children; child; child = child->next)
 		if (child->owner == process->pid)

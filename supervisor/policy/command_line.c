@@ -82,7 +82,7 @@ static const char *advise_docker_user(const char *name)
 {
 	static const struct {
 		const char *names[4], *advice;
-	} habits[] = {
+	} histories[] = {
 		{{"i", "t", "it", "ti"}, "stdin and the terminal are passed on without it"},
 		{{"rm"}, "changes are dropped unless you give --keep"},
 		{{"v", "volume", "mount"}, "mount with --ro, --rw or --cow HOST[:GUEST]"},
@@ -93,10 +93,10 @@ static const char *advise_docker_user(const char *name)
 		{{"name"}, "use --keep NAME"},
 		{{"d", "detach"}, "use trapbox start NAME, and then trapbox exec"},
 	};
-	for (size_t i = 0; i < ARRAY_SIZE(habits); i++)
-		for (size_t j = 0; j < ARRAY_SIZE(habits[i].names) && habits[i].names[j]; j++)
-			if (streq(name, habits[i].names[j]))
-				return habits[i].advice;
+	for (size_t i = 0; i < ARRAY_SIZE(histories); i++)
+		for (size_t j = 0; j < ARRAY_SIZE(histories[i].names) && histories[i].names[j]; j++)
+			if (streq(name, histories[i].names[j]))
+				return histories[i].advice;
 	return NULL;
 }
 

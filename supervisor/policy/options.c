@@ -75,7 +75,7 @@ const struct policy_option policy_options[] = {
 	 .help = "If given, only these programs (names or globs) may run", .check = program_check,
 	 .heading = "Oversight"},
 	{"kill-on", OPTION_PATTERN, "WHAT", .help = "End the sandbox at GLOB, net:RULE or exec:PROGRAM",
-	 .check = tripwire_check},
+	 .check = kill_rule_check},
 	{"ask", OPTION_TEXT, "COMMAND", .help = "Put denied connections and programs to COMMAND on the host"},
 	{"audit", OPTION_HOST_PATH, "FILE", .help = "Append events to FILE as JSON lines"},
 	{"report", OPTION_HOST_PATH, "FILE", .help = "Write one JSON object about the run at its end"},

@@ -195,8 +195,8 @@ int state_open_stores(struct state *state, struct hide_rules *hidden)
 	    ?: open_store_for_changes(state, run_path);
 }
 
-int state_lend_store(struct state *state, struct hide_rules *hidden, bool is_long_lived, bool is_counted,
-		     char **folder)
+int state_hand_over_store(struct state *state, struct hide_rules *hidden, bool is_long_lived, bool is_counted,
+			  char **folder)
 {
 	AUTO_FREE char *run_path = run_folder_path(&state->directory, state->run_name);
 	if (state->lifetime == STATE_KEPT)

@@ -48,8 +48,8 @@ int state_open_stores(struct state *state, struct hide_rules *hidden);
  * to keep the child's changes, or NULL if nobody will look at them. The second reads them
  * back.
  */
-int state_lend_store(struct state *state, struct hide_rules *hidden, bool is_long_lived, bool is_counted,
-		     char **folder);
+int state_hand_over_store(struct state *state, struct hide_rules *hidden, bool is_long_lived, bool is_counted,
+			  char **folder);
 int state_take_store_back(struct state *state, const char *folder);
 /* What a killed run has left in /tmp goes, and what a restore has put there stays. */
 int state_clear_leftovers(const struct state *state);

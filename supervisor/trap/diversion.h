@@ -25,5 +25,5 @@ void diversion_end(struct task *task);
 void diversion_step(struct task *task);
 void diversion_take_result(struct task *task, long result);
 
-/* errands.c: at a stop of a task that readers.h has asked for. True if it is to stay stopped. */
-bool errands_keep_stopped(struct task *task);
+/* moving_readers.c: at a stop of a task that readers.h has asked for. True if it is to stay stopped. */
+bool moving_readers_keep_stopped(struct task *task);

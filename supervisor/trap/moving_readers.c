@@ -5,45 +5,46 @@
 #include "emulation/readers/readers.h"
 #include "supervisor/trap/diversion.h"
 
-struct trip {
+struct moving {
 	struct diversion diversion;
 	int own_blocking_call;
 	/* The top of its stack stands in for a lock's description, since what is below may not be mapped. */
 	struct flock own_stack;
-	bool has_lent_stack;
+	bool has_changed_stack;
 	/* The kernel forgets a restartable sequence when the task runs elsewhere, and would not abort it. */
 	uint64_t sequence_address, own_sequence;
 };
 
-static struct trip *trip_of(const struct task *task)
+static struct moving *moving_of(const struct task *task)
 {
-	return CONTAINER_OF(tracee_of(task)->diversion, struct trip, diversion);
+	return CONTAINER_OF(tracee_of(task)->diversion, struct moving, diversion);
 }
 
 static void come_back(struct task *task)
 {
-	const struct trip *trip = trip_of(task);
-	if (trip->own_sequence)
-		task_write(task, trip->sequence_address, &trip->own_sequence, sizeof(trip->own_sequence));
-	task->blocking_call = trip->own_blocking_call;
+	const struct moving *moving = moving_of(task);
+	if (moving->own_sequence)
+		task_write(task, moving->sequence_address, &moving->own_sequence,
+			   sizeof(moving->own_sequence));
+	task->blocking_call = moving->own_blocking_call;
 	diversion_end(task);
 }
 
 static void take_step(struct task *task, long result)
 {
-	struct trip *trip = trip_of(task);
-	const uint64_t top = stack_pointer_in(&trip->diversion.own_registers);
-	if (trip->has_lent_stack)
-		task_write(task, top, &trip->own_stack, sizeof(trip->own_stack));
-	trip->has_lent_stack = false;
-	const struct errand_call *next = errand_next(task, result);
+	struct moving *moving = moving_of(task);
+	const uint64_t top = stack_pointer_in(&moving->diversion.own_registers);
+	if (moving->has_changed_stack)
+		task_write(task, top, &moving->own_stack, sizeof(moving->own_stack));
+	moving->has_changed_stack = false;
+	const struct planned_call *next = move_plan_next(task, result);
 	if (!next) {
 		come_back(task);
 		return;
 	}
-	struct errand_call call = *next;
-	if (call.number == SYS_fcntl && task_read(task, top, &trip->own_stack, sizeof(call.lock)) == 0) {
-		trip->has_lent_stack = true;
+	struct planned_call call = *next;
+	if (call.number == SYS_fcntl && task_read(task, top, &moving->own_stack, sizeof(call.lock)) == 0) {
+		moving->has_changed_stack = true;
 		call.args[2] = task_write(task, top, &call.lock, sizeof(call.lock)) ? 0 : top;
 	}
 	diversion_call(task, call.number, call.args);
@@ -51,15 +52,16 @@ static void take_step(struct task *task, long result)
 
 static void set_out(struct task *task)
 {
-	struct trip *trip = NEW(struct trip);
-	*trip = (struct trip){{.site = process_reading(task->process)->call_site, .on_result = take_step},
-			      .own_blocking_call = task->blocking_call,
-			      .sequence_address = restartable_sequence_address(task->tid)};
-	if (!diversion_begin(task, &trip->diversion))
+	struct moving *moving = NEW(struct moving);
+	*moving = (struct moving){{.site = process_reading(task->process)->call_site, .on_result = take_step},
+				  .own_blocking_call = task->blocking_call,
+				  .sequence_address = restartable_sequence_address(task->tid)};
+	if (!diversion_begin(task, &moving->diversion))
 		return;
-	if (trip->sequence_address)
-		task_read(task, trip->sequence_address, &trip->own_sequence, sizeof(trip->own_sequence));
-	task_reading(task)->is_on_errand = true;
+	if (moving->sequence_address)
+		task_read(task, moving->sequence_address, &moving->own_sequence,
+			  sizeof(moving->own_sequence));
+	task_reading(task)->is_moving_fds = true;
 	take_step(task, 0);
 }
 
@@ -72,17 +74,17 @@ static void check_call_site(const struct task *task)
 		*site = 0;
 }
 
-bool errands_keep_stopped(struct task *task)
+bool moving_readers_keep_stopped(struct task *task)
 {
 	if (!task_reading(task)->is_asked || tracee_of(task)->traced || tracee_of(task)->diversion)
 		return false;
-	if (task_reading(task)->errand)
+	if (task_reading(task)->plan)
 		check_call_site(task);
 	const enum stop_order order = readers_at_stop(task);
 	/* The call starts again, and asks again. */
 	if (order != STOP_ENDS)
 		task->retrace = RETRACE_NONE;
-	if (order == STOP_FOR_ERRAND)
+	if (order == STOP_FOR_MOVE)
 		set_out(task);
 	return order == STOP_LASTS;
 }

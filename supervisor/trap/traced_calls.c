@@ -161,7 +161,7 @@ static void serve(struct task *task)
 	struct call call = call_of(task);
 	/* Its own filters may have forbidden that call. */
 	bool forges_mark = task->sandbox->traps_by_ptrace && call.args[5] == BORROWED_MARK;
-	if (!forges_mark && !task->retrace && guard_hatch(&call))
+	if (!forges_mark && !task->retrace && guard_delivery_socket(&call))
 		return;
 	if (!forges_mark && is_ours(&call))
 		dispatch(&call);

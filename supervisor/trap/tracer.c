@@ -89,9 +89,9 @@ static void on_event_stop(struct task *task)
 	task->is_held = false;
 	if (!is_group_stop && task->takes_terminal)
 		taking_terminal_begin(task);
-	if (errands_keep_stopped(task))
+	if (moving_readers_keep_stopped(task))
 		return;
-	if (is_group_stop && !is_on_errand(task))
+	if (is_group_stop && !is_moving_fds(task))
 		tracee_listen(task);
 	else
 		task_resume(task, 0);

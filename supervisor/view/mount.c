@@ -254,8 +254,8 @@ int view_mount(struct view *view, struct sandbox *sandbox, struct state *state)
 {
 	const struct building building = {view, sandbox, state};
 	sandbox->vfs.hidden = &view->hidden;
-	if (lender_of(&sandbox->vfs))
-		view->hidden.secrets->source = lender_source(lender_of(&sandbox->vfs));
+	if (parent_view_of(&sandbox->vfs))
+		view->hidden.secrets->source = parent_view_source(parent_view_of(&sandbox->vfs));
 	qsort(view->entries, view->entry_count, sizeof(*view->entries), shallow_first);
 	FOR_EACH_ENTRY(entry, view) {
 		int err = build_entry(&building, entry);

@@ -33,10 +33,11 @@ static const char *choose_folder(const struct view *view, struct vfs *vfs)
 
 static int open_program(struct vfs_mount *mount)
 {
-	const struct lender *lender = lender_of(mount->vfs);
-	if (lender)
-		return lender->vfs->own_program ? parent_adopt_top(mount, lender->vfs->own_program->root)
-						: -ENOENT;
+	const struct parent_view *parent_view = parent_view_of(mount->vfs);
+	if (parent_view)
+		return parent_view->vfs->own_program
+			       ? parent_adopt_top(mount, parent_view->vfs->own_program->root)
+			       : -ENOENT;
 	return host_adopt_top(mount, or_errno(open(OWN_PROGRAM, O_PATH | O_CLOEXEC)));
 }
 
@@ -48,7 +49,7 @@ void view_mount_own_program(const struct view *view, struct vfs *vfs, struct sto
 	if (view_find_node(vfs, path, &present) == 0 && vfs_is_mount_root(present))
 		return;
 	char real_path[PATH_MAX] = OWN_PROGRAM;
-	if (!lender_of(vfs) && read_link_at(AT_FDCWD, OWN_PROGRAM, real_path))
+	if (!parent_view_of(vfs) && read_link_at(AT_FDCWD, OWN_PROGRAM, real_path))
 		return;
 	const struct overlay_spec spec = {
 		path, real_path, {OWNERS_ARE_GUEST, view->uid, .guest_gid = view->gid}, .read_only = true};

@@ -75,7 +75,7 @@ struct view {
 	char *start;                      /* the command's first folder */
 	struct strings worktrees_to_lock; /* their git folders in the guest, in copy-on-write mounts */
 	/* These two are NULL unless a guest has planned it, for a child. */
-	struct lender *lender;
+	struct parent_view *parent_view;
 	struct search_budget *budget; /* while the listed programs are being found */
 };
 

@@ -21,7 +21,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define HATCH 1040
+#define DELIVERY_SOCKET 1040
 #define BORROWED_MARK 0x74726170626f7000L
 #define MUST(call)                     \
 	({                             \
@@ -80,12 +80,12 @@ static int receive(int socket, int flags)
 	return fd;
 }
 
-/* dup refuses the hatch, but a message can carry it. */
-static int copy_of_hatch(void)
+/* dup refuses the delivery socket, but a message can carry it. */
+static int copy_of_delivery_socket(void)
 {
-	int pair[2], hatch = HATCH;
+	int pair[2], delivery = DELIVERY_SOCKET;
 	union rights control = {.header = {CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS}};
-	memcpy(CMSG_DATA(&control.header), &hatch, sizeof(hatch));
+	memcpy(CMSG_DATA(&control.header), &delivery, sizeof(delivery));
 	MUST(socketpair(AF_UNIX, SOCK_STREAM, 0, pair));
 	MUST(sendmsg(pair[0],
 		     &(struct msghdr){NULL, 0, &(struct iovec){"", 1}, 1, &control, sizeof(control), 0}, 0));
@@ -95,15 +95,15 @@ static int copy_of_hatch(void)
 static _Noreturn void be_thief(uid_t uid, int ready)
 {
 	MUST(setuid(uid));
-	int hatch = copy_of_hatch();
-	MUST(fcntl(hatch, F_SETFL, 0));
+	int delivery = copy_of_delivery_socket();
+	MUST(fcntl(delivery, F_SETFL, 0));
 	close(ready);
 	for (char text[8] = ""; strcmp(text, "secret") != 0;)
-		pread(receive(hatch, 0), text, sizeof(text) - 1, 0);
+		pread(receive(delivery, 0), text, sizeof(text) - 1, 0);
 	_exit(0);
 }
 
-/* A child waits at its hatch while root opens a file that only root may read. */
+/* A child waits at its delivery socket while root opens a file that only root may read. */
 static void steal_as(uid_t uid)
 {
 	int ready[2], file = (int)MUST(open("private", O_WRONLY | O_CREAT, 0600));

@@ -91,11 +91,11 @@ static void an_address_in_a_register_always_traps(void **state UNUSED)
 	}
 }
 
-static void the_couriers_rule_passes_no_other_flag(void **state UNUSED)
+static void the_channels_rule_passes_no_other_flag(void **state UNUSED)
 {
 	for (int bit = 0; bit < 32; bit++) {
 		const unsigned flag = 1U << bit;
-		const uint64_t args[6] = {COURIER_FD, 0, MSG_DONTWAIT | flag, COURIER_MARK};
+		const uint64_t args[6] = {CHANNEL_FD, 0, MSG_DONTWAIT | flag, CHANNEL_MARK};
 		assert_int_equal(syscall_treatment(NULL, SYS_recvmsg, args),
 				 flag & (MSG_DONTWAIT | MSG_CMSG_CLOEXEC) ? TREAT_PASS : TREAT_TRAP);
 	}
@@ -118,7 +118,7 @@ int main(void)
 		cmocka_unit_test(each_call_that_passes_is_justified),
 		cmocka_unit_test(faulty_lines_are_found),
 		cmocka_unit_test(an_address_in_a_register_always_traps),
-		cmocka_unit_test(the_couriers_rule_passes_no_other_flag),
+		cmocka_unit_test(the_channels_rule_passes_no_other_flag),
 		cmocka_unit_test(few_calls_can_pass_and_proxied_io_adds_none),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -14,7 +14,7 @@ static long result_in(const struct fast_frame *frame, struct task *task)
 		return fd_info_read(task, (int)frame->args[0], &folder) == 0 && folder.position
 			       ? (long)frame->listed_bytes
 			       : -1;
-	return same_label(&frame->wanted, &frame->received) ? frame->parcel.fds[0] : -1;
+	return same_label(&frame->wanted, &frame->received) ? frame->rights.fds[0] : -1;
 }
 
 /* Then no handler is about to run, and the call is left to go on. */
@@ -35,7 +35,7 @@ static bool restore_from_frame(struct task *task, registers *values, uint64_t si
 	bool is_done = result >= 0;
 	values->rax = is_done ? (uint64_t)result : frame.number;
 	values->rip = frame.site + (is_done ? SYSCALL_INSTRUCTION_BYTES : 0);
-	courier_recall(task);
+	channel_recall(task);
 	values->rbx = frame.rbx;
 	values->rbp = frame.rbp;
 	values->r12 = frame.r12;

@@ -68,7 +68,7 @@ static void drop_abandoned(struct network *network)
 	}
 }
 
-static int lend_sender(const struct call *call, struct socket *socket)
+static int give_sender(const struct call *call, struct socket *socket)
 {
 	struct stat st;
 	AUTO_CLOSE int receiver = -1;
@@ -137,6 +137,6 @@ struct verdict socket_fetch_copy(struct call *call, struct socket *socket)
 	const struct fetch *fetch = fetch_of(call);
 	if (call_is_retraced(call))
 		return fetch ? take_step(call, fetch) : reply_error(-ENOBUFS);
-	int err = fetch ? 0 : lend_sender(call, socket);
+	int err = fetch ? 0 : give_sender(call, socket);
 	return err ? reply_error(err) : reply_retrace(call);
 }

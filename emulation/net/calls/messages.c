@@ -75,7 +75,7 @@ static void note_descriptor(const struct call *call, int number)
 	CALL_HOOKS(fd_sent, call->task, number, descriptor.file);
 	struct socket *socket = socket_of_file(descriptor.file);
 	if (socket)
-		census_note_sent(socket);
+		socket_scan_note_sent(socket);
 }
 
 bool control_note_descriptors(const struct call *call, struct control_copy *control)

@@ -27,7 +27,7 @@ void control_read(const struct call *call, const struct msghdr *header, struct c
 bool control_value(struct control_copy *control, int level, int type, void *value, size_t size);
 /* Points into the copy; NULL if it has none. */
 struct ucred *control_credentials(struct control_copy *control);
-/* Keeps the census from taking the sockets in a message for closed. Returns whether it passes any descriptor.
+/* Keeps the scan from taking the sockets in a message for closed. Returns whether it passes any descriptor.
  */
 bool control_note_descriptors(const struct call *call, struct control_copy *control);
 

@@ -127,7 +127,7 @@ struct verdict sys_connect(struct call *call)
 		return reply_error(err ?: -EINVAL);
 	if (socket->type == SOCK_STREAM)
 		return tcp_connect(call, socket, &address);
-	return reply_error(socket->mailbox ? datagram_connect(call, socket, &address) : -EISCONN);
+	return reply_error(socket->queue ? datagram_connect(call, socket, &address) : -EISCONN);
 }
 
 static int shut_down_unconnected(struct socket *socket, int how)
@@ -152,9 +152,9 @@ struct verdict sys_shutdown(struct call *call)
 		return reply_error(err ?: -EINVAL);
 	if (socket->family == AF_NETLINK)
 		return reply_error(-EOPNOTSUPP);
-	if (socket->mailbox) {
-		mailbox_flush(socket);
-		socket->mailbox->is_closed_for_sending |= how != SHUT_RD;
+	if (socket->queue) {
+		datagram_queue_flush(socket);
+		socket->queue->is_closed_for_sending |= how != SHUT_RD;
 		shutdown(socket->copy, how);
 		socket_wake(socket);
 		return reply_error(

@@ -109,7 +109,7 @@ static long receive_message(const struct call *call, struct socket *socket, stru
 {
 	struct datagram datagram;
 	int fds[MAX_PASSED_FDS];
-	int err = socket_take_error(socket) ?: mailbox_take(socket, flags & MSG_PEEK, &datagram, fds);
+	int err = socket_take_error(socket) ?: datagram_queue_take(socket, flags & MSG_PEEK, &datagram, fds);
 	if (err)
 		return err;
 	size_t size = MIN(datagram.size, message->size);
@@ -176,9 +176,9 @@ static struct verdict receive(struct call *call, int flags, socket_attempt *atte
 		return reply_error(-EAGAIN);
 	if (flags & MSG_OOB)
 		return reply_error(socket->type == SOCK_STREAM ? -EINVAL : -EOPNOTSUPP);
-	if (!socket->mailbox)
+	if (!socket->queue)
 		return on_connection ? on_connection(call, socket) : reply_continue();
-	mailbox_flush(socket);
+	datagram_queue_flush(socket);
 	return socket_try(call, socket,
 			  (struct wait_terms){.attempt = attempt,
 					      .timeout_option = SO_RCVTIMEO,

@@ -36,8 +36,8 @@ static int begin_message(const struct call *call, struct socket *socket, const s
 			 struct socket_address *storage, const struct socket_address **to)
 {
 	/* What the guest wrote earlier goes first, and an error that it caused is reported now. */
-	int err = mailbox_flush(socket) ? socket_take_error(socket) : -EAGAIN;
-	if (err || socket->mailbox->is_closed_for_sending)
+	int err = datagram_queue_flush(socket) ? socket_take_error(socket) : -EAGAIN;
+	if (err || socket->queue->is_closed_for_sending)
 		return err ?: -EPIPE;
 	if (!header->msg_name || !header->msg_namelen)
 		return 0;
@@ -76,7 +76,7 @@ struct verdict sys_sendto(struct call *call)
 	int err = check_sending(call, arg_int(call, 3), &socket);
 	if (err)
 		return reply_error(err);
-	if (socket->mailbox)
+	if (socket->queue)
 		return try_sending(call, socket, try_sendto, arg_int(call, 3));
 	return connected_sendto(call, socket);
 }
@@ -110,7 +110,7 @@ struct verdict sys_sendmsg(struct call *call)
 	int err = check_sending(call, arg_int(call, 2), &socket);
 	if (err)
 		return reply_error(err);
-	if (socket->mailbox)
+	if (socket->queue)
 		return try_sending(call, socket, try_sendmsg, arg_int(call, 2));
 	return connected_sendmsg(call, socket);
 }
@@ -144,7 +144,7 @@ struct verdict sys_sendmmsg(struct call *call)
 	int err = check_sending(call, arg_int(call, 3), &socket);
 	if (err)
 		return reply_error(err);
-	if (socket->mailbox)
+	if (socket->queue)
 		return try_sending(call, socket, try_sendmmsg, arg_int(call, 3));
 	note_descriptors_of_entries(call, socket);
 	return reply_continue();

@@ -60,9 +60,9 @@ static int read_kind(const struct call *call, struct socket_kind *kind)
 
 static int open_socket(const struct call *call, struct network *network, struct socket_kind kind)
 {
-	bool has_mailbox = kind.type == SOCK_DGRAM || kind.type == SOCK_RAW;
+	bool has_datagram_queue = kind.type == SOCK_DGRAM || kind.type == SOCK_RAW;
 	AUTO_CLOSE int far_end = -1;
-	AUTO_CLOSE int fd = has_mailbox                    ? stand_in_pair(network, &far_end)
+	AUTO_CLOSE int fd = has_datagram_queue             ? stand_in_pair(network, &far_end)
 			    : kind.protocol == IPPROTO_TCP ? loopback_socket(network)
 							   : stand_in_new(network, kind.type);
 	if (fd < 0)
@@ -72,8 +72,8 @@ static int open_socket(const struct call *call, struct network *network, struct 
 	if (number < 0 || !socket)
 		return number;
 	socket->copy = take_fd(&fd);
-	if (has_mailbox)
-		mailbox_open(socket, take_fd(&far_end), credentials_of(call));
+	if (has_datagram_queue)
+		datagram_queue_open(socket, take_fd(&far_end), credentials_of(call));
 	return number;
 }
 
@@ -84,10 +84,10 @@ struct verdict sys_socket(struct call *call)
 	if (err)
 		return reply_error(err);
 	struct network *network = network_of(sandbox_of(call));
-	census_tidy(network, false);
+	socket_scan_tidy(network, false);
 	int number = open_socket(call, network, kind);
 	if (number == -ENFILE || number == -ENOBUFS) {
-		census_tidy(network, true);
+		socket_scan_tidy(network, true);
 		number = open_socket(call, network, kind);
 	}
 	return reply_result(number);
@@ -119,7 +119,7 @@ struct verdict sys_socketpair(struct call *call)
 	int err = read_kind(call, &kind);
 	if (err || kind.family != AF_UNIX)
 		return reply_error(err ?: -EOPNOTSUPP);
-	census_tidy(network_of(sandbox_of(call)), false);
+	socket_scan_tidy(network_of(sandbox_of(call)), false);
 	/* The kind is in registers, which no other thread can change. */
 	if (kind.type == SOCK_DGRAM)
 		call->args[1] = SOCK_SEQPACKET | (arg_int(call, 1) & TYPE_FLAGS);

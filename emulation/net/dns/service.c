@@ -47,7 +47,7 @@ static void finish(struct dns_query *query, struct buffer *reply)
 	struct socket *socket = socket_of_file(guest_file_find(query->network->sandbox, query->socket));
 	if (query->stream)
 		stream_answer(query->stream, reply);
-	else if (socket && socket->mailbox && reply->length && socket_is_held(socket))
+	else if (socket && socket->queue && reply->length && socket_is_held(socket))
 		datagram_answer(socket, (struct endpoint){gateway_v4, DNS_PORT}, reply->data, reply->length);
 	query_free(query);
 	buffer_free(reply);
@@ -144,7 +144,7 @@ static void serve(struct dns_query asker, const uint8_t *data, size_t size)
 void dns_serve_datagram(struct socket *socket, const void *data, size_t size)
 {
 	serve((struct dns_query){.network = socket->network,
-				 .pid = socket->mailbox->credentials.pid,
+				 .pid = socket->queue->credentials.pid,
 				 .socket = socket->file.id},
 	      data, size);
 }

@@ -12,18 +12,18 @@
 #include "emulation/net/outside/relay.h"
 
 #define LONGEST_PAUSE_MS 15000
-#define LONGEST_FAREWELL_MS 120000
+#define LONGEST_DRAIN_MS 120000
 /* For a command that was killed. */
-#define SHORT_FAREWELL_MS 2000
+#define SHORT_DRAIN_MS 2000
 #define CHECK_MS 50
 
 static void begin(struct network *network)
 {
-	network->farewell.began_ms = network->farewell.progress_ms = monotonic_ms();
+	network->drain.began_ms = network->drain.progress_ms = monotonic_ms();
 	struct socket *socket;
 	DL_FOREACH(network->sockets, socket)
-		if (socket->mailbox)
-			mailbox_flush(socket);
+		if (socket->queue)
+			datagram_queue_flush(socket);
 	published_ports_destroy(network);
 	sockets_destroy(network);
 }
@@ -33,19 +33,19 @@ bool network_wind_down(struct sandbox *sandbox)
 	struct network *network = network_if_any(sandbox);
 	if (!network)
 		return false;
-	struct farewell *farewell = &network->farewell;
-	if (!farewell->began_ms)
+	struct drain *drain = &network->drain;
+	if (!drain->began_ms)
 		begin(network);
 	uint64_t now = monotonic_ms();
-	if (now - farewell->progress_ms >= CHECK_MS) {
+	if (now - drain->progress_ms >= CHECK_MS) {
 		uint64_t progress = relays_progress(network);
-		if (progress != farewell->progress)
-			farewell->progress_ms = now;
-		farewell->progress = progress;
+		if (progress != drain->progress)
+			drain->progress_ms = now;
+		drain->progress = progress;
 	}
 	bool was_killed = sandbox->end_signal || sandbox->end_reason;
-	return network->relays && now - farewell->progress_ms < LONGEST_PAUSE_MS &&
-	       now - farewell->began_ms < (was_killed ? SHORT_FAREWELL_MS : LONGEST_FAREWELL_MS);
+	return network->relays && now - drain->progress_ms < LONGEST_PAUSE_MS &&
+	       now - drain->began_ms < (was_killed ? SHORT_DRAIN_MS : LONGEST_DRAIN_MS);
 }
 
 /* The loop has these blocked. */
@@ -59,7 +59,7 @@ static bool take_signal_to_end(void)
 	return sigtimedwait(&signals, NULL, &(struct timespec){0}) > 0;
 }
 
-void network_await_farewell(struct sandbox *sandbox)
+void network_await_drain(struct sandbox *sandbox)
 {
 	struct reactor *reactor = sandbox->reactor;
 	while (network_wind_down(sandbox) && !take_signal_to_end()) {

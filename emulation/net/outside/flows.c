@@ -24,14 +24,14 @@ static void flow_close(struct flow *flow)
 	reactor_cancel(flow->socket->network->reactor, &flow->readable);
 	close_fd(&flow->readable.fd);
 	buffer_free(&flow->held);
-	DL_DELETE(flow->socket->mailbox->flows, flow);
+	DL_DELETE(flow->socket->queue->flows, flow);
 	free(flow);
 }
 
 void flows_close(struct socket *socket)
 {
-	while (socket->mailbox->flows)
-		flow_close(socket->mailbox->flows);
+	while (socket->queue->flows)
+		flow_close(socket->queue->flows);
 }
 
 static void set_error(struct socket *socket, int err)
@@ -109,7 +109,7 @@ static int admit(struct network *network, const struct route *route)
 
 static struct route route_of(const struct socket *socket, struct endpoint destination)
 {
-	return route_to(socket->network, destination, socket->mailbox->credentials.pid);
+	return route_to(socket->network, destination, socket->queue->credentials.pid);
 }
 
 int flow_check(struct socket *socket, struct endpoint destination)
@@ -128,7 +128,7 @@ static int flow_open(struct socket *socket, struct endpoint destination)
 	if (err || egress_take_turn(network, 0) < 0)
 		return err ?: -ENOBUFS;
 
-	struct flow *flow, **flows = &socket->mailbox->flows;
+	struct flow *flow, **flows = &socket->queue->flows;
 	size_t count;
 	DL_COUNT(*flows, flow, count);
 	if (count >= MAX_FLOWS_OF_SOCKET)
@@ -171,10 +171,10 @@ static bool find_flow(struct flow **flows, struct endpoint destination)
 
 int flow_send(struct socket *socket, struct endpoint destination, const void *data, size_t size)
 {
-	int err = find_flow(&socket->mailbox->flows, destination) ? 0 : flow_open(socket, destination);
+	int err = find_flow(&socket->queue->flows, destination) ? 0 : flow_open(socket, destination);
 	if (err)
 		return err;
-	struct flow *flow = socket->mailbox->flows;
+	struct flow *flow = socket->queue->flows;
 	if (flow->readable.fd < 0)
 		hold(flow, data, size);
 	else if (send(flow->readable.fd, data, size, 0) < 0)

@@ -65,7 +65,7 @@ static int forward(const struct published_port *port, int *host_fd, struct endpo
 static int accept_one(const struct published_port *port)
 {
 	struct socket_address client = {.length = sizeof(client.v6)};
-	census_tidy(port->network, false);
+	socket_scan_tidy(port->network, false);
 	AUTO_CLOSE int fd =
 		network_descriptor(port->network, accept4(port->readable.fd, &client.any, &client.length,
 							  SOCK_NONBLOCK | SOCK_CLOEXEC));

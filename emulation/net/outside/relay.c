@@ -28,7 +28,7 @@
 #define RESET_CHECK_MS 2
 
 /* One direction. It waits for `from` to be readable, or else is writing out `held`. */
-struct lane {
+struct half {
 	struct relay *relay;
 	int from, to;
 	struct io_op op;
@@ -51,10 +51,10 @@ struct relay {
 	uint64_t id;
 	struct network *network;
 	bool is_tcp;
-	struct lane outward, inward;
+	struct half outward, inward;
 	struct checker *checker; /* NULL once there is nothing to check */
 
-	struct lane *failed; /* the one whose source was reset */
+	struct half *failed; /* the one whose source was reset */
 	struct timer reset_check;
 	uint64_t last_progress, reset_due_ms;
 	UT_hash_handle hh;
@@ -62,9 +62,9 @@ struct relay {
 
 static void on_readable(struct io_op *op, int events);
 
-static struct lane *opposite(struct lane *lane)
+static struct half *opposite(struct half *half)
 {
-	return lane == &lane->relay->outward ? &lane->relay->inward : &lane->relay->outward;
+	return half == &half->relay->outward ? &half->relay->inward : &half->relay->outward;
 }
 
 static bool allows(struct inspector *inspector, const char *host)
@@ -81,18 +81,18 @@ static void stop_checking(struct relay *relay)
 	free(TAKE(relay->checker));
 }
 
-static void drop_held(struct lane *lane)
+static void drop_held(struct half *half)
 {
-	lane->relay->network->relay_bytes -= lane->held_size;
-	lane->held_size = 0;
-	free(TAKE(lane->held));
+	half->relay->network->relay_bytes -= half->held_size;
+	half->held_size = 0;
+	free(TAKE(half->held));
 }
 
-static void stop_lane(struct lane *lane)
+static void stop_half(struct half *half)
 {
-	reactor_cancel(lane->relay->network->reactor, &lane->op);
-	drop_held(lane);
-	lane->has_ended = true;
+	reactor_cancel(half->relay->network->reactor, &half->op);
+	drop_held(half);
+	half->has_ended = true;
 }
 
 static void set_reset_on_close(const struct relay *relay, bool resets)
@@ -101,16 +101,16 @@ static void set_reset_on_close(const struct relay *relay, bool resets)
 	reset_on_close(relay->inward.from, resets);
 }
 
-static void close_source(const struct lane *lane)
+static void close_source(const struct half *half)
 {
-	epoll_ctl(lane->relay->network->relay_events.fd, EPOLL_CTL_DEL, lane->from, NULL);
-	close(lane->from);
+	epoll_ctl(half->relay->network->relay_events.fd, EPOLL_CTL_DEL, half->from, NULL);
+	close(half->from);
 }
 
 static void relay_reset(struct relay *relay)
 {
-	stop_lane(&relay->outward);
-	stop_lane(&relay->inward);
+	stop_half(&relay->outward);
+	stop_half(&relay->inward);
 	close_source(&relay->outward);
 	close_source(&relay->inward);
 	timer_disarm(relay->network->reactor, &relay->reset_check);
@@ -133,31 +133,31 @@ static int queue_length(int fd, unsigned long request)
 	return bytes;
 }
 
-static uint64_t progress_of(const struct lane *lane)
+static uint64_t progress_of(const struct half *half)
 {
-	return lane->bytes_read - (lane->held ? lane->held_size - lane->held_sent : 0) -
-	       queue_length(lane->to, SIOCOUTQ);
+	return half->bytes_read - (half->held ? half->held_size - half->held_sent : 0) -
+	       queue_length(half->to, SIOCOUTQ);
 }
 
 static void check_reset(struct timer *timer)
 {
 	struct relay *relay = CONTAINER_OF(timer, struct relay, reset_check);
-	const struct lane *lane = relay->failed;
-	int unsent = queue_length(lane->to, SIOCOUTQNSD);
-	bool awaits_acknowledgement = queue_length(lane->to, SIOCOUTQ) > unsent;
-	uint64_t now = monotonic_ms(), progress = progress_of(lane);
+	const struct half *half = relay->failed;
+	int unsent = queue_length(half->to, SIOCOUTQNSD);
+	bool awaits_acknowledgement = queue_length(half->to, SIOCOUTQ) > unsent;
+	uint64_t now = monotonic_ms(), progress = progress_of(half);
 	if (awaits_acknowledgement || progress != relay->last_progress || !relay->reset_due_ms)
 		relay->reset_due_ms = now + RESET_PATIENCE_MS;
 	relay->last_progress = progress;
-	if ((lane->has_ended && !unsent) || now >= relay->reset_due_ms)
+	if ((half->has_ended && !unsent) || now >= relay->reset_due_ms)
 		relay_reset(relay);
 	else
 		timer_arm(relay->network->reactor, timer, RESET_CHECK_MS);
 }
 
-static bool has_lost_its_source(const struct lane *lane)
+static bool has_lost_its_source(const struct half *half)
 {
-	return lane->has_ended && lane->source_is_closed;
+	return half->has_ended && half->source_is_closed;
 }
 
 /* After any change. It may free the relay. */
@@ -171,70 +171,70 @@ static void review(struct relay *relay)
 }
 
 /* What it had received can still be read, and nothing can be written to it. */
-static void fail_source(struct lane *lane)
+static void fail_source(struct half *half)
 {
-	struct relay *relay = lane->relay;
-	if (relay->failed && relay->failed != lane) {
+	struct relay *relay = half->relay;
+	if (relay->failed && relay->failed != half) {
 		relay_reset(relay);
 		return;
 	}
-	relay->failed = lane;
-	stop_lane(opposite(lane));
+	relay->failed = half;
+	stop_half(opposite(half));
 	review(relay);
 }
 
-static void end_source(struct lane *lane)
+static void end_source(struct half *half)
 {
-	struct relay *relay = lane->relay;
-	lane->has_ended = true;
-	if (relay->is_tcp && lane->is_cut_short) {
-		fail_source(lane);
+	struct relay *relay = half->relay;
+	half->has_ended = true;
+	if (relay->is_tcp && half->is_cut_short) {
+		fail_source(half);
 		return;
 	}
-	shutdown(lane->to, SHUT_WR);
+	shutdown(half->to, SHUT_WR);
 	/* If the guest has closed its socket, a silent server must not keep the relay. */
-	if (lane == &relay->outward && relay->network->sockets)
-		census_hurry(relay->network);
+	if (half == &relay->outward && relay->network->sockets)
+		socket_scan_hurry(relay->network);
 	review(relay);
 }
 
-static void fail_sink(struct lane *lane)
+static void fail_sink(struct half *half)
 {
-	if (lane->relay->is_tcp) {
-		fail_source(opposite(lane));
+	if (half->relay->is_tcp) {
+		fail_source(opposite(half));
 		return;
 	}
 	/* A Unix socket may only have stopped reading. */
-	lane->has_ended = true;
-	shutdown(lane->from, SHUT_RD);
-	review(lane->relay);
+	half->has_ended = true;
+	shutdown(half->from, SHUT_RD);
+	review(half->relay);
 }
 
 /*
- * For one event: a hang-up, or room for what the opposite lane holds. These have an epoll set of their own,
+ * For one event: a hang-up, or room for what the opposite half holds. These have an epoll set of their own,
  * because io_uring ends every wait at once on a socket whose peer has shut down.
  */
-static bool watch_source(struct lane *lane, int action)
+static bool watch_source(struct half *half, int action)
 {
-	struct epoll_event event = {EPOLLONESHOT | (opposite(lane)->held ? EPOLLOUT : 0), {.ptr = lane}};
-	return epoll_ctl(lane->relay->network->relay_events.fd, action, lane->from, &event) == 0;
+	struct epoll_event event = {EPOLLONESHOT | (opposite(half)->held ? EPOLLOUT : 0), {.ptr = half}};
+	return epoll_ctl(half->relay->network->relay_events.fd, action, half->from, &event) == 0;
 }
 
-static void await(struct lane *lane, int fd, unsigned events)
+static void await(struct half *half, int fd, unsigned events)
 {
-	lane->op = (struct io_op){.kind = IO_POLL, .fd = fd, .events = events, .done = on_readable};
-	reactor_start(lane->relay->network->reactor, &lane->op);
+	half->op = (struct io_op){.kind = IO_POLL, .fd = fd, .events = events, .done = on_readable};
+	reactor_start(half->relay->network->reactor, &half->op);
 }
 
 /* The reactor must not do the writing: that takes the socket's error, and a reset could then read as the end.
  */
-static void write_later(struct lane *lane, char *bytes, size_t size)
+static void write_later(struct half *half, char *bytes, size_t size)
 {
-	lane->held = bytes;
-	lane->held_size = size;
-	lane->held_sent = 0;
-	lane->relay->network->relay_bytes += size;
-	watch_source(opposite(lane), EPOLL_CTL_MOD);
+	half->held = bytes;
+	half->held_size = size;
+	half->held_sent = 0;
+	half->relay->network->relay_bytes += size;
+	watch_source(opposite(half), EPOLL_CTL_MOD);
 }
 
 /* What came of moving one chunk. */
@@ -258,10 +258,10 @@ static enum progress moved(int size)
 	return size < SMALL_CHUNK ? NOTHING_TO_READ : MOVED;
 }
 
-static enum progress failed_write(struct lane *lane, int err)
+static enum progress failed_write(struct half *half, int err)
 {
 	/* The kernel reports an error once. It is EPIPE if the peer had ended its stream before. */
-	opposite(lane)->is_cut_short |= err != -EPIPE;
+	opposite(half)->is_cut_short |= err != -EPIPE;
 	return SINK_FAILED;
 }
 
@@ -279,20 +279,20 @@ static bool passes_check(struct relay *relay, const uint8_t *bytes, size_t size)
 	return outcome != INSPECT_REFUSE;
 }
 
-static enum progress copy_chunk(struct lane *lane, size_t limit, bool is_checked)
+static enum progress copy_chunk(struct half *half, size_t limit, bool is_checked)
 {
 	uint8_t *bytes = network_scratch(FOR_SENDING);
-	int size = or_errno(recv(lane->from, bytes, MIN(limit, NETWORK_SCRATCH_SIZE), 0));
+	int size = or_errno(recv(half->from, bytes, MIN(limit, NETWORK_SCRATCH_SIZE), 0));
 	if (size <= 0)
 		return failed_read(size);
-	lane->bytes_read += size;
-	if (is_checked && !passes_check(lane->relay, bytes, size))
+	half->bytes_read += size;
+	if (is_checked && !passes_check(half->relay, bytes, size))
 		return REFUSED;
-	int sent = or_errno(send(lane->to, bytes, size, MSG_NOSIGNAL));
+	int sent = or_errno(send(half->to, bytes, size, MSG_NOSIGNAL));
 	if (sent == size || (sent < 0 && sent != -EAGAIN))
-		return sent < 0 ? failed_write(lane, sent) : moved(size);
+		return sent < 0 ? failed_write(half, sent) : moved(size);
 	size_t left = size - MAX(sent, 0);
-	write_later(lane, memcpy(xresize(NULL, left, 1), bytes + size - left, left), left);
+	write_later(half, memcpy(xresize(NULL, left, 1), bytes + size - left, left), left);
 	return STALLED;
 }
 
@@ -303,73 +303,73 @@ static void close_pipe(struct network *network)
 }
 
 /* All relays share one pipe, so it is left empty whatever happens. */
-static enum progress splice_chunk(struct lane *lane, size_t limit)
+static enum progress splice_chunk(struct half *half, size_t limit)
 {
-	const int *pipe = lane->relay->network->relay_pipe;
-	int size = or_errno(splice(lane->from, NULL, pipe[1], NULL, limit, SPLICE_F_NONBLOCK));
+	const int *pipe = half->relay->network->relay_pipe;
+	int size = or_errno(splice(half->from, NULL, pipe[1], NULL, limit, SPLICE_F_NONBLOCK));
 	if (size <= 0)
 		return failed_read(size);
-	lane->bytes_read += size;
-	int sent = or_errno(splice(pipe[0], NULL, lane->to, NULL, size, SPLICE_F_NONBLOCK));
+	half->bytes_read += size;
+	int sent = or_errno(splice(pipe[0], NULL, half->to, NULL, size, SPLICE_F_NONBLOCK));
 	if (sent == size)
 		return moved(size);
 	size_t left = size - MAX(sent, 0);
 	AUTO_FREE char *bytes = xresize(NULL, left, 1);
 	if (read(pipe[0], bytes, left) != (ssize_t)left) {
-		close_pipe(lane->relay->network);
+		close_pipe(half->relay->network);
 		return REFUSED;
 	}
 	if (sent < 0 && sent != -EAGAIN)
-		return failed_write(lane, sent);
-	write_later(lane, TAKE(bytes), left);
+		return failed_write(half, sent);
+	write_later(half, TAKE(bytes), left);
 	return STALLED;
 }
 
-static enum progress move_chunk(struct lane *lane)
+static enum progress move_chunk(struct half *half)
 {
-	struct network *network = lane->relay->network;
+	struct network *network = half->relay->network;
 	size_t limit = network->relay_bytes < MAX_HELD_BYTES ? CHUNK : SMALL_CHUNK;
-	bool is_checked = lane == &lane->relay->outward && lane->relay->checker;
-	return is_checked || network->relay_pipe[0] < 0 ? copy_chunk(lane, limit, is_checked)
-							: splice_chunk(lane, limit);
+	bool is_checked = half == &half->relay->outward && half->relay->checker;
+	return is_checked || network->relay_pipe[0] < 0 ? copy_chunk(half, limit, is_checked)
+							: splice_chunk(half, limit);
 }
 
-static void go_on(struct lane *lane, enum progress progress)
+static void go_on(struct half *half, enum progress progress)
 {
 	for (int i = 0; i < CHUNKS_PER_TURN && progress == MOVED; i++)
-		progress = move_chunk(lane);
-	lane->is_cut_short |= progress == SOURCE_FAILED;
+		progress = move_chunk(half);
+	half->is_cut_short |= progress == SOURCE_FAILED;
 	if (progress == MOVED || progress == NOTHING_TO_READ)
-		await(lane, lane->from, POLLIN);
+		await(half, half->from, POLLIN);
 	else if (progress == SOURCE_ENDED || progress == SOURCE_FAILED)
-		end_source(lane);
+		end_source(half);
 	else if (progress == SINK_FAILED)
-		fail_sink(lane);
+		fail_sink(half);
 	else if (progress == REFUSED)
-		relay_reset(lane->relay);
+		relay_reset(half->relay);
 }
 
 static void on_readable(struct io_op *op, int events)
 {
-	go_on(CONTAINER_OF(op, struct lane, op), events < 0 ? SOURCE_FAILED : MOVED);
+	go_on(CONTAINER_OF(op, struct half, op), events < 0 ? SOURCE_FAILED : MOVED);
 }
 
-static void write_held(struct lane *lane)
+static void write_held(struct half *half)
 {
-	int sent = or_errno(send(lane->to, lane->held + lane->held_sent, lane->held_size - lane->held_sent,
+	int sent = or_errno(send(half->to, half->held + half->held_sent, half->held_size - half->held_sent,
 				 MSG_NOSIGNAL));
-	lane->held_sent += MAX(sent, 0);
-	if (sent != -EAGAIN && (sent < 0 || lane->held_sent == lane->held_size))
-		drop_held(lane);
-	watch_source(opposite(lane), EPOLL_CTL_MOD);
-	if (!lane->held)
-		go_on(lane, sent < 0 ? failed_write(lane, sent) : MOVED);
+	half->held_sent += MAX(sent, 0);
+	if (sent != -EAGAIN && (sent < 0 || half->held_sent == half->held_size))
+		drop_held(half);
+	watch_source(opposite(half), EPOLL_CTL_MOD);
+	if (!half->held)
+		go_on(half, sent < 0 ? failed_write(half, sent) : MOVED);
 }
 
-static void note_close(struct lane *lane)
+static void note_close(struct half *half)
 {
-	lane->source_is_closed = true;
-	review(lane->relay);
+	half->source_is_closed = true;
+	review(half->relay);
 }
 
 /* One at a time, since each may free a relay that the next is about. */
@@ -377,13 +377,13 @@ static void on_events(struct io_op *op, int events UNUSED)
 {
 	struct epoll_event event;
 	for (int i = 0; i < EVENTS_PER_TURN && epoll_wait(op->fd, &event, 1, 0) == 1; i++) {
-		struct lane *lane = event.data.ptr;
-		if (opposite(lane)->held)
-			write_held(opposite(lane));
-		else if (!lane->relay->is_tcp)
-			note_close(lane);
+		struct half *half = event.data.ptr;
+		if (opposite(half)->held)
+			write_held(opposite(half));
+		else if (!half->relay->is_tcp)
+			note_close(half);
 		else if (event.events & EPOLLERR)
-			fail_source(lane);
+			fail_source(half);
 	}
 	reactor_start(CONTAINER_OF(op, struct network, relay_events)->reactor, op);
 }

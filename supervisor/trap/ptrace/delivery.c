@@ -1,4 +1,4 @@
-/* Descriptors for a stopped task: it is made to take them from its hatch. */
+/* Descriptors for a stopped task: it is made to take them from its delivery socket. */
 #include <linux/close_range.h>
 #include <sys/socket.h>
 
@@ -50,21 +50,22 @@ static int number_in(const struct receipt *receipt)
  */
 static int receive(const struct call *call, int fd, bool close_on_exec)
 {
-	const struct hatch *hatch = process_hatch(call->task->process)->hatch;
-	const int hatch_number = process_hatch(call->task->process)->number;
+	const struct delivery_socket *delivery = process_delivery(call->task->process)->delivery;
+	const int delivery_socket_number = process_delivery(call->task->process)->number;
 	struct receipt receipt;
 	uint64_t address = call_scratch(call, sizeof(receipt));
-	int err = write_receipt(call, address) ?: send_fds(hatch->sender, (struct iovec){"", 1}, &fd, 1);
+	int err = write_receipt(call, address) ?: send_fds(delivery->sender, (struct iovec){"", 1}, &fd, 1);
 	if (err)
 		return err == -ETOOMANYREFS ? -ENFILE : err;
 	int flags = MSG_DONTWAIT | (close_on_exec ? MSG_CMSG_CLOEXEC : 0);
-	long size = borrow_call(call->task, SYS_recvmsg, (uint64_t[5]){hatch_number, address, flags});
+	long size =
+		borrow_call(call->task, SYS_recvmsg, (uint64_t[5]){delivery_socket_number, address, flags});
 	/* Nothing may be left for the next task, whatever this one says that it got. */
-	hatch_clear(hatch);
+	delivery_socket_clear(delivery);
 	if (size != 1 || guest_read(call, address, &receipt, sizeof(receipt)))
 		return -EIO;
 	int number = number_in(&receipt);
-	return number == hatch_number ? -EIO : number;
+	return number == delivery_socket_number ? -EIO : number;
 }
 
 static int close_in(struct task *task, int number)
@@ -75,11 +76,12 @@ static int close_in(struct task *task, int number)
 int deliver_fd(const struct call *call, int fd, int number, bool close_on_exec)
 {
 	struct task *task = call->task;
-	if (!process_hatch(task->process)->hatch)
+	if (!process_delivery(task->process)->delivery)
 		return -ENOSYS;
 	int received = receive(call, fd, close_on_exec);
 	/* In a full table, the descriptor that is to be replaced has to make room first. */
-	if (received == -EMFILE && number >= 0 && !is_hatch(task, number) && close_in(task, number) == 0)
+	if (received == -EMFILE && number >= 0 && !is_delivery_socket(task, number) &&
+	    close_in(task, number) == 0)
 		received = receive(call, fd, close_on_exec);
 	if (received < 0 || number < 0 || received == number)
 		return received;
@@ -96,7 +98,7 @@ static long close_range_in(struct task *task, unsigned first, unsigned last, uns
 			   (uint64_t[5]){MIN(first, INT_MAX), MIN(last, INT_MAX), flags});
 }
 
-static long close_around(const struct call *call, unsigned hatch)
+static long close_around(const struct call *call, unsigned delivery)
 {
 	struct task *task = call->task;
 	unsigned first = arg_flags(call, 0), last = arg_flags(call, 1), flags = arg_flags(call, 2);
@@ -105,14 +107,14 @@ static long close_around(const struct call *call, unsigned hatch)
 	/* By itself, since gVisor leaves all that follows `first` out of the new table. */
 	long err = flags & ~CLOSE_RANGE_CLOEXEC ? close_range_in(task, INT_MAX, INT_MAX, flags) : 0;
 	flags &= CLOSE_RANGE_CLOEXEC;
-	if (!err && first < hatch)
-		err = close_range_in(task, first, MIN(last, hatch - 1), flags);
-	if (!err && last > hatch)
-		err = close_range_in(task, MAX(first, hatch + 1), last, flags);
+	if (!err && first < delivery)
+		err = close_range_in(task, first, MIN(last, delivery - 1), flags);
+	if (!err && last > delivery)
+		err = close_range_in(task, MAX(first, delivery + 1), last, flags);
 	return err;
 }
 
-static int copy_hatch_to(const struct call *call, int wanted)
+static int copy_delivery_socket_to(const struct call *call, int wanted)
 {
 	struct task *task = call->task;
 	struct rlimit own_limit;
@@ -120,27 +122,27 @@ static int copy_hatch_to(const struct call *call, int wanted)
 	if (err)
 		return err;
 	int copy = (int)borrow_call(task, SYS_fcntl,
-				    (uint64_t[5]){process_hatch(task->process)->number, F_DUPFD, wanted});
+				    (uint64_t[5]){process_delivery(task->process)->number, F_DUPFD, wanted});
 	call_restore_limit(call, &own_limit);
 	if (copy >= 0 && copy != wanted)
 		close_in(task, copy);
 	return copy == wanted ? 0 : -EEXIST;
 }
 
-/* The program wants the hatch's number. Linux has EBUSY for one that is neither free nor open. */
+/* The program wants the delivery socket's number. Linux has EBUSY for one that is neither free nor open. */
 static struct verdict make_way(const struct call *call)
 {
 	struct process *process = call->task->process;
 	struct rlimit limit;
-	const int old_number = process_hatch(process)->number;
+	const int old_number = process_delivery(process)->number;
 	if (prlimit(call->task->tid, RLIMIT_NOFILE, NULL, &limit) || limit.rlim_cur <= (rlim_t)old_number)
 		return reply_error(-EBADF);
 	int err = -EEXIST, number = old_number;
 	for (int tries = 0; err == -EEXIST && tries < MAX_PLACES_TRIED && number < INT_MAX / 2; tries++)
-		err = copy_hatch_to(call, number += HATCH_STRIDE);
+		err = copy_delivery_socket_to(call, number += DELIVERY_SOCKET_STRIDE);
 	if (err)
 		return reply_error(-EBUSY);
-	process_hatch(process)->number = number;
+	process_delivery(process)->number = number;
 	close_in(call->task, old_number);
 	/* dup2 and dup3 pass on any other descriptor. */
 	return reply_continue_at_once();
@@ -148,27 +150,29 @@ static struct verdict make_way(const struct call *call)
 
 static bool is_watched(const struct process *process, unsigned fd)
 {
-	const unsigned hatch = process_hatch(process)->number;
-	return fd >= MIN(hatch, HATCH_STRIDE) && fd % HATCH_STRIDE == hatch % HATCH_STRIDE;
+	const unsigned delivery = process_delivery(process)->number;
+	return fd >= MIN(delivery, DELIVERY_SOCKET_STRIDE) &&
+	       fd % DELIVERY_SOCKET_STRIDE == delivery % DELIVERY_SOCKET_STRIDE;
 }
 
-/* Keep in step with add_hatch_guard() in filter.c. A guest that gets round this only cuts itself off. */
-bool guard_hatch(struct call *call)
+/* Keep in step with add_delivery_socket_guard() in filter.c. A guest that gets round this only cuts itself
+ * off. */
+bool guard_delivery_socket(struct call *call)
 {
 	const struct task *task = call->task;
 	const int number = call->number, first = arg_int(call, 0), second = arg_int(call, 1);
 	bool replaces = number == SYS_dup2 || number == SYS_dup3;
 	bool uses = replaces || number == SYS_close || number == SYS_dup || number == SYS_fcntl ||
 		    number == SYS_ioctl;
-	if (!process_hatch(task->process)->hatch || !(uses || number == SYS_close_range))
+	if (!process_delivery(task->process)->delivery || !(uses || number == SYS_close_range))
 		return false;
 	bool was_watched =
 		is_watched(task->process, first) || (replaces && is_watched(task->process, second));
 	if (number == SYS_close_range)
-		call_answer(call, reply_result(close_around(call, process_hatch(task->process)->number)));
-	else if (is_hatch(task, first))
+		call_answer(call, reply_result(close_around(call, process_delivery(task->process)->number)));
+	else if (is_delivery_socket(task, first))
 		call_answer(call, reply_error(-EBADF));
-	else if (replaces && is_hatch(task, second))
+	else if (replaces && is_delivery_socket(task, second))
 		call_answer(call, make_way(call));
 	else if (was_watched &&
 		 syscall_treatment(task->sandbox->replaced_calls, number, call->args) == TREAT_PASS)

@@ -5,92 +5,93 @@
 #include "base/helper.h"
 #include "guest/open_queues.h"
 
-_Static_assert(HATCH_USUAL_NUMBER >= FIRST_LANE_FD + LANE_COUNT, "the hatch needs a number of its own");
+_Static_assert(DELIVERY_SOCKET_USUAL_NUMBER >= FIRST_OPEN_QUEUE_FD + OPEN_QUEUE_COUNT,
+	       "the delivery socket needs a number of its own");
 
-int hatch_choose_number(void)
+int delivery_socket_choose_number(void)
 {
 	struct rlimit limit;
-	if (getrlimit(RLIMIT_NOFILE, &limit) || limit.rlim_max > HATCH_USUAL_NUMBER)
-		return HATCH_USUAL_NUMBER;
-	return (int)MIN(limit.rlim_max, COURIER_FD) - 1;
+	if (getrlimit(RLIMIT_NOFILE, &limit) || limit.rlim_max > DELIVERY_SOCKET_USUAL_NUMBER)
+		return DELIVERY_SOCKET_USUAL_NUMBER;
+	return (int)MIN(limit.rlim_max, CHANNEL_FD) - 1;
 }
 
-int hatch_open(struct hatch **hatch)
+int delivery_socket_open(struct delivery_socket **delivery)
 {
-	struct hatch made = {.references = 1};
+	struct delivery_socket made = {.references = 1};
 	int err = one_way_socket(&made.sender, &made.receiver, &made.id);
 	if (!err)
-		*hatch = memcpy(NEW(struct hatch), &made, sizeof(made));
+		*delivery = memcpy(NEW(struct delivery_socket), &made, sizeof(made));
 	return err;
 }
 
-struct hatch *hatch_share(struct hatch *hatch)
+struct delivery_socket *delivery_socket_share(struct delivery_socket *delivery)
 {
-	if (hatch)
-		hatch->references++;
-	return hatch;
+	if (delivery)
+		delivery->references++;
+	return delivery;
 }
 
-void hatch_drop(struct hatch *hatch)
+void delivery_socket_drop(struct delivery_socket *delivery)
 {
-	if (!hatch || --hatch->references)
+	if (!delivery || --delivery->references)
 		return;
-	close(hatch->sender);
-	close(hatch->receiver);
-	free(hatch);
+	close(delivery->sender);
+	close(delivery->receiver);
+	free(delivery);
 }
 
-void hatch_clear(const struct hatch *hatch)
+void delivery_socket_clear(const struct delivery_socket *delivery)
 {
 	/* With no room for them, the kernel closes the descriptors. */
-	while (recv(hatch->receiver, &(char){0}, 1, MSG_DONTWAIT) > 0)
+	while (recv(delivery->receiver, &(char){0}, 1, MSG_DONTWAIT) > 0)
 		;
 }
 
-int hatch_renew(const struct call *call)
+int delivery_socket_renew(const struct call *call)
 {
 	struct process *process = call->task->process;
-	if (!process_hatch(process)->hatch)
+	if (!process_delivery(process)->delivery)
 		return 0;
-	struct hatch *fresh = NULL;
-	int err = hatch_open(&fresh);
+	struct delivery_socket *fresh = NULL;
+	int err = delivery_socket_open(&fresh);
 	if (!fresh)
 		return err;
-	int number = call_place_fd(call, fresh->receiver, process_hatch(process)->number);
+	int number = call_place_fd(call, fresh->receiver, process_delivery(process)->number);
 	if (number < 0) {
-		hatch_drop(fresh);
+		delivery_socket_drop(fresh);
 		return number;
 	}
-	hatch_drop(process_hatch(process)->hatch);
-	process_hatch(process)->hatch = fresh;
+	delivery_socket_drop(process_delivery(process)->delivery);
+	process_delivery(process)->delivery = fresh;
 	return 0;
 }
 
 static void inherit(struct task *parent, struct task *task, uint64_t clone_flags UNUSED)
 {
 	if (parent && parent->process != task->process)
-		*process_hatch(task->process) =
-			(struct process_hatch){hatch_share(process_hatch(parent->process)->hatch),
-					       process_hatch(parent->process)->number};
+		*process_delivery(task->process) = (struct process_delivery){
+			delivery_socket_share(process_delivery(parent->process)->delivery),
+			process_delivery(parent->process)->number};
 }
 
 static void drop(struct process *process)
 {
-	hatch_drop(TAKE(process_hatch(process)->hatch));
+	delivery_socket_drop(TAKE(process_delivery(process)->delivery));
 }
 
 static void renew(const struct call *call)
 {
-	hatch_renew(call);
+	delivery_socket_renew(call);
 }
 
 static bool is_hidden(const struct task *task, int fd, const struct stat *st UNUSED)
 {
-	return is_hatch(task, fd);
+	return is_delivery_socket(task, fd);
 }
 
-struct part hatch_part = {
-	.process_bytes = sizeof(struct process_hatch),
+struct part delivery_socket_part = {
+	.process_bytes = sizeof(struct process_delivery),
 	.hooks.task_birth = inherit,
 	.hooks.task_restricted = renew,
 	.hooks.process_end = drop,

@@ -43,5 +43,5 @@ bool add_amended_filter(const struct call *call, long *result);
 
 /* delivery.c */
 int deliver_fd(const struct call *call, int fd, int number, bool close_on_exec);
-/* Answers a call that would close, replace or reveal the hatch. False for any other. */
-bool guard_hatch(struct call *call);
+/* Answers a call that would close, replace or reveal the delivery socket. False for any other. */
+bool guard_delivery_socket(struct call *call);

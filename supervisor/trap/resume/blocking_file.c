@@ -38,7 +38,7 @@ enum direction direction_of_call(int number)
 
 static void describe_socket(const struct socket *socket, struct blocking_file *file)
 {
-	file->is_connection = !socket->mailbox;
+	file->is_connection = !socket->queue;
 	file->is_stream = socket->type == SOCK_STREAM;
 	file->is_tcp = file->is_stream && socket_is_inet(socket);
 	file->carries_descriptors = socket->family == AF_UNIX;

@@ -1,7 +1,7 @@
 /*
  * Walks the current folder depth first, and prints each file, then on stderr how often it slept:
  * walk_tree plain | storm | pilfer | grab | peek | COMMAND. Part of the way through, it runs the command, or
- * it takes or peeks at what is in the lanes and ends.
+ * it takes or peeks at what is in the open queues and ends.
  */
 #include <dirent.h>
 #include <err.h>
@@ -19,10 +19,10 @@
 #include <unistd.h>
 
 #define FILES_BEFORE_COMMAND 100
-#define LANE_PATIENCE_MS 2000
-#define FIRST_LANE 1025
-#define LAST_LANE 1027
-#define COURIER_MARK 0x74726170626f7863
+#define OPEN_QUEUE_PATIENCE_MS 2000
+#define FIRST_OPEN_QUEUE 1025
+#define LAST_OPEN_QUEUE 1027
+#define CHANNEL_MARK 0x74726170626f7863
 
 static const char *mode;
 static int files_read;
@@ -40,7 +40,7 @@ static void print_file(const char *label, int fd)
 	close(fd);
 }
 
-static void empty_lane(int lane, int peeks)
+static void empty_open_queue(int queue, int peeks)
 {
 	do {
 		char bytes[64];
@@ -50,7 +50,7 @@ static void empty_lane(int lane, int peeks)
 					 .msg_control = control,
 					 .msg_controllen = sizeof(control)};
 		int fd;
-		if (syscall(SYS_recvmsg, lane, &message, MSG_DONTWAIT | peeks, COURIER_MARK) <= 0 ||
+		if (syscall(SYS_recvmsg, queue, &message, MSG_DONTWAIT | peeks, CHANNEL_MARK) <= 0 ||
 		    !CMSG_FIRSTHDR(&message))
 			return;
 		memcpy(&fd, CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof(fd));
@@ -62,13 +62,13 @@ static void after_file(void)
 {
 	files_read++;
 	if (strcmp(mode, "pilfer") == 0 && files_read % 20 == 0)
-		for (int lane = FIRST_LANE; lane <= LAST_LANE; lane++)
-			empty_lane(lane, 0);
+		for (int queue = FIRST_OPEN_QUEUE; queue <= LAST_OPEN_QUEUE; queue++)
+			empty_open_queue(queue, 0);
 	bool peeks = strcmp(mode, "peek") == 0;
 	if ((peeks || strcmp(mode, "grab") == 0) && files_read == FILES_BEFORE_COMMAND) {
-		struct pollfd first = {.fd = FIRST_LANE, .events = POLLIN};
-		(void)poll(&first, 1, LANE_PATIENCE_MS);
-		empty_lane(peeks ? dup(FIRST_LANE) : FIRST_LANE, peeks ? MSG_PEEK : 0);
+		struct pollfd first = {.fd = FIRST_OPEN_QUEUE, .events = POLLIN};
+		(void)poll(&first, 1, OPEN_QUEUE_PATIENCE_MS);
+		empty_open_queue(peeks ? dup(FIRST_OPEN_QUEUE) : FIRST_OPEN_QUEUE, peeks ? MSG_PEEK : 0);
 		exit(0);
 	}
 	if (!strchr(mode, ' ') || files_read != FILES_BEFORE_COMMAND)

@@ -213,7 +213,7 @@ static long constant(char letter, unsigned choice)
 	case 'R':
 		return PRCTL_TRAPBOX;
 	case 'K':
-		return ONE_OF(choice, 0, 0, 0, COURIER_MARK, COURIER_MARK_LACKING);
+		return ONE_OF(choice, 0, 0, 0, CHANNEL_MARK, CHANNEL_MARK_LACKING);
 	default:
 		return 0;
 	}
@@ -228,7 +228,7 @@ static long take_value(struct script *script, char letter)
 		return take_memory(script, take_byte(script));
 	if (choice == EDGE)
 		return ONE_OF(take_byte(script), 0, -1, 1, INT_MAX, INT_MIN, UINT_MAX, LONG_MAX, LONG_MIN,
-			      COURIER_FD, (long)ARENA + ARENA_BYTES - 3);
+			      CHANNEL_FD, (long)ARENA + ARENA_BYTES - 3);
 	if (letter == '?')
 		letter = "dpibnfra"[take_byte(script) % 8];
 	switch (letter) {

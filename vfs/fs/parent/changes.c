@@ -3,7 +3,7 @@
 
 static const struct vfs_user *user_of(const struct vfs_node *node)
 {
-	return &lender_of(node->mount->vfs)->user;
+	return &parent_view_of(node->mount->vfs)->user;
 }
 
 static int check_access(struct vfs_node *node, int mask)
@@ -13,10 +13,10 @@ static int check_access(struct vfs_node *node, int mask)
 
 static int name_in(struct vfs_node *dir, const char *name, struct vfs_parent *parent)
 {
-	struct vfs_node *lent;
-	int err = lent_node(dir, &lent);
+	struct vfs_node *lower;
+	int err = parent_node_of(dir, &lower);
 	if (!err)
-		*parent = lender_name(lent, name);
+		*parent = parent_view_name(lower, name);
 	return err;
 }
 
@@ -40,13 +40,13 @@ static int link_node(struct vfs_node *node, struct vfs_node *dir, const char *na
 
 static int remove_node(struct vfs_node *node)
 {
-	struct vfs_parent parent = lender_name(node->parent->lower_node, node->name);
+	struct vfs_parent parent = parent_view_name(node->parent->lower_node, node->name);
 	return vfs_is_dir(node) ? vfs_rmdir(&parent, user_of(node)) : vfs_unlink(&parent, user_of(node));
 }
 
 static int rename_node(struct vfs_node *node, struct vfs_node *dir, const char *name, unsigned flags)
 {
-	struct vfs_parent from = lender_name(node->parent->lower_node, node->name), to;
+	struct vfs_parent from = parent_view_name(node->parent->lower_node, node->name), to;
 	return name_in(dir, name, &to) ?: vfs_rename(&from, &to, user_of(node), flags);
 }
 

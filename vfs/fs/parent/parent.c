@@ -4,23 +4,23 @@
 #include "vfs/core/mount.h"
 
 /* What the child's own rules keep from it, beside its patterns. */
-static bool is_off_limits(const struct vfs_mount *mount, const struct vfs_node *lent)
+static bool is_off_limits(const struct vfs_mount *mount, const struct vfs_node *lower)
 {
 	const struct host_tree *tree = mount->host;
-	return (tree->hidden && hide_is_private_folder(tree->hidden, file_id_of(lent->attr))) ||
-	       (tree->options.skips_volumes && vfs_is_mount_root(lent));
+	return (tree->hidden && hide_is_private_folder(tree->hidden, file_id_of(lower->attr))) ||
+	       (tree->options.skips_volumes && vfs_is_mount_root(lower));
 }
 
-static int describe(struct vfs_node *lent, struct lower_entry *entry)
+static int describe(struct vfs_node *lower, struct lower_entry *entry)
 {
-	*entry = (struct lower_entry){.st = *lent->attr, .lower_node = lent};
-	return vfs_stat(lent, &entry->st);
+	*entry = (struct lower_entry){.st = *lower->attr, .lower_node = lower};
+	return vfs_stat(lower, &entry->st);
 }
 
-static int bind(struct vfs_node *node, struct vfs_node *lent)
+static int bind(struct vfs_node *node, struct vfs_node *lower)
 {
 	struct lower_entry entry;
-	int err = describe(lent, &entry);
+	int err = describe(lower, &entry);
 	lower_bind(node, &entry);
 	return err;
 }
@@ -28,7 +28,7 @@ static int bind(struct vfs_node *node, struct vfs_node *lent)
 int parent_adopt_top(struct vfs_mount *mount, struct vfs_node *top)
 {
 	AUTO_BUFFER struct buffer path = {0};
-	node_path_from(lender_of(mount->vfs)->root, top, &path);
+	node_path_from(parent_view_of(mount->vfs)->root, top, &path);
 	free(mount->host->path);
 	mount->host->path = xstrdup(path.length ? path.data : "/");
 	mount->host->device = top->attr->st_dev;
@@ -41,13 +41,14 @@ int parent_adopt_top(struct vfs_mount *mount, struct vfs_node *top)
 static int open_top(struct vfs_mount *mount)
 {
 	struct vfs_node *top;
-	return lender_find(lender_of(mount->vfs), mount->host->path, &top) ?: parent_adopt_top(mount, top);
+	return parent_view_find(parent_view_of(mount->vfs), mount->host->path, &top)
+		       ?: parent_adopt_top(mount, top);
 }
 
 static int stat_path(struct vfs *vfs, const char *path, struct stat *st)
 {
 	struct vfs_node *node;
-	return lender_find(lender_of(vfs), path, &node) ?: vfs_stat(node, st);
+	return parent_view_find(parent_view_of(vfs), path, &node) ?: vfs_stat(node, st);
 }
 
 static int walk_to_origin(struct vfs_mount *mount, const char *relative_path, struct vfs_node **found)
@@ -60,7 +61,7 @@ static int walk_to_origin(struct vfs_mount *mount, const char *relative_path, st
 	for (char *name = strtok_r(names, "/", &rest); name; name = strtok_r(NULL, "/", &rest)) {
 		if (mount->host->options.public_only && !((*found)->attr->st_mode & S_IXOTH))
 			return -ENOENT;
-		int err = lender_look_up(lender_of(mount->vfs), *found, name, found);
+		int err = parent_view_look_up(parent_view_of(mount->vfs), *found, name, found);
 		if (err)
 			return err;
 		if (is_off_limits(mount, *found) ||
@@ -73,15 +74,15 @@ static int walk_to_origin(struct vfs_mount *mount, const char *relative_path, st
 
 static int find_origin(struct vfs_mount *mount, const char *origin, struct lower_entry *found)
 {
-	struct vfs_node *lent;
-	return walk_to_origin(mount, origin, &lent) ?: describe(lent, found);
+	struct vfs_node *lower;
+	return walk_to_origin(mount, origin, &lower) ?: describe(lower, found);
 }
 
 static int open_origin(struct vfs_mount *mount, const char *origin, struct vfs_opened *opened)
 {
-	struct vfs_node *lent;
-	return walk_to_origin(mount, origin, &lent)
-		       ?: lender_open(lender_of(mount->vfs), lent, O_RDONLY | O_NONBLOCK, opened);
+	struct vfs_node *lower;
+	return walk_to_origin(mount, origin, &lower)
+		       ?: parent_view_open(parent_view_of(mount->vfs), lower, O_RDONLY | O_NONBLOCK, opened);
 }
 
 /* Neither of these is ever looked up again by its name, so each follows the parent here. */
@@ -94,19 +95,19 @@ static int find_folder_again(struct vfs_node *dir)
 	return err ?: vfs_is_dir(found) ? bind(dir, found) : -ENOENT;
 }
 
-int lent_node(struct vfs_node *node, struct vfs_node **lent)
+int parent_node_of(struct vfs_node *node, struct vfs_node **lower)
 {
 	bool follows_parent =
 		vfs_is_dir(node) && !vfs_is_mount_root(node) && (node->inode || node->leads_to_mount);
 	int err = follows_parent && !(node->lower_node && lower_is_fresh(node)) ? find_folder_again(node) : 0;
-	*lent = node->lower_node;
-	return err ?: *lent ? 0 : -ENOENT;
+	*lower = node->lower_node;
+	return err ?: *lower ? 0 : -ENOENT;
 }
 
 static int find_folder(struct vfs_node *dir)
 {
-	struct vfs_node *lent;
-	return lent_node(dir, &lent);
+	struct vfs_node *lower;
+	return parent_node_of(dir, &lower);
 }
 
 /* ESTALE from the parent holds for the child's node too. */
@@ -117,11 +118,12 @@ static int pass_on(struct vfs_node *node, int err)
 
 static int find(struct vfs_node *dir, const char *name, struct lower_entry *found)
 {
-	struct vfs_node *lent_dir, *lent;
-	int err = lent_node(dir, &lent_dir)
-			  ?: pass_on(dir, lender_look_up(lender_of(dir->mount->vfs), lent_dir, name, &lent));
-	err = err ?: describe(lent, found);
-	found->is_off_limits = !err && is_off_limits(dir->mount, lent);
+	struct vfs_node *lower_dir, *lower;
+	int err = parent_node_of(dir, &lower_dir)
+			  ?: pass_on(dir, parent_view_look_up(parent_view_of(dir->mount->vfs), lower_dir,
+							      name, &lower));
+	err = err ?: describe(lower, found);
+	found->is_off_limits = !err && is_off_limits(dir->mount, lower);
 	return err;
 }
 
@@ -141,13 +143,13 @@ static bool has_lost_its_name(const struct vfs_node *node)
 
 static int stat_afresh(struct vfs_node *node)
 {
-	struct vfs_node *lent;
-	int err = lent_node(node, &lent);
+	struct vfs_node *lower;
+	int err = parent_node_of(node, &lower);
 	if (err || has_lost_its_name(node))
 		return err ?: lower_mark_stale(node);
-	for (struct vfs_node *step = lent; step && !step->inode; step = step->lower_node)
+	for (struct vfs_node *step = lower; step && !step->inode; step = step->lower_node)
 		lower_mark_stale(step);
-	return bind(node, lent);
+	return bind(node, lower);
 }
 
 static void present(struct vfs_node *node, struct stat *st)
@@ -164,7 +166,8 @@ static int open_node(struct vfs_node *node, int flags, struct vfs_opened *opened
 		node->mount->host->options.public_only && !(node->lower_node->attr->st_mode & S_IROTH);
 	if (has_lost_its_name(node) || became_private)
 		return lower_mark_stale(node);
-	int err = pass_on(node, lender_open(lender_of(node->mount->vfs), node->lower_node, flags, opened));
+	int err = pass_on(
+		node, parent_view_open(parent_view_of(node->mount->vfs), node->lower_node, flags, opened));
 	if (!err && node->mount->store && !node->detached)
 		bind(node, node->lower_node);
 	return err;
@@ -181,9 +184,10 @@ static int open_to_measure(struct vfs_node *node)
 
 static int read_link(struct vfs_node *node, char target[PATH_MAX])
 {
-	return node->lower_node ? pass_on(node, vfs_read_link(node->lower_node,
-							      &lender_of(node->mount->vfs)->user, target))
-				: -ENOENT;
+	return node->lower_node
+		       ? pass_on(node, vfs_read_link(node->lower_node,
+						     &parent_view_of(node->mount->vfs)->user, target))
+		       : -ENOENT;
 }
 
 struct folder_scan {
@@ -195,12 +199,12 @@ struct folder_scan {
 static int visit_entry(const struct dirent64 *entry, void *context)
 {
 	const struct folder_scan *scan = context;
-	const struct vfs_node *lent = scan->dir->lower_node;
+	const struct vfs_node *lower = scan->dir->lower_node;
 	struct stat st = {
-		.st_dev = lent->attr->st_dev, .st_ino = entry->d_ino, .st_mode = DTTOIF(entry->d_type)};
-	const struct vfs_node *point = lent->leads_to_mount ? node_child(lent, entry->d_name) : NULL;
+		.st_dev = lower->attr->st_dev, .st_ino = entry->d_ino, .st_mode = DTTOIF(entry->d_type)};
+	const struct vfs_node *point = lower->leads_to_mount ? node_child(lower, entry->d_name) : NULL;
 	if (point && point->mounted) {
-		if (!can_be_lent(point->mounted) || scan->dir->mount->host->options.skips_volumes)
+		if (!child_may_see(point->mounted) || scan->dir->mount->host->options.skips_volumes)
 			return 0;
 		st.st_dev = point->mounted->attr->st_dev;
 	}
@@ -210,20 +214,22 @@ static int visit_entry(const struct dirent64 *entry, void *context)
 static int visit_entries(struct vfs_node *dir, lower_visitor *visit, void *context)
 {
 	struct folder_scan scan = {dir, visit, context};
-	return pass_on(dir, lender_visit(lender_of(dir->mount->vfs), dir->lower_node, visit_entry, &scan));
+	return pass_on(
+		dir, parent_view_visit(parent_view_of(dir->mount->vfs), dir->lower_node, visit_entry, &scan));
 }
 
 static int get_xattr(struct vfs_node *node, const char *name, struct buffer *value)
 {
-	struct vfs_node *lent;
-	return lent_node(node, &lent)
-		       ?: pass_on(node, vfs_get_xattr(lent, &lender_of(node->mount->vfs)->user, name, value));
+	struct vfs_node *lower;
+	return parent_node_of(node, &lower)
+		       ?: pass_on(node,
+				  vfs_get_xattr(lower, &parent_view_of(node->mount->vfs)->user, name, value));
 }
 
 static int list_xattrs(struct vfs_node *node, struct buffer *names)
 {
-	struct vfs_node *lent;
-	return lent_node(node, &lent) ?: pass_on(node, vfs_list_xattrs(lent, names));
+	struct vfs_node *lower;
+	return parent_node_of(node, &lower) ?: pass_on(node, vfs_list_xattrs(lower, names));
 }
 
 static int statfs_node(struct vfs_node *node, struct statfs *st)
@@ -231,9 +237,9 @@ static int statfs_node(struct vfs_node *node, struct statfs *st)
 	return vfs_statfs(node->mount->store ? node->mount->root->lower_node : node->lower_node, st);
 }
 
-static int may_watch(struct vfs *vfs, struct vfs_node *lent)
+static int may_watch(struct vfs *vfs, struct vfs_node *lower)
 {
-	return vfs_permission(lent, &lender_of(vfs)->user, R_OK);
+	return vfs_permission(lower, &parent_view_of(vfs)->user, R_OK);
 }
 
 const struct lower_ops parent_lower = {
@@ -253,7 +259,7 @@ const struct lower_ops parent_lower = {
 	.get_xattr = get_xattr,
 	.list_xattrs = list_xattrs,
 	.statfs = statfs_node,
-	.find_node = lent_node,
+	.find_node = parent_node_of,
 	.may_watch = may_watch,
 	.changes = &parent_changes,
 };

@@ -22,7 +22,7 @@ static inline struct buffer *journal_transaction(struct journal *journal)
 	return &journal->records;
 }
 
-/* journal_open.c. Fills the store's tree, and unless that is read-only gives it a journal. */
+/* journal/open.c. Fills the store's tree, and unless that is read-only gives it a journal. */
 int journal_open(struct store *store);
 
 /* Goes on with the journal on disk. */

@@ -7,7 +7,7 @@
 #include "vfs/store/journal/transaction.h"
 
 /* Of its history, what a guest can have the supervisor hold for a child at one time. */
-#define LENT_HISTORY_MAX_BYTES ((size_t)64 << 20)
+#define FOREIGN_HISTORY_MAX_BYTES ((size_t)64 << 20)
 /* What one counts for, however short it is. */
 #define LEAST_SEGMENT_BYTES 16384
 
@@ -147,14 +147,14 @@ static bool holds_too_much_history(const struct store *store)
 	for (const struct segment *segment = store->is_foreign ? store->segments : NULL; segment;
 	     segment = segment->hh.next)
 		total += MAX(segment->bytes.length, LEAST_SEGMENT_BYTES);
-	return total > LENT_HISTORY_MAX_BYTES;
+	return total > FOREIGN_HISTORY_MAX_BYTES;
 }
 
 static int add_to_cache(struct store *store, uint64_t number, struct segment **added)
 {
 	if (holds_too_much_history(store))
 		return report_error("%s: inside a sandbox, its snapshots can have at most %zu MiB of records",
-				    store->path, LENT_HISTORY_MAX_BYTES >> 20);
+				    store->path, FOREIGN_HISTORY_MAX_BYTES >> 20);
 	AUTO_SEGMENT struct segment *segment = NULL;
 	int err = read_segment(store, segment_path(number).text, &segment);
 	if (err)
