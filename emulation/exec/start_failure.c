@@ -5,7 +5,7 @@
 
 static const char use_a_shell[] = "; for a line of shell, run sh -c 'LINE'";
 
-/* Not resolve_copied(): this look is ours, and does not belong in the audit. */
+/* Not resolve_copied(): this look is ours, and is not for the observer. */
 static struct vfs_node *regular_file_at(struct task *task, const char *path)
 {
 	struct guest_walk walk;

@@ -55,7 +55,7 @@ int extra_traps_add(struct sandbox *sandbox, const char *name)
 	int number = number_named(name);
 	const char *problem = extra_trap_check(name);
 	if (!problem && check_number(number, syscall_entry_with(sandbox->replaced_calls, number)))
-		problem = "that call traps already with --io proxied";
+		problem = "that call traps already with this --io";
 	if (problem)
 		return report_error("--trap-also %s: %s", name, problem);
 	own_extra_traps(sandbox)->by_number[number] = true;

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "supervisor/launch/host_probes.h"
-#include "supervisor/trap/ptrace/outer_filter.h"
+#include "supervisor/launch/outer_filter.h"
 
 const char *trap_name(enum trap trap)
 {

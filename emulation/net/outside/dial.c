@@ -102,11 +102,11 @@ static void on_connected(struct io_op *op, int events)
 	int error = 0;
 	getsockopt(op->fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof(error)});
 	int err = events < 0 ? events : -error;
-	if (!err && dial->is_proxied)
+	if (!err && dial->uses_proxy)
 		err = ask_proxy(dial);
 	if (err)
 		try_next_address(dial, err);
-	else if (!dial->is_proxied)
+	else if (!dial->uses_proxy)
 		dial->done(dial, stop(dial));
 }
 
@@ -124,7 +124,7 @@ int connect_on_host(struct network *network, int type, struct endpoint endpoint)
 static void try_next_address(struct dial *dial, int last_error)
 {
 	dial_cancel(dial);
-	uint16_t port = dial->is_proxied ? dial->network->egress.proxy.port : dial->route.endpoint.port;
+	uint16_t port = dial->uses_proxy ? dial->network->egress.proxy.port : dial->route.endpoint.port;
 	while (dial->next_address < dial->addresses.count) {
 		struct endpoint endpoint = {dial->addresses.items[dial->next_address++], port};
 		int fd = connect_on_host(dial->network, SOCK_STREAM, endpoint);
@@ -162,11 +162,11 @@ static void on_proxy_resolved(struct name_waiter *waiter, const struct name *nam
 static void connect_checked(struct dial *dial)
 {
 	const struct proxy *proxy = &dial->network->egress.proxy;
-	if (dial->is_proxied && proxy->name.text[0]) {
+	if (dial->uses_proxy && proxy->name.text[0]) {
 		resolve_then(dial, &proxy->name, on_proxy_resolved);
 		return;
 	}
-	if (dial->is_proxied)
+	if (dial->uses_proxy)
 		dial->addresses = (struct address_list){{proxy->ip}, 1};
 	try_next_address(dial, -EHOSTUNREACH);
 }
@@ -195,7 +195,7 @@ static void on_turn(struct timer *timer)
 
 void dial_start(struct dial *dial)
 {
-	dial->is_proxied = egress_uses_proxy(dial->network, &dial->route);
+	dial->uses_proxy = egress_uses_proxy(dial->network, &dial->route);
 	int delay_ms = egress_take_turn(dial->network, LONGEST_WAIT_FOR_TURN_MS);
 	if (delay_ms < 0)
 		fail(dial, egress_refuse(dial->network, &dial->route, "too far over --net-rate"));

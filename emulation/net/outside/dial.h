@@ -15,7 +15,7 @@ struct dial {
 	struct timer timer;
 	struct name_waiter waiter;
 	struct io_op op;
-	bool is_proxied;
+	bool uses_proxy;
 	struct address_list addresses;
 	size_t next_address;
 	struct buffer response; /* the proxy's */

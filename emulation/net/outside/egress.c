@@ -184,8 +184,8 @@ enum lookup_verdict egress_admit_lookup(struct network *network, pid_t pid, cons
 			    is_allowed_outside ? name : NULL);
 	if (!event_tell(network->sandbox, &event) || event.denied)
 		return LOOKUP_DENIED;
-	bool is_proxied = config->proxy.port && !rules_pin_name(&config->rules, name);
-	return is_allowed && !is_proxied ? LOOKUP_NOW : LOOKUP_LATER;
+	bool uses_proxy = config->proxy.port && !rules_pin_name(&config->rules, name);
+	return is_allowed && !uses_proxy ? LOOKUP_NOW : LOOKUP_LATER;
 }
 
 int egress_choose_addresses(struct network *network, const struct route *route, const struct name *name,

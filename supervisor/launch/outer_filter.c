@@ -1,4 +1,4 @@
-#include "supervisor/trap/ptrace/outer_filter.h"
+#include "supervisor/launch/outer_filter.h"
 
 #include <linux/filter.h>
 #include <signal.h>
