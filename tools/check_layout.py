@@ -24,7 +24,7 @@ WIRING = (
 )
 FEATURES = {
     "emulation/fast/": ("supervisor/audit/report.c",),
-    "emulation/proxied/": ("supervisor/audit/report.c", "supervisor/launch/outer_filter.c"),
+    "emulation/proxied/": ("supervisor/audit/report.c",),
     "emulation/limits/": ("supervisor/audit/", "supervisor/control/"),
     "supervisor/audit/": ("supervisor/control/", "supervisor/run.h"),
     "supervisor/nesting/": (),

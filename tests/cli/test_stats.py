@@ -143,7 +143,7 @@ def test_every_call_that_it_takes_can_be_trapped_at_once(box: Box) -> None:
         ("--trap-also execve", "traps already"),
         ("--trap-also fstat", "traps already"),
         ("--trap-also mount", "always refused"),
-        ("--trap-also read --io proxied", "traps already with --io proxied"),
+        ("--trap-also read --io proxied", "traps already with this --io"),
     ],
 )
 def test_a_call_that_cannot_be_trapped_is_refused(box: Box, options: str, cause: str) -> None:
