@@ -49,7 +49,7 @@ target_link_options(loader PRIVATE -nostdlib -static-pie -s -Wl,-z,noexecstack,-
 set_target_properties(loader PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${generated}
   LINK_DEPENDS ${CMAKE_SOURCE_DIR}/guest/arch/loader.ld)
 
-# The seccomp filters and docs/syscalls.md, from emulation/core/syscalls.def and the supervisor's own list.
+# The seccomp filters and docs/reference/syscalls.md, from emulation/core/syscalls.def and the supervisor's own list.
 add_executable(make-filter tools/make_filter.c emulation/core/table.c emulation/proxied/table.c)
 target_link_libraries(make-filter ${SECCOMP})
 target_compile_definitions(make-filter PRIVATE FOR_SANITIZERS=$<BOOL:${TRAPBOX_SANITIZE}>)
@@ -59,8 +59,8 @@ foreach(mode direct proxied offline online)
     DEPENDS make-filter)
 endforeach()
 add_executable(make-docs tools/make_docs.c emulation/core/table.c emulation/proxied/table.c)
-add_custom_target(docs COMMAND make-docs > ${CMAKE_SOURCE_DIR}/docs/syscalls.md
-  COMMAND trapbox policy schema > ${CMAKE_SOURCE_DIR}/docs/policy.schema.json)
+add_custom_target(docs COMMAND make-docs > ${CMAKE_SOURCE_DIR}/docs/reference/syscalls.md
+  COMMAND trapbox policy schema > ${CMAKE_SOURCE_DIR}/docs/reference/policy.schema.json)
 
 file(GLOB protos CONFIGURE_DEPENDS RELATIVE ${CMAKE_SOURCE_DIR} proto/*.proto)
 foreach(proto ${protos})
@@ -126,7 +126,7 @@ if(CMOCKA)
     add_test(NAME ${name} COMMAND ${name})
   endforeach()
   add_test(NAME syscall_docs_are_current
-    COMMAND sh -c "$<TARGET_FILE:make-docs> | diff ${CMAKE_SOURCE_DIR}/docs/syscalls.md -")
+    COMMAND sh -c "$<TARGET_FILE:make-docs> | diff ${CMAKE_SOURCE_DIR}/docs/reference/syscalls.md -")
   add_subdirectory(tests/faults)
   add_subdirectory(tests/fuzz)
   add_subdirectory(tests/coverage)

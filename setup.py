@@ -24,7 +24,7 @@ ROOT = Path(__file__).resolve().parent
 # The binary is static, so it asks nothing of the system's libc.
 PLATFORMS = "manylinux2014_x86_64.musllinux_1_1_x86_64"
 BUILD_FOLDER = "build-wheel"  # not build/, which is CMake's
-HOW_TO_GET_TOOLS = "building trapbox takes cmake, gcc and the libraries that docs/install.md lists"
+HOW_TO_GET_TOOLS = "building trapbox takes cmake, gcc and the libraries that docs/reference/install.md lists"
 
 
 def version() -> str:

@@ -1,4 +1,4 @@
-# What `cmake --install` and CPack put in place. docs/install.md describes the results.
+# What `cmake --install` and CPack put in place. docs/reference/install.md describes the results.
 include(GNUInstallDirs)
 set(CMAKE_SKIP_INSTALL_ALL_DEPENDENCY ON)
 set(manual ${CMAKE_BINARY_DIR}/manual)

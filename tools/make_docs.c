@@ -1,4 +1,4 @@
-/* Prints docs/syscalls.md from emulation/core/syscalls.def. */
+/* Prints docs/reference/syscalls.md from emulation/core/syscalls.def. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/ioctl.h>

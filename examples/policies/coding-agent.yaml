@@ -1,6 +1,6 @@
 # A coding agent may do anything to a copy of the project. Run it with --keep NAME, then review the
 # result with trapbox diff NAME and take it with trapbox apply NAME.
-# yaml-language-server: $schema=../../docs/policy.schema.json
+# yaml-language-server: $schema=../../docs/reference/policy.schema.json
 level: standard
 hide: ["*.pem", "*.tfstate", secrets/]
 allow-net:

@@ -1,5 +1,5 @@
 # A Python job from a stranger: it reads ./input, writes ./output, and has no network.
-# yaml-language-server: $schema=../../docs/policy.schema.json
+# yaml-language-server: $schema=../../docs/reference/policy.schema.json
 no-workspace: true
 ro: [input:/work/input]
 rw: [output:/work/output]

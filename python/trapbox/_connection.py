@@ -1,4 +1,4 @@
-"""The calls of the control protocol, with their flow control. See docs/protocol.md."""
+"""The calls of the control protocol, with their flow control. See docs/reference/protocol.md."""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
 /*
  * The control protocol's server: it hangs off one sandbox, runs on that sandbox's reactor, and serves any
- * number of byte streams. docs/protocol.md gives the protocol. Nothing that a client sends is trusted to be
- * well formed, and all that is held for one is bounded.
+ * number of byte streams. docs/reference/protocol.md gives the protocol. Nothing that a client sends is
+ * trusted to be well formed, and all that is held for one is bounded.
  *
  * Call these in the order in which they stand.
  */

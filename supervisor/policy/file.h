@@ -1,4 +1,4 @@
-/* Policy files: YAML or JSON whose keys are the long options. docs/policy.md gives the format. */
+/* Policy files: YAML or JSON whose keys are the long options. docs/reference/policy.md gives the format. */
 #pragma once
 
 #include <jansson.h>

@@ -1,7 +1,7 @@
 /*
  * Whether one policy grants no more than another. It may object to a policy that is
- * in fact within the ceiling, and passes one that is not only in the cases that docs/policy.md names. Each
- * objection is a line added to `excess`.
+ * in fact within the ceiling, and passes one that is not only in the cases that docs/reference/policy.md
+ * names. Each objection is a line added to `excess`.
  */
 #pragma once
 

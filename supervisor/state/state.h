@@ -1,6 +1,7 @@
 /*
  * What one run has in the state directory: a private folder, its stores, and the sandbox that it keeps.
- * docs/state.md gives the layout. Call these in the order in which they stand; each reports what fails.
+ * docs/design/state.md gives the layout. Call these in the order in which they stand; each reports what
+ * fails.
  */
 #pragma once
 

@@ -195,7 +195,7 @@ def test_value_of_a_variable_is_never_shown(box: Box, options: list[str]) -> Non
 
 
 def test_published_schema_is_current(box: Box) -> None:
-    published = (CHECKOUT / "docs/policy.schema.json").read_text()
+    published = (CHECKOUT / "docs/reference/policy.schema.json").read_text()
     assert output_of(box.command("policy", "schema")) == published, "build the target `docs`"
 
 

@@ -1,1 +1,1 @@
-"""Other people's test suites and everyday jobs, in the sandbox. See docs/compatibility.md."""
+"""Other people's test suites and everyday jobs, in the sandbox. See docs/reference/compatibility.md."""

@@ -1,4 +1,4 @@
-"""A client of the control protocol, written from docs/protocol.md on Google's protobuf runtime."""
+"""A client of the control protocol, written from docs/reference/protocol.md on Google's protobuf runtime."""
 
 import json
 import os

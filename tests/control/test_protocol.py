@@ -33,7 +33,7 @@ def failure_of(client, call):
 
 
 def test_the_client_in_the_docs_works(box):
-    example = (CHECKOUT / "docs/protocol.md").read_text().split("```python")[1].split("```")[0]
+    example = (CHECKOUT / "docs/reference/protocol.md").read_text().split("```python")[1].split("```")[0]
     env = {"PATH": f"{box.binary.parent}:/usr/bin:/bin", "PYTHONPATH": str(CHECKOUT / "tests")}
     result = box.native(sys.executable, "-Bc", example.replace("control_pb2", "control.client"), env=env)
     assert output_of(result) == "42\n0 exited\n"

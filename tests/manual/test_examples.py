@@ -121,8 +121,7 @@ def test_dev_has_the_commands_that_are_named(monkeypatch: pytest.MonkeyPatch) ->
 
 
 def test_packages_to_install_are_those_that_dev_installs() -> None:
-    listed = re.search(
-        r"^sudo apt install ((?:.*\\\n)*.*)", (CHECKOUT / "docs/install.md").read_text(), re.MULTILINE
-    )
+    page = (CHECKOUT / "docs/reference/install.md").read_text()
+    listed = re.search(r"^sudo apt install ((?:.*\\\n)*.*)", page, re.MULTILINE)
     installed = re.search(r"build_packages=\((.*?)\)", (CHECKOUT / "tools/dev/apt.sh").read_text(), re.DOTALL)
     assert set(listed[1].split()) - {"\\"} == set(installed[1].split())

@@ -35,7 +35,7 @@ with Sandbox() as box:
 
 
 def test_the_manuals_first_example_runs_as_in_a_pod_and_sees_no_secret(any_box):
-    manual = (CHECKOUT / "docs/python.md").read_text()
+    manual = (CHECKOUT / "docs/reference/python.md").read_text()
     example = re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1]
     checks = "    print(done.stdout, done.exit_code, done.reason, box.run_code('x * 2').text)\nimport os\n"
     (any_box.work / "notes").write_text(CANARY)

@@ -1,5 +1,5 @@
 /*
- * The records of an apply's intent, in the store's folder. docs/state.md has the formats.
+ * The records of an apply's intent, in the store's folder. docs/design/state.md has the formats.
  *
  * The first lists the host's folders that may have drafts in them or have been made writable. The second says
  * that the host may be half applied. It lists the changes that were brought along by those that the user

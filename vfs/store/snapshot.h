@@ -1,8 +1,8 @@
 /*
  * Snapshots of a store. Taking one ends the present epoch: its journal moves to history/, its bodies are
  * frozen, and a tag in snapshots/ names it. A restore begins an epoch whose parent is the tagged one. Either
- * takes effect at one rename, so a kill leaves the state from before or from after. docs/state.md has the
- * format.
+ * takes effect at one rename, so a kill leaves the state from before or from after. docs/design/state.md has
+ * the format.
  *
  * The caller has locked the store's folder and checked the tag's spelling. A missing tag gives ENOENT and a
  * taken one EEXIST, with no message; other failures are reported and are never those two.

@@ -1,4 +1,4 @@
-/* The journal of a kept store: its tree, as a run of transactions. docs/state.md gives the format. */
+/* The journal of a kept store: its tree, as a run of transactions. docs/design/state.md gives the format. */
 #pragma once
 
 #include "vfs/store/journal/seal.h"

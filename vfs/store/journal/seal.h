@@ -1,6 +1,6 @@
 /*
  * The seal: how much of the journal has been acknowledged. It lies outside the journal, so that one which has
- * been cut cannot pass for a shorter history. docs/state.md has the format.
+ * been cut cannot pass for a shorter history. docs/design/state.md has the format.
  */
 #pragma once
 

@@ -1,4 +1,5 @@
-/* The framing of a journal: a line with its version, a heading, and transactions. See docs/state.md. */
+/* The framing of a journal: a line with its version, a heading, and transactions. See docs/design/state.md.
+ */
 #pragma once
 
 #include "vfs/store/journal/record.h"
