@@ -1,4 +1,4 @@
-"""Everyday jobs work in the sandbox, on a plain host and in a container. ./dev test-jobs runs this."""
+"""Everyday jobs work in the sandbox, on a plain host and in a container. ./dev test jobs runs this."""
 
 import os
 import shutil

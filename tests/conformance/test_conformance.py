@@ -52,7 +52,7 @@ def runs_of(case: str) -> list[tuple[Host, str, str]]:
     runs += [(FEATURES_OFF, PLACES[0], "proxied")] if kind == "FILE_CASE" else []
     # Here the host's own checks come in too, which a root supervisor passes.
     runs += [(ORDINARY_USER, "rw", "direct")] if kind == "FILE_CASE" and "permission" in case else []
-    # ./dev test-ptrace runs them all that way.
+    # ./dev test ptrace runs them all that way.
     runs += (
         [(PTRACE, PLACES[0], "direct")] if kind != "LONG_CASE" and TESTS_THE_TRANSPORT.search(case) else []
     )

@@ -1,4 +1,4 @@
-"""A gigabyte in each direction, and ten thousand commands. `./dev test-control` runs these."""
+"""A gigabyte in each direction, and ten thousand commands. `./dev test control` runs these."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""Each way to get trapbox works in a fresh Debian root. ./dev test-packages prepares it and runs this.
+"""Each way to get trapbox works in a fresh Debian root. ./dev test packages prepares it and runs this.
 
 TRAPBOX_INNER_TESTS gives arguments to the `./dev test` in there, which otherwise runs every test.
 """

@@ -1,4 +1,4 @@
-"""Real packages install in a real Debian root. ./dev test-debian prepares it and runs this."""
+"""Real packages install in a real Debian root. ./dev test debian prepares it and runs this."""
 
 import os
 import shutil

@@ -1,4 +1,4 @@
-"""Long runs, for ./dev test-soak. TRAPBOX_SOAK_SECONDS is the length of the mixed load."""
+"""Long runs, for ./dev test soak. TRAPBOX_SOAK_SECONDS is the length of the mixed load."""
 
 import os
 import subprocess

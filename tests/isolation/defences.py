@@ -1,6 +1,6 @@
 """Takes out one defence at a time, in a copy of the source, and shows that a test notices.
 
-./dev test-defences runs this. Landlock is off in those tests, since it would hide some of the holes.
+./dev test defences runs this. Landlock is off in those tests, since it would hide some of the holes.
 """
 
 import os

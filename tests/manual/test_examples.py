@@ -2,7 +2,7 @@
 
 Nothing is sent anywhere. With network options only the project's own scripts and `make` are run, and they
 connect nowhere; of any other such command, `policy show` checks the options. The commands of install.md
-change the system, so ./dev test-packages runs them.
+change the system, so ./dev test packages runs them.
 """
 
 import json
@@ -89,7 +89,7 @@ def test_session_prints_what_is_shown(project: Project, example: Example) -> Non
 def test_python_raises_nothing(project: Project, example: Example) -> None:
     start = PYTHON_START + (WITH_A_BOX if "box." in example.text and " as box" not in example.text else "")
     if "trapbox.dask" in example.text:
-        pytest.importorskip("distributed", reason="./dev test-sdk installs Dask")
+        pytest.importorskip("distributed", reason="./dev test sdk installs Dask")
         start += WITH_A_CLUSTER
     run_example(project, start + example.text, PYTHON, "-c")
 
@@ -112,12 +112,23 @@ def test_dev_has_the_commands_that_are_named(monkeypatch: pytest.MonkeyPatch) ->
     known = re.findall(
         r"^  ([a-z-]+) ", subprocess.check_output([CHECKOUT / "dev", "help"], text=True), re.MULTILINE
     )
+    suites = re.findall(
+        r"^\w+", subprocess.check_output([CHECKOUT / "dev", "test", "--list"], text=True), re.MULTILINE
+    )
     lines = [line for page in PAGES for line in re.findall(r"\./dev ([^`#&\n]+)", page.read_text())]
     assert lines
     for verb, *words in map(shlex.split, lines):
         assert verb in (*known, "help")
         if verb == "bench" and "--help" not in words:
             parse_options(words[: [*words, "--"].index("--")], [])
+        if verb == "test" and words and re.fullmatch("[a-z]+", words[0]):
+            assert words[0] in suites
+
+
+def test_dev_refuses_an_unknown_suite() -> None:
+    done = subprocess.run([CHECKOUT / "dev", "test", "sanitised"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "sanitised is neither a suite nor a path" in done.stderr
 
 
 def test_packages_to_install_are_those_that_dev_installs() -> None:

@@ -1,4 +1,4 @@
-"""nginx, Redis and PostgreSQL serve from inside. They are large installs, so ./dev test-network runs this."""
+"""nginx, Redis and PostgreSQL serve from inside. They are large installs, so ./dev test network runs this."""
 
 import urllib.request
 from glob import glob

@@ -1,4 +1,4 @@
-"""The supervisor is no larger after many connections. This takes minutes, so ./dev test-network runs it."""
+"""The supervisor is no larger after many connections. This takes minutes, so ./dev test network runs it."""
 
 import resource
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""trapbox inside gVisor, with no special flag. ./dev test-ptrace runs this, with runsc in $TRAPBOX_RUNSC."""
+"""trapbox inside gVisor, with no special flag. ./dev test ptrace runs this, with runsc in $TRAPBOX_RUNSC."""
 
 import json
 import os

@@ -1,1 +1,1 @@
-"""The Python package. slow.py is not in the default run: see ./dev test-sdk."""
+"""The Python package. slow.py is not in the default run: see ./dev test sdk."""

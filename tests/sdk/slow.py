@@ -1,4 +1,4 @@
-"""The SDK at scale, over ssh and on Dask. Run by ./dev test-sdk."""
+"""The SDK at scale, over ssh and on Dask. Run by ./dev test sdk."""
 
 import json
 import os

@@ -12,7 +12,7 @@ class Host:
     uid: int | None = None  # None: whoever runs the tests
     container: bool = False
     disabled_features: str = ""
-    trap: str = os.environ.get("TRAPBOX_TEST_TRAP", "")  # for --trap; ./dev test-ptrace sets the variable
+    trap: str = os.environ.get("TRAPBOX_TEST_TRAP", "")  # for --trap; ./dev test ptrace sets the variable
 
     @property
     def run_options(self) -> tuple[str, ...]:

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# ./dev test-jobs and compat, which run other people's software.
+# ./dev compat and ./dev test jobs, which run other people's software.
 
 compat_packages=(libpython3.11-testsuite golang-go stress-ng iproute2 util-linux mmdebstrap)
 job_packages=(python3-pandas python3-matplotlib python3-pil sqlite3 rsync cargo chromium mmdebstrap)
@@ -22,12 +22,6 @@ install_newer_software() {
         tar -xf "$folder/debian-13.tar" -C "$folder/debian-13.draft" ./usr
         mv "$folder/debian-13.draft" "$folder/debian-13"
     fi
-}
-
-command_test_jobs() {
-    install_packages "${build_packages[@]}" "${test_packages[@]}" "${job_packages[@]}"
-    install_newer_software
-    TRAPBOX_COMPAT_TOOLS=$tools/compat run_suite tests/compat/jobs.py "$@"
 }
 
 command_compat() {

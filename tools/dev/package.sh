@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# ./dev package and test-packages.
+# ./dev package.
 
 packaging_packages=(python3-venv python3-setuptools-whl python3-wheel-whl binutils dpkg-dev file)
 
@@ -17,18 +17,4 @@ command_package() {
         --find-links /usr/share/python-wheels --wheel-dir dist .
     rm -rf build-wheel python/*.egg-info
     ls -1 dist/*
-}
-
-command_test_packages() {
-    ((EUID == 0)) || die "test-packages enters a Debian root, so run it as root"
-    install_packages python3-pytest mmdebstrap git groff-base zsh
-    command_package
-    mkdir -p "$tools"
-    if [[ ! -f $tools/fresh-root.tar ]]; then
-        say "making a Debian root"
-        quietly mmdebstrap --variant=minbase --skip=output/dev --include=sudo bookworm "$tools/fresh-root.draft.tar"
-        mv "$tools/fresh-root.draft.tar" "$tools/fresh-root.tar"
-    fi
-    TRAPBOX_FRESH_ROOT=$tools/fresh-root.tar TRAPBOX_PACKAGES=$root/dist \
-        "$python" -m pytest -rP tests/manual/test_man_page.py tests/debian/installing.py "$@"
 }

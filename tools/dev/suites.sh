@@ -1,7 +1,72 @@
 # shellcheck shell=bash
-# The tests that are too long for ./dev test, or need more than it installs.
+# ./dev test, fuzz and coverage.
 
-command_test_debian() {
+# The tests that are too long for a plain ./dev test, or need more than it installs. NAME runs suite_NAME.
+list_suites() {
+    cat <<'END'
+sanitized  Run the usual tests under ASan and UBSan, in build-sanitized/
+debian     Make a Debian root with mmdebstrap, and install packages in it
+overlay    Compare a million random steps on an overlay and on plain folders, with kills and damage
+network    Run nginx, Redis and PostgreSQL inside, and make 100,000 connections
+control    Send a gigabyte through a long-lived sandbox, and run 10,000 commands in it
+races      Run each race of the containment tests a million times
+isolation  Run the containment tests in every combination of settings
+defences   Take out each of several defences, and see a test fail
+faults     Make each of the supervisor's calls fail in turn, under the sanitizers
+soak       Run a mixed load with random kills for ten minutes, and 100 sandboxes at once
+sdk        Run the Python package with 1 GB, 10,000 commands, ssh and Dask
+jobs       Run everyday jobs inside: pip, npm, compilers, apt, Chromium and more
+ptrace     Run the conformance and isolation tests with --trap ptrace, and trapbox in gVisor
+kernel     Run the conformance and isolation tests on Debian's own kernel, under qemu
+packages   Install the binary, the .deb, the wheel and the source in a fresh Debian root; needs root
+END
+}
+
+command_test() {
+    local first=${1-}
+    if [[ $first == --list ]]; then
+        list_suites
+    elif list_suites | cut -d ' ' -f 1 | grep -xF -- "$first" >/dev/null; then
+        "suite_$first" "${@:2}"
+    elif [[ $first == -* || $first == */* || -e $root/$first ]]; then
+        run_usual_tests "$@"
+    else
+        die "$first is neither a suite nor a path: ./dev test --list shows the suites"
+    fi
+}
+
+# run_tests FOLDER [PYTEST-ARG...]
+run_tests() {
+    local folder=$root/$1
+    shift
+    cd "$root"
+    ctest --test-dir "$folder" --output-on-failure --no-tests=error
+    TRAPBOX=$folder/trapbox "$python" -m pytest -n 2 "$@"
+}
+
+# run_suite PYTEST-ARG... builds only the binary, and runs no unit test.
+run_suite() {
+    quietly compile build trapbox
+    cd "$root"
+    "$python" -m pytest "$@"
+}
+
+run_usual_tests() {
+    command_setup
+    quietly compile build all
+    run_tests build "$@"
+}
+
+suite_sanitized() {
+    command_setup
+    quietly compile build-sanitized all -DTRAPBOX_SANITIZE=ON
+    # A report ends the process, with a status that no test expects.
+    export ASAN_OPTIONS=exitcode=99${ASAN_OPTIONS:+:$ASAN_OPTIONS}
+    export UBSAN_OPTIONS=exitcode=99:halt_on_error=1:print_stacktrace=1${UBSAN_OPTIONS:+:$UBSAN_OPTIONS}
+    run_tests build-sanitized "$@"
+}
+
+suite_debian() {
     install_packages "${build_packages[@]}" python3-pytest mmdebstrap
     if [[ ! -d $tools/debian ]]; then
         say "making a Debian root"
@@ -10,62 +75,62 @@ command_test_debian() {
     TRAPBOX_DEBIAN=$tools/debian run_suite tests/debian/packages.py "$@"
 }
 
-command_test_overlay() {
+suite_overlay() {
     export TRAPBOX_RANDOM_CALLS=${TRAPBOX_RANDOM_CALLS:-1000000}
     export TRAPBOX_MIXED_STEPS=${TRAPBOX_MIXED_STEPS:-1000000}
-    command_test tests/overlay/test_{differential,mixed,damage,migration,apply_killed,git_groups}.py \
+    run_usual_tests tests/overlay/test_{differential,mixed,damage,migration,apply_killed,git_groups}.py \
         tests/overlay/test_snapshots_{differential,killed}.py "$@"
 }
 
-command_test_network() {
+suite_network() {
     install_packages "${build_packages[@]}" python3-pytest curl nginx-light redis-server postgresql
     run_suite -s tests/network/daemons.py tests/network/scale.py "$@"
 }
 
-command_test_control() {
+suite_control() {
     install_packages "${build_packages[@]}" python3-pytest python3-protobuf time
     run_suite -s tests/control/scale.py "$@"
 }
 
-command_test_races() {
+suite_races() {
     command_setup
     TRAPBOX_RACE_ROUNDS=1000000 run_suite tests/isolation -k swapped "$@"
 }
 
-command_test_isolation() {
+suite_isolation() {
     export TRAPBOX_EVERY_SETTING=1
-    command_test tests/isolation "$@"
+    run_usual_tests tests/isolation "$@"
 }
 
-command_test_defences() {
+suite_defences() {
     command_setup
     cd "$root"
     "$python" -m pytest -v tests/isolation/defences.py "$@"
 }
 
-command_test_faults() {
+suite_faults() {
     export TRAPBOX_FAULT_SITES=${TRAPBOX_FAULT_SITES:-all}
-    command_test_sanitized tests/faults -rP "$@"
+    suite_sanitized tests/faults -rP "$@"
 }
 
-command_test_soak() {
+suite_soak() {
     command_setup
     run_suite -s tests/faults/soak.py "$@"
 }
 
-command_test_sdk() {
+suite_sdk() {
     install_packages "${build_packages[@]}" "${test_packages[@]}" python3-distributed openssh-client openssh-server
     run_suite -s tests/sdk/slow.py tests/manual/test_examples.py "$@"
 }
 
-command_test_ptrace() {
+suite_ptrace() {
     command_setup
     fetch_runsc
     TRAPBOX_TEST_TRAP=ptrace TRAPBOX_RUNSC=$tools/runsc \
         run_suite -n 2 tests/conformance tests/isolation tests/ptrace/gvisor.py "$@"
 }
 
-command_test_kernel() {
+suite_kernel() {
     install_packages "${build_packages[@]}" "${test_packages[@]}" qemu-system-x86 e2fsprogs
     quietly compile build trapbox
     if [[ ! -f $tools/kernel/vmlinuz ]]; then
@@ -73,6 +138,26 @@ command_test_kernel() {
         quietly "$root/tests/kernel/prepare" "$tools/kernel"
     fi
     "$root/tests/kernel/run" "$tools/kernel" "$root/build/trapbox" "$@"
+}
+
+suite_jobs() {
+    install_packages "${build_packages[@]}" "${test_packages[@]}" "${job_packages[@]}"
+    install_newer_software
+    TRAPBOX_COMPAT_TOOLS=$tools/compat run_suite tests/compat/jobs.py "$@"
+}
+
+suite_packages() {
+    ((EUID == 0)) || die "this suite enters a Debian root, so run it as root"
+    install_packages python3-pytest mmdebstrap git groff-base zsh
+    command_package
+    mkdir -p "$tools"
+    if [[ ! -f $tools/fresh-root.tar ]]; then
+        say "making a Debian root"
+        quietly mmdebstrap --variant=minbase --skip=output/dev --include=sudo bookworm "$tools/fresh-root.draft.tar"
+        mv "$tools/fresh-root.draft.tar" "$tools/fresh-root.tar"
+    fi
+    TRAPBOX_FRESH_ROOT=$tools/fresh-root.tar TRAPBOX_PACKAGES=$root/dist \
+        "$python" -m pytest -rP tests/manual/test_man_page.py tests/debian/installing.py "$@"
 }
 
 command_fuzz() {
