@@ -59,8 +59,11 @@ foreach(mode direct proxied offline online)
     DEPENDS make-filter)
 endforeach()
 add_executable(make-docs tools/make_docs.c emulation/core/table.c emulation/proxied/table.c)
+add_executable(make-keywords tools/make_keywords.c)
+target_link_libraries(make-keywords supervisor)
 add_custom_target(docs COMMAND make-docs > ${CMAKE_SOURCE_DIR}/docs/reference/syscalls.md
-  COMMAND trapbox policy schema > ${CMAKE_SOURCE_DIR}/docs/reference/policy.schema.json)
+  COMMAND trapbox policy schema > ${CMAKE_SOURCE_DIR}/docs/reference/policy.schema.json
+  COMMAND make-keywords > ${CMAKE_SOURCE_DIR}/python/trapbox/_policy_keywords.py)
 
 file(GLOB protos CONFIGURE_DEPENDS RELATIVE ${CMAKE_SOURCE_DIR} proto/*.proto)
 foreach(proto ${protos})
@@ -127,6 +130,8 @@ if(CMOCKA)
   endforeach()
   add_test(NAME syscall_docs_are_current
     COMMAND sh -c "$<TARGET_FILE:make-docs> | diff ${CMAKE_SOURCE_DIR}/docs/reference/syscalls.md -")
+  add_test(NAME python_keywords_are_current
+    COMMAND sh -c "$<TARGET_FILE:make-keywords> | diff ${CMAKE_SOURCE_DIR}/python/trapbox/_policy_keywords.py -")
   add_subdirectory(tests/faults)
   add_subdirectory(tests/fuzz)
   add_subdirectory(tests/coverage)

@@ -7,16 +7,19 @@ import math
 import os
 import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Union
+from typing import Any, TypeVar, Union
 
 from .errors import StartError
 
 AnyPath = Union[str, "os.PathLike[str]"]
 Seconds = Union[float, str]  # or with a unit, such as "10m", or "unlimited"
 Size = Union[int, str]
+T = TypeVar("T")
+OneOrMore = Union[T, Sequence[T], Set[T]]
+Pairs = Mapping[str, Union[AnyPath, float, None]]
 
 PROTOCOL_VERSION = 1
 UNLIMITED = "unlimited"

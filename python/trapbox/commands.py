@@ -1,3 +1,4 @@
+# mypy: enable-incomplete-feature=Unpack
 """`box.commands`: programs in the sandbox, in the foreground or the background."""
 
 from __future__ import annotations
@@ -7,7 +8,7 @@ import os
 import signal
 import time
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Union, overload
+from typing import TYPE_CHECKING, Any, Literal, Union, overload
 
 from ._connection import OUTPUT_WINDOW, Call
 from ._session import Session
@@ -27,6 +28,11 @@ from ._streams import (
 from ._waiting import Outcome, Turns, blocking, deadline_after, in_background, run_blocking
 from ._wire import ENUMS, Message
 from .results import CommandResult
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from ._keywords import RunKeywords
 
 Command = Union[str, bytes, Sequence[AnyPath]]
 
@@ -201,32 +207,12 @@ class AsyncCommands:
 
     @overload
     async def run(
-        self,
-        command: Command,
-        *,
-        background: Literal[False] = False,
-        timeout: Seconds | None = None,
-        stdin: Source | bool | None = None,
-        cwd: AnyPath | None = None,
-        env: Mapping[str, str] | None = None,
-        on_stdout: OutputCallback | None = None,
-        on_stderr: OutputCallback | None = None,
-        max_output: Size | None = None,
+        self, command: Command, *, background: Literal[False] = False, **options: Unpack[RunKeywords]
     ) -> CommandResult: ...
 
     @overload
     async def run(
-        self,
-        command: Command,
-        *,
-        background: Literal[True],
-        timeout: Seconds | None = None,
-        stdin: Source | bool | None = None,
-        cwd: AnyPath | None = None,
-        env: Mapping[str, str] | None = None,
-        on_stdout: OutputCallback | None = None,
-        on_stderr: OutputCallback | None = None,
-        max_output: Size | None = None,
+        self, command: Command, *, background: Literal[True], **options: Unpack[RunKeywords]
     ) -> AsyncProcess: ...
 
     async def run(
@@ -289,21 +275,13 @@ class Commands:
 
     @overload
     def run(
-        self,
-        command: Command,
-        *,
-        background: Literal[False] = False,
-        timeout: Seconds | None = None,
-        stdin: Source | bool | None = None,
-        cwd: AnyPath | None = None,
-        env: Mapping[str, str] | None = None,
-        on_stdout: OutputCallback | None = None,
-        on_stderr: OutputCallback | None = None,
-        max_output: Size | None = None,
+        self, command: Command, *, background: Literal[False] = False, **options: Unpack[RunKeywords]
     ) -> CommandResult: ...
 
     @overload
-    def run(self, command: Command, *, background: Literal[True], **options: Any) -> Process: ...
+    def run(
+        self, command: Command, *, background: Literal[True], **options: Unpack[RunKeywords]
+    ) -> Process: ...
 
     def run(self, command: Command, **options: Any) -> CommandResult | Process:
         """See `AsyncCommands.run`."""

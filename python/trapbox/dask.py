@@ -1,3 +1,4 @@
+# mypy: enable-incomplete-feature=Unpack
 """Runs snippets on a Dask cluster, from a `Pool` on each worker. The workers need trapbox too.
 
     trapbox.dask.install(client, memory="256M")
@@ -12,7 +13,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Iterable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from distributed import Client, Future, WorkerPlugin, get_worker
 
@@ -21,13 +22,20 @@ from .errors import TrapboxError
 from .pool import Pool
 from .results import Execution
 
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from ._keywords import PoolKeywords
+
 DEFAULT_NAME = "trapbox"
 
 
 class PoolPlugin(WorkerPlugin):  # type: ignore[misc]
     """A worker plugin that owns a pool. SIZE is by default the worker's count of threads."""
 
-    def __init__(self, size: int | None = None, *, name: str = DEFAULT_NAME, **options: Any) -> None:
+    def __init__(
+        self, size: int | None = None, *, name: str = DEFAULT_NAME, **options: Unpack[PoolKeywords]
+    ) -> None:
         self.name = name
         self._size = size
         self._options = options
@@ -41,7 +49,9 @@ class PoolPlugin(WorkerPlugin):  # type: ignore[misc]
             await asyncio.to_thread(self.pool.close)
 
 
-def install(client: Client, size: int | None = None, *, name: str = DEFAULT_NAME, **options: Any) -> None:
+def install(
+    client: Client, size: int | None = None, *, name: str = DEFAULT_NAME, **options: Unpack[PoolKeywords]
+) -> None:
     """Give each worker, also those that join later, a `Pool(size, **options)`. It replaces one of NAME."""
     plugin = PoolPlugin(size, name=name, **options)
     register = getattr(client, "register_plugin", None) or client.register_worker_plugin

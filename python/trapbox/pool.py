@@ -1,3 +1,4 @@
+# mypy: enable-incomplete-feature=Unpack
 """Pools of sandboxes that have been started ahead. Each is lent once, and ends when it is closed."""
 
 from __future__ import annotations
@@ -8,7 +9,7 @@ import weakref
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ._connection import Connection
 from ._settings import Seconds, Settings, Size, make_settings, parse_size
@@ -16,6 +17,11 @@ from ._waiting import Mailbox, Outcome, blocking, deadline_after, run_blocking
 from .errors import StartError, TrapboxError
 from .results import Execution
 from .sandbox import AsyncSandbox, Sandbox
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from ._keywords import CommonKeywords, PoolKeywords
 
 MAX_STARTERS = 4
 CANNOT_KEEP = "a pool cannot use keep: its sandboxes would share their files"
@@ -171,7 +177,7 @@ class AsyncPool:
         *,
         preload: Sequence[str] | None = (),
         memory_budget: Size = "unlimited",
-        **options: Any,
+        **options: Unpack[CommonKeywords],
     ) -> None:
         if not isinstance(size, int) or size < 1:
             raise ValueError(f"size={size!r}: expected a whole number above 0")
@@ -233,7 +239,7 @@ class AsyncPool:
 class Pool:
     """A pool whose calls block. It starts at once, and takes the arguments of `AsyncPool`."""
 
-    def __init__(self, size: int = 2, **options: Any) -> None:
+    def __init__(self, size: int = 2, **options: Unpack[PoolKeywords]) -> None:
         self._inner = run_blocking(AsyncPool(size, **options).start())
 
     def __enter__(self) -> Pool:

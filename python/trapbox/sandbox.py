@@ -1,3 +1,4 @@
+# mypy: enable-incomplete-feature=Unpack
 """`AsyncSandbox`, and `Sandbox`, which is the same with calls that block."""
 
 from __future__ import annotations
@@ -7,7 +8,7 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ._interpreter import Interpreter
 from ._session import Session
@@ -19,6 +20,11 @@ from .commands import AsyncCommands, Commands
 from .errors import SandboxEnded, TooLarge
 from .files import AsyncFiles, Files, encode_path
 from .results import Applied, Change, Changes, Execution, NotListed, Patch, Status
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from ._keywords import SandboxKeywords
 
 MAX_CHANGES = 500_000
 MAX_PATCH_BYTES = 256 << 20
@@ -70,7 +76,7 @@ class AsyncSandbox:
     binary    the trapbox program
     """
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, **options: Unpack[SandboxKeywords]) -> None:
         self._set_up(make_settings(**options))
 
     def _set_up(self, settings: Settings) -> None:
@@ -262,7 +268,7 @@ class Sandbox:
     Several threads may use it at a time.
     """
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, **options: Unpack[SandboxKeywords]) -> None:
         self._set_up(run_blocking(AsyncSandbox(**options).start()))
 
     def _set_up(self, inner: AsyncSandbox) -> None:

@@ -1,0 +1,42 @@
+"""The types of `**options`. Only type checkers read this.
+
+A module that uses them opens with a comment for mypy, which before 1.7 takes `Unpack` only on request.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TypedDict
+
+from ._policy_keywords import PolicyKeywords
+from ._settings import AnyPath, Seconds, Size
+from ._streams import OutputCallback, Source
+
+
+class CommonKeywords(PolicyKeywords, total=False):
+    timeout: Seconds | None
+    """For each command or piece of code."""
+    lifetime: Seconds | None
+    """For the whole sandbox."""
+    policy: AnyPath | None
+    python: AnyPath
+    launcher: Sequence[str]
+    binary: AnyPath | None
+
+
+class SandboxKeywords(CommonKeywords, total=False):
+    preload: Sequence[str] | None
+
+
+class PoolKeywords(SandboxKeywords, total=False):
+    memory_budget: Size
+
+
+class RunKeywords(TypedDict, total=False):
+    timeout: Seconds | None
+    stdin: Source | bool | None
+    cwd: AnyPath | None
+    env: Mapping[str, str] | None
+    on_stdout: OutputCallback | None
+    on_stderr: OutputCallback | None
+    max_output: Size | None
