@@ -1,4 +1,4 @@
-"""Checks the C sources against tools/libraries.txt. Run from the top, with the build folder as the argument."""
+"""Checks the C sources against tools/libraries.txt. Run it from the top, and give it the build folder."""
 
 import re
 import subprocess
@@ -51,7 +51,9 @@ def may_use(user: str, used: str) -> bool:
 
 def read_includes() -> Graph:
     tops = {name.split("/")[0] for name in LEVELS}
-    paths = [path for top in tops for path in Path(top).rglob("*") if path.suffix in {".c", ".h", ".def", ".S"}]
+    paths = [
+        path for top in tops for path in Path(top).rglob("*") if path.suffix in {".c", ".h", ".def", ".S"}
+    ]
     return {
         str(path): set(re.findall(r'^#include "(?!proto/)(.+)"', path.read_text(), re.MULTILINE))
         for path in sorted(paths)
@@ -87,7 +89,9 @@ def check_cycles(includes: Graph) -> Iterator[str]:
         modules[path.rpartition(".")[0]] |= {header.rpartition(".")[0] for header in headers}
     reach = {module: reachable(modules, module) for module in modules}
     cycles = {tuple(sorted(m for m in reach[module] if module in reach.get(m, ()))) for module in modules}
-    yield from (f"a cycle of {len(c)} modules: {' '.join(c)}" for c in cycles if len(c) > MAX_MODULES_IN_CYCLE)
+    yield from (
+        f"a cycle of {len(c)} modules: {' '.join(c)}" for c in cycles if len(c) > MAX_MODULES_IN_CYCLE
+    )
 
 
 def check_folders(includes: Graph) -> Iterator[str]:

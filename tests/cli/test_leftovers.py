@@ -72,7 +72,7 @@ def test_a_stalled_reader_does_not_use_up_the_wait(box: Box) -> None:
             for way, script in cases
         ]
         time.sleep(4)
-        for process, (_, script) in zip(processes, cases):
+        for process, (_, script) in zip(processes, cases, strict=True):
             out, err = process.communicate()
             assert (out.count("\n"), out.count("\0"), err) == (25000, ("9M" in script) * (9 << 20), "")
 

@@ -37,7 +37,8 @@ PUT_FILE_ON_STDOUT = {
     "dup": "os.close(1); ctypes.CDLL(None).dup(file)",
     "fcntl": "os.closerange(1, 2); os.dup(file)",
     "thread": "t = threading.Thread(target=os.dup2, args=(file, 1)); t.start(); t.join()",
-    "socket": "a, b = socket.socketpair(); socket.send_fds(a, [b'x'], [file]); os.close(1); socket.recv_fds(b, 1, 1)",
+    "socket": "a, b = socket.socketpair(); socket.send_fds(a, [b'x'], [file]); "
+    "os.close(1); socket.recv_fds(b, 1, 1)",
     "fork": "os.dup2(file, 1); os.fork() and (os.wait(), os._exit(0))",
     "exec": """os.set_inheritable(1, False); os.execl(sys.executable, 'p', '-ISc',
         "import os; os.open('f', os.O_WRONLY); os.write(1, b'a'); os.writev(1, [b'b'])")""",

@@ -1,4 +1,4 @@
-"""A file on stdin, stdout or stderr behaves as a file, but what was in an output file before is out of reach."""
+"""A file on stdin, stdout or stderr behaves as a file, but an output file's old contents are out of reach."""
 
 import os
 import random

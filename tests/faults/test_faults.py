@@ -9,7 +9,6 @@ import re
 import resource
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 

@@ -214,7 +214,7 @@ print(libc.shmget(7, 1, 0), libc.shmget(7, 1, IPC_CREAT | 0o600) >= 0)
 
 
 def test_a_child_shares_no_socket_with_its_parent_under_ptrace(make_box) -> None:
-    """Whoever holds a hatch can take the descriptors that are sent through it."""
+    """Whoever holds a delivery socket can take the descriptors that are sent through it."""
     script = "echo $$; trapbox run -- sh -c 'echo $$; read line'; :"
     process = make_box(PTRACE).popen("--", "sh", "-c", script, stdin=-1)
     pids = [int(process.stdout.readline()) for _ in range(2)]

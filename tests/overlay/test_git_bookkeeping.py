@@ -173,7 +173,7 @@ def test_conflict_is_over_one_branch_however_it_is_packed(box: Box, is_running: 
     kept.shell(f"{commit('guest')}; {guest}")
     natively(box, f"{commit('host')}; git branch precious; git tag release; {host}")
     assert kept.shell("git log -1 --format=%s") == "guest\n"
-    assert [line for line in diff(box, "--all") if CONFLICT in line][0].endswith("heads/main" + CONFLICT)
+    assert next(line for line in diff(box, "--all") if CONFLICT in line).endswith("heads/main" + CONFLICT)
     assert "refs/heads/main: changed on the host" in refusal_of_apply(box, "--all")
     apply(box, "--all", "--overwrite")
     assert history(box) == ["guest", "first"]

@@ -68,7 +68,7 @@ def test_a_new_file_is_listed_in_each_later_folder(box: Box, tree: Path, walker:
     assert lines.count("added new") == sum(line.startswith("entered sub-") for line in lines) > 0
 
 
-def test_a_lane_holds_nothing_hidden_or_writable(box: Box, tree: Path, walker: Path) -> None:
+def test_an_open_queue_holds_nothing_hidden_or_writable(box: Box, tree: Path, walker: Path) -> None:
     for folder in tree.glob("*/*"):
         (folder / "secret").write_text("canary")
     assert "pilfered canary" in walk(box, walker, "pilfer").stdout
@@ -99,7 +99,9 @@ def test_signals_keep_no_open_from_the_audit(box: Box, tree, walker, scratch) ->
 
 
 @pytest.mark.parametrize("mode", ["grab", "peek"])
-def test_the_audit_has_just_what_a_guest_got_from_a_lane(box: Box, tree, walker, scratch, mode) -> None:
+def test_the_audit_has_just_what_a_guest_got_from_an_open_queue(
+    box: Box, tree, walker, scratch, mode
+) -> None:
     assert any("pilfered old-" in walk(box, walker, mode).stdout for _ in range(5))
     done, audited = audited_walk(box, walker, mode, scratch / "audit")
     assert audited == re.findall(r"old-\S+", done.stdout)
@@ -115,7 +117,7 @@ def test_a_program_that_is_run_again_sees_changes(box: Box) -> None:
     assert box.run("--quiet", "sh", "-c", script).stdout == "ab" * 10 + "ba" + "ab" * 10 + "ac" + "c"
 
 
-def test_the_lanes_do_not_show_among_a_programs_descriptors(box: Box) -> None:
+def test_the_open_queues_do_not_show_among_a_programs_descriptors(box: Box) -> None:
     (box.work / "a").touch()
     (box.work / "b").touch()
     assert box.run("sh", "-c", f"{REPEAT}; ls /proc/self/fd").stdout.split() == ["0", "1", "2", "3"]
