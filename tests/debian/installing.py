@@ -103,7 +103,8 @@ class TestFromACheckout:
         assert root.shell(f"{install}; {MAIN_JOB} {PYTHON_JOB}") == MAIN_JOB_PRINTS + "42 42\n"
 
     def test_cmake_installs_as_the_manual_says(self, root: FreshRoot) -> None:
-        (steps,) = (each.text for each in examples_in("sh", "install.md") if "cmake --install" in each.text)
+        examples = examples_in("sh", "reference/install.md")
+        (steps,) = (each.text for each in examples if "cmake --install" in each.text)
         root.shell(f"cd trapbox; {steps}")
         assert root.shell(f"command -v trapbox; {MAIN_JOB}") == "/usr/local/bin/trapbox\n" + MAIN_JOB_PRINTS
         completion = "/usr/local/share/bash-completion/completions/trapbox"

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 from support import CHECKOUT
 
@@ -11,7 +12,7 @@ FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 
 @dataclass(frozen=True)
 class Example:
-    page: str
+    page: str  # Its path from docs/, or from the top for a page there.
     line: int
     language: str
     text: str
@@ -20,8 +21,12 @@ class Example:
         return f"{self.page}:{self.line}"
 
 
+def name_of(page: Path) -> str:
+    return str(page.relative_to(CHECKOUT)).removeprefix("docs/")
+
+
 EXAMPLES = [
-    Example(page.name, block.string.count("\n", 0, block.start()) + 1, block[1], block[2])
+    Example(name_of(page), block.string.count("\n", 0, block.start()) + 1, block[1], block[2])
     for page in PAGES
     for block in FENCED.finditer(page.read_text())
 ]

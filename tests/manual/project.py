@@ -27,6 +27,7 @@ FILES = {
 }
 # They take the place of programs that would reach another machine.
 STAND_INS = {
+    "docker": '#!/bin/sh\nwhile [ "$1" != trapbox ]; do shift; done; exec "$@"\n',
     "ssh": '#!/bin/sh\nshift; exec sh -c "$*"\n',
     "kubectl": '#!/bin/sh\nwhile [ "$1" != -- ]; do shift; done; shift; exec "$@"\n',
     "mmdebstrap": '#!/bin/sh\nfor last; do :; done; exec tar -cf "$last" -C "${0%/*}/../image" .\n',
@@ -39,20 +40,33 @@ HELLO = {
 
 
 class Project:
-    """A git repository in the box's working folder, and what the examples expect around it."""
+    """The box's working folder, which starts empty, and what the examples expect around it."""
 
     def __init__(self, box: Box) -> None:
         self.box = box
-        self.places = {"/data": box.folder("data"), "/home/ann/app": box.work, "/opt/trapbox": box.binary}
-        plant(box, box.work, {name: self.localize(text) for name, text in FILES.items()})
-        output_of(box.native("git", "init", "-q"))
+        self.places = {
+            "/data": box.folder("data"),
+            "/home/ann/app": box.work,
+            "/home/ann": box.home,
+            "/opt/trapbox": box.binary,
+        }
+        plant(box, box.home, {".local/bin/my-agent": "#!/bin/sh\n"})
         self.library = box.folder("library")
         programs = plant(box, box.folder("programs"), STAND_INS)
         self.environment = {
-            "PATH": f"{programs}:{box.binary.parent}:{SYSTEM_PATH}",
+            "PATH": f"{programs}:{box.binary.parent}:{box.home}/.local/bin:{SYSTEM_PATH}",
             "PYTHONPATH": f"{CHECKOUT / 'python'}:{self.library}",
             "PYTHONDONTWRITEBYTECODE": "1",
         }
+
+    def fill(self) -> None:
+        """Makes it a git repository with the files that the reference takes for granted."""
+        plant(self.box, self.box.work, {name: self.localize(text) for name, text in FILES.items()})
+        output_of(self.box.native("git", "init", "-q"))
+
+    def save(self, name: str, text: str) -> None:
+        folder = self.box.home if name.startswith("~/") else self.box.work
+        plant(self.box, folder, {name.removeprefix("~/"): self.localize(text)})
 
     def localize(self, text: str) -> str:
         """Moves the absolute paths that examples name into the test's own folders."""

@@ -1,5 +1,9 @@
 """Every fenced example in the manual runs, in the project that project.py prepares.
 
+A page of the guide is followed from top to bottom in an empty folder, as a reader would. There, a block whose
+first line is `# NAME.py` or `# NAME.yaml` is saved under that name, and the block after any other Python is
+what that prints. On other pages each example stands alone.
+
 Nothing is sent anywhere. With network options only the project's own scripts and `make` are run, and they
 connect nowhere; of any other such command, `policy show` checks the options. The commands of install.md
 change the system, so ./dev test packages runs them.
@@ -10,6 +14,7 @@ import re
 import shlex
 import subprocess
 from collections.abc import Iterator
+from pathlib import Path
 
 import pytest
 
@@ -21,6 +26,8 @@ from support import CHECKOUT, Box
 OPENS_THE_NETWORK = re.compile(r"--allow-net|--publish|--level[ =](light|minimal)")
 RULE = re.compile(r"--(allow|deny)-net[ =]\S+|(allow|deny)_net=\[.*?\]")
 OUTSIDE_HOST = re.compile(r"https?://|\w\.(com|org|net|io|dev)\b|\b(?!127\.)\d+(\.\d+){3}\b")
+SAVED_AS = re.compile(r"# (\S+\.(?:py|yaml))\n")
+GUIDE = sorted({each.page for each in EXAMPLES if each.page.startswith("guide/")})
 PYTHON_START = """
 from pathlib import Path
 from trapbox import *
@@ -35,10 +42,20 @@ snippets = ["6 * 7"]
 
 
 @pytest.fixture
-def project(box: Box) -> Iterator[Project]:
+def empty_project(box: Box) -> Iterator[Project]:
     made = Project(box)
     yield made
     made.stop_sandboxes()
+
+
+@pytest.fixture
+def project(empty_project: Project) -> Project:
+    empty_project.fill()
+    return empty_project
+
+
+def standing_alone(language: str) -> list[Example]:
+    return [each for each in examples_in(language) if each.page not in (*GUIDE, "reference/install.md")]
 
 
 def harmless_form(line: str) -> str:
@@ -60,21 +77,20 @@ def run_example(project: Project, text: str, *interpreter: str) -> str:
 
 
 def test_every_example_is_of_a_kind_that_is_checked() -> None:
-    assert {each.language for each in EXAMPLES} == {"sh", "console", "python", "yaml", "json", ""}
+    assert {each.language for each in EXAMPLES} == {"sh", "console", "python", "yaml", "json", "text", ""}
+    assert {each.page for each in examples_in("text")} <= set(GUIDE)
     output = examples_in("")
     assert [str(each) for each in output if re.search(r"^(\$|trapbox) ", each.text, re.MULTILINE)] == []
 
 
-@pytest.mark.parametrize("example", [e for e in examples_in("sh") if e.page != "install.md"], ids=str)
-def test_commands_succeed(project: Project, example: Example) -> None:
+def check_commands(project: Project, example: Example) -> None:
     lines = map(harmless_form, example.text.replace("\\\n", "").splitlines())
     # set -e overlooks a failure on the left of &&.
     script = "".join(f"{line}\n(exit $?)\n" if "&&" in line else f"{line}\n" for line in lines)
     run_example(project, script, "bash", "-xec")
 
 
-@pytest.mark.parametrize("example", examples_in("console"), ids=str)
-def test_session_prints_what_is_shown(project: Project, example: Example) -> None:
+def check_session(project: Project, example: Example) -> None:
     def without_figures(text: str) -> list[str]:
         return [re.sub(r"( +[\d.]+){2,}$", " N", " ".join(line.split())) for line in text.splitlines()]
 
@@ -82,10 +98,41 @@ def test_session_prints_what_is_shown(project: Project, example: Example) -> Non
         command, _, shown = step.partition("\n")
         printed = run_example(project, f"exec 2>&1; {harmless_form(command)}\n:", "bash", "-c")
         assert set(without_figures(project.localize(shown))) <= set(without_figures(printed)), printed
-        assert shown or not printed
+        assert shown or not printed, printed
 
 
-@pytest.mark.parametrize("example", examples_in("python"), ids=str)
+@pytest.mark.parametrize("page", GUIDE)
+def test_guide_can_be_followed(empty_project: Project, page: str) -> None:
+    examples = (each for each in EXAMPLES if each.page == page)
+    for example in examples:
+        if saved := SAVED_AS.match(example.text):
+            empty_project.save(saved[1], example.text)
+        elif example.language == "python":
+            assert run_example(empty_project, example.text, PYTHON, "-c") == next(examples).text, example
+        elif example.language != "text":
+            {"sh": check_commands, "console": check_session}[example.language](empty_project, example)
+
+
+def test_messages_that_the_guide_quotes_are_in_the_program(trapbox_binary: Path) -> None:
+    page = (CHECKOUT / "docs/guide/troubleshooting.md").read_text()
+    tables = "".join(re.findall(r"^\| The message has .*?\n\n", page, re.MULTILINE | re.DOTALL))
+    quoted = re.findall(r"^\| `(.*?)`", tables, re.MULTILINE)
+    program = trapbox_binary.read_bytes()
+    assert quoted
+    assert [text for text in quoted if text.encode() not in program] == []
+
+
+@pytest.mark.parametrize("example", standing_alone("sh"), ids=str)
+def test_commands_succeed(project: Project, example: Example) -> None:
+    check_commands(project, example)
+
+
+@pytest.mark.parametrize("example", standing_alone("console"), ids=str)
+def test_session_prints_what_is_shown(project: Project, example: Example) -> None:
+    check_session(project, example)
+
+
+@pytest.mark.parametrize("example", standing_alone("python"), ids=str)
 def test_python_raises_nothing(project: Project, example: Example) -> None:
     start = PYTHON_START + (WITH_A_BOX if "box." in example.text and " as box" not in example.text else "")
     if "trapbox.dask" in example.text:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from manual.pages import FENCED, PAGES
+from manual.pages import FENCED, PAGES, name_of
 from support import CHECKOUT
 
 SOURCE_PATH = re.compile(
@@ -22,7 +22,7 @@ def anchors_in(page: Path) -> set[str]:
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_and_paths_exist(page: Path) -> None:
     broken = [path for path in SOURCE_PATH.findall(prose_of(page)) if not (CHECKOUT / path).exists()]
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose_of(page)):
@@ -30,3 +30,9 @@ def test_links_and_paths_exist(page: Path) -> None:
         if not target.exists() or (anchor and anchor not in anchors_in(target)):
             broken.append(f"{path}#{anchor}")
     assert broken == []
+
+
+def test_the_index_has_every_page() -> None:
+    docs = CHECKOUT / "docs"
+    listed = {docs / path for path in re.findall(r"\]\(([^)#]*)", (docs / "README.md").read_text())}
+    assert set(docs.glob("*/*.md")) <= listed
