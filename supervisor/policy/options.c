@@ -73,7 +73,7 @@ const struct policy_option policy_options[] = {
 
 	{"allow-exec", OPTION_PATTERN, "PROGRAM",
 	 .help = "If given, only these programs (names or globs) may run", .check = program_check,
-	 .heading = "Oversight"},
+	 .heading = "Audit"},
 	{"kill-on", OPTION_PATTERN, "WHAT", .help = "End the sandbox at GLOB, net:RULE or exec:PROGRAM",
 	 .check = kill_rule_check},
 	{"ask", OPTION_TEXT, "COMMAND", .help = "Put denied connections and programs to COMMAND on the host"},

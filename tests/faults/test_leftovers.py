@@ -114,7 +114,7 @@ def test_the_names_of_dead_processes_do_not_pile_up(box):
         assert trapbox.stdout.readline() == "done\n"
         return memory_of(trapbox.pid)
 
-    if b"__asan_init" in box.binary.read_bytes():
+    if box.has_asan:
         pytest.skip("ASan keeps freed memory aside")
     trapbox = box.popen("--", PYTHON, "-IS", "-c", LOOK_AT_PROCESSES, stdin=subprocess.PIPE)
     before = memory_after(300)

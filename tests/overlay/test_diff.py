@@ -284,6 +284,8 @@ def test_patch_leaves_out_exactly_the_paths_that_git_refuses(box: Box) -> None:
 
 
 def test_large_files_are_patched_in_little_memory(box: Box) -> None:
+    if box.has_asan:
+        pytest.skip("ASan's shadow memory counts as data")
     script = "seq 2500000 >text; truncate -s 100M holes"
     keep(box, script)
     patch = natively(box, f"ulimit -d 32768; {box.binary} diff k --patch")

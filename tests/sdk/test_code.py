@@ -171,7 +171,9 @@ def test_what_older_threads_and_pools_start_outlives_a_timed_out_cell(sandbox):
     sandbox.run_code(OLDER_WORKERS)
     code = """
 own = subprocess.Popen(["sleep", "600"]); print(own.pid)
-go.set(); pool.apply(os.getpid); worker = pool._pool
+go.set()
+while len(children) < 2: time.sleep(0.01)  # Or the pool's fork may inherit a pipe that Popen waits on.
+pool.apply(os.getpid); worker = pool._pool
 while True: time.sleep(0.01); pids = [each.pid for each in worker]
 """
     done = sandbox.run_code(code, timeout=1)

@@ -50,6 +50,10 @@ class Box:
         self.home = self.folder("home")
         self.work = self.folder("work")
 
+    @property
+    def has_asan(self) -> bool:
+        return b"__asan_init" in self.binary.read_bytes()
+
     def folder(self, name: str) -> Path:
         """Make an empty folder that belongs to the host user."""
         folder = self._root / name

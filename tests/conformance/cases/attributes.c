@@ -185,3 +185,28 @@ FILE_CASE(xattr_errors)
 	MUST(chmod("f", 0200));
 	SHOW(getxattr("f", "user.a", NULL, 0));
 }
+
+static long changed_ns(const char *path)
+{
+	const struct timespec changed = stat_of(path).st_ctim;
+	return changed.tv_sec * 1000000000 + changed.tv_nsec;
+}
+
+FILE_CASE(change_time_never_goes_back)
+{
+	int earlier = 0, unsteady = 0;
+	for (int i = 0; i < 50; i++) {
+		const int fd = MUST(open("draft", O_WRONLY | O_CREAT, 0644));
+		changed_ns("draft");
+		MUST(write(fd, "x", 1));
+		close(fd);
+		const long written = changed_ns("draft");
+		MUST(rename("draft", "f"));
+		const long renamed = changed_ns("f");
+		earlier += renamed < written;
+		close(MUST(open("f", O_RDONLY)));
+		unsteady += changed_ns("f") != renamed;
+	}
+	SHOW(earlier);
+	SHOW(unsteady);
+}

@@ -15,7 +15,10 @@
 static void note_change(struct vfs_node *node, bool stays_spare)
 {
 	struct inode *record = node_record(node);
-	record->attr.st_ctim = file_time_now();
+	/* Linux stamps a file that has just been looked at with a finer clock, which runs ahead of ours. */
+	const struct timespec now = file_time_now();
+	if (time_before(record->attr.st_ctim, now))
+		record->attr.st_ctim = now;
 	record->is_busy = true;
 	record->is_spare &= stays_spare;
 	inode_changed(node->mount->store, record);
