@@ -150,12 +150,11 @@ static void judge_gits_own(const struct judging *judging, struct change *change)
 	const bool repository_stays = file_is_folder(&parent->after) || parent->yields;
 	if (kind == GIT_FILE_OTHER_WORKTREE)
 		change->left_out = change->left_out ?: "a worktree outside the sandbox";
-	else if (kind == GIT_FILE_OBJECT && repository_stays && file_exists(&change->before))
+	else if (repository_stays && ((kind == GIT_FILE_OBJECT && file_exists(&change->before)) ||
+				      (kind == GIT_FILE_SCRATCH && change->conflicts)))
 		yield(change);
-	else if (kind == GIT_FILE_OBJECT && repository_stays)
+	else if (repository_stays && kind == GIT_FILE_OBJECT)
 		change->conflicts = false;
-	else if (kind == GIT_FILE_SCRATCH && repository_stays && change->conflicts)
-		yield(change);
 	else if (base && base->copy && !judging->diff->scope.git_is_merged)
 		change->conflicts = kind == GIT_FILE_BRANCH && branch_conflicts(change, base);
 }

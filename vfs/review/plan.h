@@ -36,7 +36,7 @@ void report_left_out(const struct plan *plan);
  * origins the apply would take away. Unless there are any, it fills in the rest of the plan.
  */
 int plan_renames(struct plan *plan, bool may_rename, uint64_t **to_copy, size_t *count);
-struct renames *renames_of(const struct plan *plan, const struct diff_tree *tree);
+struct renames *renames_of(const struct plan *plan, const struct diff_tree *wanted);
 void plan_free_renames(struct plan *plan);
 
 /* intent.c */

@@ -182,7 +182,7 @@ void select_folders(struct diff *diff)
 	for (size_t i = diff->count; i--;) {
 		const struct change *change = &diff->changes[i];
 		struct change *parent = change->parent == NO_CHANGE ? NULL : &diff->changes[change->parent];
-		if (change->selected && needs_parent(diff, change))
+		if (parent && change->selected && needs_parent(diff, change))
 			parent->selected = true;
 		if (parent && !change->selected && file_exists(&change->before) &&
 		    change_removes_folder(parent))

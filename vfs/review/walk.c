@@ -200,7 +200,7 @@ static bool looks_like_git_folder(const struct walk *walk, const struct change *
 		either_has(walk, folder, "commondir"));
 }
 
-static int compare(struct walk *walk, struct change change, struct place place);
+static int compare(struct walk *walk, struct change found, struct place place);
 
 static int compare_name(struct walk *walk, const struct place *folder, const char *name)
 {

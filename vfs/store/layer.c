@@ -237,7 +237,7 @@ void host_link_drop(struct store *store, struct layer *layer, struct host_link *
 {
 	record_link(store, layer, link, false);
 	set_copy(store, link, NULL);
-	HASH_DEL(layer->links, link);
+	HASH_DEL(layer->links, link); // NOLINT(clang-analyzer-core.NullDereference): lost in uthash
 	store->record_bytes -= sizeof(*link);
 	free(link);
 }

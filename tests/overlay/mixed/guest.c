@@ -68,7 +68,7 @@ static int print_node(const char *path)
 static int is_modelled(const struct dirent *entry)
 {
 	const char *name = entry->d_name;
-	return strcmp(name, ".") && strcmp(name, "..") && strncmp(name, ".git", 4);
+	return strcmp(name, ".") != 0 && strcmp(name, "..") != 0 && strncmp(name, ".git", 4) != 0;
 }
 
 static int print_folder(const char *path, bool whole)
@@ -99,7 +99,7 @@ static int call(const char *verb, const char *path, const char *other)
 	if (!strcmp(verb, "open"))
 		return write_file(path, 0, "");
 	if (!strcmp(verb, "truncate"))
-		return truncate(path, atol(other));
+		return truncate(path, strtol(other, NULL, 10));
 	if (!strcmp(verb, "chmod"))
 		return chmod(path, strtol(other, NULL, 8));
 	if (!strcmp(verb, "unlink"))

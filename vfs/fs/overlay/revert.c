@@ -236,7 +236,9 @@ static void revert_in_tree(struct reverting *reverting)
 static const char *below_top(const struct vfs_mount *mount, const char *path)
 {
 	const char *top = overlay_of(mount)->spec.host_path;
-	return path_below(path, top) ? path + (streq(top, "/") ? streq(path, "/") : strlen(top)) : NULL;
+	if (!path_below(path, top))
+		return NULL;
+	return streq(path, top) ? "" : path + (streq(top, "/") ? 0 : strlen(top));
 }
 
 static bool is_below_a_file(struct vfs_mount *mount, const char *path)

@@ -17,7 +17,7 @@ static int describe(struct vfs_node *lower, struct lower_entry *entry)
 	return vfs_stat(lower, &entry->st);
 }
 
-static int bind(struct vfs_node *node, struct vfs_node *lower)
+static int bind_to(struct vfs_node *node, struct vfs_node *lower)
 {
 	struct lower_entry entry;
 	int err = describe(lower, &entry);
@@ -35,7 +35,7 @@ int parent_adopt_top(struct vfs_mount *mount, struct vfs_node *top)
 	/* It may span several of the parent's mounts. */
 	if (!mount->device)
 		mount_assign_device(mount);
-	return bind(mount->root, top);
+	return bind_to(mount->root, top);
 }
 
 static int open_top(struct vfs_mount *mount)
@@ -92,7 +92,7 @@ static int find_folder_again(struct vfs_node *dir)
 	struct vfs_node *found;
 	int err = lower_origin_of(dir, &origin) ? walk_to_origin(dir->mount, buffer_text(&origin), &found)
 						: -ENOENT;
-	return err ?: vfs_is_dir(found) ? bind(dir, found) : -ENOENT;
+	return err ?: vfs_is_dir(found) ? bind_to(dir, found) : -ENOENT;
 }
 
 int parent_node_of(struct vfs_node *node, struct vfs_node **lower)
@@ -132,7 +132,7 @@ static void refresh(struct vfs_node *node)
 	/* A name that the parent has given to another file must not be believed for another while. */
 	if (node->lower_node &&
 	    (!node->lower_node->detached || vfs_is_mount_root(node) || node->mount->host->options.uncached))
-		bind(node, node->lower_node);
+		bind_to(node, node->lower_node);
 }
 
 static bool has_lost_its_name(const struct vfs_node *node)
@@ -149,7 +149,7 @@ static int stat_afresh(struct vfs_node *node)
 		return err ?: lower_mark_stale(node);
 	for (struct vfs_node *step = lower; step && !step->inode; step = step->lower_node)
 		lower_mark_stale(step);
-	return bind(node, lower);
+	return bind_to(node, lower);
 }
 
 static void present(struct vfs_node *node, struct stat *st)
@@ -169,7 +169,7 @@ static int open_node(struct vfs_node *node, int flags, struct vfs_opened *opened
 	int err = pass_on(
 		node, parent_view_open(parent_view_of(node->mount->vfs), node->lower_node, flags, opened));
 	if (!err && node->mount->store && !node->detached)
-		bind(node, node->lower_node);
+		bind_to(node, node->lower_node);
 	return err;
 }
 

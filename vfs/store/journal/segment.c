@@ -210,10 +210,10 @@ int segment_replay(struct store *store, const struct segment *last)
 {
 	AUTO_FREE const struct segment **chain = NULL;
 	size_t count = 0;
-	for (const struct segment *segment = last; segment; segment = segment->parent)
-		APPEND(chain, count) = segment;
 	store->epoch = last->epoch;
 	store->last_id = last->last_id;
+	for (const struct segment *segment = last; segment; segment = segment->parent)
+		APPEND(chain, count) = segment;
 	int err = 0;
 	replay_begin(store);
 	while (!err && count--)

@@ -45,13 +45,13 @@ struct segment {
 };
 
 /* Takes over `bytes`. The result is the caller's, and has no parent set. */
-int segment_parse(struct buffer *bytes, const char *label, struct segment **segment);
+int segment_parse(struct buffer *bytes, const char *label, struct segment **result);
 int segment_read_present(struct store *store, struct segment **segment);
 /* That of an ended epoch, with all its ancestors. */
 int segment_find(struct store *store, uint64_t number, struct segment **segment);
 int segment_find_parent(struct store *store, struct segment *segment);
 /* Puts its ancestors' records and its own into an empty tree. */
-int segment_replay(struct store *store, const struct segment *segment);
+int segment_replay(struct store *store, const struct segment *last);
 int segment_index(struct segment *segment);
 struct indexed *segment_lookup(const struct segment *segment, const struct indexed *key);
 void segment_free(struct segment **segment);
