@@ -6,11 +6,20 @@ import signal
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
+from zlib import crc32
 
 import pytest
 
 from support import CHECKOUT, HOSTS, PLAIN, Box, Compiler, Host
 from support.folders import temporary_folder
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--one-in", type=int, default=1, metavar="N", help="run a fixed sample: one test in N")
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    items[:] = [each for each in items if crc32(each.nodeid.encode()) % config.getoption("one_in") == 0]
 
 
 def pytest_configure() -> None:

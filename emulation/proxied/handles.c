@@ -79,8 +79,8 @@ static void forget_closed_handles(struct proxied_file *file)
 			seen += !handle->sighting.misses;
 			continue;
 		}
-		HASH_DEL(file->handles,
-			 handle); // NOLINT(clang-analyzer-core.NullDereference): lost in uthash
+		// NOLINTNEXTLINE(clang-analyzer-core.NullDereference): lost in uthash
+		HASH_DEL(file->handles, handle);
 		free(handle);
 	}
 	file->handle_threshold = HASH_COUNT(file->handles) + seen;
