@@ -21,7 +21,7 @@ from bench.sampling import collect
 from bench.stage import TIMEOUT_SECONDS, Failure, Stage, temporary_stage
 
 EXAMPLES = """\
-  ./dev bench --runners trapbox,runsc --jobs gcc,stat
+  ./dev bench --runners trapbox,runsc --jobs gcc,stat,project-rw/unpack
   ./dev bench --container --jobs workload
   ./dev bench --json results.json && ./dev plot results.json plots
   ./dev bench --runners trapbox -- git status
@@ -56,7 +56,7 @@ def make_parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("--runners", type=comma_separated, metavar="NAME,...", help="what to compare with native, or all")
-    add("--jobs", type=comma_separated, metavar="NAME,...", help="jobs, or groups of them, or all")
+    add("--jobs", type=comma_separated, metavar="NAME,...", help="jobs, groups, GROUP/JOB, or all")
     add("--rounds", type=positive, metavar="N", help="samples of each job (as suits its group)")
     add("--unpinned", action="store_true", help="let single calls use every core, which is noisier")
     add("--timeout", type=positive, default=TIMEOUT_SECONDS, metavar="SECONDS", help="for one sample (120)")
@@ -79,12 +79,14 @@ def parse_options(arguments: list[str], command: list[str]) -> argparse.Namespac
     def choose(wanted: list[str] | None, known: Sequence[str], default: Sequence[str]) -> list[str]:
         for name in wanted or ():
             if name not in (*known, "all"):
-                parser.error(f"unknown name {name!r}: choose from {', '.join(dict.fromkeys(known))}")
+                plain = dict.fromkeys(name for name in known if "/" not in name)
+                parser.error(f"unknown name {name!r}: choose from {', '.join(plain)}")
         return list(default if not wanted else known if "all" in wanted else wanted)
 
     default_runners = ["trapbox"] if options.container else DEFAULT_RUNNERS
     options.runners = choose(options.runners, list(DESCRIPTIONS), default_runners)
     jobs = [name for kind in MEASURES for name in (kind.name, *kind.jobs)]
+    jobs += [f"{kind.name}/{job}" for kind in MEASURES for job in kind.jobs]
     options.jobs = choose(options.jobs, jobs, [kind.name for kind in MEASURES if kind.by_default])
     return options
 
@@ -105,9 +107,10 @@ def chosen_measures(options: argparse.Namespace, stage: Stage) -> Iterator[tuple
         yield OwnCommand(stage, options.command), OwnCommand.jobs
         return
     # A job's name that several groups have means the first of them.
-    owners = {job: kind for kind in reversed(MEASURES) for job in kind.jobs}
+    full_names = {job: f"{kind.name}/{job}" for kind in reversed(MEASURES) for job in kind.jobs}
+    wanted = {full_names.get(name, name) for name in options.jobs}
     for kind in MEASURES:
-        named = [job for job in kind.jobs if job in options.jobs and owners[job] is kind]
+        named = [job for job in kind.jobs if f"{kind.name}/{job}" in wanted]
         if jobs := kind.jobs if kind.name in options.jobs else named:
             yield kind(stage), jobs
 

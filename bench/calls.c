@@ -6,7 +6,9 @@
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <spawn.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -120,17 +122,19 @@ static void call_spawn(void)
 static const struct call {
 	const char *name;
 	void (*run)(void);
+	bool in_thread; /* a second one, for which the first waits */
 } calls[] = {
-	{"getpid", call_getpid},
-	{"stat", call_stat},
-	{"open+close", call_open_close},
-	{"read", call_read},
-	{"write", call_write},
-	{"create+unlink", call_create_unlink},
-	{"fork", call_fork},
-	{"spawn", call_spawn},
-	{"read-1MiB", call_large_read},
-	{"stat-missing", call_stat_missing},
+	{"getpid", call_getpid, false},
+	{"stat", call_stat, false},
+	{"open+close", call_open_close, false},
+	{"open+close-thread", call_open_close, true},
+	{"read", call_read, false},
+	{"write", call_write, false},
+	{"create+unlink", call_create_unlink, false},
+	{"fork", call_fork, false},
+	{"spawn", call_spawn, false},
+	{"read-1MiB", call_large_read, false},
+	{"stat-missing", call_stat_missing, false},
 };
 
 static const struct call *find_call(const char *name)
@@ -231,6 +235,22 @@ static double crowd_cost_us(const struct call *call, double duration_us, int pro
 	return (sum.end_us - start) / (double)sum.done;
 }
 
+struct order {
+	const struct call *call;
+	double duration_us;
+	int processes;
+};
+
+static void *print_cost(void *argument)
+{
+	const struct order *order = argument;
+	mean_cost_us(order->call, order->duration_us / 10); /* warms the caches */
+	double cost = order->processes ? crowd_cost_us(order->call, order->duration_us, order->processes)
+				       : mean_cost_us(order->call, order->duration_us);
+	printf("%s %.4f\n", order->call->name, cost);
+	return NULL;
+}
+
 int main(int argc, char **argv)
 {
 	long processes = 0;
@@ -252,11 +272,12 @@ int main(int argc, char **argv)
 	call_write();
 
 	for (int i = 2; i < argc; i++) {
-		const struct call *call = find_call(argv[i]);
-		mean_cost_us(call, duration_us / 10); /* warms the caches */
-		double cost = processes ? crowd_cost_us(call, duration_us, (int)processes)
-					: mean_cost_us(call, duration_us);
-		printf("%s %.4f\n", call->name, cost);
+		struct order order = {find_call(argv[i]), duration_us, (int)processes};
+		pthread_t thread;
+		if (!order.call->in_thread)
+			print_cost(&order);
+		else if (pthread_create(&thread, NULL, print_cost, &order) || pthread_join(thread, NULL))
+			errx(1, "cannot run a thread");
 	}
 
 	if (close(open_file) || unlink("open") || chdir("/") || rmdir(scratch))

@@ -4,11 +4,14 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 
-from bench.estimates import CONFIDENCE, Estimate
+from bench.estimates import CONFIDENCE, Estimate, geometric_mean
+from bench.measures.jobs import Jobs
+from bench.measures.project import Project
 from bench.runners import BASELINE
 from bench.sampling import Table
 
 FORMAT_VERSION = 1
+OVERALL = (Jobs, Project)
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,17 @@ class Report:
         return runner in self.left_out or any(
             culprit == runner for table in self.tables for _, culprit, _ in table.failures()
         )
+
+    def overall_ratios(self) -> dict[str, Estimate | None]:
+        """Each runner's geometric mean over the jobs of `OVERALL`. Empty unless all of those were run."""
+        jobs = [(table, job) for table in self.tables if type(table.measure) in OVERALL for job in table.rows]
+        if len(jobs) < sum(len(kind.jobs) for kind in OVERALL):
+            return {}
+        means = {}
+        for runner in self.versions:
+            ratios = [ratio for table, job in jobs if (ratio := table.ratio(job, runner))]
+            means[runner] = geometric_mean(ratios) if len(ratios) == len(jobs) else None
+        return means
 
 
 def as_markdown(report: Report) -> str:
@@ -37,6 +51,11 @@ def as_markdown(report: Report) -> str:
     ]
     for table in report.tables:
         blocks += _section(table, list(report.versions))
+    if means := report.overall_ratios():
+        del means[BASELINE]
+        rows = [["", *means], ["geometric mean", *(_ratio(mean) or "failed" for mean in means.values())]]
+        count, names = sum(len(kind.jobs) for kind in OVERALL), " and ".join(kind.name for kind in OVERALL)
+        blocks += [f"## All {count} jobs of {names}", _grid(rows, align_right=True)]
     return "\n\n".join(blocks)
 
 
@@ -50,6 +69,8 @@ def as_json(report: Report) -> str:
             table.measure.name: _table_fields(table, list(report.versions)) for table in report.tables
         },
     }
+    if means := report.overall_ratios():
+        document["overall_ratio"] = means
     return json.dumps(document, indent=2, ensure_ascii=False, default=asdict) + "\n"
 
 

@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bench.stage import Failure, Stage
 
@@ -37,6 +37,11 @@ class Runner:
     networked_prefix: Sequence[str] = ()
     host_name: str = "127.0.0.1"
     versioned_program: str | None = None
+    # What to use instead of `prefix` for changes in the project to reach the host, unless they do anyway.
+    write_through_prefix: Sequence[str] = ()
+
+    def writing_through(self) -> "Runner":
+        return replace(self, prefix=self.write_through_prefix or self.prefix)
 
     def wrap(self, *command: str) -> list[str]:
         return [*self.prefix, *command]
@@ -51,19 +56,25 @@ def _trapbox(name: str, program: str, *options: str, without: str = "") -> Runne
         features = filter(None, [os.environ.get("TRAPBOX_DISABLE"), without])
         start = ["env", f"TRAPBOX_DISABLE={','.join(features)}", *start]
     allow = ["--add-host", "host.test:127.0.0.1", "--allow-net", "host.test"]
-    return Runner(name, [*start, "--"], [*start, *allow, "--"], "host.test", program)
+    return Runner(
+        name, [*start, "--"], [*start, *allow, "--"], "host.test", program, [*start, "--rw", ".", "--"]
+    )
 
 
 def _nested(name: str, program: str) -> Runner:
     outer, inner = _trapbox(name, program), _trapbox(name, "trapbox")
     networked = outer.wrap_networked(*inner.networked_prefix)
-    return Runner(name, outer.wrap(*inner.prefix), networked, outer.host_name, program)
+    write_through = [*outer.write_through_prefix, *inner.write_through_prefix]
+    return Runner(name, outer.wrap(*inner.prefix), networked, outer.host_name, program, write_through)
 
 
 def known_runners(stage: Stage, trapbox: str, runsc: str) -> dict[str, Runner]:
     gvisor = [_locate(runsc), "--platform=systrap", "--ignore-cgroups", f"--root={stage.root}/runsc"]
     rootless = ["--rootless"] if os.geteuid() != 0 else []
+    # `runsc do` has only one mount, so all of it writes through. The jobs run natively too.
+    no_overlay = ["--overlay2=none", "do", "--force-overlay=false"]
     # The host's /tmp rather than a tmpfs, so that bubblewrap writes to the same file system as the others.
+    # It always writes through: only recent versions can make an overlay.
     bwrap_mounts = ["--ro-bind", "/", "/", "--bind", "/tmp", "/tmp", "--dev", "/dev", "--proc", "/proc"]
     bwrap_mounts += ["--bind", str(stage.working_folder), str(stage.working_folder)]
     bwrap = [_locate("bwrap"), *bwrap_mounts, "--unshare-all", "--die-with-parent"]
@@ -87,6 +98,7 @@ def known_runners(stage: Stage, trapbox: str, runsc: str) -> dict[str, Runner]:
             [*gvisor, *rootless, "--network=none", "do"],
             [*gvisor, "--rootless", "--network=host", "do"],
             versioned_program=gvisor[0],
+            write_through_prefix=[*gvisor, *rootless, "--network=none", *no_overlay],
         ),
         Runner("bubblewrap", [*bwrap, "--"], [*bwrap, "--share-net", "--"], versioned_program=bwrap[0]),
         Runner("proot", [proot], versioned_program=proot),

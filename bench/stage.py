@@ -1,12 +1,13 @@
 """The environment, working folder and stdio that every runner gets alike."""
 
 import os
+import shutil
 import signal
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 SOURCES = Path(__file__).resolve().parent
@@ -23,10 +24,25 @@ class Stage:
     timeout_seconds: int = TIMEOUT_SECONDS
     # For a command of the user's own: it starts in their folder, with their environment.
     as_user: bool = False
+    folder: Path | None = None  # where commands start, in place of the workspace
+    path: tuple[str, ...] = ("/usr/bin", "/bin")
+
+    def with_tools(self, *programs: str) -> "Stage":
+        """The same stage, whose PATH also has the programs that only the user's own PATH finds."""
+        path = list(self.path)
+        for program in programs:
+            if not (found := shutil.which(program, path=":".join(path)) or shutil.which(program)):
+                raise Failure(f"{program} is not on PATH")
+            path.append(os.path.dirname(os.path.abspath(found)))
+        return replace(self, path=tuple(dict.fromkeys(path)))
 
     @property
     def working_folder(self) -> Path:
-        return Path.cwd() if self.as_user else self.workspace
+        return Path.cwd() if self.as_user else self.folder or self.workspace
+
+    @property
+    def project(self) -> Path:
+        return self.root / "project"
 
     @property
     def workspace(self) -> Path:
@@ -40,7 +56,7 @@ class Stage:
     def environment(self) -> dict[str, str]:
         if self.as_user:
             return dict(os.environ)
-        environment = {"PATH": "/usr/bin:/bin", "HOME": str(self.home), "LANG": "C.UTF-8"}
+        environment = {"PATH": ":".join(self.path), "HOME": str(self.home), "LANG": "C.UTF-8"}
         if disabled := os.environ.get("TRAPBOX_DISABLE"):
             environment["TRAPBOX_DISABLE"] = disabled
         return environment
@@ -79,6 +95,13 @@ class Stage:
         program = self.workspace / name
         if not program.exists():
             self.run(["gcc", "-O2", "-Wall", "-Wextra", *flags, "-o", str(program), f"{SOURCES}/{name}.c"])
+        return str(program)
+
+    def compile_go(self, name: str) -> str:
+        """The same for NAME.go."""
+        program = self.workspace / f"{name}-go"
+        if not program.exists():
+            self.with_tools("go").run(["go", "build", "-o", str(program), f"{SOURCES}/{name}.go"])
         return str(program)
 
 

@@ -7,6 +7,7 @@ from bench.measures.jobs import Jobs, StartUp
 from bench.measures.listing import Listing
 from bench.measures.memory import IdleMemory
 from bench.measures.network import Loopback, Relayed
+from bench.measures.project import Project, ProjectWriteThrough, Unseen, UnseenWriteThrough
 from bench.measures.review import AddedFiles, HardCases, ModifiedFiles
 from bench.measures.scaling import Scaling, StatScaling
 from bench.measures.sdk import SdkCalls
@@ -14,7 +15,8 @@ from bench.measures.snapshots import Restore, Snapshot, SnapshotOfMade, Snapshot
 from bench.measures.trees import TreeSearch, TreeWalk
 
 MEASURES: tuple[type[Measure], ...] = (
-    *(Jobs, StartUp, SingleCalls, FileThroughput, Loopback, Relayed),
+    *(Jobs, Project, ProjectWriteThrough, Unseen, UnseenWriteThrough),
+    *(StartUp, SingleCalls, FileThroughput, Loopback, Relayed),
     *(Scaling, StatScaling, TreeWalk, TreeSearch, Listing, IdleMemory, SdkCalls),
     *(Snapshot, SnapshotOfMade, SnapshotOfStopped, Restore),
     *(AddedFiles, ModifiedFiles, HardCases),

@@ -1,7 +1,8 @@
 # shellcheck shell=bash
 # ./dev bench, plot and overshoot.
 
-bench_packages=(git bubblewrap:bwrap proot:proot)
+bench_packages=(git bubblewrap:bwrap proot:proot golang-go:go ripgrep:rg busybox-static python3-venv
+    nodejs:node npm:npm)
 
 fetch_runsc() {
     [[ ! -x $tools/runsc ]] || return 0
