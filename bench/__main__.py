@@ -5,17 +5,18 @@ trusted, and to do the same work each time.
 """
 
 import argparse
+import shlex
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from bench.container import run_in_container
-from bench.machine import describe_machine
+from bench.machine import busy_warning, describe_machine
 from bench.measures import MEASURES
 from bench.measures.base import Measure
 from bench.measures.own_command import OwnCommand
-from bench.report import Report, as_json, as_markdown
+from bench.report import Report, as_csv, as_json, as_markdown
 from bench.runners import BASELINE, DEFAULT_RUNNERS, DESCRIPTIONS, Runner, known_runners, probe
 from bench.sampling import collect
 from bench.stage import TIMEOUT_SECONDS, Failure, Stage, temporary_stage
@@ -25,7 +26,9 @@ EXAMPLES = """\
   ./dev bench --container --jobs workload
   ./dev bench --json results.json && ./dev plot results.json plots
   ./dev bench --runners trapbox -- git status
+  ./dev bench --runners trapbox --sandbox-options '--rw .' --prepare 'make clean' --csv make.csv -- make
 """
+WRITERS = {"json": as_json, "csv": as_csv}
 
 
 def comma_separated(text: str) -> list[str]:
@@ -63,6 +66,20 @@ def make_parser() -> argparse.ArgumentParser:
     add("--container", action="store_true", help="run all of it as in a stock Docker container; needs root")
     add("--inside-container", action="store_true", help=argparse.SUPPRESS)
     add("--json", type=Path, metavar="FILE", help="also write the results, with every sample, to FILE")
+    add("--csv", type=Path, metavar="FILE", help="also write the samples to FILE, one in each row")
+    add(
+        "--sandbox-options",
+        type=shlex.split,
+        action="extend",
+        default=[],
+        metavar="'OPTION...'",
+        help="with a COMMAND: options for each runner that is trapbox",
+    )
+    add(
+        "--prepare",
+        metavar="SCRIPT",
+        help="with a COMMAND: run this in sh before each run, outside and untimed",
+    )
     add("--trapbox", default="trapbox", metavar="PROGRAM", help="the trapbox to measure")
     add("--runsc", default="runsc", metavar="PROGRAM", help="the runsc to measure")
     return parser
@@ -70,11 +87,18 @@ def make_parser() -> argparse.ArgumentParser:
 
 def parse_options(arguments: list[str], command: list[str]) -> argparse.Namespace:
     parser = make_parser()
+    # argparse would take a value such as --no-fast-path for an option of its own.
+    words = iter(arguments)
+    arguments = [f"{word}={next(words, '')}" if word == "--sandbox-options" else word for word in words]
     options = parser.parse_args(arguments, argparse.Namespace(command=command))
     if command and options.jobs:
         parser.error("give either --jobs or a command")
-    if options.json and not options.json.parent.is_dir():
-        parser.error(f"--json: there is no folder {options.json.parent}")
+    options.outputs = {form: path for form in WRITERS if (path := getattr(options, form))}
+    for form, path in options.outputs.items():
+        if not path.parent.is_dir():
+            parser.error(f"--{form}: there is no folder {path.parent}")
+    if not command and (options.sandbox_options or options.prepare):
+        parser.error("--sandbox-options and --prepare need a command")
 
     def choose(wanted: list[str] | None, known: Sequence[str], default: Sequence[str]) -> list[str]:
         for name in wanted or ():
@@ -104,7 +128,7 @@ def keep_those_that_start(stage: Stage, runners: Iterable[Runner], report: Repor
 
 def chosen_measures(options: argparse.Namespace, stage: Stage) -> Iterator[tuple[Measure, Sequence[str]]]:
     if options.command:
-        yield OwnCommand(stage, options.command), OwnCommand.jobs
+        yield OwnCommand(stage, options.command, options.prepare), OwnCommand.jobs
         return
     # A job's name that several groups have means the first of them.
     full_names = {job: f"{kind.name}/{job}" for kind in reversed(MEASURES) for job in kind.jobs}
@@ -115,10 +139,19 @@ def chosen_measures(options: argparse.Namespace, stage: Stage) -> Iterator[tuple
             yield kind(stage), jobs
 
 
+def warn_if_busy(report: Report) -> None:
+    if "warning" not in report.machine and (warning := busy_warning()):
+        report.machine["warning"] = warning
+        print(f"bench: {warning}", file=sys.stderr)
+
+
 def benchmark(options: argparse.Namespace, stage: Stage) -> Report:
-    known = known_runners(stage, options.trapbox, options.runsc)
+    known = known_runners(stage, options.trapbox, options.runsc, options.sandbox_options)
     names = dict.fromkeys([BASELINE, *options.runners])
     report = Report(describe_machine())
+    warn_if_busy(report)
+    if options.sandbox_options:
+        report.machine["trapbox's options"] = shlex.join(options.sandbox_options)
     if options.inside_container:
         report.machine["restrictions"] = "those of a stock Docker container"
     runners = keep_those_that_start(stage, (known[name] for name in names), report)
@@ -129,6 +162,7 @@ def benchmark(options: argparse.Namespace, stage: Stage) -> Report:
         print(f"bench: at {time.monotonic() - began:.0f} s, measuring {measure.name}", file=sys.stderr)
         rounds, pin = options.rounds or measure.rounds, measure.pinned and not options.unpinned
         report.tables.append(collect(measure, jobs, runners, rounds, pin))
+        warn_if_busy(report)
     return report
 
 
@@ -139,12 +173,12 @@ def main() -> int:
     try:
         if options.container and not options.inside_container:
             programs = {"trapbox": options.trapbox, "runsc": options.runsc}
-            return run_in_container(arguments, command, programs, options.json)
+            return run_in_container(arguments, command, programs, options.outputs)
         with temporary_stage(options.timeout, as_user=bool(command)) as stage:
             report = benchmark(options, stage)
         print(as_markdown(report))
-        if options.json:
-            options.json.write_text(as_json(report), encoding="utf-8")
+        for form, path in options.outputs.items():
+            path.write_text(WRITERS[form](report), encoding="utf-8", errors="backslashreplace")
     except (Failure, OSError) as error:
         print(f"bench: {error}", file=sys.stderr)
         return 1

@@ -15,9 +15,11 @@ CONTAINER_USER = 65534
 
 
 def run_in_container(
-    options: Sequence[str], command: Sequence[str], programs: dict[str, str], json: Path | None
+    options: Sequence[str], command: Sequence[str], programs: dict[str, str], outputs: dict[str, Path]
 ) -> int:
-    """Start again with `options`. `programs` gives the value of each option that names a program."""
+    """Start again with `options`. `programs` gives the value of each option that names a program,
+    and `outputs` of each that names a file to write.
+    """
     if os.geteuid() != 0:
         raise Failure("--container needs root, to become the container's user")
     # That user may not be able to read the checkout, so it gets copies.
@@ -25,8 +27,7 @@ def run_in_container(
         folder = Path(name)
         shutil.copytree(SOURCES, folder / "bench")
         shutil.copytree(SOURCES.parent / "python", folder / "python")
-        results = folder / "results.json"
-        overrides = ["--inside-container", "--json", str(results)]
+        overrides = ["--inside-container", *(f"--{form}={folder}/results.{form}" for form in outputs)]
         for option, program in programs.items():
             if found := shutil.which(program):
                 overrides += [f"--{option}", str(shutil.copy(found, folder / option))]
@@ -36,6 +37,7 @@ def run_in_container(
         status = subprocess.call(
             [sys.executable, str(AS_CONTAINER), *bench, "--", *command], cwd=None if command else folder
         )
-        if json and results.exists():
-            shutil.copyfile(results, json)
+        for form, path in outputs.items():
+            if (results := folder / f"results.{form}").exists():
+                shutil.copyfile(results, path)
     return status

@@ -11,6 +11,7 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
+from bench.estimates import CONFIDENCE
 from bench.report import FORMAT_VERSION
 from bench.runners import BASELINE
 
@@ -43,7 +44,7 @@ STYLE = {
     "axes.spines.right": False,
     "axes.axisbelow": True,
 }
-SIZE_INCHES = (8, 3.2)
+SIZE_INCHES = (8, 3.5)
 TITLE_COLUMNS = 90
 GROUP_WIDTH = 0.84
 
@@ -102,9 +103,23 @@ def draw_ratios(axes: Axes, measure: Measure, runners: list[str]) -> None:
     axes.set_ylabel("time over native (lower is better)")
 
 
+def value_label(measure: Measure) -> str:
+    if "better" not in measure:  # an earlier trapbox wrote the file
+        return str(measure["unit"])
+    return f"{measure['quantity']}, {measure['unit']} ({measure['better']} is better)"
+
+
+def caption(measure: Measure) -> str:
+    rounds = measure["rounds"]
+    marks = "Points" if measure["plot"] == "lines" else "Bars"
+    figure = "the ratio to native" if measure["plot"] == "ratios" else "the samples"
+    spread = f"its {CONFIDENCE:.0%} confidence interval" if rounds >= 6 else "the least and the greatest"
+    return f"{marks}: the median of {figure} in {rounds} round{'s' * (rounds > 1)}. Error bars: {spread}."
+
+
 def draw_values(axes: Axes, measure: Measure, runners: list[str]) -> None:
     draw_bars(axes, select(measure, "value"), runners, base=0)
-    axes.set_ylabel(measure["unit"])
+    axes.set_ylabel(value_label(measure))
 
 
 def draw_lines(axes: Axes, measure: Measure, runners: list[str]) -> None:
@@ -120,7 +135,8 @@ def draw_lines(axes: Axes, measure: Measure, runners: list[str]) -> None:
     axes.set_xticks(sizes, [f"{size:,}" for size in sizes])
     axes.set_xticks([], minor=True)
     use_log_scale(axes)
-    axes.set_ylabel(measure["unit"])
+    axes.set_xlabel(measure.get("across", ""))
+    axes.set_ylabel(value_label(measure))
 
 
 DRAWERS = {"ratios": draw_ratios, "values": draw_values, "lines": draw_lines}
@@ -135,6 +151,7 @@ def draw(measure: Measure, runners: list[str], path: Path) -> None:
     if len(measure["jobs"]) > 7:
         axes.tick_params(axis="x", labelrotation=20)
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    figure.supxlabel(caption(measure), fontsize=8, color=COLOURS[BASELINE])
     figure.savefig(path, metadata={"Date": None})
 
 

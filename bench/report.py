@@ -1,5 +1,7 @@
-"""The outcome of a run, as Markdown and as JSON."""
+"""The outcome of a run, as Markdown, JSON and CSV."""
 
+import csv
+import io
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
@@ -74,6 +76,27 @@ def as_json(report: Report) -> str:
     return json.dumps(document, indent=2, ensure_ascii=False, default=asdict) + "\n"
 
 
+def as_csv(report: Report) -> str:
+    """A row for each sample. A job that failed under a runner has one row, with the cause."""
+    text = io.StringIO()
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    writer.writerow(["group", "title", "job", "runner", "unit", "round", "value", "failure"])
+    for table in report.tables:
+        for job, row in table.rows.items():
+            for runner, series in row.items():
+                key = [table.measure.name, _inert(table.measure.title), job, runner, table.measure.unit]
+                if series.failure:
+                    writer.writerow([*key, "", "", _inert(series.failure)])
+                else:
+                    writer.writerows([*key, *sample, ""] for sample in enumerate(series.samples, 1))
+    return text.getvalue()
+
+
+def _inert(text: str) -> str:
+    """Keep a spreadsheet from taking the text for a formula."""
+    return f"'{text}" if text.startswith(tuple("=+-@")) or text[:1].isspace() else text
+
+
 def _table_fields(table: Table, runners: Sequence[str]) -> dict[str, object]:
     jobs = {
         job: {
@@ -89,6 +112,7 @@ def _table_fields(table: Table, runners: Sequence[str]) -> dict[str, object]:
     }
     measure = table.measure
     fields: dict[str, object] = {"title": measure.title, "unit": measure.unit, "plot": measure.plot}
+    fields |= {"quantity": measure.quantity, "better": measure.better, "across": measure.across}
     fields |= {"rounds": table.rounds, "pinned": table.pinned, "jobs": jobs}
     if table.has_summary("mean"):
         fields["mean_ratio"] = {runner: table.mean_ratio(runner) for runner in runners}
@@ -106,7 +130,7 @@ def _section(table: Table, runners: Sequence[str]) -> list[str]:
     if table.has_summary("growth"):
         rows.append(["last over first", *(_ratio(table.growth(runner)) for runner in runners)])
     blocks = [
-        f"## {measure.title}",
+        f"## {measure.title}{' (higher is better)' if measure.better == 'higher' else ''}",
         f"Rounds: {table.rounds}, {'pinned to one core' if table.pinned else 'unpinned'}.",
         _grid(rows, align_right=True),
     ]

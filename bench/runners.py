@@ -61,14 +61,15 @@ def _trapbox(name: str, program: str, *options: str, without: str = "") -> Runne
     )
 
 
-def _nested(name: str, program: str) -> Runner:
-    outer, inner = _trapbox(name, program), _trapbox(name, "trapbox")
+def _nested(name: str, program: str, *options: str) -> Runner:
+    outer, inner = _trapbox(name, program, *options), _trapbox(name, "trapbox", *options)
     networked = outer.wrap_networked(*inner.networked_prefix)
     write_through = [*outer.write_through_prefix, *inner.write_through_prefix]
     return Runner(name, outer.wrap(*inner.prefix), networked, outer.host_name, program, write_through)
 
 
-def known_runners(stage: Stage, trapbox: str, runsc: str) -> dict[str, Runner]:
+def known_runners(stage: Stage, trapbox: str, runsc: str, options: Sequence[str] = ()) -> dict[str, Runner]:
+    """`options` are for each `trapbox run`."""
     gvisor = [_locate(runsc), "--platform=systrap", "--ignore-cgroups", f"--root={stage.root}/runsc"]
     rootless = ["--rootless"] if os.geteuid() != 0 else []
     # `runsc do` has only one mount, so all of it writes through. The jobs run natively too.
@@ -82,16 +83,16 @@ def known_runners(stage: Stage, trapbox: str, runsc: str) -> dict[str, Runner]:
     runners = [
         Runner(BASELINE),
         Runner("seccomp", [stage.compile("allow_all", "-static")]),
-        _trapbox("trapbox", trapbox),
-        _trapbox("no-fast-path", trapbox, "--no-fast-path"),
-        _trapbox("no-sync-wake", trapbox, "--no-fast-path", without="sync_wake"),
-        _trapbox("ptrace", trapbox, "--trap", "ptrace"),
-        _nested("nested", trapbox),
-        _trapbox("trapbox-epoll", trapbox, without="io_uring"),
-        _trapbox("proxied", trapbox, "--io", "proxied"),
-        _trapbox("proxied-epoll", trapbox, "--io", "proxied", without="io_uring"),
-        _trapbox("audited", trapbox, "--audit", f"{stage.root}/audit.jsonl"),
-        _trapbox("trapped-getpid", trapbox, "--trap-also", "getpid"),
+        _trapbox("trapbox", trapbox, *options),
+        _trapbox("no-fast-path", trapbox, *options, "--no-fast-path"),
+        _trapbox("no-sync-wake", trapbox, *options, "--no-fast-path", without="sync_wake"),
+        _trapbox("ptrace", trapbox, *options, "--trap", "ptrace"),
+        _nested("nested", trapbox, *options),
+        _trapbox("trapbox-epoll", trapbox, *options, without="io_uring"),
+        _trapbox("proxied", trapbox, *options, "--io", "proxied"),
+        _trapbox("proxied-epoll", trapbox, *options, "--io", "proxied", without="io_uring"),
+        _trapbox("audited", trapbox, *options, "--audit", f"{stage.root}/audit.jsonl"),
+        _trapbox("trapped-getpid", trapbox, *options, "--trap-also", "getpid"),
         # With a network and without --rootless, `runsc do` would change the host's routes and firewall.
         Runner(
             "runsc",

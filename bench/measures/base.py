@@ -14,6 +14,10 @@ class Measure(ABC):
     name: ClassVar[str]
     title: str
     unit: ClassVar[str]
+    # For the axes of a plot: what the unit measures, which way is good, and what the jobs' numbers count.
+    quantity: ClassVar[str] = "time"
+    better: ClassVar[Literal["lower", "higher"]] = "lower"
+    across: ClassVar[str] = ""
     jobs: ClassVar[tuple[str, ...]]
     rounds: ClassVar[int]
     pinned: ClassVar[bool] = False

@@ -9,8 +9,10 @@ from bench.stage import Stage
 
 class FileThroughput(Measure):
     name = "files"
-    title = "A file of 64 MiB in the page cache, 128 KiB at a time (higher is better)"
+    title = "A file of 64 MiB in the page cache, 128 KiB at a time"
     unit = "MB/s"
+    quantity = "speed"
+    better = "higher"
     jobs = ("write-file", "read-file", "map-file")
     rounds = 9
     plot = "values"

@@ -18,6 +18,9 @@ class WallTime(Measure):
     def command(self, job: str) -> list[str]:
         return [job]
 
+    def prepare(self) -> None:
+        """Comes before each run of a command, and is not timed."""
+
     def batches(self, jobs: Sequence[str]) -> list[Sequence[str]]:
         return [[job] for job in jobs]
 
@@ -31,7 +34,9 @@ class WallTime(Measure):
     def _milliseconds(self, runner: Runner, job: str) -> float:
         command = self.command(job)
         if job not in self._native_output:  # this first run also fills the page cache
+            self.prepare()
             self._native_output[job] = self.stage.run(command)
+        self.prepare()
         start = time.perf_counter()
         output = self.stage.run(runner.wrap(*command))
         elapsed = time.perf_counter() - start

@@ -16,6 +16,7 @@ class Listing(WallTime):
     by_default = False
     summary = "growth"
     plot = "lines"
+    across = "entries"
 
     def __init__(self, stage: Stage) -> None:
         super().__init__(stage)

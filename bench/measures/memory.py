@@ -17,6 +17,7 @@ class IdleMemory(Measure):
     name = "memory"
     title = "Idle resident memory (supervisor: the largest process; all-processes: their sum, with `cat`)"
     unit = "MB"
+    quantity = "memory"
     jobs = ("supervisor", "all-processes")
     rounds = 6
     plot = "values"

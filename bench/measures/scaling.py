@@ -12,8 +12,11 @@ MILLISECONDS_PER_JOB = "100"
 
 class Scaling(Measure):
     name = "scaling"
-    title = "open+close by all busy processes together, by their count (higher is better)"
+    title = "open+close by all busy processes together, by their count"
     unit = "calls/ms"
+    quantity = "rate"
+    better = "higher"
+    across = "busy processes"
     jobs = ("1", "2", "4", "8", "16", "32", "64")
     rounds = 6
     plot = "lines"
@@ -34,6 +37,6 @@ class Scaling(Measure):
 
 class StatScaling(Scaling):
     name = "scaling-stat"
-    title = "stat by all busy processes together, by their count (higher is better)"
+    title = "stat by all busy processes together, by their count"
     call = "stat"
     by_default = False

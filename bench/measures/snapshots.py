@@ -25,6 +25,7 @@ class Snapshot(Measure):
     by_default = False
     summary = "growth"
     plot = "lines"
+    across = "files"
     made_inside = False
     runs = True
 

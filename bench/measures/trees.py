@@ -16,6 +16,7 @@ class TreeWalk(WallTime):
     rounds = 6
     summary = "growth"
     plot = "lines"
+    across = "files"
 
     def __init__(self, stage: Stage) -> None:
         super().__init__(stage)

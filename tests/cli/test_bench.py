@@ -1,6 +1,8 @@
 """The benchmark runs, and its intervals are the ones in the tables. Nothing here depends on a timing."""
 
+import csv
 import json
+import os
 import runpy
 import shutil
 import sys
@@ -88,3 +90,50 @@ del tables[0].rows["git"]
 print(whole.overall_ratios())
 """
     assert in_python(box, program) == "| geometric mean | (256x, 256-256) |\nNone\n{}\n"
+
+
+def test_a_command_gets_the_sandbox_options_and_is_prepared_for_each_run(box: Box) -> None:
+    options = ["--sandbox-options", "--rw .", "--sandbox-options", "--no-fast-path"]
+    output_of(bench(box, *options, "--prepare", "echo prepared >>log", "--", "sh", "-c", "echo ran >>log"))
+    # Three native runs come before the two rounds of three runners.
+    assert (box.work / "log").read_text() == "prepared\nran\n" * 9
+    done = bench(box, "--prepare", "exit 3", "--", "true")
+    assert done.returncode == 1 and "--prepare: exit status 3" in done.stderr
+    assert "need a command" in bench(box, "--prepare", "true").stderr
+
+
+def test_the_csv_has_each_sample_and_no_formula(box: Box) -> None:
+    (box.work / "=1+1").mkdir()
+    (box.work / "=1+1/true").symlink_to("/bin/true")
+    output_of(bench(box, "--csv", "a.csv", "--json", "a.json", "--", "=1+1/true", 'a,"b\n=2'))
+    cells = json.loads((box.work / "a.json").read_text())["measures"]["command"]["jobs"]["command"]
+    with (box.work / "a.csv").open(newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert [(row["runner"], int(row["round"]), float(row["value"])) for row in rows] == [
+        (runner, *sample) for runner, cell in cells.items() for sample in enumerate(cell["samples"], 1)
+    ]
+    assert {row["title"] for row in rows} == {"'=1+1/true 'a,\"b\n=2'"}
+
+
+@pytest.mark.parametrize("share", [0, 1])
+def test_a_busy_machine_gets_a_warning(box: Box, share: int) -> None:
+    program = f"""
+from bench import __main__, machine
+machine._used_core_seconds = iter([0, {share * (os.cpu_count() or 1)} * machine.WATCH_SECONDS]).__next__
+outcome = report.Report({{}})
+__main__.warn_if_busy(outcome)
+print(report.as_markdown(outcome))
+"""
+    assert ("- warning: the machine is busy" in in_python(box, program)) == bool(share)
+
+
+def test_a_plot_says_what_it_shows(box: Box) -> None:
+    pytest.importorskip("matplotlib")
+    output_of(bench(box, "--jobs", "getpid,scaling/1", "--json", "a.json"))
+    output_of(
+        box.native(sys.executable, "-B", "-m", "bench.plot", "a.json", ".", env={"PYTHONPATH": str(CHECKOUT)})
+    )
+    calls, scaling = ((box.work / f"{name}.svg").read_text() for name in ("calls", "scaling"))
+    assert "time over native (lower is better)" in calls
+    assert "in 2 rounds. Error bars: the least and the greatest." in calls
+    assert "rate, calls/ms (higher is better)" in scaling and ">busy processes<" in scaling

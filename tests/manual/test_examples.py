@@ -167,7 +167,8 @@ def test_dev_has_the_commands_that_are_named(monkeypatch: pytest.MonkeyPatch) ->
     for verb, *words in map(shlex.split, lines):
         assert verb in (*known, "help")
         if verb == "bench" and "--help" not in words:
-            parse_options(words[: [*words, "--"].index("--")], [])
+            end = [*words, "--"].index("--")
+            parse_options(words[:end], words[end + 1 :])
         if verb == "test" and words and re.fullmatch("[a-z]+", words[0]):
             assert words[0] in suites
 
