@@ -3,6 +3,10 @@
 #include <inttypes.h>
 
 #include "base/message.h"
+#include "supervisor/audit/event_json.h"
+
+#define PRINTED_COSTS 10
+#define REPORTED_COSTS 100
 
 static const struct {
 	const char *name;
@@ -14,7 +18,7 @@ struct row {
 	const struct call_stats *stats;
 };
 
-/* The calls that the programs made, the most frequent first. */
+/* The calls that the programs made, the costliest first, and then the most frequent. */
 struct summary {
 	struct row rows[SYSCALL_LIMIT + 1];
 	size_t count;
@@ -29,6 +33,8 @@ static uint64_t count_of(const struct call_stats *stats)
 static int compare_rows(const void *first, const void *second)
 {
 	const struct row *a = first, *b = second;
+	if (a->stats->total_ns != b->stats->total_ns)
+		return a->stats->total_ns > b->stats->total_ns ? -1 : 1;
 	if (count_of(a->stats) != count_of(b->stats))
 		return count_of(a->stats) > count_of(b->stats) ? -1 : 1;
 	return strcmp(a->name, b->name);
@@ -42,6 +48,7 @@ static void add_row(struct summary *summary, const char *name, const struct call
 	summary->total.passed += stats->passed;
 	summary->total.cached += stats->cached;
 	summary->total.trapped += stats->trapped;
+	summary->total.total_ns += stats->total_ns;
 	histogram_merge(&summary->total.service_ns, &stats->service_ns);
 }
 
@@ -63,7 +70,16 @@ static void print_row(const char *name, const struct call_stats *stats)
 	       stats->trapped, buffer_text(&times));
 }
 
-void stats_print(const struct stats *stats)
+static void print_costs(const char *heading, struct costs *costs)
+{
+	const struct cost *cost = costs_ranked(costs);
+	if (cost)
+		notice("%9s %8s  %s", "total ms", "trapped", heading);
+	for (int i = 0; cost && i < PRINTED_COSTS; i++, cost = cost->hh.next)
+		notice("%9.2f %8" PRIu64 "  %s", (double)cost->total_ns / 1e6, cost->calls, cost->name);
+}
+
+void stats_print(struct stats *stats)
 {
 	struct summary summary = {0};
 	summarize(stats, &summary);
@@ -76,6 +92,11 @@ void stats_print(const struct stats *stats)
 	print_row("total", &summary.total);
 	print_row("trapbox's own", &stats->own);
 	histogram_free(&summary.total.service_ns);
+	print_costs("costliest paths", &stats->paths);
+	print_costs("costliest programs", &stats->programs);
+	for (size_t i = 0; i < stats->unserved_count; i++)
+		notice("the fast path did not serve %s: %s", stats->unserved[i].program,
+		       stats->unserved[i].reason);
 }
 
 static json_t *row_as_json(const struct call_stats *stats)
@@ -85,12 +106,37 @@ static json_t *row_as_json(const struct call_stats *stats)
 		uint64_t ns = histogram_percentile(&stats->service_ns, percentiles[i].percent);
 		json_object_set_new(times, percentiles[i].name, json_integer((json_int_t)ns));
 	}
-	return json_pack("{s:I,s:I,s:I,s:o}", "passed", (json_int_t)stats->passed, "cached",
-			 (json_int_t)stats->cached, "trapped", (json_int_t)stats->trapped, "service_ns",
-			 times);
+	return json_pack("{s:I,s:I,s:I,s:I,s:o}", "passed", (json_int_t)stats->passed, "cached",
+			 (json_int_t)stats->cached, "trapped", (json_int_t)stats->trapped, "total_ns",
+			 (json_int_t)stats->total_ns, "service_ns", times);
 }
 
-json_t *stats_as_json(const struct stats *stats)
+static json_t *costs_as_json(const char *key, struct costs *costs)
+{
+	json_t *list = json_array();
+	const struct cost *cost = costs_ranked(costs);
+	for (int i = 0; cost && i < REPORTED_COSTS; i++, cost = cost->hh.next) {
+		json_t *item = json_pack("{s:I,s:I}", "trapped", (json_int_t)cost->calls, "total_ns",
+					 (json_int_t)cost->total_ns);
+		json_set_text(item, key, cost->name);
+		json_array_append_new(list, item);
+	}
+	return list;
+}
+
+static json_t *unserved_as_json(const struct stats *stats)
+{
+	json_t *list = json_array();
+	for (size_t i = 0; i < stats->unserved_count; i++) {
+		json_t *item = json_object();
+		json_set_text(item, "program", stats->unserved[i].program);
+		json_set_text(item, "reason", stats->unserved[i].reason);
+		json_array_append_new(list, item);
+	}
+	return list;
+}
+
+json_t *stats_as_json(struct stats *stats)
 {
 	struct summary summary = {0};
 	summarize(stats, &summary);
@@ -98,5 +144,7 @@ json_t *stats_as_json(const struct stats *stats)
 	histogram_free(&summary.total.service_ns);
 	for (size_t i = 0; i < summary.count; i++)
 		json_object_set_new(calls, summary.rows[i].name, row_as_json(summary.rows[i].stats));
-	return json_pack("{s:o,s:o,s:o}", "calls", calls, "total", total, "own", row_as_json(&stats->own));
+	return json_pack("{s:o,s:o,s:o,s:o,s:o,s:o}", "calls", calls, "total", total, "own",
+			 row_as_json(&stats->own), "paths", costs_as_json("path", &stats->paths), "programs",
+			 costs_as_json("program", &stats->programs), "unserved", unserved_as_json(stats));
 }

@@ -5,6 +5,6 @@
 
 #include "emulation/measure/stats.h"
 
-void stats_print(const struct stats *stats);
+void stats_print(struct stats *stats);
 /* The caller owns the result. */
-json_t *stats_as_json(const struct stats *stats);
+json_t *stats_as_json(struct stats *stats);

@@ -1,6 +1,7 @@
 """--stats counts what a program does without changing it, and --trap-also adds only a trap."""
 
 import json
+import os
 import re
 from collections import Counter
 from pathlib import Path
@@ -150,3 +151,41 @@ def test_a_call_that_cannot_be_trapped_is_refused(box: Box, options: str, cause:
     done = box.run(*options.split(), "--", "echo", "ran")
     assert (done.returncode, done.stdout) == (125, "")
     assert options.split()[1] in own_lines(done) and cause in own_lines(done)
+
+
+def stats_of_script(box: Box, script: str) -> tuple[dict, str]:
+    report = box.home / "report"
+    done = box.run("--stats", "--no-fast-path", "--report", report, "--", "sh", "-c", script)
+    assert done.returncode == 0, done.stderr
+    return json.loads(report.read_text())["stats"], done.stderr
+
+
+def test_calls_paths_and_programs_are_ranked_by_their_time(box: Box) -> None:
+    stats, printed = stats_of_script(
+        box, "mkdir d; cd d; for i in 1 2 3; do test -e ../missing; done; : >made"
+    )
+    for rows in list(stats["calls"].values()), stats["paths"], stats["programs"]:
+        times = [row["total_ns"] for row in rows]
+        assert times == sorted(times, reverse=True)
+    paths = {row["path"]: row["trapped"] for row in stats["paths"]}
+    assert (paths[f"{box.work}/missing"], paths[f"{box.work}/d/made"]) == (3, 1)
+    programs = [row["program"] for row in stats["programs"]]
+    assert set(programs) == {"trapbox", os.path.realpath("/bin/sh"), os.path.realpath("/bin/mkdir")}
+    for field in "trapped", "total_ns":
+        assert sum(row[field] for row in stats["programs"]) == stats["total"][field]
+    names = re.findall(r"^trapbox: +[\d.]+ +\d+  (.*)", printed, re.MULTILINE)
+    assert names == [*list(paths)[:10], *programs]
+
+
+def test_a_costly_path_outlasts_more_paths_than_are_kept(box: Box) -> None:
+    stats, _ = stats_of_script(box, "for i in $(seq 9000); do test -e often; test -e once-$i; done; true")
+    assert len(stats["paths"]) == 100
+    assert {row["path"]: row["trapped"] for row in stats["paths"]}[f"{box.work}/often"] == 9000
+
+
+def test_a_guests_names_cannot_drive_the_terminal(box: Box) -> None:
+    stats, printed = stats_of_script(box, r"""n=$(printf 'a\033[2J\n\377'); cp /bin/true "$n"; "./$n" """)
+    assert not re.search("[\x1b\udcff]", printed)
+    assert all(line.startswith("trapbox: ") for line in printed.splitlines()) and "[2J" in printed
+    name = bytes(box.work) + b"/a\033[2J\n\377"
+    assert name.hex() in [row.get("program_hex") for row in stats["programs"]]
