@@ -85,10 +85,10 @@ static void print_hint(const struct denial *denial)
 	};
 	AUTO_BUFFER struct buffer line = {0};
 	buffer_printf(&line, "denied %s %s (%s)", attempts[denial->kind], denial->target, denial->why);
-	if (denial->alternative)
-		buffer_printf(&line, "; %s", denial->alternative);
 	if (denial->flags)
 		buffer_printf(&line, "; to allow it, add %s", denial->flags);
+	if (denial->alternative)
+		buffer_printf(&line, "; %s", denial->alternative);
 	notice("%s", line.data);
 }
 

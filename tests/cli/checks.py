@@ -71,4 +71,4 @@ def path_with(program: str) -> dict[str, str]:
 
 def hinted_flags(result: Result) -> list[list[str]]:
     """The flags that each hint tells the user to add."""
-    return [shlex.split(flags) for flags in re.findall(r"; to allow it, add (.*)", own_lines(result))]
+    return [shlex.split(flags) for flags in re.findall(r"; to allow it, add ([^;\n]*)", own_lines(result))]

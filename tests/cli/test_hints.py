@@ -42,6 +42,11 @@ def test_command_works_with_the_hinted_flag(box: Box, data: Path, case: str) -> 
     output_of(box.run(*options, *flags, *command))
 
 
+def test_hint_gives_the_flag_before_its_alternative(box: Box) -> None:
+    hint = own_lines(box.run("--level", "strict", "--", "touch", "x"))
+    assert f"; to allow it, add --cow {box.work}; --rw in place of --cow would change the host" in hint
+
+
 def test_latest_denial_comes_first_and_the_list_is_short(box: Box) -> None:
     folders = [plant(box, box.folder(f"data-{i}"), {"f": ""}) for i in range(9)]
     result = box.run("--", "cat", *(folder / "f" for folder in folders))
