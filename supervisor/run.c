@@ -17,7 +17,6 @@
 #include "supervisor/supervise.h"
 #include "supervisor/view/view.h"
 #include "supervisor/wiring.h"
-#include "vfs/hiding/host_tree.h"
 
 struct run {
 	const Trapbox__Policy *named; /* by the user, now */
@@ -32,24 +31,11 @@ struct run {
 	struct run_service *service; /* NULL for one command */
 };
 
-static int settle_policy(struct run *run, const Trapbox__Policy *given)
+static int settle_policy(struct run *run, const struct policy_sources *sources)
 {
-	const struct buffer *kept = &run->state.policy;
-	run->given = trapbox__policy__unpack(NULL, kept->length, (const uint8_t *)buffer_text(kept));
+	run->given = policy_with_earlier(sources, &run->state.policy);
 	if (!run->given)
-		return report_error("sandbox %s: its policy is damaged", given->keep);
-	/* What this version does not know may be a protection. */
-	if (run->given->base.n_unknown_fields)
-		return report_error("sandbox %s: its policy is from a newer trapbox", given->keep);
-	if (run->service && run->service->defaults) {
-		AUTO_POLICY Trapbox__Policy *earlier = run->given;
-		run->given = policy_copy(run->service->defaults);
-		policy_merge(run->given, earlier);
-	}
-	const char *workspace = given->workspace || given->no_workspace ? NULL : run->given->workspace;
-	if (workspace && access(workspace, F_OK) && errno == ENOENT)
-		return host_tree_report(-ENOENT, workspace);
-	policy_merge(run->given, given);
+		return -EINVAL;
 	run->policy = policy_effective(run->given);
 	return 0;
 }
@@ -182,9 +168,10 @@ static int run_in_child_sandbox(struct run *run)
 	return err ? EXIT_TRAPBOX_ERROR : status;
 }
 
-static int run_with(const Trapbox__Policy *given, char **arguments, struct event_tap *tap,
+static int run_with(const struct policy_sources *sources, char **arguments, struct event_tap *tap,
 		    struct run_service *service)
 {
+	const Trapbox__Policy *given = sources->named;
 	/* The VFS applies the guest's umask, so the host must not apply ours on top. */
 	struct run run = {.named = given,
 			  .reactor = REACTOR_INIT,
@@ -192,7 +179,7 @@ static int run_with(const Trapbox__Policy *given, char **arguments, struct event
 			  .service = service};
 	int status = EXIT_TRAPBOX_ERROR;
 	int err = state_open(&run.state, (struct state_names){given->keep, given->from, given->workspace}, !service && isatty(STDERR_FILENO))
-			  ?: settle_policy(&run, given) ?: view_plan(&run.view, run.policy);
+			  ?: settle_policy(&run, sources) ?: view_plan(&run.view, run.policy);
 	/* Even after that failure, so that the report tells of it. */
 	if (run.view.policy)
 		err = audit_open(&run.audit, &run.view, tap) ?: err;
@@ -215,12 +202,12 @@ static int run_with(const Trapbox__Policy *given, char **arguments, struct event
 
 int run_command(const Trapbox__Policy *given, char **arguments, struct event_tap *tap)
 {
-	return run_with(given, arguments, tap, NULL);
+	return run_with(&(struct policy_sources){.named = given}, arguments, tap, NULL);
 }
 
-int run_service(const Trapbox__Policy *given, struct run_service *service)
+int run_service(const struct policy_sources *sources, struct run_service *service)
 {
-	return run_with(given, (char *[]){NULL}, &service->tap, service);
+	return run_with(sources, (char *[]){NULL}, &service->tap, service);
 }
 
 int command_run(int argc UNUSED, char **argv)
@@ -238,5 +225,6 @@ int command_run(int argc UNUSED, char **argv)
 		report_error("no command to run: trapbox %s", line.usage);
 		return EXIT_TRAPBOX_ERROR;
 	}
-	return run_command(line.policy, line.operands, NULL);
+	const struct policy_sources sources = {.named = line.policy, .has_file = line.has_policy_file};
+	return run_with(&sources, line.operands, NULL, NULL);
 }

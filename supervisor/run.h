@@ -2,7 +2,7 @@
 #pragma once
 
 #include "supervisor/audit/audit.h"
-#include "supervisor/policy/policy.h"
+#include "supervisor/policy/earlier.h"
 
 /* `given` is the policy as the user gave it; `tap` may be NULL. Returns trapbox's exit status; any failure
  * has been reported. */
@@ -11,7 +11,6 @@ int run_command(const Trapbox__Policy *given, char **arguments, struct event_tap
 /* What stands in place of the command in a long-lived sandbox. */
 struct run_service {
 	struct event_tap tap;
-	const Trapbox__Policy *defaults; /* below what was kept and what is given; may be NULL */
 	/* Just before the launch. Reports what fails. */
 	int (*begin)(struct run_service *service, struct sandbox *sandbox, const struct view *view,
 		     struct state *state);
@@ -20,6 +19,6 @@ struct run_service {
 	struct request_relay *relay; /* for the server; set before `begin`, and only inside a sandbox */
 };
 
-int run_service(const Trapbox__Policy *given, struct run_service *service);
+int run_service(const struct policy_sources *sources, struct run_service *service);
 /* The verb `run`. */
 int command_run(int argc, char **argv);

@@ -136,12 +136,11 @@ static void reset_signals(void)
 }
 
 /* Call with messages diverted to `serving->said`. */
-static int serve(struct serving *serving, const Trapbox__Policy *policy, const Trapbox__Policy *defaults)
+static int serve(struct serving *serving, const struct policy_sources *sources)
 {
-	serving->service =
-		(struct run_service){{.hear = hear, .only_denials = true}, defaults, begin, end, NULL};
+	serving->service = (struct run_service){{.hear = hear, .only_denials = true}, begin, end, NULL};
 	serving->log_fd = -1;
-	int status = run_service(policy, &serving->service);
+	int status = run_service(sources, &serving->service);
 	messages_divert(NULL);
 	if (serving->server)
 		control_close(serving->server, status, LAST_WORDS_PATIENCE_MS);
@@ -216,7 +215,7 @@ static int serve_hello(struct serving *serving, const Trapbox__Hello *hello)
 		drop_what_only_one_can_have(policy);
 	err = err ?: hello->owner_pid ? watch_owner(serving, (pid_t)hello->owner_pid) : 0;
 	if (!err)
-		return serve(serving, policy, defaults);
+		return serve(serving, &(struct policy_sources){defaults, policy, hello->policy_file.len > 0});
 	refuse_hello(serving, unsupported ? ERROR_KIND(UNSUPPORTED) : ERROR_KIND(BAD_POLICY), err);
 	return EXIT_TRAPBOX_ERROR;
 }
@@ -269,7 +268,7 @@ int command_serve(int argc UNUSED, char **argv)
 	return err ? verb_exit_status(err) : serve_stdio();
 }
 
-static _Noreturn void become_supervisor(int fd, const Trapbox__Policy *policy)
+static _Noreturn void become_supervisor(int fd, const struct policy_sources *sources)
 {
 	setsid();
 	reset_signals();
@@ -279,18 +278,18 @@ static _Noreturn void become_supervisor(int fd, const Trapbox__Policy *policy)
 	closefrom(fd + 1);
 	struct serving serving = {.in_fd = fd, .out_fd = copy_above_stdio(fd), .hello_id = CLIENT_HELLO_ID};
 	messages_divert(&serving.said);
-	_exit(serve(&serving, policy, NULL));
+	_exit(serve(&serving, sources));
 }
 
-static int start(const Trapbox__Policy *policy)
+static int start(const struct policy_sources *sources)
 {
 	int ends[2];
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
 		return report_errno(errno, "socketpair");
-	AUTO_CLIENT struct client client = {.fd = ends[0], .name = policy->keep};
+	AUTO_CLIENT struct client client = {.fd = ends[0], .name = sources->named->keep};
 	int forked = fork_detached();
 	if (forked == 0)
-		become_supervisor(ends[1], policy);
+		become_supervisor(ends[1], sources);
 	close(ends[1]);
 	return forked < 0 ? report_errno(forked, "fork") : client_await_welcome(&client);
 }
@@ -314,5 +313,6 @@ int command_start(int argc UNUSED, char **argv)
 						     line.policy->keep, line.subject));
 	free(line.policy->keep);
 	line.policy->keep = xstrdup(line.subject);
-	return verb_exit_status(start(line.policy));
+	return verb_exit_status(
+		start(&(struct policy_sources){.named = line.policy, .has_file = line.has_policy_file}));
 }

@@ -4,8 +4,10 @@
 
 #include "base/message.h"
 #include "supervisor/policy/command_line.h"
+#include "supervisor/policy/earlier.h"
 #include "supervisor/policy/file.h"
 #include "supervisor/policy/within.h"
+#include "supervisor/state/snapshots.h"
 
 #define EXIT_EXCEEDS_CEILING 1
 
@@ -37,7 +39,7 @@ static int show(char **argv)
 	const char *as_json = NULL;
 	AUTO_COMMAND_LINE struct command_line line = {
 		.usage = "policy show [--json] [OPTION...]",
-		.about = "Prints the policy that a level, policy files and flags come to.",
+		.about = "Prints the policy that a level, a kept sandbox, policy files and flags come to.",
 		.own =
 			(struct verb_option[]){
 				{"json", 0, NULL, "Print JSON in place of YAML", &as_json, NULL}, {0}},
@@ -48,7 +50,13 @@ static int show(char **argv)
 	if (*line.operands)
 		return report_error("policy show takes only options: for a file, write --policy %s",
 				    *line.operands);
-	AUTO_POLICY Trapbox__Policy *policy = policy_effective(line.policy);
+	AUTO_BUFFER struct buffer stored = {0};
+	err = state_peek_policy((struct state_names){line.policy->keep, line.policy->from, NULL}, &stored);
+	const struct policy_sources sources = {.named = line.policy, .has_file = line.has_policy_file};
+	AUTO_POLICY Trapbox__Policy *given = err ? NULL : policy_with_earlier(&sources, &stored);
+	if (!given)
+		return -EINVAL;
+	AUTO_POLICY Trapbox__Policy *policy = policy_effective(given);
 	if (as_json) {
 		json_t *object = policy_to_json(policy);
 		if (!object)

@@ -129,6 +129,7 @@ static int read_flag(struct command_line *line, Trapbox__Policy *flags, const ch
 	if (!flag.own)
 		return option_set(flags, flag.option, flag.value ?: "true",
 				  &(struct option_source){.prefix = "--"});
+	line->has_policy_file |= flag.own == &policy_file;
 	if (flag.own == &policy_file)
 		return policy_read_file(line->policy, flag.value);
 	if (!value_name && flag.value)

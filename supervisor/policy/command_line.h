@@ -22,8 +22,9 @@ struct command_line {
 
 	char *subject;           /* NULL if it was left out */
 	Trapbox__Policy *policy; /* as given */
-	char **operands;         /* what follows the options */
-	bool printed_help;       /* and so there is nothing more to do */
+	bool has_policy_file;
+	char **operands;   /* what follows the options */
+	bool printed_help; /* and so there is nothing more to do */
 };
 
 /* argv[0] is the verb. Reports what is wrong. */

@@ -138,6 +138,22 @@ void policy_put(Trapbox__Policy *policy, const ProtobufCFieldDescriptor *field, 
 	}
 }
 
+void policy_remove(Trapbox__Policy *policy, const ProtobufCFieldDescriptor *field, size_t index)
+{
+	if (is_list(field)) {
+		void **items = MEMBER(void **, policy, field->offset);
+		const size_t count = --MEMBER(size_t, policy, field->quantifier_offset);
+		free_item(field, items[index]);
+		memmove(items + index, items + index + 1, (count - index) * sizeof(*items));
+	} else if (holds_pointers(field)) {
+		free_item(field, TAKE(MEMBER(void *, policy, field->offset)));
+	} else {
+		const Trapbox__Policy blank = TRAPBOX__POLICY__INIT;
+		policy_put(policy, field, policy_get(&blank, field, 0));
+		MEMBER(protobuf_c_boolean, policy, field->quantifier_offset) = false;
+	}
+}
+
 void policy_merge(Trapbox__Policy *policy, const Trapbox__Policy *later)
 {
 	const ProtobufCMessageDescriptor *message = &trapbox__policy__descriptor;

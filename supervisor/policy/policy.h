@@ -36,6 +36,7 @@ struct policy_value policy_get(const Trapbox__Policy *policy, const ProtobufCFie
 			       size_t index);
 /* Copies the value in. It replaces a single one, or joins a list; a mount replaces any at its guest path. */
 void policy_put(Trapbox__Policy *policy, const ProtobufCFieldDescriptor *field, struct policy_value value);
+void policy_remove(Trapbox__Policy *policy, const ProtobufCFieldDescriptor *field, size_t index);
 /* Puts every value of `later`. */
 void policy_merge(Trapbox__Policy *policy, const Trapbox__Policy *later);
 

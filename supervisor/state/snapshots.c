@@ -185,3 +185,27 @@ int state_fork(struct state *state, const char *source, const char *name)
 	AUTO_FREE char *run_path = run_folder_path(&state->directory, state->run_name);
 	return name ? fork_as_kept(state, &origin, run_path, name) : fork_into(&origin, run_path, false);
 }
+
+int state_peek_policy(struct state_names names, struct buffer *policy)
+{
+	const char *source = names.source;
+	if (source ? *source == UNNAMED_MARK : !names.keep)
+		return 0;
+	AUTO_FREE char *name = source ? xstrndup(source, strcspn(source, ":")) : xstrdup(names.keep);
+	CLEANUP(state_directory_close) struct state_directory directory;
+	int err = state_directory_open(&directory) ?: sandbox_name_check(name);
+	if (err)
+		return err;
+	AUTO_CLOSE int fd = or_errno(openat(directory.sandboxes_fd, name, O_PATH | O_CLOEXEC));
+	if (fd < 0)
+		return fd == -ENOENT && !source ? 0 : sandbox_folder_report(fd, name);
+	AUTO_MANIFEST struct manifest manifest;
+	err = manifest_read(fd, &manifest);
+	if (err)
+		return manifest_report(err, name);
+	if (source)
+		inherit_policy(&manifest.policy, policy);
+	else
+		buffer_add(policy, buffer_text(&manifest.policy), manifest.policy.length);
+	return 0;
+}

@@ -32,3 +32,5 @@ const char *snapshot_source_check(const char *source);
 /* Makes the new sandbox `name` from a snapshot, or with no name fills the run's own folder. Gives the state
  * the origin's policy. */
 int state_fork(struct state *state, const char *source, const char *name);
+/* The stored policy that a run with these names would start from. Changes no sandbox, and needs no lock. */
+int state_peek_policy(struct state_names names, struct buffer *policy);
