@@ -1,5 +1,6 @@
 """Git on both sides of a sandbox loses no commit, and its own files do not stand in apply's way."""
 
+import re
 from hashlib import sha1
 from itertools import count
 
@@ -76,18 +77,67 @@ def test_guests_commit_is_applied_after_git_ran_on_the_host(
 
 
 @stopped_and_running
-def test_commits_on_two_branches_both_stay(box: Box, is_running: bool) -> None:
-    sandbox(box, is_running).shell(f"git checkout -qb side; {commit('a')}")
+@pytest.mark.parametrize(
+    ("switch", "conflict"),
+    [
+        (":", "refs/heads/main: changed on the host meanwhile; --overwrite would take the host's"),
+        ("git checkout -qb side", "HEAD: changed on the host meanwhile; --overwrite would switch"),
+    ],
+    ids=["one-branch", "two-branches"],
+)
+def test_commits_on_both_sides_conflict_and_the_advice_keeps_both(
+    box: Box, is_running: bool, switch: str, conflict: str
+) -> None:
+    kept = sandbox(box, is_running)
+    kept.shell(f"{switch}; {commit('a')}")
     natively(box, commit("g"))
-    apply(box, "--all")
-    assert (history(box, "side"), history(box, "main")) == (["a", "first"], ["g", "first"])
+    refusal = refusal_of_apply(box, "--all")
+    assert conflict in refusal and "with --overwrite" not in refusal
+    inside, take, merge = re.findall("`(.*?)`", refusal)
+    kept.shell(inside)
+    apply(box, *take.split()[3:])
+    natively(box, merge.replace("git", GIT) + " -qm merge")
+    assert sorted(history(box, "main")) == ["a", "first", "g", "merge"]
+    assert natively(box, "git status --short; git branch --show-current") == "main\n"
 
 
 @stopped_and_running
-def test_commits_on_one_branch_are_a_conflict(box: Box, is_running: bool) -> None:
-    sandbox(box, is_running).shell(commit("a"))
+@pytest.mark.parametrize("host", [":", "git gc -q"])
+def test_apply_tells_of_a_switch(box: Box, is_running: bool, host: str) -> None:
+    kept = sandbox(box, is_running)
+    kept.shell("git checkout -qb early; git checkout -q main")
     natively(box, commit("g"))
-    assert "refs/heads/main" in refusal_of_apply(box, "--all")
+    kept.shell(f"{commit('m')}; git checkout -qb side; {commit('a')}")
+    natively(box, host)
+    assert "switching the host from branch main to branch side" in apply(box, "--all").stderr
+    assert history(box) == ["a", "m", "g", "first"]
+    assert natively(box, "git status --short") == ""
+
+
+@pytest.mark.parametrize("packing", [":", "git gc -q"])
+@pytest.mark.parametrize("is_worktree", [False, True], ids=["plain", "worktree"])
+def test_switch_conflicts_from_the_first_time_that_the_guest_left(
+    box: Box, packing: str, is_worktree: bool
+) -> None:
+    tree = box.folder("tree") if is_worktree else box.work
+    natively(box, f"git worktree add -q {tree}; {packing}" if is_worktree else packing)
+    keep(box, "git checkout -qb side", cwd=tree)
+    assert not any(CONFLICT in line for line in diff(box, "--all"))
+    natively(box, f"{commit('g')}; {packing}", cwd=tree)
+    keep(box, "git checkout -q --detach", cwd=tree)
+    (marked,) = (line for line in diff(box, "--all") if CONFLICT in line and "/logs/" not in line)
+    assert marked.endswith("/HEAD" + CONFLICT)
+    assert f"{box.work}/.git/refs/heads/NEW" in refusal_of_apply(box, "--all")
+    assert " to commit " in apply(box, "--all", "--overwrite").stderr
+
+
+def test_childs_switch_conflicts_with_its_parents_commit(box: Box) -> None:
+    script = f"""
+        trapbox run --keep k -- git checkout -qb side; {commit("g")}
+        trapbox apply k --all 2>&1 || git branch --show-current
+    """
+    output = shell(box, script)
+    assert "HEAD: changed on the host" in output and output.endswith("\nmain\n")
 
 
 @stopped_and_running
@@ -219,7 +269,7 @@ def test_hosts_commit_is_not_staged_on_another_branch(box: Box, is_running: bool
     kept.shell(f"git checkout -qb feature; {commit('one')}")
     natively(box, commit("host"))
     assert kept.shell(f"{commit('two')}; {LAST_COMMIT}") == "A\ttwo\n"
-    apply(box, "--all")
+    apply(box, "--all", "--overwrite")
     assert history(box, "main") == ["host", "first"]
     assert history(box, "feature") == ["two", "one", "first"]
 

@@ -1,4 +1,5 @@
 #include "base/message.h"
+#include "vfs/review/git_refs.h"
 #include "vfs/review/plan.h"
 #include "vfs/store/commit.h"
 #include "vfs/store/moves.h"
@@ -177,8 +178,11 @@ static int try_once(struct apply_owner *owner, struct plan *plan, struct tries *
 		return err ?: count ? owner->copy_folders(owner, to_copy, count) : 0;
 	if (!tries->has_begun) {
 		memcpy(result->listed, plan->diff.listed, sizeof(result->listed));
-		FOR_EACH_CHANGE(change, &plan->diff)
+		FOR_EACH_CHANGE(change, &plan->diff) {
 			count_change(&plan->diff, change, result);
+			if (change->selected)
+				report_switch(change);
+		}
 		report_left_out(plan);
 	}
 	tries->has_begun = true;

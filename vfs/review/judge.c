@@ -1,7 +1,7 @@
 /* What a diff can tell only once it has seen both ends of each move: conflicts, groups, and what is listed.
  */
 #include "vfs/git/merge/bookkeeping.h"
-#include "vfs/review/diff.h"
+#include "vfs/review/git_refs.h"
 #include "vfs/store/body.h"
 
 /* What has become of the host's file at a path. */
@@ -109,36 +109,6 @@ static void yield(struct change *change)
 	change->conflicts = false;
 }
 
-static void read_whole(int fd, struct buffer *out)
-{
-	AUTO_CLOSE int own = fd;
-	read_to_end(own, out, GIT_MAX_MERGED_BYTES);
-}
-
-/* What the merge before an apply will find: whether both sides have moved it, loose or packed. */
-static bool branch_conflicts(const struct change *change, const struct base *base)
-{
-	struct diff_tree *tree = change->tree;
-	AUTO_BUFFER struct buffer original = {0}, ours = {0}, theirs = {0}, packed = {0};
-	if (!S_ISREG(change->after.version.mode))
-		return false;
-	read_whole(body_open(tree->after.store, base->copy, O_RDONLY), &original);
-	read_whole(view_open(&tree->after, &change->after), &ours);
-	const char *name = git_ref_name(base->path);
-	AUTO_FREE char *packed_path = xprintf("%.*spacked-refs", (int)(name - base->path), base->path);
-	AUTO_FREE char *folder = xstrndup(base->path, MAX(name - base->path - 1, 0));
-	AUTO_FILE struct file file = {0};
-	if (file_exists(&change->before))
-		read_whole(view_open(&tree->before, &change->before), &theirs);
-	else if (!view_look_up(&tree->before, &(struct file){{.mode = S_IFDIR}, .source = folder},
-			       packed_path, &file) &&
-		 S_ISREG(file.version.mode))
-		read_whole(view_open(&tree->before, &file), &packed);
-	git_packed_ref(&packed, name, &theirs);
-	return git_ref_verdict(buffer_text(&original), buffer_text(&ours), buffer_text(&theirs)) ==
-	       GIT_REF_CONFLICT;
-}
-
 static void judge_gits_own(const struct judging *judging, struct change *change)
 {
 	const struct change *parent = &judging->diff->changes[change->parent];
@@ -155,6 +125,8 @@ static void judge_gits_own(const struct judging *judging, struct change *change)
 		yield(change);
 	else if (repository_stays && kind == GIT_FILE_OBJECT)
 		change->conflicts = false;
+	else if (kind == GIT_FILE_HEAD)
+		change->conflicts = change->conflicts || leaves_hosts_commits(change, base);
 	else if (base && base->copy && !judging->diff->scope.git_is_merged)
 		change->conflicts = kind == GIT_FILE_BRANCH && branch_conflicts(change, base);
 }

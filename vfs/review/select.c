@@ -1,6 +1,7 @@
 /* Which changes an apply is to write, and whether it may. */
 #include "base/message.h"
 #include "vfs/git/merge/bookkeeping.h"
+#include "vfs/review/git_refs.h"
 #include "vfs/review/plan.h"
 #include "vfs/store/moves.h"
 
@@ -193,6 +194,7 @@ void select_folders(struct diff *diff)
 struct refusal {
 	size_t count;
 	bool has_conflict, has_risk;
+	const struct change *ref; /* one that conflicts */
 };
 
 static void refuse(struct refusal *refusal, const struct change *change, const char *what, const char *why)
@@ -205,8 +207,12 @@ static int report_refusal(const struct refusal *refusal)
 {
 	if (refusal->count > MAX_PATHS_NAMED)
 		notice("and %zu more, which trapbox diff marks", refusal->count - MAX_PATHS_NAMED);
+	if (refusal->ref)
+		advise_keeping_both(refusal->ref);
 	return report_error("nothing was applied; name the paths that you want%s%s",
-			    refusal->has_conflict ? ", or give up the host's version with --overwrite" : "",
+			    refusal->has_conflict && !refusal->ref
+				    ? ", or give up the host's version with --overwrite"
+				    : "",
 			    refusal->has_risk ? ", or read the risky ones and pass --allow-risky PATH" : "");
 }
 
@@ -238,7 +244,11 @@ static void judge(const struct change *change, const struct apply_request *reque
 		refuse(refusal, change, "replaces a folder that holds ignored files",
 		       " (see --all), or others that are not to be applied");
 	if (change->selected && change->conflicts && !request->overwrite) {
-		refuse(refusal, change, "changed on the host meanwhile", "");
+		const char *cost = ref_overwrite_cost(change);
+		refuse(refusal, change,
+		       cost ? "changed on the host meanwhile; " : "changed on the host meanwhile",
+		       cost ?: "");
+		refusal->ref = cost ? change : refusal->ref;
 		refusal->has_conflict = true;
 	}
 	if (change->selected && !request->overwrite && is_locked_by_git(change))

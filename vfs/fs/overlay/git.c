@@ -1,7 +1,7 @@
 /*
  * Git's bookkeeping, which both the guest and the host rewrite as they go. The base of such a file keeps a
  * copy of what the guest started from, so that the host's later changes can be merged into the guest's
- * version.
+ * version. For a HEAD, the copy is of where the host's branch pointed when the guest left it.
  */
 #include "base/clock.h"
 #include "vfs/core/lower.h"
@@ -73,6 +73,11 @@ static int read_original(struct vfs_mount *mount, const char *path, enum git_fil
 			 struct version *version, struct buffer *out)
 {
 	struct git_files *git = &overlay_of(mount)->git;
+	if (kind == GIT_FILE_HEAD)
+		return !version->mode || reads_differ(mount->store, overlay_of(mount)->spec.host_path, path,
+						      version)
+			       ? -ESTALE
+			       : git_read_hosts_tip(mount, path, out);
 	if (!version->mode)
 		return kind == GIT_FILE_BRANCH ? git_read_packed(mount, path, git_read_lower, out) : 0;
 	if (!reads_differ(mount->store, overlay_of(mount)->spec.host_path, path, version))
@@ -90,7 +95,8 @@ void git_note_covered(struct vfs_mount *mount, const char *path, mode_t type)
 		overlay->spec.role == LAYER_PROJECT ? kind_of(mount, path) : GIT_FILE_ORDINARY;
 	if (kind == GIT_FILE_OBJECT && type == S_IFDIR)
 		git_list_path(&overlay->git, path);
-	if (!is_merged(kind) || (type && type != S_IFREG) || overlay->git.paths.count >= MAX_GIT_FILES)
+	if (!(is_merged(kind) || kind == GIT_FILE_HEAD) || (type && type != S_IFREG) ||
+	    overlay->git.paths.count >= MAX_GIT_FILES)
 		return;
 	struct version version = type ? base_find(layer_of(mount), path)->version : (struct version){0};
 	AUTO_BUFFER struct buffer original = {0};
@@ -211,12 +217,22 @@ static bool merge_contents(struct merging *merging, enum git_file kind)
 	return result == GIT_MERGE_THEIRS || (result == GIT_MERGE_MADE && put_merged(merging, &merged));
 }
 
+/* Once both are on one branch again, the next switch counts from its own time. */
+static bool merge_head(const struct merging *merging)
+{
+	if (!merging->ours.length || !are_equal(&merging->ours, &merging->theirs))
+		return false;
+	merging_follow_host(merging);
+	return true;
+}
+
 static bool merge_file(struct merging *merging, enum git_file kind)
 {
 	struct store *store = merging->mount->store;
 	struct inode *ours = merging->dentry->inode;
 	const bool is_as_it_was = version_matches(&merging->base->version, &merging->host);
-	if (kind != GIT_FILE_BRANCH && is_as_it_was && !(ours && kind == GIT_FILE_PACKED_REFS))
+	if (kind != GIT_FILE_BRANCH && kind != GIT_FILE_HEAD && is_as_it_was &&
+	    !(ours && kind == GIT_FILE_PACKED_REFS))
 		return false;
 	if (!ours && kind == GIT_FILE_REFLOG)
 		merging_follow_host(merging);
@@ -232,6 +248,8 @@ static bool merge_file(struct merging *merging, enum git_file kind)
 	if (git_read_body(store, merging->base->copy, &merging->original) ||
 	    git_read_lower(merging->mount, merging->path, &merging->theirs))
 		return false;
+	if (kind == GIT_FILE_HEAD)
+		return merge_head(merging);
 	return kind == GIT_FILE_BRANCH ? git_merge_branch(merging) : merge_contents(merging, kind);
 }
 

@@ -32,6 +32,8 @@ void take_owner_and_mode(struct inode *inode, const struct inode *model);
 /* git_refs.c */
 int git_read_packed(struct vfs_mount *mount, const char *path,
 		    int (*read)(struct vfs_mount *, const char *, struct buffer *), struct buffer *value);
+/* What the branch that the host's HEAD names points to, if anything. */
+int git_read_hosts_tip(struct vfs_mount *mount, const char *head_path, struct buffer *value);
 /* Only where a branch points counts, not whether it is packed. */
 bool git_merge_branch(struct merging *merging);
 bool git_keeps_packed(void *context, const char *name, const char *base, const char *ours,

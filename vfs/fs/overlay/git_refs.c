@@ -16,6 +16,17 @@ int git_read_packed(struct vfs_mount *mount, const char *path,
 	return err == -ENOENT ? 0 : err;
 }
 
+int git_read_hosts_tip(struct vfs_mount *mount, const char *head_path, struct buffer *value)
+{
+	AUTO_BUFFER struct buffer head = {0};
+	int err = git_read_lower(mount, head_path, &head);
+	AUTO_FREE char *branch = git_branch_of_head(head_path, buffer_text(&head));
+	if (err || !branch)
+		return err;
+	err = git_read_lower(mount, branch, value);
+	return err || value->length ? err : git_read_packed(mount, branch, git_read_lower, value);
+}
+
 bool git_merge_branch(struct merging *merging)
 {
 	struct vfs_mount *mount = merging->mount;

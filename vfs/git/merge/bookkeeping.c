@@ -22,6 +22,7 @@ static const struct {
 	{"objects/info/commit-graph", GIT_FILE_SCRATCH},
 	{"objects/info/commit-graphs", GIT_FILE_SCRATCH},
 	{"objects/info/commit-graphs/*", GIT_FILE_SCRATCH},
+	{"HEAD", GIT_FILE_HEAD},
 	{"index", GIT_FILE_INDEX},
 	{"packed-refs", GIT_FILE_PACKED_REFS},
 	{"logs/refs/**/*.lock", GIT_FILE_ORDINARY},
@@ -96,6 +97,20 @@ const char *git_ref_name(const char *path)
 {
 	const char *name = strstr(path, "/refs/");
 	return name ? name + 1 : path;
+}
+
+char *git_branch_of_head(const char *head_path, const char *text)
+{
+	if (!starts_with(text, "ref: refs/") || strstr(text, ".."))
+		return NULL;
+	const char *name = text + strlen("ref: ");
+	AUTO_FREE char *folder = xstrndup(head_path, MAX(path_last_name(head_path) - head_path - 1, 0));
+	/* A worktree's branches are in the common folder. */
+	char *worktrees = strrchr(folder, '/');
+	worktrees = worktrees ? memrchr(folder, '/', worktrees - folder) : NULL;
+	if (worktrees && starts_with(worktrees, "/worktrees/") && !streq(path_last_name(folder), ".git"))
+		*worktrees = '\0';
+	return xprintf("%s/%.*s", folder, (int)MIN(strcspn(name, "\r\n"), PATH_MAX), name);
 }
 
 /* The host's work on a ref outweighs the guest's removal of it. */

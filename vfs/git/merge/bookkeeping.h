@@ -13,7 +13,8 @@ enum git_file {
 	GIT_FILE_INDEX,
 	GIT_FILE_REFLOG, /* goes by the path, so it may be a folder of them */
 	GIT_FILE_PACKED_REFS,
-	GIT_FILE_BRANCH,         /* a loose ref, or a folder of them */
+	GIT_FILE_BRANCH, /* a loose ref, or a folder of them */
+	GIT_FILE_HEAD,
 	GIT_FILE_SCRATCH,        /* a note or a cache: on a conflict the host's version may stand */
 	GIT_FILE_OBJECT,         /* a loose object, a pack or their folder: never to be deleted or replaced */
 	GIT_FILE_OTHER_WORKTREE, /* at or below COMMON/worktrees/NAME, for a work tree that no mount shows */
@@ -30,6 +31,9 @@ enum git_file git_file_kind_by_name(const char *path);
 
 /* The end of a path in a git folder, from "refs/" on; else all of it. */
 const char *git_ref_name(const char *path);
+
+/* The path of the loose ref that a HEAD with this text names, or NULL. */
+char *git_branch_of_head(const char *head_path, const char *text);
 
 enum git_ref_verdict {
 	GIT_REF_OURS, /* the host has not moved it */
