@@ -63,6 +63,8 @@ static void summarize(const struct stats *stats, struct summary *summary)
 static void print_row(const char *name, const struct call_stats *stats)
 {
 	AUTO_BUFFER struct buffer times = {0};
+	if (stats->service_ns.count)
+		buffer_printf(&times, " %9.2f", (double)stats->total_ns / 1e6);
 	for (size_t i = 0; stats->service_ns.count && i < ARRAY_SIZE(percentiles); i++)
 		buffer_printf(&times, " %7.1f",
 			      (double)histogram_percentile(&stats->service_ns, percentiles[i].percent) / 1e3);
@@ -86,7 +88,8 @@ void stats_print(struct stats *stats)
 	AUTO_BUFFER struct buffer headings = {0};
 	for (size_t i = 0; i < ARRAY_SIZE(percentiles); i++)
 		buffer_printf(&headings, "  %s us", percentiles[i].name);
-	notice("%-22s %8s %8s %8s%s", "call", "passed", "cached", "trapped", buffer_text(&headings));
+	notice("%-22s %8s %8s %8s %9s%s", "call", "passed", "cached", "trapped", "total ms",
+	       buffer_text(&headings));
 	for (size_t i = 0; i < summary.count; i++)
 		print_row(summary.rows[i].name, summary.rows[i].stats);
 	print_row("total", &summary.total);
