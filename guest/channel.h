@@ -15,7 +15,7 @@
 
 /* Just above the usual limit on descriptors, so that it is in no program's way. */
 #define CHANNEL_FD 1024
-#define CHANNEL_MAX_FDS 2
+#define CHANNEL_MAX_FDS 4
 
 /*
  * In the fifth register of an open or a request, and the fourth of the recvmsg. A marked open also has the

@@ -1,48 +1,16 @@
 /*
  * Answers calls from the cache, without leaving the guest. Whatever is unusual or not known is a miss, and
- * the call then traps as it always would. It does nothing that cannot be done twice, so it can be abandoned
- * at any instruction. It keeps to the general registers and to about half a kilobyte of stack.
+ * the call then traps as it always would. It does nothing that cannot be done twice or undone, so it can be abandoned
+ * at any instruction. It keeps to the general registers.
  */
-#include <linux/errno.h>
-#include <linux/fcntl.h>
-#include <linux/fs.h>
-#include <linux/limits.h>
-#include <linux/stat.h>
 #include <linux/time.h>
 
-#include "guest/arch/fast_frame.h"
-#include "guest/shared_state.h"
+#include "guest/fast.h"
 #include "guest/wait_stamp.h"
 
-#define MAX_CHAIN 64
-#define MAX_NESTED_LINKS 3
-#define MAX_LINKS 32
 #define MAX_DEPTH 64
 #define MAX_ATTEMPTS 8
-#define MAY_READ 4
-#define MAY_SEARCH 1
 #define ACCESS_MODES 7
-
-/* The offset may be torn. */
-static const void *at(long offset)
-{
-	return (const char *)cache() + (offset & (CACHE_BYTES - 8));
-}
-
-static const struct cache_entry *entry_at(long offset)
-{
-	return at(offset);
-}
-
-static const struct cache_stat *attributes_of(long entry)
-{
-	return at(entry_at(entry)->attributes);
-}
-
-static unsigned type_of(long entry)
-{
-	return entry_at(entry)->flags & ENTRY_PRESENT ? attributes_of(entry)->mode & S_IFMT : 0;
-}
 
 static void copy_bytes(void *to, const void *from, size_t size)
 {
@@ -50,95 +18,12 @@ static void copy_bytes(void *to, const void *from, size_t size)
 		((volatile char *)to)[i] = ((const char *)from)[i];
 }
 
-static long find(uint32_t parent, const void *key, unsigned length)
+/* For a call that needs no attributes. */
+static long resolve_surely(int dir_fd, const char *path, int flags)
 {
-	uint32_t hash = cache_hash(parent, key, length);
-	uint32_t offset = __atomic_load_n(&cache()->buckets[hash % CACHE_BUCKETS], __ATOMIC_ACQUIRE);
-	for (int step = 0; offset && step < MAX_CHAIN; step++, offset = entry_at(offset)->next) {
-		const struct cache_entry *entry = entry_at(offset);
-		unsigned same = 0;
-		if (entry->hash != hash || entry->parent != parent || entry->key_length != length)
-			continue;
-		// NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): the bytes of a number
-		while (same < length && entry->key[same] == ((const char *)key)[same])
-			same++;
-		if (same == length)
-			return offset;
-	}
-	return 0;
-}
-
-static long find_own_task(void)
-{
-	int tid = (int)SYSCALL(gettid, 0);
-	return find(KEY_IS_TASK, &tid, sizeof(tid));
-}
-
-static long find_cwd(void)
-{
-	long task = find_own_task();
-	return task ? entry_at(task)->target : 0;
-}
-
-/* Fills in what the host says of the descriptor. Gives a negative errno if that fails. */
-static long find_file(int fd, struct cache_stat *host)
-{
-	host->device = host->inode = host->mode = 0;
-	return (is_hidden_number(fd) ? -EBADF : SYSCALL(fstat, fd, host, FSTAT_OF_HOST))
-		       ?: find(KEY_IS_FILE, host, 2 * sizeof(uint64_t));
-}
-
-/* Gives an entry, a negative errno, or 0 if the cache cannot tell. */
-static long walk(long dir, const char *path, bool follow_last, int nesting, int *links)
-{
-	for (dir = *path == '/' ? cache()->root : dir; dir;) {
-		while (*path == '/')
-			path++;
-		if (!*path)
-			return dir;
-		unsigned length = 0;
-		while (path[length] && path[length] != '/' && length <= NAME_MAX)
-			length++;
-		if (type_of(dir) != S_IFDIR || !(entry_at(dir)->granted & MAY_SEARCH) || length > NAME_MAX)
-			return 0;
-		long next = dir;
-		if (path[0] != '.' || length > 2 || (length == 2 && path[1] != '.'))
-			next = find(dir, path, length);
-		else if (length == 2)
-			next = entry_at(dir)->parent ?: dir;
-		if (!next || !type_of(next))
-			return next && (entry_at(next)->flags & ENTRY_ABSENT) ? -ENOENT : 0;
-		path += length;
-		if (type_of(next) == S_IFLNK && (*path || follow_last)) {
-			bool is_too_much = nesting == MAX_NESTED_LINKS || ++*links > MAX_LINKS;
-			next = is_too_much ? 0
-					   : walk(dir, at(entry_at(next)->target), true, nesting + 1, links);
-		}
-		if (next <= 0 || (*path && type_of(next) != S_IFDIR))
-			return next <= 0 ? next : -ENOTDIR;
-		dir = next;
-	}
-	return 0;
-}
-
-static __attribute__((noinline)) long find_start(int dir_fd)
-{
-	struct cache_stat host;
-	if (dir_fd == AT_FDCWD)
-		return find_cwd();
-	long file = find_file(dir_fd, &host);
-	return file > 0 ? entry_at(file)->target : 0;
-}
-
-static long resolve(int dir_fd, const char *path, int flags)
-{
-	size_t length = 0;
-	while (path && length < PATH_MAX && path[length])
-		length++;
-	if (!length || length == PATH_MAX)
-		return 0;
-	int links = 0;
-	return walk(*path == '/' ? 0 : find_start(dir_fd), path, !(flags & AT_SYMLINK_NOFOLLOW), 0, &links);
+	struct cache_stat st;
+	const long found = resolve(dir_fd, path, flags);
+	return found <= 0 || !is_uncertain(found) || host_confirms(found, &st) ? found : 0;
 }
 
 static long miss_unless_error(long found)
@@ -154,21 +39,23 @@ static bool is_before(struct cache_time a, struct cache_time b)
 /* Gives the entry of the file's name, 0 if it has none, or FAST_MISS. */
 static long stat_descriptor(int fd, struct cache_stat *st)
 {
-	long file = find_file(fd, st);
-	if (file < 0 || (cache()->has_stream_files && S_ISFIFO(st->mode) && MAY_BE_OUTPUT_FILE(fd)))
+	struct open_file file;
+	const long is_known = find_file(fd, st, &file), name = file.name;
+	if (is_known < 0 || (cache()->has_stream_files && S_ISFIFO(st->mode) && MAY_BE_OUTPUT_FILE(fd)))
 		return FAST_MISS;
-	if (file ? entry_at(file)->flags & ENTRY_NAMELESS : st->device == cache()->pipe_device) {
+	if (is_known ? file.flags & ENTRY_NAMELESS : st->device == cache()->pipe_device) {
 		st->uid = cache()->uid;
 		st->gid = cache()->gid;
 		return 0;
 	}
-	long name = file ? entry_at(file)->target : 0;
 	if (!name || !(entry_at(name)->flags & ENTRY_DESCRIBED))
 		return FAST_MISS;
-	if ((entry_at(file)->flags & ENTRY_STAND_IN) && !(entry_at(name)->flags & ENTRY_COMPLETE))
+	if (is_uncertain(name))
+		return (S_ISDIR(st->mode) ? host_confirms(name, st) : present_uncertain(name, st)) ? name : FAST_MISS;
+	if ((file.flags & ENTRY_STAND_IN) && !(entry_at(name)->flags & ENTRY_COMPLETE))
 		return FAST_MISS;
-	const struct cache_stat *known = attributes_of(name);
-	if (type_of(name) != S_IFREG || (entry_at(file)->flags & ENTRY_STAND_IN)) {
+	const struct cache_stat *known = &attributes_of(name)->st;
+	if (type_of(name) != S_IFREG || (file.flags & ENTRY_STAND_IN)) {
 		*st = *known;
 		return name;
 	}
@@ -192,7 +79,9 @@ static long stat_at(int dir_fd, const char *path, int flags, struct cache_stat *
 	long found = resolve(dir_fd, path, flags);
 	if (found <= 0 || !(entry_at(found)->flags & ENTRY_COMPLETE))
 		return miss_unless_error(found);
-	*st = *attributes_of(found);
+	if (is_uncertain(found))
+		return host_confirms(found, st) ? found : FAST_MISS;
+	*st = attributes_of(found)->st;
 	return found;
 }
 
@@ -256,14 +145,17 @@ static long answer_access(int dir_fd, const char *path, int mask, int flags)
 {
 	if ((mask & ~ACCESS_MODES) || (flags & ~(AT_EACCESS | AT_SYMLINK_NOFOLLOW)))
 		return FAST_MISS;
-	long found = resolve(dir_fd, path, flags);
+	long found = resolve_surely(dir_fd, path, flags);
+	/* There it is the host that decides. */
+	if (found > 0 && mask && is_uncertain(found))
+		return FAST_MISS;
 	return found > 0 && type_of(found) && !(mask & ~entry_at(found)->granted) ? 0
 										  : miss_unless_error(found);
 }
 
 static long answer_readlink(int dir_fd, const char *path, char *out, int size)
 {
-	long found = size > 0 ? resolve(dir_fd, path, AT_SYMLINK_NOFOLLOW) : 0;
+	long found = size > 0 ? resolve_surely(dir_fd, path, AT_SYMLINK_NOFOLLOW) : 0;
 	if (found <= 0 || !type_of(found))
 		return miss_unless_error(found);
 	if (type_of(found) != S_IFLNK)
@@ -276,7 +168,7 @@ static long answer_readlink(int dir_fd, const char *path, char *out, int size)
 	return length;
 }
 
-/* Gives the entry of a file that could be waiting in an open queue. */
+/* Gives the entry of a file that may have been approved. */
 static long answer_open(int dir_fd, const char *path, int flags)
 {
 	if (cache()->opens_trap || (flags & (O_CREAT | __O_TMPFILE)))
@@ -312,16 +204,22 @@ static long answer_getcwd(char *out, size_t room)
 /* Gives the size of a listing that has been copied out, but does not yet count as read. */
 static long answer_getdents(int fd, uint64_t *out, unsigned room)
 {
-	struct cache_stat host;
-	long file = find_file(fd, &host), name = file > 0 ? entry_at(file)->target : 0;
-	if (!name || type_of(name) != S_IFDIR || !(entry_at(file)->flags & (ENTRY_EXHAUSTED | ENTRY_UNREAD)))
+	struct cache_stat st;
+	struct open_file file;
+	find_file(fd, &st, &file);
+	if (!file.name || type_of(file.name) != S_IFDIR || !(file.flags & (ENTRY_EXHAUSTED | ENTRY_UNREAD)))
 		return FAST_MISS;
-	if ((entry_at(file)->flags & ENTRY_EXHAUSTED) || SYSCALL(lseek, fd, 0, SEEK_CUR) > 0)
+	if ((file.flags & ENTRY_EXHAUSTED) || SYSCALL(lseek, fd, 0, SEEK_CUR) > 0)
 		return 0;
-	uint32_t place = __atomic_load_n(&entry_at(name)->target, __ATOMIC_ACQUIRE);
+	const struct cache_entry *entry = entry_at(file.name);
+	if (!entry->target && entry->approval)
+		SYSCALL(prctl, PRCTL_TRAPBOX, REQUEST_LISTING, entry->approval);
+	uint32_t place = __atomic_load_n(&entry->target, __ATOMIC_ACQUIRE);
 	const struct cache_listing *listing = at(place);
 	uint64_t size = __atomic_load_n(&listing->size, __ATOMIC_RELAXED);
 	if (!place || !size || size > room || size > MAX_CACHED_LISTING_BYTES)
+		return FAST_MISS;
+	if (is_uncertain(file.name) && !(host_confirms(file.name, &st) && is_same_time(st.changed, listing->changed)))
 		return FAST_MISS;
 	for (size_t i = 0; i < size / sizeof(*out); i++)
 		((volatile uint64_t *)out)[i] = ((const uint64_t *)listing->entries)[i];
@@ -377,9 +275,10 @@ static long answer(const struct fast_frame *call)
 static long inode_of_folder(const struct fast_frame *call)
 {
 	struct cache_stat host;
+	struct open_file file;
 	int fd = (int)call->args[0];
 	bool is_known = call->number == __NR_openat && !(call->args[2] & O_CREAT) && fd != AT_FDCWD &&
-			find_file(fd, &host) > 0 && S_ISDIR(host.mode);
+			find_file(fd, &host, &file) > 0 && S_ISDIR(host.mode);
 	return is_known ? (long)host.inode : 0;
 }
 
@@ -421,7 +320,7 @@ long fast_call(struct fast_frame *call)
 	uint32_t generation;
 	long result = answer_consistently(call, &generation);
 	if (result > 0 && is_open(call))
-		result = open_from_open_queue(call, generation, result);
+		result = open_approved(call, generation, result);
 	else if (result > 0 && call->number == __NR_getdents64)
 		result = finish_listing(call, result);
 	if (result == FAST_MISS)

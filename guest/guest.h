@@ -28,13 +28,6 @@ static inline const char *text_after(const char *text, const char *prefix)
 }
 
 _Noreturn void loader_main(long *stack);
-struct fast_frame;
-/* These give the result of the call, or FAST_MISS. */
-long fast_call(struct fast_frame *call);
-/* For a call that has effects, once the cache has told of its entry or listing. */
-long open_from_open_queue(struct fast_frame *call, uint32_t generation, uint32_t entry);
-long open_by_channel(struct fast_frame *call, uint64_t folder_inode);
-long finish_listing(struct fast_frame *call, uint64_t size);
 /* `arguments` are init's own name, then the command. With none, it takes orders for commands. */
 _Noreturn void init_main(char **arguments, char **environment);
 /* Maps an ELF image and closes its file. Gives what was added to its addresses, or a negative errno. */

@@ -56,20 +56,21 @@ static long or_die(long result)
 
 static bool fetch_plan_by_channel(struct plan_header *plan, size_t room)
 {
-	struct channel_rights rights = {.fds = {-1, -1}};
+	struct channel_rights rights = {.fds = {-1, -1, -1}};
 	uint64_t mark = channel_mark();
 	if (!mark ||
 	    SYSCALL(prctl, PRCTL_TRAPBOX, REQUEST_PLAN, plan, LOADER_PATH, mark, room) != CHANNEL_SENT)
 		return false;
 	channel_receive(&rights, true);
-	plan->program.fd = rights.fds[0];
-	plan->interpreter.fd = rights.fds[1];
+	const int32_t *next = rights.fds;
+	plan->program.fd = *next++;
+	plan->interpreter.fd = plan->interpreter.type ? *next++ : -1;
+	plan->shared_fd = plan->shared_fd >= 0 ? *next++ : -1;
 	/* By its length, since gVisor pads a message that it has cut short. */
-	const size_t count = plan->interpreter.type ? 2 : 1;
-	if (rights.length >= offsetof(struct channel_rights, fds) + count * sizeof(*rights.fds))
-		return true;
-	SYSCALL(close, rights.fds[0]);
-	return false;
+	const int32_t *end = (const int32_t *)((const char *)&rights + rights.length);
+	for (const int32_t *fd = rights.fds; end < next && fd < end; fd++)
+		SYSCALL(close, *fd);
+	return end >= next;
 }
 
 /* Gives 0, or the room that it needs. */
@@ -78,6 +79,17 @@ static long fetch_plan(struct plan_header *plan, size_t room)
 	if (fetch_plan_by_channel(plan, room))
 		return 0;
 	return or_die(SYSCALL(prctl, PRCTL_TRAPBOX, REQUEST_PLAN, plan, LOADER_PATH, 0, room));
+}
+
+static void prepare_fast_path(int marks_fd)
+{
+	const int protection = PROT_READ | PROT_WRITE;
+	if (has_fast_path())
+		or_die(SYSCALL(mmap, own_state(), PRIVATE_OFFSET, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0));
+	if (marks_fd < 0)
+		return;
+	own_state()->has_marks = SYSCALL(mmap, marks(), sizeof(struct marks), protection, MAP_SHARED | MAP_FIXED, marks_fd, 0) > 0;
+	SYSCALL(close, marks_fd);
 }
 
 /* Returns the address at which to start. */
@@ -118,6 +130,7 @@ static void put_new_arguments(char **slots, unsigned count, const char *strings,
 /* The new stack is built in this frame, clear of all that the new arguments may overwrite. */
 static __attribute__((noinline)) _Noreturn void load(struct start start, const struct plan_header *plan)
 {
+	prepare_fast_path(plan->shared_fd);
 	unsigned long entry = map_program(plan, &start);
 	unsigned segment_count = plan->program.segment_count + plan->interpreter.segment_count;
 	const char *strings = (const char *)((const Elf64_Phdr *)(plan + 1) + segment_count);

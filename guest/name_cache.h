@@ -9,12 +9,13 @@
  */
 #pragma once
 
-#include "guest/open_queues.h"
+#include <stdbool.h>
+
+#include "guest/approved.h"
 
 #define CACHE_BYTES (8U << 20)
 /* Mapped past the end, so that a torn read of the last entry stays inside. */
 #define CACHE_SLACK 36864U
-#define CACHE_OFFSET_IN_LOADER 0x10000U
 #define CACHE_BUCKETS 16000U
 #define MAX_CACHED_LISTING_BYTES 32768U
 
@@ -41,6 +42,8 @@ enum {
 	/* Of an open folder: it has been read if the host's position is not 0. Whoever reads it moves that
 	 * on. */
 	ENTRY_UNREAD = 1 << 8,
+	ENTRY_UNCERTAIN = 1 << 9, /* it is in a write-through mount, so the host has to confirm it each time */
+	ENTRY_STORED = 1 << 10,   /* its host file is the sandbox's own */
 };
 
 struct cache_time {
@@ -57,10 +60,17 @@ struct cache_stat {
 	int64_t unused[3];
 };
 
+struct cache_attributes {
+	struct cache_stat st;
+	uint64_t host_device, host_inode; /* of the file that the entry's slot should lead to */
+};
+
 struct cache_entry {
 	uint32_t next, parent, hash;
 	uint32_t target; /* for a link, its text; for a folder, its listing, if that is known */
 	uint32_t attributes;
+	uint32_t slot;     /* in the table of approved paths */
+	uint16_t approval; /* its number, if it may be opened with no trap */
 	uint16_t mount_id;
 	uint16_t flags;
 	uint8_t granted; /* R_OK, W_OK and X_OK */
@@ -70,6 +80,7 @@ struct cache_entry {
 
 struct cache_listing {
 	uint64_t size;
+	struct cache_time changed; /* of the folder */
 	char entries[]; /* as getdents64 gives them */
 };
 
@@ -86,7 +97,12 @@ struct cache_header {
 	bool opens_trap;       /* someone wants to know even of those that fail */
 	bool checks_tasks; /* some task has other ids or another root, and only those that do not have entries
 			    */
-	struct open_queue_lease leases[OPEN_QUEUE_COUNT];
+	uint32_t placeholder_count;
+	uint64_t placeholder_device;
+	struct {
+		uint64_t inode;
+		uint32_t slot; /* 0 while no folder is approved */
+	} placeholders[SHARED_PLACEHOLDERS];
 	uint32_t buckets[CACHE_BUCKETS];
 };
 

@@ -30,6 +30,8 @@ enum guest_request {
 	/* (signal): from a trapbox inside. Whether one that it has received was for its whole process group.
 	 */
 	REQUEST_WAS_FOR_GROUP,
+	/* (approval): from the fast path, for the listing of that folder to be put in the cache. */
+	REQUEST_LISTING,
 };
 
 /* The addresses lead into the same room. */
@@ -60,6 +62,7 @@ struct planned_image {
 /* Followed by the PT_LOAD headers of the program, those of the interpreter, and the strings. */
 struct plan_header {
 	struct planned_image program, interpreter;
+	int32_t shared_fd; /* memory that all guests map, or -1 */
 	uint64_t headers_address;
 	uint32_t header_count;
 	uint32_t uid, effective_uid, gid, effective_gid;

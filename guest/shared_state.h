@@ -7,8 +7,8 @@
 #include "guest/channel.h"
 #include "guest/guest.h"
 #include "guest/name_cache.h"
+#include "guest/arch/fast_frame.h"
 
-#define MSG_PEEK 0x2
 #define MSG_DONTWAIT 0x40
 #define MSG_CMSG_CLOEXEC 0x40000000
 
@@ -16,15 +16,38 @@ extern const char __ehdr_start[] __attribute__((visibility("hidden")));
 
 static inline const struct cache_header *cache(void)
 {
-	uintptr_t address = (uintptr_t)__ehdr_start + CACHE_OFFSET_IN_LOADER;
+	uintptr_t address = (uintptr_t)__ehdr_start + CACHE_OFFSET;
 	return (const struct cache_header *)address;
+}
+
+/* Without one the loader is mapped as it was built, with nothing behind it. */
+static inline bool has_fast_path(void)
+{
+	return ((const Elf64_Ehdr *)__ehdr_start)->e_type == ET_EXEC;
+}
+
+#define REMEMBERED_FDS 128
+
+/* Each process has its own, which starts as zeros. */
+struct fast_private {
+	bool has_marks;
+	union claim opened[REMEMBERED_FDS]; /* a hint of what that descriptor is */
+};
+
+static inline struct fast_private *own_state(void)
+{
+	return (struct fast_private *)((uintptr_t)__ehdr_start + PRIVATE_OFFSET);
+}
+
+static inline struct marks *marks(void)
+{
+	return (struct marks *)((uintptr_t)__ehdr_start + MARKS_OFFSET);
 }
 
 /* 0 if the descriptor channel cannot be used. */
 static inline uint64_t channel_mark(void)
 {
-	/* With no fast path the loader is mapped as it was built, with no cache behind it. */
-	if (((const Elf64_Ehdr *)__ehdr_start)->e_type != ET_EXEC || !cache()->channel_inode ||
+	if (!has_fast_path() || !cache()->channel_inode ||
 	    cache()->is_off || cache()->checks_tasks)
 		return 0;
 	struct cache_stat st;
@@ -35,16 +58,10 @@ static inline uint64_t channel_mark(void)
 }
 
 /* Descriptors that could not be taken stay in `rights` as they were. */
-static inline void receive_rights(int fd, struct channel_rights *rights, void *bytes, long size,
-				  bool close_on_exec)
-{
-	long data[] = {(long)bytes, size};
-	long message[] = {0, 0, (long)data, 1, (long)rights, sizeof(*rights), 0}; /* struct msghdr */
-	SYSCALL(recvmsg, fd, message, MSG_DONTWAIT | (close_on_exec ? MSG_CMSG_CLOEXEC : 0), CHANNEL_MARK);
-}
-
 static inline void channel_receive(struct channel_rights *rights, bool close_on_exec)
 {
 	char byte;
-	receive_rights(CHANNEL_FD, rights, &byte, 1, close_on_exec);
+	long data[] = {(long)&byte, 1};
+	long message[] = {0, 0, (long)data, 1, (long)rights, sizeof(*rights), 0}; /* struct msghdr */
+	SYSCALL(recvmsg, CHANNEL_FD, message, MSG_DONTWAIT | (close_on_exec ? MSG_CMSG_CLOEXEC : 0), CHANNEL_MARK);
 }

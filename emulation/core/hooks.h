@@ -31,7 +31,12 @@ struct verdict {
 };
 
 typedef struct verdict call_handler(struct call *call);
-typedef void file_id_visitor(struct file_id id, void *context);
+
+struct way_out {
+	registers registers;
+	int fd_to_close;         /* first, unless it is negative */
+	uint64_t call_and_fault; /* the address of code to do that with */
+};
 
 struct cpu_time {
 	uint64_t user_ms, system_ms;
@@ -90,6 +95,8 @@ struct hooks {
 	/* Before it ends, or takes the id of its first thread. */
 	void (*task_losing_id)(const struct task *task);
 	void (*task_end)(struct task *task);
+	/* Whether that memory is ours, and must stay as it is. */
+	bool (*memory_is_sealed)(const struct task *task, uint64_t address, uint64_t size);
 	/* Before a setsid. */
 	void (*process_new_session)(struct process *process);
 	/* Takes out of `cpus` those that it may not have. */
@@ -115,8 +122,10 @@ struct hooks {
 	bool (*is_in_traced_call)(const struct task *task);
 	/* Whether it is making calls of ours. */
 	bool (*is_diverted)(const struct task *task);
-	/* A signal has found it in code of ours. True if `values` now take it out of that. */
-	bool (*leave_own_code)(struct task *task, registers *values, uint64_t signal_mask);
+	/* For a stopped task: writes even where it cannot. */
+	bool (*write_code)(const struct task *task, uint64_t address, const void *bytes, size_t size);
+	/* A signal has found it in code of ours. True if `out`, which has its registers, now takes it out. */
+	bool (*leave_own_code)(struct task *task, struct way_out *out, uint64_t signal_mask);
 
 	/* Calls, in this order. */
 	/* True if it has answered or parked the call, which then goes no further. */
@@ -143,11 +152,8 @@ struct hooks {
 	void (*fds_closed)(struct sandbox *sandbox);
 	/* Whether an open has been answered, and its descriptor is in no table yet. */
 	bool (*fd_is_on_its_way)(const struct sandbox *sandbox);
-	/* The files that have been opened ahead for the task: those that wait, or else the last few. */
-	void (*visit_files_ahead)(const struct task *task, bool only_waiting, file_id_visitor *visit,
-				  void *context);
-	/* Takes back what is on its way to the task. True if that file was opened ahead for it. */
-	bool (*withdraw_file)(const struct task *task, struct file_id id, bool was_last_answer);
+	/* Takes back what is on its way to the task. */
+	void (*fd_recall)(const struct task *task);
 	/* A record of a file is new, has changed, or has been asked about. */
 	void (*record_changed)(struct sandbox *sandbox, const struct guest_file *file);
 	void (*record_removed)(struct sandbox *sandbox, struct file_id id);

@@ -4,6 +4,7 @@
 #include <asm/prctl.h>
 #include <fcntl.h>
 #include <sched.h>
+#include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/personality.h>
@@ -12,8 +13,8 @@
 #include <sys/socket.h>
 
 #include "emulation/core/table.h"
+#include "guest/channel.h"
 #include "guest/name_cache.h"
-#include "guest/open_queues.h"
 #include "guest/wait_stamp.h"
 
 // clang-format off
@@ -102,13 +103,15 @@ static const struct pass_rule arch_prctl_rules[] = {
 	END_OF_RULES,
 };
 
-/* A guest can put any of its sockets at those numbers, so this must allow no more than a trap would. */
+/* A guest can put any of its sockets at that number, so this must allow no more than a trap would. */
 static const struct pass_rule from_channel[] = {
-	RULE({0, UINT32_MAX & ~OPEN_QUEUE_COUNT, CHANNEL_FD}, {2, UINT32_MAX & ~MSG_CMSG_CLOEXEC, MSG_DONTWAIT}, {3, UINT64_MAX, CHANNEL_MARK}),
+	RULE(INT_IS(0, CHANNEL_FD), {2, UINT32_MAX & ~MSG_CMSG_CLOEXEC, MSG_DONTWAIT}, {3, UINT64_MAX, CHANNEL_MARK}),
 	END_OF_RULES,
 };
 
 static const struct pass_rule fstat_rules[] = {RULE({2, UINT64_MAX, FSTAT_OF_HOST}), END_OF_RULES};
+
+static const struct pass_rule flock_rules[] = {RULE(INT_IS(1, LOCK_EX | LOCK_NB), {2, UINT64_MAX, FLOCK_OF_PLACEHOLDER}), END_OF_RULES};
 
 static const struct pass_rule personality_rules[] = {
 	FIRST_IS(UINT32_MAX), RULE(HAS_ONLY(0, ADDR_NO_RANDOMIZE)),

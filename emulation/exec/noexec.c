@@ -31,9 +31,7 @@ int noexec_check_program(const struct task *task, struct vfs_node *node, int fd)
 /* By its name, and with the flags that a dynamic linker gives. */
 void noexec_note_open(struct task *task, struct vfs_node *node, struct vfs_opened opened, int flags)
 {
-	const char *ending = strrchr(node->name, '.') ?: "";
-	const bool is_library = streq(ending, ".so") || streq(ending, ".node") || strstr(node->name, ".so.");
-	if (is_library && (flags & ~KERNEL_O_LARGEFILE) == (O_RDONLY | O_CLOEXEC) &&
+	if (is_name_of_library(node->name) && (flags & ~KERNEL_O_LARGEFILE) == (O_RDONLY | O_CLOEXEC) &&
 	    vfs_type(node) == S_IFREG)
 		noexec_check_program(task, node, opened.fd);
 }

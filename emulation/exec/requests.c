@@ -21,6 +21,8 @@ static int install_images(const struct call *call, const struct load_plan *plan,
 	header->program.fd = call_install_fd(call, plan->program.planned.fd, true);
 	if (header->interpreter.type)
 		header->interpreter.fd = call_install_fd(call, plan->interpreter.planned.fd, true);
+	if (header->shared_fd >= 0)
+		header->shared_fd = call_install_fd(call, header->shared_fd, true);
 	call_restore_limit(call, &own_limit);
 	return MIN(header->program.fd, header->interpreter.type ? MIN(header->interpreter.fd, 0) : 0);
 }
@@ -40,6 +42,7 @@ static int send_plan(const struct call *call, const struct load_plan *plan, bool
 	memset(&header, 0, sizeof(header)); /* the padding too */
 	header.program = plan->program.planned;
 	header.interpreter = plan->interpreter.planned;
+	header.shared_fd = sandbox_of(call)->loader.shared_fd;
 	header.headers_address = plan->program.headers_address;
 	header.header_count = plan->program.header_count;
 	header.uid = ids->uid.real;

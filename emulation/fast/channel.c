@@ -5,7 +5,6 @@
 
 #include "emulation/core/sandbox.h"
 #include "emulation/fast/fast_path.h"
-#include "emulation/fast/open_queues.h"
 #include "guest/protocol.h"
 
 #define MARK_ARGUMENT 4
@@ -48,9 +47,9 @@ bool marked_open_has_effects(const struct call *call)
 }
 
 /* With one thread and no table shared, nothing can have taken the number since the guest saw it free. */
-bool give_hidden_socket(const struct call *call, int fd, int number)
+static bool give_socket(const struct call *call, int fd)
 {
-	return call->task->process->thread_count == 1 && call_place_fd(call, fd, number) >= 0;
+	return call->task->process->thread_count == 1 && call_place_fd(call, fd, CHANNEL_FD) >= 0;
 }
 
 bool channel_has_unread(const struct sandbox *sandbox)
@@ -63,15 +62,12 @@ bool channel_is_ready(const struct call *call)
 {
 	const struct sandbox *sandbox = sandbox_of(call);
 	const struct channel *channel = channel_of(sandbox);
-	struct fast_process *learned = fast_process(call->task->process);
-	learned->uses_channel |= call->number != SYS_prctl;
-	/* Whatever closed the descriptor channel has most likely closed these too. */
-	learned->has_queues &= call->args[MARK_ARGUMENT] == CHANNEL_MARK;
+	fast_process(call->task->process)->uses_channel |= call->number != SYS_prctl;
 	/* Once tasks differ in their rights, one must not be able to take another's file. */
 	if (!channel || fast_path_of(sandbox)->cache->checks_tasks || channel_has_unread(sandbox))
 		return false;
 	return call->args[MARK_ARGUMENT] == CHANNEL_MARK ||
-	       give_hidden_socket(call, channel->receiver, CHANNEL_FD);
+	       give_socket(call, channel->receiver);
 }
 
 int channel_send(const struct call *call, const int *fds, size_t count)
@@ -89,17 +85,14 @@ void channel_recall(const struct task *task)
 		(void)recv(channel->receiver, &(char){0}, 1, MSG_DONTWAIT);
 }
 
-bool is_hidden_socket(const struct sandbox *sandbox, int fd, const struct stat *st)
+bool is_hidden_socket(const struct task *task, int fd, const struct stat *st)
 {
-	return fd == CHANNEL_FD ? channel_of(sandbox) && same_file(file_id_of(st), channel_of(sandbox)->id)
-				: is_open_queue(sandbox, fd, st);
+	const struct channel *channel = channel_of(task->sandbox);
+	return fd == CHANNEL_FD && (!st || (channel && same_file(file_id_of(st), channel->id)));
 }
 
 int find_hidden_socket(struct task *task)
 {
 	struct stat st;
-	for (int fd = CHANNEL_FD; is_hidden_number(fd); fd++)
-		if (descriptor_host_stat(task, fd, &st) == 0 && is_hidden_socket(task->sandbox, fd, &st))
-			return fd;
-	return 0;
+	return descriptor_host_stat(task, CHANNEL_FD, &st) == 0 && is_hidden_socket(task, CHANNEL_FD, &st) ? CHANNEL_FD : 0;
 }

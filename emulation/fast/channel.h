@@ -3,7 +3,7 @@
 
 #include "base/helper.h"
 #include "emulation/core/call.h"
-#include "guest/open_queues.h"
+#include "guest/channel.h"
 
 struct channel {
 	int sender, receiver; /* the guests have copies of `receiver` */
@@ -27,9 +27,6 @@ int channel_send(const struct call *call, const int *fds, size_t count);
 /* The task will not fetch what may be waiting for it. */
 void channel_recall(const struct task *task);
 
-/* These are for the open queues too. */
-bool is_hidden_socket(const struct sandbox *sandbox, int fd, const struct stat *st);
-/* The lowest number at which the task has one, or 0. */
+/* As the hooks `fd_is_hidden` and `fd_to_give_up`. */
+bool is_hidden_socket(const struct task *task, int fd, const struct stat *st);
 int find_hidden_socket(struct task *task);
-/* `number` must have been seen free. It may be above the caller's soft limit. */
-bool give_hidden_socket(const struct call *call, int fd, int number);

@@ -8,24 +8,38 @@
 #include "emulation/core/events.h"
 #include "emulation/fast/channel.h"
 #include "emulation/fast/name_cache.h"
-#include "emulation/fast/open_ahead.h"
 #include "emulation/files/stream_files.h"
 #include "emulation/measure/stats.h"
 #include "vfs/core/lower.h"
 #include "vfs/fs/overlay/overlay.h"
+#include "vfs/core/cache_ops.h"
 
-/* Within the part of the address space that the sanitizers leave to the program. */
-#define LOWEST_LOADER_ADDRESS 0x7e8000000000ULL
-#define LOADER_ADDRESS_BITS 0x3ffffff000ULL
+/* Above the table, within the part of the address space that the sanitizers leave to the program. */
+#define LOWEST_LOADER_ADDRESS 0x7e8200000000ULL
+#define LOADER_ADDRESS_BITS (0x4000000000ULL - LOADER_ALIGNMENT)
 #define MAPPED_CACHE_BYTES (CACHE_BYTES + CACHE_SLACK)
+/* With a page before it, so that no mapping of a guest's ends just where the filter's guard begins. */
+#define MAPPED_TABLE_BYTES (PAGE_BYTES + TABLE_BYTES)
+#define TABLE_OFFSET (CACHE_OFFSET + MAPPED_CACHE_BYTES + PAGE_BYTES)
+#define FILE_BYTES (TABLE_OFFSET + TABLE_BYTES)
+
+_Static_assert(MARKS_OFFSET + sizeof(struct marks) <= CACHE_OFFSET, "they must not overlap");
 
 struct loader_head {
 	Elf64_Ehdr file;
-	Elf64_Phdr code, cache, stack;
+	Elf64_Phdr segments[3], stack;
 	struct fast_layout layout;
 };
 
-/* Rewritten sites jump to one address in every process, so it is chosen here, once. */
+static Elf64_Phdr segment_to_read(uint64_t offset, uint64_t address, uint64_t size)
+{
+	return (Elf64_Phdr){PT_LOAD, PF_R, offset, address, .p_filesz = size, .p_memsz = size};
+}
+
+/*
+ * Rewritten sites jump to one address in every process, so it is chosen here, once. The kernel maps the table
+ * as a part of the exec, so no code of a guest's ever runs without it.
+ */
 static int fix_loader(struct fast_path *fast, int loader)
 {
 	struct loader_head head;
@@ -38,15 +52,11 @@ static int fix_loader(struct fast_path *fast, int loader)
 	fast->layout = head.layout;
 	head.file.e_type = ET_EXEC;
 	head.file.e_entry += address;
-	head.code.p_vaddr = address;
-	head.cache = (Elf64_Phdr){.p_type = PT_LOAD,
-				  .p_flags = PF_R,
-				  .p_offset = CACHE_OFFSET_IN_LOADER,
-				  .p_vaddr = address + CACHE_OFFSET_IN_LOADER,
-				  .p_filesz = MAPPED_CACHE_BYTES,
-				  .p_memsz = MAPPED_CACHE_BYTES};
-	return or_errno(MIN(pwrite(loader, &head, sizeof(head), 0), 0))
-		       ?: or_errno(ftruncate(loader, CACHE_OFFSET_IN_LOADER + MAPPED_CACHE_BYTES));
+	head.segments[1] = head.segments[0];
+	head.segments[1].p_vaddr = address;
+	head.segments[0] = segment_to_read(TABLE_OFFSET - PAGE_BYTES, TABLE_ADDRESS - PAGE_BYTES, MAPPED_TABLE_BYTES);
+	head.segments[2] = segment_to_read(CACHE_OFFSET, address + CACHE_OFFSET, MAPPED_CACHE_BYTES);
+	return or_errno(MIN(pwrite(loader, &head, sizeof(head), 0), 0)) ?: or_errno(ftruncate(loader, FILE_BYTES));
 }
 
 static dev_t device_of_pipes(void)
@@ -64,14 +74,15 @@ static bool cache_fits_in_a_file(void)
 {
 	struct rlimit limit;
 	return getrlimit(RLIMIT_FSIZE, &limit) == 0 &&
-	       limit.rlim_cur >= CACHE_OFFSET_IN_LOADER + MAPPED_CACHE_BYTES;
+	       limit.rlim_cur >= FILE_BYTES;
 }
 
 int fast_path_start(struct sandbox *sandbox, int loader)
 {
 	const struct observer *observer = sandbox->observer;
-	if (!fast_path_setting(sandbox)->is_wanted || (observer && observer->wants_looks) ||
-	    !cache_fits_in_a_file())
+	const bool is_wanted = fast_path_setting(sandbox)->is_wanted && !(observer && observer->wants_looks);
+	/* A child has the filter of the outermost, so it must have a table of its own where that trusts one. */
+	if (sandbox->parent ? !fast_path_of(sandbox->parent) : !is_wanted || !cache_fits_in_a_file())
 		return 0;
 	AUTO_FREE struct fast_path *fast = NEW(struct fast_path);
 	fast->sandbox = sandbox;
@@ -79,9 +90,9 @@ int fast_path_start(struct sandbox *sandbox, int loader)
 	if (err)
 		return err;
 	fast->cache =
-		mmap(NULL, CACHE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, loader, CACHE_OFFSET_IN_LOADER);
+		mmap(NULL, FILE_BYTES - CACHE_OFFSET, PROT_READ | PROT_WRITE, MAP_SHARED, loader, CACHE_OFFSET);
 	/* Init starts as a copy of us, and must not keep a way to write it even until its exec. */
-	if (fast->cache == MAP_FAILED || madvise(fast->cache, CACHE_BYTES, MADV_DONTFORK))
+	if (fast->cache == MAP_FAILED || madvise(fast->cache, FILE_BYTES - CACHE_OFFSET, MADV_DONTFORK))
 		return or_errno(-1);
 	fast->cache->uid = sandbox->uid;
 	fast->cache->gid = sandbox->gid;
@@ -90,12 +101,16 @@ int fast_path_start(struct sandbox *sandbox, int loader)
 	fast->cache->pipe_device = device_of_pipes();
 	fast->cache->opens_trap = observer && observer->screen;
 	name_cache_start(
-		&sandbox->vfs, fast->cache,
+		&sandbox->vfs, fast->cache, &fast->approvals,
 		&(struct vfs_user){.uid = sandbox->uid, .gid = sandbox->gid, .privileged = !sandbox->uid});
-	sandbox->loader.extra_bytes = MAPPED_CACHE_BYTES;
+	sandbox->loader.extra_bytes = CACHE_OFFSET - PRIVATE_OFFSET + MAPPED_CACHE_BYTES + MAPPED_TABLE_BYTES;
+	sandbox->vfs.may_move_on_host = approvals_may_move;
+	err = approvals_start(&fast->approvals, sandbox, fast->cache, (char *)fast->cache + TABLE_OFFSET - CACHE_OFFSET);
 	fast_path_setting(sandbox)->running = TAKE(fast);
 	channel_start(sandbox);
-	return 0;
+	if (!is_wanted)
+		fast_path_turn_off(sandbox);
+	return err;
 }
 
 void fast_path_turn_off(struct sandbox *sandbox)
@@ -107,10 +122,10 @@ void fast_path_destroy(struct sandbox *sandbox)
 {
 	if (!fast_path_of(sandbox))
 		return;
-	open_ahead_destroy(sandbox);
+	approvals_destroy(&fast_path_of(sandbox)->approvals);
 	name_cache_stop(&sandbox->vfs);
 	channel_destroy(sandbox);
-	munmap(fast_path_of(sandbox)->cache, CACHE_BYTES);
+	munmap(fast_path_of(sandbox)->cache, FILE_BYTES - CACHE_OFFSET);
 	fast_path_free_images(fast_path_of(sandbox));
 	free(TAKE(fast_path_setting(sandbox)->running));
 }
@@ -130,10 +145,15 @@ static bool is_usual(const struct task *task)
 	       (sandbox->uid == 0 ? task_has_capability(task, CAP_DAC_OVERRIDE) : !ids->group_count);
 }
 
+void fast_path_note_seen(struct task *task)
+{
+	if (fast_path_of(task->sandbox))
+		fast_task(task)->seen_in = fast_path_of(task->sandbox)->approvals.table.era;
+}
+
 void fast_path_forget_task(const struct task *task)
 {
 	channel_recall(task);
-	open_ahead_forget_task(task);
 	name_cache_unset(&task->sandbox->vfs, KEY_IS_TASK, &task->tid, sizeof(task->tid));
 }
 
@@ -146,7 +166,11 @@ void fast_path_note_task(struct task *task)
 		name_cache_set(&sandbox->vfs, KEY_IS_TASK, &task->tid, sizeof(task->tid), task->fs->cwd, 0);
 		return;
 	}
-	fast_path_of(sandbox)->cache->checks_tasks = true;
+	/* What has been approved is for the usual ones. */
+	if (!fast_path_of(sandbox)->cache->checks_tasks) {
+		fast_path_of(sandbox)->cache->checks_tasks = true;
+		TELL_CACHE(&sandbox->vfs, empty, &sandbox->vfs);
+	}
 	name_cache_unset(&sandbox->vfs, KEY_IS_TASK, &task->tid, sizeof(task->tid));
 }
 

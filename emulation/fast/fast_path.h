@@ -9,21 +9,19 @@
 
 #include "base/reactor.h"
 #include "emulation/core/fd/descriptors.h"
+#include "emulation/fast/approvals.h"
 #include "emulation/fast/process_state.h"
 #include "guest/arch/fast_frame.h"
 #include "guest/name_cache.h"
 
 #define MAX_REWRITTEN_IMAGES 16
 #define MAX_IMAGE_BYTES (4 << 20)
-#define MAX_HISTORIES 127
 
 struct fast_path {
 	struct sandbox *sandbox;
 	struct cache_header *cache;
 	struct channel *channel;    /* may be NULL */
-	struct open_queues *queues; /* NULL until a process needs them */
-	struct timer idle_check;
-	struct open_history *histories[MAX_HISTORIES];
+	struct approvals approvals;
 	bool has_probed_positions, shows_positions; /* see listings.c */
 
 	struct fast_layout layout;
@@ -34,7 +32,6 @@ struct fast_path {
 
 struct fast_path_setting {
 	bool is_wanted;         /* set before the launch */
-	bool peeks_at_messages; /* the outermost's, for the whole tree: see open_ahead_note_peek() */
 	struct fast_path *running;
 };
 
@@ -54,6 +51,8 @@ void fast_path_turn_off(struct sandbox *sandbox);
 
 /* The task is new, or has used or changed its working folder, its root or its ids. */
 void fast_path_note_task(struct task *task);
+/* It is in no approved open. */
+void fast_path_note_seen(struct task *task);
 void fast_path_forget_task(const struct task *task);
 /* The record is new, has changed, or has been asked about. */
 void fast_path_note_file(struct sandbox *sandbox, const struct guest_file *file);
@@ -63,26 +62,37 @@ void fast_path_forget_file(struct sandbox *sandbox, struct file_id id);
 struct open_folder;
 /* listings.c. The first is as vfs_list(), through the cache. */
 int listing_from_cache(struct vfs_node *dir, struct vfs_listing *listing);
-void fast_path_offer_listing(struct task *task, struct open_folder *folder, int flags);
+/* Whether guests may read them from the cache. */
+bool listings_can_be_shared(const struct sandbox *sandbox);
+void listing_note_open(struct task *task, struct open_folder *folder, int flags);
+int listing_serve_request(const struct call *call);
 
 /* arch/exit.c */
-bool leave_fast_path(struct task *task, registers *values, uint64_t signal_mask);
+bool leave_fast_path(struct task *task, struct way_out *out, uint64_t signal_mask);
 
-/* prefetch.c */
-void fast_path_note_stat(struct task *task, struct vfs_node *node);
-void fast_path_note_listing(struct task *task, struct vfs_node *dir, const struct vfs_listing *listing);
+/* prefetch.c: a stat or an open of it has trapped. */
+void prefetch_note_use(struct task *task, struct vfs_node *node);
+void prefetch_note_listing(struct task *task, struct vfs_node *dir, const struct vfs_listing *listing);
+
+/* hot_sites.c */
+void hot_sites_note_trap(const struct call *call);
+/* At a stop. */
+void hot_sites_rewrite(struct task *task);
+/* 0 unless `address` is in a stub; else where to go on. */
+uint64_t hot_site_place_for(const struct task *task, uint64_t address);
 
 /* images.c. These give a descriptor of the rewritten copy of `opened`, or -1 to use the file as it is. */
 int fast_path_open_interpreter(struct sandbox *sandbox, struct vfs_node *node,
 			       const struct vfs_opened *opened);
 int fast_path_open_library(const struct call *call, struct vfs_node *node, const struct vfs_opened *opened,
 			   int flags);
-bool fast_path_is_load_of_libc(const struct call *call, const struct vfs_node *node, int flags);
-/* These need no open of the real file, but find only a copy that has been made of it as it is now. */
+bool is_libc(const struct vfs_node *node);
+/* This needs no open of the real file, but finds only a copy that has been made of it as it is now. */
 int fast_path_open_known_interpreter(struct sandbox *sandbox, const struct vfs_node *node);
-int fast_path_open_known_library(struct sandbox *sandbox, struct vfs_node *node);
-/* 0 unless `address` is in a stub. Else where to go on with `*number` in rax; if that is -1, at rcx. */
-uint64_t fast_path_site_near(const struct task *task, uint64_t address, int *number);
+/* As hot_site_place_for(). All stubs of an image share their last jump. */
+uint64_t image_place_for(const struct task *task, uint64_t address, uint64_t after_last_jump);
+bool is_rewritten_site(const struct task *task, uint64_t address);
+bool is_rewritten_image(const struct fast_path *fast, ino_t inode);
 void fast_path_free_images(struct fast_path *fast);
 bool is_same_version(const struct stat *known, struct file_id id, const struct stat *st);
 

@@ -24,6 +24,9 @@ struct rewritten_image {
 	uint8_t stubs[PAGE_BYTES];
 };
 
+#define FOR_EACH_IMAGE(image, fast) \
+	for (const struct rewritten_image *image = (fast)->images; image < (fast)->images + (fast)->image_count; image++)
+
 /* The code must have its last page to itself, in the file and in memory. */
 static const Elf64_Phdr *find_code(const struct elf_image *elf, size_t file_size)
 {
@@ -90,8 +93,7 @@ bool is_same_version(const struct stat *known, struct file_id id, const struct s
 static const struct rewritten_image *find_image(const struct fast_path *fast, struct file_id id,
 						const struct stat *st)
 {
-	for (const struct rewritten_image *image = fast->images; image < fast->images + fast->image_count;
-	     image++)
+	FOR_EACH_IMAGE(image, fast)
 		if (is_same_version(&image->original, id, st))
 			return image;
 	return NULL;
@@ -164,11 +166,15 @@ static bool is_from_linker(const struct call *call)
 	return false;
 }
 
-bool fast_path_is_load_of_libc(const struct call *call, const struct vfs_node *node, int flags)
+bool is_libc(const struct vfs_node *node)
+{
+	return streq(node->name, "libc.so.6") || starts_with(node->name, "libc-2.");
+}
+
+static bool is_load_of_libc(const struct call *call, const struct vfs_node *node, int flags)
 {
 	return fast_process(call->task->process)->awaits_libc && flags == (O_RDONLY | O_CLOEXEC) &&
-	       vfs_type(node) == S_IFREG &&
-	       (streq(node->name, "libc.so.6") || starts_with(node->name, "libc-2.")) && is_from_linker(call);
+	       vfs_type(node) == S_IFREG && is_libc(node) && is_from_linker(call);
 }
 
 static int open_image(struct sandbox *sandbox, struct vfs_node *node, const struct rewritten_image *image)
@@ -181,32 +187,48 @@ static int open_image(struct sandbox *sandbox, struct vfs_node *node, const stru
 int fast_path_open_library(const struct call *call, struct vfs_node *node, const struct vfs_opened *opened,
 			   int flags)
 {
-	if (!fast_path_is_load_of_libc(call, node, flags))
+	if (!is_load_of_libc(call, node, flags))
 		return -1;
 	fast_process(call->task->process)->awaits_libc = false;
 	return open_image(sandbox_of(call), node, image_of(sandbox_of(call), node, opened->fd));
 }
 
-int fast_path_open_known_library(struct sandbox *sandbox, struct vfs_node *node)
+/* Whether the task has that image's stubs at this distance from where they are in the file. */
+static bool is_mapped_with_bias(const struct task *task, const struct rewritten_image *image, uint64_t bias)
 {
-	return open_image(sandbox, node, known_image(sandbox, node));
+	const size_t size = image->sites.stubs_end - image->sites.stubs_start;
+	uint8_t found[PAGE_BYTES];
+	return bias % PAGE_BYTES == 0 && task_read(task, bias + image->sites.stubs_start, found, size) == 0 && memcmp(found, image->stubs, size) == 0;
 }
 
-uint64_t fast_path_site_near(const struct task *task, uint64_t address, int *number)
+bool is_rewritten_site(const struct task *task, uint64_t address)
 {
-	const struct fast_path *fast = fast_path_of(task->sandbox);
-	for (size_t i = 0; i < fast->image_count; i++) {
-		const struct sites *sites = &fast->images[i].sites;
-		size_t size = sites->stubs_end - sites->stubs_start,
-		       into = (address - sites->stubs_start) % PAGE_BYTES;
-		uint8_t found[PAGE_BYTES];
-		if (!sites->count || into >= size || task_read(task, address - into, found, size) ||
-		    memcmp(found, fast->images[i].stubs, size) != 0)
+	FOR_EACH_IMAGE(image, fast_path_of(task->sandbox))
+		for (size_t i = 0; i < image->sites.count; i++)
+			if (is_mapped_with_bias(task, image, address - image->sites.sites[i].syscall))
+				return true;
+	return false;
+}
+
+bool is_rewritten_image(const struct fast_path *fast, ino_t inode)
+{
+	FOR_EACH_IMAGE(image, fast)
+		if (image->id.inode == inode)
+			return true;
+	return false;
+}
+
+uint64_t image_place_for(const struct task *task, uint64_t address, uint64_t after_last_jump)
+{
+	FOR_EACH_IMAGE(image, fast_path_of(task->sandbox)) {
+		const struct sites *sites = &image->sites;
+		const size_t offset = sites->stubs_start + (address - sites->stubs_start) % PAGE_BYTES;
+		if (!sites->count || offset >= sites->stubs_end || !is_mapped_with_bias(task, image, address - offset))
 			continue;
-		*number = -1;
-		size_t offset = sites->stubs_start + into,
-		       outside = offset_outside_stub(sites, offset, number);
-		return outside ? address - offset + outside : address;
+		for (size_t i = 0; i < sites->count; i++)
+			if (site_place_for(&sites->sites[i], offset, false))
+				return address - offset + site_place_for(&sites->sites[i], offset, false);
+		return after_last_jump;
 	}
 	return 0;
 }

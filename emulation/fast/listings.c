@@ -10,23 +10,14 @@ int listing_from_cache(struct vfs_node *dir, struct vfs_listing *listing)
 	if (name_cache_read_listing(dir, &listing->entries))
 		return 0;
 	int err = vfs_list(dir, listing);
-	off64_t position = 0;
-	for (size_t offset = 0; !err && offset < listing->entries.length;) {
-		struct dirent64 *entry = (struct dirent64 *)(listing->entries.data + offset);
-		entry->d_off = ++position << POSITION_SHIFT;
-		offset += entry->d_reclen;
-	}
 	if (!err)
 		name_cache_set_listing(dir, &listing->entries);
 	return err;
 }
 
-/* opendir() and its relatives add O_NONBLOCK. Those who only want a folder to start paths from do not. */
-static bool will_be_listed_at_once(struct vfs_node *dir, int flags)
+static bool may_fit_in_cache(struct vfs_node *dir)
 {
-	return (flags & O_NONBLOCK) && name_cache_entry(dir) &&
-	       dir->attr->st_size <= MAX_CACHED_LISTING_BYTES &&
-	       HASH_COUNT(dir->children) <= MAX_CHILDREN_TO_LIST_AHEAD;
+	return name_cache_takes_listing(dir) && dir->attr->st_size <= MAX_CACHED_LISTING_BYTES && HASH_COUNT(dir->children) <= MAX_CHILDREN_TO_LIST_AHEAD;
 }
 
 /* gVisor's fdinfo does not. */
@@ -37,20 +28,43 @@ static bool host_shows_positions(int fd)
 	return starts_with(buffer_text(&info), "pos:");
 }
 
-void fast_path_offer_listing(struct task *task, struct open_folder *folder, int flags)
+bool listings_can_be_shared(const struct sandbox *sandbox)
+{
+	struct fast_path *fast = fast_path_of(sandbox);
+	if (!fast->has_probed_positions)
+		fast->shows_positions = host_shows_positions(sandbox->vfs.run_fd);
+	fast->has_probed_positions = true;
+	return fast->shows_positions;
+}
+
+static bool list_for(struct task *task, struct vfs_node *dir)
+{
+	struct vfs_listing listing = {0};
+	const bool is_listed = may_fit_in_cache(dir) && listing_from_cache(dir, &listing) == 0;
+	if (is_listed)
+		prefetch_note_listing(task, dir, &listing);
+	buffer_free(&listing.entries);
+	return is_listed;
+}
+
+void listing_note_open(struct task *task, struct open_folder *folder, int flags)
 {
 	struct fast_path *fast = fast_path_of(task->sandbox);
-	if (!fast || !will_be_listed_at_once(folder->file.node, flags))
+	if (!fast)
 		return;
-	if (!fast->has_probed_positions)
-		fast->shows_positions = host_shows_positions(task->sandbox->vfs.run_fd);
-	fast->has_probed_positions = true;
-	if (!fast->shows_positions)
+	approvals_note_placeholder(&fast->approvals, folder);
+	if (!fast_process(task->process)->uses_channel || !listings_can_be_shared(task->sandbox))
 		return;
-	struct vfs_listing listing = {0};
-	folder->file.is_read_by_guest = listing_from_cache(folder->file.node, &listing) == 0;
-	if (folder->file.is_read_by_guest)
-		fast_path_note_listing(task, folder->file.node, &listing);
-	buffer_free(&listing.entries);
+	/* opendir() and its relatives add O_NONBLOCK. Those who only want a folder to start paths from do not. */
+	if (flags & O_NONBLOCK)
+		list_for(task, folder->file.node);
+	folder->file.is_read_by_guest = true;
 	fast_path_note_file(task->sandbox, &folder->file);
+}
+
+int listing_serve_request(const struct call *call)
+{
+	const struct fast_path *fast = fast_path_of(sandbox_of(call));
+	struct vfs_node *dir = fast ? approved_folder(&fast->approvals, call->args[2]) : NULL;
+	return dir && list_for(call->task, dir) ? 0 : -EINVAL;
 }

@@ -4,6 +4,8 @@
 #include "vfs/core/cache_ops.h"
 #include "vfs/core/lower.h"
 #include "vfs/store/body.h"
+#include "base/clock.h"
+#include "emulation/core/fd/folders.h"
 
 #define MAX_CACHED_DEPTH 64
 #define LARGEST_ENTRY (MAX_CACHED_LISTING_BYTES + 32)
@@ -11,12 +13,16 @@
 #define MAX_CHAIN 64
 /* Each change to a file is made in the entries of all its names. */
 #define MAX_DESCRIBED_LINKS 16
+/* More than a tick of the clock that stamps files, and of one that has only seconds. */
+#define STAMP_TICK_MS 20
+#define COARSE_STAMP_TICK_MS 2100
 
 _Static_assert(sizeof(struct cache_stat) == sizeof(struct stat), "they are the same thing");
 
 struct name_cache {
 	struct vfs *vfs;
 	struct cache_header *cache;
+	struct approvals *approvals;
 	struct vfs_user user;
 	uint32_t used;
 	uint64_t generation; /* a node's entry counts only if it is of this one */
@@ -45,6 +51,7 @@ static void empty_cache(struct name_cache *names)
 	step_sequence(names);
 	names->used = roundup(sizeof(struct cache_header), 8);
 	names->generation++;
+	approvals_withdraw_all(names->approvals);
 }
 
 static void expire(struct timer *timer)
@@ -78,7 +85,8 @@ static bool is_full(const struct name_cache *names)
 static void name_cache_tidy(struct vfs *vfs)
 {
 	struct name_cache *names = vfs->cache;
-	if (is_full(names))
+	approvals_collect(names->approvals);
+	if (is_full(names) || names->approvals->table.is_full)
 		empty_cache(names);
 	timer_arm(vfs->reactor, &names->expiry, VFS_CACHE_MS);
 }
@@ -122,6 +130,8 @@ static void remove_entry(const struct name_cache *names, uint32_t *link)
 	if (!link || !*link)
 		return;
 	struct cache_entry *entry = entry_at(names, *link);
+	approval_withdraw(names->approvals, entry);
+	
 	step_sequence(names);
 	*link = entry->next;
 	entry->flags = entry->granted = 0;
@@ -135,11 +145,16 @@ static uint32_t entry_of(const struct name_cache *names, const struct vfs_node *
 	return is_current ? node->cached.entry : 0;
 }
 
+static bool is_uncertain(const struct vfs_node *node)
+{
+	return !node->mount->store;
+}
+
 static void describe(const struct name_cache *names, struct vfs_node *node, struct cache_entry *entry)
 {
 	memcpy((char *)names->cache + entry->attributes, node->attr, sizeof(struct stat));
 	entry->mount_id = node->mount->id;
-	entry->flags = ENTRY_PRESENT | (vfs_is_mount_root(node) ? ENTRY_MOUNT_ROOT : 0);
+	entry->flags = (entry->flags & ENTRY_STORED) | ENTRY_PRESENT | (vfs_is_mount_root(node) ? ENTRY_MOUNT_ROOT : 0) | (is_uncertain(node) ? ENTRY_UNCERTAIN : 0);
 	entry->granted = 0;
 	if (vfs_is_dir(node))
 		entry->target = 0;
@@ -152,20 +167,22 @@ static void describe(const struct name_cache *names, struct vfs_node *node, stru
 		node->inode && vfs_type(node) == S_IFREG && node->inode->settled_in != names->generation;
 	entry->flags |= ENTRY_DESCRIBED | (may_be_written ? 0 : ENTRY_COMPLETE);
 	for (int mask = X_OK; mask <= R_OK; mask <<= 1)
-		if (vfs_access(node, &names->user, mask) == 0)
+		if (!(mask == W_OK && is_uncertain(node)) && vfs_permission(node, &names->user, mask) == 0)
 			entry->granted |= mask;
 }
 
 static bool can_be_cached(const struct vfs_node *node)
 {
 	const struct host_tree *host = node->mount->host;
-	return node->mount->store && !node->detached && !(host && host->options.uncached);
+	if (node->detached || !is_uncertain(node))
+		return !node->detached && !(host && host->options.uncached);
+	return node->mount->ops->host_path && !obstacle_to_approvals(CONTAINER_OF(node->mount->vfs, struct sandbox, vfs));
 }
 
 static uint32_t publish(struct name_cache *names, struct vfs_node *node, int depth)
 {
 	uint32_t offset = entry_of(names, node);
-	if (offset || !can_be_cached(node) || depth == MAX_CACHED_DEPTH)
+	if (offset || names->approvals->is_collecting || !can_be_cached(node) || depth == MAX_CACHED_DEPTH)
 		return offset;
 	uint32_t parent = node->parent ? publish(names, node->parent, depth + 1) : 0;
 	/* It may have been reached by a descriptor or as a working folder, with no look at the host. */
@@ -182,12 +199,13 @@ static uint32_t publish(struct name_cache *names, struct vfs_node *node, int dep
 		return 0;
 	offset = new_entry(names, parent, node->name, strlen(node->name));
 	struct cache_entry *entry = entry_at(names, offset);
-	entry->attributes = allocate(names, sizeof(struct cache_stat));
+	entry->attributes = allocate(names, sizeof(struct cache_attributes));
 	if (vfs_type(node) == S_IFLNK) {
 		entry->target = allocate(names, strlen(text) + 1);
 		memcpy((char *)names->cache + entry->target, text, strlen(text) + 1);
 	}
 	describe(names, node, entry);
+	approve(names->approvals, node, entry, (void *)((char *)names->cache + entry->attributes));
 	__atomic_store_n(link, offset, __ATOMIC_RELEASE);
 	node->cached.generation = names->generation;
 	return node->cached.entry = offset;
@@ -200,21 +218,6 @@ static bool is_plain_absence(const struct vfs_node *dir)
 	bool is_edge = vfs_is_mount_root(dir) || dir->leads_to_mount;
 	return !current_request.met_hidden &&
 	       !(is_edge && (!dir->mount->host || dir->mount == vfs->root->mount));
-}
-
-static void name_cache_lookup(struct vfs_node *dir, const char *name, struct vfs_node *node)
-{
-	/* What a stacked VFS looks at is for its own cache. */
-	struct name_cache *names = dir->mount->vfs->lookups_for_upper ? NULL : dir->mount->vfs->cache;
-	if (names && node)
-		publish(names, node, 0);
-	uint32_t parent = names && !node && is_plain_absence(dir) ? publish(names, dir, 0) : 0;
-	uint32_t *link = parent && !is_full(names) ? find_link(names, parent, name, strlen(name)) : NULL;
-	if (!link || *link)
-		return;
-	uint32_t offset = new_entry(names, parent, name, strlen(name));
-	entry_at(names, offset)->flags = ENTRY_ABSENT;
-	__atomic_store_n(link, offset, __ATOMIC_RELEASE);
 }
 
 static void name_cache_forget_name(const struct vfs_node *dir, const char *name)
@@ -237,6 +240,33 @@ static void name_cache_forget(const struct vfs_node *node)
 		name_cache_forget_name(node->parent, node->name);
 }
 
+/* Then the host would never confirm it. */
+static bool is_outdated(const struct name_cache *names, const struct vfs_node *node)
+{
+	const uint32_t offset = is_uncertain(node) ? entry_of(names, node) : 0;
+	const struct stat *known = offset ? (void *)((char *)names->cache + entry_at(names, offset)->attributes) : NULL;
+	return known && !vfs_is_dir(node) && (known->st_mode != node->attr->st_mode || known->st_nlink != node->attr->st_nlink);
+}
+
+static void name_cache_lookup(struct vfs_node *dir, const char *name, struct vfs_node *node)
+{
+	/* What a stacked VFS looks at is for its own cache. */
+	struct name_cache *names = dir->mount->vfs->lookups_for_upper ? NULL : dir->mount->vfs->cache;
+	if (names && node && is_outdated(names, node))
+		name_cache_forget(node);
+	if (names && node)
+		publish(names, node, 0);
+	uint32_t parent = names && !node && is_plain_absence(dir) ? publish(names, dir, 0) : 0;
+	uint32_t *link = parent && !is_full(names) ? find_link(names, parent, name, strlen(name)) : NULL;
+	if (!link || *link)
+		return;
+	uint32_t offset = new_entry(names, parent, name, strlen(name));
+	entry_at(names, offset)->flags = ENTRY_ABSENT | (is_uncertain(dir) ? ENTRY_UNCERTAIN : 0);
+	if (is_uncertain(dir))
+		approve_absent(names->approvals, dir, name, entry_at(names, offset));
+	__atomic_store_n(link, offset, __ATOMIC_RELEASE);
+}
+
 /* What is below a folder knows its parent by the entry, whose name cannot change. */
 static void name_cache_before_move(const struct vfs_node *node)
 {
@@ -254,6 +284,8 @@ static void name_cache_update(struct vfs_node *node)
 	step_sequence(names);
 	describe(names, node, entry_at(names, offset));
 	step_sequence(names);
+	if (!(entry_at(names, offset)->granted & R_OK))
+		approval_withdraw(names->approvals, entry_at(names, offset));
 }
 
 static void name_cache_update_aliases(const struct vfs_inode *inode)
@@ -306,20 +338,38 @@ uint32_t name_cache_entry(struct vfs_node *node)
 	return names ? publish(names, node, 0) : 0;
 }
 
+/* If not, the folder could change again with no change of its time. */
+static bool has_been_still(const struct vfs_node *dir)
+{
+	const struct timespec now = file_time_now(), changed = dir->attr->st_ctim;
+	const int64_t age_ms = MIN(now.tv_sec - changed.tv_sec, INT_MAX) * 1000 + (now.tv_nsec - changed.tv_nsec) / 1000000;
+	return age_ms > (int64_t)(monotonic_ms() - dir->mount->vfs->now_ms) + (changed.tv_nsec ? STAMP_TICK_MS : COARSE_STAMP_TICK_MS);
+}
+
+bool name_cache_takes_listing(struct vfs_node *dir)
+{
+	return name_cache_entry(dir) && (!is_uncertain(dir) || (vfs_stat(dir, &(struct stat){0}) == 0 && has_been_still(dir)));
+}
+
 void name_cache_set_listing(struct vfs_node *dir, const struct buffer *entries)
 {
 	struct name_cache *names = dir->mount->vfs->cache;
-	uint32_t offset = name_cache_entry(dir);
-	if (!offset || is_full(names) || entries->length > MAX_CACHED_LISTING_BYTES)
+	if (!name_cache_takes_listing(dir) || is_full(names) || entries->length > MAX_CACHED_LISTING_BYTES)
 		return;
 	uint32_t place = allocate(names, sizeof(struct cache_listing) + entries->length);
 	struct cache_listing *listing = (struct cache_listing *)((char *)names->cache + place);
-	listing->size = entries->length;
+	*listing = (struct cache_listing){entries->length, {dir->attr->st_ctim.tv_sec, dir->attr->st_ctim.tv_nsec}};
 	memcpy(listing->entries, entries->data, entries->length);
-	__atomic_store_n(&entry_at(names, offset)->target, place, __ATOMIC_RELEASE);
+	off64_t position = 0;
+	for (size_t offset = 0; offset < entries->length;) {
+		struct dirent64 *entry = (struct dirent64 *)(listing->entries + offset);
+		entry->d_off = ++position << POSITION_SHIFT;
+		offset += entry->d_reclen;
+	}
+	__atomic_store_n(&entry_at(names, entry_of(names, dir))->target, place, __ATOMIC_RELEASE);
 }
 
-bool name_cache_read_listing(const struct vfs_node *dir, struct buffer *entries)
+bool name_cache_read_listing(struct vfs_node *dir, struct buffer *entries)
 {
 	const struct name_cache *names = dir->mount->vfs->cache;
 	uint32_t offset = names ? entry_of(names, dir) : 0,
@@ -327,6 +377,9 @@ bool name_cache_read_listing(const struct vfs_node *dir, struct buffer *entries)
 	if (!place)
 		return false;
 	const struct cache_listing *listing = (const struct cache_listing *)((char *)names->cache + place);
+	struct stat st;
+	if (is_uncertain(dir) && (vfs_stat(dir, &st) || !time_equal(st.st_ctim, (struct timespec){listing->changed.seconds, listing->changed.nanoseconds})))
+		return false;
 	buffer_add(entries, listing->entries, listing->size);
 	return true;
 }
@@ -370,10 +423,10 @@ static const struct cache_ops ops = {
 	.unsettle = name_cache_unsettle,
 };
 
-void name_cache_start(struct vfs *vfs, struct cache_header *memory, const struct vfs_user *user)
+void name_cache_start(struct vfs *vfs, struct cache_header *memory, struct approvals *approvals, const struct vfs_user *user)
 {
 	struct name_cache *names = vfs->cache = NEW(struct name_cache);
-	*names = (struct name_cache){vfs, memory, *user, roundup(sizeof(*memory), 8), 1, {.fire = expire}};
+	*names = (struct name_cache){vfs, memory, approvals, *user, roundup(sizeof(*memory), 8), 1, {.fire = expire}};
 	vfs->cache_ops = &ops;
 	memory->generation = 1;
 	timer_arm(vfs->reactor, &names->expiry, VFS_CACHE_MS);

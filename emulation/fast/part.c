@@ -1,6 +1,5 @@
 /* Where the fast path meets the calls that trap. */
 #include <linux/major.h>
-#include <sys/socket.h>
 #include <sys/sysmacros.h>
 
 #include "emulation/core/dispatch.h"
@@ -9,29 +8,23 @@
 #include "emulation/exec/plan.h"
 #include "emulation/fast/channel.h"
 #include "emulation/fast/fast_path.h"
-#include "emulation/fast/open_ahead.h"
+#include "emulation/core/postponed.h"
+#include "emulation/measure/stats.h"
 
 static void note_birth(struct task *parent, struct task *task, uint64_t clone_flags UNUSED)
 {
+	fast_path_note_seen(task);
 	if (!parent)
 		return;
-	fast_process(task->process)->has_queues = fast_process(parent->process)->has_queues;
-	fast_process(task->process)->uses_channel = fast_process(parent->process)->uses_channel;
+	if (parent->process != task->process)
+		*fast_process(task->process) = *fast_process(parent->process);
 	fast_path_note_task(task);
 }
 
 static void note_new_program(struct task *task)
 {
-	fast_process(task->process)->awaits_libc =
-		process_exec(task->process)->plan->interpreter.is_rewritten;
-	fast_process(task->process)->has_asked_for_plan = false;
+	*fast_process(task->process) = (struct fast_process){.awaits_libc = process_exec(task->process)->plan->interpreter.is_rewritten};
 	fast_path_note_task(task);
-}
-
-static int note_fork(const struct call *call)
-{
-	open_ahead_note_fork(call);
-	return 0;
 }
 
 /* A guest that lies about this only has its own filter judge the fast path's calls. */
@@ -61,37 +54,76 @@ static bool serve_plan(const struct call *call, struct verdict *verdict)
 	if (plan_request_check(call))
 		return false;
 	const bool by_channel = call_asks_for_channel(call), is_ready = by_channel && channel_is_ready(call);
-	if (!fast_process(call->task->process)->has_asked_for_plan)
-		open_ahead_note_start(call);
 	const struct load_plan *plan = process_exec(call->task->process)->plan;
-	const int fds[] = {plan->program.planned.fd, plan->interpreter.planned.fd};
+	int fds[CHANNEL_MAX_FDS] = {plan->program.planned.fd};
+	size_t count = 1;
+	if (plan->interpreter.planned.type)
+		fds[count++] = plan->interpreter.planned.fd;
+	if (sandbox_of(call)->loader.shared_fd >= 0)
+		fds[count++] = sandbox_of(call)->loader.shared_fd;
 	*verdict = reply_result(!is_ready ? CHANNEL_DECLINED
-					  : plan_request_write(call) ?: channel_send(call, fds, plan->interpreter.planned.type ? 2 : 1));
+					  : plan_request_write(call) ?: channel_send(call, fds, count));
 	return by_channel;
+}
+
+static bool may_move(const struct call *call)
+{
+	return approvals_have_been_left(sandbox_of(call));
+}
+
+static bool serve_move(struct call *call, struct verdict *verdict)
+{
+	if (call->number != SYS_rename && call->number != SYS_renameat && call->number != SYS_renameat2 && call->number != SYS_link && call->number != SYS_linkat)
+		return false;
+	*verdict = dispatch_by_table(call);
+	call->comes_again = verdict->kind == VERDICT_RESULT && verdict->value == -EINPROGRESS;
+	if (call->comes_again)
+		*verdict = call_postpone(call, may_move);
+	return true;
 }
 
 static bool serve(struct call *call, struct verdict *verdict)
 {
-	if ((call->number == SYS_recvmsg && (arg_int(call, 2) & MSG_PEEK)) ||
-	    (call->number == SYS_recvmmsg && (arg_int(call, 3) & MSG_PEEK)))
-		open_ahead_note_peek(sandbox_of(call));
+	if (is_guest_request(call, REQUEST_LISTING)) {
+		*verdict = reply_result(listing_serve_request(call));
+		return true;
+	}
 	if (call->number != SYS_prctl && call_asks_for_channel(call))
 		*verdict = serve_marked_open(call);
 	else if (!is_guest_request(call, REQUEST_PLAN) || !serve_plan(call, verdict))
-		return false;
+		return serve_move(call, verdict);
 	call->comes_again = verdict->kind == VERDICT_RESULT && verdict->value == CHANNEL_DECLINED;
 	return true;
+}
+
+static void explain_trap(const struct call *call)
+{
+	const struct sandbox *sandbox = sandbox_of(call);
+	const char *reason = !sandbox->vfs.cache ? "the fast path is off: by an option, for learn, or since a process has added a seccomp filter"
+			     : call->number == SYS_openat || call->number == SYS_open ? obstacle_to_approvals(sandbox) : NULL;
+	if (reason && call->task->process->program && call_is_served(call->number))
+		stats_note_unserved(call->task->process, reason);
 }
 
 static void end_call(const struct call *call, struct verdict verdict UNUSED)
 {
 	fast_path_note_task(call->task);
-	predictor_go_on(call->task);
+	fast_path_note_seen(call->task);
+	if (stats_of(sandbox_of(call)))
+		explain_trap(call);
+	if (sandbox_of(call)->vfs.cache)
+		hot_sites_note_trap(call);
 }
 
-static bool is_hidden(const struct task *task, int fd, const struct stat *st)
+static void note_stop(struct task *task)
 {
-	return is_hidden_number(fd) && (!st || is_hidden_socket(task->sandbox, fd, st));
+	fast_path_note_seen(task);
+	hot_sites_rewrite(task);
+}
+
+static bool is_sealed(const struct task *task, uint64_t address, uint64_t size)
+{
+	return fast_path_of(task->sandbox) && touches_table(address, size);
 }
 
 static bool reply_by_channel(const struct call *call, int fd, bool close_on_exec, struct verdict *verdict)
@@ -107,18 +139,10 @@ static bool reply_by_channel(const struct call *call, int fd, bool close_on_exec
 	return true;
 }
 
-static bool withdraw_file(const struct task *task, struct file_id id, bool was_last_answer)
+static int note_open(const struct call *call, struct vfs_node *node, const char *path UNUSED, int flags)
 {
-	if (was_last_answer)
-		channel_recall(task);
-	return open_ahead_withdraw(task, id);
-}
-
-static int note_open(const struct call *call, struct vfs_node *node, const char *path, int flags)
-{
-	/* That is how a walk of a deep tree finds its way back. */
-	if (!streq(path, ".."))
-		open_ahead_note_open(call, node, flags);
+	if (!opens_for_writing(flags))
+		prefetch_note_use(call->task, node);
 	const mode_t type = vfs_type(node);
 	const bool is_plain_device =
 		type == S_IFCHR && node->parent && major(node->attr->st_rdev) == MEM_MAJOR;
@@ -135,12 +159,6 @@ static bool give_library(const struct call *call, struct vfs_node *node, struct 
 	if (*fd >= 0)
 		close(opened.fd);
 	return *fd >= 0;
-}
-
-static void note_open_folder(struct task *task, struct open_folder *folder, int flags)
-{
-	if (fast_process(task->process)->uses_channel)
-		fast_path_offer_listing(task, folder, flags);
 }
 
 static bool use_copy(struct elf_image *image, int fd)
@@ -167,31 +185,31 @@ static bool map_interpreter(struct sandbox *sandbox, struct vfs_node *node, stru
 struct part fast_path_part = {
 	.sandbox_bytes = sizeof(struct fast_path_setting),
 	.process_bytes = sizeof(struct fast_process),
+	.task_bytes = sizeof(struct fast_task),
 	.hooks.sandbox_destroy = fast_path_destroy,
-	.hooks.request_begin = open_queues_tell_taken,
-	.hooks.task_may_fork = note_fork,
 	.hooks.task_birth = note_birth,
 	.hooks.task_moved = fast_path_note_task,
 	.hooks.task_adds_filter = note_filter,
 	.hooks.task_new_program = note_new_program,
+	.hooks.task_stopped = note_stop,
+	.hooks.memory_is_sealed = is_sealed,
 	.hooks.task_losing_id = fast_path_forget_task,
 	.hooks.leave_own_code = leave_fast_path,
 	.hooks.serve_instead = serve,
 	.hooks.call_end = end_call,
-	.hooks.fd_is_hidden = is_hidden,
+	.hooks.fd_is_hidden = is_hidden_socket,
 	.hooks.fd_to_give_up = find_hidden_socket,
 	.hooks.fd_reply_instead = reply_by_channel,
 	.hooks.fd_is_on_its_way = channel_has_unread,
-	.hooks.visit_files_ahead = open_queue_visit,
-	.hooks.withdraw_file = withdraw_file,
+	.hooks.fd_recall = channel_recall,
 	.hooks.record_changed = fast_path_note_file,
 	.hooks.record_removed = fast_path_forget_file,
 	.hooks.streams_changed = fast_path_note_stream_files,
-	.hooks.file_stat = fast_path_note_stat,
+	.hooks.file_stat = prefetch_note_use,
 	.hooks.file_open = note_open,
 	.hooks.file_give_instead = give_library,
-	.hooks.folder_opened = note_open_folder,
-	.hooks.folder_listed = fast_path_note_listing,
+	.hooks.folder_opened = listing_note_open,
+	.hooks.folder_listed = prefetch_note_listing,
 	.hooks.program_open_instead = open_known_interpreter,
 	.hooks.program_map_instead = map_interpreter,
 };

@@ -2,26 +2,33 @@
 #pragma once
 
 #include "emulation/core/task.h"
+#include "emulation/fast/arch/sites.h"
+
+#define MAX_HOT_SITES 24
 
 struct fast_process {
-	bool has_queues;   /* inherited, as the descriptors are */
 	bool uses_channel; /* its program's opens go through the fast path */
 	bool awaits_libc;
-	bool has_asked_for_plan;
-	unsigned forks;
 
-	/* open_history.c */
-	struct open_history *history;
-	unsigned history_step; /* the first that has been neither opened nor sent ahead */
-
-	/* walk_predictor.c */
-	unsigned opens_in_walk, wrong_walks;
-	bool walk_opens_files;
-	int file_flags, folder_flags;
+	/* hot_sites.c; inherited, as the code is */
+	struct hot_sites {
+		unsigned count;
+		struct hot_site {
+			struct site site; /* with a stub once it has been rewritten */
+			unsigned traps;
+			bool is_settled;
+		} items[MAX_HOT_SITES];
+	} sites;
 
 	/* prefetch.c */
-	bool stats_what_it_lists;
-	unsigned stats_in_a_row;
+	unsigned folders_listed, folders_filled;
+	bool uses_what_it_lists;
+};
+
+struct fast_task {
+	uint64_t seen_in; /* the era of the table in which it was last seen outside an approved open */
+	bool has_site_to_rewrite;
 };
 
 PROCESS_STATE(fast_process, fast_process, fast_path_part)
+TASK_STATE(fast_task, fast_task, fast_path_part)

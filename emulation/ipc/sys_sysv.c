@@ -171,6 +171,10 @@ struct verdict sys_shmget(struct call *call)
 struct verdict sys_shmat(struct call *call)
 {
 	int flags = arg_int(call, 2);
+	struct ipc_object *segment;
+	if ((flags & SHM_REMAP) && ipc_find(call->task, KIND_MEMORY, arg_int(call, 0), 0, &segment) == 0 &&
+	    ASK_HOOKS(memory_is_sealed, call->task, call->args[1] & -PAGE_BYTES, segment->size))
+		return reply_error(-EPERM);
 	return continue_if_permitted(call, KIND_MEMORY,
 				     R_OK | (flags & SHM_RDONLY ? 0 : W_OK) | (flags & SHM_EXEC ? X_OK : 0));
 }

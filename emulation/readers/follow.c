@@ -68,9 +68,10 @@ static bool withdraw(struct process *process, struct file_id id)
 {
 	bool may_be_fetching = false;
 	for (struct task *task = process->threads; task; task = task->next_thread) {
-		bool was_last = same_file(task_reading(task)->last_given, id);
-		if (ASK_HOOKS(withdraw_file, task, id, was_last) || was_last)
-			may_be_fetching |= is_running(task);
+		if (!same_file(task_reading(task)->last_given, id))
+			continue;
+		CALL_HOOKS(fd_recall, task);
+		may_be_fetching |= is_running(task);
 	}
 	return may_be_fetching;
 }
@@ -91,7 +92,7 @@ static bool is_open_nowhere(const struct exchange *exchange)
 static bool has_open(const struct exchange *exchange, struct process *process, const struct guest_file *file,
 		     const struct vfs_node *seen)
 {
-	const enum presence presence = given_find(process, file->id, seen->mount);
+	const enum presence presence = file->may_be_anywhere ? MAY_BE_PRESENT : given_find(process, file->id, seen->mount);
 	/* What has been sent may be anywhere. */
 	if (presence == ONLY_ELSEWHERE || (presence == ABSENT && !file->sighting.sent))
 		return false;

@@ -27,11 +27,6 @@ void readers_note_given(struct task *task, struct vfs_node *node, struct vfs_ope
 	task_reading(task)->last_given = opened.id;
 }
 
-void readers_note_opened_ahead(struct task *task, const struct vfs_node *node, struct file_id id)
-{
-	given_add(task->process, node, id);
-}
-
 void given_inherit(struct process *parent, struct process *child, bool shares_table)
 {
 	const struct given_files *from = &process_reading(parent)->given;
@@ -63,7 +58,7 @@ struct scan {
 	const struct given_files *before;
 	struct given_files after;
 	struct file_id wanted;
-	bool is_found, has_hidden;
+	bool is_found;
 };
 
 /* `is_open` is false for one that can only be on its way. */
@@ -86,11 +81,6 @@ static void keep(struct scan *scan, struct file_id id, bool is_open)
 		APPEND(after->items, after->count) = kept;
 }
 
-static void keep_file_ahead(struct file_id id, void *scan)
-{
-	keep(scan, id, false);
-}
-
 static int look_at(struct task *task, int fd, void *context)
 {
 	struct scan *scan = context;
@@ -99,12 +89,8 @@ static int look_at(struct task *task, int fd, void *context)
 	if (err)
 		return err == -EBADF ? -EAGAIN : err;
 	struct given_files *after = &scan->after;
-	/* What closes or replaces our sockets does so to the lowest first. */
-	const bool is_hidden = ASK_HOOKS(fd_is_hidden, task, fd, &st),
-		   is_further_hidden = is_hidden && scan->has_hidden;
-	scan->has_hidden |= is_hidden;
-	if (++after->table_size <= SMALL_TABLE && !is_further_hidden)
-		after->numbers[after->number_count++] = fd;
+	if (after->table_size++ < SMALL_TABLE)
+		after->numbers[after->table_size - 1] = fd;
 	if (!S_ISREG(st.st_mode))
 		return 0;
 	scan->is_found |= same_file(file_id_of(&st), scan->wanted);
@@ -121,11 +107,10 @@ static bool look_at_same_numbers(struct process *process, struct scan *scan)
 	if (!before->table_size || before->table_size > SMALL_TABLE || process->has_several_tables ||
 	    fstat(task_fd_folder(task), &st) || (size_t)st.st_size != before->table_size)
 		return false;
-	for (size_t i = 0; i < before->number_count; i++)
+	for (size_t i = 0; i < before->table_size; i++)
 		if (look_at(task, before->numbers[i], scan))
 			return false;
-	scan->after.table_size = before->table_size;
-	return scan->has_hidden || before->number_count == before->table_size;
+	return true;
 }
 
 static int look_at_all(struct process *process, struct scan *scan)
@@ -147,11 +132,9 @@ bool given_scan(struct process *process, struct file_id id)
 		free(scan.after.items);
 		return true;
 	}
-	for (const struct task *task = process->threads; task; task = task->next_thread) {
-		CALL_HOOKS(visit_files_ahead, task, false, keep_file_ahead, &scan);
+	for (const struct task *task = process->threads; task; task = task->next_thread)
 		if (task_reading(task)->last_given.inode)
 			keep(&scan, task_reading(task)->last_given, false);
-	}
 	free(given->items);
 	*given = scan.after;
 	given->count_after_scan = given->count;

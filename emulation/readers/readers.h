@@ -16,8 +16,6 @@ bool readers_may_be_in_flight(const struct sandbox *sandbox);
 /* The task may have received such a one. */
 void readers_catch_up(struct task *task);
 
-/* A descriptor of `id`, which is `node`, has been opened ahead for the task. */
-void readers_note_opened_ahead(struct task *task, const struct vfs_node *node, struct file_id id);
 /* For a part that follows by itself: the node of that record that comes from `node`, or NULL. */
 struct vfs_node *readers_affected_node(const struct guest_file *file, const struct vfs_node *node);
 int readers_open_new_file(struct vfs_node *node, struct vfs_opened *opened);

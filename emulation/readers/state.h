@@ -12,9 +12,8 @@ struct given_files {
 		int mount; /* through which it was opened; 0 if that is not known */
 	} * items;
 	size_t count, count_after_scan;
-	/* Its table at the last scan. The numbers leave out the hidden sockets but one, and are all there if
-	 * it was small. */
-	size_t table_size, number_count;
+	/* Its table at the last scan. The numbers are all there if it was small. */
+	size_t table_size;
 	int numbers[SMALL_TABLE];
 	bool is_partial;
 	bool is_shared; /* its table of descriptors is another process's too */

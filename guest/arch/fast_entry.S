@@ -1,11 +1,30 @@
+#include <asm/unistd.h>
+
 #include "guest/arch/fast_frame.h"
 
+#define HELD_FD 168
+#define IS_TAKEN 172
+#define CALL_LIMIT 512
+
 	.section .text.fast_entry, "ax"
-	.globl fast_entry, fast_body, fast_leave
-	.hidden fast_entry, fast_body, fast_leave
+	.irp name, entry, tried, body, release, leave, open, opened, close, closing, undo
+	.globl fast_\name
+	.hidden fast_\name
+	.endr
 
 fast_entry:
-	lea -(FAST_RED_ZONE + FAST_FRAME_BYTES)(%rsp), %r11
+	cmp $CALL_LIMIT, %rax
+	jae fast_leave
+	lea served(%rip), %r11
+	cmpb $0, (%r11, %rax)
+	je fast_leave
+	lea __ehdr_start + PRIVATE_OFFSET + FAST_STACK_BYTES - FAST_FRAME_BYTES(%rip), %r11
+1:	add $FAST_STACK_BYTES, %r11
+	test $PRIVATE_OFFSET, %r11d
+	jz fast_leave
+	lock btsl $0, IS_TAKEN(%r11)
+fast_tried:
+	jc 1b
 	mov %rax, 0(%r11)
 	mov %rdi, 8(%r11)
 	mov %rsi, 16(%r11)
@@ -21,12 +40,13 @@ fast_entry:
 	mov %r14, 96(%r11)
 	mov %r15, 104(%r11)
 	movl $-1, 128(%r11)
-	movq $0, 136(%r11)
-	movq $-1, 144(%r11)
+	movq $0, 144(%r11)
+	movq $-1, 152(%r11)
+	mov %rsp, 160(%r11)
+	movl $-1, HELD_FD(%r11)
 	mov %r11, %r15
 fast_body:
 	mov %r15, %rsp
-	and $-16, %rsp
 	mov %r15, %rdi
 	call fast_call
 	mov 56(%r15), %rcx
@@ -40,9 +60,47 @@ fast_body:
 	mov 32(%r15), %r10
 	mov 40(%r15), %r8
 	mov 48(%r15), %r9
-	lea (FAST_RED_ZONE + FAST_FRAME_BYTES)(%r15), %rsp
+	mov 160(%r15), %rsp
+	mov %r15, %r11
 	mov 104(%r15), %r15
+fast_release:
+	movl $0, IS_TAKEN(%r11)
 fast_leave:
 	jmp *%rcx
+
+fast_open:
+	mov %rsi, %rdx
+	mov %rdi, %rsi
+	mov $-1, %edi
+	mov $24, %r10d
+	mov $__NR_openat2, %eax
+	syscall
+fast_opened:
+	mov %eax, HELD_FD(%r15)
+	ret
+
+fast_close:
+	mov HELD_FD(%r15), %edi
+	mov $__NR_close, %eax
+	movl $-1, HELD_FD(%r15)
+fast_closing:
+	syscall
+	ret
+
+	.section .text.undo, "ax"
+fast_undo:
+	syscall
+	hlt
+
+	.section .rodata
+served:
+	.set number, 0
+	.rept CALL_LIMIT
+	.set is_served, 0
+#define SERVED(name) .set is_served, is_served | (number == __NR_##name)
+#include "guest/served_calls.def"
+	.byte is_served & 1
+	.set number, number + 1
+	.endr
 
 	.section .note.GNU-stack, "", @progbits

@@ -2,14 +2,18 @@
 ENTRY(_start)
 PHDRS {
 	code PT_LOAD FILEHDR PHDRS FLAGS(5);
-	cache PT_NULL; /* the supervisor fills this in */
+	cache PT_NULL; /* the supervisor fills these in */
+	table PT_NULL;
 	stack PT_GNU_STACK FLAGS(6);
 }
 SECTIONS {
 	. = SIZEOF_HEADERS;
-	.fast_layout : { LONG(fast_entry) LONG(fast_body) LONG(fast_leave) LONG(fast_end) } :code
+	.fast_layout : {
+		LONG(fast_entry) LONG(fast_tried) LONG(fast_body) LONG(fast_release) LONG(fast_leave)
+		LONG(fast_opened) LONG(fast_closing) LONG(fast_end) LONG(fast_undo)
+	} :code
 	.text : {
-		*(.text.start)
+		*(.text.start .text.undo)
 		*(.text.fast_entry)
 		*fast_*.c.o(.text .text.*)
 		fast_end = .;

@@ -11,28 +11,11 @@
 #include "emulation/proxied/proxied.h"
 #include "guest/protocol.h"
 #include "supervisor/trap/ptrace/delivery_socket.h"
+#include "supervisor/launch/bpf.h"
+#include "supervisor/launch/table_rules.h"
+#include "emulation/fast/fast_path.h"
 
 extern const char direct_filter[], direct_filter_end[], proxied_filter[], proxied_filter_end[];
-
-static void add(struct buffer *program, struct sock_filter instruction)
-{
-	buffer_add(program, &instruction, sizeof(instruction));
-}
-
-static void add_load(struct buffer *program, uint32_t offset)
-{
-	add(program, (struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offset));
-}
-
-static void add_skip_unless(struct buffer *program, uint32_t value, uint8_t instructions)
-{
-	add(program, (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 0, instructions));
-}
-
-static void add_return(struct buffer *program, uint32_t action)
-{
-	add(program, (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, action));
-}
 
 static void add_trap(struct buffer *program, int number)
 {
@@ -41,11 +24,6 @@ static void add_trap(struct buffer *program, int number)
 	add_load(program, offsetof(struct seccomp_data, arch));
 	add_skip_unless(program, NATIVE_AUDIT_ARCH, 1);
 	add(program, (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF));
-}
-
-static void add_jump(struct buffer *program, uint16_t test, uint32_t value, uint8_t if_true, uint8_t if_false)
-{
-	add(program, (struct sock_filter)BPF_JUMP(BPF_JMP | test | BPF_K, value, if_true, if_false));
 }
 
 static void end_rule(struct buffer *program, int fd, int command, uint32_t action)
@@ -115,6 +93,8 @@ static void trace_what_passes(const struct sock_fprog *program)
 struct sock_fprog filter_make(const struct sandbox *sandbox)
 {
 	struct buffer bytes = {0};
+	if (fast_path_of(sandbox))
+		add_table_rules(&bytes);
 	for (int number = 0; number < SYSCALL_LIMIT; number++)
 		if (is_named_trap(sandbox, number))
 			add_trap(&bytes, number);

@@ -75,13 +75,3 @@ int landlock_enter(const struct landlock_rules *rules)
 {
 	return or_errno(syscall(SYS_landlock_restrict_self, rules->fd, 0));
 }
-
-int landlock_deny_all(void)
-{
-	if (!landlock_version())
-		return 0;
-	struct landlock_rules rules;
-	int err = landlock_begin(&rules, LANDLOCK_ALL_TCP, LANDLOCK_ALL_SCOPES) ?: landlock_enter(&rules);
-	close_fd(&rules.fd);
-	return err;
-}

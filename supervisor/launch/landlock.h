@@ -12,7 +12,7 @@ struct landlock_rules {
 	uint64_t file_rights, tcp_rights; /* those that are denied, as far as this kernel knows them */
 };
 
-/* 0 if the kernel has none, or it is turned off. Only landlock_deny_all() may be called then. */
+/* 0 if the kernel has none, or it is turned off.  Nothing else may be called then. */
 int landlock_version(void);
 /* Starts by denying every file, and as much of `denied_tcp` and `scopes` as the kernel knows. */
 int landlock_begin(struct landlock_rules *rules, uint64_t denied_tcp, uint64_t scopes);
@@ -22,5 +22,3 @@ int landlock_grant(const struct landlock_rules *rules, int fd, uint64_t rights);
 int landlock_grant_port(const struct landlock_rules *rules, uint16_t port);
 /* Needs no_new_privs. */
 int landlock_enter(const struct landlock_rules *rules);
-/* Denies the calling process every file, TCP, and signals and abstract sockets outside its domain. */
-int landlock_deny_all(void);

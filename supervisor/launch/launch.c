@@ -20,6 +20,7 @@
 #include "supervisor/trap/ptrace/delivery_socket.h"
 #include "supervisor/trap/tracee.h"
 #include "supervisor/trap/tracer.h"
+#include "vfs/store/store.h"
 
 #define LISTENER_ARGUMENT 5
 #define SPARE_DESCRIPTORS 8
@@ -33,6 +34,7 @@ struct launch {
 	int traced[2]; /* a pipe: the byte in it says that the child is being traced */
 	char **arguments, **environment;
 	struct sock_fprog filter;
+	struct landlock_rules domain;
 	bool forbids_huge_pages;
 	struct delivery_socket *delivery; /* only with --trap ptrace */
 	int delivery_socket_number;
@@ -136,7 +138,7 @@ static _Noreturn void become_init(const struct launch *launch)
 		require(-1, "turning off huge pages");
 	require(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "no_new_privs");
 	require(drop_all_capabilities(), "capset");
-	require(landlock_deny_all(), "Landlock");
+	require(launch->domain.fd < 0 ? 0 : landlock_enter(&launch->domain), "Landlock");
 	char byte;
 	require(read(launch->traced[0], &byte, 1), "read");
 	int listener = install_filter(launch);
@@ -242,6 +244,22 @@ static int start_init(struct launch *launch, pid_t *pid)
 	return *pid < 0 ? report_errno(errno, "clone") : follow_child(launch, *pid);
 }
 
+/* No TCP, signals or abstract sockets outside it, and no files but those that an open could be approved of. */
+static int prepare_domain(const struct sandbox *sandbox, struct landlock_rules *domain)
+{
+	int err = landlock_version() ? landlock_begin(domain, LANDLOCK_ALL_TCP, LANDLOCK_ALL_SCOPES) : 0;
+	if (domain->fd < 0 || !fast_path_of(sandbox) || obstacle_to_approvals(sandbox))
+		return err ? report_errno(err, "cannot confine the command: Landlock") : 0;
+	err = landlock_grant(domain, sandbox->vfs.run_fd, LANDLOCK_ACCESS_FS_READ_DIR);
+	const struct vfs_mount *mount;
+	DL_FOREACH(sandbox->vfs.mounts, mount) {
+		err = err ?: mount->host ? landlock_grant(domain, mount->root->fd, LANDLOCK_ACCESS_FS_READ_FILE) : 0;
+		if (!err && mount->store && mount->store->bodies.fd >= 0 && (!mount->read_only || !mount->host))
+			err = landlock_grant(domain, mount->store->bodies.fd, LANDLOCK_ACCESS_FS_READ_FILE);
+	}
+	return err ? report_errno(err, "cannot confine the command: Landlock") : 0;
+}
+
 static int prepare_trap(const struct sandbox *sandbox, struct launch *launch)
 {
 	if (!sandbox->traps_by_ptrace)
@@ -280,11 +298,12 @@ int launch(struct sandbox *sandbox, const struct command *command, const struct 
 		.filter = filter_make(sandbox),
 		.forbids_huge_pages = limits_forbid_huge_pages(sandbox),
 		.delivery_socket_number = -1,
+		.domain.fd = -1,
 	};
-	landlock_version();
 	pid_t pid = 0;
-	int listener = loader < 0 ? loader : prepare_trap(sandbox, &launch) ?: start_init(&launch, &pid);
+	int listener = loader < 0 ? loader : prepare_domain(sandbox, &launch.domain) ?: prepare_trap(sandbox, &launch) ?: start_init(&launch, &pid);
 	free(launch.filter.filter);
+	close_fd(&launch.domain.fd);
 	if (listener < 0) {
 		delivery_socket_drop(launch.delivery);
 		explain_unfit_host();

@@ -1,4 +1,5 @@
 #include "supervisor/trap/tracee.h"
+#include "emulation/core/memory.h"
 
 #include <linux/rseq.h>
 #include <sys/ptrace.h>
@@ -130,6 +131,22 @@ uint64_t restartable_sequence_address(pid_t tid)
 	return area.address ? area.address + offsetof(struct rseq, rseq_cs) : 0;
 }
 
+static bool write_code(const struct task *task, uint64_t address, const void *bytes, size_t size)
+{
+	for (size_t done = 0, part; done < size; done += part) {
+		uint64_t word, place = address + done;
+		part = MIN(size - done, sizeof(word));
+		/* The word ends with these bytes, since the page may. */
+		place -= MIN(sizeof(word) - part, place % PAGE_BYTES);
+		if (task_read(task, place, &word, sizeof(word)))
+			return false;
+		memcpy((char *)&word + (address + done - place), (const char *)bytes + done, part);
+		if (ptrace(PTRACE_POKETEXT, task->tid, place, word))
+			return false;
+	}
+	return true;
+}
+
 static void stop_anew(struct task *task)
 {
 	tracee_interrupt(task);
@@ -150,6 +167,7 @@ static void forget_calls(struct task *task)
 {
 	free(TAKE(tracee_of(task)->traced));
 	free(TAKE(tracee_of(task)->diversion));
+	free(TAKE(tracee_of(task)->held_signal));
 }
 
 static void end_tracee(struct task *task)
@@ -173,6 +191,7 @@ struct part tracee_part = {
 	.hooks.task_end = end_tracee,
 	.hooks.interrupt = tracee_interrupt,
 	.hooks.stop_anew = stop_anew,
+	.hooks.write_code = write_code,
 	.hooks.is_in_traced_call = is_in_traced_call,
 	.hooks.is_diverted = is_diverted,
 };

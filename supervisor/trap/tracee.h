@@ -57,6 +57,7 @@ struct tracee {
 	bool wants_stop;             /* once its traced call has returned */
 	struct traced_call *traced;  /* see stopped_call.h */
 	struct diversion *diversion; /* see diversion.h */
+	struct held_signal *held_signal; /* see resume/own_code.c */
 	struct following following;
 	struct {
 		struct given_reply last, lost;

@@ -156,11 +156,13 @@ static void on_signal(struct tracer *tracer, struct task *task, int signal)
 	/* All others are blocked, so this is a fault, or the verdict of a filter. */
 	if (tracee_of(task)->diversion && signal != SIGSTOP)
 		kill(task->tid, SIGKILL);
-	bool was_in_our_code = !tracee_of(task)->diversion && mend_interrupted_call(task);
-	if (!signal_info_get(task->tid, &info))
+	const enum whereabouts found = tracee_of(task)->diversion ? IN_PROGRAM : own_code_leave(task, &signal);
+	if (found == LEAVING_OWN_CODE || !signal_info_get(task->tid, &info)) {
+		task_resume(task, signal);
 		return;
+	}
 	/* The call will now trap, and give EFAULT if its pointer was the cause. */
-	if (was_in_our_code && (signal == SIGSEGV || signal == SIGBUS) && info.si_code > 0)
+	if (found == LEFT_OWN_CODE && (signal == SIGSEGV || signal == SIGBUS) && info.si_code > 0)
 		signal = 0;
 	if (signal && !tracee_of(task)->diversion) {
 		following_at_signal(task, &info);

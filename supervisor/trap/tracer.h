@@ -36,9 +36,15 @@ void task_resume(struct task *task, int signal);
 /* counted_calls.c: only with --stats. False if this seccomp stop is not one of those that it adds. */
 bool counted_call_enter(struct task *task);
 void counted_calls_note_exec(struct task *task);
+/* own_code.c: at a signal, which may become another. */
+enum whereabouts {
+	IN_PROGRAM,
+	LEFT_OWN_CODE,    /* where a fault is not the program's own */
+	LEAVING_OWN_CODE, /* it only has to be resumed */
+};
+enum whereabouts own_code_leave(struct task *task, int *signal);
 /* interruptions.c */
-/* True if the task was in code of ours, where a fault is not the program's own. */
-bool mend_interrupted_call(struct task *task);
+void mend_interrupted_call(struct task *task, registers *values);
 /* Whether a signal has taken back the notification of the call that these registers return from. */
 bool was_never_received(struct task *task, const registers *values);
 /* taking_terminal.c: at the stop that `takes_terminal` asked for. */

@@ -40,6 +40,8 @@ struct lower_ops {
 	/* Optional. Turns the real attributes of a descriptor from `open` into the lower layer's. */
 	void (*present)(struct vfs_node *node, struct stat *st);
 	int (*open)(struct vfs_node *node, int flags, struct vfs_opened *opened);
+	/* As in vfs_ops. */
+	bool (*host_path)(struct vfs_node *node, struct buffer *out);
 	/* Any descriptor of a regular file, whatever its mode, so never for a guest. */
 	int (*open_to_measure)(struct vfs_node *node);
 	int (*read_link)(struct vfs_node *node, char target[PATH_MAX]);
@@ -125,6 +127,7 @@ int lower_list(struct vfs_node *dir, struct vfs_listing *listing);
 /* lower_open.c. As the operations, but with the contents that the guest is to see. */
 int lower_open(struct vfs_node *node, int flags, struct vfs_opened *opened);
 int lower_open_origin(struct vfs_mount *mount, const char *origin, struct vfs_opened *opened);
+bool lower_host_path(struct vfs_node *node, struct buffer *out);
 /* 1 if those are not the file's own, else 0 or an error. */
 int lower_has_substitute(struct vfs_node *node);
 /* For a regular file of that name. Unless that is none, `path` gets its path in the lower layer. */

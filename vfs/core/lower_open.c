@@ -216,6 +216,11 @@ int lower_open(struct vfs_node *node, int flags, struct vfs_opened *opened)
 	return opened_from_fd(reopen_fd(fd, flags & ~(O_DIRECT | O_NOFOLLOW)), opened);
 }
 
+bool lower_host_path(struct vfs_node *node, struct buffer *out)
+{
+	return !node->substitution.kind && node->mount->lower->host_path(node, out);
+}
+
 int lower_open_origin(struct vfs_mount *mount, const char *origin, struct vfs_opened *opened)
 {
 	AUTO_BUFFER struct buffer path = {0};

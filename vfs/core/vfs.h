@@ -83,7 +83,9 @@ struct vfs_node {
 		uint64_t generation;
 		uint32_t entry;
 		pid_t listed_by;
-		uint32_t prefetched_in;
+		uint32_t counted_in; /* the generation that the next two are of */
+		uint16_t traps;
+		bool is_filled;
 	} cached;
 
 	struct vfs_inode *inode; /* its file in the change tree */
@@ -163,6 +165,12 @@ struct vfs_ops {
 	int (*open)(struct vfs_node *node, int flags, struct vfs_opened *opened);
 	/* Opens a regular file for reading, with none of the effects of a guest's open. */
 	int (*peek)(struct vfs_node *node, struct vfs_opened *opened);
+	/*
+	 * The host path by which a guest could open or look at the same file by itself. False if what it would get
+	 * is not what it is to see. `note_read` is then what remains to be done, once it has opened it.
+	 */
+	bool (*host_path)(struct vfs_node *node, struct buffer *out);
+	void (*note_read)(const struct vfs_node *node);
 	/* For a file made up at `open`, when the guest rewinds it. `fd` is that file, open for writing. */
 	int (*regenerate)(struct vfs_node *node, int fd);
 	int (*list)(struct vfs_node *dir, struct vfs_listing *listing);
@@ -257,6 +265,8 @@ struct vfs {
 	 * is written or given out. It may open the node for reading.
 	 */
 	void (*on_new_contents)(struct vfs_node *node, struct file_id old);
+	/* Optional. Asked before a folder, FIFO or device gets another path on the host. An error is the result. */
+	int (*may_move_on_host)(struct vfs *vfs);
 };
 
 /* The last name of a path, and the folder that it is in. */
@@ -299,6 +309,12 @@ static inline struct inode *node_record(const struct vfs_node *node)
 static inline bool opens_for_writing(int flags)
 {
 	return (flags & O_ACCMODE) != O_RDONLY || (flags & O_TRUNC);
+}
+
+static inline bool is_name_of_library(const char *name)
+{
+	const char *ending = strrchr(name, '.') ?: "";
+	return streq(ending, ".so") || streq(ending, ".node") || strstr(name, ".so.");
 }
 
 /* lifetime.c */

@@ -34,11 +34,6 @@ static struct guest_file *mark_record(struct sandbox *sandbox, struct file_id id
 	return file;
 }
 
-static void mark_file_ahead(struct file_id id, void *sandbox)
-{
-	mark_record(sandbox, id);
-}
-
 static int mark_descriptor(struct task *task, int fd, void *context)
 {
 	struct scan *scan = context;
@@ -59,8 +54,6 @@ size_t collector_scan(struct sandbox *sandbox, struct scan_order order)
 	collector_of(sandbox)->saw_all =
 		(order.every_thread ? visit_descriptors_of_every_thread
 				    : visit_descriptors)(sandbox, mark_descriptor, &scan) == 0;
-	FOR_EACH_TASK(task, sandbox)
-		CALL_HOOKS(visit_files_ahead, task, true, mark_file_ahead, sandbox);
 	return scan.cost;
 }
 

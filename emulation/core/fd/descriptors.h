@@ -43,7 +43,8 @@ struct guest_file {
 	struct vfs_node *node_elsewhere; /* the last that it was opened as in another mount, or NULL */
 	struct sighting sighting;
 	bool is_outdated;      /* its node got another file while a descriptor may have been in flight */
-	bool is_exhausted;     /* an open folder that has been read to its end */
+	bool may_be_anywhere;  /* it has been opened with no trap, by who knows which process */
+	bool is_exhausted; /* an open folder that has been read to its end */
 	bool is_read_by_guest; /* an open folder that the guest may read to its end with no trap */
 	UT_hash_handle hh;
 };

@@ -5,10 +5,13 @@
 #include "emulation/core/sandbox.h"
 
 #define PROBES_BEFORE_GROWING 2
+/* In a pool of this size the next one is nearly always free. It grows to that as folders are opened. */
+#define ROOMY_POOL 24
+#define OPENS_BEFORE_ROOM 8
 
 struct folder_pool {
 	struct open_folder *folders; /* the one given out last is first */
-	unsigned count;
+	unsigned count, opens;
 	size_t listing_bytes;
 };
 
@@ -56,7 +59,7 @@ struct open_folder *folder_by_inode(const struct sandbox *sandbox, ino_t inode)
 		   : NULL;
 }
 
-static struct short_text placeholder_name(unsigned number)
+struct short_text placeholder_name(unsigned number)
 {
 	struct short_text name = {"d"};
 	memcpy(name.text + 1, decimal(number).text, sizeof(name.text) - 1);
@@ -116,6 +119,8 @@ static int claim_any(struct sandbox *sandbox, int flags)
 	/* Busy ones go to the front as well, so that each try is of the one that has waited longest. */
 	unsigned probes =
 		pool->count < MAX_OPEN_FOLDERS ? MIN(pool->count, PROBES_BEFORE_GROWING) : pool->count;
+	if (pool->count < ROOMY_POOL && ++pool->opens > OPENS_BEFORE_ROOM)
+		probes = 0;
 	while (probes--) {
 		move_to_front(pool, pool->folders->prev);
 		int fd = claim(pool->folders, flags);
@@ -150,6 +155,15 @@ int folder_open(struct sandbox *sandbox, struct vfs_node *node, int flags, struc
 	(*folder)->file.node = node;
 	CALL_HOOKS(record_changed, sandbox, &(*folder)->file);
 	return fd;
+}
+
+void folder_note_reopened(struct open_folder *folder, struct vfs_node *node)
+{
+	const bool is_held = node && vfs_hold(node) == 0;
+	vacate(folder);
+	folder->file.node = is_held ? node : NULL;
+	folder->file.is_read_by_guest = is_held;
+	CALL_HOOKS(record_changed, folder->sandbox, &folder->file);
 }
 
 int folder_take_listing(struct open_folder *folder)

@@ -28,6 +28,10 @@ struct open_folder {
 
 /* Returns a descriptor for the guest. */
 int folder_open(struct sandbox *sandbox, struct vfs_node *node, int flags, struct open_folder **folder);
+/* The guest has opened and locked the placeholder by itself, and may read `node` to its end. That may be NULL. */
+void folder_note_reopened(struct open_folder *folder, struct vfs_node *node);
+/* In the sandbox's run folder. */
+struct short_text placeholder_name(unsigned number);
 /* Catches up with what the guest has read by itself, and takes the reading over. */
 void folder_take_over(struct open_folder *folder, struct task *task, int fd);
 /* NULL for another kind of file. */

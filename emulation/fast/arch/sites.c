@@ -2,34 +2,35 @@
 
 #include <emmintrin.h>
 
-#define MOV_TO_EAX 0xb8
-#define JUMP "\xe9"
-#define MOV_BYTES 5
-#define MAX_GAP_BYTES 16
-#define STUB_TAIL_BYTES 12
-#define SHARED_JUMP_BYTES 13
+#include "emulation/fast/arch/moves.h"
 
-/* The most useful first, in case the padding is short. */
+#define JUMP "\xe9"
+#define SHORT_JUMP 0xeb
+#define BREAKPOINTS "\xcc\xcc\xcc\xcc\xcc"
+#define RCX_TO "\x48\x8d\x0d" /* lea TARGET(%rip), %rcx */
+#define JUMP_BYTES 5
+#define RCX_TO_BYTES 7
+#define FAR_JUMP_BYTES 13
+#define FUNCTION_ALIGNMENT 16
+
 static const int served_calls[] = {
-	SYS_newfstatat, SYS_openat,     SYS_readlink,  SYS_fstat,      SYS_access,
-	SYS_statx,      SYS_getdents64, SYS_stat,      SYS_lstat,      SYS_open,
-	SYS_getcwd,     SYS_faccessat2, SYS_faccessat, SYS_readlinkat, SYS_getuid,
-	SYS_geteuid,    SYS_getgid,     SYS_getegid,   SYS_epoll_wait, SYS_epoll_pwait,
+#define SERVED(name) SYS_##name,
+#include "guest/served_calls.def"
+#undef SERVED
 };
 
-static uint8_t *put_relative(uint8_t *at, const char *opcode, const uint8_t *target)
-{
-	uint8_t *operand = mempcpy(at, opcode, strlen(opcode));
-	int32_t distance = (int32_t)(target - (operand + sizeof(distance)));
-	return mempcpy(operand, &distance, sizeof(distance));
-}
-
+/* A site for any call comes after those for stat and open. */
 static int rank_of(int number)
 {
 	for (size_t rank = 0; rank < ARRAY_SIZE(served_calls); rank++)
 		if (served_calls[rank] == number)
 			return (int)rank;
-	return -1;
+	return number == ANY_CALL ? 2 : -1;
+}
+
+bool call_is_served(int number)
+{
+	return number != ANY_CALL && rank_of(number) >= 0;
 }
 
 static int by_rank(const void *a, const void *b)
@@ -37,32 +38,33 @@ static int by_rank(const void *a, const void *b)
 	return rank_of(((const struct site *)a)->number) - rank_of(((const struct site *)b)->number);
 }
 
-/* After one of these, the same bytes would be another instruction. */
-static bool may_be_prefix(uint8_t byte)
+/* `at` holds what is to be at `address`. */
+static uint8_t *put_relative(uint8_t *at, uint64_t address, const char *opcode, uint64_t target)
 {
-	return (byte & 0xf0) == 0x40 || byte == 0x66;
+	const int32_t distance = (int32_t)(target - (address + strlen(opcode) + sizeof(distance)));
+	return mempcpy(mempcpy(at, opcode, strlen(opcode)), &distance, sizeof(distance));
 }
 
-/* The length of a mov or xor that sets a register other than rax from a register or a constant; else 0. */
-static size_t simple_instruction_length(const uint8_t *code)
+/* movabs $destination, %r11; jmp *%r11. A system call clobbers that register and rcx anyway. */
+static uint8_t *put_far_jump(uint8_t *at, uint64_t destination)
 {
-	uint8_t rex = (*code & 0xf0) == 0x40 ? *code++ : 0;
-	bool is_wide = rex & 8, sets_high_register = rex & 1;
-	if ((code[0] & ~7) == MOV_TO_EAX && !is_wide && (code[0] != MOV_TO_EAX || sets_high_register))
-		return (rex != 0) + MOV_BYTES;
-	bool between_registers = (code[0] == 0x89 || code[0] == 0x31) && code[1] >= 0xc0;
-	return between_registers && ((code[1] & 7) || sets_high_register) ? (rex != 0) + 2 : 0;
+	return mempcpy(mempcpy(mempcpy(at, "\x49\xbb", 2), &destination, sizeof(destination)), "\x41\xff\xe3", 3);
 }
 
-/* The call that `mov` sets up for that syscall instruction, or -1. */
-static int call_made_by(const uint8_t *mov, const uint8_t *syscall)
+static size_t moved_bytes(const struct site *site)
 {
-	if (*mov != MOV_TO_EAX || mov[3] || mov[4] || may_be_prefix(mov[-1]))
-		return -1;
-	const uint8_t *next = mov + MOV_BYTES;
-	while (next < syscall && simple_instruction_length(next))
-		next += simple_instruction_length(next);
-	return next == syscall ? mov[1] | mov[2] << 8 : -1;
+	return site->syscall - site->start;
+}
+
+/* All but its last jump. `code` points to the syscall instruction. */
+static uint8_t *put_stub(uint8_t *at, const uint8_t *code, const struct site *site)
+{
+	return put_relative(mempcpy(at, code - moved_bytes(site), moved_bytes(site)), site->stub + moved_bytes(site), RCX_TO, site->syscall);
+}
+
+static size_t stub_size(const struct site *site, bool has_own_jump)
+{
+	return moved_bytes(site) + RCX_TO_BYTES + (has_own_jump ? FAR_JUMP_BYTES : JUMP_BYTES);
 }
 
 /* The second byte of the next 0f 05 at or after `at`, or NULL. Either byte alone is too common for memchr. */
@@ -83,35 +85,25 @@ static const uint8_t *find_syscall(const uint8_t *at, const uint8_t *end)
 
 static void find_sites(const uint8_t *code, size_t start, size_t end, struct sites *sites)
 {
-	for (size_t at = start + MOV_BYTES + MAX_GAP_BYTES + 2; at < end && sites->count < MAX_SITES; at++) {
+	for (size_t at = start + MOVES_REACH + 1; at < end && sites->count < MAX_SITES; at++) {
 		const uint8_t *last = find_syscall(code + at, code + end);
 		if (!last)
 			return;
 		at = last - code;
-		for (size_t gap = 0; gap <= MAX_GAP_BYTES; gap++) {
-			size_t mov = at - 1 - gap - MOV_BYTES;
-			int number = call_made_by(code + mov, last - 1);
-			if (rank_of(number) >= 0) {
-				sites->sites[sites->count++] = (struct site){mov, at - 1, 0, number};
-				break;
-			}
-		}
+		int number;
+		const size_t distance = find_long_move(last - 1, &number);
+		if (distance && rank_of(number) >= 0)
+			sites->sites[sites->count++] = (struct site){at - 1 - distance, at - 1, .number = number};
 	}
-}
-
-static size_t stub_size(const struct site *site)
-{
-	return site->syscall - site->mov + STUB_TAIL_BYTES;
 }
 
 /* Gives the stubs their places, drops the sites that do not fit, and returns where the shared jump goes. */
 static size_t lay_out_stubs(struct sites *sites, size_t next, size_t room_end)
 {
 	size_t kept = 0;
-	for (; kept < sites->count && next + stub_size(&sites->sites[kept]) + SHARED_JUMP_BYTES <= room_end;
-	     kept++) {
+	for (; kept < sites->count && next + stub_size(&sites->sites[kept], false) + FAR_JUMP_BYTES <= room_end; kept++) {
 		sites->sites[kept].stub = next;
-		next += stub_size(&sites->sites[kept]);
+		next += stub_size(&sites->sites[kept], false);
 	}
 	sites->count = kept;
 	return next;
@@ -122,29 +114,61 @@ void sites_rewrite(uint8_t *code, size_t start, size_t end, size_t room_end, uin
 {
 	find_sites(code, start, end, sites);
 	qsort(sites->sites, sites->count, sizeof(*sites->sites), by_rank);
-	uint8_t *shared = code + lay_out_stubs(sites, end, room_end);
+	const size_t shared = lay_out_stubs(sites, end, room_end);
 	if (!sites->count)
 		return;
 	for (const struct site *site = sites->sites; site < sites->sites + sites->count; site++) {
-		uint8_t *next = mempcpy(code + site->stub, code + site->mov, site->syscall - site->mov);
-		next = put_relative(next, "\x48\x8d\x0d", code + site->syscall); /* lea SITE(%rip), %rcx */
-		put_relative(next, JUMP, shared);
-		put_relative(code + site->mov, JUMP, code + site->stub);
+		uint8_t *next = put_stub(code + site->stub, code + site->syscall, site);
+		put_relative(next, next - code, JUMP, shared);
+		put_relative(code + site->start, site->start, JUMP, site->stub);
 	}
-	/* movabs $destination, %r11; jmp *%r11. A system call clobbers both registers anyway. */
-	mempcpy(mempcpy(mempcpy(shared, "\x49\xbb", 2), &destination, sizeof(destination)), "\x41\xff\xe3",
-		3);
 	sites->stubs_start = end;
-	sites->stubs_end = shared + SHARED_JUMP_BYTES - code;
+	sites->stubs_end = put_far_jump(code + shared, destination) - code;
 }
 
-size_t offset_outside_stub(const struct sites *sites, size_t offset, int *number)
+/* Go and LLVM fill the gaps between functions with int3. */
+static uint64_t find_padding(const uint8_t *code, uint64_t address)
 {
-	for (const struct site *site = sites->sites; site < sites->sites + sites->count; site++) {
-		if (offset - site->stub >= stub_size(site))
-			continue;
-		*number = site->number;
-		return MIN(site->mov + MAX(offset - site->stub, MOV_BYTES), site->syscall);
-	}
+	for (int end = JUMP_BYTES - SITE_REACH; end <= SITE_REACH; end++)
+		if ((address + end) % FUNCTION_ALIGNMENT == 0 && memcmp(code + end - JUMP_BYTES, BREAKPOINTS, JUMP_BYTES) == 0)
+			return address + end - JUMP_BYTES;
 	return 0;
+}
+
+bool site_find(const uint8_t *code, struct site *site)
+{
+	int number;
+	size_t distance = find_long_move(code, &number);
+	if (distance && number != ANY_CALL && number != site->number)
+		return false;
+	site->hop = distance ? 0 : find_padding(code, site->syscall);
+	distance = distance ?: site->hop ? find_short_move(code) : 0;
+	site->start = site->syscall - distance;
+	return distance;
+}
+
+size_t site_make_patches(const uint8_t *code, const struct site *site, uint64_t destination, struct patch patches[3])
+{
+	if (labs((long)(site->stub - site->syscall)) > INT32_MAX / 2)
+		return 0;
+	patches[0] = (struct patch){site->stub, stub_size(site, true), {0}};
+	put_far_jump(put_stub(patches[0].bytes, code, site), destination);
+	patches[1] = (struct patch){site->hop ?: site->start, JUMP_BYTES, {0}};
+	put_relative(patches[1].bytes, patches[1].address, JUMP, site->stub);
+	patches[2] = (struct patch){site->start, 2, {SHORT_JUMP, site->hop - (site->start + 2)}};
+	return site->hop ? 3 : 2;
+}
+
+bool is_stub_of(const uint8_t stub[MAX_STUB_BYTES], const struct site *site)
+{
+	uint8_t expected[RCX_TO_BYTES];
+	put_relative(expected, site->stub + moved_bytes(site), RCX_TO, site->syscall);
+	return memcmp(stub + moved_bytes(site), expected, sizeof(expected)) == 0;
+}
+
+uint64_t site_place_for(const struct site *site, uint64_t place, bool has_own_jump)
+{
+	if (site->hop && place == site->hop)
+		return site->start;
+	return place - site->stub < stub_size(site, has_own_jump) ? MIN(site->start + place - site->stub, site->syscall) : 0;
 }

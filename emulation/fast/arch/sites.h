@@ -1,29 +1,53 @@
 /*
- * Rewriting `mov $N,%eax; ...; syscall`, where only moves between registers come in between. The mov becomes
- * a jump to a stub, which repeats those instructions and goes to the fast path. All the rest stays where it
- * is, for a miss to return to and for other jumps to land on. The stubs go in the padding after the code.
+ * Rewriting call sites. One instruction shortly before the `syscall` becomes a jump to a stub, which repeats
+ * the instructions from there on and goes to the fast path. All the rest stays where it is, for a miss to
+ * return to and for other jumps and threads to land on. The stubs go in the padding after the code.
  */
 #pragma once
 
 #include "base/base.h"
 
-#define MAX_SITES 64
+#define MAX_SITES 96
+#define ANY_CALL (-1)
+/* How much code before and after a syscall instruction is looked at. */
+#define SITE_REACH 120
+#define MAX_STUB_BYTES 64
 
-/* Offsets are in the file. */
+/* In offsets of a file, or in addresses. */
+struct site {
+	uint64_t start, syscall, stub;
+	uint64_t hop; /* 0, or some padding nearby, if `start` has room only for a short jump */
+	int number;
+};
+
 struct sites {
 	size_t stubs_start, stubs_end;
 	size_t count;
-	struct site {
-		uint32_t mov, syscall, stub;
-		int number;
-	} sites[MAX_SITES];
+	struct site sites[MAX_SITES];
 };
+
+/* Some bytes to be written. */
+struct patch {
+	uint64_t address;
+	size_t size;
+	uint8_t bytes[MAX_STUB_BYTES];
+};
+
+bool call_is_served(int number);
 
 /* `code` is a whole file, with instructions from `start` to `end` and padding from there to `room_end`. */
 void sites_rewrite(uint8_t *code, size_t start, size_t end, size_t room_end, uint64_t destination,
 		   struct sites *sites);
+
 /*
- * For an instruction in a stub: where the original code has got as far, once `*number` is in rax. 0 for the
- * last jump, which all stubs share.
+ * For a site that is known to make calls, of which `site` has the `syscall` and one `number`. `code` points to
+ * a copy of that instruction, with SITE_REACH bytes on each side. Fills in `start` and `hop`.
  */
-size_t offset_outside_stub(const struct sites *sites, size_t offset, int *number);
+bool site_find(const uint8_t *code, struct site *site);
+/* Once it has its `stub` too. They are to be written in this order. Gives their count, or 0. */
+size_t site_make_patches(const uint8_t *code, const struct site *site, uint64_t destination, struct patch patches[3]);
+/* Whether `stub` holds a copy of that site's. */
+bool is_stub_of(const uint8_t stub[MAX_STUB_BYTES], const struct site *site);
+
+/* For an instruction of its stub, where the original code has got as far. 0 for any other. */
+uint64_t site_place_for(const struct site *site, uint64_t place, bool has_own_jump);

@@ -3,9 +3,9 @@
 #include <sys/socket.h>
 
 #include "base/helper.h"
-#include "guest/open_queues.h"
+#include "guest/channel.h"
 
-_Static_assert(DELIVERY_SOCKET_USUAL_NUMBER >= FIRST_OPEN_QUEUE_FD + OPEN_QUEUE_COUNT,
+_Static_assert(DELIVERY_SOCKET_USUAL_NUMBER > CHANNEL_FD,
 	       "the delivery socket needs a number of its own");
 
 int delivery_socket_choose_number(void)

@@ -45,21 +45,12 @@ bool was_never_received(struct task *task, const registers *values)
 	return number != task->blocking_call || cannot_wait(task, number, (int)args[0]);
 }
 
-bool mend_interrupted_call(struct task *task)
+void mend_interrupted_call(struct task *task, registers *values)
 {
-	registers values;
-	uint64_t signal_mask;
-	if (!registers_get(task->tid, &values) || !signal_mask_get(task->tid, &signal_mask))
-		return false;
-	if (ASK_HOOKS(leave_own_code, task, &values, signal_mask)) {
-		lost_reply_forget(task);
-		return registers_set(task->tid, &values);
-	}
 	/* Else it would have run to its end. So it has done nothing, and can start again. */
-	if (was_never_received(task, &values)) {
-		lost_reply_suspect(task, &values);
-		put_call_result(&values, -ERESTARTNOINTR);
-		registers_set(task->tid, &values);
-	}
-	return false;
+	if (!was_never_received(task, values))
+		return;
+	lost_reply_suspect(task, values);
+	put_call_result(values, -ERESTARTNOINTR);
+	registers_set(task->tid, values);
 }

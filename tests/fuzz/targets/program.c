@@ -37,14 +37,23 @@ static void rewrite_sites(const uint8_t *data, size_t size)
 	struct sites sites = {0};
 	sites_rewrite(code, 0, size, room_end, UINT64_MAX, &sites);
 	REQUIRE(sites.count <= MAX_SITES && sites.stubs_end <= room_end);
-	for (size_t offset = sites.stubs_start; offset < sites.stubs_end; offset++) {
-		int number;
-		REQUIRE(offset_outside_stub(&sites, offset, &number) < size);
-	}
+	for (size_t offset = sites.stubs_start; offset < sites.stubs_end; offset++)
+		for (size_t i = 0; i < sites.count; i++)
+			REQUIRE(site_place_for(&sites.sites[i], offset, false) < size);
 	/* Of the code, only the five bytes of each mov may change. */
 	for (size_t i = 0; i < sites.count; i++)
-		memcpy(code + sites.sites[i].mov, data + sites.sites[i].mov, 5);
+		memcpy(code + sites.sites[i].start, data + sites.sites[i].start, 5);
 	REQUIRE(memcmp(code, data, size) == 0);
+}
+
+static void rewrite_hot_site(const uint8_t *data)
+{
+	struct site site = {.syscall = 0x1000 + data[0], .stub = 0x2000, .number = data[1]};
+	struct patch patches[3];
+	AUTO_FREE uint8_t *code = memcpy(xalloc(2 * SITE_REACH), data, 2 * SITE_REACH);
+	const size_t count = site_find(code + SITE_REACH, &site) ? site_make_patches(code + SITE_REACH, &site, UINT64_MAX, patches) : 0;
+	REQUIRE(!count || (patches[0].size <= MAX_STUB_BYTES && is_stub_of(patches[0].bytes, &site)));
+	REQUIRE(!count || site.start + patches[count - 1].size <= site.syscall);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -56,5 +65,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	read_script(&head);
 	if (size)
 		rewrite_sites(data, size);
+	if (size >= 2 * SITE_REACH)
+		rewrite_hot_site(data);
 	return 0;
 }

@@ -1,6 +1,7 @@
 #include "vfs/fs/host/host.h"
 
 #include <linux/openat2.h>
+#include <sys/statvfs.h>
 #include <sys/xattr.h>
 
 #include "base/clock.h"
@@ -173,6 +174,43 @@ static int open_node(struct vfs_node *node, int flags, struct vfs_opened *opened
 	return 0;
 }
 
+/* A copy-up has to know through which of two mounts a reader came. */
+static bool is_also_shown_elsewhere(const struct vfs_mount *mount)
+{
+	const struct vfs_mount *other;
+	DL_FOREACH(mount->vfs->mounts, other) {
+		if (other == mount || !other->host || !other->path || (mount->read_only && other->read_only))
+			continue;
+		const bool is_inside = path_below(mount->host->path, other->host->path);
+		const struct vfs_mount *inner = is_inside ? mount : other, *outer = is_inside ? other : mount;
+		const char *on_host = path_below(inner->host->path, outer->host->path), *shown = path_below(inner->path, outer->path);
+		if (on_host && (!shown || !streq(shown, on_host)))
+			return true;
+	}
+	return false;
+}
+
+/* The mount follows its top if the host moves that, and the path may then lead to anything. */
+static void check_top(const struct vfs_mount *mount)
+{
+	struct host_tree *tree = mount->host;
+	struct stat st;
+	struct statfs about;
+	tree->top_checked_in = mount->vfs->believed_since;
+	tree->is_reached_by_path = mount->path && lstat(tree->path, &st) == 0 && same_file(file_id_of(&st), mount->root->host) &&
+				   fstatfs(mount->root->fd, &about) == 0 && !is_also_shown_elsewhere(mount);
+	tree->is_noexec = tree->is_reached_by_path && (about.f_flags & ST_NOEXEC);
+}
+
+static bool host_path(struct vfs_node *node, struct buffer *out)
+{
+	const struct host_tree *tree = node->mount->host;
+	if (tree->top_checked_in != node->mount->vfs->believed_since)
+		check_top(node->mount);
+	/* The user is told why a library there does not load. */
+	return tree->is_reached_by_path && !(tree->is_noexec && is_name_of_library(node->name)) && lower_path_of(node, out);
+}
+
 static int find(struct vfs_node *dir, const char *name, struct lower_entry *found)
 {
 	int dir_fd = host_folder_fd(dir);
@@ -283,6 +321,7 @@ const struct lower_ops host_lower = {
 	.refresh = refresh,
 	.stat_afresh = stat_afresh,
 	.open = open_node,
+	.host_path = host_path,
 	.open_to_measure = host_open_handle,
 	.read_link = read_link,
 	.visit = visit_entries,

@@ -42,14 +42,6 @@ void note_read(const struct vfs_node *node)
 		git_note_read(node, buffer_text(&path));
 }
 
-bool read_would_be_news(const struct vfs_node *node)
-{
-	AUTO_BUFFER struct buffer path = {0};
-	struct version version;
-	return find_original(node, &path, &version) &&
-	       reads_differ(node->mount->store, top_of(node), buffer_text(&path), &version);
-}
-
 /* So that a touch on the host, or a checkout and back, is no conflict. */
 static struct version with_checksum(struct vfs_node *node, const char *path, struct version version)
 {

@@ -139,13 +139,20 @@ static int open_node(struct vfs_node *node, int flags, struct vfs_opened *opened
 	return err;
 }
 
-bool overlay_open_has_effect(const struct vfs_node *node)
+static bool host_path(struct vfs_node *node, struct buffer *out)
 {
-	for (; node; node = node->inode ? NULL : node->lower_node)
-		if (overlay_is_reviewed(node->mount) && vfs_type(node) == S_IFREG &&
-		    (git_is_index(node) || read_would_be_news(node)))
-			return true;
-	return false;
+	const struct store *store = node->mount->store;
+	const struct inode *record = record_of(node);
+	if (git_is_index(node))
+		return false;
+	if (!record)
+		return lower_host_path(node, out);
+	if (!record->has_body || record->text || store->is_foreign || is_name_of_library(node->name))
+		return false;
+	if (!node->inode->file.inode)
+		node_body_refresh(node);
+	buffer_printf(out, "%s/%s", store->files_path, body_of(record).text);
+	return true;
 }
 
 int overlay_open_twin(struct vfs_node *node, struct file_id id, struct vfs_opened *opened)
@@ -250,6 +257,8 @@ const struct vfs_ops overlay_ops = {
 	.read_link = read_link,
 	.open = open_node,
 	.peek = peek,
+	.host_path = host_path,
+	.note_read = note_read,
 	.list = list,
 	.create = overlay_create,
 	.link = overlay_link,

@@ -49,8 +49,6 @@ int overlay_generate(struct vfs_node *dir, const char *name, const struct vfs_ne
 
 /* overlay.c. After a copy-up a file has two bodies. Opens the one that is not `id`, to look at its locks. */
 int overlay_open_twin(struct vfs_node *node, struct file_id id, struct vfs_opened *opened);
-/* Whether opening it for reading changes more than a descriptor, and so must not be done on a guess. */
-bool overlay_open_has_effect(const struct vfs_node *node);
 
 /* upkeep.c. These act on all the overlays of a store. Those that can fail report it. */
 /* When a command has ended. With `has_guests` false, no file has a writer any more. */

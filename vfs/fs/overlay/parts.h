@@ -87,7 +87,6 @@ void links_keep_nameless_copies(struct vfs_mount *mount);
 
 /* bases.c */
 void note_read(const struct vfs_node *node);
-bool read_would_be_news(const struct vfs_node *node);
 /* Before the name of a lower node is covered. */
 void note_base(struct vfs_node *node, const struct version *version);
 /* Before contents are emptied or lose a name. If the guest has read older ones, that is a conflict. */

@@ -7,6 +7,7 @@
 #include "vfs/store/reads.h"
 #include "vfs/store/settle.h"
 #include "vfs/store/snapshot.h"
+#include "vfs/core/cache_ops.h"
 
 static int copy_all_moved_folders(struct vfs_mount *mount, bool even_if_gone)
 {
@@ -29,6 +30,8 @@ int overlays_copy_moved_folders(struct vfs *vfs, struct store *store, bool even_
 
 void overlays_end_command(struct vfs *vfs, struct store *store, bool has_guests)
 {
+	/* The cache may know of more reads. */
+	TELL_CACHE(vfs, tidy, vfs);
 	FOR_EACH_OVERLAY(mount, vfs, store) {
 		spares_drop(mount, has_guests);
 		links_keep_nameless_copies(mount);

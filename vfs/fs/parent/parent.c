@@ -173,6 +173,14 @@ static int open_node(struct vfs_node *node, int flags, struct vfs_opened *opened
 	return err;
 }
 
+/* The child is not told of the parent's changes, so only what the parent cannot change will do. */
+static bool host_path(struct vfs_node *node, struct buffer *out)
+{
+	struct vfs_node *lower = node->lower_node;
+	return lower && lower->mount->read_only && !lower->inode && lower->mount->ops->host_path &&
+	       vfs_may_open(lower, &parent_view_of(node->mount->vfs)->user, O_RDONLY) == 0 && lower->mount->ops->host_path(lower, out);
+}
+
 static int open_to_measure(struct vfs_node *node)
 {
 	while (node->lower_node && !node->inode)
@@ -253,6 +261,7 @@ const struct lower_ops parent_lower = {
 	.stat_afresh = stat_afresh,
 	.present = present,
 	.open = open_node,
+	.host_path = host_path,
 	.open_to_measure = open_to_measure,
 	.read_link = read_link,
 	.visit = visit_entries,

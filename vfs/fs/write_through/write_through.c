@@ -5,6 +5,7 @@
 #include "vfs/core/mount.h"
 #include "vfs/fs/write_through/write_guard.h"
 #include "vfs/hiding/secrets.h"
+#include "vfs/core/cache_ops.h"
 
 #define SET_ID_BITS (S_ISUID | S_ISGID)
 #define MAX_RECORDED_FILES 1000000
@@ -119,6 +120,17 @@ static int open_node(struct vfs_node *node, int flags, struct vfs_opened *opened
 		       ?: lower_open(node, flags, opened);
 }
 
+static bool find_host_path(struct vfs_node *node, struct buffer *out)
+{
+	return node->attr->st_mode == node->host_mode && node->mount->host->options.owners == OWNERS_ARE_GUEST && lower_host_path(node, out);
+}
+
+static int may_move_on_host(const struct vfs_node *node)
+{
+	struct vfs *vfs = node->mount->vfs;
+	return vfs_type(node) == S_IFREG || vfs_type(node) == S_IFLNK || !vfs->may_move_on_host ? 0 : vfs->may_move_on_host(vfs);
+}
+
 static int create(struct vfs_node *dir, const char *name, const struct vfs_new *file, struct vfs_node **node,
 		  struct vfs_opened *opened)
 {
@@ -142,7 +154,7 @@ static int create(struct vfs_node *dir, const char *name, const struct vfs_new *
 
 static int link_node(struct vfs_node *node, struct vfs_node *dir, const char *name)
 {
-	int err = guard_new_name(dir, name, vfs_type(node)) ?: guard_contents(node);
+	int err = guard_new_name(dir, name, vfs_type(node)) ?: guard_contents(node) ?: may_move_on_host(node);
 	err = err ?: changes_of(node)->link(node, dir, name);
 	if (!err)
 		guard_note_name(dir, name, node->host, vfs_type(node));
@@ -198,7 +210,7 @@ static int may_move(struct vfs_node *node, struct vfs_node *dir, const char *nam
 	int err = guard_name(node->parent, node->name) ?: guard_name(dir, name) ?: check_folder_move(node, dir, name);
 	if (err)
 		return err;
-	err = guard_contents(node) ?: victim ? guard_file(victim) : 0;
+	err = may_move_on_host(node) ?: guard_contents(node) ?: victim ? guard_file(victim) : 0;
 	/* A name that shows may be taken by another of its kind. */
 	const bool is_like_victim = victim && vfs_type(victim) == vfs_type(node);
 	return err || is_like_victim ? err : guard_new_name(dir, name, vfs_type(node));
@@ -249,6 +261,8 @@ static int change_node(struct vfs_node *node, const struct vfs_change *change)
 	/* Changes nothing, but sets the change time and tells watchers, as a real chown would. */
 	if (change->what == VFS_SET_OWNER && vfs_type(node) != S_IFLNK && !(node->host_mode & SET_ID_BITS))
 		set_mode(node, node->host_mode);
+	if (change->what & (VFS_SET_OWNER | VFS_SET_MODE))
+		TELL_CACHE(node->mount->vfs, forget, node);
 	lower_mark_stale(node);
 	stat_node(node, &(struct stat){0});
 	bool new_owner = change->what & VFS_SET_OWNER;
@@ -289,6 +303,7 @@ int write_through_mount(struct vfs *vfs, const char *host_path, const struct hos
 		.access = lower->changes->access,
 		.read_link = lower_read_link,
 		.open = open_node,
+		.host_path = lower->find_node ? NULL : find_host_path,
 		.list = lower_list,
 		.create = create,
 		.link = link_node,

@@ -1,0 +1,134 @@
+/* Finding paths and descriptors in the cache. */
+#include "guest/fast.h"
+
+#define MAX_CHAIN 64
+#define MAX_NESTED_LINKS 3
+#define MAX_LINKS 32
+
+static long find(uint32_t parent, const void *key, unsigned length)
+{
+	uint32_t hash = cache_hash(parent, key, length);
+	uint32_t offset = __atomic_load_n(&cache()->buckets[hash % CACHE_BUCKETS], __ATOMIC_ACQUIRE);
+	for (int step = 0; offset && step < MAX_CHAIN; step++, offset = entry_at(offset)->next) {
+		const struct cache_entry *entry = entry_at(offset);
+		unsigned same = 0;
+		if (entry->hash != hash || entry->parent != parent || entry->key_length != length)
+			continue;
+		// NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): the bytes of a number
+		while (same < length && entry->key[same] == ((const char *)key)[same])
+			same++;
+		if (same == length)
+			return offset;
+	}
+	return 0;
+}
+
+long find_own_task(void)
+{
+	int tid = (int)SYSCALL(gettid, 0);
+	return find(KEY_IS_TASK, &tid, sizeof(tid));
+}
+
+long find_cwd(void)
+{
+	long task = find_own_task();
+	return task ? entry_at(task)->target : 0;
+}
+
+static bool is_current(union claim claim)
+{
+	return claim.word && claim.generation == (uint16_t)cache()->generation && type_of(claim.entry);
+}
+
+/* What has been opened with no trap, and the supervisor may not know of yet. */
+static union claim find_claim(int fd, const struct cache_stat *host)
+{
+	union claim claim = {0};
+	if (S_ISREG(host->mode)) {
+		claim.word = __atomic_load_n(&own_state()->opened[(unsigned)fd % REMEMBERED_FDS].word, __ATOMIC_RELAXED);
+		return is_current(claim) && is_host_file_of(claim.entry, host) ? claim : (union claim){0};
+	}
+	if (S_ISDIR(host->mode) && own_state()->has_marks && host->device == cache()->placeholder_device)
+		for (unsigned i = 0; i < SHARED_PLACEHOLDERS; i++)
+			if (cache()->placeholders[i].inode == host->inode)
+				claim.word = __atomic_load_n(&marks()->claims[i].word, __ATOMIC_ACQUIRE);
+	return claim;
+}
+
+long find_file(int fd, struct cache_stat *host, struct open_file *file)
+{
+	*file = (struct open_file){0};
+	const long err = fd == CHANNEL_FD ? -EBADF : stat_host(fd, host);
+	if (err)
+		return err;
+	const union claim claim = find_claim(fd, host);
+	if (claim.word) {
+		*file = (struct open_file){is_current(claim) ? claim.entry : 0, ENTRY_UNREAD};
+		return 1;
+	}
+	const long found = find(KEY_IS_FILE, host, 2 * sizeof(uint64_t));
+	if (found)
+		*file = (struct open_file){entry_at(found)->target, entry_at(found)->flags};
+	return found != 0;
+}
+
+/* The last name of a path is confirmed by its whole path on the host, so only these need it on the way. */
+static __attribute__((noinline)) bool is_sure(long entry)
+{
+	struct cache_stat st;
+	return !is_uncertain(entry) || host_confirms(entry, &st);
+}
+
+/* Gives an entry, a negative errno, or 0 if the cache cannot tell. */
+static long walk(long dir, const char *path, bool follow_last, int nesting, int *links)
+{
+	for (dir = *path == '/' ? cache()->root : dir; dir;) {
+		while (*path == '/')
+			path++;
+		if (!*path)
+			return dir;
+		unsigned length = 0;
+		while (path[length] && path[length] != '/' && length <= NAME_MAX)
+			length++;
+		if (type_of(dir) != S_IFDIR || !(entry_at(dir)->granted & MAY_SEARCH) || length > NAME_MAX)
+			return 0;
+		long next = dir;
+		if (path[0] != '.' || length > 2 || (length == 2 && path[1] != '.'))
+			next = find(dir, path, length);
+		else if (length == 2)
+			next = entry_at(dir)->parent ?: dir;
+		if (!next || !type_of(next))
+			return next && (entry_at(next)->flags & ENTRY_ABSENT) && is_sure(next) ? -ENOENT : 0;
+		path += length;
+		if (type_of(next) == S_IFLNK && (*path || follow_last)) {
+			bool is_too_much = nesting == MAX_NESTED_LINKS || ++*links > MAX_LINKS;
+			next = is_too_much || !is_sure(next) ? 0
+					   : walk(dir, at(entry_at(next)->target), true, nesting + 1, links);
+		}
+		if (next <= 0 || (*path && type_of(next) != S_IFDIR))
+			return next <= 0 ? next : is_uncertain(next) ? 0 : -ENOTDIR;
+		dir = next;
+	}
+	return 0;
+}
+
+static __attribute__((noinline)) long find_start(int dir_fd)
+{
+	struct cache_stat host;
+	struct open_file file;
+	if (dir_fd == AT_FDCWD)
+		return find_cwd();
+	find_file(dir_fd, &host, &file);
+	return file.name;
+}
+
+long resolve(int dir_fd, const char *path, int flags)
+{
+	size_t length = 0;
+	while (path && length < PATH_MAX && path[length])
+		length++;
+	if (!length || length == PATH_MAX)
+		return 0;
+	int links = 0;
+	return walk(*path == '/' ? 0 : find_start(dir_fd), path, !(flags & AT_SYMLINK_NOFOLLOW), 0, &links);
+}
