@@ -68,6 +68,8 @@ long find_own_task(void);
 long find_cwd(void);
 /* Fills in what the host says of the descriptor. Gives 1 if the cache knows it, else 0 or a negative errno. */
 long find_file(int fd, struct cache_stat *host, struct open_file *file);
+/* Whether what the cache says of the names in a folder is so on the host. */
+bool listing_stands(long dir);
 /* Gives an entry, which may be uncertain, or a negative errno, or 0 if the cache cannot tell. */
 long resolve(int dir_fd, const char *path, int flags);
 

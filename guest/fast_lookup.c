@@ -1,32 +1,40 @@
 /* Finding paths and descriptors in the cache. */
 #include "guest/fast.h"
 
-#define MAX_CHAIN 64
 #define MAX_NESTED_LINKS 3
 #define MAX_LINKS 32
 
+/* 0 if it has never had an entry. */
 static long find(uint32_t parent, const void *key, unsigned length)
 {
-	uint32_t hash = cache_hash(parent, key, length);
-	uint32_t offset = __atomic_load_n(&cache()->buckets[hash % CACHE_BUCKETS], __ATOMIC_ACQUIRE);
-	for (int step = 0; offset && step < MAX_CHAIN; step++, offset = entry_at(offset)->next) {
-		const struct cache_entry *entry = entry_at(offset);
+	const uint32_t hash = cache_hash(parent, key, length);
+	for (unsigned probe = 0; probe < MAX_PROBES; probe++) {
+		const uint32_t bucket = __atomic_load_n(&cache()->buckets[cache_bucket(cache(), hash, probe)], __ATOMIC_ACQUIRE);
+		const struct cache_entry *entry = entry_at(bucket);
 		unsigned same = 0;
-		if (entry->hash != hash || entry->parent != parent || entry->key_length != length)
+		if (!bucket)
+			break;
+		if (((bucket ^ hash) & ~OFFSET_BITS) || entry->parent != parent || entry->key_length != length)
 			continue;
 		// NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): the bytes of a number
 		while (same < length && entry->key[same] == ((const char *)key)[same])
 			same++;
 		if (same == length)
-			return offset;
+			return bucket & OFFSET_BITS;
 	}
 	return 0;
+}
+
+static long find_unless_gone(uint32_t kind, const void *key, unsigned length)
+{
+	const long found = find(kind, key, length);
+	return found && !(entry_at(found)->flags & ENTRY_GONE) ? found : 0;
 }
 
 long find_own_task(void)
 {
 	int tid = (int)SYSCALL(gettid, 0);
-	return find(KEY_IS_TASK, &tid, sizeof(tid));
+	return find_unless_gone(KEY_IS_TASK, &tid, sizeof(tid));
 }
 
 long find_cwd(void)
@@ -66,7 +74,7 @@ long find_file(int fd, struct cache_stat *host, struct open_file *file)
 		*file = (struct open_file){is_current(claim) ? claim.entry : 0, ENTRY_UNREAD};
 		return 1;
 	}
-	const long found = find(KEY_IS_FILE, host, 2 * sizeof(uint64_t));
+	const long found = find_unless_gone(KEY_IS_FILE, host, 2 * sizeof(uint64_t));
 	if (found)
 		*file = (struct open_file){entry_at(found)->target, entry_at(found)->flags};
 	return found != 0;
@@ -77,6 +85,21 @@ static __attribute__((noinline)) bool is_sure(long entry)
 {
 	struct cache_stat st;
 	return !is_uncertain(entry) || host_confirms(entry, &st);
+}
+
+bool listing_stands(long dir)
+{
+	struct cache_stat st;
+	const struct cache_listing *listing = at(entry_at(dir)->target);
+	return !is_uncertain(dir) || (entry_at(dir)->target && host_confirms(dir, &st) && is_same_time(st.changed, listing->changed));
+}
+
+/* Some file systems take several spellings of a letter that is not ASCII for the same. */
+static bool is_missing_from(long dir, const char *name, unsigned length)
+{
+	while (length && !(name[length - 1] & 0x80))
+		length--;
+	return !length && listing_stands(dir);
 }
 
 /* Gives an entry, a negative errno, or 0 if the cache cannot tell. */
@@ -92,13 +115,17 @@ static long walk(long dir, const char *path, bool follow_last, int nesting, int 
 			length++;
 		if (type_of(dir) != S_IFDIR || !(entry_at(dir)->granted & MAY_SEARCH) || length > NAME_MAX)
 			return 0;
+		/* First, since the folder may be filled while we look. */
+		const bool is_filled = __atomic_load_n(&entry_at(dir)->flags, __ATOMIC_ACQUIRE) & ENTRY_FILLED;
 		long next = dir;
 		if (path[0] != '.' || length > 2 || (length == 2 && path[1] != '.'))
 			next = find(dir, path, length);
 		else if (length == 2)
 			next = entry_at(dir)->parent ?: dir;
-		if (!next || !type_of(next))
-			return next && (entry_at(next)->flags & ENTRY_ABSENT) && is_sure(next) ? -ENOENT : 0;
+		if (!next)
+			return is_filled && is_missing_from(dir, path, length) ? -ENOENT : 0;
+		if (!type_of(next))
+			return (entry_at(next)->flags & ENTRY_ABSENT) && is_sure(next) ? -ENOENT : 0;
 		path += length;
 		if (type_of(next) == S_IFLNK && (*path || follow_last)) {
 			bool is_too_much = nesting == MAX_NESTED_LINKS || ++*links > MAX_LINKS;

@@ -219,7 +219,7 @@ static long answer_getdents(int fd, uint64_t *out, unsigned room)
 	uint64_t size = __atomic_load_n(&listing->size, __ATOMIC_RELAXED);
 	if (!place || !size || size > room || size > MAX_CACHED_LISTING_BYTES)
 		return FAST_MISS;
-	if (is_uncertain(file.name) && !(host_confirms(file.name, &st) && is_same_time(st.changed, listing->changed)))
+	if (!listing_stands(file.name))
 		return FAST_MISS;
 	for (size_t i = 0; i < size / sizeof(*out); i++)
 		((volatile uint64_t *)out)[i] = ((const uint64_t *)listing->entries)[i];

@@ -16,7 +16,11 @@
 #define CACHE_BYTES (8U << 20)
 /* Mapped past the end, so that a torn read of the last entry stays inside. */
 #define CACHE_SLACK 36864U
-#define CACHE_BUCKETS 16000U
+#define MAX_CACHE_BUCKETS 65536U
+/* A key is in one of this many buckets, from where its hash points. Those that are made to collide are left out. */
+#define MAX_PROBES 64
+/* A bucket has the upper bits of the hash above the offset. */
+#define OFFSET_BITS (CACHE_BYTES - 1)
 #define MAX_CACHED_LISTING_BYTES 32768U
 
 /* With this in its third register, fstat passes, and tells the fast path which host file a descriptor is. */
@@ -43,7 +47,9 @@ enum {
 	 * on. */
 	ENTRY_UNREAD = 1 << 8,
 	ENTRY_UNCERTAIN = 1 << 9, /* it is in a write-through mount, so the host has to confirm it each time */
-	ENTRY_STORED = 1 << 10,   /* its host file is the sandbox's own */
+	ENTRY_STORED = 1 << 10, /* its host file is the sandbox's own */
+	ENTRY_FILLED = 1 << 11, /* of a folder: each of its names has an entry, so any other is absent */
+	ENTRY_GONE = 1 << 12,   /* it says nothing, but keeps its bucket */
 };
 
 struct cache_time {
@@ -66,7 +72,7 @@ struct cache_attributes {
 };
 
 struct cache_entry {
-	uint32_t next, parent, hash;
+	uint32_t parent;
 	uint32_t target; /* for a link, its text; for a folder, its listing, if that is known */
 	uint32_t attributes;
 	uint32_t slot;     /* in the table of approved paths */
@@ -103,8 +109,14 @@ struct cache_header {
 		uint64_t inode;
 		uint32_t slot; /* 0 while no folder is approved */
 	} placeholders[SHARED_PLACEHOLDERS];
-	uint32_t buckets[CACHE_BUCKETS];
+	uint32_t bucket_mask;
+	uint32_t buckets[MAX_CACHE_BUCKETS];
 };
+
+static inline uint32_t cache_bucket(const struct cache_header *cache, uint32_t hash, unsigned probe)
+{
+	return ((hash >> 7) + probe) & cache->bucket_mask & (MAX_CACHE_BUCKETS - 1);
+}
 
 static inline uint32_t cache_hash(uint32_t parent, const char *key, unsigned length)
 {
@@ -112,5 +124,5 @@ static inline uint32_t cache_hash(uint32_t parent, const char *key, unsigned len
 	for (unsigned i = 0; i < length; i++)
 		// NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): the bytes of a number
 		hash = (hash ^ (uint8_t)key[i]) * 0x01000193U;
-	return hash;
+	return (hash ^ hash >> 15) * 0x2c1b3c6dU;
 }

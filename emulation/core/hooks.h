@@ -154,6 +154,8 @@ struct hooks {
 	bool (*fd_is_on_its_way)(const struct sandbox *sandbox);
 	/* Takes back what is on its way to the task. */
 	void (*fd_recall)(const struct task *task);
+	/* A descriptor is of a regular file that has no record. A part may make one. */
+	void (*record_missing)(struct sandbox *sandbox, struct file_id id);
 	/* A record of a file is new, has changed, or has been asked about. */
 	void (*record_changed)(struct sandbox *sandbox, const struct guest_file *file);
 	void (*record_removed)(struct sandbox *sandbox, struct file_id id);

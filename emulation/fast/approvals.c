@@ -33,7 +33,7 @@ void approvals_destroy(struct approvals *approvals)
 	for (size_t i = 0; i < approvals->count; i++)
 		vfs_unref(approvals->items[i].node);
 	free(TAKE(approvals->items));
-	approvals->count = 0;
+	approvals->count = approvals->lacking_records = 0;
 	buffer_free(&approvals->path);
 	if (approvals->marks)
 		munmap(TAKE(approvals->marks), sizeof(struct marks));
@@ -90,8 +90,10 @@ static void give_slots_to_placeholders(struct approvals *approvals)
 	approvals->placeholders_with_slots = cache->placeholder_count;
 }
 
-void approve(struct approvals *approvals, struct vfs_node *node, struct cache_entry *entry, struct cache_attributes *attributes)
+void approve(struct approvals *approvals, struct vfs_node *node, uint32_t offset, bool has_node)
 {
+	struct cache_entry *entry = entry_at(approvals->memory, offset);
+	struct cache_attributes *attributes = attributes_of(approvals->memory, entry);
 	const bool is_uncertain = entry->flags & ENTRY_UNCERTAIN, is_readable = entry->granted & R_OK,
 		   opens_file = is_readable && vfs_type(node) == S_IFREG && !is_libc(node), opens_folder = is_readable && vfs_is_dir(node);
 	if (!(entry->flags & ENTRY_DESCRIBED) || !(opens_file || opens_folder || is_uncertain) || !may_approve(approvals))
@@ -106,7 +108,7 @@ void approve(struct approvals *approvals, struct vfs_node *node, struct cache_en
 	attributes->host_inode = id.inode;
 	entry->flags |= node->inode ? ENTRY_STORED : 0;
 	const bool opens = opens_file || (opens_folder && listings_can_be_shared(approvals->sandbox));
-	const uint16_t number = add(approvals, (struct approval){opens ? node : NULL, id, entry->slot});
+	const uint16_t number = add(approvals, (struct approval){!opens ? NULL : has_node ? node : node->parent, id, entry->slot, offset, .is_glance = !has_node});
 	entry->approval = opens ? number : 0;
 	if (opens && opens_folder)
 		give_slots_to_placeholders(approvals);
@@ -116,7 +118,7 @@ void approve_absent(struct approvals *approvals, struct vfs_node *dir, const cha
 {
 	const struct host_tree *tree = dir->mount->host;
 	/* It may come to exist while it is approved. */
-	if (!may_approve(approvals) || tree->options.shown || host_tree_may_hide(tree, name) || lower_kind_of_name(dir, name, &approvals->path) ||
+	if (!may_approve(approvals) || tree->options.shown || !lower_name_is_plain(dir, name) ||
 	    !find_host_path(approvals, dir))
 		return;
 	buffer_printf(&approvals->path, "/%s", name);
@@ -126,63 +128,20 @@ void approve_absent(struct approvals *approvals, struct vfs_node *dir, const cha
 
 struct vfs_node *approved_folder(const struct approvals *approvals, uint64_t number)
 {
-	struct vfs_node *node = number < approvals->count ? approvals->items[number].node : NULL;
+	struct vfs_node *node = number < approvals->count && !approvals->items[number].is_glance ? approvals->items[number].node : NULL;
 	return node && vfs_is_dir(node) ? node : NULL;
 }
 
-static void record_file(const struct approvals *approvals, const struct approval *approval)
+void approval_take_node(struct approvals *approvals, uint16_t number, struct vfs_node *node)
 {
-	struct vfs_node *node = approval->node;
-	if (!node || vfs_type(node) != S_IFREG)
+	struct approval *approval = &approvals->items[number];
+	if (!approval->node)
 		return;
-	if (node->mount->ops->note_read)
-		node->mount->ops->note_read(node);
-	if (guest_file_add_node(approvals->sandbox, approval->id, node) == 0)
-		guest_file_find(approvals->sandbox, approval->id)->may_be_anywhere = true;
-}
-
-static bool take_mark(uint8_t *mark)
-{
-	return __atomic_load_n(mark, __ATOMIC_RELAXED) && __atomic_exchange_n(mark, 0, __ATOMIC_SEQ_CST);
-}
-
-static void collect_files(const struct approvals *approvals)
-{
-	for (size_t first = 0; first < approvals->count; first += MARKS_PER_GROUP) {
-		if (!take_mark(&approvals->marks->groups[first / MARKS_PER_GROUP]))
-			continue;
-		for (size_t number = first; number < MIN(first + MARKS_PER_GROUP, approvals->count); number++)
-			if (take_mark(&approvals->marks->files[number]))
-				record_file(approvals, &approvals->items[number]);
-	}
-}
-
-static void collect_folders(const struct approvals *approvals, uint16_t generation)
-{
-	for (unsigned i = 0; i < approvals->cache->placeholder_count; i++) {
-		uint64_t *word = &approvals->marks->claims[i].word;
-		union claim claim = {__atomic_load_n(word, __ATOMIC_ACQUIRE)};
-		if (!claim.word)
-			continue;
-		/* A false one can only name another folder that may be opened. */
-		folder_note_reopened(approvals->placeholders[i], claim.generation == generation ? approved_folder(approvals, claim.approval) : NULL);
-		__atomic_compare_exchange_n(word, &claim.word, 0, false, __ATOMIC_SEQ_CST, __ATOMIC_RELAXED);
-	}
-}
-
-static void collect(struct approvals *approvals, uint16_t generation)
-{
-	if (!approvals->marks || approvals->is_collecting)
-		return;
-	approvals->is_collecting = true;
-	collect_files(approvals);
-	collect_folders(approvals, generation);
-	approvals->is_collecting = false;
-}
-
-void approvals_collect(struct approvals *approvals)
-{
-	collect(approvals, approvals->cache->generation);
+	vfs_unref(approval->node);
+	approval->node = vfs_ref(node);
+	approval->is_glance = false;
+	if (approval->lacks_record)
+		approval_record(approvals, approval, true);
 }
 
 void approval_withdraw(struct approvals *approvals, struct cache_entry *entry)
@@ -193,12 +152,16 @@ void approval_withdraw(struct approvals *approvals, struct cache_entry *entry)
 		return;
 	__atomic_store_n(&entry->approval, 0, __ATOMIC_SEQ_CST);
 	approvals_collect(approvals);
+	if (approvals->items[number].lacks_record)
+		approval_record(approvals, &approvals->items[number], false);
 	vfs_unref(TAKE(approvals->items[number].node));
 }
 
 void approvals_withdraw_all(struct approvals *approvals)
 {
 	struct path_table *table = &approvals->table;
+	/* From here on a guest gives up what it opens. */
+	const uint32_t generation = __atomic_fetch_add(&approvals->cache->generation, 1, __ATOMIC_SEQ_CST);
 	for (size_t i = 1; i < approvals->count; i++)
 		table_withdraw(table, approvals->items[i].slot);
 	while (approvals->placeholders_with_slots) {
@@ -207,7 +170,7 @@ void approvals_withdraw_all(struct approvals *approvals)
 		*slot = 0;
 	}
 	__atomic_thread_fence(__ATOMIC_SEQ_CST);
-	collect(approvals, approvals->cache->generation - 1);
+	approvals_collect_last(approvals, generation);
 	table->era += approvals->count > 1;
 	while (approvals->count > 1)
 		vfs_unref(approvals->items[--approvals->count].node);

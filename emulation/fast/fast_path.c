@@ -100,12 +100,12 @@ int fast_path_start(struct sandbox *sandbox, int loader)
 	fast->cache->has_stream_files = stream_files_of(sandbox)->all;
 	fast->cache->pipe_device = device_of_pipes();
 	fast->cache->opens_trap = observer && observer->screen;
+	err = approvals_start(&fast->approvals, sandbox, fast->cache, (char *)fast->cache + TABLE_OFFSET - CACHE_OFFSET);
 	name_cache_start(
 		&sandbox->vfs, fast->cache, &fast->approvals,
 		&(struct vfs_user){.uid = sandbox->uid, .gid = sandbox->gid, .privileged = !sandbox->uid});
 	sandbox->loader.extra_bytes = CACHE_OFFSET - PRIVATE_OFFSET + MAPPED_CACHE_BYTES + MAPPED_TABLE_BYTES;
 	sandbox->vfs.may_move_on_host = approvals_may_move;
-	err = approvals_start(&fast->approvals, sandbox, fast->cache, (char *)fast->cache + TABLE_OFFSET - CACHE_OFFSET);
 	fast_path_setting(sandbox)->running = TAKE(fast);
 	channel_start(sandbox);
 	if (!is_wanted)
@@ -122,6 +122,7 @@ void fast_path_destroy(struct sandbox *sandbox)
 {
 	if (!fast_path_of(sandbox))
 		return;
+	prefetch_stop(fast_path_of(sandbox));
 	approvals_destroy(&fast_path_of(sandbox)->approvals);
 	name_cache_stop(&sandbox->vfs);
 	channel_destroy(sandbox);

@@ -15,6 +15,7 @@
 #include "guest/name_cache.h"
 
 #define MAX_REWRITTEN_IMAGES 16
+#define MAX_WAITING_FOLDERS 1024
 #define MAX_IMAGE_BYTES (4 << 20)
 
 struct fast_path {
@@ -22,6 +23,16 @@ struct fast_path {
 	struct cache_header *cache;
 	struct channel *channel;    /* may be NULL */
 	struct approvals approvals;
+	struct look_ahead {
+		struct waiting_folder {
+			struct vfs_node *dir; /* referenced */
+			pid_t pid;            /* that is expected there */
+		} folders[MAX_WAITING_FOLDERS]; /* a ring, with the next last */
+		unsigned end, count;
+		int names_left;
+		bool has_new;
+		struct io_op turn;
+	} ahead;
 	bool has_probed_positions, shows_positions; /* see listings.c */
 
 	struct fast_layout layout;
@@ -60,9 +71,7 @@ void fast_path_note_stream_files(struct sandbox *sandbox, bool has_any);
 void fast_path_forget_file(struct sandbox *sandbox, struct file_id id);
 
 struct open_folder;
-/* listings.c. The first is as vfs_list(), through the cache. */
-int listing_from_cache(struct vfs_node *dir, struct vfs_listing *listing);
-/* Whether guests may read them from the cache. */
+/* listings.c. Whether guests may read them from the cache. */
 bool listings_can_be_shared(const struct sandbox *sandbox);
 void listing_note_open(struct task *task, struct open_folder *folder, int flags);
 int listing_serve_request(const struct call *call);
@@ -72,6 +81,10 @@ bool leave_fast_path(struct task *task, struct way_out *out, uint64_t signal_mas
 
 /* prefetch.c: a stat or an open of it has trapped. */
 void prefetch_note_use(struct task *task, struct vfs_node *node);
+int prefetch_note_walk(struct task *task, const struct walk_outcome *outcome);
+/* After each trap. */
+void prefetch_go_on(struct task *task);
+void prefetch_stop(struct fast_path *fast);
 void prefetch_note_listing(struct task *task, struct vfs_node *dir, const struct vfs_listing *listing);
 
 /* hot_sites.c */

@@ -1,23 +1,13 @@
 /* Folders that the guest lists from the cache. */
 #include "emulation/core/fd/folders.h"
 #include "emulation/fast/fast_path.h"
-#include "emulation/fast/name_cache.h"
+#include "emulation/fast/cached_listings.h"
 
 #define MAX_CHILDREN_TO_LIST_AHEAD 1024
 
-int listing_from_cache(struct vfs_node *dir, struct vfs_listing *listing)
-{
-	if (name_cache_read_listing(dir, &listing->entries))
-		return 0;
-	int err = vfs_list(dir, listing);
-	if (!err)
-		name_cache_set_listing(dir, &listing->entries);
-	return err;
-}
-
 static bool may_fit_in_cache(struct vfs_node *dir)
 {
-	return name_cache_takes_listing(dir) && dir->attr->st_size <= MAX_CACHED_LISTING_BYTES && HASH_COUNT(dir->children) <= MAX_CHILDREN_TO_LIST_AHEAD;
+	return listing_can_be_cached(dir) && dir->attr->st_size <= MAX_CACHED_LISTING_BYTES && HASH_COUNT(dir->children) <= MAX_CHILDREN_TO_LIST_AHEAD;
 }
 
 /* gVisor's fdinfo does not. */

@@ -1,57 +1,20 @@
 #include "emulation/fast/name_cache.h"
 
-#include "base/reactor.h"
 #include "vfs/core/cache_ops.h"
 #include "vfs/core/lower.h"
 #include "vfs/store/body.h"
-#include "base/clock.h"
-#include "emulation/core/fd/folders.h"
 
 #define MAX_CACHED_DEPTH 64
-#define LARGEST_ENTRY (MAX_CACHED_LISTING_BYTES + 32)
-/* Names that a guest has made to collide are left out. */
-#define MAX_CHAIN 64
 /* Each change to a file is made in the entries of all its names. */
 #define MAX_DESCRIBED_LINKS 16
-/* More than a tick of the clock that stamps files, and of one that has only seconds. */
-#define STAMP_TICK_MS 20
-#define COARSE_STAMP_TICK_MS 2100
 
 _Static_assert(sizeof(struct cache_stat) == sizeof(struct stat), "they are the same thing");
 
-struct name_cache {
-	struct vfs *vfs;
-	struct cache_header *cache;
-	struct approvals *approvals;
-	struct vfs_user user;
-	uint32_t used;
-	uint64_t generation; /* a node's entry counts only if it is of this one */
-	struct timer expiry;
-};
-
-static struct cache_entry *entry_at(const struct name_cache *names, uint32_t offset)
-{
-	return (struct cache_entry *)((char *)names->cache + offset);
-}
-
-/* Call before and after a change. */
-static void step_sequence(const struct name_cache *names)
-{
-	__atomic_thread_fence(__ATOMIC_RELEASE);
-	__atomic_store_n(&names->cache->sequence, names->cache->sequence + 1, __ATOMIC_RELAXED);
-	__atomic_thread_fence(__ATOMIC_RELEASE);
-}
-
 static void empty_cache(struct name_cache *names)
 {
-	step_sequence(names);
-	memset(names->cache->buckets, 0, sizeof(names->cache->buckets));
-	names->cache->root = 0;
-	names->cache->generation++;
-	step_sequence(names);
-	names->used = roundup(sizeof(struct cache_header), 8);
-	names->generation++;
 	approvals_withdraw_all(names->approvals);
+	cache_clear(&names->memory);
+	names->generation++;
 }
 
 static void expire(struct timer *timer)
@@ -61,98 +24,54 @@ static void expire(struct timer *timer)
 
 void name_cache_stop(struct vfs *vfs)
 {
-	AUTO_FREE struct name_cache *names = TAKE(vfs->cache);
+	AUTO_FREE struct name_cache *names = vfs->cache;
 	if (!names)
 		return;
-	vfs->cache_ops = NULL;
-	names->cache->is_off = true;
+	names->memory.header->is_off = true;
 	empty_cache(names);
+	vfs->cache = NULL;
+	vfs->cache_ops = NULL;
 	timer_disarm(vfs->reactor, &names->expiry);
 }
 
 static void name_cache_empty(struct vfs *vfs)
 {
 	struct name_cache *names = vfs->cache;
-	if (names->used > sizeof(struct cache_header) + 8)
+	if (!cache_is_empty(&names->memory))
 		empty_cache(names);
-}
-
-static bool is_full(const struct name_cache *names)
-{
-	return names->used > CACHE_BYTES - LARGEST_ENTRY;
 }
 
 static void name_cache_tidy(struct vfs *vfs)
 {
 	struct name_cache *names = vfs->cache;
 	approvals_collect(names->approvals);
-	if (is_full(names) || names->approvals->table.is_full)
+	if (cache_is_full(&names->memory) || names->approvals->table.is_full)
 		empty_cache(names);
 	timer_arm(vfs->reactor, &names->expiry, VFS_CACHE_MS);
 }
 
-static uint32_t allocate(struct name_cache *names, size_t size)
-{
-	uint32_t offset = names->used;
-	names->used += roundup(size, 8);
-	return offset;
-}
-
-/* The place that points to the entry, or to nothing. NULL if there is none, and no room in its chain. */
-static uint32_t *find_link(const struct name_cache *names, uint32_t parent, const void *key, size_t length)
-{
-	uint32_t hash = cache_hash(parent, key, length);
-	uint32_t *link = &names->cache->buckets[hash % CACHE_BUCKETS];
-	for (int step = 1; *link; step++, link = &entry_at(names, *link)->next) {
-		const struct cache_entry *entry = entry_at(names, *link);
-		if (entry->hash == hash && entry->parent == parent && entry->key_length == length &&
-		    memcmp(entry->key, key, length) == 0)
-			break;
-		if (step == MAX_CHAIN)
-			return NULL;
-	}
-	return link;
-}
-
-static uint32_t new_entry(struct name_cache *names, uint32_t parent, const void *key, size_t length)
-{
-	uint32_t offset = allocate(names, sizeof(struct cache_entry) + length);
-	struct cache_entry *entry = entry_at(names, offset);
-	*entry = (struct cache_entry){
-		.parent = parent, .hash = cache_hash(parent, key, length), .key_length = length};
-	memcpy(entry->key, key, length);
-	return offset;
-}
-
 /* Other entries may still point to it, so it is also left saying nothing. */
-static void remove_entry(const struct name_cache *names, uint32_t *link)
+static void remove_entry(const struct name_cache *names, uint32_t offset)
 {
-	if (!link || !*link)
+	if (!offset)
 		return;
-	struct cache_entry *entry = entry_at(names, *link);
+	struct cache_entry *entry = entry_at(&names->memory, offset);
 	approval_withdraw(names->approvals, entry);
-	
-	step_sequence(names);
-	*link = entry->next;
-	entry->flags = entry->granted = 0;
-	step_sequence(names);
+	cache_step(&names->memory);
+	entry->flags = ENTRY_GONE;
+	entry->granted = 0;
+	cache_step(&names->memory);
 }
 
 static uint32_t entry_of(const struct name_cache *names, const struct vfs_node *node)
 {
-	bool is_current =
-		node->cached.generation == names->generation && entry_at(names, node->cached.entry)->flags;
+	bool is_current = node->cached.generation == names->generation && !(entry_at(&names->memory, node->cached.entry)->flags & ENTRY_GONE);
 	return is_current ? node->cached.entry : 0;
-}
-
-static bool is_uncertain(const struct vfs_node *node)
-{
-	return !node->mount->store;
 }
 
 static void describe(const struct name_cache *names, struct vfs_node *node, struct cache_entry *entry)
 {
-	memcpy((char *)names->cache + entry->attributes, node->attr, sizeof(struct stat));
+	memcpy(attributes_of(&names->memory, entry), node->attr, sizeof(struct stat));
 	entry->mount_id = node->mount->id;
 	entry->flags = (entry->flags & ENTRY_STORED) | ENTRY_PRESENT | (vfs_is_mount_root(node) ? ENTRY_MOUNT_ROOT : 0) | (is_uncertain(node) ? ENTRY_UNCERTAIN : 0);
 	entry->granted = 0;
@@ -179,6 +98,27 @@ static bool can_be_cached(const struct vfs_node *node)
 	return node->mount->ops->host_path && !obstacle_to_approvals(CONTAINER_OF(node->mount->vfs, struct sandbox, vfs));
 }
 
+/* 0 if there is no bucket for it. `text` is that of a link. */
+static uint32_t add_entry(struct name_cache *names, struct vfs_node *node, uint32_t parent, const char *text, bool has_node)
+{
+	const uint32_t offset = cache_new_entry(&names->memory, parent, node->name, strlen(node->name));
+	struct cache_entry *entry = entry_at(&names->memory, offset);
+	entry->attributes = cache_allocate(&names->memory, sizeof(struct cache_attributes));
+	*attributes_of(&names->memory, entry) = (struct cache_attributes){.host_device = node->host.device, .host_inode = node->host.inode};
+	if (text) {
+		entry->target = cache_allocate(&names->memory, strlen(text) + 1);
+		memcpy(cache_at(&names->memory, entry->target), text, strlen(text) + 1);
+	}
+	describe(names, node, entry);
+	approve(names->approvals, node, offset, has_node);
+	if (!parent)
+		__atomic_store_n(&names->memory.header->root, offset, __ATOMIC_RELEASE);
+	if (!parent || cache_add(&names->memory, offset))
+		return offset;
+	approval_withdraw(names->approvals, entry);
+	return 0;
+}
+
 static uint32_t publish(struct name_cache *names, struct vfs_node *node, int depth)
 {
 	uint32_t offset = entry_of(names, node);
@@ -188,27 +128,73 @@ static uint32_t publish(struct name_cache *names, struct vfs_node *node, int dep
 	/* It may have been reached by a descriptor or as a working folder, with no look at the host. */
 	struct stat st;
 	char text[PATH_MAX];
-	if ((node->parent && !parent) || is_full(names) ||
+	const bool is_link = vfs_type(node) == S_IFLNK;
+	if ((node->parent && !parent) || cache_is_full(&names->memory) ||
 	    ((!node->inode || vfs_is_dir(node)) && vfs_stat(node, &st)) ||
-	    (vfs_type(node) == S_IFLNK && vfs_read_link(node, &names->user, text)))
+	    (is_link && vfs_read_link(node, &names->user, text)))
 		return 0;
-	uint32_t *link =
-		parent ? find_link(names, parent, node->name, strlen(node->name)) : &names->cache->root;
-	if (!link || *link || (!parent && node != names->vfs->root) ||
-	    (!node->inode && !lower_is_fresh(node)))
+	const bool is_taken = parent ? cache_find(&names->memory, parent, node->name, strlen(node->name)) : names->memory.header->root || node != names->vfs->root;
+	if (is_taken || (!node->inode && !lower_is_fresh(node)))
 		return 0;
-	offset = new_entry(names, parent, node->name, strlen(node->name));
-	struct cache_entry *entry = entry_at(names, offset);
-	entry->attributes = allocate(names, sizeof(struct cache_attributes));
-	if (vfs_type(node) == S_IFLNK) {
-		entry->target = allocate(names, strlen(text) + 1);
-		memcpy((char *)names->cache + entry->target, text, strlen(text) + 1);
-	}
-	describe(names, node, entry);
-	approve(names->approvals, node, entry, (void *)((char *)names->cache + entry->attributes));
-	__atomic_store_n(link, offset, __ATOMIC_RELEASE);
-	node->cached.generation = names->generation;
+	offset = add_entry(names, node, parent, is_link ? text : NULL, true);
+	node->cached.generation = offset ? names->generation : 0;
 	return node->cached.entry = offset;
+}
+
+static void begin_stand_in(struct vfs_node *dir, const char *name, struct vfs_node *node)
+{
+	*node = (struct vfs_node){dir->mount, dir, .name = (char *)name, .attr = &node->own_attr, .fd = -1};
+}
+
+bool name_cache_glance(struct vfs_node *dir, const char *name)
+{
+	struct name_cache *names = dir->mount->vfs->cache;
+	const uint32_t parent = entry_of(names, dir);
+	struct vfs_node node;
+	if (!parent || cache_is_full(&names->memory) || !dir->mount->ops->glance || node_child(dir, name))
+		return false;
+	const uint32_t known = cache_find(&names->memory, parent, name, strlen(name));
+	begin_stand_in(dir, name, &node);
+	return known ? entry_at(&names->memory, known)->flags & ENTRY_PRESENT : dir->mount->ops->glance(&node) && add_entry(names, &node, parent, NULL, false);
+}
+
+static void bind_as_cached(const struct name_cache *names, uint32_t offset, struct vfs_node *node)
+{
+	const struct cache_attributes *known = attributes_of(&names->memory, entry_at(&names->memory, offset));
+	memcpy(&node->own_attr, &known->st, sizeof(struct stat));
+	lower_bind_plain(node, (struct file_id){known->host_device, known->host_inode});
+}
+
+void name_cache_recall(struct vfs_node *dir, uint32_t offset, struct vfs_node *node)
+{
+	const struct name_cache *names = dir->mount->vfs->cache;
+	begin_stand_in(dir, entry_at(&names->memory, offset)->key, node);
+	bind_as_cached(names, offset, node);
+}
+
+struct vfs_node *name_cache_adopt(struct vfs_node *dir, uint32_t offset, bool may_take_name)
+{
+	struct name_cache *names = dir->mount->vfs->cache;
+	const char *name = entry_at(&names->memory, offset)->key;
+	names->is_adopting = true;
+	struct vfs_node *node = may_take_name && !dir->removed && !node_child(dir, name) ? node_add(dir, name) : node_new(dir->mount, dir, name);
+	names->is_adopting = false;
+	bind_as_cached(names, offset, node);
+	node->cached.generation = names->generation;
+	node->cached.entry = offset;
+	return node;
+}
+
+static struct vfs_node *name_cache_find_node(struct vfs_node *dir, const char *name)
+{
+	const struct name_cache *names = dir->mount->vfs->cache;
+	const uint32_t parent = entry_of(names, dir), offset = parent ? cache_find(&names->memory, parent, name, strlen(name)) : 0;
+	struct cache_entry *entry = entry_at(&names->memory, offset);
+	if (!offset || !(entry->flags & ENTRY_PRESENT) || !S_ISREG(attributes_of(&names->memory, entry)->st.mode))
+		return NULL;
+	struct vfs_node *node = name_cache_adopt(dir, offset, true);
+	approval_take_node(names->approvals, entry->approval, node);
+	return node;
 }
 
 /* The user may be told of a name that is hidden or not mounted, so each try for one has to trap. */
@@ -223,20 +209,26 @@ static bool is_plain_absence(const struct vfs_node *dir)
 static void name_cache_forget_name(const struct vfs_node *dir, const char *name)
 {
 	const struct name_cache *names = dir->mount->vfs->cache;
-	uint32_t parent = names ? entry_of(names, dir) : 0;
-	if (parent)
-		remove_entry(names, find_link(names, parent, name, strlen(name)));
+	const uint32_t parent = names->is_adopting ? 0 : entry_of(names, dir);
+	if (!parent)
+		return;
+	const uint32_t offset = cache_find(&names->memory, parent, name, strlen(name));
+	remove_entry(names, offset);
+	if (offset || !(entry_at(&names->memory, parent)->flags & ENTRY_FILLED))
+		return;
+	cache_step(&names->memory);
+	entry_at(&names->memory, parent)->flags &= ~ENTRY_FILLED;
+	cache_step(&names->memory);
 }
 
 /* By its own entry too, which open files point to, and which may have outlived that of its folder. */
 static void name_cache_forget(const struct vfs_node *node)
 {
 	const struct name_cache *names = node->mount->vfs->cache;
-	uint32_t offset = names ? entry_of(names, node) : 0;
-	const struct cache_entry *entry = offset ? entry_at(names, offset) : NULL;
-	if (entry && entry->parent)
-		remove_entry(names, find_link(names, entry->parent, entry->key, entry->key_length));
-	else if (names && node->parent)
+	const uint32_t offset = entry_of(names, node);
+	if (offset && node->parent)
+		remove_entry(names, offset);
+	else if (node->parent)
 		name_cache_forget_name(node->parent, node->name);
 }
 
@@ -244,7 +236,7 @@ static void name_cache_forget(const struct vfs_node *node)
 static bool is_outdated(const struct name_cache *names, const struct vfs_node *node)
 {
 	const uint32_t offset = is_uncertain(node) ? entry_of(names, node) : 0;
-	const struct stat *known = offset ? (void *)((char *)names->cache + entry_at(names, offset)->attributes) : NULL;
+	const struct stat *known = offset ? (void *)attributes_of(&names->memory, entry_at(&names->memory, offset)) : NULL;
 	return known && !vfs_is_dir(node) && (known->st_mode != node->attr->st_mode || known->st_nlink != node->attr->st_nlink);
 }
 
@@ -257,14 +249,13 @@ static void name_cache_lookup(struct vfs_node *dir, const char *name, struct vfs
 	if (names && node)
 		publish(names, node, 0);
 	uint32_t parent = names && !node && is_plain_absence(dir) ? publish(names, dir, 0) : 0;
-	uint32_t *link = parent && !is_full(names) ? find_link(names, parent, name, strlen(name)) : NULL;
-	if (!link || *link)
+	if (!parent || cache_is_full(&names->memory) || cache_find(&names->memory, parent, name, strlen(name)))
 		return;
-	uint32_t offset = new_entry(names, parent, name, strlen(name));
-	entry_at(names, offset)->flags = ENTRY_ABSENT | (is_uncertain(dir) ? ENTRY_UNCERTAIN : 0);
+	const uint32_t offset = cache_new_entry(&names->memory, parent, name, strlen(name));
+	entry_at(&names->memory, offset)->flags = ENTRY_ABSENT | (is_uncertain(dir) ? ENTRY_UNCERTAIN : 0);
 	if (is_uncertain(dir))
-		approve_absent(names->approvals, dir, name, entry_at(names, offset));
-	__atomic_store_n(link, offset, __ATOMIC_RELEASE);
+		approve_absent(names->approvals, dir, name, entry_at(&names->memory, offset));
+	cache_add(&names->memory, offset);
 }
 
 /* What is below a folder knows its parent by the entry, whose name cannot change. */
@@ -281,11 +272,11 @@ static void name_cache_update(struct vfs_node *node)
 	uint32_t offset = names ? entry_of(names, node) : 0;
 	if (!offset)
 		return;
-	step_sequence(names);
-	describe(names, node, entry_at(names, offset));
-	step_sequence(names);
-	if (!(entry_at(names, offset)->granted & R_OK))
-		approval_withdraw(names->approvals, entry_at(names, offset));
+	cache_step(&names->memory);
+	describe(names, node, entry_at(&names->memory, offset));
+	cache_step(&names->memory);
+	if (!(entry_at(&names->memory, offset)->granted & R_OK))
+		approval_withdraw(names->approvals, entry_at(&names->memory, offset));
 }
 
 static void name_cache_update_aliases(const struct vfs_inode *inode)
@@ -338,83 +329,37 @@ uint32_t name_cache_entry(struct vfs_node *node)
 	return names ? publish(names, node, 0) : 0;
 }
 
-/* If not, the folder could change again with no change of its time. */
-static bool has_been_still(const struct vfs_node *dir)
-{
-	const struct timespec now = file_time_now(), changed = dir->attr->st_ctim;
-	const int64_t age_ms = MIN(now.tv_sec - changed.tv_sec, INT_MAX) * 1000 + (now.tv_nsec - changed.tv_nsec) / 1000000;
-	return age_ms > (int64_t)(monotonic_ms() - dir->mount->vfs->now_ms) + (changed.tv_nsec ? STAMP_TICK_MS : COARSE_STAMP_TICK_MS);
-}
-
-bool name_cache_takes_listing(struct vfs_node *dir)
-{
-	return name_cache_entry(dir) && (!is_uncertain(dir) || (vfs_stat(dir, &(struct stat){0}) == 0 && has_been_still(dir)));
-}
-
-void name_cache_set_listing(struct vfs_node *dir, const struct buffer *entries)
-{
-	struct name_cache *names = dir->mount->vfs->cache;
-	if (!name_cache_takes_listing(dir) || is_full(names) || entries->length > MAX_CACHED_LISTING_BYTES)
-		return;
-	uint32_t place = allocate(names, sizeof(struct cache_listing) + entries->length);
-	struct cache_listing *listing = (struct cache_listing *)((char *)names->cache + place);
-	*listing = (struct cache_listing){entries->length, {dir->attr->st_ctim.tv_sec, dir->attr->st_ctim.tv_nsec}};
-	memcpy(listing->entries, entries->data, entries->length);
-	off64_t position = 0;
-	for (size_t offset = 0; offset < entries->length;) {
-		struct dirent64 *entry = (struct dirent64 *)(listing->entries + offset);
-		entry->d_off = ++position << POSITION_SHIFT;
-		offset += entry->d_reclen;
-	}
-	__atomic_store_n(&entry_at(names, entry_of(names, dir))->target, place, __ATOMIC_RELEASE);
-}
-
-bool name_cache_read_listing(struct vfs_node *dir, struct buffer *entries)
-{
-	const struct name_cache *names = dir->mount->vfs->cache;
-	uint32_t offset = names ? entry_of(names, dir) : 0,
-		 place = offset ? entry_at(names, offset)->target : 0;
-	if (!place)
-		return false;
-	const struct cache_listing *listing = (const struct cache_listing *)((char *)names->cache + place);
-	struct stat st;
-	if (is_uncertain(dir) && (vfs_stat(dir, &st) || !time_equal(st.st_ctim, (struct timespec){listing->changed.seconds, listing->changed.nanoseconds})))
-		return false;
-	buffer_add(entries, listing->entries, listing->size);
-	return true;
-}
-
 void name_cache_set(struct vfs *vfs, uint32_t kind, const void *key, size_t length, struct vfs_node *node,
 		    unsigned flags)
 {
 	struct name_cache *names = vfs->cache;
-	uint32_t target = names && node ? publish(names, node, 0) : 0;
-	uint32_t *link = names ? find_link(names, kind, key, length) : NULL;
-	if (!link || (!*link && is_full(names)))
+	if (!names)
 		return;
-	uint32_t offset = *link ?: new_entry(names, kind, key, length);
-	struct cache_entry *entry = entry_at(names, offset);
-	if (*link && entry->target == target && entry->flags == flags)
+	const uint32_t target = node ? publish(names, node, 0) : 0, known = cache_find(&names->memory, kind, key, length);
+	if (known ? entry_at(&names->memory, known)->target == target && entry_at(&names->memory, known)->flags == flags : cache_is_full(&names->memory))
 		return;
-	bool is_seen = *link;
-	if (is_seen)
-		step_sequence(names);
-	entry->target = target;
-	entry->flags = flags;
-	__atomic_store_n(link, offset, __ATOMIC_RELEASE);
-	if (is_seen)
-		step_sequence(names);
+	const uint32_t offset = known ?: cache_new_entry(&names->memory, kind, key, length);
+	if (known)
+		cache_step(&names->memory);
+	entry_at(&names->memory, offset)->target = target;
+	entry_at(&names->memory, offset)->flags = flags;
+	if (known)
+		cache_step(&names->memory);
+	else
+		cache_add(&names->memory, offset);
 }
 
 void name_cache_unset(struct vfs *vfs, uint32_t kind, const void *key, size_t length)
 {
-	if (vfs->cache)
-		remove_entry(vfs->cache, find_link(vfs->cache, kind, key, length));
+	const struct name_cache *names = vfs->cache;
+	if (names)
+		remove_entry(names, cache_find(&names->memory, kind, key, length));
 }
 
 static const struct cache_ops ops = {
 	.tidy = name_cache_tidy,
 	.empty = name_cache_empty,
+	.find_node = name_cache_find_node,
 	.lookup = name_cache_lookup,
 	.forget_name = name_cache_forget_name,
 	.forget = name_cache_forget,
@@ -426,8 +371,9 @@ static const struct cache_ops ops = {
 void name_cache_start(struct vfs *vfs, struct cache_header *memory, struct approvals *approvals, const struct vfs_user *user)
 {
 	struct name_cache *names = vfs->cache = NEW(struct name_cache);
-	*names = (struct name_cache){vfs, memory, approvals, *user, roundup(sizeof(*memory), 8), 1, {.fire = expire}};
+	*names = (struct name_cache){vfs, {.header = memory}, approvals, *user, 1, .expiry.fire = expire};
+	approvals->memory = &names->memory;
 	vfs->cache_ops = &ops;
-	memory->generation = 1;
+	cache_clear(&names->memory);
 	timer_arm(vfs->reactor, &names->expiry, VFS_CACHE_MS);
 }

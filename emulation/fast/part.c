@@ -111,14 +111,22 @@ static void end_call(const struct call *call, struct verdict verdict UNUSED)
 	fast_path_note_seen(call->task);
 	if (stats_of(sandbox_of(call)))
 		explain_trap(call);
-	if (sandbox_of(call)->vfs.cache)
-		hot_sites_note_trap(call);
+	if (!sandbox_of(call)->vfs.cache)
+		return;
+	hot_sites_note_trap(call);
+	prefetch_go_on(call->task);
 }
 
 static void note_stop(struct task *task)
 {
 	fast_path_note_seen(task);
 	hot_sites_rewrite(task);
+}
+
+static void find_record(struct sandbox *sandbox, struct file_id id)
+{
+	if (sandbox->vfs.cache)
+		approvals_find_record(&fast_path_of(sandbox)->approvals, id);
 }
 
 static bool is_sealed(const struct task *task, uint64_t address, uint64_t size)
@@ -202,6 +210,8 @@ struct part fast_path_part = {
 	.hooks.fd_reply_instead = reply_by_channel,
 	.hooks.fd_is_on_its_way = channel_has_unread,
 	.hooks.fd_recall = channel_recall,
+	.hooks.record_missing = find_record,
+	.hooks.path_walked = prefetch_note_walk,
 	.hooks.record_changed = fast_path_note_file,
 	.hooks.record_removed = fast_path_forget_file,
 	.hooks.streams_changed = fast_path_note_stream_files,

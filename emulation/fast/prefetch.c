@@ -1,16 +1,26 @@
 /*
  * Looks up all of a folder for a process that seems to want much of it. A trap costs as much as several
- * lookups, and a process that has wanted many folders whole is believed sooner.
+ * lookups, and a process that has wanted many folders whole is believed sooner. For one that
+ * walks a tree, the folders below are done between other requests, so with a core to spare the two run side by side.
  */
 #include "emulation/core/fd/folders.h"
 #include "emulation/fast/fast_path.h"
 #include "emulation/fast/name_cache.h"
+#include "emulation/fast/cached_listings.h"
+#include "emulation/core/events.h"
 
 #define MAX_LOOKUPS 4096U
 #define LOOKUPS_PER_TRAP 6U
 #define MAX_TRUST 256U
 #define TRAPS_BEFORE_LISTING 3U
 #define FOLDERS_OF_A_WALK 3U
+#define FOLDERS_BEFORE_GOING_AHEAD 12U
+#define ABSENCES_BEFORE_FILLED 16U
+/* Names that may be looked up for each trap of a walk, and those of them that the process waits for. */
+#define NAMES_AHEAD 2048
+#define HEAD_START 192
+#define NAMES_FOR_A_LISTING 8
+#define MAX_BYTES_AHEAD (16 << 10)
 /* For a guess at how many names a folder has. */
 #define BYTES_PER_NAME 64
 
@@ -31,22 +41,121 @@ static void settle(const struct task *task, struct vfs_node *node)
 		name_cache_settle(node);
 }
 
+/* The oldest make way. */
+static void expect(struct task *task, struct vfs_node *dir)
+{
+	struct look_ahead *ahead = &fast_path_of(task->sandbox)->ahead;
+	struct waiting_folder *waiting = &ahead->folders[ahead->end++ % MAX_WAITING_FOLDERS];
+	vfs_unref(waiting->dir);
+	*waiting = (struct waiting_folder){vfs_ref(dir), task->process->pid};
+	ahead->count = MIN(ahead->count + 1, MAX_WAITING_FOLDERS);
+}
+
+static bool is_far_in_walk(const struct fast_process *learned)
+{
+	return MAX(learned->folders_listed, learned->folders_filled) >= FOLDERS_BEFORE_GOING_AHEAD;
+}
+
 static void look_up(struct task *task, struct vfs_node *dir, const struct vfs_listing *listing, bool only_folders)
 {
+	const struct fast_process *learned = fast_process(task->process);
+	struct look_ahead *ahead = &fast_path_of(task->sandbox)->ahead;
 	struct vfs_user user = task_user(task);
 	unsigned left = vfs_permission(dir, &user, X_OK) ? 0 : MAX_LOOKUPS;
+	AUTO_FREE struct vfs_node **below = NULL;
+	size_t below_count = 0;
 	/* What a lookup finds hidden here is not the guest's doing. */
 	const bool met_hidden = current_request.met_hidden;
 	dir->cached.is_filled |= !only_folders;
+	ahead->names_left -= NAMES_FOR_A_LISTING;
 	FOR_EACH_LISTED(entry, listing) {
 		struct vfs_node *node;
 		if (!left || is_dot_or_dot_dot(entry->d_name) || (only_folders && entry->d_type != DT_DIR))
 			continue;
 		left--;
-		if (vfs_lookup(dir, entry->d_name, &node) == 0)
-			settle(task, node);
+		ahead->names_left--;
+		if ((entry->d_type == DT_REG && name_cache_glance(dir, entry->d_name)) || vfs_lookup(dir, entry->d_name, &node))
+			continue;
+		settle(task, node);
+		if (vfs_is_dir(node) && node->cached.listed_by != task->process->pid && is_far_in_walk(learned) && !streq(node->name, ".git"))
+			APPEND(below, below_count) = node;
 	}
+	if (!only_folders && learned->absences >= ABSENCES_BEFORE_FILLED)
+		cached_listing_note_filled(dir, listing);
+	while (below_count)
+		expect(task, below[--below_count]);
 	current_request.met_hidden = met_hidden;
+}
+
+static void visit(struct task *task, struct vfs_node *dir)
+{
+	const struct fast_process *learned = fast_process(task->process);
+	struct vfs_user user = task_user(task);
+	struct vfs_listing listing = {0};
+	if (dir->cached.listed_by == task->process->pid || dir->attr->st_size > MAX_BYTES_AHEAD || !name_cache_entry(dir) || vfs_permission(dir, &user, R_OK))
+		return;
+	begin_counting(task, dir);
+	dir->cached.listed_by = task->process->pid;
+	if (!dir->cached.is_filled && listing_from_cache(dir, &listing) == 0)
+		look_up(task, dir, &listing, !learned->uses_what_it_lists && learned->folders_filled < FOLDERS_BEFORE_GOING_AHEAD);
+	buffer_free(&listing.entries);
+}
+
+/* False if it has to wait for a trap, or is at the end. */
+static bool advance(struct fast_path *fast)
+{
+	struct look_ahead *ahead = &fast->ahead;
+	if (!ahead->count || ahead->names_left <= 0 || !fast->sandbox->vfs.cache)
+		return false;
+	ahead->count--;
+	struct waiting_folder *waiting = &ahead->folders[--ahead->end % MAX_WAITING_FOLDERS];
+	struct task *task = task_find(fast->sandbox, waiting->pid);
+	struct vfs_node *dir = TAKE(waiting->dir);
+	const bool met_hidden = current_request.met_hidden;
+	if (task)
+		visit(task, dir);
+	current_request.met_hidden = met_hidden;
+	vfs_unref(dir);
+	return true;
+}
+
+static void take_turn(struct io_op *op, int result UNUSED)
+{
+	struct fast_path *fast = CONTAINER_OF(op, struct fast_path, ahead.turn);
+	vfs_tidy(&fast->sandbox->vfs);
+	if (advance(fast))
+		reactor_post(fast->sandbox->reactor, op);
+}
+
+void prefetch_go_on(struct task *task)
+{
+	struct fast_path *fast = fast_path_of(task->sandbox);
+	struct look_ahead *ahead = &fast->ahead;
+	if (!ahead->has_new)
+		return;
+	ahead->has_new = false;
+	ahead->names_left = NAMES_AHEAD;
+	/* If the process has caught up, it is the faster, and would only trap again at once. */
+	const bool was_working = ahead->turn.state != IO_IDLE;
+	while (was_working && ahead->names_left > NAMES_AHEAD - HEAD_START && advance(fast))
+		;
+	ahead->turn.done = take_turn;
+	if (ahead->count && !was_working)
+		reactor_post(task->sandbox->reactor, &ahead->turn);
+	task->wakes_elsewhere = ahead->count;
+}
+
+void prefetch_stop(struct fast_path *fast)
+{
+	reactor_cancel(fast->sandbox->reactor, &fast->ahead.turn);
+	for (size_t i = 0; i < MAX_WAITING_FOLDERS; i++)
+		vfs_unref(TAKE(fast->ahead.folders[i].dir));
+}
+
+int prefetch_note_walk(struct task *task, const struct walk_outcome *outcome)
+{
+	fast_process(task->process)->absences += outcome->err == -ENOENT;
+	return 0;
 }
 
 void prefetch_note_listing(struct task *task, struct vfs_node *dir, const struct vfs_listing *listing)
@@ -57,8 +166,10 @@ void prefetch_note_listing(struct task *task, struct vfs_node *dir, const struct
 	begin_counting(task, dir);
 	dir->cached.listed_by = task->process->pid;
 	learned->folders_listed += dir->parent && dir->parent->cached.listed_by == task->process->pid;
-	if (learned->folders_listed >= FOLDERS_OF_A_WALK && !dir->cached.is_filled)
-		look_up(task, dir, listing, !learned->uses_what_it_lists);
+	if (learned->folders_listed < FOLDERS_OF_A_WALK || dir->cached.is_filled)
+		return;
+	look_up(task, dir, listing, !learned->uses_what_it_lists);
+	fast_path_of(task->sandbox)->ahead.has_new = is_far_in_walk(learned);
 }
 
 static unsigned count_names(const struct vfs_listing *listing)
@@ -89,6 +200,7 @@ void prefetch_note_use(struct task *task, struct vfs_node *node)
 	const bool is_due = !(dir->cached.traps & (dir->cached.traps - 1)) || dir->cached.traps == TRAPS_BEFORE_LISTING;
 	if (is_due && listing_from_cache(dir, &listing) == 0 && MIN(count_names(&listing), MAX_LOOKUPS) <= worth) {
 		look_up(task, dir, &listing, false);
+		fast_path_of(task->sandbox)->ahead.has_new = is_far_in_walk(learned);
 		learned->folders_filled = MIN(learned->folders_filled + 1, MAX_TRUST);
 		learned->uses_what_it_lists |= dir->cached.listed_by == task->process->pid && learned->folders_listed >= FOLDERS_OF_A_WALK && !vfs_is_dir(node);
 	}

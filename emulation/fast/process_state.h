@@ -21,7 +21,7 @@ struct fast_process {
 	} sites;
 
 	/* prefetch.c */
-	unsigned folders_listed, folders_filled;
+	unsigned folders_listed, folders_filled, absences;
 	bool uses_what_it_lists;
 };
 

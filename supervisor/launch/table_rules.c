@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 
 #include "emulation/core/arch/registers.h"
-#include "guest/approved.h"
+#include "emulation/fast/fast_path.h"
 #include "supervisor/launch/bpf.h"
 
 #define TABLE_HIGH ((uint32_t)(TABLE_ADDRESS >> 32))
@@ -34,7 +34,8 @@ static void add_rule(struct buffer *program, const struct sock_filter *steps, ui
 	add_return(program, action);
 }
 
-/* Refuses that call if the range in those arguments touches the table. With a `flag`, only if the fourth has it. */
+/* Refuses that call if the range in those arguments touches the table. With a `flag`, only if the fourth has
+ * it. */
 static void add_guard(struct buffer *program, int number, int start, int length, uint32_t flag)
 {
 	// clang-format off
@@ -72,6 +73,15 @@ static void add_approved_opens(struct buffer *program)
 	};
 	// clang-format on
 	add_rule(program, steps, ARRAY_SIZE(steps), SECCOMP_RET_ALLOW);
+}
+
+bool is_approved_open(const struct call *call)
+{
+	const uint64_t slot = call->args[1] - TABLE_ADDRESS, how = call->args[2] - TABLE_ADDRESS,
+		       to_look = HOW_TO_LOOK * SLOT_ALIGNMENT;
+	return call->number == SYS_openat2 && fast_path_of(sandbox_of(call)) && arg_int(call, 0) == -1 &&
+	       call->args[3] == HOW_BYTES && (slot | how) % SLOT_ALIGNMENT == 0 && how <= to_look &&
+	       slot < (how == to_look ? TABLE_BYTES : FIRST_SLOT_TO_LOOK);
 }
 
 /* shmat traps, and its handler checks. brk cannot go below the loader, which is above the table. */

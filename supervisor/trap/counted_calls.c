@@ -1,6 +1,7 @@
 /* With --stats, each call that would pass stops at the tracer, is counted, and goes on untouched. */
 #include "emulation/measure/stats.h"
 #include "supervisor/launch/filter.h"
+#include "supervisor/launch/table_rules.h"
 #include "supervisor/trap/tracee.h"
 #include "supervisor/trap/tracer.h"
 
@@ -16,7 +17,8 @@ bool counted_call_enter(struct task *task)
 			    .address = instruction_pointer_in(&values) - SYSCALL_INSTRUCTION_BYTES};
 	call_arguments_in(&values, call.args);
 	/* A guest's filter can give the same data, so only the registers decide that a call may go on. */
-	if (syscall_treatment(task->sandbox->replaced_calls, call.number, call.args) != TREAT_PASS)
+	if (syscall_treatment(task->sandbox->replaced_calls, call.number, call.args) != TREAT_PASS &&
+	    !is_approved_open(&call))
 		return false;
 	/* Else it is a call that a handler, or the tracer, has put in the task's registers. */
 	if (!tracee_of(task)->traced && !tracee_of(task)->diversion)

@@ -8,6 +8,8 @@ struct cache_ops {
 	/* From vfs_tidy(). */
 	void (*tidy)(struct vfs *vfs);
 	void (*empty)(struct vfs *vfs);
+	/* Makes the node of a name that it has from a glance, if it has. */
+	struct vfs_node *(*find_node)(struct vfs_node *dir, const char *name);
 	/* `node` is NULL if there is no such name. */
 	void (*lookup)(struct vfs_node *dir, const char *name, struct vfs_node *node);
 	/* The name is about to mean something else. */

@@ -1,4 +1,5 @@
 #include "vfs/core/lower.h"
+#include "vfs/core/cache_ops.h"
 
 void lower_attach(struct vfs_mount *mount, const char *path, const struct host_options *options)
 {
@@ -101,6 +102,29 @@ void lower_bind(struct vfs_node *node, const struct lower_entry *entry)
 	mark_fresh(node);
 }
 
+void lower_bind_plain(struct vfs_node *node, struct file_id id)
+{
+	node->host = id;
+	node->host_links = node->own_attr.st_nlink;
+	node->host_mode = node->own_attr.st_mode;
+	node->substitution.host_size = node->own_attr.st_size;
+}
+
+bool lower_glance(struct vfs_node *node)
+{
+	struct lower_entry found = {0};
+	const struct vfs_mount *mount = node->mount;
+	if (is_stacked(mount) || mount->host->options.shown || !lower_shows_in(node->parent) || !lower_name_is_plain(node->parent, node->name) ||
+	    mount->lower->find(node->parent, node->name, &found) || found.is_off_limits || !S_ISREG(found.st.st_mode) ||
+	    (found.st.st_nlink != 1 && !mount->read_only))
+		return false;
+	node->own_attr = found.st;
+	lower_bind_plain(node, file_id_of(&found.st));
+	lower_present(mount, &node->own_attr);
+	mark_fresh(node);
+	return true;
+}
+
 bool lower_is_bound_to(const struct vfs_node *node, const struct lower_entry *entry)
 {
 	if (entry->lower_node)
@@ -147,6 +171,9 @@ static void note_absence(struct vfs_node *dir, const char *name, struct vfs_node
 
 int lower_lookup(struct vfs_node *dir, const char *name, struct vfs_node **node)
 {
+	const struct cache_ops *cache = dir->mount->vfs->cache_ops;
+	if (!*node && cache && dir->mount->ops->glance && !is_stacked(dir->mount))
+		*node = cache->find_node(dir, name);
 	if (*node && lower_is_fresh(*node)) {
 		if ((*node)->is_hidden)
 			current_request.met_hidden = true;
@@ -214,10 +241,13 @@ static int list_entry(const char *name, struct stat *st, void *context)
 {
 	struct folder_scan *scan = context;
 	const struct host_tree *tree = scan->dir->mount->host;
-	if (is_covered(scan->dir, name) ||
-	    (scan->judges_names && host_tree_hides(tree, &scan->path, name, S_ISDIR(st->st_mode))) ||
-	    (tree->hidden && hide_is_private_folder(tree->hidden, file_id_of(st))))
+	if (is_covered(scan->dir, name))
 		return 0;
+	if ((scan->judges_names && host_tree_hides(tree, &scan->path, name, S_ISDIR(st->st_mode))) ||
+	    (tree->hidden && hide_is_private_folder(tree->hidden, file_id_of(st)))) {
+		scan->dir->hides_names = true;
+		return 0;
+	}
 	lower_present(scan->dir->mount, st);
 	return scan->listing ? listing_add(scan->listing, name, st->st_ino, st->st_mode) : -ENOTEMPTY;
 }
@@ -230,9 +260,16 @@ int lower_list(struct vfs_node *dir, struct vfs_listing *listing)
 	struct folder_scan scan = {.dir = dir, .listing = listing};
 	int err = lower->find_folder(dir) ?: lower_permit(dir, R_OK);
 	if (!err) {
+		dir->hides_names = false;
 		scan.judges_names = lower_path_of(dir, &scan.path);
 		err = lower->visit(dir, list_entry, &scan);
 	}
 	buffer_free(&scan.path);
 	return err == -ENOENT && dir->inode ? 0 : err;
+}
+
+bool lower_has_only(struct vfs_node *dir, const struct vfs_listing *listing)
+{
+	const struct lower_ops *lower = dir->mount->lower;
+	return !lower_shows_in(dir) || (!dir->hides_names && lower->is_exact && lower->is_exact(dir, listing));
 }

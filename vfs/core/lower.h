@@ -40,6 +40,8 @@ struct lower_ops {
 	/* Optional. Turns the real attributes of a descriptor from `open` into the lower layer's. */
 	void (*present)(struct vfs_node *node, struct stat *st);
 	int (*open)(struct vfs_node *node, int flags, struct vfs_opened *opened);
+	/* Optional. Whether a lookup in it finds only the names that are listed, exactly as they are spelled. */
+	bool (*is_exact)(struct vfs_node *dir, const struct vfs_listing *listing);
 	/* As in vfs_ops. */
 	bool (*host_path)(struct vfs_node *node, struct buffer *out);
 	/* Any descriptor of a regular file, whatever its mode, so never for a guest. */
@@ -111,6 +113,8 @@ bool lower_is_fresh(const struct vfs_node *node);
 int lower_mark_stale(struct vfs_node *node);
 /* Puts that file behind the node. */
 void lower_bind(struct vfs_node *node, const struct lower_entry *entry);
+/* The same for one that is as `own_attr` presents it. It does not count as fresh. */
+void lower_bind_plain(struct vfs_node *node, struct file_id id);
 bool lower_is_bound_to(const struct vfs_node *node, const struct lower_entry *entry);
 /* As it was last seen. */
 struct version lower_version(const struct vfs_node *node);
@@ -124,12 +128,17 @@ void lower_refresh(struct vfs_node *node);
  * remain. */
 int lower_list(struct vfs_node *dir, struct vfs_listing *listing);
 
+/* Whether a lookup of any name but those of its last listing would find nothing, not even a hidden file. */
+bool lower_has_only(struct vfs_node *dir, const struct vfs_listing *listing);
+
 /* lower_open.c. As the operations, but with the contents that the guest is to see. */
 int lower_open(struct vfs_node *node, int flags, struct vfs_opened *opened);
 int lower_open_origin(struct vfs_mount *mount, const char *origin, struct vfs_opened *opened);
 bool lower_host_path(struct vfs_node *node, struct buffer *out);
 /* 1 if those are not the file's own, else 0 or an error. */
 int lower_has_substitute(struct vfs_node *node);
+/* A quick look: true only if no file of that name there can be hidden or have a substitute. */
+bool lower_name_is_plain(struct vfs_node *dir, const char *name);
 /* For a regular file of that name. Unless that is none, `path` gets its path in the lower layer. */
 enum substitute_kind lower_kind_of_name(struct vfs_node *dir, const char *name, struct buffer *path);
 /* For lower_bind(). */
@@ -137,6 +146,7 @@ void lower_present_substitute(struct vfs_node *node);
 
 /* As in vfs_ops. */
 int lower_lookup(struct vfs_node *dir, const char *name, struct vfs_node **node);
+bool lower_glance(struct vfs_node *node);
 void lower_present_file(struct vfs_node *node, struct stat *st);
 int lower_permit(struct vfs_node *node, int mask);
 int lower_read_link(struct vfs_node *node, const struct vfs_user *user, char target[PATH_MAX]);

@@ -29,15 +29,18 @@ static enum substitute_kind kind_at(const struct host_tree *tree, const char *pa
 	return substitute_kind_of(tree, path);
 }
 
-enum substitute_kind lower_kind_of_name(struct vfs_node *dir, const char *name, struct buffer *path)
+bool lower_name_is_plain(struct vfs_node *dir, const char *name)
 {
 	const struct host_tree *tree = dir->mount->host;
-	if (!(host_tree_may_hide(tree, name) || substitute_may_be_named(tree, name) ||
-	      may_hold_gits_files(dir)) ||
-	    !lower_path_of(dir, path))
+	return !host_tree_may_hide(tree, name) && !substitute_may_be_named(tree, name) && !may_hold_gits_files(dir);
+}
+
+enum substitute_kind lower_kind_of_name(struct vfs_node *dir, const char *name, struct buffer *path)
+{
+	if (lower_name_is_plain(dir, name) || !lower_path_of(dir, path))
 		return SUBSTITUTE_NONE;
 	buffer_printf(path, "/%s", name);
-	return kind_at(tree, path->data);
+	return kind_at(dir->mount->host, path->data);
 }
 
 static enum substitute_kind kind_of(struct vfs_node *node, struct buffer *path)

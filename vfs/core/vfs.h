@@ -63,6 +63,7 @@ struct vfs_node {
 	bool is_upper;       /* its name is in the change tree */
 	bool is_magic_link;
 	bool is_hidden; /* of a name that does not exist: the host has it */
+	bool hides_names; /* of a folder: its last listing left some out */
 	bool doomed;
 	bool fd_is_cached;
 
@@ -153,6 +154,11 @@ struct vfs_opened {
 struct vfs_ops {
 	/* `*node` comes in as the cached node of that name, or NULL. */
 	int (*lookup)(struct vfs_node *dir, const char *name, struct vfs_node **node);
+	/*
+	 * For a name that has just been listed and has no node. `node` has only that and its folder, and is in no
+	 * tree. True if it is a plain file of the lower layer, and then `node` is as a lookup would leave it.
+	 */
+	bool (*glance)(struct vfs_node *node);
 	int (*stat)(struct vfs_node *node, struct stat *st);
 	/* Turns the host's attributes of a descriptor that `open` gave out into the guest's. */
 	void (*present)(struct vfs_node *node, struct stat *st);

@@ -46,6 +46,8 @@ struct hide_rules {
 	size_t rule_count, default_count;
 	uint16_t
 		by_initial[UCHAR_MAX + 1]; /* chains of the rules that hide: one more than the number, or 0 */
+	/* For the chain of those with any initial: by their last character, or at 0 if they can have any. */
+	bool has_final[UCHAR_MAX + 1];
 	struct secrets *secrets;           /* NULL without the defaults */
 	struct hide_anchor *anchors;
 	size_t anchor_count;

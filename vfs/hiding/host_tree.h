@@ -41,8 +41,8 @@ struct host_tree {
 	char *path;
 	dev_t device;
 	dev_t last_safe_device;
-	uint64_t top_checked_in; /* the epoch of its VFS that the next two are of */
-	bool is_reached_by_path, is_noexec;
+	uint64_t top_checked_in; /* the epoch of its VFS that the next line is of */
+	bool is_reached_by_path, is_noexec, is_on_disk;
 	const struct store *store; /* that has its changes; may be NULL */
 	bool is_reviewed;          /* by diff or apply, for which a withheld secret is hidden */
 };

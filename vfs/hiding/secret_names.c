@@ -2,6 +2,7 @@
 #include "vfs/hiding/secret_names.h"
 
 #include <fnmatch.h>
+#include <ctype.h>
 
 // clang-format off
 const char *const names_of_secrets[] = {
@@ -57,17 +58,18 @@ const char *const names_of_logins[] = {
 /* The length without one ending that marks a copy. */
 static size_t without_ending(const char *name, size_t length)
 {
-	static const char *const words[] = {"bak", "backup", "old", "orig", "save", "copy", "tmp"};
+	static const char words[][8] = {"bak", "backup", "old", "orig", "save", "copy", "tmp"};
 	if (name[length - 1] == '~')
 		return length - 1;
 	size_t end = length;
-	while (end && strchr("0123456789-_.~", name[end - 1]))
+	while (end && !isalpha((unsigned char)name[end - 1]) && strchr("0123456789-_.~", name[end - 1]))
 		end--;
 	if (starts_with(name + end, ".~"))
 		return end;
+	#pragma GCC unroll 8
 	for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
 		const size_t size = strlen(words[i]);
-		if (end > size && strchr(".-_ ", name[end - size - 1]) &&
+		if (end > size && (name[end - 1] | 0x20) == words[i][size - 1] && strchr(".-_ ", name[end - size - 1]) &&
 		    strncasecmp(name + end - size, words[i], size) == 0)
 			return end - size - 1;
 	}

@@ -1,5 +1,7 @@
 #include "vfs/fs/host/host.h"
 
+#include <ctype.h>
+#include <linux/magic.h>
 #include <linux/openat2.h>
 #include <sys/statvfs.h>
 #include <sys/xattr.h>
@@ -195,18 +197,21 @@ static void check_top(const struct vfs_mount *mount)
 {
 	struct host_tree *tree = mount->host;
 	struct stat st;
-	struct statfs about;
+	struct statfs about = {0};
+	if (tree->top_checked_in == mount->vfs->believed_since)
+		return;
 	tree->top_checked_in = mount->vfs->believed_since;
 	tree->is_reached_by_path = mount->path && lstat(tree->path, &st) == 0 && same_file(file_id_of(&st), mount->root->host) &&
 				   fstatfs(mount->root->fd, &about) == 0 && !is_also_shown_elsewhere(mount);
-	tree->is_noexec = tree->is_reached_by_path && (about.f_flags & ST_NOEXEC);
+	tree->is_noexec = about.f_flags & ST_NOEXEC;
+	tree->is_on_disk = about.f_type == EXT4_SUPER_MAGIC || about.f_type == XFS_SUPER_MAGIC || about.f_type == BTRFS_SUPER_MAGIC ||
+			   about.f_type == TMPFS_MAGIC || about.f_type == OVERLAYFS_SUPER_MAGIC;
 }
 
 static bool host_path(struct vfs_node *node, struct buffer *out)
 {
 	const struct host_tree *tree = node->mount->host;
-	if (tree->top_checked_in != node->mount->vfs->believed_since)
-		check_top(node->mount);
+	check_top(node->mount);
 	/* The user is told why a library there does not load. */
 	return tree->is_reached_by_path && !(tree->is_noexec && is_name_of_library(node->name)) && lower_path_of(node, out);
 }
@@ -217,6 +222,25 @@ static int find(struct vfs_node *dir, const char *name, struct lower_entry *foun
 	int err = dir_fd < 0 ? dir_fd : or_errno(fstatat(dir_fd, name, &found->st, AT_SYMLINK_NOFOLLOW));
 	found->is_off_limits = !err && host_tree_is_off_limits(dir->mount->host, dir_fd, name, &found->st);
 	return err;
+}
+
+/* Others can have names that are not listed. Even these can ignore case, so one name is tried in another. */
+static bool is_exact(struct vfs_node *dir, const struct vfs_listing *listing)
+{
+	const struct host_tree *tree = dir->mount->host;
+	check_top(dir->mount);
+	if (!tree->is_on_disk || tree->options.skips_volumes || dir->host.device != tree->device)
+		return false;
+	FOR_EACH_LISTED(entry, listing) {
+		char other[NAME_MAX + 1], *letter = strcpy(other, entry->d_name);
+		while (*letter && !isalpha((unsigned char)*letter))
+			letter++;
+		if (!*letter || node_dentry(dir, other))
+			continue;
+		*letter ^= 'a' ^ 'A';
+		return find(dir, other, &(struct lower_entry){0}) == -ENOENT;
+	}
+	return false;
 }
 
 static int stat_afresh(struct vfs_node *node)
@@ -321,6 +345,7 @@ const struct lower_ops host_lower = {
 	.refresh = refresh,
 	.stat_afresh = stat_afresh,
 	.open = open_node,
+	.is_exact = is_exact,
 	.host_path = host_path,
 	.open_to_measure = host_open_handle,
 	.read_link = read_link,

@@ -45,6 +45,12 @@ static int lookup(struct vfs_node *dir, const char *name, struct vfs_node **node
 	return look_below(dir, name, node);
 }
 
+static bool glance(struct vfs_node *node)
+{
+	const struct layer *layer = layer_of(node->mount);
+	return !node_dentry(node->parent, node->name) && !(layer && layer->links) && lower_glance(node);
+}
+
 struct vfs_node *overlay_child(struct vfs_node *dir, const char *name)
 {
 	struct vfs_node *node = node_child(dir, name);
@@ -251,6 +257,7 @@ static void forget(struct vfs_node *node)
 
 const struct vfs_ops overlay_ops = {
 	.lookup = lookup,
+	.glance = glance,
 	.stat = stat_node,
 	.present = present,
 	.permit = lower_permit,

@@ -87,6 +87,11 @@ static int lookup(struct vfs_node *dir, const char *name, struct vfs_node **node
 	return err;
 }
 
+static bool glance(struct vfs_node *node)
+{
+	return lower_glance(node) && !find_record(node);
+}
+
 static int stat_node(struct vfs_node *node, struct stat *st)
 {
 	lower_refresh(node);
@@ -297,6 +302,7 @@ int write_through_mount(struct vfs *vfs, const char *host_path, const struct hos
 	struct write_through *state = NEW(struct write_through);
 	state->ops = (struct vfs_ops){
 		.lookup = lookup,
+		.glance = glance,
 		.stat = stat_node,
 		.present = present,
 		.permit = guard_permit,
