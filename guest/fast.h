@@ -68,6 +68,8 @@ long find_own_task(void);
 long find_cwd(void);
 /* Fills in what the host says of the descriptor. Gives 1 if the cache knows it, else 0 or a negative errno. */
 long find_file(int fd, struct cache_stat *host, struct open_file *file);
+/* True if the supervisor has just come there, ahead of a walk. */
+bool wait_for_visit(long dir);
 /* Whether what the cache says of the names in a folder is so on the host. */
 bool listing_stands(long dir);
 /* Gives an entry, which may be uncertain, or a negative errno, or 0 if the cache cannot tell. */

@@ -3,6 +3,9 @@
 
 #define MAX_NESTED_LINKS 3
 #define MAX_LINKS 32
+/* Of the processor's time stamps: some tens of microseconds, and a few milliseconds. */
+#define TICKS_WITHOUT_PROGRESS 150000
+#define MAX_TICKS_OF_WAITING 8000000
 
 /* 0 if it has never had an entry. */
 static long find(uint32_t parent, const void *key, unsigned length)
@@ -87,6 +90,28 @@ static __attribute__((noinline)) bool is_sure(long entry)
 	return !is_uncertain(entry) || host_confirms(entry, &st);
 }
 
+/* Waking a core that has gone idle can take a millisecond in a virtual machine, so this does not sleep. */
+bool wait_for_visit(long dir)
+{
+	uint32_t progress = __atomic_load_n(&cache()->progress, __ATOMIC_RELAXED);
+	if (!progress || (entry_at(dir)->flags & ENTRY_VISITED) || !entry_at(dir)->approval || !own_state()->has_marks)
+		return false;
+	__atomic_store_n(&marks()->wanted_folder, entry_at(dir)->approval, __ATOMIC_RELAXED);
+	const uint64_t began = time_stamp();
+	for (uint64_t now = began, moved = began; progress && now - began < MAX_TICKS_OF_WAITING; now = time_stamp()) {
+		if (__atomic_load_n(&entry_at(dir)->flags, __ATOMIC_ACQUIRE) & ENTRY_VISITED)
+			return true;
+		spin_once();
+		if (now - moved < TICKS_WITHOUT_PROGRESS)
+			continue;
+		const uint32_t before = progress;
+		progress = __atomic_load_n(&cache()->progress, __ATOMIC_RELAXED);
+		progress = progress == before && progress != PROGRESS_TO_COME ? 0 : progress;
+		moved = now;
+	}
+	return false;
+}
+
 bool listing_stands(long dir)
 {
 	struct cache_stat st;
@@ -122,6 +147,8 @@ static long walk(long dir, const char *path, bool follow_last, int nesting, int 
 			next = find(dir, path, length);
 		else if (length == 2)
 			next = entry_at(dir)->parent ?: dir;
+		if (!next && !is_filled && wait_for_visit(dir))
+			continue;
 		if (!next)
 			return is_filled && is_missing_from(dir, path, length) ? -ENOENT : 0;
 		if (!type_of(next))

@@ -212,6 +212,8 @@ static long answer_getdents(int fd, uint64_t *out, unsigned room)
 	if ((file.flags & ENTRY_EXHAUSTED) || SYSCALL(lseek, fd, 0, SEEK_CUR) > 0)
 		return 0;
 	const struct cache_entry *entry = entry_at(file.name);
+	if (!entry->target)
+		wait_for_visit(file.name);
 	if (!entry->target && entry->approval)
 		SYSCALL(prctl, PRCTL_TRAPBOX, REQUEST_LISTING, entry->approval);
 	uint32_t place = __atomic_load_n(&entry->target, __ATOMIC_ACQUIRE);

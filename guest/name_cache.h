@@ -28,6 +28,9 @@
 /* In the first register of a gettid, with the number of a call that the cache answered in the second. */
 #define GETTID_TELLS_OF_HIT 0x74726170626f7868ULL
 
+/* The supervisor is on its way to another core. */
+#define PROGRESS_TO_COME 1
+
 /* The `parent` of the entries that are not names. */
 enum {
 	KEY_IS_FILE = 1, /* a host device and inode; `target` is the name's entry */
@@ -49,6 +52,7 @@ enum {
 	ENTRY_UNCERTAIN = 1 << 9, /* it is in a write-through mount, so the host has to confirm it each time */
 	ENTRY_STORED = 1 << 10, /* its host file is the sandbox's own */
 	ENTRY_FILLED = 1 << 11, /* of a folder: each of its names has an entry, so any other is absent */
+	ENTRY_VISITED = 1 << 13, /* of a folder: the supervisor has been there ahead of a walk, so nothing more will come */
 	ENTRY_GONE = 1 << 12,   /* it says nothing, but keeps its bucket */
 };
 
@@ -110,6 +114,9 @@ struct cache_header {
 		uint32_t slot; /* 0 while no folder is approved */
 	} placeholders[SHARED_PLACEHOLDERS];
 	uint32_t bucket_mask;
+	/* 0 unless the supervisor is going ahead of a walk, and then it moves on with each name. */
+	_Alignas(64) uint32_t progress;
+	_Alignas(64)
 	uint32_t buckets[MAX_CACHE_BUCKETS];
 };
 

@@ -81,7 +81,6 @@ struct task {
 			    */
 	uint64_t continued_ns; /* when its last call that trapped was continued; 0 if it was answered */
 	bool is_held;          /* it has been asked to stop, and any stop will do */
-	bool wakes_elsewhere;  /* at its next answer, since the supervisor has work for this core */
 	bool takes_terminal;   /* the one that its open is about to return */
 	enum {
 		RETRACE_NONE,

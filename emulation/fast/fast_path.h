@@ -30,6 +30,8 @@ struct fast_path {
 		} folders[MAX_WAITING_FOLDERS]; /* a ring, with the next last */
 		unsigned end, count;
 		int names_left;
+		uint32_t opens;
+		pid_t walker;
 		bool has_new;
 		struct io_op turn;
 	} ahead;

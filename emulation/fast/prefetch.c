@@ -20,7 +20,10 @@
 #define NAMES_AHEAD 2048
 #define HEAD_START 192
 #define NAMES_FOR_A_LISTING 8
-#define MAX_BYTES_AHEAD (16 << 10)
+#define MAX_BYTES_AHEAD (32 << 10)
+#define MAX_BYTES_WANTED (256 << 10)
+/* More of them, for each folder that a guest opens meanwhile. */
+#define NAMES_PER_OPEN 32
 /* For a guess at how many names a folder has. */
 #define BYTES_PER_NAME 64
 
@@ -39,6 +42,20 @@ static void settle(const struct task *task, struct vfs_node *node)
 {
 	if (!task->sandbox->relays_files)
 		name_cache_settle(node);
+}
+
+static void note_progress(const struct sandbox *sandbox)
+{
+	uint32_t *progress = &fast_path_of(sandbox)->cache->progress;
+	if (*progress)
+		__atomic_store_n(progress, *progress + 2, __ATOMIC_RELAXED);
+}
+
+static void note_visited(struct vfs_node *dir)
+{
+	const struct name_cache *names = dir->mount->vfs->cache;
+	if (name_cache_entry(dir))
+		__atomic_or_fetch(&entry_at(&names->memory, name_cache_entry(dir))->flags, ENTRY_VISITED, __ATOMIC_RELEASE);
 }
 
 /* The oldest make way. */
@@ -74,6 +91,7 @@ static void look_up(struct task *task, struct vfs_node *dir, const struct vfs_li
 			continue;
 		left--;
 		ahead->names_left--;
+		note_progress(task->sandbox);
 		if ((entry->d_type == DT_REG && name_cache_glance(dir, entry->d_name)) || vfs_lookup(dir, entry->d_name, &node))
 			continue;
 		settle(task, node);
@@ -82,67 +100,121 @@ static void look_up(struct task *task, struct vfs_node *dir, const struct vfs_li
 	}
 	if (!only_folders && learned->absences >= ABSENCES_BEFORE_FILLED)
 		cached_listing_note_filled(dir, listing);
+	note_visited(dir);
 	while (below_count)
 		expect(task, below[--below_count]);
 	current_request.met_hidden = met_hidden;
 }
 
-static void visit(struct task *task, struct vfs_node *dir)
+static void visit(struct task *task, struct vfs_node *dir, bool is_wanted)
 {
 	const struct fast_process *learned = fast_process(task->process);
 	struct vfs_user user = task_user(task);
 	struct vfs_listing listing = {0};
-	if (dir->cached.listed_by == task->process->pid || dir->attr->st_size > MAX_BYTES_AHEAD || !name_cache_entry(dir) || vfs_permission(dir, &user, R_OK))
+	if (!name_cache_entry(dir) || (!is_wanted && (dir->cached.listed_by == task->process->pid || dir->attr->st_size > MAX_BYTES_AHEAD)))
 		return;
 	begin_counting(task, dir);
 	dir->cached.listed_by = task->process->pid;
-	if (!dir->cached.is_filled && listing_from_cache(dir, &listing) == 0)
+	if (!dir->cached.is_filled && dir->attr->st_size <= MAX_BYTES_WANTED && vfs_permission(dir, &user, R_OK) == 0 && listing_from_cache(dir, &listing) == 0)
 		look_up(task, dir, &listing, !learned->uses_what_it_lists && learned->folders_filled < FOLDERS_BEFORE_GOING_AHEAD);
+	note_visited(dir);
 	buffer_free(&listing.entries);
+}
+
+/* False if it has to wait for a trap, or is at the end. */
+static struct vfs_node *take_wanted(struct fast_path *fast)
+{
+	struct look_ahead *ahead = &fast->ahead;
+	struct marks *marks = fast->approvals.marks;
+	const uint32_t opens = __atomic_load_n(&marks->next_placeholder, __ATOMIC_RELAXED);
+	ahead->names_left = (int)MIN(ahead->names_left + (int64_t)(opens - ahead->opens) * NAMES_PER_OPEN, NAMES_AHEAD);
+	ahead->opens = opens;
+	const uint32_t number = __atomic_load_n(&marks->wanted_folder, __ATOMIC_RELAXED) ? __atomic_exchange_n(&marks->wanted_folder, 0, __ATOMIC_RELAXED) : 0;
+	struct vfs_node *dir = approved_folder(&fast->approvals, number);
+	/* Or a guest could keep us at work for nothing. */
+	if (!dir || (dir->cached.counted_in == fast->cache->generation && dir->cached.listed_by == ahead->walker))
+		return NULL;
+	ahead->names_left = NAMES_AHEAD;
+	return dir;
 }
 
 /* False if it has to wait for a trap, or is at the end. */
 static bool advance(struct fast_path *fast)
 {
 	struct look_ahead *ahead = &fast->ahead;
-	if (!ahead->count || ahead->names_left <= 0 || !fast->sandbox->vfs.cache)
+	if (!fast->sandbox->vfs.cache)
 		return false;
-	ahead->count--;
-	struct waiting_folder *waiting = &ahead->folders[--ahead->end % MAX_WAITING_FOLDERS];
-	struct task *task = task_find(fast->sandbox, waiting->pid);
-	struct vfs_node *dir = TAKE(waiting->dir);
-	const bool met_hidden = current_request.met_hidden;
+	struct waiting_folder next = {vfs_ref(take_wanted(fast)), ahead->walker};
+	const bool is_wanted = next.dir, met_hidden = current_request.met_hidden;
+	if (!is_wanted && (!ahead->count || ahead->names_left <= 0))
+		return false;
+	if (!is_wanted) {
+		ahead->count--;
+		next = ahead->folders[--ahead->end % MAX_WAITING_FOLDERS];
+		ahead->folders[ahead->end % MAX_WAITING_FOLDERS].dir = NULL;
+	}
+	struct task *task = task_find(fast->sandbox, next.pid);
 	if (task)
-		visit(task, dir);
+		visit(task, next.dir, is_wanted);
 	current_request.met_hidden = met_hidden;
-	vfs_unref(dir);
+	vfs_unref(next.dir);
 	return true;
+}
+
+/* The task that was answered wakes on this core, and in a virtual machine Linux is slow to use an idle one. */
+static bool leave_this_core(void)
+{
+	cpu_set_t allowed, others;
+	const int core = sched_getcpu();
+	if (core < 0 || sched_getaffinity(0, sizeof(allowed), &allowed) || CPU_COUNT(&allowed) < 2)
+		return false;
+	others = allowed;
+	CPU_CLR(core, &others);
+	return sched_setaffinity(0, sizeof(others), &others) == 0 && sched_setaffinity(0, sizeof(allowed), &allowed) == 0;
 }
 
 static void take_turn(struct io_op *op, int result UNUSED)
 {
 	struct fast_path *fast = CONTAINER_OF(op, struct fast_path, ahead.turn);
+	if (fast->cache->progress == PROGRESS_TO_COME)
+		fast->cache->progress = leave_this_core() ? PROGRESS_TO_COME + 2 : 0;
 	vfs_tidy(&fast->sandbox->vfs);
-	if (advance(fast))
+	if (fast->cache->progress && advance(fast))
 		reactor_post(fast->sandbox->reactor, op);
+	else
+		fast->cache->progress = 0;
+}
+
+/* Of "0.20 0.18 0.12 1/80 11206", the number of tasks that are running. */
+static bool has_core_to_spare(void)
+{
+	AUTO_BUFFER struct buffer load = {0};
+	cpu_set_t allowed;
+	const char *slash = read_file_at(AT_FDCWD, "/proc/loadavg", &load, PAGE_BYTES) ? NULL : strrchr(buffer_text(&load), '.');
+	return slash && sched_getaffinity(0, sizeof(allowed), &allowed) == 0 && strtol(strchrnul(slash, ' '), NULL, 10) < CPU_COUNT(&allowed);
 }
 
 void prefetch_go_on(struct task *task)
 {
 	struct fast_path *fast = fast_path_of(task->sandbox);
 	struct look_ahead *ahead = &fast->ahead;
-	if (!ahead->has_new)
+	const bool was_beside = fast->cache->progress && task->process->pid == ahead->walker;
+	if (ahead->has_new) {
+		ahead->names_left = NAMES_AHEAD;
+		ahead->walker = task->process->pid;
+	}
+	fast->cache->progress = was_beside ? 0 : fast->cache->progress;
+	if (!ahead->has_new && !was_beside)
 		return;
 	ahead->has_new = false;
-	ahead->names_left = NAMES_AHEAD;
-	/* If the process has caught up, it is the faster, and would only trap again at once. */
-	const bool was_working = ahead->turn.state != IO_IDLE;
-	while (was_working && ahead->names_left > NAMES_AHEAD - HEAD_START && advance(fast))
+	while (ahead->names_left > NAMES_AHEAD - HEAD_START && advance(fast))
 		;
+	if (!ahead->count || task->process->thread_count > 1 || !has_core_to_spare())
+		return;
+	fast->cache->progress = PROGRESS_TO_COME;
 	ahead->turn.done = take_turn;
-	if (ahead->count && !was_working)
+	if (ahead->turn.state == IO_IDLE)
 		reactor_post(task->sandbox->reactor, &ahead->turn);
-	task->wakes_elsewhere = ahead->count;
 }
 
 void prefetch_stop(struct fast_path *fast)

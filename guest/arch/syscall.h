@@ -25,3 +25,13 @@ static inline __attribute__((always_inline)) long raw_syscall(long number, long 
 
 /* Starts a program as the kernel would, with `stack` pointing at its argc. */
 _Noreturn void enter_program(unsigned long entry, void *stack);
+
+static inline __attribute__((always_inline)) unsigned long time_stamp(void)
+{
+	return __builtin_ia32_rdtsc();
+}
+
+static inline __attribute__((always_inline)) void spin_once(void)
+{
+	__builtin_ia32_pause();
+}

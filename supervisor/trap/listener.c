@@ -41,16 +41,8 @@ static void answer(const struct call *call, struct verdict verdict)
 		response.val = verdict.value;
 	if (call->task)
 		lost_reply_prepare(call, verdict);
-	bool wakes_elsewhere =
-		call->task && call->task->wakes_elsewhere && feature_allowed(FEATURE_SYNC_WAKE);
-	if (wakes_elsewhere)
-		ioctl(call->listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS, 0UL);
 	while (ioctl(call->listener, SECCOMP_IOCTL_NOTIF_SEND, &response) && errno == EINTR)
 		;
-	if (!wakes_elsewhere)
-		return;
-	call->task->wakes_elsewhere = false;
-	ioctl(call->listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
 }
 
 static const struct transport notifications = {is_valid, install_fd, answer, tracer_interrupt, NULL};
