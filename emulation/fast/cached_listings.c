@@ -13,23 +13,28 @@
 static bool has_been_still(const struct vfs_node *dir)
 {
 	const struct timespec now = file_time_now(), changed = dir->attr->st_ctim;
-	const int64_t age_ms = MIN(now.tv_sec - changed.tv_sec, INT_MAX) * 1000 + (now.tv_nsec - changed.tv_nsec) / 1000000;
-	return age_ms > (int64_t)(monotonic_ms() - dir->mount->vfs->now_ms) + (changed.tv_nsec ? STAMP_TICK_MS : COARSE_STAMP_TICK_MS);
+	const int64_t age_ms =
+		MIN(now.tv_sec - changed.tv_sec, INT_MAX) * 1000 + (now.tv_nsec - changed.tv_nsec) / 1000000;
+	return age_ms > (int64_t)(monotonic_ms() - dir->mount->vfs->now_ms) +
+				(changed.tv_nsec ? STAMP_TICK_MS : COARSE_STAMP_TICK_MS);
 }
 
 bool listing_can_be_cached(struct vfs_node *dir)
 {
-	return name_cache_entry(dir) && (!is_uncertain(dir) || (vfs_stat(dir, &(struct stat){0}) == 0 && has_been_still(dir)));
+	return name_cache_entry(dir) &&
+	       (!is_uncertain(dir) || (vfs_stat(dir, &(struct stat){0}) == 0 && has_been_still(dir)));
 }
 
 static void set_listing(struct vfs_node *dir, const struct buffer *entries)
 {
 	struct name_cache *names = dir->mount->vfs->cache;
-	if (!listing_can_be_cached(dir) || cache_is_full(&names->memory) || entries->length > MAX_CACHED_LISTING_BYTES)
+	if (!listing_can_be_cached(dir) || cache_is_full(&names->memory) ||
+	    entries->length > MAX_CACHED_LISTING_BYTES)
 		return;
 	uint32_t place = cache_allocate(&names->memory, sizeof(struct cache_listing) + entries->length);
 	struct cache_listing *listing = cache_at(&names->memory, place);
-	*listing = (struct cache_listing){entries->length, {dir->attr->st_ctim.tv_sec, dir->attr->st_ctim.tv_nsec}};
+	*listing = (struct cache_listing){entries->length,
+					  {dir->attr->st_ctim.tv_sec, dir->attr->st_ctim.tv_nsec}};
 	memcpy(listing->entries, entries->data, entries->length);
 	off64_t position = 0;
 	for (size_t offset = 0; offset < entries->length;) {
@@ -56,7 +61,9 @@ static bool read_listing(struct vfs_node *dir, struct buffer *entries)
 		return false;
 	const struct cache_listing *listing = cache_at(&names->memory, place);
 	struct stat st;
-	if (is_uncertain(dir) && (vfs_stat(dir, &st) || !time_equal(st.st_ctim, (struct timespec){listing->changed.seconds, listing->changed.nanoseconds})))
+	if (is_uncertain(dir) &&
+	    (vfs_stat(dir, &st) || !time_equal(st.st_ctim, (struct timespec){listing->changed.seconds,
+									     listing->changed.nanoseconds})))
 		return false;
 	buffer_add(entries, listing->entries, listing->size);
 	return true;
@@ -77,11 +84,9 @@ void cached_listing_note_filled(struct vfs_node *dir, const struct vfs_listing *
 	const struct name_cache *names = dir->mount->vfs->cache;
 	const uint32_t offset = name_cache_entry(dir);
 	/* A try for a name that is hidden or not mounted has to trap. */
-	if (!offset || vfs_is_mount_root(dir) || dir->leads_to_mount || (is_uncertain(dir) && !entry_at(&names->memory, offset)->target))
+	if (!offset || vfs_is_mount_root(dir) || dir->leads_to_mount ||
+	    (is_uncertain(dir) && !entry_at(&names->memory, offset)->target))
 		return;
-	FOR_EACH_LISTED(entry, listing)
-		if (!is_dot_or_dot_dot(entry->d_name) && !cache_find(&names->memory, offset, entry->d_name, strlen(entry->d_name)))
-			return;
 	if (lower_has_only(dir, listing))
 		__atomic_or_fetch(&entry_at(&names->memory, offset)->flags, ENTRY_FILLED, __ATOMIC_RELEASE);
 }

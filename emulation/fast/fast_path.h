@@ -21,12 +21,12 @@
 struct fast_path {
 	struct sandbox *sandbox;
 	struct cache_header *cache;
-	struct channel *channel;    /* may be NULL */
+	struct channel *channel; /* may be NULL */
 	struct approvals approvals;
 	struct look_ahead {
 		struct waiting_folder {
-			struct vfs_node *dir; /* referenced */
-			pid_t pid;            /* that is expected there */
+			struct vfs_node *dir;   /* referenced */
+			pid_t pid;              /* that is expected there */
 		} folders[MAX_WAITING_FOLDERS]; /* a ring, with the next last */
 		unsigned end, count;
 		int names_left;
@@ -44,7 +44,7 @@ struct fast_path {
 };
 
 struct fast_path_setting {
-	bool is_wanted;         /* set before the launch */
+	bool is_wanted; /* set before the launch */
 	struct fast_path *running;
 };
 
@@ -83,7 +83,6 @@ bool leave_fast_path(struct task *task, struct way_out *out, uint64_t signal_mas
 
 /* prefetch.c: a stat or an open of it has trapped. */
 void prefetch_note_use(struct task *task, struct vfs_node *node);
-int prefetch_note_walk(struct task *task, const struct walk_outcome *outcome);
 /* After each trap. */
 void prefetch_go_on(struct task *task);
 void prefetch_stop(struct fast_path *fast);

@@ -4,11 +4,11 @@
 
 #include "emulation/core/dispatch.h"
 #include "emulation/core/fd/folders.h"
+#include "emulation/core/postponed.h"
 #include "emulation/exec/exec.h"
 #include "emulation/exec/plan.h"
 #include "emulation/fast/channel.h"
 #include "emulation/fast/fast_path.h"
-#include "emulation/core/postponed.h"
 #include "emulation/measure/stats.h"
 
 static void note_birth(struct task *parent, struct task *task, uint64_t clone_flags UNUSED)
@@ -23,7 +23,8 @@ static void note_birth(struct task *parent, struct task *task, uint64_t clone_fl
 
 static void note_new_program(struct task *task)
 {
-	*fast_process(task->process) = (struct fast_process){.awaits_libc = process_exec(task->process)->plan->interpreter.is_rewritten};
+	*fast_process(task->process) = (struct fast_process){
+		.awaits_libc = process_exec(task->process)->plan->interpreter.is_rewritten};
 	fast_path_note_task(task);
 }
 
@@ -73,7 +74,8 @@ static bool may_move(const struct call *call)
 
 static bool serve_move(struct call *call, struct verdict *verdict)
 {
-	if (call->number != SYS_rename && call->number != SYS_renameat && call->number != SYS_renameat2 && call->number != SYS_link && call->number != SYS_linkat)
+	if (call->number != SYS_rename && call->number != SYS_renameat && call->number != SYS_renameat2 &&
+	    call->number != SYS_link && call->number != SYS_linkat)
 		return false;
 	*verdict = dispatch_by_table(call);
 	call->comes_again = verdict->kind == VERDICT_RESULT && verdict->value == -EINPROGRESS;
@@ -99,8 +101,11 @@ static bool serve(struct call *call, struct verdict *verdict)
 static void explain_trap(const struct call *call)
 {
 	const struct sandbox *sandbox = sandbox_of(call);
-	const char *reason = !sandbox->vfs.cache ? "the fast path is off: by an option, for learn, or since a process has added a seccomp filter"
-			     : call->number == SYS_openat || call->number == SYS_open ? obstacle_to_approvals(sandbox) : NULL;
+	const char *reason = !sandbox->vfs.cache ? "the fast path is off: by an option, for learn, or since "
+						   "a process has added a seccomp filter"
+			     : call->number == SYS_openat || call->number == SYS_open
+				     ? obstacle_to_approvals(sandbox)
+				     : NULL;
 	if (reason && call->task->process->program && call_is_served(call->number))
 		stats_note_unserved(call->task->process, reason);
 }
@@ -211,7 +216,6 @@ struct part fast_path_part = {
 	.hooks.fd_is_on_its_way = channel_has_unread,
 	.hooks.fd_recall = channel_recall,
 	.hooks.record_missing = find_record,
-	.hooks.path_walked = prefetch_note_walk,
 	.hooks.record_changed = fast_path_note_file,
 	.hooks.record_removed = fast_path_forget_file,
 	.hooks.streams_changed = fast_path_note_stream_files,

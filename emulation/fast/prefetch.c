@@ -1,21 +1,23 @@
 /*
  * Looks up all of a folder for a process that seems to want much of it. A trap costs as much as several
  * lookups, and a process that has wanted many folders whole is believed sooner. For one that
- * walks a tree, the folders below are done between other requests, so with a core to spare the two run side by side.
+ * walks a tree, the folders below are done between other requests, so with a core to spare the two run side
+ * by side.
  */
+#include "emulation/core/events.h"
 #include "emulation/core/fd/folders.h"
+#include "emulation/fast/cached_listings.h"
 #include "emulation/fast/fast_path.h"
 #include "emulation/fast/name_cache.h"
-#include "emulation/fast/cached_listings.h"
-#include "emulation/core/events.h"
 
 #define MAX_LOOKUPS 4096U
 #define LOOKUPS_PER_TRAP 6U
 #define MAX_TRUST 256U
-#define TRAPS_BEFORE_LISTING 3U
+#define TRAPS_BEFORE_LISTING 4U
+/* For every two folders that it has listed. */
+#define FILES_OF_A_WALK 8U
 #define FOLDERS_OF_A_WALK 3U
 #define FOLDERS_BEFORE_GOING_AHEAD 12U
-#define ABSENCES_BEFORE_FILLED 16U
 /* Names that may be looked up for each trap of a walk, and those of them that the process waits for. */
 #define NAMES_AHEAD 2048
 #define HEAD_START 192
@@ -55,7 +57,8 @@ static void note_visited(struct vfs_node *dir)
 {
 	const struct name_cache *names = dir->mount->vfs->cache;
 	if (name_cache_entry(dir))
-		__atomic_or_fetch(&entry_at(&names->memory, name_cache_entry(dir))->flags, ENTRY_VISITED, __ATOMIC_RELEASE);
+		__atomic_or_fetch(&entry_at(&names->memory, name_cache_entry(dir))->flags, ENTRY_VISITED,
+				  __ATOMIC_RELEASE);
 }
 
 /* The oldest make way. */
@@ -73,7 +76,8 @@ static bool is_far_in_walk(const struct fast_process *learned)
 	return MAX(learned->folders_listed, learned->folders_filled) >= FOLDERS_BEFORE_GOING_AHEAD;
 }
 
-static void look_up(struct task *task, struct vfs_node *dir, const struct vfs_listing *listing, bool only_folders)
+static void look_up(struct task *task, struct vfs_node *dir, const struct vfs_listing *listing,
+		    bool only_folders)
 {
 	const struct fast_process *learned = fast_process(task->process);
 	struct look_ahead *ahead = &fast_path_of(task->sandbox)->ahead;
@@ -81,6 +85,7 @@ static void look_up(struct task *task, struct vfs_node *dir, const struct vfs_li
 	unsigned left = vfs_permission(dir, &user, X_OK) ? 0 : MAX_LOOKUPS;
 	AUTO_FREE struct vfs_node **below = NULL;
 	size_t below_count = 0;
+	bool is_whole = !only_folders;
 	/* What a lookup finds hidden here is not the guest's doing. */
 	const bool met_hidden = current_request.met_hidden;
 	dir->cached.is_filled |= !only_folders;
@@ -92,13 +97,18 @@ static void look_up(struct task *task, struct vfs_node *dir, const struct vfs_li
 		left--;
 		ahead->names_left--;
 		note_progress(task->sandbox);
-		if ((entry->d_type == DT_REG && name_cache_glance(dir, entry->d_name)) || vfs_lookup(dir, entry->d_name, &node))
+		if (entry->d_type == DT_REG && name_cache_glance(dir, entry->d_name))
+			continue;
+		const int err = vfs_lookup(dir, entry->d_name, &node);
+		is_whole &= !err && name_cache_entry(node);
+		if (err)
 			continue;
 		settle(task, node);
-		if (vfs_is_dir(node) && node->cached.listed_by != task->process->pid && is_far_in_walk(learned) && !streq(node->name, ".git"))
+		if (vfs_is_dir(node) && node->cached.listed_by != task->process->pid &&
+		    is_far_in_walk(learned) && !streq(node->name, ".git"))
 			APPEND(below, below_count) = node;
 	}
-	if (!only_folders && learned->absences >= ABSENCES_BEFORE_FILLED)
+	if (is_whole && left)
 		cached_listing_note_filled(dir, listing);
 	note_visited(dir);
 	while (below_count)
@@ -111,12 +121,15 @@ static void visit(struct task *task, struct vfs_node *dir, bool is_wanted)
 	const struct fast_process *learned = fast_process(task->process);
 	struct vfs_user user = task_user(task);
 	struct vfs_listing listing = {0};
-	if (!name_cache_entry(dir) || (!is_wanted && (dir->cached.listed_by == task->process->pid || dir->attr->st_size > MAX_BYTES_AHEAD)))
+	if (!name_cache_entry(dir) || (!is_wanted && (dir->cached.listed_by == task->process->pid ||
+						      dir->attr->st_size > MAX_BYTES_AHEAD)))
 		return;
 	begin_counting(task, dir);
 	dir->cached.listed_by = task->process->pid;
-	if (!dir->cached.is_filled && dir->attr->st_size <= MAX_BYTES_WANTED && vfs_permission(dir, &user, R_OK) == 0 && listing_from_cache(dir, &listing) == 0)
-		look_up(task, dir, &listing, !learned->uses_what_it_lists && learned->folders_filled < FOLDERS_BEFORE_GOING_AHEAD);
+	if (!dir->cached.is_filled && dir->attr->st_size <= MAX_BYTES_WANTED &&
+	    vfs_permission(dir, &user, R_OK) == 0 && listing_from_cache(dir, &listing) == 0)
+		look_up(task, dir, &listing,
+			!learned->uses_what_it_lists && learned->folders_filled < FOLDERS_BEFORE_GOING_AHEAD);
 	note_visited(dir);
 	buffer_free(&listing.entries);
 }
@@ -127,12 +140,16 @@ static struct vfs_node *take_wanted(struct fast_path *fast)
 	struct look_ahead *ahead = &fast->ahead;
 	struct marks *marks = fast->approvals.marks;
 	const uint32_t opens = __atomic_load_n(&marks->next_placeholder, __ATOMIC_RELAXED);
-	ahead->names_left = (int)MIN(ahead->names_left + (int64_t)(opens - ahead->opens) * NAMES_PER_OPEN, NAMES_AHEAD);
+	ahead->names_left =
+		(int)MIN(ahead->names_left + (int64_t)(opens - ahead->opens) * NAMES_PER_OPEN, NAMES_AHEAD);
 	ahead->opens = opens;
-	const uint32_t number = __atomic_load_n(&marks->wanted_folder, __ATOMIC_RELAXED) ? __atomic_exchange_n(&marks->wanted_folder, 0, __ATOMIC_RELAXED) : 0;
+	const uint32_t number = __atomic_load_n(&marks->wanted_folder, __ATOMIC_RELAXED)
+					? __atomic_exchange_n(&marks->wanted_folder, 0, __ATOMIC_RELAXED)
+					: 0;
 	struct vfs_node *dir = approved_folder(&fast->approvals, number);
 	/* Or a guest could keep us at work for nothing. */
-	if (!dir || (dir->cached.counted_in == fast->cache->generation && dir->cached.listed_by == ahead->walker))
+	if (!dir ||
+	    (dir->cached.counted_in == fast->cache->generation && dir->cached.listed_by == ahead->walker))
 		return NULL;
 	ahead->names_left = NAMES_AHEAD;
 	return dir;
@@ -161,7 +178,8 @@ static bool advance(struct fast_path *fast)
 	return true;
 }
 
-/* The task that was answered wakes on this core, and in a virtual machine Linux is slow to use an idle one. */
+/* The task that was answered wakes on this core, and in a virtual machine Linux is slow to use an idle one.
+ */
 static bool leave_this_core(void)
 {
 	cpu_set_t allowed, others;
@@ -170,7 +188,8 @@ static bool leave_this_core(void)
 		return false;
 	others = allowed;
 	CPU_CLR(core, &others);
-	return sched_setaffinity(0, sizeof(others), &others) == 0 && sched_setaffinity(0, sizeof(allowed), &allowed) == 0;
+	return sched_setaffinity(0, sizeof(others), &others) == 0 &&
+	       sched_setaffinity(0, sizeof(allowed), &allowed) == 0;
 }
 
 static void take_turn(struct io_op *op, int result UNUSED)
@@ -185,13 +204,17 @@ static void take_turn(struct io_op *op, int result UNUSED)
 		fast->cache->progress = 0;
 }
 
-/* Of "0.20 0.18 0.12 1/80 11206", the number of tasks that are running. */
+/* Of "0.20 0.18 0.12 1/80 11206", the tasks that are running. That may still count the one that has trapped.
+ */
 static bool has_core_to_spare(void)
 {
 	AUTO_BUFFER struct buffer load = {0};
 	cpu_set_t allowed;
-	const char *slash = read_file_at(AT_FDCWD, "/proc/loadavg", &load, PAGE_BYTES) ? NULL : strrchr(buffer_text(&load), '.');
-	return slash && sched_getaffinity(0, sizeof(allowed), &allowed) == 0 && strtol(strchrnul(slash, ' '), NULL, 10) < CPU_COUNT(&allowed);
+	const char *slash = read_file_at(AT_FDCWD, "/proc/loadavg", &load, PAGE_BYTES)
+				    ? NULL
+				    : strrchr(buffer_text(&load), '.');
+	return slash && sched_getaffinity(0, sizeof(allowed), &allowed) == 0 &&
+	       strtol(strchrnul(slash, ' '), NULL, 10) <= CPU_COUNT(&allowed);
 }
 
 void prefetch_go_on(struct task *task)
@@ -224,12 +247,6 @@ void prefetch_stop(struct fast_path *fast)
 		vfs_unref(TAKE(fast->ahead.folders[i].dir));
 }
 
-int prefetch_note_walk(struct task *task, const struct walk_outcome *outcome)
-{
-	fast_process(task->process)->absences += outcome->err == -ENOENT;
-	return 0;
-}
-
 void prefetch_note_listing(struct task *task, struct vfs_node *dir, const struct vfs_listing *listing)
 {
 	struct fast_process *learned = fast_process(task->process);
@@ -256,25 +273,35 @@ void prefetch_note_use(struct task *task, struct vfs_node *node)
 {
 	struct fast_process *learned = fast_process(task->process);
 	struct vfs_node *dir = node->parent;
-	if (!dir || !name_cache_entry(dir) )
+	if (!dir || !name_cache_entry(dir))
 		return;
 	settle(task, node);
 	begin_counting(task, dir);
 	if (dir->cached.is_filled || dir->cached.traps == UINT16_MAX)
 		return;
-	const unsigned trust = MIN(1 + learned->folders_filled * learned->folders_filled / 16, MAX_TRUST),
-		       worth = ++dir->cached.traps * trust * LOOKUPS_PER_TRAP;
-	if (worth < TRAPS_BEFORE_LISTING * LOOKUPS_PER_TRAP || dir->attr->st_size > (off_t)PAGE_BYTES + (off_t)worth * BYTES_PER_NAME)
+	const unsigned traps = ++dir->cached.traps;
+	const bool is_listed = dir->cached.listed_by == task->process->pid;
+	learned->files_of_walk += is_listed && !vfs_is_dir(node);
+	learned->uses_what_it_lists |=
+		learned->folders_listed >= FOLDERS_OF_A_WALK &&
+		learned->files_of_walk >= FILES_OF_A_WALK * learned->folders_listed / 2;
+	const unsigned trust = is_listed && learned->uses_what_it_lists
+				       ? MAX_TRUST
+				       : MIN(1 + learned->folders_filled * learned->folders_filled / 16,
+					     MAX_TRUST),
+		       worth = traps * trust * LOOKUPS_PER_TRAP;
+	/* It is listed for nothing only at each doubling. */
+	const bool is_due = !(traps & (traps - 1)) || trust == MAX_TRUST;
+	if (!is_due || worth < TRAPS_BEFORE_LISTING * LOOKUPS_PER_TRAP ||
+	    dir->attr->st_size > (off_t)PAGE_BYTES + (off_t)worth * BYTES_PER_NAME)
 		return;
 	struct vfs_listing listing = {0};
 	const bool met_hidden = current_request.met_hidden;
-	/* It is listed only once for nothing, at each doubling. */
-	const bool is_due = !(dir->cached.traps & (dir->cached.traps - 1)) || dir->cached.traps == TRAPS_BEFORE_LISTING;
-	if (is_due && listing_from_cache(dir, &listing) == 0 && MIN(count_names(&listing), MAX_LOOKUPS) <= worth) {
+	if (listing_from_cache(dir, &listing) == 0 && MIN(count_names(&listing), MAX_LOOKUPS) <= worth) {
 		look_up(task, dir, &listing, false);
 		fast_path_of(task->sandbox)->ahead.has_new = is_far_in_walk(learned);
 		learned->folders_filled = MIN(learned->folders_filled + 1, MAX_TRUST);
-		learned->uses_what_it_lists |= dir->cached.listed_by == task->process->pid && learned->folders_listed >= FOLDERS_OF_A_WALK && !vfs_is_dir(node);
+		learned->uses_what_it_lists |= is_listed && is_far_in_walk(learned) && !vfs_is_dir(node);
 	}
 	current_request.met_hidden = met_hidden;
 	buffer_free(&listing.entries);

@@ -21,7 +21,7 @@ struct fast_process {
 	} sites;
 
 	/* prefetch.c */
-	unsigned folders_listed, folders_filled, absences;
+	unsigned folders_listed, folders_filled, files_of_walk;
 	bool uses_what_it_lists;
 };
 

@@ -107,7 +107,7 @@ void job_kill(struct job *job, const char *reason)
 	job->end_reason = job->end_reason ?: reason;
 	FOR_EACH_IN_TREE(member, job->sandbox)
 		FOR_EACH_PROCESS(process, member)
-			if (process->job == job)
+			if (job_answering_for(process, job->sandbox) == job)
 				kill(process->pid, SIGKILL);
 }
 
