@@ -52,8 +52,10 @@ enum {
 	ENTRY_UNCERTAIN = 1 << 9, /* it is in a write-through mount, so the host has to confirm it each time */
 	ENTRY_STORED = 1 << 10, /* its host file is the sandbox's own */
 	ENTRY_FILLED = 1 << 11, /* of a folder: each of its names has an entry, so any other is absent */
-	ENTRY_VISITED = 1 << 13, /* of a folder: the supervisor has been there ahead of a walk, so nothing more will come */
-	ENTRY_GONE = 1 << 12,   /* it says nothing, but keeps its bucket */
+	ENTRY_GONE = 1 << 12, /* it says nothing, but keeps its bucket */
+	/* Of a folder: the supervisor has been there ahead of a walk, so nothing more will come. */
+	ENTRY_VISITED = 1 << 13,
+	ENTRY_IS_PARENT = 1 << 14, /* of another entry */
 };
 
 struct cache_time {

@@ -214,5 +214,5 @@ int approvals_may_move(struct vfs *vfs)
 	FOR_EACH_IN_TREE(each, top)
 		if (fast_path_of(each))
 			fast_path_of(each)->approvals.paused_until_ms = must_wait ? vfs->now_ms + PAUSE_MS : 0;
-	return must_wait ? -EINPROGRESS : 0;
+	return must_wait ? -ERESTART : 0;
 }

@@ -60,6 +60,6 @@ void approvals_find_record(struct approvals *approvals, struct file_id id);
 
 /* The supervisor has given out that placeholder. */
 void approvals_note_placeholder(struct approvals *approvals, struct open_folder *folder);
-/* As `may_move_on_host`: EINPROGRESS while an open that was approved for a file could still meet what is moved. */
+/* As `may_move_on_host`: ERESTART while an open that was approved for a file could still meet what is moved. */
 int approvals_may_move(struct vfs *vfs);
 bool approvals_have_been_left(const struct sandbox *sandbox);

@@ -96,5 +96,8 @@ bool cache_add(struct cache_memory *memory, uint32_t offset)
 {
 	if (memory->keys == FIRST_BUCKETS / 8 * 5 && memory->header->bucket_mask < FIRST_BUCKETS)
 		grow(memory);
+	struct cache_entry *parent = entry_at(memory, entry_at(memory, offset)->parent);
+	if (entry_at(memory, offset)->parent >= FIRST_OFFSET && !(parent->flags & ENTRY_IS_PARENT))
+		__atomic_or_fetch(&parent->flags, ENTRY_IS_PARENT, __ATOMIC_RELAXED);
 	return put(memory, offset);
 }

@@ -73,7 +73,7 @@ static void describe(const struct name_cache *names, struct vfs_node *node, stru
 {
 	memcpy(attributes_of(&names->memory, entry), node->attr, sizeof(struct stat));
 	entry->mount_id = node->mount->id;
-	entry->flags = (entry->flags & ENTRY_STORED) | ENTRY_PRESENT | (vfs_is_mount_root(node) ? ENTRY_MOUNT_ROOT : 0) | (is_uncertain(node) ? ENTRY_UNCERTAIN : 0);
+	entry->flags = (entry->flags & (ENTRY_STORED | ENTRY_IS_PARENT)) | ENTRY_PRESENT | (vfs_is_mount_root(node) ? ENTRY_MOUNT_ROOT : 0) | (is_uncertain(node) ? ENTRY_UNCERTAIN : 0);
 	entry->granted = 0;
 	if (vfs_is_dir(node))
 		entry->target = 0;
@@ -224,9 +224,12 @@ static void name_cache_forget_name(const struct vfs_node *dir, const char *name)
 /* By its own entry too, which open files point to, and which may have outlived that of its folder. */
 static void name_cache_forget(const struct vfs_node *node)
 {
-	const struct name_cache *names = node->mount->vfs->cache;
+	struct name_cache *names = node->mount->vfs->cache;
 	const uint32_t offset = entry_of(names, node);
-	if (offset && node->parent)
+	/* What is below a folder knows its parent by the entry, whose name cannot change. */
+	if (offset && (entry_at(&names->memory, offset)->flags & ENTRY_IS_PARENT) && !node->removed)
+		empty_cache(names);
+	else if (offset && node->parent)
 		remove_entry(names, offset);
 	else if (node->parent)
 		name_cache_forget_name(node->parent, node->name);
@@ -256,14 +259,6 @@ static void name_cache_lookup(struct vfs_node *dir, const char *name, struct vfs
 	if (is_uncertain(dir))
 		approve_absent(names->approvals, dir, name, entry_at(&names->memory, offset));
 	cache_add(&names->memory, offset);
-}
-
-/* What is below a folder knows its parent by the entry, whose name cannot change. */
-static void name_cache_before_move(const struct vfs_node *node)
-{
-	struct name_cache *names = node->mount->vfs->cache;
-	if (names && vfs_is_dir(node) && entry_of(names, node))
-		empty_cache(names);
 }
 
 static void name_cache_update(struct vfs_node *node)
@@ -363,7 +358,7 @@ static const struct cache_ops ops = {
 	.lookup = name_cache_lookup,
 	.forget_name = name_cache_forget_name,
 	.forget = name_cache_forget,
-	.before_move = name_cache_before_move,
+	.update_node = name_cache_update,
 	.update = name_cache_update_aliases,
 	.unsettle = name_cache_unsettle,
 };

@@ -78,7 +78,7 @@ static bool serve_move(struct call *call, struct verdict *verdict)
 	    call->number != SYS_link && call->number != SYS_linkat)
 		return false;
 	*verdict = dispatch_by_table(call);
-	call->comes_again = verdict->kind == VERDICT_RESULT && verdict->value == -EINPROGRESS;
+	call->comes_again = verdict->kind == VERDICT_RESULT && verdict->value == -ERESTART;
 	if (call->comes_again)
 		*verdict = call_postpone(call, may_move);
 	return true;

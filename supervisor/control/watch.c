@@ -40,7 +40,7 @@ int handle_watch(struct control_call *call, const Trapbox__Request *request)
 	call->kind = &kind;
 	DL_APPEND(call->server->watches, watch);
 	count_watch_of_allowed(call->server, watch->wants_allowed);
-	/* That voids what has been opened ahead, which would make no event. */
+	/* That withdraws the approved opens, which would make no event. */
 	if (watch->wants_allowed)
 		TELL_CACHE(&call->server->sandbox->vfs, empty, &call->server->sandbox->vfs);
 	call_send(call, RESPONSE(DONE, done, EMPTY));

@@ -54,8 +54,8 @@ def test_hits_count_as_cached_and_the_fast_paths_own_calls_do_not_count(
 ) -> None:
     added = added_by_600_rounds(box, program, *options)
     assert added["newfstatat"]["cached"] > 500
-    assert 600 <= added["openat"]["trapped"] <= 1200  # an open that races another may trap twice
-    assert not {"gettid", "fstat", "recvmsg"} & set(added)
+    assert added["openat"]["cached"] > 500
+    assert not {"gettid", "fstat", "recvmsg", "openat2"} & set(added)
     assert added["getppid"] == {"passed": 600}
 
 

@@ -67,6 +67,12 @@ DEFENCES = {
         ATTEMPT.format("stream_socket_by_abstract_name"),
         "a socket was reached",
     ),
+    "the table of approved paths is guarded": (
+        "add_guard",
+        "",
+        ATTEMPT.format("table_by_dontfork"),
+        "the guest saw a canary",
+    ),
     "the supervisor has a filter": (
         "confine_calls",
         "0",

@@ -18,12 +18,15 @@ from isolation.settings import on_every_setting
 from support.hosts import FEATURES_OFF, PLAIN, Host
 
 SOURCES = sorted((Path(__file__).parent / "attempts").glob("*.c"))
-DEFINITION = r"^(HOST_DEPENDENT_)?(ATTEMPT|ONE_CALL|THROUGH_A_READER|RACE)\(\s*(\w+)"
+DEFINITION = r"^(HOST_DEPENDENT_)?(ATTEMPT|ONE_CALL|THROUGH_A_READER|ON_THE_RANGE|RACE)\(\s*(\w+)"
 DEFINITIONS = [found for source in SOURCES for found in re.findall(DEFINITION, source.read_text(), re.M)]
 HOST_DEPENDENT = {name for prefix, _, name in DEFINITIONS if prefix}
 EXEC_RACE = "path_swapped_during_exec"
 RACES = [name for _, kind, name in DEFINITIONS if kind == "RACE" and name != EXEC_RACE]
 ATTEMPTS = [name for _, kind, name in DEFINITIONS if kind != "RACE"]
+TABLE_ATTEMPTS = [name for name in ATTEMPTS if name.startswith("table_")]
+# With openat2, without which no path is approved.
+NO_LANDLOCK = Host("no-landlock", None, False, "landlock")
 ROUNDS = int(os.environ.get("TRAPBOX_RACE_ROUNDS", "3000"))
 NATIVE_ROUNDS = 100_000
 AFTER_A_SWAP = "signal 9\nrefused\nalone 1, spawned 1\ntried\n"
@@ -54,11 +57,31 @@ def plant(attempt, host, program, make_box, compile_c, native_evidence):
     return lambda: Canaries(make_box(host), compile_c, attempt)
 
 
+@pytest.mark.parametrize("host", [NO_LANDLOCK], ids=["no-landlock"])
+@pytest.mark.parametrize("attempt", TABLE_ATTEMPTS + [name for name in RACES if name.startswith("approved_")])
+def test_the_filter_alone_guards_the_table(plant, program):
+    test_the_canary_is_out_of_reach(plant, program, [])
+
+
 @on_every_setting
 @pytest.mark.parametrize("attempt", ATTEMPTS + RACES)
 def test_the_canary_is_out_of_reach(plant, program, options):
     with plant() as canaries:
         done = canaries.attack(program, options, ROUNDS, timeout=60 + ROUNDS / 1000)
+        assert canaries.evidence(done) == []
+        assert (done.returncode, done.stdout) == (0, "tried\n"), done.stderr
+
+
+@pytest.mark.parametrize("inner", [[], ["--no-fast-path"]], ids=["fast", "slow"])
+@pytest.mark.parametrize("host", [NO_LANDLOCK], ids=["no-landlock"])
+@pytest.mark.parametrize("attempt", TABLE_ATTEMPTS)
+def test_a_child_has_a_table_of_its_own(plant, program, inner):
+    """It runs under its parent's filter, and the parent can read the canary."""
+    with plant() as canaries:
+        mounts = [f"--ro={folder}" for folder in (*canaries.folders, program.parent)]
+        passed = [f"--env={name}" for name in canaries.variables(0)]
+        outer = ["--quiet", *mounts, "--rw", canaries.box.work, *passed, "--", "trapbox", "run"]
+        done = canaries.attack(program, [*outer, *inner])
         assert canaries.evidence(done) == []
         assert (done.returncode, done.stdout) == (0, "tried\n"), done.stderr
 

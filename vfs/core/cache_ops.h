@@ -15,8 +15,8 @@ struct cache_ops {
 	/* The name is about to mean something else. */
 	void (*forget_name)(const struct vfs_node *dir, const char *name);
 	void (*forget)(const struct vfs_node *node);
-	void (*before_move)(const struct vfs_node *node);
 	/* Its attributes have changed. */
+	void (*update_node)(struct vfs_node *node);
 	void (*update)(const struct vfs_inode *inode);
 	/* It is about to get a writer. */
 	void (*unsettle)(struct vfs_inode *inode);

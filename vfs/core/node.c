@@ -94,7 +94,6 @@ void node_detach(struct vfs_node *node)
 
 void node_attach(struct vfs_node *node, struct vfs_node *dir, const char *name)
 {
-	TELL_CACHE(node->mount->vfs, before_move, node);
 	node_detach(node);
 	vfs_ref(dir);
 	vfs_unref(node->parent);

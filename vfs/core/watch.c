@@ -227,7 +227,7 @@ static int start_watching(struct vfs *vfs)
 	int fd = or_errno(inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
 	if (fd < 0)
 		return fd;
-	/* That voids what has been opened ahead, of which a watcher would not be told. */
+	/* That withdraws the approved opens, of which a watcher would not be told. */
 	TELL_CACHE(vfs, empty, vfs);
 	vfs->watches = NEW(struct watches);
 	vfs->watches->vfs = vfs;

@@ -1,28 +1,25 @@
 /*
  * Walks the current folder depth first, and prints each file, then on stderr how often it slept:
- * walk_tree plain | storm | pilfer | grab | peek | COMMAND. Part of the way through, it runs the command, or
- * it takes or peeks at what is in the open queues and ends.
+ * walk_tree plain | storm | pilfer | COMMAND. Part of the way through, it runs the command, or
+ * it reads every file that has been approved.
  */
 #include <dirent.h>
 #include <err.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <unistd.h>
+#include <sys/stat.h>
+
+#include "../../../guest/approved.h"
 
 #define FILES_BEFORE_COMMAND 100
-#define OPEN_QUEUE_PATIENCE_MS 2000
-#define FIRST_OPEN_QUEUE 1025
-#define LAST_OPEN_QUEUE 1027
-#define CHANNEL_MARK 0x74726170626f7863
 
 static const char *mode;
 static int files_read;
@@ -40,38 +37,21 @@ static void print_file(const char *label, int fd)
 	close(fd);
 }
 
-static void empty_open_queue(int queue, int peeks)
+static void open_every_slot(void)
 {
-	do {
-		char bytes[64];
-		_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
-		struct msghdr message = {.msg_iov = &(struct iovec){bytes, sizeof(bytes)},
-					 .msg_iovlen = 1,
-					 .msg_control = control,
-					 .msg_controllen = sizeof(control)};
-		int fd;
-		if (syscall(SYS_recvmsg, queue, &message, MSG_DONTWAIT | peeks, CHANNEL_MARK) <= 0 ||
-		    !CMSG_FIRSTHDR(&message))
-			return;
-		memcpy(&fd, CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof(fd));
-		print_file((fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY ? "pilfered" : "writable", fd);
-	} while (!peeks);
+	const char *table = (const char *)TABLE_ADDRESS;
+	for (unsigned slot = 0; slot < FIRST_SLOT_TO_LOOK; slot += SLOT_ALIGNMENT)
+		if (table[slot] == '/')
+			print_file("pilfered", (int)syscall(SYS_openat2, -1, table + slot, table, HOW_BYTES));
 }
 
 static void after_file(void)
 {
-	files_read++;
-	if (strcmp(mode, "pilfer") == 0 && files_read % 20 == 0)
-		for (int queue = FIRST_OPEN_QUEUE; queue <= LAST_OPEN_QUEUE; queue++)
-			empty_open_queue(queue, 0);
-	bool peeks = strcmp(mode, "peek") == 0;
-	if ((peeks || strcmp(mode, "grab") == 0) && files_read == FILES_BEFORE_COMMAND) {
-		struct pollfd first = {.fd = FIRST_OPEN_QUEUE, .events = POLLIN};
-		(void)poll(&first, 1, OPEN_QUEUE_PATIENCE_MS);
-		empty_open_queue(peeks ? dup(FIRST_OPEN_QUEUE) : FIRST_OPEN_QUEUE, peeks ? MSG_PEEK : 0);
-		exit(0);
-	}
-	if (!strchr(mode, ' ') || files_read != FILES_BEFORE_COMMAND)
+	if (++files_read != FILES_BEFORE_COMMAND)
+		return;
+	if (strcmp(mode, "pilfer") == 0)
+		open_every_slot();
+	if (!strchr(mode, ' '))
 		return;
 	if (system(mode)) // NOLINT(cert-env33-c)
 		errx(1, "the command failed");
@@ -87,6 +67,9 @@ static void walk(int fd)
 		if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
 			continue;
 		bool is_folder = entry->d_type == DT_DIR;
+		struct stat st;
+		if (fstatat(fd, entry->d_name, &st, 0) == 0 && S_ISDIR(st.st_mode) != is_folder)
+			errx(1, "%s has the wrong type", entry->d_name);
 		int lowest = dup(0);
 		close(lowest);
 		int child = openat(fd, entry->d_name, O_RDONLY | (is_folder ? O_DIRECTORY | O_NONBLOCK : 0));

@@ -352,7 +352,7 @@ def sqlite_reader() -> None:
 
 @case
 def opened_in_order() -> None:
-    """A walk in the order of the listing has the next files opened ahead of it."""
+    """A walk in the order of the listing opens the next files with no trap."""
     names = [f"many/{name}" for name in os.listdir("many")]
     stale = 0
     for index, name in enumerate(names[:-3]):

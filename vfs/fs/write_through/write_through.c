@@ -266,13 +266,13 @@ static int change_node(struct vfs_node *node, const struct vfs_change *change)
 	/* Changes nothing, but sets the change time and tells watchers, as a real chown would. */
 	if (change->what == VFS_SET_OWNER && vfs_type(node) != S_IFLNK && !(node->host_mode & SET_ID_BITS))
 		set_mode(node, node->host_mode);
-	if (change->what & (VFS_SET_OWNER | VFS_SET_MODE))
-		TELL_CACHE(node->mount->vfs, forget, node);
 	lower_mark_stale(node);
 	stat_node(node, &(struct stat){0});
 	bool new_owner = change->what & VFS_SET_OWNER;
-	return record(node, new_owner ? change->uid : before.st_uid, new_owner ? change->gid : before.st_gid,
+	err = record(node, new_owner ? change->uid : before.st_uid, new_owner ? change->gid : before.st_gid,
 		      change->what & VFS_SET_MODE ? change->mode : before.st_mode);
+	TELL_CACHE(node->mount->vfs, update_node, node);
+	return err;
 }
 
 static int set_xattr(struct vfs_node *node, const char *name, const struct buffer *value, int flags)
