@@ -108,7 +108,8 @@ static void look_up(struct task *task, struct vfs_node *dir, const struct vfs_li
 		    is_far_in_walk(learned) && !streq(node->name, ".git"))
 			APPEND(below, below_count) = node;
 	}
-	if (is_whole && left)
+	/* A lookup can empty the cache. */
+	if (is_whole && left && dir->cached.counted_in == fast_path_of(task->sandbox)->cache->generation)
 		cached_listing_note_filled(dir, listing);
 	note_visited(dir);
 	while (below_count)
