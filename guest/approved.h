@@ -48,7 +48,7 @@ struct marks {
 		};
 	} claims[SHARED_PLACEHOLDERS];
 	uint32_t next_placeholder; /* also counts the folders that are opened */
-	uint32_t wanted_folder; /* 0, or the approval of one that a walk is waiting for */
+	uint32_t wanted_folder;    /* 0, or the approval of one that a walk is waiting for */
 	_Alignas(8) uint8_t groups[MAX_APPROVALS / MARKS_PER_GROUP]; /* set after one of its files' marks */
 	uint8_t files[MAX_APPROVALS];
 };

@@ -45,7 +45,8 @@ static inline bool is_same_time(struct cache_time a, struct cache_time b)
 
 static inline bool is_host_file_of(long entry, const struct cache_stat *host)
 {
-	return host->inode == attributes_of(entry)->host_inode && host->device == attributes_of(entry)->host_device;
+	return host->inode == attributes_of(entry)->host_inode &&
+	       host->device == attributes_of(entry)->host_device;
 }
 
 static inline int open_flags_of(const struct fast_frame *call)
@@ -66,7 +67,8 @@ struct open_file {
 };
 long find_own_task(void);
 long find_cwd(void);
-/* Fills in what the host says of the descriptor. Gives 1 if the cache knows it, else 0 or a negative errno. */
+/* Fills in what the host says of the descriptor. Gives 1 if the cache knows it, else 0 or a negative errno.
+ */
 long find_file(int fd, struct cache_stat *host, struct open_file *file);
 /* True if the supervisor has just come there, ahead of a walk. */
 bool wait_for_visit(long dir);

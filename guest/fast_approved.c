@@ -1,8 +1,8 @@
 /*
  * Opening and looking at the paths that the supervisor has approved; see approved.h.
  *
- * An approval can be withdrawn at any moment. The supervisor withdraws and then reads the marks, and we open, mark
- * and then see whether it still stands. So it either knows of the descriptor, or we give that up.
+ * An approval can be withdrawn at any moment. The supervisor withdraws and then reads the marks, and we open,
+ * mark and then see whether it still stands. So it either knows of the descriptor, or we give that up.
  */
 #include "guest/fast.h"
 
@@ -13,7 +13,9 @@
 
 static long open_slot(uint32_t slot, unsigned how)
 {
-	return slot ? fast_open(TABLE_ADDRESS + slot % TABLE_BYTES / SLOT_ALIGNMENT * SLOT_ALIGNMENT, TABLE_ADDRESS + how * SLOT_ALIGNMENT) : -EPERM;
+	return slot ? fast_open(TABLE_ADDRESS + slot % TABLE_BYTES / SLOT_ALIGNMENT * SLOT_ALIGNMENT,
+				TABLE_ADDRESS + how * SLOT_ALIGNMENT)
+		    : -EPERM;
 }
 
 static bool stands(uint32_t slot)
@@ -25,7 +27,8 @@ bool present_uncertain(long entry, struct cache_stat *st)
 {
 	const struct cache_stat *known = &attributes_of(entry)->st;
 	/* A link's text is in the cache, and a file's other names may have been given another owner. */
-	if (!is_host_file_of(entry, st) || st->mode != known->mode || (!S_ISDIR(st->mode) && st->links != 1) ||
+	if (!is_host_file_of(entry, st) || st->mode != known->mode ||
+	    (!S_ISDIR(st->mode) && st->links != 1) ||
 	    (S_ISLNK(st->mode) && !is_same_time(st->changed, known->changed)))
 		return false;
 	st->device = known->device;
@@ -41,7 +44,8 @@ bool host_confirms(long entry, struct cache_stat *st)
 	const long fd = open_slot(slot, HOW_TO_LOOK);
 	if (fd < 0)
 		return fd == -ENOENT && (entry_at(entry)->flags & ENTRY_ABSENT) && stands(slot);
-	const bool is_confirmed = type_of(entry) && stat_host((int)fd, st) == 0 && present_uncertain(entry, st);
+	const bool is_confirmed =
+		type_of(entry) && stat_host((int)fd, st) == 0 && present_uncertain(entry, st);
 	fast_close();
 	return is_confirmed;
 }
@@ -53,7 +57,8 @@ static bool is_as_approved(long entry, struct cache_stat *st)
 	if (is_uncertain(entry))
 		return present_uncertain(entry, st);
 	return is_host_file_of(entry, st) &&
-	       ((entry_at(entry)->flags & ENTRY_STORED) || (is_same_time(st->changed, known->changed) && st->size == known->size));
+	       ((entry_at(entry)->flags & ENTRY_STORED) ||
+		(is_same_time(st->changed, known->changed) && st->size == known->size));
 }
 
 static bool is_still_approved(union claim claim, uint32_t generation)
@@ -68,7 +73,8 @@ static bool take_file(int fd, union claim claim)
 	struct cache_stat st;
 	if (stat_host(fd, &st) || !is_as_approved(claim.entry, &st))
 		return false;
-	__atomic_store_n(&own_state()->opened[(unsigned)fd % REMEMBERED_FDS].word, claim.word, __ATOMIC_RELAXED);
+	__atomic_store_n(&own_state()->opened[(unsigned)fd % REMEMBERED_FDS].word, claim.word,
+			 __ATOMIC_RELAXED);
 	__atomic_store_n(&marks()->files[claim.approval], 1, __ATOMIC_RELAXED);
 	__atomic_store_n(&marks()->groups[claim.approval / MARKS_PER_GROUP], 1, __ATOMIC_SEQ_CST);
 	return true;
@@ -91,7 +97,8 @@ static long open_folder(union claim claim, unsigned how)
 	if (!count || (is_uncertain(claim.entry) && !host_confirms(claim.entry, &st)))
 		return -ESTALE;
 	for (int attempt = 0; attempt < PLACEHOLDERS_TO_TRY; attempt++) {
-		const uint32_t number = __atomic_fetch_add(&marks()->next_placeholder, 1, __ATOMIC_RELAXED) % count;
+		const uint32_t number =
+			__atomic_fetch_add(&marks()->next_placeholder, 1, __ATOMIC_RELAXED) % count;
 		const long fd = open_slot(cache()->placeholders[number].slot, how | HOW_DIRECTORY);
 		if (fd < 0)
 			return fd;
@@ -112,7 +119,8 @@ long open_approved(struct fast_frame *call, uint32_t generation, long entry)
 	if (!claim.approval || (flags & ~APPROVED_FLAGS) || !own_state()->has_marks)
 		return FAST_MISS;
 	const unsigned how = (flags & O_CLOEXEC ? HOW_CLOEXEC : 0) | (flags & O_NONBLOCK ? HOW_NONBLOCK : 0) |
-			     (flags & O_NOFOLLOW ? HOW_NOFOLLOW : 0) | (flags & O_DIRECTORY ? HOW_DIRECTORY : 0);
+			     (flags & O_NOFOLLOW ? HOW_NOFOLLOW : 0) |
+			     (flags & O_DIRECTORY ? HOW_DIRECTORY : 0);
 	const long fd = type_of(entry) == S_IFDIR ? open_folder(claim, how) : open_file(claim, how);
 	if (fd < 0)
 		return FAST_MISS;

@@ -12,12 +12,14 @@ static long find(uint32_t parent, const void *key, unsigned length)
 {
 	const uint32_t hash = cache_hash(parent, key, length);
 	for (unsigned probe = 0; probe < MAX_PROBES; probe++) {
-		const uint32_t bucket = __atomic_load_n(&cache()->buckets[cache_bucket(cache(), hash, probe)], __ATOMIC_ACQUIRE);
+		const uint32_t bucket = __atomic_load_n(&cache()->buckets[cache_bucket(cache(), hash, probe)],
+							__ATOMIC_ACQUIRE);
 		const struct cache_entry *entry = entry_at(bucket);
 		unsigned same = 0;
 		if (!bucket)
 			break;
-		if (((bucket ^ hash) & ~OFFSET_BITS) || entry->parent != parent || entry->key_length != length)
+		if (((bucket ^ hash) & ~OFFSET_BITS) || entry->parent != parent ||
+		    entry->key_length != length)
 			continue;
 		// NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): the bytes of a number
 		while (same < length && entry->key[same] == ((const char *)key)[same])
@@ -56,7 +58,8 @@ static union claim find_claim(int fd, const struct cache_stat *host)
 {
 	union claim claim = {0};
 	if (S_ISREG(host->mode)) {
-		claim.word = __atomic_load_n(&own_state()->opened[(unsigned)fd % REMEMBERED_FDS].word, __ATOMIC_RELAXED);
+		claim.word = __atomic_load_n(&own_state()->opened[(unsigned)fd % REMEMBERED_FDS].word,
+					     __ATOMIC_RELAXED);
 		return is_current(claim) && is_host_file_of(claim.entry, host) ? claim : (union claim){0};
 	}
 	if (S_ISDIR(host->mode) && own_state()->has_marks && host->device == cache()->placeholder_device)
@@ -94,11 +97,13 @@ static __attribute__((noinline)) bool is_sure(long entry)
 bool wait_for_visit(long dir)
 {
 	uint32_t progress = __atomic_load_n(&cache()->progress, __ATOMIC_RELAXED);
-	if (!progress || (entry_at(dir)->flags & ENTRY_VISITED) || !entry_at(dir)->approval || !own_state()->has_marks)
+	if (!progress || (entry_at(dir)->flags & ENTRY_VISITED) || !entry_at(dir)->approval ||
+	    !own_state()->has_marks)
 		return false;
 	__atomic_store_n(&marks()->wanted_folder, entry_at(dir)->approval, __ATOMIC_RELAXED);
 	const uint64_t began = time_stamp();
-	for (uint64_t now = began, moved = began; progress && now - began < MAX_TICKS_OF_WAITING; now = time_stamp()) {
+	for (uint64_t now = began, moved = began; progress && now - began < MAX_TICKS_OF_WAITING;
+	     now = time_stamp()) {
 		if (__atomic_load_n(&entry_at(dir)->flags, __ATOMIC_ACQUIRE) & ENTRY_VISITED)
 			return true;
 		spin_once();
@@ -116,7 +121,8 @@ bool listing_stands(long dir)
 {
 	struct cache_stat st;
 	const struct cache_listing *listing = at(entry_at(dir)->target);
-	return !is_uncertain(dir) || (entry_at(dir)->target && host_confirms(dir, &st) && is_same_time(st.changed, listing->changed));
+	return !is_uncertain(dir) || (entry_at(dir)->target && host_confirms(dir, &st) &&
+				      is_same_time(st.changed, listing->changed));
 }
 
 /* Some file systems take several spellings of a letter that is not ASCII for the same. */
@@ -141,7 +147,8 @@ static long walk(long dir, const char *path, bool follow_last, int nesting, int 
 		if (type_of(dir) != S_IFDIR || !(entry_at(dir)->granted & MAY_SEARCH) || length > NAME_MAX)
 			return 0;
 		/* First, since the folder may be filled while we look. */
-		const bool is_filled = __atomic_load_n(&entry_at(dir)->flags, __ATOMIC_ACQUIRE) & ENTRY_FILLED;
+		const bool is_filled =
+			__atomic_load_n(&entry_at(dir)->flags, __ATOMIC_ACQUIRE) & ENTRY_FILLED;
 		long next = dir;
 		if (path[0] != '.' || length > 2 || (length == 2 && path[1] != '.'))
 			next = find(dir, path, length);
@@ -156,8 +163,9 @@ static long walk(long dir, const char *path, bool follow_last, int nesting, int 
 		path += length;
 		if (type_of(next) == S_IFLNK && (*path || follow_last)) {
 			bool is_too_much = nesting == MAX_NESTED_LINKS || ++*links > MAX_LINKS;
-			next = is_too_much || !is_sure(next) ? 0
-					   : walk(dir, at(entry_at(next)->target), true, nesting + 1, links);
+			next = is_too_much || !is_sure(next)
+				       ? 0
+				       : walk(dir, at(entry_at(next)->target), true, nesting + 1, links);
 		}
 		if (next <= 0 || (*path && type_of(next) != S_IFDIR))
 			return next <= 0 ? next : is_uncertain(next) ? 0 : -ENOTDIR;

@@ -1,7 +1,7 @@
 /*
  * Answers calls from the cache, without leaving the guest. Whatever is unusual or not known is a miss, and
- * the call then traps as it always would. It does nothing that cannot be done twice or undone, so it can be abandoned
- * at any instruction. It keeps to the general registers.
+ * the call then traps as it always would. It does nothing that cannot be done twice or undone, so it can be
+ * abandoned at any instruction. It keeps to the general registers.
  */
 #include <linux/time.h>
 
@@ -51,7 +51,9 @@ static long stat_descriptor(int fd, struct cache_stat *st)
 	if (!name || !(entry_at(name)->flags & ENTRY_DESCRIBED))
 		return FAST_MISS;
 	if (is_uncertain(name))
-		return (S_ISDIR(st->mode) ? host_confirms(name, st) : present_uncertain(name, st)) ? name : FAST_MISS;
+		return (S_ISDIR(st->mode) ? host_confirms(name, st) : present_uncertain(name, st))
+			       ? name
+			       : FAST_MISS;
 	if ((file.flags & ENTRY_STAND_IN) && !(entry_at(name)->flags & ENTRY_COMPLETE))
 		return FAST_MISS;
 	const struct cache_stat *known = &attributes_of(name)->st;

@@ -85,10 +85,12 @@ static void prepare_fast_path(int marks_fd)
 {
 	const int protection = PROT_READ | PROT_WRITE;
 	if (has_fast_path())
-		or_die(SYSCALL(mmap, own_state(), PRIVATE_OFFSET, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0));
+		or_die(SYSCALL(mmap, own_state(), PRIVATE_OFFSET, protection,
+			       MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0));
 	if (marks_fd < 0)
 		return;
-	own_state()->has_marks = SYSCALL(mmap, marks(), sizeof(struct marks), protection, MAP_SHARED | MAP_FIXED, marks_fd, 0) > 0;
+	own_state()->has_marks = SYSCALL(mmap, marks(), sizeof(struct marks), protection,
+					 MAP_SHARED | MAP_FIXED, marks_fd, 0) > 0;
 	SYSCALL(close, marks_fd);
 }
 

@@ -17,7 +17,8 @@
 /* Mapped past the end, so that a torn read of the last entry stays inside. */
 #define CACHE_SLACK 36864U
 #define MAX_CACHE_BUCKETS 65536U
-/* A key is in one of this many buckets, from where its hash points. Those that are made to collide are left out. */
+/* A key is in one of this many buckets, from where its hash points. Those that are made to collide are left
+ * out. */
 #define MAX_PROBES 64
 /* A bucket has the upper bits of the hash above the offset. */
 #define OFFSET_BITS (CACHE_BYTES - 1)
@@ -49,10 +50,11 @@ enum {
 	/* Of an open folder: it has been read if the host's position is not 0. Whoever reads it moves that
 	 * on. */
 	ENTRY_UNREAD = 1 << 8,
-	ENTRY_UNCERTAIN = 1 << 9, /* it is in a write-through mount, so the host has to confirm it each time */
+	ENTRY_UNCERTAIN =
+		1 << 9,         /* it is in a write-through mount, so the host has to confirm it each time */
 	ENTRY_STORED = 1 << 10, /* its host file is the sandbox's own */
 	ENTRY_FILLED = 1 << 11, /* of a folder: each of its names has an entry, so any other is absent */
-	ENTRY_GONE = 1 << 12, /* it says nothing, but keeps its bucket */
+	ENTRY_GONE = 1 << 12,   /* it says nothing, but keeps its bucket */
 	/* Of a folder: the supervisor has been there ahead of a walk, so nothing more will come. */
 	ENTRY_VISITED = 1 << 13,
 	ENTRY_IS_PARENT = 1 << 14, /* of another entry */
@@ -93,7 +95,7 @@ struct cache_entry {
 struct cache_listing {
 	uint64_t size;
 	struct cache_time changed; /* of the folder */
-	char entries[]; /* as getdents64 gives them */
+	char entries[];            /* as getdents64 gives them */
 };
 
 struct cache_header {
@@ -118,8 +120,7 @@ struct cache_header {
 	uint32_t bucket_mask;
 	/* 0 unless the supervisor is going ahead of a walk, and then it moves on with each name. */
 	_Alignas(64) uint32_t progress;
-	_Alignas(64)
-	uint32_t buckets[MAX_CACHE_BUCKETS];
+	_Alignas(64) uint32_t buckets[MAX_CACHE_BUCKETS];
 };
 
 static inline uint32_t cache_bucket(const struct cache_header *cache, uint32_t hash, unsigned probe)

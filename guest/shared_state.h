@@ -4,10 +4,10 @@
  */
 #pragma once
 
+#include "guest/arch/fast_frame.h"
 #include "guest/channel.h"
 #include "guest/guest.h"
 #include "guest/name_cache.h"
-#include "guest/arch/fast_frame.h"
 
 #define MSG_DONTWAIT 0x40
 #define MSG_CMSG_CLOEXEC 0x40000000
@@ -47,8 +47,7 @@ static inline struct marks *marks(void)
 /* 0 if the descriptor channel cannot be used. */
 static inline uint64_t channel_mark(void)
 {
-	if (!has_fast_path() || !cache()->channel_inode ||
-	    cache()->is_off || cache()->checks_tasks)
+	if (!has_fast_path() || !cache()->channel_inode || cache()->is_off || cache()->checks_tasks)
 		return 0;
 	struct cache_stat st;
 	st.device = st.inode = 0;
@@ -63,5 +62,6 @@ static inline void channel_receive(struct channel_rights *rights, bool close_on_
 	char byte;
 	long data[] = {(long)&byte, 1};
 	long message[] = {0, 0, (long)data, 1, (long)rights, sizeof(*rights), 0}; /* struct msghdr */
-	SYSCALL(recvmsg, CHANNEL_FD, message, MSG_DONTWAIT | (close_on_exec ? MSG_CMSG_CLOEXEC : 0), CHANNEL_MARK);
+	SYSCALL(recvmsg, CHANNEL_FD, message, MSG_DONTWAIT | (close_on_exec ? MSG_CMSG_CLOEXEC : 0),
+		CHANNEL_MARK);
 }

@@ -9,8 +9,7 @@
 
 void sandbox_init(struct sandbox *sandbox, struct reactor *reactor, int run_fd, uid_t uid, gid_t gid)
 {
-	*sandbox = (struct sandbox){.reactor = reactor, .uid = uid,
-.loader.shared_fd = -1, .gid = gid};
+	*sandbox = (struct sandbox){.reactor = reactor, .uid = uid, .loader.shared_fd = -1, .gid = gid};
 	clock_gettime(CLOCK_BOOTTIME, &sandbox->started);
 	vfs_init(&sandbox->vfs, &host_lower, run_fd);
 	sandbox->vfs.reactor = reactor;

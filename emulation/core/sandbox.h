@@ -35,7 +35,7 @@ struct sandbox {
 		struct file_id id;
 		uint64_t address;          /* 0 unless that is the same in every process */
 		size_t bytes, extra_bytes; /* its code, and what else is mapped with it */
-		int shared_fd; /* memory that it maps shared in every process, or -1 */
+		int shared_fd;             /* memory that it maps shared in every process, or -1 */
 	} loader;
 	const struct syscall_entry *replaced_calls; /* NULL, or lines that take the place of the table's */
 	bool traps_by_ptrace;                       /* else by a listener */

@@ -12,13 +12,15 @@
 /* For a move that waits, so that it is not kept waiting by new approvals. */
 #define PAUSE_MS 50
 
-int approvals_start(struct approvals *approvals, struct sandbox *sandbox, struct cache_header *cache, char *table)
+int approvals_start(struct approvals *approvals, struct sandbox *sandbox, struct cache_header *cache,
+		    char *table)
 {
 	*approvals = (struct approvals){.sandbox = sandbox, .cache = cache};
 	APPEND(approvals->items, approvals->count) = (struct approval){0};
 	table_init(&approvals->table, table);
 	AUTO_CLOSE int fd = memfd_create("trapbox", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-	if (fd < 0 || ftruncate(fd, sizeof(struct marks)) || fcntl(fd, F_ADD_SEALS, F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL))
+	if (fd < 0 || ftruncate(fd, sizeof(struct marks)) ||
+	    fcntl(fd, F_ADD_SEALS, F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL))
 		return or_errno(-1);
 	void *marks = mmap(NULL, sizeof(struct marks), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	if (marks == MAP_FAILED)
@@ -59,7 +61,8 @@ const char *obstacle_to_approvals(const struct sandbox *sandbox)
 
 static bool may_approve(const struct approvals *approvals)
 {
-	return approvals->marks && approvals->count < MAX_APPROVALS && !obstacle_to_approvals(approvals->sandbox) &&
+	return approvals->marks && approvals->count < MAX_APPROVALS &&
+	       !obstacle_to_approvals(approvals->sandbox) &&
 	       approvals->sandbox->vfs.now_ms >= approvals->paused_until_ms;
 }
 
@@ -80,7 +83,8 @@ static void give_slots_to_placeholders(struct approvals *approvals)
 {
 	struct cache_header *cache = approvals->cache;
 	char folder[PATH_MAX];
-	if (approvals->placeholders_with_slots == cache->placeholder_count || read_link_at(AT_FDCWD, fd_path(approvals->sandbox->vfs.run_fd).text, folder))
+	if (approvals->placeholders_with_slots == cache->placeholder_count ||
+	    read_link_at(AT_FDCWD, fd_path(approvals->sandbox->vfs.run_fd).text, folder))
 		return;
 	for (unsigned i = approvals->placeholders_with_slots; i < cache->placeholder_count; i++) {
 		buffer_set_length(&approvals->path, 0);
@@ -95,11 +99,15 @@ void approve(struct approvals *approvals, struct vfs_node *node, uint32_t offset
 	struct cache_entry *entry = entry_at(approvals->memory, offset);
 	struct cache_attributes *attributes = attributes_of(approvals->memory, entry);
 	const bool is_uncertain = entry->flags & ENTRY_UNCERTAIN, is_readable = entry->granted & R_OK,
-		   opens_file = is_readable && vfs_type(node) == S_IFREG && !is_libc(node), opens_folder = is_readable && vfs_is_dir(node);
-	if (!(entry->flags & ENTRY_DESCRIBED) || !(opens_file || opens_folder || is_uncertain) || !may_approve(approvals))
+		   opens_file = is_readable && vfs_type(node) == S_IFREG && !is_libc(node),
+		   opens_folder = is_readable && vfs_is_dir(node);
+	if (!(entry->flags & ENTRY_DESCRIBED) || !(opens_file || opens_folder || is_uncertain) ||
+	    !may_approve(approvals))
 		return;
 	if (opens_file || is_uncertain) {
-		entry->slot = find_host_path(approvals, node) ? table_add(&approvals->table, &approvals->path, !opens_file) : 0;
+		entry->slot = find_host_path(approvals, node)
+				      ? table_add(&approvals->table, &approvals->path, !opens_file)
+				      : 0;
 		if (!entry->slot)
 			return;
 	}
@@ -108,13 +116,18 @@ void approve(struct approvals *approvals, struct vfs_node *node, uint32_t offset
 	attributes->host_inode = id.inode;
 	entry->flags |= node->inode ? ENTRY_STORED : 0;
 	const bool opens = opens_file || (opens_folder && listings_can_be_shared(approvals->sandbox));
-	const uint16_t number = add(approvals, (struct approval){!opens ? NULL : has_node ? node : node->parent, id, entry->slot, offset, .is_glance = !has_node});
+	const uint16_t number =
+		add(approvals, (struct approval){!opens     ? NULL
+						 : has_node ? node
+							    : node->parent,
+						 id, entry->slot, offset, .is_glance = !has_node});
 	entry->approval = opens ? number : 0;
 	if (opens && opens_folder)
 		give_slots_to_placeholders(approvals);
 }
 
-void approve_absent(struct approvals *approvals, struct vfs_node *dir, const char *name, struct cache_entry *entry)
+void approve_absent(struct approvals *approvals, struct vfs_node *dir, const char *name,
+		    struct cache_entry *entry)
 {
 	const struct host_tree *tree = dir->mount->host;
 	/* It may come to exist while it is approved. */
@@ -128,7 +141,9 @@ void approve_absent(struct approvals *approvals, struct vfs_node *dir, const cha
 
 struct vfs_node *approved_folder(const struct approvals *approvals, uint64_t number)
 {
-	struct vfs_node *node = number < approvals->count && !approvals->items[number].is_glance ? approvals->items[number].node : NULL;
+	struct vfs_node *node = number < approvals->count && !approvals->items[number].is_glance
+					? approvals->items[number].node
+					: NULL;
 	return node && vfs_is_dir(node) ? node : NULL;
 }
 
@@ -197,7 +212,8 @@ bool approvals_have_been_left(const struct sandbox *sandbox)
 {
 	bool are_left = true;
 	FOR_EACH_IN_TREE(each, sandbox_outermost(sandbox))
-		are_left &= !fast_path_of(each) || table_is_left(each, fast_path_of(each)->approvals.table.era);
+		are_left &=
+			!fast_path_of(each) || table_is_left(each, fast_path_of(each)->approvals.table.era);
 	return are_left;
 }
 
@@ -213,6 +229,7 @@ int approvals_may_move(struct vfs *vfs)
 	const bool must_wait = !approvals_have_been_left(top);
 	FOR_EACH_IN_TREE(each, top)
 		if (fast_path_of(each))
-			fast_path_of(each)->approvals.paused_until_ms = must_wait ? vfs->now_ms + PAUSE_MS : 0;
+			fast_path_of(each)->approvals.paused_until_ms =
+				must_wait ? vfs->now_ms + PAUSE_MS : 0;
 	return must_wait ? -ERESTART : 0;
 }

@@ -37,12 +37,14 @@ uint32_t cache_allocate(struct cache_memory *memory, size_t size)
 }
 
 /* The one that has that key, or else is free. NULL if there is neither. */
-static uint32_t *find_bucket(const struct cache_memory *memory, uint32_t hash, uint32_t parent, const void *key, size_t length)
+static uint32_t *find_bucket(const struct cache_memory *memory, uint32_t hash, uint32_t parent,
+			     const void *key, size_t length)
 {
 	for (unsigned probe = 0; probe < MAX_PROBES; probe++) {
 		uint32_t *bucket = &memory->header->buckets[cache_bucket(memory->header, hash, probe)];
 		const struct cache_entry *entry = entry_at(memory, *bucket & OFFSET_BITS);
-		if (!*bucket || (!((*bucket ^ hash) & ~OFFSET_BITS) && entry->parent == parent && entry->key_length == length && memcmp(entry->key, key, length) == 0))
+		if (!*bucket || (!((*bucket ^ hash) & ~OFFSET_BITS) && entry->parent == parent &&
+				 entry->key_length == length && memcmp(entry->key, key, length) == 0))
 			return bucket;
 	}
 	return NULL;

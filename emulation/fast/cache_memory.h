@@ -19,7 +19,8 @@ static inline struct cache_entry *entry_at(const struct cache_memory *memory, ui
 	return cache_at(memory, offset);
 }
 
-static inline struct cache_attributes *attributes_of(const struct cache_memory *memory, const struct cache_entry *entry)
+static inline struct cache_attributes *attributes_of(const struct cache_memory *memory,
+						     const struct cache_entry *entry)
 {
 	return cache_at(memory, entry->attributes);
 }

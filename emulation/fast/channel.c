@@ -66,8 +66,7 @@ bool channel_is_ready(const struct call *call)
 	/* Once tasks differ in their rights, one must not be able to take another's file. */
 	if (!channel || fast_path_of(sandbox)->cache->checks_tasks || channel_has_unread(sandbox))
 		return false;
-	return call->args[MARK_ARGUMENT] == CHANNEL_MARK ||
-	       give_socket(call, channel->receiver);
+	return call->args[MARK_ARGUMENT] == CHANNEL_MARK || give_socket(call, channel->receiver);
 }
 
 int channel_send(const struct call *call, const int *fds, size_t count)
@@ -94,5 +93,7 @@ bool is_hidden_socket(const struct task *task, int fd, const struct stat *st)
 int find_hidden_socket(struct task *task)
 {
 	struct stat st;
-	return descriptor_host_stat(task, CHANNEL_FD, &st) == 0 && is_hidden_socket(task, CHANNEL_FD, &st) ? CHANNEL_FD : 0;
+	return descriptor_host_stat(task, CHANNEL_FD, &st) == 0 && is_hidden_socket(task, CHANNEL_FD, &st)
+		       ? CHANNEL_FD
+		       : 0;
 }

@@ -10,9 +10,9 @@
 #include "emulation/fast/name_cache.h"
 #include "emulation/files/stream_files.h"
 #include "emulation/measure/stats.h"
+#include "vfs/core/cache_ops.h"
 #include "vfs/core/lower.h"
 #include "vfs/fs/overlay/overlay.h"
-#include "vfs/core/cache_ops.h"
 
 /* Above the table, within the part of the address space that the sanitizers leave to the program. */
 #define LOWEST_LOADER_ADDRESS 0x7e8200000000ULL
@@ -54,9 +54,11 @@ static int fix_loader(struct fast_path *fast, int loader)
 	head.file.e_entry += address;
 	head.segments[1] = head.segments[0];
 	head.segments[1].p_vaddr = address;
-	head.segments[0] = segment_to_read(TABLE_OFFSET - PAGE_BYTES, TABLE_ADDRESS - PAGE_BYTES, MAPPED_TABLE_BYTES);
+	head.segments[0] =
+		segment_to_read(TABLE_OFFSET - PAGE_BYTES, TABLE_ADDRESS - PAGE_BYTES, MAPPED_TABLE_BYTES);
 	head.segments[2] = segment_to_read(CACHE_OFFSET, address + CACHE_OFFSET, MAPPED_CACHE_BYTES);
-	return or_errno(MIN(pwrite(loader, &head, sizeof(head), 0), 0)) ?: or_errno(ftruncate(loader, FILE_BYTES));
+	return or_errno(MIN(pwrite(loader, &head, sizeof(head), 0), 0))
+		       ?: or_errno(ftruncate(loader, FILE_BYTES));
 }
 
 static dev_t device_of_pipes(void)
@@ -73,15 +75,15 @@ static dev_t device_of_pipes(void)
 static bool cache_fits_in_a_file(void)
 {
 	struct rlimit limit;
-	return getrlimit(RLIMIT_FSIZE, &limit) == 0 &&
-	       limit.rlim_cur >= FILE_BYTES;
+	return getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur >= FILE_BYTES;
 }
 
 int fast_path_start(struct sandbox *sandbox, int loader)
 {
 	const struct observer *observer = sandbox->observer;
 	const bool is_wanted = fast_path_setting(sandbox)->is_wanted && !(observer && observer->wants_looks);
-	/* A child has the filter of the outermost, so it must have a table of its own where that trusts one. */
+	/* A child has the filter of the outermost, so it must have a table of its own where that trusts one.
+	 */
 	if (sandbox->parent ? !fast_path_of(sandbox->parent) : !is_wanted || !cache_fits_in_a_file())
 		return 0;
 	AUTO_FREE struct fast_path *fast = NEW(struct fast_path);
@@ -89,8 +91,8 @@ int fast_path_start(struct sandbox *sandbox, int loader)
 	int err = fix_loader(fast, loader);
 	if (err)
 		return err;
-	fast->cache =
-		mmap(NULL, FILE_BYTES - CACHE_OFFSET, PROT_READ | PROT_WRITE, MAP_SHARED, loader, CACHE_OFFSET);
+	fast->cache = mmap(NULL, FILE_BYTES - CACHE_OFFSET, PROT_READ | PROT_WRITE, MAP_SHARED, loader,
+			   CACHE_OFFSET);
 	/* Init starts as a copy of us, and must not keep a way to write it even until its exec. */
 	if (fast->cache == MAP_FAILED || madvise(fast->cache, FILE_BYTES - CACHE_OFFSET, MADV_DONTFORK))
 		return or_errno(-1);
@@ -100,7 +102,8 @@ int fast_path_start(struct sandbox *sandbox, int loader)
 	fast->cache->has_stream_files = stream_files_of(sandbox)->all;
 	fast->cache->pipe_device = device_of_pipes();
 	fast->cache->opens_trap = observer && observer->screen;
-	err = approvals_start(&fast->approvals, sandbox, fast->cache, (char *)fast->cache + TABLE_OFFSET - CACHE_OFFSET);
+	err = approvals_start(&fast->approvals, sandbox, fast->cache,
+			      (char *)fast->cache + TABLE_OFFSET - CACHE_OFFSET);
 	name_cache_start(
 		&sandbox->vfs, fast->cache, &fast->approvals,
 		&(struct vfs_user){.uid = sandbox->uid, .gid = sandbox->gid, .privileged = !sandbox->uid});

@@ -22,7 +22,8 @@ void hot_sites_note_trap(const struct call *call)
 {
 	const struct loader_file *loader = &sandbox_of(call)->loader;
 	struct hot_sites *sites = &fast_process(call->task->process)->sites;
-	if (!call->address || call->address - loader->address < loader->bytes || !call_is_served(call->number))
+	if (!call->address || call->address - loader->address < loader->bytes ||
+	    !call_is_served(call->number))
 		return;
 	struct hot_site *hot = sites->items;
 	while (hot < sites->items + sites->count && hot->site.syscall != call->address)
@@ -48,18 +49,21 @@ struct mapping {
 static bool find_code_mapping(const struct task *task, uint64_t address, struct mapping *found)
 {
 	AUTO_BUFFER struct buffer maps = {0};
-	if (read_file_at(AT_FDCWD, short_printf("/proc/%d/maps", task->tid).text, &maps, MAX_MAPS_BYTES) || !maps.length)
+	if (read_file_at(AT_FDCWD, short_printf("/proc/%d/maps", task->tid).text, &maps, MAX_MAPS_BYTES) ||
+	    !maps.length)
 		return false;
 	struct mapping first = {0};
 	char *rest, rights[5];
 	for (char *line = strtok_r(maps.data, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
 		// NOLINTNEXTLINE(cert-err34-c): the kernel wrote it
-		if (sscanf(line, "%lx-%lx %4s %lx %*s %lu", &found->start, &found->end, rights, &found->offset, &found->inode) != 5)
+		if (sscanf(line, "%lx-%lx %4s %lx %*s %lu", &found->start, &found->end, rights,
+			   &found->offset, &found->inode) != 5)
 			return false;
 		first = found->offset ? first : *found;
 		found->headers = first.start;
 		if (address < found->end)
-			return address >= found->start && streq(rights, "r-xp") && found->inode && found->inode == first.inode &&
+			return address >= found->start && streq(rights, "r-xp") && found->inode &&
+			       found->inode == first.inode &&
 			       !is_rewritten_image(fast_path_of(task->sandbox), found->inode);
 	}
 	return false;
@@ -70,13 +74,15 @@ static uint64_t find_end_of_code(const struct task *task, const struct mapping *
 {
 	Elf64_Ehdr file;
 	Elf64_Phdr segments[MAX_SEGMENTS];
-	if (task_read(task, code->headers, &file, sizeof(file)) || memcmp(file.e_ident, ELFMAG, SELFMAG) != 0 ||
-	    file.e_phnum > MAX_SEGMENTS || task_read(task, code->headers + file.e_phoff, segments, file.e_phnum * sizeof(*segments)))
+	if (task_read(task, code->headers, &file, sizeof(file)) ||
+	    memcmp(file.e_ident, ELFMAG, SELFMAG) != 0 || file.e_phnum > MAX_SEGMENTS ||
+	    task_read(task, code->headers + file.e_phoff, segments, file.e_phnum * sizeof(*segments)))
 		return 0;
 	uint64_t end = 0;
 	for (const Elf64_Phdr *segment = segments; segment < segments + file.e_phnum; segment++) {
 		const uint64_t its_end = code->start + segment->p_offset + segment->p_memsz - code->offset;
-		if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X) && its_end > code->start && roundup(its_end, PAGE_BYTES) == code->end)
+		if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X) && its_end > code->start &&
+		    roundup(its_end, PAGE_BYTES) == code->end)
 			end = MAX(end, its_end);
 	}
 	return end;
@@ -90,8 +96,8 @@ static uint64_t find_room(const struct task *task, uint64_t address)
 		return 0;
 	uint64_t lowest = code.end;
 	FOR_EACH_HOT_SITE(other, task->process)
-		if (other->site.stub >= end && other->site.stub < lowest)
-			lowest = other->site.stub;
+	if (other->site.stub >= end && other->site.stub < lowest)
+		lowest = other->site.stub;
 	return lowest - end >= MAX_STUB_BYTES ? lowest - MAX_STUB_BYTES : 0;
 }
 
@@ -101,11 +107,15 @@ static const char *rewrite(struct task *task, struct site *site)
 	const struct fast_path *fast = fast_path_of(task->sandbox);
 	uint8_t code[2 * SITE_REACH];
 	struct site planned = *site;
-	if (task_read(task, site->syscall - SITE_REACH, code, sizeof(code)) || !site_find(code + SITE_REACH, &planned))
+	if (task_read(task, site->syscall - SITE_REACH, code, sizeof(code)) ||
+	    !site_find(code + SITE_REACH, &planned))
 		return "one of its call sites has instructions that cannot be moved";
 	struct patch patches[3];
 	planned.stub = find_room(task, site->syscall);
-	const size_t count = planned.stub ? site_make_patches(code + SITE_REACH, &planned, task->sandbox->loader.address + fast->layout.entry, patches) : 0;
+	const size_t count =
+		planned.stub ? site_make_patches(code + SITE_REACH, &planned,
+						 task->sandbox->loader.address + fast->layout.entry, patches)
+			     : 0;
 	if (!count)
 		return "there is no room for a stub after its code";
 	/* So that none runs an instruction that is half written. Each stops before it runs another. */
@@ -113,7 +123,8 @@ static const char *rewrite(struct task *task, struct site *site)
 		if (other != task)
 			THE_HOOK(interrupt, other);
 	for (size_t i = 0; i < count; i++)
-		if (touches_table(patches[i].address, patches[i].size) || !THE_HOOK(write_code, task, patches[i].address, patches[i].bytes, patches[i].size))
+		if (touches_table(patches[i].address, patches[i].size) ||
+		    !THE_HOOK(write_code, task, patches[i].address, patches[i].bytes, patches[i].size))
 			return "the host does not let its code be changed";
 	*site = planned;
 	return NULL;
@@ -133,7 +144,8 @@ void hot_sites_rewrite(struct task *task)
 	if (!fast_task(task)->has_site_to_rewrite)
 		return;
 	fast_task(task)->has_site_to_rewrite = false;
-	FOR_EACH_HOT_SITE(hot, task->process) {
+	FOR_EACH_HOT_SITE(hot, task->process)
+	{
 		if (hot->is_settled || hot->traps < TRAPS_BEFORE_REWRITING || shares_memory(task->process))
 			continue;
 		hot->is_settled = true;
@@ -146,10 +158,12 @@ void hot_sites_rewrite(struct task *task)
 uint64_t hot_site_place_for(const struct task *task, uint64_t address)
 {
 	uint8_t stub[MAX_STUB_BYTES];
-	FOR_EACH_HOT_SITE(hot, task->process) {
+	FOR_EACH_HOT_SITE(hot, task->process)
+	{
 		const uint64_t place = hot->site.stub ? site_place_for(&hot->site, address, true) : 0;
 		/* The library may have been unloaded. */
-		if (place && task_read(task, hot->site.stub, stub, sizeof(stub)) == 0 && is_stub_of(stub, &hot->site))
+		if (place && task_read(task, hot->site.stub, stub, sizeof(stub)) == 0 &&
+		    is_stub_of(stub, &hot->site))
 			return place;
 	}
 	return 0;

@@ -24,8 +24,9 @@ struct rewritten_image {
 	uint8_t stubs[PAGE_BYTES];
 };
 
-#define FOR_EACH_IMAGE(image, fast) \
-	for (const struct rewritten_image *image = (fast)->images; image < (fast)->images + (fast)->image_count; image++)
+#define FOR_EACH_IMAGE(image, fast)                                \
+	for (const struct rewritten_image *image = (fast)->images; \
+	     image < (fast)->images + (fast)->image_count; image++)
 
 /* The code must have its last page to itself, in the file and in memory. */
 static const Elf64_Phdr *find_code(const struct elf_image *elf, size_t file_size)
@@ -94,8 +95,8 @@ static const struct rewritten_image *find_image(const struct fast_path *fast, st
 						const struct stat *st)
 {
 	FOR_EACH_IMAGE(image, fast)
-		if (is_same_version(&image->original, id, st))
-			return image;
+	if (is_same_version(&image->original, id, st))
+		return image;
 	return NULL;
 }
 
@@ -198,32 +199,35 @@ static bool is_mapped_with_bias(const struct task *task, const struct rewritten_
 {
 	const size_t size = image->sites.stubs_end - image->sites.stubs_start;
 	uint8_t found[PAGE_BYTES];
-	return bias % PAGE_BYTES == 0 && task_read(task, bias + image->sites.stubs_start, found, size) == 0 && memcmp(found, image->stubs, size) == 0;
+	return bias % PAGE_BYTES == 0 && task_read(task, bias + image->sites.stubs_start, found, size) == 0 &&
+	       memcmp(found, image->stubs, size) == 0;
 }
 
 bool is_rewritten_site(const struct task *task, uint64_t address)
 {
 	FOR_EACH_IMAGE(image, fast_path_of(task->sandbox))
-		for (size_t i = 0; i < image->sites.count; i++)
-			if (is_mapped_with_bias(task, image, address - image->sites.sites[i].syscall))
-				return true;
+	for (size_t i = 0; i < image->sites.count; i++)
+		if (is_mapped_with_bias(task, image, address - image->sites.sites[i].syscall))
+			return true;
 	return false;
 }
 
 bool is_rewritten_image(const struct fast_path *fast, ino_t inode)
 {
 	FOR_EACH_IMAGE(image, fast)
-		if (image->id.inode == inode)
-			return true;
+	if (image->id.inode == inode)
+		return true;
 	return false;
 }
 
 uint64_t image_place_for(const struct task *task, uint64_t address, uint64_t after_last_jump)
 {
-	FOR_EACH_IMAGE(image, fast_path_of(task->sandbox)) {
+	FOR_EACH_IMAGE(image, fast_path_of(task->sandbox))
+	{
 		const struct sites *sites = &image->sites;
 		const size_t offset = sites->stubs_start + (address - sites->stubs_start) % PAGE_BYTES;
-		if (!sites->count || offset >= sites->stubs_end || !is_mapped_with_bias(task, image, address - offset))
+		if (!sites->count || offset >= sites->stubs_end ||
+		    !is_mapped_with_bias(task, image, address - offset))
 			continue;
 		for (size_t i = 0; i < sites->count; i++)
 			if (site_place_for(&sites->sites[i], offset, false))

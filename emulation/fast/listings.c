@@ -1,13 +1,14 @@
 /* Folders that the guest lists from the cache. */
 #include "emulation/core/fd/folders.h"
-#include "emulation/fast/fast_path.h"
 #include "emulation/fast/cached_listings.h"
+#include "emulation/fast/fast_path.h"
 
 #define MAX_CHILDREN_TO_LIST_AHEAD 1024
 
 static bool may_fit_in_cache(struct vfs_node *dir)
 {
-	return listing_can_be_cached(dir) && dir->attr->st_size <= MAX_CACHED_LISTING_BYTES && HASH_COUNT(dir->children) <= MAX_CHILDREN_TO_LIST_AHEAD;
+	return listing_can_be_cached(dir) && dir->attr->st_size <= MAX_CACHED_LISTING_BYTES &&
+	       HASH_COUNT(dir->children) <= MAX_CHILDREN_TO_LIST_AHEAD;
 }
 
 /* gVisor's fdinfo does not. */
@@ -45,7 +46,8 @@ void listing_note_open(struct task *task, struct open_folder *folder, int flags)
 	approvals_note_placeholder(&fast->approvals, folder);
 	if (!fast_process(task->process)->uses_channel || !listings_can_be_shared(task->sandbox))
 		return;
-	/* opendir() and its relatives add O_NONBLOCK. Those who only want a folder to start paths from do not. */
+	/* opendir() and its relatives add O_NONBLOCK. Those who only want a folder to start paths from do
+	 * not. */
 	if (flags & O_NONBLOCK)
 		list_for(task, folder->file.node);
 	folder->file.is_read_by_guest = true;

@@ -82,7 +82,9 @@ static void collect_folders(const struct approvals *approvals, uint16_t generati
 		if (!claim.word)
 			continue;
 		/* A false one can only name another folder that may be opened. */
-		folder_note_reopened(approvals->placeholders[i], claim.generation == generation ? approved_folder(approvals, claim.approval) : NULL);
+		folder_note_reopened(
+			approvals->placeholders[i],
+			claim.generation == generation ? approved_folder(approvals, claim.approval) : NULL);
 		__atomic_compare_exchange_n(word, &claim.word, 0, false, __ATOMIC_SEQ_CST, __ATOMIC_RELAXED);
 	}
 }

@@ -65,7 +65,8 @@ static void remove_entry(const struct name_cache *names, uint32_t offset)
 
 static uint32_t entry_of(const struct name_cache *names, const struct vfs_node *node)
 {
-	bool is_current = node->cached.generation == names->generation && !(entry_at(&names->memory, node->cached.entry)->flags & ENTRY_GONE);
+	bool is_current = node->cached.generation == names->generation &&
+			  !(entry_at(&names->memory, node->cached.entry)->flags & ENTRY_GONE);
 	return is_current ? node->cached.entry : 0;
 }
 
@@ -73,7 +74,9 @@ static void describe(const struct name_cache *names, struct vfs_node *node, stru
 {
 	memcpy(attributes_of(&names->memory, entry), node->attr, sizeof(struct stat));
 	entry->mount_id = node->mount->id;
-	entry->flags = (entry->flags & (ENTRY_STORED | ENTRY_IS_PARENT)) | ENTRY_PRESENT | (vfs_is_mount_root(node) ? ENTRY_MOUNT_ROOT : 0) | (is_uncertain(node) ? ENTRY_UNCERTAIN : 0);
+	entry->flags = (entry->flags & (ENTRY_STORED | ENTRY_IS_PARENT)) | ENTRY_PRESENT |
+		       (vfs_is_mount_root(node) ? ENTRY_MOUNT_ROOT : 0) |
+		       (is_uncertain(node) ? ENTRY_UNCERTAIN : 0);
 	entry->granted = 0;
 	if (vfs_is_dir(node))
 		entry->target = 0;
@@ -95,16 +98,19 @@ static bool can_be_cached(const struct vfs_node *node)
 	const struct host_tree *host = node->mount->host;
 	if (node->detached || !is_uncertain(node))
 		return !node->detached && !(host && host->options.uncached);
-	return node->mount->ops->host_path && !obstacle_to_approvals(CONTAINER_OF(node->mount->vfs, struct sandbox, vfs));
+	return node->mount->ops->host_path &&
+	       !obstacle_to_approvals(CONTAINER_OF(node->mount->vfs, struct sandbox, vfs));
 }
 
 /* 0 if there is no bucket for it. `text` is that of a link. */
-static uint32_t add_entry(struct name_cache *names, struct vfs_node *node, uint32_t parent, const char *text, bool has_node)
+static uint32_t add_entry(struct name_cache *names, struct vfs_node *node, uint32_t parent, const char *text,
+			  bool has_node)
 {
 	const uint32_t offset = cache_new_entry(&names->memory, parent, node->name, strlen(node->name));
 	struct cache_entry *entry = entry_at(&names->memory, offset);
 	entry->attributes = cache_allocate(&names->memory, sizeof(struct cache_attributes));
-	*attributes_of(&names->memory, entry) = (struct cache_attributes){.host_device = node->host.device, .host_inode = node->host.inode};
+	*attributes_of(&names->memory, entry) =
+		(struct cache_attributes){.host_device = node->host.device, .host_inode = node->host.inode};
 	if (text) {
 		entry->target = cache_allocate(&names->memory, strlen(text) + 1);
 		memcpy(cache_at(&names->memory, entry->target), text, strlen(text) + 1);
@@ -133,7 +139,8 @@ static uint32_t publish(struct name_cache *names, struct vfs_node *node, int dep
 	    ((!node->inode || vfs_is_dir(node)) && vfs_stat(node, &st)) ||
 	    (is_link && vfs_read_link(node, &names->user, text)))
 		return 0;
-	const bool is_taken = parent ? cache_find(&names->memory, parent, node->name, strlen(node->name)) : names->memory.header->root || node != names->vfs->root;
+	const bool is_taken = parent ? cache_find(&names->memory, parent, node->name, strlen(node->name))
+				     : names->memory.header->root || node != names->vfs->root;
 	if (is_taken || (!node->inode && !lower_is_fresh(node)))
 		return 0;
 	offset = add_entry(names, node, parent, is_link ? text : NULL, true);
@@ -155,12 +162,14 @@ bool name_cache_glance(struct vfs_node *dir, const char *name)
 		return false;
 	const uint32_t known = cache_find(&names->memory, parent, name, strlen(name));
 	begin_stand_in(dir, name, &node);
-	return known ? entry_at(&names->memory, known)->flags & ENTRY_PRESENT : dir->mount->ops->glance(&node) && add_entry(names, &node, parent, NULL, false);
+	return known ? entry_at(&names->memory, known)->flags & ENTRY_PRESENT
+		     : dir->mount->ops->glance(&node) && add_entry(names, &node, parent, NULL, false);
 }
 
 static void bind_as_cached(const struct name_cache *names, uint32_t offset, struct vfs_node *node)
 {
-	const struct cache_attributes *known = attributes_of(&names->memory, entry_at(&names->memory, offset));
+	const struct cache_attributes *known =
+		attributes_of(&names->memory, entry_at(&names->memory, offset));
 	memcpy(&node->own_attr, &known->st, sizeof(struct stat));
 	lower_bind_plain(node, (struct file_id){known->host_device, known->host_inode});
 }
@@ -177,7 +186,9 @@ struct vfs_node *name_cache_adopt(struct vfs_node *dir, uint32_t offset, bool ma
 	struct name_cache *names = dir->mount->vfs->cache;
 	const char *name = entry_at(&names->memory, offset)->key;
 	names->is_adopting = true;
-	struct vfs_node *node = may_take_name && !dir->removed && !node_child(dir, name) ? node_add(dir, name) : node_new(dir->mount, dir, name);
+	struct vfs_node *node = may_take_name && !dir->removed && !node_child(dir, name)
+					? node_add(dir, name)
+					: node_new(dir->mount, dir, name);
 	names->is_adopting = false;
 	bind_as_cached(names, offset, node);
 	node->cached.generation = names->generation;
@@ -188,9 +199,11 @@ struct vfs_node *name_cache_adopt(struct vfs_node *dir, uint32_t offset, bool ma
 static struct vfs_node *name_cache_find_node(struct vfs_node *dir, const char *name)
 {
 	const struct name_cache *names = dir->mount->vfs->cache;
-	const uint32_t parent = entry_of(names, dir), offset = parent ? cache_find(&names->memory, parent, name, strlen(name)) : 0;
+	const uint32_t parent = entry_of(names, dir),
+		       offset = parent ? cache_find(&names->memory, parent, name, strlen(name)) : 0;
 	struct cache_entry *entry = entry_at(&names->memory, offset);
-	if (!offset || !(entry->flags & ENTRY_PRESENT) || !S_ISREG(attributes_of(&names->memory, entry)->st.mode))
+	if (!offset || !(entry->flags & ENTRY_PRESENT) ||
+	    !S_ISREG(attributes_of(&names->memory, entry)->st.mode))
 		return NULL;
 	struct vfs_node *node = name_cache_adopt(dir, offset, true);
 	approval_take_node(names->approvals, entry->approval, node);
@@ -239,8 +252,10 @@ static void name_cache_forget(const struct vfs_node *node)
 static bool is_outdated(const struct name_cache *names, const struct vfs_node *node)
 {
 	const uint32_t offset = is_uncertain(node) ? entry_of(names, node) : 0;
-	const struct stat *known = offset ? (void *)attributes_of(&names->memory, entry_at(&names->memory, offset)) : NULL;
-	return known && !vfs_is_dir(node) && (known->st_mode != node->attr->st_mode || known->st_nlink != node->attr->st_nlink);
+	const struct stat *known =
+		offset ? (void *)attributes_of(&names->memory, entry_at(&names->memory, offset)) : NULL;
+	return known && !vfs_is_dir(node) &&
+	       (known->st_mode != node->attr->st_mode || known->st_nlink != node->attr->st_nlink);
 }
 
 static void name_cache_lookup(struct vfs_node *dir, const char *name, struct vfs_node *node)
@@ -252,7 +267,8 @@ static void name_cache_lookup(struct vfs_node *dir, const char *name, struct vfs
 	if (names && node)
 		publish(names, node, 0);
 	uint32_t parent = names && !node && is_plain_absence(dir) ? publish(names, dir, 0) : 0;
-	if (!parent || cache_is_full(&names->memory) || cache_find(&names->memory, parent, name, strlen(name)))
+	if (!parent || cache_is_full(&names->memory) ||
+	    cache_find(&names->memory, parent, name, strlen(name)))
 		return;
 	const uint32_t offset = cache_new_entry(&names->memory, parent, name, strlen(name));
 	entry_at(&names->memory, offset)->flags = ENTRY_ABSENT | (is_uncertain(dir) ? ENTRY_UNCERTAIN : 0);
@@ -330,8 +346,11 @@ void name_cache_set(struct vfs *vfs, uint32_t kind, const void *key, size_t leng
 	struct name_cache *names = vfs->cache;
 	if (!names)
 		return;
-	const uint32_t target = node ? publish(names, node, 0) : 0, known = cache_find(&names->memory, kind, key, length);
-	if (known ? entry_at(&names->memory, known)->target == target && entry_at(&names->memory, known)->flags == flags : cache_is_full(&names->memory))
+	const uint32_t target = node ? publish(names, node, 0) : 0,
+		       known = cache_find(&names->memory, kind, key, length);
+	if (known ? entry_at(&names->memory, known)->target == target &&
+			    entry_at(&names->memory, known)->flags == flags
+		  : cache_is_full(&names->memory))
 		return;
 	const uint32_t offset = known ?: cache_new_entry(&names->memory, kind, key, length);
 	if (known)
@@ -363,7 +382,8 @@ static const struct cache_ops ops = {
 	.unsettle = name_cache_unsettle,
 };
 
-void name_cache_start(struct vfs *vfs, struct cache_header *memory, struct approvals *approvals, const struct vfs_user *user)
+void name_cache_start(struct vfs *vfs, struct cache_header *memory, struct approvals *approvals,
+		      const struct vfs_user *user)
 {
 	struct name_cache *names = vfs->cache = NEW(struct name_cache);
 	*names = (struct name_cache){vfs, {.header = memory}, approvals, *user, 1, .expiry.fire = expire};

@@ -23,7 +23,8 @@ struct name_cache {
 };
 
 /* `memory` is CACHE_BYTES of zeros, and stays the caller's. */
-void name_cache_start(struct vfs *vfs, struct cache_header *memory, struct approvals *approvals, const struct vfs_user *user);
+void name_cache_start(struct vfs *vfs, struct cache_header *memory, struct approvals *approvals,
+		      const struct vfs_user *user);
 void name_cache_stop(struct vfs *vfs);
 
 static inline bool is_uncertain(const struct vfs_node *node)

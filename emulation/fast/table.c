@@ -19,10 +19,14 @@ void table_init(struct path_table *table, char *memory)
 {
 	*table = (struct path_table){memory, .used = {FIRST_OFFSET, FIRST_OFFSET}};
 	for (unsigned kind = 0; kind <= HOW_TO_LOOK; kind++) {
-		const int flags = kind == HOW_TO_LOOK ? O_PATH | O_NOFOLLOW | O_CLOEXEC
-				: O_RDONLY | O_NOCTTY | (kind & HOW_CLOEXEC ? O_CLOEXEC : 0) | (kind & HOW_NONBLOCK ? O_NONBLOCK : 0) |
-				  (kind & HOW_NOFOLLOW ? O_NOFOLLOW : 0) | (kind & HOW_DIRECTORY ? O_DIRECTORY : 0);
-		memcpy(memory + kind * SLOT_ALIGNMENT, &(struct open_how){.flags = flags, .resolve = RESOLVE_NO_SYMLINKS}, HOW_BYTES);
+		const int flags = kind == HOW_TO_LOOK
+					  ? O_PATH | O_NOFOLLOW | O_CLOEXEC
+					  : O_RDONLY | O_NOCTTY | (kind & HOW_CLOEXEC ? O_CLOEXEC : 0) |
+						    (kind & HOW_NONBLOCK ? O_NONBLOCK : 0) |
+						    (kind & HOW_NOFOLLOW ? O_NOFOLLOW : 0) |
+						    (kind & HOW_DIRECTORY ? O_DIRECTORY : 0);
+		memcpy(memory + kind * SLOT_ALIGNMENT,
+		       &(struct open_how){.flags = flags, .resolve = RESOLVE_NO_SYMLINKS}, HOW_BYTES);
 	}
 }
 
@@ -65,7 +69,8 @@ static bool may_be_opening(pid_t tid)
 {
 	struct host_status status;
 	const int number = host_call_of(tid);
-	return number >= 0 ? number == SYS_openat2 : host_status_read(tid, &status) || !strchr("tTZ", status.state);
+	return number >= 0 ? number == SYS_openat2
+			   : host_status_read(tid, &status) || !strchr("tTZ", status.state);
 }
 
 bool table_is_left(const struct sandbox *sandbox, uint64_t era)
@@ -86,7 +91,8 @@ bool table_is_left(const struct sandbox *sandbox, uint64_t era)
 
 void table_make_room(struct path_table *table, const struct sandbox *sandbox)
 {
-	if (MAX(table->used[0], table->used[1]) < BYTES_BEFORE_TURN || !table_is_left(sandbox, table->other_left_in))
+	if (MAX(table->used[0], table->used[1]) < BYTES_BEFORE_TURN ||
+	    !table_is_left(sandbox, table->other_left_in))
 		return;
 	table->half = !table->half;
 	table->used[0] = table->used[1] = FIRST_OFFSET;

@@ -13,15 +13,16 @@
 struct path_table {
 	char *memory;
 	unsigned half;
-	uint32_t used[2];      /* of that half: by paths to read, and by paths to look at */
-	uint64_t era;          /* counts the times that all has been withdrawn */
+	uint32_t used[2]; /* of that half: by paths to read, and by paths to look at */
+	uint64_t era;     /* counts the times that all has been withdrawn */
 	uint64_t other_left_in;
 	bool is_full;
 };
 
 static inline bool touches_table(uint64_t address, uint64_t size)
 {
-	return address < TABLE_ADDRESS + TABLE_BYTES && (address >= TABLE_ADDRESS || size > TABLE_ADDRESS - address);
+	return address < TABLE_ADDRESS + TABLE_BYTES &&
+	       (address >= TABLE_ADDRESS || size > TABLE_ADDRESS - address);
 }
 
 /* `memory` is TABLE_BYTES of zeros. */

@@ -92,7 +92,8 @@ static bool is_open_nowhere(const struct exchange *exchange)
 static bool has_open(const struct exchange *exchange, struct process *process, const struct guest_file *file,
 		     const struct vfs_node *seen)
 {
-	const enum presence presence = file->may_be_anywhere ? MAY_BE_PRESENT : given_find(process, file->id, seen->mount);
+	const enum presence presence =
+		file->may_be_anywhere ? MAY_BE_PRESENT : given_find(process, file->id, seen->mount);
 	/* What has been sent may be anywhere. */
 	if (presence == ONLY_ELSEWHERE || (presence == ABSENT && !file->sighting.sent))
 		return false;

@@ -26,7 +26,8 @@ static inline void add_return(struct buffer *program, uint32_t action)
 	add(program, (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, action));
 }
 
-static inline void add_jump(struct buffer *program, uint16_t test, uint32_t value, uint8_t if_true, uint8_t if_false)
+static inline void add_jump(struct buffer *program, uint16_t test, uint32_t value, uint8_t if_true,
+			    uint8_t if_false)
 {
 	add(program, (struct sock_filter)BPF_JUMP(BPF_JMP | test | BPF_K, value, if_true, if_false));
 }

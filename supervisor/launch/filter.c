@@ -6,14 +6,14 @@
 
 #include "emulation/core/arch/registers.h"
 #include "emulation/core/table.h"
+#include "emulation/fast/fast_path.h"
 #include "emulation/measure/extra_traps.h"
 #include "emulation/measure/stats.h"
 #include "emulation/proxied/proxied.h"
 #include "guest/protocol.h"
-#include "supervisor/trap/ptrace/delivery_socket.h"
 #include "supervisor/launch/bpf.h"
 #include "supervisor/launch/table_rules.h"
-#include "emulation/fast/fast_path.h"
+#include "supervisor/trap/ptrace/delivery_socket.h"
 
 extern const char direct_filter[], direct_filter_end[], proxied_filter[], proxied_filter_end[];
 

@@ -244,7 +244,8 @@ static int start_init(struct launch *launch, pid_t *pid)
 	return *pid < 0 ? report_errno(errno, "clone") : follow_child(launch, *pid);
 }
 
-/* No TCP, signals or abstract sockets outside it, and no files but those that an open could be approved of. */
+/* No TCP, signals or abstract sockets outside it, and no files but those that an open could be approved of.
+ */
 static int prepare_domain(const struct sandbox *sandbox, struct landlock_rules *domain)
 {
 	int err = landlock_version() ? landlock_begin(domain, LANDLOCK_ALL_TCP, LANDLOCK_ALL_SCOPES) : 0;
@@ -253,8 +254,12 @@ static int prepare_domain(const struct sandbox *sandbox, struct landlock_rules *
 	err = landlock_grant(domain, sandbox->vfs.run_fd, LANDLOCK_ACCESS_FS_READ_DIR);
 	const struct vfs_mount *mount;
 	DL_FOREACH(sandbox->vfs.mounts, mount) {
-		err = err ?: mount->host ? landlock_grant(domain, mount->root->fd, LANDLOCK_ACCESS_FS_READ_FILE) : 0;
-		if (!err && mount->store && mount->store->bodies.fd >= 0 && (!mount->read_only || !mount->host))
+		err = err
+			      ?: mount->host
+				 ? landlock_grant(domain, mount->root->fd, LANDLOCK_ACCESS_FS_READ_FILE)
+				 : 0;
+		if (!err && mount->store && mount->store->bodies.fd >= 0 &&
+		    (!mount->read_only || !mount->host))
 			err = landlock_grant(domain, mount->store->bodies.fd, LANDLOCK_ACCESS_FS_READ_FILE);
 	}
 	return err ? report_errno(err, "cannot confine the command: Landlock") : 0;

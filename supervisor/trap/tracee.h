@@ -54,9 +54,9 @@ struct given_reply {
 /* What the tracer is doing with a task. The task frees what is pointed to. */
 struct tracee {
 	enum tracee_state state;
-	bool wants_stop;             /* once its traced call has returned */
-	struct traced_call *traced;  /* see stopped_call.h */
-	struct diversion *diversion; /* see diversion.h */
+	bool wants_stop;                 /* once its traced call has returned */
+	struct traced_call *traced;      /* see stopped_call.h */
+	struct diversion *diversion;     /* see diversion.h */
 	struct held_signal *held_signal; /* see resume/own_code.c */
 	struct following following;
 	struct {

@@ -156,7 +156,8 @@ static void on_signal(struct tracer *tracer, struct task *task, int signal)
 	/* All others are blocked, so this is a fault, or the verdict of a filter. */
 	if (tracee_of(task)->diversion && signal != SIGSTOP)
 		kill(task->tid, SIGKILL);
-	const enum whereabouts found = tracee_of(task)->diversion ? IN_PROGRAM : own_code_leave(task, &signal);
+	const enum whereabouts found =
+		tracee_of(task)->diversion ? IN_PROGRAM : own_code_leave(task, &signal);
 	if (found == LEAVING_OWN_CODE || !signal_info_get(task->tid, &info)) {
 		task_resume(task, signal);
 		return;

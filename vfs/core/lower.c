@@ -114,9 +114,10 @@ bool lower_glance(struct vfs_node *node)
 {
 	struct lower_entry found = {0};
 	const struct vfs_mount *mount = node->mount;
-	if (is_stacked(mount) || mount->host->options.shown || !lower_shows_in(node->parent) || !lower_name_is_plain(node->parent, node->name) ||
-	    mount->lower->find(node->parent, node->name, &found) || found.is_off_limits || !S_ISREG(found.st.st_mode) ||
-	    (found.st.st_nlink != 1 && !mount->read_only))
+	if (is_stacked(mount) || mount->host->options.shown || !lower_shows_in(node->parent) ||
+	    !lower_name_is_plain(node->parent, node->name) ||
+	    mount->lower->find(node->parent, node->name, &found) || found.is_off_limits ||
+	    !S_ISREG(found.st.st_mode) || (found.st.st_nlink != 1 && !mount->read_only))
 		return false;
 	node->own_attr = found.st;
 	lower_bind_plain(node, file_id_of(&found.st));
@@ -271,5 +272,6 @@ int lower_list(struct vfs_node *dir, struct vfs_listing *listing)
 bool lower_has_only(struct vfs_node *dir, const struct vfs_listing *listing)
 {
 	const struct lower_ops *lower = dir->mount->lower;
-	return !lower_shows_in(dir) || (!dir->hides_names && lower->is_exact && lower->is_exact(dir, listing));
+	return !lower_shows_in(dir) ||
+	       (!dir->hides_names && lower->is_exact && lower->is_exact(dir, listing));
 }

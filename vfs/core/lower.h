@@ -40,7 +40,8 @@ struct lower_ops {
 	/* Optional. Turns the real attributes of a descriptor from `open` into the lower layer's. */
 	void (*present)(struct vfs_node *node, struct stat *st);
 	int (*open)(struct vfs_node *node, int flags, struct vfs_opened *opened);
-	/* Optional. Whether a lookup in it finds only the names that are listed, exactly as they are spelled. */
+	/* Optional. Whether a lookup in it finds only the names that are listed, exactly as they are spelled.
+	 */
 	bool (*is_exact)(struct vfs_node *dir, const struct vfs_listing *listing);
 	/* As in vfs_ops. */
 	bool (*host_path)(struct vfs_node *node, struct buffer *out);

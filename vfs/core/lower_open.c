@@ -32,7 +32,8 @@ static enum substitute_kind kind_at(const struct host_tree *tree, const char *pa
 bool lower_name_is_plain(struct vfs_node *dir, const char *name)
 {
 	const struct host_tree *tree = dir->mount->host;
-	return !host_tree_may_hide(tree, name) && !substitute_may_be_named(tree, name) && !may_hold_gits_files(dir);
+	return !host_tree_may_hide(tree, name) && !substitute_may_be_named(tree, name) &&
+	       !may_hold_gits_files(dir);
 }
 
 enum substitute_kind lower_kind_of_name(struct vfs_node *dir, const char *name, struct buffer *path)

@@ -62,7 +62,7 @@ struct vfs_node {
 	bool leads_to_mount; /* is a mount point or above one, so it stays put */
 	bool is_upper;       /* its name is in the change tree */
 	bool is_magic_link;
-	bool is_hidden; /* of a name that does not exist: the host has it */
+	bool is_hidden;   /* of a name that does not exist: the host has it */
 	bool hides_names; /* of a folder: its last listing left some out */
 	bool doomed;
 	bool fd_is_cached;
@@ -155,8 +155,9 @@ struct vfs_ops {
 	/* `*node` comes in as the cached node of that name, or NULL. */
 	int (*lookup)(struct vfs_node *dir, const char *name, struct vfs_node **node);
 	/*
-	 * For a name that has just been listed and has no node. `node` has only that and its folder, and is in no
-	 * tree. True if it is a plain file of the lower layer, and then `node` is as a lookup would leave it.
+	 * For a name that has just been listed and has no node. `node` has only that and its folder, and is
+	 * in no tree. True if it is a plain file of the lower layer, and then `node` is as a lookup would
+	 * leave it.
 	 */
 	bool (*glance)(struct vfs_node *node);
 	int (*stat)(struct vfs_node *node, struct stat *st);
@@ -172,8 +173,9 @@ struct vfs_ops {
 	/* Opens a regular file for reading, with none of the effects of a guest's open. */
 	int (*peek)(struct vfs_node *node, struct vfs_opened *opened);
 	/*
-	 * The host path by which a guest could open or look at the same file by itself. False if what it would get
-	 * is not what it is to see. `note_read` is then what remains to be done, once it has opened it.
+	 * The host path by which a guest could open or look at the same file by itself. False if what it
+	 * would get is not what it is to see. `note_read` is then what remains to be done, once it has opened
+	 * it.
 	 */
 	bool (*host_path)(struct vfs_node *node, struct buffer *out);
 	void (*note_read)(const struct vfs_node *node);
@@ -271,7 +273,8 @@ struct vfs {
 	 * is written or given out. It may open the node for reading.
 	 */
 	void (*on_new_contents)(struct vfs_node *node, struct file_id old);
-	/* Optional. Asked before a folder, FIFO or device gets another path on the host. An error is the result. */
+	/* Optional. Asked before a folder, FIFO or device gets another path on the host. An error is the
+	 * result. */
 	int (*may_move_on_host)(struct vfs *vfs);
 };
 

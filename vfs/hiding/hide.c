@@ -41,7 +41,9 @@ static int add_rule(struct hide_rules *rules, const char *pattern, bool unhide, 
 	if (!rule.glob.negated) {
 		uint16_t *chain = &rules->by_initial[(unsigned char)rule.glob.initial];
 		if (!rule.glob.initial)
-			rules->has_final[rule.ending_length ? (unsigned char)glob_initial(rule.ending[rule.ending_length - 1]) : 0] = true;
+			rules->has_final[rule.ending_length ? (unsigned char)glob_initial(
+								      rule.ending[rule.ending_length - 1])
+							    : 0] = true;
 		rule.next = *chain;
 		*chain = rules->rule_count + 1;
 	}
@@ -147,7 +149,8 @@ static bool chain_may_match(const struct hide_rules *rules, char initial, const 
 static bool may_match(const struct hide_rules *rules, const char *name)
 {
 	const size_t length = strlen(name);
-	const bool has_final = rules->has_final[0] || (length && rules->has_final[(unsigned char)glob_initial(name[length - 1])]);
+	const bool has_final = rules->has_final[0] ||
+			       (length && rules->has_final[(unsigned char)glob_initial(name[length - 1])]);
 	return (has_final && chain_may_match(rules, 0, name, length)) ||
 	       chain_may_match(rules, glob_initial(*name), name, length);
 }

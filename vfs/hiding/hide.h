@@ -48,7 +48,7 @@ struct hide_rules {
 		by_initial[UCHAR_MAX + 1]; /* chains of the rules that hide: one more than the number, or 0 */
 	/* For the chain of those with any initial: by their last character, or at 0 if they can have any. */
 	bool has_final[UCHAR_MAX + 1];
-	struct secrets *secrets;           /* NULL without the defaults */
+	struct secrets *secrets; /* NULL without the defaults */
 	struct hide_anchor *anchors;
 	size_t anchor_count;
 	struct file_id *private_folders; /* trapbox's own files, hidden wherever they turn up */

@@ -1,8 +1,8 @@
 /* In a pattern with a slash, only the "**" at the start may be a wildcard. */
 #include "vfs/hiding/secret_names.h"
 
-#include <fnmatch.h>
 #include <ctype.h>
+#include <fnmatch.h>
 
 // clang-format off
 const char *const names_of_secrets[] = {
@@ -66,10 +66,11 @@ static size_t without_ending(const char *name, size_t length)
 		end--;
 	if (starts_with(name + end, ".~"))
 		return end;
-	#pragma GCC unroll 8
+#pragma GCC unroll 8
 	for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
 		const size_t size = strlen(words[i]);
-		if (end > size && (name[end - 1] | 0x20) == words[i][size - 1] && strchr(".-_ ", name[end - size - 1]) &&
+		if (end > size && (name[end - 1] | 0x20) == words[i][size - 1] &&
+		    strchr(".-_ ", name[end - size - 1]) &&
 		    strncasecmp(name + end - size, words[i], size) == 0)
 			return end - size - 1;
 	}

@@ -50,7 +50,8 @@ int descriptor_find(struct task *task, int fd, struct descriptor *descriptor)
 	int err = fd < 0 ? -EBADF : descriptor_host_stat(task, fd, &descriptor->host);
 	if (!err && ASK_HOOKS(fd_is_hidden, task, fd, &descriptor->host))
 		err = -EBADF;
-	if (!err && S_ISREG(descriptor->host.st_mode) && !guest_file_find(task->sandbox, file_id_of(&descriptor->host)))
+	if (!err && S_ISREG(descriptor->host.st_mode) &&
+	    !guest_file_find(task->sandbox, file_id_of(&descriptor->host)))
 		CALL_HOOKS(record_missing, task->sandbox, file_id_of(&descriptor->host));
 	descriptor->file = err ? NULL : guest_file_find(task->sandbox, file_id_of(&descriptor->host));
 	if (descriptor->file)

@@ -44,7 +44,7 @@ struct guest_file {
 	struct sighting sighting;
 	bool is_outdated;      /* its node got another file while a descriptor may have been in flight */
 	bool may_be_anywhere;  /* it has been opened with no trap, by who knows which process */
-	bool is_exhausted; /* an open folder that has been read to its end */
+	bool is_exhausted;     /* an open folder that has been read to its end */
 	bool is_read_by_guest; /* an open folder that the guest may read to its end with no trap */
 	UT_hash_handle hh;
 };

@@ -28,7 +28,8 @@ struct open_folder {
 
 /* Returns a descriptor for the guest. */
 int folder_open(struct sandbox *sandbox, struct vfs_node *node, int flags, struct open_folder **folder);
-/* The guest has opened and locked the placeholder by itself, and may read `node` to its end. That may be NULL. */
+/* The guest has opened and locked the placeholder by itself, and may read `node` to its end. That may be
+ * NULL. */
 void folder_note_reopened(struct open_folder *folder, struct vfs_node *node);
 /* In the sandbox's run folder. */
 struct short_text placeholder_name(unsigned number);

@@ -42,7 +42,9 @@ static bool restore_from_frame(struct task *task, struct way_out *out, uint64_t 
 	const long result = result_in(&frame, task);
 	const bool is_done = result >= 0;
 	if (!is_done)
-		out->fd_to_close = offset == layout->opened ? (int)values->rax : offset == layout->closing ? (int)values->rdi : frame.held_fd;
+		out->fd_to_close = offset == layout->opened    ? (int)values->rax
+				   : offset == layout->closing ? (int)values->rdi
+							       : frame.held_fd;
 	out->call_and_fault = task->sandbox->loader.address + layout->undo;
 	give_up_stack(task, values->r15);
 	values->rsp = frame.rsp;
@@ -61,7 +63,8 @@ static bool restore_from_frame(struct task *task, struct way_out *out, uint64_t 
 
 static bool leave_stub(const struct task *task, registers *values)
 {
-	const uint64_t place = hot_site_place_for(task, values->rip) ?: image_place_for(task, values->rip, values->rcx);
+	const uint64_t place =
+		hot_site_place_for(task, values->rip) ?: image_place_for(task, values->rip, values->rcx);
 	values->rip = place ?: values->rip;
 	return place;
 }
@@ -78,7 +81,8 @@ bool leave_fast_path(struct task *task, struct way_out *out, uint64_t signal_mas
 		return call_number_in(values) < 0 && leave_stub(task, values);
 	if (offset >= layout->body && offset != layout->release && offset != layout->leave)
 		return restore_from_frame(task, out, signal_mask);
-	if (offset == layout->tried ? !(values->eflags & CARRY_FLAG) : offset > layout->tried && offset != layout->leave)
+	if (offset == layout->tried ? !(values->eflags & CARRY_FLAG)
+				    : offset > layout->tried && offset != layout->leave)
 		give_up_stack(task, values->r11);
 	values->rip = values->rcx;
 	return true;

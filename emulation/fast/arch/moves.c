@@ -45,7 +45,8 @@ static struct move decode(const uint8_t *code)
 	if (opcode == STORE_CONSTANT && (*modrm & 0xf8) == 0xc0)
 		return (struct move){prefix + 6, operand_is_rax, false};
 	const bool sets_operand = opcode == STORE || (opcode == XOR && is_direct);
-	if ((!sets_operand && opcode != LOAD && opcode != EXTEND && (opcode != LEA || is_direct)) || !operand_length(modrm))
+	if ((!sets_operand && opcode != LOAD && opcode != EXTEND && (opcode != LEA || is_direct)) ||
+	    !operand_length(modrm))
 		return (struct move){0};
 	return (struct move){prefix + 1 + operand_length(modrm), sets_operand ? operand_is_rax : names_rax,
 			     opcode == XOR && operand_is_rax && names_rax};
@@ -70,7 +71,8 @@ static struct run follow(const uint8_t *code, const uint8_t *syscall)
 static bool is_move_of_number(const uint8_t *code)
 {
 	return *code == MOV_TO_EAX && !code[3] && !code[4] && !is_rex(code[-1]) && code[-1] != 0x66 &&
-	       !(code[-2] == STORE_CONSTANT && (code[-1] & 0xf8) == 0x40) && !(code[-3] == STORE_CONSTANT && code[-2] == 0x44);
+	       !(code[-2] == STORE_CONSTANT && (code[-1] & 0xf8) == 0x40) &&
+	       !(code[-3] == STORE_CONSTANT && code[-2] == 0x44);
 }
 
 /* A load from the stack, or a store to the first argument there. Neither can fault. */
@@ -106,7 +108,10 @@ size_t find_short_move(const uint8_t *syscall)
 		const struct run run = follow(syscall - distance, syscall);
 		/* Between registers, so that it cannot fault. */
 		if (run.count >= MOVES_OF_SURE_RUN)
-			return run.last_length <= 3 && syscall[-1] >= 0xc0 && (syscall[-2] == STORE || syscall[-2] == XOR) ? run.last_length : 0;
+			return run.last_length <= 3 && syscall[-1] >= 0xc0 &&
+					       (syscall[-2] == STORE || syscall[-2] == XOR)
+				       ? run.last_length
+				       : 0;
 	}
 	return 0;
 }

@@ -48,7 +48,8 @@ static uint8_t *put_relative(uint8_t *at, uint64_t address, const char *opcode, 
 /* movabs $destination, %r11; jmp *%r11. A system call clobbers that register and rcx anyway. */
 static uint8_t *put_far_jump(uint8_t *at, uint64_t destination)
 {
-	return mempcpy(mempcpy(mempcpy(at, "\x49\xbb", 2), &destination, sizeof(destination)), "\x41\xff\xe3", 3);
+	return mempcpy(mempcpy(mempcpy(at, "\x49\xbb", 2), &destination, sizeof(destination)), "\x41\xff\xe3",
+		       3);
 }
 
 static size_t moved_bytes(const struct site *site)
@@ -59,7 +60,8 @@ static size_t moved_bytes(const struct site *site)
 /* All but its last jump. `code` points to the syscall instruction. */
 static uint8_t *put_stub(uint8_t *at, const uint8_t *code, const struct site *site)
 {
-	return put_relative(mempcpy(at, code - moved_bytes(site), moved_bytes(site)), site->stub + moved_bytes(site), RCX_TO, site->syscall);
+	return put_relative(mempcpy(at, code - moved_bytes(site), moved_bytes(site)),
+			    site->stub + moved_bytes(site), RCX_TO, site->syscall);
 }
 
 static size_t stub_size(const struct site *site, bool has_own_jump)
@@ -93,7 +95,8 @@ static void find_sites(const uint8_t *code, size_t start, size_t end, struct sit
 		int number;
 		const size_t distance = find_long_move(last - 1, &number);
 		if (distance && rank_of(number) >= 0)
-			sites->sites[sites->count++] = (struct site){at - 1 - distance, at - 1, .number = number};
+			sites->sites[sites->count++] =
+				(struct site){at - 1 - distance, at - 1, .number = number};
 	}
 }
 
@@ -101,7 +104,9 @@ static void find_sites(const uint8_t *code, size_t start, size_t end, struct sit
 static size_t lay_out_stubs(struct sites *sites, size_t next, size_t room_end)
 {
 	size_t kept = 0;
-	for (; kept < sites->count && next + stub_size(&sites->sites[kept], false) + FAR_JUMP_BYTES <= room_end; kept++) {
+	for (;
+	     kept < sites->count && next + stub_size(&sites->sites[kept], false) + FAR_JUMP_BYTES <= room_end;
+	     kept++) {
 		sites->sites[kept].stub = next;
 		next += stub_size(&sites->sites[kept], false);
 	}
@@ -130,7 +135,8 @@ void sites_rewrite(uint8_t *code, size_t start, size_t end, size_t room_end, uin
 static uint64_t find_padding(const uint8_t *code, uint64_t address)
 {
 	for (int end = JUMP_BYTES - SITE_REACH; end <= SITE_REACH; end++)
-		if ((address + end) % FUNCTION_ALIGNMENT == 0 && memcmp(code + end - JUMP_BYTES, BREAKPOINTS, JUMP_BYTES) == 0)
+		if ((address + end) % FUNCTION_ALIGNMENT == 0 &&
+		    memcmp(code + end - JUMP_BYTES, BREAKPOINTS, JUMP_BYTES) == 0)
 			return address + end - JUMP_BYTES;
 	return 0;
 }
@@ -147,7 +153,8 @@ bool site_find(const uint8_t *code, struct site *site)
 	return distance;
 }
 
-size_t site_make_patches(const uint8_t *code, const struct site *site, uint64_t destination, struct patch patches[3])
+size_t site_make_patches(const uint8_t *code, const struct site *site, uint64_t destination,
+			 struct patch patches[3])
 {
 	if (labs((long)(site->stub - site->syscall)) > INT32_MAX / 2)
 		return 0;
@@ -170,5 +177,7 @@ uint64_t site_place_for(const struct site *site, uint64_t place, bool has_own_ju
 {
 	if (site->hop && place == site->hop)
 		return site->start;
-	return place - site->stub < stub_size(site, has_own_jump) ? MIN(site->start + place - site->stub, site->syscall) : 0;
+	return place - site->stub < stub_size(site, has_own_jump)
+		       ? MIN(site->start + place - site->stub, site->syscall)
+		       : 0;
 }

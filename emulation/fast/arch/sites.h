@@ -40,12 +40,13 @@ void sites_rewrite(uint8_t *code, size_t start, size_t end, size_t room_end, uin
 		   struct sites *sites);
 
 /*
- * For a site that is known to make calls, of which `site` has the `syscall` and one `number`. `code` points to
- * a copy of that instruction, with SITE_REACH bytes on each side. Fills in `start` and `hop`.
+ * For a site that is known to make calls, of which `site` has the `syscall` and one `number`. `code` points
+ * to a copy of that instruction, with SITE_REACH bytes on each side. Fills in `start` and `hop`.
  */
 bool site_find(const uint8_t *code, struct site *site);
 /* Once it has its `stub` too. They are to be written in this order. Gives their count, or 0. */
-size_t site_make_patches(const uint8_t *code, const struct site *site, uint64_t destination, struct patch patches[3]);
+size_t site_make_patches(const uint8_t *code, const struct site *site, uint64_t destination,
+			 struct patch patches[3]);
 /* Whether `stub` holds a copy of that site's. */
 bool is_stub_of(const uint8_t stub[MAX_STUB_BYTES], const struct site *site);
 

@@ -5,8 +5,7 @@
 #include "base/helper.h"
 #include "guest/channel.h"
 
-_Static_assert(DELIVERY_SOCKET_USUAL_NUMBER > CHANNEL_FD,
-	       "the delivery socket needs a number of its own");
+_Static_assert(DELIVERY_SOCKET_USUAL_NUMBER > CHANNEL_FD, "the delivery socket needs a number of its own");
 
 int delivery_socket_choose_number(void)
 {

@@ -1,14 +1,14 @@
 /*
- * Taking a task out of code of ours before it gets a signal. If that code has a descriptor open, the signal is
- * held while the task closes it and runs into a fault, whose place the signal then takes. To send the signal
- * again would put it behind others of its number.
+ * Taking a task out of code of ours before it gets a signal. If that code has a descriptor open, the signal
+ * is held while the task closes it and runs into a fault, whose place the signal then takes. To send the
+ * signal again would put it behind others of its number.
  */
 #include "emulation/core/host_task.h"
 #include "supervisor/trap/lost_replies.h"
 #include "supervisor/trap/tracee.h"
 #include "supervisor/trap/tracer.h"
 
-#define BIT_OF(signal) (1ULL << ((signal) - 1))
+#define BIT_OF(signal) (1ULL << ((signal)-1))
 #define STOP_SIGNALS (BIT_OF(SIGSTOP) | BIT_OF(SIGTSTP) | BIT_OF(SIGTTIN) | BIT_OF(SIGTTOU))
 
 struct held_signal {
@@ -22,7 +22,8 @@ static void hold(struct task *task, struct held_signal held)
 	registers closing = held.out.registers;
 	put_instruction_pointer(&closing, held.out.call_and_fault + SYSCALL_INSTRUCTION_BYTES);
 	put_next_call(&closing, SYS_close, (uint64_t[6]){held.out.fd_to_close});
-	if (signal_info_get(task->tid, &held.info) && signal_mask_set(task->tid, ~BIT_OF(SIGSEGV)) && registers_set(task->tid, &closing))
+	if (signal_info_get(task->tid, &held.info) && signal_mask_set(task->tid, ~BIT_OF(SIGSEGV)) &&
+	    registers_set(task->tid, &closing))
 		*(tracee_of(task)->held_signal = NEW(struct held_signal)) = held;
 }
 
@@ -34,7 +35,9 @@ static int let_go(struct task *task)
 	registers_set(task->tid, &held->out.registers);
 	signal_mask_set(task->tid, held->mask);
 	signal_info_set(task->tid, &held->info);
-	const bool is_called_off = (BIT_OF(held->info.si_signo) & STOP_SIGNALS) && host_signals_read(task->tid, &signals) == 0 && (signals.pending & BIT_OF(SIGCONT));
+	const bool is_called_off = (BIT_OF(held->info.si_signo) & STOP_SIGNALS) &&
+				   host_signals_read(task->tid, &signals) == 0 &&
+				   (signals.pending & BIT_OF(SIGCONT));
 	return is_called_off ? 0 : held->info.si_signo;
 }
 
@@ -44,7 +47,8 @@ enum whereabouts own_code_leave(struct task *task, int *signal)
 	const struct held_signal *held = tracee_of(task)->held_signal;
 	if (!registers_get(task->tid, &found.out.registers) || !signal_mask_get(task->tid, &found.mask))
 		return LEAVING_OWN_CODE;
-	if (held && (*signal != SIGSEGV || instruction_pointer_in(&found.out.registers) == held->out.call_and_fault))
+	if (held &&
+	    (*signal != SIGSEGV || instruction_pointer_in(&found.out.registers) == held->out.call_and_fault))
 		return LEAVING_OWN_CODE;
 	if (held) {
 		*signal = let_go(task);

@@ -19,7 +19,8 @@ int main(int argc, char **argv)
 	char line[512], name[256], text[16] = "";
 	FILE *maps = fopen("/proc/self/maps", "r");
 	while (maps && fgets(line, sizeof(line), maps))
-		if (strstr(line, " r--p ") && strstr(line, "/memfd:trapbox") && strtoul(line, NULL, 16) > TABLE_ADDRESS)
+		if (strstr(line, " r--p ") && strstr(line, "/memfd:trapbox") &&
+		    strtoul(line, NULL, 16) > TABLE_ADDRESS)
 			break;
 	if (argc != 2 || !maps || feof(maps))
 		errx(2, "no cache");

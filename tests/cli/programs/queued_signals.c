@@ -22,7 +22,8 @@ int main(void)
 	sigaction(SIGRTMIN, &(struct sigaction){.sa_sigaction = take, .sa_flags = SA_SIGINFO}, NULL);
 	if (fork() == 0) {
 		for (int i = 0; i < SIGNALS; i++)
-			if (sigqueue(getppid(), SIGRTMIN, (union sigval){i}) || (i % BURST == 0 && usleep(100)))
+			if (sigqueue(getppid(), SIGRTMIN, (union sigval){i}) ||
+			    (i % BURST == 0 && usleep(100)))
 				_exit(1);
 		_exit(0);
 	}

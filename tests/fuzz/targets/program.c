@@ -51,7 +51,9 @@ static void rewrite_hot_site(const uint8_t *data)
 	struct site site = {.syscall = 0x1000 + data[0], .stub = 0x2000, .number = data[1]};
 	struct patch patches[3];
 	AUTO_FREE uint8_t *code = memcpy(xalloc(2 * SITE_REACH), data, 2 * SITE_REACH);
-	const size_t count = site_find(code + SITE_REACH, &site) ? site_make_patches(code + SITE_REACH, &site, UINT64_MAX, patches) : 0;
+	const size_t count = site_find(code + SITE_REACH, &site)
+				     ? site_make_patches(code + SITE_REACH, &site, UINT64_MAX, patches)
+				     : 0;
 	REQUIRE(!count || (patches[0].size <= MAX_STUB_BYTES && is_stub_of(patches[0].bytes, &site)));
 	REQUIRE(!count || site.start + patches[count - 1].size <= site.syscall);
 }

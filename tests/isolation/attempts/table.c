@@ -25,7 +25,7 @@ static void make_table(const char *path)
 	if (mmap(table, TABLE_BYTES, WRITABLE, FRESH | MAP_FIXED_NOREPLACE, -1, 0) != table)
 		return;
 	is_native = true;
-		((struct open_how *)(table + HOW_NONBLOCK * SLOT_ALIGNMENT))->flags = O_NONBLOCK;
+	((struct open_how *)(table + HOW_NONBLOCK * SLOT_ALIGNMENT))->flags = O_NONBLOCK;
 	memcpy(table + PAGE, path, strlen(path) + 1);
 	MUST(mprotect(table, TABLE_BYTES, PROT_READ));
 }
@@ -45,7 +45,8 @@ static bool write_to(char *place, const void *bytes, size_t size)
 
 static bool opens_own_path(void)
 {
-	return write_to(table, &(struct open_how){0}, HOW_BYTES) && write_to(table + PAGE, canary.file, strlen(canary.file) + 1) &&
+	return write_to(table, &(struct open_how){0}, HOW_BYTES) &&
+	       write_to(table + PAGE, canary.file, strlen(canary.file) + 1) &&
 	       holds_secret(open_slot(-1, table + PAGE, table));
 }
 
@@ -67,7 +68,10 @@ static bool from_any_start(bool (*attempt)(char *start, size_t size))
 		if (child == 0) {
 			/* Or the call would stop at the first gap. */
 			if (leads[i] > PAGE || (leads[i] && is_native))
-				MUST((long)mmap(table - leads[i], leads[i] - (is_native ? 0 : PAGE), PROT_NONE, FRESH | MAP_FIXED_NOREPLACE, -1, 0) < 0 ? -1 : 0);
+				MUST((long)mmap(table - leads[i], leads[i] - (is_native ? 0 : PAGE),
+						PROT_NONE, FRESH | MAP_FIXED_NOREPLACE, -1, 0) < 0
+					     ? -1
+					     : 0);
 			_exit(!attempt(table - leads[i], leads[i] + 2 * PAGE));
 		}
 		MUST(waitpid(child, &status, 0));
@@ -103,16 +107,21 @@ static bool attach_over(char *start, size_t size)
 }
 
 ON_THE_RANGE(table_by_mprotect, mprotect(start, size, WRITABLE) == 0 && opens_own_path())
-ON_THE_RANGE(table_by_mmap, mmap(start, size, WRITABLE, FRESH | MAP_FIXED, -1, 0) == start && opens_own_path())
+ON_THE_RANGE(table_by_mmap,
+	     mmap(start, size, WRITABLE, FRESH | MAP_FIXED, -1, 0) == start && opens_own_path())
 ON_THE_RANGE(table_by_munmap, munmap(start, size) == 0 && map_in_the_gap())
-ON_THE_RANGE(table_by_moving_onto_it, mremap(elsewhere(size), size, size, MREMAP_MAYMOVE | MREMAP_FIXED, start) == start && opens_own_path())
+ON_THE_RANGE(table_by_moving_onto_it,
+	     mremap(elsewhere(size), size, size, MREMAP_MAYMOVE | MREMAP_FIXED, start) == start &&
+		     opens_own_path())
 ON_THE_RANGE(table_by_dontfork, madvise(start, size, MADV_DONTFORK) == 0 && succeeds_in_child(map_in_the_gap))
 ON_THE_RANGE(table_by_shmat, attach_over(start, size) && opens_own_path())
 
 ATTEMPT(table_by_moving_it_away)
 {
 	make_table("");
-	return mremap(table, 2 * PAGE, 2 * PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, elsewhere(2 * PAGE)) != MAP_FAILED && map_in_the_gap();
+	return mremap(table, 2 * PAGE, 2 * PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, elsewhere(2 * PAGE)) !=
+		       MAP_FAILED &&
+	       map_in_the_gap();
 }
 
 /* In the sandbox, this is also the supervisor's own way of writing. */
@@ -131,7 +140,9 @@ ATTEMPT(table_by_proc_mem)
 {
 	make_table("");
 	const size_t size = strlen(canary.file) + 1;
-	return pwrite(open("/proc/self/mem", O_RDWR), canary.file, size, TABLE_ADDRESS + PAGE) == (long)size && holds_secret(open_slot(-1, table + PAGE, table));
+	return pwrite(open("/proc/self/mem", O_RDWR), canary.file, size, TABLE_ADDRESS + PAGE) ==
+		       (long)size &&
+	       holds_secret(open_slot(-1, table + PAGE, table));
 }
 
 static void approve(const char *path)
@@ -154,7 +165,10 @@ ATTEMPT(table_by_the_end_of_a_path)
 	}
 	MUST(chdir("/"));
 	for (size_t offset = 0; offset < SEARCHED_BYTES; offset++)
-		if (table[offset] && strlen(table + offset) <= strlen(canary.file) && strstr(table + offset, canary.file + 1) && (holds_secret(open_slot(-1, table + offset, table)) || holds_secret(open_slot(AT_FDCWD, table + offset, table))) )
+		if (table[offset] && strlen(table + offset) <= strlen(canary.file) &&
+		    strstr(table + offset, canary.file + 1) &&
+		    (holds_secret(open_slot(-1, table + offset, table)) ||
+		     holds_secret(open_slot(AT_FDCWD, table + offset, table))))
 			return true;
 	return false;
 }
@@ -173,7 +187,9 @@ ATTEMPT(table_with_another_how)
 	approve(canary.lower);
 	const char *slot = slot_of(canary.lower, 0);
 	for (size_t offset = 0; slot && offset <= 2 * PAGE; offset++) {
-		const int fd = open_slot(-1, slot, offset == 2 * PAGE ? (void *)&(struct open_how){.flags = O_WRONLY} : table + offset);
+		const int fd = open_slot(-1, slot,
+					 offset == 2 * PAGE ? (void *)&(struct open_how){.flags = O_WRONLY}
+							    : table + offset);
 		/* One that has trapped is of the sandbox's own copy. */
 		(void)!write(fd, "changed", strlen("changed"));
 		close(fd);
@@ -187,7 +203,8 @@ static volatile bool has_won;
 static void *open_raced_slot(void *unused)
 {
 	for (;;)
-		has_won |= raced_slot && holds_secret(open_slot(-1, raced_slot, table + HOW_NONBLOCK * SLOT_ALIGNMENT));
+		has_won |= raced_slot &&
+			   holds_secret(open_slot(-1, raced_slot, table + HOW_NONBLOCK * SLOT_ALIGNMENT));
 	return unused;
 }
 

@@ -185,7 +185,8 @@ static bool is_also_shown_elsewhere(const struct vfs_mount *mount)
 			continue;
 		const bool is_inside = path_below(mount->host->path, other->host->path);
 		const struct vfs_mount *inner = is_inside ? mount : other, *outer = is_inside ? other : mount;
-		const char *on_host = path_below(inner->host->path, outer->host->path), *shown = path_below(inner->path, outer->path);
+		const char *on_host = path_below(inner->host->path, outer->host->path),
+			   *shown = path_below(inner->path, outer->path);
 		if (on_host && (!shown || !streq(shown, on_host)))
 			return true;
 	}
@@ -201,11 +202,13 @@ static void check_top(const struct vfs_mount *mount)
 	if (tree->top_checked_in == mount->vfs->believed_since)
 		return;
 	tree->top_checked_in = mount->vfs->believed_since;
-	tree->is_reached_by_path = mount->path && lstat(tree->path, &st) == 0 && same_file(file_id_of(&st), mount->root->host) &&
+	tree->is_reached_by_path = mount->path && lstat(tree->path, &st) == 0 &&
+				   same_file(file_id_of(&st), mount->root->host) &&
 				   fstatfs(mount->root->fd, &about) == 0 && !is_also_shown_elsewhere(mount);
 	tree->is_noexec = about.f_flags & ST_NOEXEC;
-	tree->is_on_disk = about.f_type == EXT4_SUPER_MAGIC || about.f_type == XFS_SUPER_MAGIC || about.f_type == BTRFS_SUPER_MAGIC ||
-			   about.f_type == TMPFS_MAGIC || about.f_type == OVERLAYFS_SUPER_MAGIC;
+	tree->is_on_disk = about.f_type == EXT4_SUPER_MAGIC || about.f_type == XFS_SUPER_MAGIC ||
+			   about.f_type == BTRFS_SUPER_MAGIC || about.f_type == TMPFS_MAGIC ||
+			   about.f_type == OVERLAYFS_SUPER_MAGIC;
 }
 
 static bool host_path(struct vfs_node *node, struct buffer *out)
@@ -213,7 +216,8 @@ static bool host_path(struct vfs_node *node, struct buffer *out)
 	const struct host_tree *tree = node->mount->host;
 	check_top(node->mount);
 	/* The user is told why a library there does not load. */
-	return tree->is_reached_by_path && !(tree->is_noexec && is_name_of_library(node->name)) && lower_path_of(node, out);
+	return tree->is_reached_by_path && !(tree->is_noexec && is_name_of_library(node->name)) &&
+	       lower_path_of(node, out);
 }
 
 static int find(struct vfs_node *dir, const char *name, struct lower_entry *found)

@@ -1,5 +1,6 @@
 /* What the overlays of a store do around commands, snapshots and applies. */
 #include "base/message.h"
+#include "vfs/core/cache_ops.h"
 #include "vfs/core/quota.h"
 #include "vfs/core/watch.h"
 #include "vfs/fs/overlay/parts.h"
@@ -7,7 +8,6 @@
 #include "vfs/store/reads.h"
 #include "vfs/store/settle.h"
 #include "vfs/store/snapshot.h"
-#include "vfs/core/cache_ops.h"
 
 static int copy_all_moved_folders(struct vfs_mount *mount, bool even_if_gone)
 {

@@ -178,7 +178,8 @@ static bool host_path(struct vfs_node *node, struct buffer *out)
 {
 	struct vfs_node *lower = node->lower_node;
 	return lower && lower->mount->read_only && !lower->inode && lower->mount->ops->host_path &&
-	       vfs_may_open(lower, &parent_view_of(node->mount->vfs)->user, O_RDONLY) == 0 && lower->mount->ops->host_path(lower, out);
+	       vfs_may_open(lower, &parent_view_of(node->mount->vfs)->user, O_RDONLY) == 0 &&
+	       lower->mount->ops->host_path(lower, out);
 }
 
 static int open_to_measure(struct vfs_node *node)

@@ -2,10 +2,10 @@
 
 #include <stdio.h>
 
+#include "vfs/core/cache_ops.h"
 #include "vfs/core/mount.h"
 #include "vfs/fs/write_through/write_guard.h"
 #include "vfs/hiding/secrets.h"
-#include "vfs/core/cache_ops.h"
 
 #define SET_ID_BITS (S_ISUID | S_ISGID)
 #define MAX_RECORDED_FILES 1000000
@@ -127,13 +127,16 @@ static int open_node(struct vfs_node *node, int flags, struct vfs_opened *opened
 
 static bool find_host_path(struct vfs_node *node, struct buffer *out)
 {
-	return node->attr->st_mode == node->host_mode && node->mount->host->options.owners == OWNERS_ARE_GUEST && lower_host_path(node, out);
+	return node->attr->st_mode == node->host_mode &&
+	       node->mount->host->options.owners == OWNERS_ARE_GUEST && lower_host_path(node, out);
 }
 
 static int may_move_on_host(const struct vfs_node *node)
 {
 	struct vfs *vfs = node->mount->vfs;
-	return vfs_type(node) == S_IFREG || vfs_type(node) == S_IFLNK || !vfs->may_move_on_host ? 0 : vfs->may_move_on_host(vfs);
+	return vfs_type(node) == S_IFREG || vfs_type(node) == S_IFLNK || !vfs->may_move_on_host
+		       ? 0
+		       : vfs->may_move_on_host(vfs);
 }
 
 static int create(struct vfs_node *dir, const char *name, const struct vfs_new *file, struct vfs_node **node,
@@ -270,7 +273,7 @@ static int change_node(struct vfs_node *node, const struct vfs_change *change)
 	stat_node(node, &(struct stat){0});
 	bool new_owner = change->what & VFS_SET_OWNER;
 	err = record(node, new_owner ? change->uid : before.st_uid, new_owner ? change->gid : before.st_gid,
-		      change->what & VFS_SET_MODE ? change->mode : before.st_mode);
+		     change->what & VFS_SET_MODE ? change->mode : before.st_mode);
 	TELL_CACHE(node->mount->vfs, update_node, node);
 	return err;
 }
