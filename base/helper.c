@@ -42,6 +42,14 @@ void helper_stop(struct helper *helper)
 	helper->pid = 0;
 }
 
+void helper_kill(struct helper *helper)
+{
+	/* Once it has been reaped, its id may be another's. */
+	if (helper->pid && waitpid(helper->pid, NULL, WNOHANG) == 0)
+		kill(helper->pid, SIGKILL);
+	helper_stop(helper);
+}
+
 void helper_drop_capabilities(void)
 {
 	struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};

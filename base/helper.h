@@ -19,6 +19,8 @@ struct helper {
 int helper_start(struct helper *helper, const char *name, void (*serve)(int socket));
 /* Waits until it has gone. Does nothing unless it runs. */
 void helper_stop(struct helper *helper);
+/* The same for one that may be stopped, and has nothing to finish. */
+void helper_kill(struct helper *helper);
 /* Ends the process if that fails. */
 void helper_drop_capabilities(void);
 

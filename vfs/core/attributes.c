@@ -9,7 +9,9 @@ static int prepare_change(struct vfs_node *node)
 	struct stat st;
 	if (node->mount->read_only)
 		return -EROFS;
-	return node->mount->ops->change ? vfs_stat(node, &st) : -EPERM;
+	if (!node->mount->ops->change)
+		return -EPERM;
+	return node->inode && vfs_type(node) == S_IFREG ? 0 : vfs_stat(node, &st);
 }
 
 int vfs_chmod(struct vfs_node *node, const struct vfs_user *user, mode_t mode)

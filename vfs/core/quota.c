@@ -9,6 +9,7 @@
 
 /* A new name on the host costs an inode and an entry, even with nothing in it. */
 #define NEW_FILE_BYTES 4096
+#define MAX_BYTES_FREED_LATER (64 << 10)
 #define MIN_NAMELESS_BEFORE_PRUNING 64
 
 struct tracked_file {
@@ -343,6 +344,10 @@ static int open_if_in_use(struct vfs_node *node, int *handle)
 		err = has_room_for_nameless(node->mount->vfs) ? 0 : -ENFILE;
 		*handle = take_fd(&opened.fd);
 	}
+	struct stat st;
+	if (node_record(node))
+		node_record(node)->may_go_later =
+			opened.fd >= 0 && fstat(opened.fd, &st) == 0 && bytes_of(&st) <= MAX_BYTES_FREED_LATER;
 	close_fd(&opened.fd);
 	watch_unmute(node);
 	return err;
@@ -366,6 +371,8 @@ void quota_end_removal(struct vfs_node *node, int handle, bool removed)
 {
 	AUTO_CLOSE int owned = handle;
 	struct quota *quota = node->mount->vfs->quota;
+	if (!removed && node_record(node))
+		node_record(node)->may_go_later = false;
 	if (!removed || !quota)
 		return;
 	struct tracked_file *file = writes_through(node) ? find(quota, node->host) : NULL;

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "vfs/store/commit.h"
 #include "vfs/store/tree.h"
+#include "vfs/store/body_helper.h"
 
 struct short_text body_name(uint64_t id, uint64_t epoch)
 {
@@ -33,7 +34,13 @@ struct short_text next_body_of(const struct store *store, const struct inode *in
 int body_create(struct store *store, struct inode *inode, int flags)
 {
 	inode->epoch = store->epoch.number;
-	int fd = store_entry_open(store->bodies, body_of(inode).text, flags | O_CREAT | O_EXCL);
+	const bool is_made = inode->is_made_ahead;
+	int fd = store_entry_open(store->bodies, body_of(inode).text, flags | (is_made ? 0 : O_CREAT | O_EXCL));
+	if (is_made && fd >= 0)
+		futimens(fd, NULL);
+	else if (is_made)
+		store_entry_remove(store->bodies, body_of(inode).text);
+	inode->is_made_ahead = false;
 	inode->has_body = fd >= 0;
 	if (fd >= 0)
 		body_note_writer(store, inode);
@@ -71,8 +78,9 @@ void body_remove(struct store *store, struct inode *inode)
 		return;
 	if (inode->user)
 		store->feed->losing_body(inode);
+	const bool is_left_to_helper = inode->may_go_later && body_helper_remove(store, inode);
 	/* What a replay passes over is an older state's, or has gone already. */
-	if (!store->read_only && (!store->is_replaying || inode->is_transient))
+	if (!is_left_to_helper && !store->read_only && (!store->is_replaying || inode->is_transient))
 		let_go_of_name(store, body_of(inode).text,
 			       body_is_frozen(store, inode) && !inode->is_transient);
 	inode->has_body = false;

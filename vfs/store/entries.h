@@ -39,6 +39,8 @@ struct inode {
 	bool is_linkable;  /* it has no name, but keeps its body since it may yet get one */
 	bool is_busy;      /* since an apply began, it has been changed or has had a writer */
 	bool is_on_host;   /* it has ended because the host has the same file */
+	bool is_made_ahead; /* its body is on disk before has_body says so */
+	bool may_go_later;  /* its body is small, and nobody has it open */
 	bool is_recorded, is_changed;
 
 	size_t charge;

@@ -8,6 +8,7 @@
 #include "vfs/store/relocations.h"
 #include "vfs/store/snapshot.h"
 #include "vfs/store/tree.h"
+#include "vfs/store/body_helper.h"
 
 void store_init(struct store *store, const char *path, struct store_folder top, struct store_folder bodies)
 {
@@ -68,6 +69,7 @@ void store_close(struct store *store)
 {
 	if (!store->files_path)
 		return;
+	body_helper_stop(store);
 	store_finish(store);
 	tree_free(store);
 	reads_free(store);

@@ -62,6 +62,9 @@ struct store {
 	struct reads *reads;
 	struct strings *ended_bodies; /* while a commit gathers them, to remove them together */
 
+	struct body_helper *helper;
+	unsigned changes_unhelped;
+
 	struct journal *journal; /* NULL if nothing is kept */
 	struct epoch epoch;
 	struct segment *segments; /* a cache */

@@ -117,7 +117,7 @@ int overlay_create(struct vfs_node *dir, const char *name, const struct vfs_new 
 	if (err)
 		return err;
 	watch_catch_up(dir->mount->vfs);
-	struct inode *record = record_new(dir->mount, file);
+	struct inode *record = record_to_create(dir->mount, file);
 	*node = node_new(dir->mount, dir, name ?: short_printf("#%lu", record->attr.st_ino).text);
 	node_bind(*node, record);
 	err = S_ISREG(file->mode) ? make_body(*node, file->open_flags, opened) : 0;
@@ -316,7 +316,12 @@ static int change_file(struct vfs_node *node, const struct vfs_change *change)
 {
 	struct vfs_opened file;
 	bool empties = (change->what & VFS_SET_SIZE) && !change->size;
-	int err = node_body_thaw(node, !empties) ?: node_body_open(node, O_PATH, &file);
+	int err = node_body_thaw(node, !empties);
+	const struct store *store = node->mount->store;
+	const struct inode *record = node_record(node);
+	if (!err && !(change->what & VFS_SET_SIZE) && record->has_body && !store->is_foreign)
+		return or_errno(utimensat(store->bodies.fd, body_of(record).text, change->times, AT_SYMLINK_NOFOLLOW));
+	err = err ?: node_body_open(node, O_PATH, &file);
 	if (err)
 		return err;
 	AUTO_CLOSE int fd = file.fd;

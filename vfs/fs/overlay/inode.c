@@ -4,6 +4,7 @@
 #include "vfs/core/quota.h"
 #include "vfs/core/watch.h"
 #include "vfs/fs/overlay/parts.h"
+#include "vfs/store/body_helper.h"
 
 /* Above the inode numbers of the host folder below. */
 #define FIRST_OVERLAY_INODE (1ULL << 40)
@@ -14,9 +15,9 @@ ino_t record_own_number(const struct vfs_mount *mount, const struct inode *recor
 	return record->id + (mount->lower ? FIRST_OVERLAY_INODE : 1);
 }
 
-struct inode *record_new(const struct vfs_mount *mount, const struct vfs_new *file)
+static struct inode *record_with_id(const struct vfs_mount *mount, const struct vfs_new *file, uint64_t id)
 {
-	struct inode *record = inode_new(mount->store, 0);
+	struct inode *record = inode_new(mount->store, id);
 	const struct timespec now = file_time_now();
 	record->attr = (struct stat){
 		.st_ino = record_own_number(mount, record),
@@ -37,6 +38,19 @@ struct inode *record_new(const struct vfs_mount *mount, const struct vfs_new *fi
 	}
 	record->is_busy = true;
 	inode_changed(mount->store, record);
+	return record;
+}
+
+struct inode *record_new(const struct vfs_mount *mount, const struct vfs_new *file)
+{
+	return record_with_id(mount, file, 0);
+}
+
+struct inode *record_to_create(const struct vfs_mount *mount, const struct vfs_new *file)
+{
+	const uint64_t id = S_ISREG(file->mode) ? body_helper_take(mount->store) : 0;
+	struct inode *record = record_with_id(mount, file, id);
+	record->is_made_ahead = id;
 	return record;
 }
 

@@ -49,6 +49,8 @@ void overlay_destroy(struct vfs_mount *mount);
 extern const struct store_feed overlay_feed;
 /* With no name, and no body. */
 struct inode *record_new(const struct vfs_mount *mount, const struct vfs_new *file);
+/* The same, where a regular file gets an empty body next. */
+struct inode *record_to_create(const struct vfs_mount *mount, const struct vfs_new *file);
 ino_t record_own_number(const struct vfs_mount *mount, const struct inode *record);
 /* In place of any that it had. `record` may be NULL. */
 void node_bind(struct vfs_node *node, struct inode *record);

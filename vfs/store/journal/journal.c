@@ -3,6 +3,7 @@
 
 #include "vfs/store/journal/segment.h"
 #include "vfs/store/journal/transaction.h"
+#include "vfs/store/body_helper.h"
 
 /* Disk is set aside ahead of the end, so that a change once begun can be recorded, and a full disk emptied.
  */
@@ -215,6 +216,7 @@ int journal_resume(struct store *store, const struct segment *present, uint64_t 
 
 int journal_compact(struct store *store)
 {
+	body_helper_stop(store);
 	int err = replace_journal(
 		store, (struct epoch){.number = store->epoch.number, .last_id = store->last_id}, NULL);
 	store->parent_is_tagged &= err != 0;
