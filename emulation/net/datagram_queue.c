@@ -99,6 +99,12 @@ bool datagram_queue_flush(struct socket *socket)
 	return err != -EBUSY;
 }
 
+bool datagram_queue_catch_up(struct socket *socket)
+{
+	/* What is written to such a one has nowhere to go. */
+	return (socket_is_inet(socket) && socket->state != SOCKET_CONNECTED) || datagram_queue_flush(socket);
+}
+
 bool datagram_queue_has_backlog(const struct socket *socket)
 {
 	int queued;
@@ -218,7 +224,9 @@ int datagram_queue_take(struct socket *socket, bool peek, struct datagram *datag
 {
 	struct datagram_queue *queue = socket->queue;
 	*datagram = (struct datagram){.data = network_scratch(FOR_RECEIVING), .fds = fds};
-	forget_letters_read(socket);
+	/* A single letter is either this one, or has been read and nothing comes. */
+	if (queue->letter_count > 1)
+		forget_letters_read(socket);
 	int err = receive(socket->copy, peek ? MSG_PEEK : 0, datagram);
 	if (err)
 		return err;

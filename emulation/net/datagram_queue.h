@@ -59,6 +59,8 @@ int datagram_queue_deliver(struct socket *socket, const struct datagram *datagra
 int datagram_queue_take(struct socket *socket, bool peek, struct datagram *datagram, int fds[MAX_PASSED_FDS]);
 /* Sends on what the guest has written with no address. False if some of it has to wait. */
 bool datagram_queue_flush(struct socket *socket);
+/* The same before a call that sends or receives. */
+bool datagram_queue_catch_up(struct socket *socket);
 /* Whether some of what the guest wrote has yet to be sent on. Takes any socket. */
 bool datagram_queue_has_backlog(const struct socket *socket);
 void datagram_close_fds(struct datagram *datagram);

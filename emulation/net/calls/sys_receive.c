@@ -178,7 +178,7 @@ static struct verdict receive(struct call *call, int flags, socket_attempt *atte
 		return reply_error(socket->type == SOCK_STREAM ? -EINVAL : -EOPNOTSUPP);
 	if (!socket->queue)
 		return on_connection ? on_connection(call, socket) : reply_continue();
-	datagram_queue_flush(socket);
+	datagram_queue_catch_up(socket);
 	return socket_try(call, socket,
 			  (struct wait_terms){.attempt = attempt,
 					      .timeout_option = SO_RCVTIMEO,

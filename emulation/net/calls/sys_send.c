@@ -36,7 +36,7 @@ static int begin_message(const struct call *call, struct socket *socket, const s
 			 struct socket_address *storage, const struct socket_address **to)
 {
 	/* What the guest wrote earlier goes first, and an error that it caused is reported now. */
-	int err = datagram_queue_flush(socket) ? socket_take_error(socket) : -EAGAIN;
+	int err = datagram_queue_catch_up(socket) ? socket_take_error(socket) : -EAGAIN;
 	if (err || socket->queue->is_closed_for_sending)
 		return err ?: -EPIPE;
 	if (!header->msg_name || !header->msg_namelen)
