@@ -47,8 +47,12 @@ struct marks {
 			uint16_t approval, generation;
 		};
 	} claims[SHARED_PLACEHOLDERS];
-	uint32_t next_placeholder; /* also counts the folders that are opened */
-	uint32_t wanted_folder;    /* 0, or the approval of one that a walk is waiting for */
+	uint32_t next_placeholder;
+	uint32_t folders_reached; /* of those with ENTRY_GUESSED */
+	uint32_t wanted_folder;   /* 0, or the approval of one that a walk is waiting for */
 	_Alignas(8) uint8_t groups[MAX_APPROVALS / MARKS_PER_GROUP]; /* set after one of its files' marks */
-	uint8_t files[MAX_APPROVALS];
+	uint8_t files[MAX_APPROVALS]; /* MARK_OF_OPENING, or for a folder MARK_OF_REACHING */
 };
+
+#define MARK_OF_OPENING 1
+#define MARK_OF_REACHING(generation) (0x80 | (uint8_t)(generation))

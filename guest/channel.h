@@ -18,12 +18,14 @@
 #define CHANNEL_MAX_FDS 4
 
 /*
- * In the fifth register of an open or a request, and the fourth of the recvmsg. A marked open also has the
- * host's inode of its folder descriptor, or 0, in the fourth unless it needs that for a mode, and the address
- * of its call site in the sixth.
+ * In the fifth register of an open or a request, and the fourth of the recvmsg. A marked open also has hints
+ * in the fourth, above the mode, and the address of its call site in the sixth.
  */
 #define CHANNEL_MARK 0x74726170626f7863ULL
 #define CHANNEL_MARK_LACKING (CHANNEL_MARK + 1) /* the process does not have the socket yet */
+
+#define HINT_HAS_FREE_DESCRIPTOR (1ULL << 15)
+#define HINT_FOLDER_SHIFT 16 /* the host's inode of its folder descriptor, or 0 */
 
 /* The results of a marked call, besides an error. */
 #define CHANNEL_SENT 0

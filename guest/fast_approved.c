@@ -75,8 +75,9 @@ static bool take_file(int fd, union claim claim)
 		return false;
 	__atomic_store_n(&own_state()->opened[(unsigned)fd % REMEMBERED_FDS].word, claim.word,
 			 __ATOMIC_RELAXED);
-	__atomic_store_n(&marks()->files[claim.approval], 1, __ATOMIC_RELAXED);
-	__atomic_store_n(&marks()->groups[claim.approval / MARKS_PER_GROUP], 1, __ATOMIC_SEQ_CST);
+	__atomic_store_n(&marks()->files[claim.approval], MARK_OF_OPENING, __ATOMIC_RELAXED);
+	__atomic_store_n(&marks()->groups[claim.approval / MARKS_PER_GROUP], MARK_OF_OPENING,
+			 __ATOMIC_SEQ_CST);
 	return true;
 }
 

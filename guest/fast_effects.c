@@ -6,6 +6,8 @@
 
 #include "guest/fast.h"
 
+#define MODE_BITS 07777
+
 static long ask_channel(struct fast_frame *call, long fourth, uint64_t mark)
 {
 	const long *args = (const long *)call->args;
@@ -24,12 +26,17 @@ long open_by_channel(struct fast_frame *call, uint64_t folder_inode)
 	uint64_t mark = channel_mark(), all_signals = UINT64_MAX;
 	if (!mark)
 		return FAST_MISS;
+	uint64_t hints = folder_inode >> (64 - HINT_FOLDER_SHIFT) ? 0 : folder_inode << HINT_FOLDER_SHIFT;
 	if (!(open_flags_of(call) & (O_CREAT | O_TRUNC | __O_TMPFILE)))
-		return ask_channel(call, (long)folder_inode, mark);
+		return ask_channel(call, (long)hints, mark);
 	/* This one cannot be abandoned between the answer and the message. */
 	if (SYSCALL(rt_sigprocmask, SIG_SETMASK, &all_signals, &call->signal_mask, sizeof(all_signals)))
 		return FAST_MISS;
-	long result = ask_channel(call, (long)call->args[3], mark);
+	const long spare = mark == CHANNEL_MARK ? SYSCALL(fcntl, CHANNEL_FD, F_DUPFD_CLOEXEC, 0) : -EBADF;
+	if (spare >= 0)
+		SYSCALL(close, spare);
+	hints |= (spare >= 0 ? HINT_HAS_FREE_DESCRIPTOR : 0) | (call->args[3] & MODE_BITS);
+	long result = ask_channel(call, (long)hints, mark);
 	SYSCALL(rt_sigprocmask, SIG_SETMASK, &call->signal_mask, 0, sizeof(all_signals));
 	return result;
 }

@@ -133,12 +133,28 @@ static bool is_missing_from(long dir, const char *name, unsigned length)
 	return !length && listing_stands(dir);
 }
 
+/* So that the supervisor learns whether going ahead pays. */
+static void note_reached(long dir)
+{
+	const uint16_t approval = entry_at(dir)->approval;
+	const uint8_t reached = MARK_OF_REACHING(cache()->generation);
+	if (!(entry_at(dir)->flags & ENTRY_GUESSED) || !approval || !own_state()->has_marks)
+		return;
+	uint8_t mark = __atomic_load_n(&marks()->files[approval], __ATOMIC_RELAXED);
+	/* The number may have gone to a file meanwhile. */
+	if (mark != reached && mark != MARK_OF_OPENING &&
+	    __atomic_compare_exchange_n(&marks()->files[approval], &mark, reached, false, __ATOMIC_RELAXED,
+					__ATOMIC_RELAXED))
+		__atomic_fetch_add(&marks()->folders_reached, 1, __ATOMIC_RELAXED);
+}
+
 /* Gives an entry, a negative errno, or 0 if the cache cannot tell. */
 static long walk(long dir, const char *path, bool follow_last, int nesting, int *links)
 {
 	for (dir = *path == '/' ? cache()->root : dir; dir;) {
 		while (*path == '/')
 			path++;
+		note_reached(dir);
 		if (!*path)
 			return dir;
 		unsigned length = 0;

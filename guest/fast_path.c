@@ -281,7 +281,7 @@ static long inode_of_folder(const struct fast_frame *call)
 	struct cache_stat host;
 	struct open_file file;
 	int fd = (int)call->args[0];
-	bool is_known = call->number == __NR_openat && !(call->args[2] & O_CREAT) && fd != AT_FDCWD &&
+	bool is_known = call->number == __NR_openat && fd != AT_FDCWD &&
 			find_file(fd, &host, &file) > 0 && S_ISDIR(host.mode);
 	return is_known ? (long)host.inode : 0;
 }

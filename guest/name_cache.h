@@ -58,6 +58,7 @@ enum {
 	/* Of a folder: the supervisor has been there ahead of a walk, so nothing more will come. */
 	ENTRY_VISITED = 1 << 13,
 	ENTRY_IS_PARENT = 1 << 14, /* of another entry */
+	ENTRY_GUESSED = 1 << 15,   /* of a folder: no guest had asked for that visit */
 };
 
 struct cache_time {

@@ -21,6 +21,7 @@ struct call {
 	/* These last for one attempt. */
 	bool opens_to_change;
 	bool comes_again; /* the attempt has done nothing, and the same call will be served later */
+	bool has_free_descriptor; /* optional: the caller says so, and only harms itself if not */
 	struct vfs_node *known_folder; /* optional: what its descriptor of a folder is */
 };
 

@@ -29,7 +29,7 @@ static struct verdict attempt(struct call *call, struct copy_wait *wait)
 {
 	for (int walk = 0; walk < MAX_WALKS; walk++) {
 		vfs_tidy(&sandbox_of(call)->vfs);
-		call->opens_to_change = call->comes_again = false;
+		call->opens_to_change = call->comes_again = call->has_free_descriptor = false;
 		call->known_folder = NULL;
 		CALL_HOOKS(attempt_begin, call);
 		struct verdict verdict = call_run_copying(call, serve, wait);

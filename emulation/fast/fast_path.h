@@ -29,8 +29,9 @@ struct fast_path {
 			pid_t pid;              /* that is expected there */
 		} folders[MAX_WAITING_FOLDERS]; /* a ring, with the next last */
 		unsigned end, count;
-		int names_left;
-		uint32_t opens;
+		int folders_left;
+		unsigned names_done;
+		uint32_t reached; /* the guests' count, when it was last read */
 		pid_t walker;
 		bool has_new;
 		struct io_op turn;
@@ -40,7 +41,7 @@ struct fast_path {
 	struct fast_layout layout;
 	struct rewritten_image *images;
 	size_t image_count;
-	struct early_copy *early_copy; /* NULL once it has been taken */
+	unsigned loads_of_libc;
 };
 
 struct fast_path_setting {
@@ -108,10 +109,3 @@ uint64_t image_place_for(const struct task *task, uint64_t address, uint64_t aft
 bool is_rewritten_site(const struct task *task, uint64_t address);
 bool is_rewritten_image(const struct fast_path *fast, ino_t inode);
 void fast_path_free_images(struct fast_path *fast);
-bool is_same_version(const struct stat *known, struct file_id id, const struct stat *st);
-
-/* early_copy.c. Start it only before the supervisor has confined its calls. */
-void early_copy_start(struct sandbox *sandbox);
-/* A memfd with the contents of that file, or -1. */
-int early_copy_take(struct fast_path *fast, const struct stat *original);
-void early_copy_destroy(struct fast_path *fast);

@@ -16,6 +16,9 @@
 #include "vfs/core/lower.h"
 #include "vfs/fs/overlay/overlay.h"
 
+/* A copy of libc costs a fifth of start-up, which is about what this many programs lose to their hot sites. */
+#define LOADS_WITHOUT_COPY 2
+
 struct rewritten_image {
 	struct stat original;
 	int fd; /* -1 if it is best left alone */
@@ -57,12 +60,9 @@ static int rewrite(struct rewritten_image *image, const struct fast_path *fast, 
 	return image->sites.count ? 0 : -ENOENT;
 }
 
-static int copy_file(struct fast_path *fast, const struct vfs_node *node, int fd, const struct stat *st)
+static int copy_file(const struct vfs_node *node, int fd, const struct stat *st)
 {
-	AUTO_CLOSE int copy = early_copy_take(fast, st);
-	if (copy >= 0)
-		return take_fd(&copy);
-	copy = placeholder_create(node, MFD_ALLOW_SEALING);
+	AUTO_CLOSE int copy = placeholder_create(node, MFD_ALLOW_SEALING);
 	return copy >= 0 && sendfile(copy, fd, &(off_t){0}, st->st_size) == st->st_size ? take_fd(&copy) : -1;
 }
 
@@ -75,7 +75,7 @@ static int make_copy(struct rewritten_image *image, struct fast_path *fast, cons
 	if (size > MAX_IMAGE_BYTES || file_head_read(fd, &head) || elf_parse(&head, &elf, NULL) ||
 	    !find_code(&elf, size))
 		return -ENOEXEC;
-	image->fd = copy_file(fast, node, fd, &image->original);
+	image->fd = copy_file(node, fd, &image->original);
 	struct stat st;
 	if (image->fd < 0 || fstat(image->fd, &st))
 		return -EIO;
@@ -85,7 +85,7 @@ static int make_copy(struct rewritten_image *image, struct fast_path *fast, cons
 					 F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL));
 }
 
-bool is_same_version(const struct stat *known, struct file_id id, const struct stat *st)
+static bool is_same_version(const struct stat *known, struct file_id id, const struct stat *st)
 {
 	return same_file(id, file_id_of(known)) && st->st_size == known->st_size &&
 	       time_equal(st->st_ctim, known->st_ctim);
@@ -191,6 +191,10 @@ int fast_path_open_library(const struct call *call, struct vfs_node *node, const
 	if (!is_load_of_libc(call, node, flags))
 		return -1;
 	fast_process(call->task->process)->awaits_libc = false;
+	unsigned *loads = &fast_path_of(sandbox_of(call))->loads_of_libc;
+	*loads += *loads <= LOADS_WITHOUT_COPY;
+	if (*loads <= LOADS_WITHOUT_COPY)
+		return -1;
 	return open_image(sandbox_of(call), node, image_of(sandbox_of(call), node, opened->fd));
 }
 
@@ -242,5 +246,4 @@ void fast_path_free_images(struct fast_path *fast)
 	for (size_t i = 0; i < fast->image_count; i++)
 		close_fd(&fast->images[i].fd);
 	free(fast->images);
-	early_copy_destroy(fast);
 }

@@ -60,7 +60,8 @@ void approvals_find_record(struct approvals *approvals, struct file_id id)
 
 static bool take_mark(uint8_t *mark)
 {
-	return __atomic_load_n(mark, __ATOMIC_RELAXED) && __atomic_exchange_n(mark, 0, __ATOMIC_SEQ_CST);
+	return __atomic_load_n(mark, __ATOMIC_RELAXED) == MARK_OF_OPENING &&
+	       __atomic_exchange_n(mark, 0, __ATOMIC_SEQ_CST);
 }
 
 static void collect_files(struct approvals *approvals)

@@ -74,7 +74,8 @@ static void describe(const struct name_cache *names, struct vfs_node *node, stru
 {
 	memcpy(attributes_of(&names->memory, entry), node->attr, sizeof(struct stat));
 	entry->mount_id = node->mount->id;
-	entry->flags = (entry->flags & (ENTRY_STORED | ENTRY_IS_PARENT)) | ENTRY_PRESENT |
+	const unsigned kept = ENTRY_STORED | ENTRY_IS_PARENT | (is_uncertain(node) ? 0 : ENTRY_FILLED);
+	entry->flags = (entry->flags & kept) | ENTRY_PRESENT |
 		       (vfs_is_mount_root(node) ? ENTRY_MOUNT_ROOT : 0) |
 		       (is_uncertain(node) ? ENTRY_UNCERTAIN : 0);
 	entry->granted = 0;
@@ -102,6 +103,12 @@ static bool can_be_cached(const struct vfs_node *node)
 	       !obstacle_to_approvals(CONTAINER_OF(node->mount->vfs, struct sandbox, vfs));
 }
 
+static bool is_own_empty_folder(struct vfs_node *node)
+{
+	return vfs_is_dir(node) && node->inode && !node->inode->record->entries && !lower_shows_in(node) &&
+	       !vfs_is_mount_root(node) && !node->leads_to_mount;
+}
+
 /* 0 if there is no bucket for it. `text` is that of a link. */
 static uint32_t add_entry(struct name_cache *names, struct vfs_node *node, uint32_t parent, const char *text,
 			  bool has_node)
@@ -116,6 +123,7 @@ static uint32_t add_entry(struct name_cache *names, struct vfs_node *node, uint3
 		memcpy(cache_at(&names->memory, entry->target), text, strlen(text) + 1);
 	}
 	describe(names, node, entry);
+	entry->flags |= is_own_empty_folder(node) ? ENTRY_FILLED : 0;
 	approve(names->approvals, node, offset, has_node);
 	if (!parent)
 		__atomic_store_n(&names->memory.header->root, offset, __ATOMIC_RELEASE);
@@ -221,13 +229,19 @@ static bool is_plain_absence(const struct vfs_node *dir)
 
 static void name_cache_forget_name(const struct vfs_node *dir, const char *name)
 {
-	const struct name_cache *names = dir->mount->vfs->cache;
+	struct name_cache *names = dir->mount->vfs->cache;
 	const uint32_t parent = names->is_adopting ? 0 : entry_of(names, dir);
 	if (!parent)
 		return;
 	const uint32_t offset = cache_find(&names->memory, parent, name, strlen(name));
 	remove_entry(names, offset);
 	if (offset || !(entry_at(&names->memory, parent)->flags & ENTRY_FILLED))
+		return;
+	/* An entry that says nothing keeps just this name from counting as absent. */
+	const uint32_t unknown = cache_is_full(&names->memory) ? 0 : cache_new_entry(&names->memory, parent, name, strlen(name));
+	if (unknown)
+		entry_at(&names->memory, unknown)->flags = ENTRY_GONE;
+	if (unknown && cache_add(&names->memory, unknown))
 		return;
 	cache_step(&names->memory);
 	entry_at(&names->memory, parent)->flags &= ~ENTRY_FILLED;

@@ -41,9 +41,9 @@ static struct verdict serve_marked_open(struct call *call)
 		return reply_result(CHANNEL_DECLINED);
 	/* A false hint can only name another folder that this sandbox has open, and all its tasks have the
 	 * same rights. */
-	const struct open_folder *hinted = call->args[3] && !marked_open_has_effects(call)
-						   ? folder_by_inode(sandbox_of(call), call->args[3])
-						   : NULL;
+	const uint64_t inode = call->args[3] >> HINT_FOLDER_SHIFT;
+	const struct open_folder *hinted = inode ? folder_by_inode(sandbox_of(call), inode) : NULL;
+	call->has_free_descriptor = call->args[3] & HINT_HAS_FREE_DESCRIPTOR;
 	call->known_folder = hinted ? hinted->file.node : NULL;
 	return dispatch_by_table(call);
 }

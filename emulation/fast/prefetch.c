@@ -13,19 +13,24 @@
 #define MAX_LOOKUPS 4096U
 #define LOOKUPS_PER_TRAP 6U
 #define MAX_TRUST 256U
+#define MAX_TRUST_UNLISTED 12U
 #define TRAPS_BEFORE_LISTING 4U
 /* For every two folders that it has listed. */
 #define FILES_OF_A_WALK 8U
 #define FOLDERS_OF_A_WALK 3U
+#define MAX_LEVELS_ABOVE 8U
 #define FOLDERS_BEFORE_GOING_AHEAD 12U
-/* Names that may be looked up for each trap of a walk, and those of them that the process waits for. */
-#define NAMES_AHEAD 2048
+/* As in slow start, each folder that a guest reaches earns more, so little is done in vain.
+ */
+#define FIRST_FOLDERS_AHEAD 4
+#define FOLDERS_PER_REACHED 3
+#define NAMES_OF_A_FOLDER 32 /* a larger one counts as several */
+#define MAX_FOLDERS_AHEAD 256
+/* Names that a process waits for at each trap of its walk. */
 #define HEAD_START 192
 #define NAMES_FOR_A_LISTING 8
 #define MAX_BYTES_AHEAD (32 << 10)
 #define MAX_BYTES_WANTED (256 << 10)
-/* More of them, for each folder that a guest opens meanwhile. */
-#define NAMES_PER_OPEN 32
 /* For a guess at how many names a folder has. */
 #define BYTES_PER_NAME 64
 
@@ -53,11 +58,11 @@ static void note_progress(const struct sandbox *sandbox)
 		__atomic_store_n(progress, *progress + 2, __ATOMIC_RELAXED);
 }
 
-static void note_visited(struct vfs_node *dir)
+static void flag_folder(struct vfs_node *dir, uint16_t flag)
 {
 	const struct name_cache *names = dir->mount->vfs->cache;
 	if (name_cache_entry(dir))
-		__atomic_or_fetch(&entry_at(&names->memory, name_cache_entry(dir))->flags, ENTRY_VISITED,
+		__atomic_or_fetch(&entry_at(&names->memory, name_cache_entry(dir))->flags, flag,
 				  __ATOMIC_RELEASE);
 }
 
@@ -76,6 +81,11 @@ static bool is_far_in_walk(const struct fast_process *learned)
 	return MAX(learned->folders_listed, learned->folders_filled) >= FOLDERS_BEFORE_GOING_AHEAD;
 }
 
+static bool is_walking(const struct fast_process *learned)
+{
+	return learned->folders_listed >= FOLDERS_OF_A_WALK || is_far_in_walk(learned);
+}
+
 static void look_up(struct task *task, struct vfs_node *dir, const struct vfs_listing *listing,
 		    bool only_folders)
 {
@@ -89,13 +99,13 @@ static void look_up(struct task *task, struct vfs_node *dir, const struct vfs_li
 	/* What a lookup finds hidden here is not the guest's doing. */
 	const bool met_hidden = current_request.met_hidden;
 	dir->cached.is_filled |= !only_folders;
-	ahead->names_left -= NAMES_FOR_A_LISTING;
+	ahead->names_done += NAMES_FOR_A_LISTING;
 	FOR_EACH_LISTED(entry, listing) {
 		struct vfs_node *node;
 		if (!left || is_dot_or_dot_dot(entry->d_name) || (only_folders && entry->d_type != DT_DIR))
 			continue;
 		left--;
-		ahead->names_left--;
+		ahead->names_done++;
 		note_progress(task->sandbox);
 		if (entry->d_type == DT_REG && name_cache_glance(dir, entry->d_name))
 			continue;
@@ -104,14 +114,14 @@ static void look_up(struct task *task, struct vfs_node *dir, const struct vfs_li
 		if (err)
 			continue;
 		settle(task, node);
-		if (vfs_is_dir(node) && node->cached.listed_by != task->process->pid &&
-		    is_far_in_walk(learned) && !streq(node->name, ".git"))
+		if (vfs_is_dir(node) && node->cached.listed_by != task->process->pid && is_walking(learned) &&
+		    !streq(node->name, ".git"))
 			APPEND(below, below_count) = node;
 	}
 	/* A lookup can empty the cache. */
 	if (is_whole && left && dir->cached.counted_in == fast_path_of(task->sandbox)->cache->generation)
 		cached_listing_note_filled(dir, listing);
-	note_visited(dir);
+	flag_folder(dir, ENTRY_VISITED);
 	while (below_count)
 		expect(task, below[--below_count]);
 	current_request.met_hidden = met_hidden;
@@ -131,29 +141,32 @@ static void visit(struct task *task, struct vfs_node *dir, bool is_wanted)
 	    vfs_permission(dir, &user, R_OK) == 0 && listing_from_cache(dir, &listing) == 0)
 		look_up(task, dir, &listing,
 			!learned->uses_what_it_lists && learned->folders_filled < FOLDERS_BEFORE_GOING_AHEAD);
-	note_visited(dir);
+	flag_folder(dir, ENTRY_VISITED);
 	buffer_free(&listing.entries);
 }
 
 /* False if it has to wait for a trap, or is at the end. */
+static void earn(struct look_ahead *ahead, int64_t folders)
+{
+	ahead->folders_left = (int)MIN(ahead->folders_left + folders, MAX_FOLDERS_AHEAD);
+}
+
+/* The folder that a guest is waiting for, if any. */
 static struct vfs_node *take_wanted(struct fast_path *fast)
 {
 	struct look_ahead *ahead = &fast->ahead;
 	struct marks *marks = fast->approvals.marks;
-	const uint32_t opens = __atomic_load_n(&marks->next_placeholder, __ATOMIC_RELAXED);
-	ahead->names_left =
-		(int)MIN(ahead->names_left + (int64_t)(opens - ahead->opens) * NAMES_PER_OPEN, NAMES_AHEAD);
-	ahead->opens = opens;
+	const uint32_t reached = __atomic_load_n(&marks->folders_reached, __ATOMIC_RELAXED);
+	earn(ahead, (int64_t)(reached - ahead->reached) * FOLDERS_PER_REACHED);
+	ahead->reached = reached;
 	const uint32_t number = __atomic_load_n(&marks->wanted_folder, __ATOMIC_RELAXED)
 					? __atomic_exchange_n(&marks->wanted_folder, 0, __ATOMIC_RELAXED)
 					: 0;
 	struct vfs_node *dir = approved_folder(&fast->approvals, number);
 	/* Or a guest could keep us at work for nothing. */
-	if (!dir ||
-	    (dir->cached.counted_in == fast->cache->generation && dir->cached.listed_by == ahead->walker))
-		return NULL;
-	ahead->names_left = NAMES_AHEAD;
-	return dir;
+	const bool is_done = dir && dir->cached.counted_in == fast->cache->generation &&
+			     dir->cached.listed_by == ahead->walker;
+	return is_done ? NULL : dir;
 }
 
 /* False if it has to wait for a trap, or is at the end. */
@@ -164,7 +177,7 @@ static bool advance(struct fast_path *fast)
 		return false;
 	struct waiting_folder next = {vfs_ref(take_wanted(fast)), ahead->walker};
 	const bool is_wanted = next.dir, met_hidden = current_request.met_hidden;
-	if (!is_wanted && (!ahead->count || ahead->names_left <= 0))
+	if (!is_wanted && (!ahead->count || ahead->folders_left <= 0))
 		return false;
 	if (!is_wanted) {
 		ahead->count--;
@@ -172,8 +185,13 @@ static bool advance(struct fast_path *fast)
 		ahead->folders[ahead->end % MAX_WAITING_FOLDERS].dir = NULL;
 	}
 	struct task *task = task_find(fast->sandbox, next.pid);
+	const unsigned done_before = ahead->names_done;
 	if (task)
 		visit(task, next.dir, is_wanted);
+	if (!is_wanted && ahead->names_done != done_before) {
+		ahead->folders_left -= 1 + (int)(ahead->names_done - done_before) / NAMES_OF_A_FOLDER;
+		flag_folder(next.dir, ENTRY_GUESSED);
+	}
 	current_request.met_hidden = met_hidden;
 	vfs_unref(next.dir);
 	return true;
@@ -224,16 +242,18 @@ void prefetch_go_on(struct task *task)
 	struct look_ahead *ahead = &fast->ahead;
 	const bool was_beside = fast->cache->progress && task->process->pid == ahead->walker;
 	if (ahead->has_new) {
-		ahead->names_left = NAMES_AHEAD;
+		earn(ahead, ahead->walker == task->process->pid ? 1 : FIRST_FOLDERS_AHEAD);
 		ahead->walker = task->process->pid;
 	}
 	fast->cache->progress = was_beside ? 0 : fast->cache->progress;
 	if (!ahead->has_new && !was_beside)
 		return;
+	const unsigned start = ahead->names_done, names = ahead->has_new ? HEAD_START : 0;
 	ahead->has_new = false;
-	while (ahead->names_left > NAMES_AHEAD - HEAD_START && advance(fast))
+	while (ahead->names_done - start < names && advance(fast))
 		;
-	if (!ahead->count || task->process->thread_count > 1 || !has_core_to_spare())
+	if (!ahead->count || ahead->folders_left <= 0 || task->process->thread_count > 1 ||
+	    !has_core_to_spare())
 		return;
 	fast->cache->progress = PROGRESS_TO_COME;
 	ahead->turn.done = take_turn;
@@ -248,6 +268,20 @@ void prefetch_stop(struct fast_path *fast)
 		vfs_unref(TAKE(fast->ahead.folders[i].dir));
 }
 
+/* The walk will come back to the folders that it listed before it was known for one. */
+static void expect_siblings(struct task *task, const struct vfs_node *dir, unsigned levels)
+{
+	struct vfs_node *above = dir->parent;
+	if (!levels || !above || above->cached.listed_by != task->process->pid ||
+	    above->attr->st_size > MAX_BYTES_WANTED)
+		return;
+	expect_siblings(task, above, levels - 1);
+	struct vfs_listing listing = {0};
+	if (name_cache_entry(above) && listing_from_cache(above, &listing) == 0)
+		look_up(task, above, &listing, true);
+	buffer_free(&listing.entries);
+}
+
 void prefetch_note_listing(struct task *task, struct vfs_node *dir, const struct vfs_listing *listing)
 {
 	struct fast_process *learned = fast_process(task->process);
@@ -255,7 +289,10 @@ void prefetch_note_listing(struct task *task, struct vfs_node *dir, const struct
 		return;
 	begin_counting(task, dir);
 	dir->cached.listed_by = task->process->pid;
-	learned->folders_listed += dir->parent && dir->parent->cached.listed_by == task->process->pid;
+	const bool has_descended = dir->parent && dir->parent->cached.listed_by == task->process->pid;
+	learned->folders_listed += has_descended;
+	if (has_descended && learned->folders_listed == FOLDERS_OF_A_WALK)
+		expect_siblings(task, dir, MAX_LEVELS_ABOVE);
 	if (learned->folders_listed < FOLDERS_OF_A_WALK || dir->cached.is_filled)
 		return;
 	look_up(task, dir, listing, !learned->uses_what_it_lists);
@@ -289,7 +326,7 @@ void prefetch_note_use(struct task *task, struct vfs_node *node)
 	const unsigned trust = is_listed && learned->uses_what_it_lists
 				       ? MAX_TRUST
 				       : MIN(1 + learned->folders_filled * learned->folders_filled / 16,
-					     MAX_TRUST),
+					     MAX_TRUST_UNLISTED),
 		       worth = traps * trust * LOOKUPS_PER_TRAP;
 	/* It is listed for nothing only at each doubling. */
 	const bool is_due = !(traps & (traps - 1)) || trust == MAX_TRUST;

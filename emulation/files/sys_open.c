@@ -71,11 +71,16 @@ bool program_is_running(struct sandbox *sandbox, const struct vfs_node *node)
 	return false;
 }
 
+static bool has_free_descriptor(const struct call *call)
+{
+	return call->has_free_descriptor || task_has_free_descriptor(call->task);
+}
+
 static int may_write_regular_file(const struct call *call, const struct vfs_node *node, int flags)
 {
 	if (program_is_running(sandbox_of(call), node))
 		return -ETXTBSY;
-	return (flags & O_TRUNC) && !task_has_free_descriptor(call->task) ? -EMFILE : 0;
+	return (flags & O_TRUNC) && !has_free_descriptor(call) ? -EMFILE : 0;
 }
 
 static struct verdict open_folder(const struct call *call, struct vfs_node *node, int flags)
@@ -138,7 +143,7 @@ static struct verdict open_or_create(const struct call *call, struct guest_walk 
 		return reply_error(flags & O_EXCL ? -EEXIST : -EISDIR);
 	if (node)
 		return open_existing(call, &walk->user, path, node, flags);
-	if (!task_has_free_descriptor(call->task))
+	if (!has_free_descriptor(call))
 		return reply_error(-EMFILE);
 	struct vfs_opened opened;
 	err = vfs_create(&parent, &walk->user, new_file(call, flags, mode), &node, &opened);

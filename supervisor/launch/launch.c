@@ -292,7 +292,6 @@ int launch(struct sandbox *sandbox, const struct command *command, const struct 
 {
 	AUTO_FREE char **arguments = launch_init_arguments(command);
 	AUTO_CLOSE int loader = launch_make_loader(sandbox);
-	early_copy_start(sandbox);
 	struct launch launch = {
 		.stdio = stdio,
 		.supervisor = getpid(),
