@@ -117,7 +117,8 @@ long open_approved(struct fast_frame *call, uint32_t generation, long entry)
 {
 	const int flags = open_flags_of(call);
 	const union claim claim = {.entry = entry, entry_at(entry)->approval, generation};
-	if (!claim.approval || (flags & ~APPROVED_FLAGS) || !own_state()->has_marks)
+	if (!claim.approval || IS_BEING_EMPTIED(generation) || (flags & ~APPROVED_FLAGS) ||
+	    !own_state()->has_marks)
 		return FAST_MISS;
 	const unsigned how = (flags & O_CLOEXEC ? HOW_CLOEXEC : 0) | (flags & O_NONBLOCK ? HOW_NONBLOCK : 0) |
 			     (flags & O_NOFOLLOW ? HOW_NOFOLLOW : 0) |

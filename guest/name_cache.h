@@ -29,6 +29,10 @@
 /* In the first register of a gettid, with the number of a call that the cache answered in the second. */
 #define GETTID_TELLS_OF_HIT 0x74726170626f7868ULL
 
+/* The old entries are still there, but what is opened now would be missed by the last reading of the marks.
+ */
+#define IS_BEING_EMPTIED(generation) ((generation) % 2 == 0)
+
 /* The supervisor is on its way to another core. */
 #define PROGRESS_TO_COME 1
 
@@ -101,7 +105,7 @@ struct cache_listing {
 
 struct cache_header {
 	uint32_t sequence;
-	uint32_t generation; /* counts the times that it has been emptied */
+	uint32_t generation; /* moves on when emptying begins, and again when it ends */
 	uint32_t root;
 	uint32_t uid, gid;
 	uint64_t pipe_device;

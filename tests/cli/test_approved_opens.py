@@ -222,3 +222,30 @@ def test_a_program_that_is_run_again_sees_changes(box: Box) -> None:
     (box.work / "b").write_text("b")
     script = f"{REPEAT}; cat b a; {REPEAT}; printf c >b; cat a b; rm a; cat a b 2>/dev/null"
     assert box.run("--quiet", "sh", "-c", script).stdout == "ab" * 10 + "ba" + "ab" * 10 + "ac" + "c"
+
+
+OPEN_WHILE_EMPTIED = """
+import os
+os.makedirs("/tmp/0/below")
+if not (child := os.fork()):
+    for number in range(30):
+        for entry in os.scandir("many"):
+            entry.stat()
+        os.stat(f"/tmp/{number}/below")
+        os.rename(f"/tmp/{number}", f"/tmp/{number + 1}")
+    os._exit(0)
+while not os.waitpid(child, os.WNOHANG)[0]:
+    folder = os.open("folder", os.O_RDONLY)
+    os.stat("file", dir_fd=folder)
+    os.close(folder)
+print(os.listdir("/tmp"))
+"""
+
+
+def test_what_is_opened_while_the_cache_is_being_emptied_stays_what_it_was(box: Box) -> None:
+    """Renaming a folder empties it, which takes longer the more it holds."""
+    for path in ["folder/file", *(f"many/{number}" for number in range(3000))]:
+        (box.work / path).parent.mkdir(exist_ok=True)
+        (box.work / path).touch()
+    result = box.run("--quiet", "--", "/usr/bin/python3", "-ISc", OPEN_WHILE_EMPTIED)
+    assert ("'30'" in result.stdout, result.stderr) == (True, "")
