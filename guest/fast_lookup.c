@@ -86,6 +86,15 @@ long find_file(int fd, struct cache_stat *host, struct open_file *file)
 	return found != 0;
 }
 
+bool has_one_body(int fd)
+{
+	struct cache_stat host;
+	const long found =
+		stat_host(fd, &host) ? 0 : find_unless_gone(KEY_IS_FILE, &host, 2 * sizeof(uint64_t));
+	return found && (entry_at(found)->flags & ENTRY_HAS_ONE_BODY) && entry_at(found)->target &&
+	       type_of(entry_at(found)->target) == S_IFREG;
+}
+
 /* The last name of a path is confirmed by its whole path on the host, so only these need it on the way. */
 static __attribute__((noinline)) bool is_sure(long entry)
 {

@@ -264,6 +264,8 @@ static long answer(const struct fast_frame *call)
 		return answer_getcwd(pointers[0], call->args[1]);
 	case __NR_getdents64:
 		return answer_getdents(first, pointers[1], third);
+	case __NR_fcntl:
+		return has_one_body(first) ? 1 : FAST_MISS;
 	case __NR_getuid:
 	case __NR_geteuid:
 		return cache()->uid;
@@ -281,8 +283,8 @@ static long inode_of_folder(const struct fast_frame *call)
 	struct cache_stat host;
 	struct open_file file;
 	int fd = (int)call->args[0];
-	bool is_known = call->number == __NR_openat && fd != AT_FDCWD &&
-			find_file(fd, &host, &file) > 0 && S_ISDIR(host.mode);
+	bool is_known = call->number == __NR_openat && fd != AT_FDCWD && find_file(fd, &host, &file) > 0 &&
+			S_ISDIR(host.mode);
 	return is_known ? (long)host.inode : 0;
 }
 
@@ -319,6 +321,8 @@ long fast_call(struct fast_frame *call)
 {
 	if (!cache()->is_off && (call->number == __NR_epoll_wait || call->number == __NR_epoll_pwait))
 		return stamp_wait(call);
+	if (call->number == __NR_fcntl && (int)call->args[1] != F_SETLK)
+		return FAST_MISS;
 	if (cache()->is_off || (cache()->checks_tasks && !find_own_task()))
 		return FAST_MISS;
 	uint32_t generation;
@@ -327,6 +331,8 @@ long fast_call(struct fast_frame *call)
 		result = open_approved(call, generation, result);
 	else if (result > 0 && call->number == __NR_getdents64)
 		result = finish_listing(call, result);
+	else if (result > 0 && call->number == __NR_fcntl) /* to set a lock twice is to set it once */
+		result = SYSCALL(fcntl, call->args[0], F_SETLK, call->args[2], LOCK_ON_HOST);
 	if (result == FAST_MISS)
 		return is_open(call) ? open_by_channel(call, inode_of_folder(call)) : FAST_MISS;
 	if (cache()->counts_hits)

@@ -26,6 +26,8 @@
 
 /* With this in its third register, fstat passes, and tells the fast path which host file a descriptor is. */
 #define FSTAT_OF_HOST 0x74726170626f7866ULL
+/* With this in its fourth register, F_SETLK passes. */
+#define LOCK_ON_HOST 0x74726170626f786bULL
 /* In the first register of a gettid, with the number of a call that the cache answered in the second. */
 #define GETTID_TELLS_OF_HIT 0x74726170626f7868ULL
 
@@ -58,7 +60,8 @@ enum {
 		1 << 9,         /* it is in a write-through mount, so the host has to confirm it each time */
 	ENTRY_STORED = 1 << 10, /* its host file is the sandbox's own */
 	ENTRY_FILLED = 1 << 11, /* of a folder: each of its names has an entry, so any other is absent */
-	ENTRY_GONE = 1 << 12,   /* it says nothing, but keeps its bucket */
+	ENTRY_HAS_ONE_BODY = ENTRY_FILLED, /* of a file: the host alone can tell whether a lock is free */
+	ENTRY_GONE = 1 << 12,              /* it says nothing, but keeps its bucket */
 	/* Of a folder: the supervisor has been there ahead of a walk, so nothing more will come. */
 	ENTRY_VISITED = 1 << 13,
 	ENTRY_IS_PARENT = 1 << 14, /* of another entry */

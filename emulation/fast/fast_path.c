@@ -8,6 +8,7 @@
 #include "emulation/core/events.h"
 #include "emulation/fast/channel.h"
 #include "emulation/fast/name_cache.h"
+#include "emulation/files/locks.h"
 #include "emulation/files/stream_files.h"
 #include "emulation/measure/stats.h"
 #include "vfs/core/cache_ops.h"
@@ -200,6 +201,8 @@ void fast_path_note_file(struct sandbox *sandbox, const struct guest_file *file)
 	bool is_own_body = node && same_file(file->id, source->inode ? source->inode->file : source->host);
 	if (node && !is_own_body)
 		flags |= ENTRY_STAND_IN;
+	if (is_own_body && vfs_type(node) == S_IFREG && !locks_may_lie_elsewhere(sandbox, file))
+		flags |= ENTRY_HAS_ONE_BODY;
 	/* One from before a copy-up has the old size and the new mode, so it has to trap. */
 	bool is_old_reader = node && vfs_type(node) == S_IFREG && source->inode && !is_own_body;
 	if (is_old_reader || (!node && file->kind->is_placeholder))

@@ -20,6 +20,14 @@
 
 static const struct verdict not_yet = {VERDICT_PARKED, 0};
 
+bool locks_may_lie_elsewhere(struct sandbox *sandbox, const struct guest_file *file)
+{
+	const struct vfs_node *node = file->node;
+	return readers_old_file(sandbox, file->id) >= 0 ||
+	       (node->mount->store &&
+		(!node->inode || node->inode->record->origin || node->mount->store->is_foreign));
+}
+
 static int open_twin(struct sandbox *sandbox, const struct descriptor *descriptor)
 {
 	const struct guest_file *file = descriptor->file;

@@ -225,12 +225,15 @@ def test_a_program_that_is_run_again_sees_changes(box: Box) -> None:
 
 
 OPEN_WHILE_EMPTIED = """
-import os
+import os, time
 os.makedirs("/tmp/0/below")
-if not (child := os.fork()):
-    for number in range(30):
+child = os.fork()
+os.sched_setaffinity(0, [(min if child else max)(os.sched_getaffinity(0))])
+if not child:
+    for number in range(120):
         for entry in os.scandir("many"):
             entry.stat()
+        time.sleep(0.005)
         os.stat(f"/tmp/{number}/below")
         os.rename(f"/tmp/{number}", f"/tmp/{number + 1}")
     os._exit(0)
@@ -248,4 +251,4 @@ def test_what_is_opened_while_the_cache_is_being_emptied_stays_what_it_was(box: 
         (box.work / path).parent.mkdir(exist_ok=True)
         (box.work / path).touch()
     result = box.run("--quiet", "--", "/usr/bin/python3", "-ISc", OPEN_WHILE_EMPTIED)
-    assert ("'30'" in result.stdout, result.stderr) == (True, "")
+    assert ("'120'" in result.stdout, result.stderr) == (True, "")
