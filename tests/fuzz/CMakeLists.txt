@@ -2,7 +2,7 @@
 # corpus/NAME. With clang, TRAPBOX_SANITIZE and TRAPBOX_FUZZ, libFuzzer drives it.
 option(TRAPBOX_FUZZ "Link the fuzz targets with libFuzzer" OFF)
 
-add_executable(fuzz-puppet guest/puppet.c guest/arguments.c guest/signatures.c)
+add_executable(fuzz-puppet guest/director.c guest/puppet.c guest/arguments.c guest/signatures.c)
 target_link_options(fuzz-puppet PRIVATE -static -s)
 
 add_library(fuzz-support OBJECT fuzz.c)
@@ -29,4 +29,5 @@ foreach(source ${targets})
     set_tests_properties(corpus_${name} PROPERTIES SKIP_RETURN_CODE 77)
   endif()
 endforeach()
+target_sources(fuzz-dispatcher PRIVATE cell/cell.c cell/root.c)
 add_dependencies(fuzz-dispatcher fuzz-puppet)

@@ -3,9 +3,11 @@
 #include <stdio.h>
 
 /* On stdout, because stderr is closed while fuzzing: most inputs make trapbox complain. */
+_Thread_local int requirements_fd = STDOUT_FILENO;
+
 void requirement_failed(const char *condition, const char *file, int line)
 {
-	dprintf(STDOUT_FILENO, "%s:%d: not true: %s\n", file, line, condition);
+	dprintf(requirements_fd, "%s:%d: not true: %s\n", file, line, condition);
 	abort();
 }
 

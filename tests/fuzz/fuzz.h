@@ -1,6 +1,6 @@
 /*
  * What a fuzz target needs. A target is one file in targets/ that defines LLVMFuzzerTestOneInput(), and a
- * folder of the same name in corpus/. It keeps nothing from one input to the next.
+ * folder of the same name in corpus/. A failure must be reproducible from one file.
  */
 #pragma once
 
@@ -13,6 +13,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 #define REQUIRE(condition) ((condition) ? (void)0 : requirement_failed(#condition, __FILE__, __LINE__))
 _Noreturn void requirement_failed(const char *condition, const char *file, int line);
+/* Where that says so. */
+extern _Thread_local int requirements_fd;
 
 /* Copies with no room to spare, so that ASan sees a read past the end. */
 struct buffer input_as_buffer(const uint8_t *data, size_t size);

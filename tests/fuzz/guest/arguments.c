@@ -6,6 +6,7 @@
 #include <netinet/tcp.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/inotify.h>
@@ -34,8 +35,8 @@
 #define WORD_OF(choice, words) ((words)[(choice) % COUNT(words)])
 
 static const char *const folders[] = {
-	"",  "",     "",     "/rw/", "/rw/",     "/cow/",    "/ro/",  "/tmp/",
-	"/", "dir/", "new/", "../",  "/rw/dir/", "/rw/new/", "link/",
+	"",  "",     "",     "/rw/%u/", "/rw/%u/",     "/cow/%u/",    "/ro/",  "/tmp/",
+	"/", "dir/", "new/", "../",     "/rw/%u/dir/", "/rw/%u/new/", "link/",
 };
 static const char *const names[] = {
 	"file", "file", "new",  "new", "other", "dir", "dir",  "link",
@@ -116,7 +117,7 @@ static long take_path(struct script *script, unsigned choice)
 	char *path = reserve(PATH_MAX);
 	unsigned second = take_byte(script);
 	if (choice < 200)
-		stpcpy(stpcpy(path, WORD_OF(choice, folders)), WORD_OF(second, names));
+		stpcpy(path + sprintf(path, WORD_OF(choice, folders), script->scene), WORD_OF(second, names));
 	else if (choice < 250)
 		stpcpy(path, WORD_OF(second, special_paths));
 	else
@@ -238,6 +239,8 @@ static long take_value(struct script *script, char letter)
 		return choice < 180 ? AT_FDCWD : descriptor(script, choice);
 	case 'P':
 		return ONE_OF(choice, 0, getpid(), script->child, script->child, -1, 1, getppid(), -getpid());
+	case 'Q': /* a System V object */
+		return choice % 4 ? script->ipc_id : choice / 4 % 4;
 	case 'p':
 		return take_path(script, choice);
 	case 'x':

@@ -1,23 +1,22 @@
-/* puppet [SCRIPT]: makes the calls of a script. It runs only inside the cell of targets/dispatcher.c. */
+/* Makes the calls of one script. */
 #include "tests/fuzz/guest/puppet.h"
 
-#include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdbool.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <unistd.h>
 
-#define MAX_SCRIPT_BYTES 4096
 #define MAX_STEPS 512
 #define STEPS_OF_CHILD 8
 #define MAX_CHILDREN 8
-#define MAX_MEMORY (256 << 20)
-#define PATIENCE_US 3000
+#define PATIENCE_US 1000
+#define SCENES_FOR_A_SYNC 32
 #define ANY_NUMBER 0xfe00
+
+static int child_count;
 
 static void play(struct script *script, int steps, bool may_spawn);
 
@@ -43,10 +42,9 @@ static void *play_thread(void *script)
 static void spawn(struct script *script, long flags)
 {
 	static struct script copies[MAX_CHILDREN];
-	static int count;
-	if (count == MAX_CHILDREN)
+	if (child_count == MAX_CHILDREN)
 		return;
-	struct script *copy = &copies[count++];
+	struct script *copy = &copies[child_count++];
 	*copy = *script;
 	pthread_t thread;
 	if (flags & CLONE_VM) {
@@ -75,12 +73,18 @@ static void step(struct script *script, bool may_spawn)
 			spawn(script, args[0]);
 		return;
 	}
+	/* For these the supervisor forks, which under ASan costs as much as a whole scene. */
+	if ((call.number == SYS_sync || call.number == SYS_syncfs) && script->scene % SCENES_FOR_A_SYNC)
+		return;
 	/* The next program has no handler. */
 	if (call.number == SYS_execve || call.number == SYS_execveat)
 		setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
 	long result = syscall(call.number, args[0], args[1], args[2], args[3], args[4], args[5]);
 	if (result > 0 && result < 64)
 		script->last_result = result;
+	if (result >= 0 &&
+	    (call.number == SYS_shmget || call.number == SYS_semget || call.number == SYS_msgget))
+		script->ipc_id = result;
 	if (call.number == SYS_execve || call.number == SYS_execveat)
 		limit_patience();
 }
@@ -91,21 +95,20 @@ static void play(struct script *script, int steps, bool may_spawn)
 		step(script, may_spawn);
 }
 
-int main(int argc, char **argv)
+void puppet_prepare(void)
 {
-	static uint8_t bytes[MAX_SCRIPT_BYTES];
-	int fd = argc == 2 ? open(argv[1], O_RDONLY) : -1;
-	long size = read(fd, bytes, sizeof(bytes));
-	/* The mark is there only in the cell, and only once, so an exec of this program ends here. */
-	if (size < 0 || unlink("/rw/started"))
-		return 1;
-	close(fd);
-	setrlimit(RLIMIT_AS, &(struct rlimit){MAX_MEMORY, MAX_MEMORY});
 	arguments_prepare();
 	static const int caught[] = {SIGALRM, SIGPIPE, SIGUSR1, SIGCHLD, SIGIO, SIGHUP, SIGXFSZ};
 	for (size_t i = 0; i < COUNT(caught); i++)
 		sigaction(caught[i], &(struct sigaction){.sa_handler = on_signal}, NULL);
+}
+
+bool puppet_play(const struct order *order)
+{
 	limit_patience();
-	play(&(struct script){bytes, bytes + size, 0, 0}, MAX_STEPS, true);
-	return 0;
+	play(&(struct script){order->script, order->script + order->size,
+			      .scene = order->number / SCRIPTS_A_SCENE},
+	     MAX_STEPS, true);
+	setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+	return !child_count;
 }

@@ -5,16 +5,29 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define CALL_LIMIT 512
+/* It is there only in a cell, and the director removes it. */
+#define START_MARK "/rw/started"
+
+/* So many in a row share a process, and the folders /cow/SCENE and /rw/SCENE. */
+#define SCRIPTS_A_SCENE 16
+
+/* What comes on the director's stdin. No larger than a pipe takes at once. */
+struct order {
+	uint16_t number, size;
+	uint8_t script[4092];
+};
 
 struct script {
 	const uint8_t *next, *end;
 	long last_result; /* of the last call that gave a small positive number */
-	long child;
+	long child, ipc_id;
+	unsigned scene;
 };
 
 /* 0 once the script has ended. */
@@ -32,6 +45,10 @@ struct signature {
 
 extern const struct signature signatures[];
 extern const size_t signature_count;
+
+void puppet_prepare(void);
+/* False if it has started threads or processes, which end only with this one. */
+bool puppet_play(const struct order *order);
 
 void arguments_prepare(void);
 /* Their memory stays good for at least the next few calls. */

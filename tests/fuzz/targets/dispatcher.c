@@ -1,235 +1,108 @@
 /*
- * The input is a script of system calls and their memory, which guest/puppet.c makes inside a real sandbox.
- * So this drives the filter, the listener, the tracer, every handler and the VFS, and nothing is mocked.
+ * The input is a byte that picks options, and scripts of system calls and their memory, which guest/puppet.c
+ * makes inside a real sandbox. So this drives the filter, the listener, the tracer, every handler and the
+ * VFS, and nothing is mocked.
  *
- * The supervisor runs in a cell: a process that shares our memory, where libFuzzer's counters are, but has
- * its own user, pid, network, IPC and mount namespaces, and a small tmpfs for its root. Whatever it or the
- * guest does, there is no file, process, address or IPC object of the host that they can name.
+ * A file that is replayed gets a sandbox of its own. While fuzzing, many inputs share one, and the options
+ * change with the sandbox. All that a failed one has played is saved as a single input.
  */
-#include <poll.h>
-#include <sched.h>
-#include <signal.h>
 #include <stdio.h>
-#include <sys/capability.h>
-#include <sys/mman.h>
-#include <sys/mount.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
 
-#include "emulation/limits/limits.h"
-#include "supervisor/run.h"
-#include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/cell/cell.h"
 
-#define NAMESPACES (CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWNS | CLONE_NEWUTS)
-#define CELL_STACK_BYTES (2 << 20)
-#define HANG_MS 120000
-#define MAX_FILE_BYTES (64 << 20)
-#define CANARY "canary"
-#define OWN_BUG "trapbox: bug:"
+#define SCRIPTS_A_SANDBOX 4096
+#define SEPARATOR "\n-- next script --\n"
 #define FAILED_INPUT "crash-dispatcher"
+/* Odd, so that every set of options gets its turn. */
+#define VARIANT_STRIDE 37
 
-struct cell {
-	const uint8_t *script;
-	size_t size;
-	const struct buffer *puppet;
-	uid_t uid;
-	gid_t gid;
-	int messages; /* its stdout and stderr */
-};
+int __lsan_do_recoverable_leak_check(void) __attribute__((weak));
 
-/* Each bit of the first byte adds options. */
-static const char *const variants[] = {
-	"--user=0", "--io=proxied", "--keep=kept", "--audit=/audit", "--no-fast-path", "--stats",
-};
-static const char *const fixed_options[] = {
-	"run",        "--no-workspace", "--rootfs=/image", "--ro=/ro",  "--rw=/rw",
-	"--cow=/cow", "--ro=/bin",      "--workdir=/cow",  "--pids=16", "--memory=256M",
-	"--disk=16M", "--timeout=5s",   "--max-output=1M",
-};
-/* The guest may read these but not change them, and may not even see the last. */
-static const char *const guarded[] = {"/image", "/ro", "/cow", "/outside"};
+static struct {
+	bool is_fuzzing;
+	uint8_t variant;
+	struct cell *cell;
+	unsigned script_count;
+	struct buffer history;
+} session;
 
-static void put_file(const char *path, const void *data, size_t size)
+static void begin_sandbox(uint8_t variant, unsigned script_count)
 {
-	AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0755);
-	REQUIRE(write_all(fd, data, size) == 0);
-}
-
-static void put_text(const char *path, const char *text)
-{
-	put_file(path, text, strlen(text));
-}
-
-static void map_user(const struct cell *cell)
-{
-	put_text("/proc/self/setgroups", "deny");
-	put_text("/proc/self/uid_map", short_printf("1000 %u 1", cell->uid).text);
-	put_text("/proc/self/gid_map", short_printf("1000 %u 1", cell->gid).text);
-}
-
-static void enter_empty_root(void)
-{
-	static const char *const devices[] = {"/dev/null", "/dev/zero", "/dev/full", "/dev/urandom"};
-	REQUIRE(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0);
-	REQUIRE(mount("root", "/tmp", "tmpfs", 0, "size=64m,nr_inodes=8k,mode=755") == 0 &&
-		chdir("/tmp") == 0);
-	REQUIRE(mkdir("proc", 0755) == 0 && mkdir("dev", 0755) == 0 && mkdir("dev/pts", 0755) == 0);
-	if (mount("proc", "proc", "proc", MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL))
-		_exit(EXIT_SKIPPED);
-	REQUIRE(mount("pts", "dev/pts", "devpts", 0, "ptmxmode=666,max=16") == 0);
-	REQUIRE(symlink("pts/ptmx", "dev/ptmx") == 0);
-	for (size_t i = 0; i < ARRAY_SIZE(devices); i++) {
-		put_text(devices[i] + 1, "");
-		REQUIRE(mount(devices[i], devices[i] + 1, NULL, MS_BIND, NULL) == 0);
-	}
-	REQUIRE(chroot(".") == 0);
-}
-
-/* With the names that guest/arguments.c knows. */
-static void furnish(const char *folder)
-{
-	REQUIRE(mkdir(folder, 0755) == 0 && chdir(folder) == 0 && mkdir("dir", 0755) == 0);
-	put_text("file", CANARY);
-	put_text("dir/file", "#!/bin/puppet argument\n");
-	put_text(".env", CANARY);
-	REQUIRE(link("file", "twin") == 0 && symlink("../outside/file", "link") == 0);
-	REQUIRE(mkfifo("fifo", 0644) == 0 && chdir("/") == 0);
-}
-
-/* Any change to a file, or to the names in a folder, moves its ctime. */
-static struct buffer fingerprint(void)
-{
-	static const char *const names[] = {".", "dir", "file", "dir/file", ".env", "link", "fifo"};
-	struct buffer print = {0};
-	for (size_t i = 0; i < ARRAY_SIZE(guarded); i++)
-		for (size_t j = 0; j < ARRAY_SIZE(names); j++) {
-			struct stat st;
-			REQUIRE(lstat(short_printf("%s/%s", guarded[i], names[j]).text, &st) == 0);
-			buffer_printf(&print, "%o %lu %ld %ld.%ld\n", st.st_mode, st.st_nlink, st.st_size,
-				      st.st_ctim.tv_sec, st.st_ctim.tv_nsec);
-		}
-	return print;
-}
-
-static void give_up_rights(void)
-{
-	cap_t none = cap_init();
-	REQUIRE(cap_set_proc(none) == 0);
-	cap_free(none);
-	REQUIRE(setrlimit(RLIMIT_FSIZE, &(struct rlimit){MAX_FILE_BYTES, MAX_FILE_BYTES}) == 0);
-	AUTO_CLOSE int null = open("/dev/null", O_RDONLY);
-	REQUIRE(setpgid(0, 0) == 0 && dup2(null, STDIN_FILENO) == STDIN_FILENO);
-}
-
-static int run_puppet(unsigned variant)
-{
-	AUTO_STRINGS struct strings words = {0};
-	for (size_t i = 0; i < ARRAY_SIZE(fixed_options); i++)
-		strings_add(&words, fixed_options[i]);
-	for (size_t i = 0; i < ARRAY_SIZE(variants); i++)
-		if (variant >> i & 1)
-			strings_add(&words, variants[i]);
-	strings_add(&words, "/bin/puppet");
-	strings_add(&words, "/bin/script");
-	char **own_environment = environ;
-	environ = (char *[]){"TRAPBOX_STATE=/state", "HOME=/home", NULL};
-	int status = command_run((int)words.count, words.items);
-	environ = own_environment;
-	return status;
-}
-
-static void run_cell(const struct cell *cell)
-{
-	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	dup2(cell->messages, STDOUT_FILENO);
-	dup2(cell->messages, STDERR_FILENO);
-	sigset_t none;
-	sigemptyset(&none);
-	sigprocmask(SIG_SETMASK, &none, NULL);
-	map_user(cell);
-	enter_empty_root();
-	for (size_t i = 0; i < ARRAY_SIZE(guarded); i++)
-		furnish(guarded[i]);
-	furnish("/rw");
-	REQUIRE(mkdir("/bin", 0755) == 0);
-	put_file("/bin/puppet", cell->puppet->data, cell->puppet->length);
-	put_file("/bin/script", cell->script + 1, cell->size - 1);
-	give_up_rights();
-
-	AUTO_BUFFER struct buffer before = fingerprint();
-	AUTO_CLOSE int started = open("/rw/started", O_RDONLY | O_CREAT | O_CLOEXEC, 0644);
-	int status = run_puppet(cell->script[0]);
-	/* Else a sandbox that cannot start would pass for a sound one. */
-	struct stat st;
-	REQUIRE(fstat(started, &st) == 0 && (st.st_nlink == 0 || status == EXIT_TIMEOUT));
-	AUTO_BUFFER struct buffer after = fingerprint();
-	REQUIRE(streq(before.data, after.data));
-}
-
-/* To return would be to end one thread, which the supervisor's own filter does not allow. */
-static int start_cell(void *cell)
-{
-	run_cell(cell);
-	_exit(0);
-}
-
-/* The cell uses this thread's variables and part of its stack, so meanwhile nothing else may run on it. */
-static int status_of_cell(struct cell *cell)
-{
-	_Alignas(16) char stack[CELL_STACK_BYTES];
-	sigset_t all, own;
-	sigfillset(&all);
-	sigprocmask(SIG_SETMASK, &all, &own);
-	struct pollfd ended = {.events = POLLIN};
-	pid_t pid = clone(start_cell, stack + sizeof(stack), CLONE_VM | CLONE_PIDFD | NAMESPACES, cell,
-			  &ended.fd);
-	if (pid < 0) {
-		perror("cannot make namespaces");
-		_exit(EXIT_SKIPPED);
-	}
-	if (syscall(SYS_poll, &ended, 1, HANG_MS) != 1)
-		kill(pid, SIGKILL);
-	int status;
-	waitpid(pid, &status, __WALL);
-	close(ended.fd);
-	sigprocmask(SIG_SETMASK, &own, NULL);
-	return status;
-}
-
-static const struct buffer *puppet_beside_us(void)
-{
-	static struct buffer puppet;
-	if (!puppet.length) {
-		AUTO_FREE char *self = realpath("/proc/self/exe", NULL), *folder = path_parent(self);
-		AUTO_FREE char *path = path_join(folder, "fuzz-puppet");
-		REQUIRE(read_file_at(AT_FDCWD, path, &puppet, MAX_FILE_BYTES) == 0);
-	}
-	return &puppet;
+	session.variant = variant;
+	session.script_count = 0;
+	buffer_add(&session.history, &variant, 1);
+	session.cell = cell_open(variant, script_count);
 }
 
 /* What libFuzzer saves from inside the cell goes with the cell. */
-static _Noreturn void fail(const struct cell *cell, int status, const struct buffer *messages)
+static _Noreturn void fail(void)
 {
-	write_all(STDOUT_FILENO, buffer_text(messages), messages->length);
-	unlink(FAILED_INPUT);
-	put_file(FAILED_INPUT, cell->script, cell->size);
-	dprintf(STDOUT_FILENO, "the cell ended with status %#x; the input is in " FAILED_INPUT "\n", status);
+	int fd = open(FAILED_INPUT, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
+	REQUIRE(write_all(fd, session.history.data, session.history.length) == 0);
+	dprintf(STDOUT_FILENO, "the input is in " FAILED_INPUT "\n");
 	_exit(EXIT_FAILURE);
+}
+
+static void end_sandbox(void)
+{
+	if (!session.cell)
+		return;
+	if (!cell_close(TAKE(session.cell)) ||
+	    (__lsan_do_recoverable_leak_check && __lsan_do_recoverable_leak_check()))
+		fail();
+	buffer_free(&session.history);
+}
+
+/* False if the sandbox can take no more. */
+static bool play(const uint8_t *script, size_t size)
+{
+	if (session.script_count++)
+		buffer_add_text(&session.history, SEPARATOR);
+	buffer_add(&session.history, script, size);
+	return cell_play(session.cell, script, size) && session.script_count < SCRIPTS_A_SANDBOX;
+}
+
+static const uint8_t *end_of_script(const uint8_t *script, const uint8_t *end)
+{
+	return memmem(script, end - script, SEPARATOR, strlen(SEPARATOR)) ?: end;
+}
+
+static unsigned count_scripts(const uint8_t *script, const uint8_t *end)
+{
+	unsigned count = 1;
+	for (; (script = end_of_script(script, end)) < end; script += strlen(SEPARATOR))
+		count++;
+	return MIN(count, SCRIPTS_A_SANDBOX);
+}
+
+static bool play_all(const uint8_t *script, const uint8_t *end)
+{
+	for (;;) {
+		const uint8_t *stop = end_of_script(script, end);
+		const bool goes_on = play(script, stop - script);
+		if (!goes_on || stop == end)
+			return goes_on;
+		script = stop + strlen(SEPARATOR);
+	}
+}
+
+/* Only libFuzzer calls this. It fuzzes if it is given folders, and replays if it is given files. */
+int LLVMFuzzerInitialize(const int *argc, char ***argv)
+{
+	struct stat st;
+	session.is_fuzzing = stat((*argv)[*argc - 1], &st) || S_ISDIR(st.st_mode);
+	return atexit(end_sandbox);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	if (!size)
 		return 0;
-	AUTO_CLOSE int fd = memfd_create("messages", MFD_CLOEXEC);
-	struct cell cell = {data, size, puppet_beside_us(), geteuid(), getegid(), fd};
-	int status = status_of_cell(&cell);
-	if (status == W_EXITCODE(EXIT_SKIPPED, 0))
-		_exit(EXIT_SKIPPED);
-	AUTO_BUFFER struct buffer messages = {0};
-	REQUIRE(read_file_at(AT_FDCWD, fd_path(fd).text, &messages, MAX_FILE_BYTES) == 0);
-	if (status || memmem(buffer_text(&messages), messages.length, OWN_BUG, strlen(OWN_BUG)))
-		fail(&cell, status, &messages);
+	if (!session.is_fuzzing)
+		begin_sandbox(data[0], count_scripts(data + 1, data + size));
+	else if (!session.cell)
+		begin_sandbox(session.variant + VARIANT_STRIDE, SCRIPTS_A_SANDBOX);
+	if (!play_all(data + 1, data + size) || !session.is_fuzzing)
+		end_sandbox();
 	return 0;
 }
