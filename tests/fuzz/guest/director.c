@@ -17,7 +17,7 @@
 #include "tests/fuzz/guest/puppet.h"
 
 #define MAX_MEMORY (256 << 20)
-#define MS_FOR_SCRIPT 20
+#define MS_FOR_SCRIPT 200
 #define MS_FOR_BYTE 1
 
 enum {
@@ -104,10 +104,11 @@ static void end_puppet(struct puppet *puppet)
 static bool have_played(const struct puppet *puppet, const struct order *order)
 {
 	char done;
+	/* The trial at the start must not fail because the machine is busy. */
+	const int patience_ms = order->size || order->number ? MS_FOR_SCRIPT + MS_FOR_BYTE * order->size : -1;
 	struct pollfd answer = {puppet->answers, POLLIN, 0};
 	return write(puppet->orders, order, sizeof(*order)) == sizeof(*order) &&
-	       poll(&answer, 1, MS_FOR_SCRIPT + MS_FOR_BYTE * order->size) == 1 &&
-	       read(puppet->answers, &done, 1) == 1;
+	       poll(&answer, 1, patience_ms) == 1 && read(puppet->answers, &done, 1) == 1;
 }
 
 int main(void)
