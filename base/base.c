@@ -3,6 +3,11 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+/* The compiler records its options in the binary, but not this, which also depends on libc. */
+#if __USE_FORTIFY_LEVEL > 0
+__asm__(".ident \"trapbox: fortified\"");
+#endif
+
 void out_of_memory(void)
 {
 	(void)fputs("trapbox: out of memory\n", stderr);

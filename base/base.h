@@ -25,6 +25,12 @@
 #define UNUSED __attribute__((unused))
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 #define CLEANUP(function) __attribute__((cleanup(function)))
+/* The build zeroes every local. This spares a large one on a busy path, which is filled before it is read. */
+#if __has_attribute(uninitialized)
+#define NOT_ZEROED __attribute__((uninitialized))
+#else
+#define NOT_ZEROED
+#endif
 
 _Noreturn void out_of_memory(void);
 void *xalloc(size_t size) __attribute__((returns_nonnull)); /* zeroed */

@@ -120,7 +120,7 @@ int read_link_at(int dir_fd, const char *path, char target[PATH_MAX])
 
 static int copy_range(int from, int to, off_t start, off_t end)
 {
-	char chunk[65536];
+	NOT_ZEROED char chunk[65536];
 	while (start < end) {
 		off_t in = start, out = start;
 		ssize_t copied = copy_file_range(from, &in, to, &out, end - start, 0);
@@ -172,7 +172,7 @@ static off_t next_data(int fd, off_t position, off_t size)
 
 bool contents_are_equal(int a, int b, off_t size)
 {
-	char first[32 << 10], second[sizeof(first)];
+	NOT_ZEROED char first[32 << 10], second[sizeof(first)];
 	for (off_t position = 0; position < size;) {
 		const ssize_t length = MIN(size - position, (off_t)sizeof(first));
 		if (pread(a, first, length, position) != length ||
@@ -234,7 +234,7 @@ int visit_folder(int dir_fd, entry_visitor *visit, void *context)
 		fd = reopen_fd(dir_fd, flags);
 	if (fd < 0)
 		return fd;
-	_Alignas(struct dirent64) char chunk[16384];
+	NOT_ZEROED _Alignas(struct dirent64) char chunk[16384];
 	int size;
 	while ((size = or_errno(getdents64(fd, chunk, sizeof(chunk)))) > 0) {
 		for (int offset = 0; offset < size;) {

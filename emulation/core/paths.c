@@ -72,13 +72,13 @@ int resolve_copied(struct task *task, int dir_fd, const char *path, int flags, s
 
 int resolve(const struct call *call, int dir_fd, uint64_t path_address, int flags, struct vfs_node **node)
 {
-	char path[PATH_MAX];
+	NOT_ZEROED char path[PATH_MAX];
 	return read_path(call, path_address, path) ?: resolve_copied(call->task, dir_fd, path, flags, node);
 }
 
 int resolve_parent(const struct call *call, int dir_fd, uint64_t path_address, struct vfs_parent *parent)
 {
-	char path[PATH_MAX];
+	NOT_ZEROED char path[PATH_MAX];
 	struct guest_walk walk;
 	int err = read_path(call, path_address, path) ?: begin_walk(call->task, dir_fd, path, &walk);
 	if (err)

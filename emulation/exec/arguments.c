@@ -92,7 +92,7 @@ static int check_list(struct reader *reader, uint64_t list, size_t *first_size)
 int check_exec_arguments(const struct call *call, uint64_t arguments, uint64_t environment,
 			 size_t added_bytes, size_t *first_size)
 {
-	struct reader reader;
+	NOT_ZEROED struct reader reader;
 	memset(&reader, 0, offsetof(struct reader, pages));
 	reader.call = call;
 	reader.limit = room_for_arguments(call->task);

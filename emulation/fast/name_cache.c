@@ -141,7 +141,7 @@ static uint32_t publish(struct name_cache *names, struct vfs_node *node, int dep
 	uint32_t parent = node->parent ? publish(names, node->parent, depth + 1) : 0;
 	/* It may have been reached by a descriptor or as a working folder, with no look at the host. */
 	struct stat st;
-	char text[PATH_MAX];
+	NOT_ZEROED char text[PATH_MAX];
 	const bool is_link = vfs_type(node) == S_IFLNK;
 	if ((node->parent && !parent) || cache_is_full(&names->memory) ||
 	    ((!node->inode || vfs_is_dir(node)) && vfs_stat(node, &st)) ||
@@ -238,7 +238,9 @@ static void name_cache_forget_name(const struct vfs_node *dir, const char *name)
 	if (offset || !(entry_at(&names->memory, parent)->flags & ENTRY_FILLED))
 		return;
 	/* An entry that says nothing keeps just this name from counting as absent. */
-	const uint32_t unknown = cache_is_full(&names->memory) ? 0 : cache_new_entry(&names->memory, parent, name, strlen(name));
+	const uint32_t unknown = cache_is_full(&names->memory)
+					 ? 0
+					 : cache_new_entry(&names->memory, parent, name, strlen(name));
 	if (unknown)
 		entry_at(&names->memory, unknown)->flags = ENTRY_GONE;
 	if (unknown && cache_add(&names->memory, unknown))

@@ -175,7 +175,7 @@ static struct verdict open_at(struct call *call, int dir_fd, uint64_t path_addre
 			      const struct open_how *how)
 {
 	int flags = (int)how->flags & (how->flags & O_PATH ? PATH_FLAGS : KNOWN_FLAGS);
-	char path[PATH_MAX];
+	NOT_ZEROED char path[PATH_MAX];
 	struct guest_walk walk;
 	int err = check_flags(flags) ?: read_path(call, path_address, path);
 	bool starts_at_folder = !err && *path && (how->resolve & RESOLVE_IN_ROOT);

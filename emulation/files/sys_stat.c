@@ -13,7 +13,7 @@
 static int stat_at(const struct call *call, int dir_fd, uint64_t path_address, int flags, struct stat *st,
 		   struct vfs_node **node)
 {
-	char path[PATH_MAX];
+	NOT_ZEROED char path[PATH_MAX];
 	path[0] = '\0';
 	int err = !path_address && (flags & AT_EMPTY_PATH) ? 0 : read_path(call, path_address, path);
 	if (!err && !*path && (flags & AT_EMPTY_PATH) && dir_fd != AT_FDCWD)
@@ -129,7 +129,7 @@ static int access_at(const struct call *call, int dir_fd, uint64_t path_address,
 {
 	if ((mask & ~(R_OK | W_OK | X_OK)) || (flags & ~(AT_EACCESS | AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH)))
 		return -EINVAL;
-	char path[PATH_MAX];
+	NOT_ZEROED char path[PATH_MAX];
 	int err = read_path(call, path_address, path);
 	if (err)
 		return err;

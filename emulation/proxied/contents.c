@@ -66,7 +66,7 @@ uint64_t proxied_io_stray_bytes(const struct sandbox *sandbox)
 
 long copy_range_between(int from, off_t from_offset, int to, off_t to_offset, size_t size)
 {
-	char chunk[CHUNK_BYTES];
+	NOT_ZEROED char chunk[CHUNK_BYTES];
 	long copied = 0;
 	while ((size_t)copied < size) {
 		int count =
@@ -138,7 +138,7 @@ void contents_unstage(struct proxied_file *file)
 /* Only the pages that differ, which leaves holes and times alone if nothing changed. */
 static int write_back_chunk(const struct proxied_file *file, off_t offset, size_t size)
 {
-	char mapped[CHUNK_BYTES], stored[CHUNK_BYTES];
+	NOT_ZEROED char mapped[CHUNK_BYTES], stored[CHUNK_BYTES];
 	int count = or_errno(pread(file->placeholder, mapped, size, offset));
 	count = count > 0 ? or_errno(pread(file->reader, stored, count, offset)) : count;
 	for (int page = 0; page < count; page += PAGE_BYTES) {

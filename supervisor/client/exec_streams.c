@@ -98,7 +98,7 @@ bool exec_streams_want_input(const struct exec_streams *streams)
 
 int exec_streams_send_input(struct exec_streams *streams)
 {
-	uint8_t chunk[CHUNK_BYTES];
+	NOT_ZEROED uint8_t chunk[CHUNK_BYTES];
 	int count =
 		user_stream_read(&streams->keyboard.stream, chunk, MIN(sizeof(chunk), streams->input_room));
 	if (count == -EAGAIN)

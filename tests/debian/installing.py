@@ -6,6 +6,7 @@ TRAPBOX_INNER_TESTS gives arguments to the `./dev test` in there, which otherwis
 import os
 import re
 import subprocess
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from debian.fresh_root import FreshRoot
 from manual.pages import examples_in
 from support import CHECKOUT
 from support.folders import temporary_folder
+from support.hardening import missing_protections
 
 ARCHIVE = Path(os.environ["TRAPBOX_FRESH_ROOT"])
 PACKAGES = Path(os.environ["TRAPBOX_PACKAGES"])
@@ -53,6 +55,16 @@ def package(pattern: str) -> Path:
 
 def readme_command(verb: str) -> str:
     return re.findall(rf"^\./dev {verb}[^#\n]*", (CHECKOUT / "README.md").read_text(), re.MULTILINE)[0]
+
+
+def test_packaged_binaries_are_hardened(tmp_path: Path) -> None:
+    subprocess.run(["dpkg-deb", "--extract", package("*.deb"), tmp_path / "deb"], check=True)
+    with zipfile.ZipFile(package("*.whl")) as wheel:
+        wheel.extractall(tmp_path / "wheel")
+    binaries = [package("trapbox"), *tmp_path.glob("**/bin/trapbox")]
+    assert len(binaries) == 4  # the wheel has two
+    for binary in binaries:
+        assert missing_protections(binary) == set(), binary
 
 
 def test_deb(root: FreshRoot) -> None:

@@ -1,10 +1,12 @@
 """A real run's supervisor is confined. tests/unit/test_confinement.c tries what it can still do."""
 
 import json
-import re
+import subprocess
 from pathlib import Path
 
 import pytest
+
+from support.hardening import COMPILER_OPTIONS, missing_protections, protections_of
 
 FILE_CAPABILITIES = 0b1110  # CAP_DAC_OVERRIDE, CAP_DAC_READ_SEARCH and CAP_FOWNER
 
@@ -46,18 +48,24 @@ def test_it_cannot_open_a_file_that_has_left_the_mounts(box, scratch):
 
 
 def test_the_binary_is_hardened(box):
-    def readelf(option):
-        return box.native("readelf", "--wide", option, box.binary).stdout
-
-    segments, dynamic, symbols = readelf("--segments"), readelf("--dynamic"), readelf("--symbols")
-    assert re.search(r"FLAGS_1.* NOW .*PIE", dynamic)
-    assert "GNU_RELRO" in segments
-    assert re.search(r"GNU_STACK.* RW ", segments)
+    symbols = box.native("readelf", "--wide", "--symbols", box.binary).stdout
+    spared = set()
+    if "__asan_init" in symbols:
+        spared = {"static", "fortify", *COMPILER_OPTIONS}
+    elif "__gcov_init" in symbols:
+        spared = {"fortify"}
+    assert missing_protections(box.binary) <= spared
     # A static libc has these symbols either way, so look for calls from a function of ours.
     code = box.native("objdump", "--disassemble=short_printf", box.binary).stdout
     assert "__stack_chk_fail" in code
-    # The builds for sanitizers and for coverage go without FORTIFY.
-    assert "__vsnprintf_chk" in code or "__asan_init" in symbols or "__gcov_init" in symbols
+    assert "__vsnprintf_chk" in code or "fortify" in spared
+
+
+def test_each_missing_protection_is_noticed(scratch):
+    options = "-no-pie -frecord-gcc-switches -fno-stack-protector -Wl,-z,norelro,-z,lazy,-z,execstack"
+    command = ["gcc", *options.split(), "-xc", "-", "-o", scratch / "plain"]
+    subprocess.run(command, input=b"int main(void) { return 0; }", check=True)
+    assert missing_protections(scratch / "plain") == set(protections_of(scratch / "plain"))
 
 
 USE_A_QUEUE = """

@@ -199,7 +199,7 @@ static void on_lower_file_event(struct watcher *watcher, uint32_t mask, uint32_t
 
 void watch_catch_up(struct vfs *vfs)
 {
-	_Alignas(struct inotify_event) char events[8192];
+	NOT_ZEROED _Alignas(struct inotify_event) char events[8192];
 	if (vfs->watches && vfs->lower_vfs)
 		watch_catch_up(vfs->lower_vfs);
 	for (int i = 0; vfs->watches && i < MAX_READS; i++) {

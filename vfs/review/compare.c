@@ -5,7 +5,7 @@
 
 int host_xattrs_visit(const char *path, xattr_visitor *visit, void *context)
 {
-	char names[XATTR_LIST_MAX];
+	NOT_ZEROED char names[XATTR_LIST_MAX];
 	int size = or_errno(listxattr(path, names, sizeof(names))),
 	    err = size == -EOPNOTSUPP ? 0 : MIN(size, 0);
 	AUTO_BUFFER struct buffer value = {0};

@@ -4,9 +4,9 @@
 #include <zlib.h>
 
 #include "base/clock.h"
+#include "vfs/store/body_helper.h"
 #include "vfs/store/commit.h"
 #include "vfs/store/tree.h"
-#include "vfs/store/body_helper.h"
 
 struct short_text body_name(uint64_t id, uint64_t epoch)
 {
@@ -35,7 +35,8 @@ int body_create(struct store *store, struct inode *inode, int flags)
 {
 	inode->epoch = store->epoch.number;
 	const bool is_made = inode->is_made_ahead;
-	int fd = store_entry_open(store->bodies, body_of(inode).text, flags | (is_made ? 0 : O_CREAT | O_EXCL));
+	int fd = store_entry_open(store->bodies, body_of(inode).text,
+				  flags | (is_made ? 0 : O_CREAT | O_EXCL));
 	if (is_made && fd >= 0)
 		futimens(fd, NULL);
 	else if (is_made)
@@ -150,7 +151,7 @@ bool body_has_writer(struct store *store, struct inode *inode)
 /* Holes add nothing to it, and are not read. */
 int contents_checksum(int fd, uint32_t *checksum)
 {
-	char chunk[64 << 10];
+	NOT_ZEROED char chunk[64 << 10];
 	*checksum = 0;
 	for (off_t offset = 0; (offset = lseek(fd, offset, SEEK_DATA)) >= 0;) {
 		int size = or_errno(pread(fd, chunk, sizeof(chunk), offset));

@@ -126,7 +126,7 @@ static long receive_message(const struct call *call, struct socket *socket, stru
 
 static struct verdict try_recvfrom(const struct call *call, struct socket *socket)
 {
-	struct message message;
+	NOT_ZEROED struct message message;
 	struct socket_address source;
 	message_from_buffer(call, &message);
 	long size = receive_message(call, socket, &message, arg_int(call, 3), &source);
@@ -137,7 +137,7 @@ static struct verdict try_recvfrom(const struct call *call, struct socket *socke
 
 static long receive_entry(const struct call *call, struct socket *socket, uint64_t address, int flags)
 {
-	struct message message;
+	NOT_ZEROED struct message message;
 	struct msghdr *header = &message.header;
 	struct socket_address source = {.length = 0};
 	long size = message_read(call, address, &message)

@@ -64,7 +64,7 @@ static long send_message(const struct call *call, struct socket *socket, const s
 
 static struct verdict try_sendto(const struct call *call, struct socket *socket)
 {
-	struct message message;
+	NOT_ZEROED struct message message;
 	message_from_buffer(call, &message);
 	message.header.msg_namelen = arg_flags(call, 5);
 	return reply_result(send_message(call, socket, &message));
@@ -95,7 +95,7 @@ static struct verdict send_with_descriptors(const struct call *call, struct sock
 
 static struct verdict try_sendmsg(const struct call *call, struct socket *socket)
 {
-	struct message message;
+	NOT_ZEROED struct message message;
 	int err = message_read(call, call->args[1], &message);
 	if (err)
 		return reply_error(err);
@@ -117,7 +117,7 @@ struct verdict sys_sendmsg(struct call *call)
 
 static long send_entry(const struct call *call, struct socket *socket, uint64_t address, UNUSED int flags)
 {
-	struct message message;
+	NOT_ZEROED struct message message;
 	int err = message_read(call, address, &message);
 	if (!err && passes_descriptors(call, socket, &message.header))
 		err = -EOPNOTSUPP;

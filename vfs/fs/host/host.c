@@ -326,7 +326,7 @@ static int list_xattrs(struct vfs_node *node, struct buffer *names)
 	AUTO_CLOSE int handle = host_open_handle(node);
 	if (handle < 0)
 		return handle;
-	char all[XATTR_LIST_MAX];
+	NOT_ZEROED char all[XATTR_LIST_MAX];
 	int size = or_errno(listxattr(fd_path(handle).text, all, sizeof(all)));
 	for (int offset = 0; offset < size; offset += (int)strlen(all + offset) + 1)
 		if (starts_with(all + offset, "user."))

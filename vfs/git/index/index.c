@@ -133,7 +133,7 @@ static int parse_file(struct git_index *index, const struct buffer *file, struct
 bool git_index_read_part(struct git_index *index, int fd, const struct git_index_mark *mark, bool keeps,
 			 struct git_index_mark *next)
 {
-	char part[PART_BYTES];
+	NOT_ZEROED char part[PART_BYTES];
 	const ssize_t got = pread(fd, part, sizeof(part), mark->offset);
 	struct git_bytes bytes = {part, MAX(got, 0)};
 	uint32_t left = mark->entries_left;
