@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "base/sort.h"
 
@@ -59,6 +60,13 @@ int reopen_fd(int fd, int flags)
 	return or_errno(open(fd_path(fd).text, (flags & ~O_NOFOLLOW) | O_CLOEXEC | O_NOCTTY));
 }
 
+bool fds_share_file(int a, int b)
+{
+	struct stat first, second;
+	return fstat(a, &first) == 0 && fstat(b, &second) == 0 &&
+	       same_file(file_id_of(&first), file_id_of(&second));
+}
+
 int set_nonblocking(int fd, bool nonblocking)
 {
 	int on = nonblocking;
@@ -73,6 +81,15 @@ void close_all_but(int *fds, size_t count)
 		if ((unsigned)fds[i] > first)
 			close_range(first, fds[i] - 1, 0);
 	closefrom((int)first);
+}
+
+void raise_descriptor_limit(void)
+{
+	struct rlimit limit;
+	if (getrlimit(RLIMIT_NOFILE, &limit))
+		return;
+	limit.rlim_cur = MAX(limit.rlim_cur, MIN(limit.rlim_max, (rlim_t)1 << 20));
+	setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 int write_all(int fd, const void *data, size_t size)

@@ -42,9 +42,11 @@ uint64_t number_after(const char *text, const char *label, int base, uint64_t ot
 struct short_text fd_path(int fd);
 /* A new description of the file behind `fd`. */
 int reopen_fd(int fd, int flags);
+bool fds_share_file(int a, int b);
 int set_nonblocking(int fd, bool nonblocking);
 /* For a forked helper: a copy of a socket or a pipe would keep its other end from seeing it closed. */
 void close_all_but(int *fds, size_t count);
+void raise_descriptor_limit(void);
 
 int write_all(int fd, const void *data, size_t size);
 /* These append to `out`, and fail with EFBIG past `limit` bytes. */

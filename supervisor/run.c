@@ -17,6 +17,7 @@
 #include "supervisor/supervise.h"
 #include "supervisor/view/view.h"
 #include "supervisor/wiring.h"
+#include "vfs/review/diff.h"
 
 struct run {
 	const Trapbox__Policy *named; /* by the user, now */
@@ -43,7 +44,7 @@ static int settle_policy(struct run *run, const struct policy_sources *sources)
 static int begin_state(struct run *run)
 {
 	if (run->state.lifetime == STATE_DROPPED)
-		return state_begin(&run->state, &run->sandbox.vfs, NULL, 0);
+		return state_begin(&run->state, &run->sandbox.vfs, NULL, NULL, 0);
 	/* A later run goes on in the same workspace, wherever it is started. */
 	AUTO_POLICY Trapbox__Policy *kept = policy_for_keeping(run->given);
 	if (run->view.workspace && !kept->workspace)
@@ -51,7 +52,10 @@ static int begin_state(struct run *run)
 	if (!run->view.workspace)
 		kept->has_no_workspace = kept->no_workspace = true;
 	AUTO_FREE uint8_t *packed = xalloc(trapbox__policy__get_packed_size(kept));
-	return state_begin(&run->state, &run->sandbox.vfs, packed, trapbox__policy__pack(kept, packed));
+	CLEANUP(granted_mounts_free) struct granted_mounts mounts = {0};
+	view_list_granted(&run->view, &mounts);
+	return state_begin(&run->state, &run->sandbox.vfs, &mounts, packed,
+			   trapbox__policy__pack(kept, packed));
 }
 
 static int set_up_sandbox(struct run *run)

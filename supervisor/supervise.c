@@ -18,7 +18,6 @@
 
 #define SHARED_TURNS 64
 #define INIT_AND_COMMAND 2
-#define MAX_OWN_DESCRIPTORS (1 << 20)
 
 struct loop {
 	struct sandbox *sandbox;
@@ -29,16 +28,6 @@ struct loop {
 	unsigned shared_turns; /* nonzero while several guests take turns, which is worth one more poll to
 				  know of */
 };
-
-/* After the launch, so that the guest starts with the limit that trapbox was given. */
-static void raise_descriptor_limit(void)
-{
-	struct rlimit limit;
-	if (getrlimit(RLIMIT_NOFILE, &limit))
-		return;
-	limit.rlim_cur = MAX(limit.rlim_cur, MIN(limit.rlim_max, MAX_OWN_DESCRIPTORS));
-	setrlimit(RLIMIT_NOFILE, &limit);
-}
 
 static int signal_command(struct forwarding *forwarding, int signal, bool to_group)
 {
@@ -111,6 +100,7 @@ int supervise(struct sandbox *sandbox, const struct command *command, const stru
 	if (listener < 0 || confine_capabilities(confinement)) {
 		sandbox_end(sandbox, EXIT_TRAPBOX_ERROR);
 	} else {
+		/* After the launch, so that the guest starts with the limit that trapbox was given. */
 		raise_descriptor_limit();
 		listener_prepare(listener);
 		guest_stdio_start(&loop.stdio);

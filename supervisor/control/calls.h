@@ -8,6 +8,7 @@
 
 #include "supervisor/control/frames.h"
 #include "supervisor/control/server.h"
+#include "supervisor/door/notes.h"
 #include "supervisor/stdio/user_stream.h"
 
 /* In a trapbox inside a sandbox, where the commands and files are the outer supervisor's to serve. */
@@ -21,9 +22,7 @@ struct control_server {
 	const struct view *view;
 	struct state *state; /* may be NULL */
 	struct connection *connections;
-	struct waiting_client *waiting;
-	struct io_op accept_wait;
-	struct timer accept_pause;
+	struct io_op door_wait; /* its descriptor is -1 for a server with no door */
 	struct command_call *commands;
 	struct leftover_pipe *leftovers;
 	struct watch_call *watches;
@@ -38,6 +37,7 @@ struct control_server {
 struct connection {
 	struct control_server *server;
 	enum connection_role role;
+	uint32_t number_at_door; /* or NO_CLIENT */
 	struct user_stream in, out;
 	struct io_op read_wait, write_wait, flush;
 	struct buffer incoming, outgoing;
@@ -89,6 +89,8 @@ void connection_fail(struct connection *connection, uint64_t id, Trapbox__Error_
 /* Whether so much is waiting to be written that streams should pause. */
 bool connection_is_full(const struct connection *connection);
 void connection_flush_soon(struct connection *connection);
+/* Waits until all has been written. */
+int connection_flush_now(struct connection *connection);
 void connection_leave_reactor(struct connection *connection);
 /* Without the reactor: writes what it can until `deadline_ms`, and frees. */
 void connection_finish(struct connection *connection, uint64_t deadline_ms);
@@ -125,7 +127,8 @@ void requests_take_frame(struct connection *connection, const uint8_t *bytes, si
 /* The same with no relay. */
 void requests_take(struct connection *connection, const Trapbox__Request *request);
 
-/* socket.c */
-/* From one to the other, clients wait. The socket's name goes with the sandbox's lock. */
-void control_stop_accepting(struct control_server *server);
-void control_close_socket(struct control_server *server);
+/* door_link.c */
+/* Gives the stream on which the door's orders come. With NO_CLIENT, it only tidies up. */
+int door_offer_hold(struct control_server *server, uint32_t client);
+/* The door passes on nothing that follows a client's Apply until this. */
+void door_end_apply(struct control_server *server, uint32_t client);

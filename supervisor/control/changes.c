@@ -1,7 +1,8 @@
-/* diff, apply and revert on a sandbox that is running. No guest's call is served meanwhile, so no name can
- * change. */
+/* diff, revert and the supervisor's share of apply, on a sandbox that is running. No guest's call is served
+ * meanwhile, so no name can change. */
 #include "base/message.h"
 #include "supervisor/control/handlers.h"
+#include "supervisor/hold/orders.h"
 #include "supervisor/state/review.h"
 #include "vfs/fs/overlay/overlay.h"
 
@@ -187,11 +188,8 @@ static int send_changes(struct control_call *call, const struct diff *diff,
 static int add_paths(struct strings *paths, const struct control_server *server,
 		     const ProtobufCBinaryData *given, size_t count)
 {
-	AUTO_STRINGS struct strings texts = {0};
-	if (strings_of_bytes(&texts, given, count))
-		return report_error("a path has a NUL in it");
-	return review_add_paths(paths, server->sandbox->parent ? NULL : &server->view->hidden, texts.items,
-				server->view->workspace);
+	return review_add_sent_paths(paths, server->sandbox->parent ? NULL : &server->view->hidden, given,
+				     count, server->view->workspace);
 }
 
 int handle_diff(struct control_call *call, const Trapbox__Request *request)
@@ -211,43 +209,68 @@ int handle_diff(struct control_call *call, const Trapbox__Request *request)
 				       : send_changes(call, &comparison.diff, &wanted);
 }
 
-static int apply(struct control_call *call, struct apply_owner *owner, const struct apply_request *request)
+static void outcome_free(struct hold_outcome *outcome)
 {
-	struct apply_result result;
-	AUTO_STRINGS struct strings said = {0};
-	int err;
-	{
-		MESSAGES_TO(&said);
-		err = apply_changes(owner, request, &result);
-		if (!err)
-			report_applied(&result, request->all);
-	}
-	for (size_t i = 0; err && i < said.count; i++)
-		notice("%s", said.items[i]);
-	call->error_kind = result.is_refused ? ERROR_KIND(REFUSED) : ERROR_KIND(FAILED);
-	if (err)
-		return err == -ESTALE ? -EAGAIN : err;
-	AUTO_FREE char *message = lines_for_client(&said);
-	CLEANUP(not_listed_free)
-	Trapbox__NotListed rest = describe_not_listed(
-		call->server, owner->scope.store, request->all ? (size_t[GROUP_COUNT]){0} : result.listed);
-	return call_finish(call, RESPONSE(APPLIED, applied,
-					  MESSAGE(Applied, applied, .count = result.count, .message = message,
-						  .not_listed = &rest)));
+	strings_free(&outcome->said);
 }
 
+#define AUTO_OUTCOME CLEANUP(outcome_free)
+
+static int obey_door(struct control_server *server, uint32_t client, struct apply_owner *owner,
+		     struct hold_outcome *outcome)
+{
+	AUTO_CLOSE int fd = door_offer_hold(server, client);
+	int err = fd < 0 ? fd : hold_obey(fd, fd, owner, outcome);
+	return err ? report_errno(err, "lost touch with the process that applies") : 0;
+}
+
+static int send_applied(struct control_call *call, const struct store *store,
+			const struct hold_outcome *outcome, bool all)
+{
+	size_t listed[GROUP_COUNT];
+	for (size_t group = 0; group < GROUP_COUNT; group++)
+		listed[group] = all ? 0 : outcome->sent.listed[group];
+	AUTO_FREE char *message = lines_for_client(&outcome->said);
+	CLEANUP(not_listed_free) Trapbox__NotListed rest = describe_not_listed(call->server, store, listed);
+	return call_finish(call, RESPONSE(APPLIED, applied,
+					  MESSAGE(Applied, applied, .count = outcome->sent.count,
+						  .message = message, .not_listed = &rest)));
+}
+
+/* The door has read the same request on its way here, and goes by that. */
 int handle_apply(struct control_call *call, const Trapbox__Request *request)
 {
-	const Trapbox__Apply *asked = request->apply;
-	CLEANUP(apply_request_free)
-	struct apply_request wanted = {.all = asked->all, .overwrite = asked->overwrite};
-	if (strings_of_bytes(&wanted.excluded, asked->exclude, asked->n_exclude))
-		return report_error("a glob has a NUL in it");
 	struct local_owner local;
 	struct apply_owner *owner;
-	int err = add_paths(&wanted.paths, call->server, asked->paths, asked->n_paths);
-	err = err ?: add_paths(&wanted.allowed_risks, call->server, asked->allow_risky, asked->n_allow_risky);
-	return err ?: find_owner(call->server, &local, &owner) ?: apply(call, owner, &wanted);
+	AUTO_OUTCOME struct hold_outcome outcome = {0};
+	int err = find_owner(call->server, &local, &owner)
+			  ?: obey_door(call->server, call->connection->number_at_door, owner, &outcome);
+	if (err || !outcome.sent.err)
+		return err ?: send_applied(call, owner->scope.store, &outcome, request->apply->all);
+	for (size_t i = 0; i < outcome.said.count; i++)
+		notice("%s", outcome.said.items[i]);
+	call->error_kind = outcome.sent.is_refused ? ERROR_KIND(REFUSED) : ERROR_KIND(FAILED);
+	return outcome.sent.err == -ESTALE ? -EAGAIN : outcome.sent.err;
+}
+
+int handle_hold(struct control_call *call, const Trapbox__Request *request)
+{
+	struct connection *connection = call->connection;
+	if (request->hold->version != HOLD_VERSION)
+		return report_error("the sandbox was started by trapbox " TRAPBOX_VERSION
+				    "; apply with that, or stop it first");
+	struct local_owner local;
+	struct apply_owner *owner;
+	int err = find_owner(call->server, &local, &owner);
+	if (err)
+		return err;
+	call_done(call);
+	AUTO_OUTCOME struct hold_outcome outcome = {0};
+	/* A holder that dies leaves drafts on the host, which only the door can remove. */
+	if (connection_flush_now(connection) == 0 &&
+	    hold_obey(connection->in.fd, connection->out.fd, owner, &outcome))
+		obey_door(connection->server, NO_CLIENT, owner, &outcome);
+	return 0;
 }
 
 int handle_revert(struct control_call *call, const Trapbox__Request *request)

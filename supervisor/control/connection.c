@@ -88,6 +88,14 @@ static int write_out(struct connection *connection)
 	return MIN(count, 0);
 }
 
+int connection_flush_now(struct connection *connection)
+{
+	int err;
+	while ((err = write_out(connection)) == -EAGAIN)
+		poll(&(struct pollfd){connection->out.fd, POLLOUT, 0}, 1, -1);
+	return err;
+}
+
 /* An owner that has only closed its writing end can still be told how things ended. */
 static void hang_up(struct connection *connection)
 {

@@ -24,12 +24,13 @@ uint32_t frame_length(const void *header)
 	return be32toh(length);
 }
 
-static int read_exactly(int fd, struct buffer *out, size_t size)
+int read_exactly(int fd, struct buffer *out, size_t size)
 {
 	buffer_reserve(out, 0);
 	buffer_set_length(out, 0);
 	while (out->length < size) {
-		int count = or_errno(read(fd, buffer_reserve(out, size - out->length), size - out->length));
+		const size_t step = MIN(size - out->length, FRAME_MAX_BYTES);
+		int count = or_errno(read(fd, buffer_reserve(out, step), step));
 		if (count == 0 || count == -ECONNRESET)
 			return -EPIPE;
 		if (count == -EAGAIN)

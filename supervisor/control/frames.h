@@ -30,6 +30,8 @@
 void frame_add(struct buffer *out, const ProtobufCMessage *message);
 uint32_t frame_length(const void *header);
 
+/* Waits for that many bytes, which replace those in `out`. EPIPE at the end of the stream. */
+int read_exactly(int fd, struct buffer *out, size_t size);
 /* For a blocking reader. Takes no byte past the frame. EPIPE at the end of the stream. A frame that is too
  * long is skipped, with EMSGSIZE. */
 int frame_read(int fd, struct buffer *frame);

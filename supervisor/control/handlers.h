@@ -22,6 +22,6 @@ request_handler handle_read_file, handle_write_file, handle_list;
 request_handler handle_stat, handle_make_folder, handle_remove, handle_rename, handle_make_link,
 	handle_set_attributes;
 /* changes.c */
-request_handler handle_diff, handle_apply, handle_revert;
+request_handler handle_diff, handle_apply, handle_hold, handle_revert;
 /* snapshots.c */
 request_handler handle_snapshot, handle_restore, handle_list_snapshots, handle_remove_snapshot;

@@ -34,6 +34,7 @@ static const struct request_type {
 	{TRAPBOX__REQUEST__BODY_SET_ATTRIBUTES, SEES_FILES | MAY_STALL, handle_set_attributes},
 	{TRAPBOX__REQUEST__BODY_DIFF, SEES_FILES | REACHES_HOST | MAY_STALL, handle_diff},
 	{TRAPBOX__REQUEST__BODY_APPLY, FREES_SPACE | REACHES_HOST | MAY_STALL, handle_apply},
+	{TRAPBOX__REQUEST__BODY_HOLD, FREES_SPACE | REACHES_HOST | MAY_STALL, handle_hold},
 	{TRAPBOX__REQUEST__BODY_REVERT, FREES_SPACE | REACHES_HOST | MAY_STALL, handle_revert},
 	{TRAPBOX__REQUEST__BODY_SNAPSHOT, REACHES_HOST | MAY_STALL, handle_snapshot},
 	{TRAPBOX__REQUEST__BODY_RESTORE, FREES_SPACE | REACHES_HOST | MAY_STALL, handle_restore},
@@ -121,9 +122,12 @@ static bool has_unknown_fields(const Trapbox__Request *request)
 }
 
 /* A child's server has a store for snapshots, but the host's paths are not its client's. */
-static bool can_serve(const struct control_server *server, const struct request_type *type)
+static bool can_serve(const struct connection *connection, const struct request_type *type)
 {
-	if (type->body == TRAPBOX__REQUEST__BODY_DIFF || type->body == TRAPBOX__REQUEST__BODY_APPLY)
+	const struct control_server *server = connection->server;
+	if (type->body == TRAPBOX__REQUEST__BODY_APPLY || type->body == TRAPBOX__REQUEST__BODY_HOLD)
+		return connection->number_at_door != NO_CLIENT;
+	if (type->body == TRAPBOX__REQUEST__BODY_DIFF)
 		return server->state && !server->sandbox->parent;
 	return !(type->traits & REACHES_HOST) || server->state;
 }
@@ -141,7 +145,7 @@ static void open_call(struct connection *connection, const Trapbox__Request *req
 	else if (HASH_COUNT(connection->calls) >= CONTROL_MAX_CALLS)
 		connection_fail(connection, request->id, ERROR_KIND(FAILED), -EAGAIN,
 				"too many calls are open on this connection");
-	else if (!can_serve(connection->server, type))
+	else if (!can_serve(connection, type))
 		connection_fail(connection, request->id, ERROR_KIND(UNSUPPORTED), -ENOTSUP,
 				"this request is not served for a sandbox inside another");
 	else
@@ -161,6 +165,8 @@ void requests_take_frame(struct connection *connection, const uint8_t *bytes, si
 		relay->take(connection, request);
 	else
 		requests_take(connection, request);
+	if (request->body_case == TRAPBOX__REQUEST__BODY_APPLY && connection->number_at_door != NO_CLIENT)
+		door_end_apply(connection->server, connection->number_at_door);
 }
 
 void requests_take(struct connection *connection, const Trapbox__Request *request)

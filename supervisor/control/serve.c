@@ -9,6 +9,7 @@
 #include "emulation/core/host_task.h"
 #include "supervisor/client/client.h"
 #include "supervisor/control/calls.h"
+#include "supervisor/door/door.h"
 #include "supervisor/policy/command_line.h"
 #include "supervisor/policy/file.h"
 #include "supervisor/run.h"
@@ -26,6 +27,7 @@ struct serving {
 	uint64_t hello_id;
 	struct strings said; /* until the client has been welcomed */
 
+	struct helper door;
 	struct control_server *server;
 	struct io_op launched, owner_exit;
 	struct timer owner_tick; /* in place of `owner_exit`, where there are no pidfds */
@@ -83,6 +85,7 @@ static void on_launched(struct io_op *op, int result UNUSED)
 		sandbox_end(serving->server->sandbox, EXIT_TRAPBOX_ERROR);
 		return;
 	}
+	connection->number_at_door = serving->role == CONNECTION_OWNER ? OWNER_CLIENT : NO_CLIENT;
 	control_welcome(connection, serving->hello_id, &serving->said);
 	serving->has_welcomed = true;
 	close_fd(&serving->in_fd);
@@ -112,7 +115,7 @@ static int begin(struct run_service *service, struct sandbox *sandbox, const str
 		if (serving->log_fd < 0 || chdir("/"))
 			return report_errno(errno, "sandbox %s: " SANDBOX_LOG_NAME, state->name);
 	}
-	return view->policy->keep ? control_listen(serving->server) : 0;
+	return control_open_door(serving->server, serving->door.socket);
 }
 
 static void end(struct run_service *service)
@@ -140,13 +143,26 @@ static int serve(struct serving *serving, const struct policy_sources *sources)
 {
 	serving->service = (struct run_service){{.hear = hear, .only_denials = true}, begin, end, NULL};
 	serving->log_fd = -1;
-	int status = run_service(sources, &serving->service);
+	int err = door_start(&serving->door);
+	if (!err && serving->role == CONNECTION_OWNER)
+		err = door_take_owner(&serving->door, &serving->in_fd, &serving->out_fd);
+	if (err)
+		report_errno(err, "cannot start the sandbox's door");
+	int status = err ? EXIT_TRAPBOX_ERROR : run_service(sources, &serving->service);
 	messages_divert(NULL);
+	/* The owner's pipe closes with the door, which may have been taken for the owner's leaving. */
+	if (serving->server && door_has_gone(&serving->door)) {
+		report_error("ended because the process that reads its clients has died");
+		serving->server->end_reason = "error";
+		status = EXIT_TRAPBOX_ERROR;
+	}
 	if (serving->server)
 		control_close(serving->server, status, LAST_WORDS_PATIENCE_MS);
 	if (!serving->has_welcomed)
 		refuse_hello(serving, ERROR_KIND(BAD_POLICY), -EINVAL);
 	close_fd(&serving->log_fd);
+	close_fd(&serving->out_fd);
+	helper_stop(&serving->door);
 	return status;
 }
 
@@ -235,7 +251,9 @@ static int serve_stdio(void)
 				  .out_fd = copy_above_stdio(STDOUT_FILENO),
 				  .role = CONNECTION_OWNER,
 				  .owner_exit.fd = -1};
-	put_null_on(STDIN_FILENO, STDOUT_FILENO);
+	/* Under inetd, stderr would be a way to read requests. */
+	put_null_on(STDIN_FILENO,
+		    fds_share_file(STDIN_FILENO, STDERR_FILENO) ? STDERR_FILENO : STDOUT_FILENO);
 	AUTO_MESSAGE Trapbox__Request *hello = await_hello(serving.in_fd, serving.out_fd);
 	serving.hello_id = hello ? hello->id : 0;
 	int status = hello ? serve_hello(&serving, hello->hello) : 0;

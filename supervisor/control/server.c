@@ -13,7 +13,7 @@ struct control_server *control_open(struct sandbox *sandbox, const struct view *
 	server->sandbox = sandbox;
 	server->view = view;
 	server->state = state;
-	server->accept_wait.fd = -1;
+	server->door_wait.fd = -1;
 	jobs_enable(sandbox);
 	return server;
 }
@@ -122,7 +122,7 @@ static void end_calls(struct connection *connection, const char *message)
 void control_end(struct control_server *server)
 {
 	server->end_reason = server->sandbox->end_reason ?: "error";
-	control_stop_accepting(server);
+	reactor_cancel(server->sandbox->reactor, &server->door_wait);
 	AUTO_FREE char *message = xprintf("the sandbox has ended (%s)", server->end_reason);
 	struct connection *connection;
 	DL_FOREACH(server->connections, connection) {
@@ -136,7 +136,6 @@ void control_end(struct control_server *server)
 void control_close(struct control_server *server, int exit_status, int patience_ms)
 {
 	const uint64_t deadline_ms = monotonic_ms() + patience_ms;
-	control_close_socket(server);
 	while (server->connections) {
 		struct connection *connection = server->connections;
 		while (connection->calls)

@@ -33,8 +33,9 @@ int control_connect(struct control_server *server, int in_fd, int out_fd, enum c
 		    struct connection **connection);
 /* Answers a Hello that was read before there was a server. */
 void control_welcome(struct connection *connection, uint64_t id, const struct strings *notices);
-/* Serves the kept sandbox's socket too. Reports what fails. */
-int control_listen(struct control_server *server);
+/* Before the confinement: tells the door about the sandbox, and serves whom it lets in. Reports what fails.
+ */
+int control_open_door(struct control_server *server, int door_fd);
 
 /* For the sandbox's observer to pass each event on. */
 void control_hear(struct control_server *server, const struct event *event);

@@ -43,5 +43,5 @@ pid_t inner_launch(const struct inner *inner, const struct guest_stdio *stdio);
 
 /* inner_relay.c. For the server of a long-lived child's stand-in. */
 struct request_relay *inner_relay(struct inner *inner);
-/* inner_review.c. Serves a Diff or an Apply from the child's journal as it is now. */
+/* inner_review.c. Serves a Diff, an Apply or a Hold from the child's journal as it is now. */
 void inner_review(const struct inner *inner, struct connection *connection, const Trapbox__Request *request);

@@ -127,7 +127,8 @@ static void take_request(struct connection *connection, const Trapbox__Request *
 {
 	const struct inner *inner = CONTAINER_OF(connection->server->relay, struct inner, relay);
 	if (request->body_case == TRAPBOX__REQUEST__BODY_DIFF ||
-	    request->body_case == TRAPBOX__REQUEST__BODY_APPLY) {
+	    request->body_case == TRAPBOX__REQUEST__BODY_APPLY ||
+	    request->body_case == TRAPBOX__REQUEST__BODY_HOLD) {
 		inner_review(inner, connection, request);
 		return;
 	}

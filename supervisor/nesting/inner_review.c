@@ -1,6 +1,6 @@
 /*
- * diff and apply for a child that is running. They name paths of the sandbox that we are in, so they are done
- * here, on a copy of the child's store that is read from its journal. The supervisor does the steps that
+ * diff and apply for a child that is running. They name paths of the sandbox that we are in, so they start
+ * here, from a copy of the child's store that is read from its journal. The supervisor does the steps that
  * change it.
  */
 #include "base/message.h"
@@ -45,9 +45,11 @@ static int settle(struct apply_owner *owner, const struct buffer *receipts)
 
 void inner_review(const struct inner *inner, struct connection *connection, const Trapbox__Request *request)
 {
-	struct copy copy = {
-		{{&copy.store, &inner->view->hidden, .depth = DIFF_TO_REVIEW}, begin, copy_folders, settle},
-		.inner = inner};
+	struct copy copy = {{{&copy.store, &inner->view->hidden, .depth = DIFF_TO_REVIEW},
+			     begin,
+			     copy_folders,
+			     .settle = settle},
+			    .inner = inner};
 	AUTO_STRINGS struct strings reported = {0};
 	MESSAGES_TO(&reported);
 	int err = give_order(&copy.owner, ORDER_WRITE_BACK, 0, "writing back a mapped file");

@@ -1,8 +1,11 @@
 /* The verbs diff, apply and revert. */
 #include "supervisor/state/commands.h"
 
+#include <signal.h>
+
 #include "base/message.h"
 #include "supervisor/client/client.h"
+#include "supervisor/hold/orders.h"
 #include "supervisor/policy/command_line.h"
 #include "supervisor/state/review.h"
 #include "vfs/fs/overlay/overlay.h"
@@ -105,11 +108,11 @@ int command_diff(UNUSED int argc, char **argv)
 	return result < 0 ? verb_exit_status(result) : exit_code && result;
 }
 
-/* A sandbox that is to be changed: by its supervisor if it is running, else here. */
+/* A sandbox that is to be changed. Its store is its supervisor's if it is running. */
 struct target {
 	struct client client;
 	struct review review;
-	bool is_stopped;
+	bool is_stopped, is_held;
 };
 
 static int target_open(struct target *target, const char *name, const char *workspace)
@@ -129,39 +132,32 @@ static int target_open(struct target *target, const char *name, const char *work
 static void target_close(struct target *target)
 {
 	client_close(&target->client);
-	if (target->is_stopped)
+	if (target->is_stopped || target->is_held)
 		review_close(&target->review);
 }
 
 #define AUTO_TARGET CLEANUP(target_close)
 
-static int apply_stopped(struct review *review, const struct apply_request *request)
+/* The charter is read afterwards, when no other apply can be adding to it. */
+static int target_hold(struct target *target, const char *name)
 {
-	struct apply_result result;
-	int err = apply_changes(&review->local.owner, request, &result);
+	(void)signal(SIGPIPE, SIG_IGN);
+	int err = client_call(&target->client,
+			      REQUEST(HOLD, hold, MESSAGE(Hold, hold, .version = HOLD_VERSION)),
+			      TRAPBOX__RESPONSE__BODY_DONE);
+	target->is_held = !err;
+	return err ?: review_open(&target->review, name, (struct review_options){.mode = STORE_UNREAD});
+}
+
+static int apply(struct target *target, const struct apply_request *request)
+{
+	struct apply_result result = {0};
+	int err = target->is_held ? hold_apply(target->client.fd, &target->review, request, &result)
+				  : apply_changes(&target->review.local.owner, request, &result);
+	if (target->is_held)
+		hold_release(target->client.fd, err, &result, &(struct strings){0});
 	if (!err)
 		report_applied(&result, request->all);
-	return err;
-}
-
-static ProtobufCBinaryData *bytes_of_list(const struct strings *strings)
-{
-	return bytes_of_strings(strings->items, strings->count);
-}
-
-/* Its supervisor does the work. */
-static int apply_running(struct client *client, const struct apply_request *request)
-{
-	AUTO_FREE ProtobufCBinaryData *paths = bytes_of_list(&request->paths),
-				      *risks = bytes_of_list(&request->allowed_risks),
-				      *globs = bytes_of_list(&request->excluded);
-	Trapbox__Apply *asked =
-		MESSAGE(Apply, apply, .n_paths = request->paths.count, .paths = paths, .all = request->all,
-			.overwrite = request->overwrite, .n_allow_risky = request->allowed_risks.count,
-			.allow_risky = risks, .n_exclude = request->excluded.count, .exclude = globs);
-	int err = client_call(client, REQUEST(APPLY, apply, asked), TRAPBOX__RESPONSE__BODY_APPLIED);
-	if (!err)
-		client_print_lines(client->response->applied->message);
 	return err;
 }
 
@@ -214,12 +210,11 @@ int command_apply(UNUSED int argc, char **argv)
 	request.overwrite = overwrite;
 	AUTO_TARGET struct target target;
 	err = target_open(&target, line.operands[0], workspace);
+	err = err ?: target.is_stopped ? 0 : target_hold(&target, line.operands[0]);
 	err = err ?: add_paths(&request.paths, target.review.vfs.hidden, line.operands + 1);
 	err = err ?: add_paths(&request.allowed_risks, target.review.vfs.hidden, allowed.items);
 	err = err ?: anchor_patterns(&request.excluded, target.review.vfs.hidden);
-	return verb_exit_status(err
-					?: target.is_stopped ? apply_stopped(&target.review, &request)
-							     : apply_running(&target.client, &request));
+	return verb_exit_status(err ?: apply(&target, &request));
 }
 
 /* A mount in which nothing has changed has no layer, and so no overlay. */
@@ -243,7 +238,7 @@ static int revert_stopped(struct review *review, const struct strings *paths)
 
 static int revert_running(struct client *client, const struct strings *paths)
 {
-	AUTO_FREE ProtobufCBinaryData *list = bytes_of_list(paths);
+	AUTO_FREE ProtobufCBinaryData *list = bytes_of_strings(paths->items, paths->count);
 	return client_call(
 		client,
 		REQUEST(REVERT, revert, MESSAGE(Revert, revert, .n_paths = paths->count, .paths = list)),

@@ -7,6 +7,7 @@
 #include <time.h>
 
 #include "base/message.h"
+#include "vfs/store/store.h"
 
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 /* So that starting costs the same beside a thousand live runs as beside none. */
@@ -217,6 +218,12 @@ char *sandbox_folder_path(const struct state_directory *directory, const char *n
 	return xprintf("%s/sandboxes/%s", directory->path, name);
 }
 
+int apply_lock(int sandbox_fd, int operation)
+{
+	AUTO_CLOSE int fd = or_errno(openat(sandbox_fd, BODIES_FOLDER, FOLDER_FLAGS));
+	return fd < 0 ? fd : or_errno(TEMP_FAILURE_RETRY(flock(fd, operation))) ?: take_fd(&fd);
+}
+
 int sandbox_folder_lock(const struct state_directory *directory, const char *name)
 {
 	/* `ls` holds the lock for an instant, and a run that was just killed may hold it a little longer. */
@@ -225,6 +232,7 @@ int sandbox_folder_lock(const struct state_directory *directory, const char *nam
 		usleep(LOCK_RETRY_MICROSECONDS);
 		fd = lock_folder(directory->sandboxes_fd, name);
 	}
+	AUTO_CLOSE int no_apply = fd < 0 ? fd : apply_lock(fd, LOCK_EX);
 	return fd;
 }
 
@@ -262,8 +270,27 @@ void sandbox_folder_tend_reserve(int sandbox_fd)
 		fallocate(fd, 0, 0, RESERVE_BYTES);
 }
 
+int charters_folder_open(const struct state_directory *directory, bool makes_it)
+{
+	int err = makes_it ? 0 : or_errno(faccessat(directory->fd, CHARTERS_FOLDER, F_OK, 0));
+	return err ?: open_private_folder(directory->fd, CHARTERS_FOLDER);
+}
+
+/* With an ending, so that the draft of one is never the charter of another. */
+char *charter_file_name(const char *name)
+{
+	return xprintf("%s.charter", name);
+}
+
+void charter_remove(const struct state_directory *directory, const char *name)
+{
+	AUTO_FREE char *file = charter_file_name(name), *path = path_join(CHARTERS_FOLDER, file);
+	unlinkat(directory->fd, path, 0);
+}
+
 int sandbox_folder_remove(const struct state_directory *directory, const char *name)
 {
+	charter_remove(directory, name);
 	struct short_text doomed = new_run_name();
 	int err = or_errno(renameat(directory->sandboxes_fd, name, directory->runs_fd, doomed.text));
 	if (err == -ENOSPC || err == -EDQUOT)

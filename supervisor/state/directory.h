@@ -10,6 +10,7 @@
 
 #define SANDBOX_NAME_MAX 64
 #define CONTROL_SOCKET_NAME "control"
+#define CHARTERS_FOLDER "charters"
 
 struct state_directory {
 	char *path; /* has no link in it */
@@ -34,8 +35,11 @@ bool state_name_is_valid(const char *name);
 int state_name_check(const char *name, const char *kind);
 int sandbox_name_check(const char *name);
 char *sandbox_folder_path(const struct state_directory *directory, const char *name);
-/* Gives a locked descriptor, ENOENT, or EWOULDBLOCK for a sandbox that is in use. */
+/* Gives a locked descriptor, ENOENT, or EWOULDBLOCK for a sandbox that is in use. Waits for an apply that has
+ * outlived the supervisor. */
 int sandbox_folder_lock(const struct state_directory *directory, const char *name);
+/* Gives a descriptor with that flock. A shared one is held by each apply of a running sandbox. */
+int apply_lock(int sandbox_fd, int operation);
 bool sandbox_folder_is_in_use(int sandbox_fd);
 /* Puts an error from opening or locking a sandbox into words, and returns it. */
 int sandbox_folder_report(int err, const char *name);
@@ -44,3 +48,7 @@ int sandbox_folder_report(int err, const char *name);
 void sandbox_folder_tend_reserve(int sandbox_fd);
 /* The caller holds its lock. */
 int sandbox_folder_remove(const struct state_directory *directory, const char *name);
+
+int charters_folder_open(const struct state_directory *directory, bool makes_it);
+char *charter_file_name(const char *name);
+void charter_remove(const struct state_directory *directory, const char *name);

@@ -1,7 +1,5 @@
 #include "supervisor/state/manifest.h"
 
-#include <endian.h>
-
 #include "base/message.h"
 #include "proto/state.pb-c.h"
 #include "vfs/store/format.h"
@@ -12,6 +10,12 @@
 #define MANIFEST_VERSION 2
 #define EXPECTED_NAME "starting"
 #define MANIFEST_MAX_BYTES ((size_t)16 << 20)
+
+void manifest_init(struct manifest *manifest)
+{
+	*manifest = (struct manifest){0};
+	hide_add_defaults(&manifest->hidden);
+}
 
 void manifest_free(struct manifest *manifest)
 {
@@ -60,44 +64,36 @@ static bool has_lost_manifest(int sandbox_fd)
 	       !store_folder_is_empty(host_store_folder(sandbox_fd), BODIES_FOLDER);
 }
 
-static bool take_checksum(struct buffer *bytes, size_t start)
+int manifest_unpack(struct buffer *bytes, struct manifest *manifest)
 {
-	uint32_t checksum;
-	if (bytes->length < start + sizeof(checksum))
-		return false;
-	memcpy(&checksum, bytes->data + bytes->length - sizeof(checksum), sizeof(checksum));
-	buffer_set_length(bytes, bytes->length - sizeof(checksum));
-	return le32toh(checksum) == checksum_of(bytes->data, bytes->length);
-}
-
-int manifest_read(int sandbox_fd, struct manifest *manifest)
-{
-	*manifest = (struct manifest){0};
-	hide_add_defaults(&manifest->hidden);
-	AUTO_BUFFER struct buffer bytes = {0};
-	int err = read_file_at(sandbox_fd, MANIFEST_NAME, &bytes, MANIFEST_MAX_BYTES);
-	manifest->is_missing = err == -ENOENT;
-	if (err)
-		return err != -ENOENT ? err : has_lost_manifest(sandbox_fd) ? -EBADMSG : 0;
 	size_t start;
-	unsigned long version = format_version(&bytes, MANIFEST_MAGIC, &start);
+	unsigned long version = format_version(bytes, MANIFEST_MAGIC, &start);
 	manifest->is_version_1 = version == 1;
 	if (version > MANIFEST_VERSION)
 		return -EPROTO;
-	if (!version || (version > 1 && !take_checksum(&bytes, start)))
+	if (!version || (version > 1 && !checksum_take(bytes, start)))
 		return -EBADMSG;
-	if (!has(sandbox_fd, JOURNAL_NAME))
-		return -ENODATA;
 	Trapbox__Manifest *message =
-		trapbox__manifest__unpack(NULL, bytes.length - start, (uint8_t *)bytes.data + start);
+		trapbox__manifest__unpack(NULL, bytes->length - start, (uint8_t *)bytes->data + start);
 	if (!message)
 		return -EBADMSG;
 	manifest->recent = message->recent;
 	if (message->policy.len)
 		buffer_add(&manifest->policy, message->policy.data, message->policy.len);
-	err = take_hide_rules(message, &manifest->hidden);
+	int err = take_hide_rules(message, &manifest->hidden);
 	trapbox__manifest__free_unpacked(message, NULL);
 	return err;
+}
+
+int manifest_read(int sandbox_fd, struct manifest *manifest)
+{
+	manifest_init(manifest);
+	AUTO_BUFFER struct buffer bytes = {0};
+	int err = read_file_at(sandbox_fd, MANIFEST_NAME, &bytes, MANIFEST_MAX_BYTES);
+	manifest->is_missing = err == -ENOENT;
+	if (err)
+		return err != -ENOENT ? err : has_lost_manifest(sandbox_fd) ? -EBADMSG : 0;
+	return manifest_unpack(&bytes, manifest) ?: has(sandbox_fd, JOURNAL_NAME) ? 0 : -ENODATA;
 }
 
 int manifest_report(int err, const char *name)
@@ -138,30 +134,29 @@ static void pack(Trapbox__Manifest message, const struct hide_rules *hidden, str
 	free(message.hide_anchors);
 }
 
-static bool is_on_disk_already(int sandbox_fd, const struct buffer *bytes)
-{
-	AUTO_BUFFER struct buffer old = {0};
-	return read_file_at(sandbox_fd, MANIFEST_NAME, &old, MANIFEST_MAX_BYTES) == 0 &&
-	       old.length == bytes->length && memcmp(old.data, bytes->data, old.length) == 0;
-}
-
 int manifest_expect(int sandbox_fd)
 {
 	AUTO_CLOSE int fd = or_errno(openat(sandbox_fd, EXPECTED_NAME, O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
 	return MIN(fd, 0);
 }
 
-int manifest_write(int sandbox_fd, bool recent, const struct buffer *policy, const struct hide_rules *hidden)
+void manifest_pack(bool recent, const struct buffer *policy, const struct hide_rules *hidden,
+		   struct buffer *out)
 {
 	Trapbox__Manifest message = TRAPBOX__MANIFEST__INIT;
 	message.recent = recent;
 	message.policy = (ProtobufCBinaryData){policy->length, (uint8_t *)policy->data};
+	buffer_printf(out, MANIFEST_MAGIC "%d\n", MANIFEST_VERSION);
+	pack(message, hidden, out);
+	checksum_append(out);
+}
+
+int manifest_write(int sandbox_fd, bool recent, const struct buffer *policy, const struct hide_rules *hidden)
+{
 	AUTO_BUFFER struct buffer bytes = {0};
-	buffer_printf(&bytes, MANIFEST_MAGIC "%d\n", MANIFEST_VERSION);
-	pack(message, hidden, &bytes);
-	buffer_add(&bytes, &(uint32_t){htole32(checksum_of(bytes.data, bytes.length))}, sizeof(uint32_t));
+	manifest_pack(recent, policy, hidden, &bytes);
 	/* Writing nothing lets a sandbox start on a full disk, so that files in it can be removed. */
-	int err = is_on_disk_already(sandbox_fd, &bytes)
+	int err = file_holds(sandbox_fd, MANIFEST_NAME, &bytes)
 			  ? or_errno(utimensat(sandbox_fd, MANIFEST_NAME, NULL, 0))
 			  : store_entry_replace(host_store_folder(sandbox_fd), MANIFEST_NAME, &bytes,
 						has(sandbox_fd, MANIFEST_NAME));

@@ -13,6 +13,8 @@ struct manifest {
 	struct hide_rules hidden;
 };
 
+/* With the default rules, and nothing else. */
+void manifest_init(struct manifest *manifest);
 void manifest_free(struct manifest *manifest);
 #define AUTO_MANIFEST CLEANUP(manifest_free)
 
@@ -26,3 +28,8 @@ int manifest_report(int err, const char *name);
 /* Until the first manifest is written, says that none has been lost. */
 int manifest_expect(int sandbox_fd);
 int manifest_write(int sandbox_fd, bool recent, const struct buffer *policy, const struct hide_rules *hidden);
+
+/* The bytes of the file. The first fills an empty buffer, and the second one that has been initialized. */
+void manifest_pack(bool recent, const struct buffer *policy, const struct hide_rules *hidden,
+		   struct buffer *out);
+int manifest_unpack(struct buffer *bytes, struct manifest *manifest);

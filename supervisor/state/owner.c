@@ -28,5 +28,6 @@ struct local_owner local_owner(struct vfs *vfs, struct store *store)
 {
 	const struct diff_scope scope = {store, vfs->hidden, .depth = DIFF_TO_REVIEW,
 					 .only_mounted = vfs->root};
-	return (struct local_owner){{scope, begin, copy_folders, store->read_only ? NULL : settle}, vfs};
+	return (struct local_owner){{scope, begin, copy_folders, .settle = store->read_only ? NULL : settle},
+				    vfs};
 }

@@ -1,5 +1,6 @@
 /* The paths that a user names to diff, apply and revert. */
 #include "base/message.h"
+#include "supervisor/control/frames.h"
 #include "supervisor/state/review.h"
 
 bool path_is_in_a_mount(const struct hide_rules *hidden, const char *path)
@@ -39,4 +40,13 @@ int review_add_paths(struct strings *paths, const struct hide_rules *hidden, cha
 		strings_add_owned(paths, spell_as_diff_does(hidden, absolute));
 	}
 	return 0;
+}
+
+int review_add_sent_paths(struct strings *paths, const struct hide_rules *hidden,
+			  const ProtobufCBinaryData *given, size_t count, const char *folder)
+{
+	AUTO_STRINGS struct strings texts = {0};
+	if (strings_of_bytes(&texts, given, count))
+		return report_error("a path has a NUL in it");
+	return review_add_paths(paths, hidden, texts.items, folder);
 }

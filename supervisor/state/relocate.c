@@ -24,6 +24,17 @@ static void relocate_anchors(struct hide_rules *hidden, const char *from, const 
 	}
 }
 
+static void grant_new_places(struct granted_mounts *granted, enum layer_role role, const char *from,
+			     const char *to)
+{
+	const struct strings *paths = role == LAYER_IMAGE ? &granted->images : &granted->projects;
+	for (size_t i = paths->count; i--;) {
+		AUTO_FREE char *path = xstrdup(paths->items[i]);
+		path_relocate(&path, from, to);
+		granted_mounts_add(granted, role, path);
+	}
+}
+
 /* Whether the folder at `to` is the one that the guest changed at `from`, where another has taken its place.
  */
 static bool is_same_folder(const struct store *store, const char *from, const char *to)
@@ -58,6 +69,8 @@ int review_relocate(struct review *review, const struct review_options *options)
 	if (err)
 		return err;
 	relocate_anchors(&review->manifest.hidden, from, to);
+	grant_new_places(&review->charter.granted, LAYER_PROJECT, from, to);
+	grant_new_places(&review->charter.granted, LAYER_IMAGE, from, to);
 	free(policy->workspace);
 	policy->workspace = TAKE(to);
 	buffer_free(packed);

@@ -34,6 +34,13 @@ static int check_nothing_is_lost_unseen(const struct state_directory *directory,
 	return 0;
 }
 
+static void clear_drafts(const struct state_directory *directory, const char *name, int sandbox_fd)
+{
+	AUTO_CHARTER struct charter charter = {0};
+	if (apply_was_cut_short(sandbox_fd) && charter_read(&charter, directory, name, sandbox_fd) == 0)
+		apply_clear_drafts(sandbox_fd, charter.exists ? &charter.granted : NULL);
+}
+
 static int remove_sandbox(const struct state_directory *directory, const char *name, bool is_forced)
 {
 	int err = sandbox_name_check(name);
@@ -45,7 +52,7 @@ static int remove_sandbox(const struct state_directory *directory, const char *n
 	err = is_forced ? 0 : check_nothing_is_lost_unseen(directory, name, fd);
 	if (err)
 		return err;
-	apply_clear_drafts(fd);
+	clear_drafts(directory, name, fd);
 	err = sandbox_folder_remove(directory, name);
 	return err ? sandbox_folder_report(err, name) : 0;
 }

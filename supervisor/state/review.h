@@ -1,8 +1,9 @@
 /* A kept sandbox opened without a guest, to see its changes, take them out or drop them. */
 #pragma once
 
-#include "supervisor/state/directory.h"
-#include "supervisor/state/manifest.h"
+#include <protobuf-c/protobuf-c.h>
+
+#include "supervisor/state/charter.h"
 #include "vfs/core/vfs.h"
 #include "vfs/review/apply.h"
 
@@ -19,6 +20,7 @@ struct review {
 	const char *name;
 	int sandbox_fd;
 	struct manifest manifest;
+	struct charter charter;
 	struct vfs vfs;
 	struct store store;
 	struct local_owner local;
@@ -26,7 +28,7 @@ struct review {
 };
 
 struct review_options {
-	enum store_mode mode;  /* STORE_INSPECT, or STORE_KEPT, which takes the lock */
+	enum store_mode mode;  /* STORE_INSPECT; STORE_KEPT, which takes the lock; or STORE_UNREAD */
 	const int *locked_fd;  /* if the caller has that already */
 	const char *workspace; /* where the project is now, if it has been moved; or NULL */
 	bool may_be_another;   /* project, if the old workspace is still there */
@@ -39,10 +41,13 @@ struct review_options {
  * review_close().
  */
 int review_open(struct review *review, const char *name, struct review_options options);
+/* The same with STORE_UNREAD, for one that is running and is not kept. `charter_fd` is a file to read. */
+int review_open_run(struct review *review, const char *run_name, int charter_fd);
 /* Keeps its time, which is that of the last run. Reports what fails. */
-int review_save_manifest(const struct review *review);
+int review_save_manifest(struct review *review);
 void review_close(struct review *review);
 #define AUTO_REVIEW CLEANUP(review_close)
+void mention_ungranted_layers(const struct diff_scope *scope);
 
 /* upgrade.c. The tag of the present state while snapshots are being upgraded. No user can spell it. */
 #define UPGRADE_TAG ".upgrade"
@@ -56,6 +61,9 @@ int review_relocate(struct review *review, const struct review_options *options)
 /* paths.c. Relative paths start at `folder`, which may be NULL. So may `hidden`. Reports what fails. */
 int review_add_paths(struct strings *paths, const struct hide_rules *hidden, char *const *given,
 		     const char *folder);
+/* The same for those of a request. */
+int review_add_sent_paths(struct strings *paths, const struct hide_rules *hidden,
+			  const ProtobufCBinaryData *given, size_t count, const char *folder);
 
 /* Each mount of the user's has an anchor among the hide rules. */
 bool path_is_in_a_mount(const struct hide_rules *hidden, const char *path);

@@ -88,12 +88,14 @@ struct origin {
 	bool is_kept;
 	struct store store;
 	struct manifest manifest;
+	struct charter charter;
 };
 
 static void origin_close(struct origin *origin)
 {
 	store_close(&origin->store);
 	manifest_free(&origin->manifest);
+	charter_free(&origin->charter);
 	free(origin->name);
 }
 
@@ -112,10 +114,11 @@ static int origin_open(struct origin *origin, const struct state_directory *dire
 	int err = store_open(&origin->store, path, STORE_UNREAD);
 	if (err || !origin->is_kept)
 		return err;
-	err = manifest_read(origin->store.top.fd, &origin->manifest);
+	err = charter_read_manifest(&origin->charter, directory, origin->name, origin->store.top.fd,
+				    &origin->manifest);
 	if (!err && origin->manifest.is_version_1)
 		upgrade_old_sandboxes(directory);
-	return err ? manifest_report(err, origin->name) : 0;
+	return err;
 }
 
 static int fork_into(struct origin *origin, const char *path, bool is_durable)
@@ -136,6 +139,22 @@ static int report_taken(const char *name)
 		name);
 }
 
+/* A source that is not kept has none on disk, so its fork is granted only what it mounts itself. */
+static int inherit_charter(const struct state *state, struct origin *origin, const char *name, int folder)
+{
+	charter_remove(&state->directory, name);
+	if (origin->is_kept && !origin->charter.exists)
+		return 0;
+	AUTO_CHARTER struct charter charter;
+	int err = charter_begin(&charter, &state->directory, name, folder);
+	charter.granted = origin->charter.granted;
+	charter.own_secrets.paths = origin->charter.own_secrets.paths;
+	origin->charter.granted = (struct granted_mounts){0};
+	origin->charter.own_secrets.paths = (struct strings){0};
+	charter_set_manifest(&charter, &state->policy, &origin->manifest.hidden);
+	return err ?: charter_save(&charter);
+}
+
 /* It is put together in the run's folder, so that a kill leaves all of it or nothing. */
 static int fork_as_kept(struct state *state, struct origin *origin, const char *run_path, const char *name)
 {
@@ -154,7 +173,7 @@ static int fork_as_kept(struct state *state, struct origin *origin, const char *
 	err = or_errno(renameat(state->run_fd, FORK_FOLDER, sandboxes, name));
 	if (err == -EEXIST || err == -ENOTEMPTY)
 		return report_taken(name);
-	return err ? report_errno(err, "sandbox %s", name) : 0;
+	return err ? report_errno(err, "sandbox %s", name) : inherit_charter(state, origin, name, folder);
 }
 
 /* All but the published ports, which only one sandbox can have. A damaged one is refused later. */
@@ -200,9 +219,9 @@ int state_peek_policy(struct state_names names, struct buffer *policy)
 	if (fd < 0)
 		return fd == -ENOENT && !source ? 0 : sandbox_folder_report(fd, name);
 	AUTO_MANIFEST struct manifest manifest;
-	err = manifest_read(fd, &manifest);
+	err = charter_read_manifest(NULL, &directory, name, fd, &manifest);
 	if (err)
-		return manifest_report(err, name);
+		return err;
 	if (source)
 		inherit_policy(&manifest.policy, policy);
 	else

@@ -77,14 +77,15 @@ static int lock_or_make_sandbox(struct state *state)
 	fd = sandbox_folder_lock(directory, state->name);
 	/* Another run may have made it, used it and ended since we first looked. */
 	state->is_new = fd >= 0 && faccessat(fd, MANIFEST_NAME, F_OK, 0) != 0;
+	if (state->is_new)
+		charter_remove(directory, state->name);
 	return fd == -ENOENT ? -EWOULDBLOCK : fd;
 }
 
 static int read_manifest(const struct state *state, struct manifest *manifest)
 {
 	manifest_free(manifest);
-	int err = manifest_read(state->sandbox_fd, manifest);
-	return err ? manifest_report(err, state->name) : 0;
+	return charter_read_manifest(NULL, &state->directory, state->name, state->sandbox_fd, manifest);
 }
 
 static bool has_other_workspace(const struct manifest *manifest, const char *workspace)
@@ -216,14 +217,47 @@ int state_take_store_back(struct state *state, const char *folder)
 	return store_open(state->changes, folder, state->lifetime == STATE_KEPT ? STORE_KEPT : STORE_FORKED);
 }
 
-int state_begin(struct state *state, const struct vfs *vfs, const void *policy, size_t policy_size)
+/* Before its first charter, a sandbox is believed about what has been mounted in it. */
+static void grant_stored_layers(const struct state *state, struct granted_mounts *granted)
+{
+	AUTO_STRINGS struct strings unsaid = {0};
+	MESSAGES_TO(&unsaid);
+	AUTO_FREE char *path = sandbox_folder_path(&state->directory, state->name);
+	CLEANUP(store_close) struct store store = {0};
+	store_open(&store, path, STORE_INSPECT);
+	FOR_EACH_LAYER(layer, &store)
+		granted_mounts_add(granted, layer->spec.role, layer->spec.host_path);
+}
+
+static int renew_charter(const struct state *state, const struct vfs *vfs,
+			 const struct granted_mounts *mounts)
+{
+	AUTO_CHARTER struct charter charter;
+	int err = charter_read(&charter, &state->directory, state->name, state->sandbox_fd);
+	if (err)
+		return err;
+	if (!charter.exists && (!state->is_new || state->is_fork))
+		grant_stored_layers(state, &charter.granted);
+	for (size_t i = 0; i < mounts->projects.count; i++)
+		granted_mounts_add(&charter.granted, LAYER_PROJECT, mounts->projects.items[i]);
+	for (size_t i = 0; i < mounts->images.count; i++)
+		granted_mounts_add(&charter.granted, LAYER_IMAGE, mounts->images.items[i]);
+	charter_set_manifest(&charter, &state->policy, vfs->hidden);
+	return charter_save(&charter);
+}
+
+int state_begin(struct state *state, const struct vfs *vfs, const struct granted_mounts *mounts,
+		const void *policy, size_t policy_size)
 {
 	buffer_free(&state->policy);
 	if (policy_size)
 		buffer_add(&state->policy, policy, policy_size);
 	if (state->lifetime != STATE_KEPT)
 		return 0;
-	int err = manifest_write(state->sandbox_fd, false, &state->policy, vfs->hidden);
+	int err = renew_charter(state, vfs, mounts);
+	if (err)
+		return err;
+	err = manifest_write(state->sandbox_fd, false, &state->policy, vfs->hidden);
 	if (err)
 		return report_errno(err, "sandbox %s: " MANIFEST_NAME, state->name);
 	sandbox_folder_tend_reserve(state->sandbox_fd);

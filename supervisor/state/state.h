@@ -10,6 +10,8 @@
 #include "vfs/hiding/hide.h"
 #include "vfs/store/store.h"
 
+struct granted_mounts;
+
 enum state_lifetime {
 	STATE_DROPPED,
 	STATE_RECENT, /* a run on a terminal: it stays for a day, if it changed anything */
@@ -55,7 +57,8 @@ int state_take_store_back(struct state *state, const char *folder);
 /* What a killed run has left in /tmp goes, and what a restore has put there stays. */
 int state_clear_leftovers(const struct state *state);
 /* Once all is mounted. `policy` is a packed Policy from which the values of variables have been taken out. */
-int state_begin(struct state *state, const struct vfs *vfs, const void *policy, size_t policy_size);
+int state_begin(struct state *state, const struct vfs *vfs, const struct granted_mounts *mounts,
+		const void *policy, size_t policy_size);
 /*
  * When no guest is left and the VFS still exists, if state_begin() succeeded. Counts the changes on stderr.
  */

@@ -8,6 +8,7 @@
 #include "vfs/fs/parent/parent.h"
 #include "vfs/fs/write_through/write_through.h"
 #include "vfs/hiding/secrets.h"
+#include "vfs/review/diff.h"
 
 struct building {
 	const struct view *view;
@@ -98,6 +99,13 @@ static enum layer_role role_of(const struct view_entry *entry)
 	if (entry->kind == VIEW_READ_ONLY || entry->origin == FROM_SYSTEM || entry->origin == FROM_TOOLCHAIN)
 		return LAYER_PRIVATE;
 	return entry->origin == FROM_IMAGE ? LAYER_IMAGE : LAYER_PROJECT;
+}
+
+void view_list_granted(const struct view *view, struct granted_mounts *granted)
+{
+	FOR_EACH_ENTRY(entry, view)
+		if (entry->kind == VIEW_COPY_ON_WRITE)
+			granted_mounts_add(granted, role_of(entry), entry->host);
 }
 
 static int make_host_mount(const struct building *building, struct view_entry *entry)

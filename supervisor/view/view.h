@@ -90,6 +90,8 @@ void view_free(struct view *view);
 
 /* Once all is mounted. Reports what fails. */
 int view_find_first_folder(const struct view *view, struct vfs *vfs, struct vfs_node **folder);
+/* Adds the mounts whose changes can go to the host. */
+void view_list_granted(const struct view *view, struct granted_mounts *granted);
 /* The guest's PATH. */
 const char *view_search_path(const struct view *view);
 

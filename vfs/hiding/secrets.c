@@ -228,6 +228,11 @@ bool secret_shows(const struct host_tree *tree, const char *path, bool is_folder
 	return secret.verdict != SECRET_HIDDEN && (secret.verdict != SECRET_WITHHELD || !tree->is_reviewed);
 }
 
+bool secret_is_tracked(const struct host_tree *tree, const char *path)
+{
+	return look_up(tree, path, false, &(struct git_found){0});
+}
+
 bool secrets_allow_making(const struct host_tree *tree, const char *path, mode_t type)
 {
 	const enum hide_verdict verdict = tree->hidden ? secrets_judge_name(tree, path, S_ISDIR(type)) : 0;
@@ -239,8 +244,7 @@ bool secrets_allow_making(const struct host_tree *tree, const char *path, mode_t
 		return true;
 	if (S_ISDIR(type))
 		return folder_shows(tree, path);
-	return (verdict == HIDE_SECRET && S_ISREG(type)) ||
-	       look_up(tree, path, false, &(struct git_found){0});
+	return (verdict == HIDE_SECRET && S_ISREG(type)) || secret_is_tracked(tree, path);
 }
 
 static bool has_name_or_copy(const struct git_source *source, const char *folder, const char *name)

@@ -44,6 +44,7 @@ void secret_judge(const struct host_tree *tree, const char *path, struct secret 
 void secret_free(struct secret *secret);
 #define AUTO_SECRET CLEANUP(secret_free)
 bool secret_shows(const struct host_tree *tree, const char *path, bool is_folder);
+bool secret_is_tracked(const struct host_tree *tree, const char *path);
 
 /* Whether a guest's file of this type may go there, if the host has nothing. */
 bool secrets_allow_making(const struct host_tree *tree, const char *path, mode_t type);

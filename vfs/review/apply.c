@@ -32,12 +32,13 @@ static uint64_t folder_number_at(const char *path, void *host)
 	return fstat(host_files_folder(host, path), &st) ? 0 : st.st_ino;
 }
 
-static int follow_moves(const struct diff_scope *scope)
+int apply_follow_moves(const struct diff_scope *scope)
 {
 	FOR_EACH_LAYER(layer, scope->store) {
 		AUTO_FREE uint64_t *moved = NULL;
 		const bool only_looks = scope->store->read_only && layer->spec.role != LAYER_PRIVATE;
-		if (!layer->moves && !(only_looks && layer_find_moved_folders(layer, &moved)))
+		if ((!layer->moves && !(only_looks && layer_find_moved_folders(layer, &moved))) ||
+		    !granted_mounts_have(scope->granted, &layer->spec))
 			continue;
 		CLEANUP(host_files_close) struct host_files host;
 		int err = host_files_open(&host, &layer->spec, scope->hidden);
@@ -95,10 +96,10 @@ int apply_recover(struct apply_owner *owner)
 	const struct store *store = owner->scope.store;
 	if (!apply_was_cut_short(store->top.fd) && owner->settle)
 		return 0;
-	int err = follow_moves(&owner->scope);
+	int err = apply_follow_moves(&owner->scope);
 	if (err || !owner->settle)
 		return err;
-	apply_clear_drafts(store->top.fd);
+	apply_clear_drafts(store->top.fd, owner->scope.granted);
 	if (!apply_is_half_done(store->top.fd))
 		return 0;
 	/* What it wrote is now what further changes are based on. */
@@ -114,15 +115,18 @@ static bool has_work(const struct plan *plan)
 	return plan->renames;
 }
 
-static int write_to_host(struct plan *plan)
+static int write_to_host(struct apply_owner *owner, struct plan *plan)
 {
 	const int folder = plan->diff.scope.store->top.fd;
 	plan->draft_prefix = draft_prefix_of(folder);
+	plan_note_secrets(plan);
 	int err = intent_begin(plan) ?: plan_stage(plan) ?: plan_sync_host(plan) ?: intent_commit(plan);
+	if (!err && plan->renames && owner->pass_on_moves)
+		err = owner->pass_on_moves(owner);
 	err = err ?: plan_commit(plan);
 	if (err)
 		return err;
-	intent_restore_modes(folder);
+	intent_restore_modes(folder, owner->scope.granted);
 	return plan_finish(plan);
 }
 
@@ -137,7 +141,10 @@ static bool has_parked_folder(const struct store *store)
 static int finish(struct apply_owner *owner, const struct plan *plan)
 {
 	/* The sandbox is about to forget its own copies. */
-	int err = follow_moves(&owner->scope) ?: plan_sync_host(plan) ?: settle(owner, plan);
+	int err = apply_follow_moves(&owner->scope) ?: plan_sync_host(plan) ?: settle(owner, plan);
+	/* A copy is as it was before the receipts. */
+	if (!err && owner->scope.store->read_only && has_parked_folder(owner->scope.store))
+		err = owner->begin(owner);
 	if (!err && !has_parked_folder(owner->scope.store))
 		intent_end(plan);
 	return err;
@@ -172,7 +179,8 @@ static int try_once(struct apply_owner *owner, struct plan *plan, struct tries *
 	result->is_refused = err && !tries->has_begun;
 	AUTO_FREE uint64_t *to_copy = NULL;
 	size_t count = 0;
-	err = err ?: plan_renames(plan, !scope.store->read_only && !tries->must_copy, &to_copy, &count);
+	const bool can_rename = !scope.store->read_only || owner->pass_on_moves;
+	err = err ?: plan_renames(plan, can_rename && !tries->must_copy, &to_copy, &count);
 	tries->must_copy |= plan->must_copy;
 	if (err || count || plan->must_copy)
 		return err ?: count ? owner->copy_folders(owner, to_copy, count) : 0;
@@ -186,7 +194,7 @@ static int try_once(struct apply_owner *owner, struct plan *plan, struct tries *
 		report_left_out(plan);
 	}
 	tries->has_begun = true;
-	err = has_work(plan) ? write_to_host(plan) : 0;
+	err = has_work(plan) ? write_to_host(owner, plan) : 0;
 	tries->must_copy |= plan->must_copy;
 	tries->is_done = !err;
 	if (!err)
@@ -204,7 +212,7 @@ int apply_changes(struct apply_owner *owner, const struct apply_request *request
 	*result = (struct apply_result){0};
 	struct tries tries = {0};
 	for (; tries.count < MAX_TRIES; tries.count++) {
-		CLEANUP(plan_free) struct plan plan = {.request = request};
+		CLEANUP(plan_free) struct plan plan = {.request = request, .own_secrets = owner->own_secrets};
 		int err = owner->begin(owner) ?: try_once(owner, &plan, &tries, result);
 		if (err || tries.is_done)
 			return err;

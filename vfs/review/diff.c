@@ -2,6 +2,28 @@
 
 #include "vfs/review/risk.h"
 
+void granted_mounts_free(struct granted_mounts *granted)
+{
+	strings_free(&granted->projects);
+	strings_free(&granted->images);
+}
+
+void granted_mounts_add(struct granted_mounts *granted, enum layer_role role, const char *host_path)
+{
+	struct strings *paths = role == LAYER_IMAGE ? &granted->images : &granted->projects;
+	if (role != LAYER_PRIVATE && !strings_contain(paths, host_path))
+		strings_add(paths, host_path);
+}
+
+bool granted_mounts_have(const struct granted_mounts *granted, const struct layer_spec *spec)
+{
+	if (!granted)
+		return true;
+	return spec->role == LAYER_IMAGE ? strings_contain(&granted->images, spec->host_path)
+					 : (spec->flags & LAYER_HIDES_SECRETS) &&
+						   strings_contain(&granted->projects, spec->host_path);
+}
+
 static const struct layer *same_layer_in(const struct store *store, const struct layer *wanted)
 {
 	for (const struct layer *layer = store ? store->layers : NULL; layer; layer = layer->next)
@@ -15,6 +37,7 @@ static int add_tree(struct diff *diff, const struct layer *after, const struct l
 	const struct diff_scope *scope = &diff->scope;
 	const struct layer *layer = after ?: before;
 	if (layer->spec.role == LAYER_PRIVATE || !*layer->spec.host_path ||
+	    !granted_mounts_have(scope->granted, &layer->spec) ||
 	    (scope->only_mounted && after && !after->top->user))
 		return 0;
 	struct diff_tree *tree = NEW(struct diff_tree);

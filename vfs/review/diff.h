@@ -54,9 +54,10 @@ struct change {
 	bool is_named;     /* by the user */
 	bool is_asked_for; /* the same, or needed by one that is */
 	bool is_excluded;
-	bool is_wanted;  /* for apply */
-	bool is_carried; /* a host file that goes along with its folder, which is renamed */
-	bool selected;   /* the same, unless it is a folder that has to stay */
+	bool is_hosts_secret; /* it shows only because the store says that the guest has had it */
+	bool is_wanted;       /* for apply */
+	bool is_carried;      /* a host file that goes along with its folder, which is renamed */
+	bool selected;        /* the same, unless it is a folder that has to stay */
 };
 
 enum diff_depth {
@@ -65,12 +66,23 @@ enum diff_depth {
 	DIFF_TO_REVIEW,
 };
 
+/* The host's paths that the user has mounted copy-on-write. */
+struct granted_mounts {
+	struct strings projects, images;
+};
+
+void granted_mounts_free(struct granted_mounts *granted);
+void granted_mounts_add(struct granted_mounts *granted, enum layer_role role, const char *host_path);
+/* Whether a layer is of one of them, and hides what such a mount does. NULL has all. */
+bool granted_mounts_have(const struct granted_mounts *granted, const struct layer_spec *spec);
+
 struct diff_scope {
 	struct store *store;
 	const struct hide_rules *hidden;
 	struct store *since; /* a snapshot to compare with, in place of the host; or NULL */
 	enum diff_depth depth;
-	bool only_mounted;  /* the layers that are in use */
+	const struct granted_mounts *granted; /* other layers are left out; may be NULL */
+	bool only_mounted;                    /* the layers that are in use */
 	bool git_is_merged; /* so that what still differs in git's bookkeeping is a conflict */
 };
 

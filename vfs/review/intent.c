@@ -51,7 +51,30 @@ static int remove_if_draft(const struct dirent64 *entry, void *context)
 	return 0;
 }
 
-static void clear_folder(const char *entry, int folder_fd, bool has_drafts)
+/* The draft of a mounted file is beside it. */
+static bool holds_mounted_file(const char *folder, const struct strings *mounts)
+{
+	for (size_t i = 0; i < mounts->count; i++) {
+		AUTO_FREE char *above = path_parent(mounts->items[i]);
+		struct stat st;
+		if (streq(above, folder) && lstat(mounts->items[i], &st) == 0 && !S_ISDIR(st.st_mode))
+			return true;
+	}
+	return false;
+}
+
+/* The list is in a folder that a supervisor can write. */
+static bool may_clear(int fd, mode_t mode, const struct granted_mounts *granted)
+{
+	char path[PATH_MAX];
+	return !granted ||
+	       (read_link_at(AT_FDCWD, fd_path(fd).text, path) == 0 &&
+		(path_is_below_any(path, &granted->projects) || path_is_below_any(path, &granted->images) ||
+		 ((mode & S_IWUSR) && holds_mounted_file(path, &granted->projects))));
+}
+
+static void clear_folder(const char *entry, int folder_fd, const struct granted_mounts *granted,
+			 bool has_drafts)
 {
 	char *rest;
 	const uint64_t number = strtoull(entry, &rest, 10);
@@ -60,7 +83,7 @@ static void clear_folder(const char *entry, int folder_fd, bool has_drafts)
 		return;
 	AUTO_CLOSE int fd = open(rest + 1, HANDLE_FLAGS | O_DIRECTORY);
 	struct stat st;
-	if (fd < 0 || fstat(fd, &st) || st.st_ino != number)
+	if (fd < 0 || fstat(fd, &st) || st.st_ino != number || !may_clear(fd, mode, granted))
 		return;
 	if (has_drafts)
 		visit_folder(fd, remove_if_draft, &(struct clearing){fd, draft_prefix_of(folder_fd)});
@@ -79,12 +102,12 @@ static void read_entries(int folder_fd, const char *name, const char *heading, s
 		strings_add(entries, bytes.data + at);
 }
 
-static void clear_intent(int folder_fd, bool has_drafts)
+static void clear_intent(int folder_fd, const struct granted_mounts *granted, bool has_drafts)
 {
 	AUTO_STRINGS struct strings entries = {0};
 	read_entries(folder_fd, STAGING_NAME, STAGING_HEADING, &entries);
 	for (size_t i = 0; i < entries.count; i++)
-		clear_folder(entries.items[i], folder_fd, has_drafts);
+		clear_folder(entries.items[i], folder_fd, granted, has_drafts);
 	unlinkat(folder_fd, STAGING_NAME, 0);
 }
 
@@ -115,14 +138,14 @@ void intent_list_unfinished(const struct plan *plan, struct strings *paths)
 	read_entries(plan->diff.scope.store->top.fd, APPLYING_NAME, applying_heading(plan).text, paths);
 }
 
-void apply_clear_drafts(int folder_fd)
+void apply_clear_drafts(int folder_fd, const struct granted_mounts *granted)
 {
-	clear_intent(folder_fd, true);
+	clear_intent(folder_fd, granted, true);
 }
 
-void intent_restore_modes(int folder_fd)
+void intent_restore_modes(int folder_fd, const struct granted_mounts *granted)
 {
-	clear_intent(folder_fd, false);
+	clear_intent(folder_fd, granted, false);
 }
 
 void intent_end(const struct plan *plan)

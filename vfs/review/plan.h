@@ -14,7 +14,8 @@ struct step {
 
 struct plan {
 	const struct apply_request *request;
-	struct diff diff; /* against the host as it is */
+	struct own_secrets *own_secrets; /* may be NULL */
+	struct diff diff;                /* against the host as it is */
 	struct diff
 		residual; /* against the host as the renames will leave it. Its trees are those of `diff` */
 	struct renames *renames; /* one for each tree; NULL if there is none at all */
@@ -29,6 +30,14 @@ int plan_select(struct plan *plan, bool is_first_try);
 /* A new folder comes with the first thing in it, and an old one goes only with the last. */
 void select_folders(struct diff *diff);
 void report_left_out(const struct plan *plan);
+
+/* own_secrets.c */
+/* Sets `is_hosts_secret`. */
+void plan_mark_secrets(struct plan *plan);
+/* Why a change needs the user's leave, beside its own risk; or NULL. */
+const char *risk_to_secret(const struct plan *plan, const struct change *change);
+/* Before the host is written, so that an apply that is cut short can be finished. */
+void plan_note_secrets(const struct plan *plan);
 
 /* renames.c */
 /*
@@ -46,7 +55,7 @@ int intent_begin(struct plan *plan);
 /* When all drafts are whole. From here on the host may be half applied. */
 int intent_commit(struct plan *plan);
 /* As apply_clear_drafts(), when there are none. */
-void intent_restore_modes(int folder_fd);
+void intent_restore_modes(int folder_fd, const struct granted_mounts *granted);
 /* Adds what the same apply had brought along when it was cut short. */
 void intent_list_unfinished(const struct plan *plan, struct strings *paths);
 /* Unless an earlier apply of everything is still unfinished. */

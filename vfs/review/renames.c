@@ -41,7 +41,7 @@ static unsigned findings_at(const struct change *change, bool all)
 	unsigned found = (change->selected ? HAS_SELECTED : 0) | (change->kind ? HAS_CHANGE : 0);
 	if (file_exists(&change->before) &&
 	    (is_held_back || change->yields || change->is_stranger || change->holds_hidden ||
-	     files_have_one_source(&change->after, &change->before)))
+	     change->is_hosts_secret || files_have_one_source(&change->after, &change->before)))
 		found |= CANNOT_LEAVE;
 	if (change->is_excluded || change->yields || (is_held_back && is_from_host))
 		found |= CANNOT_ARRIVE;

@@ -235,9 +235,10 @@ static bool is_locked_by_git(const struct change *change)
 	return faccessat(AT_FDCWD, lock, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
-static void judge(const struct change *change, const struct apply_request *request, bool risk_is_allowed,
+static void judge(const struct plan *plan, const struct change *change, bool risk_is_allowed,
 		  struct refusal *refusal)
 {
+	const struct apply_request *request = plan->request;
 	if (change->after.is_damaged && !change->is_excluded && change_is_shown(change, request->all))
 		refuse(refusal, change, change->left_out, "; revert or exclude it");
 	if (change->is_wanted && !change->selected && change->kind == CHANGE_MODIFIED)
@@ -254,8 +255,10 @@ static void judge(const struct change *change, const struct apply_request *reque
 	if (change->selected && !request->overwrite && is_locked_by_git(change))
 		refuse(refusal, change, "git has locked it on the host",
 		       "; wait for that git, or remove the .lock file");
-	if (change->selected && change->risk && !risk_is_allowed) {
-		refuse(refusal, change, "risky: ", change->risk);
+	const char *risk =
+		change->selected && !risk_is_allowed ? change->risk ?: risk_to_secret(plan, change) : NULL;
+	if (risk) {
+		refuse(refusal, change, "risky: ", risk);
 		refusal->has_risk = true;
 	}
 }
@@ -295,10 +298,11 @@ int plan_select(struct plan *plan, bool is_first_try)
 	const struct change *object = want_objects(diff);
 	spread_wishes(diff, request->all);
 	select_folders(diff);
+	plan_mark_secrets(plan);
 	struct refusal refusal = {0};
 	if (object)
 		refuse(&refusal, object, "excluded, but the refs or the index may need it", "");
 	for (size_t i = 0; i < diff->count; i++)
-		judge(&diff->changes[i], request, risk_is_allowed[i], &refusal);
+		judge(plan, &diff->changes[i], risk_is_allowed[i], &refusal);
 	return refusal.count ? report_refusal(&refusal) : 0;
 }

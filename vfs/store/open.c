@@ -2,13 +2,13 @@
 
 #include "base/message.h"
 #include "vfs/store/body.h"
+#include "vfs/store/body_helper.h"
 #include "vfs/store/journal/journal.h"
 #include "vfs/store/journal/segment.h"
 #include "vfs/store/reads.h"
 #include "vfs/store/relocations.h"
 #include "vfs/store/snapshot.h"
 #include "vfs/store/tree.h"
-#include "vfs/store/body_helper.h"
 
 void store_init(struct store *store, const char *path, struct store_folder top, struct store_folder bodies)
 {
@@ -44,6 +44,23 @@ int store_open(struct store *store, const char *folder, enum store_mode mode)
 		return report_errno(errno, "%s", store->files_path);
 	store->bodies.fd = openat(store->top.fd, BODIES_FOLDER, flags | O_NOFOLLOW);
 	return store->bodies.fd < 0 ? report_errno(errno, "%s", store->files_path) : store_load(store, mode);
+}
+
+/* A link could lead anywhere, and a FIFO would never open. */
+static int open_plain_file(struct store_folder folder, const char *name, int flags)
+{
+	AUTO_CLOSE int fd = host_store_folder(-1).ops->open(folder, name, flags | O_NOFOLLOW | O_NONBLOCK);
+	struct stat st;
+	int err = fd < 0 ? fd : or_errno(fstat(fd, &st));
+	return err ?: S_ISREG(st.st_mode) ? take_fd(&fd) : -EIO;
+}
+
+void store_distrust(struct store *store)
+{
+	static struct folder_ops ops;
+	ops = *host_store_folder(-1).ops;
+	ops.open = open_plain_file;
+	store->top.ops = store->bodies.ops = &ops;
 }
 
 int store_keep(struct store *store)

@@ -132,13 +132,32 @@ void reads_load(struct store *store)
 		store->reads->count_on_disk = count;
 }
 
+void reads_export(const struct store *store, struct buffer *out)
+{
+	const struct reads *reads = store->reads;
+	for (size_t i = 0; reads && i < reads->capacity; i++)
+		if (reads->slots[i].version)
+			buffer_add(out, &reads->slots[i], sizeof(struct read));
+}
+
+void reads_import(struct store *store, const char *bytes, size_t size)
+{
+	/* They come in the order of their slots, in which a table that is still growing would clog. */
+	struct reads *reads = store->reads = store->reads ?: NEW(struct reads);
+	struct read read;
+	while (reads->capacity <= 2 * MIN(size / sizeof(read), MAX_READS_NOTED - 1))
+		grow(reads);
+	for (; size >= sizeof(read); bytes += sizeof(read), size -= sizeof(read)) {
+		memcpy(&read, bytes, sizeof(read));
+		put(store, read);
+	}
+}
+
 static int write_whole(const struct store *store, struct reads *reads)
 {
 	AUTO_BUFFER struct buffer bytes = {0};
 	buffer_add_text(&bytes, READS_HEADING);
-	for (size_t i = 0; i < reads->capacity; i++)
-		if (reads->slots[i].version)
-			buffer_add(&bytes, &reads->slots[i], sizeof(struct read));
+	reads_export(store, &bytes);
 	reads->count_on_disk = reads->count;
 	return store_entry_replace(store->top, READS_NAME, &bytes, false);
 }

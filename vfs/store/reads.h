@@ -20,6 +20,9 @@ bool reads_differ(const struct store *store, const char *top, const char *path,
 bool reads_have(const struct store *store, const char *top, const char *path, const struct version *version);
 
 void reads_load(struct store *store);
+/* To and from another process. */
+void reads_export(const struct store *store, struct buffer *out);
+void reads_import(struct store *store, const char *bytes, size_t size);
 /* Adds to the store's file what has been noted since the last call. */
 void reads_save(struct store *store);
 /* For a tag that is about to be made, and one that has gone. */

@@ -1,9 +1,9 @@
 /* Writing the journal. */
 #include "vfs/store/journal/journal.h"
 
+#include "vfs/store/body_helper.h"
 #include "vfs/store/journal/segment.h"
 #include "vfs/store/journal/transaction.h"
-#include "vfs/store/body_helper.h"
 
 /* Disk is set aside ahead of the end, so that a change once begun can be recorded, and a full disk emptied.
  */
@@ -18,6 +18,8 @@ static int write_out(struct journal *journal)
 	if (journal->records.length)
 		transaction_append(&journal->unwritten, &journal->records);
 	buffer_set_length(&journal->records, 0);
+	if (journal->fd < 0)
+		return 0;
 	while (journal->unwritten.length) {
 		int written = or_errno(pwrite(journal->fd, journal->unwritten.data, journal->unwritten.length,
 					      journal->length));
@@ -84,11 +86,11 @@ static int write_layer(struct store *store, const struct layer *layer)
 	return write_out(store->journal);
 }
 
-static int write_tree(struct store *store)
+static int write_tree(struct store *store, bool only_mounted)
 {
 	int err = 0;
 	FOR_EACH_LAYER(layer, store)
-		err = err ?: write_layer(store, layer);
+		err = err ?: only_mounted && !layer->top->user ? 0 : write_layer(store, layer);
 	for (const struct inode *inode = store->inodes; inode && !err; inode = inode->hh.next) {
 		if (!inode->references || inode->is_transient)
 			continue;
@@ -99,6 +101,18 @@ static int write_tree(struct store *store)
 		err = store->journal->records.length > COMPACTION_CHUNK / 2 ? write_out(store->journal) : 0;
 	}
 	return err ?: write_out(store->journal);
+}
+
+void journal_export(struct store *store, bool only_mounted, struct buffer *out)
+{
+	struct journal *own = store->journal, in_memory = {.fd = -1, .unwritten = *out};
+	heading_append(&in_memory.unwritten, 1,
+		       &(struct epoch){.number = store->epoch.number, .last_id = store->last_id});
+	store->journal = &in_memory;
+	write_tree(store, only_mounted);
+	store->journal = own;
+	buffer_free(&in_memory.records);
+	*out = in_memory.unwritten;
 }
 
 static void free_journal(struct journal **journal)
@@ -167,7 +181,7 @@ static int replace_journal(struct store *store, struct epoch epoch, const struct
 		buffer_add(&fresh->unwritten, records->data, records->size);
 	int err = fresh->fd < 0                 ? fresh->fd
 		  : epoch.has_parent || records ? write_out(fresh)
-						: write_tree(store);
+						: write_tree(store, false);
 	/* A restore may be what frees a full disk, so it goes ahead without the reserve. */
 	int no_reserve = err ?: journal_reserve(fresh, false);
 	/* A first journal with no past has nothing that a crash could lose. */

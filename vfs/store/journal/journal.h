@@ -34,6 +34,8 @@ int journal_sync(struct journal *journal);
 /* Replaces the journal with one that holds only the present state. */
 int journal_compact(struct store *store);
 void journal_compact_if_due(struct store *store);
+/* Adds such a journal to `out`, even for a store that keeps none. */
+void journal_export(struct store *store, bool only_mounted, struct buffer *out);
 /* Replaces the journal with an empty one of a new epoch, or changes nothing. */
 int journal_begin_epoch(struct store *store, struct epoch epoch);
 /* The same, and the old one stays under `history_name`. */
