@@ -2,7 +2,6 @@
 #include <sys/uio.h>
 
 #include "base/message.h"
-#include "emulation/process/jobs.h"
 #include "supervisor/confinement/confinement.h"
 
 /* Of those that it has. Only the first `effective` of them stay in force. */
@@ -33,11 +32,8 @@ static bool is_memory_out_of_reach(pid_t pid)
 /* What the supervisor does for a guest, such as setting a priority, then has no more right than the guest. */
 int confine_capabilities(const struct confinement *confinement)
 {
-	cap_value_t wanted[5] = {CAP_DAC_OVERRIDE, CAP_DAC_READ_SEARCH, CAP_FOWNER};
+	cap_value_t wanted[4] = {CAP_DAC_OVERRIDE, CAP_DAC_READ_SEARCH, CAP_FOWNER};
 	size_t count = 3;
-	/* For apply, so that root gives a new file the owner of its folder. */
-	if (jobs_of(confinement->sandbox))
-		wanted[count++] = CAP_CHOWN;
 	/* It is put aside, and taken up again only if guests cannot be read without it. */
 	wanted[count] = CAP_SYS_PTRACE;
 	int err = keep_only(wanted, count + 1, count);

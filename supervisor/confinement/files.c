@@ -8,7 +8,7 @@
 #include "emulation/process/jobs.h"
 #include "supervisor/confinement/confinement.h"
 #include "supervisor/launch/landlock.h"
-#include "vfs/fs/overlay/overlay.h"
+#include "vfs/core/lower.h"
 #include "vfs/git/ignores.h"
 #include "vfs/git/repository.h"
 
@@ -97,20 +97,17 @@ static int grant_repository_around(const struct landlock_rules *rules, const cha
 		       : 0;
 }
 
-/* A long-lived sandbox's supervisor is the one that applies its changes. */
-static bool is_written(const struct view_entry *entry, const struct sandbox *sandbox)
+static bool is_written(const struct view_entry *entry)
 {
-	return entry->kind == VIEW_WRITE_THROUGH || (jobs_of(sandbox) && overlay_is_reviewed(entry->mount));
+	return entry->kind == VIEW_WRITE_THROUGH;
 }
 
-static int grant_mounts(const struct landlock_rules *rules, const struct view *view,
-			const struct sandbox *sandbox)
+static int grant_mounts(const struct landlock_rules *rules, const struct view *view)
 {
 	FOR_EACH_ENTRY(entry, view) {
 		if (!entry->mount || !entry->mount->host)
 			continue;
-		int err = landlock_grant(rules, entry->mount->root->fd,
-					 is_written(entry, sandbox) ? CHANGE : READ);
+		int err = landlock_grant(rules, entry->mount->root->fd, is_written(entry) ? CHANGE : READ);
 		if (!err && entry->kind == VIEW_COPY_ON_WRITE && entry->origin >= FROM_WORKSPACE)
 			err = grant_git_files(rules, view, entry->host);
 		else if (!err && entry->origin >= FROM_WORKSPACE)
@@ -184,9 +181,10 @@ static int grant_queues(const struct landlock_rules *rules, struct sandbox *sand
 /* Landlock's first version forbids every rename and link from one folder to another. */
 static bool can_use_landlock(const struct confinement *confinement)
 {
-	bool moves_files = confinement->state->lifetime != STATE_DROPPED;
+	/* A long-lived sandbox may be asked for a snapshot. */
+	bool moves_files = confinement->state->lifetime != STATE_DROPPED || jobs_of(confinement->sandbox);
 	FOR_EACH_ENTRY(entry, confinement->view)
-		moves_files |= entry->mount && entry->mount->host && is_written(entry, confinement->sandbox);
+		moves_files |= entry->mount && entry->mount->host && is_written(entry);
 	return landlock_version() > moves_files;
 }
 
@@ -205,7 +203,7 @@ int confine_files(const struct confinement *confinement, const struct guest_stdi
 	err = landlock_begin(&rules, denied_tcp, scopes);
 	err = err ?: landlock_grant_port(&rules, own_port);
 	err = err ?: grant_fixed_paths(&rules);
-	err = err ?: grant_mounts(&rules, confinement->view, confinement->sandbox);
+	err = err ?: grant_mounts(&rules, confinement->view);
 	const struct vfs_mount *own_program = confinement->sandbox->vfs.own_program;
 	err = err ?: own_program ? landlock_grant(&rules, own_program->root->fd, READ) : 0;
 	err = err ?: grant_state(&rules, confinement->state);
