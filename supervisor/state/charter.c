@@ -4,6 +4,7 @@
 #include "proto/state.pb-c.h"
 #include "supervisor/control/frames.h"
 #include "vfs/store/format.h"
+#include "vfs/store/snapshot.h"
 
 #define CHARTER_MAGIC "trapbox charter "
 #define CHARTER_VERSION 1
@@ -125,7 +126,8 @@ void charter_set_manifest(struct charter *charter, const struct buffer *policy,
 static int stop_at_link(const struct dirent64 *entry, void *folder_fd)
 {
 	char target[PATH_MAX];
-	const bool may_be_link = entry->d_type == DT_LNK || entry->d_type == DT_UNKNOWN;
+	const bool may_be_link = (entry->d_type == DT_LNK || entry->d_type == DT_UNKNOWN) &&
+				 !streq(entry->d_name, TAG_DRAFT_NAME);
 	return may_be_link && read_link_at(*(int *)folder_fd, entry->d_name, target) == 0 ? -ELOOP : 0;
 }
 

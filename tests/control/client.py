@@ -17,15 +17,15 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 PATIENCE = 60
 
 
-def load_messages(*names):
+def load_messages(*names, proto="control", package="trapbox"):
     with tempfile.NamedTemporaryFile() as out:
         subprocess.run(
-            ["protoc-c", "-I", CHECKOUT, "-o", out.name, CHECKOUT / "proto/control.proto"], check=True
+            ["protoc-c", "-I", CHECKOUT, "-o", out.name, CHECKOUT / f"proto/{proto}.proto"], check=True
         )
         pool = descriptor_pool.DescriptorPool()
         pool.Add(descriptor_pb2.FileDescriptorSet.FromString(out.read()).file[0])
     make = reflection.GeneratedProtocolMessageType
-    return [make(name, (), {"DESCRIPTOR": pool.FindMessageTypeByName(f"trapbox.{name}")}) for name in names]
+    return [make(name, (), {"DESCRIPTOR": pool.FindMessageTypeByName(f"{package}.{name}")}) for name in names]
 
 
 Request, Response, Error = load_messages("Request", "Response", "Error")

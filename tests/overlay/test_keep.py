@@ -189,7 +189,7 @@ def test_state_is_hidden_inside_a_mount_and_cannot_be_mounted(box: Box) -> None:
     inside = {"TRAPBOX_STATE": str(box.work / "state")}
     assert keep(box, "ls -A; mkdir state; touch state/planted", env=inside) == ""
     assert "left out" in own_lines(box.command("apply", "k", env=inside))
-    assert sorted(os.listdir(box.work / "state")) == ["runs", "sandboxes"]
+    assert sorted(os.listdir(box.work / "state")) == ["charters", "runs", "sandboxes"]
     assert "state" in error_of(box.run("--ro", f"{box.state}/sandboxes:/s", "true"))
     assert "state" in error_of(box.run("true", cwd=box.state / "sandboxes"))
 

@@ -151,7 +151,7 @@ int snapshot_take(struct store *store, const char *tag)
 
 int snapshot_retake(struct store *store, const struct snapshot *snapshot)
 {
-	static const char draft[] = "tag.new";
+	static const char draft[] = TAG_DRAFT_NAME;
 	AUTO_FREE char *path = tag_path(snapshot->tag);
 	const struct timespec times[2] = {snapshot->taken, snapshot->taken};
 	store_entry_remove(store->top, draft);

@@ -12,6 +12,7 @@
 #include "vfs/store/store.h"
 
 #define LOST_FOLDER "lost+found"
+#define TAG_DRAFT_NAME "tag.new"
 
 struct snapshot {
 	char *tag;
