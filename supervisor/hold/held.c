@@ -1,7 +1,7 @@
 /* The steps of an apply that change the store, done for whoever holds the supervisor. */
+#include "base/features.h"
 #include "base/message.h"
 #include "supervisor/hold/orders.h"
-#include "supervisor/launch/landlock.h"
 #include "vfs/store/transfer.h"
 
 /* The store of a child sandbox is only a copy here too, and has no moves. */
@@ -14,7 +14,7 @@ static int follow_moves(const struct apply_owner *owner)
 static void keep_mounted_files(const struct store *store)
 {
 	FOR_EACH_LAYER(layer, store)
-		layer->top->is_busy |= !inode_is_folder(layer->top) && landlock_version();
+		layer->top->is_busy |= !inode_is_folder(layer->top) && feature_allowed(FEATURE_LANDLOCK);
 }
 
 static int begin(struct apply_owner *owner, struct buffer *reply)

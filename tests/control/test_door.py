@@ -124,14 +124,18 @@ with socket.socket(socket.AF_UNIX) as connection:
 
 def test_a_peer_with_a_filter_of_its_own_cannot_have_the_door_apply(box, start):
     """A supervisor could connect too, by itself or through a process that it has forked."""
+    if os.geteuid():
+        pytest.skip("needs root")
     client = start(box, "s")
-    ask, env = (sys.executable, "-Bc", APPLY_BY_SOCKET, socket_of(box, "s")), {"PYTHONPATH": str(CHECKOUT / "tests")}
+    ask = (sys.executable, "-Bc", APPLY_BY_SOCKET, socket_of(box, "s"))
+    env = {"PYTHONPATH": str(CHECKOUT / "tests")}
+    filtered = (sys.executable, AS_CONTAINER, "--root")
     client.write("first", b"")
     assert output_of(box.native(*ask, env=env)) == "1\n"
     client.write("second", b"")
-    assert output_of(box.native(sys.executable, AS_CONTAINER, *ask, env=env)) == f"{-errno.EPERM}\n"
+    assert output_of(box.native(*filtered, *ask, env=env)) == f"{-errno.EPERM}\n"
     assert list(files_in(box.work)) == ["first"]
-    output_of(box.native(sys.executable, AS_CONTAINER, box.binary, "apply", "s"))
+    output_of(box.native(*filtered, box.binary, "apply", "s"))
     assert sorted(files_in(box.work)) == ["first", "second"]
 
 
