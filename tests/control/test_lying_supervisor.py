@@ -45,7 +45,9 @@ def forged_journal(path, role=PROJECT, flags=HIDES_SECRETS, origin=None, removes
     top = bytes(path.parent)
     file = {"mode": stat.S_IFREG | 0o644, "links": 1, "has_origin": bool(origin), "origin": origin}
     records = [
-        Record(kind="LAYER", id=TOP, layer={"role": role, "guest_path": top, "host_path": top, "flags": flags}),
+        Record(
+            kind="LAYER", id=TOP, layer={"role": role, "guest_path": top, "host_path": top, "flags": flags}
+        ),
         Record(kind="INODE", id=TOP, inode={"mode": path.parent.stat().st_mode, "has_origin": True}),
         Record(kind="INODE", id=FILE, inode=file),
         Record(kind="DENTRY", id=TOP, name=path.name.encode(), dentry=0 if removes else FILE),
@@ -67,7 +69,9 @@ class Liar:
         with connection, connection.makefile("rb") as reader, suppress(ConnectionError):
             for body in ("welcome", "done"):
                 request = Request.FromString(reader.read(struct.unpack(">I", reader.read(4))[0]))
-                connection.sendall(frame(Response(id=request.id, last=True, **{body: {}}).SerializeToString()))
+                connection.sendall(
+                    frame(Response(id=request.id, last=True, **{body: {}}).SerializeToString())
+                )
             while header := reader.read(ORDER.size):
                 order, size = ORDER.unpack(header)
                 reader.read(size)
