@@ -92,7 +92,7 @@ static const struct own_call own_calls[] = {
 	CALL(sched_getaffinity), CALL(sched_setaffinity), CALL(sched_getparam), CALL(sched_setparam),
 	CALL(sched_getscheduler), CALL(sched_setscheduler), CALL(sched_rr_get_interval),
 	CALL(shmget), CALL(shmctl), CALL(semget), CALL(semctl), CALL(msgget), CALL(msgctl),
-	CALL(mq_open), CALL(mq_unlink), CALL(uname), CALL(sysinfo),
+	CALL(mq_open), CALL(mq_unlink), CALL(uname), CALL(sysinfo), CALL(get_robust_list),
 
 	/* Itself. It forks the helper and the guardian, but can run no program and map no code. */
 	CALL_IF(clone, HAS_ONLY(0, CSIGNAL | CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID)), CALL(set_robust_list),
