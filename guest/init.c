@@ -153,7 +153,7 @@ static _Noreturn void take_orders(void)
 		if (err == -EINTR)
 			continue;
 		or_fail(err);
-		long child = SYSCALL(fork, 0);
+		long child = SYSCALL(clone, SIGCHLD, 0);
 		if (child == 0)
 			carry_out_order();
 		if (child < 0)

@@ -10,6 +10,7 @@
 #include "supervisor/confinement/confinement.h"
 #include "supervisor/launch/doctor.h"
 #include "supervisor/launch/trap_choice.h"
+#include "supervisor/nesting/child.h"
 #include "supervisor/nesting/inner.h"
 #include "supervisor/policy/command_line.h"
 #include "supervisor/policy/limit_options.h"
@@ -61,6 +62,10 @@ static int begin_state(struct run *run)
 static int set_up_sandbox(struct run *run)
 {
 	struct sandbox *sandbox = &run->sandbox;
+	if (run->policy->level == LEVEL_STRICT)
+		sandbox_make_strict(sandbox);
+	if (run->policy->nesting == TRAPBOX__POLICY__NESTING__OFF)
+		nesting_forbid(sandbox);
 	int err = state_open_stores(&run->state, &run->view.hidden);
 	err = err ?: view_mount(&run->view, sandbox, &run->state);
 	err = err ?: network_configure(sandbox, run->policy, run->state.scratch);

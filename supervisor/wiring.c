@@ -3,17 +3,9 @@
 #include "emulation/core/handlers.h"
 #include "emulation/core/table.h"
 
-#undef TRAP
-#undef TRACE
-#undef TRAP_UNLESS
-#undef TRACE_UNLESS
-#define TRAP(name, note) [__NR_##name] = sys_##name,
-#define TRACE(name, note) [__NR_##name] = sys_##name,
-#define TRAP_UNLESS(name, rules, note) [__NR_##name] = sys_##name,
-#define TRACE_UNLESS(name, rules, note) [__NR_##name] = sys_##name,
-
 static call_handler *const handlers[SYSCALL_LIMIT] = {
-#include "emulation/core/syscalls.def"
+#define HANDLER(name) [__NR_##name] = sys_##name,
+#include "emulation/core/handled_calls.def"
 };
 
 #define PART(name) extern struct part name##_part;

@@ -10,12 +10,54 @@
 static void print_treatment(const struct syscall_entry *entry)
 {
 	if (entry->treatment == TREAT_PASS)
-		printf("passes");
+		printf("**passes**");
 	else if (entry->treatment == TREAT_FAIL)
-		printf("%s", strerrorname_np(entry->error));
+		printf("%s", entry->error ? strerrorname_np(entry->error) : "ignored");
+	else if (entry->runs_as)
+		printf("runs as `%s`", entry->runs_as);
+	else if (entry->continues)
+		printf("**checked%s**", entry->pass_rules ? ", or passes" : "");
+	else if (entry->pass_rules || entry->passes_if_approved)
+		printf("**passes**, or %s", entry->error ? strerrorname_np(entry->error) : "answered");
+	else if (entry->error)
+		printf("answered, or %s", strerrorname_np(entry->error));
 	else
-		printf("%s%s", entry->treatment == TREAT_TRAP ? "trapped" : "traced",
-		       entry->pass_rules ? ", or passes" : "");
+		printf("answered");
+}
+
+static void print_counts(void)
+{
+	printf("## What reaches the kernel\n\n"
+	       "A call counts if the kernel can run it in a guest's task, with any arguments and by any way: "
+	       "it passes\n"
+	       "the filter, a handler lets it continue, or another call is turned into it. The supervisor "
+	       "refuses to\n"
+	       "continue any other. These are in bold below. [The supervisor's own "
+	       "calls](#the-supervisors-own) are\n"
+	       "not counted, though many are made for a guest, on checked copies of its arguments. Nor is "
+	       "the one\n"
+	       "`execveat` that starts the loader, before there is a guest.\n\n"
+	       "| Level | `--io direct` | `--io proxied` |\n|---|--:|--:|\n"
+	       "| `strict` | %d | **%d**, its default |\n| The others | **%d**, their default | %d |\n\n",
+	       syscalls_reaching_kernel(strict_calls), syscalls_reaching_kernel(strict_proxied_calls),
+	       syscalls_reaching_kernel(NULL), syscalls_reaching_kernel(proxied_calls));
+}
+
+static void print_strict_calls(void)
+{
+	printf("\n## At `strict`\n\nThese take the place of the rows above. Those marked P do so only with "
+	       "proxied I/O.\n\n"
+	       "| Call | Treatment | Note |\n|---|---|---|\n");
+	for (int number = 0; number < SYSCALL_LIMIT; number++) {
+		const struct syscall_entry *entry = &strict_proxied_calls[number];
+		const bool is_always = strict_calls[number].name;
+		if (!is_always && (!entry->name || syscall_reaches_kernel(entry) ||
+				   !syscall_reaches_kernel(syscall_entry(number))))
+			continue;
+		printf("| `%s`%s | ", entry->name, is_always ? "" : " (P)");
+		print_treatment(entry);
+		printf(" | %s |\n", entry->note);
+	}
 }
 
 static int by_name(const void *a, const void *b)
@@ -42,14 +84,11 @@ static void print_own_calls(void)
 int main(void)
 {
 	const struct syscall_entry *known[SYSCALL_LIMIT];
-	size_t count = 0, passing = 0, conditional = 0, failing = 0;
+	size_t count = 0;
 	for (int number = 0; number < SYSCALL_LIMIT; number++) {
 		const struct syscall_entry *entry = syscall_entry(number);
 		if (entry->name)
 			known[count++] = entry;
-		passing += entry->treatment == TREAT_PASS;
-		conditional += entry->pass_rules != NULL;
-		failing += entry->treatment == TREAT_FAIL;
 	}
 	qsort(known, count, sizeof(*known), by_name);
 	printf("# System calls\n\n"
@@ -57,14 +96,16 @@ int main(void)
 	       "filter "
 	       "and the\n"
 	       "dispatcher. A call that is not listed gets ENOSYS, as does every call of the x86 and x32 "
-	       "ABIs.\n\n"
-	       "| Treatment | Calls | Meaning |\n|---|---|---|\n"
-	       "| passes | %zu | Goes straight to the host kernel |\n"
-	       "| ..., or passes | %zu | Passes with the register values in `emulation/core/pass_rules.h` |\n"
-	       "| trapped, traced | %zu | Goes to the supervisor, by a notification or by a tracer stop |\n"
-	       "| an errno | %zu | Always fails |\n\n"
-	       "| Call | Treatment | Note |\n|---|---|---|\n",
-	       passing, conditional, count - passing - conditional - failing, failing);
+	       "ABIs.\n\n");
+	print_counts();
+	printf("## By default\n\n| Treatment | Meaning |\n|---|---|\n"
+	       "| **passes** | Goes straight to the host kernel. With an \"or\", only with the register "
+	       "values in `emulation/core/pass_rules.h` |\n"
+	       "| **checked** | Goes to the supervisor, which answers it or lets the kernel run it |\n"
+	       "| answered | The supervisor answers it |\n"
+	       "| runs as | The supervisor answers it, or has the kernel run that other call in its place |\n"
+	       "| an errno, ignored | Always fails, or always gives 0 |\n\n"
+	       "| Call | Treatment | Note |\n|---|---|---|\n");
 	for (size_t i = 0; i < count; i++) {
 		printf("| `%s` | ", known[i]->name);
 		print_treatment(known[i]);
@@ -84,6 +125,7 @@ int main(void)
 	       : (command) < 0          ? ""                  \
 					: " with `" #command "`");
 #include "emulation/files/stream_calls.def"
+	print_strict_calls();
 	print_own_calls();
 	return 0;
 }

@@ -20,16 +20,6 @@ static int add_pass_rule(scmp_filter_ctx filter, int number, const struct pass_r
 	return seccomp_rule_add_exact_array(filter, SCMP_ACT_ALLOW, number, count, tests);
 }
 
-/* libseccomp has no "otherwise" for one call, so the rule must be one that it can negate. */
-static int add_trace_unless(scmp_filter_ctx filter, int number, const struct pass_rule *rules)
-{
-	const struct register_test *test = &rules[0].tests[0];
-	if (test->mask != UINT64_MAX || rules[0].tests[1].mask || rules[1].tests[0].mask)
-		return -EINVAL;
-	return seccomp_rule_add_exact(filter, SCMP_ACT_TRACE(0), number, 1,
-				      SCMP_CMP(test->index, SCMP_CMP_NE, test->value));
-}
-
 static int add_entry(scmp_filter_ctx filter, int number, const struct syscall_entry *entry)
 {
 	int err = 0;
@@ -43,8 +33,7 @@ static int add_entry(scmp_filter_ctx filter, int number, const struct syscall_en
 	case TREAT_FAIL:
 		return seccomp_rule_add_exact(filter, SCMP_ACT_ERRNO(entry->error), number, 0);
 	case TREAT_TRACE:
-		return entry->pass_rules ? add_trace_unless(filter, number, entry->pass_rules)
-					 : seccomp_rule_add_exact(filter, SCMP_ACT_TRACE(0), number, 0);
+		return seccomp_rule_add_exact(filter, SCMP_ACT_TRACE(0), number, 0);
 	default:
 		return 0;
 	}
@@ -56,12 +45,10 @@ static int fail(const char *what, int err)
 	return 1;
 }
 
-static int add_guest_calls(scmp_filter_ctx filter, bool proxied)
+static int add_guest_calls(scmp_filter_ctx filter, const struct syscall_entry *replaced)
 {
 	for (int number = 0; number < SYSCALL_LIMIT; number++) {
-		int err = add_entry(filter, number,
-				    proxied ? syscall_entry_with(proxied_calls, number)
-					    : syscall_entry(number));
+		int err = add_entry(filter, number, syscall_entry_with(replaced, number));
 		if (err)
 			return fail(syscall_entry(number)->name, err);
 	}
@@ -86,8 +73,10 @@ static int add_own_calls(scmp_filter_ctx filter, bool online)
 int main(int argc, char **argv)
 {
 	if (argc != 3)
-		return fail("usage: make-filter OUTPUT direct|proxied|offline|online", -EINVAL);
-	bool proxied = streq(argv[2], "proxied"), for_guest = proxied || streq(argv[2], "direct");
+		return fail("usage: make-filter OUTPUT [strict-]direct|[strict-]proxied|offline|online",
+			    -EINVAL);
+	const bool proxied = strstr(argv[2], "proxied"), for_guest = proxied || strstr(argv[2], "direct");
+	const struct syscall_entry *replaced = replaced_calls_for(strstr(argv[2], "strict"), proxied);
 	/* The machine that builds need not be able to run the filter. */
 	seccomp_api_set(6);
 	scmp_filter_ctx filter = seccomp_init(for_guest ? SCMP_ACT_NOTIFY : SCMP_ACT_TRAP);
@@ -97,7 +86,7 @@ int main(int argc, char **argv)
 			  ?: seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2);
 	if (err)
 		return fail("seccomp_attr_set", err);
-	if (for_guest ? add_guest_calls(filter, proxied) : add_own_calls(filter, streq(argv[2], "online")))
+	if (for_guest ? add_guest_calls(filter, replaced) : add_own_calls(filter, streq(argv[2], "online")))
 		return 1;
 	int fd = or_errno(open(argv[1], O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644));
 	err = fd < 0 ? fd : seccomp_export_bpf(filter, fd);

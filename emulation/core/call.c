@@ -1,10 +1,32 @@
 #include "emulation/core/call.h"
 #include "base/clock.h"
+#include "base/message.h"
+#include "emulation/core/table.h"
 
 #define RED_ZONE 128
 
+bool call_may_run(const struct call *call)
+{
+	return syscall_may_run(sandbox_of(call)->replaced_calls, call->number, call->args);
+}
+
+static struct verdict refuse_to_continue(const struct call *call)
+{
+	static bool has_told;
+	const struct syscall_entry *entry =
+		syscall_entry_with(sandbox_of(call)->replaced_calls, call->number);
+	if (!entry->error && !has_told) {
+		has_told = true;
+		report_error("a bug: %s was about to reach the kernel, which its line does not allow",
+			     entry->name);
+	}
+	return reply_error(-(entry->error ?: ENOSYS));
+}
+
 void call_answer(const struct call *call, struct verdict verdict)
 {
+	if (verdict.kind == VERDICT_CONTINUE && !call_may_run(call))
+		verdict = refuse_to_continue(call);
 	bool may_block = verdict.kind == VERDICT_CONTINUE ? !verdict.value : verdict.value == -ERESTARTSYS;
 	call->task->blocking_call = may_block ? call->number : -1;
 	call->task->continued_ns = verdict.kind == VERDICT_CONTINUE ? monotonic_ns() : 0;

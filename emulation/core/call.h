@@ -20,7 +20,7 @@ struct call {
 	bool is_repeated; /* it had been postponed */
 	/* These last for one attempt. */
 	bool opens_to_change;
-	bool comes_again; /* the attempt has done nothing, and the same call will be served later */
+	bool comes_again;         /* the attempt has done nothing, and the same call will be served later */
 	bool has_free_descriptor; /* optional: the caller says so, and only harms itself if not */
 	struct vfs_node *known_folder; /* optional: what its descriptor of a folder is */
 };
@@ -50,7 +50,8 @@ static inline struct verdict reply_error(int err)
 
 /*
  * Lets the kernel run the call, which then reads memory and descriptors afresh. Say at each use why a swap
- * by another thread does no harm. The handler of a TRACE line may first change `number` and `args`.
+ * by another thread does no harm. The line must be of a kind that may continue. The handler of a TRACE line
+ * may first change `number` and `args`.
  */
 static inline struct verdict reply_continue(void)
 {
@@ -78,7 +79,9 @@ static inline struct sandbox *sandbox_of(const struct call *call)
 	return call->task->sandbox;
 }
 
-/* For the dispatcher and for parked calls. */
+/* Whether its line in this sandbox's table lets the kernel run it. */
+bool call_may_run(const struct call *call);
+/* For the dispatcher and for parked calls. It turns a call that may not run into an error. */
 void call_answer(const struct call *call, struct verdict verdict);
 
 /* Gives the guest a copy of `fd` and returns its number there. Not for TRACE lines. */

@@ -10,13 +10,17 @@
 static struct verdict run_handler(struct call *call)
 {
 	call_handler *handler = (unsigned)call->number < SYSCALL_LIMIT ? wiring.handlers[call->number] : NULL;
-	return handler ? handler(call) : reply_error(-ENOSYS);
+	if (handler)
+		return handler(call);
+	return reply_error(
+		-(syscall_entry_with(sandbox_of(call)->replaced_calls, call->number)->error ?: ENOSYS));
 }
 
 struct verdict dispatch_by_table(struct call *call)
 {
-	return syscall_treatment(NULL, call->number, call->args) == TREAT_PASS ? reply_continue()
-									       : run_handler(call);
+	const struct syscall_entry *replaced = sandbox_of(call)->is_strict ? strict_calls : NULL;
+	return syscall_treatment(replaced, call->number, call->args) == TREAT_PASS ? reply_continue()
+										   : run_handler(call);
 }
 
 static struct verdict serve(struct call *call)

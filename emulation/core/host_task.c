@@ -1,6 +1,7 @@
 #include "emulation/core/host_task.h"
 
 #include <signal.h>
+#include <sys/sysinfo.h>
 
 #include "base/clock.h"
 #include "base/files.h"
@@ -29,6 +30,18 @@ int host_status_read(pid_t pid, struct host_status *status)
 	return 0;
 }
 
+int host_status_fields(pid_t pid, int first, size_t count, uint64_t *values)
+{
+	AUTO_BUFFER struct buffer text = {0};
+	int err = read_file_at(AT_FDCWD, short_printf("/proc/%d/stat", pid).text, &text, MAX_STATUS_BYTES);
+	char *field = err ? NULL : strrchr(buffer_text(&text), ')');
+	for (int number = 2; field && number < first; number++)
+		field = strchr(field + 1, ' ');
+	for (size_t i = 0; field && i < count; i++)
+		values[i] = strtoull(field, &field, 10);
+	return field ? 0 : err ?: -ESRCH;
+}
+
 int host_signals_read(pid_t tid, struct host_signals *signals)
 {
 	AUTO_BUFFER struct buffer status = {0};
@@ -43,7 +56,8 @@ int host_signals_read(pid_t tid, struct host_signals *signals)
 		.ignored = number_after(text, "\nSigIgn:", 16, 0),
 		.caught = number_after(text, "\nSigCgt:", 16, 0),
 	};
-	if (strstr(text, "\nSigCgt:"))
+	signals->is_known = strstr(text, "\nSigCgt:");
+	if (signals->is_known)
 		signals->without_effect = signals->ignored | (IGNORED_BY_DEFAULT & ~signals->caught);
 	return 0;
 }
@@ -71,4 +85,10 @@ uint64_t process_cpu_ns(pid_t pid)
 	return clock_gettime((clockid_t)(~(unsigned)pid << 3 | exact_total), &time)
 		       ? 0
 		       : time.tv_sec * NS_PER_SECOND + time.tv_nsec;
+}
+
+bool host_can_swap(void)
+{
+	struct sysinfo machine;
+	return sysinfo(&machine) || machine.totalswap;
 }

@@ -11,11 +11,14 @@ struct host_status {
 };
 int host_status_read(pid_t pid, struct host_status *status);
 
+/* `count` fields of that file from the one that proc(5) numbers `first`, which is at least 4. */
+int host_status_fields(pid_t pid, int first, size_t count, uint64_t *values);
+
 /* Bit N - 1 stands for signal N. `pending` has those of the thread and of its process. */
 struct host_signals {
+	bool is_known; /* gVisor does not tell, and then all are 0 */
 	uint64_t pending, blocked, ignored, caught;
-	uint64_t without_effect; /* those ignored by choice or by default; none under gVisor, which does not
-				    tell */
+	uint64_t without_effect; /* those ignored by choice or by default */
 };
 int host_signals_read(pid_t tid, struct host_signals *signals);
 bool host_signal_is_ignored(pid_t tid, int signal);
@@ -25,6 +28,9 @@ uint64_t process_cpu_ns(pid_t pid);
 
 /* The call in which it sleeps. -1 if it runs, or the host does not tell. */
 int host_call_of(pid_t tid);
+
+/* Without swap, private memory is as good as locked. With it, a lock is refused as under a limit of 0. */
+bool host_can_swap(void);
 
 /* The errors that /proc gives for a task that is on its way out. Any other means that we failed to look. */
 static inline bool means_task_is_leaving(int err)

@@ -1,8 +1,10 @@
-/* The register values with which the *_UNLESS lines of syscalls.def pass. Only the tables include this. */
+/* The register values with which the ONLY and *_UNLESS lines of syscalls.def pass. Only the tables include
+ * this. */
 #pragma once
 
 #include <asm/prctl.h>
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <sched.h>
 #include <sys/file.h>
 #include <sys/ioctl.h>
@@ -11,6 +13,8 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/time.h>
+#include <time.h>
 
 #include "emulation/core/table.h"
 #include "guest/channel.h"
@@ -27,7 +31,6 @@ static const struct pass_rule self_rules[] = {FIRST_IS(0), END_OF_RULES};
 
 /* Waits with no timeout, or with one that needs no trap. */
 static const struct pass_rule third_is_null[] = {RULE(IS_ZERO(2)), END_OF_RULES};
-static const struct pass_rule fourth_is_null[] = {RULE(IS_ZERO(3)), END_OF_RULES};
 static const struct pass_rule epoll_rules[] = {
 	RULE({WAIT_TIMEOUT_ARGUMENT, 1U << 31, 1U << 31}),
 	RULE(HAS_ONLY(WAIT_TIMEOUT_ARGUMENT, SHORTEST_STAMPED_WAIT - 1)),
@@ -70,13 +73,28 @@ static const struct pass_rule ioctl_rules[] = {
 };
 
 /* A shared mapping may be memory from /dev/zero, even if it is not writable yet. */
-static const struct pass_rule mmap_rules[] = {RULE({3, MAP_SHARED, 0}), END_OF_RULES};
+static const struct pass_rule mmap_rules[] = {RULE(HAS_ONLY(3, ALLOWED_MAP_FLAGS & ~MAP_SHARED)), END_OF_RULES};
+static const struct pass_rule mremap_rules[] = {RULE(HAS_ONLY(3, MREMAP_MAYMOVE | MREMAP_FIXED)), END_OF_RULES};
+
+static const struct pass_rule pipe_rules[] = {RULE(HAS_ONLY(1, O_CLOEXEC | O_NONBLOCK | O_DIRECT)), END_OF_RULES};
+
+/* The first rule is for FUTEX_WAIT, FUTEX_WAKE, FUTEX_CMP_REQUEUE and FUTEX_WAKE_OP, which are 0, 1, 4 and 5. */
+#define FUTEX_DOES(command) RULE({1, (uint32_t)FUTEX_CMD_MASK, command})
+#define PLAIN_FUTEX_RULES RULE(HAS_ONLY(1, ~FUTEX_CMD_MASK | FUTEX_WAKE_OP)), \
+	FUTEX_DOES(FUTEX_WAIT_BITSET), FUTEX_DOES(FUTEX_WAKE_BITSET), FUTEX_DOES(FUTEX_REQUEUE)
+static const struct pass_rule plain_futex_rules[] = {PLAIN_FUTEX_RULES, END_OF_RULES};
+/* Without these, libc cannot make a priority-inheriting mutex, and audio libraries do not all check. */
+static const struct pass_rule futex_rules[] = {
+	PLAIN_FUTEX_RULES,
+	FUTEX_DOES(FUTEX_LOCK_PI), FUTEX_DOES(FUTEX_LOCK_PI2), FUTEX_DOES(FUTEX_TRYLOCK_PI), FUTEX_DOES(FUTEX_UNLOCK_PI),
+	END_OF_RULES,
+};
 
 #define RELEASE_IS_SMALL {1, ~(LARGE_RELEASE_BYTES - 1), 0}
 static const struct pass_rule munmap_rules[] = {RULE(RELEASE_IS_SMALL), END_OF_RULES};
 static const struct pass_rule exit_rules[] = {RULE({1, UINT64_MAX, EXIT_BEFORE_LISTENING}), END_OF_RULES};
 
-static const struct pass_rule private_memory_rules[] = {RULE({3, MAP_SHARED | MAP_ANONYMOUS, MAP_ANONYMOUS}), END_OF_RULES};
+static const struct pass_rule private_memory_rules[] = {RULE({3, (uint32_t)~ALLOWED_MAP_FLAGS | MAP_SHARED | MAP_ANONYMOUS, MAP_ANONYMOUS}), END_OF_RULES};
 
 static const struct pass_rule prctl_rules[] = {
 	FIRST_IS(PR_SET_NAME), FIRST_IS(PR_SET_PDEATHSIG), FIRST_IS(PR_GET_PDEATHSIG),
@@ -119,19 +137,24 @@ static const struct pass_rule personality_rules[] = {
 	END_OF_RULES,
 };
 
-/* All but RLIMIT_CORE, RLIMIT_NOFILE and RLIMIT_AS, which are 4, 7 and 9. */
-#define OWN_LIMITS(first, count) RULE(INT_IS(0, 0), {1, UINT32_MAX & ~((count) - 1), first})
-static const struct pass_rule prlimit_rules[] = {
-	OWN_LIMITS(0, 4), OWN_LIMITS(5, 1), OWN_LIMITS(6, 1), OWN_LIMITS(8, 1), OWN_LIMITS(10, 2), OWN_LIMITS(12, 4),
-	END_OF_RULES,
-};
-
 /* A negative clock id holds a pid above its low three bits. The kernel keeps a thread's clock to its process. */
 #define CLOCK_OF_THREAD_BIT 4
 static const struct pass_rule clock_rules[] = {
 	RULE({0, 1U << 31, 0}), RULE({0, CLOCK_OF_THREAD_BIT, CLOCK_OF_THREAD_BIT}), RULE({0, ~7U, ~7U}),
 	END_OF_RULES,
 };
+
+/* The clocks up to CLOCK_BOOTTIME, CLOCK_TAI, and the caller's own CPU clocks. */
+#define NEGATIVE_CLOCK_OF_THREAD (1U << 31 | CLOCK_OF_THREAD_BIT)
+static const struct pass_rule timer_clock_rules[] = {
+	RULE(HAS_ONLY(0, CLOCK_BOOTTIME)), FIRST_IS(CLOCK_TAI),
+	RULE({0, NEGATIVE_CLOCK_OF_THREAD, NEGATIVE_CLOCK_OF_THREAD}), RULE({0, ~7U, ~7U}),
+	END_OF_RULES,
+};
+#define USUAL_CLOCKS RULE(HAS_ONLY(0, CLOCK_REALTIME | CLOCK_MONOTONIC)), FIRST_IS(CLOCK_BOOTTIME)
+static const struct pass_rule timerfd_rules[] = {USUAL_CLOCKS, END_OF_RULES};
+static const struct pass_rule wall_clock_rules[] = {USUAL_CLOCKS, FIRST_IS(CLOCK_TAI), END_OF_RULES};
+static const struct pass_rule real_timer_rules[] = {FIRST_IS(ITIMER_REAL), END_OF_RULES};
 
 /* A guest holds only stream and seqpacket sockets, on which the kernel sends to the connected peer alone. */
 static const struct pass_rule without_address[] = {RULE(IS_ZERO(4), HAS_ONLY(3, ~REFUSED_SEND_FLAGS)), END_OF_RULES};

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/message.h"
+#include "emulation/core/table.h"
 #include "vfs/fs/devices/devices.h"
 #include "vfs/fs/host/host.h"
 
@@ -17,6 +18,12 @@ void sandbox_init(struct sandbox *sandbox, struct reactor *reactor, int run_fd, 
 		if (wiring.parts[i]->sandbox_bytes)
 			sandbox->states[i] = xalloc(wiring.parts[i]->sandbox_bytes);
 	CALL_HOOKS(sandbox_init, sandbox);
+}
+
+void sandbox_make_strict(struct sandbox *sandbox)
+{
+	sandbox->is_strict = true;
+	sandbox->replaced_calls = strict_calls;
 }
 
 void sandbox_destroy(struct sandbox *sandbox)

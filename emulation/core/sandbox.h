@@ -38,6 +38,7 @@ struct sandbox {
 		int shared_fd;             /* memory that it maps shared in every process, or -1 */
 	} loader;
 	const struct syscall_entry *replaced_calls; /* NULL, or lines that take the place of the table's */
+	bool is_strict;                             /* they include those of strict.def */
 	bool traps_by_ptrace;                       /* else by a listener */
 	bool relays_files; /* no descriptor of a host file is handed over, not even on stdin */
 
@@ -64,6 +65,8 @@ struct sandbox {
  * The caller then sets up the mounts.
  */
 void sandbox_init(struct sandbox *sandbox, struct reactor *reactor, int run_fd, uid_t uid, gid_t gid);
+/* Before proxied I/O is started. */
+void sandbox_make_strict(struct sandbox *sandbox);
 /* Call when no guest is left. */
 void sandbox_destroy(struct sandbox *sandbox);
 /* Has the supervisor kill every guest and stop, in its children too. The first status given stands. */

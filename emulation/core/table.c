@@ -1,16 +1,13 @@
 #include "emulation/core/table.h"
 
-#include "emulation/core/pass_rules.h"
-
-#define PASS(name, note) [__NR_##name] = {#name, TREAT_PASS, NULL, 0, note},
-#define FAIL(name, error, note) [__NR_##name] = {#name, TREAT_FAIL, NULL, error, note},
-#define TRAP(name, note) [__NR_##name] = {#name, TREAT_TRAP, NULL, 0, note},
-#define TRACE(name, note) [__NR_##name] = {#name, TREAT_TRACE, NULL, 0, note},
-#define TRAP_UNLESS(name, rules, note) [__NR_##name] = {#name, TREAT_TRAP, rules, 0, note},
-#define TRACE_UNLESS(name, rules, note) [__NR_##name] = {#name, TREAT_TRACE, rules, 0, note},
+#include "emulation/core/rows.h"
 
 static const struct syscall_entry entries[SYSCALL_LIMIT] = {
 #include "emulation/core/syscalls.def"
+};
+
+const struct syscall_entry strict_calls[SYSCALL_LIMIT] = {
+#include "emulation/core/strict.def"
 };
 
 const struct syscall_entry *syscall_entry(int number)
@@ -40,4 +37,24 @@ enum treatment syscall_treatment(const struct syscall_entry *replaced, int numbe
 		if (rule_holds(rule, args))
 			return TREAT_PASS;
 	return entry->treatment;
+}
+
+bool syscall_may_run(const struct syscall_entry *replaced, int number, const uint64_t args[6])
+{
+	return syscall_entry_with(replaced, number)->continues ||
+	       syscall_treatment(replaced, number, args) == TREAT_PASS;
+}
+
+bool syscall_reaches_kernel(const struct syscall_entry *entry)
+{
+	return entry->treatment == TREAT_PASS || entry->pass_rules || entry->passes_if_approved ||
+	       entry->continues;
+}
+
+int syscalls_reaching_kernel(const struct syscall_entry *replaced)
+{
+	int count = 0;
+	for (int number = 0; number < SYSCALL_LIMIT; number++)
+		count += syscall_reaches_kernel(syscall_entry_with(replaced, number));
+	return count;
 }

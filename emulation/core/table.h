@@ -19,6 +19,10 @@
  */
 #define REFUSED_SEND_FLAGS (MSG_OOB | MSG_FASTOPEN)
 
+#define ALLOWED_MAP_FLAGS                                                                         \
+	(MAP_TYPE | MAP_FIXED | MAP_FIXED_NOREPLACE | MAP_ANONYMOUS | MAP_32BIT | MAP_GROWSDOWN | \
+	 MAP_STACK | MAP_DENYWRITE | MAP_EXECUTABLE | MAP_NORESERVE | MAP_POPULATE | MAP_NONBLOCK)
+
 #define ALLOWED_CLONE_FLAGS                                                                        \
 	(CSIGNAL | CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_PIDFD | CLONE_VFORK | \
 	 CLONE_PARENT | CLONE_THREAD | CLONE_SYSVSEM | CLONE_SETTLS | CLONE_PARENT_SETTID |        \
@@ -61,9 +65,15 @@ struct syscall_entry { // NOLINT(clang-analyzer-optin.performance.Padding)
 	const char *name;
 	enum treatment treatment;           /* of a call that no rule lets pass */
 	const struct pass_rule *pass_rules; /* may be NULL */
-	int error;
+	int error;                          /* of a FAIL line, or of a call that may not run */
 	const char *note;
+	bool continues;          /* its handler may have the kernel run it */
+	bool passes_if_approved; /* see guest/approved.h */
+	const char *runs_as;     /* the call that a REWRITE line becomes */
 };
+
+/* The lines of strict.def. */
+extern const struct syscall_entry strict_calls[SYSCALL_LIMIT];
 
 /* Never NULL. */
 const struct syscall_entry *syscall_entry(int number);
@@ -71,3 +81,8 @@ const struct syscall_entry *syscall_entry(int number);
 const struct syscall_entry *syscall_entry_with(const struct syscall_entry *replaced, int number);
 /* What the filter does with this call. */
 enum treatment syscall_treatment(const struct syscall_entry *replaced, int number, const uint64_t args[6]);
+/* Whether the supervisor may have the kernel run this call in a guest's task. Each transport asks. */
+bool syscall_may_run(const struct syscall_entry *replaced, int number, const uint64_t args[6]);
+/* Whether the kernel runs it in a guest's task with any arguments, by any way. */
+bool syscall_reaches_kernel(const struct syscall_entry *entry);
+int syscalls_reaching_kernel(const struct syscall_entry *replaced);

@@ -52,11 +52,6 @@ struct verdict sys_epoll_pwait(struct call *call)
 	return sys_epoll_wait(call);
 }
 
-struct verdict sys_epoll_pwait2(struct call *call)
-{
-	return sys_epoll_wait(call);
-}
-
 struct verdict sys_rt_sigtimedwait(struct call *call)
 {
 	return sys_epoll_wait(call);

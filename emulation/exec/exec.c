@@ -26,8 +26,12 @@ static void after_failed_exec(struct call *call, long *result, void *data UNUSED
 	exec_note_spoiled(call->task);
 }
 
-struct verdict exec_continue(struct call *call, exec_completion *completion)
+struct verdict exec_continue(struct call *call, uint64_t path, exec_completion *completion)
 {
+	if (call->number == SYS_execveat)
+		memmove(call->args + 1, call->args + 2, 2 * sizeof(*call->args));
+	call->number = SYS_execve;
+	call->args[0] = path;
 	task_exec(call->task)->completion = completion;
 	return reply_continue_then(call, after_failed_exec, NULL);
 }
@@ -79,11 +83,7 @@ static struct verdict exec_at(struct call *call, int dir_fd, int first, int flag
 	load_plan_free(task_exec(call->task)->plan);
 	task_exec(call->task)->plan = plan;
 	CALL_HOOKS(task_leaving, call->task);
-	call->args[first] = loader_path;
-	/* An absolute path ignores the folder, but the link to the loader has to be followed. */
-	if (first)
-		call->args[4] = 0;
-	return exec_continue(call, start_program);
+	return exec_continue(call, loader_path, start_program);
 }
 
 static struct verdict try_exec(struct call *call)

@@ -9,7 +9,7 @@
 #include "guest/protocol.h"
 
 /* Lets the kernel run the exec. `completion` has to catch whatever a swap has made of it. */
-struct verdict exec_continue(struct call *call, exec_completion *completion);
+struct verdict exec_continue(struct call *call, uint64_t path, exec_completion *completion);
 /* For the tracer, at the exec event. */
 struct task *exec_completed(struct task *task);
 /* For a completion: EPERM unless the image is that loader, started by that path. */

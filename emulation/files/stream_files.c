@@ -230,14 +230,9 @@ static struct verdict synchronize(const struct call *call, struct stream_file *f
 static struct verdict write_at(const struct call *call, struct stream_file *file)
 {
 	const int64_t offset = (int64_t)call->args[3];
-	/* That is a plain write, which needs no more rights than any descriptor has. */
-	if (call->number == SYS_pwritev2 && offset == -1)
-		return reply_continue();
 	const size_t count = call->number == SYS_pwrite64 ? 1 : call->args[2];
 	if (count > IOV_MAX || offset < 0 || offset > MAX_OFFSET)
 		return reply_error(-EINVAL);
-	if (call->number == SYS_pwritev2 && arg_int(call, 5))
-		return reply_error(-EOPNOTSUPP);
 	AUTO_FREE struct iovec *vectors = xresize(NULL, count + 1, sizeof(*vectors));
 	*vectors = (struct iovec){(void *)call->args[1], call->args[2]};
 	int err = call->number == SYS_pwrite64

@@ -6,7 +6,9 @@
 
 #include "emulation/core/fd/folders.h"
 #include "emulation/core/handlers.h"
+#include "emulation/core/rewrite.h"
 #include "emulation/core/sandbox.h"
+#include "emulation/core/table.h"
 #include "emulation/files/locks.h"
 #include "emulation/files/open.h"
 #include "vfs/fs/devices/devices.h"
@@ -95,18 +97,50 @@ struct verdict sys_ioctl(struct call *call)
 	}
 }
 
+static int find_usable(const struct call *call, struct descriptor *descriptor)
+{
+	int err = descriptor_find(call->task, arg_int(call, 0), descriptor);
+	return err || (descriptor->file && descriptor->file->kind->is_path_only) ? -EBADF : 0;
+}
+
 struct verdict sys_fsync(struct call *call)
 {
 	struct descriptor descriptor;
-	int err = descriptor_find(call->task, arg_int(call, 0), &descriptor);
-	if (err || (descriptor.file && descriptor.file->kind->is_path_only))
+	if (find_usable(call, &descriptor))
 		return reply_error(-EBADF);
-	/* Any descriptor may be synced. */
 	const struct open_folder *folder = folder_of(&descriptor);
-	return folder ? reply_result(vfs_sync_folder(folder->file.node)) : reply_continue_at_once();
+	if (folder)
+		return reply_result(vfs_sync_folder(folder->file.node));
+	/* Then the supervisor serves every file that is not only in memory. */
+	if (!syscall_may_run(sandbox_of(call)->replaced_calls, SYS_fsync, call->args))
+		return reply_result(S_ISREG(descriptor.host.st_mode) ? 0 : -EINVAL);
+	/* Any descriptor may be synced. */
+	return call->number == SYS_fsync ? reply_continue_at_once() : reply_as(call, SYS_fsync, call->args);
 }
 
 struct verdict sys_fdatasync(struct call *call)
 {
 	return sys_fsync(call);
+}
+
+struct verdict sys_sync_file_range(struct call *call)
+{
+	const unsigned known =
+		SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER;
+	const uint64_t start = call->args[1], end = start + call->args[2];
+	struct descriptor descriptor;
+	if (find_usable(call, &descriptor))
+		return reply_error(-EBADF);
+	if ((arg_flags(call, 3) & ~known) || end < start || end > INT64_MAX)
+		return reply_error(-EINVAL);
+	return reply_result(S_ISREG(descriptor.host.st_mode) || folder_of(&descriptor) ? 0 : -ESPIPE);
+}
+
+struct verdict sys_readahead(struct call *call)
+{
+	struct descriptor descriptor;
+	if (find_usable(call, &descriptor) ||
+	    (descriptor_flags(call->task, arg_int(call, 0)) & O_ACCMODE) == O_WRONLY)
+		return reply_error(-EBADF);
+	return reply_result(S_ISREG(descriptor.host.st_mode) && !folder_of(&descriptor) ? 0 : -EINVAL);
 }

@@ -1,4 +1,4 @@
-/* System V IPC and POSIX message queues: host objects, under keys and names that only this sandbox knows. */
+/* System V IPC and POSIX message queues, under keys and names that only this sandbox knows. */
 #pragma once
 
 #include "emulation/core/sandbox.h"

@@ -1,5 +1,5 @@
 /*
- * The sandbox's IPC objects. On the host each belongs to the host user and has no key or name. Keys, names,
+ * The sandbox's System V objects. On the host each belongs to the host user and has no key. Keys,
  * owners and permissions are kept here. A System V object has the same id inside and out, so a call that
  * names one of ours in a register can be left to the kernel.
  */
@@ -23,7 +23,8 @@ struct ipc_object {
 struct ipc {
 	struct ipc_object *objects[KIND_COUNT]; /* by id, oldest first */
 	struct helper helper;
-	struct named_queue *queues;
+	struct named_queue *queues; /* by name */
+	unsigned queue_count;       /* with those that have been unlinked */
 };
 
 /* NULL until its first use, which is by ipc_of(). */

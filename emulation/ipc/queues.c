@@ -1,27 +1,69 @@
-/* POSIX message queues. Each is a host queue with no name, which the helper holds. */
+/*
+ * POSIX message queues. The guest holds a pipe of two pages, which is empty or full when the queue is, so
+ * that it can be polled. A guest that reads or writes the pipe misleads only its own polls.
+ */
+#include <mqueue.h>
+#include <sys/ioctl.h>
+
+#include "base/clock.h"
 #include "emulation/core/fd/descriptors.h"
 #include "emulation/core/handlers.h"
 #include "emulation/core/memory.h"
+#include "emulation/core/rewrite.h"
+#include "emulation/core/signals.h"
+#include "emulation/ipc/messages.h"
 #include "emulation/ipc/objects.h"
 
-#define MAX_NAMED_QUEUES 64
+#define MAX_QUEUES 64
+/* Linux's defaults, which are also its limits. */
+#define MAX_MESSAGES 10
+#define MAX_MESSAGE_BYTES 8192
+#define PRIORITIES 32768
+#define PIPE_BYTES (2 * PAGE_BYTES)
 
+/* It lasts while it has a name or a record. */
 struct named_queue {
-	char *name;
-	int id;
+	struct guest_file file;
+	bool has_record;
+	char *name; /* NULL once unlinked */
+	int pipe;
 	struct ipc_perm permissions;
+	struct mq_attr attributes;
+	struct message_list list;
+	pid_t notified; /* or 0 */
+	struct sigevent notice;
 	UT_hash_handle hh;
 };
 
-static void free_queue(struct named_queue *queue)
+static void free_if_unused(struct named_queue *queue)
 {
-	free(queue->name);
+	if (queue->name || queue->has_record)
+		return;
+	ipc_of(queue->list.sandbox)->queue_count--;
+	message_list_clear(&queue->list);
+	close_fd(&queue->pipe);
 	free(queue);
 }
 
+static void drop_name(struct named_queue *queue)
+{
+	free(TAKE(queue->name));
+	free_if_unused(queue);
+}
+
+static void drop_record(struct guest_file *file)
+{
+	struct named_queue *queue = CONTAINER_OF(file, struct named_queue, file);
+	queue->has_record = false;
+	queue->notified = 0;
+	free_if_unused(queue);
+}
+
+static const struct guest_file_kind queue_kind = {.release = drop_record, .is_costly = true};
+
 void named_queues_destroy(struct ipc *ipc)
 {
-	HASH_FREE_ALL(ipc->queues, free_queue);
+	HASH_FREE_ALL(ipc->queues, drop_name);
 }
 
 /* `*queue` is NULL if the name is free. */
@@ -36,33 +78,53 @@ static int find_queue(const struct call *call, char name[PATH_MAX], struct named
 	return length > NAME_MAX ? -ENAMETOOLONG : 0;
 }
 
-static int create_on_host(const struct call *call)
+static int open_pipe(struct file_id *id)
 {
-	struct mq_attr attributes = {0};
-	int err = call->args[3] ? guest_read(call, call->args[3], &attributes, sizeof(attributes)) : 0;
-	if (!err && call->args[3] && !attributes.mq_maxmsg)
-		err = -EINVAL;
-	return err ?: ipc_helper_create_queue(&ipc_of(sandbox_of(call))->helper, &attributes);
+	int ends[2];
+	if (pipe2(ends, O_CLOEXEC))
+		return -ENFILE;
+	AUTO_CLOSE int reader = ends[0], writer = ends[1];
+	struct stat st;
+	if (fcntl(reader, F_SETPIPE_SZ, PIPE_BYTES) < 0 || fstat(reader, &st))
+		return -ENOMEM;
+	*id = file_id_of(&st);
+	return reopen_fd(reader, O_RDWR | O_NONBLOCK);
+}
+
+static int read_attributes(const struct call *call, struct mq_attr *attributes)
+{
+	*attributes = (struct mq_attr){.mq_maxmsg = MAX_MESSAGES, .mq_msgsize = MAX_MESSAGE_BYTES};
+	int err = call->args[3] ? guest_read(call, call->args[3], attributes, sizeof(*attributes)) : 0;
+	const bool fits = attributes->mq_maxmsg > 0 && attributes->mq_maxmsg <= MAX_MESSAGES &&
+			  attributes->mq_msgsize > 0 && attributes->mq_msgsize <= MAX_MESSAGE_BYTES;
+	return err ?: fits ? 0 : -EINVAL;
 }
 
 static int create_queue(const struct call *call, const char *name, struct named_queue **queue)
 {
 	struct ipc *ipc = ipc_of(sandbox_of(call));
-	if (!task_has_free_descriptor(call->task))
-		return -EMFILE;
-	int id = HASH_COUNT(ipc->queues) < MAX_NAMED_QUEUES ? create_on_host(call) : -ENOSPC;
-	if (id < 0)
-		return id;
+	struct mq_attr attributes;
+	int err = task_has_free_descriptor(call->task) ? read_attributes(call, &attributes) : -EMFILE;
+	if (!err && ipc->queue_count >= MAX_QUEUES)
+		guest_files_collect_all(sandbox_of(call));
+	struct file_id id;
+	const int pipe = err ?: ipc->queue_count < MAX_QUEUES ? open_pipe(&id) : -ENOSPC;
+	if (pipe < 0)
+		return pipe;
 	const uid_t uid = call->task->credentials->uid.fs;
 	const gid_t gid = call->task->credentials->gid.fs;
 	mode_t mode = arg_flags(call, 2) & 0777 & ~call->task->fs->umask;
 	*queue = NEW(struct named_queue);
 	**queue = (struct named_queue){
+		.file = {.id = id, .kind = &queue_kind},
 		.name = xstrdup(name),
-		.id = id,
+		.pipe = pipe,
 		.permissions = {.uid = uid, .gid = gid, .cuid = uid, .cgid = gid, .mode = mode},
+		.attributes = {.mq_maxmsg = attributes.mq_maxmsg, .mq_msgsize = attributes.mq_msgsize},
+		.list.sandbox = sandbox_of(call),
 	};
 	HASH_ADD_STR(ipc->queues, name, *queue);
+	ipc->queue_count++;
 	return 0;
 }
 
@@ -87,9 +149,13 @@ struct verdict sys_mq_open(struct call *call)
 		err = may_open(call, queue, flags);
 	else if (!err)
 		err = flags & O_CREAT ? create_queue(call, name, &queue) : -ENOENT;
-	return reply_fd(call,
-			err ?: ipc_helper_open_queue(&ipc_of(sandbox_of(call))->helper, queue->id, flags),
-			true);
+	if (!err && !queue->has_record) {
+		err = guest_file_add(sandbox_of(call), &queue->file);
+		queue->has_record = !err;
+	}
+	if (!err)
+		queue->file.sighting.misses = 0;
+	return reply_fd(call, err ?: reopen_fd(queue->pipe, flags & (O_ACCMODE | O_NONBLOCK)), true);
 }
 
 struct verdict sys_mq_unlink(struct call *call)
@@ -102,9 +168,158 @@ struct verdict sys_mq_unlink(struct call *call)
 	const struct vfs_user user = task_user(call->task);
 	if (!user.privileged && user.uid != queue->permissions.uid)
 		return reply_error(-EPERM);
-	struct ipc *ipc = ipc_of(sandbox_of(call));
-	ipc_helper_remove_queue(&ipc->helper, queue->id);
-	HASH_DEL(ipc->queues, queue);
-	free_queue(queue);
+	HASH_DEL(ipc_of(sandbox_of(call))->queues, queue);
+	drop_name(queue);
 	return reply_result(0);
+}
+
+/* Gives the descriptor's flags. `unfit_mode` is the access mode that will not do, or -1. */
+static int find_open_queue(const struct call *call, int unfit_mode, struct named_queue **queue)
+{
+	struct descriptor descriptor;
+	if (descriptor_find(call->task, arg_int(call, 0), &descriptor) || !descriptor.file ||
+	    descriptor.file->kind != &queue_kind)
+		return -EBADF;
+	*queue = CONTAINER_OF(descriptor.file, struct named_queue, file);
+	const int flags = descriptor_flags(call->task, arg_int(call, 0));
+	return flags >= 0 && (flags & O_ACCMODE) == unfit_mode ? -EBADF : flags;
+}
+
+static bool is_full(const struct named_queue *queue)
+{
+	return queue->list.count >= (size_t)queue->attributes.mq_maxmsg;
+}
+
+static int show_in_pipe(const struct named_queue *queue)
+{
+	char zeros[PIPE_BYTES] = {0};
+	const int wanted = is_full(queue) ? PIPE_BYTES : queue->list.count ? PAGE_BYTES : 0;
+	int held = 0;
+	ioctl(queue->pipe, FIONREAD, &held);
+	return or_errno(held > wanted ? read(queue->pipe, zeros, MIN(held - wanted, PIPE_BYTES))
+				      : write(queue->pipe, zeros, wanted - held));
+}
+
+static struct verdict wait_or_fail(const struct call *call, int flags)
+{
+	struct timespec deadline, now;
+	if (flags & O_NONBLOCK)
+		return reply_error(-EAGAIN);
+	if (!call->args[4])
+		return (struct verdict){.kind = VERDICT_PARKED};
+	int err = guest_read(call, call->args[4], &deadline, sizeof(deadline));
+	if (err || deadline.tv_sec < 0 || deadline.tv_nsec < 0 || deadline.tv_nsec >= NS_PER_SECOND)
+		return reply_error(err ?: -EINVAL);
+	clock_gettime(CLOCK_REALTIME, &now);
+	const bool has_passed = now.tv_sec > deadline.tv_sec ||
+				(now.tv_sec == deadline.tv_sec && now.tv_nsec >= deadline.tv_nsec);
+	return has_passed ? reply_error(-ETIMEDOUT) : (struct verdict){.kind = VERDICT_PARKED};
+}
+
+static struct verdict try_send(struct call *call)
+{
+	struct named_queue *queue;
+	const unsigned priority = arg_flags(call, 3);
+	const int flags = priority < PRIORITIES ? find_open_queue(call, O_RDONLY, &queue) : -EINVAL;
+	if (flags < 0 || call->args[2] > (uint64_t)queue->attributes.mq_msgsize)
+		return reply_error(flags < 0 ? flags : -EMSGSIZE);
+	if (is_full(queue))
+		return wait_or_fail(call, flags);
+	struct queued_message *next = queue->list.first;
+	while (next && next->rank >= priority)
+		next = next->next;
+	int err = message_add(call, &queue->list, next, priority, call->args[1], call->args[2]);
+	show_in_pipe(queue);
+	return reply_result(err);
+}
+
+static void notify(const struct call *call, struct named_queue *queue)
+{
+	struct process *process = process_find(sandbox_of(call), queue->notified);
+	queue->notified = 0;
+	if (!process || !process->thread_count || queue->notice.sigev_notify != SIGEV_SIGNAL)
+		return;
+	siginfo_t info =
+		queued_info(sandbox_of(call), queue->notice.sigev_signo, call->task->process->pid, 0);
+	info.si_code = SI_MESGQ;
+	info.si_value = queue->notice.sigev_value;
+	queue_signal(process, 0, &info);
+}
+
+struct verdict sys_mq_timedsend(struct call *call)
+{
+	struct named_queue *queue = NULL;
+	const bool was_empty = find_open_queue(call, O_RDONLY, &queue) >= 0 && !queue->list.count;
+	const struct verdict verdict = messages_try(call, try_send, false);
+	/* A receiver that was waiting has taken the message by now. */
+	if (was_empty && queue->list.count && queue->notified)
+		notify(call, queue);
+	return verdict;
+}
+
+static struct verdict try_receive(struct call *call)
+{
+	struct named_queue *queue;
+	const int flags = find_open_queue(call, O_WRONLY, &queue);
+	if (flags < 0 || call->args[2] < (uint64_t)queue->attributes.mq_msgsize)
+		return reply_error(flags < 0 ? flags : -EMSGSIZE);
+	struct queued_message *message = queue->list.first;
+	if (!message)
+		return wait_or_fail(call, flags);
+	const size_t size = message->size;
+	int err = call->args[3]
+			  ? guest_write(call, call->args[3], &(unsigned){message->rank}, sizeof(unsigned))
+			  : 0;
+	err = err ?: size ? guest_write(call, call->args[1], message->text, size) : 0;
+	if (err)
+		return reply_error(err);
+	message_remove(&queue->list, message);
+	show_in_pipe(queue);
+	return reply_result((long)size);
+}
+
+struct verdict sys_mq_timedreceive(struct call *call)
+{
+	return messages_try(call, try_receive, false);
+}
+
+struct verdict sys_mq_notify(struct call *call)
+{
+	struct named_queue *queue;
+	struct sigevent notice = {.sigev_notify = SIGEV_NONE};
+	int err = call->args[1] ? guest_read(call, call->args[1], &notice, sizeof(notice)) : 0;
+	if (!err && notice.sigev_notify != SIGEV_NONE &&
+	    (notice.sigev_notify != SIGEV_SIGNAL || (unsigned)notice.sigev_signo >= NSIG))
+		err = -EINVAL;
+	const int flags = err ?: find_open_queue(call, -1, &queue);
+	if (flags < 0)
+		return reply_error(flags);
+	const struct process *holder = process_find(sandbox_of(call), queue->notified);
+	if (!call->args[1]) {
+		queue->notified = holder == call->task->process ? 0 : queue->notified;
+		return reply_result(0);
+	}
+	if (holder && holder->thread_count)
+		return reply_error(-EBUSY);
+	queue->notified = call->task->process->pid;
+	queue->notice = notice;
+	return reply_result(0);
+}
+
+/* All that can be set is O_NONBLOCK, which any descriptor may be given. */
+struct verdict sys_mq_getsetattr(struct call *call)
+{
+	struct named_queue *queue;
+	struct mq_attr wanted = {0};
+	int err = call->args[1] ? guest_read(call, call->args[1], &wanted, sizeof(wanted)) : 0;
+	const int flags = err ?: wanted.mq_flags & ~O_NONBLOCK ? -EINVAL : find_open_queue(call, -1, &queue);
+	if (flags < 0)
+		return reply_error(flags);
+	queue->attributes.mq_flags = flags & O_NONBLOCK;
+	queue->attributes.mq_curmsgs = (long)queue->list.count;
+	err = call->args[2] ? guest_write(call, call->args[2], &queue->attributes, sizeof(queue->attributes))
+			    : 0;
+	if (err || !call->args[1])
+		return reply_result(err);
+	return reply_as(call, SYS_fcntl, (uint64_t[6]){call->args[0], F_SETFL, wanted.mq_flags});
 }

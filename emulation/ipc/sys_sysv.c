@@ -1,10 +1,15 @@
-/* The System V calls. Those that wait or move data are the kernel's, once the id is known to be ours. */
+/* The System V calls. Attaching memory and using semaphores are the kernel's, once the id is known to be
+ * ours. */
 #include <sys/msg.h>
 #include <sys/sem.h>
 #include <sys/shm.h>
 
 #include "emulation/core/handlers.h"
+#include "emulation/core/host_maps.h"
+#include "emulation/core/host_task.h"
 #include "emulation/core/memory.h"
+#include "emulation/core/rewrite.h"
+#include "emulation/ipc/messages.h"
 #include "emulation/ipc/objects.h"
 
 /* Each begins with a struct ipc_perm. */
@@ -42,15 +47,19 @@ static int control_on_host(enum ipc_kind kind, int id, int command, void *data)
 	return or_errno(syscall(kind == KIND_MEMORY ? SYS_shmctl : SYS_msgctl, id, command, data));
 }
 
-static struct verdict continue_if_permitted(const struct call *call, enum ipc_kind kind, int mask)
+static struct verdict continue_if_permitted(struct call *call, enum ipc_kind kind, int mask)
 {
 	struct ipc_object *object;
 	int err = ipc_find(call->task, kind, arg_int(call, 0), mask, &object);
 	/*
 	 * The id and the command are in registers. What is in memory goes only to an object of this sandbox.
 	 */
-	bool can_wait = call->number != SYS_shmat && call->number != SYS_shmctl && call->number != SYS_semctl;
-	return err ? reply_error(err) : can_wait ? reply_continue() : reply_continue_at_once();
+	if (err)
+		return reply_error(err);
+	if (call->number == SYS_semop)
+		return reply_as(call, SYS_semtimedop,
+				(uint64_t[6]){call->args[0], call->args[1], call->args[2]});
+	return call->number == SYS_semtimedop ? reply_continue() : reply_continue_at_once();
 }
 
 static int send_status(const struct call *call, const struct ipc_object *object, uint64_t address)
@@ -64,6 +73,8 @@ static int send_status(const struct call *call, const struct ipc_object *object,
 	status.permissions.mode |= state_bits;
 	if (object->kind == KIND_MEMORY)
 		status.memory.shm_cpid = object->creator;
+	if (object->kind == KIND_MESSAGES)
+		sysv_queue_amend_status(sandbox_of(call), object->id, &status.messages);
 	return guest_write(call, address, &status, kinds[object->kind].status_size);
 }
 
@@ -88,10 +99,12 @@ static int take_status(const struct call *call, struct ipc_object *object, uint6
 	object->permissions.uid = wanted.permissions.uid;
 	object->permissions.gid = wanted.permissions.gid;
 	object->permissions.mode = wanted.permissions.mode & 0777;
+	if (object->kind == KIND_MESSAGES)
+		sysv_queue_set_capacity(sandbox_of(call), object->id, wanted.messages.msg_qbytes);
 	return 0;
 }
 
-static void add_usage(const struct ipc_object *object, union summary *summary)
+static void add_usage(struct sandbox *sandbox, const struct ipc_object *object, union summary *summary)
 {
 	struct msqid_ds queue = {0};
 	if (object->kind == KIND_MEMORY) {
@@ -100,7 +113,8 @@ static void add_usage(const struct ipc_object *object, union summary *summary)
 	} else if (object->kind == KIND_SEMAPHORES) {
 		summary->semaphores.semusz++;
 		summary->semaphores.semaem += (int)object->size;
-	} else if (msgctl(object->id, IPC_STAT, &queue) == 0) {
+	} else {
+		sysv_queue_amend_status(sandbox, object->id, &queue);
 		summary->messages.msgpool++;
 		summary->messages.msgmap += (int)queue.msg_qnum;
 		summary->messages.msgtql += (int)queue.__msg_cbytes;
@@ -123,7 +137,7 @@ static int send_summary(const struct call *call, enum ipc_kind kind, bool of_usa
 		summary.messages.msgpool = summary.messages.msgmap = summary.messages.msgtql = 0;
 	for (const struct ipc_object *object = ipc->objects[kind]; of_usage && object;
 	     object = object->hh.next)
-		add_usage(object, &summary);
+		add_usage(sandbox_of(call), object, &summary);
 	return guest_write(call, address, &summary,
 			   of_usage ? kinds[kind].usage_size : kinds[kind].limits_size)
 		       ?: MAX((int)HASH_COUNT(ipc->objects[kind]) - 1, 0);
@@ -157,6 +171,8 @@ static int control(const struct call *call, enum ipc_kind kind, int command, uin
 	if (command == IPC_SET)
 		return take_status(call, object, address);
 	ipc_remove(ipc_of(sandbox_of(call)), object);
+	if (kind == KIND_MESSAGES)
+		sysv_queue_drop(sandbox_of(call), arg_int(call, 0));
 	return 0;
 }
 
@@ -179,11 +195,41 @@ struct verdict sys_shmat(struct call *call)
 				     R_OK | (flags & SHM_RDONLY ? 0 : W_OK) | (flags & SHM_EXEC ? X_OK : 0));
 }
 
+/* The first run of the segment's pages from `start` on, which are all of them unless some were unmapped. */
+static struct host_mapping attached_at(const struct host_mappings *mappings, uint64_t start)
+{
+	struct host_mapping run = {0};
+	for (size_t i = 0; i < mappings->count; i++) {
+		const struct host_mapping *each = &mappings->items[i];
+		const bool belongs = each->is_segment && each->start - each->offset == start;
+		if (belongs && !run.end)
+			run = *each;
+		else if (belongs && each->start == run.end && each->inode == run.inode)
+			run.end = each->end;
+	}
+	return run;
+}
+
+/* The kernel counts a segment's users by its mappings. A guest may unmap whatever is there by then. */
+struct verdict sys_shmdt(struct call *call)
+{
+	struct host_mappings mappings;
+	int err = host_mappings_read(call->task->tid, call->args[0], UINT64_MAX, &mappings);
+	const struct host_mapping run = attached_at(&mappings, call->args[0]);
+	free(mappings.items);
+	if (err || !run.end)
+		return reply_error(err ?: -EINVAL);
+	return reply_as(call, SYS_munmap, (uint64_t[6]){run.start, run.end - run.start});
+}
+
 struct verdict sys_shmctl(struct call *call)
 {
 	int command = arg_int(call, 1);
+	struct ipc_object *segment;
 	if (command == SHM_LOCK || command == SHM_UNLOCK)
-		return continue_if_permitted(call, KIND_MEMORY, 0);
+		return reply_result(ipc_find(call->task, KIND_MEMORY, arg_int(call, 0), 0, &segment)
+					    ?: command == SHM_LOCK && host_can_swap() ? -EPERM
+										      : 0);
 	return reply_result(control(call, KIND_MEMORY, command, call->args[2]));
 }
 
@@ -243,16 +289,6 @@ struct verdict sys_semctl(struct call *call)
 struct verdict sys_msgget(struct call *call)
 {
 	return reply_result(ipc_get(call->task, KIND_MESSAGES, arg_int(call, 0), 0, arg_int(call, 1)));
-}
-
-struct verdict sys_msgsnd(struct call *call)
-{
-	return continue_if_permitted(call, KIND_MESSAGES, W_OK);
-}
-
-struct verdict sys_msgrcv(struct call *call)
-{
-	return continue_if_permitted(call, KIND_MESSAGES, R_OK);
 }
 
 struct verdict sys_msgctl(struct call *call)

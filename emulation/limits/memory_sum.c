@@ -110,7 +110,9 @@ static uint64_t add_up_shared(struct sandbox *sandbox)
 	uint64_t owned = 0, anyones = limits_of(sandbox)->memory.buffer_bytes;
 	FOR_EACH_IN_TREE(member, sandbox) {
 		owned += quota_measure_memory(&member->vfs) + shared_mappings_bytes(member);
-		anyones += ipc_memory_bytes(member) + ASK_HOOKS(guest_memory, member);
+		anyones += ipc_memory_bytes(member);
+		FOR_EACH_HOOK(hooks, guest_memory)
+			anyones += hooks->guest_memory(member);
 		if (member != sandbox)
 			anyones += ASK_HOOKS(upkeep_memory, member);
 	}

@@ -9,6 +9,7 @@
 #include "emulation/core/fd/descriptors.h"
 #include "emulation/core/handlers.h"
 #include "emulation/core/host_task.h"
+#include "emulation/core/table.h"
 #include "emulation/limits/meters.h"
 
 #define MAX_MAPS_BYTES (32 << 20)
@@ -138,12 +139,23 @@ static bool maps_zero_device(const struct call *call)
 	       S_ISCHR(descriptor.host.st_mode) && descriptor.host.st_rdev == ZERO_DEVICE;
 }
 
+/* As on a host with no huge pages, no allowance of locked memory, and no persistent memory. */
+static int refusal_of(int flags)
+{
+	return flags & MAP_HUGETLB  ? -ENOMEM
+	       : flags & MAP_LOCKED ? -EPERM
+	       : flags & MAP_SYNC   ? -EOPNOTSUPP
+				    : -EINVAL;
+}
+
 /* Continuing is harmless: mmap grants nothing that the descriptor does not. It is only being counted. */
 struct verdict sys_mmap(struct call *call)
 {
 	struct sandbox *sandbox = sandbox_of(call);
 	const uint64_t size = roundup(MIN(call->args[1], (uint64_t)1 << 56), 4096);
 	const int flags = arg_int(call, 3);
+	if (flags & ~ALLOWED_MAP_FLAGS)
+		return reply_error(refusal_of(flags));
 	if (!sandbox->vfs.quota || !(flags & MAP_SHARED) ||
 	    !((flags & MAP_ANONYMOUS) || maps_zero_device(call)))
 		return reply_continue_at_once();

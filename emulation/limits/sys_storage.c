@@ -15,9 +15,6 @@ struct verdict sys_memfd_create(struct call *call)
 {
 	struct vfs *vfs = &sandbox_of(call)->vfs;
 	const unsigned flags = arg_flags(call, 1);
-	/* Nothing is counted, and the name is only a label. */
-	if (!vfs->quota)
-		return reply_continue_at_once();
 	char name[MEMFD_NAME_SIZE];
 	int length = guest_read_string(call, call->args[0], name, sizeof(name));
 	if (length < 0 || (flags & MFD_HUGETLB))
@@ -25,7 +22,7 @@ struct verdict sys_memfd_create(struct call *call)
 	AUTO_CLOSE int created = or_errno(memfd_create(name, flags | MFD_CLOEXEC));
 	/* The first description of a memfd is the one kind that a lease overlooks, so the guest gets a
 	 * second. */
-	int err = created < 0 ? created : quota_adopt_memory(vfs, created);
+	int err = created < 0 ? created : vfs->quota ? quota_adopt_memory(vfs, created) : 0;
 	return reply_fd(call, err ?: reopen_fd(created, O_RDWR), flags & MFD_CLOEXEC);
 }
 

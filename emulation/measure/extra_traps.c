@@ -55,7 +55,7 @@ int extra_traps_add(struct sandbox *sandbox, const char *name)
 	int number = number_named(name);
 	const char *problem = extra_trap_check(name);
 	if (!problem && check_number(number, syscall_entry_with(sandbox->replaced_calls, number)))
-		problem = "that call traps already with this --io";
+		problem = "that call does not pass with this --io or --level";
 	if (problem)
 		return report_error("--trap-also %s: %s", name, problem);
 	own_extra_traps(sandbox)->by_number[number] = true;
@@ -99,13 +99,7 @@ bool extra_trap_may_wait(int number, const uint64_t args[6])
 	case SYS_read:
 	case SYS_readv:
 	case SYS_writev:
-	case SYS_preadv2:
-	case SYS_pwritev2:
 	case SYS_sendfile:
-	case SYS_splice:
-	case SYS_tee:
-	case SYS_mq_timedsend:
-	case SYS_mq_timedreceive:
 		return true;
 	default:
 		return false;

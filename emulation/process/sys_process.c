@@ -1,8 +1,12 @@
 /* Process groups, pidfds, and the calls by which a process sets itself up. */
+#include <linux/close_range.h>
 #include <sched.h>
 #include <sys/prctl.h>
 
 #include "emulation/core/handlers.h"
+#include "emulation/core/host_task.h"
+#include "emulation/core/memory.h"
+#include "emulation/core/rewrite.h"
 #include "emulation/core/sandbox.h"
 #include "emulation/core/table.h"
 #include "emulation/process/credentials.h"
@@ -28,19 +32,32 @@ struct verdict sys_setsid(struct call *call)
 }
 
 /* Checked afterwards, since a zombie's pid may be freed at any moment. */
-static struct verdict reply_if_guest(const struct call *call, long result)
+static struct verdict ask_about(const struct call *call, pid_t pid, pid_t (*ask)(pid_t))
 {
-	return reply_result(result >= 0 && is_guest(call, arg_int(call, 0)) ? result : -ESRCH);
+	pid = pid ?: call->task->tid;
+	const pid_t answer = ask(pid);
+	return reply_result(answer >= 0 && is_guest(call, pid) ? answer : -ESRCH);
 }
 
 struct verdict sys_getpgid(struct call *call)
 {
-	return reply_if_guest(call, getpgid(arg_int(call, 0)));
+	return ask_about(call, arg_int(call, 0), getpgid);
+}
+
+struct verdict sys_getpgrp(struct call *call)
+{
+	return ask_about(call, 0, getpgid);
 }
 
 struct verdict sys_getsid(struct call *call)
 {
-	return reply_if_guest(call, getsid(arg_int(call, 0)));
+	return ask_about(call, arg_int(call, 0), getsid);
+}
+
+struct verdict sys_getppid(struct call *call)
+{
+	struct host_status status;
+	return reply_result(host_status_read(call->task->tid, &status) ?: status.parent);
 }
 
 struct verdict sys_pidfd_open(struct call *call)
@@ -58,39 +75,55 @@ struct verdict sys_pidfd_open(struct call *call)
 struct verdict sys_get_robust_list(struct call *call)
 {
 	pid_t tid = arg_int(call, 0);
-	/* The id is in a register, and the caller's own cannot become another's while it is in the call. */
-	if (!tid || tid == call->task->tid)
-		return reply_continue_at_once();
-	return reply_error(is_guest(call, tid) ? -EPERM : -ESRCH);
+	if (tid && tid != call->task->tid)
+		return reply_error(is_guest(call, tid) ? -EPERM : -ESRCH);
+	uint64_t head, size;
+	int err = or_errno(syscall(SYS_get_robust_list, call->task->tid, &head, &size));
+	return reply_result(err ?: guest_write(call, call->args[2], &size, sizeof(size)) ?: guest_write(call, call->args[1], &head, sizeof(head)));
+}
+
+/* All that decides what the child is and shares is in registers. */
+static struct verdict admit(struct call *call, uint64_t flags)
+{
+	const bool is_rewritten = !call_may_run(call);
+	/* Before the limit counts it. */
+	if (is_rewritten && !THE_HOOK(is_in_traced_call, call->task))
+		return reply_retrace(call);
+	int err = ASK_HOOKS(task_may_fork, call);
+	if (err)
+		return reply_error(err);
+	return is_rewritten ? reply_as(call, SYS_clone, (uint64_t[6]){flags}) : reply_continue_at_once();
 }
 
 struct verdict sys_fork(struct call *call)
 {
-	int err = ASK_HOOKS(task_may_fork, call);
-	/* All that decides what the child is and shares is in registers. */
-	return err ? reply_error(err) : reply_continue_at_once();
+	return admit(call, SIGCHLD);
 }
 
 struct verdict sys_vfork(struct call *call)
 {
-	return sys_fork(call);
+	return admit(call, CLONE_VM | CLONE_VFORK | SIGCHLD);
 }
 
 struct verdict sys_clone(struct call *call)
 {
-	return arg_flags(call, 0) & ~ALLOWED_CLONE_FLAGS ? reply_error(-EPERM) : sys_fork(call);
+	return arg_flags(call, 0) & ~ALLOWED_CLONE_FLAGS ? reply_error(-EPERM) : admit(call, call->args[0]);
 }
 
 struct verdict sys_unshare(struct call *call)
 {
 	if (call->args[0] & ~(uint64_t)(CLONE_FS | CLONE_FILES | CLONE_SYSVSEM))
 		return reply_error(-EPERM);
+	if (call->args[0] & CLONE_SYSVSEM)
+		return reply_error(-EINVAL);
 	if (call->args[0] & CLONE_FS)
 		task_unshare_fs(call->task);
-	if ((call->args[0] & CLONE_FILES) && call->task->process->thread_count > 1)
+	if (!(call->args[0] & CLONE_FILES))
+		return reply_result(0);
+	if (call->task->process->thread_count > 1)
 		call->task->process->has_several_tables = true;
-	/* The flags are in a register, and name no namespace. */
-	return reply_continue_at_once();
+	/* No descriptor has that number. */
+	return reply_as(call, SYS_close_range, (uint64_t[6]){INT_MAX, INT_MAX, CLOSE_RANGE_UNSHARE});
 }
 
 /* A filter can only take calls away, and the flags that could ask for a listener are in a register. */

@@ -3,7 +3,9 @@
 
 #include "emulation/core/fd/folders.h"
 #include "emulation/core/handlers.h"
+#include "emulation/core/host_task.h"
 #include "emulation/core/memory.h"
+#include "emulation/core/rewrite.h"
 #include "emulation/core/sandbox.h"
 #include "emulation/core/signals.h"
 #include "emulation/process/credentials.h"
@@ -78,7 +80,7 @@ struct verdict sys_kill(struct call *call)
 	pid_t pid = arg_int(call, 0), self = call->task->process->pid;
 	int signal = arg_int(call, 1);
 	/* The caller's own pid cannot become another's while it is in the call. */
-	if (pid == self)
+	if (pid == self && call_may_run(call))
 		return reply_continue_at_once();
 	if (pid == INT_MIN || !is_valid_signal(signal))
 		return reply_error(pid == INT_MIN || (pid > 0 && !process_find(sandbox_of(call), pid))
@@ -121,7 +123,8 @@ struct verdict sys_tkill(struct call *call)
 {
 	/* As for kill, the caller's own id is safe. */
 	if (arg_int(call, 0) == call->task->tid)
-		return reply_continue_at_once();
+		return reply_as(call, SYS_tgkill,
+				(uint64_t[6]){call->task->process->pid, call->args[0], call->args[1]});
 	return kill_thread(call, 0, arg_int(call, 0), arg_int(call, 1));
 }
 
@@ -135,9 +138,6 @@ static int read_info(const struct call *call, int index, siginfo_t *info)
 
 struct verdict sys_rt_sigqueueinfo(struct call *call)
 {
-	/* Whatever the memory says, the signal goes to the caller. */
-	if (arg_int(call, 0) == call->task->process->pid)
-		return reply_continue_at_once();
 	siginfo_t info;
 	return reply_result(read_info(call, 2, &info) ?: signal_one(call, arg_int(call, 0), &info));
 }
@@ -145,29 +145,50 @@ struct verdict sys_rt_sigqueueinfo(struct call *call)
 struct verdict sys_rt_tgsigqueueinfo(struct call *call)
 {
 	pid_t pid = arg_int(call, 0), tid = arg_int(call, 1);
-	/* Whatever the memory says, the signal goes to a thread of the caller. */
-	if (pid == call->task->process->pid)
-		return reply_continue_at_once();
 	siginfo_t info;
 	if (pid <= 0 || tid <= 0)
 		return reply_error(-EINVAL);
 	return reply_result(read_info(call, 3, &info) ?: signal_thread(call, pid, tid, &info));
 }
 
-/* The open folder /proc/PID serves as a pidfd too. */
-struct verdict sys_pidfd_send_signal(struct call *call)
+/* The open folder /proc/PID serves as a pidfd too. `*thread` is 0 unless it stands for one thread. */
+static pid_t process_of_pidfd(const struct call *call, pid_t *thread)
 {
 	struct descriptor descriptor;
-	const struct open_folder *folder =
-		descriptor_find(call->task, arg_int(call, 0), &descriptor) ? NULL : folder_of(&descriptor);
-	pid_t pid = folder ? ASK_HOOKS(folder_process, folder->file.node) : 0;
-	/* Whatever is swapped in, every real pidfd that a guest can get is of a guest. */
-	if (!pid)
-		return reply_continue_at_once();
-	int signal = arg_int(call, 1);
-	if (arg_flags(call, 3) || !is_valid_signal(signal))
-		return reply_error(-EINVAL);
-	siginfo_t info = queued_info(sandbox_of(call), signal, call->task->process->pid, STANDS_FOR_KILL);
+	struct fd_info info;
+	int err = descriptor_find(call->task, arg_int(call, 0), &descriptor);
+	const struct open_folder *folder = err ? NULL : folder_of(&descriptor);
+	if (folder)
+		return ASK_HOOKS(folder_process, folder->file.node) ?: -EBADF;
+	err = err ?: fd_info_read(call->task, arg_int(call, 0), &info);
+	if (err || info.pid <= 0)
+		return err ?: info.pid ? -ESRCH : -EBADF;
+	*thread = info.flags & PIDFD_OF_THREAD ? info.pid : 0;
+	return info.pid;
+}
+
+struct verdict sys_pidfd_send_signal(struct call *call)
+{
+	const int signal = arg_int(call, 1);
+	pid_t thread = 0;
+	const pid_t pid = arg_flags(call, 3) ? -EINVAL : process_of_pidfd(call, &thread);
+	if (pid < 0 || !is_valid_signal(signal))
+		return reply_error(pid < 0 ? pid : -EINVAL);
+	siginfo_t info = queued_info(sandbox_of(call), signal, call->task->process->pid,
+				     thread ? STANDS_FOR_TKILL : STANDS_FOR_KILL);
 	int err = call->args[2] ? read_info(call, 2, &info) : 0;
-	return reply_result(err ?: signal_one(call, pid, &info));
+	return reply_result(err
+				    ?: thread ? signal_thread(call, 0, thread, &info)
+					      : signal_one(call, pid, &info));
+}
+
+struct verdict sys_rt_sigpending(struct call *call)
+{
+	struct host_signals signals;
+	int err = call->args[1] > sizeof(signals.pending) ? -EINVAL
+							  : host_signals_read(call->task->tid, &signals);
+	if (err || !signals.is_known)
+		return reply_error(err ?: -ENOSYS);
+	return reply_result(guest_write(call, call->args[0], &(uint64_t){signals.pending & signals.blocked},
+					call->args[1]));
 }

@@ -120,7 +120,7 @@ int contents_stage(struct proxied_file *file, off_t offset, size_t size)
 	if (err)
 		return err;
 	file->stagings++;
-	long copied = file->is_filled || offset < 0
+	long copied = file->is_filled
 			      ? 0
 			      : copy_range_between(file->reader, offset, file->placeholder, offset, size);
 	if (copied < 0)

@@ -316,7 +316,7 @@ int proxied_io_start(struct sandbox *sandbox)
 	int err = trial < 0 ? trial : try_lease(trial, F_WRLCK);
 	if (err)
 		return report_errno(err, "--io proxied needs file leases (fs.leases-enable)");
-	sandbox->replaced_calls = proxied_calls;
+	sandbox->replaced_calls = replaced_calls_for(sandbox->is_strict, true);
 	STATE_SLOT(sandbox, proxied_part) = NEW(struct proxied_io);
 	*proxied_io_of(sandbox) = (struct proxied_io){
 		.sandbox = sandbox, .closing_tick.fire = on_closing_tick, .sweep_tick.fire = on_sweep_tick};

@@ -131,7 +131,6 @@ bool proxied_io_guard_output(struct call *call, struct verdict *verdict)
 		return reply_continue_at_once();                \
 	}
 
-DEFINE_WATCHED(dup)
 DEFINE_WATCHED(dup2)
 DEFINE_WATCHED(dup3)
 DEFINE_WATCHED(close_range)

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "emulation/core/dispatch.h"
+#include "emulation/core/host_maps.h"
 #include "emulation/core/memory.h"
 #include "emulation/proxied/file.h"
 
@@ -88,7 +89,12 @@ struct verdict proxied_msync(struct call *call)
 			err = or_errno(fdatasync(file->writer));
 	}
 	/* The kernel checks the arguments, and has nothing to do for a memfd. */
-	return err ? reply_error(err) : reply_continue_at_once();
+	if (!err && call_may_run(call))
+		return reply_continue_at_once();
+	const unsigned flags = arg_flags(call, 2) & ~MS_INVALIDATE;
+	if (call->args[0] % PAGE_BYTES || (flags && flags != MS_ASYNC && flags != MS_SYNC))
+		return reply_error(-EINVAL);
+	return reply_result(err ?: host_range_check(call->task->tid, call->args[0], call->args[1]));
 }
 
 struct verdict proxied_ioctl(struct call *call)

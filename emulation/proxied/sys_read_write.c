@@ -4,12 +4,10 @@
 #include "emulation/proxied/file.h"
 
 #define MAX_TRANSFER_BYTES ((size_t)INT_MAX & ~(size_t)4095)
-#define KNOWN_FLAGS (RWF_HIPRI | RWF_DSYNC | RWF_SYNC | RWF_NOWAIT | RWF_APPEND)
 
 enum form {
 	VECTORED = 1,
 	POSITIONED = 2,
-	FLAGGED = 4,
 };
 
 static int read_vectors(const struct call *call, enum form form, struct transfer_order *order)
@@ -42,19 +40,17 @@ static struct verdict read_or_write(struct call *call, enum io_kind kind, enum f
 	struct transfer_order order = {.kind = kind,
 				       .offset = form & POSITIONED ? (off_t)call->args[3] : AT_OWN_OFFSET};
 	FIND_OR_DISPATCH(order.open, 0);
-	if ((form & POSITIONED) && order.offset < (form & FLAGGED ? AT_OWN_OFFSET : 0))
+	if ((form & POSITIONED) && order.offset < 0)
 		return reply_error(-EINVAL);
 	if (!(kind == IO_READ ? may_read(&order.open) : may_write(&order.open)))
 		return reply_error(-EBADF);
-	int flags = form & FLAGGED ? arg_int(call, 5) : 0;
-	int err = read_vectors(call, form, &order) ?: flags & ~KNOWN_FLAGS ? -EOPNOTSUPP : 0;
+	int err = read_vectors(call, form, &order);
 	if (err) {
 		free(order.vectors);
 		return reply_error(err);
 	}
 	if (kind == IO_WRITE)
-		order.flags =
-			(flags & (RWF_DSYNC | RWF_SYNC | RWF_APPEND)) | write_flags_of(order.open.flags);
+		order.flags = write_flags_of(order.open.flags);
 	return transfer_start(call, &order);
 }
 
@@ -72,8 +68,6 @@ DEFINE_FORM(pread64, IO_READ, POSITIONED)
 DEFINE_FORM(pwrite64, IO_WRITE, POSITIONED)
 DEFINE_FORM(preadv, IO_READ, VECTORED | POSITIONED)
 DEFINE_FORM(pwritev, IO_WRITE, VECTORED | POSITIONED)
-DEFINE_FORM(preadv2, IO_READ, VECTORED | POSITIONED | FLAGGED)
-DEFINE_FORM(pwritev2, IO_WRITE, VECTORED | POSITIONED | FLAGGED)
 
 struct verdict proxied_fsync(struct call *call)
 {

@@ -38,6 +38,8 @@ class PolicyKeywords(TypedDict, total=False):
     """NAME[=VALUE]: Set a variable, or pass yours in."""
     user: int | str | None
     """UID[:GID]: Run as this user; 0 is a virtual root."""
+    nesting: Literal["on", "off"] | None
+    """on|off: Whether it may start sandboxes of its own; off at strict."""
     allow_net: OneOrMore[str] | None
     """RULE: Allow HOST, *.DOMAIN, IP, CIDR or public, with [:PORT]."""
     deny_net: OneOrMore[str] | None

@@ -8,6 +8,8 @@
 	.section .rodata
 EMBED(direct_filter, "direct.bpf")
 EMBED(proxied_filter, "proxied.bpf")
+EMBED(strict_direct_filter, "strict-direct.bpf")
+EMBED(strict_proxied_filter, "strict-proxied.bpf")
 EMBED(offline_filter, "offline.bpf")
 EMBED(online_filter, "online.bpf")
 EMBED(embedded_loader, "loader")

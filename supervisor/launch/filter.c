@@ -10,12 +10,15 @@
 #include "emulation/measure/extra_traps.h"
 #include "emulation/measure/stats.h"
 #include "emulation/proxied/proxied.h"
+#include "emulation/proxied/table.h"
 #include "guest/protocol.h"
 #include "supervisor/launch/bpf.h"
 #include "supervisor/launch/table_rules.h"
 #include "supervisor/trap/ptrace/delivery_socket.h"
 
 extern const char direct_filter[], direct_filter_end[], proxied_filter[], proxied_filter_end[];
+extern const char strict_direct_filter[], strict_direct_filter_end[], strict_proxied_filter[],
+	strict_proxied_filter_end[];
 
 static void add_trap(struct buffer *program, int number)
 {
@@ -90,32 +93,53 @@ static void trace_what_passes(const struct sock_fprog *program)
 			each->k = SECCOMP_RET_TRACE | TRACE_DATA_OF_STATS;
 }
 
-struct sock_fprog filter_make(const struct sandbox *sandbox)
+/* What the build made of the table, after the one rule that lets a call pass by its memory. */
+static void add_calls(struct buffer *program, struct filter_kind kind)
+{
+	static const char *const built[2][2][2] = {
+		{{direct_filter, direct_filter_end}, {proxied_filter, proxied_filter_end}},
+		{{strict_direct_filter, strict_direct_filter_end},
+		 {strict_proxied_filter, strict_proxied_filter_end}},
+	};
+	const char *const *bounds = built[kind.is_strict][kind.is_proxied];
+	if (kind.has_table &&
+	    syscall_entry_with(replaced_calls_for(kind.is_strict, kind.is_proxied), SYS_openat2)
+		    ->passes_if_approved)
+		add_approved_opens(program);
+	buffer_add(program, bounds[0], (uintptr_t)bounds[1] - (uintptr_t)bounds[0]);
+}
+
+struct sock_fprog filter_make_of_kind(struct filter_kind kind, const bool also_trapped[SYSCALL_LIMIT])
 {
 	struct buffer bytes = {0};
-	if (fast_path_of(sandbox))
-		add_table_rules(&bytes);
+	if (kind.has_table)
+		add_table_guards(&bytes);
 	for (int number = 0; number < SYSCALL_LIMIT; number++)
-		if (is_named_trap(sandbox, number))
+		if (also_trapped[number])
 			add_trap(&bytes, number);
-	if (proxied_io_of(sandbox) && !sandbox->traps_by_ptrace)
+	if (kind.is_proxied && !kind.traps_by_ptrace)
 		add_output_writes(&bytes);
 	add_stream_calls(&bytes);
-	const char *start = proxied_io_of(sandbox) ? proxied_filter : direct_filter;
-	const char *end = proxied_io_of(sandbox) ? proxied_filter_end : direct_filter_end;
-	buffer_add(&bytes, start, (uintptr_t)end - (uintptr_t)start);
-	struct sock_fprog program = {bytes.length / sizeof(struct sock_filter), (void *)bytes.data};
+	add_calls(&bytes, kind);
+	return (struct sock_fprog){bytes.length / sizeof(struct sock_filter), (void *)bytes.data};
+}
+
+struct sock_fprog filter_make(const struct sandbox *sandbox)
+{
+	const struct filter_kind kind = {sandbox->is_strict, proxied_io_of(sandbox), fast_path_of(sandbox),
+					 sandbox->traps_by_ptrace};
+	const struct sock_fprog program = filter_make_of_kind(kind, own_extra_traps(sandbox)->by_number);
 	if (stats_of(sandbox))
 		trace_what_passes(&program);
 	return program;
 }
 
-struct sock_fprog filter_make_for_proxied_child(bool traps_by_ptrace)
+struct sock_fprog filter_make_for_child(struct filter_kind kind)
 {
 	struct buffer bytes = {0};
-	if (!traps_by_ptrace)
+	if (kind.is_proxied && !kind.traps_by_ptrace)
 		add_output_writes(&bytes);
-	buffer_add(&bytes, proxied_filter, (uintptr_t)proxied_filter_end - (uintptr_t)proxied_filter);
+	add_calls(&bytes, kind);
 	struct sock_fprog program = {bytes.length / sizeof(struct sock_filter), (void *)bytes.data};
 	for (struct sock_filter *each = program.filter; each < program.filter + program.len; each++)
 		if (each->code == (BPF_RET | BPF_K) && each->k == SECCOMP_RET_USER_NOTIF)
@@ -143,7 +167,7 @@ static void add_guard(struct buffer *program, int number, int index, int deliver
 
 static void add_delivery_socket_guard(struct buffer *program, int delivery)
 {
-	static const int users[] = {SYS_close, SYS_dup, SYS_dup2, SYS_dup3, SYS_fcntl, SYS_ioctl};
+	static const int users[] = {SYS_close, SYS_dup2, SYS_dup3, SYS_fcntl, SYS_ioctl};
 	for (size_t i = 0; i < ARRAY_SIZE(users); i++)
 		add_guard(program, users[i], 0, delivery);
 	add_guard(program, SYS_dup2, 1, delivery);

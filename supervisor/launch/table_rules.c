@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "emulation/core/arch/registers.h"
+#include "emulation/core/table.h"
 #include "emulation/fast/fast_path.h"
 #include "supervisor/launch/bpf.h"
 
@@ -55,7 +56,7 @@ static void add_guard(struct buffer *program, int number, int start, int length,
 	add_rule(program, steps, ARRAY_SIZE(steps), SECCOMP_RET_ERRNO | EPERM);
 }
 
-static void add_approved_opens(struct buffer *program)
+void add_approved_opens(struct buffer *program)
 {
 	// clang-format off
 	const struct sock_filter steps[] = {
@@ -79,15 +80,15 @@ bool is_approved_open(const struct call *call)
 {
 	const uint64_t slot = call->args[1] - TABLE_ADDRESS, how = call->args[2] - TABLE_ADDRESS,
 		       to_look = HOW_TO_LOOK * SLOT_ALIGNMENT;
-	return call->number == SYS_openat2 && fast_path_of(sandbox_of(call)) && arg_int(call, 0) == -1 &&
-	       call->args[3] == HOW_BYTES && (slot | how) % SLOT_ALIGNMENT == 0 && how <= to_look &&
-	       slot < (how == to_look ? TABLE_BYTES : FIRST_SLOT_TO_LOOK);
+	return call->number == SYS_openat2 && fast_path_of(sandbox_of(call)) &&
+	       syscall_entry_with(sandbox_of(call)->replaced_calls, SYS_openat2)->passes_if_approved &&
+	       arg_int(call, 0) == -1 && call->args[3] == HOW_BYTES && (slot | how) % SLOT_ALIGNMENT == 0 &&
+	       how <= to_look && slot < (how == to_look ? TABLE_BYTES : FIRST_SLOT_TO_LOOK);
 }
 
 /* shmat traps, and its handler checks. brk cannot go below the loader, which is above the table. */
-void add_table_rules(struct buffer *program)
+void add_table_guards(struct buffer *program)
 {
-	add_approved_opens(program);
 	add_guard(program, SYS_mmap, 0, 1, MAP_FIXED);
 	add_guard(program, SYS_munmap, 0, 1, 0);
 	add_guard(program, SYS_mprotect, 0, 1, 0);

@@ -3,7 +3,8 @@
 
 #include "emulation/core/call.h"
 
-/* They must come before any other rule. */
-void add_table_rules(struct buffer *program);
-/* Whether they let that call pass. */
+/* These keep the table as it is, and must come before any other rule. */
+void add_table_guards(struct buffer *program);
+void add_approved_opens(struct buffer *program);
+/* Whether that rule lets the call pass. */
 bool is_approved_open(const struct call *call);

@@ -14,6 +14,7 @@
 #include "supervisor/nesting/ceiling.h"
 #include "supervisor/nesting/child_parts.h"
 #include "supervisor/nesting/request.h"
+#include "supervisor/policy/policy.h"
 #include "vfs/fs/overlay/overlay.h"
 #include "vfs/store/journal/segment.h"
 #include "vfs/store/open.h"
@@ -222,6 +223,10 @@ static int take_mechanisms(struct child *child)
 	/* It may be off there because of a guest's own filter, which is inherited too. */
 	fast_path_setting(sandbox)->is_wanted = !policy->no_fast_path && parent->vfs.cache;
 	sandbox->traps_by_ptrace = parent->traps_by_ptrace;
+	if (parent->is_strict || policy->level == LEVEL_STRICT)
+		sandbox_make_strict(sandbox);
+	if (policy->nesting == TRAPBOX__POLICY__NESTING__OFF)
+		nesting_forbid(sandbox);
 	if (policy->has_trap && (policy->trap == TRAPBOX__POLICY__TRAP__PTRACE) != parent->traps_by_ptrace)
 		return report_error("--trap: a sandbox traps as the one around it does, which is by %s",
 				    parent->traps_by_ptrace ? "ptrace" : "notify");

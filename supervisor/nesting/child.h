@@ -8,6 +8,9 @@
 
 #include "emulation/core/sandbox.h"
 
+/* Its guests will get no child. */
+void nesting_forbid(struct sandbox *sandbox);
+
 /* When no task is left in the whole tree. */
 void nesting_destroy_children(struct sandbox *sandbox);
 

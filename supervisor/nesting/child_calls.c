@@ -28,7 +28,8 @@ static int hand_over(const struct call *call, struct child *child)
 	memset(&grant, 0, sizeof(grant)); /* the padding too */
 	grant.number = sandbox->number;
 	grant.is_proxied = !!proxied_io_of(sandbox);
-	grant.lacks_traps = proxied_io_of(sandbox) && !proxied_io_of(sandbox_of(call));
+	grant.is_strict = sandbox->is_strict;
+	grant.lacks_traps = sandbox->replaced_calls != sandbox_of(call)->replaced_calls;
 	grant.forbids_huge_pages = limits_forbid_huge_pages(sandbox);
 	grant.loader = call_install_fd(call, child->loader, true);
 	grant.news = grant.loader < 0 ? grant.loader : call_install_fd(call, child->news_reader, true);

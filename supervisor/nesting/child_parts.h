@@ -37,6 +37,7 @@ static inline struct child *child_of(struct sandbox *sandbox)
 }
 
 struct nest {
+	bool is_forbidden;
 	unsigned last_number; /* the outermost's: that of the newest child in the tree */
 };
 

@@ -130,17 +130,17 @@ static struct task *move_into_child(struct task *task, struct sandbox *child)
 	return init;
 }
 
+static struct short_text loader_path(int fd)
+{
+	return short_printf("/proc/thread-self/fd/%d", fd);
+}
+
 static struct task *complete_entry(struct task *task)
 {
 	struct sandbox *child = nest_find_child(task->sandbox, entering_of(task)->number);
 	/* The child may have gone since the call. */
-	int err = child ? exec_check_loader(task, child->loader.id,
-					    short_printf("/dev/fd/%d", entering_of(task)->loader_fd))
+	int err = child ? exec_check_loader(task, child->loader.id, loader_path(entering_of(task)->loader_fd))
 			: -ESRCH;
-	/* gVisor gives the file's own name, which as a path leads nowhere. */
-	if (err == -EPERM)
-		err = exec_check_loader(task, child->loader.id,
-					(struct short_text){"/memfd:trapbox (deleted)"});
 	return (err ? NULL : move_into_child(task, child)) ?: exec_stop_image(task, err ?: -ESRCH);
 }
 
@@ -152,18 +152,19 @@ struct verdict enter_child(struct call *call)
 		return reply_error(-ESRCH);
 	struct task *task = call->task;
 	size_t first_size;
-	int err = check_exec_arguments(call, call->args[2], call->args[3], NAME_MAX, &first_size)
-			  ?: exec_place_path(call, "", &call->args[1]);
+	uint64_t path = call->args[1];
+	int err = check_exec_arguments(call, call->args[2], call->args[3], NAME_MAX, &first_size);
 	/* In a session of its own it shares no process group with the parent. */
 	if (err || getsid(task->tid) != task->process->pid)
 		return reply_error(err ?: -EPERM);
 	/* With the parent's delivery socket, the child could take descriptors that are meant for the parent.
 	 */
 	err = delivery_socket_renew(call);
+	/* Only now, since that uses the same room below the stack. */
+	err = err ?: exec_place_path(call, loader_path(arg_int(call, 0)).text, &path);
 	if (err)
 		return reply_error(err);
 	entering_of(task)->number = child->number;
 	entering_of(task)->loader_fd = arg_int(call, 0);
-	call->args[4] = AT_EMPTY_PATH;
-	return exec_continue(call, complete_entry);
+	return exec_continue(call, path, complete_entry);
 }

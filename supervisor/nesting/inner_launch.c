@@ -40,7 +40,9 @@ static _Noreturn void become_init(const struct inner *inner, const struct guest_
 	if (inner->grant.lacks_traps) {
 		struct surroundings around = {0};
 		inner_look_around(&around);
-		const struct sock_fprog traps = filter_make_for_proxied_child(around.traps_by_ptrace);
+		/* Where there is no table, the parent's filter still traps each open. */
+		const struct sock_fprog traps = filter_make_for_child((struct filter_kind){
+			inner->grant.is_strict, inner->grant.is_proxied, true, around.traps_by_ptrace});
 		if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &traps, FILTER_FOR_CHILD))
 			_exit(errno);
 	}

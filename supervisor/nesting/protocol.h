@@ -13,7 +13,7 @@
 #include "guest/protocol.h"
 #include "proto/nesting.pb-c.h"
 
-#define NESTING_VERSION 4
+#define NESTING_VERSION 5
 
 /* The supervisor works through these for each name that the child looks up, so they bound how long that
  * takes. */
@@ -34,8 +34,8 @@ struct surroundings {
 struct child_grant {
 	uint32_t number;
 	int32_t loader, news;
-	uint8_t is_proxied;
-	uint8_t lacks_traps; /* for proxied I/O, which the parent's filter does not have */
+	uint8_t is_strict, is_proxied;
+	uint8_t lacks_traps; /* the parent's filter lets more pass than the child's table */
 	uint8_t forbids_huge_pages;
 	char refusal[2048]; /* if the request fails with EINVAL: lines that say why */
 };

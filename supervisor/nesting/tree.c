@@ -1,6 +1,7 @@
 /* A child in the tree of sandboxes. It ends with its parent, and with the process that asked for it. */
 #include "base/message.h"
 #include "emulation/limits/limits.h"
+#include "supervisor/nesting/child.h"
 #include "supervisor/nesting/child_parts.h"
 
 struct sandbox *nest_find_child(const struct sandbox *parent, uint64_t number)
@@ -16,8 +17,15 @@ unsigned sandbox_depth(const struct sandbox *sandbox)
 	return sandbox ? 1 + sandbox_depth(sandbox->parent) : 0;
 }
 
+void nesting_forbid(struct sandbox *sandbox)
+{
+	nest_of(sandbox)->is_forbidden = true;
+}
+
 int nest_check_room(struct sandbox *parent)
 {
+	if (nest_of(parent)->is_forbidden)
+		return report_error("this sandbox cannot start another: it was not given --nesting on");
 	const struct sandbox *outermost = sandbox_outermost(parent);
 	unsigned children = 0;
 	FOR_EACH_IN_TREE(sandbox, outermost)

@@ -1,4 +1,5 @@
-/* What each level stands for. How it mounts the workspace is in view/workspace.c. */
+/* What each level stands for. How it mounts the workspace is in view/workspace.c, and the calls that strict
+ * drops are in emulation/core/strict.def. */
 #include "supervisor/policy/policy.h"
 
 #define LIMIT(name, value) .has_##name = true, .name = (value)
@@ -8,7 +9,7 @@ static char *public_only[] = {"public"};
 static const Trapbox__Policy levels[] = {
 	[LEVEL_STRICT] = {LIMIT(io, TRAPBOX__POLICY__IO__PROXIED), LIMIT(memory, 512 << 20),
 			  LIMIT(disk, 256 << 20), LIMIT(pids, 64), LIMIT(cpus, 1), LIMIT(timeout, 30000),
-			  LIMIT(max_output, 10 << 20)},
+			  LIMIT(max_output, 10 << 20), LIMIT(nesting, TRAPBOX__POLICY__NESTING__OFF)},
 	[LEVEL_STANDARD] = {LIMIT(pids, 2048)},
 	[LEVEL_LIGHT] = {.n_allow_net = 1, .allow_net = public_only, LIMIT(pids, 2048), LIMIT(net_rate, 100)},
 	[LEVEL_MINIMAL] = {.n_allow_net = 1,

@@ -42,6 +42,8 @@ const struct policy_option policy_options[] = {
 	 .heading = "The command"},
 	{"env", OPTION_VARIABLE, "NAME[=VALUE]", .help = "Set a variable, or pass yours in", .letter = 'e'},
 	{"user", OPTION_USER, "UID[:GID]", .help = "Run as this user; 0 is a virtual root", .letter = 'u'},
+	{"nesting", OPTION_CHOICE, "on|off",
+	 .help = "Whether it may start sandboxes of its own; off at strict"},
 
 	{"allow-net", OPTION_TEXT, "RULE", .help = "Allow HOST, *.DOMAIN, IP, CIDR or public, with [:PORT]",
 	 .check = check_net_rule, .ignores_case = true, .heading = "Network"},

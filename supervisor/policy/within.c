@@ -73,6 +73,20 @@ static void compare_io(const struct comparison *comparison)
 		compare_duties(comparison);
 }
 
+static void compare_nesting(const struct comparison *comparison)
+{
+	if (comparison->ceiling->nesting == TRAPBOX__POLICY__NESTING__OFF &&
+	    comparison->policy->nesting != TRAPBOX__POLICY__NESTING__OFF)
+		object(comparison, "on", "is not in the ceiling");
+}
+
+/* All else that a level stands for has an option of its own. */
+static void compare_levels(const struct comparison *comparison)
+{
+	if (comparison->ceiling->level == LEVEL_STRICT && comparison->policy->level != LEVEL_STRICT)
+		object(comparison, "strict", "is missing, so more calls reach the kernel");
+}
+
 static uint64_t limit_in(const Trapbox__Policy *policy, const ProtobufCFieldDescriptor *field)
 {
 	struct statfs disk;
@@ -111,14 +125,15 @@ static const struct rule {
 } rules[] = {
 	{"env", compare_variables},  {"user", compare_users},      {"allow-exec", compare_allow_list},
 	{"kill-on", compare_duties}, {"audit", compare_both_ways}, {"dns", compare_both_ways},
-	{"io", compare_io},          {"net-rate", compare_rates},
+	{"io", compare_io},          {"net-rate", compare_rates},  {"nesting", compare_nesting},
+	{"level", compare_levels},
 };
 
 /* These count through the view and the network rules, or grant nothing. */
 static const char *const judged_elsewhere[] = {
-	"level", "ro",     "rw",     "cow",       "tmp",          "workspace", "no-workspace",
-	"hide",  "unhide", "rootfs", "workdir",   "allow-net",    "deny-net",  "add-host",
-	"quiet", "stats",  "trap",   "trap-also", "no-fast-path",
+	"ro",       "rw",     "cow",    "tmp",     "workspace", "no-workspace",
+	"hide",     "unhide", "rootfs", "workdir", "allow-net", "deny-net",
+	"add-host", "quiet",  "stats",  "trap",    "trap-also", "no-fast-path",
 };
 
 static void compare_option(const struct comparison *comparison)

@@ -22,7 +22,8 @@ static bool needs_quotes(const char *text)
 	for (const char *c = text; *c; c++)
 		if (!isalnum((unsigned char)*c) && !strchr("/._", *c) && (c == text || !strchr("-+:@", *c)))
 			return true;
-	return !*text || text[strlen(text) - 1] == ':' || strcasecmp(text, "null") == 0;
+	return !*text || text[strlen(text) - 1] == ':' || strcasecmp(text, "null") == 0 ||
+	       streq(text, "on") || streq(text, "off"); /* which YAML 1.1 reads as booleans */
 }
 
 static void add_scalar(struct buffer *out, const char *text)

@@ -75,7 +75,7 @@ static void serve(int listener, struct sandbox *sandbox)
 	if (call.task && lost_reply_take(&call, &result))
 		answer(&call, reply_result(result));
 	/* Its handler has just seen these very registers, and let it continue. */
-	else if (call.task && call_is_retraced(&call))
+	else if (call.task && call_is_retraced(&call) && call_may_run(&call))
 		answer(&call, reply_continue());
 	else if (call.task)
 		dispatch(&call);

@@ -11,8 +11,6 @@ struct moving {
 	/* The top of its stack stands in for a lock's description, since what is below may not be mapped. */
 	struct flock own_stack;
 	bool has_changed_stack;
-	/* The kernel forgets a restartable sequence when the task runs elsewhere, and would not abort it. */
-	uint64_t sequence_address, own_sequence;
 };
 
 static struct moving *moving_of(const struct task *task)
@@ -23,9 +21,6 @@ static struct moving *moving_of(const struct task *task)
 static void come_back(struct task *task)
 {
 	const struct moving *moving = moving_of(task);
-	if (moving->own_sequence)
-		task_write(task, moving->sequence_address, &moving->own_sequence,
-			   sizeof(moving->own_sequence));
 	task->blocking_call = moving->own_blocking_call;
 	diversion_end(task);
 }
@@ -54,13 +49,9 @@ static void set_out(struct task *task)
 {
 	struct moving *moving = NEW(struct moving);
 	*moving = (struct moving){{.site = process_reading(task->process)->call_site, .on_result = take_step},
-				  .own_blocking_call = task->blocking_call,
-				  .sequence_address = restartable_sequence_address(task->tid)};
+				  .own_blocking_call = task->blocking_call};
 	if (!diversion_begin(task, &moving->diversion))
 		return;
-	if (moving->sequence_address)
-		task_read(task, moving->sequence_address, &moving->own_sequence,
-			  sizeof(moving->own_sequence));
 	task_reading(task)->is_moving_fds = true;
 	take_step(task, 0);
 }

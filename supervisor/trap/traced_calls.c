@@ -145,13 +145,20 @@ static struct call call_of(struct task *task)
 	return call;
 }
 
+static bool is_rewritten(const struct call *call)
+{
+	return syscall_entry_with(sandbox_of(call)->replaced_calls, call->number)->runs_as ||
+	       syscall_entry(call->number)->runs_as;
+}
+
 /* A guest's own filter can ask for a tracer too. It gets what it would if there were none. */
 static bool is_ours(const struct call *call)
 {
 	const struct sandbox *sandbox = sandbox_of(call);
 	enum treatment treatment = syscall_treatment(sandbox->replaced_calls, call->number, call->args);
+	/* A call that is to be rewritten can come as a notification first, by another filter or rule. */
 	if (call->task->retrace)
-		return treatment == TREAT_TRAP;
+		return treatment == TREAT_TRAP || is_rewritten(call);
 	return treatment == TREAT_PASS ? is_extra_trap(sandbox, call->number, call->args)
 				       : treatment != TREAT_FAIL;
 }
@@ -189,6 +196,9 @@ static void finish(struct task *task)
 		return;
 	struct call call = call_of(task);
 	long result = traced->is_skipped ? traced->result : call_result_in(&now);
+	/* No call that it can become ends so, unless a signal has taken its notification back. */
+	if (result == -ERESTARTSYS && !traced->is_skipped && is_rewritten(&call))
+		result = -ERESTARTNOINTR;
 	call_epilogue *epilogue = TAKE(task->epilogue);
 	AUTO_FREE void *data = TAKE(task->epilogue_data);
 	task->retrace = RETRACE_NONE;

@@ -1,7 +1,6 @@
 #include "supervisor/trap/tracee.h"
 #include "emulation/core/memory.h"
 
-#include <linux/rseq.h>
 #include <sys/ptrace.h>
 
 #define SYSCALL_STOP (SIGTRAP | 0x80)
@@ -119,16 +118,6 @@ bool signal_info_set(pid_t tid, const siginfo_t *info)
 bool event_message_get(pid_t tid, unsigned long *message)
 {
 	return ptrace(PTRACE_GETEVENTMSG, tid, 0, message) == 0;
-}
-
-uint64_t restartable_sequence_address(pid_t tid)
-{
-	struct {
-		uint64_t address;
-		uint32_t size, signature, flags, padding;
-	} area = {0};
-	ptrace(PTRACE_GET_RSEQ_AREA, tid, sizeof(area), &area);
-	return area.address ? area.address + offsetof(struct rseq, rseq_cs) : 0;
 }
 
 static bool write_code(const struct task *task, uint64_t address, const void *bytes, size_t size)

@@ -59,6 +59,9 @@ struct tracee {
 	struct diversion *diversion;     /* see diversion.h */
 	struct held_signal *held_signal; /* see resume/own_code.c */
 	struct following following;
+	/* A new task whose fork ran as a clone has these put back in its registers. */
+	bool lacks_arguments;
+	uint64_t forked_with[6];
 	struct {
 		struct given_reply last, lost;
 	} replies;
@@ -88,8 +91,6 @@ bool signal_info_get(pid_t tid, siginfo_t *info);
 bool signal_info_set(pid_t tid, const siginfo_t *info);
 /* The new task at a fork, the former id at an exec, or the filter's data. */
 bool event_message_get(pid_t tid, unsigned long *message);
-/* Where the task says which restartable sequence it is in, or 0. */
-uint64_t restartable_sequence_address(pid_t tid);
 /* For a probe, which cannot be seized: the child calls the first and stops, and we call the second. */
 int untracked_offer_self(void);
 int untracked_take_offer(pid_t pid);

@@ -13,6 +13,7 @@
 #include "emulation/process/jobs.h"
 #include "emulation/readers/readers.h"
 #include "supervisor/trap/diversion.h"
+#include "supervisor/trap/ptrace/stopped_call.h"
 #include "supervisor/trap/resume/following.h"
 #include "supervisor/trap/resume/resumption.h"
 #include "supervisor/trap/tracee.h"
@@ -78,8 +79,27 @@ static int take_early_child(struct tracer *tracer, pid_t tid)
 	return child->status;
 }
 
+static void note_own_arguments(const struct task *parent, struct task *child)
+{
+	const struct traced_call *traced = tracee_of(parent)->traced;
+	tracee_of(child)->lacks_arguments = traced && call_number_in(&traced->at_entry) != SYS_clone;
+	if (traced)
+		call_arguments_in(&traced->at_entry, tracee_of(child)->forked_with);
+}
+
+static void restore_own_arguments(struct task *task)
+{
+	registers values;
+	if (!tracee_of(task)->lacks_arguments || !registers_get(task->tid, &values))
+		return;
+	tracee_of(task)->lacks_arguments = false;
+	put_call(&values, call_number_in(&values), tracee_of(task)->forked_with);
+	registers_set(task->tid, &values);
+}
+
 static void on_event_stop(struct task *task)
 {
+	restore_own_arguments(task);
 	const bool is_group_stop = tracee_of(task)->state == TRACEE_AT_GROUP_STOP;
 	CALL_HOOKS(task_stopped, task);
 	if (!tracee_of(task)->diversion) {
@@ -122,6 +142,7 @@ static void on_fork(struct tracer *tracer, struct task *parent)
 	/* It may have been killed and reaped already, and then its id must not count as a guest's. */
 	if ((early_status || is_our_tracee((pid_t)tid)) && !task_find_in_tree(tracer->sandbox, (pid_t)tid)) {
 		struct task *child = task_clone(parent, (pid_t)tid, clone_flags_in(&values));
+		note_own_arguments(parent, child);
 		if (early_status) {
 			tracee_note_stop(child, early_status >> 8);
 			on_event_stop(child);

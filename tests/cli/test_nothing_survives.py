@@ -43,9 +43,7 @@ import ctypes, sys
 libc, size, private = ctypes.CDLL(None), int(sys.argv[1]), 0
 assert libc.shmget(private, ctypes.c_size_t(size), 0o600) >= 0
 assert libc.semget(private, size, 0o600) >= 0
-message = (1).to_bytes(8, sys.byteorder) + bytes(size)
-assert libc.msgsnd(libc.msgget(private, 0o600), message, ctypes.c_size_t(size), 0) == 0
-print("ready", flush=True)
+print(libc.msgget(private, 0o600), flush=True)
 sys.stdin.read()
 """
 
@@ -67,13 +65,13 @@ def has_ended(pidfd: int, patience: float) -> bool:
     return bool(select.select([pidfd], [], [], patience)[0])
 
 
-def sysv_objects(size: int) -> set[tuple[str, str]]:
-    """The kind and id of the host's objects with this many bytes or semaphores."""
+def sysv_objects(size: int, queue: str = "") -> set[tuple[str, str]]:
+    """The kind and id of the host's objects with this many bytes or semaphores, and of that queue."""
     return {
         (kind, fields[1])
         for kind in ("shm", "sem", "msg")
         for fields in map(str.split, Path("/proc/sysvipc", kind).read_text().splitlines()[1:])
-        if int(fields[3]) == size
+        if (fields[1] == queue if kind == "msg" else int(fields[3]) == size)
     }
 
 
@@ -96,15 +94,16 @@ def test_no_sysv_object_survives(any_box: Box, end: Callable[[Process], None]) -
     size = random.randrange(1001, 8000, 2)  # tells this test's objects from any others
     others = sysv_objects(size)
     trapbox = any_box.popen("--", PYTHON, "-c", LEAVE_SYSV_OBJECTS, str(size), stdin=subprocess.PIPE)
-    assert trapbox.stdout and trapbox.stdout.readline() == "ready\n"
-    created = sysv_objects(size) - others
+    assert trapbox.stdout
+    queue = trapbox.stdout.readline().strip()
+    created = sysv_objects(size, queue) - others
     assert sorted(kind for kind, _ in created) == ["msg", "sem", "shm"]
     try:
         end(trapbox)
         deadline = time.monotonic() + PATIENCE_SECONDS
-        while created & sysv_objects(size) and time.monotonic() < deadline:
+        while created & sysv_objects(size, queue) and time.monotonic() < deadline:
             time.sleep(0.02)
-        assert not created & sysv_objects(size)
+        assert not created & sysv_objects(size, queue)
     finally:
-        for kind, identifier in created & sysv_objects(size):
+        for kind, identifier in created & sysv_objects(size, queue):
             subprocess.run(["ipcrm", kind, identifier], check=False)

@@ -27,6 +27,8 @@ def check(box: Box, policy: str, ceiling: str) -> Result:
         ("", "level: light", "allow-net public"),
         ("level: light", "level: minimal", "memory unlimited"),
         ("level: strict", "", "io proxied is missing"),
+        ("level: strict", "io: proxied", "level strict is missing"),
+        ("nesting: off", "", "nesting on is not in the ceiling"),
         ("hide: '*.pem'", "", "hide *.pem is missing"),
         ("", "unhide: .env", "unhide .env"),
         ("allow-net: a.example.org:443", "allow-net: '*.example.org'", "allow-net *.example.org"),

@@ -43,7 +43,7 @@ def test_without_the_fast_path_every_count_is_exact(any_box: Box, program: Path)
     passed, trapped = {"passed": 600}, {"trapped": 600}
     unknown = [] if any_box.host.container else ["unknown"]  # Docker's filter refuses it first
     assert added_by_600_rounds(any_box, program, "--no-fast-path") == {
-        **dict.fromkeys(["getppid", "close"], passed),
+        **dict.fromkeys(["sched_yield", "close"], passed),
         **dict.fromkeys(["newfstatat", "openat", "umask", *unknown], trapped),
     }
 
@@ -56,7 +56,7 @@ def test_hits_count_as_cached_and_the_fast_paths_own_calls_do_not_count(
     assert added["newfstatat"]["cached"] > 500
     assert added["openat"]["cached"] > 500
     assert not {"gettid", "fstat", "recvmsg", "openat2"} & set(added)
-    assert added["getppid"] == {"passed": 600}
+    assert added["sched_yield"] == {"passed": 600}
 
 
 @pytest.mark.parametrize("options", [[], ["--no-fast-path"], ["--io", "proxied"]])
@@ -68,6 +68,7 @@ def test_the_counts_are_those_of_strace(box: Box, compile_c: Compiler, options: 
     report = box.home / "report"
     output_of(box.run("--stats", "--report", report, "--ro", static.parent, *options, "--", static))
     calls = json.loads(report.read_text())["stats"]["calls"]
+    del traced["rseq"]  # The filter itself refuses it, so nothing counts it.
     assert {name: sum(row[way] for way in WAYS) for name, row in calls.items()} == traced
 
 
@@ -102,7 +103,9 @@ def test_a_programs_own_filter_finds_no_tracer(box: Box, program: Path) -> None:
 def test_trap_also_traps_the_call_and_keeps_its_result(any_box: Box, program: Path) -> None:
     assert int(run(any_box, program, [], "sleeps", 1000)) < 100
     assert int(run(any_box, program, ["--trap-also", "getpid"], "sleeps", 1000)) > 100
-    assert stats_of(any_box, program, 10, "--trap-also", "getppid")["calls"]["getppid"]["trapped"] == 30
+    assert (
+        stats_of(any_box, program, 10, "--trap-also", "sched_yield")["calls"]["sched_yield"]["trapped"] == 30
+    )
 
 
 @pytest.mark.parametrize(
@@ -118,7 +121,7 @@ def test_signals_interrupt_only_calls_that_wait(box: Box, program: Path, options
 
 def test_every_call_that_it_takes_can_be_trapped_at_once(box: Box) -> None:
     table = (Path(__file__).parents[2] / "emulation/core/syscalls.def").read_text()
-    names = set(re.findall(r"^(?:PASS|TRAP_UNLESS)\((\w+)", table, re.MULTILINE))
+    names = set(re.findall(r"^(?:PASS|ONLY|\w+_UNLESS)\((\w+)", table, re.MULTILINE))
     names -= {
         "close",
         "close_range",
@@ -144,7 +147,7 @@ def test_every_call_that_it_takes_can_be_trapped_at_once(box: Box) -> None:
         ("--trap-also execve", "traps already"),
         ("--trap-also fstat", "traps already"),
         ("--trap-also mount", "always refused"),
-        ("--trap-also read --io proxied", "traps already with this --io"),
+        ("--trap-also read --io proxied", "does not pass with this --io"),
     ],
 )
 def test_a_call_that_cannot_be_trapped_is_refused(box: Box, options: str, cause: str) -> None:

@@ -1,4 +1,4 @@
-/* What the table of system calls may let through to the host kernel unseen. */
+/* What the table of system calls may let through to the host kernel. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -7,11 +7,14 @@
 
 #include <sys/socket.h>
 
+#include "emulation/core/call.h"
 #include "emulation/core/table.h"
 #include "emulation/proxied/table.h"
 #include "guest/channel.h"
+#include "supervisor/launch/filter.h"
 
-#define MAX_PASSING_CALLS 130
+#define MOST_CALLS 95
+#define MOST_CALLS_AT_STRICT 71
 
 /* These lists go by the kernel's signatures, and include calls that the table does not know. */
 // clang-format off
@@ -66,9 +69,11 @@ static const char *fault_of(const struct syscall_entry *entry)
 static void each_call_that_passes_is_justified(void **state UNUSED)
 {
 	for (int number = 0; number < SYSCALL_LIMIT; number++) {
-		const struct syscall_entry *entry = syscall_entry(number);
-		if (fault_of(entry))
-			fail_msg("%s %s", entry->name, fault_of(entry));
+		const struct syscall_entry *entries[] = {syscall_entry(number),
+							 syscall_entry_with(strict_calls, number)};
+		for (size_t i = 0; i < ARRAY_SIZE(entries); i++)
+			if (fault_of(entries[i]))
+				fail_msg("%s %s", entries[i]->name, fault_of(entries[i]));
 	}
 }
 
@@ -101,15 +106,103 @@ static void the_channels_rule_passes_no_other_flag(void **state UNUSED)
 	}
 }
 
-static void few_calls_can_pass_and_proxied_io_adds_none(void **state UNUSED)
+static void few_calls_reach_the_kernel(void **state UNUSED)
 {
-	int count = 0;
-	for (int number = 0; number < SYSCALL_LIMIT; number++) {
-		count += can_pass(syscall_entry(number));
-		assert_true(can_pass(syscall_entry(number)) ||
-			    !can_pass(syscall_entry_with(proxied_calls, number)));
+	assert_in_range(syscalls_reaching_kernel(NULL), 1, MOST_CALLS);
+	assert_in_range(syscalls_reaching_kernel(strict_proxied_calls), 1, MOST_CALLS_AT_STRICT);
+}
+
+static void strict_and_proxied_io_only_take_away(void **state UNUSED)
+{
+	const struct syscall_entry *const steps[][2] = {{NULL, strict_calls},
+							{NULL, proxied_calls},
+							{strict_calls, strict_proxied_calls},
+							{proxied_calls, strict_proxied_calls}};
+	for (size_t i = 0; i < ARRAY_SIZE(steps); i++)
+		for (int number = 0; number < SYSCALL_LIMIT; number++) {
+			const struct syscall_entry *wide = syscall_entry_with(steps[i][0], number),
+						   *narrow = syscall_entry_with(steps[i][1], number);
+			if (can_pass(narrow) > can_pass(wide) ||
+			    syscall_reaches_kernel(narrow) > syscall_reaches_kernel(wide))
+				fail_msg("step %zu lets %s through", i, narrow->name);
+		}
+}
+
+/* Follows both ways wherever the filter tests anything but the call's number. */
+static bool can_allow(const struct sock_fprog *program, uint32_t number)
+{
+	enum {
+		WITH_NUMBER = 1,
+		WITH_OTHER = 2
+	};
+	AUTO_FREE uint8_t *reached = memset(xalloc(program->len + 1), 0, program->len + 1);
+	reached[0] = WITH_OTHER;
+	for (unsigned at = 0; at < program->len; at++) {
+		const struct sock_filter step = program->filter[at];
+		uint8_t *next = &reached[at + 1];
+		if (!reached[at])
+			continue;
+		if (BPF_CLASS(step.code) == BPF_RET) {
+			if (step.k == SECCOMP_RET_ALLOW || BPF_RVAL(step.code) != BPF_K)
+				return true;
+		} else if (BPF_CLASS(step.code) != BPF_JMP) {
+			const bool loads_number = step.code == (BPF_LD | BPF_W | BPF_ABS) &&
+						  step.k == offsetof(struct seccomp_data, nr);
+			*next |= loads_number ? WITH_NUMBER : WITH_OTHER;
+		} else if (BPF_OP(step.code) == BPF_JA) {
+			next[step.k] |= reached[at];
+		} else {
+			const bool holds = BPF_OP(step.code) == BPF_JEQ   ? number == step.k
+					   : BPF_OP(step.code) == BPF_JGT ? number > step.k
+					   : BPF_OP(step.code) == BPF_JGE ? number >= step.k
+									  : number & step.k;
+			next[holds ? step.jt : step.jf] |= reached[at];
+			next[holds ? step.jf : step.jt] |=
+				BPF_SRC(step.code) == BPF_X ? reached[at] : reached[at] & WITH_OTHER;
+		}
 	}
-	assert_in_range(count, 1, MAX_PASSING_CALLS);
+	return false;
+}
+
+static void the_whole_filter_passes_just_what_is_counted(void **state UNUSED)
+{
+	static const bool none[SYSCALL_LIMIT];
+	for (int bits = 0; bits < 16; bits++) {
+		const struct filter_kind kind = {bits & 1, bits & 2, bits & 4, bits & 8};
+		struct sock_fprog program = filter_make_of_kind(kind, none);
+		if (kind.traps_by_ptrace)
+			filter_trap_by_ptrace(&program, -1);
+		for (int number = 0; number < 2 * SYSCALL_LIMIT; number++) {
+			const struct syscall_entry *entry = syscall_entry_with(
+				replaced_calls_for(kind.is_strict, kind.is_proxied), number);
+			if (can_allow(&program, number) ? !syscall_reaches_kernel(entry) : can_pass(entry))
+				fail_msg("filter %d and the table disagree about call %d", bits, number);
+		}
+		free(program.filter);
+	}
+}
+
+static struct verdict delivered;
+
+static void deliver(const struct call *call UNUSED, struct verdict verdict)
+{
+	delivered = verdict;
+}
+
+static void no_other_call_can_be_continued(void **state UNUSED)
+{
+	static struct sandbox sandbox = {.replaced_calls = strict_proxied_calls};
+	static struct task task = {.sandbox = &sandbox};
+	int continued = 0;
+	for (int number = 0; number < SYSCALL_LIMIT; number++) {
+		call_answer(
+			&(struct call){&task, number, .transport = &(struct transport){.answer = deliver}},
+			reply_continue());
+		continued += delivered.kind == VERDICT_CONTINUE;
+		if (!syscall_reaches_kernel(syscall_entry_with(strict_proxied_calls, number)))
+			assert_true(delivered.kind == VERDICT_RESULT && delivered.value < 0);
+	}
+	assert_in_range(continued, MOST_CALLS_AT_STRICT / 2, MOST_CALLS_AT_STRICT);
 }
 
 int main(void)
@@ -119,7 +212,10 @@ int main(void)
 		cmocka_unit_test(faulty_lines_are_found),
 		cmocka_unit_test(an_address_in_a_register_always_traps),
 		cmocka_unit_test(the_channels_rule_passes_no_other_flag),
-		cmocka_unit_test(few_calls_can_pass_and_proxied_io_adds_none),
+		cmocka_unit_test(few_calls_reach_the_kernel),
+		cmocka_unit_test(strict_and_proxied_io_only_take_away),
+		cmocka_unit_test(the_whole_filter_passes_just_what_is_counted),
+		cmocka_unit_test(no_other_call_can_be_continued),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

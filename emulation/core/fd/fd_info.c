@@ -53,6 +53,7 @@ int fd_info_read(struct task *task, int fd, struct fd_info *info)
 		.inode = number_after(text, "\nino:", 10, 0),
 		.has_unread_descriptors = number_after(text, "\nscm_fds:", 10, 0),
 		.tty_index = (int)number_after(text, "\ntty-index:", 10, -1),
+		.pid = (pid_t)number_after(text, "\nPid:", 10, 0),
 	};
 	return 0;
 }

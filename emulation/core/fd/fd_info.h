@@ -20,6 +20,7 @@ struct fd_info {
 	int flags;
 	bool has_unread_descriptors; /* of a Unix socket */
 	int tty_index;               /* of a pty master; else -1 */
+	pid_t pid;                   /* of a pidfd, and -1 once that has been reaped; else 0 */
 };
 
 /* EBADF for a number that is not open. */

@@ -8,6 +8,7 @@
 
 #include "emulation/core/host_task.h"
 #include "emulation/core/memory.h"
+#include "emulation/core/table.h"
 #include "emulation/exec/state.h"
 #include "supervisor/trap/ptrace/stopped_call.h"
 #include "supervisor/trap/tracer.h"
@@ -172,11 +173,13 @@ bool return_to_entry(struct task *task)
 /* Leaves the task where its next stop is at the exit of that call. */
 static bool begin_call(struct task *task, int number, const uint64_t args[5])
 {
-	if (!return_to_entry(task))
+	const uint64_t marked[6] = {args[0], args[1], args[2], args[3], args[4], BORROWED_MARK};
+	/* The filter would let it run even if it traps. */
+	if (!syscall_may_run(task->sandbox->replaced_calls, number, marked) || !return_to_entry(task))
 		return false;
 	tracee_of(task)->traced->has_been_borrowed = true;
 	registers values = tracee_of(task)->traced->at_entry;
-	put_call(&values, number, (uint64_t[6]){args[0], args[1], args[2], args[3], args[4], BORROWED_MARK});
+	put_call(&values, number, marked);
 	if (!registers_set(task->tid, &values))
 		return lose(task);
 	return !entry_stop_follows_seccomp() || run_until(task, UNTIL_CALL, TRACEE_AT_CALL);
@@ -193,7 +196,7 @@ long borrow_call(struct task *task, int number, const uint64_t args[5])
 
 void borrow_pause(struct task *task)
 {
-	if (!begin_call(task, SYS_pause, (uint64_t[5]){0}))
+	if (!begin_call(task, SYS_ppoll, (uint64_t[5]){0}))
 		return;
 	tracee_of(task)->traced->state = PAUSED;
 	task_resume(task, 0);

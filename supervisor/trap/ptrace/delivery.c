@@ -1,6 +1,7 @@
 /* Descriptors for a stopped task: it is made to take them from its delivery socket. */
 #include <linux/close_range.h>
 #include <sys/socket.h>
+#include <time.h>
 
 #include "base/helper.h"
 #include "emulation/core/memory.h"
@@ -31,7 +32,7 @@ static int write_receipt(const struct call *call, uint64_t address)
 	if (guest_write(call, address, &receipt, sizeof(receipt)) == 0)
 		return 0;
 	/* A stack grows only when its own task touches it. */
-	borrow_call(call->task, SYS_time, (uint64_t[5]){address});
+	borrow_call(call->task, SYS_clock_gettime, (uint64_t[5]){CLOCK_MONOTONIC, address});
 	return guest_write(call, address, &receipt, sizeof(receipt));
 }
 

@@ -17,7 +17,6 @@ enum direction direction_of_call(int number)
 	case SYS_readv:
 	case SYS_pread64:
 	case SYS_preadv:
-	case SYS_preadv2:
 	case SYS_recvfrom:
 	case SYS_recvmsg:
 	case SYS_recvmmsg:
@@ -26,7 +25,6 @@ enum direction direction_of_call(int number)
 	case SYS_writev:
 	case SYS_pwrite64:
 	case SYS_pwritev:
-	case SYS_pwritev2:
 	case SYS_sendto:
 	case SYS_sendmsg:
 	case SYS_sendmmsg:

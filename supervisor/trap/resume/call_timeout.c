@@ -54,10 +54,6 @@ struct call_timeout call_timeout_of(struct task *task, const registers *own)
 		return kept_in_memory(task, args[2], false);
 	case SYS_sendfile:
 		return of_file(task, args[0], SENDS, has_some);
-	case SYS_splice: {
-		const struct call_timeout sending = of_file(task, args[2], SENDS, has_some);
-		return sending.ns >= 0 ? sending : of_file(task, args[0], RECEIVES, has_some);
-	}
 	default:
 		return of_file(task, args[0], direction_of_call(number), has_some);
 	}

@@ -82,9 +82,6 @@ static int message_flags(const struct transfer *transfer)
 	case SYS_recvmmsg:
 	case SYS_sendmmsg:
 		return (int)transfer->args[3];
-	case SYS_preadv2:
-	case SYS_pwritev2:
-		return transfer->args[5] & RWF_NOWAIT ? MSG_DONTWAIT : 0;
 	default:
 		return 0;
 	}
@@ -185,12 +182,11 @@ static bool rest_of_messages(struct transfer *transfer)
 }
 
 /* The kernel has moved the offsets on. Into a pipe, it only ever puts what fits. */
-static bool copy_rest(struct transfer *transfer, int destination, int size_index)
+static bool copy_rest(struct transfer *transfer)
 {
 	struct blocking_file file;
-	transfer->args[size_index] = left_of(transfer->args[size_index], transfer->done);
-	return transfer->args[size_index] &&
-	       blocking_file_find(transfer->task, (int)transfer->args[destination], &file) &&
+	transfer->args[3] = left_of(transfer->args[3], transfer->done);
+	return transfer->args[3] && blocking_file_find(transfer->task, (int)transfer->args[0], &file) &&
 	       !S_ISFIFO(file.type);
 }
 
@@ -205,13 +201,7 @@ static bool turn_into_rest(struct transfer *transfer)
 	case SYS_recvmmsg:
 		return rest_of_messages(transfer);
 	case SYS_sendfile:
-		return copy_rest(transfer, 0, 3);
-	case SYS_copy_file_range:
-		return copy_rest(transfer, 2, 4);
-	case SYS_splice:
-		/* It does not wait for the pipe to be filled again. */
-		transfer->args[5] |= SPLICE_F_NONBLOCK;
-		return copy_rest(transfer, 2, 4);
+		return copy_rest(transfer);
 	default:
 		break;
 	}

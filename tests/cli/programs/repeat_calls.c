@@ -6,6 +6,7 @@
 #include <linux/futex.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stddef.h>
 #include <stdio.h>
@@ -29,7 +30,7 @@ static void *make_each_kind(void *unused)
 {
 	struct stat st;
 	for (long i = 0; i < count; i++) {
-		if (getppid() <= 0 || stat("/usr/bin/env", &st) || close(open("/usr/bin/env", O_RDONLY)))
+		if (sched_yield() || stat("/usr/bin/env", &st) || close(open("/usr/bin/env", O_RDONLY)))
 			err(1, "a call failed");
 		umask(0);
 		syscall(UNKNOWN_CALL);
@@ -114,6 +115,6 @@ int main(int argc, char **argv)
 	else if (strcmp(argv[1], "storm") == 0)
 		print_interruptions();
 	else
-		print_traced(SYS_getppid);
+		print_traced(SYS_getpid);
 	return 0;
 }

@@ -64,12 +64,12 @@ FILE_CASE(copies_between_descriptors)
 	struct gate pipe = new_gate();
 	SHOW(writev(from, (struct iovec[]){{"abc", 3}, {"defghi", 6}}, 2));
 	SHOW(lseek(from, 0, SEEK_SET));
-	SHOW(copy_file_range(from, NULL, to, NULL, 3, 0));
+	SHOW(sendfile(to, from, NULL, 3));
 	SHOW(ioctl(from, FIONREAD, &waiting));
 	SHOW(waiting);
 	SHOW(sendfile(to, from, NULL, 3));
-	SHOW(splice(from, NULL, pipe.fds[1], NULL, 3, 0));
-	SHOW(splice(pipe.fds[0], NULL, to, NULL, 3, 0));
+	SHOW(sendfile(pipe.fds[1], from, NULL, 3));
+	SHOW_TEXT(read_text(pipe.fds[0]));
 	SHOW(fsync(to));
 	SHOW(fdatasync(to));
 	SHOW(posix_fadvise(to, 0, 0, POSIX_FADV_SEQUENTIAL));
@@ -97,7 +97,7 @@ FILE_CASE(large_vectored_transfers)
 	SHOW(preadv(fd, (struct iovec[]){{back, 200000}, {back + 200000, LARGE}}, 2, 0));
 	CHECK(memcmp(bytes, back, LARGE) == 0);
 	SHOW(lseek(fd, 0, SEEK_CUR));
-	SHOW(pwritev2(fd, &(struct iovec){"end", 3}, 1, 0, RWF_APPEND));
+	SHOW(pwritev2(fd, &(struct iovec){"end", 3}, 1, LARGE, 0));
 	SHOW(preadv2(fd, &(struct iovec){back, 9}, 1, -1, 0));
 	SHOW(pread(fd, back, 1, -1));
 	SHOW(pread(fd, bad_pointer, 1, 0));

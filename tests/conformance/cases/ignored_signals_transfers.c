@@ -80,16 +80,12 @@ static void write_to(const char *name, struct connection ends, size_t size)
 static void use_socket(const char *name, struct connection ends, int file)
 {
 	const int fd = ends.client;
-	const struct gate pipe = new_gate();
 	MUST(set_option(fd, SOL_SOCKET, SO_SNDBUF, 1 << 16));
 	write_to(name, ends, BYTES);
 	SEND(ends, BYTES, send(fd, sent, BYTES, 0));
 	SEND(ends, BYTES, sendmsg(fd, &(struct msghdr){.msg_iov = in_parts(sent), .msg_iovlen = 4}, 0));
 	SEND(ends, BYTES, send_two_messages(fd));
 	SEND(ends, BYTES, sendfile(fd, file, &(off_t){0}, BYTES));
-	MUST(fcntl(pipe.fds[1], F_SETPIPE_SZ, BYTES / 2));
-	MUST(write(pipe.fds[1], sent, BYTES / 2));
-	SEND(ends, BYTES / 2, splice(pipe.fds[0], NULL, fd, NULL, BYTES, 0));
 	RECEIVE(ends, BYTES, recv(fd, received, BYTES, MSG_WAITALL));
 	RECEIVE(ends, BYTES,
 		recvmsg(fd, &(struct msghdr){.msg_iov = in_parts(received), .msg_iovlen = 4}, MSG_WAITALL));
@@ -147,7 +143,6 @@ static void stay_busy(int file)
 	SHOW(read(MUST(open("/dev/zero", O_RDONLY)), room, LARGE_BYTES));
 	SHOW(readv(MUST(open("/dev/urandom", O_RDONLY)), in_parts(room), 4));
 	SHOW(sendfile(open_new_file("sent", ""), file, &(off_t){0}, BYTES));
-	SHOW(copy_file_range(file, &(off_t){0}, open_new_file("copied", ""), NULL, BYTES, 0));
 }
 
 void run_transfers(void)

@@ -155,6 +155,71 @@ CASE(posix_message_queues)
 	SHOW(priority);
 }
 
+CASE(sysv_messages_wait_and_are_chosen)
+{
+	struct message got = {0};
+	struct msqid_ds status = {0};
+	int id = MUST(msgget(IPC_PRIVATE, 0600));
+	for (long type = 4; type > 1; type--)
+		SHOW(msgsnd(id, &(struct message){type, "1234567"}, 8, 0));
+	SHOW(msgctl(id, IPC_STAT, &status));
+	SHOW(status.msg_qnum * 100 + status.msg_cbytes);
+	CHECK(status.msg_lspid == getpid() && !status.msg_lrpid);
+	status.msg_qbytes = 24;
+	SHOW(msgctl(id, IPC_SET, &status));
+	SHOW(msgsnd(id, &(struct message){9, ""}, 1, IPC_NOWAIT));
+	pid_t child = start_child();
+	if (child == 0)
+		_exit(msgsnd(id, &(struct message){9, "late"}, 5, 0) || msgrcv(id, &got, 8, 7, 0) != -1);
+	sleep_ms(20);
+	SHOW(msgrcv(id, &got, 8, -3, 0));
+	SHOW(got.type);
+	SHOW(msgrcv(id, &got, 8, 9, 0));
+	SHOW_TEXT(got.text);
+	SHOW(msgrcv(id, &got, 2, 4, MSG_EXCEPT | MSG_NOERROR));
+	SHOW(got.type);
+	SHOW(msgctl(id, IPC_RMID, NULL));
+	SHOW_TEXT(wait_for(child));
+}
+
+CASE(posix_message_queues_wait_and_notify)
+{
+	struct mq_attr attributes = {.mq_maxmsg = 2, .mq_msgsize = 16};
+	char *name = random_name(), text[16] = "";
+	TRY(mq_open(name, O_RDWR | O_CREAT, 0600, &(struct mq_attr){.mq_maxmsg = 1}));
+	mqd_t queue = TRY(mq_open(name, O_RDWR | O_CREAT | O_EXCL, 0600, &attributes));
+	SHOW(mq_unlink(name));
+	SHOW(mq_timedreceive(queue, text, sizeof(text), NULL, &(struct timespec){1, 0}));
+	const sigset_t set = block_signal(SIGUSR1);
+	struct sigevent notice = {
+		.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGUSR1, .sigev_value.sival_int = 7};
+	SHOW(mq_notify(queue, &notice));
+	SHOW(mq_notify(queue, &notice));
+	for (int count = 0; count <= 2; count++) {
+		struct pollfd request = {queue, POLLIN | POLLOUT, 0};
+		MUST(poll(&request, 1, 0));
+		SHOW(request.revents);
+		if (count < 2)
+			SHOW(mq_send(queue, "early", 6, 0));
+	}
+	siginfo_t info;
+	SHOW(sigtimedwait(&set, &info, &(struct timespec){0}));
+	SHOW(info.si_code * 100 + info.si_value.sival_int);
+	pid_t child = start_child();
+	if (child == 0)
+		_exit(mq_send(queue, "late", 5, 0));
+	sleep_ms(20);
+	for (int i = 0; i < 3; i++) {
+		SHOW(mq_receive(queue, text, sizeof(text), NULL));
+		SHOW_TEXT(text);
+	}
+	SHOW_TEXT(wait_for(child));
+	SHOW(mq_setattr(queue, &(struct mq_attr){.mq_flags = O_NONBLOCK}, &attributes));
+	SHOW(attributes.mq_flags);
+	SHOW(mq_receive(queue, text, sizeof(text), NULL));
+	SHOW(mq_send(STDIN_FILENO, "x", 1, 0));
+}
+
 CASE(posix_shared_memory)
 {
 	char *name = random_name();
