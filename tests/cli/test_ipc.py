@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import pytest
 
-from cli.checks import PYTHON, output_of, shell
+from cli.checks import PYTHON, output_of, own_lines, shell
 from support import Box
 
 IPC_CREAT_EXCLUSIVELY = 0o3000
@@ -72,3 +72,21 @@ def test_ipcs_lists_only_the_sandboxs_objects(box: Box, canaries: list[str]) -> 
 def test_the_number_of_objects_is_bounded(box: Box) -> None:
     script = "import ctypes; print(sum(ctypes.CDLL(None).semget(0, 1, 0o600) >= 0 for _ in range(1100)))"
     assert output_of(box.run("--", PYTHON, "-c", script)) == "1024\n"
+
+
+FILL_QUEUES = """
+import ctypes, sys, time
+
+libc, size = ctypes.CDLL(None), int(sys.argv[1])
+message = (1).to_bytes(8, sys.byteorder) + bytes(size)
+for _ in range(1000):
+    queue = libc.msgget(0, 0o600)
+    assert [libc.msgsnd(queue, message, ctypes.c_size_t(size), 0) for _ in range(2)] == [0, 0]
+time.sleep(float(sys.argv[2]))
+"""
+
+
+def test_queued_messages_count_as_memory(box: Box) -> None:
+    command = ("--memory", "15M", "--", PYTHON, "-IS", "-c", FILL_QUEUES)
+    output_of(box.run(*command, "1", "0.2"))
+    assert "memory" in own_lines(box.run(*command, "8192", "10"))

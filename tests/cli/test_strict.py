@@ -10,7 +10,11 @@ STRICT = ("--level", "strict", "--timeout", "2m")
 CPP = """
 #include <future>
 #include <iostream>
-int main() { int n; std::cin >> n; std::cout << std::async(std::launch::async, [n] { return 6 * n; }).get() << std::endl; }
+int main() {
+    int n;
+    std::cin >> n;
+    std::cout << std::async(std::launch::async, [n] { return 6 * n; }).get() << std::endl;
+}
 """
 PYTHON_JOB = """
 import asyncio, mmap, multiprocessing, os, shutil, signal, socket, sqlite3, subprocess, time
