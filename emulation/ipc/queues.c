@@ -291,7 +291,9 @@ struct verdict sys_mq_notify(struct call *call)
 	if (!err && notice.sigev_notify != SIGEV_NONE &&
 	    (notice.sigev_notify != SIGEV_SIGNAL || (unsigned)notice.sigev_signo >= NSIG))
 		err = -EINVAL;
-	const int flags = err ?: find_open_queue(call, -1, &queue);
+	if (err)
+		return reply_error(err);
+	const int flags = find_open_queue(call, -1, &queue);
 	if (flags < 0)
 		return reply_error(flags);
 	const struct process *holder = process_find(sandbox_of(call), queue->notified);
@@ -312,7 +314,9 @@ struct verdict sys_mq_getsetattr(struct call *call)
 	struct named_queue *queue;
 	struct mq_attr wanted = {0};
 	int err = call->args[1] ? guest_read(call, call->args[1], &wanted, sizeof(wanted)) : 0;
-	const int flags = err ?: wanted.mq_flags & ~O_NONBLOCK ? -EINVAL : find_open_queue(call, -1, &queue);
+	if (err || (wanted.mq_flags & ~O_NONBLOCK))
+		return reply_error(err ?: -EINVAL);
+	const int flags = find_open_queue(call, -1, &queue);
 	if (flags < 0)
 		return reply_error(flags);
 	queue->attributes.mq_flags = flags & O_NONBLOCK;

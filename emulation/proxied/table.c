@@ -12,7 +12,7 @@ const struct syscall_entry proxied_calls[SYSCALL_LIMIT] = {
 	ALSO_PROXIED};
 
 const struct syscall_entry strict_proxied_calls[SYSCALL_LIMIT] = {
-#include "emulation/proxied/syscalls.def"
+#include "emulation/proxied/syscalls.def" // NOLINT(readability-duplicate-include)
 	ALSO_PROXIED
 #include "emulation/core/strict.def"
 #include "emulation/proxied/strict.def"
