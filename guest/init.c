@@ -7,6 +7,7 @@
 #include <linux/limits.h>
 #include <linux/mman.h>
 #include <linux/prctl.h>
+#include <linux/sched.h>
 #include <linux/seccomp.h>
 #include <linux/wait.h>
 
@@ -168,7 +169,8 @@ void init_main(char **arguments, char **environment)
 	SYSCALL(prctl, PR_SET_CHILD_SUBREAPER, 1);
 	if (!arguments[1])
 		take_orders();
-	long command = SYSCALL(vfork, 0);
+	/* Not vfork, which at strict would cost two more stops. */
+	long command = SYSCALL(clone, CLONE_VM | CLONE_VFORK | SIGCHLD, 0);
 	if (command == 0)
 		start_command(arguments + 1, environment);
 	if (command < 0)
