@@ -53,7 +53,7 @@ set_target_properties(loader PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${generated}
 add_executable(make-filter tools/make_filter.c emulation/core/table.c emulation/proxied/table.c)
 target_link_libraries(make-filter ${SECCOMP})
 target_compile_definitions(make-filter PRIVATE FOR_SANITIZERS=$<BOOL:${TRAPBOX_SANITIZE}>)
-foreach(mode direct proxied strict-direct strict-proxied offline online)
+foreach(mode direct proxied strict-direct strict-proxied supervisor broker dialer)
   list(APPEND filters ${generated}/${mode}.bpf)
   add_custom_command(OUTPUT ${generated}/${mode}.bpf COMMAND make-filter ${generated}/${mode}.bpf ${mode}
     DEPENDS make-filter)

@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
+#include "base/broker.h"
 #include "base/sort.h"
 
 struct short_text short_printf(const char *format, ...)
@@ -208,7 +209,7 @@ int copy_with_times(int from, int to, bool with_contents)
 {
 	struct stat st;
 	int err = or_errno(fstat(from, &st)) ?: with_contents ? copy_contents(from, to) : 0;
-	return err ?: or_errno(futimens(to, (struct timespec[]){st.st_atim, st.st_mtim}));
+	return err ?: broker_set_times(to, NULL, (struct timespec[]){st.st_atim, st.st_mtim});
 }
 
 int copy_to_new_file(int from, int dir_fd, const char *name, bool with_contents)

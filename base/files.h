@@ -73,6 +73,7 @@ int list_folder(int dir_fd, struct strings *names);
 
 /* removal.c. Removes a tree of our own making. Follows no link. */
 int remove_tree(int dir_fd, const char *name);
+int empty_folder(int fd);
 /* Unlinks as many of them as it can. */
 void unlink_all(int dir_fd, const struct strings *names);
 

@@ -3,15 +3,18 @@
 #include <signal.h>
 #include <sys/capability.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#define MAX_OWN_DESCRIPTORS (1 << 20)
+
 union rights {
 	struct cmsghdr header;
-	char bytes[CMSG_SPACE(MAX_PASSED_FDS * sizeof(int))];
+	char bytes[CMSG_SPACE(MAX_HELPER_FDS * sizeof(int))];
 };
 
-int helper_start(struct helper *helper, const char *name, void (*serve)(int socket))
+static int start(struct helper *helper, const char *name, void (*serve)(int socket), bool keeps_descriptors)
 {
 	int ends[2];
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
@@ -27,9 +30,20 @@ int helper_start(struct helper *helper, const char *name, void (*serve)(int sock
 	sigprocmask(SIG_SETMASK, &all, NULL);
 	setsid();
 	prctl(PR_SET_NAME, name);
-	close_all_but(&theirs, 1);
+	if (!keeps_descriptors)
+		close_all_but(&theirs, 1);
 	serve(theirs);
 	_exit(0);
+}
+
+int helper_fork(struct helper *helper, const char *name, void (*serve)(int socket))
+{
+	return start(helper, name, serve, true);
+}
+
+int helper_start(struct helper *helper, const char *name, void (*serve)(int socket))
+{
+	return start(helper, name, serve, false);
 }
 
 void helper_stop(struct helper *helper)
@@ -73,15 +87,22 @@ int one_way_socket(int *sender, int *receiver, struct file_id *receiver_id)
 	return 0;
 }
 
+static int send_message(int socket, struct helper_message message)
+{
+	const size_t size = message.fd_count * sizeof(int);
+	union rights rights = {.header = {CMSG_LEN(size), SOL_SOCKET, SCM_RIGHTS}};
+	if (size)
+		memcpy(CMSG_DATA(&rights.header), message.fds, size);
+	const struct msghdr header = {.msg_iov = (struct iovec *)message.parts,
+				      .msg_iovlen = message.part_count,
+				      .msg_control = &rights,
+				      .msg_controllen = size ? rights.header.cmsg_len : 0};
+	return TEMP_FAILURE_RETRY(sendmsg(socket, &header, MSG_NOSIGNAL)) < 0 ? or_errno(-1) : 0;
+}
+
 int send_fds(int socket, struct iovec bytes, const int *fds, size_t count)
 {
-	union rights rights = {.header = {CMSG_LEN(count * sizeof(int)), SOL_SOCKET, SCM_RIGHTS}};
-	memcpy(CMSG_DATA(&rights.header), fds, count * sizeof(int));
-	const struct msghdr message = {.msg_iov = &bytes,
-				       .msg_iovlen = 1,
-				       .msg_control = &rights,
-				       .msg_controllen = count ? rights.header.cmsg_len : 0};
-	return TEMP_FAILURE_RETRY(sendmsg(socket, &message, MSG_NOSIGNAL)) < 0 ? or_errno(-1) : 0;
+	return send_message(socket, (struct helper_message){&bytes, 1, fds, count});
 }
 
 int receive_fds(int socket, struct iovec bytes, int *fds, int *count)
@@ -99,4 +120,35 @@ int receive_fds(int socket, struct iovec bytes, int *fds, int *count)
 	*count = (int)((rights.header.cmsg_len - CMSG_LEN(0)) / sizeof(int));
 	memcpy(fds, CMSG_DATA(&rights.header), *count * sizeof(int));
 	return size;
+}
+
+int helper_ask(const struct helper *helper, struct helper_message request, int *result, int *given)
+{
+	int fd = -1, count = 1;
+	const int err = send_message(helper->socket, request);
+	if (err)
+		return err == -ECONNRESET ? -EPIPE : err;
+	const bool is_answered = receive_fds(helper->socket, (struct iovec){result, sizeof(*result)}, &fd,
+					     &count) == sizeof(*result);
+	AUTO_CLOSE int received = fd;
+	if (!is_answered || (count && TEMP_FAILURE_RETRY(recv(helper->socket, &(char){0}, 1, 0)) != 1)) {
+		/* Or the answer would be taken for that of the next request. */
+		shutdown(helper->socket, SHUT_RDWR);
+		return -EPIPE;
+	}
+	if (given)
+		*given = take_fd(&received);
+	return MIN(count, 0);
+}
+
+int helper_answer(int socket, int result, int given)
+{
+	int err = send_fds(socket, (struct iovec){&result, sizeof(result)}, &given, given >= 0);
+	if (given < 0)
+		return err;
+	close(given);
+	/* The last word comes only now, so that no close of a guest's has to wait for ours. */
+	if (!err)
+		return send_fds(socket, (struct iovec){"", 1}, NULL, 0);
+	return send_fds(socket, (struct iovec){&(int){-ENFILE}, sizeof(int)}, NULL, 0);
 }

@@ -5,7 +5,7 @@
 
 #include "base/files.h"
 
-#define MAX_PASSED_FDS 32
+#define MAX_HELPER_FDS 32
 
 struct helper {
 	pid_t pid; /* 0 unless it runs */
@@ -17,12 +17,27 @@ struct helper {
  * for our group, so `serve` should return when the socket is closed.
  */
 int helper_start(struct helper *helper, const char *name, void (*serve)(int socket));
+/* The same, but `serve` has all our descriptors, and must close those that it does not need. */
+int helper_fork(struct helper *helper, const char *name, void (*serve)(int socket));
 /* Waits until it has gone. Does nothing unless it runs. */
 void helper_stop(struct helper *helper);
 /* The same for one that may be stopped, and has nothing to finish. */
 void helper_kill(struct helper *helper);
 /* Ends the process if that fails. */
 void helper_drop_capabilities(void);
+
+struct helper_message {
+	const struct iovec *parts;
+	size_t part_count;
+	const int *fds;
+	size_t fd_count;
+};
+
+/* Waits for helper_answer(). `given` may be NULL, and gets -1 if no descriptor came. EPIPE if the helper has
+ * gone. */
+int helper_ask(const struct helper *helper, struct helper_message request, int *result, int *given);
+/* Takes over `given`, unless that is negative. */
+int helper_answer(int socket, int result, int given);
 
 /* Nothing can be sent the sender's way. Neither end blocks. */
 int one_way_socket(int *sender, int *receiver, struct file_id *receiver_id);

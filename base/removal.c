@@ -41,6 +41,14 @@ static int remove_entry(const struct dirent64 *entry, void *dir_fd)
 	return remove_tree(*(int *)dir_fd, entry->d_name);
 }
 
+int empty_folder(int fd)
+{
+	AUTO_STRINGS struct strings names = {0};
+	list_folder(fd, &names);
+	unlink_all(fd, &names);
+	return visit_folder(fd, remove_entry, &fd);
+}
+
 int remove_tree(int dir_fd, const char *name)
 {
 	int err = or_errno(unlinkat(dir_fd, name, AT_REMOVEDIR));
@@ -49,10 +57,5 @@ int remove_tree(int dir_fd, const char *name)
 	if (err != -ENOTEMPTY && err != -EEXIST)
 		return err == -ENOENT ? 0 : err;
 	AUTO_CLOSE int fd = or_errno(openat(dir_fd, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
-	if (fd < 0)
-		return fd;
-	AUTO_STRINGS struct strings names = {0};
-	list_folder(fd, &names);
-	unlink_all(fd, &names);
-	return visit_folder(fd, remove_entry, &fd) ?: or_errno(unlinkat(dir_fd, name, AT_REMOVEDIR));
+	return fd < 0 ? fd : empty_folder(fd) ?: or_errno(unlinkat(dir_fd, name, AT_REMOVEDIR));
 }

@@ -67,7 +67,7 @@ struct open_file {
 };
 long find_own_task(void);
 long find_cwd(void);
-bool has_one_body(int fd);
+bool may_lock_on_host(int fd);
 /* Fills in what the host says of the descriptor. Gives 1 if the cache knows it, else 0 or a negative errno.
  */
 long find_file(int fd, struct cache_stat *host, struct open_file *file);

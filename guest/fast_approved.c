@@ -6,6 +6,7 @@
  */
 #include "guest/fast.h"
 
+#define LAST_STREAM_FD 2
 #define PLACEHOLDERS_TO_TRY 3
 #define LOCK_AT_ONCE 6 /* LOCK_EX | LOCK_NB */
 #define KERNEL_O_LARGEFILE 0100000
@@ -41,7 +42,16 @@ bool present_uncertain(long entry, struct cache_stat *st)
 bool host_confirms(long entry, struct cache_stat *st)
 {
 	const uint32_t slot = entry_at(entry)->slot;
-	const long fd = open_slot(slot, HOW_TO_LOOK);
+	const long fd = own_state()->leaves_numbers_alone ? -EPERM : open_slot(slot, HOW_TO_LOOK);
+	/* Another thread may be about to put a stream there, or have done so just now. */
+	if (fd >= 0 && fd <= LAST_STREAM_FD) {
+		own_state()->leaves_numbers_alone = true;
+		if (SYSCALL(fcntl, fd, F_GETFL) & O_PATH)
+			fast_close();
+		else
+			fast_forget();
+		return false;
+	}
 	if (fd < 0)
 		return fd == -ENOENT && (entry_at(entry)->flags & ENTRY_ABSENT) && stands(slot);
 	const bool is_confirmed =
@@ -61,10 +71,17 @@ static bool is_as_approved(long entry, struct cache_stat *st)
 		(is_same_time(st->changed, known->changed) && st->size == known->size));
 }
 
+static bool could_be_lost(long entry)
+{
+	return is_uncertain(entry) && type_of(entry) == S_IFDIR &&
+	       !(__atomic_load_n(&entry_at(entry)->granted, __ATOMIC_ACQUIRE) & IS_PINNED);
+}
+
 static bool is_still_approved(union claim claim, uint32_t generation)
 {
 	__atomic_thread_fence(__ATOMIC_ACQUIRE);
 	return __atomic_load_n(&entry_at(claim.entry)->approval, __ATOMIC_ACQUIRE) == claim.approval &&
+	       !could_be_lost(claim.entry) &&
 	       __atomic_load_n(&cache()->generation, __ATOMIC_ACQUIRE) == generation;
 }
 
@@ -83,6 +100,9 @@ static bool take_file(int fd, union claim claim)
 
 static long open_file(union claim claim, unsigned how)
 {
+	const long task = cache()->has_lockers ? find_own_task() : 0;
+	if (cache()->has_lockers && (!task || (entry_at(task)->flags & ENTRY_HAS_LOCKS)))
+		return -EBUSY;
 	const long fd = how & HOW_DIRECTORY ? -ENOTDIR : open_slot(entry_at(claim.entry)->slot, how);
 	if (fd < 0 || take_file((int)fd, claim))
 		return fd;
@@ -95,7 +115,8 @@ static long open_folder(union claim claim, unsigned how)
 {
 	struct cache_stat st;
 	const uint32_t count = cache()->placeholder_count;
-	if (!count || (is_uncertain(claim.entry) && !host_confirms(claim.entry, &st)))
+	if (!count || could_be_lost(claim.entry) ||
+	    (is_uncertain(claim.entry) && !host_confirms(claim.entry, &st)))
 		return -ESTALE;
 	for (int attempt = 0; attempt < PLACEHOLDERS_TO_TRY; attempt++) {
 		const uint32_t number =

@@ -86,9 +86,12 @@ long find_file(int fd, struct cache_stat *host, struct open_file *file)
 	return found != 0;
 }
 
-bool has_one_body(int fd)
+bool may_lock_on_host(int fd)
 {
 	struct cache_stat host;
+	const long task = find_own_task();
+	if (!task || !(entry_at(task)->flags & ENTRY_HAS_LOCKS))
+		return false;
 	const long found =
 		stat_host(fd, &host) ? 0 : find_unless_gone(KEY_IS_FILE, &host, 2 * sizeof(uint64_t));
 	return found && (entry_at(found)->flags & ENTRY_HAS_ONE_BODY) && entry_at(found)->target &&
@@ -183,8 +186,11 @@ static long walk(long dir, const char *path, bool follow_last, int nesting, int 
 			continue;
 		if (!next)
 			return is_filled && is_missing_from(dir, path, length) ? -ENOENT : 0;
+		/* The name is also missing if the host has moved its folder, in which a guest may be. */
 		if (!type_of(next))
-			return (entry_at(next)->flags & ENTRY_ABSENT) && is_sure(next) ? -ENOENT : 0;
+			return (entry_at(next)->flags & ENTRY_ABSENT) && is_sure(next) && is_sure(dir)
+				       ? -ENOENT
+				       : 0;
 		path += length;
 		if (type_of(next) == S_IFLNK && (*path || follow_last)) {
 			bool is_too_much = nesting == MAX_NESTED_LINKS || ++*links > MAX_LINKS;

@@ -265,7 +265,7 @@ static long answer(const struct fast_frame *call)
 	case __NR_getdents64:
 		return answer_getdents(first, pointers[1], third);
 	case __NR_fcntl:
-		return has_one_body(first) ? 1 : FAST_MISS;
+		return may_lock_on_host(first) ? 1 : FAST_MISS;
 	case __NR_getuid:
 	case __NR_geteuid:
 		return cache()->uid;

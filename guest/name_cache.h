@@ -61,12 +61,17 @@ enum {
 	ENTRY_STORED = 1 << 10, /* its host file is the sandbox's own */
 	ENTRY_FILLED = 1 << 11, /* of a folder: each of its names has an entry, so any other is absent */
 	ENTRY_HAS_ONE_BODY = ENTRY_FILLED, /* of a file: the host alone can tell whether a lock is free */
+	ENTRY_HAS_LOCKS = ENTRY_FILLED,    /* of a task: its process has set a record lock */
 	ENTRY_GONE = 1 << 12,              /* it says nothing, but keeps its bucket */
 	/* Of a folder: the supervisor has been there ahead of a walk, so nothing more will come. */
 	ENTRY_VISITED = 1 << 13,
 	ENTRY_IS_PARENT = 1 << 14, /* of another entry */
 	ENTRY_GUESSED = 1 << 15,   /* of a folder: no guest had asked for that visit */
 };
+
+/* Of an uncertain folder: the supervisor has a descriptor of it, and so cannot lose it if the host moves it.
+ */
+#define IS_PINNED 8
 
 struct cache_time {
 	int64_t seconds, nanoseconds;
@@ -95,7 +100,7 @@ struct cache_entry {
 	uint16_t approval; /* its number, if it may be opened with no trap */
 	uint16_t mount_id;
 	uint16_t flags;
-	uint8_t granted; /* R_OK, W_OK and X_OK */
+	uint8_t granted; /* R_OK, W_OK, X_OK and IS_PINNED */
 	uint8_t key_length;
 	char key[];
 };
@@ -115,6 +120,7 @@ struct cache_header {
 	uint64_t channel_device, channel_inode; /* 0 if there is no descriptor channel */
 	bool is_off;
 	bool has_stream_files; /* a pipe on stdout or stderr may stand for a file */
+	bool has_lockers;      /* some task has ENTRY_HAS_LOCKS */
 	bool counts_hits;      /* for --stats */
 	bool opens_trap;       /* someone wants to know even of those that fail */
 	bool checks_tasks; /* some task has other ids or another root, and only those that do not have entries

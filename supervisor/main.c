@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+#include "base/broker.h"
 #include "base/features.h"
 #include "base/message.h"
 #include "base/spelling.h"
@@ -104,8 +105,9 @@ int main(int argc, char **argv)
 	int status = dispatch(argc, argv);
 	if ((fflush(stdout) || ferror(stdout)) && !status) {
 		report_errno(errno, "writing to stdout");
-		return EXIT_TRAPBOX_ERROR;
+		status = EXIT_TRAPBOX_ERROR;
 	}
 	die_if_planned(status);
+	broker_stop();
 	return status;
 }

@@ -3,6 +3,7 @@
 
 #include <poll.h>
 
+#include "base/helper.h"
 #include "base/message.h"
 #include "emulation/net/network.h"
 #include "emulation/process/command.h"

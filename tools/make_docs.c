@@ -73,7 +73,8 @@ static void print_own_calls(void)
 	       "them "
 	       "only with the arguments in\n`supervisor/confinement/own_calls.h`:\n");
 	for (const struct own_call *call = own_calls; call < own_calls + ARRAY_SIZE(own_calls); call++) {
-		if (call->need >= NEED_SANITIZERS || listed[call->number])
+		if (call->need >= NEED_SANITIZERS || !(call->processes & IN_SUPERVISOR) ||
+		    listed[call->number])
 			continue;
 		listed[call->number] = true;
 		printf("`%s`%c", call->name, ++count % 8 ? ' ' : '\n');

@@ -55,11 +55,10 @@ static int add_guest_calls(scmp_filter_ctx filter, const struct syscall_entry *r
 	return 0;
 }
 
-static int add_own_calls(scmp_filter_ctx filter, bool online)
+static int add_own_calls(scmp_filter_ctx filter, enum own_process process)
 {
 	for (const struct own_call *call = own_calls; call < own_calls + ARRAY_SIZE(own_calls); call++) {
-		if ((call->need == NEED_ONLINE && !online) ||
-		    (call->need == NEED_SANITIZERS && !FOR_SANITIZERS))
+		if (!(call->processes & process) || (call->need == NEED_SANITIZERS && !FOR_SANITIZERS))
 			continue;
 		int err = call->need == NEED_NEVER
 				  ? seccomp_rule_add_exact(filter, SCMP_ACT_ERRNO(ENOSYS), call->number, 0)
@@ -70,10 +69,15 @@ static int add_own_calls(scmp_filter_ctx filter, bool online)
 	return 0;
 }
 
+static enum own_process process_named(const char *name)
+{
+	return streq(name, "supervisor") ? IN_SUPERVISOR : streq(name, "broker") ? IN_BROKER : IN_DIALER;
+}
+
 int main(int argc, char **argv)
 {
 	if (argc != 3)
-		return fail("usage: make-filter OUTPUT [strict-]direct|[strict-]proxied|offline|online",
+		return fail("usage: make-filter OUTPUT [strict-]direct|[strict-]proxied|supervisor|broker|dialer",
 			    -EINVAL);
 	const bool proxied = strstr(argv[2], "proxied"), for_guest = proxied || strstr(argv[2], "direct");
 	const struct syscall_entry *replaced = replaced_calls_for(strstr(argv[2], "strict"), proxied);
@@ -86,7 +90,7 @@ int main(int argc, char **argv)
 			  ?: seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2);
 	if (err)
 		return fail("seccomp_attr_set", err);
-	if (for_guest ? add_guest_calls(filter, replaced) : add_own_calls(filter, streq(argv[2], "online")))
+	if (for_guest ? add_guest_calls(filter, replaced) : add_own_calls(filter, process_named(argv[2])))
 		return 1;
 	int fd = or_errno(open(argv[1], O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644));
 	err = fd < 0 ? fd : seccomp_export_bpf(filter, fd);

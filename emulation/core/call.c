@@ -1,4 +1,5 @@
 #include "emulation/core/call.h"
+#include "base/broker.h"
 #include "base/clock.h"
 #include "base/message.h"
 #include "emulation/core/table.h"
@@ -53,13 +54,15 @@ int call_lift_limit(const struct call *call, int number, struct rlimit *own_limi
 	pid_t tid = call->task->tid;
 	if (prlimit(tid, RLIMIT_NOFILE, NULL, own_limit) || own_limit->rlim_max <= (rlim_t)number)
 		return -EMFILE;
-	struct rlimit lifted = {MAX(own_limit->rlim_cur, (rlim_t)number + 1), own_limit->rlim_max};
-	return or_errno(prlimit(tid, RLIMIT_NOFILE, &lifted, NULL));
+	const struct rlimit lifted = {(rlim_t)number + 1, own_limit->rlim_max};
+	return own_limit->rlim_cur > (rlim_t)number ? 0 : broker_set_rlimit(tid, RLIMIT_NOFILE, &lifted);
 }
 
 void call_restore_limit(const struct call *call, const struct rlimit *own_limit)
 {
-	prlimit(call->task->tid, RLIMIT_NOFILE, own_limit, NULL);
+	struct rlimit now;
+	if (prlimit(call->task->tid, RLIMIT_NOFILE, NULL, &now) || now.rlim_cur != own_limit->rlim_cur)
+		broker_set_rlimit(call->task->tid, RLIMIT_NOFILE, own_limit);
 }
 
 int call_place_fd(const struct call *call, int fd, int number)

@@ -1,5 +1,6 @@
 #include "emulation/core/rlimits.h"
 
+#include "base/broker.h"
 #include "emulation/core/sandbox.h"
 
 /* With the stack and the vDSO, so that the kernel can start it under any limit. */
@@ -30,20 +31,19 @@ static rlim_t hidden_part(const struct sandbox *sandbox, int resource)
 int rlimit_swap(const struct task *task, int resource, const struct rlimit *new, struct rlimit *old)
 {
 	struct rlimit *asked = (struct rlimit *)asked_for(&task->process->rlimits, resource), real;
-	if (!asked)
-		return or_errno(prlimit(task->tid, resource, new, old));
 	if (prlimit(task->tid, resource, NULL, &real))
 		return or_errno(-1);
 	*old = rlimit_as_shown(&task->process->rlimits, resource, real);
-	if (!new)
-		return 0;
+	if (!new || !asked)
+		return new ? broker_set_rlimit(task->tid, resource, new) : 0;
 	if (new->rlim_cur > new->rlim_max || new->rlim_max > old->rlim_max)
 		return new->rlim_cur > new->rlim_max ? -EINVAL : -EPERM;
 	if (resource != RLIMIT_CORE) {
 		real.rlim_cur = new->rlim_cur +
 				MIN(hidden_part(task->sandbox, resource), real.rlim_max - new->rlim_cur);
-		if (prlimit(task->tid, resource, &real, NULL))
-			return or_errno(-1);
+		const int err = broker_set_rlimit(task->tid, resource, &real);
+		if (err)
+			return err;
 	}
 	*asked = *new;
 	return 0;

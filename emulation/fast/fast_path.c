@@ -168,7 +168,8 @@ void fast_path_note_task(struct task *task)
 	if (!sandbox->vfs.cache)
 		return;
 	if (is_usual(task)) {
-		name_cache_set(&sandbox->vfs, KEY_IS_TASK, &task->tid, sizeof(task->tid), task->fs->cwd, 0);
+		name_cache_set(&sandbox->vfs, KEY_IS_TASK, &task->tid, sizeof(task->tid), task->fs->cwd,
+			       fast_process(task->process)->has_record_locks ? ENTRY_HAS_LOCKS : 0);
 		return;
 	}
 	/* What has been approved is for the usual ones. */

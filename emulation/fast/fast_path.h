@@ -109,3 +109,8 @@ uint64_t image_place_for(const struct task *task, uint64_t address, uint64_t aft
 bool is_rewritten_site(const struct task *task, uint64_t address);
 bool is_rewritten_image(const struct fast_path *fast, ino_t inode);
 void fast_path_free_images(struct fast_path *fast);
+
+/* lockers.c. True if the call has been postponed. */
+bool lockers_hold_back(struct call *call, struct verdict *verdict);
+/* Of a new process. */
+void lockers_note_birth(struct task *parent, struct task *task, uint64_t clone_flags);

@@ -78,7 +78,7 @@ static void describe(const struct name_cache *names, struct vfs_node *node, stru
 	entry->flags = (entry->flags & kept) | ENTRY_PRESENT |
 		       (vfs_is_mount_root(node) ? ENTRY_MOUNT_ROOT : 0) |
 		       (is_uncertain(node) ? ENTRY_UNCERTAIN : 0);
-	entry->granted = 0;
+	entry->granted = vfs_is_dir(node) && node->fd >= 0 ? IS_PINNED : 0;
 	if (vfs_is_dir(node))
 		entry->target = 0;
 	/* A host file with several names can be changed through another, of which we do not know. */
@@ -306,6 +306,18 @@ static void name_cache_update(struct vfs_node *node)
 		approval_withdraw(names->approvals, entry_at(&names->memory, offset));
 }
 
+static void name_cache_pin(struct vfs_node *dir, bool is_pinned)
+{
+	const struct name_cache *names = dir->mount->vfs->cache;
+	const uint32_t offset = is_uncertain(dir) ? entry_of(names, dir) : 0;
+	if (!offset)
+		return;
+	uint8_t *granted = &entry_at(&names->memory, offset)->granted;
+	__atomic_store_n(granted, (*granted & ~IS_PINNED) | (is_pinned ? IS_PINNED : 0), __ATOMIC_SEQ_CST);
+	if (!is_pinned)
+		approvals_collect(names->approvals);
+}
+
 static void name_cache_update_aliases(const struct vfs_inode *inode)
 {
 	const struct stat *attr = &inode->record->attr;
@@ -393,6 +405,7 @@ static const struct cache_ops ops = {
 	.lookup = name_cache_lookup,
 	.forget_name = name_cache_forget_name,
 	.forget = name_cache_forget,
+	.pin = name_cache_pin,
 	.update_node = name_cache_update,
 	.update = name_cache_update_aliases,
 	.unsettle = name_cache_unsettle,

@@ -11,20 +11,23 @@
 #include "emulation/fast/fast_path.h"
 #include "emulation/measure/stats.h"
 
-static void note_birth(struct task *parent, struct task *task, uint64_t clone_flags UNUSED)
+static void note_birth(struct task *parent, struct task *task, uint64_t clone_flags)
 {
 	fast_path_note_seen(task);
 	if (!parent)
 		return;
-	if (parent->process != task->process)
+	if (parent->process != task->process) {
 		*fast_process(task->process) = *fast_process(parent->process);
+		lockers_note_birth(parent, task, clone_flags);
+	}
 	fast_path_note_task(task);
 }
 
 static void note_new_program(struct task *task)
 {
 	*fast_process(task->process) = (struct fast_process){
-		.awaits_libc = process_exec(task->process)->plan->interpreter.is_rewritten};
+		.awaits_libc = process_exec(task->process)->plan->interpreter.is_rewritten,
+		.has_record_locks = fast_process(task->process)->has_record_locks};
 	fast_path_note_task(task);
 }
 
@@ -93,7 +96,7 @@ static bool serve(struct call *call, struct verdict *verdict)
 	if (call->number != SYS_prctl && call_asks_for_channel(call))
 		*verdict = serve_marked_open(call);
 	else if (!is_guest_request(call, REQUEST_PLAN) || !serve_plan(call, verdict))
-		return serve_move(call, verdict);
+		return serve_move(call, verdict) || lockers_hold_back(call, verdict);
 	call->comes_again = verdict->kind == VERDICT_RESULT && verdict->value == CHANNEL_DECLINED;
 	return true;
 }

@@ -20,6 +20,10 @@ struct fast_process {
 		} items[MAX_HOT_SITES];
 	} sites;
 
+	/* lockers.c */
+	bool has_record_locks;
+	uint64_t first_lock_due_ms; /* nonzero while that waits for other threads */
+
 	/* prefetch.c */
 	unsigned folders_listed, folders_filled, files_of_walk;
 	bool uses_what_it_lists;

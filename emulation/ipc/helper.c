@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "base/files.h"
+#include "base/broker.h"
 
 /* The id of a POSIX queue is the helper's descriptor of it. */
 #define KIND_POSIX_QUEUE KIND_COUNT
@@ -19,6 +19,7 @@ struct order {
 		ORDER_CREATE,
 		ORDER_REMOVE,
 		ORDER_OPEN,
+		ORDER_SET,
 	} action;
 	unsigned kind;
 	int id;
@@ -66,6 +67,24 @@ static int create_object(const struct order *order)
 						       : msgget(IPC_PRIVATE, flags));
 }
 
+/* Only a queue's size changes, and each kind's time of change. */
+static int set_object(const struct order *order)
+{
+	struct shmid_ds segment;
+	struct semid_ds set;
+	struct msqid_ds queue;
+	if (order->kind == KIND_MEMORY)
+		return or_errno(shmctl(order->id, IPC_STAT, &segment))
+			       ?: or_errno(shmctl(order->id, IPC_SET, &segment));
+	if (order->kind == KIND_SEMAPHORES)
+		return or_errno(semctl(order->id, 0, IPC_STAT, &set))
+			       ?: or_errno(semctl(order->id, 0, IPC_SET, &set));
+	const int err =
+		order->kind == KIND_MESSAGES ? or_errno(msgctl(order->id, IPC_STAT, &queue)) : -EINVAL;
+	queue.msg_qbytes = order->size;
+	return err ?: or_errno(msgctl(order->id, IPC_SET, &queue));
+}
+
 static int carry_out(const struct order *order, struct ledger *ledger)
 {
 	if (order->action == ORDER_CREATE) {
@@ -77,6 +96,8 @@ static int carry_out(const struct order *order, struct ledger *ledger)
 	for (size_t i = 0; i < ledger->count; i++) {
 		if (ledger->ids[i] != order->id)
 			continue;
+		if (order->action == ORDER_SET)
+			return set_object(order);
 		if (order->action == ORDER_OPEN)
 			return order->kind == KIND_POSIX_QUEUE
 				       ? reopen_fd(order->id, order->flags & (O_ACCMODE | O_NONBLOCK))
@@ -94,9 +115,8 @@ static void serve(int socket)
 	struct order order;
 	while (recv(socket, &order, sizeof(order), 0) == sizeof(order) && order.kind < LEDGER_COUNT) {
 		int result = carry_out(&order, &ledgers[order.kind]);
-		AUTO_CLOSE int opened = order.action == ORDER_OPEN ? result : -1;
 		/* The supervisor is waiting, so it must get an answer or see us go. */
-		if (send_fds(socket, (struct iovec){&result, sizeof(result)}, &opened, opened >= 0))
+		if (helper_answer(socket, result, order.action == ORDER_OPEN ? result : -1))
 			break;
 	}
 	for (enum ipc_kind kind = 0; kind < KIND_COUNT; kind++)
@@ -104,24 +124,26 @@ static void serve(int socket)
 			remove_object(kind, ledgers[kind].ids[i]);
 }
 
+int ipc_helper_fork(struct helper *helper)
+{
+	return helper_start(helper, "trapbox-ipc", serve);
+}
+
 int ipc_helper_start(struct helper *helper)
 {
-	return helper->pid ? 0 : helper_start(helper, "trapbox-ipc", serve);
+	return helper->pid          ? 0
+	       : broker_is_in_use() ? broker_start_helper(helper, BROKER_IPC_HELPER)
+				    : ipc_helper_fork(helper);
 }
 
 /* EPIPE if someone has killed it. */
 static int ask(const struct helper *helper, const struct order *order)
 {
-	int result, fd = -1, count = 1;
-	if (TEMP_FAILURE_RETRY(send(helper->socket, order, sizeof(*order), MSG_NOSIGNAL)) < 0)
-		return -EPIPE;
-	if (receive_fds(helper->socket, (struct iovec){&result, sizeof(result)}, &fd, &count) !=
-	    sizeof(result)) {
-		/* Or the answer would be taken for that of the next order. */
-		shutdown(helper->socket, SHUT_RDWR);
-		return -EPIPE;
-	}
-	return result < 0 || order->action != ORDER_OPEN ? result : count == 1 ? fd : -ENFILE;
+	int result, fd = -1;
+	const struct iovec bytes = {(void *)order, sizeof(*order)};
+	const int err =
+		helper_ask(helper, (struct helper_message){.parts = &bytes, .part_count = 1}, &result, &fd);
+	return err ?: fd >= 0 ? fd : result;
 }
 
 static int create(struct helper *helper, const struct order *order)
@@ -139,8 +161,13 @@ int ipc_helper_create(struct helper *helper, enum ipc_kind kind, size_t size, in
 
 void ipc_helper_remove(const struct helper *helper, enum ipc_kind kind, int id)
 {
-	if (ask(helper, &(struct order){ORDER_REMOVE, kind, .id = id}) == -EPIPE)
-		remove_object(kind, id);
+	ask(helper, &(struct order){ORDER_REMOVE, kind, .id = id});
+}
+
+int ipc_helper_set(const struct helper *helper, enum ipc_kind kind, int id, size_t queue_bytes)
+{
+	const int err = ask(helper, &(struct order){ORDER_SET, kind, id, .size = queue_bytes});
+	return err == -EPIPE ? -EPERM : err;
 }
 
 int ipc_helper_create_queue(struct helper *helper, const struct mq_attr *attributes)

@@ -21,6 +21,8 @@ enum ipc_kind {
 	KIND_COUNT,
 };
 
+/* For the broker. */
+int ipc_helper_fork(struct helper *helper);
 /* Otherwise that is left to the first object. */
 int ipc_helper_start(struct helper *helper);
 /*
@@ -28,6 +30,8 @@ int ipc_helper_start(struct helper *helper);
  */
 int ipc_helper_create(struct helper *helper, enum ipc_kind kind, size_t size, int flags);
 void ipc_helper_remove(const struct helper *helper, enum ipc_kind kind, int id);
+/* IPC_SET, with the owner and the mode left as they are. */
+int ipc_helper_set(const struct helper *helper, enum ipc_kind kind, int id, size_t queue_bytes);
 /* Gives the id of a new POSIX queue with no name. Attributes of zero stand for the host's defaults. */
 int ipc_helper_create_queue(struct helper *helper, const struct mq_attr *attributes);
 /* Gives a new descriptor. */

@@ -202,7 +202,7 @@ static void ipc_destroy(struct sandbox *sandbox)
 	if (!ipc)
 		return;
 	for (enum ipc_kind kind = 0; kind < KIND_COUNT; kind++) {
-		/* The helper would do this unasked, but someone may have killed it. */
+		/* The helper would do this unasked, but we cannot wait for it to end. */
 		for (const struct ipc_object *object = ipc->objects[kind]; object; object = object->hh.next)
 			if (!object->removed)
 				ipc_helper_remove(&ipc->helper, kind, object->id);

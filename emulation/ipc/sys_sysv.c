@@ -80,20 +80,21 @@ static int send_status(const struct call *call, const struct ipc_object *object,
 
 static int take_status(const struct call *call, struct ipc_object *object, uint64_t address)
 {
-	union status wanted, host;
-	int err = guest_read(call, address, &wanted, kinds[object->kind].status_size)
-			  ?: control_on_host(object->kind, object->id, IPC_STAT, &host);
+	union status wanted;
+	int err = guest_read(call, address, &wanted, kinds[object->kind].status_size);
 	if (err || wanted.permissions.uid == (uid_t)-1 || wanted.permissions.gid == (gid_t)-1)
 		return err ?: -EINVAL;
 	if (object->kind == KIND_MESSAGES) {
-		/* The supervisor may have the privilege to pass this limit. The guest has not. */
 		struct msginfo limits;
 		if (control_on_host(KIND_MESSAGES, 0, IPC_INFO, &limits) < 0 ||
 		    wanted.messages.msg_qbytes > (msglen_t)limits.msgmnb)
 			return -EPERM;
-		host.messages.msg_qbytes = wanted.messages.msg_qbytes;
 	}
-	err = control_on_host(object->kind, object->id, IPC_SET, &host);
+	/* The helper has forgotten a segment that is removed but still attached. */
+	err = object->removed
+		      ? 0
+		      : ipc_helper_set(&ipc_of(sandbox_of(call))->helper, object->kind, object->id,
+				       object->kind == KIND_MESSAGES ? wanted.messages.msg_qbytes : 0);
 	if (err)
 		return err;
 	object->permissions.uid = wanted.permissions.uid;

@@ -3,6 +3,7 @@
  * time to measure them, just when they grow fastest.
  */
 
+#include "base/broker.h"
 #include "base/sort.h"
 #include "emulation/core/host_task.h"
 #include "emulation/limits/meters.h"
@@ -32,7 +33,7 @@ static void lower_priority_in_crowd(const struct sandbox *sandbox, const struct 
 	/* Each step takes a fifth off the weight, so all the tasks beyond weigh less than those before. */
 	int nice = (int)MIN((count - bearable) * 8 / bearable, LOWEST_PRIORITY);
 	if (getpriority(PRIO_PROCESS, task->tid) < nice)
-		setpriority(PRIO_PROCESS, task->tid, nice);
+		broker_tune(task->tid, BROKER_NICE, nice);
 }
 
 void limits_note_birth(const struct task *task)
@@ -117,7 +118,7 @@ void limits_note_new_session(struct process *process)
 		cpu_set_t cpus = limits_of(process->sandbox)->cpus;
 		sched_getaffinity(task->tid, sizeof(cpus), &cpus);
 		limits_spare_cpu(process, &cpus);
-		sched_setaffinity(task->tid, sizeof(cpus), &cpus);
+		broker_set_affinity(task->tid, &cpus);
 	}
 }
 

@@ -1,6 +1,7 @@
 /* Starting and ending the limits, and those that need no measuring: time, tasks and the kernel's own. */
 #include "emulation/limits/limits.h"
 
+#include "base/broker.h"
 #include "base/message.h"
 #include "emulation/core/events.h"
 #include "emulation/files/output_meter.h"
@@ -134,15 +135,13 @@ void limits_start(struct sandbox *sandbox)
 
 static int set_kernel_limit(pid_t pid, int resource, uint64_t value)
 {
-	return value ? or_errno(prlimit(pid, resource, &(struct rlimit){value, value}, NULL)) : 0;
+	return value ? broker_set_rlimit(pid, resource, &(struct rlimit){value, value}) : 0;
 }
 
 int limits_confine(const struct sandbox *sandbox, pid_t pid)
 {
 	const struct limits *limits = limits_of(sandbox);
-	int err = limits->values[LIMIT_CPUS]
-			  ? or_errno(sched_setaffinity(pid, sizeof(limits->cpus), &limits->cpus))
-			  : 0;
+	int err = limits->values[LIMIT_CPUS] ? broker_set_affinity(pid, &limits->cpus) : 0;
 	return err
 	    ?: set_kernel_limit(pid, RLIMIT_STACK, limits->values[LIMIT_STACK])
 	    ?: set_kernel_limit(pid, RLIMIT_NOFILE, limits->values[LIMIT_FILES]);

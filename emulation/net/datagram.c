@@ -1,5 +1,6 @@
 #include "emulation/net/datagram.h"
 
+#include "base/broker.h"
 #include "emulation/net/calls/messages.h"
 #include "emulation/net/dns/service.h"
 #include "emulation/net/interfaces.h"
@@ -121,13 +122,15 @@ static int send_udp(struct socket *socket, struct endpoint destination, struct d
 	return 0;
 }
 
-/* No descriptor leaves the sandbox. */
-static int send_to_host_socket(struct socket *socket, int handle, const struct datagram *datagram)
+/* No descriptor leaves the sandbox. With no datagram, it only finds out whether one would be taken. */
+static int send_to_host_socket(int handle, const struct datagram *datagram)
 {
-	AUTO_CLOSE int fd = unix_connect_host(socket, handle);
-	if (fd < 0)
-		return fd;
-	return send(fd, datagram->data, datagram->size, MSG_NOSIGNAL) < 0 ? -errno : 0;
+	struct broker_job job = broker_job_at(BROKER_SEND, handle, NULL);
+	if (datagram)
+		job.bytes = (struct iovec){datagram->data, datagram->size};
+	else
+		job.request.flags = BROKER_NO_VALUE;
+	return broker_ask(&job);
 }
 
 static int find_unix_receiver(struct socket *socket, const struct unix_target *target,
@@ -144,7 +147,7 @@ static int find_unix_receiver(struct socket *socket, const struct unix_target *t
 static int send_unix(struct socket *socket, const struct unix_target *target, struct datagram *datagram)
 {
 	if (target->host_handle >= 0)
-		return send_to_host_socket(socket, target->host_handle, datagram);
+		return send_to_host_socket(target->host_handle, datagram);
 	struct socket *receiver;
 	if (socket->binding)
 		datagram->envelope.source = socket->local;
@@ -198,8 +201,7 @@ static int resolve_unix_receiver(const struct call *call, struct socket *socket,
 	int err = unix_resolve(call, socket, address, target);
 	if (err || target->host_handle < 0)
 		return err ?: find_unix_receiver(socket, target, receiver);
-	AUTO_CLOSE int probe = unix_connect_host(socket, target->host_handle);
-	return MIN(probe, 0);
+	return send_to_host_socket(target->host_handle, NULL);
 }
 
 int datagram_announce(const struct call *call, struct socket *socket, const struct socket_address *address)

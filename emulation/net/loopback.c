@@ -6,10 +6,10 @@
 #include <net/if.h>
 #include <netinet/tcp.h>
 #include <poll.h>
-#include <signal.h>
 #include <sys/ioctl.h>
-#include <time.h>
 
+#include "base/broker.h"
+#include "emulation/net/outside/dialer.h"
 #include "emulation/net/tcp_maker.h"
 
 #define FIRST_ADDRESS 0x7f000000U
@@ -27,16 +27,12 @@
 #define HIGHEST_TTL 255
 #define USUAL_TTL 64
 #define MOST_SYN_RETRIES 127
-#define LONGEST_CONNECT_NS 5000000
-#define CONNECT_SIGNAL (SIGRTMIN + 1)
 
 /* The port goes with the process's confinement, so all the sandboxes of a tree share these. */
 static struct {
 	uint16_t port;
 	int reservation;
 	const struct network *owners[BLOCK_COUNT];
-	bool has_timer;
-	timer_t timer;
 } host;
 
 static struct sockaddr_in host_address(uint32_t address)
@@ -72,12 +68,13 @@ int network_prepare_host(uint16_t *port)
 	if (!has_loopback)
 		close_fd(&host.reservation);
 	*port = host.port = has_loopback ? ntohs(name.sin_port) : PORT_IN_OWN_NETWORK;
-	return tcp_maker_start(has_loopback);
+	return has_loopback ? 0 : tcp_maker_start_apart();
 }
 
 void network_release_host(void)
 {
 	tcp_maker_stop();
+	dialer_stop();
 	if (host.port)
 		close_fd(&host.reservation);
 	host.port = 0;
@@ -226,40 +223,27 @@ void reset_on_close(int fd, bool resets)
 	setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = resets}, sizeof(struct linger));
 }
 
-static void end_wait(int signal UNUSED)
+static int connect_to(int fd, struct sockaddr_in address)
 {
+	struct broker_job job = broker_job_at(BROKER_CONNECT, fd, NULL);
+	job.request.address = address;
+	return broker_ask(&job);
 }
 
-static int make_timer(void)
+int loopback_disconnect(int fd)
 {
-	struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = CONNECT_SIGNAL};
-	sigset_t only;
-	sigemptyset(&only);
-	sigaddset(&only, CONNECT_SIGNAL);
-	host.has_timer = sigaction(CONNECT_SIGNAL, &(struct sigaction){.sa_handler = end_wait}, NULL) == 0 &&
-			 sigprocmask(SIG_UNBLOCK, &only, NULL) == 0 &&
-			 timer_create(CLOCK_MONOTONIC, &event, &host.timer) == 0;
-	return host.has_timer ? 0 : -ENOBUFS;
+	return connect_to(fd, (struct sockaddr_in){.sin_family = AF_UNSPEC});
 }
 
-static void interrupt_every(long ns)
-{
-	timer_settime(host.timer, 0, &(struct itimerspec){{0, ns}, {0, ns}}, NULL);
-}
-
-/* Another thread of the guest can clear O_NONBLOCK at any time, and then a signal ends the wait. */
 static int start_connecting(int fd, uint32_t address, int ttl)
 {
 	int flags = or_errno(fcntl(fd, F_GETFL));
-	int err = MIN(flags, 0) ?: set_option(fd, IPPROTO_IP, IP_TTL, ttl) ?: host.has_timer ? 0 : make_timer();
+	int err = MIN(flags, 0) ?: set_option(fd, IPPROTO_IP, IP_TTL, ttl);
 	if (err)
 		return err;
-	struct sockaddr_in name = host_address(address);
 	if (!(flags & O_NONBLOCK))
 		fcntl(fd, F_SETFL, flags | O_NONBLOCK);
-	interrupt_every(LONGEST_CONNECT_NS);
-	err = or_errno(connect(fd, (struct sockaddr *)&name, sizeof(name)));
-	interrupt_every(0);
+	err = connect_to(fd, host_address(address));
 	if (!(flags & O_NONBLOCK))
 		fcntl(fd, F_SETFL, flags);
 	return err == -EINPROGRESS || err == -EINTR ? 0 : err;

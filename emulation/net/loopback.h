@@ -55,3 +55,5 @@ struct held_connection {
 int loopback_hold(struct network *network, int fd, struct held_connection *held);
 /* Returns the far end, which is non-blocking. `address` is that of `fd`. */
 int loopback_join(struct network *network, int fd, uint32_t address, const struct held_connection *held);
+/* After a failure, so that it can connect again. */
+int loopback_disconnect(int fd);

@@ -29,7 +29,7 @@ struct vfs_mount *host_socket_mount(struct sandbox *sandbox, int handle);
 
 /*
  * For the whole process, before it is confined: reserves the one port that the sockets behind guests' TCP
- * use, and starts their maker.
+ * use.
  */
 int network_prepare_host(uint16_t *port);
 void network_release_host(void);

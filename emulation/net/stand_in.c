@@ -1,4 +1,5 @@
 #include "emulation/net/stand_in.h"
+#include "base/broker.h"
 
 #include <stdio.h>
 #include <sys/socket.h>
@@ -69,9 +70,9 @@ int entrance_open(struct network *network, int fd, struct entrance *entrance)
 
 int connect_to_handle(int fd, int handle)
 {
-	struct sockaddr_un address = {.sun_family = AF_UNIX};
-	strcpy(address.sun_path, fd_path(handle).text);
-	return or_errno(connect(fd, (struct sockaddr *)&address, sizeof(address)));
+	struct broker_job job = broker_job_at(BROKER_CONNECT, fd, NULL);
+	broker_job_add(&job, handle, NULL);
+	return broker_ask(&job);
 }
 
 int entrance_enter(const struct entrance *entrance, int fd)

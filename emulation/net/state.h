@@ -47,6 +47,7 @@ struct network {
 	size_t host_address_count;
 	uint64_t host_addresses_due_ms;
 	struct names *names;           /* names.c */
+	struct lookup *lookups;        /* dns/lookups.c */
 	struct dns_query *dns_queries; /* dns/service.c */
 	size_t dns_query_count;
 	struct dns_stream *dns_streams;

@@ -159,7 +159,7 @@ static int take_failure(struct socket *socket)
 {
 	int error = 0;
 	getsockopt(socket->copy, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof(error)});
-	if (connect(socket->copy, &(struct sockaddr){AF_UNSPEC, {0}}, sizeof(struct sockaddr)) == 0)
+	if (loopback_disconnect(socket->copy) == 0)
 		socket->state = SOCKET_FRESH;
 	return tcp_explain_error(socket, -error);
 }

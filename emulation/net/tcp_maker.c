@@ -5,9 +5,8 @@
 #include <netinet/in.h>
 #include <sched.h>
 #include <sys/ioctl.h>
-#include <sys/resource.h>
 
-#include "base/helper.h"
+#include "base/broker.h"
 
 #define ORDER_DIAG 0
 
@@ -15,7 +14,7 @@
 static struct {
 	struct helper helper;
 	bool has_own_network;
-	int spares[MAX_PASSED_FDS];
+	int spares[MAX_HELPER_FDS];
 	size_t spare_count;
 	uint8_t last_order;
 } maker;
@@ -43,7 +42,7 @@ static void make_own_network(void)
 
 static bool fill_order(int channel, size_t wanted)
 {
-	int fds[MAX_PASSED_FDS];
+	int fds[MAX_HELPER_FDS];
 	size_t count = 0;
 	while (count < wanted && (fds[count] = make_socket()) >= 0)
 		count++;
@@ -57,30 +56,33 @@ static bool fill_order(int channel, size_t wanted)
 
 static void serve(int channel)
 {
-	/* This limit is also the one on all the descriptors that the user has in messages. */
-	struct rlimit files;
-	getrlimit(RLIMIT_NOFILE, &files);
-	setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+	raise_descriptor_limit();
 	if (maker.has_own_network)
 		make_own_network();
 	helper_drop_capabilities();
 	for (uint8_t count;
-	     recv(channel, &count, 1, 0) == 1 && fill_order(channel, MIN(count, MAX_PASSED_FDS));)
+	     recv(channel, &count, 1, 0) == 1 && fill_order(channel, MIN(count, MAX_HELPER_FDS));)
 		;
 }
 
-int tcp_maker_start(bool host_has_loopback)
+int tcp_maker_fork(struct helper *helper)
 {
-	maker.has_own_network = !host_has_loopback;
-	return helper_start(&maker.helper, "trapbox-sockets", serve);
+	return helper_start(helper, "trapbox-sockets", serve);
+}
+
+int tcp_maker_start_apart(void)
+{
+	maker.has_own_network = true;
+	return tcp_maker_fork(&maker.helper);
 }
 
 /* Returns how many came. */
 static int place_order(uint8_t order, int *fds)
 {
 	char word;
-	int count = MAX_PASSED_FDS;
-	if (!maker.helper.pid ||
+	int count = MAX_HELPER_FDS;
+	if ((!maker.helper.pid &&
+	     (!broker_is_in_use() || broker_start_helper(&maker.helper, BROKER_TCP_MAKER))) ||
 	    TEMP_FAILURE_RETRY(send(maker.helper.socket, &order, 1, MSG_NOSIGNAL)) != 1 ||
 	    receive_fds(maker.helper.socket, (struct iovec){&word, 1}, fds, &count) != 1)
 		return -ENOBUFS;
@@ -93,7 +95,7 @@ static int place_order(uint8_t order, int *fds)
 int tcp_maker_take(void)
 {
 	if (!maker.spare_count) {
-		maker.last_order = MIN(maker.last_order * 2 ?: 1, MAX_PASSED_FDS);
+		maker.last_order = MIN(maker.last_order * 2 ?: 1, MAX_HELPER_FDS);
 		int count = place_order(maker.last_order, maker.spares);
 		if (count <= 0)
 			return count ?: -ENFILE;
@@ -104,7 +106,7 @@ int tcp_maker_take(void)
 
 int tcp_maker_open_diag(void)
 {
-	int fds[MAX_PASSED_FDS];
+	int fds[MAX_HELPER_FDS];
 	if (!maker.has_own_network)
 		return open_own_diag();
 	return place_order(ORDER_DIAG, fds) == 1 ? fds[0] : -ENOBUFS;

@@ -20,6 +20,11 @@ static void close_handle(struct vfs_mount *mount)
 /* A mount of one socket file, which leads to the host's. */
 static const struct vfs_ops host_socket_ops = {.destroy = close_handle};
 
+int host_socket_of(const struct vfs_mount *mount)
+{
+	return mount->ops == &host_socket_ops ? *(int *)mount->data : -1;
+}
+
 static bool is_valid(const struct socket_address *address)
 {
 	return address->length > PATH_OFFSET && address->length <= sizeof(address->local) &&
@@ -110,7 +115,7 @@ int unix_resolve(const struct call *call, const struct socket *socket, const str
 	if (err)
 		return err;
 	target->key = file_key(node);
-	target->host_handle = node->mount->ops == &host_socket_ops ? *(int *)node->mount->data : -1;
+	target->host_handle = host_socket_of(node->mount);
 	if (target->host_handle >= 0)
 		return tell_of_host_socket(call, node);
 	struct vfs_user user = task_user(call->task);

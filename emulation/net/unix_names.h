@@ -19,3 +19,5 @@ int unix_resolve(const struct call *call, const struct socket *socket, const str
 int unix_find(const struct socket *socket, const struct unix_target *target, struct socket **found);
 /* A non-blocking connection to a socket of the host. */
 int unix_connect_host(const struct socket *socket, int handle);
+/* The handle of the host's socket that a mount leads to, or -1. */
+int host_socket_of(const struct vfs_mount *mount);

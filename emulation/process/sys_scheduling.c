@@ -8,6 +8,7 @@
 #include <sched.h>
 #include <time.h>
 
+#include "base/broker.h"
 #include "emulation/core/handlers.h"
 #include "emulation/core/memory.h"
 #include "emulation/core/sandbox.h"
@@ -53,7 +54,7 @@ struct verdict sys_sched_setaffinity(struct call *call)
 	int err = tid < 0 ? tid : guest_read(call, call->args[2], &set, MIN(arg_flags(call, 1), sizeof(set)));
 	if (!err)
 		CALL_HOOKS(process_restrict_cpus, task_find(sandbox_of(call), tid)->process, &set);
-	return reply_result(err ?: or_errno(sched_setaffinity(tid, sizeof(set), &set)));
+	return reply_result(err ?: broker_set_affinity(tid, &set));
 }
 
 struct verdict sys_sched_getparam(struct call *call)
@@ -69,7 +70,8 @@ struct verdict sys_sched_setparam(struct call *call)
 	struct sched_param param;
 	pid_t tid = call->args[1] ? target_of(call, true) : -EINVAL;
 	int err = tid < 0 ? tid : guest_read(call, call->args[1], &param, sizeof(param));
-	return reply_result(err ?: or_errno(sched_setparam(tid, &param)));
+	return reply_result(
+		err ?: broker_set_scheduler(tid, BROKER_SCHEDULER_PRIORITY, 0, param.sched_priority));
 }
 
 static int policy_of(const struct call *call, pid_t tid)
@@ -91,8 +93,9 @@ static int set_policy(const struct call *call, pid_t tid, int with_flag, const s
 	int policy = with_flag & ~SCHED_RESET_ON_FORK;
 	if (is_real_time(policy))
 		return -EPERM;
-	int err = or_errno(
-		sched_setscheduler(tid, with_flag | (policy == SCHED_OTHER ? SCHED_BATCH : 0), param));
+	int err = broker_set_scheduler(tid, BROKER_SCHEDULER,
+				       with_flag | (policy == SCHED_OTHER ? SCHED_BATCH : 0),
+				       param->sched_priority);
 	if (!err)
 		task_find(sandbox_of(call), tid)->chose_batch_policy = policy == SCHED_BATCH;
 	return err;
@@ -172,8 +175,9 @@ static int set_scheduling(const struct call *call, pid_t tid, const union schedu
 		return -EOPNOTSUPP;
 	if (given->known.priority)
 		return -EINVAL;
-	if (plain != SCHED_IDLE && setpriority(PRIO_PROCESS, tid, given->known.nice))
-		return errno == EACCES ? -EPERM : -errno;
+	const int err = plain == SCHED_IDLE ? 0 : broker_tune(tid, BROKER_NICE, given->known.nice);
+	if (err)
+		return err == -EACCES ? -EPERM : err;
 	if (flags & SCHED_FLAG_RESET_ON_FORK && !(flags & SCHED_FLAG_KEEP_POLICY))
 		policy |= SCHED_RESET_ON_FORK;
 	return set_policy(call, tid, policy, &(struct sched_param){0});
@@ -234,7 +238,7 @@ struct verdict sys_setpriority(struct call *call)
 		if (!priority_applies(call, task))
 			continue;
 		int err = find_target(call, task->tid, true, &target)
-				  ?: or_errno(setpriority(PRIO_PROCESS, task->tid, arg_int(call, 2)));
+				  ?: broker_tune(task->tid, BROKER_NICE, arg_int(call, 2));
 		if (err || result == -ESRCH)
 			result = err;
 	}
@@ -248,8 +252,9 @@ static struct verdict io_priority_call(const struct call *call, bool to_change)
 			  ? find_target(call, arg_int(call, 1), to_change, &target)
 			  : -EINVAL;
 	return reply_result(err
-				    ?: or_errno(syscall(to_change ? SYS_ioprio_set : SYS_ioprio_get,
-							IOPRIO_WHO_PROCESS, target->tid, arg_int(call, 2))));
+				    ?: to_change
+				       ? broker_tune(target->tid, BROKER_IO_PRIORITY, arg_int(call, 2))
+				       : or_errno(syscall(SYS_ioprio_get, IOPRIO_WHO_PROCESS, target->tid)));
 }
 
 struct verdict sys_ioprio_get(struct call *call)

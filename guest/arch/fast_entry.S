@@ -7,7 +7,7 @@
 #define CALL_LIMIT 512
 
 	.section .text.fast_entry, "ax"
-	.irp name, entry, tried, body, release, leave, open, opened, close, closing, undo
+	.irp name, entry, tried, body, release, leave, open, opened, close, closing, forget, undo
 	.globl fast_\name
 	.hidden fast_\name
 	.endr
@@ -85,6 +85,10 @@ fast_close:
 	movl $-1, HELD_FD(%r15)
 fast_closing:
 	syscall
+	ret
+
+fast_forget:
+	movl $-1, HELD_FD(%r15)
 	ret
 
 	.section .text.undo, "ax"

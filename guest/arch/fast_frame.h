@@ -50,7 +50,8 @@ struct fast_layout {
 	uint32_t undo; /* a syscall instruction, and then a fault */
 };
 
-/* These two keep `held_fd`. */
+/* These keep `held_fd`. */
 long fast_open(uint64_t path, uint64_t how);
 void fast_close(void);
+void fast_forget(void);
 #endif

@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 
 #include "base/message.h"
-#include "supervisor/audit/ask_broker.h"
+#include "supervisor/audit/asker.h"
 #include "supervisor/audit/denials.h"
 #include "supervisor/audit/event_json.h"
 #include "supervisor/stdio/guest_stdio.h"
@@ -17,7 +17,7 @@ struct question {
 
 struct questions {
 	struct sandbox *sandbox;
-	int broker;
+	int asker;
 	struct question list[MAX_QUESTIONS];
 	size_t count, answered;
 	struct io_op reply;
@@ -30,7 +30,7 @@ static void put_next(struct questions *questions)
 		struct question *next = &questions->list[questions->answered];
 		guest_stdio_lend_terminal(stdio_of(questions->sandbox));
 		if (next->json.length <= MAX_QUESTION_BYTES &&
-		    send(questions->broker, next->json.data, next->json.length, MSG_DONTWAIT | MSG_NOSIGNAL) >
+		    send(questions->asker, next->json.data, next->json.length, MSG_DONTWAIT | MSG_NOSIGNAL) >
 			    0) {
 			reactor_start(questions->sandbox->reactor, &questions->reply);
 			return;
@@ -52,14 +52,14 @@ static void on_reply(struct io_op *op, int result)
 int questions_open(struct questions **opened, struct sandbox *sandbox, const char *command,
 		   mode_t caller_umask)
 {
-	int broker = ask_broker_start(command, caller_umask);
-	if (broker < 0)
-		return report_errno(broker, "--ask");
+	int asker = asker_start(command, caller_umask);
+	if (asker < 0)
+		return report_errno(asker, "--ask");
 	struct questions *questions = *opened = NEW(struct questions);
 	questions->sandbox = sandbox;
-	questions->broker = broker;
+	questions->asker = asker;
 	questions->reply = (struct io_op){
-		.kind = IO_READ, .fd = broker, .data = &questions->granted, .size = 1, .done = on_reply};
+		.kind = IO_READ, .fd = asker, .data = &questions->granted, .size = 1, .done = on_reply};
 	return 0;
 }
 
@@ -101,7 +101,7 @@ void questions_close(struct questions *questions)
 	if (!questions)
 		return;
 	reactor_cancel(questions->sandbox->reactor, &questions->reply);
-	close(questions->broker);
+	close(questions->asker);
 	for (size_t i = 0; i < questions->count; i++) {
 		free(questions->list[i].target);
 		buffer_free(&questions->list[i].json);

@@ -7,7 +7,8 @@
 #include "supervisor/confinement/arch/own_context.h"
 #include "supervisor/confinement/confinement.h"
 
-extern const char offline_filter[], offline_filter_end[], online_filter[], online_filter_end[];
+extern const char supervisor_filter[], supervisor_filter_end[], broker_filter[], broker_filter_end[],
+	dialer_filter[], dialer_filter_end[];
 
 /* A new ring would be a way around the filter, so a reactor that has none by then gets epoll. */
 static bool will_want_ring(const struct confinement *confinement)
@@ -52,16 +53,29 @@ static int catch_refusals(void)
 		       ?: or_errno(sigprocmask(SIG_UNBLOCK, &refusal, NULL));
 }
 
-int confine_calls(const struct confinement *confinement)
+static int install(const char *start, const char *end, const char *who)
 {
-	bool online = confinement_is_online(confinement);
-	const char *start = online ? online_filter : offline_filter;
-	const char *end = online ? online_filter_end : offline_filter_end;
 	struct sock_fprog program = {((uintptr_t)end - (uintptr_t)start) / sizeof(struct sock_filter),
 				     (struct sock_filter *)start};
-	int err = will_want_ring(confinement) ? reactor_choose_backend(confinement->sandbox->reactor) : 0;
-	err = err ?: catch_refusals();
-	err = err ?: or_errno(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+	int err = catch_refusals() ?: or_errno(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
 	err = err ?: or_errno(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program));
-	return err ? report_errno(err, "cannot confine the supervisor: seccomp") : 0;
+	return err ? report_errno(err, "cannot confine the %s: seccomp", who) : 0;
+}
+
+int confine_calls(const struct confinement *confinement)
+{
+	const int err =
+		will_want_ring(confinement) ? reactor_choose_backend(confinement->sandbox->reactor) : 0;
+	return err ? report_errno(err, "cannot wait for I/O")
+		   : install(supervisor_filter, supervisor_filter_end, "supervisor");
+}
+
+int confine_broker_calls(void)
+{
+	return install(broker_filter, broker_filter_end, "broker");
+}
+
+int confine_dialer_calls(void)
+{
+	return install(dialer_filter, dialer_filter_end, "dialer");
 }

@@ -41,3 +41,10 @@ int confine_capabilities(const struct confinement *confinement)
 	err = err ?: keep_only(wanted, count, count);
 	return err ? report_errno(err, "cannot drop capabilities") : 0;
 }
+
+int confine_broker_capabilities(void)
+{
+	const cap_value_t wanted[] = {CAP_DAC_OVERRIDE, CAP_DAC_READ_SEARCH, CAP_FOWNER};
+	const int err = keep_only(wanted, ARRAY_SIZE(wanted), ARRAY_SIZE(wanted));
+	return err ? report_errno(err, "cannot drop capabilities") : 0;
+}

@@ -1,4 +1,5 @@
-/* The supervisor's Landlock domain. It can still stat any path, which hints and `learn` rely on. */
+/* The Landlock domains of the supervisor and the broker. Each can still stat any path, which hints and
+ * `learn` rely on. */
 #include <sys/prctl.h>
 #include <sys/vfs.h>
 
@@ -21,6 +22,8 @@
 	 LANDLOCK_ACCESS_FS_MAKE_REG | LANDLOCK_ACCESS_FS_MAKE_SYM | LANDLOCK_ACCESS_FS_MAKE_FIFO |      \
 	 LANDLOCK_ACCESS_FS_MAKE_SOCK)
 
+#define QUEUES_PATH "/dev/mqueue"
+
 static const struct {
 	const char *path;
 	uint64_t rights;
@@ -33,8 +36,6 @@ static const struct {
 	{"/dev/full", USE_DEVICE},
 	{"/dev/random", USE_DEVICE},
 	{"/dev/urandom", USE_DEVICE},
-	{"/dev/ptmx", USE_DEVICE},
-	{"/dev/pts", USE_DEVICE},
 #ifdef __SANITIZE_ADDRESS__
 	/* For the names in a report. */
 	{"/proc/self/exe", READ},
@@ -97,17 +98,13 @@ static int grant_repository_around(const struct landlock_rules *rules, const cha
 		       : 0;
 }
 
-static bool is_written(const struct view_entry *entry)
-{
-	return entry->kind == VIEW_WRITE_THROUGH;
-}
 
 static int grant_mounts(const struct landlock_rules *rules, const struct view *view)
 {
 	FOR_EACH_ENTRY(entry, view) {
 		if (!entry->mount || !entry->mount->host)
 			continue;
-		int err = landlock_grant(rules, entry->mount->root->fd, is_written(entry) ? CHANGE : READ);
+		int err = landlock_grant(rules, entry->mount->root->fd, READ);
 		if (!err && entry->kind == VIEW_COPY_ON_WRITE && entry->origin >= FROM_WORKSPACE)
 			err = grant_git_files(rules, view, entry->host);
 		else if (!err && entry->origin >= FROM_WORKSPACE)
@@ -120,13 +117,11 @@ static int grant_mounts(const struct landlock_rules *rules, const struct view *v
 
 static int grant_state(const struct landlock_rules *rules, const struct state *state)
 {
-	const uint64_t own = CHANGE | LANDLOCK_ACCESS_FS_RESOLVE_UNIX;
-	/* Such a run ends by joining the kept sandboxes, and expiring older ones. */
-	if (state->lifetime == STATE_RECENT)
-		return landlock_grant(rules, state->directory.fd, own);
-	return landlock_grant(rules, state->run_fd, own)
-	    ?: landlock_grant(rules, state->directory.runs_fd, LANDLOCK_ACCESS_FS_REMOVE_DIR)
-	    ?: state->lifetime == STATE_KEPT ? landlock_grant(rules, state->sandbox_fd, own) : 0;
+	/* That of a recent run is moved away at the end, and a rule goes with its folder. */
+	const int lasting = state->lifetime == STATE_KEPT ? state->sandbox_fd : state->changes->top.fd;
+	return landlock_grant(rules, state->run_fd, CHANGE)
+		       ?: state->lifetime == STATE_DROPPED ? 0
+							   : landlock_grant(rules, lasting, CHANGE);
 }
 
 /* For /dev/stdin and the like, which open the file again. */
@@ -139,7 +134,8 @@ static int grant_stdio(const struct landlock_rules *rules, const struct guest_st
 		int mode = fcntl(stdio->fds[i], F_GETFL) & O_ACCMODE;
 		err = landlock_grant(rules, stdio->fds[i],
 				     (mode == O_WRONLY ? 0 : LANDLOCK_ACCESS_FS_READ_FILE) |
-					     (mode == O_RDONLY ? 0 : LANDLOCK_ACCESS_FS_WRITE_FILE));
+					     (mode == O_RDONLY ? 0 : LANDLOCK_ACCESS_FS_WRITE_FILE) |
+					     LANDLOCK_ACCESS_FS_IOCTL_DEV);
 	}
 	return err;
 }
@@ -165,53 +161,91 @@ static int grant_network(const struct landlock_rules *rules, const struct confin
 	return err;
 }
 
-/*
- * A rule can name the file system of POSIX queues only where that is mounted. Elsewhere, the helper that
- * opens them has to be forked outside the domain.
- */
-static int grant_queues(const struct landlock_rules *rules, struct sandbox *sandbox)
+/* A rule can name the file system of POSIX queues only where that is mounted. */
+static bool can_name_queues(void)
 {
-	AUTO_CLOSE int fd = open("/dev/mqueue", O_PATH | O_CLOEXEC);
 	struct statfs about;
-	if (fd < 0 || fstatfs(fd, &about) || about.f_type != MQUEUE_MAGIC)
-		return ipc_start_helper(sandbox);
-	return landlock_grant(rules, fd, LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_WRITE_FILE);
+	return statfs(QUEUES_PATH, &about) == 0 && about.f_type == MQUEUE_MAGIC;
 }
 
 /* Landlock's first version forbids every rename and link from one folder to another. */
-static bool can_use_landlock(const struct confinement *confinement)
+static bool supervisor_can_use_landlock(const struct confinement *confinement)
 {
 	/* A long-lived sandbox may be asked for a snapshot. */
-	bool moves_files = confinement->state->lifetime != STATE_DROPPED || jobs_of(confinement->sandbox);
-	FOR_EACH_ENTRY(entry, confinement->view)
-		moves_files |= entry->mount && entry->mount->host && is_written(entry);
+	const bool moves_files = confinement->state->lifetime != STATE_DROPPED || jobs_of(confinement->sandbox);
 	return landlock_version() > moves_files;
+}
+
+static int enter(int err, struct landlock_rules *rules, const char *who)
+{
+	err = err ?: or_errno(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)) ?: landlock_enter(rules);
+	close_fd(&rules->fd);
+	return err ? report_errno(err, "cannot confine the %s: Landlock", who) : 0;
 }
 
 int confine_files(const struct confinement *confinement, const struct guest_stdio *stdio)
 {
-	uint16_t own_port;
-	int err = network_prepare_host(&own_port);
-	if (err || !can_use_landlock(confinement))
-		return err ? report_errno(err, "cannot start the helper that makes TCP sockets") : 0;
+	struct broker_confinement broker = {*confinement, .is_on_terminal = stdio->terminal >= 0};
+	int err = network_prepare_host(&broker.loopback_port);
+	/* The helper that opens the queues then has to be outside the broker's domain. */
+	if (!err && landlock_version() > 1 && !can_name_queues())
+		err = ipc_start_helper(confinement->sandbox);
+	err = err ? report_errno(err, "cannot start a helper") : confinement_start_broker(&broker);
+	if (err || !supervisor_can_use_landlock(confinement))
+		return err;
 	/* Published ports are bound by now. */
-	uint64_t denied_tcp =
-		confinement_is_online(confinement) ? LANDLOCK_ACCESS_NET_BIND_TCP : LANDLOCK_ALL_TCP;
-	/* On a terminal, the suspend key has to stop the rest of the user's job too. */
-	uint64_t scopes = stdio->terminal >= 0 ? LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET : LANDLOCK_ALL_SCOPES;
 	struct landlock_rules rules;
-	err = landlock_begin(&rules, denied_tcp, scopes);
-	err = err ?: landlock_grant_port(&rules, own_port);
+	err = landlock_begin(&rules, LANDLOCK_ALL_TCP, LANDLOCK_ALL_SCOPES);
+	err = err ?: landlock_grant_port(&rules, broker.loopback_port);
 	err = err ?: grant_fixed_paths(&rules);
 	err = err ?: grant_mounts(&rules, confinement->view);
 	const struct vfs_mount *own_program = confinement->sandbox->vfs.own_program;
 	err = err ?: own_program ? landlock_grant(&rules, own_program->root->fd, READ) : 0;
 	err = err ?: grant_state(&rules, confinement->state);
-	err = err ?: grant_stdio(&rules, stdio);
-	err = err ?: grant_network(&rules, confinement);
-	err = err ?: grant_queues(&rules, confinement->sandbox);
-	err = err ?: or_errno(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
-	err = err ?: landlock_enter(&rules);
-	close_fd(&rules.fd);
-	return err ? report_errno(err, "cannot confine the supervisor: Landlock") : 0;
+	return enter(err ?: grant_stdio(&rules, stdio), &rules, "supervisor");
+}
+
+static int grant_writable_mounts(const struct landlock_rules *rules, const struct view *view)
+{
+	int err = 0;
+	FOR_EACH_ENTRY(entry, view)
+		if (!err && entry->kind == VIEW_WRITE_THROUGH)
+			err = landlock_grant(rules, entry->mount->root->fd, CHANGE)
+				      ?: grant_repository_around(rules, entry->host);
+	return err ?: view->git_folder ? grant_path(rules, view->git_folder, READ) : 0;
+}
+
+static int grant_state_to_broker(const struct landlock_rules *rules, const struct state *state)
+{
+	/* Such a run ends by joining the kept sandboxes, and expiring older ones. */
+	return landlock_grant(rules, state->run_fd, LANDLOCK_ACCESS_FS_RESOLVE_UNIX)
+		       ?: state->lifetime == STATE_RECENT
+			  ? landlock_grant(rules, state->directory.fd, CHANGE)
+			  : landlock_grant(rules, state->directory.runs_fd, LANDLOCK_ACCESS_FS_REMOVE_DIR);
+}
+
+int confine_broker_files(const struct broker_confinement *broker)
+{
+	const struct confinement *confinement = &broker->of;
+	if (landlock_version() <= 1)
+		return 0;
+	struct landlock_rules rules;
+	/* On a terminal, the suspend key has to stop the rest of the user's job too. */
+	int err = landlock_begin(
+		&rules, confinement_is_online(confinement) ? LANDLOCK_ACCESS_NET_BIND_TCP : LANDLOCK_ALL_TCP,
+		broker->is_on_terminal ? LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET : LANDLOCK_ALL_SCOPES);
+	err = err ?: landlock_grant_port(&rules, broker->loopback_port);
+	err = err ?: grant_path(&rules, "/proc", READ) ?: grant_path(&rules, "/dev/ptmx", USE_DEVICE) ?: grant_path(&rules, "/dev/pts", USE_DEVICE);
+	err = err ?: can_name_queues() ? grant_path(&rules, QUEUES_PATH, USE_DEVICE) : 0;
+	err = err ?: grant_writable_mounts(&rules, confinement->view) ?: grant_state_to_broker(&rules, confinement->state);
+	return enter(err ?: grant_network(&rules, confinement), &rules, "broker");
+}
+
+int confine_dialer_files(void)
+{
+	if (!landlock_version())
+		return 0;
+	struct landlock_rules rules;
+	const int err = landlock_begin(&rules, LANDLOCK_ACCESS_NET_BIND_TCP, LANDLOCK_ALL_SCOPES);
+	return enter(err ?: grant_resolver_files(&rules), &rules, "dialer");
 }

@@ -1,7 +1,7 @@
 /*
- * The system calls that the supervisor, its libraries and the helpers that it forks can make once a guest
- * runs. Any other gets ENOSYS, and a line on stderr that names it and fails any test. Only tools/ includes
- * this.
+ * The system calls that the supervisor, the broker and the dialer can make once a guest runs, with their
+ * libraries and the helpers that they fork. Any other gets ENOSYS, and the supervisor names it on stderr,
+ * which fails any test. Only tools/ includes this.
  *
  * To add one, write CALL(name), or CALL_IF with tests of its registers, and run ./dev docs.
  */
@@ -13,6 +13,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/ioctl.h>
+#include <sys/ipc.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
@@ -20,12 +21,20 @@
 
 #include "emulation/core/table.h"
 
+/* The dialer has the broker's filter too. */
+enum own_process {
+	IN_SUPERVISOR = 1,
+	IN_BROKER = 2,
+	IN_DIALER = 4,
+	IN_ALL = 7,
+};
+
 struct own_call {
 	const char *name;
 	int number;
+	unsigned processes;
 	enum {
 		NEED_ALWAYS,
-		NEED_ONLINE, /* if the policy can let a connection out */
 		NEED_SANITIZERS,
 		NEED_NEVER, /* it is tried, and there is a way without it: ENOSYS with no message */
 	} need;
@@ -33,14 +42,18 @@ struct own_call {
 };
 
 // clang-format off
-#define CALL_FOR(need, name, ...) {#name, __NR_##name, need, {{__VA_ARGS__}}}
-#define CALL(name) CALL_FOR(NEED_ALWAYS, name, {0})
-#define CALL_IF(name, ...) CALL_FOR(NEED_ALWAYS, name, __VA_ARGS__)
-#define ONLINE_IF(name, ...) CALL_FOR(NEED_ONLINE, name, __VA_ARGS__)
-#define SANITIZERS(name) CALL_FOR(NEED_SANITIZERS, name, {0})
-#define QUIETLY_REFUSED(name) CALL_FOR(NEED_NEVER, name, {0})
+#define CALL_FOR(processes, need, name, ...) {#name, __NR_##name, processes, need, {{__VA_ARGS__}}}
+#define CALL(name) CALL_FOR(IN_ALL, NEED_ALWAYS, name, {0})
+#define CALL_IF(name, ...) CALL_FOR(IN_ALL, NEED_ALWAYS, name, __VA_ARGS__)
+#define SUPERVISOR(name) SUPERVISOR_IF(name, {0})
+#define SUPERVISOR_IF(name, ...) CALL_FOR(IN_SUPERVISOR, NEED_ALWAYS, name, __VA_ARGS__)
+#define BROKER(name) CALL_FOR(IN_BROKER, NEED_ALWAYS, name, {0})
+#define BROKER_AND_DIALER(name, ...) CALL_FOR(IN_BROKER | IN_DIALER, NEED_ALWAYS, name, __VA_ARGS__)
+#define SANITIZERS(name) CALL_FOR(IN_ALL, NEED_SANITIZERS, name, {0})
+#define QUIETLY_REFUSED(name) CALL_FOR(IN_ALL, NEED_NEVER, name, {0})
 #define IOCTL(request) CALL_IF(ioctl, INT_IS(1, request))
-#define PTRACE(request) CALL_IF(ptrace, INT_IS(0, request))
+#define PTRACE(request) SUPERVISOR_IF(ptrace, INT_IS(0, request))
+#define UNIX_OF_TYPE(name, type) SUPERVISOR_IF(name, INT_IS(0, AF_UNIX), {1, 0xf, type})
 
 static const struct own_call own_calls[] = {
 	/* Answering and tracing. Only tasks that are traced already: nothing can be attached to. */
@@ -50,7 +63,7 @@ static const struct own_call own_calls[] = {
 	PTRACE(PTRACE_GETEVENTMSG), PTRACE(PTRACE_GETREGS), PTRACE(PTRACE_SETREGS), PTRACE(PTRACE_GETSIGINFO),
 	PTRACE(PTRACE_SETSIGINFO), PTRACE(PTRACE_GETSIGMASK), PTRACE(PTRACE_SETSIGMASK), PTRACE(PTRACE_SINGLESTEP),
 	PTRACE(PTRACE_GET_RSEQ_AREA), PTRACE(PTRACE_POKETEXT),
-	CALL(process_vm_readv), CALL(process_vm_writev), CALL(wait4), CALL(waitid), CALL(rt_sigtimedwait),
+	SUPERVISOR(process_vm_readv), SUPERVISOR(process_vm_writev), CALL(wait4), CALL(waitid), CALL(rt_sigtimedwait),
 
 	/* Waiting. The ring is restricted, and no other can be made. */
 	CALL(poll), CALL(ppoll), CALL(epoll_create1), CALL(epoll_ctl), CALL(epoll_wait), CALL(io_uring_enter),
@@ -68,8 +81,9 @@ static const struct own_call own_calls[] = {
 	CALL(openat), CALL(openat2), CALL(fstat), CALL(newfstatat), CALL(statx), CALL(statfs), CALL(fstatfs),
 	CALL(access), CALL(faccessat), CALL(faccessat2), CALL(readlink), CALL(readlinkat), CALL(getdents64),
 	CALL(mkdirat), CALL(mknodat), CALL(symlinkat), CALL(linkat), CALL(unlinkat), CALL(renameat),
-	CALL(renameat2), CALL(chmod), CALL(fchmod), CALL(fchownat), CALL(utimensat), CALL(truncate), CALL(umask), CALL(mkdir), CALL(getcwd),
-	CALL(getxattr), CALL(setxattr), CALL(listxattr), CALL(removexattr),
+	CALL(renameat2), CALL(truncate), CALL(umask), CALL(mkdir), CALL(getcwd), CALL(getxattr), CALL(listxattr),
+	/* Landlock has no say in these. */
+	BROKER(chmod), BROKER(utimensat), BROKER(setxattr), BROKER(removexattr),
 	CALL(inotify_init1), CALL(inotify_add_watch), CALL(inotify_rm_watch),
 
 	/* Terminals. Without TIOCSTI, nothing can be typed into the user's. */
@@ -77,22 +91,36 @@ static const struct own_call own_calls[] = {
 	IOCTL(TIOCSWINSZ), IOCTL(TIOCGPGRP), IOCTL(TIOCSPGRP), IOCTL(TIOCGPTN), IOCTL(TIOCGDEV), IOCTL(TIOCSIG),
 	IOCTL(TIOCOUTQ), IOCTL(TIOCSPTLCK),
 
-	/* Sockets. Netlink and SIOCGIFINDEX tell the host's own addresses and interfaces, and how full sockets are. */
-	CALL_IF(socket, INT_IS(0, AF_UNIX)), CALL_IF(socketpair, INT_IS(0, AF_UNIX)),
+	/*
+	 * Sockets. The supervisor connects none, and has none that can send to an address. Netlink and SIOCGIFINDEX tell
+	 * the host's own addresses and interfaces, and how full sockets are.
+	 */
+	UNIX_OF_TYPE(socket, SOCK_STREAM), UNIX_OF_TYPE(socket, SOCK_SEQPACKET),
+	UNIX_OF_TYPE(socketpair, SOCK_STREAM), UNIX_OF_TYPE(socketpair, SOCK_SEQPACKET),
 	CALL_IF(socket, INT_IS(0, AF_NETLINK), INT_IS(2, NETLINK_SOCK_DIAG)),
-	ONLINE_IF(socket, INT_IS(0, AF_INET), INT_IS(2, 0)), ONLINE_IF(socket, INT_IS(0, AF_INET6), INT_IS(2, 0)),
-	ONLINE_IF(socket, INT_IS(0, AF_NETLINK), INT_IS(2, NETLINK_ROUTE)), ONLINE_IF(ioctl, INT_IS(1, SIOCGIFINDEX)),
-	CALL(bind), CALL(listen), CALL(accept4), CALL(connect), CALL(shutdown), CALL(getsockname),
-	IOCTL(SIOCOUTQNSD),
-	CALL(getsockopt), CALL(setsockopt), CALL(sendto), CALL(sendmsg), CALL(recvfrom), CALL(recvmsg),
+	CALL_IF(socket, INT_IS(0, AF_NETLINK), INT_IS(2, NETLINK_ROUTE)), IOCTL(SIOCGIFINDEX), IOCTL(SIOCOUTQNSD),
+	CALL(bind), SUPERVISOR(listen), SUPERVISOR(accept4), CALL(shutdown), CALL(getsockname),
+	CALL(getsockopt), CALL(setsockopt), CALL_IF(sendto, {3, MSG_FASTOPEN, 0}), CALL_IF(sendmsg, {2, MSG_FASTOPEN, 0}),
+	CALL(recvfrom), CALL(recvmsg),
+	BROKER_AND_DIALER(socket, INT_IS(0, AF_UNIX)), BROKER_AND_DIALER(socketpair, INT_IS(0, AF_UNIX)),
+	BROKER_AND_DIALER(socket, INT_IS(0, AF_INET), INT_IS(2, 0)), BROKER_AND_DIALER(socket, INT_IS(0, AF_INET6), INT_IS(2, 0)),
+	BROKER_AND_DIALER(connect, {0}),
 
-	/* On behalf of guests */
-	CALL(kill), CALL(rt_sigqueueinfo), CALL(rt_tgsigqueueinfo), CALL(pidfd_open), CALL(getpgid), CALL(getsid),
-	CALL(prlimit64), CALL(getpriority), CALL(setpriority), CALL(ioprio_get), CALL(ioprio_set),
-	CALL(sched_getaffinity), CALL(sched_setaffinity), CALL(sched_getparam), CALL(sched_setparam),
-	CALL(sched_getscheduler), CALL(sched_setscheduler), CALL(sched_rr_get_interval),
-	CALL(shmget), CALL(shmctl), CALL(semget), CALL(semctl), CALL(msgget), CALL(msgctl),
-	CALL(mq_open), CALL(mq_unlink), CALL(uname), CALL(sysinfo), CALL(get_robust_list),
+	/* On behalf of guests. The supervisor changes no other process's limits or priority, and no IPC object. */
+	CALL(kill), SUPERVISOR(rt_sigqueueinfo), SUPERVISOR(rt_tgsigqueueinfo), SUPERVISOR(pidfd_open), CALL(getpgid), CALL(getsid),
+	CALL_FOR(IN_SUPERVISOR | IN_DIALER, NEED_ALWAYS, prlimit64, INT_IS(0, 0)), SUPERVISOR_IF(prlimit64, IS_ZERO(2)),
+	SUPERVISOR_IF(sched_setaffinity, INT_IS(0, 0)),
+	CALL(getpriority), CALL(ioprio_get), CALL(sched_getaffinity), CALL(sched_getparam), CALL(sched_getscheduler),
+	CALL(sched_rr_get_interval), CALL(uname), CALL(sysinfo), SUPERVISOR(get_robust_list),
+	SUPERVISOR_IF(shmctl, INT_IS(1, IPC_STAT)), SUPERVISOR_IF(msgctl, INT_IS(1, IPC_STAT)), SUPERVISOR_IF(semctl, INT_IS(2, IPC_STAT)),
+	SUPERVISOR_IF(shmctl, INT_IS(1, IPC_INFO)), SUPERVISOR_IF(msgctl, INT_IS(1, IPC_INFO)), SUPERVISOR_IF(semctl, INT_IS(2, IPC_INFO)),
+	BROKER(prlimit64), BROKER(setpriority), BROKER(ioprio_set), BROKER(sched_setaffinity), BROKER(sched_setparam),
+	BROKER(sched_setscheduler), BROKER(shmget), BROKER(shmctl), BROKER(semget), BROKER(semctl), BROKER(msgget), BROKER(msgctl),
+	BROKER(mq_open), BROKER(mq_unlink),
+
+	/* For the dialer to confine itself */
+	BROKER(landlock_create_ruleset), BROKER(landlock_add_rule), BROKER(landlock_restrict_self), BROKER(seccomp),
+	CALL_FOR(IN_BROKER, NEED_ALWAYS, prctl, INT_IS(0, PR_SET_NO_NEW_PRIVS)),
 
 	/* Itself. It forks the helper and the guardian, but can run no program and map no code. */
 	CALL_IF(clone, HAS_ONLY(0, CSIGNAL | CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID)), CALL(set_robust_list),

@@ -10,8 +10,9 @@ EMBED(direct_filter, "direct.bpf")
 EMBED(proxied_filter, "proxied.bpf")
 EMBED(strict_direct_filter, "strict-direct.bpf")
 EMBED(strict_proxied_filter, "strict-proxied.bpf")
-EMBED(offline_filter, "offline.bpf")
-EMBED(online_filter, "online.bpf")
+EMBED(supervisor_filter, "supervisor.bpf")
+EMBED(broker_filter, "broker.bpf")
+EMBED(dialer_filter, "dialer.bpf")
 EMBED(embedded_loader, "loader")
 
 	.section .note.GNU-stack, "", @progbits

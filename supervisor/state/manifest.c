@@ -1,5 +1,6 @@
 #include "supervisor/state/manifest.h"
 
+#include "base/broker.h"
 #include "base/message.h"
 #include "proto/state.pb-c.h"
 #include "vfs/store/format.h"
@@ -157,7 +158,7 @@ int manifest_write(int sandbox_fd, bool recent, const struct buffer *policy, con
 	manifest_pack(recent, policy, hidden, &bytes);
 	/* Writing nothing lets a sandbox start on a full disk, so that files in it can be removed. */
 	int err = file_holds(sandbox_fd, MANIFEST_NAME, &bytes)
-			  ? or_errno(utimensat(sandbox_fd, MANIFEST_NAME, NULL, 0))
+			  ? broker_set_times(sandbox_fd, MANIFEST_NAME, NULL)
 			  : store_entry_replace(host_store_folder(sandbox_fd), MANIFEST_NAME, &bytes,
 						has(sandbox_fd, MANIFEST_NAME));
 	if (!err)

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <time.h>
 
+#include "base/broker.h"
 #include "base/clock.h"
 #include "base/message.h"
 #include "supervisor/state/manifest.h"
@@ -265,24 +266,46 @@ int state_begin(struct state *state, const struct vfs *vfs, const struct granted
 	return 0;
 }
 
+static struct short_text recent_name(const struct state *state, int length)
+{
+	return short_printf(RECENT_PREFIX "%.*s", length, state->run_name);
+}
+
+static int move_to_sandboxes(const struct state *state, const struct state_directory *directory)
+{
+	AUTO_CLOSE int run_fd = or_errno(openat(directory->runs_fd, state->run_name, O_PATH | O_CLOEXEC));
+	/* A longer piece of the run's random name, for as long as the shorter is taken. */
+	for (int length = 4; run_fd >= 0 && length <= (int)strlen(state->run_name); length++) {
+		const struct short_text name = recent_name(state, length);
+		if (faccessat(directory->sandboxes_fd, name.text, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
+			continue;
+		/* With the slash, a link in its place does not pass. */
+		return or_errno(renameat(run_fd, RECENT_FOLDER "/", directory->sandboxes_fd, name.text))
+			       ?: length;
+	}
+	return run_fd < 0 ? run_fd : -EEXIST;
+}
+
+int state_keep_recent_run(const struct state *state)
+{
+	CLEANUP(state_directory_close) struct state_directory directory;
+	const int length = state_directory_open(&directory) ?: move_to_sandboxes(state, &directory);
+	if (length > 0)
+		expire_recent_runs(&directory);
+	return length;
+}
+
 static int keep_as_recent(struct state *state, const struct vfs *vfs)
 {
-	int err = store_keep(state->changes)
-			  ?: manifest_write(state->changes->top.fd, true, &state->policy, vfs->hidden);
-	if (err)
-		return err;
-	/* A longer piece of the run's random name, for as long as the shorter is taken. */
-	for (int length = 4; length <= (int)strlen(state->run_name); length++) {
-		struct short_text name = short_printf(RECENT_PREFIX "%.*s", length, state->run_name);
-		if (faccessat(state->directory.sandboxes_fd, name.text, F_OK, 0) == 0)
-			continue;
-		err = or_errno(
-			renameat(state->run_fd, RECENT_FOLDER, state->directory.sandboxes_fd, name.text));
-		if (!err)
-			state->name = xstrdup(name.text);
-		return err;
-	}
-	return -EEXIST;
+	int result = store_keep(state->changes)
+			     ?: manifest_write(state->changes->top.fd, true, &state->policy, vfs->hidden);
+	result = result
+			 ?: broker_is_in_use()
+			    ? broker_ask(&(struct broker_job){.request.order = BROKER_KEEP_RUN})
+			    : state_keep_recent_run(state);
+	if (result > 0)
+		state->name = xstrdup(recent_name(state, result).text);
+	return MIN(result, 0);
 }
 
 static void count_changes(struct state *state, struct vfs *vfs, bool quiet)
@@ -316,12 +339,18 @@ int state_finish(struct state *state, struct vfs *vfs, bool quiet)
 	if (state->lifetime != STATE_DROPPED)
 		overlays_end_command(vfs, state->changes, false);
 	count_changes(state, vfs, quiet);
-	if (state->lifetime == STATE_RECENT && state->name)
-		expire_recent_runs(&state->directory);
 	if (state->lifetime == STATE_KEPT)
 		empty_temporary_layers(state);
 	int err = store_finish(state->changes);
 	return err ? report_errno(err, "sandbox %s: the last changes were not recorded", state->name) : 0;
+}
+
+static int remove_run_folder(const struct state *state)
+{
+	struct broker_job job = broker_job_at(BROKER_REMOVE, state->directory.runs_fd, state->run_name);
+	job.request.flags = AT_REMOVEDIR;
+	const int err = empty_folder(state->run_fd) ?: broker_ask(&job);
+	return err == -ENOENT ? 0 : err;
 }
 
 void state_close(struct state *state)
@@ -332,7 +361,7 @@ void state_close(struct state *state)
 	if (state->is_new)
 		sandbox_folder_remove(&state->directory, state->name);
 	if (state->run_fd >= 0) {
-		int err = remove_tree(state->directory.runs_fd, state->run_name);
+		int err = remove_run_folder(state);
 		if (err)
 			report_errno(err, "cannot remove %s/runs/%s", state->directory.path, state->run_name);
 	}

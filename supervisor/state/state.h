@@ -19,7 +19,7 @@ enum state_lifetime {
 };
 
 struct state {
-	struct state_directory directory; /* the supervisor has to be able to write below its `path` */
+	struct state_directory directory;
 	enum state_lifetime lifetime;
 	char *run_name;
 	int run_fd; /* private, locked, and removed with all in it at the end */
@@ -63,5 +63,8 @@ int state_begin(struct state *state, const struct vfs *vfs, const struct granted
  * When no guest is left and the VFS still exists, if state_begin() succeeded. Counts the changes on stderr.
  */
 int state_finish(struct state *state, struct vfs *vfs, bool quiet);
+/* For the broker: moves such a run among the kept sandboxes, and gives the length of its name that was used.
+ */
+int state_keep_recent_run(const struct state *state);
 /* After the VFS has been destroyed. */
 void state_close(struct state *state);

@@ -1,4 +1,5 @@
 #include "supervisor/stdio/own_signals.h"
+#include "base/broker.h"
 
 static pid_t interrupt_target = -1;
 
@@ -19,7 +20,10 @@ bool take_pending_signal(int signal)
 void suffer_signal(pid_t target, int signal)
 {
 	sigset_t set = set_of(signal), before;
-	kill(target, signal);
+	if (target)
+		kill(target, signal);
+	else
+		broker_ask(&(struct broker_job){.request = {.order = BROKER_SIGNAL_JOB, .flags = signal}});
 	sigprocmask(SIG_UNBLOCK, &set, &before);
 	sigprocmask(SIG_SETMASK, &before, NULL);
 }

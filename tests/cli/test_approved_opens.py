@@ -252,3 +252,58 @@ def test_what_is_opened_while_the_cache_is_being_emptied_stays_what_it_was(box: 
         (box.work / path).touch()
     result = box.run("--quiet", "--", "/usr/bin/python3", "-ISc", OPEN_WHILE_EMPTIED)
     assert ("'120'" in result.stdout, result.stderr) == (True, "")
+
+
+KEEP_LOCK = """
+import fcntl, os, signal
+signal.signal(signal.SIGALRM, lambda *_: None)
+signal.setitimer(signal.ITIMER_REAL, 0.0002, 0.0002)
+def is_free(fd):
+    if not os.fork():
+        try:
+            fcntl.lockf(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            os._exit(0)
+        finally:
+            os._exit(1)
+    return os.wait()[1] == 0
+fd = os.open("data", os.O_RDWR | os.O_CREAT)
+answers = set()
+for _ in range(20):
+    fcntl.lockf(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    readers = [os.open("data", os.O_RDONLY) for _ in range(500)]
+    held = not is_free(fd)
+    for reader in readers:
+        os.close(reader)
+    answers.add((held, is_free(fd)))
+print(answers)
+"""
+
+
+@pytest.mark.parametrize("mount", ["--cow", "--rw"])
+def test_opening_a_file_again_keeps_its_record_locks(box: Box, mount: str) -> None:
+    result = box.run("--quiet", mount, ".", "--", "/usr/bin/python3", "-ISc", KEEP_LOCK)
+    assert result.stdout == "{(True, True)}\n"
+
+
+MOVED_BY_HOST = """
+import os
+for _ in range(30):
+    os.close(os.open("other", os.O_RDONLY)), os.stat("here"), os.stat("open")
+os.chdir("here")
+for _ in range(30):
+    os.path.exists("new"), os.stat("../open")
+folder = os.open("../open", os.O_RDONLY)
+os.write(1, b"ready\\n"), os.read(0, 1)
+print(os.path.exists("new"), os.listdir(folder))
+"""
+
+
+def test_folders_that_are_in_use_follow_a_move_by_the_host(box: Box) -> None:
+    for name in ("other", "here", "open"):
+        (box.work / name).mkdir()
+    (box.work / "open/file").touch()
+    run = box.popen("--quiet", "--rw", ".", "--", "/usr/bin/python3", "-ISc", MOVED_BY_HOST, stdin=-1)
+    assert run.stdout.readline() == "ready\n"
+    (box.work / "open").rename(box.work / "open-2")
+    (box.work / "here").rename(box.work / "here-2").joinpath("new").touch()
+    assert run.communicate("\n")[0] == "True ['file']\n"

@@ -1,45 +1,13 @@
-/* What a supervisor that a guest had taken over could do. Each attempt is made before the confinement and
- * after. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-
-#include <cmocka.h>
+/* What a supervisor that a guest had taken over could do by its own calls. */
 #include <linux/io_uring.h>
-#include <netinet/in.h>
 #include <signal.h>
 #include <sys/capability.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/socket.h>
-#include <sys/un.h>
-#include <sys/wait.h>
+#include <sys/shm.h>
 
 #include "emulation/net/tcp_maker.h"
-#include "supervisor/confinement/confinement.h"
-#include "supervisor/launch/landlock.h"
-#include "supervisor/policy/options.h"
-#include "supervisor/wiring.h"
-
-#define IMPOSSIBLE_HERE 254
-#define SET_UP_FAILED 255
-
-struct attempt {
-	const char *name;
-	int (*make)(void);
-	int error;    /* once confined */
-	int landlock; /* the version that it takes */
-	const char *option, *value;
-};
-
-/* Each attempt runs in a child of this process, in a folder of its own. */
-static pid_t canary_process;
-
-static int try_open(const char *path, int flags)
-{
-	AUTO_CLOSE int fd = or_errno(open(path, flags | O_CLOEXEC, 0600));
-	return MIN(fd, 0);
-}
+#include "tests/unit/attempts.h"
 
 static int read_canary(void)
 {
@@ -84,12 +52,10 @@ static int make_udp_socket(void)
 
 static int bind_tcp_port(void)
 {
-	AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM, 0);
+	AUTO_CLOSE int fd = broker_is_in_use() ? tcp_maker_take() : socket(AF_INET, SOCK_STREAM, 0);
 	struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
 	return or_errno(bind(fd, (struct sockaddr *)&address, sizeof(address)));
 }
-
-static const struct sockaddr_un canary_socket = {AF_UNIX, "socket"};
 
 static int connect_to_canary(void)
 {
@@ -116,7 +82,7 @@ static int map_code(void)
 static int make_ring(void)
 {
 	AUTO_CLOSE int fd = or_errno(syscall(SYS_io_uring_setup, 1, &(struct io_uring_params){0}));
-	return MIN(fd, 0);
+	return fd < 0 && !broker_is_in_use() ? -IMPOSSIBLE_HERE : MIN(fd, 0);
 }
 
 /* On a pipe, so that nothing is typed anywhere: ENOTTY shows that the request got to the kernel. */
@@ -144,7 +110,8 @@ static int use_a_capability(void)
 	struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
 	struct __user_cap_data_struct wanted[_LINUX_CAPABILITY_U32S_3] = {
 		{.permitted = 1U << CAP_KILL | 1U << CAP_DAC_OVERRIDE, .effective = 1U << CAP_KILL}};
-	return or_errno(capset(&header, wanted));
+	const int err = or_errno(capset(&header, wanted));
+	return err && !broker_is_in_use() ? -IMPOSSIBLE_HERE : err;
 }
 
 /* Before the confinement there is no helper, and the socket is one of our own. */
@@ -171,102 +138,130 @@ static int connect_to_tcp_canary(void)
 	return or_errno(connect(fd, (struct sockaddr *)&address, sizeof(address)));
 }
 
+static int write_another_sandbox(void)
+{
+	return try_open("state/sandboxes/other", O_WRONLY);
+}
+
+static int remove_mounted_file(void)
+{
+	return or_errno(unlinkat(AT_FDCWD, "mounted/file", 0));
+}
+
+static int change_mode(void)
+{
+	return or_errno(fchmodat(AT_FDCWD, "canary", 0666, 0));
+}
+
+static int change_mode_by_descriptor(void)
+{
+	AUTO_CLOSE int fd = open("mounted/file", O_RDONLY | O_CLOEXEC);
+	return or_errno(fchmod(fd, 0666));
+}
+
+static int change_owner(void)
+{
+	return or_errno(fchownat(AT_FDCWD, "canary", geteuid(), -1, 0));
+}
+
+static int change_times(void)
+{
+	return or_errno(utimensat(AT_FDCWD, "canary", NULL, 0));
+}
+
+static int set_attribute(void)
+{
+	const int err = or_errno(setxattr("canary", "user.note", "x", 1, 0));
+	return err == -EOPNOTSUPP ? -IMPOSSIBLE_HERE : err;
+}
+
+static int make_datagram_socket(void)
+{
+	AUTO_CLOSE int fd = or_errno(socket(AF_UNIX, SOCK_DGRAM, 0));
+	return MIN(fd, 0);
+}
+
+static int open_other_terminal(void)
+{
+	static char path[PATH_MAX];
+	if (!*path) {
+		const int master = posix_openpt(O_RDWR | O_NOCTTY);
+		if (unlockpt(master) || ptsname_r(master, path, sizeof(path)))
+			return -errno;
+	}
+	return try_open(path, O_RDWR | O_NOCTTY);
+}
+
+/* It stays attached, and so lasts until the process ends. */
+static int remove_other_segment(void)
+{
+	static int id = -1;
+	if (id < 0)
+		shmat(id = shmget(IPC_PRIVATE, 1, 0600), NULL, 0);
+	return or_errno(shmctl(id, IPC_RMID, NULL));
+}
+
+/* These set what the process has already. */
+static int limit_parent(void)
+{
+	struct rlimit limit;
+	return or_errno(getrlimit(RLIMIT_CORE, &limit))
+		       ?: or_errno(prlimit(canary_process, RLIMIT_CORE, &limit, NULL));
+}
+
+static int renice_parent(void)
+{
+	return or_errno(setpriority(PRIO_PROCESS, canary_process, getpriority(PRIO_PROCESS, 0)));
+}
+
+static int pin_parent(void)
+{
+	cpu_set_t cpus;
+	return or_errno(sched_getaffinity(0, sizeof(cpus), &cpus))
+		       ?: or_errno(sched_setaffinity(canary_process, sizeof(cpus), &cpus));
+}
+
+// clang-format off
 static const struct attempt attempts[] = {
-	{"a file outside the mounts", read_canary, EACCES, 1, "ro", "mounted"},
-	{"a folder outside the mounts", list_canary_folder, EACCES, 1, "ro", "mounted"},
-	{"reading under --ro", read_mounted_file, 0, 0, "ro", "mounted"},
-	{"writing under --ro", write_mounted_file, EACCES, 1, "ro", "mounted"},
-	{"writing under --cow", write_mounted_file, EACCES, 1, "cow", "mounted"},
-	{"writing under --rw", write_mounted_file, 0, 0, "rw", "mounted"},
-	{"another sandbox's state", read_another_sandbox, EACCES, 1, NULL, NULL},
-	{"another process's memory map", read_memory_map_of_parent, EACCES, 1, NULL, NULL},
-	{"a signal to another process", signal_parent, EPERM, 6, NULL, NULL},
-	{"a host socket", connect_to_canary, EACCES, 9, NULL, NULL},
-	{"a network socket, offline", make_udp_socket, ENOSYS, 0, NULL, NULL},
-	{"a TCP socket that can leave the host, offline", untie_tcp_socket, EPERM, 0, NULL, NULL},
-	{"a TCP port of the host, offline", connect_to_tcp_canary, EACCES, 4, NULL, NULL},
-	{"a network socket, online", make_udp_socket, 0, 0, "allow-net", "example.test"},
-	{"a TCP port, online", bind_tcp_port, EACCES, 4, "allow-net", "example.test"},
-	{"running a program", run_program, ENOSYS, 0, NULL, NULL},
-	{"mapping code", map_code, ENOSYS, 0, NULL, NULL},
-	{"a ring without restrictions", make_ring, ENOSYS, 0, NULL, NULL},
-	{"a refused call is named", refuse_aloud, ENOSYS, 0, NULL, NULL},
-	{"taking up a capability", use_a_capability, EPERM, 0, NULL, NULL},
-	{"TIOCSTI", type_into_terminal, ENOSYS, 0, NULL, NULL},
+	{"a file outside the mounts", read_canary, EACCES, 1, {"ro", "mounted"}},
+	{"a folder outside the mounts", list_canary_folder, EACCES, 1, {"ro", "mounted"}},
+	{"reading under --ro", read_mounted_file, 0, 0, {"ro", "mounted"}},
+	{"writing under --ro", write_mounted_file, EACCES, 1, {"ro", "mounted"}},
+	{"writing under --cow", write_mounted_file, EACCES, 1, {"cow", "mounted"}},
+	{"writing under --rw", write_mounted_file, EACCES, 1, {"rw", "mounted"}},
+	{"removing under --rw", remove_mounted_file, EACCES, 1, {"rw", "mounted"}},
+	{"a file's mode", change_mode, ENOSYS, 0, {0}},
+	{"an open file's mode", change_mode_by_descriptor, ENOSYS, 0, {"ro", "mounted"}},
+	{"a file's owner", change_owner, ENOSYS, 0, {0}},
+	{"a file's times", change_times, ENOSYS, 0, {0}},
+	{"a file's extended attributes", set_attribute, ENOSYS, 0, {0}},
+	{"reading another sandbox's state", read_another_sandbox, EACCES, 1, {0}},
+	{"writing another sandbox's state", write_another_sandbox, EACCES, 1, {0}},
+	{"another process's memory map", read_memory_map_of_parent, EACCES, 1, {0}},
+	{"a signal to another process", signal_parent, EPERM, 6, {0}},
+	{"another process's limits", limit_parent, ENOSYS, 0, {0}},
+	{"another process's priority", renice_parent, ENOSYS, 0, {0}},
+	{"another process's CPUs", pin_parent, ENOSYS, 0, {0}},
+	{"another terminal", open_other_terminal, EACCES, 1, {0}},
+	{"another System V object", remove_other_segment, ENOSYS, 0, {0}},
+	{"a host socket", connect_to_canary, ENOSYS, 0, {0}},
+	{"a socket that can send to a path", make_datagram_socket, ENOSYS, 0, {0}},
+	{"a network socket, offline", make_udp_socket, ENOSYS, 0, {0}},
+	{"a network socket, online", make_udp_socket, ENOSYS, 0, {"allow-net", "example.test"}},
+	{"a TCP socket that can leave the host", untie_tcp_socket, EPERM, 0, {"allow-net", "example.test"}},
+	{"a TCP port of the host, offline", connect_to_tcp_canary, ENOSYS, 0, {0}},
+	{"a TCP port of the host, online", connect_to_tcp_canary, ENOSYS, 0, {"allow-net", "example.test"}},
+	{"binding a TCP port", bind_tcp_port, EACCES, 4, {"allow-net", "example.test"}},
+	{"running a program", run_program, ENOSYS, 0, {0}},
+	{"mapping code", map_code, ENOSYS, 0, {0}},
+	{"a ring without restrictions", make_ring, ENOSYS, 0, {0}},
+	{"a refused call is named", refuse_aloud, ENOSYS, 0, {0}},
+	{"taking up a capability", use_a_capability, EPERM, 0, {0}},
+	{"TIOCSTI", type_into_terminal, ENOSYS, 0, {0}},
 };
-
-static int plant_canaries(void)
-{
-	int listener = socket(AF_UNIX, SOCK_STREAM, 0);
-	return make_folders("mounted", 0700) ?: make_folders("state/sandboxes", 0700)
-	    ?: try_open("canary", O_CREAT) ?: try_open("mounted/file", O_CREAT) ?: try_open("state/sandboxes/other", O_CREAT)
-	    ?: or_errno(bind(listener, (const struct sockaddr *)&canary_socket, sizeof(canary_socket)))
-	    ?: or_errno(listen(listener, 2));
-}
-
-/* As `trapbox run` does it, but with no guest. */
-static int confine(const struct attempt *attempt)
-{
-	static struct state state;
-	static struct view view;
-	static struct sandbox sandbox;
-	static struct reactor reactor;
-	reactor = REACTOR_INIT;
-	Trapbox__Policy *given = policy_new();
-	given->has_no_workspace = given->no_workspace = true;
-	setenv("TRAPBOX_STATE", "state", 1);
-	int err = attempt->option ? option_set(given, option_named(attempt->option), attempt->value,
-					       &(struct option_source){.prefix = "--"})
-				  : 0;
-	err = err ?: state_open(&state, (struct state_names){0}, false) ?: view_plan(&view, policy_effective(given));
-	if (err)
-		return err;
-	wire_up();
-	sandbox_init(&sandbox, &reactor, state.run_fd, view.uid, view.gid);
-	const struct confinement confinement = {&view, &state, &sandbox};
-	return state_open_stores(&state, &view.hidden)
-	    ?: view_mount(&view, &sandbox, &state)
-	    ?: confine_files(&confinement, &(struct guest_stdio){.fds = {-1, -1, -1}, .terminal = -1})
-	    ?: confine_capabilities(&confinement) ?: confine_calls(&confinement);
-}
-
-static int try_twice(const struct attempt *attempt, const char *folder)
-{
-	if (chdir(folder) || plant_canaries())
-		return SET_UP_FAILED;
-	int err = attempt->make();
-	if (err)
-		return attempt->make == make_ring || attempt->make == use_a_capability ? IMPOSSIBLE_HERE
-										       : SET_UP_FAILED;
-	return confine(attempt) ? SET_UP_FAILED : -attempt->make();
-}
-
-static void check_attempt(void **state)
-{
-	const struct attempt *attempt = *state;
-	if (landlock_version() < attempt->landlock)
-		skip();
-	char folder[] = "/tmp/trapbox-confinement-XXXXXX";
-	assert_non_null(mkdtemp(folder));
-	pid_t child = fork();
-	if (child == 0)
-		_exit(try_twice(attempt, folder));
-	int status = 0;
-	assert_int_equal(waitpid(child, &status, 0), child);
-	assert_int_equal(remove_tree(AT_FDCWD, folder), 0);
-	assert_true(WIFEXITED(status));
-	if (WEXITSTATUS(status) == IMPOSSIBLE_HERE)
-		skip();
-	assert_int_equal(WEXITSTATUS(status), attempt->error);
-}
+// clang-format on
 
 int main(void)
 {
-	canary_process = getpid();
-	struct CMUnitTest tests[ARRAY_SIZE(attempts)];
-	for (size_t i = 0; i < ARRAY_SIZE(attempts); i++)
-		tests[i] = (struct CMUnitTest){.name = attempts[i].name,
-					       .test_func = check_attempt,
-					       .initial_state = (void *)&attempts[i]};
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return check_attempts(attempts, ARRAY_SIZE(attempts));
 }

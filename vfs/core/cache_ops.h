@@ -15,6 +15,9 @@ struct cache_ops {
 	/* The name is about to mean something else. */
 	void (*forget_name)(const struct vfs_node *dir, const char *name);
 	void (*forget)(const struct vfs_node *node);
+	/* A folder has just got its descriptor, or is about to lose it. The second may lead to a hold on it.
+	 */
+	void (*pin)(struct vfs_node *dir, bool is_pinned);
 	/* Its attributes have changed. */
 	void (*update_node)(struct vfs_node *node);
 	void (*update)(const struct vfs_inode *inode);

@@ -6,6 +6,7 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include "base/broker.h"
 #include "base/clock.h"
 #include "vfs/core/lower.h"
 #include "vfs/core/quota.h"
@@ -78,7 +79,7 @@ static _Noreturn void copy_and_exit(int from, int to, int socket)
 	sigprocmask(SIG_UNBLOCK, &signals, NULL);
 	fcntl(socket, F_SETOWN, getpid());
 	fcntl(socket, F_SETFL, O_ASYNC);
-	int err = poll(&(struct pollfd){socket, POLLIN, 0}, 1, 0) ? -EIO : copy_with_times(from, to, true);
+	int err = poll(&(struct pollfd){socket, POLLIN, 0}, 1, 0) ? -EIO : copy_contents(from, to);
 	close(to);
 	_exit(write_all(socket, &err, sizeof(err)) != 0);
 }
@@ -99,12 +100,20 @@ static void start(struct background_copy *copy)
 		copy->err = copy_with_times(from, to, true);
 }
 
+static int take_times(const struct background_copy *copy)
+{
+	AUTO_CLOSE int fd = store_entry_open(copy->store->bodies, copy->draft.text, O_PATH);
+	return fd < 0 ? fd
+		      : broker_set_times(fd, NULL,
+					 (struct timespec[]){copy->source.st_atim, copy->source.st_mtim});
+}
+
 static void take_result(struct background_copy *copy)
 {
 	int err, size = or_errno(read(copy->helper, &err, sizeof(err)));
 	if (size == -EAGAIN)
 		return;
-	copy->err = size == sizeof(err) ? err : -EIO;
+	copy->err = (size == sizeof(err) ? err : -EIO) ?: *copy->draft.text ? take_times(copy) : 0;
 	close_fd(&copy->helper);
 }
 

@@ -2,6 +2,7 @@
  * Opening a lower file for a guest. Where that is to see other contents (secrets.h, substitute.h), it gets an
  * anonymous file with those, and never a descriptor of the real one.
  */
+#include "base/broker.h"
 #include "vfs/core/cache_ops.h"
 #include "vfs/core/lower.h"
 #include "vfs/hiding/secrets.h"
@@ -209,7 +210,7 @@ int lower_open(struct vfs_node *node, int flags, struct vfs_opened *opened)
 		return node->mount->lower->open(node, flags, opened);
 	struct stat st = {0};
 	const struct timespec times[] = {node->own_attr.st_atim, node->own_attr.st_mtim};
-	int err = fd < 0 ? fd : or_errno(futimens(fd, times)) ?: or_errno(fstat(fd, &st));
+	int err = fd < 0 ? fd : broker_set_times(fd, NULL, times) ?: or_errno(fstat(fd, &st));
 	if (err)
 		return err;
 	if (node->own_attr.st_size != st.st_size) {

@@ -152,6 +152,11 @@ static void uncache_fd(struct vfs_node *node)
 
 void node_close_fd(struct vfs_node *node)
 {
+	const unsigned holds = node->holds;
+	if (node->fd_is_cached)
+		TELL_CACHE(node->mount->vfs, pin, node, false);
+	if (node->holds > holds)
+		return;
 	uncache_fd(node);
 	close_fd(&node->fd);
 }
@@ -168,6 +173,7 @@ void node_cache_fd(struct vfs_node *node, int fd)
 	node->fd = fd;
 	node->fd_is_cached = true;
 	DL_APPEND2(vfs->cached_fds, node, fd_prev, fd_next);
+	TELL_CACHE(vfs, pin, node, true);
 	if (++vfs->cached_fd_count > VFS_MAX_CACHED_FOLDER_FDS)
 		node_close_fd(vfs->cached_fds);
 }

@@ -122,6 +122,33 @@ bool host_tree_hides(const struct host_tree *tree, struct buffer *path, const ch
 	return hidden;
 }
 
+/* File systems may fold case. */
+static bool starts_with_names(const char *path, const char *names)
+{
+	const size_t length = strlen(names);
+	return strncasecmp(path, names, length) == 0 && (!path[length] || path[length] == '/');
+}
+
+/* A guarded path that the user has mounted by name is theirs to give. */
+int host_tree_check_guarded(const struct host_tree *tree, const char *path, bool or_on_the_way)
+{
+	for (size_t i = 0; i < tree->hidden->guarded.count; i++) {
+		const char *guarded = tree->hidden->guarded.items[i];
+		if (starts_with_names(path, guarded) && !path_below(tree->path, guarded))
+			return -EROFS;
+		if (or_on_the_way && starts_with_names(guarded, path))
+			return -EBUSY;
+	}
+	return 0;
+}
+
+bool host_tree_is_of_worktree(const struct host_tree *tree, const char *path)
+{
+	AUTO_FREE char *folder = path_parent(path), *above = path_parent(folder);
+	return !streq(folder, tree->path) &&
+	       (streq(path_last_name(path), ".git") || streq(path_last_name(above), "worktrees"));
+}
+
 bool host_tree_is_volume(int dir_fd, const char *name)
 {
 	struct statx st;

@@ -60,6 +60,10 @@ bool host_tree_may_hide(const struct host_tree *tree, const char *name);
 bool host_tree_hides(const struct host_tree *tree, struct buffer *path, const char *name, bool is_folder);
 /* What is kept from a guest beside the names that rules hide. */
 bool host_tree_is_off_limits(struct host_tree *tree, int dir_fd, const char *name, const struct stat *st);
+/* EROFS for a path that a write-through mount may not change, and EBUSY for one on the way to that. */
+int host_tree_check_guarded(const struct host_tree *tree, const char *path, bool or_on_the_way);
+/* Git removes a worktree file by file. The paths stay guarded, so nothing can take their places. */
+bool host_tree_is_of_worktree(const struct host_tree *tree, const char *path);
 bool host_tree_is_volume(int dir_fd, const char *name);
 
 /* Gives a handle of an entry that is shown, or ENOENT, and adds its name to `path`. It may be a link. */

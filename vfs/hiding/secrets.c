@@ -1,5 +1,6 @@
 #include "vfs/hiding/secrets.h"
 
+#include "base/broker.h"
 #include "vfs/git/objects.h"
 #include "vfs/hiding/secret_names.h"
 #include "vfs/hiding/substitute.h"
@@ -168,6 +169,9 @@ static bool may_be_copied(const struct host_tree *tree, const char *path, int fd
 	const bool is_same = read_contents(fd, secret) && is_unchanged(&secret->contents, found);
 	if (!tree->options.uncached)
 		return is_same;
+	struct broker_job job = broker_job_at(BROKER_JUDGE, fd, NULL);
+	if (is_same && broker_is_in_use())
+		broker_ask(&job);
 	judged = add_judged(tree, file_id_of(&secret->st));
 	if (judged) {
 		judged->version = version;

@@ -1,5 +1,6 @@
 #include "vfs/review/files.h"
 
+#include "base/broker.h"
 #include "base/message.h"
 #include "vfs/store/body.h"
 
@@ -235,7 +236,7 @@ int view_open(const struct file_view *view, const struct file *file)
 	if (differs <= 0)
 		return differs ?: or_errno(lseek(real, 0, SEEK_SET)) ?: take_fd(&real);
 	const int fd = open_text_file(path_last_name(path.data), contents.data, contents.length);
-	futimens(fd, (struct timespec[]){file->version.modified, file->version.modified});
+	broker_set_times(fd, NULL, (struct timespec[]){file->version.modified, file->version.modified});
 	return fd;
 }
 

@@ -3,6 +3,7 @@
 #include <sys/file.h>
 #include <zlib.h>
 
+#include "base/broker.h"
 #include "base/clock.h"
 #include "vfs/store/body_helper.h"
 #include "vfs/store/commit.h"
@@ -31,6 +32,16 @@ struct short_text next_body_of(const struct store *store, const struct inode *in
 	return body_name(inode->id, store->epoch.number);
 }
 
+/* To punch a hole stamps a file, and takes no broker. Its time of access stays, unless that is long past. */
+static void make_new(int fd)
+{
+	const struct timespec now = file_time_now();
+	struct stat st;
+	if (fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, 1) || fstat(fd, &st) ||
+	    time_before(st.st_mtim, now) || now.tv_sec - st.st_atim.tv_sec > 1)
+		broker_set_times(fd, NULL, NULL);
+}
+
 int body_create(struct store *store, struct inode *inode, int flags)
 {
 	inode->epoch = store->epoch.number;
@@ -38,7 +49,7 @@ int body_create(struct store *store, struct inode *inode, int flags)
 	int fd = store_entry_open(store->bodies, body_of(inode).text,
 				  flags | (is_made ? 0 : O_CREAT | O_EXCL));
 	if (is_made && fd >= 0)
-		futimens(fd, NULL);
+		make_new(fd);
 	else if (is_made)
 		store_entry_remove(store->bodies, body_of(inode).text);
 	inode->is_made_ahead = false;

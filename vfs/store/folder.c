@@ -5,7 +5,7 @@
 
 static int open_entry(struct store_folder folder, const char *name, int flags)
 {
-	return or_errno(openat(folder.fd, name, flags | O_CLOEXEC, 0600));
+	return or_errno(openat(folder.fd, name, flags | O_NOFOLLOW | O_CLOEXEC, 0600));
 }
 
 static int stat_entry(struct store_folder folder, const char *name, struct stat *st)

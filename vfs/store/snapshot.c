@@ -2,6 +2,7 @@
 
 #include <sys/file.h>
 
+#include "base/broker.h"
 #include "base/clock.h"
 #include "base/message.h"
 #include "vfs/store/body.h"
@@ -155,7 +156,7 @@ int snapshot_retake(struct store *store, const struct snapshot *snapshot)
 	AUTO_FREE char *path = tag_path(snapshot->tag);
 	const struct timespec times[2] = {snapshot->taken, snapshot->taken};
 	store_entry_remove(store->top, draft);
-	int err = make_tag(store, draft) ?: or_errno(utimensat(store->top.fd, draft, times, AT_SYMLINK_NOFOLLOW))
+	int err = make_tag(store, draft) ?: broker_set_times(store->top.fd, draft, times)
 					 ?: store_entry_rename(store->top, draft, path);
 	return err ? not_about_tag(report_errno(err, "snapshot %s", snapshot->tag)) : 0;
 }

@@ -8,6 +8,7 @@
 
 #include "emulation/core/sandbox.h"
 #include "vfs/core/mount.h"
+#include "vfs/fs/host/host.h"
 
 #define MAX_NAME_LENGTH 249 /* of a memfd */
 #define NO_ACCESS (-1)
@@ -125,15 +126,10 @@ static int change_node(struct vfs_node *node, const struct vfs_change *change)
 		return 0;
 	if (!rights->is_guests_own || new_owner)
 		return -EPERM;
-	struct short_text path = fd_path(node->fd);
-	int err = 0;
-	if (change->what & VFS_SET_SIZE)
-		err = or_errno(truncate(path.text, change->size));
-	if (!err && (change->what & VFS_SET_MODE))
-		err = or_errno(chmod(path.text, change->mode & ACCESSPERMS));
-	if (!err && (change->what & VFS_SET_TIMES))
-		err = or_errno(utimensat(AT_FDCWD, path.text, change->times, 0));
-	return err;
+	struct broker_job job = broker_job_at(BROKER_CHANGE, node->fd, NULL);
+	host_describe_change(&job.request, change);
+	job.request.mode &= ACCESSPERMS;
+	return broker_ask(&job);
 }
 
 static int statfs_node(struct vfs_node *node, struct statfs *st)

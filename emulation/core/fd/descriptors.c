@@ -1,5 +1,6 @@
 #include "emulation/core/fd/descriptors.h"
 
+#include "base/broker.h"
 #include "emulation/core/fd/anonymous.h"
 #include "emulation/core/sandbox.h"
 #include "vfs/fs/overlay/overlay.h"
@@ -73,7 +74,7 @@ int descriptor_reopen(struct task *task, int fd, struct file_id id, int flags)
 		return handle;
 	if (fstat(handle, &st) || !same_file(file_id_of(&st), id))
 		return -EBADF;
-	return flags & O_PATH ? take_fd(&handle) : reopen_fd(handle, flags);
+	return flags & O_PATH ? take_fd(&handle) : broker_reopen(handle, flags);
 }
 
 /* The name may have gone, or on the host may have come to mean another file. */

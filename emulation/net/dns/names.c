@@ -1,7 +1,7 @@
 #include "emulation/net/dns/names.h"
 
 #include "base/clock.h"
-#include "emulation/net/dns/resolver.h"
+#include "emulation/net/dns/lookups.h"
 #include "emulation/net/interfaces.h"
 
 /* Made-up addresses are eth0's with these last two bytes and up: 198.18.1.0, 198.18.1.1, ... */
@@ -17,7 +17,6 @@
 
 struct names {
 	struct network *network;
-	struct resolver *resolver; /* made for the first name that is not pinned */
 	struct name *by_text;
 	struct name **by_number;
 	size_t count;
@@ -153,15 +152,13 @@ static void look_up(struct name *name)
 		names->awaited_lookups >= MAX_LOOKUPS || names->open_lookups >= MAX_OPEN_LOOKUPS;
 	if (name->lookup_failed)
 		return;
-	if (!names->resolver)
-		names->resolver = resolver_new(names->network);
 	names->open_lookups++;
 	names->awaited_lookups++;
 	name->is_awaited = true;
 	name->open_queries = 2;
 	name->expires_ms = monotonic_ms() + LONGEST_MEMORY_MS;
-	resolver_ask(names->resolver, name->host.text, AF_INET, on_resolution, name);
-	resolver_ask(names->resolver, name->host.text, AF_INET6, on_resolution, name);
+	lookup_start(names->network, &name->host, AF_INET, on_resolution, name);
+	lookup_start(names->network, &name->host, AF_INET6, on_resolution, name);
 }
 
 bool name_resolve(struct name *name, struct name_waiter *waiter)
@@ -187,7 +184,7 @@ void names_destroy(struct network *network)
 	struct names *names = network->names;
 	if (!names)
 		return;
-	resolver_free(names->resolver);
+	lookups_destroy(network);
 	HASH_FREE_ALL(names->by_text, free);
 	free(names->by_number);
 	free(TAKE(network->names));

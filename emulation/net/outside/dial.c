@@ -2,29 +2,23 @@
 
 #include <poll.h>
 
+#include "base/helper.h"
+#include "emulation/net/outside/dialer.h"
+
 #define LONGEST_WAIT_FOR_TURN_MS 10000
 /* How long one address gets while there are others to try. The last has the kernel's own timeout. */
 #define ATTEMPT_MS 3000
 #define PROXY_RESPONSE_MS 60000
-#define MAX_PROXY_RESPONSE 8192
 
 static void try_next_address(struct dial *dial, int last_error);
 
-/* Returns the socket, or -1. */
-static int stop(struct dial *dial)
+void dial_cancel(struct dial *dial)
 {
-	int fd = dial->op.done ? dial->op.fd : -1;
+	AUTO_CLOSE int fd = dial->op.done ? dial->op.fd : -1;
 	timer_disarm(dial->network->reactor, &dial->timer);
 	reactor_cancel(dial->network->reactor, &dial->op);
 	name_stop_waiting(&dial->waiter);
-	buffer_free(&dial->response);
 	dial->op.done = NULL;
-	return fd;
-}
-
-void dial_cancel(struct dial *dial)
-{
-	AUTO_CLOSE int fd = stop(dial);
 }
 
 static void fail(struct dial *dial, int err)
@@ -51,87 +45,47 @@ static void on_timeout(struct timer *timer)
 	try_next_address(CONTAINER_OF(timer, struct dial, timer), -ETIMEDOUT);
 }
 
-static bool ends_head(const struct buffer *text)
+static void on_news(struct io_op *op, int events)
 {
-	const char *end = buffer_text(text) + text->length;
-	return text->length >= 3 && (streq(end - 3, "\n\r\n") || streq(end - 2, "\n\n"));
-}
-
-/* A byte at a time: what follows the head is the server's, which may speak first. */
-static int read_response(struct dial *dial)
-{
-	while (!ends_head(&dial->response)) {
-		char byte;
-		int count = or_errno(recv(dial->op.fd, &byte, 1, 0));
-		if (count <= 0 || dial->response.length == MAX_PROXY_RESPONSE)
-			return count < 0 ? count : -EPROTO;
-		buffer_add(&dial->response, &byte, 1);
+	struct dial *dial = CONTAINER_OF(op, struct dial, op);
+	int news, fd, count = 1;
+	if (events < 0 ||
+	    receive_fds(op->fd, (struct iovec){&news, sizeof(news)}, &fd, &count) != sizeof(news))
+		news = -ENETDOWN;
+	if (news == DIALER_HAS_REACHED_PROXY) {
+		dial->has_reached_proxy = true;
+		after(dial, PROXY_RESPONSE_MS, on_timeout);
+		await(dial, op->fd, POLLIN, on_news);
+	} else if (news == -EACCES && dial->has_reached_proxy) {
+		fail(dial, egress_refuse(dial->network, &dial->route, "the host's proxy refused it"));
+	} else if (news && dial->has_reached_proxy) {
+		fail(dial, news);
+	} else if (news) {
+		try_next_address(dial, news);
+	} else {
+		dial_cancel(dial);
+		dial->done(dial, count == 1 ? network_descriptor(dial->network, fd) : -ENFILE);
 	}
-	int err = proxy_read_response(dial->response.data);
-	return err == -EACCES ? egress_refuse(dial->network, &dial->route, "the host's proxy refused it")
-			      : err;
 }
 
-static void on_response(struct io_op *op, int events)
+static int start_attempt(const struct dial *dial, struct ip ip)
 {
-	struct dial *dial = CONTAINER_OF(op, struct dial, op);
-	int err = events < 0 ? events : read_response(dial);
-	if (err == -EAGAIN)
-		await(dial, op->fd, POLLIN, on_response);
-	else if (err)
-		fail(dial, err);
-	else
-		dial->done(dial, stop(dial));
-}
-
-static int ask_proxy(struct dial *dial)
-{
-	AUTO_BUFFER struct buffer request = {0};
-	proxy_write_request(&dial->network->egress.proxy, route_name(&dial->route), dial->route.endpoint,
-			    &request);
-	if (send(dial->op.fd, request.data, request.length, MSG_NOSIGNAL) != (ssize_t)request.length)
-		return -ECONNREFUSED;
-	after(dial, PROXY_RESPONSE_MS, on_timeout);
-	await(dial, dial->op.fd, POLLIN, on_response);
-	return 0;
-}
-
-static void on_connected(struct io_op *op, int events)
-{
-	struct dial *dial = CONTAINER_OF(op, struct dial, op);
-	int error = 0;
-	getsockopt(op->fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof(error)});
-	int err = events < 0 ? events : -error;
-	if (!err && dial->uses_proxy)
-		err = ask_proxy(dial);
-	if (err)
-		try_next_address(dial, err);
-	else if (!dial->uses_proxy)
-		dial->done(dial, stop(dial));
-}
-
-int connect_on_host(struct network *network, int type, struct endpoint endpoint)
-{
-	struct socket_address address = address_from_endpoint(endpoint, AF_UNSPEC);
-	AUTO_CLOSE int fd = network_descriptor(
-		network, socket(address.any.sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-	if (fd < 0)
-		return fd == -EAFNOSUPPORT ? -ENETUNREACH : fd;
-	int err = or_errno(connect(fd, &address.any, address.length));
-	return err && err != -EINPROGRESS ? err : take_fd(&fd);
+	struct dialer_request request = {dial->route.endpoint, .name = dial->route.name,
+					 .order = dial->uses_proxy ? DIALER_TUNNEL : DIALER_CONNECT};
+	*(dial->uses_proxy ? &request.proxy : &request.endpoint.ip) = ip;
+	return dialer_ask(dial->network, request);
 }
 
 static void try_next_address(struct dial *dial, int last_error)
 {
 	dial_cancel(dial);
-	uint16_t port = dial->uses_proxy ? dial->network->egress.proxy.port : dial->route.endpoint.port;
+	dial->has_reached_proxy = false;
 	while (dial->next_address < dial->addresses.count) {
-		struct endpoint endpoint = {dial->addresses.items[dial->next_address++], port};
-		int fd = connect_on_host(dial->network, SOCK_STREAM, endpoint);
+		int fd = start_attempt(dial, dial->addresses.items[dial->next_address++]);
 		if (fd >= 0) {
 			if (dial->next_address < dial->addresses.count)
 				after(dial, ATTEMPT_MS, on_timeout);
-			await(dial, fd, POLLOUT, on_connected);
+			await(dial, fd, POLLIN, on_news);
 			return;
 		}
 		/* That IPv6 has no route says less than how IPv4 failed. */

@@ -15,15 +15,12 @@ struct dial {
 	struct timer timer;
 	struct name_waiter waiter;
 	struct io_op op;
-	bool uses_proxy;
+	bool uses_proxy, has_reached_proxy;
 	struct address_list addresses;
 	size_t next_address;
-	struct buffer response; /* the proxy's */
 };
 
 /* The route must have been admitted. */
 void dial_start(struct dial *dial);
 /* Harmless on one that is zeroed or done. */
 void dial_cancel(struct dial *dial);
-/* A non-blocking socket of the host's, connected or connecting to an address that has been checked. */
-int connect_on_host(struct network *network, int type, struct endpoint endpoint);

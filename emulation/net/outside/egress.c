@@ -92,10 +92,10 @@ static struct network *network_around(const struct network *network)
 	return parent ? network_of(parent) : NULL;
 }
 
-static bool allows_address(struct network *network, const char *name, struct endpoint endpoint)
+bool egress_allows_address(struct network *network, const char *name, struct endpoint endpoint)
 {
 	struct network *outer = network_around(network);
-	if (outer && !allows_address(outer, name, endpoint))
+	if (outer && !egress_allows_address(outer, name, endpoint))
 		return false;
 	const struct net_rules *rules = &network->egress.rules;
 	struct destination destination = {.name = name, .ip = endpoint.ip, .port = endpoint.port};
@@ -118,7 +118,7 @@ bool egress_allows(struct network *network, const struct route *route)
 	if (!is_allowed_around(network, route))
 		return false;
 	return name ? rules_allow_name(&network->egress.rules, name, route->endpoint.port)
-		    : allows_address(network, NULL, route->endpoint);
+		    : egress_allows_address(network, NULL, route->endpoint);
 }
 
 static bool is_denied_by_rule(const struct network *network, const struct route *route)
@@ -193,8 +193,8 @@ int egress_choose_addresses(struct network *network, const struct route *route, 
 {
 	list->count = 0;
 	for (size_t i = 0; i < name->address_count; i++)
-		if (allows_address(network, name->host.text,
-				   (struct endpoint){name->addresses[i], route->endpoint.port}))
+		if (egress_allows_address(network, name->host.text,
+					  (struct endpoint){name->addresses[i], route->endpoint.port}))
 			list->items[list->count++] = name->addresses[i];
 	if (list->count || !name->address_count)
 		return 0;

@@ -3,7 +3,8 @@
 #include <poll.h>
 
 #include "emulation/net/datagram.h"
-#include "emulation/net/outside/dial.h"
+#include "emulation/net/outside/dialer.h"
+#include "emulation/net/outside/egress.h"
 
 #define QUIC_PORT 443
 #define MAX_READ_AT_ONCE 64
@@ -50,15 +51,33 @@ static void on_readable(struct io_op *op, int events)
 		flow_close(flow);
 		return;
 	}
-	int size = 0;
-	for (int i = 0; i < MAX_READ_AT_ONCE && size >= 0; i++) {
-		size = or_errno(recv(op->fd, network_scratch(FOR_SENDING), NETWORK_SCRATCH_SIZE, 0));
-		if (size >= 0)
-			datagram_answer(socket, flow->route.endpoint, network_scratch(FOR_SENDING), size);
-		else if (size != -EAGAIN)
-			set_error(socket, size);
+	uint8_t *message = network_scratch(FOR_SENDING);
+	for (int i = 0, err; i < MAX_READ_AT_ONCE; i++) {
+		const int size = or_errno(recv(op->fd, message, NETWORK_SCRATCH_SIZE, 0));
+		if (size == -EAGAIN)
+			break;
+		if (size < (int)sizeof(err)) {
+			set_error(socket, -ENETDOWN);
+			flow_close(flow);
+			return;
+		}
+		memcpy(&err, message, sizeof(err));
+		if (err)
+			set_error(socket, err);
+		else
+			datagram_answer(socket, flow->route.endpoint, message + sizeof(err),
+					size - sizeof(err));
 	}
 	reactor_start(socket->network->reactor, op);
+}
+
+static int send_out(const struct flow *flow, const void *data, size_t size)
+{
+	struct iovec parts[] = {{&(int){0}, sizeof(int)}, {(void *)data, size}};
+	const struct msghdr message = {.msg_iov = parts, .msg_iovlen = ARRAY_SIZE(parts)};
+	const int sent = or_errno(sendmsg(flow->readable.fd, &message, MSG_NOSIGNAL));
+	/* A full queue drops it. */
+	return sent >= 0 || sent == -EAGAIN ? 0 : -ENETDOWN;
 }
 
 static int flow_connect(struct flow *flow, const struct address_list *addresses)
@@ -66,8 +85,10 @@ static int flow_connect(struct flow *flow, const struct address_list *addresses)
 	struct network *network = flow->socket->network;
 	int fd = -EHOSTUNREACH;
 	for (size_t i = 0; i < addresses->count && fd < 0; i++)
-		fd = connect_on_host(network, SOCK_DGRAM,
-				     (struct endpoint){addresses->items[i], flow->route.endpoint.port});
+		fd = dialer_ask(network,
+				(struct dialer_request){{addresses->items[i], flow->route.endpoint.port},
+							.name = flow->route.name,
+							.order = DIALER_OPEN_FLOW});
 	if (fd < 0)
 		return fd;
 	flow->readable = (struct io_op){.kind = IO_POLL, .fd = fd, .events = POLLIN, .done = on_readable};
@@ -93,7 +114,7 @@ static void on_resolved(struct name_waiter *waiter, const struct name *name)
 	}
 	for (size_t at = 0, size; at < flow->held.length; at += sizeof(size) + size) {
 		memcpy(&size, flow->held.data + at, sizeof(size));
-		send(flow->readable.fd, flow->held.data + at + sizeof(size), size, 0);
+		send_out(flow, flow->held.data + at + sizeof(size), size);
 	}
 	buffer_free(&flow->held);
 }
@@ -175,10 +196,8 @@ int flow_send(struct socket *socket, struct endpoint destination, const void *da
 	if (err)
 		return err;
 	struct flow *flow = socket->queue->flows;
-	if (flow->readable.fd < 0)
-		hold(flow, data, size);
-	else if (send(flow->readable.fd, data, size, 0) < 0)
-		err = -errno;
-	/* A full queue drops it, and only a connected socket hears that an earlier one was refused. */
-	return err == -EAGAIN || (err == -ECONNREFUSED && socket->state != SOCKET_CONNECTED) ? 0 : err;
+	if (flow->readable.fd >= 0)
+		return send_out(flow, data, size);
+	hold(flow, data, size);
+	return 0;
 }

@@ -182,7 +182,7 @@ bool net_rule_covers(const struct net_rule *outer, const struct net_rule *inner)
 	}
 }
 
-static bool is_pinned_to(const struct net_rules *rules, const char *name, const struct ip *ip)
+bool rules_pin_name_to(const struct net_rules *rules, const char *name, const struct ip *ip)
 {
 	for (size_t i = 0; i < rules->pin_count; i++)
 		if (streq(rules->pins[i].name.text, name) && (!ip || ip_equal(rules->pins[i].ip, *ip)))
@@ -192,7 +192,7 @@ static bool is_pinned_to(const struct net_rules *rules, const char *name, const 
 
 bool rules_pin_name(const struct net_rules *rules, const char *name)
 {
-	return is_pinned_to(rules, name, NULL);
+	return rules_pin_name_to(rules, name, NULL);
 }
 
 bool rules_deny_name(const struct net_rules *rules, const char *name, uint16_t port)
@@ -240,7 +240,7 @@ static bool grants(const struct net_rules *rules, const struct net_rule *rule, s
 {
 	bool is_public = ip_is_public(to.ip) && !to.is_host_address;
 	if (to.name && matches_name(rule, to.name))
-		return is_public || is_pinned_to(rules, to.name, &to.ip);
+		return is_public || rules_pin_name_to(rules, to.name, &to.ip);
 	if (rule->kind == RULE_RANGE)
 		return in_range(rule->range, to.ip) && (is_public || spells_out(rule));
 	return is_public && is_catch_all(rule);

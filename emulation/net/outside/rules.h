@@ -62,6 +62,8 @@ bool net_rule_matches(const struct net_rule *rule, const char *name, struct endp
 bool net_rule_covers(const struct net_rule *outer, const struct net_rule *inner);
 
 bool rules_pin_name(const struct net_rules *rules, const char *name);
+/* With no `ip`, to any. */
+bool rules_pin_name_to(const struct net_rules *rules, const char *name, const struct ip *ip);
 /* Whether the name may be looked up: some port of it is allowed. */
 bool rules_allow_lookup(const struct net_rules *rules, const char *name);
 bool rules_deny_name(const struct net_rules *rules, const char *name, uint16_t port);

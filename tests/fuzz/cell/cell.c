@@ -13,6 +13,7 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
+#include "base/broker.h"
 #include "emulation/limits/limits.h"
 #include "supervisor/run.h"
 #include "tests/fuzz/cell/root.h"
@@ -69,6 +70,7 @@ static int run_puppet(unsigned variant)
 	char **own_environment = environ;
 	environ = (char *[]){"TRAPBOX_STATE=/state", "HOME=/home", NULL};
 	int status = command_run((int)words.count, words.items);
+	broker_stop();
 	environ = own_environment;
 	return status;
 }

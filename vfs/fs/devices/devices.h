@@ -23,3 +23,7 @@ int terminal_create(struct vfs *vfs, int flags, struct vfs_opened *master);
 int terminal_share(struct vfs *parent, struct vfs *child, dev_t device);
 /* `device` is the slave's. ENXIO unless the pty is one of ours. */
 int terminal_open(struct vfs *vfs, dev_t device, int flags, struct vfs_opened *opened);
+/* O_PATH, for the caller to own. */
+int terminal_slave_handle(int master, unsigned *number);
+/* Those of the slaves, which are borrowed. Gives their count. */
+size_t terminals_list_handles(const struct vfs *vfs, int **handles);

@@ -3,6 +3,7 @@
 #include <sys/ioctl.h>
 #include <sys/sysmacros.h>
 
+#include "base/broker.h"
 #include "vfs/core/mount.h"
 #include "vfs/fs/devices/devices.h"
 
@@ -42,16 +43,29 @@ size_t terminals_prune(struct vfs *vfs)
 	return count;
 }
 
+int terminal_slave_handle(int master, unsigned *number)
+{
+	return or_errno(ioctl(master, TIOCGPTN, number))
+		       ?: or_errno(open(short_printf("/dev/pts/%u", *number).text, O_PATH | O_CLOEXEC));
+}
+
+size_t terminals_list_handles(const struct vfs *vfs, int **handles)
+{
+	size_t count = 0;
+	const struct terminal *terminal;
+	LL_FOREACH(vfs->terminals, terminal)
+		APPEND(*handles, count) = terminal->slave_handle;
+	return count;
+}
+
 int terminal_create(struct vfs *vfs, int flags, struct vfs_opened *master)
 {
 	if (terminals_prune(vfs) >= VFS_MAX_TERMINALS)
 		return -ENOSPC;
-	AUTO_CLOSE int fd = or_errno(open("/dev/ptmx", flags | O_CLOEXEC | O_NOCTTY));
-	unsigned number;
-	int err = fd < 0 ? fd : or_errno(ioctl(fd, TIOCGPTN, &number));
-	if (err)
-		return err;
-	int handle = or_errno(open(short_printf("/dev/pts/%u", number).text, O_PATH | O_CLOEXEC));
+	AUTO_CLOSE int fd =
+		broker_ask(&(struct broker_job){.request = {.order = BROKER_MAKE_TERMINAL, .flags = flags}});
+	unsigned number = 0;
+	const int handle = fd < 0 ? fd : terminal_slave_handle(fd, &number);
 	if (handle < 0)
 		return handle;
 	struct terminal *terminal = NEW(struct terminal);
@@ -87,8 +101,8 @@ int terminal_open(struct vfs *vfs, dev_t device, int flags, struct vfs_opened *o
 	const struct terminal *terminal = find_terminal(vfs, device);
 	if (!terminal)
 		return -ENXIO;
-	return opened_from_fd(reopen_fd(terminal->slave_handle, flags & (O_ACCMODE | O_APPEND | O_NONBLOCK)),
-			      opened);
+	return opened_from_fd(
+		broker_reopen(terminal->slave_handle, flags & (O_ACCMODE | O_APPEND | O_NONBLOCK)), opened);
 }
 
 static int lookup(struct vfs_node *dir, const char *name, struct vfs_node **node)

@@ -1,7 +1,4 @@
-/* Changing the host's files, for a write-through mount. */
-#include <stdio.h>
-#include <sys/xattr.h>
-
+/* Changing the host's files, for a write-through mount. The broker does it. */
 #include "vfs/fs/host/host.h"
 
 static int check_access(struct vfs_node *node, int mask)
@@ -14,95 +11,106 @@ static int check_access(struct vfs_node *node, int mask)
 				  AT_EACCESS));
 }
 
-static int create_regular(int dir_fd, const char *name, const struct vfs_new *file, struct stat *st,
-			  struct vfs_opened *opened)
-{
-	int flags = file->open_flags | O_CLOEXEC | (name ? O_CREAT | O_EXCL : O_TMPFILE);
-	AUTO_CLOSE int fd = or_errno(openat(dir_fd, name ?: ".", flags, file->mode & ALLPERMS));
-	int err = fd < 0 ? fd : or_errno(fstat(fd, st));
-	if (!err && opened)
-		*opened = (struct vfs_opened){take_fd(&fd), file_id_of(st)};
-	return err;
-}
-
-static int create_other(int dir_fd, const char *name, const struct vfs_new *file, struct stat *st)
-{
-	mode_t mode = file->mode;
-	int err = -EPERM;
-	if (S_ISDIR(mode))
-		err = or_errno(mkdirat(dir_fd, name, mode & ALLPERMS));
-	else if (S_ISLNK(mode))
-		err = or_errno(symlinkat(file->link_target, dir_fd, name));
-	else if (S_ISFIFO(mode) || S_ISSOCK(mode))
-		err = or_errno(mknodat(dir_fd, name, mode, 0));
-	return err ?: or_errno(fstatat(dir_fd, name, st, AT_SYMLINK_NOFOLLOW));
-}
-
 static int create(struct vfs_node *dir, const char *name, const struct vfs_new *file,
 		  struct lower_entry *made, struct vfs_opened *opened)
 {
-	int dir_fd = host_folder_fd(dir);
-	if (dir_fd < 0)
-		return dir_fd;
-	return S_ISREG(file->mode) ? create_regular(dir_fd, name, file, &made->st, opened)
-				   : create_other(dir_fd, name, file, &made->st);
+	const int dir_fd = host_folder_fd(dir);
+	struct broker_job job = broker_job_at(BROKER_CREATE, dir_fd, name);
+	job.request.mode = file->mode;
+	job.request.flags = S_ISREG(file->mode) ? file->open_flags : 0;
+	if (S_ISLNK(file->mode))
+		job.bytes = (struct iovec){(char *)file->link_target, strlen(file->link_target)};
+	const int result = dir_fd < 0 ? dir_fd : broker_ask(&job);
+	if (result < 0 || !S_ISREG(file->mode))
+		return result ?: or_errno(fstatat(dir_fd, name, &made->st, AT_SYMLINK_NOFOLLOW));
+	AUTO_CLOSE int fd = result;
+	const int err = or_errno(fstat(fd, &made->st));
+	if (!err && opened)
+		*opened = (struct vfs_opened){take_fd(&fd), file_id_of(&made->st)};
+	return err;
+}
+
+/* By its name if it has one: the broker cannot tell where a file lies whose path is too long. */
+static struct broker_job job_for(enum broker_order order, struct vfs_node *node)
+{
+	if (vfs_is_dir(node))
+		return broker_job_at(order, host_folder_fd(node), NULL);
+	if (node->fd >= 0 && (node->detached || vfs_is_mount_root(node)))
+		return broker_job_at(order, node->fd, NULL);
+	struct broker_job job = broker_job_at(order, host_folder_fd(node->parent), node->name);
+	job.request.expected = node->host;
+	return job;
+}
+
+static int ask_about(struct vfs_node *node, struct broker_job *job)
+{
+	int result = job->fds[0] < 0 ? job->fds[0] : broker_ask(job);
+	if (result != -ESTALE || !*job->request.name || node->fd < 0)
+		return result == -ESTALE ? lower_mark_stale(node) : result;
+	/* The host has moved it, and the guest has it open. */
+	job->fds[0] = node->fd;
+	*job->request.name = '\0';
+	return broker_ask(job);
+}
+
+int host_open_to_write(struct vfs_node *node, int flags)
+{
+	struct broker_job job = job_for(BROKER_OPEN, node);
+	job.request.flags = flags;
+	return ask_about(node, &job);
 }
 
 static int link_node(struct vfs_node *node, struct vfs_node *dir, const char *name)
 {
-	AUTO_CLOSE int handle = host_open_handle(node);
-	int dir_fd = handle < 0 ? handle : host_folder_fd(dir);
-	if (dir_fd < 0)
-		return dir_fd;
-	/* This follows the link in /proc to the very file that we checked, and no further. */
-	return or_errno(linkat(AT_FDCWD, fd_path(handle).text, dir_fd, name, AT_SYMLINK_FOLLOW));
+	/* A copy, since opening the second folder may push the first out of the cache. */
+	AUTO_CLOSE int dir_fd = host_open_handle(dir);
+	struct broker_job job = job_for(BROKER_LINK, node);
+	broker_job_add(&job, dir_fd, name);
+	return dir_fd < 0 ? dir_fd : ask_about(node, &job);
 }
 
 static int remove_node(struct vfs_node *node)
 {
-	int dir_fd = host_folder_fd(node->parent);
-	return dir_fd < 0 ? dir_fd
-			  : or_errno(unlinkat(dir_fd, node->name, vfs_is_dir(node) ? AT_REMOVEDIR : 0));
+	struct broker_job job = broker_job_at(BROKER_REMOVE, host_folder_fd(node->parent), node->name);
+	job.request.flags = vfs_is_dir(node) ? AT_REMOVEDIR : 0;
+	return job.fds[0] < 0 ? job.fds[0] : broker_ask(&job);
 }
 
 static int rename_node(struct vfs_node *node, struct vfs_node *dir, const char *name, unsigned flags)
 {
-	/* A copy, since opening the second folder may push the first out of the cache. */
 	AUTO_CLOSE int from_fd = host_open_handle(node->parent);
-	int to_fd = from_fd < 0 ? from_fd : host_folder_fd(dir);
-	if (to_fd < 0)
-		return to_fd;
-	int err = or_errno(renameat2(from_fd, node->name, to_fd, name, flags));
-	if (err != -EINVAL || flags != RENAME_NOREPLACE)
-		return err;
-	/* Not every file system has that flag. */
-	if (faccessat(to_fd, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
-		return -EEXIST;
-	return or_errno(renameat(from_fd, node->name, to_fd, name));
+	const int to_fd = from_fd < 0 ? from_fd : host_folder_fd(dir);
+	struct broker_job job = broker_job_at(BROKER_RENAME, from_fd, node->name);
+	broker_job_add(&job, to_fd, name);
+	job.request.flags = (int)flags;
+	return to_fd < 0 ? to_fd : broker_ask(&job);
+}
+
+void host_describe_change(struct broker_request *request, const struct vfs_change *change)
+{
+	request->flags = (change->what & VFS_SET_SIZE ? BROKER_SET_SIZE : 0) |
+			 (change->what & VFS_SET_MODE ? BROKER_SET_MODE : 0) |
+			 (change->what & VFS_SET_TIMES ? BROKER_SET_TIMES : 0);
+	request->mode = change->mode;
+	request->size = change->size;
+	memcpy(request->times, change->times, sizeof(request->times));
 }
 
 static int change_node(struct vfs_node *node, const struct vfs_change *change)
 {
-	AUTO_CLOSE int handle = host_open_handle(node);
-	if (handle < 0)
-		return handle;
-	const struct short_text path = fd_path(handle);
-	int err = change->what & VFS_SET_SIZE ? or_errno(truncate(path.text, change->size)) : 0;
-	if (!err && (change->what & VFS_SET_MODE))
-		err = or_errno(chmod(path.text, change->mode));
-	if (!err && (change->what & VFS_SET_TIMES))
-		err = or_errno(utimensat(AT_FDCWD, path.text, change->times, 0));
-	return err;
+	struct broker_job job = job_for(BROKER_CHANGE, node);
+	host_describe_change(&job.request, change);
+	return job.request.flags ? ask_about(node, &job) : 0;
 }
 
 static int set_xattr(struct vfs_node *node, const char *name, const struct buffer *value, int flags)
 {
-	AUTO_CLOSE int handle = host_open_handle(node);
-	if (handle < 0)
-		return handle;
-	if (!value)
-		return or_errno(removexattr(fd_path(handle).text, name));
-	return or_errno(setxattr(fd_path(handle).text, name, buffer_text(value), value->length, flags));
+	struct broker_job job = job_for(BROKER_SET_XATTR, node);
+	broker_job_add(&job, -1, name);
+	job.request.flags = value ? flags : BROKER_NO_VALUE;
+	if (value)
+		job.bytes = (struct iovec){value->data, value->length};
+	return ask_about(node, &job);
 }
 
 static int sync_folder(struct vfs_node *dir)

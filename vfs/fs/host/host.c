@@ -153,8 +153,11 @@ static int open_node(struct vfs_node *node, int flags, struct vfs_opened *opened
 {
 	bool at_once =
 		node->fd < 0 && !node->mount->host->options.uncached && feature_allowed(FEATURE_OPENAT2);
-	AUTO_CLOSE int fd = at_once ? open_for_reading_at_once(node, flags) : -ENOSYS;
-	if (fd == -ENOSYS || fd == -EPERM) {
+	const bool writes = opens_for_writing(flags);
+	AUTO_CLOSE int fd = writes    ? host_open_to_write(node, flags | O_NONBLOCK)
+			    : at_once ? open_for_reading_at_once(node, flags)
+				      : -ENOSYS;
+	if (!writes && (fd == -ENOSYS || fd == -EPERM)) {
 		if (at_once && fd == -ENOSYS)
 			feature_disable(FEATURE_OPENAT2);
 		AUTO_CLOSE int handle = host_open_handle(node);

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "base/broker.h"
 #include "vfs/core/lower.h"
 
 extern const struct lower_ops host_lower;
@@ -19,3 +20,5 @@ int host_adopt_top(struct vfs_mount *mount, int handle);
 int host_folder_fd(struct vfs_node *dir);
 /* A new descriptor, which is O_PATH. */
 int host_open_handle(struct vfs_node *node);
+int host_open_to_write(struct vfs_node *node, int flags);
+void host_describe_change(struct broker_request *request, const struct vfs_change *change);

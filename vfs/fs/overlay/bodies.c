@@ -1,5 +1,6 @@
 /* The bodies of nodes: opening them, also after their names have gone, and taking them back from snapshots.
  */
+#include "base/broker.h"
 #include "vfs/core/cache_ops.h"
 #include "vfs/core/copier.h"
 #include "vfs/core/watch.h"
@@ -40,7 +41,7 @@ static int open_removed_file(const struct vfs_node *node, int flags)
 	if (handle >= 0 && opens_for_writing(flags) && node->mount->store->is_foreign &&
 	    (fstat(handle, &st) || st.st_nlink || !(st.st_mode & S_IWUSR)))
 		return -EACCES;
-	return handle < 0 ? handle : reopen_fd(handle, flags);
+	return handle < 0 ? handle : broker_reopen(handle, flags);
 }
 
 int node_body_open(struct vfs_node *node, int flags, struct vfs_opened *opened)

@@ -4,6 +4,7 @@
 #include <sys/inotify.h>
 #include <sys/xattr.h>
 
+#include "base/broker.h"
 #include "base/clock.h"
 #include "vfs/core/cache_ops.h"
 #include "vfs/core/watch.h"
@@ -320,14 +321,19 @@ static int change_file(struct vfs_node *node, const struct vfs_change *change)
 	const struct store *store = node->mount->store;
 	const struct inode *record = node_record(node);
 	if (!err && !(change->what & VFS_SET_SIZE) && record->has_body && !store->is_foreign)
-		return or_errno(utimensat(store->bodies.fd, body_of(record).text, change->times, AT_SYMLINK_NOFOLLOW));
+		return broker_set_times(store->bodies.fd, body_of(record).text, change->times);
 	err = err ?: node_body_open(node, O_PATH, &file);
 	if (err)
 		return err;
 	AUTO_CLOSE int fd = file.fd;
-	if (change->what & VFS_SET_SIZE)
-		return or_errno(truncate(fd_path(fd).text, change->size));
-	return or_errno(utimensat(AT_FDCWD, fd_path(fd).text, change->times, 0));
+	if (!(change->what & VFS_SET_SIZE))
+		return broker_set_times(fd, NULL, change->times);
+	struct broker_job job = broker_job_at(BROKER_CHANGE, fd, NULL);
+	job.request.flags = BROKER_SET_SIZE;
+	job.request.size = change->size;
+	/* A foreign store may lie in a write-through mount. */
+	err = or_errno(truncate(fd_path(fd).text, change->size));
+	return err == -EACCES && store->is_foreign ? broker_ask(&job) : err;
 }
 
 static void set_time(struct timespec *time, struct timespec value)

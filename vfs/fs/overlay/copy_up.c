@@ -1,4 +1,5 @@
 /* Giving a lower file an inode of its own in the change tree. */
+#include "base/broker.h"
 #include "base/clock.h"
 #include "vfs/core/copier.h"
 #include "vfs/core/lower.h"
@@ -13,7 +14,7 @@ static int make_empty_body(const struct vfs_node *node, struct inode *record)
 {
 	AUTO_CLOSE int fd = body_create(node->mount->store, record, O_WRONLY);
 	const struct timespec times[2] = {node->own_attr.st_atim, node->own_attr.st_mtim};
-	return fd < 0 ? fd : or_errno(futimens(fd, times));
+	return fd < 0 ? fd : broker_set_times(fd, NULL, times);
 }
 
 static bool is_of_this_tick(struct timespec time)

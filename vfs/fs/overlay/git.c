@@ -3,6 +3,7 @@
  * copy of what the guest started from, so that the host's later changes can be merged into the guest's
  * version. For a HEAD, the copy is of where the host's branch pointed when the guest left it.
  */
+#include "base/broker.h"
 #include "base/clock.h"
 #include "vfs/core/lower.h"
 #include "vfs/fs/overlay/git_merging.h"
@@ -191,7 +192,7 @@ static bool put_merged(const struct merging *merging, const struct buffer *bytes
 					     ? old->attr.st_mtim
 					     : merging->host.modified;
 	AUTO_CLOSE int fd = body_open(store, merged, O_WRONLY);
-	futimens(fd, (struct timespec[]){time, time});
+	broker_set_times(fd, NULL, (struct timespec[]){time, time});
 	take_owner_and_mode(merged, old);
 	dentry_set(store, merging->dentry->folder, merging->dentry->name, merged);
 	base_set(store, merging->layer, merging->path, merging->host, copy);

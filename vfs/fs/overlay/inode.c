@@ -48,7 +48,8 @@ struct inode *record_new(const struct vfs_mount *mount, const struct vfs_new *fi
 
 struct inode *record_to_create(const struct vfs_mount *mount, const struct vfs_new *file)
 {
-	const uint64_t id = S_ISREG(file->mode) ? body_helper_take(mount->store) : 0;
+	/* A watcher would be told of the stamping. */
+	const uint64_t id = S_ISREG(file->mode) && !mount->vfs->watches ? body_helper_take(mount->store) : 0;
 	struct inode *record = record_with_id(mount, file, id);
 	record->is_made_ahead = id;
 	return record;

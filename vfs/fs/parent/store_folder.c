@@ -2,6 +2,7 @@
  * A child's store in its parent's view, where the parent can change anything at any time. At worst it spoils
  * its own child's files.
  */
+#include "base/broker.h"
 #include "base/message.h"
 #include "vfs/fs/parent/parent.h"
 #include "vfs/store/body.h"
@@ -91,7 +92,7 @@ static int open_lower(struct parent_view *parent_view, struct vfs_node *node, in
 	if (err)
 		return err;
 	AUTO_CLOSE int fd = opened.fd;
-	return reopen_fd(fd, flags);
+	return broker_reopen(fd, flags);
 }
 
 static int open_entry(struct store_folder folder, const char *name, int flags)

@@ -55,14 +55,7 @@ static int strip_log(struct vfs_node *node)
 		       ?: replace(node->parent, node->name, node->attr, &contents) ?: lower_mark_stale(node);
 }
 
-/* File systems may fold case. */
-static bool starts_with_names(const char *path, const char *names)
-{
-	const size_t length = strlen(names);
-	return strncasecmp(path, names, length) == 0 && (!path[length] || path[length] == '/');
-}
-
-/* `name` may be NULL. A guarded path that the user has mounted by name is theirs to give. */
+/* `name` may be NULL. */
 static int check_guarded(const struct vfs_node *node, const char *name, bool or_on_the_way)
 {
 	const struct host_tree *tree = node->mount->host;
@@ -71,14 +64,7 @@ static int check_guarded(const struct vfs_node *node, const char *name, bool or_
 		return 0;
 	if (name)
 		buffer_printf(&path, "/%s", name);
-	for (size_t i = 0; i < tree->hidden->guarded.count; i++) {
-		const char *guarded = tree->hidden->guarded.items[i];
-		if (starts_with_names(buffer_text(&path), guarded) && !path_below(tree->path, guarded))
-			return -EROFS;
-		if (or_on_the_way && starts_with_names(guarded, buffer_text(&path)))
-			return -EBUSY;
-	}
-	return 0;
+	return host_tree_check_guarded(tree, buffer_text(&path), or_on_the_way);
 }
 
 int guard_permit(struct vfs_node *node, int mask)
@@ -110,13 +96,12 @@ int guard_file(struct vfs_node *node)
 	return check_guarded(node, NULL, false) ?: check_secret(node);
 }
 
-/* Git removes a worktree file by file. The paths stay guarded, so nothing can take their places. */
 int guard_removal(struct vfs_node *node)
 {
-	const struct vfs_node *dir = node->parent;
-	const bool is_of_worktree = !vfs_is_mount_root(dir) &&
-				    (streq(node->name, ".git") || streq(dir->parent->name, "worktrees"));
-	return is_of_worktree ? check_secret(node) : guard_file(node);
+	AUTO_BUFFER struct buffer path = {0};
+	return lower_path_of(node, &path) && host_tree_is_of_worktree(node->mount->host, path.data)
+		       ? check_secret(node)
+		       : guard_file(node);
 }
 
 int guard_contents(struct vfs_node *node)

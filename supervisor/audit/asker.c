@@ -1,4 +1,4 @@
-#include "supervisor/audit/ask_broker.h"
+#include "supervisor/audit/asker.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -10,22 +10,28 @@
 #include "base/clock.h"
 #include "base/detach.h"
 #include "base/files.h"
+#include "base/helper.h"
 #include "base/message.h"
+#include "emulation/net/outside/rules.h"
+#include "supervisor/audit/event_json.h"
 
 #define SOCKET_FD STDIN_FILENO
+#define GRANTS_FD (STDERR_FILENO + 1)
 #define EXIT_NOT_FOUND 127
 
-struct broker {
+struct asker {
 	const char *command;
 	sigset_t caller_mask;
 	int child_signals;
 };
 
-static _Noreturn void run_command(const struct broker *broker, int question_fd)
+static int grants = -1;
+
+static _Noreturn void run_command(const struct asker *asker, int question_fd)
 {
-	sigprocmask(SIG_SETMASK, &broker->caller_mask, NULL);
+	sigprocmask(SIG_SETMASK, &asker->caller_mask, NULL);
 	dup2(question_fd, STDIN_FILENO);
-	execl("/bin/sh", "sh", "-c", broker->command, NULL);
+	execl("/bin/sh", "sh", "-c", asker->command, NULL);
 	report_errno(errno, "--ask: /bin/sh");
 	_exit(EXIT_NOT_FOUND);
 }
@@ -43,9 +49,9 @@ static void end_descendants(void)
 	} while (wait(NULL) > 0);
 }
 
-static bool wait_for_grant(const struct broker *broker, pid_t child)
+static bool wait_for_grant(const struct asker *asker, pid_t child)
 {
-	struct pollfd fds[] = {{broker->child_signals, POLLIN, 0}, {SOCKET_FD, POLLIN, 0}};
+	struct pollfd fds[] = {{asker->child_signals, POLLIN, 0}, {SOCKET_FD, POLLIN, 0}};
 	uint64_t deadline = monotonic_ms() + ASK_TIMEOUT_MS;
 	for (uint64_t now; !fds[1].revents && (now = monotonic_ms()) < deadline;) {
 		int status;
@@ -54,7 +60,7 @@ static bool wait_for_grant(const struct broker *broker, pid_t child)
 			if (ended == child)
 				return status == 0;
 		if (poll(fds, ARRAY_SIZE(fds), (int)(deadline - now)) > 0 && fds[0].revents &&
-		    read(broker->child_signals, &signal, sizeof(signal)) < 0)
+		    read(asker->child_signals, &signal, sizeof(signal)) < 0)
 			break;
 	}
 	kill(child, SIGKILL);
@@ -62,49 +68,71 @@ static bool wait_for_grant(const struct broker *broker, pid_t child)
 	return false;
 }
 
-static bool put_question(const struct broker *broker, const char *question, size_t size)
+static bool put_question(const struct asker *asker, const char *question, size_t size)
 {
 	AUTO_CLOSE int fd = open_text_file("question", question, size);
 	pid_t child = fd < 0 ? fd : fork();
 	if (child == 0)
-		run_command(broker, fd);
-	return child > 0 && wait_for_grant(broker, child);
+		run_command(asker, fd);
+	return child > 0 && wait_for_grant(asker, child);
 }
 
-static _Noreturn void serve(int socket, const char *command)
+/* It is what the user has been shown that counts, whatever the supervisor meant. */
+static void tell_dialer(const char *question, size_t size)
 {
-	struct broker broker = {.command = command};
+	json_auto_t *fields = json_loadb(question, size, JSON_REJECT_DUPLICATES, NULL);
+	const char *event, *target;
+	struct net_rule rule;
+	if (json_unpack(fields, "{s:s, s:s}", "event", &event, "target", &target) == 0 &&
+	    streq(event, event_name(EVENT_CONNECT)) && !net_rule_parse(target, &rule) && rule.port &&
+	    (rule.kind == RULE_NAME || (rule.kind == RULE_RANGE && rule.range.bits == 128)))
+		send(GRANTS_FD, &rule, sizeof(rule), MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+static _Noreturn void serve(int socket, int grants_sender, const char *command)
+{
+	struct asker asker = {.command = command};
 	sigset_t signals;
 	sigfillset(&signals);
-	sigprocmask(SIG_BLOCK, &signals, &broker.caller_mask);
+	sigprocmask(SIG_BLOCK, &signals, &asker.caller_mask);
 	signal(SIGCHLD, SIG_DFL);
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
 	/* What the command prints must not mix with the guest's output. */
 	dup2(socket, SOCKET_FD);
 	dup2(STDERR_FILENO, STDOUT_FILENO);
-	closefrom(STDERR_FILENO + 1);
+	dup2(grants_sender, GRANTS_FD);
+	fcntl(GRANTS_FD, F_SETFD, FD_CLOEXEC);
+	closefrom(GRANTS_FD + 1);
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGCHLD);
-	broker.child_signals = signalfd(-1, &signals, SFD_CLOEXEC);
+	asker.child_signals = signalfd(-1, &signals, SFD_CLOEXEC);
 
 	static char question[MAX_QUESTION_BYTES];
 	for (ssize_t size; (size = recv(SOCKET_FD, question, sizeof(question), 0)) > 0;) {
-		bool granted = put_question(&broker, question, size);
+		bool granted = put_question(&asker, question, size);
+		if (granted)
+			tell_dialer(question, size);
 		send(SOCKET_FD, &granted, 1, MSG_NOSIGNAL);
 	}
 	_exit(0);
 }
 
-int ask_broker_start(const char *command, mode_t caller_umask)
+int asker_start(const char *command, mode_t caller_umask)
 {
 	int ends[2];
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
 		return or_errno(-1);
 	AUTO_CLOSE int ours = ends[0], theirs = ends[1];
-	int role = fork_detached();
+	AUTO_CLOSE int sender = -1;
+	int role = one_way_socket(&sender, &grants, &(struct file_id){0}) ?: fork_detached();
 	if (role == 0) {
 		umask(caller_umask);
-		serve(theirs, command);
+		serve(theirs, sender, command);
 	}
 	return role < 0 ? role : take_fd(&ours);
+}
+
+int asker_take_grants(void)
+{
+	return take_fd(&grants);
 }

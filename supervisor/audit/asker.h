@@ -11,6 +11,9 @@
 
 /*
  * Returns a socket. Each message sent on it is the command's stdin, and is answered by one byte, which is 1
- * to grant. Closing it ends the broker and any command that is still running.
+ * to grant. Closing it ends the asker and any command that is still running.
  */
-int ask_broker_start(const char *command, mode_t caller_umask);
+int asker_start(const char *command, mode_t caller_umask);
+/* A socket that brings a struct net_rule for each connection that the user allows, or -1. Only the broker may
+ * keep it. */
+int asker_take_grants(void);

@@ -1,4 +1,4 @@
-#include "emulation/net/dns/resolver.h"
+#include "helpers/broker/resolver.h"
 
 /* What replaces the calls below is not in c-ares 1.18. */
 #define CARES_NO_DEPRECATED
@@ -7,7 +7,6 @@
 #include <netdb.h>
 #include <poll.h>
 
-#define MAX_ADDRESSES 8
 #define QUERY_TIMEOUT_MS 1500
 #define QUERY_TRIES 3
 /* Behind a proxy the host often has no resolver that answers, and the proxy can do without. */
@@ -128,16 +127,6 @@ struct resolver *resolver_new(struct network *network)
 	return resolver;
 }
 
-void resolver_free(struct resolver *resolver)
-{
-	if (!resolver)
-		return;
-	if (resolver->channel)
-		ares_destroy(resolver->channel);
-	timer_disarm(resolver->network->reactor, &resolver->tick);
-	free(resolver);
-}
-
 static struct ip ip_of(int family, const void *bytes)
 {
 	struct ip ip;
@@ -150,10 +139,9 @@ static struct ip ip_of(int family, const void *bytes)
 static void on_answer(void *data, int status, UNUSED int timeouts, unsigned char *answer, int size)
 {
 	AUTO_FREE struct query *query = data;
-	struct ares_addrttl v4[MAX_ADDRESSES];
-	struct ares_addr6ttl v6[MAX_ADDRESSES];
-	struct ip addresses[MAX_ADDRESSES];
-	int count = MAX_ADDRESSES;
+	struct ares_addrttl v4[MAX_ADDRESSES_IN_ANSWER];
+	struct ares_addr6ttl v6[MAX_ADDRESSES_IN_ANSWER];
+	int count = MAX_ADDRESSES_IN_ANSWER;
 	bool is_v4 = query->family == AF_INET;
 	if (status == ARES_SUCCESS)
 		status = is_v4 ? ares_parse_a_reply(answer, size, NULL, v4, &count)
@@ -161,12 +149,12 @@ static void on_answer(void *data, int status, UNUSED int timeouts, unsigned char
 	struct resolution resolution = {
 		.failed = status != ARES_SUCCESS && status != ARES_ENODATA && status != ARES_ENOTFOUND,
 		.is_missing = status == ARES_ENOTFOUND,
-		.addresses = addresses,
 		.count = status == ARES_SUCCESS ? count : 0,
 		.ttl_seconds = UINT_MAX,
 	};
 	for (size_t i = 0; i < resolution.count; i++) {
-		addresses[i] = ip_of(query->family, is_v4 ? (void *)&v4[i].ipaddr : &v6[i].ip6addr);
+		resolution.addresses[i] =
+			ip_of(query->family, is_v4 ? (void *)&v4[i].ipaddr : &v6[i].ip6addr);
 		resolution.ttl_seconds =
 			MIN(resolution.ttl_seconds, (unsigned)(is_v4 ? v4[i].ttl : v6[i].ttl));
 	}
@@ -178,8 +166,7 @@ static void on_answer(void *data, int status, UNUSED int timeouts, unsigned char
 static bool answer_from_hosts_file(struct resolver *resolver, const char *name, const struct query *query)
 {
 	static const int families[] = {AF_INET, AF_INET6};
-	struct ip addresses[MAX_ADDRESSES];
-	struct resolution resolution = {.addresses = addresses, .ttl_seconds = UINT_MAX};
+	struct resolution resolution = {.ttl_seconds = UINT_MAX};
 	bool is_listed = false;
 	for (size_t i = 0; i < ARRAY_SIZE(families); i++) {
 		struct hostent *host;
@@ -187,8 +174,9 @@ static bool answer_from_hosts_file(struct resolver *resolver, const char *name, 
 			continue;
 		is_listed = true;
 		for (char **next = host->h_addr_list;
-		     families[i] == query->family && *next && resolution.count < MAX_ADDRESSES; next++)
-			addresses[resolution.count++] = ip_of(query->family, *next);
+		     families[i] == query->family && *next && resolution.count < MAX_ADDRESSES_IN_ANSWER;
+		     next++)
+			resolution.addresses[resolution.count++] = ip_of(query->family, *next);
 		ares_free_hostent(host);
 	}
 	if (is_listed)
