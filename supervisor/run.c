@@ -6,6 +6,7 @@
 #include "emulation/measure/extra_traps.h"
 #include "emulation/process/command.h"
 #include "emulation/proxied/proxied.h"
+#include "supervisor/audit/asker.h"
 #include "supervisor/audit/stats_output.h"
 #include "supervisor/confinement/confinement.h"
 #include "supervisor/launch/doctor.h"
@@ -92,7 +93,7 @@ static int set_up_measuring(struct sandbox *sandbox, const Trapbox__Policy *poli
 static int supervise_within_limits(struct run *run)
 {
 	struct run_service *service = run->service;
-	const struct confinement confinement = {&run->view, &run->state, &run->sandbox};
+	const struct confinement confinement = {&run->view, &run->state, &run->sandbox, asker_take_grants};
 	int status = EXIT_TRAPBOX_ERROR;
 	if (!service || service->begin(service, &run->sandbox, &run->view, &run->state) == 0) {
 		limits_start(&run->sandbox);

@@ -1,7 +1,6 @@
 #include "emulation/ipc/helper.h"
 
 #include <sys/msg.h>
-#include <sys/random.h>
 #include <sys/sem.h>
 #include <sys/shm.h>
 #include <sys/socket.h>
@@ -9,23 +8,17 @@
 
 #include "base/broker.h"
 
-/* The id of a POSIX queue is the helper's descriptor of it. */
-#define KIND_POSIX_QUEUE KIND_COUNT
-#define LEDGER_COUNT (KIND_COUNT + 1)
-
 /* It has no padding, so none of our stack is sent. */
 struct order {
 	enum {
 		ORDER_CREATE,
 		ORDER_REMOVE,
-		ORDER_OPEN,
 		ORDER_SET,
 	} action;
 	unsigned kind;
 	int id;
 	int flags;
 	size_t size;
-	long messages; /* 0 for a POSIX queue of the default size */
 };
 
 struct ledger {
@@ -35,31 +28,13 @@ struct ledger {
 
 static int remove_object(unsigned kind, int id)
 {
-	if (kind == KIND_POSIX_QUEUE)
-		return or_errno(close(id));
 	if (kind == KIND_MEMORY)
 		return or_errno(shmctl(id, IPC_RMID, NULL));
 	return or_errno(kind == KIND_SEMAPHORES ? semctl(id, 0, IPC_RMID) : msgctl(id, IPC_RMID, NULL));
 }
 
-static int create_queue(const struct order *order)
-{
-	struct mq_attr attributes = {.mq_maxmsg = order->messages, .mq_msgsize = (long)order->size};
-	uint64_t random;
-	if (getrandom(&random, sizeof(random), 0) < 0)
-		return or_errno(-1);
-	const struct short_text name = short_printf("/trapbox-%016lx", random);
-	int fd = or_errno(
-		mq_open(name.text, O_RDWR | O_CREAT | O_EXCL, 0600, order->messages ? &attributes : NULL));
-	if (fd >= 0)
-		mq_unlink(name.text);
-	return fd;
-}
-
 static int create_object(const struct order *order)
 {
-	if (order->kind == KIND_POSIX_QUEUE)
-		return create_queue(order);
 	int flags = IPC_CREAT | S_IRWXU | order->flags;
 	if (order->kind == KIND_MEMORY)
 		return or_errno(shmget(IPC_PRIVATE, order->size, flags));
@@ -98,10 +73,6 @@ static int carry_out(const struct order *order, struct ledger *ledger)
 			continue;
 		if (order->action == ORDER_SET)
 			return set_object(order);
-		if (order->action == ORDER_OPEN)
-			return order->kind == KIND_POSIX_QUEUE
-				       ? reopen_fd(order->id, order->flags & (O_ACCMODE | O_NONBLOCK))
-				       : -EINVAL;
 		ledger->ids[i] = ledger->ids[--ledger->count];
 		return remove_object(order->kind, order->id);
 	}
@@ -111,12 +82,12 @@ static int carry_out(const struct order *order, struct ledger *ledger)
 static void serve(int socket)
 {
 	helper_drop_capabilities();
-	static struct ledger ledgers[LEDGER_COUNT];
+	static struct ledger ledgers[KIND_COUNT];
 	struct order order;
-	while (recv(socket, &order, sizeof(order), 0) == sizeof(order) && order.kind < LEDGER_COUNT) {
+	while (recv(socket, &order, sizeof(order), 0) == sizeof(order) && order.kind < KIND_COUNT) {
 		int result = carry_out(&order, &ledgers[order.kind]);
 		/* The supervisor is waiting, so it must get an answer or see us go. */
-		if (helper_answer(socket, result, order.action == ORDER_OPEN ? result : -1))
+		if (helper_answer(socket, result, -1))
 			break;
 	}
 	for (enum ipc_kind kind = 0; kind < KIND_COUNT; kind++)
@@ -129,7 +100,7 @@ int ipc_helper_fork(struct helper *helper)
 	return helper_start(helper, "trapbox-ipc", serve);
 }
 
-int ipc_helper_start(struct helper *helper)
+static int start(struct helper *helper)
 {
 	return helper->pid          ? 0
 	       : broker_is_in_use() ? broker_start_helper(helper, BROKER_IPC_HELPER)
@@ -139,16 +110,16 @@ int ipc_helper_start(struct helper *helper)
 /* EPIPE if someone has killed it. */
 static int ask(const struct helper *helper, const struct order *order)
 {
-	int result, fd = -1;
+	int result;
 	const struct iovec bytes = {(void *)order, sizeof(*order)};
 	const int err =
-		helper_ask(helper, (struct helper_message){.parts = &bytes, .part_count = 1}, &result, &fd);
-	return err ?: fd >= 0 ? fd : result;
+		helper_ask(helper, (struct helper_message){.parts = &bytes, .part_count = 1}, &result, NULL);
+	return err ?: result;
 }
 
 static int create(struct helper *helper, const struct order *order)
 {
-	if (ipc_helper_start(helper))
+	if (start(helper))
 		return -ENOMEM;
 	int id = ask(helper, order);
 	return id == -EPIPE ? -ENOSPC : id;
@@ -168,21 +139,4 @@ int ipc_helper_set(const struct helper *helper, enum ipc_kind kind, int id, size
 {
 	const int err = ask(helper, &(struct order){ORDER_SET, kind, id, .size = queue_bytes});
 	return err == -EPIPE ? -EPERM : err;
-}
-
-int ipc_helper_create_queue(struct helper *helper, const struct mq_attr *attributes)
-{
-	return create(helper, &(struct order){ORDER_CREATE, KIND_POSIX_QUEUE, .size = attributes->mq_msgsize,
-					      .messages = attributes->mq_maxmsg});
-}
-
-int ipc_helper_open_queue(const struct helper *helper, int id, int flags)
-{
-	int fd = ask(helper, &(struct order){ORDER_OPEN, KIND_POSIX_QUEUE, .id = id, .flags = flags});
-	return fd == -EPIPE ? -ENOENT : fd;
-}
-
-void ipc_helper_remove_queue(const struct helper *helper, int id)
-{
-	ask(helper, &(struct order){ORDER_REMOVE, KIND_POSIX_QUEUE, .id = id});
 }

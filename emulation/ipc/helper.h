@@ -1,14 +1,9 @@
 /*
  * System V objects outlive their processes, so a process of ours makes them all, and removes those that are
  * left when the supervisor has gone, however it went. Because it makes them itself, there is no moment at
- * which one exists that it does not know of. It takes orders from the supervisor alone.
- *
- * It also holds the POSIX queues, which the supervisor's Landlock domain may be unable to open. It can be
- * outside that domain, so it trusts no order, and touches only what it has made.
+ * which one exists that it does not know of. It trusts no order, and touches only what it has made.
  */
 #pragma once
-
-#include <mqueue.h>
 
 #include "base/helper.h"
 
@@ -23,8 +18,6 @@ enum ipc_kind {
 
 /* For the broker. */
 int ipc_helper_fork(struct helper *helper);
-/* Otherwise that is left to the first object. */
-int ipc_helper_start(struct helper *helper);
 /*
  * Gives the id of a new object with no key, which only the host user may use. `size` is bytes or semaphores.
  */
@@ -32,8 +25,3 @@ int ipc_helper_create(struct helper *helper, enum ipc_kind kind, size_t size, in
 void ipc_helper_remove(const struct helper *helper, enum ipc_kind kind, int id);
 /* IPC_SET, with the owner and the mode left as they are. */
 int ipc_helper_set(const struct helper *helper, enum ipc_kind kind, int id, size_t queue_bytes);
-/* Gives the id of a new POSIX queue with no name. Attributes of zero stand for the host's defaults. */
-int ipc_helper_create_queue(struct helper *helper, const struct mq_attr *attributes);
-/* Gives a new descriptor. */
-int ipc_helper_open_queue(const struct helper *helper, int id, int flags);
-void ipc_helper_remove_queue(const struct helper *helper, int id);

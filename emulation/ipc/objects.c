@@ -15,11 +15,6 @@ struct ipc *ipc_of(struct sandbox *sandbox)
 	return STATE_SLOT(sandbox, ipc_part) = ipc_if_any(sandbox) ?: NEW(struct ipc);
 }
 
-int ipc_start_helper(struct sandbox *sandbox)
-{
-	return ipc_helper_start(&ipc_of(sandbox)->helper);
-}
-
 static bool is_member(const struct credentials *credentials, gid_t gid)
 {
 	const struct vfs_user user = {.gid = credentials->gid.effective,
@@ -189,10 +184,6 @@ uint64_t ipc_memory_bytes(struct sandbox *sandbox)
 	uint64_t total = segment_bytes(ipc);
 	for (const struct ipc_object *set = ipc->objects[KIND_SEMAPHORES]; set; set = set->hh.next)
 		total += set->size * KERNEL_RECORD_BYTES;
-	struct msqid_ds status;
-	for (const struct ipc_object *queue = ipc->objects[KIND_MESSAGES]; queue; queue = queue->hh.next)
-		if (msgctl(queue->id, IPC_STAT, &status) == 0)
-			total += status.__msg_cbytes + status.msg_qnum * KERNEL_RECORD_BYTES;
 	return total;
 }
 

@@ -2,7 +2,6 @@
 #include "base/message.h"
 #include "emulation/net/unix_names.h"
 #include "helpers/broker/server.h"
-#include "supervisor/audit/asker.h"
 #include "supervisor/confinement/confinement.h"
 #include "vfs/fs/devices/devices.h"
 
@@ -45,7 +44,7 @@ void confinement_describe(const struct broker_confinement *own, struct broker_po
 		.control_socket =
 			is_kept ? openat(state->sandbox_fd, CONTROL_SOCKET_NAME, O_PATH | O_CLOEXEC) : -1,
 		.network = confinement_is_online(confinement) ? network_of(confinement->sandbox) : NULL,
-		.grants = asker_take_grants(),
+		.grants = confinement->take_grants ? confinement->take_grants() : -1,
 		.is_on_terminal = own->is_on_terminal,
 		.context = own,
 		.confine = confine,

@@ -13,6 +13,8 @@ struct confinement {
 	const struct view *view; /* mounted */
 	const struct state *state;
 	struct sandbox *sandbox;
+	int (*take_grants)(
+		void); /* gives the socket on which the rules that --ask grants arrive; may be NULL */
 };
 
 /* What the broker's own confinement goes by. */

@@ -1,10 +1,8 @@
 /* The Landlock domains of the supervisor and the broker. Each can still stat any path, which hints and
  * `learn` rely on. */
 #include <sys/prctl.h>
-#include <sys/vfs.h>
 
 #include "base/message.h"
-#include "emulation/ipc/ipc.h"
 #include "emulation/net/network.h"
 #include "emulation/process/jobs.h"
 #include "supervisor/confinement/confinement.h"
@@ -21,8 +19,6 @@
 	 LANDLOCK_ACCESS_FS_REMOVE_DIR | LANDLOCK_ACCESS_FS_REMOVE_FILE | LANDLOCK_ACCESS_FS_MAKE_DIR |  \
 	 LANDLOCK_ACCESS_FS_MAKE_REG | LANDLOCK_ACCESS_FS_MAKE_SYM | LANDLOCK_ACCESS_FS_MAKE_FIFO |      \
 	 LANDLOCK_ACCESS_FS_MAKE_SOCK)
-
-#define QUEUES_PATH "/dev/mqueue"
 
 static const struct {
 	const char *path;
@@ -98,7 +94,6 @@ static int grant_repository_around(const struct landlock_rules *rules, const cha
 		       : 0;
 }
 
-
 static int grant_mounts(const struct landlock_rules *rules, const struct view *view)
 {
 	FOR_EACH_ENTRY(entry, view) {
@@ -161,18 +156,12 @@ static int grant_network(const struct landlock_rules *rules, const struct confin
 	return err;
 }
 
-/* A rule can name the file system of POSIX queues only where that is mounted. */
-static bool can_name_queues(void)
-{
-	struct statfs about;
-	return statfs(QUEUES_PATH, &about) == 0 && about.f_type == MQUEUE_MAGIC;
-}
-
 /* Landlock's first version forbids every rename and link from one folder to another. */
 static bool supervisor_can_use_landlock(const struct confinement *confinement)
 {
 	/* A long-lived sandbox may be asked for a snapshot. */
-	const bool moves_files = confinement->state->lifetime != STATE_DROPPED || jobs_of(confinement->sandbox);
+	const bool moves_files =
+		confinement->state->lifetime != STATE_DROPPED || jobs_of(confinement->sandbox);
 	return landlock_version() > moves_files;
 }
 
@@ -187,9 +176,6 @@ int confine_files(const struct confinement *confinement, const struct guest_stdi
 {
 	struct broker_confinement broker = {*confinement, .is_on_terminal = stdio->terminal >= 0};
 	int err = network_prepare_host(&broker.loopback_port);
-	/* The helper that opens the queues then has to be outside the broker's domain. */
-	if (!err && landlock_version() > 1 && !can_name_queues())
-		err = ipc_start_helper(confinement->sandbox);
 	err = err ? report_errno(err, "cannot start a helper") : confinement_start_broker(&broker);
 	if (err || !supervisor_can_use_landlock(confinement))
 		return err;
@@ -236,7 +222,6 @@ int confine_broker_files(const struct broker_confinement *broker)
 		broker->is_on_terminal ? LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET : LANDLOCK_ALL_SCOPES);
 	err = err ?: landlock_grant_port(&rules, broker->loopback_port);
 	err = err ?: grant_path(&rules, "/proc", READ) ?: grant_path(&rules, "/dev/ptmx", USE_DEVICE) ?: grant_path(&rules, "/dev/pts", USE_DEVICE);
-	err = err ?: can_name_queues() ? grant_path(&rules, QUEUES_PATH, USE_DEVICE) : 0;
 	err = err ?: grant_writable_mounts(&rules, confinement->view) ?: grant_state_to_broker(&rules, confinement->state);
 	return enter(err ?: grant_network(&rules, confinement), &rules, "broker");
 }

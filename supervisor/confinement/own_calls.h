@@ -62,7 +62,7 @@ static const struct own_call own_calls[] = {
 	PTRACE(PTRACE_CONT), PTRACE(PTRACE_SYSCALL), PTRACE(PTRACE_LISTEN), PTRACE(PTRACE_INTERRUPT),
 	PTRACE(PTRACE_GETEVENTMSG), PTRACE(PTRACE_GETREGS), PTRACE(PTRACE_SETREGS), PTRACE(PTRACE_GETSIGINFO),
 	PTRACE(PTRACE_SETSIGINFO), PTRACE(PTRACE_GETSIGMASK), PTRACE(PTRACE_SETSIGMASK), PTRACE(PTRACE_SINGLESTEP),
-	PTRACE(PTRACE_GET_RSEQ_AREA), PTRACE(PTRACE_POKETEXT),
+	PTRACE(PTRACE_POKETEXT),
 	SUPERVISOR(process_vm_readv), SUPERVISOR(process_vm_writev), CALL(wait4), CALL(waitid), CALL(rt_sigtimedwait),
 
 	/* Waiting. The ring is restricted, and no other can be made. */
@@ -116,7 +116,6 @@ static const struct own_call own_calls[] = {
 	SUPERVISOR_IF(shmctl, INT_IS(1, IPC_INFO)), SUPERVISOR_IF(msgctl, INT_IS(1, IPC_INFO)), SUPERVISOR_IF(semctl, INT_IS(2, IPC_INFO)),
 	BROKER(prlimit64), BROKER(setpriority), BROKER(ioprio_set), BROKER(sched_setaffinity), BROKER(sched_setparam),
 	BROKER(sched_setscheduler), BROKER(shmget), BROKER(shmctl), BROKER(semget), BROKER(semctl), BROKER(msgget), BROKER(msgctl),
-	BROKER(mq_open), BROKER(mq_unlink),
 
 	/* For the dialer to confine itself */
 	BROKER(landlock_create_ruleset), BROKER(landlock_add_rule), BROKER(landlock_restrict_self), BROKER(seccomp),

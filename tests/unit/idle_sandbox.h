@@ -19,7 +19,7 @@ struct idle_sandbox {
 static inline int idle_sandbox_open(struct idle_sandbox *idle, const char *const *options)
 {
 	*idle = (struct idle_sandbox){policy_new(), .reactor = REACTOR_INIT,
-				      .confinement = {&idle->view, &idle->state, &idle->sandbox}};
+				      .confinement = {&idle->view, &idle->state, &idle->sandbox, NULL}};
 	setenv("TRAPBOX_STATE", "state", 1);
 	int err = 0;
 	for (; !err && *options; options += 2)

@@ -9,11 +9,6 @@
 #include "vfs/store/commit.h"
 #include "vfs/store/tree.h"
 
-struct short_text body_name(uint64_t id, uint64_t epoch)
-{
-	return epoch ? short_printf("%lu.%lu", id, epoch) : decimal(id);
-}
-
 bool body_name_parse(const char *name, struct body *body)
 {
 	char *end;

@@ -16,7 +16,6 @@
 /* Of a body that a fork has ever linked to. Another sandbox may have it open even after its link has gone. */
 #define SHARED_BODY_MODE 0400
 
-struct short_text body_name(uint64_t id, uint64_t epoch);
 bool body_name_parse(const char *name, struct body *body);
 struct short_text body_of(const struct inode *inode);
 /* The name that it has, or will get, in the present epoch. */

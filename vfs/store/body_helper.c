@@ -8,7 +8,6 @@
 #include <sys/statfs.h>
 
 #include "base/helper.h"
-#include "vfs/store/body.h"
 
 #define CHANGES_BEFORE_STARTING 48
 #define BODIES_AHEAD 64

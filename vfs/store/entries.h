@@ -33,12 +33,12 @@ struct inode {
 	void *user;
 
 	bool has_body, has_checksum;
-	bool is_spare;     /* the guest has at most written to it, or changed what is in it */
-	bool is_opaque;    /* a folder that has copies of all that it showed from its origin */
-	bool is_transient; /* supplied at each start, so not recorded unless the guest changes it */
-	bool is_linkable;  /* it has no name, but keeps its body since it may yet get one */
-	bool is_busy;      /* since an apply began, it has been changed or has had a writer */
-	bool is_on_host;   /* it has ended because the host has the same file */
+	bool is_spare;      /* the guest has at most written to it, or changed what is in it */
+	bool is_opaque;     /* a folder that has copies of all that it showed from its origin */
+	bool is_transient;  /* supplied at each start, so not recorded unless the guest changes it */
+	bool is_linkable;   /* it has no name, but keeps its body since it may yet get one */
+	bool is_busy;       /* since an apply began, it has been changed or has had a writer */
+	bool is_on_host;    /* it has ended because the host has the same file */
 	bool is_made_ahead; /* its body is on disk before has_body says so */
 	bool may_go_later;  /* its body is small, and nobody has it open */
 	bool is_recorded, is_changed;
@@ -124,6 +124,11 @@ struct layer {
 #define FOR_EACH_DENTRY(dentry, folder) \
 	for (struct dentry *dentry = (folder)->entries; dentry; dentry = dentry->hh.next)
 #define FOR_EACH_LAYER(each, store) for (struct layer *each = (store)->layers; each; each = each->next)
+
+static inline struct short_text body_name(uint64_t id, uint64_t epoch)
+{
+	return epoch ? short_printf("%lu.%lu", id, epoch) : decimal(id);
+}
 
 static inline bool inode_is_folder(const struct inode *inode)
 {
