@@ -246,8 +246,15 @@ static bool is_own(const struct broker_policy *policy, const struct broker_job *
 static int change_target(const struct broker_policy *policy, const struct broker_job *job)
 {
 	AUTO_PLACE struct place place = {0};
-	const int err = is_harmless(job) ? find_target(job, &place) : -EPERM;
-	return err ?: (is_own(policy, job, place.real.data) ? 0 : check_place(policy, &place, TO_CHANGE)) ?: broker_carry_out(job);
+	int err = is_harmless(job) ? find_target(job, &place) : -EPERM;
+	if (err || is_own(policy, job, place.real.data))
+		return err ?: broker_carry_out(job);
+	err = check_place(policy, &place, TO_CHANGE);
+	/* A secret that shows goes on showing once the guest has changed it. */
+	if (!err && job->request.order != BROKER_JUDGE && S_ISREG(job->st.st_mode) &&
+	    has_secret_name(&place, S_IFREG))
+		secret_give(place.mount->tree, file_id_of(&job->st), path_last_name(place.path.data));
+	return err ?: broker_carry_out(job);
 }
 
 int broker_change_files(const struct broker_policy *policy, const struct broker_job *job)

@@ -70,7 +70,7 @@ static void walk(int fd)
 		struct stat st;
 		if (fstatat(fd, entry->d_name, &st, 0) == 0 && S_ISDIR(st.st_mode) != is_folder)
 			errx(1, "%s has the wrong type", entry->d_name);
-		int lowest = dup(0);
+		int lowest = fcntl(0, F_DUPFD, 0);
 		close(lowest);
 		int child = openat(fd, entry->d_name, O_RDONLY | (is_folder ? O_DIRECTORY | O_NONBLOCK : 0));
 		if (child < 0) {
