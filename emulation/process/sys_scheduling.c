@@ -18,6 +18,7 @@
 #define MIN_SCHEDULING_BYTES 48
 #define MAX_SCHEDULING_BYTES 4096
 #define CLOCK_TYPE_BITS 3
+#define CLOCK_OF_THREAD 4
 #define CLOCK_OF_DESCRIPTOR 3
 
 static int find_target(const struct call *call, pid_t tid, bool to_change, struct task **target)
@@ -301,21 +302,33 @@ static const struct task *owner_of_clock(const struct call *call)
 	return is_cpu_clock ? task_find(sandbox_of(call), ~(clock >> CLOCK_TYPE_BITS)) : NULL;
 }
 
-static struct verdict read_clock(const struct call *call, int (*read)(clockid_t, struct timespec *))
+static struct verdict read_clock(const struct call *call, clockid_t clock,
+				 int (*read)(clockid_t, struct timespec *))
 {
 	struct timespec time;
-	int err = owner_of_clock(call) ? or_errno(read(arg_int(call, 0), &time)) : -EINVAL;
+	int err = or_errno(read(clock, &time));
 	return reply_result(err ?: call->args[1] ? guest_write(call, call->args[1], &time, sizeof(time)) : 0);
 }
 
 struct verdict sys_clock_gettime(struct call *call)
 {
-	return read_clock(call, clock_gettime);
+	return owner_of_clock(call) ? read_clock(call, arg_int(call, 0), clock_gettime)
+				    : reply_error(-EINVAL);
 }
 
 struct verdict sys_clock_getres(struct call *call)
 {
-	return read_clock(call, clock_getres);
+	const clockid_t clock = arg_int(call, 0);
+	if (clock >= 0)
+		return read_clock(call, clock, clock_getres);
+	const struct task *owner = owner_of_clock(call);
+	const bool has_no_id = clock >> CLOCK_TYPE_BITS == ~0;
+	const bool is_own_thread =
+		owner && owner->process == call->task->process && (clock & CLOCK_OF_THREAD);
+	/* A CPU clock of the caller's own is as fine as ours of the same type. */
+	if (is_own_thread || (has_no_id && (clock & CLOCK_OF_DESCRIPTOR) != CLOCK_OF_DESCRIPTOR))
+		return read_clock(call, clock | -(1 << CLOCK_TYPE_BITS), clock_getres);
+	return owner ? read_clock(call, clock, clock_getres) : reply_error(-EINVAL);
 }
 
 static bool is_own_clock(const struct call *call)

@@ -9,9 +9,6 @@
 
 #define MS_PER_TICK 10
 #define FIELD_OF_USER_TIME 14
-#define CLOCK_TYPE_BITS 3
-#define CLOCK_OF_THREAD 4
-#define CLOCK_OF_DESCRIPTOR 3
 
 static int write_if_wanted(const struct call *call, int index, const void *data, size_t size)
 {
@@ -41,26 +38,3 @@ struct verdict sys_times(struct call *call)
 			  : 0;
 	return reply_result(err ?: write_if_wanted(call, 0, ticks, sizeof(ticks)) ?: (long)(monotonic_ms() / MS_PER_TICK));
 }
-
-/* A CPU clock of the caller's own is as fine as ours of the same type. Those of others go to
- * sys_clock_getres(). */
-static bool serve_resolution(struct call *call, struct verdict *verdict)
-{
-	if (call->number != SYS_clock_getres)
-		return false;
-	clockid_t clock = arg_int(call, 0);
-	if (clock < 0) {
-		const pid_t id = ~(clock >> CLOCK_TYPE_BITS);
-		const struct task *owner = id ? task_find(sandbox_of(call), id) : call->task;
-		if (!owner || owner->process != call->task->process || (id && !(clock & CLOCK_OF_THREAD)) ||
-		    (clock & CLOCK_OF_DESCRIPTOR) == CLOCK_OF_DESCRIPTOR)
-			return false;
-		clock |= -(1 << CLOCK_TYPE_BITS);
-	}
-	struct timespec resolution;
-	*verdict = reply_result(or_errno(clock_getres(clock, &resolution))
-					?: write_if_wanted(call, 1, &resolution, sizeof(resolution)));
-	return true;
-}
-
-struct part clocks_part = {.hooks.serve_instead = serve_resolution};
