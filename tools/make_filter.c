@@ -77,8 +77,9 @@ static enum own_process process_named(const char *name)
 int main(int argc, char **argv)
 {
 	if (argc != 3)
-		return fail("usage: make-filter OUTPUT [strict-]direct|[strict-]proxied|supervisor|broker|dialer",
-			    -EINVAL);
+		return fail(
+			"usage: make-filter OUTPUT [strict-]direct|[strict-]proxied|supervisor|broker|dialer",
+			-EINVAL);
 	const bool proxied = strstr(argv[2], "proxied"), for_guest = proxied || strstr(argv[2], "direct");
 	const struct syscall_entry *replaced = replaced_calls_for(strstr(argv[2], "strict"), proxied);
 	/* The machine that builds need not be able to run the filter. */

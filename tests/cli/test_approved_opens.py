@@ -75,7 +75,9 @@ def test_go_is_served(box: Box, tree: Path, scratch: Path) -> None:
     ("options", "reason"), [(["--no-fast-path"], "is off"), (["--io", "proxied"], "I/O is proxied")]
 )
 def test_stats_says_why_a_program_is_not_served(box: Box, options, reason) -> None:
-    assert re.search(f"did not serve /usr/bin/true: .*{reason}", box.run("--stats", *options, "/bin/true").stderr)
+    assert re.search(
+        f"did not serve /usr/bin/true: .*{reason}", box.run("--stats", *options, "/bin/true").stderr
+    )
 
 
 @in_each_mount
@@ -155,7 +157,9 @@ LAST = "top-9/sub-59"
 
 
 def after_a_walk(box: Box, *options):
-    guest = box.popen("--quiet", *options, "--", "/usr/bin/python3", "-ISc", AFTER_A_WALK, stdin=subprocess.PIPE)
+    guest = box.popen(
+        "--quiet", *options, "--", "/usr/bin/python3", "-ISc", AFTER_A_WALK, stdin=subprocess.PIPE
+    )
 
     def ask(code):
         print(code, file=guest.stdin, flush=True)
@@ -196,7 +200,9 @@ def test_a_reader_is_known_as_if_it_had_trapped(box: Box, tree: Path, others: in
     _, ask = after_a_walk(box)
     everything = "[f'{top}/{name}' for top, _, names in os.walk('.') for name in names]"
     ask(f"len([open(path).close() for path in {everything}[:{others}]])")
-    ask(f"(a := open('{LAST}/file-0'), b := open('{LAST}/file-1'), inode := os.fstat(b.fileno()).st_ino) and 0")
+    ask(
+        f"(a := open('{LAST}/file-0'), b := open('{LAST}/file-1'), inode := os.fstat(b.fileno()).st_ino) and 0"
+    )
     time.sleep(pause)
     assert ask(f"open('{LAST}/file-0', 'w').write('new'), a.read()") == "(3, 'new')"
     ask(f"os.rename('{LAST}', 'moved')")

@@ -45,7 +45,9 @@ def test_without_the_dialer_nothing_gets_out(box):
             sys.stdin.readline()"""
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]
-        trapbox = box.popen("--allow-net", f"localhost:{port}", "--", "python3", "-c", script, str(port), stdin=-1)
+        trapbox = box.popen(
+            "--allow-net", f"localhost:{port}", "--", "python3", "-c", script, str(port), stdin=-1
+        )
         assert trapbox.stdout.readline() == "connected\n"
         server.accept()[0].close()
         kill_helper(trapbox, "trapbox-dialer")

@@ -104,4 +104,6 @@ open("d/file", "x").close(), os.symlink("x", "d/link"), os.mkdir("d/folder"), os
 open("other", "x").close(), os.rename("other", "d/moved")
 print(seen(*names))
 """
-    assert box.run("--quiet", "--", PYTHON, "-ISc", script).stdout == box.native(PYTHON, "-ISc", script).stdout
+    assert (
+        box.run("--quiet", "--", PYTHON, "-ISc", script).stdout == box.native(PYTHON, "-ISc", script).stdout
+    )

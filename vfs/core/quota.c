@@ -346,8 +346,8 @@ static int open_if_in_use(struct vfs_node *node, int *handle)
 	}
 	struct stat st;
 	if (node_record(node))
-		node_record(node)->may_go_later =
-			opened.fd >= 0 && fstat(opened.fd, &st) == 0 && bytes_of(&st) <= MAX_BYTES_FREED_LATER;
+		node_record(node)->may_go_later = opened.fd >= 0 && fstat(opened.fd, &st) == 0 &&
+						  bytes_of(&st) <= MAX_BYTES_FREED_LATER;
 	close_fd(&opened.fd);
 	watch_unmute(node);
 	return err;

@@ -1,7 +1,7 @@
 /*
- * Making and removing a file are the dearest things that the host does for a store. Once a guest has done a few
- * dozen, a helper process makes empty bodies ahead on another core, and removes those that have ended. Nobody
- * waits for it: what it has not done yet is done as if there were none.
+ * Making and removing a file are the dearest things that the host does for a store. Once a guest has done a
+ * few dozen, a helper process makes empty bodies ahead on another core, and removes those that have ended.
+ * Nobody waits for it: what it has not done yet is done as if there were none.
  *
  * Only a store without a journal has one, since any other must account for each body after a crash.
  */

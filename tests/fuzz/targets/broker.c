@@ -6,11 +6,11 @@
  */
 #include <poll.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/un.h>
 #include <sys/wait.h>
-#include <sys/mman.h>
 
 #include "helpers/broker/dialer.h"
 #include "helpers/broker/files.h"
