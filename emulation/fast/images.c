@@ -16,8 +16,7 @@
 #include "vfs/core/lower.h"
 #include "vfs/fs/overlay/overlay.h"
 
-/* A copy of libc costs a fifth of start-up, which is about what this many programs lose to their hot sites.
- */
+/* A copy of libc costs a fifth of start-up: about what this many programs lose to their hot sites. */
 #define LOADS_WITHOUT_COPY 2
 
 struct rewritten_image {

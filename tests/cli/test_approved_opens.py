@@ -200,9 +200,8 @@ def test_a_reader_is_known_as_if_it_had_trapped(box: Box, tree: Path, others: in
     _, ask = after_a_walk(box)
     everything = "[f'{top}/{name}' for top, _, names in os.walk('.') for name in names]"
     ask(f"len([open(path).close() for path in {everything}[:{others}]])")
-    ask(
-        f"(a := open('{LAST}/file-0'), b := open('{LAST}/file-1'), inode := os.fstat(b.fileno()).st_ino) and 0"
-    )
+    ask(f"(a := open('{LAST}/file-0'), b := open('{LAST}/file-1')) and 0")
+    ask("(inode := os.fstat(b.fileno()).st_ino) and 0")
     time.sleep(pause)
     assert ask(f"open('{LAST}/file-0', 'w').write('new'), a.read()") == "(3, 'new')"
     ask(f"os.rename('{LAST}', 'moved')")
