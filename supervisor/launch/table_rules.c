@@ -37,7 +37,7 @@ static void add_rule(struct buffer *program, const struct sock_filter *steps, ui
 
 /* Refuses that call if the range in those arguments touches the table. With a `flag`, only if the fourth has
  * it. */
-static void add_guard(struct buffer *program, int number, int start, int length, uint32_t flag)
+static void add_range_guard(struct buffer *program, int number, int start, int length, uint32_t flag)
 {
 	// clang-format off
 	const struct sock_filter steps[] = {
@@ -89,10 +89,10 @@ bool is_approved_open(const struct call *call)
 /* shmat traps, and its handler checks. brk cannot go below the loader, which is above the table. */
 void add_table_guards(struct buffer *program)
 {
-	add_guard(program, SYS_mmap, 0, 1, MAP_FIXED);
-	add_guard(program, SYS_munmap, 0, 1, 0);
-	add_guard(program, SYS_mprotect, 0, 1, 0);
-	add_guard(program, SYS_madvise, 0, 1, 0);
-	add_guard(program, SYS_mremap, 0, 1, 0);
-	add_guard(program, SYS_mremap, 4, 2, MREMAP_FIXED);
+	add_range_guard(program, SYS_mmap, 0, 1, MAP_FIXED);
+	add_range_guard(program, SYS_munmap, 0, 1, 0);
+	add_range_guard(program, SYS_mprotect, 0, 1, 0);
+	add_range_guard(program, SYS_madvise, 0, 1, 0);
+	add_range_guard(program, SYS_mremap, 0, 1, 0);
+	add_range_guard(program, SYS_mremap, 4, 2, MREMAP_FIXED);
 }

@@ -9,7 +9,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import pytest
@@ -68,7 +68,7 @@ DEFENCES = {
         "a socket was reached",
     ),
     "the table of approved paths is guarded": (
-        "add_guard",
+        "add_range_guard",
         "",
         ATTEMPT.format("table_by_dontfork"),
         "the guest saw a canary",
@@ -121,14 +121,16 @@ def returning_at_once(function: str, value: str) -> Iterator[None]:
         yield
     finally:
         source.write_text(original)
-        build()
 
 
 @pytest.mark.parametrize(("function", "value", "test", "complaint"), DEFENCES.values(), ids=DEFENCES)
 def test_a_test_fails_without(function: str, value: str, test: str, complaint: str) -> None:
-    with returning_at_once(function, value):
+    # The table of calls is a second wall: it refuses to continue a call that its line keeps from the kernel.
+    table = returning_at_once("call_may_run", "true") if value == "reply_continue()" else nullcontext()
+    with table, returning_at_once(function, value):
         build()
         without = run_test(test)
+    build()
     assert without.returncode == pytest.ExitCode.TESTS_FAILED, without.stdout
     assert re.search(complaint, without.stdout), without.stdout
     assert "1 passed" in run_test(test).stdout
