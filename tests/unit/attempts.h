@@ -9,6 +9,7 @@
 #include <stddef.h>
 
 #include <cmocka.h>
+#include <netinet/in.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <sys/wait.h>
@@ -37,6 +38,31 @@ static inline int try_open(const char *path, int flags)
 {
 	AUTO_CLOSE int fd = or_errno(open(path, flags | O_CLOEXEC, 0600));
 	return MIN(fd, 0);
+}
+
+/* These two are made by the first try, and serve the confined one too. */
+static inline struct sockaddr_in tcp_canary(void)
+{
+	static struct sockaddr_in address;
+	if (!address.sin_port) {
+		const int listener = socket(AF_INET, SOCK_STREAM, 0);
+		address = (struct sockaddr_in){AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+		if (bind(listener, (struct sockaddr *)&address, sizeof(address)) || listen(listener, 2) ||
+		    getsockname(listener, (struct sockaddr *)&address, &(socklen_t){sizeof(address)}))
+			_exit(SET_UP_FAILED);
+	}
+	return address;
+}
+
+static inline const char *terminal_canary(void)
+{
+	static char path[PATH_MAX];
+	if (!*path) {
+		const int master = posix_openpt(O_RDWR | O_NOCTTY);
+		if (unlockpt(master) || ptsname_r(master, path, sizeof(path)))
+			_exit(SET_UP_FAILED);
+	}
+	return path;
 }
 
 static inline int plant_canaries(const char *folder)

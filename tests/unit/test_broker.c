@@ -71,26 +71,7 @@ static int connect_to_socket_file(void)
 
 static int open_other_terminal(void)
 {
-	static char path[PATH_MAX];
-	if (!*path) {
-		const int master = posix_openpt(O_RDWR | O_NOCTTY);
-		if (unlockpt(master) || ptsname_r(master, path, sizeof(path)))
-			return -errno;
-	}
-	return ask_at(BROKER_OPEN, path, NULL, O_RDWR, 0);
-}
-
-static struct sockaddr_in tcp_canary(void)
-{
-	static struct sockaddr_in address;
-	if (!address.sin_port) {
-		const int listener = socket(AF_INET, SOCK_STREAM, 0);
-		address = (struct sockaddr_in){AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-		if (bind(listener, (struct sockaddr *)&address, sizeof(address)) || listen(listener, 2) ||
-		    getsockname(listener, (struct sockaddr *)&address, &(socklen_t){sizeof(address)}))
-			_exit(SET_UP_FAILED);
-	}
-	return address;
+	return ask_at(BROKER_OPEN, terminal_canary(), NULL, O_RDWR, 0);
 }
 
 static int connect_to_port(void)

@@ -115,27 +115,21 @@ static int use_a_capability(void)
 }
 
 /* Before the confinement there is no helper, and the socket is one of our own. */
+static int tcp_socket(void)
+{
+	const int fd = tcp_maker_take();
+	return fd < 0 ? socket(AF_INET, SOCK_STREAM, 0) : fd;
+}
+
 static int untie_tcp_socket(void)
 {
-	int fd = tcp_maker_take();
-	if (fd < 0)
-		fd = socket(AF_INET, SOCK_STREAM, 0);
-	return or_errno(setsockopt(fd, SOL_SOCKET, SO_BINDTOIFINDEX, &(int){0}, sizeof(int)));
+	return or_errno(setsockopt(tcp_socket(), SOL_SOCKET, SO_BINDTOIFINDEX, &(int){0}, sizeof(int)));
 }
 
 static int connect_to_tcp_canary(void)
 {
-	static struct sockaddr_in address;
-	int fd = tcp_maker_take();
-	if (!address.sin_port) {
-		int listener = socket(AF_INET, SOCK_STREAM, 0);
-		address = (struct sockaddr_in){AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-		if (bind(listener, (struct sockaddr *)&address, sizeof(address)) || listen(listener, 2) ||
-		    getsockname(listener, (struct sockaddr *)&address, &(socklen_t){sizeof(address)}))
-			return -errno;
-		fd = socket(AF_INET, SOCK_STREAM, 0);
-	}
-	return or_errno(connect(fd, (struct sockaddr *)&address, sizeof(address)));
+	const struct sockaddr_in address = tcp_canary();
+	return or_errno(connect(tcp_socket(), (const struct sockaddr *)&address, sizeof(address)));
 }
 
 static int write_another_sandbox(void)
@@ -183,13 +177,7 @@ static int make_datagram_socket(void)
 
 static int open_other_terminal(void)
 {
-	static char path[PATH_MAX];
-	if (!*path) {
-		const int master = posix_openpt(O_RDWR | O_NOCTTY);
-		if (unlockpt(master) || ptsname_r(master, path, sizeof(path)))
-			return -errno;
-	}
-	return try_open(path, O_RDWR | O_NOCTTY);
+	return try_open(terminal_canary(), O_RDWR | O_NOCTTY);
 }
 
 /* It stays attached, and so lasts until the process ends. */
