@@ -29,6 +29,7 @@ bool present_uncertain(long entry, struct cache_stat *st)
 	const struct cache_stat *known = &attributes_of(entry)->st;
 	/* A link's text is in the cache, and a file's other names may have been given another owner. */
 	if (!is_host_file_of(entry, st) || st->mode != known->mode ||
+	    // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): the kernel filled it
 	    (!S_ISDIR(st->mode) && st->links != 1) ||
 	    (S_ISLNK(st->mode) && !is_same_time(st->changed, known->changed)))
 		return false;

@@ -111,6 +111,7 @@ struct cache_listing {
 	char entries[];            /* as getdents64 gives them */
 };
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): `progress` has a cache line to itself
 struct cache_header {
 	uint32_t sequence;
 	uint32_t generation; /* moves on when emptying begins, and again when it ends */

@@ -39,10 +39,10 @@ int confine_calls(const struct confinement *confinement);
 
 /* The rest is for the confinement's own files. */
 struct broker_policy;
-void confinement_describe(const struct broker_confinement *confinement, struct broker_policy *policy);
+void confinement_describe(const struct broker_confinement *own, struct broker_policy *policy);
 int confinement_start_broker(const struct broker_confinement *confinement);
 /* The same stages, in the broker and then in its dialer. */
-int confine_broker_files(const struct broker_confinement *confinement);
+int confine_broker_files(const struct broker_confinement *broker);
 int confine_broker_capabilities(void);
 int confine_broker_calls(void);
 int confine_dialer_files(void);

@@ -20,6 +20,7 @@
 #define AMPLE_INODES 16384
 
 /* Two rings, in memory that both processes map. The counts only grow, and each has one writer. */
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the two writers keep to their own cache lines
 struct errands {
 	uint64_t ahead[BODIES_AHEAD], ended[MAX_ENDED];
 	uint64_t ordered, given;
