@@ -61,7 +61,8 @@ static int enter(struct host_files *host, int dir_fd, struct buffer *path, const
 	struct stat st;
 	/* No rule is meant for our own drafts. */
 	if (starts_with(name, DRAFT_PREFIX)) {
-		buffer_printf(path, "/%s", name);
+		buffer_add_text(path, "/");
+		buffer_add_text(path, name);
 		return or_errno(openat(dir_fd, name, HANDLE_FLAGS | O_DIRECTORY));
 	}
 	AUTO_CLOSE int fd = host_tree_enter(&host->tree, dir_fd, path, name, &st);
