@@ -69,6 +69,7 @@ static size_t without_ending(const char *name, size_t length)
 #pragma GCC unroll 8
 	for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
 		const size_t size = strlen(words[i]);
+		// NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): no word is empty
 		if (end > size && (name[end - 1] | 0x20) == words[i][size - 1] &&
 		    strchr(".-_ ", name[end - size - 1]) &&
 		    strncasecmp(name + end - size, words[i], size) == 0)
