@@ -316,19 +316,26 @@ struct verdict sys_clock_gettime(struct call *call)
 				    : reply_error(-EINVAL);
 }
 
+/* Whether a CPU clock has no id, or that of a thread of the caller's process. */
+static bool is_within_process(const struct call *call, clockid_t clock)
+{
+	const pid_t id = ~(clock >> CLOCK_TYPE_BITS);
+	if ((clock & CLOCK_OF_DESCRIPTOR) == CLOCK_OF_DESCRIPTOR)
+		return false;
+	if (!id)
+		return true;
+	const struct task *owner = task_find(sandbox_of(call), id);
+	return owner && owner->process == call->task->process && (clock & CLOCK_OF_THREAD);
+}
+
 struct verdict sys_clock_getres(struct call *call)
 {
 	const clockid_t clock = arg_int(call, 0);
-	if (clock >= 0)
-		return read_clock(call, clock, clock_getres);
-	const struct task *owner = owner_of_clock(call);
-	const bool has_no_id = clock >> CLOCK_TYPE_BITS == ~0;
-	const bool is_own_thread =
-		owner && owner->process == call->task->process && (clock & CLOCK_OF_THREAD);
-	/* A CPU clock of the caller's own is as fine as ours of the same type. */
-	if (is_own_thread || (has_no_id && (clock & CLOCK_OF_DESCRIPTOR) != CLOCK_OF_DESCRIPTOR))
+	/* Such a clock is as fine as ours of the same type. */
+	if (clock < 0 && is_within_process(call, clock))
 		return read_clock(call, clock | -(1 << CLOCK_TYPE_BITS), clock_getres);
-	return owner ? read_clock(call, clock, clock_getres) : reply_error(-EINVAL);
+	return clock >= 0 || owner_of_clock(call) ? read_clock(call, clock, clock_getres)
+						  : reply_error(-EINVAL);
 }
 
 static bool is_own_clock(const struct call *call)
