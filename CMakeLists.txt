@@ -37,6 +37,17 @@ find_dependency(CARES cares libc-ares-dev)
 find_dependency(YAML yaml libyaml-dev)
 find_dependency(NETTLE nettle nettle-dev)
 find_dependency(ZLIB z zlib1g-dev)
+find_dependency(ARCHIVE archive libarchive-dev)
+find_dependency(ZSTD zstd libzstd-dev)
+find_dependency(SSL ssl libssl-dev)
+find_dependency(CRYPTO crypto libssl-dev)
+# Debian ships llhttp as sources.
+find_path(LLHTTP_SOURCES llhttp.c PATHS /usr/share/llhttp)
+find_path(LLHTTP_HEADERS llhttp.h PATHS /usr/share/include/llhttp)
+if(NOT LLHTTP_SOURCES OR NOT LLHTTP_HEADERS)
+  message(FATAL_ERROR "llhttp is missing: install node-llhttp, or run ./dev setup")
+endif()
+include_directories(SYSTEM ${LLHTTP_HEADERS})
 find_program(PROTOC_C protoc-c REQUIRED)
 
 # The loader and init: freestanding, and embedded in the binary.
@@ -53,7 +64,7 @@ set_target_properties(loader PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${generated}
 add_executable(make-filter tools/make_filter.c emulation/core/table.c emulation/proxied/table.c)
 target_link_libraries(make-filter ${SECCOMP})
 target_compile_definitions(make-filter PRIVATE FOR_SANITIZERS=$<BOOL:${TRAPBOX_SANITIZE}>)
-foreach(mode direct proxied strict-direct strict-proxied supervisor broker dialer)
+foreach(mode direct proxied strict-direct strict-proxied supervisor broker dialer unpacker)
   list(APPEND filters ${generated}/${mode}.bpf)
   add_custom_command(OUTPUT ${generated}/${mode}.bpf COMMAND make-filter ${generated}/${mode}.bpf ${mode}
     DEPENDS make-filter)
@@ -77,7 +88,10 @@ endforeach()
 add_library(settings INTERFACE)
 target_compile_definitions(settings INTERFACE TRAPBOX_VERSION="${PROJECT_VERSION}")
 target_compile_options(settings INTERFACE -fPIE -fstack-protector-strong -fstack-clash-protection)
-target_link_libraries(settings INTERFACE ${CAP} ${URING} ${PROTOBUF_C} ${JANSSON} ${CARES} ${YAML} ${NETTLE} ${ZLIB})
+target_link_libraries(settings INTERFACE ${CAP} ${URING} ${PROTOBUF_C} ${JANSSON} ${CARES} ${YAML} ${ARCHIVE} ${ZSTD}
+  ${NETTLE} ${ZLIB})
+# Or libarchive would bring in every format that it has, and their libraries.
+target_link_options(settings INTERFACE -Wl,--gc-sections)
 add_library(messages STATIC ${proto_sources})
 target_link_libraries(messages PUBLIC settings)
 
@@ -90,8 +104,8 @@ foreach(level ${levels})
   separate_arguments(folders UNIX_COMMAND ${level})
   foreach(folder ${folders})
     string(REPLACE / _ name ${folder})
-    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.c ${folder}/*.S)
-    list(REMOVE_ITEM sources ${CMAKE_SOURCE_DIR}/supervisor/main.c)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.c)
+    list(REMOVE_ITEM sources ${CMAKE_SOURCE_DIR}/${folder}/main.c)
     add_library(${name} STATIC ${sources})
     target_link_libraries(${name} PUBLIC ${above})
     # So that they are compiled side by side.
@@ -100,9 +114,22 @@ foreach(level ${levels})
   endforeach()
   string(REPLACE / _ above "${folders}")
 endforeach()
+
+# The one program that has OpenSSL in it. It is embedded in the binary too.
+add_library(llhttp STATIC ${LLHTTP_SOURCES}/llhttp.c ${LLHTTP_SOURCES}/api.c ${LLHTTP_SOURCES}/http.c)
+target_link_libraries(llhttp PRIVATE settings)
+target_compile_options(llhttp PRIVATE -w)
+target_link_libraries(helpers_fetch PUBLIC llhttp ${SSL} ${CRYPTO})
+add_executable(trapbox-fetch helpers/fetch/main.c)
+target_link_libraries(trapbox-fetch helpers_fetch)
+target_link_options(trapbox-fetch PRIVATE -s -Wl,-z,relro,-z,now,-z,noexecstack)
+set_target_properties(trapbox-fetch PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${generated})
+
+add_library(embedded STATIC supervisor/launch/embedded.S)
 set_source_files_properties(supervisor/launch/embedded.S PROPERTIES
-  OBJECT_DEPENDS "${filters};${generated}/loader" COMPILE_OPTIONS -Wa,-I${generated})
-add_dependencies(supervisor loader)
+  OBJECT_DEPENDS "${filters};${generated}/loader;${generated}/trapbox-fetch" COMPILE_OPTIONS -Wa,-I${generated})
+add_dependencies(embedded loader trapbox-fetch)
+target_link_libraries(supervisor PUBLIC embedded)
 
 add_executable(trapbox supervisor/main.c)
 target_link_libraries(trapbox supervisor)
@@ -124,6 +151,8 @@ else()
   target_compile_options(settings INTERFACE -frecord-gcc-switches)
   # Static, so that it runs wherever it is copied and starts without the dynamic linker.
   target_link_options(trapbox PRIVATE -static-pie)
+  target_link_options(trapbox-fetch PRIVATE -static-pie
+    -Wl,--wrap=dlopen,--wrap=gethostbyname,--wrap=getservbyname,--wrap=getservbyport_r,--wrap=getaddrinfo)
 endif()
 include(packaging/packaging.cmake)
 

@@ -362,3 +362,12 @@ char *path_normalize(const char *path)
 		buffer_add_text(&out, "/");
 	return buffer_take(&out);
 }
+
+void path_widen(char **folder, const char *path)
+{
+	*folder = *folder ?: xstrdup(path);
+	while (!path_below(path, *folder)) {
+		AUTO_FREE char *too_deep = *folder;
+		*folder = path_parent(too_deep);
+	}
+}

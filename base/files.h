@@ -89,6 +89,8 @@ bool path_is_below_any(const char *path, const struct strings *folders);
 char *path_join(const char *folder, const char *name);
 /* Replaces a path that is at or below `from`. */
 void path_relocate(char **path, const char *from, const char *to);
+/* Makes `*folder`, which may be NULL, the deepest one that holds both itself and `path`. */
+void path_widen(char **folder, const char *path);
 const char *path_last_name(const char *path);
 char *path_parent(const char *path);
 /* Takes ".", ".." and repeated slashes out of an absolute path, without looking at any file. */

@@ -9,6 +9,7 @@
 #include "supervisor/audit/learn.h"
 #include "supervisor/client/verbs.h"
 #include "supervisor/control/serve.h"
+#include "supervisor/image/images.h"
 #include "supervisor/launch/doctor.h"
 #include "supervisor/policy/command.h"
 #include "supervisor/run.h"
@@ -36,6 +37,7 @@ static const struct verb {
 	{"snapshot", command_snapshot, "Save a sandbox's files under a tag"},
 	{"snapshots", command_snapshots, "List a sandbox's snapshots"},
 	{"restore", command_restore, "Roll a sandbox's files back to a snapshot"},
+	{"image", command_image, "Pull, list, remove, commit and save container images"},
 	{"learn", command_learn, "Run a command that you trust, and write the policy that it needs"},
 	{"doctor", command_doctor, "Show what this host offers, and what to do about the rest"},
 };

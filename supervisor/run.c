@@ -9,6 +9,7 @@
 #include "supervisor/audit/asker.h"
 #include "supervisor/audit/stats_output.h"
 #include "supervisor/confinement/confinement.h"
+#include "supervisor/image/images.h"
 #include "supervisor/launch/doctor.h"
 #include "supervisor/launch/trap_choice.h"
 #include "supervisor/nesting/child.h"
@@ -26,6 +27,8 @@ struct run {
 	Trapbox__Policy *given;       /* by the user, now and in earlier runs of a kept sandbox */
 	Trapbox__Policy *policy;      /* the effective one */
 	struct state state;
+	struct image image;
+	struct strings arguments;
 	struct view view;
 	struct reactor reactor;
 	struct sandbox sandbox;
@@ -37,10 +40,18 @@ struct run {
 static int settle_policy(struct run *run, const struct policy_sources *sources)
 {
 	run->given = policy_with_earlier(sources, &run->state.policy);
-	if (!run->given)
+	struct state *state = &run->state;
+	if (!run->given ||
+	    images_choose(&run->image, run->given, &state->policy, &state->directory, state->run_fd))
 		return -EINVAL;
 	run->policy = policy_effective(run->given);
-	return 0;
+	run->view.image = run->policy->image ? &run->image : NULL;
+	if (run->service)
+		return 0;
+	const int err =
+		images_make_command(&run->image, run->policy, run->command.arguments, &run->arguments);
+	run->command.arguments = run->arguments.items;
+	return err;
 }
 
 static int begin_state(struct run *run)
@@ -184,6 +195,7 @@ static int run_with(const struct policy_sources *sources, char **arguments, stru
 	const Trapbox__Policy *given = sources->named;
 	/* The VFS applies the guest's umask, so the host must not apply ours on top. */
 	struct run run = {.named = given,
+			  .image = IMAGE_INIT,
 			  .reactor = REACTOR_INIT,
 			  .command = {.arguments = arguments, .umask = umask(0)},
 			  .service = service};
@@ -204,6 +216,8 @@ static int run_with(const struct policy_sources *sources, char **arguments, stru
 	reactor_destroy(&run.reactor);
 	state_close(&run.state);
 	view_free(&run.view);
+	image_close(&run.image);
+	strings_free(&run.arguments);
 	policy_free(&run.policy);
 	policy_free(&run.given);
 	umask(run.command.umask);
@@ -231,7 +245,7 @@ int command_run(int argc UNUSED, char **argv)
 		return EXIT_TRAPBOX_ERROR;
 	if (line.printed_help)
 		return 0;
-	if (!*line.operands) {
+	if (!*line.operands && !line.policy->image && !line.policy->keep && !line.policy->from) {
 		report_error("no command to run: trapbox %s", line.usage);
 		return EXIT_TRAPBOX_ERROR;
 	}

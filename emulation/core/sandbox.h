@@ -16,6 +16,8 @@ struct sandbox {
 	struct reactor *reactor;
 	uid_t uid; /* the guest user */
 	gid_t gid;
+	const gid_t *groups; /* its supplementary ones; borrowed */
+	size_t group_count;
 	struct timespec started; /* on CLOCK_BOOTTIME */
 
 	struct sandbox *parent, *children, *prev, *next;
@@ -64,6 +66,12 @@ struct sandbox {
  * The parts must have been installed. `run_fd` is a private host folder that lasts as long as the sandbox.
  * The caller then sets up the mounts.
  */
+static inline struct vfs_user sandbox_user(const struct sandbox *sandbox)
+{
+	return (struct vfs_user){sandbox->uid, sandbox->gid, sandbox->groups, sandbox->group_count,
+				 .privileged = !sandbox->uid};
+}
+
 void sandbox_init(struct sandbox *sandbox, struct reactor *reactor, int run_fd, uid_t uid, gid_t gid);
 /* Before proxied I/O is started. */
 void sandbox_make_strict(struct sandbox *sandbox);

@@ -121,6 +121,8 @@ struct task *task_new_first(struct sandbox *sandbox, pid_t pid, struct vfs_node 
 		.permitted_caps = capabilities,
 		.bounding_caps = ALL_CAPABILITIES,
 	};
+	for (size_t i = 0; i < sandbox->group_count; i++)
+		APPEND(task->credentials->groups, task->credentials->group_count) = sandbox->groups[i];
 	CALL_HOOKS(task_birth, NULL, task, 0);
 	return task;
 }

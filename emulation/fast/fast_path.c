@@ -105,9 +105,8 @@ int fast_path_start(struct sandbox *sandbox, int loader)
 	fast->cache->opens_trap = observer && observer->screen;
 	err = approvals_start(&fast->approvals, sandbox, fast->cache,
 			      (char *)fast->cache + TABLE_OFFSET - CACHE_OFFSET);
-	name_cache_start(
-		&sandbox->vfs, fast->cache, &fast->approvals,
-		&(struct vfs_user){.uid = sandbox->uid, .gid = sandbox->gid, .privileged = !sandbox->uid});
+	const struct vfs_user user = sandbox_user(sandbox);
+	name_cache_start(&sandbox->vfs, fast->cache, &fast->approvals, &user);
 	sandbox->loader.extra_bytes = CACHE_OFFSET - PRIVATE_OFFSET + MAPPED_CACHE_BYTES + MAPPED_TABLE_BYTES;
 	sandbox->vfs.may_move_on_host = approvals_may_move;
 	fast_path_setting(sandbox)->running = TAKE(fast);
@@ -140,6 +139,14 @@ static bool all_are(const struct id_set *ids, uint32_t id)
 	return ids->real == id && ids->effective == id && ids->fs == id;
 }
 
+static bool has_usual_groups(const struct task *task)
+{
+	const size_t count = task->credentials->group_count;
+	return count == task->sandbox->group_count &&
+	       (!count ||
+		memcmp(task->credentials->groups, task->sandbox->groups, count * sizeof(gid_t)) == 0);
+}
+
 /* Whether it sees files as the cache shows them. */
 static bool is_usual(const struct task *task)
 {
@@ -147,7 +154,7 @@ static bool is_usual(const struct task *task)
 	const struct credentials *ids = task->credentials;
 	return all_are(&ids->uid, sandbox->uid) && all_are(&ids->gid, sandbox->gid) &&
 	       task->fs->root == sandbox->vfs.root &&
-	       (sandbox->uid == 0 ? task_has_capability(task, CAP_DAC_OVERRIDE) : !ids->group_count);
+	       (sandbox->uid == 0 ? task_has_capability(task, CAP_DAC_OVERRIDE) : has_usual_groups(task));
 }
 
 void fast_path_note_seen(struct task *task)

@@ -27,7 +27,7 @@ MESSAGES = {
     "Hello": "1 version uint32, 2 policy string, 3 policy_file bytes, 4 defaults string, 5 owner_pid uint32,"
     "6 is_copy bool",
     "Welcome": "3 input_window uint32, 4 workdir bytes, 5 workspace bytes, 7 name string, 8 notices string[],"
-    "9 max_output uint64",
+    "9 max_output uint64, 11 image bytes",
     "Status": "1 pid uint32, 2 uptime_ms uint64, 3 commands uint32, 4 processes uint32, 5 cpu_ms uint64,"
     "6 memory_bytes uint64, 7 disk_bytes uint64, 8 memory_limit uint64",
     "Ended": "1 reason string",

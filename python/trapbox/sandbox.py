@@ -186,6 +186,9 @@ class AsyncSandbox:
     async def _start_from(self, source: str) -> AsyncSandbox:
         settings = self._session.settings
         policy = {**json.loads(settings.hello["policy"]), "from": source}
+        # The tag may have moved since this one started.
+        if self._session.welcome.image:
+            policy["image"] = os.fsdecode(self._session.welcome.image)
         hello = {**settings.hello, "policy": policy_text(policy), "is_copy": True}
         return await self._from_settings(replace(settings, hello=hello)).start()
 

@@ -142,7 +142,7 @@ static void suggest_writable(struct denial *denial, const char *mount)
 static bool hint_miss(struct denial *denial, const struct view *view)
 {
 	/* The image lacks it. The host's own would cover the image's folder, and not fit its libraries. */
-	if (view->policy->rootfs && is_in_system_folder(denial->target))
+	if (view_has_own_root(view) && is_in_system_folder(denial->target))
 		return false;
 	struct stat st;
 	AUTO_FREE char *parent = path_parent(denial->target);

@@ -8,7 +8,7 @@
 #include "supervisor/confinement/confinement.h"
 
 extern const char supervisor_filter[], supervisor_filter_end[], broker_filter[], broker_filter_end[],
-	dialer_filter[], dialer_filter_end[];
+	dialer_filter[], dialer_filter_end[], unpacker_filter[], unpacker_filter_end[];
 
 /* A new ring would be a way around the filter, so a reactor that has none by then gets epoll. */
 static bool will_want_ring(const struct confinement *confinement)
@@ -78,4 +78,9 @@ int confine_broker_calls(void)
 int confine_dialer_calls(void)
 {
 	return install(dialer_filter, dialer_filter_end, "dialer");
+}
+
+int confine_unpacker_calls(void)
+{
+	return install(unpacker_filter, unpacker_filter_end, "unpacker");
 }

@@ -37,6 +37,9 @@ int confine_capabilities(const struct confinement *confinement);
 /* The list in own_calls.h. After the guest is forked, which would inherit it, and before its first answer. */
 int confine_calls(const struct confinement *confinement);
 
+/* The process that unpacks an image's archive needs no other stage. */
+int confine_unpacker_calls(void);
+
 /* The rest is for the confinement's own files. */
 struct broker_policy;
 void confinement_describe(const struct broker_confinement *own, struct broker_policy *policy);

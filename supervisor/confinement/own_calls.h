@@ -27,6 +27,7 @@ enum own_process {
 	IN_BROKER = 2,
 	IN_DIALER = 4,
 	IN_ALL = 7,
+	IN_UNPACKER = 8, /* of images. Any other call of its gets ENOSYS in silence */
 };
 
 struct own_call {
@@ -49,6 +50,7 @@ struct own_call {
 #define SUPERVISOR_IF(name, ...) CALL_FOR(IN_SUPERVISOR, NEED_ALWAYS, name, __VA_ARGS__)
 #define BROKER(name) CALL_FOR(IN_BROKER, NEED_ALWAYS, name, {0})
 #define BROKER_AND_DIALER(name, ...) CALL_FOR(IN_BROKER | IN_DIALER, NEED_ALWAYS, name, __VA_ARGS__)
+#define UNPACKER(name, ...) CALL_FOR(IN_UNPACKER, NEED_ALWAYS, name, __VA_ARGS__)
 #define SANITIZERS(name) CALL_FOR(IN_ALL, NEED_SANITIZERS, name, {0})
 #define QUIETLY_REFUSED(name) CALL_FOR(IN_ALL, NEED_NEVER, name, {0})
 #define IOCTL(request) CALL_IF(ioctl, INT_IS(1, request))
@@ -129,6 +131,10 @@ static const struct own_call own_calls[] = {
 	CALL(getgid), CALL(rt_sigaction), CALL(rt_sigprocmask), CALL(rt_sigreturn), CALL(tgkill),
 	CALL(clock_gettime), CALL(clock_getres), CALL(gettimeofday), CALL(time), CALL(getcpu), CALL(getrandom),
 	CALL(capset), CALL(exit_group),
+
+	/* It has an archive to read and a pipe to write, and can get nothing else. */
+	UNPACKER(read, {0}), UNPACKER(write, {0}), UNPACKER(mmap, {2, PROT_EXEC, 0}), UNPACKER(munmap, {0}), UNPACKER(mremap, {0}),
+	UNPACKER(brk, {0}), UNPACKER(exit_group, {0}),
 
 	QUIETLY_REFUSED(io_uring_setup), QUIETLY_REFUSED(clone3), QUIETLY_REFUSED(fchmodat2),
 

@@ -84,7 +84,7 @@ static Trapbox__Change *describe_change(const struct change *change, const struc
 {
 	char *status = change->kind == CHANGE_ADDED ? "A" : change->kind == CHANGE_MODIFIED ? "M" : "D";
 	Trapbox__Change *item = NEW(Trapbox__Change);
-	*item = *MESSAGE(Change, change, .status = status, .path = bytes_of_text(change->path),
+	*item = *MESSAGE(Change, change, .status = status, .path = bytes_of_text(change_shown_path(change)),
 			 .type = (char *)change_type_name(change),
 			 .group = (char *)change_group_name(change->group), .risk = (char *)change->risk,
 			 .new_executable = change->new_executable, .conflict = change->conflicts,
@@ -189,7 +189,10 @@ static int add_paths(struct strings *paths, const struct control_server *server,
 		     const ProtobufCBinaryData *given, size_t count)
 {
 	return review_add_sent_paths(paths, server->sandbox->parent ? NULL : &server->view->hidden, given,
-				     count, server->view->workspace);
+				     count,
+				     server->view->workspace
+					     ?: server->view->policy->image ? server->view->start
+									    : NULL);
 }
 
 int handle_diff(struct control_call *call, const Trapbox__Request *request)

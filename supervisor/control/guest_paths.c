@@ -6,7 +6,7 @@
 
 struct vfs_user guest_user(const struct sandbox *sandbox)
 {
-	return (struct vfs_user){.uid = sandbox->uid, .gid = sandbox->gid, .privileged = !sandbox->uid};
+	return sandbox_user(sandbox);
 }
 
 int guest_path_begin(struct guest_path *path, struct control_server *server, ProtobufCBinaryData given)

@@ -10,6 +10,7 @@
 #include "supervisor/client/client.h"
 #include "supervisor/control/calls.h"
 #include "supervisor/door/door.h"
+#include "supervisor/image/images.h"
 #include "supervisor/policy/command_line.h"
 #include "supervisor/policy/file.h"
 #include "supervisor/run.h"
@@ -331,6 +332,7 @@ int command_start(int argc UNUSED, char **argv)
 						     line.policy->keep, line.subject));
 	free(line.policy->keep);
 	line.policy->keep = xstrdup(line.subject);
-	return verb_exit_status(
-		start(&(struct policy_sources){.named = line.policy, .has_file = line.has_policy_file}));
+	return verb_exit_status(images_pull_ahead(line.policy)
+					?: start(&(struct policy_sources){.named = line.policy,
+									  .has_file = line.has_policy_file}));
 }

@@ -37,6 +37,7 @@ static int welcome(struct control_call *call, const struct strings *notices)
 				       .trapbox_version = TRAPBOX_VERSION, .input_window = INPUT_WINDOW_BYTES,
 				       .workdir = bytes_of_text(view->start),
 				       .workspace = bytes_of_text(view->workspace),
+				       .image = bytes_of_text(view->policy->image),
 				       .home = bytes_of_text(view->home), .name = state ? state->name : NULL,
 				       .n_notices = lines.count, .notices = lines.items,
 				       .max_output = limits_of(call->server->sandbox)->values[LIMIT_OUTPUT],

@@ -1,4 +1,4 @@
-/* What the build makes for the guest and for the supervisor's confinement, carried inside the binary. */
+/* What the build makes for the guest, for confinement and for registries, carried inside the binary. */
 #define EMBED(name, file)          \
 	.globl name, name##_end;   \
 	.balign 8;                 \
@@ -13,6 +13,8 @@ EMBED(strict_proxied_filter, "strict-proxied.bpf")
 EMBED(supervisor_filter, "supervisor.bpf")
 EMBED(broker_filter, "broker.bpf")
 EMBED(dialer_filter, "dialer.bpf")
+EMBED(unpacker_filter, "unpacker.bpf")
 EMBED(embedded_loader, "loader")
+EMBED(embedded_fetcher, "trapbox-fetch")
 
 	.section .note.GNU-stack, "", @progbits

@@ -40,15 +40,19 @@ struct launch {
 	int delivery_socket_number;
 };
 
+int launch_make_program(const char *name, const char *start, const char *end)
+{
+	AUTO_CLOSE int fd = or_errno(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING | MEMFD_EXEC));
+	if (fd == -EINVAL)
+		fd = or_errno(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
+	return fd < 0 ? fd : write_all(fd, start, (uintptr_t)end - (uintptr_t)start) ?: take_fd(&fd);
+}
+
 int launch_make_loader(struct sandbox *sandbox)
 {
-	AUTO_CLOSE int fd = or_errno(memfd_create("trapbox", MFD_CLOEXEC | MFD_ALLOW_SEALING | MEMFD_EXEC));
-	if (fd == -EINVAL)
-		fd = or_errno(memfd_create("trapbox", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+	AUTO_CLOSE int fd = launch_make_program("trapbox", embedded_loader, embedded_loader_end);
 	struct stat st;
-	int err = fd < 0 ? fd
-			 : write_all(fd, embedded_loader,
-				     (uintptr_t)embedded_loader_end - (uintptr_t)embedded_loader);
+	int err = MIN(fd, 0);
 	/* From then on only our mapping of the cache can change it. */
 	const int seals = F_SEAL_FUTURE_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL;
 	err = err ?: fast_path_start(sandbox, fd) ?: or_errno(fcntl(fd, F_ADD_SEALS, seals));

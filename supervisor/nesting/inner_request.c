@@ -14,8 +14,8 @@
 /* These are in the plan by now, or are served here. Any other option goes to the supervisor, to take or
  * refuse. */
 static const char *const own_options[] = {
-	"ro",   "rw",   "cow",       "tmp",     "no_workspace", "hide",  "unhide", "keep",
-	"from", "user", "workspace", "workdir", "env",          "audit", "ask",    "report",
+	"ro",   "rw",        "cow",     "tmp", "no_workspace", "hide", "unhide", "keep", "from",
+	"user", "workspace", "workdir", "env", "audit",        "ask",  "report", "pull", "entrypoint",
 };
 
 static long ask_supervisor(enum guest_request request, uint64_t first, uint64_t second, uint64_t third)
@@ -125,7 +125,8 @@ static void pack_request(const struct inner *inner, struct buffer *bytes)
 	const struct view *view = inner->view;
 	const struct observer *observer = inner->sandbox->observer;
 	AUTO_POLICY Trapbox__Policy *policy = policy_for_supervisor(view->policy);
-	Trapbox__User user = {PROTOBUF_C_MESSAGE_INIT(&trapbox__user__descriptor), view->uid, view->gid};
+	Trapbox__User user = {PROTOBUF_C_MESSAGE_INIT(&trapbox__user__descriptor), view->uid, view->gid,
+			      NULL};
 	const bool is_kept = inner->state->lifetime == STATE_KEPT;
 	Trapbox__ChildRequest__Service service = {
 		PROTOBUF_C_MESSAGE_INIT(&trapbox__child_request__service__descriptor),
@@ -144,6 +145,8 @@ static void pack_request(const struct inner *inner, struct buffer *bytes)
 		.is_kept = is_kept,
 		.service = inner->is_long_lived ? &service : NULL,
 		.user = &user,
+		.n_groups = view->account.group_count,
+		.groups = view->account.groups,
 		.home = view->home,
 		.first_folder = view->start,
 		.umask = inner->command->umask,

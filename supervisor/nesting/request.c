@@ -10,7 +10,7 @@
 static const char *const taken_options[] = {
 	"allow_net",    "deny_net",   "add_host", "net_rate", "memory", "disk",       "stack",   "timeout",
 	"cpu_time",     "cpus",       "pids",     "files",    "rootfs", "allow_exec", "kill_on", "io",
-	"no_fast_path", "max_output", "quiet",    "trap",     "level",  "nesting",
+	"no_fast_path", "max_output", "quiet",    "trap",     "level",  "nesting",    "image",
 };
 
 /* What view_plan() can come up with, which is all that view_mount() expects. */
@@ -88,7 +88,8 @@ static bool is_sound(const Trapbox__ChildRequest *request)
 	       (request->store_has_all || !request->is_kept) &&
 	       (!request->service || (request->store_has_all && is_sound_service(request->service))) &&
 	       request->user->uid != UINT32_MAX && request->user->gid != UINT32_MAX &&
-	       strlen(request->search_path) < PATH_MAX && request->umask <= ACCESSPERMS;
+	       request->n_groups <= MAX_GROUPS_OF_USER && strlen(request->search_path) < PATH_MAX &&
+	       request->umask <= ACCESSPERMS;
 }
 
 static int check_count(size_t count, size_t limit, const char *what)
@@ -164,6 +165,8 @@ int child_request_plan_view(const Trapbox__ChildRequest *request, struct view *v
 			      .home = xstrdup(request->home),
 			      .start = xstrdup(request->first_folder),
 			      .git_identity = request->git_identity ? xstrdup(request->git_identity) : NULL};
+	for (size_t i = 0; i < request->n_groups; i++)
+		APPEND(view->account.groups, view->account.group_count) = request->groups[i];
 	if (request->service)
 		plan_service(request->service, view);
 	environment_assign(&view->environment, xprintf("PATH=%s", request->search_path));

@@ -28,8 +28,9 @@ static size_t find_unsaid(const struct policy_sources *sources, const Trapbox__P
 {
 	AUTO_STRINGS struct strings stored = {0}, said = {0};
 	option_list_values(option, sources->named, &said);
-	/* The workspace is what the sandbox is of, and is stored even if nobody named it. */
-	if (IS_ONE_OF(option, "workspace", "no-workspace") || (said.count && !option_is_list(option)))
+	/* These are what the sandbox is of, and are stored even if nobody named them. */
+	if (IS_ONE_OF(option, "workspace", "no-workspace", "image") ||
+	    (said.count && !option_is_list(option)))
 		return 0;
 	if (sources->defaults)
 		option_list_values(option, sources->defaults, &said);

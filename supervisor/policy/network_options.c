@@ -90,19 +90,9 @@ int network_read_rules(const Trapbox__Policy *policy, struct net_rules *rules)
 	return err;
 }
 
-/* As in curl, the lower-case spelling wins. NULL if both are empty. */
-static const char *variable_in_either_case(const char *lower, const char *upper)
-{
-	const char *value = getenv(lower);
-	value = value && *value ? value : getenv(upper);
-	return value && *value ? value : NULL;
-}
-
 static int read_proxy(struct proxy *proxy)
 {
-	const char *url = variable_in_either_case("https_proxy", "HTTPS_PROXY");
-	const char *problem =
-		url ? proxy_parse(url, variable_in_either_case("no_proxy", "NO_PROXY"), proxy) : NULL;
+	const char *problem = proxy_from_environment(proxy);
 	/* The value is left out, since it may hold a password. */
 	return problem ? report_error("HTTPS_PROXY: %s", problem) : 0;
 }

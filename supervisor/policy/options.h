@@ -15,6 +15,7 @@ enum option_kind {
 	OPTION_GUEST_PATH,
 	OPTION_MOUNT,
 	OPTION_USER,
+	OPTION_IMAGE,
 	OPTION_CHOICE, /* one of the names of the field's enum */
 	OPTION_SIZE,
 	OPTION_TIME,
@@ -31,6 +32,7 @@ struct policy_option {
 	const char *(*check)(const char *text);
 	uint64_t least;    /* for a number, in the unit of its field */
 	bool ignores_case; /* so it is kept in lower case */
+	bool may_be_empty;
 	char letter;
 	const char *heading; /* starts a group in the help */
 };

@@ -2,6 +2,7 @@
 #include <ctype.h>
 
 #include "base/message.h"
+#include "helpers/image/reference.h"
 #include "supervisor/policy/options.h"
 #include "supervisor/policy/quantities.h"
 #include "vfs/hiding/glob.h"
@@ -155,14 +156,42 @@ static bool parse_id(const char *text, uint32_t *id)
 	return valid;
 }
 
+static bool is_account(const char *text)
+{
+	const size_t length =
+		strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-$");
+	return parse_id(text, &(uint32_t){0}) ||
+	       ((isalpha((unsigned char)*text) || *text == '_') && !text[length]);
+}
+
 static int read_user(const struct reading *reading)
 {
 	const char *colon = strchrnul(reading->text, ':');
 	AUTO_FREE char *uid = xstrndup(reading->text, colon - reading->text);
+	const char *gid = *colon ? colon + 1 : uid;
 	Trapbox__User user = TRAPBOX__USER__INIT;
-	if (!parse_id(uid, &user.uid) || !parse_id(*colon ? colon + 1 : uid, &user.gid))
+	if (!is_account(uid) || !is_account(gid))
 		return refuse(reading, "expected UID or UID:GID, as numbers below 4294967295");
+	const bool has_ids = parse_id(uid, &user.uid) & parse_id(gid, &user.gid);
+	if (!has_ids)
+		user.uid = user.gid = POLICY_UNKNOWN_ID;
+	user.spelled = !has_ids || (*colon && user.uid == user.gid) ? (char *)reading->text : NULL;
 	return accept_value(reading, (struct policy_value){.message = &user.base});
+}
+
+static int read_image(const struct reading *reading)
+{
+	const char *relative = image_reference_path(reading->text);
+	AUTO_FREE char *path = NULL;
+	AUTO_REFERENCE struct image_reference reference;
+	const char *problem = image_reference_parse(reading->text, &reference)
+				      ?: relative
+					 ? make_absolute(relative, reading->source->folder, true, &path)
+					 : NULL;
+	AUTO_FREE char *whole =
+		path ? xprintf("%.*s%s", (int)(relative - reading->text), reading->text, path) : NULL;
+	return problem ? refuse(reading, problem)
+		       : accept_value(reading, (struct policy_value){.text = whole ?: reading->text});
 }
 
 static int read_choice(const struct reading *reading)
@@ -213,9 +242,11 @@ int option_set(Trapbox__Policy *policy, const struct policy_option *option, cons
 		[OPTION_MOUNT] = read_mount,     [OPTION_USER] = read_user,
 		[OPTION_CHOICE] = read_choice,   [OPTION_SIZE] = read_quantity,
 		[OPTION_TIME] = read_quantity,   [OPTION_COUNT] = read_quantity,
+		[OPTION_IMAGE] = read_image,
 	};
 	const struct reading reading = {policy, option, source, text};
-	return *text ? readers[option->kind](&reading) : refuse(&reading, "the value is empty");
+	return *text || option->may_be_empty ? readers[option->kind](&reading)
+					     : refuse(&reading, "the value is empty");
 }
 
 /* A file's reader drops blanks at the end of a value, so a slash shields those that belong to the name. */
@@ -244,8 +275,9 @@ char *option_format(const struct policy_option *option, struct policy_value valu
 	case OPTION_GUEST_PATH:
 		return format_path(value.text);
 	case OPTION_USER:
-		return user->uid == user->gid ? xprintf("%u", user->uid)
-					      : xprintf("%u:%u", user->uid, user->gid);
+		return user->spelled            ? xstrdup(user->spelled)
+		       : user->uid == user->gid ? xprintf("%u", user->uid)
+						: xprintf("%u:%u", user->uid, user->gid);
 	case OPTION_CHOICE:
 		choice = protobuf_c_enum_descriptor_get_value(option_field(option)->descriptor,
 							      (int)value.number);

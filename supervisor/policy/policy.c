@@ -183,6 +183,7 @@ Trapbox__Policy *policy_for_keeping(const Trapbox__Policy *policy)
 	free(TAKE(kept->report));
 	while (kept->n_trap_also)
 		free(kept->trap_also[--kept->n_trap_also]);
+	kept->has_pull = false;
 	kept->has_quiet = kept->quiet = kept->has_stats = kept->stats = false;
 	return kept;
 }

@@ -10,6 +10,8 @@
 #include "proto/policy.pb-c.h"
 
 #define POLICY_UNLIMITED UINT64_MAX
+/* Of a user who is given by name. */
+#define POLICY_UNKNOWN_ID UINT32_MAX
 /* Of each list. */
 #define POLICY_MAX_ITEMS 4096
 

@@ -37,11 +37,13 @@ static json_t *schema_of_value(const struct policy_option *option)
 	case OPTION_COUNT:
 		return number_or_text("integer", "^(unlimited|[0-9]+)$");
 	case OPTION_USER:
-		return number_or_text("integer", "^([0-9]+|root|sandbox)(:([0-9]+|root|sandbox))?$");
+		return number_or_text(
+			"integer",
+			"^([0-9]+|[A-Za-z_][A-Za-z0-9._$-]*)(:([0-9]+|[A-Za-z_][A-Za-z0-9._$-]*))?$");
 	case OPTION_GUEST_PATH:
 		return json_pack("{ssss}", "type", "string", "pattern", "^[/~]");
 	default:
-		return json_pack("{sssi}", "type", "string", "minLength", 1);
+		return json_pack("{sssi}", "type", "string", "minLength", !option->may_be_empty);
 	}
 }
 

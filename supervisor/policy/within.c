@@ -1,6 +1,7 @@
 #include "supervisor/policy/within.h"
 
 #include "emulation/limits/usage.h"
+#include "helpers/image/reference.h"
 #include "supervisor/policy/options.h"
 
 struct comparison {
@@ -56,15 +57,30 @@ static void compare_variables(const struct comparison *comparison)
 			object(comparison, comparison->own.items[i], "is not passed in by the ceiling");
 }
 
-static bool is_root(const Trapbox__Policy *policy)
+/* An image may make root of any name, and of none. */
+static bool may_be_root(const Trapbox__Policy *policy)
 {
-	return policy->user && policy->user->uid == 0;
+	return policy->user ? policy->user->uid == 0 || policy->user->uid == POLICY_UNKNOWN_ID
+			    : !!policy->image;
 }
 
 static void compare_users(const struct comparison *comparison)
 {
-	if (is_root(comparison->policy) && !is_root(comparison->ceiling))
-		object(comparison, "0", "is not in the ceiling");
+	if (may_be_root(comparison->policy) && !may_be_root(comparison->ceiling))
+		object(comparison,
+		       comparison->own.count ? comparison->own.items[0] : "0, which an image may choose,",
+		       "is not in the ceiling");
+}
+
+/* A kept sandbox's image has its id added, which only narrows it. */
+static void compare_images(const struct comparison *comparison)
+{
+	AUTO_REFERENCE struct image_reference own = {0}, most = {0};
+	const char *image = comparison->policy->image, *allowed = comparison->ceiling->image;
+	if (image &&
+	    !(allowed && !image_reference_parse(image, &own) && !image_reference_parse(allowed, &most) &&
+	      streq(own.name, most.name) && (!*most.digest.hex || streq(own.digest.hex, most.digest.hex))))
+		object(comparison, image, "is not in the ceiling");
 }
 
 static void compare_io(const struct comparison *comparison)
@@ -126,14 +142,14 @@ static const struct rule {
 	{"env", compare_variables},  {"user", compare_users},      {"allow-exec", compare_allow_list},
 	{"kill-on", compare_duties}, {"audit", compare_both_ways}, {"dns", compare_both_ways},
 	{"io", compare_io},          {"net-rate", compare_rates},  {"nesting", compare_nesting},
-	{"level", compare_levels},
+	{"level", compare_levels},   {"image", compare_images},
 };
 
 /* These count through the view and the network rules, or grant nothing. */
 static const char *const judged_elsewhere[] = {
-	"ro",       "rw",     "cow",    "tmp",     "workspace", "no-workspace",
-	"hide",     "unhide", "rootfs", "workdir", "allow-net", "deny-net",
-	"add-host", "quiet",  "stats",  "trap",    "trap-also", "no-fast-path",
+	"ro",     "rw",     "cow",       "tmp",          "workspace", "no-workspace", "hide",
+	"unhide", "rootfs", "workdir",   "allow-net",    "deny-net",  "add-host",     "quiet",
+	"stats",  "trap",   "trap-also", "no-fast-path", "pull",      "entrypoint",
 };
 
 static void compare_option(const struct comparison *comparison)

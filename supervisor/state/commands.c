@@ -46,8 +46,12 @@ static void mention_unknown_paths(const struct diff *diff, const struct strings 
 {
 	for (size_t i = 0, first; i < paths->count; i++) {
 		bool is_known = faccessat(AT_FDCWD, paths->items[i], F_OK, AT_SYMLINK_NOFOLLOW) == 0;
-		FOR_EACH_TREE(tree, diff)
-			is_known |= diff_range(diff, tree, paths->items[i], &first) > first;
+		FOR_EACH_TREE(tree, diff) {
+			AUTO_CLOSE int in_image = layer_is_of_cached_image(tree->spec)
+							  ? host_files_handle(&tree->host, paths->items[i])
+							  : -1;
+			is_known |= in_image >= 0 || diff_range(diff, tree, paths->items[i], &first) > first;
+		}
 		if (!is_known)
 			notice("%s is neither on the host nor in the sandbox", paths->items[i]);
 	}

@@ -23,9 +23,11 @@ int comparison_make(struct comparison *comparison, const struct diff_scope *scop
 	wanted.since = request->since ? &comparison->snapshot : NULL;
 	int err = request->since ? read_snapshot(wanted.since, scope->store, request->since) : 0;
 	err = err ?: diff_compute(&comparison->diff, &wanted);
-	if (!err)
-		diff_ask_for(&comparison->diff, &request->paths);
-	return err;
+	if (err)
+		return err;
+	diff_ask_for(&comparison->diff, &request->paths);
+	diff_open_projects(&comparison->diff, &request->paths);
+	return 0;
 }
 
 void comparison_free(struct comparison *comparison)

@@ -31,7 +31,7 @@ static void print_list(const struct diff *diff, bool all)
 			continue;
 		AUTO_BUFFER struct buffer line = {0};
 		buffer_printf(&line, "%c ", change->kind);
-		buffer_add_escaped(&line, change->path);
+		buffer_add_escaped(&line, change_shown_path(change));
 		add_marks(&line, change);
 		puts(line.data);
 	}
@@ -44,12 +44,10 @@ char *patch_base(const struct diff *diff, bool all)
 		const struct change *change = &diff->changes[i];
 		if (!change_is_shown(change, all))
 			continue;
-		const char *top = change->tree->spec->host_path;
-		base = base ?: S_ISDIR(change->tree->host.top.mode) ? xstrdup(top) : path_parent(top);
-		while (!path_below(top, base)) {
-			AUTO_FREE char *too_deep = base;
-			base = path_parent(too_deep);
-		}
+		const struct diff_tree *tree = change->tree;
+		AUTO_FREE char *above =
+			S_ISDIR(tree->host.top.mode) ? NULL : path_parent(tree->spec->host_path);
+		path_widen(&base, tree->project ?: above ?: layer_shown_path(tree->spec));
 	}
 	return base;
 }
@@ -147,7 +145,7 @@ static int print_stat(const struct diff *diff, bool all)
 	FOR_EACH_CHANGE(change, diff) {
 		if (!change_is_shown(change, all))
 			continue;
-		const char *below = path_below(change->path, base);
+		const char *below = path_below(change_shown_path(change), base);
 		APPEND(rows, count) = (struct stat_row){.path = *below ? below : "."};
 		int err = change_count_lines(change, &rows[count - 1].counts);
 		if (err)
@@ -189,7 +187,7 @@ static int print_json(const struct diff *diff, bool all, bool counts_lines)
 				  change->conflicts, "never_applied", change->left_out);
 		if (!object)
 			out_of_memory();
-		set_path(object, change->path);
+		set_path(object, change_shown_path(change));
 		err = err ?: counts_lines ? set_line_counts(object, change) : 0;
 		fputs(separator, stdout);
 		json_dumpf(object, stdout, JSON_ENSURE_ASCII);

@@ -1,9 +1,12 @@
 /* The guest's environment: a short list of the caller's variables, and what -e adds. */
+#include "helpers/image/cache.h"
 #include "supervisor/view/view.h"
 
 #define STANDARD_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-static const char *const passed[] = {"TERM", "COLORTERM", "NO_COLOR", "LANG", "LC_ALL", "LC_CTYPE", "TZ"};
+static const char *const passed[] = {"TERM", "COLORTERM", "NO_COLOR"};
+/* An image seldom has the caller's locale or zone. */
+static const char *const local[] = {"LANG", "LC_ALL", "LC_CTYPE", "TZ"};
 
 /* Each chooses among the versions of a toolchain. */
 static const char *const versions[] = {"PYENV_VERSION", "RBENV_VERSION", "RUSTUP_TOOLCHAIN",
@@ -63,7 +66,7 @@ static void add_search_folders(const struct view *view, const char *list, struct
 
 static char *path_assignment(const struct view *view)
 {
-	if (view->policy->rootfs)
+	if (view_has_own_root(view))
 		return xstrdup("PATH=" STANDARD_PATH);
 	AUTO_STRINGS struct strings kept = {0};
 	add_search_folders(view, getenv("PATH") ?: "", &kept);
@@ -98,10 +101,19 @@ void view_plan_environment(struct view *view)
 	struct strings *environment = &view->environment;
 	environment_assign(environment, path_assignment(view));
 	environment_assign(environment, xprintf("HOME=%s", view->home));
-	environment_assign(environment, xprintf("USER=%s", view->uid ? VIEW_USER_NAME : "root"));
+	environment_assign(environment, xprintf("USER=%s", view->account.name
+								   ?: view->uid ? VIEW_USER_NAME
+										: "root"));
 	for (size_t i = 0; i < ARRAY_SIZE(passed); i++)
 		pass(environment, passed[i]);
-	if (!view->policy->rootfs)
+	for (size_t i = 0; !view->policy->image && i < ARRAY_SIZE(local); i++)
+		pass(environment, local[i]);
+	for (size_t i = 0; view->image && i < view->image->config.environment.count; i++) {
+		const char *variable = view->image->config.environment.items[i];
+		if (*variable != '=' && strchr(variable, '='))
+			environment_assign(environment, xstrdup(variable));
+	}
+	if (!view_has_own_root(view))
 		pass_toolchain_variables(view);
 	for (size_t i = 0; i < view->policy->n_env; i++) {
 		const char *given = view->policy->env[i];

@@ -103,7 +103,7 @@ static int generate_accounts(const struct view *view, struct vfs_node *etc, cons
 	read_guest_file(etc->mount->vfs, short_printf("/etc/%s", file->name).text, &present);
 	AUTO_FREE char *own =
 		xprintf("%s:x:%u:%s\n", file->id ? VIEW_USER_NAME : "root", file->id, file->rest);
-	if (view->policy->rootfs) {
+	if (view_has_own_root(view)) {
 		bool lacks_newline = present.length && present.data[present.length - 1] != '\n';
 		buffer_printf(&text, "%s%s%s", buffer_text(&present), lacks_newline ? "\n" : "", own);
 		if (has_account(&present, file->id))
@@ -129,13 +129,13 @@ static int generate_etc(const struct view *view, struct vfs *vfs)
 	if (err || !vfs_is_dir(etc) || etc->mount != over->mount)
 		return 0;
 
-	err = view->policy->rootfs ? 0 : generate(etc, "machine-id", MACHINE_ID);
+	err = view_has_own_root(view) ? 0 : generate(etc, "machine-id", MACHINE_ID);
 	if (err)
 		return err;
 	const char *home = strpbrk(view->home, ":\n") ? "/" : view->home;
 	struct vfs_node *bash;
 	const char *shell =
-		view->policy->rootfs || view_find_node(vfs, "/bin/bash", &bash) ? "/bin/sh" : "/bin/bash";
+		view_has_own_root(view) || view_find_node(vfs, "/bin/bash", &bash) ? "/bin/sh" : "/bin/bash";
 	AUTO_FREE char *user = xprintf("%u::%s:%s", view->gid, home, shell);
 	const char *hosts =
 		"127.0.0.1\tlocalhost " SANDBOX_HOST_NAME "\n::1\tlocalhost ip6-localhost ip6-loopback\n";
@@ -158,17 +158,18 @@ static int generate_git_identity(const struct view *view, struct vfs *vfs)
 	return generate(home, ".gitconfig", view->git_identity);
 }
 
-/* As mkdir -p, in the private root only. */
-static int generate_folder(struct vfs *vfs, const char *path, struct vfs_node **node)
+int view_generate_folder(struct vfs *vfs, const char *path, const struct vfs_new *last,
+			 struct vfs_node **node)
 {
-	if (view_find_node(vfs, path, node) == 0)
-		return 0;
+	static const struct vfs_new roots = {.mode = S_IFDIR | 0755};
+	int err = view_find_node(vfs, path, node);
+	if (err != -ENOENT)
+		return err;
 	AUTO_FREE char *parent = path_parent(path);
-	int err = generate_folder(vfs, parent, node);
+	err = view_generate_folder(vfs, parent, NULL, node);
 	if (err || (*node)->mount != vfs->root->mount || !vfs_is_dir(*node))
 		return err ?: -EXDEV;
-	return overlay_generate(*node, path_last_name(path), &(struct vfs_new){.mode = S_IFDIR | 0755}, NULL,
-				node);
+	return overlay_generate(*node, path_last_name(path), last ?: &roots, NULL, node);
 }
 
 /* The host's locks are not public, so empty files take their place. */
@@ -182,7 +183,7 @@ static int generate_package_state(const struct view *view, struct vfs *vfs)
 	struct vfs_node *database = over->mount->root, *node;
 	/* Where the user has mounted something else, that stands. */
 	for (size_t i = 0; i < ARRAY_SIZE(folders); i++)
-		generate_folder(vfs, folders[i], &node);
+		view_generate_folder(vfs, folders[i], NULL, &node);
 	int err = generate(database, "lock", "") ?: generate(database, "lock-frontend", "");
 	if (!err && vfs_lookup(database, "triggers", &node) == 0 && vfs_is_dir(node))
 		err = generate(node, "Lock", "");
@@ -192,6 +193,8 @@ static int generate_package_state(const struct view *view, struct vfs *vfs)
 int view_generate_files(const struct view *view, struct vfs *vfs)
 {
 	view_generate_worktree_locks(view, vfs);
+	if (view->policy->image)
+		view_generate_image_folders(view, vfs);
 	int err = generate_etc(view, vfs) ?: generate_package_state(view, vfs);
 	return err ?: generate_git_identity(view, vfs);
 }

@@ -64,6 +64,11 @@ static bool overlaps_write_through(const struct view *view, const char *host)
 	return false;
 }
 
+static bool is_cached_image(const struct view *view, const struct view_entry *entry)
+{
+	return entry->origin == FROM_IMAGE && view->policy->image;
+}
+
 static int host_options_for(const struct view *view, struct vfs *vfs, const struct view_entry *entry,
 			    struct host_options *options)
 {
@@ -81,6 +86,8 @@ static int host_options_for(const struct view *view, struct vfs *vfs, const stru
 		options->owners = OWNERS_KEPT;
 		options->public_only = true;
 		options->skips_volumes = streq(entry->guest, "/etc");
+	} else if (is_cached_image(view, entry)) {
+		*options = (struct host_options){OWNERS_KEPT, .is_cached_image = true};
 	} else if (entry->origin == FROM_IMAGE) {
 		struct stat top;
 		int err = vfs->lower->stat_path(vfs, entry->host, &top);
@@ -110,7 +117,8 @@ void view_list_granted(const struct view *view, struct granted_mounts *granted)
 
 static int make_host_mount(const struct building *building, struct view_entry *entry)
 {
-	if (path_below(entry->host, building->state->directory.path))
+	if (path_below(entry->host, building->state->directory.path) &&
+	    !is_cached_image(building->view, entry))
 		return -EXDEV;
 	struct vfs *vfs = &building->sandbox->vfs;
 	struct overlay_spec spec = {
@@ -182,10 +190,10 @@ static int make_link(struct vfs *vfs, const struct view_entry *entry)
 	return 0;
 }
 
-static char *label_of(const struct view_entry *entry)
+static char *label_of(const struct view *view, const struct view_entry *entry)
 {
 	if (entry->origin == FROM_IMAGE)
-		return xprintf("--rootfs %s", entry->host);
+		return xprintf(view->policy->image ? "the image in %s" : "--rootfs %s", entry->host);
 	if (entry->origin != FROM_OPTION)
 		return xprintf("%s %s", entry->origin == FROM_WORKSPACE ? "the workspace" : "mounting",
 			       entry->guest);
@@ -194,9 +202,9 @@ static char *label_of(const struct view_entry *entry)
 	return xprintf("%s %s", view_option_name(entry->kind), entry->guest);
 }
 
-static int report_entry(int err, const struct view_entry *entry)
+static int report_entry(int err, const struct view *view, const struct view_entry *entry)
 {
-	AUTO_FREE char *label = label_of(entry);
+	AUTO_FREE char *label = label_of(view, entry);
 	if (err == -EMEDIUMTYPE)
 		return report_error("%s: the host kernel's own file systems cannot be mounted", label);
 	if (err == -EROFS && entry->kind == VIEW_WRITE_THROUGH)
@@ -238,6 +246,11 @@ static int build_entry(const struct building *building, struct view_entry *entry
 		entry->host = path_join(view->entries[0].host, entry->guest + 1);
 		return 0;
 	}
+	/* What the guest puts beside a mount in an image is part of that image. */
+	AUTO_FREE char *above =
+		view->policy->image && building->sandbox->vfs.root ? path_parent(entry->guest) : NULL;
+	if (above)
+		view_generate_folder(&building->sandbox->vfs, above, NULL, &(struct vfs_node *){NULL});
 	return make_mount(building, entry)
 		       ?: mount_attach(entry->mount, entry->guest, building->state->scratch, view->uid,
 				       view->gid);
@@ -262,14 +275,20 @@ int view_mount(struct view *view, struct sandbox *sandbox, struct state *state)
 {
 	const struct building building = {view, sandbox, state};
 	sandbox->vfs.hidden = &view->hidden;
+	sandbox->groups = view->account.groups;
+	sandbox->group_count = view->account.group_count;
 	if (parent_view_of(&sandbox->vfs))
 		view->hidden.secrets->source = parent_view_source(parent_view_of(&sandbox->vfs));
 	qsort(view->entries, view->entry_count, sizeof(*view->entries), shallow_first);
 	FOR_EACH_ENTRY(entry, view) {
 		int err = build_entry(&building, entry);
 		if (err)
-			return report_entry(err, entry);
+			return report_entry(err, view, entry);
 	}
+	FOR_EACH_LAYER(layer, state->changes)
+		if (layer_is_of_cached_image(&layer->spec) && !layer->top->user)
+			return report_error("that snapshot is of a sandbox with another image; give the same "
+					    "--image, by its id");
 	view_mount_own_program(view, &sandbox->vfs, state->scratch);
 	int err = view_generate_files(view, &sandbox->vfs);
 	FOR_EACH_ENTRY(entry, view) {

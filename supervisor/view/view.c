@@ -2,6 +2,7 @@
 #include "supervisor/view/view.h"
 
 #include "base/message.h"
+#include "helpers/image/cache.h"
 
 static const char *const system_folders[] = {"/usr", "/etc",   "/opt",   "/bin",   "/sbin",
 					     "/lib", "/lib32", "/lib64", "/libx32"};
@@ -71,7 +72,7 @@ char *view_resolve(const struct view *view, const char *path)
 	return path_normalize(joined);
 }
 
-static void plan_user(struct view *view)
+static int plan_user(struct view *view)
 {
 	const Trapbox__User *user = view->policy->user;
 	view->uid = user ? user->uid : VIEW_DEFAULT_ID;
@@ -83,6 +84,11 @@ static void plan_user(struct view *view)
 	bool is_usable = home && !streq(home, "/") && !is_system_folder(home) && !streq(home, "/usr/sbin") &&
 			 !path_below(home, "/dev") && !path_below(home, "/proc") && !path_below(home, "/sys");
 	view->home = is_usable ? TAKE(home) : xstrdup(view->uid ? "/home/" VIEW_USER_NAME : "/root");
+	if (view->uid == POLICY_UNKNOWN_ID && !view->policy->image)
+		return report_error("--user %s: expected UID or UID:GID, as numbers below 4294967295; only "
+				    "an --image has names",
+				    user ? user->spelled : "");
+	return view->image ? view_plan_image_user(view) : 0;
 }
 
 static int plan_hide_rules(struct view *view)
@@ -132,6 +138,12 @@ static void plan_system_folder(struct view *view, const char *folder)
 static int plan_root(struct view *view)
 {
 	const char *rootfs = view->policy->rootfs;
+	/* A sketch of an image shows nothing of the host. */
+	if (view->policy->image) {
+		view_add(view, view->image ? VIEW_COPY_ON_WRITE : VIEW_PRIVATE,
+			 view->image ? FROM_IMAGE : FROM_SYSTEM, "/", view->image ? view->image->root : NULL);
+		return 0;
+	}
 	if (rootfs) {
 		AUTO_FREE char *real = view_resolve(view, rootfs);
 		if (!real)
@@ -156,6 +168,11 @@ static void plan_private_folders(struct view *view)
 	view_add(view, VIEW_SYS, FROM_SYSTEM, "/sys", NULL);
 	view_add(view, VIEW_DEV, FROM_SYSTEM, "/dev", NULL);
 	view_add(view, VIEW_TERMINALS, FROM_SYSTEM, "/dev/pts", NULL);
+	/* An image has its own, often with files in them. */
+	if (view->policy->image) {
+		view_add(view, VIEW_PRIVATE, FROM_SYSTEM, "/dev/shm", NULL)->mode = 01777;
+		return;
+	}
 	view_add(view, VIEW_PRIVATE, FROM_HOME, view->home, NULL);
 	for (size_t i = 0; i < ARRAY_SIZE(temporary); i++) {
 		enum view_origin origin = streq(temporary[i], view->home) ? FROM_HOME : FROM_SYSTEM;
@@ -175,16 +192,15 @@ void view_plan_anchors(struct view *view)
 
 int view_plan(struct view *view, const Trapbox__Policy *policy)
 {
-	*view = (struct view){.is_sketch = view->is_sketch, .policy = policy};
-	plan_user(view);
-	int err = plan_hide_rules(view) ?: plan_root(view);
+	*view = (struct view){view->is_sketch, view->image, .policy = policy};
+	int err = plan_user(view) ?: plan_hide_rules(view) ?: plan_root(view);
 	if (err)
 		return err;
 	plan_private_folders(view);
 	err = view_plan_workspace(view) ?: view_plan_options(view);
 	if (err)
 		return err;
-	if (!policy->rootfs)
+	if (!view_has_own_root(view))
 		view_plan_toolchains(view);
 	view_plan_environment(view);
 	view_plan_anchors(view);
@@ -204,6 +220,7 @@ void view_free(struct view *view)
 	free(view->entries);
 	hide_rules_free(&view->hidden);
 	strings_free(&view->environment);
+	image_user_free(&view->account);
 	free(view->home);
 	free(view->caller_home);
 	free(view->workspace);

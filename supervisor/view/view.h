@@ -7,6 +7,7 @@
 #pragma once
 
 #include "emulation/core/sandbox.h"
+#include "helpers/image/accounts.h"
 #include "supervisor/policy/policy.h"
 #include "supervisor/state/state.h"
 
@@ -60,6 +61,8 @@ struct view_entry {
 
 struct view {
 	bool is_sketch; /* set by the caller: it will not be mounted, so its host paths need not exist */
+	const struct image
+		*image; /* set by the caller: the policy's, unless it is a sketch or a guest has planned it */
 	const Trapbox__Policy *policy;
 	struct view_entry *entries;
 	size_t entry_count;
@@ -67,6 +70,7 @@ struct view {
 	struct strings environment;
 	uid_t uid;
 	gid_t gid;
+	struct image_user account;        /* empty without an image */
 	char *home;                       /* the guest's */
 	char *caller_home;                /* the host user's, with no link in it; may be NULL */
 	char *workspace;                  /* NULL if there is none */
@@ -82,6 +86,12 @@ struct view {
 #define FOR_EACH_ENTRY(entry, view)                                                                     \
 	for (struct view_entry *entry = (view)->entries; entry < (view)->entries + (view)->entry_count; \
 	     entry++)
+
+/* Whether the host's system folders and toolchains are absent. */
+static inline bool view_has_own_root(const struct view *view)
+{
+	return view->policy->rootfs || view->policy->image;
+}
 
 /* Both report what fails. `policy` is an effective one, and must outlive the view. */
 int view_plan(struct view *view, const Trapbox__Policy *policy);
@@ -134,6 +144,14 @@ void view_plan_toolchains(struct view *view);
 void view_plan_environment(struct view *view);
 /* passwd, group, hosts, resolv.conf, hostname, git's identity, and what apt and dpkg expect to find. */
 int view_generate_files(const struct view *view, struct vfs *vfs);
+/* As mkdir -p, in the root's own mount only. `last` is for the last folder. They are kept only if the guest
+ * changes them. */
+int view_generate_folder(struct vfs *vfs, const char *path, const struct vfs_new *last,
+			 struct vfs_node **node);
+/* image.c. The user, the home folder and the first one, as an image has them. */
+int view_plan_image_user(struct view *view);
+char *view_image_folder(const struct view *view);
+void view_generate_image_folders(const struct view *view, struct vfs *vfs);
 /* A guest that cannot have it goes without. */
 void view_mount_own_program(const struct view *view, struct vfs *vfs, struct store *scratch);
 int view_find_node(struct vfs *vfs, const char *guest_path, struct vfs_node **node);

@@ -100,7 +100,7 @@ static int choose_around(struct view *view, const char *current)
 		view->workspace = repository_around(view, current);
 	if (!objection || is_mounted_by_option(view->policy, current))
 		view->start = xstrdup(current);
-	else if (!view->policy->quiet && !view->is_sketch)
+	else if (!view->policy->quiet && !view->is_sketch && !view->policy->image)
 		notice("%s %s, so there is no workspace; to mount it anyway, give --cow .", current,
 		       objection);
 	return 0;
@@ -117,6 +117,8 @@ int view_plan_workspace(struct view *view)
 	}
 	if (view->workspace)
 		add_workspace(view);
+	if (!view->start && policy->image)
+		view->start = view_image_folder(view);
 	if (!view->start) {
 		view_add(view, VIEW_PRIVATE, FROM_WORKSPACE, EMPTY_WORKSPACE, NULL);
 		view->start = xstrdup(EMPTY_WORKSPACE);

@@ -73,6 +73,35 @@ void lower_present(const struct vfs_mount *mount, struct stat *st)
 	st->st_dev = mount->device;
 }
 
+/* Before anything else looks at the attributes of a node's lower file. */
+static void take_records(const struct vfs_node *node, struct stat *st)
+{
+	AUTO_BUFFER struct buffer path = {0};
+	const struct records *records = node->mount->host->records;
+	if (records && lower_origin_of(node, &path))
+		records_present(records, buffer_text(&path), st);
+}
+
+int lower_open_top(struct vfs_mount *mount)
+{
+	struct host_tree *tree = mount->host;
+	struct vfs_opened opened = {.fd = -1};
+	int err = mount->lower->open_top(mount);
+	if (err || !tree->options.is_cached_image || tree->records)
+		return err;
+	err = mount->lower->open_origin(mount, "/" RECORDS_NAME, &opened)
+		      ?: records_open(opened.fd, &tree->records);
+	return err ?: mount->lower->open_top(mount);
+}
+
+int lower_find_origin(struct vfs_mount *mount, const char *origin, struct lower_entry *found)
+{
+	const int err = mount->lower->find_origin(mount, origin, found);
+	if (!err && mount->host->records)
+		records_present(mount->host->records, origin, &found->st);
+	return err;
+}
+
 void lower_present_file(struct vfs_node *node, struct stat *st)
 {
 	if (node->substitution.last.inode && !same_file(node->host, file_id_of(st))) {
@@ -84,6 +113,12 @@ void lower_present_file(struct vfs_node *node, struct stat *st)
 	}
 	if (node->mount->lower->present)
 		node->mount->lower->present(node, st);
+	if (node->mount->host->records) {
+		st->st_mode = node->own_attr.st_mode;
+		st->st_uid = node->own_attr.st_uid;
+		st->st_gid = node->own_attr.st_gid;
+		st->st_nlink = node->own_attr.st_nlink;
+	}
 	lower_present(node->mount, st);
 }
 
@@ -93,9 +128,10 @@ void lower_bind(struct vfs_node *node, const struct lower_entry *entry)
 	vfs_unref(node->lower_node);
 	node->lower_node = entry->lower_node;
 	node->host = file_id_of(&entry->st);
-	node->host_links = entry->st.st_nlink;
-	node->host_mode = entry->st.st_mode;
 	node->own_attr = entry->st;
+	take_records(node, &node->own_attr);
+	node->host_links = node->own_attr.st_nlink;
+	node->host_mode = node->own_attr.st_mode;
 	lower_present_substitute(node);
 	lower_present(node->mount, &node->own_attr);
 	free(TAKE(node->link_target));
@@ -117,7 +153,10 @@ bool lower_glance(struct vfs_node *node)
 	if (is_stacked(mount) || mount->host->options.shown || !lower_shows_in(node->parent) ||
 	    !lower_name_is_plain(node->parent, node->name) ||
 	    mount->lower->find(node->parent, node->name, &found) || found.is_off_limits ||
-	    !S_ISREG(found.st.st_mode) || (found.st.st_nlink != 1 && !mount->read_only))
+	    !S_ISREG(found.st.st_mode))
+		return false;
+	take_records(node, &found.st);
+	if (found.st.st_nlink != 1 && !mount->read_only)
 		return false;
 	node->own_attr = found.st;
 	lower_bind_plain(node, file_id_of(&found.st));
@@ -131,7 +170,7 @@ bool lower_is_bound_to(const struct vfs_node *node, const struct lower_entry *en
 	if (entry->lower_node)
 		return node->lower_node == entry->lower_node;
 	return same_file(node->host, file_id_of(&entry->st)) &&
-	       (node->host_mode & S_IFMT) == (entry->st.st_mode & S_IFMT);
+	       (node->mount->host->records || (node->host_mode & S_IFMT) == (entry->st.st_mode & S_IFMT));
 }
 
 struct version lower_version(const struct vfs_node *node)
@@ -248,6 +287,10 @@ static int list_entry(const char *name, struct stat *st, void *context)
 	    (tree->hidden && hide_is_private_folder(tree->hidden, file_id_of(st)))) {
 		scan->dir->hides_names = true;
 		return 0;
+	}
+	if (tree->records && S_ISFIFO(st->st_mode)) {
+		AUTO_FREE char *path = xprintf("%s/%s", buffer_text(&scan->path) + strlen(tree->path), name);
+		records_present(tree->records, path, st);
 	}
 	lower_present(scan->dir->mount, st);
 	return scan->listing ? listing_add(scan->listing, name, st->st_ino, st->st_mode) : -ENOTEMPTY;

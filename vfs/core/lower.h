@@ -83,6 +83,10 @@ struct lower_changes {
  */
 void lower_attach(struct vfs_mount *mount, const char *path, const struct host_options *options);
 
+/* As the operations of those names, with the records of an image. */
+int lower_open_top(struct vfs_mount *mount);
+int lower_find_origin(struct vfs_mount *mount, const char *origin, struct lower_entry *found);
+
 /* Whether its lower layer is another VFS. */
 static inline bool is_stacked(const struct vfs_mount *mount)
 {

@@ -30,8 +30,10 @@ void mount_destroy(struct vfs_mount *mount)
 	if (mount->ops->destroy)
 		mount->ops->destroy(mount);
 	DL_DELETE(mount->vfs->mounts, mount);
-	if (mount->host)
+	if (mount->host) {
 		free(mount->host->path);
+		records_close(&mount->host->records);
+	}
 	free(mount->host);
 	free(mount->path);
 	free(mount);

@@ -11,7 +11,8 @@ void host_options_to_spec(const struct host_options *options, struct layer_spec 
 {
 	spec->flags |= (options->public_only ? LAYER_PUBLIC_ONLY : 0) |
 		       (options->hides_secrets ? LAYER_HIDES_SECRETS : 0) |
-		       (options->skips_volumes ? LAYER_SKIPS_VOLUMES : 0);
+		       (options->skips_volumes ? LAYER_SKIPS_VOLUMES : 0) |
+		       (options->is_cached_image ? LAYER_CACHED_IMAGE : 0);
 	spec->owners = options->owners;
 	spec->uid = options->guest_uid;
 	spec->gid = options->guest_gid;
@@ -24,7 +25,8 @@ struct host_options host_options_of(const struct layer_spec *spec)
 				     .guest_gid = spec->gid,
 				     .public_only = spec->flags & LAYER_PUBLIC_ONLY,
 				     .hides_secrets = spec->flags & LAYER_HIDES_SECRETS,
-				     .skips_volumes = spec->flags & LAYER_SKIPS_VOLUMES};
+				     .skips_volumes = spec->flags & LAYER_SKIPS_VOLUMES,
+				     .is_cached_image = layer_is_of_cached_image(spec)};
 }
 
 void host_options_present_owner(const struct host_options *options, uid_t *uid, gid_t *gid)
@@ -97,9 +99,16 @@ static bool is_left_out(const struct host_tree *tree, const char *path)
 	return true;
 }
 
+static bool is_records_file(const struct host_tree *tree, const char *name)
+{
+	return tree->records && streq(name, RECORDS_NAME);
+}
+
 bool host_tree_may_hide(const struct host_tree *tree, const char *name)
 {
 	const struct hide_rules *rules = tree->hidden;
+	if (is_records_file(tree, name))
+		return true;
 	if (!rules || (!tree->options.hides_secrets && rules->rule_count == rules->default_count))
 		return false;
 	return (rules->secrets && rules->secrets->shows_a_folder) || hide_may_match(rules, name);
@@ -108,8 +117,8 @@ bool host_tree_may_hide(const struct host_tree *tree, const char *name)
 bool host_tree_hides(const struct host_tree *tree, struct buffer *path, const char *name, bool is_folder)
 {
 	const bool may_hide = host_tree_may_hide(tree, name);
-	if (!may_hide && !tree->options.shown)
-		return false;
+	if ((!may_hide && !tree->options.shown) || is_records_file(tree, name))
+		return may_hide;
 	size_t length = path->length;
 	buffer_add_text(path, "/");
 	buffer_add_text(path, name);

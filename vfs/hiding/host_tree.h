@@ -3,6 +3,7 @@
 #pragma once
 
 #include "vfs/hiding/hide.h"
+#include "vfs/hiding/records.h"
 #include "vfs/store/tree.h"
 
 #define HANDLE_FLAGS (O_PATH | O_NOFOLLOW | O_CLOEXEC)
@@ -23,6 +24,7 @@ struct host_options {
 	bool hides_secrets; /* the default hide rules apply */
 	bool skips_volumes; /* what the host has mounted inside is left out */
 	bool uncached;
+	bool is_cached_image; /* it never changes, and has records */
 	/*
 	 * NULL, or patterns for the first two names below the top, ended by NULL. The first that matches
 	 * decides: one with "!" leaves a path out, and so does the end of the list.
@@ -43,6 +45,7 @@ struct host_tree {
 	dev_t last_safe_device;
 	uint64_t top_checked_in; /* the epoch of its VFS that the next line is of */
 	bool is_reached_by_path, is_noexec, is_on_disk;
+	struct records *records;   /* of a cached image, once its top is open; else NULL */
 	const struct store *store; /* that has its changes; may be NULL */
 	bool is_reviewed;          /* by diff or apply, for which a withheld secret is hidden */
 };

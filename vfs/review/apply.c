@@ -104,7 +104,9 @@ int apply_recover(struct apply_owner *owner)
 		return 0;
 	/* What it wrote is now what further changes are based on. */
 	CLEANUP(plan_free) struct plan plan = {.work = &plan.diff};
-	return owner->begin(owner) ?: diff_compute(&plan.diff, &owner->scope) ?: plan_sync_host(&plan) ?: settle(owner, &plan);
+	struct diff_scope scope = owner->scope;
+	scope.is_to_apply = true;
+	return owner->begin(owner) ?: diff_compute(&plan.diff, &scope) ?: plan_sync_host(&plan) ?: settle(owner, &plan);
 }
 
 static bool has_work(const struct plan *plan)
@@ -172,6 +174,7 @@ static int try_once(struct apply_owner *owner, struct plan *plan, struct tries *
 {
 	struct diff_scope scope = owner->scope;
 	scope.git_is_merged = true;
+	scope.is_to_apply = true;
 	int err = diff_compute(&plan->diff, &scope);
 	if (err)
 		return err;

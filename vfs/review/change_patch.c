@@ -47,7 +47,7 @@ static int write_change(struct patch_sink *sink, const struct change *change, co
 
 int patch_add(struct patch_sink *sink, const struct change *change, const char *base, size_t hash_size)
 {
-	const char *below = path_below(change->path, base), *label = *below ? below : ".";
+	const char *below = path_below(change_shown_path(change), base), *label = *below ? below : ".";
 	char kind = (char)change->kind;
 	int err = change->risk ? patch_comment(sink, kind, label, "risky", change->risk) : 0;
 	if (!err && change->conflicts)

@@ -38,6 +38,8 @@ static int add_tree(struct diff *diff, const struct layer *after, const struct l
 	const struct layer *layer = after ?: before;
 	if (layer->spec.role == LAYER_PRIVATE || !*layer->spec.host_path ||
 	    !granted_mounts_have(scope->granted, &layer->spec) ||
+	    (scope->is_to_apply && scope->hidden->state_path &&
+	     path_below(layer->spec.host_path, scope->hidden->state_path)) ||
 	    (scope->only_mounted && after && !after->top->user))
 		return 0;
 	struct diff_tree *tree = NEW(struct diff_tree);
@@ -51,7 +53,7 @@ static int add_tree(struct diff *diff, const struct layer *after, const struct l
 	tree->host.tree.store = scope->store;
 	if (err || ((layer->top->attr.st_mode ^ tree->host.top.mode) & S_IFMT))
 		return err ?: host_tree_report(-ESTALE, top);
-	if (scope->depth == DIFF_TO_REVIEW)
+	if (scope->depth == DIFF_TO_REVIEW && !layer_is_of_cached_image(tree->spec))
 		tree->is_work_tree = list_paths_run_by_host(top, &tree->run_by_host);
 	tree->first = diff->count;
 	err = diff_walk(diff, tree, &tree->before);
@@ -85,6 +87,7 @@ void diff_free(struct diff *diff)
 		next = tree->next;
 		host_files_close(&tree->host);
 		strings_free(&tree->run_by_host);
+		free(tree->project);
 		free(tree);
 	}
 	*diff = (struct diff){0};
@@ -130,9 +133,9 @@ struct change *diff_find(const struct diff *diff, const struct diff_tree *tree, 
 
 size_t diff_range(const struct diff *diff, const struct diff_tree *tree, const char *path, size_t *first)
 {
-	const char *top = tree->spec->host_path;
+	const char *top = layer_shown_path(tree->spec);
 	const char *below = path_below(top, path)   ? ""
-			    : path_below(path, top) ? path + tree->top_length
+			    : path_below(path, top) ? path + (streq(top, "/") ? 0 : tree->top_length)
 						    : NULL;
 	*first = below ? search(diff, tree, below, false) : 0;
 	return below ? search(diff, tree, below, true) : 0;

@@ -15,6 +15,7 @@ struct diff_tree {
 	size_t first, end;              /* its changes */
 	struct strings run_by_host;     /* paths that the host's own links and git config make risky */
 	bool is_work_tree;
+	char *project; /* in a cached image, the folder that a patch counts from; or NULL */
 	struct diff_tree *next;
 };
 
@@ -82,6 +83,7 @@ struct diff_scope {
 	struct store *since; /* a snapshot to compare with, in place of the host; or NULL */
 	enum diff_depth depth;
 	const struct granted_mounts *granted; /* other layers are left out; may be NULL */
+	bool is_to_apply;                     /* so nothing in the state directory counts, as images are */
 	bool only_mounted;                    /* the layers that are in use */
 	bool git_is_merged; /* so that what still differs in git's bookkeeping is a conflict */
 };
@@ -128,6 +130,12 @@ static inline const char *change_relative_path(const struct change *change)
 	return change->parent == NO_CHANGE ? "" : change->path + change->tree->top_length;
 }
 
+static inline const char *change_shown_path(const struct change *change)
+{
+	const char *relative = change_relative_path(change);
+	return !layer_is_of_cached_image(change->tree->spec) ? change->path : *relative ? relative : "/";
+}
+
 static inline bool change_removes_folder(const struct change *change)
 {
 	return file_is_folder(&change->before) && !file_is_folder(&change->after);
@@ -139,6 +147,8 @@ static inline const char *change_origin(const struct change *change)
 	return change->after.source ?: change->after.inode ? change->after.inode->origin : NULL;
 }
 
+/* in_image.c. Groups the changes at or below these paths of a cached image as a project's are. */
+void diff_open_projects(struct diff *diff, const struct strings *paths);
 /* walk.c. Adds the changes of one tree, with their kinds, and as deep as asked their groups and risks. */
 int diff_walk(struct diff *diff, struct diff_tree *tree, const struct file_view *before);
 /* judge.c. Finds the halves of moves, the conflicts, and what is listed. */

@@ -18,6 +18,13 @@ int host_files_open(struct host_files *host, const struct layer_spec *spec, cons
 	if (!streq(real_path, spec->host_path))
 		return report_error("%s now leads through a symbolic link, to %s", spec->host_path,
 				    real_path);
+	if (host->tree.options.is_cached_image &&
+	    (err = records_open(
+		     or_errno(openat(host->fd, RECORDS_NAME, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)),
+		     &host->tree.records)))
+		return report_errno(err, "%s/" RECORDS_NAME, spec->host_path);
+	if (host->tree.records)
+		records_present(host->tree.records, "", &st);
 	host->top = version_of(&st);
 	return 0;
 }
@@ -40,6 +47,7 @@ void host_files_close(struct host_files *host)
 	host_files_forget_folders(host);
 	close_fd(&host->fd);
 	free(TAKE(host->tree.path));
+	records_close(&host->tree.records);
 }
 
 static int put_first(struct host_files *host, size_t index, struct open_folder folder)
@@ -149,6 +157,8 @@ static int stat_on_host(struct host_files *host, const char *path, struct stat *
 	int err = dir_fd < 0 ? dir_fd : or_errno(fstatat(dir_fd, name, st, AT_SYMLINK_NOFOLLOW));
 	if (err || starts_with(name, DRAFT_PREFIX) || host_tree_is_off_limits(&host->tree, dir_fd, name, st))
 		return err ?: -ENOENT;
+	if (host->tree.records)
+		records_present(host->tree.records, path, st);
 	if (!host_tree_may_hide(&host->tree, name))
 		return 0;
 	AUTO_BUFFER struct buffer folder = {0};

@@ -141,7 +141,8 @@ static void judge_against_host(struct judging *judging)
 		change->is_stranger = is_stranger(judging, change, fate);
 		if (change->is_stranger)
 			change->kind = CHANGE_NONE;
-		change->conflicts = change->kind && has_conflict(change, fate);
+		change->conflicts = change->kind && !layer_is_of_cached_image(change->tree->spec) &&
+				    has_conflict(change, fate);
 		if (change->kind && change->group == GROUP_GIT && change->parent != NO_CHANGE)
 			judge_gits_own(judging, change);
 		change->conflicts &= !change->left_out;

@@ -280,6 +280,10 @@ int plan_select(struct plan *plan, bool is_first_try)
 {
 	struct diff *diff = &plan->diff;
 	const struct apply_request *request = plan->request;
+	FOR_EACH_LAYER(layer, diff->scope.store)
+		if (is_first_try && layer_is_of_cached_image(&layer->spec) && (request->all || !diff->trees))
+			notice("what has changed in the image is never applied; see trapbox diff --patch, or "
+			       "trapbox image commit");
 	int err = mark_excluded(plan);
 	for (size_t i = 0; is_first_try && !err && i < request->paths.count; i++)
 		err = check_path_has_changes(plan, request->paths.items[i]);

@@ -150,13 +150,19 @@ static bool is_ignored(struct walk *walk, const struct change *change)
 		file_is_folder(file_exists(&change->after) ? &change->after : &change->before));
 }
 
+/* Nothing in a cached image ever goes to the host. */
+static bool judges_risks(const struct walk *walk)
+{
+	return walk->diff->scope.depth == DIFF_TO_REVIEW && !layer_is_of_cached_image(walk->tree->spec);
+}
+
 static void describe(struct walk *walk, struct change *change, const struct place *place)
 {
 	change->left_out = place->left_out ?: reason_to_leave_out(walk, change, path_last_name(change->path));
 	change->new_executable = is_executable(&change->after) && !is_executable(&change->before);
 	if (change->group == GROUP_PROJECT && is_ignored(walk, change))
 		change->group = GROUP_IGNORED;
-	if (walk->diff->scope.depth == DIFF_TO_REVIEW && file_exists(&change->after) && !change->left_out)
+	if (judges_risks(walk) && file_exists(&change->after) && !change->left_out)
 		change->risk = risk_of(change, place->git);
 }
 
@@ -230,11 +236,11 @@ static int compare_contents(struct walk *walk, struct place place)
 	strings_sort(&names);
 	const size_t length = walk->path.length;
 	struct git_level level = {length, place.git};
-	if (walk->diff->scope.depth == DIFF_TO_REVIEW && names.count &&
+	if (judges_risks(walk) && names.count &&
 	    (strcasecmp(path_last_name(folder->path), ".git") == 0 || looks_like_git_folder(walk, folder)))
 		place.git = &level;
-	else if (walk->diff->scope.depth == DIFF_TO_REVIEW && folder->parent != NO_CHANGE &&
-		 file_is_folder(&folder->before) && exists_in(folder->path, ".git"))
+	else if (judges_risks(walk) && folder->parent != NO_CHANGE && file_is_folder(&folder->before) &&
+		 exists_in(folder->path, ".git"))
 		list_paths_run_by_host(folder->path, &walk->tree->run_by_host);
 	for (size_t i = 0; !err && i < names.count; i++) {
 		if (i && streq(names.items[i], names.items[i - 1]))

@@ -99,7 +99,8 @@ enum layer_flags {
 	LAYER_PUBLIC_ONLY = 1,
 	LAYER_HIDES_SECRETS = 2,
 	LAYER_SKIPS_VOLUMES = 4,
-	LAYER_TEMPORARY = 8, /* it is in snapshots, but is emptied when the sandbox ends */
+	LAYER_TEMPORARY = 8,     /* it is in snapshots, but is emptied when the sandbox ends */
+	LAYER_CACHED_IMAGE = 16, /* its host path is in the cache of images, and ends in ID/root */
 };
 
 /* As `Layer` in proto/store.proto. */
@@ -128,6 +129,17 @@ struct layer {
 static inline struct short_text body_name(uint64_t id, uint64_t epoch)
 {
 	return epoch ? short_printf("%lu.%lu", id, epoch) : decimal(id);
+}
+
+static inline bool layer_is_of_cached_image(const struct layer_spec *spec)
+{
+	return spec->flags & LAYER_CACHED_IMAGE;
+}
+
+/* The path by which users name its top. Those in an image they know only as the guest does. */
+static inline const char *layer_shown_path(const struct layer_spec *spec)
+{
+	return layer_is_of_cached_image(spec) ? "/" : spec->host_path;
 }
 
 static inline bool inode_is_folder(const struct inode *inode)

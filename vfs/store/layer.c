@@ -4,9 +4,16 @@
 #include "vfs/store/journal/record.h"
 #include "vfs/store/tree.h"
 
+/* An image is the same wherever the state directory has been moved. */
+static const char *lasting_path(const struct layer_spec *spec)
+{
+	const char *path = spec->host_path, *last = strrchr(path, '/');
+	return (last && layer_is_of_cached_image(spec) ? memrchr(path, '/', last - path) : NULL) ?: path;
+}
+
 bool layer_is_of_same_mount(const struct layer_spec *a, const struct layer_spec *b)
 {
-	return streq(a->guest_path, b->guest_path) && streq(a->host_path, b->host_path) &&
+	return streq(a->guest_path, b->guest_path) && streq(lasting_path(a), lasting_path(b)) &&
 	       !((a->flags ^ b->flags) & LAYER_TEMPORARY);
 }
 
@@ -25,7 +32,8 @@ static void forget_spec(struct store *store, struct layer *layer)
 struct layer *layer_set(struct store *store, struct inode *top, const struct layer_spec *spec)
 {
 	struct layer *layer = top->layer;
-	if (layer && layer_is_of_same_mount(&layer->spec, spec) && layer->spec.role == spec->role &&
+	if (layer && layer_is_of_same_mount(&layer->spec, spec) &&
+	    streq(layer->spec.host_path, spec->host_path) && layer->spec.role == spec->role &&
 	    layer->spec.flags == spec->flags && layer->spec.owners == spec->owners &&
 	    layer->spec.uid == spec->uid && layer->spec.gid == spec->gid)
 		return layer;

@@ -79,6 +79,20 @@ const char *proxy_parse(const char *url, const char *exceptions, struct proxy *p
 	return NULL;
 }
 
+/* As in curl, the lower-case spelling wins. NULL if both are empty. */
+static const char *variable_in_either_case(const char *lower, const char *upper)
+{
+	const char *value = getenv(lower);
+	value = value && *value ? value : getenv(upper);
+	return value && *value ? value : NULL;
+}
+
+const char *proxy_from_environment(struct proxy *proxy)
+{
+	const char *url = variable_in_either_case("https_proxy", "HTTPS_PROXY");
+	return url ? proxy_parse(url, variable_in_either_case("no_proxy", "NO_PROXY"), proxy) : NULL;
+}
+
 struct proxy proxy_copy(const struct proxy *proxy)
 {
 	struct proxy copy = {.port = proxy->port, .name = proxy->name, .ip = proxy->ip};

@@ -15,6 +15,8 @@ struct proxy {
 
 /* `exceptions` is NO_PROXY, and may be NULL. Returns NULL, or what is wrong with the URL. */
 const char *proxy_parse(const char *url, const char *exceptions, struct proxy *proxy);
+/* The same for HTTPS_PROXY and NO_PROXY. Without the first, it leaves `proxy` as it is. */
+const char *proxy_from_environment(struct proxy *proxy);
 struct proxy proxy_copy(const struct proxy *proxy);
 void proxy_free(struct proxy *proxy);
 

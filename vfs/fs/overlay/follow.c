@@ -196,7 +196,7 @@ static void drop_spare(struct vfs_mount *mount, struct inode *record)
 	struct layer *layer = layer_of(mount);
 	struct base *base = base_find(layer, record->origin);
 	struct lower_entry found;
-	if (mount->lower->find_origin(mount, record->origin, &found) == 0) {
+	if (lower_find_origin(mount, record->origin, &found) == 0) {
 		const struct version now = version_of(&found.st);
 		record->is_on_host = version_matches(&base->version, &now);
 	}

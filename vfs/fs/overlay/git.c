@@ -288,7 +288,7 @@ static bool merge_path(struct vfs_mount *mount, const char *path, uint64_t last_
 	struct lower_entry found;
 	if (!merging.base || is_locked(&merging, last_id_at_read) || store_begin(mount->store, false))
 		return false;
-	if (mount->lower->find_origin(mount, path, &found) == 0)
+	if (lower_find_origin(mount, path, &found) == 0)
 		merging.host = version_of(&found.st);
 	const struct inode *ours = merging.dentry->inode;
 	struct vfs_node *node = ours && ours->user ? ((struct vfs_inode *)ours->user)->aliases : NULL;
@@ -322,7 +322,7 @@ static void make_missing_copy(struct vfs_mount *mount, const struct base *base)
 {
 	struct lower_entry found;
 	if (!strstr(base->path, "/.git/") || !is_merged(kind_of(mount, base->path)) ||
-	    mount->lower->find_origin(mount, base->path, &found))
+	    lower_find_origin(mount, base->path, &found))
 		return;
 	const struct version host = version_of(&found.st);
 	if (version_matches(&base->version, &host) && store_begin(mount->store, false) == 0)

@@ -107,7 +107,7 @@ bool git_keeps_packed(void *context, const char *name, const char *base, const c
 	if (covered && covered->copy && git_read_body(mount->store, covered->copy, &original) == 0)
 		base = buffer_text(&original);
 	struct lower_entry found = {0};
-	if (mount->lower->find_origin(mount, path, &found) == 0 && git_read_lower(mount, path, &loose) == 0)
+	if (lower_find_origin(mount, path, &found) == 0 && git_read_lower(mount, path, &loose) == 0)
 		theirs = buffer_text(&loose);
 	const struct version host = version_of(&found.st);
 	const bool is_as_covered =

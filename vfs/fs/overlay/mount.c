@@ -105,7 +105,7 @@ int overlay_mount(struct vfs *vfs, struct store *store, const struct overlay_spe
 		  struct vfs_mount **mount)
 {
 	*mount = overlay_new(vfs, store, spec);
-	int err = (*mount)->lower->open_top(*mount);
+	int err = lower_open_top(*mount);
 	if (err)
 		return err;
 	overlay_take_up_layer(*mount);

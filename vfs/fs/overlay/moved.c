@@ -11,8 +11,7 @@ static uint64_t folder_number_at(const char *path, void *context)
 {
 	struct vfs_mount *mount = context;
 	struct lower_entry found;
-	return mount->lower->find_origin(mount, path, &found) || !S_ISDIR(found.st.st_mode) ? 0
-											    : found.st.st_ino;
+	return lower_find_origin(mount, path, &found) || !S_ISDIR(found.st.st_mode) ? 0 : found.st.st_ino;
 }
 
 void follow_hosts_moves(struct vfs_mount *mount)

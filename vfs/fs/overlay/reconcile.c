@@ -189,7 +189,7 @@ static void reconcile_root(struct vfs_mount *mount)
 	overlay_take_up_layer(mount);
 	/* An apply has put a new file in place of the one that is the mount. */
 	if (mount->lower && !vfs_is_dir(root) && overlay_is_reviewed(mount))
-		mount->lower->open_top(mount);
+		lower_open_top(mount);
 	if (is_on_host && body.inode)
 		node_note_new_contents(root, body);
 	watch_follow(root, id);

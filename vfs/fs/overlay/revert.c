@@ -20,7 +20,7 @@ static void reverting_free(struct reverting *reverting)
 static mode_t lower_type(struct vfs_mount *mount, const char *path)
 {
 	struct lower_entry found;
-	return mount->lower->find_origin(mount, path, &found) ? 0 : found.st.st_mode & S_IFMT;
+	return lower_find_origin(mount, path, &found) ? 0 : found.st.st_mode & S_IFMT;
 }
 
 /* Whether one of `sorted` is the path or a folder above it. */
@@ -144,7 +144,7 @@ static struct inode *bring_back_folder(const struct reverting *reverting, struct
 {
 	struct vfs_mount *mount = reverting->mount;
 	struct lower_entry found;
-	if (mount->lower->find_origin(mount, path, &found))
+	if (lower_find_origin(mount, path, &found))
 		return NULL;
 	struct inode *folder = record_new(mount, &(struct vfs_new){.mode = S_IFDIR});
 	base_set(reverting->store, layer_of(mount), path, version_of(&found.st), NULL);
@@ -235,7 +235,7 @@ static void revert_in_tree(struct reverting *reverting)
 /* As a path below the top; NULL if it is not in the mount. */
 static const char *below_top(const struct vfs_mount *mount, const char *path)
 {
-	const char *top = overlay_of(mount)->spec.host_path;
+	const char *top = layer_shown_path(&overlay_of(mount)->spec);
 	if (!path_below(path, top))
 		return NULL;
 	return streq(path, top) ? "" : path + (streq(top, "/") ? 0 : strlen(top));
@@ -276,8 +276,9 @@ static int revert_in(struct vfs_mount *mount, const struct strings *paths)
 	CLEANUP(reverting_free) struct reverting reverting = {.mount = mount, .store = mount->store};
 	for (size_t i = 0; i < paths->count; i++) {
 		const char *path = paths->items[i];
-		const char *below =
-			path_below(overlay_of(mount)->spec.host_path, path) ? "" : below_top(mount, path);
+		const char *below = path_below(layer_shown_path(&overlay_of(mount)->spec), path)
+					    ? ""
+					    : below_top(mount, path);
 		if (below)
 			strings_add(&reverting.targets, below);
 	}

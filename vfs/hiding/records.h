@@ -1,0 +1,37 @@
+/*
+ * The owners, modes and link counts of an image's files, which are never put on the host. They are in a hash table, by
+ * path, in a file at the top of the tree. It is read a few slots at a time, so it costs nothing at the start, and
+ * a guest that writes a nested sandbox's table harms only that.
+ */
+#pragma once
+
+#include "base/files.h"
+
+/* In a layer that would be a whiteout, so no image has a file of this name. */
+#define RECORDS_NAME ".wh..records"
+
+struct file_record {
+	uint64_t key; /* 0 in a free slot */
+	uint64_t device;
+	uint32_t mode, uid, gid, links;
+};
+
+struct records_heading {
+	char first_line[48];
+	uint64_t seed, slot_count;
+};
+
+struct records {
+	struct records_heading heading;
+	int fd;
+};
+
+/* Takes over `fd`, which may be an error. Gives EPROTO for a format that is not ours. */
+int records_open(int fd, struct records **records);
+void records_close(struct records **records);
+/* Turns the host's attributes of "" or "/a/b" into the image's. */
+void records_present(const struct records *records, const char *path, struct stat *st);
+
+/* These make the file. The seed keeps an image from choosing paths that collide. */
+void records_begin(struct buffer *table, size_t count, uint64_t seed);
+int records_add(struct buffer *table, const char *path, struct file_record record);
