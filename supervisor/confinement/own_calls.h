@@ -8,6 +8,7 @@
 #pragma once
 
 #include <linux/fs.h>
+#include <linux/futex.h>
 #include <linux/netlink.h>
 #include <linux/sockios.h>
 #include <sched.h>
@@ -134,7 +135,7 @@ static const struct own_call own_calls[] = {
 
 	/* It has an archive to read and a pipe to write, and can get nothing else. */
 	UNPACKER(read, {0}), UNPACKER(write, {0}), UNPACKER(mmap, {2, PROT_EXEC, 0}), UNPACKER(munmap, {0}), UNPACKER(mremap, {0}),
-	UNPACKER(brk, {0}), UNPACKER(exit_group, {0}),
+	UNPACKER(brk, {0}), UNPACKER(futex, INT_IS(1, FUTEX_WAKE_PRIVATE)), UNPACKER(exit_group, {0}),
 
 	QUIETLY_REFUSED(io_uring_setup), QUIETLY_REFUSED(clone3), QUIETLY_REFUSED(fchmodat2),
 
