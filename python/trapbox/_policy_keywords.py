@@ -28,6 +28,10 @@ class PolicyKeywords(TypedDict, total=False):
     """GLOB: Show paths that are hidden as secrets by default."""
     rootfs: AnyPath | None
     """DIR: Use DIR, copy-on-write, in place of the system folders."""
+    image: str | None
+    """REF: Use a container image: NAME[:TAG], oci:DIR, or an archive."""
+    pull: Literal["missing", "always", "never"] | None
+    """WHEN: Get the image when it is missing, always or never."""
     keep: str | None
     """NAME: Keep changes, $HOME and policy as NAME, or go on from them."""
     from_: str | None
@@ -37,7 +41,9 @@ class PolicyKeywords(TypedDict, total=False):
     env: OneOrMore[str] | Pairs | None
     """NAME[=VALUE]: Set a variable, or pass yours in."""
     user: int | str | None
-    """UID[:GID]: Run as this user; 0 is a virtual root."""
+    """UID[:GID]: Run as this user, or an image's by name; 0 is a virtual root."""
+    entrypoint: str | None
+    """PROGRAM: Run this in place of the image's entrypoint."""
     nesting: Literal["on", "off"] | None
     """on|off: Whether it may start sandboxes of its own; off at strict."""
     allow_net: OneOrMore[str] | None
