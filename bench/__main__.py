@@ -9,6 +9,7 @@ import shlex
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from bench.container import run_in_container
@@ -147,6 +148,7 @@ def warn_if_busy(report: Report) -> None:
 
 def benchmark(options: argparse.Namespace, stage: Stage) -> Report:
     known = known_runners(stage, options.trapbox, options.runsc, options.sandbox_options)
+    stage = replace(stage, trapbox=known["trapbox"].versioned_program or options.trapbox)
     names = dict.fromkeys([BASELINE, *options.runners])
     report = Report(describe_machine())
     warn_if_busy(report)

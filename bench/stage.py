@@ -26,6 +26,7 @@ class Stage:
     as_user: bool = False
     folder: Path | None = None  # where commands start, in place of the workspace
     path: tuple[str, ...] = ("/usr/bin", "/bin")
+    trapbox: str = "trapbox"  # for a measure whose baseline is trapbox too
 
     def with_tools(self, *programs: str) -> "Stage":
         """The same stage, whose PATH also has the programs that only the user's own PATH finds."""

@@ -3,6 +3,7 @@
 from bench.measures.base import Measure
 from bench.measures.calls import SingleCalls
 from bench.measures.files import FileThroughput
+from bench.measures.images import Import, InImage, SharedImage
 from bench.measures.jobs import Jobs, StartUp
 from bench.measures.listing import Listing
 from bench.measures.memory import IdleMemory
@@ -20,4 +21,5 @@ MEASURES: tuple[type[Measure], ...] = (
     *(Scaling, StatScaling, TreeWalk, TreeSearch, Listing, IdleMemory, SdkCalls),
     *(Snapshot, SnapshotOfMade, SnapshotOfStopped, Restore),
     *(AddedFiles, ModifiedFiles, HardCases),
+    *(Import, InImage, SharedImage),
 )

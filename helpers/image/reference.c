@@ -7,9 +7,11 @@
 #define LOWER_CASE "abcdefghijklmnopqrstuvwxyz0123456789"
 #define EITHER_CASE LOWER_CASE "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define MAX_NAME_LENGTH 255
+#define FOR_A_FILE "For a file, write oci:DIR, oci-archive:FILE or docker-archive:FILE"
 #define OFFICIAL "library/"
 
-static const char *const prefixes[] = {[IN_OCI_LAYOUT] = "oci:", [IN_OCI_ARCHIVE] = "oci-archive:", [IN_DOCKER_ARCHIVE] = "docker-archive:"};
+static const char *const prefixes[] = {
+	[IN_OCI_LAYOUT] = "oci:", [IN_OCI_ARCHIVE] = "oci-archive:", [IN_DOCKER_ARCHIVE] = "docker-archive:"};
 
 static enum image_transport transport_of(const char *text)
 {
@@ -58,26 +60,35 @@ static const char *parse_name(char *text, struct image_reference *reference)
 	char *slash = strchr(text, '/'), *tag = strchr(strrchr(text, '/') ?: text, ':');
 	if (tag)
 		*tag++ = '\0';
-	const bool has_host = slash && (strcspn(text, ".:") < (size_t)(slash - text) || starts_with(text, "localhost/"));
+	const bool has_host =
+		slash && (strcspn(text, ".:") < (size_t)(slash - text) || starts_with(text, "localhost/"));
 	if (has_host)
 		*slash = '\0';
 	const char *path = has_host ? slash + 1 : text;
-	if (has_host && (!has_only(text, EITHER_CASE ".-:[]") || strlen(text) > MAX_NAME_LENGTH))
-		return "the registry should be HOST or HOST:PORT";
+	if (has_host &&
+	    (*text == '.' || !has_only(text, EITHER_CASE ".-:[]") || strlen(text) > MAX_NAME_LENGTH))
+		return "the registry should be HOST or HOST:PORT. " FOR_A_FILE;
 	if (!is_repository(path))
-		return "a name has only lower-case letters and digits, with . _ - or / between them. For a file, write oci:DIR, oci-archive:FILE or docker-archive:FILE";
+		return "a name has only lower-case letters and digits, with . _ - or / between "
+		       "them. " FOR_A_FILE;
 	if (tag && (!has_only(tag, EITHER_CASE "._-") || strchr(".-", *tag) || strlen(tag) > MAX_TAG_LENGTH))
 		return "a tag has at most 128 letters, digits, dots, dashes and underscores";
 	for (char *letter = text; has_host && *letter; letter++)
 		*letter = (char)tolower((uint8_t)*letter);
-	const bool is_hub = !has_host || streq(text, "docker.io") || streq(text, "index.docker.io") || streq(text, DOCKER_HUB);
+	const bool is_hub = !has_host || streq(text, "docker.io") || streq(text, "index.docker.io") ||
+			    streq(text, DOCKER_HUB);
 	if (is_hub && starts_with(path, OFFICIAL) && !strchr(path + strlen(OFFICIAL), '/'))
 		path += strlen(OFFICIAL);
 	reference->place = xstrdup(is_hub ? DOCKER_HUB : text);
 	reference->repository = xprintf("%s%s", is_hub && !strchr(path, '/') ? OFFICIAL : "", path);
 	reference->tag = tag || !*reference->digest.hex ? xstrdup(tag ?: "latest") : NULL;
-	const char *host = !is_hub ? text : strchr(path, '/') && (strcspn(path, ".") < strcspn(path, "/") || starts_with(path, "localhost/")) ? "docker.io" : "";
-	reference->name = xprintf("%s%s%s%s%s", host, *host ? "/" : "", path, reference->tag ? ":" : "", reference->tag ?: "");
+	const char *host = !is_hub ? text
+			   : strchr(path, '/') && (strcspn(path, ".") < strcspn(path, "/") ||
+						   starts_with(path, "localhost/"))
+				   ? "docker.io"
+				   : "";
+	reference->name = xprintf("%s%s%s%s%s", host, *host ? "/" : "", path, reference->tag ? ":" : "",
+				  reference->tag ?: "");
 	return NULL;
 }
 
@@ -110,5 +121,7 @@ void image_reference_free(struct image_reference *reference)
 
 char *image_reference_spell(const struct image_reference *reference, const struct digest *digest)
 {
-	return *digest->hex ? xprintf("%s%s" DIGEST_PREFIX "%s", reference->name, *reference->name ? "@" : "", digest->hex) : xstrdup(reference->name);
+	return *digest->hex ? xprintf("%s%s" DIGEST_PREFIX "%s", reference->name, *reference->name ? "@" : "",
+				      digest->hex)
+			    : xstrdup(reference->name);
 }

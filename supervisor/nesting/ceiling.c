@@ -7,9 +7,10 @@
 #include "supervisor/policy/network_options.h"
 #include "supervisor/policy/options.h"
 
-int ceiling_check_user(const struct sandbox *child, const struct vfs_user *asker)
+/* Nearly every image runs as root. Whatever lies outside it is still reached with the asker's rights. */
+int ceiling_check_user(const struct sandbox *child, const struct vfs_user *asker, bool has_image)
 {
-	if (child->uid || asker->privileged)
+	if (child->uid || asker->privileged || has_image)
 		return 0;
 	return report_error("--user 0: more than the sandbox around this one has, where you are user %u",
 			    asker->uid);

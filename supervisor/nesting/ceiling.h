@@ -10,7 +10,7 @@
 #include "supervisor/policy/policy.h"
 
 /* The child has joined its family. Each reports what is asked for in excess. */
-int ceiling_check_user(const struct sandbox *child, const struct vfs_user *asker);
+int ceiling_check_user(const struct sandbox *child, const struct vfs_user *asker, bool has_image);
 /* Rules that the user has not named come to what the parent's leave of them, with no error. */
 int ceiling_configure_network(struct sandbox *child, const Trapbox__ChildRequest *request);
 /* `named` has a bit for each limit that must not be lowered silently. */

@@ -251,7 +251,7 @@ static int build(struct child *child)
 	struct sandbox *sandbox = &child->sandbox;
 	sandbox->command_name = request->command_name;
 	limits_of(sandbox)->measures_peak = request->wants_report;
-	int err = ceiling_check_user(sandbox, &child->parent_view.user);
+	int err = ceiling_check_user(sandbox, &child->parent_view.user, child->request->policy->image);
 	err = err ?: ceiling_configure_network(sandbox, request);
 	err = err ?: child_request_plan_view(request, &child->view);
 	child->view.parent_view = &child->parent_view;

@@ -76,7 +76,10 @@ static bool is_sound(const Trapbox__ChildRequest *request)
 	for (size_t i = 0; i < request->n_entries; i++) {
 		if (!is_sound_entry(request->entries[i]))
 			return false;
-		has_root |= streq(request->entries[i]->guest, "/");
+		const bool is_root = streq(request->entries[i]->guest, "/");
+		if (is_root && request->policy->image && request->entries[i]->origin != FROM_IMAGE)
+			return false;
+		has_root |= is_root;
 	}
 	for (size_t i = 0; i < request->n_hide_rules; i++)
 		if (!is_text(request->hide_rules[i]->pattern))

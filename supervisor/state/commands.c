@@ -150,6 +150,8 @@ static int target_hold(struct target *target, const char *name)
 			      REQUEST(HOLD, hold, MESSAGE(Hold, hold, .version = HOLD_VERSION)),
 			      TRAPBOX__RESPONSE__BODY_DONE);
 	target->is_held = !err;
+	if (err == -ENOSYS)
+		notice("an earlier trapbox has started sandbox %s; stop it first", name);
 	return err ?: review_open(&target->review, name, (struct review_options){.mode = STORE_UNREAD});
 }
 

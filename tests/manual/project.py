@@ -3,6 +3,8 @@
 import shutil
 
 from cli.checks import SYSTEM_PATH, output_of, plant
+from images.layers import busybox, folder, layer, symlink
+from images.layouts import Layout
 from support import CHECKOUT, Box
 from support.waiting import wait_until
 
@@ -57,6 +59,7 @@ class Project:
             "PATH": f"{programs}:{box.binary.parent}:{box.home}/.local/bin:{SYSTEM_PATH}",
             "PYTHONPATH": f"{CHECKOUT / 'python'}:{self.library}",
             "PYTHONDONTWRITEBYTECODE": "1",
+            "HTTPS_PROXY": "http://127.0.0.1:1",  # so that no image can be pulled
         }
 
     def fill(self) -> None:
@@ -78,6 +81,8 @@ class Project:
         """Makes what is too slow to make for every example."""
         if "mmdebstrap" in text:
             self._make_image()
+        if "alpine:3.20" in text and not (self.box.state / "images").exists():
+            self._stand_in_for_alpine()
         if "control_pb2" in text:
             source = CHECKOUT / "proto"
             output_of(self.box.native("protoc", "-I", source, "--python_out", self.library, "control.proto"))
@@ -86,6 +91,13 @@ class Project:
         for socket in self.box.state.glob("sandboxes/*/control"):
             self.box.command("stop", socket.parent.name)
         wait_until(lambda: not list(self.box.state.glob("runs/*")))
+
+    def _stand_in_for_alpine(self) -> None:
+        box = self.box
+        image = Layout(box.folder("layouts") / "alpine").add(busybox(), layer(folder("srv"), symlink("bin/patch", "busybox")))
+        output_of(box.run("--no-workspace", "--image", image.ref, "--keep", "alpine", "--", "true"))
+        output_of(box.command("image", "commit", "alpine", "alpine:3.20"))
+        output_of(box.command("rm", "alpine"))
 
     def _make_image(self) -> None:
         box = self.box

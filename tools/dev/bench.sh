@@ -2,7 +2,7 @@
 # ./dev bench, plot and overshoot.
 
 bench_packages=(git bubblewrap:bwrap proot:proot golang-go:go ripgrep:rg busybox-static python3-venv
-    nodejs:node npm:npm)
+    nodejs:node npm:npm umoci skopeo)
 
 fetch_runsc() {
     [[ ! -x $tools/runsc ]] || return 0

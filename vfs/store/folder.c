@@ -1,11 +1,20 @@
 #include "vfs/store/folder.h"
+#include "base/features.h"
 
+#include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/file.h>
 
+/* A supervisor that had been taken over may have left links. A guest would see O_NOFOLLOW in F_GETFL. */
 static int open_entry(struct store_folder folder, const char *name, int flags)
 {
-	return or_errno(openat(folder.fd, name, flags | O_NOFOLLOW | O_CLOEXEC, 0600));
+	struct open_how how = {flags | O_CLOEXEC, flags & O_CREAT ? 0600 : 0, RESOLVE_NO_SYMLINKS};
+	const int fd = (flags & O_EXCL) || !feature_allowed(FEATURE_OPENAT2)
+			       ? -ENOSYS
+			       : or_errno(syscall(SYS_openat2, folder.fd, name, &how, sizeof(how)));
+	return fd != -ENOSYS && fd != -EPERM && fd != -EINVAL
+		       ? fd
+		       : or_errno(openat(folder.fd, name, flags | O_CLOEXEC, 0600));
 }
 
 static int stat_entry(struct store_folder folder, const char *name, struct stat *st)

@@ -156,6 +156,7 @@ FILE_CASE(open_status_flags)
 	const int status = O_ACCMODE | O_APPEND | O_NONBLOCK | O_SYNC | O_NOATIME | O_CREAT | O_TRUNC;
 	make_file("f", "");
 	SHOW_OCTAL(fcntl(open("f", O_RDONLY), F_GETFL) & status);
+	SHOW_OCTAL(fcntl(open("f", O_RDWR), F_GETFL) & O_NOFOLLOW);
 	SHOW_OCTAL(fcntl(open("f", O_WRONLY | O_APPEND), F_GETFL) & status);
 	SHOW_OCTAL(fcntl(open("f", O_RDWR | O_NONBLOCK), F_GETFL) & status);
 	SHOW_OCTAL(fcntl(open("f", O_RDWR | O_SYNC), F_GETFL) & status);

@@ -5,21 +5,15 @@
  * for them.
  */
 #include <poll.h>
-#include <signal.h>
 #include <sys/mman.h>
-#include <sys/mount.h>
-#include <sys/prctl.h>
 #include <sys/un.h>
-#include <sys/wait.h>
 
 #include "helpers/broker/dialer.h"
 #include "helpers/broker/files.h"
 #include "helpers/broker/places.h"
-#include "tests/fuzz/cell/root.h"
+#include "tests/fuzz/cell/jail.h"
 #include "tests/unit/idle_sandbox.h"
 
-#define JAIL "/mnt"
-#define NAMESPACES (CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWNS)
 #define MAX_REQUESTS 32
 #define ALLOWED_NAME "good.test"
 #define ALLOWED_PORT 443
@@ -94,30 +88,6 @@ struct scene {
 	size_t handle_count;
 	bool has_answer[ARRAY_SIZE(addresses)]; /* for the allowed name */
 };
-
-static int host_root;
-
-/* A process that has threads cannot make a user namespace, and libFuzzer starts one. */
-__attribute__((constructor)) static void make_jail(void)
-{
-	const uid_t uid = geteuid();
-	const gid_t gid = getegid();
-	int status;
-	if (unshare(NAMESPACES))
-		_exit(EXIT_SKIPPED);
-	const pid_t child = fork();
-	if (child)
-		_exit(waitpid(child, &status, 0) == child && WIFEXITED(status) ? WEXITSTATUS(status)
-									       : EXIT_FAILURE);
-	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	AUTO_CLOSE int start = open(".", O_PATH | O_CLOEXEC);
-	host_root = open("/", O_PATH | O_CLOEXEC);
-	if (!root_enter(uid, gid))
-		_exit(EXIT_SKIPPED);
-	REQUIRE(mkdir("/image", 0755) == 0 && fchdir(host_root) == 0 && chroot(".") == 0);
-	REQUIRE(mount("/tmp", JAIL, NULL, MS_MOVE, NULL) == 0);
-	REQUIRE(mount(JAIL "/proc", "/proc", NULL, MS_BIND, NULL) == 0 && fchdir(start) == 0);
-}
 
 static void take(struct input *input, void *to, size_t size)
 {
@@ -302,8 +272,7 @@ static void clear(struct scene *scene)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	AUTO_CLOSE int start = open(".", O_PATH | O_CLOEXEC);
-	REQUIRE(chroot(JAIL) == 0 && chdir("/") == 0);
+	jail_enter();
 	struct input input = {data, size};
 	struct scene scene = {pick(&input, 2), .broker.supervisor = getpid()};
 	struct idle_sandbox idle;
@@ -313,11 +282,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	const struct broker_confinement confinement = {idle.confinement, .loopback_port = 1};
 	confinement_describe(&confinement, &scene.broker.policy);
 	scene.dialer = (struct dialer){scene.broker.policy.network, .grants = -1};
-	/* libFuzzer saves an input that fails in the working folder. The broker takes no path from there. */
-	REQUIRE(fchdir(start) == 0);
+	/* The broker takes no path from the working folder. */
+	jail_face_outward();
 	play(&scene, input);
 	clear(&scene);
 	idle_sandbox_close(&idle);
-	REQUIRE(fchdir(host_root) == 0 && chroot(".") == 0 && fchdir(start) == 0);
+	jail_leave();
 	return 0;
 }
