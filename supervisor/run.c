@@ -200,7 +200,7 @@ static int run_with(const struct policy_sources *sources, char **arguments, stru
 			  .command = {.arguments = arguments, .umask = umask(0)},
 			  .service = service};
 	int status = EXIT_TRAPBOX_ERROR;
-	int err = state_open(&run.state, (struct state_names){given->keep, given->from, given->workspace}, !service && isatty(STDERR_FILENO))
+	int err = state_open(&run.state, (struct state_names){given->keep, given->from, given->workspace, given->image}, !service && isatty(STDERR_FILENO))
 			  ?: settle_policy(&run, sources) ?: view_plan(&run.view, run.policy);
 	/* Even after that failure, so that the report tells of it. */
 	if (run.view.policy)

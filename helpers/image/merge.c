@@ -64,7 +64,8 @@ static struct merged_name *child_of(const struct merged_name *folder, const char
 }
 
 /* It has no file yet. */
-static int add_name(struct merge *merge, struct merged_name *folder, const char *name, struct merged_name **added)
+static int add_name(struct merge *merge, struct merged_name *folder, const char *name,
+		    struct merged_name **added)
 {
 	const size_t length = strlen(name), path_length = folder->path_length + 1 + length;
 	if (length > NAME_MAX || path_length >= PATH_MAX)
@@ -101,7 +102,8 @@ static int step(struct merge *merge, struct search *search, const char *name)
 		return 0;
 	}
 	if (child && S_ISLNK(child->file->attributes.mode))
-		return ++search->links > MAX_LINKS_IN_PATH ? -ELOOP : follow(merge, search, child->file->extra);
+		return ++search->links > MAX_LINKS_IN_PATH ? -ELOOP
+							   : follow(merge, search, child->file->extra);
 	const int err = child ? 0 : search->makes_folders ? add_name(merge, folder, name, &child) : -ENOENT;
 	if (err)
 		return err;
@@ -187,7 +189,8 @@ static int find_linked(struct merge *merge, const char *target, struct merged_fi
 {
 	CLEANUP(place_free) struct place place;
 	spell_place(target, &place);
-	const struct merged_name *name = find_folder(merge, &place, false) ? NULL : child_of(place.folder, place.name);
+	const struct merged_name *name =
+		find_folder(merge, &place, false) ? NULL : child_of(place.folder, place.name);
 	*file = name && !is_folder(name) ? name->file : NULL;
 	return *file ? 0 : -ENOLINK;
 }
@@ -195,8 +198,10 @@ static int find_linked(struct merge *merge, const char *target, struct merged_fi
 static struct merged_file *file_of(const struct merge *merge, const struct piece *piece, uint64_t number)
 {
 	const struct piece_heading *heading = &piece->heading;
-	struct merged_file *file = S_ISDIR(heading->mode) ? new_file(heading, piece->xattrs, piece->xattr_bytes) : new_file(heading, piece->target, strlen(piece->target));
-	file->attributes.mode |= S_ISLNK(heading->mode) ? ACCESSPERMS : 0;
+	struct merged_file *file = S_ISDIR(heading->mode)
+					   ? new_file(heading, piece->xattrs, piece->xattr_bytes)
+					   : new_file(heading, piece->target, strlen(piece->target));
+	file->attributes.mode = S_ISLNK(heading->mode) ? S_IFLNK | ACCESSPERMS : heading->mode;
 	file->layer = merge->layer_count - 1;
 	file->number = number;
 	return file;
@@ -209,9 +214,11 @@ static int add_entry(struct merge *merge, const struct piece *piece, uint64_t nu
 	/* The second is AUFS's own folder, in old images. */
 	if (starts_with(place.name, WHITEOUT) || starts_with(place.path, "/" WHITEOUT WHITEOUT))
 		return add_whiteout(merge, &place);
-	const bool is_link = piece->heading.kind == PIECE_HARD_LINK, makes_folder = !is_link && S_ISDIR(piece->heading.mode);
+	const bool is_link = piece->heading.kind == PIECE_HARD_LINK,
+		   makes_folder = !is_link && S_ISDIR(piece->heading.mode);
 	struct merged_file *linked = NULL;
-	int err = (is_link ? find_linked(merge, piece->target, &linked) : 0) ?: find_folder(merge, &place, true);
+	int err = (is_link ? find_linked(merge, piece->target, &linked) : 0)
+			  ?: find_folder(merge, &place, true);
 	if (err || (!*place.name && !makes_folder))
 		return err ?: -EISDIR;
 	struct merged_name *name = *place.name ? child_of(place.folder, place.name) : merge->top;
@@ -229,9 +236,11 @@ static int add_entry(struct merge *merge, const struct piece *piece, uint64_t nu
 static int report_entry(int err, const char *label, const struct piece *piece)
 {
 	if (err == -E2BIG)
-		return report_error("%s: the image has more than the limit of %d entries", label, MAX_ENTRIES);
+		return report_error("%s: the image has more than the limit of %d entries", label,
+				    MAX_ENTRIES);
 	if (err == -ENOLINK)
-		return report_error("%s: %.200s is a hard link to %.200s, which is no file of the image", label, piece->path, piece->target);
+		return report_error("%s: %.200s is a hard link to %.200s, which is no file of the image",
+				    label, piece->path, piece->target);
 	if (err == -EINVAL)
 		return report_error("%s: %.200s is inside a whiteout", label, piece->path);
 	return report_errno(err, "%s: %.200s", label, piece->path);
@@ -253,18 +262,24 @@ int merge_add(struct merge *merge, int folder, const char *label, struct digest 
 			break;
 		merge->name_bytes += piece.bytes.length;
 		if (merge->name_bytes > MAX_NAME_BYTES || ++merge->steps > MAX_STEPS)
-			return report_error("%s: the image's names and attributes are over the limit of %d MiB", label, MAX_NAME_BYTES >> 20);
+			return report_error(
+				"%s: the image's names and attributes are over the limit of %d MiB", label,
+				MAX_NAME_BYTES >> 20);
 		const int err = add_entry(merge, &piece, number);
 		if (err)
 			return report_entry(err, label, &piece);
 	}
-	return report_error("%s: its index in the cache is damaged, or from a newer trapbox; remove the images that have it", label);
+	return report_error("%s: its index in the cache is damaged, or from a newer trapbox; remove the "
+			    "images that have it",
+			    label);
 }
 
 const struct merged_file *merge_find(struct merge *merge, const char *path)
 {
 	struct search search = {.at = merge->top};
-	return follow(merge, &search, path) == 0 && S_ISREG(search.at->file->attributes.mode) ? search.at->file : NULL;
+	return follow(merge, &search, path) == 0 && S_ISREG(search.at->file->attributes.mode)
+		       ? search.at->file
+		       : NULL;
 }
 
 void merge_begin(struct merge *merge)

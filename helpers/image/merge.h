@@ -1,6 +1,7 @@
 /*
- * Layers laid on each other, in memory. This is where an archive's paths are resolved: ".." stops at the top, and a
- * link leads where it would for the guest. The result is a tree of single names, so nothing in it can lead out.
+ * Layers laid on each other, in memory. This is where an archive's paths are resolved: ".." stops at the top,
+ * and a link leads where it would for the guest. The result is a tree of single names, so nothing in it can
+ * lead out.
  */
 #pragma once
 
@@ -9,7 +10,8 @@
 struct merged_file {
 	struct piece_heading attributes;
 	unsigned layer, links;
-	uint64_t number; /* in that layer */
+	uint64_t number;        /* in that layer */
+	uint32_t shared_number; /* for tree_write() */
 	size_t extra_bytes;
 	char extra[]; /* a link's target, or a folder's extended attributes */
 };
@@ -17,7 +19,8 @@ struct merged_file {
 struct merged_name {
 	struct merged_name *parent, *children;
 	struct merged_file *file;
-	unsigned made_in, cleared_in; /* one more than the last layer that has put it there, and that has made it opaque */
+	unsigned made_in, cleared_in; /* one more than the last layer that has put it there, and that has made
+					 it opaque */
 	size_t path_length;
 	UT_hash_handle hh;
 	char name[];

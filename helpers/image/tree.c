@@ -10,6 +10,7 @@ struct writing_tree {
 	const int *layers;
 	int folder; /* only one is open, however deep the tree is */
 	struct buffer path, records;
+	uint32_t last_number;
 };
 
 int write_new_file(int folder, const char *name, const struct buffer *bytes)
@@ -20,7 +21,8 @@ int write_new_file(int folder, const char *name, const struct buffer *bytes)
 
 static int link_file(const int *layers, const struct merged_file *file, int folder, const char *name)
 {
-	return or_errno(linkat(layers[file->layer], short_printf(LAYER_FILES "/%lu", file->number).text, folder, name, 0));
+	return or_errno(linkat(layers[file->layer], short_printf(LAYER_FILES "/%lu", file->number).text,
+			       folder, name, 0));
 }
 
 static int enter(struct writing_tree *writing, const char *name)
@@ -49,10 +51,28 @@ static int fill_folder(struct writing_tree *writing, const struct merged_name *f
 	    ?: or_errno(futimens(writing->folder, (struct timespec[]){time, time}));
 }
 
+static uint32_t count_unusual(const struct merged_name *folder)
+{
+	uint32_t count = 0;
+	for (const struct merged_name *child = folder->children; child; child = child->hh.next)
+		count += child->file->links > 1 || S_ISCHR(child->file->attributes.mode) ||
+			 S_ISBLK(child->file->attributes.mode);
+	return count;
+}
+
 static int write_name(struct writing_tree *writing, const struct merged_name *name, const char *host_name)
 {
 	const struct piece_heading *attributes = &name->file->attributes;
-	const struct file_record record = {0, attributes->device, attributes->mode, attributes->uid, attributes->gid, name->file->links};
+	const struct merged_file *file = name->file;
+	if (file->links > 1 && !file->shared_number)
+		name->file->shared_number = ++writing->last_number;
+	const struct file_record record = {0,
+					   attributes->mode,
+					   attributes->uid,
+					   attributes->gid,
+					   attributes->device,
+					   S_ISDIR(attributes->mode) ? count_unusual(name) : file->links,
+					   file->shared_number};
 	const int err = records_add(&writing->records, buffer_text(&writing->path), record);
 	if (err || !S_ISDIR(attributes->mode))
 		return err ?: link_file(writing->layers, name->file, writing->folder, host_name);
@@ -70,7 +90,8 @@ int tree_write(struct merge *merge, const int *layers, int folder, uint64_t seed
 		err = file ? link_file(layers, file, folder, path_last_name(accounts[i])) : 0;
 	}
 	if (err)
-		report_errno(err, "putting the image's %.200s in the cache", writing.path.length ? writing.path.data : "files");
+		report_errno(err, "putting the image's %.200s in the cache",
+			     writing.path.length ? writing.path.data : "files");
 	close_fd(&writing.folder);
 	buffer_free(&writing.path);
 	buffer_free(&writing.records);

@@ -51,7 +51,8 @@ static int show(char **argv)
 		return report_error("policy show takes only options: for a file, write --policy %s",
 				    *line.operands);
 	AUTO_BUFFER struct buffer stored = {0};
-	err = state_peek_policy((struct state_names){line.policy->keep, line.policy->from, NULL}, &stored);
+	err = state_peek_policy((struct state_names){line.policy->keep, .source = line.policy->from},
+				&stored);
 	const struct policy_sources sources = {.named = line.policy, .has_file = line.has_policy_file};
 	AUTO_POLICY Trapbox__Policy *given = err ? NULL : policy_with_earlier(&sources, &stored);
 	if (!given)

@@ -9,7 +9,9 @@ static int read_snapshot(struct store *snapshot, const struct store *store, cons
 	int err = snapshot_tag_check(tag) ?: store_open(snapshot, store->path, STORE_UNREAD);
 	if (err)
 		return err;
+	AUTO_FREE char *inherited = xprintf(FORKED_FROM "%s", tag);
 	err = snapshot_read(snapshot, tag);
+	err = err == -ENOENT ? snapshot_read(snapshot, inherited) : err;
 	if (err == -ENOENT)
 		report_error("there is no snapshot %s", tag);
 	return err;

@@ -86,13 +86,14 @@ int snapshot_remove_named(const char *name_and_tag)
 
 static void print_snapshots(const struct snapshots *snapshots)
 {
-	int width = strlen("TAG");
+	int width = 0;
 	for (size_t i = 0; i < snapshots->count; i++)
-		width = MAX(width, (int)strlen(snapshots->items[i].tag));
-	if (snapshots->count)
+		if (*snapshots->items[i].tag != '.')
+			width = MAX(MAX(width, (int)strlen("TAG")), (int)strlen(snapshots->items[i].tag));
+	if (width)
 		printf("%-*s  %s\n", width, "TAG", "TAKEN");
 	for (size_t i = 0; i < snapshots->count; i++) {
-		if (streq(snapshots->items[i].tag, UPGRADE_TAG))
+		if (*snapshots->items[i].tag == '.')
 			continue;
 		struct short_text taken = {"-"};
 		struct tm local;

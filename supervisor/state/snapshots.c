@@ -83,6 +83,7 @@ const char *snapshot_source_check(const char *source)
 }
 
 struct origin {
+	bool has_image;
 	char *name; /* or that of its run */
 	const char *tag;
 	bool is_kept;
@@ -128,7 +129,10 @@ static int fork_into(struct origin *origin, const char *path, bool is_durable)
 	if (err)
 		return err;
 	store.is_durable = is_durable;
-	err = snapshot_fork(&origin->store, origin->tag, &store);
+	/* In an image, the host is nothing to compare with. Elsewhere this would only keep the disk from
+	 * being freed. */
+	AUTO_FREE char *own_tag = origin->has_image ? xprintf(FORKED_FROM "%s", origin->tag) : NULL;
+	err = snapshot_fork(&origin->store, origin->tag, &store, own_tag);
 	return report_tag(err, origin->is_kept ? origin->name : NULL, origin->tag);
 }
 
@@ -192,7 +196,14 @@ static void inherit_policy(const struct buffer *packed, struct buffer *out)
 	buffer_set_length(out, size);
 }
 
-int state_fork(struct state *state, const char *source, const char *name)
+static bool names_image(const struct buffer *packed)
+{
+	AUTO_POLICY Trapbox__Policy *policy =
+		trapbox__policy__unpack(NULL, packed->length, (const uint8_t *)buffer_text(packed));
+	return policy && policy->image;
+}
+
+int state_fork(struct state *state, const char *source, const char *name, bool has_image)
 {
 	CLEANUP(origin_close) struct origin origin = {0};
 	const char *fault = snapshot_source_check(source);
@@ -201,6 +212,7 @@ int state_fork(struct state *state, const char *source, const char *name)
 	if (err)
 		return err;
 	inherit_policy(&origin.manifest.policy, &state->policy);
+	origin.has_image = has_image || names_image(&state->policy);
 	AUTO_FREE char *run_path = run_folder_path(&state->directory, state->run_name);
 	return name ? fork_as_kept(state, &origin, run_path, name) : fork_into(&origin, run_path, false);
 }

@@ -31,6 +31,9 @@ char *snapshot_source(const struct state *state, const char *tag);
 const char *snapshot_source_check(const char *source);
 /* Makes the new sandbox `name` from a snapshot, or with no name fills the run's own folder. Gives the state
  * the origin's policy. */
-int state_fork(struct state *state, const char *source, const char *name);
+int state_fork(struct state *state, const char *source, const char *name, bool has_image);
+/* Before the tag that a fork in an image has started from, which it keeps for `diff --since`. No user can
+ * spell that. */
+#define FORKED_FROM ".from-"
 /* The stored policy that a run with these names would start from. Changes no sandbox, and needs no lock. */
 int state_peek_policy(struct state_names names, struct buffer *policy);

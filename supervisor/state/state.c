@@ -152,7 +152,7 @@ int state_open(struct state *state, struct state_names names, bool on_terminal)
 	state->run_fd = run_folder_make(&state->directory, &state->run_name);
 	if (state->run_fd < 0)
 		return state->run_fd;
-	err = source ? state_fork(state, source, keep_name) : 0;
+	err = source ? state_fork(state, source, keep_name, names.has_image) : 0;
 	err = err ?: keep_name ? open_sandbox(state, &names) : 0;
 	expire_recent_runs(&state->directory);
 	return err;

@@ -40,6 +40,7 @@ struct state_names {
 	const char *keep;
 	const char *source; /* a snapshot to start from */
 	const char *workspace;
+	bool has_image;
 };
 
 /* Whatever the result, end with state_close(). */

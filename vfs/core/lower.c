@@ -113,13 +113,14 @@ void lower_present_file(struct vfs_node *node, struct stat *st)
 	}
 	if (node->mount->lower->present)
 		node->mount->lower->present(node, st);
+	lower_present(node->mount, st);
 	if (node->mount->host->records) {
+		st->st_ino = node->own_attr.st_ino;
 		st->st_mode = node->own_attr.st_mode;
 		st->st_uid = node->own_attr.st_uid;
 		st->st_gid = node->own_attr.st_gid;
 		st->st_nlink = node->own_attr.st_nlink;
 	}
-	lower_present(node->mount, st);
 }
 
 void lower_bind(struct vfs_node *node, const struct lower_entry *entry)
@@ -177,7 +178,11 @@ struct version lower_version(const struct vfs_node *node)
 {
 	const struct stat *attr = &node->own_attr;
 	/* What shows of a withheld secret is no version of the host's. */
-	return (struct version){node->substitution.is_withheld ? 0 : node->host.inode,
+	return (struct version){node->substitution.is_withheld ? 0
+				: node->mount->host->records && node->host_links > 1 &&
+						!S_ISDIR(node->host_mode)
+					? attr->st_ino
+					: node->host.inode,
 				node->substitution.host_size,
 				node->host_links,
 				node->host_mode,
@@ -265,7 +270,7 @@ int lower_read_link(struct vfs_node *node, UNUSED const struct vfs_user *user, c
 
 struct folder_scan {
 	struct vfs_node *dir;
-	bool judges_names;
+	bool judges_names, needs_records;
 	struct buffer path;
 	struct vfs_listing *listing;
 };
@@ -288,7 +293,7 @@ static int list_entry(const char *name, struct stat *st, void *context)
 		scan->dir->hides_names = true;
 		return 0;
 	}
-	if (tree->records && S_ISFIFO(st->st_mode)) {
+	if (scan->needs_records) {
 		AUTO_FREE char *path = xprintf("%s/%s", buffer_text(&scan->path) + strlen(tree->path), name);
 		records_present(tree->records, path, st);
 	}
@@ -306,6 +311,10 @@ int lower_list(struct vfs_node *dir, struct vfs_listing *listing)
 	if (!err) {
 		dir->hides_names = false;
 		scan.judges_names = lower_path_of(dir, &scan.path);
+		const struct host_tree *tree = dir->mount->host;
+		scan.needs_records =
+			tree->records && scan.judges_names &&
+			!records_are_plain_in(tree->records, scan.path.data + strlen(tree->path));
 		err = lower->visit(dir, list_entry, &scan);
 	}
 	buffer_free(&scan.path);

@@ -5,6 +5,8 @@
 #define MAX_PROBES 256
 #define SLOTS_AT_ONCE 8
 #define SLOTS_FOR_EACH_RECORD 2
+/* Above those that inode_number_in_mount() gives. */
+#define FIRST_OWN_NUMBER (252ULL << 44)
 
 /* FNV-1a, and a last mixing for the sake of the low bits. */
 static uint64_t key_of(const struct records_heading *heading, const char *path)
@@ -26,7 +28,8 @@ int records_open(int fd, struct records **records)
 	AUTO_CLOSE int owned = fd;
 	struct records_heading heading = {0};
 	const int size = fd < 0 ? fd : or_errno(pread(fd, &heading, sizeof(heading), 0));
-	if (size < 0 || memcmp(heading.first_line, FIRST_LINE, sizeof(FIRST_LINE)) != 0 || !heading.slot_count)
+	if (size < 0 || memcmp(heading.first_line, FIRST_LINE, sizeof(FIRST_LINE)) != 0 ||
+	    !heading.slot_count)
 		return size < 0 ? size : -EPROTO;
 	*records = NEW(struct records);
 	**records = (struct records){heading, take_fd(&owned)};
@@ -46,7 +49,8 @@ static struct file_record find(const struct records *records, const char *path)
 	struct file_record slots[SLOTS_AT_ONCE];
 	for (size_t probe = 0; probe < MAX_PROBES; probe++) {
 		const struct file_record *slot = &slots[probe % SLOTS_AT_ONCE];
-		if (slot == slots && pread(records->fd, slots, sizeof(slots), (off_t)offset_of_slot(first + probe)) != sizeof(slots))
+		if (slot == slots && pread(records->fd, slots, sizeof(slots),
+					   (off_t)offset_of_slot(first + probe)) != sizeof(slots))
 			break;
 		if (slot->key == key || !slot->key)
 			return *slot;
@@ -68,6 +72,13 @@ void records_present(const struct records *records, const char *path, struct sta
 	/* The host's count includes other images. */
 	if (!S_ISDIR(st->st_mode))
 		st->st_nlink = record.links ?: 1;
+	if (record.number)
+		st->st_ino = FIRST_OWN_NUMBER + record.number;
+}
+
+bool records_are_plain_in(const struct records *records, const char *folder)
+{
+	return !records || !find(records, folder).links;
 }
 
 void records_begin(struct buffer *table, size_t count, uint64_t seed)

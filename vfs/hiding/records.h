@@ -1,7 +1,7 @@
 /*
- * The owners, modes and link counts of an image's files, which are never put on the host. They are in a hash table, by
- * path, in a file at the top of the tree. It is read a few slots at a time, so it costs nothing at the start, and
- * a guest that writes a nested sandbox's table harms only that.
+ * The owners, modes and link counts of an image's files, which are never put on the host. They are in a hash
+ * table, by path, in a file at the top of the tree. It is read a few slots at a time, so it costs nothing at
+ * the start, and a guest that writes a nested sandbox's table harms only that.
  */
 #pragma once
 
@@ -12,8 +12,9 @@
 
 struct file_record {
 	uint64_t key; /* 0 in a free slot */
-	uint64_t device;
-	uint32_t mode, uid, gid, links;
+	uint32_t mode, uid, gid, device;
+	uint32_t links;  /* of a folder: how many of its names are devices, or have other names */
+	uint32_t number; /* of a file with several names. The host's would change with a copy of the cache */
 };
 
 struct records_heading {
@@ -31,6 +32,9 @@ int records_open(int fd, struct records **records);
 void records_close(struct records **records);
 /* Turns the host's attributes of "" or "/a/b" into the image's. */
 void records_present(const struct records *records, const char *path, struct stat *st);
+
+/* Whether the host lists all in that folder with the types and numbers that the image has. */
+bool records_are_plain_in(const struct records *records, const char *folder);
 
 /* These make the file. The seed keeps an image from choosing paths that collide. */
 void records_begin(struct buffer *table, size_t count, uint64_t seed);

@@ -220,6 +220,8 @@ int view_open_real(const struct file_view *view, const struct file *file)
 	AUTO_CLOSE int handle = host_files_handle(view->host, file->source);
 	struct stat st;
 	int err = handle < 0 ? handle : or_errno(fstat(handle, &st));
+	if (!err && view->host->tree.records)
+		records_present(view->host->tree.records, file->source, &st);
 	if (err || !S_ISREG(st.st_mode) || st.st_ino != file->version.number)
 		return err ?: -ESTALE;
 	return reopen_fd(handle, O_RDONLY | O_NONBLOCK);

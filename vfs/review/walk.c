@@ -92,7 +92,11 @@ static int list_names(const struct walk *walk, const struct change *folder, stru
 	list_stored(&folder->after, names);
 	list_stored(&folder->before, names);
 	if (show_one_folder(folder))
-		return walk->linked_count ? list_on_host(walk, &folder->before, false, names) : 0;
+		return walk->linked_count ? list_on_host(walk, &folder->before,
+							 !records_are_plain_in(walk->tree->host.tree.records,
+									       folder->before.source),
+							 names)
+					  : 0;
 	return list_on_host(walk, &folder->after, true, names)
 		       ?: list_on_host(walk, &folder->before, true, names);
 }

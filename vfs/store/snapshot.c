@@ -301,7 +301,7 @@ static int link_snapshot(const struct store *from, const struct segment *segment
 	return err;
 }
 
-int snapshot_fork(struct store *from, const char *tag, struct store *to)
+int snapshot_fork(struct store *from, const char *tag, struct store *to, const char *own_tag)
 {
 	AUTO_CLOSE int lock = snapshots_lock(from->top.fd, LOCK_SH);
 	if (lock < 0)
@@ -312,7 +312,10 @@ int snapshot_fork(struct store *from, const char *tag, struct store *to)
 			  ?: not_about_tag(segments_compare(NULL, segment, &state));
 	if (err)
 		return err;
+	AUTO_FREE char *own_path = own_tag ? tag_path(own_tag) : NULL;
 	err = link_snapshot(from, segment, state, to);
+	if (!err && own_path)
+		err = to->top.ops->make_link(to->top, own_path, decimal(segment->epoch.number).text);
 	if (err)
 		return not_about_tag(report_errno(err, "cannot start from snapshot %s", tag));
 	to->epoch = segment->epoch;

@@ -42,8 +42,9 @@ int snapshot_restore(struct store *store, const char *tag);
 int snapshot_remove(struct store *store, const char *tag);
 /* Fills the tree of an unread store. */
 int snapshot_read(struct store *store, const char *tag);
-/* Fills the empty scratch store `to` with links to what the snapshot needs. `from` need not be locked. */
-int snapshot_fork(struct store *from, const char *tag, struct store *to);
+/* Fills the empty scratch store `to` with links to what the snapshot needs. `from` need not be locked. With
+ * an `own_tag`, `to` keeps that snapshot under it. */
+int snapshot_fork(struct store *from, const char *tag, struct store *to, const char *own_tag);
 
 /* sweep.c: deals with the bodies that neither an inode nor a snapshot accounts for, and with dead segments.
  */
