@@ -19,13 +19,14 @@ from trapbox import Sandbox, TrapboxError
 
 SNAPSHOT = "ready"
 KEPT_CHARACTERS = 2000
+NOT_FOUND = 127  # the image has no `patch`
 
 
 def attempt(base: Sandbox, options: argparse.Namespace, patch: Path) -> dict[str, str]:
     try:
         with base.fork(SNAPSHOT) as box:
             result = box.commands.run("patch -p1", stdin=patch.read_bytes())
-            verdict = "does not apply"
+            verdict = "error" if result.exit_code == NOT_FOUND else "does not apply"
             if result.exit_code == 0:
                 result = box.commands.run(options.test)
                 verdict = "fails" if result.reason == "exited" else result.reason

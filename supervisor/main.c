@@ -61,7 +61,11 @@ static int run_verb(int argc, char **argv)
 			return features_load() ? EXIT_TRAPBOX_ERROR : verbs[i].run(argc, argv);
 		suggestion_consider(&meant, verbs[i].name);
 	}
-	if (meant.word)
+	if (streq(argv[0], "pull") || streq(argv[0], "commit") || streq(argv[0], "save") ||
+	    streq(argv[0], "images"))
+		report_error("unknown command %s: did you mean image %s?", argv[0],
+			     streq(argv[0], "images") ? "ls" : argv[0]);
+	else if (meant.word)
 		report_error("unknown command %s: did you mean %s?", argv[0], meant.word);
 	else if (argv[0][0] == '-')
 		report_error("options follow the command, as in trapbox run %s; see trapbox --help", argv[0]);

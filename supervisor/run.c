@@ -33,9 +33,23 @@ struct run {
 	struct reactor reactor;
 	struct sandbox sandbox;
 	struct command command;
+	mode_t own_umask;
 	struct audit *audit;
 	struct run_service *service; /* NULL for one command */
 };
+
+static void use_image(struct run *run)
+{
+	const struct state *state = &run->state;
+	AUTO_FREE char *store_path = state->lifetime == STATE_KEPT
+					     ? sandbox_folder_path(&state->directory, state->name)
+					     : run_folder_path(&state->directory, state->run_name);
+	if (state->is_fork || (state->lifetime == STATE_KEPT && !state->is_new))
+		images_look_for_accounts(&run->image, run->policy, store_path);
+	run->view.image = &run->image;
+	/* As in Docker. The caller's would end up in what is committed. */
+	run->command.umask = S_IWGRP | S_IWOTH;
+}
 
 static int settle_policy(struct run *run, const struct policy_sources *sources)
 {
@@ -45,7 +59,8 @@ static int settle_policy(struct run *run, const struct policy_sources *sources)
 	    images_choose(&run->image, run->given, &state->policy, &state->directory, state->run_fd))
 		return -EINVAL;
 	run->policy = policy_effective(run->given);
-	run->view.image = run->policy->image ? &run->image : NULL;
+	if (run->policy->image)
+		use_image(run);
 	if (run->service)
 		return 0;
 	const int err =
@@ -86,7 +101,7 @@ static int set_up_sandbox(struct run *run)
 	if (run->service)
 		run->command.cwd = sandbox->vfs.root;
 	err = err ?: limits_configure(sandbox, run->policy);
-	err = err ?: audit_attach(run->audit, sandbox, run->command.umask);
+	err = err ?: audit_attach(run->audit, sandbox, run->own_umask);
 	err = err ?: begin_state(run);
 	return err || run->policy->io != TRAPBOX__POLICY__IO__PROXIED ? err : proxied_io_start(sandbox);
 }
@@ -178,7 +193,7 @@ static int run_in_child_sandbox(struct run *run)
 			      .is_long_lived = run->service};
 	stand_in->vfs.hidden = &run->view.hidden;
 	run->command.environment = run->view.environment.items;
-	if (audit_attach(run->audit, stand_in, run->command.umask) || inner_request_child(&inner) ||
+	if (audit_attach(run->audit, stand_in, run->own_umask) || inner_request_child(&inner) ||
 	    begin_state(run))
 		return EXIT_TRAPBOX_ERROR;
 	int status = supervise_child(run, &inner);
@@ -193,12 +208,15 @@ static int run_with(const struct policy_sources *sources, char **arguments, stru
 		    struct run_service *service)
 {
 	const Trapbox__Policy *given = sources->named;
+	if (images_pull_ahead(given))
+		return EXIT_TRAPBOX_ERROR;
 	/* The VFS applies the guest's umask, so the host must not apply ours on top. */
 	struct run run = {.named = given,
 			  .image = IMAGE_INIT,
 			  .reactor = REACTOR_INIT,
 			  .command = {.arguments = arguments, .umask = umask(0)},
 			  .service = service};
+	run.own_umask = run.command.umask;
 	int status = EXIT_TRAPBOX_ERROR;
 	int err = state_open(&run.state, (struct state_names){given->keep, given->from, given->workspace, given->image}, !service && isatty(STDERR_FILENO))
 			  ?: settle_policy(&run, sources) ?: view_plan(&run.view, run.policy);
@@ -220,7 +238,7 @@ static int run_with(const struct policy_sources *sources, char **arguments, stru
 	strings_free(&run.arguments);
 	policy_free(&run.policy);
 	policy_free(&run.given);
-	umask(run.command.umask);
+	umask(run.own_umask);
 	return status;
 }
 

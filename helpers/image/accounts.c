@@ -13,7 +13,9 @@
 /* NULL if there is none. */
 static FILE *open_accounts(const struct image *image, const char *name)
 {
-	AUTO_CLOSE int fd = openat(image->fd, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+	const int changed = image->accounts[streq(name, "group")];
+	AUTO_CLOSE int fd = changed >= 0 ? reopen_fd(changed, O_RDONLY)
+					 : openat(image->fd, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
 	struct stat st;
 	return fstat(fd, &st) == 0 && st.st_size <= MAX_ACCOUNTS_BYTES ? stream_of(take_fd(&fd), "r") : NULL;
 }

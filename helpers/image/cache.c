@@ -23,7 +23,9 @@ int image_cache_open(struct image_cache *cache, const char *state_path, int scra
 	const int err = cache->fd < 0 ? cache->fd : or_errno(fstat(cache->fd, &st));
 	if (err)
 		return report_errno(err, "%s", cache->path);
-	return st.st_uid == geteuid() && !(st.st_mode & (S_IWGRP | S_IWOTH)) ? 0 : report_error("%s belongs to another user, or others may write in it", cache->path);
+	return st.st_uid == geteuid() && !(st.st_mode & (S_IWGRP | S_IWOTH))
+		       ? 0
+		       : report_error("%s belongs to another user, or others may write in it", cache->path);
 }
 
 void image_cache_close(struct image_cache *cache)
@@ -54,7 +56,8 @@ static int lock_byte(struct image_cache *cache, short type, off_t offset)
 
 int image_cache_lock_to_add(struct image_cache *cache, const char *name)
 {
-	return lock_byte(cache, F_RDLCK, 0) ?: lock_byte(cache, F_WRLCK, 1 + (off_t)checksum_of(name, strlen(name)));
+	return lock_byte(cache, F_RDLCK, 0)
+		       ?: lock_byte(cache, F_WRLCK, 1 + (off_t)checksum_of(name, strlen(name)));
 }
 
 int image_cache_lock_to_remove(struct image_cache *cache)
@@ -68,7 +71,8 @@ int image_cache_folder(const struct image_cache *cache, const char *kind, const 
 	return or_errno(openat(cache->fd, path, FOLDER_FLAGS));
 }
 
-int image_cache_take(const struct image_cache *cache, int folder, const char *name, const char *kind, const struct digest *digest)
+int image_cache_take(const struct image_cache *cache, int folder, const char *name, const char *kind,
+		     const struct digest *digest)
 {
 	AUTO_FREE char *path = path_join(kind, digest->hex);
 	const int err = or_errno(renameat(folder, name, cache->fd, path));
@@ -93,13 +97,19 @@ static int read_name_file(const struct image_cache *cache, const char *file, str
 	const int err = read_file_at(cache->fd, file, &bytes, MAX_NAME_FILE_BYTES);
 	if (err)
 		return err == -ENOENT ? err : report_errno(err, "%s/%s", cache->path, file);
-	Trapbox__ImageName *message = format_version(&bytes, NAME_MAGIC, &start) == NAME_VERSION && checksum_take(&bytes, start)
-			? trapbox__image_name__unpack(NULL, bytes.length - start, (uint8_t *)bytes.data + start) : NULL;
+	Trapbox__ImageName *message =
+		format_version(&bytes, NAME_MAGIC, &start) == NAME_VERSION && checksum_take(&bytes, start)
+			? trapbox__image_name__unpack(NULL, bytes.length - start,
+						      (uint8_t *)bytes.data + start)
+			: NULL;
 	const bool is_sound = message && digest_parse_hex(message->id, &name->id);
 	if (is_sound)
-		*name = (struct image_name){xstrdup(message->text), name->id, xstrdup(message->stamp), message->committed};
+		*name = (struct image_name){xstrdup(message->text), name->id, xstrdup(message->stamp)};
 	trapbox__image_name__free_unpacked(message, NULL);
-	return is_sound ? 0 : report_error("%s/%s is damaged, or from a newer trapbox; remove it to forget that name of an image", cache->path, file);
+	return is_sound ? 0
+			: report_error("%s/%s is damaged, or from a newer trapbox; remove it to forget that "
+				       "name of an image",
+				       cache->path, file);
 }
 
 int image_name_read(const struct image_cache *cache, const char *text, struct image_name *name)
@@ -110,10 +120,12 @@ int image_name_read(const struct image_cache *cache, const char *text, struct im
 
 int image_name_write(const struct image_cache *cache, const struct image_name *name)
 {
-	const Trapbox__ImageName message = {PROTOBUF_C_MESSAGE_INIT(&trapbox__image_name__descriptor), name->text, (char *)name->id.hex, name->stamp, name->is_committed};
+	const Trapbox__ImageName message = {PROTOBUF_C_MESSAGE_INIT(&trapbox__image_name__descriptor),
+					    name->text, (char *)name->id.hex, name->stamp};
 	AUTO_BUFFER struct buffer bytes = {0};
 	buffer_printf(&bytes, NAME_MAGIC "%d\n", NAME_VERSION);
-	const size_t size = trapbox__image_name__pack(&message, (uint8_t *)buffer_reserve(&bytes, trapbox__image_name__get_packed_size(&message)));
+	const size_t size = trapbox__image_name__pack(
+		&message, (uint8_t *)buffer_reserve(&bytes, trapbox__image_name__get_packed_size(&message)));
 	buffer_set_length(&bytes, bytes.length + size);
 	checksum_append(&bytes);
 	AUTO_FREE char *file = file_of_name(name->text);
@@ -176,15 +188,20 @@ int image_open(struct image *image, const struct image_cache *cache, const struc
 		return -ENOENT;
 	AUTO_BUFFER struct buffer config = {0};
 	image->root = xprintf("%s/" TREES_FOLDER "/%s/" TREE_ROOT, cache->path, id->hex);
-	const int err = image->fd < 0 ? image->fd : read_file_at(image->fd, TREE_CONFIG, &config, MAX_CONFIG_BYTES);
+	const int err =
+		image->fd < 0 ? image->fd : read_file_at(image->fd, TREE_CONFIG, &config, MAX_CONFIG_BYTES);
 	if (err)
-		return report_error("image %.12s is damaged in the cache (%s); remove it with trapbox image rm", id->hex, strerror(-err));
+		return report_error(
+			"image %.12s is damaged in the cache (%s); remove it with trapbox image rm", id->hex,
+			strerror(-err));
 	return image_config_parse(&config, &image->config);
 }
 
 void image_close(struct image *image)
 {
 	close_fd(&image->fd);
+	close_fd(&image->accounts[0]);
+	close_fd(&image->accounts[1]);
 	free(TAKE(image->root));
 	image_config_free(&image->config);
 }

@@ -136,6 +136,25 @@ static int open_by_name(const struct image_cache *cache, const char *text, const
 	return err ?: stamp && !streq(stamp, name.stamp) ? -ENOENT : image_open(image, cache, &name.id);
 }
 
+/* As `image ls` prints it. ENOENT if the name does not look like one. */
+static int open_by_start_of_id(const struct image_cache *cache, const struct image_reference *reference,
+			       struct image *image)
+{
+	const bool has_prefix = starts_with(reference->name, DIGEST_PREFIX);
+	const char *text = reference->name + (has_prefix ? strlen(DIGEST_PREFIX) : 0);
+	const size_t length = strspn(text, "0123456789abcdef");
+	if (length < SHORT_ID_LENGTH || !streq(text + length, has_prefix ? "" : ":latest"))
+		return -ENOENT;
+	AUTO_CLOSE int folder = openat(cache->fd, TREES_FOLDER, O_PATH | O_CLOEXEC);
+	AUTO_STRINGS struct strings ids = {0};
+	struct digest id;
+	list_folder(folder, &ids);
+	for (size_t i = 0; i < ids.count; i++)
+		if (strncmp(ids.items[i], text, length) == 0 && digest_parse_hex(ids.items[i], &id))
+			return image_open(image, cache, &id);
+	return report_error("no image in the cache has the id %.*s; see trapbox image ls", (int)length, text);
+}
+
 static int pull(const struct image_cache *cache, const struct image_reference *reference,
 		struct image_name *name, bool shows_progress)
 {
@@ -166,6 +185,7 @@ int image_get(struct image_cache *cache, const struct image_reference *reference
 	if (can_pull && reference->transport != IN_REGISTRY && local_source_stamp(reference, &name.stamp))
 		return -EINVAL;
 	err = when == PULL_ALWAYS ? -ENOENT : open_by_name(cache, name.text, name.stamp, image);
+	err = err == -ENOENT ? open_by_start_of_id(cache, reference, image) : err;
 	if (err != -ENOENT || !can_pull)
 		return err == -ENOENT
 			       ? report_error("there is no image %s in the cache; see trapbox image ls",
@@ -178,5 +198,8 @@ int image_get(struct image_cache *cache, const struct image_reference *reference
 	if (err != -ENOENT)
 		return err;
 	name.stamp = name.stamp ?: xstrdup("");
-	return pull(cache, reference, &name, shows_progress) ? -EINVAL : image_open(image, cache, &name.id);
+	if (pull(cache, reference, &name, shows_progress))
+		return reference->transport == IN_REGISTRY ? report_error("cannot pull %s", name.text)
+							   : -EINVAL;
+	return image_open(image, cache, &name.id);
 }

@@ -99,6 +99,13 @@ static int write_layer(const struct commit *commit, int fd, struct blob *layer, 
 		       : report_errno(EIO, "storing the image");
 }
 
+static int mark_as_committed(const struct image_cache *cache, const struct digest *id)
+{
+	AUTO_CLOSE int folder = image_cache_folder(cache, TREES_FOLDER, id);
+	const int err = folder < 0 ? folder : write_new_file(folder, COMMITTED_MARK, &(struct buffer){0}) ?: or_errno(fsync(folder));
+	return err && err != -EEXIST ? report_errno(err, "storing the image") : 0;
+}
+
 int image_commit(struct image_cache *cache, const struct commit *commit, struct digest *id)
 {
 	AUTO_FREE struct draft *draft = NEW(struct draft);
@@ -121,8 +128,7 @@ int image_commit(struct image_cache *cache, const struct commit *commit, struct 
 	image_manifest_write(manifest, draft->types, &own.source.first);
 	/* The sandbox has had that much on disk already. */
 	cache->tools.spare_bytes = UINT64_MAX;
-	return image_import(cache, &own.source, staging.fd, NULL, id)
-		       ?: image_name_write(cache, &(struct image_name){commit->name, *id, "", true});
+	return image_import(cache, &own.source, staging.fd, NULL, id) ?: mark_as_committed(cache, id) ?: image_name_write(cache, &(struct image_name){commit->name, *id, ""});
 }
 
 static int add_bytes(struct packer *packer, const char *path, const struct buffer *bytes)

@@ -1,8 +1,11 @@
 #include "helpers/image/tree.h"
 
+#include <sys/xattr.h>
+
 #include "base/message.h"
 #include "helpers/image/layer.h"
 #include "vfs/hiding/records.h"
+#include "vfs/review/files.h"
 
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 
@@ -19,10 +22,35 @@ int write_new_file(int folder, const char *name, const struct buffer *bytes)
 	return fd < 0 ? fd : write_all(fd, buffer_text(bytes), bytes->length);
 }
 
+static int copy_xattr(const char *name, const struct buffer *value, void *fd)
+{
+	return starts_with(name, "user.")
+		       ? or_errno(fsetxattr(*(int *)fd, name, value->data, value->length, 0))
+		       : 0;
+}
+
+/* A file system allows a file only so many names. The images that have it keep the old file, and others get a
+ * copy. */
+static int renew_file(int layer, const char *path, int folder, const char *draft)
+{
+	AUTO_CLOSE int from = or_errno(openat(layer, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+	AUTO_CLOSE int to =
+		from < 0 ? from
+			 : or_errno(openat(folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+	struct stat st;
+	int err = to < 0 ? to : or_errno(fstat(from, &st)) ?: copy_with_times(from, to, true);
+	err = err ?: host_xattrs_visit(fd_path(from).text, copy_xattr, &to) ?: or_errno(fchmod(to, st.st_mode & S_IRWXU));
+	return err ?: or_errno(fsync(to)) ?: or_errno(renameat(folder, draft, layer, path));
+}
+
 static int link_file(const int *layers, const struct merged_file *file, int folder, const char *name)
 {
-	return or_errno(linkat(layers[file->layer], short_printf(LAYER_FILES "/%lu", file->number).text,
-			       folder, name, 0));
+	const struct short_text path = short_printf(LAYER_FILES "/%lu", file->number);
+	const int layer = layers[file->layer], err = or_errno(linkat(layer, path.text, folder, name, 0));
+	if (err != -EMLINK || !S_ISREG(file->attributes.mode))
+		return err;
+	return renew_file(layer, path.text, folder, name)
+		       ?: or_errno(linkat(layer, path.text, folder, name, 0));
 }
 
 static int enter(struct writing_tree *writing, const char *name)

@@ -30,11 +30,12 @@ static bool is_shared_with_host(const struct view *view, const char *folder)
 	return streq(folder, "/tmp") || streq(folder, view->home);
 }
 
-/* Whether the plain view leaves this path out, and the wide one brings it in. */
+/* Whether the plain view leaves this path out, and the wide one brings it in. In an image it would cover the
+ * image's own. */
 static bool is_extra(const struct view *plain, const char *path)
 {
 	const struct view_entry *entry = view_entry_over(plain, path);
-	return !entry->host && entry->origin != FROM_OPTION &&
+	return !plain->policy->image && !entry->host && entry->origin != FROM_OPTION &&
 	       (streq(entry->guest, "/") || is_shared_with_host(plain, entry->guest));
 }
 
@@ -111,7 +112,8 @@ static int widen(Trapbox__Policy *wide, const struct view *plain)
 		show_folder(wide, plain, folder);
 	}
 	show_folder(wide, plain, plain->home);
-	put_text(wide, "workdir", plain->start);
+	if (!plain->policy->image)
+		put_text(wide, "workdir", plain->start);
 	put_text(wide, "allow_net", "public");
 	for (size_t i = 0; i < plain->policy->n_add_host; i++) {
 		const char *pin = plain->policy->add_host[i];

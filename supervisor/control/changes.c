@@ -5,6 +5,7 @@
 #include "supervisor/hold/orders.h"
 #include "supervisor/state/review.h"
 #include "vfs/fs/overlay/overlay.h"
+#include "vfs/review/in_image.h"
 
 #define CHANGES_BYTES (256 << 10)
 #define MAX_PATCH_BYTES (256 << 20)
@@ -282,5 +283,7 @@ int handle_revert(struct control_call *call, const Trapbox__Request *request)
 	AUTO_STRINGS struct strings paths = {0};
 	int err = add_paths(&paths, server, request->revert->paths, request->revert->n_paths);
 	err = err ?: ASK_HOOKS(write_back, server->sandbox);
+	if (!server->sandbox->parent)
+		image_resolve_paths(server->state->changes, &paths);
 	return err ?: overlays_revert(&server->sandbox->vfs, server->state->changes, &paths) ?: call_done(call);
 }

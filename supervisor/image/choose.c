@@ -4,6 +4,8 @@
 #include "supervisor/image/images.h"
 #include "supervisor/launch/launch.h"
 #include "supervisor/policy/quantities.h"
+#include "vfs/review/in_image.h"
+#include "vfs/store/open.h"
 
 extern const char embedded_fetcher[], embedded_fetcher_end[];
 
@@ -121,9 +123,9 @@ void image_work_close(struct image_work *work)
 	state_directory_close(&work->directory);
 }
 
-int images_pull_ahead(Trapbox__Policy *policy)
+int images_pull_ahead(const Trapbox__Policy *policy)
 {
-	if (!policy->image || policy->from || !shows_progress(policy))
+	if (!policy->image || !policy->keep || policy->from)
 		return 0;
 	AUTO_IMAGE_WORK struct image_work work;
 	AUTO_REFERENCE struct image_reference reference = {0};
@@ -131,7 +133,23 @@ int images_pull_ahead(Trapbox__Policy *policy)
 	const int err = image_work_open(&work) ?: read_reference(policy->image, &reference);
 	if (err || faccessat(work.directory.sandboxes_fd, policy->keep, F_OK, 0) == 0)
 		return err;
-	const enum pull_when when = when_to_pull(policy);
-	policy->pull = when == PULL_ALWAYS ? TRAPBOX__POLICY__PULL__MISSING : policy->pull;
-	return image_get(&work.cache, &reference, when, true, &image);
+	return image_get(&work.cache, &reference,
+			 when_to_pull(policy) == PULL_NEVER ? PULL_NEVER : PULL_IF_MISSING,
+			 shows_progress(policy), &image);
+}
+
+void images_take_accounts(struct image *image, struct store *store)
+{
+	static const char *const paths[] = {"/etc/passwd", "/etc/group"};
+	for (size_t i = 0; i < ARRAY_SIZE(paths); i++)
+		image->accounts[i] = image_open_changed(store, paths[i]);
+}
+
+void images_look_for_accounts(struct image *image, const Trapbox__Policy *policy, const char *store_path)
+{
+	AUTO_STRINGS struct strings unsaid = {0};
+	MESSAGES_TO(&unsaid);
+	CLEANUP(store_close) struct store store = {0};
+	if ((policy->user || image->config.user) && store_open(&store, store_path, STORE_INSPECT) == 0)
+		images_take_accounts(image, &store);
 }

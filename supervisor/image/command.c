@@ -54,8 +54,8 @@ static json_t *describe(const struct cached_image *image, const struct image_nam
 	return json_pack("{so? ss+ sI sI sb so}", "name",
 			 name ? json_string(name->text) ?: json_string(escaped.data) : NULL, "id",
 			 DIGEST_PREFIX, image->id.hex, "size_bytes", (json_int_t)size, "layers",
-			 (json_int_t)manifest->layer_count, "committed", name && name->is_committed,
-			 "sandboxes", sandboxes);
+			 (json_int_t)manifest->layer_count, "committed", image->is_committed, "sandboxes",
+			 sandboxes);
 }
 
 static void print_table(const json_t *rows)
@@ -79,9 +79,7 @@ static void print_table(const json_t *rows)
 		printf("%-*s  %.12s  %8.1fM  %-9s  %s\n", width, name.data,
 		       json_text(row, "id") + strlen(DIGEST_PREFIX),
 		       json_number_value(json_object_get(row, "size_bytes")) / (1 << 20),
-		       json_is_true(json_object_get(row, "committed")) ? "commit"
-		       : json_text(row, "name")                        ? "pull"
-								       : "-",
+		       json_is_true(json_object_get(row, "committed")) ? "commit" : "pull",
 		       users.length ? users.data : "-");
 	}
 }

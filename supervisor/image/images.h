@@ -29,15 +29,19 @@ struct image_work {
 int image_work_open(struct image_work *work);
 void image_work_close(struct image_work *work);
 #define AUTO_IMAGE_WORK CLEANUP(image_work_close)
-/* For `start`, whose supervisor has no terminal to show progress on. */
-int images_pull_ahead(Trapbox__Policy *policy);
+/* Before a kept sandbox is made, so that a pull which is cut short leaves none. */
+int images_pull_ahead(const Trapbox__Policy *policy);
+/* The users that a sandbox has added count too. The second is for a store that is not open yet. */
+struct store;
+void images_take_accounts(struct image *image, struct store *store);
+void images_look_for_accounts(struct image *image, const Trapbox__Policy *policy, const char *store_path);
 
 /* inventory.c */
 struct cached_image {
 	struct digest id;
 	int fd;
 	struct strings sandboxes; /* the kept ones that rest on it */
-	bool is_running, is_doomed;
+	bool is_committed, is_running, is_doomed;
 	size_t name_count;
 };
 

@@ -75,6 +75,7 @@ int inventory_take(struct inventory *inventory, struct image_work *work, bool to
 			err = image.fd == -ENOENT ? 0 : report_errno(image.fd, "image %s", ids.items[i]);
 			continue;
 		}
+		image.is_committed = faccessat(image.fd, COMMITTED_MARK, F_OK, 0) == 0;
 		image.is_running = to_remove && flock(image.fd, LOCK_EX | LOCK_NB);
 		for (size_t j = 0; j < inventory->name_count; j++)
 			image.name_count += streq(inventory->names[j].id.hex, image.id.hex);

@@ -82,14 +82,6 @@ int image_verb_rm(char **argv)
 	return inventory_sweep(&inventory, &work) ?: err;
 }
 
-static bool has_committed_name(const struct inventory *inventory, const struct cached_image *image)
-{
-	for (size_t i = 0; i < inventory->name_count; i++)
-		if (inventory->names[i].is_committed && streq(inventory->names[i].id.hex, image->id.hex))
-			return true;
-	return false;
-}
-
 int image_verb_prune(char **argv)
 {
 	const char *all = NULL;
@@ -114,7 +106,7 @@ int image_verb_prune(char **argv)
 	for (struct cached_image *image = inventory.images; image < inventory.images + inventory.image_count;
 	     image++) {
 		const bool is_unused = !image->is_running && !image->sandboxes.count;
-		image->is_doomed = is_unused && (all || !has_committed_name(&inventory, image));
+		image->is_doomed = is_unused && (all || !image->is_committed);
 		spared += is_unused && !image->is_doomed;
 	}
 	if (spared)

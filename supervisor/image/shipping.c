@@ -79,6 +79,10 @@ static int commit(struct review *review, const struct image_reference *reference
 	int err = image_work_open(&work) ?: open_base(&work, review, &base) ?: make_settings(given, &base, settings);
 	if (err)
 		return err;
+	CLEANUP(image_user_free) struct image_user user = {0};
+	images_take_accounts(&base, &review->store);
+	if (given->user && image_find_user(&base, given->user, &user))
+		return -EINVAL;
 	/* The store is not believed about where the image is. */
 	FOR_EACH_LAYER(layer, &review->store)
 		if (layer_is_of_cached_image(&layer->spec)) {

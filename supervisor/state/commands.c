@@ -9,6 +9,7 @@
 #include "supervisor/policy/command_line.h"
 #include "supervisor/state/review.h"
 #include "vfs/fs/overlay/overlay.h"
+#include "vfs/review/in_image.h"
 
 #define ALL_HELP "Also .git, what git ignores, and a root file system"
 #define WORKSPACE_OPTION(variable)                                                                           \
@@ -46,12 +47,9 @@ static void mention_unknown_paths(const struct diff *diff, const struct strings 
 {
 	for (size_t i = 0, first; i < paths->count; i++) {
 		bool is_known = faccessat(AT_FDCWD, paths->items[i], F_OK, AT_SYMLINK_NOFOLLOW) == 0;
-		FOR_EACH_TREE(tree, diff) {
-			AUTO_CLOSE int in_image = layer_is_of_cached_image(tree->spec)
-							  ? host_files_handle(&tree->host, paths->items[i])
-							  : -1;
-			is_known |= in_image >= 0 || diff_range(diff, tree, paths->items[i], &first) > first;
-		}
+		FOR_EACH_TREE(tree, diff)
+			is_known |= layer_is_of_cached_image(tree->spec) ||
+				    diff_range(diff, tree, paths->items[i], &first) > first;
 		if (!is_known)
 			notice("%s is neither on the host nor in the sandbox", paths->items[i]);
 	}
@@ -239,6 +237,7 @@ static int revert_stopped(struct review *review, const struct strings *paths)
 	for (size_t i = 0; i < paths->count; i++)
 		if (!is_in_unchanged_mount(review, paths->items[i]))
 			strings_add(&changed, paths->items[i]);
+	image_resolve_paths(&review->store, &changed);
 	return changed.count ? overlays_revert(&review->vfs, &review->store, &changed) : 0;
 }
 

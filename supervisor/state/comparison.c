@@ -2,6 +2,7 @@
 #include "base/message.h"
 #include "supervisor/state/review.h"
 #include "supervisor/state/snapshots.h"
+#include "vfs/review/in_image.h"
 #include "vfs/store/open.h"
 
 static int read_snapshot(struct store *snapshot, const struct store *store, const char *tag)
@@ -18,7 +19,7 @@ static int read_snapshot(struct store *snapshot, const struct store *store, cons
 }
 
 int comparison_make(struct comparison *comparison, const struct diff_scope *scope,
-		    const struct diff_request *request)
+		    struct diff_request *request)
 {
 	*comparison = (struct comparison){0};
 	struct diff_scope wanted = *scope;
@@ -27,9 +28,10 @@ int comparison_make(struct comparison *comparison, const struct diff_scope *scop
 	err = err ?: diff_compute(&comparison->diff, &wanted);
 	if (err)
 		return err;
+	image_resolve_paths(scope->store, &request->paths);
 	diff_ask_for(&comparison->diff, &request->paths);
 	diff_open_projects(&comparison->diff, &request->paths);
-	return 0;
+	return diff_check_image_paths(&comparison->diff, &request->paths);
 }
 
 void comparison_free(struct comparison *comparison)

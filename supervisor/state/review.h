@@ -82,7 +82,7 @@ struct comparison {
 
 /* comparison.c. Reports what fails. Whatever the result, end with comparison_free(). */
 int comparison_make(struct comparison *comparison, const struct diff_scope *scope,
-		    const struct diff_request *request);
+		    struct diff_request *request);
 void comparison_free(struct comparison *comparison);
 #define AUTO_COMPARISON CLEANUP(comparison_free)
 

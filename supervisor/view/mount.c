@@ -29,10 +29,17 @@ int view_find_first_folder(const struct view *view, struct vfs *vfs, struct vfs_
 	int err = view_find_node(vfs, view->start, &node);
 	if (!err && !vfs_is_dir(node))
 		err = -ENOTDIR;
-	const struct vfs_user user = {.uid = view->uid, .gid = view->gid, .privileged = !view->uid};
+	const struct vfs_user user = {view->uid, view->gid, view->account.groups, view->account.group_count,
+				      .privileged = !view->uid};
 	err = err ?: vfs_permission(node, &user, X_OK);
 	if (err)
 		return report_errno(err, "cannot start in %s", view->start);
+	struct vfs_walk walk = {.user = &user, .root = vfs->root, .start = vfs->root};
+	if (view->policy->image && view->workspace && !view->policy->quiet &&
+	    vfs_walk(&walk, view->start, true, folder) == -EACCES)
+		notice("in this image, user %u cannot reach %s by its whole path; to mount it elsewhere, "
+		       "give --no-workspace --cow .:/work -w /work",
+		       view->uid, view->start);
 	*folder = node;
 	return 0;
 }

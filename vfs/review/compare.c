@@ -83,6 +83,17 @@ static bool have_equal_contents(const struct file_view *a_view, const struct fil
 	       contents_are_equal(a_fd, b_fd, size);
 }
 
+/* Owners and set-id bits never leave for the host, but they go into a commit. */
+static bool differ_in_image(const struct file_view *a_view, const struct file *a,
+			    const struct file_view *b_view, const struct file *b)
+{
+	if (!a_view->host->tree.records)
+		return false;
+	const struct stat first = view_owner(a_view, a), second = view_owner(b_view, b);
+	return first.st_uid != second.st_uid || first.st_gid != second.st_gid ||
+	       ((a->version.mode ^ b->version.mode) & (S_ISUID | S_ISGID));
+}
+
 bool files_are_alike(const struct file_view *a_view, const struct file *a, const struct file_view *b_view,
 		     const struct file *b)
 {
@@ -91,6 +102,8 @@ bool files_are_alike(const struct file_view *a_view, const struct file *a, const
 		return false;
 	if (!type || (!a->inode && !b->inode && files_have_one_source(a, b)))
 		return true;
+	if (differ_in_image(a_view, a, b_view, b))
+		return false;
 	if (type == S_IFLNK) {
 		char a_target[PATH_MAX], b_target[PATH_MAX];
 		return !view_read_link(a_view, a, a_target) && !view_read_link(b_view, b, b_target) &&

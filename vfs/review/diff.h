@@ -147,8 +147,6 @@ static inline const char *change_origin(const struct change *change)
 	return change->after.source ?: change->after.inode ? change->after.inode->origin : NULL;
 }
 
-/* in_image.c. Groups the changes at or below these paths of a cached image as a project's are. */
-void diff_open_projects(struct diff *diff, const struct strings *paths);
 /* walk.c. Adds the changes of one tree, with their kinds, and as deep as asked their groups and risks. */
 int diff_walk(struct diff *diff, struct diff_tree *tree, const struct file_view *before);
 /* judge.c. Finds the halves of moves, the conflicts, and what is listed. */

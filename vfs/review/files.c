@@ -214,6 +214,14 @@ int view_look_up(const struct file_view *view, const struct file *folder, const 
 	return 0;
 }
 
+struct stat view_owner(const struct file_view *view, const struct file *file)
+{
+	struct stat st = file->inode ? file->inode->attr : (struct stat){.st_mode = S_IFIFO};
+	if (!file->inode)
+		records_present(view->host->tree.records, file->source, &st);
+	return st;
+}
+
 int view_open_real(const struct file_view *view, const struct file *file)
 {
 	/* A handle first, since the host may have put a device there. */

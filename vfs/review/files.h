@@ -90,6 +90,8 @@ void view_top(const struct file_view *view, struct file *top);
 /* `path` is that of the result, and ends in its name. `folder` need not be one. */
 int view_look_up(const struct file_view *view, const struct file *folder, const char *path,
 		 struct file *found);
+/* Of a file over a cached image: its owner, group and device, which a version lacks. */
+struct stat view_owner(const struct file_view *view, const struct file *file);
 /* A regular file, for reading, as the guest sees it. */
 int view_open(const struct file_view *view, const struct file *file);
 /* Whether it is the host's, and that may differ. */
