@@ -5,7 +5,8 @@
 list_suites() {
     cat <<'END'
 sanitized  Run the usual tests under ASan and UBSan, in build-sanitized/
-debian     Make a Debian root with mmdebstrap, and install packages in it
+debian     Make a Debian root with mmdebstrap, and install packages in it, as a folder and as an image
+images     Compare 500 random stacks of layers with what umoci unpacks; needs root
 overlay    Compare a million random steps on an overlay and on plain folders, with kills and damage
 network    Run nginx, Redis and PostgreSQL inside, and make 100,000 connections
 control    Send a gigabyte through a long-lived sandbox, and run 10,000 commands in it
@@ -67,12 +68,18 @@ suite_sanitized() {
 }
 
 suite_debian() {
-    install_packages "${build_packages[@]}" python3-pytest mmdebstrap
+    install_packages "${build_packages[@]}" python3-pytest mmdebstrap busybox-static musl-tools openssl \
+        umoci skopeo docker-registry zstd
     if [[ ! -d $tools/debian ]]; then
         say "making a Debian root"
         quietly "$root/tests/debian/prepare" "$tools/debian"
     fi
-    TRAPBOX_DEBIAN=$tools/debian run_suite tests/debian/packages.py "$@"
+    TRAPBOX_DEBIAN=$tools/debian run_suite tests/debian/{packages,image}.py "$@"
+}
+
+suite_images() {
+    export TRAPBOX_IMAGE_SEEDS=${TRAPBOX_IMAGE_SEEDS:-500}
+    run_usual_tests tests/images "$@"
 }
 
 suite_overlay() {
