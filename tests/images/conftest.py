@@ -1,16 +1,18 @@
 import socket
 import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from control.conftest import start  # noqa: F401
+from cli.checks import output_of
 from images.layouts import Layout
 from images.registries import Certificate, MockRegistry, RealRegistry, docker_registry
 from network.conftest import internet, serve  # noqa: F401
 from network.servers import LOOPBACK
+from support import Box
 from support.box import PASSED_THROUGH
 from support.folders import temporary_folder
 
@@ -50,3 +52,15 @@ def real_registry(public_folder: Path, authority: Certificate) -> Iterator[RealR
 def mock(layout: Layout, serve: Callable[[Any], Any]) -> MockRegistry:  # noqa: F811
     """Serves `layout` in plain HTTP."""
     return serve(MockRegistry(layout, None))
+
+
+@pytest.fixture
+def start(make_box: object) -> Iterator[Callable[..., None]]:
+    """start(BOX, NAME, OPTION...) runs `trapbox start`. The sandbox is stopped before its box goes."""
+    with ExitStack() as cleanup:
+
+        def start_one(box: Box, name: str, *options: str) -> None:
+            output_of(box.command("start", name, *options))
+            cleanup.callback(box.command, "stop", name)
+
+        yield start_one

@@ -13,7 +13,7 @@ from typing import Any
 TIME = 1_600_000_000
 PACKINGS = ("plain", "gzip", "zstd")
 APPLETS = """
-    cat chmod chown cp dd echo env find grep head id kill ln ls mkdir mkfifo mv pwd readlink rm sed sh sort
+    cat chmod chown cp dd echo env find grep head id ln ls mkdir mkfifo mv patch pwd readlink rm sed sh sort
     stat test touch true truncate wc
 """
 PASSWD = "root:x:0:0::/root:/bin/sh\nann:x:1001:1002::/home/ann:/bin/sh\n"

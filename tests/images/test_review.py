@@ -73,6 +73,14 @@ def test_since_a_snapshot(box: Box) -> None:
     assert "\n 2\n+3\n" in diff(box, "/testbed", "--since", "ready", "--patch")
 
 
+def test_a_fork_since_the_snapshot_that_it_came_from(box: Box) -> None:
+    output_of(box.command("snapshot", "work", "ready"))
+    shell(box, "echo 3 >>/testbed/new.py", "--from", "work:ready", "--keep", "fork")
+    output_of(box.command("rm", "work"))
+    assert output_of(box.command("diff", "fork", "/testbed", "--since", "ready")) == "M /testbed/new.py\n"
+    assert "ready" not in output_of(box.command("snapshots", "fork"))
+
+
 def test_revert_brings_back_contents_and_owners(box: Box) -> None:
     shell(box, "chown 9 /testbed/src/a.py", "--keep", "work")
     output_of(box.command("revert", "work", "/testbed/src", "/testbed/gone.py"))

@@ -1,14 +1,17 @@
 """The Python package's image=."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from cli.checks import PYTHON, output_of, plant
 from images.layers import file
 from images.layouts import Layout
 from images.steps import image
 from sdk.conftest import private_surroundings  # noqa: F401
-from support import Box
+from sdk.helpers import sdk_environment
+from support import CHECKOUT, Box
 from trapbox import Sandbox, TrapboxError
 
 
@@ -59,3 +62,22 @@ def test_an_image_that_cannot_be_had(layout: Layout) -> None:
     layout.add()
     with pytest.raises(TrapboxError, match="no tag other"):
         Sandbox(image=f"oci:{layout.path}:other")
+
+
+def test_the_example_of_an_evaluation_harness(box: Box, layout: Layout) -> None:
+    made = layout.with_shell(file("testbed/answer", "0\n"), file("testbed/.git/HEAD"))
+    changes = {"right": "-0\n+42\n", "wrong": "-0\n+41\n", "stale": "-7\n+42\n"}
+    head = "--- a/answer\n+++ b/answer\n@@ -1 +1 @@\n"
+    plant(box, box.work, {name: head + change for name, change in changes.items()})
+    test = "test -e built && grep 42 answer"
+    command = (PYTHON, CHECKOUT / "examples/evaluate.py", made.ref, test, *changes, "--setup", "touch built")
+    records = [
+        json.loads(line) for line in output_of(box.native(*command, env=sdk_environment(box))).splitlines()
+    ]
+    assert [each["verdict"] for each in records] == ["passes", "fails", "does not apply"]
+    assert records[0]["diff"].endswith(head + changes["right"])
+    assert (records[0]["output"], records[0]["diff"].count("diff --git"), records[2]["diff"]) == (
+        "42\n",
+        1,
+        "",
+    )

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from cli.checks import output_of, own_lines, shell
-from images.layers import busybox, file, layer, members_of
+from images.layers import busybox, file, hard_link, layer, members_of
 from images.layouts import Layout
 from images.steps import cached, image, inside, listed, refusal, tool
 from support import Box
@@ -94,6 +94,26 @@ def test_a_commit_of_a_commit(any_box: Box, layout: Layout) -> None:
     image(any_box, "prune")
     script = "test ! -e /a -a ! -e /b; cat /c; stat -c '%u:%g %a' /c"
     assert cached(any_box, "env:1", script) == "2\n5:6 4000\n"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "mv /d/a /d/c",
+        "mv /d /e",
+        "mv /d /e; echo >>/b",
+        "ln /b /c",
+        "chmod 600 /b",
+        "rm /b",
+        "rm -r /d; ln /b /c",
+    ],
+)
+def test_hard_links_of_the_image_stay_one_file(box: Box, layout: Layout, change: str) -> None:
+    ref = layout.with_shell(file("d/a", uid=5), hard_link("b", "d/a")).ref
+    look = "find / -xdev -user 5 -exec stat -c '%n %h %s %a' {} + | sort"
+    expected = inside(box, ref, f"{change}; {look}", "--keep", "linked")
+    image(box, "commit", "linked", "env:1")
+    assert cached(box, "env:1", look) == expected
 
 
 def test_a_file_of_zeros_is_no_bomb_when_it_is_ones_own(box: Box) -> None:

@@ -6,7 +6,7 @@ list_suites() {
     cat <<'END'
 sanitized  Run the usual tests under ASan and UBSan, in build-sanitized/
 debian     Make a Debian root with mmdebstrap, and install packages in it, as a folder and as an image
-images     Compare 500 random stacks of layers with what umoci unpacks; needs root
+images     Compare 500 random stacks of layers with what umoci unpacks, which needs root
 overlay    Compare a million random steps on an overlay and on plain folders, with kills and damage
 network    Run nginx, Redis and PostgreSQL inside, and make 100,000 connections
 control    Send a gigabyte through a long-lived sandbox, and run 10,000 commands in it
@@ -79,7 +79,7 @@ suite_debian() {
 
 suite_images() {
     export TRAPBOX_IMAGE_SEEDS=${TRAPBOX_IMAGE_SEEDS:-500}
-    run_usual_tests tests/images "$@"
+    run_usual_tests tests/images/{test_differential,scale}.py "$@"
 }
 
 suite_overlay() {
