@@ -67,7 +67,7 @@ def test_an_image_that_cannot_be_had(layout: Layout) -> None:
 def test_the_example_of_an_evaluation_harness(box: Box, layout: Layout) -> None:
     made = layout.with_shell(file("testbed/answer", "0\n"), file("testbed/.git/HEAD"))
     changes = {"right": "-0\n+42\n", "wrong": "-0\n+41\n", "stale": "-7\n+42\n"}
-    head = "--- a/answer\n+++ b/answer\n@@ -1 +1 @@\n"
+    head = "--- a/answer\n+++ b/answer\n@@ -1,1 +1,1 @@\n"
     plant(box, box.work, {name: head + change for name, change in changes.items()})
     test = "test -e built && grep 42 answer"
     command = (PYTHON, CHECKOUT / "examples/evaluate.py", made.ref, test, *changes, "--setup", "touch built")
