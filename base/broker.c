@@ -1,5 +1,6 @@
 #include "base/broker.h"
 
+#include "base/clock.h"
 #include "base/message.h"
 
 static struct helper broker;
@@ -23,10 +24,13 @@ static int ask(struct broker_job *job, int *given)
 {
 	static bool has_told;
 	const struct iovec parts[] = {{&job->request, sizeof(job->request)}, job->bytes};
+	static uint64_t last_ns;
+	const uint64_t spin_ns = monotonic_ns() - last_ns < BROKER_BURST_NS ? BROKER_SPIN_NS : 0;
 	int result;
-	const int err = helper_ask(&broker,
-				   (struct helper_message){parts, ARRAY_SIZE(parts), job->fds, job->fd_count},
-				   &result, given);
+	const int err = helper_ask(
+		&broker, (struct helper_message){parts, ARRAY_SIZE(parts), job->fds, job->fd_count, spin_ns},
+		&result, given);
+	last_ns = monotonic_ns();
 	if (err != -EPIPE)
 		return err ?: result;
 	if (!has_told)

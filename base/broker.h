@@ -16,6 +16,10 @@
 /* Of a link's text, an attribute's value or a datagram. */
 #define BROKER_MAX_BYTES (256 << 10)
 
+/* While requests come this close together, both sides spin for the next message. */
+#define BROKER_BURST_NS 300000
+#define BROKER_SPIN_NS 60000
+
 /* Each says what it takes. The *target* is `name` in the folder of the first descriptor, or else that
  * descriptor. */
 enum broker_order {

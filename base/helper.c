@@ -1,11 +1,15 @@
 #include "base/helper.h"
 
+#include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/capability.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+
+#include "base/clock.h"
 
 #define MAX_OWN_DESCRIPTORS (1 << 20)
 
@@ -102,7 +106,7 @@ static int send_message(int socket, struct helper_message message)
 
 int send_fds(int socket, struct iovec bytes, const int *fds, size_t count)
 {
-	return send_message(socket, (struct helper_message){&bytes, 1, fds, count});
+	return send_message(socket, (struct helper_message){&bytes, 1, fds, count, 0});
 }
 
 int receive_fds(int socket, struct iovec bytes, int *fds, int *count)
@@ -122,12 +126,24 @@ int receive_fds(int socket, struct iovec bytes, int *fds, int *count)
 	return size;
 }
 
+void spin_for_message(int socket, uint64_t patience_ns)
+{
+	static int cpu_count;
+	cpu_set_t cpus;
+	cpu_count = cpu_count ?: sched_getaffinity(0, sizeof(cpus), &cpus) ? 1 : CPU_COUNT(&cpus);
+	const uint64_t end = monotonic_ns() + patience_ns;
+	while (cpu_count > 1 && poll(&(struct pollfd){socket, POLLIN, 0}, 1, 0) == 0 && monotonic_ns() < end)
+		;
+}
+
 int helper_ask(const struct helper *helper, struct helper_message request, int *result, int *given)
 {
 	int fd = -1, count = 1;
 	const int err = send_message(helper->socket, request);
 	if (err)
 		return err == -ECONNRESET ? -EPIPE : err;
+	if (request.spin_ns)
+		spin_for_message(helper->socket, request.spin_ns);
 	const bool is_answered = receive_fds(helper->socket, (struct iovec){result, sizeof(*result)}, &fd,
 					     &count) == sizeof(*result);
 	AUTO_CLOSE int received = fd;

@@ -31,7 +31,11 @@ struct helper_message {
 	size_t part_count;
 	const int *fds;
 	size_t fd_count;
+	uint64_t spin_ns; /* before it sleeps for the answer */
 };
+
+/* To wake an idle core costs more than most requests do. With one core, it returns at once. */
+void spin_for_message(int socket, uint64_t patience_ns);
 
 /* Waits for helper_answer(). `given` may be NULL, and gets -1 if no descriptor came. EPIPE if the helper has
  * gone. */

@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 #include <sys/wait.h>
 
+#include "base/clock.h"
 #include "emulation/core/host_task.h"
 #include "emulation/ipc/helper.h"
 #include "emulation/net/tcp_maker.h"
@@ -231,8 +232,12 @@ static void serve(int socket)
 		return;
 	keep_only_own_descriptors(&broker->policy, socket);
 	(void)signal(SIGCHLD, SIG_IGN);
-	while (broker_serve_one(broker, socket))
-		;
+	for (uint64_t last_ns = 0; broker_serve_one(broker, socket);) {
+		const uint64_t now = monotonic_ns();
+		if (now - last_ns < BROKER_BURST_NS)
+			spin_for_message(socket, BROKER_BURST_NS);
+		last_ns = now;
+	}
 	/* It fails once they have all ended. */
 	while (wait(NULL) > 0 || errno == EINTR)
 		;

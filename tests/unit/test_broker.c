@@ -97,7 +97,7 @@ static int dial(enum dialer_order order, const char *name)
 	if (err)
 		return err;
 	AUTO_CLOSE int socket = dialer.socket;
-	return helper_ask(&dialer, (struct helper_message){&part, 1, NULL, 0}, &result, &line) ?: result;
+	return helper_ask(&dialer, (struct helper_message){&part, .part_count = 1}, &result, &line) ?: result;
 }
 
 // clang-format off
