@@ -212,3 +212,22 @@ def test_a_cache_that_others_may_write_is_refused(box: Box, layout: Layout) -> N
     image(box, "pull", ref)
     (box.state / "images").chmod(0o777)
     assert "others may write" in refusal(box.run("--image", ref, "--", "true"))
+
+
+def test_a_committed_image_that_has_lost_its_name_is_spared_too(box: Box, layout: Layout) -> None:
+    inside(box, layout.with_shell().ref, "true", "--keep", "work")
+    digests = {image(box, "commit", "work", "mine:1", "-e", f"A={number}") for number in range(2)}
+    output_of(box.command("rm", "work"))
+    image(box, "prune")
+    assert (in_cache(box, "trees"), len(digests)) == (digests, 2)
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT], ids=lambda each: each.name)
+def test_a_killed_pull_leaves_no_kept_sandbox(box: Box, layout, mock, gate: Gate, number: int) -> None:
+    mock.on(layout.with_shell().manifest["layers"][0], gate)
+    run = box.popen("--image", mock.ref, "--keep", "work", "--", "true", timeout=20)
+    assert gate.reached.wait(PATIENCE)
+    os.kill(run.pid, number)
+    run.communicate()
+    assert "work" not in output_of(box.command("ls"))
+    inside(box, layout.with_shell(file("other")).ref, "test -e /other", "--keep", "work")

@@ -79,3 +79,9 @@ def test_forks_rest_on_the_same_image(box: Box, layout: Layout) -> None:
     output_of(box.command("rm", "work", "a", "b"))
     image(box, "prune", "--all")
     assert shell(box, "cat /which /new", "--keep", "c") == "old\nshared\nc\n"
+
+
+def test_a_user_that_the_guest_has_added(box: Box, layout: Layout) -> None:
+    add = "echo bob:x:7:8::/tmp:/bin/sh >>/etc/passwd; echo own:x:9:bob >>/etc/group"
+    inside(box, layout.with_shell().ref, add, "--keep", "work")
+    assert shell(box, "echo $(id -u) $(id -G) $HOME", "--keep", "work", "-u", "bob") == "7 8 9 44 50 /tmp\n"

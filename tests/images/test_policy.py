@@ -1,12 +1,14 @@
-"""Images in policy check and policy show, neither of which pulls."""
+"""Images in learn, and in policy check and policy show, neither of which pulls."""
 
 import json
 
 import pytest
+import yaml
 
 from cli.checks import output_of
 from cli.test_policy_ceiling import check
-from images.layouts import digest_of
+from images.layers import file
+from images.layouts import Layout, digest_of
 from images.registries import MockRegistry
 from support import Box
 
@@ -39,3 +41,12 @@ def test_show(box: Box, mock: MockRegistry) -> None:
     flags = [word for name, value in settings.items() for word in (f"--{name}", value)]
     shown = json.loads(output_of(box.command("policy", "show", "--json", *flags)))
     assert ({name: shown.get(name) for name in settings}, mock.connections) == (settings, 0)
+
+
+def test_learn_adds_no_mount_for_an_images_files(box: Box, layout: Layout) -> None:
+    ref = layout.with_shell(file("opt/data", "own\n")).ref
+    job = ("--", "sh", "-ec", "cat /opt/data; touch /opt/new")
+    assert output_of(box.command("learn", "-o", "policy.yaml", "--image", ref, *job)) == "own\n"
+    learned = yaml.safe_load((box.work / "policy.yaml").read_text())
+    assert not {"ro", "rw", "cow", "tmp"} & learned.keys()
+    assert output_of(box.run("--policy", "policy.yaml", *job)) == "own\n"

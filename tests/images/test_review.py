@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from cli.checks import files_in, output_of, plant, shell
-from images.layers import file
+from images.layers import file, symlink
 from images.layouts import Image, Layout
-from images.steps import inside
+from images.steps import inside, refusal
 from support import Box
 
 PROJECT = {".gitignore": "*.pyc\n", "src/a.py": "1\n", "src/same.py": "1\n", "gone.py": "1\n"}
@@ -30,7 +30,7 @@ def repository(box: Box) -> Path:
 def made(box: Box, layout: Layout, repository: Path) -> Image:
     paths = [path for path in repository.rglob("*") if path.is_file()]
     entries = [file(f"testbed/{path.relative_to(repository)}", path.read_bytes(), uid=5) for path in paths]
-    result = layout.with_shell(*entries, file("testbed/.git/refs/heads/.keep"))
+    result = layout.with_shell(*entries, file("testbed/.git/refs/heads/.keep"), symlink("app", "/testbed"))
     inside(box, result.ref, EDITS, "--keep", "work")
     return result
 
@@ -104,3 +104,24 @@ def test_a_workspace_beside_an_image_is_applied(box: Box, made: Image) -> None:
     assert output_of(box.command("diff", "both")) == f"A {box.work}/job\n"
     output_of(box.command("apply", "both"))
     assert files_in(box.work) == {"job": "new\n"}
+
+
+def test_paths_go_through_the_guests_links(box: Box) -> None:
+    shell(box, "ln -s ../app/src /etc/sources", "--keep", "work")
+    assert diff(box, "/app/src") == diff(box, "/etc/sources/a.py") == "M /testbed/src/a.py\n"
+    output_of(box.command("revert", "work", "/etc/sources/a.py"))
+    assert diff(box, "/testbed/src") == ""
+
+
+def test_a_path_that_is_nowhere_is_an_error(box: Box) -> None:
+    assert "/testbad" in refusal(box.command("diff", "work", "/testbad"))
+    assert diff(box, "/testbed/gone.py") == "D /testbed/gone.py\n"
+    assert diff(box, "/home") == ""
+
+
+@pytest.mark.parametrize("owner", ["9", ":9"])
+def test_another_owner_is_a_change(box: Box, owner: str) -> None:
+    shell(box, f"chown {owner} /testbed/src/same.py", "--keep", "work")
+    assert diff(box, "/testbed/src/same.py") == "M /testbed/src/same.py\n"
+    shell(box, "chown 5:0 /testbed/src/same.py", "--keep", "work")
+    assert diff(box, "/testbed/src/same.py") == ""

@@ -125,3 +125,7 @@ def test_a_policy_file_names_a_layout_beside_it(box: Box) -> None:
     )
     Layout(project / "env").with_shell()
     assert output_of(box.run("--policy", project / "policy.yaml", "--", "-un")) == "ann\n"
+
+
+def test_the_callers_umask_does_not_apply(box: Box, layout: Layout) -> None:
+    assert inside(box, layout.with_shell().ref, "umask", umask=0o077) == "0022\n"

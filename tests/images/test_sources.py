@@ -95,7 +95,7 @@ def test_an_id_names_an_image_whose_source_is_gone(box: Box, layout: Layout) -> 
     assert "no image" in refusal(box.run("--image", made.id, "--", "true"))
     assert image(box, "pull", made.ref) == made.id
     layout.path.rename(layout.path.with_name("gone"))
-    assert inside(box, made.id, "cat /which") == cached(box, made.ref, "cat /which") == "here"
+    assert [cached(box, ref, "cat /which") for ref in (made.id, made.id[7:19], made.ref)] == ["here"] * 3
 
 
 def test_pull_takes_several_and_ls_lists_them(box: Box, layout: Layout) -> None:
