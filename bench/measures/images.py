@@ -1,4 +1,4 @@
-"""Container images. They are made from the host's own system folders, so that the jobs do the same work in them."""
+"""Container images. One is made of the host's system folders, so that the jobs do the same work in it."""
 
 import os
 import shutil
@@ -14,13 +14,14 @@ from bench.stage import Failure, Stage
 
 SHRINK = int(os.environ.get("TRAPBOX_BENCH_SHRINK", "1"))
 MANY_FILES, SANDBOXES, LARGE_MIB = 100_000 // SHRINK, 100, 64
-# One layer for each, as a Dockerfile would leave them.
+# What find takes for each layer. The jobs need none of the largest programs and libraries.
 SYSTEM_LAYERS = (
-    "bin lib lib64 etc/ld.so.cache etc/passwd etc/alternatives usr/bin usr/lib64",
-    "usr/lib/x86_64-linux-gnu",
+    "bin lib lib64 etc/ld.so.cache etc/passwd etc/alternatives usr/bin usr/lib64 -size -8M",
+    "usr/lib/x86_64-linux-gnu -maxdepth 1 -size -8M",
     "usr/lib/gcc usr/include usr/lib/git-core usr/share/git-core",
     "usr/lib/python3.11 usr/share/doc",
 )
+ADD_LAYER = 'umoci raw add-layer --image "$0:latest" /dev/stdin'
 MAKE_MANY = f"""
 mkdir -p many/bin; cp /bin/busybox many/bin/true; cp /bin/busybox many/bin/sh; cp /bin/busybox many/bin/cat
 head -c {LARGE_MIB}M /dev/urandom >many/large
@@ -28,17 +29,19 @@ python3 -Sc 'import os
 for n in range({MANY_FILES}):
     os.makedirs(f"many/{{n // 100}}", exist_ok=True)
     open(f"many/{{n // 100}}/{{n}}", "w").write(f"{{n:999}}")'
-tar -C many -c . | umoci raw add-layer --image "$0:latest" /dev/stdin; rm -r many
+tar -C many -c . | {ADD_LAYER}; rm -r many
 """
 
 
 def layout(stage: Stage, name: str) -> str:
     """Makes `system` or `many` when it is first needed."""
     path = stage.root / f"image-{name}"
-    layers = [f'tar -C / -c {paths} | umoci raw add-layer --image "$0:latest" /dev/stdin' for paths in SYSTEM_LAYERS]
+    layers = [f"cd /; find {each} | tar -c --no-recursion -T - | {ADD_LAYER}" for each in SYSTEM_LAYERS]
     start = 'umoci init --layout "$0"; umoci new --image "$0:latest"'
     if not path.exists():
-        stage.run(["sh", "-ec", "\n".join([start, *(layers if name == "system" else [MAKE_MANY])]), str(path)])
+        stage.run(
+            ["sh", "-ec", "\n".join([start, *(layers if name == "system" else [MAKE_MANY])]), str(path)]
+        )
     return f"oci:{path}:latest"
 
 
@@ -61,7 +64,7 @@ class Import(Measure):
 
     def sample(self, runner: Runner, batch: Sequence[str]) -> dict[str, float]:
         source, target = layout(self.stage, batch[0]), self.stage.root / "imported"
-        peers = 'skopeo copy -q "$0" "oci:$1/copy:latest"; umoci unpack --rootless --image "$1/copy:latest" "$1/bundle"'
+        peers = 'cd "$1"; skopeo copy -q "$0" oci:copy:latest; umoci unpack --rootless --image copy bundle'
         trapbox = trapbox_of(runner)
         own = ["env", f"TRAPBOX_STATE={target}", trapbox, "image", "pull", source]
         target.mkdir()
@@ -77,7 +80,9 @@ class InImage(Jobs):
     """The baseline is trapbox without the image."""
 
     name = "in-image"
-    title = "Start-up in an image of 100,000 files, and everyday jobs in one, against trapbox without an image"
+    title = (
+        "Start-up in an image of 100,000 files, and everyday jobs in one, against trapbox without an image"
+    )
     jobs = ("true", *Jobs.jobs)
     rounds = 10
     by_default = False
@@ -102,7 +107,7 @@ class SharedImage(Measure):
     """The baseline is a shell that reads one of the host's files of the same size."""
 
     name = "shared-image"
-    title = f"What each of {SANDBOXES} sandboxes on one image adds, once it has read a file of {LARGE_MIB} MiB there"
+    title = f"What each of {SANDBOXES} sandboxes on one image adds, once it has read {LARGE_MIB} MiB there"
     unit = "KiB"
     quantity = "space"
     jobs = ("disk", "page-cache")
@@ -113,7 +118,9 @@ class SharedImage(Measure):
     def sample(self, runner: Runner, batch: Sequence[str]) -> dict[str, float]:
         trapbox, large = trapbox_of(runner), self.stage.workspace / "large"
         large.write_bytes(os.urandom(LARGE_MIB << 20))
-        prefix = [trapbox, "run", "--no-workspace", "--image", layout(self.stage, "many"), "--"] if trapbox else []
+        prefix = (
+            [trapbox, "run", "--no-workspace", "--image", layout(self.stage, "many"), "--"] if trapbox else []
+        )
         script = [*prefix, "sh", "-c", "cat large >/dev/null; echo read; cat"]
         self.stage.run(script)
         before = self.usage()

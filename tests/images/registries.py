@@ -2,6 +2,7 @@
 
 import base64
 import json
+import shutil
 import socket
 import ssl
 import subprocess
@@ -17,7 +18,7 @@ from images.layouts import MANIFEST, Layout
 from images.steps import skopeo_copy, tool
 from network.guests import OWN_ADDRESS
 from network.servers import LOOPBACK, Server, free_port
-from support import Box
+from support import CHECKOUT, Box
 from support.waiting import wait_until
 
 USER, PASSWORD = "ann", "open:sesame"
@@ -90,7 +91,8 @@ def docker_registry(folder: Path, certificate: Certificate) -> Iterator[RealRegi
         with socket.socket() as probe:
             return probe.connect_ex((LOOPBACK, port)) == 0
 
-    command = ["docker-registry", "serve", str(folder / "config.yml")]
+    program = shutil.which("docker-registry") or CHECKOUT / "build-tools/registry/usr/bin/docker-registry"
+    command = [str(program), "serve", str(folder / "config.yml")]
     with (folder / "log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as server:
         try:
             wait_until(is_listening)

@@ -94,7 +94,9 @@ class Project:
 
     def _stand_in_for_alpine(self) -> None:
         box = self.box
-        image = Layout(box.folder("layouts") / "alpine").add(busybox(), layer(folder("srv"), symlink("bin/patch", "busybox")))
+        image = Layout(box.folder("layouts") / "alpine").add(
+            busybox(), layer(folder("srv"), symlink("bin/patch", "busybox"))
+        )
         output_of(box.run("--no-workspace", "--image", image.ref, "--keep", "alpine", "--", "true"))
         output_of(box.command("image", "commit", "alpine", "alpine:3.20"))
         output_of(box.command("rm", "alpine"))

@@ -8,7 +8,7 @@ build_packages=(gcc libc6-dev make cmake libseccomp-dev libcap-dev liburing-dev
 test_packages=(libcmocka-dev python3-pytest python3-pytest-xdist python3-venv busybox-static git procps
     python3-psutil acl attr strace vim less bsdutils util-linux nodejs:node golang-go:go default-jdk-headless:java
     python3-jsonschema python3-protobuf python3-yaml python3-pip curl openssl npm:npm protobuf-compiler
-    python3-matplotlib groff-base zsh mypy musl-tools umoci skopeo docker-registry zstd)
+    python3-matplotlib groff-base zsh mypy musl-tools umoci skopeo zstd)
 
 missing_packages() {
     local installed entry
@@ -35,4 +35,13 @@ install_packages() {
     local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -q -y -o DPkg::Lock::Timeout=300)
     quietly "${apt[@]}" update || say "going on with the package lists that are here"
     quietly "${apt[@]}" install --no-install-recommends "${missing[@]}"
+}
+
+# To install it would start a registry that listens on every address, so it is only unpacked.
+unpack_registry() {
+    if have docker-registry || [[ -x $tools/registry/usr/bin/docker-registry ]] || ! have apt-get; then
+        return 0
+    fi
+    mkdir -p "$tools/registry"
+    (cd "$tools/registry" && quietly apt-get download docker-registry && dpkg-deb -x docker-registry_*.deb .)
 }

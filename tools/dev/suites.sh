@@ -69,7 +69,8 @@ suite_sanitized() {
 
 suite_debian() {
     install_packages "${build_packages[@]}" python3-pytest mmdebstrap busybox-static musl-tools openssl \
-        umoci skopeo docker-registry zstd
+        umoci skopeo zstd
+    unpack_registry
     if [[ ! -d $tools/debian ]]; then
         say "making a Debian root"
         quietly "$root/tests/debian/prepare" "$tools/debian"
@@ -185,6 +186,7 @@ command_fuzz() {
 
 command_coverage() {
     install_packages "${build_packages[@]}" "${test_packages[@]}" gcovr
+    unpack_registry
     quietly compile build-coverage all -DCMAKE_BUILD_TYPE=Debug -DTRAPBOX_COVERAGE=ON
     "$root/tests/coverage/run" "$root/build-coverage" "$@"
 }
