@@ -1,9 +1,10 @@
 /*
- * What trapbox and trapbox-fetch say to each other. That is a program of its own, carried inside the binary, so that
- * no other process pays for loading OpenSSL, or has its code within reach.
+ * What trapbox and trapbox-fetch say to each other. That is a program of its own, carried inside the binary,
+ * so that no other process pays for loading OpenSSL, or has its code within reach.
  *
- * It is run as `trapbox-fetch HOST REPOSITORY`, with a seqpacket socket for its stdin. Each request comes with an empty file
- * to write, and a pipe for the outcome (base/outcome.h). Blobs are fetched side by side. It checks no digest.
+ * It is run as `trapbox-fetch HOST REPOSITORY`, with a seqpacket socket for its stdin. Each request comes
+ * with an empty file to write, and a pipe for the outcome (base/outcome.h). Blobs are fetched side by side.
+ * It checks no digest.
  */
 #pragma once
 

@@ -32,7 +32,7 @@ def attempt(base: Sandbox, options: argparse.Namespace, patch: Path) -> dict[str
                 verdict = "fails" if result.reason == "exited" else result.reason
                 verdict = "passes" if result.exit_code == 0 else verdict
             output = (result.stdout + result.stderr)[-KEPT_CHARACTERS:]
-            diff = box.patch(options.repository, since=SNAPSHOT)
+            diff: str = box.patch(options.repository, since=SNAPSHOT)
     except (TrapboxError, OSError) as error:
         verdict, output, diff = "error", str(error), ""
     return {"patch": str(patch), "verdict": verdict, "output": output, "diff": diff}

@@ -76,7 +76,7 @@ class Import(Measure):
         return {batch[0]: taken}
 
 
-class InImage(Jobs):
+class InImage(WallTime):
     """The baseline is trapbox without the image."""
 
     name = "in-image"
@@ -86,17 +86,16 @@ class InImage(Jobs):
     jobs = ("true", *Jobs.jobs)
     rounds = 10
     by_default = False
-    summary = None
 
     def command(self, job: str) -> list[str]:
-        return [job] if job == "true" else super().command(job)
+        return [job] if job == "true" else Jobs(self.stage).command(job)
 
     def sample(self, runner: Runner, batch: Sequence[str]) -> dict[str, float]:
         image = layout(self.stage, "many" if batch[0] == "true" else "system")
         options = ["--image", image, "--user", "1000", "--env", "LANG"] if trapbox_of(runner) else []
         inside = Runner(runner.name, [self.stage.trapbox, "run", "--quiet", *options, "--"])
         self.stage.run(inside.wrap("true"))
-        return WallTime.sample(self, inside, batch)
+        return super().sample(inside, batch)
 
 
 def kibibytes(path: str, label: str) -> int:

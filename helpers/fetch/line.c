@@ -109,10 +109,10 @@ static int open_tunnel(struct line *line, const struct proxy *proxy, const struc
 			return count < 0 ? count : report_passing(-EPROTO, "the proxy");
 		buffer_add(&response, &byte, 1);
 	}
-	if (err || !proxy_read_response(response.data))
+	if (err || !proxy_read_response(buffer_text(&response)))
 		return err;
 	return report_error("the proxy does not lead to %s: %.*s", url->authority,
-			    (int)MIN(strcspn(response.data, "\r\n"), 100), response.data);
+			    (int)MIN(strcspn(buffer_text(&response), "\r\n"), 100), buffer_text(&response));
 }
 
 static int shake_hands(struct line *line, struct line_settings *settings, const struct url *url)

@@ -36,6 +36,7 @@ static const struct first_name *find_first_name(const struct packing *packing, c
 {
 	const struct file_id key = key_of(file);
 	struct first_name *first;
+	// NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): the bytes of two numbers
 	HASH_FIND(hh, packing->first_names, &key, sizeof(key), first);
 	return first;
 }

@@ -15,7 +15,8 @@ bool digest_parse_hex(const char *text, struct digest *digest)
 
 bool digest_parse(const char *text, struct digest *digest)
 {
-	return text && starts_with(text, DIGEST_PREFIX) && digest_parse_hex(text + strlen(DIGEST_PREFIX), digest);
+	return text && starts_with(text, DIGEST_PREFIX) &&
+	       digest_parse_hex(text + strlen(DIGEST_PREFIX), digest);
 }
 
 struct digest digest_finish(struct sha256_ctx *context)

@@ -38,7 +38,8 @@ static int finish_file(struct storing *storing)
 	AUTO_CLOSE int fd = take_fd(&storing->file);
 	struct timespec times[2];
 	fill_times(&storing->entry, times);
-	if (fd >= 0 && storing->end_of_data != storing->entry.size && ftruncate(fd, (off_t)storing->entry.size))
+	if (fd >= 0 && storing->end_of_data != storing->entry.size &&
+	    ftruncate(fd, (off_t)storing->entry.size))
 		return or_errno(-1);
 	return fd < 0 ? 0 : or_errno(futimens(fd, times));
 }
@@ -48,10 +49,12 @@ static int make_regular(struct storing *storing, const struct piece *piece, cons
 {
 	const mode_t mode = S_IRUSR | (piece->heading.mode & (S_IXUSR | S_IXGRP | S_IXOTH) ? S_IXUSR : 0);
 	storing->end_of_data = 0;
-	storing->file = or_errno(openat(storing->files, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode | (piece->xattr_bytes ? S_IWUSR : 0)));
+	storing->file = or_errno(openat(storing->files, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+					mode | (piece->xattr_bytes ? S_IWUSR : 0)));
 	if (storing->file < 0 || !piece->xattr_bytes)
 		return MIN(storing->file, 0);
-	return set_recorded_xattrs(storing->file, piece->xattrs, piece->xattr_bytes) ?: or_errno(fchmod(storing->file, mode));
+	return set_recorded_xattrs(storing->file, piece->xattrs, piece->xattr_bytes)
+		       ?: or_errno(fchmod(storing->file, mode));
 }
 
 static int make_file(struct storing *storing, const struct piece *piece)
@@ -65,17 +68,20 @@ static int make_file(struct storing *storing, const struct piece *piece)
 		return make_regular(storing, piece, name.text);
 	struct timespec times[2];
 	fill_times(&piece->heading, times);
-	return or_errno(S_ISLNK(mode) ? symlinkat(piece->target, storing->files, name.text) : mkfifoat(storing->files, name.text, S_IRUSR))
-	    ?: or_errno(utimensat(storing->files, name.text, times, AT_SYMLINK_NOFOLLOW));
+	return or_errno(S_ISLNK(mode) ? symlinkat(piece->target, storing->files, name.text)
+				      : mkfifoat(storing->files, name.text, S_IRUSR))
+		       ?: or_errno(utimensat(storing->files, name.text, times, AT_SYMLINK_NOFOLLOW));
 }
 
 static int take_entry(struct storing *storing, const struct piece *piece)
 {
 	const char *label = storing->order->label;
 	if (!draw(&storing->order->allowance->entries, 1))
-		return report_error("%s: the image has more than the limit of %d entries", label, MAX_ENTRIES);
+		return report_error("%s: the image has more than the limit of %d entries", label,
+				    MAX_ENTRIES);
 	if (!draw(&storing->order->allowance->name_bytes, piece->bytes.length))
-		return report_error("%s: the image's names and attributes are over the limit of %d MiB", label, MAX_NAME_BYTES >> 20);
+		return report_error("%s: the image's names and attributes are over the limit of %d MiB",
+				    label, MAX_NAME_BYTES >> 20);
 	if (S_ISLNK(piece->heading.mode) && piece->heading.kind == PIECE_ENTRY && !*piece->target)
 		return report_error("%s: %.200s is a link to nothing", label, piece->path);
 	piece_write(storing->index, piece->heading, piece->bytes.data, piece->bytes.length);
@@ -91,7 +97,10 @@ static int check_disk(struct storing *storing, size_t size)
 	if (storing->unchecked_bytes < DISK_STEP_BYTES)
 		return 0;
 	storing->unchecked_bytes = 0;
-	return fstatvfs(storing->files, &disk) == 0 && disk.f_blocks && disk.f_bavail * disk.f_frsize < 4ULL * DISK_STEP_BYTES ? -ENOSPC : 0;
+	return fstatvfs(storing->files, &disk) == 0 && disk.f_blocks &&
+			       disk.f_bavail * disk.f_frsize < 4ULL * DISK_STEP_BYTES
+		       ? -ENOSPC
+		       : 0;
 }
 
 static int take_data(struct storing *storing, const struct piece *piece)
@@ -103,8 +112,11 @@ static int take_data(struct storing *storing, const struct piece *piece)
 		return report_error("%s: it has data outside of any file", label);
 	storing->own_bytes -= own;
 	if (!draw(&storing->order->allowance->spare_bytes, data->length - own))
-		return report_error("%s: the image unpacks to more than its size allows; if you trust it, raise " SPARE_BYTES_VARIABLE, label);
-	if (data->length >= LEAST_HOLE_BYTES && !*data->data && memcmp(data->data, data->data + 1, data->length - 1) == 0)
+		return report_error("%s: the image unpacks to more than its size allows; if you trust it, "
+				    "raise " SPARE_BYTES_VARIABLE,
+				    label);
+	if (data->length >= LEAST_HOLE_BYTES && !*data->data &&
+	    memcmp(data->data, data->data + 1, data->length - 1) == 0)
 		return 0;
 	int err = check_disk(storing, data->length);
 	if (!err && offset != storing->end_of_data && lseek(storing->file, (off_t)offset, SEEK_SET) < 0)
@@ -120,7 +132,9 @@ static int take_pieces(struct storing *storing, FILE *pieces)
 	CLEANUP(piece_free) struct piece piece = {0};
 	for (;;) {
 		if (piece_read(pieces, &piece))
-			return report_error("%s: it has an entry that makes no sense, or the process that unpacks it has died", label);
+			return report_error("%s: it has an entry that makes no sense, or the process that "
+					    "unpacks it has died",
+					    label);
 		const uint32_t kind = piece.heading.kind;
 		if (kind == PIECE_FAILURE)
 			return report_error("%s: %.600s", label, piece.bytes.data);
@@ -139,8 +153,13 @@ static int take_pieces(struct storing *storing, FILE *pieces)
 
 int layer_store(FILE *pieces, const struct unpack_order *order, uint64_t own_bytes)
 {
-	AUTO_CLOSE int files = or_errno(mkdirat(order->folder, LAYER_FILES, 0700)) ?: or_errno(openat(order->folder, LAYER_FILES, O_PATH | O_CLOEXEC));
-	AUTO_STREAM FILE *index = stream_of(files < 0 ? files : or_errno(openat(order->folder, LAYER_INDEX, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400)), "w");
+	AUTO_CLOSE int files = or_errno(mkdirat(order->folder, LAYER_FILES, 0700))
+				       ?: or_errno(openat(order->folder, LAYER_FILES, O_PATH | O_CLOEXEC));
+	AUTO_STREAM FILE *index =
+		stream_of(files < 0 ? files
+				    : or_errno(openat(order->folder, LAYER_INDEX,
+						      O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400)),
+			  "w");
 	if (!index || fputs(INDEX_FIRST_LINE, index) < 0)
 		return report_errno(errno, "%s: storing it", order->label);
 	struct storing storing = {order, index, files, -1, .own_bytes = own_bytes};
@@ -177,6 +196,7 @@ int layer_unpack(const struct unpack_order *order)
 	AUTO_FREE char *room = xalloc(STREAM_BYTES);
 	AUTO_STREAM FILE *pieces = stream_of(ends[0], "r");
 	if (unpacker < 0 || !pieces || setvbuf(pieces, room, _IOFBF, STREAM_BYTES))
-		return report_errno(unpacker < 0 ? unpacker : errno, "%s: starting to unpack it", order->label);
+		return report_errno(unpacker < 0 ? unpacker : errno, "%s: starting to unpack it",
+				    order->label);
 	return layer_store(pieces, order, own_bytes);
 }

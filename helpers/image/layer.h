@@ -1,6 +1,6 @@
 /*
- * A layer in a folder of its own: `index` lists its entries, and files/N is the Nth of them, unless that is a folder or a hard
- * link. So no name in an archive reaches the host here.
+ * A layer in a folder of its own: `index` lists its entries, and files/N is the Nth of them, unless that is a
+ * folder or a hard link. So no name in an archive reaches the host here.
  */
 #pragma once
 

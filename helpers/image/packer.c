@@ -25,14 +25,16 @@ static int report_failure(const struct packer *packer)
 
 int packer_open(struct packer *packer, int fd, bool compresses)
 {
-	*packer = (struct packer){.archive = archive_write_new(), gzdopen(fcntl(fd, F_DUPFD_CLOEXEC, 0), compresses ? "w2" : "wT")};
+	*packer = (struct packer){.archive = archive_write_new(),
+				  gzdopen(fcntl(fd, F_DUPFD_CLOEXEC, 0), compresses ? "w2" : "wT")};
 	sha256_init(&packer->hash);
 	if (!packer->archive || !packer->out || gzbuffer(packer->out, CHUNK_BYTES))
 		return report_errno(errno, "writing the archive");
 	archive_write_set_format_pax_restricted(packer->archive);
 	archive_write_set_format_option(packer->archive, "pax", "xattrheader", "SCHILY");
 	archive_write_set_bytes_per_block(packer->archive, 0);
-	return archive_write_open(packer->archive, packer, NULL, write_out, NULL) ? report_failure(packer) : 0;
+	return archive_write_open(packer->archive, packer, NULL, write_out, NULL) ? report_failure(packer)
+										  : 0;
 }
 
 struct archive_entry *packer_entry(const char *path, mode_t mode)
@@ -48,7 +50,8 @@ struct archive_entry *packer_entry(const char *path, mode_t mode)
 
 static void note_data(struct archive_entry *entry, int fd, off_t size)
 {
-	for (off_t start, end = 0; (start = lseek(fd, end, SEEK_DATA)) >= 0 && (end = lseek(fd, start, SEEK_HOLE)) > start;)
+	for (off_t start, end = 0;
+	     (start = lseek(fd, end, SEEK_DATA)) >= 0 && (end = lseek(fd, start, SEEK_HOLE)) > start;)
 		archive_entry_sparse_add_entry(entry, start, end - start);
 	archive_entry_sparse_add_entry(entry, size, 0);
 }
@@ -61,7 +64,8 @@ static int add_contents(struct packer *packer, int fd, off_t size, bool is_spars
 		const size_t wanted = MIN(size - offset, CHUNK_BYTES);
 		if (is_sparse && data < offset && (data = lseek(fd, offset, SEEK_DATA)) < 0)
 			data = size;
-		const int count = data >= offset + (off_t)wanted ? (int)wanted : or_errno(pread(fd, chunk, wanted, offset));
+		const int count = data >= offset + (off_t)wanted ? (int)wanted
+								 : or_errno(pread(fd, chunk, wanted, offset));
 		if (count <= 0)
 			return report_errno(count ?: ENODATA, "reading %s", path);
 		if (archive_write_data(packer->archive, chunk, count) != count)
@@ -80,7 +84,10 @@ int packer_add(struct packer *packer, struct archive_entry *entry, int fd, bool 
 	if (is_sparse)
 		note_data(entry, fd, st.st_size);
 	/* It warns of a name that the C locale cannot spell, and writes its bytes. */
-	err = err ?: archive_write_header(packer->archive, entry) < ARCHIVE_WARN ? report_failure(packer) : add_contents(packer, fd, st.st_size, is_sparse, archive_entry_pathname(entry));
+	err = err
+		      ?: archive_write_header(packer->archive, entry) < ARCHIVE_WARN
+			 ? report_failure(packer)
+			 : add_contents(packer, fd, st.st_size, is_sparse, archive_entry_pathname(entry));
 	archive_entry_free(entry);
 	return err;
 }

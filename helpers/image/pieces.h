@@ -1,6 +1,6 @@
 /*
- * A layer as a row of pieces. That is how the unpacker hands one over, and with the data left out it is also the layer's
- * index in the cache. The reader trusts none of it.
+ * A layer as a row of pieces. That is how the unpacker hands one over, and with the data left out it is also
+ * the layer's index in the cache. The reader trusts none of it.
  */
 #pragma once
 
@@ -13,7 +13,8 @@
 #define MAX_PIECE_BYTES (512 << 10)
 
 enum piece_kind {
-	PIECE_ENTRY,     /* the path, the link's target, and each attribute's name, each with a NUL; see `xattrs` */
+	PIECE_ENTRY, /* the path, the link's target, and each attribute's name, each with a NUL; see `xattrs`
+		      */
 	PIECE_HARD_LINK, /* the same */
 	PIECE_DATA,      /* of the last entry, at the offset in `size` */
 	PIECE_END,       /* the digest of the plain tar, whose size is in `size` */
@@ -30,7 +31,8 @@ struct piece_heading {
 struct piece {
 	struct piece_heading heading;
 	struct buffer bytes;
-	/* Of an entry, these point into `bytes`. An attribute is a name, a NUL, a 32-bit size and the value. */
+	/* Of an entry, these point into `bytes`. An attribute is a name, a NUL, a 32-bit size and the value.
+	 */
 	const char *path, *target, *xattrs;
 	size_t xattr_bytes;
 };

@@ -9,9 +9,11 @@ enum pull_when {
 	PULL_NEVER,
 };
 
-int image_get(struct image_cache *cache, const struct image_reference *reference, enum pull_when when, bool shows_progress, struct image *image);
+int image_get(struct image_cache *cache, const struct image_reference *reference, enum pull_when when,
+	      bool shows_progress, struct image *image);
 /* With the cache locked to add. `title` is for a progress bar, or NULL. */
-int image_import(const struct image_cache *cache, struct source *source, int staging, const char *title, struct digest *id);
+int image_import(const struct image_cache *cache, struct source *source, int staging, const char *title,
+		 struct digest *id);
 
 /* An empty folder in the cache's scratch, which goes with all in it. */
 struct staging {

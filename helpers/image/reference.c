@@ -23,7 +23,7 @@ static enum image_transport transport_of(const char *text)
 
 const char *image_reference_path(const char *text)
 {
-	return transport_of(text) ? text + strlen(prefixes[transport_of(text)]) : NULL;
+	return transport_of(text) ? strchr(text, ':') + 1 : NULL;
 }
 
 static bool has_only(const char *text, const char *characters)

@@ -14,4 +14,5 @@ struct commit {
 
 int image_commit(struct image_cache *cache, const struct commit *commit, struct digest *id);
 /* Writes an OCI archive, which `docker load` takes too. */
-int image_save(const struct image_cache *cache, const struct image *image, const struct image_reference *reference, int out);
+int image_save(const struct image_cache *cache, const struct image *image,
+	       const struct image_reference *reference, int out);

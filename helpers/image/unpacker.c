@@ -20,13 +20,17 @@ struct unpacking {
 
 static bool fail(struct unpacking *unpacking, const char *path, const char *why)
 {
-	unpacking->failure = unpacking->failure ?: xprintf("%.200s%s%.200s", path, *path ? ": " : "", why ?: "it is damaged");
+	unpacking->failure =
+		unpacking->failure
+			?: xprintf("%.200s%s%.200s", path, *path ? ": " : "", why ?: "it is damaged");
 	return false;
 }
 
 static bool refuse_bomb(struct unpacking *unpacking, const char *path)
 {
-	AUTO_FREE char *why = xprintf("it unpacks to more than the %lu MiB that its size allows; if you trust it, raise " SPARE_BYTES_VARIABLE, unpacking->max_bytes >> 20);
+	AUTO_FREE char *why = xprintf("it unpacks to more than the %lu MiB that its size allows; if you "
+				      "trust it, raise " SPARE_BYTES_VARIABLE,
+				      unpacking->max_bytes >> 20);
 	return fail(unpacking, path, why);
 }
 
@@ -47,7 +51,9 @@ static la_ssize_t read_plain(UNUSED struct archive *reader, void *context, const
 	size_t count = 0;
 	if (unpacking->has_ended)
 		return 0;
-	const int result = unpacking->is_empty ? ARCHIVE_EOF : archive_read_data_block(unpacking->decompressor, bytes, &count, &(la_int64_t){0});
+	const int result = unpacking->is_empty ? ARCHIVE_EOF
+					       : archive_read_data_block(unpacking->decompressor, bytes,
+									 &count, &(la_int64_t){0});
 	unpacking->has_ended = result == ARCHIVE_EOF;
 	/* Some tools leave the last file's block unfilled, and Go's reader lets them. */
 	if (unpacking->has_ended) {
@@ -71,7 +77,8 @@ static bool open_readers(struct unpacking *unpacking)
 	archive_read_support_filter_zstd(outer);
 	archive_read_support_format_raw(outer);
 	archive_read_support_format_empty(outer);
-	const int result = archive_read_open(outer, unpacking, NULL, read_compressed, NULL) ?: archive_read_next_header(outer, &whole);
+	const int result = archive_read_open(outer, unpacking, NULL, read_compressed, NULL)
+				   ?: archive_read_next_header(outer, &whole);
 	unpacking->is_empty = result == ARCHIVE_EOF;
 	if (result < ARCHIVE_OK)
 		return fail(unpacking, "", archive_error_string(outer));
@@ -79,7 +86,8 @@ static bool open_readers(struct unpacking *unpacking)
 		return fail(unpacking, "", "it is compressed twice");
 	archive_read_support_format_tar(tar);
 	archive_read_support_format_empty(tar);
-	return archive_read_open(tar, unpacking, NULL, read_plain, NULL) == ARCHIVE_OK || fail(unpacking, "", "it is not a tar archive, plain or in gzip or zstd");
+	return archive_read_open(tar, unpacking, NULL, read_plain, NULL) == ARCHIVE_OK ||
+	       fail(unpacking, "", "it is not a tar archive, plain or in gzip or zstd");
 }
 
 /* A guest can have no others. */
@@ -108,7 +116,8 @@ static bool send_entry(struct unpacking *unpacking, struct archive_entry *entry,
 	AUTO_BUFFER struct buffer bytes = {0};
 	if (strlen(path) >= PATH_MAX || strlen(target) >= PATH_MAX)
 		return fail(unpacking, path, "a path or a link's target is over the limit of 4095 bytes");
-	if (!is_id(archive_entry_uid(entry)) || !is_id(archive_entry_gid(entry)) || archive_entry_size(entry) < 0)
+	if (!is_id(archive_entry_uid(entry)) || !is_id(archive_entry_gid(entry)) ||
+	    archive_entry_size(entry) < 0)
 		return fail(unpacking, path, "its owner or its size is out of range");
 	if (!archive_entry_sparse_count(entry) && (uint64_t)archive_entry_size(entry) > unpacking->max_bytes)
 		return refuse_bomb(unpacking, path);
@@ -137,11 +146,15 @@ static bool send_data(struct unpacking *unpacking, const char *path)
 	const void *bytes;
 	size_t count;
 	la_int64_t offset;
-	for (int result; (result = archive_read_data_block(unpacking->tar, &bytes, &count, &offset)) != ARCHIVE_EOF;) {
+	for (int result;
+	     (result = archive_read_data_block(unpacking->tar, &bytes, &count, &offset)) != ARCHIVE_EOF;) {
 		if (result != ARCHIVE_OK || (count && unpacking->has_ended))
-			return fail(unpacking, path, result ? archive_error_string(unpacking->tar) : "the archive is cut short");
+			return fail(unpacking, path,
+				    result ? archive_error_string(unpacking->tar)
+					   : "the archive is cut short");
 		for (size_t done = 0; done < count; done += MAX_PIECE_BYTES)
-			piece_write(unpacking->out, (struct piece_heading){PIECE_DATA, .size = offset + done}, (const char *)bytes + done, MIN(count - done, MAX_PIECE_BYTES));
+			piece_write(unpacking->out, (struct piece_heading){PIECE_DATA, .size = offset + done},
+				    (const char *)bytes + done, MIN(count - done, MAX_PIECE_BYTES));
 	}
 	return true;
 }
@@ -151,7 +164,8 @@ static bool send_all(struct unpacking *unpacking)
 	struct archive_entry *entry;
 	for (int result; (result = archive_read_next_header(unpacking->tar, &entry)) != ARCHIVE_EOF;) {
 		/* That is a name which the C locale cannot spell, and its bytes are taken as they are. */
-		if (result != ARCHIVE_OK && !(result == ARCHIVE_WARN && archive_errno(unpacking->tar) == EILSEQ))
+		if (result != ARCHIVE_OK &&
+		    !(result == ARCHIVE_WARN && archive_errno(unpacking->tar) == EILSEQ))
 			return fail(unpacking, "", archive_error_string(unpacking->tar));
 		const char *path = archive_entry_pathname(entry) ?: "";
 		const bool has_data = S_ISREG(archive_entry_mode(entry)) && !archive_entry_hardlink(entry);
@@ -175,9 +189,11 @@ void unpack_into_pieces(int archive, FILE *out, uint64_t max_bytes)
 	sha256_init(&unpacking->hash);
 	if (open_readers(unpacking) && send_all(unpacking)) {
 		const struct digest digest = digest_finish(&unpacking->hash);
-		piece_write(out, (struct piece_heading){PIECE_END, .size = unpacking->size}, digest.hex, strlen(digest.hex));
+		piece_write(out, (struct piece_heading){PIECE_END, .size = unpacking->size}, digest.hex,
+			    strlen(digest.hex));
 	} else {
-		piece_write(out, (struct piece_heading){.kind = PIECE_FAILURE}, unpacking->failure, strlen(unpacking->failure));
+		piece_write(out, (struct piece_heading){.kind = PIECE_FAILURE}, unpacking->failure,
+			    strlen(unpacking->failure));
 	}
 	(void)fflush(out);
 	archive_read_free(unpacking->tar);

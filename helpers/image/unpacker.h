@@ -1,6 +1,6 @@
 /*
- * The unpacker: all that decompresses and parses an archive. It runs in a process that can only read that archive and
- * write its pieces to a pipe.
+ * The unpacker: all that decompresses and parses an archive. It runs in a process that can only read that
+ * archive and write its pieces to a pipe.
  */
 #pragma once
 

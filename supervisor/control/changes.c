@@ -5,7 +5,7 @@
 #include "supervisor/hold/orders.h"
 #include "supervisor/state/review.h"
 #include "vfs/fs/overlay/overlay.h"
-#include "vfs/review/in_image.h"
+#include "vfs/review/image/paths.h"
 
 #define CHANGES_BYTES (256 << 10)
 #define MAX_PATCH_BYTES (256 << 20)

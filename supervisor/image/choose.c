@@ -4,7 +4,7 @@
 #include "supervisor/image/images.h"
 #include "supervisor/launch/launch.h"
 #include "supervisor/policy/quantities.h"
-#include "vfs/review/in_image.h"
+#include "vfs/review/image/paths.h"
 #include "vfs/store/open.h"
 
 extern const char embedded_fetcher[], embedded_fetcher_end[];

@@ -9,7 +9,7 @@
 #include "supervisor/policy/command_line.h"
 #include "supervisor/state/review.h"
 #include "vfs/fs/overlay/overlay.h"
-#include "vfs/review/in_image.h"
+#include "vfs/review/image/paths.h"
 
 #define ALL_HELP "Also .git, what git ignores, and a root file system"
 #define WORKSPACE_OPTION(variable)                                                                           \

@@ -2,7 +2,7 @@
 #include "base/message.h"
 #include "supervisor/state/review.h"
 #include "supervisor/state/snapshots.h"
-#include "vfs/review/in_image.h"
+#include "vfs/review/image/paths.h"
 #include "vfs/store/open.h"
 
 static int read_snapshot(struct store *snapshot, const struct store *store, const char *tag)

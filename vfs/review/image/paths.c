@@ -1,4 +1,4 @@
-#include "vfs/review/in_image.h"
+#include "vfs/review/image/paths.h"
 
 #include "base/message.h"
 #include "vfs/git/ignores.h"
