@@ -161,7 +161,7 @@ static int generate_git_identity(const struct view *view, struct vfs *vfs)
 int view_generate_folder(struct vfs *vfs, const char *path, const struct vfs_new *last,
 			 struct vfs_node **node)
 {
-	static const struct vfs_new roots = {.mode = S_IFDIR | 0755};
+	const struct vfs_new usual = {.mode = S_IFDIR | (streq(path, "/tmp") ? 01777 : 0755)};
 	int err = view_find_node(vfs, path, node);
 	if (err != -ENOENT)
 		return err;
@@ -169,7 +169,7 @@ int view_generate_folder(struct vfs *vfs, const char *path, const struct vfs_new
 	err = view_generate_folder(vfs, parent, NULL, node);
 	if (err || (*node)->mount != vfs->root->mount || !vfs_is_dir(*node))
 		return err ?: -EXDEV;
-	return overlay_generate(*node, path_last_name(path), last ?: &roots, NULL, node);
+	return overlay_generate(*node, path_last_name(path), last ?: &usual, NULL, node);
 }
 
 /* The host's locks are not public, so empty files take their place. */

@@ -44,7 +44,7 @@ void view_generate_image_folders(const struct view *view, struct vfs *vfs)
 {
 	const struct vfs_new own = {S_IFDIR | 0755, view->uid, .gid = view->gid};
 	struct vfs_node *node;
-	view_generate_folder(vfs, "/tmp", &(struct vfs_new){.mode = S_IFDIR | 01777}, &node);
+	view_generate_folder(vfs, "/tmp", NULL, &node);
 	view_generate_folder(vfs, view->home, &own, &node);
 	view_generate_folder(vfs, view->start, &own, &node);
 }

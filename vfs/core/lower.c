@@ -90,7 +90,7 @@ int lower_open_top(struct vfs_mount *mount)
 	if (err || !tree->options.is_cached_image || tree->records)
 		return err;
 	err = mount->lower->open_origin(mount, "/" RECORDS_NAME, &opened)
-		      ?: records_open(opened.fd, &tree->records);
+		      ?: records_open(opened.fd, is_stacked(mount), &tree->records);
 	return err ?: mount->lower->open_top(mount);
 }
 

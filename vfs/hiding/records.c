@@ -1,5 +1,7 @@
 #include "vfs/hiding/records.h"
 
+#include <sys/mman.h>
+
 #define FIRST_LINE "trapbox records 1\n"
 /* A path's record is in one of this many slots, from where its key points. They are read in several steps. */
 #define MAX_PROBES 256
@@ -23,7 +25,12 @@ static size_t offset_of_slot(uint64_t slot)
 	return sizeof(struct records_heading) + slot * sizeof(struct file_record);
 }
 
-int records_open(int fd, struct records **records)
+static size_t size_of_table(const struct records_heading *heading)
+{
+	return offset_of_slot(heading->slot_count + MAX_PROBES);
+}
+
+int records_open(int fd, bool is_guests, struct records **records)
 {
 	AUTO_CLOSE int owned = fd;
 	struct records_heading heading = {0};
@@ -32,12 +39,19 @@ int records_open(int fd, struct records **records)
 	    !heading.slot_count)
 		return size < 0 ? size : -EPROTO;
 	*records = NEW(struct records);
-	**records = (struct records){heading, take_fd(&owned)};
+	struct stat st;
+	const bool is_whole = fstat(fd, &st) == 0 && heading.slot_count < UINT32_MAX &&
+			      (size_t)st.st_size == size_of_table(&heading);
+	const char *map =
+		is_whole && !is_guests ? mmap(NULL, st.st_size, PROT_READ, MAP_SHARED, fd, 0) : MAP_FAILED;
+	**records = (struct records){heading, take_fd(&owned), map == MAP_FAILED ? NULL : map};
 	return 0;
 }
 
 void records_close(struct records **records)
 {
+	if (*records && (*records)->map)
+		munmap((void *)(*records)->map, size_of_table(&(*records)->heading));
 	if (*records)
 		close((*records)->fd);
 	free(TAKE(*records));
@@ -46,9 +60,11 @@ void records_close(struct records **records)
 static struct file_record find(const struct records *records, const char *path)
 {
 	const uint64_t key = key_of(&records->heading, path), first = key % records->heading.slot_count;
-	struct file_record slots[SLOTS_AT_ONCE];
+	NOT_ZEROED struct file_record slots[SLOTS_AT_ONCE];
 	for (size_t probe = 0; probe < MAX_PROBES; probe++) {
-		const struct file_record *slot = &slots[probe % SLOTS_AT_ONCE];
+		const struct file_record *slot =
+			records->map ? (const void *)(records->map + offset_of_slot(first + probe))
+				     : &slots[probe % SLOTS_AT_ONCE];
 		if (slot == slots && pread(records->fd, slots, sizeof(slots),
 					   (off_t)offset_of_slot(first + probe)) != sizeof(slots))
 			break;
@@ -84,7 +100,7 @@ bool records_are_plain_in(const struct records *records, const char *folder)
 void records_begin(struct buffer *table, size_t count, uint64_t seed)
 {
 	const struct records_heading heading = {FIRST_LINE, seed, count * SLOTS_FOR_EACH_RECORD + 1};
-	const size_t size = offset_of_slot(heading.slot_count + MAX_PROBES);
+	const size_t size = size_of_table(&heading);
 	memcpy(memset(buffer_reserve(table, size), 0, size), &heading, sizeof(heading));
 	buffer_set_length(table, size);
 }

@@ -1,7 +1,7 @@
 /*
  * The owners, modes and link counts of an image's files, which are never put on the host. They are in a hash
- * table, by path, in a file at the top of the tree. It is read a few slots at a time, so it costs nothing at
- * the start, and a guest that writes a nested sandbox's table harms only that.
+ * table, by path, in a file at the top of the tree. Only the slots that are needed are read, so it costs
+ * nothing at the start.
  */
 #pragma once
 
@@ -25,10 +25,12 @@ struct records_heading {
 struct records {
 	struct records_heading heading;
 	int fd;
+	const char *map; /* or NULL */
 };
 
-/* Takes over `fd`, which may be an error. Gives EPROTO for a format that is not ours. */
-int records_open(int fd, struct records **records);
+/* Takes over `fd`, which may be an error. Gives EPROTO for a format that is not ours. A guest's file is not
+ * mapped, since it may shrink. */
+int records_open(int fd, bool is_guests, struct records **records);
 void records_close(struct records **records);
 /* Turns the host's attributes of "" or "/a/b" into the image's. */
 void records_present(const struct records *records, const char *path, struct stat *st);

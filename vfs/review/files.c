@@ -21,7 +21,7 @@ int host_files_open(struct host_files *host, const struct layer_spec *spec, cons
 	if (host->tree.options.is_cached_image &&
 	    (err = records_open(
 		     or_errno(openat(host->fd, RECORDS_NAME, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)),
-		     &host->tree.records)))
+		     false, &host->tree.records)))
 		return report_errno(err, "%s/" RECORDS_NAME, spec->host_path);
 	if (host->tree.records)
 		records_present(host->tree.records, "", &st);

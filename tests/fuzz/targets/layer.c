@@ -77,7 +77,7 @@ static void lay_out(FILE *pieces, int layer, int tree)
 	    merge_add(&merge, layer, "", &(struct digest){0}) ||
 	    tree_write(&merge, (int[]){layer, layer}, tree, 1))
 		return;
-	REQUIRE(records_open(open(TOP "/" RECORDS_NAME, O_RDONLY | O_CLOEXEC), &records) == 0);
+	REQUIRE(records_open(open(TOP "/" RECORDS_NAME, O_RDONLY | O_CLOEXEC), false, &records) == 0);
 	nftw(TOP, check_file, 16, FTW_PHYS);
 	records_close(&records);
 }

@@ -35,7 +35,9 @@ void note_read(const struct vfs_node *node)
 {
 	AUTO_BUFFER struct buffer path = {0};
 	struct version version;
-	if (!find_original(node, &path, &version))
+	/* An image never changes, so nothing in it conflicts. */
+	if ((layer_is_of_cached_image(&overlay_of(node->mount)->spec) && !git_is_index(node)) ||
+	    !find_original(node, &path, &version))
 		return;
 	reads_note(node->mount->store, top_of(node), buffer_text(&path), &version);
 	if (!node->inode)
