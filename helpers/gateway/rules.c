@@ -137,7 +137,7 @@ bool http_rule_covers(const struct http_rule *outer, const struct http_rule *inn
 	return matches(outer->glob, path, false, true);
 }
 
-char *stand_in_new(size_t value_length)
+char *secret_stand_in(size_t value_length)
 {
 	static const char mark[] = "trapbox_", letters[] = ALPHANUMERIC;
 	const size_t length = MAX(value_length, MIN_SECRET_BYTES), least_random = 16;

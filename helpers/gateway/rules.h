@@ -34,6 +34,6 @@ bool http_glob_matches(const char *glob, const char *text, bool ignores_case);
 bool http_rule_covers(const struct http_rule *outer, const struct http_rule *inner);
 
 /* Random, and as long as the value, or MIN_SECRET_BYTES if that is more. The caller frees it. */
-char *stand_in_new(size_t value_length);
+char *secret_stand_in(size_t value_length);
 /* In place. False for a stray `%`, and for a control character. */
 bool percent_decode(char *text);
