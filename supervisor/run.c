@@ -9,12 +9,15 @@
 #include "supervisor/audit/asker.h"
 #include "supervisor/audit/stats_output.h"
 #include "supervisor/confinement/confinement.h"
+#include "supervisor/gateway/gateway.h"
+#include "supervisor/gateway/secrets.h"
 #include "supervisor/image/images.h"
 #include "supervisor/launch/doctor.h"
 #include "supervisor/launch/trap_choice.h"
 #include "supervisor/nesting/child.h"
 #include "supervisor/nesting/inner.h"
 #include "supervisor/policy/command_line.h"
+#include "supervisor/policy/http_options.h"
 #include "supervisor/policy/limit_options.h"
 #include "supervisor/policy/network_options.h"
 #include "supervisor/supervise.h"
@@ -55,7 +58,8 @@ static int settle_policy(struct run *run, const struct policy_sources *sources)
 {
 	run->given = policy_with_earlier(sources, &run->state.policy);
 	struct state *state = &run->state;
-	if (!run->given ||
+	if (!run->given || policy_check_http(run->given) ||
+	    (policy_needs_gateway(run->given) && !is_inside_sandbox() && gateway_start(run->given)) ||
 	    images_choose(&run->image, run->given, &state->policy, &state->directory, state->run_fd))
 		return -EINVAL;
 	run->policy = policy_effective(run->given);
@@ -102,6 +106,7 @@ static int set_up_sandbox(struct run *run)
 		run->command.cwd = sandbox->vfs.root;
 	err = err ?: limits_configure(sandbox, run->policy);
 	err = err ?: audit_attach(run->audit, sandbox, run->own_umask);
+	err = err ?: gateway_attach(sandbox, &run->view, run->state.scratch, run->service);
 	err = err ?: begin_state(run);
 	return err || run->policy->io != TRAPBOX__POLICY__IO__PROXIED ? err : proxied_io_start(sandbox);
 }
@@ -192,6 +197,8 @@ static int run_in_child_sandbox(struct run *run)
 			      &run->command,
 			      .is_long_lived = run->service};
 	stand_in->vfs.hidden = &run->view.hidden;
+	if (secrets_inherit(run->policy, &run->view.environment))
+		return EXIT_TRAPBOX_ERROR;
 	run->command.environment = run->view.environment.items;
 	if (audit_attach(run->audit, stand_in, run->own_umask) || inner_request_child(&inner) ||
 	    begin_state(run))
@@ -231,6 +238,7 @@ static int run_with(const struct policy_sources *sources, char **arguments, stru
 	status = audit_close(run.audit, status);
 	if (!err)
 		sandbox_destroy(&run.sandbox);
+	gateway_stop();
 	reactor_destroy(&run.reactor);
 	state_close(&run.state);
 	view_free(&run.view);

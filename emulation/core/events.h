@@ -18,6 +18,7 @@ enum event_kind {
 	EVENT_LIMIT,
 	EVENT_EXIT,
 	EVENT_LOOK, /* stat, access, chdir and the like */
+	EVENT_HTTP, /* a request that the gateway has read. It is told afterwards */
 };
 
 /* What of the policy's making stood between the guest and a file. */
@@ -42,9 +43,15 @@ struct event {
 	/* The flag that would allow it, as "--allow-net" and "example.com:443". NULL if none would. */
 	const char *flag, *flag_value;
 
-	/* For connect and dns. */
+	/* For connect, dns and http. */
 	const char *host; /* a name, or an address as text with no brackets; NULL for a Unix socket */
 	unsigned port;    /* 0 for dns */
+
+	/* For http, whose target is METHOD HOST:PORT/PATH. `why` of one that passed is the rule that allowed
+	 * it. */
+	const char *method, *path;
+	unsigned status; /* 0 if the guest got none */
+	bool carried_secret;
 
 	/* For files and programs, whose target is the path with every link resolved. */
 	const char *call;

@@ -5,6 +5,7 @@
 #include "emulation/net/loopback.h"
 #include "emulation/net/outside/publish.h"
 #include "emulation/net/outside/relay.h"
+#include "emulation/net/outside/sites.h"
 #include "emulation/net/socket.h"
 #include "emulation/net/stand_in.h"
 
@@ -18,6 +19,7 @@ static void network_destroy(struct sandbox *sandbox)
 	published_ports_destroy(network);
 	sockets_destroy(network);
 	relays_destroy(network);
+	sites_destroy(network);
 	dns_service_destroy(network);
 	names_destroy(network);
 	rendezvous_close(network);

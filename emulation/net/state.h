@@ -42,6 +42,7 @@ struct network {
 	int diag;
 
 	struct egress_config egress;
+	struct sites *sites;   /* sites.c; NULL without a gateway */
 	uint64_t next_turn_us; /* egress.c */
 	struct ip *host_addresses;
 	size_t host_address_count;

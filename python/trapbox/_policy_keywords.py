@@ -60,6 +60,12 @@ class PolicyKeywords(TypedDict, total=False):
     """HOST[:GUEST]: Let it connect to this Unix socket of the host."""
     net_rate: int | str | None
     """N: Allow this many new connections a second."""
+    secret: OneOrMore[str] | None
+    """NAME@HOST[:PORT]: Give it a stand-in for $NAME that works only toward HOST."""
+    allow_http: OneOrMore[str] | None
+    """RULE: Let only such requests reach a host: 'METHOD HOST/GLOB'."""
+    deny_http: OneOrMore[str] | None
+    """RULE: Refuse such requests, whatever is allowed."""
     cpu_time: Seconds | None
     """TIME: End it when all its processes have used this much CPU."""
     memory: Size | None

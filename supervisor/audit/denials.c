@@ -82,6 +82,7 @@ static void print_hint(const struct denial *denial)
 	static const char *const attempts[] = {
 		[EVENT_EXEC] = "running",          [EVENT_OPEN] = "reading",   [EVENT_CHANGE] = "changing",
 		[EVENT_CONNECT] = "connecting to", [EVENT_DNS] = "looking up", [EVENT_LOOK] = "looking for",
+		[EVENT_HTTP] = "the request",
 	};
 	AUTO_BUFFER struct buffer line = {0};
 	buffer_printf(&line, "denied %s %s (%s)", attempts[denial->kind], denial->target, denial->why);

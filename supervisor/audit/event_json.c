@@ -11,7 +11,7 @@ const char *event_name(enum event_kind kind)
 	static const char *const names[] = {
 		[EVENT_EXEC] = "exec",       [EVENT_OPEN] = "open", [EVENT_CHANGE] = "change",
 		[EVENT_CONNECT] = "connect", [EVENT_DNS] = "dns",   [EVENT_LIMIT] = "limit",
-		[EVENT_EXIT] = "exit",       [EVENT_LOOK] = "open",
+		[EVENT_EXIT] = "exit",       [EVENT_LOOK] = "open", [EVENT_HTTP] = "http",
 	};
 	return names[kind];
 }
@@ -69,6 +69,18 @@ void event_line_add(struct buffer *out, const char *key, const char *text)
 	json_dump_callback(fields, add_piece, out, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_EMBED);
 }
 
+static void add_request(struct buffer *out, const struct event *event)
+{
+	event_line_add(out, "method", event->method);
+	event_line_add(out, "host", event->host);
+	buffer_printf(out, ",\"port\":%u", event->port);
+	event_line_add(out, "path", event->path);
+	if (event->status)
+		buffer_printf(out, ",\"status\":%u", event->status);
+	if (event->carried_secret)
+		buffer_add_text(out, ",\"secret\":true");
+}
+
 void event_line_begin(struct buffer *out, const struct event *event)
 {
 	struct timespec now;
@@ -82,6 +94,8 @@ void event_line_begin(struct buffer *out, const struct event *event)
 		buffer_printf(out, ",\"sandbox\":%u", event->sandbox);
 	event_line_add(out, "event", event_name(event->kind));
 	event_line_add(out, "target", event->target);
+	if (event->kind == EVENT_HTTP)
+		add_request(out, event);
 	event_line_add(out, "call", event->call);
 	event_line_add(out, "from", event->moved_from);
 	event_line_add(out, "error", event->error ? strerrorname_np(-event->error) : NULL);

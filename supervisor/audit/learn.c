@@ -6,6 +6,7 @@
 #include "supervisor/audit/used_folders.h"
 #include "supervisor/policy/command_line.h"
 #include "supervisor/policy/file.h"
+#include "supervisor/policy/http_options.h"
 #include "supervisor/run.h"
 
 #define MAX_USED_PATHS 500000
@@ -22,6 +23,8 @@ struct learner {
 	struct view plain; /* what the command sees under the options that were given */
 	struct used_path *paths;
 	struct strings hosts;
+	struct strings requests,
+		used_rules; /* as rules of --allow-http; those that were given, and let one pass */
 	bool lost_count;
 };
 
@@ -58,12 +61,30 @@ static void note_path(struct learner *learner, const char *path, enum event_kind
 	used->is_changed |= kind == EVENT_CHANGE;
 }
 
+/* A rule stays as it is if no narrower one can be written for the request, as when it speaks of the query. */
+static void note_request(struct learner *learner, const struct event *event)
+{
+	const Trapbox__Policy *given = learner->plain.policy;
+	if (event->sandbox || !event->why ||
+	    !strings_contain(&(struct strings){given->allow_http, given->n_allow_http}, event->why))
+		return;
+	const bool is_plain = !strchr(event->why, '?') && !strchr(event->target, '*') &&
+			      !check_http_rule(event->target) && learner->requests.count < MAX_USED_HOSTS;
+	const char *rule = is_plain ? event->target : event->why;
+	if (!strings_contain(&learner->requests, rule))
+		strings_add(&learner->requests, rule);
+	if (!strings_contain(&learner->used_rules, event->why))
+		strings_add(&learner->used_rules, event->why);
+}
+
 static void hear(struct event_tap *tap, const struct event *event)
 {
 	struct learner *learner = CONTAINER_OF(tap, struct learner, tap);
 	if (event->denied || event->error)
 		return;
-	if (event->call) {
+	if (event->kind == EVENT_HTTP) {
+		note_request(learner, event);
+	} else if (event->call) {
 		note_path(learner, event->target, event->kind);
 		/* The links on the way have to be there too. */
 		note_path(learner, event->spelled, event->kind);
@@ -149,6 +170,17 @@ static void add_place_for(struct places *places, const struct view *plain, const
 					  is_folder && !used->is_opened});
 }
 
+/* A rule that nothing used stays, since its host would otherwise be open to any request. */
+static void add_requests(Trapbox__Policy *policy, struct learner *learner)
+{
+	for (size_t i = policy->n_allow_http; i--;)
+		if (strings_contain(&learner->used_rules, policy->allow_http[i]))
+			policy_remove(policy, field_named("allow_http"), i);
+	strings_sort(&learner->requests);
+	for (size_t i = 0; i < learner->requests.count; i++)
+		put_text(policy, "allow_http", learner->requests.items[i]);
+}
+
 static void add_findings(Trapbox__Policy *policy, struct learner *learner)
 {
 	struct places places = {0};
@@ -162,9 +194,13 @@ static void add_findings(Trapbox__Policy *policy, struct learner *learner)
 	/* The rules that were given only said what the command might reach. */
 	while (policy->n_allow_net)
 		free(policy->allow_net[--policy->n_allow_net]);
+	add_requests(policy, learner);
+	AUTO_STRINGS struct strings implied = {0};
+	policy_list_http_hosts(policy, &implied);
 	strings_sort(&learner->hosts);
 	for (size_t i = 0; i < learner->hosts.count; i++)
-		put_text(policy, "allow_net", learner->hosts.items[i]);
+		if (!strings_contain(&implied, learner->hosts.items[i]))
+			put_text(policy, "allow_net", learner->hosts.items[i]);
 }
 
 static int write_policy(int fd, const char *path, const Trapbox__Policy *given, struct learner *learner)
@@ -244,5 +280,7 @@ int command_learn(int argc UNUSED, char **argv)
 	view_free(&learner.plain);
 	HASH_FREE_ALL(learner.paths, free);
 	strings_free(&learner.hosts);
+	strings_free(&learner.requests);
+	strings_free(&learner.used_rules);
 	return status;
 }

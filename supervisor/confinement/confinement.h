@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "supervisor/policy/http_options.h"
 #include "supervisor/stdio/guest_stdio.h"
 #include "supervisor/view/view.h"
 
@@ -26,7 +27,7 @@ struct broker_confinement {
 
 static inline bool confinement_is_online(const struct confinement *confinement)
 {
-	return confinement->view->policy->n_allow_net || confinement->view->policy->ask;
+	return policy_may_go_out(confinement->view->policy);
 }
 
 /* Starts the broker, and enters Landlock. Before the guest is forked: only a domain that nests inside ours

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "supervisor/door/parts.h"
+#include "supervisor/gateway/secrets.h"
 
 enum {
 	SUPERVISOR,
@@ -99,6 +100,7 @@ static bool take_turn(struct door *door, bool may_wait)
 
 static void keep_door(int socket)
 {
+	secrets_wipe_unknown();
 	/* Else a client's socket could get the number of stderr. */
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
 		if (open("/dev/null", O_RDWR) != fd)

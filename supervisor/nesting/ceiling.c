@@ -3,6 +3,7 @@
 #include "base/message.h"
 #include "emulation/limits/usage.h"
 #include "emulation/net/state.h"
+#include "supervisor/policy/http_options.h"
 #include "supervisor/policy/limit_options.h"
 #include "supervisor/policy/network_options.h"
 #include "supervisor/policy/options.h"
@@ -37,10 +38,21 @@ static int check_rules(const struct net_rules *outer, const struct net_rules *ru
 {
 	const Trapbox__Policy *policy = request->policy;
 	const struct strings named = {.items = request->named_rules, .count = request->n_named_rules};
-	for (size_t i = 0; i < rules->allowed_count; i++)
-		if (strings_contain(&named, policy->allow_net[i]) && !has_cover(outer, &rules->allowed[i]))
-			return report_error("--allow-net %s: more than the sandbox around this one allows",
-					    policy->allow_net[i]);
+	for (size_t i = 0; i < policy->n_allow_net; i++) {
+		struct net_rule rule, parts[2];
+		net_rule_parse(policy->allow_net[i], &rule);
+		for (size_t j = net_rule_parts(&rule, parts); j--;)
+			if (strings_contain(&named, policy->allow_net[i]) && !has_cover(outer, &parts[j]))
+				return report_error(
+					"--allow-net %s: more than the sandbox around this one allows",
+					policy->allow_net[i]);
+	}
+	for (size_t i = 0; i < policy->n_allow_http; i++) {
+		const struct net_rule site = http_rule_of(policy->allow_http[i]).site;
+		if (site.kind == RULE_NAME && !rules_allow_lookup(outer, site.name.text))
+			return report_error("--allow-http %s: more than the sandbox around this one allows",
+					    policy->allow_http[i]);
+	}
 	for (size_t i = 0; i < rules->pin_count; i++)
 		if (!has_pin(outer, &rules->pins[i]))
 			return report_error("--add-host %s: the sandbox around this one does not have that "

@@ -10,6 +10,7 @@
 #include "emulation/process/command.h"
 #include "emulation/proxied/proxied.h"
 #include "supervisor/audit/audit.h"
+#include "supervisor/gateway/gateway.h"
 #include "supervisor/launch/launch.h"
 #include "supervisor/nesting/ceiling.h"
 #include "supervisor/nesting/child_parts.h"
@@ -261,6 +262,7 @@ static int build(struct child *child)
 	err = err ?: view_find_first_folder(&child->view, &sandbox->vfs, &child->first_folder);
 	vfs_ref(child->first_folder);
 	err = err ?: child_observer_attach(&child->watch, &child->view);
+	err = err ?: gateway_attach(sandbox, &child->view, child->state.scratch, request->service);
 	err = err ?: take_mechanisms(child);
 	child->loader = err ?: launch_make_loader(sandbox);
 	if (child->loader < 0)

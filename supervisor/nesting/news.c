@@ -101,6 +101,10 @@ Trapbox__ChildEvent news_from_event(const struct event *event)
 		.moves_folder = event->moves_folder,
 		.error = event->error,
 		.obstacle = event->obstacle,
+		.method = (char *)event->method,
+		.path = (char *)event->path,
+		.status = event->status,
+		.carried_secret = event->carried_secret,
 	};
 }
 
@@ -123,5 +127,9 @@ struct event news_to_event(const Trapbox__ChildEvent *event)
 		.moves_folder = event->moves_folder,
 		.error = event->error,
 		.obstacle = event->obstacle,
+		.method = event->method,
+		.path = event->path,
+		.status = event->status,
+		.carried_secret = event->carried_secret,
 	};
 }

@@ -13,7 +13,7 @@
 #include "guest/protocol.h"
 #include "proto/nesting.pb-c.h"
 
-#define NESTING_VERSION 6
+#define NESTING_VERSION 7
 
 /* The supervisor works through these for each name that the child looks up, so they bound how long that
  * takes. */

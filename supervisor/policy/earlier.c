@@ -1,6 +1,7 @@
 #include "supervisor/policy/earlier.h"
 
 #include "base/message.h"
+#include "supervisor/policy/http_options.h"
 #include "supervisor/policy/options.h"
 #include "supervisor/policy/within.h"
 #include "vfs/hiding/host_tree.h"
@@ -42,18 +43,30 @@ static size_t find_unsaid(const struct policy_sources *sources, const Trapbox__P
 	return count;
 }
 
+/* An --allow-http rule both grants and restricts. It is only the second if all else leaves its host wide
+ * open. */
+static int is_last_rule_of_open_host(const struct policy_sources *sources, const char *rule)
+{
+	AUTO_POLICY Trapbox__Policy *none = policy_new(), *said = join(sources, none),
+				    *now = policy_effective(said);
+	return check_http_rule(rule) || http_rule_is_missed(now, rule);
+}
+
 /* Whether the guest could do more without that value, as it could without a read-only mount in a writable
  * one. */
 static int restricts(const struct policy_sources *sources, const Trapbox__Policy *earlier,
 		     const struct policy_option *option, size_t position)
 {
 	/* These stay even while they have nothing to take away, since a later run may grant it. */
-	if (IS_ONE_OF(option, "hide", "deny-net", "kill-on"))
+	if (IS_ONE_OF(option, "hide", "deny-net", "deny-http", "kill-on"))
 		return true;
-	if (IS_ONE_OF(option, "allow-net", "add-host", "publish", "allow-socket", "unhide", "env", "ask"))
+	if (IS_ONE_OF(option, "allow-net", "add-host", "publish", "allow-socket", "unhide", "env", "ask",
+		      "secret"))
 		return false;
 	if (IS_ONE_OF(option, "allow-exec"))
 		return !sources->named->n_allow_exec;
+	if (IS_ONE_OF(option, "allow-http"))
+		return is_last_rule_of_open_host(sources, earlier->allow_http[position]);
 	if (IS_ONE_OF(option, "level"))
 		return earlier->level == LEVEL_STRICT;
 	AUTO_POLICY Trapbox__Policy *rest = policy_copy(earlier);

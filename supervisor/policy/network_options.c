@@ -4,6 +4,7 @@
 #include "emulation/net/interfaces.h"
 #include "emulation/net/network.h"
 #include "supervisor/control/socket.h"
+#include "supervisor/policy/http_options.h"
 #include "vfs/core/mount.h"
 #include "vfs/fs/overlay/overlay.h"
 
@@ -76,10 +77,15 @@ static const char *add_rule(const char *text, bool allows, struct net_rules *rul
 
 int network_read_rules(const Trapbox__Policy *policy, struct net_rules *rules)
 {
-	int err = 0;
+	int err = policy_check_http(policy);
 	for (size_t i = 0; i < policy->n_allow_net && !err; i++)
 		err = report_value("allow-net", policy->allow_net[i],
 				   add_rule(policy->allow_net[i], true, rules));
+	AUTO_STRINGS struct strings implied = {0};
+	if (!err)
+		policy_list_http_hosts(policy, &implied);
+	for (size_t i = 0; i < implied.count; i++)
+		add_rule(implied.items[i], true, rules);
 	for (size_t i = 0; i < policy->n_deny_net && !err; i++)
 		err = report_value("deny-net", policy->deny_net[i],
 				   add_rule(policy->deny_net[i], false, rules));
@@ -114,7 +120,7 @@ static void warn_of_idle_rule(const struct net_rules *rules)
 
 static int configure_egress(struct sandbox *sandbox, const Trapbox__Policy *policy)
 {
-	bool may_leave = policy->n_allow_net || policy->ask;
+	bool may_leave = policy_may_go_out(policy);
 	if (!may_leave && !policy->n_deny_net)
 		return 0;
 	CLEANUP(egress_config_free) struct egress_config config = {0};

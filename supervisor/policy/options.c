@@ -3,6 +3,7 @@
 #include "base/spelling.h"
 #include "emulation/measure/extra_traps.h"
 #include "supervisor/audit/kill_rules.h"
+#include "supervisor/policy/http_options.h"
 #include "supervisor/policy/network_options.h"
 #include "supervisor/state/snapshots.h"
 #include "vfs/hiding/glob.h"
@@ -63,6 +64,14 @@ const struct policy_option policy_options[] = {
 	{"allow-socket", OPTION_MOUNT, "HOST[:GUEST]",
 	 .help = "Let it connect to this Unix socket of the host"},
 	{"net-rate", OPTION_COUNT, "N", .help = "Allow this many new connections a second", .least = 1},
+
+	{"secret", OPTION_TEXT, "NAME@HOST[:PORT]",
+	 .help = "Give it a stand-in for $NAME that works only toward HOST", .check = check_secret,
+	 .heading = "Secrets and HTTP"},
+	{"allow-http", OPTION_TEXT, "RULE", .help = "Let only such requests reach a host: 'METHOD HOST/GLOB'",
+	 .check = check_http_rule},
+	{"deny-http", OPTION_TEXT, "RULE", .help = "Refuse such requests, whatever is allowed",
+	 .check = check_http_rule},
 
 	{"timeout", OPTION_TIME, "TIME", .help = "End the sandbox after this long, as 30, 1.5s or 10m",
 	 .least = 1, .heading = "Limits"},

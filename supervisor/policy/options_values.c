@@ -20,7 +20,9 @@ struct reading {
 static int refuse(const struct reading *reading, const char *problem)
 {
 	const char *text = reading->text;
-	size_t shown = reading->option->kind == OPTION_VARIABLE ? strcspn(text, "=") : strlen(text);
+	const bool may_have_value =
+		reading->option->kind == OPTION_VARIABLE || streq(reading->option->name, "secret");
+	size_t shown = may_have_value ? strcspn(text, "=") : strlen(text);
 	return report_error("%s%s%s%.*s%s: %s", reading->source->prefix, reading->option->name,
 			    shown ? " " : "", (int)MIN(shown, 200), text, shown > 200 ? "..." : "", problem);
 }

@@ -2,6 +2,7 @@
 
 #include "emulation/limits/usage.h"
 #include "helpers/image/reference.h"
+#include "supervisor/policy/http_options.h"
 #include "supervisor/policy/options.h"
 
 struct comparison {
@@ -130,7 +131,7 @@ static void compare_limits(const struct comparison *comparison)
 
 static void compare_rates(const struct comparison *comparison)
 {
-	if (comparison->policy->n_allow_net || comparison->policy->ask)
+	if (policy_may_go_out(comparison->policy))
 		compare_limits(comparison);
 }
 
@@ -147,9 +148,10 @@ static const struct rule {
 
 /* These count through the view and the network rules, or grant nothing. */
 static const char *const judged_elsewhere[] = {
-	"ro",     "rw",     "cow",       "tmp",          "workspace", "no-workspace", "hide",
-	"unhide", "rootfs", "workdir",   "allow-net",    "deny-net",  "add-host",     "quiet",
-	"stats",  "trap",   "trap-also", "no-fast-path", "pull",      "entrypoint",
+	"ro",       "rw",         "cow",    "tmp",        "workspace", "no-workspace",
+	"hide",     "unhide",     "rootfs", "workdir",    "allow-net", "deny-net",
+	"add-host", "quiet",      "stats",  "trap",       "trap-also", "no-fast-path",
+	"pull",     "entrypoint", "secret", "allow-http", "deny-http",
 };
 
 static void compare_option(const struct comparison *comparison)
@@ -178,10 +180,13 @@ static int compare_views(const Trapbox__Policy *policy, const Trapbox__Policy *c
 
 int policy_find_excess(const Trapbox__Policy *policy, const Trapbox__Policy *ceiling, struct strings *excess)
 {
-	int err = compare_views(policy, ceiling, excess);
+	int err = policy_check_http(policy) ?: policy_check_http(ceiling) ?: compare_views(policy, ceiling, excess);
 	if (err)
 		return err;
-	network_find_excess(policy, ceiling, excess);
+	AUTO_POLICY Trapbox__Policy *own = policy_with_http_hosts(policy),
+				    *most = policy_with_http_hosts(ceiling);
+	network_find_excess(own, most, excess);
+	http_find_excess(own, most, excess);
 	FOR_EACH_OPTION(option) {
 		struct comparison comparison = {policy, ceiling, option, .excess = excess};
 		option_list_values(option, policy, &comparison.own);

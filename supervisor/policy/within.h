@@ -16,3 +16,8 @@ void view_find_excess(const struct view *view, const struct view *ceiling, struc
 /* within_network.c: allow-net, deny-net and add-host. */
 void network_find_excess(const Trapbox__Policy *policy, const Trapbox__Policy *ceiling,
 			 struct strings *excess);
+/* within_http.c: secret, allow-http and deny-http. The hosts that those allow are in each allow-net by now.
+ */
+void http_find_excess(const Trapbox__Policy *policy, const Trapbox__Policy *ceiling, struct strings *excess);
+/* Whether the policy, as it is, lets any request reach the host of that --allow-http rule. */
+bool http_rule_is_missed(const Trapbox__Policy *policy, const char *rule);

@@ -44,8 +44,7 @@ char *home_of_caller(void)
 	return NULL;
 }
 
-/* Through the VFS, so that a link in an image leads where it would for the guest. */
-static void read_guest_file(struct vfs *vfs, const char *path, struct buffer *text)
+void view_read_file(struct vfs *vfs, const char *path, struct buffer *text)
 {
 	struct vfs_node *node;
 	struct vfs_opened opened;
@@ -100,7 +99,7 @@ static bool has_account(struct buffer *accounts, uint32_t id)
 static int generate_accounts(const struct view *view, struct vfs_node *etc, const struct account_file *file)
 {
 	AUTO_BUFFER struct buffer present = {0}, text = {0};
-	read_guest_file(etc->mount->vfs, short_printf("/etc/%s", file->name).text, &present);
+	view_read_file(etc->mount->vfs, short_printf("/etc/%s", file->name).text, &present);
 	AUTO_FREE char *own =
 		xprintf("%s:x:%u:%s\n", file->id ? VIEW_USER_NAME : "root", file->id, file->rest);
 	if (view_has_own_root(view)) {

@@ -155,5 +155,8 @@ void view_generate_image_folders(const struct view *view, struct vfs *vfs);
 /* A guest that cannot have it goes without. */
 void view_mount_own_program(const struct view *view, struct vfs *vfs, struct store *scratch);
 int view_find_node(struct vfs *vfs, const char *guest_path, struct vfs_node **node);
+/* Through the VFS, so that a link in an image leads where it would for the guest. Gives nothing if it fails.
+ */
+void view_read_file(struct vfs *vfs, const char *path, struct buffer *text);
 /* The home folder that /etc/passwd gives the caller, or NULL. */
 char *home_of_caller(void);

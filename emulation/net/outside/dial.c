@@ -18,6 +18,7 @@ void dial_cancel(struct dial *dial)
 	timer_disarm(dial->network->reactor, &dial->timer);
 	reactor_cancel(dial->network->reactor, &dial->op);
 	name_stop_waiting(&dial->waiter);
+	name_stop_waiting(&dial->sites.waiter);
 	dial->op.done = NULL;
 }
 
@@ -116,6 +117,11 @@ static void on_proxy_resolved(struct name_waiter *waiter, const struct name *nam
 static void connect_checked(struct dial *dial)
 {
 	const struct proxy *proxy = &dial->network->egress.proxy;
+	const int err = egress_check_servers(dial->network, &dial->route, &dial->addresses);
+	if (err) {
+		fail(dial, err);
+		return;
+	}
 	if (dial->uses_proxy && proxy->name.text[0]) {
 		resolve_then(dial, &proxy->name, on_proxy_resolved);
 		return;
@@ -136,15 +142,23 @@ static void on_resolved(struct name_waiter *waiter, const struct name *name)
 		connect_checked(dial);
 }
 
-static void on_turn(struct timer *timer)
+static void on_sites_known(struct site_lookup *lookup)
 {
-	struct dial *dial = CONTAINER_OF(timer, struct dial, timer);
+	struct dial *dial = CONTAINER_OF(lookup, struct dial, sites);
 	if (route_name(&dial->route)) {
 		resolve_then(dial, &dial->route.name, on_resolved);
 		return;
 	}
 	dial->addresses = (struct address_list){{dial->route.endpoint.ip}, 1};
 	connect_checked(dial);
+}
+
+static void on_turn(struct timer *timer)
+{
+	struct dial *dial = CONTAINER_OF(timer, struct dial, timer);
+	dial->sites = (struct site_lookup){dial->network, .done = on_sites_known};
+	if (sites_look_up(&dial->sites))
+		on_sites_known(&dial->sites);
 }
 
 void dial_start(struct dial *dial)

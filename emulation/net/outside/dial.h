@@ -3,6 +3,7 @@
 #pragma once
 
 #include "emulation/net/outside/egress.h"
+#include "emulation/net/outside/sites.h"
 
 /* Its owner embeds it, and sets the first three fields. */
 struct dial {
@@ -14,6 +15,7 @@ struct dial {
 
 	struct timer timer;
 	struct name_waiter waiter;
+	struct site_lookup sites;
 	struct io_op op;
 	bool uses_proxy, has_reached_proxy;
 	struct address_list addresses;

@@ -10,6 +10,7 @@
 #include "emulation/net/datagram_queue.h"
 #include "emulation/net/outside/publish.h"
 #include "emulation/net/outside/relay.h"
+#include "emulation/net/outside/sites.h"
 
 #define LONGEST_PAUSE_MS 15000
 #define LONGEST_DRAIN_MS 120000
@@ -44,6 +45,9 @@ bool network_wind_down(struct sandbox *sandbox)
 		drain->progress = progress;
 	}
 	bool was_killed = sandbox->end_signal || sandbox->end_reason;
+	/* The gateway has yet to pass on and report the last requests. */
+	if (network->sites && network->sites->open_connections && now - drain->began_ms < SHORT_DRAIN_MS)
+		return true;
 	return network->relays && now - drain->progress_ms < LONGEST_PAUSE_MS &&
 	       now - drain->began_ms < (was_killed ? SHORT_DRAIN_MS : LONGEST_DRAIN_MS);
 }

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "emulation/core/events.h"
 #include "emulation/net/bindings.h"
+#include "emulation/net/outside/sites.h"
 
 #define HOST_ADDRESSES_MEMORY_MS 1000
 #define MICROSECONDS 1000000
@@ -148,6 +149,8 @@ int egress_admit(struct network *network, const struct route *route, bool may_as
 		return egress_refuse(network, route, NOT_ALLOWED_AROUND);
 	struct report report;
 	describe(&report, route);
+	if (egress_allows(network, route) && sites_shut_port(network, route))
+		return egress_refuse(network, route, "its host has HTTP rules, and this port has none");
 	if (!egress_allows(network, route)) {
 		struct event denial = report.event;
 		mark_denied(&denial, "not allowed", report.target);
@@ -210,6 +213,18 @@ int egress_choose_addresses(struct network *network, const struct route *route, 
 	return -EACCES;
 }
 
+int egress_check_servers(struct network *network, const struct route *route, const struct address_list *list)
+{
+	bool is_shared = false;
+	for (size_t i = 0; i < list->count; i++)
+		is_shared |= sites_share_server(network, route, list->items[i]);
+	return is_shared
+		       ? egress_refuse(
+				 network, route,
+				 "it shares its address with a host that has HTTP rules, so it needs one too")
+		       : 0;
+}
+
 bool egress_leads_to_host(struct network *network, int type, struct endpoint destination)
 {
 	for (const struct network *level = network; level; level = network_around(level))
@@ -230,7 +245,7 @@ bool egress_checks_claims(const struct network *network, const struct route *rou
 {
 	const struct net_rules *rules = &network->egress.rules;
 	const struct network *outer = network_around(network);
-	if (outer && egress_checks_claims(outer, route))
+	if (sites_have_rules(network) || (outer && egress_checks_claims(outer, route)))
 		return true;
 	return route_name(route) ? rules_restrict_names(rules, route->endpoint.port)
 				 : rules_deny_some_name(rules, route->endpoint.port);
@@ -245,6 +260,12 @@ bool egress_allows_claim(struct network *network, const struct route *route, con
 		return !egress_refuse(network, route, "the stream asks for something that is no host name");
 	if (is_denied_by_rule(network, &claim))
 		return !egress_refuse(network, &claim, "denied by --deny-net");
+	const bool is_own_host =
+		route_name(route) ? streq(claim.name.text, route->name.text)
+				  : !route_name(&claim) && ip_equal(claim.endpoint.ip, route->endpoint.ip);
+	if (!is_own_host && sites_rule_host(network, &claim))
+		return !egress_refuse(network, &claim,
+				      "it has HTTP rules, and was asked for on a connection to another host");
 	/* A rule for an address allows whatever is served there. */
 	if (!route_name(route) || egress_allows(network, &claim))
 		return true;

@@ -42,6 +42,8 @@ struct address_list {
 /* Those of a resolved name's addresses that may be used. EACCES if it has some, but none of them may. */
 int egress_choose_addresses(struct network *network, const struct route *route, const struct name *name,
 			    struct address_list *list);
+/* After sites_look_up(). EACCES if one of these real addresses is a way round another host's HTTP rules. */
+int egress_check_servers(struct network *network, const struct route *route, const struct address_list *list);
 
 /* Whether what is sent to one of the guest's own addresses goes to the host's instead. `type` is the
  * socket's. */

@@ -5,6 +5,7 @@
 #include "emulation/net/datagram.h"
 #include "emulation/net/outside/dialer.h"
 #include "emulation/net/outside/egress.h"
+#include "emulation/net/outside/sites.h"
 
 #define QUIC_PORT 443
 #define MAX_READ_AT_ONCE 64
@@ -13,6 +14,7 @@
 struct flow {
 	struct socket *socket;
 	struct route route;
+	struct site_lookup sites;
 	struct name_waiter waiter;
 	struct buffer held;    /* datagrams, each after its size, until the name is resolved */
 	struct io_op readable; /* its descriptor is -1 until then */
@@ -22,6 +24,7 @@ struct flow {
 static void flow_close(struct flow *flow)
 {
 	name_stop_waiting(&flow->waiter);
+	name_stop_waiting(&flow->sites.waiter);
 	reactor_cancel(flow->socket->network->reactor, &flow->readable);
 	close_fd(&flow->readable.fd);
 	buffer_free(&flow->held);
@@ -83,6 +86,8 @@ static int send_out(const struct flow *flow, const void *data, size_t size)
 static int flow_connect(struct flow *flow, const struct address_list *addresses)
 {
 	struct network *network = flow->socket->network;
+	if (egress_check_servers(network, &flow->route, addresses))
+		return -EACCES;
 	int fd = -EHOSTUNREACH;
 	for (size_t i = 0; i < addresses->count && fd < 0; i++)
 		fd = dialer_ask(network,
@@ -103,10 +108,19 @@ static int connect_to_name(struct flow *flow, const struct name *name)
 		       ?: flow_connect(flow, &addresses);
 }
 
-static void on_resolved(struct name_waiter *waiter, const struct name *name)
+/* Succeeds too if it has to wait for the name. */
+static int connect_or_resolve(struct flow *flow)
 {
-	struct flow *flow = CONTAINER_OF(waiter, struct flow, waiter);
-	int err = connect_to_name(flow, name);
+	if (!route_name(&flow->route))
+		return flow_connect(flow, &(struct address_list){{flow->route.endpoint.ip}, 1});
+	struct name *name = name_intern(flow->socket->network, &flow->route.name);
+	return name_resolve(name, &flow->waiter) ? connect_to_name(flow, name) : 0;
+}
+
+static void go_on(struct flow *flow, int err)
+{
+	if (!err && flow->readable.fd < 0)
+		return;
 	if (err) {
 		set_error(flow->socket, err);
 		flow_close(flow);
@@ -119,8 +133,22 @@ static void on_resolved(struct name_waiter *waiter, const struct name *name)
 	buffer_free(&flow->held);
 }
 
+static void on_resolved(struct name_waiter *waiter, const struct name *name)
+{
+	struct flow *flow = CONTAINER_OF(waiter, struct flow, waiter);
+	go_on(flow, connect_to_name(flow, name));
+}
+
+static void on_sites_known(struct site_lookup *lookup)
+{
+	struct flow *flow = CONTAINER_OF(lookup, struct flow, sites);
+	go_on(flow, connect_or_resolve(flow));
+}
+
 static int admit(struct network *network, const struct route *route)
 {
+	if (sites_take(network, route))
+		return egress_refuse(network, route, "a host with a secret or an HTTP rule takes no UDP");
 	/* QUIC hides its server name from us. Clients that are refused it fall back on TCP. */
 	if (route->endpoint.port == QUIC_PORT && egress_allows(network, route) &&
 	    egress_checks_claims(network, route))
@@ -155,15 +183,13 @@ static int flow_open(struct socket *socket, struct endpoint destination)
 	if (count >= MAX_FLOWS_OF_SOCKET)
 		flow_close((*flows)->prev);
 	flow = NEW(struct flow);
-	*flow = (struct flow){
-		.socket = socket, .route = route, .waiter.done = on_resolved, .readable.fd = -1};
+	*flow = (struct flow){.socket = socket,
+			      .route = route,
+			      .sites = {network, .done = on_sites_known},
+			      .waiter.done = on_resolved,
+			      .readable.fd = -1};
 	DL_PREPEND(*flows, flow);
-	if (route_name(&route)) {
-		struct name *name = name_intern(network, &route.name);
-		err = name_resolve(name, &flow->waiter) ? connect_to_name(flow, name) : 0;
-	} else {
-		err = flow_connect(flow, &(struct address_list){{destination.ip}, 1});
-	}
+	err = sites_look_up(&flow->sites) ? connect_or_resolve(flow) : 0;
 	if (err)
 		flow_close(flow);
 	return err;

@@ -35,6 +35,12 @@ static bool drop_if_abandoned(struct socket *socket)
 	return true;
 }
 
+/* A connection that the gateway cannot take is never relayed instead. */
+static int hand_over(struct network *network, int guest_fd, int host_fd, const struct route *route)
+{
+	return network->sites ? network->sites->hand_over(network, guest_fd, host_fd, route) : -ENETDOWN;
+}
+
 static void on_dialled(struct dial *dial, int result)
 {
 	AUTO_CLOSE int host_fd = result;
@@ -42,15 +48,21 @@ static void on_dialled(struct dial *dial, int result)
 	struct socket *socket = outbound->socket;
 	if (drop_if_abandoned(socket))
 		return;
-	int far_end = MIN(result, 0)
-			      ?: loopback_join(socket->network, socket->copy, socket->host_address,
-					       &outbound->held);
-	if (far_end < 0) {
-		tcp_fail(socket, far_end);
+	const bool is_for_gateway = sites_take(socket->network, &dial->route);
+	AUTO_CLOSE int far_end = MIN(result, 0)
+					 ?: loopback_join(socket->network, socket->copy, socket->host_address,
+							  &outbound->held);
+	const int err = far_end < 0      ? far_end
+			: is_for_gateway ? hand_over(socket->network, far_end, host_fd, &dial->route)
+					 : 0;
+	if (err) {
+		tcp_fail(socket, err);
 		return;
 	}
 	socket->relay_id = relay_new_id(socket->network);
-	relay_start(socket->network, far_end, take_fd(&host_fd), &dial->route, socket->relay_id);
+	if (!is_for_gateway)
+		relay_start(socket->network, take_fd(&far_end), take_fd(&host_fd), &dial->route,
+			    socket->relay_id);
 	socket_pass_options_to_relay(socket);
 	outbound_cancel(socket);
 	tcp_settle(socket);

@@ -17,7 +17,7 @@ int node_body_create(struct vfs_node *node, int flags, struct vfs_opened *opened
 
 static int write_out_text(struct store *store, struct inode *record)
 {
-	int err = body_write(store, record, record->text, strlen(record->text));
+	int err = body_write(store, record, record->text, record->attr.st_size);
 	if (!err)
 		free(TAKE(record->text));
 	return err;

@@ -46,6 +46,8 @@ int mount_attach(struct vfs_mount *mount, const char *guest_path, struct store *
 /* generate.c. Adds a file, link or folder that trapbox supplies, unless the guest has put something there. */
 int overlay_generate(struct vfs_node *dir, const char *name, const struct vfs_new *file, const char *text,
 		     struct vfs_node **node);
+/* The same for a regular file of any bytes. A later call changes them. */
+int overlay_supply(struct vfs_node *dir, const char *name, const struct buffer *contents);
 
 /* overlay.c. After a copy-up a file has two bodies. Opens the one that is not `id`, to look at its locks. */
 int overlay_open_twin(struct vfs_node *node, struct file_id id, struct vfs_opened *opened);
