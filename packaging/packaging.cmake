@@ -36,7 +36,7 @@ install(FILES README.md CONTRIBUTING.md SECURITY.md LICENSE packaging/NOTICE DES
 install(FILES packaging/NOTICE RENAME copyright DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(DIRECTORY docs proto DESTINATION ${CMAKE_INSTALL_DOCDIR})
 foreach(library libc6-dev nettle-dev libcap-dev liburing-dev libprotobuf-c-dev libjansson-dev libc-ares-dev
-    libyaml-dev uthash-dev zlib1g-dev libarchive-dev libzstd-dev libssl-dev node-llhttp)
+    libyaml-dev uthash-dev zlib1g-dev libarchive-dev libzstd-dev libssl-dev node-llhttp libnghttp2-dev)
   get_filename_component(notice /usr/share/doc/${library}/copyright REALPATH)
   install(FILES ${notice} RENAME ${library} DESTINATION ${CMAKE_INSTALL_DOCDIR}/licenses OPTIONAL)
 endforeach()

@@ -74,21 +74,21 @@ static enum own_process process_named(const char *name)
 	return streq(name, "supervisor") ? IN_SUPERVISOR
 	       : streq(name, "broker")   ? IN_BROKER
 	       : streq(name, "dialer")   ? IN_DIALER
-					 : IN_UNPACKER;
+	       : streq(name, "gateway") ? IN_GATEWAY : IN_UNPACKER;
 }
 
 int main(int argc, char **argv)
 {
 	if (argc != 3)
 		return fail("usage: make-filter OUTPUT "
-			    "[strict-]direct|[strict-]proxied|supervisor|broker|dialer|unpacker",
+			    "[strict-]direct|[strict-]proxied|supervisor|broker|dialer|unpacker|gateway",
 			    -EINVAL);
 	const bool proxied = strstr(argv[2], "proxied"), for_guest = proxied || strstr(argv[2], "direct");
 	const struct syscall_entry *replaced = replaced_calls_for(strstr(argv[2], "strict"), proxied);
 	/* The machine that builds need not be able to run the filter. */
 	seccomp_api_set(6);
 	scmp_filter_ctx filter = seccomp_init(for_guest                    ? SCMP_ACT_NOTIFY
-					      : streq(argv[2], "unpacker") ? SCMP_ACT_ERRNO(ENOSYS)
+					      : process_named(argv[2]) & ~IN_ALL ? SCMP_ACT_ERRNO(ENOSYS)
 									   : SCMP_ACT_TRAP);
 	if (!filter)
 		return fail("seccomp_init", -ENOMEM);

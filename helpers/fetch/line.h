@@ -2,7 +2,7 @@
 #pragma once
 
 #include "emulation/net/outside/proxy.h"
-#include "helpers/fetch/trust.h"
+#include "helpers/tls/trust.h"
 #include "helpers/fetch/url.h"
 
 /* Of a failure that another try might not meet, and of a server that speaks no TLS. */

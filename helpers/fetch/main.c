@@ -1,11 +1,15 @@
-/* trapbox-fetch. base/fetching.h says how it is used. */
+/* The program that has OpenSSL in it. base/fetching.h and base/gateway.h say how it is used. */
 #include <netdb.h>
 #include <signal.h>
 
+#include "base/gateway.h"
 #include "base/helper.h"
 #include "base/message.h"
 #include "base/outcome.h"
 #include "helpers/fetch/distribution.h"
+#include "helpers/gateway/server.h"
+
+extern const char gateway_filter[], gateway_filter_end[];
 
 /* The libraries have uses for these that are never wanted here, and a static libc would warn of each. */
 // clang-format off
@@ -37,9 +41,11 @@ int main(int argc, char **argv)
 	static struct strings said;
 	struct fetch_request request;
 	int fds[2], count = 2;
+	(void)signal(SIGPIPE, SIG_IGN);
+	if (argc == 1 && streq(argv[0], GATEWAY_PROGRAM))
+		_exit(gateway_serve(STDIN_FILENO, gateway_filter, gateway_filter_end));
 	if (argc != 3)
 		return EXIT_TRAPBOX_ERROR;
-	(void)signal(SIGPIPE, SIG_IGN);
 	(void)signal(SIGCHLD, SIG_IGN);
 	messages_divert(&said);
 	const int err = repository_open(&repository, argv[1], argv[2]);

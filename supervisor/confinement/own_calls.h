@@ -7,10 +7,13 @@
  */
 #pragma once
 
+#include <fcntl.h>
 #include <linux/fs.h>
 #include <linux/futex.h>
 #include <linux/netlink.h>
 #include <linux/sockios.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/ioctl.h>
@@ -29,6 +32,7 @@ enum own_process {
 	IN_DIALER = 4,
 	IN_ALL = 7,
 	IN_UNPACKER = 8, /* of images. Any other call of its gets ENOSYS in silence */
+	IN_GATEWAY = 16, /* the same */
 };
 
 struct own_call {
@@ -52,6 +56,7 @@ struct own_call {
 #define BROKER(name) CALL_FOR(IN_BROKER, NEED_ALWAYS, name, {0})
 #define BROKER_AND_DIALER(name, ...) CALL_FOR(IN_BROKER | IN_DIALER, NEED_ALWAYS, name, __VA_ARGS__)
 #define UNPACKER(name, ...) CALL_FOR(IN_UNPACKER, NEED_ALWAYS, name, __VA_ARGS__)
+#define GATEWAY(name, ...) CALL_FOR(IN_GATEWAY, NEED_ALWAYS, name, __VA_ARGS__)
 #define SANITIZERS(name) CALL_FOR(IN_ALL, NEED_SANITIZERS, name, {0})
 #define QUIETLY_REFUSED(name) CALL_FOR(IN_ALL, NEED_NEVER, name, {0})
 #define IOCTL(request) CALL_IF(ioctl, INT_IS(1, request))
@@ -136,6 +141,14 @@ static const struct own_call own_calls[] = {
 	/* It has an archive to read and a pipe to write, and can get nothing else. */
 	UNPACKER(read, {0}), UNPACKER(write, {0}), UNPACKER(mmap, {2, PROT_EXEC, 0}), UNPACKER(munmap, {0}), UNPACKER(mremap, {0}),
 	UNPACKER(brk, {0}), UNPACKER(futex, INT_IS(1, FUTEX_WAKE_PRIVATE)), UNPACKER(exit_group, {0}),
+
+	/* It has the sockets and the memfds that it is handed. It can open no file, and make or connect no socket. */
+	GATEWAY(read, {0}), GATEWAY(write, {0}), GATEWAY(pread64, {0}), GATEWAY(recvfrom, {0}), GATEWAY(recvmsg, {0}),
+	GATEWAY(shutdown, {0}), GATEWAY(close, {0}), GATEWAY(fcntl, INT_IS(1, F_GETFL)), GATEWAY(fcntl, INT_IS(1, F_SETFL)),
+	GATEWAY(setsockopt, INT_IS(1, SOL_SOCKET), INT_IS(2, SO_LINGER)), GATEWAY(setsockopt, INT_IS(1, IPPROTO_TCP), INT_IS(2, TCP_NODELAY)),
+	GATEWAY(epoll_ctl, {0}), GATEWAY(epoll_wait, {0}), GATEWAY(mmap, {2, PROT_EXEC, 0}), GATEWAY(munmap, {0}), GATEWAY(mremap, {0}),
+	GATEWAY(brk, {0}), GATEWAY(futex, INT_IS(1, FUTEX_WAKE_PRIVATE)), GATEWAY(getrandom, {0}), GATEWAY(getpid, {0}),
+	GATEWAY(clock_gettime, {0}), GATEWAY(gettimeofday, {0}), GATEWAY(time, {0}), GATEWAY(restart_syscall, {0}), GATEWAY(exit_group, {0}),
 
 	QUIETLY_REFUSED(io_uring_setup), QUIETLY_REFUSED(clone3), QUIETLY_REFUSED(fchmodat2),
 

@@ -1,4 +1,4 @@
-#include "helpers/fetch/trust.h"
+#include "helpers/tls/trust.h"
 
 #include <fnmatch.h>
 #include <openssl/x509v3.h>
@@ -41,16 +41,28 @@ SSL_CTX *trust_new_client(void)
 	return context;
 }
 
-void trust_add_folder(SSL_CTX *context, const char *folder)
+static void add_files(SSL_CTX *context, const char *folder, const char *pattern)
 {
 	AUTO_CLOSE int fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	AUTO_STRINGS struct strings names = {0};
 	list_folder(fd, &names);
 	for (size_t i = 0; i < names.count; i++) {
 		AUTO_FREE char *path = path_join(folder, names.items[i]);
-		if (fnmatch("*.crt", names.items[i], 0) == 0 && !SSL_CTX_load_verify_file(context, path))
+		if (fnmatch(pattern, names.items[i], 0) == 0 && !SSL_CTX_load_verify_file(context, path))
 			notice("%s holds no certificates in PEM", path);
 	}
+}
+
+void trust_add_folder(SSL_CTX *context, const char *folder)
+{
+	add_files(context, folder, "*.crt");
+}
+
+void trust_read_ahead(SSL_CTX *context)
+{
+	AUTO_FREE char *folders = xstrdup(variable("SSL_CERT_DIR") ?: "");
+	for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));)
+		add_files(context, folder, "????????.[0-9]");
 }
 
 bool trust_expect_host(SSL *tls, const char *host)

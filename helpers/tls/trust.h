@@ -9,5 +9,7 @@
 SSL_CTX *trust_new_client(void);
 /* Adds each NAME.crt in a folder, if there is one. */
 void trust_add_folder(SSL_CTX *context, const char *folder);
+/* Reads all of SSL_CERT_DIR now, for a process that will open no file when a certificate is wanted. */
+void trust_read_ahead(SSL_CTX *context);
 /* Makes a handshake fail unless the certificate is for that name or address. */
 bool trust_expect_host(SSL *tls, const char *host);
