@@ -65,7 +65,8 @@ void authority_add_site(struct authority *authority, const struct net_rule *site
 	struct net_rule any_port = *site;
 	any_port.port = 0;
 	for (size_t i = 0; i < authority->site_count; i++)
-		if (authority->sites[i].kind == site->kind && net_rule_covers(&authority->sites[i], &any_port))
+		if (authority->sites[i].kind == site->kind &&
+		    net_rule_covers(&authority->sites[i], &any_port))
 			return;
 	APPEND(authority->sites, authority->site_count) = any_port;
 	X509_free(TAKE(authority->certificate));
@@ -89,7 +90,8 @@ static uint64_t random_number(void)
 static X509_NAME *name_new(const char *part, const char *text)
 {
 	X509_NAME *name = X509_NAME_new();
-	require(name && X509_NAME_add_entry_by_txt(name, part, MBSTRING_ASC, (const uint8_t *)text, -1, -1, 0));
+	require(name &&
+		X509_NAME_add_entry_by_txt(name, part, MBSTRING_ASC, (const uint8_t *)text, -1, -1, 0));
 	return name;
 }
 
@@ -120,7 +122,8 @@ static char *constraints_of(const struct authority *authority)
 	struct buffer text = {0};
 	bool has_name = false, has_address = false;
 	buffer_add_text(&text, "critical");
-	for (const struct net_rule *site = authority->sites; site < authority->sites + authority->site_count; site++) {
+	for (const struct net_rule *site = authority->sites; site < authority->sites + authority->site_count;
+	     site++) {
 		has_address |= site->kind == RULE_RANGE;
 		has_name |= site->kind != RULE_RANGE;
 		if (site->kind == RULE_RANGE)
@@ -170,7 +173,8 @@ char *authority_certificate(struct authority *authority)
 	return text;
 }
 
-/* It names its issuer by subject and key alone, so every certificate that the authority has had verifies it. */
+/* It names its issuer by subject and key alone, so every certificate that the authority has had verifies it.
+ */
 static X509 *leaf_certificate(struct authority *authority, const char *host)
 {
 	X509 *issuer = own_certificate(authority);

@@ -1,6 +1,7 @@
 /*
- * A sandbox's certificate authority. Its keys are made here and are never written anywhere. It signs only for the
- * hosts that it has been given, and its certificate says so, so trusting it costs a guest nothing elsewhere.
+ * A sandbox's certificate authority. Its keys are made here and are never written anywhere. It signs only for
+ * the hosts that it has been given, and its certificate says so, so trusting it costs a guest nothing
+ * elsewhere.
  */
 #pragma once
 

@@ -23,7 +23,8 @@ void connection_fail(struct connection *connection, enum gateway_outcome outcome
 	AUTO_FREE char *text = xprintf("\n%s\n\n%s", connection->host.text, reason);
 	const uint32_t sandbox = connection->ruleset->sandbox;
 	reports_add(&connection->gateway->reports,
-		    (struct gateway_report){GATEWAY_REQUEST, sandbox, sandbox, connection->port, .id = connection->id, .outcome = outcome},
+		    (struct gateway_report){GATEWAY_REQUEST, sandbox, sandbox, connection->port,
+					    .id = connection->id, .outcome = outcome},
 		    text);
 	connection->phase = CUT;
 }

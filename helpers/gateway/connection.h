@@ -1,6 +1,6 @@
 /*
- * A guest's connection and the one to its server, which live and die together. A protocol turns what has come in
- * on each wire into what goes out on the other, and makes no system call.
+ * A guest's connection and the one to its server, which live and die together. A protocol turns what has come
+ * in on each wire into what goes out on the other, and makes no system call.
  */
 #pragma once
 

@@ -1,4 +1,5 @@
-/* Keeps the secrets that a server echoes in one response from the guest. With no scrubber, all passes as it is. */
+/* Keeps the secrets that a server echoes in one response from the guest. With no scrubber, all passes as it
+ * is. */
 #pragma once
 
 #include "helpers/gateway/decoder.h"
@@ -23,13 +24,14 @@ void echo_scrub_text(const struct echo *echo, char **text);
 void echo_scrub_head(const struct echo *echo, struct head *head);
 
 /*
- * For the final head, before it is scrubbed. Takes away its Content-Length if that will not hold. Returns NULL, or
- * why the body cannot be scrubbed.
+ * For the final head, before it is scrubbed. Takes away its Content-Length if that will not hold. Returns
+ * NULL, or why the body cannot be scrubbed.
  */
 const char *echo_start_body(struct echo *echo, struct head *response);
 void echo_start_websocket(struct echo *echo);
 
-/* These return false if the body is damaged, or cannot be scrubbed. While it is busy, drain it and add nothing. */
+/* These return false if the body is damaged, or cannot be scrubbed. While it is busy, drain it and add
+ * nothing. */
 bool echo_add(struct echo *echo, const char *data, size_t size, struct buffer *out);
 bool echo_is_busy(const struct echo *echo);
 bool echo_drain(struct echo *echo, struct buffer *out);

@@ -8,8 +8,9 @@
 #define MAX_REPORTED_BYTES 2048
 
 /* With these, some servers act on another method, path or host than the request's own. */
-static const char *const overriding_fields[] = {"x-http-method-override", "x-http-method", "x-method-override",
-						"x-original-url", "x-rewrite-url", "x-forwarded-host"};
+static const char *const overriding_fields[] = {"x-http-method-override", "x-http-method",
+						"x-method-override",      "x-original-url",
+						"x-rewrite-url",          "x-forwarded-host"};
 static const char *const framing_fields[] = {"host", "content-length", "transfer-encoding"};
 
 /* CGI and its heirs cannot tell `_` from `-`. */
@@ -47,14 +48,16 @@ static void tell(const struct exchange *exchange, enum gateway_report_kind kind,
 	buffer_add_text(&text, "\n");
 	add_printable(&text, exchange->reason, strlen(exchange->reason));
 	reports_add(&connection->gateway->reports,
-		    (struct gateway_report){kind, connection->ruleset->sandbox, exchange->judge, connection->port,
-					    exchange->status, id, exchange->outcome, exchange->stand_ins.count > 0},
+		    (struct gateway_report){kind, connection->ruleset->sandbox, exchange->judge,
+					    connection->port, exchange->status, id, exchange->outcome,
+					    exchange->stand_ins.count > 0},
 		    text.data);
 }
 
 static void report(struct exchange *exchange)
 {
-	if (!exchange->is_reported && (exchange->outcome != GATEWAY_PASSED || ruleset_reports_all(exchange->connection->ruleset)))
+	if (!exchange->is_reported &&
+	    (exchange->outcome != GATEWAY_PASSED || ruleset_reports_all(exchange->connection->ruleset)))
 		tell(exchange, GATEWAY_REQUEST, exchange->connection->id);
 	exchange->is_reported = true;
 }
@@ -83,26 +86,34 @@ char *exchange_refusal(const struct exchange *exchange)
 	if (exchange->outcome != GATEWAY_UNLISTED)
 		return xprintf("trapbox: %s\n", exchange->reason);
 	struct buffer text = {0};
-	buffer_printf(&text, "trapbox: refused: no --allow-http rule matches '%s %s", exchange->method, exchange->connection->host.text);
+	buffer_printf(&text, "trapbox: refused: no --allow-http rule matches '%s %s", exchange->method,
+		      exchange->connection->host.text);
 	add_printable(&text, exchange->target, strcspn(exchange->target, "?"));
 	buffer_add_text(&text, "'\n");
 	return buffer_take(&text);
 }
 
-struct exchange *exchange_new(struct connection *connection, const char *method, const char *target, struct head *request, bool has_body)
+struct exchange *exchange_new(struct connection *connection, const char *method, const char *target,
+			      struct head *request, bool has_body)
 {
 	struct exchange *exchange = NEW(struct exchange);
-	*exchange = (struct exchange){connection, xstrdup(method), xstrdup(target), *request,
-				      .judge = connection->ruleset->sandbox, .reason = xstrdup("")};
+	*exchange = (struct exchange){connection,
+				      xstrdup(method),
+				      xstrdup(target),
+				      *request,
+				      .judge = connection->ruleset->sandbox,
+				      .reason = xstrdup("")};
 	*request = (struct head){0};
 	DL_APPEND(connection->exchanges, exchange);
 	/* A server that expects no body may read one as the next request. */
-	exchange->forbids_body = (streq(method, "GET") || streq(method, "HEAD")) &&
-				 ruleset_has_rule_for(connection->ruleset, connection->host.text, connection->port);
+	exchange->forbids_body =
+		(streq(method, "GET") || streq(method, "HEAD")) &&
+		ruleset_has_rule_for(connection->ruleset, connection->host.text, connection->port);
 	if (++connection->gateway->open_requests > MAX_OPEN_REQUESTS)
 		exchange_refuse(exchange, GATEWAY_BROKEN, STATUS_UNAVAILABLE, "too many requests are open");
 	else if (has_body && exchange->forbids_body)
-		exchange_refuse(exchange, GATEWAY_AMBIGUOUS, STATUS_BAD_REQUEST, "a GET or a HEAD has a body");
+		exchange_refuse(exchange, GATEWAY_AMBIGUOUS, STATUS_BAD_REQUEST,
+				"a GET or a HEAD has a body");
 	return exchange;
 }
 
@@ -150,7 +161,8 @@ static bool names_own_host(const struct exchange *exchange)
 static bool drop_own_origin(struct exchange *exchange)
 {
 	const char *target = exchange->target;
-	if (strncasecmp(target, "http://", strlen("http://")) != 0 && strncasecmp(target, "https://", strlen("https://")) != 0)
+	if (strncasecmp(target, "http://", strlen("http://")) != 0 &&
+	    strncasecmp(target, "https://", strlen("https://")) != 0)
 		return true;
 	const char *start = strchr(target, '/') + 2, *path = start + strcspn(start, "/?");
 	AUTO_FREE char *authority = xstrndup(start, path - start);
@@ -175,7 +187,8 @@ static const char *check_form(const struct exchange *exchange)
 	if (head_count(&exchange->request, "host") > 1)
 		return "there is more than one Host";
 	FOR_EACH_FIELD(field, &exchange->request)
-		if (strchr(field->name, '_') && is_among(field->name, framing_fields, ARRAY_SIZE(framing_fields)))
+		if (strchr(field->name, '_') &&
+		    is_among(field->name, framing_fields, ARRAY_SIZE(framing_fields)))
 			return "a header could be taken for the body's length";
 	return NULL;
 }
@@ -212,11 +225,14 @@ static struct judgement apply_rules(const struct exchange *exchange, const struc
 	if (problem)
 		return (struct judgement){GATEWAY_AMBIGUOUS, problem};
 	for (const struct ruleset *ruleset = connection->ruleset; ruleset; ruleset = ruleset->parent) {
-		const struct judgement own = ruleset_judge(ruleset, connection->host.text, connection->port, exchange->method, &target);
+		const struct judgement own = ruleset_judge(ruleset, connection->host.text, connection->port,
+							   exchange->method, &target);
 		if (own.outcome == GATEWAY_UNLISTED && is_approved_by(exchange, ruleset))
 			continue;
-		const bool is_final = own.outcome == GATEWAY_DENIED || (own.outcome == GATEWAY_UNLISTED && !ruleset->asks);
-		if (is_final || (result.outcome == GATEWAY_PASSED && (own.outcome != GATEWAY_PASSED || *own.rule))) {
+		const bool is_final =
+			own.outcome == GATEWAY_DENIED || (own.outcome == GATEWAY_UNLISTED && !ruleset->asks);
+		if (is_final ||
+		    (result.outcome == GATEWAY_PASSED && (own.outcome != GATEWAY_PASSED || *own.rule))) {
 			result = own;
 			*judge = ruleset;
 		}
@@ -229,14 +245,16 @@ static struct judgement apply_rules(const struct exchange *exchange, const struc
 static void pass(struct exchange *exchange)
 {
 	const struct connection *connection = exchange->connection;
-	const struct insertion insertion = secrets_insert(connection->ruleset, connection->host.text, connection->port,
-							  connection->is_verified, &exchange->request);
+	const struct insertion insertion =
+		secrets_insert(connection->ruleset, connection->host.text, connection->port,
+			       connection->is_verified, &exchange->request);
 	exchange->state = EXCHANGE_PASSED;
 	exchange->echo.scrubber = insertion.scrubber;
 	exchange->stand_ins = insertion.stand_ins;
 	echo_prepare_request(&exchange->echo, &exchange->request);
 	if (insertion.is_too_large)
-		exchange_refuse(exchange, GATEWAY_AMBIGUOUS, STATUS_HEAD_TOO_LARGE, "the headers are too large with their secrets");
+		exchange_refuse(exchange, GATEWAY_AMBIGUOUS, STATUS_HEAD_TOO_LARGE,
+				"the headers are too large with their secrets");
 }
 
 static void decide(struct exchange *exchange)
@@ -251,7 +269,10 @@ static void decide(struct exchange *exchange)
 		exchange->question = ++connection->gateway->last_question;
 		tell(exchange, GATEWAY_QUESTION, exchange->question);
 	} else if (judgement.outcome != GATEWAY_PASSED) {
-		exchange_refuse(exchange, judgement.outcome, judgement.outcome == GATEWAY_AMBIGUOUS ? STATUS_BAD_REQUEST : STATUS_FORBIDDEN, judgement.rule);
+		exchange_refuse(exchange, judgement.outcome,
+				judgement.outcome == GATEWAY_AMBIGUOUS ? STATUS_BAD_REQUEST
+								       : STATUS_FORBIDDEN,
+				judgement.rule);
 	} else if (connection->server_problem) {
 		exchange_refuse(exchange, GATEWAY_BROKEN, STATUS_BAD_GATEWAY, connection->server_problem);
 	} else {
@@ -266,11 +287,13 @@ bool exchange_judge(struct exchange *exchange)
 	const bool is_own_origin = drop_own_origin(exchange);
 	const char *problem = is_own_origin ? check_form(exchange) : NULL;
 	if (strlen(exchange->target) > MAX_TARGET_BYTES)
-		exchange_refuse(exchange, GATEWAY_AMBIGUOUS, STATUS_TARGET_TOO_LONG, "the target is too long");
+		exchange_refuse(exchange, GATEWAY_AMBIGUOUS, STATUS_TARGET_TOO_LONG,
+				"the target is too long");
 	else if (problem)
 		exchange_refuse(exchange, GATEWAY_AMBIGUOUS, STATUS_BAD_REQUEST, problem);
 	else if (!is_own_origin || !names_own_host(exchange))
-		exchange_refuse(exchange, GATEWAY_AMBIGUOUS, STATUS_MISDIRECTED, "the request's host is not the one that was connected to");
+		exchange_refuse(exchange, GATEWAY_AMBIGUOUS, STATUS_MISDIRECTED,
+				"the request's host is not the one that was connected to");
 	else
 		decide(exchange);
 	return true;
@@ -291,19 +314,23 @@ bool exchange_still_passes(const struct exchange *exchange)
 	const struct connection *connection = exchange->connection;
 	const struct ruleset *judge;
 	for (size_t i = 0; i < exchange->stand_ins.count; i++)
-		if (!secrets_include(connection->ruleset, connection->host.text, connection->port, exchange->stand_ins.items[i]))
+		if (!secrets_include(connection->ruleset, connection->host.text, connection->port,
+				     exchange->stand_ins.items[i]))
 			return false;
 	return apply_rules(exchange, &judge).outcome == GATEWAY_PASSED;
 }
 
 bool exchange_response_has_body(const struct exchange *exchange, int status)
 {
-	return status >= STATUS_OK && status != STATUS_NO_CONTENT && status != STATUS_NOT_MODIFIED && !streq(exchange->method, "HEAD");
+	return status >= STATUS_OK && status != STATUS_NO_CONTENT && status != STATUS_NOT_MODIFIED &&
+	       !streq(exchange->method, "HEAD");
 }
 
 bool exchange_take_response(struct exchange *exchange, int status, struct head *response)
 {
-	const char *problem = exchange_response_has_body(exchange, status) ? echo_start_body(&exchange->echo, response) : NULL;
+	const char *problem = exchange_response_has_body(exchange, status)
+				      ? echo_start_body(&exchange->echo, response)
+				      : NULL;
 	if (problem) {
 		exchange_refuse(exchange, GATEWAY_BROKEN, STATUS_BAD_GATEWAY, problem);
 		return false;
@@ -320,7 +347,8 @@ void exchange_take_request_trailers(struct head *trailers)
 {
 	for (size_t i = 0; i < trailers->count;) {
 		AUTO_FREE char *name = xstrdup(trailers->fields[i].name);
-		if (is_among(name, framing_fields, ARRAY_SIZE(framing_fields)) || is_among(name, overriding_fields, ARRAY_SIZE(overriding_fields)))
+		if (is_among(name, framing_fields, ARRAY_SIZE(framing_fields)) ||
+		    is_among(name, overriding_fields, ARRAY_SIZE(overriding_fields)))
 			head_remove(trailers, name);
 		else
 			i++;

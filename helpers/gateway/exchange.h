@@ -45,7 +45,8 @@ struct exchange {
 };
 
 /* Takes over the head. */
-struct exchange *exchange_new(struct connection *connection, const char *method, const char *target, struct head *request, bool has_body);
+struct exchange *exchange_new(struct connection *connection, const char *method, const char *target,
+			      struct head *request, bool has_body);
 void exchange_free(struct exchange *exchange);
 
 /* Call it until the exchange has passed or is refused. Returns whether its state has changed. */
@@ -54,7 +55,8 @@ void exchange_take_answer(struct exchange *exchange, bool is_allowed);
 /* For one that has passed, after the rules have changed. */
 bool exchange_still_passes(const struct exchange *exchange);
 
-/* Also for one that has passed, until its response has started. A status of 0 is for when none can be sent. */
+/* Also for one that has passed, until its response has started. A status of 0 is for when none can be sent.
+ */
 void exchange_refuse(struct exchange *exchange, enum gateway_outcome outcome, int status, const char *reason);
 /* The body of a refusal, which the caller frees. */
 char *exchange_refusal(const struct exchange *exchange);

@@ -57,7 +57,8 @@ static bool read_websocket_header(struct frames *frames, uint8_t byte, struct bu
 	return true;
 }
 
-static void pass_websocket_payload(struct frames *frames, struct scrubber *scrubber, const char *data, size_t size, struct buffer *out)
+static void pass_websocket_payload(struct frames *frames, struct scrubber *scrubber, const char *data,
+				   size_t size, struct buffer *out)
 {
 	const uint8_t first = frames->header[0];
 	frames->left -= size;
@@ -87,7 +88,8 @@ static void pass_websocket_payload(struct frames *frames, struct scrubber *scrub
 	buffer_add(out, payload.data, payload.length);
 }
 
-bool frames_scrub_websocket(struct frames *frames, struct scrubber *scrubber, const char *data, size_t size, struct buffer *out)
+bool frames_scrub_websocket(struct frames *frames, struct scrubber *scrubber, const char *data, size_t size,
+			    struct buffer *out)
 {
 	for (const char *end = data + size; data < end;) {
 		if (!frames->is_in_payload && !read_websocket_header(frames, *data++, out))
@@ -102,7 +104,8 @@ bool frames_scrub_websocket(struct frames *frames, struct scrubber *scrubber, co
 }
 
 /* A header is scrubbed with its message, in case the body is not gRPC after all. */
-bool frames_scrub_grpc(struct frames *frames, struct scrubber *scrubber, const char *data, size_t size, struct buffer *out)
+bool frames_scrub_grpc(struct frames *frames, struct scrubber *scrubber, const char *data, size_t size,
+		       struct buffer *out)
 {
 	for (size_t part; size; data += part, size -= part) {
 		if (frames->left) {

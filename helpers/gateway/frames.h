@@ -1,6 +1,6 @@
 /*
- * Scrubs the messages that a server sends over WebSocket or gRPC. Nothing is held back past the end of one, or a
- * guest could wait for ever for its last byte. The scrubber must keep lengths.
+ * Scrubs the messages that a server sends over WebSocket or gRPC. Nothing is held back past the end of one,
+ * or a guest could wait for ever for its last byte. The scrubber must keep lengths.
  */
 #pragma once
 
@@ -16,6 +16,8 @@ struct frames {
 };
 
 /* False for a frame that cannot be scrubbed, because it is compressed or masked. */
-bool frames_scrub_websocket(struct frames *frames, struct scrubber *scrubber, const char *data, size_t size, struct buffer *out);
-bool frames_scrub_grpc(struct frames *frames, struct scrubber *scrubber, const char *data, size_t size, struct buffer *out);
+bool frames_scrub_websocket(struct frames *frames, struct scrubber *scrubber, const char *data, size_t size,
+			    struct buffer *out);
+bool frames_scrub_grpc(struct frames *frames, struct scrubber *scrubber, const char *data, size_t size,
+		       struct buffer *out);
 void frames_free(struct frames *frames);

@@ -26,7 +26,9 @@ static int read_hello(SSL *tls, UNUSED int *alert, UNUSED void *context)
 	size_t size;
 	if (connection->phase != AWAITING_HELLO)
 		return SSL_CLIENT_HELLO_SUCCESS;
-	if (SSL_client_hello_get0_ext(tls, TLSEXT_TYPE_application_layer_protocol_negotiation, &list, &size) && size >= 2) {
+	if (SSL_client_hello_get0_ext(tls, TLSEXT_TYPE_application_layer_protocol_negotiation, &list,
+				      &size) &&
+	    size >= 2) {
 		connection->guest_offers_http1 = offers(list + 2, size - 2, HTTP1);
 		connection->guest_offers_http2 = offers(list + 2, size - 2, HTTP2);
 	}
@@ -53,10 +55,12 @@ static bool chose_http2(const SSL *tls)
 	return length == 2 && memcmp(name, "h2", length) == 0;
 }
 
-static int choose_protocol(SSL *tls, const uint8_t **name, uint8_t *length, UNUSED const uint8_t *list, UNUSED unsigned size, UNUSED void *context)
+static int choose_protocol(SSL *tls, const uint8_t **name, uint8_t *length, UNUSED const uint8_t *list,
+			   UNUSED unsigned size, UNUSED void *context)
 {
 	const struct connection *connection = SSL_get_app_data(tls);
-	const bool is_http2 = chose_http2(connection->server.tls) || (connection->server_problem && !connection->guest_offers_http1);
+	const bool is_http2 = chose_http2(connection->server.tls) ||
+			      (connection->server_problem && !connection->guest_offers_http1);
 	if (!(is_http2 ? connection->guest_offers_http2 : connection->guest_offers_http1))
 		return SSL_TLSEXT_ERR_NOACK;
 	const uint8_t *chosen = (const uint8_t *)(is_http2 ? HTTP2 : HTTP1);
@@ -89,7 +93,8 @@ bool handshake_prepare(struct gateway *gateway)
 	SSL_CTX_set_num_tickets(context, 0);
 	/* This side never leaves the machine, so the quickest cipher comes first. */
 	SSL_CTX_set_options(context, SSL_OP_CIPHER_SERVER_PREFERENCE);
-	SSL_CTX_set_ciphersuites(context, "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256");
+	SSL_CTX_set_ciphersuites(
+		context, "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256");
 	SSL_CTX_set_client_hello_cb(context, read_hello, NULL);
 	SSL_CTX_set_tlsext_servername_callback(context, check_name);
 	SSL_CTX_set_alpn_select_cb(context, choose_protocol, NULL);
@@ -108,13 +113,15 @@ static int shake(struct wire *wire, const char **problem)
 
 static void start_server(struct connection *connection)
 {
-	const char *list = connection->guest_offers_http2 ? (connection->guest_offers_http1 ? HTTP2 HTTP1 : HTTP2)
-							  : (connection->guest_offers_http1 ? HTTP1 : "");
+	const char *list = connection->guest_offers_http2
+				   ? (connection->guest_offers_http1 ? HTTP2 HTTP1 : HTTP2)
+				   : (connection->guest_offers_http1 ? HTTP1 : "");
 	wire_start_tls(&connection->server, connection->gateway->toward_servers);
 	SSL *tls = connection->server.tls;
 	SSL_set_connect_state(tls);
 	connection->phase = GREETING_SERVER;
-	if (!trust_expect_host(tls, connection->host.text) || SSL_set_alpn_protos(tls, (const uint8_t *)list, strlen(list)))
+	if (!trust_expect_host(tls, connection->host.text) ||
+	    SSL_set_alpn_protos(tls, (const uint8_t *)list, strlen(list)))
 		connection_fail(connection, GATEWAY_BROKEN, "TLS cannot be set up for this host");
 }
 
@@ -128,8 +135,10 @@ static bool greet_server(struct connection *connection)
 	const long verdict = SSL_get_verify_result(tls);
 	connection->is_verified = !error && verdict == X509_V_OK && SSL_get0_peer_certificate(tls);
 	if (!connection->is_verified) {
-		connection->server_problem = verdict == X509_V_OK ? xprintf("TLS with the server failed: %s", problem)
-			: xprintf("the server's certificate is not trusted: %s", X509_verify_cert_error_string(verdict));
+		connection->server_problem = verdict == X509_V_OK
+						     ? xprintf("TLS with the server failed: %s", problem)
+						     : xprintf("the server's certificate is not trusted: %s",
+							       X509_verify_cert_error_string(verdict));
 		wire_send(&connection->server);
 		wire_close(&connection->server, false);
 	}
@@ -150,7 +159,8 @@ static bool greet_guest(struct connection *connection)
 		wire_send(&connection->guest);
 		connection_fail(connection, GATEWAY_BROKEN, reason);
 	} else {
-		connection_speak(connection, chose_http2(connection->guest.tls) ? &http2_protocol : &http1_protocol);
+		connection_speak(connection,
+				 chose_http2(connection->guest.tls) ? &http2_protocol : &http1_protocol);
 	}
 	return true;
 }
@@ -168,12 +178,14 @@ static bool see_first_byte(struct connection *connection)
 	} else if (first != RECORD_HANDSHAKE) {
 		connection_speak(connection, &http1_protocol);
 	} else {
-		struct authority *authority = ruleset_authority_for(connection->ruleset, connection->host.text);
+		struct authority *authority =
+			ruleset_authority_for(connection->ruleset, connection->host.text);
 		wire_start_tls(guest, connection->gateway->toward_guests);
 		SSL_set_app_data(guest->tls, connection);
 		SSL_set_accept_state(guest->tls);
 		if (!authority || !authority_vouch(authority, connection->host.text, guest->tls))
-			connection_fail(connection, GATEWAY_BROKEN, "the gateway has no certificate for this host");
+			connection_fail(connection, GATEWAY_BROKEN,
+					"the gateway has no certificate for this host");
 	}
 	return true;
 }

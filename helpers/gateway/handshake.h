@@ -1,6 +1,7 @@
 /*
- * Starts a connection. The guest's hello waits while the server is greeted with the same choice of protocols, so
- * that both sides speak the same one, and no request is read before the server's certificate has been checked.
+ * Starts a connection. The guest's hello waits while the server is greeted with the same choice of protocols,
+ * so that both sides speak the same one, and no request is read before the server's certificate has been
+ * checked.
  */
 #pragma once
 

@@ -1,4 +1,5 @@
-/* The header fields of a request or a response, or its trailers, in any version of HTTP. It owns its strings. */
+/* The header fields of a request or a response, or its trailers, in any version of HTTP. It owns its strings.
+ */
 #pragma once
 
 #include "base/buffer.h"
@@ -19,7 +20,8 @@ struct head {
 void head_free(struct head *head);
 #define AUTO_HEAD CLEANUP(head_free)
 /* For what a peer sent. False if the head is full. */
-bool head_add(struct head *head, const char *name, size_t name_length, const char *value, size_t value_length);
+bool head_add(struct head *head, const char *name, size_t name_length, const char *value,
+	      size_t value_length);
 
 /* Names are compared without regard to case. */
 bool field_is(const struct field *field, const char *name);

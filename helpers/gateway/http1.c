@@ -1,6 +1,7 @@
 /*
- * HTTP/1, and WebSocket after it. Each head and each chunk is written anew from what was parsed, so the server
- * cannot find a request in the stream that the gateway did not. Pipelined requests are taken one at a time.
+ * HTTP/1, and WebSocket after it. Each head and each chunk is written anew from what was parsed, so the
+ * server cannot find a request in the stream that the gateway did not. Pipelined requests are taken one at a
+ * time.
  */
 #include "helpers/gateway/exchange.h"
 #include "helpers/gateway/http1_reader.h"
@@ -75,7 +76,9 @@ static void end_body(struct buffer *out, struct half *half)
 
 static const char *phrase_of(int status)
 {
-	return status == STATUS_FORBIDDEN ? "Forbidden" : status >= STATUS_BAD_GATEWAY ? "Gateway Error" : "Bad Request";
+	return status == STATUS_FORBIDDEN     ? "Forbidden"
+	       : status >= STATUS_BAD_GATEWAY ? "Gateway Error"
+					      : "Bad Request";
 }
 
 /* Only a plain refusal with no body to skip leaves the connection fit for another request. */
@@ -85,9 +88,9 @@ static void send_refusal(struct http1 *http)
 	struct buffer *out = &http->connection->guest.out;
 	AUTO_FREE char *text = exchange_refusal(exchange);
 	const bool is_last = exchange->status != STATUS_FORBIDDEN || http->has_body || http->is_last;
-	buffer_printf(out, "HTTP/1.1 %d %s\r\nContent-Type: text/plain\r\nContent-Length: %zu\r\n%s\r\n%s", exchange->status,
-		      phrase_of(exchange->status), strlen(text), is_last ? "Connection: close\r\n" : "",
-		      streq(exchange->method, "HEAD") ? "" : text);
+	buffer_printf(out, "HTTP/1.1 %d %s\r\nContent-Type: text/plain\r\nContent-Length: %zu\r\n%s\r\n%s",
+		      exchange->status, phrase_of(exchange->status), strlen(text),
+		      is_last ? "Connection: close\r\n" : "", streq(exchange->method, "HEAD") ? "" : text);
 	if (is_last)
 		http->connection->phase = ENDING;
 	else
@@ -115,7 +118,9 @@ static void start_exchange(struct http1 *http)
 {
 	struct http1_reader *reader = &http->request.reader;
 	const char *target = buffer_text(&reader->first);
-	http->exchange = exchange_new(http->connection, *target ? llhttp_method_name(reader->parser.method) : "", target, &reader->head, http->has_body);
+	http->exchange =
+		exchange_new(http->connection, *target ? llhttp_method_name(reader->parser.method) : "",
+			     target, &reader->head, http->has_body);
 }
 
 static void refuse_request(struct http1 *http, enum http1_event event)
@@ -125,16 +130,21 @@ static void refuse_request(struct http1 *http, enum http1_event event)
 		start_exchange(http);
 	}
 	AUTO_FREE char *reason = event == HTTP1_TOO_LARGE ? xstrdup("the headers are too large")
-		: xprintf("the request is malformed: %s", http->request.reader.problem);
-	give_up(http, GATEWAY_AMBIGUOUS, event == HTTP1_TOO_LARGE ? STATUS_HEAD_TOO_LARGE : STATUS_BAD_REQUEST, reason);
+							  : xprintf("the request is malformed: %s",
+								    http->request.reader.problem);
+	give_up(http, GATEWAY_AMBIGUOUS,
+		event == HTTP1_TOO_LARGE ? STATUS_HEAD_TOO_LARGE : STATUS_BAD_REQUEST, reason);
 }
 
 /* No coding but one `chunked`, and no length beside it. */
 static bool is_framed_plainly(const struct http1_reader *reader)
 {
 	const char *coding = head_get(&reader->head, "transfer-encoding");
-	return reader->parser.http_major == 1 && head_count(&reader->head, "content-length") + head_count(&reader->head, "transfer-encoding") <= 1 &&
-	       (!coding || (strcasecmp(coding, "chunked") == 0 && (reader->parser.flags & F_CHUNKED) && reader->parser.http_minor));
+	return reader->parser.http_major == 1 &&
+	       head_count(&reader->head, "content-length") + head_count(&reader->head, "transfer-encoding") <=
+		       1 &&
+	       (!coding || (strcasecmp(coding, "chunked") == 0 && (reader->parser.flags & F_CHUNKED) &&
+			    reader->parser.http_minor));
 }
 
 /* What is sent on must be what the parser goes by. */
@@ -197,7 +207,8 @@ static bool step_request(struct http1 *http)
 	struct wire *guest = &http->connection->guest, *server = &http->connection->server;
 	if (half->part == IN_JUDGEMENT)
 		return await_judgement(http);
-	if (half->part == DONE || !guest->in.length || !wire_has_room(server) || (half->part == IN_HEAD && !wire_has_room(guest)))
+	if (half->part == DONE || !guest->in.length || !wire_has_room(server) ||
+	    (half->part == IN_HEAD && !wire_has_room(guest)))
 		return false;
 	AUTO_BUFFER struct buffer body = {0};
 	const enum http1_event event = http1_read(&half->reader, &guest->in, &body);
@@ -219,7 +230,8 @@ static void send_response_head(struct http1 *http)
 	struct buffer *out = &http->connection->guest.out;
 	AUTO_FREE char *phrase = buffer_take(&reader->first);
 	echo_scrub_text(&http->exchange->echo, &phrase);
-	buffer_printf(out, "HTTP/1.%d %03d %s\r\n", reader->parser.http_minor, reader->parser.status_code, phrase);
+	buffer_printf(out, "HTTP/1.%d %03d %s\r\n", reader->parser.http_minor, reader->parser.status_code,
+		      phrase);
 	add_fields(out, &reader->head);
 	head_free(&reader->head);
 }
@@ -230,7 +242,8 @@ static void choose_response_framing(struct http1 *http)
 	struct head *head = &half->reader.head;
 	if (head_get(head, "content-length"))
 		return;
-	half->sends_chunks = !http->is_old && half->reader.parser.http_minor && !llhttp_message_needs_eof(&half->reader.parser);
+	half->sends_chunks = !http->is_old && half->reader.parser.http_minor &&
+			     !llhttp_message_needs_eof(&half->reader.parser);
 	if (!half->sends_chunks) {
 		http->is_last = true;
 		head_remove(head, "transfer-encoding");
@@ -250,7 +263,8 @@ static void take_response_head(struct http1 *http)
 		fail_server(http, "the length of the response's body is in doubt");
 		return;
 	}
-	if (status == STATUS_SWITCHING && !(http->wants_websocket && is_websocket_upgrade(&half->reader.head))) {
+	if (status == STATUS_SWITCHING &&
+	    !(http->wants_websocket && is_websocket_upgrade(&half->reader.head))) {
 		fail_server(http, "the server switched to a protocol that was not asked for");
 		return;
 	}
@@ -278,11 +292,14 @@ static void take_response_head(struct http1 *http)
 static void take_server_end(struct http1 *http)
 {
 	struct half *half = &http->response;
-	if (half->part == IN_BODY && llhttp_message_needs_eof(&half->reader.parser) && !http->connection->server.was_reset) {
+	if (half->part == IN_BODY && llhttp_message_needs_eof(&half->reader.parser) &&
+	    !http->connection->server.was_reset) {
 		half->part = AT_END;
 	} else if (half->part == IN_HEAD) {
-		/* With no 502, since a client tries again if a connection that it had kept turns out to be closed. */
-		exchange_refuse(http->exchange, GATEWAY_BROKEN, 0, "the server closed the connection with no response");
+		/* With no 502, since a client tries again if a connection that it had kept turns out to be
+		 * closed. */
+		exchange_refuse(http->exchange, GATEWAY_BROKEN, 0,
+				"the server closed the connection with no response");
 		http->connection->phase = ENDING;
 	} else {
 		fail_server(http, "the server closed the connection before the end of its response");
@@ -293,7 +310,8 @@ static bool step_response(struct http1 *http)
 {
 	struct half *half = &http->response;
 	struct wire *guest = &http->connection->guest, *server = &http->connection->server;
-	if (!http->exchange || http->request.part == IN_JUDGEMENT || half->part == DONE || !wire_has_room(guest))
+	if (!http->exchange || http->request.part == IN_JUDGEMENT || half->part == DONE ||
+	    !wire_has_room(guest))
 		return false;
 	struct echo *echo = &http->exchange->echo;
 	AUTO_BUFFER struct buffer body = {0}, chunk = {0};
@@ -324,7 +342,8 @@ static bool step_response(struct http1 *http)
 	} else if (event == HTTP1_END) {
 		half->part = AT_END;
 	} else if (event != HTTP1_MORE) {
-		fail_server(http, event == HTTP1_TOO_LARGE ? "the response's headers are too large" : "the response is malformed");
+		fail_server(http, event == HTTP1_TOO_LARGE ? "the response's headers are too large"
+							   : "the response is malformed");
 	}
 	return true;
 }
@@ -332,14 +351,16 @@ static bool step_response(struct http1 *http)
 static bool step_websocket(struct http1 *http)
 {
 	struct wire *guest = &http->connection->guest, *server = &http->connection->server;
-	const bool sends = guest->in.length && wire_has_room(server), receives = server->in.length && wire_has_room(guest);
+	const bool sends = guest->in.length && wire_has_room(server),
+		   receives = server->in.length && wire_has_room(guest);
 	if (sends) {
 		buffer_add(&server->out, guest->in.data, guest->in.length);
 		buffer_set_length(&guest->in, 0);
 	}
 	if (receives) {
 		if (!echo_add(&http->exchange->echo, server->in.data, server->in.length, &guest->out))
-			connection_fail(http->connection, GATEWAY_BROKEN, "a WebSocket frame cannot be searched for secrets");
+			connection_fail(http->connection, GATEWAY_BROKEN,
+					"a WebSocket frame cannot be searched for secrets");
 		buffer_set_length(&server->in, 0);
 	} else if (server->has_ended && !server->in.length) {
 		http->connection->phase = ENDING;
@@ -351,7 +372,8 @@ static bool step_websocket(struct http1 *http)
 static bool step_between(struct http1 *http)
 {
 	struct connection *connection = http->connection;
-	const bool server_has_gone = (connection->server.has_ended && !connection->server_problem) || connection->server.in.length;
+	const bool server_has_gone =
+		(connection->server.has_ended && !connection->server_problem) || connection->server.in.length;
 	const bool guest_has_gone = connection->guest.has_ended && !connection->guest.in.length;
 	if (!http->exchange) {
 		if (server_has_gone || guest_has_gone)
@@ -373,9 +395,12 @@ static bool step(void *state)
 	struct connection *connection = http->connection;
 	bool has_changed = false;
 	for (bool goes_on = true; goes_on && connection->phase == SPEAKING; has_changed |= goes_on)
-		goes_on = http->is_websocket ? step_websocket(http)
-			: step_between(http) || (connection->phase == SPEAKING && (step_request(http) || step_response(http)));
-	/* A guest that has only shut down its writing still gets its response, if the server would send it natively. */
+		goes_on = http->is_websocket
+				  ? step_websocket(http)
+				  : step_between(http) || (connection->phase == SPEAKING &&
+							   (step_request(http) || step_response(http)));
+	/* A guest that has only shut down its writing still gets its response, if the server would send it
+	 * natively. */
 	if (connection->guest.has_ended && !connection->guest.in.length && !connection->server.should_end) {
 		if (http->request.part == IN_JUDGEMENT && http->exchange->state == EXCHANGE_ASKING)
 			connection->phase = ENDING;

@@ -31,7 +31,8 @@ static bool end_field(struct http1_reader *reader)
 	size_t length = reader->value.length;
 	while (length && strchr(" \t", value[length - 1]))
 		length--;
-	const bool fits = head_add(&reader->head, buffer_text(&reader->name), reader->name.length, value, length);
+	const bool fits =
+		head_add(&reader->head, buffer_text(&reader->name), reader->name.length, value, length);
 	buffer_set_length(&reader->name, 0);
 	buffer_set_length(&reader->value, 0);
 	reader->has_name = false;
@@ -46,7 +47,8 @@ static int on_first(llhttp_t *parser, const char *data, size_t size)
 static int on_name(llhttp_t *parser, const char *data, size_t size)
 {
 	struct http1_reader *reader = reader_of(parser);
-	return end_field(reader) ? collect(reader, &reader->name, data, size) : stop_with(reader, HTTP1_TOO_LARGE);
+	return end_field(reader) ? collect(reader, &reader->name, data, size)
+				 : stop_with(reader, HTTP1_TOO_LARGE);
 }
 
 static int on_name_end(llhttp_t *parser)
@@ -114,7 +116,8 @@ enum http1_event http1_read(struct http1_reader *reader, struct buffer *in, stru
 	reader->event = HTTP1_MORE;
 	reader->body = body;
 	const llhttp_errno_t error = llhttp_execute(&reader->parser, data, in->length);
-	buffer_drop_front(in, error == HPE_PAUSED ? (size_t)(llhttp_get_error_pos(&reader->parser) - data) : in->length);
+	buffer_drop_front(in, error == HPE_PAUSED ? (size_t)(llhttp_get_error_pos(&reader->parser) - data)
+						  : in->length);
 	llhttp_resume(&reader->parser);
 	if (reader->event == HTTP1_MALFORMED)
 		reader->problem = "A header has a character that it may not";

@@ -1,6 +1,6 @@
 /*
- * HTTP/2, with one nghttp2 session toward each side and a stream on one for each stream on the other. A window
- * opens only when its bytes have been passed on, so a stream that stalls holds up no other.
+ * HTTP/2, with one nghttp2 session toward each side and a stream on one for each stream on the other. A
+ * window opens only when its bytes have been passed on, so a stream that stalls holds up no other.
  */
 #include <nghttp2/nghttp2.h>
 
@@ -17,7 +17,7 @@ enum side {
 
 /* What one side sends on a stream. */
 struct flow {
-	int32_t id; /* on that side, or 0 before it is opened and after it is closed */
+	int32_t id;         /* on that side, or 0 before it is opened and after it is closed */
 	struct head fields; /* that are being read, and at last the trailers */
 	bool is_too_large, has_head, has_ended;
 	struct buffer data;
@@ -28,8 +28,8 @@ struct stream {
 	struct http2 *http;
 	struct flow from[2];
 	struct exchange *exchange;
-	bool is_settled;   /* it has gone to the server, or been refused */
-	bool is_forwarded; /* to the server */
+	bool is_settled;     /* it has gone to the server, or been refused */
+	bool is_forwarded;   /* to the server */
 	struct buffer clean; /* of the response */
 	size_t clean_taken;
 	bool clean_has_ended, is_answered;
@@ -58,13 +58,15 @@ static enum side side_of(const struct http2 *http, const nghttp2_session *sessio
 static void reset(struct stream *stream, enum side side, uint32_t code)
 {
 	if (stream->from[side].id)
-		require_memory(nghttp2_submit_rst_stream(stream->http->sessions[side], NGHTTP2_FLAG_NONE, stream->from[side].id, code));
+		require_memory(nghttp2_submit_rst_stream(stream->http->sessions[side], NGHTTP2_FLAG_NONE,
+							 stream->from[side].id, code));
 }
 
 static void resume(struct stream *stream, enum side side)
 {
 	if (stream->from[side].id)
-		require_memory(nghttp2_session_resume_data(stream->http->sessions[side], stream->from[side].id));
+		require_memory(
+			nghttp2_session_resume_data(stream->http->sessions[side], stream->from[side].id));
 }
 
 /* The caller frees it. A secret stays out of the compression table, where a guest could probe for it. */
@@ -72,7 +74,8 @@ static nghttp2_nv *pairs_of(const struct head *head)
 {
 	nghttp2_nv *pairs = xresize(NULL, head->count + 1, sizeof(*pairs)), *pair = pairs;
 	FOR_EACH_FIELD(field, head)
-		*pair++ = (nghttp2_nv){(uint8_t *)field->name, (uint8_t *)field->value, strlen(field->name), strlen(field->value),
+		*pair++ = (nghttp2_nv){(uint8_t *)field->name, (uint8_t *)field->value, strlen(field->name),
+				       strlen(field->value),
 				       field->holds_secret ? NGHTTP2_NV_FLAG_NO_INDEX : NGHTTP2_NV_FLAG_NONE};
 	return pairs;
 }
@@ -107,8 +110,8 @@ static void end_data(nghttp2_session *session, int32_t id, const struct head *tr
 	require_memory(nghttp2_submit_trailer(session, id, pairs, trailers->count));
 }
 
-static ssize_t give_request_body(nghttp2_session *session, int32_t id, uint8_t *out, size_t room, uint32_t *flags,
-				 nghttp2_data_source *source, UNUSED void *context)
+static ssize_t give_request_body(nghttp2_session *session, int32_t id, uint8_t *out, size_t room,
+				 uint32_t *flags, nghttp2_data_source *source, UNUSED void *context)
 {
 	struct stream *stream = source->ptr;
 	struct flow *flow = &stream->from[GUEST];
@@ -132,7 +135,8 @@ static bool clean_response_body(struct stream *stream)
 	for (bool is_good = true; is_good;) {
 		const size_t size = MIN(BATCH_BYTES, flow->data.length - flow->taken);
 		const bool is_busy = echo_is_busy(echo);
-		if (stream->clean_has_ended || (size || is_busy ? stream->clean.length > 0 : !flow->has_ended))
+		if (stream->clean_has_ended ||
+		    (size || is_busy ? stream->clean.length > 0 : !flow->has_ended))
 			return true;
 		if (is_busy) {
 			is_good = echo_drain(echo, &stream->clean);
@@ -148,8 +152,8 @@ static bool clean_response_body(struct stream *stream)
 	return false;
 }
 
-static ssize_t give_response_body(nghttp2_session *session, int32_t id, uint8_t *out, size_t room, uint32_t *flags,
-				  nghttp2_data_source *source, UNUSED void *context)
+static ssize_t give_response_body(nghttp2_session *session, int32_t id, uint8_t *out, size_t room,
+				  uint32_t *flags, nghttp2_data_source *source, UNUSED void *context)
 {
 	struct stream *stream = source->ptr;
 	if (!clean_response_body(stream))
@@ -170,7 +174,8 @@ static void respond(struct stream *stream, const struct head *head, bool has_bod
 	const nghttp2_data_provider body = {{.ptr = stream}, give_response_body};
 	stream->is_answered = true;
 	if (stream->from[GUEST].id)
-		require_memory(nghttp2_submit_response(stream->http->sessions[GUEST], stream->from[GUEST].id, pairs, head->count, has_body ? &body : NULL));
+		require_memory(nghttp2_submit_response(stream->http->sessions[GUEST], stream->from[GUEST].id,
+						       pairs, head->count, has_body ? &body : NULL));
 }
 
 /* From now on, what either side sends on it is dropped. */
@@ -211,13 +216,17 @@ static void forward(struct stream *stream)
 	AUTO_FREE nghttp2_nv *pairs = pairs_of(&exchange->request);
 	const nghttp2_data_provider body = {{.ptr = stream}, give_request_body};
 	const bool is_whole = flow->has_ended && !flow->data.length && !flow->fields.count;
-	const int32_t id = stream->http->server_has_gone ? NGHTTP2_ERR_START_STREAM_NOT_ALLOWED
-		: nghttp2_submit_request(stream->http->sessions[SERVER], NULL, pairs, exchange->request.count, is_whole ? NULL : &body, stream);
+	const int32_t id =
+		stream->http->server_has_gone
+			? NGHTTP2_ERR_START_STREAM_NOT_ALLOWED
+			: nghttp2_submit_request(stream->http->sessions[SERVER], NULL, pairs,
+						 exchange->request.count, is_whole ? NULL : &body, stream);
 	stream->is_settled = stream->is_forwarded = true;
 	if (id > 0)
 		stream->from[SERVER].id = id;
 	else
-		abandon(stream, GATEWAY_BROKEN, "the server takes no more requests on this connection", NGHTTP2_REFUSED_STREAM);
+		abandon(stream, GATEWAY_BROKEN, "the server takes no more requests on this connection",
+			NGHTTP2_REFUSED_STREAM);
 }
 
 static bool settle(struct stream *stream)
@@ -235,14 +244,17 @@ static bool settle(struct stream *stream)
 static void take_request_head(struct stream *stream)
 {
 	struct flow *flow = &stream->from[GUEST];
-	const char *length = head_get(&flow->fields, "content-length"), *path = head_get(&flow->fields, ":path") ?: "";
+	const char *length = head_get(&flow->fields, "content-length"),
+		   *path = head_get(&flow->fields, ":path") ?: "";
 	flow->has_head = true;
-	stream->exchange = exchange_new(stream->http->connection, head_get(&flow->fields, ":method") ?: "", path, &flow->fields,
-					length && !streq(length, "0"));
+	stream->exchange = exchange_new(stream->http->connection, head_get(&flow->fields, ":method") ?: "",
+					path, &flow->fields, length && !streq(length, "0"));
 	if (flow->is_too_large)
-		exchange_refuse(stream->exchange, GATEWAY_AMBIGUOUS, STATUS_HEAD_TOO_LARGE, "the headers are too large");
+		exchange_refuse(stream->exchange, GATEWAY_AMBIGUOUS, STATUS_HEAD_TOO_LARGE,
+				"the headers are too large");
 	else if (*path && !strchr("/*", *path))
-		exchange_refuse(stream->exchange, GATEWAY_AMBIGUOUS, STATUS_BAD_REQUEST, "the target is not a path");
+		exchange_refuse(stream->exchange, GATEWAY_AMBIGUOUS, STATUS_BAD_REQUEST,
+				"the target is not a path");
 }
 
 static void take_response_head(struct stream *stream)
@@ -252,7 +264,8 @@ static void take_response_head(struct stream *stream)
 	const int status = (int)strtol(head_get(&head, ":status") ?: "", NULL, 10);
 	flow->fields = (struct head){0};
 	if (flow->is_too_large)
-		exchange_refuse(stream->exchange, GATEWAY_BROKEN, STATUS_BAD_GATEWAY, "the response's headers are too large");
+		exchange_refuse(stream->exchange, GATEWAY_BROKEN, STATUS_BAD_GATEWAY,
+				"the response's headers are too large");
 	if (flow->is_too_large || !exchange_take_response(stream->exchange, status, &head)) {
 		send_refusal(stream);
 	} else if (status >= STATUS_OK) {
@@ -260,7 +273,8 @@ static void take_response_head(struct stream *stream)
 		respond(stream, &head, !flow->has_ended);
 	} else if (stream->from[GUEST].id) {
 		AUTO_FREE nghttp2_nv *pairs = pairs_of(&head);
-		require_memory(nghttp2_submit_headers(stream->http->sessions[GUEST], NGHTTP2_FLAG_NONE, stream->from[GUEST].id, NULL, pairs, head.count, NULL));
+		require_memory(nghttp2_submit_headers(stream->http->sessions[GUEST], NGHTTP2_FLAG_NONE,
+						      stream->from[GUEST].id, NULL, pairs, head.count, NULL));
 	}
 }
 
@@ -268,7 +282,9 @@ static void take_response_head(struct stream *stream)
 static struct stream *listening_stream(struct http2 *http, nghttp2_session *session, int32_t id)
 {
 	struct stream *stream = nghttp2_session_get_stream_user_data(session, id);
-	return stream && (stream->is_forwarded || (!stream->is_settled && side_of(http, session) == GUEST)) ? stream : NULL;
+	return stream && (stream->is_forwarded || (!stream->is_settled && side_of(http, session) == GUEST))
+		       ? stream
+		       : NULL;
 }
 
 static int on_head_start(nghttp2_session *session, const nghttp2_frame *frame, void *context)
@@ -278,7 +294,8 @@ static int on_head_start(nghttp2_session *session, const nghttp2_frame *frame, v
 		return 0;
 	/* Those that the guest has reset still count until the server has been told. */
 	if (http->stream_count >= 2 * MAX_STREAMS) {
-		require_memory(nghttp2_submit_rst_stream(session, NGHTTP2_FLAG_NONE, frame->hd.stream_id, NGHTTP2_REFUSED_STREAM));
+		require_memory(nghttp2_submit_rst_stream(session, NGHTTP2_FLAG_NONE, frame->hd.stream_id,
+							 NGHTTP2_REFUSED_STREAM));
 		return 0;
 	}
 	struct stream *stream = NEW(struct stream);
@@ -289,22 +306,26 @@ static int on_head_start(nghttp2_session *session, const nghttp2_frame *frame, v
 	return nghttp2_session_set_stream_user_data(session, frame->hd.stream_id, stream);
 }
 
-static int on_field(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name, size_t name_length,
-		    const uint8_t *value, size_t value_length, UNUSED uint8_t flags, void *context)
+static int on_field(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name,
+		    size_t name_length, const uint8_t *value, size_t value_length, UNUSED uint8_t flags,
+		    void *context)
 {
 	struct stream *stream = listening_stream(context, session, frame->hd.stream_id);
 	if (!stream)
 		return 0;
 	struct flow *flow = &stream->from[side_of(context, session)];
-	flow->is_too_large |= !head_add(&flow->fields, (const char *)name, name_length, (const char *)value, value_length);
+	flow->is_too_large |=
+		!head_add(&flow->fields, (const char *)name, name_length, (const char *)value, value_length);
 	return 0;
 }
 
-static int on_data(nghttp2_session *session, UNUSED uint8_t flags, int32_t id, const uint8_t *data, size_t size, void *context)
+static int on_data(nghttp2_session *session, UNUSED uint8_t flags, int32_t id, const uint8_t *data,
+		   size_t size, void *context)
 {
 	struct stream *stream = listening_stream(context, session, id);
 	const enum side side = side_of(context, session);
-	require_memory(stream ? nghttp2_session_consume_connection(session, size) : nghttp2_session_consume(session, id, size));
+	require_memory(stream ? nghttp2_session_consume_connection(session, size)
+			      : nghttp2_session_consume(session, id, size));
 	if (stream && side == GUEST && stream->exchange->forbids_body)
 		abandon(stream, GATEWAY_AMBIGUOUS, "a GET or a HEAD has a body", NGHTTP2_PROTOCOL_ERROR);
 	else if (stream)
@@ -315,7 +336,9 @@ static int on_data(nghttp2_session *session, UNUSED uint8_t flags, int32_t id, c
 static void say_goodbye(struct http2 *http)
 {
 	nghttp2_session *session = http->sessions[GUEST];
-	require_memory(nghttp2_submit_goaway(session, NGHTTP2_FLAG_NONE, nghttp2_session_get_last_proc_stream_id(session), NGHTTP2_NO_ERROR, NULL, 0));
+	require_memory(nghttp2_submit_goaway(session, NGHTTP2_FLAG_NONE,
+					     nghttp2_session_get_last_proc_stream_id(session),
+					     NGHTTP2_NO_ERROR, NULL, 0));
 }
 
 static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *context)
@@ -352,7 +375,8 @@ static void note_server_close(struct stream *stream, uint32_t code)
 	if (stream->from[SERVER].has_ended)
 		stop_forwarding(stream);
 	else
-		abandon(stream, GATEWAY_BROKEN, "the server ended the stream early", code ?: NGHTTP2_INTERNAL_ERROR);
+		abandon(stream, GATEWAY_BROKEN, "the server ended the stream early",
+			code ?: NGHTTP2_INTERNAL_ERROR);
 }
 
 static int on_close(nghttp2_session *session, int32_t id, uint32_t code, void *context)
@@ -373,7 +397,8 @@ static int on_close(nghttp2_session *session, int32_t id, uint32_t code, void *c
 /* Tells a guest that is still sending that nobody listens, as RFC 9113 has it. */
 static int on_sent(nghttp2_session *session, const nghttp2_frame *frame, void *context)
 {
-	const bool is_end = (frame->hd.type == NGHTTP2_HEADERS || frame->hd.type == NGHTTP2_DATA) && (frame->hd.flags & NGHTTP2_FLAG_END_STREAM);
+	const bool is_end = (frame->hd.type == NGHTTP2_HEADERS || frame->hd.type == NGHTTP2_DATA) &&
+			    (frame->hd.flags & NGHTTP2_FLAG_END_STREAM);
 	if (!is_end || side_of(context, session) != GUEST)
 		return 0;
 	struct stream *stream = nghttp2_session_get_stream_user_data(session, frame->hd.stream_id);
@@ -408,10 +433,12 @@ static bool receive(struct http2 *http, enum side side, struct wire *wire)
 {
 	if (!wire->in.length || !may_read(http, side))
 		return false;
-	const ssize_t result = nghttp2_session_mem_recv(http->sessions[side], (const uint8_t *)wire->in.data, wire->in.length);
+	const ssize_t result = nghttp2_session_mem_recv(http->sessions[side], (const uint8_t *)wire->in.data,
+							wire->in.length);
 	buffer_set_length(&wire->in, 0);
 	if (result < 0)
-		connection_fail(http->connection, side == GUEST ? GATEWAY_AMBIGUOUS : GATEWAY_BROKEN, nghttp2_strerror((int)result));
+		connection_fail(http->connection, side == GUEST ? GATEWAY_AMBIGUOUS : GATEWAY_BROKEN,
+				nghttp2_strerror((int)result));
 	return true;
 }
 
@@ -433,8 +460,8 @@ static bool transmit(struct http2 *http, enum side side, struct wire *wire)
 
 static bool is_over(const struct http2 *http, enum side side, const struct wire *wire)
 {
-	return (wire->has_ended && !wire->in.length) ||
-	       !(nghttp2_session_want_read(http->sessions[side]) || nghttp2_session_want_write(http->sessions[side]));
+	return (wire->has_ended && !wire->in.length) || !(nghttp2_session_want_read(http->sessions[side]) ||
+							  nghttp2_session_want_write(http->sessions[side]));
 }
 
 /* The responses that have come whole are still delivered. */
@@ -490,18 +517,22 @@ static void start_session(struct http2 *http, enum side side)
 	nghttp2_option_set_no_auto_window_update(options, true);
 	nghttp2_option_set_no_closed_streams(options, true);
 	nghttp2_option_set_max_send_header_block_length(options, 4 * MAX_HEAD_BYTES);
-	require_memory((side == GUEST ? nghttp2_session_server_new2 : nghttp2_session_client_new2)(&http->sessions[side], callbacks, http, options));
+	require_memory((side == GUEST ? nghttp2_session_server_new2 : nghttp2_session_client_new2)(
+		&http->sessions[side], callbacks, http, options));
 	nghttp2_session_callbacks_del(callbacks);
 	nghttp2_option_del(options);
 
 	const nghttp2_settings_entry settings[] = {
-		{NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, side == GUEST ? GUEST_WINDOW_BYTES : SERVER_WINDOW_BYTES},
+		{NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE,
+		 side == GUEST ? GUEST_WINDOW_BYTES : SERVER_WINDOW_BYTES},
 		{NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, MAX_HEAD_BYTES},
 		{NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, MAX_STREAMS},
 		{NGHTTP2_SETTINGS_ENABLE_PUSH, false},
 	};
-	require_memory(nghttp2_submit_settings(http->sessions[side], NGHTTP2_FLAG_NONE, settings, ARRAY_SIZE(settings) - (side == GUEST)));
-	require_memory(nghttp2_session_set_local_window_size(http->sessions[side], NGHTTP2_FLAG_NONE, 0, MAX_STREAMS * SERVER_WINDOW_BYTES));
+	require_memory(nghttp2_submit_settings(http->sessions[side], NGHTTP2_FLAG_NONE, settings,
+					       ARRAY_SIZE(settings) - (side == GUEST)));
+	require_memory(nghttp2_session_set_local_window_size(http->sessions[side], NGHTTP2_FLAG_NONE, 0,
+							     MAX_STREAMS * SERVER_WINDOW_BYTES));
 }
 
 static void *start(struct connection *connection)

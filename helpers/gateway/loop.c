@@ -15,7 +15,9 @@ int loop_open(struct loop *loop, int control)
 	loop->epoll = or_errno(epoll_create1(EPOLL_CLOEXEC));
 	if (loop->epoll < 0)
 		return loop->epoll;
-	return set_nonblocking(control, true) ?: or_errno(epoll_ctl(loop->epoll, EPOLL_CTL_ADD, control, &(struct epoll_event){.events = WATCHED}));
+	return set_nonblocking(control, true)
+		       ?: or_errno(epoll_ctl(loop->epoll, EPOLL_CTL_ADD, control,
+					     &(struct epoll_event){.events = WATCHED}));
 }
 
 static bool watch(struct loop *loop, struct wire *wire, uintptr_t tag)
@@ -23,14 +25,16 @@ static bool watch(struct loop *loop, struct wire *wire, uintptr_t tag)
 	struct epoll_event event = {WATCHED, {.u64 = tag}};
 	setsockopt(wire->fd, IPPROTO_TCP, TCP_NODELAY, &(int){true}, sizeof(int));
 	wire->is_writable = true;
-	return set_nonblocking(wire->fd, true) == 0 && epoll_ctl(loop->epoll, EPOLL_CTL_ADD, wire->fd, &event) == 0;
+	return set_nonblocking(wire->fd, true) == 0 &&
+	       epoll_ctl(loop->epoll, EPOLL_CTL_ADD, wire->fd, &event) == 0;
 }
 
 void loop_add(struct loop *loop, struct connection *connection)
 {
 	HASH_ADD(hh, loop->connections, id, sizeof(connection->id), connection);
 	connection->guest.epoll = connection->server.epoll = loop->epoll;
-	if (HASH_COUNT(loop->connections) > MAX_GATEWAY_CONNECTIONS || !watch(loop, &connection->guest, (uintptr_t)connection) ||
+	if (HASH_COUNT(loop->connections) > MAX_GATEWAY_CONNECTIONS ||
+	    !watch(loop, &connection->guest, (uintptr_t)connection) ||
 	    !watch(loop, &connection->server, (uintptr_t)connection | SERVER_SIDE)) {
 		connection_fail(connection, GATEWAY_BROKEN, "the gateway has too many connections");
 		loop_remove(loop, connection);
@@ -50,7 +54,10 @@ void loop_remove(struct loop *loop, struct connection *connection)
 		DL_DELETE(loop->due, connection);
 	HASH_DEL(loop->connections, connection);
 	connection_clear(connection);
-	reports_add(&loop->gateway.reports, (struct gateway_report){GATEWAY_CLOSED, connection->ruleset->sandbox, .id = connection->id}, "");
+	reports_add(
+		&loop->gateway.reports,
+		(struct gateway_report){GATEWAY_CLOSED, connection->ruleset->sandbox, .id = connection->id},
+		"");
 	free(connection);
 }
 
@@ -88,7 +95,8 @@ static bool step(struct connection *connection)
 		return false;
 	has_changed |= wire_send(&connection->server);
 	has_changed |= wire_send(&connection->guest);
-	if (connection->phase == SPEAKING && (connection->guest.is_deaf || (connection->guest.was_reset && !connection->guest.in.length)))
+	if (connection->phase == SPEAKING &&
+	    (connection->guest.is_deaf || (connection->guest.was_reset && !connection->guest.in.length)))
 		connection->phase = CUT;
 	return has_changed || connection->phase != phase;
 }
@@ -127,7 +135,8 @@ bool loop_wait(struct loop *loop)
 		is_for_control |= !connection;
 		if (!connection)
 			continue;
-		wire_note_events(events[i].data.u64 & SERVER_SIDE ? &connection->server : &connection->guest, events[i].events);
+		wire_note_events(events[i].data.u64 & SERVER_SIDE ? &connection->server : &connection->guest,
+				 events[i].events);
 		loop_wake(loop, connection);
 	}
 	return is_for_control;

@@ -32,7 +32,7 @@ int reports_send(struct reports *reports, int socket)
 			break;
 	}
 	buffer_drop_front(&reports->queue, sent);
-	return result == -EAGAIN ? 0 : MIN(result, 0);
+	return result >= 0 || result == -EAGAIN ? 0 : -EPIPE;
 }
 
 bool reports_are_backed_up(const struct reports *reports)

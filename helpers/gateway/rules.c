@@ -12,10 +12,12 @@
 static const char *site_parse(const char *text, size_t length, struct net_rule *site)
 {
 	AUTO_FREE char *host = xstrndup(text, length);
-	const char *problem = strchr(host, '/') ? "expected a host, with no path" : net_rule_parse(host, site);
+	const char *problem =
+		strchr(host, '/') ? "expected a host, with no path" : net_rule_parse(host, site);
 	if (problem)
 		return problem;
-	return site->kind == RULE_PUBLIC || site->kind == RULE_ANY ? "expected a name, *.NAME or an address" : NULL;
+	return site->kind == RULE_PUBLIC || site->kind == RULE_ANY ? "expected a name, *.NAME or an address"
+								   : NULL;
 }
 
 bool percent_decode(char *text)
@@ -92,8 +94,8 @@ bool site_matches(const struct net_rule *site, const char *host, uint16_t port)
 }
 
 /*
- * Keeps the set of places in the glob that the text so far can reach, since backtracking would let a guest's path
- * take exponential time. If the text is a glob itself, only a wildcard as wide as its own matches one.
+ * Keeps the set of places in the glob that the text so far can reach, since backtracking would let a guest's
+ * path take exponential time. If the text is a glob itself, only a wildcard as wide as its own matches one.
  */
 static bool matches(const char *glob, const char *text, bool ignores_case, bool text_is_glob)
 {
@@ -114,7 +116,8 @@ static bool matches(const char *glob, const char *text, bool ignores_case, bool 
 				continue;
 			}
 			reached[i] = false;
-			if (glob[i] == *text || (ignores_case && tolower((uint8_t)glob[i]) == tolower((uint8_t)*text)))
+			if (glob[i] == *text ||
+			    (ignores_case && tolower((uint8_t)glob[i]) == tolower((uint8_t)*text)))
 				is_alive = reached[i + 1] = true;
 		}
 	}

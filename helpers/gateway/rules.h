@@ -1,6 +1,6 @@
 /*
- * The text of --allow-http, --deny-http and --secret, and what it matches. These functions only decide, and link
- * without OpenSSL, so the supervisor uses them too. A rule is a plain value.
+ * The text of --allow-http, --deny-http and --secret, and what it matches. These functions only decide, and
+ * link without OpenSSL, so the supervisor uses them too. A rule is a plain value.
  */
 #pragma once
 

@@ -122,8 +122,8 @@ static bool method_matches(const struct listed_rule *listed, const char *method)
 	       (listed->denies && streq(wanted, "GET") && streq(method, "HEAD"));
 }
 
-struct judgement ruleset_judge(const struct ruleset *ruleset, const char *host, uint16_t port, const char *method,
-			       const struct target *target)
+struct judgement ruleset_judge(const struct ruleset *ruleset, const char *host, uint16_t port,
+			       const char *method, const struct target *target)
 {
 	uint32_t unmatched = (1U << target->readings.count) - 1;
 	bool has_list = false;
@@ -138,13 +138,15 @@ struct judgement ruleset_judge(const struct ruleset *ruleset, const char *host, 
 		if (listed->denies && target_is_denied_by(target, listed->rule.glob))
 			return (struct judgement){GATEWAY_DENIED, listed->text};
 		for (size_t k = 0; !listed->denies && k < target->readings.count; k++) {
-			if ((unmatched & 1U << k) && target_is_allowed_by(target, target->readings.items[k], listed->rule.glob)) {
+			if ((unmatched & 1U << k) &&
+			    target_is_allowed_by(target, target->readings.items[k], listed->rule.glob)) {
 				unmatched &= ~(1U << k);
 				allowing = listed->text;
 			}
 		}
 	}
-	return has_list && unmatched ? (struct judgement){GATEWAY_UNLISTED, ""} : (struct judgement){GATEWAY_PASSED, allowing};
+	return has_list && unmatched ? (struct judgement){GATEWAY_UNLISTED, ""}
+				     : (struct judgement){GATEWAY_PASSED, allowing};
 }
 
 bool ruleset_has_rule_for(const struct ruleset *ruleset, const char *host, uint16_t port)

@@ -41,8 +41,8 @@ struct judgement {
 };
 
 /* By this sandbox's own rules alone. */
-struct judgement ruleset_judge(const struct ruleset *ruleset, const char *host, uint16_t port, const char *method,
-			       const struct target *target);
+struct judgement ruleset_judge(const struct ruleset *ruleset, const char *host, uint16_t port,
+			       const char *method, const struct target *target);
 
 /* These look at the ancestors too. */
 bool ruleset_has_rule_for(const struct ruleset *ruleset, const char *host, uint16_t port);

@@ -110,7 +110,8 @@ static void add_base64(struct scrubber *scrubber, const char *value, const char 
 }
 
 /* Those bytes get a backslash, or with no `backslashed`, all that a URL cannot have are percent-encoded. */
-static void add_escaped(struct scrubber *scrubber, const char *value, const char *stand_in, const char *backslashed)
+static void add_escaped(struct scrubber *scrubber, const char *value, const char *stand_in,
+			const char *backslashed)
 {
 	AUTO_BUFFER struct buffer from = {0};
 	for (; *value; value++) {
@@ -154,7 +155,8 @@ void scrubber_keep_length(struct scrubber *scrubber)
 }
 
 /* Unless `is_end`, also one of which there is room for only the start. */
-static const struct needle *needle_at(const struct scrubber *scrubber, const char *at, size_t room, bool is_end)
+static const struct needle *needle_at(const struct scrubber *scrubber, const char *at, size_t room,
+				      bool is_end)
 {
 	for (size_t i = 0; i < scrubber->count; i++) {
 		const struct needle *needle = &scrubber->needles[i];
@@ -166,10 +168,11 @@ static const struct needle *needle_at(const struct scrubber *scrubber, const cha
 }
 
 /*
- * Returns how much it has dealt with. A needle that starts at any of the next `stride` places covers the same few
- * bytes, so one look at those usually rules all of them out.
+ * Returns how much it has dealt with. A needle that starts at any of the next `stride` places covers the same
+ * few bytes, so one look at those usually rules all of them out.
  */
-static size_t scan(const struct scrubber *scrubber, const char *data, size_t size, bool is_end, struct buffer *out)
+static size_t scan(const struct scrubber *scrubber, const char *data, size_t size, bool is_end,
+		   struct buffer *out)
 {
 	const size_t sampled = scrubber->sampled, stride = sampled - GRAM_BYTES + 1;
 	size_t copied = 0, at = 0;

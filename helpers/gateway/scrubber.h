@@ -1,9 +1,9 @@
 /*
- * Replaces secrets in a stream with their stand-ins, wherever the stream is cut. It holds back only a tail that
- * could be the start of one.
+ * Replaces secrets in a stream with their stand-ins, wherever the stream is cut. It holds back only a tail
+ * that could be the start of one.
  *
- * Each sandbox of a nest has a stage of its own, and the outermost sees the stream first. In one pass, a child
- * could choose a value that overlaps its parent's, and so keep that from being found.
+ * Each sandbox of a nest has a stage of its own, and the outermost sees the stream first. In one pass, a
+ * child could choose a value that overlaps its parent's, and so keep that from being found.
  */
 #pragma once
 
@@ -20,7 +20,8 @@ void scrubber_add(struct scrubber *scrubber, const char *from, const char *to);
 void scrubber_add_secret(struct scrubber *scrubber, const char *value, const char *stand_in);
 
 bool scrubber_keeps_length(const struct scrubber *scrubber);
-/* For a stream with frames inside: from now on, a stand-in is cut or padded to the length of what it hides. */
+/* For a stream with frames inside: from now on, a stand-in is cut or padded to the length of what it hides.
+ */
 void scrubber_keep_length(struct scrubber *scrubber);
 
 /* With `is_end`, nothing is held back. */

@@ -21,7 +21,8 @@ static bool replace_one(struct inserter *inserter, const struct secret *secret, 
 	const char *rest = buffer_text(&old), *end = rest + old.length;
 	bool is_changed = false;
 	*text = (struct buffer){0};
-	for (const char *found; (found = memmem(rest, end - rest, secret->stand_in, length)); rest = found + length) {
+	for (const char *found; (found = memmem(rest, end - rest, secret->stand_in, length));
+	     rest = found + length) {
 		inserter->added_bytes += strlen(secret->value);
 		inserter->result.is_too_large = inserter->added_bytes > MAX_HEAD_BYTES;
 		if (inserter->result.is_too_large)
@@ -52,7 +53,8 @@ static bool decode_base64(const char *text, struct buffer *out)
 	const size_t digits = strcspn(text, "=");
 	AUTO_FREE char *padded = xprintf("%.*s%.*s", (int)digits, text, (int)(-digits % 4), "===");
 	const int length = (int)strlen(padded);
-	if (EVP_DecodeBlock((uint8_t *)buffer_reserve(out, length), (const uint8_t *)padded, length) != length / 4 * 3)
+	if (EVP_DecodeBlock((uint8_t *)buffer_reserve(out, length), (const uint8_t *)padded, length) !=
+	    length / 4 * 3)
 		return false;
 	buffer_set_length(out, digits * 3 / 4);
 	return true;
@@ -98,7 +100,8 @@ static bool add_stage(struct inserter *inserter)
 	return has_stage;
 }
 
-struct insertion secrets_insert(const struct ruleset *ruleset, const char *host, uint16_t port, bool is_verified, struct head *request)
+struct insertion secrets_insert(const struct ruleset *ruleset, const char *host, uint16_t port,
+				bool is_verified, struct head *request)
 {
 	struct inserter inserter = {.ruleset = ruleset, .host = host, .port = port};
 	for (; inserter.ruleset; inserter.ruleset = inserter.ruleset->parent) {
@@ -120,7 +123,8 @@ bool secrets_include(const struct ruleset *ruleset, const char *host, uint16_t p
 {
 	for (; ruleset; ruleset = ruleset->parent)
 		for (size_t i = 0; i < ruleset->secret_count; i++)
-			if (streq(ruleset->secrets[i].stand_in, stand_in) && site_matches(&ruleset->secrets[i].rule.site, host, port))
+			if (streq(ruleset->secrets[i].stand_in, stand_in) &&
+			    site_matches(&ruleset->secrets[i].rule.site, host, port))
 				return true;
 	return false;
 }

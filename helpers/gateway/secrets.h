@@ -12,5 +12,6 @@ struct insertion {
 };
 
 /* Unless the server `is_verified`, nothing is replaced, but there is a scrubber all the same. */
-struct insertion secrets_insert(const struct ruleset *ruleset, const char *host, uint16_t port, bool is_verified, struct head *request);
+struct insertion secrets_insert(const struct ruleset *ruleset, const char *host, uint16_t port,
+				bool is_verified, struct head *request);
 bool secrets_include(const struct ruleset *ruleset, const char *host, uint16_t port, const char *stand_in);

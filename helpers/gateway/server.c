@@ -25,7 +25,7 @@ struct server {
 	struct ruleset *rulesets; /* by sandbox, each after its parent */
 };
 
-#define FOR_EACH_CONNECTION(connection, server) \
+#define FOR_EACH_CONNECTION(connection, server)                                      \
 	for (struct connection *connection = (server)->loop.connections, *following; \
 	     connection && (following = connection->hh.next, true); connection = following)
 
@@ -36,7 +36,8 @@ static int confine(struct server *server)
 		return 0;
 	if (!handshake_prepare(&server->loop.gateway))
 		return -EINVAL;
-	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &server->filter))
+	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
+	    syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &server->filter))
 		return report_errno(errno, "confining the gateway");
 	server->is_confined = true;
 	return 0;
@@ -52,7 +53,8 @@ static struct ruleset *find_ruleset(const struct server *server, uint32_t sandbo
 /* NULL if the order's parent is unknown, or is not the one that the sandbox has. */
 static struct ruleset *ruleset_for(struct server *server, const struct gateway_order *order)
 {
-	struct ruleset *ruleset = find_ruleset(server, order->sandbox), *parent = find_ruleset(server, order->parent);
+	struct ruleset *ruleset = find_ruleset(server, order->sandbox),
+		       *parent = find_ruleset(server, order->parent);
 	if (!order->sandbox || (order->parent && !parent) || (ruleset && ruleset->parent != parent))
 		return NULL;
 	if (!ruleset) {
@@ -107,17 +109,21 @@ static char *check_trust(struct server *server)
 static void take_rules(struct server *server, const struct gateway_order *order, const char *text)
 {
 	struct ruleset *ruleset = ruleset_for(server, order);
-	AUTO_FREE char *problem = ruleset ? check_trust(server) ?: ruleset_replace(ruleset, text) : xstrdup("the gateway does not know this sandbox's parent");
+	AUTO_FREE char *problem = ruleset ? check_trust(server) ?: ruleset_replace(ruleset, text)
+					  : xstrdup("the gateway does not know this sandbox's parent");
 	struct reports *reports = &server->loop.gateway.reports;
 	if (problem) {
-		reports_add(reports, (struct gateway_report){.kind = GATEWAY_FAILED, .sandbox = order->sandbox}, problem);
+		reports_add(reports,
+			    (struct gateway_report){.kind = GATEWAY_FAILED, .sandbox = order->sandbox},
+			    problem);
 		return;
 	}
 	ruleset->asks = order->asks;
 	ruleset->reports_all = order->reports_all;
 	judge_again(server, ruleset);
 	AUTO_FREE char *certificate = authority_certificate(ruleset->authority);
-	reports_add(reports, (struct gateway_report){.kind = GATEWAY_READY, .sandbox = order->sandbox}, certificate);
+	reports_add(reports, (struct gateway_report){.kind = GATEWAY_READY, .sandbox = order->sandbox},
+		    certificate);
 }
 
 static void forget(struct server *server, struct ruleset *ruleset)
@@ -144,15 +150,19 @@ static struct connection *find_connection(const struct server *server, uint64_t 
 	return connection;
 }
 
-static void take_connection(struct server *server, const struct gateway_order *order, const char *host, int fds[2])
+static void take_connection(struct server *server, const struct gateway_order *order, const char *host,
+			    int fds[2])
 {
-	struct connection made = {&server->loop.gateway, find_ruleset(server, order->sandbox), order->id, .port = order->port};
+	struct connection made = {&server->loop.gateway, find_ruleset(server, order->sandbox), order->id,
+				  .port = order->port};
 	struct ip ip;
 	const bool is_address = ip_parse(host, &ip);
 	if (is_address)
 		strcpy(made.host.text, ip_text(ip).text);
-	if (!made.ruleset || fds[1] < 0 || !(is_address || host_name_parse(host, &made.host)) || confine(server)) {
-		reports_add(&made.gateway->reports, (struct gateway_report){GATEWAY_CLOSED, order->sandbox, .id = order->id}, "");
+	if (!made.ruleset || fds[1] < 0 || !(is_address || host_name_parse(host, &made.host)) ||
+	    confine(server)) {
+		reports_add(&made.gateway->reports,
+			    (struct gateway_report){GATEWAY_CLOSED, order->sandbox, .id = order->id}, "");
 		return;
 	}
 	made.guest.fd = take_fd(&fds[0]);
@@ -200,7 +210,8 @@ static int take_orders(struct server *server)
 	} message;
 	for (;;) {
 		int fds[2] = {-1, -1}, count = ARRAY_SIZE(fds);
-		const int size = receive_fds(server->control, (struct iovec){&message, sizeof(message)}, fds, &count);
+		const int size =
+			receive_fds(server->control, (struct iovec){&message, sizeof(message)}, fds, &count);
 		if (size == -EAGAIN)
 			return 0;
 		if (size < (int)sizeof(message.order) || size > (int)sizeof(message.order) + MAX_GATEWAY_TEXT)
@@ -245,7 +256,8 @@ int gateway_serve(int control, const char *filter, const char *filter_end)
 {
 	static struct server server;
 	server.control = control;
-	server.filter = (struct sock_fprog){(filter_end - filter) / sizeof(struct sock_filter), (struct sock_filter *)filter};
+	server.filter = (struct sock_fprog){(filter_end - filter) / sizeof(struct sock_filter),
+					    (struct sock_filter *)filter};
 	int err = prepare_process() ?: loop_open(&server.loop, control);
 	if (err)
 		report_errno(err, "starting the gateway");

@@ -54,7 +54,8 @@ static void tidy_segments(char *path, unsigned steps)
 			while (length && strchr(trimmed, name[length - 1]))
 				length--;
 		}
-		const bool is_dots = (steps & RESOLVES_DOTS) && length && length <= 2 && strspn(name, ".") >= length;
+		const bool is_dots =
+			(steps & RESOLVES_DOTS) && length && length <= 2 && strspn(name, ".") >= length;
 		if (is_dots && length == 2)
 			out = memrchr(path, '/', out - path) ?: path;
 		if (is_dots || (!length && (steps & MERGES_SLASHES))) {
@@ -91,8 +92,9 @@ static char *read_path(const char *raw, unsigned steps)
 /* Only those that could change this path, so that a plain one is read once. */
 static unsigned steps_that_matter(const char *raw, const char *decoded)
 {
-	unsigned steps = (strchr(raw, ';') ? DROPS_RAW_PARAMETERS : 0) | (strcasestr(raw, "%2e") ? DECODES_DOTS : 0) |
-			 (strchr(raw, '%') ? DECODES : 0) | (strpbrk(decoded, "%?#") ? DECODES_AGAIN : 0);
+	unsigned steps = (strchr(raw, ';') ? DROPS_RAW_PARAMETERS : 0) |
+			 (strcasestr(raw, "%2e") ? DECODES_DOTS : 0) | (strchr(raw, '%') ? DECODES : 0) |
+			 (strpbrk(decoded, "%?#") ? DECODES_AGAIN : 0);
 	if (strpbrk(decoded, "%?#\\; ") || strstr(decoded, "./") || decoded[strlen(decoded) - 1] == '.' ||
 	    strstr(decoded, "//"))
 		steps |= TURNS_BACKSLASHES | DROPS_PARAMETERS | TRIMS_NAMES | MERGES_SLASHES | RESOLVES_DOTS;
@@ -174,7 +176,8 @@ static bool has_each(const struct target *target, const struct strings *wanted, 
 	for (size_t i = 0; i < wanted->count; i++) {
 		bool is_there = false;
 		for (size_t k = 0; k < target->parameters.count && !is_there; k++)
-			is_there = parameter_matches(wanted->items[i], target->parameters.items[k], ignores_case);
+			is_there = parameter_matches(wanted->items[i], target->parameters.items[k],
+						     ignores_case);
 		if (!is_there)
 			return false;
 	}
@@ -212,7 +215,8 @@ bool target_is_denied_by(const struct target *target, const char *glob)
 	for (size_t i = 0; i < target->readings.count; i++) {
 		const char *reading = target->readings.items[i];
 		const size_t length = strlen(reading);
-		AUTO_FREE char *other = reading[length - 1] == '/' ? xstrndup(reading, length - 1) : xprintf("%s/", reading);
+		AUTO_FREE char *other =
+			reading[length - 1] == '/' ? xstrndup(reading, length - 1) : xprintf("%s/", reading);
 		if (http_glob_matches(path, reading, true) || http_glob_matches(path, other, true))
 			return has_each(target, &wanted, true);
 	}

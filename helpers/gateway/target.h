@@ -1,7 +1,7 @@
 /*
  * A request's path and query, as servers read them. They differ on what they decode, when, and what they tidy
- * away, and the gateway cannot know which kind it faces. So it passes the target on as it came, and works out every
- * reading: a rule allows a request only in all of them, and denies it in any.
+ * away, and the gateway cannot know which kind it faces. So it passes the target on as it came, and works out
+ * every reading: a rule allows a request only in all of them, and denies it in any.
  */
 #pragma once
 

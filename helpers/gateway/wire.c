@@ -73,7 +73,8 @@ static size_t read_tls(struct wire *wire, char *data, size_t size)
 		return got;
 	const int error = SSL_get_error(wire->tls, 0);
 	wire->has_ended = error != SSL_ERROR_WANT_READ;
-	/* Many peers close with no goodbye, which shows as SSL_ERROR_SYSCALL. HTTP's framing tells if that was early. */
+	/* Many peers close with no goodbye, which shows as SSL_ERROR_SYSCALL. HTTP's framing tells if that
+	 * was early. */
 	wire->was_reset |= error == SSL_ERROR_SSL;
 	ERR_clear_error();
 	return 0;
@@ -88,7 +89,8 @@ bool wire_receive(struct wire *wire)
 	for (size_t got = 1; got && in->length < BATCH_BYTES;) {
 		const size_t room = BATCH_BYTES - in->length;
 		char *place = buffer_reserve(in, room);
-		got = wire->tls ? read_tls(wire, place, room) : read_socket(wire, place, room, &wire->has_ended);
+		got = wire->tls ? read_tls(wire, place, room)
+				: read_socket(wire, place, room, &wire->has_ended);
 		buffer_set_length(in, in->length + got);
 	}
 	return in->length > before || wire->has_ended;
@@ -148,7 +150,8 @@ void wire_rest(struct wire *wire)
 void wire_close(struct wire *wire, bool resets)
 {
 	if (resets && wire->fd >= 0)
-		setsockopt(wire->fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = true}, sizeof(struct linger));
+		setsockopt(wire->fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = true},
+			   sizeof(struct linger));
 	if (wire->fd >= 0)
 		epoll_ctl(wire->epoll, EPOLL_CTL_DEL, wire->fd, NULL);
 	close_fd(&wire->fd);

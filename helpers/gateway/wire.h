@@ -1,4 +1,5 @@
-/* One side of a connection: a socket that never blocks, with or without TLS, between two buffers of cleartext. */
+/* One side of a connection: a socket that never blocks, with or without TLS, between two buffers of
+ * cleartext. */
 #pragma once
 
 #include <openssl/ssl.h>

@@ -7,7 +7,6 @@
  */
 #pragma once
 
-#include <fcntl.h>
 #include <linux/fs.h>
 #include <linux/futex.h>
 #include <linux/netlink.h>
@@ -144,7 +143,7 @@ static const struct own_call own_calls[] = {
 
 	/* It has the sockets and the memfds that it is handed. It can open no file, and make or connect no socket. */
 	GATEWAY(read, {0}), GATEWAY(write, {0}), GATEWAY(pread64, {0}), GATEWAY(recvfrom, {0}), GATEWAY(recvmsg, {0}),
-	GATEWAY(shutdown, {0}), GATEWAY(close, {0}), GATEWAY(fcntl, INT_IS(1, F_GETFL)), GATEWAY(fcntl, INT_IS(1, F_SETFL)),
+	GATEWAY(shutdown, {0}), GATEWAY(close, {0}), GATEWAY(ioctl, INT_IS(1, FIONBIO)),
 	GATEWAY(setsockopt, INT_IS(1, SOL_SOCKET), INT_IS(2, SO_LINGER)), GATEWAY(setsockopt, INT_IS(1, IPPROTO_TCP), INT_IS(2, TCP_NODELAY)),
 	GATEWAY(epoll_ctl, {0}), GATEWAY(epoll_wait, {0}), GATEWAY(mmap, {2, PROT_EXEC, 0}), GATEWAY(munmap, {0}), GATEWAY(mremap, {0}),
 	GATEWAY(brk, {0}), GATEWAY(futex, INT_IS(1, FUTEX_WAKE_PRIVATE)), GATEWAY(getrandom, {0}), GATEWAY(getpid, {0}),

@@ -1,0 +1,1 @@
+"""The gateway by itself, with these tests in the place of the supervisor."""
