@@ -26,6 +26,7 @@ static const struct verb {
 	{"start", command_start, "Start a long-lived sandbox"},
 	{"exec", command_exec, "Run a command in a long-lived sandbox"},
 	{"cp", command_cp, "Copy files into a long-lived sandbox, or out of it"},
+	{"update", command_update, "Change a running sandbox's network rules, ports, secrets and limits"},
 	{"stop", command_stop, "Stop a long-lived sandbox, and keep its changes"},
 	{"serve", command_serve, "Serve a sandbox to a program, over stdin and stdout"},
 	{"policy", command_policy, "Check a policy file, or show what options come to"},

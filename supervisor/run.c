@@ -163,6 +163,8 @@ static int run_in_sandbox(struct run *run)
 	    set_up_measuring(&run->sandbox, run->policy))
 		return EXIT_TRAPBOX_ERROR;
 	fast_path_setting(&run->sandbox)->is_wanted = !run->policy->no_fast_path;
+	if (!run->service)
+		network_announce_ports(&run->sandbox);
 	run->command.environment = run->view.environment.items;
 	vfs_ref(run->command.cwd);
 	int status = supervise_within_limits(run);

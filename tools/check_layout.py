@@ -25,7 +25,7 @@ WIRING = (
 FEATURES = {
     "emulation/fast/": ("supervisor/audit/report.c",),
     "emulation/proxied/": ("supervisor/audit/report.c",),
-    "emulation/limits/": ("supervisor/audit/", "supervisor/control/"),
+    "emulation/limits/": ("supervisor/audit/", "supervisor/control/", "supervisor/update/"),
     "supervisor/audit/": ("supervisor/control/", "supervisor/run.h"),
     "supervisor/nesting/": (),
 }

@@ -133,6 +133,20 @@ void disk_meter_start(struct sandbox *sandbox)
 	schedule(sandbox, room_left(sandbox));
 }
 
+void disk_meter_change(struct sandbox *sandbox)
+{
+	struct limits *limits = limits_of(sandbox);
+	struct quota *quota = sandbox->vfs.quota;
+	timer_disarm(sandbox->reactor, &limits->disk.tick);
+	limits->disk = (struct disk_meter){.tick.fire = on_tick};
+	quota->disk_limit = limits->values[LIMIT_DISK];
+	quota->refuses_new_files = quota->refuses_writers = false;
+	if (!quota->disk_limit)
+		return;
+	measure(sandbox);
+	schedule(sandbox, room_left(sandbox));
+}
+
 void disk_meter_finish(struct sandbox *sandbox)
 {
 	struct limits *limits = limits_of(sandbox);

@@ -133,6 +133,34 @@ void limits_start(struct sandbox *sandbox)
 		limits->spare_fd = fcntl(sandbox->vfs.run_fd, F_DUPFD_CLOEXEC, 0);
 }
 
+static void move_deadline(struct sandbox *sandbox, uint64_t timeout_ms)
+{
+	timer_disarm(sandbox->reactor, &sandbox->deadline);
+	if (timeout_ms)
+		timer_arm(sandbox->reactor, &sandbox->deadline,
+			  MIN(excess_of(timeout_ms, sandbox_uptime_ms(sandbox)), INT64_MAX));
+}
+
+void limit_change(struct sandbox *sandbox, enum limit limit, uint64_t value)
+{
+	struct limits *limits = limits_of(sandbox);
+	if (limits->values[limit] == value)
+		return;
+	limits->values[limit] = value;
+	if (limit == LIMIT_TIMEOUT) {
+		move_deadline(sandbox, value);
+	} else if (limit == LIMIT_CPU_TIME) {
+		timer_disarm(sandbox->reactor, &limits->cpu_tick);
+		if (value)
+			timer_arm(sandbox->reactor, &limits->cpu_tick, 0);
+	} else if (limit == LIMIT_MEMORY) {
+		limits->memory.forgiven = 0;
+		memory_meter_check(sandbox);
+	} else if (limit == LIMIT_DISK) {
+		disk_meter_change(sandbox);
+	}
+}
+
 static int set_kernel_limit(pid_t pid, int resource, uint64_t value)
 {
 	return value ? broker_set_rlimit(pid, resource, &(struct rlimit){value, value}) : 0;

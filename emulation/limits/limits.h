@@ -100,6 +100,9 @@ int limits_confine(const struct sandbox *sandbox, pid_t pid);
 /* When no guest is left. Final use above a limit counts as hitting it. Gives trapbox's exit status. */
 int limits_finish(struct sandbox *sandbox, int exit_status);
 
+/* For a long-lived sandbox that is running, and not for the limits that the kernel enforces. */
+void limit_change(struct sandbox *sandbox, enum limit limit, uint64_t value);
+
 void limit_end_sandbox(struct sandbox *sandbox, enum limit limit);
 /* In a long-lived sandbox: kills one command and all that it started. */
 void limit_end_job(struct job *job, enum limit limit);

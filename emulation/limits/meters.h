@@ -37,6 +37,7 @@ void disk_meter_start(struct sandbox *sandbox);
 /* At the start and the end of a job, so that each answers for what it wrote and not for what came before. */
 void disk_meter_note_start(struct sandbox *sandbox);
 void disk_meter_note_end(const struct job *job);
+void disk_meter_change(struct sandbox *sandbox);
 void disk_meter_finish(struct sandbox *sandbox);
 void memory_meter_start(struct sandbox *sandbox);
 /* Measures now. */

@@ -16,13 +16,14 @@ struct egress_config {
 	struct endpoint resolver; /* with port 0, the host's own */
 	uint64_t rate;            /* new connections a second; 0 for any number */
 	struct proxy proxy;
+	size_t granted_count;   /* the last of the rules that allow, which --ask has added */
+	size_t inherited_count; /* the last of those that deny, which are the parent's */
 };
 
 void egress_config_free(struct egress_config *config);
 
-/* Call these before the guest starts. This one takes over what `config` owns. */
+/* Before the guest starts. It takes over what `config` owns. */
 void network_set_egress(struct sandbox *sandbox, struct egress_config *config);
-int network_publish(struct sandbox *sandbox, struct endpoint host, uint16_t guest_port);
 /* A socket file to attach, which leads to the host's socket behind `handle`. That is O_PATH, and is taken
  * over. */
 struct vfs_mount *host_socket_mount(struct sandbox *sandbox, int handle);

@@ -2,7 +2,9 @@
 
 #include <poll.h>
 
+#include "emulation/net/outside/new_rules.h"
 #include "helpers/broker/resolver.h"
+#include "helpers/broker/rule_mail.h"
 
 #define MAX_PROXY_RESPONSE 8192
 #define MAX_DATAGRAMS_AT_ONCE 64
@@ -206,6 +208,30 @@ static int start_errand(struct dialer *dialer, const struct dialer_request *requ
 	return begin(errand) ?: take_fd(&theirs);
 }
 
+/* They are sent before the supervisor hears of them. False if they are lost, since the old ones must not
+ * stay. */
+static bool take_new_rules(struct dialer *dialer)
+{
+	CLEANUP(egress_config_free) struct egress_config config = {0};
+	close_fd(&dialer->spare_fd);
+	const int err = rule_mail_receive(dialer->rule_mail, &config);
+	dialer->spare_fd = dup(dialer->rule_mail);
+	if (err == -EPIPE)
+		close_fd(&dialer->rule_mail);
+	if (err)
+		return err == -EAGAIN || err == -EPIPE;
+	/* The supervisor has the same variables, and has refused the update if they are bad. */
+	if ((config.rules.allowed_count || dialer->network->egress.proxy.port) && proxy_from_environment(&config.proxy))
+		return false;
+	egress_replace(&dialer->network->egress, &config);
+	struct errand *errand, *next;
+	/* Only a lookup has no socket, and its question has left already. */
+	DL_FOREACH_SAFE(dialer->errands, errand, next)
+		if (errand->outside.fd >= 0 && dialer_check(dialer, &errand->request))
+			conclude(errand, -EACCES);
+	return true;
+}
+
 static bool serve_one(struct dialer *dialer, int socket)
 {
 	struct dialer_request request;
@@ -215,16 +241,32 @@ static bool serve_one(struct dialer *dialer, int socket)
 	return helper_answer(socket, MIN(line, 0), line) == 0;
 }
 
+static void keep_only_own_descriptors(const struct dialer *dialer, int socket)
+{
+	int kept[3] = {socket};
+	size_t count = 1;
+	if (dialer->grants >= 0)
+		kept[count++] = dialer->grants;
+	if (dialer->rule_mail >= 0)
+		kept[count++] = dialer->rule_mail;
+	close_all_but(kept, count);
+}
+
 static void serve(int socket)
 {
 	struct reactor reactor = REACTOR_INIT;
-	struct dialer dialer = {.network = starting->network, .grants = starting->grants};
+	struct dialer dialer = {
+		.network = starting->network, .grants = starting->grants, .rule_mail = starting->rule_mail};
 	dialer.network->reactor = &reactor;
-	close_all_but((int[]){socket, dialer.grants}, 1 + (dialer.grants >= 0));
+	keep_only_own_descriptors(&dialer, socket);
+	dialer.spare_fd = dialer.rule_mail < 0 ? -1 : dup(dialer.rule_mail);
 	helper_drop_capabilities();
 	for (bool goes_on = starting->confine_dialer() == 0; goes_on;) {
-		struct pollfd fds[] = {{socket, POLLIN, 0}, {reactor.fd, POLLIN, 0}};
+		struct pollfd fds[] = {
+			{socket, POLLIN, 0}, {reactor.fd, POLLIN, 0}, {dialer.rule_mail, POLLIN, 0}};
 		poll(fds, ARRAY_SIZE(fds), reactor_timeout(&reactor));
+		if (fds[2].revents && !take_new_rules(&dialer))
+			return;
 		goes_on = !fds[0].revents || serve_one(&dialer, socket);
 		reactor_dispatch(&reactor, fds[1].revents);
 	}

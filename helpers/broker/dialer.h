@@ -10,6 +10,8 @@
 struct dialer {
 	struct network *network;
 	int grants;
+	int rule_mail;
+	int spare_fd;              /* given up for the file that comes with new rules */
 	struct resolver *resolver; /* made at the first lookup */
 	struct answer *answers;
 	struct errand *errands;

@@ -56,8 +56,11 @@ static void take_grants(const struct dialer *dialer)
 {
 	struct net_rules *rules = &dialer->network->egress.rules;
 	struct net_rule rule;
-	while (dialer->grants >= 0 && recv(dialer->grants, &rule, sizeof(rule), MSG_DONTWAIT) == sizeof(rule))
+	while (dialer->grants >= 0 &&
+	       recv(dialer->grants, &rule, sizeof(rule), MSG_DONTWAIT) == sizeof(rule)) {
 		APPEND(rules->allowed, rules->allowed_count) = rule;
+		dialer->network->egress.granted_count++;
+	}
 }
 
 static bool leads_to(const struct dialer *dialer, const char *name, struct ip ip)

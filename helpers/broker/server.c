@@ -215,6 +215,8 @@ static void keep_only_own_descriptors(const struct broker_policy *policy, int so
 		APPEND(kept, count) = policy->control_socket;
 	if (policy->grants >= 0)
 		APPEND(kept, count) = policy->grants;
+	if (policy->rule_mail >= 0)
+		APPEND(kept, count) = policy->rule_mail;
 	for (size_t i = 0; i < policy->mount_count; i++)
 		APPEND(kept, count) = policy->mounts[i].top;
 	for (size_t i = 0; i < policy->host_socket_count; i++)
@@ -265,4 +267,5 @@ void broker_policy_free(struct broker_policy *policy)
 	free(policy->terminals);
 	close_fd(&policy->control_socket);
 	close_fd(&policy->grants);
+	close_fd(&policy->rule_mail);
 }

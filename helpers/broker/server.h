@@ -27,6 +27,7 @@ struct broker_policy {
 	int control_socket;      /* a handle, or -1 */
 	struct network *network; /* NULL unless the policy can let a connection out */
 	int grants;              /* brings each rule that --ask grants, or is -1 */
+	int rule_mail;           /* see rule_mail.h; -1 unless the sandbox is long-lived */
 
 	int *terminals; /* handles of the slaves that have been made so far */
 	size_t terminal_count;

@@ -21,6 +21,7 @@ from .results import (
     FileInfo,
     NotListed,
     Patch,
+    PublishedPort,
     Status,
     Usage,
 )
@@ -43,6 +44,7 @@ __all__ = [
     "Patch",
     "Pool",
     "Process",
+    "PublishedPort",
     "Sandbox",
     "SandboxEnded",
     "StartError",

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
 from ._policy_keywords import PolicyKeywords
-from ._settings import AnyPath, Seconds, Size
+from ._settings import AnyPath, OneOrMore, Pairs, Seconds, Size
 from ._streams import OutputCallback, Source
 
 
@@ -40,3 +40,23 @@ class RunKeywords(TypedDict, total=False):
     on_stdout: OutputCallback | None
     on_stderr: OutputCallback | None
     max_output: Size | None
+
+
+class UpdateKeywords(TypedDict, total=False):
+    allow_net: OneOrMore[str] | None
+    deny_net: OneOrMore[str] | None
+    add_host: OneOrMore[str] | Pairs | None
+    net_rate: int | str | None
+    publish: OneOrMore[str] | None
+    secret: OneOrMore[str] | None
+    allow_http: OneOrMore[str] | None
+    deny_http: OneOrMore[str] | None
+    lifetime: Seconds | None
+    """For the whole sandbox, counted from its start."""
+    timeout: Seconds | None
+    """For each later command or piece of code."""
+    cpu_time: Seconds | None
+    memory: Size | None
+    disk: Size | None
+    max_output: Size | None
+    pids: int | str | None

@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
+import json
 import os
 import warnings
 import weakref
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
 
 from ._connection import Connection
-from ._settings import Seconds, Settings, current_folder, parse_seconds
+from ._settings import Seconds, Settings, current_folder, parse_seconds, policy_text
 from ._waiting import deadline_after
 from ._wire import Message
 from .errors import SandboxEnded, StartError, TrapboxError
 
 START_SECONDS = 120.0
+
+
+def _secret_values(rules: str | list[str]) -> list[dict[str, object]]:
+    names = {str(rule).strip().partition("@")[0] for rule in ([rules] if isinstance(rules, str) else rules)}
+    return [{"name": name, "value": os.fsencode(os.environ[name])} for name in names if name in os.environ]
 
 
 class Session:
@@ -59,3 +68,18 @@ class Session:
         for notice in response.welcome.notices:
             warnings.warn(notice, RuntimeWarning, stacklevel=1)
         connection.input_window = response.welcome.input_window
+        if updates := json.loads(self.settings.updates):
+            await self.update(updates)
+
+    async def update(self, keys: Mapping[str, object]) -> None:
+        text = policy_text(keys)
+        plain: dict[str, Any] = json.loads(text)
+        request = {"policy": text, "secret_values": _secret_values(plain.get("secret", []))}
+        try:
+            updated = (await self.connection.ask(update=request)).updated
+        except StartError as error:
+            raise ValueError(str(error)) from None
+        vars(self.welcome).update(vars(updated))
+        plain.pop("publish", None)  # only one sandbox can have a port
+        updates = json.dumps({**json.loads(self.settings.updates), **plain})
+        self.settings = replace(self.settings, updates=updates)

@@ -103,6 +103,14 @@ def policy_text(policy: Mapping[str, object]) -> str:
     return re.sub("[\x7f-\uffff]", lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
+def policy_keys(lifetime: Seconds | None, keys: Mapping[str, object]) -> dict[str, object]:
+    given = {key.rstrip("_").replace("_", "-"): value for key, value in keys.items() if value is not None}
+    if lifetime is not None:
+        seconds = parse_seconds(lifetime, "lifetime")
+        given["timeout"] = UNLIMITED if seconds is None else f"{math.ceil(seconds * 1000)}ms"
+    return given
+
+
 def _words(value: Sequence[str], name: str) -> tuple[str, ...]:
     if isinstance(value, str):
         raise TypeError(f"{name} takes a list, such as {value.split()!r}")
@@ -118,6 +126,7 @@ class Settings:
     timeout: float | None
     python: str
     preload: tuple[str, ...] | None
+    updates: str = "{}"  # the policy keys that have been changed since the start, for a fork to change too
 
 
 def make_settings(
@@ -138,12 +147,12 @@ def make_settings(
         for module in preload:
             if not all(part.isidentifier() for part in module.split(".")):
                 raise ValueError(f"preload: {module!r} is not the name of a module")
-    given = {key.rstrip("_").replace("_", "-"): value for key, value in keys.items() if value is not None}
+    given = policy_keys(lifetime, keys)
     usual_seconds = STRICT_SECONDS if given.get("level") == "strict" else DEFAULT_SECONDS
     return Settings(
         command=(*launcher, program, "serve", "--stdio"),
         folder=current_folder(),
-        hello=_hello(given, lifetime, policy),
+        hello=_hello(given, policy),
         local=not launcher,
         timeout=usual_seconds if timeout is None else parse_seconds(timeout),
         python=os.fspath(python),
@@ -151,12 +160,9 @@ def make_settings(
     )
 
 
-def _hello(given: dict[str, object], lifetime: Seconds | None, file: AnyPath | None) -> dict[str, Any]:
+def _hello(given: dict[str, object], file: AnyPath | None) -> dict[str, Any]:
     # A level is a choice of limits, but its time is for one command: it must not end a long-lived sandbox.
     limits: dict[str, object] = {"timeout": UNLIMITED, **({} if "level" in given else DEFAULT_LIMITS)}
-    if lifetime is not None:
-        seconds = parse_seconds(lifetime, "lifetime")
-        given["timeout"] = UNLIMITED if seconds is None else f"{math.ceil(seconds * 1000)}ms"
     if "workspace" in given:
         given.setdefault("no-workspace", given["workspace"] is False)
         if isinstance(given["workspace"], bool):

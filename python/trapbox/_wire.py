@@ -13,21 +13,25 @@ from typing import Any, NamedTuple
 __all__ = ["FIELDS", "Message", "decode", "encode"]
 
 MESSAGES = {
-    "Request": "1 id uint64, 2 hello Hello, 3 status Empty, 4 stop Empty, 6 exec Exec, 10 input Input,"
-    "11 credit Credit, 12 signal Signal, 14 cancel Empty, 15 progress Empty, 20 read_file ReadFile,"
-    "21 write_file WriteFile, 22 list Path, 23 stat Path, 24 make_folder MakeFolder, 25 remove Remove,"
-    "26 rename Rename, 30 diff Diff, 31 apply Apply, 32 revert Revert, 40 snapshot Tag, 41 restore Tag,"
-    "42 list_snapshots Empty, 43 remove_snapshot Tag",
+    "Request": "1 id uint64, 2 hello Hello, 3 status Empty, 4 stop Empty, 6 exec Exec, 7 update Update,"
+    "10 input Input, 11 credit Credit, 12 signal Signal, 14 cancel Empty, 15 progress Empty,"
+    "20 read_file ReadFile, 21 write_file WriteFile, 22 list Path, 23 stat Path, 24 make_folder MakeFolder,"
+    "25 remove Remove, 26 rename Rename, 30 diff Diff, 31 apply Apply, 32 revert Revert, 40 snapshot Tag,"
+    "41 restore Tag, 42 list_snapshots Empty, 43 remove_snapshot Tag",
     "Response": "1 id uint64, 2 last bool, 3 error Error, 5 welcome Welcome, 6 status Status, 8 ended Ended,"
     "10 started Started, 11 output Output, 12 credit Credit, 13 exit Exit, 14 progress Exit,"
     "20 file FileInfo, 21 listing Listing, 30 changes Changes, 31 applied Applied, 40 snapshot Snapshot,"
-    "41 snapshots Snapshots",
+    "41 snapshots Snapshots, 9 updated Updated",
     "Empty": "",
     "Error": "1 kind enum, 2 number int32, 3 message string",
     "Hello": "1 version uint32, 2 policy string, 3 policy_file bytes, 4 defaults string, 5 owner_pid uint32,"
     "6 is_copy bool",
     "Welcome": "3 input_window uint32, 4 workdir bytes, 5 workspace bytes, 7 name string, 8 notices string[],"
-    "9 max_output uint64, 11 image bytes",
+    "9 max_output uint64, 11 image bytes, 12 published PublishedPort[]",
+    "PublishedPort": "1 address string, 2 host_port uint32, 3 guest_port uint32",
+    "Update": "1 policy string, 2 secret_values SecretValue[]",
+    "SecretValue": "1 name string, 2 value bytes",
+    "Updated": "1 published PublishedPort[], 2 max_output uint64",
     "Status": "1 pid uint32, 2 uptime_ms uint64, 3 commands uint32, 4 processes uint32, 5 cpu_ms uint64,"
     "6 memory_bytes uint64, 7 disk_bytes uint64, 8 memory_limit uint64",
     "Ended": "1 reason string",

@@ -166,6 +166,15 @@ class Applied(int):
 
 
 @dataclass(frozen=True)
+class PublishedPort:
+    """`host_port` at `address`, on the machine where the sandbox runs, leads to the guest's `guest_port`."""
+
+    address: str
+    host_port: int
+    guest_port: int
+
+
+@dataclass(frozen=True)
 class Status:
     """What the whole sandbox uses now. `pid` is the supervisor's, on the machine where it runs."""
 

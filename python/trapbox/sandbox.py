@@ -12,19 +12,19 @@ from typing import TYPE_CHECKING, Any
 
 from ._interpreter import Interpreter
 from ._session import Session
-from ._settings import AnyPath, Seconds, Settings, make_settings, policy_text
+from ._settings import AnyPath, Seconds, Settings, make_settings, parse_seconds, policy_keys, policy_text
 from ._streams import OutputCallback
 from ._waiting import blocking, run_blocking
 from ._wire import Message
 from .commands import AsyncCommands, Commands
 from .errors import SandboxEnded, TooLarge
 from .files import AsyncFiles, Files, encode_path
-from .results import Applied, Change, Changes, Execution, NotListed, Patch, Status
+from .results import Applied, Change, Changes, Execution, NotListed, Patch, PublishedPort, Status
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from ._keywords import SandboxKeywords
+    from ._keywords import SandboxKeywords, UpdateKeywords
 
 MAX_CHANGES = 500_000
 MAX_PATCH_BYTES = 256 << 20
@@ -125,6 +125,23 @@ class AsyncSandbox:
     def workdir(self) -> str:
         """Where commands start: /work, or the workspace."""
         return os.fsdecode(self._session.welcome.workdir)
+
+    @property
+    def published(self) -> list[PublishedPort]:
+        """The host's ports that lead here, with the number that was picked for each `publish="0:PORT"`."""
+        return [PublishedPort(**vars(port)) for port in self._session.welcome.published]
+
+    async def update(self, **options: Unpack[UpdateKeywords]) -> None:
+        """Change the network's rules, the published ports, the secrets or the limits while it runs.
+
+        A list replaces that list, `[]` empties it, and what is not named stays. Connections that are no
+        longer allowed are cut. Raises ValueError, having changed nothing, if any of it cannot be had.
+        """
+        timeout, lifetime = options.pop("timeout", None), options.pop("lifetime", None)
+        seconds = None if timeout is None else parse_seconds(timeout)
+        await self._session.update(policy_keys(lifetime, options))
+        if timeout is not None:
+            self._session.settings = replace(self._session.settings, timeout=seconds)
 
     async def status(self) -> Status:
         status = (await self._session.connection.ask(status={})).status
@@ -303,11 +320,17 @@ class Sandbox:
         """Where commands start: /work, or the workspace."""
         return self._inner.workdir
 
+    @property
+    def published(self) -> list[PublishedPort]:
+        """The host's ports that lead here, with the number that was picked for each `publish="0:PORT"`."""
+        return self._inner.published
+
     def fork(self, tag: str | None = None) -> Sandbox:
         """Start another sandbox with the same policy and a copy of the files, as they are now or at TAG."""
         return self._around(run_blocking(self._inner.fork(tag)))
 
     close = blocking(AsyncSandbox.close)
+    update = blocking(AsyncSandbox.update)
     status = blocking(AsyncSandbox.status)
     run_code = blocking(AsyncSandbox.run_code)
     reset_code = blocking(AsyncSandbox.reset_code)

@@ -4,3 +4,4 @@
 int command_exec(int argc, char **argv);
 int command_stop(int argc, char **argv);
 int command_cp(int argc, char **argv);
+int command_update(int argc, char **argv);

@@ -3,6 +3,7 @@
 #include "emulation/net/unix_names.h"
 #include "helpers/broker/server.h"
 #include "supervisor/confinement/confinement.h"
+#include "supervisor/door/door.h"
 #include "vfs/fs/devices/devices.h"
 
 static void add_mount(struct broker_policy *policy, const struct view *view, const struct view_entry *entry)
@@ -43,8 +44,9 @@ void confinement_describe(const struct broker_confinement *own, struct broker_po
 		.loopback_port = own->loopback_port,
 		.control_socket =
 			is_kept ? openat(state->sandbox_fd, CONTROL_SOCKET_NAME, O_PATH | O_CLOEXEC) : -1,
-		.network = confinement_is_online(confinement) ? network_of(confinement->sandbox) : NULL,
+		.network = confinement_needs_dialer(confinement) ? network_of(confinement->sandbox) : NULL,
 		.grants = confinement->take_grants ? confinement->take_grants() : -1,
+		.rule_mail = door_take_rule_mail(),
 		.is_on_terminal = own->is_on_terminal,
 		.context = own,
 		.confine = confine,

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "emulation/process/jobs.h"
 #include "supervisor/policy/http_options.h"
 #include "supervisor/stdio/guest_stdio.h"
 #include "supervisor/view/view.h"
@@ -28,6 +29,12 @@ struct broker_confinement {
 static inline bool confinement_is_online(const struct confinement *confinement)
 {
 	return policy_may_go_out(confinement->view->policy);
+}
+
+/* A long-lived sandbox may be given a network later. Until then its dialer has no rule that allows. */
+static inline bool confinement_needs_dialer(const struct confinement *confinement)
+{
+	return confinement_is_online(confinement) || jobs_of(confinement->sandbox);
 }
 
 /* Starts the broker, and enters Landlock. Before the guest is forked: only a domain that nests inside ours

@@ -150,7 +150,7 @@ static int grant_resolver_files(const struct landlock_rules *rules)
 static int grant_network(const struct landlock_rules *rules, const struct confinement *confinement)
 {
 	const Trapbox__Policy *policy = confinement->view->policy;
-	int err = confinement_is_online(confinement) ? grant_resolver_files(rules) : 0;
+	int err = confinement_needs_dialer(confinement) ? grant_resolver_files(rules) : 0;
 	for (size_t i = 0; !err && i < policy->n_allow_socket; i++)
 		err = grant_path(rules, policy->allow_socket[i]->host, LANDLOCK_ACCESS_FS_RESOLVE_UNIX);
 	return err;
@@ -218,7 +218,8 @@ int confine_broker_files(const struct broker_confinement *broker)
 	struct landlock_rules rules;
 	/* On a terminal, the suspend key has to stop the rest of the user's job too. */
 	int err = landlock_begin(
-		&rules, confinement_is_online(confinement) ? LANDLOCK_ACCESS_NET_BIND_TCP : LANDLOCK_ALL_TCP,
+		&rules,
+		confinement_needs_dialer(confinement) ? LANDLOCK_ACCESS_NET_BIND_TCP : LANDLOCK_ALL_TCP,
 		broker->is_on_terminal ? LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET : LANDLOCK_ALL_SCOPES);
 	err = err ?: landlock_grant_port(&rules, broker->loopback_port);
 	err = err ?: grant_path(&rules, "/proc", READ) ?: grant_path(&rules, "/dev/ptmx", USE_DEVICE) ?: grant_path(&rules, "/dev/pts", USE_DEVICE);

@@ -15,6 +15,8 @@
 struct request_relay {
 	/* Gets every request but Hello and Stop, from a client that has been greeted. */
 	void (*take)(struct connection *connection, const Trapbox__Request *request);
+	/* Reports what the outer supervisor refuses. */
+	int (*update)(struct request_relay *relay, const Trapbox__PolicyChange *change, bool only_checks);
 };
 
 struct control_server {
@@ -130,5 +132,7 @@ void requests_take(struct connection *connection, const Trapbox__Request *reques
 /* door_link.c */
 /* Gives the stream on which the door's orders come. With NO_CLIENT, it only tidies up. */
 int door_offer_hold(struct control_server *server, uint32_t client);
-/* The door passes on nothing that follows a client's Apply until this. */
-void door_end_apply(struct control_server *server, uint32_t client);
+/* The same for the steps of an update. */
+int door_offer_update(struct control_server *server, uint32_t client);
+/* The door passes on nothing that follows a client's Apply or Update until this. */
+void door_end_request(struct control_server *server, uint32_t client);

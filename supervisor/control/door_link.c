@@ -5,6 +5,7 @@
 #include "base/message.h"
 #include "supervisor/control/calls.h"
 #include "supervisor/control/socket.h"
+#include "supervisor/door/door.h"
 #include "supervisor/state/charter.h"
 
 static void on_note(struct io_op *op, int events UNUSED)
@@ -43,11 +44,12 @@ int control_open_door(struct control_server *server, int door_fd)
 		return report_errno(fd, "sandbox %s: cannot make its socket", state->name);
 	const char *texts[] = {state->directory.path, is_kept ? state->name : state->run_name,
 			       server->view->workspace ?: "", NULL};
-	int err = fd < 0 ? fd
-			 : note_send(door_fd,
-				     &(struct door_note){is_kept ? NOTE_KEPT_SANDBOX : NOTE_SANDBOX,
-							 .fds = {fd}, .fd_count = 1},
-				     texts);
+	int err = fd < 0 ? fd : door_tell_policy(door_fd, server->view->policy, !server->relay);
+	err = err
+		      ?: note_send(door_fd,
+				   &(struct door_note){is_kept ? NOTE_KEPT_SANDBOX : NOTE_SANDBOX,
+						       .fds = {fd}, .fd_count = 1},
+				   texts);
 	if (err)
 		return report_errno(err, "cannot set up the sandbox's door");
 	server->door_wait = (struct io_op){.kind = IO_POLL, .fd = door_fd, .events = POLLIN, .done = on_note};
@@ -55,18 +57,28 @@ int control_open_door(struct control_server *server, int door_fd)
 	return 0;
 }
 
-int door_offer_hold(struct control_server *server, uint32_t client)
+static int offer_stream(struct control_server *server, enum note_kind kind, uint32_t client)
 {
 	int ends[2];
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
 		return or_errno(-1);
 	AUTO_CLOSE int ours = ends[0], theirs = ends[1];
-	return note_send(server->door_wait.fd,
-			 &(struct door_note){NOTE_HELD, client, {theirs}, .fd_count = 1}, NULL)
+	return note_send(server->door_wait.fd, &(struct door_note){kind, client, {theirs}, .fd_count = 1},
+			 NULL)
 		       ?: take_fd(&ours);
 }
 
-void door_end_apply(struct control_server *server, uint32_t client)
+int door_offer_hold(struct control_server *server, uint32_t client)
 {
-	note_send(server->door_wait.fd, &(struct door_note){NOTE_APPLY_ENDED, .client = client}, NULL);
+	return offer_stream(server, NOTE_HELD, client);
+}
+
+int door_offer_update(struct control_server *server, uint32_t client)
+{
+	return offer_stream(server, NOTE_UPDATING, client);
+}
+
+void door_end_request(struct control_server *server, uint32_t client)
+{
+	note_send(server->door_wait.fd, &(struct door_note){NOTE_REQUEST_ENDED, .client = client}, NULL);
 }

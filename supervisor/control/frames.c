@@ -8,6 +8,12 @@
 #define SKIP_BYTES 65536
 #define MAX_TEXT_BYTES 4096
 
+void message_pack(struct buffer *out, const ProtobufCMessage *message)
+{
+	uint8_t *room = (uint8_t *)buffer_reserve(out, protobuf_c_message_get_packed_size(message));
+	buffer_set_length(out, out->length + protobuf_c_message_pack(message, room));
+}
+
 void frame_add(struct buffer *out, const ProtobufCMessage *message)
 {
 	size_t size = protobuf_c_message_get_packed_size(message);

@@ -27,6 +27,8 @@
 #define EMPTY MESSAGE(Empty, empty)
 #define ERROR_KIND(NAME) TRAPBOX__ERROR__KIND__##NAME
 
+/* Appends its bytes, with no header. */
+void message_pack(struct buffer *out, const ProtobufCMessage *message);
 void frame_add(struct buffer *out, const ProtobufCMessage *message);
 uint32_t frame_length(const void *header);
 

@@ -25,3 +25,5 @@ request_handler handle_stat, handle_make_folder, handle_remove, handle_rename, h
 request_handler handle_diff, handle_apply, handle_hold, handle_revert;
 /* snapshots.c */
 request_handler handle_snapshot, handle_restore, handle_list_snapshots, handle_remove_snapshot;
+/* supervisor/update/request.c */
+request_handler handle_update;

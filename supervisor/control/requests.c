@@ -22,6 +22,7 @@ static const struct request_type {
 	{TRAPBOX__REQUEST__BODY_STATUS, 0, handle_status},
 	{TRAPBOX__REQUEST__BODY_STOP, 0, handle_stop},
 	{TRAPBOX__REQUEST__BODY_WATCH, 0, handle_watch},
+	{TRAPBOX__REQUEST__BODY_UPDATE, MAY_STALL, handle_update},
 	{TRAPBOX__REQUEST__BODY_EXEC, SEES_FILES, handle_exec},
 	{TRAPBOX__REQUEST__BODY_READ_FILE, SEES_FILES | MAY_STALL, handle_read_file},
 	{TRAPBOX__REQUEST__BODY_WRITE_FILE, SEES_FILES | MAY_STALL, handle_write_file},
@@ -125,7 +126,8 @@ static bool has_unknown_fields(const Trapbox__Request *request)
 static bool can_serve(const struct connection *connection, const struct request_type *type)
 {
 	const struct control_server *server = connection->server;
-	if (type->body == TRAPBOX__REQUEST__BODY_APPLY || type->body == TRAPBOX__REQUEST__BODY_HOLD)
+	if (type->body == TRAPBOX__REQUEST__BODY_APPLY || type->body == TRAPBOX__REQUEST__BODY_HOLD ||
+	    type->body == TRAPBOX__REQUEST__BODY_UPDATE)
 		return connection->number_at_door != NO_CLIENT;
 	if (type->body == TRAPBOX__REQUEST__BODY_DIFF)
 		return server->state && !server->sandbox->parent;
@@ -161,12 +163,13 @@ void requests_take_frame(struct connection *connection, const uint8_t *bytes, si
 	}
 	const struct request_relay *relay = connection->server->relay;
 	if (relay && connection->is_greeted && request->body_case != TRAPBOX__REQUEST__BODY_HELLO &&
-	    request->body_case != TRAPBOX__REQUEST__BODY_STOP)
+	    request->body_case != TRAPBOX__REQUEST__BODY_STOP &&
+	    request->body_case != TRAPBOX__REQUEST__BODY_UPDATE)
 		relay->take(connection, request);
 	else
 		requests_take(connection, request);
-	if (request->body_case == TRAPBOX__REQUEST__BODY_APPLY && connection->number_at_door != NO_CLIENT)
-		door_end_apply(connection->server, connection->number_at_door);
+	if (is_for_door(request) && connection->number_at_door != NO_CLIENT)
+		door_end_request(connection->server, connection->number_at_door);
 }
 
 void requests_take(struct connection *connection, const Trapbox__Request *request)

@@ -14,6 +14,7 @@
 #include "supervisor/policy/command_line.h"
 #include "supervisor/policy/file.h"
 #include "supervisor/run.h"
+#include "supervisor/update/ports.h"
 #include "vfs/git/obeyed.h"
 
 #define LAST_WORDS_PATIENCE_MS 2000
@@ -310,7 +311,11 @@ static int start(const struct policy_sources *sources)
 	if (forked == 0)
 		become_supervisor(ends[1], sources);
 	close(ends[1]);
-	return forked < 0 ? report_errno(forked, "fork") : client_await_welcome(&client);
+	const int err = forked < 0 ? report_errno(forked, "fork") : client_await_welcome(&client);
+	if (!err)
+		port_list_announce((struct port_list){client.response->welcome->published,
+						      client.response->welcome->n_published});
+	return err;
 }
 
 int command_start(int argc UNUSED, char **argv)

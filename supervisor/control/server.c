@@ -5,6 +5,7 @@
 #include "emulation/process/jobs.h"
 #include "supervisor/control/handlers.h"
 #include "supervisor/control/leftovers.h"
+#include "supervisor/update/ports.h"
 #include "vfs/core/quota.h"
 
 struct control_server *control_open(struct sandbox *sandbox, const struct view *view, struct state *state)
@@ -30,6 +31,7 @@ static int welcome(struct control_call *call, const struct strings *notices)
 		if (entry->kind == VIEW_WRITE_THROUGH)
 			strings_add(&written, entry->host);
 	AUTO_FREE ProtobufCBinaryData *write_through = bytes_of_strings(written.items, written.count);
+	AUTO_PORT_LIST struct port_list ports = port_list_of(call->server->sandbox);
 	call->connection->is_greeted = true;
 	return call_finish(
 		call, RESPONSE(WELCOME, welcome,
@@ -41,7 +43,8 @@ static int welcome(struct control_call *call, const struct strings *notices)
 				       .home = bytes_of_text(view->home), .name = state ? state->name : NULL,
 				       .n_notices = lines.count, .notices = lines.items,
 				       .max_output = limits_of(call->server->sandbox)->values[LIMIT_OUTPUT],
-				       .n_write_through = written.count, .write_through = write_through)));
+				       .n_write_through = written.count, .write_through = write_through,
+				       .n_published = ports.count, .published = ports.items)));
 }
 
 void control_welcome(struct connection *connection, uint64_t id, const struct strings *notices)

@@ -41,7 +41,7 @@ static int apply(struct door *door, int fd, const Trapbox__Apply *asked, struct 
 
 static int apply_if_asked(struct door *door, struct passage *passage, int fd, struct apply_result *result)
 {
-	AUTO_MESSAGE Trapbox__Request *request = passage ? TAKE(passage->apply) : NULL;
+	AUTO_MESSAGE Trapbox__Request *request = passage_take_request(passage, TRAPBOX__REQUEST__BODY_APPLY);
 	if (request && !passage->may_apply)
 		return report_errno(
 			EPERM, "a client with more seccomp filters than the sandbox was started with must "

@@ -3,12 +3,16 @@
 #include "base/clock.h"
 #include "supervisor/door/parts.h"
 #include "supervisor/gateway/secrets.h"
+#include "supervisor/policy/change.h"
 
 enum {
 	SUPERVISOR,
 	LISTENER,
 	OWN_FDS
 };
+
+/* In the supervisor, until the broker has it. */
+static int rule_mail = -1;
 
 static struct passage *find_passage(const struct door *door, uint32_t client)
 {
@@ -21,6 +25,8 @@ static int set_up(struct door *door, struct door_note *note)
 {
 	if (note->kind == NOTE_OWNER && note->fd_count >= 2)
 		return passage_open_for_owner(door, note);
+	if (note->kind == NOTE_POLICY)
+		return door_learn_policy(door, note);
 	if (note->kind == NOTE_OWNER || note->fd_count != 1 || note->texts.count != 3)
 		return -EPROTO;
 	char **texts = note->texts.items;
@@ -39,11 +45,11 @@ static int take_note(struct door *door)
 	if (err || !door->name)
 		return err ?: set_up(door, &note);
 	struct passage *passage = find_passage(door, note.client);
-	if (note.kind == NOTE_APPLY_ENDED && passage)
-		passage_end_apply(door, passage);
-	if (note.kind != NOTE_HELD || note.fd_count != 1)
+	if (note.kind == NOTE_REQUEST_ENDED && passage)
+		passage_resume(door, passage);
+	if ((note.kind != NOTE_HELD && note.kind != NOTE_UPDATING) || note.fd_count != 1)
 		return 0;
-	door_apply(door, passage, note.fds[0]);
+	(note.kind == NOTE_HELD ? door_apply : door_update)(door, passage, note.fds[0]);
 	/* No bytes could move meanwhile. */
 	DL_FOREACH(door->passages, passage)
 		passage->give_up_ms = 0;
@@ -108,7 +114,7 @@ static void keep_door(int socket)
 	if (chdir("/"))
 		return;
 	raise_descriptor_limit();
-	struct door door = {socket, .charter_fd = -1, .listener = -1};
+	struct door door = {socket, .charter_fd = -1, .rule_sender = -1, .rule_receiver = -1, .listener = -1};
 	for (bool may_wait = true; door.socket >= 0 || door.passages;)
 		may_wait = take_turn(&door, may_wait);
 }
@@ -138,6 +144,27 @@ int door_take_owner(const struct helper *door, int *in_fd, int *out_fd)
 	return put_pipe_in_place(in_fd, 1, &note)
 	    ?: (is_one_stream ? put_pipe_in_place(out_fd, 0, &note) : 0)
 	    ?: note_send(door->socket, &note, NULL);
+}
+
+int door_tell_policy(int door_fd, const Trapbox__Policy *policy, bool has_dialer)
+{
+	AUTO_POLICY Trapbox__Policy *part = policy_changeable_part(policy);
+	AUTO_BUFFER struct buffer bytes = {0};
+	message_pack(&bytes, &part->base);
+	AUTO_CLOSE int file = open_text_file("policy", buffer_text(&bytes), bytes.length), sender = -1;
+	const int err = file < 0     ? file
+			: has_dialer ? one_way_socket(&sender, &rule_mail, &(struct file_id){0})
+				     : 0;
+	return err
+		       ?: note_send(door_fd,
+				    &(struct door_note){NOTE_POLICY, .fds = {file, sender, rule_mail},
+							.fd_count = has_dialer ? 3 : 1},
+				    NULL);
+}
+
+int door_take_rule_mail(void)
+{
+	return take_fd(&rule_mail);
 }
 
 bool door_has_gone(const struct helper *door)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "proto/control.pb-c.h"
 
 /* The door numbers its clients. */
 #define NO_CLIENT 0
@@ -12,11 +13,14 @@
 enum note_kind {
 	/* These come before any guest runs. The door believes them until it has had one of the last two. */
 	NOTE_OWNER,   /* its input and the pipe for that; perhaps also its output and the pipe for that */
+	NOTE_POLICY,  /* a file with its changeable part; perhaps the sender and the receiver of the dialer's
+			 rules */
 	NOTE_SANDBOX, /* a file with the charter. The texts are the state directory, the run, the workspace */
 	NOTE_KEPT_SANDBOX, /* the listening socket. The same texts, with its name for the run's */
 
-	NOTE_HELD, /* the supervisor has come to that client's Apply, and takes orders on this stream */
-	NOTE_APPLY_ENDED, /* with or without that */
+	NOTE_HELD,     /* the supervisor has come to that client's Apply, and takes orders on this stream */
+	NOTE_UPDATING, /* it has come to that client's Update, which goes on over this stream */
+	NOTE_REQUEST_ENDED, /* either, with or without those */
 
 	NOTE_CLIENT, /* from the door: the pipes for a new one's requests and responses */
 };
@@ -27,6 +31,12 @@ struct door_note {
 	int fds[MAX_NOTE_FDS], fd_count;
 	struct strings texts; /* of one that was received */
 };
+
+static inline bool is_for_door(const Trapbox__Request *request)
+{
+	return request->body_case == TRAPBOX__REQUEST__BODY_APPLY ||
+	       request->body_case == TRAPBOX__REQUEST__BODY_UPDATE;
+}
 
 /* `texts` may be NULL. */
 int note_send(int socket, const struct door_note *note, const char *const *texts);

@@ -6,6 +6,7 @@
 #include "supervisor/control/frames.h"
 #include "supervisor/door/flow.h"
 #include "supervisor/door/notes.h"
+#include "supervisor/policy/policy.h"
 
 struct door {
 	int socket; /* to the supervisor; -1 once that has closed it */
@@ -18,6 +19,9 @@ struct door {
 	char *workspace;
 	int charter_fd;             /* -1 for one that is kept */
 	struct strings own_secrets; /* of one that is not */
+
+	Trapbox__Policy *policy;        /* its changeable part, as it is now */
+	int rule_sender, rule_receiver; /* -1 inside another sandbox, where there is no dialer */
 
 	int listener;
 	bool may_accept;
@@ -33,8 +37,8 @@ struct passage {
 	struct flow responses; /* not open if the supervisor writes them itself */
 	int watched_fd;        /* polled in place of the input, or -1 */
 
-	bool awaits_apply;
-	Trapbox__Request *apply; /* until it is carried out */
+	bool is_held_back;         /* until the supervisor is done with its Apply or Update */
+	Trapbox__Request *request; /* that one, until it is carried out */
 	bool has_hung_up;
 	uint64_t give_up_ms; /* if it has, and its bytes do not move; else 0 */
 	struct passage *prev, *next;
@@ -48,7 +52,9 @@ int passage_open(struct door *door, int socket, bool may_apply);
 void passage_prepare(const struct passage *passage, struct pollfd fds[PASSAGE_FDS]);
 /* May free it. */
 void passage_move(struct door *door, struct passage *passage, const struct pollfd fds[PASSAGE_FDS]);
-void passage_end_apply(struct door *door, struct passage *passage);
+void passage_resume(struct door *door, struct passage *passage);
+/* NULL unless that client, who may be NULL, has sent such a request. It is given out only once. */
+Trapbox__Request *passage_take_request(struct passage *passage, Trapbox__Request__BodyCase body);
 void passage_end_requests(struct passage *passage);
 /* A pipe that holds a whole chunk if it `is_roomy`. The door's end, `ends[own]`, does not block. */
 int passage_pipe(int ends[2], int own, bool is_roomy);
@@ -68,3 +74,7 @@ enum peer peer_of(int socket);
 
 /* applying.c. The supervisor is held on `fd`, and says that it is for that client, who may be NULL. */
 void door_apply(struct door *door, struct passage *passage, int fd);
+
+/* updating.c. The first takes the note's descriptors. The second is as door_apply(). */
+int door_learn_policy(struct door *door, struct door_note *note);
+void door_update(struct door *door, struct passage *passage, int fd);

@@ -1,4 +1,5 @@
-/* One client's bytes: its requests are cut into frames, to find each Apply, and the responses only pass. */
+/* One client's bytes: its requests are cut into frames, to find each Apply and Update, and the responses only
+ * pass. */
 #include <fcntl.h>
 
 #include "base/clock.h"
@@ -97,8 +98,8 @@ void passage_end_requests(struct passage *passage)
 {
 	flow_end(&passage->requests);
 	close_fd(&passage->watched_fd);
-	message_free(&passage->apply);
-	passage->awaits_apply = false;
+	message_free(&passage->request);
+	passage->is_held_back = false;
 	passage->has_hung_up = true;
 }
 
@@ -124,7 +125,25 @@ static bool can_go_unread(const uint8_t *start, size_t size, uint32_t length)
 	const uint64_t body = tag >> WIRE_TYPE_BITS;
 	return tag == (body << WIRE_TYPE_BITS | WIRE_TYPE_BYTES) &&
 	       body_length == (uint64_t)(length - (next - start)) && body != TRAPBOX__REQUEST__BODY_APPLY &&
-	       body != TRAPBOX__REQUEST__BODY_HOLD;
+	       body != TRAPBOX__REQUEST__BODY_HOLD && body != TRAPBOX__REQUEST__BODY_UPDATE;
+}
+
+/* Puts the request, less its secrets, in place of its frame, which is the next. Gives the new size. */
+static size_t withhold_secrets(struct flow *flow, const Trapbox__Request *request, size_t size)
+{
+	Trapbox__Update update = *request->update;
+	Trapbox__Request bare = *request;
+	update.n_secret_values = 0;
+	bare.update = &update;
+	struct buffer held = {0};
+	buffer_add(&held, flow->held.data, flow->cleared);
+	frame_add(&held, &bare.base);
+	const size_t bare_size = held.length - flow->cleared, end = flow->cleared + size;
+	buffer_add(&held, flow->held.data + end, flow->held.length - end);
+	explicit_bzero(flow->held.data, flow->held.length);
+	buffer_free(&flow->held);
+	flow->held = held;
+	return bare_size;
 }
 
 /* Gives how many bytes may go on, or 0 if it has to see more. */
@@ -145,16 +164,17 @@ static uint64_t judge_frame(struct door *door, struct passage *passage, const ui
 		door->holds += passage->may_apply;
 		return FLOW_ALL;
 	}
-	passage->awaits_apply = request && request->body_case == TRAPBOX__REQUEST__BODY_APPLY;
-	if (passage->awaits_apply)
-		passage->apply = TAKE(request);
-	return whole;
+	passage->is_held_back = request && is_for_door(request);
+	if (!passage->is_held_back)
+		return whole;
+	passage->request = TAKE(request);
+	return passage->request->body_case == TRAPBOX__REQUEST__BODY_UPDATE ? withhold_secrets(&passage->requests, passage->request, whole) : whole;
 }
 
 static void forward_requests(struct door *door, struct passage *passage)
 {
 	struct flow *flow = &passage->requests;
-	for (uint64_t size = 1; size && !flow->unseen && !passage->awaits_apply;) {
+	for (uint64_t size = 1; size && !flow->unseen && !passage->is_held_back;) {
 		size = judge_frame(door, passage, (const uint8_t *)buffer_text(&flow->held) + flow->cleared,
 				   flow->held.length - flow->cleared);
 		flow_clear(flow, size);
@@ -163,17 +183,23 @@ static void forward_requests(struct door *door, struct passage *passage)
 		passage_end_requests(passage);
 }
 
-void passage_end_apply(struct door *door, struct passage *passage)
+void passage_resume(struct door *door, struct passage *passage)
 {
-	message_free(&passage->apply);
-	passage->awaits_apply = false;
+	message_free(&passage->request);
+	passage->is_held_back = false;
 	passage->give_up_ms = 0;
 	forward_requests(door, passage);
 }
 
+Trapbox__Request *passage_take_request(struct passage *passage, Trapbox__Request__BodyCase body)
+{
+	return passage && passage->request && passage->request->body_case == body ? TAKE(passage->request)
+										  : NULL;
+}
+
 static bool is_reading(const struct passage *passage)
 {
-	return !passage->requests.is_full && !passage->awaits_apply;
+	return !passage->requests.is_full && !passage->is_held_back;
 }
 
 void passage_prepare(const struct passage *passage, struct pollfd fds[PASSAGE_FDS])

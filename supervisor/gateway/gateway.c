@@ -85,21 +85,28 @@ static int choose_stand_ins(const struct gateway_client *client, const Trapbox__
 	return 0;
 }
 
+static int write_rules(const struct sandbox *sandbox, const Trapbox__Policy *policy, const struct strings *stand_ins, struct buffer *text)
+{
+	for (size_t i = 0; i < policy->n_allow_http; i++)
+		buffer_printf(text, "allow %s\n", policy->allow_http[i]);
+	for (size_t i = 0; i < policy->n_deny_http; i++)
+		buffer_printf(text, "deny %s\n", policy->deny_http[i]);
+	for (size_t i = 0; !sandbox->parent && i < policy->n_secret; i++)
+		buffer_printf(text, "secret %s %s\n", policy->secret[i],
+			      stand_in_find(stand_ins, secret_rule_of(policy->secret[i]).name));
+	if (text->length > MAX_GATEWAY_TEXT)
+		return report_error("the secrets and HTTP rules can come to at most %d KiB",
+				    MAX_GATEWAY_TEXT >> 10);
+	return 0;
+}
+
 static int send_rules(struct gateway_client *client, const Trapbox__Policy *policy,
 		      const struct strings *stand_ins)
 {
 	const struct sandbox *sandbox = client->sandbox;
 	AUTO_BUFFER struct buffer text = {0};
-	for (size_t i = 0; i < policy->n_allow_http; i++)
-		buffer_printf(&text, "allow %s\n", policy->allow_http[i]);
-	for (size_t i = 0; i < policy->n_deny_http; i++)
-		buffer_printf(&text, "deny %s\n", policy->deny_http[i]);
-	for (size_t i = 0; !sandbox->parent && i < policy->n_secret; i++)
-		buffer_printf(&text, "secret %s %s\n", policy->secret[i],
-			      stand_in_find(stand_ins, secret_rule_of(policy->secret[i]).name));
-	if (text.length > MAX_GATEWAY_TEXT)
-		return report_error("the secrets and HTTP rules can come to at most %d KiB",
-				    MAX_GATEWAY_TEXT >> 10);
+	if (write_rules(sandbox, policy, stand_ins, &text))
+		return -EINVAL;
 	/* A client of a long-lived sandbox may begin to watch its events at any time. */
 	const struct gateway_order order = {GATEWAY_RULES, number_at_gateway(sandbox),
 					    number_at_gateway(sandbox->parent),
@@ -138,16 +145,40 @@ static int supply_trust(const struct gateway_client *client)
 			    &client->stand_ins);
 }
 
+static int check_without_gateway(const struct sandbox *sandbox, const Trapbox__Policy *policy)
+{
+	if (!policy_needs_gateway(policy))
+		return 0;
+	return report_error("secrets and HTTP rules need the gateway, which runs only if the "
+			    "%ssandbox is started with one of them",
+			    sandbox->parent ? "outermost " : "");
+}
+
+int gateway_check(const struct sandbox *sandbox, const Trapbox__Policy *policy, const struct secret_value *values, size_t count)
+{
+	const struct gateway_client *client = gateway_client_of(sandbox);
+	if (!client)
+		return check_without_gateway(sandbox, policy);
+	if (gateway_process_has_gone())
+		return report_error("the gateway has died");
+	AUTO_STRINGS struct strings stand_ins = {0};
+	AUTO_BUFFER struct buffer text = {0};
+	return policy_check_http(policy) ?: choose_stand_ins(client, policy, values, count, &stand_ins) ?: write_rules(sandbox, policy, &stand_ins, &text);
+}
+
+void gateway_cut_disallowed(struct sandbox *sandbox)
+{
+	FOR_EACH_IN_TREE(member, sandbox)
+		if (gateway_client_of(member))
+			traffic_cut_disallowed(gateway_client_of(member));
+}
+
 int gateway_install(struct sandbox *sandbox, const Trapbox__Policy *policy, const struct secret_value *values,
 		    size_t count)
 {
 	struct gateway_client *client = gateway_client_of(sandbox);
-	if (!client && !policy_needs_gateway(policy))
-		return 0;
 	if (!client)
-		return report_error("secrets and HTTP rules need the gateway, which runs only if the "
-				    "%ssandbox is started with one of them",
-				    sandbox->parent ? "outermost " : "");
+		return check_without_gateway(sandbox, policy);
 	AUTO_STRINGS struct strings stand_ins = {0};
 	int err = policy_check_http(policy) ?: choose_stand_ins(client, policy, values, count, &stand_ins);
 	for (size_t i = 0; !err && !sandbox->parent && i < count; i++)
@@ -162,10 +193,8 @@ int gateway_install(struct sandbox *sandbox, const Trapbox__Policy *policy, cons
 	for (size_t i = 0; i < policy->n_secret; i++)
 		strings_add(&client->secrets, policy->secret[i]);
 	FOR_EACH_IN_TREE(member, sandbox)
-		if (gateway_client_of(member)) {
-			traffic_cut_disallowed(gateway_client_of(member));
+		if (gateway_client_of(member))
 			err = supply_trust(gateway_client_of(member)) ?: err;
-		}
 	return err;
 }
 

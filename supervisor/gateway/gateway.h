@@ -29,9 +29,10 @@ struct secret_value {
  * stand-in, and its value unless `values` has another. Later commands get the new stand-ins, and trust the
  * new hosts. Reports what fails, as when the tree was started without a gateway; the rules are then as they
  * were.
- *
- * Set the network's rules first: this also cuts those of the gateway's connections that they no longer allow.
- * Relays are the caller's to cut, also those for which sites_take() now holds.
  */
 int gateway_install(struct sandbox *sandbox, const Trapbox__Policy *policy, const struct secret_value *values,
 		    size_t count);
+/* Reports all that can be known to fail there, and changes nothing. */
+int gateway_check(const struct sandbox *sandbox, const Trapbox__Policy *policy, const struct secret_value *values, size_t count);
+/* Those of its connections, for the sandbox and its descendants, that the network's rules no longer allow. */
+void gateway_cut_disallowed(struct sandbox *sandbox);

@@ -52,6 +52,11 @@ bool gateway_process_was_started(void)
 	return gateway.helper.pid;
 }
 
+bool gateway_process_has_gone(void)
+{
+	return gateway.has_gone;
+}
+
 /* If it still runs, this ends it, and with it every connection. */
 static int give_up(void)
 {

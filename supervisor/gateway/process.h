@@ -11,6 +11,7 @@
 /* It gets this process's environment. Reports what fails. */
 int gateway_process_start(void);
 bool gateway_process_was_started(void);
+bool gateway_process_has_gone(void);
 /* `hear` gets each report that answers no order, and NULL once if the gateway has gone. */
 void gateway_process_listen(struct reactor *reactor,
 			    void (*hear)(const struct gateway_report *report, const char *text));

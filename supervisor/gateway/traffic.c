@@ -3,6 +3,7 @@
 
 #include "base/message.h"
 #include "emulation/core/events.h"
+#include "emulation/net/outside/course.h"
 #include "emulation/net/outside/sites.h"
 #include "helpers/gateway/rules.h"
 #include "supervisor/gateway/state.h"
@@ -13,6 +14,7 @@
 struct handed_connection {
 	uint64_t id;
 	struct route route;
+	struct ip peer;
 	UT_hash_handle hh;
 };
 
@@ -44,7 +46,7 @@ int traffic_hand_over(struct network *network, int guest_fd, int host_fd, const 
 	if (err)
 		return err == -ENETDOWN ? err : -ENOBUFS;
 	struct handed_connection *connection = NEW(struct handed_connection);
-	*connection = (struct handed_connection){id, .route = *route};
+	*connection = (struct handed_connection){id, *route, .peer = peer_address(host_fd)};
 	HASH_ADD(hh, client->connections, id, sizeof(id), connection);
 	network->sites->open_connections++;
 	return 0;
@@ -54,7 +56,7 @@ void traffic_cut_disallowed(struct gateway_client *client)
 {
 	struct network *network = network_of(client->sandbox);
 	for (const struct handed_connection *each = client->connections; each; each = each->hh.next)
-		if (!egress_allows(network, &each->route) || sites_shut_port(network, &each->route))
+		if (!route_is_still_allowed(network, &each->route, each->peer))
 			gateway_send((struct gateway_order){GATEWAY_CUT, number_at_gateway(client->sandbox),
 							    .id = each->id},
 				     "", NULL, 0);

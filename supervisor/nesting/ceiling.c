@@ -2,11 +2,11 @@
 
 #include "base/message.h"
 #include "emulation/limits/usage.h"
-#include "emulation/net/state.h"
+#include "emulation/net/outside/new_rules.h"
+#include "supervisor/policy/change.h"
 #include "supervisor/policy/http_options.h"
 #include "supervisor/policy/limit_options.h"
 #include "supervisor/policy/network_options.h"
-#include "supervisor/policy/options.h"
 
 /* Nearly every image runs as root. Whatever lies outside it is still reached with the asker's rights. */
 int ceiling_check_user(const struct sandbox *child, const struct vfs_user *asker, bool has_image)
@@ -33,26 +33,33 @@ static bool has_pin(const struct net_rules *outer, const struct pinned_name *pin
 	return false;
 }
 
-static int check_rules(const struct net_rules *outer, const struct net_rules *rules,
-		       const Trapbox__ChildRequest *request)
+static int check_allowed(const struct net_rules *outer, char *const *texts, size_t count)
 {
-	const Trapbox__Policy *policy = request->policy;
-	const struct strings named = {.items = request->named_rules, .count = request->n_named_rules};
-	for (size_t i = 0; i < policy->n_allow_net; i++) {
+	for (size_t i = 0; i < count; i++) {
 		struct net_rule rule, parts[2];
-		net_rule_parse(policy->allow_net[i], &rule);
-		for (size_t j = net_rule_parts(&rule, parts); j--;)
-			if (strings_contain(&named, policy->allow_net[i]) && !has_cover(outer, &parts[j]))
+		for (size_t j = net_rule_parse(texts[i], &rule) ? 0 : net_rule_parts(&rule, parts); j--;)
+			if (!has_cover(outer, &parts[j]))
 				return report_error(
 					"--allow-net %s: more than the sandbox around this one allows",
-					policy->allow_net[i]);
+					texts[i]);
 	}
+	return 0;
+}
+
+static int check_http_hosts(const struct net_rules *outer, const Trapbox__Policy *policy)
+{
 	for (size_t i = 0; i < policy->n_allow_http; i++) {
 		const struct net_rule site = http_rule_of(policy->allow_http[i]).site;
 		if (site.kind == RULE_NAME && !rules_allow_lookup(outer, site.name.text))
 			return report_error("--allow-http %s: more than the sandbox around this one allows",
 					    policy->allow_http[i]);
 	}
+	return 0;
+}
+
+static int check_pins(const struct net_rules *outer, const struct net_rules *rules,
+		      const Trapbox__Policy *policy)
+{
 	for (size_t i = 0; i < rules->pin_count; i++)
 		if (!has_pin(outer, &rules->pins[i]))
 			return report_error("--add-host %s: the sandbox around this one does not have that "
@@ -61,33 +68,33 @@ static int check_rules(const struct net_rules *outer, const struct net_rules *ru
 	return 0;
 }
 
-/* Names mean to the child what they mean to the parent, and what the parent denies stays denied. */
-static void inherit(struct egress_config *config, const struct egress_config *outer)
+static const struct egress_config *egress_around(const struct sandbox *child)
 {
-	struct net_rules *rules = &config->rules;
-	for (size_t i = 0; i < outer->rules.denied_count; i++)
-		APPEND(rules->denied, rules->denied_count) = outer->rules.denied[i];
-	free(TAKE(rules->pins));
-	rules->pin_count = 0;
-	for (size_t i = 0; i < outer->rules.pin_count; i++)
-		APPEND(rules->pins, rules->pin_count) = outer->rules.pins[i];
-	config->resolver = outer->resolver;
-	config->proxy = proxy_copy(&outer->proxy);
+	static const struct egress_config closed;
+	const struct network *around = network_if_any(child->parent);
+	return around ? &around->egress : &closed;
 }
 
+static int read_egress(const Trapbox__Policy *policy, struct egress_config *config)
+{
+	config->rate = policy->has_net_rate && policy->net_rate != POLICY_UNLIMITED ? policy->net_rate : 0;
+	return network_read_rules(policy, &config->rules);
+}
+
+/* It has its rules even where the parent has none, since the parent may be updated. */
 int ceiling_configure_network(struct sandbox *child, const Trapbox__ChildRequest *request)
 {
 	const Trapbox__Policy *policy = request->policy;
-	static const struct egress_config closed;
-	const struct network *around = network_if_any(child->parent);
-	const struct egress_config *outer = around ? &around->egress : &closed;
+	const struct egress_config *outer = egress_around(child);
 	CLEANUP(egress_config_free) struct egress_config config = {0};
-	int err = network_read_rules(policy, &config.rules);
-	err = err ?: check_rules(&outer->rules, &config.rules, request);
-	if (err || !(outer->rules.allowed_count || outer->rules.denied_count || config.rules.denied_count))
+	int err = read_egress(policy, &config);
+	err = err ?: check_allowed(&outer->rules, request->named_rules, request->n_named_rules);
+	err = err ?: check_http_hosts(&outer->rules, policy);
+	err = err ?: check_pins(&outer->rules, &config.rules, policy);
+	if (err || !(outer->rules.allowed_count || outer->rules.denied_count || config.rules.allowed_count ||
+		     config.rules.denied_count))
 		return err;
-	config.rate = policy->has_net_rate && policy->net_rate != POLICY_UNLIMITED ? policy->net_rate : 0;
-	inherit(&config, outer);
+	egress_inherit(&config, outer);
 	network_set_egress(child, &config);
 	return 0;
 }
@@ -124,6 +131,14 @@ static uint64_t give_way(enum limit limit, uint64_t value, uint64_t most)
 	}
 }
 
+static uint64_t most_around(const struct sandbox *child, enum limit limit)
+{
+	uint64_t most = UINT64_MAX;
+	FOR_SELF_AND_ANCESTORS(sandbox, child->parent)
+		most = MIN(most, limits_of(sandbox)->values[limit] ?: UINT64_MAX);
+	return most;
+}
+
 int ceiling_configure_limits(struct sandbox *child, const Trapbox__Policy *policy, unsigned named)
 {
 	struct sandbox *parent = child->parent;
@@ -131,9 +146,7 @@ int ceiling_configure_limits(struct sandbox *child, const Trapbox__Policy *polic
 	limits_of(child)->host_memory = sandbox_memory_total(parent);
 	int err = limits_configure(child, policy);
 	for (enum limit limit = 0; !err && limit < LIMIT_COUNT; limit++) {
-		uint64_t *value = &limits_of(child)->values[limit], most = UINT64_MAX;
-		FOR_SELF_AND_ANCESTORS(sandbox, parent)
-			most = MIN(most, limits_of(sandbox)->values[limit] ?: UINT64_MAX);
+		uint64_t *value = &limits_of(child)->values[limit], most = most_around(child, limit);
 		if (most == UINT64_MAX)
 			continue;
 		if (!(named >> limit & 1))
@@ -142,5 +155,25 @@ int ceiling_configure_limits(struct sandbox *child, const Trapbox__Policy *polic
 			err = report_excess(limit, *value, most);
 	}
 	limits_of(child)->measures_peak |= limits_of(parent)->measures_peak;
+	return err;
+}
+
+int ceiling_check_change(const struct sandbox *child, const Trapbox__PolicyChange *change,
+			 struct egress_config *egress)
+{
+	const Trapbox__Policy *policy = change->policy;
+	const struct net_rules *outer = &egress_around(child)->rules;
+	int err = read_egress(policy, egress);
+	if (!err && change_names(change, "allow-net"))
+		err = check_allowed(outer, policy->allow_net, policy->n_allow_net);
+	if (!err && change_names(change, "allow-http"))
+		err = check_http_hosts(outer, policy);
+	if (!err && change_names(change, "add-host"))
+		err = check_pins(outer, &egress->rules, policy);
+	for (enum limit limit = 0; !err && limit < LIMIT_COUNT; limit++) {
+		const uint64_t value = limit_in_policy(policy, limit), most = most_around(child, limit);
+		if (change_names(change, limit_option(limit)) && (value ?: UINT64_MAX) > most)
+			err = report_excess(limit, value, most);
+	}
 	return err;
 }

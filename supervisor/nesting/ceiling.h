@@ -6,6 +6,7 @@
 #pragma once
 
 #include "emulation/core/sandbox.h"
+#include "emulation/net/network.h"
 #include "supervisor/nesting/protocol.h"
 #include "supervisor/policy/policy.h"
 
@@ -15,3 +16,6 @@ int ceiling_check_user(const struct sandbox *child, const struct vfs_user *asker
 int ceiling_configure_network(struct sandbox *child, const Trapbox__ChildRequest *request);
 /* `named` has a bit for each limit that must not be lowered silently. */
 int ceiling_configure_limits(struct sandbox *child, const Trapbox__Policy *policy, unsigned named);
+/* For an update, which it does not carry out. Fills in the child's own rules. */
+int ceiling_check_change(const struct sandbox *child, const Trapbox__PolicyChange *change,
+			 struct egress_config *egress);

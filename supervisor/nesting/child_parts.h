@@ -70,6 +70,9 @@ uint64_t child_held_bytes(struct sandbox *sandbox);
 int child_streams_take_order(const struct call *call, struct child *child);
 void child_streams_close(struct child *child);
 
+/* child_update.c */
+int child_update(const struct call *call, struct child *child);
+
 /* child_server.c. All but the first do nothing, or give EINVAL, for a child that is not long-lived. */
 void child_server_open(struct child *child);
 int child_server_take_order(const struct call *call, struct child *child);

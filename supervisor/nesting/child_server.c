@@ -81,6 +81,8 @@ int child_server_take_order(const struct call *call, struct child *child)
 		return overlays_copy_moved_folders(&child->sandbox.vfs, store, true);
 	case ORDER_SETTLE:
 		return settle(call, child);
+	case ORDER_UPDATE:
+		return child_update(call, child);
 	default:
 		return -EINVAL;
 	}

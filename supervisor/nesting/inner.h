@@ -34,6 +34,8 @@ const char *inner_look_around(struct surroundings *around);
 /* inner_request.c. With the first seven fields set, has the child built. Reports what fails. */
 int inner_request_child(struct inner *inner);
 int inner_give_order(const struct inner *inner, enum child_order order, uint64_t value);
+/* As in struct request_relay. */
+int inner_update(struct request_relay *relay, const Trapbox__PolicyChange *change, bool only_checks);
 void inner_close(struct inner *inner);
 
 /* Starts the command in the child and waits for the outcome. Returns trapbox's exit status. */

@@ -143,6 +143,6 @@ static void take_request(struct connection *connection, const Trapbox__Request *
 
 struct request_relay *inner_relay(struct inner *inner)
 {
-	inner->relay.take = take_request;
+	inner->relay = (struct request_relay){take_request, inner_update};
 	return &inner->relay;
 }

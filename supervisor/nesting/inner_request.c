@@ -7,6 +7,7 @@
 #include "base/message.h"
 #include "emulation/limits/limits.h"
 #include "supervisor/nesting/inner.h"
+#include "supervisor/policy/limit_options.h"
 #include "supervisor/policy/options.h"
 
 #define OTHER_VERSION "this sandbox is run by another version of trapbox; use the one that it has put on PATH"
@@ -211,6 +212,24 @@ int inner_request_child(struct inner *inner)
 		return report_error("inside a sandbox, the options and variables can come to at most %d KiB",
 				    MAX_REQUEST_BYTES >> 10);
 	return err ? report_errno(err, "asking for a sandbox inside this one") : 0;
+}
+
+int inner_update(struct request_relay *relay, const Trapbox__PolicyChange *change, bool only_checks)
+{
+	const struct inner *inner = CONTAINER_OF(relay, struct inner, relay);
+	AUTO_POLICY Trapbox__Policy *policy = policy_for_supervisor(change->policy);
+	Trapbox__PolicyChange sent = *change;
+	sent.policy = policy;
+	AUTO_BUFFER struct buffer bytes = {0};
+	message_pack(&bytes, &sent.base);
+	struct child_update order = {(uintptr_t)bytes.data, bytes.length, only_checks, ""};
+	const int err = inner_give_order(inner, ORDER_UPDATE, (uintptr_t)&order);
+	if (err)
+		return *order.refusal ? report_error("%s", order.refusal)
+				      : report_errno(err, "updating the sandbox");
+	if (!only_checks)
+		limits_of(inner->sandbox)->values[LIMIT_OUTPUT] = limit_in_policy(policy, LIMIT_OUTPUT);
+	return 0;
 }
 
 void inner_close(struct inner *inner)

@@ -55,6 +55,7 @@ enum child_order {
 	ORDER_SIGNAL_GROUP, /* as ORDER_SIGNAL */
 	ORDER_ADD_FILE,     /* with a struct child_file */
 	ORDER_ANSWER_FILE,  /* the same */
+	ORDER_UPDATE,       /* for a long-lived child, with a struct child_update */
 };
 
 /* One of the child's streams stands for a file, which the trapbox inside holds. */
@@ -73,6 +74,12 @@ struct child_pipes {
 
 struct child_receipts {
 	uint64_t address, size;
+};
+
+struct child_update {
+	uint64_t address, size; /* of a packed PolicyChange */
+	uint8_t only_checks;
+	char refusal[511]; /* if the order fails with EINVAL */
 };
 
 /* As the report has them. */

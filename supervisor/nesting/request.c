@@ -142,9 +142,14 @@ int child_request_read(const void *bytes, size_t size, Trapbox__ChildRequest **r
 	*request = size <= MAX_REQUEST_BYTES ? trapbox__child_request__unpack(NULL, size, bytes) : NULL;
 	if (!*request || !is_sound(*request))
 		return report_error("the request for a sandbox is malformed");
-	int err = check_sizes(*request);
+	return check_sizes(*request) ?: child_request_check_policy((*request)->policy);
+}
+
+int child_request_check_policy(const Trapbox__Policy *policy)
+{
+	int err = 0;
 	FOR_EACH_OPTION(option)
-		err = err ?: check_option((*request)->policy, option);
+		err = err ?: check_option(policy, option);
 	return err;
 }
 

@@ -36,6 +36,8 @@ static void print_help(const struct command_line *line)
 		return;
 	print_option(0, policy_file.name, policy_file.value_name, policy_file.help);
 	FOR_EACH_OPTION(option) {
+		if (line->lists && !line->lists(option))
+			continue;
 		if (option->heading)
 			printf("\n%s:\n", option->heading);
 		print_option(option->letter, option->name, option->value_name, option->help);
@@ -131,7 +133,7 @@ static int read_flag(struct command_line *line, Trapbox__Policy *flags, const ch
 				  &(struct option_source){.prefix = "--"});
 	line->has_policy_file |= flag.own == &policy_file;
 	if (flag.own == &policy_file)
-		return policy_read_file(line->policy, flag.value);
+		return policy_read_with_keys(line->policy, flag.value, NULL, &line->file_keys);
 	if (!value_name && flag.value)
 		return report_error("%s takes no value", flag.spelled);
 	if (flag.own->values)
@@ -177,6 +179,7 @@ int command_line_parse(struct command_line *line, char **argv)
 void command_line_free(struct command_line *line)
 {
 	policy_free(&line->policy);
+	strings_free(&line->file_keys);
 }
 
 int command_line_parse_own(struct command_line *line, char **argv, size_t min_operands, size_t max_operands)

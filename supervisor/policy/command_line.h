@@ -3,6 +3,8 @@
 
 #include "supervisor/policy/policy.h"
 
+struct policy_option;
+
 /* An option of one verb that is no part of the policy, as `learn` has -o. */
 struct verb_option {
 	const char *name;
@@ -19,12 +21,14 @@ struct command_line {
 	const struct verb_option *own; /* ends with a row that has no name; may be NULL */
 	bool only_own;                 /* takes no policy, and its options may also follow its operands */
 	bool has_subject; /* its first operand is a name, which options may follow; the rest is a command */
+	bool (*lists)(const struct policy_option *option); /* in the help; NULL for all */
 
 	char *subject;           /* NULL if it was left out */
 	Trapbox__Policy *policy; /* as given */
 	bool has_policy_file;
-	char **operands;   /* what follows the options */
-	bool printed_help; /* and so there is nothing more to do */
+	struct strings file_keys; /* the options that the files name */
+	char **operands;          /* what follows the options */
+	bool printed_help;        /* and so there is nothing more to do */
 };
 
 /* argv[0] is the verb. Reports what is wrong. */

@@ -28,6 +28,7 @@ struct reader {
 
 	Trapbox__Policy *policy;
 	const struct policy_option *option; /* whose value is being read */
+	struct strings *keys;               /* gets the name of each option that is given; may be NULL */
 	size_t *key_lines;                  /* for each option, where it was given */
 	struct strings values;              /* all so far, for aliases to repeat */
 	size_t value_bytes;
@@ -308,6 +309,8 @@ static int read_setting(struct reader *reader)
 		return fail(reader, "%s is already given on line %zu: %s", option->name, *earlier,
 			    option_is_list(option) ? "make one list of the two" : "keep one of the two");
 	*earlier = reader->line;
+	if (reader->keys)
+		strings_add(reader->keys, option->name);
 	reader->option = option;
 	return advance(reader) ?: read_node(reader, false);
 }
@@ -404,10 +407,9 @@ static int parse(struct reader *reader)
 	return read_stream(reader);
 }
 
-/* With no `text`, that is in the file. */
-static int read_policy(Trapbox__Policy *policy, const char *path, const char *text)
+int policy_read_with_keys(Trapbox__Policy *policy, const char *path, const char *text, struct strings *keys)
 {
-	struct reader reader = {.path = path, .policy = policy};
+	struct reader reader = {.path = path, .policy = policy, .keys = keys};
 	reader.key_lines = xalloc(trapbox__policy__descriptor.n_fields * sizeof(*reader.key_lines));
 	if (!yaml_parser_initialize(&reader.parser))
 		out_of_memory();
@@ -428,10 +430,10 @@ static int read_policy(Trapbox__Policy *policy, const char *path, const char *te
 
 int policy_read_file(Trapbox__Policy *policy, const char *path)
 {
-	return read_policy(policy, path, NULL);
+	return policy_read_with_keys(policy, path, NULL, NULL);
 }
 
 int policy_read_text(Trapbox__Policy *policy, const char *label, const char *text)
 {
-	return read_policy(policy, label, text);
+	return policy_read_with_keys(policy, label, text, NULL);
 }

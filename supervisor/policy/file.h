@@ -13,6 +13,8 @@
 int policy_read_file(Trapbox__Policy *policy, const char *path);
 /* The same for the text of one, which errors call `label`. Relative paths start at the current folder. */
 int policy_read_text(Trapbox__Policy *policy, const char *label, const char *text);
+/* Either; with no `text`, that is in the file. Adds each option that is named, even with an empty list. */
+int policy_read_with_keys(Trapbox__Policy *policy, const char *path, const char *text, struct strings *keys);
 
 /* write.c. Neither shows the value of a variable. */
 void policy_write_yaml(const Trapbox__Policy *policy, struct buffer *out);

@@ -4,7 +4,7 @@
 
 #include "base/message.h"
 #include "emulation/limits/usage.h"
-#include "supervisor/policy/options.h"
+#include "supervisor/policy/change.h"
 #include "vfs/core/quota.h"
 
 static const char *const endings[LIMIT_COUNT] = {
@@ -76,6 +76,50 @@ int limits_configure(struct sandbox *sandbox, const Trapbox__Policy *policy)
 	}
 	return check_kernel_limit(sandbox, LIMIT_FILES, RLIMIT_NOFILE)
 		       ?: check_kernel_limit(sandbox, LIMIT_STACK, RLIMIT_STACK);
+}
+
+uint64_t limit_in_policy(const Trapbox__Policy *policy, enum limit limit)
+{
+	const uint64_t value = policy_get(policy, option_field(option_named(limit_option(limit))), 0).number;
+	return value == POLICY_UNLIMITED ? 0 : value;
+}
+
+static uint64_t present_use(struct sandbox *sandbox, enum limit limit)
+{
+	if (limit == LIMIT_CPU_TIME) {
+		const struct cpu_time time = sandbox_cpu_time(sandbox);
+		return time.user_ms + time.system_ms;
+	}
+	if (limit == LIMIT_MEMORY) {
+		const struct memory_view memory = sandbox_memory(sandbox);
+		return memory.private + memory.shared;
+	}
+	if (limit == LIMIT_DISK)
+		return quota_measure_disk(&sandbox->vfs);
+	return limit == LIMIT_TIMEOUT ? sandbox_uptime_ms(sandbox) : 0;
+}
+
+int limits_check_change(struct sandbox *sandbox, const Trapbox__PolicyChange *change)
+{
+	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
+		const uint64_t value = limit_in_policy(change->policy, limit);
+		const bool is_lower = value && value < (limits_of(sandbox)->values[limit] ?: UINT64_MAX);
+		if (!change_names(change, limit_option(limit)) || !is_lower ||
+		    present_use(sandbox, limit) < value)
+			continue;
+		AUTO_FREE char *given = spelling_of(limit, value);
+		return report_error("%s: the sandbox has used more than that %s", given,
+				    limit == LIMIT_TIMEOUT || limit == LIMIT_CPU_TIME ? "since it started"
+										      : "already");
+	}
+	return 0;
+}
+
+void limits_make_change(struct sandbox *sandbox, const Trapbox__PolicyChange *change)
+{
+	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+		if (change_names(change, limit_option(limit)))
+			limit_change(sandbox, limit, limit_in_policy(change->policy, limit));
 }
 
 void limits_explain(const struct sandbox *sandbox, bool quiet)

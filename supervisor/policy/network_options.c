@@ -33,25 +33,38 @@ const char *check_name_server(const char *text)
 	return parse_name_server(text, &(struct endpoint){0});
 }
 
-static const char *parse_published_port(const char *text, struct endpoint *host, uint16_t *guest_port)
+static bool parse_host_port(const char *text, struct port_mapping *mapping)
 {
-	static const char expected[] = "expected [IP:]HOSTPORT:GUESTPORT, with ports from 1 to 65535";
+	mapping->is_picked = streq(text, "0");
+	return mapping->is_picked || port_parse(text, &mapping->host.port);
+}
+
+const char *published_port_parse(const char *text, struct port_mapping *mapping)
+{
+	static const char expected[] = "expected [IP:]HOSTPORT:GUESTPORT, with ports from 1 to 65535, or 0 "
+				       "for a free port of the host";
 	AUTO_FREE char *copy = xstrdup(text);
 	char *colon = strrchr(copy, ':'), *address, *port;
-	if (!colon || !port_parse(colon + 1, guest_port))
+	*mapping = (struct port_mapping){.host.ip = ipv4_loopback};
+	if (!colon || !port_parse(colon + 1, &mapping->guest_port))
 		return expected;
 	*colon = '\0';
-	host->ip = ipv4_loopback;
-	if (port_parse(copy, &host->port))
+	if (parse_host_port(copy, mapping))
 		return NULL;
-	bool is_good = split_host_and_port(copy, &address, &port) && port && ip_parse(address, &host->ip) &&
-		       port_parse(port, &host->port);
+	bool is_good = split_host_and_port(copy, &address, &port) && port &&
+		       ip_parse(address, &mapping->host.ip) && parse_host_port(port, mapping);
 	return is_good ? NULL : expected;
 }
 
 const char *check_published_port(const char *text)
 {
-	return parse_published_port(text, &(struct endpoint){0}, &(uint16_t){0});
+	return published_port_parse(text, &(struct port_mapping){0});
+}
+
+void published_port_announce(struct port_mapping mapping)
+{
+	if (mapping.is_picked)
+		notice("port %u is published at %s", mapping.guest_port, endpoint_text(mapping.host).text);
 }
 
 /* A kept sandbox's policy has not been through the checks. */
@@ -118,35 +131,69 @@ static void warn_of_idle_rule(const struct net_rules *rules)
 		       "localhost:PORT");
 }
 
+int network_read_egress(const Trapbox__Policy *policy, struct egress_config *config)
+{
+	if (policy->has_net_rate && policy->net_rate != POLICY_UNLIMITED)
+		config->rate = policy->net_rate;
+	int err = network_read_rules(policy, &config->rules);
+	if (!err && policy->dns)
+		err = report_value("dns", policy->dns, parse_name_server(policy->dns, &config->resolver));
+	return err ?: policy_may_go_out(policy) ? read_proxy(&config->proxy) : 0;
+}
+
 static int configure_egress(struct sandbox *sandbox, const Trapbox__Policy *policy)
 {
-	bool may_leave = policy_may_go_out(policy);
-	if (!may_leave && !policy->n_deny_net)
+	if (!policy_may_go_out(policy) && !policy->n_deny_net)
 		return 0;
 	CLEANUP(egress_config_free) struct egress_config config = {0};
-	if (policy->has_net_rate && policy->net_rate != POLICY_UNLIMITED)
-		config.rate = policy->net_rate;
-	int err = network_read_rules(policy, &config.rules);
+	int err = network_read_egress(policy, &config);
 	if (!err && !policy->quiet)
 		warn_of_idle_rule(&config.rules);
-	if (!err && policy->dns)
-		err = report_value("dns", policy->dns, parse_name_server(policy->dns, &config.resolver));
-	if (!err && may_leave)
-		err = read_proxy(&config.proxy);
 	if (!err)
 		network_set_egress(sandbox, &config);
 	return err;
 }
 
-static int publish(struct sandbox *sandbox, const char *text)
+int network_open_port(const char *text)
 {
-	struct endpoint host = {0};
-	uint16_t guest_port = 0;
-	int err = report_value("publish", text, parse_published_port(text, &host, &guest_port));
-	if (err)
-		return err;
-	err = network_publish(sandbox, host, guest_port);
-	return err ? report_errno(err, "--publish %s", text) : 0;
+	struct port_mapping mapping;
+	const int err = report_value("publish", text, published_port_parse(text, &mapping));
+	const int fd = err ?: listen_on_host(mapping.host);
+	return fd >= 0 || err ? fd : report_errno(fd, "--publish %s", text);
+}
+
+int network_plan_ports(const struct sandbox *sandbox, const Trapbox__Policy *policy, struct port_plan *plan)
+{
+	for (size_t i = 0; i < policy->n_publish; i++) {
+		struct port_mapping mapping;
+		const int err = report_value("publish", policy->publish[i],
+					     published_port_parse(policy->publish[i], &mapping));
+		if (err)
+			return err;
+		port_plan_add(plan, sandbox, mapping);
+	}
+	return 0;
+}
+
+static int publish(struct sandbox *sandbox, const Trapbox__Policy *policy)
+{
+	CLEANUP(port_plan_free) struct port_plan plan = {0};
+	int err = network_plan_ports(sandbox, policy, &plan);
+	for (size_t i = 0; !err && i < plan.count; i++) {
+		plan.ports[i].listener = network_open_port(policy->publish[i]);
+		err = MIN(plan.ports[i].listener, 0);
+	}
+	if (!err)
+		port_plan_carry_out(&plan, sandbox);
+	return err;
+}
+
+void network_announce_ports(const struct sandbox *sandbox)
+{
+	AUTO_FREE struct port_mapping *mappings = NULL;
+	const size_t count = published_ports_list(sandbox, &mappings);
+	for (size_t i = 0; i < count; i++)
+		published_port_announce(mappings[i]);
 }
 
 /*
@@ -170,9 +217,7 @@ static int allow_socket(struct sandbox *sandbox, const Trapbox__Mount *paths, st
 
 int network_configure(struct sandbox *sandbox, const Trapbox__Policy *policy, struct store *filler)
 {
-	int err = configure_egress(sandbox, policy);
-	for (size_t i = 0; i < policy->n_publish && !err; i++)
-		err = publish(sandbox, policy->publish[i]);
+	int err = configure_egress(sandbox, policy) ?: publish(sandbox, policy);
 	for (size_t i = 0; i < policy->n_allow_socket && !err; i++)
 		err = allow_socket(sandbox, policy->allow_socket[i], filler);
 	return err;

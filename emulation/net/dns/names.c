@@ -179,6 +179,12 @@ void name_stop_waiting(struct name_waiter *waiter)
 	waiter->name = NULL;
 }
 
+void names_expire(struct network *network)
+{
+	for (size_t i = 0; network->names && i < network->names->count; i++)
+		network->names->by_number[i]->expires_ms = 0;
+}
+
 void names_destroy(struct network *network)
 {
 	struct names *names = network->names;

@@ -42,4 +42,6 @@ struct name *name_at(const struct network *network, struct ip ip);
 /* Sends the name upstream unless its addresses are fresh. Returns false if `waiter` will be called later. */
 bool name_resolve(struct name *name, struct name_waiter *waiter);
 void name_stop_waiting(struct name_waiter *waiter);
+/* Each is resolved anew at its next use, as its pins may have changed. */
+void names_expire(struct network *network);
 void names_destroy(struct network *network);

@@ -3,6 +3,7 @@
 #include <poll.h>
 
 #include "base/helper.h"
+#include "emulation/net/outside/course.h"
 #include "emulation/net/outside/dialer.h"
 
 #define LONGEST_WAIT_FOR_TURN_MS 10000
@@ -46,6 +47,11 @@ static void on_timeout(struct timer *timer)
 	try_next_address(CONTAINER_OF(timer, struct dial, timer), -ETIMEDOUT);
 }
 
+static bool is_still_allowed(const struct dial *dial, int fd)
+{
+	return !dial->is_refused && (!dial->is_outdated || route_is_still_allowed(dial->network, &dial->route, peer_address(fd)));
+}
+
 static void on_news(struct io_op *op, int events)
 {
 	struct dial *dial = CONTAINER_OF(op, struct dial, op);
@@ -63,6 +69,9 @@ static void on_news(struct io_op *op, int events)
 		fail(dial, news);
 	} else if (news) {
 		try_next_address(dial, news);
+	} else if (count == 1 && !is_still_allowed(dial, fd)) {
+		close(fd);
+		fail(dial, egress_refuse(dial->network, &dial->route, CUT_BY_UPDATE));
 	} else {
 		dial_cancel(dial);
 		dial->done(dial, count == 1 ? network_descriptor(dial->network, fd) : -ENFILE);

@@ -133,6 +133,7 @@ static bool is_denied_by_rule(const struct network *network, const struct route 
 static void grant(struct network *network, const struct route *route)
 {
 	struct net_rules *rules = &network->egress.rules;
+	network->egress.granted_count++;
 	APPEND(rules->allowed, rules->allowed_count) = (struct net_rule){
 		.kind = route_name(route) ? RULE_NAME : RULE_RANGE,
 		.name = route->name,
@@ -225,12 +226,25 @@ int egress_check_servers(struct network *network, const struct route *route, con
 		       : 0;
 }
 
-bool egress_leads_to_host(struct network *network, int type, struct endpoint destination)
+static bool opens_loopback(const struct network *network, struct endpoint destination)
 {
 	for (const struct network *level = network; level; level = network_around(level))
 		if (!rules_open_loopback(&level->egress.rules, destination))
 			return false;
-	return !port_has_server(network, type, destination.port);
+	return true;
+}
+
+bool egress_leads_to_host(struct network *network, int type, struct endpoint destination)
+{
+	return opens_loopback(network, destination) && !port_has_server(network, type, destination.port);
+}
+
+bool egress_still_allows(struct network *network, const struct route *route, struct ip ip)
+{
+	const char *name = route_name(route);
+	return egress_allows_address(network, name, (struct endpoint){ip, route->endpoint.port}) &&
+	       (name || !ip_is_loopback(ip) || opens_loopback(network, route->endpoint)) &&
+	       !sites_shut_port(network, route) && !sites_share_server(network, route, ip);
 }
 
 bool egress_uses_proxy(const struct network *network, const struct route *route)

@@ -29,6 +29,9 @@ enum lookup_verdict egress_admit_lookup(struct network *network, pid_t pid, cons
 bool egress_allows(struct network *network, const struct route *route);
 /* The same for the very address that is about to be used. `name` led to it, or is NULL. */
 bool egress_allows_address(struct network *network, const char *name, struct endpoint endpoint);
+/* For what was admitted under earlier rules, and has led to the real address `ip`. */
+bool egress_still_allows(struct network *network, const struct route *route, struct ip ip);
+#define CUT_BY_UPDATE "cut by an update"
 /* 0 or EACCES; with `may_ask`, also EINPROGRESS while the user is being asked. */
 int egress_admit(struct network *network, const struct route *route, bool may_ask);
 /* Tells of a denial that no flag would lift, and returns EACCES. */

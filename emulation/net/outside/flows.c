@@ -14,6 +14,7 @@
 struct flow {
 	struct socket *socket;
 	struct route route;
+	struct ip ip; /* the real one, once it is connected */
 	struct site_lookup sites;
 	struct name_waiter waiter;
 	struct buffer held;    /* datagrams, each after its size, until the name is resolved */
@@ -89,11 +90,12 @@ static int flow_connect(struct flow *flow, const struct address_list *addresses)
 	if (egress_check_servers(network, &flow->route, addresses))
 		return -EACCES;
 	int fd = -EHOSTUNREACH;
-	for (size_t i = 0; i < addresses->count && fd < 0; i++)
-		fd = dialer_ask(network,
-				(struct dialer_request){{addresses->items[i], flow->route.endpoint.port},
-							.name = flow->route.name,
-							.order = DIALER_OPEN_FLOW});
+	for (size_t i = 0; i < addresses->count && fd < 0; i++) {
+		flow->ip = addresses->items[i];
+		fd = dialer_ask(network, (struct dialer_request){{flow->ip, flow->route.endpoint.port},
+								 .name = flow->route.name,
+								 .order = DIALER_OPEN_FLOW});
+	}
 	if (fd < 0)
 		return fd;
 	flow->readable = (struct io_op){.kind = IO_POLL, .fd = fd, .events = POLLIN, .done = on_readable};
@@ -154,6 +156,26 @@ static int admit(struct network *network, const struct route *route)
 	    egress_checks_claims(network, route))
 		return egress_refuse(network, route, "the server name in QUIC cannot be checked");
 	return egress_admit(network, route, false);
+}
+
+static bool may_go_on(struct network *network, const struct flow *flow)
+{
+	const struct route *route = &flow->route;
+	if (sites_take(network, route) || (route->endpoint.port == QUIC_PORT && egress_checks_claims(network, route)))
+		return false;
+	return flow->readable.fd < 0 ? egress_allows(network, route)
+				     : egress_still_allows(network, route, flow->ip);
+}
+
+void flows_cut_refused(struct socket *socket, bool refuses_all)
+{
+	struct flow *flow, *next;
+	DL_FOREACH_SAFE(socket->queue ? socket->queue->flows : NULL, flow, next) {
+		if (!refuses_all && may_go_on(socket->network, flow))
+			continue;
+		set_error(socket, egress_refuse(socket->network, &flow->route, CUT_BY_UPDATE));
+		flow_close(flow);
+	}
 }
 
 static struct route route_of(const struct socket *socket, struct endpoint destination)

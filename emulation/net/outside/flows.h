@@ -11,3 +11,5 @@
 int flow_check(struct socket *socket, struct endpoint destination);
 int flow_send(struct socket *socket, struct endpoint destination, const void *data, size_t size);
 void flows_close(struct socket *socket);
+/* Ends those that the rules no longer allow. The socket may be of any kind. */
+void flows_cut_refused(struct socket *socket, bool refuses_all);

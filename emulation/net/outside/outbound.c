@@ -24,6 +24,14 @@ void outbound_cancel(struct socket *socket)
 	close_fd(&outbound->held.gate);
 }
 
+void outbound_note_new_rules(struct socket *socket, bool refuses_all)
+{
+	if (!socket->outbound)
+		return;
+	socket->outbound->dial.is_outdated = true;
+	socket->outbound->dial.is_refused |= refuses_all;
+}
+
 /* The end of the handshake would wake the epoll sets that the guest has closed the socket in. */
 static bool drop_if_abandoned(struct socket *socket)
 {

@@ -9,3 +9,5 @@
 int outbound_start(const struct call *call, struct socket *socket, struct endpoint destination);
 /* Takes any socket. */
 void outbound_cancel(struct socket *socket);
+/* A connection that is under way is judged again when it has been made. */
+void outbound_note_new_rules(struct socket *socket, bool refuses_all);

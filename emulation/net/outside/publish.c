@@ -13,7 +13,7 @@
 
 struct published_port {
 	struct network *network;
-	uint16_t guest_port;
+	struct port_mapping mapping;
 	struct io_op readable;
 	struct timer pause; /* while we are short of descriptors */
 	struct published_port *next;
@@ -26,7 +26,7 @@ static struct socket *find_listener(const struct published_port *port, struct en
 	const struct ip candidates[] = {ipv4_loopback, ETH0->v4.first, ipv6_loopback, ETH0->v6.first};
 	struct socket *server = NULL;
 	for (size_t i = 0; i < ARRAY_SIZE(candidates) && !server; i++) {
-		*address = (struct endpoint){candidates[i], port->guest_port};
+		*address = (struct endpoint){candidates[i], port->mapping.guest_port};
 		server = socket_at_endpoint(port->network, SOCK_STREAM, *address, client);
 	}
 	return server;
@@ -94,7 +94,7 @@ static void on_pause_over(struct timer *timer)
 	on_readable(&CONTAINER_OF(timer, struct published_port, pause)->readable, POLLIN);
 }
 
-int network_publish(struct sandbox *sandbox, struct endpoint host, uint16_t guest_port)
+int listen_on_host(struct endpoint host)
 {
 	struct socket_address address = address_from_endpoint(host, AF_UNSPEC);
 	AUTO_CLOSE int fd =
@@ -104,28 +104,111 @@ int network_publish(struct sandbox *sandbox, struct endpoint host, uint16_t gues
 	setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
 	if (address.any.sa_family == AF_INET6)
 		setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){1}, sizeof(int));
-	int err = or_errno(bind(fd, &address.any, address.length)) ?: or_errno(listen(fd, SOMAXCONN));
-	if (err)
-		return err;
+	return or_errno(bind(fd, &address.any, address.length)) ?: or_errno(listen(fd, SOMAXCONN)) ?: take_fd(&fd);
+}
+
+static struct endpoint bound_endpoint(int fd)
+{
+	struct socket_address address = {.length = sizeof(address.v6)};
+	return getsockname(fd, &address.any, &address.length) ? (struct endpoint){0}
+							      : endpoint_from_address(&address.any);
+}
+
+static struct published_port *ports_of(const struct sandbox *sandbox)
+{
+	return network_if_any(sandbox) ? network_if_any(sandbox)->published : NULL;
+}
+
+static bool is_planned(const struct port_plan *plan, const struct published_port *port)
+{
+	for (size_t i = 0; i < plan->count; i++)
+		if (plan->ports[i].present == port)
+			return true;
+	return false;
+}
+
+/* A port that was picked stays for as long as the same is asked for. */
+static bool can_serve(struct port_mapping present, struct port_mapping wanted)
+{
+	return ip_equal(present.host.ip, wanted.host.ip) &&
+	       (wanted.is_picked ? present.is_picked && present.guest_port == wanted.guest_port
+				 : present.host.port == wanted.host.port);
+}
+
+struct planned_port *port_plan_add(struct port_plan *plan, const struct sandbox *sandbox,
+				   struct port_mapping mapping)
+{
+	struct published_port *port = ports_of(sandbox);
+	while (port && (!can_serve(port->mapping, mapping) || is_planned(plan, port)))
+		port = port->next;
+	APPEND(plan->ports, plan->count) = (struct planned_port){mapping, port, -1};
+	return &plan->ports[plan->count - 1];
+}
+
+static struct published_port *open_port(struct network *network, int listener)
+{
 	struct published_port *port = NEW(struct published_port);
 	*port = (struct published_port){
-		.network = network_of(sandbox),
-		.guest_port = guest_port,
-		.readable = {.kind = IO_POLL, .fd = take_fd(&fd), .events = POLLIN, .done = on_readable},
+		.network = network,
+		.readable = {.kind = IO_POLL, .fd = listener, .events = POLLIN, .done = on_readable},
 		.pause.fire = on_pause_over,
 	};
-	LL_PREPEND(port->network->published, port);
-	reactor_start(sandbox->reactor, &port->readable);
-	return 0;
+	LL_APPEND(network->published, port);
+	reactor_start(network->reactor, &port->readable);
+	return port;
+}
+
+static void close_port(struct network *network, struct published_port *port)
+{
+	LL_DELETE(network->published, port);
+	reactor_cancel(network->reactor, &port->readable);
+	timer_disarm(network->reactor, &port->pause);
+	close(port->readable.fd);
+	free(port);
+}
+
+static bool came_through(int host_fd, const void *listening)
+{
+	const struct endpoint *port = listening, local = bound_endpoint(host_fd);
+	return local.port == port->port && ip_is_v4(local.ip) == ip_is_v4(port->ip) &&
+	       (ip_is_any(port->ip) || ip_equal(local.ip, port->ip));
+}
+
+void port_plan_carry_out(struct port_plan *plan, struct sandbox *sandbox)
+{
+	struct published_port *port, *next;
+	LL_FOREACH_SAFE(ports_of(sandbox), port, next) {
+		if (is_planned(plan, port))
+			continue;
+		relays_cut_inbound(port->network, came_through, &port->mapping.host);
+		close_port(port->network, port);
+	}
+	for (size_t i = 0; i < plan->count; i++) {
+		struct planned_port *planned = &plan->ports[i];
+		port = planned->present ?: open_port(network_of(sandbox), take_fd(&planned->listener));
+		port->mapping = planned->mapping;
+		port->mapping.host.port = bound_endpoint(port->readable.fd).port;
+	}
+}
+
+void port_plan_free(struct port_plan *plan)
+{
+	while (plan->count)
+		close_fd(&plan->ports[--plan->count].listener);
+	free(TAKE(plan->ports));
+}
+
+size_t published_ports_list(const struct sandbox *sandbox, struct port_mapping **mappings)
+{
+	size_t count = 0;
+	*mappings = NULL;
+	for (const struct published_port *port = ports_of(sandbox); port; port = port->next)
+		APPEND(*mappings, count) = port->mapping;
+	return count;
 }
 
 void published_ports_destroy(struct network *network)
 {
-	while (network->published) {
-		AUTO_FREE struct published_port *port = network->published;
-		network->published = port->next;
-		reactor_cancel(network->reactor, &port->readable);
-		timer_disarm(network->reactor, &port->pause);
-		close(port->readable.fd);
-	}
+	while (network->published)
+		close_port(network, network->published);
 }

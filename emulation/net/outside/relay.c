@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "emulation/net/loopback.h"
+#include "emulation/net/outside/course.h"
 #include "emulation/net/outside/inspect.h"
 #include "emulation/net/socket.h"
 #include "emulation/net/stand_in.h"
@@ -43,7 +44,7 @@ struct half {
 struct checker {
 	struct inspector inspector;
 	struct network *network;
-	struct route route;
+	struct course *course;
 	bool has_told; /* of a name that it refused */
 };
 
@@ -52,6 +53,7 @@ struct relay {
 	struct network *network;
 	bool is_tcp;
 	struct half outward, inward;
+	struct course *course;   /* NULL unless a guest has connected to the outside */
 	struct checker *checker; /* NULL once there is nothing to check */
 
 	struct half *failed; /* the one whose source was reset */
@@ -70,7 +72,8 @@ static struct half *opposite(struct half *half)
 static bool allows(struct inspector *inspector, const char *host)
 {
 	struct checker *checker = CONTAINER_OF(inspector, struct checker, inspector);
-	checker->has_told = !egress_allows_claim(checker->network, &checker->route, host);
+	checker->has_told = !egress_allows_claim(checker->network, &checker->course->route, host);
+	course_note_claim(checker->course, host);
 	return !checker->has_told;
 }
 
@@ -115,6 +118,7 @@ static void relay_reset(struct relay *relay)
 	close_source(&relay->inward);
 	timer_disarm(relay->network->reactor, &relay->reset_check);
 	stop_checking(relay);
+	course_free(relay->course);
 	HASH_DEL(relay->network->relays, relay);
 	free(relay);
 }
@@ -270,7 +274,7 @@ static bool passes_check(struct relay *relay, const uint8_t *bytes, size_t size)
 	struct checker *checker = relay->checker;
 	enum inspection outcome = inspect(&checker->inspector, bytes, size);
 	if (outcome == INSPECT_REFUSE && !checker->has_told)
-		egress_refuse(relay->network, &checker->route,
+		egress_refuse(relay->network, &relay->course->route,
 			      checker->inspector.state == IN_TLS
 				      ? "its TLS hello is malformed or too long to be checked"
 				      : "servers could disagree on what its HTTP request asks for");
@@ -439,9 +443,10 @@ void relay_start(struct network *network, int guest_fd, int host_fd, const struc
 	};
 	HASH_ADD(hh, network->relays, id, sizeof(id), relay);
 	tune(relay, guest_fd, host_fd);
-	if (route && egress_checks_claims(network, route)) {
+	relay->course = route ? course_new(network, route) : NULL;
+	if (route && relay->course->is_checked) {
 		relay->checker = NEW(struct checker);
-		*relay->checker = (struct checker){{.allows = allows}, network, .route = *route};
+		*relay->checker = (struct checker){{.allows = allows}, network, .course = relay->course};
 	}
 	if (!watch_source(&relay->outward, EPOLL_CTL_ADD) || !watch_source(&relay->inward, EPOLL_CTL_ADD)) {
 		relay_reset(relay);
@@ -471,6 +476,23 @@ void relay_set_tcp_option(struct network *network, uint64_t id, int name, int va
 	const struct relay *relay = relay_find(network, id);
 	if (relay)
 		setsockopt(relay->outward.to, IPPROTO_TCP, name, &value, sizeof(value));
+}
+
+void relays_cut_refused(struct network *network, bool refuses_all)
+{
+	struct relay *relay, *next;
+	HASH_ITER(hh, network->relays, relay, next)
+		if (relay->course && !course_may_go_on(network, relay->course, relay->outward.to, refuses_all))
+			relay_reset(relay);
+}
+
+void relays_cut_inbound(struct network *network, bool (*is_meant)(int host_fd, const void *context),
+			const void *context)
+{
+	struct relay *relay, *next;
+	HASH_ITER(hh, network->relays, relay, next)
+		if (relay->is_tcp && !relay->course && is_meant(relay->outward.to, context))
+			relay_reset(relay);
 }
 
 size_t relay_count(const struct network *network)

@@ -20,6 +20,12 @@ void relay_start(struct network *network, int guest_fd, int host_fd, const struc
 void relay_note_close(struct network *network, uint64_t id);
 void relay_set_tcp_option(struct network *network, uint64_t id, int name, int value);
 
+/* These reset connections: those out that the rules no longer allow, and some that came to a published port.
+ */
+void relays_cut_refused(struct network *network, bool refuses_all);
+void relays_cut_inbound(struct network *network, bool (*is_meant)(int host_fd, const void *context),
+			const void *context);
+
 size_t relay_count(const struct network *network);
 /* Changes whenever a peer takes something. */
 uint64_t relays_progress(const struct network *network);

@@ -281,7 +281,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		socketpair(AF_UNIX, SOCK_SEQPACKET, 0, scene.ends) == 0);
 	const struct broker_confinement confinement = {idle.confinement, .loopback_port = 1};
 	confinement_describe(&confinement, &scene.broker.policy);
-	scene.dialer = (struct dialer){scene.broker.policy.network, .grants = -1};
+	scene.dialer = (struct dialer){scene.broker.policy.network, .grants = -1, .rule_mail = -1};
 	/* The broker takes no path from the working folder. */
 	jail_face_outward();
 	play(&scene, input);
