@@ -55,7 +55,7 @@ class PolicyKeywords(TypedDict, total=False):
     dns: str | None
     """IP[:PORT]: Resolve allowed names with this server."""
     publish: OneOrMore[str] | None
-    """[IP:]PORT:PORT: Forward a TCP port of the host to the guest."""
+    """[IP:]PORT:PORT: Forward a TCP port of the host to the guest; 0 picks one."""
     allow_socket: OneOrMore[AnyPath] | None
     """HOST[:GUEST]: Let it connect to this Unix socket of the host."""
     net_rate: int | str | None
