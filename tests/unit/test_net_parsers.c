@@ -57,7 +57,7 @@ static void ordinary_requests_pass(UNUSED void **state)
 		    GOOD "Transfer-Encoding: gzip, chunked\r\n\r\n1D\r\n" BAD "\r\n0\r\n\r\n" GOOD);
 	expect_text(INSPECT_MORE,
 		    GOOD "Transfer-Encoding: gzip\r\nTransfer-Encoding: Chunked\r\n\r\n0\r\n\r\n");
-	expect_text(INSPECT_MORE, GOOD "Transfer-Encoding: identity\r\nContent-Length: 29\r\n\r\n" BAD);
+	expect_text(INSPECT_MORE, "FROBNICATE / HTTP/1.1\r\nA: b\r\n c\r\nEmpty:\r\nHost: good\r\n\r\n");
 	expect_text(INSPECT_DONE, "GET http://good\r\n\r\n");
 }
 
@@ -109,7 +109,17 @@ static void no_request_hides_its_host(UNUSED void **state)
 		GOOD "Content-Length: 29\r\nTransfer-Encoding: chunked\r\n\r\n",
 		GOOD "Transfer-Encoding: xchunked\r\n\r\n",
 		GOOD "Transfer-Encoding: chunked, gzip\r\n\r\n",
-		GOOD "Transfer-Encoding: chunked\r\nTransfer-Encoding: identity\r\n",
+		GOOD "Transfer-Encoding: chunked\r\nTransfer-Encoding: identity\r\n\r\n",
+		GOOD "Transfer-Encoding: identity\r\nContent-Length: 29\r\n\r\n",
+		GOOD "Transfer-Encoding:\r\n\r\n",
+		GOOD "Transfer-Encoding:\r\n chunked\r\n",
+		GOOD "Transfer-Encoding : chunked\r\n",
+		GOOD "Transfer-Encoding: chunked\r\n\r\n1\r\naXX",
+		GOOD "Transfer-Encoding: chunked\r\n\r\n1\rX",
+		GOOD "Transfer-Encoding: chunked\r\n\r\n1;a=\"\n",
+		GOOD "Empty:\r\nHost: bad\r\n",
+		GOOD "Empty:\r\n\r\n" BAD,
+		GOOD "Connection: upgrade\r\nUpgrade: x\r\nContent-Length: 2\r\n\r\n{}" BAD,
 		GOOD "Transfer-Encoding: gzip, chunked\r\n\r\n0\r\n\r\n" BAD,
 		GOOD "Transfer-Encoding: chunked\r\n\r\nACE http://bad/ HTTP/1.1\r\n",
 		"GET http://bad/\r\n",

@@ -139,18 +139,16 @@ enum inspection inspect(struct inspector *inspector, const uint8_t *data, size_t
 {
 	enum inspection outcome = INSPECT_MORE;
 	for (size_t at = 0, step; at < size && outcome == INSPECT_MORE; at += step) {
-		step = MIN(size - at, inspector->to_skip);
-		inspector->to_skip -= step;
-		if (step)
-			continue;
 		if (inspector->state == BETWEEN_MESSAGES) {
-			inspector->state = is_record_type(data[at]) ? IN_TLS : IN_HTTP;
+			inspector->state = is_record_type(data[at]) ? IN_TLS : IN_FIRST_LINE;
+			inspector->line = (struct line_reader){0};
 			inspector->http = (struct http_reader){0};
 		}
 		if (inspector->state == IN_TLS)
 			return inspect_tls(inspector, data + at, size - at);
-		outcome = inspect_http(inspector, data[at]);
-		step = 1;
+		step = inspector->state == IN_HTTP ? size - at : 1;
+		outcome = inspector->state == IN_HTTP ? inspect_http(inspector, data + at, &step)
+						      : inspect_first_line(inspector, data[at]);
 	}
 	return outcome;
 }

@@ -7,6 +7,8 @@
  */
 #pragma once
 
+#include <llhttp.h>
+
 #include "base/buffer.h"
 
 #define MAX_TLS_HELLO (16 << 10)
@@ -24,24 +26,34 @@ struct tls_reader {
 	struct buffer hello;
 };
 
-struct http_reader {
+struct line_reader {
 	enum {
 		HTTP_METHOD,
 		HTTP_REQUEST_LINE,
-		HTTP_HEADERS,
 		HTTP_AFTER_BARE_REQUEST, /* one with no version */
-		HTTP_CHUNK_SIZE,
-		HTTP_CHUNK_END,
-		HTTP_TRAILERS,
 	} state;
-	char line[HTTP_LINE_KEPT + 1];
-	size_t line_length; /* may be more than is kept */
+	char text[HTTP_LINE_KEPT + 1];
+	size_t length; /* may be more than is kept */
 	/* Of the request line, which may be too long to keep. */
 	char last_word[sizeof("HTTP/1.1") + 1];
 	size_t word_length, word_count;
-	bool is_in_word, mentions_version;
-	uint64_t body_length;
-	bool has_length, is_encoded, is_chunked, last_header_matters, saw_return, has_stray_byte;
+	bool is_in_word, mentions_version, saw_return, has_stray_byte;
+};
+
+struct http_reader {
+	llhttp_t parser;
+	enum {
+		HTTP_UNSTARTED,
+		HTTP_HEADERS,
+		HTTP_BODY,
+		HTTP_CHUNK_SIZE,
+		HTTP_CHUNK_END,
+		HTTP_TRAILERS,
+		HTTP_ENDED,
+	} state;
+	char name[sizeof("transfer-encoding") + 1], value[HTTP_LINE_KEPT + 1]; /* as much as fits */
+	size_t line_length;
+	bool saw_return, is_encoded;
 };
 
 struct inspector {
@@ -51,10 +63,11 @@ struct inspector {
 	enum {
 		BETWEEN_MESSAGES,
 		IN_TLS,
+		IN_FIRST_LINE,
 		IN_HTTP
 	} state;
-	uint64_t to_skip;
 	struct tls_reader tls;
+	struct line_reader line;
 	struct http_reader http;
 };
 
@@ -62,5 +75,9 @@ struct inspector {
 enum inspection inspect(struct inspector *inspector, const uint8_t *data, size_t size);
 void inspector_clear(struct inspector *inspector);
 
-/* For inspect() alone. */
-enum inspection inspect_http(struct inspector *inspector, uint8_t byte);
+/* For inspect() and its parts alone. */
+enum inspection inspect_first_line(struct inspector *inspector, uint8_t byte);
+/* `*size` goes out as how many bytes it has taken. */
+enum inspection inspect_http(struct inspector *inspector, const uint8_t *data, size_t *size);
+/* For "HOST[:PORT]", which it cuts up. */
+bool inspector_allows_authority(struct inspector *inspector, char *authority);
