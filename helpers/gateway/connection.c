@@ -16,7 +16,7 @@ void connection_speak(struct connection *connection, const struct protocol *prot
 	connection->state = protocol->start(connection);
 }
 
-void connection_fail(struct connection *connection, enum gateway_outcome outcome, const char *reason)
+void connection_abort(struct connection *connection, enum gateway_outcome outcome, const char *reason)
 {
 	if (connection->phase == CUT)
 		return;

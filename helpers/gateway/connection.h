@@ -60,6 +60,6 @@ struct connection {
 bool connection_is_to(const struct connection *connection, const char *host);
 void connection_speak(struct connection *connection, const struct protocol *protocol);
 /* Tells the supervisor of something that was no request, and cuts the connection. */
-void connection_fail(struct connection *connection, enum gateway_outcome outcome, const char *reason);
+void connection_abort(struct connection *connection, enum gateway_outcome outcome, const char *reason);
 /* Closes both wires, and frees all but the connection itself. */
 void connection_clear(struct connection *connection);

@@ -41,7 +41,7 @@ static int check_name(SSL *tls, int *alert, UNUSED void *context)
 	const char *name = SSL_get_servername(tls, TLSEXT_NAMETYPE_host_name);
 	if (!name || connection_is_to(connection, name))
 		return SSL_TLSEXT_ERR_OK;
-	connection_fail(connection, GATEWAY_AMBIGUOUS, "the TLS name is not the host that was connected to");
+	connection_abort(connection, GATEWAY_AMBIGUOUS, "the TLS name is not the host that was connected to");
 	*alert = SSL_AD_UNRECOGNIZED_NAME;
 	return SSL_TLSEXT_ERR_ALERT_FATAL;
 }
@@ -122,7 +122,7 @@ static void start_server(struct connection *connection)
 	connection->phase = GREETING_SERVER;
 	if (!trust_expect_host(tls, connection->host.text) ||
 	    SSL_set_alpn_protos(tls, (const uint8_t *)list, strlen(list)))
-		connection_fail(connection, GATEWAY_BROKEN, "TLS cannot be set up for this host");
+		connection_abort(connection, GATEWAY_BROKEN, "TLS cannot be set up for this host");
 }
 
 static bool greet_server(struct connection *connection)
@@ -157,7 +157,7 @@ static bool greet_guest(struct connection *connection)
 	} else if (error) {
 		AUTO_FREE char *reason = xprintf("TLS with the guest failed: %s", problem);
 		wire_send(&connection->guest);
-		connection_fail(connection, GATEWAY_BROKEN, reason);
+		connection_abort(connection, GATEWAY_BROKEN, reason);
 	} else {
 		connection_speak(connection,
 				 chose_http2(connection->guest.tls) ? &http2_protocol : &http1_protocol);
@@ -184,7 +184,7 @@ static bool see_first_byte(struct connection *connection)
 		SSL_set_app_data(guest->tls, connection);
 		SSL_set_accept_state(guest->tls);
 		if (!authority || !authority_vouch(authority, connection->host.text, guest->tls))
-			connection_fail(connection, GATEWAY_BROKEN,
+			connection_abort(connection, GATEWAY_BROKEN,
 					"the gateway has no certificate for this host");
 	}
 	return true;

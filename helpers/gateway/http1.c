@@ -102,7 +102,7 @@ static void give_up(struct http1 *http, enum gateway_outcome outcome, int status
 {
 	if (http->response.part != IN_HEAD) {
 		wire_send(&http->connection->guest);
-		connection_fail(http->connection, outcome, reason);
+		connection_abort(http->connection, outcome, reason);
 		return;
 	}
 	exchange_refuse(http->exchange, outcome, status, reason);
@@ -359,7 +359,7 @@ static bool step_websocket(struct http1 *http)
 	}
 	if (receives) {
 		if (!echo_add(&http->exchange->echo, server->in.data, server->in.length, &guest->out))
-			connection_fail(http->connection, GATEWAY_BROKEN,
+			connection_abort(http->connection, GATEWAY_BROKEN,
 					"a WebSocket frame cannot be searched for secrets");
 		buffer_set_length(&server->in, 0);
 	} else if (server->has_ended && !server->in.length) {

@@ -437,7 +437,7 @@ static bool receive(struct http2 *http, enum side side, struct wire *wire)
 							wire->in.length);
 	buffer_set_length(&wire->in, 0);
 	if (result < 0)
-		connection_fail(http->connection, side == GUEST ? GATEWAY_AMBIGUOUS : GATEWAY_BROKEN,
+		connection_abort(http->connection, side == GUEST ? GATEWAY_AMBIGUOUS : GATEWAY_BROKEN,
 				nghttp2_strerror((int)result));
 	return true;
 }
@@ -449,7 +449,7 @@ static bool transmit(struct http2 *http, enum side side, struct wire *wire)
 		const uint8_t *data;
 		const ssize_t size = nghttp2_session_mem_send(http->sessions[side], &data);
 		if (size < 0)
-			connection_fail(http->connection, GATEWAY_BROKEN, nghttp2_strerror((int)size));
+			connection_abort(http->connection, GATEWAY_BROKEN, nghttp2_strerror((int)size));
 		if (size <= 0)
 			break;
 		buffer_add(&wire->out, data, size);

@@ -36,7 +36,7 @@ void loop_add(struct loop *loop, struct connection *connection)
 	if (HASH_COUNT(loop->connections) > MAX_GATEWAY_CONNECTIONS ||
 	    !watch(loop, &connection->guest, (uintptr_t)connection) ||
 	    !watch(loop, &connection->server, (uintptr_t)connection | SERVER_SIDE)) {
-		connection_fail(connection, GATEWAY_BROKEN, "the gateway has too many connections");
+		connection_abort(connection, GATEWAY_BROKEN, "the gateway has too many connections");
 		loop_remove(loop, connection);
 	}
 }

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# ./dev bench, plot and overshoot.
+# ./dev bench, bench-gateway, plot and overshoot.
 
 bench_packages=(git bubblewrap:bwrap proot:proot golang-go:go ripgrep:rg busybox-static python3-venv
     nodejs:node npm:npm umoci skopeo)
@@ -26,4 +26,10 @@ command_overshoot() {
     install_packages "${build_packages[@]}"
     quietly compile build trapbox
     PYTHONPATH=$root exec "$python" -P -m bench.limits --trapbox "$root/build/trapbox" "$@"
+}
+
+command_bench-gateway() {
+    install_packages "${build_packages[@]}" openssl nginx-light mitmproxy:mitmdump
+    quietly compile build trapbox
+    PYTHONPATH=$root exec "$python" -P -m bench.gateway "$@"
 }
