@@ -2,11 +2,12 @@
 #include "supervisor/policy/http_options.h"
 #include "supervisor/policy/within.h"
 
-static bool has_secret(const Trapbox__Policy *policy, const struct secret_rule *wanted)
+/* With no name, any. */
+static bool has_secret(const Trapbox__Policy *policy, const char *name, const struct net_rule *site)
 {
 	for (size_t i = 0; i < policy->n_secret; i++) {
 		const struct secret_rule rule = secret_rule_of(policy->secret[i]);
-		if (streq(rule.name, wanted->name) && net_rule_covers(&rule.site, &wanted->site))
+		if ((!name || streq(rule.name, name)) && net_rule_covers(&rule.site, site))
 			return true;
 	}
 	return false;
@@ -50,23 +51,41 @@ static bool has_rule_near(const Trapbox__Policy *policy, struct net_rule site)
 	return false;
 }
 
-/*
- * Another name or an address may lead to the same server, and only a rule for the host closes those ways. So
- * a policy may go without one only if it allows nothing but other names.
- */
-static const char *find_way_to(const Trapbox__Policy *policy, struct net_rule site, bool needs_allow_rule)
+static bool reaches(const Trapbox__Policy *policy, struct net_rule site)
+{
+	struct net_rule allowed;
+	for (size_t i = 0; i < policy->n_allow_net; i++)
+		if (!net_rule_parse(policy->allow_net[i], &allowed) && sites_meet(allowed, site))
+			return true;
+	return false;
+}
+
+/* A rule by which the policy lets requests reach `site` with no --allow-http rule to hold them, or NULL. */
+static const char *find_open_way(const Trapbox__Policy *policy, struct net_rule site)
 {
 	for (size_t i = 0; i < policy->n_allow_net; i++) {
 		struct net_rule allowed;
 		net_rule_parse(policy->allow_net[i], &allowed);
-		const bool is_name = allowed.kind == RULE_NAME || allowed.kind == RULE_SUBDOMAINS;
-		if (is_name && site.kind != RULE_RANGE
-			    ? !sites_meet(allowed, site)
-			    : allowed.port && site.port && allowed.port != site.port)
-			continue;
-		struct net_rule shared = is_name && net_rule_covers(&site, &allowed) ? allowed : site;
+		struct net_rule shared = net_rule_covers(&site, &allowed) ? allowed : site;
 		shared.port = shared.port ?: allowed.port;
-		if (!needs_allow_rule || !restricts(policy, shared))
+		if (sites_meet(allowed, site) && !restricts(policy, shared))
+			return policy->allow_net[i];
+	}
+	return NULL;
+}
+
+/*
+ * Another name or an address may lead to the same server. That way is shut if the host has a rule, or if the
+ * gateway holds each connection to its own name.
+ */
+static const char *find_side_way(const Trapbox__Policy *policy, struct net_rule site)
+{
+	if (has_rule_near(policy, site))
+		return NULL;
+	for (size_t i = 0; i < policy->n_allow_net; i++) {
+		struct net_rule allowed;
+		net_rule_parse(policy->allow_net[i], &allowed);
+		if (!restricts(policy, allowed) && !has_secret(policy, NULL, &allowed))
 			return policy->allow_net[i];
 	}
 	return NULL;
@@ -93,7 +112,7 @@ void http_find_excess(const Trapbox__Policy *policy, const Trapbox__Policy *ceil
 {
 	for (size_t i = 0; i < policy->n_secret; i++) {
 		const struct secret_rule secret = secret_rule_of(policy->secret[i]);
-		if (!has_secret(ceiling, &secret))
+		if (!has_secret(ceiling, secret.name, &secret.site))
 			strings_add_owned(excess,
 					  xprintf("secret %s is not in the ceiling", policy->secret[i]));
 	}
@@ -105,7 +124,8 @@ void http_find_excess(const Trapbox__Policy *policy, const Trapbox__Policy *ceil
 							  policy->allow_http[i]));
 	}
 	for (size_t i = 0; i < ceiling->n_allow_http; i++) {
-		const char *way = find_way_to(policy, http_rule_of(ceiling->allow_http[i]).site, true);
+		const struct net_rule site = http_rule_of(ceiling->allow_http[i]).site;
+		const char *way = find_open_way(policy, site) ?: find_side_way(policy, site);
 		if (way)
 			strings_add_owned(excess,
 					  xprintf("allow-http %s is missing, so any request could reach that "
@@ -115,7 +135,7 @@ void http_find_excess(const Trapbox__Policy *policy, const Trapbox__Policy *ceil
 	for (size_t i = 0; i < ceiling->n_deny_http; i++) {
 		const struct http_rule rule = http_rule_of(ceiling->deny_http[i]);
 		if (!any_covers(policy->deny_http, policy->n_deny_http, &rule) &&
-		    find_way_to(policy, rule.site, false))
+		    (reaches(policy, rule.site) || find_side_way(policy, rule.site)))
 			strings_add_owned(excess, xprintf("deny-http %s is missing", ceiling->deny_http[i]));
 	}
 	check_other_ports(policy, ceiling, excess);
@@ -124,5 +144,5 @@ void http_find_excess(const Trapbox__Policy *policy, const Trapbox__Policy *ceil
 bool http_rule_is_missed(const Trapbox__Policy *policy, const char *rule)
 {
 	AUTO_POLICY Trapbox__Policy *whole = policy_with_http_hosts(policy);
-	return find_way_to(whole, http_rule_of(rule).site, true);
+	return find_open_way(whole, http_rule_of(rule).site);
 }

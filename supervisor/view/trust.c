@@ -11,7 +11,8 @@
 #define MAX_BUNDLE_BYTES (4 << 20)
 /* A child's view is of a guest's making. */
 #define MAX_FILES 64
-#define MAX_SEARCH_STEPS 4096
+#define MAX_TOTAL_BYTES (6 << 20)
+#define MAX_SEARCH_STEPS 32768
 
 struct trust_file {
 	char *path;
@@ -88,6 +89,15 @@ static struct trust_file *add_file(struct trust *trust, const char *path)
 	return &trust->files[trust->count - 1];
 }
 
+static void read_roots(const struct trust *trust, struct vfs *vfs, const char *path, struct buffer *roots)
+{
+	size_t total = 0;
+	for (size_t i = 0; i < trust->count; i++)
+		total += trust->files[i].roots.length;
+	if (total < MAX_TOTAL_BYTES)
+		view_read_file(vfs, path, roots);
+}
+
 /* The user's own folders are left alone: what is there may go back to the host. */
 static void add_present_file(struct search *search, const char *spelled)
 {
@@ -104,7 +114,7 @@ static void add_present_file(struct search *search, const char *spelled)
 			return;
 	if (over->origin >= FROM_WORKSPACE)
 		return;
-	view_read_file(search->vfs, path.data, &roots);
+	read_roots(trust, search->vfs, path.data, &roots);
 	if (!roots.length)
 		return;
 	struct trust_file *file = add_file(trust, path.data);
@@ -132,6 +142,7 @@ static void add_matches(struct search *search, const char *folder, const char *p
 		vfs_list_names(node, &names);
 	else
 		strings_add(&names, wanted);
+	search->steps += names.count;
 	for (size_t i = 0; i < names.count; i++) {
 		AUTO_FREE char *path = path_join(folder, names.items[i]);
 		if (fnmatch(wanted, names.items[i], 0) == 0)
@@ -168,7 +179,7 @@ static void redirect_variables(struct trust *trust, struct view *view, struct vf
 			continue;
 		AUTO_FREE char *path = xprintf(TRUST_FOLDER "/%s.pem", name);
 		AUTO_FREE char *source = *value == '/' ? xstrdup(value) : path_join(view->start, value);
-		view_read_file(vfs, source, &add_file(trust, path)->roots);
+		read_roots(trust, vfs, source, &add_file(trust, path)->roots);
 		environment_assign(&view->environment, xprintf("%s=%s", name, path));
 	}
 }

@@ -60,6 +60,8 @@ class Project:
             "PYTHONPATH": f"{CHECKOUT / 'python'}:{self.library}",
             "PYTHONDONTWRITEBYTECODE": "1",
             "HTTPS_PROXY": "http://127.0.0.1:1",  # so that no image can be pulled
+            "MODEL_API_KEY": "the-key-of-the-readers-model",
+            "GIT_TOKEN": "the-token-of-the-readers-git-host",
         }
 
     def fill(self) -> None:

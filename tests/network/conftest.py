@@ -13,6 +13,7 @@ from typing import Any
 
 import pytest
 
+from network.api import KEY, Api
 from network.guests import OWN_ADDRESS
 from network.servers import Resolver, running
 
@@ -70,3 +71,15 @@ def tls(certificate: Path) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(certificate, certificate.with_name("key.pem"))
     return context
+
+
+@pytest.fixture
+def api(serve: Callable[[Any], Any], scratch: Path, tls: ssl.SSLContext) -> Api:
+    (scratch / "greeting").write_text("hello from the server")
+    return serve(Api(scratch, tls))
+
+
+@pytest.fixture
+def keyed(certificate: Path) -> dict[str, str]:
+    """trapbox's own environment: it has the key, and trusts the tests' servers."""
+    return {"KEY": KEY, "SSL_CERT_FILE": str(certificate)}

@@ -8,7 +8,7 @@ sanitized  Run the usual tests under ASan and UBSan, in build-sanitized/
 debian     Make a Debian root with mmdebstrap, and install packages in it, as a folder and as an image
 images     Compare 500 random stacks of layers with what umoci unpacks, which needs root
 overlay    Compare a million random steps on an overlay and on plain folders, with kills and damage
-network    Run nginx, Redis and PostgreSQL inside, and make 100,000 connections
+network    Run nginx, Redis and PostgreSQL inside; make 100,000 connections; give Go, Java and cargo a secret
 control    Send a gigabyte through a long-lived sandbox, and run 10,000 commands in it
 races      Run each race of the containment tests a million times
 isolation  Run the containment tests in every combination of settings
@@ -92,7 +92,7 @@ suite_overlay() {
 
 suite_network() {
     install_packages "${build_packages[@]}" python3-pytest curl nginx-light redis-server postgresql
-    run_suite -s tests/network/daemons.py tests/network/scale.py "$@"
+    run_suite -s tests/network/{daemons,scale,heavy_clients}.py "$@"
 }
 
 suite_control() {

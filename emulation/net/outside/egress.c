@@ -219,11 +219,10 @@ int egress_check_servers(struct network *network, const struct route *route, con
 	bool is_shared = false;
 	for (size_t i = 0; i < list->count; i++)
 		is_shared |= sites_share_server(network, route, list->items[i]);
-	return is_shared
-		       ? egress_refuse(
-				 network, route,
-				 "it shares its address with a host that has HTTP rules, so it needs one too")
-		       : 0;
+	return is_shared ? egress_refuse(network, route,
+					 "it may share its server with a host that has HTTP rules, so it "
+					 "needs one too")
+			 : 0;
 }
 
 static bool opens_loopback(const struct network *network, struct endpoint destination)

@@ -1,5 +1,6 @@
 #include "emulation/net/outside/sites.h"
 
+#include "base/clock.h"
 #include "emulation/net/outside/egress.h"
 
 #define MAX_SERVERS 1024
@@ -104,34 +105,6 @@ bool sites_shut_port(const struct network *network, const struct route *route)
 	return false;
 }
 
-static bool has_fixed_name(const struct site *site)
-{
-	return site->kind != SITE_OF_SECRET && site->rule.kind == RULE_NAME;
-}
-
-static void on_resolved(struct name_waiter *waiter, const struct name *name UNUSED)
-{
-	struct site_lookup *lookup = CONTAINER_OF(waiter, struct site_lookup, waiter);
-	if (sites_look_up(lookup))
-		lookup->done(lookup);
-}
-
-bool sites_look_up(struct site_lookup *lookup)
-{
-	size_t position = 0;
-	lookup->waiter.done = on_resolved;
-	FOR_EACH_LEVEL(level, lookup->network)
-	FOR_EACH_SITE(site, level)
-	{
-		if (position++ < lookup->next || !has_fixed_name(site))
-			continue;
-		lookup->next = position;
-		if (!name_resolve(name_intern(level, &site->rule.name), &lookup->waiter))
-			return false;
-	}
-	return true;
-}
-
 static void remember(struct sites *sites, struct endpoint server)
 {
 	for (size_t i = 0; i < MIN(sites->server_count, MAX_SERVERS); i++)
@@ -141,38 +114,92 @@ static void remember(struct sites *sites, struct endpoint server)
 	sites->servers[sites->server_count++ % MAX_SERVERS] = server;
 }
 
+/* A child's rule must not have a name looked up that a sandbox around it would keep from the name server. */
+static struct name *name_of(struct network *owner, const struct site *site)
+{
+	if (site->kind == SITE_OF_SECRET || site->rule.kind != RULE_NAME)
+		return NULL;
+	FOR_EACH_LEVEL(level, owner)
+	if (!rules_allow_lookup(&level->egress.rules, site->rule.name.text))
+		return NULL;
+	return name_intern(owner, &site->rule.name);
+}
+
 /* A name's addresses change, and the old ones may go on serving it. */
-static void remember_servers(struct network *level, const struct route *route, struct ip ip)
+static void remember_servers(struct network *level)
 {
 	const struct net_rules *rules = &level->egress.rules;
 	FOR_EACH_SITE(site, level)
 	{
+		const uint16_t port = site->rule.port;
 		if (site->kind == SITE_OF_SECRET)
 			continue;
-		if (rules_host(site, route) || site->rule.kind == RULE_RANGE)
-			remember(
-				level->sites,
-				(struct endpoint){site->rule.kind == RULE_RANGE ? site->rule.range.first : ip,
-						  site->rule.port});
+		if (site->rule.kind == RULE_RANGE)
+			remember(level->sites, (struct endpoint){site->rule.range.first, port});
 		for (size_t i = 0; i < rules->pin_count; i++)
 			if (net_rule_matches(&site->rule, rules->pins[i].name.text,
-					     (struct endpoint){.port = site->rule.port}))
-				remember(level->sites, (struct endpoint){rules->pins[i].ip, site->rule.port});
-		const struct name *name = has_fixed_name(site) ? name_intern(level, &site->rule.name) : NULL;
+					     (struct endpoint){.port = port}))
+				remember(level->sites, (struct endpoint){rules->pins[i].ip, port});
+		const struct name *name = name_of(level, site);
 		for (size_t i = 0; name && i < name->address_count; i++)
-			remember(level->sites, (struct endpoint){name->addresses[i], site->rule.port});
+			remember(level->sites, (struct endpoint){name->addresses[i], port});
 	}
 }
 
-static bool is_at_server(const struct network *level, const struct route *route, struct ip ip)
+static void on_resolved(struct name_waiter *waiter, const struct name *name UNUSED)
+{
+	struct site_lookup *lookup = CONTAINER_OF(waiter, struct site_lookup, waiter);
+	if (sites_look_up(lookup))
+		lookup->done(lookup);
+}
+
+/* A child's names are a guest's choice, so those lookups are events. */
+static bool may_resolve(struct network *level, const struct name *name)
+{
+	return !around(level) || name->open_queries || name->expires_ms > monotonic_ms() ||
+	       egress_admit_lookup(level, 0, name->host.text) != LOOKUP_DENIED;
+}
+
+bool sites_look_up(struct site_lookup *lookup)
+{
+	size_t position = 0;
+	lookup->waiter.done = on_resolved;
+	FOR_EACH_LEVEL(level, lookup->network)
+	{
+		remember_servers(level);
+		FOR_EACH_SITE(site, level)
+		{
+			struct name *name = position++ < lookup->next ? NULL : name_of(level, site);
+			lookup->next = MAX(lookup->next, position);
+			if (name && may_resolve(level, name) && !name_resolve(name, &lookup->waiter))
+				return false;
+		}
+	}
+	return true;
+}
+
+static bool could_serve(const struct network *level, const struct route *route, uint16_t site_port)
 {
 	const uint16_t port = route->endpoint.port;
+	return (site_port ? port == site_port : port == HTTP_PORT || port == HTTPS_PORT) ||
+	       !is_spelled_out(level, route);
+}
+
+static bool is_at_server(struct network *level, const struct route *route, struct ip ip)
+{
 	for (size_t i = 0; i < MIN(level->sites->server_count, MAX_SERVERS); i++) {
 		const struct endpoint *server = &level->sites->servers[i];
-		const bool is_its_port =
-			server->port ? port == server->port : port == HTTP_PORT || port == HTTPS_PORT;
 		if (ip_equal(ip_unwrapped(server->ip), ip_unwrapped(ip)) &&
-		    (is_its_port || !is_spelled_out(level, route)))
+		    could_serve(level, route, server->port))
+			return true;
+	}
+	/* A guest can make a lookup fail, and then any address may be the server's. Behind a proxy they fail
+	 * anyway. */
+	FOR_EACH_SITE(site, level)
+	{
+		const struct name *name = level->egress.proxy.port ? NULL : name_of(level, site);
+		if (name && name->lookup_failed && !name->address_count &&
+		    could_serve(level, route, site->rule.port))
 			return true;
 	}
 	return false;
@@ -184,7 +211,10 @@ bool sites_share_server(struct network *network, const struct route *route, stru
 	{
 		if (!level->sites)
 			continue;
-		remember_servers(level, route, ip);
+		remember_servers(level);
+		FOR_EACH_SITE(site, level)
+		if (rules_host(site, route))
+			remember(level->sites, (struct endpoint){ip, site->rule.port});
 		/* The gateway holds what it takes to the route's own name. A child's sites excuse nothing
 		 * here. */
 		if (!sites_take(level, route) && is_at_server(level, route, ip))
