@@ -6,13 +6,11 @@
 
 #include "base/helper.h"
 #include "base/message.h"
-#include "supervisor/launch/launch.h"
+#include "supervisor/launch/programs.h"
 
 #define PATIENCE_SECONDS 10
 #define EXIT_PATIENCE_MS 1000
 #define REPORTS_PER_TURN 64
-
-extern const char embedded_fetcher[], embedded_fetcher_end[];
 
 static struct {
 	struct helper helper;
@@ -28,8 +26,7 @@ static void become_gateway(int socket)
 	dup2(socket, STDIN_FILENO);
 	dup2(open("/dev/null", O_WRONLY), STDOUT_FILENO);
 	closefrom(STDERR_FILENO + 1);
-	const int fd = launch_make_program(GATEWAY_PROGRAM, embedded_fetcher, embedded_fetcher_end);
-	report_errno(fd < 0 ? fd : or_errno(fexecve(fd, (char *[]){GATEWAY_PROGRAM, NULL}, environ)),
+	report_errno(launch_become_fetcher((char *[]){GATEWAY_PROGRAM, NULL}),
 		     "cannot run " GATEWAY_PROGRAM " from memory");
 	_exit(EXIT_TRAPBOX_ERROR);
 }

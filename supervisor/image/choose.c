@@ -2,22 +2,14 @@
 #include "base/message.h"
 #include "supervisor/confinement/confinement.h"
 #include "supervisor/image/images.h"
-#include "supervisor/launch/launch.h"
+#include "supervisor/launch/programs.h"
 #include "supervisor/policy/quantities.h"
 #include "vfs/review/image/paths.h"
 #include "vfs/store/open.h"
 
-extern const char embedded_fetcher[], embedded_fetcher_end[];
-
-static int run_fetcher(char *const *arguments)
-{
-	const int fd = launch_make_program("trapbox-fetch", embedded_fetcher, embedded_fetcher_end);
-	return fd < 0 ? fd : or_errno(fexecve(fd, arguments, environ));
-}
-
 int images_open_cache(struct image_cache *cache, const struct state_directory *directory, int scratch)
 {
-	struct image_tools tools = {confine_unpacker_calls, run_fetcher, DEFAULT_SPARE_BYTES};
+	struct image_tools tools = {confine_unpacker_calls, launch_become_fetcher, DEFAULT_SPARE_BYTES};
 	const char *slack = getenv(SPARE_BYTES_VARIABLE),
 		   *problem =
 			   slack && *slack ? quantity_parse(QUANTITY_SIZE, slack, &tools.spare_bytes) : NULL;

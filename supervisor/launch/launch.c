@@ -17,6 +17,7 @@
 #include "supervisor/launch/doctor.h"
 #include "supervisor/launch/filter.h"
 #include "supervisor/launch/landlock.h"
+#include "supervisor/launch/programs.h"
 #include "supervisor/trap/ptrace/delivery_socket.h"
 #include "supervisor/trap/tracee.h"
 #include "supervisor/trap/tracer.h"
@@ -39,14 +40,6 @@ struct launch {
 	struct delivery_socket *delivery; /* only with --trap ptrace */
 	int delivery_socket_number;
 };
-
-int launch_make_program(const char *name, const char *start, const char *end)
-{
-	AUTO_CLOSE int fd = or_errno(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING | MEMFD_EXEC));
-	if (fd == -EINVAL)
-		fd = or_errno(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
-	return fd < 0 ? fd : write_all(fd, start, (uintptr_t)end - (uintptr_t)start) ?: take_fd(&fd);
-}
 
 int launch_make_loader(struct sandbox *sandbox)
 {

@@ -10,6 +10,3 @@ int launch(struct sandbox *sandbox, const struct command *command, const struct 
 /* The parts that a child sandbox needs too. The list is the caller's to free, and borrows its strings. */
 int launch_make_loader(struct sandbox *sandbox);
 char **launch_init_arguments(const struct command *command);
-
-/* A memfd of a program that the binary carries. */
-int launch_make_program(const char *name, const char *start, const char *end);

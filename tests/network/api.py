@@ -21,7 +21,7 @@ LARGEST_MAPPING = 1 << 30
 
 
 class Api(Server):
-    """Serves a folder, with git's smart protocol below /git. With `wants_key`, only to those who have the key."""
+    """Serves a folder, with git's smart protocol below /git. It can be made to want the key."""
 
     def __init__(self, folder: Path, tls: ssl.SSLContext | None, address: str = LOOPBACK) -> None:
         super().__init__(address, partial(Handler, directory=str(folder)), tls)

@@ -181,7 +181,8 @@ def test_child_passes_its_own_rules_and_its_parents(box: Box, api: Api, keyed: K
     )
     script = f"""
         trapbox run --allow-net {api.site} -- sh -c {requests}
-        trapbox run --allow-http 'GET {api.site}/echo/both' --allow-http 'GET {api.site}/echo/inner' -- sh -c {requests}
+        trapbox run --allow-http 'GET {api.site}/*/both' --allow-http 'GET {api.site}/*/inner' \
+            -- sh -c {requests}
     """
     flags = [
         *pinned(),

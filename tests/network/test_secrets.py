@@ -138,7 +138,8 @@ def test_each_run_and_restore_has_the_present_ca(box: Box, api: Api, keyed: Keye
 def test_python_package(box: Box, api: Api, keyed: Keyed) -> None:
     script = f"""
 from trapbox import Sandbox
-with Sandbox(secret=["KEY@{api.site}"], allow_http=["GET {api.site}/echo"], add_host=["{NAME}:{LOOPBACK}"]) as box:
+rules = ["GET {api.site}/echo"]
+with Sandbox(secret=["KEY@{api.site}"], allow_http=rules, add_host=["{NAME}:{LOOPBACK}"]) as box:
     print(box.commands.run({f"{CURL} {api.url}/echo"!r}).stdout)
 """
     paths = {"PYTHONPATH": str(CHECKOUT / "python"), "PATH": f"{box.binary.parent}:/usr/bin:/bin"}
@@ -235,7 +236,8 @@ def test_child_has_the_stand_in_only_if_it_asks(box: Box, api: Api, keyed: Keyed
     script = f"""
         KEY=its-own-value {inner} {inner} sh -c '{CURL} $URL/echo'
         trapbox run -- sh -c 'echo "[$KEY]"'
-        trapbox run --secret KEY@{OTHER_NAME} -- true 2>&1 || trapbox run --secret MORE@{api.site} -- true 2>&1 || :
+        trapbox run --secret KEY@{OTHER_NAME} -- true 2>&1 || :
+        trapbox run --secret MORE@{api.site} -- true 2>&1 || :
     """
     lines = shell(box, script, *with_secret(api), env=keyed).splitlines()
     assert lines[0].startswith("you sent Bearer trapbox_") and api.has_had_key()
