@@ -12,7 +12,7 @@ int run_command(const Trapbox__Policy *given, char **arguments, struct event_tap
 struct run_service {
 	struct event_tap tap;
 	/* Just before the launch. Reports what fails. */
-	int (*begin)(struct run_service *service, struct sandbox *sandbox, const struct view *view,
+	int (*begin)(struct run_service *service, struct sandbox *sandbox, struct view *view,
 		     struct state *state);
 	/* If `begin` was called: when no guest is left. */
 	void (*end)(struct run_service *service);

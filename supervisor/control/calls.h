@@ -21,7 +21,7 @@ struct request_relay {
 
 struct control_server {
 	struct sandbox *sandbox; /* NULL after control_end() */
-	const struct view *view;
+	struct view *view;
 	struct state *state; /* may be NULL */
 	struct connection *connections;
 	struct io_op door_wait; /* its descriptor is -1 for a server with no door */

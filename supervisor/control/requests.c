@@ -22,7 +22,7 @@ static const struct request_type {
 	{TRAPBOX__REQUEST__BODY_STATUS, 0, handle_status},
 	{TRAPBOX__REQUEST__BODY_STOP, 0, handle_stop},
 	{TRAPBOX__REQUEST__BODY_WATCH, 0, handle_watch},
-	{TRAPBOX__REQUEST__BODY_UPDATE, MAY_STALL, handle_update},
+	{TRAPBOX__REQUEST__BODY_UPDATE, SEES_FILES | MAY_STALL, handle_update},
 	{TRAPBOX__REQUEST__BODY_EXEC, SEES_FILES, handle_exec},
 	{TRAPBOX__REQUEST__BODY_READ_FILE, SEES_FILES | MAY_STALL, handle_read_file},
 	{TRAPBOX__REQUEST__BODY_WRITE_FILE, SEES_FILES | MAY_STALL, handle_write_file},

@@ -97,8 +97,7 @@ static void on_launched(struct io_op *op, int result UNUSED)
 	messages_divert(NULL);
 }
 
-static int begin(struct run_service *service, struct sandbox *sandbox, const struct view *view,
-		 struct state *state)
+static int begin(struct run_service *service, struct sandbox *sandbox, struct view *view, struct state *state)
 {
 	struct serving *serving = CONTAINER_OF(service, struct serving, service);
 	git_note_obeyed_by_user();

@@ -8,7 +8,7 @@
 #include "supervisor/update/ports.h"
 #include "vfs/core/quota.h"
 
-struct control_server *control_open(struct sandbox *sandbox, const struct view *view, struct state *state)
+struct control_server *control_open(struct sandbox *sandbox, struct view *view, struct state *state)
 {
 	struct control_server *server = NEW(struct control_server);
 	server->sandbox = sandbox;

@@ -21,7 +21,7 @@ struct connection;
  * Before the launch; it turns the sandbox's jobs on. All three must last until control_end(). With no
  * `state`, clients are taken to have no rights on the host: what would read or write it is refused.
  */
-struct control_server *control_open(struct sandbox *sandbox, const struct view *view, struct state *state);
+struct control_server *control_open(struct sandbox *sandbox, struct view *view, struct state *state);
 
 enum connection_role {
 	CONNECTION_VISITOR,

@@ -1,12 +1,14 @@
 /* The door's side of an update (supervisor/update/steps.h). What is asked comes from the client's own bytes.
  */
 #include <ctype.h>
+#include <sys/wait.h>
 
 #include "base/gateway.h"
 #include "base/helper.h"
 #include "base/message.h"
 #include "helpers/broker/rule_mail.h"
 #include "supervisor/door/parts.h"
+#include "supervisor/gateway/process.h"
 #include "supervisor/hold/orders.h"
 #include "supervisor/policy/change.h"
 #include "supervisor/policy/file.h"
@@ -14,6 +16,7 @@
 #include "supervisor/policy/network_options.h"
 #include "supervisor/state/charter.h"
 #include "supervisor/update/steps.h"
+#include "supervisor/view/trust.h"
 
 struct update {
 	struct door *door;
@@ -23,6 +26,7 @@ struct update {
 	Trapbox__PolicyChange change;
 	struct egress_config egress;
 	size_t next_port; /* so that none is opened twice */
+	struct helper gateway;
 };
 
 static void update_free(struct update *update)
@@ -71,10 +75,13 @@ static int check_value(const Trapbox__SecretValue *secret, const Trapbox__Policy
 	if (!is_named)
 		return report_error("there is a value for a secret that the update does not name");
 	if (secret->value.len < MIN_SECRET_BYTES || secret->value.len > MAX_SECRET_BYTES)
-		return report_error("--secret %s: a secret has from %d to %d bytes", secret->name, MIN_SECRET_BYTES, MAX_SECRET_BYTES);
+		return report_error("--secret %s: a secret has from %d to %d bytes", secret->name,
+				    MIN_SECRET_BYTES, MAX_SECRET_BYTES);
 	for (size_t i = 0; i < secret->value.len; i++)
 		if (iscntrl(secret->value.data[i]))
-			return report_error("--secret %s: its value has a newline or another control character", secret->name);
+			return report_error(
+				"--secret %s: its value has a newline or another control character",
+				secret->name);
 	return 0;
 }
 
@@ -82,7 +89,9 @@ static int read_values(struct update *update, const Trapbox__Policy *given)
 {
 	for (size_t i = 0; i < update->asked->n_secret_values; i++) {
 		const Trapbox__SecretValue *secret = update->asked->secret_values[i];
-		const int err = strings_contain(&update->valued, secret->name) ? report_error("--secret %s: it has two values", secret->name) : check_value(secret, given);
+		const int err = strings_contain(&update->valued, secret->name)
+					? report_error("--secret %s: it has two values", secret->name)
+					: check_value(secret, given);
 		if (err)
 			return err;
 		strings_add(&update->valued, secret->name);
@@ -101,7 +110,8 @@ static int read_request(struct update *update, const struct passage *passage, co
 					   "with cannot update it");
 	AUTO_POLICY Trapbox__Policy *given = policy_new();
 	update->asked = request->update;
-	int err = policy_read_with_keys(given, "update", *update->asked->policy ? update->asked->policy : "{}", &update->named);
+	int err = policy_read_with_keys(
+		given, "update", *update->asked->policy ? update->asked->policy : "{}", &update->named);
 	err = err ?: change_check_options(&update->named) ?: read_values(update, given);
 	if (err)
 		return err;
@@ -125,7 +135,8 @@ static int reply(struct update *update, int err, const struct buffer *bytes)
 static int open_listener(struct update *update, size_t index)
 {
 	const Trapbox__Policy *policy = update->change.policy;
-	if (!change_names(&update->change, "publish") || index < update->next_port || index >= policy->n_publish)
+	if (!change_names(&update->change, "publish") || index < update->next_port ||
+	    index >= policy->n_publish)
 		return report_errno(EPERM, "no client has asked for that port");
 	update->next_port = index + 1;
 	return network_open_port(policy->publish[index]);
@@ -140,13 +151,48 @@ static int open_value(const struct update *update, size_t index)
 	return fd < 0 ? report_errno(fd, "--secret %s", update->valued.items[index]) : fd;
 }
 
+static int open_roots(void)
+{
+	AUTO_BUFFER struct buffer roots = {0};
+	trust_read_host_roots(&roots);
+	const int fd = open_text_file("roots", buffer_text(&roots), roots.length);
+	return fd < 0 ? report_errno(fd, "cannot start the gateway") : fd;
+}
+
+/* The supervisor can run no program. */
+static int start_gateway(struct update *update)
+{
+	if (update->gateway.pid || !policy_needs_gateway(update->change.policy))
+		return report_errno(EPERM, "no client has asked for a gateway");
+	while (waitpid(-1, NULL, WNOHANG) > 0)
+		;
+	return gateway_process_fork(&update->gateway) ?: update->gateway.socket;
+}
+
+static int open_descriptor(struct update *update, int step, size_t index)
+{
+	switch (step) {
+	case UPDATE_LISTEN:
+		return open_listener(update, index);
+	case UPDATE_VALUE:
+		return open_value(update, index);
+	case UPDATE_ROOTS:
+		return open_roots();
+	case UPDATE_GATEWAY:
+		return start_gateway(update);
+	default:
+		return -EPROTO;
+	}
+}
+
 static int give_descriptor(struct update *update, int step, const struct buffer *asked)
 {
 	size_t index = SIZE_MAX;
 	if (asked->length == sizeof(index))
 		memcpy(&index, asked->data, sizeof(index));
-	AUTO_CLOSE int fd = step == UPDATE_LISTEN ? open_listener(update, index) : open_value(update, index);
-	return reply(update, MIN(fd, 0), &(struct buffer){0}) ?: send_fds(update->fd, (struct iovec){&(char){0}, 1}, &fd, 1);
+	AUTO_CLOSE int fd = open_descriptor(update, step, index);
+	return reply(update, MIN(fd, 0), &(struct buffer){0})
+		       ?: send_fds(update->fd, (struct iovec){&(char){0}, 1}, &fd, 1);
 }
 
 static int store(const struct update *update, struct buffer *stored)

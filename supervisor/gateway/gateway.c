@@ -6,6 +6,7 @@
 #include "supervisor/gateway/secrets.h"
 #include "supervisor/gateway/state.h"
 #include "supervisor/policy/http_options.h"
+#include "vfs/core/cache_ops.h"
 
 /* From before the first sandbox exists. */
 static struct strings first_stand_ins;
@@ -85,7 +86,8 @@ static int choose_stand_ins(const struct gateway_client *client, const Trapbox__
 	return 0;
 }
 
-static int write_rules(const struct sandbox *sandbox, const Trapbox__Policy *policy, const struct strings *stand_ins, struct buffer *text)
+static int write_rules(const struct sandbox *sandbox, const Trapbox__Policy *policy,
+		       const struct strings *stand_ins, struct buffer *text)
 {
 	for (size_t i = 0; i < policy->n_allow_http; i++)
 		buffer_printf(text, "allow %s\n", policy->allow_http[i]);
@@ -145,20 +147,20 @@ static int supply_trust(const struct gateway_client *client)
 			    &client->stand_ins);
 }
 
-static int check_without_gateway(const struct sandbox *sandbox, const Trapbox__Policy *policy)
+static int check_without_gateway(const Trapbox__Policy *policy)
 {
 	if (!policy_needs_gateway(policy))
 		return 0;
-	return report_error("secrets and HTTP rules need the gateway, which runs only if the "
-			    "%ssandbox is started with one of them",
-			    sandbox->parent ? "outermost " : "");
+	return report_error("secrets and HTTP rules need the gateway, which runs only if the outermost "
+			    "sandbox has one of them");
 }
 
-int gateway_check(const struct sandbox *sandbox, const Trapbox__Policy *policy, const struct secret_value *values, size_t count)
+int gateway_check(const struct sandbox *sandbox, const Trapbox__Policy *policy,
+		  const struct secret_value *values, size_t count)
 {
 	const struct gateway_client *client = gateway_client_of(sandbox);
 	if (!client)
-		return check_without_gateway(sandbox, policy);
+		return check_without_gateway(policy);
 	if (gateway_process_has_gone())
 		return report_error("the gateway has died");
 	AUTO_STRINGS struct strings stand_ins = {0};
@@ -178,7 +180,7 @@ int gateway_install(struct sandbox *sandbox, const Trapbox__Policy *policy, cons
 {
 	struct gateway_client *client = gateway_client_of(sandbox);
 	if (!client)
-		return check_without_gateway(sandbox, policy);
+		return check_without_gateway(policy);
 	AUTO_STRINGS struct strings stand_ins = {0};
 	int err = policy_check_http(policy) ?: choose_stand_ins(client, policy, values, count, &stand_ins);
 	for (size_t i = 0; !err && !sandbox->parent && i < count; i++)
@@ -238,6 +240,41 @@ static void destroy_client(struct sandbox *sandbox)
 	strings_free(&client->secrets);
 	strings_free(&client->stand_ins);
 	free(client->authority);
+}
+
+bool gateway_is_needed_for(const Trapbox__Policy *policy)
+{
+	return policy_needs_gateway(policy) && !gateway_process_was_started();
+}
+
+/* So that one which cannot start is found out before the guest's files are touched. */
+static int probe(struct sandbox *sandbox)
+{
+	struct gateway_client client = {.sandbox = sandbox};
+	const int err = send_rules(&client, &(Trapbox__Policy){0}, NULL);
+	free(client.authority);
+	return err;
+}
+
+int gateway_attach_late(struct sandbox *sandbox, struct view *view, struct store *scratch, int socket,
+			int roots_fd)
+{
+	gateway_process_adopt(socket);
+	read_to_end(roots_fd, &host_roots, INT_MAX);
+	AUTO_STRINGS struct strings environment = {0};
+	for (size_t i = 0; i < view->environment.count; i++)
+		strings_add(&environment, view->environment.items[i]);
+	const int err = probe(sandbox) ?: gateway_attach(sandbox, view, scratch, true);
+	TELL_CACHE(&sandbox->vfs, empty, &sandbox->vfs);
+	if (!err)
+		return 0;
+	destroy_client(sandbox);
+	sites_destroy(network_of(sandbox));
+	gateway_stop();
+	strings_free(&view->environment);
+	view->environment = environment;
+	environment = (struct strings){0};
+	return err;
 }
 
 struct part gateway_part = {.hooks.sandbox_destroy = destroy_client};

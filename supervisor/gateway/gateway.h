@@ -19,6 +19,15 @@ void gateway_stop(void);
  */
 int gateway_attach(struct sandbox *sandbox, struct view *view, struct store *scratch, bool is_long_lived);
 
+/* Whether the policy needs one, and none has been started. */
+bool gateway_is_needed_for(const Trapbox__Policy *policy);
+/*
+ * As gateway_attach(), for an outermost sandbox that is running and has no child. Takes over the socket of a
+ * gateway that the door has started. `roots_fd` is a file with the host's roots.
+ */
+int gateway_attach_late(struct sandbox *sandbox, struct view *view, struct store *scratch, int socket,
+			int roots_fd);
+
 struct secret_value {
 	const char *name;
 	int fd; /* a memfd, which only the gateway reads */
@@ -33,6 +42,7 @@ struct secret_value {
 int gateway_install(struct sandbox *sandbox, const Trapbox__Policy *policy, const struct secret_value *values,
 		    size_t count);
 /* Reports all that can be known to fail there, and changes nothing. */
-int gateway_check(const struct sandbox *sandbox, const Trapbox__Policy *policy, const struct secret_value *values, size_t count);
+int gateway_check(const struct sandbox *sandbox, const Trapbox__Policy *policy,
+		  const struct secret_value *values, size_t count);
 /* Those of its connections, for the sandbox and its descendants, that the network's rules no longer allow. */
 void gateway_cut_disallowed(struct sandbox *sandbox);

@@ -11,6 +11,7 @@
 #define PATIENCE_SECONDS 10
 #define EXIT_PATIENCE_MS 1000
 #define REPORTS_PER_TURN 64
+#define NOT_OUR_CHILD (-1)
 
 static struct {
 	struct helper helper;
@@ -31,17 +32,27 @@ static void become_gateway(int socket)
 	_exit(EXIT_TRAPBOX_ERROR);
 }
 
-int gateway_process_start(void)
+int gateway_process_fork(struct helper *helper)
 {
 	const struct timeval patience = {.tv_sec = PATIENCE_SECONDS};
-	int err = helper_fork(&gateway.helper, GATEWAY_PROGRAM, become_gateway);
+	int err = helper_fork(helper, GATEWAY_PROGRAM, become_gateway);
 	err = err
-		      ?: or_errno(setsockopt(gateway.helper.socket, SOL_SOCKET, SO_SNDTIMEO, &patience,
+		      ?: or_errno(setsockopt(helper->socket, SOL_SOCKET, SO_SNDTIMEO, &patience,
 					     sizeof(patience)));
 	err = err
-		      ?: or_errno(setsockopt(gateway.helper.socket, SOL_SOCKET, SO_RCVTIMEO, &patience,
+		      ?: or_errno(setsockopt(helper->socket, SOL_SOCKET, SO_RCVTIMEO, &patience,
 					     sizeof(patience)));
 	return err ? report_errno(err, "cannot start the gateway") : 0;
+}
+
+int gateway_process_start(void)
+{
+	return gateway_process_fork(&gateway.helper);
+}
+
+void gateway_process_adopt(int socket)
+{
+	gateway.helper = (struct helper){NOT_OUR_CHILD, socket};
 }
 
 bool gateway_process_was_started(void)
@@ -111,7 +122,8 @@ void gateway_process_stop(void)
 	const bool is_leaving = !gateway.has_gone &&
 				poll(&(struct pollfd){gateway.helper.socket, 0, 0}, 1, EXIT_PATIENCE_MS) > 0;
 	close(gateway.helper.socket);
-	waitpid(gateway.helper.pid, NULL, is_leaving ? 0 : WNOHANG);
+	if (gateway.helper.pid != NOT_OUR_CHILD)
+		waitpid(gateway.helper.pid, NULL, is_leaving ? 0 : WNOHANG);
 	gateway = (typeof(gateway)){0};
 }
 

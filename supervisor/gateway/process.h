@@ -1,15 +1,19 @@
 /*
- * The one gateway of a tree of sandboxes (base/gateway.h). It is started before the confinement or not at
- * all, and is never started again: the secrets are gone with it.
+ * The one gateway of a tree of sandboxes (base/gateway.h). It is started before the confinement, or by the
+ * door for an update. It is never started again: the secrets are gone with it.
  */
 #pragma once
 
 #include "base/buffer.h"
 #include "base/gateway.h"
+#include "base/helper.h"
 #include "base/reactor.h"
 
 /* It gets this process's environment. Reports what fails. */
 int gateway_process_start(void);
+/* The same in two halves: the door forks it, and the supervisor takes over its socket. */
+int gateway_process_fork(struct helper *helper);
+void gateway_process_adopt(int socket);
 bool gateway_process_was_started(void);
 bool gateway_process_has_gone(void);
 /* `hear` gets each report that answers no order, and NULL once if the gateway has gone. */

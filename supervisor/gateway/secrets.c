@@ -15,6 +15,8 @@ static const char *const own_variables[] = {
 	"GIT_CONFIG_GLOBAL",
 	"GIT_CONFIG_SYSTEM",
 	"GIT_CONFIG_NOSYSTEM",
+	"SSL_CERT_FILE",
+	"SSL_CERT_DIR",
 	"TRAPBOX_STATE",
 	"TRAPBOX_DISABLE",
 };

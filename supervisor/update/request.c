@@ -93,9 +93,23 @@ static int get_values(struct update *update)
 		const int fd = get_descriptor(update, UPDATE_VALUE, i);
 		if (fd < 0)
 			return fd;
-		APPEND(amendment->values, amendment->value_count) = (struct secret_value){update->change->valued[i], fd};
+		APPEND(amendment->values, amendment->value_count) =
+			(struct secret_value){update->change->valued[i], fd};
 	}
 	return 0;
+}
+
+static int start_gateway(struct update *update)
+{
+	const struct control_server *server = update->server;
+	if (server->sandbox->children)
+		return report_error(
+			"the first secret or HTTP rule cannot be added while a nested sandbox runs");
+	AUTO_CLOSE int roots = get_descriptor(update, UPDATE_ROOTS, 0);
+	const int socket = roots < 0 ? roots : get_descriptor(update, UPDATE_GATEWAY, 0);
+	return socket < 0 ? socket
+			  : gateway_attach_late(server->sandbox, server->view, server->state->scratch, socket,
+						roots);
 }
 
 static int prepare(struct update *update)
@@ -105,10 +119,15 @@ static int prepare(struct update *update)
 	if (relay)
 		return relay->update(relay, change, true);
 	update->amendment = (struct amendment){update->server->sandbox, .change = change};
-	int err = get_values(update) ?: amendment_check(&update->amendment);
+	int err = get_values(update);
 	if (!err && change_names_egress(change))
 		err = network_read_egress(change->policy, &update->amendment.egress);
-	return err ?: change_names(change, "publish") ? prepare_ports(update) : 0;
+	if (!err && change_names(change, "publish"))
+		err = prepare_ports(update);
+	/* If the rest fails, it stays with no rules, and takes no connection. */
+	if (!err && gateway_is_needed_for(change->policy))
+		err = start_gateway(update);
+	return err ?: amendment_check(&update->amendment);
 }
 
 /* The charter is what counts, so after a failure the two only differ. */

@@ -13,6 +13,10 @@ enum update_step {
 	UPDATE_LISTEN = 1,
 	/* The same for a memfd with the value of one of its `valued` secrets. */
 	UPDATE_VALUE,
+	/* The same, with no index, for a file with the host's trusted roots, and for the socket of a new
+	 * gateway. */
+	UPDATE_ROOTS,
+	UPDATE_GATEWAY,
 	/* The door writes the charter and tells the dialer. It replies with the policy that it has stored, if
 	 * any. */
 	UPDATE_COMMIT,

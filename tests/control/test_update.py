@@ -9,41 +9,8 @@ import pytest
 
 from cli.checks import PYTHON, output_of
 from control.client import PATIENCE, Failure, serve
+from control.puppet import CUT, Guest
 from network.servers import LOOPBACK, DatagramServer, Resolver, echo, running, tcp_server
-
-# Each line of input is a Python expression, whose value or error is the answer.
-PUPPET = """
-import errno, socket, sys
-socket.setdefaulttimeout(30)
-def dial(host, port, kind=socket.SOCK_STREAM):
-    peer = socket.socket(type=kind)
-    peer.connect((host, port))
-    return peer
-def talk(peer, data=b"ping"):
-    peer.send(data)
-    return peer.recv(1000) == data or "other"
-print("ready", flush=True)
-for line in sys.stdin:
-    try:
-        print(eval(line), flush=True)
-    except OSError as error:
-        print(errno.errorcode.get(error.errno, type(error).__name__), flush=True)
-"""
-CUT = ("ECONNRESET", "EPIPE")
-
-
-class Guest:
-    def __init__(self, client, *before):
-        self.client = client
-        self.call = client.launch([*before, PYTHON, "-IS", "-c", PUPPET], stdin=True)
-        client.read_until(self.call, b"ready\n")
-
-    def __call__(self, expression):
-        self.client.send(self.call, input={"data": f"{expression}\n".encode()})
-        return self.client.read_until(self.call).decode().strip()
-
-    def opens(self, name, host, port, more=""):
-        return self(f"talk({name} := dial({host!r}, {port}{more}), b'PING')") == "True"
 
 
 @pytest.fixture
@@ -219,7 +186,7 @@ def test_it_is_all_or_nothing(box, start, port):
         (["--cpus", "1"], "--cpus cannot change"),
         (["--clear", "memory"], "--memory unlimited"),
         (["--clear", "allow"], "expected the name of an option"),
-        (["--deny-http", "* a.test/**"], "need the gateway"),
+        (["--secret", "UNSET@a.test"], "needs a value"),
     ]:
         assert reason in refusal(box, *wider, *options)
     assert not Guest(client).opens("a", LOOPBACK, port)

@@ -52,6 +52,16 @@ def test_a_refusal_changes_nothing(sandbox: Sandbox) -> None:
     assert sandbox.alive
 
 
+def test_a_secret_comes_from_the_callers_environment(sandbox: Sandbox, monkeypatch: pytest.MonkeyPatch) -> None:
+    with pytest.raises(ValueError, match="needs a value"):
+        sandbox.update(secret="LATE_KEY@a.test")
+    monkeypatch.setenv("LATE_KEY", "k" * 37)
+    sandbox.update(secret="LATE_KEY@a.test")
+    stand_in = sandbox.commands.run("printf %s $LATE_KEY").stdout
+    assert len(stand_in) == 37
+    assert stand_in != "k" * 37
+
+
 @pytest.mark.filterwarnings("error")
 def test_picked_ports_are_listed() -> None:
     async def main() -> None:

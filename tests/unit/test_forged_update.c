@@ -34,7 +34,8 @@ static void set_up(void)
 {
 	int ends[2], out = open("/dev/null", O_WRONLY);
 	struct socket_address address = {.length = sizeof(address.v4)};
-	CHECK(getsockname(listen_on_host((struct endpoint){ipv4_loopback, 0}), &address.any, &address.length) == 0);
+	CHECK(getsockname(listen_on_host((struct endpoint){ipv4_loopback, 0}), &address.any,
+			  &address.length) == 0);
 	own.canary = endpoint_from_address(&address.any);
 	CHECK(pipe(ends) == 0);
 	own.requests = ends[0];
@@ -43,12 +44,14 @@ static void set_up(void)
 	CHECK(idle_sandbox_open(&own.idle, (const char *[]){NULL}) == 0);
 	own.server = control_open(&own.idle.sandbox, &own.idle.view, &own.idle.state);
 	CHECK(control_open_door(own.server, own.door.socket) == 0);
-	CHECK(confine_files(&own.idle.confinement, &(struct guest_stdio){.fds = {-1, -1, -1}, .terminal = -1}) == 0);
+	CHECK(confine_files(&own.idle.confinement,
+			    &(struct guest_stdio){.fds = {-1, -1, -1}, .terminal = -1}) == 0);
 }
 
 static int dial_canary(void)
 {
-	AUTO_CLOSE int line = dialer_ask(network_of(&own.idle.sandbox), (struct dialer_request){own.canary, .order = DIALER_CONNECT});
+	AUTO_CLOSE int line = dialer_ask(network_of(&own.idle.sandbox),
+					 (struct dialer_request){own.canary, .order = DIALER_CONNECT});
 	return MIN(line, 0);
 }
 
@@ -137,6 +140,8 @@ static void ask_for_other_ports(void)
 	update_as_client("{publish: ['0:80']}");
 	send_update(own.client, "{pids: 9}");
 	CHECK(take_step(OWNER_CLIENT, UPDATE_LISTEN, 0) == -EPERM);
+	send_update(own.client, "{pids: 9}");
+	CHECK(take_step(OWNER_CLIENT, UPDATE_GATEWAY, 0) == -EPERM);
 }
 
 static bool has_passed(const char *text)
@@ -146,8 +151,11 @@ static bool has_passed(const char *text)
 
 static void read_secret_from_request(void)
 {
-	Trapbox__SecretValue *value = MESSAGE(SecretValue, secret_value, .name = "KEY", .value = bytes_of_text(SECRET));
-	send_request(own.client, REQUEST(UPDATE, update, MESSAGE(Update, update, .policy = "{secret: [KEY@a.test]}", .n_secret_values = 1, .secret_values = &value)));
+	Trapbox__SecretValue *value =
+		MESSAGE(SecretValue, secret_value, .name = "KEY", .value = bytes_of_text(SECRET));
+	send_request(own.client, REQUEST(UPDATE, update,
+					 MESSAGE(Update, update, .policy = "{secret: [KEY@a.test]}",
+						 .n_secret_values = 1, .secret_values = &value)));
 	CHECK(has_passed("KEY@a.test") && !has_passed(SECRET));
 	CHECK(take_step(OWNER_CLIENT, UPDATE_VALUE, 0) == 0);
 }
@@ -177,13 +185,20 @@ static void check_attempt(void **state)
 	assert_int_equal(WEXITSTATUS(status), 0);
 }
 
-#define ATTEMPT(make) {#make, check_attempt, .initial_state = &(struct attempt){make}}
+#define ATTEMPT(make)                                                    \
+	{                                                                \
+#make, check_attempt, .initial_state = &(struct attempt) \
+		{                                                        \
+			make                                             \
+		}                                                        \
+	}
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		ATTEMPT(forge_widening), ATTEMPT(forge_present_policy), ATTEMPT(keep_what_is_taken_away),
-		ATTEMPT(ask_for_other_ports), ATTEMPT(read_secret_from_request),
+		ATTEMPT(forge_widening),           ATTEMPT(forge_present_policy),
+		ATTEMPT(keep_what_is_taken_away),  ATTEMPT(ask_for_other_ports),
+		ATTEMPT(read_secret_from_request),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
