@@ -221,7 +221,8 @@ static bool take_new_rules(struct dialer *dialer)
 	if (err)
 		return err == -EAGAIN || err == -EPIPE;
 	/* The supervisor has the same variables, and has refused the update if they are bad. */
-	if ((config.rules.allowed_count || dialer->network->egress.proxy.port) && proxy_from_environment(&config.proxy))
+	if ((config.rules.allowed_count || dialer->network->egress.proxy.port) &&
+	    proxy_from_environment(&config.proxy))
 		return false;
 	egress_replace(&dialer->network->egress, &config);
 	struct errand *errand, *next;

@@ -58,7 +58,8 @@ static void add_values(Trapbox__Update *request, const Trapbox__Policy *policy)
 		if (!value || has_value(request, secret.name))
 			continue;
 		Trapbox__SecretValue *item = NEW(Trapbox__SecretValue);
-		*item = *MESSAGE(SecretValue, secret_value, .name = xstrdup(secret.name), .value = bytes_of_text(value));
+		*item = *MESSAGE(SecretValue, secret_value, .name = xstrdup(secret.name),
+				 .value = bytes_of_text(value));
 		APPEND(request->secret_values, request->n_secret_values) = item;
 	}
 }
@@ -82,7 +83,9 @@ static int update(const struct command_line *line, const struct strings *cleared
 	CLEANUP(free_values) Trapbox__Update request = *MESSAGE(Update, update, .policy = text);
 	add_values(&request, line->policy);
 	AUTO_CLIENT struct client client;
-	err = client_open(&client, line->subject) ?: client_call(&client, REQUEST(UPDATE, update, &request), TRAPBOX__RESPONSE__BODY_UPDATED);
+	err = client_open(&client, line->subject)
+		      ?: client_call(&client, REQUEST(UPDATE, update, &request),
+				     TRAPBOX__RESPONSE__BODY_UPDATED);
 	if (!err && (!named.count || strings_contain(&named, "publish")))
 		port_list_announce((struct port_list){client.response->updated->published,
 						      client.response->updated->n_published});

@@ -168,7 +168,9 @@ static uint64_t judge_frame(struct door *door, struct passage *passage, const ui
 	if (!passage->is_held_back)
 		return whole;
 	passage->request = TAKE(request);
-	return passage->request->body_case == TRAPBOX__REQUEST__BODY_UPDATE ? withhold_secrets(&passage->requests, passage->request, whole) : whole;
+	return passage->request->body_case == TRAPBOX__REQUEST__BODY_UPDATE
+		       ? withhold_secrets(&passage->requests, passage->request, whole)
+		       : whole;
 }
 
 static void forward_requests(struct door *door, struct passage *passage)

@@ -155,12 +155,13 @@ static int check_without_gateway(const Trapbox__Policy *policy)
 			    "sandbox has one of them");
 }
 
-int gateway_check(const struct sandbox *sandbox, const Trapbox__Policy *policy,
-		  const struct secret_value *values, size_t count)
+int gateway_check(struct sandbox *sandbox, const Trapbox__Policy *policy, const struct secret_value *values,
+		  size_t count)
 {
-	const struct gateway_client *client = gateway_client_of(sandbox);
-	if (!client)
+	if (!gateway_client_of(sandbox) && sandbox->parent)
 		return check_without_gateway(policy);
+	const struct gateway_client *client =
+		gateway_client_of(sandbox) ?: &(struct gateway_client){.sandbox = sandbox};
 	if (gateway_process_has_gone())
 		return report_error("the gateway has died");
 	AUTO_STRINGS struct strings stand_ins = {0};

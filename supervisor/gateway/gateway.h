@@ -41,8 +41,9 @@ struct secret_value {
  */
 int gateway_install(struct sandbox *sandbox, const Trapbox__Policy *policy, const struct secret_value *values,
 		    size_t count);
-/* Reports all that can be known to fail there, and changes nothing. */
-int gateway_check(const struct sandbox *sandbox, const Trapbox__Policy *policy,
-		  const struct secret_value *values, size_t count);
+/* Reports all that can be known to fail there, and changes nothing. An outermost sandbox need have no gateway
+ * yet. */
+int gateway_check(struct sandbox *sandbox, const Trapbox__Policy *policy, const struct secret_value *values,
+		  size_t count);
 /* Those of its connections, for the sandbox and its descendants, that the network's rules no longer allow. */
 void gateway_cut_disallowed(struct sandbox *sandbox);

@@ -11,9 +11,20 @@ static const struct {
 	const char *name;
 	unsigned concerns;
 } changeable[] = {
-	{"allow-net", FOR_EGRESS}, {"deny-net", FOR_EGRESS}, {"add-host", FOR_EGRESS}, {"net-rate", FOR_EGRESS},
-	{"secret", FOR_EGRESS | FOR_GATEWAY}, {"allow-http", FOR_EGRESS | FOR_GATEWAY}, {"deny-http", FOR_EGRESS | FOR_GATEWAY},
-	{"publish", 0}, {"timeout", 0}, {"cpu-time", 0}, {"memory", 0}, {"disk", 0}, {"max-output", 0}, {"pids", 0},
+	{"allow-net", FOR_EGRESS},
+	{"deny-net", FOR_EGRESS},
+	{"add-host", FOR_EGRESS},
+	{"net-rate", FOR_EGRESS},
+	{"secret", FOR_EGRESS | FOR_GATEWAY},
+	{"allow-http", FOR_EGRESS | FOR_GATEWAY},
+	{"deny-http", FOR_EGRESS | FOR_GATEWAY},
+	{"publish", 0},
+	{"timeout", 0},
+	{"cpu-time", 0},
+	{"memory", 0},
+	{"disk", 0},
+	{"max-output", 0},
+	{"pids", 0},
 };
 
 bool option_can_change(const struct policy_option *option)

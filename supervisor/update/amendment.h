@@ -16,6 +16,7 @@ struct amendment {
 
 /* Reports why it could not be made. */
 int amendment_check(const struct amendment *amendment);
-/* After that. If it fails all the same, it says why and ends the sandbox, which may have half of the change. */
+/* After that. If it fails all the same, it says why and ends the sandbox, which may have half of the change.
+ */
 int amendment_make(struct amendment *amendment);
 void amendment_free(struct amendment *amendment);

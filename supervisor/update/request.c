@@ -119,15 +119,13 @@ static int prepare(struct update *update)
 	if (relay)
 		return relay->update(relay, change, true);
 	update->amendment = (struct amendment){update->server->sandbox, .change = change};
-	int err = get_values(update);
+	int err = get_values(update) ?: amendment_check(&update->amendment);
 	if (!err && change_names_egress(change))
 		err = network_read_egress(change->policy, &update->amendment.egress);
 	if (!err && change_names(change, "publish"))
 		err = prepare_ports(update);
-	/* If the rest fails, it stays with no rules, and takes no connection. */
-	if (!err && gateway_is_needed_for(change->policy))
-		err = start_gateway(update);
-	return err ?: amendment_check(&update->amendment);
+	/* Last, since it stays if the commit fails. With no rules it takes no connection. */
+	return !err && gateway_is_needed_for(change->policy) ? start_gateway(update) : err;
 }
 
 /* The charter is what counts, so after a failure the two only differ. */

@@ -42,7 +42,10 @@ def pins(*names):
 
 
 def picked(text):
-    return {int(guest): int(host) for guest, host in re.findall(r"port (\d+) is published at 127.0.0.1:(\d+)", text)}
+    return {
+        int(guest): int(host)
+        for guest, host in re.findall(r"port (\d+) is published at 127.0.0.1:(\d+)", text)
+    }
 
 
 def is_listening(port):
@@ -177,6 +180,7 @@ def test_it_is_all_or_nothing(box, start, port):
     client = start(box, "dev", "--memory", "300M", "--publish", "0:80")
     before = client.welcome.published
     charter = {file: file.read_bytes() for file in (box.state / "charters").iterdir()}
+    variables = client.output("env")
     wider = ["--allow-net", f"localhost:{port}", "--memory", "400M", "--publish", "0:81"]
     for options, reason in [
         (["--publish", f"{port}:82"], "Address already in use"),
@@ -192,10 +196,13 @@ def test_it_is_all_or_nothing(box, start, port):
     assert not Guest(client).opens("a", LOOPBACK, port)
     assert client.call(status={}).memory_limit == 300 << 20
     assert client.call(update={}).published == before
+    assert client.output("env") == variables
     assert charter == {file: file.read_bytes() for file in (box.state / "charters").iterdir()}
 
 
-@pytest.mark.parametrize("policy", ["rw: []", "memroy: 1G", "memory: []", "allow-net: 'http://a'", "[", "allow-net: []"])
+@pytest.mark.parametrize(
+    "policy", ["rw: []", "memroy: 1G", "memory: []", "allow-net: 'http://a'", "[", "allow-net: []"]
+)
 def test_the_protocol_refuses_a_bad_policy_and_goes_on(box, policy):
     client = serve(box, level="light")
     bad, good = client.begin(update={"policy": policy}), client.begin(update={"policy": "memory: 1G"})
@@ -279,7 +286,13 @@ def test_a_nested_sandbox_is_updated_only_within_its_parent(box, start, host, po
     assert not guest.opens("a", LOOPBACK, port)
     client.output(f"trapbox update inner --allow-net localhost:{port} --memory 500M")
     assert guest.opens("a", LOOPBACK, port)
-    for option in (f"--allow-net localhost:{other.port}", "--memory 700M", "--memory unlimited", "--add-host a.test:127.0.0.1", "--publish 0:80"):
+    for option in (
+        f"--allow-net localhost:{other.port}",
+        "--memory 700M",
+        "--memory unlimited",
+        "--add-host a.test:127.0.0.1",
+        "--publish 0:80",
+    ):
         done = client.run(f"trapbox update inner --deny-net '*' {option}")
         assert done.exit.exit_code == 125
         assert re.search(rb"the sandbox around this one|cannot be used inside", done.stderr)

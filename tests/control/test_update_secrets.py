@@ -86,7 +86,9 @@ def test_a_secret_is_added_changed_and_taken_away(box, start, server, trust):
     assert stand_in.encode() in server.heard
     assert second.encode() not in server.heard
 
-    (gateway,) = (each for each in psutil.Process(supervisor).children(True) if each.cmdline() == ["trapbox-gateway"])
+    (gateway,) = (
+        each for each in psutil.Process(supervisor).children(True) if each.cmdline() == ["trapbox-gateway"]
+    )
     client.call(stop={})
     gateway.wait(30)
 
@@ -138,10 +140,17 @@ def test_a_gateway_that_cannot_start_changes_nothing(box):
 
 @pytest.mark.parametrize(
     ("name", "value", "reason"),
-    [("KEY", b"short", "from 8 to"), ("KEY", b"two\nlines here", "control"), ("OTHER", b"long enough", "not name")],
+    [
+        ("KEY", b"short", "from 8 to"),
+        ("KEY", b"two\nlines here", "control"),
+        ("OTHER", b"long enough", "not name"),
+    ],
 )
 def test_a_bad_value_is_refused(box, name, value, reason):
     client = open_server(box).hello({})
+    before = client.output("env")
     with pytest.raises(Failure, match=reason):
-        client.call(update={"policy": "secret: KEY@a.test", "secret_values": [{"name": name, "value": value}]})
-    assert client.output("echo $KEY") == "\n"
+        client.call(
+            update={"policy": "secret: KEY@a.test", "secret_values": [{"name": name, "value": value}]}
+        )
+    assert client.output("env") == before

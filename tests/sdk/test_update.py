@@ -52,7 +52,9 @@ def test_a_refusal_changes_nothing(sandbox: Sandbox) -> None:
     assert sandbox.alive
 
 
-def test_a_secret_comes_from_the_callers_environment(sandbox: Sandbox, monkeypatch: pytest.MonkeyPatch) -> None:
+def test_a_secret_comes_from_the_callers_environment(
+    sandbox: Sandbox, monkeypatch: pytest.MonkeyPatch
+) -> None:
     with pytest.raises(ValueError, match="needs a value"):
         sandbox.update(secret="LATE_KEY@a.test")
     monkeypatch.setenv("LATE_KEY", "k" * 37)

@@ -51,13 +51,15 @@ bool route_is_still_allowed(struct network *network, const struct route *route, 
 		return egress_still_allows(network, route, route->endpoint.ip);
 	if (!egress_uses_proxy(network, route))
 		return egress_still_allows(network, route, peer);
-	return egress_allows(network, route) && !sites_shut_port(network, route) && allows_some_address(network, route);
+	return egress_allows(network, route) && !sites_shut_port(network, route) &&
+	       allows_some_address(network, route);
 }
 
 bool course_may_go_on(struct network *network, const struct course *course, int host_fd, bool refuses_all)
 {
 	const struct route *route = &course->route;
-	if (refuses_all || sites_take(network, route) || !route_is_still_allowed(network, route, peer_address(host_fd)))
+	if (refuses_all || sites_take(network, route) ||
+	    !route_is_still_allowed(network, route, peer_address(host_fd)))
 		return !egress_refuse(network, route, CUT_BY_UPDATE);
 	if (!egress_checks_claims(network, route))
 		return true;

@@ -49,7 +49,8 @@ static void on_timeout(struct timer *timer)
 
 static bool is_still_allowed(const struct dial *dial, int fd)
 {
-	return !dial->is_refused && (!dial->is_outdated || route_is_still_allowed(dial->network, &dial->route, peer_address(fd)));
+	return !dial->is_refused &&
+	       (!dial->is_outdated || route_is_still_allowed(dial->network, &dial->route, peer_address(fd)));
 }
 
 static void on_news(struct io_op *op, int events)

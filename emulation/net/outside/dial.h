@@ -19,7 +19,7 @@ struct dial {
 	struct io_op op;
 	bool uses_proxy, has_reached_proxy;
 	bool is_outdated; /* the rules have changed since the route was admitted */
-	bool is_refused; /* and cannot judge it again */
+	bool is_refused;  /* and cannot judge it again */
 	struct address_list addresses;
 	size_t next_address;
 };

@@ -161,7 +161,8 @@ static int admit(struct network *network, const struct route *route)
 static bool may_go_on(struct network *network, const struct flow *flow)
 {
 	const struct route *route = &flow->route;
-	if (sites_take(network, route) || (route->endpoint.port == QUIC_PORT && egress_checks_claims(network, route)))
+	if (sites_take(network, route) ||
+	    (route->endpoint.port == QUIC_PORT && egress_checks_claims(network, route)))
 		return false;
 	return flow->readable.fd < 0 ? egress_allows(network, route)
 				     : egress_still_allows(network, route, flow->ip);

@@ -482,7 +482,8 @@ void relays_cut_refused(struct network *network, bool refuses_all)
 {
 	struct relay *relay, *next;
 	HASH_ITER(hh, network->relays, relay, next)
-		if (relay->course && !course_may_go_on(network, relay->course, relay->outward.to, refuses_all))
+		if (relay->course &&
+		    !course_may_go_on(network, relay->course, relay->outward.to, refuses_all))
 			relay_reset(relay);
 }
 
