@@ -50,6 +50,14 @@ static int check_not_passed(const Trapbox__Policy *policy, const char *name, con
 	return 0;
 }
 
+int secrets_check_added(const Trapbox__Policy *started, const Trapbox__Policy *updated)
+{
+	int err = 0;
+	for (size_t i = 0; !err && i < updated->n_secret; i++)
+		err = check_not_passed(started, secret_rule_of(updated->secret[i]).name, NULL);
+	return err;
+}
+
 int secrets_make_stand_ins(const Trapbox__Policy *policy, struct strings *stand_ins)
 {
 	for (size_t i = 0; i < policy->n_secret; i++) {

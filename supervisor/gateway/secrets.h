@@ -14,6 +14,8 @@ const char *stand_in_find(const struct strings *stand_ins, const char *name);
 /* Before the gateway starts. Reports a variable that is missing, or that the policy would give the guest as
  * it is. */
 int secrets_make_stand_ins(const Trapbox__Policy *policy, struct strings *stand_ins);
+/* For an update. Reports a secret whose variable the guest was given at the start. */
+int secrets_check_added(const Trapbox__Policy *started, const Trapbox__Policy *updated);
 /* Once the gateway has its copy of the environment. */
 void secrets_wipe(const Trapbox__Policy *policy);
 /* For a process that is forked before the policy is known: wipes all but the variables that trapbox itself

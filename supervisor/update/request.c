@@ -3,6 +3,7 @@
 #include "base/message.h"
 #include "emulation/limits/limits.h"
 #include "supervisor/control/handlers.h"
+#include "supervisor/gateway/secrets.h"
 #include "supervisor/hold/orders.h"
 #include "supervisor/policy/network_options.h"
 #include "supervisor/state/manifest.h"
@@ -116,6 +117,8 @@ static int prepare(struct update *update)
 {
 	const Trapbox__PolicyChange *change = update->change;
 	struct request_relay *relay = update->server->relay;
+	if (secrets_check_added(update->server->view->policy, change->policy))
+		return -EINVAL;
 	if (relay)
 		return relay->update(relay, change, true);
 	update->amendment = (struct amendment){update->server->sandbox, .change = change};
@@ -155,7 +158,8 @@ int handle_update(struct control_call *call, const Trapbox__Request *request UNU
 	struct control_server *server = call->server;
 	CLEANUP(update_free)
 	struct update update = {server, .door = door_offer_update(server, call->connection->number_at_door)};
-	const int err = read_change(&update) ?: prepare(&update) ?: ask_door(&update, UPDATE_COMMIT, 0) ?: carry_out(&update);
+	int err = read_change(&update) ?: prepare(&update);
+	err = err ?: ask_door(&update, UPDATE_COMMIT, 0) ?: carry_out(&update);
 	call->error_kind = err == -EINVAL ? ERROR_KIND(BAD_POLICY) : ERROR_KIND(FAILED);
 	if (err)
 		return err;

@@ -10,7 +10,17 @@ import pytest
 from cli.checks import PYTHON, output_of
 from control.client import PATIENCE, Failure, serve
 from control.puppet import CUT, Guest
-from network.servers import LOOPBACK, DatagramServer, Resolver, echo, running, tcp_server
+from network.servers import (
+from support.waiting import wait_until
+    LOOPBACK,
+    DatagramServer,
+    ProxyHandler,
+    Resolver,
+    Server,
+    echo,
+    running,
+    tcp_server,
+)
 
 
 @pytest.fixture
@@ -126,6 +136,18 @@ def test_what_was_granted_by_a_question_stays(box, start, port):
     assert guest("talk(a)") in CUT
 
 
+def test_a_network_that_comes_later_uses_the_hosts_proxy(box, start, host, port):
+    proxy, resolver = host(Server(LOOPBACK, ProxyHandler)), host(Resolver())
+    guest = Guest(start(box, "dev", *resolver.flags, env={"HTTPS_PROXY": f"{LOOPBACK}:{proxy.port}"}))
+    update(box, "--allow-net", "*.test")
+    assert guest.opens("a", "a.test", port)
+    assert guest.opens("b", "b.test", port)
+    assert len(proxy.seen) == 2
+    update(box, "--allow-net", "b.test")
+    assert guest("talk(a)") in CUT
+    assert guest("talk(b)") == "True"
+
+
 def test_many_updates_before_the_first_connection(box, port):
     client = serve(box)
     for number in range(1, 400):
@@ -171,6 +193,8 @@ def test_run_and_start_say_which_port_they_picked(box, start):
     try:
         ports = picked(box.command("start", "dev", "--publish", "127.0.0.1:0:80").stderr)
         assert is_listening(ports[80])
+        update(box, "--clear", "publish")
+        wait_until(lambda: not is_listening(ports[80]))
     finally:
         box.command("stop", "dev")
     assert "expected [IP:]HOSTPORT:GUESTPORT" in box.run("--publish", "80:0", "true").stderr
@@ -233,7 +257,7 @@ def test_a_kept_sandbox_stores_the_result(box, start, host, port):
     ("key", "low", "script", "reason"),
     [
         ("memory", "20M", "exec dd if=/dev/zero of=/dev/null bs=60M count=4", "memory"),
-        ("disk", "2M", "head -c 8M /dev/zero >/tmp/$$; sleep 0.2; rm /tmp/$$", "disk"),
+        ("disk", "2M", "head -c 8M /dev/zero >/tmp/$$; sleep 0.5; rm /tmp/$$", "disk"),
         ("max-output", "1K", "head -c 5000 /dev/zero", "output"),
         ("pids", "2", "sleep 0.1 | sleep 0.1 | sleep 0.1", "exited"),
     ],

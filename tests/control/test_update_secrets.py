@@ -154,3 +154,10 @@ def test_a_bad_value_is_refused(box, name, value, reason):
             update={"policy": "secret: KEY@a.test", "secret_values": [{"name": name, "value": value}]}
         )
     assert client.output("env") == before
+
+
+def test_a_variable_that_the_guest_has_cannot_become_a_secret(box):
+    client = open_server(box).hello({"env": "KEY=known to the guest"})
+    value = {"name": "KEY", "value": b"known to the guest"}
+    with pytest.raises(Failure, match="-e sets that variable too"):
+        client.call(update={"policy": "secret: KEY@a.test", "secret_values": [value]})

@@ -18,7 +18,7 @@
 static void serve_input(struct sandbox *sandbox, int in, int out)
 {
 	AUTO_POLICY Trapbox__Policy *policy = policy_new();
-	const struct view view = {.policy = policy, .start = "/", .home = "/"};
+	struct view view = {.policy = policy, .start = "/", .home = "/"};
 	struct control_server *server = control_open(sandbox, &view, NULL);
 	struct connection *connection;
 	REQUIRE(control_connect(server, in, out, CONNECTION_OWNER, &connection) == 0);
