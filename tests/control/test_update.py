@@ -11,7 +11,6 @@ from cli.checks import PYTHON, output_of
 from control.client import PATIENCE, Failure, serve
 from control.puppet import CUT, Guest
 from network.servers import (
-from support.waiting import wait_until
     LOOPBACK,
     DatagramServer,
     ProxyHandler,
@@ -21,6 +20,7 @@ from support.waiting import wait_until
     running,
     tcp_server,
 )
+from support.waiting import wait_until
 
 
 @pytest.fixture
