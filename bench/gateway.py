@@ -71,18 +71,18 @@ class Bench:
         (work / "nginx.conf").write_text(NGINX.format(port=self.port, key=self.key))
         subprocess.run(["cc", "-O2", "-o", work / "https", CHECKOUT / "bench/https.c", "-lssl"], check=True)
         request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem"
-        names = ["-subj", "/CN=localhost", "-addext", "subjectAltName=DNS:localhost"]
+        names = ["-subj", "/O=bench", "-addext", "subjectAltName=IP:127.0.0.1"]
         subprocess.run(["openssl", *request.split(), *names], cwd=work, check=True, capture_output=True)
         shutil.copy(work / "cert.pem", work / "trusted")
         self.start("nginx", "-p", str(work), "-e", "/dev/null", "-c", "nginx.conf")
         await_port(self.port)
 
     def through_relay(self) -> subprocess.Popen[str]:
-        options = ["--allow-net", f"localhost:{self.port}", "--env", f"KEY={self.key}", "--env", "SSL_CERT_FILE=trusted"]
+        options = ["--allow-net", f"127.0.0.1:{self.port}", "--env", f"KEY={self.key}", "--env", "SSL_CERT_FILE=trusted"]
         return self.start(self.trapbox, "run", *options, "--", *self.client)
 
     def through_gateway(self) -> subprocess.Popen[str]:
-        options = ["--secret", f"KEY@localhost:{self.port}", "--allow-http", f"GET localhost:{self.port}/*"]
+        options = ["--secret", f"KEY@127.0.0.1:{self.port}", "--allow-http", f"GET 127.0.0.1:{self.port}/*"]
         return self.start(self.trapbox, "run", *options, "--", *self.client, KEY=self.key)
 
     def through_mitmproxy(self) -> subprocess.Popen[str]:

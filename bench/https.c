@@ -1,5 +1,5 @@
 /*
- * https PORT [PROXY_PORT]: an HTTPS client of localhost that sends $KEY. Each line on stdin is "JOB COUNT",
+ * https PORT [PROXY_PORT]: an HTTPS client of 127.0.0.1 that sends $KEY. Each line on stdin is "JOB COUNT",
  * and it prints the median seconds of one. The jobs are `request` and `download` on an open connection, and
  * `connect`.
  */
@@ -30,12 +30,11 @@ static SSL *dial(void)
 	require(connect(fd, (const struct sockaddr *)&address, sizeof(address)) == 0, "connect");
 	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
 	if (proxy_port) {
-		dprintf(fd, "CONNECT localhost:%d HTTP/1.1\r\n\r\n", port);
+		dprintf(fd, "CONNECT 127.0.0.1:%d HTTP/1.1\r\n\r\n", port);
 		require(read(fd, bytes, sizeof(bytes)) > 0, "CONNECT");
 	}
 	SSL *tls = SSL_new(context);
-	require(tls && SSL_set_fd(tls, fd) && SSL_set_tlsext_host_name(tls, "localhost") &&
-			SSL_set1_host(tls, "localhost") && SSL_connect(tls) == 1,
+	require(tls && SSL_set_fd(tls, fd) && SSL_set1_host(tls, "127.0.0.1") && SSL_connect(tls) == 1,
 		"the handshake");
 	return tls;
 }
@@ -50,7 +49,7 @@ static void hang_up(SSL *tls)
 static void get(SSL *tls, const char *path)
 {
 	int size = snprintf(bytes, sizeof(bytes),
-			    "GET %s HTTP/1.1\r\nHost: localhost:%d\r\nAuthorization: Bearer %s\r\n\r\n", path,
+			    "GET %s HTTP/1.1\r\nHost: 127.0.0.1:%d\r\nAuthorization: Bearer %s\r\n\r\n", path,
 			    port, getenv("KEY") ?: "");
 	require(SSL_write(tls, bytes, size) == size, "writing");
 	size = SSL_read(tls, bytes, sizeof(bytes) - 1);

@@ -15,4 +15,6 @@
 /* How far a stream's sender may run ahead. Only the server is far away. */
 #define GUEST_WINDOW_BYTES (256 << 10)
 #define SERVER_WINDOW_BYTES (2 << 20)
+/* Longer than a round trip, so that a guest cannot bring one about by stalling. */
+#define PAUSE_MS 200
 #define MAX_ZSTD_WINDOW_LOG 23 /* as RFC 9659 has it */

@@ -14,6 +14,8 @@ struct protocol {
 	void *(*start)(struct connection *connection);
 	/* Returns whether anything has changed. */
 	bool (*step)(void *state);
+	/* Nothing has, for PAUSE_MS. Returns whether it has something more to send. */
+	bool (*pause)(void *state);
 	void (*stop)(void *state);
 };
 
@@ -54,6 +56,8 @@ struct connection {
 	UT_hash_handle hh;
 	struct connection *prev, *next;
 	bool is_due;
+	struct connection *prev_paused, *next_paused;
+	uint64_t pause_ms; /* when it will have paused, or 0 if that does not matter */
 };
 
 /* Whether a TLS name, or the host of a request, is the connection's. */

@@ -54,6 +54,7 @@ const char *echo_start_body(struct echo *echo, struct head *response)
 			return "the response is compressed in a way that cannot be searched for secrets";
 		head_remove(response, "content-encoding");
 	}
+	echo->is_stream = !is_grpc(response) && !head_get(response, "content-length");
 	if (is_grpc(response)) {
 		echo->framing = ECHO_GRPC;
 		scrubber_keep_length(echo->scrubber);
@@ -71,6 +72,7 @@ void echo_start_websocket(struct echo *echo)
 
 static bool add_decoded(struct echo *echo, const char *data, size_t size, struct buffer *out)
 {
+	echo->is_released = false;
 	if (!echo->scrubber)
 		buffer_add(out, data, size);
 	else if (echo->framing == ECHO_WEBSOCKET)
@@ -78,7 +80,7 @@ static bool add_decoded(struct echo *echo, const char *data, size_t size, struct
 	else if (echo->framing == ECHO_GRPC)
 		return frames_scrub_grpc(&echo->frames, echo->scrubber, data, size, out);
 	else
-		scrub(echo->scrubber, data, size, false, out);
+		scrub(echo->scrubber, data, size, SCRUB_MIDWAY, out);
 	return true;
 }
 
@@ -106,6 +108,18 @@ bool echo_end(struct echo *echo, struct buffer *out)
 	if (echo->decoder && !decoder_is_complete(echo->decoder))
 		return false;
 	if (echo->scrubber)
-		scrub(echo->scrubber, NULL, 0, true, out);
+		scrub(echo->scrubber, NULL, 0, SCRUB_AT_END, out);
 	return true;
+}
+
+bool echo_awaits_pause(const struct echo *echo)
+{
+	return echo->is_stream && !echo->is_released && !echo_is_busy(echo) &&
+	       scrubber_is_holding(echo->scrubber);
+}
+
+void echo_release(struct echo *echo, struct buffer *out)
+{
+	echo->is_released = true;
+	scrub(echo->scrubber, NULL, 0, SCRUB_AT_PAUSE, out);
 }

@@ -15,6 +15,8 @@ struct echo {
 		ECHO_GRPC
 	} framing;
 	struct frames frames;
+	bool is_stream; /* a body of no stated length, whose reader may be waiting for its latest bytes */
+	bool is_released;
 };
 
 void echo_free(struct echo *echo);
@@ -36,3 +38,7 @@ bool echo_add(struct echo *echo, const char *data, size_t size, struct buffer *o
 bool echo_is_busy(const struct echo *echo);
 bool echo_drain(struct echo *echo, struct buffer *out);
 bool echo_end(struct echo *echo, struct buffer *out);
+
+/* Whether a stream has bytes that echo_release() may give, once the server has paused. */
+bool echo_awaits_pause(const struct echo *echo);
+void echo_release(struct echo *echo, struct buffer *out);

@@ -64,8 +64,9 @@ static void pass_websocket_payload(struct frames *frames, struct scrubber *scrub
 	frames->left -= size;
 	frames->is_in_payload = frames->left;
 	const bool is_end = !frames->left && (first & FINAL);
+	const enum scrub_moment moment = is_end ? SCRUB_AT_END : SCRUB_MIDWAY;
 	if (is_whole_message(first)) {
-		scrub(scrubber, data, size, is_end, out);
+		scrub(scrubber, data, size, moment, out);
 		return;
 	}
 	AUTO_BUFFER struct buffer payload = {0};
@@ -79,7 +80,7 @@ static void pass_websocket_payload(struct frames *frames, struct scrubber *scrub
 		add_header(out, first, payload.length);
 	} else {
 		/* What is held back moves to a later fragment, so these are cut anew. */
-		scrub(scrubber, data, size, is_end, &payload);
+		scrub(scrubber, data, size, moment, &payload);
 		if (!payload.length && !is_end)
 			return;
 		add_header(out, frames->opcode | (is_end ? FINAL : 0), payload.length);
@@ -121,7 +122,8 @@ bool frames_scrub_grpc(struct frames *frames, struct scrubber *scrubber, const c
 				frames->header_length = 0;
 			}
 		}
-		scrub(scrubber, data, part, !frames->left && !frames->header_length, out);
+		scrub(scrubber, data, part,
+		      frames->left || frames->header_length ? SCRUB_MIDWAY : SCRUB_AT_END, out);
 	}
 	return true;
 }

@@ -360,7 +360,7 @@ static bool step_websocket(struct http1 *http)
 	if (receives) {
 		if (!echo_add(&http->exchange->echo, server->in.data, server->in.length, &guest->out))
 			connection_abort(http->connection, GATEWAY_BROKEN,
-					"a WebSocket frame cannot be searched for secrets");
+					 "a WebSocket frame cannot be searched for secrets");
 		buffer_set_length(&server->in, 0);
 	} else if (server->has_ended && !server->in.length) {
 		http->connection->phase = ENDING;
@@ -410,6 +410,18 @@ static bool step(void *state)
 	return has_changed;
 }
 
+static bool take_pause(void *state)
+{
+	struct http1 *http = state;
+	AUTO_BUFFER struct buffer body = {0};
+	if (http->response.part != IN_BODY || http->connection->server.in.length ||
+	    !echo_awaits_pause(&http->exchange->echo))
+		return false;
+	echo_release(&http->exchange->echo, &body);
+	add_body(&http->connection->guest.out, &http->response, &body);
+	return true;
+}
+
 static void *start(struct connection *connection)
 {
 	struct http1 *http = NEW(struct http1);
@@ -427,4 +439,4 @@ static void stop(void *state)
 	free(http);
 }
 
-const struct protocol http1_protocol = {start, step, stop};
+const struct protocol http1_protocol = {start, step, take_pause, stop};

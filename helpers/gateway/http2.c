@@ -32,7 +32,7 @@ struct stream {
 	bool is_forwarded;   /* to the server */
 	struct buffer clean; /* of the response */
 	size_t clean_taken;
-	bool clean_has_ended, is_answered;
+	bool clean_has_ended;
 	struct stream *prev, *next;
 };
 
@@ -172,7 +172,7 @@ static void respond(struct stream *stream, const struct head *head, bool has_bod
 {
 	AUTO_FREE nghttp2_nv *pairs = pairs_of(head);
 	const nghttp2_data_provider body = {{.ptr = stream}, give_response_body};
-	stream->is_answered = true;
+
 	if (stream->from[GUEST].id)
 		require_memory(nghttp2_submit_response(stream->http->sessions[GUEST], stream->from[GUEST].id,
 						       pairs, head->count, has_body ? &body : NULL));
@@ -366,6 +366,18 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
 	return 0;
 }
 
+/* nghttp2 resets the stream itself. This is so that the request is reported. */
+static int on_bad_frame(nghttp2_session *session, const nghttp2_frame *frame, int error, void *context)
+{
+	struct stream *stream = listening_stream(context, session, frame->hd.stream_id);
+	if (!stream || stream->exchange)
+		return 0;
+	take_request_head(stream);
+	exchange_refuse(stream->exchange, GATEWAY_AMBIGUOUS, 0, nghttp2_strerror(error));
+	stop_forwarding(stream);
+	return 0;
+}
+
 /* A server may answer in full before the request has ended, and then wants no more of it. */
 static void note_server_close(struct stream *stream, uint32_t code)
 {
@@ -438,7 +450,7 @@ static bool receive(struct http2 *http, enum side side, struct wire *wire)
 	buffer_set_length(&wire->in, 0);
 	if (result < 0)
 		connection_abort(http->connection, side == GUEST ? GATEWAY_AMBIGUOUS : GATEWAY_BROKEN,
-				nghttp2_strerror((int)result));
+				 nghttp2_strerror((int)result));
 	return true;
 }
 
@@ -502,6 +514,22 @@ static bool step(void *state)
 	return has_changed;
 }
 
+static bool take_pause(void *state)
+{
+	struct http2 *http = state;
+	struct stream *stream;
+	bool has_more = false;
+	DL_FOREACH(http->streams, stream) {
+		if (!stream->is_forwarded || stream->from[SERVER].data.length ||
+		    http->connection->server.in.length || !echo_awaits_pause(&stream->exchange->echo))
+			continue;
+		echo_release(&stream->exchange->echo, &stream->clean);
+		resume(stream, GUEST);
+		has_more = true;
+	}
+	return has_more;
+}
+
 static void start_session(struct http2 *http, enum side side)
 {
 	nghttp2_session_callbacks *callbacks;
@@ -512,6 +540,7 @@ static void start_session(struct http2 *http, enum side side)
 	nghttp2_session_callbacks_set_on_header_callback(callbacks, on_field);
 	nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
 	nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
+	nghttp2_session_callbacks_set_on_invalid_frame_recv_callback(callbacks, on_bad_frame);
 	nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, on_sent);
 	nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_close);
 	nghttp2_option_set_no_auto_window_update(options, true);
@@ -555,4 +584,4 @@ static void stop(void *state)
 	free(http);
 }
 
-const struct protocol http2_protocol = {start, step, stop};
+const struct protocol http2_protocol = {start, step, take_pause, stop};

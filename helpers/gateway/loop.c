@@ -3,6 +3,9 @@
 #include <netinet/tcp.h>
 #include <sys/epoll.h>
 
+#include "base/clock.h"
+#include "helpers/gateway/bounds.h"
+#include "helpers/gateway/exchange.h"
 #include "helpers/gateway/handshake.h"
 
 #define WATCHED (EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET)
@@ -41,8 +44,27 @@ void loop_add(struct loop *loop, struct connection *connection)
 	}
 }
 
+static void forget_pause(struct loop *loop, struct connection *connection)
+{
+	if (connection->pause_ms)
+		DL_DELETE2(loop->pausing, connection, prev_paused, next_paused);
+	connection->pause_ms = 0;
+}
+
+static void await_pause(struct loop *loop, struct connection *connection)
+{
+	struct exchange *exchange = connection->exchanges;
+	while (exchange && !echo_awaits_pause(&exchange->echo))
+		exchange = exchange->next;
+	if (!exchange)
+		return;
+	connection->pause_ms = monotonic_ms() + PAUSE_MS;
+	DL_APPEND2(loop->pausing, connection, prev_paused, next_paused);
+}
+
 void loop_wake(struct loop *loop, struct connection *connection)
 {
+	forget_pause(loop, connection);
 	if (!connection->is_due)
 		DL_APPEND(loop->due, connection);
 	connection->is_due = true;
@@ -52,6 +74,7 @@ void loop_remove(struct loop *loop, struct connection *connection)
 {
 	if (connection->is_due)
 		DL_DELETE(loop->due, connection);
+	forget_pause(loop, connection);
 	HASH_DEL(loop->connections, connection);
 	connection_clear(connection);
 	reports_add(
@@ -113,6 +136,7 @@ static void take_turn(struct loop *loop, struct connection *connection)
 	} else {
 		wire_rest(&connection->guest);
 		wire_rest(&connection->server);
+		await_pause(loop, connection);
 	}
 }
 
@@ -125,11 +149,31 @@ void loop_run_due(struct loop *loop)
 	}
 }
 
+static int time_to_sleep(const struct loop *loop)
+{
+	if (loop->due || !loop->pausing)
+		return loop->due ? 0 : -1;
+	const uint64_t now = monotonic_ms();
+	return (int)(MAX(loop->pausing->pause_ms, now) - now);
+}
+
+/* Only once every event has been seen, or a gateway that is kept busy would take that for a server's pause.
+ */
+static void take_pauses(struct loop *loop)
+{
+	while (loop->pausing && loop->pausing->pause_ms <= monotonic_ms()) {
+		struct connection *connection = loop->pausing;
+		forget_pause(loop, connection);
+		if (connection->protocol->pause(connection->state))
+			loop_wake(loop, connection);
+	}
+}
+
 bool loop_wait(struct loop *loop)
 {
 	struct epoll_event events[64];
 	bool is_for_control = false;
-	const int count = epoll_wait(loop->epoll, events, ARRAY_SIZE(events), loop->due ? 0 : -1);
+	const int count = epoll_wait(loop->epoll, events, ARRAY_SIZE(events), time_to_sleep(loop));
 	for (int i = 0; i < count; i++) {
 		struct connection *connection = (struct connection *)(events[i].data.u64 & ~SERVER_SIDE);
 		is_for_control |= !connection;
@@ -139,5 +183,7 @@ bool loop_wait(struct loop *loop)
 				 events[i].events);
 		loop_wake(loop, connection);
 	}
+	if (count >= 0 && count < (int)ARRAY_SIZE(events))
+		take_pauses(loop);
 	return is_for_control;
 }

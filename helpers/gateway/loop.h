@@ -8,6 +8,7 @@ struct loop {
 	int epoll;
 	struct connection *connections; /* by id */
 	struct connection *due;
+	struct connection *pausing; /* the soonest first */
 };
 
 /* `control` wakes loop_wait() too. */

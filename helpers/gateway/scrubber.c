@@ -6,6 +6,9 @@
 #define GRAM_BYTES 4
 #define GRAM_HASH_BITS 14
 #define MAX_SAMPLED_BYTES 48
+#define TOKEN_MARKS "-._~+/=%\\"
+/* The longest tail is a multiple of this, so that it tells little of a secret's form. */
+#define TAIL_STEP 64
 #define PADDING '_'
 
 struct needle {
@@ -19,6 +22,7 @@ struct scrubber {
 	/* Of each needle, this many first bytes have their runs of GRAM_BYTES in `grams`. */
 	size_t sampled;
 	uint8_t grams[(1 << GRAM_HASH_BITS) / 8];
+	bool has_odd_byte; /* that tokens do not have */
 	struct buffer held;
 	struct scrubber *inner;
 };
@@ -52,6 +56,11 @@ static uint32_t gram_hash(const char *bytes)
 	return gram * 0x9e3779b1U >> (32 - GRAM_HASH_BITS);
 }
 
+static bool is_token_byte(char byte)
+{
+	return isalnum((uint8_t)byte) || (byte && strchr(TOKEN_MARKS, byte));
+}
+
 void scrubber_add(struct scrubber *scrubber, const char *from, const char *to)
 {
 	for (size_t i = 0; i < scrubber->count; i++)
@@ -63,6 +72,8 @@ void scrubber_add(struct scrubber *scrubber, const char *from, const char *to)
 		scrubber->needles[i] = scrubber->needles[i - 1];
 		scrubber->needles[i - 1] = needle;
 	}
+	for (const char *at = from; *at; at++)
+		scrubber->has_odd_byte |= !is_token_byte(*at);
 	scrubber->sampled = MIN(scrubber->sampled, needle.length);
 	for (size_t i = 0; i + GRAM_BYTES <= scrubber->sampled; i++) {
 		const uint32_t hash = gram_hash(from + i);
@@ -167,24 +178,39 @@ static const struct needle *needle_at(const struct scrubber *scrubber, const cha
 	return NULL;
 }
 
+/* Every partial match lies within it. */
+static size_t doubtful_tail(const struct scrubber *scrubber, const char *data, size_t size)
+{
+	const size_t longest = MIN(size, roundup(scrubber->needles[0].length, TAIL_STEP));
+	size_t length = 0;
+	for (; length < longest; length++) {
+		const char byte = data[size - length - 1];
+		if (scrubber->has_odd_byte ? iscntrl((uint8_t)byte) : !is_token_byte(byte))
+			break;
+	}
+	return length;
+}
+
 /*
  * Returns how much it has dealt with. A needle that starts at any of the next `stride` places covers the same
  * few bytes, so one look at those usually rules all of them out.
  */
-static size_t scan(const struct scrubber *scrubber, const char *data, size_t size, bool is_end,
+static size_t scan(const struct scrubber *scrubber, const char *data, size_t size, enum scrub_moment moment,
 		   struct buffer *out)
 {
 	const size_t sampled = scrubber->sampled, stride = sampled - GRAM_BYTES + 1;
+	const size_t limit = moment == SCRUB_MIDWAY ? size - doubtful_tail(scrubber, data, size) : size;
 	size_t copied = 0, at = 0;
-	while (at < size) {
-		for (; size - at >= sampled; at += stride) {
+	while (at < limit) {
+		for (; size - at >= sampled && at + stride <= limit; at += stride) {
 			const uint32_t hash = gram_hash(data + at + stride - 1);
 			if (scrubber->grams[hash / 8] & 1 << hash % 8)
 				break;
 		}
 		const struct needle *needle = NULL;
-		const size_t end = MIN(size, at + stride);
-		while (at < end && !(needle = needle_at(scrubber, data + at, size - at, is_end)))
+		const size_t end = MIN(limit, at + stride);
+		while (at < end &&
+		       !(needle = needle_at(scrubber, data + at, size - at, moment == SCRUB_AT_END)))
 			at++;
 		if (!needle)
 			continue;
@@ -199,21 +225,37 @@ static size_t scan(const struct scrubber *scrubber, const char *data, size_t siz
 	return at;
 }
 
-void scrub(struct scrubber *scrubber, const char *data, size_t size, bool is_end, struct buffer *out)
+/* An idle stream should not keep the room that a whole batch took. */
+static void shrink(struct buffer *bytes)
+{
+	AUTO_BUFFER struct buffer old = *bytes;
+	*bytes = (struct buffer){0};
+	buffer_add(bytes, old.data, old.length);
+}
+
+bool scrubber_is_holding(const struct scrubber *scrubber)
+{
+	while (scrubber && !scrubber->held.length)
+		scrubber = scrubber->inner;
+	return scrubber;
+}
+
+void scrub(struct scrubber *scrubber, const char *data, size_t size, enum scrub_moment moment,
+	   struct buffer *out)
 {
 	AUTO_BUFFER struct buffer between = {0};
 	struct buffer *held = &scrubber->held, *next = scrubber->inner ? &between : out;
 	if (held->length) {
 		buffer_add(held, data, size);
-		buffer_drop_front(held, scan(scrubber, held->data, held->length, is_end, next));
-		if (!held->length)
-			buffer_free(held);
+		buffer_drop_front(held, scan(scrubber, held->data, held->length, moment, next));
+		if (!held->length || moment != SCRUB_MIDWAY)
+			shrink(held);
 	} else if (size) {
-		const size_t done = scan(scrubber, data, size, is_end, next);
+		const size_t done = scan(scrubber, data, size, moment, next);
 		buffer_add(held, data + done, size - done);
 	}
 	if (scrubber->inner)
-		scrub(scrubber->inner, between.data, between.length, is_end, out);
+		scrub(scrubber->inner, between.data, between.length, moment, out);
 }
 
 void scrub_whole(const struct scrubber *scrubber, struct buffer *bytes)
@@ -221,6 +263,6 @@ void scrub_whole(const struct scrubber *scrubber, struct buffer *bytes)
 	for (; scrubber; scrubber = scrubber->inner) {
 		AUTO_BUFFER struct buffer before = *bytes;
 		*bytes = (struct buffer){0};
-		scan(scrubber, before.data, before.length, true, bytes);
+		scan(scrubber, before.data, before.length, SCRUB_AT_END, bytes);
 	}
 }

@@ -1,6 +1,8 @@
 /*
- * Replaces secrets in a stream with their stand-ins, wherever the stream is cut. It holds back only a tail
- * that could be the start of one.
+ * Replaces secrets in a stream with their stand-ins, wherever the stream is cut.
+ *
+ * It holds back a tail that could be the start of any secret, not just of these. Otherwise a guest could have
+ * a server send it guesses, see which ones are held back, and so learn a secret one byte at a time.
  *
  * Each sandbox of a nest has a stage of its own, and the outermost sees the stream first. In one pass, a
  * child could choose a value that overlaps its parent's, and so keep that from being found.
@@ -24,8 +26,15 @@ bool scrubber_keeps_length(const struct scrubber *scrubber);
  */
 void scrubber_keep_length(struct scrubber *scrubber);
 
-/* With `is_end`, nothing is held back. */
-void scrub(struct scrubber *scrubber, const char *data, size_t size, bool is_end, struct buffer *out);
+enum scrub_moment {
+	SCRUB_MIDWAY,
+	SCRUB_AT_PAUSE, /* only the start of a real secret is held back, which tells a guest that it is one */
+	SCRUB_AT_END,   /* nothing is */
+};
+
+bool scrubber_is_holding(const struct scrubber *scrubber);
+void scrub(struct scrubber *scrubber, const char *data, size_t size, enum scrub_moment moment,
+	   struct buffer *out);
 /* For something whole, in place. It leaves the stream as it is. */
 void scrub_whole(const struct scrubber *scrubber, struct buffer *bytes);
 

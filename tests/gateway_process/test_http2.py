@@ -11,7 +11,7 @@ from contextlib import suppress
 
 import pytest
 
-from gateway_process.driver import ANSWER, HOST, PATIENCE, QUESTION, SECRET, STAND_IN
+from gateway_process.driver import AMBIGUOUS, ANSWER, HOST, PATIENCE, QUESTION, REQUEST, SECRET, STAND_IN
 from gateway_process.peers import Peer, ask, make_certificate, request
 
 pytest.importorskip("h2")
@@ -89,6 +89,8 @@ def echo(peer: Peer) -> None:
         session.h2.send_headers(stream, [(":status", "103"), ("x-early", key)])
         session.h2.send_headers(stream, head)
         session.send_body(stream, body[:5])
+        if path == b"/pause":
+            continue
         session.send_body(stream, body[5:] + (bytes(1 << 20) if path == b"/large" else b""))
         session.h2.send_headers(stream, [("x-last", key)], end_stream=True)
         if path == b"/last":
@@ -141,6 +143,17 @@ def test_bodies_larger_than_the_windows_and_a_stream_that_stalls(client):
     client.h2.end_stream(stream)
     assert client.finish(stream) == (b"200", b"none" + body)
     assert len(client.bodies[1]) < 1 << 16
+
+
+def test_a_last_word_comes_once_the_server_pauses(client):
+    stream = client.start("/pause")
+    while client.bodies[stream] != b"none":
+        client.pump()
+
+
+def test_a_malformed_request_is_reported(gateway, client):
+    assert client.finish(client.start("/a", [("content-length", "x")]))[0] is None
+    assert gateway.report(REQUEST).outcome == AMBIGUOUS
 
 
 def test_many_streams_and_the_limit_on_them(client):

@@ -41,7 +41,7 @@ def test_both_bodies_flow_before_either_ends(gateway, serve):
         for _ in range(3):
             peer.send(chunk(b"data: " + peer.until(b"!")[-2:] + b"\n\n"))
         peer.until(b"0\r\nSum: 3\r\n\r\n")
-        peer.send(chunk(b"so " + SECRET[:5]))
+        peer.send(chunk(b"so:far" + SECRET[:5]))
         peer.until()
 
     gateway.set_secret()
@@ -52,7 +52,7 @@ def test_both_bodies_flow_before_either_ends(gateway, serve):
         peer.send(chunk(b"%d!" % number))
         peer.until(b"data: %d!\n\n" % number)
     peer.send(b"0\r\nHost: other.test\r\nSum: 3\r\n\r\n")
-    peer.until(chunk(b"so "))
+    peer.until(chunk(b"so:") + chunk(b"far"))
 
 
 def test_a_guest_that_shuts_down_its_writing_gets_its_response(gateway, serve):

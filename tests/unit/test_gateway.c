@@ -144,11 +144,29 @@ static void the_scrubber_agrees_with_strstr_however_the_stream_is_cut(UNUSED voi
 		struct scrubber *scrubber = scrubber_new(NULL);
 		scrubber_add(scrubber, secret, "-");
 		for (size_t at = 0, piece = 1 + random() % 200; at < text.length; at += piece)
-			scrub(scrubber, text.data + at, MIN(piece, text.length - at), false, &got);
-		scrub(scrubber, NULL, 0, true, &got);
+			scrub(scrubber, text.data + at, MIN(piece, text.length - at),
+			      random() % 4 ? SCRUB_MIDWAY : SCRUB_AT_PAUSE, &got);
+		scrub(scrubber, NULL, 0, SCRUB_AT_END, &got);
 		scrubber_free(scrubber);
 		assert_string_equal(buffer_text(&got), buffer_text(&expected));
 	}
+}
+
+static size_t passed_of(const char *text, enum scrub_moment moment)
+{
+	struct scrubber *scrubber = scrubber_new(NULL);
+	AUTO_BUFFER struct buffer got = {0};
+	scrubber_add_secret(scrubber, "key-12345678", "the-stand-in");
+	scrub(scrubber, text, strlen(text), moment, &got);
+	scrubber_free(scrubber);
+	return got.length;
+}
+
+static void a_right_guess_is_held_back_like_a_wrong_one(UNUSED void **state)
+{
+	assert_int_not_equal(passed_of("is key-1", SCRUB_AT_PAUSE), passed_of("is key-2", SCRUB_AT_PAUSE));
+	assert_int_equal(passed_of("is key-1", SCRUB_MIDWAY), passed_of("is key-2", SCRUB_MIDWAY));
+	assert_int_equal(passed_of("key-1\n", SCRUB_MIDWAY), strlen("key-1\n"));
 }
 
 int main(void)
@@ -159,6 +177,7 @@ int main(void)
 		cmocka_unit_test(every_reading_must_be_allowed),
 		cmocka_unit_test(any_reading_is_denied),
 		cmocka_unit_test(queries),
+		cmocka_unit_test(a_right_guess_is_held_back_like_a_wrong_one),
 		cmocka_unit_test(a_rule_covers_only_narrower_ones),
 		cmocka_unit_test(a_glob_does_not_backtrack),
 		cmocka_unit_test(the_scrubber_agrees_with_strstr_however_the_stream_is_cut),

@@ -1,8 +1,8 @@
 /*
  * The input is a conversation through the gateway, inside TLS. Its first byte is '2' for HTTP/2. Then each
  * '~' starts a turn, and the byte after it says whose: 'g' or 's' for the bytes of the guest or the server,
- * 'G' or 'S' for the end of its stream, 'y' or 'n' for the answer to every question. A '$' of the server's
- * stands for the secret.
+ * 'G' or 'S' for the end of its stream, 'y' or 'n' for the answer to every question, 'p' for a pause. A '$'
+ * of the server's stands for the secret.
  */
 #include <nghttp2/nghttp2.h>
 
@@ -49,6 +49,8 @@ static void take_turn(struct conversation *talk, char who, const uint8_t *data, 
 	DL_FOREACH(talk->connection.exchanges, exchange)
 		if (exchange->state == EXCHANGE_ASKING && (who == 'y' || who == 'n'))
 			exchange_take_answer(exchange, who == 'y');
+	if (who == 'p' && talk->connection.phase == SPEAKING)
+		talk->connection.protocol->pause(talk->connection.state);
 	settle(talk);
 }
 
