@@ -92,7 +92,7 @@ suite_overlay() {
 
 suite_network() {
     install_packages "${build_packages[@]}" python3-pytest curl nginx-light redis-server postgresql
-    run_suite -s tests/network/{daemons,scale,heavy_clients}.py "$@"
+    run_suite -s tests/network/{daemons,scale,heavy_clients}.py tests/gateway_process/test_rules.py "$@"
 }
 
 suite_control() {
