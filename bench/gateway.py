@@ -24,7 +24,8 @@ http {{
     access_log off; keepalive_requests 1000000; root .;
     client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; uwsgi_temp_path t; scgi_temp_path t;
     server {{
-        listen 127.0.0.1:{port} ssl; ssl_protocols TLSv1.3; ssl_certificate cert.pem; ssl_certificate_key key.pem;
+        listen 127.0.0.1:{port} ssl; ssl_protocols TLSv1.3;
+        ssl_certificate cert.pem; ssl_certificate_key key.pem;
         if ($http_authorization != "Bearer {key}") {{ return 401; }}
     }}
 }}
@@ -33,7 +34,7 @@ http {{
 
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+        return int(listener.getsockname()[1])
 
 
 def await_port(port: int) -> None:
@@ -54,9 +55,18 @@ class Bench:
         self.client = ["./https", str(self.port)]
 
     def start(self, *command: str, **variables: str) -> subprocess.Popen[str]:
-        base = {"PATH": os.environ["PATH"] + ":/usr/sbin", "HOME": f"{self.folder}/home", "SSL_CERT_FILE": f"{self.folder}/work/cert.pem"}
+        base = {
+            "PATH": os.environ["PATH"] + ":/usr/sbin",
+            "HOME": f"{self.folder}/home",
+            "SSL_CERT_FILE": f"{self.folder}/work/cert.pem",
+        }
         process = subprocess.Popen(
-            command, cwd=self.folder / "work", env=base | variables, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+            command,
+            cwd=self.folder / "work",
+            env=base | variables,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
         )
         self.cleanup.enter_context(process)
         self.cleanup.callback(process.terminate)
@@ -78,7 +88,14 @@ class Bench:
         await_port(self.port)
 
     def through_relay(self) -> subprocess.Popen[str]:
-        options = ["--allow-net", f"127.0.0.1:{self.port}", "--env", f"KEY={self.key}", "--env", "SSL_CERT_FILE=trusted"]
+        options = [
+            "--allow-net",
+            f"127.0.0.1:{self.port}",
+            "--env",
+            f"KEY={self.key}",
+            "--env",
+            "SSL_CERT_FILE=trusted",
+        ]
         return self.start(self.trapbox, "run", *options, "--", *self.client)
 
     def through_gateway(self) -> subprocess.Popen[str]:
@@ -87,8 +104,21 @@ class Bench:
 
     def through_mitmproxy(self) -> subprocess.Popen[str]:
         port, home = free_port(), self.folder / "mitmproxy"
-        settings = [f"confdir={home}", "stream_large_bodies=1m", "ssl_verify_upstream_trusted_ca=cert.pem", f"modify_headers=/~q/Authorization/Bearer {self.key}"]
-        self.start("mitmdump", "-q", "--listen-host", "127.0.0.1", "-p", str(port), *(f"--set={each}" for each in settings))
+        settings = [
+            f"confdir={home}",
+            "stream_large_bodies=1m",
+            "ssl_verify_upstream_trusted_ca=cert.pem",
+            f"modify_headers=/~q/Authorization/Bearer {self.key}",
+        ]
+        self.start(
+            "mitmdump",
+            "-q",
+            "--listen-host",
+            "127.0.0.1",
+            "-p",
+            str(port),
+            *(f"--set={each}" for each in settings),
+        )
         await_port(port)
         return self.start(*self.client, str(port), SSL_CERT_FILE=f"{home}/mitmproxy-ca-cert.pem")
 
@@ -103,7 +133,11 @@ def run(client: subprocess.Popen[str], job: str, count: int) -> float:
 
 
 def compare(bench: Bench, rounds: int) -> None:
-    clients = {"direct": bench.start(*bench.client, KEY=bench.key), "trapbox, no rule": bench.through_relay(), "trapbox, gateway": bench.through_gateway()}
+    clients = {
+        "direct": bench.start(*bench.client, KEY=bench.key),
+        "trapbox, no rule": bench.through_relay(),
+        "trapbox, gateway": bench.through_gateway(),
+    }
     if shutil.which("mitmdump"):
         clients["mitmproxy"] = bench.through_mitmproxy()
     samples: dict[str, dict[str, list[float]]] = {name: {job: [] for job in COUNTS} for name in clients}
@@ -113,7 +147,7 @@ def compare(bench: Bench, rounds: int) -> None:
                 samples[name][job].append(run(client, job, count))
     print("| | Request, ms | Connection and request, ms | Download, MB/s |\n|---|--:|--:|--:|")
     for name, jobs in samples.items():
-        request, connect, download = map(statistics.median, jobs.values())
+        request, connect, download = (statistics.median(each) for each in jobs.values())
         print(f"| {name} | {request * 1e3:.3f} | {connect * 1e3:.2f} | {LARGE_BYTES / download / 1e6:.0f} |")
 
 
@@ -140,7 +174,9 @@ def watch_memory(bench: Bench) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench-gateway", description=__doc__)
-    parser.add_argument("--rounds", type=int, default=7, metavar="N", help="interleaved samples of each job (7)")
+    parser.add_argument(
+        "--rounds", type=int, default=7, metavar="N", help="interleaved samples of each job (7)"
+    )
     parser.add_argument("--memory", action="store_true", help="watch the gateway's memory instead")
     arguments = parser.parse_args()
     with ExitStack() as cleanup:

@@ -155,5 +155,6 @@ static const struct own_call own_calls[] = {
 	SANITIZERS(clone), SANITIZERS(ptrace), SANITIZERS(prctl), SANITIZERS(mprotect), SANITIZERS(sigaltstack),
 	SANITIZERS(sched_yield), SANITIZERS(nanosleep), SANITIZERS(getppid), SANITIZERS(open), SANITIZERS(stat),
 	SANITIZERS(getdents), SANITIZERS(pipe), SANITIZERS(exit),
+	CALL_FOR(IN_GATEWAY, NEED_SANITIZERS, sigaltstack, {0}), CALL_FOR(IN_GATEWAY, NEED_SANITIZERS, madvise, {0}),
 };
 // clang-format on

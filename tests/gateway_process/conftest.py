@@ -20,7 +20,9 @@ def program() -> Path:
 
 @pytest.fixture(scope="session")
 def certificate(tmp_path_factory: pytest.TempPathFactory) -> Path:
-    return make_certificate(tmp_path_factory.mktemp("tls"), "trusted", f"DNS:{HOST},DNS:other.test,IP:127.0.0.1")
+    return make_certificate(
+        tmp_path_factory.mktemp("tls"), "trusted", f"DNS:{HOST},DNS:other.test,IP:127.0.0.1"
+    )
 
 
 @pytest.fixture

@@ -47,7 +47,9 @@ class Gateway:
         self.control, far = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self.control.settimeout(PATIENCE)
         with far:
-            self.process = subprocess.Popen(["trapbox-gateway"], executable=program, stdin=far, env=environment)
+            self.process = subprocess.Popen(
+                ["trapbox-gateway"], executable=program, stdin=far.fileno(), env=environment
+            )
         self.program = program
         self.certificates: dict[int, str] = {}
         self.unread: list[Report] = []
@@ -58,7 +60,9 @@ class Gateway:
         self.control.close()
         assert self.process.wait(PATIENCE) in (0, -9)
 
-    def order(self, kind, text="", fds=(), *, sandbox=1, parent=0, port=0, asks=False, id=0, allowed=False) -> None:
+    def order(
+        self, kind, text="", fds=(), *, sandbox=1, parent=0, port=0, asks=False, id=0, allowed=False
+    ) -> None:
         message = ORDER.pack(kind, sandbox, parent, port, asks, True, id, allowed) + text.encode()
         socket.send_fds(self.control, [message], fds)
 
@@ -114,7 +118,9 @@ class Gateway:
         return context
 
     def connect(self, server_port: int, *protocols: str, host=HOST, **where) -> ssl.SSLSocket:
-        return self.context(*protocols).wrap_socket(self.dial(server_port, host=host, **where), server_hostname=host)
+        return self.context(*protocols).wrap_socket(
+            self.dial(server_port, host=host, **where), server_hostname=host
+        )
 
     def peak_memory(self) -> int:
         status = Path(f"/proc/{self.process.pid}/status").read_text()

@@ -19,7 +19,9 @@ def make_certificate(folder: Path, name: str, names: str) -> Path:
     path = folder / f"{name}.pem"
     key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", "-"]
     subject = ["-subj", f"/O={name}", "-addext", f"subjectAltName={names}"]
-    path.write_bytes(subprocess.run(["openssl", "req", "-x509", *key, *subject], check=True, capture_output=True).stdout)
+    path.write_bytes(
+        subprocess.run(["openssl", "req", "-x509", *key, *subject], check=True, capture_output=True).stdout
+    )
     return path
 
 
@@ -55,7 +57,9 @@ class Peer:
 
 
 class Server:
-    def __init__(self, serve: Callable[[Peer], None], certificate: Path | None, protocols=("http/1.1",)) -> None:
+    def __init__(
+        self, serve: Callable[[Peer], None], certificate: Path | None, protocols=("http/1.1",)
+    ) -> None:
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.port, self.serve, self.heard = self.listener.getsockname()[1], serve, bytearray()
         self.context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER) if certificate else None

@@ -10,11 +10,12 @@ from gateway_process.peers import ask, request
 
 ATTEMPTS = """
 import ctypes, os, socket, struct, sys
-code, canary, port, is_confined = open(sys.argv[1], "rb").read(), sys.argv[2], int(sys.argv[3]), sys.argv[4] == "True"
+code, canary, port = open(sys.argv[1], "rb").read(), sys.argv[2], int(sys.argv[3])
 held = socket.socket()
-if is_confined:
+if sys.argv[4] == "True":
     libc, words = ctypes.CDLL(None), ctypes.create_string_buffer(code)
-    assert libc.prctl(38, 1, 0, 0, 0) == libc.prctl(22, 2, struct.pack("HP", len(code) // 8, ctypes.addressof(words))) == 0
+    program = struct.pack("HP", len(code) // 8, ctypes.addressof(words))
+    assert libc.prctl(38, 1, 0, 0, 0) == libc.prctl(22, 2, program) == 0  # no new privileges, and a filter
 for name, attempt in dict(
     open=lambda: os.open(canary, os.O_RDONLY),
     socket=socket.socket,

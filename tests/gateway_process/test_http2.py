@@ -15,7 +15,7 @@ from gateway_process.driver import AMBIGUOUS, ANSWER, HOST, PATIENCE, QUESTION, 
 from gateway_process.peers import Peer, ask, make_certificate, request
 
 pytest.importorskip("h2")
-from h2 import config, connection, errors, events  # noqa: E402
+from h2 import config, connection, errors, events
 
 
 class Session:
@@ -70,14 +70,18 @@ class Session:
 
 def echo(peer: Peer) -> None:
     """Answers with the request's x-key and body, and as its path says."""
-    session, answered = Session(peer, False), set()
+    session = Session(peer, False)
+    answered: set[int] = set()
     while True:
         while not (ready := sorted(session.ends.keys() - answered)):
             session.pump()
         stream = ready[0]
         answered.add(stream)
         path, key = session.fields[stream][b":path"], session.fields[stream].get(b"x-key", b"none")
-        head, body = [(":status", "200"), ("x-key", key), ("x-real", str(key == SECRET))], key + session.bodies[stream]
+        head, body = (
+            [(":status", "200"), ("x-key", key), ("x-real", str(key == SECRET))],
+            key + session.bodies[stream],
+        )
         if path == b"/gzip":
             body = gzip.compress(bytes(300000) + body)
             head += [("content-encoding", "gzip"), ("content-length", str(len(body)))]
@@ -132,7 +136,15 @@ def test_a_refusal_or_a_reset_ends_only_its_own_stream(client):
         client.start("/reset"),
         client.start(),
     ]
-    assert [client.finish(each)[0] for each in streams] == [b"403", b"421", b"421", b"431", b"502", None, b"200"]
+    assert [client.finish(each)[0] for each in streams] == [
+        b"403",
+        b"421",
+        b"421",
+        b"431",
+        b"502",
+        None,
+        b"200",
+    ]
     assert client.ends[streams[5]] == errors.ErrorCodes.ENHANCE_YOUR_CALM
 
 
@@ -195,7 +207,9 @@ def test_grpc(gateway, certificate):
             yield key.encode() + message
 
     pem = certificate.read_bytes()
-    handlers = grpc.method_handlers_generic_handler("S", {"Chat": grpc.stream_stream_rpc_method_handler(chat)})
+    handlers = grpc.method_handlers_generic_handler(
+        "S", {"Chat": grpc.stream_stream_rpc_method_handler(chat)}
+    )
     server = grpc.server(ThreadPoolExecutor(1), [handlers])
     port = server.add_secure_port("127.0.0.1:0", grpc.ssl_server_credentials([(pem, pem)]))
     server.start()
@@ -211,8 +225,13 @@ def test_grpc(gateway, certificate):
     options = [("grpc.ssl_target_name_override", HOST), ("grpc.enable_http_proxy", 0)]
     outbox: queue.Queue[bytes | None] = queue.Queue()
     try:
-        with front, grpc.secure_channel(f"ipv4:127.0.0.1:{front.getsockname()[1]}", trust, options) as channel:
-            call = channel.stream_stream("/S/Chat")(iter(outbox.get, None), PATIENCE, [("x-key", STAND_IN.decode())])
+        with (
+            front,
+            grpc.secure_channel(f"ipv4:127.0.0.1:{front.getsockname()[1]}", trust, options) as channel,
+        ):
+            call = channel.stream_stream("/S/Chat")(
+                iter(outbox.get, None), PATIENCE, [("x-key", STAND_IN.decode())]
+            )
             # The first ends as the secret starts, and must come before any more is sent.
             for message in (SECRET[:4], bytes(1 << 20), b""):
                 outbox.put(message)

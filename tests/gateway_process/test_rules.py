@@ -10,7 +10,18 @@ from pathlib import Path
 
 import pytest
 
-from gateway_process.driver import AMBIGUOUS, ANSWER, CLOSED, CUT, DENIED, FORGET, HOST, QUESTION, REQUEST, UNLISTED
+from gateway_process.driver import (
+    AMBIGUOUS,
+    ANSWER,
+    CLOSED,
+    CUT,
+    DENIED,
+    FORGET,
+    HOST,
+    QUESTION,
+    REQUEST,
+    UNLISTED,
+)
 from gateway_process.peers import AUTHORIZED, CHUNKED, Peer, ask, request
 from support.waiting import wait_until
 
@@ -161,8 +172,25 @@ http {{
     server {{ listen unix:{folder}/socket; }}
 }}
 """
-DETOURS = ["/", "/.", "/%2e", "/x/..", "/x/%2e%2E", "/x%2f..", "/public/..", "/public/.%2e", "/public%2F..", "/public//..",
-           "/public/x//../..", "/public/..;", "/public/;/..", "/public\\..", "/public/%252e%252e", "/public/%3f/../..", "/public/%23/../.."]
+DETOURS = [
+    "/",
+    "/.",
+    "/%2e",
+    "/x/..",
+    "/x/%2e%2E",
+    "/x%2f..",
+    "/public/..",
+    "/public/.%2e",
+    "/public%2F..",
+    "/public//..",
+    "/public/x//../..",
+    "/public/..;",
+    "/public/;/..",
+    "/public\\..",
+    "/public/%252e%252e",
+    "/public/%3f/../..",
+    "/public/%23/../..",
+]
 
 
 def odd_spelling(chance: random.Random, path: str) -> str:
@@ -171,7 +199,11 @@ def odd_spelling(chance: random.Random, path: str) -> str:
         text += "".join(chance.choices(DETOURS, k=chance.choice([0, 0, 1, 2])))
         text += "%2f" if text and chance.random() < 0.2 else "/"
         text += "".join(f"%{ord(each):02x}" if chance.random() < 0.1 else each for each in name)
-    return chance.choice(["", "", "", f"http://{HOST}"]) + text + chance.choice(["", "", "?/../../public/a", "#/../../public/a"])
+    return (
+        chance.choice(["", "", "", f"http://{HOST}"])
+        + text
+        + chance.choice(["", "", "?/../../public/a", "#/../../public/a"])
+    )
 
 
 @pytest.mark.parametrize("merge", ["on", "off"])
@@ -199,12 +231,16 @@ def test_nginx_never_serves_a_denied_path(gateway, tmp_path: Path, rule, merge):
 
     gateway.set_rules(rule)
     chance = random.Random(f"{rule} {merge}")
-    private, public = ([odd_spelling(chance, f"/{name}/a") for _ in range(300)] for name in ("private", "public"))
+    private, public = (
+        [odd_spelling(chance, f"/{name}/a") for _ in range(300)] for name in ("private", "public")
+    )
     with subprocess.Popen([nginx, "-p", tmp_path, "-e", "/dev/null", "-c", "nginx.conf"]) as process:
         try:
             wait_until((tmp_path / "nginx.pid").exists)
             assert served(direct, private).count(b"private") > 60
-            assert [t for t, body in zip(private, served(guarded, private), strict=True) if body == b"private"] == []
+            assert [
+                t for t, body in zip(private, served(guarded, private), strict=True) if body == b"private"
+            ] == []
             assert served(guarded, public).count(b"public") > 20
         finally:
             process.terminate()

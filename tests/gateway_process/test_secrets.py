@@ -13,7 +13,17 @@ from urllib.parse import quote
 import pytest
 
 from gateway_process.driver import BROKEN, HOST, PASSED, REQUEST, SECRET, STAND_IN, VALUE, Gateway
-from gateway_process.peers import AUTHORIZED, CHUNKED, Peer, ask, chunk, make_certificate, request, response, start_asking
+from gateway_process.peers import (
+    AUTHORIZED,
+    CHUNKED,
+    Peer,
+    ask,
+    chunk,
+    make_certificate,
+    request,
+    response,
+    start_asking,
+)
 
 
 def answer_with(data: bytes):
@@ -51,7 +61,10 @@ def test_basic_authentication(gateway, serve, user):
 def test_no_other_host_or_port_gets_it_nor_cleartext(gateway, serve):
     server, plain = serve(), serve(certificate=None)
     gateway.set_secret("allow GET other.test/**")
-    assert ask(gateway.connect(server.port, host="other.test"), request("/", AUTHORIZED, host="other.test"))[0] == 200
+    assert (
+        ask(gateway.connect(server.port, host="other.test"), request("/", AUTHORIZED, host="other.test"))[0]
+        == 200
+    )
     assert ask(gateway.connect(server.port, port=8443), request("/", AUTHORIZED))[0] == 200
     assert ask(gateway.dial(plain.port), request("/", AUTHORIZED))[0] == 200
     assert ask(gateway.connect(server.port), request("/", AUTHORIZED, host="other.test"))[0] == 421
@@ -61,7 +74,9 @@ def test_no_other_host_or_port_gets_it_nor_cleartext(gateway, serve):
 
 @pytest.mark.parametrize("fault", ["self-signed", "hostname mismatch", None])
 def test_a_server_with_a_bad_certificate_hears_nothing(program, serve, tmp_path, certificate, fault):
-    shown = make_certificate(tmp_path, "shown", "DNS:wrong.test" if fault == "hostname mismatch" else f"DNS:{HOST}")
+    shown = make_certificate(
+        tmp_path, "shown", "DNS:wrong.test" if fault == "hostname mismatch" else f"DNS:{HOST}"
+    )
     server = serve(certificate=shown)
     trusted = certificate if fault == "self-signed" else shown
     with closing(Gateway(program, {"SSL_CERT_FILE": str(trusted), "KEY": SECRET.decode()})) as gateway:
@@ -124,11 +139,16 @@ def test_a_compressed_echo(gateway, serve, coding, compress):
     filler = b"." * (256 * 1024 - 10)
     server = serve(answer_with(response(compress(filler + SECRET), b"Content-Encoding: %s\r\n" % coding)))
     gateway.set_secret()
-    assert ask(gateway.connect(server.port), request("/", b"Accept-Encoding: br\r\n")) == (200, filler + STAND_IN)
+    assert ask(gateway.connect(server.port), request("/", b"Accept-Encoding: br\r\n")) == (
+        200,
+        filler + STAND_IN,
+    )
     assert b"accept-encoding: identity" in server.heard and b"br" not in server.heard
 
 
-@pytest.mark.parametrize("field", [b"Content-Encoding: br", b"Content-Encoding: gzip, gzip", b"Transfer-Encoding: gzip"])
+@pytest.mark.parametrize(
+    "field", [b"Content-Encoding: br", b"Content-Encoding: gzip, gzip", b"Transfer-Encoding: gzip"]
+)
 def test_what_cannot_be_searched_is_not_passed_on(gateway, serve, field):
     gateway.set_secret()
     server = serve(answer_with(b"HTTP/1.1 200 OK\r\n%s\r\n\r\nopaque" % field))
@@ -149,9 +169,11 @@ def test_a_child_whose_value_is_its_parents_stand_in(gateway, serve):
     server, own = serve(), b"the_childs_own"
     gateway.set_secret()
     gateway.give_value("KEY", STAND_IN, sandbox=2, parent=1)
-    # A right guess at how the parent's secret starts, which would swallow that start if it were looked for first.
+    # A right guess at the start of the parent's secret, which would swallow it if it were looked for first.
     gateway.give_value("GUESS", b"X-Key: " + SECRET[:3], sandbox=2, parent=1)
-    gateway.set_rules(f"secret KEY@{HOST} {own.decode()}", f"secret GUESS@{HOST} a_guess_", sandbox=2, parent=1)
+    gateway.set_rules(
+        f"secret KEY@{HOST} {own.decode()}", f"secret GUESS@{HOST} a_guess_", sandbox=2, parent=1
+    )
     body = ask(gateway.connect(server.port, sandbox=2), request("/", b"X-Key: %s\r\n" % own))[1]
     assert b"X-Key: " + own in body
     assert b"X-Key: " + SECRET in server.heard
@@ -162,7 +184,12 @@ def test_values_that_are_refused(gateway):
     gateway.order(VALUE, "KEY", sandbox=2, parent=1)
     with pytest.raises(ValueError, match="is not set"):
         gateway.set_rules(f"secret KEY@{HOST} a_stand_in", sandbox=2, parent=1)
-    for value, problem in [(b"short", "from 8"), (b"a" * 9000, "from 8"), (b"12345678\r\nX: y", "control"), (b"12345678\0", "control")]:
+    for value, problem in [
+        (b"short", "from 8"),
+        (b"a" * 9000, "from 8"),
+        (b"12345678\r\nX: y", "control"),
+        (b"12345678\0", "control"),
+    ]:
         gateway.give_value("KEY", value)
         with pytest.raises(ValueError, match=problem):
             gateway.set_rules(f"secret KEY@{HOST} a_stand_in")

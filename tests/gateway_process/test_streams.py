@@ -130,7 +130,10 @@ def test_a_large_upload_and_one_that_is_refused(gateway, serve):
 
     gateway.set_rules(f"allow PUT {HOST}/a")
     port, length = serve(digest).port, b"Content-Length: %d\r\n" % len(body)
-    assert ask(gateway.connect(port), request("/a", length, "PUT") + body) == (200, hashlib.sha256(body).digest())
+    assert ask(gateway.connect(port), request("/a", length, "PUT") + body) == (
+        200,
+        hashlib.sha256(body).digest(),
+    )
     assert ask(gateway.connect(port), request("/b", length, "PUT") + body)[0] == 403
 
 
@@ -149,9 +152,16 @@ def test_websocket(gateway, serve):
 
     def talk(peer: Peer) -> None:
         peer.until()
-        peer.send(b"HTTP/1.1 101 Switching\r\n" + upgrade + b"\r\n" + frame(0x81, b"." * 200 + SECRET + SECRET[:4]))
+        peer.send(
+            b"HTTP/1.1 101 Switching\r\n" + upgrade + b"\r\n" + frame(0x81, b"." * 200 + SECRET + SECRET[:4])
+        )
         peer.until(b"go on")
-        peer.send(frame(0x01, b"<" + SECRET[:9]) + frame(0x89, SECRET) + frame(0, b"") + frame(0x80, SECRET[9:] + b">"))
+        peer.send(
+            frame(0x01, b"<" + SECRET[:9])
+            + frame(0x89, SECRET)
+            + frame(0, b"")
+            + frame(0x80, SECRET[9:] + b">")
+        )
         peer.until(b"go on")
         peer.send(frame(0xC1, b"compressed"))
         peer.rest()
