@@ -74,7 +74,8 @@ static enum own_process process_named(const char *name)
 	return streq(name, "supervisor") ? IN_SUPERVISOR
 	       : streq(name, "broker")   ? IN_BROKER
 	       : streq(name, "dialer")   ? IN_DIALER
-	       : streq(name, "gateway") ? IN_GATEWAY : IN_UNPACKER;
+	       : streq(name, "gateway")  ? IN_GATEWAY
+					 : IN_UNPACKER;
 }
 
 int main(int argc, char **argv)
@@ -87,9 +88,9 @@ int main(int argc, char **argv)
 	const struct syscall_entry *replaced = replaced_calls_for(strstr(argv[2], "strict"), proxied);
 	/* The machine that builds need not be able to run the filter. */
 	seccomp_api_set(6);
-	scmp_filter_ctx filter = seccomp_init(for_guest                    ? SCMP_ACT_NOTIFY
+	scmp_filter_ctx filter = seccomp_init(for_guest                          ? SCMP_ACT_NOTIFY
 					      : process_named(argv[2]) & ~IN_ALL ? SCMP_ACT_ERRNO(ENOSYS)
-									   : SCMP_ACT_TRAP);
+										 : SCMP_ACT_TRAP);
 	if (!filter)
 		return fail("seccomp_init", -ENOMEM);
 	int err = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS))

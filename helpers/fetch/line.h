@@ -2,8 +2,8 @@
 #pragma once
 
 #include "emulation/net/outside/proxy.h"
-#include "helpers/tls/trust.h"
 #include "helpers/fetch/url.h"
+#include "helpers/tls/trust.h"
 
 /* Of a failure that another try might not meet, and of a server that speaks no TLS. */
 #define E_PASSING EAGAIN

@@ -185,7 +185,7 @@ static bool see_first_byte(struct connection *connection)
 		SSL_set_accept_state(guest->tls);
 		if (!authority || !authority_vouch(authority, connection->host.text, guest->tls))
 			connection_abort(connection, GATEWAY_BROKEN,
-					"the gateway has no certificate for this host");
+					 "the gateway has no certificate for this host");
 	}
 	return true;
 }

@@ -73,7 +73,7 @@ void loop_wake(struct loop *loop, struct connection *connection)
 void loop_remove(struct loop *loop, struct connection *connection)
 {
 	if (connection->is_due)
-		DL_DELETE(loop->due, connection);
+		DL_DELETE(loop->due, connection); // NOLINT(clang-analyzer-core.NullDereference): it is in it
 	forget_pause(loop, connection);
 	HASH_DEL(loop->connections, connection);
 	connection_clear(connection);

@@ -100,10 +100,9 @@ int packer_finish(struct packer *packer, struct digest *plain)
 	return gzclose(TAKE(packer->out)) ? report_errno(errno, "writing the archive") : 0;
 }
 
+/* With no stream, an unfinished archive gets no end. archive_write_fail() would leak. */
 void packer_free(struct packer *packer)
 {
-	if (packer->archive)
-		archive_write_fail(packer->archive);
-	archive_write_free(TAKE(packer->archive));
 	gzclose(TAKE(packer->out));
+	archive_write_free(TAKE(packer->archive));
 }

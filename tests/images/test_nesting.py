@@ -1,5 +1,7 @@
 """A guest may run an image, and the guest of an image may start a child."""
 
+import pytest
+
 from cli.checks import shell
 from images.layers import file
 from images.layouts import Layout
@@ -8,6 +10,11 @@ from support import Box
 
 LOOK = "echo $A $(id -Gn) $(stat -c %u:%a /which) $(cat /which)"
 SEEN = "b ann audio staff 5:4755 inner\n"
+
+
+def require_static(box: Box) -> None:
+    if box.has_asan:
+        pytest.skip("a sanitized trapbox needs libraries that the image lacks")
 
 
 def inner_image(layout: Layout) -> tuple[str, ...]:
@@ -23,12 +30,14 @@ def test_a_guest_runs_an_image(any_box: Box, layout: Layout) -> None:
 
 
 def test_an_image_within_an_image(box: Box, layout: Layout, scratch) -> None:
+    require_static(box)
     outer = Layout(scratch / "outer").with_shell(file("which", "outer\n"))
     script = f"trapbox run --image oci:/layout --no-workspace -- sh -ec '{LOOK}'; cat /which"
     assert inside(box, outer.ref, script, *inner_image(layout)) == f"{SEEN}outer\n"
 
 
 def test_a_plain_child_sees_the_images_programs(box: Box, layout: Layout) -> None:
+    require_static(box)
     ref = layout.with_shell(file("bin/own", "#!/bin/sh\necho own", mode=0o755)).ref
     assert inside(box, ref, "trapbox run --no-workspace -- /bin/own") == "own\n"
 
