@@ -378,7 +378,10 @@ static int on_bad_frame(nghttp2_session *session, const nghttp2_frame *frame, in
 	return 0;
 }
 
-/* A server may answer in full before the request has ended, and then wants no more of it. */
+/*
+ * A server may answer in full before the request has ended, and then wants no more of it. The guest is not
+ * told so with a reset, at which some clients throw the answer away.
+ */
 static void note_server_close(struct stream *stream, uint32_t code)
 {
 	stream->from[SERVER].id = 0;
@@ -403,20 +406,6 @@ static int on_close(nghttp2_session *session, int32_t id, uint32_t code, void *c
 	stream->from[GUEST].id = 0;
 	if (!stream->from[GUEST].has_ended || !stream->from[SERVER].has_ended)
 		stop_forwarding(stream);
-	return 0;
-}
-
-/* Tells a guest that is still sending that nobody listens, as RFC 9113 has it. */
-static int on_sent(nghttp2_session *session, const nghttp2_frame *frame, void *context)
-{
-	const bool is_end = (frame->hd.type == NGHTTP2_HEADERS || frame->hd.type == NGHTTP2_DATA) &&
-			    (frame->hd.flags & NGHTTP2_FLAG_END_STREAM);
-	if (!is_end || side_of(context, session) != GUEST)
-		return 0;
-	struct stream *stream = nghttp2_session_get_stream_user_data(session, frame->hd.stream_id);
-	if (stream && !stream->is_forwarded && stream->from[SERVER].has_ended &&
-	    !nghttp2_session_get_stream_remote_close(session, frame->hd.stream_id))
-		reset(stream, GUEST, NGHTTP2_NO_ERROR);
 	return 0;
 }
 
@@ -541,7 +530,6 @@ static void start_session(struct http2 *http, enum side side)
 	nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
 	nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
 	nghttp2_session_callbacks_set_on_invalid_frame_recv_callback(callbacks, on_bad_frame);
-	nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, on_sent);
 	nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_close);
 	nghttp2_option_set_no_auto_window_update(options, true);
 	nghttp2_option_set_no_closed_streams(options, true);

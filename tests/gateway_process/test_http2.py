@@ -181,6 +181,23 @@ def test_a_whole_response_outlives_its_server(client):
     client.peer.rest()
 
 
+def test_an_early_answer_comes_with_no_reset(gateway, serve):
+    def refuse(peer):
+        session = Session(peer, False)
+        while not session.bodies:
+            session.pump()
+        session.h2.send_headers(1, [(":status", "413")], end_stream=True)
+        session.h2.reset_stream(1, errors.ErrorCodes.NO_ERROR)
+        session.flush()
+        peer.rest()
+
+    gateway.set_secret()
+    client = Session(Peer(gateway.connect(serve(refuse, protocols=["h2"]).port, "h2")), True)
+    stream = client.start(method="POST")
+    client.send_body(stream, bytes(4 << 20))
+    assert client.finish(stream) == (b"413", b"")
+
+
 def test_a_question_holds_up_no_other_stream(gateway, client):
     gateway.set_rules(f"allow GET {HOST}/", asks=True)
     asking, plain = client.start("/ask", method="POST"), client.start()
