@@ -86,9 +86,9 @@ char *exchange_refusal(const struct exchange *exchange)
 	if (exchange->outcome != GATEWAY_UNLISTED)
 		return xprintf("trapbox: %s\n", exchange->reason);
 	struct buffer text = {0};
-	buffer_printf(&text, "trapbox: refused: no --allow-http rule matches '%s %s", exchange->method,
-		      exchange->connection->host.text);
-	add_printable(&text, exchange->target, strcspn(exchange->target, "?"));
+	buffer_printf(&text, "trapbox: refused: no --allow-http rule matches '%s %s:%u", exchange->method,
+		      exchange->connection->host.text, exchange->connection->port);
+	add_printable(&text, exchange->target, strlen(exchange->target));
 	buffer_add_text(&text, "'\n");
 	return buffer_take(&text);
 }

@@ -12,8 +12,10 @@
 static const char *site_parse(const char *text, size_t length, struct net_rule *site)
 {
 	AUTO_FREE char *host = xstrndup(text, length);
+	if (strchr(host, ','))
+		return "expected one host: repeat the option for more";
 	const char *problem =
-		strchr(host, '/') ? "expected a host, with no path" : net_rule_parse(host, site);
+		strchr(host, '/') ? "expected a host, with no scheme or path" : net_rule_parse(host, site);
 	if (problem)
 		return problem;
 	return site->kind == RULE_PUBLIC || site->kind == RULE_ANY ? "expected a name, *.NAME or an address"
@@ -78,7 +80,7 @@ const char *secret_rule_parse(const char *text, struct secret_rule *rule)
 	*rule = (struct secret_rule){0};
 	const size_t length = strspn(text, ALPHANUMERIC "_");
 	if (!length || length > MAX_SECRET_NAME || isdigit((uint8_t)*text) || text[length] != '@')
-		return "expected NAME@HOST[:PORT], where NAME is that of an environment variable";
+		return "expected NAME@HOST[:PORT], where NAME is the name of a variable, not its value";
 	memcpy(rule->name, text, length);
 	const char *host = text + length + 1, *problem = site_parse(host, strlen(host), &rule->site);
 	rule->site.port = rule->site.port ?: HTTPS_PORT;

@@ -120,9 +120,9 @@ static int read_request(struct update *update, const struct passage *passage, co
 	change->n_named = update->named.count;
 	change->policy = policy_copy(update->door->policy);
 	policy_replace(change->policy, given, &update->named);
-	return check_level(change->policy)
-		       ?: change_names_egress(change) ? network_read_egress(change->policy, &update->egress)
-						      : 0;
+	err = check_level(change->policy) ?: policy_check_no_host_opens(update->door->policy, change->policy);
+	return !err && change_names_egress(change) ? network_read_egress(change->policy, &update->egress)
+						   : err;
 }
 
 static int reply(struct update *update, int err, const struct buffer *bytes)

@@ -76,7 +76,9 @@ static int choose_stand_ins(const struct gateway_client *client, const Trapbox__
 		const char *known = stand_in_find(&holder->stand_ins, secret.name);
 		const struct secret_value *value = find_value(values, count, secret.name);
 		struct stat st = {0};
-		if (!known && (!value || fstat(value->fd, &st) || st.st_size > MAX_SECRET_BYTES))
+		if (!known && !value)
+			return report_unset_secret(policy->secret[i]);
+		if (!known && (fstat(value->fd, &st) || st.st_size > MAX_SECRET_BYTES))
 			return report_error("--secret %s: it needs a value of at most %d bytes",
 					    policy->secret[i], MAX_SECRET_BYTES);
 		AUTO_FREE char *stand_in = known ? xstrdup(known) : secret_stand_in(st.st_size);

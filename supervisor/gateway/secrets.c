@@ -64,7 +64,7 @@ int secrets_make_stand_ins(const Trapbox__Policy *policy, struct strings *stand_
 		const struct secret_rule secret = secret_rule_of(policy->secret[i]);
 		const char *value = getenv(secret.name);
 		if (!value || !*value)
-			return report_error("--secret %s: $%s is not set", policy->secret[i], secret.name);
+			return report_unset_secret(policy->secret[i]);
 		const size_t length = strlen(value);
 		if (length < MIN_SECRET_BYTES || length > MAX_SECRET_BYTES)
 			return report_error("--secret %s: a secret has from %d to %d bytes",

@@ -7,6 +7,13 @@
 /* For the table of options: what is wrong with a value, or NULL. */
 const char *check_secret(const char *text);
 const char *check_http_rule(const char *text);
+const char *check_http_denial(const char *text);
+/* For a message: without its name, if that could be the key itself. */
+struct short_text secret_shown(const char *text);
+int report_unset_secret(const char *text);
+/* Reports a host that has lost its last --allow-http rule but not its way in, unless all the rules have gone.
+ */
+int policy_check_no_host_opens(const Trapbox__Policy *before, const Trapbox__Policy *after);
 
 static inline bool policy_needs_gateway(const Trapbox__Policy *policy)
 {

@@ -71,7 +71,7 @@ const struct policy_option policy_options[] = {
 	{"allow-http", OPTION_TEXT, "RULE", .help = "Let only such requests reach a host: 'METHOD HOST/GLOB'",
 	 .check = check_http_rule},
 	{"deny-http", OPTION_TEXT, "RULE", .help = "Refuse such requests, whatever is allowed",
-	 .check = check_http_rule},
+	 .check = check_http_denial},
 
 	{"timeout", OPTION_TIME, "TIME", .help = "End the sandbox after this long, as 30, 1.5s or 10m",
 	 .least = 1, .heading = "Limits"},

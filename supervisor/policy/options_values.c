@@ -3,6 +3,7 @@
 
 #include "base/message.h"
 #include "helpers/image/reference.h"
+#include "supervisor/policy/http_options.h"
 #include "supervisor/policy/options.h"
 #include "supervisor/policy/quantities.h"
 #include "vfs/hiding/glob.h"
@@ -19,10 +20,9 @@ struct reading {
 
 static int refuse(const struct reading *reading, const char *problem)
 {
-	const char *text = reading->text;
-	const bool may_have_value =
-		reading->option->kind == OPTION_VARIABLE || streq(reading->option->name, "secret");
-	size_t shown = may_have_value ? strcspn(text, "=") : strlen(text);
+	const struct short_text secret = secret_shown(reading->text);
+	const char *text = streq(reading->option->name, "secret") ? secret.text : reading->text;
+	size_t shown = reading->option->kind == OPTION_VARIABLE ? strcspn(text, "=") : strlen(text);
 	return report_error("%s%s%s%.*s%s: %s", reading->source->prefix, reading->option->name,
 			    shown ? " " : "", (int)MIN(shown, 200), text, shown > 200 ? "..." : "", problem);
 }

@@ -109,6 +109,17 @@ def test_http_rules_change_and_cut_what_goes_round_them(box, start, server, trus
     assert guest("judged.recv(1)") in (*CUT, "b''")
 
 
+def test_a_rule_for_one_host_does_not_open_another(box, start, server, trust):
+    site, other = f"a.test:{server.port}", ("--allow-http", "GET b.test/**")
+    options = ("--secret", f"KEY@{site}", "--allow-http", "GET a.test/open")
+    client = start(box, "dev", *PINS, *options, env={**trust, "KEY": secrets.token_hex(16)})
+    assert "repeat 'GET a.test/open'" in box.command("update", "dev", *other).stderr
+    assert "$UNSET is not set" in box.command("update", "dev", "--secret", f"UNSET@{site}").stderr
+    assert fetch(client, f"https://{site}/shut") == "403"
+    update(box, *other, "--allow-http", "* a.test/**")
+    assert fetch(client, f"https://{site}/shut") == "200"
+
+
 def test_a_nested_sandbox_gets_only_its_parents_secrets(box, start, server, trust):
     value, site = secrets.token_hex(16), f"a.test:{server.port}"
     client = start(box, "dev", *PINS, "--secret", f"KEY@{site}", env={**trust, "KEY": value})
