@@ -214,7 +214,7 @@ def test_it_is_all_or_nothing(box, start, port):
         (["--cpus", "1"], "--cpus cannot change"),
         (["--clear", "memory"], "--memory unlimited"),
         (["--clear", "allow"], "expected the name of an option"),
-        (["--secret", "UNSET@a.test"], "needs a value"),
+        (["--secret", "UNSET@a.test"], "is not set"),
     ]:
         assert reason in refusal(box, *wider, *options)
     assert not Guest(client).opens("a", LOOPBACK, port)

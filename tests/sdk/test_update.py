@@ -55,7 +55,7 @@ def test_a_refusal_changes_nothing(sandbox: Sandbox) -> None:
 def test_a_secret_comes_from_the_callers_environment(
     sandbox: Sandbox, monkeypatch: pytest.MonkeyPatch
 ) -> None:
-    with pytest.raises(ValueError, match="needs a value"):
+    with pytest.raises(ValueError, match="is not set"):
         sandbox.update(secret="LATE_KEY@a.test")
     monkeypatch.setenv("LATE_KEY", "k" * 37)
     sandbox.update(secret="LATE_KEY@a.test")
