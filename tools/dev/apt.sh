@@ -8,7 +8,8 @@ build_packages=(gcc libc6-dev make cmake libseccomp-dev libcap-dev liburing-dev
 test_packages=(libcmocka-dev python3-pytest python3-pytest-xdist python3-venv busybox-static git procps
     python3-psutil acl attr strace vim less bsdutils util-linux nodejs:node golang-go:go default-jdk-headless:java
     python3-jsonschema python3-protobuf python3-yaml python3-pip curl openssl npm:npm protobuf-compiler
-    python3-matplotlib groff-base zsh mypy musl-tools umoci skopeo zstd python3-h2 python3-grpcio)
+    python3-matplotlib groff-base zsh mypy musl-tools umoci skopeo zstd python3-h2 python3-grpcio
+    gdb ipython3 python3-pandas)
 
 missing_packages() {
     local installed entry
