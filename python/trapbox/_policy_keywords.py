@@ -94,6 +94,12 @@ class PolicyKeywords(TypedDict, total=False):
     """FILE: Write one JSON object about the run at its end."""
     quiet: bool | None
     """Print no hints on stderr."""
+    strace: AnyPath | None
+    """FILE: Write each system call to FILE; this slows the command."""
+    seed: int | str | None
+    """N: Give the same random bytes on each run."""
+    clock: str | None
+    """TIME: Start the clock at TIME, such as 2030-01-01T00:00:00Z."""
     io: Literal["direct", "proxied"] | None
     """MODE: direct, or proxied: the guest holds no file of the host."""
     trap: Literal["notify", "ptrace"] | None

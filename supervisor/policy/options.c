@@ -5,6 +5,7 @@
 #include "supervisor/audit/kill_rules.h"
 #include "supervisor/policy/http_options.h"
 #include "supervisor/policy/network_options.h"
+#include "supervisor/repeat/clock_option.h"
 #include "supervisor/state/snapshots.h"
 #include "vfs/hiding/glob.h"
 
@@ -96,6 +97,12 @@ const struct policy_option policy_options[] = {
 	{"audit", OPTION_HOST_PATH, "FILE", .help = "Append events to FILE as JSON lines"},
 	{"report", OPTION_HOST_PATH, "FILE", .help = "Write one JSON object about the run at its end"},
 	{"quiet", OPTION_SWITCH, NULL, .help = "Print no hints on stderr", .letter = 'q'},
+
+	{"strace", OPTION_HOST_PATH, "FILE", .help = "Write each system call to FILE; this slows the command",
+	 .heading = "Tracing and repeating"},
+	{"seed", OPTION_COUNT, "N", .help = "Give the same random bytes on each run"},
+	{"clock", OPTION_TEXT, "TIME", .help = "Start the clock at TIME, such as 2030-01-01T00:00:00Z",
+	 .check = clock_option_check},
 
 	{"io", OPTION_CHOICE, "MODE", .help = "direct, or proxied: the guest holds no file of the host",
 	 .heading = "Mechanisms"},
