@@ -1,5 +1,6 @@
 #include "supervisor/policy/options.h"
 
+#include "base/message.h"
 #include "base/spelling.h"
 #include "emulation/measure/extra_traps.h"
 #include "supervisor/audit/kill_rules.h"
@@ -8,6 +9,8 @@
 #include "supervisor/repeat/clock_option.h"
 #include "supervisor/state/snapshots.h"
 #include "vfs/hiding/glob.h"
+
+#define MAX_METADATA_BYTES 1024
 
 static const char *check_glob(const char *text)
 {
@@ -20,6 +23,18 @@ static const char *check_glob(const char *text)
 	if (err)
 		return err == -E2BIG ? "the pattern is too deep" : "the pattern is empty or a comment";
 	return *text == '!' ? "write --unhide or --hide in place of \"!\"" : NULL;
+}
+
+const char *check_metadata(const char *text)
+{
+	if (*text == '=' || !strchr(text, '='))
+		return "expected NAME=VALUE";
+	if (strlen(text) > MAX_METADATA_BYTES)
+		return "it may have at most 1,024 bytes";
+	for (size_t length; *text; text += length)
+		if (!(length = utf8_decode(text, &(uint32_t){0})))
+			return "it is not UTF-8";
+	return NULL;
 }
 
 const struct policy_option policy_options[] = {
@@ -87,6 +102,12 @@ const struct policy_option policy_options[] = {
 	{"pids", OPTION_COUNT, "N", .help = "Allow this many processes and threads at once", .least = 1},
 	{"files", OPTION_COUNT, "N", .help = "Allow each process this many open files", .least = 8},
 	{"stack", OPTION_SIZE, "SIZE", .help = "Give each process a stack of this size", .least = 128 << 10},
+
+	{"idle-timeout", OPTION_TIME, "TIME", .help = "End it when no client has used it for this long",
+	 .least = 1, .heading = "Long-lived sandboxes"},
+	{"metadata", OPTION_TEXT, "NAME=VALUE", .help = "Label it, for ls --metadata to find it by",
+	 .check = check_metadata},
+	{"rm", OPTION_SWITCH, NULL, .help = "Remove it, with all its changes, when it ends"},
 
 	{"allow-exec", OPTION_PATTERN, "PROGRAM",
 	 .help = "If given, only these programs (names or globs) may run", .check = program_check,
