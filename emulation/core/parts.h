@@ -8,7 +8,7 @@
 
 #include "emulation/core/hooks.h"
 
-#define MAX_PARTS 32
+#define MAX_PARTS 48
 
 struct part_sizes {
 	size_t process, task;

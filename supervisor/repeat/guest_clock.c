@@ -1,0 +1,3 @@
+#include "emulation/core/parts.h"
+
+struct part guest_clock_part;
