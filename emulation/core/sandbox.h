@@ -56,6 +56,17 @@ struct sandbox {
 	void *states[MAX_PARTS];
 };
 
+/* Guests know each other by the host's numbers, but init is process 1 too. */
+static inline pid_t pid_on_host(const struct sandbox *sandbox, pid_t named)
+{
+	return named == 1 ? sandbox->init_pid : named;
+}
+
+static inline pid_t pid_as_shown(const struct sandbox *sandbox, pid_t pid)
+{
+	return pid == sandbox->init_pid ? 1 : pid;
+}
+
 /* Parents come before their children. */
 #define FOR_EACH_IN_TREE(each, top) \
 	for (struct sandbox *each = (struct sandbox *)(top); each; each = sandbox_next_in_tree(top, each))
