@@ -3,19 +3,17 @@
 #include "emulation/core/memory.h"
 #include "emulation/core/sandbox.h"
 #include "emulation/core/signals.h"
+#include "emulation/process/pause.h"
 #include "guest/protocol.h"
+
+#define MAX_TITLE_BYTES 2048
 
 struct job_member {
 	uint64_t round; /* see JOB_LATEST_ROUND */
 	bool is_killed; /* by job_signal(), and so is a child that it was forking */
 };
 
-struct job_thread {
-	uint64_t round;
-};
-
 PROCESS_STATE(member_of, job_member, jobs_part)
-TASK_STATE(thread_of, job_thread, jobs_part)
 
 static void on_init_released(struct parked *parked)
 {
@@ -34,6 +32,7 @@ void job_order_free(struct job_order *order)
 	strings_free(&order->environment);
 	free(TAKE(order->folder));
 	free(TAKE(order->device));
+	free(TAKE(order->user.groups));
 	for (size_t i = 0; i < ARRAY_SIZE(order->fds); i++)
 		close_fd(&order->fds[i]);
 }
@@ -42,6 +41,7 @@ static void job_free(struct job *job)
 {
 	DL_DELETE(jobs_of(job->sandbox)->all, job);
 	job_order_free(&job->order);
+	strings_free(&job->title);
 	free(job->usage);
 	free(job);
 }
@@ -66,6 +66,11 @@ static struct job *next_in_line(const struct sandbox *sandbox)
 	return job;
 }
 
+static bool is_doomed(const struct job *job)
+{
+	return job->end_reason || (job->first_has_ended && job->order.leaves_nothing);
+}
+
 /* Tells the owner of the end, and frees a job that nothing refers to. So `job` may be gone afterwards. */
 static void settle(struct job *job)
 {
@@ -73,9 +78,18 @@ static void settle(struct job *job)
 		return;
 	if (!job->owner && !job->process_count) {
 		job_free(job);
-	} else if (job->owner && !job->end_is_told && !(job->end_reason && job->process_count)) {
+	} else if (job->owner && !job->end_is_told && !(is_doomed(job) && job->process_count)) {
 		job->end_is_told = true;
 		job->owner->on_end(job->owner);
+	}
+}
+
+static void note_title(struct job *job)
+{
+	size_t used = 0;
+	for (char **word = job->order.arguments.items; *word && used < MAX_TITLE_BYTES; word++) {
+		strings_add_owned(&job->title, xstrndup(*word, MAX_TITLE_BYTES - used));
+		used += strlen(*word) + 1;
 	}
 }
 
@@ -87,6 +101,7 @@ struct job *job_start(struct sandbox *sandbox, struct job_order *order, struct j
 		.sandbox = sandbox, .owner = owner, .number = ++jobs->last_number, .order = *order};
 	job->puts_off_hangup = order->is_terminal;
 	*order = (struct job_order){.fds = {-1, -1, -1}};
+	note_title(job);
 	CALL_HOOKS(job_start, job);
 	DL_APPEND(jobs->all, job);
 	CALL_HOOKS(job_listed, job);
@@ -102,13 +117,18 @@ void job_let_go(struct job *job)
 	settle(job);
 }
 
-void job_kill(struct job *job, const char *reason)
+static void kill_tree(const struct job *job)
 {
-	job->end_reason = job->end_reason ?: reason;
 	FOR_EACH_IN_TREE(member, job->sandbox)
 		FOR_EACH_PROCESS(process, member)
 			if (job_answering_for(process, job->sandbox) == job)
 				kill(process->pid, SIGKILL);
+}
+
+void job_kill(struct job *job, const char *reason)
+{
+	job->end_reason = job->end_reason ?: reason;
+	kill_tree(job);
 }
 
 bool jobs_are_dying(const struct sandbox *sandbox)
@@ -188,7 +208,18 @@ static uint64_t round_of(const struct task *task)
 	const struct job *job = task->process->job;
 	if (!job || task->process->pid != job->pid || job->first_has_ended)
 		return member_of(task->process)->round;
-	return task->tid == job->pid ? job->round : thread_of(task)->round;
+	return task->tid == job->pid ? job->round : job_thread_of(task)->round;
+}
+
+static void give_user(struct task *task, struct job_user *user)
+{
+	struct credentials *own = task_own_credentials(task);
+	own->uid = (struct id_set){user->uid, user->uid, user->uid, user->uid};
+	own->gid = (struct id_set){user->gid, user->gid, user->gid, user->gid};
+	own->effective_caps = own->permitted_caps = user->uid ? 0 : own->bounding_caps;
+	free(own->groups);
+	own->groups = TAKE(user->groups);
+	own->group_count = user->group_count;
 }
 
 static void note_birth(struct task *parent, struct task *child, uint64_t clone_flags UNUSED)
@@ -196,20 +227,27 @@ static void note_birth(struct task *parent, struct task *child, uint64_t clone_f
 	if (!parent)
 		return;
 	const struct sandbox *sandbox = parent->sandbox;
+	/* Both are about to be resumed, and then stop again at once. */
+	if (sandbox_is_paused(sandbox)) {
+		parent->is_held = THE_HOOK(interrupt, parent);
+		child->is_held = THE_HOOK(interrupt, child);
+	}
 	bool is_first = jobs_of(sandbox) && parent->tid == sandbox->init_pid;
-	thread_of(child)->round = round_of(parent);
+	job_thread_of(child)->round = round_of(parent);
 	if (child->process == parent->process || !(is_first || parent->process->job))
 		return;
 	struct job *job = child->process->job = is_first ? next_in_line(sandbox) : parent->process->job;
-	if (!job || job->end_reason || member_of(parent->process)->is_killed)
+	if (!job || is_doomed(job) || member_of(parent->process)->is_killed)
 		kill(child->tid, SIGKILL);
 	if (!job)
 		return;
 	job->process_count++;
-	member_of(child->process)->round = thread_of(child)->round;
+	member_of(child->process)->round = job_thread_of(child)->round;
 	if (!is_first)
 		return;
 	job->pid = child->tid;
+	if (job->order.user.is_given)
+		give_user(child, &job->order.user);
 	for (int signal = 1; signal < NSIG; signal++)
 		if (sigismember(&job->early_signals, signal) == 1)
 			signal_process(child->process, signal, 0);
@@ -230,6 +268,8 @@ void job_note_process_end(struct job *job, pid_t pid, int wait_status)
 	}
 	if (is_first && job->round_ends_with_first)
 		job_signal(job, SIGKILL, JOB_LATEST_ROUND);
+	if (is_first && job->order.leaves_nothing)
+		kill_tree(job);
 	CALL_HOOKS(job_shrunk, job, is_first);
 	settle(job);
 }

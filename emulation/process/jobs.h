@@ -11,6 +11,14 @@
 
 #include "emulation/core/call.h"
 
+struct job_user {
+	bool is_given; /* else it is the sandbox's */
+	uid_t uid;
+	gid_t gid;
+	gid_t *groups; /* owned */
+	size_t group_count;
+};
+
 struct job_order {
 	struct strings arguments, environment;
 	char *folder;
@@ -18,6 +26,9 @@ struct job_order {
 	bool is_terminal; /* `device` becomes the controlling terminal */
 	bool traps_seeks_on_stdin;
 	int fds[3]; /* owned; or -1 */
+	struct job_user user;
+	uint64_t cpu_limit_ms, memory_limit; /* 0 for none */
+	bool leaves_nothing;                 /* the rest is killed when the first process ends */
 };
 
 struct job;
@@ -25,7 +36,8 @@ struct job;
 /* Called from within the tracer, so neither may do more than take note, send and let go. */
 struct job_owner {
 	void (*on_start)(struct job_owner *owner);
-	/* The first process has ended, or could not be made. Of a job that was killed, every process has. */
+	/* The first process has ended, or could not be made. Of a job that was killed, or that leaves
+	 * nothing, every process has. */
 	void (*on_end)(struct job_owner *owner);
 };
 
@@ -35,7 +47,8 @@ struct job {
 	uint64_t number;
 	pid_t pid; /* of the first process; 0 until there is one */
 	unsigned process_count;
-	struct job_order order; /* emptied when the first process has it */
+	struct job_order order; /* what it owns goes when the first process has it */
+	struct strings title;   /* the start of its arguments */
 
 	bool puts_off_hangup; /* see job_puts_off() */
 	pid_t hung_up_group;
@@ -56,9 +69,16 @@ struct jobs {
 	uint64_t last_number;
 	struct parked init_wait;
 	bool init_is_waiting;
+	bool is_paused; /* see pause.h */
+};
+
+struct job_thread {
+	uint64_t round;
+	int kept_stop; /* a wait status, or 0; see pause.h */
 };
 
 SANDBOX_STATE(jobs_of, jobs, jobs_part)
+TASK_STATE(job_thread_of, job_thread, jobs_part)
 
 /* There are none unless the sandbox is long-lived. */
 #define FOR_EACH_JOB(each, sandbox) \
