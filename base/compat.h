@@ -20,6 +20,9 @@
 #define __NR_futex_wait 455
 #define __NR_futex_requeue 456
 #endif
+#ifndef PR_GET_AUXV
+#define PR_GET_AUXV 0x41555856
+#endif
 #ifndef __NR_mseal
 #define __NR_mseal 462
 #endif

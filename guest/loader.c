@@ -129,8 +129,18 @@ static void put_new_arguments(char **slots, unsigned count, const char *strings,
 		slots[i] = next;
 }
 
+/* Gives where the vector now is. The strings stay, since the kernel reads them there for /proc. */
+static long *move_stack(long *stack, size_t size, char *end, bool is_executable)
+{
+	const size_t room = (size + 2 * PAGE_BYTES) & ~(size_t)(PAGE_BYTES - 1);
+	if (!end || SYSCALL(mmap, end - room, room, PROT_READ | PROT_WRITE | (is_executable ? PROT_EXEC : 0),
+			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_GROWSDOWN | MAP_FIXED_NOREPLACE, -1, 0) < 0)
+		return stack;
+	return memcpy(end - ((size + 15) & ~(size_t)15), stack, size);
+}
+
 /* The new stack is built in this frame, clear of all that the new arguments may overwrite. */
-static __attribute__((noinline)) _Noreturn void load(struct start start, const struct plan_header *plan)
+static __attribute__((noinline)) _Noreturn void load(struct start start, struct plan_header *plan)
 {
 	prepare_fast_path(plan->shared_fd);
 	unsigned long entry = map_program(plan, &start);
@@ -145,6 +155,10 @@ static __attribute__((noinline)) _Noreturn void load(struct start start, const s
 	if (own_platform)
 		set_auxiliary(&start, AT_PLATFORM,
 			      (unsigned long)memcpy(platform, own_platform, sizeof(platform)));
+	char *stack_end = auxiliary_pointer(&start, AT_STACK_END);
+	const size_t auxiliary_bytes =
+		(char *)(start.arguments - 1) + start.vector_bytes - (char *)start.auxiliary;
+	const void *auxiliary = memcpy(__builtin_alloca(auxiliary_bytes), start.auxiliary, auxiliary_bytes);
 	unsigned added = plan->new_argument_count ? plan->new_argument_count - 1 : 0;
 	long *stack = __builtin_alloca_with_align(start.vector_bytes + added * sizeof(long), 128);
 	stack[0] = start.count + added;
@@ -153,6 +167,11 @@ static __attribute__((noinline)) _Noreturn void load(struct start start, const s
 		put_new_arguments((char **)(stack + 1), plan->new_argument_count, strings + name_size,
 				  plan->string_bytes - name_size,
 				  start.arguments[0] + text_length(start.arguments[0]) + 1);
+	stack = move_stack(stack, start.vector_bytes + added * sizeof(long), stack_end,
+			   plan->executable_stack);
+	__atomic_store_n(&plan->auxiliary, (uint64_t)auxiliary, __ATOMIC_RELEASE);
+	if (plan->tells_of_start)
+		SYSCALL(gettid, GETTID_TELLS_OF_START, entry, stack);
 	enter_program(entry, stack);
 }
 

@@ -50,6 +50,12 @@ struct command_order {
 /* The fourth argument of the seccomp() that adds traps of our own, which the fast path can live with. */
 #define FILTER_FOR_CHILD 0x5452415046494c54
 
+/* In the auxiliary vector, under --seed: the end of a new stack, on which the program is to start. */
+#define AT_STACK_END 0x5453
+
+/* In the first register of a gettid. The next two are where the program is about to start, and its stack. */
+#define GETTID_TELLS_OF_START 0x7472617073746172
+
 #define PLAN_MAX_SEGMENTS 64
 
 struct planned_image {
@@ -67,10 +73,13 @@ struct plan_header {
 	uint32_t header_count;
 	uint32_t uid, effective_uid, gid, effective_gid;
 	uint8_t executable_stack;
+	uint8_t tells_of_start; /* see GETTID_TELLS_OF_START */
 	/* The strings are the file's name, then this many arguments that take the place of the first. */
 	uint8_t new_argument_count;
 	uint32_t string_bytes;
 	char task_name[16];
+	/* The loader's last act is to note here where it keeps a copy of the program's auxiliary vector. */
+	uint64_t auxiliary;
 };
 
 /* The numbers that an output file gets when it is opened again by name; see emulation/files/stream_files.h.

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <sched.h>
+#include <signal.h>
 
 #include "emulation/core/arch/registers.h"
 #include "vfs/core/vfs.h"
@@ -92,11 +93,16 @@ struct hooks {
 	void (*task_new_program)(struct task *task);
 	void (*task_stopped)(struct task *task);
 	void (*task_signalled)(const struct task *task, int signal);
+	/* It has been reaped, and is about to end. */
+	void (*task_exited)(struct task *task, int wait_status);
 	/* Before it ends, or takes the id of its first thread. */
 	void (*task_losing_id)(const struct task *task);
 	void (*task_end)(struct task *task);
 	/* Whether that memory is ours, and must stay as it is. */
 	bool (*memory_is_sealed)(const struct task *task, uint64_t address, uint64_t size);
+	/* That signal is about to be sent to it, with a sender that signal_present() will have to put right.
+	 */
+	void (*signal_coming)(const struct process *process, int signal);
 	/* Before a setsid. */
 	void (*process_new_session)(struct process *process);
 	/* Takes out of `cpus` those that it may not have. */
@@ -113,7 +119,7 @@ struct hooks {
 	/* One of its processes has been reaped. */
 	void (*job_shrunk)(struct job *job, bool was_first);
 
-	/* Stops. The tracer has all but the last. */
+	/* Stops. The tracer has the first five. */
 	/* Asks for a stop. Safe in a signal handler. */
 	bool (*interrupt)(const struct task *task);
 	/* For a stopped task: has it stop anew, with no instruction run on the way. */
@@ -126,6 +132,24 @@ struct hooks {
 	bool (*write_code)(const struct task *task, uint64_t address, const void *bytes, size_t size);
 	/* A signal has found it in code of ours. True if `out`, which has its registers, now takes it out. */
 	bool (*leave_own_code)(struct task *task, struct way_out *out, uint64_t signal_mask);
+	/* A stopped task is about to go on. True if it is to stop at the entry and the exit of its calls. */
+	bool (*task_resuming)(struct task *task);
+	/* Then, with the signal that it gets: true if it is to run only one instruction. */
+	bool (*task_steps)(struct task *task, int signal);
+
+	/* Guests that look into each other. One that keeps a task stopped has to let it go on later. */
+	/* At the entry or the exit of a call of the task's own, before the tracer deals with it. */
+	bool (*keep_at_call)(struct task *task);
+	bool (*keep_at_signal)(struct task *task, const siginfo_t *info);
+	/* At any stop that the tracer has dealt with. */
+	bool (*keep_stopped)(struct task *task);
+	bool (*is_kept_stopped)(const struct task *task);
+	/* The guest that traces it, or 0. */
+	pid_t (*guest_tracer)(const struct task *task);
+	/* It is stopped, and a guest is about to look at it. From now on its code has to be its own. */
+	void (*task_inspected)(struct task *task);
+	/* Gives a descriptor for /proc/PID/mem, to the caller of the current request. */
+	int (*open_memory)(struct task *task, int flags);
 
 	/* Calls, in this order. */
 	/* True if it has answered or parked the call, which then goes no further. */
@@ -197,4 +221,16 @@ struct hooks {
 				    struct elf_image *image);
 	/* EACCES, or EINPROGRESS while the user is being asked. */
 	int (*program_may_run)(const struct call *call, const struct load_plan *plan);
+
+	/* Chance and time. */
+	/* For the caller of the current request. */
+	bool (*random_instead)(struct sandbox *sandbox, void *bytes, size_t size);
+	bool (*boot_id_instead)(const struct sandbox *sandbox, uint8_t bytes[16]);
+	/* Between the host's wall clock and the guests'. */
+	void (*time_to_guest)(const struct sandbox *sandbox, struct timespec *time);
+	void (*time_to_host)(const struct sandbox *sandbox, struct timespec *time);
+	/* The same for a file's times. `node` may be NULL. */
+	void (*file_time_to_guest)(const struct sandbox *sandbox, const struct vfs_node *node,
+				   struct timespec *time);
+	void (*file_time_to_host)(const struct sandbox *sandbox, struct timespec *time);
 };

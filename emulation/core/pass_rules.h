@@ -151,9 +151,10 @@ static const struct pass_rule timer_clock_rules[] = {
 	RULE({0, NEGATIVE_CLOCK_OF_THREAD, NEGATIVE_CLOCK_OF_THREAD}), RULE({0, ~7U, ~7U}),
 	END_OF_RULES,
 };
-#define USUAL_CLOCKS RULE(HAS_ONLY(0, CLOCK_REALTIME | CLOCK_MONOTONIC)), FIRST_IS(CLOCK_BOOTTIME)
-static const struct pass_rule timerfd_rules[] = {USUAL_CLOCKS, END_OF_RULES};
-static const struct pass_rule wall_clock_rules[] = {USUAL_CLOCKS, FIRST_IS(CLOCK_TAI), END_OF_RULES};
+static const struct pass_rule wall_clock_rules[] = {
+	RULE(HAS_ONLY(0, CLOCK_REALTIME | CLOCK_MONOTONIC)), FIRST_IS(CLOCK_BOOTTIME), FIRST_IS(CLOCK_TAI),
+	END_OF_RULES,
+};
 static const struct pass_rule real_timer_rules[] = {FIRST_IS(ITIMER_REAL), END_OF_RULES};
 
 /* A guest holds only stream and seqpacket sockets, on which the kernel sends to the connected peer alone. */

@@ -134,6 +134,7 @@ static struct process *process_fork(const struct process *parent, pid_t pid)
 	if (process->program)
 		vfs_hold(process->program);
 	process->dumpable = parent->dumpable;
+	process->is_command = parent->pid == parent->sandbox->init_pid;
 	process->has_timed_sockets = parent->has_timed_sockets;
 	process->rlimits = parent->rlimits;
 	process->replaced_length = parent->replaced_length;
@@ -269,6 +270,21 @@ struct process *process_find(struct sandbox *sandbox, pid_t pid)
 {
 	struct process *process = process_entry(sandbox, pid);
 	return process && (process->thread_count || is_still_our_zombie(process)) ? process : NULL;
+}
+
+uid_t guest_uid(const struct task *asker, pid_t id)
+{
+	const struct task *task = task_find(asker->sandbox, id);
+	const struct process *zombie = task ? NULL : process_entry(asker->sandbox, id);
+	return zombie && !zombie->thread_count ? zombie->zombie_uid : (task ?: asker)->credentials->uid.real;
+}
+
+/* Programs take a parent of 1 to mean that theirs has died, so a command gets init's other number. */
+pid_t parent_as_shown(const struct process *process, pid_t parent)
+{
+	if (process->pid == process->sandbox->init_pid)
+		return 0;
+	return process->is_command ? parent : pid_as_shown(process->sandbox, parent);
 }
 
 void processes_kill(const struct sandbox *sandbox)

@@ -49,6 +49,7 @@ struct process {
 	uid_t zombie_uid;
 	gid_t zombie_gid;
 	int dumpable;
+	bool is_command; /* init has started it */
 	struct shown_rlimits rlimits;
 	uint64_t memory_id; /* the same for processes that share their memory */
 	/* For a script, these strings stand in place of the first `replaced_length` bytes of the host's
@@ -116,6 +117,10 @@ void zombies_hand_over(struct sandbox *from, struct sandbox *to);
 struct task *task_find(const struct sandbox *sandbox, pid_t tid);
 /* Also finds a zombie, whose pid its parent may free at any moment. */
 struct process *process_find(struct sandbox *sandbox, pid_t pid);
+/* The real user of the guest that has that id, or had it a moment ago; else that of `asker`. */
+uid_t guest_uid(const struct task *asker, pid_t id);
+/* What a process is told of its parent, which is `parent` on the host. */
+pid_t parent_as_shown(const struct process *process, pid_t parent);
 /* Whether it waits in vfork for a child that has the same memory. */
 bool task_is_in_vfork(const struct task *task);
 /* NULL for a zombie. */

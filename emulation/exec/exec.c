@@ -13,8 +13,6 @@
 #include "emulation/exec/swaps.h"
 #include "emulation/process/credentials.h"
 
-#define MAX_AUXILIARY_ITEMS 64
-
 /* A successful exec never comes back here. */
 static void after_failed_exec(struct call *call, long *result, void *data UNUSED)
 {
@@ -148,6 +146,7 @@ static struct task *start_program(struct task *task)
 	}
 	load_plan_free(process_exec(process)->plan);
 	process_exec(process)->plan = plan;
+	process_exec(process)->plan_address = 0;
 	vfs_release(process->program);
 	process->program = TAKE(plan->node);
 	process->dumpable = 1;

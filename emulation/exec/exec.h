@@ -8,6 +8,8 @@
 #include "emulation/exec/state.h"
 #include "guest/protocol.h"
 
+#define MAX_AUXILIARY_ITEMS 64
+
 /* Lets the kernel run the exec. `completion` has to catch whatever a swap has made of it. */
 struct verdict exec_continue(struct call *call, uint64_t path, exec_completion *completion);
 /* For the tracer, at the exec event. */
@@ -24,6 +26,11 @@ static inline bool is_guest_request(const struct call *call, uint64_t request)
 }
 
 bool exec_serve_request(struct call *call, struct verdict *verdict);
+/* Whether the loader says that it has started the program. */
+bool exec_has_started(const struct task *task);
+/* Appends the program's auxiliary vector, which is not the kernel's. It may be anything that the task wrote.
+ */
+int exec_read_auxiliary(const struct task *task, struct buffer *out);
 /* 0 if REQUEST_PLAN can be served; else its result. */
 int plan_request_check(const struct call *call);
 /* Writes the plan for a loader that gets the descriptors in another way. */

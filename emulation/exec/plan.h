@@ -16,6 +16,7 @@ struct load_plan {
 	struct elf_image program, interpreter;
 	struct buffer file_name;
 	char task_name[16];
+	bool tells_of_start; /* the loader is to; see GETTID_TELLS_OF_START */
 	/* For a script: the strings that take the place of the first argument. */
 	struct buffer new_arguments;
 	unsigned new_argument_count;

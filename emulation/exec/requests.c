@@ -1,4 +1,6 @@
 /* The requests of the loader and of init. Any guest can forge them, so none gives what exec would not. */
+#include <sys/prctl.h>
+
 #include "base/message.h"
 #include "emulation/core/memory.h"
 #include "emulation/core/sandbox.h"
@@ -50,6 +52,7 @@ static int send_plan(const struct call *call, const struct load_plan *plan, bool
 	header.gid = ids->gid.real;
 	header.effective_gid = ids->gid.effective;
 	header.executable_stack = plan->program.executable_stack;
+	header.tells_of_start = plan->tells_of_start;
 	header.new_argument_count = plan->new_argument_count;
 	header.string_bytes = plan->file_name.length + 1 + plan->new_arguments.length;
 	memcpy(header.task_name, plan->task_name, sizeof(header.task_name));
@@ -73,6 +76,7 @@ int plan_request_check(const struct call *call)
 	if (call->args[5] < room_needed(exec->plan))
 		return (int)room_needed(exec->plan);
 	exec->loader_path = call->args[3];
+	exec->plan_address = call->args[2];
 	return 0;
 }
 
@@ -90,6 +94,48 @@ static int request_plan(const struct call *call)
 	result = send_plan(call, plan, true);
 	load_plan_free(plan);
 	return result;
+}
+
+static uint64_t auxiliary_address(const struct task *task)
+{
+	const uint64_t plan = process_exec(task->process)->plan_address;
+	uint64_t address;
+	return plan && !task_read(task, plan + offsetof(struct plan_header, auxiliary), &address,
+				  sizeof(address))
+		       ? address
+		       : 0;
+}
+
+bool exec_has_started(const struct task *task)
+{
+	return auxiliary_address(task);
+}
+
+int exec_read_auxiliary(const struct task *task, struct buffer *out)
+{
+	const uint64_t address = auxiliary_address(task);
+	Elf64_auxv_t items[MAX_AUXILIARY_ITEMS];
+	for (size_t count = 0; address && count < ARRAY_SIZE(items); count++) {
+		if (task_read(task, address + count * sizeof(*items), &items[count], sizeof(*items)))
+			break;
+		if (items[count].a_type == AT_NULL) {
+			buffer_add(out, items, (count + 1) * sizeof(*items));
+			return 0;
+		}
+	}
+	return -ENOENT;
+}
+
+/* As Linux does, it gives the size of its room for the vector, and fills that up with zeros. */
+static int get_auxiliary(const struct call *call)
+{
+	char room[MAX_AUXILIARY_ITEMS * sizeof(Elf64_auxv_t)] = {0};
+	const int size = or_errno(prctl(PR_GET_AUXV, room, 0, call->args[3], call->args[4]));
+	AUTO_BUFFER struct buffer vector = {0};
+	if (size < 0 || size > (int)sizeof(room) || exec_read_auxiliary(call->task, &vector))
+		return -EINVAL;
+	memcpy(room, vector.data, vector.length);
+	return guest_write(call, call->args[1], room, MIN(call->args[2], (size_t)size)) ?: size;
 }
 
 /* Only init's own code runs in a process that has no program. */
@@ -129,8 +175,9 @@ static struct verdict answer_guest_request(struct call *call)
 
 bool exec_serve_request(struct call *call, struct verdict *verdict)
 {
-	if (call->number != SYS_prctl || arg_int(call, 0) != PRCTL_TRAPBOX)
+	const int option = call->number == SYS_prctl ? arg_int(call, 0) : 0;
+	if (option != PRCTL_TRAPBOX && option != PR_GET_AUXV)
 		return false;
-	*verdict = answer_guest_request(call);
+	*verdict = option == PR_GET_AUXV ? reply_result(get_auxiliary(call)) : answer_guest_request(call);
 	return true;
 }

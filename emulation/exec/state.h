@@ -9,6 +9,7 @@ typedef struct task *exec_completion(struct task *task);
 struct process_exec {
 	struct load_plan *plan; /* from exec until the loader has fetched it */
 	uint64_t loader_path;   /* where the loader says that it keeps LOADER_PATH */
+	uint64_t plan_address;  /* where the loader keeps its plan; 0 until it has asked */
 	bool may_swap;          /* see swaps.h */
 };
 

@@ -1,5 +1,6 @@
 /* Clocks, for the few programs that do not ask the vDSO, and the time that a process has used. */
 #include <sys/time.h>
+#include <sys/timerfd.h>
 #include <sys/times.h>
 
 #include "base/clock.h"
@@ -28,6 +29,15 @@ struct verdict sys_gettimeofday(struct call *call)
 	gettimeofday(&now, &zone);
 	return reply_result(write_if_wanted(call, 0, &now, sizeof(now))
 				    ?: write_if_wanted(call, 1, &zone, sizeof(zone)));
+}
+
+/* A timer of this kind belongs to no task, so ours is as good as the caller's own. */
+struct verdict sys_timerfd_create(struct call *call)
+{
+	const int clock = arg_int(call, 0), flags = arg_int(call, 1);
+	if (clock != CLOCK_REALTIME && clock != CLOCK_MONOTONIC && clock != CLOCK_BOOTTIME)
+		return reply_error(-EINVAL);
+	return reply_fd(call, or_errno(timerfd_create(clock, flags | TFD_CLOEXEC)), flags & TFD_CLOEXEC);
 }
 
 struct verdict sys_times(struct call *call)

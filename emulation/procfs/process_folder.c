@@ -2,6 +2,7 @@
 #include <elf.h>
 
 #include "emulation/core/fd/descriptors.h"
+#include "emulation/exec/exec.h"
 #include "emulation/procfs/files.h"
 
 static int follow_exe(const struct proc_location *location, struct vfs_node **target)
@@ -58,6 +59,9 @@ static int write_cmdline(const struct proc_location *location, struct buffer *ou
 
 static int write_auxv(const struct proc_location *location, struct buffer *out)
 {
+	if (location->task && location->process->program && exec_read_auxiliary(location->task, out) == 0)
+		return 0;
+	/* The loader is still at work. */
 	int err = copy_from_program(location, out);
 	Elf64_auxv_t *items = (Elf64_auxv_t *)out->data;
 	for (size_t i = 0; !err && location->task && i < out->length / sizeof(*items); i++) {

@@ -82,6 +82,12 @@ class PolicyKeywords(TypedDict, total=False):
     """N: Allow each process this many open files."""
     stack: Size | None
     """SIZE: Give each process a stack of this size."""
+    idle_timeout: Seconds | None
+    """TIME: End it when no client has used it for this long."""
+    metadata: OneOrMore[str] | Pairs | None
+    """NAME=VALUE: Label it, for ls --metadata to find it by."""
+    rm: bool | None
+    """Remove it, with all its changes, when it ends."""
     allow_exec: OneOrMore[AnyPath] | None
     """PROGRAM: If given, only these programs (names or globs) may run."""
     kill_on: OneOrMore[AnyPath] | None

@@ -69,7 +69,8 @@ static const struct own_call own_calls[] = {
 	PTRACE(PTRACE_CONT), PTRACE(PTRACE_SYSCALL), PTRACE(PTRACE_LISTEN), PTRACE(PTRACE_INTERRUPT),
 	PTRACE(PTRACE_GETEVENTMSG), PTRACE(PTRACE_GETREGS), PTRACE(PTRACE_SETREGS), PTRACE(PTRACE_GETSIGINFO),
 	PTRACE(PTRACE_SETSIGINFO), PTRACE(PTRACE_GETSIGMASK), PTRACE(PTRACE_SETSIGMASK), PTRACE(PTRACE_SINGLESTEP),
-	PTRACE(PTRACE_POKETEXT),
+	PTRACE(PTRACE_POKETEXT), PTRACE(PTRACE_GETREGSET), PTRACE(PTRACE_SETREGSET), PTRACE(PTRACE_PEEKUSER),
+	PTRACE(PTRACE_POKEUSER), PTRACE(PTRACE_PEEKSIGINFO),
 	SUPERVISOR(process_vm_readv), SUPERVISOR(process_vm_writev), CALL(wait4), CALL(waitid), CALL(rt_sigtimedwait),
 
 	/* Waiting. The ring is restricted, and no other can be made. */
@@ -119,6 +120,7 @@ static const struct own_call own_calls[] = {
 	SUPERVISOR_IF(sched_setaffinity, INT_IS(0, 0)),
 	CALL(getpriority), CALL(ioprio_get), CALL(sched_getaffinity), CALL(sched_getparam), CALL(sched_getscheduler),
 	CALL(sched_rr_get_interval), CALL(uname), CALL(sysinfo), SUPERVISOR(get_robust_list),
+	SUPERVISOR(timerfd_create), SUPERVISOR_IF(prctl, INT_IS(0, PR_GET_AUXV)),
 	SUPERVISOR_IF(shmctl, INT_IS(1, IPC_STAT)), SUPERVISOR_IF(msgctl, INT_IS(1, IPC_STAT)), SUPERVISOR_IF(semctl, INT_IS(2, IPC_STAT)),
 	SUPERVISOR_IF(shmctl, INT_IS(1, IPC_INFO)), SUPERVISOR_IF(msgctl, INT_IS(1, IPC_INFO)), SUPERVISOR_IF(semctl, INT_IS(2, IPC_INFO)),
 	BROKER(prlimit64), BROKER(setpriority), BROKER(ioprio_set), BROKER(sched_setaffinity), BROKER(sched_setparam),

@@ -15,7 +15,7 @@
 void task_resume(struct task *task, int signal)
 {
 	/* Once the sandbox has ended, nothing in it runs again: not even an image that a guest slipped in. */
-	if (task->sandbox->ended || is_being_replaced(task))
+	if (task->sandbox->ended || is_being_replaced(task) || ASK_HOOKS(keep_stopped, task))
 		return;
 	/* Any stop stands in for the one that was asked for, so it is asked for after the call's last. */
 	bool is_asked = task_reading(task)->is_asked && !tracee_of(task)->diversion;
@@ -23,11 +23,15 @@ void task_resume(struct task *task, int signal)
 		tracee_of(task)->wants_stop = false;
 		tracee_interrupt(task);
 	}
-	bool follows_call =
-		tracee_of(task)->traced || task->retrace || tracee_of(task)->diversion || is_followed(task);
+	tracee_of(task)->is_watched = ASK_HOOKS(task_resuming, task);
+	const bool is_in_our_call = tracee_of(task)->traced || task->retrace || tracee_of(task)->diversion;
+	const bool follows_call = is_in_our_call || tracee_of(task)->is_watched || is_followed(task);
 	if (!follows_call)
 		tracee_of(task)->following.entered_ns = 0;
-	tracee_run(task, follows_call ? UNTIL_CALL : UNTIL_EVENT, signal);
+	if (!is_in_our_call && ASK_HOOKS(task_steps, task, signal))
+		tracee_run(task, UNTIL_NEXT_INSTRUCTION, signal);
+	else
+		tracee_run(task, follows_call ? UNTIL_CALL : UNTIL_EVENT, signal);
 }
 
 /* Only we can reap the task, so its id is good even if it has been killed. */

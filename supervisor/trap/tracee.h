@@ -55,6 +55,7 @@ struct given_reply {
 struct tracee {
 	enum tracee_state state;
 	bool wants_stop;                 /* once its traced call has returned */
+	bool is_watched;                 /* a part has asked for stops at its calls */
 	struct traced_call *traced;      /* see stopped_call.h */
 	struct diversion *diversion;     /* see diversion.h */
 	struct held_signal *held_signal; /* see resume/own_code.c */

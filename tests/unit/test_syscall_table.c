@@ -14,7 +14,7 @@
 #include "supervisor/launch/filter.h"
 
 #define MOST_CALLS 95
-#define MOST_CALLS_AT_STRICT 71
+#define MOST_CALLS_AT_STRICT 70
 
 /* These lists go by the kernel's signatures, and include calls that the table does not know. */
 // clang-format off

@@ -143,7 +143,8 @@ void following_at_entry(struct task *task, const registers *values)
 void following_at_exit(struct task *task)
 {
 	registers values;
-	if (is_followed(task) && registers_get(task->tid, &values)) {
+	/* This stop may stand in for one at which an interrupted call would have been taken up again. */
+	if ((is_followed(task) || tracee_of(task)->is_watched) && registers_get(task->tid, &values)) {
 		lost_reply_suspect(task, &values);
 		resumption_at_exit(task, &values);
 		if (!tracee_of(task)->following.resumption && call_result_in(&values) != -ERESTARTSYS)
