@@ -37,6 +37,7 @@ bool present_uncertain(long entry, struct cache_stat *st)
 	st->inode = known->inode;
 	st->uid = known->uid;
 	st->gid = known->gid;
+	st->born = known->born;
 	return true;
 }
 

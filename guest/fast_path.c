@@ -67,6 +67,7 @@ static long stat_descriptor(int fd, struct cache_stat *st)
 	st->mode = known->mode;
 	st->uid = known->uid;
 	st->gid = known->gid;
+	st->born = known->born;
 	if (is_before(st->changed, known->changed))
 		st->changed = known->changed;
 	return name;
@@ -91,6 +92,7 @@ static long answer_stat(int dir_fd, const char *path, int flags, struct cache_st
 {
 	struct cache_stat st;
 	long found = stat_at(dir_fd, path, flags, &st);
+	st.born = (struct cache_time){0};
 	if (found >= 0)
 		*out = st;
 	return found < 0 ? found : 0;
@@ -135,6 +137,10 @@ static long answer_statx(int dir_fd, const char *path, int flags, unsigned mask,
 	out->stx_atime = statx_time(st.accessed);
 	out->stx_ctime = statx_time(st.changed);
 	out->stx_mtime = statx_time(st.modified);
+	if ((mask & STATX_BTIME) && st.born.seconds) {
+		out->stx_mask |= STATX_BTIME;
+		out->stx_btime = statx_time(st.born);
+	}
 	out->stx_rdev_major = major_of(st.special_device);
 	out->stx_rdev_minor = minor_of(st.special_device);
 	out->stx_dev_major = major_of(st.device);

@@ -84,7 +84,8 @@ struct cache_stat {
 	uint64_t special_device;
 	int64_t size, block_size, blocks;
 	struct cache_time accessed, modified, changed;
-	int64_t unused[3];
+	struct cache_time born; /* see vfs/store/birth.h; the kernel leaves it 0 */
+	int64_t unused;
 };
 
 struct cache_attributes {

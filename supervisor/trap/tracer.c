@@ -11,6 +11,7 @@
 #include "emulation/measure/stats.h"
 #include "emulation/process/command.h"
 #include "emulation/process/jobs.h"
+#include "emulation/process/pause.h"
 #include "emulation/readers/readers.h"
 #include "supervisor/trap/diversion.h"
 #include "supervisor/trap/ptrace/stopped_call.h"
@@ -274,7 +275,8 @@ static void on_status(struct tracer *tracer, pid_t tid, int status)
 		on_exit_of(tracer, tid, status);
 	else if (tracer->sandbox->ended)
 		kill(tid, SIGKILL);
-	else
+	else if (state_at_stop(status >> 8) == TRACEE_AT_FORK ||
+		 !pause_keeps_stop(tracer->sandbox, tid, status))
 		on_stop(tracer, tid, status);
 }
 
@@ -282,7 +284,7 @@ static bool collect_one(struct tracer *tracer, int flags)
 {
 	pid_t tid;
 	int status;
-	if (take_status_put_back(&tid, &status)) {
+	if (take_status_put_back(&tid, &status) || pause_returns_stop(tracer->sandbox, &tid, &status)) {
 		on_status(tracer, tid, status);
 		return true;
 	}
