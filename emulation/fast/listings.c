@@ -1,7 +1,10 @@
 /* Folders that the guest lists from the cache. */
+#include <sys/inotify.h>
+
 #include "emulation/core/fd/folders.h"
 #include "emulation/fast/cached_listings.h"
 #include "emulation/fast/fast_path.h"
+#include "vfs/core/watch.h"
 
 #define MAX_CHILDREN_TO_LIST_AHEAD 1024
 
@@ -44,7 +47,8 @@ void listing_note_open(struct task *task, struct open_folder *folder, int flags)
 	if (!fast)
 		return;
 	approvals_note_placeholder(&fast->approvals, folder);
-	if (!fast_process(task->process)->uses_channel || !listings_can_be_shared(task->sandbox))
+	if (!fast_process(task->process)->uses_channel || !listings_can_be_shared(task->sandbox) ||
+	    watch_is_for(folder->file.node, IN_ACCESS))
 		return;
 	/* opendir() and its relatives add O_NONBLOCK. Those who only want a folder to start paths from do
 	 * not. */

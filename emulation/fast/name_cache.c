@@ -86,6 +86,9 @@ static void describe(const struct name_cache *names, struct vfs_node *node, stru
 		return;
 	if (node->inode && !vfs_is_dir(node) && node->attr->st_nlink > MAX_DESCRIBED_LINKS)
 		return;
+	/* A write would change its mode. */
+	if (node->inode && node->inode->record->loses_set_id)
+		return;
 	bool may_be_written =
 		node->inode && vfs_type(node) == S_IFREG && node->inode->settled_in != names->generation;
 	entry->flags |= ENTRY_DESCRIBED | (may_be_written ? 0 : ENTRY_COMPLETE);

@@ -103,8 +103,7 @@ struct verdict sys_sync(struct call *call)
 struct verdict sys_syncfs(struct call *call)
 {
 	struct descriptor descriptor;
-	int err = descriptor_find(call->task, arg_int(call, 0), &descriptor);
-	return err || (descriptor.file && descriptor.file->kind->is_path_only) ? reply_error(-EBADF)
+	return descriptor_find_open(call->task, arg_int(call, 0), &descriptor) ? reply_error(-EBADF)
 									       : sys_sync(call);
 }
 

@@ -1,126 +1,43 @@
-/*
- * The guest's descriptor is the reading end of a pipe in packet mode, so a read gives whole events. What the
- * pipe has no room for waits in a backlog. The pipe also tells when the guest has closed its last copy.
- */
+#include "emulation/files/inotify.h"
+
 #include <poll.h>
-#include <sys/inotify.h>
 #include <sys/ioctl.h>
+#include <sys/sysmacros.h>
 
 #include "emulation/core/fd/descriptors.h"
 #include "emulation/core/handlers.h"
+#include "emulation/core/memory.h"
 #include "emulation/core/paths.h"
+#include "emulation/files/event_queue.h"
+#include "emulation/files/stream_files.h"
 #include "vfs/core/watch.h"
 
-#define MAX_INSTANCES 128
-#define MAX_BACKLOG_BYTES (1 << 20)
-/* The buffer that inotify(7) says is enough for any event. A read drops what it leaves of a packet. */
-#define MAX_PACKET_BYTES (sizeof(struct inotify_event) + NAME_MAX + 1)
-#define WATCH_FLAGS (IN_ONLYDIR | IN_DONT_FOLLOW | IN_EXCL_UNLINK | IN_MASK_CREATE | IN_MASK_ADD | IN_ONESHOT)
+#define KEPT_FLAGS (IN_EXCL_UNLINK | IN_ONESHOT)
+#define WATCH_FLAGS (KEPT_FLAGS | IN_ONLYDIR | IN_DONT_FOLLOW | IN_MASK_CREATE | IN_MASK_ADD)
 #define ALWAYS_SENT (IN_UNMOUNT | IN_Q_OVERFLOW | IN_IGNORED)
-
-union event {
-	struct inotify_event header;
-	char bytes[MAX_PACKET_BYTES];
-};
+#define KERNEL_MINOR_BITS 20
 
 struct watch {
 	struct watcher watcher;
 	int number;
-	uint32_t mask;
 	UT_hash_handle hh;
 };
 
 struct instance {
 	struct guest_file file;
 	struct sandbox *sandbox;
-	struct io_op pipe;
+	struct event_queue queue;
 	struct watch *watches;
 	int last_number;
-	struct buffer backlog;
-	union event newest;
 	struct instance *next;
 };
 
 struct inotify_state {
 	struct instance *instances;
-	size_t count;
+	size_t count, queued_bytes;
 };
 
 SANDBOX_STATE(inotify_of, inotify_state, inotify_part)
-
-static size_t event_size(const void *event)
-{
-	return sizeof(struct inotify_event) + ((const struct inotify_event *)event)->len;
-}
-
-static void flush(struct instance *instance)
-{
-	struct buffer *backlog = &instance->backlog;
-	size_t sent = 0;
-	while (sent < backlog->length) {
-		const char *packet = backlog->data + sent;
-		size_t size = 0;
-		while (sent + size < backlog->length && size + event_size(packet + size) <= MAX_PACKET_BYTES)
-			size += event_size(packet + size);
-		if (write(instance->pipe.fd, packet, size) < 0)
-			break;
-		sent += size;
-	}
-	if (sent)
-		buffer_drop_front(backlog, sent);
-}
-
-/* With no events asked for, the poll ends only when the guest has closed its end. */
-static void await_pipe(struct instance *instance)
-{
-	unsigned events = instance->backlog.length ? POLLOUT : 0;
-	if (instance->pipe.state != IO_IDLE && instance->pipe.events == events)
-		return;
-	reactor_cancel(instance->sandbox->reactor, &instance->pipe);
-	instance->pipe.events = events;
-	reactor_start(instance->sandbox->reactor, &instance->pipe);
-}
-
-static void on_pipe_ready(struct io_op *op, int result)
-{
-	struct instance *instance = CONTAINER_OF(op, struct instance, pipe);
-	if (result < 0 || (result & POLLERR)) {
-		guest_file_remove(instance->sandbox, &instance->file);
-		return;
-	}
-	flush(instance);
-	await_pipe(instance);
-}
-
-static bool has_unread_events(const struct instance *instance)
-{
-	int bytes = 0;
-	return instance->backlog.length || (ioctl(instance->pipe.fd, FIONREAD, &bytes) == 0 && bytes);
-}
-
-static void send_event(struct instance *instance, int number, uint32_t mask, uint32_t cookie,
-		       const char *name)
-{
-	union event event = {.bytes = {0}};
-	if ((mask & IN_Q_OVERFLOW) || instance->backlog.length >= MAX_BACKLOG_BYTES) {
-		event.header = (struct inotify_event){.wd = -1, .mask = IN_Q_OVERFLOW};
-	} else {
-		size_t length = strnlen(name, NAME_MAX);
-		event.header = (struct inotify_event){.wd = number, .mask = mask, .cookie = cookie};
-		event.header.len = length ? roundup(length + 1, sizeof(event.header)) : 0;
-		memcpy(event.bytes + sizeof(event.header), name, length);
-	}
-	/* As on Linux, an event merges with the one before if that is the same and still unread. */
-	if (memcmp(event.bytes, instance->newest.bytes, event_size(&event)) == 0 &&
-	    has_unread_events(instance))
-		return;
-	instance->newest = event;
-	bool pipe_was_full = instance->backlog.length;
-	buffer_add(&instance->backlog, &event, event_size(&event));
-	if (!pipe_was_full)
-		flush(instance);
-	await_pipe(instance);
-}
 
 static void free_watch(struct watch *watch)
 {
@@ -130,7 +47,7 @@ static void free_watch(struct watch *watch)
 
 static void end_watch(struct instance *instance, struct watch *watch)
 {
-	send_event(instance, watch->number, IN_IGNORED, 0, "");
+	event_queue_add(&instance->queue, watch->number, IN_IGNORED, 0, "");
 	HASH_DEL(instance->watches, watch);
 	free_watch(watch);
 }
@@ -138,11 +55,13 @@ static void end_watch(struct instance *instance, struct watch *watch)
 static void deliver(struct watcher *watcher, uint32_t mask, uint32_t cookie, const char *name)
 {
 	struct watch *watch = CONTAINER_OF(watcher, struct watch, watcher);
-	bool wanted = mask & watch->mask & IN_ALL_EVENTS;
+	struct instance *instance = watcher->owner;
+	const bool wanted =
+		(mask & watcher->mask & IN_ALL_EVENTS) && !(mask & watcher->mask & IN_EXCL_UNLINK);
 	if (wanted || (mask & (IN_UNMOUNT | IN_Q_OVERFLOW)))
-		send_event(watcher->owner, watch->number, mask, cookie, name);
-	if ((mask & IN_IGNORED) || (wanted && (watch->mask & IN_ONESHOT)))
-		end_watch(watcher->owner, watch);
+		event_queue_add(&instance->queue, watch->number, mask & ~IN_EXCL_UNLINK, cookie, name);
+	if ((mask & IN_IGNORED) || (wanted && (watcher->mask & IN_ONESHOT)))
+		end_watch(instance, watch);
 }
 
 static void release_instance(struct guest_file *file)
@@ -150,16 +69,37 @@ static void release_instance(struct guest_file *file)
 	struct instance *instance = CONTAINER_OF(file, struct instance, file);
 	struct inotify_state *state = inotify_of(instance->sandbox);
 	HASH_FREE_ALL(instance->watches, free_watch);
-	reactor_cancel(instance->sandbox->reactor, &instance->pipe);
-	close(instance->pipe.fd);
-	buffer_free(&instance->backlog);
+	event_queue_close(&instance->queue);
 	LL_DELETE(state->instances, instance);
 	state->count--;
 	free(instance);
 }
 
+/* The newest first, and with no file handle, as in a kernel that has none. */
+static void describe_instance(struct guest_file *file, struct buffer *out)
+{
+	struct instance *instance = CONTAINER_OF(file, struct instance, file);
+	watch_catch_up(&instance->sandbox->vfs);
+	const struct watch *watch = instance->watches;
+	while (watch && watch->hh.next)
+		watch = watch->hh.next;
+	for (; watch; watch = watch->hh.prev) {
+		const struct file_id id = watch_file(&watch->watcher);
+		buffer_printf(out, "inotify wd:%x ino:%lx sdev:%x mask:%x ignored_mask:0 \n", watch->number,
+			      id.inode, major(id.device) << KERNEL_MINOR_BITS | minor(id.device),
+			      watch->watcher.mask & (IN_ALL_EVENTS | KEPT_FLAGS));
+	}
+}
+
+static void on_closed(struct event_queue *queue)
+{
+	struct instance *instance = CONTAINER_OF(queue, struct instance, queue);
+	guest_file_remove(instance->sandbox, &instance->file);
+}
+
 static const struct guest_file_kind instance_kind = {
 	.release = release_instance,
+	.describe = describe_instance,
 	.link_text = "anon_inode:inotify",
 	.never_expires = true,
 };
@@ -168,7 +108,7 @@ static void remove_closed_instances(struct sandbox *sandbox)
 {
 	struct instance *instance, *next;
 	LL_FOREACH_SAFE(inotify_of(sandbox)->instances, instance, next)
-		if (poll(&(struct pollfd){.fd = instance->pipe.fd}, 1, 0) > 0)
+		if (poll(&(struct pollfd){.fd = instance->queue.pipe.fd}, 1, 0) > 0)
 			guest_file_remove(sandbox, &instance->file);
 }
 
@@ -176,53 +116,98 @@ static void remove_closed_instances(struct sandbox *sandbox)
 static int create_instance(struct sandbox *sandbox, bool nonblocking)
 {
 	struct inotify_state *state = inotify_of(sandbox);
-	if (state->count >= MAX_INSTANCES)
+	if (state->count >= INOTIFY_MAX_INSTANCES)
 		remove_closed_instances(sandbox);
-	if (state->count >= MAX_INSTANCES)
+	if (state->count >= INOTIFY_MAX_INSTANCES)
 		return -EMFILE;
-	int ends[2];
-	/* gVisor has no packet mode, and without it a read could tear an event. */
-	if (pipe2(ends, O_DIRECT | O_NONBLOCK | O_CLOEXEC))
-		return errno == EINVAL ? -ENOSYS : or_errno(-1);
-	AUTO_CLOSE int reader = ends[0];
 	struct instance *instance = NEW(struct instance);
-	instance->sandbox = sandbox;
-	instance->pipe = (struct io_op){.kind = IO_POLL, .fd = ends[1], .done = on_pipe_ready};
+	*instance = (struct instance){.sandbox = sandbox,
+				      .queue = {sandbox->reactor, &state->queued_bytes, on_closed}};
+	AUTO_CLOSE int reader = event_queue_open(&instance->queue);
+	if (reader < 0) {
+		free(instance);
+		return reader;
+	}
 	LL_PREPEND(state->instances, instance);
 	state->count++;
 	struct stat st = {0};
 	int err = or_errno(fstat(reader, &st)) ?: set_nonblocking(reader, nonblocking);
 	instance->file = (struct guest_file){.id = file_id_of(&st), .kind = &instance_kind};
 	err = err ?: guest_file_add(sandbox, &instance->file);
-	if (err) {
+	if (err)
 		release_instance(&instance->file);
-		return err;
-	}
-	await_pipe(instance);
-	return take_fd(&reader);
+	return err ?: take_fd(&reader);
+}
+
+static struct verdict reply_instance(const struct call *call, unsigned flags)
+{
+	if (flags & ~(IN_NONBLOCK | IN_CLOEXEC))
+		return reply_error(-EINVAL);
+	const int fd = create_instance(sandbox_of(call), flags & IN_NONBLOCK);
+	const int number = fd < 0 ? fd : install_where_reads_trap(call, fd, flags & IN_CLOEXEC);
+	if (number < 0)
+		return reply_fd(call, fd, flags & IN_CLOEXEC);
+	close(fd);
+	return reply_result(number);
 }
 
 struct verdict sys_inotify_init(struct call *call)
 {
-	return reply_fd(call, create_instance(sandbox_of(call), false), false);
+	return reply_instance(call, 0);
 }
 
 struct verdict sys_inotify_init1(struct call *call)
 {
-	unsigned flags = arg_flags(call, 0);
-	if (flags & ~(IN_NONBLOCK | IN_CLOEXEC))
-		return reply_error(-EINVAL);
-	return reply_fd(call, create_instance(sandbox_of(call), flags & IN_NONBLOCK), flags & IN_CLOEXEC);
+	return reply_instance(call, arg_flags(call, 0));
 }
 
 static int find_instance(const struct call *call, struct instance **instance)
 {
 	struct descriptor descriptor;
-	int err = descriptor_find(call->task, arg_int(call, 0), &descriptor);
+	int err = descriptor_find_open(call->task, arg_int(call, 0), &descriptor);
 	if (err || !descriptor.file || descriptor.file->kind != &instance_kind)
 		return err ?: -EINVAL;
 	*instance = CONTAINER_OF(descriptor.file, struct instance, file);
 	return 0;
+}
+
+static struct verdict read_events(const struct call *call, struct instance *instance)
+{
+	AUTO_BUFFER struct buffer events = {0};
+	const int err = event_queue_take(&instance->queue, call->args[2], &events);
+	if (err != -EAGAIN)
+		return reply_result(err ?: guest_write(call, call->args[1], events.data, events.length) ?: (long)events.length);
+	return (struct verdict){.kind = VERDICT_PARKED};
+}
+
+static struct verdict try_to_read(struct call *call)
+{
+	struct instance *instance = NULL;
+	if (find_instance(call, &instance))
+		return reply_error(-EBADF);
+	const struct verdict verdict = read_events(call, instance);
+	return verdict.kind == VERDICT_PARKED && (descriptor_flags(call->task, arg_int(call, 0)) & O_NONBLOCK)
+		       ? reply_error(-EAGAIN)
+		       : verdict;
+}
+
+bool inotify_serve(struct call *call, struct verdict *verdict)
+{
+	const bool counts = call->number == SYS_ioctl && arg_int(call, 1) == FIONREAD;
+	struct instance *instance = NULL;
+	if (!(counts || call->number == SYS_read) || !IS_REOPENED_FD(arg_int(call, 0)) ||
+	    !inotify_of(sandbox_of(call))->count || find_instance(call, &instance))
+		return false;
+	watch_catch_up(&sandbox_of(call)->vfs);
+	if (counts) {
+		const int bytes = (int)event_queue_size(&instance->queue);
+		*verdict = reply_result(guest_write(call, call->args[2], &bytes, sizeof(bytes)));
+		return true;
+	}
+	/* With room for any event, it is left to wait on the pipe. A shorter read would lose part of one. */
+	*verdict = call->args[2] >= MAX_EVENT_BYTES ? read_events(call, instance)
+						    : call_try_until_done(call, try_to_read);
+	return call->args[2] < MAX_EVENT_BYTES || verdict->kind != VERDICT_PARKED;
 }
 
 static int set_watch(struct instance *instance, struct vfs_node *node, uint32_t mask)
@@ -232,13 +217,13 @@ static int set_watch(struct instance *instance, struct vfs_node *node, uint32_t 
 		return -EEXIST;
 	if (existing) {
 		struct watch *watch = CONTAINER_OF(existing, struct watch, watcher);
-		watch->mask = mask | (mask & IN_MASK_ADD ? watch->mask : 0);
+		existing->mask = mask | (mask & IN_MASK_ADD ? existing->mask : 0);
 		return watch->number;
 	}
 	if (instance->last_number == INT_MAX)
 		return -ENOSPC;
 	struct watch *watch = NEW(struct watch);
-	*watch = (struct watch){.watcher = {.deliver = deliver, .owner = instance}, .mask = mask};
+	*watch = (struct watch){.watcher = {.deliver = deliver, .owner = instance, .mask = mask}};
 	int err = watch_add(node, &watch->watcher);
 	if (err) {
 		free(watch);

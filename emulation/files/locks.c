@@ -42,16 +42,11 @@ static int open_twin(struct sandbox *sandbox, const struct descriptor *descripto
 	return err ?: ASK_HOOKS(file_locks_instead, sandbox, twin, &other) ? other : twin.fd;
 }
 
-static int find_lockable(const struct call *call, struct descriptor *descriptor)
-{
-	int err = descriptor_find(call->task, arg_int(call, 0), descriptor);
-	return err ?: descriptor->file && descriptor->file->kind->is_path_only ? -EBADF : 0;
-}
-
 static bool locks_are_in_place(const struct call *call)
 {
 	struct descriptor descriptor;
-	return !readers_are_moving(sandbox_of(call)) || find_lockable(call, &descriptor) ||
+	return !readers_are_moving(sandbox_of(call)) ||
+	       descriptor_find_open(call->task, arg_int(call, 0), &descriptor) ||
 	       !readers_are_moving_locks(call->task, file_id_of(&descriptor.host));
 }
 
@@ -62,14 +57,16 @@ static struct verdict try_flock(struct call *call)
 	if (call->task->parked && !locks_are_in_place(call))
 		return not_yet;
 	struct descriptor descriptor;
-	int err = lock == LOCK_SH || lock == LOCK_EX || lock == LOCK_UN ? find_lockable(call, &descriptor)
-									: -EINVAL;
+	int err = lock == LOCK_SH || lock == LOCK_EX || lock == LOCK_UN
+			  ? descriptor_find_open(call->task, arg_int(call, 0), &descriptor)
+			  : -EINVAL;
 	if (err)
 		return reply_error(err);
 	struct open_folder *folder = folder_of(&descriptor);
 	bool conflicts;
 	if (folder) {
 		conflicts = lock != LOCK_UN && folder_lock_conflicts(folder, lock);
+		folder->locker = call->task->process->pid;
 		folder->lock = conflicts || lock == LOCK_UN ? 0 : lock;
 	} else {
 		AUTO_CLOSE int twin = lock == LOCK_UN ? -1 : open_twin(sandbox_of(call), &descriptor);
@@ -89,7 +86,7 @@ static struct verdict try_record_lock(struct call *call)
 	if (call->task->parked && !locks_are_in_place(call))
 		return not_yet;
 	struct descriptor descriptor;
-	int err = find_lockable(call, &descriptor);
+	int err = descriptor_find_open(call->task, arg_int(call, 0), &descriptor);
 	if (err)
 		return reply_error(err);
 	AUTO_CLOSE int twin = open_twin(sandbox_of(call), &descriptor);

@@ -6,6 +6,7 @@
 #include "emulation/core/memory.h"
 #include "emulation/core/sandbox.h"
 #include "emulation/core/table.h"
+#include "emulation/files/inotify.h"
 
 #define NS_PER_SECOND 1000000000
 #define MAX_TRANSFER_BYTES 0x7ffff000UL
@@ -357,10 +358,15 @@ static int choose_number(const struct call *call)
 	return IS_REOPENED_FD(number) ? number : -1;
 }
 
+int install_where_reads_trap(const struct call *call, int fd, bool close_on_exec)
+{
+	return call_replace_fd(call, fd, choose_number(call), close_on_exec);
+}
+
 struct verdict stream_file_reply_reopened(const struct call *call, const struct stat *st, int fd, int flags)
 {
-	const int number = flags & O_APPEND ? -1 : choose_number(call);
-	if (call_replace_fd(call, fd, number, flags & O_CLOEXEC) < 0)
+	const int number = flags & O_APPEND ? -1 : install_where_reads_trap(call, fd, flags & O_CLOEXEC);
+	if (number < 0)
 		return reply_fd(call, fd, flags & O_CLOEXEC);
 	set_nonblocking(fd, false);
 	close(fd);
@@ -373,7 +379,7 @@ struct verdict stream_file_reply_reopened(const struct call *call, const struct 
 static bool serve(struct call *call, struct verdict *verdict)
 {
 	const struct stream_call *kind = stream_call_of(call->number, call->args);
-	struct stream_file *file = kind ? find_at(call->task, arg_int(call, 0)) : NULL;
+	struct stream_file *file = kind && kind->handle ? find_at(call->task, arg_int(call, 0)) : NULL;
 	if (!file || (file->is_input ? kind->handle != seek || IS_REOPENED_FD(arg_int(call, 0))
 				     : arg_int(call, 0) == STDIN_FILENO))
 		return false;
@@ -403,7 +409,7 @@ bool stream_file_stat(const struct call *call, int fd, const struct stat *st, st
 static bool intercept(struct call *call)
 {
 	struct verdict verdict;
-	if (!serve(call, &verdict))
+	if (!inotify_serve(call, &verdict) && !serve(call, &verdict))
 		return false;
 	if (verdict.kind != VERDICT_PARKED)
 		call_answer(call, verdict);

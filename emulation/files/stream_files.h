@@ -75,6 +75,8 @@ void stream_file_remove(struct stream_file *file);
 
 bool is_output_file(struct task *task, int fd);
 bool is_pipe_of_output_file(struct sandbox *sandbox, const struct stat *st);
+/* Gives the guest a copy of `fd` at one of the numbers from FIRST_REOPENED_FD on, or gives an error. */
+int install_where_reads_trap(const struct call *call, int fd, bool close_on_exec);
 /* Ends an open of such a pipe. Takes over `fd`. */
 struct verdict stream_file_reply_reopened(const struct call *call, const struct stat *st, int fd, int flags);
 /* Whether the call is one of stream_calls.def, on a descriptor that it names. */

@@ -7,6 +7,7 @@
 #include "emulation/core/memory.h"
 #include "emulation/core/paths.h"
 #include "emulation/core/signals.h"
+#include "emulation/files/open.h"
 
 static int resolve_with_flags(const struct call *call, int dir_fd, uint64_t path, int flags,
 			      struct vfs_node **node)
@@ -100,8 +101,12 @@ static int set_times_at(const struct call *call, int dir_fd, uint64_t path, cons
 	if (err)
 		return err;
 	CALL_HOOKS(file_set_times, sandbox_of(call), node);
-	return is_valid_time(times[0]) && is_valid_time(times[1]) ? vfs_set_times(node, &user, times)
-								  : -EINVAL;
+	if (!is_valid_time(times[0]) || !is_valid_time(times[1]))
+		return -EINVAL;
+	struct timespec stored[2] = {times[0], times[1]};
+	for (int i = 0; i < 2; i++)
+		CALL_HOOKS(file_time_to_host, sandbox_of(call), &stored[i]);
+	return vfs_set_times(node, &user, stored);
 }
 
 struct verdict sys_utimensat(struct call *call)
@@ -147,18 +152,27 @@ struct verdict sys_utime(struct call *call)
 		err ?: set_times_at(call, AT_FDCWD, call->args[0], call->args[1] ? times : NULL, 0));
 }
 
+/* A file may stay past the caller's limit, but not grow there. */
+static int check_new_size(const struct call *call, struct vfs_node *node, off_t size)
+{
+	struct rlimit limit;
+	struct stat st;
+	if (prlimit(call->task->tid, RLIMIT_FSIZE, NULL, &limit) || (rlim_t)size <= limit.rlim_cur ||
+	    vfs_stat(node, &st) || size <= st.st_size)
+		return 0;
+	signal_process(call->task->process, SIGXFSZ, call->task->process->pid);
+	return -EFBIG;
+}
+
 struct verdict sys_truncate(struct call *call)
 {
 	off_t size = (off_t)call->args[1];
 	struct vfs_node *node;
 	struct vfs_user user = task_user(call->task);
-	struct rlimit limit;
 	int err = size < 0 ? -EINVAL : resolve(call, AT_FDCWD, call->args[0], 0, &node);
-	if (!err && prlimit(call->task->tid, RLIMIT_FSIZE, NULL, &limit) == 0 &&
-	    (rlim_t)size > limit.rlim_cur) {
-		signal_process(call->task->process, SIGXFSZ, call->task->process->pid);
-		err = -EFBIG;
-	}
+	if (!err && vfs_type(node) == S_IFREG && vfs_permission(node, &user, W_OK) == 0)
+		err = program_is_running(sandbox_of(call), node) ? -ETXTBSY
+								 : check_new_size(call, node, size);
 	err = err ?: vfs_truncate(node, &user, size);
 	CALL_HOOKS(file_truncated, sandbox_of(call));
 	return reply_result(err);

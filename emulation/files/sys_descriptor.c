@@ -16,7 +16,7 @@
 static struct verdict refuse_on_descriptor(const struct call *call, int err)
 {
 	struct descriptor descriptor;
-	return reply_error(descriptor_find(call->task, arg_int(call, 0), &descriptor) ?: err);
+	return reply_error(descriptor_find_open(call->task, arg_int(call, 0), &descriptor) ?: err);
 }
 
 static struct verdict set_signal_owner(const struct call *call)
@@ -43,7 +43,9 @@ struct verdict sys_fcntl(struct call *call)
 	case F_GETFD:
 	case F_GETFL:
 		/* These only look. */
-		return refuse_on_descriptor(call, 0).value ? reply_error(-EBADF) : reply_continue_at_once();
+		return descriptor_find(call->task, arg_int(call, 0), &(struct descriptor){0})
+			       ? reply_error(-EBADF)
+			       : reply_continue_at_once();
 	case F_SETOWN:
 		return set_signal_owner(call);
 	/* Nobody can get a lease or a folder's signals, so there is none to report or to cancel. */
@@ -60,7 +62,7 @@ struct verdict sys_fcntl(struct call *call)
 static struct verdict open_slave(const struct call *call)
 {
 	struct descriptor master;
-	int err = descriptor_find(call->task, arg_int(call, 0), &master);
+	int err = descriptor_find_open(call->task, arg_int(call, 0), &master);
 	if (err || !S_ISCHR(master.host.st_mode) || master.host.st_rdev != PTMX_DEVICE)
 		return reply_error(err ?: -ENOTTY);
 	struct fd_info info;
@@ -97,16 +99,10 @@ struct verdict sys_ioctl(struct call *call)
 	}
 }
 
-static int find_usable(const struct call *call, struct descriptor *descriptor)
-{
-	int err = descriptor_find(call->task, arg_int(call, 0), descriptor);
-	return err || (descriptor->file && descriptor->file->kind->is_path_only) ? -EBADF : 0;
-}
-
 struct verdict sys_fsync(struct call *call)
 {
 	struct descriptor descriptor;
-	if (find_usable(call, &descriptor))
+	if (descriptor_find_open(call->task, arg_int(call, 0), &descriptor))
 		return reply_error(-EBADF);
 	const struct open_folder *folder = folder_of(&descriptor);
 	if (folder)
@@ -129,7 +125,7 @@ struct verdict sys_sync_file_range(struct call *call)
 		SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER;
 	const uint64_t start = call->args[1], end = start + call->args[2];
 	struct descriptor descriptor;
-	if (find_usable(call, &descriptor))
+	if (descriptor_find_open(call->task, arg_int(call, 0), &descriptor))
 		return reply_error(-EBADF);
 	if ((arg_flags(call, 3) & ~known) || end < start || end > INT64_MAX)
 		return reply_error(-EINVAL);
@@ -139,7 +135,7 @@ struct verdict sys_sync_file_range(struct call *call)
 struct verdict sys_readahead(struct call *call)
 {
 	struct descriptor descriptor;
-	if (find_usable(call, &descriptor) ||
+	if (descriptor_find_open(call->task, arg_int(call, 0), &descriptor) ||
 	    (descriptor_flags(call->task, arg_int(call, 0)) & O_ACCMODE) == O_WRONLY)
 		return reply_error(-EBADF);
 	return reply_result(S_ISREG(descriptor.host.st_mode) && !folder_of(&descriptor) ? 0 : -EINVAL);

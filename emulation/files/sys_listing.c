@@ -1,7 +1,10 @@
 /* getdents, and the seeks that trap. */
+#include <sys/inotify.h>
+
 #include "emulation/core/fd/folders.h"
 #include "emulation/core/handlers.h"
 #include "emulation/core/memory.h"
+#include "vfs/core/watch.h"
 
 static struct dirent64 *entry_at(const struct open_folder *folder, size_t offset)
 {
@@ -75,13 +78,12 @@ static long read_entries(const struct call *call, struct open_folder *folder, bo
 static struct verdict get_entries(const struct call *call, bool old_form)
 {
 	struct descriptor descriptor;
-	int err = descriptor_find(call->task, arg_int(call, 0), &descriptor);
-	if (err)
-		return reply_error(err);
-	struct open_folder *folder = folder_of(&descriptor);
+	int err = descriptor_find_open(call->task, arg_int(call, 0), &descriptor);
+	struct open_folder *folder = err ? NULL : folder_of(&descriptor);
 	if (!folder)
-		return reply_error(descriptor.file && descriptor.file->kind->is_path_only ? -EBADF
-											  : -ENOTDIR);
+		return reply_error(err ?: -ENOTDIR);
+	if (!folder->file.node->removed && watch_is_for(folder->file.node, IN_ACCESS))
+		watch_notify(folder->file.node, IN_ACCESS);
 	folder_take_over(folder, call->task, arg_int(call, 0));
 	return reply_result(read_entries(call, folder, old_form));
 }
@@ -98,6 +100,9 @@ struct verdict sys_getdents(struct call *call)
 
 static void regenerate(const struct call *call, const struct guest_file *file)
 {
+	/* That is a process's memory, and no text of ours. */
+	if ((file->node->attr->st_mode & (S_IWUSR | S_IROTH)) == S_IWUSR)
+		return;
 	AUTO_CLOSE int fd = descriptor_reopen(call->task, arg_int(call, 0), file->id, O_WRONLY);
 	if (fd >= 0)
 		file->node->mount->ops->regenerate(file->node, fd);
@@ -107,12 +112,10 @@ struct verdict sys_lseek(struct call *call)
 {
 	struct descriptor descriptor;
 	off_t offset = (off_t)call->args[1];
-	int err = descriptor_find(call->task, arg_int(call, 0), &descriptor);
+	int err = descriptor_find_open(call->task, arg_int(call, 0), &descriptor);
 	if (err)
 		return reply_error(err);
 	const struct guest_file *file = descriptor.file;
-	if (file && file->kind->is_path_only)
-		return reply_error(-EBADF);
 	if (arg_int(call, 2) != SEEK_SET)
 		return reply_error(-EINVAL);
 	struct open_folder *folder = folder_of(&descriptor);

@@ -9,13 +9,14 @@ static struct verdict create_at(const struct call *call, int dir_fd, uint64_t pa
 	struct vfs_parent parent;
 	struct vfs_node *node;
 	struct vfs_user user = task_user(call->task);
+	file.umask = S_ISLNK(file.mode) ? 0 : call->task->fs->umask;
 	return reply_result(resolve_parent(call, dir_fd, path, &parent)
 				    ?: vfs_create(&parent, &user, file, &node, NULL));
 }
 
 static struct verdict make_folder_at(const struct call *call, int dir_fd, uint64_t path, mode_t mode)
 {
-	mode &= (ACCESSPERMS | S_ISVTX) & ~call->task->fs->umask;
+	mode &= ACCESSPERMS | S_ISVTX;
 	return create_at(call, dir_fd, path, (struct vfs_new){.mode = S_IFDIR | mode});
 }
 
@@ -36,7 +37,7 @@ static struct verdict make_node_at(const struct call *call, int dir_fd, uint64_t
 	bool is_device = type == S_IFCHR || type == S_IFBLK;
 	if (!is_device && type != S_IFREG && type != S_IFIFO && type != S_IFSOCK)
 		return reply_error(type == S_IFDIR ? -EPERM : -EINVAL);
-	mode = type | (mode & ALLPERMS & ~call->task->fs->umask);
+	mode = type | (mode & ALLPERMS);
 	return create_at(call, dir_fd, path,
 			 (struct vfs_new){.mode = mode, .device = is_device ? device : 0});
 }

@@ -92,13 +92,25 @@ static struct verdict open_folder(const struct call *call, struct vfs_node *node
 	return reply_fd(call, fd, flags & O_CLOEXEC);
 }
 
+/* A socket can carry a real handle, which the kernel itself refuses to every call. The listener cannot. */
+static struct verdict open_handle(const struct call *call, struct vfs_node *node, int flags)
+{
+	const int placeholder = path_handle_open(sandbox_of(call), node);
+	AUTO_CLOSE int real = placeholder < 0 ? -1 : reopen_fd(placeholder, O_PATH);
+	struct verdict verdict;
+	if (real < 0 || !ASK_HOOKS(fd_reply_instead, call, real, flags & O_CLOEXEC, &verdict))
+		return reply_fd(call, placeholder, flags & O_CLOEXEC);
+	close(placeholder);
+	return verdict;
+}
+
 static struct verdict open_existing(const struct call *call, const struct vfs_user *user, const char *path,
 				    struct vfs_node *node, int flags)
 {
 	if ((flags & O_DIRECTORY) && !vfs_is_dir(node))
 		return reply_error(-ENOTDIR);
 	if (flags & O_PATH)
-		return reply_fd(call, path_handle_open(sandbox_of(call), node), flags & O_CLOEXEC);
+		return open_handle(call, node, flags);
 	mode_t type = vfs_type(node);
 	int err = ASK_HOOKS(file_open, call, node, path, flags) ?: vfs_may_open(node, user, flags);
 	if (!err && type == S_IFREG && opens_for_writing(flags))
@@ -113,6 +125,8 @@ static struct verdict open_existing(const struct call *call, const struct vfs_us
 		return open_controlling_terminal(call, node, flags);
 	struct vfs_opened opened;
 	err = vfs_open(node, flags & HOST_FLAGS, &opened);
+	if (!err && opens_for_writing(flags))
+		vfs_note_writer(node, user, flags & O_TRUNC);
 	if (!err && is_pipe_of_output_file(sandbox_of(call), node->attr))
 		return stream_file_reply_reopened(call, node->attr, opened.fd, flags);
 	struct verdict verdict = err ? reply_error(err) : reply_opened(call, node, opened, flags);
@@ -126,7 +140,8 @@ static struct verdict open_existing(const struct call *call, const struct vfs_us
 static struct vfs_new new_file(const struct call *call, int flags, mode_t mode)
 {
 	return (struct vfs_new){
-		.mode = S_IFREG | (mode & ALLPERMS & ~call->task->fs->umask),
+		.mode = S_IFREG | (mode & ALLPERMS),
+		.umask = call->task->fs->umask,
 		.open_flags = flags & ((HOST_FLAGS & ~O_TRUNC) | O_EXCL),
 	};
 }

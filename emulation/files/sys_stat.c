@@ -6,6 +6,7 @@
 #include "emulation/core/memory.h"
 #include "emulation/core/paths.h"
 #include "emulation/files/stream_files.h"
+#include "vfs/store/birth.h"
 
 #define STAT_FLAGS (AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH | AT_NO_AUTOMOUNT | AT_STATX_SYNC_TYPE)
 
@@ -40,11 +41,21 @@ static struct verdict reply_stat(const struct call *call, int dir_fd, uint64_t p
 										    : give(call, &st, node);
 }
 
-static struct verdict give_stat(const struct call *call, const struct stat *st,
-				const struct vfs_node *node UNUSED)
+static struct timespec shown_time(const struct call *call, const struct vfs_node *node, struct timespec time)
 {
+	CALL_HOOKS(file_time_to_guest, sandbox_of(call), node, &time);
+	return time;
+}
+
+static struct verdict give_stat(const struct call *call, const struct stat *st, const struct vfs_node *node)
+{
+	struct stat shown = *st;
+	shown.st_atim = shown_time(call, node, st->st_atim);
+	shown.st_mtim = shown_time(call, node, st->st_mtim);
+	shown.st_ctim = shown_time(call, node, st->st_ctim);
+	set_birth(&shown, (struct timespec){0});
 	return reply_result(
-		guest_write(call, call->args[call->number == SYS_newfstatat ? 2 : 1], st, sizeof(*st)));
+		guest_write(call, call->args[call->number == SYS_newfstatat ? 2 : 1], &shown, sizeof(shown)));
 }
 
 struct verdict sys_newfstatat(struct call *call)
@@ -87,15 +98,19 @@ static struct verdict give_statx(const struct call *call, const struct stat *st,
 		.stx_ino = st->st_ino,
 		.stx_size = st->st_size,
 		.stx_blocks = st->st_blocks,
-		.stx_atime = statx_time(st->st_atim),
-		.stx_ctime = statx_time(st->st_ctim),
-		.stx_mtime = statx_time(st->st_mtim),
+		.stx_atime = statx_time(shown_time(call, node, st->st_atim)),
+		.stx_ctime = statx_time(shown_time(call, node, st->st_ctim)),
+		.stx_mtime = statx_time(shown_time(call, node, st->st_mtim)),
 		.stx_rdev_major = major(st->st_rdev),
 		.stx_rdev_minor = minor(st->st_rdev),
 		.stx_dev_major = major(st->st_dev),
 		.stx_dev_minor = minor(st->st_dev),
 		.stx_mnt_id = node ? node->mount->id : 0,
 	};
+	if ((arg_flags(call, 3) & STATX_BTIME) && birth_of(st).tv_sec) {
+		result.stx_mask |= STATX_BTIME;
+		result.stx_btime = statx_time(shown_time(call, node, birth_of(st)));
+	}
 	return reply_result(guest_write(call, call->args[4], &result, sizeof(result)));
 }
 

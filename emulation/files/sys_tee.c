@@ -19,7 +19,7 @@ static int open_end(const struct call *call, int index, int access, struct end *
 	struct descriptor descriptor;
 	struct fd_info info;
 	const int fd = arg_int(call, index);
-	int err = descriptor_find(call->task, fd, &descriptor) ?: fd_info_read(call->task, fd, &info);
+	int err = descriptor_find_open(call->task, fd, &descriptor) ?: fd_info_read(call->task, fd, &info);
 	if (err || ((info.flags & O_ACCMODE) != access && (info.flags & O_ACCMODE) != O_RDWR))
 		return err ?: -EBADF;
 	if (!S_ISFIFO(descriptor.host.st_mode) || (info.inode && info.inode != descriptor.host.st_ino))

@@ -20,5 +20,14 @@ entry_writer write_maps, write_mounts, write_mountinfo;
 /* machine.c */
 entry_writer write_cpuinfo, write_meminfo, write_machine_stat, write_uptime, write_loadavg, write_version;
 
+/* locks.c */
+struct descriptor;
+entry_writer write_locks;
+/* For a "lock:" line of the host's fdinfo. */
+void write_fdinfo_lock(const struct descriptor *descriptor, const char *line, struct buffer *out);
+
+/* settings.c: the entries of /proc/sys. */
+extern const struct entry setting_entries[];
+
 /* names.c */
 int open_comm_for_writing(const struct proc_location *location);

@@ -81,6 +81,7 @@ int write_machine_stat(const struct proc_location *location, struct buffer *out)
 			add_cpu_line(out, short_printf("cpu%d", cpu).text, used, idle, CPU_COUNT(&cpus));
 	struct timespec now;
 	clock_gettime(CLOCK_REALTIME, &now);
+	CALL_HOOKS(time_to_guest, location->sandbox, &now);
 	buffer_printf(
 		out, "intr 0\nctxt 0\nbtime %lu\nprocesses %u\nprocs_running 1\nprocs_blocked 0\nsoftirq 0\n",
 		(now.tv_sec * 1000 + now.tv_nsec / 1000000 - sandbox_uptime_ms(location->sandbox)) / 1000,

@@ -1,8 +1,7 @@
-/* The top of /proc, and /proc/sys. */
+/* The top of /proc. */
 #include "emulation/procfs/procfs.h"
 
 #include <linux/magic.h>
-#include <sys/random.h>
 
 #include "emulation/procfs/files.h"
 #include "vfs/core/node.h"
@@ -11,17 +10,18 @@ static int enumerate_processes(const struct proc_location *folder, struct number
 {
 	processes_prune(folder->sandbox);
 	FOR_EACH_PROCESS(process, folder->sandbox)
-		APPEND(numbers->items, numbers->count) = process->pid;
+		APPEND(numbers->items, numbers->count) = pid_as_shown(folder->sandbox, process->pid);
 	return 0;
 }
 
 /* As on Linux, a thread has a folder here too, though it is not listed. */
 static int select_process(struct proc_location *location)
 {
-	const struct task *task = task_find(location->sandbox, location->number);
-	location->tid = location->number;
-	location->pid = task ? task->process->pid : location->number;
-	return location->number ? 0 : -ENOENT;
+	const pid_t id = pid_on_host(location->sandbox, location->number);
+	const struct task *task = task_find(location->sandbox, id);
+	location->tid = id;
+	location->pid = task ? task->process->pid : id;
+	return id ? 0 : -ENOENT;
 }
 
 static pid_t procfs_process_of(const struct vfs_node *node)
@@ -46,81 +46,6 @@ static int write_thread_self(const struct proc_location *location, struct buffer
 	return err;
 }
 
-static void add_uuid(struct buffer *out, uint8_t bytes[16])
-{
-	bytes[6] = (bytes[6] & 0x0f) | 0x40;
-	bytes[8] = (bytes[8] & 0x3f) | 0x80;
-	for (int i = 0; i < 16; i++)
-		buffer_printf(out, "%s%02x", i == 4 || i == 6 || i == 8 || i == 10 ? "-" : "", bytes[i]);
-	buffer_add_text(out, "\n");
-}
-
-static int write_uuid(UNUSED const struct proc_location *location, struct buffer *out)
-{
-	uint8_t bytes[16];
-	if (getrandom(bytes, sizeof(bytes), 0) < 0)
-		return or_errno(-1);
-	add_uuid(out, bytes);
-	return 0;
-}
-
-/* The host's would tell two sandboxes that they share a machine. */
-static int write_boot_id(const struct proc_location *location, struct buffer *out)
-{
-	const struct timespec started = location->sandbox->started;
-	unsigned short seed[3] = {started.tv_nsec, started.tv_nsec >> 16, started.tv_sec};
-	uint8_t bytes[16];
-	for (size_t i = 0; i < sizeof(bytes); i++)
-		bytes[i] = nrand48(seed) >> 16;
-	add_uuid(out, bytes);
-	return 0;
-}
-
-static const struct entry kernel_settings[] = {
-	COPIED("cap_last_cap"),
-	FIXED("core_pattern", "core\n"),
-	FIXED("domainname", "(none)\n"),
-	FIXED("hostname", SANDBOX_HOST_NAME "\n"),
-	COPIED("msgmax"),
-	COPIED("msgmnb"),
-	COPIED("msgmni"),
-	COPIED("ngroups_max"),
-	COPIED("osrelease"),
-	COPIED("ostype"),
-	COPIED("overflowgid"),
-	COPIED("overflowuid"),
-	COPIED("pid_max"),
-	FOLDER("random",
-	       ENTRIES(MADE("boot_id", write_boot_id), COPIED("entropy_avail"), MADE("uuid", write_uuid))),
-	COPIED("randomize_va_space"),
-	COPIED("sem"),
-	COPIED("shmall"),
-	COPIED("shmmax"),
-	COPIED("shmmni"),
-	COPIED("threads-max"),
-	COPIED("version"),
-	{0},
-};
-
-static const struct entry file_settings[] = {
-	COPIED("file-max"),
-	FOLDER("inotify", ENTRIES(COPIED("max_queued_events"), COPIED("max_user_instances"),
-				  COPIED("max_user_watches"))),
-	FOLDER("mqueue", ENTRIES(COPIED("msg_max"), COPIED("msgsize_max"), COPIED("queues_max"))),
-	COPIED("nr_open"),
-	COPIED("pipe-max-size"),
-	{0},
-};
-
-static const struct entry settings[] = {
-	FOLDER("fs", file_settings),
-	FOLDER("kernel", kernel_settings),
-	FOLDER("net", ENTRIES(FOLDER("core", ENTRIES(COPIED("somaxconn"))))),
-	FOLDER("vm", ENTRIES(COPIED("max_map_count"), COPIED("mmap_min_addr"), COPIED("overcommit_memory"),
-			     COPIED("overcommit_ratio"), COPIED("swappiness"))),
-	{0},
-};
-
 static const struct entry top_entries[] = {
 	FIXED("cmdline", "\n"),
 	MADE("cpuinfo", write_cpuinfo),
@@ -128,6 +53,7 @@ static const struct entry top_entries[] = {
 	FIXED("filesystems", "nodev\tsysfs\nnodev\ttmpfs\nnodev\tproc\nnodev\tdevpts\nnodev\toverlay\n"
 			     "nodev\thostfs\n"),
 	MADE("loadavg", write_loadavg),
+	MADE("locks", write_locks),
 	MADE("meminfo", write_meminfo),
 	FIXED("modules", ""),
 	LINK("mounts", "self/mounts"),
@@ -136,7 +62,7 @@ static const struct entry top_entries[] = {
 	{.name = "self", .mode = S_IFLNK | 0777, .write = write_self},
 	MADE("stat", write_machine_stat),
 	FIXED("swaps", "Filename\t\t\t\tType\t\tSize\t\tUsed\t\tPriority\n"),
-	FOLDER("sys", settings),
+	FOLDER("sys", setting_entries),
 	{.name = "thread-self", .mode = S_IFLNK | 0777, .write = write_thread_self},
 	MADE("uptime", write_uptime),
 	MADE("version", write_version),

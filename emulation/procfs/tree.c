@@ -8,11 +8,6 @@
 /* From this size on, an open file counts against the memory limit. */
 #define COUNTED_FILE_BYTES (64 << 10)
 
-static const struct entry *top_of(const struct vfs_node *node)
-{
-	return ((const struct proc_location *)node->mount->root->data)->entry;
-}
-
 static int find_process(struct proc_location *location)
 {
 	if (!location->pid)
@@ -36,11 +31,23 @@ static int locate(struct vfs_node *node, struct proc_location *location)
 	return find_process(location);
 }
 
+/* From the numbers and not the names, since process 1 has another number on the host. */
+// NOLINTNEXTLINE(misc-no-recursion): /proc is five folders deep at most.
+static void add_host_path(const struct vfs_node *dir, struct buffer *path)
+{
+	const struct proc_location *place = dir->data;
+	if (vfs_is_mount_root(dir)) {
+		buffer_add_text(path, place->entry->name);
+		return;
+	}
+	add_host_path(dir->parent, path);
+	buffer_printf(path, "/%s", place->tid && place->entry->select ? decimal(place->tid).text : dir->name);
+}
+
 static char *host_path_in(const struct vfs_node *dir, const char *name)
 {
 	struct buffer path = {0};
-	buffer_add_text(&path, top_of(dir)->name);
-	node_path_from(dir->mount->root, dir, &path);
+	add_host_path(dir, &path);
 	buffer_printf(&path, "/%s", name);
 	return buffer_take(&path);
 }
@@ -174,7 +181,7 @@ static int stat_node(struct vfs_node *node, struct stat *st)
 static int permit(struct vfs_node *node, int mask)
 {
 	const struct proc_location *location = node->data;
-	return (mask & W_OK) && !location->entry->open_for_writing ? -EACCES : 0;
+	return (mask & W_OK) && !location->entry->open_for_writing && !location->entry->open ? -EACCES : 0;
 }
 
 static int make_contents(struct vfs_node *node, struct task *caller, struct buffer *out)
@@ -211,8 +218,11 @@ static int follow_magic_link(struct vfs_node *node, struct vfs_node **target)
 
 static int open_node(struct vfs_node *node, int flags, struct vfs_opened *opened)
 {
+	struct proc_location location;
+	if (tree_place_of(node)->entry->open)
+		return locate(node, &location)
+			       ?: opened_from_fd(location.entry->open(&location, flags), opened);
 	if (opens_for_writing(flags)) {
-		struct proc_location location;
 		return permit(node, W_OK)
 		    ?: locate(node, &location) ?: opened_from_fd(location.entry->open_for_writing(&location), opened);
 	}
@@ -225,6 +235,8 @@ static int open_node(struct vfs_node *node, int flags, struct vfs_opened *opened
 
 static int regenerate(struct vfs_node *node, int fd)
 {
+	if (tree_place_of(node)->entry->open)
+		return 0;
 	AUTO_BUFFER struct buffer text = {0};
 	/* The file of a process that has gone becomes empty. */
 	if (make_contents(node, NULL, &text))

@@ -49,6 +49,8 @@ struct entry {
 	int (*follow)(const struct proc_location *location,
 		      struct vfs_node **target); /* makes it a magic link */
 	void (*adjust_stat)(const struct proc_location *location, struct stat *st);
+	int (*open)(const struct proc_location *location,
+		    int flags); /* gives a descriptor, in place of made-up contents */
 	int (*open_for_writing)(const struct proc_location *location); /* gives a descriptor */
 };
 

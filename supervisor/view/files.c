@@ -177,7 +177,8 @@ static int generate_package_state(const struct view *view, struct vfs *vfs)
 	static const char *const folders[] = {"/var/lib/apt/lists", "/var/cache/apt/archives",
 					      "/var/cache/debconf", "/var/log/apt"};
 	const struct view_entry *over = view_entry_over(view, VIEW_PACKAGE_DATABASE);
-	if (over->origin != FROM_SYSTEM || !streq(over->guest, VIEW_PACKAGE_DATABASE) || !over->mount)
+	if (view->uid || over->origin != FROM_SYSTEM || !streq(over->guest, VIEW_PACKAGE_DATABASE) ||
+	    !over->mount)
 		return 0;
 	struct vfs_node *database = over->mount->root, *node;
 	/* Where the user has mounted something else, that stands. */

@@ -7,6 +7,10 @@
 static const char *const system_folders[] = {"/usr", "/etc",   "/opt",   "/bin",   "/sbin",
 					     "/lib", "/lib32", "/lib64", "/libx32"};
 
+/* Others are in the system folders. */
+static const char *const package_databases[] = {VIEW_PACKAGE_DATABASE, "/var/lib/rpm",
+						"/var/lib/pacman/local"};
+
 static const char *system_folder_over(const char *path)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(system_folders); i++)
@@ -155,8 +159,8 @@ static int plan_root(struct view *view)
 	for (size_t i = 0; i < ARRAY_SIZE(system_folders); i++)
 		if (!view->policy->no_workspace || !streq(system_folders[i], "/opt"))
 			plan_system_folder(view, system_folders[i]);
-	if (!view->uid)
-		plan_system_folder(view, VIEW_PACKAGE_DATABASE);
+	for (size_t i = 0; i < ARRAY_SIZE(package_databases); i++)
+		plan_system_folder(view, package_databases[i]);
 	view_add(view, VIEW_LINK, FROM_SYSTEM, "/var/run", "/run");
 	return 0;
 }

@@ -1,5 +1,5 @@
 /* Changing modes, owners, times, sizes and extended attributes: who may, whatever the kind of mount. */
-#include "vfs/core/vfs.h"
+#include "vfs/core/acl.h"
 
 #define KEEP_ID ((uid_t)-1)
 
@@ -25,13 +25,17 @@ int vfs_chmod(struct vfs_node *node, const struct vfs_user *user, mode_t mode)
 		return -EPERM;
 	if (!user->privileged && !vfs_user_in_group(user, node->attr->st_gid))
 		mode &= ~S_ISGID;
-	return node->mount->ops->change(node,
-					&(struct vfs_change){.what = VFS_SET_MODE, .mode = mode & ALLPERMS});
+	err = node->mount->ops->change(node,
+				       &(struct vfs_change){.what = VFS_SET_MODE, .mode = mode & ALLPERMS});
+	/* It may be open already. */
+	if (!err)
+		vfs_note_writer(node, user, false);
+	return err;
 }
 
 static mode_t without_set_id(mode_t mode)
 {
-	return mode & ALLPERMS & ~(S_ISUID | (mode & S_IXGRP ? S_ISGID : 0));
+	return mode & ALLPERMS & ~fragile_bits(mode);
 }
 
 int vfs_chown(struct vfs_node *node, const struct vfs_user *user, uid_t uid, gid_t gid)
@@ -81,14 +85,24 @@ int vfs_truncate(struct vfs_node *node, const struct vfs_user *user, off_t size)
 	return node->mount->ops->change(node, &change);
 }
 
-/* Only user.* attributes exist here: the others would be privileges or access rules on the host. */
+void vfs_note_writer(struct vfs_node *node, const struct vfs_user *user, bool has_emptied)
+{
+	const struct vfs_ops *ops = node->mount->ops;
+	const mode_t mode = node->attr->st_mode;
+	if (!S_ISREG(mode) || !fragile_bits(mode) || !ops->mind_writes)
+		return;
+	if (has_emptied && !user->privileged)
+		ops->change(node, &(struct vfs_change){.what = VFS_SET_MODE, .mode = without_set_id(mode)});
+	else
+		ops->mind_writes(node, !user->privileged);
+}
+
+/* Beside ACLs, only user.* attributes exist here: the others would be privileges on the host. */
 static int check_xattr(struct vfs_node *node, const struct vfs_user *user, const char *name, int mask)
 {
 	bool writing = mask == W_OK;
 	if (starts_with(name, "trusted.") || starts_with(name, "security."))
 		return writing ? (user->privileged ? -EOPNOTSUPP : -EPERM) : -ENODATA;
-	if (!writing && starts_with(name, "system.posix_acl_"))
-		return -ENODATA;
 	if (!starts_with(name, "user."))
 		return -EOPNOTSUPP;
 	if (vfs_type(node) != S_IFREG && !vfs_is_dir(node))
@@ -103,12 +117,19 @@ static int check_xattr(struct vfs_node *node, const struct vfs_user *user, const
 
 int vfs_get_xattr(struct vfs_node *node, const struct vfs_user *user, const char *name, struct buffer *value)
 {
+	if (is_name_of_acl(name))
+		return acl_get(node, name, value);
 	return check_xattr(node, user, name, R_OK) ?: node->mount->ops->get_xattr(node, name, value);
+}
+
+bool vfs_may_have_xattrs(const struct vfs_node *node)
+{
+	return vfs_type(node) == S_IFREG || vfs_is_dir(node) || acl_of(node, ACCESS_ACL);
 }
 
 int vfs_list_xattrs(struct vfs_node *node, struct buffer *names)
 {
-	bool can_have_any = node->mount->ops->list_xattrs && (vfs_type(node) == S_IFREG || vfs_is_dir(node));
+	bool can_have_any = node->mount->ops->list_xattrs && vfs_may_have_xattrs(node);
 	return can_have_any ? node->mount->ops->list_xattrs(node, names) : 0;
 }
 
@@ -117,5 +138,7 @@ int vfs_set_xattr(struct vfs_node *node, const struct vfs_user *user, const char
 {
 	if (node->mount->read_only)
 		return -EROFS;
+	if (is_name_of_acl(name))
+		return acl_set(node, user, name, value);
 	return check_xattr(node, user, name, W_OK) ?: node->mount->ops->set_xattr(node, name, value, flags);
 }

@@ -1,5 +1,6 @@
 #include "vfs/core/lower.h"
 #include "vfs/core/cache_ops.h"
+#include "vfs/store/birth.h"
 
 void lower_attach(struct vfs_mount *mount, const char *path, const struct host_options *options)
 {
@@ -114,6 +115,7 @@ void lower_present_file(struct vfs_node *node, struct stat *st)
 	if (node->mount->lower->present)
 		node->mount->lower->present(node, st);
 	lower_present(node->mount, st);
+	set_birth(st, birth_of(&node->own_attr));
 	if (node->mount->host->records) {
 		st->st_ino = node->own_attr.st_ino;
 		st->st_mode = node->own_attr.st_mode;

@@ -1,6 +1,7 @@
 /* Making, linking, removing and renaming names: the checks that are the same for every kind of mount. */
 #include <stdio.h>
 
+#include "vfs/core/acl.h"
 #include "vfs/core/fifo.h"
 #include "vfs/core/node.h"
 #include "vfs/core/quota.h"
@@ -37,6 +38,17 @@ static void choose_owner(const struct vfs_node *dir, const struct vfs_user *user
 		file->mode &= ~S_ISGID;
 }
 
+static int create(struct vfs_node *dir, const char *name, const struct vfs_user *user, struct vfs_new *file,
+		  struct vfs_node **node, struct vfs_opened *opened)
+{
+	choose_owner(dir, user, file);
+	acl_inherit(dir, file);
+	const int err = quota_may_create(dir) ?: dir->mount->ops->create(dir, name, file, node, opened) ?: quota_note_created(*node, opened);
+	if (!err)
+		vfs_note_writer(*node, user, false);
+	return err;
+}
+
 int vfs_create(const struct vfs_parent *parent, const struct vfs_user *user, struct vfs_new file,
 	       struct vfs_node **node, struct vfs_opened *opened)
 {
@@ -45,28 +57,22 @@ int vfs_create(const struct vfs_parent *parent, const struct vfs_user *user, str
 		return err;
 	if ((S_ISCHR(file.mode) || S_ISBLK(file.mode)) && !user->privileged)
 		return -EPERM;
-	choose_owner(parent->dir, user, &file);
-	return quota_may_create(parent->dir) ?: parent->dir->mount->ops->create(parent->dir, parent->name, &file, node, opened)
-		       ?: quota_note_created(*node, opened);
+	return create(parent->dir, parent->name, user, &file, node, opened);
 }
 
 int vfs_create_unnamed(struct vfs_node *dir, const struct vfs_user *user, struct vfs_new file,
 		       struct vfs_node **node, struct vfs_opened *opened)
 {
 	int err = vfs_is_dir(dir) ? may_change_folder(dir, user) : -ENOTDIR;
-	if (err)
-		return err;
-	choose_owner(dir, user, &file);
-	return quota_may_create(dir) ?: dir->mount->ops->create(dir, NULL, &file, node, opened) ?: quota_note_created(*node, opened);
+	return err ?: create(dir, NULL, user, &file, node, opened);
 }
 
 /* Linux's protected_hardlinks: only what one could have written anyway may be pinned by a link. */
 static bool may_link(struct vfs_node *node, const struct vfs_user *user)
 {
 	mode_t mode = node->attr->st_mode;
-	bool set_id = (mode & S_ISUID) || (mode & (S_ISGID | S_IXGRP)) == (S_ISGID | S_IXGRP);
 	return vfs_user_owns(user, node) ||
-	       (S_ISREG(mode) && !set_id && !vfs_permission(node, user, R_OK | W_OK));
+	       (S_ISREG(mode) && !fragile_bits(mode) && !vfs_permission(node, user, R_OK | W_OK));
 }
 
 int vfs_link(struct vfs_node *node, const struct vfs_parent *parent, const struct vfs_user *user)

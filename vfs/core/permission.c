@@ -1,5 +1,5 @@
-/* Mode bits against the virtual user. The host's own check is no use: the supervisor may be root. */
-#include "vfs/core/vfs.h"
+/* Mode bits and ACLs against the virtual user. The host's own check is no use: the supervisor may be root. */
+#include "vfs/core/acl.h"
 
 bool vfs_user_in_group(const struct vfs_user *user, gid_t gid)
 {
@@ -14,10 +14,16 @@ bool vfs_user_owns(const struct vfs_user *user, const struct vfs_node *node)
 	return user->privileged || user->uid == node->attr->st_uid;
 }
 
-static bool mode_allows(const struct stat *attr, const struct vfs_user *user, int mask)
+static bool mode_allows(const struct vfs_node *node, const struct vfs_user *user, int mask)
 {
+	const struct stat *attr = node->attr;
 	if (user->privileged)
 		return !(mask & X_OK) || S_ISDIR(attr->st_mode) || (attr->st_mode & 0111);
+	/* As on Linux, a list with an empty mask is not looked at. */
+	const struct buffer *acl =
+		user->uid != attr->st_uid && (attr->st_mode & S_IRWXG) ? acl_of(node, ACCESS_ACL) : NULL;
+	if (acl)
+		return acl_allows(acl, attr, user, mask);
 	mode_t granted = attr->st_mode;
 	if (user->uid == attr->st_uid)
 		granted >>= 6;
@@ -32,7 +38,7 @@ int vfs_permission(struct vfs_node *node, const struct vfs_user *user, int mask)
 	if ((mask & W_OK) && node->mount->read_only &&
 	    (type == S_IFREG || type == S_IFDIR || type == S_IFLNK))
 		return -EROFS;
-	if (!mode_allows(node->attr, user, mask))
+	if (!mode_allows(node, user, mask))
 		return -EACCES;
 	return node->mount->ops->permit ? node->mount->ops->permit(node, mask) : 0;
 }

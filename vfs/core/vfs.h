@@ -121,12 +121,13 @@ struct vfs_listing {
 
 /* A file to be made. */
 struct vfs_new {
-	mode_t mode;
+	mode_t mode, umask;
 	uid_t uid;
 	gid_t gid;
 	dev_t device;
 	const char *link_target;
-	int open_flags;      /* for a regular file, which is opened too */
+	const struct buffer *access_acl, *default_acl; /* its folder's, or NULL */
+	int open_flags;                                /* for a regular file, which is opened too */
 	bool leads_to_mount; /* made even on a full disk, or the sandbox could not start to free any */
 };
 
@@ -190,6 +191,9 @@ struct vfs_ops {
 	int (*rename)(struct vfs_node *node, struct vfs_node *dir, const char *name, struct vfs_node *victim,
 		      unsigned flags);
 	int (*change)(struct vfs_node *node, const struct vfs_change *change);
+	/* For a regular file with set-id bits: whether they are to go once it is seen to have been written.
+	 */
+	void (*mind_writes)(struct vfs_node *node, bool clears_set_id);
 	int (*get_xattr)(struct vfs_node *node, const char *name, struct buffer *value);
 	int (*list_xattrs)(struct vfs_node *node, struct buffer *names);
 	/* With no value, the attribute is removed. */
@@ -381,7 +385,7 @@ int vfs_sync_folder(struct vfs_node *dir);
 /* As the operation of that name. */
 int vfs_lasting_fd(const struct vfs_mount *mount);
 
-/* namespace.c; of `file`, the caller sets all but the owner. */
+/* namespace.c; of `file`, the caller sets all but the owner and the ACLs. */
 int vfs_create(const struct vfs_parent *parent, const struct vfs_user *user, struct vfs_new file,
 	       struct vfs_node **node, struct vfs_opened *opened);
 int vfs_create_unnamed(struct vfs_node *dir, const struct vfs_user *user, struct vfs_new file,
@@ -397,7 +401,10 @@ int vfs_chmod(struct vfs_node *node, const struct vfs_user *user, mode_t mode);
 int vfs_chown(struct vfs_node *node, const struct vfs_user *user, uid_t uid, gid_t gid);
 int vfs_set_times(struct vfs_node *node, const struct vfs_user *user, const struct timespec times[2]);
 int vfs_truncate(struct vfs_node *node, const struct vfs_user *user, off_t size);
+/* After it has been opened for writing. Writes pass us by, so they count as this user's from now on. */
+void vfs_note_writer(struct vfs_node *node, const struct vfs_user *user, bool has_emptied);
 int vfs_get_xattr(struct vfs_node *node, const struct vfs_user *user, const char *name, struct buffer *value);
+bool vfs_may_have_xattrs(const struct vfs_node *node);
 int vfs_list_xattrs(struct vfs_node *node, struct buffer *names);
 int vfs_set_xattr(struct vfs_node *node, const struct vfs_user *user, const char *name,
 		  const struct buffer *value, int flags);

@@ -13,11 +13,13 @@
 /* Per catch-up, so that a busy writer cannot keep the supervisor here. */
 #define MAX_READS 64
 
-/* One watch of the host instance: on a store, or on a host file that any number of mounts show. */
+/* One watch of the host instance: on a store, on a host file that any number of mounts show, or for one
+ * event. */
 struct host_watch {
 	int descriptor;
 	struct store *store;
 	struct watched *users;
+	struct vfs_node *awaiting; /* referenced */
 	UT_hash_handle hh;
 };
 
@@ -60,17 +62,27 @@ static struct watched *watched_of(const struct vfs_node *node)
 	return watched;
 }
 
+static void free_host_watch(struct host_watch *host)
+{
+	vfs_unref(host->awaiting);
+	free(host);
+}
+
+static void remove_host_watch(struct watches *watches, struct host_watch *host)
+{
+	inotify_rm_watch(watches->readable.fd, host->descriptor);
+	HASH_DEL(watches->host_watches, host);
+	free_host_watch(host);
+}
+
 static void disconnect(struct watches *watches, struct watched *watched)
 {
 	struct host_watch *host = TAKE(watched->host);
 	watch_remove(&watched->below);
 	if (host)
 		LL_DELETE2(host->users, watched, next_user);
-	if (host && !host->users) {
-		inotify_rm_watch(watches->readable.fd, host->descriptor);
-		HASH_DEL(watches->host_watches, host);
-		free(host);
-	}
+	if (host && !host->users)
+		remove_host_watch(watches, host);
 }
 
 static void release_if_unwatched(struct watched *watched)
@@ -117,7 +129,9 @@ static uint32_t with_type(const struct vfs_node *node, uint32_t mask)
 
 static void deliver_to_node_and_folder(struct vfs_node *node, uint32_t mask)
 {
-	if (!vfs_is_mount_root(node) && !node->detached)
+	if (node->detached && !(mask & IN_ATTRIB))
+		mask |= IN_EXCL_UNLINK;
+	if (node->parent && !vfs_is_mount_root(node) && !(mask & IN_DELETE_SELF))
 		deliver(watched_of(node->parent), with_type(node, mask), 0, node->name);
 	deliver(watched_of(node), with_type(node, mask), 0, "");
 }
@@ -164,13 +178,22 @@ static void take_host_event(const struct watches *watches, struct watched *watch
 static void take_event(struct watches *watches, const struct inotify_event *event)
 {
 	struct watched *watched, *next;
+	struct host_watch *host, *next_host;
 	if (event->mask & IN_Q_OVERFLOW) {
 		HASH_ITER(hh, watches->watched, watched, next)
 			deliver(watched, IN_Q_OVERFLOW, 0, "");
+		HASH_ITER(hh, watches->host_watches, host, next_host)
+			if (host->awaiting)
+				remove_host_watch(watches, host);
 		return;
 	}
-	struct host_watch *host;
 	HASH_FIND_INT(watches->host_watches, &event->wd, host);
+	if (host && host->awaiting) {
+		if (event->mask & IN_ALL_EVENTS)
+			deliver_to_node_and_folder(host->awaiting, event->mask & IN_ALL_EVENTS);
+		remove_host_watch(watches, host);
+		return;
+	}
 	if (!host || (event->mask & IN_IGNORED))
 		return;
 	const struct outside_event outside = {event->mask, event->cookie, event->len ? event->name : ""};
@@ -350,9 +373,46 @@ void watch_follow(struct vfs_node *node, struct file_id old)
 	connect_to_host(watches, watched);
 }
 
+struct file_id watch_file(const struct watcher *watcher)
+{
+	return watcher->watched->id;
+}
+
 bool watch_is_on(const struct vfs_node *node)
 {
 	return watched_of(node);
+}
+
+static bool has_watcher_for(const struct watched *watched, uint32_t mask)
+{
+	for (const struct watcher *watcher = watched ? watched->watchers : NULL; watcher;
+	     watcher = watcher->next)
+		if (watcher->mask & mask)
+			return true;
+	return false;
+}
+
+bool watch_is_for(const struct vfs_node *node, uint32_t mask)
+{
+	return has_watcher_for(watched_of(node), mask) ||
+	       (node->parent && has_watcher_for(watched_of(node->parent), mask));
+}
+
+int watch_await(struct vfs_node *node, int fd, uint32_t mask)
+{
+	struct host_watch *host;
+	if (watch_on_host(node->mount->vfs->watches, fd, mask | IN_MASK_CREATE, &host))
+		return 0;
+	host->awaiting = vfs_ref(node);
+	return host->descriptor;
+}
+
+bool watch_is_awaiting(struct vfs *vfs, int number)
+{
+	struct host_watch *host;
+	watch_catch_up(vfs);
+	HASH_FIND_INT(vfs->watches->host_watches, &number, host);
+	return host;
 }
 
 void watches_destroy(struct vfs *vfs)
@@ -362,7 +422,7 @@ void watches_destroy(struct vfs *vfs)
 	watch_remove(&vfs->watches->foreign_store);
 	reactor_cancel(vfs->reactor, &vfs->watches->readable);
 	close(vfs->watches->readable.fd);
-	HASH_FREE_ALL(vfs->watches->host_watches, free);
+	HASH_FREE_ALL(vfs->watches->host_watches, free_host_watch);
 	free(TAKE(vfs->watches));
 }
 

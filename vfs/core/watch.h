@@ -14,9 +14,13 @@
 
 /* The listener's side of one watch. It owns this. */
 struct watcher {
-	/* IN_IGNORED says that the watch has ended and is removed already. */
+	/*
+	 * IN_IGNORED says that the watch has ended and is removed already, and IN_EXCL_UNLINK that the file
+	 * was used by a name that has gone.
+	 */
 	void (*deliver)(struct watcher *watcher, uint32_t mask, uint32_t cookie, const char *name);
 	void *owner;
+	uint32_t mask; /* it is told of other events too, but for those that cost extra */
 
 	struct watched *watched;
 	struct watcher *prev, *next;
@@ -24,11 +28,22 @@ struct watcher {
 
 struct watcher *watch_find(struct vfs_node *node, const void *owner);
 int watch_add(struct vfs_node *node, struct watcher *watcher);
+struct file_id watch_file(const struct watcher *watcher);
 void watch_remove(struct watcher *watcher);
 void watch_catch_up(struct vfs *vfs);
 void watches_destroy(struct vfs *vfs);
 
-/* For overlays. `node` may be NULL if `mask` has the type. */
+/* Whether a watcher of the node or of its folder has asked for that. */
+bool watch_is_for(const struct vfs_node *node, uint32_t mask);
+/*
+ * When the host first has that event for the file of `fd`, it counts as the node's. Gives a number for
+ * watch_is_awaiting(), or 0 if the host has no watch to spare.
+ */
+int watch_await(struct vfs_node *node, int fd, uint32_t mask);
+bool watch_is_awaiting(struct vfs *vfs, int number);
+
+/* For overlays, and for the use of folders, which the host does not see. `node` may be NULL if `mask` has the
+ * type. */
 void watch_notify_self(struct vfs_node *node, uint32_t mask);
 void watch_notify_name(struct vfs_node *dir, const char *name, const struct vfs_node *node, uint32_t mask,
 		       uint32_t cookie);

@@ -6,6 +6,7 @@
 
 #include "base/message.h"
 #include "vfs/hiding/secrets.h"
+#include "vfs/store/birth.h"
 
 void host_options_to_spec(const struct host_options *options, struct layer_spec *spec)
 {
@@ -61,7 +62,7 @@ static bool is_kernel_interface(int fd)
 
 int host_tree_take_top(struct host_tree *tree, int fd, struct stat *st)
 {
-	int err = fd < 0 ? fd : or_errno(fstat(fd, st));
+	int err = fd < 0 ? fd : stat_with_birth(fd, "", st);
 	if (err)
 		return err;
 	tree->device = tree->last_safe_device = st->st_dev;
@@ -188,7 +189,7 @@ int host_tree_enter(struct host_tree *tree, int dir_fd, struct buffer *path, con
 	AUTO_CLOSE int fd = is_dot_or_dot_dot(name) ? -ENOENT : or_errno(openat(dir_fd, name, HANDLE_FLAGS));
 	if (fd < 0)
 		return fd == -ENOTDIR ? -ENOENT : fd;
-	if (fstat(fd, st) || host_tree_is_off_limits(tree, dir_fd, name, st) ||
+	if (stat_with_birth(fd, "", st) || host_tree_is_off_limits(tree, dir_fd, name, st) ||
 	    host_tree_hides(tree, path, name, S_ISDIR(st->st_mode)))
 		return -ENOENT;
 	buffer_printf(path, "/%s", name);
@@ -202,7 +203,7 @@ int host_tree_open(struct host_tree *tree, int top_fd, const char *relative_path
 	host_tree_path(tree, &path);
 	char *rest, *name = strtok_r(names, "/", &rest);
 	if (!name)
-		return or_errno(fstat(top_fd, st)) ?: or_errno(fcntl(top_fd, F_DUPFD_CLOEXEC, 0));
+		return stat_with_birth(top_fd, "", st) ?: or_errno(fcntl(top_fd, F_DUPFD_CLOEXEC, 0));
 	AUTO_CLOSE int fd = host_tree_enter(tree, top_fd, &path, name, st);
 	while (fd >= 0 && (name = strtok_r(NULL, "/", &rest))) {
 		if (tree->options.public_only && !(st->st_mode & S_IXOTH))

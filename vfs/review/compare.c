@@ -36,7 +36,7 @@ int view_xattrs_visit(const struct file_view *view, const struct file *file, xat
 	int err = 0;
 	for (const struct xattr *xattr = file->inode ? file->inode->xattrs : NULL; xattr && !err;
 	     xattr = xattr->next)
-		err = visit(xattr->name, &xattr->value, context);
+		err = visit_if_users(xattr->name, &xattr->value, &(struct visiting){visit, context});
 	if (file->inode || !(file_is_folder(file) || S_ISREG(file->version.mode)))
 		return err;
 	AUTO_CLOSE int handle = host_files_handle(view->host, file->source);

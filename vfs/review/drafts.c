@@ -8,9 +8,6 @@
 #include "vfs/review/plan.h"
 #include "vfs/review/risk.h"
 
-#define ACCESS_ACL "system.posix_acl_access"
-#define DEFAULT_ACL "system.posix_acl_default"
-
 /* A file of the sandbox with several names, and the first of them that has been staged. */
 struct staged_file {
 	const struct inode *inode;

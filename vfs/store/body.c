@@ -96,6 +96,11 @@ void body_remove(struct store *store, struct inode *inode)
 void body_take_attributes(const struct store *store, struct inode *inode, const struct stat *st)
 {
 	struct stat *attr = &inode->attr;
+	if (inode->loses_set_id &&
+	    (attr->st_size != st->st_size || !time_equal(attr->st_mtim, st->st_mtim))) {
+		attr->st_mode &= ~fragile_bits(attr->st_mode);
+		inode->loses_set_id = false;
+	}
 	attr->st_size = st->st_size;
 	attr->st_blocks = st->st_blocks;
 	attr->st_atim = st->st_atim;

@@ -5,6 +5,9 @@
 
 struct store;
 
+#define ACCESS_ACL "system.posix_acl_access"
+#define DEFAULT_ACL "system.posix_acl_default"
+
 struct xattr {
 	char *name;
 	struct buffer value;
@@ -41,6 +44,7 @@ struct inode {
 	bool is_on_host;    /* it has ended because the host has the same file */
 	bool is_made_ahead; /* its body is on disk before has_body says so */
 	bool may_go_later;  /* its body is small, and nobody has it open */
+	bool loses_set_id;  /* once its body has another size or time than `attr`: it has been written */
 	bool is_recorded, is_changed;
 
 	size_t charge;
@@ -129,6 +133,17 @@ struct layer {
 static inline struct short_text body_name(uint64_t id, uint64_t epoch)
 {
 	return epoch ? short_printf("%lu.%lu", id, epoch) : decimal(id);
+}
+
+static inline bool is_name_of_acl(const char *name)
+{
+	return streq(name, ACCESS_ACL) || streq(name, DEFAULT_ACL);
+}
+
+/* The set-id bits that a write or a new owner takes from that mode. */
+static inline mode_t fragile_bits(mode_t mode)
+{
+	return mode & (S_ISUID | (mode & S_IXGRP ? S_ISGID : 0));
 }
 
 static inline bool layer_is_of_cached_image(const struct layer_spec *spec)

@@ -65,6 +65,7 @@ struct inode *inode_split_off(struct store *store, struct inode *inode)
 	twin->is_opaque = inode->is_opaque;
 	twin->link_target = TAKE(inode->link_target);
 	twin->epoch = inode->epoch;
+	twin->loses_set_id = inode->loses_set_id;
 	twin->user = TAKE(inode->user);
 	const struct xattr *xattr;
 	LL_FOREACH(inode->xattrs, xattr)

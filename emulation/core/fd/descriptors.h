@@ -31,6 +31,8 @@ struct guest_file_kind {
 	bool is_path_only;
 	/* Optional: the host file that a placeholder stands for, to be looked at in its place. */
 	int (*backing_fd)(const struct guest_file *file);
+	/* Optional: adds the lines that only this kind has in /proc/PID/fdinfo. */
+	void (*describe)(struct guest_file *file, struct buffer *out);
 	/* Optional: a scan has met it there. An error makes the scan count for nothing. */
 	int (*note_held)(struct guest_file *file, struct task *task, int fd);
 };
@@ -60,7 +62,7 @@ void guest_file_set_node(struct guest_file *file, struct vfs_node *node);
 int guest_file_add_node(struct sandbox *sandbox, struct file_id id, struct vfs_node *node);
 /* The same for a read-only copy of the node's contents. */
 int guest_file_add_stand_in(struct sandbox *sandbox, struct file_id id, struct vfs_node *node);
-/* A descriptor to stand for an O_PATH handle of `node`, which cannot be handed over itself. */
+/* A descriptor to stand for an O_PATH handle of `node`. It can be neither read nor written. */
 int path_handle_open(struct sandbox *sandbox, struct vfs_node *node);
 /* Records a pipe or file of the user's that the guest inherits. It can be reopened only for `access_mode`. */
 int guest_file_add_inherited(struct sandbox *sandbox, int fd, int access_mode);
@@ -79,6 +81,13 @@ struct descriptor {
 
 /* All of these give EBADF for a number that is not open. */
 int descriptor_find(struct task *task, int fd, struct descriptor *descriptor);
+/* The same for a call that an O_PATH handle is no good for. */
+static inline int descriptor_find_open(struct task *task, int fd, struct descriptor *descriptor)
+{
+	const int err = descriptor_find(task, fd, descriptor);
+	return err ?: descriptor->file && descriptor->file->kind->is_path_only ? -EBADF : 0;
+}
+
 /* What the host has at that number, even if it is hidden from the guest. */
 int descriptor_host_stat(struct task *task, int fd, struct stat *st);
 /* A file with no path gets a node with no parent, good for this request. */

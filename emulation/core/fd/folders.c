@@ -1,8 +1,10 @@
 #include "emulation/core/fd/folders.h"
 
 #include <sys/file.h>
+#include <sys/inotify.h>
 
 #include "emulation/core/sandbox.h"
+#include "vfs/core/watch.h"
 
 #define PROBES_BEFORE_GROWING 2
 /* In a pool of this size the next one is nearly always free. It grows to that as folders are opened. */
@@ -69,6 +71,10 @@ struct short_text placeholder_name(unsigned number)
 /* Gives a locked description of the placeholder, unless the guest still has one. */
 static int claim(struct open_folder *folder, int flags)
 {
+	/* Our own close would be taken for the guest's. */
+	if (folder->awaited_close && watch_is_awaiting(&folder->sandbox->vfs, folder->awaited_close))
+		return -EBUSY;
+	folder->awaited_close = 0;
 	AUTO_CLOSE int fd =
 		or_errno(openat(folder->sandbox->vfs.run_fd, placeholder_name(folder->number).text,
 				O_RDONLY | O_DIRECTORY | O_CLOEXEC | flags));
@@ -154,6 +160,10 @@ int folder_open(struct sandbox *sandbox, struct vfs_node *node, int flags, struc
 	*folder = pool_of(sandbox)->folders;
 	(*folder)->file.node = node;
 	CALL_HOOKS(record_changed, sandbox, &(*folder)->file);
+	if (watch_is_for(node, IN_OPEN))
+		watch_notify(node, IN_OPEN);
+	if (watch_is_for(node, IN_CLOSE_NOWRITE))
+		(*folder)->awaited_close = watch_await(node, fd, IN_CLOSE_NOWRITE);
 	return fd;
 }
 

@@ -16,6 +16,8 @@ struct open_folder {
 	struct guest_file file; /* its node is held, and NULL if the placeholder is known to be free */
 	unsigned number;
 	int lock; /* LOCK_SH, LOCK_EX or 0 */
+	pid_t locker;
+	int awaited_close; /* from watch_await(), or 0 */
 	struct sandbox *sandbox;
 
 	/* A snapshot, taken at the first read after an open or a seek. */

@@ -27,3 +27,5 @@ int terminal_open(struct vfs *vfs, dev_t device, int flags, struct vfs_opened *o
 int terminal_slave_handle(int master, unsigned *number);
 /* Those of the slaves, which are borrowed. Gives their count. */
 size_t terminals_list_handles(const struct vfs *vfs, int **handles);
+/* In place of the sandbox's user. */
+void terminal_give_to(struct vfs *vfs, unsigned number, uid_t owner);

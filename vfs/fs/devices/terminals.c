@@ -10,6 +10,8 @@
 #define TTY_GROUP 5
 
 struct terminal {
+	bool has_owner;
+	uid_t owner;
 	unsigned number;
 	/* O_PATH, so that it keeps no end open. It dies with the master, even if the number is used again. */
 	int slave_handle;
@@ -120,7 +122,7 @@ static int lookup(struct vfs_node *dir, const char *name, struct vfs_node **node
 	*attr = terminal->attr;
 	attr->st_dev = dir->mount->device;
 	attr->st_mode = S_IFCHR | 0620;
-	attr->st_uid = *(const uid_t *)dir->data;
+	attr->st_uid = terminal->has_owner ? terminal->owner : *(const uid_t *)dir->data;
 	attr->st_gid = TTY_GROUP;
 	return 0;
 }
@@ -147,4 +149,14 @@ struct vfs_mount *terminals_mount(struct vfs *vfs, uid_t uid)
 	mount->open_device = device_open;
 	mount->root->data = memcpy(NEW(uid_t), &uid, sizeof(uid));
 	return mount;
+}
+
+void terminal_give_to(struct vfs *vfs, unsigned number, uid_t owner)
+{
+	struct terminal *terminal;
+	LL_FOREACH(vfs->terminals, terminal)
+		if (terminal->number == number) {
+			terminal->has_owner = true;
+			terminal->owner = owner;
+		}
 }

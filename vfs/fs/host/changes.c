@@ -1,5 +1,6 @@
 /* Changing the host's files, for a write-through mount. The broker does it. */
 #include "vfs/fs/host/host.h"
+#include "vfs/store/birth.h"
 
 static int check_access(struct vfs_node *node, int mask)
 {
@@ -22,9 +23,9 @@ static int create(struct vfs_node *dir, const char *name, const struct vfs_new *
 		job.bytes = (struct iovec){(char *)file->link_target, strlen(file->link_target)};
 	const int result = dir_fd < 0 ? dir_fd : broker_ask(&job);
 	if (result < 0 || !S_ISREG(file->mode))
-		return result ?: or_errno(fstatat(dir_fd, name, &made->st, AT_SYMLINK_NOFOLLOW));
+		return result ?: stat_with_birth(dir_fd, name, &made->st);
 	AUTO_CLOSE int fd = result;
-	const int err = or_errno(fstat(fd, &made->st));
+	const int err = stat_with_birth(fd, "", &made->st);
 	if (!err && opened)
 		*opened = (struct vfs_opened){take_fd(&fd), file_id_of(&made->st)};
 	return err;

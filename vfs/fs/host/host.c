@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/features.h"
 #include "vfs/core/cache_ops.h"
+#include "vfs/store/birth.h"
 
 int host_adopt_top(struct vfs_mount *mount, int handle)
 {
@@ -54,7 +55,7 @@ static int open_entry_handle(struct vfs_node *node, int dir_fd)
 {
 	AUTO_CLOSE int fd = or_errno(openat(dir_fd, node->name, HANDLE_FLAGS));
 	struct lower_entry found = {0};
-	int err = fd < 0 ? fd : or_errno(fstat(fd, &found.st));
+	int err = fd < 0 ? fd : stat_with_birth(fd, "", &found.st);
 	if (err)
 		return err == -ENOENT ? lower_mark_stale(node) : err;
 	/* A folder on the way to a mount is never looked up again, so it follows the host here. */
@@ -165,7 +166,7 @@ static int open_node(struct vfs_node *node, int flags, struct vfs_opened *opened
 		fd = handle < 0 ? handle : reopen_fd(handle, flags | O_NONBLOCK);
 	}
 	struct lower_entry found = {0};
-	int err = fd < 0 ? fd : or_errno(fstat(fd, &found.st));
+	int err = fd < 0 ? fd : stat_with_birth(fd, "", &found.st);
 	if (err)
 		return err;
 	bool became_private = node->mount->host->options.public_only && !(found.st.st_mode & S_IROTH);
@@ -226,7 +227,7 @@ static bool host_path(struct vfs_node *node, struct buffer *out)
 static int find(struct vfs_node *dir, const char *name, struct lower_entry *found)
 {
 	int dir_fd = host_folder_fd(dir);
-	int err = dir_fd < 0 ? dir_fd : or_errno(fstatat(dir_fd, name, &found->st, AT_SYMLINK_NOFOLLOW));
+	int err = dir_fd < 0 ? dir_fd : stat_with_birth(dir_fd, name, &found->st);
 	found->is_off_limits = !err && host_tree_is_off_limits(dir->mount->host, dir_fd, name, &found->st);
 	return err;
 }
@@ -253,7 +254,7 @@ static bool is_exact(struct vfs_node *dir, const struct vfs_listing *listing)
 static int stat_afresh(struct vfs_node *node)
 {
 	struct lower_entry found = {0};
-	int err = node->fd >= 0    ? or_errno(fstat(node->fd, &found.st))
+	int err = node->fd >= 0    ? stat_with_birth(node->fd, "", &found.st)
 		  : node->detached ? -ENOENT
 				   : lower_find(node->parent, node->name, &found);
 	if (err || !lower_is_bound_to(node, &found))

@@ -122,6 +122,10 @@ int overlay_create(struct vfs_node *dir, const char *name, const struct vfs_new 
 	*node = node_new(dir->mount, dir, name ?: short_printf("#%lu", record->attr.st_ino).text);
 	node_bind(*node, record);
 	err = S_ISREG(file->mode) ? make_body(*node, file->open_flags, opened) : 0;
+	if (!err && file->access_acl)
+		xattr_set(store, record, ACCESS_ACL, file->access_acl);
+	if (!err && file->default_acl)
+		xattr_set(store, record, DEFAULT_ACL, file->default_acl);
 	if (!err && name) {
 		put_name(*node, dir, name);
 		note_folder_change(dir, S_ISDIR(file->mode));
@@ -211,9 +215,29 @@ static void drop_link(struct vfs_node *node)
 	host_link_set(node->mount->store, layer_of(node->mount), &link);
 }
 
-static void notify_if_deleted(struct vfs_node *node)
+/*
+ * Before it loses a name. A file that is open lasts until its last close, and the host tells of that unless
+ * the body has other names or holders. True if it will.
+ */
+static bool await_deletion(struct vfs_node *node)
 {
-	if (!node->attr->st_nlink)
+	const struct store *store = node->mount->store;
+	const struct inode *record = node_record(node);
+	if (!watch_is_on(node) || !record || !record->has_body || record->attr.st_nlink != 1 || node->holds ||
+	    store->is_foreign || body_is_frozen(store, record))
+		return false;
+	watch_mute(node->inode->aliases);
+	int fd = body_open(store, record, O_RDONLY | O_NOATIME);
+	const bool is_awaited =
+		fd >= 0 && probe_lease(fd, F_WRLCK) == -EAGAIN && watch_await(node, fd, IN_DELETE_SELF);
+	close_fd(&fd);
+	watch_unmute(node);
+	return is_awaited;
+}
+
+static void notify_if_deleted(struct vfs_node *node, bool is_awaited)
+{
+	if (!node->attr->st_nlink && !is_awaited)
 		watch_notify_self(node, IN_DELETE_SELF);
 }
 
@@ -224,13 +248,14 @@ int overlay_remove(struct vfs_node *node)
 	if (err)
 		return err;
 	watch_catch_up(dir->mount->vfs);
+	const bool is_awaited = await_deletion(node);
 	drop_link(node);
 	vacate_name(node);
 	note_folder_change(dir, -vfs_is_dir(node));
 	store_commit(dir->mount->store);
 	if (!vfs_is_dir(node))
 		watch_notify_self(node, IN_ATTRIB);
-	notify_if_deleted(node);
+	notify_if_deleted(node, is_awaited);
 	watch_notify_name(dir, node->name, node, IN_DELETE, 0);
 	return 0;
 }
@@ -281,6 +306,7 @@ int overlay_rename(struct vfs_node *node, struct vfs_node *dir, const char *name
 	if (err)
 		return err;
 	watch_catch_up(dir->mount->vfs);
+	const bool is_awaited = victim && !exchange && await_deletion(victim);
 	AUTO_FREE char *old_name = xstrdup(node->name);
 	int folders_in = vfs_is_dir(node), folders_out = victim && vfs_is_dir(victim);
 	if ((folders_in && lower_shows_in(node)) || (exchange && folders_out && lower_shows_in(victim)))
@@ -305,7 +331,7 @@ int overlay_rename(struct vfs_node *node, struct vfs_node *dir, const char *name
 		watch_notify_self(victim, IN_ATTRIB);
 	watch_notify_self(node, IN_MOVE_SELF);
 	if (victim && !exchange)
-		notify_if_deleted(victim);
+		notify_if_deleted(victim, is_awaited);
 	if (exchange) {
 		notify_move(victim, dir, name);
 		watch_notify_self(victim, IN_MOVE_SELF);
@@ -342,6 +368,31 @@ static void set_time(struct timespec *time, struct timespec value)
 		*time = value.tv_nsec == UTIME_NOW ? file_time_now() : value;
 }
 
+/* What its body is like now tells a later write. */
+static void set_loses_set_id(struct vfs_node *node, bool loses)
+{
+	node_body_refresh(node);
+	node_record(node)->loses_set_id = loses && fragile_bits(node->attr->st_mode);
+}
+
+void overlay_mind_writes(struct vfs_node *node, bool clears_set_id)
+{
+	struct inode *record = node_record(node);
+	if (!record || record->loses_set_id == clears_set_id || store_begin(node->mount->store, true))
+		return;
+	set_loses_set_id(node, clears_set_id);
+	inode_changed(node->mount->store, record);
+	TELL_CACHE(node->mount->vfs, update, node->inode);
+	store_commit(node->mount->store);
+}
+
+static uint32_t event_of(const struct vfs_change *change)
+{
+	const bool sets_one_time = change->what == VFS_SET_TIMES && (change->times[0].tv_nsec == UTIME_OMIT ||
+								     change->times[1].tv_nsec == UTIME_OMIT);
+	return !sets_one_time ? IN_ATTRIB : change->times[0].tv_nsec == UTIME_OMIT ? IN_MODIFY : IN_ACCESS;
+}
+
 int overlay_change(struct vfs_node *node, const struct vfs_change *change)
 {
 	bool empties = (change->what & VFS_SET_SIZE) && !change->size;
@@ -350,12 +401,17 @@ int overlay_change(struct vfs_node *node, const struct vfs_change *change)
 	if (err)
 		return err;
 	struct stat *attr = node->attr;
+	const bool minds_writes = node_record(node)->loses_set_id;
+	if (minds_writes)
+		set_loses_set_id(node, false);
 	/* A regular file's size and times are those of its body, and the host tells watchers. */
 	bool in_store = S_ISREG(attr->st_mode) && (change->what & (VFS_SET_SIZE | VFS_SET_TIMES));
 	err = in_store ? change_file(node, change) : 0;
 	/* An old reader may be all that is left of a removed file, and then there is only the record. */
-	if (err && !(err == -ENOENT && !attr->st_nlink))
+	if (err && !(err == -ENOENT && !attr->st_nlink)) {
+		set_loses_set_id(node, minds_writes);
 		return err;
+	}
 	if (change->what & VFS_SET_MODE)
 		attr->st_mode = (attr->st_mode & S_IFMT) | change->mode;
 	if (change->what & VFS_SET_OWNER) {
@@ -366,10 +422,12 @@ int overlay_change(struct vfs_node *node, const struct vfs_change *change)
 		set_time(&attr->st_atim, change->times[0]);
 		set_time(&attr->st_mtim, change->times[1]);
 	}
+	if (minds_writes)
+		set_loses_set_id(node, true);
 	note_change(node, vfs_is_dir(node) && change->what == VFS_SET_TIMES);
 	store_commit(node->mount->store);
 	if (!in_store)
-		watch_notify(node, IN_ATTRIB);
+		watch_notify(node, event_of(change));
 	return 0;
 }
 

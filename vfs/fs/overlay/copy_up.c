@@ -44,8 +44,7 @@ static void copy_xattrs(struct vfs_node *node, struct inode *record)
 {
 	const struct lower_ops *lower = node->mount->lower;
 	AUTO_BUFFER struct buffer names = {0};
-	if ((vfs_type(node) != S_IFREG && !vfs_is_dir(node)) || lower_permit(node, R_OK) ||
-	    lower->list_xattrs(node, &names))
+	if (!vfs_may_have_xattrs(node) || lower_permit(node, R_OK) || lower->list_xattrs(node, &names))
 		return;
 	for (size_t offset = 0; offset < names.length; offset += strlen(names.data + offset) + 1) {
 		AUTO_BUFFER struct buffer value = {0};

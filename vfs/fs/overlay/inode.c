@@ -4,6 +4,7 @@
 #include "vfs/core/quota.h"
 #include "vfs/core/watch.h"
 #include "vfs/fs/overlay/parts.h"
+#include "vfs/store/birth.h"
 #include "vfs/store/body_helper.h"
 
 /* Above the inode numbers of the host folder below. */
@@ -32,6 +33,7 @@ static struct inode *record_with_id(const struct vfs_mount *mount, const struct 
 		.st_mtim = now,
 		.st_ctim = now,
 	};
+	set_birth(&record->attr, now);
 	if (file->link_target && S_ISLNK(file->mode)) {
 		record->link_target = xstrdup(file->link_target);
 		record->attr.st_size = (off_t)strlen(file->link_target);

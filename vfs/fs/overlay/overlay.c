@@ -272,6 +272,7 @@ const struct vfs_ops overlay_ops = {
 	.remove = overlay_remove,
 	.rename = overlay_rename,
 	.change = overlay_change,
+	.mind_writes = overlay_mind_writes,
 	.get_xattr = get_xattr,
 	.list_xattrs = list_xattrs,
 	.set_xattr = overlay_set_xattr,

@@ -102,6 +102,7 @@ int overlay_remove(struct vfs_node *node);
 int overlay_rename(struct vfs_node *node, struct vfs_node *dir, const char *name, struct vfs_node *victim,
 		   unsigned flags);
 int overlay_change(struct vfs_node *node, const struct vfs_change *change);
+void overlay_mind_writes(struct vfs_node *node, bool clears_set_id);
 int overlay_set_xattr(struct vfs_node *node, const char *name, const struct buffer *value, int flags);
 void count_subfolders(struct inode *folder, int more);
 

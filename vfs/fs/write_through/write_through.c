@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/clock.h"
 #include "vfs/core/cache_ops.h"
 #include "vfs/core/mount.h"
 #include "vfs/fs/write_through/write_guard.h"
@@ -15,6 +16,9 @@ struct recorded {
 	uid_t uid;
 	gid_t gid;
 	mode_t set_id_bits;
+	bool loses_set_id; /* once it has another size or time than these: it has been written */
+	off_t size;
+	struct timespec modified;
 	UT_hash_handle hh;
 };
 
@@ -47,9 +51,12 @@ static void drop_record(const struct vfs_node *node)
 
 static void apply_record(const struct vfs_node *node, struct stat *st)
 {
-	const struct recorded *record = find_record(node);
+	struct recorded *record = find_record(node);
 	if (!record)
 		return;
+	if (record->loses_set_id &&
+	    (record->size != st->st_size || !time_equal(record->modified, st->st_mtim)))
+		record->set_id_bits &= ~fragile_bits(st->st_mode | record->set_id_bits);
 	st->st_uid = record->uid;
 	st->st_gid = record->gid;
 	st->st_mode = (st->st_mode & ~SET_ID_BITS) | record->set_id_bits;
@@ -75,6 +82,8 @@ static int record(struct vfs_node *node, uid_t uid, gid_t gid, mode_t mode)
 	record->uid = uid;
 	record->gid = gid;
 	record->set_id_bits = mode & SET_ID_BITS;
+	record->size = node->attr->st_size;
+	record->modified = node->attr->st_mtim;
 	apply_record(node, node->attr);
 	return 0;
 }
@@ -278,6 +287,15 @@ static int change_node(struct vfs_node *node, const struct vfs_change *change)
 	return err;
 }
 
+static void mind_writes(struct vfs_node *node, bool clears_set_id)
+{
+	struct stat st;
+	stat_node(node, &st);
+	struct recorded *recorded = record(node, st.st_uid, st.st_gid, st.st_mode) ? NULL : find_record(node);
+	if (recorded)
+		recorded->loses_set_id = clears_set_id;
+}
+
 static int set_xattr(struct vfs_node *node, const char *name, const struct buffer *value, int flags)
 {
 	return guard_file(node) ?: changes_of(node)->set_xattr(node, name, value, flags);
@@ -319,6 +337,7 @@ int write_through_mount(struct vfs *vfs, const char *host_path, const struct hos
 		.remove = remove_node,
 		.rename = rename_node,
 		.change = change_node,
+		.mind_writes = mind_writes,
 		.get_xattr = lower->get_xattr,
 		.list_xattrs = lower->list_xattrs,
 		.set_xattr = set_xattr,

@@ -2,6 +2,7 @@
 
 #include <endian.h>
 
+#include "vfs/store/birth.h"
 #include "vfs/store/journal/journal.h"
 
 #define VALUE(NAME, field, ...) (&(Record){.value_case = RECORD_VALUE(NAME), .field = __VA_ARGS__})
@@ -112,7 +113,8 @@ void record_inode(struct store *store, const struct inode *inode, bool with_xatt
 				attr->st_atim.tv_nsec, attr->st_mtim.tv_sec, attr->st_mtim.tv_nsec,
 				attr->st_ctim.tv_sec, attr->st_ctim.tv_nsec, !!inode->origin,
 				bytes_of(inode->origin), inode->is_opaque, bytes_of(inode->link_target),
-				inode->epoch, inode->is_spare, inode->has_checksum, inode->checksum)));
+				inode->epoch, inode->is_spare, inode->has_checksum, inode->checksum,
+				birth_of(attr).tv_sec, birth_of(attr).tv_nsec, inode->loses_set_id)));
 	const struct xattr *xattr;
 	LL_FOREACH(with_xattrs ? inode->xattrs : NULL, xattr)
 		record_xattr(store, inode, xattr->name, &xattr->value);

@@ -2,6 +2,7 @@
 #include <linux/limits.h>
 
 #include "base/clock.h"
+#include "vfs/store/birth.h"
 #include "vfs/store/body.h"
 #include "vfs/store/commit.h"
 #include "vfs/store/journal/record.h"
@@ -107,6 +108,8 @@ static bool put_inode(struct store *store, uint64_t id, const Trapbox__Store__In
 		.st_mtim = time_of(value->mtime, value->mtime_ns),
 		.st_ctim = time_of(value->ctime, value->ctime_ns),
 	};
+	set_birth(&inode->attr, time_of(value->btime, value->btime_ns));
+	inode->loses_set_id = value->loses_set_id;
 	free(inode->origin);
 	inode->origin = TAKE(origin);
 	free(inode->link_target);
@@ -171,8 +174,9 @@ static bool put(struct store *store, const Record *record, const char *name)
 		return record->value_case == RECORD_VALUE(INODE) &&
 		       put_inode(store, record->id, record->inode);
 	case RECORD_KIND(XATTR):
-		if (record->value_case != RECORD_VALUE(XATTR) || !starts_with(name, "user.") ||
-		    strlen(name) > XATTR_NAME_MAX || record->xattr.len > XATTR_SIZE_MAX)
+		if (record->value_case != RECORD_VALUE(XATTR) ||
+		    !(starts_with(name, "user.") || is_name_of_acl(name)) || strlen(name) > XATTR_NAME_MAX ||
+		    record->xattr.len > XATTR_SIZE_MAX)
 			return false;
 		xattr_set(store, inode_of(store, record->id), name,
 			  &(struct buffer){(char *)record->xattr.data, record->xattr.len, 0});
