@@ -1,5 +1,6 @@
 #include "supervisor/run.h"
 
+#include "base/clock.h"
 #include "base/message.h"
 #include "emulation/fast/fast_path.h"
 #include "emulation/limits/limits.h"
@@ -7,6 +8,7 @@
 #include "emulation/process/command.h"
 #include "emulation/proxied/proxied.h"
 #include "supervisor/audit/asker.h"
+#include "supervisor/audit/record_file.h"
 #include "supervisor/audit/stats_output.h"
 #include "supervisor/confinement/confinement.h"
 #include "supervisor/gateway/gateway.h"
@@ -20,6 +22,8 @@
 #include "supervisor/policy/http_options.h"
 #include "supervisor/policy/limit_options.h"
 #include "supervisor/policy/network_options.h"
+#include "supervisor/repeat/repeat.h"
+#include "supervisor/strace/strace.h"
 #include "supervisor/supervise.h"
 #include "supervisor/view/view.h"
 #include "supervisor/wiring.h"
@@ -38,6 +42,7 @@ struct run {
 	struct command command;
 	mode_t own_umask;
 	struct audit *audit;
+	struct timespec began;       /* as files are stamped */
 	struct run_service *service; /* NULL for one command */
 };
 
@@ -156,18 +161,39 @@ static void explain_ending(const struct run *run)
 	limits_explain(&run->sandbox, run->policy->quiet);
 }
 
+static int open_strace(struct run *run)
+{
+	const char *path = run->policy->strace;
+	if (!path)
+		return 0;
+	AUTO_CLOSE int fd = record_file_open(&run->view, "--strace", path);
+	if (fd < 0)
+		return fd;
+	const int err = record_file_clear(fd);
+	return err ? report_errno(err, "--strace %s", path) : strace_start(&run->sandbox, fd, path);
+}
+
+/* These options have to see each call that the fast path would answer inside the guest. */
+static bool wants_fast_path(const Trapbox__Policy *policy)
+{
+	return !policy->no_fast_path && !policy->strace && !policy_has_seed(policy) && !policy->clock;
+}
+
 static int run_in_sandbox(struct run *run)
 {
 	struct vfs *vfs = &run->sandbox.vfs;
-	if (choose_trap(&run->sandbox, run->policy) || set_up_sandbox(run) ||
+	if (choose_trap(&run->sandbox, run->policy) || open_strace(run) || set_up_sandbox(run) ||
 	    set_up_measuring(&run->sandbox, run->policy))
 		return EXIT_TRAPBOX_ERROR;
-	fast_path_setting(&run->sandbox)->is_wanted = !run->policy->no_fast_path;
+	fast_path_setting(&run->sandbox)->is_wanted = wants_fast_path(run->policy);
+	repeat_start(&run->sandbox, run->policy, run->began);
 	if (!run->service)
 		network_announce_ports(&run->sandbox);
 	run->command.environment = run->view.environment.items;
 	vfs_ref(run->command.cwd);
 	int status = supervise_within_limits(run);
+	if (strace_finish(&run->sandbox))
+		status = EXIT_TRAPBOX_ERROR;
 	if (stats_of(&run->sandbox))
 		stats_print(stats_of(&run->sandbox));
 	explain_ending(run);
@@ -217,6 +243,10 @@ static int run_with(const struct policy_sources *sources, char **arguments, stru
 		    struct run_service *service)
 {
 	const Trapbox__Policy *given = sources->named;
+	if (!service && given->rm && given->keep) {
+		report_error("--rm cannot be used with --keep here: leave both out, or use trapbox start");
+		return EXIT_TRAPBOX_ERROR;
+	}
 	if (images_pull_ahead(given))
 		return EXIT_TRAPBOX_ERROR;
 	/* The VFS applies the guest's umask, so the host must not apply ours on top. */
@@ -224,6 +254,7 @@ static int run_with(const struct policy_sources *sources, char **arguments, stru
 			  .image = IMAGE_INIT,
 			  .reactor = REACTOR_INIT,
 			  .command = {.arguments = arguments, .umask = umask(0)},
+			  .began = file_time_now(),
 			  .service = service};
 	run.own_umask = run.command.umask;
 	int status = EXIT_TRAPBOX_ERROR;

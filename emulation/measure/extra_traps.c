@@ -62,10 +62,40 @@ int extra_traps_add(struct sandbox *sandbox, const char *name)
 	return 0;
 }
 
+void extra_traps_want(struct sandbox *sandbox, int number)
+{
+	if (!check_number(number, syscall_entry_with(sandbox->replaced_calls, number)))
+		own_extra_traps(sandbox)->by_number[number] = true;
+}
+
+void extra_stops_want(struct sandbox *sandbox, struct extra_stop stop)
+{
+	struct extra_traps *traps = own_extra_traps(sandbox);
+	traps->by_number[stop.number] = false;
+	APPEND(traps->stops, traps->stop_count) = stop;
+}
+
+static bool passes(const struct sandbox *sandbox, int number, const uint64_t args[6])
+{
+	return syscall_treatment(sandbox->replaced_calls, number, args) == TREAT_PASS;
+}
+
+bool is_extra_stop(const struct sandbox *sandbox, int number, const uint64_t args[6])
+{
+	const struct extra_traps *traps = own_extra_traps(sandbox_outermost(sandbox));
+	for (size_t i = 0; i < traps->stop_count; i++) {
+		const struct extra_stop *stop = &traps->stops[i];
+		if (stop->number == number && (args[stop->test.index] & stop->test.mask) == stop->test.value &&
+		    (!stop->pointer || args[stop->pointer]))
+			return passes(sandbox, number, args);
+	}
+	return false;
+}
+
 bool is_extra_trap(const struct sandbox *sandbox, int number, const uint64_t args[6])
 {
-	return (is_named_trap(sandbox, number) || is_stream_call(number, args)) &&
-	       syscall_treatment(sandbox->replaced_calls, number, args) == TREAT_PASS;
+	return is_named_trap(sandbox, number) || is_stream_call(number, args) ? passes(sandbox, number, args)
+									      : is_extra_stop(sandbox, number, args);
 }
 
 /* These wait for a terminal to drain, or stop a job in the background. */
@@ -118,7 +148,13 @@ static bool intercept(struct call *call)
 	return true;
 }
 
+static void destroy(struct sandbox *sandbox)
+{
+	free(own_extra_traps(sandbox)->stops);
+}
+
 struct part extra_traps_part = {
 	.sandbox_bytes = sizeof(struct extra_traps),
+	.hooks.sandbox_destroy = destroy,
 	.hooks.call_intercept = intercept,
 };

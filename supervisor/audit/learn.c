@@ -208,6 +208,7 @@ static int write_policy(int fd, const char *path, const Trapbox__Policy *given, 
 	AUTO_POLICY Trapbox__Policy *policy = policy_copy(given);
 	free(TAKE(policy->audit));
 	free(TAKE(policy->report));
+	free(TAKE(policy->strace));
 	policy->has_level = true;
 	add_findings(policy, learner);
 	AUTO_BUFFER struct buffer text = {0};

@@ -15,6 +15,7 @@
 #include "emulation/fast/fast_path.h"
 #include "emulation/limits/limits.h"
 #include "supervisor/launch/doctor.h"
+#include "supervisor/launch/extra_stops.h"
 #include "supervisor/launch/filter.h"
 #include "supervisor/launch/landlock.h"
 #include "supervisor/launch/programs.h"
@@ -301,6 +302,7 @@ int launch(struct sandbox *sandbox, const struct command *command, const struct 
 		.delivery_socket_number = -1,
 		.domain.fd = -1,
 	};
+	filter_add_extra_stops(&launch.filter, sandbox);
 	pid_t pid = 0;
 	int listener = loader < 0 ? loader : prepare_domain(sandbox, &launch.domain) ?: prepare_trap(sandbox, &launch) ?: start_init(&launch, &pid);
 	free(launch.filter.filter);

@@ -4,6 +4,7 @@
 #include "helpers/image/reference.h"
 #include "supervisor/policy/http_options.h"
 #include "supervisor/policy/options.h"
+#include "supervisor/repeat/repeat.h"
 
 struct comparison {
 	const Trapbox__Policy *policy, *ceiling;
@@ -97,6 +98,13 @@ static void compare_nesting(const struct comparison *comparison)
 		object(comparison, "on", "is not in the ceiling");
 }
 
+/* Whoever knows the seed knows the guest's keys. */
+static void compare_seeds(const struct comparison *comparison)
+{
+	if (policy_has_seed(comparison->policy))
+		compare_grants(comparison);
+}
+
 /* All else that a level stands for has an option of its own. */
 static void compare_levels(const struct comparison *comparison)
 {
@@ -143,15 +151,15 @@ static const struct rule {
 	{"env", compare_variables},  {"user", compare_users},      {"allow-exec", compare_allow_list},
 	{"kill-on", compare_duties}, {"audit", compare_both_ways}, {"dns", compare_both_ways},
 	{"io", compare_io},          {"net-rate", compare_rates},  {"nesting", compare_nesting},
-	{"level", compare_levels},   {"image", compare_images},
+	{"level", compare_levels},   {"image", compare_images},    {"seed", compare_seeds},
 };
 
 /* These count through the view and the network rules, or grant nothing. */
 static const char *const judged_elsewhere[] = {
-	"ro",       "rw",         "cow",    "tmp",        "workspace", "no-workspace",
-	"hide",     "unhide",     "rootfs", "workdir",    "allow-net", "deny-net",
-	"add-host", "quiet",      "stats",  "trap",       "trap-also", "no-fast-path",
-	"pull",     "entrypoint", "secret", "allow-http", "deny-http",
+	"ro",         "rw",        "cow",       "tmp",          "workspace", "no-workspace", "hide",
+	"unhide",     "rootfs",    "workdir",   "allow-net",    "deny-net",  "add-host",     "quiet",
+	"stats",      "trap",      "trap-also", "no-fast-path", "pull",      "entrypoint",   "secret",
+	"allow-http", "deny-http", "metadata",  "rm",
 };
 
 static void compare_option(const struct comparison *comparison)
