@@ -105,6 +105,7 @@ struct parked {
 	/* A signal with a handler gives EINTR even under SA_RESTART, as for calls with a timeout. */
 	bool never_restarts;
 	bool ignores_signals; /* as a read from a disk does */
+	long progress;        /* unless 0, the result if a signal ends the wait */
 
 	struct call call;
 	struct parked *prev, *next;

@@ -148,18 +148,20 @@ void ipc_remove(struct ipc *ipc, struct ipc_object *object)
 }
 
 /* Only the host's list tells how much of a segment has been touched. */
-static uint64_t segment_bytes(const struct ipc *ipc)
+void ipc_measure_segments(const struct ipc *ipc)
 {
 	AUTO_BUFFER struct buffer list = {0};
-	uint64_t total = 0;
-	if (ipc->objects[KIND_MEMORY] &&
-	    read_file_at(AT_FDCWD, "/proc/sysvipc/shm", &list, MAX_HOST_LIST_BYTES)) {
-		for (const struct ipc_object *object = ipc->objects[KIND_MEMORY]; object;
-		     object = object->hh.next)
-			total += is_dead(ipc, object) ? 0 : object->size;
-		return total;
+	struct ipc_object *object = ipc->objects[KIND_MEMORY];
+	const bool is_told =
+		object && !read_file_at(AT_FDCWD, "/proc/sysvipc/shm", &list, MAX_HOST_LIST_BYTES);
+	for (; object; object = object->hh.next) {
+		object->use.resident = is_told || is_dead(ipc, object) ? 0 : object->size;
+		object->use.swapped = 0;
 	}
+	if (!is_told)
+		return;
 	enum {
+		ID = 1,
 		CREATOR = 4,
 		RESIDENT = 14,
 		SWAPPED,
@@ -170,10 +172,14 @@ static uint64_t segment_bytes(const struct ipc *ipc)
 		char *next = line;
 		for (int i = 0; i < FIELD_COUNT; i++)
 			fields[i] = strtoll(next, &next, 10);
-		if (fields[CREATOR] == ipc->helper.pid)
-			total += fields[RESIDENT] + fields[SWAPPED];
+		object = fields[CREATOR] == ipc->helper.pid
+				 ? object_with_id(ipc, KIND_MEMORY, (int)fields[ID])
+				 : NULL;
+		if (object) {
+			object->use.resident = fields[RESIDENT];
+			object->use.swapped = fields[SWAPPED];
+		}
 	}
-	return total;
 }
 
 uint64_t ipc_memory_bytes(struct sandbox *sandbox)
@@ -181,7 +187,11 @@ uint64_t ipc_memory_bytes(struct sandbox *sandbox)
 	const struct ipc *ipc = ipc_if_any(sandbox);
 	if (!ipc)
 		return 0;
-	uint64_t total = segment_bytes(ipc);
+	uint64_t total = 0;
+	ipc_measure_segments(ipc);
+	for (const struct ipc_object *segment = ipc->objects[KIND_MEMORY]; segment;
+	     segment = segment->hh.next)
+		total += segment->use.resident + segment->use.swapped;
 	for (const struct ipc_object *set = ipc->objects[KIND_SEMAPHORES]; set; set = set->hh.next)
 		total += set->size * KERNEL_RECORD_BYTES;
 	return total;

@@ -17,6 +17,9 @@ struct ipc_object {
 	size_t size;                 /* bytes or semaphores */
 	pid_t creator;
 	bool removed; /* a segment lasts, and can be attached, until its last user has gone */
+	struct {
+		uint64_t resident, swapped;
+	} use; /* of a segment, in bytes, at the last ipc_measure_segments() */
 	UT_hash_handle hh;
 };
 
@@ -41,6 +44,7 @@ int ipc_get(struct task *task, enum ipc_kind kind, key_t key, size_t size, int f
 int ipc_find(struct task *task, enum ipc_kind kind, int id, int mask, struct ipc_object **object);
 void ipc_remove(struct ipc *ipc, struct ipc_object *object);
 void ipc_forget_dead_segments(struct ipc *ipc);
+void ipc_measure_segments(const struct ipc *ipc);
 
 /* queues.c */
 void named_queues_destroy(struct ipc *ipc);

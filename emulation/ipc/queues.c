@@ -210,10 +210,10 @@ static struct verdict wait_or_fail(const struct call *call, int flags)
 	int err = guest_read(call, call->args[4], &deadline, sizeof(deadline));
 	if (err || deadline.tv_sec < 0 || deadline.tv_nsec < 0 || deadline.tv_nsec >= NS_PER_SECOND)
 		return reply_error(err ?: -EINVAL);
+	CALL_HOOKS(time_to_host, sandbox_of(call), &deadline);
 	clock_gettime(CLOCK_REALTIME, &now);
-	const bool has_passed = now.tv_sec > deadline.tv_sec ||
-				(now.tv_sec == deadline.tv_sec && now.tv_nsec >= deadline.tv_nsec);
-	return has_passed ? reply_error(-ETIMEDOUT) : (struct verdict){.kind = VERDICT_PARKED};
+	return time_before(now, deadline) ? (struct verdict){.kind = VERDICT_PARKED}
+					  : reply_error(-ETIMEDOUT);
 }
 
 static struct verdict try_send(struct call *call)

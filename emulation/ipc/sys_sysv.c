@@ -1,24 +1,12 @@
 /* The System V calls. Attaching memory and using semaphores are the kernel's, once the id is known to be
  * ours. */
-#include <sys/msg.h>
-#include <sys/sem.h>
-#include <sys/shm.h>
-
 #include "emulation/core/handlers.h"
 #include "emulation/core/host_maps.h"
 #include "emulation/core/host_task.h"
 #include "emulation/core/memory.h"
 #include "emulation/core/rewrite.h"
 #include "emulation/ipc/messages.h"
-#include "emulation/ipc/objects.h"
-
-/* Each begins with a struct ipc_perm. */
-union status {
-	struct ipc_perm permissions;
-	struct shmid_ds memory;
-	struct semid_ds semaphores;
-	struct msqid_ds messages;
-};
+#include "emulation/ipc/status.h"
 
 union summary {
 	struct shminfo memory_limits;
@@ -62,25 +50,52 @@ static struct verdict continue_if_permitted(struct call *call, enum ipc_kind kin
 	return call->number == SYS_semtimedop ? reply_continue() : reply_continue_at_once();
 }
 
-static int send_status(const struct call *call, const struct ipc_object *object, uint64_t address)
+/* 0 stands for "never". */
+static void show_times(const struct sandbox *sandbox, time_t *const times[3])
 {
-	union status status = {0};
-	int err = control_on_host(object->kind, object->id, IPC_STAT, &status);
+	for (int i = 0; i < 3 && times[i]; i++) {
+		struct timespec time = {.tv_sec = *times[i]};
+		if (time.tv_sec)
+			CALL_HOOKS(time_to_guest, sandbox, &time);
+		*times[i] = time.tv_sec;
+	}
+}
+
+int ipc_status_of(struct sandbox *sandbox, const struct ipc_object *object, union ipc_status *status)
+{
+	memset(status, 0, sizeof(*status));
+	int err = control_on_host(object->kind, object->id, IPC_STAT, status);
 	if (err)
 		return err;
-	mode_t state_bits = status.permissions.mode & ~0777;
-	status.permissions = object->permissions;
-	status.permissions.mode |= state_bits;
-	if (object->kind == KIND_MEMORY)
-		status.memory.shm_cpid = object->creator;
-	if (object->kind == KIND_MESSAGES)
-		sysv_queue_amend_status(sandbox_of(call), object->id, &status.messages);
-	return guest_write(call, address, &status, kinds[object->kind].status_size);
+	mode_t state_bits = status->permissions.mode & ~0777;
+	status->permissions = object->permissions;
+	status->permissions.mode |= state_bits;
+	if (object->kind == KIND_MEMORY) {
+		struct shmid_ds *segment = &status->memory;
+		segment->shm_cpid = object->creator;
+		show_times(sandbox,
+			   (time_t *[3]){&segment->shm_atime, &segment->shm_dtime, &segment->shm_ctime});
+	} else if (object->kind == KIND_MESSAGES) {
+		struct msqid_ds *queue = &status->messages;
+		sysv_queue_amend_status(sandbox, object->id, queue);
+		show_times(sandbox, (time_t *[3]){&queue->msg_stime, &queue->msg_rtime, &queue->msg_ctime});
+	} else {
+		show_times(sandbox,
+			   (time_t *[3]){&status->semaphores.sem_otime, &status->semaphores.sem_ctime});
+	}
+	return 0;
+}
+
+static int send_status(const struct call *call, const struct ipc_object *object, uint64_t address)
+{
+	union ipc_status status;
+	return ipc_status_of(sandbox_of(call), object, &status)
+		       ?: guest_write(call, address, &status, kinds[object->kind].status_size);
 }
 
 static int take_status(const struct call *call, struct ipc_object *object, uint64_t address)
 {
-	union status wanted;
+	union ipc_status wanted;
 	int err = guest_read(call, address, &wanted, kinds[object->kind].status_size);
 	if (err || wanted.permissions.uid == (uid_t)-1 || wanted.permissions.gid == (gid_t)-1)
 		return err ?: -EINVAL;
@@ -111,6 +126,8 @@ static void add_usage(struct sandbox *sandbox, const struct ipc_object *object, 
 	if (object->kind == KIND_MEMORY) {
 		summary->memory_use.used_ids++;
 		summary->memory_use.shm_tot += howmany(object->size, PAGE_BYTES);
+		summary->memory_use.shm_rss += object->use.resident / PAGE_BYTES;
+		summary->memory_use.shm_swp += object->use.swapped / PAGE_BYTES;
 	} else if (object->kind == KIND_SEMAPHORES) {
 		summary->semaphores.semusz++;
 		summary->semaphores.semaem += (int)object->size;
@@ -127,6 +144,8 @@ static int send_summary(const struct call *call, enum ipc_kind kind, bool of_usa
 {
 	struct ipc *ipc = ipc_of(sandbox_of(call));
 	ipc_forget_dead_segments(ipc);
+	if (of_usage && kind == KIND_MEMORY)
+		ipc_measure_segments(ipc);
 	union summary summary;
 	memset(&summary, 0, sizeof(summary));
 	int err = of_usage && kind == KIND_MEMORY ? 0 : control_on_host(kind, 0, IPC_INFO, &summary);

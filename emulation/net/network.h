@@ -42,8 +42,9 @@ void network_await_drain(struct sandbox *sandbox);
 /* Resets the connections that are left. If that loses something that a guest wrote, it says so and fails. */
 int network_finish(struct sandbox *sandbox);
 
-/* Appends the text of /proc/net/tcp or one of its relatives. For AF_UNIX the type is ignored. */
-void network_write_table(struct sandbox *sandbox, int family, int type, struct buffer *out);
+/* Appends the rows of /proc/net/tcp or one of its relatives, and counts them. Only the inet ones go by type.
+ */
+size_t network_write_table(struct sandbox *sandbox, int family, int type, struct buffer *out);
 
 /* Each that can hold the kernel's memory, those that wait to be accepted and the far ends of relays included.
  */

@@ -1,4 +1,5 @@
 /* The tables of sockets in /proc/net, which ss, netstat and lsof read. Queues and timers show as 0. */
+#include <linux/netlink.h>
 #include <netinet/tcp.h>
 
 #include "emulation/net/socket.h"
@@ -34,8 +35,8 @@ static bool is_listed(const struct socket *socket, int family, int type)
 {
 	if (socket->family != family || !socket_was_counted(socket))
 		return false;
-	if (family == AF_UNIX || socket->type != type)
-		return family == AF_UNIX;
+	if (!socket_is_inet(socket) || socket->type != type)
+		return !socket_is_inet(socket);
 	return type == SOCK_STREAM ? socket_tcp_state(socket) != TCP_CLOSE : local_endpoint(socket).port != 0;
 }
 
@@ -69,14 +70,19 @@ static void add_unix_line(struct buffer *out, const struct socket *socket)
 	buffer_add_text(out, "\n");
 }
 
-void network_write_table(struct sandbox *sandbox, int family, int type, struct buffer *out)
+static void add_netlink_line(struct buffer *out, const struct socket *socket)
 {
-	buffer_add_text(out, family == AF_UNIX
-				     ? "Num       RefCount Protocol Flags    Type St Inode Path\n"
-				     : "  sl  local_address rem_address   st tx_queue rx_queue tr tm->when "
-				       "retrnsmt   uid  timeout inode\n");
+	struct sockaddr_nl name;
+	memcpy(&name, socket->local.bytes, sizeof(name));
+	buffer_printf(out,
+		      "0000000000000000 %-3d %-10u %08x 0        0        0     2        0        %-8lu\n",
+		      socket->protocol, name.nl_pid, name.nl_groups, socket->file.id.inode);
+}
+
+size_t network_write_table(struct sandbox *sandbox, int family, int type, struct buffer *out)
+{
 	if (!network_if_any(sandbox))
-		return;
+		return 0;
 	scan_sockets(network_if_any(sandbox));
 	size_t count = 0;
 	const struct socket *socket;
@@ -85,7 +91,11 @@ void network_write_table(struct sandbox *sandbox, int family, int type, struct b
 			continue;
 		if (family == AF_UNIX)
 			add_unix_line(out, socket);
+		else if (family == AF_NETLINK)
+			add_netlink_line(out, socket);
 		else
-			add_inet_line(out, socket, count++);
+			add_inet_line(out, socket, count);
+		count++;
 	}
+	return count;
 }
