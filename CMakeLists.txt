@@ -131,9 +131,11 @@ target_link_libraries(trapbox-fetch helpers_fetch)
 target_link_options(trapbox-fetch PRIVATE -s -Wl,-z,relro,-z,now,-z,noexecstack)
 set_target_properties(trapbox-fetch PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${generated})
 
+file(GLOB interpreters CONFIGURE_DEPENDS guest/interpreters/cells.* guest/interpreters/python/*.py)
 add_library(embedded STATIC supervisor/launch/embedded.S)
 set_source_files_properties(supervisor/launch/embedded.S PROPERTIES
-  OBJECT_DEPENDS "${filters};${generated}/loader;${generated}/trapbox-fetch" COMPILE_OPTIONS -Wa,-I${generated})
+  OBJECT_DEPENDS "${filters};${interpreters};${generated}/loader;${generated}/trapbox-fetch"
+  COMPILE_OPTIONS "-Wa,-I${generated},-I${CMAKE_SOURCE_DIR}")
 add_dependencies(embedded loader trapbox-fetch)
 target_link_libraries(supervisor PUBLIC embedded)
 

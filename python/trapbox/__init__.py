@@ -7,6 +7,7 @@ with Sandbox(memory="512M") as box:
     print(box.run_code("6 * 7").text)
 """
 
+from .cells import Context
 from .commands import AsyncProcess, Process
 from .errors import ApplyRefused, SandboxEnded, StartError, TooLarge, TrapboxError
 from .pool import AsyncPool, Pool
@@ -22,6 +23,7 @@ from .results import (
     NotListed,
     Patch,
     PublishedPort,
+    Result,
     Status,
     Usage,
 )
@@ -36,6 +38,7 @@ __all__ = [
     "Change",
     "Changes",
     "CommandResult",
+    "Context",
     "Denial",
     "Execution",
     "ExecutionError",
@@ -45,6 +48,7 @@ __all__ = [
     "Pool",
     "Process",
     "PublishedPort",
+    "Result",
     "Sandbox",
     "SandboxEnded",
     "StartError",

@@ -240,7 +240,7 @@ class Call:
     def _exception(self, error: Message) -> Exception:
         if error.kind == _KINDS["ENDED"]:
             return self.connection.ended()
-        if error.kind == _KINDS["BAD_POLICY"]:
+        if error.kind in (_KINDS["BAD_POLICY"], _KINDS["NO_INTERPRETER"]):
             return StartError(error.message)
         if error.kind == _KINDS["REFUSED"]:
             return ApplyRefused(error.message)

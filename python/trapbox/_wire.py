@@ -17,11 +17,14 @@ MESSAGES = {
     "10 input Input, 11 credit Credit, 12 signal Signal, 14 cancel Empty, 15 progress Empty,"
     "20 read_file ReadFile, 21 write_file WriteFile, 22 list Path, 23 stat Path, 24 make_folder MakeFolder,"
     "25 remove Remove, 26 rename Rename, 30 diff Diff, 31 apply Apply, 32 revert Revert, 40 snapshot Tag,"
-    "41 restore Tag, 42 list_snapshots Empty, 43 remove_snapshot Tag",
+    "41 restore Tag, 42 list_snapshots Empty, 43 remove_snapshot Tag,"
+    "50 run_code RunCode, 51 open_context Context, 52 reset_context ContextName,"
+    "53 remove_context ContextName, 54 list_contexts Empty",
     "Response": "1 id uint64, 2 last bool, 3 error Error, 5 welcome Welcome, 6 status Status, 8 ended Ended,"
     "10 started Started, 11 output Output, 12 credit Credit, 13 exit Exit, 14 progress Exit,"
     "20 file FileInfo, 21 listing Listing, 30 changes Changes, 31 applied Applied, 40 snapshot Snapshot,"
-    "41 snapshots Snapshots, 9 updated Updated",
+    "41 snapshots Snapshots, 9 updated Updated,"
+    "50 display Display, 51 executed Executed, 52 context Context, 53 contexts Contexts",
     "Empty": "",
     "Error": "1 kind enum, 2 number int32, 3 message string",
     "Hello": "1 version uint32, 2 policy string, 3 policy_file bytes, 4 defaults string, 5 owner_pid uint32,"
@@ -63,12 +66,22 @@ MESSAGES = {
     "Apply": "1 paths bytes[], 2 all bool, 3 overwrite bool, 4 allow_risky bytes[], 5 exclude bytes[]",
     "Applied": "1 count uint64, 3 not_listed NotListed",
     "Revert": "1 paths bytes[]",
+    "Context": "1 name string, 2 language string, 3 program bytes, 4 workdir bytes, 5 environment bytes[],"
+    "6 preload string[], 7 starts_now bool",
+    "ContextName": "1 name string",
+    "Contexts": "1 contexts Context[]",
+    "RunCode": "1 code bytes, 2 more_bytes uint64, 3 context string, 4 language string, 5 timeout_ms uint64,"
+    "6 window uint32",
+    "Display": "1 begins bool, 2 ends bool, 3 is_value bool, 4 type string, 5 data bytes",
+    "Executed": "1 reason string, 2 error CodeError, 3 state_lost bool, 4 truncated bool, 5 usage Usage,"
+    "6 denials Denial[], 7 hints string",
+    "CodeError": "1 name bytes, 2 value bytes, 3 traceback bytes",
     "Tag": "1 tag string",
     "Snapshot": "1 tag string, 2 source string",
     "Snapshots": "1 snapshots Snapshot[]",
 }
 ENUMS = {
-    "Error.Kind": {"FAILED": 0, "BAD_POLICY": 4, "REFUSED": 5, "ENDED": 6},
+    "Error.Kind": {"FAILED": 0, "BAD_POLICY": 4, "REFUSED": 5, "ENDED": 6, "NO_INTERPRETER": 20},
     "Output.Stream": {"STDOUT": 0, "STDERR": 1},
     "Signal.Target": {"PROCESS": 0, "GROUP": 1, "TREE": 2, "RECENT": 3},
 }

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -69,9 +72,62 @@ class ExecutionError:
         return f"{self.name}: {self.value}" if self.value else self.name
 
 
+@dataclass(frozen=True, repr=False)
+class Result:
+    """Something that a cell has displayed, or its value. `forms` has its bytes for each media type."""
+
+    forms: Mapping[str, bytes]
+    is_value: bool
+
+    def __repr__(self) -> str:
+        return f"Result({', '.join(self.forms)})"
+
+    def _text(self, media_type: str) -> str | None:
+        return self.forms[media_type].decode(errors="replace") if media_type in self.forms else None
+
+    @property
+    def text(self) -> str | None:
+        return self._text("text/plain")
+
+    @property
+    def html(self) -> str | None:
+        return self._text("text/html")
+
+    @property
+    def markdown(self) -> str | None:
+        return self._text("text/markdown")
+
+    @property
+    def latex(self) -> str | None:
+        return self._text("text/latex")
+
+    @property
+    def svg(self) -> str | None:
+        return self._text("image/svg+xml")
+
+    @property
+    def json(self) -> Any:
+        """Parsed at each use. Raises ValueError if the guest has sent something else."""
+        return json.loads(self._text("application/json") or "null")
+
+    @property
+    def png(self) -> bytes | None:
+        return self.forms.get("image/png")
+
+    @property
+    def jpeg(self) -> bytes | None:
+        return self.forms.get("image/jpeg")
+
+    @property
+    def pdf(self) -> bytes | None:
+        return self.forms.get("application/pdf")
+
+
 @dataclass(frozen=True)
 class Execution:
     """The result of `run_code`. `text` is the repr of the last expression, unless that is None.
+
+    `results` has all that the cell displayed, and that value. `images` has the PNGs among them.
 
     `reason` is `finished` (with or without an `error`), `crashed`, or the limit that stopped the code.
     `state_lost` says that the variables of earlier calls are gone.
@@ -88,6 +144,7 @@ class Execution:
     denials: tuple[Denial, ...]
     hints: str
     usage: Usage
+    results: tuple[Result, ...] = ()
 
     @property
     def ok(self) -> bool:

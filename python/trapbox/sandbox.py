@@ -10,12 +10,12 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from ._interpreter import Interpreter
 from ._session import Session
 from ._settings import AnyPath, Seconds, Settings, make_settings, parse_seconds, policy_keys, policy_text
 from ._streams import OutputCallback
 from ._waiting import blocking, run_blocking
 from ._wire import Message
+from .cells import AsyncContexts, Context, Contexts, ResultCallback
 from .commands import AsyncCommands, Commands
 from .errors import SandboxEnded, TooLarge
 from .files import AsyncFiles, Files, encode_path
@@ -81,7 +81,7 @@ class AsyncSandbox:
 
     def _set_up(self, settings: Settings) -> None:
         self._session = Session(settings)
-        self._interpreter = Interpreter(self._session)
+        self.contexts = AsyncContexts(self._session)
         self.commands = AsyncCommands(self._session)
         self.files = AsyncFiles(self._session)
 
@@ -96,8 +96,7 @@ class AsyncSandbox:
         if not self._session.started:
             try:
                 await self._session.start()
-                if self._session.settings.preload is not None:
-                    await self._interpreter.start()
+                await self.contexts._set_up_python()
             except BaseException:
                 await self.close()
                 raise
@@ -152,18 +151,22 @@ class AsyncSandbox:
         self,
         code: str,
         *,
+        language: str | None = None,
+        context: Context | str | None = None,
         timeout: Seconds | None = None,
         on_stdout: OutputCallback | None = None,
         on_stderr: OutputCallback | None = None,
+        on_result: ResultCallback | None = None,
     ) -> Execution:
-        """Run Python code, as a notebook runs a cell. Its errors are in the result, not raised."""
-        if not isinstance(code, str):
-            raise TypeError(f"the code must be a str, not {type(code).__name__}")
-        return await self._interpreter.run(code, self._session.seconds(timeout), on_stdout, on_stderr)
+        """Run code, as a notebook runs a cell. Its errors are in the result, not raised.
 
-    async def reset_code(self) -> None:
-        """End the Python of `run_code`, with its variables, modules and children."""
-        await self._interpreter.reset()
+        LANGUAGE is "python", "javascript" or "bash". CONTEXT is one from `contexts.create()`, or its name.
+        """
+        return await self.contexts._run(code, language, context, timeout, (on_stdout, on_stderr, on_result))
+
+    async def reset_code(self, context: Context | str = "python") -> None:
+        """End the interpreter of a language or a context, with its variables, modules and children."""
+        await self.contexts.reset(context)
 
     async def snapshot(self, tag: str | None = None) -> str:
         """Save the files, and return the tag. Processes and `run_code`'s variables are not saved."""
@@ -295,6 +298,7 @@ class Sandbox:
         self._inner = inner
         self.commands = Commands(inner.commands)
         self.files = Files(inner.files)
+        self.contexts = Contexts(inner.contexts)
 
     @classmethod
     def _around(cls, inner: AsyncSandbox) -> Sandbox:

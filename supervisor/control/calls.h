@@ -28,6 +28,8 @@ struct control_server {
 	struct command_call *commands;
 	struct leftover_pipe *leftovers;
 	struct watch_call *watches;
+	struct context *contexts;
+	unsigned contexts_named;
 	unsigned watches_of_allowed;
 	bool observer_wanted_allowed;
 	const char *end_reason;

@@ -76,16 +76,23 @@ static void report_cause(const struct command_call *command)
 		limit_explain_ending("the command", LIMIT_DISK, limits->values[LIMIT_DISK]);
 }
 
+static void add_hints(struct exit_builder *builder, const struct command_call *command)
+{
+	AUTO_STRINGS struct strings hints = {0};
+	MESSAGES_TO(&hints);
+	if (!command->call->server->view->policy->quiet)
+		denials_print_hints(&command->denials);
+	builder->exit.hints = keep(builder, lines_for_client(&hints));
+}
+
 static void add_words(struct exit_builder *builder, const struct command_call *command)
 {
-	AUTO_STRINGS struct strings cause = {0}, hints = {0};
+	AUTO_STRINGS struct strings cause = {0};
 	MESSAGES_TO(&cause);
 	report_cause(command);
-	messages_divert(&hints);
-	if (status_calls_for_hints(builder->exit.exit_code) && !command->call->server->view->policy->quiet)
-		denials_print_hints(&command->denials);
 	builder->exit.message = keep(builder, lines_for_client(&cause));
-	builder->exit.hints = keep(builder, lines_for_client(&hints));
+	if (status_calls_for_hints(builder->exit.exit_code))
+		add_hints(builder, command);
 }
 
 static void begin_exit(struct exit_builder *builder, struct command_call *command)
@@ -106,6 +113,7 @@ void command_send_progress(struct command_call *command)
 {
 	struct exit_builder builder;
 	begin_exit(&builder, command);
+	add_hints(&builder, command);
 	call_send(command->call, RESPONSE(PROGRESS, progress, &builder.exit));
 	strings_free(&builder.texts);
 	denials_free(&command->denials);

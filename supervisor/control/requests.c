@@ -2,6 +2,7 @@
 #include "base/message.h"
 #include "emulation/core/idle.h"
 #include "emulation/limits/stall.h"
+#include "supervisor/cells/cells.h"
 #include "supervisor/control/handlers.h"
 
 #define MAX_ATTEMPTS 4
@@ -41,6 +42,11 @@ static const struct request_type {
 	{TRAPBOX__REQUEST__BODY_RESTORE, FREES_SPACE | REACHES_HOST | MAY_STALL, handle_restore},
 	{TRAPBOX__REQUEST__BODY_LIST_SNAPSHOTS, REACHES_HOST | MAY_STALL, handle_list_snapshots},
 	{TRAPBOX__REQUEST__BODY_REMOVE_SNAPSHOT, REACHES_HOST | MAY_STALL, handle_remove_snapshot},
+	{TRAPBOX__REQUEST__BODY_RUN_CODE, 0, handle_run_code},
+	{TRAPBOX__REQUEST__BODY_OPEN_CONTEXT, 0, handle_open_context},
+	{TRAPBOX__REQUEST__BODY_RESET_CONTEXT, 0, handle_reset_context},
+	{TRAPBOX__REQUEST__BODY_REMOVE_CONTEXT, 0, handle_remove_context},
+	{TRAPBOX__REQUEST__BODY_LIST_CONTEXTS, 0, handle_list_contexts},
 };
 
 static const struct request_type *type_of(const Trapbox__Request *request)

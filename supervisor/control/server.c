@@ -3,6 +3,7 @@
 #include "base/message.h"
 #include "emulation/limits/usage.h"
 #include "emulation/process/jobs.h"
+#include "supervisor/cells/cells.h"
 #include "supervisor/control/handlers.h"
 #include "supervisor/control/leftovers.h"
 #include "supervisor/update/ports.h"
@@ -128,6 +129,7 @@ void control_end(struct control_server *server)
 	server->end_reason = server->sandbox->end_reason ?: "error";
 	reactor_cancel(server->sandbox->reactor, &server->door_wait);
 	AUTO_FREE char *message = xprintf("the sandbox has ended (%s)", server->end_reason);
+	contexts_end(server);
 	struct connection *connection;
 	DL_FOREACH(server->connections, connection) {
 		end_calls(connection, message);

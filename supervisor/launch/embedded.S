@@ -17,4 +17,9 @@ EMBED(unpacker_filter, "unpacker.bpf")
 EMBED(embedded_loader, "loader")
 EMBED(embedded_fetcher, "trapbox-fetch")
 
+#define QUOTE(text) #text
+#define PYTHON_SOURCE(name) EMBED(source_##name, QUOTE(guest/interpreters/python/name.py))
+#define SOURCE(name, file) EMBED(source_##name, QUOTE(guest/interpreters/file))
+#include "guest/interpreters/sources.def"
+
 	.section .note.GNU-stack, "", @progbits

@@ -1,15 +1,14 @@
 import asyncio
-import random
-from itertools import pairwise
 
 import pytest
 
 from cli.test_toolchains import make_venv
 from sdk.helpers import is_running
 from support.waiting import wait_until
-from trapbox import AsyncSandbox, StartError, TrapboxError, _cells
+from trapbox import AsyncSandbox, StartError, TrapboxError
 
-# Gives a cell the kernel's means of replying, as hostile code can have them.
+PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+# Gives a cell the interpreter's means of replying, as hostile code can have them.
 STEAL_REPLIES = "import sys; replies = sys._getframe(1).f_locals['self']._replies\n"
 
 
@@ -101,7 +100,7 @@ def test_a_figure_is_drawn_whenever_it_is_the_value_or_is_shown(sandbox):
 
 
 def test_a_value_gives_its_png_in_any_of_ipythons_ways(sandbox):
-    png = _cells.PNG_SIGNATURE + b"rest"
+    png = PNG_SIGNATURE + b"rest"
     sandbox.run_code(f"import base64; png = {png!r}; text = base64.b64encode(png).decode()")
     for method, answer in [("png", "png"), ("png", "text, {}"), ("mimebundle", "{'image/png': text}")]:
         code = f"class A:\n    def _repr_{method}_(self, **_): return {answer}\nA()"
@@ -308,14 +307,15 @@ def test_a_python_or_module_that_is_missing_is_a_clear_error(start):
 @pytest.mark.parametrize(
     "lie",
     [
-        "replies.send(b'R', b'[' * 100000)",
-        "replies.send(b'R', b'\"\\xff')",
-        "replies.send(b'I', b'no image was begun')",
+        "replies.send(b'D', b'no result was begun')",
         "replies.send(b'?', b'x')",
-        "for _ in range(50): replies.send(b'R', bytes(1 << 20))",
+        "replies.send(b'N', b'value'); replies.send(b'N', b'value')",
+        "replies.send(b'N', b'value'); replies.send(b'T', b'1 text/\\xff')",
+        "replies.send(b'N', b'value'); replies.send(b'T', b'1 text/plain'); replies.send(b'D', b'ab')",
+        "import os; os.write(1, replies._marker + b'Dffff')",
     ],
 )
-def test_a_kernel_that_lies_is_ended(sandbox, lie):
+def test_an_interpreter_that_lies_is_ended(sandbox, lie):
     pid = int(sandbox.run_code("import os; os.getpid()").text)
     done = sandbox.run_code(STEAL_REPLIES + lie)
     assert (done.reason, done.state_lost, done.text) == ("crashed", True, None)
@@ -324,37 +324,20 @@ def test_a_kernel_that_lies_is_ended(sandbox, lie):
     assert sandbox.run_code("1").text == "1"
 
 
-def test_images_are_checked_and_bounded(sandbox):
-    send = STEAL_REPLIES + f"png = {_cells.PNG_SIGNATURE!r}\n"
-    assert sandbox.run_code(send + "replies.send_image(b'<script>')").images == ()
-    many = sandbox.run_code(send + "for _ in range(500): replies.send_image(png)")
-    assert (len(many.images), many.truncated) == (100, True)
-    large = sandbox.run_code(send + "for _ in range(4): replies.send_image(png + bytes(10 << 20))")
-    assert (len(large.images), large.truncated) == (3, True)
-
-
-def test_packets_are_found_however_the_stream_is_cut():
-    marker, rng = b"\x1emarker", random.Random(3)
-    printed = [b"one \x1e \x1emark", b"\x1e", b"after"]
-    outcome = b'"value"\nnull\nnull\nnull'
-    stream = b"%s%sR%04x%s%s%sE0000%s" % (
-        printed[0],
-        marker,
-        len(outcome),
-        outcome,
-        printed[1],
-        marker,
-        printed[2],
+def test_results_are_checked_and_bounded(sandbox):
+    sandbox.run_code(f"png = {PNG_SIGNATURE!r}\ndef show(data): display({{'image/png': data}}, raw=True)")
+    assert sandbox.run_code("show(b'<script>')").results == ()
+    many = sandbox.run_code("for _ in range(1500): show(png)\n7")
+    assert (len(many.images), many.text, many.truncated) == (1000, "7", True)
+    large = sandbox.run_code("for _ in range(4): show(png + bytes(20 << 20))\n7")
+    assert ([len(image) for image in large.images], large.text, large.truncated) == (
+        [len(PNG_SIGNATURE) + (20 << 20)] * 3,
+        "7",
+        True,
     )
-    for _ in range(300):
-        reply = _cells.Reply()
-        splitter = _cells.Splitter(marker, reply)
-        cuts = [0, *sorted(rng.sample(range(len(stream)), rng.randrange(20))), len(stream)]
-        seen = b"".join(splitter.feed(stream[start:end]) for start, end in pairwise(cuts))
-        assert (seen, splitter.ended, reply.outcome()) == (b"".join(printed), True, ("value", None))
 
 
-def test_a_users_files_do_not_take_the_place_of_the_kernels_modules(sandbox):
+def test_a_users_files_do_not_take_the_place_of_the_interpreters_modules(sandbox):
     for name in ("ast", "json", "re", "signal", "token", "textwrap", "selectors", "mine"):
         sandbox.files.write(f"{name}.py", "WHOSE = 'mine'")
     assert "1 / 0" in sandbox.run_code("1 / 0").error.traceback
