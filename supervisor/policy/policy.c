@@ -185,7 +185,6 @@ Trapbox__Policy *policy_for_keeping(const Trapbox__Policy *policy)
 	while (kept->n_trap_also)
 		free(kept->trap_also[--kept->n_trap_also]);
 	kept->has_pull = false;
-	kept->has_rm = kept->rm = false;
 	kept->has_quiet = kept->quiet = kept->has_stats = kept->stats = false;
 	return kept;
 }
