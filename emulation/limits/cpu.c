@@ -84,8 +84,11 @@ void limits_note_process_end(const struct process *process)
 {
 	struct limits *limits = limits_of(process->sandbox);
 	add_time_of(process->pid, &limits->ended_user_ns, &limits->ended_system_ns);
-	if (process->job)
-		usage_of(process->job)->ended_cpu_ns += process_cpu_ns(process->pid);
+	FOR_SELF_AND_ANCESTORS(sandbox, process->sandbox) {
+		const struct job *job = jobs_of(sandbox) ? job_answering_for(process, sandbox) : NULL;
+		if (job)
+			usage_of(job)->ended_cpu_ns += process_cpu_ns(process->pid);
+	}
 	crowd_note_process_end(process->sandbox);
 }
 
@@ -112,13 +115,47 @@ static uint64_t check(struct sandbox *sandbox)
 	return limit - MIN(used, limit);
 }
 
-static void on_tick(struct timer *timer)
+/* Gives the least time that one of them has left, or 0 if none has a limit to reach. */
+static uint64_t check_jobs(struct sandbox *sandbox)
 {
-	struct sandbox *sandbox = CONTAINER_OF(timer, struct limits, cpu_tick)->sandbox;
-	uint64_t began = own_time_us(), left = check(sandbox), cost_ms = (own_time_us() - began) / 1000;
+	uint64_t least = 0;
+	FOR_EACH_JOB(job, sandbox) {
+		if (!job->order.cpu_limit_ms || job->end_reason || (job->end_is_told && !job->process_count))
+			continue;
+		const uint64_t left = excess_of(job->order.cpu_limit_ms, job_cpu_ns(job) / NS_PER_MS);
+		if (left)
+			least = MIN(least ?: left, left);
+		else
+			limit_end_job(job, LIMIT_CPU_TIME);
+	}
+	return least;
+}
+
+static void check_and_schedule(struct sandbox *sandbox, struct timer *timer, uint64_t (*time_left)(struct sandbox *))
+{
+	uint64_t began = own_time_us(), left = time_left(sandbox), cost_ms = (own_time_us() - began) / 1000;
 	if (left)
 		timer_arm(sandbox->reactor, timer,
 			  MAX(MIN(time_to_fill_ms(sandbox, left, 1), MAX_INTERVAL_MS), 2 + 4 * cost_ms));
+}
+
+static void on_tick(struct timer *timer)
+{
+	check_and_schedule(CONTAINER_OF(timer, struct limits, cpu_tick)->sandbox, timer, check);
+}
+
+static void on_jobs_tick(struct timer *timer)
+{
+	check_and_schedule(CONTAINER_OF(timer, struct limits, jobs_cpu_tick)->sandbox, timer, check_jobs);
+}
+
+void cpu_meter_check_jobs(struct sandbox *sandbox)
+{
+	struct timer *timer = &limits_of(sandbox)->jobs_cpu_tick;
+	timer->fire = on_jobs_tick;
+	timer_disarm(sandbox->reactor, timer);
+	if (!sandbox->ended)
+		on_jobs_tick(timer);
 }
 
 void cpu_meter_start(struct sandbox *sandbox)
@@ -137,6 +174,7 @@ void cpu_meter_start(struct sandbox *sandbox)
 void cpu_meter_finish(struct sandbox *sandbox)
 {
 	timer_disarm(sandbox->reactor, &limits_of(sandbox)->cpu_tick);
+	timer_disarm(sandbox->reactor, &limits_of(sandbox)->jobs_cpu_tick);
 	if (limits_of(sandbox)->values[LIMIT_CPU_TIME])
 		check(sandbox);
 }

@@ -76,6 +76,8 @@ static void check(struct sandbox *sandbox, bool follows_writer)
 void disk_meter_note_start(struct sandbox *sandbox)
 {
 	check(sandbox, false);
+	if (limits_of(sandbox)->values[LIMIT_DISK] && !sandbox->ended)
+		schedule(sandbox, room_left(sandbox));
 }
 
 void disk_meter_note_end(const struct job *job)
@@ -87,15 +89,15 @@ static void on_tick(struct timer *timer)
 {
 	struct sandbox *sandbox = CONTAINER_OF(timer, struct limits, disk.tick)->sandbox;
 	uint64_t fallen = free_space_fallen(sandbox);
-	bool waits_to_be_cleared =
-		limits_of(sandbox)->disk.passings && jobs_of(sandbox) && !jobs_of(sandbox)->all;
+	bool waits_to_be_cleared = limits_of(sandbox)->disk.passings && is_vacant(sandbox);
 	if (!waits_to_be_cleared && is_measurement_due(sandbox, fallen, ROUTINE_PAUSE)) {
 		measure(sandbox);
 		fallen = 0;
 	} else if (!limits_of(sandbox)->memory.tick.armed) {
 		quota_prune(&sandbox->vfs);
 	}
-	schedule(sandbox, room_left(sandbox) - MIN(fallen, room_left(sandbox)));
+	if (!is_vacant(sandbox))
+		schedule(sandbox, room_left(sandbox) - MIN(fallen, room_left(sandbox)));
 }
 
 static void on_refusal(struct vfs *vfs, bool for_memory)

@@ -72,7 +72,7 @@ struct limits {
 	bool leaves_a_cpu_free;
 	bool stays_on_reserved_cpu; /* the supervisor does, against a crowd of sessions */
 	uint64_t ended_user_ns, ended_system_ns;
-	struct timer cpu_tick;
+	struct timer cpu_tick, jobs_cpu_tick;
 	struct memory_meter memory;
 	struct disk_meter disk;
 	int spare_fd; /* if above 0; given up for a moment when no other can be had */

@@ -36,9 +36,21 @@ uint64_t memory_ceiling(const struct sandbox *sandbox)
 	return limit_of(sandbox) + limits_of(sandbox)->memory.forgiven;
 }
 
+static uint64_t least_limit(const struct sandbox *sandbox)
+{
+	uint64_t least = limit_of(sandbox);
+	FOR_EACH_JOB(job, sandbox)
+		least = MIN(least, job->order.memory_limit ?: least);
+	return least;
+}
+
 static uint64_t room_left(const struct sandbox *sandbox)
 {
-	return excess_of(memory_ceiling(sandbox), limits_of(sandbox)->memory.estimate);
+	uint64_t room = excess_of(memory_ceiling(sandbox), limits_of(sandbox)->memory.estimate);
+	FOR_EACH_JOB(job, sandbox)
+		if (job->order.memory_limit && !job->end_reason)
+			room = MIN(room, excess_of(job->order.memory_limit, usage_of(job)->memory.bytes.most));
+	return room;
 }
 
 static uint64_t available_on_host(struct sandbox *sandbox)
@@ -106,10 +118,12 @@ static void schedule(struct sandbox *sandbox, uint64_t cost_us)
 	uint64_t wait_ms = MAX(time_to_fill_ms(sandbox, room, FASTEST_GROWTH_PER_MS), MIN_INTERVAL_MS);
 	meter->rest = (struct memory_rest){0};
 	if (rest_ms > wait_ms) {
-		const uint64_t fall = room + limit_of(sandbox) / REST_SLACK_DIVISOR;
+		const uint64_t fall = room + least_limit(sandbox) / REST_SLACK_DIVISOR;
 		meter->rest = (struct memory_rest){monotonic_ms() + rest_ms,
 						   excess_of(available_on_host(sandbox), fall)};
 	}
+	if (is_vacant(sandbox))
+		return;
 	if (wants_peak(sandbox))
 		wait_ms = MIN(wait_ms,
 			      PEAK_INTERVAL_MS + cost_us / 20 + (monotonic_ms() - meter->changed_ms) / 4);
@@ -129,7 +143,7 @@ static void look(struct sandbox *sandbox, struct memory_question question)
 	struct memory_meter *meter = &limits_of(sandbox)->memory;
 	const uint64_t began = own_time_us(), before = meter->estimate;
 	meter->buffer_bytes =
-		buffers_bytes(sandbox, excess_of(limit_of(sandbox), excess_of(before, meter->buffer_bytes)));
+		buffers_bytes(sandbox, excess_of(least_limit(sandbox), excess_of(before, meter->buffer_bytes)));
 	const int err = enforce(sandbox, question);
 	if (meter->estimate != before)
 		meter->changed_ms = monotonic_ms();

@@ -4,6 +4,7 @@
  */
 #include "emulation/limits/memory_sum.h"
 #include "emulation/limits/meters.h"
+#include "emulation/limits/usage.h"
 #include "emulation/process/jobs.h"
 #include "vfs/core/quota.h"
 
@@ -74,6 +75,9 @@ void memory_judge_jobs(struct sandbox *sandbox, const struct memory_sum *sum)
 {
 	struct memory_meter *meter = &limits_of(sandbox)->memory;
 	const uint64_t limit = limits_of(sandbox)->values[LIMIT_MEMORY];
+	FOR_EACH_JOB(job, sandbox)
+		if (job->process_count && job_is_over_own_memory(job))
+			limit_end_job(job, LIMIT_MEMORY);
 	if (!limit)
 		return;
 	meter->forgiven = excess_of(meter->forgiven, excess_of(meter->shared, sum->shared));
@@ -93,6 +97,8 @@ void memory_judge_jobs(struct sandbox *sandbox, const struct memory_sum *sum)
 
 void memory_meter_note_start(struct sandbox *sandbox)
 {
+	/* The next measurement may have to come sooner, for the job's own limit. */
+	timer_disarm(sandbox->reactor, &limits_of(sandbox)->memory.tick);
 	memory_meter_check(sandbox);
 	FOR_EACH_JOB(job, sandbox)
 		usage_of(job)->memory.at_latest_start = usage_of(job)->memory.bytes.most;

@@ -147,11 +147,16 @@ static bool is_asked_about(const struct job *job, const struct memory_question *
 	       usage_of(job)->memory.bytes.most > well_above(usage_of(job)->memory.peak);
 }
 
+static bool may_be_over_own_limit(const struct job *job)
+{
+	return job && job->order.memory_limit && usage_of(job)->memory.bytes.most > job->order.memory_limit;
+}
+
 static bool is_too_vague(const struct fork_group *group, const struct memory_question *question,
 			 const struct memory_sum *sum)
 {
 	return group->members->next_member &&
-	       (sum->bytes.most > question->threshold || is_asked_about(group->job, question));
+	       (sum->bytes.most > question->threshold || is_asked_about(group->job, question) || may_be_over_own_limit(group->job));
 }
 
 /* A shared mapping stays on record for a while after it has gone. */
@@ -160,8 +165,8 @@ static bool drops_old_mappings(struct sandbox *sandbox, const struct memory_ques
 {
 	bool matters = sum->bytes.most > question->threshold, has_dropped = false;
 	FOR_EACH_JOB(job, sandbox)
-		matters |= question->follows_peaks &&
-			   usage_of(job)->memory.bytes.least > usage_of(job)->memory.peak;
+		matters |= may_be_over_own_limit(job) || (question->follows_peaks &&
+			   usage_of(job)->memory.bytes.least > usage_of(job)->memory.peak);
 	FOR_EACH_IN_TREE(member, sandbox) {
 		const uint64_t before = shared_mappings_bytes(member);
 		if (matters)

@@ -26,6 +26,12 @@ static inline uint64_t excess_of(uint64_t bytes, uint64_t over)
 	return bytes - MIN(bytes, over);
 }
 
+/* A long-lived sandbox with no job. Nothing grows there unasked, so its meters rest. */
+static inline bool is_vacant(const struct sandbox *sandbox)
+{
+	return jobs_of(sandbox) && !jobs_of(sandbox)->all;
+}
+
 static inline uint64_t monotonic_us(void)
 {
 	return monotonic_ns() / 1000;
@@ -33,6 +39,8 @@ static inline uint64_t monotonic_us(void)
 
 void cpu_meter_start(struct sandbox *sandbox);
 void cpu_meter_finish(struct sandbox *sandbox);
+/* Holds each job to its own limit, from now on. */
+void cpu_meter_check_jobs(struct sandbox *sandbox);
 void disk_meter_start(struct sandbox *sandbox);
 /* At the start and the end of a job, so that each answers for what it wrote and not for what came before. */
 void disk_meter_note_start(struct sandbox *sandbox);

@@ -84,10 +84,17 @@ static void start_job(struct job *job)
 static void note_listed_job(struct job *job)
 {
 	memory_meter_note_start(job->sandbox);
+	if (job->order.cpu_limit_ms)
+		cpu_meter_check_jobs(job->sandbox);
 }
 
 static void note_shrunk_job(struct job *job, bool was_first)
 {
+	/* So that a verdict does not depend on when the last measurement happened to be. */
+	if (was_first && job->order.cpu_limit_ms)
+		cpu_meter_check_jobs(job->sandbox);
+	if (was_first && job_is_over_own_memory(job))
+		limit_end_job(job, LIMIT_MEMORY);
 	if (was_first || !job->process_count)
 		disk_meter_note_end(job);
 	if (!job->process_count && job->end_reason)
@@ -109,6 +116,11 @@ uint64_t job_peak_memory(const struct job *job)
 	if (job->process_count && !job->first_has_ended)
 		memory_meter_check(job->sandbox);
 	return usage_of(job)->memory.peak;
+}
+
+bool job_is_over_own_memory(const struct job *job)
+{
+	return job->order.memory_limit && usage_of(job)->memory.peak > job->order.memory_limit;
 }
 
 struct part limits_part = {

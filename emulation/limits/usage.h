@@ -21,3 +21,5 @@ uint64_t host_memory_bytes(void);
 
 uint64_t job_cpu_ns(const struct job *job);
 uint64_t job_peak_memory(const struct job *job);
+/* Whether its peak has passed the limit that it has for itself. */
+bool job_is_over_own_memory(const struct job *job);

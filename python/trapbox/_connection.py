@@ -12,17 +12,19 @@ from typing import Any
 from ._transport import EXIT_SECONDS, Transport
 from ._waiting import Mailbox, Outcome, Turns
 from ._wire import ENUMS, Message, decode, encode
-from .errors import ApplyRefused, SandboxEnded, StartError, TooLarge, TrapboxError
+from .errors import ApplyRefused, SandboxEnded, SandboxPaused, StartError, TooLarge, TrapboxError
 
 MAX_CALLS = 256
 OUTPUT_WINDOW = 1 << 20
 INPUT_CHUNK = 128 << 10
+MAX_UNREAD_EVENTS = 16384
 _KINDS = ENUMS["Error.Kind"]
 
 
 class Connection:
     def __init__(self, command: Sequence[str], folder: str | None) -> None:
         self.input_window = 0
+        self.has_seen_end = False  # of the sandbox, and not only of this connection
         self.gone: Outcome[None] = Outcome()  # set once the server's process has been reaped
         self._ending: tuple[str, str] | None = None
         self._calls: dict[int, Call] = {}
@@ -47,7 +49,7 @@ class Connection:
         return SandboxEnded(*self._ending or ("the sandbox has ended",))
 
     async def open(self, path: bytes | None = None, **body: Any) -> Call:
-        """Begin a call. PATH is what its errors are about."""
+        """Begin a call. PATH is what its errors are about; an empty one leaves that to the server's words."""
         self.check_owner()
         await self._slots.take()
         call = Call(self, next(self._ids), path)
@@ -93,7 +95,7 @@ class Connection:
         if response.id == 0 and response.error:
             raise ValueError(response.error.message)
         if response.ended:
-            reason = response.ended.reason
+            reason, self.has_seen_end = response.ended.reason, True
             self._ending = self._ending or (f"the sandbox has ended: {reason}", reason)
             self.abandon()
         elif call := self._calls.get(response.id):
@@ -130,6 +132,7 @@ class Call:
         self.connection = connection
         self.id = call_id
         self.ended = False
+        self.farewell = "cancel"  # the request with which it is given up
         self._path = path
         self._responses: Mailbox[Message] = Mailbox()
         self._lock = threading.Lock()
@@ -137,6 +140,7 @@ class Call:
         self._output_allowed = OUTPUT_WINDOW
         self._output_taken = 0
         self._dropping = False
+        self._has_lost_events = False
         self._credits: Mailbox[int] = Mailbox()
         self._input_allowed = connection.input_window
 
@@ -149,7 +153,7 @@ class Call:
     def give_up(self) -> None:
         """Cancel the call, and drop whatever else comes for it."""
         self._dropping = True
-        self.tell(cancel={})
+        self.tell(**{self.farewell: {}})
 
     def expect_output(self, size: int) -> None:
         """For a call that has no window."""
@@ -170,8 +174,19 @@ class Call:
         elif self._dropping:
             if response.output:
                 self.tell(credit={"bytes": len(response.output.data)})
+        elif response.file_event and not response.last:
+            self._queue_event(response)
         elif response.last or not response.output or self._queue_output(response.output):
             self._responses.put(response)
+
+    def _queue_event(self, response: Message) -> None:
+        """A watch has no window, so this bounds what waits for a slow reader."""
+        is_full = len(self._responses) >= MAX_UNREAD_EVENTS
+        if is_full:
+            response.file_event = Message(kind="overflow", path=b"", is_folder=False)
+        if not (is_full and self._has_lost_events):
+            self._responses.put(response)
+        self._has_lost_events = is_full
 
     def _queue_output(self, output: Message) -> bool:
         """Join output that waits, or a guest that writes single bytes would cost us an object for each."""
@@ -244,6 +259,10 @@ class Call:
             return StartError(error.message)
         if error.kind == _KINDS["REFUSED"]:
             return ApplyRefused(error.message)
-        if error.kind == _KINDS["FAILED"] and error.number and self._path is not None:
+        if error.number == errno.EBUSY and "the sandbox is paused" in error.message:
+            return SandboxPaused(error.message)
+        if error.kind == _KINDS["FAILED"] and self._path == b"" and error.number != errno.EFBIG:
+            return OSError(error.number, error.message)
+        if error.kind == _KINDS["FAILED"] and error.number and self._path:
             return OSError(error.number, os.strerror(error.number), os.fsdecode(self._path))
         return (TooLarge if error.number == errno.EFBIG else TrapboxError)(error.message)

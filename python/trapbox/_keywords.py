@@ -26,9 +26,17 @@ class CommonKeywords(PolicyKeywords, total=False):
 
 class SandboxKeywords(CommonKeywords, total=False):
     preload: Sequence[str] | None
+    detach: bool
+    """It outlives this process, and `connect(box.id)` finds it again."""
 
 
-class PoolKeywords(SandboxKeywords, total=False):
+class ServerKeywords(TypedDict, total=False):
+    launcher: Sequence[str]
+    binary: AnyPath | None
+
+
+class PoolKeywords(CommonKeywords, total=False):
+    preload: Sequence[str] | None
     memory_budget: Size
 
 
@@ -40,6 +48,11 @@ class RunKeywords(TypedDict, total=False):
     on_stdout: OutputCallback | None
     on_stderr: OutputCallback | None
     max_output: Size | None
+    cpu_time: Seconds | None
+    memory: Size | None
+    user: str | int | None
+    pty: bool | tuple[int, int]
+    leaves_nothing: bool
 
 
 class UpdateKeywords(TypedDict, total=False):
@@ -55,8 +68,17 @@ class UpdateKeywords(TypedDict, total=False):
     """For the whole sandbox, counted from its start."""
     timeout: Seconds | None
     """For each later command or piece of code."""
+    idle_timeout: Seconds | None
     cpu_time: Seconds | None
     memory: Size | None
     disk: Size | None
     max_output: Size | None
     pids: int | str | None
+
+
+class ForkKeywords(UpdateKeywords, total=False):
+    detach: bool
+    metadata: Mapping[str, str | int] | None
+    cpus: int | str | None
+    files: int | str | None
+    stack: Size | None

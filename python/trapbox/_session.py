@@ -1,4 +1,4 @@
-"""What the parts of one sandbox share. The sandbox ends when the last of them is dropped."""
+"""What the parts of one sandbox share. When the last of them is dropped it ends, or if detached is left."""
 
 from __future__ import annotations
 
@@ -11,10 +11,11 @@ from dataclasses import replace
 from typing import Any
 
 from ._connection import Connection
-from ._settings import Seconds, Settings, current_folder, parse_seconds, policy_text
+from ._settings import Seconds, Settings, current_folder, metadata_items, pairs_of, parse_seconds, policy_text
 from ._waiting import deadline_after
 from ._wire import Message
-from .errors import SandboxEnded, StartError, TrapboxError
+from .errors import SandboxEnded, SandboxNotFound, StartError, TrapboxError
+from .results import SandboxInfo, Status
 
 START_SECONDS = 120.0
 
@@ -22,6 +23,23 @@ START_SECONDS = 120.0
 def _secret_values(rules: str | list[str]) -> list[dict[str, object]]:
     names = {str(rule).strip().partition("@")[0] for rule in ([rules] if isinstance(rules, str) else rules)}
     return [{"name": name, "value": os.fsencode(os.environ[name])} for name in names if name in os.environ]
+
+
+def status_of(message: Message) -> Status:
+    return Status(**{**vars(message), "memory_limit": message.memory_limit or None})
+
+
+async def list_sandboxes(settings: Settings, metadata: Mapping[str, object]) -> list[SandboxInfo]:
+    request = {"metadata": metadata_items(metadata)}
+    connection = Connection(settings.command, None)
+    try:
+        with await connection.open(list_sandboxes=request) as call:
+            found = [response.sandbox async for response in call.responses() if response.sandbox]
+    except SandboxEnded as ended:
+        raise StartError(f"{os.path.basename(settings.command[0])} failed: {ended}") from None
+    finally:
+        await connection.close()
+    return [SandboxInfo(each.id, pairs_of(each.metadata), each.status and status_of(each.status)) for each in found]
 
 
 class Session:
@@ -33,6 +51,10 @@ class Session:
     @property
     def started(self) -> bool:
         return self._connection is not None
+
+    @property
+    def was_welcomed(self) -> bool:
+        return self._welcome is not None
 
     @property
     def connection(self) -> Connection:
@@ -53,12 +75,16 @@ class Session:
         folder = None if self.settings.folder == current_folder() else self.settings.folder
         connection = self._connection = Connection(self.settings.command, folder)
         weakref.finalize(self, connection.abandon).atexit = False
-        owner = os.getpid() if self.settings.local else None
+        owner = os.getpid() if self.settings.local and not self.settings.is_shared else None
         try:
-            call = await connection.open(hello={**self.settings.hello, "owner_pid": owner})
+            call = await connection.open(b"", hello={**self.settings.hello, "owner_pid": owner})
             response = await call.next(deadline_after(START_SECONDS))
         except SandboxEnded as ended:
             raise StartError(f"{os.path.basename(self.settings.command[0])} failed: {ended}") from None
+        except FileNotFoundError as error:
+            raise SandboxNotFound(error.strerror) from None
+        except OSError as error:
+            raise StartError(error.strerror) from None
         except TrapboxError as error:
             raise StartError(str(error)) from None
         if response is None or response.welcome is None:

@@ -105,10 +105,25 @@ def policy_text(policy: Mapping[str, object]) -> str:
 
 def policy_keys(lifetime: Seconds | None, keys: Mapping[str, object]) -> dict[str, object]:
     given = {key.rstrip("_").replace("_", "-"): value for key, value in keys.items() if value is not None}
+    if isinstance(metadata := given.get("metadata"), Mapping):
+        given["metadata"] = metadata_items(metadata)
     if lifetime is not None:
         seconds = parse_seconds(lifetime, "lifetime")
         given["timeout"] = UNLIMITED if seconds is None else f"{math.ceil(seconds * 1000)}ms"
     return given
+
+
+def pairs_of(items: Sequence[str]) -> dict[str, str]:
+    return {name: value for name, _, value in (item.partition("=") for item in items)}
+
+
+def metadata_items(metadata: Mapping[str, object]) -> list[str]:
+    for name, value in metadata.items():
+        if not isinstance(name, str) or not name or "=" in name or "\0" in f"{name}{value}":
+            raise ValueError(f"metadata: {name!r} needs a name without '=', and neither can hold a NUL")
+        if not isinstance(value, (str, int)) or isinstance(value, bool):
+            raise TypeError(f"metadata: the value of {name!r} must be a str or an int, not {value!r}")
+    return [f"{name}={value}" for name, value in metadata.items()]
 
 
 def _words(value: Sequence[str], name: str) -> tuple[str, ...]:
@@ -128,6 +143,11 @@ class Settings:
     preload: tuple[str, ...] | None
     updates: str = "{}"  # the policy keys that have been changed since the start, for a fork to change too
 
+    @property
+    def is_shared(self) -> bool:
+        """Whether the sandbox outlives this client, and may have others."""
+        return bool(self.hello.get("detach") or self.hello.get("connect"))
+
 
 def make_settings(
     *,
@@ -138,6 +158,7 @@ def make_settings(
     preload: Sequence[str] | None = None,
     launcher: Sequence[str] = (),
     binary: AnyPath | None = None,
+    detach: bool = False,
     **keys: object,
 ) -> Settings:
     launcher = _words(launcher, "launcher")
@@ -152,7 +173,7 @@ def make_settings(
     return Settings(
         command=(*launcher, program, "serve", "--stdio"),
         folder=current_folder(),
-        hello=_hello(given, policy),
+        hello={**_hello(given, policy), "detach": detach or None},
         local=not launcher,
         timeout=usual_seconds if timeout is None else parse_seconds(timeout),
         python=os.fspath(python),

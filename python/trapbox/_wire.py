@@ -14,7 +14,10 @@ __all__ = ["FIELDS", "Message", "decode", "encode"]
 
 MESSAGES = {
     "Request": "1 id uint64, 2 hello Hello, 3 status Empty, 4 stop Empty, 6 exec Exec, 7 update Update,"
-    "10 input Input, 11 credit Credit, 12 signal Signal, 14 cancel Empty, 15 progress Empty,"
+    "8 pause Empty, 9 resume Empty, 10 input Input, 11 credit Credit, 12 signal Signal,"
+    "13 resize TerminalSize, 14 cancel Empty, 15 progress Empty, 18 leave Empty,"
+    "60 list_sandboxes ListSandboxes, 61 list_commands Empty, 62 attach Attach, 63 kill Kill,"
+    "64 watch_folder WatchFolder, 65 copy Copy,"
     "20 read_file ReadFile, 21 write_file WriteFile, 22 list Path, 23 stat Path, 24 make_folder MakeFolder,"
     "25 remove Remove, 26 rename Rename, 30 diff Diff, 31 apply Apply, 32 revert Revert, 40 snapshot Tag,"
     "41 restore Tag, 42 list_snapshots Empty, 43 remove_snapshot Tag,"
@@ -24,23 +27,34 @@ MESSAGES = {
     "10 started Started, 11 output Output, 12 credit Credit, 13 exit Exit, 14 progress Exit,"
     "20 file FileInfo, 21 listing Listing, 30 changes Changes, 31 applied Applied, 40 snapshot Snapshot,"
     "41 snapshots Snapshots, 9 updated Updated,"
+    "60 sandbox SandboxInfo, 61 command CommandInfo, 63 killed Killed, 64 file_event FileEvent,"
+    "65 copied Copied,"
     "50 display Display, 51 executed Executed, 52 context Context, 53 contexts Contexts",
     "Empty": "",
     "Error": "1 kind enum, 2 number int32, 3 message string",
     "Hello": "1 version uint32, 2 policy string, 3 policy_file bytes, 4 defaults string, 5 owner_pid uint32,"
-    "6 is_copy bool",
+    "6 is_copy bool, 8 detach bool, 9 connect string",
     "Welcome": "3 input_window uint32, 4 workdir bytes, 5 workspace bytes, 7 name string, 8 notices string[],"
-    "9 max_output uint64, 11 image bytes, 12 published PublishedPort[]",
+    "9 max_output uint64, 11 image bytes, 12 published PublishedPort[], 13 metadata string[]",
+    "ListSandboxes": "1 metadata string[]",
+    "SandboxInfo": "1 id string, 2 metadata string[], 3 status Status",
     "PublishedPort": "1 address string, 2 host_port uint32, 3 guest_port uint32",
     "Update": "1 policy string, 2 secret_values SecretValue[]",
     "SecretValue": "1 name string, 2 value bytes",
     "Updated": "1 published PublishedPort[], 2 max_output uint64",
     "Status": "1 pid uint32, 2 uptime_ms uint64, 3 commands uint32, 4 processes uint32, 5 cpu_ms uint64,"
-    "6 memory_bytes uint64, 7 disk_bytes uint64, 8 memory_limit uint64",
+    "6 memory_bytes uint64, 7 disk_bytes uint64, 8 memory_limit uint64, 9 paused bool",
     "Ended": "1 reason string",
     "Exec": "1 arguments bytes[], 2 environment bytes[], 3 workdir bytes, 4 timeout_ms uint64, 5 stdin bool,"
-    "7 window uint32, 8 max_output uint64",
-    "Started": "1 pid uint32",
+    "6 terminal TerminalSize, 7 window uint32, 8 max_output uint64, 9 cpu_time_ms uint64,"
+    "10 memory_bytes uint64, 11 user string, 12 background bool, 13 leaves_nothing bool",
+    "TerminalSize": "1 rows uint32, 2 columns uint32",
+    "Started": "1 pid uint32, 2 command uint64, 3 dropped_bytes uint64, 4 takes_input bool",
+    "Attach": "1 command uint64, 2 window uint32",
+    "CommandInfo": "1 command uint64, 2 pid uint32, 3 arguments bytes[], 4 running bool, 5 background bool,"
+    "6 processes uint32",
+    "Kill": "1 command uint64, 2 running bool",
+    "Killed": "1 processes uint32",
     "Input": "1 data bytes, 2 end bool",
     "Output": "1 stream enum, 2 data bytes",
     "Credit": "1 bytes uint32",
@@ -57,6 +71,11 @@ MESSAGES = {
     "MakeFolder": "1 path bytes, 3 parents bool",
     "Remove": "1 path bytes, 2 recursive bool",
     "Rename": "1 path bytes, 2 new_path bytes",
+    "WatchFolder": "1 path bytes, 2 recursive bool",
+    "FileEvent": "1 kind string, 2 path bytes, 3 is_folder bool",
+    "Copy": "1 path bytes, 2 host_path bytes, 3 to_host bool, 4 allow_risky bytes[], 5 max_bytes uint64,"
+    "6 mode uint32",
+    "Copied": "1 message string",
     "Diff": "1 all bool, 2 patch bool, 3 paths bytes[], 4 since string, 5 stat bool",
     "Change": "1 status string, 2 path bytes, 3 type string, 4 group string, 5 risk string,"
     "6 new_executable bool, 7 conflict bool, 8 never_applied string, 9 lines_added uint64,"

@@ -12,15 +12,23 @@ class StartError(TrapboxError):
 
 
 class SandboxEnded(TrapboxError):
-    """The sandbox is gone. `reason` is `stopped`, a limit such as `disk`, `kill-on`, or `error`."""
+    """The sandbox is gone. `reason` is `stopped`, a limit such as `timeout` or `idle`, `kill-on`, or `error`."""
 
     def __init__(self, message: str, reason: str = "error") -> None:
         super().__init__(message)
         self.reason = reason
 
 
+class SandboxNotFound(TrapboxError):
+    """No sandbox with that id is running."""
+
+
+class SandboxPaused(TrapboxError):
+    """A paused sandbox starts no command and changes no file until `resume()`."""
+
+
 class ApplyRefused(TrapboxError):
-    """`apply` met a conflict or a risky change, and changed nothing."""
+    """`apply` or `download` met a conflict or a risky file, and changed nothing."""
 
 
 class TooLarge(TrapboxError):

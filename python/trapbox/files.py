@@ -8,7 +8,9 @@ from __future__ import annotations
 import builtins
 import os
 import stat
-from collections.abc import AsyncGenerator, Iterator
+import warnings
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from contextlib import suppress
 from typing import IO
 
 from ._connection import OUTPUT_WINDOW, Call
@@ -17,11 +19,14 @@ from ._settings import AnyPath, Size, parse_size
 from ._streams import Source, check_source, feed
 from ._waiting import blocking, run_blocking
 from ._wire import Message
-from .errors import TooLarge
+from .errors import TooLarge, TrapboxError
 from .results import FileInfo
+from .watching import AsyncFolderWatch, FolderWatch
 
 MAX_READ = "256M"
 MAX_ENTRIES = 500_000
+# From this size on it pays to have the server copy a file, so that no byte passes through Python.
+LARGE_BYTES = 4 << 20
 _TYPES = {
     stat.S_IFREG: "file",
     stat.S_IFDIR: "folder",
@@ -36,6 +41,13 @@ def encode_path(path: AnyPath) -> bytes:
     if b"\0" in encoded:
         raise ValueError("a path cannot hold a NUL")
     return encoded
+
+
+def _absolute(path: AnyPath) -> str:
+    """With ".." left in, which means something else after a link."""
+    if not os.fspath(path):
+        raise ValueError("a local path cannot be empty")
+    return os.fsdecode(path) if os.path.isabs(path) else os.path.join(os.getcwd(), os.fsdecode(path))
 
 
 def _file_info(info: Message) -> FileInfo:
@@ -95,21 +107,75 @@ class AsyncFiles:
         """Read text. Bytes that do not decode become U+FFFD."""
         return (await self.read_bytes(path, limit=limit)).decode(encoding, "replace")
 
-    async def upload(self, source: AnyPath, path: AnyPath) -> None:
-        """Copy the local file SOURCE to PATH. A new file is executable if SOURCE is."""
-        with open(source, "rb") as file:
-            await self.write(path, file, mode=0o755 if os.fstat(file.fileno()).st_mode & 0o100 else 0o644)
+    async def _have_server_copy(self, path: AnyPath, local: str, **fields: object) -> None:
+        if not self._session.settings.local:
+            raise TrapboxError("a folder cannot be copied through a launcher: copy an archive of it")
+        request = {"path": encode_path(path), "host_path": encode_path(local), **fields}
+        if message := (await self._session.connection.ask(b"", copy=request)).copied.message:
+            warnings.warn(message, RuntimeWarning, stacklevel=1)
 
-    async def download(self, path: AnyPath, destination: AnyPath, *, limit: Size = "4G") -> None:
-        """Copy PATH to the local file DESTINATION, which is replaced only once all of it has come."""
+    async def _try_server_copy(self, path: AnyPath, local: AnyPath, size: int, **fields: object) -> bool:
+        """False for a file that is better streamed. That also gives the error, if it is not the server's own."""
+        if size >= LARGE_BYTES and self._session.settings.local:
+            with suppress(PermissionError, FileNotFoundError):
+                await self._have_server_copy(path, os.path.realpath(local), **fields)
+                return True
+        return False
+
+    async def upload(self, source: AnyPath, path: AnyPath) -> None:
+        """Copy the local file or folder SOURCE to PATH. A folder that is there is added to.
+
+        A new file is executable if its source is. Links within a folder are copied as links.
+        """
+        if os.path.isdir(source):
+            return await self._have_server_copy(path, os.path.join(_absolute(source), ""))
+        with open(source, "rb") as file:
+            status = os.fstat(file.fileno())
+            mode = 0o755 if status.st_mode & 0o100 else 0o644
+            if not await self._try_server_copy(path, source, status.st_size, mode=mode):
+                await self.write(path, file, mode=mode)
+
+    async def download(
+        self,
+        path: AnyPath,
+        destination: AnyPath,
+        *,
+        limit: Size = "4G",
+        allow_risky: AnyPath | Sequence[AnyPath] = (),
+    ) -> None:
+        """Copy the file or folder PATH to DESTINATION. A file is replaced only once all of it has come.
+
+        A folder with files that the host would run unasked, such as git hooks, raises ApplyRefused and
+        writes nothing, unless they are at or below a local path in ALLOW_RISKY.
+        """
+        info, most = await self.stat(path), parse_size(limit, "limit")
+        if info.type == "folder":
+            risky = [allow_risky] if isinstance(allow_risky, (str, os.PathLike)) else allow_risky
+            allowed = [encode_path(_absolute(each)) for each in risky]
+            return await self._have_server_copy(
+                path, _absolute(destination), to_host=True, max_bytes=most, allow_risky=allowed
+            )
         draft = os.path.join(os.path.dirname(destination), f".trapbox-download-{os.urandom(6).hex()}")
         with open(draft, "xb") as file:
             try:
-                await self._copy(path, file, limit)
+                if await self._try_server_copy(path, draft, info.size, to_host=True, max_bytes=most):
+                    os.chmod(draft, stat.S_IMODE(os.fstat(file.fileno()).st_mode))
+                else:
+                    await self._copy(path, file, limit)
                 os.replace(draft, destination)
             except BaseException:
                 os.unlink(draft)
                 raise
+
+    async def watch(self, path: AnyPath = ".", *, recursive: bool = False) -> AsyncFolderWatch:
+        """Hear of all that changes in a folder from now on, and with RECURSIVE in those below it."""
+        call = await self._open("watch_folder", path, recursive=recursive)
+        try:
+            await call.receive()
+        except BaseException:
+            call.give_up()
+            raise
+        return AsyncFolderWatch(self._session, call)
 
     async def _copy(self, path: AnyPath, file: IO[bytes], limit: Size) -> None:
         chunks = self.stream(path, limit=limit)
@@ -174,6 +240,10 @@ class Files:
                 yield chunk
         finally:
             run_blocking(_close(chunks))
+
+    def watch(self, path: AnyPath = ".", *, recursive: bool = False) -> FolderWatch:
+        """See `AsyncFiles.watch`."""
+        return FolderWatch(run_blocking(self._inner.watch(path, recursive=recursive)))
 
     write = blocking(AsyncFiles.write)
     read = blocking(AsyncFiles.read)

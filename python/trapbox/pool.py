@@ -92,7 +92,7 @@ class _Stock:
             if not self.opened.is_set:
                 self._capacity = self._sandboxes_that_fit((await box.status()).memory_limit)
         except Exception as error:
-            await box.close()
+            await box.kill()
             return error
         return box
 
@@ -183,6 +183,8 @@ class AsyncPool:
             raise ValueError(f"size={size!r}: expected a whole number above 0")
         if options.get("keep"):
             raise ValueError(CANNOT_KEEP)
+        if options.get("detach") or options.get("rm"):
+            raise ValueError("a pool cannot use detach or rm: its sandboxes end when they are closed")
         self._plan = (
             make_settings(preload=preload, **options),
             size,

@@ -243,3 +243,37 @@ class Status:
     memory_bytes: int
     disk_bytes: int
     memory_limit: int | None
+    paused: bool = False
+
+
+@dataclass(frozen=True)
+class SandboxInfo:
+    """One of `Sandbox.list()`. `status` is None if the sandbox was too busy to answer."""
+
+    id: str
+    metadata: Mapping[str, str]
+    status: Status | None
+
+
+@dataclass(frozen=True)
+class CommandInfo:
+    """One of `commands.list()`. If it is not `running`, its `processes` are those that it has left."""
+
+    id: int
+    pid: int
+    arguments: tuple[str, ...]
+    running: bool
+    background: bool
+    processes: int
+
+
+@dataclass(frozen=True)
+class FileEvent:
+    """`kind` is `created`, `modified`, `attributes` or `removed`, and `path` starts at the watched folder.
+
+    `overflow`, with no path, says that events were lost: look at the folder afresh.
+    """
+
+    kind: str
+    path: str
+    is_folder: bool

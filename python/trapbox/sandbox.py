@@ -3,31 +3,35 @@
 
 from __future__ import annotations
 
+import builtins
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from ._session import Session
-from ._settings import AnyPath, Seconds, Settings, make_settings, parse_seconds, policy_keys, policy_text
+from ._session import Session, list_sandboxes, status_of
+from ._settings import PROTOCOL_VERSION, AnyPath, Seconds, Settings, make_settings, pairs_of, parse_seconds, policy_keys, policy_text
 from ._streams import OutputCallback
 from ._waiting import blocking, run_blocking
 from ._wire import Message
 from .cells import AsyncContexts, Context, Contexts, ResultCallback
 from .commands import AsyncCommands, Commands
-from .errors import SandboxEnded, TooLarge
+from .errors import SandboxEnded, SandboxNotFound, TooLarge
 from .files import AsyncFiles, Files, encode_path
-from .results import Applied, Change, Changes, Execution, NotListed, Patch, PublishedPort, Status
+from .results import Applied, Change, Changes, Execution, NotListed, Patch, PublishedPort, SandboxInfo, Status
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from ._keywords import SandboxKeywords, UpdateKeywords
+    from ._keywords import ForkKeywords, SandboxKeywords, ServerKeywords, UpdateKeywords
 
+MAX_ID_LENGTH = 64
 MAX_CHANGES = 500_000
 MAX_PATCH_BYTES = 256 << 20
+# What a fork can change: in its policy, or by an update before anything runs, which replaces a list.
+FORK_KEYS = {"timeout", "idle-timeout", "cpu-time", "memory", "disk", "max-output", "pids", "cpus", "files", "stack", "metadata"}
 
 
 def _change(change: Message, counted: bool) -> Change:
@@ -69,6 +73,7 @@ class AsyncSandbox:
 
     timeout   for each command or piece of code
     lifetime  for the whole sandbox
+    detach    it outlives this process, until `kill()`, its `lifetime` or its `idle_timeout`
     policy    a policy file, which the keywords add to
     python    the guest's interpreter for `run_code`
     preload   modules to import now, and whenever Python has to be started again
@@ -98,14 +103,61 @@ class AsyncSandbox:
                 await self._session.start()
                 await self.contexts._set_up_python()
             except BaseException:
-                await self.close()
+                await (self.close() if self._session.settings.hello.get("connect") else self.kill())
                 raise
         return self
 
+    @classmethod
+    async def connect(
+        cls, id: str, *, timeout: Seconds | None = None, **options: Unpack[ServerKeywords]
+    ) -> AsyncSandbox:
+        """Join a detached sandbox, or one from `trapbox start`. Raises SandboxNotFound."""
+        return await cls._connect(make_settings(timeout=timeout, **options), id)
+
+    @classmethod
+    async def _connect(cls, settings: Settings, id: str) -> AsyncSandbox:
+        if not isinstance(id, str):
+            raise TypeError(f"an id is a str, not {type(id).__name__}")
+        if not (id and id.isprintable() and len(id) <= MAX_ID_LENGTH):
+            raise SandboxNotFound(f"no sandbox is named {id[:MAX_ID_LENGTH]!r}")
+        hello = {"version": PROTOCOL_VERSION, "connect": id}
+        plain = replace(settings, hello=hello, python="python3", preload=None, updates="{}")
+        return await cls._from_settings(plain).start()
+
+    @staticmethod
+    async def list(
+        metadata: Mapping[str, str | int] | None = None, **options: Unpack[ServerKeywords]
+    ) -> builtins.list[SandboxInfo]:
+        """The sandboxes that can be connected to, or those of them that have all of METADATA."""
+        return await list_sandboxes(make_settings(**options), metadata or {})
+
     async def close(self) -> None:
-        """End every process. Unless the sandbox has a `keep` name, its files and snapshots are dropped."""
+        """Leave a detached or connected sandbox running. Any other is ended, as by `kill()`."""
         if self._session.started:
             await self._session.connection.close()
+
+    async def kill(self) -> None:
+        """End every process. Unless the sandbox has a `keep` name, its files and snapshots are dropped."""
+        session = self._session
+        try:
+            if session.was_welcomed and session.settings.is_shared:
+                with suppress(SandboxEnded, SandboxNotFound):
+                    await self._stop_shared()
+        finally:
+            await self.close()
+
+    async def _stop_shared(self) -> None:
+        if self.alive:
+            await self._session.connection.ask(stop={})
+        elif not self._session.connection.has_seen_end:
+            await (await self._connect(self._session.settings, self.id)).kill()
+
+    async def pause(self) -> None:
+        """Freeze every process, in memory. Files can still be read, and all timeouts go on."""
+        await self._session.connection.ask(pause={})
+
+    async def resume(self) -> None:
+        await self._session.connection.ask(resume={})
 
     async def __aenter__(self) -> AsyncSandbox:
         return await self.start()
@@ -114,11 +166,20 @@ class AsyncSandbox:
         await self.close()
 
     def __reduce__(self) -> str:
-        raise TypeError("a sandbox cannot be copied or sent to another process; see fork()")
+        raise TypeError("a sandbox cannot be copied or sent to another process; see fork() and connect()")
 
     @property
     def alive(self) -> bool:
         return self._session.started and self._session.connection.alive
+
+    @property
+    def id(self) -> str:
+        """For `connect()`, and its name on the command line. Empty unless it is detached or kept."""
+        return str(self._session.welcome.name)
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        return pairs_of(self._session.welcome.metadata)
 
     @property
     def workdir(self) -> str:
@@ -126,7 +187,7 @@ class AsyncSandbox:
         return os.fsdecode(self._session.welcome.workdir)
 
     @property
-    def published(self) -> list[PublishedPort]:
+    def published(self) -> builtins.list[PublishedPort]:
         """The host's ports that lead here, with the number that was picked for each `publish="0:PORT"`."""
         return [PublishedPort(**vars(port)) for port in self._session.welcome.published]
 
@@ -143,9 +204,7 @@ class AsyncSandbox:
             self._session.settings = replace(self._session.settings, timeout=seconds)
 
     async def status(self) -> Status:
-        status = (await self._session.connection.ask(status={})).status
-        status.memory_limit = status.memory_limit or None
-        return Status(**vars(status))
+        return status_of((await self._session.connection.ask(status={})).status)
 
     async def run_code(
         self,
@@ -177,11 +236,11 @@ class AsyncSandbox:
         """Put the files back as they were. Processes go on, and `run_code` keeps its variables."""
         await self._session.connection.ask(restore=_tag(tag))
 
-    async def snapshots(self) -> list[str]:
+    async def snapshots(self) -> builtins.list[str]:
         """The tags, oldest first."""
         return [snapshot.tag for snapshot in await self._snapshots()]
 
-    async def _snapshots(self) -> list[Message]:
+    async def _snapshots(self) -> builtins.list[Message]:
         with await self._session.connection.open(list_snapshots={}) as call:
             pages = [response.snapshots async for response in call.responses() if response.snapshots]
         return [snapshot for page in pages for snapshot in page.snapshots]
@@ -189,28 +248,44 @@ class AsyncSandbox:
     async def remove_snapshot(self, tag: str) -> None:
         await self._session.connection.ask(remove_snapshot=_tag(tag))
 
-    async def fork(self, tag: str | None = None) -> AsyncSandbox:
-        """Start another sandbox with the same policy and a copy of the files, as they are now or at TAG."""
+    async def fork(self, tag: str | None = None, **changes: Unpack[ForkKeywords]) -> AsyncSandbox:
+        """Start another sandbox with a copy of the files, as they are now or at TAG.
+
+        It has the same policy but for CHANGES, which are as for `update()`. It has no metadata and is not
+        detached, unless they say so.
+        """
         if tag is not None:
             for snapshot in await self._snapshots():
                 if snapshot.tag == tag:
-                    return await self._start_from(snapshot.source)
+                    return await self._start_from(snapshot.source, dict(changes))
             raise KeyError(f"there is no snapshot {tag!r}")
         snapshot = (await self._session.connection.ask(snapshot={})).snapshot
         try:
-            return await self._start_from(snapshot.source)
+            return await self._start_from(snapshot.source, dict(changes))
         finally:
             with suppress(SandboxEnded):
                 await self.remove_snapshot(snapshot.tag)
 
-    async def _start_from(self, source: str) -> AsyncSandbox:
+    async def _start_from(self, source: str, changes: dict[str, Any]) -> AsyncSandbox:
         settings = self._session.settings
-        policy = {**json.loads(settings.hello["policy"]), "from": source}
+        if (timeout := changes.pop("timeout", None)) is not None:
+            settings = replace(settings, timeout=parse_seconds(timeout))
+        detach = changes.pop("detach", False) or None
+        keys = policy_keys(changes.pop("lifetime", None), changes)
+        # The server has the policy of a shared one, with what other clients have changed.
+        # With `rm` the copy has an id, and so the server has its policy in turn.
+        hello = settings.hello
+        if settings.is_shared or "defaults" not in hello:
+            hello = {"version": PROTOCOL_VERSION, "policy": policy_text({"rm": True})}
+        else:
+            keys = {**json.loads(settings.updates), **keys}
+        policy = {**json.loads(hello["policy"]), "metadata": [], "from": source}
+        policy.update({key: keys.pop(key) for key in FORK_KEYS & keys.keys()})
         # The tag may have moved since this one started.
         if self._session.welcome.image:
             policy["image"] = os.fsdecode(self._session.welcome.image)
-        hello = {**settings.hello, "policy": policy_text(policy), "is_copy": True}
-        return await self._from_settings(replace(settings, hello=hello)).start()
+        hello = {**hello, "policy": policy_text(policy), "is_copy": True, "detach": detach}
+        return await self._from_settings(replace(settings, hello=hello, updates=policy_text(keys))).start()
 
     async def diff(
         self, *paths: AnyPath, all: bool = False, since: str | None = None, stat: bool = False
@@ -306,6 +381,18 @@ class Sandbox:
         box._set_up(inner)
         return box
 
+    @classmethod
+    def connect(cls, id: str, *, timeout: Seconds | None = None, **options: Unpack[ServerKeywords]) -> Sandbox:
+        """Join a detached sandbox, or one from `trapbox start`. Raises SandboxNotFound."""
+        return cls._around(run_blocking(AsyncSandbox.connect(id, timeout=timeout, **options)))
+
+    @staticmethod
+    def list(
+        metadata: Mapping[str, str | int] | None = None, **options: Unpack[ServerKeywords]
+    ) -> builtins.list[SandboxInfo]:
+        """The sandboxes that can be connected to, or those of them that have all of METADATA."""
+        return run_blocking(AsyncSandbox.list(metadata, **options))
+
     def __enter__(self) -> Sandbox:
         return self
 
@@ -320,20 +407,32 @@ class Sandbox:
         return self._inner.alive
 
     @property
+    def id(self) -> str:
+        """For `connect()`, and its name on the command line. Empty unless it is detached or kept."""
+        return self._inner.id
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        return self._inner.metadata
+
+    @property
     def workdir(self) -> str:
         """Where commands start: /work, or the workspace."""
         return self._inner.workdir
 
     @property
-    def published(self) -> list[PublishedPort]:
+    def published(self) -> builtins.list[PublishedPort]:
         """The host's ports that lead here, with the number that was picked for each `publish="0:PORT"`."""
         return self._inner.published
 
-    def fork(self, tag: str | None = None) -> Sandbox:
-        """Start another sandbox with the same policy and a copy of the files, as they are now or at TAG."""
-        return self._around(run_blocking(self._inner.fork(tag)))
+    def fork(self, tag: str | None = None, **changes: Unpack[ForkKeywords]) -> Sandbox:
+        """See `AsyncSandbox.fork`."""
+        return self._around(run_blocking(self._inner.fork(tag, **changes)))
 
     close = blocking(AsyncSandbox.close)
+    kill = blocking(AsyncSandbox.kill)
+    pause = blocking(AsyncSandbox.pause)
+    resume = blocking(AsyncSandbox.resume)
     update = blocking(AsyncSandbox.update)
     status = blocking(AsyncSandbox.status)
     run_code = blocking(AsyncSandbox.run_code)

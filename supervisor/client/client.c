@@ -142,12 +142,11 @@ static int report_not_running(int sandbox_fd, const char *name)
 }
 
 /* A supervisor that is ending answers nobody, and hangs up when it has let go of the sandbox. */
-static int greet(struct client *client, bool is_brief)
+int client_greet(struct client *client, Trapbox__Hello hello)
 {
 	AUTO_STRINGS struct strings said = {0};
-	int err = client_begin(
-		client, REQUEST(HELLO, hello,
-				MESSAGE(Hello, hello, .version = CONTROL_VERSION, .is_brief = is_brief)));
+	hello.version = CONTROL_VERSION;
+	int err = client_begin(client, REQUEST(HELLO, hello, &hello));
 	struct strings *outer = messages_divert(&said);
 	err = err ?: client_await_welcome(client);
 	messages_divert(outer);
@@ -156,8 +155,9 @@ static int greet(struct client *client, bool is_brief)
 	return client->server_has_gone ? -ENOTCONN : err;
 }
 
-static int connect_to(struct client *client, const char *name, bool is_required, int patience_ms)
+static int connect_to(struct client *client, const char *name, Trapbox__Hello hello, int patience_ms)
 {
+	const bool is_required = !hello.is_brief;
 	*client = (struct client){.fd = -1, .name = name, .patience_ms = patience_ms};
 	AUTO_STATE_DIRECTORY struct state_directory directory;
 	int err = state_directory_open(&directory) ?: sandbox_name_check(name);
@@ -165,36 +165,46 @@ static int connect_to(struct client *client, const char *name, bool is_required,
 		return err;
 	AUTO_CLOSE int folder =
 		or_errno(openat(directory.sandboxes_fd, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+	if (folder < 0 && is_required)
+		sandbox_folder_report(folder, name);
 	if (folder < 0)
-		return is_required ? sandbox_folder_report(folder, name) : -ENOTCONN;
+		return is_required ? folder : -ENOTCONN;
 	int fd = control_socket_connect(folder);
 	if (fd < 0 && fd != -ENOENT && fd != -ECONNREFUSED)
 		return report_errno(fd, "sandbox %s", name);
 	client->fd = MAX(fd, -1);
-	err = fd < 0 ? -ENOTCONN : greet(client, !is_required);
+	err = fd < 0 ? -ENOTCONN : client_greet(client, hello);
 	if (err != -ENOTCONN)
 		return err;
 	close_fd(&client->fd);
-	return is_required ? report_not_running(folder, name) : err;
+	if (is_required)
+		report_not_running(folder, name);
+	return is_required ? -ENOENT : err;
 }
 
 int client_open(struct client *client, const char *name)
 {
-	return connect_to(client, name, true, 0);
+	return client_open_with(client, name, *MESSAGE(Hello, hello, .is_brief = false));
+}
+
+int client_open_with(struct client *client, const char *name, Trapbox__Hello hello)
+{
+	return connect_to(client, name, hello, 0);
 }
 
 int client_try_open(struct client *client, const char *name)
 {
-	return connect_to(client, name, false, 0);
+	return connect_to(client, name, *MESSAGE(Hello, hello, .is_brief = true), 0);
 }
 
 const Trapbox__Status *client_peek_status(struct client *client, const char *name)
 {
 	AUTO_STRINGS struct strings unsaid = {0};
 	MESSAGES_TO(&unsaid);
-	int err = connect_to(client, name, false, PEEK_PATIENCE_MS)
+	int err = connect_to(client, name, *MESSAGE(Hello, hello, .is_brief = true), PEEK_PATIENCE_MS)
 			  ?: client_call(client, REQUEST(STATUS, status, EMPTY),
 					 TRAPBOX__RESPONSE__BODY_STATUS);
+	client->server_has_gone |= err == -ENOTCONN;
 	return err ? NULL : client->response->status;
 }
 

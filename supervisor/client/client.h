@@ -26,9 +26,14 @@ int client_try_open(struct client *client, const char *name);
 void client_close(struct client *client);
 #define AUTO_CLIENT CLEANUP(client_close)
 int client_await_welcome(struct client *client);
+/* On a connection that it has already. ENOTCONN, and no word, if the server is ending. */
+int client_greet(struct client *client, Trapbox__Hello hello);
+/* As client_open(), with the Hello's other fields. ENOENT if it is not being served. */
+int client_open_with(struct client *client, const char *name, Trapbox__Hello hello);
 /* Returns when the sandbox has ended, and fails if it did not end well. */
 int client_stop(struct client *client);
-/* Says nothing, and gives up on a supervisor that does not answer. The result points into the client. */
+/* Says nothing, and gives up on a supervisor that does not answer. The result points into the client.
+ * With none, `server_has_gone` says that the sandbox is not being served. */
 const Trapbox__Status *client_peek_status(struct client *client, const char *name);
 
 /* Opens a call. */

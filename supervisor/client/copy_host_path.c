@@ -87,3 +87,44 @@ int host_folder_open(int start, const char *path)
 	}
 	return fd;
 }
+
+bool ends_with_slash(const char *path)
+{
+	return *path && path[strlen(path) - 1] == '/';
+}
+
+char *name_of_source(const char *path)
+{
+	size_t end = strlen(path);
+	while (end && path[end - 1] == '/')
+		end--;
+	AUTO_FREE char *trimmed = xstrndup(path, end);
+	const char *name = path_last_name(trimmed);
+	return *name && !is_dot_or_dot_dot(name) ? xstrdup(name) : NULL;
+}
+
+/* An absolute path with no link in it but perhaps its last name, which need not exist. NULL on failure. */
+static char *resolve_above(const char *path)
+{
+	AUTO_FREE char *name = name_of_source(path);
+	if (!name || (ends_with_slash(path) && access(path, F_OK) == 0))
+		return realpath(path, NULL);
+	AUTO_FREE char *above = xstrdup(path);
+	while (ends_with_slash(above))
+		above[strlen(above) - 1] = '\0';
+	above[strlen(above) - strlen(name)] = '\0';
+	AUTO_FREE char *real = realpath(*above ? above : ".", NULL);
+	return real ? path_join(real, name) : NULL;
+}
+
+int host_paths_resolve_loosely(const struct strings *given, struct strings *resolved)
+{
+	AUTO_FREE char *cwd = getcwd(NULL, 0);
+	for (size_t i = 0; i < given->count; i++) {
+		if (!*given->items[i] || !cwd)
+			return report_error("--allow-risky needs a path, and a current folder");
+		AUTO_FREE char *absolute = path_join(*given->items[i] == '/' ? "" : cwd, given->items[i]);
+		strings_add_owned(resolved, resolve_above(absolute) ?: path_normalize(absolute));
+	}
+	return 0;
+}

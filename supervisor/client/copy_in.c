@@ -9,6 +9,8 @@
 struct source {
 	int folder;
 	const char *name, *host_path, *guest_path;
+	mode_t mode; /* in place of a file's own */
+	bool makes_parents;
 };
 
 static int await_room(struct client *client, size_t *room)
@@ -26,7 +28,7 @@ static int send_contents(struct client *client, int fd, const struct source *sou
 	int err = client_begin(
 		client, REQUEST(WRITE_FILE, write_file,
 				MESSAGE(WriteFile, write_file, .path = bytes_of_text(source->guest_path),
-					.mode = mode & ACCESSPERMS)));
+					.mode = (source->mode ?: mode) & ACCESSPERMS, .parents = source->makes_parents)));
 	AUTO_FREE uint8_t *chunk = xresize(NULL, CHUNK_BYTES, 1);
 	size_t room = client->input_window;
 	for (int count = 1; !err && count; room -= count) {
@@ -78,7 +80,7 @@ static int send_folder(struct client *client, int fd, const struct source *sourc
 	for (size_t i = 0; !err && i < names.count; i++) {
 		AUTO_FREE char *host_path = path_join(source->host_path, names.items[i]);
 		AUTO_FREE char *guest_path = path_join(source->guest_path, names.items[i]);
-		err = send_entry(client, &(struct source){fd, names.items[i], host_path, guest_path});
+		err = send_entry(client, &(struct source){fd, names.items[i], host_path, .guest_path = guest_path});
 	}
 	return err;
 }
@@ -102,7 +104,7 @@ static int send_entry(struct client *client, const struct source *source)
 				   : send_contents(client, fd, source, st.st_mode);
 }
 
-int copy_in(struct client *client, const char *host_path, const char *guest_path)
+int copy_in(struct client *client, const char *host_path, const char *guest_path, mode_t mode, bool makes_parents)
 {
 	if (streq(host_path, COPY_STREAM))
 		return send_contents(client, STDIN_FILENO,
@@ -112,5 +114,5 @@ int copy_in(struct client *client, const char *host_path, const char *guest_path
 	if (folder < 0)
 		return report_errno(folder, "%s", above);
 	const char *name = *path_last_name(host_path) ? path_last_name(host_path) : ".";
-	return send_entry(client, &(struct source){folder, name, host_path, guest_path});
+	return send_entry(client, &(struct source){folder, name, host_path, guest_path, mode, makes_parents});
 }

@@ -14,6 +14,7 @@ struct writer {
 	const struct planned_file *folder; /* of the last file, which the next is likely to share */
 	int folder_fd;
 	struct short_text draft;
+	uint64_t room; /* for contents */
 };
 
 /* A guest can make a file of any length at no cost, so holes stay holes. */
@@ -25,7 +26,13 @@ static int write_sparsely(int fd, ProtobufCBinaryData data)
 	return end < 0 ? or_errno(-1) : or_errno(ftruncate(fd, end));
 }
 
-static int receive_contents(struct client *client, const char *guest_path, int fd, const char *label)
+static int report_too_large(const char *guest_path)
+{
+	report_error("%s: the copy would be larger than its limit", guest_path);
+	return -EFBIG;
+}
+
+static int receive_contents(struct client *client, const char *guest_path, int fd, const char *label, uint64_t *room)
 {
 	int err = client_call(client,
 			      REQUEST(READ_FILE, read_file,
@@ -35,6 +42,9 @@ static int receive_contents(struct client *client, const char *guest_path, int f
 		if (client->response->body_case != TRAPBOX__RESPONSE__BODY_OUTPUT)
 			continue;
 		const ProtobufCBinaryData data = client->response->output->data;
+		if (data.len > *room)
+			return report_too_large(guest_path);
+		*room -= data.len;
 		err = fd == STDOUT_FILENO ? write_all(fd, data.data, data.len) : write_sparsely(fd, data);
 		if (err)
 			report_errno(err, "%s", label);
@@ -63,7 +73,7 @@ static int make_folder(const struct writer *writer, const char *name, mode_t mod
 }
 
 /* With no name where the file system allows, so that an interrupted copy leaves nothing. */
-static int draft_file(const struct writer *writer, const struct planned_file *file)
+static int draft_file(struct writer *writer, const struct planned_file *file)
 {
 	const mode_t mode = file->mode & ACCESSPERMS;
 	AUTO_CLOSE int fd = openat(writer->folder_fd, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
@@ -74,7 +84,7 @@ static int draft_file(const struct writer *writer, const struct planned_file *fi
 	if (fd < 0)
 		return report_errno(fd, "%s", file->path);
 	AUTO_FREE char *guest_path = copy_plan_guest_path(writer->plan, file);
-	int err = receive_contents(writer->client, guest_path, fd, file->path);
+	int err = receive_contents(writer->client, guest_path, fd, file->path, &writer->room);
 	if (!err && !has_name &&
 	    linkat(AT_FDCWD, fd_path(fd).text, writer->folder_fd, writer->draft.text, AT_SYMLINK_FOLLOW))
 		return report_errno(errno, "%s", file->path);
@@ -100,13 +110,18 @@ static int write_one(struct writer *writer, const struct planned_file *file)
 }
 
 int copy_out(struct client *client, const char *guest_path, const char *host_path,
-	     const struct strings *allowed_risks)
+	     struct copy_terms *terms)
 {
+	uint64_t room = terms->max_bytes ?: UINT64_MAX;
 	if (streq(host_path, COPY_STREAM))
-		return receive_contents(client, guest_path, STDOUT_FILENO, "stdout");
+		return receive_contents(client, guest_path, STDOUT_FILENO, "stdout", &room);
 	CLEANUP(copy_plan_free) struct copy_plan plan = {0};
-	int err =
-		copy_plan_make(&plan, client, guest_path, host_path) ?: copy_plan_judge(&plan, allowed_risks);
+	AUTO_STRINGS struct strings allowed = {0};
+	int err = host_paths_resolve_loosely(terms->allowed_risks, &allowed) ?: copy_plan_make(&plan, client, guest_path, host_path);
+	if (err || plan.content_bytes > room)
+		return err ?: report_too_large(guest_path);
+	err = copy_plan_judge(&plan, &allowed);
+	terms->was_refused = err;
 	if (err)
 		return err;
 	AUTO_FREE char *above = path_parent(host_path);
@@ -114,7 +129,7 @@ int copy_out(struct client *client, const char *guest_path, const char *host_pat
 	if (above_top < 0)
 		return report_errno(above_top, "%s", above);
 	struct writer writer = {client, &plan, above_top, .folder_fd = -1,
-				.draft = short_printf(".trapbox-cp-%d", getpid())};
+				.draft = short_printf(".trapbox-cp-%d", getpid()), .room = room};
 	for (const struct planned_file *file = plan.files; file && !err; file = file->hh.next)
 		err = write_one(&writer, file);
 	close_fd(&writer.folder_fd);

@@ -19,6 +19,8 @@ static int add(struct copy_plan *plan, struct planned_file *folder, const char *
 	plan->bytes += sizeof(struct planned_file) + strlen(path) + info->link_target.len;
 	if (plan->bytes > MAX_PLAN_BYTES)
 		return report_error("%s: too many files for one copy", plan->guest_top);
+	if (S_ISREG(info->mode))
+		plan->content_bytes += MIN(info->size, UINT64_MAX - plan->content_bytes);
 	struct planned_file *file = NEW(struct planned_file);
 	*file = (struct planned_file){.path = xstrdup(path),
 				      .mode = info->mode,

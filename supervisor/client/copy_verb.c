@@ -13,37 +13,6 @@ static const char *guest_part(const char *operand)
 	return end[1] ? end + 1 : ".";
 }
 
-static bool ends_with_slash(const char *path)
-{
-	return *path && path[strlen(path) - 1] == '/';
-}
-
-/* What the source is called in a folder that it is copied into. NULL for "DIR/.", which means its contents.
- */
-static char *name_of_source(const char *path)
-{
-	size_t end = strlen(path);
-	while (end && path[end - 1] == '/')
-		end--;
-	AUTO_FREE char *trimmed = xstrndup(path, end);
-	const char *name = path_last_name(trimmed);
-	return *name && !is_dot_or_dot_dot(name) ? xstrdup(name) : NULL;
-}
-
-/* An absolute path with no link in it but perhaps its last name, which need not exist. NULL on failure. */
-static char *resolve_above(const char *path)
-{
-	AUTO_FREE char *name = name_of_source(path);
-	if (!name || (ends_with_slash(path) && access(path, F_OK) == 0))
-		return realpath(path, NULL);
-	AUTO_FREE char *above = xstrdup(path);
-	while (ends_with_slash(above))
-		above[strlen(above) - 1] = '\0';
-	above[strlen(above) - strlen(name)] = '\0';
-	AUTO_FREE char *real = realpath(*above ? above : ".", NULL);
-	return real ? path_join(real, name) : NULL;
-}
-
 static int resolve_host_path(const struct client *client, const char *given, bool follows_link, char **path,
 			     mode_t *type)
 {
@@ -78,7 +47,7 @@ static int copy_to_guest(struct client *client, const char *source, const char *
 			 bool follows_link)
 {
 	if (streq(source, COPY_STREAM))
-		return copy_in(client, source, destination);
+		return copy_in(client, source, destination, 0, false);
 	AUTO_FREE char *host_path = NULL;
 	mode_t host_type, type;
 	int err = resolve_host_path(client, source, follows_link, &host_path, &host_type)
@@ -86,39 +55,25 @@ static int copy_to_guest(struct client *client, const char *source, const char *
 	if (err)
 		return err;
 	AUTO_FREE char *guest_path = place_of_copy(source, destination, type);
-	return copy_in(client, host_path, guest_path);
-}
-
-/* They may not exist yet, so only the part of each that does is resolved. */
-static int resolve_allowed(const struct strings *given, struct strings *allowed)
-{
-	AUTO_FREE char *cwd = getcwd(NULL, 0);
-	for (size_t i = 0; i < given->count; i++) {
-		if (!*given->items[i] || !cwd)
-			return report_error("--allow-risky needs a path, and a current folder");
-		AUTO_FREE char *absolute = path_join(*given->items[i] == '/' ? "" : cwd, given->items[i]);
-		strings_add_owned(allowed, resolve_above(absolute) ?: path_normalize(absolute));
-	}
-	return 0;
+	return copy_in(client, host_path, guest_path, 0, false);
 }
 
 static int copy_to_host(struct client *client, const char *source, const char *destination, bool follows_link,
 			const struct strings *risks)
 {
+	struct copy_terms terms = {.allowed_risks = risks};
 	if (streq(destination, COPY_STREAM))
-		return copy_out(client, source, destination, risks);
+		return copy_out(client, source, destination, &terms);
 	AUTO_FREE char *resolved = NULL;
-	AUTO_STRINGS struct strings allowed = {0};
 	mode_t host_type = 0, type;
 	int err = resolve_host_path(client, destination, follows_link, &resolved, &host_type)
-	    ?: resolve_allowed(risks, &allowed)
 	    ?: guest_type(client, source, &type);
 	if (err)
 		return err;
 	if (type && type != S_IFDIR && host_type != S_IFDIR && ends_with_slash(destination))
 		return report_errno(ENOTDIR, "%s", destination);
 	AUTO_FREE char *host_path = place_of_copy(source, resolved, host_type);
-	return copy_out(client, source, host_path, &allowed);
+	return copy_out(client, source, host_path, &terms);
 }
 
 int command_cp(int argc UNUSED, char **argv)

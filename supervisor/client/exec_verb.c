@@ -1,3 +1,4 @@
+#include <stdio.h>
 #include <sys/sysmacros.h>
 
 #include "base/message.h"
@@ -8,6 +9,7 @@
 
 struct exec_flags {
 	const char *workdir, *timeout, *max_output, *tty, *no_tty, *no_stdin, *quiet;
+	const char *cpu_time, *memory, *user, *detach, *leave_nothing;
 	struct strings variables;
 };
 
@@ -47,15 +49,27 @@ static bool stdin_is_empty(void)
 /* A pty merges stderr into stdout and changes line ends, so not if any of them is redirected. */
 static bool wants_terminal(const struct exec_flags *flags)
 {
-	return flags->tty ||
-	       (!flags->no_tty && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) && isatty(STDERR_FILENO));
+	return flags->tty || (!flags->no_tty && !flags->detach && isatty(STDIN_FILENO) &&
+			      isatty(STDOUT_FILENO) && isatty(STDERR_FILENO));
+}
+
+static int start_detached(struct client *client, Trapbox__Exec *exec)
+{
+	if (exec->terminal)
+		*exec->terminal = *MESSAGE(TerminalSize, terminal_size, .rows = 24, .columns = 80);
+	const int err = client_call(client, REQUEST(EXEC, exec, exec), TRAPBOX__RESPONSE__BODY_STARTED);
+	if (!err)
+		printf("%lu\n", client->response->started->command);
+	return err;
 }
 
 static int run_in(const char *name, char **arguments, const struct exec_flags *flags)
 {
 	Trapbox__TerminalSize size = TRAPBOX__TERMINAL_SIZE__INIT;
 	Trapbox__Exec *exec = MESSAGE(Exec, exec, .workdir = bytes_of_text(flags->workdir),
-				      .stdin = !flags->no_stdin && !stdin_is_empty(),
+				      .stdin = !flags->no_stdin && !flags->detach && !stdin_is_empty(),
+				      .user = (char *)flags->user, .background = flags->detach != NULL,
+				      .leaves_nothing = flags->leave_nothing != NULL,
 				      .terminal = wants_terminal(flags) ? &size : NULL);
 	AUTO_STRINGS struct strings variables = {0};
 	/* The sandbox's own is that of whoever started it. */
@@ -63,6 +77,8 @@ static int run_in(const char *name, char **arguments, const struct exec_flags *f
 		strings_add_owned(&variables, xprintf("TERM=%s", getenv("TERM")));
 	if (resolve_variables(&flags->variables, &variables) ||
 	    read_quantity("--timeout", QUANTITY_TIME, flags->timeout, &exec->timeout_ms) ||
+	    read_quantity("--cpu-time", QUANTITY_TIME, flags->cpu_time, &exec->cpu_time_ms) ||
+	    read_quantity("--memory", QUANTITY_SIZE, flags->memory, &exec->memory_bytes) ||
 	    read_quantity("--max-output", QUANTITY_SIZE, flags->max_output, &exec->max_output))
 		return EXIT_TRAPBOX_ERROR;
 	while (arguments[exec->n_arguments])
@@ -73,7 +89,10 @@ static int run_in(const char *name, char **arguments, const struct exec_flags *f
 	AUTO_FREE ProtobufCBinaryData *variable_list = exec->environment =
 		bytes_of_strings(variables.items, variables.count);
 	AUTO_CLIENT struct client client;
-	return client_open(&client, name) ? EXIT_TRAPBOX_ERROR : exec_relay(&client, exec, flags->quiet);
+	if (client_open(&client, name))
+		return EXIT_TRAPBOX_ERROR;
+	return exec->background ? verb_exit_status(start_detached(&client, exec))
+				: exec_relay(&client, exec, flags->quiet);
 }
 
 int command_exec(int argc UNUSED, char **argv)
@@ -86,6 +105,15 @@ int command_exec(int argc UNUSED, char **argv)
 		 .values = &flags.variables},
 		{"timeout", 0, "TIME", "Then kill the command and all that it started",
 		 .value = &flags.timeout},
+		{"cpu-time", 0, "TIME", "Kill it once it and its children have used this much",
+		 .value = &flags.cpu_time},
+		{"memory", 0, "SIZE", "Kill it if it and its children hold more", .value = &flags.memory},
+		{"user", 'u', "USER[:GROUP]", "In place of the sandbox's own", .value = &flags.user},
+		{"leave-nothing", .help = "When it ends, kill all that it started",
+		 .value = &flags.leave_nothing},
+		{"detach", 'd',
+		 .help = "Leave it in the background, and print its number for attach and kill",
+		 .value = &flags.detach},
 		{"max-output", 0, "SIZE", "In place of the sandbox's own", .value = &flags.max_output},
 		{"tty", 't', .help = "Give it a pty; the default when all three streams are a terminal",
 		 .value = &flags.tty},

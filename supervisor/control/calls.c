@@ -11,6 +11,8 @@ struct control_call *call_new(struct connection *connection, uint64_t id)
 
 void call_free(struct control_call *call)
 {
+	if (call->kind && call->connection->role < CONNECTION_BACKGROUND)
+		server_note_use(call->server);
 	if (call->kind && call->kind->release)
 		call->kind->release(call);
 	if (call->is_in_line)
@@ -152,4 +154,31 @@ void call_use_input(struct control_call *call, size_t size)
 		call_drop_input(call);
 	if (size && !call->input_has_ended)
 		call_send(call, RESPONSE(CREDIT, credit, MESSAGE(Credit, credit, .bytes = size)));
+}
+
+static void look_at_wait(struct timer *timer)
+{
+	struct call_wait *wait = CONTAINER_OF(timer, struct call_wait, tick);
+	if (wait->is_over(wait->call))
+		wait->finish(wait->call, wait);
+	else
+		timer_arm(wait->call->server->sandbox->reactor, timer, 1);
+}
+
+static void release_wait(struct control_call *call)
+{
+	AUTO_FREE struct call_wait *wait = call->data;
+	timer_disarm(call->server->sandbox->reactor, &wait->tick);
+}
+
+int call_wait_until(struct control_call *call, struct call_wait wait)
+{
+	static const struct call_kind kind = {.release = release_wait};
+	struct call_wait *own = call->data = NEW(struct call_wait);
+	*own = wait;
+	own->call = call;
+	own->tick.fire = look_at_wait;
+	call->kind = &kind;
+	look_at_wait(&own->tick);
+	return 0;
 }

@@ -26,6 +26,10 @@ struct control_server {
 	struct connection *connections;
 	struct io_op door_wait; /* its descriptor is -1 for a server with no door */
 	struct command_call *commands;
+	struct background *backgrounds;
+	struct folder_watch *folder_watches;
+	struct timer idle_timer;
+	uint64_t idle_timeout_ms, last_use_ms;
 	struct leftover_pipe *leftovers;
 	struct watch_call *watches;
 	struct context *contexts;
@@ -99,6 +103,11 @@ void connection_leave_reactor(struct connection *connection);
 /* Without the reactor: writes what it can until `deadline_ms`, and frees. */
 void connection_finish(struct connection *connection, uint64_t deadline_ms);
 
+/* For a connection that has no stream, whose owner hears of responses through `flush`. NULL if there is none. */
+Trapbox__Response *link_take_response(struct connection *link);
+/* Kills what its calls still run. */
+void link_close(struct connection *link);
+
 /* calls.c */
 struct control_call *call_new(struct connection *connection, uint64_t id);
 void call_free(struct control_call *call);
@@ -126,6 +135,19 @@ void call_use_input(struct control_call *call, size_t size);
 /* All of it, and with no credit. */
 void call_drop_input(struct control_call *call);
 
+/* Ends the call with `finish` once `is_over`, which is asked each millisecond. */
+struct call_wait {
+	bool (*is_over)(struct control_call *call);
+	int (*finish)(struct control_call *call, const struct call_wait *wait);
+	uint32_t count; /* for `finish` */
+	struct control_call *call;
+	struct timer tick;
+};
+int call_wait_until(struct control_call *call, struct call_wait wait);
+
+/* detached/idle_timeout.c */
+void server_note_use(struct control_server *server);
+
 /* requests.c: acts on one frame, whatever is in it. */
 void requests_take_frame(struct connection *connection, const uint8_t *bytes, size_t size);
 /* The same with no relay. */
@@ -136,5 +158,7 @@ void requests_take(struct connection *connection, const Trapbox__Request *reques
 int door_offer_hold(struct control_server *server, uint32_t client);
 /* The same for the steps of an update. */
 int door_offer_update(struct control_server *server, uint32_t client);
-/* The door passes on nothing that follows a client's Apply or Update until this. */
+/* Has it start the process that carries out that client's Copy, with these two streams. */
+int door_offer_copy(struct control_server *server, uint32_t client, int requests, int outcome);
+/* The door passes on nothing that follows a client's Apply, Update or Copy until this. */
 void door_end_request(struct control_server *server, uint32_t client);

@@ -285,5 +285,9 @@ int handle_revert(struct control_call *call, const Trapbox__Request *request)
 	err = err ?: ASK_HOOKS(write_back, server->sandbox);
 	if (!server->sandbox->parent)
 		image_resolve_paths(server->state->changes, &paths);
-	return err ?: overlays_revert(&server->sandbox->vfs, server->state->changes, &paths) ?: call_done(call);
+	err = err ?: overlays_revert(&server->sandbox->vfs, server->state->changes, &paths);
+	if (err)
+		return err;
+	folder_watches_start_afresh(server);
+	return call_done(call);
 }

@@ -70,6 +70,10 @@ static void report_cause(const struct command_call *command)
 		limit_explain_ending("the command", LIMIT_TIMEOUT, command->timeout_ms);
 	else if (reason && streq(reason, "output"))
 		limit_explain_ending("the command", LIMIT_OUTPUT, command->max_output);
+	else if (reason && streq(reason, "cpu-time"))
+		limit_explain_ending("the command", LIMIT_CPU_TIME, job->order.cpu_limit_ms);
+	else if (reason && streq(reason, "memory") && job_is_over_own_memory(job))
+		limit_explain_ending("the command", LIMIT_MEMORY, job->order.memory_limit);
 	else if (reason && streq(reason, "memory"))
 		limit_explain_ending("the command", LIMIT_MEMORY, limits->values[LIMIT_MEMORY]);
 	else if (reason && streq(reason, "disk"))

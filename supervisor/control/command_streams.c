@@ -217,6 +217,8 @@ static int open_terminal(struct command_call *command, const Trapbox__Exec *exec
 	unsigned number;
 	if (ioctl(master.fd, TIOCSPTLCK, &(int){0}) || ioctl(master.fd, TIOCGPTN, &number))
 		return or_errno(-1);
+	if (order->user.is_given)
+		terminal_give_to(&command->call->server->sandbox->vfs, number, order->user.uid);
 	streams_resize(command, exec->terminal);
 	order->device = xprintf("/dev/pts/%u", number);
 	order->is_terminal = true;

@@ -8,6 +8,7 @@
 #include "supervisor/control/command.h"
 #include "supervisor/control/guest_paths.h"
 #include "supervisor/control/handlers.h"
+#include "supervisor/control/processes/user.h"
 #include "vfs/fs/overlay/overlay.h"
 
 /* Each is compared with all the others. */
@@ -110,7 +111,7 @@ static void on_request(struct control_call *call, const Trapbox__Request *reques
 		streams_close_output(command,
 				     request->close_output->stream == TRAPBOX__OUTPUT__STREAM__STDERR);
 		streams_pump(command);
-	} else {
+	} else if (request->body_case == TRAPBOX__REQUEST__BODY_PROGRESS) {
 		note_time(command);
 		command_send_progress(command);
 		job_begin_round(command->job);
@@ -154,12 +155,10 @@ static void release(struct control_call *call)
 	DL_DELETE(call->server->commands, command);
 }
 
-static int make_environment(const struct view *view, const Trapbox__Exec *exec, struct strings *environment)
+static int add_variables(const Trapbox__Exec *exec, struct strings *environment)
 {
 	if (exec->n_environment > MAX_VARIABLES)
 		return report_error("a command takes at most %d variables", MAX_VARIABLES);
-	for (size_t i = 0; i < view->environment.count; i++)
-		strings_add(environment, view->environment.items[i]);
 	for (size_t i = 0; i < exec->n_environment; i++) {
 		AUTO_FREE char *assignment = text_of_bytes(exec->environment[i]);
 		if (!assignment || *assignment == '=' || !strchr(assignment, '='))
@@ -169,16 +168,19 @@ static int make_environment(const struct view *view, const Trapbox__Exec *exec, 
 	return 0;
 }
 
-static int find_folder(struct control_server *server, ProtobufCBinaryData given, char **folder)
+static int find_folder(struct control_server *server, ProtobufCBinaryData given, struct job_order *order)
 {
 	struct guest_path path;
 	struct vfs_node *node;
 	int err = guest_path_begin(&path, server, given.len ? given : bytes_of_text(server->view->start));
 	if (err)
 		return err;
+	const struct job_user *user = &order->user;
+	if (user->is_given)
+		path.user = (struct vfs_user){user->uid, user->gid, user->groups, user->group_count, .privileged = !user->uid};
 	err = vfs_walk(&path.walk, path.text, true, &node);
 	err = err ?: vfs_is_dir(node) ? vfs_permission(node, &path.user, X_OK) : -ENOTDIR;
-	*folder = xstrdup(path.text);
+	order->folder = xstrdup(path.text);
 	return err ? report_errno(err, "cannot start in %s", path.text) : 0;
 }
 
@@ -188,8 +190,13 @@ static int make_order(struct control_server *server, const Trapbox__Exec *exec, 
 		return report_error("no command to run");
 	if (strings_of_bytes(&order->arguments, exec->arguments, exec->n_arguments))
 		return report_error("an argument has a NUL in it");
-	return make_environment(server->view, exec, &order->environment)
-		       ?: find_folder(server, exec->workdir, &order->folder);
+	for (size_t i = 0; i < server->view->environment.count; i++)
+		strings_add(&order->environment, server->view->environment.items[i]);
+	order->cpu_limit_ms = exec->cpu_time_ms;
+	order->memory_limit = exec->memory_bytes;
+	order->leaves_nothing = exec->leaves_nothing;
+	const int err = exec->user && *exec->user ? order_take_user(order, server, exec->user) : 0;
+	return err ?: add_variables(exec, &order->environment) ?: find_folder(server, exec->workdir, order);
 }
 
 /* A client with no rights on the host cannot lift the policy's limit either. */
@@ -204,6 +211,8 @@ int handle_exec(struct control_call *call, const Trapbox__Request *request)
 	static const struct call_kind kind = {on_input, on_room, on_request, cancel, on_sandbox_end, release};
 	const Trapbox__Exec *exec = request->exec;
 	struct control_server *server = call->server;
+	if (exec->background)
+		return handle_background(call, request);
 	CLEANUP(job_order_free) struct job_order order = {.fds = {-1, -1, -1}};
 	int err = make_order(server, exec, &order);
 	if (err)
@@ -226,6 +235,7 @@ int handle_exec(struct control_call *call, const Trapbox__Request *request)
 	if (err)
 		return report_errno(err, "cannot give the command its %s", exec->terminal ? "pty" : "pipes");
 	command->job = job_start(server->sandbox, &order, &command->owner);
+	command->job->is_interpreter = call->connection->role == CONNECTION_INTERPRETER;
 	if (command->timeout_ms)
 		timer_arm(server->sandbox->reactor, &command->deadline, command->timeout_ms);
 	return 0;

@@ -229,3 +229,26 @@ void connection_finish(struct connection *connection, uint64_t deadline_ms)
 		poll(&(struct pollfd){connection->out.fd, POLLOUT, 0}, 1, (int)(deadline_ms - now));
 	connection_free(connection);
 }
+
+Trapbox__Response *link_take_response(struct connection *link)
+{
+	if (!unwritten(link)) {
+		buffer_free(&link->outgoing);
+		link->sent = 0;
+		return NULL;
+	}
+	const uint8_t *frame = (uint8_t *)link->outgoing.data + link->sent;
+	link->sent += FRAME_HEADER_BYTES + frame_length(frame);
+	Trapbox__Response *response = trapbox__response__unpack(NULL, frame_length(frame), frame + FRAME_HEADER_BYTES);
+	if (!response)
+		out_of_memory();
+	return response;
+}
+
+void link_close(struct connection *link)
+{
+	while (link->calls)
+		call_free(link->calls);
+	reactor_cancel(reactor_of(link), &link->flush);
+	buffer_free(&link->outgoing);
+}

@@ -3,6 +3,7 @@
 #include <endian.h>
 #include <poll.h>
 
+#include "base/files.h"
 #include "base/message.h"
 
 #define SKIP_BYTES 65536
@@ -94,6 +95,21 @@ void frame_add_error(struct buffer *out, uint64_t id, Trapbox__Error__Kind kind,
 	response->id = id;
 	response->last = id != 0;
 	frame_add(out, &response->base);
+}
+
+void frame_write_error(int fd, uint64_t id, Trapbox__Error__Kind kind, int err, const char *message)
+{
+	AUTO_BUFFER struct buffer frame = {0};
+	frame_add_error(&frame, id, kind, err, message);
+	write_all(fd, frame.data, frame.length);
+}
+
+int frame_write_response(int fd, uint64_t id, Trapbox__Response *response)
+{
+	AUTO_BUFFER struct buffer frame = {0};
+	response->id = id;
+	frame_add(&frame, &response->base);
+	return write_all(fd, frame.data, frame.length);
 }
 
 ProtobufCBinaryData bytes_of_text(const char *text)

@@ -53,6 +53,10 @@ char *lines_for_client(const struct strings *lines);
 void frame_add_error(struct buffer *out, uint64_t id, Trapbox__Error__Kind kind, int err,
 		     const char *message);
 
+/* These two block. */
+void frame_write_error(int fd, uint64_t id, Trapbox__Error__Kind kind, int err, const char *message);
+int frame_write_response(int fd, uint64_t id, Trapbox__Response *response);
+
 /* These borrow. */
 ProtobufCBinaryData bytes_of_text(const char *text);
 ProtobufCBinaryData *bytes_of_strings(char *const *items, size_t count); /* the array is the caller's */

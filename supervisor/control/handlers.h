@@ -27,3 +27,17 @@ request_handler handle_diff, handle_apply, handle_hold, handle_revert;
 request_handler handle_snapshot, handle_restore, handle_list_snapshots, handle_remove_snapshot;
 /* supervisor/update/request.c */
 request_handler handle_update;
+/* detached/pausing.c */
+request_handler handle_pause, handle_resume;
+/* processes/background.c */
+request_handler handle_background, handle_attach;
+/* When the sandbox has ended, and before the other calls are. */
+void backgrounds_end(struct control_server *server);
+/* processes/inventory.c */
+request_handler handle_list_commands, handle_kill;
+/* folders/folder_watch.c */
+request_handler handle_watch_folder;
+/* After files have changed with no event for each. */
+void folder_watches_start_afresh(struct control_server *server);
+/* folders/copy_request.c */
+request_handler handle_copy;

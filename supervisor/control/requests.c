@@ -3,6 +3,7 @@
 #include "emulation/core/idle.h"
 #include "emulation/limits/stall.h"
 #include "supervisor/cells/cells.h"
+#include "emulation/process/pause.h"
 #include "supervisor/control/handlers.h"
 
 #define MAX_ATTEMPTS 4
@@ -12,6 +13,7 @@ enum request_trait {
 	MAY_STALL = 2,    /* for as long as a guest's files make it */
 	SEES_FILES = 4,   /* with all that the host has changed until now */
 	FREES_SPACE = 8,  /* but needs a little first */
+	NEEDS_RUNNING = 16, /* and so is refused during a pause */
 };
 
 static const struct request_type {
@@ -24,26 +26,33 @@ static const struct request_type {
 	{TRAPBOX__REQUEST__BODY_STOP, 0, handle_stop},
 	{TRAPBOX__REQUEST__BODY_WATCH, 0, handle_watch},
 	{TRAPBOX__REQUEST__BODY_UPDATE, SEES_FILES | MAY_STALL, handle_update},
-	{TRAPBOX__REQUEST__BODY_EXEC, SEES_FILES, handle_exec},
+	{TRAPBOX__REQUEST__BODY_EXEC, NEEDS_RUNNING | SEES_FILES, handle_exec},
+	{TRAPBOX__REQUEST__BODY_PAUSE, 0, handle_pause},
+	{TRAPBOX__REQUEST__BODY_RESUME, 0, handle_resume},
+	{TRAPBOX__REQUEST__BODY_ATTACH, 0, handle_attach},
+	{TRAPBOX__REQUEST__BODY_LIST_COMMANDS, 0, handle_list_commands},
+	{TRAPBOX__REQUEST__BODY_KILL, 0, handle_kill},
+	{TRAPBOX__REQUEST__BODY_WATCH_FOLDER, SEES_FILES, handle_watch_folder},
+	{TRAPBOX__REQUEST__BODY_COPY, 0, handle_copy},
 	{TRAPBOX__REQUEST__BODY_READ_FILE, SEES_FILES | MAY_STALL, handle_read_file},
-	{TRAPBOX__REQUEST__BODY_WRITE_FILE, SEES_FILES | MAY_STALL, handle_write_file},
+	{TRAPBOX__REQUEST__BODY_WRITE_FILE, NEEDS_RUNNING | SEES_FILES | MAY_STALL, handle_write_file},
 	{TRAPBOX__REQUEST__BODY_LIST, SEES_FILES | MAY_STALL, handle_list},
 	{TRAPBOX__REQUEST__BODY_STAT, SEES_FILES, handle_stat},
-	{TRAPBOX__REQUEST__BODY_MAKE_FOLDER, SEES_FILES, handle_make_folder},
-	{TRAPBOX__REQUEST__BODY_REMOVE, SEES_FILES | MAY_STALL, handle_remove},
-	{TRAPBOX__REQUEST__BODY_RENAME, SEES_FILES | MAY_STALL, handle_rename},
-	{TRAPBOX__REQUEST__BODY_MAKE_LINK, SEES_FILES, handle_make_link},
-	{TRAPBOX__REQUEST__BODY_SET_ATTRIBUTES, SEES_FILES | MAY_STALL, handle_set_attributes},
+	{TRAPBOX__REQUEST__BODY_MAKE_FOLDER, NEEDS_RUNNING | SEES_FILES, handle_make_folder},
+	{TRAPBOX__REQUEST__BODY_REMOVE, NEEDS_RUNNING | SEES_FILES | MAY_STALL, handle_remove},
+	{TRAPBOX__REQUEST__BODY_RENAME, NEEDS_RUNNING | SEES_FILES | MAY_STALL, handle_rename},
+	{TRAPBOX__REQUEST__BODY_MAKE_LINK, NEEDS_RUNNING | SEES_FILES, handle_make_link},
+	{TRAPBOX__REQUEST__BODY_SET_ATTRIBUTES, NEEDS_RUNNING | SEES_FILES | MAY_STALL, handle_set_attributes},
 	{TRAPBOX__REQUEST__BODY_DIFF, SEES_FILES | REACHES_HOST | MAY_STALL, handle_diff},
 	{TRAPBOX__REQUEST__BODY_APPLY, FREES_SPACE | REACHES_HOST | MAY_STALL, handle_apply},
 	{TRAPBOX__REQUEST__BODY_HOLD, FREES_SPACE | REACHES_HOST | MAY_STALL, handle_hold},
-	{TRAPBOX__REQUEST__BODY_REVERT, FREES_SPACE | REACHES_HOST | MAY_STALL, handle_revert},
+	{TRAPBOX__REQUEST__BODY_REVERT, NEEDS_RUNNING | FREES_SPACE | REACHES_HOST | MAY_STALL, handle_revert},
 	{TRAPBOX__REQUEST__BODY_SNAPSHOT, REACHES_HOST | MAY_STALL, handle_snapshot},
-	{TRAPBOX__REQUEST__BODY_RESTORE, FREES_SPACE | REACHES_HOST | MAY_STALL, handle_restore},
+	{TRAPBOX__REQUEST__BODY_RESTORE, NEEDS_RUNNING | FREES_SPACE | REACHES_HOST | MAY_STALL, handle_restore},
 	{TRAPBOX__REQUEST__BODY_LIST_SNAPSHOTS, REACHES_HOST | MAY_STALL, handle_list_snapshots},
 	{TRAPBOX__REQUEST__BODY_REMOVE_SNAPSHOT, REACHES_HOST | MAY_STALL, handle_remove_snapshot},
-	{TRAPBOX__REQUEST__BODY_RUN_CODE, 0, handle_run_code},
-	{TRAPBOX__REQUEST__BODY_OPEN_CONTEXT, 0, handle_open_context},
+	{TRAPBOX__REQUEST__BODY_RUN_CODE, NEEDS_RUNNING, handle_run_code},
+	{TRAPBOX__REQUEST__BODY_OPEN_CONTEXT, NEEDS_RUNNING, handle_open_context},
 	{TRAPBOX__REQUEST__BODY_RESET_CONTEXT, 0, handle_reset_context},
 	{TRAPBOX__REQUEST__BODY_REMOVE_CONTEXT, 0, handle_remove_context},
 	{TRAPBOX__REQUEST__BODY_LIST_CONTEXTS, 0, handle_list_contexts},
@@ -60,7 +69,7 @@ static const struct request_type *type_of(const Trapbox__Request *request)
 static bool is_for_open_call(const Trapbox__Request *request)
 {
 	return request->body_case >= TRAPBOX__REQUEST__BODY_INPUT &&
-	       request->body_case <= TRAPBOX__REQUEST__BODY_CLOSE_OUTPUT;
+	       request->body_case <= TRAPBOX__REQUEST__BODY_LEAVE;
 }
 
 static void catch_up_with_host(struct sandbox *sandbox)
@@ -133,7 +142,7 @@ static bool can_serve(const struct connection *connection, const struct request_
 {
 	const struct control_server *server = connection->server;
 	if (type->body == TRAPBOX__REQUEST__BODY_APPLY || type->body == TRAPBOX__REQUEST__BODY_HOLD ||
-	    type->body == TRAPBOX__REQUEST__BODY_UPDATE)
+	    type->body == TRAPBOX__REQUEST__BODY_UPDATE || type->body == TRAPBOX__REQUEST__BODY_COPY)
 		return connection->number_at_door != NO_CLIENT;
 	if (type->body == TRAPBOX__REQUEST__BODY_DIFF)
 		return server->state && !server->sandbox->parent;
@@ -156,8 +165,20 @@ static void open_call(struct connection *connection, const Trapbox__Request *req
 	else if (!can_serve(connection, type))
 		connection_fail(connection, request->id, ERROR_KIND(UNSUPPORTED), -ENOTSUP,
 				"this request is not served for a sandbox inside another");
+	else if ((type->traits & NEEDS_RUNNING) && connection->role < CONNECTION_BACKGROUND &&
+		 sandbox_is_paused(connection->server->sandbox))
+		connection_fail(connection, request->id, ERROR_KIND(FAILED), -EBUSY,
+				"the sandbox is paused; resume it first");
 	else
 		run_handler(call_new(connection, request->id), type, request);
+}
+
+/* The door of a trapbox inside a sandbox is its own, and so is each copy. */
+static bool is_about_copy(const struct connection *connection, const Trapbox__Request *request)
+{
+	struct control_call *call;
+	HASH_FIND(hh, connection->calls, &request->id, sizeof(request->id), call);
+	return request->body_case == TRAPBOX__REQUEST__BODY_COPY || (call && call->id);
 }
 
 void requests_take_frame(struct connection *connection, const uint8_t *bytes, size_t size)
@@ -167,10 +188,13 @@ void requests_take_frame(struct connection *connection, const uint8_t *bytes, si
 		connection_fail(connection, 0, ERROR_KIND(BAD_FRAME), -EBADMSG, FRAME_NOT_A_REQUEST);
 		return;
 	}
+	if (request->body_case != TRAPBOX__REQUEST__BODY_STATUS &&
+	    !(request->body_case == TRAPBOX__REQUEST__BODY_HELLO && request->hello->is_brief))
+		server_note_use(connection->server);
 	const struct request_relay *relay = connection->server->relay;
 	if (relay && connection->is_greeted && request->body_case != TRAPBOX__REQUEST__BODY_HELLO &&
 	    request->body_case != TRAPBOX__REQUEST__BODY_STOP &&
-	    request->body_case != TRAPBOX__REQUEST__BODY_UPDATE)
+	    request->body_case != TRAPBOX__REQUEST__BODY_UPDATE && !is_about_copy(connection, request))
 		relay->take(connection, request);
 	else
 		requests_take(connection, request);

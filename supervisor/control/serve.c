@@ -9,6 +9,7 @@
 #include "emulation/core/host_task.h"
 #include "supervisor/client/client.h"
 #include "supervisor/control/calls.h"
+#include "supervisor/control/detached/detached.h"
 #include "supervisor/door/door.h"
 #include "supervisor/image/images.h"
 #include "supervisor/policy/command_line.h"
@@ -35,20 +36,13 @@ struct serving {
 	struct timer owner_tick; /* in place of `owner_exit`, where there are no pidfds */
 	pid_t owner;
 	int log_fd;
-	bool has_welcomed;
+	bool has_welcomed, is_kept;
 };
-
-static void send_error(int fd, uint64_t id, Trapbox__Error__Kind kind, int err, const char *message)
-{
-	AUTO_BUFFER struct buffer frame = {0};
-	frame_add_error(&frame, id, kind, err, message);
-	write_all(fd, frame.data, frame.length);
-}
 
 static void refuse_hello(const struct serving *serving, Trapbox__Error__Kind kind, int err)
 {
 	AUTO_FREE char *message = lines_for_client(&serving->said);
-	send_error(serving->out_fd, serving->hello_id, kind, err,
+	frame_write_error(serving->out_fd, serving->hello_id, kind, err,
 		   *message ? message : "the sandbox ended as it started");
 }
 
@@ -102,6 +96,7 @@ static int begin(struct run_service *service, struct sandbox *sandbox, struct vi
 	struct serving *serving = CONTAINER_OF(service, struct serving, service);
 	git_note_obeyed_by_user();
 	serving->server = control_open(sandbox, view, state);
+	serving->is_kept = state->lifetime == STATE_KEPT;
 	serving->server->relay = service->relay;
 	serving->launched.done = on_launched;
 	reactor_post(sandbox->reactor, &serving->launched);
@@ -157,6 +152,8 @@ static int serve(struct serving *serving, const struct policy_sources *sources)
 		serving->server->end_reason = "error";
 		status = EXIT_TRAPBOX_ERROR;
 	}
+	if (serving->server && serving->is_kept)
+		door_close(&serving->door);
 	if (serving->server)
 		control_close(serving->server, status, LAST_WORDS_PATIENCE_MS);
 	if (!serving->has_welcomed)
@@ -178,10 +175,10 @@ static Trapbox__Request *await_hello(int in_fd, int out_fd)
 		AUTO_MESSAGE Trapbox__Request *request =
 			err ? NULL : trapbox__request__unpack(NULL, frame.length, (uint8_t *)frame.data);
 		if (!request)
-			send_error(out_fd, 0, ERROR_KIND(BAD_FRAME), err ?: -EBADMSG,
+			frame_write_error(out_fd, 0, ERROR_KIND(BAD_FRAME), err ?: -EBADMSG,
 				   err ? FRAME_TOO_LONG : FRAME_NOT_A_REQUEST);
-		else if (request->body_case != TRAPBOX__REQUEST__BODY_HELLO || !request->id)
-			send_error(out_fd, request->id, ERROR_KIND(BAD_REQUEST), -EINVAL, HELLO_COMES_FIRST);
+		else if (!request->id || (request->body_case != TRAPBOX__REQUEST__BODY_HELLO && request->body_case != TRAPBOX__REQUEST__BODY_LIST_SANDBOXES))
+			frame_write_error(out_fd, request->id, ERROR_KIND(BAD_REQUEST), -EINVAL, HELLO_COMES_FIRST);
 		else
 			return TAKE(request);
 	}
@@ -219,29 +216,73 @@ static int watch_owner(struct serving *serving, pid_t pid)
 	return 0;
 }
 
-static int serve_hello(struct serving *serving, const Trapbox__Hello *hello)
-{
-	AUTO_POLICY Trapbox__Policy *policy = policy_new(), *defaults = policy_new();
-	MESSAGES_TO(&serving->said);
-	int unsupported = hello_check_version(hello);
-	int err = unsupported
-			  ?: *hello->defaults ? policy_read_text(defaults, "defaults", hello->defaults)
-					      : 0;
-	err = err ?: read_policy(hello, policy);
-	if (hello->is_copy)
-		drop_what_only_one_can_have(policy);
-	err = err ?: hello->owner_pid ? watch_owner(serving, (pid_t)hello->owner_pid) : 0;
-	if (!err)
-		return serve(serving, &(struct policy_sources){defaults, policy, hello->policy_file.len > 0});
-	refuse_hello(serving, unsupported ? ERROR_KIND(UNSUPPORTED) : ERROR_KIND(BAD_POLICY), err);
-	return EXIT_TRAPBOX_ERROR;
-}
-
 static void put_null_on(int first, int last)
 {
 	AUTO_CLOSE int null = open("/dev/null", O_RDWR | O_CLOEXEC);
 	for (int fd = first; fd <= last; fd++)
 		dup2(null, fd);
+}
+
+static _Noreturn void become_supervisor(int fd, const struct policy_sources *sources)
+{
+	setsid();
+	reset_signals();
+	/* Whoever waits for a pipe of the caller's to close would wait for as long as the sandbox lives. */
+	put_null_on(STDIN_FILENO, STDERR_FILENO);
+	close_range(STDERR_FILENO + 1, fd - 1, 0);
+	closefrom(fd + 1);
+	struct serving serving = {.in_fd = fd, .out_fd = copy_above_stdio(fd), .hello_id = CLIENT_HELLO_ID};
+	messages_divert(&serving.said);
+	_exit(serve(&serving, sources));
+}
+
+/* Gives the stream on which it answers a Hello with CLIENT_HELLO_ID. */
+static int fork_supervisor(const struct policy_sources *sources)
+{
+	int ends[2];
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+		return report_errno(errno, "socketpair");
+	AUTO_CLOSE int ours = ends[0], theirs = ends[1];
+	const int forked = fork_detached();
+	if (forked == 0)
+		become_supervisor(theirs, sources);
+	return forked < 0 ? report_errno(forked, "fork") : take_fd(&ours);
+}
+
+static int settle_policy(const Trapbox__Hello *hello, Trapbox__Policy *defaults, Trapbox__Policy *policy)
+{
+	int err = *hello->defaults ? policy_read_text(defaults, "defaults", hello->defaults) : 0;
+	err = err ?: read_policy(hello, policy);
+	if (!err && hello->is_copy) {
+		drop_what_only_one_can_have(policy);
+		err = inherit_variables(policy);
+	}
+	return err ?: (hello->detach || policy->rm) && !policy->keep ? choose_id(policy) : 0;
+}
+
+static int serve_hello(struct serving *serving, const Trapbox__Hello *hello)
+{
+	AUTO_POLICY Trapbox__Policy *policy = policy_new(), *defaults = policy_new();
+	const struct policy_sources sources = {defaults, policy, hello->policy_file.len > 0, true};
+	const struct bridge bridge = {serving->in_fd, serving->out_fd, serving->hello_id};
+	MESSAGES_TO(&serving->said);
+	int err = hello_check_version(hello);
+	Trapbox__Error__Kind kind = err ? ERROR_KIND(UNSUPPORTED) : ERROR_KIND(BAD_POLICY);
+	if (!err && *hello->connect) {
+		kind = ERROR_KIND(FAILED);
+		err = bridge_to_running(&bridge, hello);
+	} else if (!err && hello->detach) {
+		err = settle_policy(hello, defaults, policy) ?: images_pull_ahead(policy);
+		err = err ?: bridge_to_new(&bridge, policy->keep, fork_supervisor(&sources));
+	} else if (!err) {
+		err = settle_policy(hello, defaults, policy);
+		err = err ?: hello->owner_pid ? watch_owner(serving, (pid_t)hello->owner_pid) : 0;
+		if (!err)
+			return serve(serving, &sources);
+	}
+	if (err)
+		refuse_hello(serving, kind, err);
+	return err ? EXIT_TRAPBOX_ERROR : 0;
 }
 
 static int serve_stdio(void)
@@ -257,7 +298,7 @@ static int serve_stdio(void)
 		    fds_share_file(STDIN_FILENO, STDERR_FILENO) ? STDERR_FILENO : STDOUT_FILENO);
 	AUTO_MESSAGE Trapbox__Request *hello = await_hello(serving.in_fd, serving.out_fd);
 	serving.hello_id = hello ? hello->id : 0;
-	int status = hello ? serve_hello(&serving, hello->hello) : 0;
+	int status = !hello ? 0 : hello->body_case == TRAPBOX__REQUEST__BODY_HELLO ? serve_hello(&serving, hello->hello) : serve_listing(serving.out_fd, hello);
 	close_fd(&serving.in_fd);
 	close_fd(&serving.out_fd);
 	close_fd(&serving.owner_exit.fd);
@@ -287,30 +328,10 @@ int command_serve(int argc UNUSED, char **argv)
 	return err ? verb_exit_status(err) : serve_stdio();
 }
 
-static _Noreturn void become_supervisor(int fd, const struct policy_sources *sources)
-{
-	setsid();
-	reset_signals();
-	/* Whoever waits for a pipe of the caller's to close would wait for as long as the sandbox lives. */
-	put_null_on(STDIN_FILENO, STDERR_FILENO);
-	close_range(STDERR_FILENO + 1, fd - 1, 0);
-	closefrom(fd + 1);
-	struct serving serving = {.in_fd = fd, .out_fd = copy_above_stdio(fd), .hello_id = CLIENT_HELLO_ID};
-	messages_divert(&serving.said);
-	_exit(serve(&serving, sources));
-}
-
 static int start(const struct policy_sources *sources)
 {
-	int ends[2];
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
-		return report_errno(errno, "socketpair");
-	AUTO_CLIENT struct client client = {.fd = ends[0], .name = sources->named->keep};
-	int forked = fork_detached();
-	if (forked == 0)
-		become_supervisor(ends[1], sources);
-	close(ends[1]);
-	const int err = forked < 0 ? report_errno(forked, "fork") : client_await_welcome(&client);
+	AUTO_CLIENT struct client client = {.fd = fork_supervisor(sources), .name = sources->named->keep};
+	const int err = client.fd < 0 ? client.fd : client_await_welcome(&client);
 	if (!err)
 		port_list_announce((struct port_list){client.response->welcome->published,
 						      client.response->welcome->n_published});
@@ -338,5 +359,5 @@ int command_start(int argc UNUSED, char **argv)
 	line.policy->keep = xstrdup(line.subject);
 	return verb_exit_status(images_pull_ahead(line.policy)
 					?: start(&(struct policy_sources){.named = line.policy,
-									  .has_file = line.has_policy_file}));
+									  .has_file = line.has_policy_file, .may_be_long_lived = true}));
 }

@@ -4,6 +4,7 @@
 #include "emulation/limits/usage.h"
 #include "emulation/process/jobs.h"
 #include "supervisor/cells/cells.h"
+#include "emulation/process/pause.h"
 #include "supervisor/control/handlers.h"
 #include "supervisor/control/leftovers.h"
 #include "supervisor/update/ports.h"
@@ -17,10 +18,12 @@ struct control_server *control_open(struct sandbox *sandbox, struct view *view, 
 	server->state = state;
 	server->door_wait.fd = -1;
 	jobs_enable(sandbox);
+	if (view->policy)
+		control_set_idle_timeout(server, view->policy);
 	return server;
 }
 
-static int welcome(struct control_call *call, const struct strings *notices)
+static int welcome(struct control_call *call, const struct strings *notices, bool gives_variables)
 {
 	const struct view *view = call->server->view;
 	const struct state *state = call->server->state;
@@ -33,6 +36,9 @@ static int welcome(struct control_call *call, const struct strings *notices)
 			strings_add(&written, entry->host);
 	AUTO_FREE ProtobufCBinaryData *write_through = bytes_of_strings(written.items, written.count);
 	AUTO_PORT_LIST struct port_list ports = port_list_of(call->server->sandbox);
+	const Trapbox__Policy *policy = view->policy;
+	AUTO_FREE ProtobufCBinaryData *variables = bytes_of_strings(policy->env, policy->n_env);
+	AUTO_FREE char *socket = state && state->name ? xprintf("%s/sandboxes/%s/" CONTROL_SOCKET_NAME, state->directory.path, state->name) : NULL;
 	call->connection->is_greeted = true;
 	return call_finish(
 		call, RESPONSE(WELCOME, welcome,
@@ -45,12 +51,13 @@ static int welcome(struct control_call *call, const struct strings *notices)
 				       .n_notices = lines.count, .notices = lines.items,
 				       .max_output = limits_of(call->server->sandbox)->values[LIMIT_OUTPUT],
 				       .n_write_through = written.count, .write_through = write_through,
-				       .n_published = ports.count, .published = ports.items)));
+				       .n_published = ports.count, .published = ports.items,
+ .n_metadata = policy->n_metadata, .metadata = policy->metadata, .socket = bytes_of_text(socket), .n_variables = gives_variables ? policy->n_env : 0, .variables = variables)));
 }
 
 void control_welcome(struct connection *connection, uint64_t id, const struct strings *notices)
 {
-	welcome(call_new(connection, id), notices);
+	welcome(call_new(connection, id), notices, false);
 }
 
 int handle_hello(struct control_call *call, const Trapbox__Request *request)
@@ -62,9 +69,9 @@ int handle_hello(struct control_call *call, const Trapbox__Request *request)
 		return err;
 	call->error_kind = ERROR_KIND(BAD_POLICY);
 	if (*hello->policy || *hello->defaults || hello->policy_file.len || hello->owner_pid ||
-	    hello->is_copy)
+	    hello->detach || *hello->connect)
 		return report_error("the sandbox is running already, and its policy cannot change");
-	return welcome(call, &(struct strings){0});
+	return welcome(call, &(struct strings){0}, hello->is_copy);
 }
 
 int handle_status(struct control_call *call, const Trapbox__Request *request UNUSED)
@@ -77,7 +84,7 @@ int handle_status(struct control_call *call, const Trapbox__Request *request UNU
 		Status, status, .pid = sandbox->owner ?: getpid(), .uptime_ms = sandbox_uptime_ms(sandbox),
 		.cpu_ms = cpu.user_ms + cpu.system_ms, .memory_bytes = memory.private + memory.shared,
 		.disk_bytes = vfs->quota ? quota_measure_disk(vfs) : quota_measure_stores(vfs),
-		.memory_limit = limits_of(sandbox)->values[LIMIT_MEMORY]);
+		.memory_limit = limits_of(sandbox)->values[LIMIT_MEMORY], .paused = sandbox_is_paused(sandbox));
 	const struct job *job;
 	DL_FOREACH(jobs_of(sandbox)->all, job) {
 		status->commands += !job->first_has_ended;
@@ -128,6 +135,7 @@ void control_end(struct control_server *server)
 {
 	server->end_reason = server->sandbox->end_reason ?: "error";
 	reactor_cancel(server->sandbox->reactor, &server->door_wait);
+	backgrounds_end(server);
 	AUTO_FREE char *message = xprintf("the sandbox has ended (%s)", server->end_reason);
 	contexts_end(server);
 	struct connection *connection;
@@ -136,6 +144,7 @@ void control_end(struct control_server *server)
 		connection_leave_reactor(connection);
 	}
 	leftovers_close(server);
+	timer_disarm(server->sandbox->reactor, &server->idle_timer);
 	server->sandbox = NULL;
 }
 

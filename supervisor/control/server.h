@@ -26,6 +26,9 @@ struct control_server *control_open(struct sandbox *sandbox, struct view *view, 
 enum connection_role {
 	CONNECTION_VISITOR,
 	CONNECTION_OWNER, /* the sandbox ends with it */
+	/* These two are the server's own, and have no stream. */
+	CONNECTION_BACKGROUND,
+	CONNECTION_INTERPRETER,
 };
 
 /* Takes descriptors of its own. `*connection` is good only until the reactor next runs. */
@@ -36,6 +39,9 @@ void control_welcome(struct connection *connection, uint64_t id, const struct st
 /* Before the confinement: tells the door about the sandbox, and serves whom it lets in. Reports what fails.
  */
 int control_open_door(struct control_server *server, int door_fd);
+
+/* Takes the policy's idle-timeout, at the start and after an update. */
+void control_set_idle_timeout(struct control_server *server, const Trapbox__Policy *policy);
 
 /* For the sandbox's observer to pass each event on. */
 void control_hear(struct control_server *server, const struct event *event);

@@ -37,7 +37,11 @@ int handle_snapshot(struct control_call *call, const Trapbox__Request *request)
 int handle_restore(struct control_call *call, const Trapbox__Request *request)
 {
 	const struct snapshot_owner owner = owner_of(call);
-	return owner_restore(&owner, request->restore->tag) ?: call_done(call);
+	const int err = owner_restore(&owner, request->restore->tag);
+	if (err)
+		return err;
+	folder_watches_start_afresh(call->server);
+	return call_done(call);
 }
 
 int handle_remove_snapshot(struct control_call *call, const Trapbox__Request *request)

@@ -1,9 +1,12 @@
 #include "supervisor/door/door.h"
 
+#include <sys/socket.h>
+
 #include "base/clock.h"
 #include "supervisor/door/parts.h"
 #include "supervisor/gateway/secrets.h"
 #include "supervisor/policy/change.h"
+#include "supervisor/state/labels.h"
 
 enum {
 	SUPERVISOR,
@@ -47,6 +50,8 @@ static int take_note(struct door *door)
 	struct passage *passage = find_passage(door, note.client);
 	if (note.kind == NOTE_REQUEST_ENDED && passage)
 		passage_resume(door, passage);
+	if (note.kind == NOTE_COPYING && note.fd_count == 2)
+		door_copy(door, passage, note.fds[0], note.fds[1]);
 	if ((note.kind != NOTE_HELD && note.kind != NOTE_UPDATING) || note.fd_count != 1)
 		return 0;
 	(note.kind == NOTE_HELD ? door_apply : door_update)(door, passage, note.fds[0]);
@@ -56,11 +61,21 @@ static int take_note(struct door *door)
 	return 0;
 }
 
+static void remove_if_spent(const char *name)
+{
+	AUTO_STATE_DIRECTORY struct state_directory directory;
+	if (state_directory_open(&directory) == 0)
+		sandbox_remove_if_spent(&directory, name);
+}
+
 /* The last responses are still passed on. */
 static void begin_closing(struct door *door)
 {
-	close_fd(&door->socket);
+	const bool is_kept = door->listener >= 0;
 	door_stop_admitting(door);
+	if (is_kept)
+		remove_if_spent(door->name);
+	close_fd(&door->socket);
 	struct passage *passage;
 	DL_FOREACH(door->passages, passage)
 		passage_end_requests(passage);
@@ -170,4 +185,11 @@ int door_take_rule_mail(void)
 bool door_has_gone(const struct helper *door)
 {
 	return poll(&(struct pollfd){door->socket, POLLRDHUP, 0}, 1, 0) > 0;
+}
+
+void door_close(const struct helper *door)
+{
+	shutdown(door->socket, SHUT_WR);
+	while (poll(&(struct pollfd){door->socket, POLLRDHUP, 0}, 1, -1) < 0 && errno == EINTR)
+		;
 }

@@ -78,3 +78,6 @@ void door_apply(struct door *door, struct passage *passage, int fd);
 /* updating.c. The first takes the note's descriptors. The second is as door_apply(). */
 int door_learn_policy(struct door *door, struct door_note *note);
 void door_update(struct door *door, struct passage *passage, int fd);
+
+/* copying.c. As door_apply(), but it returns at once. */
+void door_copy(struct door *door, struct passage *passage, int connection, int outcome);

@@ -3,6 +3,7 @@
 #include "base/message.h"
 #include "emulation/core/memory.h"
 #include "supervisor/control/frames.h"
+#include "supervisor/control/server.h"
 #include "supervisor/nesting/ceiling.h"
 #include "supervisor/nesting/child_parts.h"
 #include "supervisor/nesting/request.h"
@@ -34,6 +35,8 @@ int child_update(const struct call *call, struct child *child)
 	err = change && !change->policy->base.n_unknown_fields
 		      ? update(&child->sandbox, change, order.only_checks)
 		      : report_error("the update is malformed");
+	if (!err && !order.only_checks && child->server && change_names(change, "idle-timeout"))
+		control_set_idle_timeout(child->server, change->policy);
 	if (!err || !said.count)
 		return err;
 	memset(order.refusal, 0, sizeof(order.refusal));

@@ -16,7 +16,7 @@
  * refuse. */
 static const char *const own_options[] = {
 	"ro",   "rw",        "cow",     "tmp", "no_workspace", "hide", "unhide", "keep", "from",
-	"user", "workspace", "workdir", "env", "audit",        "ask",  "report", "pull", "entrypoint",
+	"user", "workspace", "workdir", "env", "audit",        "ask",  "report", "pull", "entrypoint", "metadata", "rm",
 };
 
 static long ask_supervisor(enum guest_request request, uint64_t first, uint64_t second, uint64_t third)

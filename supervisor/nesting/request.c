@@ -11,7 +11,7 @@ static const char *const taken_options[] = {
 	"allow_net", "deny_net", "add_host",     "net_rate",   "memory",    "disk",   "stack",
 	"timeout",   "cpu_time", "cpus",         "pids",       "files",     "rootfs", "allow_exec",
 	"kill_on",   "io",       "no_fast_path", "max_output", "quiet",     "trap",   "level",
-	"nesting",   "image",    "secret",       "allow_http", "deny_http",
+	"nesting",   "image",    "secret",       "allow_http", "deny_http", "idle_timeout",
 };
 
 /* What view_plan() can come up with, which is all that view_mount() expects. */

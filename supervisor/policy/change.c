@@ -20,6 +20,7 @@ static const struct {
 	{"deny-http", FOR_EGRESS | FOR_GATEWAY},
 	{"publish", 0},
 	{"timeout", 0},
+	{"idle-timeout", 0},
 	{"cpu-time", 0},
 	{"memory", 0},
 	{"disk", 0},

@@ -86,7 +86,6 @@ static const char *advise_docker_user(const char *name)
 		const char *names[4], *advice;
 	} histories[] = {
 		{{"i", "t", "it", "ti"}, "stdin and the terminal are passed on without it"},
-		{{"rm"}, "changes are dropped unless you give --keep"},
 		{{"v", "volume", "mount"}, "mount with --ro, --rw or --cow HOST[:GUEST]"},
 		{{"p"}, "use --publish"},
 		{{"m"}, "use --memory"},

@@ -6,6 +6,8 @@
 #include "supervisor/policy/within.h"
 #include "vfs/hiding/host_tree.h"
 
+#define MAX_METADATA 64
+
 static Trapbox__Policy *join(const struct policy_sources *sources, const Trapbox__Policy *earlier)
 {
 	Trapbox__Policy *policy = sources->defaults ? policy_copy(sources->defaults) : policy_new();
@@ -30,7 +32,7 @@ static size_t find_unsaid(const struct policy_sources *sources, const Trapbox__P
 	AUTO_STRINGS struct strings stored = {0}, said = {0};
 	option_list_values(option, sources->named, &said);
 	/* These are what the sandbox is of, and are stored even if nobody named them. */
-	if (IS_ONE_OF(option, "workspace", "no-workspace", "image") ||
+	if (IS_ONE_OF(option, "workspace", "no-workspace", "image", "metadata") ||
 	    (said.count && !option_is_list(option)))
 		return 0;
 	if (sources->defaults)
@@ -134,12 +136,35 @@ static int check_stored(const Trapbox__Policy *earlier, const Trapbox__Policy *n
 								       : 0;
 }
 
+/* Of two values for a name, the later one holds. */
+static int settle_metadata(Trapbox__Policy *policy)
+{
+	const ProtobufCFieldDescriptor *field = option_field(option_named("metadata"));
+	for (size_t kept = 0; kept < policy->n_metadata; kept++) {
+		if (kept == MAX_METADATA)
+			return report_error("--metadata: a sandbox has at most %d names", MAX_METADATA);
+		const char *item = policy->metadata[policy->n_metadata - 1 - kept];
+		for (size_t i = policy->n_metadata - 1 - kept; i--;)
+			if (strncmp(policy->metadata[i], item, strcspn(item, "=") + 1) == 0)
+				policy_remove(policy, field, i);
+	}
+	return 0;
+}
+
 Trapbox__Policy *policy_with_earlier(const struct policy_sources *sources, const struct buffer *stored)
 {
 	AUTO_POLICY Trapbox__Policy *earlier =
 		trapbox__policy__unpack(NULL, stored->length, (const uint8_t *)buffer_text(stored));
-	if (check_stored(earlier, sources->named) ||
-	    (sources->has_file && keep_only_restrictions(sources, earlier)))
+	if (check_stored(earlier, sources->named))
 		return NULL;
-	return join(sources, earlier);
+	if (sources->named->rm && !sources->may_be_long_lived) {
+		report_error("--rm is for trapbox start: changes are dropped unless you give --keep");
+		return NULL;
+	}
+	/* It is stored only so that what a killed supervisor has left can be found. */
+	earlier->has_rm = earlier->rm = false;
+	if (sources->has_file && keep_only_restrictions(sources, earlier))
+		return NULL;
+	AUTO_POLICY Trapbox__Policy *policy = join(sources, earlier);
+	return settle_metadata(policy) ? NULL : TAKE(policy);
 }

@@ -7,6 +7,7 @@ struct policy_sources {
 	const Trapbox__Policy *defaults; /* below what was stored; may be NULL */
 	const Trapbox__Policy *named;    /* by the user, now */
 	bool has_file;                   /* and so it is all that the user grants */
+	bool may_be_long_lived;
 };
 
 /*

@@ -131,9 +131,11 @@ static int add_value(struct reader *reader, const char *text)
 			  &(struct option_source){prefix, reader->folder});
 }
 
-/* Blanks at either end are slips, except in the value of a variable. */
+/* Blanks at either end are slips, except in the value of a variable or of metadata. */
 static int add_trimmed(struct reader *reader, const char *text)
 {
+	if (streq(reader->option->name, "metadata"))
+		return add_value(reader, text);
 	text += strspn(text, " \t\n");
 	size_t length = strlen(text);
 	while (length && reader->option->kind != OPTION_VARIABLE && strchr(" \t\n", text[length - 1]))

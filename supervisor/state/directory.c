@@ -171,13 +171,13 @@ int run_folder_make(const struct state_directory *directory, char **name)
 	return fd;
 }
 
-void run_folders_sweep(const struct state_directory *directory)
+static void sweep(const struct state_directory *directory, size_t most_live)
 {
 	AUTO_STRINGS struct strings names = {0};
 	if (list_folder(directory->runs_fd, &names) || !names.count)
 		return;
 	size_t first = random_number() % names.count, live = 0;
-	for (size_t i = 0; i < names.count && live < MAX_RUNS_PROBED; i++) {
+	for (size_t i = 0; i < names.count && live < most_live; i++) {
 		const char *name = names.items[(first + i) % names.count];
 		AUTO_CLOSE int fd = lock_folder(directory->runs_fd, name);
 		if (fd >= 0)
@@ -185,6 +185,16 @@ void run_folders_sweep(const struct state_directory *directory)
 		else
 			live++;
 	}
+}
+
+void run_folders_sweep(const struct state_directory *directory)
+{
+	sweep(directory, MAX_RUNS_PROBED);
+}
+
+void run_folders_sweep_all(const struct state_directory *directory)
+{
+	sweep(directory, SIZE_MAX);
 }
 
 bool state_name_is_valid(const char *name)

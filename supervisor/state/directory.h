@@ -27,6 +27,8 @@ int state_directory_hide(const struct state_directory *directory, struct hide_ru
 int run_folder_make(const struct state_directory *directory, char **name);
 /* Removes what killed runs have left. */
 void run_folders_sweep(const struct state_directory *directory);
+/* The same, however many live runs it has to look at. */
+void run_folders_sweep_all(const struct state_directory *directory);
 
 char *run_folder_path(const struct state_directory *directory, const char *name);
 

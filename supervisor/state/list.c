@@ -5,8 +5,10 @@
 #include "base/message.h"
 #include "supervisor/client/client.h"
 #include "supervisor/policy/command_line.h"
+#include "supervisor/policy/options.h"
 #include "supervisor/state/commands.h"
 #include "supervisor/state/directory.h"
+#include "supervisor/state/labels.h"
 #include "supervisor/state/manifest.h"
 
 #define USAGE_COLUMNS "%5s  %6s  %7s"
@@ -52,10 +54,8 @@ static struct short_text last_use(int sandbox_fd)
 	return text;
 }
 
-static struct short_text usage_text(const char *name)
+static struct short_text usage_text(const Trapbox__Status *status)
 {
-	AUTO_CLIENT struct client client;
-	const Trapbox__Status *status = client_peek_status(&client, name);
 	if (!status)
 		return short_printf(USAGE_COLUMNS, "-", "-", "-");
 	return short_printf(USAGE_COLUMNS, decimal(status->processes).text,
@@ -70,36 +70,62 @@ static void print_sandbox(const struct state_directory *directory, const char *n
 		return;
 	AUTO_MANIFEST struct manifest manifest;
 	const char *state = manifest_read(fd, &manifest) ? "unreadable" : manifest.recent ? "recent" : "kept";
+	AUTO_CLIENT struct client client;
+	const Trapbox__Status *status = client_peek_status(&client, name);
 	if (sandbox_folder_is_in_use(fd))
-		state = "running";
+		state = status && status->paused ? "paused" : "running";
 	AUTO_POLICY Trapbox__Policy *policy = trapbox__policy__unpack(
 		NULL, manifest.policy.length, (const uint8_t *)buffer_text(&manifest.policy));
 	AUTO_BUFFER struct buffer label = {0}, workspace = {0};
 	buffer_add_escaped(&label, name);
 	buffer_add_escaped(&workspace, policy && policy->workspace ? policy->workspace : "-");
 	printf("%-*s  %-10s  %6s  %s  %-16s  %s\n", name_width, label.data, state,
-	       size_text(size_of_files(fd)).text, usage_text(name).text, last_use(fd).text,
+	       size_text(size_of_files(fd)).text, usage_text(status).text, last_use(fd).text,
 	       buffer_text(&workspace));
+}
+
+static bool is_listed(const struct state_directory *directory, const char *name,
+		      const struct strings *metadata)
+{
+	AUTO_CLOSE int fd = openat(directory->sandboxes_fd, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (!sandbox_folder_is_in_use(fd) && sandbox_remove_if_spent(directory, name))
+		return false;
+	AUTO_POLICY Trapbox__Policy *policy = metadata->count ? sandbox_stored_policy(directory, name) : NULL;
+	return policy_has_metadata(policy, metadata);
 }
 
 int command_ls(UNUSED int argc, char **argv)
 {
+	AUTO_STRINGS struct strings metadata = {0};
+	const struct verb_option options[] = {
+		{"metadata", .value_name = "NAME=VALUE", .help = "Only those that have it; may be repeated",
+		 .values = &metadata},
+		{0},
+	};
 	AUTO_COMMAND_LINE struct command_line line = {
-		.usage = "ls",
+		.usage = "ls [--metadata NAME=VALUE]",
 		.about = "Lists the sandboxes from start and --keep, and the recent runs on a terminal. For "
 			 "one\n"
 			 "that was started, it also gives the processes, memory and CPU time that it uses.",
+		.own = options,
 	};
 	int err = command_line_parse_own(&line, argv, 0, 0);
+	for (size_t i = 0; !err && i < metadata.count; i++)
+		if (check_metadata(metadata.items[i]))
+			err = report_error("--metadata %s: %s", metadata.items[i],
+					   check_metadata(metadata.items[i]));
 	if (err)
 		return verb_exit_status(err);
 	AUTO_STATE_DIRECTORY struct state_directory directory;
 	if (state_directory_open(&directory))
 		return EXIT_TRAPBOX_ERROR;
-	AUTO_STRINGS struct strings names = {0};
-	err = list_folder(directory.sandboxes_fd, &names);
+	AUTO_STRINGS struct strings all = {0}, names = {0};
+	err = list_folder(directory.sandboxes_fd, &all);
 	if (err)
 		return verb_exit_status(report_errno(err, "%s", directory.path));
+	for (size_t i = 0; i < all.count; i++)
+		if (is_listed(&directory, all.items[i], &metadata))
+			strings_add(&names, all.items[i]);
 	strings_sort(&names);
 	int width = strlen("NAME");
 	for (size_t i = 0; i < names.count; i++)

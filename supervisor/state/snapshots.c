@@ -180,7 +180,7 @@ static int fork_as_kept(struct state *state, struct origin *origin, const char *
 	return err ? report_errno(err, "sandbox %s", name) : inherit_charter(state, origin, name, folder);
 }
 
-/* All but the published ports, which only one sandbox can have. A damaged one is refused later. */
+/* All but the published ports and the metadata, which are one sandbox's. A damaged one is refused later. */
 static void inherit_policy(const struct buffer *packed, struct buffer *out)
 {
 	AUTO_POLICY Trapbox__Policy *policy =
@@ -191,6 +191,9 @@ static void inherit_policy(const struct buffer *packed, struct buffer *out)
 	}
 	while (policy->n_publish)
 		free(policy->publish[--policy->n_publish]);
+	while (policy->n_metadata)
+		free(policy->metadata[--policy->n_metadata]);
+	policy->has_rm = policy->rm = false;
 	size_t size = trapbox__policy__get_packed_size(policy);
 	trapbox__policy__pack(policy, (uint8_t *)buffer_reserve(out, size));
 	buffer_set_length(out, size);

@@ -148,6 +148,8 @@ static int carry_out(struct update *update)
 	if (relay)
 		return relay->update(relay, change, false);
 	const int err = amendment_make(&update->amendment);
+	if (!err && change_names(change, "idle-timeout"))
+		control_set_idle_timeout(update->server, change->policy);
 	if (!err && change_names(change, "publish"))
 		port_plan_carry_out(&update->ports, sandbox);
 	return err;

@@ -58,7 +58,7 @@ def test_exec_takes_its_options_on_either_side_of_the_name(box, start):
         (["--max-output", "1K", "yes"], 137, r"too much output \(--max-output 1K\)"),
         (["--timeout", "soon", "true"], 125, "--timeout soon: "),
         (["-w", "/nowhere", "true"], 125, "cannot start in /nowhere"),
-        (["--memory", "1G", "true"], 125, "unknown option --memory"),
+        (["--disk", "1G", "true"], 125, "unknown option --disk"),
         ([], 125, "usage: trapbox exec NAME"),
         (["cat", ".env"], 1, "looks like a secret"),
         (["--quiet", "cat", ".env"], 1, "^$"),

@@ -1,12 +1,12 @@
 """The SDK runs in the test's own process, with the private state, home and folder of `box`."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import pytest
 
 from support import Box
-from trapbox import Sandbox
+from trapbox import Sandbox, SandboxNotFound
 
 
 @pytest.fixture(autouse=True)
@@ -28,3 +28,12 @@ def start() -> Iterator[Callable[..., Sandbox]]:
 @pytest.fixture
 def sandbox(start: Callable[..., Sandbox]) -> Sandbox:
     return start()
+
+
+@pytest.fixture
+def detach(private_surroundings: None) -> Iterator[Callable[..., Sandbox]]:
+    """detach(**options) gives a detached Sandbox. All that are running end with the test."""
+    yield lambda **options: Sandbox(detach=True, **{"lifetime": "10m", **options})
+    for info in Sandbox.list():
+        with suppress(SandboxNotFound):
+            Sandbox.connect(info.id).kill()

@@ -27,3 +27,14 @@ def sdk_environment(box: Box) -> dict[str, str | None]:
     shutil.copytree(CHECKOUT / "python/trapbox", library / "trapbox")
     box.own(library)
     return {"PYTHONPATH": str(library), "TRAPBOX": str(box.binary)}
+
+
+def state_files(box: Box) -> list[Path]:
+    """What sandboxes have in the state directory."""
+    return sorted(box.state.glob("*/*"))
+
+
+def process_tree(pid: int) -> list[int]:
+    """A process and its descendants."""
+    children = "".join(path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children"))
+    return [pid, *(each for child in children.split() for each in process_tree(int(child)))]
