@@ -58,9 +58,13 @@ void clock_release(struct guest_clock *clock)
 	clock->is_held = false;
 }
 
-/* How often a runtime's own threads look at the clock differs from run to run. A reading takes over a step.
+/*
+ * How often a runtime with threads looks at the monotonic clock differs from run to run, so that moves nothing.
+ * A reading takes over a step, so the held clocks are never ahead.
  */
-uint64_t clock_hold_step_ns(struct guest_clock *clock, const struct task *task)
+uint64_t clock_hold_step_ns(struct guest_clock *clock, const struct task *task, clockid_t id)
 {
-	return STEP_NS * (task->tid == task->process->pid ? clock->steps++ : clock->steps);
+	if (!is_wall_clock(id) && task->process->thread_count > 1)
+		return STEP_NS * clock->steps;
+	return STEP_NS * ++clock->steps;
 }

@@ -51,7 +51,7 @@ static bool read_clock(const struct task *task, clockid_t id, struct timespec *t
 	    id == CLOCK_THREAD_CPUTIME_ID || clock_gettime(id, time))
 		return false;
 	if (clock->is_held) {
-		const uint64_t ns = is_coarse ? 0 : clock_hold_step_ns(clock, task);
+		const uint64_t ns = is_coarse ? 0 : clock_hold_step_ns(clock, task, id);
 		const struct timespec step = {(time_t)(ns / NS_PER_SECOND), (long)(ns % NS_PER_SECOND)};
 		*time = moved(clock->at_start[id], (struct timespec){0}, step);
 	}

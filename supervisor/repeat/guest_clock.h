@@ -52,7 +52,7 @@ void clock_hold(struct guest_clock *clock);
 /* The clocks jump to where they would have been, and run. */
 void clock_release(struct guest_clock *clock);
 /* How far the held clocks have moved, at a reading by this task. */
-uint64_t clock_hold_step_ns(struct guest_clock *clock, const struct task *task);
+uint64_t clock_hold_step_ns(struct guest_clock *clock, const struct task *task, clockid_t id);
 
 /* deadlines.c */
 void deadlines_start(struct sandbox *sandbox);

@@ -12,6 +12,8 @@
 #include "supervisor/repeat/auxv.h"
 #include "supervisor/repeat/repeat.h"
 
+#define OWN_PLACE_FLAGS (MAP_FIXED | MAP_FIXED_NOREPLACE | MAP_32BIT)
+
 struct layout_setting {
 	bool is_on;
 };
@@ -32,7 +34,7 @@ static bool is_on(const struct sandbox *sandbox)
 void layout_start(struct sandbox *sandbox)
 {
 	own_setting(sandbox)->is_on = true;
-	extra_stops_want(sandbox, (struct extra_stop){SYS_mmap, .test = {3, MAP_FIXED | MAP_FIXED_NOREPLACE | MAP_32BIT, 0}});
+	extra_stops_want(sandbox, (struct extra_stop){SYS_mmap, .test = {3, OWN_PLACE_FLAGS, 0}});
 	extra_stops_want(sandbox, (struct extra_stop){.number = SYS_brk});
 }
 
@@ -51,7 +53,7 @@ static void prepare_program(struct task *task)
 }
 
 /* The guest could give any hint itself. */
-static struct verdict place_mapping(struct call *call)
+static void place_mapping(struct call *call)
 {
 	struct layout *layout = layout_of(call->task->process);
 	const bool is_first = call->task->tid == call->task->process->pid;
@@ -61,7 +63,6 @@ static struct verdict place_mapping(struct call *call)
 		*used = *used + size <= ZONE_BYTES ? *used + size : size;
 		call->args[0] = (is_first ? FIRST_THREAD_ZONE_END : OTHER_THREADS_ZONE_END) - *used;
 	}
-	return reply_continue_at_once();
 }
 
 static void finish_brk(struct call *call, long *result, void *data UNUSED)
@@ -93,12 +94,30 @@ static struct verdict move_break(struct call *call)
 	return reply_continue_then(call, finish_brk, NULL);
 }
 
+/* One that traps anyway has to come from the tracer, and then goes on to its handler. */
+static bool intercept_trapped_mapping(struct call *call)
+{
+	if (call->args[0] || (call->args[3] & OWN_PLACE_FLAGS))
+		return false;
+	if (THE_HOOK(is_in_traced_call, call->task)) {
+		place_mapping(call);
+		return false;
+	}
+	call_answer(call, reply_retrace(call));
+	return true;
+}
+
 static bool intercept(struct call *call)
 {
-	if ((call->number != SYS_mmap && call->number != SYS_brk) ||
-	    !is_extra_stop(sandbox_of(call), call->number, call->args) || !THE_HOOK(is_in_traced_call, call->task))
+	if ((call->number != SYS_mmap && call->number != SYS_brk) || !is_on(sandbox_of(call)))
 		return false;
-	call_answer(call, call->number == SYS_mmap ? place_mapping(call) : move_break(call));
+	if (!is_extra_stop(sandbox_of(call), call->number, call->args))
+		return call->number == SYS_mmap && intercept_trapped_mapping(call);
+	if (!THE_HOOK(is_in_traced_call, call->task))
+		return false;
+	if (call->number == SYS_mmap)
+		place_mapping(call);
+	call_answer(call, call->number == SYS_mmap ? reply_continue_at_once() : move_break(call));
 	return true;
 }
 

@@ -1,0 +1,116 @@
+"""--seed and --clock make a run repeat."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import pytest
+
+from cli.checks import PYTHON, output_of, own_lines, path_with, plant, shell
+from support import Box, Compiler, Host
+from support.hosts import PTRACE
+
+PROGRAMS = Path(__file__).parent / "programs"
+CLOCK = ("--clock", "2030-01-01T00:00:00Z")
+IN_PYTHON = """
+import datetime, os, random, secrets, tempfile, time, uuid
+print(random.random(), secrets.token_hex(), uuid.uuid4(), tempfile.mkdtemp(), hash("a"), {*"abcdefgh"}, object())
+print(time.time_ns(), datetime.datetime.now().isoformat())
+"""
+IN_NODE = "console.log(Math.random(), require('crypto').randomUUID(), new Date().toISOString().slice(0, 19))"
+
+
+def check_repeats(box: Box, *command: str, times: int = 2, **keywords) -> None:
+    def run(seed: str) -> str:
+        return output_of(box.run("--seed", seed, *CLOCK, "--", *command, **keywords))
+
+    outputs = {run("7") for _ in range(times)}
+    assert len(outputs) == 1
+    assert "2030-01-01T00:00:00" in next(iter(outputs))
+    assert run("8") not in outputs
+
+
+def test_python_repeats(any_box: Box) -> None:
+    check_repeats(any_box, PYTHON, "-c", IN_PYTHON)
+
+
+def test_node_repeats(box: Box) -> None:
+    check_repeats(box, "node", "-e", IN_NODE, env=path_with("node"))
+
+
+def chances(box: Box, compile_c: Compiler, *options: str) -> dict[str, str]:
+    program = compile_c(PROGRAMS / "chance.c", flags=["-fPIE", "-pie"])
+    return dict(map(str.split, output_of(box.run("--ro", program.parent, *options, "--", program)).splitlines()))
+
+
+def check_each_source(box: Box, compile_c: Compiler, *options: str) -> None:
+    first, other = (chances(box, compile_c, "--seed", seed, *options) for seed in ("0", "1"))
+    assert chances(box, compile_c, "--seed", "0", *options) == first
+    assert len(set(first.values())) == len(first) == 14
+    assert all((other[name] == first[name]) == name.startswith("&") for name in first)
+
+
+def test_each_source_follows_the_seed(any_box: Box, compile_c: Compiler) -> None:
+    check_each_source(any_box, compile_c)
+
+
+@pytest.mark.parametrize("option", ["--io=proxied", "--level=strict", "--stats"])
+def test_the_seed_holds_in_other_modes(box: Box, compile_c: Compiler, option: str) -> None:
+    check_each_source(box, compile_c, option)
+
+
+def test_the_seed_holds_with_the_other_transport(make_box: Callable[[Host], Box], compile_c: Compiler) -> None:
+    check_each_source(make_box(PTRACE), compile_c)
+
+
+@pytest.mark.parametrize("options", [(), CLOCK, ("--seed", "none")], ids=["plain", "clock", "none"])
+def test_nothing_repeats_without_a_seed(box: Box, compile_c: Compiler, options: tuple[str, ...]) -> None:
+    first, second = chances(box, compile_c, *options), chances(box, compile_c, *options)
+    assert [name for name in first if first[name] == second[name] and not name.startswith("&")] == []
+
+
+def test_listings_are_sorted(box: Box) -> None:
+    plant(box, box.work, dict.fromkeys("qazwsx", ""))
+    assert shell(box, "touch e d c; ls -f", "--seed", "1").split() == [".", "..", *"acdeqswxz"]
+
+
+@pytest.mark.parametrize("year", [1999, 2100])
+def test_deadlines_follow_the_clock(box: Box, compile_c: Compiler, year: int) -> None:
+    program = compile_c(PROGRAMS / "deadlines.c", flags=["-lrt"])
+    for seed in ("none", "1"):
+        options = ("--clock", f"{year}-01-01T00:00:00Z", "--seed", seed, "--ro", program.parent)
+        assert output_of(box.run(*options, "--", program)).splitlines() == [
+            "sleep ok due",
+            "futex ETIMEDOUT due",
+            "timerfd ok due",
+            "timer ok due",
+            "queue ETIMEDOUT due",
+        ]
+
+
+def test_a_held_clock_runs_once_the_guest_waits(box: Box) -> None:
+    code = "import time; start = time.time(); time.sleep(0.05); print(time.time() - start >= 0.05)"
+    assert output_of(box.run("--seed", "1", *CLOCK, "--", PYTHON, "-c", code)) == "True\n"
+
+
+def test_new_files_are_stamped_by_the_clock(box: Box) -> None:
+    script = "touch new; touch -d 2001-02-03 old; date -u +%F; date -ur new +%F; date -r old +%F"
+    assert shell(box, script, "--clock", "2030-01-02T13:00:00+14:00").split() == ["2030-01-01"] * 2 + ["2001-02-03"]
+
+
+def test_a_nested_sandbox_repeats_too(box: Box) -> None:
+    check_repeats(box, "trapbox", "run", "--", "sh", "-c", "od -N8 /dev/urandom; date -uIs")
+
+
+@pytest.mark.parametrize(
+    ("value", "complaint"),
+    [
+        ("2030-01-01", "expected a time such as"),
+        ("2030-01-01T00:00:00", "expected a time such as"),
+        ("2030-02-30T00:00:00Z", "no such day"),
+        ("1969-12-31T23:59:59Z", "1970 to 2261"),
+    ],
+)
+def test_a_bad_clock_is_refused(box: Box, value: str, complaint: str) -> None:
+    result = box.run("--clock", value, "--", "true")
+    assert result.returncode == 125
+    assert complaint in own_lines(result)
