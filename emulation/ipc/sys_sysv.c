@@ -8,6 +8,9 @@
 #include "emulation/ipc/messages.h"
 #include "emulation/ipc/status.h"
 
+/* Linux's SEMOPM. */
+#define USUAL_MOST_OPERATIONS 500
+
 union summary {
 	struct shminfo memory_limits;
 	struct shm_info memory_use;
@@ -93,12 +96,10 @@ static int send_status(const struct call *call, const struct ipc_object *object,
 		       ?: guest_write(call, address, &status, kinds[object->kind].status_size);
 }
 
-static int take_status(const struct call *call, struct ipc_object *object, uint64_t address)
+static int take_status(const struct call *call, struct ipc_object *object, union ipc_status wanted)
 {
-	union ipc_status wanted;
-	int err = guest_read(call, address, &wanted, kinds[object->kind].status_size);
-	if (err || wanted.permissions.uid == (uid_t)-1 || wanted.permissions.gid == (gid_t)-1)
-		return err ?: -EINVAL;
+	if (wanted.permissions.uid == (uid_t)-1 || wanted.permissions.gid == (gid_t)-1)
+		return -EINVAL;
 	if (object->kind == KIND_MESSAGES) {
 		struct msginfo limits;
 		if (control_on_host(KIND_MESSAGES, 0, IPC_INFO, &limits) < 0 ||
@@ -106,7 +107,7 @@ static int take_status(const struct call *call, struct ipc_object *object, uint6
 			return -EPERM;
 	}
 	/* The helper has forgotten a segment that is removed but still attached. */
-	err = object->removed
+	int err = object->removed
 		      ? 0
 		      : ipc_helper_set(&ipc_of(sandbox_of(call))->helper, object->kind, object->id,
 				       object->kind == KIND_MESSAGES ? wanted.messages.msg_qbytes : 0);
@@ -176,6 +177,8 @@ static int send_status_by_index(const struct call *call, enum ipc_kind kind, int
 
 static int control(const struct call *call, enum ipc_kind kind, int command, uint64_t address)
 {
+	if (arg_int(call, 0) < 0)
+		return -EINVAL;
 	if (command == IPC_INFO || command == kinds[kind].usage)
 		return send_summary(call, kind, command != IPC_INFO, address);
 	if (command == kinds[kind].stat_by_index || command == kinds[kind].stat_any)
@@ -183,13 +186,15 @@ static int control(const struct call *call, enum ipc_kind kind, int command, uin
 	if (command != IPC_STAT && command != IPC_SET && command != IPC_RMID)
 		return -EINVAL;
 	struct ipc_object *object;
-	int err = ipc_find(call->task, kind, arg_int(call, 0), command == IPC_STAT ? R_OK : 0, &object);
+	union ipc_status wanted;
+	int err = command == IPC_SET ? guest_read(call, address, &wanted, kinds[kind].status_size) : 0;
+	err = err ?: ipc_find(call->task, kind, arg_int(call, 0), command == IPC_STAT ? R_OK : 0, &object);
 	if (err || command == IPC_STAT)
 		return err ?: send_status(call, object, address);
 	if (!ipc_is_owner(call->task, object))
 		return -EPERM;
 	if (command == IPC_SET)
-		return take_status(call, object, address);
+		return take_status(call, object, wanted);
 	ipc_remove(ipc_of(sandbox_of(call)), object);
 	if (kind == KIND_MESSAGES)
 		sysv_queue_drop(sandbox_of(call), arg_int(call, 0));
@@ -265,7 +270,7 @@ struct verdict sys_semget(struct call *call)
  * can change, so a guest can cheat here, but only on semaphores of its own sandbox. */
 static int rights_for_operations(const struct call *call)
 {
-	struct sembuf operations[64];
+	struct sembuf operations[USUAL_MOST_OPERATIONS];
 	size_t count = arg_flags(call, 2);
 	if (count > ARRAY_SIZE(operations) ||
 	    guest_read(call, call->args[1], operations, count * sizeof(*operations)))

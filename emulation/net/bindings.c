@@ -96,7 +96,7 @@ static bool both_set(const struct socket *a, const struct socket *b, int option)
 static bool clashes(const struct socket *socket, struct ip ip, const struct socket *other)
 {
 	struct ip other_ip = local_endpoint(other).ip;
-	if (other == socket || !(takes_address(socket, ip, other_ip) || takes_address(other, other_ip, ip)))
+	if (other == socket || (socket->device && other->device && socket->device != other->device) || !(takes_address(socket, ip, other_ip) || takes_address(other, other_ip, ip)))
 		return false;
 	return !both_set(socket, other, SO_REUSEPORT) &&
 	       !(both_set(socket, other, SO_REUSEADDR) && other->state != SOCKET_LISTENING);
@@ -150,12 +150,12 @@ static int score(const struct socket *socket, struct endpoint destination, struc
 {
 	struct ip bound = local_endpoint(socket).ip;
 	bool is_connected = socket->state == SOCKET_CONNECTED;
-	if (!takes_address(socket, bound, destination.ip))
+	if (!takes_address(socket, bound, destination.ip) || !socket_device_reaches(socket, destination.ip))
 		return 0;
 	if (socket->type == SOCK_STREAM ? socket->state != SOCKET_LISTENING
 					: is_connected && !endpoint_equal(peer_endpoint(socket), source))
 		return 0;
-	return 1 + (socket->family == AF_INET) + 2 * !ip_is_any(bound) + 4 * is_connected;
+	return 1 + (socket->family == AF_INET) + 2 * (socket->device != 0) + 4 * !ip_is_any(bound) + 8 * is_connected;
 }
 
 /* Among equals, which SO_REUSEPORT makes, the source's port chooses, so that one peer stays with one socket.

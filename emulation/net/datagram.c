@@ -1,7 +1,10 @@
 #include "emulation/net/datagram.h"
 
+#include <netinet/udp.h>
+
 #include "base/broker.h"
 #include "emulation/net/calls/messages.h"
+#include "emulation/net/datagram_errors.h"
 #include "emulation/net/dns/service.h"
 #include "emulation/net/interfaces.h"
 #include "emulation/net/netlink.h"
@@ -41,7 +44,7 @@ static void deliver_udp(struct socket *receiver, void *context)
 void datagram_answer(struct socket *socket, struct endpoint source, void *data, size_t size)
 {
 	struct datagram datagram = {
-		.envelope = {.destination = source_address_for(source.ip), .hop_limit = USUAL_HOP_LIMIT},
+		.envelope = {.destination = {source_address_for(source.ip), local_endpoint(socket).port}, .hop_limit = USUAL_HOP_LIMIT},
 		.data = data,
 		.size = size};
 	if (socket->state != SOCKET_CONNECTED || endpoint_equal(peer_endpoint(socket), source))
@@ -58,11 +61,11 @@ static uint8_t header_field(const struct socket *socket, const struct datagram *
 		       : socket_option(socket, level, option);
 }
 
-static void fill_envelope(const struct socket *socket, struct ip destination, struct datagram *datagram)
+static void fill_envelope(const struct socket *socket, struct endpoint destination, struct datagram *datagram)
 {
 	struct envelope *envelope = &datagram->envelope;
 	envelope->destination = destination;
-	if (ip_is_v4(destination)) {
+	if (ip_is_v4(destination.ip)) {
 		envelope->hop_limit = header_field(socket, datagram, IPPROTO_IP, IP_TTL, IP_TTL);
 		envelope->traffic_class = header_field(socket, datagram, IPPROTO_IP, IP_TOS, IP_TOS);
 	} else {
@@ -90,17 +93,10 @@ static struct endpoint source_of(const struct socket *socket, struct ip destinat
 	return source;
 }
 
-static int send_udp(struct socket *socket, struct endpoint destination, struct datagram *datagram)
+static int route_udp(struct socket *socket, struct endpoint destination, struct datagram *datagram)
 {
-	if (!destination.port)
-		return -EINVAL;
-	if (datagram->size > (ip_is_v4(destination.ip) ? MAX_UDP_V4 : MAX_UDP_V6))
-		return -EMSGSIZE;
-	int err = check_broadcast(socket, destination.ip) ?: socket_ensure_port(socket);
-	if (err)
-		return err;
 	struct udp_delivery delivery = {source_of(socket, destination.ip, datagram), datagram};
-	fill_envelope(socket, destination.ip, datagram);
+	fill_envelope(socket, destination, datagram);
 	if (is_name_server(destination)) {
 		dns_serve_datagram(socket, datagram->data, datagram->size);
 	} else if (is_for_many(destination.ip)) {
@@ -112,14 +108,54 @@ static int send_udp(struct socket *socket, struct endpoint destination, struct d
 			deliver_udp(receiver, &delivery);
 		} else if (egress_leads_to_host(socket->network, SOCK_DGRAM, destination)) {
 			return flow_send(socket, destination, datagram->data, datagram->size);
-		} else if (socket->state == SOCKET_CONNECTED) {
-			socket->error = -ECONNREFUSED;
-			socket_wake(socket);
+		} else {
+			datagram_refused(socket, destination, datagram->data, datagram->size);
 		}
 	} else {
 		return flow_send(socket, destination, datagram->data, datagram->size);
 	}
 	return 0;
+}
+
+static struct buffer take_corked(struct datagram_queue *queue)
+{
+	const struct buffer corked = queue->corked;
+	queue->corked = (struct buffer){0};
+	queue->is_corked = false;
+	return corked;
+}
+
+static int send_corked(struct socket *socket, struct datagram datagram)
+{
+	AUTO_BUFFER struct buffer whole = take_corked(socket->queue);
+	datagram.data = (void *)buffer_text(&whole);
+	datagram.size = whole.length;
+	return route_udp(socket, socket->queue->corked_destination, &datagram);
+}
+
+void datagram_uncork(struct socket *socket)
+{
+	if (socket->queue->is_corked)
+		send_corked(socket, (struct datagram){0});
+}
+
+static int send_udp(struct socket *socket, struct endpoint destination, struct datagram *datagram)
+{
+	struct datagram_queue *queue = socket->queue;
+	if (!destination.port)
+		return -EINVAL;
+	if (queue->corked.length + datagram->size > (ip_is_v4(destination.ip) ? MAX_UDP_V4 : MAX_UDP_V6)) {
+		AUTO_BUFFER struct buffer dropped = take_corked(queue);
+		return -EMSGSIZE;
+	}
+	const bool has_more = datagram->has_more || socket_option(socket, IPPROTO_UDP, UDP_CORK);
+	int err = check_broadcast(socket, destination.ip) ?: socket_ensure_port(socket);
+	if (err || (!has_more && !queue->is_corked))
+		return err ?: route_udp(socket, destination, datagram);
+	queue->is_corked = true;
+	queue->corked_destination = destination;
+	buffer_add(&queue->corked, datagram->data, datagram->size);
+	return has_more ? 0 : send_corked(socket, *datagram);
 }
 
 /* No descriptor leaves the sandbox. With no datagram, it only finds out whether one would be taken. */
@@ -154,15 +190,25 @@ static int send_unix(struct socket *socket, const struct unix_target *target, st
 	return find_unix_receiver(socket, target, &receiver) ?: datagram_queue_deliver(receiver, datagram);
 }
 
+int datagram_check_peer(const struct socket *socket)
+{
+	if (socket->state == SOCKET_CONNECTED || socket->family == AF_NETLINK || socket->queue->is_corked)
+		return 0;
+	return socket->family == AF_UNIX ? -ENOTCONN : -EDESTADDRREQ;
+}
+
 static int send_to_peer(struct socket *socket, struct datagram *datagram)
 {
-	if (socket->family == AF_NETLINK)
-		return netlink_serve(socket, datagram->data, datagram->size);
-	if (socket->state != SOCKET_CONNECTED)
-		return socket->family == AF_UNIX ? -ENOTCONN : -EDESTADDRREQ;
-	if (socket->family == AF_UNIX)
-		return send_unix(socket, &socket->queue->peer, datagram);
-	return send_udp(socket, peer_endpoint(socket), datagram);
+	struct datagram_queue *queue = socket->queue;
+	int err = datagram_check_peer(socket);
+	if (err || socket->family == AF_NETLINK)
+		return err ?: netlink_serve(socket, datagram->data, datagram->size);
+	if (socket_is_inet(socket))
+		return send_udp(socket, queue->is_corked ? queue->corked_destination : peer_endpoint(socket), datagram);
+	err = send_unix(socket, &queue->peer, datagram);
+	if (err == -ECONNREFUSED)
+		socket->state = SOCKET_FRESH;
+	return err;
 }
 
 int datagram_forward(struct socket *socket, struct datagram *datagram)
@@ -180,7 +226,7 @@ int datagram_send(const struct call *call, struct socket *socket, const struct s
 		  struct datagram *datagram)
 {
 	datagram->envelope.credentials = credentials_of(call);
-	if (!address)
+	if (!address || socket->queue->is_corked)
 		return send_to_peer(socket, datagram);
 	if (socket->family == AF_NETLINK)
 		return netlink_check_peer(address) ?: send_to_peer(socket, datagram);
@@ -188,6 +234,8 @@ int datagram_send(const struct call *call, struct socket *socket, const struct s
 		struct unix_target target;
 		return unix_resolve(call, socket, address, &target) ?: send_unix(socket, &target, datagram);
 	}
+	if (socket->family == AF_INET6 && address->any.sa_family != AF_INET && address->any.sa_family != AF_INET6)
+		return address->any.sa_family == AF_UNSPEC ? send_to_peer(socket, datagram) : -EINVAL;
 	struct endpoint destination;
 	return destination_for_socket(socket, address, &destination)
 		       ?: send_udp(socket, destination, datagram);
@@ -250,10 +298,13 @@ static int connect_udp(struct socket *socket, const struct socket_address *addre
 
 static void disconnect(struct socket *socket)
 {
-	if (socket_is_inet(socket) && socket->state == SOCKET_CONNECTED)
-		socket->local = address_from_endpoint(
-			(struct endpoint){socket->queue->bound_ip, local_endpoint(socket).port},
-			socket->family);
+	if (socket_is_inet(socket) && socket->state == SOCKET_CONNECTED) {
+		const struct datagram_queue *queue = socket->queue;
+		const uint16_t port = queue->keeps_port ? local_endpoint(socket).port : 0;
+		socket->local = address_from_endpoint((struct endpoint){queue->bound_ip, port}, socket->family);
+		if (!port)
+			socket_unbind(socket);
+	}
 	socket->state = SOCKET_FRESH;
 }
 

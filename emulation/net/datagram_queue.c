@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 
 #include "emulation/net/datagram.h"
+#include "emulation/net/datagram_errors.h"
 #include "emulation/net/outside/flows.h"
 
 /* When the sandbox has this many datagrams queued, each socket has room for only a few. */
@@ -74,14 +75,16 @@ static int forward_one(struct datagram_queue *queue)
 	int err = receive(queue->far_end, is_reliable ? MSG_PEEK : 0, &datagram);
 	if (err || (!datagram.size && !datagram.fd_count && is_shut_down(queue->far_end)))
 		return err ?: -EPIPE;
-	err = datagram_forward(socket, &datagram);
+	const bool had_peer = !datagram_check_peer(socket);
+	err = queue->drops_next_write ? 0 : datagram_forward(socket, &datagram);
+	queue->drops_next_write = false;
 	datagram_close_fds(&datagram);
 	if (is_reliable && err == -EAGAIN)
 		return -EBUSY;
 	if (is_reliable)
 		recv(queue->far_end, NULL, 0, MSG_DONTWAIT);
-	if (err && err != -EAGAIN && socket->state == SOCKET_CONNECTED)
-		socket->error = err;
+	if (err && err != -EAGAIN && had_peer)
+		datagram_post_error(socket, err);
 	return 0;
 }
 
@@ -102,7 +105,7 @@ bool datagram_queue_flush(struct socket *socket)
 bool datagram_queue_catch_up(struct socket *socket)
 {
 	/* What is written to such a one has nowhere to go. */
-	return (socket_is_inet(socket) && socket->state != SOCKET_CONNECTED) || datagram_queue_flush(socket);
+	return (socket_is_inet(socket) && datagram_check_peer(socket)) || datagram_queue_flush(socket);
 }
 
 bool datagram_queue_has_backlog(const struct socket *socket)
@@ -150,6 +153,8 @@ void datagram_queue_close(struct socket *socket)
 	if (!queue)
 		return;
 	flows_close(socket);
+	datagram_drop_returned(socket);
+	buffer_free(&queue->corked);
 	reactor_cancel(socket->network->reactor, &queue->readable);
 	timer_disarm(socket->network->reactor, &queue->stall);
 	while (queue->letters)

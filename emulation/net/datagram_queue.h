@@ -11,7 +11,7 @@
 
 struct envelope {
 	struct socket_address source;
-	struct ip destination;
+	struct endpoint destination;
 	uint8_t hop_limit, traffic_class;
 	struct ucred credentials;
 };
@@ -24,6 +24,7 @@ struct datagram {
 	int *fds;
 	size_t fd_count;
 	struct control_copy *control; /* that it is sent with, or NULL */
+	bool has_more;                /* MSG_MORE */
 	/* When it arrived, as the kernel stamps it if the guest has set that option on the stand-in. */
 	int timestamp_type; /* SCM_TIMESTAMP, SCM_TIMESTAMPNS or 0 */
 	struct timespec timestamp;
@@ -39,7 +40,17 @@ struct datagram_queue {
 	bool has_next_target;
 	bool is_closed_for_sending;
 	struct ip bound_ip; /* of a UDP socket, before connect chose one */
+	bool keeps_port;    /* after a disconnect: the guest chose it */
 	struct flow *flows;
+
+	/* The start of a UDP datagram, which MSG_MORE or UDP_CORK holds back. */
+	bool is_corked;
+	struct buffer corked;
+	struct endpoint corked_destination;
+
+	struct returned_datagram *returned; /* datagram_errors.c */
+	size_t returned_count;
+	bool has_news_for_epoll, drops_next_write; /* watch.c */
 
 	struct io_op readable;
 	struct timer stall;

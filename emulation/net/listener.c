@@ -4,6 +4,7 @@
 
 #include "emulation/core/handlers.h"
 #include "emulation/net/bindings.h"
+#include "emulation/net/calls/watch.h"
 #include "emulation/net/loopback.h"
 #include "emulation/net/stand_in.h"
 
@@ -89,6 +90,7 @@ int listener_enter(struct socket *socket, int fd, const struct introduction *int
 	if (is_full || socket->network->arrival_count >= MAX_ARRIVALS)
 		return -EAGAIN;
 	socket_scan_hurry(socket->network);
+	watch_for_close(socket);
 	return enqueue(listener, fd, (struct arrival){.introduction = *introduction, .fd = -1});
 }
 

@@ -242,6 +242,15 @@ static void send_reply(struct socket *socket, struct reply *reply)
 	buffer_free(&reply->bytes);
 }
 
+int netlink_notice(struct sandbox *sandbox, struct file_id id, const void *bytes, size_t size)
+{
+	struct socket *socket = socket_of_file(guest_file_find(sandbox, id));
+	if (!socket || socket->family != AF_NETLINK)
+		return socket ? -EINVAL : -ENOTSOCK;
+	const struct datagram datagram = {.envelope.source = unnamed_address(AF_NETLINK), .data = (void *)bytes, .size = size};
+	return size ? datagram_queue_deliver(socket, &datagram) : 0;
+}
+
 static int answer(struct reply *reply, const uint8_t *body, size_t size)
 {
 	uint16_t type = reply->request.nlmsg_type;

@@ -1,8 +1,11 @@
 /* Where the network meets the rest. */
 #include "emulation/net/calls/fetch.h"
+#include "emulation/net/calls/messages.h"
+#include "emulation/net/calls/watch.h"
 #include "emulation/net/dns/names.h"
 #include "emulation/net/dns/service.h"
 #include "emulation/net/loopback.h"
+#include "emulation/net/netlink.h"
 #include "emulation/net/outside/publish.h"
 #include "emulation/net/outside/relay.h"
 #include "emulation/net/outside/sites.h"
@@ -39,6 +42,8 @@ static bool serve_ioctl(struct call *call, struct verdict *verdict)
 }
 
 struct part network_part = {
+	.process_bytes = sizeof(struct watch),
+	.task_bytes = sizeof(struct batch),
 	.hooks.serve_instead = serve_ioctl,
 	.hooks.sandbox_destroy = network_destroy,
 };

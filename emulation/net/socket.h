@@ -29,6 +29,11 @@ enum socket_state {
 	SOCKET_SPENT, /* its connection failed, or it is a Unix listener that was shut down */
 };
 
+struct membership {
+	struct ip group;
+	int device;
+};
+
 struct socket {
 	struct guest_file file;
 	struct network *network;
@@ -47,6 +52,11 @@ struct socket {
 	struct wait_options wait_options;
 	struct option_value *options;
 	size_t option_count;
+	int device; /* the index of the interface that it is bound to, or 0 */
+	bool uses_reno;
+	struct membership *memberships;
+	size_t membership_count;
+	uint8_t watched_arrivals; /* watch.c */
 
 	struct binding *binding;
 	struct socket *previous_sharer, *next_sharer;
@@ -139,6 +149,7 @@ struct wait_terms {
 	bool polls;         /* no socket_wake() will come */
 	bool awaits_input;  /* only the stand-in becoming readable ends the wait */
 	bool is_nonblocking;
+	const unsigned *progress; /* optional: the result, unless it is 0, of a wait that is cut short */
 };
 /* Makes the attempt, and unless it or the socket says otherwise, parks the call until it works. */
 struct verdict socket_try(struct call *call, struct socket *socket, struct wait_terms terms);
@@ -153,6 +164,8 @@ void socket_inherit_options(struct socket *socket, const struct socket *from);
 void socket_pass_options_to_relay(const struct socket *socket);
 
 /* guest_address.c */
+/* Whether the interface that it is bound to, if any, is the one for traffic with that address. */
+bool socket_device_reaches(const struct socket *socket, struct ip ip);
 int read_address(const struct call *call, uint64_t pointer, int length, struct socket_address *address);
 /* Stores as much as the guest has room for, and the full length. */
 int write_address(const struct call *call, uint64_t pointer, uint64_t length_pointer,

@@ -20,6 +20,7 @@ static void release(struct guest_file *file)
 	DL_DELETE(socket->network->sockets, socket);
 	socket->network->socket_count--;
 	free(socket->options);
+	free(socket->memberships);
 	free(socket);
 }
 
@@ -98,6 +99,8 @@ int socket_of_call(const struct call *call, struct socket **socket)
 	int err = descriptor_find(call->task, arg_int(call, 0), &descriptor);
 	if (err)
 		return err;
+	if (descriptor.file && descriptor.file->kind->is_path_only)
+		return -EBADF;
 	if (!S_ISSOCK(descriptor.host.st_mode))
 		return -ENOTSOCK;
 	*socket = socket_of_file(descriptor.file);

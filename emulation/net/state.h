@@ -34,6 +34,7 @@ struct network {
 	unsigned next_port, next_name;
 	size_t arrival_count;        /* listener.c */
 	size_t letter_count;         /* datagram_queue.c */
+	size_t returned_count;       /* datagram_errors.c */
 	struct entrance *rendezvous; /* stand_in.c */
 	struct fetch *fetches;       /* fetch.c */
 	uint16_t *blocks;            /* loopback.c */

@@ -11,6 +11,7 @@
 #include "emulation/net/loopback.h"
 #include "emulation/net/outside/egress.h"
 #include "emulation/net/outside/outbound.h"
+#include "emulation/net/outside/relay.h"
 
 /* Only one that does not end at once has this. */
 struct handshake {
@@ -185,9 +186,31 @@ static struct verdict await(struct call *call, struct socket *socket, int if_imp
 					      .timeout_error = if_impatient});
 }
 
+/* One that was accepted shares its real address with the listener, and must never connect from it. */
+static struct verdict disconnect(struct call *call, struct socket *socket)
+{
+	if (socket->state != SOCKET_FRESH && !socket->binding)
+		return reply_error(-EOPNOTSUPP);
+	if (socket->copy < 0)
+		return socket_fetch_copy(call, socket);
+	listener_close(socket);
+	tcp_stop_connecting(socket);
+	const int err = loopback_disconnect(socket->copy);
+	if (err)
+		return reply_error(err);
+	relay_note_close(socket->network, socket->relay_id);
+	socket->relay_id = 0;
+	socket->state = SOCKET_FRESH;
+	socket->owes_connect_result = false;
+	socket_wake(socket);
+	return reply_result(0);
+}
+
 struct verdict tcp_connect(struct call *call, struct socket *socket, const struct socket_address *address)
 {
 	tcp_settle(socket);
+	if (address->any.sa_family == AF_UNSPEC)
+		return disconnect(call, socket);
 	if (socket->owes_connect_result || socket->state == SOCKET_SPENT)
 		return await(call, socket, -EALREADY);
 	if (socket->state != SOCKET_FRESH)

@@ -1,7 +1,5 @@
 #include "emulation/net/calls/connected.h"
 
-#include <linux/capability.h>
-
 #include "emulation/core/memory.h"
 #include "emulation/net/calls/messages.h"
 #include "emulation/readers/readers.h"
@@ -14,29 +12,15 @@ struct verdict connected_sendto(struct call *call, const struct socket *socket)
 	return arg_int(call, 5) && socket->type == SOCK_DGRAM ? reply_error(-EISCONN) : reply_continue();
 }
 
-static bool is_own_id(const struct id_set *ids, uint32_t id)
-{
-	return id == ids->real || id == ids->effective || id == ids->saved;
-}
-
-/* The kernel checks the pid, and then takes only the ids that it knows the guest by. */
-static int make_credentials_real(const struct task *task, struct ucred *claimed)
-{
-	if ((!is_own_id(&task->credentials->uid, claimed->uid) && !task_has_capability(task, CAP_SETUID)) ||
-	    (!is_own_id(&task->credentials->gid, claimed->gid) && !task_has_capability(task, CAP_SETGID)))
-		return -EPERM;
-	claimed->uid = getuid();
-	claimed->gid = getgid();
-	return 0;
-}
-
 /* Has the kernel read a copy of the header and its ancillary data instead. */
 static struct verdict send_amended(struct call *call, struct msghdr header, struct control_copy *control)
 {
 	uint64_t copy = call_scratch(call, sizeof(header) + control->size);
-	int err = make_credentials_real(call->task, control_credentials(control));
+	/* The kernel takes only the ids that it knows the guest by. */
+	control_credentials(control)->uid = getuid();
+	control_credentials(control)->gid = getgid();
 	header.msg_control = (void *)(copy + sizeof(header));
-	err = err ?: guest_write(call, copy, &header, sizeof(header))
+	int err = guest_write(call, copy, &header, sizeof(header))
 		  ?: guest_write(call, copy + sizeof(header), control->bytes, control->size);
 	call->args[1] = copy;
 	return err ? reply_error(err) : reply_continue();
@@ -52,10 +36,11 @@ struct verdict connected_sendmsg(struct call *call, const struct socket *socket)
 		return reply_error(-EISCONN);
 	control_read(call, &header, &control);
 	control_note_descriptors(call, &control);
-	if (!control_credentials(&control) || control.size != header.msg_controllen)
+	if (socket->family != AF_UNIX || !control_credentials(&control) || control.size != header.msg_controllen)
 		return reply_continue();
-	if (!call_is_retraced(call))
-		return reply_retrace(call);
+	const int err = check_claimed_credentials(call->task, *control_credentials(&control));
+	if (err || !call_is_retraced(call))
+		return err ? reply_error(err) : reply_retrace(call);
 	return send_amended(call, header, &control);
 }
 

@@ -40,6 +40,11 @@ int endpoint_for_socket(const struct socket *socket, const struct socket_address
 	return 0;
 }
 
+bool socket_device_reaches(const struct socket *socket, struct ip ip)
+{
+	return !socket->device || socket->device == interface_towards(ip)->index;
+}
+
 int destination_for_socket(const struct socket *socket, const struct socket_address *address,
 			   struct endpoint *endpoint)
 {
@@ -53,6 +58,8 @@ int destination_for_socket(const struct socket *socket, const struct socket_addr
 	}
 	if (ip_is_any(endpoint->ip))
 		endpoint->ip = ip_is_v4(endpoint->ip) ? ipv4_loopback : ipv6_loopback;
+	if (!ip_is_multicast(endpoint->ip) && !is_broadcast_address(endpoint->ip) && !socket_device_reaches(socket, endpoint->ip))
+		return -ENETUNREACH;
 
 	struct ip local = local_endpoint(socket).ip;
 	if (ip_equal(local, ipv6_any))

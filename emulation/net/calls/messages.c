@@ -1,6 +1,11 @@
 #include "emulation/net/calls/messages.h"
 
+#include <linux/capability.h>
+
 #include "emulation/core/memory.h"
+
+/* Linux's optmem_max. */
+#define MAX_CONTROL_BYTES (128 << 10)
 
 int message_read(const struct call *call, uint64_t address, struct message *message)
 {
@@ -35,6 +40,63 @@ void control_read(const struct call *call, const struct msghdr *header, struct c
 	control->size = MIN(header->msg_controllen, sizeof(control->bytes));
 	if (guest_read(call, (uintptr_t)header->msg_control, control->bytes, control->size))
 		control->size = 0;
+}
+
+static bool is_own_id(const struct id_set *ids, uint32_t id)
+{
+	return id == ids->real || id == ids->effective || id == ids->saved;
+}
+
+int check_claimed_credentials(const struct task *task, struct ucred claimed)
+{
+	const bool is_permitted = claimed.pid == task->process->pid &&
+		(is_own_id(&task->credentials->uid, claimed.uid) || task_has_capability(task, CAP_SETUID)) &&
+		(is_own_id(&task->credentials->gid, claimed.gid) || task_has_capability(task, CAP_SETGID));
+	return is_permitted ? 0 : -EPERM;
+}
+
+static int check_number(const struct cmsghdr *part, int lowest)
+{
+	int value;
+	if (part->cmsg_len != CMSG_LEN(sizeof(value)))
+		return -EINVAL;
+	memcpy(&value, CMSG_DATA(part), sizeof(value));
+	return value >= lowest && value <= UINT8_MAX ? 0 : -EINVAL;
+}
+
+static int check_part(const struct call *call, const struct socket *socket, const struct cmsghdr *part)
+{
+	const int level = part->cmsg_level, type = part->cmsg_type;
+	struct ucred claimed;
+	if (level == IPPROTO_IP && type == IP_TTL && socket->family == AF_INET)
+		return check_number(part, 1);
+	if (level == IPPROTO_IPV6 && (type == IPV6_HOPLIMIT || type == IPV6_TCLASS) && socket->family == AF_INET6)
+		return check_number(part, -1);
+	if (level != SOL_SOCKET || type == SCM_RIGHTS)
+		return 0;
+	if (socket_is_inet(socket))
+		return type == SCM_CREDENTIALS || type == SO_TIMESTAMPING ? 0 : type == SO_MARK ? -EPERM : -EINVAL;
+	if (type != SCM_CREDENTIALS || part->cmsg_len != CMSG_LEN(sizeof(claimed)))
+		return -EINVAL;
+	memcpy(&claimed, CMSG_DATA(part), sizeof(claimed));
+	return check_claimed_credentials(call->task, claimed);
+}
+
+int control_read_checked(const struct call *call, const struct socket *socket, const struct msghdr *header,
+			 struct control_copy *control)
+{
+	if (header->msg_controllen > MAX_CONTROL_BYTES)
+		return -ENOBUFS;
+	control_read(call, header, control);
+	int err = header->msg_controllen && !control->size ? -EFAULT : 0;
+	for (size_t at = 0; !err && at + CMSG_LEN(0) <= control->size;) {
+		const struct cmsghdr *part = (const void *)&control->bytes[at];
+		if (part->cmsg_len < CMSG_LEN(0) || part->cmsg_len > control->size - at)
+			return control->size == header->msg_controllen ? -EINVAL : -ENOBUFS;
+		err = check_part(call, socket, part);
+		at += CMSG_ALIGN(part->cmsg_len);
+	}
+	return err;
 }
 
 /* The next part of this type, from offset `*at` on. */
@@ -92,17 +154,10 @@ bool control_note_descriptors(const struct call *call, struct control_copy *cont
 	return has_any;
 }
 
-long for_each_message(const struct call *call, struct socket *socket, message_mover *move)
+int move_entry(const struct call *call, struct socket *socket, message_mover *move, unsigned index)
 {
-	unsigned count = MIN(arg_flags(call, 2), UIO_MAXIOV);
-	for (unsigned i = 0; i < count; i++) {
-		uint64_t entry = call->args[1] + i * sizeof(struct mmsghdr);
-		long result = move(call, socket, entry, arg_int(call, 3));
-		if (result >= 0)
-			result = guest_write(call, entry + offsetof(struct mmsghdr, msg_len),
-					     &(unsigned){result}, sizeof(unsigned));
-		if (result < 0)
-			return i ?: result;
-	}
-	return count;
+	const uint64_t entry = call->args[1] + index * sizeof(struct mmsghdr);
+	const long size = move(call, socket, entry, arg_int(call, 3));
+	return size < 0 ? (int)size
+			: guest_write(call, entry + offsetof(struct mmsghdr, msg_len), &(unsigned){size}, sizeof(unsigned));
 }

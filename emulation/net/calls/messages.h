@@ -23,6 +23,11 @@ struct control_copy {
 
 /* What cannot be read counts as empty. */
 void control_read(const struct call *call, const struct msghdr *header, struct control_copy *control);
+/* For a datagram that we send: the same, with the checks that Linux makes. */
+int control_read_checked(const struct call *call, const struct socket *socket, const struct msghdr *header,
+			 struct control_copy *control);
+/* Whether the caller may send these as its own. */
+int check_claimed_credentials(const struct task *task, struct ucred claimed);
 /* Copies out the data of one part, if it is there and has this size. */
 bool control_value(struct control_copy *control, int level, int type, void *value, size_t size);
 /* Points into the copy; NULL if it has none. */
@@ -33,5 +38,18 @@ bool control_note_descriptors(const struct call *call, struct control_copy *cont
 
 /* Returns the bytes moved for the msghdr at `address`. */
 typedef long message_mover(const struct call *call, struct socket *socket, uint64_t address, int flags);
-/* Does sendmmsg or recvmmsg, as far as it goes without waiting. */
-long for_each_message(const struct call *call, struct socket *socket, message_mover *move);
+/* Does one entry of sendmmsg or recvmmsg. */
+int move_entry(const struct call *call, struct socket *socket, message_mover *move, unsigned index);
+
+static inline unsigned entry_count(const struct call *call)
+{
+	return MIN(arg_flags(call, 2), UIO_MAXIOV);
+}
+
+/* The recvmmsg that a task is in. */
+struct batch {
+	unsigned received;
+	uint64_t deadline_ns;
+};
+
+TASK_STATE(batch_of, batch, network_part)

@@ -2,6 +2,7 @@
 #include <linux/netlink.h>
 
 #include "emulation/core/handlers.h"
+#include "emulation/net/calls/watch.h"
 #include "emulation/net/datagram.h"
 #include "emulation/net/interfaces.h"
 #include "emulation/net/listener.h"
@@ -30,7 +31,10 @@ static int bind_inet(struct socket *socket, struct socket_address *address)
 	if (!ip_is_any(ip) && !is_guest_address(ip) && !ip_is_multicast(ip) && !is_broadcast_address(ip) &&
 	    !socket_option(socket, IPPROTO_IP, IP_FREEBIND))
 		return -EADDRNOTAVAIL;
-	return local_endpoint(socket).port ? -EINVAL : socket_bind_port(socket, endpoint);
+	err = local_endpoint(socket).port ? -EINVAL : socket_bind_port(socket, endpoint);
+	if (!err && socket->queue)
+		socket->queue->keeps_port = endpoint.port;
+	return err;
 }
 
 struct verdict sys_bind(struct call *call)
@@ -42,8 +46,9 @@ struct verdict sys_bind(struct call *call)
 		return reply_error(err);
 	if (socket->family == AF_NETLINK)
 		return reply_error(netlink_bind(socket, &address));
-	return reply_error(socket->family == AF_UNIX ? unix_bind(call, socket, &address)
-						     : bind_inet(socket, &address));
+	err = socket->family == AF_UNIX ? unix_bind(call, socket, &address) : bind_inet(socket, &address);
+	watch_first_use(call, socket);
+	return reply_error(err);
 }
 
 static void become_connected(struct socket *socket)
@@ -127,7 +132,9 @@ struct verdict sys_connect(struct call *call)
 		return reply_error(err ?: -EINVAL);
 	if (socket->type == SOCK_STREAM)
 		return tcp_connect(call, socket, &address);
-	return reply_error(socket->queue ? datagram_connect(call, socket, &address) : -EISCONN);
+	err = socket->queue ? datagram_connect(call, socket, &address) : -EISCONN;
+	watch_first_use(call, socket);
+	return reply_error(err);
 }
 
 static int shut_down_unconnected(struct socket *socket, int how)

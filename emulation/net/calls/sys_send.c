@@ -45,7 +45,7 @@ static int begin_message(const struct call *call, struct socket *socket, const s
 	return read_address(call, (uintptr_t)header->msg_name, (int)header->msg_namelen, storage);
 }
 
-static long send_message(const struct call *call, struct socket *socket, const struct message *message)
+static long send_message(const struct call *call, struct socket *socket, const struct message *message, int flags)
 {
 	struct socket_address address;
 	const struct socket_address *to = NULL;
@@ -53,9 +53,11 @@ static long send_message(const struct call *call, struct socket *socket, const s
 	if (err || message->size > NETWORK_SCRATCH_SIZE)
 		return err ?: -EMSGSIZE;
 	struct control_copy control;
-	control_read(call, &message->header, &control);
+	err = control_read_checked(call, socket, &message->header, &control);
+	if (err)
+		return err;
 	struct datagram datagram = {
-		.data = network_scratch(FOR_SENDING), .size = message->size, .control = &control};
+		.data = network_scratch(FOR_SENDING), .size = message->size, .control = &control, .has_more = flags & MSG_MORE};
 	if (datagram.size && guest_gather(call, message->parts, message->header.msg_iovlen, datagram.data,
 					  datagram.size) != (long)datagram.size)
 		return -EFAULT;
@@ -67,7 +69,9 @@ static struct verdict try_sendto(const struct call *call, struct socket *socket)
 	NOT_ZEROED struct message message;
 	message_from_buffer(call, &message);
 	message.header.msg_namelen = arg_flags(call, 5);
-	return reply_result(send_message(call, socket, &message));
+	if (call->args[4] && !message.header.msg_namelen && socket_is_inet(socket))
+		return reply_error(-EINVAL);
+	return reply_result(send_message(call, socket, &message, arg_int(call, 3)));
 }
 
 struct verdict sys_sendto(struct call *call)
@@ -101,7 +105,7 @@ static struct verdict try_sendmsg(const struct call *call, struct socket *socket
 		return reply_error(err);
 	if (passes_descriptors(call, socket, &message.header))
 		return send_with_descriptors(call, socket, &message.header);
-	return reply_result(send_message(call, socket, &message));
+	return reply_result(send_message(call, socket, &message, arg_int(call, 2)));
 }
 
 struct verdict sys_sendmsg(struct call *call)
@@ -115,24 +119,29 @@ struct verdict sys_sendmsg(struct call *call)
 	return connected_sendmsg(call, socket);
 }
 
-static long send_entry(const struct call *call, struct socket *socket, uint64_t address, UNUSED int flags)
+static long send_entry(const struct call *call, struct socket *socket, uint64_t address, int flags)
 {
 	NOT_ZEROED struct message message;
 	int err = message_read(call, address, &message);
 	if (!err && passes_descriptors(call, socket, &message.header))
 		err = -EOPNOTSUPP;
-	return err ?: send_message(call, socket, &message);
+	return err ?: send_message(call, socket, &message, flags);
 }
 
 static struct verdict try_sendmmsg(const struct call *call, struct socket *socket)
 {
-	return reply_result(for_each_message(call, socket, send_entry));
+	for (unsigned i = 0; i < entry_count(call); i++) {
+		const int err = move_entry(call, socket, send_entry, i);
+		if (err)
+			return reply_result(i ? (long)i : err);
+	}
+	return reply_result(entry_count(call));
 }
 
 static void note_descriptors_of_entries(const struct call *call, const struct socket *socket)
 {
 	struct msghdr header;
-	for (unsigned i = 0; socket->family == AF_UNIX && i < MIN(arg_flags(call, 2), UIO_MAXIOV); i++)
+	for (unsigned i = 0; socket->family == AF_UNIX && i < entry_count(call); i++)
 		if (guest_read(call, call->args[1] + i * sizeof(struct mmsghdr), &header, sizeof(header)) ==
 		    0)
 			passes_descriptors(call, socket, &header);

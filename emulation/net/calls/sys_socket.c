@@ -3,6 +3,7 @@
 
 #include "emulation/core/handlers.h"
 #include "emulation/core/memory.h"
+#include "emulation/net/calls/watch.h"
 #include "emulation/net/datagram_queue.h"
 #include "emulation/net/loopback.h"
 #include "emulation/net/stand_in.h"
@@ -25,6 +26,8 @@ static int check_inet_kind(struct socket_kind *kind)
 {
 	if (kind->protocol < 0 || kind->protocol >= IPPROTO_MAX)
 		return -EINVAL;
+	if (kind->type == SOCK_RAW && !kind->protocol)
+		return -EPROTONOSUPPORT;
 	if (kind->type == SOCK_RAW || kind->type == SOCK_PACKET)
 		return -EPERM;
 	if (kind->type != SOCK_STREAM && kind->type != SOCK_DGRAM)
@@ -74,6 +77,7 @@ static int open_socket(const struct call *call, struct network *network, struct 
 	socket->copy = take_fd(&fd);
 	if (has_datagram_queue)
 		datagram_queue_open(socket, take_fd(&far_end), credentials_of(call));
+	watch_first_use(call, socket);
 	return number;
 }
 

@@ -22,10 +22,16 @@ static bool must_wait(struct verdict verdict)
 	return verdict.kind == VERDICT_RESULT && verdict.value == -EAGAIN;
 }
 
+static long progress_of(const struct wait_terms *terms)
+{
+	return terms->progress ? *terms->progress : 0;
+}
+
 static struct verdict retry(struct parked *parked)
 {
 	struct socket_wait *wait = CONTAINER_OF(parked, struct socket_wait, parked);
 	struct verdict verdict = wait->terms.attempt(&parked->call, wait->socket);
+	parked->progress = progress_of(&wait->terms);
 	return must_wait(verdict) ? (struct verdict){.kind = VERDICT_PARKED} : verdict;
 }
 
@@ -40,7 +46,7 @@ static void release(struct parked *parked)
 static void time_out(struct timer *timer)
 {
 	struct socket_wait *wait = CONTAINER_OF(timer, struct socket_wait, deadline);
-	parked_finish(&wait->parked, reply_error(wait->terms.timeout_error));
+	parked_finish(&wait->parked, reply_result(wait->parked.progress ?: wait->terms.timeout_error));
 }
 
 static void stop_parking(struct timer *timer)
@@ -91,14 +97,15 @@ struct verdict socket_try(struct call *call, struct socket *socket, struct wait_
 	if (!must_wait(verdict))
 		return verdict;
 	if (terms.is_nonblocking || socket_is_nonblocking(call, socket))
-		return reply_error(terms.timeout_error);
+		return reply_result(progress_of(&terms) ?: terms.timeout_error);
 
 	uint64_t timeout = timeout_ms(socket, terms.timeout_option);
 	struct socket_wait *wait = NEW(struct socket_wait);
 	*wait = (struct socket_wait){
 		.parked = {.retry = terms.polls ? retry : NULL,
 			   .release = release,
-			   .never_restarts = timeout},
+			   .never_restarts = timeout,
+.progress = progress_of(&terms)},
 		.socket = socket,
 		.terms = terms,
 		.deadline = {.fire = timeout ? time_out : stop_parking},

@@ -3,6 +3,7 @@
 #include <poll.h>
 
 #include "emulation/net/datagram.h"
+#include "emulation/net/datagram_errors.h"
 #include "emulation/net/outside/dialer.h"
 #include "emulation/net/outside/egress.h"
 #include "emulation/net/outside/sites.h"
@@ -41,10 +42,8 @@ void flows_close(struct socket *socket)
 
 static void set_error(struct socket *socket, int err)
 {
-	if (socket->state != SOCKET_CONNECTED)
-		return;
-	socket->error = err;
-	socket_wake(socket);
+	if (socket->state == SOCKET_CONNECTED)
+		datagram_post_error(socket, err);
 }
 
 static void on_readable(struct io_op *op, int events)
@@ -66,7 +65,9 @@ static void on_readable(struct io_op *op, int events)
 			return;
 		}
 		memcpy(&err, message, sizeof(err));
-		if (err)
+		if (err == -ECONNREFUSED)
+			datagram_refused(socket, flow->route.endpoint, "", 0);
+		else if (err)
 			set_error(socket, err);
 		else
 			datagram_answer(socket, flow->route.endpoint, message + sizeof(err),
