@@ -4,6 +4,7 @@
 #include <linux/magic.h>
 
 #include "emulation/procfs/files.h"
+#include "emulation/procfs/net_folder.h"
 #include "vfs/core/node.h"
 
 static int enumerate_processes(const struct proc_location *folder, struct numbers *numbers)
@@ -63,6 +64,7 @@ static const struct entry top_entries[] = {
 	MADE("stat", write_machine_stat),
 	FIXED("swaps", "Filename\t\t\t\tType\t\tSize\t\tUsed\t\tPriority\n"),
 	FOLDER("sys", setting_entries),
+	FOLDER("sysvipc", sysvipc_entries),
 	{.name = "thread-self", .mode = S_IFLNK | 0777, .write = write_thread_self},
 	MADE("uptime", write_uptime),
 	MADE("version", write_version),

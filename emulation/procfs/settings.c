@@ -5,6 +5,7 @@
 #include "emulation/files/event_queue.h"
 #include "emulation/files/inotify.h"
 #include "emulation/procfs/files.h"
+#include "emulation/procfs/net_folder.h"
 #include "vfs/core/watch.h"
 #include "vfs/fs/devices/devices.h"
 
@@ -123,7 +124,7 @@ static const struct entry file_settings[] = {
 const struct entry setting_entries[] = {
 	FOLDER("fs", file_settings),
 	FOLDER("kernel", kernel_settings),
-	FOLDER("net", ENTRIES(FOLDER("core", ENTRIES(COPIED("somaxconn"))))),
+	FOLDER("net", network_settings),
 	FOLDER("user", ENTRIES(NUMBER("max_user_namespaces", 0))),
 	FOLDER("vm", ENTRIES(COPIED("max_map_count"), COPIED("min_free_kbytes"), COPIED("mmap_min_addr"),
 			     NUMBER("nr_hugepages", 0), NUMBER("nr_overcommit_hugepages", 0),

@@ -29,7 +29,7 @@ static unsigned tags_of(const struct buffer *acl)
 {
 	unsigned tags = 0;
 	FOR_EACH_ACL_ENTRY(entry, acl)
-	tags |= entry->e_tag;
+		tags |= entry->e_tag;
 	return tags;
 }
 
@@ -47,8 +47,7 @@ static mode_t mode_of(const struct buffer *acl)
 {
 	const unsigned tags = tags_of(acl);
 	mode_t mode = 0;
-	FOR_EACH_ACL_ENTRY(entry, acl)
-	{
+	FOR_EACH_ACL_ENTRY(entry, acl) {
 		const int place = place_in_mode(entry, tags);
 		mode |= place < 0 ? 0 : (entry->e_perm & ALL_RIGHTS) << place;
 	}
@@ -72,8 +71,7 @@ bool acl_allows(const struct buffer *acl, const struct stat *attr, const struct 
 {
 	const bool is_masked = mask & ~(attr->st_mode >> 3);
 	bool is_in_a_group = false;
-	FOR_EACH_ACL_ENTRY(entry, acl)
-	{
+	FOR_EACH_ACL_ENTRY(entry, acl) {
 		const bool grants = !is_masked && !(mask & ~entry->e_perm);
 		if (entry->e_tag == ACL_USER && entry->e_id == user->uid)
 			return grants;
@@ -108,8 +106,7 @@ int acl_get(const struct vfs_node *node, const char *name, struct buffer *value)
 		return can_have_acl(node) ? -ENODATA : -EOPNOTSUPP;
 	buffer_add(value, acl->data, acl->length);
 	const unsigned tags = tags_of(value);
-	FOR_EACH_ACL_ENTRY(entry, value)
-	{
+	FOR_EACH_ACL_ENTRY(entry, value) {
 		const int place = streq(name, ACCESS_ACL) ? place_in_mode(entry, tags) : -1;
 		if (place >= 0)
 			entry->e_perm = node->attr->st_mode >> place & ALL_RIGHTS;
@@ -127,9 +124,9 @@ static int check_format(const struct buffer *acl)
 	if (((const struct posix_acl_xattr_header *)acl->data)->a_version != POSIX_ACL_XATTR_VERSION)
 		return -EOPNOTSUPP;
 	FOR_EACH_ACL_ENTRY(entry, acl)
-	if (__builtin_popcount(entry->e_tag) != 1 || entry->e_tag > ACL_OTHER ||
-	    ((entry->e_tag & NAMED_TAGS) && entry->e_id == (uint32_t)ACL_UNDEFINED_ID))
-		return -EINVAL;
+		if (__builtin_popcount(entry->e_tag) != 1 || entry->e_tag > ACL_OTHER ||
+		    ((entry->e_tag & NAMED_TAGS) && entry->e_id == (uint32_t)ACL_UNDEFINED_ID))
+			return -EINVAL;
 	return (acl->length - HEADER_BYTES) % sizeof(acl_entry) ? -EINVAL : 0;
 }
 
@@ -137,8 +134,7 @@ static int check_format(const struct buffer *acl)
 static bool is_valid(const struct buffer *acl)
 {
 	unsigned previous = 0;
-	FOR_EACH_ACL_ENTRY(entry, acl)
-	{
+	FOR_EACH_ACL_ENTRY(entry, acl) {
 		if ((entry->e_perm & ~ALL_RIGHTS) || entry->e_tag < previous ||
 		    (entry->e_tag == previous && !(previous & NAMED_TAGS)))
 			return false;
