@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 #include <sys/sysmacros.h>
 
+#include "emulation/core/fd/errands.h"
 #include "emulation/core/fd/folders.h"
 #include "emulation/core/handlers.h"
 #include "emulation/core/rewrite.h"
@@ -11,6 +12,7 @@
 #include "emulation/core/table.h"
 #include "emulation/files/locks.h"
 #include "emulation/files/open.h"
+#include "guest/channel.h"
 #include "vfs/fs/devices/devices.h"
 
 static struct verdict refuse_on_descriptor(const struct call *call, int err)
@@ -45,6 +47,12 @@ struct verdict sys_fcntl(struct call *call)
 		/* These only look. */
 		return descriptor_find(call->task, arg_int(call, 0), &(struct descriptor){0})
 			       ? reply_error(-EBADF)
+			       : reply_continue_at_once();
+	case F_DUPFD:
+	case F_DUPFD_CLOEXEC:
+		/* A copy gives no more rights than the original. */
+		return arg_int(call, 2) == CHANNEL_FD && make_way_for_descriptors(call)
+			       ? reply_error(-ERESTARTNOINTR)
 			       : reply_continue_at_once();
 	case F_SETOWN:
 		return set_signal_owner(call);
