@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 
 #include "base/files.h"
+#include "emulation/core/memory.h"
 
 #define MAX_SHARED_BYTES ((size_t)128 << 20)
 
@@ -152,15 +153,18 @@ size_t event_queue_size(struct event_queue *queue)
 	return queue->events.length - queue->first;
 }
 
-int event_queue_take(struct event_queue *queue, size_t room, struct buffer *out)
+long event_queue_read(struct event_queue *queue, const struct call *call, uint64_t address, size_t room)
 {
-	const int err = empty_pipe(queue);
+	int err = empty_pipe(queue);
 	if (err || !queue->count)
 		return err ?: -EAGAIN;
-	while (queue->count && out->length + size_at(queue, queue->first) <= room) {
-		buffer_add(out, event_at(queue, queue->first), size_at(queue, queue->first));
+	size_t size = 0, count = 0;
+	for (; count < queue->count && size + size_at(queue, queue->first + size) <= room; count++)
+		size += size_at(queue, queue->first + size);
+	err = count ? guest_write(call, address, event_at(queue, queue->first), size) : -EINVAL;
+	/* As on Linux, a bad address costs one event. */
+	for (count = err ? MIN(count, 1) : count; count; count--)
 		drop_first(queue);
-	}
 	fill_pipe(queue);
-	return out->length ? 0 : -EINVAL;
+	return err ?: (long)size;
 }

@@ -8,6 +8,7 @@
 
 #include "base/buffer.h"
 #include "base/reactor.h"
+#include "emulation/core/call.h"
 
 #define MAX_QUEUED_EVENTS 16384
 #define MAX_EVENT_BYTES (sizeof(struct inotify_event) + NAME_MAX + 1)
@@ -31,4 +32,4 @@ void event_queue_close(struct event_queue *queue);
 void event_queue_add(struct event_queue *queue, int watch, uint32_t mask, uint32_t cookie, const char *name);
 size_t event_queue_size(struct event_queue *queue);
 /* As many as fit. EAGAIN if there is none, and EINVAL if the first does not fit. */
-int event_queue_take(struct event_queue *queue, size_t room, struct buffer *out);
+long event_queue_read(struct event_queue *queue, const struct call *call, uint64_t address, size_t room);

@@ -173,11 +173,8 @@ static int find_instance(const struct call *call, struct instance **instance)
 
 static struct verdict read_events(const struct call *call, struct instance *instance)
 {
-	AUTO_BUFFER struct buffer events = {0};
-	const int err = event_queue_take(&instance->queue, call->args[2], &events);
-	if (err != -EAGAIN)
-		return reply_result(err ?: guest_write(call, call->args[1], events.data, events.length) ?: (long)events.length);
-	return (struct verdict){.kind = VERDICT_PARKED};
+	const long result = event_queue_read(&instance->queue, call, call->args[1], call->args[2]);
+	return result == -EAGAIN ? (struct verdict){.kind = VERDICT_PARKED} : reply_result(result);
 }
 
 static struct verdict try_to_read(struct call *call)
@@ -198,6 +195,7 @@ bool inotify_serve(struct call *call, struct verdict *verdict)
 	if (!(counts || call->number == SYS_read) || !IS_REOPENED_FD(arg_int(call, 0)) ||
 	    !inotify_of(sandbox_of(call))->count || find_instance(call, &instance))
 		return false;
+	CALL_HOOKS(request_begin, sandbox_of(call));
 	watch_catch_up(&sandbox_of(call)->vfs);
 	if (counts) {
 		const int bytes = (int)event_queue_size(&instance->queue);

@@ -44,8 +44,8 @@ static struct verdict try_tee(struct call *call)
 {
 	struct end source = {0}, target = {0};
 	AUTO_CLOSE int from = open_end(call, 0, O_RDONLY, &source);
-	AUTO_CLOSE int to = from < 0 ? from : open_end(call, 1, O_WRONLY, &target);
-	const int count = to == -ENXIO                      ? -EPIPE
+	AUTO_CLOSE int to = from == -EBADF ? from : open_end(call, 1, O_WRONLY, &target);
+	const int count = from < 0 && to != -EBADF ? from : to == -ENXIO                      ? -EPIPE
 			  : to < 0                          ? to
 			  : same_file(source.id, target.id) ? -EINVAL
 							    : copy(from, to, call->args[2]);

@@ -72,8 +72,12 @@ static void let_go(struct quota *quota, struct tracked_file *file)
 	if (!is_kept_open(file))
 		return;
 	quota->own_descriptors -= file->fd >= 0;
+	if (file->node)
+		watch_mute(file->node);
 	close_fd(&file->fd);
 	held_fd_drop(&file->held);
+	if (file->node)
+		watch_unmute(file->node);
 	DL_DELETE(quota->nameless, file);
 	quota->nameless_count--;
 }

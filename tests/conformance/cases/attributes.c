@@ -210,3 +210,50 @@ FILE_CASE(change_time_never_goes_back)
 	SHOW(earlier);
 	SHOW(unsteady);
 }
+
+static long birth_ns(int folder, const char *path)
+{
+	struct statx found;
+	MUST(statx(folder, path, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH, STATX_BTIME, &found));
+	return found.stx_mask & STATX_BTIME ? found.stx_btime.tv_sec * 1000000000 + found.stx_btime.tv_nsec
+					    : 0;
+}
+
+/* Longer than a tick of the clock that stamps files. */
+#define TICK_MS 12
+
+FILE_CASE(a_rename_moves_the_change_time_and_not_the_birth)
+{
+	static const char *const names[] = {"file", "folder", "fifo", "replaced-twin", "exchanged"};
+	long born[COUNT_OF(names)], changed[COUNT_OF(names)];
+	const int fd = open_new_file("file", "text");
+	MUST(mkdir("folder", 0755));
+	MUST(mkfifo("fifo", 0644));
+	make_file("replaced", "");
+	make_file("exchanged", "");
+	make_file("other", "");
+	MUST(link("replaced", "replaced-twin"));
+	for (size_t i = 0; i < COUNT_OF(names); i++) {
+		born[i] = birth_ns(AT_FDCWD, names[i]);
+		changed[i] = changed_ns(names[i]);
+	}
+	sleep_ms(TICK_MS);
+	for (size_t i = 0; i < 3; i++)
+		MUST(rename(names[i], "away") | rename("away", names[i]));
+	MUST(renameat2(AT_FDCWD, "other", AT_FDCWD, "exchanged", RENAME_EXCHANGE));
+	MUST(rename("exchanged", "replaced") | rename("other", "exchanged"));
+	for (size_t i = 0; i < COUNT_OF(names); i++) {
+		heading(names[i]);
+		CHECK(changed_ns(names[i]) > changed[i]);
+		SHOW(born[i] && labs(born[i] - changed[i]) < 60 * 1000000000L);
+		CHECK(birth_ns(AT_FDCWD, names[i]) == born[i]);
+	}
+	MUST(write(fd, "more", 4));
+	MUST(futimens(fd, long_ago));
+	int unsteady = 0;
+	for (int i = 0; i < 20; i++)
+		unsteady += birth_ns(fd, "") != born[0] || birth_ns(AT_FDCWD, "file") != born[0];
+	SHOW(unsteady);
+	SHOW(birth_ns(AT_FDCWD, "/usr/bin/env"));
+	SHOW(birth_ns(AT_FDCWD, "/proc/self"));
+}

@@ -35,7 +35,10 @@ FILE_CASE(file_size_limit_stops_growth)
 {
 	int fd = open_new_file("f", "");
 	handle_signal(SIGXFSZ, count_signal, 0);
+	MUST(ftruncate(open_new_file("large", ""), 4 << 20));
 	MUST(setrlimit(RLIMIT_FSIZE, &(struct rlimit){1 << 20, 1 << 20}));
+	SHOW(truncate("large", 2 << 20));
+	SHOW(truncate(".", 2 << 20));
 	SHOW(pwrite(fd, "abcd", 4, (1 << 20) - 2));
 	SHOW(pwrite(fd, "abcd", 4, 1 << 20));
 	SHOW(ftruncate(fd, 2 << 20));

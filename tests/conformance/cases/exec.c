@@ -273,6 +273,7 @@ FILE_CASE(a_running_program_cannot_be_opened_for_writing)
 	}
 	SHOW_TEXT(read_text(started.fds[0]));
 	TRY(open("program", O_WRONLY));
+	SHOW(truncate("program", stat_of("program").st_size));
 	SHOW_TEXT(kill_and_wait(child));
 	TRY(open("program", O_WRONLY));
 }

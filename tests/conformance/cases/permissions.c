@@ -20,6 +20,45 @@ FILE_CASE(chmod_forms)
 	SHOW(fchmod(CLOSED_FD, 0600));
 }
 
+static void change_contents(int how, int fd)
+{
+	if (how == 0)
+		MUST(write(fd, "more", 4));
+	else if (how == 1)
+		MUST(pwrite(fd, "same", 4, 0));
+	else if (how == 2)
+		MUST(ftruncate(fd, 1));
+	else if (how == 3)
+		MUST(truncate("f", 9));
+	else if (how == 4)
+		MUST(open("f", O_WRONLY | O_TRUNC));
+	else
+		MUST(fallocate(fd, 0, 0, PAGE));
+}
+
+FILE_CASE(a_write_clears_set_id_bits)
+{
+	const int fd = open_new_file("f", "text");
+	for (int how = 0; how < 6; how++) {
+		heading(format("change %d", how));
+		MUST(fchmod(fd, how % 2 ? 06755 : 06745));
+		MUST(open("f", O_RDWR));
+		SHOW_TEXT(describe("f"));
+		change_contents(how, fd);
+		SHOW_TEXT(how % 3 ? describe("f") : describe_fd(fd));
+	}
+	/* As tar and install do it. */
+	MUST(write(fd, "text", 4));
+	MUST(fchmod(fd, 04755));
+	MUST(futimens(fd, (struct timespec[]){{1, 0}, {2, 0}}));
+	SHOW_TEXT(describe("f"));
+	MUST(write(fd, "text", 4));
+	MUST(futimens(fd, (struct timespec[]){{1, 0}, {2, 0}}));
+	SHOW_TEXT(describe("f"));
+	MUST(write(MUST(open("new", O_WRONLY | O_CREAT, 04755)), "text", 4));
+	SHOW_TEXT(describe("new"));
+}
+
 FILE_CASE(chmod_set_id_bits)
 {
 	make_file("f", "");

@@ -198,6 +198,27 @@ CASE(proc_system_files_parse)
 	SHOW(sscanf(file_text("/proc/cpuinfo"), "processor : %lf", &first));
 	CHECK(strstr(file_text("/proc/self/mounts"), " /proc proc ") != NULL);
 	CHECK(sysconf(_SC_NPROCESSORS_ONLN) >= 1);
+	static const char *const limits[] = {"fs/epoll/max_user_watches",
+					     "fs/file-max",
+					     "fs/file-nr",
+					     "fs/inotify/max_user_instances",
+					     "fs/inotify/max_user_watches",
+					     "fs/nr_open",
+					     "fs/pipe-max-size",
+					     "fs/pipe-user-pages-soft",
+					     "fs/protected_hardlinks",
+					     "kernel/ngroups_max",
+					     "kernel/pid_max",
+					     "kernel/pty/max",
+					     "kernel/threads-max",
+					     "net/core/somaxconn",
+					     "vm/max_map_count",
+					     "vm/overcommit_memory"};
+	for (size_t i = 0; i < COUNT_OF(limits); i++) {
+		const char *path = format("/proc/sys/%s", limits[i]);
+		heading(path);
+		SHOW(sscanf(file_text(path) ?: "", "%lf %lf %lf", &first, &second, &second));
+	}
 }
 
 static void *wait_at_gate(void *gate)
