@@ -33,14 +33,8 @@ static void take_response(struct interpreter *interpreter, Trapbox__Response *re
 
 static void take_responses(struct interpreter *interpreter)
 {
-	struct buffer *frames = &interpreter->link.outgoing;
-	for (size_t at = 0; at < frames->length;) {
-		const uint32_t length = frame_length(frames->data + at);
-		at += FRAME_HEADER_BYTES;
-		take_response(interpreter, trapbox__response__unpack(NULL, length, (uint8_t *)frames->data + at));
-		at += length;
-	}
-	buffer_free(frames);
+	for (Trapbox__Response *response; (response = link_take_response(&interpreter->link));)
+		take_response(interpreter, response);
 }
 
 static struct reactor *reactor_of(const struct interpreter *interpreter)
@@ -64,7 +58,10 @@ struct interpreter *interpreter_start(struct control_server *server, const Trapb
 	const struct language *language = language_named(settings->language);
 	struct interpreter *interpreter = NEW(struct interpreter);
 	*interpreter = (struct interpreter){
-		.link = {.server = server, .number_at_door = NO_CLIENT, .is_greeted = true,
+		.link = {.server = server,
+			 .role = CONNECTION_INTERPRETER,
+			 .number_at_door = NO_CLIENT,
+			 .is_greeted = true,
 			 .flush.done = on_responses},
 		.wake = wake,
 		.language = language,
@@ -75,12 +72,11 @@ struct interpreter *interpreter_start(struct control_server *server, const Trapb
 	ProtobufCBinaryData arguments[] = {settings->program, bytes_of_text(language->flag),
 					   bytes_of_text(first_code)};
 	/* The limit on output is for each cell. */
-	tell(interpreter,
-	     REQUEST(EXEC, exec,
-		     MESSAGE(Exec, exec, .n_arguments = ARRAY_SIZE(arguments), .arguments = arguments,
-			     .n_environment = settings->n_environment, .environment = settings->environment,
-			     .workdir = settings->workdir, .stdin = true, .window = WINDOW_BYTES,
-			     .max_output = UINT64_MAX)));
+	tell(interpreter, REQUEST(EXEC, exec,
+				  MESSAGE(Exec, exec, .n_arguments = ARRAY_SIZE(arguments),
+					  .arguments = arguments, .n_environment = settings->n_environment,
+					  .environment = settings->environment, .workdir = settings->workdir,
+					  .stdin = true, .window = WINDOW_BYTES, .max_output = UINT64_MAX)));
 	language_add_sources(language, &interpreter->unsent);
 	return interpreter;
 }
@@ -88,10 +84,7 @@ struct interpreter *interpreter_start(struct control_server *server, const Trapb
 void interpreter_free(struct interpreter *interpreter)
 {
 	interpreter_kill(interpreter);
-	if (interpreter->link.calls)
-		call_free(interpreter->link.calls);
-	reactor_cancel(reactor_of(interpreter), &interpreter->link.flush);
-	buffer_free(&interpreter->link.outgoing);
+	link_close(&interpreter->link);
 	buffer_free(&interpreter->unsent);
 	buffer_free(&interpreter->unread[0]);
 	buffer_free(&interpreter->unread[1]);
@@ -107,7 +100,8 @@ void interpreter_send(struct interpreter *interpreter)
 	if (!size)
 		return;
 	interpreter->input_room -= size;
-	tell(interpreter, REQUEST(INPUT, input, MESSAGE(Input, input, .data = {size, (uint8_t *)unsent->data})));
+	tell(interpreter,
+	     REQUEST(INPUT, input, MESSAGE(Input, input, .data = {size, (uint8_t *)unsent->data})));
 	buffer_drop_front(unsent, size);
 	if (!unsent->length)
 		buffer_free(unsent);
