@@ -42,6 +42,8 @@ static void begin_counting(const struct task *task, struct vfs_node *dir)
 	dir->cached.counted_in = generation;
 	dir->cached.traps = 0;
 	dir->cached.is_filled = false;
+	/* Or an interpreter that listed it once would have it filled anew for every cell. */
+	dir->cached.listed_by = 0;
 }
 
 /* Proxied I/O writes back what was mapped at times of its own. */

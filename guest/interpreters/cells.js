@@ -154,10 +154,18 @@ function withoutImports(source) {
   return done + source;
 }
 
+/** As in the REPL, `{ a: 1 }` is an object and not a block. */
+function asObject(source) {
+  if (!/^\s*\{/.test(source) || !source.trimEnd().endsWith("}")) return source;
+  const expression = `async () => (${source})`;
+  const { exceptionDetails } = ask("Runtime.compileScript", { expression, sourceURL: "", persistScript: false });
+  return exceptionDetails ? source : `(${source})`;
+}
+
 const starter = new vm.Script(`${OWN}.start()`);
 
 function evaluate(source) {
-  const expression = `${withoutImports(source)}\n//# sourceURL=<cell-${++cellCount}>`;
+  const expression = `${asObject(withoutImports(source))}\n//# sourceURL=<cell-${++cellCount}>`;
   return new Promise((resolve, reject) => {
     cell.abandon = reject;
     const options = { expression, replMode: true, awaitPromise: true, objectGroup: OBJECT_GROUP };

@@ -130,6 +130,11 @@ import * as path from 'node:path';
     assert done.results[0].json == [1, 2, "/", 2, 3, '\nimport a from "b"; import("c")']
 
 
+def test_braces_are_an_object_where_they_can_be(sandbox):
+    assert sandbox.run_code("{a: await 1, b: 2}", language="javascript").results[0].json == {"a": 1, "b": 2}
+    assert sandbox.run_code("{ let a = 1; a + 1 }", language="javascript").text == "2"
+
+
 def test_bash_keeps_its_state_through_failures_and_timeouts(sandbox):
     def run(code, **options):
         return sandbox.run_code(code, language="bash", **options)
