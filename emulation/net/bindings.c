@@ -96,7 +96,8 @@ static bool both_set(const struct socket *a, const struct socket *b, int option)
 static bool clashes(const struct socket *socket, struct ip ip, const struct socket *other)
 {
 	struct ip other_ip = local_endpoint(other).ip;
-	if (other == socket || (socket->device && other->device && socket->device != other->device) || !(takes_address(socket, ip, other_ip) || takes_address(other, other_ip, ip)))
+	if (other == socket || (socket->device && other->device && socket->device != other->device) ||
+	    !(takes_address(socket, ip, other_ip) || takes_address(other, other_ip, ip)))
 		return false;
 	return !both_set(socket, other, SO_REUSEPORT) &&
 	       !(both_set(socket, other, SO_REUSEADDR) && other->state != SOCKET_LISTENING);
@@ -104,7 +105,7 @@ static bool clashes(const struct socket *socket, struct ip ip, const struct sock
 
 static bool is_taken(const struct socket *socket, struct endpoint endpoint)
 {
-	struct binding *binding = find_port(socket->network, socket->type, endpoint.port);
+	struct binding *binding = find_port(socket->network, socket_port_space(socket), endpoint.port);
 	FOR_EACH_SHARER(other, binding)
 		if (clashes(socket, endpoint.ip, other) && socket_is_held(other))
 			return true;
@@ -130,10 +131,10 @@ static uint16_t free_port(struct network *network, int type)
 int socket_bind_port(struct socket *socket, struct endpoint endpoint)
 {
 	if (!endpoint.port)
-		endpoint.port = free_port(socket->network, socket->type);
+		endpoint.port = free_port(socket->network, socket_port_space(socket));
 	if (!endpoint.port || is_taken(socket, endpoint))
 		return -EADDRINUSE;
-	struct binding_key key = port_key(socket->type, endpoint.port);
+	struct binding_key key = port_key(socket_port_space(socket), endpoint.port);
 	socket_bind_key(socket, &key);
 	socket->local = address_from_endpoint(endpoint, socket->family);
 	return 0;
@@ -155,7 +156,8 @@ static int score(const struct socket *socket, struct endpoint destination, struc
 	if (socket->type == SOCK_STREAM ? socket->state != SOCKET_LISTENING
 					: is_connected && !endpoint_equal(peer_endpoint(socket), source))
 		return 0;
-	return 1 + (socket->family == AF_INET) + 2 * (socket->device != 0) + 4 * !ip_is_any(bound) + 8 * is_connected;
+	return 1 + (socket->family == AF_INET) + 2 * (socket->device != 0) + 4 * !ip_is_any(bound) +
+	       8 * is_connected;
 }
 
 /* Among equals, which SO_REUSEPORT makes, the source's port chooses, so that one peer stays with one socket.
@@ -199,10 +201,10 @@ bool port_has_server(struct network *network, int type, uint16_t port)
 	return false;
 }
 
-void visit_hearers(struct network *network, struct endpoint destination,
+void visit_hearers(struct network *network, int type, struct endpoint destination,
 		   void (*visit)(struct socket *, void *), void *context)
 {
-	struct binding *binding = find_port(network, SOCK_DGRAM, destination.port);
+	struct binding *binding = find_port(network, type, destination.port);
 	FOR_EACH_SHARER(socket, binding)
 		if (takes_address(socket, local_endpoint(socket).ip, destination.ip) &&
 		    socket_is_held(socket))

@@ -34,5 +34,5 @@ struct socket *socket_at_endpoint(struct network *network, int type, struct endp
 /* Whether a listener, or an unconnected UDP socket, has the port on any address. */
 bool port_has_server(struct network *network, int type, uint16_t port);
 /* Visits each UDP socket that hears a broadcast or multicast. */
-void visit_hearers(struct network *network, struct endpoint destination,
+void visit_hearers(struct network *network, int type, struct endpoint destination,
 		   void (*visit)(struct socket *, void *), void *context);

@@ -44,7 +44,8 @@ static void deliver_udp(struct socket *receiver, void *context)
 void datagram_answer(struct socket *socket, struct endpoint source, void *data, size_t size)
 {
 	struct datagram datagram = {
-		.envelope = {.destination = {source_address_for(source.ip), local_endpoint(socket).port}, .hop_limit = USUAL_HOP_LIMIT},
+		.envelope = {.destination = {source_address_for(source.ip), local_endpoint(socket).port},
+			     .hop_limit = USUAL_HOP_LIMIT},
 		.data = data,
 		.size = size};
 	if (socket->state != SOCKET_CONNECTED || endpoint_equal(peer_endpoint(socket), source))
@@ -97,16 +98,18 @@ static int route_udp(struct socket *socket, struct endpoint destination, struct 
 {
 	struct udp_delivery delivery = {source_of(socket, destination.ip, datagram), datagram};
 	fill_envelope(socket, destination, datagram);
+	const int type = socket_port_space(socket);
 	if (is_name_server(destination)) {
 		dns_serve_datagram(socket, datagram->data, datagram->size);
 	} else if (is_for_many(destination.ip)) {
-		visit_hearers(socket->network, destination, deliver_udp, &delivery);
+		visit_hearers(socket->network, type, destination, deliver_udp, &delivery);
 	} else if (is_guest_address(destination.ip)) {
 		struct socket *receiver =
-			socket_at_endpoint(socket->network, SOCK_DGRAM, destination, delivery.source);
+			socket_at_endpoint(socket->network, type, destination, delivery.source);
 		if (receiver) {
 			deliver_udp(receiver, &delivery);
-		} else if (egress_leads_to_host(socket->network, SOCK_DGRAM, destination)) {
+		} else if (type == SOCK_DGRAM &&
+			   egress_leads_to_host(socket->network, SOCK_DGRAM, destination)) {
 			return flow_send(socket, destination, datagram->data, datagram->size);
 		} else {
 			datagram_refused(socket, destination, datagram->data, datagram->size);
@@ -204,7 +207,8 @@ static int send_to_peer(struct socket *socket, struct datagram *datagram)
 	if (err || socket->family == AF_NETLINK)
 		return err ?: netlink_serve(socket, datagram->data, datagram->size);
 	if (socket_is_inet(socket))
-		return send_udp(socket, queue->is_corked ? queue->corked_destination : peer_endpoint(socket), datagram);
+		return send_udp(socket, queue->is_corked ? queue->corked_destination : peer_endpoint(socket),
+				datagram);
 	err = send_unix(socket, &queue->peer, datagram);
 	if (err == -ECONNREFUSED)
 		socket->state = SOCKET_FRESH;
@@ -234,7 +238,8 @@ int datagram_send(const struct call *call, struct socket *socket, const struct s
 		struct unix_target target;
 		return unix_resolve(call, socket, address, &target) ?: send_unix(socket, &target, datagram);
 	}
-	if (socket->family == AF_INET6 && address->any.sa_family != AF_INET && address->any.sa_family != AF_INET6)
+	if (socket->family == AF_INET6 && address->any.sa_family != AF_INET &&
+	    address->any.sa_family != AF_INET6)
 		return address->any.sa_family == AF_UNSPEC ? send_to_peer(socket, datagram) : -EINVAL;
 	struct endpoint destination;
 	return destination_for_socket(socket, address, &destination)
@@ -301,7 +306,8 @@ static void disconnect(struct socket *socket)
 	if (socket_is_inet(socket) && socket->state == SOCKET_CONNECTED) {
 		const struct datagram_queue *queue = socket->queue;
 		const uint16_t port = queue->keeps_port ? local_endpoint(socket).port : 0;
-		socket->local = address_from_endpoint((struct endpoint){queue->bound_ip, port}, socket->family);
+		socket->local =
+			address_from_endpoint((struct endpoint){queue->bound_ip, port}, socket->family);
 		if (!port)
 			socket_unbind(socket);
 	}

@@ -11,6 +11,9 @@
 /* The one name server in the guest's /etc/resolv.conf. The supervisor answers for it. */
 #define NETWORK_NAME_SERVER "198.18.0.1"
 
+/* Where a type of socket stands for a space of ports, this is UDP-Lite's. */
+#define SOCK_UDPLITE SOCK_RDM
+
 struct egress_config {
 	struct net_rules rules;
 	struct endpoint resolver; /* with port 0, the host's own */

@@ -83,6 +83,11 @@ static inline bool socket_is_tcp(const struct socket *socket)
 	return socket->protocol == IPPROTO_TCP;
 }
 
+static inline int socket_port_space(const struct socket *socket)
+{
+	return socket->protocol == IPPROTO_UDPLITE ? SOCK_UDPLITE : socket->type;
+}
+
 static inline struct endpoint local_endpoint(const struct socket *socket)
 {
 	return endpoint_from_address(&socket->local.any);

@@ -96,11 +96,9 @@ struct socket *socket_of_file(struct guest_file *file)
 int socket_of_call(const struct call *call, struct socket **socket)
 {
 	struct descriptor descriptor;
-	int err = descriptor_find(call->task, arg_int(call, 0), &descriptor);
+	int err = descriptor_find_open(call->task, arg_int(call, 0), &descriptor);
 	if (err)
 		return err;
-	if (descriptor.file && descriptor.file->kind->is_path_only)
-		return -EBADF;
 	if (!S_ISSOCK(descriptor.host.st_mode))
 		return -ENOTSOCK;
 	*socket = socket_of_file(descriptor.file);

@@ -35,7 +35,7 @@ static bool is_listed(const struct socket *socket, int family, int type)
 {
 	if (socket->family != family || !socket_was_counted(socket))
 		return false;
-	if (!socket_is_inet(socket) || socket->type != type)
+	if (!socket_is_inet(socket) || socket_port_space(socket) != type)
 		return !socket_is_inet(socket);
 	return type == SOCK_STREAM ? socket_tcp_state(socket) != TCP_CLOSE : local_endpoint(socket).port != 0;
 }

@@ -26,7 +26,10 @@ static int write_sockets(const struct proc_location *location, struct buffer *ou
 	const char *name = location->entry->name;
 	buffer_add_text(out, location->entry->text);
 	network_write_table(location->sandbox, family_of(name),
-			    starts_with(name, "tcp") ? SOCK_STREAM : SOCK_DGRAM, out);
+			    starts_with(name, "tcp")       ? SOCK_STREAM
+			    : starts_with(name, "udplite") ? SOCK_UDPLITE
+							   : SOCK_DGRAM,
+			    out);
 	return 0;
 }
 
@@ -41,17 +44,18 @@ static int write_socket_counts(const struct proc_location *location, struct buff
 	const int family = family_of(location->entry->name);
 	const size_t tcp = count_sockets(location->sandbox, family, SOCK_STREAM);
 	const size_t udp = count_sockets(location->sandbox, family, SOCK_DGRAM);
+	const size_t lite = count_sockets(location->sandbox, family, SOCK_UDPLITE);
 	if (family == AF_INET6)
 		buffer_printf(out,
-			      "TCP6: inuse %zu\nUDP6: inuse %zu\nUDPLITE6: inuse 0\nRAW6: inuse 0\n"
+			      "TCP6: inuse %zu\nUDP6: inuse %zu\nUDPLITE6: inuse %zu\nRAW6: inuse 0\n"
 			      "FRAG6: inuse 0 memory 0\n",
-			      tcp, udp);
+			      tcp, udp, lite);
 	else
 		buffer_printf(out,
 			      "sockets: used %zu\nTCP: inuse %zu orphan 0 tw 0 alloc %zu mem 0\nUDP: inuse "
 			      "%zu mem 0\n"
-			      "UDPLITE: inuse 0\nRAW: inuse 0\nFRAG: inuse 0 memory 0\n",
-			      network_socket_count(location->sandbox), tcp, tcp, udp);
+			      "UDPLITE: inuse %zu\nRAW: inuse 0\nFRAG: inuse 0 memory 0\n",
+			      network_socket_count(location->sandbox), tcp, tcp, udp, lite);
 	return 0;
 }
 
@@ -103,6 +107,8 @@ const struct entry network_entries[] = {
 	TABLE("tcp6", write_sockets, V6_HEADING "\n"),
 	TABLE("udp", write_sockets, V4_HEADING OF_DATAGRAMS),
 	TABLE("udp6", write_sockets, V6_HEADING OF_DATAGRAMS),
+	TABLE("udplite", write_sockets, V4_HEADING OF_DATAGRAMS),
+	TABLE("udplite6", write_sockets, V6_HEADING OF_DATAGRAMS),
 	TABLE("unix", write_sockets, "Num       RefCount Protocol Flags    Type St Inode Path\n"),
 	/* A guest can have no socket of these kinds. */
 	FIXED("icmp", V4_HEADING OF_DATAGRAMS),
@@ -110,8 +116,6 @@ const struct entry network_entries[] = {
 	FIXED("packet", "sk               RefCnt Type Proto  Iface R Rmem   User   Inode\n"),
 	FIXED("raw", V4_HEADING OF_DATAGRAMS),
 	FIXED("raw6", V6_HEADING OF_DATAGRAMS),
-	FIXED("udplite", V4_HEADING OF_DATAGRAMS),
-	FIXED("udplite6", V6_HEADING OF_DATAGRAMS),
 	{0},
 };
 

@@ -45,6 +45,13 @@ bool socket_device_reaches(const struct socket *socket, struct ip ip)
 	return !socket->device || socket->device == interface_towards(ip)->index;
 }
 
+/* UDP-Lite stays in the sandbox. */
+static bool can_reach(const struct socket *socket, struct ip ip)
+{
+	return socket_device_reaches(socket, ip) &&
+	       (socket->protocol != IPPROTO_UDPLITE || is_guest_address(ip));
+}
+
 int destination_for_socket(const struct socket *socket, const struct socket_address *address,
 			   struct endpoint *endpoint)
 {
@@ -58,7 +65,8 @@ int destination_for_socket(const struct socket *socket, const struct socket_addr
 	}
 	if (ip_is_any(endpoint->ip))
 		endpoint->ip = ip_is_v4(endpoint->ip) ? ipv4_loopback : ipv6_loopback;
-	if (!ip_is_multicast(endpoint->ip) && !is_broadcast_address(endpoint->ip) && !socket_device_reaches(socket, endpoint->ip))
+	if (!ip_is_multicast(endpoint->ip) && !is_broadcast_address(endpoint->ip) &&
+	    !can_reach(socket, endpoint->ip))
 		return -ENETUNREACH;
 
 	struct ip local = local_endpoint(socket).ip;

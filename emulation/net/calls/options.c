@@ -17,6 +17,8 @@
 #define MAX_KEEPALIVE_SECONDS 32767
 #define SMALLEST_SEGMENT 88
 #define ECN_BITS 3
+#define UDPLITE_SEND_CSCOV 10
+#define UDPLITE_RECV_CSCOV 11
 #define HIGHEST_PRIORITY 6
 
 /* Options that we keep. Most tune a network that is not there, so they only have to read back. */
@@ -90,6 +92,8 @@ static const struct option options[] = {
 	A_NUMBER(IPPROTO_TCP, TCP_FASTOPEN, 0, 0, INT_MAX),
 
 	A_FLAG(IPPROTO_UDP, UDP_CORK, 0),
+	A_NUMBER(IPPROTO_UDPLITE, UDPLITE_SEND_CSCOV, 0, 0, INT_MAX),
+	A_NUMBER(IPPROTO_UDPLITE, UDPLITE_RECV_CSCOV, 0, 0, INT_MAX),
 
 	A_NUMBER(IPPROTO_IP, IP_TOS, 0, INT_MIN, INT_MAX),
 	A_NUMBER(IPPROTO_IP, IP_TTL, 64, -1, 255),
@@ -181,7 +185,9 @@ static bool has_level(const struct socket *socket, int level)
 	case IPPROTO_TCP:
 		return socket_is_inet(socket) && socket->type == SOCK_STREAM;
 	case IPPROTO_UDP:
-		return socket->protocol == IPPROTO_UDP;
+		return socket_is_inet(socket) && socket->type == SOCK_DGRAM;
+	case IPPROTO_UDPLITE:
+		return socket->protocol == IPPROTO_UDPLITE;
 	case IPPROTO_IP:
 		return socket_is_inet(socket);
 	case IPPROTO_IPV6:
@@ -412,7 +418,10 @@ static struct verdict get_option(struct call *call, struct socket *socket, int l
 	case OPTION(SOL_SOCKET, SO_BINDTOIFINDEX):
 		return reply_int(call, socket->device);
 	case OPTION(IPPROTO_TCP, TCP_CONGESTION):
-		return reply_bytes(call, socket->uses_reno ? (char[CONGESTION_NAME_SIZE]){"reno"} : (char[CONGESTION_NAME_SIZE]){"cubic"}, CONGESTION_NAME_SIZE);
+		return reply_bytes(call,
+				   socket->uses_reno ? (char[CONGESTION_NAME_SIZE]){"reno"}
+						     : (char[CONGESTION_NAME_SIZE]){"cubic"},
+				   CONGESTION_NAME_SIZE);
 	case OPTION(IPPROTO_IP, IP_OPTIONS):
 		return reply_bytes(call, "", 0);
 	case OPTION(IPPROTO_IP, IP_MTU):

@@ -34,6 +34,8 @@ static int check_inet_kind(struct socket_kind *kind)
 		return -ESOCKTNOSUPPORT;
 	if (kind->type == SOCK_DGRAM && (kind->protocol == IPPROTO_ICMP || kind->protocol == IPPROTO_ICMPV6))
 		return -EACCES;
+	if (kind->type == SOCK_DGRAM && kind->protocol == IPPROTO_UDPLITE)
+		return 0;
 	int usual = kind->type == SOCK_STREAM ? IPPROTO_TCP : IPPROTO_UDP;
 	kind->protocol = kind->protocol ?: usual;
 	return kind->protocol == usual ? 0 : -EPROTONOSUPPORT;

@@ -11,8 +11,8 @@
 
 #define USUAL_CALLS 64
 #define CALLS_AFTER_ERROR 256
-/* A process earns one watched call each millisecond, and can save up this many. */
-#define MOST_SAVED_CALLS 4096
+/* A process earns one watched call each millisecond, and can save up this many. Half are kept for errors. */
+#define MOST_SAVED_CALLS 8192
 /* A server's first few are enough for one that closes right away, as tests do. */
 #define WATCHED_ARRIVALS 2
 #define MAX_DESCRIPTORS_TO_SCAN 2048
@@ -23,9 +23,10 @@ static void pay(struct watch *watch)
 	watch->paid_until_ms = MAX(watch->paid_until_ms, now) + 1;
 }
 
-static bool can_pay(const struct watch *watch)
+static bool can_pay(const struct watch *watch, unsigned calls)
 {
-	return watch->paid_until_ms < monotonic_ms() + MOST_SAVED_CALLS;
+	return watch->paid_until_ms <
+	       monotonic_ms() + MOST_SAVED_CALLS / (calls == CALLS_AFTER_ERROR ? 1 : 2);
 }
 
 static struct watched_socket *find(struct watch *watch, int fd)
@@ -45,7 +46,7 @@ static void forget(struct watch *watch, struct watched_socket *watched)
 static struct task *begin(const struct socket *socket, unsigned calls)
 {
 	struct task *task = task_find(socket->network->sandbox, socket->holder);
-	if (!task || !can_pay(watch_of(task->process)))
+	if (!task || !can_pay(watch_of(task->process), calls))
 		return NULL;
 	struct watch *watch = watch_of(task->process);
 	struct watched_socket added = {.fd = socket->holder_fd, .id = socket->file.id};
@@ -98,7 +99,7 @@ void watch_for_error(struct socket *socket)
 {
 	const struct task *holder = begin(socket, CALLS_AFTER_ERROR);
 	for (const struct task *task = holder ? holder->process->threads : NULL;
-	     task && can_pay(watch_of(task->process)); task = task->next_thread)
+	     task && can_pay(watch_of(task->process), CALLS_AFTER_ERROR); task = task->next_thread)
 		stop(task);
 }
 
@@ -110,7 +111,8 @@ static struct socket *record_of(const struct task *task, const struct watched_so
 static struct socket *watched_socket(struct task *task, const struct watched_socket *watched)
 {
 	struct stat st;
-	return watched && !descriptor_host_stat(task, watched->fd, &st) && same_file(file_id_of(&st), watched->id)
+	return watched && !descriptor_host_stat(task, watched->fd, &st) &&
+			       same_file(file_id_of(&st), watched->id)
 		       ? record_of(task, watched)
 		       : NULL;
 }
@@ -157,7 +159,8 @@ static void end_write(struct passing_call *call, struct socket *socket)
 {
 	datagram_queue_flush(socket);
 	socket->queue->drops_next_write = false;
-	if (call->result >= 0 && (call->write_error || socket->error != -ECONNREFUSED || !socket_is_inet(socket)))
+	if (call->result >= 0 &&
+	    (call->write_error || socket->error != -ECONNREFUSED || !socket_is_inet(socket)))
 		call->result = socket_take_error(socket) ?: call->write_error ?: call->result;
 }
 
@@ -179,9 +182,8 @@ bool watch_call_entry(struct passing_call *call)
 static void note_close(struct task *task, struct watched_socket *watched)
 {
 	struct socket *socket = record_of(task, watched);
-	const bool may_be_reported =
-		socket && (watched->is_in_epoll_set || listener_has_arrivals(socket) ||
-			   (socket->queue && socket->queue->letters));
+	const bool may_be_reported = socket && (watched->is_in_epoll_set || listener_has_arrivals(socket) ||
+						(socket->queue && socket->queue->letters));
 	forget(watch_of(task->process), watched);
 	if (may_be_reported && socket->network->scan.cost <= MAX_DESCRIPTORS_TO_SCAN)
 		socket_scan_tidy(socket->network, true);

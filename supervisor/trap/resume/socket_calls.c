@@ -1,4 +1,5 @@
-/* Follows the tasks of a process that is watched for its sockets, and shows their calls to emulation/net/calls/watch.h. */
+/* Follows the tasks of a process that is watched for its sockets, and shows their calls to
+ * emulation/net/calls/watch.h. */
 #include "emulation/net/calls/watch.h"
 #include "supervisor/trap/resume/following.h"
 #include "supervisor/trap/resume/resumption.h"
@@ -25,7 +26,8 @@ static void describe(struct task *task, const registers *values, int number)
 	struct followed_call *followed = followed_call_of(task);
 	if (number == SYS_restart_syscall && stack_pointer_in(values) == followed->stack_pointer)
 		number = followed->call.number;
-	*followed = (struct followed_call){.call = {.task = task, .number = number}, .stack_pointer = stack_pointer_in(values)};
+	*followed = (struct followed_call){.call = {.task = task, .number = number},
+					   .stack_pointer = stack_pointer_in(values)};
 	call_arguments_in(values, followed->call.args);
 }
 
@@ -42,7 +44,11 @@ static void note_exit(struct task *task, registers *values)
 {
 	struct followed_call *followed = followed_call_of(task);
 	const bool starts_again = is_rewound(values);
-	const long result = starts_again || is_interruption(call_result_in(values)) ? -EINTR : call_result_in(values);
+	const long result =
+		starts_again || is_interruption(call_result_in(values)) ? -EINTR : call_result_in(values);
+	/* Whoever borrows a task may run it past an exit. */
+	if (stack_pointer_in(values) != followed->stack_pointer || tracee_of(task)->state != TRACEE_AT_CALL)
+		followed->is_inside = followed->must_not_wait = false;
 	if (!followed->is_inside) {
 		if (call_number_in(values) < 0 || starts_again)
 			return;
@@ -70,7 +76,8 @@ static bool look_at_stop(struct task *task)
 	if ((!is_watched_for_sockets(task) && !followed->is_inside) || tracee->diversion)
 		return false;
 	const bool is_at_call = tracee->state == TRACEE_AT_CALL;
-	if (!tracee->traced && (is_at_call || tracee->state == TRACEE_AT_INTERRUPT) && registers_get(task->tid, &values)) {
+	if (!tracee->traced && (is_at_call || tracee->state == TRACEE_AT_INTERRUPT) &&
+	    registers_get(task->tid, &values)) {
 		if (is_at_call && tracee->following.entered_ns)
 			note_entry(task, &values);
 		else

@@ -14,7 +14,7 @@ func main() {
 		panic(err)
 	}
 	fmt.Printf("%x\n", bytes)
-	fmt.Println(rand.Int63(), rand.New(rand.NewSource(time.Now().UnixNano())).Int63())
+	fmt.Println(rand.New(rand.NewSource(time.Now().UnixNano())).Int63())
 	fmt.Println(time.Now())
 	fmt.Println(time.Now().UTC().Format(time.RFC3339Nano))
 }
