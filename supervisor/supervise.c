@@ -5,6 +5,7 @@
 
 #include "base/helper.h"
 #include "base/message.h"
+#include "emulation/limits/dozing.h"
 #include "emulation/net/network.h"
 #include "emulation/process/command.h"
 #include "emulation/process/jobs.h"
@@ -70,12 +71,14 @@ static void run_loop(struct loop *loop)
 			[SIGNALS] = {loop->signals.fd, POLLIN, 0},
 			[REACTOR] = {reactor->fd, POLLIN, 0},
 		};
+		meters_before_wait(sandbox);
 		bool came_while_busy = loop->shared_turns && poll(fds, WAITED_FOR, 0) > 0;
 		if (!came_while_busy && poll(fds, WAITED_FOR, reactor_timeout(reactor)) < 0 &&
 		    errno != EINTR) {
 			report_errno(errno, "poll");
 			sandbox_end(sandbox, EXIT_TRAPBOX_ERROR);
 		}
+		meters_after_wait(sandbox);
 		if (fds[LISTENER].revents & POLLIN)
 			serve_notification(loop, came_while_busy);
 		/* In this order, since a guest's stop can stop us, which a SIGCONT may have called off. */

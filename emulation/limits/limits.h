@@ -59,6 +59,13 @@ struct disk_meter {
 	unsigned unexplained;
 };
 
+/* See dozing.h. */
+struct doze {
+	bool is_due;
+	uint64_t tried_ms;
+	unsigned stopped_timers; /* a bit for each */
+};
+
 struct limits {
 	struct sandbox *sandbox;
 	/* Set before limits_start(). */
@@ -75,6 +82,7 @@ struct limits {
 	struct timer cpu_tick, jobs_cpu_tick;
 	struct memory_meter memory;
 	struct disk_meter disk;
+	struct doze doze;
 	int spare_fd; /* if above 0; given up for a moment when no other can be had */
 	unsigned failed_measurements[LIMIT_COUNT]; /* in a row */
 	uint64_t host_memory;                      /* 0 until someone asks */

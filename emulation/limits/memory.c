@@ -19,6 +19,7 @@
 #define MIN_INTERVAL_MS 2
 #define MAX_INTERVAL_MS 1000
 #define PEAK_INTERVAL_MS 20
+#define DOZE_AFTER_MS 1000
 #define REST_SLACK_DIVISOR 16
 /* A guest that stays at the very limit is not walked again for less growth than this part of it. */
 #define RELEASE_SLACK_DIVISOR 100
@@ -49,7 +50,8 @@ static uint64_t room_left(const struct sandbox *sandbox)
 	uint64_t room = excess_of(memory_ceiling(sandbox), limits_of(sandbox)->memory.estimate);
 	FOR_EACH_JOB(job, sandbox)
 		if (job->order.memory_limit && !job->end_reason)
-			room = MIN(room, excess_of(job->order.memory_limit, usage_of(job)->memory.bytes.most));
+			room = MIN(room,
+				   excess_of(job->order.memory_limit, usage_of(job)->memory.bytes.most));
 	return room;
 }
 
@@ -142,8 +144,8 @@ static void look(struct sandbox *sandbox, struct memory_question question)
 {
 	struct memory_meter *meter = &limits_of(sandbox)->memory;
 	const uint64_t began = own_time_us(), before = meter->estimate;
-	meter->buffer_bytes =
-		buffers_bytes(sandbox, excess_of(least_limit(sandbox), excess_of(before, meter->buffer_bytes)));
+	meter->buffer_bytes = buffers_bytes(
+		sandbox, excess_of(least_limit(sandbox), excess_of(before, meter->buffer_bytes)));
 	const int err = enforce(sandbox, question);
 	if (meter->estimate != before)
 		meter->changed_ms = monotonic_ms();
@@ -158,6 +160,10 @@ static void look(struct sandbox *sandbox, struct memory_question question)
 static void on_tick(struct timer *timer)
 {
 	struct sandbox *sandbox = CONTAINER_OF(timer, struct limits, memory.tick)->sandbox;
+	struct limits *limits = limits_of(sandbox);
+	limits->doze.is_due =
+		jobs_of(sandbox) &&
+		monotonic_ms() >= MAX(limits->memory.changed_ms, limits->doze.tried_ms) + DOZE_AFTER_MS;
 	if (may_rest(sandbox))
 		timer_arm(sandbox->reactor, timer, MIN_INTERVAL_MS);
 	else

@@ -45,12 +45,15 @@ struct verdict sys_fallocate(struct call *call)
 	const int frees_or_moves = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_COLLAPSE_RANGE | FALLOC_FL_INSERT_RANGE;
 	struct descriptor descriptor;
 	if (!sandbox_of(call)->vfs.quota || (arg_int(call, 1) & frees_or_moves) || offset < 0 ||
-	    length <= 0 || descriptor_find(call->task, arg_int(call, 0), &descriptor) ||
+	    length <= 0 || length > INT64_MAX - offset ||
+	    descriptor_find_open(call->task, arg_int(call, 0), &descriptor) ||
 	    !S_ISREG(descriptor.host.st_mode))
 		return reply_continue_at_once();
 	/* Some of the range may be allocated already. */
 	int64_t overlap = MIN(MAX(descriptor.host.st_size - offset, 0), descriptor.host.st_blocks * 512);
 	int err = limits_admit_growth(sandbox_of(call), descriptor.file ? descriptor.file->node : NULL,
 				      length - MIN(overlap, length));
-	return err ? reply_error(err) : reply_continue_at_once();
+	const bool cannot_write =
+		err && (descriptor_flags(call->task, arg_int(call, 0)) & O_ACCMODE) == O_RDONLY;
+	return err ? reply_error(cannot_write ? -EBADF : err) : reply_continue_at_once();
 }

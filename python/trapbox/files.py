@@ -155,13 +155,15 @@ class AsyncFiles:
             return await self._have_server_copy(
                 path, _absolute(destination), to_host=True, max_bytes=most, allow_risky=allowed
             )
+        # A link there is replaced, and not followed.
+        if not os.path.islink(destination) and await self._try_server_copy(
+            path, destination, info.size, to_host=True, max_bytes=most, mode=0o666
+        ):
+            return None
         draft = os.path.join(os.path.dirname(destination), f".trapbox-download-{os.urandom(6).hex()}")
         with open(draft, "xb") as file:
             try:
-                if await self._try_server_copy(path, draft, info.size, to_host=True, max_bytes=most):
-                    os.chmod(draft, stat.S_IMODE(os.fstat(file.fileno()).st_mode))
-                else:
-                    await self._copy(path, file, limit)
+                await self._copy(path, file, limit)
                 os.replace(draft, destination)
             except BaseException:
                 os.unlink(draft)

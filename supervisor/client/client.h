@@ -7,6 +7,7 @@
 
 struct client {
 	int fd;
+	int descriptors;  /* if above 0: a socket that passes those of large files */
 	const char *name; /* the sandbox's, for messages */
 	uint64_t last_id;
 	uint32_t input_window;

@@ -25,12 +25,14 @@ int host_folder_open(int start, const char *path);
 
 /* These take the whole path of the copy, not the folder that it goes in. Host paths have been resolved. */
 /* A single file gets `mode`, unless that is 0. */
-int copy_in(struct client *client, const char *host_path, const char *guest_path, mode_t mode, bool makes_parents);
+int copy_in(struct client *client, const char *host_path, const char *guest_path, mode_t mode,
+	    bool makes_parents);
 
 struct copy_terms {
 	const struct strings *allowed_risks; /* as the user gave them */
 	uint64_t max_bytes;                  /* 0 for no limit */
-	bool was_refused;                    /* set if that was for risky files */
+	mode_t mode;      /* unless 0, the source must be a single file, and its copy gets this */
+	bool was_refused; /* set if that was for risky files */
 };
 
 int copy_out(struct client *client, const char *guest_path, const char *host_path, struct copy_terms *terms);

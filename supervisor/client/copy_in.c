@@ -1,5 +1,6 @@
 /* Copying from the host. A link is copied as a link: a guest may have made it, in a mount that it can write.
  */
+#include "base/helper.h"
 #include "base/message.h"
 #include "supervisor/client/copy.h"
 
@@ -25,10 +26,18 @@ static int await_room(struct client *client, size_t *room)
 
 static int send_contents(struct client *client, int fd, const struct source *source, mode_t mode)
 {
-	int err = client_begin(
-		client, REQUEST(WRITE_FILE, write_file,
-				MESSAGE(WriteFile, write_file, .path = bytes_of_text(source->guest_path),
-					.mode = (source->mode ?: mode) & ACCESSPERMS, .parents = source->makes_parents)));
+	struct stat st;
+	const bool is_passed = client->descriptors > 0 && fstat(fd, &st) == 0 &&
+			       st.st_size >= PASSED_FILE_BYTES &&
+			       send_fds(client->descriptors, (struct iovec){"", 1}, &fd, 1) == 0;
+	Trapbox__Request *request =
+		REQUEST(WRITE_FILE, write_file,
+			MESSAGE(WriteFile, write_file, .path = bytes_of_text(source->guest_path),
+				.mode = (source->mode ?: mode) & ACCESSPERMS,
+				.parents = source->makes_parents, .has_descriptor = is_passed));
+	if (is_passed)
+		return client_call(client, request, TRAPBOX__RESPONSE__BODY_DONE);
+	int err = client_begin(client, request);
 	AUTO_FREE uint8_t *chunk = xresize(NULL, CHUNK_BYTES, 1);
 	size_t room = client->input_window;
 	for (int count = 1; !err && count; room -= count) {
@@ -80,7 +89,8 @@ static int send_folder(struct client *client, int fd, const struct source *sourc
 	for (size_t i = 0; !err && i < names.count; i++) {
 		AUTO_FREE char *host_path = path_join(source->host_path, names.items[i]);
 		AUTO_FREE char *guest_path = path_join(source->guest_path, names.items[i]);
-		err = send_entry(client, &(struct source){fd, names.items[i], host_path, .guest_path = guest_path});
+		err = send_entry(client,
+				 &(struct source){fd, names.items[i], host_path, .guest_path = guest_path});
 	}
 	return err;
 }
@@ -104,7 +114,8 @@ static int send_entry(struct client *client, const struct source *source)
 				   : send_contents(client, fd, source, st.st_mode);
 }
 
-int copy_in(struct client *client, const char *host_path, const char *guest_path, mode_t mode, bool makes_parents)
+int copy_in(struct client *client, const char *host_path, const char *guest_path, mode_t mode,
+	    bool makes_parents)
 {
 	if (streq(host_path, COPY_STREAM))
 		return send_contents(client, STDIN_FILENO,

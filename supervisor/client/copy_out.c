@@ -4,6 +4,7 @@
  */
 #include <stdio.h>
 
+#include "base/helper.h"
 #include "base/message.h"
 #include "supervisor/client/copy.h"
 
@@ -32,13 +33,36 @@ static int report_too_large(const char *guest_path)
 	return -EFBIG;
 }
 
-static int receive_contents(struct client *client, const char *guest_path, int fd, const char *label, uint64_t *room)
+/* The supervisor keeps the file for us until we leave the call. */
+static int take_passed_file(struct client *client, const char *guest_path, int fd, const char *label,
+			    uint64_t *room)
+{
+	AUTO_CLOSE int from = -1;
+	int count = 1;
+	struct stat st;
+	if (receive_fds(client->descriptors, (struct iovec){&(char){0}, 1}, &from, &count) != 1 ||
+	    count != 1 || fstat(from, &st) || !S_ISREG(st.st_mode))
+		return report_errno(EPROTO, "sandbox %s", client->name);
+	/* A guest may be making it longer meanwhile. */
+	const int err = (uint64_t)st.st_size > *room ? 0 : copy_contents(from, fd) ?: or_errno(fstat(fd, &st));
+	if (err)
+		return report_errno(err, "%s", label);
+	if ((uint64_t)st.st_size > *room)
+		return report_too_large(guest_path);
+	*room -= st.st_size;
+	return client_send(client, REQUEST(LEAVE, leave, EMPTY));
+}
+
+static int receive_contents(struct client *client, const char *guest_path, int fd, const char *label,
+			    uint64_t *room)
 {
 	int err = client_call(client,
 			      REQUEST(READ_FILE, read_file,
 				      MESSAGE(ReadFile, read_file, .path = bytes_of_text(guest_path))),
 			      TRAPBOX__RESPONSE__BODY_FILE);
 	while (!err && !(err = client_receive(client)) && !client->response->last) {
+		if (client->response->body_case == TRAPBOX__RESPONSE__BODY_DONE && client->descriptors > 0)
+			err = take_passed_file(client, guest_path, fd, label, room);
 		if (client->response->body_case != TRAPBOX__RESPONSE__BODY_OUTPUT)
 			continue;
 		const ProtobufCBinaryData data = client->response->output->data;
@@ -109,17 +133,21 @@ static int write_one(struct writer *writer, const struct planned_file *file)
 	return err;
 }
 
-int copy_out(struct client *client, const char *guest_path, const char *host_path,
-	     struct copy_terms *terms)
+int copy_out(struct client *client, const char *guest_path, const char *host_path, struct copy_terms *terms)
 {
 	uint64_t room = terms->max_bytes ?: UINT64_MAX;
 	if (streq(host_path, COPY_STREAM))
 		return receive_contents(client, guest_path, STDOUT_FILENO, "stdout", &room);
 	CLEANUP(copy_plan_free) struct copy_plan plan = {0};
 	AUTO_STRINGS struct strings allowed = {0};
-	int err = host_paths_resolve_loosely(terms->allowed_risks, &allowed) ?: copy_plan_make(&plan, client, guest_path, host_path);
+	int err = host_paths_resolve_loosely(terms->allowed_risks, &allowed)
+			  ?: copy_plan_make(&plan, client, guest_path, host_path);
 	if (err || plan.content_bytes > room)
 		return err ?: report_too_large(guest_path);
+	if (terms->mode && !S_ISREG(plan.files->mode))
+		return report_errno(S_ISDIR(plan.files->mode) ? EISDIR : EINVAL, "%s", guest_path);
+	if (terms->mode)
+		plan.files->mode = S_IFREG | (terms->mode & ACCESSPERMS);
 	err = copy_plan_judge(&plan, &allowed);
 	terms->was_refused = err;
 	if (err)
@@ -128,8 +156,12 @@ int copy_out(struct client *client, const char *guest_path, const char *host_pat
 	AUTO_CLOSE int above_top = host_folder_open(AT_FDCWD, above);
 	if (above_top < 0)
 		return report_errno(above_top, "%s", above);
-	struct writer writer = {client, &plan, above_top, .folder_fd = -1,
-				.draft = short_printf(".trapbox-cp-%d", getpid()), .room = room};
+	struct writer writer = {client,
+				&plan,
+				above_top,
+				.folder_fd = -1,
+				.draft = short_printf(".trapbox-cp-%d", getpid()),
+				.room = room};
 	for (const struct planned_file *file = plan.files; file && !err; file = file->hh.next)
 		err = write_one(&writer, file);
 	close_fd(&writer.folder_fd);

@@ -47,6 +47,8 @@ struct connection {
 	enum connection_role role;
 	uint32_t number_at_door; /* or NO_CLIENT */
 	struct user_stream in, out;
+	int descriptors; /* if above 0: a socket that passes those of large files to and from a Copy's process
+			  */
 	struct io_op read_wait, write_wait, flush;
 	struct buffer incoming, outgoing;
 	size_t sent;      /* of `outgoing` */
@@ -103,7 +105,8 @@ void connection_leave_reactor(struct connection *connection);
 /* Without the reactor: writes what it can until `deadline_ms`, and frees. */
 void connection_finish(struct connection *connection, uint64_t deadline_ms);
 
-/* For a connection that has no stream, whose owner hears of responses through `flush`. NULL if there is none. */
+/* For a connection that has no stream, whose owner hears of responses through `flush`. NULL if there is none.
+ */
 Trapbox__Response *link_take_response(struct connection *link);
 /* Kills what its calls still run. */
 void link_close(struct connection *link);
@@ -158,7 +161,8 @@ void requests_take(struct connection *connection, const Trapbox__Request *reques
 int door_offer_hold(struct control_server *server, uint32_t client);
 /* The same for the steps of an update. */
 int door_offer_update(struct control_server *server, uint32_t client);
-/* Has it start the process that carries out that client's Copy, with these two streams. */
-int door_offer_copy(struct control_server *server, uint32_t client, int requests, int outcome);
+/* Has it start the process that carries out that client's Copy, with these sockets. The last may be -1. */
+int door_offer_copy(struct control_server *server, uint32_t client, int requests, int outcome,
+		    int descriptors);
 /* The door passes on nothing that follows a client's Apply, Update or Copy until this. */
 void door_end_request(struct control_server *server, uint32_t client);

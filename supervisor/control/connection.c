@@ -62,6 +62,8 @@ static void connection_free(struct connection *connection)
 		connection_leave_reactor(connection);
 	DL_DELETE(connection->server->connections, connection);
 	close_fd(&connection->read_wait.fd);
+	if (connection->descriptors > 0)
+		close(connection->descriptors);
 	user_stream_close(&connection->in);
 	user_stream_close(&connection->out);
 	buffer_free(&connection->incoming);
@@ -239,7 +241,8 @@ Trapbox__Response *link_take_response(struct connection *link)
 	}
 	const uint8_t *frame = (uint8_t *)link->outgoing.data + link->sent;
 	link->sent += FRAME_HEADER_BYTES + frame_length(frame);
-	Trapbox__Response *response = trapbox__response__unpack(NULL, frame_length(frame), frame + FRAME_HEADER_BYTES);
+	Trapbox__Response *response =
+		trapbox__response__unpack(NULL, frame_length(frame), frame + FRAME_HEADER_BYTES);
 	if (!response)
 		out_of_memory();
 	return response;

@@ -78,10 +78,15 @@ int door_offer_update(struct control_server *server, uint32_t client)
 	return offer_stream(server, NOTE_UPDATING, client);
 }
 
-int door_offer_copy(struct control_server *server, uint32_t client, int requests, int outcome)
+int door_offer_copy(struct control_server *server, uint32_t client, int requests, int outcome,
+		    int descriptors)
 {
 	return note_send(server->door_wait.fd,
-			 &(struct door_note){NOTE_COPYING, client, {requests, outcome}, .fd_count = 2}, NULL);
+			 &(struct door_note){NOTE_COPYING,
+					     client,
+					     {requests, outcome, descriptors},
+					     .fd_count = descriptors < 0 ? 2 : 3},
+			 NULL);
 }
 
 void door_end_request(struct control_server *server, uint32_t client)

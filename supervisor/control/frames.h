@@ -12,6 +12,8 @@
 #define HELLO_COMES_FIRST "Hello is the first request, and only that"
 /* Of the data in one Output. */
 #define CHUNK_BYTES (256 << 10)
+/* From this size on, a Copy passes a file's descriptor in place of its contents. */
+#define PASSED_FILE_BYTES (1 << 20)
 #define INPUT_WINDOW_BYTES (1 << 20)
 
 /* A Request or a Response whose body is `field`, whose name in capitals is `NAME`. */

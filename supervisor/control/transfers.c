@@ -1,4 +1,5 @@
 /* The file requests that stream to the client: contents and listings. Each moves one piece a turn. */
+#include "base/helper.h"
 #include "supervisor/control/guest_paths.h"
 #include "supervisor/control/handlers.h"
 
@@ -50,6 +51,24 @@ static void send_contents(struct control_call *call)
 		call_await_room(call);
 }
 
+static void end_when_left(struct control_call *call, const Trapbox__Request *request UNUSED)
+{
+	call_done(call);
+}
+
+/* An Empty that is not the last response says that it has been passed. */
+static bool pass_descriptor(struct control_call *call, const struct transfer *transfer)
+{
+	static const struct call_kind kind = {.on_request = end_when_left, .release = release};
+	const int socket = call->connection->descriptors;
+	if (socket <= 0 || transfer->end < PASSED_FILE_BYTES ||
+	    send_fds(socket, (struct iovec){"", 1}, &transfer->fd, 1))
+		return false;
+	call->kind = &kind;
+	call_send(call, RESPONSE(DONE, done, EMPTY));
+	return true;
+}
+
 int handle_read_file(struct control_call *call, const Trapbox__Request *request)
 {
 	static const struct call_kind kind = {.on_room = send_contents, .release = release};
@@ -77,7 +96,8 @@ int handle_read_file(struct control_call *call, const Trapbox__Request *request)
 	transfer->end = transfer->offset + MIN(asked->length ?: UINT64_MAX, info.size - transfer->offset);
 	call_set_window(call, asked->window);
 	call_send(call, RESPONSE(FILE, file, &info));
-	send_contents(call);
+	if (!pass_descriptor(call, transfer))
+		send_contents(call);
 	return 0;
 }
 

@@ -3,6 +3,9 @@
  * new contents for an old one wait in a draft until they have all come. They then go into the same file, so
  * that its other names, its attributes and the descriptors that guests have of it are as after a `>`.
  */
+#include <sys/sendfile.h>
+
+#include "base/helper.h"
 #include "base/message.h"
 #include "emulation/files/open.h"
 #include "emulation/limits/stall.h"
@@ -10,6 +13,9 @@
 #include "supervisor/control/guest_paths.h"
 #include "supervisor/control/handlers.h"
 #include "vfs/core/quota.h"
+
+/* Of a file that was passed, in one turn of the loop. */
+#define STEP_BYTES (4 << 20)
 
 struct upload {
 	char *path;
@@ -19,6 +25,8 @@ struct upload {
 	bool is_unfinished; /* `node` is new, and does not have all of its contents */
 	bool has_draft;     /* `fd` is that, and not the node's */
 	struct quota_draft draft;
+	int source; /* if above 0: the contents come from this, and not as Input */
+	uint64_t source_left;
 };
 
 static void close_upload(struct sandbox *sandbox, struct upload *upload)
@@ -39,6 +47,8 @@ static void release(struct control_call *call)
 {
 	AUTO_FREE struct upload *upload = call->data;
 	close_upload(call->server->sandbox, upload);
+	if (upload->source > 0)
+		close(upload->source);
 	free(upload->path);
 }
 
@@ -144,28 +154,61 @@ static int replace_contents(struct control_server *server, struct upload *upload
 	return err;
 }
 
-static int add_contents(struct sandbox *sandbox, struct upload *upload, ProtobufCBinaryData input)
+static int admit(struct sandbox *sandbox, struct upload *upload, size_t size)
 {
-	int err = upload->has_draft ? quota_draft_grow(&sandbox->vfs, &upload->draft, input.len)
-				    : limits_admit_growth(sandbox, upload->node, input.len);
-	return err ?: write_all(upload->fd, input.data, input.len);
+	return upload->has_draft ? quota_draft_grow(&sandbox->vfs, &upload->draft, size)
+				 : limits_admit_growth(sandbox, upload->node, size);
+}
+
+/* After each piece. Gives whether the call goes on. */
+static bool note_progress(struct control_call *call, int err, bool is_whole)
+{
+	struct upload *upload = call->data;
+	if (!err && is_whole && upload->has_draft)
+		err = replace_contents(call->server, upload);
+	CALL_HOOKS(file_truncated, call->server->sandbox);
+	upload->is_unfinished &= err || !is_whole;
+	if (err)
+		guest_path_fail(call, upload->path, err);
+	else if (is_whole)
+		call_done(call);
+	return !err && !is_whole;
 }
 
 static void take_input(struct control_call *call)
 {
 	struct upload *upload = call->data;
-	struct sandbox *sandbox = call->server->sandbox;
 	const ProtobufCBinaryData input = call_input(call);
-	int err = input.len ? add_contents(sandbox, upload, input) : 0;
-	if (!err && call->input_has_ended && upload->has_draft)
-		err = replace_contents(call->server, upload);
-	CALL_HOOKS(file_truncated, sandbox);
+	const int err = input.len ? admit(call->server->sandbox, upload, input.len)
+					    ?: write_all(upload->fd, input.data, input.len)
+				  : 0;
 	call_use_input(call, input.len);
-	upload->is_unfinished &= err || !call->input_has_ended;
-	if (err)
-		guest_path_fail(call, upload->path, err);
-	else if (call->input_has_ended)
-		call_done(call);
+	note_progress(call, err, call->input_has_ended);
+}
+
+static void take_from_source(struct control_call *call)
+{
+	struct upload *upload = call->data;
+	const size_t size = MIN(upload->source_left, STEP_BYTES);
+	const int count = admit(call->server->sandbox, upload, size)
+				  ?: or_errno(sendfile(upload->fd, upload->source, NULL, size));
+	upload->source_left -= MAX(count, 0);
+	if (note_progress(call, MIN(count, 0), !count || !upload->source_left))
+		call_await_room(call);
+}
+
+static int receive_source(struct control_call *call)
+{
+	struct upload *upload = call->data;
+	int count = 1;
+	struct stat st;
+	if (receive_fds(call->connection->descriptors, (struct iovec){&(char){0}, 1}, &upload->source,
+			&count) != 1 ||
+	    count != 1 || fstat(upload->source, &st))
+		return report_error("no descriptor has come for the file");
+	upload->source_left = st.st_size;
+	call_await_room(call);
+	return 0;
 }
 
 static int begin_upload(struct sandbox *sandbox, struct guest_path *path, bool appends, struct upload *upload)
@@ -187,10 +230,12 @@ static int begin_upload(struct sandbox *sandbox, struct guest_path *path, bool a
 
 int handle_write_file(struct control_call *call, const Trapbox__Request *request)
 {
-	static const struct call_kind kind = {.on_input = take_input, .release = release};
+	static const struct call_kind kind = {take_input, take_from_source, .release = release};
 	const Trapbox__WriteFile *asked = request->write_file;
 	struct guest_path path;
 	struct upload upload = {.mode = (asked->mode ?: 0644) & ALLPERMS, .fd = -1};
+	if (asked->has_descriptor && call->connection->descriptors <= 0)
+		return report_error("no descriptor can be passed on this connection");
 	int err = guest_path_begin(&path, call->server, asked->path);
 	err = err ?: asked->parents ? guest_path_report(&path, guest_path_make_parents(&path)) : 0;
 	err = err ?: begin_upload(call->server->sandbox, &path, asked->append, &upload);
@@ -199,6 +244,8 @@ int handle_write_file(struct control_call *call, const Trapbox__Request *request
 	upload.path = xstrdup(path.text);
 	*(struct upload *)(call->data = NEW(struct upload)) = upload;
 	call->kind = &kind;
+	if (asked->has_descriptor)
+		return receive_source(call);
 	call->takes_input = true;
 	if (asked->input)
 		call_add_input(call, asked->input);

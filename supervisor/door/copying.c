@@ -20,7 +20,7 @@ static int copy(struct client *client, const Trapbox__Copy *asked, struct copy_t
 				?: host_path_resolve(given, &client->write_through, false, &host_path);
 	if (err)
 		return err;
-	*terms = (struct copy_terms){&risks, .max_bytes = asked->max_bytes};
+	*terms = (struct copy_terms){&risks, .max_bytes = asked->max_bytes, .mode = asked->mode};
 	return asked->to_host ? copy_out(client, guest_path, host_path, terms)
 			      : copy_in(client, host_path, guest_path, asked->mode, true);
 }
@@ -36,20 +36,25 @@ static void answer(int outcome, int err, bool was_refused, const struct strings 
 				     RESPONSE(COPIED, copied, MESSAGE(Copied, copied, .message = message)));
 }
 
-static _Noreturn void become_copier(const char *name, const Trapbox__Copy *asked, int connection, int outcome)
+static _Noreturn void become_copier(const char *name, const Trapbox__Copy *asked,
+				    const struct door_note *note)
 {
-	int kept[] = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, connection, outcome};
-	close_all_but(kept, ARRAY_SIZE(kept));
+	const int connection = note->fds[0], outcome = note->fds[1],
+		  descriptors = note->fd_count > 2 ? note->fds[2] : 0;
+	int kept[] = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, connection, outcome, descriptors};
+	close_all_but(kept, ARRAY_SIZE(kept) - !descriptors);
 	struct strings said = {0};
 	messages_divert(&said);
 	struct copy_terms terms = {0};
-	const int err = copy(&(struct client){.fd = connection, .name = name}, asked, &terms);
+	const int err = copy(&(struct client){.fd = connection, .name = name, .descriptors = descriptors},
+			     asked, &terms);
 	answer(outcome, err, terms.was_refused, &said);
 	_exit(0);
 }
 
-void door_copy(struct door *door, struct passage *passage, int connection, int outcome)
+void door_copy(struct door *door, struct passage *passage, const struct door_note *note)
 {
+	const int outcome = note->fds[1];
 	AUTO_MESSAGE Trapbox__Request *request = passage_take_request(passage, TRAPBOX__REQUEST__BODY_COPY);
 	if (!request || !passage->may_apply) {
 		frame_write_error(outcome, 0, ERROR_KIND(FAILED), -EPERM,
@@ -59,7 +64,7 @@ void door_copy(struct door *door, struct passage *passage, int connection, int o
 	}
 	const int forked = fork_detached();
 	if (forked == 0)
-		become_copier(door->name, request->copy, connection, outcome);
+		become_copier(door->name, request->copy, note);
 	if (forked < 0)
 		frame_write_error(outcome, 0, ERROR_KIND(FAILED), forked, NULL);
 }

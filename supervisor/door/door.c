@@ -50,8 +50,8 @@ static int take_note(struct door *door)
 	struct passage *passage = find_passage(door, note.client);
 	if (note.kind == NOTE_REQUEST_ENDED && passage)
 		passage_resume(door, passage);
-	if (note.kind == NOTE_COPYING && note.fd_count == 2)
-		door_copy(door, passage, note.fds[0], note.fds[1]);
+	if (note.kind == NOTE_COPYING && note.fd_count >= 2)
+		door_copy(door, passage, &note);
 	if ((note.kind != NOTE_HELD && note.kind != NOTE_UPDATING) || note.fd_count != 1)
 		return 0;
 	(note.kind == NOTE_HELD ? door_apply : door_update)(door, passage, note.fds[0]);

@@ -20,7 +20,7 @@ enum note_kind {
 
 	NOTE_HELD,     /* the supervisor has come to that client's Apply, and takes orders on this stream */
 	NOTE_UPDATING, /* it has come to that client's Update, which goes on over this stream */
-	NOTE_COPYING, /* it has come to that client's Copy: a connection to itself, and a stream for the Response */
+	NOTE_COPYING,  /* it has come to that client's Copy; see door_offer_copy() */
 	NOTE_REQUEST_ENDED, /* any of the three, with or without those */
 
 	NOTE_CLIENT, /* from the door: the pipes for a new one's requests and responses */
@@ -36,7 +36,8 @@ struct door_note {
 static inline bool is_for_door(const Trapbox__Request *request)
 {
 	return request->body_case == TRAPBOX__REQUEST__BODY_APPLY ||
-	       request->body_case == TRAPBOX__REQUEST__BODY_UPDATE || request->body_case == TRAPBOX__REQUEST__BODY_COPY;
+	       request->body_case == TRAPBOX__REQUEST__BODY_UPDATE ||
+	       request->body_case == TRAPBOX__REQUEST__BODY_COPY;
 }
 
 /* `texts` may be NULL. */

@@ -80,4 +80,4 @@ int door_learn_policy(struct door *door, struct door_note *note);
 void door_update(struct door *door, struct passage *passage, int fd);
 
 /* copying.c. As door_apply(), but it returns at once. */
-void door_copy(struct door *door, struct passage *passage, int connection, int outcome);
+void door_copy(struct door *door, struct passage *passage, const struct door_note *note);

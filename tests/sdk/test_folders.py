@@ -83,6 +83,14 @@ def test_a_large_file_is_copied_as_a_small_one_is(box, sandbox, monkeypatch):
         with pytest.raises(TooLarge):
             sandbox.files.download(f"in/{name}", "never", limit=size - 1)
         monkeypatch.setattr(_connection.Call, "write", None)  # the large one does not pass through us
+    (box.work / "large").write_bytes(data[::-1] * 2 + b"!")
+    sandbox.files.upload("large", "in/large")
+    assert sandbox.files.read_bytes("in/large") == data[::-1] * 2 + b"!"
+    sandbox.update(disk="12M")
+    for target in ("in/small", "new"):
+        with pytest.raises(OSError, match="No space"):
+            sandbox.files.upload("large", target)
+    assert (sandbox.files.read_bytes("in/small"), sandbox.files.exists("new")) == (data[:10], False)
     assert (box.work / "large-back").stat().st_mode == (box.work / "small-back").stat().st_mode
     assert len(list(box.work.iterdir())) == 6
 

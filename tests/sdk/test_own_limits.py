@@ -1,8 +1,12 @@
 """What one command can have for itself: CPU time, memory, a user and a pty."""
 
+import os
+import signal
+import time
+
 import pytest
 
-from sdk.helpers import PYTHON
+from sdk.helpers import PYTHON, status_kilobytes
 from support.waiting import wait_until
 from trapbox import TrapboxError
 
@@ -112,3 +116,34 @@ def test_a_fork_can_change_limits(start):
         assert fork.commands.run("sleep 600").reason == "timeout"
     with sandbox.fork() as fork:
         assert fork.status().memory_limit == sandbox.status().memory_limit == 60 << 20
+
+
+GROWER = """
+import os, signal, sys, time
+def grow(*_):
+    data = b"x" * (60 << 20)
+    while True:  # with no call that the supervisor would see
+        pass
+signal.signal(signal.SIGUSR1, grow)
+print(flush=True)
+time.sleep(1.5) if sys.argv[1] == "timer" else os.read(0, 1)
+grow()
+"""
+
+
+def test_the_meters_rest_only_while_nothing_can_grow(start):
+    def is_resting(pid):
+        before = status_kilobytes(pid, "voluntary_ctxt_switches")
+        time.sleep(0.3)
+        return status_kilobytes(pid, "voluntary_ctxt_switches") == before
+
+    boxes = {way: start(memory="40M") for way in ("input", "signal", "timer")}
+    commands = {
+        way: sandbox.commands.run([PYTHON, "-ISc", GROWER, way], background=True, stdin=True)
+        for way, sandbox in boxes.items()
+    }
+    supervisors = [boxes[way].status().pid for way in ("input", "signal")]
+    wait_until(lambda: all(command.stdout for command in commands.values()) and all(map(is_resting, supervisors)))
+    commands["input"].send_stdin("x")
+    os.kill(commands["signal"].pid, signal.SIGUSR1)
+    assert [command.wait(60).reason for command in commands.values()] == ["memory"] * 3

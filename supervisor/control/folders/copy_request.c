@@ -1,4 +1,5 @@
-/* The supervisor's side of a Copy: it serves the process that the door starts, and passes on its last word. */
+/* The supervisor's side of a Copy: it serves the process that the door starts, and passes on its last word.
+ */
 #include <poll.h>
 #include <sys/socket.h>
 
@@ -31,26 +32,47 @@ static void on_outcome(struct io_op *op, int events UNUSED)
 		return;
 	}
 	const size_t size = copy->frame.length;
-	AUTO_MESSAGE Trapbox__Response *response = size <= FRAME_HEADER_BYTES ? NULL : trapbox__response__unpack(NULL, size - FRAME_HEADER_BYTES, (uint8_t *)copy->frame.data + FRAME_HEADER_BYTES);
+	AUTO_MESSAGE Trapbox__Response *response =
+		size <= FRAME_HEADER_BYTES
+			? NULL
+			: trapbox__response__unpack(NULL, size - FRAME_HEADER_BYTES,
+						    (uint8_t *)copy->frame.data + FRAME_HEADER_BYTES);
 	if (response)
 		call_finish(copy->call, response);
 	else
 		call_fail(copy->call, ERROR_KIND(FAILED), -EIO, "the process that was copying has died");
 }
 
+static int make_sockets(int type, int *ours, int *theirs)
+{
+	int ends[2] = {-1, -1};
+	const int err = or_errno(socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends));
+	*ours = ends[0];
+	*theirs = ends[1];
+	return err ?: set_nonblocking(*ours, true);
+}
+
 int handle_copy(struct control_call *call, const Trapbox__Request *request UNUSED)
 {
 	static const struct call_kind kind = {.release = release};
-	int requests[2] = {-1, -1}, outcome[2] = {-1, -1};
-	int err = or_errno(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, requests)) ?: or_errno(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, outcome));
-	AUTO_CLOSE int ours = requests[0], theirs = requests[1], our_outcome = outcome[0], their_outcome = outcome[1];
+	AUTO_CLOSE int ours = -1, theirs = -1, our_outcome = -1, their_outcome = -1, their_descriptors = -1;
 	struct connection *connection;
-	err = err ?: set_nonblocking(our_outcome, true) ?: control_connect(call->server, ours, ours, CONNECTION_VISITOR, &connection);
-	err = err ?: door_offer_copy(call->server, call->connection->number_at_door, theirs, their_outcome);
+	int err = make_sockets(SOCK_STREAM, &ours, &theirs)
+			  ?: make_sockets(SOCK_STREAM, &our_outcome, &their_outcome);
+	err = err ?: control_connect(call->server, ours, ours, CONNECTION_VISITOR, &connection);
+	/* Inside a sandbox, the files are the outer supervisor's. */
+	if (!err && !call->server->relay)
+		err = make_sockets(SOCK_SEQPACKET, &connection->descriptors, &their_descriptors);
+	err = err
+		      ?: door_offer_copy(call->server, call->connection->number_at_door, theirs,
+					 their_outcome, their_descriptors);
 	if (err)
 		return report_errno(err, "cannot start the copy");
 	struct copy_call *copy = call->data = NEW(struct copy_call);
-	*copy = (struct copy_call){call, take_fd(&ours), .outcome = {.kind = IO_POLL, .fd = take_fd(&our_outcome), .events = POLLIN, .done = on_outcome}};
+	*copy = (struct copy_call){
+		call, take_fd(&ours),
+		.outcome = {
+			.kind = IO_POLL, .fd = take_fd(&our_outcome), .events = POLLIN, .done = on_outcome}};
 	call->kind = &kind;
 	reactor_start(call->server->sandbox->reactor, &copy->outcome);
 	return 0;
