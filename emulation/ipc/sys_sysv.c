@@ -108,9 +108,9 @@ static int take_status(const struct call *call, struct ipc_object *object, union
 	}
 	/* The helper has forgotten a segment that is removed but still attached. */
 	int err = object->removed
-		      ? 0
-		      : ipc_helper_set(&ipc_of(sandbox_of(call))->helper, object->kind, object->id,
-				       object->kind == KIND_MESSAGES ? wanted.messages.msg_qbytes : 0);
+			  ? 0
+			  : ipc_helper_set(&ipc_of(sandbox_of(call))->helper, object->kind, object->id,
+					   object->kind == KIND_MESSAGES ? wanted.messages.msg_qbytes : 0);
 	if (err)
 		return err;
 	object->permissions.uid = wanted.permissions.uid;

@@ -85,7 +85,8 @@ bool is_extra_stop(const struct sandbox *sandbox, int number, const uint64_t arg
 	const struct extra_traps *traps = own_extra_traps(sandbox_outermost(sandbox));
 	for (size_t i = 0; i < traps->stop_count; i++) {
 		const struct extra_stop *stop = &traps->stops[i];
-		if (stop->number == number && (args[stop->test.index] & stop->test.mask) == stop->test.value &&
+		if (stop->number == number &&
+		    (args[stop->test.index] & stop->test.mask) == stop->test.value &&
 		    (!stop->pointer || args[stop->pointer]))
 			return passes(sandbox, number, args);
 	}
@@ -94,8 +95,9 @@ bool is_extra_stop(const struct sandbox *sandbox, int number, const uint64_t arg
 
 bool is_extra_trap(const struct sandbox *sandbox, int number, const uint64_t args[6])
 {
-	return is_named_trap(sandbox, number) || is_stream_call(number, args) ? passes(sandbox, number, args)
-									      : is_extra_stop(sandbox, number, args);
+	return is_named_trap(sandbox, number) || is_stream_call(number, args)
+		       ? passes(sandbox, number, args)
+		       : is_extra_stop(sandbox, number, args);
 }
 
 /* These wait for a terminal to drain, or stop a job in the background. */

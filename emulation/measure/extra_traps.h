@@ -1,6 +1,6 @@
 /*
- * Calls that would pass, and go to the supervisor in this run. Unless an earlier part takes one, it is only let
- * continue: for --trap-also, that prices a bare trap. None of this protects anything.
+ * Calls that would pass, and go to the supervisor in this run. Unless an earlier part takes one, it is only
+ * let continue: for --trap-also, that prices a bare trap. None of this protects anything.
  */
 #pragma once
 
@@ -10,8 +10,8 @@
 /* A call that comes as a tracer's stop, so that its registers can be changed. */
 struct extra_stop {
 	int number;
-	struct register_test test; /* of an int; it may be empty */
 	unsigned pointer;          /* unless 0, the argument that must not be NULL */
+	struct register_test test; /* of an int; it may be empty */
 };
 
 struct extra_traps {

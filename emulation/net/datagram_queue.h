@@ -48,9 +48,7 @@ struct datagram_queue {
 	struct buffer corked;
 	struct endpoint corked_destination;
 
-	struct returned_datagram *returned; /* datagram_errors.c */
-	size_t returned_count;
-	bool has_news_for_epoll, drops_next_write; /* watch.c */
+	bool drops_next_write; /* it is to fail: see watched_calls.c */
 
 	struct io_op readable;
 	struct timer stall;

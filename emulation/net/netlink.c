@@ -247,7 +247,8 @@ int netlink_notice(struct sandbox *sandbox, struct file_id id, const void *bytes
 	struct socket *socket = socket_of_file(guest_file_find(sandbox, id));
 	if (!socket || socket->family != AF_NETLINK)
 		return socket ? -EINVAL : -ENOTSOCK;
-	const struct datagram datagram = {.envelope.source = unnamed_address(AF_NETLINK), .data = (void *)bytes, .size = size};
+	const struct datagram datagram = {
+		.envelope.source = unnamed_address(AF_NETLINK), .data = (void *)bytes, .size = size};
 	return size ? datagram_queue_deliver(socket, &datagram) : 0;
 }
 

@@ -66,6 +66,11 @@ struct socket {
 	struct datagram_queue *queue;
 	struct socket_wait *waits;
 
+	/* datagram_errors.c */
+	struct returned_datagram *returned;
+	unsigned returned_count;
+	bool has_news_for_epoll;
+
 	/* socket_scan.c */
 	pid_t holder;
 	int holder_fd;

@@ -13,7 +13,8 @@ struct stack_reader {
 static uint64_t next_word(struct stack_reader *reader)
 {
 	const uint64_t offset = reader->address % PAGE_BYTES, page_address = reader->address - offset;
-	if (page_address != reader->page_address && task_read(reader->task, page_address, reader->page, PAGE_BYTES))
+	if (page_address != reader->page_address &&
+	    task_read(reader->task, page_address, reader->page, PAGE_BYTES))
 		return 0;
 	reader->page_address = page_address;
 	reader->address += sizeof(uint64_t);

@@ -59,8 +59,8 @@ void clock_release(struct guest_clock *clock)
 }
 
 /*
- * How often a runtime with threads looks at the monotonic clock differs from run to run, so that moves nothing.
- * A reading takes over a step, so the held clocks are never ahead.
+ * How often a runtime with threads looks at the monotonic clock differs from run to run, so that moves
+ * nothing. A reading takes over a step, so the held clocks are never ahead.
  */
 uint64_t clock_hold_step_ns(struct guest_clock *clock, const struct task *task, clockid_t id)
 {

@@ -59,8 +59,8 @@ const char *clock_option_parse(const char *text, struct timespec *time)
 	given.tm_mon--;
 	struct tm normal = given;
 	time->tv_sec = timegm(&normal) + seconds - offset;
-	if (normal.tm_mon != given.tm_mon || normal.tm_mday != given.tm_mday || normal.tm_hour != given.tm_hour ||
-	    seconds > LEAP_SECOND)
+	if (normal.tm_mon != given.tm_mon || normal.tm_mday != given.tm_mday ||
+	    normal.tm_hour != given.tm_hour || seconds > LEAP_SECOND)
 		return "there is no such day or time of day";
 	return time->tv_sec < 0 || time->tv_sec >= START_OF_2262 ? "must be in the years 1970 to 2261" : NULL;
 }

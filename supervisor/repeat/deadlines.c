@@ -1,6 +1,6 @@
 /*
- * Calls that wait until a time on the wall clock get a copy of it in the host's time. The guest could give any
- * time itself, so a swap of that copy gains it nothing.
+ * Calls that wait until a time on the wall clock get a copy of it in the host's time. The guest could give
+ * any time itself, so a swap of that copy gains it nothing.
  */
 #include <linux/futex.h>
 #include <sys/timerfd.h>
@@ -14,7 +14,10 @@
 
 #define MAX_FD_INFO_BYTES 4096
 #define MAX_WALL_TIMERS 65536
-#define TIMED_FUTEX(command) {SYS_futex, {1, (uint32_t)FUTEX_CMD_MASK, command}, .pointer = 3}
+#define TIMED_FUTEX(command)                                                            \
+	{                                                                               \
+		SYS_futex, .test = {1, (uint32_t)FUTEX_CMD_MASK, command}, .pointer = 3 \
+	}
 
 void deadlines_start(struct sandbox *sandbox)
 {
@@ -68,8 +71,8 @@ static void forget_timer(struct wall_timers *timers, int id)
 static clockid_t clock_of_timerfd(const struct call *call)
 {
 	AUTO_BUFFER struct buffer text = {0};
-	read_file_at(AT_FDCWD, short_printf("/proc/%d/fdinfo/%d", call->task->tid, arg_int(call, 0)).text, &text,
-		     MAX_FD_INFO_BYTES);
+	read_file_at(AT_FDCWD, short_printf("/proc/%d/fdinfo/%d", call->task->tid, arg_int(call, 0)).text,
+		     &text, MAX_FD_INFO_BYTES);
 	return (clockid_t)number_after(buffer_text(&text), "\nclockid:", 10, CLOCK_MONOTONIC);
 }
 
@@ -77,7 +80,8 @@ static bool has_wall_deadline(const struct call *call)
 {
 	switch (call->number) {
 	case SYS_futex:
-		return (arg_int(call, 1) & FUTEX_CLOCK_REALTIME) || (arg_int(call, 1) & FUTEX_CMD_MASK) == FUTEX_LOCK_PI;
+		return (arg_int(call, 1) & FUTEX_CLOCK_REALTIME) ||
+		       (arg_int(call, 1) & FUTEX_CMD_MASK) == FUTEX_LOCK_PI;
 	case SYS_clock_nanosleep:
 		return is_wall_clock(arg_int(call, 0)) && (arg_int(call, 1) & TIMER_ABSTIME);
 	case SYS_timerfd_settime:

@@ -14,7 +14,8 @@
 static struct timespec moved(struct timespec time, struct timespec from, struct timespec to)
 {
 	const long ns = time.tv_nsec + to.tv_nsec - from.tv_nsec + NS_PER_SECOND;
-	return (struct timespec){MIN(time.tv_sec, MAX_SECONDS) + to.tv_sec - from.tv_sec + ns / NS_PER_SECOND - 1,
+	return (struct timespec){MIN(time.tv_sec, MAX_SECONDS) + to.tv_sec - from.tv_sec +
+					 ns / NS_PER_SECOND - 1,
 				 ns % NS_PER_SECOND};
 }
 
@@ -71,8 +72,10 @@ static int write_if_wanted(const struct call *call, int index, const void *data,
 static bool serve_reading(const struct call *call, long *result)
 {
 	struct timespec now;
-	if ((call->number != SYS_clock_gettime && call->number != SYS_gettimeofday && call->number != SYS_time) ||
-	    !read_clock(call->task, call->number == SYS_clock_gettime ? arg_int(call, 0) : CLOCK_REALTIME, &now))
+	if ((call->number != SYS_clock_gettime && call->number != SYS_gettimeofday &&
+	     call->number != SYS_time) ||
+	    !read_clock(call->task, call->number == SYS_clock_gettime ? arg_int(call, 0) : CLOCK_REALTIME,
+			&now))
 		return false;
 	struct timeval in_us;
 	TIMESPEC_TO_TIMEVAL(&in_us, &now);
@@ -95,7 +98,8 @@ static bool intercept(struct call *call)
 	clock->calls++;
 	if (serve_reading(call, &result))
 		call_answer(call, reply_result(result));
-	else if (is_extra_stop(sandbox_of(call), call->number, call->args) && THE_HOOK(is_in_traced_call, call->task))
+	else if (is_extra_stop(sandbox_of(call), call->number, call->args) &&
+		 THE_HOOK(is_in_traced_call, call->task))
 		call_answer(call, deadlines_convert(call));
 	else
 		return false;
@@ -129,12 +133,14 @@ static bool is_within_run(struct timespec time, struct timespec began)
 }
 
 /* Other times are those of older files, or were chosen by someone, and stay as they are. */
-static void file_time_to_guest(const struct sandbox *sandbox, const struct vfs_node *node, struct timespec *time)
+static void file_time_to_guest(const struct sandbox *sandbox, const struct vfs_node *node,
+			       struct timespec *time)
 {
 	const struct guest_clock *clock = guest_clock_of(sandbox);
 	if (!clock->is_on || !is_within_run(*time, clock->began))
 		return;
-	/* Programs compare the times of stored files with each other. Those of pipes or of /proc mean little. */
+	/* Programs compare the times of stored files with each other. Those of pipes or of /proc mean little.
+	 */
 	const bool is_stored = node && (node->mount->store || node->mount->host) && !S_ISCHR(vfs_type(node));
 	if (!time_before(clock->launched, *time) || (clock->is_held && !is_stored))
 		*time = clock->start;

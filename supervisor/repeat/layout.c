@@ -1,7 +1,7 @@
 /*
- * --seed: the same addresses in each run. Docker refuses ADDR_NO_RANDOMIZE, so each mapping is given a hint, the
- * heap is made of mappings, and the loader is told where to put the stack. The kernel takes a hint only where
- * there is room, so the guest's own choices always stand.
+ * --seed: the same addresses in each run. Docker refuses ADDR_NO_RANDOMIZE, so each mapping is given a hint,
+ * the heap is made of mappings, and the loader is told where to put the stack. The kernel takes a hint only
+ * where there is room, so the guest's own choices always stand.
  */
 #include <sys/mman.h>
 
@@ -80,7 +80,8 @@ static struct verdict move_break(struct call *call)
 	const uint64_t wanted = call->args[0];
 	if (wanted < HEAP_START || wanted > HEAP_END)
 		return reply_result((long)(HEAP_START + layout->heap));
-	const uint64_t end = roundup(HEAP_START + layout->heap, PAGE_BYTES), new_end = roundup(wanted, PAGE_BYTES);
+	const uint64_t end = roundup(HEAP_START + layout->heap, PAGE_BYTES),
+		       new_end = roundup(wanted, PAGE_BYTES);
 	if (new_end == end) {
 		layout->heap = wanted - HEAP_START;
 		return reply_result((long)wanted);

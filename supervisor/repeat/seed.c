@@ -1,8 +1,8 @@
 /*
  * --seed: random bytes and the order of listings.
  *
- * Each process has a ChaCha key of its own, made from its parent's and from how many children that has had. So
- * what one process draws does not depend on when the others run.
+ * Each process has a ChaCha key of its own, made from its parent's and from how many children that has had.
+ * So what one process draws does not depend on when the others run.
  */
 #include <linux/major.h>
 #include <nettle/chacha.h>
@@ -64,7 +64,8 @@ static void draw(struct process *process, void *bytes, size_t size)
 
 void seed_start(struct sandbox *sandbox, uint64_t seed)
 {
-	static const int calls[] = {SYS_getrandom, SYS_read, SYS_readv, SYS_pread64, SYS_preadv, SYS_sendfile};
+	static const int calls[] = {SYS_getrandom, SYS_read,   SYS_readv,
+				    SYS_pread64,   SYS_preadv, SYS_sendfile};
 	own_seed(sandbox)->is_on = true;
 	memcpy(own_seed(sandbox)->key.bytes, &(uint64_t){htole64(seed)}, sizeof(seed));
 	for (size_t i = 0; i < ARRAY_SIZE(calls); i++)
@@ -78,8 +79,8 @@ static void give_key(struct task *parent, struct task *task, uint64_t clone_flag
 	if (!seed->is_on || (parent && parent->process == task->process))
 		return;
 	if (parent)
-		derive(&stream_of(parent->process)->key, FOR_CHILD, stream_of(parent->process)->children++, key,
-		       sizeof(*key));
+		derive(&stream_of(parent->process)->key, FOR_CHILD, stream_of(parent->process)->children++,
+		       key, sizeof(*key));
 	else
 		derive(&seed->key, FOR_CHILD, task->sandbox->number, key, sizeof(*key));
 }
@@ -111,7 +112,9 @@ static long fill(const struct call *call, const struct iovec *parts, size_t coun
 
 static long fill_buffer(const struct call *call, int first)
 {
-	return fill(call, &(struct iovec){(void *)call->args[first], MIN(call->args[first + 1], MAX_DRAW_BYTES)}, 1);
+	return fill(call,
+		    &(struct iovec){(void *)call->args[first], MIN(call->args[first + 1], MAX_DRAW_BYTES)},
+		    1);
 }
 
 static long fill_vector(const struct call *call)
@@ -189,12 +192,14 @@ static int compare_entries(const void *a, const void *b)
 
 static void sort_listing(struct task *task, struct vfs_node *dir UNUSED, const struct vfs_listing *listing)
 {
-	if (!seed_of(task->sandbox)->is_on || !listing->entries.length)
+	if (!seed_of(task->sandbox)->is_on)
 		return;
 	AUTO_FREE const struct dirent64 **entries = NULL;
 	size_t count = 0;
 	FOR_EACH_LISTED(entry, listing)
 		APPEND(entries, count) = entry;
+	if (!count)
+		return;
 	qsort(entries, count, sizeof(*entries), compare_entries);
 	AUTO_BUFFER struct buffer sorted = {0};
 	for (size_t i = 0; i < count; i++)

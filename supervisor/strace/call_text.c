@@ -24,11 +24,15 @@ struct flag {
 	uint64_t bits;
 	const char *name;
 };
-#define FLAG(name) {name, #name}
+#define FLAG(name)          \
+	{                   \
+		name, #name \
+	}
 
 struct short_text signal_text(int signal)
 {
-	return sigabbrev_np(signal) ? short_printf("SIG%s", sigabbrev_np(signal)) : short_printf("%d", signal);
+	return sigabbrev_np(signal) ? short_printf("SIG%s", sigabbrev_np(signal))
+				    : short_printf("%d", signal);
 }
 
 static void add_quoted(struct buffer *out, const char *bytes, size_t size, bool is_cut_short)
@@ -78,7 +82,8 @@ static void add_string(const struct argument *argument, size_t most)
 	size_t size = MIN(most, PAGE_BYTES - argument->value % PAGE_BYTES);
 	if (!fetch(argument, bytes, size))
 		return;
-	if (!memchr(bytes, '\0', size) && task_read(argument->task, argument->value + size, bytes + size, most - size) == 0)
+	if (!memchr(bytes, '\0', size) &&
+	    task_read(argument->task, argument->value + size, bytes + size, most - size) == 0)
 		size = most;
 	const size_t length = strnlen(bytes, size);
 	add_quoted(argument->out, bytes, length, length == size);
@@ -93,7 +98,8 @@ static void add_strings(const struct argument *argument)
 	for (size_t i = 0; item.value && i < MAX_SHOWN_ITEMS; i++) {
 		buffer_add_text(item.out, i ? ", " : "");
 		add_string(&item, MAX_SHOWN_ITEM_BYTES);
-		if (task_read(item.task, argument->value + (i + 1) * sizeof(item.value), &item.value, sizeof(item.value)))
+		if (task_read(item.task, argument->value + (i + 1) * sizeof(item.value), &item.value,
+			      sizeof(item.value)))
 			break;
 	}
 	buffer_add_text(item.out, item.value ? ", ...]" : "]");
@@ -133,15 +139,20 @@ static void add_flags(struct buffer *out, const char *first, uint64_t value, con
 static void add_open_flags(struct buffer *out, unsigned value)
 {
 	static const char *const modes[] = {"O_RDONLY", "O_WRONLY", "O_RDWR", "O_ACCMODE"};
-	static const struct flag flags[] = {FLAG(O_CREAT), FLAG(O_EXCL), FLAG(O_NOCTTY), FLAG(O_TRUNC), FLAG(O_APPEND),
-		FLAG(O_NONBLOCK), FLAG(O_SYNC), FLAG(O_DSYNC), FLAG(O_DIRECT), FLAG(O_NOFOLLOW), FLAG(O_NOATIME),
-		FLAG(O_CLOEXEC), FLAG(O_PATH), FLAG(O_TMPFILE), FLAG(O_DIRECTORY), {0}};
+	static const struct flag flags[] = {
+		FLAG(O_CREAT),  FLAG(O_EXCL),     FLAG(O_NOCTTY),    FLAG(O_TRUNC),
+		FLAG(O_APPEND), FLAG(O_NONBLOCK), FLAG(O_SYNC),      FLAG(O_DSYNC),
+		FLAG(O_DIRECT), FLAG(O_NOFOLLOW), FLAG(O_NOATIME),   FLAG(O_CLOEXEC),
+		FLAG(O_PATH),   FLAG(O_TMPFILE),  FLAG(O_DIRECTORY), {0}};
 	add_flags(out, modes[value & O_ACCMODE], value & ~O_ACCMODE, flags);
 }
 
 static const struct flag protections[] = {FLAG(PROT_READ), FLAG(PROT_WRITE), FLAG(PROT_EXEC), {0}};
-static const struct flag map_flags[] = {FLAG(MAP_SHARED), FLAG(MAP_PRIVATE), FLAG(MAP_FIXED), FLAG(MAP_ANONYMOUS),
-	FLAG(MAP_DENYWRITE), FLAG(MAP_NORESERVE), FLAG(MAP_POPULATE), FLAG(MAP_STACK), FLAG(MAP_FIXED_NOREPLACE), {0}};
+static const struct flag map_flags[] = {FLAG(MAP_SHARED),          FLAG(MAP_PRIVATE),
+					FLAG(MAP_FIXED),           FLAG(MAP_ANONYMOUS),
+					FLAG(MAP_DENYWRITE),       FLAG(MAP_NORESERVE),
+					FLAG(MAP_POPULATE),        FLAG(MAP_STACK),
+					FLAG(MAP_FIXED_NOREPLACE), {0}};
 
 /* False if the kind is one that lies in memory. */
 static bool add_register(struct buffer *out, char kind, uint64_t value)
@@ -149,7 +160,9 @@ static bool add_register(struct buffer *out, char kind, uint64_t value)
 	switch (kind) {
 	case 'd': /* a folder's descriptor */
 	case 'i':
-		buffer_add_text(out, kind == 'd' && (int)value == AT_FDCWD ? "AT_FDCWD" : short_printf("%d", (int)value).text);
+		buffer_add_text(out, kind == 'd' && (int)value == AT_FDCWD
+					     ? "AT_FDCWD"
+					     : short_printf("%d", (int)value).text);
 		break;
 	case 'l':
 		buffer_printf(out, "%ld", (long)value);
@@ -198,7 +211,8 @@ static void add_from_memory(const struct argument *argument, char kind)
 	else if (kind == 'b') /* as many bytes as the next argument says */
 		add_bytes(argument, argument->next, MAX_SHOWN_BYTES);
 	else if (kind == 'B' || kind == 'S') /* as many as the result says: data, or a path */
-		add_bytes(argument, MIN((uint64_t)argument->result, argument->next), kind == 'B' ? MAX_SHOWN_BYTES : PATH_MAX);
+		add_bytes(argument, MIN((uint64_t)argument->result, argument->next),
+			  kind == 'B' ? MAX_SHOWN_BYTES : PATH_MAX);
 	else if (kind == 't' && fetch(argument, &time, sizeof(time)))
 		buffer_printf(argument->out, "{tv_sec=%ld, tv_nsec=%ld}", time.tv_sec, time.tv_nsec);
 	else if (kind == 'F' && fetch(argument, pair, sizeof(pair)))
@@ -232,7 +246,8 @@ static void add_arguments(struct call_text *text, const struct task *task, size_
 
 void call_text_begin(struct call_text *text, const struct task *task)
 {
-	buffer_printf(&text->line, "%s(", syscall_entry(text->number)->name ?: short_printf("syscall_%d", text->number).text);
+	buffer_printf(&text->line, "%s(",
+		      syscall_entry(text->number)->name ?: short_printf("syscall_%d", text->number).text);
 	add_arguments(text, task, strcspn(signature_of(text), FILLED_KINDS), 0);
 }
 
@@ -244,7 +259,8 @@ void call_text_end(struct call_text *text, const struct task *task, const long *
 	if (!result)
 		buffer_add_text(&text->line, "?");
 	else if (*result < 0 && *result >= -MAX_ERRNO && strerrorname_np((int)-*result))
-		buffer_printf(&text->line, "-1 %s (%s)", strerrorname_np((int)-*result), strerrordesc_np((int)-*result));
+		buffer_printf(&text->line, "-1 %s (%s)", strerrorname_np((int)-*result),
+			      strerrordesc_np((int)-*result));
 	else if (number == SYS_mmap || number == SYS_mremap || number == SYS_brk || number == SYS_shmat)
 		add_pointer(&text->line, *result);
 	else

@@ -100,14 +100,15 @@ static void note_exit(struct task *task, const registers *values)
 {
 	struct open_call *open = open_call_of(task);
 	const long result = call_result_in(values);
-	open->was_interrupted = open->text.number != SYS_rt_sigreturn &&
-				(is_rewound(values) || (result <= -ERESTARTSYS && result >= -ERESTART_RESTARTBLOCK) ||
-				 tracee_of(task)->following.resumption);
+	open->was_interrupted =
+		open->text.number != SYS_rt_sigreturn &&
+		(is_rewound(values) || (result <= -ERESTARTSYS && result >= -ERESTART_RESTARTBLOCK) ||
+		 tracee_of(task)->following.resumption);
 	if (!open->was_interrupted && !tracee_of(task)->traced)
 		close_call(task, &result);
 }
 
-/* gVisor does not tell. On the way into a call, the result reads ENOSYS. */
+/* gVisor gives no message. On the way into a call, the result reads ENOSYS. */
 static bool is_at_entry(const struct task *task, const registers *values)
 {
 	unsigned long message = 0;
@@ -121,7 +122,8 @@ static bool look_at_stop(struct task *task)
 	registers values;
 	if (!log_of(task))
 		return false;
-	if (tracee_of(task)->state != TRACEE_AT_CALL || tracee_of(task)->diversion || !registers_get(task->tid, &values))
+	if (tracee_of(task)->state != TRACEE_AT_CALL || tracee_of(task)->diversion ||
+	    !registers_get(task->tid, &values))
 		return true;
 	if (is_at_entry(task, &values))
 		note_entry(task, &values);

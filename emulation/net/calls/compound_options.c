@@ -47,7 +47,7 @@ int socket_set_congestion(const struct call *call, struct socket *socket)
 static int read_membership(const struct call *call, struct membership *membership)
 {
 	struct ip_mreqn v4 = {0};
-	struct ipv6_mreq v6;
+	struct ipv6_mreq v6 = {0};
 	if (arg_int(call, 1) == IPPROTO_IPV6) {
 		const int err = read_value(call, &v6, sizeof(v6), sizeof(v6));
 		memcpy(&membership->group, &v6.ipv6mr_multiaddr, sizeof(membership->group));
@@ -58,7 +58,10 @@ static int read_membership(const struct call *call, struct membership *membershi
 	const int err = read_value(call, &v4, size, size);
 	const struct ip own = ip_from_v4(&v4.imr_address);
 	membership->group = ip_from_v4(&v4.imr_multiaddr);
-	membership->device = v4.imr_ifindex ?: ip_is_any(own) || is_guest_address(own) ? interface_towards(own)->index : 0;
+	membership->device = v4.imr_ifindex
+				     ?: ip_is_any(own) || is_guest_address(own)
+					? interface_towards(own)->index
+					: 0;
 	return err;
 }
 

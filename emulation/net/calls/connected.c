@@ -21,7 +21,7 @@ static struct verdict send_amended(struct call *call, struct msghdr header, stru
 	control_credentials(control)->gid = getgid();
 	header.msg_control = (void *)(copy + sizeof(header));
 	int err = guest_write(call, copy, &header, sizeof(header))
-		  ?: guest_write(call, copy + sizeof(header), control->bytes, control->size);
+			  ?: guest_write(call, copy + sizeof(header), control->bytes, control->size);
 	call->args[1] = copy;
 	return err ? reply_error(err) : reply_continue();
 }
@@ -36,7 +36,8 @@ struct verdict connected_sendmsg(struct call *call, const struct socket *socket)
 		return reply_error(-EISCONN);
 	control_read(call, &header, &control);
 	control_note_descriptors(call, &control);
-	if (socket->family != AF_UNIX || !control_credentials(&control) || control.size != header.msg_controllen)
+	if (socket->family != AF_UNIX || !control_credentials(&control) ||
+	    control.size != header.msg_controllen)
 		return reply_continue();
 	const int err = check_claimed_credentials(call->task, *control_credentials(&control));
 	if (err || !call_is_retraced(call))

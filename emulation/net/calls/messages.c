@@ -49,7 +49,8 @@ static bool is_own_id(const struct id_set *ids, uint32_t id)
 
 int check_claimed_credentials(const struct task *task, struct ucred claimed)
 {
-	const bool is_permitted = claimed.pid == task->process->pid &&
+	const bool is_permitted =
+		claimed.pid == task->process->pid &&
 		(is_own_id(&task->credentials->uid, claimed.uid) || task_has_capability(task, CAP_SETUID)) &&
 		(is_own_id(&task->credentials->gid, claimed.gid) || task_has_capability(task, CAP_SETGID));
 	return is_permitted ? 0 : -EPERM;
@@ -70,12 +71,15 @@ static int check_part(const struct call *call, const struct socket *socket, cons
 	struct ucred claimed;
 	if (level == IPPROTO_IP && type == IP_TTL && socket->family == AF_INET)
 		return check_number(part, 1);
-	if (level == IPPROTO_IPV6 && (type == IPV6_HOPLIMIT || type == IPV6_TCLASS) && socket->family == AF_INET6)
+	if (level == IPPROTO_IPV6 && (type == IPV6_HOPLIMIT || type == IPV6_TCLASS) &&
+	    socket->family == AF_INET6)
 		return check_number(part, -1);
 	if (level != SOL_SOCKET || type == SCM_RIGHTS)
 		return 0;
 	if (socket_is_inet(socket))
-		return type == SCM_CREDENTIALS || type == SO_TIMESTAMPING ? 0 : type == SO_MARK ? -EPERM : -EINVAL;
+		return type == SCM_CREDENTIALS || type == SO_TIMESTAMPING ? 0
+		       : type == SO_MARK                                  ? -EPERM
+									  : -EINVAL;
 	if (type != SCM_CREDENTIALS || part->cmsg_len != CMSG_LEN(sizeof(claimed)))
 		return -EINVAL;
 	memcpy(&claimed, CMSG_DATA(part), sizeof(claimed));
@@ -159,5 +163,6 @@ int move_entry(const struct call *call, struct socket *socket, message_mover *mo
 	const uint64_t entry = call->args[1] + index * sizeof(struct mmsghdr);
 	const long size = move(call, socket, entry, arg_int(call, 3));
 	return size < 0 ? (int)size
-			: guest_write(call, entry + offsetof(struct mmsghdr, msg_len), &(unsigned){size}, sizeof(unsigned));
+			: guest_write(call, entry + offsetof(struct mmsghdr, msg_len), &(unsigned){size},
+				      sizeof(unsigned));
 }

@@ -149,7 +149,8 @@ static int write_control(const struct call *call, struct control *control, struc
 {
 	AUTO_BUFFER struct buffer bytes = control->bytes;
 	header->msg_controllen = bytes.length;
-	header->msg_flags |= (control->is_cut_short ? MSG_CTRUNC : 0) | (flags & (MSG_CMSG_CLOEXEC | MSG_ERRQUEUE));
+	header->msg_flags |=
+		(control->is_cut_short ? MSG_CTRUNC : 0) | (flags & (MSG_CMSG_CLOEXEC | MSG_ERRQUEUE));
 	return bytes.length ? guest_write(call, (uintptr_t)header->msg_control, bytes.data, bytes.length) : 0;
 }
 
@@ -158,13 +159,14 @@ static long write_data(const struct call *call, struct message *message, const v
 {
 	const size_t size = MIN(whole, message->size);
 	message->header.msg_flags = size < whole ? MSG_TRUNC : 0;
-	return size && guest_scatter(call, message->parts, message->header.msg_iovlen, data, size) != (long)size
+	return size && guest_scatter(call, message->parts, message->header.msg_iovlen, data, size) !=
+				       (long)size
 		       ? -EFAULT
 		       : (long)size;
 }
 
-static long receive_returned(const struct call *call, struct socket *socket, struct message *message, int flags,
-			     struct socket_address *source)
+static long receive_returned(const struct call *call, struct socket *socket, struct message *message,
+			     int flags, struct socket_address *source)
 {
 	AUTO_FREE struct returned_datagram *returned = datagram_take_returned(socket);
 	const long size = returned ? write_data(call, message, returned->data, returned->size) : -EAGAIN;
@@ -238,7 +240,8 @@ static bool has_timed_out(const struct call *call)
 	const uint64_t deadline = batch_of(call->task)->deadline_ns, now = monotonic_ns();
 	const uint64_t left = deadline - MIN(now, deadline);
 	if (call->args[4])
-		guest_write(call, call->args[4], &(struct timespec){(time_t)(left / NS_PER_SECOND), (long)(left % NS_PER_SECOND)},
+		guest_write(call, call->args[4],
+			    &(struct timespec){(time_t)(left / NS_PER_SECOND), (long)(left % NS_PER_SECOND)},
 			    sizeof(struct timespec));
 	return call->args[4] && !left;
 }
@@ -268,7 +271,8 @@ static int begin_batch(const struct call *call)
 	if (err || timeout.tv_sec < 0 || timeout.tv_nsec < 0 || timeout.tv_nsec >= NS_PER_SECOND)
 		return err ?: -EINVAL;
 	*batch_of(call->task) = (struct batch){
-		.deadline_ns = monotonic_ns() + (uint64_t)MIN(timeout.tv_sec, INT_MAX) * NS_PER_SECOND + timeout.tv_nsec};
+		.deadline_ns = monotonic_ns() + (uint64_t)MIN(timeout.tv_sec, INT_MAX) * NS_PER_SECOND +
+			       timeout.tv_nsec};
 	return 0;
 }
 
@@ -290,13 +294,14 @@ static struct verdict receive(struct call *call, int flags, socket_attempt *atte
 	/* A wait in the kernel starts the call again, which would lose its count or its deadline. */
 	const bool is_batch = call->number == SYS_recvmmsg;
 	const bool can_restart = !is_batch || (!call->args[4] && (flags & MSG_WAITFORONE));
-	return socket_try(call, socket,
-			  (struct wait_terms){.attempt = attempt,
-					      .timeout_option = SO_RCVTIMEO,
-					      .timeout_error = -EAGAIN,
-					      .awaits_input = can_restart && socket->state != SOCKET_CONNECTED,
-					      .is_nonblocking = (flags & MSG_DONTWAIT) || wants_errors,
-					      .progress = is_batch ? &batch_of(call->task)->received : NULL});
+	return socket_try(
+		call, socket,
+		(struct wait_terms){.attempt = attempt,
+				    .timeout_option = SO_RCVTIMEO,
+				    .timeout_error = -EAGAIN,
+				    .awaits_input = can_restart && socket->state != SOCKET_CONNECTED,
+				    .is_nonblocking = (flags & MSG_DONTWAIT) || wants_errors,
+				    .progress = is_batch ? &batch_of(call->task)->received : NULL});
 }
 
 struct verdict sys_recvfrom(struct call *call)

@@ -45,7 +45,8 @@ static int begin_message(const struct call *call, struct socket *socket, const s
 	return read_address(call, (uintptr_t)header->msg_name, (int)header->msg_namelen, storage);
 }
 
-static long send_message(const struct call *call, struct socket *socket, const struct message *message, int flags)
+static long send_message(const struct call *call, struct socket *socket, const struct message *message,
+			 int flags)
 {
 	struct socket_address address;
 	const struct socket_address *to = NULL;
@@ -56,8 +57,10 @@ static long send_message(const struct call *call, struct socket *socket, const s
 	err = control_read_checked(call, socket, &message->header, &control);
 	if (err)
 		return err;
-	struct datagram datagram = {
-		.data = network_scratch(FOR_SENDING), .size = message->size, .control = &control, .has_more = flags & MSG_MORE};
+	struct datagram datagram = {.data = network_scratch(FOR_SENDING),
+				    .size = message->size,
+				    .control = &control,
+				    .has_more = flags & MSG_MORE};
 	if (datagram.size && guest_gather(call, message->parts, message->header.msg_iovlen, datagram.data,
 					  datagram.size) != (long)datagram.size)
 		return -EFAULT;

@@ -105,7 +105,7 @@ struct verdict socket_try(struct call *call, struct socket *socket, struct wait_
 		.parked = {.retry = terms.polls ? retry : NULL,
 			   .release = release,
 			   .never_restarts = timeout,
-.progress = progress_of(&terms)},
+			   .progress = progress_of(&terms)},
 		.socket = socket,
 		.terms = terms,
 		.deadline = {.fire = timeout ? time_out : stop_parking},

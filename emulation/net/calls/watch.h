@@ -4,8 +4,8 @@
  * its epoll sets.
  *
  * So at the moments when that matters, the process is *watched*: its next few calls stop at their entry and
- * exit, where the results are put right. Each process has a ration of such stops, which keeps their cost small.
- * None of this protects anything.
+ * exit, where the results are put right. Each process has a ration of such stops, which keeps their cost
+ * small. None of this protects anything.
  */
 #pragma once
 
@@ -33,28 +33,16 @@ void watch_first_use(const struct call *call, struct socket *socket);
 void watch_for_close(struct socket *socket);
 void watch_for_error(struct socket *socket);
 
-/* For the tracer. */
+/* Whether a plain call on that datagram socket may fail at once. What lies outside answers later. */
+bool datagram_may_fail_soon(const struct socket *socket);
+
+/* NULL if that number is not watched. */
+struct watched_socket *watched_at(struct watch *watch, int fd);
+void watched_forget(struct watch *watch, struct watched_socket *watched);
+/* One call has ended. */
+void watch_count_call(struct watch *watch);
+
 static inline bool is_watched_for_sockets(const struct task *task)
 {
 	return watch_of(task->process)->calls_left;
 }
-
-struct passing_call {
-	struct task *task;
-	int number;
-	uint64_t args[6];
-	long result; /* at the exit, where EINTR stands for any interruption */
-
-	/* From the entry, if that was seen. */
-	bool writes_datagram;
-	int write_error;
-	int selected_fd; /* plus 1: one with an error, among those that select is to read */
-};
-
-/* True if the call must not wait, since its result is known. */
-bool watch_call_entry(struct passing_call *call);
-void watch_call_exit(struct passing_call *call);
-
-/* watched_waits.c: whether a poll, select or epoll_wait has to report that socket's error; and reporting it. */
-bool wait_has_error(struct passing_call *call, int fd, const struct socket *socket);
-void wait_add_error(struct passing_call *call, int fd, struct socket *socket);

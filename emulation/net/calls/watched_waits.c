@@ -1,10 +1,10 @@
-/* Adds a datagram socket's error to what poll, select or epoll_wait has found. Such a socket is also writable. */
+/* Adds a datagram socket's error to what poll, select or epoll_wait has found. Such a socket is also
+ * writable. */
 #include <poll.h>
 #include <sys/epoll.h>
 
 #include "emulation/core/memory.h"
-#include "emulation/net/calls/watch.h"
-#include "emulation/net/datagram_queue.h"
+#include "emulation/net/calls/watched_calls.h"
 
 #define MAX_ITEMS 65536
 #define MAX_EPOLL_INFO_BYTES (8 << 20)
@@ -31,7 +31,8 @@ static bool amend_poll(struct passing_call *call, int fd, bool is_trial)
 		is_there |= request->fd == fd;
 		ready += request->revents != 0;
 	}
-	if (is_there && !is_trial && !task_write(call->task, call->args[0], requests, count * sizeof(*requests)))
+	if (is_there && !is_trial &&
+	    !task_write(call->task, call->args[0], requests, count * sizeof(*requests)))
 		call->result = ready;
 	return is_there;
 }
@@ -82,19 +83,23 @@ static bool selects_for_input(const struct passing_call *call, int fd)
 }
 
 /* What the set would report. One that has fired its one shot has lost EPOLLERR. */
-static bool find_in_epoll_set(const struct passing_call *call, const struct socket *socket, struct epoll_event *event)
+static bool find_in_epoll_set(const struct passing_call *call, const struct socket *socket,
+			      struct epoll_event *event)
 {
 	AUTO_BUFFER struct buffer text = {0};
 	if ((int)call->args[2] <= 0 ||
-	    read_file_at(AT_FDCWD, short_printf("/proc/%d/fdinfo/%d", call->task->tid, (int)call->args[0]).text,
-			 &text, MAX_EPOLL_INFO_BYTES))
+	    read_file_at(AT_FDCWD,
+			 short_printf("/proc/%d/fdinfo/%d", call->task->tid, (int)call->args[0]).text, &text,
+			 MAX_EPOLL_INFO_BYTES))
 		return false;
 	FOR_EACH_LINE(line, &text) {
 		if (number_after(line, " ino:", 16, 0) != socket->file.id.inode)
 			continue;
 		const uint32_t events = number_after(line, " events:", 16, 0);
-		*event = (struct epoll_event){events & (EPOLLERR | EPOLLOUT), {.u64 = number_after(line, " data:", 16, 0)}};
-		return (events & EPOLLERR) && (!(events & (EPOLLET | EPOLLONESHOT)) || socket->queue->has_news_for_epoll);
+		*event = (struct epoll_event){events & (EPOLLERR | EPOLLOUT),
+					      {.u64 = number_after(line, " data:", 16, 0)}};
+		return (events & EPOLLERR) &&
+		       (!(events & (EPOLLET | EPOLLONESHOT)) || socket->has_news_for_epoll);
 	}
 	return false;
 }
@@ -112,7 +117,7 @@ static void amend_epoll_wait(struct passing_call *call, struct socket *socket, s
 	    task_write(call->task, call->args[1] + place * sizeof(event), &event, sizeof(event)))
 		return;
 	call->result = (long)MAX(count, place + 1);
-	socket->queue->has_news_for_epoll = false;
+	socket->has_news_for_epoll = false;
 }
 
 enum wait_kind {

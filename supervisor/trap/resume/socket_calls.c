@@ -1,6 +1,6 @@
 /* Follows the tasks of a process that is watched for its sockets, and shows their calls to
  * emulation/net/calls/watch.h. */
-#include "emulation/net/calls/watch.h"
+#include "emulation/net/calls/watched_calls.h"
 #include "supervisor/trap/resume/following.h"
 #include "supervisor/trap/resume/resumption.h"
 

@@ -36,7 +36,8 @@ int main(void)
 		wait(NULL);
 	show(child ? "parent" : "child", bytes, getrandom(bytes, sizeof(bytes), 0));
 	if (child)
-		printf("&stack %p\n&heap %p\n&mapping %p\n&program %p\n&library %p\n", (void *)bytes, malloc(1),
-		       mmap(NULL, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), (void *)show, (void *)stdout);
+		printf("&stack %p\n&heap %p\n&mapping %p\n&program %p\n&library %p\n", (void *)bytes,
+		       malloc(1), mmap(NULL, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), (void *)show,
+		       (void *)stdout);
 	return 0;
 }

@@ -1,4 +1,5 @@
-/* Waits in each way that takes a time of day, and prints how the wait ended and whether that time had come. */
+/* Waits in each way that takes a time of day, and prints how the wait ended and whether that time had come.
+ */
 #include <errno.h>
 #include <fcntl.h>
 #include <mqueue.h>
@@ -25,7 +26,8 @@ static void show(const char *name, long result)
 	const char *outcome = result < 0 ? strerrorname_np(errno) : "ok";
 	struct timespec now;
 	clock_gettime(CLOCK_REALTIME, &now);
-	const long late = (now.tv_sec - setting.it_value.tv_sec) * 1000000000 + now.tv_nsec - setting.it_value.tv_nsec;
+	const long late =
+		(now.tv_sec - setting.it_value.tv_sec) * 1000000000 + now.tv_nsec - setting.it_value.tv_nsec;
 	printf("%s %s %s\n", name, outcome, late < 0 ? "early" : "due");
 }
 
@@ -50,6 +52,7 @@ int main(void)
 	soon();
 	show("timer", timer_create(CLOCK_REALTIME, NULL, &timer) ?: timer_settime(timer, TIMER_ABSTIME, &setting, NULL) ?: sigwaitinfo(&alarm, NULL));
 
-	show("queue", mq_timedreceive(mq_open("/q", O_RDWR | O_CREAT, 0600, NULL), bytes, sizeof(bytes), NULL, soon()));
+	show("queue", mq_timedreceive(mq_open("/q", O_RDWR | O_CREAT, 0600, NULL), bytes, sizeof(bytes), NULL,
+				      soon()));
 	return 0;
 }
