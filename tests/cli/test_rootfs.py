@@ -117,13 +117,12 @@ def test_virtual_root_can_step_down_and_opens_no_device(any_box: Box, image: Pat
 
 
 @pytest.mark.skipif(not Path("/var/lib/dpkg/status").exists(), reason="the host has no dpkg")
-def test_only_a_virtual_root_has_the_hosts_package_database(any_box: Box) -> None:
+def test_only_a_virtual_root_changes_the_hosts_package_database(any_box: Box) -> None:
     script = "echo dpkg hold | dpkg --set-selections; mkdir /var/lib/apt/lists/partial"
     shell(any_box, script, "--user", "0", "--keep", "held")
     look = "dpkg --get-selections dpkg; ls /var/lib/apt/lists"
-    assert (
-        shell(any_box, "test -e /var/lib/dpkg || echo absent", "--keep", "held", "--user", "1000")
-        == "absent\n"
-    )
+    as_user = "dpkg --get-selections dpkg; test -w /var/lib/dpkg || echo read-only"
+    seen = shell(any_box, as_user, "--keep", "held", "--user", "1000")
+    assert seen.split() == ["dpkg", "install", "read-only"]
     assert shell(any_box, look, "--keep", "held", "--user", "0").split() == ["dpkg", "hold", "partial"]
     assert output_of(any_box.native("dpkg", "--get-selections", "dpkg")).split() == ["dpkg", "install"]

@@ -1,7 +1,9 @@
 """The synthetic /proc and /sys satisfy the tools and runtimes that read them."""
 
+import fcntl
 import os
 import re
+from pathlib import Path
 
 from cli.checks import PYTHON, output_of, path_with, plant, shell
 from support import Box
@@ -161,3 +163,11 @@ def test_a_stopped_process_shows_as_stopped(box: Box) -> None:
         grep State /proc/$!/status
     """
     assert shell(box, script, timeout=10) == "State:\tT (stopped)\n"
+
+
+def test_proc_locks_has_none_of_a_strangers(box: Box) -> None:
+    with open(box.work / "shared", "w") as shared:
+        fcntl.flock(shared, fcntl.LOCK_SH)
+        assert f" {os.getpid()} " in Path("/proc/locks").read_text()
+        script = 'exec 3<shared; flock -s 3; cut -d" " -f2 /proc/locks'
+        assert output_of(box.run("--rw", box.work, "--", "sh", "-c", script)) == "FLOCK\n"
