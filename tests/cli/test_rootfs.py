@@ -123,6 +123,6 @@ def test_only_a_virtual_root_changes_the_hosts_package_database(any_box: Box) ->
     look = "dpkg --get-selections dpkg; ls /var/lib/apt/lists"
     as_user = "dpkg --get-selections dpkg; test -w /var/lib/dpkg || echo read-only"
     seen = shell(any_box, as_user, "--keep", "held", "--user", "1000")
-    assert seen.split() == ["dpkg", "install", "read-only"]
+    assert seen.split() == ["dpkg", "hold", "read-only"]
     assert shell(any_box, look, "--keep", "held", "--user", "0").split() == ["dpkg", "hold", "partial"]
     assert output_of(any_box.native("dpkg", "--get-selections", "dpkg")).split() == ["dpkg", "install"]
