@@ -10,9 +10,12 @@ from bench.stage import SOURCES, Failure
 
 class SdkCalls(Measure):
     name = "sdk"
-    title = "The Python package, against subprocess.run of the same command or else of /bin/true"
+    title = "The Python package, against subprocess.run of the same command, of cp, or else of /bin/true"
     unit = "µs"
-    jobs = ("exec", "exec-shell", "run-code", "pool-take", "pool-first-code", "start-close")
+    jobs = (
+        *("exec", "exec-shell", "run-code", "pool-take", "pool-first-code", "start-close"),
+        *("exec-detached", "run-code-detached", "reconnect", "upload-1g", "download-1g"),
+    )
     rounds = 6
     by_default = False
 

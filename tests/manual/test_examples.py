@@ -6,7 +6,7 @@ what that prints. On other pages each example stands alone.
 
 Nothing is sent anywhere. With network options only the project's own scripts and `make` are run, and they
 connect nowhere; of any other such command, `policy show` checks the options. The commands of install.md
-change the system, so ./dev test packages runs them.
+change the system, so ./dev test packages runs them. TypeScript needs npm, so ./dev test typescript runs that.
 """
 
 import json
@@ -77,8 +77,9 @@ def run_example(project: Project, text: str, *interpreter: str) -> str:
 
 
 def test_every_example_is_of_a_kind_that_is_checked() -> None:
-    assert {each.language for each in EXAMPLES} == {"sh", "console", "python", "yaml", "json", "text", ""}
-    assert {each.page for each in examples_in("text")} <= set(GUIDE)
+    kinds = {"sh", "console", "python", "ts", "yaml", "json", "text", ""}
+    assert {each.language for each in EXAMPLES} <= kinds
+    assert {each.page for each in examples_in("text")} <= {*GUIDE, "reference/typescript.md"}
     output = examples_in("")
     assert [str(each) for each in output if re.search(r"^(\$|trapbox) ", each.text, re.MULTILINE)] == []
 
@@ -109,7 +110,7 @@ def test_guide_can_be_followed(empty_project: Project, page: str) -> None:
             empty_project.save(saved[1], example.text)
         elif example.language == "python":
             assert run_example(empty_project, example.text, PYTHON, "-c") == next(examples).text, example
-        elif example.language != "text":
+        elif example.language not in ("text", "ts", "json"):
             {"sh": check_commands, "console": check_session}[example.language](empty_project, example)
 
 

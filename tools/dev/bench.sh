@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# ./dev bench, bench-gateway, plot and overshoot.
+# ./dev bench, bench-gateway, bench-typescript, plot and overshoot.
 
 bench_packages=(git bubblewrap:bwrap proot:proot golang-go:go ripgrep:rg busybox-static python3-venv
     nodejs:node npm:npm umoci skopeo)
@@ -32,4 +32,11 @@ command_bench-gateway() {
     install_packages "${build_packages[@]}" openssl nginx-light mitmproxy:mitmdump
     quietly compile build trapbox
     PYTHONPATH=$root exec "$python" -P -m bench.gateway "$@"
+}
+
+command_bench-typescript() {
+    install_packages "${build_packages[@]}"
+    quietly compile build trapbox
+    build_typescript
+    TRAPBOX=$root/build/trapbox exec node "$root/typescript/dist/bench/calls.js" "$@"
 }

@@ -19,7 +19,8 @@ install_ruff() {
 
 # sources [FIND-TEST...] prints the project's files that match, each ended by a NUL.
 sources() {
-    find . \( -path './build*' -o -name '.?*' ! -name .ci \) -prune -o -type f \( "$@" \) -print0
+    find . \( -path './build*' -o -name node_modules -o -path ./typescript/dist -o -name '.?*' ! -name .ci \) \
+        -prune -o -type f \( "$@" \) -print0
 }
 
 lint_c_format() {
@@ -64,13 +65,17 @@ lint_shell() {
     sources -executable | xargs -0 grep -lIZE '^#!/bin/(ba)?sh$' | xargs -0 shellcheck --external-sources --check-sourced
 }
 
+lint_typescript() {
+    build_typescript && run_npm run lint
+}
+
 command_lint() {
     local check failed=()
     install_packages "${build_packages[@]}" "${lint_packages[@]}"
     install_ruff
     quietly compile build all # clang-tidy needs the generated headers
     cd "$root"
-    for check in layout c_format python_format python python_types shell c; do
+    for check in layout c_format python_format python python_types shell typescript c; do
         "lint_$check" || failed+=("$check")
     done
     ((${#failed[@]} == 0)) || die "lint failed: ${failed[*]}"
@@ -80,6 +85,8 @@ command_format() {
     install_packages clang-format
     cd "$root"
     sources -name '*.[ch]' | xargs -0 clang-format -i
+    install_node_modules
+    run_npm run format
     if find_ruff; then
         ruff check --quiet --select I --fix-only
         ruff format --quiet

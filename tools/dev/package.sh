@@ -15,6 +15,8 @@ command_package() {
     "$python" -m venv build-wheel/venv
     TRAPBOX_BUILD=$root/build quietly build-wheel/venv/bin/pip wheel --no-index \
         --find-links /usr/share/python-wheels --wheel-dir dist .
+    build_typescript
+    quietly packaging/npm-pack build dist
     rm -rf build-wheel python/*.egg-info
     ls -1 dist/*
 }

@@ -16,6 +16,8 @@ defences   Take out each of several defences, and see a test fail
 faults     Make each of the supervisor's calls fail in turn, under the sanitizers
 soak       Run a mixed load with random kills for ten minutes, and 100 sandboxes at once
 sdk        Run the Python package with 1 GB, 10,000 commands, ssh and Dask
+typescript Test the npm package and trapbox-mcp, also as installed from the tarball; needs npm's registry
+repeating  Run a Go program 20 times under --seed and --clock
 jobs       Run everyday jobs inside: pip, npm, compilers, apt, Chromium and more
 ptrace     Run the conformance and isolation tests with --trap ptrace, and trapbox in gVisor
 kernel     Run the conformance and isolation tests on Debian's own kernel, under qemu
@@ -129,6 +131,20 @@ suite_soak() {
 suite_sdk() {
     install_packages "${build_packages[@]}" "${test_packages[@]}" python3-distributed openssh-client openssh-server
     run_suite -s tests/sdk/slow.py tests/manual/test_examples.py "$@"
+}
+
+# Arguments are for `node --test`.
+suite_typescript() {
+    install_packages "${build_packages[@]}" python3-pandas python3-matplotlib git
+    quietly compile build trapbox
+    build_typescript
+    cd "$root/typescript"
+    TRAPBOX=$root/build/trapbox node --test --test-concurrency=2 --test-reporter=spec "$@" dist/test/*.test.js
+}
+
+suite_repeating() {
+    install_packages "${build_packages[@]}" python3-pytest golang-go:go
+    run_suite tests/cli/repeating_go.py "$@"
 }
 
 suite_ptrace() {

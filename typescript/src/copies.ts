@@ -1,0 +1,92 @@
+// Uploads and downloads. A server on this machine copies folders and large files itself; the rest passes through here.
+import { randomBytes } from "node:crypto";
+import { chmod, open, realpath, rename, rm, writeFile } from "node:fs/promises";
+import { dirname, join, resolve } from "node:path";
+
+import { decodeName, encodeName } from "./bytes.js";
+import { INPUT_CHUNK, type RequestOf } from "./call.js";
+import { FileError, TrapboxError } from "./errors.js";
+import type { Files } from "./files.js";
+import { limitField, parseSize, type Size } from "./quantities.js";
+import type { Session } from "./session.js";
+import { listOf } from "./settings.js";
+import type { Abortable } from "./waiting.js";
+
+export interface DownloadOptions extends Abortable {
+  /** For all files together. By default 4G. */
+  limit?: Size;
+  /** Local paths at and below which a folder may have files that the host would run unasked. */
+  allowRisky?: readonly string[];
+}
+
+const LARGE_BYTES = 4 << 20;
+const LEFT_TO_STREAMING = new Set(["EACCES", "EPERM", "ENOENT"]);
+
+/** @internal Between one path of the sandbox and a local one. */
+export class Copy {
+  constructor(
+    private readonly session: Session,
+    private readonly files: Files,
+    private readonly path: string,
+    private readonly signal: AbortSignal | undefined,
+  ) {}
+
+  async from(source: string): Promise<void> {
+    const { files, path, signal } = this;
+    const file = await open(encodeName(source));
+    try {
+      const status = await file.stat();
+      const mode = status.mode & 0o100 ? 0o755 : 0o644;
+      if (status.isDirectory()) {
+        await this.#byServer(`${resolve(source)}/`, {}); // the slash has a link to it followed
+      } else if (!(await this.#triedByServer(source, status.size, { mode }))) {
+        await files.write(path, file.createReadStream({ highWaterMark: INPUT_CHUNK }), { mode, signal });
+      }
+    } finally {
+      await file.close();
+    }
+  }
+
+  async to(destination: string, { limit = "4G", allowRisky = [] }: DownloadOptions): Promise<void> {
+    const { files, path, signal } = this;
+    const how = { toHost: true, maxBytes: limitField(parseSize(limit, "limit")) };
+    const { type, size } = await files.stat(path, { signal });
+    if (type === "folder") {
+      const allowed = listOf(allowRisky, "allowRisky").map((each) => encodeName(resolve(each)));
+      return this.#byServer(resolve(destination), { ...how, allowRisky: allowed });
+    }
+    const name = join(dirname(destination), `.trapbox-download-${randomBytes(6).toString("hex")}`);
+    const draft = encodeName(name);
+    const file = await open(draft, "wx");
+    try {
+      // The guest has no say in the mode.
+      if (await this.#triedByServer(name, size, how)) await chmod(draft, (await file.stat()).mode);
+      else await writeFile(file, files.stream(path, { limit, signal }));
+      await rename(draft, encodeName(destination));
+    } finally {
+      await Promise.all([file.close(), rm(draft, { force: true })]);
+    }
+  }
+
+  async #byServer(local: string, how: RequestOf<"copy">): Promise<void> {
+    const { session, path, signal } = this;
+    if (!session.settings.server.isLocal) {
+      throw new TrapboxError("a folder cannot be copied through a launcher: copy an archive of it");
+    }
+    const value = { ...how, path: encodeName(path), hostPath: encodeName(local) };
+    const { message } = await session.connection.ask({ case: "copy", value }, "copied", { path, signal });
+    if (message) process.emitWarning(message, "TrapboxWarning");
+  }
+
+  /** False for a file that is better streamed. That also gives the error, if it is not the server's own. */
+  async #triedByServer(local: string, size: number, how: RequestOf<"copy">): Promise<boolean> {
+    if (size < LARGE_BYTES || !this.session.settings.server.isLocal) return false;
+    try {
+      await this.#byServer(decodeName(await realpath(encodeName(local), "buffer")), how);
+      return true;
+    } catch (error) {
+      if (error instanceof FileError && LEFT_TO_STREAMING.has(error.code ?? "")) return false;
+      throw error;
+    }
+  }
+}
