@@ -1,6 +1,7 @@
 """For tests of the Python package that watch processes, or run it in a program of its own."""
 
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from support.box import Box
@@ -36,5 +37,8 @@ def state_files(box: Box) -> list[Path]:
 
 def process_tree(pid: int) -> list[int]:
     """A process and its descendants."""
-    children = "".join(path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children"))
+    children = ""
+    with suppress(FileNotFoundError, ProcessLookupError):  # it has ended meanwhile
+        for path in Path(f"/proc/{pid}/task").glob("*/children"):
+            children += path.read_text()
     return [pid, *(each for child in children.split() for each in process_tree(int(child)))]

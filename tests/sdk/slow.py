@@ -2,19 +2,23 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import time
 import tracemalloc
 from collections import Counter
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, as_completed
 
 import trapbox.dask
+from images.layers import file
+from images.layouts import Layout
 from network.guests import descriptor_count
-from sdk.helpers import CHECKOUT, PYTHON, is_running, sdk_environment, status_kilobytes
+from sdk.helpers import CHECKOUT, PYTHON, is_running, process_tree, sdk_environment, status_kilobytes
 from support.waiting import wait_until
 from trapbox import StartError
 
@@ -163,15 +167,21 @@ def snippet(number):
     return f"assert 'x' not in dir(); x = {number}; x * x", ("finished", str(number * number), None)
 
 
-def test_dask_runs_a_thousand_snippets_on_two_workers(box, monkeypatch):
+@contextmanager
+def dask_client(box, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(CHECKOUT / "python"))
-    codes, expected = zip(*map(snippet, range(1000)), strict=True)
     options = {
         "host": "127.0.0.1",
         "dashboard_address": "127.0.0.1:0",
         "local_directory": str(box.folder("dask")),
     }
     with LocalCluster(n_workers=2, threads_per_worker=2, **options) as cluster, Client(cluster) as client:
+        yield client
+
+
+def test_dask_runs_a_thousand_snippets_on_two_workers(box, monkeypatch):
+    codes, expected = zip(*map(snippet, range(1000)), strict=True)
+    with dask_client(box, monkeypatch) as client:
         with pytest.raises(StartError, match="did you mean"):
             trapbox.dask.install(client, memroy="64M")
         trapbox.dask.install(client, memory="64M", memory_budget="512M")
@@ -183,4 +193,31 @@ def test_dask_runs_a_thousand_snippets_on_two_workers(box, monkeypatch):
         )
         assert client.run(os.getpid) == workers
         assert len(set(workers.values())) == 2
+    wait_until(lambda: not list(box.state.glob("runs/*")))
+
+
+def test_dask_loses_no_task_of_an_image_when_a_worker_is_killed(box, monkeypatch):
+    def task(number):
+        with trapbox.dask.worker_pool().sandbox() as sandbox:
+            done = sandbox.commands.run(f"sleep 0.1; echo $(cat /task) $(({number} * 2)) | tee -a /seen; cat /seen")
+        return done.stdout, os.getpid()
+
+    monkeypatch.setenv("HTTPS_PROXY", "http://127.0.0.1:1")
+    image = Layout(box.folder("layouts") / "task").with_shell(file("task", "of the image"))
+    with dask_client(box, monkeypatch) as client:
+        trapbox.dask.install(client, image=image.ref, preload=None)
+        victim, survivor = client.run(os.getpid).values()
+        futures, workers = client.map(task, range(200)), Counter()
+        for _, (_, worker) in as_completed(futures, with_results=True):
+            workers[worker] += 1
+            if workers[victim] >= 10 and workers[survivor] >= 10:
+                break
+        doomed = process_tree(victim)
+        assert len(doomed) > 1
+        assert not all(future.done() for future in futures)
+        os.kill(victim, signal.SIGKILL)
+        results = client.gather(futures)
+        assert [printed for printed, _ in results] == [f"of the image {n * 2}\n" * 2 for n in range(200)]
+        print(Counter(worker for _, worker in results))
+        wait_until(lambda: not any(map(is_running, doomed)))
     wait_until(lambda: not list(box.state.glob("runs/*")))
