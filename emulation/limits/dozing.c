@@ -24,18 +24,18 @@ static void read_of_task(const struct task *task, const char *name, struct buffe
  */
 static bool waits_for_us(const struct task *task)
 {
-	if (task->parked || job_thread_of(task)->kept_stop)
-		return true;
 	AUTO_BUFFER struct buffer call = {0}, place = {0};
+	/* By where it sleeps, since a descriptor may stand for another file by now. */
+	read_of_task(task, "wchan", &place);
+	const char *where = buffer_text(&place);
+	if (task->parked || job_thread_of(task)->kept_stop)
+		return starts_with(where, "seccomp_") || starts_with(where, "ptrace_stop");
 	read_of_task(task, "syscall", &call);
 	char *next = (char *)buffer_text(&call);
 	const long number = *next >= '0' && *next <= '9' ? strtol(next, &next, 10) : -1;
 	uint64_t args[4] = {0};
 	for (size_t i = 0; number >= 0 && i < ARRAY_SIZE(args); i++)
 		args[i] = strtoull(next, &next, 16);
-	/* By where it sleeps, since the descriptor may stand for another file by now. */
-	read_of_task(task, "wchan", &place);
-	const char *where = buffer_text(&place);
 	if (number == SYS_futex) {
 		const int operation = (int)args[1] & ~FUTEX_CLOCK_REALTIME;
 		return (operation == FUTEX_WAIT_PRIVATE || operation == FUTEX_WAIT_BITSET_PRIVATE) &&

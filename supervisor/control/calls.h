@@ -28,6 +28,7 @@ struct control_server {
 	struct command_call *commands;
 	struct background *backgrounds;
 	struct folder_watch *folder_watches;
+	size_t watched_bytes; /* that those hold */
 	struct timer idle_timer;
 	uint64_t idle_timeout_ms, last_use_ms;
 	struct leftover_pipe *leftovers;

@@ -3,8 +3,8 @@
 #include "base/message.h"
 #include "emulation/limits/usage.h"
 #include "emulation/process/jobs.h"
-#include "supervisor/cells/cells.h"
 #include "emulation/process/pause.h"
+#include "supervisor/cells/cells.h"
 #include "supervisor/control/handlers.h"
 #include "supervisor/control/leftovers.h"
 #include "supervisor/update/ports.h"
@@ -18,8 +18,7 @@ struct control_server *control_open(struct sandbox *sandbox, struct view *view, 
 	server->state = state;
 	server->door_wait.fd = -1;
 	jobs_enable(sandbox);
-	if (view->policy)
-		control_set_idle_timeout(server, view->policy);
+	control_set_idle_timeout(server, view->policy);
 	return server;
 }
 
@@ -38,7 +37,9 @@ static int welcome(struct control_call *call, const struct strings *notices, boo
 	AUTO_PORT_LIST struct port_list ports = port_list_of(call->server->sandbox);
 	const Trapbox__Policy *policy = view->policy;
 	AUTO_FREE ProtobufCBinaryData *variables = bytes_of_strings(policy->env, policy->n_env);
-	AUTO_FREE char *socket = state && state->name ? xprintf("%s/sandboxes/%s/" CONTROL_SOCKET_NAME, state->directory.path, state->name) : NULL;
+	AUTO_FREE char *socket = state && state->name ? xprintf("%s/sandboxes/%s/" CONTROL_SOCKET_NAME,
+								state->directory.path, state->name)
+						      : NULL;
 	call->connection->is_greeted = true;
 	return call_finish(
 		call, RESPONSE(WELCOME, welcome,
@@ -52,7 +53,10 @@ static int welcome(struct control_call *call, const struct strings *notices, boo
 				       .max_output = limits_of(call->server->sandbox)->values[LIMIT_OUTPUT],
 				       .n_write_through = written.count, .write_through = write_through,
 				       .n_published = ports.count, .published = ports.items,
- .n_metadata = policy->n_metadata, .metadata = policy->metadata, .socket = bytes_of_text(socket), .n_variables = gives_variables ? policy->n_env : 0, .variables = variables)));
+				       .n_metadata = policy->n_metadata, .metadata = policy->metadata,
+				       .socket = bytes_of_text(socket),
+				       .n_variables = gives_variables ? policy->n_env : 0,
+				       .variables = variables)));
 }
 
 void control_welcome(struct connection *connection, uint64_t id, const struct strings *notices)
@@ -84,7 +88,8 @@ int handle_status(struct control_call *call, const Trapbox__Request *request UNU
 		Status, status, .pid = sandbox->owner ?: getpid(), .uptime_ms = sandbox_uptime_ms(sandbox),
 		.cpu_ms = cpu.user_ms + cpu.system_ms, .memory_bytes = memory.private + memory.shared,
 		.disk_bytes = vfs->quota ? quota_measure_disk(vfs) : quota_measure_stores(vfs),
-		.memory_limit = limits_of(sandbox)->values[LIMIT_MEMORY], .paused = sandbox_is_paused(sandbox));
+		.memory_limit = limits_of(sandbox)->values[LIMIT_MEMORY],
+		.paused = sandbox_is_paused(sandbox));
 	const struct job *job;
 	DL_FOREACH(jobs_of(sandbox)->all, job) {
 		status->commands += !job->first_has_ended;

@@ -7,6 +7,7 @@
 #include "emulation/core/memory.h"
 #include "emulation/process/jobs.h"
 #include "supervisor/control/calls.h"
+#include "supervisor/control/processes/background.h"
 #include "supervisor/nesting/child_parts.h"
 #include "vfs/fs/overlay/overlay.h"
 
@@ -98,7 +99,7 @@ static size_t strings_bytes(const struct strings *strings)
 
 size_t child_server_bytes(const struct child *child)
 {
-	size_t total = 0;
+	size_t total = child->server ? backgrounds_bytes(child->server) + child->server->watched_bytes : 0;
 	const struct connection *connection;
 	DL_FOREACH(child->server ? child->server->connections : NULL, connection) {
 		total += connection->incoming.capacity + connection->outgoing.capacity;

@@ -10,3 +10,5 @@ Trapbox__Policy *sandbox_stored_policy(const struct state_directory *directory, 
 bool policy_has_metadata(const Trapbox__Policy *policy, const struct strings *wanted);
 /* Removes a sandbox that has --rm and has ended, and gives whether it did. */
 bool sandbox_remove_if_spent(const struct state_directory *directory, const char *name);
+/* The same for a caller that holds its lock. */
+bool locked_sandbox_remove_if_spent(const struct state_directory *directory, const char *name, int fd);

@@ -6,6 +6,7 @@
 #include "base/broker.h"
 #include "base/clock.h"
 #include "base/message.h"
+#include "supervisor/state/labels.h"
 #include "supervisor/state/manifest.h"
 #include "supervisor/state/review.h"
 #include "supervisor/state/snapshots.h"
@@ -71,7 +72,10 @@ static int lock_or_make_sandbox(struct state *state)
 {
 	const struct state_directory *directory = &state->directory;
 	int fd = sandbox_folder_lock(directory, state->name);
-	if (fd != -ENOENT)
+	/* Its files must not come back with its name. */
+	if (fd >= 0 && locked_sandbox_remove_if_spent(directory, state->name, fd))
+		close(fd);
+	else if (fd != -ENOENT)
 		return fd;
 	if (mkdirat(directory->sandboxes_fd, state->name, 0700) && errno != EEXIST)
 		return or_errno(-1);

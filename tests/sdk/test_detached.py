@@ -157,9 +157,9 @@ def test_a_sandbox_is_not_idle_while_a_client_waits_for_it(detach):
     wait_until(lambda: not sandbox.alive)
 
 
-@pytest.mark.parametrize("with_door", [False, True])
-def test_what_a_killed_supervisor_leaves_is_removed(box, detach, with_door):
-    sandbox = detach()
+@pytest.mark.parametrize("remover", ["door", "listing", "namesake"])
+def test_what_a_killed_supervisor_leaves_is_removed(box, detach, remover):
+    sandbox, with_door = detach(), remover != "door"
     sandbox.files.write("note", "x")
     processes = process_tree(sandbox.status().pid)
     for pid in processes if with_door else ():
@@ -168,6 +168,11 @@ def test_what_a_killed_supervisor_leaves_is_removed(box, detach, with_door):
         os.kill(pid, signal.SIGKILL)
     wait_until(lambda: not any(map(is_running, processes)))
     assert bool(state_files(box)) == with_door
+    if remover == "namesake":
+        namesake = detach(keep=sandbox.id, rm=True)
+        assert not namesake.files.exists("note")
+        namesake.kill()
+        assert state_files(box) == []
     assert Sandbox.list() == []
     assert state_files(box) == []
 
@@ -217,6 +222,37 @@ def test_a_paused_sandbox_does_nothing_and_goes_on_unaware(box, detach, trap):
     sandbox.pause()
     sandbox.kill()
     assert state_files(box) == []
+
+
+WAITER = """
+import ctypes, os, select, signal, sys, threading
+old = open("file")
+if (stopped := os.fork()) == 0:
+    os.kill(os.getpid(), signal.SIGSTOP)
+    os._exit(0)
+os.waitpid(stopped, os.WUNTRACED)
+poller = select.epoll()
+poller.register(0, select.EPOLLIN)
+print(flush=True)
+ready = ctypes.CDLL(None).epoll_wait(poller.fileno(), ctypes.create_string_buffer(12), 1, 600_000)
+print(ready, old.read(), os.waitpid(stopped, os.WNOHANG | os.WCONTINUED))
+"""
+
+
+@pytest.mark.parametrize("trap", ["notify", "ptrace"])
+def test_a_paused_sandbox_can_be_applied_and_forked_and_its_waits_go_on(box, detach, trap):
+    sandbox = detach(workspace=True, trap=trap)
+    sandbox.files.write("file", "text")
+    waiter = sandbox.commands.run([PYTHON, "-c", WAITER], background=True, stdin=True, leaves_nothing=True)
+    wait_until(lambda: waiter.stdout)
+    sandbox.pause()
+    with sandbox.fork() as fork:
+        assert fork.commands.run("cat file").stdout == "text"
+    assert sandbox.apply() == 1
+    sandbox.update(memory="300M")
+    sandbox.resume()
+    waiter.send_stdin("\n")
+    assert (waiter.wait().stdout, (box.work / "file").read_text()) == ("\n1 text (0, 0)\n", "text")
 
 
 def test_forks_of_a_connected_sandbox_have_its_policy_but_for_what_they_change(box, detach):

@@ -9,13 +9,15 @@
 #include "vfs/core/watch.h"
 
 #define FOLDERS_A_TURN 32
+/* For all of a sandbox's watches. A guest can make any number of folders. */
+#define MAX_WATCHED_BYTES (64 << 20)
 
 struct watched_folder {
 	struct watcher watcher;
 	struct folder_watch *watch;
-	char *path;       /* from the top; "" for that */
-	bool is_new;      /* so what is found in it has to be told */
-	bool is_in_line;  /* for its watcher */
+	char *path;      /* from the top; "" for that */
+	bool is_new;     /* so what is found in it has to be told */
+	bool is_in_line; /* for its watcher */
 	struct watched_folder *parent, *children;
 	struct watched_folder *prev, *next; /* in line, or among those that have gone */
 	UT_hash_handle hh;
@@ -25,7 +27,8 @@ struct folder_watch {
 	struct control_call *call;
 	char *path;
 	bool is_recursive, is_in_place;
-	bool has_lost_events, needs_new_tree, top_has_gone;
+	bool has_lost_events, needs_new_tree;
+	int failure; /* with which it is about to end */
 	struct watched_folder *top, *line, *gone;
 	struct io_op turn;
 	struct folder_watch *prev, *next;
@@ -45,7 +48,10 @@ static void tell(struct folder_watch *watch, const char *kind, const char *path,
 	if (watch->has_lost_events)
 		call_await_room(watch->call);
 	else
-		call_send(watch->call, RESPONSE(FILE_EVENT, file_event, MESSAGE(FileEvent, file_event, .kind = (char *)kind, .path = bytes_of_text(path), .is_folder = is_folder)));
+		call_send(watch->call,
+			  RESPONSE(FILE_EVENT, file_event,
+				   MESSAGE(FileEvent, file_event, .kind = (char *)kind,
+					   .path = bytes_of_text(path), .is_folder = is_folder)));
 }
 
 static void on_room(struct control_call *call)
@@ -73,12 +79,18 @@ static void drop(struct watched_folder *folder)
 	DL_APPEND(watch->gone, folder);
 }
 
+static size_t bytes_for(const char *path)
+{
+	return sizeof(struct watched_folder) + strlen(path);
+}
+
 static void free_gone(struct folder_watch *watch)
 {
 	while (watch->gone) {
 		AUTO_FREE struct watched_folder *folder = watch->gone;
 		DL_DELETE(watch->gone, folder);
 		watch_remove(&folder->watcher);
+		watch->call->server->watched_bytes -= bytes_for(folder->path);
 		free(folder->path);
 	}
 }
@@ -93,16 +105,24 @@ static void drop_child(struct watched_folder *folder, const char *path)
 
 static void deliver(struct watcher *watcher, uint32_t mask, uint32_t cookie, const char *name);
 
-static struct watched_folder *add(struct folder_watch *watch, struct watched_folder *parent, const char *path, bool is_new)
+static struct watched_folder *add(struct folder_watch *watch, struct watched_folder *parent, const char *path,
+				  bool is_new)
 {
+	size_t *held = &watch->call->server->watched_bytes;
+	ask_for_turn(watch);
+	if (parent && *held > MAX_WATCHED_BYTES) {
+		watch->failure = -ENOSPC;
+		return NULL;
+	}
+	*held += bytes_for(path);
 	struct watched_folder *folder = NEW(struct watched_folder);
-	*folder = (struct watched_folder){{.deliver = deliver, .owner = folder}, watch, xstrdup(path), is_new, true, .parent = parent};
+	*folder = (struct watched_folder){
+		{.deliver = deliver, .owner = folder}, watch, xstrdup(path), is_new, true, .parent = parent};
 	if (parent) {
 		drop_child(parent, path);
 		HASH_ADD_KEYPTR(hh, parent->children, folder->path, strlen(path), folder);
 	}
 	DL_APPEND(watch->line, folder);
-	ask_for_turn(watch);
 	return folder;
 }
 
@@ -122,7 +142,8 @@ static void deliver(struct watcher *watcher, uint32_t mask, uint32_t cookie UNUS
 	if (!watch)
 		return;
 	watch->needs_new_tree |= (mask & IN_Q_OVERFLOW) != 0;
-	watch->top_has_gone |= folder == watch->top && (mask & (IN_DELETE_SELF | IN_MOVE_SELF));
+	if (folder == watch->top && (mask & (IN_DELETE_SELF | IN_MOVE_SELF)))
+		watch->failure = -ENOENT;
 	if (*name && kind_of(mask)) {
 		AUTO_FREE char *path = path_in(folder, name);
 		tell(watch, kind_of(mask), path, mask & IN_ISDIR);
@@ -131,7 +152,7 @@ static void deliver(struct watcher *watcher, uint32_t mask, uint32_t cookie UNUS
 		else if (watch->is_recursive && (mask & IN_ISDIR) && (mask & (IN_CREATE | IN_MOVED_TO)))
 			add(watch, folder, path, true);
 	}
-	if (watch->needs_new_tree || watch->top_has_gone || watch->gone)
+	if (watch->needs_new_tree || watch->failure || watch->gone)
 		ask_for_turn(watch);
 }
 
@@ -139,9 +160,10 @@ static int add_contents(struct watched_folder *folder, struct vfs_node *node)
 {
 	AUTO_STRINGS struct strings names = {0};
 	const int err = vfs_list_names(node, &names);
-	for (size_t i = 0; !err && folder->watch && i < names.count; i++) {
+	for (size_t i = 0; !err && i < names.count; i++) {
 		struct vfs_node *child;
-		if (vfs_lookup(node, names.items[i], &child))
+		/* An event may have dropped the folder meanwhile. */
+		if (vfs_lookup(node, names.items[i], &child) || !folder->watch)
 			continue;
 		AUTO_FREE char *path = path_in(folder, names.items[i]);
 		if (folder->is_new)
@@ -159,7 +181,9 @@ static int start_watching(struct watched_folder *folder)
 	AUTO_FREE char *whole = *folder->path ? path_join(watch->path, folder->path) : xstrdup(watch->path);
 	struct guest_path path;
 	struct vfs_node *node;
-	int err = strlen(whole) >= PATH_MAX ? -ENAMETOOLONG : guest_path_begin(&path, watch->call->server, bytes_of_text(whole));
+	int err = strlen(whole) >= PATH_MAX
+			  ? -ENAMETOOLONG
+			  : guest_path_begin(&path, watch->call->server, bytes_of_text(whole));
 	err = err ?: vfs_walk(&path.walk, path.text, folder == watch->top, &node);
 	err = err ?: vfs_is_dir(node) ? vfs_permission(node, &path.user, R_OK | X_OK) : -ENOTDIR;
 	err = err ?: watch_add(node, &folder->watcher);
@@ -174,7 +198,8 @@ static int serve_line(struct folder_watch *watch)
 		DL_DELETE(watch->line, folder);
 		folder->is_in_line = false;
 		const int err = start_watching(folder);
-		if (err && (folder == watch->top || (err != -ENOENT && err != -ENOTDIR && err != -EACCES && err != -ESTALE)))
+		if (err && (folder == watch->top ||
+			    (err != -ENOENT && err != -ENOTDIR && err != -EACCES && err != -ESTALE)))
 			return err;
 	}
 	return 0;
@@ -195,7 +220,7 @@ static void take_turn(struct io_op *op, int result UNUSED)
 		watch->needs_new_tree = false;
 	}
 	free_gone(watch);
-	const int err = watch->top_has_gone ? -ENOENT : serve_line(watch);
+	const int err = watch->failure ?: serve_line(watch) ?: watch->failure;
 	if (err) {
 		guest_path_fail(watch->call, watch->path, err);
 	} else if (watch->line) {
@@ -226,7 +251,8 @@ int handle_watch_folder(struct control_call *call, const Trapbox__Request *reque
 	if (err)
 		return err;
 	struct folder_watch *watch = call->data = NEW(struct folder_watch);
-	*watch = (struct folder_watch){call, xstrdup(path.text), request->watch_folder->recursive, .turn.done = take_turn};
+	*watch = (struct folder_watch){call, xstrdup(path.text), request->watch_folder->recursive,
+				       .turn.done = take_turn};
 	call->kind = &kind;
 	DL_APPEND(call->server->folder_watches, watch);
 	watch->top = add(watch, NULL, "", false);

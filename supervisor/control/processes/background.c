@@ -64,7 +64,8 @@ static void pass_input(struct follower *follower)
 	if (!data.len && !background->input_has_ended)
 		return;
 	background->input_room -= data.len;
-	tell(background, REQUEST(INPUT, input, MESSAGE(Input, input, .data = data, .end = background->input_has_ended)));
+	tell(background,
+	     REQUEST(INPUT, input, MESSAGE(Input, input, .data = data, .end = background->input_has_ended)));
 	call_use_input(call, data.len);
 }
 
@@ -75,11 +76,17 @@ static void pass_output(struct follower *follower)
 	struct control_call *call = follower->call;
 	if (background->number && !follower->has_been_told_of_start) {
 		follower->has_been_told_of_start = true;
-		call_send(call, RESPONSE(STARTED, started, MESSAGE(Started, started, .pid = background->pid, .command = background->number, .dropped_bytes = follower->position, .takes_input = background->takes_input && !background->input_has_ended && !background->end)));
+		call_send(call,
+			  RESPONSE(STARTED, started,
+				   MESSAGE(Started, started, .pid = background->pid,
+					   .command = background->number, .dropped_bytes = follower->position,
+					   .takes_input = background->takes_input &&
+							  !background->input_has_ended && !background->end)));
 	}
 	const uint64_t end = backlog_end(&background->backlog);
 	while (follower->has_been_told_of_start && follower->position < end && call_room(call)) {
-		const Trapbox__Output piece = backlog_read(&background->backlog, follower->position, call_room(call));
+		const Trapbox__Output piece =
+			backlog_read(&background->backlog, follower->position, call_room(call));
 		call_send_output(call, piece.stream, piece.data.data, piece.data.len);
 		follower->position += piece.data.len;
 	}
@@ -164,7 +171,8 @@ static void on_request(struct control_call *call, const Trapbox__Request *reques
 {
 	if (request->body_case == TRAPBOX__REQUEST__BODY_LEAVE)
 		call_done(call);
-	else if (request->body_case == TRAPBOX__REQUEST__BODY_SIGNAL || request->body_case == TRAPBOX__REQUEST__BODY_RESIZE)
+	else if (request->body_case == TRAPBOX__REQUEST__BODY_SIGNAL ||
+		 request->body_case == TRAPBOX__REQUEST__BODY_RESIZE)
 		tell(((struct follower *)call->data)->background, request);
 }
 
@@ -236,7 +244,8 @@ int handle_attach(struct control_call *call, const Trapbox__Request *request)
 {
 	struct background *background = background_numbered(call->server, request->attach->command);
 	if (!background) {
-		report_error("command %lu is not one that runs in the background, or that has lately", request->attach->command);
+		report_error("command %lu is not one that runs in the background, or that has lately",
+			     request->attach->command);
 		return -ESRCH;
 	}
 	follow(call, background, request->attach->window);
@@ -252,7 +261,21 @@ void backgrounds_end(struct control_server *server)
 		serve_followers(background);
 		/* These lack room for the rest of the output, so no Exit would be the whole truth. */
 		while (background->followers)
-			call_fail(background->followers->call, ERROR_KIND(ENDED), -ESHUTDOWN, "the sandbox has ended");
+			call_fail(background->followers->call, ERROR_KIND(ENDED), -ESHUTDOWN,
+				  "the sandbox has ended");
 		background_free(background);
 	}
+}
+
+size_t backgrounds_bytes(const struct control_server *server)
+{
+	size_t total = 0;
+	const struct background *background;
+	DL_FOREACH(server->backgrounds, background) {
+		const struct connection *link = &background->link;
+		total += sizeof(*background) + background->backlog.bytes.capacity +
+			 background->backlog.streams.capacity + link->outgoing.capacity +
+			 (link->calls ? link->calls->input.capacity : 0);
+	}
+	return total;
 }

@@ -23,5 +23,7 @@ struct background {
 	struct background *prev, *next; /* those that have ended are in the order in which they did */
 };
 
+/* The memory that all of them hold. */
+size_t backgrounds_bytes(const struct control_server *server);
 /* May be NULL. */
 struct background *background_numbered(const struct control_server *server, uint64_t number);
