@@ -22,7 +22,7 @@ SCRIPTS = [
 ]
 
 
-def new_call(pick):
+def new_call(pick, host_path, commands):
     path, tag, window = pick(PATHS), {"tag": pick("abc")}, pick([1, 4096])
     command = {
         "arguments": [b"sh", b"-c", pick(SCRIPTS)],
@@ -30,10 +30,20 @@ def new_call(pick):
         "window": window,
         "timeout_ms": pick([1, 20, 5000]),
         "terminal": pick([None, None, {}]),
+        "background": pick([False, True]),
+        "cpu_time_ms": pick([0, 0, 3]),
+        "memory_bytes": pick([0, 0, 1 << 19]),
+        "user": pick(["", "", "7"]),
+        "leaves_nothing": pick([False, True]),
     }
     return pick(
         [
             *[{"exec": command}] * 4,
+            {"attach": {"command": (number := max(commands - pick(range(5)), 0)), "window": window}},
+            {"kill": {"command": pick([0, number])}},
+            {pick(["pause", "resume", "resume", "resume", "list_commands"]): {}},
+            {"watch_folder": {"path": pick([b".", path]), "recursive": True}},
+            {"copy": {"path": pick(PATHS[:-2]), "host_path": host_path, "to_host": pick([False, True])}},
             {"read_file": {"path": path, "window": window}},
             {"write_file": {"path": path, "parents": True, "append": pick([True, False])}},
             {"list": {"path": path}},
@@ -55,26 +65,42 @@ def follow_up(pick):
             {"resize": {"rows": 1}},
             {"progress": {}},
             {"cancel": {}},
+            {"leave": {}},
         ]
     )
+
+
+def has_no_other_process(owner):
+    """Beside background commands, and what those that have ended have left. It kills these."""
+    for each in list(owner.responses(owner.begin(list_commands={}))):
+        if each.command.background:
+            owner.call(kill={"command": each.command.command})
+    owner.call(kill={})
+    status = owner.call(status={})
+    return status.processes == status.commands == 0
 
 
 @pytest.mark.parametrize("policy", [{}, {"trap": "ptrace"}, {"io": "proxied"}], ids=str)
 def test_the_sandbox_outlives_its_clients_and_keeps_nothing_of_them(box, policy):
     pick = random.Random(ROUNDS).choice
-    owner = open_server(box, timeout=600).hello({"keep": "s", "pids": 32, "disk": "64M", **policy})
+    owner = open_server(box, timeout=600).hello({"keep": "s", "pids": 32, "disk": "64M", "max-output": "8M", **policy})
     clients = [connect(box, "s") for _ in range(3)]
+    copies = box.folder("copies")
     for _ in range(ROUNDS):
+        owner.call(resume={})
+        commands = max((each.command.command for each in owner.responses(owner.begin(list_commands={}))))
         for _ in range(10):
             client = pick(clients)
-            client.begin(**new_call(pick))
+            client.begin(**new_call(pick, bytes(copies / pick("ab")), commands + 2))
             client.send(max(client.last_id - pick(range(4)), 1), **follow_up(pick))
         client.call(status={})
         clients.pop(pick(range(3))).close()
         clients.append(connect(box, "s"))
     for client in clients:
+        client.call(status={})
         client.close()
-    wait_until(lambda: owner.call(status={}).processes == 0)
+    owner.call(resume={})
+    wait_until(lambda: has_no_other_process(owner))
     assert owner.output("echo alive") == "alive\n"
     descriptors = Path(f"/proc/{owner.process.pid}/fd")
     wait_until(lambda: not any("ptmx" in os.path.realpath(each) for each in descriptors.iterdir()))

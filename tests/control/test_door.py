@@ -139,6 +139,19 @@ def test_a_peer_with_a_filter_of_its_own_cannot_have_the_door_apply(box, start):
     assert sorted(files_in(box.work)) == ["first", "second"]
 
 
+def test_nor_can_it_have_the_door_copy(box, start):
+    if os.geteuid():
+        pytest.skip("needs root")
+    start(box, "s").write("/tmp/f", b"x")
+    copy = {"path": b"/tmp/f", "host_path": bytes(box.work / "copy"), "to_host": True}
+    program = APPLY_BY_SOCKET.replace("apply={}).count", f"copy={copy}).message")
+    ask, env = (sys.executable, "-Bc", program, socket_of(box, "s")), {"PYTHONPATH": str(CHECKOUT / "tests")}
+    assert output_of(box.native(sys.executable, AS_CONTAINER, "--root", *ask, env=env)) == f"{-errno.EPERM}\n"
+    assert list(files_in(box.work)) == []
+    output_of(box.native(*ask, env=env))
+    assert list(files_in(box.work)) == ["copy"]
+
+
 def changed(box):
     plant(box, box.work, BEFORE)
     client = serve(box, keep="k")
