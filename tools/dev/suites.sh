@@ -15,7 +15,7 @@ isolation  Run the containment tests in every combination of settings
 defences   Take out each of several defences, and see a test fail
 faults     Make each of the supervisor's calls fail in turn, under the sanitizers
 soak       Run a mixed load with random kills for ten minutes, and 100 sandboxes at once
-sdk        Run the Python package with 1 GB, 10,000 commands, ssh and Dask
+sdk        Run the Python package with 1 GB, 10,000 commands, 1,000 idle sandboxes, ssh and Dask
 typescript Test the npm package and trapbox-mcp, also as installed from the tarball; needs npm's registry
 repeating  Run a Go program 20 times under --seed and --clock
 jobs       Run everyday jobs inside: pip, npm, compilers, apt, Chromium and more
@@ -130,7 +130,7 @@ suite_soak() {
 
 suite_sdk() {
     install_packages "${build_packages[@]}" "${test_packages[@]}" python3-distributed openssh-client openssh-server
-    run_suite -s tests/sdk/slow.py tests/manual/test_examples.py "$@"
+    run_suite -s tests/sdk/{slow,crowd}.py tests/manual/test_examples.py "$@"
 }
 
 # Arguments are for `node --test`.

@@ -1,13 +1,33 @@
 // One connection of the control protocol: which call each response is for. See docs/reference/protocol.md.
-import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
+import { create, type DescField, fromBinary, toBinary } from "@bufbuild/protobuf";
+import { BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
 
 import { type Body, type BodyOf, Call, type CallOptions, type RequestBody } from "./call.js";
 import { asError, SandboxEnded } from "./errors.js";
-import { Error_Kind, RequestSchema, type Response, ResponseSchema } from "./generated/control_pb.js";
+import {
+  Error_Kind,
+  InputSchema,
+  RequestSchema,
+  type Response,
+  ResponseSchema,
+} from "./generated/control_pb.js";
 import { FrameReader, type Transport, writeFrame } from "./transport.js";
 import { Line } from "./waiting.js";
 
 const MAX_CALLS = 256;
+
+/** toBinary would copy the data of an Input three times, so of that only the start is encoded. */
+function encode(id: bigint, body: RequestBody): Uint8Array[] {
+  if (body.case !== "input" || !body.value.data || body.value.end) {
+    return [toBinary(RequestSchema, create(RequestSchema, { id, body }))];
+  }
+  const { data } = body.value;
+  const startOf = ({ number }: DescField, size: number) =>
+    new BinaryWriter().tag(number, WireType.LengthDelimited).uint32(size).finish();
+  const inner = startOf(InputSchema.field.data, data.length);
+  const outer = startOf(RequestSchema.field.input, inner.length + data.length);
+  return [toBinary(RequestSchema, create(RequestSchema, { id })), outer, inner, data];
+}
 
 export class Connection {
   /** The bytes of input that each call may have outstanding. The Welcome says. */
@@ -108,7 +128,7 @@ export class Connection {
 
   #send(id: bigint, body: RequestBody): void {
     if (this.#ending) return;
-    writeFrame(this.#transport.requests, toBinary(RequestSchema, create(RequestSchema, { id, body })));
+    writeFrame(this.#transport.requests, encode(id, body));
   }
 
   #receive({ id, last, body }: Response): void {

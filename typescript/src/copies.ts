@@ -1,7 +1,7 @@
 // Uploads and downloads. A server on this machine copies folders and large files itself; the rest passes through here.
 import { randomBytes } from "node:crypto";
-import { chmod, open, realpath, rename, rm, writeFile } from "node:fs/promises";
-import { dirname, join, resolve } from "node:path";
+import { lstat, open, realpath, rename, rm, writeFile } from "node:fs/promises";
+import { basename, dirname, join, resolve } from "node:path";
 
 import { decodeName, encodeName } from "./bytes.js";
 import { INPUT_CHUNK, type RequestOf } from "./call.js";
@@ -10,6 +10,7 @@ import type { Files } from "./files.js";
 import { limitField, parseSize, type Size } from "./quantities.js";
 import type { Session } from "./session.js";
 import { listOf } from "./settings.js";
+import { ignore } from "./transport.js";
 import type { Abortable } from "./waiting.js";
 
 export interface DownloadOptions extends Abortable {
@@ -21,6 +22,10 @@ export interface DownloadOptions extends Abortable {
 
 const LARGE_BYTES = 4 << 20;
 const LEFT_TO_STREAMING = new Set(["EACCES", "EPERM", "ENOENT"]);
+
+async function realPath(local: string): Promise<string> {
+  return decodeName(await realpath(encodeName(local), "buffer"));
+}
 
 /** @internal Between one path of the sandbox and a local one. */
 export class Copy {
@@ -39,7 +44,9 @@ export class Copy {
       const mode = status.mode & 0o100 ? 0o755 : 0o644;
       if (status.isDirectory()) {
         await this.#byServer(`${resolve(source)}/`, {}); // the slash has a link to it followed
-      } else if (!(await this.#triedByServer(source, status.size, { mode }))) {
+      } else if (!(
+        this.#isForServer(status.size) && (await this.#triedByServer(await realPath(source), { mode }))
+      )) {
         await files.write(path, file.createReadStream({ highWaterMark: INPUT_CHUNK }), { mode, signal });
       }
     } finally {
@@ -55,16 +62,19 @@ export class Copy {
       const allowed = listOf(allowRisky, "allowRisky").map((each) => encodeName(resolve(each)));
       return this.#byServer(resolve(destination), { ...how, allowRisky: allowed });
     }
-    const name = join(dirname(destination), `.trapbox-download-${randomBytes(6).toString("hex")}`);
-    const draft = encodeName(name);
-    const file = await open(draft, "wx");
+    // A link there is replaced, and not followed. With a mode, the guest has no say in that.
+    const isLink = await lstat(encodeName(destination)).then((found) => found.isSymbolicLink(), ignore);
+    const place = join(await realPath(dirname(destination)), basename(destination));
+    if (!isLink && this.#isForServer(size) && (await this.#triedByServer(place, { ...how, mode: 0o666 })))
+      return;
+    const draft = encodeName(
+      join(dirname(destination), `.trapbox-download-${randomBytes(6).toString("hex")}`),
+    );
     try {
-      // The guest has no say in the mode.
-      if (await this.#triedByServer(name, size, how)) await chmod(draft, (await file.stat()).mode);
-      else await writeFile(file, files.stream(path, { limit, signal }));
+      await writeFile(draft, files.stream(path, { limit, signal }), { flag: "wx" });
       await rename(draft, encodeName(destination));
     } finally {
-      await Promise.all([file.close(), rm(draft, { force: true })]);
+      await rm(draft, { force: true });
     }
   }
 
@@ -78,11 +88,14 @@ export class Copy {
     if (message) process.emitWarning(message, "TrapboxWarning");
   }
 
-  /** False for a file that is better streamed. That also gives the error, if it is not the server's own. */
-  async #triedByServer(local: string, size: number, how: RequestOf<"copy">): Promise<boolean> {
-    if (size < LARGE_BYTES || !this.session.settings.server.isLocal) return false;
+  #isForServer(size: number): boolean {
+    return size >= LARGE_BYTES && this.session.settings.server.isLocal;
+  }
+
+  /** After false, streaming the file gives the error, if it is not the server's own. */
+  async #triedByServer(local: string, how: RequestOf<"copy">): Promise<boolean> {
     try {
-      await this.#byServer(decodeName(await realpath(encodeName(local), "buffer")), how);
+      await this.#byServer(local, how);
       return true;
     } catch (error) {
       if (error instanceof FileError && LEFT_TO_STREAMING.has(error.code ?? "")) return false;

@@ -106,16 +106,13 @@ export function connectSocket(path: string): Transport | undefined {
   };
 }
 
-export function writeFrame(stream: Socket, message: Uint8Array): void {
-  if (message.length > MAX_FRAME) {
-    throw new RangeError(`the request has ${message.length} bytes, and at most ${MAX_FRAME} fit`);
-  }
+/** The parts are copied, so their owners may reuse them at once. */
+export function writeFrame(stream: Socket, parts: Uint8Array[]): void {
+  const size = parts.reduce((sum, part) => sum + part.length, 0);
+  if (size > MAX_FRAME) throw new RangeError(`the request has ${size} bytes, and at most ${MAX_FRAME} fit`);
   const length = Buffer.allocUnsafe(LENGTH_BYTES);
-  length.writeUInt32BE(message.length);
-  stream.cork();
-  stream.write(length);
-  stream.write(message);
-  stream.uncork();
+  length.writeUInt32BE(size);
+  stream.write(Buffer.concat([length, ...parts]));
 }
 
 /** Cuts a stream into frames. A frame is copied only if it came in several chunks. */

@@ -70,6 +70,15 @@ isolated("streams of several windows go in and come out whole", async () => {
   assert.equal((await box.runCode(`len("${"é".repeat(MIB)}")`)).text, String(MIB));
 });
 
+isolated("a source may reuse its buffer", async () => {
+  const box = await start();
+  const chunk = Buffer.alloc(MIB);
+  function* chunks(): Generator<Buffer> {
+    for (const letter of "abcd") yield chunk.fill(letter);
+  }
+  assert.equal((await box.commands.run("tr -s a-d", { stdin: chunks() })).stdout, "abcd");
+});
+
 isolated("a source that fails is not taken for the whole input", async () => {
   const box = await start();
   await box.files.write("note", "old");
@@ -182,6 +191,9 @@ isolated("a large file is copied through links, and the guest has no say in its 
   assert.ok((await box.commands.run("chmod 4777 in/data && ln -s in/data link")).ok);
   await assert.rejects(box.files.download("link", "copy", { limit: MIB }), { name: "TooLarge" });
   await box.files.download("link", "copy");
+  await box.commands.run("truncate -s 6M in/data");
+  await box.files.download("link", "link");
+  assert.deepEqual([statSync("link").size, statSync("data").size], [6 * MIB, 5 * MIB]);
   assert.ok(readFileSync("copy").equals(data));
   assert.deepEqual(
     [readdirSync("."), statSync("copy").mode],
