@@ -48,11 +48,12 @@ class Connection:
     def ended(self) -> SandboxEnded:
         return SandboxEnded(*self._ending or ("the sandbox has ended",))
 
-    async def open(self, path: bytes | None = None, **body: Any) -> Call:
+    async def open(self, path: bytes | None = None, *, hears_start: bool = True, **body: Any) -> Call:
         """Begin a call. PATH is what its errors are about; an empty one leaves that to the server's words."""
         self.check_owner()
         await self._slots.take()
         call = Call(self, next(self._ids), path)
+        call.hears_start = hears_start
         try:
             with self._lock:
                 if self._ending:
@@ -133,6 +134,7 @@ class Call:
         self.id = call_id
         self.ended = False
         self.farewell = "cancel"  # the request with which it is given up
+        self.hears_start = True  # else nobody is woken for it
         self._path = path
         self._responses: Mailbox[Message] = Mailbox()
         self._lock = threading.Lock()
@@ -171,7 +173,7 @@ class Call:
             self._credits.put(0)
         if response.credit and not response.last:
             self._credits.put(response.credit.bytes)
-        elif self._dropping:
+        elif self._dropping or (response.started and not self.hears_start and not response.last):
             if response.output:
                 self.tell(credit={"bytes": len(response.output.data)})
         elif response.file_event and not response.last:

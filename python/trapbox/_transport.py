@@ -21,6 +21,7 @@ from ._threads import run_on_thread
 MAX_FRAME = 1 << 20
 LENGTH_BYTES = 4
 PIPE_BYTES = 256 << 10
+READ_BYTES = 64 << 10
 KEPT_STDERR_BYTES = 4096
 EXIT_SECONDS = 30.0
 F_SETPIPE_SZ = 1031
@@ -156,7 +157,8 @@ class Transport:
             return self._process.wait()
 
     def _move_bytes(self) -> None:
-        readers = {self._responses: self._take_responses, self._errors: self._take_errors, self._woken: len}
+        readers: dict[int, Callable[[memoryview], object]] = {self._responses: self._take_responses, self._errors: self._take_errors, self._woken: len}
+        room = memoryview(bytearray(READ_BYTES))  # `os.read` would map and unmap that much each time
         while self._responses in readers:
             milliseconds = None
             if self._kill_at is not None:
@@ -174,8 +176,8 @@ class Transport:
             for descriptor, _ in poller.poll(milliseconds):
                 if descriptor == self._requests:
                     self._send_backlog()
-                elif data := os.read(descriptor, PIPE_BYTES):
-                    readers[descriptor](data)
+                elif size := os.readv(descriptor, [room]):
+                    readers[descriptor](room[:size])
                 else:
                     del readers[descriptor]
 
@@ -191,10 +193,10 @@ class Transport:
             except BrokenPipeError:
                 self.close()
 
-    def _take_errors(self, data: bytes) -> None:
+    def _take_errors(self, data: memoryview) -> None:
         self._last_words = (self._last_words + data)[-KEPT_STDERR_BYTES:]
 
-    def _take_responses(self, data: bytes) -> None:
+    def _take_responses(self, data: memoryview) -> None:
         self._incoming += data
         while len(self._incoming) >= LENGTH_BYTES:
             end = LENGTH_BYTES + int.from_bytes(self._incoming[:LENGTH_BYTES], "big")

@@ -139,8 +139,10 @@ def encode(message: str, values: Mapping[str, Any]) -> bytearray:
     """None leaves a field out."""
     data = bytearray()
     for name, value in values.items():
+        if value is None:
+            continue
         field = FIELDS[message][name]
-        for item in () if value is None else value if field.repeated else (value,):
+        for item in value if field.repeated else (value,):
             _put_varint(data, field.key)
             if field.type in _NUMBERS:
                 _put_varint(data, item % _UINT64)
@@ -190,6 +192,8 @@ def _put_varint(data: bytearray, number: int) -> None:
 
 
 def _get_varint(data: memoryview, position: int) -> tuple[int, int]:
+    if position < len(data) and data[position] < 0x80:
+        return data[position], position + 1
     number = 0
     for index, byte in enumerate(data[position : position + 10]):
         number |= (byte & 0x7F) << 7 * index

@@ -323,7 +323,7 @@ class AsyncCommands:
         }
         if not request["arguments"]:
             raise ValueError("the command is empty")
-        call = await self._session.connection.open(exec=request)
+        call = await self._session.connection.open(exec=request, hears_start=background)
         process = AsyncProcess(self._session, call, seconds, [Capture(on_stdout), Capture(on_stderr)])
         try:
             await process._begin(stdin)
