@@ -152,6 +152,14 @@ isolated("a joined sandbox keeps the server's timeout and quiet, and hears of a 
   assert.match((await call("list_files")).text, /has ended.*only the user can start another/);
 });
 
+isolated("a request that comes just before the end of stdin is answered", () => {
+  const params = { name: "write_file", arguments: { path: "note", content: "last" } };
+  const input = `not JSON\n${JSON.stringify({ jsonrpc: "2.0", id: 1, method: "tools/call", params })}\n`;
+  const done = spawnSync(process.execPath, [SERVER], { input, encoding: "utf8" });
+  assert.match(done.stdout, /Wrote 4 bytes/);
+  assert.equal(done.status, 0);
+});
+
 isolated("bad options end the server at once, with the cause", () => {
   const cases: [string[], RegExp][] = [
     [["--no-such-option"], /--no-such-option/],

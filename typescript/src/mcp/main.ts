@@ -49,6 +49,7 @@ async function serve(options: Options): Promise<void> {
   addChangeTools(tools);
   server.server.onerror = (error) => say(error.message);
   await Promise.all([clientGone(server), server.connect(new StdioServerTransport())]);
+  await tools.finishCalls();
   await server.close();
   await box.close();
   process.stdin.destroy();

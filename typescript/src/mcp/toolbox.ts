@@ -1,4 +1,6 @@
 // What the tools share: the sandbox, the bounds on a result, and how a failure is told.
+import { setImmediate, setTimeout } from "node:timers/promises";
+
 import type { McpServer, ToolCallback } from "@modelcontextprotocol/sdk/server/mcp.js";
 import type { CallToolResult } from "@modelcontextprotocol/sdk/types.js";
 import { z } from "zod";
@@ -16,6 +18,7 @@ interface Tool<Shape extends z.ZodRawShape> {
   run(input: z.infer<z.ZodObject<Shape>>, reply: Reply, signal: AbortSignal): Promise<CallToolResult>;
 }
 
+const GRACE_MS = 1500;
 const MAX_DENIALS = 8;
 const DENIED = "denied by the sandbox's policy, which only the user can change";
 
@@ -25,6 +28,7 @@ function describe({ event, target, why, allowWith }: Denial): string {
 
 export class Toolbox {
   readonly bounds: Bounds;
+  readonly #open = new Set<Promise<unknown>>();
 
   constructor(
     private readonly server: McpServer,
@@ -37,20 +41,31 @@ export class Toolbox {
   add<Shape extends z.ZodRawShape>(name: string, tool: Tool<Shape>): void {
     const inputSchema = z.strictObject(tool.input);
     const annotations = { readOnlyHint: tool.isReadOnly ?? false };
-    const run: ToolCallback<z.ZodObject> = async (input, { signal }) => {
+    const answer = async (input: z.infer<z.ZodObject<Shape>>, signal: AbortSignal) => {
       const reply = new Reply(this.bounds);
       try {
-        return await tool.run(input as z.infer<z.ZodObject<Shape>>, reply, signal);
+        return await tool.run(input, reply, signal);
       } catch (error) {
         const advice = error instanceof SandboxEnded ? "; only the user can start another" : "";
         return reply.text(asError(error).message + advice).end(true);
       }
+    };
+    const run: ToolCallback<z.ZodObject> = (input, { signal }) => {
+      const call = answer(input as z.infer<z.ZodObject<Shape>>, signal);
+      this.#open.add(call);
+      return call.finally(() => this.#open.delete(call));
     };
     this.server.registerTool<z.ZodObject, z.ZodObject>(
       name,
       { description: tool.description, inputSchema, annotations },
       run,
     );
+  }
+
+  /** A client may close its end right after its last request, such as a write to a kept sandbox. */
+  async finishCalls(): Promise<void> {
+    await Promise.race([Promise.all(this.#open), setTimeout(GRACE_MS, undefined, { ref: false })]);
+    await setImmediate(); // for their results to be sent
   }
 
   /** In seconds. An agent may shorten the limit, and not lengthen it. */
