@@ -80,6 +80,7 @@ isolated("every result is bounded, and says what it leaves out", async () => {
   };
   const flood = await bounded("run_command", { command: "seq 100000; seq 100000 >&2; exit 1" });
   assert.match(flood.text, /^1\n.*bytes are left out.*100000\n\nstderr:\n1\n.*100000\n\nexit code 1$/s);
+  assert.equal((await call("run_command", { command: String.raw`printf '\0\033[2J\t'` })).text, "??[2J\t");
   const code = String.raw`
 class Big:
     def _repr_png_(self): return b"\x89PNG\r\n\x1a\n" + bytes(600)
@@ -90,7 +91,7 @@ raise ValueError("é" * 100000)`;
   assert.deepEqual(rich.content.filter(({ type }) => type !== "text").length, 1);
   assert.match(rich.text, /left out, as too large.*3 text\/html, 2 image\/png/s);
 
-  const content = "é€😀\n".repeat(500);
+  const content = "é€😀\f\n".repeat(500);
   await call("write_file", { path: "long", content });
   let whole = "";
   for (let offset: string | undefined = "0"; offset;) {
@@ -130,7 +131,7 @@ isolated("a denial tells its cause, and no argument widens the policy", async ()
 isolated("a joined sandbox keeps the server's timeout and quiet, and hears of a cancellation", async () => {
   plant({ "outside.txt": "canary" });
   const box = await start({ detach: true, lifetime: "10m" });
-  const brief = await serve("--connect", box.id, "--timeout", "0.2", "--quiet");
+  const brief = await serve("--connect", box.id, "--timeout", "0.2", "-q");
   assert.match(
     (await brief.call("run_command", { command: "sleep 600", timeout: 600 })).text,
     /124 \(timeout\)/,

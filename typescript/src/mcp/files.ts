@@ -74,7 +74,7 @@ export function addFileTools(tools: Toolbox): void {
       const note =
         page.length < bytes.length ? `The file has ${size} bytes. For more, give offset ${end}.` : "";
       return reply
-        .text(page.toString() || (offset ? "(end of file)" : "(empty file)"))
+        .exactText(page.toString() || (offset ? "(end of file)" : "(empty file)"))
         .text(note)
         .end();
     },

@@ -42,6 +42,12 @@ export interface Options {
 }
 
 const LEAST_TEXT = 1024;
+const SHORT_FLAGS = {
+  workdir: { ...POLICY_FLAGS.workdir, short: "w" },
+  env: { ...POLICY_FLAGS.env, short: "e" },
+  user: { ...POLICY_FLAGS.user, short: "u" },
+  quiet: { ...POLICY_FLAGS.quiet, short: "q" },
+} as const;
 const OWN_FLAGS = {
   lifetime: { type: "string" },
   policy: { type: "string" },
@@ -59,7 +65,7 @@ function camelCase(flag: string): string {
 }
 
 export function parseOptions(args: string[]): Options {
-  const { values } = parseArgs({ args, options: { ...POLICY_FLAGS, ...OWN_FLAGS } });
+  const { values } = parseArgs({ args, options: { ...POLICY_FLAGS, ...SHORT_FLAGS, ...OWN_FLAGS } });
   const { help, version, connect, "max-text": maxText, "max-images": maxImages, ...flags } = values;
   const ignored = Object.keys(flags).find((flag) => flag !== "timeout" && flag !== "quiet");
   if (connect !== undefined && ignored) {

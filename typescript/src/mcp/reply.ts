@@ -6,6 +6,8 @@ import type { Bounds } from "./options.js";
 const MAX_IMAGES = 8;
 const MAX_DOCUMENTS = 8;
 const NOTE_BYTES = 160;
+/** These would act in a client's terminal, and take six bytes each in JSON. */
+const CONTROL = /[^\P{Cc}\t\n\r]/gu;
 
 /** Moves back to where a character of UTF-8 begins. */
 export function characterStart(bytes: Buffer, at: number): number {
@@ -42,7 +44,7 @@ export function quoted(name: string): string {
 
 export class Reply {
   readonly #bounds: Bounds;
-  readonly #texts: string[] = [];
+  readonly #texts: { text: string; isExact: boolean }[] = [];
   readonly #images: ContentBlock[] = [];
   readonly #documents: ContentBlock[] = [];
   #imageBytes = 0;
@@ -55,7 +57,13 @@ export class Reply {
 
   /** Each is a block of its own, so a guest's output cannot pass for part of the next. */
   text(text: string, heading?: string): this {
-    if (text) this.#texts.push(heading ? `${heading}:\n${text}` : text);
+    if (text) this.#texts.push({ text: heading ? `${heading}:\n${text}` : text, isExact: false });
+    return this;
+  }
+
+  /** With its control characters, for what the agent may write back. */
+  exactText(text: string): this {
+    this.#texts.push({ text, isExact: true });
     return this;
   }
 
@@ -87,9 +95,12 @@ export class Reply {
   end(isError = false): CallToolResult {
     const counts = [...this.#leftOut].map(([mimeType, count]) => `${count} ${mimeType}`);
     this.text(counts.join(", "), "left out, as too large or too many for one result");
-    const sizes = this.#texts.map((text) => Buffer.byteLength(text));
+    const sizes = this.#texts.map(({ text }) => Buffer.byteLength(text));
     const room = fairShare(sizes, this.#bounds.text - this.#documentBytes);
-    const texts = this.#texts.map((text): ContentBlock => ({ type: "text", text: clip(text, room) }));
+    const texts = this.#texts.map(({ text, isExact }): ContentBlock => {
+      const clipped = clip(text, room);
+      return { type: "text", text: isExact ? clipped : clipped.replace(CONTROL, "?") };
+    });
     const content = [...texts, ...this.#images, ...this.#documents];
     return { content: content.length ? content : [{ type: "text", text: "(no output)" }], isError };
   }

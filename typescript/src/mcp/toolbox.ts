@@ -23,6 +23,7 @@ const MAX_DENIALS = 8;
 const DENIED = "denied by the sandbox's policy, which only the user can change";
 
 function describe({ event, target, why, allowWith }: Denial): string {
+  if (event === "limit") return `it has reached the limit on ${quoted(target)}`;
   return `${event} ${quoted(target)}: ${why}${allowWith && `; the option ${allowWith} would allow it`}`;
 }
 
