@@ -21,7 +21,11 @@ from trapbox import Pool, Sandbox
 REPEATS = 200
 POOL_SIZE = 4
 TRANSFERS, TRANSFER_MEGABYTES = 3, 1024
-COMMANDS = {"exec-detached": ["/bin/true"], "exec": ["/bin/true"], "exec-shell": ["/bin/sh", "-c", "echo hello"]}
+COMMANDS = {
+    "exec-detached": ["/bin/true"],
+    "exec": ["/bin/true"],
+    "exec-shell": ["/bin/sh", "-c", "echo hello"],
+}
 
 
 def microseconds(action: Callable[[], object]) -> float:
@@ -97,14 +101,19 @@ def reconnect(job: str) -> float:
 def transfer(job: str) -> float:
     with large_file() as (source, copy), sandbox_for(job) as box:
         if job == "upload-1g":
-            time_taken = typical_transfer(lambda: box.files.upload(source, "large"), lambda: box.files.remove("large"))
+            time_taken = typical_transfer(
+                lambda: box.files.upload(source, "large"), lambda: box.files.remove("large")
+            )
         else:
             box.files.upload(source, "large")
             os.sync()
             time_taken = typical_transfer(lambda: box.files.download("large", copy), copy.unlink)
         status = Path(f"/proc/{box.status().pid}/status").read_text()
-    own, supervisor = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, int(status.partition("VmHWM:")[2].split()[0])
-    print(f"{job}: at most {own >> 10} MiB in Python and {supervisor >> 10} MiB in the supervisor", file=sys.stderr)
+    own, supervisor = (
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
+        int(status.partition("VmHWM:")[2].split()[0]),
+    )
+    print(f"{job}: at most {own >> 10} MiB here, {supervisor >> 10} in the supervisor", file=sys.stderr)
     return time_taken
 
 

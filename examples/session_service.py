@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """A web service that gives each user a session: a sandbox with their variables, files and processes.
 
-The service keeps nothing itself. Any worker can serve any request, and it can be killed and restarted at will.
+It keeps nothing itself, so any worker can serve any request, and all can be killed and restarted at will.
 
     python3 examples/session_service.py --port 8080 &
     curl -H 'Authorization: Bearer alice' -d 'x = 21' localhost:8080/code
@@ -117,7 +117,11 @@ class Handler(BaseHTTPRequestHandler):
             return HTTPStatus.SERVICE_UNAVAILABLE, {"error": str(error)}
         except (TrapboxError, OSError, ValueError, http.client.HTTPException) as error:
             return HTTPStatus.BAD_REQUEST, {"error": str(error)}
-        return (HTTPStatus.NOT_FOUND, {"error": "no such request"}) if answer is None else (HTTPStatus.OK, answer)
+        return (
+            (HTTPStatus.NOT_FOUND, {"error": "no such request"})
+            if answer is None
+            else (HTTPStatus.OK, answer)
+        )
 
     def respond(self) -> None:
         status, answer = self.serve()
@@ -131,14 +135,16 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(data)
 
-    do_GET = do_POST = do_PUT = do_DELETE = respond  # noqa: N815
+    do_GET = do_POST = do_PUT = do_DELETE = respond
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--port", type=int, default=8080, help="on 127.0.0.1; 0 picks one")
     parser.add_argument("--workers", type=int, default=2)
-    parser.add_argument("--idle-timeout", default=Handler.idle_timeout, help="after which a session is dropped")
+    parser.add_argument(
+        "--idle-timeout", default=Handler.idle_timeout, help="after which a session is dropped"
+    )
     options = parser.parse_args()
     Handler.idle_timeout = options.idle_timeout
     server = ThreadingHTTPServer(("127.0.0.1", options.port), Handler)

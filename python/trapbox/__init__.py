@@ -9,7 +9,15 @@ with Sandbox(memory="512M") as box:
 
 from .cells import Context
 from .commands import AsyncProcess, Process
-from .errors import ApplyRefused, SandboxEnded, SandboxNotFound, SandboxPaused, StartError, TooLarge, TrapboxError
+from .errors import (
+    ApplyRefused,
+    SandboxEnded,
+    SandboxNotFound,
+    SandboxPaused,
+    StartError,
+    TooLarge,
+    TrapboxError,
+)
 from .pool import AsyncPool, Pool
 from .results import (
     Applied,

@@ -26,7 +26,8 @@ def _secret_values(rules: str | list[str]) -> list[dict[str, object]]:
 
 
 def status_of(message: Message) -> Status:
-    return Status(**{**vars(message), "memory_limit": message.memory_limit or None})
+    message.memory_limit = message.memory_limit or None
+    return Status(**vars(message))
 
 
 async def list_sandboxes(settings: Settings, metadata: Mapping[str, object]) -> list[SandboxInfo]:
@@ -39,7 +40,10 @@ async def list_sandboxes(settings: Settings, metadata: Mapping[str, object]) -> 
         raise StartError(f"{os.path.basename(settings.command[0])} failed: {ended}") from None
     finally:
         await connection.close()
-    return [SandboxInfo(each.id, pairs_of(each.metadata), each.status and status_of(each.status)) for each in found]
+    return [
+        SandboxInfo(each.id, pairs_of(each.metadata), each.status and status_of(each.status))
+        for each in found
+    ]
 
 
 class Session:

@@ -157,7 +157,11 @@ class Transport:
             return self._process.wait()
 
     def _move_bytes(self) -> None:
-        readers: dict[int, Callable[[memoryview], object]] = {self._responses: self._take_responses, self._errors: self._take_errors, self._woken: len}
+        readers: dict[int, Callable[[memoryview], object]] = {
+            self._responses: self._take_responses,
+            self._errors: self._take_errors,
+            self._woken: len,
+        }
         room = memoryview(bytearray(READ_BYTES))  # `os.read` would map and unmap that much each time
         while self._responses in readers:
             milliseconds = None

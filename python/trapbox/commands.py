@@ -355,7 +355,14 @@ class AsyncCommands:
         with await self._session.connection.open(list_commands={}) as call:
             found = [response.command async for response in call.responses() if response.command]
         return [
-            CommandInfo(each.command, each.pid, tuple(map(os.fsdecode, each.arguments)), each.running, each.background, each.processes)
+            CommandInfo(
+                each.command,
+                each.pid,
+                tuple(map(os.fsdecode, each.arguments)),
+                each.running,
+                each.background,
+                each.processes,
+            )
             for each in found
         ]
 

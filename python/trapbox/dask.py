@@ -67,13 +67,20 @@ def worker_pool(name: str = DEFAULT_NAME) -> Pool:
     return pool
 
 
-def run_code(code: str, *, language: str | None = None, timeout: Seconds | None = None, name: str = DEFAULT_NAME) -> Execution:
+def run_code(
+    code: str, *, language: str | None = None, timeout: Seconds | None = None, name: str = DEFAULT_NAME
+) -> Execution:
     """A task that runs CODE in a sandbox of its own."""
     return worker_pool(name).run_code(code, language=language, timeout=timeout)
 
 
 def map_code(
-    client: Client, snippets: Iterable[str], *, language: str | None = None, timeout: Seconds | None = None, name: str = DEFAULT_NAME
+    client: Client,
+    snippets: Iterable[str],
+    *,
+    language: str | None = None,
+    timeout: Seconds | None = None,
+    name: str = DEFAULT_NAME,
 ) -> list[Future]:
     """Submit a task for each snippet. Equal snippets are each run, since code need not be pure."""
     task = partial(run_code, language=language, timeout=timeout, name=name)

@@ -12,7 +12,7 @@ class StartError(TrapboxError):
 
 
 class SandboxEnded(TrapboxError):
-    """The sandbox is gone. `reason` is `stopped`, a limit such as `timeout` or `idle`, `kill-on`, or `error`."""
+    """The sandbox is gone. `reason` is `stopped`, a limit such as `idle`, `kill-on`, or `error`."""
 
     def __init__(self, message: str, reason: str = "error") -> None:
         super().__init__(message)

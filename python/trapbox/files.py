@@ -11,7 +11,7 @@ import stat
 import warnings
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import suppress
-from typing import IO
+from typing import IO, Any
 
 from ._connection import OUTPUT_WINDOW, Call
 from ._session import Session
@@ -68,7 +68,8 @@ class AsyncFiles:
     async def _open(self, request: str, path: AnyPath, **fields: object) -> Call:
         encoded = encode_path(path)
         fields["path"] = encoded
-        return await self._session.connection.open(encoded, **{request: fields})
+        body: dict[str, Any] = {request: fields}
+        return await self._session.connection.open(encoded, **body)
 
     async def _ask(self, request: str, path: AnyPath, **fields: object) -> Message:
         with await self._open(request, path, **fields) as call:
@@ -110,12 +111,12 @@ class AsyncFiles:
     async def _have_server_copy(self, path: AnyPath, local: str, **fields: object) -> None:
         if not self._session.settings.local:
             raise TrapboxError("a folder cannot be copied through a launcher: copy an archive of it")
-        request = {"path": encode_path(path), "host_path": encode_path(local), **fields}
+        request: dict[str, object] = {"path": encode_path(path), "host_path": encode_path(local), **fields}
         if message := (await self._session.connection.ask(b"", copy=request)).copied.message:
             warnings.warn(message, RuntimeWarning, stacklevel=1)
 
     async def _try_server_copy(self, path: AnyPath, local: AnyPath, size: int, **fields: object) -> bool:
-        """False for a file that is better streamed. That also gives the error, if it is not the server's own."""
+        """False for a small file, and for a local one that only this process can reach."""
         if size >= LARGE_BYTES and self._session.settings.local:
             with suppress(PermissionError, FileNotFoundError):
                 await self._have_server_copy(path, os.path.realpath(local), **fields)

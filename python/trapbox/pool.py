@@ -232,7 +232,9 @@ class AsyncPool:
         async with await self.take(timeout) as box:
             yield box
 
-    async def run_code(self, code: str, *, language: str | None = None, timeout: Seconds | None = None) -> Execution:
+    async def run_code(
+        self, code: str, *, language: str | None = None, timeout: Seconds | None = None
+    ) -> Execution:
         """Run code in a sandbox of its own."""
         async with await self.take() as box:
             return await box.run_code(code, language=language, timeout=timeout)

@@ -12,7 +12,17 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ._session import Session, list_sandboxes, status_of
-from ._settings import PROTOCOL_VERSION, AnyPath, Seconds, Settings, make_settings, pairs_of, parse_seconds, policy_keys, policy_text
+from ._settings import (
+    PROTOCOL_VERSION,
+    AnyPath,
+    Seconds,
+    Settings,
+    make_settings,
+    pairs_of,
+    parse_seconds,
+    policy_keys,
+    policy_text,
+)
 from ._streams import OutputCallback
 from ._waiting import blocking, run_blocking
 from ._wire import Message
@@ -31,7 +41,19 @@ MAX_ID_LENGTH = 64
 MAX_CHANGES = 500_000
 MAX_PATCH_BYTES = 256 << 20
 # What a fork can change: in its policy, or by an update before anything runs, which replaces a list.
-FORK_KEYS = {"timeout", "idle-timeout", "cpu-time", "memory", "disk", "max-output", "pids", "cpus", "files", "stack", "metadata"}
+FORK_KEYS = {
+    "timeout",
+    "idle-timeout",
+    "cpu-time",
+    "memory",
+    "disk",
+    "max-output",
+    "pids",
+    "cpus",
+    "files",
+    "stack",
+    "metadata",
+}
 
 
 def _change(change: Message, counted: bool) -> Change:
@@ -279,7 +301,7 @@ class AsyncSandbox:
             hello = {"version": PROTOCOL_VERSION, "policy": policy_text({"rm": True})}
         else:
             keys = {**json.loads(settings.updates), **keys}
-        policy = {**json.loads(hello["policy"]), "metadata": [], "from": source}
+        policy: dict[str, object] = {**json.loads(hello["policy"]), "metadata": [], "from": source}
         policy.update({key: keys.pop(key) for key in FORK_KEYS & keys.keys()})
         # The tag may have moved since this one started.
         if self._session.welcome.image:
@@ -382,7 +404,9 @@ class Sandbox:
         return box
 
     @classmethod
-    def connect(cls, id: str, *, timeout: Seconds | None = None, **options: Unpack[ServerKeywords]) -> Sandbox:
+    def connect(
+        cls, id: str, *, timeout: Seconds | None = None, **options: Unpack[ServerKeywords]
+    ) -> Sandbox:
         """Join a detached sandbox, or one from `trapbox start`. Raises SandboxNotFound."""
         return cls._around(run_blocking(AsyncSandbox.connect(id, timeout=timeout, **options)))
 

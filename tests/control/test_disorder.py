@@ -83,12 +83,14 @@ def has_no_other_process(owner):
 @pytest.mark.parametrize("policy", [{}, {"trap": "ptrace"}, {"io": "proxied"}], ids=str)
 def test_the_sandbox_outlives_its_clients_and_keeps_nothing_of_them(box, policy):
     pick = random.Random(ROUNDS).choice
-    owner = open_server(box, timeout=600).hello({"keep": "s", "pids": 32, "disk": "64M", "max-output": "8M", **policy})
+    owner = open_server(box, timeout=600).hello(
+        {"keep": "s", "pids": 32, "disk": "64M", "max-output": "8M", **policy}
+    )
     clients = [connect(box, "s") for _ in range(3)]
     copies = box.folder("copies")
     for _ in range(ROUNDS):
         owner.call(resume={})
-        commands = max((each.command.command for each in owner.responses(owner.begin(list_commands={}))))
+        commands = max(each.command.command for each in owner.responses(owner.begin(list_commands={})))
         for _ in range(10):
             client = pick(clients)
             client.begin(**new_call(pick, bytes(copies / pick("ab")), commands + 2))

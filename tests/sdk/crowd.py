@@ -31,7 +31,10 @@ def watch(processes):
     began, before = time.monotonic(), cpu_seconds(processes)
     time.sleep(WATCHED_SECONDS)
     share = (cpu_seconds(processes) - before) / (time.monotonic() - began)
-    held = (figure(f"/proc/{pid}/smaps_rollup", "Pss") + figure(f"/proc/{pid}/status", "VmPTE") for pid in processes)
+    held = (
+        figure(f"/proc/{pid}/smaps_rollup", "Pss") + figure(f"/proc/{pid}/status", "VmPTE")
+        for pid in processes
+    )
     return share, sum(held)
 
 
@@ -53,9 +56,9 @@ def test_idle_sandboxes_cost_little(box, detach, interpreter):
     began = time.monotonic()
     listed = Sandbox.list()
     print(
-        f"\n{count} sandboxes, {len(processes)} processes: {share:.2%} of a core, {held / count / 1e6:.2f} MB each "
-        f"(the host has {fallen / count / 1e6:.2f} MB less for each); started in {starting:.1f} s, "
-        f"listed in {time.monotonic() - began:.2f} s"
+        f"\n{count} sandboxes, {len(processes)} processes: {share:.2%} of a core, "
+        f"{held / count / 1e6:.2f} MB each (the host has {fallen / count / 1e6:.2f} MB less for each); "
+        f"started in {starting:.1f} s, listed in {time.monotonic() - began:.2f} s"
     )
     assert len(listed) == count
     for info in listed:

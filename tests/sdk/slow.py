@@ -199,7 +199,9 @@ def test_dask_runs_a_thousand_snippets_on_two_workers(box, monkeypatch):
 def test_dask_loses_no_task_of_an_image_when_a_worker_is_killed(box, monkeypatch):
     def task(number):
         with trapbox.dask.worker_pool().sandbox() as sandbox:
-            done = sandbox.commands.run(f"sleep 0.1; echo $(cat /task) $(({number} * 2)) | tee -a /seen; cat /seen")
+            done = sandbox.commands.run(
+                f"sleep 0.1; echo $(cat /task) $(({number} * 2)) | tee -a /seen; cat /seen"
+            )
         return done.stdout, os.getpid()
 
     monkeypatch.setenv("HTTPS_PROXY", "http://127.0.0.1:1")

@@ -77,7 +77,10 @@ def test_the_command_line_has_the_same(box, detach):
     assert (shown.returncode, shown.stdout, shown.stderr) == (4, "out\n", "err\n")
     sleeper = output_of(box.command("exec", name, "--detach", "sh", "-c", "exec sleep 600 #\033")).strip()
     rows = [line.split(None, 4) for line in output_of(box.command("ps", name)).splitlines()[1:]]
-    assert [(row[0], row[2], row[3]) for row in rows] == [(number, "ended", "0"), (sleeper, "background", "1")]
+    assert [(row[0], row[2], row[3]) for row in rows] == [
+        (number, "ended", "0"),
+        (sleeper, "background", "1"),
+    ]
     assert "\033" not in rows[1][4]
     assert "killed 0 processes" in box.command("kill", name).stderr
     output_of(box.command("kill", name, sleeper))
@@ -85,5 +88,10 @@ def test_the_command_line_has_the_same(box, detach):
     assert output_of(box.command("exec", name, "-u", "1001", "id", "-u")) == "1001\n"
     spun = box.command("exec", name, "--cpu-time", "50ms", "sh", "-c", "while :; do :; done")
     assert (spun.returncode, "--cpu-time 50ms" in spun.stderr) == (137, True)
-    for bad in (["attach", name, "x"], ["kill", name, "0"], ["ls", "--metadata", "x"], ["run", "--rm", "true"]):
+    for bad in (
+        ["attach", name, "x"],
+        ["kill", name, "0"],
+        ["ls", "--metadata", "x"],
+        ["run", "--rm", "true"],
+    ):
         assert box.command(*bad).returncode == 125

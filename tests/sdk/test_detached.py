@@ -38,7 +38,8 @@ def test_variables_files_and_processes_survive_a_killed_client(any_box):
             echo = box.commands.attach({command})
             echo.send_stdin("again")
             echo.close_stdin()
-            print(box.id, box.metadata, box.run_code("x * 2").text, box.files.read("note"), echo.wait().stdout)
+            text = box.run_code("x * 2").text
+            print(box.id, box.metadata, text, box.files.read("note"), echo.wait().stdout)
         finally:
             box.kill()
     """

@@ -35,7 +35,10 @@ def test_a_folder_goes_in_and_comes_out_the_same(box, sandbox, tree):
     (box.work / "alias").symlink_to(tree)
     sandbox.files.write("deep/tree/there", "before")
     sandbox.files.upload("alias", "deep/tree")
-    assert sandbox.commands.run("deep/tree/link; cat deep/tree/there; rm deep/tree/there").stdout == "ran\nbefore"
+    assert (
+        sandbox.commands.run("deep/tree/link; cat deep/tree/there; rm deep/tree/there").stdout
+        == "ran\nbefore"
+    )
     sandbox.files.download("deep/tree", "out")
     assert contents(box.work / "out") == contents(tree)
     os.mkfifo(tree / "fifo")
@@ -44,7 +47,9 @@ def test_a_folder_goes_in_and_comes_out_the_same(box, sandbox, tree):
 
 
 def test_a_download_is_held_to_the_rules_of_apply(box, sandbox):
-    sandbox.commands.run("mkdir -p p/.git/hooks; echo x >p/.git/hooks/pre-commit; ln -s /etc p/etc; echo 12 >p/a")
+    sandbox.commands.run(
+        "mkdir -p p/.git/hooks; echo x >p/.git/hooks/pre-commit; ln -s /etc p/etc; echo 12 >p/a"
+    )
     with pytest.raises(ApplyRefused, match="pre-commit"):
         sandbox.files.download("p", "out")
     with pytest.raises(TooLarge):

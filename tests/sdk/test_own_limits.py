@@ -35,13 +35,16 @@ def test_each_command_has_its_own_verdict(sandbox):
     results = [sandbox.commands.run(command, memory="40M", leaves_nothing=True) for command, _ in cases]
     assert [done.reason for done in results] == [reason for _, reason in cases]
     for done in results:
-        assert (done.usage.peak_memory_bytes > 40 << 20) == (done.reason == "memory") == ("40M" in done.message)
+        assert (
+            (done.usage.peak_memory_bytes > 40 << 20) == (done.reason == "memory") == ("40M" in done.message)
+        )
     bystander.send_stdin("\n")
     assert bystander.wait().ok
 
 
 @pytest.mark.parametrize(
-    "command", [SPIN, f"({SPIN}) & ({SPIN}) & wait", "while :; do /bin/true; done", f"trapbox run sh -c '{SPIN}'"]
+    "command",
+    [SPIN, f"({SPIN}) & ({SPIN}) & wait", "while :; do /bin/true; done", f"trapbox run sh -c '{SPIN}'"],
 )
 def test_cpu_time_counts_the_whole_tree(sandbox, command):
     done = sandbox.commands.run(command, cpu_time=0.1)
@@ -99,7 +102,9 @@ def test_users_go_by_name_or_number(sandbox):
 def test_a_command_can_have_a_terminal(sandbox):
     done = sandbox.commands.run("stty size; echo err >&2; cat; echo hi >$(tty)", pty=(10, 40), user=1001)
     assert (done.ok, done.stdout, done.stderr) == (True, "10 40\r\nerr\r\nhi\r\n", "")
-    shell = sandbox.commands.run("stty -echo; echo ready; read _; stty size; exec cat", pty=True, background=True)
+    shell = sandbox.commands.run(
+        "stty -echo; echo ready; read _; stty size; exec cat", pty=True, background=True
+    )
     wait_until(lambda: shell.stdout)
     shell.resize(30, 100)
     shell.send_stdin("\n")
@@ -143,7 +148,9 @@ def test_the_meters_rest_only_while_nothing_can_grow(start):
         for way, sandbox in boxes.items()
     }
     supervisors = [boxes[way].status().pid for way in ("input", "signal")]
-    wait_until(lambda: all(command.stdout for command in commands.values()) and all(map(is_resting, supervisors)))
+    wait_until(
+        lambda: all(command.stdout for command in commands.values()) and all(map(is_resting, supervisors))
+    )
     commands["input"].send_stdin("x")
     os.kill(commands["signal"].pid, signal.SIGUSR1)
     assert [command.wait(60).reason for command in commands.values()] == ["memory"] * 3

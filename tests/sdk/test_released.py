@@ -25,7 +25,9 @@ with trapbox.Sandbox(workspace=True) as box:
 
 
 def test_the_released_package_still_works(box):
-    archive = subprocess.run(["git", "-C", CHECKOUT, "archive", f"{RELEASE}:python"], capture_output=True, check=False)
+    archive = subprocess.run(
+        ["git", "-C", CHECKOUT, "archive", f"{RELEASE}:python"], capture_output=True, check=False
+    )
     if archive.returncode:
         pytest.skip("this checkout lacks the release's commit")
     library = box.folder("library")

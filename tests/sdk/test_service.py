@@ -25,7 +25,9 @@ while True:
 class Service:
     def __init__(self, box, environment):
         script = CHECKOUT / "examples/session_service.py"
-        self.process = box.popen_native(PYTHON, script, "--port", "0", env=environment, stderr=subprocess.DEVNULL)
+        self.process = box.popen_native(
+            PYTHON, script, "--port", "0", env=environment, stderr=subprocess.DEVNULL
+        )
         self.port = int(self.process.stdout.readline().rpartition(":")[2])
         self.workers = set()
 
