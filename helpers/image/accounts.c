@@ -44,8 +44,8 @@ static int find_account(const struct accounts *accounts, const char *spelled, st
 		}
 	return parse_id(spelled, &user->uid)
 		       ? 0
-		       : report_error("the %s's /etc/passwd has no user %s; give --user with a number", accounts->owner,
-				      spelled);
+		       : report_error("the %s's /etc/passwd has no user %s; give a number from 0 to %u",
+				      accounts->owner, spelled, MAX_ID);
 }
 
 static int find_group(const struct accounts *accounts, const char *spelled, struct image_user *user)
@@ -58,8 +58,8 @@ static int find_group(const struct accounts *accounts, const char *spelled, stru
 		}
 	return parse_id(spelled, &user->gid)
 		       ? 0
-		       : report_error("the %s's /etc/group has no group %s; give --user with numbers", accounts->owner,
-				      spelled);
+		       : report_error("the %s's /etc/group has no group %s; give a number from 0 to %u",
+				      accounts->owner, spelled, MAX_ID);
 }
 
 static int compare_groups(const void *a, const void *b)
@@ -78,8 +78,8 @@ static int find_memberships(const struct accounts *accounts, struct image_user *
 		qsort(user->groups, user->group_count, sizeof(gid_t), compare_groups);
 	return user->group_count <= MAX_GROUPS_OF_USER
 		       ? 0
-		       : report_error("the %s's user %s is in more than %d groups", accounts->owner, user->name,
-				      MAX_GROUPS_OF_USER);
+		       : report_error("the %s's user %s is in more than %d groups", accounts->owner,
+				      user->name, MAX_GROUPS_OF_USER);
 }
 
 int accounts_find_user(const struct accounts *accounts, const char *spelled, struct image_user *user)

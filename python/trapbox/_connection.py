@@ -24,7 +24,6 @@ _KINDS = ENUMS["Error.Kind"]
 class Connection:
     def __init__(self, command: Sequence[str], folder: str | None) -> None:
         self.input_window = 0
-        self.has_seen_end = False  # of the sandbox, and not only of this connection
         self.gone: Outcome[None] = Outcome()  # set once the server's process has been reaped
         self._ending: tuple[str, str] | None = None
         self._calls: dict[int, Call] = {}
@@ -96,7 +95,7 @@ class Connection:
         if response.id == 0 and response.error:
             raise ValueError(response.error.message)
         if response.ended:
-            reason, self.has_seen_end = response.ended.reason, True
+            reason = response.ended.reason
             self._ending = self._ending or (f"the sandbox has ended: {reason}", reason)
             self.abandon()
         elif call := self._calls.get(response.id):

@@ -35,7 +35,8 @@ MESSAGES = {
     "Hello": "1 version uint32, 2 policy string, 3 policy_file bytes, 4 defaults string, 5 owner_pid uint32,"
     "6 is_copy bool, 8 detach bool, 9 connect string",
     "Welcome": "3 input_window uint32, 4 workdir bytes, 5 workspace bytes, 7 name string, 8 notices string[],"
-    "9 max_output uint64, 11 image bytes, 12 published PublishedPort[], 13 metadata string[]",
+    "9 max_output uint64, 11 image bytes, 12 published PublishedPort[], 13 metadata string[],"
+    "16 run string",
     "ListSandboxes": "1 metadata string[]",
     "SandboxInfo": "1 id string, 2 metadata string[], 3 status Status",
     "PublishedPort": "1 address string, 2 host_port uint32, 3 guest_port uint32",

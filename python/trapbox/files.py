@@ -156,13 +156,14 @@ class AsyncFiles:
             return await self._have_server_copy(
                 path, _absolute(destination), to_host=True, max_bytes=most, allow_risky=allowed
             )
+        mode = info.mode & 0o777 | 0o600
         # A link there is replaced, and not followed.
         if not os.path.islink(destination) and await self._try_server_copy(
-            path, destination, info.size, to_host=True, max_bytes=most, mode=0o666
+            path, destination, info.size, to_host=True, max_bytes=most, mode=mode
         ):
             return None
         draft = os.path.join(os.path.dirname(destination), f".trapbox-download-{os.urandom(6).hex()}")
-        with open(draft, "xb") as file:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             try:
                 await self._copy(path, file, limit)
                 os.replace(draft, destination)

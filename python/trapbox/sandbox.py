@@ -165,14 +165,20 @@ class AsyncSandbox:
             if session.was_welcomed and session.settings.is_shared:
                 with suppress(SandboxEnded, SandboxNotFound):
                     await self._stop_shared()
+            elif self.alive and session.settings.hello.get("detach"):
+                # Its start was cut short. The server takes this as soon as there is a sandbox.
+                with suppress(SandboxEnded):
+                    await session.connection.open(stop={})
         finally:
             await self.close()
 
     async def _stop_shared(self) -> None:
         if self.alive:
             await self._session.connection.ask(stop={})
-        elif not self._session.connection.has_seen_end:
-            await (await self._connect(self._session.settings, self.id)).kill()
+            return
+        again = await self._connect(self._session.settings, self.id)
+        # Another sandbox may have taken the name since.
+        await (again.kill() if again._session.welcome.run == self._session.welcome.run else again.close())
 
     async def pause(self) -> None:
         """Freeze every process, in memory. Files can still be read, and all timeouts go on."""

@@ -42,21 +42,22 @@ static int welcome(struct control_call *call, const struct strings *notices, boo
 						      : NULL;
 	call->connection->is_greeted = true;
 	return call_finish(
-		call, RESPONSE(WELCOME, welcome,
-			       MESSAGE(Welcome, welcome, .version = CONTROL_VERSION,
-				       .trapbox_version = TRAPBOX_VERSION, .input_window = INPUT_WINDOW_BYTES,
-				       .workdir = bytes_of_text(view->start),
-				       .workspace = bytes_of_text(view->workspace),
-				       .image = bytes_of_text(view->policy->image),
-				       .home = bytes_of_text(view->home), .name = state ? state->name : NULL,
-				       .n_notices = lines.count, .notices = lines.items,
-				       .max_output = limits_of(call->server->sandbox)->values[LIMIT_OUTPUT],
-				       .n_write_through = written.count, .write_through = write_through,
-				       .n_published = ports.count, .published = ports.items,
-				       .n_metadata = policy->n_metadata, .metadata = policy->metadata,
-				       .socket = bytes_of_text(socket),
-				       .n_variables = gives_variables ? policy->n_env : 0,
-				       .variables = variables)));
+		call,
+		RESPONSE(WELCOME, welcome,
+			 MESSAGE(Welcome, welcome, .version = CONTROL_VERSION,
+				 .trapbox_version = TRAPBOX_VERSION, .input_window = INPUT_WINDOW_BYTES,
+				 .workdir = bytes_of_text(view->start),
+				 .workspace = bytes_of_text(view->workspace),
+				 .image = bytes_of_text(view->policy->image),
+				 .home = bytes_of_text(view->home), .name = state ? state->name : NULL,
+				 .n_notices = lines.count, .notices = lines.items,
+				 .max_output = limits_of(call->server->sandbox)->values[LIMIT_OUTPUT],
+				 .n_write_through = written.count, .write_through = write_through,
+				 .n_published = ports.count, .published = ports.items,
+				 .run = state ? state->run_name : NULL, .n_metadata = policy->n_metadata,
+				 .metadata = policy->metadata, .socket = bytes_of_text(socket),
+				 .n_variables = gives_variables ? policy->n_env : 0,
+				 .variables = variables)));
 }
 
 void control_welcome(struct connection *connection, uint64_t id, const struct strings *notices)

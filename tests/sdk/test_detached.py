@@ -5,13 +5,23 @@ import os
 import signal
 import subprocess
 import time
+from contextlib import suppress
 
 import pytest
 
 from cli.checks import output_of
 from sdk.helpers import PYTHON, is_running, process_tree, sdk_environment, state_files
 from support.waiting import wait_until
-from trapbox import AsyncSandbox, Pool, Sandbox, SandboxEnded, SandboxNotFound, SandboxPaused, StartError
+from trapbox import (
+    AsyncSandbox,
+    Pool,
+    Sandbox,
+    SandboxEnded,
+    SandboxNotFound,
+    SandboxPaused,
+    StartError,
+    _wire,
+)
 
 CREATOR = """
 from trapbox import Sandbox
@@ -120,7 +130,37 @@ def test_a_name_is_taken_by_one_of_those_who_ask_for_it(box, detach):
     with pytest.raises(StartError, match="in use"):
         detach(keep="user-7", rm=True)
     assert Sandbox.connect("user-7").files.read("note") == "first"
+    first.close()
+    Sandbox.connect("user-7").kill()
+    assert state_files(box) == []
+    second = detach(keep="user-7", rm=True)
     first.kill()
+    assert second.commands.run("true").ok
+
+
+@pytest.mark.parametrize("milliseconds", [0, 2, 5, 10, 20, 40])
+def test_a_start_that_is_cancelled_leaves_nothing(box, detach, milliseconds):
+    async def start():
+        sandbox = AsyncSandbox(detach=True, lifetime=60, preload=["json"])
+        starting = asyncio.ensure_future(sandbox.start())
+        await asyncio.sleep(milliseconds / 1000)
+        starting.cancel()
+        with suppress(asyncio.CancelledError):
+            await (await starting).kill()
+
+    asyncio.run(start())
+    assert Sandbox.list() == []
+    wait_until(lambda: not state_files(box), 30)
+
+
+def test_a_sandbox_whose_id_nobody_hears_is_stopped(box, detach):
+    hello = bytes(_wire.encode("Request", {"id": 1, "hello": {"version": 1, "detach": True}}))
+    server = box.popen_native(box.binary, "serve", "--stdio", stdin=subprocess.PIPE, text=False)
+    server.stdout.close()
+    server.stdin.write(len(hello).to_bytes(4, "big") + hello)
+    server.stdin.flush()
+    assert server.wait() == 125
+    assert (box.state / "charters").is_dir()
     assert state_files(box) == []
 
 

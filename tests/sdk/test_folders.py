@@ -83,7 +83,9 @@ def test_a_large_file_is_copied_as_a_small_one_is(box, sandbox, monkeypatch):
         (box.work / f"{name}-link").symlink_to(name)
         sandbox.files.upload(f"{name}-link", f"in/{name}")
         assert sandbox.files.stat(f"in/{name}").mode == 0o755
+        sandbox.commands.run(f"chmod 4700 in/{name}")
         sandbox.files.download(f"in/{name}", f"{name}-back")
+        assert stat.S_IMODE((box.work / f"{name}-back").stat().st_mode) == 0o700
         assert (box.work / f"{name}-back").read_bytes() == data[:size]
         with pytest.raises(TooLarge):
             sandbox.files.download(f"in/{name}", "never", limit=size - 1)
@@ -96,7 +98,6 @@ def test_a_large_file_is_copied_as_a_small_one_is(box, sandbox, monkeypatch):
         with pytest.raises(OSError, match="No space"):
             sandbox.files.upload("large", target)
     assert (sandbox.files.read_bytes("in/small"), sandbox.files.exists("new")) == (data[:10], False)
-    assert (box.work / "large-back").stat().st_mode == (box.work / "small-back").stat().st_mode
     assert len(list(box.work.iterdir())) == 6
 
 

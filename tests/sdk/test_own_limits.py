@@ -76,6 +76,7 @@ def test_another_user_cannot_touch_the_files_or_processes_of_the_first(box, star
         "cat answers",
         "cat /tmp/key",
         f"cat /proc/{judge.pid}/environ",
+        f"echo >/proc/{judge.pid}/fd/1 && echo canary",
         f"kill -0 {judge.pid} && echo canary",
         "touch new && echo canary",
     ]
@@ -97,6 +98,11 @@ def test_users_go_by_name_or_number(sandbox):
             ids(unknown)
     with pytest.raises(ValueError, match="USER"):
         ids("")
+
+
+def test_another_user_can_reopen_its_own_streams(sandbox):
+    done = sandbox.commands.run(["bash", "-c", "cat /dev/stdin <(echo b) >/dev/stderr"], stdin="a", user=1001)
+    assert (done.ok, done.stderr) == (True, "ab\n")
 
 
 def test_a_command_can_have_a_terminal(sandbox):

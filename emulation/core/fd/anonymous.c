@@ -85,17 +85,19 @@ void anonymous_present(const struct sandbox *sandbox, struct stat *st)
 	st->st_gid = sandbox->gid;
 }
 
-static int stat_node(struct vfs_node *node, struct stat *st)
-{
-	int err = or_errno(fstat(node->fd, node->attr));
-	anonymous_present(node->mount->data, node->attr);
-	*st = *node->attr;
-	return err;
-}
-
 static void present(struct vfs_node *node, struct stat *st)
 {
-	anonymous_present(node->mount->data, st);
+	st->st_uid = node->attr->st_uid;
+	st->st_gid = node->attr->st_gid;
+}
+
+static int stat_node(struct vfs_node *node, struct stat *st)
+{
+	int err = or_errno(fstat(node->fd, st));
+	present(node, st);
+	if (!err)
+		*node->attr = *st;
+	return err;
 }
 
 static int open_node(struct vfs_node *node, int flags, struct vfs_opened *opened)
@@ -151,7 +153,6 @@ static struct vfs_mount *anonymous_mount(struct sandbox *sandbox)
 	LL_SEARCH_SCALAR(sandbox->vfs.mounts, mount, ops, &anonymous_ops);
 	if (!mount) {
 		mount = mount_new(&sandbox->vfs, &anonymous_ops, "anonymous", 0);
-		mount->data = sandbox;
 		mount->allows_devices = true;
 	}
 	return mount;
@@ -167,7 +168,9 @@ int anonymous_node(struct task *task, int fd, const struct descriptor *descripto
 	*node = node_new(anonymous_mount(task->sandbox), NULL, buffer_text(&name));
 	(*node)->fd = handle;
 	(*node)->own_attr = descriptor->host;
-	anonymous_present(task->sandbox, (*node)->attr);
+	/* Its maker is not known. Another user's process has to reopen its streams and its own pipes too. */
+	(*node)->attr->st_uid = task->credentials->uid.fs;
+	(*node)->attr->st_gid = task->credentials->gid.fs;
 	/* Whatever it is, no path may be walked from it. */
 	if (vfs_is_dir(*node))
 		return -EBADF;

@@ -30,10 +30,16 @@ static bool move(struct flow *flow)
 	return (flow->is_full || flow_read(flow) == 0) && flow_write(flow) == 0;
 }
 
-/* The client's own descriptor is polled: a FIFO that was reopened after its writer had gone does not report the end. */
+/* The client's own descriptor is polled: a FIFO that was reopened after its writer had gone does not report
+ * the end. */
 static void pass_bytes(const struct bridge *bridge, int socket, struct flow *requests, struct flow *responses)
 {
-	enum { REQUESTS, RESPONSES, READER, WAITED_FOR };
+	enum {
+		REQUESTS,
+		RESPONSES,
+		READER,
+		WAITED_FOR
+	};
 	for (;;) {
 		struct pollfd fds[WAITED_FOR] = {
 			[REQUESTS] = wait_of(requests, bridge->in_fd),
@@ -58,9 +64,11 @@ static int join(const struct bridge *bridge, const struct client *client, Trapbo
 	if (err)
 		return report_errno(err, "sandbox %s", client->name);
 	/* It should keep no folder busy. */
-	if (frame_write_response(bridge->out_fd, bridge->hello_id, welcome) == 0 && chdir("/") == 0)
+	const int failure =
+		or_errno(chdir("/")) ?: frame_write_response(bridge->out_fd, bridge->hello_id, welcome);
+	if (!failure)
 		pass_bytes(bridge, client->fd, &requests, &responses);
-	return 0;
+	return failure;
 }
 
 int bridge_to_running(const struct bridge *bridge, const Trapbox__Hello *hello)
@@ -80,7 +88,9 @@ int bridge_to_new(const struct bridge *bridge, const char *name, int first_strea
 	AUTO_BUFFER struct buffer frame = {0};
 	if (fd < 0)
 		return fd;
-	AUTO_MESSAGE Trapbox__Response *first = frame_read(fd, &frame) ? NULL : trapbox__response__unpack(NULL, frame.length, (uint8_t *)frame.data);
+	AUTO_MESSAGE Trapbox__Response *first =
+		frame_read(fd, &frame) ? NULL
+				       : trapbox__response__unpack(NULL, frame.length, (uint8_t *)frame.data);
 	if (!first)
 		return report_error("the sandbox ended as it started");
 	if (first->body_case != TRAPBOX__RESPONSE__BODY_WELCOME) {
@@ -92,5 +102,9 @@ int bridge_to_new(const struct bridge *bridge, const char *name, int first_strea
 	close_fd(&fd);
 	/* Only a client that comes through the door can apply, update and copy. */
 	AUTO_CLIENT struct client client;
-	return client_open(&client, name) ?: join(bridge, &client, first);
+	int err = client_open(&client, name);
+	/* Nobody has learnt its id, so nobody could end it. */
+	if (!err && (err = join(bridge, &client, first)))
+		client_stop(&client);
+	return err;
 }
