@@ -42,7 +42,7 @@ char *view_image_folder(const struct view *view)
 /* Where one cannot be made, the guest finds that out when it needs it. */
 void view_generate_image_folders(const struct view *view, struct vfs *vfs)
 {
-	const struct vfs_new own = {S_IFDIR | 0755, view->uid, .gid = view->gid};
+	const struct vfs_new own = {.mode = S_IFDIR | 0755, .uid = view->uid, .gid = view->gid};
 	struct vfs_node *node;
 	view_generate_folder(vfs, "/tmp", NULL, &node);
 	view_generate_folder(vfs, view->home, &own, &node);
