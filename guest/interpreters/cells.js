@@ -1,8 +1,11 @@
 // Runs each cell that comes on stdin, as supervisor/cells/languages.h describes, and answers in the packets of
 // supervisor/cells/packets.h. V8's inspector evaluates them as a browser's console does: `await` works at the
-// top, and `let` and `const` can be declared again. It needs Node 16 or later, and opens no port.
+// top, and `let` and `const` can be declared again. It needs Node 18 or later, and opens no port.
 "use strict";
 
+// A cell may declare these names for itself.
+const { Array, ArrayBuffer, Buffer, Error, JSON, Number, Object, Promise, Set, String, Symbol, TypeError } = globalThis;
+const { clearTimeout, console, process } = globalThis;
 const fs = require("fs");
 const inspector = require("inspector");
 const net = require("net");
@@ -56,6 +59,17 @@ function publish(bundle, isValue = false) {
   write(1, "Z");
 }
 
+function isPlain(value) {
+  return Array.isArray(value) || (value && [Object.prototype, null].includes(Object.getPrototypeOf(value)));
+}
+
+/** JSON.stringify() would make `{}` of a Map, and null of NaN. */
+function requirePlain(_, value) {
+  const isLost = typeof value === "number" ? !Number.isFinite(value) : value && typeof value === "object" && !isPlain(value);
+  if (isLost || ["function", "symbol"].includes(typeof value)) throw new TypeError("not JSON");
+  return value;
+}
+
 /** An object may give its own forms, by the convention of Deno's notebooks. */
 function bundleOf(value) {
   let text = util.inspect(value, { depth: 4, maxStringLength: null });
@@ -63,11 +77,11 @@ function bundleOf(value) {
   if (text.length > MAX_TEXT) {
     text = `${text.slice(0, MAX_TEXT - 3)}...`;
     if (cell) write(1, "C");
-  } else if (Array.isArray(value) || (value && Object.getPrototypeOf(value) === Object.prototype)) {
+  } else if (isPlain(value)) {
     try {
-      bundle["application/json"] ??= bytesOf("application/json", value);
+      bundle["application/json"] ??= Buffer.from(JSON.stringify(value, requirePlain));
     } catch {
-      // It holds a BigInt, or itself.
+      // It holds what JSON cannot, or itself.
     }
   }
   return { ...bundle, "text/plain": text };
@@ -154,18 +168,28 @@ function withoutImports(source) {
   return done + source;
 }
 
+function compiles(body) {
+  const expression = `async () => {${body}\n}`;
+  return !ask("Runtime.compileScript", { expression, sourceURL: "", persistScript: false }).exceptionDetails;
+}
+
 /** As in the REPL, `{ a: 1 }` is an object and not a block. */
 function asObject(source) {
-  if (!/^\s*\{/.test(source) || !source.trimEnd().endsWith("}")) return source;
-  const expression = `async () => (${source})`;
-  const { exceptionDetails } = ask("Runtime.compileScript", { expression, sourceURL: "", persistScript: false });
-  return exceptionDetails ? source : `(${source})`;
+  return /^\s*\{/.test(source) && source.trimEnd().endsWith("}") && compiles(`(${source})`) ? `(${source})` : source;
+}
+
+/** V8 would give a cell that ends in a declaration the value of an earlier statement. */
+function endsInDeclaration(source) {
+  if (!/\b(const|let|var|function|class)\b/.test(source) || /^\s*\{/.test(source)) return false;
+  const last = source.lastIndexOf(";");
+  const endsThere = last >= 0 && !source.slice(last + 1).replace(/\/\/.*|\/\*[^]*?\*\//g, "").trim();
+  return !compiles(`${source}\n,0`) && !(endsThere && compiles(`${source.slice(0, last)}\n,0`));
 }
 
 const starter = new vm.Script(`${OWN}.start()`);
 
 function evaluate(source) {
-  const expression = `${asObject(withoutImports(source))}\n//# sourceURL=<cell-${++cellCount}>`;
+  const expression = `${source}\n//# sourceURL=<cell-${++cellCount}>`;
   return new Promise((resolve, reject) => {
     cell.abandon = reject;
     const options = { expression, replMode: true, awaitPromise: true, objectGroup: OBJECT_GROUP };
@@ -178,9 +202,10 @@ function evaluate(source) {
 async function run(marker, source) {
   cell = { marker, timers: new Set() };
   try {
-    const { result, exceptionDetails } = await evaluate(source);
+    const { result, exceptionDetails } = await evaluate((source = asObject(withoutImports(source))));
     let value = valueOf(exceptionDetails?.exception ?? result);
     if (exceptionDetails) throw value;
+    if (value !== undefined && endsInDeclaration(source)) value = undefined;
     // Or the work of a last `main()` would be cut off from its cell.
     if (util.types.isPromise(value)) value = await new Promise((resolve, reject) => value.then(resolve, (cell.abandon = reject)));
     if (value !== undefined) publish(bundleOf((globalThis._ = value)), true);

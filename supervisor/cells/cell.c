@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "emulation/limits/limits.h"
+#include "emulation/process/pause.h"
 
 #define FIRST_STEP_MS 1000
 #define LATER_STEP_MS 250
@@ -54,6 +55,11 @@ void cell_stop(struct cell *cell, const char *reason)
 static void on_step(struct timer *timer)
 {
 	struct cell *cell = CONTAINER_OF(timer, struct cell, next_step);
+	/* It could not take an interrupt, and would be killed for that. */
+	if (sandbox_is_paused(sandbox_of_cell(cell))) {
+		timer_arm(sandbox_of_cell(cell)->reactor, timer, LATER_STEP_MS);
+		return;
+	}
 	cell->stopped_by = cell->stopped_by ?: "timeout";
 	take_step(cell);
 	/* It may have been waiting for a slow client, which a stopped cell does not. */

@@ -23,11 +23,11 @@ static const char *reason_of(const struct cell *cell)
 
 static const char *error_name_for(const char *reason)
 {
-	return streq(reason, "timeout")     ? "TimeoutError"
-	       : streq(reason, "memory")    ? "MemoryError"
-	       : streq(reason, "crashed")   ? "InterpreterCrashed"
-	       : streq(reason, "cancelled") ? "Cancelled"
-					    : "LimitExceeded";
+	return streq(reason, "timeout")                                 ? "TimeoutError"
+	       : streq(reason, "memory")                                ? "MemoryError"
+	       : streq(reason, "crashed")                               ? "InterpreterCrashed"
+	       : streq(reason, "cancelled") || streq(reason, "stopped") ? "Cancelled"
+									: "LimitExceeded";
 }
 
 static char *explain(const struct cell *cell, const char *reason)
@@ -67,25 +67,24 @@ void cell_send_verdict(struct cell *cell, bool state_was_lost)
 	const Trapbox__Exit *report = exit_of(cell) ?: interpreter->progress->progress;
 	const char *reason = reason_of(cell);
 	AUTO_FREE char *cause = streq(reason, "finished") ? NULL : explain(cell, reason);
-	Trapbox__CodeError *error = MESSAGE(
-		CodeError, code_error,
-		.name = cause ? bytes_of_text(error_name_for(reason)) : bytes_of(&reply->error_name),
-		.value = cause ? bytes_of_text(cause) : bytes_of(&reply->error_value),
-		.traceback = bytes_of(&reply->traceback));
+	Trapbox__CodeError *error =
+		MESSAGE(CodeError, code_error,
+			.name = cause ? bytes_of_text(error_name_for(reason)) : bytes_of(&reply->error_name),
+			.value = cause ? bytes_of_text(cause) : bytes_of(&reply->error_value),
+			.traceback = bytes_of(&reply->traceback));
 	const uint64_t cpu_ms = report->usage->cpu_ms;
-	Trapbox__Usage *usage = MESSAGE(Usage, usage, .wall_ms = monotonic_ms() - cell->began_ms,
-					.cpu_ms = cpu_ms - MIN(interpreter->cpu_ms, cpu_ms),
-					.peak_memory_bytes = report->usage->peak_memory_bytes,
-					.output_bytes = cell->printed);
+	Trapbox__Usage *usage =
+		MESSAGE(Usage, usage, .wall_ms = monotonic_ms() - cell->began_ms,
+			.cpu_ms = cpu_ms - MIN(interpreter->cpu_ms, cpu_ms),
+			.peak_memory_bytes = report->usage->peak_memory_bytes, .output_bytes = cell->printed);
 	const bool has_failed = cause || reply->has_error;
-	call_finish(cell->call,
-		    RESPONSE(EXECUTED, executed,
-			     MESSAGE(Executed, executed, .reason = (char *)reason,
-				     .error = has_failed ? error : NULL,
-				     .state_lost = state_was_lost || interpreter->end,
-				     .truncated = reply->truncated, .usage = usage,
-				     .n_denials = report->n_denials, .denials = report->denials,
-				     .hints = has_failed ? report->hints : "")));
+	call_finish(cell->call, RESPONSE(EXECUTED, executed,
+					 MESSAGE(Executed, executed, .reason = (char *)reason,
+						 .error = has_failed ? error : NULL,
+						 .state_lost = state_was_lost || interpreter->end,
+						 .truncated = reply->truncated, .usage = usage,
+						 .n_denials = report->n_denials, .denials = report->denials,
+						 .hints = has_failed ? report->hints : "")));
 }
 
 static void add_lines(struct buffer *message, const char *text)
@@ -109,8 +108,8 @@ char *cell_explain_start(const struct cell *cell, const Trapbox__Context *settin
 	struct buffer message = {0};
 	buffer_add_escaped(&message, heading);
 	if (streq(reason, "finished")) {
-		AUTO_FREE char *error =
-			xprintf("%s: %.1000s", buffer_text(&reply->error_name), buffer_text(&reply->error_value));
+		AUTO_FREE char *error = xprintf("%s: %.1000s", buffer_text(&reply->error_name),
+						buffer_text(&reply->error_value));
 		buffer_add_escaped(&message, error);
 	} else {
 		AUTO_FREE char *cause = explain(cell, reason);
@@ -121,9 +120,10 @@ char *cell_explain_start(const struct cell *cell, const Trapbox__Context *settin
 	if (exit && *exit->hints)
 		buffer_printf(&message, "\n%s", exit->hints);
 	else if (exit && exit->exit_code == EXIT_NOT_FOUND)
-		buffer_printf(&message,
-			      "\nmount the folder that %s is installed in with --ro and give its path, or use an "
-			      "--image that has it",
-			      cell->interpreter->language->title);
+		buffer_printf(
+			&message,
+			"\nmount the folder that %s is installed in with --ro and give its path, or use an "
+			"--image that has it",
+			cell->interpreter->language->title);
 	return buffer_take(&message);
 }

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 
 import pytest
 
@@ -157,7 +158,7 @@ def test_bash_keeps_its_state_through_failures_and_timeouts(sandbox):
         stopped = run(endless, timeout=0.2)
         assert (stopped.reason, stopped.stdout, stopped.state_lost) == ("timeout", "", False)
     assert (run("echo $x").stdout, is_running(older)) == ("é\n", True)
-    assert (run("exit 5").error.value, run("echo ${x-gone}").stdout) == ("bash exited with 5", "gone\n")
+    assert (run("kill -9 $$").reason, run("echo ${x-gone}").stdout) == ("crashed", "gone\n")
 
 
 def test_contexts_are_apart_and_run_side_by_side(sandbox):
@@ -250,3 +251,65 @@ def test_the_end_of_the_sandbox_ends_a_running_cell(start):
     assert (done.reason, done.state_lost) == ("stopped", True)
     with pytest.raises(SandboxEnded):
         sandbox.run_code("1")
+
+
+@pytest.mark.parametrize(
+    ("code", "status"),
+    [
+        ("set -e; [ -f no ] && echo y", 1),
+        ("set -euo pipefail; echo $typo; echo on", 1),
+        ("leave() { local name=in; exit 3; }; leave >/dev/null 2>&1; echo on", 3),
+        ("echo a\0b\0", 2),
+    ],
+)
+def test_bash_outlives_what_would_end_a_script(sandbox, code, status):
+    def run(code):
+        return sandbox.run_code(code, language="bash", timeout=30)
+
+    run("cd /tmp; name='a  b'; declare -A map=([k]=$'\\n'); f() { echo f; }; alias l=f; exec 10>lock")
+    run("sleep 99 & child=$!; export E=1")
+    for _ in range(2):
+        done = run(code)
+        assert (done.error.value, done.stdout, done.state_lost) == (f"exit status {status}", "", False)
+    done = run('l; echo "$name" ${#map[k]} $PWD $SHLVL; printenv E; kill -0 $child; echo >&10; echo e >&2')
+    assert (done.stdout, done.stderr) == ("f\na  b 1 /tmp 1\n1\n", "e\n")
+    assert run("exit 0; echo on").ok
+
+
+@pytest.mark.parametrize(
+    ("language", "code", "text", "json"),
+    [
+        ("javascript", "await 1; const w = 5 // no value", None, None),
+        ("javascript", "const w = 'http://a;'; [w.length]; // a value", "[ 9 ]", [9]),
+        ("javascript", "const Buffer = 3, JSON = 1, console = 2; [Buffer]", "[ 3 ]", [3]),
+        ("javascript", "[new Map([[1, 2]])]", "[ Map(1) { 1 => 2 } ]", None),
+        ("javascript", "[NaN]", "[ NaN ]", None),
+        ("python", "{1: 2, '1': 3}", "{1: 2, '1': 3}", None),
+        ("python", "'é';  # hidden", None, None),
+        ("python", "\n  x = [1]\n  x\n  ", "[1]", [1]),
+    ],
+)
+def test_what_the_value_is(sandbox, language, code, text, json):
+    done = sandbox.run_code(code, language=language)
+    assert (done.error, done.text, done.results[0].json if done.results else None) == (None, text, json)
+
+
+def test_a_future_import_lasts(sandbox):
+    sandbox.run_code("from __future__ import annotations")
+    assert sandbox.run_code("def f(x: Missing): pass").ok
+
+
+def test_a_pause_past_a_cells_timeout_keeps_the_variables(sandbox):
+    paused = threading.Event()
+
+    def pause_for_a_while():
+        sandbox.pause()
+        time.sleep(4.5)  # past the timeout, and past the time that a cell has to stop
+        sandbox.resume()
+
+    pauser = threading.Thread(target=lambda: paused.wait(60) and pause_for_a_while())
+    pauser.start()
+    code = "import time; v = 1; print(); time.sleep(60)"
+    done = sandbox.run_code(code, timeout=1, on_stdout=lambda _: paused.set())
+    pauser.join()
+    assert (done.reason, sandbox.run_code("v").text) == ("timeout", "1")

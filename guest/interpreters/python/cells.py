@@ -28,17 +28,35 @@ if TYPE_CHECKING:
 MAX_ERROR_TEXT = 64 << 10
 MAX_MATH_THREADS = 8
 CO_COROUTINE = 0x80
+CO_FUTURE_ANNOTATIONS = 0x1000000
 
 
-def compile_cell(source: str, filename: str) -> tuple[CodeType, CodeType | None]:
+def hides_value(source: str, last: ast.stmt) -> bool:
+    """As in a notebook, a semicolon after the last expression does."""
+    line = source.encode().splitlines()[(last.end_lineno or 1) - 1]
+    return line[last.end_col_offset :].lstrip().startswith(b";")
+
+
+def compile_cell(source: str, filename: str, futures: int) -> tuple[CodeType, CodeType | None]:
     """Compile the statements, and apart from them a last expression."""
     linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
-    flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT | futures
     tree = compile(source, filename, "exec", flags | ast.PyCF_ONLY_AST, dont_inherit=True)
     last = None
-    if tree.body and isinstance(tree.body[-1], ast.Expr):
+    if tree.body and isinstance(tree.body[-1], ast.Expr) and not hides_value(source, tree.body[-1]):
         last = compile(ast.Expression(tree.body.pop().value), filename, "eval", flags, dont_inherit=True)
     return compile(tree, filename, "exec", flags, dont_inherit=True), last
+
+
+def dedent(source: str) -> str:
+    """For a cell that is indented as a whole, as one in triple quotes often is."""
+    first = next((line for line in source.splitlines() if line.strip()), "")
+    if not first[:1].isspace():
+        return source
+    with OwnImports():
+        import textwrap
+
+    return textwrap.dedent(source)
 
 
 def format_traceback(error: BaseException) -> str:
@@ -83,7 +101,7 @@ class Interpreter:
         sys.meta_path.insert(0, AfterImport(hooks))
         self._packages = Packages()
         sys.meta_path.append(self._packages)
-        self._cells = -1
+        self._cells, self._futures = -1, 0
         self._running = self._was_interrupted = False
         self._loop: Any = None
 
@@ -132,7 +150,9 @@ class Interpreter:
         self._cells += 1  # the first, number 0, has the imports that the client asked for
         self._packages.refresh()
         importlib.invalidate_caches()  # the client may just have written a module
-        value = self._evaluate(*self._compile(code.decode("utf-8-sig"), f"<cell {self._cells}>"))
+        statements, last = self._compile(dedent(code.decode("utf-8-sig")), f"<cell {self._cells}>")
+        self._futures |= statements.co_flags & CO_FUTURE_ANNOTATIONS
+        value = self._evaluate(statements, last)
         if value is not None:
             vars(self._main)["_"] = value
             if not self._replies.is_forked:
@@ -140,10 +160,10 @@ class Interpreter:
 
     def _compile(self, source: str, filename: str) -> tuple[CodeType, CodeType | None]:
         try:
-            return compile_cell(source, filename)
+            return compile_cell(source, filename, self._futures)
         except SyntaxError as caught:
             error = caught
-        return compile_cell(self._magics.translate(source, error), filename)
+        return compile_cell(self._magics.translate(source, error), filename, self._futures)
 
     def _evaluate(self, statements: CodeType, last: CodeType | None) -> Any:
         parts, variables = [statements, last] if last else [statements], vars(self._main)

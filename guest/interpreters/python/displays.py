@@ -52,6 +52,20 @@ def bytes_of(media_type: str, data: Any) -> bytes:
     return encode(data)
 
 
+def exact_json_of(value: object) -> bytes:
+    """The keys 1 and "1" would become one."""
+    with OwnImports():
+        import json
+
+    def check(pairs: list[tuple[str, object]]) -> None:
+        if len(dict(pairs)) < len(pairs):
+            raise ValueError
+
+    data = bytes_of("application/json", value)
+    json.loads(data, object_pairs_hook=check)
+    return data
+
+
 def warn(what: str, error: Exception) -> None:
     print(f"{what} is left out: {type(error).__name__}: {error}", file=sys.stderr)
 
@@ -91,7 +105,7 @@ class Displays:
             bundle["image/png"] = draw(value)
         elif type(value) in (dict, list) and len(text) <= MAX_TEXT:
             with suppress(TypeError, ValueError, RecursionError):
-                bundle["application/json"] = bytes_of("application/json", value)
+                bundle["application/json"] = exact_json_of(value)
         else:
             self._add_own_forms(value, bundle)
         return {**bundle, "text/plain": text if len(text) <= MAX_TEXT else text[: MAX_TEXT - 3] + "..."}
