@@ -97,8 +97,9 @@ static void keep_way_to_mount(struct work *work, struct vfs_node *node, struct i
 	if (!vfs_is_dir(node) || copy_up(dir, COPY_TO_CHANGE))
 		return;
 	const struct stat *attr = node->attr;
-	struct inode *made =
-		record_new(node->mount, &(struct vfs_new){attr->st_mode, attr->st_uid, .gid = attr->st_gid});
+	struct inode *made = record_new(
+		node->mount,
+		&(struct vfs_new){.mode = attr->st_mode, .uid = attr->st_uid, .gid = attr->st_gid});
 	dentry_set(node->mount->store, node_record(dir), node->name, made);
 	count_subfolders(node_record(dir), 1);
 	inode_changed(node->mount->store, node_record(dir));
