@@ -81,3 +81,4 @@ struct landlock_ruleset {
 #define ERESTARTNOINTR 513
 #define ERESTARTNOHAND 514
 #define ERESTART_RESTARTBLOCK 516
+#define MAX_ERRNO 4095

@@ -138,8 +138,10 @@ struct hooks {
 	bool (*task_steps)(struct task *task, int signal);
 
 	/* Guests that look into each other. One that keeps a task stopped has to let it go on later. */
-	/* At the entry or the exit of a call of the task's own, before the tracer deals with it. */
+	/* At the entry of a watched call, before the filter has seen it. */
 	bool (*keep_at_call)(struct task *task);
+	/* Then: what is to serve it, as for a TRACE line, in place of whatever its own line says. */
+	call_handler *(*handler_at_entry)(struct task *task, const registers *values);
 	bool (*keep_at_signal)(struct task *task, const siginfo_t *info);
 	/* At any stop that the tracer has dealt with. */
 	bool (*keep_stopped)(struct task *task);
@@ -183,6 +185,9 @@ struct hooks {
 	/* A record of a file is new, has changed, or has been asked about. */
 	void (*record_changed)(struct sandbox *sandbox, const struct guest_file *file);
 	void (*record_removed)(struct sandbox *sandbox, struct file_id id);
+	/* Has the kernel's side send that to a netlink socket. With no bytes, it only checks that this is
+	 * one. */
+	int (*netlink_notice)(struct sandbox *sandbox, struct file_id socket, const void *bytes, size_t size);
 	/* See stream_files.h. */
 	void (*streams_changed)(struct sandbox *sandbox, bool has_any);
 	bool (*is_output_pipe)(struct sandbox *sandbox, const struct stat *st);

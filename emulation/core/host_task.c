@@ -8,7 +8,6 @@
 
 /* The file lists every supplementary group. */
 #define MAX_STATUS_BYTES (1 << 20)
-#define SIGNAL_BIT(signal) (1ULL << ((signal)-1))
 #define IGNORED_BY_DEFAULT \
 	(SIGNAL_BIT(SIGCHLD) | SIGNAL_BIT(SIGCONT) | SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGWINCH))
 

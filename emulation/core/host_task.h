@@ -14,7 +14,9 @@ int host_status_read(pid_t pid, struct host_status *status);
 /* `count` fields of that file from the one that proc(5) numbers `first`, which is at least 4. */
 int host_status_fields(pid_t pid, int first, size_t count, uint64_t *values);
 
-/* Bit N - 1 stands for signal N. `pending` has those of the thread and of its process. */
+#define SIGNAL_BIT(signal) (1ULL << ((signal)-1))
+
+/* `pending` has those of the thread and of its process. */
 struct host_signals {
 	bool is_known; /* gVisor does not tell, and then all are 0 */
 	uint64_t pending, blocked, ignored, caught;

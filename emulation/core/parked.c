@@ -56,7 +56,9 @@ static bool try_to_finish(struct parked *parked)
 void parked_interrupt(struct parked *parked)
 {
 	parked->call.transport->interrupt(&parked->call);
-	parked_finish(parked, reply_error(parked->never_restarts ? -ERESTARTNOHAND : -ERESTARTSYS));
+	parked_finish(parked, reply_result(parked->progress
+						   ?: parked->never_restarts ? -ERESTARTNOHAND
+									     : -ERESTARTSYS));
 }
 
 bool parked_was_woken_in_vain(const struct parked *parked)

@@ -30,7 +30,7 @@
 static const struct pass_rule self_rules[] = {FIRST_IS(0), END_OF_RULES};
 
 /* Waits with no timeout, or with one that needs no trap. */
-static const struct pass_rule third_is_null[] = {RULE(IS_ZERO(2)), END_OF_RULES};
+static const struct pass_rule bare_sigwait_rules[] = {RULE(IS_ZERO(1), IS_ZERO(2)), END_OF_RULES};
 static const struct pass_rule epoll_rules[] = {
 	RULE({WAIT_TIMEOUT_ARGUMENT, 1U << 31, 1U << 31}),
 	RULE(HAS_ONLY(WAIT_TIMEOUT_ARGUMENT, SHORTEST_STAMPED_WAIT - 1)),
@@ -158,7 +158,7 @@ static const struct pass_rule wall_clock_rules[] = {
 static const struct pass_rule real_timer_rules[] = {FIRST_IS(ITIMER_REAL), END_OF_RULES};
 
 /* A guest holds only stream and seqpacket sockets, on which the kernel sends to the connected peer alone. */
-static const struct pass_rule without_address[] = {RULE(IS_ZERO(4), HAS_ONLY(3, ~REFUSED_SEND_FLAGS)), END_OF_RULES};
+static const struct pass_rule without_address[] = {RULE(IS_ZERO(4), HAS_ONLY(3, ~(REFUSED_SEND_FLAGS | MSG_MORE | MSG_ERRQUEUE))), END_OF_RULES};
 
 /* These mean the same on the stand-in, or nothing at all, and reach no further than the socket. */
 #define SOCKET_OPTION_IS(name) RULE(INT_IS(1, SOL_SOCKET), INT_IS(2, name))

@@ -2,17 +2,26 @@
 
 #include "emulation/core/sandbox.h"
 
-siginfo_t queued_info(const struct sandbox *sandbox, int signal, pid_t sender, uintptr_t stands_for)
+#define STAND_IN_MARK 0x74726170626fULL
+#define MARK_SHIFT 16
+
+siginfo_t info_standing_for(int signal, int code, pid_t pid, uid_t uid, int status)
 {
 	siginfo_t info;
 	memset(&info, 0, sizeof(info));
-	const struct task *task = task_find(sandbox, sender);
 	info.si_signo = signal;
 	info.si_code = SI_QUEUE;
-	info.si_pid = sender;
-	info.si_uid = task ? task->credentials->uid.real : sandbox->uid;
-	info.si_value.sival_ptr = (void *)stands_for;
+	info.si_pid = pid;
+	info.si_uid = uid;
+	info.si_value.sival_ptr =
+		(void *)(STAND_IN_MARK << MARK_SHIFT | (uint8_t)code << 8 | (uint8_t)status);
 	return info;
+}
+
+siginfo_t queued_info(const struct sandbox *sandbox, int signal, pid_t sender, int code)
+{
+	const struct task *task = task_find(sandbox, sender);
+	return info_standing_for(signal, code, sender, task ? task->credentials->uid.real : sandbox->uid, 0);
 }
 
 int queue_signal(struct process *process, pid_t thread, const siginfo_t *info)
@@ -22,18 +31,20 @@ int queue_signal(struct process *process, pid_t thread, const siginfo_t *info)
 	/* The tracer hears of any other before it takes effect. */
 	if (info->si_signo == SIGKILL && process->threads)
 		CALL_HOOKS(task_leaving, process_any_task(process));
+	CALL_HOOKS(signal_coming, process, info->si_signo);
 	return or_errno(thread ? syscall(SYS_rt_tgsigqueueinfo, process->pid, thread, info->si_signo, info)
 			       : syscall(SYS_rt_sigqueueinfo, process->pid, info->si_signo, info));
 }
 
 int signal_process(struct process *process, int signal, pid_t sender)
 {
-	siginfo_t info = queued_info(process->sandbox, signal, sender, STANDS_FOR_KILL);
+	siginfo_t info = queued_info(process->sandbox, signal, sender, SI_USER);
 	return queue_signal(process, 0, &info);
 }
 
 void note_group_signal(struct process *process, int signal, pid_t sender)
 {
+	CALL_HOOKS(signal_coming, process, signal);
 	process->group_signal_sender = sender;
 	process->group_signals |= signal ? 1ULL << (signal - 1) : 0;
 }
@@ -62,9 +73,11 @@ void signal_group(struct sandbox *sandbox, pid_t group, int signal)
 bool signal_present(const struct task *receiver, siginfo_t *info)
 {
 	uintptr_t value = (uintptr_t)info->si_value.sival_ptr;
-	if (info->si_code == SI_QUEUE && (value == STANDS_FOR_KILL || value == STANDS_FOR_TKILL)) {
-		info->si_code = value == STANDS_FOR_KILL ? SI_USER : SI_TKILL;
+	if (info->si_code == SI_QUEUE && value >> MARK_SHIFT == STAND_IN_MARK) {
+		const uint8_t code = value >> 8;
+		info->si_code = code == (uint8_t)SI_TKILL ? SI_TKILL : code;
 		info->si_value.sival_ptr = NULL;
+		info->si_status = (uint8_t)value;
 		return true;
 	}
 	bool from_child = info->si_signo == SIGCHLD && info->si_code > 0 && info->si_code != SI_KERNEL;
@@ -72,7 +85,6 @@ bool signal_present(const struct task *receiver, siginfo_t *info)
 		return false;
 	if (!from_child && info->si_pid == getpid())
 		info->si_pid = receiver->process->group_signal_sender;
-	const struct task *sender = task_find(receiver->sandbox, info->si_pid) ?: receiver;
-	info->si_uid = sender->credentials->uid.real;
+	info->si_uid = guest_uid(receiver, info->si_pid);
 	return true;
 }

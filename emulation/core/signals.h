@@ -8,11 +8,12 @@
 
 #include "emulation/core/task.h"
 
-/* Only a queued signal can name its sender. Its value then says which code it stands for. */
-#define STANDS_FOR_KILL 0x74726170626f7801
-#define STANDS_FOR_TKILL 0x74726170626f7802
+#define STANDS_FOR_KILL SI_USER
 
-siginfo_t queued_info(const struct sandbox *sandbox, int signal, pid_t sender, uintptr_t stands_for);
+/* Only a queued signal can name its sender. Its value then holds the code, and for SIGCHLD the status. */
+siginfo_t info_standing_for(int signal, int code, pid_t pid, uid_t uid, int status);
+/* The same, from a process of the sandbox, or with 0 from the world outside. */
+siginfo_t queued_info(const struct sandbox *sandbox, int signal, pid_t sender, int code);
 /* Like pid 1, init takes no signals. A thread of 0 means the whole process. */
 int queue_signal(struct process *process, pid_t thread, const siginfo_t *info);
 void note_group_signal(struct process *process, int signal, pid_t sender);

@@ -128,6 +128,7 @@ int exec_check_loader(const struct task *task, struct file_id loader, struct sho
 /* It cannot be inspected if it has been killed meanwhile, which is no fault of its own. */
 struct task *exec_stop_image(struct task *task, int err)
 {
+	process_exec(task->process)->is_spoiled = true;
 	if (err == -ESRCH)
 		kill(task->tid, SIGKILL);
 	else

@@ -10,8 +10,6 @@
 #include "emulation/exec/start_failure.h"
 #include "emulation/process/jobs.h"
 
-#define MAX_ERRNO 4095
-
 /* A real exec needs no descriptors, so these may lie above the process's limit. */
 static int install_images(const struct call *call, const struct load_plan *plan, struct plan_header *header)
 {

@@ -10,6 +10,7 @@ struct process_exec {
 	struct load_plan *plan; /* from exec until the loader has fetched it */
 	uint64_t loader_path;   /* where the loader says that it keeps LOADER_PATH */
 	uint64_t plan_address;  /* where the loader keeps its plan; 0 until it has asked */
+	bool is_spoiled;        /* it is being killed, and may hold an image that is not the loader */
 	bool may_swap;          /* see swaps.h */
 };
 

@@ -22,6 +22,7 @@ static const struct process *answerable_for(const struct process *process)
 void exec_note_spoiled(struct task *task)
 {
 	kill(task->process->pid, SIGKILL);
+	process_exec(task->process)->is_spoiled = true;
 	const struct process *culprit = answerable_for(task->process);
 	if (!culprit || process_exec(task->process)->may_swap)
 		return;

@@ -93,6 +93,7 @@ void prefetch_note_listing(struct task *task, struct vfs_node *dir, const struct
 void hot_sites_note_trap(const struct call *call);
 /* At a stop. */
 void hot_sites_rewrite(struct task *task);
+void hot_sites_restore(const struct task *task);
 /* 0 unless `address` is in a stub; else where to go on. */
 uint64_t hot_site_place_for(const struct task *task, uint64_t address);
 
@@ -106,6 +107,8 @@ bool is_libc(const struct vfs_node *node);
 int fast_path_open_known_interpreter(struct sandbox *sandbox, const struct vfs_node *node);
 /* As hot_site_place_for(). All stubs of an image share their last jump. */
 uint64_t image_place_for(const struct task *task, uint64_t address, uint64_t after_last_jump);
+/* For a stopped task, in the memory of its process. */
+void images_restore_sites(const struct task *task);
 bool is_rewritten_site(const struct task *task, uint64_t address);
 bool is_rewritten_image(const struct fast_path *fast, ino_t inode);
 void fast_path_free_images(struct fast_path *fast);

@@ -23,7 +23,7 @@ void hot_sites_note_trap(const struct call *call)
 	const struct loader_file *loader = &sandbox_of(call)->loader;
 	struct hot_sites *sites = &fast_process(call->task->process)->sites;
 	if (!call->address || call->address - loader->address < loader->bytes ||
-	    !call_is_served(call->number))
+	    !call_is_served(call->number) || fast_process(call->task->process)->is_inspected)
 		return;
 	struct hot_site *hot = sites->items;
 	while (hot < sites->items + sites->count && hot->site.syscall != call->address)
@@ -141,7 +141,7 @@ static bool shares_memory(const struct process *own)
 
 void hot_sites_rewrite(struct task *task)
 {
-	if (!fast_task(task)->has_site_to_rewrite)
+	if (!fast_task(task)->has_site_to_rewrite || fast_process(task->process)->is_inspected)
 		return;
 	fast_task(task)->has_site_to_rewrite = false;
 	FOR_EACH_HOT_SITE(hot, task->process)
@@ -155,15 +155,31 @@ void hot_sites_rewrite(struct task *task)
 	}
 }
 
+/* The library may have been unloaded. */
+static bool read_stub(const struct task *task, const struct site *site, uint8_t stub[MAX_STUB_BYTES])
+{
+	return site->stub && task_read(task, site->stub, stub, MAX_STUB_BYTES) == 0 && is_stub_of(stub, site);
+}
+
+void hot_sites_restore(const struct task *task)
+{
+	uint8_t stub[MAX_STUB_BYTES];
+	FOR_EACH_HOT_SITE(hot, task->process)
+	{
+		if (!read_stub(task, &hot->site, stub))
+			continue;
+		const struct patch patch = site_make_restoring_patch(stub, &hot->site);
+		THE_HOOK(write_code, task, patch.address, patch.bytes, patch.size);
+	}
+}
+
 uint64_t hot_site_place_for(const struct task *task, uint64_t address)
 {
 	uint8_t stub[MAX_STUB_BYTES];
 	FOR_EACH_HOT_SITE(hot, task->process)
 	{
 		const uint64_t place = hot->site.stub ? site_place_for(&hot->site, address, true) : 0;
-		/* The library may have been unloaded. */
-		if (place && task_read(task, hot->site.stub, stub, sizeof(stub)) == 0 &&
-		    is_stub_of(stub, &hot->site))
+		if (place && read_stub(task, &hot->site, stub))
 			return place;
 	}
 	return 0;

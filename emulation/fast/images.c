@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "emulation/core/fd/anonymous.h"
+#include "emulation/core/host_maps.h"
 #include "emulation/core/memory.h"
 #include "emulation/core/sandbox.h"
 #include "emulation/exec/elf.h"
@@ -205,6 +206,29 @@ static bool is_mapped_with_bias(const struct task *task, const struct rewritten_
 	uint8_t found[PAGE_BYTES];
 	return bias % PAGE_BYTES == 0 && task_read(task, bias + image->sites.stubs_start, found, size) == 0 &&
 	       memcmp(found, image->stubs, size) == 0;
+}
+
+static void restore_sites(const struct task *task, const struct rewritten_image *image, uint64_t bias)
+{
+	const struct sites *sites = &image->sites;
+	for (const struct site *site = sites->sites; site < sites->sites + sites->count; site++) {
+		const struct patch patch =
+			site_make_restoring_patch(image->stubs + site->stub - sites->stubs_start, site);
+		THE_HOOK(write_code, task, bias + patch.address, patch.bytes, patch.size);
+	}
+}
+
+void images_restore_sites(const struct task *task)
+{
+	struct host_mappings mappings = {0};
+	host_mappings_read(task->tid, 0, UINT64_MAX, &mappings);
+	for (const struct host_mapping *each = mappings.items; each < mappings.items + mappings.count; each++)
+		FOR_EACH_IMAGE(image, fast_path_of(task->sandbox))
+	if (image->sites.count && each->inode == image->id.inode &&
+	    image->sites.stubs_start - each->offset < each->end - each->start &&
+	    is_mapped_with_bias(task, image, each->start - each->offset))
+		restore_sites(task, image, each->start - each->offset);
+	free(mappings.items);
 }
 
 bool is_rewritten_site(const struct task *task, uint64_t address)

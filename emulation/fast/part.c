@@ -131,6 +131,21 @@ static void note_stop(struct task *task)
 	hot_sites_rewrite(task);
 }
 
+static void restore_code(struct task *task)
+{
+	struct fast_process *state = fast_process(task->process);
+	if (state->is_inspected || !fast_path_of(task->sandbox))
+		return;
+	state->is_inspected = true;
+	state->awaits_libc = false;
+	/* So that none runs an instruction that is half written. */
+	for (const struct task *other = task->process->threads; other; other = other->next_thread)
+		if (other != task)
+			THE_HOOK(interrupt, other);
+	images_restore_sites(task);
+	hot_sites_restore(task);
+}
+
 static void find_record(struct sandbox *sandbox, struct file_id id)
 {
 	if (sandbox->vfs.cache)
@@ -208,6 +223,7 @@ struct part fast_path_part = {
 	.hooks.task_adds_filter = note_filter,
 	.hooks.task_new_program = note_new_program,
 	.hooks.task_stopped = note_stop,
+	.hooks.task_inspected = restore_code,
 	.hooks.memory_is_sealed = is_sealed,
 	.hooks.task_losing_id = fast_path_forget_task,
 	.hooks.leave_own_code = leave_fast_path,

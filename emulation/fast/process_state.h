@@ -9,6 +9,7 @@
 struct fast_process {
 	bool uses_channel; /* its program's opens go through the fast path */
 	bool awaits_libc;
+	bool is_inspected; /* by a debugger, so its call sites are as they were */
 
 	/* hot_sites.c; inherited, as the code is */
 	struct hot_sites {

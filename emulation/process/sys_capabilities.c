@@ -37,7 +37,9 @@ struct verdict sys_capget(struct call *call)
 	int words = read_header(call, &header);
 	if (words < 0 || !call->args[1])
 		return reply_result(words == -EFAULT || call->args[1] ? words : 0);
-	const struct task *task = header.pid ? task_find(sandbox_of(call), header.pid) : call->task;
+	const struct task *task =
+		header.pid ? task_find(sandbox_of(call), pid_on_host(sandbox_of(call), header.pid))
+			   : call->task;
 	if (!task)
 		return reply_error(header.pid < 0 ? -EINVAL : -ESRCH);
 	const struct credentials *sets = task->credentials;

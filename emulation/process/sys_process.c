@@ -34,7 +34,7 @@ struct verdict sys_setsid(struct call *call)
 /* Checked afterwards, since a zombie's pid may be freed at any moment. */
 static struct verdict ask_about(const struct call *call, pid_t pid, pid_t (*ask)(pid_t))
 {
-	pid = pid ?: call->task->tid;
+	pid = pid_on_host(sandbox_of(call), pid) ?: call->task->tid;
 	const pid_t answer = ask(pid);
 	return reply_result(answer >= 0 && is_guest(call, pid) ? answer : -ESRCH);
 }
@@ -57,12 +57,13 @@ struct verdict sys_getsid(struct call *call)
 struct verdict sys_getppid(struct call *call)
 {
 	struct host_status status;
-	return reply_result(host_status_read(call->task->tid, &status) ?: status.parent);
+	return reply_result(host_status_read(call->task->tid, &status)
+				    ?: parent_as_shown(call->task->process, status.parent));
 }
 
 struct verdict sys_pidfd_open(struct call *call)
 {
-	pid_t pid = arg_int(call, 0);
+	pid_t pid = pid_on_host(sandbox_of(call), arg_int(call, 0));
 	if (pid <= 0 || (arg_flags(call, 1) & ~(O_NONBLOCK | PIDFD_OF_THREAD)))
 		return reply_error(-EINVAL);
 	if (!is_guest(call, pid))
@@ -74,7 +75,7 @@ struct verdict sys_pidfd_open(struct call *call)
 
 struct verdict sys_get_robust_list(struct call *call)
 {
-	pid_t tid = arg_int(call, 0);
+	pid_t tid = pid_on_host(sandbox_of(call), arg_int(call, 0));
 	if (tid && tid != call->task->tid)
 		return reply_error(is_guest(call, tid) ? -EPERM : -ESRCH);
 	uint64_t head, size;
@@ -85,14 +86,18 @@ struct verdict sys_get_robust_list(struct call *call)
 /* All that decides what the child is and shares is in registers. */
 static struct verdict admit(struct call *call, uint64_t flags)
 {
-	const bool is_rewritten = !call_may_run(call);
+	const bool is_clone = call->number == SYS_clone;
+	const bool is_rewritten = !call_may_run(call) || (is_clone && flags != call->args[0]);
 	/* Before the limit counts it. */
 	if (is_rewritten && !THE_HOOK(is_in_traced_call, call->task))
 		return reply_retrace(call);
 	int err = ASK_HOOKS(task_may_fork, call);
 	if (err)
 		return reply_error(err);
-	return is_rewritten ? reply_as(call, SYS_clone, (uint64_t[6]){flags}) : reply_continue_at_once();
+	uint64_t args[6] = {flags};
+	if (is_clone)
+		memcpy(args + 1, call->args + 1, sizeof(args) - sizeof(*args));
+	return is_rewritten ? reply_as(call, SYS_clone, args) : reply_continue_at_once();
 }
 
 struct verdict sys_fork(struct call *call)
@@ -107,7 +112,10 @@ struct verdict sys_vfork(struct call *call)
 
 struct verdict sys_clone(struct call *call)
 {
-	return arg_flags(call, 0) & ~ALLOWED_CLONE_FLAGS ? reply_error(-EPERM) : admit(call, call->args[0]);
+	/* These are for a guest's debugger. The kernel never gets them, so we trace every child. */
+	const uint64_t of_debuggers = sandbox_of(call)->is_strict ? 0 : CLONE_UNTRACED | CLONE_PTRACE;
+	const uint64_t flags = call->args[0] & ~of_debuggers;
+	return (uint32_t)flags & ~ALLOWED_CLONE_FLAGS ? reply_error(-EPERM) : admit(call, flags);
 }
 
 struct verdict sys_unshare(struct call *call)
@@ -169,8 +177,7 @@ struct verdict sys_prctl(struct call *call)
 	case PR_GET_DUMPABLE:
 		return reply_result(call->task->process->dumpable);
 	case PR_SET_DUMPABLE:
-		/* The real flag would lock the supervisor out. No guest can trace another or dump core
-		 * anyway. */
+		/* The real flag would lock the supervisor out. */
 		if (call->args[1] > 1)
 			return reply_error(-EINVAL);
 		call->task->process->dumpable = arg_int(call, 1);

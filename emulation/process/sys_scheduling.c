@@ -23,10 +23,10 @@
 
 static int find_target(const struct call *call, pid_t tid, bool to_change, struct task **target)
 {
-	*target = tid ? task_find(sandbox_of(call), tid) : call->task;
+	*target = tid ? task_find(sandbox_of(call), pid_on_host(sandbox_of(call), tid)) : call->task;
 	if (!*target)
 		return -ESRCH;
-	bool is_init = tid == sandbox_of(call)->init_pid;
+	bool is_init = tid && (*target)->tid == sandbox_of(call)->init_pid;
 	return to_change && (is_init || !task_may_control(call->task, *target, CAP_SYS_NICE)) ? -EPERM : 0;
 }
 
@@ -205,7 +205,7 @@ static bool priority_applies(const struct call *call, const struct task *task)
 	int who = arg_int(call, 1);
 	switch (arg_int(call, 0)) {
 	case PRIO_PROCESS:
-		return task->tid == (who ?: call->task->tid);
+		return task->tid == (pid_on_host(task->sandbox, who) ?: call->task->tid);
 	case PRIO_PGRP:
 		return task->tid != task->sandbox->init_pid &&
 		       getpgid(task->tid) == (who ?: getpgid(call->task->tid));

@@ -26,9 +26,11 @@ static bool may_signal(const struct task *task, const struct task *target, int s
 /* A zombie can be named, but takes nothing. */
 static int signal_one(const struct call *call, pid_t pid, const siginfo_t *info)
 {
-	struct task *target = task_find(sandbox_of(call), pid);
-	if (!target)
-		return process_find(sandbox_of(call), pid) ? 0 : -ESRCH;
+	struct task *target = task_find(sandbox_of(call), pid_on_host(sandbox_of(call), pid));
+	if (!target && !process_find(sandbox_of(call), pid))
+		return -ESRCH;
+	if (!target || !is_valid_signal(info->si_signo))
+		return is_valid_signal(info->si_signo) ? 0 : -EINVAL;
 	return may_signal(call->task, target, info->si_signo) ? queue_signal(target->process, 0, info)
 							      : -EPERM;
 }
@@ -75,28 +77,36 @@ static int signal_many(const struct call *call, pid_t group, int signal)
 	return 0;
 }
 
+/* The kernel names the sender rightly, but with the host's user. */
+static struct verdict let_signal_self(const struct call *call, int signal)
+{
+	if (is_valid_signal(signal) && call->task->credentials->uid.real != getuid())
+		CALL_HOOKS(signal_coming, call->task->process, signal);
+	return reply_continue_at_once();
+}
+
 struct verdict sys_kill(struct call *call)
 {
-	pid_t pid = arg_int(call, 0), self = call->task->process->pid;
+	pid_t pid = pid_on_host(sandbox_of(call), arg_int(call, 0)), self = call->task->process->pid;
 	int signal = arg_int(call, 1);
 	/* The caller's own pid cannot become another's while it is in the call. */
 	if (pid == self && call_may_run(call))
-		return reply_continue_at_once();
+		return let_signal_self(call, signal);
 	if (pid == INT_MIN || !is_valid_signal(signal))
 		return reply_error(pid == INT_MIN || (pid > 0 && !process_find(sandbox_of(call), pid))
 					   ? -ESRCH
 					   : -EINVAL);
 	if (pid <= 0)
 		return reply_result(signal_many(call, pid == -1 ? 0 : pid ? -pid : getpgid(self), signal));
-	siginfo_t info = queued_info(sandbox_of(call), signal, self, STANDS_FOR_KILL);
+	siginfo_t info = queued_info(sandbox_of(call), signal, self, SI_USER);
 	return reply_result(signal_one(call, pid, &info));
 }
 
 /* A process of 0 means any. */
 static int signal_thread(const struct call *call, pid_t pid, pid_t tid, const siginfo_t *info)
 {
-	struct task *target = task_find(sandbox_of(call), tid);
-	if (!target || (pid && target->process->pid != pid))
+	struct task *target = task_find(sandbox_of(call), pid_on_host(sandbox_of(call), tid));
+	if (!target || (pid && target->process->pid != pid_on_host(sandbox_of(call), pid)))
 		return -ESRCH;
 	if (!is_valid_signal(info->si_signo))
 		return -EINVAL;
@@ -106,7 +116,7 @@ static int signal_thread(const struct call *call, pid_t pid, pid_t tid, const si
 
 static struct verdict kill_thread(const struct call *call, pid_t pid, pid_t tid, int signal)
 {
-	siginfo_t info = queued_info(sandbox_of(call), signal, call->task->process->pid, STANDS_FOR_TKILL);
+	siginfo_t info = queued_info(sandbox_of(call), signal, call->task->process->pid, SI_TKILL);
 	return reply_result(tid <= 0 ? -EINVAL : signal_thread(call, pid, tid, &info));
 }
 
@@ -115,7 +125,7 @@ struct verdict sys_tgkill(struct call *call)
 	pid_t pid = arg_int(call, 0);
 	/* The kernel checks that the thread belongs to that process, which is the caller's own. */
 	if (pid == call->task->process->pid)
-		return reply_continue_at_once();
+		return let_signal_self(call, arg_int(call, 2));
 	return pid <= 0 ? reply_error(-EINVAL) : kill_thread(call, pid, arg_int(call, 1), arg_int(call, 2));
 }
 
@@ -174,8 +184,8 @@ struct verdict sys_pidfd_send_signal(struct call *call)
 	const pid_t pid = arg_flags(call, 3) ? -EINVAL : process_of_pidfd(call, &thread);
 	if (pid < 0 || !is_valid_signal(signal))
 		return reply_error(pid < 0 ? pid : -EINVAL);
-	siginfo_t info = queued_info(sandbox_of(call), signal, call->task->process->pid,
-				     thread ? STANDS_FOR_TKILL : STANDS_FOR_KILL);
+	siginfo_t info =
+		queued_info(sandbox_of(call), signal, call->task->process->pid, thread ? SI_TKILL : SI_USER);
 	int err = call->args[2] ? read_info(call, 2, &info) : 0;
 	return reply_result(err
 				    ?: thread ? signal_thread(call, 0, thread, &info)

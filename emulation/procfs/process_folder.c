@@ -74,6 +74,11 @@ static int write_auxv(const struct proc_location *location, struct buffer *out)
 	return err;
 }
 
+static int open_memory(const struct proc_location *location, int flags)
+{
+	return location->task ? THE_HOOK(open_memory, location->task, flags) : -ESRCH;
+}
+
 static int add_number(const struct dirent64 *entry, void *context)
 {
 	struct numbers *numbers = context;
@@ -153,15 +158,19 @@ static int write_fdinfo(const struct proc_location *location, struct buffer *out
 			buffer_printf(out, "mnt_id:\t%d\n", node ? node->mount->id : 0);
 		else if (node && starts_with(line, "ino:"))
 			buffer_printf(out, "ino:\t%lu\n", node->attr->st_ino);
-		else if (!starts_with(line, "lock:"))
+		else if (starts_with(line, "lock:"))
+			write_fdinfo_lock(&descriptor, line, out);
+		else
 			buffer_printf(out, "%s\n", line);
 	}
+	if (descriptor.file && descriptor.file->kind->describe)
+		descriptor.file->kind->describe(descriptor.file, out);
 	return 0;
 }
 
 static int enumerate_threads(const struct proc_location *folder, struct numbers *numbers)
 {
-	APPEND(numbers->items, numbers->count) = folder->pid;
+	APPEND(numbers->items, numbers->count) = pid_as_shown(folder->sandbox, folder->pid);
 	FOR_EACH_TASK(task, folder->sandbox)
 		if (task->process == folder->process && task->tid != folder->pid)
 			APPEND(numbers->items, numbers->count) = task->tid;
@@ -170,7 +179,7 @@ static int enumerate_threads(const struct proc_location *folder, struct numbers 
 
 static int select_thread(struct proc_location *location)
 {
-	location->tid = location->number;
+	location->tid = pid_on_host(location->sandbox, location->number);
 	return 0;
 }
 
@@ -234,6 +243,7 @@ const struct entry process_entries[] = {
 	MADE("limits", write_limits),
 	FIXED("loginuid", "4294967295"),
 	MADE("maps", write_maps),
+	{.name = "mem", .mode = S_IFREG | 0600, .open = open_memory},
 	MADE("mountinfo", write_mountinfo),
 	MADE("mounts", write_mounts),
 	FOLDER("net", network_entries),

@@ -20,6 +20,8 @@ static bool has_unseen_stop(pid_t tid)
 /* The task that is asking would be running on Linux, and one that its tracer holds, stopped. */
 static char shown_state(const struct task *task, char host_state)
 {
+	if (task && host_state == 't' && ASK_HOOKS(is_kept_stopped, task))
+		return 't';
 	if (task && host_state == 't')
 		return has_unseen_stop(task->tid) ? 'R' : 'T';
 	if (task && task->tid == current_request.caller)
@@ -27,10 +29,10 @@ static char shown_state(const struct task *task, char host_state)
 	return host_state;
 }
 
-static pid_t shown_pid(const struct proc_location *location, const char *host_pid)
+static pid_t shown_parent(const struct proc_location *location, const char *host_pid)
 {
 	pid_t pid = (pid_t)strtol(host_pid, NULL, 10);
-	return process_find(location->sandbox, pid) ? pid : 0;
+	return process_find(location->sandbox, pid) ? parent_as_shown(location->process, pid) : 0;
 }
 
 static const char *written_name(const struct proc_location *location)
@@ -54,7 +56,7 @@ static void add_stat_field(const struct proc_location *location, int index, cons
 	if (index == STAT_STATE) {
 		buffer_printf(out, " %c", shown_state(location->task, *field));
 	} else if (index == STAT_PARENT) {
-		buffer_printf(out, " %d", shown_pid(location, field));
+		buffer_printf(out, " %d", shown_parent(location, field));
 	} else if (index == STAT_START_TIME) {
 		const struct timespec boot = location->sandbox->started;
 		long ticks =
@@ -74,10 +76,9 @@ int write_stat(const struct proc_location *location, struct buffer *out)
 	if (!name_end)
 		return err ?: -ESRCH;
 	const char *name = written_name(location);
-	if (name)
-		buffer_printf(out, "%d (%s)", location->tid, name);
-	else
-		buffer_add(out, host.data, name_end + 1 - host.data);
+	const char *host_name = strchr(host.data, '(') + 1;
+	buffer_printf(out, "%d (%.*s)", pid_as_shown(location->sandbox, location->tid),
+		      name ? (int)strlen(name) : (int)(name_end - host_name), name ?: host_name);
 	int index = STAT_STATE;
 	char *rest;
 	for (char *field = strtok_r(name_end + 1, " \n", &rest); field; field = strtok_r(NULL, " \n", &rest))
@@ -127,8 +128,14 @@ static bool add_virtual_value(const struct proc_location *location, const char *
 	} else if (streq(key, "Umask") && location->task) {
 		buffer_printf(out, "%04o", location->task->fs->umask);
 	} else if (streq(key, "PPid")) {
-		buffer_printf(out, "%d", shown_pid(location, value));
-	} else if (streq(key, "TracerPid") || streq(key, "Ngid")) {
+		buffer_printf(out, "%d", shown_parent(location, value));
+	} else if (streq(key, "Pid") || streq(key, "NSpid")) {
+		buffer_printf(out, "%d", pid_as_shown(location->sandbox, location->tid));
+	} else if (streq(key, "Tgid") || streq(key, "NStgid")) {
+		buffer_printf(out, "%d", pid_as_shown(location->sandbox, location->pid));
+	} else if (streq(key, "TracerPid")) {
+		buffer_printf(out, "%d", location->task ? ASK_HOOKS(guest_tracer, location->task) : 0);
+	} else if (streq(key, "Ngid")) {
 		buffer_add_text(out, "0");
 	} else if (streq(key, "SigQ")) {
 		/* The count is of all the host user's processes. */

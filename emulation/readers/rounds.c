@@ -19,7 +19,7 @@ static bool is_away(const struct task *task)
 	const struct task_reading *reading = task_reading(task);
 	return !reading->is_stopped && !reading->plan &&
 	       (!reading->is_asked || task->parked || THE_HOOK(is_in_traced_call, task) ||
-		task_is_in_vfork(task));
+		task_is_in_vfork(task) || ASK_HOOKS(is_kept_stopped, task));
 }
 
 static bool is_at_work(const struct holder *holder)

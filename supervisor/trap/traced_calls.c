@@ -17,6 +17,10 @@ void task_resume(struct task *task, int signal)
 	/* Once the sandbox has ended, nothing in it runs again: not even an image that a guest slipped in. */
 	if (task->sandbox->ended || is_being_replaced(task) || ASK_HOOKS(keep_stopped, task))
 		return;
+	if (tracee_of(task)->owed_mask.is_owed && !tracee_of(task)->diversion) {
+		signal_mask_set(task->tid, tracee_of(task)->owed_mask.mask);
+		tracee_of(task)->owed_mask.is_owed = false;
+	}
 	/* Any stop stands in for the one that was asked for, so it is asked for after the call's last. */
 	bool is_asked = task_reading(task)->is_asked && !tracee_of(task)->diversion;
 	if ((tracee_of(task)->wants_stop || is_asked) && !tracee_of(task)->traced) {
@@ -180,16 +184,65 @@ static void serve(struct task *task)
 		call_answer(&call, reply_error(-ENOSYS));
 }
 
-void traced_call_enter(struct task *task)
+static bool take_call(struct task *task)
 {
 	free(tracee_of(task)->traced);
 	tracee_of(task)->traced = NEW(struct traced_call);
 	task->epilogue = NULL;
 	if (!registers_get(task->tid, &tracee_of(task)->traced->at_entry))
-		return;
+		return false;
 	task->stack_pointer = stack_pointer_in(&tracee_of(task)->traced->at_entry);
 	tracee_of(task)->wants_stop |= task->is_held;
-	serve(task);
+	return true;
+}
+
+void traced_call_enter(struct task *task)
+{
+	const struct traced_call *traced = tracee_of(task)->traced;
+	/* Its handler has just seen these very registers, and let it continue. */
+	if (traced && traced->precedes_filter && traced->state == ANSWERED)
+		task_resume(task, 0);
+	else if (take_call(task))
+		serve(task);
+}
+
+static void serve_at_entry(struct task *task, call_handler *handler)
+{
+	if (!take_call(task))
+		return;
+	tracee_of(task)->traced->precedes_filter = true;
+	struct call call = call_of(task);
+	call_answer(&call, handler(&call));
+}
+
+static void go_past_call_stop(struct task *task)
+{
+	if (task->retrace == RETRACE_RUNNING)
+		task->retrace = RETRACE_NONE;
+	/* Linux lets any stop stand in for the one that was asked for. */
+	tracee_of(task)->wants_stop |= task->is_held || task->takes_terminal || task->retrace;
+	task_resume(task, 0);
+}
+
+static void go_in(struct task *task, const registers *values)
+{
+	following_at_entry(task, values);
+	call_handler *handler = task->retrace ? NULL : ASK_HOOKS(handler_at_entry, task, values);
+	if (handler) {
+		serve_at_entry(task, handler);
+	} else if (task->retrace == RETRACE_WANTED) {
+		task->retrace = RETRACE_RUNNING;
+		traced_call_enter(task);
+	} else {
+		go_past_call_stop(task);
+	}
+}
+
+void traced_call_go_in(struct task *task)
+{
+	registers values;
+	if (registers_get(task->tid, &values))
+		go_in(task, &values);
 }
 
 static void finish(struct task *task)
@@ -220,20 +273,12 @@ static void step_untraced(struct task *task)
 		return;
 	/* On the way into a call, the result reads ENOSYS. */
 	const bool is_entry = call_result_in(&values) == -ENOSYS && !tracee_of(task)->following.entered_ns;
-	if (is_entry)
-		following_at_entry(task, &values);
-	else
+	if (!is_entry) {
 		following_at_exit(task);
-	if (is_entry && task->retrace == RETRACE_WANTED) {
-		task->retrace = RETRACE_RUNNING;
-		traced_call_enter(task);
-		return;
+		go_past_call_stop(task);
+	} else if (!ASK_HOOKS(keep_at_call, task)) {
+		go_in(task, &values);
 	}
-	if (task->retrace == RETRACE_RUNNING)
-		task->retrace = RETRACE_NONE;
-	/* Linux lets any stop stand in for the one that was asked for. */
-	tracee_of(task)->wants_stop |= task->is_held || task->takes_terminal || task->retrace;
-	task_resume(task, 0);
 }
 
 void traced_call_step(struct task *task)

@@ -29,6 +29,7 @@ enum tracee_state state_at_stop(int code)
 
 enum tracee_state tracee_note_stop(struct task *task, int code)
 {
+	tracee_of(task)->stop_signal = code & 0xff;
 	return tracee_of(task)->state = state_at_stop(code);
 }
 
@@ -120,6 +121,37 @@ bool event_message_get(pid_t tid, unsigned long *message)
 	return ptrace(PTRACE_GETEVENTMSG, tid, 0, message) == 0;
 }
 
+int register_set_get(pid_t tid, unsigned type, struct iovec *bytes)
+{
+	return or_errno(ptrace(PTRACE_GETREGSET, tid, (long)type, bytes));
+}
+
+int register_set_set(pid_t tid, unsigned type, struct iovec *bytes)
+{
+	return or_errno(ptrace(PTRACE_SETREGSET, tid, (long)type, bytes));
+}
+
+/* libc's wrapper would give the word in place of the result. */
+int user_word_get(pid_t tid, uint64_t offset, uint64_t *word)
+{
+	return or_errno(syscall(SYS_ptrace, PTRACE_PEEKUSER, tid, offset, word));
+}
+
+int user_word_set(pid_t tid, uint64_t offset, uint64_t word)
+{
+	return or_errno(ptrace(PTRACE_POKEUSER, tid, offset, word));
+}
+
+int pending_signals_get(pid_t tid, const struct __ptrace_peeksiginfo_args *wanted, siginfo_t *infos)
+{
+	return or_errno(ptrace(PTRACE_PEEKSIGINFO, tid, wanted, infos));
+}
+
+int code_word_set(pid_t tid, uint64_t address, uint64_t word)
+{
+	return or_errno(ptrace(PTRACE_POKETEXT, tid, address, word));
+}
+
 static bool write_code(const struct task *task, uint64_t address, const void *bytes, size_t size)
 {
 	for (size_t done = 0, part; done < size; done += part) {
@@ -130,7 +162,8 @@ static bool write_code(const struct task *task, uint64_t address, const void *by
 		if (task_read(task, place, &word, sizeof(word)))
 			return false;
 		memcpy((char *)&word + (address + done - place), (const char *)bytes + done, part);
-		if (ptrace(PTRACE_POKETEXT, task->tid, place, word))
+		if (ASK_HOOKS(memory_is_sealed, task, place, sizeof(word)) ||
+		    code_word_set(task->tid, place, word))
 			return false;
 	}
 	return true;

@@ -10,8 +10,11 @@
 #pragma once
 
 #include <signal.h>
+#include <sys/uio.h>
 
 #include "emulation/core/sandbox.h"
+
+struct __ptrace_peeksiginfo_args;
 
 enum tracee_state {
 	TRACEE_RUNNING,
@@ -54,6 +57,11 @@ struct given_reply {
 /* What the tracer is doing with a task. The task frees what is pointed to. */
 struct tracee {
 	enum tracee_state state;
+	int stop_signal;
+	struct owed_mask {
+		bool is_owed;
+		uint64_t mask;
+	} owed_mask;                     /* to be put back when it next goes on */
 	bool wants_stop;                 /* once its traced call has returned */
 	bool is_watched;                 /* a part has asked for stops at its calls */
 	struct traced_call *traced;      /* see stopped_call.h */
@@ -90,6 +98,14 @@ bool signal_mask_get(pid_t tid, uint64_t *mask);
 bool signal_mask_set(pid_t tid, uint64_t mask);
 bool signal_info_get(pid_t tid, siginfo_t *info);
 bool signal_info_set(pid_t tid, const siginfo_t *info);
+/* For a guest's debugger. These give an errno. */
+int register_set_get(pid_t tid, unsigned type, struct iovec *bytes);
+int register_set_set(pid_t tid, unsigned type, struct iovec *bytes);
+int user_word_get(pid_t tid, uint64_t offset, uint64_t *word);
+int user_word_set(pid_t tid, uint64_t offset, uint64_t word);
+int pending_signals_get(pid_t tid, const struct __ptrace_peeksiginfo_args *wanted, siginfo_t *infos);
+/* It goes through any page's protection, so ask `memory_is_sealed` first. */
+int code_word_set(pid_t tid, uint64_t address, uint64_t word);
 /* The new task at a fork, the former id at an exec, or the filter's data. */
 bool event_message_get(pid_t tid, unsigned long *message);
 /* For a probe, which cannot be seized: the child calls the first and stops, and we call the second. */

@@ -83,7 +83,7 @@ static int take_early_child(struct tracer *tracer, pid_t tid)
 static void note_own_arguments(const struct task *parent, struct task *child)
 {
 	const struct traced_call *traced = tracee_of(parent)->traced;
-	tracee_of(child)->lacks_arguments = traced && call_number_in(&traced->at_entry) != SYS_clone;
+	tracee_of(child)->lacks_arguments = traced;
 	if (traced)
 		call_arguments_in(&traced->at_entry, tracee_of(child)->forked_with);
 }
@@ -112,7 +112,7 @@ static void on_event_stop(struct task *task)
 		taking_terminal_begin(task);
 	if (moving_readers_keep_stopped(task))
 		return;
-	if (is_group_stop && !is_moving_fds(task))
+	if (is_group_stop && !is_moving_fds(task) && !ASK_HOOKS(guest_tracer, task))
 		tracee_listen(task);
 	else
 		task_resume(task, 0);
@@ -187,12 +187,15 @@ static void on_signal(struct tracer *tracer, struct task *task, int signal)
 	/* The call will now trap, and give EFAULT if its pointer was the cause. */
 	if (found == LEFT_OWN_CODE && (signal == SIGSEGV || signal == SIGBUS) && info.si_code > 0)
 		signal = 0;
-	if (signal && !tracee_of(task)->diversion) {
-		following_at_signal(task, &info);
-		signal = resumption_at_stop(task, job_puts_off(task->process, &info) ? 0 : signal);
-	}
 	if (signal_present(task, &info))
 		signal_info_set(task->tid, &info);
+	if (signal && !tracee_of(task)->diversion) {
+		following_at_signal(task, &info);
+		signal = job_puts_off(task->process, &info) ? 0 : signal;
+		if (signal && ASK_HOOKS(keep_at_signal, task, &info))
+			return;
+		signal = resumption_at_stop(task, signal);
+	}
 	CALL_HOOKS(task_signalled, task, signal);
 	if (signal == SIGTSTP)
 		guest_stdio_on_guest_stop(tracer->stdio, task);
@@ -250,6 +253,7 @@ static void on_exit_of(struct tracer *tracer, pid_t tid, int status)
 	while (tid == task->process->pid && task->process->thread_count > 1)
 		task_end(task->process->threads == task ? task->next_thread : task->process->threads);
 	struct job *job = tid == task->process->pid ? task->process->job : NULL;
+	CALL_HOOKS(task_exited, task, status);
 	task_end(task);
 	CALL_HOOKS(fds_closed, sandbox);
 	job_note_process_end(job, tid, status);

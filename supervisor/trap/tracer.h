@@ -31,6 +31,8 @@ void note_that_entry_stop_follows_seccomp(void);
 void traced_call_enter(struct task *task);
 /* At the entry or the exit of a call of the program's own. */
 void traced_call_step(struct task *task);
+/* Lets a task go on that `keep_at_call` has kept. */
+void traced_call_go_in(struct task *task);
 /* Lets a stopped task go on. */
 void task_resume(struct task *task, int signal);
 /* counted_calls.c: only with --stats. False if this seccomp stop is not one of those that it adds. */

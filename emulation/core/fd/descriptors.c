@@ -1,5 +1,7 @@
 #include "emulation/core/fd/descriptors.h"
 
+#include <linux/magic.h>
+
 #include "base/broker.h"
 #include "emulation/core/fd/anonymous.h"
 #include "emulation/core/sandbox.h"
@@ -74,7 +76,13 @@ int descriptor_reopen(struct task *task, int fd, struct file_id id, int flags)
 		return handle;
 	if (fstat(handle, &st) || !same_file(file_id_of(&st), id))
 		return -EBADF;
-	return flags & O_PATH ? take_fd(&handle) : broker_reopen(handle, flags);
+	if (flags & O_PATH)
+		return take_fd(&handle);
+	/* A process's memory: opened anew, it would be that of whatever the process has gone on to run. */
+	struct statfs system;
+	if (S_ISREG(st.st_mode) && (fstatfs(handle, &system) || system.f_type == PROC_SUPER_MAGIC))
+		return -EACCES;
+	return broker_reopen(handle, flags);
 }
 
 /* The name may have gone, or on the host may have come to mean another file. */

@@ -166,6 +166,13 @@ size_t site_make_patches(const uint8_t *code, const struct site *site, uint64_t 
 	return site->hop ? 3 : 2;
 }
 
+struct patch site_make_restoring_patch(const uint8_t *stub, const struct site *site)
+{
+	struct patch patch = {site->start, site->hop ? 2 : JUMP_BYTES, {0}};
+	memcpy(patch.bytes, stub, patch.size);
+	return patch;
+}
+
 bool is_stub_of(const uint8_t stub[MAX_STUB_BYTES], const struct site *site)
 {
 	uint8_t expected[RCX_TO_BYTES];

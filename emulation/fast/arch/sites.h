@@ -47,6 +47,8 @@ bool site_find(const uint8_t *code, struct site *site);
 /* Once it has its `stub` too. They are to be written in this order. Gives their count, or 0. */
 size_t site_make_patches(const uint8_t *code, const struct site *site, uint64_t destination,
 			 struct patch patches[3]);
+/* What takes back the jump at its start. `stub` holds a copy of its stub. */
+struct patch site_make_restoring_patch(const uint8_t *stub, const struct site *site);
 /* Whether `stub` holds a copy of that site's. */
 bool is_stub_of(const uint8_t stub[MAX_STUB_BYTES], const struct site *site);
 

@@ -22,6 +22,7 @@ struct traced_call {
 		LOST,             /* killed while it was borrowed */
 	} state;
 	bool awaits_entry_stop; /* see entry_stop_follows_seccomp() */
+	bool precedes_filter;   /* see `handler_at_entry` */
 	bool has_been_borrowed;
 	bool was_woken_in_vain; /* from its pause */
 	bool is_skipped;

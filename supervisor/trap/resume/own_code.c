@@ -8,8 +8,7 @@
 #include "supervisor/trap/tracee.h"
 #include "supervisor/trap/tracer.h"
 
-#define BIT_OF(signal) (1ULL << ((signal)-1))
-#define STOP_SIGNALS (BIT_OF(SIGSTOP) | BIT_OF(SIGTSTP) | BIT_OF(SIGTTIN) | BIT_OF(SIGTTOU))
+#define STOP_SIGNALS (SIGNAL_BIT(SIGSTOP) | SIGNAL_BIT(SIGTSTP) | SIGNAL_BIT(SIGTTIN) | SIGNAL_BIT(SIGTTOU))
 
 struct held_signal {
 	siginfo_t info;
@@ -22,7 +21,7 @@ static void hold(struct task *task, struct held_signal held)
 	registers closing = held.out.registers;
 	put_instruction_pointer(&closing, held.out.call_and_fault + SYSCALL_INSTRUCTION_BYTES);
 	put_next_call(&closing, SYS_close, (uint64_t[6]){held.out.fd_to_close});
-	if (signal_info_get(task->tid, &held.info) && signal_mask_set(task->tid, ~BIT_OF(SIGSEGV)) &&
+	if (signal_info_get(task->tid, &held.info) && signal_mask_set(task->tid, ~SIGNAL_BIT(SIGSEGV)) &&
 	    registers_set(task->tid, &closing))
 		*(tracee_of(task)->held_signal = NEW(struct held_signal)) = held;
 }
@@ -35,9 +34,9 @@ static int let_go(struct task *task)
 	registers_set(task->tid, &held->out.registers);
 	signal_mask_set(task->tid, held->mask);
 	signal_info_set(task->tid, &held->info);
-	const bool is_called_off = (BIT_OF(held->info.si_signo) & STOP_SIGNALS) &&
+	const bool is_called_off = (SIGNAL_BIT(held->info.si_signo) & STOP_SIGNALS) &&
 				   host_signals_read(task->tid, &signals) == 0 &&
-				   (signals.pending & BIT_OF(SIGCONT));
+				   (signals.pending & SIGNAL_BIT(SIGCONT));
 	return is_called_off ? 0 : held->info.si_signo;
 }
 

@@ -19,6 +19,7 @@ struct resumption {
 	bool holds_signals;
 	uint64_t own_mask; /* while it does */
 	bool has_stopped;
+	bool gave_eintr;
 	bool is_ready; /* see remainder_find() */
 	bool has_entered;
 	bool is_last_try; /* it has entered after the deadline, and so sees all that came in time */
@@ -27,12 +28,6 @@ struct resumption {
 static bool is_partly_done(const struct resumption *resumption)
 {
 	return call_result_in(&resumption->own) > 0;
-}
-
-static bool is_restart_code(long result)
-{
-	return result == -ERESTARTSYS || result == -ERESTARTNOINTR || result == -ERESTARTNOHAND ||
-	       result == -ERESTART_RESTARTBLOCK;
 }
 
 /* At the call's exit, or back at its instruction. Else a handler has come between. */
@@ -50,6 +45,19 @@ void resumption_drop(struct task *task)
 		signal_mask_set(task->tid, resumption->own_mask);
 	timer_disarm(task->sandbox->reactor, &tracee_of(task)->following.deadline);
 	free(TAKE(tracee_of(task)->following.resumption));
+}
+
+void resumption_give_up(struct task *task)
+{
+	struct resumption *resumption = tracee_of(task)->following.resumption;
+	registers values;
+	if (resumption && !resumption->has_entered && registers_get(task->tid, &values) &&
+	    is_at_call(resumption, &values)) {
+		if (resumption->gave_eintr && !is_partly_done(resumption))
+			put_call_result(&resumption->own, -EINTR);
+		registers_set(task->tid, &resumption->own);
+	}
+	resumption_drop(task);
 }
 
 /* With no call in its registers, no later stop takes the result for that of an interrupted one. */
@@ -79,6 +87,7 @@ static bool was_interrupted(struct task *task, const registers *values)
 /* With ERESTARTNOHAND the kernel still gives EINTR if a handler runs. */
 static void note_interruption(struct resumption *resumption, long result)
 {
+	resumption->gave_eintr = result == -EINTR;
 	put_call_result(&resumption->own, result == -EINTR ? -ERESTARTNOHAND : result);
 }
 
