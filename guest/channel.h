@@ -15,6 +15,8 @@
 
 /* Just above the usual limit on descriptors, so that it is in no program's way. */
 #define CHANNEL_FD 1024
+/* A process that gets this far gives the channel up, so that no number is skipped. */
+#define CROWDED_FD (CHANNEL_FD - 8)
 #define CHANNEL_MAX_FDS 4
 
 /*

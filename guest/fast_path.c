@@ -323,7 +323,7 @@ static long stamp_wait(struct fast_frame *call)
 	return FAST_MISS;
 }
 
-long fast_call(struct fast_frame *call)
+static long serve(struct fast_frame *call)
 {
 	if (!cache()->is_off && (call->number == __NR_epoll_wait || call->number == __NR_epoll_pwait))
 		return stamp_wait(call);
@@ -344,4 +344,16 @@ long fast_call(struct fast_frame *call)
 	if (cache()->counts_hits)
 		SYSCALL(gettid, GETTID_TELLS_OF_HIT, call->number);
 	return result;
+}
+
+long fast_call(struct fast_frame *call)
+{
+	if (!is_open(call))
+		return serve(call);
+	const long fd = own_state()->next_open_traps ? FAST_MISS : serve(call);
+	const bool is_crowded = fd >= CROWDED_FD && fd < CHANNEL_FD;
+	/* A needless write would cost each process a page. */
+	if (own_state()->next_open_traps != is_crowded)
+		own_state()->next_open_traps = is_crowded;
+	return fd;
 }

@@ -31,6 +31,7 @@ static inline bool has_fast_path(void)
 /* Each process has its own, which starts as zeros. */
 struct fast_private {
 	bool has_marks;
+	bool next_open_traps;               /* so that the supervisor sees that it is crowded */
 	bool leaves_numbers_alone;          /* it has had a standard stream closed */
 	union claim opened[REMEMBERED_FDS]; /* a hint of what that descriptor is */
 };

@@ -50,8 +50,9 @@ static const struct pass_rule lseek_rules[] = {
 
 /* Programs probe for open descriptors with these two, and should not find the descriptor channel. Proxied I/O leaves out the first two rules. */
 #define LOW_FD_AND(command) RULE({0, CHANNEL_FD, 0}, INT_IS(1, command))
+#define BELOW_CHANNEL(command) RULE(INT_IS(1, command), HAS_ONLY(2, CHANNEL_FD - 1))
 static const struct pass_rule fcntl_rules[] = {
-	SECOND_IS(F_DUPFD), SECOND_IS(F_DUPFD_CLOEXEC), SECOND_IS(FCNTL_DUPFD_QUERY),
+	BELOW_CHANNEL(F_DUPFD), BELOW_CHANNEL(F_DUPFD_CLOEXEC), SECOND_IS(FCNTL_DUPFD_QUERY),
 	LOW_FD_AND(F_GETFD), SECOND_IS(F_SETFD), LOW_FD_AND(F_GETFL), SECOND_IS(F_SETFL),
 	SECOND_IS(F_GETOWN), SECOND_IS(F_GETOWN_EX), SECOND_IS(F_GETSIG), SECOND_IS(F_SETSIG),
 	SECOND_IS(F_GETPIPE_SZ), SECOND_IS(F_SETPIPE_SZ), SECOND_IS(F_GET_SEALS), SECOND_IS(F_ADD_SEALS),

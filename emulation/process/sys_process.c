@@ -1,5 +1,6 @@
 /* Process groups, pidfds, and the calls by which a process sets itself up. */
 #include <linux/close_range.h>
+#include <linux/sched.h>
 #include <sched.h>
 #include <sys/prctl.h>
 
@@ -11,6 +12,8 @@
 #include "emulation/core/table.h"
 #include "emulation/process/credentials.h"
 
+#define NAMESPACE_FLAGS (CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWTIME)
+
 static bool is_guest(const struct call *call, pid_t pid)
 {
 	return task_find(sandbox_of(call), pid) || process_find(sandbox_of(call), pid);
@@ -18,8 +21,9 @@ static bool is_guest(const struct call *call, pid_t pid)
 
 struct verdict sys_setpgid(struct call *call)
 {
-	if (arg_int(call, 1) < 0 || !is_guest(call, arg_int(call, 0)))
-		return reply_error(arg_int(call, 1) < 0 ? -EINVAL : -ESRCH);
+	const pid_t group = arg_int(call, 1) ?: arg_int(call, 0);
+	if (group < 0 || !is_guest(call, arg_int(call, 0)))
+		return reply_error(group < 0 ? -EINVAL : -ESRCH);
 	/* The kernel accepts only the caller and its children, and only a group in their session. */
 	return reply_continue_at_once();
 }
@@ -120,9 +124,9 @@ struct verdict sys_clone(struct call *call)
 
 struct verdict sys_unshare(struct call *call)
 {
-	if (call->args[0] & ~(uint64_t)(CLONE_FS | CLONE_FILES | CLONE_SYSVSEM))
+	if (call->args[0] & NAMESPACE_FLAGS)
 		return reply_error(-EPERM);
-	if (call->args[0] & CLONE_SYSVSEM)
+	if (call->args[0] & ~(uint64_t)(CLONE_FS | CLONE_FILES))
 		return reply_error(-EINVAL);
 	if (call->args[0] & CLONE_FS)
 		task_unshare_fs(call->task);

@@ -142,6 +142,8 @@ static int read_info(const struct call *call, int index, siginfo_t *info)
 {
 	memset(info, 0, sizeof(*info));
 	int err = guest_read(call, call->args[index], info, SIGINFO_BYTES);
+	if (!err && call->number == SYS_pidfd_send_signal && info->si_signo != arg_int(call, index - 1))
+		return -EINVAL;
 	info->si_signo = arg_int(call, index - 1);
 	return err ?: info->si_code >= 0 || info->si_code == SI_TKILL ? -EPERM : 0;
 }

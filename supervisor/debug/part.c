@@ -12,11 +12,20 @@ static bool is_watched(struct task *task)
 	       debuggee_is_watched(task);
 }
 
+/* Linux leaves the result of a call that a debugger has skipped as that has set it. Our filter would not. */
+static struct verdict keep_result(struct call *call)
+{
+	registers values;
+	return reply_result(registers_get(call->task->tid, &values) ? call_result_in(&values) : -ENOSYS);
+}
+
 static call_handler *handler_at_entry(struct task *task, const registers *values)
 {
 	const int number = call_number_in(values);
 	uint64_t args[6];
 	call_arguments_in(values, args);
+	if (number == -1 && debuggee_of(task)->tracer)
+		return keep_result;
 	if (number == SYS_wait4 || number == SYS_waitid)
 		return has_debuggees(task->process) ? serve_debuggers_wait : NULL;
 	const bool writes = number == SYS_write || number == SYS_pwrite64;

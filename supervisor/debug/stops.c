@@ -13,6 +13,7 @@
 #include "emulation/exec/state.h"
 #include "supervisor/debug/arch/registers.h"
 #include "supervisor/debug/debuggee.h"
+#include "supervisor/trap/errands.h"
 #include "supervisor/trap/resume/resumption.h"
 #include "supervisor/trap/tracer.h"
 
@@ -86,7 +87,8 @@ static bool call_goes_on(const struct task *task, const registers *values)
 {
 	return debuggee_of(task)->call.number != SYS_rt_sigreturn &&
 	       (tracee_of(task)->following.resumption || task->retrace || task->takes_terminal ||
-		will_restart(values) || is_back_at_call(debuggee_of(task), values));
+		errand_of(task)->is_pending || will_restart(values) ||
+		is_back_at_call(debuggee_of(task), values));
 }
 
 /* A call that we have answered has lost its number. */

@@ -8,6 +8,7 @@
 #include "emulation/measure/extra_traps.h"
 #include "emulation/readers/readers.h"
 #include "supervisor/trap/diversion.h"
+#include "supervisor/trap/errands.h"
 #include "supervisor/trap/ptrace/stopped_call.h"
 #include "supervisor/trap/resume/following.h"
 #include "supervisor/trap/tracer.h"
@@ -93,8 +94,10 @@ static void skip(struct task *task, long result)
 	struct traced_call *traced = tracee_of(task)->traced;
 	traced->is_skipped = true;
 	traced->result = result;
-	if (traced->state == STOPPED_AT_ENTRY && asks_for_restart(result) && result != -ERESTARTNOINTR) {
-		/* To be restarted, a call needs its number back at the exit. */
+	/* The filter would put ENOSYS in place of the result, and a restart needs the number back. */
+	const bool waits_for_exit = tracee_of(task)->state == TRACEE_AT_CALL ||
+				    (asks_for_restart(result) && result != -ERESTARTNOINTR);
+	if (traced->state == STOPPED_AT_ENTRY && waits_for_exit) {
 		registers values = traced->at_entry;
 		put_no_call(&values);
 		registers_set(task->tid, &values);
@@ -220,7 +223,8 @@ static void go_past_call_stop(struct task *task)
 	if (task->retrace == RETRACE_RUNNING)
 		task->retrace = RETRACE_NONE;
 	/* Linux lets any stop stand in for the one that was asked for. */
-	tracee_of(task)->wants_stop |= task->is_held || task->takes_terminal || task->retrace;
+	tracee_of(task)->wants_stop |=
+		task->is_held || task->takes_terminal || errand_of(task)->is_pending || task->retrace;
 	task_resume(task, 0);
 }
 

@@ -14,6 +14,7 @@
 #include "emulation/process/pause.h"
 #include "emulation/readers/readers.h"
 #include "supervisor/trap/diversion.h"
+#include "supervisor/trap/errands.h"
 #include "supervisor/trap/ptrace/stopped_call.h"
 #include "supervisor/trap/resume/following.h"
 #include "supervisor/trap/resume/resumption.h"
@@ -110,6 +111,8 @@ static void on_event_stop(struct task *task)
 	task->is_held = false;
 	if (!is_group_stop && task->takes_terminal)
 		taking_terminal_begin(task);
+	if (!is_group_stop)
+		errand_begin(task);
 	if (moving_readers_keep_stopped(task))
 		return;
 	if (is_group_stop && !is_moving_fds(task) && !ASK_HOOKS(guest_tracer, task))

@@ -4,58 +4,30 @@
 #include <time.h>
 
 #include "base/helper.h"
-#include "emulation/core/memory.h"
 #include "emulation/core/sandbox.h"
 #include "emulation/core/table.h"
 #include "supervisor/trap/ptrace/delivery_socket.h"
 #include "supervisor/trap/ptrace/stopped_call.h"
+#include "supervisor/trap/receipt.h"
 
 #define MAX_PLACES_TRIED 64
 
-/* As it lies in the guest's memory. */
-struct receipt {
-	struct msghdr message;
-	struct iovec data;
-	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
-	char byte;
-};
-
-static int write_receipt(const struct call *call, uint64_t address)
+static int write_receipt(struct task *task, uint64_t address)
 {
-	struct receipt receipt;
-	memset(&receipt, 0, sizeof(receipt)); /* the padding too */
-	receipt.message.msg_iov = (void *)(address + offsetof(struct receipt, data));
-	receipt.message.msg_iovlen = 1;
-	receipt.message.msg_control = (void *)(address + offsetof(struct receipt, control));
-	receipt.message.msg_controllen = sizeof(receipt.control);
-	receipt.data = (struct iovec){(void *)(address + offsetof(struct receipt, byte)), 1};
-	if (guest_write(call, address, &receipt, sizeof(receipt)) == 0)
+	if (receipt_write(task, address) == 0)
 		return 0;
 	/* A stack grows only when its own task touches it. */
-	borrow_call(call->task, SYS_clock_gettime, (uint64_t[5]){CLOCK_MONOTONIC, address});
-	return guest_write(call, address, &receipt, sizeof(receipt));
+	borrow_call(task, SYS_clock_gettime, (uint64_t[5]){CLOCK_MONOTONIC, address});
+	return receipt_write(task, address);
 }
 
-static int number_in(const struct receipt *receipt)
-{
-	int number;
-	if (receipt->message.msg_controllen < CMSG_LEN(sizeof(number)))
-		return -EMFILE;
-	memcpy(&number, receipt->control + CMSG_LEN(0), sizeof(number));
-	return number < 0 ? -EIO : number;
-}
-
-/*
- * Another thread can rewrite the receipt, and so lose the descriptor or have us believe another number. That
- * is no more than it could do with close and dup2 a moment later.
- */
 static int receive(const struct call *call, int fd, bool close_on_exec)
 {
 	const struct delivery_socket *delivery = process_delivery(call->task->process)->delivery;
 	const int delivery_socket_number = process_delivery(call->task->process)->number;
-	struct receipt receipt;
-	uint64_t address = call_scratch(call, sizeof(receipt));
-	int err = write_receipt(call, address) ?: send_fds(delivery->sender, (struct iovec){"", 1}, &fd, 1);
+	uint64_t address = call_scratch(call, sizeof(struct receipt));
+	int err = write_receipt(call->task, address)
+			  ?: send_fds(delivery->sender, (struct iovec){"", 1}, &fd, 1);
 	if (err)
 		return err == -ETOOMANYREFS ? -ENFILE : err;
 	int flags = MSG_DONTWAIT | (close_on_exec ? MSG_CMSG_CLOEXEC : 0);
@@ -63,9 +35,7 @@ static int receive(const struct call *call, int fd, bool close_on_exec)
 		borrow_call(call->task, SYS_recvmsg, (uint64_t[5]){delivery_socket_number, address, flags});
 	/* Nothing may be left for the next task, whatever this one says that it got. */
 	delivery_socket_clear(delivery);
-	if (size != 1 || guest_read(call, address, &receipt, sizeof(receipt)))
-		return -EIO;
-	int number = number_in(&receipt);
+	int number = receipt_read(call->task, address, size);
 	return number == delivery_socket_number ? -EIO : number;
 }
 
