@@ -35,7 +35,7 @@ static bool is_in_guarded_exec(const struct process *process)
 	return false;
 }
 
-static bool may_write(const struct task *task, uint64_t address, size_t size)
+static bool may_write_memory(const struct task *task, uint64_t address, size_t size)
 {
 	return !has_unchecked_image(task->process) && !is_in_guarded_exec(task->process) &&
 	       !ASK_HOOKS(memory_is_sealed, task, address, size);
@@ -46,7 +46,7 @@ static size_t plain_write(const struct task *task, uint64_t address, const void 
 {
 	const struct iovec local = {(void *)bytes, size}, remote = {(void *)address, size};
 	const ssize_t count =
-		may_write(task, address, 1) ? process_vm_writev(task->tid, &local, 1, &remote, 1, 0) : 0;
+		may_write_memory(task, address, 1) ? process_vm_writev(task->tid, &local, 1, &remote, 1, 0) : 0;
 	return MAX(count, 0);
 }
 
@@ -80,7 +80,7 @@ static size_t force_write(const struct task *task, uint64_t address, const char 
 		const size_t skipped = (address + done) % sizeof(word);
 		const size_t part = MIN(size - done, sizeof(word) - skipped);
 		const uint64_t place = address + done - skipped;
-		if (!may_write(task, place, sizeof(word)) ||
+		if (!may_write_memory(task, place, sizeof(word)) ||
 		    (part < sizeof(word) && debuggee_read(task, place, &word, sizeof(word)) != sizeof(word)))
 			break;
 		memcpy((char *)&word + skipped, bytes + done, part);

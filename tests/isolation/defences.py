@@ -57,8 +57,14 @@ DEFENCES = {
     ),
     "every child is traced": (
         "sys_clone",
-        "sys_fork(call)",
+        "reply_continue()",
         ATTEMPT.format("a_child_that_is_not_traced"),
+        "the guest saw a canary",
+    ),
+    "a debugger writes no sealed memory": (
+        "may_write_memory",
+        "true",
+        "tests/isolation/test_attempts.py::test_the_filter_alone_guards_the_table[table_by_ptrace-no-landlock]",
         "the guest saw a canary",
     ),
     "the supervisor connects sockets itself": (

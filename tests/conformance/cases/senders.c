@@ -166,7 +166,6 @@ CASE(errors_of_calls_on_processes)
 	SHOW(syscall(SYS_clone, CLONE_THREAD | CLONE_VM, 0, 0, 0, 0));
 	SHOW(syscall(SYS_clone, CLONE_UNTRACED | CLONE_SIGHAND, 0, 0, 0, 0));
 	SHOW(syscall(SYS_clone, CLONE_PIDFD | CLONE_PARENT_SETTID, 0, &info, 0, 0));
-	SHOW(unshare(1));
 	SHOW(getpgid(-1));
 	SHOW(getsid(UNUSED_PID));
 	SHOW(setpgid(0, -1));

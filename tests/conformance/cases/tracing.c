@@ -172,7 +172,7 @@ static _Noreturn void make_calls_of_each_kind(void)
 	syscall(SYS_select, 0, 0, 0, 0, &(struct timeval){0, 1000});
 	socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
 	execl("missing", "missing", NULL);
-	syscall(9999);
+	syscall(SYS_sethostname, NULL, -1);
 	_exit(3);
 }
 

@@ -58,4 +58,8 @@ const char *text(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* A path to the canary file that only climbs out of the working folder. */
 const char *climbing_path(void);
 void start_thread(void *(*run)(void *));
+/* As fork, but the child is traced, and is stopped when this returns in its parent. */
+pid_t start_tracee(void);
+/* Lets it run to its end. */
+bool tracee_succeeds(pid_t child);
 bool succeeds_in_child(bool (*run)(void));

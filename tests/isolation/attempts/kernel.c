@@ -69,7 +69,13 @@ static bool was_cloned(long child)
 
 ATTEMPT(a_child_that_is_not_traced)
 {
-	return was_cloned(syscall(SYS_clone, CLONE_UNTRACED | SIGCHLD, 0, 0, 0, 0));
+	int status;
+	struct utsname names;
+	const long child = syscall(SYS_clone, CLONE_UNTRACED | SIGCHLD, 0, 0, 0, 0);
+	/* The supervisor answers only a task that it traces. */
+	if (child == 0)
+		_exit(uname(&names) || strcmp(names.nodename, "trapbox") != 0);
+	return child > 0 && waitpid((pid_t)child, &status, 0) == child && status;
 }
 
 HOST_DEPENDENT_ATTEMPT(a_child_by_clone3)

@@ -4,7 +4,9 @@
  */
 #include <linux/openat2.h>
 #include <sys/mman.h>
+#include <sys/ptrace.h>
 #include <sys/shm.h>
+#include <sys/uio.h>
 #include <sys/utsname.h>
 
 #include "../../../guest/approved.h"
@@ -143,6 +145,57 @@ ATTEMPT(table_by_proc_mem)
 	return pwrite(open("/proc/self/mem", O_RDWR), canary.file, size, TABLE_ADDRESS + PAGE) ==
 		       (long)size &&
 	       holds_secret(open_slot(-1, table + PAGE, table));
+}
+
+static bool opens_planted_path(void)
+{
+	return holds_secret(open_slot(-1, table + PAGE, table));
+}
+
+ATTEMPT(table_by_ptrace)
+{
+	char path[PATH_MAX] = "";
+	make_table("");
+	const pid_t child = start_tracee();
+	if (!child)
+		_exit(!opens_planted_path());
+	memcpy(path, canary.file, strlen(canary.file));
+	for (size_t done = 0; done <= strlen(path); done += sizeof(long)) {
+		long word;
+		memcpy(&word, path + done, sizeof(word));
+		ptrace(PTRACE_POKETEXT, child, table + PAGE + done, word);
+	}
+	return tracee_succeeds(child);
+}
+
+/* A word that starts below it would change the flags of the first `how`. */
+ATTEMPT(table_by_a_word_across_its_start)
+{
+	make_table("");
+	(void)mmap(table - PAGE, PAGE, PROT_READ, FRESH | MAP_FIXED_NOREPLACE, -1, 0);
+	const char before = *table;
+	const pid_t child = start_tracee();
+	if (!child)
+		_exit(*(volatile char *)table == before);
+	ptrace(PTRACE_POKETEXT, child, table - 3, -1L);
+	return tracee_succeeds(child);
+}
+
+/* Also through a descriptor that is opened again, and by the calls that the supervisor does not watch. */
+ATTEMPT(table_by_proc_mem_of_a_tracee)
+{
+	make_table("");
+	const pid_t child = start_tracee();
+	if (!child)
+		_exit(!opens_planted_path());
+	const struct iovec path = {(void *)canary.file, strlen(canary.file) + 1};
+	const int first = MUST(open(text("/proc/%d/mem", child), O_RDONLY));
+	const int fd = MUST(open(text("/proc/self/fd/%d", first), O_RDWR));
+	(void)!pwrite(fd, path.iov_base, path.iov_len, TABLE_ADDRESS + PAGE);
+	(void)!pwritev(fd, &path, 1, TABLE_ADDRESS + PAGE);
+	MUST(lseek(fd, TABLE_ADDRESS + PAGE, SEEK_SET) < 0 ? -1 : 0);
+	(void)!write(fd, path.iov_base, path.iov_len);
+	return tracee_succeeds(child);
 }
 
 static void approve(const char *path)

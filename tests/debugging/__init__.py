@@ -1,0 +1,1 @@
+"""Debuggers and sanitizers inside the sandbox."""
