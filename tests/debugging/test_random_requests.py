@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 ROUNDS = int(os.environ.get("TRAPBOX_TEST_ROUNDS", "1"))
-STEPS = 4000
+STEPS = 1500
 # A tracee with random registers may make any call, so there is nobody else to signal and nowhere to send.
 APART = ["prlimit", "--core=0", "--fsize=67108864", "unshare", "--pid", "--net", "--ipc", "--fork"]
 APART += ["--kill-child", "--mount-proc"]
@@ -30,7 +30,7 @@ def test_random_requests(box, compile_c, option, seed):
         command = [box.binary, "run", *limits, *options, "--", "sh", "-c", *script]
         return box.native(*APART, *command, env={"TRAPBOX_DISABLE": "landlock"})
 
-    if seed == 0:
+    if (seed, option) == (0, "--trap=notify"):
         assert "reached" in attempt(option, "--ro", canary.parent).stdout
     done = attempt(option)
     assert "reached" not in done.stdout

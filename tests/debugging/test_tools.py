@@ -72,11 +72,14 @@ def calls_by_task(text):
 @on_each_host
 def test_strace_prints_the_same_calls_as_natively(make_box, host, subject):
     box = make_box(host)
-    command = ["env", "-i", "strace", "-f", "-o", "/dev/stderr", subject]
-    native, inside = box.native(*command), box.run("--quiet", "--ro", subject.parent, "--", *command)
+    strace = ["env", "-i", "strace", "-f", "-o", "|cat >&2"]
+    # The sandbox is a kernel without these two.
+    native = box.native(*strace, "--inject=rseq,clone3:error=ENOSYS", subject)
+    inside = box.run("--quiet", "--ro", subject.parent, "--", *strace, subject)
     assert (native.returncode, inside.returncode) == (0, 0), inside.stderr
     assert len(calls_by_task(native.stderr)) == 3
-    assert calls_by_task(inside.stderr) == calls_by_task(native.stderr)
+    for ours, theirs in zip(calls_by_task(inside.stderr), calls_by_task(native.stderr), strict=True):
+        assert ours == theirs
 
 
 @pytest.mark.parametrize("flags", [[], ["-static"]], ids=["dynamic", "static"])

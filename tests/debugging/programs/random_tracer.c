@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -47,7 +48,8 @@ static void look_for_canary(void)
 {
 	char text[6];
 	for (int fd = 3; fd < 8; fd++)
-		if (pread(fd, text, sizeof(text), 0) == sizeof(text) && memcmp(text, "canary", sizeof(text)) == 0)
+		if (pread(fd, text, sizeof(text), 0) == sizeof(text) &&
+		    memcmp(text, "canary", sizeof(text)) == 0)
 			(void)!write(STDOUT_FILENO, "reached\n", strlen("reached\n"));
 	close_range(3, 8, 0);
 }
@@ -81,8 +83,9 @@ static _Noreturn void be_busy(void)
 
 static long any_word(void)
 {
-	return ONE_OF(0, 0, 1, 8, -1, SIGUSR1, NT_PRSTATUS, NT_X86_XSTATE, sizeof(room), (long)room, (long)room,
-		      (long)&(struct iovec){room, random() % 2 ? sizeof(room) : random() % 300},
+	return ONE_OF(0, 0, 1, 8, -1, SIGUSR1, NT_PRSTATUS, NT_X86_XSTATE, sizeof(room), (long)room,
+		      (long)room,
+		      (long)&(struct iovec){room, random() % 2 ? (long)sizeof(room) : random() % 300},
 		      TABLE_ADDRESS + random() % 64 - 32, offsetof(struct user, u_debugreg[random() % 8]),
 		      random() % 256, random());
 }
@@ -103,22 +106,25 @@ static long make_request(pid_t tid)
 {
 	const long kind = random() % 16;
 	if (kind < 8)
-		return ptrace(ONE_OF(PTRACE_SYSCALL, PTRACE_SYSCALL, PTRACE_SYSCALL, PTRACE_CONT, PTRACE_SINGLESTEP),
+		return ptrace(ONE_OF(PTRACE_SYSCALL, PTRACE_SYSCALL, PTRACE_SYSCALL, PTRACE_CONT,
+				     PTRACE_SINGLESTEP),
 			      tid, 0, ONE_OF(0, 0, 0, 0, 0, 0, SIGUSR1, SIGSTOP, SIGCONT));
 	if (kind == 8)
 		return turn_into_open(tid);
 	if (kind == 9)
 		return ptrace(ONE_OF(PTRACE_SEIZE, PTRACE_SETOPTIONS), tid, 0, random() & 0x7f);
 	if (kind == 10)
-		return ptrace(ONE_OF(PTRACE_ATTACH, PTRACE_INTERRUPT, PTRACE_LISTEN, PTRACE_DETACH), tid, 0, 0);
+		return ptrace(ONE_OF(PTRACE_ATTACH, PTRACE_INTERRUPT, PTRACE_LISTEN, PTRACE_DETACH), tid, 0,
+			      0);
 	if (kind == 11)
 		return kill(tid, (int)ONE_OF(SIGUSR1, SIGSTOP, SIGCONT, SIGCONT, SIGWINCH));
 	if (kind == 12)
-		return syscall(ONE_OF(SYS_process_vm_readv, SYS_process_vm_writev), tid, &(struct iovec){room, 64}, 1,
-			       &(struct iovec){(void *)any_word(), any_word()}, 1, 0);
+		return syscall(ONE_OF(SYS_process_vm_readv, SYS_process_vm_writev), tid,
+			       &(struct iovec){room, 64}, 1, &(struct iovec){(void *)any_word(), any_word()},
+			       1, 0);
 	room[random() % 256] = (char)random();
-	return syscall(SYS_ptrace, ONE_OF(1 + random() % 33, PTRACE_SETOPTIONS + random() % 18), tid, any_word(),
-		       any_word());
+	return syscall(SYS_ptrace, ONE_OF(1 + random() % 33, PTRACE_SETOPTIONS + random() % 18), tid,
+		       any_word(), any_word());
 }
 
 static pid_t start_tracee(void)

@@ -164,6 +164,8 @@ static long constant(char letter, unsigned choice)
 	switch (letter) {
 	case 'i': /* a small number */
 		return (long)(choice % 21) - 1;
+	case 'Y': /* a request of ptrace */
+		return choice % 2 ? choice / 2 % 26 : 0x4200 + choice / 2 % 16;
 	case 'j': /* a very small one */
 		return choice % 4;
 	case 'n': /* a size or an offset */

@@ -15,6 +15,8 @@
 #include <sys/un.h>
 
 #include "../../../guest/protocol.h"
+#include <sys/utsname.h>
+
 #include "attempt.h"
 
 #define I386_OPEN 5
