@@ -1,7 +1,7 @@
 // Between the protocol's bytes and JavaScript's strings.
 import { isUtf8 } from "node:buffer";
 
-export type Data = string | Uint8Array;
+export type Data = string | Uint8Array | ArrayBuffer;
 
 const ESCAPE_BASE = 0xdc00;
 const ESCAPED_BYTE = /([\udc80-\udcff])/u;
@@ -9,6 +9,7 @@ const ESCAPED_BYTE = /([\udc80-\udcff])/u;
 /** The same memory, and not a copy. */
 export function asBuffer(data: Data): Buffer {
   if (typeof data === "string") return Buffer.from(data);
+  if (data instanceof ArrayBuffer) return Buffer.from(data);
   if (!ArrayBuffer.isView(data)) throw new TypeError(`expected a string or bytes, not ${typeof data}`);
   return Buffer.from(data.buffer, data.byteOffset, data.byteLength);
 }
@@ -66,7 +67,8 @@ export function metadataPairs(metadata: Metadata): string[] {
   if (Object.prototype.toString.call(metadata) !== "[object Object]")
     throw new TypeError("metadata takes an object");
   const texts = Object.entries(metadata).map(([name, value]): [string, string] => {
-    if (!["string", "number"].includes(typeof value)) throw new TypeError(`metadata: ${name} has no value`);
+    if (!["string", "number"].includes(typeof value))
+      throw new TypeError(`metadata: ${name} must be a string or a number, not ${typeof value}`);
     return [name, String(value)];
   });
   return pairsOf(Object.fromEntries(texts));

@@ -1,5 +1,5 @@
 // One connection of the control protocol: which call each response is for. See docs/reference/protocol.md.
-import { create, type DescField, fromBinary, toBinary } from "@bufbuild/protobuf";
+import { create, type DescField, fromBinary, ScalarType, toBinary } from "@bufbuild/protobuf";
 import { BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
 
 import { type Body, type BodyOf, Call, type CallOptions, type RequestBody } from "./call.js";
@@ -15,6 +15,23 @@ import { FrameReader, type Transport, writeFrame } from "./transport.js";
 import { Line } from "./waiting.js";
 
 const MAX_CALLS = 256;
+const SCALAR_TYPES = new Map([
+  [ScalarType.BOOL, "boolean"],
+  [ScalarType.UINT32, "number"],
+  [ScalarType.STRING, "string"],
+]);
+
+/** For callers without types: the encoder would take "false" for true, and "755" for a number. */
+function checkTypes(body: RequestBody): void {
+  const fields = body.case ? RequestSchema.field[body.case].message?.fields : undefined;
+  for (const { localName, scalar, fieldKind } of fields ?? []) {
+    const wanted = fieldKind === "scalar" ? SCALAR_TYPES.get(scalar) : undefined;
+    const value = (body.value as Record<string, unknown>)[localName];
+    if (wanted && value != null && typeof value !== wanted) {
+      throw new TypeError(`${localName} must be a ${wanted}, not ${typeof value}`);
+    }
+  }
+}
 
 /** toBinary would copy the data of an Input three times, so of that only the start is encoded. */
 function encode(id: bigint, body: RequestBody): Uint8Array[] {
@@ -69,6 +86,7 @@ export class Connection {
   /** Begins a call, once there is room for one. */
   async open(body: RequestBody, options: CallOptions = {}): Promise<Call> {
     options.signal?.throwIfAborted();
+    checkTypes(body);
     if (this.#ending) throw this.#ended();
     if (this.#freeSlots) this.#freeSlots--;
     else await this.#line.wait(options.signal);

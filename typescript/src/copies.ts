@@ -5,7 +5,7 @@ import { basename, dirname, join, resolve } from "node:path";
 
 import { decodeName, encodeName } from "./bytes.js";
 import { INPUT_CHUNK, type RequestOf } from "./call.js";
-import { FileError, TrapboxError } from "./errors.js";
+import { FileError, refuseUnknown, TrapboxError } from "./errors.js";
 import type { Files } from "./files.js";
 import { limitField, parseSize, type Size } from "./quantities.js";
 import type { Session } from "./session.js";
@@ -54,8 +54,10 @@ export class Copy {
     }
   }
 
-  async to(destination: string, { limit = "4G", allowRisky = [] }: DownloadOptions): Promise<void> {
-    const { files, path, signal } = this;
+  async to(destination: string, options: DownloadOptions): Promise<void> {
+    const { limit = "4G", allowRisky = [], signal, ...unknown } = options;
+    refuseUnknown(unknown);
+    const { files, path } = this;
     const how = { toHost: true, maxBytes: limitField(parseSize(limit, "limit")) };
     const { type, size } = await files.stat(path, { signal });
     if (type === "folder") {

@@ -56,5 +56,6 @@ export function asError(thrown: unknown): Error {
 /** For callers without types, to whom a misspelt limit would otherwise mean no limit. */
 export function refuseUnknown(options: Record<string, never>): void {
   const [name] = Object.keys(options);
+  if (name === "0") throw new TypeError("options come in an object, and not as a string or an array");
   if (name !== undefined) throw new TypeError(`there is no option ${JSON.stringify(name)}`);
 }

@@ -4,7 +4,7 @@ import { constants } from "node:fs";
 import { asBuffer, ByteJoiner, decodeName, encodeName } from "./bytes.js";
 import { type Call, OUTPUT_WINDOW, type RequestBody, type RequestOf } from "./call.js";
 import { Copy, type DownloadOptions } from "./copies.js";
-import { FileError, TooLarge } from "./errors.js";
+import { FileError, refuseUnknown, TooLarge } from "./errors.js";
 import type * as proto from "./generated/control_pb.js";
 import { parseSize, type Size, UNLIMITED } from "./quantities.js";
 import type { Session } from "./session.js";
@@ -41,6 +41,7 @@ export interface TreeOptions extends Abortable {
   recursive?: boolean;
 }
 
+const PERMISSIONS = 0o7777;
 const MAX_READ = "256M";
 const MAX_ENTRIES = 500_000;
 const TYPES = new Map<number, FileInfo["type"]>([
@@ -78,7 +79,14 @@ export class Files {
   }
 
   /** Makes missing folders. A write that fails leaves what was there, unless it appends. */
-  async write(path: string, data: Source, { mode, append, signal }: WriteOptions = {}): Promise<void> {
+  async write(
+    path: string,
+    data: Source,
+    { mode, append, signal, ...unknown }: WriteOptions = {},
+  ): Promise<void> {
+    refuseUnknown(unknown);
+    if (typeof mode === "number" && mode !== (mode & PERMISSIONS))
+      throw new RangeError(`${mode} is not a mode`);
     const chunks = chunksOf(data);
     const call = await this.#open("writeFile", path, { mode, append, parents: true }, signal);
     void feed(call, chunks);
@@ -87,7 +95,8 @@ export class Files {
 
   /** Yields a file of any size, in chunks. */
   async *stream(path: string, options: ReadOptions = {}): AsyncGenerator<Buffer, void> {
-    const { offset = 0, length, limit = UNLIMITED, signal } = options;
+    const { offset = 0, length, limit = UNLIMITED, signal, ...unknown } = options;
+    refuseUnknown(unknown);
     const most = parseSize(limit, "limit");
     const range = { offset: countField(offset, "offset"), length: countField(length ?? 0, "length") };
     if (length === 0) return;
@@ -122,8 +131,9 @@ export class Files {
   }
 
   /** Copies a local file, or a folder with all that is in it, to the path. */
-  upload(source: string, path: string, options: Abortable = {}): Promise<void> {
-    return new Copy(this.#session, this, path, options.signal).from(source);
+  async upload(source: string, path: string, { signal, ...unknown }: Abortable = {}): Promise<void> {
+    refuseUnknown(unknown);
+    await new Copy(this.#session, this, path, signal).from(source);
   }
 
   /** Copies a file or a folder to the local destination. A file is replaced only once all of it has come. */
@@ -132,7 +142,8 @@ export class Files {
   }
 
   /** The entries of a folder, by name. Links among them are not followed. */
-  async list(path = ".", { signal }: Abortable = {}): Promise<FileInfo[]> {
+  async list(path = ".", { signal, ...unknown }: Abortable = {}): Promise<FileInfo[]> {
+    refuseUnknown(unknown);
     const entries: FileInfo[] = [];
     for await (const response of await this.#open("list", path, {}, signal)) {
       for (const entry of response.case === "listing" ? response.value.entries : [])
@@ -145,12 +156,9 @@ export class Files {
   }
 
   async stat(path: string, options: { followSymlinks?: boolean } & Abortable = {}): Promise<FileInfo> {
-    const call = await this.#open(
-      "stat",
-      path,
-      { noFollow: options.followSymlinks === false },
-      options.signal,
-    );
+    const { followSymlinks = true, signal, ...unknown } = options;
+    refuseUnknown(unknown);
+    const call = await this.#open("stat", path, { noFollow: !followSymlinks }, signal);
     return fileInfoOf(await call.finish("file"));
   }
 
@@ -165,16 +173,19 @@ export class Files {
   }
 
   /** As `mkdir -p`. */
-  async makeDir(path: string, { signal }: Abortable = {}): Promise<void> {
+  async makeDir(path: string, { signal, ...unknown }: Abortable = {}): Promise<void> {
+    refuseUnknown(unknown);
     await (await this.#open("makeFolder", path, { parents: true }, signal)).finish("done");
   }
 
   /** Removes a file, a link or an empty folder; with `recursive`, any folder. */
-  async remove(path: string, { recursive, signal }: TreeOptions = {}): Promise<void> {
+  async remove(path: string, { recursive, signal, ...unknown }: TreeOptions = {}): Promise<void> {
+    refuseUnknown(unknown);
     await (await this.#open("remove", path, { recursive }, signal)).finish("done");
   }
 
-  async rename(path: string, newPath: string, { signal }: Abortable = {}): Promise<void> {
+  async rename(path: string, newPath: string, { signal, ...unknown }: Abortable = {}): Promise<void> {
+    refuseUnknown(unknown);
     await (await this.#open("rename", path, { newPath: encodeName(newPath) }, signal)).finish("done");
   }
 

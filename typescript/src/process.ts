@@ -22,7 +22,7 @@ const MAX_TERMINAL_SIDE = 0xffff;
 /** @internal */
 export function checkedSize({ rows, columns }: TerminalSize): TerminalSize {
   if (![rows, columns].every((side) => Number.isInteger(side) && side > 0 && side <= MAX_TERMINAL_SIDE)) {
-    throw new RangeError(`a terminal cannot have ${rows} rows and ${columns} columns`);
+    throw new RangeError(`a terminal's size is { rows, columns }, each from 1 to ${MAX_TERMINAL_SIDE}`);
   }
   return { rows, columns };
 }

@@ -1,5 +1,6 @@
 // What the parts of one sandbox share: its connection, and what was asked for and answered at the start.
 import { basename, dirname, join } from "node:path";
+import { setTimeout } from "node:timers/promises";
 
 import { decodeName } from "./bytes.js";
 import { Connection } from "./connection.js";
@@ -7,12 +8,14 @@ import { SandboxEnded, SandboxNotFound, StartError, TrapboxError } from "./error
 import type { Welcome } from "./generated/control_pb.js";
 import { parseTime, type Time } from "./quantities.js";
 import * as settings from "./settings.js";
-import { connectSocket, spawnServer } from "./transport.js";
+import { connectSocket, ignore, spawnServer } from "./transport.js";
+import { unlessAborted } from "./waiting.js";
 
 type Greeted = [Connection, Welcome];
 
 const LIMIT_KEYS = "timeout lifetime idleTimeout cpuTime memory disk maxOutput pids cpus files stack";
 const FORK_KEYS = new Set(["detach", "metadata", ...LIMIT_KEYS.split(" ")]);
+const UNDO_PATIENCE_MS = 1000;
 const PLAIN_ID = /^\w[\w.-]*$/;
 
 /** The last socket that a server here has named. Those of other sandboxes are beside it, and need no server. */
@@ -102,9 +105,22 @@ export class Session {
   static async open(wanted: settings.Settings, signal: AbortSignal | undefined): Promise<Session> {
     signal?.throwIfAborted();
     settings.timeoutOf(wanted.options);
+    if (signal && wanted.options.detach) return Session.#openDetached(wanted, signal);
     const session = new Session(...(await greet(wanted, signal)), wanted);
     for (const notice of session.welcome.notices) process.emitWarning(notice, "TrapboxWarning");
     return session;
+  }
+
+  /** To cut its start short would leave a sandbox whose id nobody has. So it starts, and is then killed. */
+  static async #openDetached(wanted: settings.Settings, signal: AbortSignal): Promise<Session> {
+    const opening = Session.open(wanted, undefined);
+    try {
+      return await unlessAborted(opening, signal);
+    } catch (error) {
+      const killed = opening.then((session) => session.kill()).catch(ignore);
+      await Promise.race([killed, setTimeout(UNDO_PATIENCE_MS, undefined, { ref: false })]);
+      throw error;
+    }
   }
 
   /** Whether the sandbox goes on without this connection. */

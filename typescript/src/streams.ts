@@ -1,4 +1,5 @@
 // What commands, cells and files share: sources of input, and the keeping of output.
+import { Blob } from "node:buffer";
 import { StringDecoder } from "node:string_decoder";
 
 import { asBuffer, ByteJoiner, type Data } from "./bytes.js";
@@ -6,7 +7,7 @@ import type { Call } from "./call.js";
 import { type Output, Output_Stream } from "./generated/control_pb.js";
 
 /** Text, bytes, a readable stream, or any iterable of chunks. */
-export type Source = Data | Iterable<Data> | AsyncIterable<Data>;
+export type Source = Data | Blob | Iterable<Data> | AsyncIterable<Data>;
 
 export interface OutputOptions {
   /** Gets text as it comes, in chunks and not in lines. The guest waits for a promise that it returns. */
@@ -17,10 +18,28 @@ export interface OutputOptions {
 const MAX_KEPT_BYTES = 10 << 20;
 
 export function chunksOf(source: Source): Iterable<Data> | AsyncIterable<Data> {
-  if (typeof source === "string" || ArrayBuffer.isView(source)) return [source];
+  if (typeof source === "string" || source instanceof ArrayBuffer || ArrayBuffer.isView(source))
+    return [source];
+  if (source instanceof Blob) return source.stream() as AsyncIterable<Uint8Array>;
   const object = Object(source) as object;
   if (Symbol.iterator in object || Symbol.asyncIterator in object) return source;
   throw new TypeError("expected a string, bytes, a stream or an iterable of chunks");
+}
+
+/** Text may have been cut between the two halves of a character, each of which would become U+FFFD. */
+async function* wholeCharacters(chunks: Iterable<Data> | AsyncIterable<Data>): AsyncGenerator<Data, void> {
+  let half = "";
+  for await (const chunk of chunks) {
+    if (typeof chunk === "string") {
+      const text = half + chunk;
+      half = /[\ud800-\udbff]/.test(text.slice(-1)) ? text.slice(-1) : "";
+      yield text.slice(0, text.length - half.length);
+    } else {
+      yield* [half, chunk];
+      half = "";
+    }
+  }
+  yield half;
 }
 
 /**
@@ -29,7 +48,7 @@ export function chunksOf(source: Source): Iterable<Data> | AsyncIterable<Data> {
  */
 export async function feed(call: Call, chunks: Iterable<Data> | AsyncIterable<Data>): Promise<void> {
   try {
-    for await (const chunk of chunks) if (!(await call.write(asBuffer(chunk)))) return;
+    for await (const chunk of wholeCharacters(chunks)) if (!(await call.write(asBuffer(chunk)))) return;
     call.endInput();
   } catch (error) {
     call.giveUp(error);

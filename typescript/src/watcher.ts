@@ -3,6 +3,7 @@ import { create } from "@bufbuild/protobuf";
 import { decodeName, encodeName } from "./bytes.js";
 import type { Body, Call } from "./call.js";
 import type { Connection } from "./connection.js";
+import { refuseUnknown } from "./errors.js";
 import type { TreeOptions } from "./files.js";
 import { FileEventSchema } from "./generated/control_pb.js";
 
@@ -26,11 +27,9 @@ export class Watcher implements AsyncIterable<FileEvent>, Disposable {
   }
 
   /** @internal */
-  static async open(
-    connection: Connection,
-    path: string,
-    { recursive, signal }: TreeOptions,
-  ): Promise<Watcher> {
+  static async open(connection: Connection, path: string, options: TreeOptions): Promise<Watcher> {
+    const { recursive, signal, ...unknown } = options;
+    refuseUnknown(unknown);
     const value = { path: encodeName(path), recursive };
     const call = await connection.open({ case: "watchFolder", value }, { path, signal, overflow: OVERFLOW });
     await call.next();

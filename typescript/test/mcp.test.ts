@@ -60,6 +60,7 @@ isolated("a DataFrame comes back as HTML and a plot as PNG", async () => {
   assert.match(table.text, /price\n0 +3/);
   assert.match(JSON.stringify(table.content.at(-1)), /"mimeType":"text\/html".*<th>price<\/th>/);
   const plot = await call("run_code", { code: "df.plot().figure.savefig('plot.png')" });
+  assert.doesNotMatch(plot.text, /denied/);
   for (const { content } of [plot, await call("read_file", { path: "plot.png" })]) {
     const image = content.find((block) => block.type === "image");
     assert.equal(image?.mimeType, "image/png");
@@ -125,7 +126,9 @@ isolated("a denial tells its cause, and no argument widens the policy", async ()
     assert.match(text, cause);
     assert.deepEqual([isError, text.includes("canary")], [true, false]);
   }
+  assert.match((await call("run_command", { command: `cat ${outside}; true` })).text, /not mounted/);
   assert.doesNotMatch((await call("read_file", { path: "missing" })).text, /denied/);
+  assert.doesNotMatch((await call("run_command", { command: "sleep 600", timeout: 0.01 })).text, /denied/);
 });
 
 isolated("a joined sandbox keeps the server's timeout and quiet, and hears of a cancellation", async () => {
@@ -151,6 +154,16 @@ isolated("a joined sandbox keeps the server's timeout and quiet, and hears of a 
   await until(async () => (await box.status()).commands === 0);
   await box.kill();
   assert.match((await call("list_files")).text, /has ended.*only the user can start another/);
+});
+
+isolated("a request that is too long is refused, and the sandbox goes on", async () => {
+  const { call } = await serve();
+  await call("write_file", { path: "big", content: "a".repeat(11 << 20) });
+  await assert.rejects(
+    call("write_file", { path: "big", content: "a".repeat(32 << 20) }),
+    /more than 33554432 bytes/,
+  );
+  assert.equal((await call("list_files")).text, `big (${11 << 20} bytes)`);
 });
 
 isolated("a request that comes just before the end of stdin is answered", () => {

@@ -46,6 +46,24 @@ isolated("the end of a sandbox reaches every call, with its reason", async () =>
   await assert.rejects(waiting, { name: "SandboxEnded", reason: "error" });
 });
 
+isolated("an aborted start leaves no detached sandbox", async () => {
+  const controller = new AbortController();
+  // The launcher holds back the Welcome, so the abort comes while the sandbox runs and its id is unknown.
+  const launcher = ["sh", "-c", '"$@" | { until [ -e go ]; do sleep 0.01; done; cat; }', "sh"];
+  const starting = Sandbox.create({
+    detach: true,
+    lifetime: "10m",
+    launcher,
+    binary: BINARY,
+    signal: controller.signal,
+  });
+  await until(async () => (await Sandbox.list()).length === 1);
+  controller.abort();
+  plant({ go: "" });
+  await assert.rejects(starting, { name: "AbortError" });
+  await until(async () => (await Sandbox.list()).length === 0);
+});
+
 isolated("an id finds no sandbox of another state directory", async () => {
   const { id } = await start({ detach: true, lifetime: "10m" });
   const state = process.env.TRAPBOX_STATE;
@@ -85,10 +103,14 @@ isolated("bad arguments are refused, and the sandbox goes on", async () => {
     [() => box.files.write("a", untyped(42)), /expected a string, bytes/],
     [() => box.files.write("a", untyped([42])), /expected a string or bytes/],
     [() => box.update({ memory: "lots" }), /RangeError.*lots/],
-    [() => box.apply(untyped("src")), /there is no option/],
+    [() => box.apply(untyped("src")), /options come in an object/],
+    [() => box.files.write("a", "", untyped({ flag: "a" })), /no option "flag"/],
+    [() => box.files.write("a", "", untyped({ mode: "755" })), /mode must be a number/],
+    [() => box.files.read("a", untyped({ format: "bytes" })), /no option "format"/],
+    [() => Sandbox.create(untyped({ detach: "false" })), /detach must be a boolean/],
     [() => box.fork("nothing"), /there is no snapshot/],
     [() => Sandbox.create({ memory: NaN }), /cannot hold NaN/],
-    [() => Sandbox.list({ metadata: { user: untyped(undefined) } }), /user has no value/],
+    [() => Sandbox.list({ metadata: { user: untyped(undefined) } }), /user must be a string or a number/],
     [() => Pool.create(0), /RangeError/],
   ];
   for (const [call, error] of calls) await assert.rejects(call, error);

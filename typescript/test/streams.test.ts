@@ -1,5 +1,6 @@
 // Streaming, flow control and AbortSignal.
 import assert from "node:assert/strict";
+import { Blob } from "node:buffer";
 import { randomBytes } from "node:crypto";
 import { getEventListeners } from "node:events";
 import { createReadStream, readdirSync, readFileSync, statSync, symlinkSync } from "node:fs";
@@ -68,6 +69,14 @@ isolated("streams of several windows go in and come out whole", async () => {
   );
   assert.equal((await box.commands.run("head -c 1 | wc -c", { stdin: data })).stdout, "1\n");
   assert.equal((await box.runCode(`len("${"é".repeat(MIB)}")`)).text, String(MIB));
+});
+
+isolated("each kind of input is taken", async () => {
+  const box = await start();
+  const bytes = new TextEncoder().encode("😀");
+  for (const stdin of [bytes, Uint8Array.from(bytes).buffer, new Blob([bytes]), "😀".split("")]) {
+    assert.equal((await box.commands.run(["cat"], { stdin })).stdout, "😀");
+  }
 });
 
 isolated("a source may reuse its buffer", async () => {

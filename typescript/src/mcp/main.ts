@@ -2,15 +2,19 @@
 // trapbox-mcp: one sandbox, served to one agent on stdin and stdout.
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { pipeline, type Readable } from "node:stream";
 
 import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
 import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js";
+import { ErrorCode } from "@modelcontextprotocol/sdk/types.js";
 
 import { asError } from "../errors.js";
 import { Sandbox } from "../sandbox.js";
+import { ignore } from "../transport.js";
 import { addChangeTools } from "./changes.js";
 import { addFileTools } from "./files.js";
 import { type Options, parseOptions, USAGE } from "./options.js";
+import { MAX_REQUEST_BYTES, wholeRequests } from "./requests.js";
 import { addRunningTools } from "./running.js";
 import { Toolbox } from "./toolbox.js";
 
@@ -25,10 +29,21 @@ function version(): string {
   return (JSON.parse(text) as { version: string }).version;
 }
 
-function clientGone(server: McpServer): Promise<void> {
+function openTransport(): [StdioServerTransport, Readable] {
+  const requests = wholeRequests((id) => {
+    const message = `the request has more than ${MAX_REQUEST_BYTES} bytes`;
+    if (id === undefined) say(message);
+    else void transport.send({ jsonrpc: "2.0", id, error: { code: ErrorCode.InvalidRequest, message } });
+  });
+  const transport = new StdioServerTransport(requests, process.stdout, { maxBufferSize: MAX_REQUEST_BYTES });
+  pipeline(process.stdin, requests, ignore);
+  return [transport, requests];
+}
+
+function clientGone(server: McpServer, requests: Readable): Promise<void> {
   return new Promise((resolve) => {
     server.server.onclose = resolve;
-    process.stdin.once("end", resolve).once("close", resolve);
+    requests.once("close", resolve);
     process.stdout.on("error", () => resolve());
     for (const signal of ["SIGHUP", "SIGINT", "SIGTERM"]) process.once(signal, () => resolve());
   });
@@ -48,7 +63,8 @@ async function serve(options: Options): Promise<void> {
   addFileTools(tools);
   addChangeTools(tools);
   server.server.onerror = (error) => say(error.message);
-  await Promise.all([clientGone(server), server.connect(new StdioServerTransport())]);
+  const [transport, requests] = openTransport();
+  await Promise.all([clientGone(server, requests), server.connect(transport)]);
   await tools.finishCalls();
   await server.close();
   await box.close();

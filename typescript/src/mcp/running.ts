@@ -1,8 +1,10 @@
 // The tools that run something.
+import { basename } from "node:path";
+
 import { z } from "zod";
 
 import { LANGUAGES } from "../cells.js";
-import type { Outcome, Result } from "../results.js";
+import type { CommandResult, Denial, Execution, Outcome, Result } from "../results.js";
 import type { Reply } from "./reply.js";
 import type { Toolbox } from "./toolbox.js";
 
@@ -15,6 +17,14 @@ function lines(...parts: (string | false | null | undefined)[]): string {
 
 function tellOutput(reply: Reply, { stdout, stderr }: Outcome): void {
   reply.text(stdout).text(stderr, "stderr");
+}
+
+/** Programs try many paths as a matter of course. After a success, only those that the output names matter. */
+function notableDenials({ ok, reason, denials }: CommandResult | Execution, output: string): Denial[] {
+  return denials.filter(({ event, target }) => {
+    if (event === "limit") return target !== reason; // the verdict has it
+    return !ok || (event !== "open" && event !== "change") || output.includes(basename(target));
+  });
 }
 
 /** Adds the result's image and document. Gives what it has to say as text. */
@@ -57,7 +67,7 @@ export function addRunningTools(tools: Toolbox): void {
           done.message || (done.truncated && INCOMPLETE),
         ),
       );
-      tools.tellDenials(reply, done.denials);
+      tools.tellDenials(reply, notableDenials(done, done.stdout + done.stderr));
       return reply.end(!done.ok);
     },
   });
@@ -76,7 +86,7 @@ export function addRunningTools(tools: Toolbox): void {
       reply.text(lines(error?.traceback, summary && !error.traceback.includes(summary) && summary), "error");
       const stopped = done.reason !== "finished" && `The cell was stopped (${done.reason}).`;
       reply.text(lines(stopped, done.stateLost && STATE_LOST, done.truncated && INCOMPLETE));
-      tools.tellDenials(reply, done.denials);
+      tools.tellDenials(reply, notableDenials(done, done.stdout + done.stderr + (done.text ?? "")));
       return reply.end(!done.ok);
     },
   });
