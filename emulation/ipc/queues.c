@@ -21,6 +21,21 @@
 #define PRIORITIES 32768
 #define PIPE_BYTES (2 * PAGE_BYTES)
 
+/* For SIGEV_THREAD, libc gives a netlink socket, and a cookie whose last byte is to say what has happened. */
+#define COOKIE_BYTES 32
+enum outcome {
+	WOKEN_UP = 1,
+	REMOVED,
+};
+
+struct notice {
+	pid_t process; /* or 0 */
+	int fd;        /* closing it ends the request */
+	struct sigevent event;
+	struct file_id socket;
+	uint8_t cookie[COOKIE_BYTES];
+};
+
 /* It lasts while it has a name or a record. */
 struct named_queue {
 	struct guest_file file;
@@ -30,8 +45,7 @@ struct named_queue {
 	struct ipc_perm permissions;
 	struct mq_attr attributes;
 	struct message_list list;
-	pid_t notified; /* or 0 */
-	struct sigevent notice;
+	struct notice notice;
 	UT_hash_handle hh;
 };
 
@@ -55,7 +69,7 @@ static void drop_record(struct guest_file *file)
 {
 	struct named_queue *queue = CONTAINER_OF(file, struct named_queue, file);
 	queue->has_record = false;
-	queue->notified = 0;
+	queue->notice.process = 0;
 	free_if_unused(queue);
 }
 
@@ -91,20 +105,18 @@ static int open_pipe(struct file_id *id)
 	return reopen_fd(reader, O_RDWR | O_NONBLOCK);
 }
 
-static int read_attributes(const struct call *call, struct mq_attr *attributes)
+static int check_attributes(const struct mq_attr *attributes)
 {
-	*attributes = (struct mq_attr){.mq_maxmsg = MAX_MESSAGES, .mq_msgsize = MAX_MESSAGE_BYTES};
-	int err = call->args[3] ? guest_read(call, call->args[3], attributes, sizeof(*attributes)) : 0;
 	const bool fits = attributes->mq_maxmsg > 0 && attributes->mq_maxmsg <= MAX_MESSAGES &&
 			  attributes->mq_msgsize > 0 && attributes->mq_msgsize <= MAX_MESSAGE_BYTES;
-	return err ?: fits ? 0 : -EINVAL;
+	return fits ? 0 : -EINVAL;
 }
 
-static int create_queue(const struct call *call, const char *name, struct named_queue **queue)
+static int create_queue(const struct call *call, const char *name, struct mq_attr attributes,
+			struct named_queue **queue)
 {
 	struct ipc *ipc = ipc_of(sandbox_of(call));
-	struct mq_attr attributes;
-	int err = task_has_free_descriptor(call->task) ? read_attributes(call, &attributes) : -EMFILE;
+	int err = task_has_free_descriptor(call->task) ? check_attributes(&attributes) : -EMFILE;
 	if (!err && ipc->queue_count >= MAX_QUEUES)
 		guest_files_collect_all(sandbox_of(call));
 	struct file_id id;
@@ -144,11 +156,14 @@ struct verdict sys_mq_open(struct call *call)
 {
 	char name[PATH_MAX];
 	struct named_queue *queue = NULL;
-	int flags = arg_int(call, 1), err = find_queue(call, name, &queue);
+	struct mq_attr attributes = {.mq_maxmsg = MAX_MESSAGES, .mq_msgsize = MAX_MESSAGE_BYTES};
+	const int flags = arg_int(call, 1);
+	int err = call->args[3] ? guest_read(call, call->args[3], &attributes, sizeof(attributes)) : 0;
+	err = err ?: find_queue(call, name, &queue);
 	if (!err && queue)
 		err = may_open(call, queue, flags);
 	else if (!err)
-		err = flags & O_CREAT ? create_queue(call, name, &queue) : -ENOENT;
+		err = flags & O_CREAT ? create_queue(call, name, attributes, &queue) : -ENOENT;
 	if (!err && !queue->has_record) {
 		err = guest_file_add(sandbox_of(call), &queue->file);
 		queue->has_record = !err;
@@ -200,16 +215,23 @@ static int show_in_pipe(const struct named_queue *queue)
 				      : write(queue->pipe, zeros, wanted - held));
 }
 
-static struct verdict wait_or_fail(const struct call *call, int flags)
+static int read_deadline(const struct call *call, struct timespec *deadline)
 {
-	struct timespec deadline, now;
+	*deadline = (struct timespec){0};
+	const int err = call->args[4] ? guest_read(call, call->args[4], deadline, sizeof(*deadline)) : 0;
+	return err
+		       ?: deadline->tv_sec < 0 || deadline->tv_nsec < 0 || deadline->tv_nsec >= NS_PER_SECOND
+			  ? -EINVAL
+			  : 0;
+}
+
+static struct verdict wait_or_fail(const struct call *call, int flags, struct timespec deadline)
+{
+	struct timespec now;
 	if (flags & O_NONBLOCK)
 		return reply_error(-EAGAIN);
 	if (!call->args[4])
 		return (struct verdict){.kind = VERDICT_PARKED};
-	int err = guest_read(call, call->args[4], &deadline, sizeof(deadline));
-	if (err || deadline.tv_sec < 0 || deadline.tv_nsec < 0 || deadline.tv_nsec >= NS_PER_SECOND)
-		return reply_error(err ?: -EINVAL);
 	CALL_HOOKS(time_to_host, sandbox_of(call), &deadline);
 	clock_gettime(CLOCK_REALTIME, &now);
 	return time_before(now, deadline) ? (struct verdict){.kind = VERDICT_PARKED}
@@ -220,11 +242,14 @@ static struct verdict try_send(struct call *call)
 {
 	struct named_queue *queue;
 	const unsigned priority = arg_flags(call, 3);
-	const int flags = priority < PRIORITIES ? find_open_queue(call, O_RDONLY, &queue) : -EINVAL;
+	struct timespec deadline;
+	const int flags = read_deadline(call, &deadline)
+				  ?: priority < PRIORITIES ? find_open_queue(call, O_RDONLY, &queue)
+							   : -EINVAL;
 	if (flags < 0 || call->args[2] > (uint64_t)queue->attributes.mq_msgsize)
 		return reply_error(flags < 0 ? flags : -EMSGSIZE);
 	if (is_full(queue))
-		return wait_or_fail(call, flags);
+		return wait_or_fail(call, flags, deadline);
 	struct queued_message *next = queue->list.first;
 	while (next && next->rank >= priority)
 		next = next->next;
@@ -233,16 +258,37 @@ static struct verdict try_send(struct call *call)
 	return reply_result(err);
 }
 
+static void end_notice(struct named_queue *queue, enum outcome outcome)
+{
+	struct notice *notice = &queue->notice;
+	notice->cookie[COOKIE_BYTES - 1] = outcome;
+	if (notice->process && notice->event.sigev_notify == SIGEV_THREAD)
+		THE_HOOK(netlink_notice, queue->list.sandbox, notice->socket, notice->cookie, COOKIE_BYTES);
+	notice->process = 0;
+}
+
+/* The process that is to be told, or NULL. No close is seen, so it is looked for here. */
+static struct process *notified_process(struct named_queue *queue)
+{
+	struct process *process = process_find(queue->list.sandbox, queue->notice.process);
+	struct task *task = process ? process_any_task(process) : NULL;
+	struct descriptor descriptor;
+	if (task && !descriptor_find(task, queue->notice.fd, &descriptor) && descriptor.file == &queue->file)
+		return process;
+	end_notice(queue, REMOVED);
+	return NULL;
+}
+
 static void notify(const struct call *call, struct named_queue *queue)
 {
-	struct process *process = process_find(sandbox_of(call), queue->notified);
-	queue->notified = 0;
-	if (!process || !process->thread_count || queue->notice.sigev_notify != SIGEV_SIGNAL)
+	struct process *process = notified_process(queue);
+	const struct sigevent *event = &queue->notice.event;
+	end_notice(queue, WOKEN_UP);
+	if (!process || event->sigev_notify != SIGEV_SIGNAL)
 		return;
-	siginfo_t info =
-		queued_info(sandbox_of(call), queue->notice.sigev_signo, call->task->process->pid, 0);
+	siginfo_t info = queued_info(sandbox_of(call), event->sigev_signo, call->task->process->pid, 0);
 	info.si_code = SI_MESGQ;
-	info.si_value = queue->notice.sigev_value;
+	info.si_value = event->sigev_value;
 	queue_signal(process, 0, &info);
 }
 
@@ -252,7 +298,7 @@ struct verdict sys_mq_timedsend(struct call *call)
 	const bool was_empty = find_open_queue(call, O_RDONLY, &queue) >= 0 && !queue->list.count;
 	const struct verdict verdict = messages_try(call, try_send, false);
 	/* A receiver that was waiting has taken the message by now. */
-	if (was_empty && queue->list.count && queue->notified)
+	if (was_empty && queue->list.count && queue->notice.process)
 		notify(call, queue);
 	return verdict;
 }
@@ -260,12 +306,13 @@ struct verdict sys_mq_timedsend(struct call *call)
 static struct verdict try_receive(struct call *call)
 {
 	struct named_queue *queue;
-	const int flags = find_open_queue(call, O_WRONLY, &queue);
+	struct timespec deadline;
+	const int flags = read_deadline(call, &deadline) ?: find_open_queue(call, O_WRONLY, &queue);
 	if (flags < 0 || call->args[2] < (uint64_t)queue->attributes.mq_msgsize)
 		return reply_error(flags < 0 ? flags : -EMSGSIZE);
 	struct queued_message *message = queue->list.first;
 	if (!message)
-		return wait_or_fail(call, flags);
+		return wait_or_fail(call, flags, deadline);
 	const size_t size = message->size;
 	int err = call->args[3]
 			  ? guest_write(call, call->args[3], &(unsigned){message->rank}, sizeof(unsigned))
@@ -283,28 +330,39 @@ struct verdict sys_mq_timedreceive(struct call *call)
 	return messages_try(call, try_receive, false);
 }
 
+static int read_notice(const struct call *call, struct notice *notice)
+{
+	const struct sigevent *event = &notice->event;
+	struct descriptor socket;
+	int err = guest_read(call, call->args[1], &notice->event, sizeof(*event));
+	if (err || event->sigev_notify == SIGEV_NONE)
+		return err;
+	if (event->sigev_notify != SIGEV_THREAD)
+		return event->sigev_notify == SIGEV_SIGNAL && (unsigned)event->sigev_signo < NSIG ? 0
+												  : -EINVAL;
+	err = guest_read(call, (uintptr_t)event->sigev_value.sival_ptr, notice->cookie, COOKIE_BYTES)
+		      ?: descriptor_find(call->task, event->sigev_signo, &socket);
+	if (err)
+		return err;
+	notice->socket = file_id_of(&socket.host);
+	return THE_HOOK(netlink_notice, sandbox_of(call), notice->socket, NULL, 0);
+}
+
 struct verdict sys_mq_notify(struct call *call)
 {
 	struct named_queue *queue;
-	struct sigevent notice = {.sigev_notify = SIGEV_NONE};
-	int err = call->args[1] ? guest_read(call, call->args[1], &notice, sizeof(notice)) : 0;
-	if (!err && notice.sigev_notify != SIGEV_NONE &&
-	    (notice.sigev_notify != SIGEV_SIGNAL || (unsigned)notice.sigev_signo >= NSIG))
-		err = -EINVAL;
-	if (err)
-		return reply_error(err);
-	const int flags = find_open_queue(call, -1, &queue);
+	struct notice notice = {.process = call->task->process->pid, .fd = arg_int(call, 0)};
+	const int flags =
+		(call->args[1] ? read_notice(call, &notice) : 0) ?: find_open_queue(call, -1, &queue);
 	if (flags < 0)
 		return reply_error(flags);
-	const struct process *holder = process_find(sandbox_of(call), queue->notified);
-	if (!call->args[1]) {
-		queue->notified = holder == call->task->process ? 0 : queue->notified;
-		return reply_result(0);
-	}
-	if (holder && holder->thread_count)
+	const struct process *holder = notified_process(queue);
+	if (call->args[1] && holder)
 		return reply_error(-EBUSY);
-	queue->notified = call->task->process->pid;
-	queue->notice = notice;
+	if (call->args[1])
+		queue->notice = notice;
+	else if (holder == call->task->process)
+		end_notice(queue, REMOVED);
 	return reply_result(0);
 }
 

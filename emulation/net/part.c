@@ -44,6 +44,7 @@ static bool serve_ioctl(struct call *call, struct verdict *verdict)
 struct part network_part = {
 	.process_bytes = sizeof(struct watch),
 	.task_bytes = sizeof(struct batch),
+	.hooks.netlink_notice = netlink_notice,
 	.hooks.serve_instead = serve_ioctl,
 	.hooks.sandbox_destroy = network_destroy,
 };

@@ -8,7 +8,6 @@
 #define MAX_SHOWN_BYTES 32
 #define MAX_SHOWN_ITEMS 32
 #define MAX_SHOWN_ITEM_BYTES 256
-#define MAX_ERRNO 4095
 #define UNKNOWN_SIGNATURE "xxxxxx"
 /* The kinds of argument that are read when the call has ended. */
 #define FILLED_KINDS "BSF"
