@@ -59,12 +59,13 @@ void clock_release(struct guest_clock *clock)
 }
 
 /*
- * How often a runtime with threads looks at the monotonic clock differs from run to run, so that moves
- * nothing. A reading takes over a step, so the held clocks are never ahead.
+ * How often a runtime looks at the monotonic clock differs from run to run. So that never moves the wall
+ * clock, and with threads it moves nothing. A reading takes over a step, so the held clocks are never ahead.
  */
 uint64_t clock_hold_step_ns(struct guest_clock *clock, const struct task *task, clockid_t id)
 {
-	if (!is_wall_clock(id) && task->process->thread_count > 1)
-		return STEP_NS * clock->steps;
-	return STEP_NS * ++clock->steps;
+	if (is_wall_clock(id))
+		return STEP_NS * ++clock->wall_steps;
+	clock->monotonic_steps += task->process->thread_count == 1;
+	return STEP_NS * (clock->wall_steps + clock->monotonic_steps);
 }

@@ -21,7 +21,7 @@ struct guest_clock {
 	/* clock_hold.c */
 	bool is_held;
 	struct timer tick;
-	uint64_t steps, calls, calls_when_idle;
+	uint64_t wall_steps, monotonic_steps, calls, calls_when_idle;
 	bool was_idle;
 };
 
