@@ -227,6 +227,17 @@
     - {call: other.kill}
     - {call: Sandbox.list, gives: []}
 
+- name: an old handle does not kill a newer sandbox of its name
+  sandbox: {keep: shared, rm: true, detach: true, lifetime: 10m}
+  steps:
+    - {call: box.close}
+    - {call: Sandbox.connect, args: [shared], as: joined}
+    - {call: joined.kill}
+    - {call: Sandbox.create, with: {keep: shared, rm: true, detach: true, lifetime: 10m}, as: newer}
+    - {call: box.kill}
+    - {call: joined.kill}
+    - {call: newer.commands.run, args: ["true"], gives: {ok: true}}
+
 - name: an unknown id is an error
   steps:
     - {call: Sandbox.connect, args: [nobody], fails: SandboxNotFound}

@@ -49,8 +49,6 @@ function encode(id: bigint, body: RequestBody): Uint8Array[] {
 export class Connection {
   /** The bytes of input that each call may have outstanding. The Welcome says. */
   inputWindow = 0;
-  /** Of the sandbox, and not only of this connection. */
-  hasSeenEnd = false;
   /** Settles when the server has gone and every call has ended. */
   readonly gone: Promise<void>;
 
@@ -151,7 +149,6 @@ export class Connection {
 
   #receive({ id, last, body }: Response): void {
     if (body.case === "ended") {
-      this.hasSeenEnd = true;
       void this.close(`the sandbox has ended: ${body.value.reason}`, body.value.reason);
       return;
     }

@@ -2,10 +2,11 @@
 import { randomBytes } from "node:crypto";
 import { lstat, open, realpath, rename, rm, writeFile } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
+import { getSystemErrorMap } from "node:util";
 
 import { decodeName, encodeName } from "./bytes.js";
 import { INPUT_CHUNK, type RequestOf } from "./call.js";
-import { FileError, refuseUnknown, TrapboxError } from "./errors.js";
+import { asError, FileError, refuseUnknown, TrapboxError } from "./errors.js";
 import type { Files } from "./files.js";
 import { limitField, parseSize, type Size } from "./quantities.js";
 import type { Session } from "./session.js";
@@ -59,24 +60,33 @@ export class Copy {
     refuseUnknown(unknown);
     const { files, path } = this;
     const how = { toHost: true, maxBytes: limitField(parseSize(limit, "limit")) };
-    const { type, size } = await files.stat(path, { signal });
+    const { type, size, mode: guests } = await files.stat(path, { signal });
     if (type === "folder") {
       const allowed = listOf(allowRisky, "allowRisky").map((each) => encodeName(resolve(each)));
       return this.#byServer(resolve(destination), { ...how, allowRisky: allowed });
     }
-    // A link there is replaced, and not followed. With a mode, the guest has no say in that.
+    const mode = (guests & 0o777) | 0o600;
+    // A link there is replaced, and not followed.
     const isLink = await lstat(encodeName(destination)).then((found) => found.isSymbolicLink(), ignore);
-    const place = join(await realPath(dirname(destination)), basename(destination));
-    if (!isLink && this.#isForServer(size) && (await this.#triedByServer(place, { ...how, mode: 0o666 })))
-      return;
+    const folder = !isLink && this.#isForServer(size) && (await realPath(dirname(destination)).catch(ignore));
+    if (folder && (await this.#triedByServer(join(folder, basename(destination)), { ...how, mode }))) return;
     const draft = encodeName(
       join(dirname(destination), `.trapbox-download-${randomBytes(6).toString("hex")}`),
     );
     try {
-      await writeFile(draft, files.stream(path, { limit, signal }), { flag: "wx" });
+      await writeFile(draft, files.stream(path, { limit, signal }), { flag: "wx", mode });
       await rename(draft, encodeName(destination));
+    } catch (error) {
+      const { errno, syscall } = asError(error) as NodeJS.ErrnoException;
+      if (!errno || !syscall) throw error;
+      // Node's own would name the draft.
+      throw new FileError(
+        `${destination}: ${getSystemErrorMap().get(errno)?.[1] ?? syscall}`,
+        -errno,
+        destination,
+      );
     } finally {
-      await rm(draft, { force: true });
+      await rm(draft).catch(ignore);
     }
   }
 

@@ -191,9 +191,13 @@ export class Session {
     try {
       if (this.connection.alive) {
         await this.connection.ask({ case: "stop", value: {} }, "done", { signal });
-      } else if (this.isShared && !this.connection.hasSeenEnd) {
-        const again = { server: this.settings.server, options: {}, id: this.welcome.name };
-        await (await Session.open(again, signal)).kill(signal);
+      } else if (this.isShared) {
+        const again = await Session.open(
+          { server: this.settings.server, options: {}, id: this.welcome.name },
+          signal,
+        );
+        // Another sandbox may have taken the name since.
+        await (again.welcome.run === this.welcome.run ? again.kill(signal) : again.close());
       }
     } catch (error) {
       if (!(error instanceof SandboxEnded || error instanceof SandboxNotFound)) throw error;

@@ -191,23 +191,20 @@ isolated("closing a watcher ends its loop", async () => {
   assert.deepEqual(seen, ["new"]);
 });
 
-isolated("a large file is copied through links, and the guest has no say in its mode", async () => {
+isolated("a large file is copied through links, and loses its set-id bit", async () => {
   const box = await start();
   const data = randomBytes(5 * MIB);
   plant({ data });
   symlinkSync("data", "link");
   await box.files.upload("link", "in/data");
-  assert.ok((await box.commands.run("chmod 4777 in/data && ln -s in/data link")).ok);
+  assert.ok((await box.commands.run("chmod 4700 in/data && ln -s in/data link")).ok);
   await assert.rejects(box.files.download("link", "copy", { limit: MIB }), { name: "TooLarge" });
   await box.files.download("link", "copy");
   await box.commands.run("truncate -s 6M in/data");
   await box.files.download("link", "link");
   assert.deepEqual([statSync("link").size, statSync("data").size], [6 * MIB, 5 * MIB]);
   assert.ok(readFileSync("copy").equals(data));
-  assert.deepEqual(
-    [readdirSync("."), statSync("copy").mode],
-    [["copy", "data", "link"], statSync("data").mode],
-  );
+  assert.deepEqual([readdirSync("."), statSync("copy").mode & 0o7777], [["copy", "data", "link"], 0o700]);
 });
 
 isolated("through a launcher, the bytes of a copy pass through the client", async () => {
@@ -217,6 +214,13 @@ isolated("through a launcher, the bytes of a copy pass through the client", asyn
   await box.files.upload("data", "in/data");
   await assert.rejects(box.files.download("in/data", "old", { limit: MIB }), { name: "TooLarge" });
   assert.deepEqual([readdirSync("."), statSync("old").size], [["data", "old"], 3]);
+  await assert.rejects(box.files.download("in/data", "no/data"), {
+    name: "FileError",
+    code: "ENOENT",
+    path: "no/data",
+  });
+  await box.commands.run("chmod 700 in/data");
   await box.files.download("in/data", "old");
   assert.ok(readFileSync("old").equals(data));
+  assert.equal(statSync("old").mode & 0o777, 0o700);
 });
