@@ -2,7 +2,9 @@
 #include "base/broker.h"
 #include "base/clock.h"
 #include "base/message.h"
+#include "emulation/core/fd/errands.h"
 #include "emulation/core/table.h"
+#include "guest/channel.h"
 
 #define RED_ZONE 128
 
@@ -41,6 +43,8 @@ int call_install_fd(const struct call *call, int fd, bool close_on_exec)
 	int hidden = number == -EMFILE ? ASK_HOOKS(fd_to_give_up, call->task) : 0;
 	if (hidden)
 		number = call_replace_fd(call, fd, hidden, close_on_exec);
+	else if (number >= CROWDED_FD && number < CHANNEL_FD)
+		make_way_for_descriptors(call);
 	return number == -EBADF ? -EMFILE : number;
 }
 

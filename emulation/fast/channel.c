@@ -3,6 +3,7 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include "emulation/core/fd/errands.h"
 #include "emulation/core/sandbox.h"
 #include "emulation/fast/fast_path.h"
 #include "guest/protocol.h"
@@ -49,7 +50,8 @@ bool marked_open_has_effects(const struct call *call)
 /* With one thread and no table shared, nothing can have taken the number since the guest saw it free. */
 static bool give_socket(const struct call *call, int fd)
 {
-	return call->task->process->thread_count == 1 && call_place_fd(call, fd, CHANNEL_FD) >= 0;
+	return call->task->process->thread_count == 1 && !may_reach_channel(call) &&
+	       call_place_fd(call, fd, CHANNEL_FD) >= 0;
 }
 
 bool channel_has_unread(const struct sandbox *sandbox)

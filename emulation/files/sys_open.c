@@ -3,6 +3,7 @@
 #include <linux/openat2.h>
 #include <sys/sysmacros.h>
 
+#include "emulation/core/fd/errands.h"
 #include "emulation/core/fd/folders.h"
 #include "emulation/core/handlers.h"
 #include "emulation/core/host_task.h"
@@ -92,25 +93,13 @@ static struct verdict open_folder(const struct call *call, struct vfs_node *node
 	return reply_fd(call, fd, flags & O_CLOEXEC);
 }
 
-/* A socket can carry a real handle, which the kernel itself refuses to every call. The listener cannot. */
-static struct verdict open_handle(const struct call *call, struct vfs_node *node, int flags)
-{
-	const int placeholder = path_handle_open(sandbox_of(call), node);
-	AUTO_CLOSE int real = placeholder < 0 ? -1 : reopen_fd(placeholder, O_PATH);
-	struct verdict verdict;
-	if (real < 0 || !ASK_HOOKS(fd_reply_instead, call, real, flags & O_CLOEXEC, &verdict))
-		return reply_fd(call, placeholder, flags & O_CLOEXEC);
-	close(placeholder);
-	return verdict;
-}
-
 static struct verdict open_existing(const struct call *call, const struct vfs_user *user, const char *path,
 				    struct vfs_node *node, int flags)
 {
 	if ((flags & O_DIRECTORY) && !vfs_is_dir(node))
 		return reply_error(-ENOTDIR);
 	if (flags & O_PATH)
-		return open_handle(call, node, flags);
+		return reply_path_handle(call, path_handle_open(sandbox_of(call), node), flags & O_CLOEXEC);
 	mode_t type = vfs_type(node);
 	int err = ASK_HOOKS(file_open, call, node, path, flags) ?: vfs_may_open(node, user, flags);
 	if (!err && type == S_IFREG && opens_for_writing(flags))

@@ -45,7 +45,8 @@ static struct verdict try_tee(struct call *call)
 	struct end source = {0}, target = {0};
 	AUTO_CLOSE int from = open_end(call, 0, O_RDONLY, &source);
 	AUTO_CLOSE int to = from == -EBADF ? from : open_end(call, 1, O_WRONLY, &target);
-	const int count = from < 0 && to != -EBADF ? from : to == -ENXIO                      ? -EPIPE
+	const int count = from < 0 && to != -EBADF          ? from
+			  : to == -ENXIO                    ? -EPIPE
 			  : to < 0                          ? to
 			  : same_file(source.id, target.id) ? -EINVAL
 							    : copy(from, to, call->args[2]);
@@ -53,7 +54,7 @@ static struct verdict try_tee(struct call *call)
 		return (struct verdict){.kind = VERDICT_PARKED};
 	if (count == -EPIPE) {
 		struct process *process = call->task->process;
-		const siginfo_t info = queued_info(sandbox_of(call), SIGPIPE, process->pid, STANDS_FOR_KILL);
+		const siginfo_t info = queued_info(sandbox_of(call), SIGPIPE, process->pid, SI_USER);
 		queue_signal(process, call->task->tid, &info);
 	}
 	return reply_result(count);

@@ -52,7 +52,7 @@ import os, time, psutil
 file = open("/tmp/open", "w")
 me = psutil.Process()
 info = me.as_dict()
-assert [process.pid for process in psutil.process_iter()] == sorted([os.getppid(), os.getpid()])
+assert [process.pid for process in psutil.process_iter()] == [1, os.getpid()] and me.parent().name() == "init"
 assert abs(info["create_time"] - time.time()) < 30 and abs(psutil.boot_time() - time.time()) < 30
 assert info["memory_full_info"].uss > 0 and info["memory_maps"] and info["num_threads"] == 1
 assert 0 < psutil.virtual_memory().available and psutil.swap_memory().total == 0

@@ -112,8 +112,10 @@ static void deliver(struct watched *watched, uint32_t mask, uint32_t cookie, con
 		return;
 	watched->delivering = true;
 	struct watcher *watcher, *next;
+	const bool is_by_lost_name = *name && (mask & IN_EXCL_UNLINK);
 	DL_FOREACH_SAFE(watched->watchers, watcher, next)
-		watcher->deliver(watcher, mask, cookie, name);
+		if (!is_by_lost_name || (watcher->mask & mask & IN_ALL_EVENTS))
+			watcher->deliver(watcher, mask, cookie, name);
 	while ((mask & IN_DELETE_SELF) && (watcher = watched->watchers)) {
 		watch_remove(watcher);
 		watcher->deliver(watcher, IN_IGNORED, 0, "");

@@ -20,7 +20,7 @@ struct watcher {
 	 */
 	void (*deliver)(struct watcher *watcher, uint32_t mask, uint32_t cookie, const char *name);
 	void *owner;
-	uint32_t mask; /* it is told of other events too, but for those that cost extra */
+	uint32_t mask; /* it hears of others too, unless they cost extra or name a removed file */
 
 	struct watched *watched;
 	struct watcher *prev, *next;

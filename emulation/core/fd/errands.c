@@ -5,7 +5,6 @@
 #include "emulation/core/sandbox.h"
 #include "guest/channel.h"
 
-#define CROWDED_FD (CHANNEL_FD - 8)
 /* A program can fill so small a table with calls that never trap. */
 #define MAX_NEAR_LIMIT ((rlim_t)4 * CHANNEL_FD)
 

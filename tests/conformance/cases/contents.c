@@ -57,6 +57,8 @@ FILE_CASE(fallocate_modes)
 	SHOW(fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 2, 100));
 	SHOW_TEXT(file_text("f"));
 	SHOW(fallocate(fd, 0, 0, 0));
+	SHOW(fallocate(fd, 1 << 20, 0, 1));
+	SHOW(fallocate(fd, FALLOC_FL_PUNCH_HOLE, 0, 1));
 	SHOW(fallocate(open("f", O_RDONLY), 0, 0, 1));
 	SHOW(fallocate(new_gate().fds[1], 0, 0, 1));
 }

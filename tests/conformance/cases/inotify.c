@@ -2,8 +2,10 @@
 #include "case.h"
 
 #include <sys/inotify.h>
+#include <sys/xattr.h>
 
 #define QUIET_MS 25
+#define BARE_EVENT ((int)sizeof(struct inotify_event))
 #define CHANGES (IN_ALL_EVENTS & ~(IN_ACCESS | IN_OPEN | IN_CLOSE_NOWRITE))
 
 static char *mask_text(uint32_t mask)
@@ -41,6 +43,19 @@ static void show_events_within(int fd, int first_ms, int next_ms)
 static void show_events(int fd)
 {
 	show_events_within(fd, PATIENCE_MS, QUIET_MS);
+}
+
+static int waiting_bytes(int fd)
+{
+	int bytes = -1;
+	MUST(ioctl(fd, FIONREAD, &bytes));
+	return bytes;
+}
+
+static void show_waiting_events(int fd)
+{
+	SHOW(waiting_bytes(fd));
+	show_events_within(fd, 0, 0);
 }
 
 FILE_CASE(inotify_on_a_folder)
@@ -114,8 +129,17 @@ CASE(inotify_errors)
 	SHOW(inotify_add_watch(fd, bad_pointer, IN_MODIFY));
 	SHOW(inotify_add_watch(file, "f", IN_MODIFY));
 	SHOW(inotify_add_watch(CLOSED_FD, "f", IN_MODIFY));
+	SHOW(inotify_add_watch(fd, "f", IN_MODIFY | IN_MASK_ADD | IN_MASK_CREATE));
+	SHOW(inotify_add_watch(fd, "f/x", IN_MODIFY));
+	SHOW(inotify_add_watch(fd, repeated("n", NAME_MAX + 1), IN_MODIFY));
+	SHOW(inotify_rm_watch(fd, 1));
+	SHOW(inotify_rm_watch(file, 1));
+	SHOW(inotify_rm_watch(CLOSED_FD, 1));
+	SHOW(write(fd, "x", 1));
 	MUST(chmod("f", 0200));
 	SHOW(inotify_add_watch(fd, "f", IN_MODIFY));
+	MUST(setrlimit(RLIMIT_NOFILE, &(struct rlimit){3, 3}));
+	TRY(inotify_init1(0));
 }
 
 FILE_CASE(inotify_keeps_a_burst_in_order)
@@ -187,8 +211,118 @@ FILE_CASE(inotify_follows_random_changes)
 		if (step % 5 == 0)
 			SHOW(inotify_add_watch(fd, "a", CHANGES));
 		change_something(&seed);
-		/* In the sandbox, this waits for the events that are on their way. */
-		inotify_rm_watch(fd, INT_MAX);
-		show_events_within(fd, 0, 0);
+		show_waiting_events(fd);
+	}
+}
+
+CASE(inotify_read_gives_as_many_as_fit)
+{
+	char *buffer = malloc(PAGE);
+	const int fd = MUST(inotify_init1(IN_NONBLOCK)), file = open_new_file("f", "");
+	MUST(inotify_add_watch(fd, ".", IN_CREATE | IN_MODIFY));
+	SHOW(read(fd, buffer, 1));
+	for (int i = 0; i < 100; i++)
+		MUST(symlink("target", format("%d", i)));
+	SHOW(waiting_bytes(fd));
+	SHOW(read(fd, buffer, 0));
+	SHOW(read(fd, buffer, 2 * BARE_EVENT - 1));
+	SHOW(read(fd, buffer, 5 * BARE_EVENT));
+	SHOW(read(fd, bad_pointer, PAGE));
+	SHOW(read(fd, buffer, PAGE));
+	SHOW_TEXT(((struct inotify_event *)buffer)->name);
+	SHOW(ready_events(fd, 0));
+	heading("an event is there when its call returns, and merges with its like");
+	for (int i = 0; i < 3; i++)
+		MUST(write(file, "x", 1));
+	SHOW(read(fd, buffer, PAGE));
+	heading("a read waits");
+	MUST(fcntl(fd, F_SETFL, 0));
+	for (int size = BARE_EVENT; size <= PAGE; size *= 16) {
+		const pid_t child = start_child();
+		if (child == 0) {
+			sleep_ms(10);
+			_exit(write(file, "x", 1));
+		}
+		SHOW(read(fd, buffer, size));
+		SHOW_TEXT(wait_for(child));
+		show_waiting_events(fd);
+	}
+	handle_signal(SIGALRM, count_signal, 0);
+	repeat_alarm(5000);
+	SHOW(read(fd, buffer, BARE_EVENT));
+	SHOW(read(fd, buffer, PAGE));
+	repeat_alarm(0);
+}
+
+LONG_CASE(inotify_overflows)
+{
+	const int most = atoi(file_text("/proc/sys/fs/inotify/max_queued_events")),
+		  fd = MUST(inotify_init1(0));
+	const int files[] = {open_new_file("a", ""), open_new_file("b", "")};
+	MUST(inotify_add_watch(fd, "a", IN_ATTRIB));
+	MUST(inotify_add_watch(fd, "b", IN_ATTRIB));
+	for (int i = 0; i < most + 10; i++)
+		MUST(fchmod(files[i % 2], 0600));
+	CHECK(waiting_bytes(fd) == (most + 1) * BARE_EVENT);
+	CHECK(read(fd, calloc(most, BARE_EVENT), (size_t)most * BARE_EVENT) == most * BARE_EVENT);
+	MUST(fchmod(files[0], 0600));
+	show_waiting_events(fd);
+}
+
+CASE(inotify_sees_folders_read_and_files_outlive_their_names)
+{
+	const int fd = MUST(inotify_init1(IN_NONBLOCK));
+	MUST(mkdir("d", 0755));
+	make_file("d/f", "text");
+	MUST(inotify_add_watch(fd, ".", IN_ALL_EVENTS | IN_EXCL_UNLINK));
+	MUST(inotify_add_watch(fd, "d", IN_ALL_EVENTS));
+	MUST(inotify_add_watch(fd, "d/f", IN_ALL_EVENTS));
+	const int folder = MUST(open("d", O_RDONLY));
+	MUST(syscall(SYS_getdents64, folder, malloc(PAGE), PAGE));
+	MUST(close(folder));
+	MUST(close(MUST(open(".", O_PATH))));
+	show_waiting_events(fd);
+	heading("attributes");
+	MUST(utimensat(AT_FDCWD, "d/f", (struct timespec[]){{0, UTIME_OMIT}, {1, 0}}, 0));
+	MUST(utimensat(AT_FDCWD, "d/f", (struct timespec[]){{1, 0}, {0, UTIME_OMIT}}, 0));
+	MUST(setxattr("d/f", "user.a", "", 0, 0));
+	MUST(link("d/f", "twin"));
+	MUST(unlink("twin"));
+	show_waiting_events(fd);
+	for (int i = 0; i < 2; i++) {
+		const char *name = i ? "excluded" : "d/f";
+		heading(name);
+		const int file = MUST(open(name, O_RDWR | O_CREAT, 0600));
+		MUST(unlink(name));
+		show_waiting_events(fd);
+		MUST(write(file, "x", 1));
+		show_waiting_events(fd);
+		MUST(close(file));
+		/* In the sandbox, the file ends a moment after its last close. */
+		for (int tries = 0; tries < PATIENCE_MS && !i && waiting_bytes(fd) < 5 * BARE_EVENT; tries++)
+			sleep_ms(1);
+		show_waiting_events(fd);
+	}
+	heading("the folder goes");
+	MUST(rmdir("d"));
+	show_waiting_events(fd);
+}
+
+CASE(inotify_fdinfo)
+{
+	const int fd = MUST(inotify_init1(0));
+	make_file("f", "");
+	MUST(inotify_add_watch(fd, "f", IN_MODIFY | IN_ONESHOT | IN_DONT_FOLLOW));
+	MUST(inotify_add_watch(fd, ".", IN_CREATE | IN_ONLYDIR | IN_EXCL_UNLINK));
+	for (int round = 0; round < 2; round++) {
+		const char *line = file_text(format("/proc/self/fdinfo/%d", fd));
+		while ((line = strstr(line + 1, "inotify "))) {
+			unsigned long watch = 0, inode = 0, mask = 0;
+			SHOW(sscanf(line, "inotify wd:%lx ino:%lx sdev:%*x mask:%lx", &watch, &inode, &mask));
+			SHOW(watch);
+			SHOW_HEX(mask);
+			CHECK(inode == stat_of(watch == 1 ? "f" : ".").st_ino);
+		}
+		make_file("f", "ends the first watch");
 	}
 }

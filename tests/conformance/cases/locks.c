@@ -2,6 +2,7 @@
 #include "case.h"
 
 #include <sys/file.h>
+#include <sys/sysmacros.h>
 
 static int lock_range(int fd, int command, short type, off_t start, off_t length)
 {
@@ -115,6 +116,13 @@ FILE_CASE(fcntl_locks_of_open_files)
 	SHOW(lock_range(open("f", O_RDONLY), F_SETLK, F_WRLCK, 0, 0));
 	SHOW(lock_range(open("f", O_WRONLY), F_SETLK, F_RDLCK, 0, 0));
 	SHOW(lock_range(second, F_SETLK, F_RDLCK, -1, 0));
+	SHOW(lock_range(second, F_SETLK, F_RDLCK, 2, INT64_MAX));
+	SHOW(lock_range(second, F_SETLK, 9, 0, 0));
+	SHOW(lock_range(second, F_GETLK, F_UNLCK, 0, 0));
+	SHOW(lock_range(CLOSED_FD, F_SETLK, F_RDLCK, 0, 0));
+	SHOW(fcntl(second, F_SETLK, &(struct flock){.l_whence = 9}));
+	SHOW(fcntl(second, F_OFD_SETLK, &(struct flock){.l_pid = 1}));
+	SHOW(fcntl(second, F_SETLK, bad_pointer));
 }
 
 CASE(no_lease_or_notification_is_held)
@@ -141,4 +149,39 @@ FILE_CASE(lock_from_the_offset_leaves_its_description_alone)
 		MUST(fcntl(other, F_OFD_GETLK, &probe));
 		SHOW(probe.l_type == F_WRLCK);
 	}
+}
+
+/* The lines about that file, with our own pid as 1 and without their numbers. */
+static char *locks_in(const char *table, const char *path)
+{
+	const struct stat st = stat_of(path);
+	const char *wanted = format("%02x:%02x:%lu", major(st.st_dev), minor(st.st_dev), st.st_ino);
+	char *found[16], kind[16], access[16], file[64], range[64];
+	size_t count = 0;
+	int pid;
+	for (char *line = strtok(file_text(table), "\n"); line && count < COUNT_OF(found);
+	     line = strtok(NULL, "\n"))
+		if (sscanf(line, "%*[^A-Z]%15s ADVISORY %15s %d %63s %63[^\n]", kind, access, &pid, file,
+			   range) == 5 &&
+		    strcmp(file, wanted) == 0)
+			found[count++] =
+				format("(%s %s %d %s)", kind, access, pid == getpid() ? 1 : pid, range);
+	return sorted_and_joined(found, count);
+}
+
+FILE_CASE(proc_shows_locks)
+{
+	const int fd = open_new_file("f", ""), other = MUST(open("f", O_RDWR)),
+		  folder = MUST(open(".", O_RDONLY));
+	SHOW_TEXT(locks_in("/proc/locks", "."));
+	MUST(lock_range(fd, F_SETLK, F_WRLCK, 10, 5));
+	MUST(lock_range(other, F_OFD_SETLK, F_RDLCK, 20, 0));
+	MUST(flock(fd, LOCK_SH));
+	MUST(flock(MUST(dup(folder)), LOCK_EX));
+	SHOW_TEXT(locks_in("/proc/locks", "f"));
+	SHOW_TEXT(locks_in("/proc/locks", "."));
+	SHOW_TEXT(locks_in(format("/proc/self/fdinfo/%d", fd), "f"));
+	SHOW_TEXT(locks_in(format("/proc/self/fdinfo/%d", folder), "."));
+	MUST(close(other));
+	SHOW_TEXT(locks_in("/proc/locks", "f"));
 }

@@ -1,6 +1,11 @@
 /* open, its flags, and the descriptors that it gives. */
 #include "case.h"
 
+#include <sys/epoll.h>
+#include <sys/file.h>
+#include <sys/inotify.h>
+#include <sys/sendfile.h>
+#include <sys/socket.h>
 #include <sys/xattr.h>
 
 FILE_CASE(open_creates)
@@ -89,19 +94,57 @@ FILE_CASE(open_nofollow)
 	TRY(open("to-d/.", O_RDONLY | O_NOFOLLOW));
 }
 
-FILE_CASE(open_path_handles_refuse_io)
+static void use_handle(int fd)
 {
-	make_file("f", "text");
-	int fd = TRY(open("f", O_PATH | O_RDWR | O_TRUNC));
+	char *buffer = calloc(1, PAGE);
+	const int pipe = new_gate().fds[1];
 	SHOW_TEXT(describe_fd(fd));
-	SHOW_TEXT(read_text(fd));
+	SHOW_OCTAL(fcntl(fd, F_GETFL) & (O_PATH | O_ACCMODE));
+	SHOW(fcntl(fd, F_GETFD));
+	SHOW(ready_events(fd, 0));
+	SHOW(read(fd, buffer, 1));
+	SHOW(pread(fd, buffer, 1, 0));
 	SHOW(write(fd, "x", 1));
-	CHECK(ftruncate(fd, 0) == -1);
+	SHOW(sendfile(pipe, fd, NULL, 1));
+	SHOW(tee(fd, pipe, 1, 0));
+	SHOW(lseek(fd, 0, SEEK_SET));
+	SHOW(lseek(fd, 0, SEEK_END));
+	SHOW(ftruncate(fd, 0));
+	SHOW(fallocate(fd, 0, 0, 1));
+	SHOW(fsync(fd));
+	SHOW(fdatasync(fd));
+	SHOW(syncfs(fd));
+	SHOW(readahead(fd, 0, 1));
+	TRY(mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, fd, 0));
+	TRY(mmap(NULL, PAGE, PROT_READ, MAP_SHARED, fd, 0));
+	SHOW(ioctl(fd, FIONREAD, buffer));
+	SHOW(ioctl(fd, TIOCSTI, buffer));
+	SHOW(fcntl(fd, F_SETFL, O_NONBLOCK));
+	SHOW(fcntl(fd, F_SETOWN, getpid()));
+	SHOW(fcntl(fd, F_GETLEASE));
+	SHOW(fcntl(fd, F_SETLK, buffer));
+	SHOW(flock(fd, LOCK_SH));
 	SHOW(fchmod(fd, 0600));
 	SHOW(fchown(fd, -1, -1));
 	SHOW(futimens(fd, NULL));
 	SHOW(fsetxattr(fd, "user.a", "", 0, 0));
-	SHOW(syscall(SYS_getdents64, fd, malloc(PAGE), PAGE));
+	SHOW(flistxattr(fd, NULL, 0));
+	SHOW(syscall(SYS_getdents64, fd, buffer, PAGE));
+	SHOW(epoll_ctl(epoll_create1(0), EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN}));
+	SHOW(inotify_add_watch(fd, ".", IN_CREATE));
+	SHOW(listen(fd, 1));
+	SHOW(getsockname(fd, (struct sockaddr *)buffer, &(socklen_t){PAGE}));
+}
+
+FILE_CASE(open_path_handles_refuse_io)
+{
+	make_file("f", "text");
+	use_handle(SHOW(syscall(SYS_open, "f", O_PATH | O_RDWR | O_TRUNC)));
+	/* By now libc's call has the fast path. */
+	for (int i = 0; i < 20; i++)
+		MUST(close(MUST(open("f", O_PATH))));
+	use_handle(SHOW(open(".", O_PATH | O_CLOEXEC)));
+	SHOW(dup(0));
 }
 
 FILE_CASE(open_path_handles_name_things)
@@ -241,4 +284,64 @@ FILE_CASE(open_relative_to_descriptors)
 	MUST(rename("d", "parent/moved"));
 	SHOW_TEXT(read_text(openat(folder, "f", O_RDONLY)));
 	CHECK(same_inode(stat_of_fd(openat(folder, "..", O_RDONLY)), stat_of("parent")));
+}
+
+static int open_plainly(void)
+{
+	return open("f", O_RDONLY);
+}
+
+static int open_to_create(void)
+{
+	return open("f", O_WRONLY | O_CREAT, 0600);
+}
+
+static int make_socket(void)
+{
+	return socket(AF_UNIX, SOCK_STREAM, 0);
+}
+
+static int copy_by_dup(void)
+{
+	return dup(STDIN_FILENO);
+}
+
+static int copy_by_fcntl(void)
+{
+	return fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
+}
+
+static void show_skipped(int (*get_descriptor)(void), int end)
+{
+	const pid_t child = start_child();
+	if (child == 0) {
+		int fd = 3, skipped = 0;
+		for (; fd < 900; fd++)
+			MUST(dup2(STDIN_FILENO, fd));
+		for (; fd < end; fd++)
+			skipped += get_descriptor() != fd;
+		SHOW(skipped);
+		finish();
+	}
+	SHOW_TEXT(wait_for(child));
+}
+
+/* 1024 is the number of the fast path's socket. */
+CASE(open_skips_no_number)
+{
+	struct rlimit limit;
+	MUST(getrlimit(RLIMIT_NOFILE, &limit));
+	MUST(setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}));
+	for (int i = 0; i < 20; i++)
+		make_file("f", "");
+	show_skipped(open_plainly, 1030);
+	show_skipped(open_to_create, 1030);
+	show_skipped(make_socket, 1030);
+	show_skipped(copy_by_dup, 1030);
+	MUST(close(SHOW(fcntl(STDIN_FILENO, F_DUPFD, 1024))));
+	SHOW_TEXT(file_text("f"));
+	MUST(setrlimit(RLIMIT_NOFILE, &(struct rlimit){1030, limit.rlim_max}));
+	MUST(close_range(3, 1000, 0));
+	SHOW_TEXT(file_text("f"));
+	show_skipped(copy_by_fcntl, 1030);
 }
