@@ -47,10 +47,16 @@ static struct timespec shown_time(const struct call *call, const struct vfs_node
 	return time;
 }
 
+/* A mere read moves it, so it tells nothing of how files compare. */
+static struct timespec shown_access_time(const struct call *call, const struct stat *st)
+{
+	return shown_time(call, NULL, st->st_atim);
+}
+
 static struct verdict give_stat(const struct call *call, const struct stat *st, const struct vfs_node *node)
 {
 	struct stat shown = *st;
-	shown.st_atim = shown_time(call, node, st->st_atim);
+	shown.st_atim = shown_access_time(call, st);
 	shown.st_mtim = shown_time(call, node, st->st_mtim);
 	shown.st_ctim = shown_time(call, node, st->st_ctim);
 	set_birth(&shown, (struct timespec){0});
@@ -98,7 +104,7 @@ static struct verdict give_statx(const struct call *call, const struct stat *st,
 		.stx_ino = st->st_ino,
 		.stx_size = st->st_size,
 		.stx_blocks = st->st_blocks,
-		.stx_atime = statx_time(shown_time(call, node, st->st_atim)),
+		.stx_atime = statx_time(shown_access_time(call, st)),
 		.stx_ctime = statx_time(shown_time(call, node, st->st_ctim)),
 		.stx_mtime = statx_time(shown_time(call, node, st->st_mtim)),
 		.stx_rdev_major = major(st->st_rdev),
