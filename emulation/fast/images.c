@@ -186,6 +186,11 @@ static int open_image(struct sandbox *sandbox, struct vfs_node *node, const stru
 		       : -1;
 }
 
+static uint32_t bit_of(const struct fast_path *fast, const struct rewritten_image *image)
+{
+	return 1U << (image - fast->images);
+}
+
 int fast_path_open_library(const struct call *call, struct vfs_node *node, const struct vfs_opened *opened,
 			   int flags)
 {
@@ -196,7 +201,11 @@ int fast_path_open_library(const struct call *call, struct vfs_node *node, const
 	*loads += *loads <= LOADS_WITHOUT_COPY;
 	if (*loads <= LOADS_WITHOUT_COPY)
 		return -1;
-	return open_image(sandbox_of(call), node, image_of(sandbox_of(call), node, opened->fd));
+	const struct rewritten_image *image = image_of(sandbox_of(call), node, opened->fd);
+	const int fd = open_image(sandbox_of(call), node, image);
+	if (fd >= 0)
+		fast_process(call->task->process)->libc_image = bit_of(fast_path_of(sandbox_of(call)), image);
+	return fd;
 }
 
 /* Whether the task has that image's stubs at this distance from where they are in the file. */
@@ -218,16 +227,34 @@ static void restore_sites(const struct task *task, const struct rewritten_image 
 	}
 }
 
+/* The linker first maps all of a library, and then its code over that. */
+static bool is_code_of(const struct host_mapping *mapping, const struct rewritten_image *image)
+{
+	return image->sites.count && mapping->inode == image->id.inode &&
+	       mapping->offset + mapping->end - mapping->start == roundup(image->sites.stubs_end, PAGE_BYTES);
+}
+
+static void restore_in_mapping(const struct task *task, const struct host_mapping *mapping)
+{
+	const struct fast_path *fast = fast_path_of(task->sandbox);
+	uint32_t *restored = &fast_process(task->process)->restored_images;
+	const uint64_t bias = mapping->start - mapping->offset;
+	FOR_EACH_IMAGE(image, fast)
+	{
+		if ((*restored & bit_of(fast, image)) || !is_code_of(mapping, image) ||
+		    !is_mapped_with_bias(task, image, bias))
+			continue;
+		restore_sites(task, image, bias);
+		*restored |= bit_of(fast, image);
+	}
+}
+
 void images_restore_sites(const struct task *task)
 {
 	struct host_mappings mappings = {0};
 	host_mappings_read(task->tid, 0, UINT64_MAX, &mappings);
-	for (const struct host_mapping *each = mappings.items; each < mappings.items + mappings.count; each++)
-		FOR_EACH_IMAGE(image, fast_path_of(task->sandbox))
-	if (image->sites.count && each->inode == image->id.inode &&
-	    image->sites.stubs_start - each->offset < each->end - each->start &&
-	    is_mapped_with_bias(task, image, each->start - each->offset))
-		restore_sites(task, image, each->start - each->offset);
+	for (size_t i = 0; i < mappings.count; i++)
+		restore_in_mapping(task, &mappings.items[i]);
 	free(mappings.items);
 }
 

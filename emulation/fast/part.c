@@ -134,16 +134,20 @@ static void note_stop(struct task *task)
 static void restore_code(struct task *task)
 {
 	struct fast_process *state = fast_process(task->process);
-	if (state->is_inspected || !fast_path_of(task->sandbox))
+	/* The linker may have opened the copy of libc, and not have mapped it yet. */
+	const bool lacks_libc =
+		(state->libc_image & ~state->restored_images) && task->process->thread_count == 1;
+	if ((state->is_inspected && !lacks_libc) || !fast_path_of(task->sandbox))
 		return;
-	state->is_inspected = true;
-	state->awaits_libc = false;
 	/* So that none runs an instruction that is half written. */
 	for (const struct task *other = task->process->threads; other; other = other->next_thread)
 		if (other != task)
 			THE_HOOK(interrupt, other);
 	images_restore_sites(task);
-	hot_sites_restore(task);
+	if (!state->is_inspected)
+		hot_sites_restore(task);
+	state->is_inspected = true;
+	state->awaits_libc = false;
 }
 
 static void find_record(struct sandbox *sandbox, struct file_id id)

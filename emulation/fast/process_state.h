@@ -9,7 +9,8 @@
 struct fast_process {
 	bool uses_channel; /* its program's opens go through the fast path */
 	bool awaits_libc;
-	bool is_inspected; /* by a debugger, so its call sites are as they were */
+	uint32_t libc_image, restored_images; /* a bit for each */
+	bool is_inspected;                    /* by a debugger, so its call sites are as they were */
 
 	/* hot_sites.c; inherited, as the code is */
 	struct hot_sites {

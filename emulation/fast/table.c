@@ -79,7 +79,8 @@ bool table_is_left(const struct sandbox *sandbox, uint64_t era)
 	FOR_EACH_TASK(task, sandbox) {
 		if (fast_task(task)->seen_in >= era)
 			continue;
-		if (!may_be_opening(task->tid)) {
+		/* A debugger keeps a task only before the kernel has read the path, or after the call. */
+		if (ASK_HOOKS(is_kept_stopped, task) || !may_be_opening(task->tid)) {
 			fast_task(task)->seen_in = era;
 			continue;
 		}

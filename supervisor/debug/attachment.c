@@ -168,7 +168,8 @@ static void let_go_of(struct task *task)
 	if (debuggee->options & PTRACE_O_EXITKILL)
 		signal_process(task->process, SIGKILL, 0);
 	/* As on Linux, a signal is delivered unless a wait has taken its stop. */
-	const bool is_untouched = debuggee->report && debuggee->kept_at == KEPT_AT_SIGNAL;
+	const bool is_untouched =
+		debuggee->report && debuggee->kept_at == KEPT_AT_SIGNAL && !debuggee->owes_signal_stop;
 	debuggee_detach(task, is_untouched ? debuggee->signal.si_signo : 0);
 }
 

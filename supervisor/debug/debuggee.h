@@ -89,11 +89,18 @@ struct debug_task {
 	bool is_waiting, waits_for_debuggees_only; /* see waits.c */
 };
 
+enum wait_filter {
+	FILTER_IS_LACKING,
+	FILTER_IS_ADDED,
+	FILTER_IS_RULED_OUT,
+};
+
 struct debug_process {
 	/* As a debugger. */
 	struct debuggee *debuggees;
 	struct report *reports;
 	size_t report_count;
+	enum wait_filter wait_filter;
 	struct written_memory *written; /* see memory.c */
 	size_t written_count;
 
@@ -108,6 +115,11 @@ PROCESS_STATE(debug_process, debug_process, debug_part)
 static inline struct debuggee *debuggee_of(const struct task *task)
 {
 	return &debug_task(task)->debuggee;
+}
+
+static inline bool has_debuggees(const struct process *process)
+{
+	return debug_process(process)->debuggees || debug_process(process)->reports;
 }
 
 /* attachment.c */
@@ -156,6 +168,11 @@ void debugger_wake(const struct process *debugger);
 /* Whether so many deaths wait for it that it may have no more debuggees. */
 bool debugger_is_full(const struct process *debugger);
 call_handler serve_debuggers_wait;
+
+/* wait_filter.c */
+/* For wait4 or waitid, at its entry or at a filter's stop. May be NULL. */
+call_handler *handler_of_wait(const struct task *task, int number);
+void wait_filter_note_other(const struct call *call);
 
 /* memory.c */
 /* These also reach what the task itself may not write or read. They give the count of bytes. */

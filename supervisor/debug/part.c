@@ -1,15 +1,11 @@
 /* Where guests' debuggers meet the tracer. */
 #include "supervisor/debug/debuggee.h"
 
-static bool has_debuggees(const struct process *process)
-{
-	return debug_process(process)->debuggees || debug_process(process)->reports;
-}
-
 static bool is_watched(struct task *task)
 {
-	return has_debuggees(task->process) || debug_process(task->process)->written_count ||
-	       debuggee_is_watched(task);
+	const struct debug_process *state = debug_process(task->process);
+	return (has_debuggees(task->process) && state->wait_filter != FILTER_IS_ADDED) ||
+	       state->written_count || debuggee_is_watched(task);
 }
 
 /* Linux leaves the result of a call that a debugger has skipped as that has set it. Our filter would not. */
@@ -27,7 +23,7 @@ static call_handler *handler_at_entry(struct task *task, const registers *values
 	if (number == -1 && debuggee_of(task)->tracer)
 		return keep_result;
 	if (number == SYS_wait4 || number == SYS_waitid)
-		return has_debuggees(task->process) ? serve_debuggers_wait : NULL;
+		return handler_of_wait(task, number);
 	const bool writes = number == SYS_write || number == SYS_pwrite64;
 	return writes && is_memory_file(task, (int)args[0]) ? serve_memory_write : NULL;
 }
@@ -42,8 +38,10 @@ static void note_birth(struct task *parent, struct task *task, uint64_t clone_fl
 {
 	if (!parent)
 		return;
-	if (parent->process != task->process)
+	if (parent->process != task->process) {
 		memory_files_inherit(parent->process, task->process);
+		debug_process(task->process)->wait_filter = debug_process(parent->process)->wait_filter;
+	}
 	debuggee_note_birth(parent, task, clone_flags);
 }
 
@@ -75,6 +73,7 @@ struct part debug_part = {
 	.task_bytes = sizeof(struct debug_task),
 	.hooks.task_may_fork = may_fork,
 	.hooks.task_birth = note_birth,
+	.hooks.task_adds_filter = wait_filter_note_other,
 	.hooks.task_new_image = note_new_image,
 	.hooks.task_new_program = loading_note_plan,
 	.hooks.task_losing_id = loading_note_former_id,

@@ -10,7 +10,7 @@
 #include "emulation/core/host_task.h"
 #include "emulation/core/memory.h"
 #include "emulation/core/signals.h"
-#include "emulation/exec/state.h"
+#include "emulation/exec/exec.h"
 #include "supervisor/debug/arch/registers.h"
 #include "supervisor/debug/debuggee.h"
 #include "supervisor/trap/errands.h"
@@ -218,7 +218,8 @@ static void try_again(struct timer *timer)
 /* It is about to leave that code, and once its call sites are its own again it does not come back. */
 static void try_outside_our_code(struct task *task)
 {
-	CALL_HOOKS(task_inspected, task);
+	if (exec_has_started(task))
+		CALL_HOOKS(task_inspected, task);
 	debuggee_of(task)->next_try.fire = try_again;
 	timer_arm(task->sandbox->reactor, &debuggee_of(task)->next_try, NEXT_TRY_MS);
 }

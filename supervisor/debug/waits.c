@@ -1,6 +1,6 @@
 /*
- * A debugger's wait4 and waitid, which have to tell of debuggees as well as of children. They are taken at
- * their entry. With nothing to report, the kernel waits for the children, and a new report interrupts that.
+ * A debugger's wait4 and waitid, which have to tell of debuggees as well as of children.
+ * With nothing to report, the kernel waits for the children, and a new report interrupts that.
  */
 #include <sys/wait.h>
 
@@ -185,6 +185,14 @@ static long give_report(const struct call *call, const struct wait *wait, const 
 				      wait->result ? offsetof(siginfo_t, si_utime) : 0);
 }
 
+static long take_report(const struct call *call, const struct wait *wait, struct report *report)
+{
+	const long result = give_report(call, wait, report);
+	if (!(wait->options & WNOWAIT))
+		report_remove(call->task->process, report);
+	return result;
+}
+
 /* The kernel tells a parent when its child's process stops, but a debugger hears of that from us. */
 static bool tells_of_own_debuggee(const struct call *call, const struct wait *wait, long result)
 {
@@ -208,7 +216,10 @@ static void after_wait(struct call *call, long *result, void *data UNUSED)
 	if (!read_wait(call, &wait))
 		return;
 	/* What has come meanwhile goes first, even if a signal has come with it. */
-	if ((*result < 0 && find_report(call, &wait)) || tells_of_own_debuggee(call, &wait, *result)) {
+	struct report *report = *result < 0 ? find_report(call, &wait) : NULL;
+	if (report) {
+		*result = take_report(call, &wait, report);
+	} else if (tells_of_own_debuggee(call, &wait, *result)) {
 		*result = -ERESTARTNOINTR;
 	} else if (*result == -ECHILD && has_debuggee(call, &wait)) {
 		state->waits_for_debuggees_only = !(wait.options & WNOHANG);
@@ -234,12 +245,8 @@ struct verdict serve_debuggers_wait(struct call *call)
 	if (!read_wait(call, &wait))
 		return reply_continue();
 	struct report *report = find_report(call, &wait);
-	if (report) {
-		const long result = give_report(call, &wait, report);
-		if (!(wait.options & WNOWAIT))
-			report_remove(call->task->process, report);
-		return reply_result(result);
-	}
+	if (report)
+		return reply_result(take_report(call, &wait, report));
 	state->is_waiting = true;
 	if (!has_no_child || (wait.options & WNOHANG) || !has_debuggee(call, &wait))
 		return reply_continue_then(call, after_wait, NULL);

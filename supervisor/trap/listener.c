@@ -72,7 +72,10 @@ static void serve(int listener, struct sandbox *sandbox)
 	memcpy(call.args, notification.data.args, sizeof(call.args));
 	lost_replies_note_id(call.id);
 	long result;
-	if (call.task && lost_reply_take(&call, &result))
+	struct verdict verdict;
+	if (call.task && traced_call_is_notified(&call, &verdict))
+		answer(&call, verdict);
+	else if (call.task && lost_reply_take(&call, &result))
 		answer(&call, reply_result(result));
 	/* Its handler has just seen these very registers, and let it continue. */
 	else if (call.task && call_is_retraced(&call) && call_may_run(&call))

@@ -199,6 +199,21 @@ static bool take_call(struct task *task)
 	return true;
 }
 
+static call_handler *handler_instead(struct task *task, const registers *values)
+{
+	return task->retrace || tracee_of(task)->diversion ? NULL : ASK_HOOKS(handler_at_entry, task, values);
+}
+
+/* With no handler, by its line. */
+static void serve_by(struct task *task, call_handler *handler)
+{
+	struct call call = call_of(task);
+	if (handler)
+		call_answer(&call, handler(&call));
+	else
+		serve(task);
+}
+
 void traced_call_enter(struct task *task)
 {
 	const struct traced_call *traced = tracee_of(task)->traced;
@@ -206,7 +221,7 @@ void traced_call_enter(struct task *task)
 	if (traced && traced->precedes_filter && traced->state == ANSWERED)
 		task_resume(task, 0);
 	else if (take_call(task))
-		serve(task);
+		serve_by(task, handler_instead(task, &tracee_of(task)->traced->at_entry));
 }
 
 static void serve_at_entry(struct task *task, call_handler *handler)
@@ -214,8 +229,16 @@ static void serve_at_entry(struct task *task, call_handler *handler)
 	if (!take_call(task))
 		return;
 	tracee_of(task)->traced->precedes_filter = true;
-	struct call call = call_of(task);
-	call_answer(&call, handler(&call));
+	serve_by(task, handler);
+}
+
+bool traced_call_is_notified(const struct call *call, struct verdict *verdict)
+{
+	const struct traced_call *traced = tracee_of(call->task)->traced;
+	if (!traced || traced->state != ANSWERED || !(traced->is_skipped || traced->precedes_filter))
+		return false;
+	*verdict = !traced->is_skipped && call_may_run(call) ? reply_continue() : reply_error(-ENOSYS);
+	return true;
 }
 
 static void go_past_call_stop(struct task *task)
@@ -231,7 +254,7 @@ static void go_past_call_stop(struct task *task)
 static void go_in(struct task *task, const registers *values)
 {
 	following_at_entry(task, values);
-	call_handler *handler = task->retrace ? NULL : ASK_HOOKS(handler_at_entry, task, values);
+	call_handler *handler = handler_instead(task, values);
 	if (handler) {
 		serve_at_entry(task, handler);
 	} else if (task->retrace == RETRACE_WANTED) {

@@ -31,6 +31,8 @@ void note_that_entry_stop_follows_seccomp(void);
 void traced_call_enter(struct task *task);
 /* At the entry or the exit of a call of the program's own. */
 void traced_call_step(struct task *task);
+/* Whether a notification is of a call that has been served at its entry, and so goes to no handler. */
+bool traced_call_is_notified(const struct call *call, struct verdict *verdict);
 /* Lets a task go on that `keep_at_call` has kept. */
 void traced_call_go_in(struct task *task);
 /* Lets a stopped task go on. */

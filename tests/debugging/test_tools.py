@@ -69,13 +69,17 @@ def calls_by_task(text):
     return list(tasks.values())
 
 
-@on_each_host
-def test_strace_prints_the_same_calls_as_natively(make_box, host, subject):
+@pytest.mark.parametrize(
+    ("host", "options"),
+    [(CONTAINER_USER, []), (PTRACE, []), (PLAIN, ["--io=proxied"]), (PLAIN, ["--trap-also=wait4"])],
+    ids=["container", "ptrace", "proxied", "trap-also"],
+)
+def test_strace_prints_the_same_calls_as_natively(make_box, host, options, subject):
     box = make_box(host)
     strace = ["env", "-i", "strace", "-f", "-o", "|cat >&2"]
     # The sandbox is a kernel without these two.
     native = box.native(*strace, "--inject=rseq,clone3:error=ENOSYS", subject)
-    inside = box.run("--quiet", "--ro", subject.parent, "--", *strace, subject)
+    inside = box.run(*options, "--quiet", "--ro", subject.parent, "--", *strace, subject)
     assert (native.returncode, inside.returncode) == (0, 0), inside.stderr
     assert len(calls_by_task(native.stderr)) == 3
     for ours, theirs in zip(calls_by_task(inside.stderr), calls_by_task(native.stderr), strict=True):
