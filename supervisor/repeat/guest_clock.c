@@ -6,6 +6,7 @@
 #include "emulation/core/memory.h"
 #include "emulation/measure/extra_traps.h"
 #include "supervisor/repeat/auxv.h"
+#include "vfs/store/store.h"
 
 /* Far beyond any clock, and far from an overflow. */
 #define MAX_SECONDS (1LL << 60)
@@ -132,6 +133,14 @@ static bool is_within_run(struct timespec time, struct timespec began)
 	return !time_before(time, began) && !time_before(now, time);
 }
 
+/* Programs compare the times of stored files. Those of pipes, of /proc and of the files that we supply mean
+ * little. */
+static bool has_telling_times(const struct vfs_node *node)
+{
+	return node && (node->mount->store || node->mount->host) && !S_ISCHR(vfs_type(node)) &&
+	       !(node->inode && node->inode->record->is_transient);
+}
+
 /* Other times are those of older files, or were chosen by someone, and stay as they are. */
 static void file_time_to_guest(const struct sandbox *sandbox, const struct vfs_node *node,
 			       struct timespec *time)
@@ -139,10 +148,7 @@ static void file_time_to_guest(const struct sandbox *sandbox, const struct vfs_n
 	const struct guest_clock *clock = guest_clock_of(sandbox);
 	if (!clock->is_on || !is_within_run(*time, clock->began))
 		return;
-	/* Programs compare the times of stored files with each other. Those of pipes or of /proc mean little.
-	 */
-	const bool is_stored = node && (node->mount->store || node->mount->host) && !S_ISCHR(vfs_type(node));
-	if (!time_before(clock->launched, *time) || (clock->is_held && !is_stored))
+	if (!time_before(clock->launched, *time) || (clock->is_held && !has_telling_times(node)))
 		*time = clock->start;
 	else
 		time_to_guest(sandbox, time);

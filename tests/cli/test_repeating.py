@@ -12,11 +12,13 @@ from support.hosts import PTRACE
 PROGRAMS = Path(__file__).parent / "programs"
 CLOCK = ("--clock", "2030-01-01T00:00:00Z")
 IN_PYTHON = """
-import datetime, os, random, secrets, tempfile, time, uuid
-print(random.random(), secrets.token_hex(), uuid.uuid4(), tempfile.mkdtemp(), hash("a"), {*"abcdefgh"}, object())
+import datetime, os, pwd, random, secrets, tempfile, time, uuid
+print(random.random(), secrets.token_hex(), uuid.uuid4(), tempfile.mkdtemp())
+print(hash("a"), {*"abcdefgh"}, object())
+pwd.getpwuid(0), pwd.getpwuid(0)
 print(time.time_ns(), datetime.datetime.now().isoformat())
 """
-IN_NODE = "console.log(Math.random(), require('crypto').randomUUID(), new Date().toISOString().slice(0, 19))"
+IN_NODE = "console.log(Math.random(), require('crypto').randomUUID(), new Date())"
 
 
 def check_repeats(box: Box, *command: str, times: int = 2, **keywords) -> None:
@@ -39,7 +41,9 @@ def test_node_repeats(box: Box) -> None:
 
 def chances(box: Box, compile_c: Compiler, *options: str) -> dict[str, str]:
     program = compile_c(PROGRAMS / "chance.c", flags=["-fPIE", "-pie"])
-    return dict(map(str.split, output_of(box.run("--ro", program.parent, *options, "--", program)).splitlines()))
+    return dict(
+        map(str.split, output_of(box.run("--ro", program.parent, *options, "--", program)).splitlines())
+    )
 
 
 def check_each_source(box: Box, compile_c: Compiler, *options: str) -> None:
@@ -58,7 +62,9 @@ def test_the_seed_holds_in_other_modes(box: Box, compile_c: Compiler, option: st
     check_each_source(box, compile_c, option)
 
 
-def test_the_seed_holds_with_the_other_transport(make_box: Callable[[Host], Box], compile_c: Compiler) -> None:
+def test_the_seed_holds_with_the_other_transport(
+    make_box: Callable[[Host], Box], compile_c: Compiler
+) -> None:
     check_each_source(make_box(PTRACE), compile_c)
 
 
@@ -92,9 +98,18 @@ def test_a_held_clock_runs_once_the_guest_waits(box: Box) -> None:
     assert output_of(box.run("--seed", "1", *CLOCK, "--", PYTHON, "-c", code)) == "True\n"
 
 
+def test_a_held_clock_is_never_behind_a_new_file(box: Box) -> None:
+    code = (
+        "import os, time; open('new', 'w').close(); print(0 <= -os.stat('new').st_mtime + time.time() < 60)"
+    )
+    assert output_of(box.run("--seed", "1", *CLOCK, "--", PYTHON, "-c", code)) == "True\n"
+
+
 def test_new_files_are_stamped_by_the_clock(box: Box) -> None:
     script = "touch new; touch -d 2001-02-03 old; date -u +%F; date -ur new +%F; date -r old +%F"
-    assert shell(box, script, "--clock", "2030-01-02T13:00:00+14:00").split() == ["2030-01-01"] * 2 + ["2001-02-03"]
+    assert shell(box, script, "--clock", "2030-01-02T13:00:00+14:00").split() == ["2030-01-01"] * 2 + [
+        "2001-02-03"
+    ]
 
 
 def test_a_nested_sandbox_repeats_too(box: Box) -> None:
