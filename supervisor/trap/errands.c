@@ -58,8 +58,7 @@ void errand_begin(struct task *task)
 	const struct errand errand = *errand_of(task);
 	errand_of(task)->is_pending = false;
 	struct running_errand *state = NEW(struct running_errand);
-	*state = (struct running_errand){
-		.errand = errand, .own_blocking_call = task->blocking_call};
+	*state = (struct running_errand){.errand = errand, .own_blocking_call = task->blocking_call};
 	if (!diversion_begin(task, &state->diversion))
 		return;
 	const registers *own = &state->diversion.own_registers;

@@ -1,7 +1,6 @@
 #include "emulation/core/fd/errands.h"
 
 #include "base/helper.h"
-#include "emulation/core/fd/descriptors.h"
 #include "emulation/core/sandbox.h"
 #include "guest/channel.h"
 
@@ -64,9 +63,9 @@ bool make_way_for_descriptors(const struct call *call)
 	return hidden;
 }
 
-static bool is_crowded(struct task *task)
+static bool is_crowded(const struct task *task)
 {
-	return descriptor_host_stat(task, CROWDED_FD, &(struct stat){0}) == 0;
+	return lstat(short_printf("/proc/%d/fd/%d", task->tid, CROWDED_FD).text, &(struct stat){0}) == 0;
 }
 
 static bool has_near_limit(const struct task *task)
