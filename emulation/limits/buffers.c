@@ -49,6 +49,9 @@ static size_t count_descriptors(const struct task *task)
 /* NULL if it has few descriptors. A first thread that has exited has no table, though its process has. */
 static const struct task *holder_of_many(const struct process *process, size_t *count)
 {
+	/* It holds none, and an empty table is the slowest to count. */
+	if (process->pid == process->sandbox->init_pid)
+		return NULL;
 	for (const struct task *task = process->threads; task; task = task->next_thread) {
 		*count = count_descriptors(task);
 		if (*count)
