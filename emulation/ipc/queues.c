@@ -243,9 +243,10 @@ static struct verdict try_send(struct call *call)
 	struct named_queue *queue;
 	const unsigned priority = arg_flags(call, 3);
 	struct timespec deadline;
-	const int flags = read_deadline(call, &deadline)
-				  ?: priority < PRIORITIES ? find_open_queue(call, O_RDONLY, &queue)
-							   : -EINVAL;
+	int err = read_deadline(call, &deadline);
+	if (err || priority >= PRIORITIES)
+		return reply_error(err ?: -EINVAL);
+	const int flags = find_open_queue(call, O_RDONLY, &queue);
 	if (flags < 0 || call->args[2] > (uint64_t)queue->attributes.mq_msgsize)
 		return reply_error(flags < 0 ? flags : -EMSGSIZE);
 	if (is_full(queue))
@@ -253,7 +254,7 @@ static struct verdict try_send(struct call *call)
 	struct queued_message *next = queue->list.first;
 	while (next && next->rank >= priority)
 		next = next->next;
-	int err = message_add(call, &queue->list, next, priority, call->args[1], call->args[2]);
+	err = message_add(call, &queue->list, next, priority, call->args[1], call->args[2]);
 	show_in_pipe(queue);
 	return reply_result(err);
 }
@@ -307,16 +308,18 @@ static struct verdict try_receive(struct call *call)
 {
 	struct named_queue *queue;
 	struct timespec deadline;
-	const int flags = read_deadline(call, &deadline) ?: find_open_queue(call, O_WRONLY, &queue);
+	int err = read_deadline(call, &deadline);
+	if (err)
+		return reply_error(err);
+	const int flags = find_open_queue(call, O_WRONLY, &queue);
 	if (flags < 0 || call->args[2] < (uint64_t)queue->attributes.mq_msgsize)
 		return reply_error(flags < 0 ? flags : -EMSGSIZE);
 	struct queued_message *message = queue->list.first;
 	if (!message)
 		return wait_or_fail(call, flags, deadline);
 	const size_t size = message->size;
-	int err = call->args[3]
-			  ? guest_write(call, call->args[3], &(unsigned){message->rank}, sizeof(unsigned))
-			  : 0;
+	err = call->args[3] ? guest_write(call, call->args[3], &(unsigned){message->rank}, sizeof(unsigned))
+			    : 0;
 	err = err ?: size ? guest_write(call, call->args[1], message->text, size) : 0;
 	if (err)
 		return reply_error(err);
@@ -352,8 +355,10 @@ struct verdict sys_mq_notify(struct call *call)
 {
 	struct named_queue *queue;
 	struct notice notice = {.process = call->task->process->pid, .fd = arg_int(call, 0)};
-	const int flags =
-		(call->args[1] ? read_notice(call, &notice) : 0) ?: find_open_queue(call, -1, &queue);
+	const int err = call->args[1] ? read_notice(call, &notice) : 0;
+	if (err)
+		return reply_error(err);
+	const int flags = find_open_queue(call, -1, &queue);
 	if (flags < 0)
 		return reply_error(flags);
 	const struct process *holder = notified_process(queue);
