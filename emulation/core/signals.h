@@ -8,8 +8,6 @@
 
 #include "emulation/core/task.h"
 
-#define STANDS_FOR_KILL SI_USER
-
 /* Only a queued signal can name its sender. Its value then holds the code, and for SIGCHLD the status. */
 siginfo_t info_standing_for(int signal, int code, pid_t pid, uid_t uid, int status);
 /* The same, from a process of the sandbox, or with 0 from the world outside. */

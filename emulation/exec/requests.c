@@ -8,6 +8,7 @@
 #include "emulation/exec/exec.h"
 #include "emulation/exec/plan.h"
 #include "emulation/exec/start_failure.h"
+#include "emulation/exec/swaps.h"
 #include "emulation/process/jobs.h"
 
 /* A real exec needs no descriptors, so these may lie above the process's limit. */
@@ -96,7 +97,8 @@ static int request_plan(const struct call *call)
 
 static uint64_t auxiliary_address(const struct task *task)
 {
-	const uint64_t plan = process_exec(task->process)->plan_address;
+	const uint64_t plan =
+		has_unchecked_image(task->process) ? 0 : process_exec(task->process)->plan_address;
 	uint64_t address;
 	return plan && !task_read(task, plan + offsetof(struct plan_header, auxiliary), &address,
 				  sizeof(address))

@@ -36,6 +36,14 @@ void exec_note_spoiled(struct task *task)
 		}
 }
 
+bool has_unchecked_image(const struct process *process)
+{
+	for (const struct task *task = process->threads; task; task = task->next_thread)
+		if (is_in_exec(task))
+			return true;
+	return process_exec(process)->is_spoiled;
+}
+
 /* Such an exec has taken the first thread's id by the time that it fails. */
 bool exec_failed_in_place_of(struct task *first)
 {

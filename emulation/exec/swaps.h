@@ -10,6 +10,8 @@
 #include "emulation/core/call.h"
 
 void exec_note_spoiled(struct task *task);
+/* Whether the kernel may have put something other than the loader there. No guest may then see its memory. */
+bool has_unchecked_image(const struct process *process);
 /* At a stop of `first` in a call. True if that is really another thread's exec, which is then dealt with. */
 bool exec_failed_in_place_of(struct task *first);
 /*

@@ -3,7 +3,6 @@
 
 #include "emulation/core/host_task.h"
 #include "emulation/core/signals.h"
-#include "emulation/exec/state.h"
 #include "supervisor/debug/debuggee.h"
 #include "supervisor/trap/ptrace/stopped_call.h"
 
@@ -22,14 +21,6 @@ bool may_inspect(const struct task *task, const struct task *target)
 		return true;
 	return all_are(&theirs->uid, mine->uid.real) && all_are(&theirs->gid, mine->gid.real) &&
 	       target->process->dumpable && !(theirs->permitted_caps & ~mine->permitted_caps);
-}
-
-bool has_unchecked_image(const struct process *process)
-{
-	for (const struct task *task = process->threads; task; task = task->next_thread)
-		if (is_in_exec(task))
-			return true;
-	return process_exec(process)->is_spoiled;
 }
 
 static void link_to(struct task *tracer, struct task *task, bool is_seized, unsigned options)

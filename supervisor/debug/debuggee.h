@@ -125,8 +125,6 @@ static inline bool has_debuggees(const struct process *process)
 /* attachment.c */
 /* Whether `task` may trace `target`, or look at its memory. Both are of one sandbox. */
 bool may_inspect(const struct task *task, const struct task *target);
-/* Whether the kernel may have put something other than the loader in that process. */
-bool has_unchecked_image(const struct process *process);
 int debuggee_attach(struct task *tracer, struct task *task, bool seizes, unsigned options);
 int debuggee_offer_self(struct task *task);
 void debuggee_detach(struct task *task, int signal);

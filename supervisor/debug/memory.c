@@ -10,11 +10,14 @@
 #include "emulation/core/handlers.h"
 #include "emulation/core/memory.h"
 #include "emulation/exec/state.h"
+#include "emulation/exec/swaps.h"
 #include "supervisor/debug/debuggee.h"
 
 #define CHUNK_BYTES (64 << 10)
 /* Of one call, so that it cannot hold up the others. */
-#define MAX_TRANSFER_BYTES (256 << 20)
+#define MAX_TRANSFER_BYTES (64 << 20)
+/* Code takes a host call for each word. */
+#define MAX_FORCED_BYTES (512 << 10)
 /* Marks a description that was opened for writing. fcntl cannot change it. */
 #define WAS_FOR_WRITING O_DSYNC
 
@@ -45,8 +48,9 @@ static bool may_write_memory(const struct task *task, uint64_t address, size_t s
 static size_t plain_write(const struct task *task, uint64_t address, const void *bytes, size_t size)
 {
 	const struct iovec local = {(void *)bytes, size}, remote = {(void *)address, size};
-	const ssize_t count =
-		may_write_memory(task, address, 1) ? process_vm_writev(task->tid, &local, 1, &remote, 1, 0) : 0;
+	const ssize_t count = may_write_memory(task, address, 1)
+				      ? process_vm_writev(task->tid, &local, 1, &remote, 1, 0)
+				      : 0;
 	return MAX(count, 0);
 }
 
@@ -242,8 +246,7 @@ bool is_memory_file(struct task *task, int fd)
 static long write_memory(const struct call *call, const struct task *target, uint64_t address)
 {
 	AUTO_FREE char *chunk = xresize(NULL, CHUNK_BYTES, 1);
-	/* Code takes a host call for each word. */
-	const size_t wanted = MIN(call->args[2], MAX_TRANSFER_BYTES / PAGE_BYTES * sizeof(uint64_t));
+	const size_t wanted = MIN(call->args[2], MAX_FORCED_BYTES);
 	size_t total = 0;
 	while (total < wanted) {
 		const size_t size = MIN(CHUNK_BYTES, wanted - total);

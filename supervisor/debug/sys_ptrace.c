@@ -2,6 +2,7 @@
 #include "emulation/core/handlers.h"
 #include "emulation/core/memory.h"
 #include "emulation/core/signals.h"
+#include "emulation/exec/swaps.h"
 #include "supervisor/debug/arch/registers.h"
 #include "supervisor/debug/debuggee.h"
 #include "supervisor/trap/tracer.h"

@@ -83,11 +83,12 @@ static _Noreturn void be_busy(void)
 
 static long any_word(void)
 {
+	/* With room after it, since a request may take it for a place to write to. */
+	static struct iovec range[sizeof(room) / sizeof(struct iovec)];
+	*range = (struct iovec){room, random() % 2 ? (long)sizeof(room) : random() % 300};
 	return ONE_OF(0, 0, 1, 8, -1, SIGUSR1, NT_PRSTATUS, NT_X86_XSTATE, sizeof(room), (long)room,
-		      (long)room,
-		      (long)&(struct iovec){room, random() % 2 ? (long)sizeof(room) : random() % 300},
-		      TABLE_ADDRESS + random() % 64 - 32, offsetof(struct user, u_debugreg[random() % 8]),
-		      random() % 256, random());
+		      (long)room, (long)range, TABLE_ADDRESS + random() % 64 - 32,
+		      offsetof(struct user, u_debugreg[random() % 8]), random() % 256, random());
 }
 
 static long turn_into_open(pid_t tid)
