@@ -176,7 +176,8 @@ static int open_strace(struct run *run)
 /* These options have to see each call that the fast path would answer inside the guest. */
 static bool wants_fast_path(const Trapbox__Policy *policy)
 {
-	return !policy->no_fast_path && !policy->strace && !policy_has_seed(policy) && !policy->clock;
+	return !policy->no_fast_path && !policy->strace && !policy_has_seed(policy) &&
+	       !policy_has_clock(policy);
 }
 
 static int run_in_sandbox(struct run *run)

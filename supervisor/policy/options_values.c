@@ -218,12 +218,24 @@ static enum quantity quantity_of(const struct policy_option *option)
 	return option->kind == OPTION_SIZE ? QUANTITY_SIZE : QUANTITY_TIME;
 }
 
+/* Unlike a count, it takes all 64 bits. */
+static const char *parse_seed(const char *text, uint64_t *seed)
+{
+	const bool is_number = !text[strspn(text, "0123456789")];
+	*seed = is_number ? strtoull(text, NULL, 10) : 0;
+	const bool is_valid =
+		is_number ? *seed != POLICY_UNLIMITED
+			  : !quantity_parse(QUANTITY_COUNT, text, seed) && *seed == POLICY_UNLIMITED;
+	return is_valid ? NULL : "expected a whole number below 2^64 - 1, or \"none\"";
+}
+
 static int read_quantity(const struct reading *reading)
 {
 	const struct policy_option *option = reading->option;
 	enum quantity kind = quantity_of(option);
 	uint64_t number;
-	const char *problem = quantity_parse(kind, reading->text, &number);
+	const char *problem = streq(option->name, "seed") ? parse_seed(reading->text, &number)
+							  : quantity_parse(kind, reading->text, &number);
 	if (problem)
 		return refuse(reading, problem);
 	if (number < option->least) {

@@ -67,5 +67,5 @@ const char *clock_option_parse(const char *text, struct timespec *time)
 
 const char *clock_option_check(const char *text)
 {
-	return clock_option_parse(text, &(struct timespec){0});
+	return streq(text, NO_CLOCK) ? NULL : clock_option_parse(text, &(struct timespec){0});
 }

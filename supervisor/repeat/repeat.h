@@ -10,6 +10,8 @@ static inline bool policy_has_seed(const Trapbox__Policy *policy)
 	return policy->has_seed && policy->seed != POLICY_UNLIMITED;
 }
 
+bool policy_has_clock(const Trapbox__Policy *policy);
+
 /* Just before the launch. `began` is when trapbox started to make this run's files. */
 void repeat_start(struct sandbox *sandbox, const Trapbox__Policy *policy, struct timespec began);
 

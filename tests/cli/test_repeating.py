@@ -129,3 +129,12 @@ def test_a_bad_clock_is_refused(box: Box, value: str, complaint: str) -> None:
     result = box.run("--clock", value, "--", "true")
     assert result.returncode == 125
     assert complaint in own_lines(result)
+
+
+def test_a_kept_sandbox_keeps_both_until_they_are_taken_back(box: Box) -> None:
+    def run(*options: str) -> list[str]:
+        return shell(box, "od -An -N8 -tx8 /dev/urandom; date -u +%Y", "--keep", "kept", *options).split()
+
+    first = run("--seed", str(2**64 - 2), "--clock", "1999-01-01T00:00:00Z")
+    assert run() == first == [first[0], "1999"]
+    assert not {*first} & {*run("--seed", "none", "--clock", "none")}

@@ -1,6 +1,6 @@
 def test_seed_clock_and_strace_are_options_of_a_sandbox(start, box):
     def outputs(**options):
-        with start(seed=7, clock="2030-01-01T00:00:00Z", **options) as sandbox:
+        with start(seed=2**63, clock="2030-01-01T00:00:00Z", **options) as sandbox:
             return [
                 sandbox.commands.run("od -An -N8 -tx8 /dev/urandom; date -u +%F").stdout.split()
                 for _ in range(2)
