@@ -25,7 +25,12 @@ WIRING = (
 FEATURES = {
     "emulation/fast/": ("supervisor/audit/report.c",),
     "emulation/proxied/": ("supervisor/audit/report.c",),
-    "emulation/limits/": ("supervisor/audit/", "supervisor/control/", "supervisor/update/"),
+    "emulation/limits/": (
+        "supervisor/audit/",
+        "supervisor/cells/",
+        "supervisor/control/",
+        "supervisor/update/",
+    ),
     "supervisor/audit/": ("supervisor/control/", "supervisor/run.h"),
     "supervisor/nesting/": (),
 }
