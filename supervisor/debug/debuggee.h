@@ -58,6 +58,7 @@ struct debuggee {
 		uint64_t end; /* of its instruction */
 		bool has_borrowed_number;
 		pid_t vfork_child;
+		int given_signal; /* at its entry; see debuggee_note_served() */
 	} call;
 
 	/* Stops that are due. */
@@ -77,6 +78,7 @@ struct debuggee {
 	/* From an exec until the loader starts the program. */
 	struct {
 		bool is_under_way;
+		uint64_t held_until_ms; /* see loading_hold_back() */
 		pid_t former_tid;
 		uint64_t own_mask;
 		uint64_t entry, stack;
@@ -139,6 +141,7 @@ int debuggee_listen(struct task *task);
 void debuggee_interrupt(struct task *task);
 /* Lets a task go on whose debugger has let go of it. `was` is its state until then. */
 void debuggee_release(struct task *task, const struct debuggee *was, int signal);
+void debuggee_note_served(const struct call *call, struct verdict verdict);
 bool debuggee_keep_at_entry(struct task *task);
 bool debuggee_keep_at_signal(struct task *task, const siginfo_t *info);
 bool debuggee_keep_stopped(struct task *task);
@@ -146,6 +149,7 @@ bool debuggee_is_watched(const struct task *task);
 bool debuggee_steps(struct task *task, int signal);
 
 /* loader.c */
+bool loading_hold_back(struct call *call, struct verdict *verdict);
 void loading_note_former_id(const struct task *task);
 void loading_begin(struct task *task);
 void loading_note_plan(struct task *task);

@@ -1,5 +1,7 @@
 /* Keeping the loader and the fast path from a debugger, to which an exec ends where the program starts. */
+#include "base/clock.h"
 #include "emulation/core/host_task.h"
+#include "emulation/core/postponed.h"
 #include "emulation/exec/plan.h"
 #include "emulation/exec/state.h"
 #include "guest/protocol.h"
@@ -7,6 +9,31 @@
 #include "supervisor/debug/debuggee.h"
 
 #define STAT_START_OF_CODE 26
+#define PATIENCE_MS 500
+
+static bool may_exec(const struct call *call)
+{
+	const struct task *each = call->task->process->threads;
+	while (each && !debuggee_of(each)->is_kept)
+		each = each->next_thread;
+	return !each || monotonic_ms() >= debuggee_of(call->task)->loading.held_until_ms;
+}
+
+/*
+ * A debugger lets threads go on one by one, and gives up if an exec takes the next away meanwhile. On Linux
+ * it is too quick for that. Here each request traps, so the exec waits a little for the other threads.
+ */
+bool loading_hold_back(struct call *call, struct verdict *verdict)
+{
+	if ((call->number != SYS_execve && call->number != SYS_execveat) || !debuggee_of(call->task)->tracer)
+		return false;
+	uint64_t *until_ms = &debuggee_of(call->task)->loading.held_until_ms;
+	*until_ms = *until_ms ?: monotonic_ms() + PATIENCE_MS;
+	call->comes_again = !may_exec(call);
+	if (call->comes_again)
+		*verdict = call_postpone(call, may_exec);
+	return call->comes_again;
+}
 
 void loading_note_former_id(const struct task *task)
 {

@@ -10,6 +10,7 @@
 #include "emulation/core/host_task.h"
 #include "emulation/core/memory.h"
 #include "emulation/core/signals.h"
+#include "emulation/core/table.h"
 #include "emulation/exec/exec.h"
 #include "supervisor/debug/arch/registers.h"
 #include "supervisor/debug/debuggee.h"
@@ -110,9 +111,34 @@ static void take_back_number(const struct task *task)
 	registers_set(task->tid, &values);
 }
 
+static void send_given_signal(const struct task *task, struct debuggee *debuggee)
+{
+	if (debuggee->call.given_signal)
+		send_signal(task, debuggee->call.given_signal, SI_KERNEL, NULL);
+	debuggee->call.given_signal = 0;
+}
+
+/* On Linux a call runs with such a signal pending. Sent any sooner, it would take a notification back. */
+void debuggee_note_served(const struct call *call, struct verdict verdict UNUSED)
+{
+	if (call->task->retrace != RETRACE_WANTED)
+		send_given_signal(call->task, debuggee_of(call->task));
+}
+
+static bool is_about_to_trap(const struct task *task)
+{
+	registers values;
+	uint64_t args[6];
+	if (!registers_get(task->tid, &values))
+		return false;
+	call_arguments_in(&values, args);
+	return syscall_treatment(task->sandbox->replaced_calls, call_number_in(&values), args) == TREAT_TRAP;
+}
+
 static bool show_end_of_call(struct task *task, registers *values)
 {
 	struct debuggee *debuggee = debuggee_of(task);
+	send_given_signal(task, debuggee);
 	const pid_t vfork_child = debuggee->call.vfork_child;
 	debuggee->call.vfork_child = 0;
 	if (vfork_child)
@@ -360,8 +386,9 @@ static void take_signal(const struct task *task, struct debuggee *debuggee, int 
 	if (!was_signal)
 		return;
 	if (debuggee->kept_at != KEPT_AT_SIGNAL || debuggee->owes_signal_stop) {
-		if (signal)
-			send_signal(task, signal, SI_KERNEL, NULL);
+		debuggee->call.given_signal = signal;
+		if (signal && (debuggee->kept_at != KEPT_AT_ENTRY || !is_about_to_trap(task)))
+			send_given_signal(task, debuggee);
 	} else if (signal == debuggee->shown.info.si_signo) {
 		debuggee->signal = debuggee->shown.info;
 	} else {
@@ -399,10 +426,11 @@ void debuggee_release(struct task *task, const struct debuggee *was, int signal)
 	/* At that stop it rejoins its process, if that is stopped. */
 	if (last.loading.is_under_way || last.group != GROUP_RUNS || last.next_try.armed)
 		tracee_of(task)->wants_stop = tracee_interrupt(task);
-	if (!last.is_kept)
-		return;
-	take_signal(task, &last, signal);
-	leave_stop(task, last.kept_at, &last.signal);
+	if (last.is_kept)
+		take_signal(task, &last, signal);
+	send_given_signal(task, &last);
+	if (last.is_kept)
+		leave_stop(task, last.kept_at, &last.signal);
 }
 
 int debuggee_listen(struct task *task)

@@ -232,6 +232,15 @@ static int attach(uint64_t name, const struct request *request)
 			       seizes ? (unsigned)request->data : 0);
 }
 
+/* A thread's exec takes the first thread's id. Until the debugger has heard of that, it means the old one. */
+static bool may_mean_former_thread(const struct task *task)
+{
+	const struct debuggee *debuggee = debuggee_of(task);
+	if (debuggee->report && debuggee->shown.code == EVENT_CODE(PTRACE_EVENT_EXEC))
+		return debuggee->shown.message != (unsigned long)task->tid;
+	return task->tid == task->process->pid && has_unchecked_image(task->process);
+}
+
 static int serve(uint64_t name, const struct request *request)
 {
 	const struct debuggee *debuggee = debuggee_of(request->task);
@@ -246,9 +255,7 @@ static int serve(uint64_t name, const struct request *request)
 			debuggee_interrupt(request->task);
 		return debuggee->is_seized ? 0 : -EIO;
 	}
-	/* A thread that is in an exec may have taken this one's id by now. */
-	if (!debuggee->is_kept || (request->task->tid == request->task->process->pid &&
-				   has_unchecked_image(request->task->process)))
+	if (!debuggee->is_kept || may_mean_former_thread(request->task))
 		return -ESRCH;
 	return serve_at_stop(name, request);
 }

@@ -58,12 +58,13 @@ static int child_status(int status)
 	return WIFSIGNALED(status) ? WTERMSIG(status) : status >> 8;
 }
 
-/* One that is ignored would only cost stops. */
+/* One that is ignored would only cost stops, unless the debugger has a debugger to see it. */
 static void send_sigchld(const struct task *tracer, const struct report *report)
 {
 	struct host_signals signals;
 	if (host_signals_read(tracer->tid, &signals) ||
-	    !(reads_signals(tracer->process) || ((signals.caught | signals.blocked) & SIGNAL_BIT(SIGCHLD))))
+	    !(reads_signals(tracer->process) || debuggee_of(tracer)->tracer ||
+	      ((signals.caught | signals.blocked) & SIGNAL_BIT(SIGCHLD))))
 		return;
 	const int status = child_status(report->status);
 	const siginfo_t info =

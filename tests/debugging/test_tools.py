@@ -1,10 +1,12 @@
 """gdb, strace and AddressSanitizer work with no option, in a container too."""
 
 import re
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from control.client import serve
 from support.hosts import CONTAINER_USER, PLAIN, PTRACE
 
 SOURCE = Path(__file__).parent / "programs/subject.c"
@@ -26,7 +28,8 @@ def commands(*lines):
 
 def assert_in_order(done, *patterns):
     assert re.search(".*".join(patterns), done.stdout, re.DOTALL), done.stdout + done.stderr
-    assert "warning" not in done.stderr
+    # Docker refuses that personality, outside the sandbox too.
+    assert not re.search("warning: (?!Error disabling address space)", done.stderr)
 
 
 @on_each_host
@@ -105,3 +108,11 @@ def test_address_sanitizer_checks_for_leaks(make_box, host, compile_c):
     done = make_box(host).run("--ro", program.parent, "--", "sh", "-c", script, program)
     assert done.stdout == "0\n1\n", done.stderr
     assert done.stderr.count("LeakSanitizer: detected memory leaks") == 1
+
+
+def test_one_command_attaches_to_another(box, subject):
+    with closing(serve(box, ro=[str(subject.parent)])) as client:
+        waiting = client.launch(["sh", "-c", 'echo $$; exec "$0" wait', str(subject)])
+        pid = client.read_until(waiting, b"ready\n").split()[0].decode()
+        client.output([*GDB, *commands("set var *(int *)&watched = 42"), "-p", pid])
+        assert client.finish(waiting).exit.exit_code == 42

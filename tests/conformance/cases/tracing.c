@@ -271,7 +271,8 @@ static void wait_in_call(int kind)
 	int ends[2];
 	MUST(pipe(ends));
 	const int listener = socket(AF_UNIX, SOCK_STREAM, 0);
-	MUST(bind(listener, &(struct sockaddr){.sa_family = AF_UNIX}, sizeof(sa_family_t)) ?: listen(listener, 1));
+	MUST(bind(listener, &(struct sockaddr){.sa_family = AF_UNIX}, sizeof(sa_family_t))
+		     ?: listen(listener, 1));
 	const int poller = epoll_create1(0);
 	kill(getpid(), SIGSTOP);
 	_exit(kind == 0   ? (int)read(ends[0], &byte, 1)
@@ -300,12 +301,18 @@ CASE(ptrace_sees_a_signal_interrupt_a_call)
 	}
 }
 
+static void *run_static_program(void *unused)
+{
+	execl(format("%s/static", dirname(strdup(program_path))), "static", NULL);
+	return unused;
+}
+
 CASE(ptrace_stops_at_the_first_instruction_after_exec)
 {
 	for (long options = 0; options <= PTRACE_O_TRACEEXEC; options += PTRACE_O_TRACEEXEC) {
 		const pid_t child = start_tracee(options);
 		if (!child)
-			_exit(execl(format("%s/static", dirname(strdup(program_path))), "static", NULL));
+			_exit(!run_static_program(NULL));
 		SHOW_TEXT(after(PTRACE_CONT, child, 0));
 		const struct user_regs_struct values = registers_of(child);
 		Elf64_auxv_t items[64] = {0}, *item = items;
@@ -321,6 +328,38 @@ CASE(ptrace_stops_at_the_first_instruction_after_exec)
 		SHOW(registers_of(child).orig_rax);
 		SHOW_TEXT(after(PTRACE_KILL, child, 0));
 	}
+}
+
+CASE(ptrace_tells_of_an_exec_by_a_second_thread)
+{
+	const pid_t child = start_tracee(PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC);
+	if (!child)
+		pthread_join(start_thread(run_static_program, NULL), NULL);
+	SHOW_TEXT(after(PTRACE_CONT, child, 0));
+	const pid_t thread = (pid_t)message_of(child);
+	SHOW_TEXT(next_stop(thread));
+	const sigset_t set = block_signal(SIGCHLD);
+	MUST(ptrace(PTRACE_CONT, thread, 0, 0));
+	for (siginfo_t info = {0}; info.si_pid != child;)
+		sigwaitinfo(&set, &info);
+	SHOW(ptrace(PTRACE_CONT, child, 0, 0));
+	SHOW_TEXT(next_stop(-1));
+	CHECK(message_of(child) == thread);
+	SHOW_TEXT(after(PTRACE_KILL, child, 0));
+	SHOW(waitpid(-1, NULL, __WALL));
+}
+
+CASE(ptrace_gives_a_signal_at_an_entry_and_the_call_still_runs)
+{
+	const pid_t child = start_tracee(PTRACE_O_TRACESYSGOOD);
+	if (!child)
+		_exit(mkdir("made", 0700));
+	SHOW_TEXT(after(PTRACE_SYSCALL, child, 0));
+	SHOW_TEXT(after(PTRACE_SYSCALL, child, SIGTERM));
+	SHOW_TEXT(call_at_stop(child));
+	SHOW_TEXT(after(PTRACE_SYSCALL, child, 0));
+	SHOW_TEXT(after(PTRACE_SYSCALL, child, SIGTERM));
+	SHOW_TEXT(listing("."));
 }
 
 static void *do_nothing(void *unused)
