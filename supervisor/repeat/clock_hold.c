@@ -53,9 +53,17 @@ void clock_hold(struct guest_clock *clock)
 
 void clock_release(struct guest_clock *clock)
 {
-	if (clock->is_held)
-		timer_disarm(clock->sandbox->reactor, &clock->tick);
+	if (!clock->is_held)
+		return;
+	timer_disarm(clock->sandbox->reactor, &clock->tick);
 	clock->is_held = false;
+	const struct timespec start = clock->at_start[CLOCK_MONOTONIC];
+	const int64_t held_ns =
+		(int64_t)clock->last_reading_ns - (start.tv_sec * NS_PER_SECOND + start.tv_nsec);
+	clock->wall_steps_ns = STEP_NS * (int64_t)clock->wall_steps;
+	clock->wall_skipped_ns = MAX(held_ns - clock->wall_steps_ns, 0);
+	clock->monotonic_skipped_ns =
+		MAX(clock->wall_skipped_ns - STEP_NS * (int64_t)clock->monotonic_steps, 0);
 }
 
 /*
@@ -64,6 +72,7 @@ void clock_release(struct guest_clock *clock)
  */
 uint64_t clock_hold_step_ns(struct guest_clock *clock, const struct task *task, clockid_t id)
 {
+	clock->last_reading_ns = monotonic_ns();
 	if (is_wall_clock(id))
 		return STEP_NS * ++clock->wall_steps;
 	clock->monotonic_steps += task->process->thread_count == 1;

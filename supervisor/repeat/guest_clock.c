@@ -10,6 +10,12 @@
 
 /* Far beyond any clock, and far from an overflow. */
 #define MAX_SECONDS (1LL << 60)
+/* The time that the wall clock has skipped still counts for a thousandth, so that files keep their order. */
+#define SKIPPED_PER_SHOWN 1000
+/* More than any hold lasts. */
+#define LONG_SECONDS 1000000
+
+static const struct timespec monotonic_start = {.tv_sec = 86400};
 
 /* `time` + (`to` - `from`). */
 static struct timespec moved(struct timespec time, struct timespec from, struct timespec to)
@@ -20,22 +26,62 @@ static struct timespec moved(struct timespec time, struct timespec from, struct 
 				 ns % NS_PER_SECOND};
 }
 
+static struct timespec from_ns(int64_t ns)
+{
+	return (struct timespec){ns / NS_PER_SECOND, ns % NS_PER_SECOND};
+}
+
+static struct timespec later_by(struct timespec time, int64_t ns)
+{
+	const struct timespec zero = {0};
+	return ns < 0 ? moved(time, from_ns(-ns), zero) : moved(time, zero, from_ns(ns));
+}
+
+/* How far a time, on the guests' scale or the host's, lies beyond the steps of the held wall clock. */
+static int64_t ns_after_steps(const struct guest_clock *clock, struct timespec time, struct timespec start)
+{
+	const struct timespec since = moved(time, start, (struct timespec){0});
+	return since.tv_sec < 0 ? 0
+				: MAX(MIN(since.tv_sec, LONG_SECONDS) * NS_PER_SECOND + since.tv_nsec -
+					      clock->wall_steps_ns,
+				      0);
+}
+
 /* A coarse clock lags, but nothing here has happened before the start. */
 static struct timespec in_guest_time(const struct guest_clock *clock, struct timespec time)
 {
-	time = moved(time, clock->at_start[CLOCK_REALTIME], clock->start);
+	const struct timespec host_start = clock->at_start[CLOCK_REALTIME];
+	const int64_t skipped = MIN(ns_after_steps(clock, time, host_start),
+				    clock->wall_skipped_ns / SKIPPED_PER_SHOWN * SKIPPED_PER_SHOWN);
+	time = later_by(moved(time, host_start, clock->start), skipped / SKIPPED_PER_SHOWN - skipped);
 	return time_before(time, clock->start) ? clock->start : time;
 }
 
 static struct timespec in_host_time(const struct guest_clock *clock, struct timespec time)
 {
-	return moved(time, clock->start, clock->at_start[CLOCK_REALTIME]);
+	const int64_t shown =
+		MIN(ns_after_steps(clock, time, clock->start), clock->wall_skipped_ns / SKIPPED_PER_SHOWN);
+	return later_by(moved(time, clock->start, clock->at_start[CLOCK_REALTIME]),
+			shown * (SKIPPED_PER_SHOWN - 1));
+}
+
+bool guest_clock_shifts(const struct guest_clock *clock, clockid_t id)
+{
+	return is_wall_clock(id) || (clock->shifts_monotonic && (unsigned)id < ARRAY_SIZE(clock->at_start) &&
+				     id != CLOCK_PROCESS_CPUTIME_ID && id != CLOCK_THREAD_CPUTIME_ID);
+}
+
+struct timespec guest_clock_to_host(const struct guest_clock *clock, clockid_t id, struct timespec time)
+{
+	return is_wall_clock(id) ? in_host_time(clock, time)
+				 : later_by(moved(time, monotonic_start, clock->at_start[id]),
+					    clock->monotonic_skipped_ns);
 }
 
 void guest_clock_start(struct sandbox *sandbox, struct timespec start, struct timespec began, bool is_held)
 {
 	struct guest_clock *clock = own_guest_clock(sandbox);
-	*clock = (struct guest_clock){true, sandbox, start, .began = began, .launched = file_time_now()};
+	*clock = (struct guest_clock){true, is_held, sandbox, start, .began = began};
 	for (clockid_t id = 0; id < (clockid_t)ARRAY_SIZE(clock->at_start); id++)
 		clock_gettime(id, &clock->at_start[id]);
 	extra_traps_want(sandbox, SYS_clock_gettime);
@@ -49,19 +95,21 @@ static bool read_clock(const struct task *task, clockid_t id, struct timespec *t
 {
 	struct guest_clock *clock = guest_clock_of(task->sandbox);
 	const bool is_coarse = id == CLOCK_REALTIME_COARSE || id == CLOCK_MONOTONIC_COARSE;
-	if ((unsigned)id >= ARRAY_SIZE(clock->at_start) || id == CLOCK_PROCESS_CPUTIME_ID ||
-	    id == CLOCK_THREAD_CPUTIME_ID || clock_gettime(id, time))
+	if (!guest_clock_shifts(clock, id) || clock_gettime(id, time))
 		return false;
-	if (clock->is_held) {
-		const uint64_t ns = is_coarse ? 0 : clock_hold_step_ns(clock, task, id);
-		const struct timespec step = {(time_t)(ns / NS_PER_SECOND), (long)(ns % NS_PER_SECOND)};
-		*time = moved(clock->at_start[id], (struct timespec){0}, step);
-	}
+	if (clock->is_held)
+		*time = later_by(clock->at_start[id],
+				 is_coarse ? 0 : (int64_t)clock_hold_step_ns(clock, task, id));
 	/* The host's readings at the start were not taken at one moment. */
-	if (clock->is_held && is_wall_clock(id) && id != CLOCK_TAI)
+	if (clock->is_held && is_wall_clock(id) && id != CLOCK_TAI) {
 		*time = moved(*time, clock->at_start[id], clock->start);
-	else if (is_wall_clock(id))
+	} else if (is_wall_clock(id)) {
 		*time = in_guest_time(clock, *time);
+	} else {
+		*time = later_by(moved(*time, clock->at_start[id], monotonic_start),
+				 -clock->monotonic_skipped_ns);
+		*time = time_before(*time, monotonic_start) ? monotonic_start : *time;
+	}
 	return true;
 }
 
@@ -148,7 +196,8 @@ static void file_time_to_guest(const struct sandbox *sandbox, const struct vfs_n
 	const struct guest_clock *clock = guest_clock_of(sandbox);
 	if (!clock->is_on || !is_within_run(*time, clock->began))
 		return;
-	if (!time_before(clock->launched, *time) || (clock->is_held && !has_telling_times(node)))
+	if (!time_before(clock->at_start[CLOCK_REALTIME], *time) ||
+	    (clock->is_held && !has_telling_times(node)))
 		*time = clock->start;
 	else
 		time_to_guest(sandbox, time);
@@ -167,8 +216,8 @@ static void file_time_to_host(const struct sandbox *sandbox, struct timespec *ti
 
 static void drop_timers(struct process *process)
 {
-	free(wall_timers_of(process)->ids);
-	*wall_timers_of(process) = (struct wall_timers){0};
+	free(posix_timers_of(process)->items);
+	*posix_timers_of(process) = (struct posix_timers){0};
 }
 
 static void prepare_program(struct task *task)
@@ -186,7 +235,7 @@ static void destroy(struct sandbox *sandbox)
 
 struct part guest_clock_part = {
 	.sandbox_bytes = sizeof(struct guest_clock),
-	.process_bytes = sizeof(struct wall_timers),
+	.process_bytes = sizeof(struct posix_timers),
 	.hooks.sandbox_destroy = destroy,
 	.hooks.task_new_program = prepare_program,
 	.hooks.process_end = drop_timers,

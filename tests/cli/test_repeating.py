@@ -1,5 +1,6 @@
 """--seed and --clock make a run repeat."""
 
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -16,7 +17,7 @@ import datetime, os, pwd, random, secrets, tempfile, time, uuid
 print(random.random(), secrets.token_hex(), uuid.uuid4(), tempfile.mkdtemp())
 print(hash("a"), {*"abcdefgh"}, object())
 pwd.getpwuid(0), pwd.getpwuid(0)
-print(time.time_ns(), datetime.datetime.now().isoformat())
+print(time.time_ns(), time.monotonic_ns(), datetime.datetime.now().isoformat())
 """
 IN_NODE = "console.log(Math.random(), require('crypto').randomUUID(), new Date())"
 
@@ -82,9 +83,9 @@ def test_listings_are_sorted(box: Box) -> None:
 @pytest.mark.parametrize("year", [1999, 2100])
 def test_deadlines_follow_the_clock(box: Box, compile_c: Compiler, year: int) -> None:
     program = compile_c(PROGRAMS / "deadlines.c", flags=["-lrt"])
-    for seed in ("none", "1"):
+    for seed, clock in [("none", "wall"), ("1", "wall"), ("1", "monotonic")]:
         options = ("--clock", f"{year}-01-01T00:00:00Z", "--seed", seed, "--ro", program.parent)
-        assert output_of(box.run(*options, "--", program)).splitlines() == [
+        assert output_of(box.run(*options, "--", program, clock)).splitlines() == [
             "sleep ok due",
             "futex ETIMEDOUT due",
             "timerfd ok due",
@@ -96,6 +97,38 @@ def test_deadlines_follow_the_clock(box: Box, compile_c: Compiler, year: int) ->
 def test_a_held_clock_runs_once_the_guest_waits(box: Box) -> None:
     code = "import time; start = time.time(); time.sleep(0.05); print(time.time() - start >= 0.05)"
     assert output_of(box.run("--seed", "1", *CLOCK, "--", PYTHON, "-c", code)) == "True\n"
+
+
+def test_the_time_of_the_hold_counts_against_no_timeout(box: Box) -> None:
+    """So the clocks stay behind the host's by the work that was done before their last reading."""
+    code = """
+import time
+while time.process_time() < 0.2:
+    pass
+print(time.time(), time.monotonic(), flush=True)
+time.sleep(0.001)
+print(time.time(), time.monotonic())
+"""
+    started = time.monotonic()
+    times = [*map(float, output_of(box.run("--seed", "1", *CLOCK, "--", PYTHON, "-c", code)).split())]
+    most = time.monotonic() - started - 0.19
+    assert 0.001 <= times[2] - times[0] < most
+    assert 0.001 <= times[3] - times[1] < most
+
+
+def test_files_of_the_hold_keep_their_order(box: Box) -> None:
+    code = """
+import os, time
+for name in "abc":
+    os.mkdir(name)
+    until = time.process_time() + 0.02
+    while time.process_time() < until:
+        time.time()
+a, b, c = (os.stat(name).st_mtime_ns for name in "abc")
+os.utime("c", ns=(b, b))
+print(a < b < c <= time.time_ns(), os.stat("c").st_mtime_ns == b)
+"""
+    assert output_of(box.run("--seed", "1", *CLOCK, "--", PYTHON, "-c", code)) == "True True\n"
 
 
 def test_a_held_clock_is_never_behind_a_new_file(box: Box) -> None:
