@@ -140,7 +140,8 @@ static void add_usage(struct sandbox *sandbox, const struct ipc_object *object, 
 	}
 }
 
-/* The host's limits, or the sandbox's use. Gives the highest index, as Linux does. */
+/* The limits, of which the sizes are the host's, or the sandbox's use. Gives the highest index, as Linux
+ * does. */
 static int send_summary(const struct call *call, enum ipc_kind kind, bool of_usage, uint64_t address)
 {
 	struct ipc *ipc = ipc_of(sandbox_of(call));
@@ -152,6 +153,12 @@ static int send_summary(const struct call *call, enum ipc_kind kind, bool of_usa
 	int err = of_usage && kind == KIND_MEMORY ? 0 : control_on_host(kind, 0, IPC_INFO, &summary);
 	if (err < 0)
 		return err;
+	if (kind == KIND_SEMAPHORES)
+		summary.semaphores.semmni = MAX_OBJECTS_OF_A_KIND;
+	else if (kind == KIND_MESSAGES)
+		summary.messages.msgmni = MAX_OBJECTS_OF_A_KIND;
+	else if (!of_usage)
+		summary.memory_limits.shmmni = summary.memory_limits.shmseg = MAX_OBJECTS_OF_A_KIND;
 	if (of_usage && kind == KIND_SEMAPHORES)
 		summary.semaphores.semusz = summary.semaphores.semaem = 0;
 	if (of_usage && kind == KIND_MESSAGES)

@@ -48,6 +48,8 @@ int network_finish(struct sandbox *sandbox);
 /* Appends the rows of /proc/net/tcp or one of its relatives, and counts them. Only the inet ones go by type.
  */
 size_t network_write_table(struct sandbox *sandbox, int family, int type, struct buffer *out);
+/* The rows of tcp and tcp6 that are established. */
+size_t network_connection_count(struct sandbox *sandbox);
 
 /* Each that can hold the kernel's memory, those that wait to be accepted and the far ends of relays included.
  */

@@ -99,3 +99,16 @@ size_t network_write_table(struct sandbox *sandbox, int family, int type, struct
 	}
 	return count;
 }
+
+size_t network_connection_count(struct sandbox *sandbox)
+{
+	if (!network_if_any(sandbox))
+		return 0;
+	scan_sockets(network_if_any(sandbox));
+	size_t count = 0;
+	const struct socket *socket;
+	DL_FOREACH(network_if_any(sandbox)->sockets, socket)
+		count += socket_is_tcp(socket) && socket->state == SOCKET_CONNECTED &&
+			 socket_was_counted(socket);
+	return count;
+}

@@ -59,6 +59,28 @@ static int write_socket_counts(const struct proc_location *location, struct buff
 	return 0;
 }
 
+/* Traffic is not counted. */
+static int write_counters(const struct proc_location *location, struct buffer *out)
+{
+	buffer_printf(
+		out,
+		"Ip: Forwarding DefaultTTL InReceives InHdrErrors InAddrErrors ForwDatagrams InUnknownProtos "
+		"InDiscards "
+		"InDelivers OutRequests OutDiscards OutNoRoutes ReasmTimeout ReasmReqds ReasmOKs ReasmFails "
+		"FragOKs "
+		"FragFails FragCreates\nIp: 2 64 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0\n"
+		"Icmp: InMsgs InErrors OutMsgs OutErrors\nIcmp: 0 0 0 0\n"
+		"Tcp: RtoAlgorithm RtoMin RtoMax MaxConn ActiveOpens PassiveOpens AttemptFails EstabResets "
+		"CurrEstab "
+		"InSegs OutSegs RetransSegs InErrs OutRsts InCsumErrors\nTcp: 1 200 120000 -1 0 0 0 0 %zu 0 "
+		"0 0 "
+		"0 0 0\n"
+		"Udp: InDatagrams NoPorts InErrors OutDatagrams RcvbufErrors SndbufErrors InCsumErrors\n"
+		"Udp: 0 0 0 0 0 0 0\n",
+		network_connection_count(location->sandbox));
+	return 0;
+}
+
 /* The interfaces of emulation/net/interfaces.c. Their traffic is not counted. */
 const struct entry network_entries[] = {
 	FIXED("arp", "IP address       HW type     Flags       HW address            Mask     Device\n"),
@@ -85,20 +107,7 @@ const struct entry network_entries[] = {
 	      " 00 fd747261706200000000000000000001 00000400 00000001 00000000 00000003     eth0\n"
 	      "00000000000000000000000000000001 80 " NO_ADDRESS " 00 " NO_ADDRESS
 	      " 00000000 00000001 00000000 80200001       lo\n"),
-	/* Of traffic, as in "dev", nothing is counted. */
-	FIXED("snmp",
-	      "Ip: Forwarding DefaultTTL InReceives InHdrErrors InAddrErrors ForwDatagrams InUnknownProtos "
-	      "InDiscards "
-	      "InDelivers OutRequests OutDiscards OutNoRoutes ReasmTimeout ReasmReqds ReasmOKs ReasmFails "
-	      "FragOKs "
-	      "FragFails FragCreates\nIp: 2 64 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0\n"
-	      "Icmp: InMsgs InErrors OutMsgs OutErrors\nIcmp: 0 0 0 0\n"
-	      "Tcp: RtoAlgorithm RtoMin RtoMax MaxConn ActiveOpens PassiveOpens AttemptFails EstabResets "
-	      "CurrEstab "
-	      "InSegs OutSegs RetransSegs InErrs OutRsts InCsumErrors\nTcp: 1 200 120000 -1 0 0 0 0 0 0 0 0 "
-	      "0 0 0\n"
-	      "Udp: InDatagrams NoPorts InErrors OutDatagrams RcvbufErrors SndbufErrors InCsumErrors\n"
-	      "Udp: 0 0 0 0 0 0 0\n"),
+	MADE("snmp", write_counters),
 	MADE("sockstat", write_socket_counts),
 	MADE("sockstat6", write_socket_counts),
 	TABLE("netlink", write_sockets,

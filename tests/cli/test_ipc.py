@@ -90,3 +90,14 @@ def test_queued_messages_count_as_memory(box: Box) -> None:
     command = ("--memory", "15M", "--", PYTHON, "-IS", "-c", FILL_QUEUES)
     output_of(box.run(*command, "1", "0.2"))
     assert "memory" in own_lines(box.run(*command, "8192", "10"))
+
+
+def test_the_limits_that_are_told_are_the_sandbox_s(box: Box) -> None:
+    code = """
+import ctypes
+libc, info = ctypes.CDLL(None), (ctypes.c_int * 32)()
+libc.msgctl(0, 3, info), print(info[4])
+libc.semctl(0, 0, 3, info), print(info[1])
+libc.shmctl(0, 3, info), print(info[4])
+"""
+    assert output_of(box.run("--", PYTHON, "-c", code)).split() == ["1024"] * 3
