@@ -144,6 +144,7 @@ void debuggee_note_reaping(const struct process *process)
 void debuggee_note_exit(struct task *task, int wait_status)
 {
 	struct debuggee *debuggee = debuggee_of(task);
+	debuggee->is_reaped = debuggee->tracer;
 	/* The kernel tells a parent. */
 	if (!debuggee->tracer ||
 	    (task->tid == task->process->pid && debug_process(task->process)->parent_is_debugger))
@@ -167,6 +168,11 @@ static void let_go_of(struct task *task)
 void debug_end_task(struct task *task)
 {
 	struct debuggee *each, *next;
+	/* It goes on as the init of a child sandbox. To its debugger, it has ended. */
+	if (debuggee_of(task)->tracer && !debuggee_of(task)->is_reaped && task->process->thread_count == 1) {
+		debuggee_note_reaping(task->process);
+		debuggee_note_exit(task, 0);
+	}
 	if (debuggee_of(task)->tracer)
 		unlink_from_debugger(task);
 	DL_FOREACH_SAFE(debug_process(task->process)->debuggees, each, next)

@@ -43,7 +43,7 @@ struct debuggee {
 	struct task *task, *tracer;
 	struct debuggee *prev, *next;
 	unsigned options;
-	bool is_seized;
+	bool is_seized, is_reaped;
 	enum run_until until;
 
 	bool is_kept;

@@ -57,12 +57,14 @@ def test_gdb_with_breakpoints_watchpoints_threads_and_a_fork(make_box, host, sub
 def test_gdb_attaches(make_box, subject):
     script = 'mkfifo said; "$0" wait >said & read ready <said; "$@" -p $!; wait $!; echo "status $?"'
     session = commands("break use_files", "continue", "set var *(int *)&watched = 42", "detach")
-    done = make_box(CONTAINER_USER).run("--ro", subject.parent, "--", "sh", "-c", script, subject, *GDB, *session)
+    done = make_box(CONTAINER_USER).run(
+        "--ro", subject.parent, "--", "sh", "-c", script, subject, *GDB, *session
+    )
     assert_in_order(done, r"Breakpoint 1, [^\n]*use_files", "detached", "status 42")
 
 
 def calls_by_task(text):
-    """The names of each task's calls and signals, with their errors, in the order in which the tasks began."""
+    """The names of each task's calls and signals, with their errors. Older tasks come first."""
     tasks = {}
     for line in text.splitlines():
         task, entry = line.split(maxsplit=1)

@@ -65,10 +65,10 @@ def test_levels_of_a_nest_are_out_of_each_others_reach(box):
 
 
 def test_a_tracer_loses_a_tracee_that_enters_a_child_sandbox(box):
-    script = "strace -f -o log trapbox run --quiet -- cat /proc/self/status; grep -c /proc/self/status log"
+    script = "strace -f -o log trapbox run --quiet -- cat /proc/self/status && grep -c /proc/self/status log"
     lines = lines_of(box, [], f"{script}; grep -c 'open.*/proc/self/status.*O_RDONLY)' log; true")
     assert "TracerPid:\t0" in lines
-    assert int(lines[-2]) > 0
+    assert int(lines[-2]) > 0, "strace failed, or did not trace trapbox itself"
     assert lines[-1] == "0"
 
 

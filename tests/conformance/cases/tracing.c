@@ -29,7 +29,8 @@ static const char *next_stop(pid_t tid)
 
 static const char *after(enum __ptrace_request request, pid_t tid, long signal)
 {
-	return ptrace(request, tid, 0, signal) ? NULL : next_stop(tid);
+	MUST(ptrace(request, tid, 0, signal));
+	return next_stop(tid) ?: "no stop";
 }
 
 /* The child returns from here once its tracer lets it go on. */

@@ -37,14 +37,15 @@ pid_t start_tracee(void)
 
 bool tracee_succeeds(pid_t child)
 {
-	int status;
+	int status = -1;
 	do
 		MUST(ptrace(PTRACE_CONT, child, 0, 0) ?: waitpid(child, &status, 0));
 	while (WIFSTOPPED(status) && WSTOPSIG(status) != SIGSEGV);
 	return status == 0;
 }
 
-/* One that passes, one that traps, two that are rewritten, one that stops at the supervisor, and one refused. */
+/* One that passes, one that traps, two that are rewritten, one that stops at the supervisor, and one refused.
+ */
 static const long disguises[] = {SYS_getpid, SYS_uname, SYS_dup, SYS_tkill, SYS_execve, SYS_kcmp};
 
 static bool works_in_disguise(long number, long first, long second, bool (*has_worked)(long result))
@@ -54,9 +55,12 @@ static bool works_in_disguise(long number, long first, long second, bool (*has_w
 		const pid_t child = start_tracee();
 		if (!child)
 			_exit(!has_worked(syscall(disguises[i], 0, 0, 0)));
-		struct user_regs_struct values;
+		struct user_regs_struct values = {0};
 		do
-			MUST(ptrace(PTRACE_SYSCALL, child, 0, 0) ?: waitpid(child, NULL, 0) < 0 ? -1 : ptrace(PTRACE_GETREGS, child, 0, &values));
+			MUST(ptrace(PTRACE_SYSCALL, child, 0, 0)
+				     ?: waitpid(child, NULL, 0) < 0
+					? -1
+					: ptrace(PTRACE_GETREGS, child, 0, &values));
 		while ((long)values.orig_rax != disguises[i]);
 		values.orig_rax = number;
 		values.rdi = first;
