@@ -4,6 +4,7 @@
 #include "emulation/core/fd/descriptors.h"
 #include "emulation/files/event_queue.h"
 #include "emulation/files/inotify.h"
+#include "emulation/ipc/helper.h"
 #include "emulation/procfs/files.h"
 #include "emulation/procfs/net_folder.h"
 #include "vfs/core/watch.h"
@@ -54,6 +55,18 @@ static int write_max_watches(const struct proc_location *location, struct buffer
 	return 0;
 }
 
+/* The last of the four is the number of sets. */
+static int write_semaphore_limits(const struct proc_location *location, struct buffer *out)
+{
+	const int err = read_host_twin(location, out);
+	const char *last = err ? NULL : strrchr(buffer_text(out), '\t');
+	if (last) {
+		buffer_set_length(out, last - out->data);
+		buffer_printf(out, "\t%d\n", MAX_OBJECTS_OF_A_KIND);
+	}
+	return err;
+}
+
 /* Open files are not counted. */
 static int write_file_count(const struct proc_location *location, struct buffer *out)
 {
@@ -70,7 +83,7 @@ static const struct entry kernel_settings[] = {
 	FIXED("hostname", SANDBOX_HOST_NAME "\n"),
 	COPIED("msgmax"),
 	COPIED("msgmnb"),
-	COPIED("msgmni"),
+	NUMBER("msgmni", MAX_OBJECTS_OF_A_KIND),
 	NUMBER("ngroups_max", MAX_GROUPS),
 	COPIED("osrelease"),
 	COPIED("ostype"),
@@ -84,11 +97,11 @@ static const struct entry kernel_settings[] = {
 	COPIED("sched_rr_timeslice_ms"),
 	COPIED("sched_rt_period_us"),
 	COPIED("sched_rt_runtime_us"),
-	COPIED("sem"),
+	{.name = "sem", .mode = S_IFREG | 0444, .write = write_semaphore_limits, .needs_host_file = true},
 	NUMBER("shm_rmid_forced", 0),
 	COPIED("shmall"),
 	COPIED("shmmax"),
-	COPIED("shmmni"),
+	NUMBER("shmmni", MAX_OBJECTS_OF_A_KIND),
 	NUMBER("tainted", 0),
 	COPIED("threads-max"),
 	COPIED("version"),

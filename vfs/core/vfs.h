@@ -103,7 +103,8 @@ struct vfs_node {
 struct vfs_inode {
 	struct inode *record;
 	struct vfs_node *aliases;
-	struct file_id file; /* its body, once that has been looked at */
+	const struct vfs_node *last_opener, *last_writer; /* only to be compared with those */
+	struct file_id file;                              /* its body, once that has been looked at */
 	/* The generation of the outside cache in which it was found to have no writer; else 0. */
 	uint64_t settled_in;
 	unsigned looks; /* by stat, since it was last opened for writing */

@@ -8,18 +8,17 @@
 #include "vfs/core/lower.h"
 #include "vfs/store/store.h"
 
-#define CONTENT_EVENTS (IN_ACCESS | IN_MODIFY | IN_ATTRIB | IN_OPEN | IN_CLOSE)
 #define READER_EVENTS (IN_ACCESS | IN_OPEN | IN_CLOSE_NOWRITE)
 /* Per catch-up, so that a busy writer cannot keep the supervisor here. */
 #define MAX_READS 64
 
-/* One watch of the host instance: on a store, on a host file that any number of mounts show, or for one
- * event. */
+/* One watch of the host instance: on a store, a host file that any number of mounts show, or a stand-in. */
 struct host_watch {
 	int descriptor;
 	struct store *store;
 	struct watched *users;
 	struct vfs_node *awaiting; /* referenced */
+	bool is_for_one_event;
 	UT_hash_handle hh;
 };
 
@@ -144,12 +143,14 @@ static void take_store_event(const struct watches *watches, const struct store *
 	const struct inode *record = *event->name ? inode_find(store, strtoull(event->name, NULL, 10)) : NULL;
 	const struct vfs_inode *inode = record ? record->user : NULL;
 	/* An inode with no name yet is being copied up or created. */
-	if (!inode || inode->aliases == watches->muted)
+	if (!inode || (watches->muted && watches->muted->inode == inode))
 		return;
-	/* The host does not say which of several names was used; the newest is the likeliest. */
-	struct vfs_node *node = inode->aliases;
-	while (node->detached && node->next_alias)
-		node = node->next_alias;
+	/* The host does not say which of several names was used. */
+	const struct vfs_node *used = event->mask & READER_EVENTS ? inode->last_opener : inode->last_writer;
+	struct vfs_node *node = inode->aliases, *alias;
+	DL_FOREACH2(inode->aliases, alias, next_alias)
+		if (node != used && (alias == used || node->detached))
+			node = alias;
 	deliver_to_node_and_folder(node, event->mask & CONTENT_EVENTS);
 }
 
@@ -193,7 +194,8 @@ static void take_event(struct watches *watches, const struct inotify_event *even
 	if (host && host->awaiting) {
 		if (event->mask & IN_ALL_EVENTS)
 			deliver_to_node_and_folder(host->awaiting, event->mask & IN_ALL_EVENTS);
-		remove_host_watch(watches, host);
+		if (host->is_for_one_event || (event->mask & IN_IGNORED))
+			remove_host_watch(watches, host);
 		return;
 	}
 	if (!host || (event->mask & IN_IGNORED))
@@ -406,6 +408,7 @@ int watch_await(struct vfs_node *node, int fd, uint32_t mask)
 	if (watch_on_host(node->mount->vfs->watches, fd, mask | IN_MASK_CREATE, &host))
 		return 0;
 	host->awaiting = vfs_ref(node);
+	host->is_for_one_event = mask & IN_ONESHOT;
 	return host->descriptor;
 }
 
@@ -445,6 +448,18 @@ void watch_notify(struct vfs_node *node, uint32_t mask)
 {
 	watch_catch_up(node->mount->vfs);
 	deliver_to_node_and_folder(node, mask);
+}
+
+void watch_note_use(struct vfs_node *node, bool writes)
+{
+	struct vfs_inode *inode = node->inode;
+	if (!inode)
+		return;
+	/* What has happened so far was by the other name. */
+	if (inode->aliases->next_alias)
+		watch_catch_up(node->mount->vfs);
+	inode->last_opener = node;
+	inode->last_writer = writes ? node : inode->last_writer;
 }
 
 void watch_note_new_file(struct vfs_node *node)

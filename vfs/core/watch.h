@@ -10,6 +10,7 @@
 
 #include "vfs/core/vfs.h"
 
+#define CONTENT_EVENTS (IN_ACCESS | IN_MODIFY | IN_ATTRIB | IN_OPEN | IN_CLOSE)
 #define VFS_MAX_WATCHES 200000
 
 /* The listener's side of one watch. It owns this. */
@@ -36,8 +37,8 @@ void watches_destroy(struct vfs *vfs);
 /* Whether a watcher of the node or of its folder has asked for that. */
 bool watch_is_for(const struct vfs_node *node, uint32_t mask);
 /*
- * When the host first has that event for the file of `fd`, it counts as the node's. Gives a number for
- * watch_is_awaiting(), or 0 if the host has no watch to spare.
+ * The host's events for the file of `fd` count as the node's; with IN_ONESHOT, only the first. Gives a number
+ * for watch_is_awaiting(), or 0 if that file has a watch already, or the host has none to spare.
  */
 int watch_await(struct vfs_node *node, int fd, uint32_t mask);
 bool watch_is_awaiting(struct vfs *vfs, int number);
@@ -57,3 +58,5 @@ uint32_t watch_new_cookie(struct vfs *vfs);
 /* What a copy-up does between these two is not the guest's doing. */
 void watch_mute(struct vfs_node *node);
 void watch_unmute(struct vfs_node *node);
+/* Before a body is opened or changed by that name. */
+void watch_note_use(struct vfs_node *node, bool writes);

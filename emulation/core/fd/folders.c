@@ -163,7 +163,7 @@ int folder_open(struct sandbox *sandbox, struct vfs_node *node, int flags, struc
 	if (watch_is_for(node, IN_OPEN))
 		watch_notify(node, IN_OPEN);
 	if (watch_is_for(node, IN_CLOSE_NOWRITE))
-		(*folder)->awaited_close = watch_await(node, fd, IN_CLOSE_NOWRITE);
+		(*folder)->awaited_close = watch_await(node, fd, IN_CLOSE_NOWRITE | IN_ONESHOT);
 	return fd;
 }
 

@@ -326,3 +326,19 @@ CASE(inotify_fdinfo)
 		make_file("f", "ends the first watch");
 	}
 }
+
+FILE_CASE(inotify_tells_of_the_name_that_was_used)
+{
+	MUST(mkdir("d", 0755));
+	const int fd = MUST(inotify_init1(IN_NONBLOCK)), early = open_new_file("f", "");
+	MUST(link("f", "g") | link("f", "d/h") | mkfifo("fifo", 0600));
+	MUST(inotify_add_watch(fd, ".", CHANGES | IN_OPEN));
+	MUST(open("g", O_RDONLY));
+	MUST(write(early, "x", 1));
+	MUST(truncate("g", 0));
+	MUST(truncate("d/h", 1));
+	MUST(utimensat(AT_FDCWD, "f", NULL, 0));
+	const int reader = MUST(open("fifo", O_RDONLY | O_NONBLOCK));
+	MUST(close(MUST(open("fifo", O_WRONLY))) | close(reader));
+	show_waiting_events(fd);
+}

@@ -102,6 +102,7 @@ static void vacate_name(struct vfs_node *node)
 static int make_body(struct vfs_node *node, int flags, struct vfs_opened *opened)
 {
 	struct vfs_opened created;
+	watch_note_use(node, true);
 	int err = node_body_create(node, flags, &created);
 	if (!err && opened)
 		*opened = created;
@@ -228,8 +229,8 @@ static bool await_deletion(struct vfs_node *node)
 		return false;
 	watch_mute(node->inode->aliases);
 	int fd = body_open(store, record, O_RDONLY | O_NOATIME);
-	const bool is_awaited =
-		fd >= 0 && probe_lease(fd, F_WRLCK) == -EAGAIN && watch_await(node, fd, IN_DELETE_SELF);
+	const bool is_awaited = fd >= 0 && probe_lease(fd, F_WRLCK) == -EAGAIN &&
+				watch_await(node, fd, IN_DELETE_SELF | IN_ONESHOT);
 	close_fd(&fd);
 	watch_unmute(node);
 	return is_awaited;
@@ -344,6 +345,7 @@ static int change_file(struct vfs_node *node, const struct vfs_change *change)
 	struct vfs_opened file;
 	bool empties = (change->what & VFS_SET_SIZE) && !change->size;
 	int err = node_body_thaw(node, !empties);
+	watch_note_use(node, true);
 	const struct store *store = node->mount->store;
 	const struct inode *record = node_record(node);
 	if (!err && !(change->what & VFS_SET_SIZE) && record->has_body && !store->is_foreign)

@@ -1,5 +1,6 @@
 /* Reading an overlay: what the change tree has under a name, else what the lower layer has. */
 #include "vfs/core/lower.h"
+#include "vfs/core/watch.h"
 #include "vfs/fs/overlay/parts.h"
 #include "vfs/store/commit.h"
 
@@ -139,6 +140,8 @@ static int open_node(struct vfs_node *node, int flags, struct vfs_opened *opened
 	if (!err && opens_for_writing(flags))
 		err = copy_up(node, empties ? COPY_TO_EMPTY : COPY_TO_WRITE)
 			      ?: node_body_thaw(node, !empties);
+	if (!err)
+		watch_note_use(node, opens_for_writing(flags));
 	err = err ?: open_as_it_is(node, flags, opened);
 	if (!err && !empties && (flags & O_ACCMODE) != O_WRONLY)
 		note_read(node);
