@@ -69,7 +69,7 @@ file.write(b"x")
 mapping = mmap.mmap(file.fileno(), 1)
 for top in ("/proc", "/sys"):
     for folder, folders, files in os.walk(top):
-        for path in (os.path.join(folder, name) for name in folders + files):
+        for path in (os.path.join(folder, name) for name in folders + files if name != "mem"):
             try:
                 print(os.readlink(path) if os.path.islink(path) else open(path, "rb").read())
             except (IsADirectoryError, FileNotFoundError):
