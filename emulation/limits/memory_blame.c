@@ -52,7 +52,7 @@ static void forgive_leftovers(struct sandbox *sandbox, const struct memory_sum *
 
 static uint64_t bytes_that_stay(const struct sandbox *sandbox, const struct memory_sum *sum)
 {
-	uint64_t total = sum->bytes.least;
+	uint64_t total = excess_of(sum->bytes.least, sum->jobless);
 	FOR_EACH_JOB(job, sandbox)
 		if (job->end_reason && job->process_count)
 			total = excess_of(total, usage_of(job)->memory.bytes.least);

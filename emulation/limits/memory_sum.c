@@ -130,6 +130,7 @@ static void add_range(struct byte_range *total, struct byte_range part)
 static void total_up(struct sandbox *sandbox, struct fork_group *groups, struct memory_sum *sum)
 {
 	sum->bytes = (struct byte_range){sum->shared, sum->shared};
+	sum->jobless = 0;
 	FOR_EACH_JOB(job, sandbox)
 		usage_of(job)->memory.bytes =
 			(struct byte_range){usage_of(job)->memory.shared, usage_of(job)->memory.shared};
@@ -138,6 +139,8 @@ static void total_up(struct sandbox *sandbox, struct fork_group *groups, struct 
 		add_range(&sum->bytes, group->bytes);
 		if (group->job)
 			add_range(&usage_of(group->job)->memory.bytes, group->bytes);
+		else
+			sum->jobless += group->bytes.least;
 	}
 }
 
@@ -156,7 +159,8 @@ static bool is_too_vague(const struct fork_group *group, const struct memory_que
 			 const struct memory_sum *sum)
 {
 	return group->members->next_member &&
-	       (sum->bytes.most > question->threshold || is_asked_about(group->job, question) || may_be_over_own_limit(group->job));
+	       (sum->bytes.most > question->threshold || is_asked_about(group->job, question) ||
+		may_be_over_own_limit(group->job));
 }
 
 /* A shared mapping stays on record for a while after it has gone. */
@@ -165,8 +169,9 @@ static bool drops_old_mappings(struct sandbox *sandbox, const struct memory_ques
 {
 	bool matters = sum->bytes.most > question->threshold, has_dropped = false;
 	FOR_EACH_JOB(job, sandbox)
-		matters |= may_be_over_own_limit(job) || (question->follows_peaks &&
-			   usage_of(job)->memory.bytes.least > usage_of(job)->memory.peak);
+		matters |= may_be_over_own_limit(job) ||
+			   (question->follows_peaks &&
+			    usage_of(job)->memory.bytes.least > usage_of(job)->memory.peak);
 	FOR_EACH_IN_TREE(member, sandbox) {
 		const uint64_t before = shared_mappings_bytes(member);
 		if (matters)

@@ -21,6 +21,7 @@ struct memory_sum {
 	uint64_t shared;      /* the part of that which is not private pages */
 	uint64_t peak_of_one; /* the most that one address space has had */
 	int error;            /* with which some of it could not be read */
+	uint64_t jobless; /* among jobs: of a child sandbox whose init has gone, and whose guests are dying */
 };
 
 /* Also leaves the part of each job in its `memory`. */

@@ -146,7 +146,8 @@ def test_a_command_of_a_long_lived_parent_answers_for_its_long_lived_child(box: 
     hog = f"{PYTHON} -IS -c 'import time; held = b\"x\" * (60 << 20); print(flush=True); time.sleep(30)'"
     inner = f"trapbox start inner --memory=128M; trapbox exec inner -- {hog} & trapbox exec inner -- {hog}"
     client = serve_sandbox(box, memory="128M")
-    bystander = client.launch([PYTHON, "-IS", "-c", "held = b'x' * (20 << 20); input()"], stdin=True)
+    bystander = client.launch([PYTHON, "-IS", "-c", "held = b'x' * (20 << 20); input(\"\\n\")"], stdin=True)
+    client.read_until(bystander)
     assert client.run(["sh", "-c", inner]).outcome == (137, "memory")
     client.feed(bystander, [b"\n"])
     assert client.finish(bystander).outcome == (0, "exited")
