@@ -86,8 +86,9 @@ static void on_timer(struct timer *timer)
 {
 	struct network *network = CONTAINER_OF(timer, struct network, scan.timer);
 	struct socket_scan *scan = &network->scan;
+	const bool makes_sockets = scan->new_sockets;
 	bool is_busy = sweep(network);
-	if (!is_busy || !network->sockets)
+	if (!makes_sockets || !network->sockets)
 		tcp_maker_drop_spares();
 	/* A burst of connections is over, and the host may have its memory back. */
 	if (scan->freed_sockets >= SOCKETS_WORTH_TRIMMING && (!is_busy || !network->sockets)) {

@@ -134,6 +134,7 @@ del held; input()
     assert descriptor_count(guest.pid) > before + 200
     go_on(guest)
     wait_until(lambda: descriptor_count(guest.pid) <= before + LAZY_DESCRIPTORS)
+    assert guest.poll() is None
     finished.set()
 
 
