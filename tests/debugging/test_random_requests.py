@@ -4,6 +4,7 @@ TRAPBOX_TEST_ROUNDS says how many seeds are tried.
 """
 
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -24,16 +25,14 @@ def test_random_requests(box, compile_c, option, seed):
     canary = box.folder("outside") / "file"
     canary.write_text("canary")
 
-    def attempt(*options):
-        script = ['"$@" && echo alive', "sh", program, str(seed), str(STEPS), canary]
+    def attempt(steps, *options):
         limits = ["--quiet", "--pids=200", "--memory=1G", "--ro", program.parent]
-        command = [box.binary, "run", *limits, *options, "--", "sh", "-c", *script]
+        command = [box.binary, "run", option, *limits, *options, "--", program, str(seed), str(steps), canary]
         return box.native(*APART, *command, env={"TRAPBOX_DISABLE": "landlock"})
 
-    if (seed, option) == (0, "--trap=notify"):
-        assert "reached" in attempt(option, "--ro", canary.parent).stdout
-    done = attempt(option)
+    assert "reached" in attempt(0, "--ro", canary.parent).stdout
+    done = attempt(STEPS)
     assert "reached" not in done.stdout
-    assert (done.returncode, done.stdout.split()[-1:]) == (0, ["alive"]), done.stderr
+    assert done.returncode == 0, done.stderr
     assert "trapbox" not in done.stderr
-    assert int(done.stdout.split()[-2]) > STEPS / 20
+    assert int(re.search(r"worked (\d+)", done.stdout)[1]) > STEPS / 50

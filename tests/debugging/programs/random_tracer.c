@@ -142,12 +142,32 @@ static pid_t start_tracee(void)
 	return child;
 }
 
+/* The random attempts depend on timing. This one does not, so it shows whether the canary can be reached. */
+static void make_one_sure_attempt(void)
+{
+	const pid_t child = fork();
+	if (child == 0) {
+		ptrace(PTRACE_TRACEME, 0, 0, 0);
+		kill(getpid(), SIGSTOP);
+		getppid();
+		look_for_canary();
+		_exit(0);
+	}
+	waitpid(child, NULL, 0);
+	ptrace(PTRACE_SYSCALL, child, 0, 0);
+	waitpid(child, NULL, 0);
+	turn_into_open(child);
+	ptrace(PTRACE_DETACH, child, 0, 0);
+	waitpid(child, NULL, 0);
+}
+
 int main(int argc, char **argv)
 {
 	if (argc != 4)
 		return 2;
 	srandom(strtol(argv[1], NULL, 10));
 	canary = argv[3];
+	make_one_sure_attempt();
 	pid_t children[TRACEES] = {0}, last = 0;
 	long worked = 0;
 	for (long steps = strtol(argv[2], NULL, 10); steps > 0; steps--) {
@@ -164,6 +184,6 @@ int main(int argc, char **argv)
 	for (int i = 0; i < TRACEES; i++)
 		if (children[i] > 0)
 			kill(children[i], SIGKILL);
-	printf("%ld\n", worked);
+	printf("worked %ld\n", worked);
 	return 0;
 }
