@@ -131,7 +131,8 @@ static uint64_t check_jobs(struct sandbox *sandbox)
 	return least;
 }
 
-static void check_and_schedule(struct sandbox *sandbox, struct timer *timer, uint64_t (*time_left)(struct sandbox *))
+static void check_and_schedule(struct sandbox *sandbox, struct timer *timer,
+			       uint64_t (*time_left)(struct sandbox *))
 {
 	uint64_t began = own_time_us(), left = time_left(sandbox), cost_ms = (own_time_us() - began) / 1000;
 	if (left)

@@ -49,7 +49,7 @@ struct job {
 	unsigned process_count;
 	struct job_order order; /* what it owns goes when the first process has it */
 	struct strings title;   /* the start of its arguments */
-	bool is_interpreter; /* of cells, and no command of a client's */
+	bool is_interpreter;    /* of cells, and no command of a client's */
 
 	bool puts_off_hangup; /* see job_puts_off() */
 	pid_t hung_up_group;

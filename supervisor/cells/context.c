@@ -188,7 +188,8 @@ struct context *context_new(struct control_server *server, const Trapbox__Contex
 	AUTO_BUFFER struct buffer packed = {0};
 	message_pack(&packed, &settings->base);
 	struct context *context = NEW(struct context);
-	*context = (struct context){server, trapbox__context__unpack(NULL, packed.length, (uint8_t *)packed.data),
+	*context = (struct context){server,
+				    trapbox__context__unpack(NULL, packed.length, (uint8_t *)packed.data),
 				    .wake.done = on_wake};
 	DL_APPEND(server->contexts, context);
 	return context;

@@ -1,7 +1,7 @@
 /*
- * What an interpreter writes. A cell prints straight to stdout and stderr, so what its children and C libraries
- * print arrives too, and survives a crash. Replies travel in the same streams as packets, each in one atomic
- * write: the cell's marker, a kind, four hex digits of length, and the payload.
+ * What an interpreter writes. A cell prints straight to stdout and stderr, so what its children and C
+ * libraries print arrives too, and survives a crash. Replies travel in the same streams as packets, each in
+ * one atomic write: the cell's marker, a kind, four hex digits of length, and the payload.
  *
  * A cell can write any of this. A lie spoils the result of its own sandbox, and nothing more.
  */
@@ -14,9 +14,9 @@
 #define MAX_PAYLOAD_BYTES 4000
 
 enum packet_kind {
-	PACKET_RESULT = 'N',     /* a result begins. With any payload, it is the cell's value */
-	PACKET_FORM = 'T',       /* "SIZE TYPE" of its next form */
-	PACKET_DATA = 'D',       /* part of that form */
+	PACKET_RESULT = 'N', /* a result begins. With any payload, it is the cell's value */
+	PACKET_FORM = 'T',   /* "SIZE TYPE" of its next form */
+	PACKET_DATA = 'D',   /* part of that form */
 	PACKET_RESULT_END = 'Z',
 	PACKET_CUT = 'C',        /* the interpreter has left something out */
 	PACKET_ERROR_NAME = 'X', /* this and the next two may come in parts */

@@ -67,7 +67,7 @@ static int copy_to_host(struct client *client, const char *source, const char *d
 	AUTO_FREE char *resolved = NULL;
 	mode_t host_type = 0, type;
 	int err = resolve_host_path(client, destination, follows_link, &resolved, &host_type)
-	    ?: guest_type(client, source, &type);
+			  ?: guest_type(client, source, &type);
 	if (err)
 		return err;
 	if (type && type != S_IFDIR && host_type != S_IFDIR && ends_with_slash(destination))

@@ -177,7 +177,8 @@ static int find_folder(struct control_server *server, ProtobufCBinaryData given,
 		return err;
 	const struct job_user *user = &order->user;
 	if (user->is_given)
-		path.user = (struct vfs_user){user->uid, user->gid, user->groups, user->group_count, .privileged = !user->uid};
+		path.user = (struct vfs_user){user->uid, user->gid, user->groups, user->group_count,
+					      .privileged = !user->uid};
 	err = vfs_walk(&path.walk, path.text, true, &node);
 	err = err ?: vfs_is_dir(node) ? vfs_permission(node, &path.user, X_OK) : -ENOTDIR;
 	order->folder = xstrdup(path.text);

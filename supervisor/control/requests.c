@@ -2,17 +2,17 @@
 #include "base/message.h"
 #include "emulation/core/idle.h"
 #include "emulation/limits/stall.h"
-#include "supervisor/cells/cells.h"
 #include "emulation/process/pause.h"
+#include "supervisor/cells/cells.h"
 #include "supervisor/control/handlers.h"
 
 #define MAX_ATTEMPTS 4
 
 enum request_trait {
-	REACHES_HOST = 1, /* and so is refused by a server that has no state */
-	MAY_STALL = 2,    /* for as long as a guest's files make it */
-	SEES_FILES = 4,   /* with all that the host has changed until now */
-	FREES_SPACE = 8,  /* but needs a little first */
+	REACHES_HOST = 1,   /* and so is refused by a server that has no state */
+	MAY_STALL = 2,      /* for as long as a guest's files make it */
+	SEES_FILES = 4,     /* with all that the host has changed until now */
+	FREES_SPACE = 8,    /* but needs a little first */
 	NEEDS_RUNNING = 16, /* and so is refused during a pause */
 };
 
@@ -42,13 +42,16 @@ static const struct request_type {
 	{TRAPBOX__REQUEST__BODY_REMOVE, NEEDS_RUNNING | SEES_FILES | MAY_STALL, handle_remove},
 	{TRAPBOX__REQUEST__BODY_RENAME, NEEDS_RUNNING | SEES_FILES | MAY_STALL, handle_rename},
 	{TRAPBOX__REQUEST__BODY_MAKE_LINK, NEEDS_RUNNING | SEES_FILES, handle_make_link},
-	{TRAPBOX__REQUEST__BODY_SET_ATTRIBUTES, NEEDS_RUNNING | SEES_FILES | MAY_STALL, handle_set_attributes},
+	{TRAPBOX__REQUEST__BODY_SET_ATTRIBUTES, NEEDS_RUNNING | SEES_FILES | MAY_STALL,
+	 handle_set_attributes},
 	{TRAPBOX__REQUEST__BODY_DIFF, SEES_FILES | REACHES_HOST | MAY_STALL, handle_diff},
 	{TRAPBOX__REQUEST__BODY_APPLY, FREES_SPACE | REACHES_HOST | MAY_STALL, handle_apply},
 	{TRAPBOX__REQUEST__BODY_HOLD, FREES_SPACE | REACHES_HOST | MAY_STALL, handle_hold},
-	{TRAPBOX__REQUEST__BODY_REVERT, NEEDS_RUNNING | FREES_SPACE | REACHES_HOST | MAY_STALL, handle_revert},
+	{TRAPBOX__REQUEST__BODY_REVERT, NEEDS_RUNNING | FREES_SPACE | REACHES_HOST | MAY_STALL,
+	 handle_revert},
 	{TRAPBOX__REQUEST__BODY_SNAPSHOT, REACHES_HOST | MAY_STALL, handle_snapshot},
-	{TRAPBOX__REQUEST__BODY_RESTORE, NEEDS_RUNNING | FREES_SPACE | REACHES_HOST | MAY_STALL, handle_restore},
+	{TRAPBOX__REQUEST__BODY_RESTORE, NEEDS_RUNNING | FREES_SPACE | REACHES_HOST | MAY_STALL,
+	 handle_restore},
 	{TRAPBOX__REQUEST__BODY_LIST_SNAPSHOTS, REACHES_HOST | MAY_STALL, handle_list_snapshots},
 	{TRAPBOX__REQUEST__BODY_REMOVE_SNAPSHOT, REACHES_HOST | MAY_STALL, handle_remove_snapshot},
 	{TRAPBOX__REQUEST__BODY_RUN_CODE, NEEDS_RUNNING, handle_run_code},

@@ -43,7 +43,7 @@ static void refuse_hello(const struct serving *serving, Trapbox__Error__Kind kin
 {
 	AUTO_FREE char *message = lines_for_client(&serving->said);
 	frame_write_error(serving->out_fd, serving->hello_id, kind, err,
-		   *message ? message : "the sandbox ended as it started");
+			  *message ? message : "the sandbox ended as it started");
 }
 
 static void on_owner_exit(struct io_op *op, int events UNUSED)
@@ -176,9 +176,11 @@ static Trapbox__Request *await_hello(int in_fd, int out_fd)
 			err ? NULL : trapbox__request__unpack(NULL, frame.length, (uint8_t *)frame.data);
 		if (!request)
 			frame_write_error(out_fd, 0, ERROR_KIND(BAD_FRAME), err ?: -EBADMSG,
-				   err ? FRAME_TOO_LONG : FRAME_NOT_A_REQUEST);
-		else if (!request->id || (request->body_case != TRAPBOX__REQUEST__BODY_HELLO && request->body_case != TRAPBOX__REQUEST__BODY_LIST_SANDBOXES))
-			frame_write_error(out_fd, request->id, ERROR_KIND(BAD_REQUEST), -EINVAL, HELLO_COMES_FIRST);
+					  err ? FRAME_TOO_LONG : FRAME_NOT_A_REQUEST);
+		else if (!request->id || (request->body_case != TRAPBOX__REQUEST__BODY_HELLO &&
+					  request->body_case != TRAPBOX__REQUEST__BODY_LIST_SANDBOXES))
+			frame_write_error(out_fd, request->id, ERROR_KIND(BAD_REQUEST), -EINVAL,
+					  HELLO_COMES_FIRST);
 		else
 			return TAKE(request);
 	}
@@ -298,7 +300,10 @@ static int serve_stdio(void)
 		    fds_share_file(STDIN_FILENO, STDERR_FILENO) ? STDERR_FILENO : STDOUT_FILENO);
 	AUTO_MESSAGE Trapbox__Request *hello = await_hello(serving.in_fd, serving.out_fd);
 	serving.hello_id = hello ? hello->id : 0;
-	int status = !hello ? 0 : hello->body_case == TRAPBOX__REQUEST__BODY_HELLO ? serve_hello(&serving, hello->hello) : serve_listing(serving.out_fd, hello);
+	int status = !hello ? 0
+		     : hello->body_case == TRAPBOX__REQUEST__BODY_HELLO
+			     ? serve_hello(&serving, hello->hello)
+			     : serve_listing(serving.out_fd, hello);
 	close_fd(&serving.in_fd);
 	close_fd(&serving.out_fd);
 	close_fd(&serving.owner_exit.fd);
@@ -359,5 +364,6 @@ int command_start(int argc UNUSED, char **argv)
 	line.policy->keep = xstrdup(line.subject);
 	return verb_exit_status(images_pull_ahead(line.policy)
 					?: start(&(struct policy_sources){.named = line.policy,
-									  .has_file = line.has_policy_file, .may_be_long_lived = true}));
+									  .has_file = line.has_policy_file,
+									  .may_be_long_lived = true}));
 }

@@ -19,5 +19,6 @@ int door_tell_policy(int door_fd, const Trapbox__Policy *policy, bool has_dialer
 /* The dialer's end of helpers/broker/rule_mail.h, or -1. Only the broker may keep it. */
 int door_take_rule_mail(void);
 bool door_has_gone(const struct helper *door);
-/* Once the sandbox's lock is free. Returns when the door has removed one that has --rm. Responses still pass. */
+/* Once the sandbox's lock is free. Returns when the door has removed one that has --rm. Responses still pass.
+ */
 void door_close(const struct helper *door);

@@ -1,5 +1,5 @@
-/* One client's bytes: its requests are cut into frames, to find each Apply, Update and Copy, and the responses only
- * pass. */
+/* One client's bytes: its requests are cut into frames, to find each Apply, Update and Copy, and the
+ * responses only pass. */
 #include <fcntl.h>
 
 #include "base/clock.h"
@@ -125,7 +125,8 @@ static bool can_go_unread(const uint8_t *start, size_t size, uint32_t length)
 	const uint64_t body = tag >> WIRE_TYPE_BITS;
 	return tag == (body << WIRE_TYPE_BITS | WIRE_TYPE_BYTES) &&
 	       body_length == (uint64_t)(length - (next - start)) && body != TRAPBOX__REQUEST__BODY_APPLY &&
-	       body != TRAPBOX__REQUEST__BODY_HOLD && body != TRAPBOX__REQUEST__BODY_UPDATE && body != TRAPBOX__REQUEST__BODY_COPY;
+	       body != TRAPBOX__REQUEST__BODY_HOLD && body != TRAPBOX__REQUEST__BODY_UPDATE &&
+	       body != TRAPBOX__REQUEST__BODY_COPY;
 }
 
 /* Puts the request, less its secrets, in place of its frame, which is the next. Gives the new size. */

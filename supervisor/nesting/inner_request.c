@@ -15,8 +15,9 @@
 /* These are in the plan by now, or are served here. Any other option goes to the supervisor, to take or
  * refuse. */
 static const char *const own_options[] = {
-	"ro",   "rw",        "cow",     "tmp", "no_workspace", "hide", "unhide", "keep", "from",
-	"user", "workspace", "workdir", "env", "audit",        "ask",  "report", "pull", "entrypoint", "metadata", "rm",
+	"ro",   "rw",     "cow",  "tmp",        "no_workspace", "hide", "unhide",
+	"keep", "from",   "user", "workspace",  "workdir",      "env",  "audit",
+	"ask",  "report", "pull", "entrypoint", "metadata",     "rm",
 };
 
 static long ask_supervisor(enum guest_request request, uint64_t first, uint64_t second, uint64_t third)

@@ -83,8 +83,8 @@ struct child_update {
 };
 
 /* As the report has them. */
-static const char *const child_end_reasons[] = {"error",  "stopped", "timeout", "cpu-time",
-						"memory", "disk",    "output",  "kill-on", "idle"};
+static const char *const child_end_reasons[] = {"error", "stopped", "timeout", "cpu-time", "memory",
+						"disk",  "output",  "kill-on", "idle"};
 
 static inline unsigned end_reason_index(const char *reason)
 {

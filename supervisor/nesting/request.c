@@ -8,9 +8,9 @@
 
 /* An option that is not here is refused, so a new one reaches no child until someone has thought about it. */
 static const char *const taken_options[] = {
-	"allow_net", "deny_net", "add_host",     "net_rate",   "memory",    "disk",   "stack",
-	"timeout",   "cpu_time", "cpus",         "pids",       "files",     "rootfs", "allow_exec",
-	"kill_on",   "io",       "no_fast_path", "max_output", "quiet",     "trap",   "level",
+	"allow_net", "deny_net", "add_host",     "net_rate",   "memory",    "disk",         "stack",
+	"timeout",   "cpu_time", "cpus",         "pids",       "files",     "rootfs",       "allow_exec",
+	"kill_on",   "io",       "no_fast_path", "max_output", "quiet",     "trap",         "level",
 	"nesting",   "image",    "secret",       "allow_http", "deny_http", "idle_timeout",
 };
 

@@ -53,7 +53,8 @@ static int show(char **argv)
 	AUTO_BUFFER struct buffer stored = {0};
 	err = state_peek_policy((struct state_names){line.policy->keep, .source = line.policy->from},
 				&stored);
-	const struct policy_sources sources = {.named = line.policy, .has_file = line.has_policy_file, .may_be_long_lived = true};
+	const struct policy_sources sources = {
+		.named = line.policy, .has_file = line.has_policy_file, .may_be_long_lived = true};
 	AUTO_POLICY Trapbox__Policy *given = err ? NULL : policy_with_earlier(&sources, &stored);
 	if (!given)
 		return -EINVAL;

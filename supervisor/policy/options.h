@@ -56,7 +56,8 @@ static inline bool option_is_list(const struct policy_option *option)
 /* Whether a file may give its items as a mapping, NAME: VALUE. */
 static inline bool option_takes_pairs(const struct policy_option *option)
 {
-	return option->kind == OPTION_VARIABLE || streq(option->name, "add-host") || streq(option->name, "metadata");
+	return option->kind == OPTION_VARIABLE || streq(option->name, "add-host") ||
+	       streq(option->name, "metadata");
 }
 
 /* What is wrong with a value of --metadata, or NULL. */

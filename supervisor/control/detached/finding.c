@@ -45,7 +45,8 @@ int inherit_variables(Trapbox__Policy *policy)
 	return 0;
 }
 
-static int tell_of(int out_fd, const Trapbox__Request *request, const struct state_directory *directory, char *name)
+static int tell_of(int out_fd, const Trapbox__Request *request, const struct state_directory *directory,
+		   char *name)
 {
 	const Trapbox__ListSandboxes *asked = request->list_sandboxes;
 	AUTO_POLICY Trapbox__Policy *policy = sandbox_stored_policy(directory, name);
@@ -62,14 +63,19 @@ static int tell_of(int out_fd, const Trapbox__Request *request, const struct sta
 	const Trapbox__Status *status = client_peek_status(&client, name);
 	if (client.server_has_gone)
 		return 0;
-	return frame_write_response(out_fd, request->id, RESPONSE(SANDBOX, sandbox, MESSAGE(SandboxInfo, sandbox_info, .id = name, .n_metadata = policy->n_metadata, .metadata = policy->metadata, .status = (Trapbox__Status *)status)));
+	return frame_write_response(
+		out_fd, request->id,
+		RESPONSE(SANDBOX, sandbox,
+			 MESSAGE(SandboxInfo, sandbox_info, .id = name, .n_metadata = policy->n_metadata,
+				 .metadata = policy->metadata, .status = (Trapbox__Status *)status)));
 }
 
 static int list(int out_fd, const Trapbox__Request *request)
 {
 	/* A field that is not known may narrow the list. */
 	if (request->list_sandboxes->base.n_unknown_fields)
-		return report_errno(ENOSYS, "trapbox " TRAPBOX_VERSION " does not know a field of this request");
+		return report_errno(ENOSYS,
+				    "trapbox " TRAPBOX_VERSION " does not know a field of this request");
 	AUTO_STATE_DIRECTORY struct state_directory directory;
 	AUTO_STRINGS struct strings names = {0};
 	int err = state_directory_open(&directory);
@@ -77,7 +83,9 @@ static int list(int out_fd, const Trapbox__Request *request)
 		report_errno(err, "%s", directory.path);
 	strings_sort(&names);
 	for (size_t i = 0; !err && i < names.count; i++)
-		err = state_name_is_valid(names.items[i]) ? tell_of(out_fd, request, &directory, names.items[i]) : 0;
+		err = state_name_is_valid(names.items[i])
+			      ? tell_of(out_fd, request, &directory, names.items[i])
+			      : 0;
 	Trapbox__Response *done = RESPONSE(DONE, done, EMPTY);
 	done->last = true;
 	return err ?: frame_write_response(out_fd, request->id, done);

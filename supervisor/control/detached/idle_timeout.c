@@ -36,7 +36,8 @@ static void on_timer(struct timer *timer)
 
 void control_set_idle_timeout(struct control_server *server, const Trapbox__Policy *policy)
 {
-	server->idle_timeout_ms = policy->has_idle_timeout && policy->idle_timeout <= INT64_MAX ? policy->idle_timeout : 0;
+	server->idle_timeout_ms =
+		policy->has_idle_timeout && policy->idle_timeout <= INT64_MAX ? policy->idle_timeout : 0;
 	server->idle_timer.fire = on_timer;
 	server_note_use(server);
 	timer_disarm(server->sandbox->reactor, &server->idle_timer);

@@ -17,7 +17,9 @@ Trapbox__Output backlog_read(const struct backlog *backlog, uint64_t position, s
 {
 	const size_t offset = position - backlog->start, most = MIN(room, backlog->bytes.length - offset);
 	const char *marks = backlog->streams.data + offset, *other = memchr(marks, !*marks, most);
-	return *MESSAGE(Output, output, .stream = *marks, .data = {other ? (size_t)(other - marks) : most, (uint8_t *)backlog->bytes.data + offset});
+	return *MESSAGE(
+		Output, output, .stream = *marks,
+		.data = {other ? (size_t)(other - marks) : most, (uint8_t *)backlog->bytes.data + offset});
 }
 
 void backlog_trim(struct backlog *backlog, uint64_t needed)

@@ -1,4 +1,5 @@
-/* The latest output of a background command, in the order in which it came. A position counts all its bytes. */
+/* The latest output of a background command, in the order in which it came. A position counts all its bytes.
+ */
 #pragma once
 
 #include "supervisor/control/frames.h"

@@ -17,7 +17,8 @@ struct listed {
 
 static int by_number(const void *a, const void *b)
 {
-	const uint64_t first = ((const struct listed *)a)->number, second = ((const struct listed *)b)->number;
+	const uint64_t first = ((const struct listed *)a)->number,
+		       second = ((const struct listed *)b)->number;
 	return (first > second) - (first < second);
 }
 
@@ -27,7 +28,12 @@ static void tell_of(struct control_call *call, struct listed item)
 	const struct job *job = item.job;
 	const struct strings *title = job ? &job->title : &background->title;
 	AUTO_FREE ProtobufCBinaryData *arguments = bytes_of_strings(title->items, title->count);
-	call_send(call, RESPONSE(COMMAND, command, MESSAGE(CommandInfo, command_info, .command = item.number, .pid = job ? job->pid : background->pid, .n_arguments = title->count, .arguments = arguments, .running = job && !job->first_has_ended, .background = background != NULL, .processes = job ? job->process_count : 0)));
+	call_send(call, RESPONSE(COMMAND, command,
+				 MESSAGE(CommandInfo, command_info, .command = item.number,
+					 .pid = job ? job->pid : background->pid, .n_arguments = title->count,
+					 .arguments = arguments, .running = job && !job->first_has_ended,
+					 .background = background != NULL,
+					 .processes = job ? job->process_count : 0)));
 }
 
 int handle_list_commands(struct control_call *call, const Trapbox__Request *request UNUSED)
@@ -41,7 +47,8 @@ int handle_list_commands(struct control_call *call, const Trapbox__Request *requ
 	const struct background *background;
 	DL_FOREACH(call->server->backgrounds, background) {
 		const struct listed item = {.number = background->number};
-		if (item.number && !(with_processes && bsearch(&item, items, with_processes, sizeof(item), by_number)))
+		if (item.number &&
+		    !(with_processes && bsearch(&item, items, with_processes, sizeof(item), by_number)))
 			APPEND(items, count) = item;
 	}
 	if (count)
@@ -71,7 +78,8 @@ int handle_kill(struct control_call *call, const Trapbox__Request *request)
 	}
 	uint32_t count = 0;
 	FOR_EACH_JOB(job, sandbox) {
-		const bool is_meant = asked->command ? job->number == asked->command : asked->running || !is_running(job);
+		const bool is_meant =
+			asked->command ? job->number == asked->command : asked->running || !is_running(job);
 		if (is_meant && !job->is_interpreter && (job->process_count || !job->first_has_ended)) {
 			count += job->process_count;
 			job_kill(job, "cancelled");
