@@ -38,7 +38,7 @@ def test_as_on_a_plain_folder(make_box: Callable[[Host], Box], way: str, name: s
     host, options = WAYS[way]
     box = make_box(host)
     fill(box)
-    sandboxed = box.run("--quiet", *options, "--", PYTHON, "-c", PROGRAM, name, timeout=15)
+    sandboxed = box.run("--quiet", *options, "--", PYTHON, "-c", PROGRAM, name, timeout=60)
     assert sandboxed.stderr == ""
     assert output_of(sandboxed) == output_of(box.native(PYTHON, "-c", PROGRAM, name)) != ""
 

@@ -44,7 +44,7 @@ run_tests() {
     shift
     cd "$root"
     ctest --test-dir "$folder" --output-on-failure --no-tests=error
-    TRAPBOX=$folder/trapbox "$python" -m pytest -n 2 "$@"
+    TRAPBOX=$folder/trapbox "$python" -m pytest -n 3 "$@" # many tests wait, so two would leave two cores partly idle
 }
 
 # run_suite PYTEST-ARG... builds only the binary, and runs no unit test.

@@ -24,6 +24,10 @@ def make_shell(main: ModuleType, displays: Displays) -> Any:
     from IPython.core.interactiveshell import InteractiveShell
     from traitlets.config import Config
 
+    def show(value: object, *_: object, **__: object) -> tuple[dict[str, Any], dict[str, Any]]:
+        displays.display(value)
+        return {}, {}
+
     config = Config()
     config.HistoryManager.enabled = False
     config.InteractiveShell.colors = "nocolor"
@@ -40,7 +44,7 @@ def make_shell(main: ModuleType, displays: Displays) -> Any:
     shell.enable_matplotlib = lambda gui=None: ("inline", "inline")
     shell.display_pub.publish = lambda data, *_, **__: displays.publish(data)
     shell.display_pub.clear_output = lambda *_, **__: None
-    shell.display_formatter.format = lambda value, *_, **__: (displays.display(value) or {}, {})
+    shell.display_formatter.format = show
     return shell
 
 
