@@ -18,6 +18,8 @@
 #define MAX_TRANSFER_BYTES (64 << 20)
 /* Code takes a host call for each word. */
 #define MAX_FORCED_BYTES (512 << 10)
+/* Each thread has a file of its own, and no close is seen. Past this, a write to an old one gives EBADF. */
+#define MAX_WRITTEN_MEMORIES 1024
 /* Marks a description that was opened for writing. fcntl cannot change it. */
 #define WAS_FOR_WRITING O_DSYNC
 
@@ -205,6 +207,8 @@ static void note_writer(const struct process *writer, struct written_memory memo
 		if (same_file(state->written[i].file, memory.file) ||
 		    !find_written(writer->sandbox, &state->written[i]))
 			state->written[i] = state->written[--state->written_count];
+	if (state->written_count == MAX_WRITTEN_MEMORIES)
+		memmove(state->written, state->written + 1, --state->written_count * sizeof(memory));
 	state->written = xresize(state->written, state->written_count + 1, sizeof(memory));
 	state->written[state->written_count++] = memory;
 }

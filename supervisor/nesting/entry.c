@@ -69,6 +69,8 @@ static int take_stream(const struct entry *entry, int fd)
 	if (type == S_IFCHR && major(stream.host.st_rdev) != 1)
 		return -EBADF;
 	AUTO_CLOSE int handle = descriptor_reopen(entry->task, fd, file_id_of(&stream.host), O_PATH);
+	if (handle >= 0 && type == S_IFREG && may_be_memory(handle))
+		return -EBADF;
 	return handle < 0 ? handle : guest_file_add_inherited(entry->child, handle, flags & O_ACCMODE);
 }
 

@@ -6,6 +6,7 @@
 #include "emulation/core/table.h"
 #include "emulation/exec/swaps.h"
 #include "emulation/measure/extra_traps.h"
+#include "emulation/process/jobs.h"
 #include "emulation/readers/readers.h"
 #include "supervisor/trap/diversion.h"
 #include "supervisor/trap/errands.h"
@@ -15,6 +16,10 @@
 
 void task_resume(struct task *task, int signal)
 {
+	/* A stop that a pause keeps under this id may be the exec of another thread, which is still
+	 * unchecked. */
+	if (job_thread_of(task)->kept_stop)
+		return;
 	/* Once the sandbox has ended, nothing in it runs again: not even an image that a guest slipped in. */
 	if (task->sandbox->ended || is_being_replaced(task) || ASK_HOOKS(keep_stopped, task))
 		return;

@@ -64,6 +64,12 @@ def test_levels_of_a_nest_are_out_of_each_others_reach(box):
     assert lines_of(box, ["--user", "0"], script) == [EVERY_WAY, "none", EVERY_WAY, "none", "none", "none"]
 
 
+def test_a_child_sandbox_cannot_open_a_parents_memory_anew(box):
+    reopen = "sh -c 'exec 3</dev/stdin && readlink /dev/fd/3'"
+    script = f"{reopen} </proc/$$/mem; trapbox run --quiet -- {reopen} </proc/$$/mem; true"
+    assert [line.endswith("/mem") for line in lines_of(box, [], script) if "pipe" not in line] == [True]
+
+
 def test_a_tracer_loses_a_tracee_that_enters_a_child_sandbox(box):
     script = "strace -f -o log trapbox run --quiet -- cat /proc/self/status && grep -c /proc/self/status log"
     lines = lines_of(box, [], f"{script}; grep -c 'open.*/proc/self/status.*O_RDONLY)' log; true")

@@ -65,6 +65,12 @@ int descriptor_find(struct task *task, int fd, struct descriptor *descriptor)
 	return err;
 }
 
+bool may_be_memory(int handle)
+{
+	struct statfs system;
+	return fstatfs(handle, &system) || system.f_type == PROC_SUPER_MAGIC;
+}
+
 int descriptor_reopen(struct task *task, int fd, struct file_id id, int flags)
 {
 	int folder = fd < 0 ? -EBADF : task_fd_folder(task);
@@ -78,11 +84,7 @@ int descriptor_reopen(struct task *task, int fd, struct file_id id, int flags)
 		return -EBADF;
 	if (flags & O_PATH)
 		return take_fd(&handle);
-	/* A process's memory: opened anew, it would be that of whatever the process has gone on to run. */
-	struct statfs system;
-	if (S_ISREG(st.st_mode) && (fstatfs(handle, &system) || system.f_type == PROC_SUPER_MAGIC))
-		return -EACCES;
-	return broker_reopen(handle, flags);
+	return S_ISREG(st.st_mode) && may_be_memory(handle) ? -EACCES : broker_reopen(handle, flags);
 }
 
 /* The name may have gone, or on the host may have come to mean another file. */

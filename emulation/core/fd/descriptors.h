@@ -97,6 +97,8 @@ int descriptor_node_of(struct task *task, int fd, const struct descriptor *descr
 int descriptor_stat(struct task *task, int fd, struct stat *st, struct vfs_node **node);
 /* A new description of the guest's file, checked to be `id`. Sockets cannot be reopened. */
 int descriptor_reopen(struct task *task, int fd, struct file_id id, int flags);
+/* /proc/PID/mem must never be opened anew: it would be that of whatever the process has gone on to run. */
+bool may_be_memory(int handle);
 /* The status flags and O_CLOEXEC, as the guest would see them. */
 int descriptor_flags(struct task *task, int fd);
 int descriptor_link_text(struct task *task, int fd, struct buffer *text);
