@@ -41,6 +41,7 @@ struct sandbox {
 	} loader;
 	const struct syscall_entry *replaced_calls; /* NULL, or lines that take the place of the table's */
 	bool is_strict;                             /* they include those of strict.def */
+	bool may_have_sent_fds;                     /* kept for the whole nest in the outermost */
 	bool traps_by_ptrace;                       /* else by a listener */
 	bool relays_files; /* no descriptor of a host file is handed over, not even on stdin */
 

@@ -41,8 +41,10 @@ static bool waits_for_us(const struct task *task)
 		return (operation == FUTEX_WAIT_PRIVATE || operation == FUTEX_WAIT_BITSET_PRIVATE) &&
 		       !args[3] && starts_with(where, "futex_");
 	}
-	return (number == SYS_read && strstr(where, "pipe_read")) ||
-	       (number == SYS_wait4 && streq(where, "do_wait"));
+	/* A pipe's other end may be in a cycle of sockets, which the kernel frees at a time of its own. */
+	if (number == SYS_read)
+		return strstr(where, "pipe_read") && !sandbox_outermost(task->sandbox)->may_have_sent_fds;
+	return number == SYS_wait4 && streq(where, "do_wait");
 }
 
 static uint64_t time_used_ns(const struct sandbox *sandbox)

@@ -191,9 +191,6 @@ void requests_take_frame(struct connection *connection, const uint8_t *bytes, si
 		connection_fail(connection, 0, ERROR_KIND(BAD_FRAME), -EBADMSG, FRAME_NOT_A_REQUEST);
 		return;
 	}
-	if (request->body_case != TRAPBOX__REQUEST__BODY_STATUS &&
-	    !(request->body_case == TRAPBOX__REQUEST__BODY_HELLO && request->hello->is_brief))
-		server_note_use(connection->server);
 	const struct request_relay *relay = connection->server->relay;
 	if (relay && connection->is_greeted && request->body_case != TRAPBOX__REQUEST__BODY_HELLO &&
 	    request->body_case != TRAPBOX__REQUEST__BODY_STOP &&
@@ -201,6 +198,10 @@ void requests_take_frame(struct connection *connection, const uint8_t *bytes, si
 		relay->take(connection, request);
 	else
 		requests_take(connection, request);
+	/* Afterwards, since an apply can take longer than the idle timeout. */
+	if (request->body_case != TRAPBOX__REQUEST__BODY_STATUS &&
+	    !(request->body_case == TRAPBOX__REQUEST__BODY_HELLO && request->hello->is_brief))
+		server_note_use(connection->server);
 	if (is_for_door(request) && connection->number_at_door != NO_CLIENT)
 		door_end_request(connection->server, connection->number_at_door);
 }

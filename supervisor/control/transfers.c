@@ -108,18 +108,20 @@ struct listing_batch {
 };
 
 /* A name that has gone meanwhile is left out. */
-static void add_entry(struct listing_batch *batch, struct vfs_node *folder, const char *name,
-		      const struct vfs_user *user)
+static int add_entry(struct listing_batch *batch, struct vfs_node *folder, const char *name,
+		     const struct vfs_user *user)
 {
 	Trapbox__FileInfo *info = &batch->entries[batch->count];
 	struct vfs_node *node;
 	char target[PATH_MAX];
-	if (vfs_lookup(folder, name, &node) || describe_node(node, user, info, target))
-		return;
+	const int err = vfs_lookup(folder, name, &node) ?: describe_node(node, user, info, target);
+	if (err)
+		return err == -ENOENT || err == -ESRCH ? 0 : err;
 	strings_add(&batch->targets, target);
 	info->name = bytes_of_text(name);
 	info->link_target = bytes_of_text(batch->targets.items[batch->count]);
 	batch->list[batch->count++] = info;
+	return 0;
 }
 
 static void send_entries(struct control_call *call)
@@ -129,11 +131,14 @@ static void send_entries(struct control_call *call)
 	const struct vfs_user user = guest_user(sandbox);
 	struct listing_batch batch = {0};
 	vfs_tidy(&sandbox->vfs);
-	while (batch.count < ENTRIES_PER_LISTING && transfer->offset < transfer->names.count)
-		add_entry(&batch, transfer->node, transfer->names.items[transfer->offset++], &user);
+	int err = 0;
+	while (!err && batch.count < ENTRIES_PER_LISTING && transfer->offset < transfer->names.count)
+		err = add_entry(&batch, transfer->node, transfer->names.items[transfer->offset++], &user);
 	Trapbox__Response *response = RESPONSE(
 		LISTING, listing, MESSAGE(Listing, listing, .n_entries = batch.count, .entries = batch.list));
-	if (transfer->offset == transfer->names.count) {
+	if (err) {
+		guest_path_fail(call, transfer->path, err);
+	} else if (transfer->offset == transfer->names.count) {
 		call_finish(call, response);
 	} else {
 		call_send(call, response);

@@ -119,6 +119,7 @@ struct verdict sys_sendmsg(struct call *call)
 		return reply_error(err);
 	if (socket->queue)
 		return try_sending(call, socket, try_sendmsg, arg_int(call, 2));
+	sandbox_outermost(sandbox_of(call))->may_have_sent_fds = true;
 	return connected_sendmsg(call, socket);
 }
 
@@ -158,6 +159,7 @@ struct verdict sys_sendmmsg(struct call *call)
 		return reply_error(err);
 	if (socket->queue)
 		return try_sending(call, socket, try_sendmmsg, arg_int(call, 3));
+	sandbox_outermost(sandbox_of(call))->may_have_sent_fds = true;
 	note_descriptors_of_entries(call, socket);
 	return reply_continue();
 }

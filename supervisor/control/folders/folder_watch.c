@@ -4,6 +4,7 @@
  */
 #include <sys/inotify.h>
 
+#include "emulation/limits/stall.h"
 #include "supervisor/control/guest_paths.h"
 #include "supervisor/control/handlers.h"
 #include "vfs/core/watch.h"
@@ -220,7 +221,11 @@ static void take_turn(struct io_op *op, int result UNUSED)
 		watch->needs_new_tree = false;
 	}
 	free_gone(watch);
-	const int err = watch->failure ?: serve_line(watch) ?: watch->failure;
+	int err = watch->failure ?: stall_guard_begin(watch->call->server->sandbox);
+	if (!err) {
+		err = serve_line(watch) ?: watch->failure;
+		stall_guard_end();
+	}
 	if (err) {
 		guest_path_fail(watch->call, watch->path, err);
 	} else if (watch->line) {
