@@ -22,7 +22,7 @@ static struct {
 static int make_socket(void)
 {
 	AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM, 0);
-	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_BINDTOIFINDEX, &(int){LOOPBACK_INDEX}, sizeof(int)))
+	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, "lo", sizeof("lo")))
 		return -1;
 	return take_fd(&fd);
 }

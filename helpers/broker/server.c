@@ -1,5 +1,6 @@
 #include "helpers/broker/server.h"
 
+#include <net/if.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/wait.h>
@@ -42,7 +43,14 @@ static int check_socket_file(const struct broker_policy *policy, int handle)
 	return !st.st_nlink && broker_is_below(handle, policy->run_path) ? 0 : -EACCES;
 }
 
-/* Only a capability could untie such a socket. */
+/* Only a capability could untie it. gVisor knows the device only by its name. */
+static bool is_tied_to_loopback(int fd)
+{
+	char name[IFNAMSIZ] = "";
+	getsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, name, &(socklen_t){sizeof(name)});
+	return streq(name, "lo");
+}
+
 static int check_connect(const struct broker_policy *policy, const struct broker_job *job)
 {
 	const struct sockaddr_in *address = &job->request.address;
@@ -53,7 +61,7 @@ static int check_connect(const struct broker_policy *policy, const struct broker
 			    ntohl(address->sin_addr.s_addr) >> IN_CLASSA_NSHIFT == LOOPBACK_NETWORK;
 	return (is_own || address->sin_family == AF_UNSPEC) &&
 			       socket_option(job->fds[0], SO_PROTOCOL) == IPPROTO_TCP &&
-			       socket_option(job->fds[0], SO_BINDTOIFINDEX) == LOOPBACK_INDEX
+			       is_tied_to_loopback(job->fds[0])
 		       ? 0
 		       : -EACCES;
 }
