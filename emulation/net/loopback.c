@@ -12,6 +12,7 @@
 #include "emulation/net/outside/dialer.h"
 #include "emulation/net/tcp_maker.h"
 
+#define UNREPORTED_BACKLOG 128
 #define FIRST_ADDRESS 0x7f000000U
 #define BLOCK_SIZE 4096U
 #define BLOCK_COUNT 4096U
@@ -184,7 +185,8 @@ static struct tcp_info tcp_info_of(int fd)
 struct accept_queue loopback_queue(int fd)
 {
 	struct tcp_info info = tcp_info_of(fd);
-	return (struct accept_queue){info.tcpi_unacked, info.tcpi_sacked}; /* as a listener reports them */
+	/* As a listener reports them. gVisor reports neither, and has room for at least this many. */
+	return (struct accept_queue){info.tcpi_unacked, info.tcpi_sacked ?: UNREPORTED_BACKLOG};
 }
 
 int loopback_state(int fd)
