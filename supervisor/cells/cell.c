@@ -63,8 +63,7 @@ static void on_step(struct timer *timer)
 	cell->stopped_by = cell->stopped_by ?: "timeout";
 	take_step(cell);
 	/* It may have been waiting for a slow client, which a stopped cell does not. */
-	if (cell->interpreter->wake->state == IO_IDLE)
-		reactor_post(sandbox_of_cell(cell)->reactor, cell->interpreter->wake);
+	interpreter_wake_owner(cell->interpreter);
 }
 
 void cell_begin(struct cell *cell, struct interpreter *interpreter)

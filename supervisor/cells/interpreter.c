@@ -42,14 +42,19 @@ static struct reactor *reactor_of(const struct interpreter *interpreter)
 	return interpreter->link.server->sandbox->reactor;
 }
 
+void interpreter_wake_owner(struct interpreter *interpreter)
+{
+	if (interpreter->wake->state == IO_IDLE)
+		reactor_post(reactor_of(interpreter), interpreter->wake);
+}
+
 static void on_responses(struct io_op *op, int result UNUSED)
 {
 	struct interpreter *interpreter = CONTAINER_OF(op, struct interpreter, link.flush);
 	take_responses(interpreter);
 	calls_offer_room(&interpreter->link);
 	interpreter_send(interpreter);
-	if (interpreter->wake->state == IO_IDLE)
-		reactor_post(reactor_of(interpreter), interpreter->wake);
+	interpreter_wake_owner(interpreter);
 }
 
 struct interpreter *interpreter_start(struct control_server *server, const Trapbox__Context *settings,

@@ -29,6 +29,7 @@ struct interpreter *interpreter_start(struct control_server *server, const Trapb
 				      struct io_op *wake);
 /* Kills it if it still runs. */
 void interpreter_free(struct interpreter *interpreter);
+void interpreter_wake_owner(struct interpreter *interpreter);
 
 /* Sends what there is room for of `unsent`. */
 void interpreter_send(struct interpreter *interpreter);
