@@ -12,6 +12,7 @@
 #include "emulation/net/outside/dialer.h"
 #include "emulation/net/tcp_maker.h"
 
+#define LOOPBACK_INDEX 1
 #define UNREPORTED_BACKLOG 128
 #define FIRST_ADDRESS 0x7f000000U
 #define BLOCK_SIZE 4096U

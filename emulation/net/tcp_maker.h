@@ -9,8 +9,6 @@
 
 #include "base/helper.h"
 
-#define LOOPBACK_INDEX 1
-
 /* For the broker, which starts it at the first socket. */
 int tcp_maker_fork(struct helper *helper);
 /* Where the host's loopback is down: before any confinement, since it tries for a network namespace of its
