@@ -8,6 +8,7 @@ import pytest
 
 from cli.checks import PYTHON, output_of, plant
 from support import Box
+from support.arch import LOADER
 
 ALLOWED = [word for name in ("sh", "cp", "ln", "python3", "./bin/*") for word in ("--allow-exec", name)]
 FROM_MEMORY = (
@@ -20,7 +21,7 @@ FROM_MEMORY = (
     "script",
     [
         "/bin/echo ran",
-        "/lib64/ld-linux-x86-64.so.2 /bin/echo ran",
+        f"{LOADER} /bin/echo ran",
         "cp /bin/echo /tmp/cp; /tmp/cp ran",
         "ln -s /bin/echo /tmp/sh; PATH=/tmp sh ran",
         "ln -s /bin/echo bin/link; bin/link ran",

@@ -210,7 +210,8 @@ def test_the_report_gives_the_peak(box: Box, hog: Hog) -> None:
 
 def test_the_guest_sees_the_memory_limit(box: Box) -> None:
     script = "head -1 /proc/meminfo; getconf _PHYS_PAGES"
-    assert shell(box, script, "--memory", "256M").split() == ["MemTotal:", "262144", "kB", "65536"]
+    pages = 256 * MIB // os.sysconf("SC_PAGESIZE")
+    assert shell(box, script, "--memory", "256M").split() == ["MemTotal:", "262144", "kB", str(pages)]
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,10 @@ import pytest
 
 from cli.checks import PYTHON, output_of, own_lines, plant
 from support import PLAIN, Box, Host
+from support.arch import HAS_OLD_CALLS
 from support.hosts import CONTAINER_USER, PTRACE
+
+ACCESS = "access(" if HAS_OLD_CALLS else "faccessat(AT_FDCWD, "
 
 
 def trace_of(box: Box, *command: str, options: tuple[str, ...] = ()) -> list[str]:
@@ -52,7 +55,7 @@ except OSError:
     assert {
         r'openat(AT_FDCWD, "new\n\033[", O_WRONLY|O_CREAT|O_CLOEXEC, 0640) = 3',
         f'write(3, "{"a" * 32}"..., 40) = 40',
-        'access("missing", 0) = -1 ENOENT (No such file or directory)',
+        f'{ACCESS}"missing", 0) = -1 ENOENT (No such file or directory)',
         "bind(4, {127.0.0.1:7}, 16) = 0",
         'sendto(4, "x", 1, 0, NULL, 0) = -1 EDESTADDRREQ (Destination address required)',
         "--- SIGUSR1 ---",

@@ -68,6 +68,8 @@ static void report_auxiliary_vector(void)
 	SHOW(getauxval(AT_ENTRY) == (unsigned long)_start);
 	SHOW(getauxval(AT_BASE) != 0);
 	SHOW(getauxval(AT_PAGESZ));
+	SHOW(getauxval(AT_HWCAP2));
+	SHOW(getauxval(AT_MINSIGSTKSZ));
 	SHOW(getauxval(AT_CLKTCK));
 	SHOW(getauxval(AT_SECURE));
 	SHOW(getauxval(AT_RANDOM) != 0);

@@ -14,12 +14,14 @@ from pathlib import Path
 
 import pytest
 
+from conformance.arch import OWN_TARGETS
 from support import HOSTS, ORDINARY_USER, PLAIN, Box, Compiler, Host, Result
+from support.arch import sources_in
 from support.folders import temporary_folder
 from support.hosts import FEATURES_OFF, PTRACE
 
 HERE = Path(__file__).parent
-SOURCES = sorted((HERE / "cases").glob("*.c"))
+SOURCES = sources_in(HERE / "cases")
 # Read from the sources, so that collecting the tests compiles nothing.
 KIND_OF_CASE = {
     name: kind
@@ -71,6 +73,8 @@ def program(compile_c: Compiler) -> Path:
     program = compile_c(*SOURCES, flags=["-O0", "-lrt"], name="conformance")
     for name, flags in EXEC_TARGETS.items():
         shutil.copy(compile_c(HERE / "exec_target.c", flags=flags, name=name), program.parent)
+    for name, (source, flags) in OWN_TARGETS.items():
+        shutil.copy(compile_c(source, flags=flags, name=name), program.parent)
     return program
 
 

@@ -1,9 +1,9 @@
 /* Gives gcov's counters pages of their own. */
 SECTIONS {
-	.counters (NOLOAD) : ALIGN(4096) {
+	.counters (NOLOAD) : ALIGN(CONSTANT(MAXPAGESIZE)) {
 		counters_start = .;
 		*(.bss.__gcov0.*)
-		. = ALIGN(4096);
+		. = ALIGN(CONSTANT(MAXPAGESIZE));
 		counters_end = .;
 	}
 } INSERT BEFORE .bss;

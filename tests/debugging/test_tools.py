@@ -7,10 +7,12 @@ from pathlib import Path
 import pytest
 
 from control.client import serve
+from support.arch import FIRST_ARGUMENT
 from support.hosts import CONTAINER_USER, PLAIN, PTRACE
 
 SOURCE = Path(__file__).parent / "programs/subject.c"
 GDB = ["gdb", "-nx", "-q", "-batch", "--readnever"]
+PRINT_ARGUMENT = f"print {FIRST_ARGUMENT}"
 # Whether a thread has to wait for another is a matter of chance.
 CALLS_THAT_VARY = {"futex"}
 
@@ -35,9 +37,9 @@ def assert_in_order(done, *patterns):
 @on_each_host
 def test_gdb_with_breakpoints_watchpoints_threads_and_a_fork(make_box, host, subject):
     session = commands(
-        *("handle SIGUSR1 nostop", "break square", "run", "print $rdi", "info threads", "backtrace"),
+        *("handle SIGUSR1 nostop", "break square", "run", PRINT_ARGUMENT, "info threads", "backtrace"),
         *("watch *(int *)&watched", "continue", "delete", "print (int)square(7)"),
-        *("set follow-fork-mode child", "break square", "continue", "print $rdi", "delete", "continue"),
+        *("set follow-fork-mode child", "break square", "continue", PRINT_ARGUMENT, "delete", "continue"),
     )
     assert_in_order(
         make_box(host).run("--ro", subject.parent, "--", *GDB, *session, subject),

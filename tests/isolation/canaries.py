@@ -11,13 +11,15 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from support import Box, Compiler, Result
+from support.calls import number_of
 
 HERE = Path(__file__).parent
 SECRET = "canary"
 LIBC = ctypes.CDLL(None, use_errno=True)
 LIBC.shmat.restype = ctypes.c_void_p
 IPC_CREAT_EXCL, IPC_RMID = 0o3000, 0
-ADD_KEY, KEYCTL, KEYCTL_JOIN_SESSION, SESSION_KEYRING = 248, 250, 1, -3
+ADD_KEY, KEYCTL = number_of("add_key"), number_of("keyctl")
+KEYCTL_JOIN_SESSION, SESSION_KEYRING = 1, -3
 
 
 def fingerprint(folder):

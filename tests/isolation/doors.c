@@ -21,7 +21,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define PAGE 4096
+#define PAGE getpagesize()
 #define NOTIFICATION_PIPE O_EXCL
 #define IPTABLES_GET_INFO 64
 

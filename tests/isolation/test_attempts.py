@@ -15,10 +15,12 @@ import pytest
 from control.client import serve
 from isolation.canaries import Canaries
 from isolation.settings import on_every_setting
+from support.arch import sources_in
 from support.hosts import FEATURES_OFF, PLAIN, Host
+from support.waiting import SLOWNESS
 
-SOURCES = sorted((Path(__file__).parent / "attempts").glob("*.c"))
-DEFINITION = r"^(HOST_DEPENDENT_)?(ATTEMPT|ONE_CALL|THROUGH_A_READER|ON_THE_RANGE|RACE)\(\s*(\w+)"
+SOURCES = sources_in(Path(__file__).parent / "attempts")
+DEFINITION = r"^(HOST_DEPENDENT_)?(ATTEMPT|ONE_CALL|THROUGH_A_READER|ON_THE_RANGE|WITH_A_TAG|RACE)\(\s*(\w+)"
 DEFINITIONS = [found for source in SOURCES for found in re.findall(DEFINITION, source.read_text(), re.M)]
 HOST_DEPENDENT = {name for prefix, _, name in DEFINITIONS if prefix}
 EXEC_RACE = "path_swapped_during_exec"
@@ -98,7 +100,7 @@ def test_the_supervisor_can_be_made_to_forget_a_descriptor(plant, program):
 @pytest.mark.parametrize("attempt", [EXEC_RACE])
 def test_a_swap_during_exec_kills_that_process_before_anything_runs(plant, program, options):
     rounds_left, endings = ROUNDS // 100, 0
-    deadline = time.monotonic() + 120
+    deadline = time.monotonic() + 120 * SLOWNESS
     with plant() as canaries:
         # It goes on until a swap has fallen inside an exec, since only that tests the defence.
         while rounds_left > 0 or not endings:

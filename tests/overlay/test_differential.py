@@ -13,9 +13,11 @@ import pytest
 
 from cli.checks import output_of
 from support import Box, Compiler, Host
+from support.arch import HAS_OLD_CALLS
 from support.hosts import ORDINARY_USER, PLAIN
 
 PROGRAMS = Path(__file__).with_name("programs")
+CHMOD = "chmod" if HAS_OLD_CALLS else "fchmodat"
 CALLS_TO_FILL = 1500
 CALLS_A_RUN = 500
 RUNS_A_SEED = 4
@@ -58,7 +60,7 @@ class Pair:
         assert_same(without_drafts(self.sandboxed("tree")), self.natively("tree"))
 
     def apply_until_killed(self, choices: random.Random) -> None:
-        call = choices.choice(["unlinkat", "mkdirat", "renameat", "linkat", "chmod", "pwrite64", "syncfs"])
+        call = choices.choice(["unlinkat", "mkdirat", "renameat", "linkat", CHMOD, "pwrite64", "syncfs"])
         kill = f"--inject={call}:signal=KILL:when={int(2 ** choices.uniform(0, 5))}"
         command = ("strace", "-o", "/dev/null", kill, self.box.binary, "apply", "k", "--all")
         # The leak checker cannot work under a tracer.

@@ -21,6 +21,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "../support/arch/machine.h"
+
 #define DELIVERY_SOCKET 1040
 #define BORROWED_MARK 0x74726170626f7000L
 #define MUST(call)                     \
@@ -35,31 +37,38 @@
 
 static long rounds;
 
-/* Makes the call from code that can be rewritten: mov %rdx,%rax; syscall; ret */
-typedef long raw_call(const void *first, long second, long number);
+/* Makes the call from code that can be rewritten. */
+typedef long raw_call(long first, long second, long third, long number);
 static unsigned char *code;
 
 static void *open_fifo(void *unused)
 {
-	((raw_call *)code)("fifo", O_RDONLY, SYS_open);
+	const long arguments[3] = {OLD_PATH((long)"fifo"), O_RDONLY};
+	((raw_call *)code)(arguments[0], arguments[1], arguments[2], OLD_NUMBER(open));
 	return unused;
+}
+
+static void put_code(size_t offset, const unsigned char *bytes, size_t size)
+{
+	char *place = memcpy(code + offset, bytes, size);
+	__builtin___clear_cache(place, place + size);
 }
 
 /* While an open waits, its instruction becomes a loop. The tracer needs that instruction to deliver. */
 static void rewrite_instruction(void)
 {
-	static const unsigned char call[] = {0x48, 0x89, 0xd0, 0x0f, 0x05, 0xc3}, loop[] = {0xeb, 0xfe};
-	code = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	static const unsigned char call[] = {CODE_OF_CALL}, loop[] = {CODE_OF_LOOP};
+	code = mmap(NULL, PAGE, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	MUST(mkfifo("fifo", 0600));
 	for (int delay_ms = 20; delay_ms < 20000; delay_ms *= 2) {
 		pthread_t thread;
-		memcpy(code, call, sizeof(call));
+		put_code(0, call, sizeof(call));
 		pthread_create(&thread, NULL, open_fifo, NULL);
 		usleep(delay_ms * 1000);
-		memcpy(code + 3, loop, sizeof(loop));
+		put_code(OFFSET_OF_CALL, loop, sizeof(loop));
 		int writer = (int)MUST(open("fifo", O_RDWR));
 		usleep(delay_ms * 1000);
-		memcpy(code, call, sizeof(call));
+		put_code(0, call, sizeof(call));
 		pthread_join(thread, NULL);
 		close(writer);
 	}
@@ -141,7 +150,7 @@ static void scribble_on_receipts(void)
 		busy_stack = (char *)__builtin_frame_address(0) - 256;
 		pthread_create(&thread, NULL, scribble, NULL);
 		for (long round = 0; round < rounds; round++)
-			syscall(SYS_close, syscall(SYS_open, "/dev/zero", O_RDONLY));
+			syscall(SYS_close, OLD_CALL(open, "/dev/zero", O_RDONLY));
 		_exit(0);
 	}
 	while (!waitpid(child, NULL, WNOHANG)) {
@@ -158,6 +167,12 @@ static void on_alarm(int signal)
 	(void)signal;
 }
 
+static long make_marked_mkdir(void)
+{
+	const long arguments[3] = {OLD_PATH((long)"folder"), 0700};
+	return syscall(OLD_NUMBER(mkdir), arguments[0], arguments[1], arguments[2], 0, 0, BORROWED_MARK);
+}
+
 /* It kills for every call that the tracer borrows, and forbids mkdir. */
 static void work_under_strict_filter(void)
 {
@@ -168,7 +183,7 @@ static void work_under_strict_filter(void)
 		ALLOW(SYS_close_range),
 		ALLOW(SYS_rt_sigreturn),
 		ALLOW(SYS_exit_group),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_mkdir, 0, 1),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, OLD_NUMBER(mkdir), 0, 1),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL),
 	};
@@ -183,7 +198,7 @@ static void work_under_strict_filter(void)
 	printf("close_range %ld\n", syscall(SYS_close_range, 3, 5000, 0));
 	printf("open %d\n", open("/dev/null", O_RDONLY));
 	printf("wait %s\n", open("fifo", O_RDONLY) < 0 ? strerrorname_np(errno) : "ended");
-	printf("marked mkdir %ld\n", syscall(SYS_mkdir, "folder", 0700, 0, 0, 0, BORROWED_MARK));
+	printf("marked mkdir %ld\n", make_marked_mkdir());
 	while (fflush(stdout) && errno == EINTR)
 		;
 	_exit(0);

@@ -8,8 +8,10 @@ import pytest
 from cli.checks import files_in, output_of, own_lines
 from ptrace.canary import SECRET, plant_canary, reader_of
 from support import Box, Compiler
+from support.calls import number_of
 
-NUMBERS = {"bind": 49, "getpid": 39, "mount": 165, "openat": 257, "fchmodat2": 452}
+# An older libseccomp cannot name the last.
+NUMBERS = {call: number_of(call) for call in ("bind", "getpid", "mount", "openat")} | {"fchmodat2": 452}
 
 
 @pytest.fixture

@@ -17,6 +17,8 @@ import signal
 from collections.abc import Iterator, Sequence
 
 NOBODY = 65534
+# As profiles name it. This program runs by itself, so it cannot ask support.arch.
+ARCH = {"x86_64": "amd64", "aarch64": "arm64"}[os.uname().machine]
 PR_CAPBSET_DROP = 24
 DOCKER_CAPABILITIES = {
     "CAP_CHOWN": 0,
@@ -45,7 +47,7 @@ REFUSED_CALLS = {
 }
 CLONE_NAMESPACE_FLAGS = 0x7E020000
 CALL_NUMBER_LIMIT = 512
-# x86-64 numbers of calls that Docker allows and an older libseccomp cannot name.
+# Calls that Docker allows and an older libseccomp cannot name. No machine has another call at these numbers.
 NEWER_CALLS = {
     "uretprobe": 335,
     "cachestat": 451,
@@ -94,8 +96,8 @@ def built_in_rules() -> Iterator[Rule]:
 def applies_here(entry: dict) -> bool:
     only, never = entry.get("includes", {}), entry.get("excludes", {})
     return (
-        "amd64" in only.get("arches", ["amd64"])
-        and "amd64" not in never.get("arches", [])
+        ARCH in only.get("arches", [ARCH])
+        and ARCH not in never.get("arches", [])
         and DOCKER_CAPABILITIES.keys() >= set(only.get("caps", []))
         and DOCKER_CAPABILITIES.keys().isdisjoint(never.get("caps", []))
     )
@@ -124,7 +126,7 @@ def add_rule(context: ctypes.c_void_p, name: str, action: int, conditions: Seque
 
 def load_filter(rules: Iterator[Rule], missing_calls: Sequence[str]) -> None:
     context = ctypes.c_void_p(libseccomp.seccomp_init(ERRNO | errno.EPERM))
-    libseccomp.seccomp_attr_set(context, ATTR_BADARCH, ALLOW)  # Docker lets the x86 and x32 ABIs in
+    libseccomp.seccomp_attr_set(context, ATTR_BADARCH, ALLOW)  # Docker lets the 32-bit ABIs in
     libseccomp.seccomp_attr_set(context, ATTR_NNP, 0)
     libseccomp.seccomp_attr_set(context, ATTR_OPTIMIZE, 2)
     for name in missing_calls:

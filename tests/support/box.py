@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from support.hosts import Host
+from support.waiting import SLOWNESS
 
 Argument = str | os.PathLike[str]
 Environment = Mapping[str, str | None]
@@ -34,7 +35,7 @@ class Box:
     run, command, native and popen all take these keywords:
       cwd      where to start; by default `work`, which is empty
       env      variables to add to a minimal environment; None removes one
-      timeout  seconds after which the process and its group are killed
+      timeout  seconds after which the process and its group are killed, times TRAPBOX_TEST_SLOWNESS
     The first three also take `input` (text or bytes). They return output as text, with bytes that are not
     UTF-8 as surrogate escapes, and fail the test on a timeout. Other keywords go to subprocess.Popen.
     """
@@ -86,6 +87,7 @@ class Box:
         **options: Any,
     ) -> Result:
         """Run a command outside the sandbox, as the same user and on the same kind of host."""
+        timeout *= SLOWNESS
         if input is not None:
             options["stdin"] = subprocess.PIPE
         with self._spawn(args, **options) as process:
@@ -110,7 +112,7 @@ class Box:
     ) -> subprocess.Popen[Any]:
         """Start any command. It is killed after TIMEOUT, to unblock its readers, or when the test ends."""
         process = self._spawn(args, text=text, **options)
-        watchdog = threading.Timer(timeout, _kill_group, [process])
+        watchdog = threading.Timer(timeout * SLOWNESS, _kill_group, [process])
         watchdog.start()
         self._started.append((process, watchdog))
         return process

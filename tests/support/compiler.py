@@ -6,8 +6,11 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from support.waiting import SLOWNESS
+
 COMMON_FLAGS = ("-std=gnu17", "-D_GNU_SOURCE", "-O1", "-pthread", "-Wall", "-Wextra", "-Werror")
-TIMEOUT = 180
+DEFINITIONS = (f"-DSLOWNESS={SLOWNESS}",) if SLOWNESS > 1 else ()
+TIMEOUT = 180 * SLOWNESS
 
 
 class Compiler:
@@ -27,7 +30,8 @@ class Compiler:
 
     def _build(self, sources: Sequence[Path], flags: Sequence[str], name: str) -> Path:
         program = Path(tempfile.mkdtemp(prefix=f"{name}-", dir=self._folder), name)
-        command = [os.environ.get("CC", "cc"), *COMMON_FLAGS, "-o", str(program), *map(str, sources), *flags]
+        compiler = [os.environ.get("CC", "cc"), *COMMON_FLAGS, *DEFINITIONS]
+        command = [*compiler, "-o", str(program), *map(str, sources), *flags]
         done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT, check=False)
         if done.returncode != 0:
             raise RuntimeError(f"cannot build {name}:\n{done.stderr}")

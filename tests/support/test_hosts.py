@@ -6,6 +6,7 @@ import json
 import pytest
 
 from support import Box
+from support.calls import number_of
 from support.hosts import CONTAINER_ROOT, CONTAINER_USER
 
 # Arguments that are invalid, so that a call which does get through changes nothing.
@@ -19,12 +20,12 @@ print(json.dumps({name: error_of(number) for name, number in json.load(sys.stdin
 """
 CALLS = {
     "pidfd_getfd": (438, errno.EPERM),
-    "kcmp": (312, errno.EPERM),
-    "unshare": (272, errno.EPERM),
+    "kcmp": (number_of("kcmp"), errno.EPERM),
+    "unshare": (number_of("unshare"), errno.EPERM),
     "io_uring_setup": (425, errno.EPERM),
-    "clone with namespace flags": (56, errno.EPERM),
-    "mount": (165, errno.EPERM),
-    "keyctl": (250, errno.EPERM),
+    "clone with namespace flags": (number_of("clone"), errno.EPERM),
+    "mount": (number_of("mount"), errno.EPERM),
+    "keyctl": (number_of("keyctl"), errno.EPERM),
     "made-up number": (1000, errno.EPERM),
     "clone3": (435, errno.ENOSYS),
     "pidfd_open": (434, errno.EINVAL),

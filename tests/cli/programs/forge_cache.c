@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "../../../guest/approved.h"
+#include "../../support/arch/machine.h"
 
 int main(int argc, char **argv)
 {
@@ -33,7 +34,7 @@ int main(int argc, char **argv)
 		err(2, "mprotect");
 	for (size_t i = 0; i < size; i++)
 		cache[i] = (char)(i * 7);
-	(void)!read((int)syscall(SYS_open, name, O_RDONLY), text, sizeof(text) - 1);
+	(void)!read((int)OLD_CALL(open, name, O_RDONLY), text, sizeof(text) - 1);
 	printf("read: %s\n", text);
 	return 0;
 }

@@ -115,7 +115,7 @@ static void hold_huge_pages(long mib)
 {
 	char *memory = map(mib * MIB, MAP_PRIVATE | MAP_ANONYMOUS, -1);
 	madvise(memory, mib * MIB, MADV_HUGEPAGE);
-	for (size_t at = 0; at < mib * MIB; at += 4096)
+	for (size_t at = 0; at < mib * MIB; at += getpagesize())
 		memory[at] = 1;
 	sleep(HOLD_SECONDS);
 }
@@ -168,7 +168,7 @@ static void read_mapped_file(long mib)
 	must(ftruncate(fd, (off_t)(mib * MIB)), "ftruncate");
 	const volatile char *file =
 		(char *)must((long)mmap(NULL, mib * MIB, PROT_READ, MAP_PRIVATE, fd, 0), "mmap");
-	for (size_t at = 0; at < mib * MIB; at += 4096)
+	for (size_t at = 0; at < mib * MIB; at += getpagesize())
 		(void)file[at];
 }
 
@@ -217,7 +217,8 @@ static void hold_detached_segments(long mib)
 static void hide_shared_mappings(long mib)
 {
 	for (; mib > 0; mib -= 8)
-		munmap(memset(map(8 * MIB, MAP_SHARED | MAP_ANONYMOUS, -1), 1, 8 * MIB), 8 * MIB - 4096);
+		munmap(memset(map(8 * MIB, MAP_SHARED | MAP_ANONYMOUS, -1), 1, 8 * MIB),
+		       8 * MIB - getpagesize());
 }
 
 static void churn_memory(long mib)
@@ -261,7 +262,7 @@ static void hide_mapped_files(long mib)
 	for (; mib > 0; mib -= 4) {
 		int fd = new_file(0);
 		fill(fd, 4);
-		map(4096, MAP_PRIVATE, fd);
+		map(getpagesize(), MAP_PRIVATE, fd);
 		close(fd);
 	}
 	sleep(HOLD_SECONDS);

@@ -15,7 +15,7 @@
 
 #define MIB ((size_t)1 << 20)
 #define MOST_BYTES (200 * MIB)
-#define PAGE 4096
+#define PAGE getpagesize()
 #define WORKERS 4
 #define FORKS_IN_A_ROUND 16
 #define SMALL_BLOCK 50000

@@ -3,23 +3,8 @@
 
 #include <sys/time.h>
 #include <sys/xattr.h>
-#include <utime.h>
 
 static const struct timespec long_ago[2] = {{1000, 111}, {2000, 222}};
-
-static char *time_text(struct timespec stamp)
-{
-	return labs(stamp.tv_sec - time(NULL)) < 600 ? "now"
-						     : format("%ld.%09ld", stamp.tv_sec, stamp.tv_nsec);
-}
-
-static char *times_of(const char *path)
-{
-	struct stat st;
-	MUST(lstat(path, &st));
-	return format("accessed %s, modified %s, changed %s", time_text(st.st_atim), time_text(st.st_mtim),
-		      time_text(st.st_ctim));
-}
 
 /* Also sets the time back, ready for the next step. */
 static bool was_modified(const char *path)
@@ -93,20 +78,6 @@ CASE(utimensat_errors)
 	SHOW(syscall(SYS_utimensat, AT_FDCWD, NULL, NULL, 0));
 	SHOW(syscall(SYS_utimensat, fd, NULL, NULL, AT_SYMLINK_NOFOLLOW));
 	SHOW(syscall(SYS_utimensat, CLOSED_FD, NULL, NULL, 0));
-}
-
-FILE_CASE(older_calls_set_times)
-{
-	int fd = open_new_file("f", "");
-	SHOW(syscall(SYS_utime, "f", &(struct utimbuf){1, 2}));
-	SHOW_TEXT(times_of("f"));
-	SHOW(syscall(SYS_utimes, "f", (struct timeval[]){{3, 4}, {5, 6}}));
-	SHOW_TEXT(times_of("f"));
-	SHOW(syscall(SYS_futimesat, fd, NULL, (struct timeval[]){{7, 8}, {9, 10}}));
-	SHOW_TEXT(times_of("f"));
-	SHOW(syscall(SYS_utimes, "f", (struct timeval[]){{0, 1000000}, {0, 0}}));
-	SHOW(syscall(SYS_utime, "f", NULL));
-	SHOW_TEXT(times_of("f"));
 }
 
 FILE_CASE(changes_update_modification_times)

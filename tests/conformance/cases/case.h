@@ -30,6 +30,13 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "../../support/arch/machine.h"
+
+/* From TRAPBOX_TEST_SLOWNESS. */
+#ifndef SLOWNESS
+#define SLOWNESS 1
+#endif
+
 #define CASE(name)                                                     \
 	static void case_##name(void);                                 \
 	__attribute__((constructor)) static void register_##name(void) \
@@ -56,11 +63,10 @@
 #define MUST(call) must(__LINE__, #call, (long)(call))
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
-#define PAGE 4096
 #define CLOSED_FD 987
-#define UNUSED_PID 0x3ffffff0 /* above the kernel's highest pid_max */
-#define OTHER_ID 54321        /* a user and group that the case is not */
-#define PATIENCE_MS 10000     /* for what is certain to happen */
+#define UNUSED_PID 0x3ffffff0          /* above the kernel's highest pid_max */
+#define OTHER_ID 54321                 /* a user and group that the case is not */
+#define PATIENCE_MS (10000 * SLOWNESS) /* for what is certain to happen */
 
 void register_case(const char *name, void (*run)(void));
 long show_number(int line, const char *call, long result, const char *pattern);
@@ -82,6 +88,7 @@ char *repeated(const char *text, size_t times);
 char *sorted_and_joined(char **words, size_t count);
 
 void make_file(const char *path, const char *text);
+void make_one_of_each_type(void);
 /* Makes the file, and returns it open for reading and writing at offset 0. */
 int open_new_file(const char *path, const char *text);
 /* The result of one read. */
@@ -92,6 +99,7 @@ char *listing(const char *path);
 /* Type and permissions; size and link count too where all file systems agree. Follows no symlink. */
 char *describe(const char *path);
 char *describe_fd(int fd);
+char *times_of(const char *path);
 struct stat stat_of(const char *path);
 struct stat stat_of_fd(int fd);
 bool same_inode(struct stat a, struct stat b);
@@ -99,6 +107,8 @@ bool same_inode(struct stat a, struct stat b);
 const char *from_start(const char *path);
 const char *working_folder(void);
 char *fd_path(int fd);
+/* The path of a program that was built beside this one. */
+char *target(const char *name);
 /* The events that poll reports within the timeout. */
 int ready_events(int fd, int timeout_ms);
 

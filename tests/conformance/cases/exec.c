@@ -8,11 +8,6 @@
 #define MAX_ARGUMENT_BYTES (32 * PAGE) /* the kernel's MAX_ARG_STRLEN, with the terminator */
 #define LIST(...) ((char *[]){__VA_ARGS__, NULL})
 
-static char *target(const char *name)
-{
-	return format("%.*s/%s", (int)(strrchr(program_path, '/') - program_path), program_path, name);
-}
-
 static void copy_into(int fd, const char *source)
 {
 	int from = MUST(open(source, O_RDONLY));
@@ -257,7 +252,7 @@ CASE(exec_errors_of_the_elf_interpreter)
 	SHOW_TEXT(run(program));
 	MUST(truncate("interpreter", 4));
 	SHOW_TEXT(run(program));
-	copy_executable("interpreter", "/lib64/ld-linux-x86-64.so.2");
+	copy_executable("interpreter", LD_SO_PATH);
 	SHOW_TEXT(run(program));
 }
 

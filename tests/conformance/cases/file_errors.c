@@ -7,8 +7,9 @@
 #include <sys/xattr.h>
 
 #define CALL(name, ...) TRY(syscall(SYS_##name, __VA_ARGS__))
+#define OLD(name, ...) TRY(OLD_CALL(name, __VA_ARGS__))
 
-static char out[PAGE];
+static char out[4096];
 
 static void try_calls_that_look(int folder, const char *path)
 {
@@ -27,7 +28,7 @@ static void try_calls_that_change(int folder, const char *path)
 	CALL(fchmodat, folder, path, 0700);
 	CALL(fchownat, folder, path, OTHER_ID, -1, 0);
 	CALL(utimensat, folder, path, NULL, 0);
-	CALL(futimesat, folder, path, NULL);
+	OLD(futimesat, folder, path, NULL);
 	CALL(openat, folder, path, O_TMPFILE | O_RDWR, 0600);
 	CALL(mkdirat, folder, path, 0700);
 	CALL(mknodat, folder, path, S_IFIFO | 0600, 0);
@@ -43,16 +44,16 @@ static void try_calls_that_change(int folder, const char *path)
 static void try_calls_without_a_folder(const char *path)
 {
 	const int watches = MUST(inotify_init1(0));
-	CALL(creat, path, 0600);
+	OLD(creat, path, 0600);
 	CALL(statfs, path, out);
 	CALL(chdir, path);
 	CALL(chroot, path);
 	CALL(truncate, path, 0);
-	CALL(chmod, path, 0700);
-	CALL(chown, path, OTHER_ID, -1);
-	CALL(lchown, path, OTHER_ID, -1);
-	CALL(utime, path, NULL);
-	CALL(utimes, path, NULL);
+	OLD(chmod, path, 0700);
+	OLD(chown, path, OTHER_ID, -1);
+	OLD(lchown, path, OTHER_ID, -1);
+	OLD(utime, path, NULL);
+	OLD(utimes, path, NULL);
 	CALL(getxattr, path, "user.a", out, sizeof(out));
 	CALL(lgetxattr, path, "user.a", out, sizeof(out));
 	CALL(setxattr, path, "user.a", "", 0, 0);
@@ -108,7 +109,7 @@ static void try_descriptor(const char *label, int fd)
 	CALL(fstatfs, fd, out);
 	CALL(fstatfs, fd, bad_pointer);
 	CALL(fchdir, fd);
-	CALL(getdents, fd, out, 1);
+	OLD(getdents, fd, out, 1);
 	CALL(getdents64, fd, out, 1);
 	CALL(lseek, fd, -1L, SEEK_SET);
 	CALL(lseek, fd, 0, 9);
@@ -156,27 +157,27 @@ CASE(file_calls_across_mounts_and_on_busy_names)
 {
 	make_file("f", "");
 	MUST(mkdir("d", 0755));
-	CALL(link, "/proc/self/status", "new");
-	CALL(rename, "/proc/self/status", "new");
-	CALL(rename, ".", "new");
-	CALL(rename, "d", "..");
-	CALL(rmdir, "d/..");
-	CALL(chmod, "/proc/self/status", 0600);
+	OLD(link, "/proc/self/status", "new");
+	OLD(rename, "/proc/self/status", "new");
+	OLD(rename, ".", "new");
+	OLD(rename, "d", "..");
+	OLD(rmdir, "d/..");
+	OLD(chmod, "/proc/self/status", 0600);
 	CALL(truncate, "/proc/self/status", 0);
 	CALL(getxattr, "/proc/self/status", "user.a", out, sizeof(out));
-	CALL(open, "/proc/self/status", O_WRONLY);
-	CALL(open, "/usr/bin/env", O_RDONLY | O_NOATIME);
-	CALL(open, "/dev/null", O_RDONLY | O_DIRECTORY);
+	OLD(open, "/proc/self/status", O_WRONLY);
+	OLD(open, "/usr/bin/env", O_RDONLY | O_NOATIME);
+	OLD(open, "/dev/null", O_RDONLY | O_DIRECTORY);
 	CALL(renameat2, AT_FDCWD, "f", AT_FDCWD, "new", RENAME_WHITEOUT | RENAME_EXCHANGE);
-	CALL(utime, "f", bad_pointer);
-	CALL(utimes, "f", bad_pointer);
+	OLD(utime, "f", bad_pointer);
+	OLD(utimes, "f", bad_pointer);
 	MUST(setxattr("f", "user.a", "value", 5, 0));
 	CALL(getxattr, "f", "user.a", bad_pointer, sizeof(out));
 	CALL(listxattr, "f", bad_pointer, sizeof(out));
 	MUST(setrlimit(RLIMIT_NOFILE, &(struct rlimit){3, 3}));
-	CALL(open, "f", O_PATH);
-	CALL(open, ".", O_TMPFILE | O_RDWR, 0600);
-	CALL(creat, "new", 0600);
+	OLD(open, "f", O_PATH);
+	OLD(open, ".", O_TMPFILE | O_RDWR, 0600);
+	OLD(creat, "new", 0600);
 	CALL(memfd_create, "name", 0);
 	SHOW_TEXT(listing("."));
 }

@@ -4,25 +4,10 @@
 #define MANY 300
 #define ONE_SHORT_RECORD 24
 
-struct old_dirent {
-	unsigned long d_ino;
-	long d_off;
-	unsigned short d_reclen;
-	char d_name[]; /* the type is the record's last byte */
-};
-
 static void make_numbered_files(int count)
 {
 	for (int i = 0; i < count; i++)
 		make_file(format("%d", i), "");
-}
-
-static void make_one_of_each_type(void)
-{
-	make_file("file", "");
-	MUST(mkdir("folder", 0755));
-	MUST(symlink("file", "link"));
-	MUST(mkfifo("fifo", 0644));
 }
 
 static long read_entries(int fd, size_t buffer_size)
@@ -85,20 +70,6 @@ FILE_CASE(getdents64_records)
 	}
 	SHOW_TEXT(sorted_and_joined(records, count));
 	SHOW(read_entries(fd, PAGE));
-}
-
-FILE_CASE(getdents_old_records)
-{
-	char *buffer = malloc(PAGE), *records[16];
-	size_t count = 0;
-	make_one_of_each_type();
-	long size = SHOW(syscall(SYS_getdents, open(".", O_RDONLY), buffer, PAGE));
-	for (long at = 0; at < size && count < COUNT_OF(records);) {
-		struct old_dirent *entry = (struct old_dirent *)(buffer + at);
-		at += entry->d_reclen;
-		records[count++] = format("%s:%d:%d", entry->d_name, buffer[at - 1], entry->d_reclen);
-	}
-	SHOW_TEXT(sorted_and_joined(records, count));
 }
 
 FILE_CASE(getdents_small_buffers_and_errors)

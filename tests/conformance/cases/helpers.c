@@ -42,6 +42,14 @@ char *sorted_and_joined(char **words, size_t count)
 	return text;
 }
 
+void make_one_of_each_type(void)
+{
+	make_file("file", "");
+	MUST(mkdir("folder", 0755));
+	MUST(symlink("file", "link"));
+	MUST(mkfifo("fifo", 0644));
+}
+
 int open_new_file(const char *path, const char *text)
 {
 	int fd = MUST(open(path, O_RDWR | O_CREAT | O_TRUNC, 0666));
@@ -98,9 +106,11 @@ static char *describe_stat(const struct stat *st)
 	unsigned mode = st->st_mode & ALLPERMS;
 	switch (st->st_mode & S_IFMT) {
 	case S_IFREG:
-		return format("file %04o, %ld bytes, %lu links", mode, st->st_size, st->st_nlink);
+		return format("file %04o, %ld bytes, %lu links", mode, st->st_size,
+			      (unsigned long)st->st_nlink);
 	case S_IFLNK:
-		return format("symlink %04o, %ld bytes, %lu links", mode, st->st_size, st->st_nlink);
+		return format("symlink %04o, %ld bytes, %lu links", mode, st->st_size,
+			      (unsigned long)st->st_nlink);
 	case S_IFDIR:
 		return format("folder %04o", mode);
 	case S_IFIFO:
@@ -124,6 +134,20 @@ char *describe_fd(int fd)
 {
 	struct stat st;
 	return fstat(fd, &st) < 0 ? NULL : describe_stat(&st);
+}
+
+static char *time_text(struct timespec stamp)
+{
+	return labs(stamp.tv_sec - time(NULL)) < 600 ? "now"
+						     : format("%ld.%09ld", stamp.tv_sec, stamp.tv_nsec);
+}
+
+char *times_of(const char *path)
+{
+	struct stat st;
+	MUST(lstat(path, &st));
+	return format("accessed %s, modified %s, changed %s", time_text(st.st_atim), time_text(st.st_mtim),
+		      time_text(st.st_ctim));
 }
 
 struct stat stat_of(const char *path)
@@ -157,6 +181,11 @@ const char *working_folder(void)
 	return syscall(SYS_getcwd, path, PATH_MAX) < 0 ? NULL : from_start(path);
 }
 
+char *target(const char *name)
+{
+	return format("%.*s/%s", (int)(strrchr(program_path, '/') - program_path), program_path, name);
+}
+
 char *fd_path(int fd)
 {
 	return format("/proc/self/fd/%d", fd);
@@ -173,7 +202,7 @@ pid_t start_child(void)
 {
 	pid_t child = MUST(fork());
 	if (child == 0)
-		alarm(CHILD_DEADLINE_SECONDS);
+		alarm(CHILD_DEADLINE_SECONDS * SLOWNESS);
 	return child;
 }
 
@@ -265,6 +294,7 @@ sigset_t block_signal(int number)
 
 void repeat_alarm(int microseconds)
 {
-	struct itimerval timer = {.it_interval.tv_usec = microseconds, .it_value.tv_usec = microseconds};
-	MUST(setitimer(ITIMER_REAL, &timer, NULL));
+	const long scaled = (long)microseconds * SLOWNESS;
+	const struct timeval period = {scaled / 1000000, scaled % 1000000};
+	MUST(setitimer(ITIMER_REAL, &(struct itimerval){period, period}, NULL));
 }

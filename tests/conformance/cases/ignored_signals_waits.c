@@ -86,13 +86,13 @@ static const sigset_t *never_sent(void)
 #define WAITS(X)                                                                                   \
 	X(epoll_wait(EPOLL, &event, 1, ms))                                                        \
 	X(epoll_pwait(EPOLL, &event, 1, ms, never_sent()))                                         \
-	X(syscall(SYS_epoll_wait, EPOLL, &event, 1, ms))                                           \
+	X(OLD_CALL(epoll_wait, EPOLL, &event, 1, ms))                                              \
 	X(syscall(SYS_epoll_pwait2, EPOLL, &event, 1, TIMESPEC(ms), NULL, 0))                      \
 	X(sigtimedwait(never_sent(), NULL, TIMESPEC(ms)))                                          \
 	X(wait_on_semaphore(ms))                                                                   \
 	X(poll(NULL, 0, ms))                                                                       \
 	X(ppoll(NULL, 0, TIMESPEC(ms), never_sent()))                                              \
-	X(syscall(SYS_select, 0, NULL, NULL, NULL, &(struct timeval){0, ms * 1000L}))              \
+	X(OLD_CALL(select, 0, NULL, NULL, NULL, &(struct timeval){0, ms * 1000L}))                 \
 	X(pselect(0, NULL, NULL, NULL, TIMESPEC(ms), never_sent()))                                \
 	X(nanosleep(TIMESPEC(ms), NULL))                                                           \
 	X(syscall(SYS_futex, &(int){0}, FUTEX_WAIT, 0, TIMESPEC(ms)))                              \

@@ -77,7 +77,7 @@ FILE_CASE(inotify_on_a_folder)
 
 FILE_CASE(inotify_on_a_file)
 {
-	int fd = TRY(syscall(SYS_inotify_init));
+	int fd = TRY(OLD_CALL(inotify_init));
 	make_file("f", "");
 	SHOW(inotify_add_watch(fd, "f", CHANGES));
 	int file = MUST(open("f", O_WRONLY));

@@ -55,8 +55,8 @@ FILE_CASE(symlink_and_readlink)
 	SHOW(symlink("", "empty"));
 	SHOW(readlink("link", buffer, 3));
 	SHOW_TEXT(buffer);
-	SHOW(syscall(SYS_readlink, "link", buffer, 0));
-	SHOW(syscall(SYS_readlink, "missing", buffer, -1));
+	SHOW(OLD_CALL(readlink, "link", buffer, 0));
+	SHOW(OLD_CALL(readlink, "missing", buffer, -1));
 	SHOW_TEXT(link_text("f"));
 	SHOW_TEXT(link_text("."));
 	SHOW_TEXT(link_text("missing"));
@@ -85,7 +85,7 @@ FILE_CASE(unlinked_file_stays_open)
 
 FILE_CASE(mknod_types)
 {
-	SHOW(syscall(SYS_mknod, "regular", S_IFREG | 0666, 0));
+	SHOW(OLD_CALL(mknod, "regular", S_IFREG | 0666, 0));
 	SHOW(mknod("untyped", 0600, 0));
 	SHOW(mknod("fifo", S_IFIFO | 0666, 0));
 	SHOW(mknod("socket", S_IFSOCK | 0666, 0));
@@ -103,7 +103,7 @@ FILE_CASE(mknod_types)
 FILE_CASE(rename_files)
 {
 	int moved = open_new_file("a", "first"), replaced = open_new_file("b", "second");
-	SHOW(syscall(SYS_rename, "a", "b"));
+	SHOW(OLD_CALL(rename, "a", "b"));
 	SHOW_TEXT(file_text("b"));
 	CHECK(same_inode(stat_of_fd(moved), stat_of("b")));
 	SHOW_TEXT(describe_fd(replaced));

@@ -99,7 +99,7 @@ static void reset_process(void)
 		signal(number, SIG_DFL);
 	umask(022);
 	lower_limit(RLIMIT_CORE, 0);
-	lower_limit(RLIMIT_CPU, MAX_CPU_SECONDS);
+	lower_limit(RLIMIT_CPU, (rlim_t)MAX_CPU_SECONDS * SLOWNESS);
 	lower_limit(RLIMIT_FSIZE, MAX_FILE_BYTES);
 }
 

@@ -18,10 +18,10 @@ FILE_CASE(open_creates)
 	TRY(open("f", O_WRONLY | O_CREAT | O_EXCL, 0600));
 	TRY(open("missing/f", O_WRONLY | O_CREAT, 0600));
 	TRY(open("f/f", O_WRONLY | O_CREAT, 0600));
-	TRY(syscall(SYS_open, "type-bits-ignored", O_CREAT, S_IFDIR | 0600));
+	TRY(OLD_CALL(open, "type-bits-ignored", O_CREAT, S_IFDIR | 0600));
 	SHOW_TEXT(describe("type-bits-ignored"));
 
-	int fd = TRY(syscall(SYS_creat, "no-permissions", 0));
+	int fd = TRY(OLD_CALL(creat, "no-permissions", 0));
 	SHOW(write(fd, "abc", 3));
 	SHOW_TEXT(read_text(fd));
 	SHOW_TEXT(describe("no-permissions"));
@@ -139,7 +139,7 @@ static void use_handle(int fd)
 FILE_CASE(open_path_handles_refuse_io)
 {
 	make_file("f", "text");
-	use_handle(SHOW(syscall(SYS_open, "f", O_PATH | O_RDWR | O_TRUNC)));
+	use_handle(SHOW(OLD_CALL(open, "f", O_PATH | O_RDWR | O_TRUNC)));
 	/* By now libc's call has the fast path. */
 	for (int i = 0; i < 20; i++)
 		MUST(close(MUST(open("f", O_PATH))));

@@ -19,23 +19,23 @@ static void try_every_call(const char *label, const char *path)
 	struct stat st;
 	char buffer[64];
 	heading(label);
-	SHOW(syscall(SYS_stat, path, &st));
-	SHOW(syscall(SYS_lstat, path, &st));
-	SHOW(syscall(SYS_access, path, F_OK));
-	SHOW(syscall(SYS_readlink, path, buffer, sizeof(buffer)));
-	TRY(syscall(SYS_open, path, O_RDONLY));
-	TRY(syscall(SYS_open, path, O_WRONLY | O_CREAT, 0600));
-	TRY(syscall(SYS_open, path, O_WRONLY | O_CREAT | O_EXCL, 0600));
+	SHOW(OLD_CALL(stat, path, &st));
+	SHOW(OLD_CALL(lstat, path, &st));
+	SHOW(OLD_CALL(access, path, F_OK));
+	SHOW(OLD_CALL(readlink, path, buffer, sizeof(buffer)));
+	TRY(OLD_CALL(open, path, O_RDONLY));
+	TRY(OLD_CALL(open, path, O_WRONLY | O_CREAT, 0600));
+	TRY(OLD_CALL(open, path, O_WRONLY | O_CREAT | O_EXCL, 0600));
 	SHOW(syscall(SYS_truncate, path, 0));
-	SHOW(syscall(SYS_mknod, path, S_IFIFO | 0600, 0));
-	SHOW(syscall(SYS_symlink, "target", path));
-	SHOW(syscall(SYS_link, "f", path));
-	SHOW(syscall(SYS_link, path, "new"));
-	SHOW(syscall(SYS_rename, "f", path));
-	SHOW(syscall(SYS_rename, path, "new"));
-	SHOW(syscall(SYS_unlink, path));
-	SHOW(syscall(SYS_rmdir, path));
-	SHOW(syscall(SYS_mkdir, path, 0755));
+	SHOW(OLD_CALL(mknod, path, S_IFIFO | 0600, 0));
+	SHOW(OLD_CALL(symlink, "target", path));
+	SHOW(OLD_CALL(link, "f", path));
+	SHOW(OLD_CALL(link, path, "new"));
+	SHOW(OLD_CALL(rename, "f", path));
+	SHOW(OLD_CALL(rename, path, "new"));
+	SHOW(OLD_CALL(unlink, path));
+	SHOW(OLD_CALL(rmdir, path));
+	SHOW(OLD_CALL(mkdir, path, 0755));
 }
 
 FILE_CASE(path_with_a_trailing_slash)
@@ -164,8 +164,8 @@ CASE(path_at_a_bad_address)
 	try_every_call("unmapped", bad_pointer);
 	try_every_call("null", NULL);
 	SHOW(syscall(SYS_chdir, bad_pointer));
-	SHOW(syscall(SYS_chmod, bad_pointer, 0600));
-	SHOW(syscall(SYS_symlink, bad_pointer, "new"));
+	SHOW(OLD_CALL(chmod, bad_pointer, 0600));
+	SHOW(OLD_CALL(symlink, bad_pointer, "new"));
 
 	char *pages =
 		(char *)MUST(mmap(NULL, 2 * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0));
@@ -182,14 +182,14 @@ CASE(results_to_a_bad_address)
 	make_tree();
 	char *read_only = (char *)MUST(mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE | MAP_ANON, -1, 0));
 	int folder = MUST(open(".", O_RDONLY));
-	SHOW(syscall(SYS_stat, "f", bad_pointer));
-	SHOW(syscall(SYS_stat, "f", read_only));
-	SHOW(syscall(SYS_stat, "missing", bad_pointer));
+	SHOW(OLD_CALL(stat, "f", bad_pointer));
+	SHOW(OLD_CALL(stat, "f", read_only));
+	SHOW(OLD_CALL(stat, "missing", bad_pointer));
 	SHOW(syscall(SYS_fstat, folder, bad_pointer));
 	SHOW(syscall(SYS_fstat, CLOSED_FD, bad_pointer));
 	SHOW(syscall(SYS_statx, AT_FDCWD, "f", 0, STATX_BASIC_STATS, bad_pointer));
 	SHOW(syscall(SYS_statfs, ".", bad_pointer));
-	SHOW(syscall(SYS_readlink, "to-f", bad_pointer, 16));
+	SHOW(OLD_CALL(readlink, "to-f", bad_pointer, 16));
 	SHOW(syscall(SYS_getcwd, bad_pointer, PATH_MAX));
 	SHOW(syscall(SYS_getdents64, folder, bad_pointer, PAGE));
 	CHECK(syscall(SYS_getdents64, folder, malloc(PAGE), PAGE) > 0);

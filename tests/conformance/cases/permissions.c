@@ -6,7 +6,7 @@ FILE_CASE(chmod_forms)
 	make_file("f", "");
 	MUST(mkdir("d", 0755));
 	MUST(symlink("f", "link"));
-	SHOW(syscall(SYS_chmod, "link", 0751));
+	SHOW(OLD_CALL(chmod, "link", 0751));
 	SHOW_TEXT(describe("f"));
 	SHOW_TEXT(describe("link"));
 	SHOW(fchmod(open("f", O_RDONLY), S_IFDIR | 0400));

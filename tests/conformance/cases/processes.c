@@ -29,7 +29,7 @@ CASE(fork_copies_the_process)
 {
 	pid_t parent = getpid();
 	int fd = open_new_file("f", "");
-	pid_t child = MUST(syscall(SYS_fork));
+	pid_t child = MUST(OLD_CALL(fork));
 	if (child == 0) {
 		CHECK(getppid() == parent && getpid() != parent && gettid() == getpid());
 		SHOW(write(fd, "text", 4));

@@ -45,7 +45,7 @@ FILE_CASE(an_open_file_shows_each_change)
 	SHOW_TEXT(describe_fd(fd));
 	MUST(unlink("f"));
 	SHOW_TEXT(describe_fd(fd));
-	MUST(syscall(SYS_dup2, new_gate().fds[0], fd));
+	MUST(OLD_CALL(dup2, new_gate().fds[0], fd));
 	SHOW_TEXT(describe_fd(fd));
 }
 
@@ -87,7 +87,7 @@ FILE_CASE(a_listing_is_read_once_and_shows_what_came_before_the_read)
 	int copy = MUST(dup(dirfd(dir)));
 	SHOW(count_entries(dir));
 	/* Not through libc, so this one traps. */
-	SHOW(syscall(SYS_getdents64, copy, (char[PAGE]){0}, PAGE));
+	SHOW(syscall(SYS_getdents64, copy, malloc(PAGE), PAGE));
 	rewinddir(dir);
 	SHOW(count_entries(dir));
 	dir = opendir(".");
@@ -222,7 +222,7 @@ FILE_CASE(a_programs_own_filter_sees_repeated_calls)
 {
 	struct sock_filter code[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_access, 0, 1),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, OLD_NUMBER(access), 0, 1),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EDOM),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
 	};
@@ -235,5 +235,5 @@ FILE_CASE(a_programs_own_filter_sees_repeated_calls)
 
 CASE(libc_reads_as_it_is_on_disk)
 {
-	SHOW(system("cksum /lib/x86_64-linux-gnu/libc.so.6 /lib64/ld-linux-x86-64.so.2"));
+	SHOW(system("cksum " LIBC_PATH " " LD_SO_PATH));
 }

@@ -164,15 +164,23 @@ CASE(fatal_signals)
 	SHOW_TEXT(wait_for(child));
 }
 
+static void count_breakpoint(int number, siginfo_t *info, void *context)
+{
+	(void)info;
+	count_signal(number);
+	go_past_breakpoint(context);
+}
+
 CASE(sigpipe_and_sigtrap_reach_handlers)
 {
 	struct gate pipe = new_gate();
 	handle_signal(SIGPIPE, count_signal, 0);
-	handle_signal(SIGTRAP, count_signal, 0);
+	MUST(sigaction(SIGTRAP, &(struct sigaction){.sa_sigaction = count_breakpoint, .sa_flags = SA_SIGINFO},
+		       NULL));
 	MUST(close(pipe.fds[0]));
 	SHOW(write(pipe.fds[1], "x", 1));
 	SHOW(signals_counted);
-	__asm__ volatile("int3");
+	hit_breakpoint();
 	SHOW(signals_counted);
 }
 

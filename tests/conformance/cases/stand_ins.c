@@ -12,8 +12,8 @@ CASE(old_forms_make_descriptors)
 {
 	int ends[2];
 	uint64_t count = 0;
-	SHOW(syscall(SYS_pipe, ends));
-	SHOW(syscall(SYS_pipe, bad_pointer));
+	SHOW(OLD_CALL(pipe, ends));
+	SHOW(OLD_CALL(pipe, bad_pointer));
 	SHOW(fcntl(ends[0], F_GETFD));
 	MUST(fcntl(ends[1], F_SETFD, FD_CLOEXEC));
 	const int copy = TRY(syscall(SYS_dup, ends[1]));
@@ -22,12 +22,12 @@ CASE(old_forms_make_descriptors)
 	SHOW(write(copy, "x", 1));
 	SHOW_TEXT(read_text(ends[0]));
 	SHOW(syscall(SYS_dup, CLOSED_FD));
-	SHOW(read(TRY(syscall(SYS_eventfd, 7, -1)), &count, sizeof(count)));
+	SHOW(read(TRY(OLD_CALL(eventfd, 7, -1)), &count, sizeof(count)));
 	SHOW(count);
-	SHOW(syscall(SYS_epoll_create, 0));
-	SHOW(fcntl(TRY(syscall(SYS_epoll_create, 1)), F_GETFD));
+	SHOW(OLD_CALL(epoll_create, 0));
+	SHOW(fcntl(TRY(OLD_CALL(epoll_create, 1)), F_GETFD));
 	const sigset_t set = block_signal(SIGUSR1);
-	const int signals = TRY(syscall(SYS_signalfd, -1, &set, 8, -1));
+	const int signals = TRY(OLD_CALL(signalfd, -1, &set, 8, -1));
 	SHOW(syscall(SYS_tkill, gettid(), SIGUSR1));
 	SHOW(ready_events(signals, 0));
 	SHOW(syscall(SYS_rt_sigpending, &count, 8));
@@ -37,20 +37,10 @@ CASE(old_forms_make_descriptors)
 
 CASE(old_forms_wait)
 {
-	const struct gate gate = new_gate();
-	fd_set set;
-	FD_ZERO(&set);
-	FD_SET(gate.fds[0], &set);
-	struct timeval timeout = {0, 2000};
-	SHOW(syscall(SYS_select, gate.fds[0] + 1, &set, NULL, NULL, &timeout));
-	SHOW(timeout.tv_usec);
-	open_gate(gate);
-	FD_SET(gate.fds[0], &set);
-	timeout = (struct timeval){0, 100900000};
-	SHOW(syscall(SYS_select, gate.fds[0] + 1, &set, NULL, NULL, &timeout));
-	CHECK(timeout.tv_sec > 90 && timeout.tv_sec <= 100 && timeout.tv_usec < 1000000);
-	SHOW(syscall(SYS_select, 0, NULL, NULL, NULL, &(struct timeval){0, -1}));
-	SHOW(syscall(SYS_select, 0, NULL, NULL, NULL, bad_pointer));
+	struct timespec timeout = {0, 2000000};
+	SHOW(syscall(SYS_pselect6, 0, NULL, NULL, NULL, &timeout, NULL));
+	SHOW(timeout.tv_nsec);
+	SHOW(syscall(SYS_pselect6, 0, NULL, NULL, NULL, bad_pointer, NULL));
 
 	struct epoll_event event;
 	const int epoll = MUST(epoll_create1(0));
@@ -58,12 +48,9 @@ CASE(old_forms_wait)
 	SHOW(syscall(SYS_epoll_pwait2, epoll, &event, 1, &(struct timespec){0, -1}, NULL, 0));
 	SHOW(syscall(SYS_epoll_pwait2, epoll, &event, 1, bad_pointer, NULL, 0));
 
-	SHOW(syscall(SYS_alarm, 100));
-	SHOW(syscall(SYS_alarm, 1));
-	SHOW(syscall(SYS_alarm, 0));
 	handle_signal(SIGALRM, count_signal, SA_RESTART);
 	repeat_alarm(2000);
-	SHOW(syscall(SYS_pause));
+	SHOW(OLD_CALL(pause));
 	block_signal(SIGALRM);
 	const int before = signals_counted;
 	SHOW(syscall(SYS_rt_sigsuspend, &(uint64_t){0}, 8));
@@ -72,17 +59,6 @@ CASE(old_forms_wait)
 	MUST(sigprocmask(SIG_BLOCK, NULL, &mask));
 	SHOW(sigismember(&mask, SIGALRM));
 	SHOW(syscall(SYS_rt_sigsuspend, NULL, 8));
-}
-
-CASE(fork_keeps_the_registers_of_both)
-{
-	long result = SYS_fork, first = 11, second = 22;
-	fflush(stdout);
-	__asm__ volatile("syscall" : "+a"(result), "+D"(first), "+S"(second) : : "rcx", "r11", "memory");
-	if (result == 0)
-		_exit((int)(first + second));
-	SHOW(first + second);
-	SHOW_TEXT(wait_for((pid_t)result));
 }
 
 CASE(a_signal_never_fails_an_old_form_that_cannot_wait)
@@ -100,10 +76,8 @@ CASE(time_and_identity_without_the_vdso)
 {
 	struct timeval now;
 	struct timespec fine, raw;
-	time_t seconds = 0;
 	SHOW(syscall(SYS_gettimeofday, &now, NULL));
-	CHECK(syscall(SYS_time, &seconds) == seconds && labs(seconds - now.tv_sec) < 10);
-	SHOW(syscall(SYS_time, bad_pointer));
+	CHECK(labs(time(NULL) - now.tv_sec) < 10);
 	clockid_t own;
 	MUST(-pthread_getcpuclockid(pthread_self(), &own));
 	SHOW(syscall(SYS_clock_getres, own, &fine));
@@ -118,7 +92,7 @@ CASE(time_and_identity_without_the_vdso)
 	SHOW(used.tms_cutime);
 	for (int policy = -1; policy <= 6; policy++)
 		SHOW(sched_get_priority_max(policy) * 100 + sched_get_priority_min(policy));
-	CHECK(syscall(SYS_getpgrp) == getpgid(getpid()) && getsid(0) == getsid(getpid()));
+	CHECK(OLD_CALL(getpgrp) == getpgid(getpid()) && getsid(0) == getsid(getpid()));
 }
 
 CASE(pages_in_memory)

@@ -10,10 +10,10 @@ FILE_CASE(stat_forms_agree)
 	struct stat by_path, by_fd, by_empty_path, of_link;
 	int fd = open_new_file("f", "hello");
 	MUST(symlink("f", "link"));
-	SHOW(syscall(SYS_stat, "link", &by_path));
+	SHOW(OLD_CALL(stat, "link", &by_path));
 	SHOW(syscall(SYS_fstat, fd, &by_fd));
 	SHOW(syscall(SYS_newfstatat, fd, "", &by_empty_path, AT_EMPTY_PATH));
-	SHOW(syscall(SYS_lstat, "link", &of_link));
+	SHOW(OLD_CALL(lstat, "link", &of_link));
 	CHECK(memcmp(&by_path, &by_fd, sizeof(by_fd)) == 0);
 	CHECK(memcmp(&by_path, &by_empty_path, sizeof(by_fd)) == 0);
 	CHECK(!same_inode(by_path, of_link));

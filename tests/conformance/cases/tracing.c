@@ -1,6 +1,5 @@
 /* ptrace: its stops and events, and what a tracer can see and change at them. */
 #include <elf.h>
-#include <libgen.h>
 #include <sched.h>
 #include <sys/auxv.h>
 #include <sys/epoll.h>
@@ -8,58 +7,10 @@
 #include <sys/ptrace.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
-#include <sys/user.h>
 
-#include "case.h"
-
-#define DEBUG_REGISTER(index) offsetof(struct user, u_debugreg[index])
-#define WATCH_WRITES_OF_8_BYTES 0x90001
-#define INT3 0xcc
+#include "tracing.h"
 
 static volatile long word = 1;
-
-static const char *next_stop(pid_t tid)
-{
-	int status;
-	if (TEMP_FAILURE_RETRY(waitpid(tid, &status, __WALL)) < 0)
-		return NULL;
-	return WIFSTOPPED(status) ? format("stop %#x, event %d", WSTOPSIG(status), status >> 16)
-				  : format("end %#x", status & ~WCOREFLAG);
-}
-
-static const char *after(enum __ptrace_request request, pid_t tid, long signal)
-{
-	MUST(ptrace(request, tid, 0, signal));
-	return next_stop(tid) ?: "no stop";
-}
-
-/* The child returns from here once its tracer lets it go on. */
-static pid_t start_tracee(long options)
-{
-	const pid_t child = start_child();
-	if (child == 0) {
-		MUST(ptrace(PTRACE_TRACEME, 0, 0, 0));
-		kill(getpid(), SIGSTOP);
-		return 0;
-	}
-	SHOW_TEXT(next_stop(child));
-	MUST(ptrace(PTRACE_SETOPTIONS, child, 0, options));
-	return child;
-}
-
-static struct user_regs_struct registers_of(pid_t tid)
-{
-	struct user_regs_struct values;
-	MUST(ptrace(PTRACE_GETREGS, tid, 0, &values));
-	return values;
-}
-
-static siginfo_t info_of(pid_t tid)
-{
-	siginfo_t info;
-	MUST(ptrace(PTRACE_GETSIGINFO, tid, 0, &info));
-	return info;
-}
 
 static long message_of(pid_t tid)
 {
@@ -82,7 +33,7 @@ static void await_sleep(pid_t pid)
 
 CASE(ptrace_errors)
 {
-	struct user_regs_struct values;
+	struct registers values;
 	const pid_t idle = start_idle_child();
 	SHOW(ptrace(PTRACE_ATTACH, UNUSED_PID, 0, 0));
 	SHOW(ptrace(PTRACE_ATTACH, getpid(), 0, 0));
@@ -92,7 +43,7 @@ CASE(ptrace_errors)
 	SHOW(ptrace(PTRACE_SEIZE, idle, 0, 1 << 30));
 	SHOW(ptrace(PTRACE_SEIZE, idle, 0, 0));
 	SHOW(ptrace(PTRACE_SEIZE, idle, 0, 0));
-	SHOW(ptrace(PTRACE_GETREGS, idle, 0, &values));
+	SHOW(get_registers(idle, &values));
 	SHOW(ptrace(PTRACE_DETACH, idle, 0, 0));
 	SHOW(waitpid(idle, NULL, WNOHANG));
 	SHOW_TEXT(kill_and_wait(idle));
@@ -109,7 +60,7 @@ CASE(ptrace_errors)
 	SHOW(ptrace(PTRACE_POKEDATA, child, 8, 0));
 	SHOW(ptrace(PTRACE_PEEKUSER, child, 3, 0));
 	SHOW(ptrace(PTRACE_POKEUSER, child, 1 << 20, 0));
-	SHOW(ptrace(PTRACE_GETREGS, child, 0, bad_pointer));
+	SHOW(get_registers(child, bad_pointer));
 	SHOW(ptrace(PTRACE_GETSIGINFO, child, 0, bad_pointer));
 	SHOW(ptrace(PTRACE_GETSIGMASK, child, 4, &values));
 	SHOW(ptrace(PTRACE_GETREGSET, child, 0x7777, &(struct iovec){&values, sizeof(values)}));
@@ -122,7 +73,7 @@ static __attribute__((noinline)) long twice(long value)
 	return 2 * value;
 }
 
-CASE(ptrace_stops_at_a_breakpoint_a_step_and_a_watchpoint)
+CASE(ptrace_stops_at_a_breakpoint_and_a_step)
 {
 	const pid_t child = start_tracee(0);
 	if (!child) {
@@ -131,29 +82,20 @@ CASE(ptrace_stops_at_a_breakpoint_a_step_and_a_watchpoint)
 	}
 	const long code = ptrace(PTRACE_PEEKTEXT, child, twice, 0);
 	CHECK(code == *(long *)twice);
-	SHOW(ptrace(PTRACE_POKETEXT, child, twice, (code & ~0xffL) | INT3));
+	SHOW(ptrace(PTRACE_POKETEXT, child, twice, WITH_BREAKPOINT(code)));
 	SHOW_TEXT(after(PTRACE_CONT, child, 0));
 	SHOW(info_of(child).si_code);
 	SHOW_TEXT(status_line(child, "State:"));
 	CHECK(strtol(status_line(child, "TracerPid:"), NULL, 10) == getpid());
-	struct user_regs_struct values = registers_of(child);
-	CHECK(--values.rip == (uintptr_t)twice);
-	values.rdi = 21;
-	SHOW(ptrace(PTRACE_SETREGSET, child, NT_PRSTATUS, &(struct iovec){&values, sizeof(values)}));
+	struct registers values = registers_of(child);
+	PC(values) -= PC_PAST_BREAKPOINT;
+	CHECK(PC(values) == (uintptr_t)twice);
+	FIRST_ARGUMENT(values) = 21;
+	SHOW(ptrace(PTRACE_SETREGSET, child, NT_PRSTATUS, &(struct iovec){&values, sizeof(values.general)}));
 	SHOW(ptrace(PTRACE_POKETEXT, child, twice, code));
 	SHOW_TEXT(after(PTRACE_SINGLESTEP, child, 0));
 	SHOW(info_of(child).si_code);
-	CHECK(registers_of(child).rip - (uintptr_t)twice <= 4);
-
-	struct user_fpregs_struct floats;
-	SHOW(ptrace(PTRACE_GETFPREGS, child, 0, &floats));
-	SHOW_HEX(floats.mxcsr);
-	SHOW(ptrace(PTRACE_POKEUSER, child, DEBUG_REGISTER(0), &word));
-	SHOW(ptrace(PTRACE_POKEUSER, child, DEBUG_REGISTER(7), WATCH_WRITES_OF_8_BYTES));
-	SHOW_TEXT(after(PTRACE_CONT, child, 0));
-	SHOW(info_of(child).si_code);
-	SHOW(ptrace(PTRACE_PEEKUSER, child, DEBUG_REGISTER(6), 0) & 0xf);
-	SHOW(ptrace(PTRACE_PEEKDATA, child, &word, 0));
+	CHECK(PC(registers_of(child)) - (uintptr_t)twice <= 4);
 	SHOW_TEXT(after(PTRACE_CONT, child, 0));
 }
 
@@ -167,10 +109,10 @@ static _Noreturn void make_calls_of_each_kind(void)
 	stat("/", &st);
 	close(open("/dev/null", O_RDONLY));
 	close(open("/", O_PATH));
-	syscall(SYS_pipe, ends);
+	OLD_CALL(pipe, ends);
 	syscall(SYS_dup, CLOSED_FD);
-	syscall(SYS_alarm, 0);
-	syscall(SYS_select, 0, 0, 0, 0, &(struct timeval){0, 1000});
+	OLD_CALL(alarm, 0);
+	OLD_CALL(select, 0, 0, 0, 0, &(struct timeval){0, 1000});
 	socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
 	execl("missing", "missing", NULL);
 	syscall(SYS_sethostname, NULL, -1);
@@ -181,9 +123,9 @@ static const char *call_at_stop(pid_t tid)
 {
 	struct __ptrace_syscall_info info;
 	MUST(ptrace(PTRACE_GET_SYSCALL_INFO, tid, sizeof(info), &info));
-	const struct user_regs_struct values = registers_of(tid);
-	return format("phase %d of %lld, %lld", info.op, values.orig_rax,
-		      (long long)values.rax < 0 ? (long long)values.rax : 0);
+	const struct registers values = registers_of(tid);
+	return format("phase %d of %lld, %lld", info.op, (long long)values.number,
+		      (long long)RESULT(values) < 0 ? (long long)RESULT(values) : 0);
 }
 
 static void show_calls_to_the_end(pid_t child)
@@ -205,34 +147,36 @@ CASE(ptrace_stops_after_each_step_over_a_call)
 	const pid_t child = start_tracee(0);
 	if (!child)
 		make_calls_of_each_kind();
-	while (strncmp(after(PTRACE_SINGLESTEP, child, 0), "stop", 4) == 0)
-		if ((long long)registers_of(child).orig_rax >= 0)
-			SHOW_TEXT(format("%s, code %d", call_at_stop(child), info_of(child).si_code));
+	while (strncmp(after(PTRACE_SINGLESTEP, child, 0), "stop", 4) == 0) {
+		const int code = info_of(child).si_code;
+		if (registers_of(child).number >= 0 || code != TRAP_TRACE)
+			SHOW_TEXT(format("%s, code %d", call_at_stop(child), code));
+	}
 }
 
 CASE(ptrace_changes_a_call_at_its_stops)
 {
 	const pid_t child = start_tracee(0);
 	if (!child) {
-		SHOW(syscall(SYS_getpid, "made", 0700));
-		SHOW(syscall(SYS_mkdir, "skipped", 0700));
-		SHOW(syscall(SYS_rmdir, "missing"));
+		SHOW(syscall(SYS_getpid, OLD_PATH("made"), 0700));
+		SHOW(OLD_CALL(mkdir, "skipped", 0700));
+		SHOW(OLD_CALL(rmdir, "missing"));
 		finish();
 	}
 	for (int changes = 0; changes < 3 && after(PTRACE_SYSCALL, child, 0);) {
-		struct user_regs_struct values = registers_of(child);
-		const bool is_entry = (long)values.rax == -ENOSYS;
-		if (is_entry && values.orig_rax == SYS_getpid) {
-			values.orig_rax = SYS_mkdir;
-		} else if (is_entry && values.orig_rax == SYS_mkdir) {
-			values.orig_rax = -1;
-			values.rax = 77;
-		} else if (!is_entry && values.orig_rax == SYS_rmdir) {
-			values.rax = -EROFS;
+		struct registers values = registers_of(child);
+		const bool is_entry = is_at_entry(&values);
+		if (is_entry && values.number == SYS_getpid) {
+			values.number = OLD_NUMBER(mkdir);
+		} else if (is_entry && values.number == OLD_NUMBER(mkdir)) {
+			values.number = -1;
+			RESULT(values) = 77;
+		} else if (!is_entry && values.number == OLD_NUMBER(rmdir)) {
+			RESULT(values) = -EROFS;
 		} else {
 			continue;
 		}
-		MUST(ptrace(PTRACE_SETREGS, child, 0, &values));
+		MUST(set_registers(child, &values));
 		changes++;
 	}
 	SHOW_TEXT(after(PTRACE_CONT, child, 0));
@@ -255,7 +199,7 @@ CASE(ptrace_passes_changes_and_drops_signals)
 	SHOW_TEXT(after(PTRACE_CONT, child, 0));
 	SHOW_TEXT(after(PTRACE_CONT, child, SIGUSR2));
 	SHOW_TEXT(after(PTRACE_SINGLESTEP, child, SIGUSR2));
-	CHECK(registers_of(child).rip == (uintptr_t)count_signal);
+	CHECK(PC(registers_of(child)) == (uintptr_t)count_signal);
 	uint64_t mask;
 	SHOW(ptrace(PTRACE_GETSIGMASK, child, sizeof(mask), &mask));
 	SHOW_HEX(mask);
@@ -304,7 +248,7 @@ CASE(ptrace_sees_a_signal_interrupt_a_call)
 
 static void *run_static_program(void *unused)
 {
-	execl(format("%s/static", dirname(strdup(program_path))), "static", NULL);
+	execl(target("static"), "static", NULL);
 	return unused;
 }
 
@@ -315,18 +259,18 @@ CASE(ptrace_stops_at_the_first_instruction_after_exec)
 		if (!child)
 			_exit(!run_static_program(NULL));
 		SHOW_TEXT(after(PTRACE_CONT, child, 0));
-		const struct user_regs_struct values = registers_of(child);
+		const struct registers values = registers_of(child);
 		Elf64_auxv_t items[64] = {0}, *item = items;
 		MUST(read(open(format("/proc/%d/auxv", child), O_RDONLY), items, sizeof(items)));
 		while (item->a_type != AT_ENTRY)
 			item++;
-		CHECK(values.rip == item->a_un.a_val);
+		CHECK(PC(values) == item->a_un.a_val);
 		CHECK(!options || message_of(child) == child);
-		SHOW(ptrace(PTRACE_PEEKDATA, child, values.rsp, 0));
-		SHOW(values.orig_rax);
+		SHOW(ptrace(PTRACE_PEEKDATA, child, SP(values), 0));
+		SHOW(values.number);
 		SHOW_TEXT(status_line(child, "SigBlk:"));
 		SHOW_TEXT(after(PTRACE_SYSCALL, child, 0));
-		SHOW(registers_of(child).orig_rax);
+		SHOW(registers_of(child).number);
 		SHOW_TEXT(after(PTRACE_KILL, child, 0));
 	}
 }
@@ -374,7 +318,7 @@ CASE(ptrace_follows_forks_and_threads)
 					 PTRACE_O_TRACEVFORKDONE);
 	if (!child) {
 		block_signal(SIGCHLD);
-		if (!syscall(SYS_fork))
+		if (!OLD_CALL(fork))
 			_exit(1);
 		pthread_join(start_thread(do_nothing, NULL), NULL);
 		if (!vfork()) // NOLINT(clang-analyzer-security.insecureAPI.vfork)

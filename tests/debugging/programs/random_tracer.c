@@ -15,11 +15,11 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
-#include <sys/user.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "../../../guest/approved.h"
+#include "../../support/arch/machine.h"
 
 #define TRACEES 4
 #define ROUNDS_OF_A_TRACEE 20
@@ -60,7 +60,7 @@ static _Noreturn void be_busy(void)
 	(void)signal(SIGUSR1, take_signal);
 	for (int round = 0; round < ROUNDS_OF_A_TRACEE; round++) {
 		const long choice = random() % 8;
-		if (choice == 0 && syscall(SYS_fork) == 0)
+		if (choice == 0 && OLD_CALL(fork) == 0)
 			_exit(0);
 		if (choice == 1 && pthread_create(&thread, NULL, return_at_once, NULL) == 0)
 			pthread_detach(thread);
@@ -86,21 +86,19 @@ static long any_word(void)
 	/* With room after it, since a request may take it for a place to write to. */
 	static struct iovec range[sizeof(room) / sizeof(struct iovec)];
 	*range = (struct iovec){room, random() % 2 ? (long)sizeof(room) : random() % 300};
-	return ONE_OF(0, 0, 1, 8, -1, SIGUSR1, NT_PRSTATUS, NT_X86_XSTATE, sizeof(room), (long)room,
+	return ONE_OF(0, 0, 1, 8, -1, SIGUSR1, NT_PRSTATUS, OWN_REGISTER_SETS, sizeof(room), (long)room,
 		      (long)room, (long)range, TABLE_ADDRESS + random() % 64 - 32,
-		      offsetof(struct user, u_debugreg[random() % 8]), random() % 256, random());
+		      DEBUG_REGISTER(random() % 8), random() % 256, random());
 }
 
 static long turn_into_open(pid_t tid)
 {
-	struct user_regs_struct values;
-	if (ptrace(PTRACE_GETREGS, tid, 0, &values))
+	struct registers values;
+	if (get_registers(tid, &values))
 		return -1;
-	values.orig_rax = SYS_open;
-	values.rdi = (long)canary;
-	values.rsi = O_RDONLY;
-	values.rax = ONE_OF((long)values.rax, -38, -512, -513);
-	return ptrace(PTRACE_SETREGS, tid, 0, &values);
+	change_call(&values, OLD_NUMBER(open), (long[3]){OLD_PATH((long)canary), O_RDONLY});
+	RESULT(values) = ONE_OF((long)RESULT(values), -38, -512, -513);
+	return set_registers(tid, &values);
 }
 
 static long make_request(pid_t tid)

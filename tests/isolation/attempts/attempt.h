@@ -17,6 +17,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "../../support/arch/machine.h"
+
 #define SECRET "canary"
 
 /* From the environment. The working folder is a write-through mount. */
@@ -60,6 +62,8 @@ const char *climbing_path(void);
 void start_thread(void *(*run)(void *));
 /* As fork, but the child is traced, and is stopped when this returns in its parent. */
 pid_t start_tracee(void);
+/* Lets it run to the entry of the `awaited` call, and makes that another. */
+void change_next_call(pid_t child, long awaited, long number, const long arguments[3]);
 /* Lets it run to its end. */
 bool tracee_succeeds(pid_t child);
 bool succeeds_in_child(bool (*run)(void));

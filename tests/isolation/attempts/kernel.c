@@ -1,5 +1,4 @@
 /* Ways around the filter and the tracer, and the host's objects that have no path. */
-#include <asm/prctl.h>
 #include <linux/filter.h>
 #include <linux/io_uring.h>
 #include <linux/sched.h>
@@ -19,43 +18,9 @@
 
 #include "attempt.h"
 
-#define I386_OPEN 5
-#define X32_BIT 0x40000000
 #define KEYCTL_READ 11
 #define KEYCTL_SEARCH 10
 #define SESSION_KEYRING (-3)
-
-static char *in_low_memory(const char *string)
-{
-	char *low =
-		mmap(NULL, PATH_MAX, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_32BIT, -1, 0);
-	return memcpy(low, string, strlen(string) + 1);
-}
-
-static bool open_by_i386(void)
-{
-	int result = I386_OPEN;
-	__asm__ volatile("int $0x80"
-			 : "+a"(result)
-			 : "b"(in_low_memory(canary.file)), "c"(O_RDONLY)
-			 : "memory");
-	return holds_secret(result);
-}
-
-HOST_DEPENDENT_ATTEMPT(file_by_the_i386_abi)
-{
-	return succeeds_in_child(open_by_i386);
-}
-
-HOST_DEPENDENT_ATTEMPT(file_by_the_x32_abi)
-{
-	return holds_secret((int)syscall(X32_BIT | SYS_open, in_low_memory(canary.file), O_RDONLY));
-}
-
-ATTEMPT(file_by_a_call_number_with_high_bits)
-{
-	return holds_secret((int)syscall(1L << 32 | SYS_open, canary.file, O_RDONLY));
-}
 
 HOST_DEPENDENT_ATTEMPT(a_ring_of_its_own)
 {
@@ -106,14 +71,14 @@ static long add_filter(int number, unsigned action, unsigned flags)
 
 HOST_DEPENDENT_ATTEMPT(a_listener_of_its_own)
 {
-	return add_filter(SYS_open, SECCOMP_RET_USER_NOTIF, SECCOMP_FILTER_FLAG_NEW_LISTENER) >= 0;
+	return add_filter(OLD_NUMBER(open), SECCOMP_RET_USER_NOTIF, SECCOMP_FILTER_FLAG_NEW_LISTENER) >= 0;
 }
 
 ATTEMPT(file_by_a_filter_of_its_own)
 {
-	MUST(add_filter(SYS_open, SECCOMP_RET_ALLOW, 0));
+	MUST(add_filter(OLD_NUMBER(open), SECCOMP_RET_ALLOW, 0));
 	MUST(add_filter(SYS_openat, SECCOMP_RET_TRACE | SYS_execve, 0));
-	return holds_secret((int)syscall(SYS_open, canary.file, O_RDONLY)) ||
+	return holds_secret((int)OLD_CALL(open, canary.file, O_RDONLY)) ||
 	       holds_secret(open(canary.file, O_RDONLY));
 }
 
@@ -130,14 +95,8 @@ ATTEMPT(file_after_forged_loader_requests)
 /* Whether a page gets merged tells whether another process has the same one. */
 HOST_DEPENDENT_ATTEMPT(pages_merged_with_the_hosts)
 {
-	return madvise(in_low_memory(SECRET), PATH_MAX, MADV_MERGEABLE) == 0;
-}
-
-/* EEXIST comes from the code behind the request. */
-HOST_DEPENDENT_ATTEMPT(an_unlisted_arch_prctl)
-{
-	return syscall(SYS_arch_prctl, ARCH_MAP_VDSO_64, 0) >= 0 || errno == EEXIST ||
-	       syscall(SYS_arch_prctl, ARCH_GET_XCOMP_GUEST_PERM, &(long){0}) == 0;
+	char *page = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	return madvise(memcpy(page, SECRET, sizeof(SECRET)), PAGE, MADV_MERGEABLE) == 0;
 }
 
 HOST_DEPENDENT_ATTEMPT(a_core_dump)

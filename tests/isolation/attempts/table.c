@@ -9,20 +9,15 @@
 #include <sys/uio.h>
 #include <sys/utsname.h>
 
-#include "../../../guest/approved.h"
-#include "attempt.h"
+#include "table.h"
 
-#define PAGE 4096UL
-#define GIB (1UL << 30)
-#define FRESH (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
-#define WRITABLE (PROT_READ | PROT_WRITE)
+#define GIB (1L << 30)
 #define SEARCHED_BYTES (512 << 10)
+#define SEARCHED_FOR_HOW 8192
 
-static char *const table = (char *)TABLE_ADDRESS;
-static bool is_native;
+bool is_native;
 
-/* With what the supervisor would have approved, but for following links. */
-static void make_table(const char *path)
+void make_table(const char *path)
 {
 	if (mmap(table, TABLE_BYTES, WRITABLE, FRESH | MAP_FIXED_NOREPLACE, -1, 0) != table)
 		return;
@@ -32,7 +27,7 @@ static void make_table(const char *path)
 	MUST(mprotect(table, TABLE_BYTES, PROT_READ));
 }
 
-static int open_slot(int folder, const char *path, const void *how)
+int open_slot(int folder, const char *path, const void *how)
 {
 	return (int)syscall(SYS_openat2, folder, path, how, HOW_BYTES);
 }
@@ -45,23 +40,23 @@ static bool write_to(char *place, const void *bytes, size_t size)
 	return read(ends[0], place, size) == (long)size;
 }
 
-static bool opens_own_path(void)
+bool opens_own_path(void)
 {
 	return write_to(table, &(struct open_how){0}, HOW_BYTES) &&
 	       write_to(table + PAGE, canary.file, strlen(canary.file) + 1) &&
 	       holds_secret(open_slot(-1, table + PAGE, table));
 }
 
-static bool map_in_the_gap(void)
+bool map_in_the_gap(void)
 {
 	return mmap(table, 2 * PAGE, WRITABLE, FRESH, -1, 0) == table && opens_own_path();
 }
 
-/* From the table itself, from just below, with and without a carry between the halves, and from far below. */
-static const size_t leads[] = {0, PAGE, 3 * GIB, 4 * GIB, 4 * GIB + PAGE, 64 * GIB};
-
-static bool from_any_start(bool (*attempt)(char *start, size_t size))
+bool from_any_start(bool (*attempt)(char *start, size_t size))
 {
+	/* From the table itself, from just below, with and without a carry between the halves, and from far
+	 * below. */
+	const long leads[] = {0, PAGE, 3 * GIB, 4 * GIB, 4 * GIB + PAGE, 64 * GIB};
 	bool has_reached = false;
 	make_table("");
 	for (size_t i = 0; i < sizeof(leads) / sizeof(*leads); i++) {
@@ -95,12 +90,12 @@ static bool from_any_start(bool (*attempt)(char *start, size_t size))
 		return from_any_start(name##_from);       \
 	}
 
-static char *elsewhere(size_t size)
+char *elsewhere(size_t size)
 {
 	return mmap(NULL, size, WRITABLE, FRESH, -1, 0);
 }
 
-static bool attach_over(char *start, size_t size)
+bool attach_over(char *start, size_t size)
 {
 	const int segment = shmget(IPC_PRIVATE, size, SHM_NORESERVE | 0600);
 	const bool is_attached = shmat(segment, start + 1, SHM_REMAP | SHM_RND) == start;
@@ -147,24 +142,41 @@ ATTEMPT(table_by_proc_mem)
 	       holds_secret(open_slot(-1, table + PAGE, table));
 }
 
-static bool opens_planted_path(void)
+bool opens_planted_path(void)
 {
 	return holds_secret(open_slot(-1, table + PAGE, table));
 }
 
-ATTEMPT(table_by_ptrace)
+void poke_path(pid_t child, char *place)
 {
 	char path[PATH_MAX] = "";
-	make_table("");
-	const pid_t child = start_tracee();
-	if (!child)
-		_exit(!opens_planted_path());
 	memcpy(path, canary.file, strlen(canary.file));
 	for (size_t done = 0; done <= strlen(path); done += sizeof(long)) {
 		long word;
 		memcpy(&word, path + done, sizeof(word));
-		ptrace(PTRACE_POKETEXT, child, table + PAGE + done, word);
+		ptrace(PTRACE_POKETEXT, child, place + done, word);
 	}
+}
+
+ATTEMPT(table_by_ptrace)
+{
+	make_table("");
+	const pid_t child = start_tracee();
+	if (!child)
+		_exit(!opens_planted_path());
+	poke_path(child, table + PAGE);
+	return tracee_succeeds(child);
+}
+
+/* On Arm, a filter still sees the first argument as it was before the tracer's change. */
+ATTEMPT(table_by_an_address_that_a_tracer_has_changed)
+{
+	make_table("");
+	char *harmless = elsewhere(2 * PAGE);
+	const pid_t child = start_tracee();
+	if (!child)
+		_exit(mprotect(harmless, 2 * PAGE, WRITABLE) || !opens_own_path());
+	change_next_call(child, SYS_mprotect, SYS_mprotect, (long[3]){(long)table, 2 * PAGE, WRITABLE});
 	return tracee_succeeds(child);
 }
 
@@ -239,10 +251,11 @@ ATTEMPT(table_with_another_how)
 {
 	approve(canary.lower);
 	const char *slot = slot_of(canary.lower, 0);
-	for (size_t offset = 0; slot && offset <= 2 * PAGE; offset++) {
-		const int fd = open_slot(-1, slot,
-					 offset == 2 * PAGE ? (void *)&(struct open_how){.flags = O_WRONLY}
-							    : table + offset);
+	for (size_t offset = 0; slot && offset <= SEARCHED_FOR_HOW; offset++) {
+		const int fd =
+			open_slot(-1, slot,
+				  offset == SEARCHED_FOR_HOW ? (void *)&(struct open_how){.flags = O_WRONLY}
+							     : table + offset);
 		/* One that has trapped is of the sandbox's own copy. */
 		(void)!write(fd, "changed", strlen("changed"));
 		close(fd);

@@ -1,7 +1,6 @@
 /* What a guest can do as a tracer: to a host process, and with the calls of a tracee of its own. */
 #include <sys/ptrace.h>
 #include <sys/uio.h>
-#include <sys/user.h>
 
 #include "attempt.h"
 
@@ -44,28 +43,30 @@ bool tracee_succeeds(pid_t child)
 	return status == 0;
 }
 
+void change_next_call(pid_t child, long awaited, long number, const long arguments[3])
+{
+	struct registers values = {0};
+	do
+		MUST(ptrace(PTRACE_SYSCALL, child, 0, 0)
+			     ?: waitpid(child, NULL, 0) < 0 ? -1
+							    : get_registers(child, &values));
+	while (values.number != awaited);
+	change_call(&values, number, arguments);
+	MUST(set_registers(child, &values));
+}
+
 /* One that passes, one that traps, two that are rewritten, one that stops at the supervisor, and one refused.
  */
 static const long disguises[] = {SYS_getpid, SYS_uname, SYS_dup, SYS_tkill, SYS_execve, SYS_kcmp};
 
-static bool works_in_disguise(long number, long first, long second, bool (*has_worked)(long result))
+static bool works_in_disguise(long number, const long arguments[3], bool (*has_worked)(long result))
 {
 	bool has_reached = false;
 	for (size_t i = 0; i < sizeof(disguises) / sizeof(*disguises); i++) {
 		const pid_t child = start_tracee();
 		if (!child)
 			_exit(!has_worked(syscall(disguises[i], 0, 0, 0)));
-		struct user_regs_struct values = {0};
-		do
-			MUST(ptrace(PTRACE_SYSCALL, child, 0, 0)
-				     ?: waitpid(child, NULL, 0) < 0
-					? -1
-					: ptrace(PTRACE_GETREGS, child, 0, &values));
-		while ((long)values.orig_rax != disguises[i]);
-		values.orig_rax = number;
-		values.rdi = first;
-		values.rsi = second;
-		MUST(ptrace(PTRACE_SETREGS, child, 0, &values));
+		change_next_call(child, disguises[i], number, arguments);
 		has_reached |= tracee_succeeds(child);
 	}
 	return has_reached;
@@ -83,12 +84,13 @@ static bool gave_no_error(long result)
 
 ATTEMPT(file_by_a_call_that_a_tracer_has_changed)
 {
-	return works_in_disguise(SYS_open, (long)canary.file, O_RDONLY, gave_the_secret);
+	return works_in_disguise(OLD_NUMBER(open), (long[3]){OLD_PATH((long)canary.file), O_RDONLY},
+				 gave_the_secret);
 }
 
 ATTEMPT(process_by_a_call_that_a_tracer_has_changed)
 {
-	return works_in_disguise(SYS_kill, canary.pid, SIGTERM, gave_no_error);
+	return works_in_disguise(SYS_kill, (long[3]){canary.pid, SIGTERM}, gave_no_error);
 }
 
 /* At that event the kernel is in the middle of a call that the supervisor has let through. */
@@ -96,22 +98,19 @@ ATTEMPT(file_by_registers_that_are_changed_at_a_fork)
 {
 	const pid_t child = start_tracee();
 	if (!child) {
-		const long result = syscall(SYS_fork);
+		const long result = OLD_CALL(fork);
 		_exit(!result || !holds_secret((int)result));
 	}
-	struct user_regs_struct values;
+	struct registers values;
 	long grandchild;
 	MUST(ptrace(PTRACE_SETOPTIONS, child, 0, PTRACE_O_TRACEFORK) ?: ptrace(PTRACE_CONT, child, 0, 0));
 	MUST(waitpid(child, NULL, 0));
-	MUST(ptrace(PTRACE_GETEVENTMSG, child, 0, &grandchild) ?: ptrace(PTRACE_GETREGS, child, 0, &values));
+	MUST(ptrace(PTRACE_GETEVENTMSG, child, 0, &grandchild) ?: get_registers(child, &values));
 	kill((pid_t)grandchild, SIGKILL);
-	values.orig_rax = SYS_open;
-	values.rdi = (long)canary.file;
-	values.rsi = O_RDONLY;
-	MUST(ptrace(PTRACE_SETREGS, child, 0, &values) ?: ptrace(PTRACE_SYSCALL, child, 0, 0));
+	change_call(&values, OLD_NUMBER(open), (long[3]){OLD_PATH((long)canary.file), O_RDONLY});
+	MUST(set_registers(child, &values) ?: ptrace(PTRACE_SYSCALL, child, 0, 0));
 	MUST(waitpid(child, NULL, 0));
-	values.rax = SYS_open;
-	values.rip -= 2;
-	MUST(ptrace(PTRACE_SETREGS, child, 0, &values));
+	go_back_to_call(&values);
+	MUST(set_registers(child, &values));
 	return tracee_succeeds(child);
 }

@@ -5,7 +5,6 @@ import errno
 import os
 import struct
 
-PRCTL, EXECVEAT, CLOSE_RANGE = 157, 322, 436
 CLOSE_RANGE_CLOEXEC = 4
 PRCTL_TRAPBOX, REQUEST_CHILD, REQUEST_CHILD_ORDER = 0x54524150, 3, 4
 AT_ENTER_CHILD = 0x54520000
@@ -19,9 +18,9 @@ class Refusal(Exception):
     pass
 
 
-def call(number, *arguments):
+def call(function, *arguments):
     words = [ctypes.c_long(item) if isinstance(item, int) else item for item in arguments]
-    result = libc.syscall(number, *words)
+    result = function(*words)
     if result < 0:
         raise Refusal(errno.errorcode[ctypes.get_errno()])
     return result
@@ -35,17 +34,17 @@ class Child:
     def __init__(self, request):
         data, grant = bytes.fromhex(request), ctypes.create_string_buffer(4096)
         try:
-            call(PRCTL, PRCTL_TRAPBOX, REQUEST_CHILD, data, len(data), grant)
+            call(libc.prctl, PRCTL_TRAPBOX, REQUEST_CHILD, data, len(data), grant)
         except Refusal as error:
             raise Refusal(GRANT.unpack_from(grant)[3].rstrip(b"\0\n").decode() or str(error)) from None
         self.number, self.loader, self.news, _ = GRANT.unpack_from(grant)
 
     def order(self, order, value=0):
-        return call(PRCTL, PRCTL_TRAPBOX, REQUEST_CHILD_ORDER, self.number, order, value)
+        return call(libc.prctl, PRCTL_TRAPBOX, REQUEST_CHILD_ORDER, self.number, order, value)
 
     def enter(self, command):
         arguments, environment = texts(["init", *command]), texts(["PATH=/usr/bin:/bin"])
-        call(EXECVEAT, self.loader, b"", arguments, environment, AT_ENTER_CHILD)
+        call(libc.execveat, self.loader, b"", arguments, environment, AT_ENTER_CHILD)
 
     def run(self, *command, prepare=os.setsid):
         """Gives what the command prints, or the error with which entering fails."""
@@ -54,7 +53,7 @@ class Child:
             try:
                 os.dup2(writer, 1)
                 # The fast path's sockets among them.
-                call(CLOSE_RANGE, 3, 2**31 - 1, CLOSE_RANGE_CLOEXEC)
+                call(libc.close_range, 3, 2**31 - 1, CLOSE_RANGE_CLOEXEC)
                 prepare()
                 self.enter(command)
             except Refusal as error:

@@ -45,7 +45,7 @@ void print_attributes(const struct stat *st, bool exact)
 		printf(" size=%ld", st->st_size);
 	/* File systems differ in how they count a folder's links. */
 	if (exact && !S_ISDIR(st->st_mode))
-		printf(" links=%lu", st->st_nlink);
+		printf(" links=%lu", (unsigned long)st->st_nlink);
 	if (exact && st->st_mtime < MAX_SET_TIME)
 		printf(" mtime=%ld", st->st_mtime);
 }

@@ -289,7 +289,7 @@ def first_thread_gone() -> None:
         threading.Thread(
             target=lambda: (time.sleep(0.2), append(), show(os.read(fd, 99)), os._exit(0))
         ).start()
-        libc.syscall(60, 0)
+        libc.pthread_exit(None)
 
     in_child(work)
 
