@@ -1,9 +1,11 @@
 """What the tests need to know of the machine that they run on. machine.h is the same for C."""
 
+import os
 import platform
 from pathlib import Path
 
-MACHINE = platform.machine()
+# The variable is for building the programs of another machine beforehand.
+MACHINE = os.environ.get("TRAPBOX_TEST_MACHINE") or platform.machine()
 DEBIAN_ARCH = {"x86_64": "amd64", "aarch64": "arm64"}[MACHINE]
 LOADER = {"x86_64": "/lib64/ld-linux-x86-64.so.2", "aarch64": "/lib/ld-linux-aarch64.so.1"}[MACHINE]
 # As gdb names the register.
