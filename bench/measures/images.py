@@ -1,6 +1,7 @@
 """Container images. One is made of the host's system folders, so that the jobs do the same work in it."""
 
 import os
+import platform
 import shutil
 import time
 from collections.abc import Sequence
@@ -14,10 +15,11 @@ from bench.stage import Failure, Stage
 
 SHRINK = int(os.environ.get("TRAPBOX_BENCH_SHRINK", "1"))
 MANY_FILES, SANDBOXES, LARGE_MIB = 100_000 // SHRINK, 100, 64
+LOADER_FOLDERS = "lib64 usr/lib64" if os.path.exists("/lib64") else ""
 # What find takes for each layer. The jobs need none of the largest programs and libraries.
 SYSTEM_LAYERS = (
-    "bin lib lib64 etc/ld.so.cache etc/passwd etc/alternatives usr/bin usr/lib64 -size -8M",
-    "usr/lib/x86_64-linux-gnu -maxdepth 1 -size -8M",
+    f"bin lib etc/ld.so.cache etc/passwd etc/alternatives usr/bin {LOADER_FOLDERS} -size -8M",
+    f"usr/lib/{platform.machine()}-linux-gnu -maxdepth 1 -size -8M",
     "usr/lib/gcc usr/include usr/lib/git-core usr/share/git-core",
     "usr/lib/python3.11 usr/share/doc",
 )

@@ -188,13 +188,15 @@ int image_open(struct image *image, const struct image_cache *cache, const struc
 		return -ENOENT;
 	AUTO_BUFFER struct buffer config = {0};
 	image->root = xprintf("%s/" TREES_FOLDER "/%s/" TREE_ROOT, cache->path, id->hex);
-	const int err =
-		image->fd < 0 ? image->fd : read_file_at(image->fd, TREE_CONFIG, &config, MAX_CONFIG_BYTES);
+	int err = image->fd < 0 ? image->fd : read_file_at(image->fd, TREE_CONFIG, &config, MAX_CONFIG_BYTES);
 	if (err)
 		return report_error(
 			"image %.12s is damaged in the cache (%s); remove it with trapbox image rm", id->hex,
 			strerror(-err));
-	return image_config_parse(&config, &image->config);
+	err = image_config_parse(&config, &image->config);
+	return err == -ENOEXEC ? report_error("the cache has it from another machine: for a new sandbox, "
+					      "--pull always gets the image for this one")
+			       : err;
 }
 
 void image_close(struct image *image)

@@ -2,6 +2,7 @@
 
 #include "base/fetching.h"
 #include "base/message.h"
+#include "helpers/image/arch/platform.h"
 
 #define MAX_LISTED_BYTES 400
 #define MEDIA_LAYER "application/vnd.oci.image.layer.v1.tar"
@@ -49,7 +50,7 @@ static bool has_tag(const json_t *entry, const char *tag)
 	       (*name && streq(name, path_last_name(tag)));
 }
 
-/* The higher the better, and 0 for one that cannot run here. Not every x86-64 has the later variants'
+/* The higher the better, and 0 for one that cannot run here. Not every CPU has the later variants'
  * instructions. */
 static int fitness_of(const json_t *entry)
 {
@@ -60,7 +61,7 @@ static int fitness_of(const json_t *entry)
 	if (!streq(json_text(platform, "os") ?: "", "linux") ||
 	    !streq(json_text(platform, "architecture") ?: "", OWN_ARCHITECTURE))
 		return 0;
-	return !*variant || streq(variant, "v1") ? 3 : 2;
+	return !*variant || streq(variant, PLAINEST_VARIANT) ? 3 : 2;
 }
 
 static void list_item(struct buffer *list, const char *first, const char *joint, const char *second)
@@ -189,11 +190,11 @@ static int check_platform(const json_t *whole)
 {
 	const char *system = json_text(whole, "os") ?: "",
 		   *architecture = json_text(whole, "architecture") ?: "";
-	if ((*system && !streq(system, "linux")) || (*architecture && !streq(architecture, OWN_ARCHITECTURE)))
-		return report_error(
-			"the image is for %.64s/%.64s, and this machine is linux/" OWN_ARCHITECTURE, system,
-			architecture);
-	return 0;
+	if ((!*system || streq(system, "linux")) && (!*architecture || streq(architecture, OWN_ARCHITECTURE)))
+		return 0;
+	report_error("the image is for %.64s/%.64s, and this machine is linux/" OWN_ARCHITECTURE, system,
+		     architecture);
+	return -ENOEXEC;
 }
 
 int image_config_parse(const struct buffer *bytes, struct image_config *config)

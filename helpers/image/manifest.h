@@ -7,7 +7,6 @@
 #include "helpers/image/bounds.h"
 #include "helpers/image/digest.h"
 
-#define OWN_ARCHITECTURE "amd64"
 #define TAG_ANNOTATION "org.opencontainers.image.ref.name"
 #define NAME_ANNOTATION "io.containerd.image.name"
 
@@ -58,6 +57,6 @@ json_t *blob_json(const struct blob *descriptor, const char *media_type);
 /* Going by the first bytes of its blob. */
 const char *layer_media_type(int fd);
 
-/* Whatever the result, end with image_config_free(). */
+/* ENOEXEC if it is for another platform. Whatever the result, end with image_config_free(). */
 int image_config_parse(const struct buffer *bytes, struct image_config *config);
 void image_config_free(struct image_config *config);

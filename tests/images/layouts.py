@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from images.layers import Entry, Layer, busybox, file, layer, tar_of
+from images.platforms import OWN
 
 Json = dict[str, Any]
 
@@ -76,7 +77,7 @@ class Layout:
         blobs = {each: self.add_blob(each.blob, kind) for each, kind in types.items()}
         diff_ids = {each: digest_of(each.tar) for each in types}
         rootfs = {"type": "layers", "diff_ids": [diff_ids[each] for each in layers]}
-        config = {"os": "linux", "architecture": "amd64", "config": settings, "rootfs": rootfs}
+        config = {"os": "linux", "architecture": OWN, "config": settings, "rootfs": rootfs}
         edit_config(config)
         manifest = {
             "schemaVersion": 2,

@@ -39,9 +39,9 @@ static int print_file(const char *path, const struct stat *st, int kind, struct 
 	printf("%s%c%lu:%lu%cmode %o, owner %u:%u", path + 1, 0, st->st_dev, st->st_ino, 0, st->st_mode,
 	       st->st_uid, st->st_gid);
 	if (kind != FTW_D)
-		printf(", %lu links, size %ld, time %ld, device %lx, hash %lx, target %s", st->st_nlink,
-		       st->st_size, st->st_mtime, st->st_rdev, S_ISREG(st->st_mode) ? hash_contents(path) : 0,
-		       target);
+		printf(", %lu links, size %ld, time %ld, device %lx, hash %lx, target %s",
+		       (unsigned long)st->st_nlink, st->st_size, st->st_mtime, st->st_rdev,
+		       S_ISREG(st->st_mode) ? hash_contents(path) : 0, target);
 	putchar(0);
 	return FTW_CONTINUE;
 }

@@ -8,6 +8,7 @@ import pytest
 
 from images.layers import PACKINGS, Layer, entry, file, folder, layer, pack, symlink, tar_of
 from images.layouts import LAYER, MANIFEST, Layout, digest_of
+from images.platforms import OTHER, OWN
 from images.steps import OWN_ERROR, image, in_cache, refusal, refused_pull
 from support import Box
 
@@ -90,8 +91,9 @@ def test_layers_that_are_odd_but_sound(box: Box, layout: Layout) -> None:
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"architecture": "arm64"}, "is for linux/arm64, and this machine is linux/amd64"),
-        ({"os": "windows"}, "is for windows/amd64"),
+        ({"architecture": OTHER}, f"is for linux/{OTHER}, and this machine is linux/{OWN}"),
+        ({"architecture": "arm", "variant": "v7"}, "is for linux/arm, and"),
+        ({"os": "windows"}, f"is for windows/{OWN}"),
         ({"rootfs": None}, "no rootfs"),
         ({"rootfs": {"diff_ids": []}}, "has 1 layers, and its config 0"),
         ({"rootfs": {"diff_ids": ["md5:0"]}}, "SHA-256"),
@@ -140,8 +142,10 @@ def test_a_wrong_manifest(box: Box, layout: Layout, text: bytes, words: str) -> 
 
 def test_an_index_of_other_platforms(box: Box, layout: Layout) -> None:
     made = layout.add()
-    index = layout.add_index(made.on("arm64"), made.on("amd64", "windows"), made.on("unknown", "unknown"))
-    assert "is for linux/arm64, windows/amd64, and" in refused_pull(box, layout.tag(index))
+    index = layout.add_index(
+        made.on(OTHER), made.on("arm", variant="v7"), made.on(OWN, "windows"), made.on("unknown", "unknown")
+    )
+    assert f"is for linux/{OTHER}, linux/arm, windows/{OWN}, and" in refused_pull(box, layout.tag(index))
 
 
 def test_an_archive_cut_anywhere_is_refused_or_whole(box: Box, layout: Layout, scratch) -> None:

@@ -9,6 +9,7 @@ import pytest
 from cli.checks import output_of
 from images.layers import file, layer
 from images.layouts import Image, Layout, digest_of
+from images.platforms import OWN
 from images.registries import MockRegistry, Request
 from images.steps import image, in_cache, inside, refusal, refused_pull
 from network.servers import LOOPBACK
@@ -50,7 +51,7 @@ def test_only_what_is_missing_is_fetched(box: Box, layout: Layout, mock: MockReg
 
 
 def test_the_digest_of_an_index_is_cached_too(box: Box, layout: Layout, mock: MockRegistry) -> None:
-    index = layout.add_index(layout.with_shell().on("amd64"))
+    index = layout.add_index(layout.with_shell().on(OWN))
     ref = f"{mock.ref}@{index['digest']}"
     inside(box, ref, "true")
     inside(box, ref, "true", "--pull", "never", "--keep", "work")

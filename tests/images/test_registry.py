@@ -1,5 +1,6 @@
 """Pulling from the real docker-registry, with TLS and basic authentication."""
 
+import platform
 from pathlib import Path
 
 import pytest
@@ -7,12 +8,13 @@ import pytest
 from cli.checks import output_of, plant
 from images.layers import busybox, file, layer
 from images.layouts import Layout
+from images.platforms import OTHER, OWN
 from images.registries import AUTH, RealRegistry, write_docker_config
 from images.steps import image, inside, refused_pull, skopeo_copy, tool
 from support import Box
 from support.hosts import CONTAINER_USER
 
-MUSL_LOADER = Path("/lib/ld-musl-x86_64.so.1")
+MUSL_LOADER = Path(f"/lib/ld-musl-{platform.machine()}.so.1")
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +41,7 @@ def test_by_digest(box: Box, real_registry: RealRegistry, pushed: str) -> None:
 def test_dockers_own_media_types(box: Box, real_registry: RealRegistry, layout: Layout) -> None:
     real_registry.log_in(box)
     native, foreign = layout.with_shell(file("which", "native")), layout.add(layer(file("which", "foreign")))
-    index = layout.tag(layout.add_index(foreign.on("arm64"), native.on("amd64")))
+    index = layout.tag(layout.add_index(foreign.on(OTHER), native.on(OWN)))
     ref = real_registry.push(index, "both:latest", "--all", "--format", "v2s2")
     assert inside(box, ref, "cat /which") == "native"
     image(box, "save", ref, "-o", box.work / "saved.tar")

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from cli.checks import output_of
 from images.layers import PACKINGS, busybox, file, layer, symlink, tar_of
 from images.layouts import Layout, digest_of
+from images.platforms import LATER_VARIANT, OTHER, OWN, PLAINEST_VARIANT
 from images.steps import cached, image, inside, listed, refusal, refused_pull, skopeo_copy
 from support import Box
 
@@ -78,16 +80,32 @@ def test_docker_archive_of_two_images_that_share_a_layer_by_a_link(box: Box, scr
     assert "a:1 b:1" in refused_pull(box, ref)
 
 
-def test_the_plainest_x86_64_is_chosen_from_an_index(box: Box, layout: Layout) -> None:
-    arm, windows, newer, plain, note = (layout.add(layer(file(name))) for name in "abcde")
+@pytest.mark.parametrize("variant", [{}, {"variant": PLAINEST_VARIANT}], ids=["unnamed", "named"])
+def test_the_plainest_variant_is_chosen_from_an_index(box: Box, layout: Layout, variant: dict) -> None:
+    other, windows, newer, plain, note = (layout.add(layer(file(name))) for name in "abcde")
     index = layout.add_index(
         note.on("unknown", "unknown"),
-        arm.on("arm64"),
-        windows.on("amd64", "windows"),
-        newer.on("amd64", variant="v3"),
-        plain.on("amd64"),
+        other.on(OTHER),
+        other.on("arm", variant="v7"),
+        windows.on(OWN, "windows"),
+        newer.on(OWN, variant=LATER_VARIANT),
+        plain.on(OWN, **variant),
     )
     assert image(box, "pull", layout.tag(index)) == plain.id
+
+
+def test_a_state_folder_from_the_other_architecture(box: Box, layout: Layout) -> None:
+    old = layout.with_shell(file("which", "old"))
+    output_of(box.run("--image", old.ref, "--keep", "k", "--", "sh", "-c", "echo work >/made"))
+    (config,) = box.state.glob("images/trees/*/config*")
+    config.chmod(0o600)
+    config.write_text(config.read_text().replace(OWN, OTHER))
+    for options in (["--image", old.ref], ["--keep", "k"]):
+        said = refusal(box.run(*options, "--", "true"))
+        assert f"is for linux/{OTHER}, and this machine is linux/{OWN}" in said
+        assert "--pull always" in said
+    assert "+work" in output_of(box.command("diff", "--patch", "k", "/made"))
+    assert inside(box, layout.with_shell(file("which", "new")).ref, "cat /which", "--pull", "always") == "new"
 
 
 def test_an_id_names_an_image_whose_source_is_gone(box: Box, layout: Layout) -> None:

@@ -35,7 +35,7 @@ STAND_INS = {
     "mmdebstrap": '#!/bin/sh\nfor last; do :; done; exec tar -cf "$last" -C "${0%/*}/../image" .\n',
 }
 HELLO = {
-    "DEBIAN/control": "Package: hello\nVersion: 2.10-3\nArchitecture: amd64\n"
+    "DEBIAN/control": "Package: hello\nVersion: 2.10-3\nArchitecture: all\n"
     "Maintainer: N <n@example.org>\nDescription: Greets\n",
     "usr/bin/hello": "#!/bin/sh\necho Hello\n",
 }
@@ -111,4 +111,4 @@ class Project:
         for name in ("sh", "dpkg"):
             (image / "bin" / name).symlink_to("busybox")
         tree = plant(box, box.folder("hello"), HELLO)
-        output_of(box.native("dpkg-deb", "-Zgzip", "--build", tree, "hello_2.10-3_amd64.deb"))
+        output_of(box.native("dpkg-deb", "-Zgzip", "--build", tree, "hello.deb"))

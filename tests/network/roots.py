@@ -9,6 +9,7 @@ import subprocess
 import tarfile
 from pathlib import Path
 
+from images.platforms import OWN
 from support import Box
 
 BUNDLE = "etc/ssl/certs/ca-certificates.crt"
@@ -43,7 +44,7 @@ def layout_of(box: Box, root: Path) -> Path:
         archive.add(root, ".")
     layer = blob("layer.v1.tar", packed.getvalue())
     settings = {
-        "architecture": "amd64",
+        "architecture": OWN,
         "os": "linux",
         "rootfs": {"type": "layers", "diff_ids": [layer["digest"]]},
     }
