@@ -1,6 +1,7 @@
 """Builds the wheel: the package in python/, and all that `cmake --install` installs.
 
-TRAPBOX_BUILD names a CMake build folder to use, and keep. Otherwise a temporary one is made.
+TRAPBOX_BUILD names a CMake build folder to use, and keep, which may be a cross build. Otherwise a
+temporary one is made.
 """
 
 import os
@@ -21,8 +22,7 @@ except ImportError:
     from wheel.bdist_wheel import bdist_wheel
 
 ROOT = Path(__file__).resolve().parent
-# The binary is static, so it asks nothing of the system's libc.
-PLATFORMS = "manylinux2014_x86_64.musllinux_1_1_x86_64"
+MACHINES = ("x86_64", "aarch64")
 BUILD_FOLDER = "build-wheel"  # not build/, which is CMake's
 HOW_TO_GET_TOOLS = "building trapbox takes cmake, gcc and the libraries that docs/reference/install.md lists"
 
@@ -31,9 +31,17 @@ def version() -> str:
     return str(re.findall(r"project\(trapbox VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text("utf-8"))[0])
 
 
+def machine() -> str:
+    """The one that the binary is for."""
+    folder = os.environ.get("TRAPBOX_BUILD")
+    if folder and (named := Path(folder, "machine")).exists():
+        return named.read_text("utf-8")
+    return platform.machine()
+
+
 def install_with_cmake(prefix: Path) -> None:
-    if (sys.platform, platform.machine()) != ("linux", "x86_64"):
-        sys.exit("trapbox runs only on x86-64 Linux")
+    if sys.platform != "linux" or machine() not in MACHINES:
+        sys.exit("trapbox runs only on Linux, for x86-64 or 64-bit Arm")
     with tempfile.TemporaryDirectory() as temporary:
         folder = os.environ.get("TRAPBOX_BUILD") or temporary
         jobs = os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or str(len(os.sched_getaffinity(0)))
@@ -66,7 +74,8 @@ class BuildWithBinary(build_py):  # type: ignore[misc]
 
 class WheelForLinux(bdist_wheel):  # type: ignore[misc]
     def get_tag(self) -> tuple[str, str, str]:
-        return "py3", "none", PLATFORMS
+        # The binary is static, so it asks nothing of the system's libc.
+        return "py3", "none", f"manylinux2014_{machine()}.musllinux_1_1_{machine()}"
 
 
 setup(

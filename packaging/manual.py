@@ -1,4 +1,4 @@
-"""manual.py TRAPBOX FOLDER: writes the man page and the completions for bash and zsh.
+"""manual.py FOLDER [EMULATOR...] TRAPBOX: writes the man page and the completions for bash and zsh.
 
 They are made from what TRAPBOX prints for --help and `policy schema`, and so from its table of options.
 """
@@ -69,8 +69,8 @@ class Verb:
 
 
 class Program:
-    def __init__(self, path: str) -> None:
-        self._path = path
+    def __init__(self, command: tuple[str, ...]) -> None:
+        self._command = command
         self.version = self._say("--version").split()[1]
         listed = re.findall(r"^  ([a-z]+) +(\S.*)$", self._say("--help"), re.MULTILINE)
         self.verbs = [self._read_verb(name, summary) for name, summary in listed]
@@ -80,7 +80,7 @@ class Program:
             self._add_options_in_usage(verb)
 
     def _say(self, *arguments: str) -> str:
-        return subprocess.run([self._path, *arguments], check=True, stdout=subprocess.PIPE, text=True).stdout
+        return subprocess.check_output([*self._command, *arguments], text=True)
 
     def _read_verb(self, name: str, summary: str) -> Verb:
         usage, _, rest = self._say(name, "--help").partition("\n\n")
@@ -190,8 +190,8 @@ class Blank(Template):
     delimiter = "@@"
 
 
-def main(binary: str, folder: str) -> None:
-    program = Program(binary)
+def main(folder: str, *command: str) -> None:
+    program = Program(command)
     for template, name, fields in (
         ("trapbox.1.in", "trapbox.1", man_fields),
         ("completion.bash.in", "trapbox.bash", bash_fields),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import os
+import platform
 import re
 import shutil
 from collections.abc import Mapping, Sequence, Set
@@ -26,6 +27,7 @@ UNLIMITED = "unlimited"
 DEFAULT_LIMITS: dict[str, object] = {"memory": "512M", "disk": "256M", "pids": 64, "max-output": "10M"}
 DEFAULT_SECONDS, STRICT_SECONDS = 60.0, 30.0
 _LONGEST_SECONDS = 1e9
+_ELF_MACHINES = {b"\x3e\0": "x86_64", b"\xb7\0": "aarch64"}
 _NUMBER = r"\s*(\d+(?:\.\d*)?|\.\d+)\s*"
 _TIME_UNITS = {
     name: seconds
@@ -70,12 +72,26 @@ def parse_size(value: Size, name: str) -> int | None:
     return size
 
 
+def check_machine(binary: str) -> None:
+    """Or it would fail obscurely, or start under an emulator, which has no seccomp."""
+    with open(binary, "rb") as file:
+        wanted = _ELF_MACHINES.get(file.read(20)[18:], "another machine")
+    if wanted != platform.machine():
+        raise StartError(
+            f"this package's trapbox program is for {wanted} Linux, and this machine is "
+            f"{platform.machine()}: install the package for it, or set TRAPBOX"
+        )
+
+
 def find_binary() -> str:
     """$TRAPBOX, else the one that came with the package, else the one on PATH."""
     if named := os.environ.get("TRAPBOX"):
         return os.path.abspath(named) if os.sep in named else named
     bundled = os.path.join(os.path.dirname(os.path.abspath(__file__)), "bin", "trapbox")
-    found = bundled if os.path.isfile(bundled) else shutil.which("trapbox")
+    if os.path.isfile(bundled):
+        check_machine(bundled)
+        return bundled
+    found = shutil.which("trapbox")
     if not found:
         raise StartError("cannot find the trapbox program: put it on PATH, or set TRAPBOX to its path")
     return os.path.abspath(found)

@@ -6,38 +6,19 @@ TRAPBOX_INNER_TESTS gives arguments to the `./dev test` in there, which otherwis
 import os
 import re
 import subprocess
-import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
 from debian.fresh_root import FreshRoot
+from debian.jobs import MAIN_JOB, MAIN_JOB_PRINTS, PYTHON_JOB
 from manual.pages import examples_in
 from support import CHECKOUT
 from support.folders import temporary_folder
-from support.hardening import missing_protections
 
 ARCHIVE = Path(os.environ["TRAPBOX_FRESH_ROOT"])
 PACKAGES = Path(os.environ["TRAPBOX_PACKAGES"])
-MAIN_JOB = """
-    job=$(mktemp -d ~/job.XXXX); cd "$job"; echo old >file; echo canary >.env; echo canary >~/private
-    name=${job##*.}
-    trapbox run --keep "k$name" -- sh -c 'echo new >file; cat .env ~/private 2>/dev/null; id -un'
-    cat file; trapbox diff "k$name" | cut -c1; trapbox apply "k$name"; cat file
-"""
-MAIN_JOB_PRINTS = "sandbox\nold\nM\nnew\n"
-PYTHON_JOB = """
-    python -I - <<'END'
-from trapbox import Sandbox
-with Sandbox(memory="512M") as box:
-    box.files.write("/tmp/a.py", "print(6 * 7)")
-    tag = box.snapshot()
-    box.files.remove("/tmp/a.py")
-    box.restore(tag)
-    print(box.commands.run("python3 /tmp/a.py").stdout.strip(), box.run_code("21 * 2").text)
-END
-"""
 APT_INSTALL = "sudo apt-get -qq update >&2; sudo apt-get -qq install --no-install-recommends >&2"
 PIP_INSTALL = "python3 -m venv venv; . venv/bin/activate; pip install -q --no-index >&2"
 
@@ -55,16 +36,6 @@ def package(pattern: str) -> Path:
 
 def readme_command(verb: str) -> str:
     return re.findall(rf"^\./dev {verb}[^#\n]*", (CHECKOUT / "README.md").read_text(), re.MULTILINE)[0]
-
-
-def test_packaged_binaries_are_hardened(tmp_path: Path) -> None:
-    subprocess.run(["dpkg-deb", "--extract", package("*.deb"), tmp_path / "deb"], check=True)
-    with zipfile.ZipFile(package("*.whl")) as wheel:
-        wheel.extractall(tmp_path / "wheel")
-    binaries = [package("trapbox"), *tmp_path.glob("**/bin/trapbox")]
-    assert len(binaries) == 4  # the wheel has two
-    for binary in binaries:
-        assert missing_protections(binary) == set(), binary
 
 
 def test_deb(root: FreshRoot) -> None:

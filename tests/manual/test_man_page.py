@@ -31,7 +31,7 @@ ASK_ZSH = r"""
 def manual(trapbox_binary: Path, public_folder: Path) -> Path:
     folder = public_folder / "manual"
     folder.mkdir()
-    subprocess.run([sys.executable, GENERATOR, trapbox_binary, folder], check=True)
+    subprocess.run([sys.executable, GENERATOR, folder, trapbox_binary], check=True)
     return folder
 
 

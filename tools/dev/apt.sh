@@ -2,9 +2,9 @@
 # Installs Debian packages. PACKAGE:PROGRAM is satisfied by any PROGRAM on PATH, so a toolchain of the user's own
 # is left alone.
 
-build_packages=(gcc libc6-dev make cmake libseccomp-dev libcap-dev liburing-dev
-    libprotobuf-c-dev protobuf-c-compiler uthash-dev libjansson-dev libc-ares-dev libyaml-dev nettle-dev
-    zlib1g-dev libarchive-dev libzstd-dev libssl-dev node-llhttp libnghttp2-dev python3)
+library_packages=(libc6-dev libseccomp-dev libcap-dev liburing-dev libprotobuf-c-dev uthash-dev libjansson-dev
+    libc-ares-dev libyaml-dev nettle-dev zlib1g-dev libarchive-dev libzstd-dev libssl-dev libnghttp2-dev)
+build_packages=(gcc make cmake protobuf-c-compiler node-llhttp python3 "${library_packages[@]}")
 test_packages=(libcmocka-dev python3-pytest python3-pytest-xdist python3-venv busybox-static git procps
     python3-psutil acl attr strace vim less bsdutils util-linux nodejs:node golang-go:go default-jdk-headless:java
     python3-jsonschema python3-protobuf python3-yaml python3-pip curl openssl npm:npm protobuf-compiler

@@ -4,15 +4,17 @@
 bench_packages=(git bubblewrap:bwrap proot:proot golang-go:go ripgrep:rg busybox-static python3-venv
     nodejs:node npm:npm umoci skopeo)
 
-fetch_runsc() {
+# Debian 12's own runsc predates systrap, gVisor's fastest platform without KVM.
+fetch_runsc() (
     [[ ! -x $tools/runsc ]] || return 0
     say "fetching runsc"
-    quietly "$root/bench/get-runsc" "$tools"
-}
+    use_private_apt "$(own_architecture)" trixie &&
+        quietly apt-get download runsc && dpkg-deb -x runsc_*.deb . && install -D usr/bin/runsc "$tools/runsc"
+)
 
 command_bench() {
     install_packages "${build_packages[@]}" "${bench_packages[@]}"
-    (fetch_runsc) || say "going on without runsc"
+    fetch_runsc || say "going on without runsc"
     quietly compile build trapbox
     PYTHONPATH=$root exec "$python" -P -m bench --trapbox "$root/build/trapbox" --runsc "$tools/runsc" "$@"
 }

@@ -31,7 +31,10 @@ lint_c_format() {
 tidy_one() {
     if grep -qF "/${1#./}\"" build/tidy/compile_commands.json; then
         quietly clang-tidy --quiet -p build/tidy "$1"
-    else
+    elif [[ $1 == */arch/aarch64/* && $HOSTTYPE != aarch64 ]]; then
+        quietly clang-tidy --quiet "$1" -- -std=gnu17 -D_GNU_SOURCE -I . -I build/generated \
+            --target=aarch64-linux-gnu --sysroot=build-tools/arm64-libraries
+    elif [[ $1 != */arch/x86_64/* || $HOSTTYPE == x86_64 ]]; then
         quietly clang-tidy --quiet "$1" -- -std=gnu17 -D_GNU_SOURCE
     fi
 }
@@ -73,6 +76,7 @@ command_lint() {
     local check failed=()
     install_packages "${build_packages[@]}" "${lint_packages[@]}"
     install_ruff
+    [[ $(own_architecture) == arm64 ]] || fetch_arm_libraries
     quietly compile build all # clang-tidy needs the generated headers
     cd "$root"
     for check in layout c_format python_format python python_types shell typescript c; do

@@ -21,7 +21,11 @@ repeating  Run a Go program 20 times under --seed and --clock
 jobs       Run everyday jobs inside: pip, npm, compilers, apt, Chromium and more
 ptrace     Run the conformance and isolation tests with --trap ptrace, and trapbox in gVisor
 kernel     Run the conformance and isolation tests on Debian's own kernel, under qemu
+arm        Run each conformance case and isolation attempt, and the unit tests, on 64-bit Arm under qemu
+arm-16k    The same on Debian 13's kernel with pages of 16 KiB
+cross      Compile the product and those tests' programs for 64-bit Arm, with warnings as errors, and run nothing
 packages   Install the binary, the .deb, the wheel and the source in a fresh Debian root; needs root
+arm-files  Install Arm's binary, .deb, wheel and npm tarball in the machine of `arm`; needs npm's registry
 END
 }
 
@@ -154,16 +158,6 @@ suite_ptrace() {
         run_suite -n 2 tests/conformance tests/isolation tests/ptrace/gvisor.py "$@"
 }
 
-suite_kernel() {
-    install_packages "${build_packages[@]}" "${test_packages[@]}" qemu-system-x86 e2fsprogs
-    quietly compile build trapbox
-    if [[ ! -f $tools/kernel/vmlinuz ]]; then
-        say "fetching the kernel"
-        quietly "$root/tests/kernel/prepare" "$tools/kernel"
-    fi
-    "$root/tests/kernel/run" "$tools/kernel" "$root/build/trapbox" "$@"
-}
-
 suite_jobs() {
     install_packages "${build_packages[@]}" "${test_packages[@]}" "${job_packages[@]}"
     install_newer_software
@@ -181,7 +175,7 @@ suite_packages() {
         mv "$tools/fresh-root.draft.tar" "$tools/fresh-root.tar"
     fi
     TRAPBOX_FRESH_ROOT=$tools/fresh-root.tar TRAPBOX_PACKAGES=$root/dist \
-        "$python" -m pytest -rP tests/manual/test_man_page.py tests/debian/installing.py "$@"
+        "$python" -m pytest -rP tests/manual/test_man_page.py tests/debian/{contents,installing}.py "$@"
 }
 
 command_fuzz() {

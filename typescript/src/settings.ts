@@ -1,9 +1,11 @@
 // Turns the options of a sandbox into the command that serves it and the policy that it gets.
-import { existsSync } from "node:fs";
+import { closeSync, existsSync, openSync, readSync } from "node:fs";
+import { machine } from "node:os";
 import { join, resolve } from "node:path";
 
 import { encodeName, encodeNames, type Metadata, metadataPairs } from "./bytes.js";
 import type { RequestOf } from "./call.js";
+import { StartError } from "./errors.js";
 import type { Policy } from "./generated/policy.js";
 import { parseTime, type Time, UNLIMITED } from "./quantities.js";
 import type { Abortable } from "./waiting.js";
@@ -71,13 +73,33 @@ export const PROTOCOL_VERSION = 1;
 const DEFAULT_LIMITS = { memory: "512M", disk: "256M", pids: 64, maxOutput: "10M" };
 const DEFAULT_SECONDS = 60;
 const STRICT_SECONDS = 30;
+const ELF_MACHINES: Record<number, string> = { 62: "x86_64", 183: "aarch64" };
+
+/** Or it would fail obscurely, or start under an emulator, which has no seccomp. */
+function checkMachine(binary: string): void {
+  const header = Buffer.alloc(20);
+  const fd = openSync(binary, "r");
+  try {
+    readSync(fd, header);
+  } finally {
+    closeSync(fd);
+  }
+  const wanted = ELF_MACHINES[header.readUInt16LE(18)] ?? "another machine";
+  if (wanted !== machine())
+    throw new StartError(
+      `this package's trapbox program is for ${wanted} Linux, and this machine is ${machine()}: ` +
+        "install the package for it, or set TRAPBOX",
+    );
+}
 
 /** $TRAPBOX, else the one that came with the package, else the one on PATH. */
 function findBinary(): string {
   const bundled = join(__dirname, "../../bin/trapbox");
   const named = process.env.TRAPBOX ?? "";
   if (named) return named.includes("/") ? resolve(named) : named;
-  return existsSync(bundled) ? bundled : "trapbox";
+  if (!existsSync(bundled)) return "trapbox";
+  checkMachine(bundled);
+  return bundled;
 }
 
 function currentFolder(): string | undefined {
