@@ -67,7 +67,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.hookimpl(hookwrapper=True)
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> Iterator[None]:
     # Before -k has its turn, so that it picks the variant that a whole run has.
-    items[:] = CHOICES[config.getoption("variants")](items)
+    kept = CHOICES[config.getoption("variants")](items)
+    config.hook.pytest_deselected(items=list(set(items) - set(kept)))
+    items[:] = kept
     yield
     if config.getoption("only_compile"):
         items[:] = {function_of(item): item for item in reversed(items)}.values()
