@@ -4,7 +4,7 @@
 arm_system=$tools/arm64-system
 arm_system_packages=('?essential' mawk busybox-static procps acl attr strace gdb git gcc libc6-dev libcmocka0
     python3-pytest python3-pytest-xdist python3-psutil python3-protobuf python3-yaml python3-jsonschema
-    protobuf-c-compiler python3-pip python3-venv npm)
+    libseccomp2 curl openssl musl-tools protobuf-c-compiler python3-pip python3-venv npm)
 
 # fetch_kernel NAME ARCHITECTURE [RELEASE] puts the current linux-image-NAME in build-tools/kernel-NAME.
 fetch_kernel() (
