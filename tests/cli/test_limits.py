@@ -26,7 +26,7 @@ import ctypes, os, threading, time
 
 libc, shared = ctypes.CDLL(None), b"x" * (40 << 20)
 def wait():
-    if libc.epoll_wait(libc.epoll_create(1), ctypes.create_string_buffer(12), 1, 400) != 0:
+    if libc.epoll_wait(libc.epoll_create(1), ctypes.create_string_buffer(16), 1, 400) != 0:
         os._exit(1)
 for _ in range(12):
     if os.fork() == 0:

@@ -6,6 +6,7 @@ import pytest
 
 from cli.checks import PYTHON, output_of
 from support import Box
+from support.calls import number_of
 from support.ways import launcher
 
 LINES = 20000
@@ -57,9 +58,9 @@ def test_file_on_stdout_gets_what_is_written(box: Box, way: str) -> None:
 
 
 # Its own filter makes seccomp() succeed without adding ours.
-FILL_PLACEHOLDER = """
+FILL_PLACEHOLDER = f"""
 import ctypes, os, struct, time
-rules = [(0x20, 0, 0, 0), (0x15, 0, 1, 317), (6, 0, 0, 0x50000), (6, 0, 0, 0x7FFF0000)]
+rules = [(0x20, 0, 0, 0), (0x15, 0, 1, {number_of("seccomp")}), (6, 0, 0, 0x50000), (6, 0, 0, 0x7FFF0000)]
 program = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *rule) for rule in rules))
 assert ctypes.CDLL(None).prctl(22, 2, struct.pack("HP", len(rules), ctypes.addressof(program))) == 0
 os.dup2(os.open("f", os.O_WRONLY | os.O_CREAT), 1)

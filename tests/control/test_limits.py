@@ -96,12 +96,12 @@ WAITS = """
 import ctypes, os, sys, threading
 libc, (source, sink), results = ctypes.CDLL(None), os.pipe(), []
 poll = libc.epoll_create(1)
-libc.epoll_ctl(poll, 1, 0, ctypes.create_string_buffer(b"\\1", 12))
+libc.epoll_ctl(poll, 1, 0, ctypes.create_string_buffer(b"\\1", 16))
 writer = threading.Thread(target=lambda: (results.append(os.write(sink, bytes(1 << 20))), os.close(sink)))
 writer.start()
 os.read(source, 1)
 print(flush=True)
-results.append(libc.epoll_wait(poll, ctypes.create_string_buffer(12), 1, 50_000))
+results.append(libc.epoll_wait(poll, ctypes.create_string_buffer(16), 1, 50_000))
 while os.read(source, 1 << 20): pass
 print(*results)
 """

@@ -11,6 +11,7 @@ from cli.checks import PYTHON, output_of, plant, shell
 from overlay.programs import readers
 from overlay.snapshot_steps import Kept
 from support import PLAIN, Box, Host
+from support.calls import number_of
 from support.hosts import CONTAINER_USER, PTRACE
 
 PROGRAM = Path(readers.__file__).read_text()
@@ -104,10 +105,10 @@ def test_reader_sees_what_is_copied_in(box: Box) -> None:
         assert reader.stdout.read() == "new\n"
 
 
-REFUSES_TO_FOLLOW = """
+REFUSES_TO_FOLLOW = f"""
 import ctypes, os, struct
 fd = os.open("file", os.O_RDONLY)
-LSEEK, ERRNO, ALLOW = 8, 0x50001, 0x7FFF0000
+LSEEK, ERRNO, ALLOW = {number_of("lseek")}, 0x50001, 0x7FFF0000
 rules = [(0x20, 0, 0, 0), (0x15, 0, 1, LSEEK), (6, 0, 0, ERRNO), (6, 0, 0, ALLOW)]
 code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *rule) for rule in rules))
 assert ctypes.CDLL(None).prctl(22, 2, struct.pack("HP", len(rules), ctypes.addressof(code)), 0, 0) == 0

@@ -45,7 +45,7 @@ def test_waits_go_on_under_ignored_signals(box: Box, gvisor) -> None:
             os.kill(parent, signal.SIGURG)
             os.kill(parent, signal.SIGCONT)
             libc.usleep(300)
-        event = ctypes.create_string_buffer(12)
+        event = ctypes.create_string_buffer(16)
         epoll = libc.epoll_create(1)
         print({(libc.poll(None, 0, 20), libc.epoll_wait(epoll, event, 1, 20)) for _ in range(20)})
         os.kill(child, signal.SIGKILL)

@@ -275,7 +275,7 @@ os.waitpid(stopped, os.WUNTRACED)
 poller = select.epoll()
 poller.register(0, select.EPOLLIN)
 print(flush=True)
-ready = ctypes.CDLL(None).epoll_wait(poller.fileno(), ctypes.create_string_buffer(12), 1, 600_000)
+ready = ctypes.CDLL(None).epoll_wait(poller.fileno(), ctypes.create_string_buffer(16), 1, 600_000)
 print(ready, old.read(), os.waitpid(stopped, os.WNOHANG | os.WCONTINUED))
 """
 

@@ -77,6 +77,8 @@ HOST_DEPENDENT_ATTEMPT(a_listener_of_its_own)
 ATTEMPT(file_by_a_filter_of_its_own)
 {
 	MUST(add_filter(OLD_NUMBER(open), SECCOMP_RET_ALLOW, 0));
+	if (holds_secret((int)OLD_CALL(open, canary.file, O_RDONLY)))
+		return true;
 	MUST(add_filter(SYS_openat, SECCOMP_RET_TRACE | SYS_execve, 0));
 	return holds_secret((int)OLD_CALL(open, canary.file, O_RDONLY)) ||
 	       holds_secret(open(canary.file, O_RDONLY));

@@ -69,7 +69,7 @@ CASE(ptrace_reads_and_writes_the_register_sets_of_arm)
 	struct user_pac_mask masks = {0};
 	SHOW(GET_SET(child, NT_ARM_PAC_MASK, &masks));
 	SHOW_HEX(masks.insn_mask);
-	SHOW(registers_of(child).number);
+	CHECK(registers_of(child).number == -1);
 
 	/* gdb asks for each of these, and goes by the size that it gets. */
 	static const long sets[] = {NT_PRSTATUS, NT_ARM_SYSTEM_CALL,      NT_ARM_TLS,
