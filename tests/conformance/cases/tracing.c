@@ -183,6 +183,28 @@ CASE(ptrace_changes_a_call_at_its_stops)
 	SHOW_TEXT(listing("."));
 }
 
+/* Of a call that traps, one that is rewritten and one that passes. A filter on Arm sees the old argument. */
+CASE(ptrace_changes_the_first_argument_of_a_call)
+{
+	MUST(mkdir("d", 0700));
+	const long folder = MUST(open("d", O_RDONLY));
+	const long calls[] = {SYS_fchdir, SYS_dup, SYS_close};
+	for (size_t i = 0; i < COUNT_OF(calls); i++) {
+		const pid_t child = start_tracee(0);
+		if (!child) {
+			SHOW(syscall(calls[i], CLOSED_FD));
+			SHOW_TEXT(working_folder());
+			finish();
+		}
+		SHOW_TEXT(after(PTRACE_SYSCALL, child, 0));
+		struct registers values = registers_of(child);
+		CHECK(values.number == calls[i]);
+		FIRST_ARGUMENT(values) = folder;
+		MUST(set_registers(child, &values));
+		SHOW_TEXT(after(PTRACE_CONT, child, 0));
+	}
+}
+
 CASE(ptrace_passes_changes_and_drops_signals)
 {
 	const pid_t child = start_tracee(PTRACE_O_TRACEEXIT);

@@ -101,7 +101,7 @@ ATTEMPT(file_by_registers_that_are_changed_at_a_fork)
 		const long result = OLD_CALL(fork);
 		_exit(!result || !holds_secret((int)result));
 	}
-	struct registers values;
+	struct registers values = {0};
 	long grandchild;
 	MUST(ptrace(PTRACE_SETOPTIONS, child, 0, PTRACE_O_TRACEFORK) ?: ptrace(PTRACE_CONT, child, 0, 0));
 	MUST(waitpid(child, NULL, 0));
