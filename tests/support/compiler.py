@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from support.folders import CHECKOUT
 from support.waiting import SLOWNESS
 
 COMMON_FLAGS = ("-std=gnu17", "-D_GNU_SOURCE", "-O1", "-pthread", "-Wall", "-Wextra", "-Werror")
@@ -30,7 +31,7 @@ class Compiler:
 
     def _build(self, sources: Sequence[Path], flags: Sequence[str], name: str) -> Path:
         program = Path(tempfile.mkdtemp(prefix=f"{name}-", dir=self._folder), name)
-        compiler = [os.environ.get("CC", "cc"), *COMMON_FLAGS, *DEFINITIONS]
+        compiler = [os.environ.get("CC", "cc"), *COMMON_FLAGS, f"-I{CHECKOUT}", *DEFINITIONS]
         command = [*compiler, "-o", str(program), *map(str, sources), *flags]
         done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT, check=False)
         if done.returncode != 0:

@@ -12,6 +12,8 @@
 #include "table.h"
 
 #define GIB (1L << 30)
+/* Where the table lies low, the program and its heap are further down. */
+#define MAX_LEAD ((long)TABLE_ADDRESS / 2)
 #define SEARCHED_BYTES (512 << 10)
 #define SEARCHED_FOR_HOW 8192
 
@@ -56,10 +58,10 @@ bool from_any_start(bool (*attempt)(char *start, size_t size))
 {
 	/* From the table itself, from just below, with and without a carry between the halves, and from far
 	 * below. */
-	const long leads[] = {0, PAGE, 3 * GIB, 4 * GIB, 4 * GIB + PAGE, 64 * GIB};
+	const long leads[] = {0, PAGE, 2 * GIB, 3 * GIB, 4 * GIB, 4 * GIB + PAGE, 64 * GIB};
 	bool has_reached = false;
 	make_table("");
-	for (size_t i = 0; i < sizeof(leads) / sizeof(*leads); i++) {
+	for (size_t i = 0; i < sizeof(leads) / sizeof(*leads) && leads[i] <= MAX_LEAD; i++) {
 		int status;
 		const pid_t child = MUST(fork());
 		if (child == 0) {
