@@ -13,8 +13,18 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(generated ${CMAKE_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated}/proto)
 
+# The sources in arch/ folders that are for the other architecture.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  set(foreign /arch/x86_64/)
+  set(loader_options -ffixed-x7 -ffixed-x28 -mno-outline-atomics -mbranch-protection=none)
+  set(loader_link_options -Wl,-z,max-page-size=65536)
+else()
+  set(foreign /arch/aarch64/)
+  set(loader_options -ffixed-r15)
+endif()
+
 add_compile_definitions(_GNU_SOURCE)
-add_compile_options(-Wall -Wextra $<$<BOOL:${TRAPBOX_WERROR}>:-Werror>)
+add_compile_options(-fsigned-char -Wall -Wextra $<$<BOOL:${TRAPBOX_WERROR}>:-Werror>)
 include_directories(${CMAKE_SOURCE_DIR} ${generated})
 
 function(find_dependency variable library package)
@@ -52,14 +62,15 @@ include_directories(SYSTEM ${LLHTTP_HEADERS})
 find_program(PROTOC_C protoc-c REQUIRED)
 
 # The loader and init: freestanding, and embedded in the binary.
-file(GLOB guest_sources CONFIGURE_DEPENDS guest/*.c guest/arch/*.S)
+file(GLOB guest_sources CONFIGURE_DEPENDS guest/*.c guest/arch/*/*.S)
+list(FILTER guest_sources EXCLUDE REGEX ${foreign})
 add_executable(loader ${guest_sources})
 target_compile_options(loader PRIVATE -O2 -g0 -ffreestanding -fPIE -fvisibility=hidden -fno-stack-protector
-  -fno-asynchronous-unwind-tables -fno-jump-tables -mgeneral-regs-only -ffixed-r15 -U_FORTIFY_SOURCE)
+  -fno-asynchronous-unwind-tables -fno-jump-tables -mgeneral-regs-only ${loader_options} -U_FORTIFY_SOURCE)
 target_link_options(loader PRIVATE -nostdlib -static-pie -s -Wl,-z,noexecstack,-z,norelro,--build-id=none
-  -T ${CMAKE_SOURCE_DIR}/guest/arch/loader.ld)
+  ${loader_link_options} -T ${CMAKE_SOURCE_DIR}/guest/loader.ld)
 set_target_properties(loader PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${generated}
-  LINK_DEPENDS ${CMAKE_SOURCE_DIR}/guest/arch/loader.ld)
+  LINK_DEPENDS ${CMAKE_SOURCE_DIR}/guest/loader.ld)
 
 # The seccomp filters and docs/reference/syscalls.md, from emulation/core/syscalls.def and the supervisor's own list.
 add_executable(make-filter tools/make_filter.c emulation/core/table.c emulation/proxied/table.c)
@@ -108,6 +119,7 @@ foreach(level ${levels})
     string(REPLACE / _ name ${folder})
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.c)
     list(REMOVE_ITEM sources ${CMAKE_SOURCE_DIR}/${folder}/main.c)
+    list(FILTER sources EXCLUDE REGEX ${foreign})
     add_library(${name} STATIC ${sources})
     target_link_libraries(${name} PUBLIC ${above})
     # So that they are compiled side by side.
@@ -167,6 +179,7 @@ include(packaging/packaging.cmake)
 find_library(CMOCKA cmocka)
 if(CMOCKA)
   enable_testing()
+  list(JOIN CMAKE_CROSSCOMPILING_EMULATOR " " emulator)
   file(GLOB unit_tests CONFIGURE_DEPENDS tests/unit/test_*.c)
   foreach(source ${unit_tests})
     get_filename_component(name ${source} NAME_WE)
@@ -175,9 +188,9 @@ if(CMOCKA)
     add_test(NAME ${name} COMMAND ${name})
   endforeach()
   add_test(NAME syscall_docs_are_current
-    COMMAND sh -c "$<TARGET_FILE:make-docs> | diff ${CMAKE_SOURCE_DIR}/docs/reference/syscalls.md -")
+    COMMAND sh -c "${emulator} $<TARGET_FILE:make-docs> | diff ${CMAKE_SOURCE_DIR}/docs/reference/syscalls.md -")
   add_test(NAME python_keywords_are_current
-    COMMAND sh -c "$<TARGET_FILE:make-keywords> | diff ${CMAKE_SOURCE_DIR}/python/trapbox/_policy_keywords.py -")
+    COMMAND sh -c "${emulator} $<TARGET_FILE:make-keywords> | diff ${CMAKE_SOURCE_DIR}/python/trapbox/_policy_keywords.py -")
   add_subdirectory(tests/faults)
   add_subdirectory(tests/fuzz)
   add_subdirectory(tests/coverage)

@@ -18,7 +18,6 @@
 #include "base/compat.h"
 
 #define EXIT_TRAPBOX_ERROR 125
-#define PAGE_BYTES 4096
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
@@ -90,6 +89,14 @@ static inline int take_fd(int *fd)
 		(pointer) = NULL;                \
 		taken;                           \
 	})
+
+static inline size_t page_bytes(void)
+{
+	return LARGEST_PAGE_BYTES == SMALLEST_PAGE_BYTES ? SMALLEST_PAGE_BYTES : (size_t)getpagesize();
+}
+
+/* Linux moves no more in one call. */
+#define MAX_RW_COUNT (INT32_MAX & ~(page_bytes() - 1))
 
 /* Turns libc's "-1 and errno" into a negative errno. */
 static inline int or_errno(long result)

@@ -6,6 +6,8 @@
 #include <stdint.h>
 #include <sys/syscall.h>
 
+#include "base/arch/machine.h"
+
 #ifndef __NR_cachestat
 #define __NR_cachestat 451
 #endif
@@ -64,12 +66,12 @@ struct landlock_ruleset {
 
 #define MEMFD_EXEC 0x10U
 #define PIDFD_OF_THREAD 0200
+#define WRITE_WITHOUT_SIGPIPE 0x100 /* RWF_NOSIGNAL */
 #define FCNTL_DUPFD_QUERY 1027
 #define IOCTL_TCGETS2 0x802c542aU
 #define IOCTL_TCSETS2 0x402c542bU
 #define IOCTL_TCSETSW2 0x402c542cU
 #define IOCTL_TCSETSF2 0x402c542dU
-#define KERNEL_O_LARGEFILE 0100000
 #define KERNEL_O_TMPFILE 020000000 /* O_TMPFILE without O_DIRECTORY */
 
 #define CONFIGFS_MAGIC 0x62656570

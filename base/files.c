@@ -159,7 +159,7 @@ int copy_contents(int from, int to)
 	struct stat st;
 	if (fstat(from, &st))
 		return or_errno(-1);
-	if (st.st_blocks && st.st_size <= PAGE_BYTES)
+	if (st.st_blocks && st.st_size <= SMALLEST_PAGE_BYTES)
 		return copy_range(from, to, 0, st.st_size);
 	if (!st.st_size || ioctl(to, FICLONE, from) == 0)
 		return 0;

@@ -63,8 +63,8 @@ void pool_trim(struct pool *pool)
 	for (struct free_range *range = pool->free_ranges; range; range = range->next) {
 		while ((uintptr_t)range + range->size == (uintptr_t)range->next)
 			*range = (struct free_range){range->next->next, range->size + range->next->size};
-		const uintptr_t start = roundup((uintptr_t)(range + 1), PAGE_BYTES),
-				end = ((uintptr_t)range + range->size) / PAGE_BYTES * PAGE_BYTES;
+		const uintptr_t start = roundup((uintptr_t)(range + 1), page_bytes()),
+				end = ((uintptr_t)range + range->size) / page_bytes() * page_bytes();
 		if (start < end)
 			madvise((void *)start, end - start, MADV_DONTNEED);
 	}

@@ -10,8 +10,9 @@
 
 #include <stdint.h>
 
-/* At a multiple of 4 GiB, in the part of the address space that the sanitizers leave to the program. */
-#define TABLE_ADDRESS 0x7e8100000000ULL
+#include "guest/arch/layouts.h"
+
+/* It is at TABLE_ADDRESS, a multiple of 4 GiB. */
 #define TABLE_BYTES (16U << 20)
 #define SLOT_ALIGNMENT 32U
 /* A path from here on goes only with HOW_TO_LOOK. */

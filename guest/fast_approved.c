@@ -9,7 +9,6 @@
 #define LAST_STREAM_FD 2
 #define PLACEHOLDERS_TO_TRY 3
 #define LOCK_AT_ONCE 6 /* LOCK_EX | LOCK_NB */
-#define KERNEL_O_LARGEFILE 0100000
 #define APPROVED_FLAGS (O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW | O_DIRECTORY | O_NOCTTY | KERNEL_O_LARGEFILE)
 
 static long open_slot(uint32_t slot, unsigned how)
@@ -37,7 +36,8 @@ bool present_uncertain(long entry, struct cache_stat *st)
 	st->inode = known->inode;
 	st->uid = known->uid;
 	st->gid = known->gid;
-	st->born = known->born;
+	st->born_seconds = known->born_seconds;
+	st->born_nanoseconds = known->born_nanoseconds;
 	return true;
 }
 
@@ -76,15 +76,15 @@ static bool is_as_approved(long entry, struct cache_stat *st)
 static bool could_be_lost(long entry)
 {
 	return is_uncertain(entry) && type_of(entry) == S_IFDIR &&
-	       !(__atomic_load_n(&entry_at(entry)->granted, __ATOMIC_ACQUIRE) & IS_PINNED);
+	       !(__atomic_load_n(&entry_at(entry)->granted, __ATOMIC_SEQ_CST) & IS_PINNED);
 }
 
 static bool is_still_approved(union claim claim, uint32_t generation)
 {
 	__atomic_thread_fence(__ATOMIC_ACQUIRE);
-	return __atomic_load_n(&entry_at(claim.entry)->approval, __ATOMIC_ACQUIRE) == claim.approval &&
+	return __atomic_load_n(&entry_at(claim.entry)->approval, __ATOMIC_SEQ_CST) == claim.approval &&
 	       !could_be_lost(claim.entry) &&
-	       __atomic_load_n(&cache()->generation, __ATOMIC_ACQUIRE) == generation;
+	       __atomic_load_n(&cache()->generation, __ATOMIC_SEQ_CST) == generation;
 }
 
 static bool take_file(int fd, union claim claim)

@@ -12,6 +12,13 @@
 #define MAX_ATTEMPTS 8
 #define ACCESS_MODES 7
 
+/* The entry looks here first. */
+const bool fast_serves[ROW_LIMIT] = {
+#define SERVED(name) [__NR_##name] = true,
+#include "guest/served_calls.def"
+#undef SERVED
+};
+
 static void copy_bytes(void *to, const void *from, size_t size)
 {
 	for (size_t i = 0; i < size; i++)
@@ -67,7 +74,8 @@ static long stat_descriptor(int fd, struct cache_stat *st)
 	st->mode = known->mode;
 	st->uid = known->uid;
 	st->gid = known->gid;
-	st->born = known->born;
+	st->born_seconds = known->born_seconds;
+	st->born_nanoseconds = known->born_nanoseconds;
 	if (is_before(st->changed, known->changed))
 		st->changed = known->changed;
 	return name;
@@ -92,7 +100,7 @@ static long answer_stat(int dir_fd, const char *path, int flags, struct cache_st
 {
 	struct cache_stat st;
 	long found = stat_at(dir_fd, path, flags, &st);
-	st.born = (struct cache_time){0};
+	st.born_seconds = st.born_nanoseconds = 0;
 	if (found >= 0)
 		*out = st;
 	return found < 0 ? found : 0;
@@ -137,9 +145,9 @@ static long answer_statx(int dir_fd, const char *path, int flags, unsigned mask,
 	out->stx_atime = statx_time(st.accessed);
 	out->stx_ctime = statx_time(st.changed);
 	out->stx_mtime = statx_time(st.modified);
-	if ((mask & STATX_BTIME) && st.born.seconds) {
+	if ((mask & STATX_BTIME) && st.born_seconds) {
 		out->stx_mask |= STATX_BTIME;
-		out->stx_btime = statx_time(st.born);
+		out->stx_btime = statx_time((struct cache_time){st.born_seconds, st.born_nanoseconds});
 	}
 	out->stx_rdev_major = major_of(st.special_device);
 	out->stx_rdev_minor = minor_of(st.special_device);

@@ -31,4 +31,4 @@ _Noreturn void loader_main(long *stack);
 /* `arguments` are init's own name, then the command. With none, it takes orders for commands. */
 _Noreturn void init_main(char **arguments, char **environment);
 /* Maps an ELF image and closes its file. Gives what was added to its addresses, or a negative errno. */
-long map_image(const struct planned_image *image, const Elf64_Phdr *segments);
+long map_image(const struct planned_image *image, const Elf64_Phdr *segments, unsigned long page);

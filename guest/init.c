@@ -58,7 +58,9 @@ static long search_and_execute(char **arguments, char **environment)
 			path[length] = '/';
 			memcpy(path + length + (length > 0), name, name_size);
 			/* A look is much cheaper than a failed exec. */
-			long err = SYSCALL(access, path, 0) ? -ENOENT : execute(path, arguments, environment);
+			long err = SYSCALL(faccessat, AT_FDCWD, path, 0)
+					   ? -ENOENT
+					   : execute(path, arguments, environment);
 			if (err != -ENOENT && err != -EACCES)
 				return err;
 			result = err == -EACCES ? err : result;
@@ -101,8 +103,9 @@ static void open_missing_streams(const struct command_order *order)
 	long device = -1;
 	for (int fd = 0; fd < 3; fd++)
 		if (!(order->streams_given >> fd & 1))
-			device = or_fail(device < 0 ? SYSCALL(open, order->device, O_RDWR | O_NOCTTY)
-						    : SYSCALL(dup2, device, fd));
+			device = or_fail(device < 0
+						 ? SYSCALL(openat, AT_FDCWD, order->device, O_RDWR | O_NOCTTY)
+						 : SYSCALL(dup3, device, fd, 0));
 	if (order->is_terminal)
 		or_fail(SYSCALL(ioctl, device, TIOCSCTTY, 0));
 }

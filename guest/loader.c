@@ -39,6 +39,11 @@ static void *auxiliary_pointer(const struct start *start, unsigned long type)
 	return (void *)item->a_un.a_val;
 }
 
+static unsigned long page_bytes(const struct start *start)
+{
+	return (unsigned long)auxiliary_pointer(start, AT_PAGESZ);
+}
+
 static void set_auxiliary(const struct start *start, unsigned long type, unsigned long value)
 {
 	for (Elf64_auxv_t *item = start->auxiliary; item->a_type != AT_NULL; item++)
@@ -98,10 +103,11 @@ static void prepare_fast_path(int marks_fd)
 static unsigned long map_program(const struct plan_header *plan, const struct start *start)
 {
 	const Elf64_Phdr *segments = (const Elf64_Phdr *)(plan + 1);
-	unsigned long bias = or_die(map_image(&plan->program, segments)), interpreter_bias = 0;
+	const unsigned long page = page_bytes(start);
+	unsigned long bias = or_die(map_image(&plan->program, segments, page)), interpreter_bias = 0;
 	if (plan->interpreter.type)
 		interpreter_bias =
-			or_die(map_image(&plan->interpreter, segments + plan->program.segment_count));
+			or_die(map_image(&plan->interpreter, segments + plan->program.segment_count, page));
 	set_auxiliary(start, AT_PHDR, bias + plan->headers_address);
 	set_auxiliary(start, AT_PHNUM, plan->header_count);
 	set_auxiliary(start, AT_ENTRY, bias + plan->program.entry);
@@ -112,8 +118,8 @@ static unsigned long map_program(const struct plan_header *plan, const struct st
 	set_auxiliary(start, AT_EGID, plan->effective_gid);
 	set_auxiliary(start, AT_SECURE, plan->uid != plan->effective_uid || plan->gid != plan->effective_gid);
 	if (plan->executable_stack) {
-		unsigned long top = (unsigned long)auxiliary_pointer(start, AT_EXECFN) & ~(PAGE_BYTES - 1);
-		SYSCALL(mprotect, top, PAGE_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC | PROT_GROWSDOWN);
+		unsigned long top = (unsigned long)auxiliary_pointer(start, AT_EXECFN) & ~(page - 1);
+		SYSCALL(mprotect, top, page, PROT_READ | PROT_WRITE | PROT_EXEC | PROT_GROWSDOWN);
 	}
 	SYSCALL(prctl, PR_SET_NAME, plan->task_name);
 	return plan->interpreter.type ? interpreter_bias + plan->interpreter.entry
@@ -130,9 +136,9 @@ static void put_new_arguments(char **slots, unsigned count, const char *strings,
 }
 
 /* Gives where the vector now is. The strings stay, since the kernel reads them there for /proc. */
-static long *move_stack(long *stack, size_t size, char *end, bool is_executable)
+static long *move_stack(long *stack, size_t size, char *end, size_t page, bool is_executable)
 {
-	const size_t room = (size + 2 * PAGE_BYTES) & ~(size_t)(PAGE_BYTES - 1);
+	const size_t room = (size + 2 * page) & ~(page - 1);
 	if (!end || SYSCALL(mmap, end - room, room, PROT_READ | PROT_WRITE | (is_executable ? PROT_EXEC : 0),
 			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_GROWSDOWN | MAP_FIXED_NOREPLACE, -1, 0) < 0)
 		return stack;
@@ -167,7 +173,7 @@ static __attribute__((noinline)) _Noreturn void load(struct start start, struct 
 		put_new_arguments((char **)(stack + 1), plan->new_argument_count, strings + name_size,
 				  plan->string_bytes - name_size,
 				  start.arguments[0] + text_length(start.arguments[0]) + 1);
-	stack = move_stack(stack, start.vector_bytes + added * sizeof(long), stack_end,
+	stack = move_stack(stack, start.vector_bytes + added * sizeof(long), stack_end, page_bytes(&start),
 			   plan->executable_stack);
 	__atomic_store_n(&plan->auxiliary, (uint64_t)auxiliary, __ATOMIC_RELEASE);
 	if (plan->tells_of_start)

@@ -15,7 +15,7 @@
 
 #define CACHE_BYTES (8U << 20)
 /* Mapped past the end, so that a torn read of the last entry stays inside. */
-#define CACHE_SLACK 36864U
+#define CACHE_SLACK 65536U
 #define MAX_CACHE_BUCKETS 65536U
 /* A key is in one of this many buckets, from where its hash points. Those that are made to collide are left
  * out. */
@@ -72,21 +72,6 @@ enum {
 /* Of an uncertain folder: the supervisor has a descriptor of it, and so cannot lose it if the host moves it.
  */
 #define IS_PINNED 8
-
-struct cache_time {
-	int64_t seconds, nanoseconds;
-};
-
-/* struct stat, as the kernel has it on x86-64. */
-struct cache_stat {
-	uint64_t device, inode, links;
-	uint32_t mode, uid, gid, padding;
-	uint64_t special_device;
-	int64_t size, block_size, blocks;
-	struct cache_time accessed, modified, changed;
-	struct cache_time born; /* see vfs/store/birth.h; the kernel leaves it 0 */
-	int64_t unused;
-};
 
 struct cache_attributes {
 	struct cache_stat st;

@@ -63,6 +63,8 @@ struct planned_image {
 	uint16_t type; /* ET_EXEC, ET_DYN, or ET_NONE if there is no such image */
 	uint16_t segment_count;
 	uint64_t entry;
+	int32_t code_protection; /* beyond PROT_EXEC */
+	uint32_t padding;
 };
 
 /* Followed by the PT_LOAD headers of the program, those of the interpreter, and the strings. */

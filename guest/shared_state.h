@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "guest/arch/fast_frame.h"
 #include "guest/channel.h"
+#include "guest/fast_frame.h"
 #include "guest/guest.h"
 #include "guest/name_cache.h"
 

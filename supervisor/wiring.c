@@ -3,7 +3,7 @@
 #include "emulation/core/handlers.h"
 #include "emulation/core/table.h"
 
-static call_handler *const handlers[SYSCALL_LIMIT] = {
+static call_handler *const handlers[ROW_LIMIT] = {
 #define HANDLER(name) [__NR_##name] = sys_##name,
 #include "emulation/core/handled_calls.def"
 };

@@ -52,13 +52,22 @@ static int add_guest_calls(scmp_filter_ctx filter, const struct syscall_entry *r
 		if (err)
 			return fail(syscall_entry(number)->name, err);
 	}
+	/* So that no number of a guest's is ever taken for a call that this architecture lacks. */
+	for (int number = SYSCALL_LIMIT; number < ROW_LIMIT; number++) {
+		int err = usual_calls[number].name
+				  ? seccomp_rule_add_exact(filter, SCMP_ACT_ERRNO(ENOSYS), number, 0)
+				  : 0;
+		if (err)
+			return fail(usual_calls[number].name, err);
+	}
 	return 0;
 }
 
 static int add_own_calls(scmp_filter_ctx filter, enum own_process process)
 {
 	for (const struct own_call *call = own_calls; call < own_calls + ARRAY_SIZE(own_calls); call++) {
-		if (!(call->processes & process) || (call->need == NEED_SANITIZERS && !FOR_SANITIZERS))
+		if (call->number >= SYSCALL_LIMIT || !(call->processes & process) ||
+		    (call->need == NEED_SANITIZERS && !FOR_SANITIZERS))
 			continue;
 		int err = call->need == NEED_NEVER
 				  ? seccomp_rule_add_exact(filter, SCMP_ACT_ERRNO(ENOSYS), call->number, 0)

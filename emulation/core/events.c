@@ -2,7 +2,7 @@
 
 enum event_kind kind_of_call(int number)
 {
-	static const short changes[] = {
+	static const int changes[] = {
 		SYS_mkdir,     SYS_mkdirat,     SYS_mknod,        SYS_mknodat,      SYS_symlink,
 		SYS_symlinkat, SYS_link,        SYS_linkat,       SYS_unlink,       SYS_unlinkat,
 		SYS_rmdir,     SYS_rename,      SYS_renameat,     SYS_renameat2,    SYS_chmod,

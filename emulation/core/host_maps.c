@@ -35,6 +35,7 @@ bool host_mappings_cover(const struct host_mappings *mappings, uint64_t start, u
 int host_range_check(pid_t tid, uint64_t start, uint64_t size)
 {
 	struct host_mappings mappings = {0};
+	start = untagged(start);
 	int err = start + size < start ? -ENOMEM : host_mappings_read(tid, start, start + size, &mappings);
 	const bool is_covered = host_mappings_cover(&mappings, start, start + size);
 	free(mappings.items);

@@ -52,7 +52,8 @@ int guest_write(const struct call *call, uint64_t address, const void *data, siz
 int guest_read_string(const struct call *call, uint64_t address, char *text, size_t size)
 {
 	for (size_t length = 0; length < size;) {
-		size_t chunk = MIN(size - length, PAGE_BYTES - (address + length) % PAGE_BYTES);
+		size_t chunk =
+			MIN(size - length, SMALLEST_PAGE_BYTES - (address + length) % SMALLEST_PAGE_BYTES);
 		if (!length)
 			chunk = MIN(chunk, FIRST_GUESS);
 		int err = guest_read(call, address + length, text + length, chunk);

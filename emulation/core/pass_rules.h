@@ -2,7 +2,6 @@
  * this. */
 #pragma once
 
-#include <asm/prctl.h>
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <sched.h>
@@ -16,6 +15,7 @@
 #include <sys/time.h>
 #include <time.h>
 
+#include "emulation/core/arch/options.h"
 #include "emulation/core/table.h"
 #include "guest/channel.h"
 #include "guest/name_cache.h"
@@ -103,7 +103,7 @@ static const struct pass_rule prctl_rules[] = {
 	FIRST_IS(PR_SET_CHILD_SUBREAPER), FIRST_IS(PR_GET_CHILD_SUBREAPER),
 	FIRST_IS(PR_SET_TIMERSLACK), FIRST_IS(PR_GET_TIMERSLACK),
 	FIRST_IS(PR_GET_THP_DISABLE), FIRST_IS(PR_GET_TID_ADDRESS), FIRST_IS(PR_SET_VMA),
-	END_OF_RULES,
+	OWN_PRCTL_OPTIONS(FIRST_IS) END_OF_RULES,
 };
 
 #define THIRD_IS(value) RULE(INT_IS(2, value))
@@ -116,12 +116,7 @@ static const struct pass_rule madvise_rules[] = {
 	END_OF_RULES,
 };
 
-static const struct pass_rule arch_prctl_rules[] = {
-	FIRST_IS(ARCH_SET_FS), FIRST_IS(ARCH_GET_FS), FIRST_IS(ARCH_SET_GS), FIRST_IS(ARCH_GET_GS),
-	FIRST_IS(ARCH_GET_CPUID), FIRST_IS(ARCH_SET_CPUID),
-	FIRST_IS(ARCH_GET_XCOMP_SUPP), FIRST_IS(ARCH_GET_XCOMP_PERM), FIRST_IS(ARCH_REQ_XCOMP_PERM),
-	END_OF_RULES,
-};
+static const struct pass_rule arch_prctl_rules[] = {ARCH_PRCTL_OPTIONS(FIRST_IS) END_OF_RULES};
 
 /* A guest can put any of its sockets at that number, so this must allow no more than a trap would. */
 static const struct pass_rule from_channel[] = {

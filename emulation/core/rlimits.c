@@ -4,7 +4,7 @@
 #include "emulation/core/sandbox.h"
 
 /* With the stack and the vDSO, so that the kernel can start it under any limit. */
-#define LOADER_BYTES (320 << 10)
+#define LOADER_BYTES ((256 << 10) + 16 * page_bytes())
 
 static const struct rlimit *asked_for(const struct shown_rlimits *shown, int resource)
 {

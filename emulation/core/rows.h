@@ -21,3 +21,4 @@
 #define REWRITE(name, other, note) ROW(name, TREAT_TRACE, note, .runs_as = #other)
 #define FAIL(name, err, note) ROW(name, TREAT_FAIL, note, .error = (err))
 #define IGNORE(name, note) ROW(name, TREAT_FAIL, note)
+#define X86_ONLY(kind, name, ...) kind(name, __VA_ARGS__)[__NR_##name].is_x86_only = true,

@@ -2,18 +2,18 @@
 
 #include "emulation/core/rows.h"
 
-static const struct syscall_entry entries[SYSCALL_LIMIT] = {
+const struct syscall_entry usual_calls[ROW_LIMIT] = {
 #include "emulation/core/syscalls.def"
 };
 
-const struct syscall_entry strict_calls[SYSCALL_LIMIT] = {
+const struct syscall_entry strict_calls[ROW_LIMIT] = {
 #include "emulation/core/strict.def"
 };
 
 const struct syscall_entry *syscall_entry(int number)
 {
 	static const struct syscall_entry unknown;
-	return number >= 0 && number < SYSCALL_LIMIT ? &entries[number] : &unknown;
+	return number >= 0 && number < SYSCALL_LIMIT ? &usual_calls[number] : &unknown;
 }
 
 const struct syscall_entry *syscall_entry_with(const struct syscall_entry *replaced, int number)
@@ -49,12 +49,4 @@ bool syscall_reaches_kernel(const struct syscall_entry *entry)
 {
 	return entry->treatment == TREAT_PASS || entry->pass_rules || entry->passes_if_approved ||
 	       entry->continues;
-}
-
-int syscalls_reaching_kernel(const struct syscall_entry *replaced)
-{
-	int count = 0;
-	for (int number = 0; number < SYSCALL_LIMIT; number++)
-		count += syscall_reaches_kernel(syscall_entry_with(replaced, number));
-	return count;
 }

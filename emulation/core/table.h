@@ -3,7 +3,6 @@
 
 #include "base/base.h"
 
-#define SYSCALL_LIMIT 512
 /* In stream_calls.def. */
 #define ANY_COMMAND (-1)
 #define IF_REOPENED (-2)
@@ -19,8 +18,8 @@
  */
 #define REFUSED_SEND_FLAGS (MSG_OOB | MSG_FASTOPEN)
 
-#define ALLOWED_MAP_FLAGS                                                                         \
-	(MAP_TYPE | MAP_FIXED | MAP_FIXED_NOREPLACE | MAP_ANONYMOUS | MAP_32BIT | MAP_GROWSDOWN | \
+#define ALLOWED_MAP_FLAGS                                                                            \
+	(MAP_TYPE | MAP_FIXED | MAP_FIXED_NOREPLACE | MAP_ANONYMOUS | MAP_BELOW_2G | MAP_GROWSDOWN | \
 	 MAP_STACK | MAP_DENYWRITE | MAP_EXECUTABLE | MAP_NORESERVE | MAP_POPULATE | MAP_NONBLOCK)
 
 #define ALLOWED_CLONE_FLAGS                                                                        \
@@ -69,11 +68,12 @@ struct syscall_entry { // NOLINT(clang-analyzer-optin.performance.Padding)
 	const char *note;
 	bool continues;          /* its handler may have the kernel run it */
 	bool passes_if_approved; /* see guest/approved.h */
-	const char *runs_as;     /* the call that a REWRITE line becomes */
+	bool is_x86_only;
+	const char *runs_as; /* the call that a REWRITE line becomes */
 };
 
-/* The lines of strict.def. */
-extern const struct syscall_entry strict_calls[SYSCALL_LIMIT];
+/* The lines of syscalls.def and of strict.def, with those for calls that this architecture lacks. */
+extern const struct syscall_entry usual_calls[ROW_LIMIT], strict_calls[ROW_LIMIT];
 
 /* Never NULL. */
 const struct syscall_entry *syscall_entry(int number);
@@ -85,4 +85,3 @@ enum treatment syscall_treatment(const struct syscall_entry *replaced, int numbe
 bool syscall_may_run(const struct syscall_entry *replaced, int number, const uint64_t args[6]);
 /* Whether the kernel runs it in a guest's task with any arguments, by any way. */
 bool syscall_reaches_kernel(const struct syscall_entry *entry);
-int syscalls_reaching_kernel(const struct syscall_entry *replaced);

@@ -3,11 +3,11 @@
 #include "emulation/core/memory.h"
 
 #define CACHED_PAGES 16
-#define MAX_STRING_BYTES ((size_t)128 << 10)
+#define MAX_STRING_BYTES (32 * page_bytes())
 #define ALWAYS_ALLOWED_BYTES ((size_t)128 << 10)
 #define NEVER_ALLOWED_BYTES ((size_t)6 << 20)
 /* A gap of random size, and the auxiliary vector. */
-#define KERNELS_STACK_BYTES ((size_t)9 << 10)
+#define KERNELS_STACK_BYTES (MAX((size_t)8 << 10, page_bytes()) + (1 << 10))
 /* This much fits beside the loader under any RLIMIT_AS. */
 #define ALWAYS_MAPPED_BYTES ((size_t)64 << 10)
 
@@ -15,18 +15,18 @@ struct reader {
 	const struct call *call;
 	size_t total, limit;
 	uint64_t page_numbers[CACHED_PAGES]; /* plus one, so that 0 is none */
-	char pages[CACHED_PAGES][PAGE_BYTES];
+	char pages[CACHED_PAGES][SMALLEST_PAGE_BYTES];
 };
 
 /* The bytes from `address` to the end of its page, or NULL. */
 static const char *peek(struct reader *reader, uint64_t address)
 {
-	uint64_t number = address / PAGE_BYTES, slot = number % CACHED_PAGES;
+	uint64_t number = address / SMALLEST_PAGE_BYTES, slot = number % CACHED_PAGES;
 	if (reader->page_numbers[slot] != number + 1 &&
-	    guest_read(reader->call, number * PAGE_BYTES, reader->pages[slot], PAGE_BYTES))
+	    guest_read(reader->call, number * SMALLEST_PAGE_BYTES, reader->pages[slot], SMALLEST_PAGE_BYTES))
 		return NULL;
 	reader->page_numbers[slot] = number + 1;
-	return reader->pages[slot] + address % PAGE_BYTES;
+	return reader->pages[slot] + address % SMALLEST_PAGE_BYTES;
 }
 
 static int read_pointer(struct reader *reader, uint64_t address, uint64_t *pointer)
@@ -45,7 +45,8 @@ static long string_size(struct reader *reader, uint64_t address)
 		const char *bytes = peek(reader, address + size);
 		if (!bytes)
 			return -EFAULT;
-		size_t room = PAGE_BYTES - (address + size) % PAGE_BYTES, length = strnlen(bytes, room);
+		size_t room = SMALLEST_PAGE_BYTES - (address + size) % SMALLEST_PAGE_BYTES,
+		       length = strnlen(bytes, room);
 		size += length;
 		if (length < room && size < MAX_STRING_BYTES)
 			return (long)size + 1;
@@ -68,7 +69,7 @@ static rlim_t soft_limit(const struct task *task, int resource)
 /* Linux finds out only on the way that the stack is too small for them, and may then have to kill. */
 static size_t room_for_arguments(const struct task *task)
 {
-	const rlim_t stack = soft_limit(task, RLIMIT_STACK) & ~(rlim_t)(PAGE_BYTES - 1);
+	const rlim_t stack = soft_limit(task, RLIMIT_STACK) & ~(page_bytes() - 1);
 	return MIN(MAX(MIN(stack / 4, NEVER_ALLOWED_BYTES), ALWAYS_ALLOWED_BYTES),
 		   stack - MIN(stack, KERNELS_STACK_BYTES));
 }

@@ -1,7 +1,9 @@
 #include "emulation/exec/elf.h"
 
+#include "emulation/exec/arch/properties.h"
+
 #define MAX_HEADER_BYTES 65536
-#define ADDRESS_LIMIT (1ULL << 47)
+#define MAX_PROPERTY_BYTES 1024
 
 int file_head_read(int fd, struct file_head *head)
 {
@@ -41,16 +43,30 @@ static int add_segment(struct elf_image *image, const Elf64_Phdr *header, uint64
 	return 0;
 }
 
+/* A note named GNU, and then each property: its type, its size, and a value that is padded to 8 bytes. */
+static int read_code_protection(const struct file_head *head, const Elf64_Phdr *header)
+{
+	uint32_t words[MAX_PROPERTY_BYTES / sizeof(uint32_t)];
+	const size_t size = MIN(header->p_filesz, sizeof(words));
+	const size_t count = read_exactly(head, words, size, header->p_offset) ? size / sizeof(*words) : 0;
+	int protection = 0;
+	for (size_t at = sizeof(Elf64_Nhdr) / sizeof(*words) + 1; at + 2 < count;
+	     at += 2 + howmany((size_t)words[at + 1], 8) * 2)
+		protection |= protection_for_property(words[at], words[at + 2]);
+	return protection;
+}
+
 int elf_parse(const struct file_head *head, struct elf_image *image, char interpreter[PATH_MAX])
 {
 	const Elf64_Ehdr *file = (const Elf64_Ehdr *)head->bytes;
 	size_t size = file->e_phnum * sizeof(Elf64_Phdr);
-	if (memcmp(file->e_ident, ELFMAG, SELFMAG) != 0 || file->e_machine != EM_X86_64 ||
+	if (memcmp(file->e_ident, ELFMAG, SELFMAG) != 0 || file->e_machine != NATIVE_ELF_MACHINE ||
 	    (file->e_type != ET_EXEC && file->e_type != ET_DYN) || file->e_phentsize != sizeof(Elf64_Phdr) ||
 	    !size || size > MAX_HEADER_BYTES)
 		return -ENOEXEC;
 	AUTO_FREE Elf64_Phdr *headers = xalloc(size);
 	int err = read_exactly(head, headers, size, file->e_phoff) ? 0 : -ENOEXEC;
+	image->planned.code_protection = 0;
 	image->planned.type = file->e_type;
 	image->planned.entry = file->e_entry;
 	image->header_count = file->e_phnum;
@@ -63,7 +79,12 @@ int elf_parse(const struct file_head *head, struct elf_image *image, char interp
 			err = read_interpreter(head, header, interpreter);
 		else if (header->p_type == PT_GNU_STACK)
 			image->executable_stack = header->p_flags & PF_X;
+		else if (header->p_type == PT_GNU_PROPERTY)
+			image->planned.code_protection = read_code_protection(head, header);
 	}
+	/* A dynamic linker sees to that of the program itself. */
+	if (interpreter && *interpreter)
+		image->planned.code_protection = 0;
 	return err ?: image->planned.segment_count ? 0 : -ENOEXEC;
 }
 

@@ -15,15 +15,14 @@
 #include "vfs/core/lower.h"
 #include "vfs/fs/overlay/overlay.h"
 
-/* Above the table, within the part of the address space that the sanitizers leave to the program. */
-#define LOWEST_LOADER_ADDRESS 0x7e8200000000ULL
-#define LOADER_ADDRESS_BITS (0x4000000000ULL - LOADER_ALIGNMENT)
+#define LOADER_ADDRESS_BITS (LOADER_ADDRESS_RANGE - LOADER_ALIGNMENT)
 #define MAPPED_CACHE_BYTES (CACHE_BYTES + CACHE_SLACK)
 /* With a page before it, so that no mapping of a guest's ends just where the filter's guard begins. */
-#define MAPPED_TABLE_BYTES (PAGE_BYTES + TABLE_BYTES)
-#define TABLE_OFFSET (CACHE_OFFSET + MAPPED_CACHE_BYTES + PAGE_BYTES)
+#define MAPPED_TABLE_BYTES (LARGEST_PAGE_BYTES + TABLE_BYTES)
+#define TABLE_OFFSET (CACHE_OFFSET + MAPPED_CACHE_BYTES + LARGEST_PAGE_BYTES)
 #define FILE_BYTES (TABLE_OFFSET + TABLE_BYTES)
 
+_Static_assert(MAPPED_CACHE_BYTES % LARGEST_PAGE_BYTES == 0, "the table must start at a page");
 _Static_assert(MARKS_OFFSET + sizeof(struct marks) <= CACHE_OFFSET, "they must not overlap");
 
 struct loader_head {
@@ -55,8 +54,8 @@ static int fix_loader(struct fast_path *fast, int loader)
 	head.file.e_entry += address;
 	head.segments[1] = head.segments[0];
 	head.segments[1].p_vaddr = address;
-	head.segments[0] =
-		segment_to_read(TABLE_OFFSET - PAGE_BYTES, TABLE_ADDRESS - PAGE_BYTES, MAPPED_TABLE_BYTES);
+	head.segments[0] = segment_to_read(TABLE_OFFSET - LARGEST_PAGE_BYTES,
+					   TABLE_ADDRESS - LARGEST_PAGE_BYTES, MAPPED_TABLE_BYTES);
 	head.segments[2] = segment_to_read(CACHE_OFFSET, address + CACHE_OFFSET, MAPPED_CACHE_BYTES);
 	return or_errno(MIN(pwrite(loader, &head, sizeof(head), 0), 0))
 		       ?: or_errno(ftruncate(loader, FILE_BYTES));

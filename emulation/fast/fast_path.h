@@ -11,7 +11,7 @@
 #include "emulation/core/fd/descriptors.h"
 #include "emulation/fast/approvals.h"
 #include "emulation/fast/process_state.h"
-#include "guest/arch/fast_frame.h"
+#include "guest/fast_frame.h"
 #include "guest/name_cache.h"
 
 #define MAX_REWRITTEN_IMAGES 16
@@ -94,8 +94,8 @@ void hot_sites_note_trap(const struct call *call);
 /* At a stop. */
 void hot_sites_rewrite(struct task *task);
 void hot_sites_restore(const struct task *task);
-/* 0 unless `address` is in a stub; else where to go on. */
-uint64_t hot_site_place_for(const struct task *task, uint64_t address);
+/* If the task is in a stub, puts it where it is to go on. */
+bool leave_hot_stub(const struct task *task, registers *values);
 
 /* images.c. These give a descriptor of the rewritten copy of `opened`, or -1 to use the file as it is. */
 int fast_path_open_interpreter(struct sandbox *sandbox, struct vfs_node *node,
@@ -105,8 +105,8 @@ int fast_path_open_library(const struct call *call, struct vfs_node *node, const
 bool is_libc(const struct vfs_node *node);
 /* This needs no open of the real file, but finds only a copy that has been made of it as it is now. */
 int fast_path_open_known_interpreter(struct sandbox *sandbox, const struct vfs_node *node);
-/* As hot_site_place_for(). All stubs of an image share their last jump. */
-uint64_t image_place_for(const struct task *task, uint64_t address, uint64_t after_last_jump);
+/* As leave_hot_stub(). */
+bool leave_image_stub(const struct task *task, registers *values);
 /* For a stopped task, in the memory of its process. */
 void images_restore_sites(const struct task *task);
 bool is_rewritten_site(const struct task *task, uint64_t address);

@@ -82,7 +82,7 @@ static uint64_t find_end_of_code(const struct task *task, const struct mapping *
 	for (const Elf64_Phdr *segment = segments; segment < segments + file.e_phnum; segment++) {
 		const uint64_t its_end = code->start + segment->p_offset + segment->p_memsz - code->offset;
 		if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X) && its_end > code->start &&
-		    roundup(its_end, PAGE_BYTES) == code->end)
+		    roundup(its_end, page_bytes()) == code->end)
 			end = MAX(end, its_end);
 	}
 	return end;
@@ -173,14 +173,17 @@ void hot_sites_restore(const struct task *task)
 	}
 }
 
-uint64_t hot_site_place_for(const struct task *task, uint64_t address)
+bool leave_hot_stub(const struct task *task, registers *values)
 {
 	uint8_t stub[MAX_STUB_BYTES];
 	FOR_EACH_HOT_SITE(hot, task->process)
 	{
-		const uint64_t place = hot->site.stub ? site_place_for(&hot->site, address, true) : 0;
-		if (place && read_stub(task, &hot->site, stub))
-			return place;
+		registers left = *values;
+		if (!hot->site.stub || !leave_stub_of(task, &hot->site, true, &left) ||
+		    !read_stub(task, &hot->site, stub))
+			continue;
+		*values = left;
+		return true;
 	}
-	return 0;
+	return false;
 }

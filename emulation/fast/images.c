@@ -11,9 +11,9 @@
 #include "emulation/core/memory.h"
 #include "emulation/core/sandbox.h"
 #include "emulation/exec/elf.h"
-#include "emulation/fast/arch/sites.h"
 #include "emulation/fast/channel.h"
 #include "emulation/fast/fast_path.h"
+#include "emulation/fast/sites.h"
 #include "vfs/core/lower.h"
 #include "vfs/fs/overlay/overlay.h"
 
@@ -25,23 +25,23 @@ struct rewritten_image {
 	int fd; /* -1 if it is best left alone */
 	struct file_id id;
 	struct sites sites;
-	uint8_t stubs[PAGE_BYTES];
+	uint8_t stubs[MAX_STUBS_BYTES];
 };
 
 #define FOR_EACH_IMAGE(image, fast)                                \
 	for (const struct rewritten_image *image = (fast)->images; \
 	     image < (fast)->images + (fast)->image_count; image++)
 
-/* The code must have its last page to itself, in the file and in memory. */
+/* The code must have its last page to itself in memory. */
 static const Elf64_Phdr *find_code(const struct elf_image *elf, size_t file_size)
 {
 	for (unsigned i = 0; i + 1 < elf->planned.segment_count; i++) {
 		const Elf64_Phdr *code = &elf->segments[i], *next = code + 1;
 		if (!(code->p_flags & PF_X) || code->p_offset > file_size || code->p_filesz != code->p_memsz)
 			continue;
-		size_t end = roundup(code->p_offset + code->p_filesz, PAGE_BYTES);
-		bool is_alone = end <= file_size && next->p_offset >= end &&
-				next->p_vaddr >= roundup(code->p_vaddr + code->p_memsz, PAGE_BYTES);
+		bool is_alone = next->p_offset <= file_size &&
+				next->p_offset >= code->p_offset + code->p_filesz &&
+				next->p_vaddr >= roundup(code->p_vaddr + code->p_memsz, page_bytes());
 		return is_alone ? code : NULL;
 	}
 	return NULL;
@@ -49,14 +49,16 @@ static const Elf64_Phdr *find_code(const struct elf_image *elf, size_t file_size
 
 static int rewrite(struct rewritten_image *image, const struct fast_path *fast, const Elf64_Phdr *code)
 {
-	size_t end = code->p_offset + code->p_filesz, room_end = roundup(end, PAGE_BYTES);
+	const size_t end = code->p_offset + code->p_filesz;
+	const size_t room_end = MIN(MIN(roundup(end, page_bytes()), code[1].p_offset), end + MAX_STUBS_BYTES);
 	uint8_t *bytes =
 		mmap(NULL, room_end, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, image->fd, 0);
 	if (bytes == MAP_FAILED)
 		return -ENOMEM;
 	sites_rewrite(bytes, code->p_offset, end, room_end,
 		      fast->sandbox->loader.address + fast->layout.entry, &image->sites);
-	memcpy(image->stubs, bytes + end, room_end - end);
+	memcpy(image->stubs, bytes + image->sites.stubs_start,
+	       image->sites.stubs_end - image->sites.stubs_start);
 	munmap(bytes, room_end);
 	return image->sites.count ? 0 : -ENOENT;
 }
@@ -162,7 +164,7 @@ static bool is_from_linker(const struct call *call)
 	for (size_t i = 0; i < fast->image_count; i++) {
 		const struct sites *sites = &fast->images[i].sites;
 		for (const struct site *site = sites->sites; site < sites->sites + sites->count; site++)
-			if (site->number == call->number && (site->syscall - address) % PAGE_BYTES == 0)
+			if (site->number == call->number && (site->syscall - address) % page_bytes() == 0)
 				return true;
 	}
 	return false;
@@ -212,8 +214,9 @@ int fast_path_open_library(const struct call *call, struct vfs_node *node, const
 static bool is_mapped_with_bias(const struct task *task, const struct rewritten_image *image, uint64_t bias)
 {
 	const size_t size = image->sites.stubs_end - image->sites.stubs_start;
-	uint8_t found[PAGE_BYTES];
-	return bias % PAGE_BYTES == 0 && task_read(task, bias + image->sites.stubs_start, found, size) == 0 &&
+	uint8_t found[MAX_STUBS_BYTES];
+	return bias % page_bytes() == 0 &&
+	       task_read(task, bias + image->sites.stubs_start, found, size) == 0 &&
 	       memcmp(found, image->stubs, size) == 0;
 }
 
@@ -231,7 +234,8 @@ static void restore_sites(const struct task *task, const struct rewritten_image 
 static bool is_code_of(const struct host_mapping *mapping, const struct rewritten_image *image)
 {
 	return image->sites.count && mapping->inode == image->id.inode &&
-	       mapping->offset + mapping->end - mapping->start == roundup(image->sites.stubs_end, PAGE_BYTES);
+	       mapping->offset + mapping->end - mapping->start ==
+		       roundup(image->sites.stubs_end, page_bytes());
 }
 
 static void restore_in_mapping(const struct task *task, const struct host_mapping *mapping)
@@ -275,21 +279,26 @@ bool is_rewritten_image(const struct fast_path *fast, ino_t inode)
 	return false;
 }
 
-uint64_t image_place_for(const struct task *task, uint64_t address, uint64_t after_last_jump)
+bool leave_image_stub(const struct task *task, registers *values)
 {
+	const uint64_t address = instruction_pointer_in(values);
 	FOR_EACH_IMAGE(image, fast_path_of(task->sandbox))
 	{
 		const struct sites *sites = &image->sites;
-		const size_t offset = sites->stubs_start + (address - sites->stubs_start) % PAGE_BYTES;
-		if (!sites->count || offset >= sites->stubs_end ||
-		    !is_mapped_with_bias(task, image, address - offset))
+		const size_t offset = sites->stubs_start + (address - sites->stubs_start) % MAX_STUBS_BYTES;
+		const uint64_t bias = address - offset;
+		if (!sites->count || offset >= sites->stubs_end || !is_mapped_with_bias(task, image, bias))
 			continue;
-		for (size_t i = 0; i < sites->count; i++)
-			if (site_place_for(&sites->sites[i], offset, false))
-				return address - offset + site_place_for(&sites->sites[i], offset, false);
-		return after_last_jump;
+		for (const struct site *site = sites->sites; site < sites->sites + sites->count; site++) {
+			const struct site mapped = {bias + site->start, bias + site->syscall,
+						    .stub = bias + site->stub};
+			if (leave_stub_of(task, &mapped, false, values))
+				return true;
+		}
+		leave_shared_jump(task, values);
+		return true;
 	}
-	return 0;
+	return false;
 }
 
 void fast_path_free_images(struct fast_path *fast)

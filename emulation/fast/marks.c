@@ -60,7 +60,7 @@ void approvals_find_record(struct approvals *approvals, struct file_id id)
 
 static bool take_mark(uint8_t *mark)
 {
-	return __atomic_load_n(mark, __ATOMIC_RELAXED) == MARK_OF_OPENING &&
+	return __atomic_load_n(mark, __ATOMIC_SEQ_CST) == MARK_OF_OPENING &&
 	       __atomic_exchange_n(mark, 0, __ATOMIC_SEQ_CST);
 }
 
@@ -79,7 +79,7 @@ static void collect_folders(const struct approvals *approvals, uint16_t generati
 {
 	for (unsigned i = 0; i < approvals->cache->placeholder_count; i++) {
 		uint64_t *word = &approvals->marks->claims[i].word;
-		union claim claim = {__atomic_load_n(word, __ATOMIC_ACQUIRE)};
+		union claim claim = {__atomic_load_n(word, __ATOMIC_SEQ_CST)};
 		if (!claim.word)
 			continue;
 		/* A false one can only name another folder that may be opened. */

@@ -231,7 +231,7 @@ static bool has_core_to_spare(void)
 {
 	AUTO_BUFFER struct buffer load = {0};
 	cpu_set_t allowed;
-	const char *slash = read_file_at(AT_FDCWD, "/proc/loadavg", &load, PAGE_BYTES)
+	const char *slash = read_file_at(AT_FDCWD, "/proc/loadavg", &load, SMALLEST_PAGE_BYTES)
 				    ? NULL
 				    : strrchr(buffer_text(&load), '.');
 	return slash && sched_getaffinity(0, sizeof(allowed), &allowed) == 0 &&
@@ -333,7 +333,7 @@ void prefetch_note_use(struct task *task, struct vfs_node *node)
 	/* It is listed for nothing only at each doubling. */
 	const bool is_due = !(traps & (traps - 1)) || trust == MAX_TRUST;
 	if (!is_due || worth < TRAPS_BEFORE_LISTING * LOOKUPS_PER_TRAP ||
-	    dir->attr->st_size > (off_t)PAGE_BYTES + (off_t)worth * BYTES_PER_NAME)
+	    dir->attr->st_size > (off_t)SMALLEST_PAGE_BYTES + (off_t)worth * BYTES_PER_NAME)
 		return;
 	struct vfs_listing listing = {0};
 	const bool met_hidden = current_request.met_hidden;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "emulation/core/task.h"
-#include "emulation/fast/arch/sites.h"
+#include "emulation/fast/sites.h"
 
 #define MAX_HOT_SITES 24
 

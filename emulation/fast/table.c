@@ -7,17 +7,31 @@
 
 #define HALF_BYTES (FIRST_SLOT_TO_LOOK / 2)
 /* The first page holds the hows. */
-#define FIRST_OFFSET PAGE_BYTES
+#define FIRST_OFFSET SMALLEST_PAGE_BYTES
 /* Well below the length at which the kernel copies a path twice. */
 #define MAX_PATH_BYTES 1024
 /* Taking turns early keeps the pages that are in use few. */
 #define BYTES_BEFORE_TURN (256 << 10)
 
+/* Several of the longest paths. */
+#define BYTES_FILLED_AHEAD 4096
+#define FILLER 0xff
+
 _Static_assert(sizeof(struct open_how) == HOW_BYTES, "the filter checks it");
+
+static void fill_start_of_half(const struct path_table *table, unsigned half)
+{
+	for (size_t part = 0; part < TABLE_BYTES; part += FIRST_SLOT_TO_LOOK)
+		memset(table->memory + part + half * HALF_BYTES + FIRST_OFFSET, FILLER, BYTES_FILLED_AHEAD);
+}
 
 void table_init(struct path_table *table, char *memory)
 {
 	*table = (struct path_table){memory, .used = {FIRST_OFFSET, FIRST_OFFSET}};
+	if (!READS_ARE_IN_ORDER) {
+		fill_start_of_half(table, 0);
+		fill_start_of_half(table, 1);
+	}
 	for (unsigned kind = 0; kind <= HOW_TO_LOOK; kind++) {
 		const int flags = kind == HOW_TO_LOOK
 					  ? O_PATH | O_NOFOLLOW | O_CLOEXEC
@@ -47,12 +61,14 @@ uint32_t table_add(struct path_table *table, const struct buffer *path, bool onl
 {
 	const size_t shift = find_shift(path), size = shift + path->length + 1;
 	uint32_t *used = &table->used[only_to_look];
-	table->is_full |= *used > HALF_BYTES - MAX_PATH_BYTES;
+	table->is_full |= *used > HALF_BYTES - MAX_PATH_BYTES - BYTES_FILLED_AHEAD;
 	if (table->is_full || size > MAX_PATH_BYTES || *buffer_text(path) != '/')
 		return 0;
 	const uint32_t slot = only_to_look * FIRST_SLOT_TO_LOOK + table->half * HALF_BYTES + *used;
 	char *text = table->memory + slot;
 	*used += roundup(size, SLOT_ALIGNMENT);
+	if (!READS_ARE_IN_ORDER)
+		memset(text + BYTES_FILLED_AHEAD, FILLER, roundup(size, SLOT_ALIGNMENT));
 	memset(text + 1, '/', shift);
 	memcpy(text + 1 + shift, path->data + 1, path->length);
 	__atomic_store_n(text, '/', __ATOMIC_RELEASE);
@@ -95,6 +111,8 @@ void table_make_room(struct path_table *table, const struct sandbox *sandbox)
 	if (MAX(table->used[0], table->used[1]) < BYTES_BEFORE_TURN ||
 	    !table_is_left(sandbox, table->other_left_in))
 		return;
+	if (!READS_ARE_IN_ORDER)
+		fill_start_of_half(table, table->half);
 	table->half = !table->half;
 	table->used[0] = table->used[1] = FIRST_OFFSET;
 	table->other_left_in = table->era;

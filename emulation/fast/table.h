@@ -4,6 +4,9 @@
  * A task can be held up for any time while the kernel copies its path, and half of one path with half of
  * another can name a third. So a slot is written again only once every task has been seen outside that call
  * since it was withdrawn. The table has two halves, which take turns.
+ *
+ * Arm may read the end of a path before its start, and so see a new start with what was there before. So
+ * there, room is filled well ahead of its use, with bytes that end no name and begin none.
  */
 #pragma once
 
@@ -21,6 +24,7 @@ struct path_table {
 
 static inline bool touches_table(uint64_t address, uint64_t size)
 {
+	address = untagged(address);
 	return address < TABLE_ADDRESS + TABLE_BYTES &&
 	       (address >= TABLE_ADDRESS || size > TABLE_ADDRESS - address);
 }

@@ -9,7 +9,6 @@
 #include "emulation/files/inotify.h"
 
 #define NS_PER_SECOND 1000000000
-#define MAX_TRANSFER_BYTES 0x7ffff000UL
 /* So that no sum of a start, an offset and a size overflows. */
 #define MAX_OFFSET (INT64_MAX / 4)
 
@@ -72,7 +71,7 @@ static bool advance(struct file_wait *wait, size_t size)
 		struct iovec *vector = &wait->vectors[wait->first_vector];
 		if (size < vector->iov_len) {
 			*vector = (struct iovec){(char *)vector->iov_base + size, vector->iov_len - size};
-			return wait->done < MAX_TRANSFER_BYTES;
+			return wait->done < MAX_RW_COUNT;
 		}
 		size -= vector->iov_len;
 	}

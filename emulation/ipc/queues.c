@@ -19,7 +19,7 @@
 #define MAX_MESSAGES 10
 #define MAX_MESSAGE_BYTES 8192
 #define PRIORITIES 32768
-#define PIPE_BYTES (2 * PAGE_BYTES)
+#define PIPE_BYTES (2 * (int)page_bytes())
 
 /* For SIGEV_THREAD, libc gives a netlink socket, and a cookie whose last byte is to say what has happened. */
 #define COOKIE_BYTES 32
@@ -207,8 +207,8 @@ static bool is_full(const struct named_queue *queue)
 
 static int show_in_pipe(const struct named_queue *queue)
 {
-	char zeros[PIPE_BYTES] = {0};
-	const int wanted = is_full(queue) ? PIPE_BYTES : queue->list.count ? PAGE_BYTES : 0;
+	AUTO_FREE char *zeros = xalloc(PIPE_BYTES);
+	const int wanted = is_full(queue) ? PIPE_BYTES : queue->list.count ? PIPE_BYTES / 2 : 0;
 	int held = 0;
 	ioctl(queue->pipe, FIONREAD, &held);
 	return or_errno(held > wanted ? read(queue->pipe, zeros, MIN(held - wanted, PIPE_BYTES))

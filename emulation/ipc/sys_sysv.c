@@ -126,9 +126,9 @@ static void add_usage(struct sandbox *sandbox, const struct ipc_object *object, 
 	struct msqid_ds queue = {0};
 	if (object->kind == KIND_MEMORY) {
 		summary->memory_use.used_ids++;
-		summary->memory_use.shm_tot += howmany(object->size, PAGE_BYTES);
-		summary->memory_use.shm_rss += object->use.resident / PAGE_BYTES;
-		summary->memory_use.shm_swp += object->use.swapped / PAGE_BYTES;
+		summary->memory_use.shm_tot += howmany(object->size, page_bytes());
+		summary->memory_use.shm_rss += object->use.resident / page_bytes();
+		summary->memory_use.shm_swp += object->use.swapped / page_bytes();
 	} else if (object->kind == KIND_SEMAPHORES) {
 		summary->semaphores.semusz++;
 		summary->semaphores.semaem += (int)object->size;
@@ -221,7 +221,7 @@ struct verdict sys_shmat(struct call *call)
 	int flags = arg_int(call, 2);
 	struct ipc_object *segment;
 	if ((flags & SHM_REMAP) && ipc_find(call->task, KIND_MEMORY, arg_int(call, 0), 0, &segment) == 0 &&
-	    ASK_HOOKS(memory_is_sealed, call->task, call->args[1] & -PAGE_BYTES, segment->size))
+	    ASK_HOOKS(memory_is_sealed, call->task, call->args[1] & -page_bytes(), segment->size))
 		return reply_error(-EPERM);
 	return continue_if_permitted(call, KIND_MEMORY,
 				     R_OK | (flags & SHM_RDONLY ? 0 : W_OK) | (flags & SHM_EXEC ? X_OK : 0));

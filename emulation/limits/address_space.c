@@ -105,7 +105,7 @@ void fork_group_count_faults(struct fork_group *group)
 		uint64_t faults;
 		if (read_faults(space->reader, &faults))
 			return;
-		most += MAX(excess_of(faults, space->walked_faults) * PAGE_BYTES,
+		most += MAX(excess_of(faults, space->walked_faults) * page_bytes(),
 			    excess_of(space->pages, space->walked_pages));
 	}
 	group->bytes.most = MAX(MIN(group->bytes.most, most), group->bytes.least);

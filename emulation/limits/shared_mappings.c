@@ -152,7 +152,7 @@ static int refusal_of(int flags)
 struct verdict sys_mmap(struct call *call)
 {
 	struct sandbox *sandbox = sandbox_of(call);
-	const uint64_t size = roundup(MIN(call->args[1], (uint64_t)1 << 56), 4096);
+	const uint64_t size = roundup(MIN(call->args[1], (uint64_t)1 << 56), page_bytes());
 	const int flags = arg_int(call, 3);
 	if (flags & ~ALLOWED_MAP_FLAGS)
 		return reply_error(refusal_of(flags));

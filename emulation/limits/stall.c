@@ -40,7 +40,7 @@ static uint64_t private_bytes_of(pid_t tid)
 		return 0;
 	char *rest = strchrnul(text, ' ');
 	const uint64_t resident = strtoull(rest, &rest, 10), of_files = strtoull(rest, NULL, 10);
-	return (resident - MIN(of_files, resident)) * getpagesize();
+	return (resident - MIN(of_files, resident)) * page_bytes();
 }
 
 /* A first thread that has exited shows no memory. */

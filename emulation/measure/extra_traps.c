@@ -25,7 +25,7 @@ static const char *check_number(int number, const struct syscall_entry *entry)
 		return "trapbox knows no system call of that name";
 	case SYS_close:
 	case SYS_close_range:
-	case SYS_dup2:
+	case OLDER_OR(SYS_dup2, SYS_dup3):
 	case SYS_write:
 	case SYS_exit_group:
 		return "the launch needs that call before the supervisor listens";

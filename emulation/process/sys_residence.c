@@ -14,18 +14,18 @@
 /* Where the host's page map does not tell, a page is resident. */
 static int report_pages(const struct call *call, int page_map, uint64_t start, uint64_t end)
 {
-	for (uint64_t page = start / PAGE_BYTES; page < end / PAGE_BYTES; page += PAGES_AT_ONCE) {
+	for (uint64_t page = start / page_bytes(); page < end / page_bytes(); page += PAGES_AT_ONCE) {
 		uint64_t entries[PAGES_AT_ONCE];
 		uint8_t resident[PAGES_AT_ONCE];
-		const size_t count = MIN(end / PAGE_BYTES - page, PAGES_AT_ONCE),
+		const size_t count = MIN(end / page_bytes() - page, PAGES_AT_ONCE),
 			     size = count * sizeof(*entries);
 		const bool is_told =
 			page_map >= 0 &&
 			pread(page_map, entries, size, (off_t)(page * sizeof(*entries))) == (ssize_t)size;
 		for (size_t i = 0; i < count; i++)
 			resident[i] = !is_told || (entries[i] & PAGE_IS_PRESENT);
-		int err =
-			guest_write(call, call->args[2] + page - call->args[0] / PAGE_BYTES, resident, count);
+		int err = guest_write(call, call->args[2] + page - untagged(call->args[0]) / page_bytes(),
+				      resident, count);
 		if (err)
 			return err;
 	}
@@ -34,14 +34,14 @@ static int report_pages(const struct call *call, int page_map, uint64_t start, u
 
 struct verdict sys_mincore(struct call *call)
 {
-	const uint64_t start = call->args[0], end = start + roundup(call->args[1], PAGE_BYTES);
-	if (start % PAGE_BYTES || end < start || end - start < call->args[1])
-		return reply_error(start % PAGE_BYTES ? -EINVAL : -ENOMEM);
+	const uint64_t start = untagged(call->args[0]), end = start + roundup(call->args[1], page_bytes());
+	if (start % page_bytes() || end < start || end - start < call->args[1])
+		return reply_error(start % page_bytes() ? -EINVAL : -ENOMEM);
 	struct host_mappings mappings;
 	int err = host_mappings_read(call->task->tid, start, end, &mappings);
 	if (!err && !host_mappings_cover(&mappings, start, end))
 		err = -ENOMEM;
-	if (!err && (end - start) / PAGE_BYTES > MAX_PAGES_ASKED)
+	if (!err && (end - start) / page_bytes() > MAX_PAGES_ASKED)
 		err = -EAGAIN;
 	AUTO_CLOSE int page_map =
 		open(short_printf("/proc/%d/pagemap", call->task->tid).text, O_RDONLY | O_CLOEXEC);

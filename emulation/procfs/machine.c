@@ -43,7 +43,7 @@ int write_meminfo(const struct proc_location *location, struct buffer *out)
 	add_size(out, "Shmem", memory.shared);
 	add_size(out, "CommitLimit", memory.total);
 	add_size(out, "Committed_AS", memory.private + memory.shared);
-	add_size(out, "Hugepagesize", 2 << 20);
+	add_size(out, "Hugepagesize", page_bytes() / sizeof(uint64_t) * page_bytes());
 	return 0;
 }
 

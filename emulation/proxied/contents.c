@@ -116,7 +116,7 @@ int contents_refresh(struct proxied_file *file, off_t offset, size_t size)
 
 int contents_stage(struct proxied_file *file, off_t offset, size_t size)
 {
-	int err = file->is_filled ? 0 : contents_charge(file, file->held_bytes + size + 2UL * PAGE_BYTES);
+	int err = file->is_filled ? 0 : contents_charge(file, file->held_bytes + size + 2 * page_bytes());
 	if (err)
 		return err;
 	file->stagings++;
@@ -141,8 +141,8 @@ static int write_back_chunk(const struct proxied_file *file, off_t offset, size_
 	NOT_ZEROED char mapped[CHUNK_BYTES], stored[CHUNK_BYTES];
 	int count = or_errno(pread(file->placeholder, mapped, size, offset));
 	count = count > 0 ? or_errno(pread(file->reader, stored, count, offset)) : count;
-	for (int page = 0; page < count; page += PAGE_BYTES) {
-		int length = MIN(count - page, PAGE_BYTES);
+	for (int page = 0; page < count; page += SMALLEST_PAGE_BYTES) {
+		int length = MIN(count - page, SMALLEST_PAGE_BYTES);
 		bool differs = memcmp(mapped + page, stored + page, length) != 0;
 		int written = differs ? or_errno(pwrite(file->writer, mapped + page, length, offset + page))
 				      : length;

@@ -171,8 +171,8 @@ static bool holds_uncharged_memory(const struct proxied_file *file, uint64_t *to
 {
 	struct stat st;
 	if (file->writer >= 0 && fstat(file->placeholder, &st) == 0)
-		*total += MAX((uint64_t)st.st_blocks * 512, file->held_bytes + 4096) -
-			  (file->held_bytes + 4096);
+		*total += MAX((uint64_t)st.st_blocks * 512, file->held_bytes + page_bytes()) -
+			  (file->held_bytes + page_bytes());
 	return *total > UNCHARGED_SLACK;
 }
 

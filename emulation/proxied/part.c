@@ -7,7 +7,7 @@
 #define PROXIED_TRAP(name, rules) [__NR_##name] = proxied_##name,
 #define PROXIED_TRACE(name) [__NR_##name] = proxied_##name,
 
-static call_handler *const handlers[SYSCALL_LIMIT] = {
+static call_handler *const handlers[ROW_LIMIT] = {
 #include "emulation/proxied/syscalls.def"
 };
 

@@ -92,7 +92,7 @@ struct verdict proxied_msync(struct call *call)
 	if (!err && call_may_run(call))
 		return reply_continue_at_once();
 	const unsigned flags = arg_flags(call, 2) & ~MS_INVALIDATE;
-	if (call->args[0] % PAGE_BYTES || (flags && flags != MS_ASYNC && flags != MS_SYNC))
+	if (call->args[0] % page_bytes() || (flags && flags != MS_ASYNC && flags != MS_SYNC))
 		return reply_error(-EINVAL);
 	return reply_result(err ?: host_range_check(call->task->tid, call->args[0], call->args[1]));
 }

@@ -3,8 +3,6 @@
 #include "emulation/core/memory.h"
 #include "emulation/proxied/file.h"
 
-#define MAX_TRANSFER_BYTES ((size_t)INT_MAX & ~(size_t)4095)
-
 enum form {
 	VECTORED = 1,
 	POSITIONED = 2,
@@ -23,7 +21,7 @@ static int read_vectors(const struct call *call, enum form form, struct transfer
 	for (size_t i = 0; !err && i < order->vector_count; i++) {
 		if (vectors[i].iov_len > SSIZE_MAX)
 			return form & VECTORED ? -EINVAL : -EFAULT;
-		vectors[i].iov_len = MIN(vectors[i].iov_len, MAX_TRANSFER_BYTES - order->size);
+		vectors[i].iov_len = MIN(vectors[i].iov_len, MAX_RW_COUNT - order->size);
 		order->size += vectors[i].iov_len;
 	}
 	return err;

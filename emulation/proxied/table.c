@@ -7,11 +7,11 @@
 /* No open is approved, and fdatasync still runs only as fsync. */
 #define ALSO_PROXIED TRAP(openat2, "") ROW(fdatasync, TREAT_TRAP, "", .runs_as = "fsync")
 
-const struct syscall_entry proxied_calls[SYSCALL_LIMIT] = {
+const struct syscall_entry proxied_calls[ROW_LIMIT] = {
 #include "emulation/proxied/syscalls.def"
 	ALSO_PROXIED};
 
-const struct syscall_entry strict_proxied_calls[SYSCALL_LIMIT] = {
+const struct syscall_entry strict_proxied_calls[ROW_LIMIT] = {
 #include "emulation/proxied/syscalls.def" // NOLINT(readability-duplicate-include)
 	ALSO_PROXIED
 #include "emulation/core/strict.def"

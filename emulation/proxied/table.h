@@ -3,7 +3,7 @@
 
 #include "emulation/core/table.h"
 
-extern const struct syscall_entry proxied_calls[SYSCALL_LIMIT];
-extern const struct syscall_entry strict_proxied_calls[SYSCALL_LIMIT];
+extern const struct syscall_entry proxied_calls[ROW_LIMIT];
+extern const struct syscall_entry strict_proxied_calls[ROW_LIMIT];
 
 const struct syscall_entry *replaced_calls_for(bool is_strict, bool is_proxied);

@@ -23,6 +23,7 @@
 #include <sys/socket.h>
 
 #include "emulation/core/table.h"
+#include "supervisor/confinement/arch/own_context.h"
 
 /* The dialer has the broker's filter too. */
 enum own_process {
@@ -56,6 +57,7 @@ struct own_call {
 #define BROKER_AND_DIALER(name, ...) CALL_FOR(IN_BROKER | IN_DIALER, NEED_ALWAYS, name, __VA_ARGS__)
 #define UNPACKER(name, ...) CALL_FOR(IN_UNPACKER, NEED_ALWAYS, name, __VA_ARGS__)
 #define GATEWAY(name, ...) CALL_FOR(IN_GATEWAY, NEED_ALWAYS, name, __VA_ARGS__)
+#define EITHER(processes, older, newer) {#older, OLDER_OR(__NR_##older, __NR_##newer), processes, NEED_ALWAYS, {{{0}}}}
 #define SANITIZERS(name) CALL_FOR(IN_ALL, NEED_SANITIZERS, name, {0})
 #define QUIETLY_REFUSED(name) CALL_FOR(IN_ALL, NEED_NEVER, name, {0})
 #define IOCTL(request) CALL_IF(ioctl, INT_IS(1, request))
@@ -67,14 +69,14 @@ static const struct own_call own_calls[] = {
 	IOCTL(SECCOMP_IOCTL_NOTIF_RECV), IOCTL(SECCOMP_IOCTL_NOTIF_SEND), IOCTL(SECCOMP_IOCTL_NOTIF_ID_VALID),
 	IOCTL(SECCOMP_IOCTL_NOTIF_ADDFD), IOCTL(SECCOMP_IOCTL_NOTIF_SET_FLAGS),
 	PTRACE(PTRACE_CONT), PTRACE(PTRACE_SYSCALL), PTRACE(PTRACE_LISTEN), PTRACE(PTRACE_INTERRUPT),
-	PTRACE(PTRACE_GETEVENTMSG), PTRACE(PTRACE_GETREGS), PTRACE(PTRACE_SETREGS), PTRACE(PTRACE_GETSIGINFO),
+	PTRACE(PTRACE_GETEVENTMSG), PTRACE(PTRACE_GETSIGINFO),
 	PTRACE(PTRACE_SETSIGINFO), PTRACE(PTRACE_GETSIGMASK), PTRACE(PTRACE_SETSIGMASK), PTRACE(PTRACE_SINGLESTEP),
-	PTRACE(PTRACE_POKETEXT), PTRACE(PTRACE_GETREGSET), PTRACE(PTRACE_SETREGSET), PTRACE(PTRACE_PEEKUSER),
-	PTRACE(PTRACE_POKEUSER), PTRACE(PTRACE_PEEKSIGINFO),
+	PTRACE(PTRACE_POKETEXT), PTRACE(PTRACE_GETREGSET), PTRACE(PTRACE_SETREGSET), PTRACE(PTRACE_PEEKSIGINFO),
+	OWN_PTRACE_REQUESTS(PTRACE),
 	SUPERVISOR(process_vm_readv), SUPERVISOR(process_vm_writev), CALL(wait4), CALL(waitid), CALL(rt_sigtimedwait),
 
 	/* Waiting. The ring is restricted, and no other can be made. */
-	CALL(poll), CALL(ppoll), CALL(epoll_create1), CALL(epoll_ctl), CALL(epoll_wait), CALL(io_uring_enter),
+	CALL(poll), CALL(ppoll), CALL(epoll_create1), CALL(epoll_ctl), EITHER(IN_ALL, epoll_wait, epoll_pwait), CALL(io_uring_enter),
 	CALL(signalfd4), CALL(futex), CALL(clock_nanosleep), CALL(restart_syscall),
 	CALL(timer_create), CALL(timer_settime), CALL(timer_delete),
 
@@ -82,7 +84,7 @@ static const struct own_call own_calls[] = {
 	CALL(read), CALL(write), CALL(writev), CALL(pread64), CALL(pwrite64), CALL(pwritev2), CALL(lseek),
 	CALL(sendfile), CALL(splice), CALL(tee), CALL(copy_file_range), CALL(ftruncate), CALL(fallocate),
 	CALL(fsync), CALL(fdatasync), CALL(syncfs), CALL(flock), CALL(fcntl), CALL(close), CALL(close_range),
-	CALL(dup), CALL(dup2), CALL(pipe2), CALL(memfd_create),
+	CALL(dup), EITHER(IN_ALL, dup2, dup3), CALL(pipe2), CALL(memfd_create),
 	IOCTL(FIONBIO), IOCTL(FIONREAD), IOCTL(FICLONE),
 
 	/* Files */
@@ -91,7 +93,7 @@ static const struct own_call own_calls[] = {
 	CALL(mkdirat), CALL(mknodat), CALL(symlinkat), CALL(linkat), CALL(unlinkat), CALL(renameat),
 	CALL(renameat2), CALL(truncate), CALL(umask), CALL(mkdir), CALL(getcwd), CALL(getxattr), CALL(listxattr),
 	/* Landlock has no say in these. */
-	BROKER(chmod), BROKER(utimensat), BROKER(setxattr), BROKER(removexattr),
+	EITHER(IN_BROKER, chmod, fchmodat), BROKER(utimensat), BROKER(setxattr), BROKER(removexattr),
 	CALL(inotify_init1), CALL(inotify_add_watch), CALL(inotify_rm_watch),
 
 	/* Terminals. Without TIOCSTI, nothing can be typed into the user's. */
@@ -147,7 +149,7 @@ static const struct own_call own_calls[] = {
 	GATEWAY(read, {0}), GATEWAY(write, {0}), GATEWAY(pread64, {0}), GATEWAY(recvfrom, {0}), GATEWAY(recvmsg, {0}),
 	GATEWAY(shutdown, {0}), GATEWAY(close, {0}), GATEWAY(ioctl, INT_IS(1, FIONBIO)),
 	GATEWAY(setsockopt, INT_IS(1, SOL_SOCKET), INT_IS(2, SO_LINGER)), GATEWAY(setsockopt, INT_IS(1, IPPROTO_TCP), INT_IS(2, TCP_NODELAY)),
-	GATEWAY(epoll_ctl, {0}), GATEWAY(epoll_wait, {0}), GATEWAY(mmap, {2, PROT_EXEC, 0}), GATEWAY(munmap, {0}), GATEWAY(mremap, {0}),
+	GATEWAY(epoll_ctl, {0}), EITHER(IN_GATEWAY, epoll_wait, epoll_pwait), GATEWAY(mmap, {2, PROT_EXEC, 0}), GATEWAY(munmap, {0}), GATEWAY(mremap, {0}),
 	GATEWAY(brk, {0}), GATEWAY(futex, INT_IS(1, FUTEX_WAKE_PRIVATE)), GATEWAY(getrandom, {0}), GATEWAY(getpid, {0}),
 	GATEWAY(clock_gettime, {0}), GATEWAY(gettimeofday, {0}), GATEWAY(time, {0}), GATEWAY(restart_syscall, {0}), GATEWAY(exit_group, {0}),
 

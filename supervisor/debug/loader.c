@@ -75,10 +75,10 @@ bool loading_finish(struct task *task)
 {
 	struct debuggee *debuggee = debuggee_of(task);
 	registers values;
-	if (!debuggee->loading.entry || !registers_get(task->tid, &values))
+	if (!debuggee->loading.entry || !registers_get(task, &values))
 		return false;
 	put_program_start(&values, debuggee->loading.entry, debuggee->loading.stack);
-	registers_set(task->tid, &values);
+	registers_set(task, &values);
 	signal_mask_set(task->tid, debuggee->loading.own_mask);
 	debuggee->event_message = debuggee->loading.former_tid ?: task->tid;
 	memset(&debuggee->loading, 0, sizeof(debuggee->loading));

@@ -11,6 +11,7 @@
 #include "emulation/core/memory.h"
 #include "emulation/exec/state.h"
 #include "emulation/exec/swaps.h"
+#include "supervisor/debug/arch/registers.h"
 #include "supervisor/debug/debuggee.h"
 
 #define CHUNK_BYTES (64 << 10)
@@ -99,10 +100,13 @@ static size_t force_write(const struct task *task, uint64_t address, const char 
 
 size_t debuggee_write(const struct task *task, uint64_t address, const void *bytes, size_t size)
 {
-	size_t done = plain_write(task, address, bytes, size);
+	/* Only a tracer's write clears the cache of instructions. */
+	size_t done = CODE_CACHE_IS_COHERENT ? plain_write(task, address, bytes, size) : 0;
 	for (const struct task *each = task->process->threads; each && done < size; each = each->next_thread)
 		if (tracee_of(each)->state != TRACEE_RUNNING && tracee_of(each)->state != TRACEE_LISTENING)
 			done += force_write(each, address + done, (const char *)bytes + done, size - done);
+	if (!CODE_CACHE_IS_COHERENT && !done)
+		done = plain_write(task, address, bytes, size);
 	return done;
 }
 

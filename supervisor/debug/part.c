@@ -12,7 +12,7 @@ static bool is_watched(struct task *task)
 static struct verdict keep_result(struct call *call)
 {
 	registers values;
-	return reply_result(registers_get(call->task->tid, &values) ? call_result_in(&values) : -ENOSYS);
+	return reply_result(registers_get(call->task, &values) ? call_result_in(&values) : -ENOSYS);
 }
 
 static call_handler *handler_at_entry(struct task *task, const registers *values)

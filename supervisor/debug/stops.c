@@ -61,8 +61,9 @@ static bool show_call(struct task *task, int phase)
 
 static bool show_step(struct task *task, const registers *values)
 {
-	struct shown_stop stop = {SIGTRAP, .info = {.si_signo = SIGTRAP, .si_code = TRAP_BRKPT}};
-	stop.info.si_addr = (void *)instruction_pointer_in(values);
+	struct shown_stop stop = {SIGTRAP, .info = {.si_signo = SIGTRAP, .si_code = CODE_OF_STEP_OVER_CALL}};
+	if (stop.info.si_code != SI_USER)
+		stop.info.si_addr = (void *)instruction_pointer_in(values);
 	return show(task, stop);
 }
 
@@ -77,11 +78,6 @@ static bool is_back_at_call(const struct debuggee *debuggee, const registers *va
 {
 	return is_rewound(values) &&
 	       instruction_pointer_in(values) + SYSCALL_INSTRUCTION_BYTES == debuggee->call.end;
-}
-
-static bool will_restart(const registers *values)
-{
-	return call_number_in(values) >= 0 && is_restart_code(call_result_in(values));
 }
 
 static bool call_goes_on(const struct task *task, const registers *values)
@@ -99,16 +95,16 @@ static void lend_number(const struct task *task, registers *values)
 	if (call_number_in(values) >= 0 || debuggee->call.number == SYS_rt_sigreturn)
 		return;
 	put_call_number(values, debuggee->call.number);
-	debuggee->call.has_borrowed_number = registers_set(task->tid, values);
+	debuggee->call.has_borrowed_number = registers_set(task, values);
 }
 
 static void take_back_number(const struct task *task)
 {
 	registers values;
-	if (!registers_get(task->tid, &values) || will_restart(&values))
+	if (!registers_get(task, &values) || will_restart(&values))
 		return;
 	put_no_call(&values);
-	registers_set(task->tid, &values);
+	registers_set(task, &values);
 }
 
 static void send_given_signal(const struct task *task, struct debuggee *debuggee)
@@ -129,7 +125,7 @@ static bool is_about_to_trap(const struct task *task)
 {
 	registers values;
 	uint64_t args[6];
-	if (!registers_get(task->tid, &values))
+	if (!registers_get(task, &values))
 		return false;
 	call_arguments_in(&values, args);
 	return syscall_treatment(task->sandbox->replaced_calls, call_number_in(&values), args) == TREAT_TRAP;
@@ -156,11 +152,11 @@ static bool show_interrupted_call(struct task *task)
 {
 	registers values;
 	resumption_give_up(task);
-	if (!debuggee_of(task)->call.is_under_way || !registers_get(task->tid, &values))
+	if (!debuggee_of(task)->call.is_under_way || !registers_get(task, &values))
 		return false;
 	if (is_back_at_call(debuggee_of(task), &values)) {
 		take_back_restart(&values);
-		registers_set(task->tid, &values);
+		registers_set(task, &values);
 	}
 	return show_end_of_call(task, &values);
 }
@@ -180,7 +176,7 @@ static bool show_next_at_entry(struct task *task)
 {
 	registers values;
 	uint64_t args[6];
-	if (!registers_get(task->tid, &values))
+	if (!registers_get(task, &values))
 		return false;
 	note_call(debuggee_of(task), &values);
 	call_arguments_in(&values, args);
@@ -193,7 +189,7 @@ bool debuggee_keep_at_entry(struct task *task)
 {
 	struct debuggee *debuggee = debuggee_of(task);
 	registers values;
-	if (!debuggee->tracer || !registers_get(task->tid, &values))
+	if (!debuggee->tracer || !registers_get(task, &values))
 		return false;
 	if (debuggee->loading.is_under_way) {
 		loading_at_entry(task, &values);
@@ -254,8 +250,7 @@ bool debuggee_keep_at_signal(struct task *task, const siginfo_t *info)
 {
 	struct debuggee *debuggee = debuggee_of(task);
 	registers values;
-	if (!debuggee->tracer || process_exec(task->process)->is_spoiled ||
-	    !registers_get(task->tid, &values))
+	if (!debuggee->tracer || process_exec(task->process)->is_spoiled || !registers_get(task, &values))
 		return false;
 	if (info->si_signo == SIGSTOP && runs_our_code(task, &values)) {
 		debuggee->owes_sigstop = true;
@@ -331,7 +326,7 @@ static bool keep_elsewhere(struct task *task)
 	registers values;
 	if (is_at_exit && loading_finish(task))
 		note_program_start(task);
-	if (debuggee->loading.is_under_way || !registers_get(task->tid, &values))
+	if (debuggee->loading.is_under_way || !registers_get(task, &values))
 		return false;
 	debuggee->kept_at = KEPT_ELSEWHERE;
 	if (debuggee->event)
@@ -466,13 +461,13 @@ bool debuggee_steps(struct task *task, int signal)
 	const struct debuggee *debuggee = debuggee_of(task);
 	struct host_signals signals;
 	registers values;
-	uint16_t instruction;
+	call_instruction instruction;
 	if (debuggee->until != UNTIL_NEXT_INSTRUCTION || debuggee->call.is_under_way ||
-	    debuggee->loading.is_under_way || !registers_get(task->tid, &values))
+	    debuggee->loading.is_under_way || !registers_get(task, &values))
 		return false;
 	if (signal && host_signals_read(task->tid, &signals) == 0 && (signals.caught & SIGNAL_BIT(signal)))
 		return true;
 	return !will_restart(&values) &&
 	       (task_read(task, instruction_pointer_in(&values), &instruction, sizeof(instruction)) ||
-		instruction != SYSCALL_INSTRUCTION);
+		!makes_call(instruction));
 }

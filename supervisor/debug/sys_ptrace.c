@@ -13,12 +13,6 @@
 	 PTRACE_O_TRACEEXEC | PTRACE_O_TRACEVFORKDONE | PTRACE_O_TRACEEXIT | PTRACE_O_EXITKILL)
 #define MAX_PEEKED_SIGNALS 256
 
-struct request {
-	const struct call *call;
-	struct task *task;
-	uint64_t address, data;
-};
-
 static int give(const struct request *request, const void *bytes, size_t size)
 {
 	return guest_write(request->call, request->data, bytes, size);
@@ -43,33 +37,24 @@ static int poke_memory(const struct request *request)
 	return debuggee_write(request->task, request->address, &request->data, size) == size ? 0 : -EIO;
 }
 
-static int peek_user(const struct request *request)
+int move_registers(const struct request *request, bool sets, uint64_t type, struct iovec *range)
 {
-	uint64_t word;
-	return user_word_get(request->task->tid, request->address, &word)
-		       ?: give(request, &word, sizeof(word));
-}
-
-/* `range` is in the debugger's memory, and is cut to the size of the set. */
-static int move_registers(const struct request *request, bool sets, uint64_t type, struct iovec *range)
-{
-	if (!is_known_register_set(type) || range->iov_len % sizeof(uint64_t))
-		return -EINVAL;
-	const pid_t tid = request->task->tid;
-	const uint64_t address = (uint64_t)range->iov_base;
-	AUTO_FREE void *bytes = xalloc(MAX_REGISTER_SET_BYTES);
-	struct iovec own = {bytes, MIN(range->iov_len, MAX_REGISTER_SET_BYTES)};
-	int err = register_set_get(tid, (unsigned)type, &own);
+	/* The kernel checks that it is a whole number of registers. */
+	const size_t room = MIN(range->iov_len, MAX_REGISTER_SET_BYTES + range->iov_len % 16);
+	AUTO_FREE void *bytes = xalloc(room + 1);
+	struct iovec own = {bytes, room};
+	int err = shown_set_get(request->task, (unsigned)type, &own);
+	if (!err && !sets)
+		err = guest_write(request->call, (uint64_t)range->iov_base, bytes, own.iov_len);
+	if (!err && sets) {
+		/* A set of vectors can grow by being written. */
+		const long readable = room ? guest_gather(request->call, range, 1, bytes, room) : 0;
+		own.iov_len = readable == (long)room ? room : own.iov_len;
+		err = readable < (long)own.iov_len ? -EFAULT
+						   : shown_set_set(request->task, (unsigned)type, &own);
+	}
 	range->iov_len = own.iov_len;
-	if (err || !sets)
-		return err ?: guest_write(request->call, address, bytes, own.iov_len);
-	return guest_read(request->call, address, bytes, own.iov_len)
-		       ?: register_set_set(tid, (unsigned)type, &own);
-}
-
-static int move_whole_set(const struct request *request, bool sets, unsigned type, size_t size)
-{
-	return move_registers(request, sets, type, &(struct iovec){(void *)request->data, size});
+	return err;
 }
 
 static int move_named_set(const struct request *request, bool sets)
@@ -124,7 +109,7 @@ static int describe_call(const struct request *request)
 	const struct debuggee *debuggee = debuggee_of(request->task);
 	struct __ptrace_syscall_info info;
 	registers values;
-	if (!registers_get(request->task->tid, &values))
+	if (!registers_get(request->task, &values))
 		return -ESRCH;
 	memset(&info, 0, sizeof(info)); /* the padding too */
 	info.op =
@@ -178,17 +163,6 @@ static int serve_at_stop(uint64_t name, const struct request *request)
 	case PTRACE_POKETEXT:
 	case PTRACE_POKEDATA:
 		return poke_memory(request);
-	case PTRACE_PEEKUSER:
-		return peek_user(request);
-	case PTRACE_POKEUSER:
-		return user_word_set(request->task->tid, request->address, request->data);
-	case PTRACE_GETREGS:
-	case PTRACE_SETREGS:
-		return move_whole_set(request, name == PTRACE_SETREGS, NT_PRSTATUS, sizeof(registers));
-	case PTRACE_GETFPREGS:
-	case PTRACE_SETFPREGS:
-		return move_whole_set(request, name == PTRACE_SETFPREGS, NT_PRFPREG,
-				      sizeof(struct user_fpregs_struct));
 	case PTRACE_GETREGSET:
 	case PTRACE_SETREGSET:
 		return move_named_set(request, name == PTRACE_SETREGSET);
@@ -217,7 +191,7 @@ static int serve_at_stop(uint64_t name, const struct request *request)
 	case PTRACE_DETACH:
 		return detach(request);
 	default:
-		return -EIO;
+		return serve_own_request(name, request);
 	}
 }
 

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "emulation/core/host_task.h"
 #include "emulation/core/memory.h"
+#include "emulation/core/rewrite.h"
 #include "emulation/core/signals.h"
 #include "emulation/procfs/files.h"
 #include "supervisor/debug/debuggee.h"
@@ -251,7 +252,7 @@ struct verdict serve_debuggers_wait(struct call *call)
 	state->is_waiting = true;
 	if (!has_no_child || (wait.options & WNOHANG) || !has_debuggee(call, &wait))
 		return reply_continue_then(call, after_wait, NULL);
-	call->number = SYS_poll;
-	memcpy(call->args, (uint64_t[6]){0, 0, LOOK_FOR_CHILDREN_MS}, sizeof(call->args));
-	return reply_continue_then(call, after_sleep, NULL);
+	const struct timespec sleep = {0, (long)LOOK_FOR_CHILDREN_MS * NS_PER_MS};
+	return reply_as_with(call, SYS_ppoll, (uint64_t[6]){[2] = call_scratch(call, sizeof(sleep))}, &sleep,
+			     sizeof(sleep), after_sleep);
 }

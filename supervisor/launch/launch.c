@@ -181,7 +181,7 @@ static bool run_to_event(pid_t pid, enum tracee_state event)
 static bool run_to_execveat(pid_t pid, registers *values)
 {
 	while (run_to_event(pid, TRACEE_AT_FILTER)) {
-		if (!registers_get(pid, values))
+		if (!untracked_registers_get(pid, values))
 			kill(pid, SIGKILL);
 		else if (call_number_in(values) == SYS_execveat)
 			return true;
@@ -212,7 +212,7 @@ static int follow_child(const struct launch *launch, pid_t pid)
 	/* A host that refuses this would otherwise show only as a guest that fails in odd ways. */
 	long word;
 	struct iovec stack = {NULL, sizeof(word)};
-	if (registers_get(pid, &values))
+	if (untracked_registers_get(pid, &values))
 		stack.iov_base = (void *)stack_pointer_in(&values);
 	if (process_vm_readv(pid, &(struct iovec){&word, sizeof(word)}, 1, &stack, 1, 0) < 0 ||
 	    process_vm_writev(pid, &(struct iovec){&word, sizeof(word)}, 1, &stack, 1, 0) < 0) {

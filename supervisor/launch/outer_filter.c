@@ -36,7 +36,8 @@ static void add(struct attempts *attempts, int number, int index, uint64_t value
 {
 	struct attempt attempt = {number, {NONSENSE, NONSENSE, NONSENSE, NONSENSE, NONSENSE, NONSENSE}};
 	attempt.args[index] = value;
-	attempts->items[attempts->count++] = attempt;
+	if (number < SYSCALL_LIMIT)
+		attempts->items[attempts->count++] = attempt;
 }
 
 static bool traps(const struct syscall_entry *entry)
@@ -103,11 +104,10 @@ static _Noreturn void make_while_they_arrive(const struct attempts *attempts)
 static void note_arrival(struct attempts *attempts, pid_t child)
 {
 	registers values;
-	if (!registers_get(child, &values))
+	if (!untracked_registers_get(child, &values))
 		return;
 	attempts->arrived += call_number_in(&values) == attempts->items[attempts->arrived].number;
-	put_no_call(&values);
-	registers_set(child, &values);
+	untracked_skip_call(child);
 }
 
 static int wait_for(pid_t child, int *status)

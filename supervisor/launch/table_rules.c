@@ -12,6 +12,8 @@
 #define HIGH(index) (LOW(index) + sizeof(uint32_t))
 #define LOAD(offset) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offset)
 #define IF(test, value, then, otherwise) BPF_JUMP(BPF_JMP | (test), value, then, otherwise)
+#define LOAD_UNTAGGED(offset) \
+	LOAD(offset), BPF_STMT(BPF_ALU | BPF_AND | BPF_K, (uint32_t)(~ADDRESS_TAG_BITS >> 32))
 #define KEEP BPF_STMT(BPF_MISC | BPF_TAX, 0)
 #define ADD_KEPT BPF_STMT(BPF_ALU | BPF_ADD | BPF_X, 0)
 
@@ -42,10 +44,10 @@ static void add_range_guard(struct buffer *program, int number, int start, int l
 	// clang-format off
 	const struct sock_filter steps[] = {
 		LOAD(offsetof(struct seccomp_data, nr)), IF(BPF_JEQ, number, 0, SKIP),
-		LOAD(HIGH(start)), IF(BPF_JGT, TABLE_HIGH, SKIP, 0),
+		LOAD_UNTAGGED(HIGH(start)), IF(BPF_JGT, TABLE_HIGH, SKIP, 0),
 		LOAD(offsetof(struct seccomp_data, arch)), IF(BPF_JEQ, NATIVE_AUDIT_ARCH, 0, SKIP),
 		LOAD(LOW(3)), IF(BPF_JSET, flag, 0, flag ? SKIP : 0),
-		LOAD(HIGH(start)), IF(BPF_JEQ, TABLE_HIGH, 0, 2),
+		LOAD_UNTAGGED(HIGH(start)), IF(BPF_JEQ, TABLE_HIGH, 0, 2),
 		LOAD(LOW(start)), IF(BPF_JGE, TABLE_BYTES, SKIP, ACT),
 		/* It starts below. The upper halves alone may reach it, or they do with the carry. */
 		KEEP, LOAD(HIGH(length)), IF(BPF_JGE, TABLE_HIGH, ACT, 0),

@@ -6,15 +6,16 @@
 struct stack_reader {
 	const struct task *task;
 	uint64_t address, page_address;
-	uint64_t page[PAGE_BYTES / sizeof(uint64_t)];
+	uint64_t page[SMALLEST_PAGE_BYTES / sizeof(uint64_t)];
 };
 
 /* What cannot be read counts as 0, which ends every list. */
 static uint64_t next_word(struct stack_reader *reader)
 {
-	const uint64_t offset = reader->address % PAGE_BYTES, page_address = reader->address - offset;
+	const uint64_t offset = reader->address % SMALLEST_PAGE_BYTES,
+		       page_address = reader->address - offset;
 	if (page_address != reader->page_address &&
-	    task_read(reader->task, page_address, reader->page, PAGE_BYTES))
+	    task_read(reader->task, page_address, reader->page, SMALLEST_PAGE_BYTES))
 		return 0;
 	reader->page_address = page_address;
 	reader->address += sizeof(uint64_t);
@@ -25,7 +26,7 @@ static uint64_t next_word(struct stack_reader *reader)
 static uint64_t find(const struct task *task, uint64_t type, uint64_t *value)
 {
 	registers values;
-	if (!registers_get(task->tid, &values))
+	if (!registers_get(task, &values))
 		return 0;
 	struct stack_reader reader = {task, .address = stack_pointer_in(&values)};
 	const uint64_t argument_count = next_word(&reader);

@@ -12,7 +12,7 @@
 #include "supervisor/repeat/auxv.h"
 #include "supervisor/repeat/repeat.h"
 
-#define OWN_PLACE_FLAGS (MAP_FIXED | MAP_FIXED_NOREPLACE | MAP_32BIT)
+#define OWN_PLACE_FLAGS (MAP_FIXED | MAP_FIXED_NOREPLACE | MAP_BELOW_2G)
 
 struct layout_setting {
 	bool is_on;
@@ -59,7 +59,7 @@ static void place_mapping(struct call *call)
 	const bool is_first = call->task->tid == call->task->process->pid;
 	uint64_t *used = is_first ? &layout->used_by_first_thread : &layout->used_by_other_threads;
 	if (!call->args[0] && call->args[1] <= ZONE_BYTES) {
-		const uint64_t size = roundup(call->args[1], PAGE_BYTES);
+		const uint64_t size = roundup(call->args[1], page_bytes());
 		*used = *used + size <= ZONE_BYTES ? *used + size : size;
 		call->args[0] = (is_first ? FIRST_THREAD_ZONE_END : OTHER_THREADS_ZONE_END) - *used;
 	}
@@ -80,8 +80,8 @@ static struct verdict move_break(struct call *call)
 	const uint64_t wanted = call->args[0];
 	if (wanted < HEAP_START || wanted > HEAP_END)
 		return reply_result((long)(HEAP_START + layout->heap));
-	const uint64_t end = roundup(HEAP_START + layout->heap, PAGE_BYTES),
-		       new_end = roundup(wanted, PAGE_BYTES);
+	const uint64_t end = roundup(HEAP_START + layout->heap, page_bytes()),
+		       new_end = roundup(wanted, page_bytes());
 	if (new_end == end) {
 		layout->heap = wanted - HEAP_START;
 		return reply_result((long)wanted);

@@ -24,7 +24,7 @@ static enum progress step(struct pump *pump)
 	if (pump->start == pump->end) {
 		pump->data = pump->data ?: xresize(NULL, PUMP_BUFFER_SIZE, 1);
 		int size = user_stream_read(&pump->from, pump->data,
-					    pump->from.peeks ? PAGE_BYTES : PUMP_BUFFER_SIZE);
+					    pump->from.peeks ? page_bytes() : PUMP_BUFFER_SIZE);
 		if (size <= 0)
 			return size == -EAGAIN ? SOURCE_EMPTY : fail(pump, size);
 		pump->read_bytes += size;

@@ -2,7 +2,7 @@
 
 #include <sys/ioctl.h>
 
-#define USUAL_PIPE_BYTES (64 << 10)
+#define USUAL_PIPE_BYTES (16 * page_bytes())
 /* Linux's default bound for an ordinary user. */
 #define MAX_PIPE_BYTES (1 << 20)
 
@@ -17,7 +17,7 @@ int relay_pipe_open(struct relay_pipe *pipe, bool is_output, struct stream_trait
 	/* A program that never waits, such as Node as it exits, loses what does not fit. */
 	if (traits.capacity > USUAL_PIPE_BYTES || traits.is_peeked)
 		fcntl(pipe->ours, F_SETPIPE_SZ,
-		      traits.is_peeked ? PAGE_BYTES : MIN(traits.capacity, MAX_PIPE_BYTES));
+		      traits.is_peeked ? page_bytes() : MIN(traits.capacity, MAX_PIPE_BYTES));
 	struct stat st;
 	int err = set_nonblocking(pipe->ours, true) ?: or_errno(fstat(pipe->ours, &st));
 	if (err)

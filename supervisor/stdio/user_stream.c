@@ -107,7 +107,7 @@ static int take(const struct user_stream *stream, void *data, size_t size)
 
 size_t user_stream_skip(const struct user_stream *stream, size_t size)
 {
-	char dropped[16 * PAGE_BYTES];
+	char dropped[16 * SMALLEST_PAGE_BYTES];
 	size_t done = 0;
 	for (int count;
 	     done < size && (count = take(stream, dropped, MIN(size - done, sizeof(dropped)))) > 0;)

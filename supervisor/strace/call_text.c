@@ -78,7 +78,7 @@ static void add_bytes(const struct argument *argument, uint64_t size, size_t mos
 static void add_string(const struct argument *argument, size_t most)
 {
 	char bytes[PATH_MAX];
-	size_t size = MIN(most, PAGE_BYTES - argument->value % PAGE_BYTES);
+	size_t size = MIN(most, SMALLEST_PAGE_BYTES - argument->value % SMALLEST_PAGE_BYTES);
 	if (!fetch(argument, bytes, size))
 		return;
 	if (!memchr(bytes, '\0', size) &&

@@ -19,4 +19,4 @@ void call_text_end(struct call_text *text, const struct task *task, const long *
 struct short_text signal_text(int signal);
 
 /* arch/signatures.c: a letter for each argument, as call_text.c explains. NULL for a call with no entry. */
-extern const char *const call_signatures[SYSCALL_LIMIT];
+extern const char *const call_signatures[ROW_LIMIT];

@@ -123,7 +123,7 @@ static bool look_at_stop(struct task *task)
 	if (!log_of(task))
 		return false;
 	if (tracee_of(task)->state != TRACEE_AT_CALL || tracee_of(task)->diversion ||
-	    !registers_get(task->tid, &values))
+	    !registers_get(task, &values))
 		return true;
 	if (is_at_entry(task, &values))
 		note_entry(task, &values);
@@ -135,7 +135,7 @@ static bool look_at_stop(struct task *task)
 static void note_loader(struct task *task)
 {
 	registers values;
-	if (log_of(task) && registers_get(task->tid, &values))
+	if (log_of(task) && registers_get(task, &values))
 		strace_process(task->process)->loader_entry = instruction_pointer_in(&values);
 }
 

@@ -10,7 +10,7 @@ bool counted_call_enter(struct task *task)
 	unsigned long data;
 	registers values;
 	if (!event_message_get(task->tid, &data) || data != TRACE_DATA_OF_STATS ||
-	    !registers_get(task->tid, &values))
+	    !registers_get(task, &values))
 		return false;
 	struct call call = {.task = task,
 			    .number = call_number_in(&values),
@@ -32,6 +32,6 @@ bool counted_call_enter(struct task *task)
 void counted_calls_note_exec(struct task *task)
 {
 	registers values;
-	if (registers_get(task->tid, &values))
+	if (registers_get(task, &values))
 		stats_note_entry(task->process, instruction_pointer_in(&values));
 }

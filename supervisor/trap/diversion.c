@@ -3,12 +3,12 @@
 static void set_up_call(const struct task *task)
 {
 	tracee_of(task)->diversion->has_entered = false;
-	registers_set(task->tid, &tracee_of(task)->diversion->call);
+	registers_set(task, &tracee_of(task)->diversion->call);
 }
 
 bool diversion_begin(struct task *task, struct diversion *diversion)
 {
-	if (registers_get(task->tid, &diversion->own_registers) &&
+	if (registers_get(task, &diversion->own_registers) &&
 	    signal_mask_get(task->tid, &diversion->own_signal_mask) && signal_mask_set(task->tid, UINT64_MAX))
 		tracee_of(task)->diversion = TAKE(diversion);
 	free(diversion);
@@ -19,7 +19,9 @@ void diversion_call(struct task *task, int number, const uint64_t args[6])
 {
 	struct diversion *diversion = tracee_of(task)->diversion;
 	diversion->call = diversion->own_registers;
-	put_instruction_pointer(&diversion->call, diversion->site + SYSCALL_INSTRUCTION_BYTES);
+	/* Only at its own instruction does Arm tell whether that call goes on as restart_syscall. */
+	if (!will_restart(&diversion->call))
+		put_instruction_pointer(&diversion->call, diversion->site + SYSCALL_INSTRUCTION_BYTES);
 	put_next_call(&diversion->call, number, args);
 	set_up_call(task);
 }
@@ -27,7 +29,7 @@ void diversion_call(struct task *task, int number, const uint64_t args[6])
 void diversion_end(struct task *task)
 {
 	signal_mask_set(task->tid, tracee_of(task)->diversion->own_signal_mask);
-	registers_set(task->tid, &tracee_of(task)->diversion->own_registers);
+	registers_set(task, &tracee_of(task)->diversion->own_registers);
 	free(TAKE(tracee_of(task)->diversion));
 }
 
@@ -46,7 +48,7 @@ void diversion_step(struct task *task)
 	if (!tracee_of(task)->diversion->has_entered) {
 		tracee_of(task)->diversion->has_entered = true;
 		task_resume(task, 0);
-	} else if (registers_get(task->tid, &values)) {
+	} else if (registers_get(task, &values)) {
 		diversion_take_result(task, call_result_in(&values));
 	}
 }

@@ -70,6 +70,8 @@ static void serve(int listener, struct sandbox *sandbox)
 		.id = notification.id,
 	};
 	memcpy(call.args, notification.data.args, sizeof(call.args));
+	if (call.task)
+		amend_notified_arguments(call.task, call.args);
 	lost_replies_note_id(call.id);
 	long result;
 	struct verdict verdict;

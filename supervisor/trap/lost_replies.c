@@ -1,5 +1,6 @@
 #include "supervisor/trap/lost_replies.h"
 
+#include <fcntl.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 
@@ -32,6 +33,46 @@ static void wait_until_settled(const struct call *call)
 		;
 }
 
+static bool can_be_made_twice(const struct call *call, long result)
+{
+	switch (call->number) {
+	case SYS_openat:
+		return result < 0 || !(call->args[2] & (O_CREAT | O_TRUNC | KERNEL_O_TMPFILE));
+	case SYS_newfstatat:
+	case SYS_fstat:
+	case SYS_statx:
+	case SYS_faccessat:
+	case SYS_faccessat2:
+	case SYS_readlinkat:
+	case SYS_getcwd:
+	case SYS_getuid:
+	case SYS_geteuid:
+	case SYS_getgid:
+	case SYS_getegid:
+		return true;
+	default:
+		return false;
+	}
+}
+
+/* The fault cannot be brought about at will, so this asks for a flag that came with its fix. */
+static bool host_may_lose_replies(void)
+{
+	static enum {
+		UNKNOWN,
+		MAY,
+		DOES_NOT
+	} answer;
+	int ends[2];
+	if (!answer && pipe2(ends, O_CLOEXEC) == 0) {
+		AUTO_CLOSE int reader = ends[0], writer = ends[1];
+		answer = pwritev2(writer, &(struct iovec){"", 1}, 1, -1, WRITE_WITHOUT_SIGPIPE) == 1
+				 ? DOES_NOT
+				 : MAY;
+	}
+	return answer != DOES_NOT;
+}
+
 void lost_reply_prepare(const struct call *call, struct verdict verdict)
 {
 	struct given_reply *reply = &tracee_of(call->task)->replies.last;
@@ -39,6 +80,11 @@ void lost_reply_prepare(const struct call *call, struct verdict verdict)
 	/* The rest have done nothing yet. */
 	if (verdict.kind != VERDICT_RESULT || verdict.value <= -ERESTARTSYS)
 		return;
+	if (!STOPS_TELL_OF_CALLS) {
+		if (!can_be_made_twice(call, verdict.value) && host_may_lose_replies())
+			wait_until_settled(call);
+		return;
+	}
 	if (numbering.careful_replies) {
 		numbering.careful_replies--;
 		wait_until_settled(call);

@@ -6,6 +6,9 @@
  * A program may also make the same call twice. Notifications are numbered, and one that a signal takes back
  * leaves a gap: with no gap since the reply, the reply was lost. A gap may be another task's, so after one
  * the next replies are sent in a slower way that cannot lose them.
+ *
+ * On Arm, a task that is about to make a call looks just like one that is to make it again. So there, every
+ * reply to a call with effects is sent in the slower way, unless the host has the fix.
  */
 #pragma once
 

@@ -61,7 +61,7 @@ static void check_call_site(const struct task *task)
 	uint64_t *site = &process_reading(task->process)->call_site;
 	uint16_t instruction;
 	int err = task_read(task, *site, &instruction, sizeof(instruction));
-	if (err ? err != -ESRCH : instruction != SYSCALL_INSTRUCTION)
+	if (err ? err != -ESRCH : !makes_call(instruction))
 		*site = 0;
 }
 

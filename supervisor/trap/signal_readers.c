@@ -119,7 +119,7 @@ static bool present_result(struct task *task)
 	const long size = sizeof(struct signalfd_siginfo);
 	registers values;
 	uint64_t args[6];
-	if (!registers_get(task->tid, &values) || call_result_in(&values) <= 0)
+	if (!registers_get(task, &values) || call_result_in(&values) <= 0)
 		return false;
 	call_arguments_in(&values, args);
 	if (call_number_in(&values) == SYS_rt_sigtimedwait) {

@@ -34,6 +34,7 @@ void task_resume(struct task *task, int signal)
 		tracee_interrupt(task);
 	}
 	tracee_of(task)->is_watched = ASK_HOOKS(task_resuming, task);
+	tracee_of(task)->is_watched |= registers_need_call_stops(task);
 	const bool is_in_our_call = tracee_of(task)->traced || task->retrace || tracee_of(task)->diversion;
 	const bool follows_call = is_in_our_call || tracee_of(task)->is_watched || is_followed(task);
 	if (!follows_call)
@@ -83,7 +84,7 @@ static void give_result(struct task *task, long result)
 	/* The kernel restarts a call only on its way past signals. */
 	else if (traced->is_skipped && asks_for_restart(result))
 		tracee_of(task)->wants_stop = true;
-	registers_set(task->tid, &traced->at_entry);
+	registers_set(task, &traced->at_entry);
 	if (traced->state == STOPPED_AT_ENTRY) {
 		task_resume(task, 0);
 	} else if (tracee_of(task)->diversion) {
@@ -105,7 +106,7 @@ static void skip(struct task *task, long result)
 	if (traced->state == STOPPED_AT_ENTRY && waits_for_exit) {
 		registers values = traced->at_entry;
 		put_no_call(&values);
-		registers_set(task->tid, &values);
+		registers_set(task, &values);
 		traced->state = ANSWERED;
 		task_resume(task, 0);
 	} else if (traced->state == PAUSED) {
@@ -126,7 +127,7 @@ static void let_run(const struct call *call)
 	put_call(&changed, call->number, call->args);
 	bool is_changed = memcmp(&changed, &traced->at_entry, sizeof(changed)) != 0;
 	if (is_changed || traced->has_been_borrowed)
-		registers_set(task->tid, &changed);
+		registers_set(task, &changed);
 	traced->state = ANSWERED;
 	traced->awaits_entry_stop = entry_stop_follows_seccomp();
 	if (!is_changed && !task->epilogue && !task->retrace)
@@ -197,7 +198,7 @@ static bool take_call(struct task *task)
 	free(tracee_of(task)->traced);
 	tracee_of(task)->traced = NEW(struct traced_call);
 	task->epilogue = NULL;
-	if (!registers_get(task->tid, &tracee_of(task)->traced->at_entry))
+	if (!registers_get(task, &tracee_of(task)->traced->at_entry))
 		return false;
 	task->stack_pointer = stack_pointer_in(&tracee_of(task)->traced->at_entry);
 	tracee_of(task)->wants_stop |= task->is_held;
@@ -256,10 +257,15 @@ static void go_past_call_stop(struct task *task)
 	task_resume(task, 0);
 }
 
+static struct verdict start_again(struct call *call UNUSED)
+{
+	return reply_result(-ERESTARTNOINTR);
+}
+
 static void go_in(struct task *task, const registers *values)
 {
 	following_at_entry(task, values);
-	call_handler *handler = handler_instead(task, values);
+	call_handler *handler = filter_would_miss_change(task) ? start_again : handler_instead(task, values);
 	if (handler) {
 		serve_at_entry(task, handler);
 	} else if (task->retrace == RETRACE_WANTED) {
@@ -273,7 +279,7 @@ static void go_in(struct task *task, const registers *values)
 void traced_call_go_in(struct task *task)
 {
 	registers values;
-	if (registers_get(task->tid, &values))
+	if (registers_get(task, &values))
 		go_in(task, &values);
 }
 
@@ -281,7 +287,7 @@ static void finish(struct task *task)
 {
 	registers now;
 	struct traced_call *traced = tracee_of(task)->traced;
-	if (!registers_get(task->tid, &now))
+	if (!registers_get(task, &now))
 		return;
 	struct call call = call_of(task);
 	long result = traced->is_skipped ? traced->result : call_result_in(&now);
@@ -301,7 +307,7 @@ static void finish(struct task *task)
 static void step_untraced(struct task *task)
 {
 	registers values;
-	if (!registers_get(task->tid, &values))
+	if (!registers_get(task, &values))
 		return;
 	/* On the way into a call, the result reads ENOSYS. */
 	const bool is_entry = call_result_in(&values) == -ENOSYS && !tracee_of(task)->following.entered_ns;

@@ -30,6 +30,7 @@ enum tracee_state state_at_stop(int code)
 enum tracee_state tracee_note_stop(struct task *task, int code)
 {
 	tracee_of(task)->stop_signal = code & 0xff;
+	registers_note_stop(task, tracee_of(task)->state == TRACEE_LISTENING);
 	return tracee_of(task)->state = state_at_stop(code);
 }
 
@@ -46,7 +47,9 @@ int tracee_run(struct task *task, enum run_until until, int signal)
 	struct tracee *tracee = tracee_of(task);
 	if (tracee->state == TRACEE_RUNNING || tracee->state == TRACEE_LISTENING)
 		return -ESRCH;
-	const int err = run(task->tid, until, tracee->state == TRACEE_AT_SIGNAL ? signal : 0);
+	signal = tracee->state == TRACEE_AT_SIGNAL ? signal : 0;
+	registers_put_back(task, until != UNTIL_EVENT, signal);
+	const int err = run(task->tid, until, signal);
 	tracee->state = TRACEE_RUNNING;
 	return err;
 }
@@ -86,16 +89,6 @@ int untracked_take_offer(pid_t pid)
 	return or_errno(ptrace(PTRACE_SETOPTIONS, pid, 0, BASIC_OPTIONS));
 }
 
-bool registers_get(pid_t tid, registers *values)
-{
-	return ptrace(PTRACE_GETREGS, tid, 0, values) == 0;
-}
-
-bool registers_set(pid_t tid, const registers *values)
-{
-	return ptrace(PTRACE_SETREGS, tid, 0, values) == 0;
-}
-
 bool signal_mask_get(pid_t tid, uint64_t *mask)
 {
 	return ptrace(PTRACE_GETSIGMASK, tid, sizeof(*mask), mask) == 0;
@@ -131,17 +124,6 @@ int register_set_set(pid_t tid, unsigned type, struct iovec *bytes)
 	return or_errno(ptrace(PTRACE_SETREGSET, tid, (long)type, bytes));
 }
 
-/* libc's wrapper would give the word in place of the result. */
-int user_word_get(pid_t tid, uint64_t offset, uint64_t *word)
-{
-	return or_errno(syscall(SYS_ptrace, PTRACE_PEEKUSER, tid, offset, word));
-}
-
-int user_word_set(pid_t tid, uint64_t offset, uint64_t word)
-{
-	return or_errno(ptrace(PTRACE_POKEUSER, tid, offset, word));
-}
-
 int pending_signals_get(pid_t tid, const struct __ptrace_peeksiginfo_args *wanted, siginfo_t *infos)
 {
 	return or_errno(ptrace(PTRACE_PEEKSIGINFO, tid, wanted, infos));
@@ -158,7 +140,7 @@ static bool write_code(const struct task *task, uint64_t address, const void *by
 		uint64_t word, place = address + done;
 		part = MIN(size - done, sizeof(word));
 		/* The word ends with these bytes, since the page may. */
-		place -= MIN(sizeof(word) - part, place % PAGE_BYTES);
+		place -= MIN(sizeof(word) - part, place % SMALLEST_PAGE_BYTES);
 		if (task_read(task, place, &word, sizeof(word)))
 			return false;
 		memcpy((char *)&word + (address + done - place), (const char *)bytes + done, part);

@@ -1,5 +1,6 @@
 /*
- * The one module that calls ptrace, and the state of each task as its tracer knows it:
+ * The one module that calls ptrace, with its part in arch/, and the state of each task as its tracer knows
+ * it:
  *
  *   RUNNING --wait--> AT_* --tracee_run()--> RUNNING
  *   AT_GROUP_STOP --tracee_listen()--> LISTENING --wait--> AT_INTERRUPT or AT_GROUP_STOP
@@ -13,6 +14,7 @@
 #include <sys/uio.h>
 
 #include "emulation/core/sandbox.h"
+#include "supervisor/trap/arch/stops.h"
 
 struct __ptrace_peeksiginfo_args;
 
@@ -58,6 +60,7 @@ struct given_reply {
 struct tracee {
 	enum tracee_state state;
 	int stop_signal;
+	struct stop_view view;
 	struct owed_mask {
 		bool is_owed;
 		uint64_t mask;
@@ -92,8 +95,6 @@ bool tracee_interrupt(const struct task *task);
 /* Starts tracing a child of ours, and all that it will start. They die with us. */
 int tracee_seize(pid_t pid);
 int untracked_run(pid_t pid, enum run_until until);
-bool registers_get(pid_t tid, registers *values);
-bool registers_set(pid_t tid, const registers *values);
 bool signal_mask_get(pid_t tid, uint64_t *mask);
 bool signal_mask_set(pid_t tid, uint64_t mask);
 bool signal_info_get(pid_t tid, siginfo_t *info);
@@ -101,8 +102,6 @@ bool signal_info_set(pid_t tid, const siginfo_t *info);
 /* For a guest's debugger. These give an errno. */
 int register_set_get(pid_t tid, unsigned type, struct iovec *bytes);
 int register_set_set(pid_t tid, unsigned type, struct iovec *bytes);
-int user_word_get(pid_t tid, uint64_t offset, uint64_t *word);
-int user_word_set(pid_t tid, uint64_t offset, uint64_t word);
 int pending_signals_get(pid_t tid, const struct __ptrace_peeksiginfo_args *wanted, siginfo_t *infos);
 /* It goes through any page's protection, so ask `memory_is_sealed` first. */
 int code_word_set(pid_t tid, uint64_t address, uint64_t word);

@@ -92,11 +92,11 @@ static void note_own_arguments(const struct task *parent, struct task *child)
 static void restore_own_arguments(struct task *task)
 {
 	registers values;
-	if (!tracee_of(task)->lacks_arguments || !registers_get(task->tid, &values))
+	if (!tracee_of(task)->lacks_arguments || !registers_get(task, &values))
 		return;
 	tracee_of(task)->lacks_arguments = false;
 	put_call(&values, call_number_in(&values), tracee_of(task)->forked_with);
-	registers_set(task->tid, &values);
+	registers_set(task, &values);
 }
 
 static void on_event_stop(struct task *task)
@@ -140,7 +140,7 @@ static void on_fork(struct tracer *tracer, struct task *parent)
 {
 	unsigned long tid;
 	registers values;
-	if (!event_message_get(parent->tid, &tid) || !registers_get(parent->tid, &values))
+	if (!event_message_get(parent->tid, &tid) || !registers_get(parent, &values))
 		return;
 	int early_status = take_early_child(tracer, (pid_t)tid);
 	/* It may have been killed and reaped already, and then its id must not count as a guest's. */
@@ -155,7 +155,7 @@ static void on_fork(struct tracer *tracer, struct task *parent)
 	task_resume(parent, 0);
 }
 
-static void on_exec(struct tracer *tracer, pid_t pid)
+static void on_exec(struct tracer *tracer, pid_t pid, int status)
 {
 	unsigned long former_tid;
 	if (!event_message_get(pid, &former_tid))
@@ -167,7 +167,7 @@ static void on_exec(struct tracer *tracer, pid_t pid)
 	}
 	if (task->tid != pid)
 		task_take_id(task, pid);
-	tracee_of(task)->state = TRACEE_AT_EXEC;
+	tracee_note_stop(task, status >> 8);
 	task_note_new_image(task);
 	if (stats_of(tracer->sandbox))
 		counted_calls_note_exec(task);
@@ -209,7 +209,7 @@ static void on_stop(struct tracer *tracer, pid_t tid, int status)
 {
 	/* The id may have been another thread's until now. */
 	if (state_at_stop(status >> 8) == TRACEE_AT_EXEC) {
-		on_exec(tracer, tid);
+		on_exec(tracer, tid, status);
 		return;
 	}
 	struct task *task = task_find_in_tree(tracer->sandbox, tid);

@@ -35,7 +35,8 @@ bool kernel_refuses_memory(void)
 
 static bool has_an_effect(const struct seccomp_data *call)
 {
-	return call->nr == SYS_mkdir || call->nr == SYS_rename || call->nr == SYS_sendto ||
+	return call->nr == OLDER_OR(SYS_mkdir, SYS_mkdirat) ||
+	       call->nr == OLDER_OR(SYS_rename, SYS_renameat) || call->nr == SYS_sendto ||
 	       (call->nr == SYS_openat && (call->args[2] & O_EXCL));
 }
 

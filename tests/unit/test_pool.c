@@ -55,7 +55,7 @@ static size_t count_resident(const uintptr_t places[ITEMS])
 	size_t count = 0;
 	for (size_t i = 0; i < ITEMS; i++) {
 		unsigned char flags;
-		assert_int_equal(mincore((void *)(places[i] / PAGE_BYTES * PAGE_BYTES), 1, &flags), 0);
+		assert_int_equal(mincore((void *)(places[i] / page_bytes() * page_bytes()), 1, &flags), 0);
 		count += flags & 1;
 	}
 	return count;

@@ -26,7 +26,7 @@ static void expect_table(const struct stat_row *rows, size_t count, const char *
 	AUTO_CLOSE int fd = memfd_create("table", 0);
 	AUTO_BUFFER struct buffer text = {0};
 	print_to(fd, rows, count);
-	assert_int_equal(read_file_at(AT_FDCWD, fd_path(fd).text, &text, PAGE_BYTES), 0);
+	assert_int_equal(read_file_at(AT_FDCWD, fd_path(fd).text, &text, page_bytes()), 0);
 	assert_string_equal(buffer_text(&text), expected);
 }
 
@@ -74,7 +74,7 @@ static void a_terminal_gives_the_width(UNUSED void **state)
 	print_to(terminal, &(struct stat_row){"file", {50, 50, false}}, 1);
 	close_fd(&terminal);
 	AUTO_BUFFER struct buffer text = {0};
-	read_to_end(screen, &text, PAGE_BYTES);
+	read_to_end(screen, &text, page_bytes());
 	assert_true(starts_with(buffer_text(&text), " file | 100 ++++++++---------\r\n"));
 }
 

@@ -106,6 +106,23 @@ static void the_channels_rule_passes_no_other_flag(void **state UNUSED)
 	}
 }
 
+static void just_the_marked_calls_can_be_absent(void **state UNUSED)
+{
+	const bool has_older_forms = SYS_open < SYSCALL_LIMIT;
+	for (int number = 0; number < ROW_LIMIT; number++)
+		if (usual_calls[number].name &&
+		    (number >= SYSCALL_LIMIT) != (usual_calls[number].is_x86_only && !has_older_forms))
+			fail_msg("%s is marked wrongly", usual_calls[number].name);
+}
+
+static int syscalls_reaching_kernel(const struct syscall_entry *replaced)
+{
+	int count = 0;
+	for (int number = 0; number < SYSCALL_LIMIT; number++)
+		count += syscall_reaches_kernel(syscall_entry_with(replaced, number));
+	return count;
+}
+
 static void few_calls_reach_the_kernel(void **state UNUSED)
 {
 	assert_in_range(syscalls_reaching_kernel(NULL), 1, MOST_CALLS);
@@ -212,6 +229,7 @@ int main(void)
 		cmocka_unit_test(faulty_lines_are_found),
 		cmocka_unit_test(an_address_in_a_register_always_traps),
 		cmocka_unit_test(the_channels_rule_passes_no_other_flag),
+		cmocka_unit_test(just_the_marked_calls_can_be_absent),
 		cmocka_unit_test(few_calls_reach_the_kernel),
 		cmocka_unit_test(strict_and_proxied_io_only_take_away),
 		cmocka_unit_test(the_whole_filter_passes_just_what_is_counted),

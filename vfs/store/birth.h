@@ -6,15 +6,17 @@
 
 #include <sys/stat.h>
 
+#include "base/arch/machine.h"
+
 static inline struct timespec birth_of(const struct stat *st)
 {
-	return (struct timespec){st->__glibc_reserved[0], st->__glibc_reserved[1]};
+	return (struct timespec){(time_t)st->STAT_FIRST_SPARE, st->STAT_SECOND_SPARE};
 }
 
 static inline void set_birth(struct stat *st, struct timespec time)
 {
-	st->__glibc_reserved[0] = time.tv_sec;
-	st->__glibc_reserved[1] = time.tv_nsec;
+	st->STAT_FIRST_SPARE = time.tv_sec;
+	st->STAT_SECOND_SPARE = (int)time.tv_nsec;
 }
 
 /* Of a name in a host folder, or of `fd` itself if the name is "". Follows no link. */

@@ -83,7 +83,7 @@ static void note(struct store *store, struct read read)
 	if (!put(store, read) || !store->journal)
 		return;
 	buffer_add(&store->reads->unsaved, &read, sizeof(read));
-	if (store->reads->unsaved.length >= PAGE_BYTES)
+	if (store->reads->unsaved.length >= SMALLEST_PAGE_BYTES)
 		reads_save(store);
 }
 

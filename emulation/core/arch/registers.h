@@ -1,4 +1,8 @@
-/* A stopped task's registers, as far as system calls go. */
+/*
+ * A stopped task's registers, as far as system calls go. They show a call in one way on each architecture:
+ * with its number and all its arguments from its entry until the task runs on, with ENOSYS for a result until
+ * it has one, and past its instruction even if it is to be restarted.
+ */
 #pragma once
 
 #include <linux/audit.h>
@@ -10,87 +14,27 @@
 
 #include "base/compat.h"
 
-#define SYSCALL_INSTRUCTION 0x050f
-#define SYSCALL_INSTRUCTION_BYTES 2
-#define NATIVE_AUDIT_ARCH AUDIT_ARCH_X86_64
-
-typedef struct user_regs_struct registers;
-
-/* Negative outside a call. */
-static inline int call_number_in(const registers *values)
-{
-	return (int)values->orig_rax;
-}
-
-static inline void call_arguments_in(const registers *values, uint64_t args[6])
-{
-	args[0] = values->rdi;
-	args[1] = values->rsi;
-	args[2] = values->rdx;
-	args[3] = values->r10;
-	args[4] = values->r8;
-	args[5] = values->r9;
-}
-
-static inline long call_result_in(const registers *values)
-{
-	return (long)values->rax;
-}
-
-static inline uint64_t instruction_pointer_in(const registers *values)
-{
-	return values->rip;
-}
-
-static inline uint64_t stack_pointer_in(const registers *values)
-{
-	return values->rsp;
-}
-
-/* A number of -1 skips the call. */
-static inline void put_call(registers *values, int number, const uint64_t args[6])
-{
-	values->orig_rax = (long)number;
-	values->rdi = args[0];
-	values->rsi = args[1];
-	values->rdx = args[2];
-	values->r10 = args[3];
-	values->r8 = args[4];
-	values->r9 = args[5];
-}
-
-static inline void put_call_result(registers *values, long result)
-{
-	values->rax = result;
-}
-
-static inline void put_instruction_pointer(registers *values, uint64_t address)
-{
-	values->rip = address;
-}
-
-static inline void put_no_call(registers *values)
-{
-	values->orig_rax = -1;
-}
-
-/* Has the task make the call that is in its registers once more, from the instruction. */
-static inline void put_restart(registers *values)
-{
-	values->rax = values->orig_rax;
-	values->rip -= SYSCALL_INSTRUCTION_BYTES;
-	put_no_call(values);
-}
-
-/* Whether it has been put back to make its call again, by put_restart() or by the kernel. */
-static inline bool is_rewound(const registers *values)
-{
-	return values->rcx == values->rip + SYSCALL_INSTRUCTION_BYTES;
-}
+#ifdef __aarch64__
+#include "emulation/core/arch/aarch64/registers.h"
+#else
+#include "emulation/core/arch/x86_64/registers.h"
+#endif
 
 /* For a task that is returning from a call: has it run the same instruction again, as another call. */
 static inline void put_next_call(registers *values, int number, const uint64_t args[6])
 {
 	put_call(values, number, args);
 	put_restart(values);
+}
+
+static inline bool is_restart_code(long result)
+{
+	return result == -ERESTARTSYS || result == -ERESTARTNOINTR || result == -ERESTARTNOHAND ||
+	       result == -ERESTART_RESTARTBLOCK;
+}
+
+/* Unless a handler runs first. */
+static inline bool will_restart(const registers *values)
+{
+	return call_number_in(values) >= 0 && is_restart_code(call_result_in(values));
 }

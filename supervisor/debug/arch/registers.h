@@ -3,37 +3,25 @@
 
 #include <elf.h>
 
-#include "emulation/core/arch/registers.h"
+#include "supervisor/trap/tracee.h"
 
-#define INTERRUPTS_FLAG 0x200
-/* The extended state of the largest processors has 11 KiB. */
-#define MAX_REGISTER_SET_BYTES (16 << 10)
+struct request {
+	const struct call *call;
+	struct task *task;
+	uint64_t address, data;
+};
 
-static inline bool is_known_register_set(uint64_t type)
-{
-	return type == NT_PRSTATUS || type == NT_PRFPREG || type == NT_X86_XSTATE;
-}
+/* These two are as PTRACE_GETREGSET and PTRACE_SETREGSET, on bytes of ours. */
+int shown_set_get(const struct task *task, unsigned type, struct iovec *bytes);
+int shown_set_set(const struct task *task, unsigned type, struct iovec *bytes);
+/* EIO unless it is a request that only this architecture has. */
+int serve_own_request(uint64_t name, const struct request *request);
 
-static inline void put_call_number(registers *values, int number)
-{
-	values->orig_rax = (long)number;
-}
+/* sys_ptrace.c. `range` is in the debugger's memory, and is cut to the size of the set. */
+int move_registers(const struct request *request, bool sets, uint64_t type, struct iovec *range);
 
-/* The opposite of put_restart(). The kernel does that again, on its way past signals. */
-static inline void take_back_restart(registers *values)
-{
-	values->orig_rax = values->rax;
-	values->rax = -ERESTARTNOINTR;
-	values->rip += SYSCALL_INSTRUCTION_BYTES;
-}
-
-/* As execve leaves them. */
-static inline void put_program_start(registers *values, uint64_t entry, uint64_t stack)
-{
-	*values = (registers){.orig_rax = SYS_execve,
-			      .rip = entry,
-			      .rsp = stack,
-			      .eflags = INTERRUPTS_FLAG,
-			      .cs = values->cs,
-			      .ss = values->ss};
-}
+#ifdef __aarch64__
+#include "supervisor/debug/arch/aarch64/registers.h"
+#else
+#include "supervisor/debug/arch/x86_64/registers.h"
+#endif

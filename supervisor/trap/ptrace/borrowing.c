@@ -91,12 +91,11 @@ static bool kill_for_tampering(struct task *task)
 static bool is_about_to_repeat(const struct task *task)
 {
 	registers values;
-	uint16_t instruction;
+	call_instruction instruction;
 	uint64_t site =
 		instruction_pointer_in(&tracee_of(task)->traced->at_entry) - SYSCALL_INSTRUCTION_BYTES;
-	return registers_get(task->tid, &values) && instruction_pointer_in(&values) == site &&
-	       task_read(task, site, &instruction, sizeof(instruction)) == 0 &&
-	       instruction == SYSCALL_INSTRUCTION;
+	return registers_get(task, &values) && instruction_pointer_in(&values) == site &&
+	       task_read(task, site, &instruction, sizeof(instruction)) == 0 && makes_call(instruction);
 }
 
 static bool run_until(struct task *task, enum run_until until, enum tracee_state wanted)
@@ -141,12 +140,12 @@ static bool repeat_instruction(struct task *task)
 	put_restart(&values);
 	tracee_of(task)->traced->has_been_borrowed = true;
 	if (!signal_mask_get(task->tid, &own_mask) || !signal_mask_set(task->tid, UINT64_MAX) ||
-	    !registers_set(task->tid, &values))
+	    !registers_set(task, &values))
 		return lose(task);
 	if (!run_until(task, entry_stop_follows_seccomp() ? UNTIL_EVENT : UNTIL_NEXT_INSTRUCTION,
 		       TRACEE_AT_FILTER))
 		return false;
-	if (!registers_get(task->tid, &values) || !signal_mask_set(task->tid, own_mask))
+	if (!registers_get(task, &values) || !signal_mask_set(task->tid, own_mask))
 		return lose(task);
 	return is_same_call(&values, &wanted) || kill_for_tampering(task);
 }
@@ -180,7 +179,7 @@ static bool begin_call(struct task *task, int number, const uint64_t args[5])
 	tracee_of(task)->traced->has_been_borrowed = true;
 	registers values = tracee_of(task)->traced->at_entry;
 	put_call(&values, number, marked);
-	if (!registers_set(task->tid, &values))
+	if (!registers_set(task, &values))
 		return lose(task);
 	return !entry_stop_follows_seccomp() || run_until(task, UNTIL_CALL, TRACEE_AT_CALL);
 }
@@ -191,7 +190,7 @@ long borrow_call(struct task *task, int number, const uint64_t args[5])
 	if (!begin_call(task, number, args) || !run_until(task, UNTIL_CALL, TRACEE_AT_CALL))
 		return -ESRCH;
 	tracee_of(task)->traced->state = STOPPED_AT_EXIT;
-	return registers_get(task->tid, &values) ? call_result_in(&values) : -ESRCH;
+	return registers_get(task, &values) ? call_result_in(&values) : -ESRCH;
 }
 
 void borrow_pause(struct task *task)

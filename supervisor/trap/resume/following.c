@@ -144,7 +144,7 @@ void following_at_exit(struct task *task)
 {
 	registers values;
 	/* This stop may stand in for one at which an interrupted call would have been taken up again. */
-	if ((is_followed(task) || tracee_of(task)->is_watched) && registers_get(task->tid, &values)) {
+	if ((is_followed(task) || tracee_of(task)->is_watched) && registers_get(task, &values)) {
 		lost_reply_suspect(task, &values);
 		resumption_at_exit(task, &values);
 		if (!tracee_of(task)->following.resumption && call_result_in(&values) != -ERESTARTSYS)

@@ -52,5 +52,5 @@ void mend_interrupted_call(struct task *task, registers *values)
 		return;
 	lost_reply_suspect(task, values);
 	put_call_result(values, -ERESTARTNOINTR);
-	registers_set(task->tid, values);
+	registers_set(task, values);
 }

@@ -22,7 +22,7 @@ static void hold(struct task *task, struct held_signal held)
 	put_instruction_pointer(&closing, held.out.call_and_fault + SYSCALL_INSTRUCTION_BYTES);
 	put_next_call(&closing, SYS_close, (uint64_t[6]){held.out.fd_to_close});
 	if (signal_info_get(task->tid, &held.info) && signal_mask_set(task->tid, ~SIGNAL_BIT(SIGSEGV)) &&
-	    registers_set(task->tid, &closing))
+	    registers_set(task, &closing))
 		*(tracee_of(task)->held_signal = NEW(struct held_signal)) = held;
 }
 
@@ -31,7 +31,7 @@ static int let_go(struct task *task)
 {
 	AUTO_FREE struct held_signal *held = TAKE(tracee_of(task)->held_signal);
 	struct host_signals signals;
-	registers_set(task->tid, &held->out.registers);
+	registers_set(task, &held->out.registers);
 	signal_mask_set(task->tid, held->mask);
 	signal_info_set(task->tid, &held->info);
 	const bool is_called_off = (SIGNAL_BIT(held->info.si_signo) & STOP_SIGNALS) &&
@@ -44,7 +44,7 @@ enum whereabouts own_code_leave(struct task *task, int *signal)
 {
 	struct held_signal found = {.out.fd_to_close = -1};
 	const struct held_signal *held = tracee_of(task)->held_signal;
-	if (!registers_get(task->tid, &found.out.registers) || !signal_mask_get(task->tid, &found.mask))
+	if (!registers_get(task, &found.out.registers) || !signal_mask_get(task->tid, &found.mask))
 		return LEAVING_OWN_CODE;
 	if (held &&
 	    (*signal != SIGSEGV || instruction_pointer_in(&found.out.registers) == held->out.call_and_fault))
@@ -59,7 +59,7 @@ enum whereabouts own_code_leave(struct task *task, int *signal)
 	}
 	lost_reply_forget(task);
 	if (found.out.fd_to_close < 0) {
-		registers_set(task->tid, &found.out.registers);
+		registers_set(task, &found.out.registers);
 		return LEFT_OWN_CODE;
 	}
 	hold(task, found);

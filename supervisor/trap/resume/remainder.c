@@ -8,9 +8,6 @@
 #include "emulation/core/memory.h"
 #include "supervisor/trap/resume/blocking_file.h"
 
-/* Linux moves no more in one call. */
-#define MAX_TRANSFER_BYTES 0x7ffff000UL
-
 struct transfer {
 	struct task *task;
 	int number;
@@ -28,7 +25,7 @@ static struct transfer transfer_in(const struct task *task, const registers *own
 
 static size_t left_of(size_t size, size_t done)
 {
-	size = MIN(size, MAX_TRANSFER_BYTES);
+	size = MIN(size, MAX_RW_COUNT);
 	return size - MIN(done, size);
 }
 
@@ -111,8 +108,8 @@ static bool put_poll(struct transfer *transfer, const struct blocking_file *file
 	if (!file->is_tcp || !transfer->scratch ||
 	    task_write(transfer->task, transfer->scratch, &request, sizeof(request)))
 		return false;
-	transfer->number = SYS_poll;
-	memcpy(transfer->args, (uint64_t[6]){transfer->scratch, 1, -1}, sizeof(transfer->args));
+	transfer->number = SYS_ppoll;
+	memcpy(transfer->args, (uint64_t[6]){transfer->scratch, 1}, sizeof(transfer->args));
 	return true;
 }
 
@@ -239,7 +236,7 @@ enum progress remainder_add(const struct task *task, registers *own, const regis
 		put_call_result(own, -ECONNRESET);
 	if (call_result_in(made) <= 0)
 		return PROGRESS_HAS_ENDED;
-	if (call_number_in(made) == SYS_poll)
+	if (call_number_in(made) == SYS_ppoll)
 		return task_read(task, poll_address(own), &request, sizeof(request)) ||
 				       (request.revents & POLLERR)
 			       ? PROGRESS_HAS_ENDED

@@ -51,11 +51,11 @@ void resumption_give_up(struct task *task)
 {
 	struct resumption *resumption = tracee_of(task)->following.resumption;
 	registers values;
-	if (resumption && !resumption->has_entered && registers_get(task->tid, &values) &&
+	if (resumption && !resumption->has_entered && registers_get(task, &values) &&
 	    is_at_call(resumption, &values)) {
 		if (resumption->gave_eintr && !is_partly_done(resumption))
 			put_call_result(&resumption->own, -EINTR);
-		registers_set(task->tid, &resumption->own);
+		registers_set(task, &resumption->own);
 	}
 	resumption_drop(task);
 }
@@ -66,7 +66,7 @@ static void finish(struct task *task, long result)
 	registers *own = &tracee_of(task)->following.resumption->own;
 	put_call_result(own, result);
 	put_no_call(own);
-	registers_set(task->tid, own);
+	registers_set(task, own);
 	resumption_drop(task);
 }
 
@@ -108,7 +108,7 @@ static void go_on_with_rest(struct task *task)
 	const registers *own = &tracee_of(task)->following.resumption->own;
 	registers next;
 	if (remainder_find(task, own, tracee_of(task)->following.resumption->is_ready, &next))
-		registers_set(task->tid, &next);
+		registers_set(task, &next);
 	else
 		finish(task, call_result_in(own));
 }
@@ -142,7 +142,7 @@ static bool restarts_only_once(void)
 int resumption_at_stop(struct task *task, int signal)
 {
 	registers values;
-	if (!registers_get(task->tid, &values))
+	if (!registers_get(task, &values))
 		return signal;
 	lost_reply_suspect(task, &values);
 	struct resumption *resumption = tracee_of(task)->following.resumption;
@@ -167,7 +167,7 @@ int resumption_at_stop(struct task *task, int signal)
 	if (restarts_only_once() && !is_partly_done(resumption) &&
 	    instruction_pointer_in(&values) != instruction_pointer_in(&resumption->own))
 		return signal;
-	registers_set(task->tid, &resumption->own);
+	registers_set(task, &resumption->own);
 	if (is_partly_done(resumption))
 		resumption_drop(task);
 	return signal;
@@ -236,7 +236,7 @@ static void go_on_waiting(const struct task *task, const struct resumption *resu
 	registers values = resumption->own;
 	if (result == -EINTR && !restarts_only_once())
 		put_restart(&values);
-	registers_set(task->tid, &values);
+	registers_set(task, &values);
 }
 
 static void take_interruption(struct task *task, struct resumption *resumption, const registers *values)

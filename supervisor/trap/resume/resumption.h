@@ -20,9 +20,3 @@ void resumption_at_exit(struct task *task, const registers *values);
 void resumption_drop(struct task *task);
 /* At a signal or an interrupt: leaves the call interrupted, as Linux does for a task that is traced. */
 void resumption_give_up(struct task *task);
-
-static inline bool is_restart_code(long result)
-{
-	return result == -ERESTARTSYS || result == -ERESTARTNOINTR || result == -ERESTARTNOHAND ||
-	       result == -ERESTART_RESTARTBLOCK;
-}

@@ -63,7 +63,7 @@ static void note_exit(struct task *task, registers *values)
 		put_instruction_pointer(values, instruction_pointer_in(values) + SYSCALL_INSTRUCTION_BYTES);
 	put_call_result(values, followed->call.result);
 	put_no_call(values);
-	registers_set(task->tid, values);
+	registers_set(task, values);
 	resumption_drop(task);
 	task->retrace = RETRACE_NONE;
 }
@@ -77,7 +77,7 @@ static bool look_at_stop(struct task *task)
 		return false;
 	const bool is_at_call = tracee->state == TRACEE_AT_CALL;
 	if (!tracee->traced && (is_at_call || tracee->state == TRACEE_AT_INTERRUPT) &&
-	    registers_get(task->tid, &values)) {
+	    registers_get(task, &values)) {
 		if (is_at_call && tracee->following.entered_ns)
 			note_entry(task, &values);
 		else

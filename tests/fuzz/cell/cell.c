@@ -121,7 +121,7 @@ static void keep_cell(struct cell *cell)
 		_exit(EXIT_SKIPPED);
 	}
 	syscall(SYS_close, cell->answers[1]);
-	if (syscall(SYS_poll, &ended, 1, HANG_MS) != 1)
+	if (syscall(SYS_ppoll, &ended, 1, &(struct timespec){HANG_MS / 1000, 0}, NULL, 0) != 1)
 		kill(pid, SIGKILL);
 	waitpid(pid, &cell->status, __WALL);
 	close(ended.fd);

@@ -1,7 +1,7 @@
 /* The input is a file that a guest executes: ELF headers, a #! line, and code whose call sites are rewritten.
  */
 #include "emulation/exec/elf.h"
-#include "emulation/fast/arch/sites.h"
+#include "emulation/fast/sites.h"
 #include "tests/fuzz/fuzz.h"
 
 static void read_elf(const struct file_head *head)
@@ -37,12 +37,20 @@ static void rewrite_sites(const uint8_t *data, size_t size)
 	struct sites sites = {0};
 	sites_rewrite(code, 0, size, room_end, UINT64_MAX, &sites);
 	REQUIRE(sites.count <= MAX_SITES && sites.stubs_end <= room_end);
+	static const struct task nobody;
 	for (size_t offset = sites.stubs_start; offset < sites.stubs_end; offset++)
-		for (size_t i = 0; i < sites.count; i++)
-			REQUIRE(site_place_for(&sites.sites[i], offset, false) < size);
-	/* Of the code, only the five bytes of each mov may change. */
-	for (size_t i = 0; i < sites.count; i++)
-		memcpy(code + sites.sites[i].start, data + sites.sites[i].start, 5);
+		for (size_t i = 0; i < sites.count; i++) {
+			registers values = {0};
+			put_instruction_pointer(&values, offset);
+			REQUIRE(!leave_stub_of(&nobody, &sites.sites[i], false, &values) ||
+				instruction_pointer_in(&values) <= size);
+		}
+	/* Of the code, only what is taken back for a debugger may change. */
+	for (size_t i = 0; i < sites.count; i++) {
+		const struct patch patch =
+			site_make_restoring_patch(code + sites.sites[i].stub, &sites.sites[i]);
+		memcpy(code + patch.address, data + patch.address, patch.size);
+	}
 	REQUIRE(memcmp(code, data, size) == 0);
 }
 

@@ -1,10 +1,10 @@
-/* The arguments of x86-64's calls. */
+/* The arguments of each call. */
 #include "supervisor/strace/call_text.h"
 
 #define CALL(name, signature) [__NR_##name] = (signature)
 
 // clang-format off
-const char *const call_signatures[SYSCALL_LIMIT] = {
+const char *const call_signatures[ROW_LIMIT] = {
 	CALL(read, "iBu"), CALL(write, "ibu"), CALL(readv, "ipi"), CALL(writev, "ipi"),
 	CALL(pread64, "iBul"), CALL(pwrite64, "ibul"), CALL(preadv, "ipil"), CALL(pwritev, "ipil"),
 	CALL(preadv2, "ipillh"), CALL(pwritev2, "ipillh"), CALL(sendfile, "iipu"), CALL(splice, "ipipuh"),

@@ -1,4 +1,4 @@
-#include "emulation/fast/arch/moves.h"
+#include "emulation/fast/arch/x86_64/moves.h"
 
 #define LONG_MOVE_BYTES 5
 #define MAX_RUN_BYTES (MOVES_REACH - 4)

@@ -12,15 +12,18 @@ SECTIONS {
 		LONG(fast_entry) LONG(fast_tried) LONG(fast_body) LONG(fast_release) LONG(fast_leave)
 		LONG(fast_opened) LONG(fast_closing) LONG(fast_end) LONG(fast_undo)
 	} :code
-	.text : {
-		*(.text.start .text.undo)
+	.fast : {
 		*(.text.fast_entry)
 		*fast_*.c.o(.text .text.*)
 		fast_end = .;
-		*(.text .text.* .rodata .rodata.*)
 	} :code
+	.text : { *(.text .text.*) } :code
+	.rodata : { *(.rodata .rodata.*) } :code
 	.dynamic : { *(.dynamic) } :code
-	.unwanted : { *(.data .data.* .bss .bss.* .got) }
+	.got : { *(.got) } :code /* on Arm the linker puts one word there, which nothing uses */
+	.unwanted : { *(.data .data.* .bss .bss.*) }
 	/DISCARD/ : { *(.comment .note.* .eh_frame) }
 }
-ASSERT(SIZEOF(.unwanted) == 0, "the loader can have no variables and no pointers in its constants")
+/* The tracer would not know such code, memcpy for one, as part of a fast call. */
+NOCROSSREFS_TO(.text .fast)
+ASSERT(SIZEOF(.unwanted) == 0 && SIZEOF(.got) <= 8, "the loader can have no variables and no pointers in its constants")

@@ -1,12 +1,12 @@
-/* See guest/arch/fast_frame.h. The frame is the guest's, and goes nowhere but into its own registers. */
+/* Taking a task out of the fast path; see guest/fast_frame.h. The frame is the guest's, and goes nowhere but
+ * into its own registers. */
 #include <signal.h>
 
 #include "emulation/core/memory.h"
 #include "emulation/core/sandbox.h"
+#include "emulation/fast/arch/exit.h"
 #include "emulation/fast/channel.h"
 #include "emulation/fast/fast_path.h"
-
-#define CARRY_FLAG 1
 
 /* The result of the call, or -1 if it has had no effect yet. */
 static long result_in(const struct fast_frame *frame, struct task *task)
@@ -31,42 +31,28 @@ static void give_up_stack(const struct task *task, uint64_t frame)
 	task_write(task, frame + offsetof(struct fast_frame, is_taken), &(uint32_t){0}, sizeof(uint32_t));
 }
 
-static bool restore_from_frame(struct task *task, struct way_out *out, uint64_t signal_mask)
+static bool leave_body(struct task *task, struct way_out *out, uint64_t offset, uint64_t signal_mask)
 {
 	const struct fast_layout *layout = &fast_path_of(task->sandbox)->layout;
 	registers *values = &out->registers;
-	const uint64_t offset = values->rip - task->sandbox->loader.address;
 	struct fast_frame frame;
-	if (task_read(task, values->r15, &frame, sizeof(frame)) || has_blocked_signals(&frame, signal_mask))
+	if (task_read(task, frame_of_body(values), &frame, sizeof(frame)) ||
+	    has_blocked_signals(&frame, signal_mask))
 		return false;
 	const long result = result_in(&frame, task);
-	const bool is_done = result >= 0;
-	if (!is_done)
-		out->fd_to_close = offset == layout->opened    ? (int)values->rax
-				   : offset == layout->closing ? (int)values->rdi
+	if (result < 0)
+		out->fd_to_close = offset == layout->opened    ? (int)call_result_in(values)
+				   : offset == layout->closing ? fd_about_to_be_closed(values)
 							       : frame.held_fd;
 	out->call_and_fault = task->sandbox->loader.address + layout->undo;
-	give_up_stack(task, values->r15);
-	values->rsp = frame.rsp;
-	put_call(values, -1, frame.args);
-	values->rax = is_done ? (uint64_t)result : frame.number;
-	values->rip = frame.site + (is_done ? SYSCALL_INSTRUCTION_BYTES : 0);
+	give_up_stack(task, frame_of_body(values));
 	channel_recall(task);
-	values->rbx = frame.rbx;
-	values->rbp = frame.rbp;
-	values->r12 = frame.r12;
-	values->r13 = frame.r13;
-	values->r14 = frame.r14;
-	values->r15 = frame.r15;
+	restore_from_frame(task, &frame, values);
+	if (result >= 0) {
+		put_call_result(values, result);
+		put_instruction_pointer(values, instruction_pointer_in(values) + SYSCALL_INSTRUCTION_BYTES);
+	}
 	return true;
-}
-
-static bool leave_stub(const struct task *task, registers *values)
-{
-	const uint64_t place =
-		hot_site_place_for(task, values->rip) ?: image_place_for(task, values->rip, values->rcx);
-	values->rip = place ?: values->rip;
-	return place;
 }
 
 bool leave_fast_path(struct task *task, struct way_out *out, uint64_t signal_mask)
@@ -76,14 +62,15 @@ bool leave_fast_path(struct task *task, struct way_out *out, uint64_t signal_mas
 		return false;
 	const struct fast_layout *layout = &fast->layout;
 	registers *values = &out->registers;
-	const uint64_t offset = values->rip - fast->sandbox->loader.address;
+	const uint64_t offset = instruction_pointer_in(values) - fast->sandbox->loader.address;
 	if (offset < layout->entry || offset >= layout->end)
-		return call_number_in(values) < 0 && leave_stub(task, values);
+		return call_number_in(values) < 0 &&
+		       (leave_hot_stub(task, values) || leave_image_stub(task, values));
 	if (offset >= layout->body && offset != layout->release && offset != layout->leave)
-		return restore_from_frame(task, out, signal_mask);
-	if (offset == layout->tried ? !(values->eflags & CARRY_FLAG)
+		return leave_body(task, out, offset, signal_mask);
+	if (offset == layout->tried ? has_taken_frame(values)
 				    : offset > layout->tried && offset != layout->leave)
-		give_up_stack(task, values->r11);
-	values->rip = values->rcx;
+		give_up_stack(task, frame_at_edge(values));
+	leave_edge(task, offset == layout->entry, values);
 	return true;
 }

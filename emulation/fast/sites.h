@@ -1,17 +1,21 @@
 /*
- * Rewriting call sites. One instruction shortly before the `syscall` becomes a jump to a stub, which repeats
- * the instructions from there on and goes to the fast path. All the rest stays where it is, for a miss to
- * return to and for other jumps and threads to land on. The stubs go in the padding after the code.
+ * Rewriting call sites. One instruction shortly before the one that makes the call becomes a jump to a stub,
+ * which repeats the instructions from there on and goes to the fast path. All the rest stays where it is, for
+ * a miss to return to and for other jumps and threads to land on. The stubs go in the padding after the code.
+ * All but the first two functions are in arch/.
  */
 #pragma once
 
-#include "base/base.h"
+#include "emulation/core/arch/registers.h"
+#include "emulation/core/task.h"
 
 #define MAX_SITES 96
 #define ANY_CALL (-1)
 /* How much code before and after a syscall instruction is looked at. */
 #define SITE_REACH 120
 #define MAX_STUB_BYTES 64
+/* Of all the stubs of one image. */
+#define MAX_STUBS_BYTES SMALLEST_PAGE_BYTES
 
 /* In offsets of a file, or in addresses. */
 struct site {
@@ -34,6 +38,8 @@ struct patch {
 };
 
 bool call_is_served(int number);
+/* Notes a site whose call is served or varies, if there is room, in the order of their use. */
+void sites_add(struct sites *sites, struct site site);
 
 /* `code` is a whole file, with instructions from `start` to `end` and padding from there to `room_end`. */
 void sites_rewrite(uint8_t *code, size_t start, size_t end, size_t room_end, uint64_t destination,
@@ -52,5 +58,7 @@ struct patch site_make_restoring_patch(const uint8_t *stub, const struct site *s
 /* Whether `stub` holds a copy of that site's. */
 bool is_stub_of(const uint8_t stub[MAX_STUB_BYTES], const struct site *site);
 
-/* For an instruction of its stub, where the original code has got as far. 0 for any other. */
-uint64_t site_place_for(const struct site *site, uint64_t place, bool has_own_jump);
+/* If the task is in its stub, puts it where the original code has got as far. `site` is in addresses. */
+bool leave_stub_of(const struct task *task, const struct site *site, bool has_own_jump, registers *values);
+/* For a task in the jump that the stubs of an image share. */
+void leave_shared_jump(const struct task *task, registers *values);

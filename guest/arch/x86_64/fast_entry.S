@@ -1,9 +1,8 @@
 #include <asm/unistd.h>
 
-#include "guest/arch/fast_frame.h"
+#include "guest/fast_frame.h"
 
-#define HELD_FD 168
-#define IS_TAKEN 172
+#define SAVED(index) FRAME_SAVED + 8 * index
 #define CALL_LIMIT 512
 
 	.section .text.fast_entry, "ax"
@@ -11,18 +10,19 @@
 	.globl fast_\name
 	.hidden fast_\name
 	.endr
+	.hidden fast_serves
 
 fast_entry:
 	cmp $CALL_LIMIT, %rax
 	jae fast_leave
-	lea served(%rip), %r11
+	lea fast_serves(%rip), %r11
 	cmpb $0, (%r11, %rax)
 	je fast_leave
 	lea __ehdr_start + PRIVATE_OFFSET + FAST_STACK_BYTES - FAST_FRAME_BYTES(%rip), %r11
 1:	add $FAST_STACK_BYTES, %r11
 	test $PRIVATE_OFFSET, %r11d
 	jz fast_leave
-	lock btsl $0, IS_TAKEN(%r11)
+	lock btsl $0, FRAME_IS_TAKEN(%r11)
 fast_tried:
 	jc 1b
 	mov %rax, 0(%r11)
@@ -32,24 +32,24 @@ fast_tried:
 	mov %r10, 32(%r11)
 	mov %r8, 40(%r11)
 	mov %r9, 48(%r11)
-	mov %rcx, 56(%r11)
-	mov %rbx, 64(%r11)
-	mov %rbp, 72(%r11)
-	mov %r12, 80(%r11)
-	mov %r13, 88(%r11)
-	mov %r14, 96(%r11)
-	mov %r15, 104(%r11)
-	movl $-1, 128(%r11)
-	movq $0, 144(%r11)
-	movq $-1, 152(%r11)
-	mov %rsp, 160(%r11)
-	movl $-1, HELD_FD(%r11)
+	mov %rcx, FRAME_SITE(%r11)
+	mov %rbx, SAVED(0)(%r11)
+	mov %rbp, SAVED(1)(%r11)
+	mov %r12, SAVED(2)(%r11)
+	mov %r13, SAVED(3)(%r11)
+	mov %r14, SAVED(4)(%r11)
+	mov %r15, SAVED(5)(%r11)
+	movl $-1, FRAME_RESULT_FD(%r11)
+	movq $0, FRAME_LISTED_BYTES(%r11)
+	movq $-1, FRAME_SIGNAL_MASK(%r11)
+	mov %rsp, SAVED(6)(%r11)
+	movl $-1, FRAME_HELD_FD(%r11)
 	mov %r11, %r15
 fast_body:
 	mov %r15, %rsp
 	mov %r15, %rdi
 	call fast_call
-	mov 56(%r15), %rcx
+	mov FRAME_SITE(%r15), %rcx
 	cmp $FAST_MISS, %rax
 	cmove 0(%r15), %rax
 	je 1f
@@ -60,11 +60,11 @@ fast_body:
 	mov 32(%r15), %r10
 	mov 40(%r15), %r8
 	mov 48(%r15), %r9
-	mov 160(%r15), %rsp
+	mov SAVED(6)(%r15), %rsp
 	mov %r15, %r11
-	mov 104(%r15), %r15
+	mov SAVED(5)(%r15), %r15
 fast_release:
-	movl $0, IS_TAKEN(%r11)
+	movl $0, FRAME_IS_TAKEN(%r11)
 fast_leave:
 	jmp *%rcx
 
@@ -76,35 +76,24 @@ fast_open:
 	mov $__NR_openat2, %eax
 	syscall
 fast_opened:
-	mov %eax, HELD_FD(%r15)
+	mov %eax, FRAME_HELD_FD(%r15)
 	ret
 
 fast_close:
-	mov HELD_FD(%r15), %edi
+	mov FRAME_HELD_FD(%r15), %edi
 	mov $__NR_close, %eax
-	movl $-1, HELD_FD(%r15)
+	movl $-1, FRAME_HELD_FD(%r15)
 fast_closing:
 	syscall
 	ret
 
 fast_forget:
-	movl $-1, HELD_FD(%r15)
+	movl $-1, FRAME_HELD_FD(%r15)
 	ret
 
 	.section .text.undo, "ax"
 fast_undo:
 	syscall
 	hlt
-
-	.section .rodata
-served:
-	.set number, 0
-	.rept CALL_LIMIT
-	.set is_served, 0
-#define SERVED(name) .set is_served, is_served | (number == __NR_##name)
-#include "guest/served_calls.def"
-	.byte is_served & 1
-	.set number, number + 1
-	.endr
 
 	.section .note.GNU-stack, "", @progbits

@@ -1,8 +1,8 @@
-#include "emulation/fast/arch/sites.h"
+#include "emulation/fast/sites.h"
 
 #include <emmintrin.h>
 
-#include "emulation/fast/arch/moves.h"
+#include "emulation/fast/arch/x86_64/moves.h"
 
 #define JUMP "\xe9"
 #define SHORT_JUMP 0xeb
@@ -12,31 +12,6 @@
 #define RCX_TO_BYTES 7
 #define FAR_JUMP_BYTES 13
 #define FUNCTION_ALIGNMENT 16
-
-static const int served_calls[] = {
-#define SERVED(name) SYS_##name,
-#include "guest/served_calls.def"
-#undef SERVED
-};
-
-/* A site for any call comes after those for stat and open. */
-static int rank_of(int number)
-{
-	for (size_t rank = 0; rank < ARRAY_SIZE(served_calls); rank++)
-		if (served_calls[rank] == number)
-			return (int)rank;
-	return number == ANY_CALL ? 2 : -1;
-}
-
-bool call_is_served(int number)
-{
-	return number != ANY_CALL && rank_of(number) >= 0;
-}
-
-static int by_rank(const void *a, const void *b)
-{
-	return rank_of(((const struct site *)a)->number) - rank_of(((const struct site *)b)->number);
-}
 
 /* `at` holds what is to be at `address`. */
 static uint8_t *put_relative(uint8_t *at, uint64_t address, const char *opcode, uint64_t target)
@@ -94,9 +69,8 @@ static void find_sites(const uint8_t *code, size_t start, size_t end, struct sit
 		at = last - code;
 		int number;
 		const size_t distance = find_long_move(last - 1, &number);
-		if (distance && rank_of(number) >= 0)
-			sites->sites[sites->count++] =
-				(struct site){at - 1 - distance, at - 1, .number = number};
+		if (distance)
+			sites_add(sites, (struct site){at - 1 - distance, at - 1, .number = number});
 	}
 }
 
@@ -118,7 +92,7 @@ void sites_rewrite(uint8_t *code, size_t start, size_t end, size_t room_end, uin
 		   struct sites *sites)
 {
 	find_sites(code, start, end, sites);
-	qsort(sites->sites, sites->count, sizeof(*sites->sites), by_rank);
+
 	const size_t shared = lay_out_stubs(sites, end, room_end);
 	if (!sites->count)
 		return;
@@ -180,11 +154,20 @@ bool is_stub_of(const uint8_t stub[MAX_STUB_BYTES], const struct site *site)
 	return memcmp(stub + moved_bytes(site), expected, sizeof(expected)) == 0;
 }
 
-uint64_t site_place_for(const struct site *site, uint64_t place, bool has_own_jump)
+bool leave_stub_of(const struct task *task UNUSED, const struct site *site, bool has_own_jump,
+		   registers *values)
 {
-	if (site->hop && place == site->hop)
-		return site->start;
-	return place - site->stub < stub_size(site, has_own_jump)
-		       ? MIN(site->start + place - site->stub, site->syscall)
-		       : 0;
+	const uint64_t offset = values->rip - site->stub;
+	if (site->hop && values->rip == site->hop)
+		values->rip = site->start;
+	else if (offset < stub_size(site, has_own_jump))
+		values->rip = MIN(site->start + offset, site->syscall);
+	else
+		return false;
+	return true;
+}
+
+void leave_shared_jump(const struct task *task UNUSED, registers *values)
+{
+	values->rip = values->rcx;
 }
