@@ -61,7 +61,7 @@ fetch_arm_libraries() {
     unpack_packages "$arm_libraries" "${library_packages[@]}" libcmocka-dev
 }
 
-# compile_for_arm FOLDER TARGET [CMAKE-OPTION...]
+# compile_for_arm FOLDER TARGETS [CMAKE-OPTION...]
 compile_for_arm() {
     local cross=()
     install_packages "${build_packages[@]}"

@@ -20,7 +20,7 @@ run_on_arm() {
     local tests=(tests/kernel/{programs,test_served_share}.py tests/conformance tests/isolation)
     install_packages "${test_packages[@]}" qemu-system-arm qemu-user:qemu-aarch64 e2fsprogs xz-utils
     say "building for arm64"
-    compile_for_arm build-arm64 all
+    compile_for_arm build-arm64 "trapbox $(basename -s .c "$root"/tests/unit/test_*.c | xargs)"
     fetch_kernel "$1" arm64 "$2"
     unpack_packages "$arm_system" "${arm_system_packages[@]}"
     [[ -f $arm_system/usr.img ]] || quietly "$root/tests/kernel/pack-system" "$arm_system"
