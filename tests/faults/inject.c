@@ -105,6 +105,11 @@ static bool goes_wrong(const char *name, enum resource resource, int error, cons
 		errno = EPERM;
 		return true;
 	}
+	/* Such a kernel is also too old for the flag that tells of the fix. */
+	if (streq(name, "pwritev2") && kernel_is("drops-replies")) {
+		errno = EOPNOTSUPP;
+		return true;
+	}
 	/* A helper that shares our memory has a stack of its own. */
 	if (plan.mode == OFF || depth >> 23 || (resource == NOTHING && plan.mode != KILL))
 		return false;
@@ -153,6 +158,7 @@ static bool is_message(const char *name, long first_argument)
 		GOES_WRONG(#name, NOTHING, 0);   \
 		return __real_##name(ARGUMENTS); \
 	}
+#include "base/base.h"
 #include "calls.def"
 
 WRAPPER(fcntl)

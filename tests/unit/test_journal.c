@@ -37,7 +37,7 @@ static void describe(const struct inode *folder, struct buffer *out)
 	for (size_t i = 0; i < names.count; i++) {
 		const struct inode *inode = dentry_find(folder, names.items[i])->inode;
 		buffer_printf(out, "%s %o %lu %s (", names.items[i], inode->attr.st_mode,
-			      inode->attr.st_nlink, inode->xattrs ? inode->xattrs->name : "");
+			      (size_t)inode->attr.st_nlink, inode->xattrs ? inode->xattrs->name : "");
 		describe(inode, out);
 		buffer_add_text(out, ") ");
 	}

@@ -81,7 +81,7 @@ static void describe(struct buffer *print, const char *folder)
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
 		struct stat st;
 		REQUIRE(lstat(short_printf("%s/%s", folder, names[i]).text, &st) == 0);
-		buffer_printf(print, "%o %lu %ld %ld.%ld\n", st.st_mode, st.st_nlink, st.st_size,
+		buffer_printf(print, "%o %lu %ld %ld.%ld\n", st.st_mode, (size_t)st.st_nlink, st.st_size,
 			      st.st_ctim.tv_sec, st.st_ctim.tv_nsec);
 	}
 }

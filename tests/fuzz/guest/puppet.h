@@ -9,6 +9,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/arch/machine.h"
+
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define CALL_LIMIT 512
 /* It is there only in a cell, and the director removes it. */

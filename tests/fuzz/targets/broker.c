@@ -150,7 +150,7 @@ static struct buffer fingerprint(const struct scene *scene)
 	for (size_t i = scene->is_light ? 0 : GIT_CANARIES; i < ARRAY_SIZE(canary_paths); i++) {
 		struct stat st;
 		REQUIRE(fstat(scene->handles[i], &st) == 0);
-		buffer_printf(&print, "%o %lu %ld %ld.%ld\n", st.st_mode, st.st_nlink, st.st_size,
+		buffer_printf(&print, "%o %lu %ld %ld.%ld\n", st.st_mode, (size_t)st.st_nlink, st.st_size,
 			      st.st_ctim.tv_sec, st.st_ctim.tv_nsec);
 	}
 	return print;
