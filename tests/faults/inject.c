@@ -106,7 +106,7 @@ static bool goes_wrong(const char *name, enum resource resource, int error, cons
 		return true;
 	}
 	/* Such a kernel is also too old for the flag that tells of the fix. */
-	if (streq(name, "pwritev2") && kernel_is("drops-replies")) {
+	if (strcmp(name, "pwritev2") == 0 && kernel_is("drops-replies")) {
 		errno = EOPNOTSUPP;
 		return true;
 	}
@@ -158,7 +158,6 @@ static bool is_message(const char *name, long first_argument)
 		GOES_WRONG(#name, NOTHING, 0);   \
 		return __real_##name(ARGUMENTS); \
 	}
-#include "base/base.h"
 #include "calls.def"
 
 WRAPPER(fcntl)
