@@ -2,17 +2,19 @@
 
 import os
 import platform
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from cli.checks import output_of
 from support import CHECKOUT, Box
+from support.waiting import SLOWNESS
 
 UNIT_TESTS = sorted(path.stem for path in (CHECKOUT / "tests/unit").glob("test_*.c"))
 COMMIT = "git -c user.name=N -c user.email=n@example.org commit -qm first"
 JOBS = {
-    "bash": ("mapfile -t a < <(seq 3 | sort -r); (exit 4) & wait $!; echo ${a[*]} $?", "3 2 1 4\n"),
+    "bash": ("mapfile -t a < <(seq 3 | sort -r); (exit 4) & wait $! || echo ${a[*]} $?", "3 2 1 4\n"),
     "gcc": (
         """printf '#include <stdio.h>\\nint main(void) { puts("built"); }' >a.c; gcc -O2 a.c; ./a.out""",
         "built\n",
@@ -41,6 +43,5 @@ def test_an_everyday_program_runs(box: Box, name: str) -> None:
 
 
 @pytest.mark.parametrize("name", UNIT_TESTS)
-def test_unit(box: Box, name: str) -> None:
-    done = box.native(Path(CHECKOUT, "unit", name))
-    assert done.returncode == 0, done.stdout + done.stderr
+def test_unit(name: str, tmp_path: Path) -> None:
+    subprocess.run([CHECKOUT / "unit" / name], cwd=tmp_path, timeout=60 * SLOWNESS, check=True)

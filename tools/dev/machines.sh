@@ -17,7 +17,7 @@ fetch_kernel() (
 
 # run_on_arm KERNEL-NAME RELEASE [PYTEST-ARG...]
 run_on_arm() {
-    local tests=(tests/kernel/{programs,test_served_share}.py tests/conformance tests/isolation)
+    local tests=(tests/kernel/programs.py tests/conformance tests/isolation)
     install_packages "${test_packages[@]}" qemu-system-arm qemu-user:qemu-aarch64 e2fsprogs xz-utils
     say "building for arm64"
     compile_for_arm build-arm64 "trapbox $(basename -s .c "$root"/tests/unit/test_*.c | xargs)"
@@ -28,7 +28,13 @@ run_on_arm() {
         -o "testpaths=${tests[*]}" --variants spread "${@:3}"
 }
 
+# The fast path's cache is emptied by the clock, so its share is counted where that keeps pace with the CPU.
+suite_arm-share() {
+    TRAPBOX_COUNTED_CLOCK=1 run_on_arm arm64 '' tests/kernel/test_served_share.py -rP "$@"
+}
+
 suite_arm() {
+    (($#)) || suite_arm-share
     run_on_arm arm64 '' "$@"
 }
 

@@ -22,7 +22,8 @@ jobs       Run everyday jobs inside: pip, npm, compilers, apt, Chromium and more
 ptrace     Run the conformance and isolation tests with --trap ptrace, and trapbox in gVisor
 kernel     Run the conformance and isolation tests on Debian's own kernel, under qemu
 arm        Run each conformance case and isolation attempt, and the unit tests, on 64-bit Arm under qemu
-arm-16k    The same on Debian 13's kernel with pages of 16 KiB
+arm-share  The first part of that: count how much of a find and a grep the fast path serves there
+arm-16k    The rest of it, on Debian 13's kernel with pages of 16 KiB
 cross      Compile the product and those tests' programs for 64-bit Arm, with warnings as errors, and run nothing
 packages   Install the binary, the .deb, the wheel and the source in a fresh Debian root; needs root
 arm-files  Install Arm's binary, .deb, wheel and npm tarball in the machine of `arm`; needs npm's registry

@@ -1,8 +1,13 @@
 # shellcheck shell=bash disable=SC2034 # `run` uses these
 # This CPU has BTI and pointer authentication, the latter by qemu's own algorithm, which is far cheaper to emulate.
-# A thread for each CPU lets races happen. It rules out -icount, so the tests get longer timeouts.
-qemu=(qemu-system-aarch64 -machine 'virt,gic-version=3' -accel 'tcg,thread=multi'
-    -cpu 'max,pauth-impdef=on,sve=off,sme=off' -smp 2 -m 3G)
+qemu=(qemu-system-aarch64 -machine 'virt,gic-version=3' -cpu 'max,pauth-impdef=on,sve=off,sme=off' -m 3G)
 console=ttyAMA0
 slowness=10
-workers=2
+# A thread for each CPU lets races happen, but rules out a clock that counts instructions.
+if [[ -n ${TRAPBOX_COUNTED_CLOCK-} ]]; then
+    qemu+=(-accel tcg -icount shift=0 -smp 1)
+    workers=0
+else
+    qemu+=(-accel 'tcg,thread=multi' -smp 2)
+    workers=2
+fi
