@@ -104,6 +104,16 @@ def check_folders(includes: Graph) -> Iterator[str]:
     yield from (f"{folder}: has {n} sources" for folder, n in counts.items() if n > MAX_SOURCES_IN_FOLDER)
 
 
+def check_architectures() -> Iterator[str]:
+    question = re.compile(
+        r"^\s*#\s*(if|elif).*(__x86_64__|__aarch64__|__amd64__|__arm__|__i386__)", re.MULTILINE
+    )
+    for top in sorted({name.split("/")[0] for name in LEVELS} | {"bench", "tests", "tools"}):
+        for path in sorted([*Path(top).rglob("*.[chS]"), *Path(top).rglob("*.def")]):
+            if "arch" not in path.parts and question.search(path.read_text()):
+                yield f"{path}: asks for the architecture outside an arch/ folder"
+
+
 def symbols(build: Path, library: str, kind: str) -> set[str]:
     archive = build / f"lib{library.replace('/', '_')}.a"
     return set(subprocess.check_output(["nm", "--quiet", "-gj", kind, archive], text=True).split())
@@ -125,6 +135,7 @@ def main() -> int:
         *check_includes(includes),
         *check_cycles(includes),
         *check_folders(includes),
+        *check_architectures(),
         *check_symbols(Path(sys.argv[1])),
     ]
     for fault in faults:
