@@ -8,7 +8,7 @@ from cli.checks import output_of, plant
 from support import Box
 
 FOLDERS, FILES_IN_EACH = 10, 100
-# An idle x86-64 has 92% and 96%. A slow machine has a little less, since the cache is emptied by the clock.
+# Both have 92% and 96%. A busy machine has a little less, since the cache is emptied by the clock.
 LEAST_SHARE = 0.8
 
 

@@ -59,6 +59,6 @@ suite_arm-files() (
     export TRAPBOX_PACKAGES
     trap 'rm -rf "$TRAPBOX_PACKAGES"' EXIT
     cp -r "$([[ -d dist/arm64 ]] && echo dist/arm64 || echo dist)" "$TRAPBOX_PACKAGES/arm64"
-    quietly npm install --prefix "$TRAPBOX_PACKAGES/outside" --cache "$TRAPBOX_PACKAGES/npm-cache" dist/*.tgz
+    quietly npm install --prefix "$TRAPBOX_PACKAGES/outside" --cache "$TRAPBOX_PACKAGES/npm-cache" ./dist/*.tgz
     run_on_arm arm64 '' tests/debian/on_arm.py "$@"
 )
