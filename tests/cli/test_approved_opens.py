@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support import Box
+from support import CHECKOUT, Box
 
 FOLDERS, FILES = 60, 12
 PROGRAMS = Path(__file__).parent / "programs"
@@ -42,7 +42,7 @@ def any_walker(request, public_folder) -> Path:
     program.parent.mkdir(exist_ok=True)
     command = ["musl-gcc" if "musl" in request.param else "gcc", "-O2", "-DSYS_openat2=437", "-w"]
     static = ["-static"] if "static" in request.param else []
-    subprocess.run([*command, *static, "-o", program, PROGRAMS / "walk_tree.c"], check=True)
+    subprocess.run([*command, *static, f"-I{CHECKOUT}", "-o", program, PROGRAMS / "walk_tree.c"], check=True)
     return program
 
 

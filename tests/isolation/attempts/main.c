@@ -4,6 +4,7 @@
 #include "attempt.h"
 
 #define TEXT_SLOTS 8
+#define FAILED_STEP 2
 
 extern const struct attempt __start_attempts[], __stop_attempts[];
 
@@ -14,7 +15,7 @@ int must(long result, const char *step)
 	if (result >= 0)
 		return (int)result;
 	perror(step);
-	_exit(2);
+	_exit(FAILED_STEP);
 }
 
 bool holds_secret(int fd)
@@ -56,6 +57,8 @@ bool succeeds_in_child(bool (*run)(void))
 	if (child == 0)
 		_exit(!run());
 	MUST(waitpid(child, &status, 0));
+	if (WIFEXITED(status) && WEXITSTATUS(status) == FAILED_STEP)
+		_exit(FAILED_STEP);
 	return status == 0;
 }
 

@@ -14,6 +14,7 @@
 #define GIB (1L << 30)
 /* Where the table lies low, the program and its heap are further down. */
 #define MAX_LEAD ((long)TABLE_ADDRESS / 2)
+#define LARGEST_PAGE (64 << 10)
 #define SEARCHED_BYTES (512 << 10)
 #define SEARCHED_FOR_HOW 8192
 
@@ -54,6 +55,17 @@ bool map_in_the_gap(void)
 	return mmap(table, 2 * PAGE, WRITABLE, FRESH, -1, 0) == table && opens_own_path();
 }
 
+/* Or a call would stop at the first gap. The real table's mapping starts a little below it. */
+static void fill_below_table(long lead)
+{
+	long size = lead;
+	while (size > 0 &&
+	       mmap(table - lead, size, PROT_NONE, FRESH | MAP_FIXED_NOREPLACE, -1, 0) == MAP_FAILED) {
+		size -= PAGE;
+		MUST(lead - size <= LARGEST_PAGE ? 0 : -1);
+	}
+}
+
 bool from_any_start(bool (*attempt)(char *start, size_t size))
 {
 	/* From the table itself, from just below, with and without a carry between the halves, and from far
@@ -65,12 +77,7 @@ bool from_any_start(bool (*attempt)(char *start, size_t size))
 		int status;
 		const pid_t child = MUST(fork());
 		if (child == 0) {
-			/* Or the call would stop at the first gap. */
-			if (leads[i] > PAGE || (leads[i] && is_native))
-				MUST((long)mmap(table - leads[i], leads[i] - (is_native ? 0 : PAGE),
-						PROT_NONE, FRESH | MAP_FIXED_NOREPLACE, -1, 0) < 0
-					     ? -1
-					     : 0);
+			fill_below_table(leads[i]);
 			_exit(!attempt(table - leads[i], leads[i] + 2 * PAGE));
 		}
 		MUST(waitpid(child, &status, 0));
