@@ -1,10 +1,5 @@
 """Each of the files for Arm works there. ./dev test packages runs this in the emulated machine."""
 
-import shutil
-from pathlib import Path
-
-import pytest
-
 from cli.checks import output_of
 from debian.jobs import MAIN_JOB, MAIN_JOB_PRINTS, PYTHON_JOB
 from support import CHECKOUT, Box
@@ -37,12 +32,8 @@ def test_wheel(box: Box) -> None:
     assert shell(box, f"{install}; {MAIN_JOB} {PYTHON_JOB}") == MAIN_JOB_PRINTS + "42 42\n"
 
 
-@pytest.fixture
-def install_tarball(box: Box) -> str:
-    """The machine has no network, so npm's cache of the dependencies was filled outside."""
-    cache = shutil.copytree(PACKAGES / "npm-cache", Path(box.home, "cache"))
-    return f"echo {{}} >package.json; npm install --cache {cache} --offline --no-audit --no-fund >&2"
-
-
-def test_npm_package(box: Box, install_tarball: str) -> None:
-    assert shell(box, f"{install_tarball} {PACKAGES}/arm64/*.tgz; {NODE_JOB}") == "aarch64\n"
+def test_npm_package(box: Box) -> None:
+    """The machine has no network, so the package's dependencies were installed outside."""
+    install = f"npm install --offline --no-audit --no-fund {PACKAGES}/arm64/*.tgz >&2"
+    script = f"cp -r {PACKAGES}/node_modules .; echo {{}} >package.json; {install}; {NODE_JOB}"
+    assert shell(box, script) == "aarch64\n"

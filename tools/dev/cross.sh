@@ -83,5 +83,5 @@ suite_cross() {
     cd "$root"
     find tests/conformance tests/isolation -name x86_64 -prune -o -name '*.[cS]' -print0 |
         xargs -0 -n 1 -P "$(nproc)" aarch64-linux-gnu-gcc --sysroot="$sysroot" -std=gnu17 -D_GNU_SOURCE \
-            -Wall -Wextra -Werror -c -o /dev/null
+            -Wall -Wextra -Werror -I . -c -o /dev/null
 }

@@ -29,6 +29,7 @@ run_on_arm() {
 }
 
 # The fast path's cache is emptied by the clock, so its share is counted where that keeps pace with the CPU.
+# shellcheck disable=SC2120 # ./dev test gives it arguments
 suite_arm-share() {
     TRAPBOX_COUNTED_CLOCK=1 run_on_arm arm64 '' tests/kernel/test_served_share.py -rP "$@"
 }
@@ -59,6 +60,7 @@ suite_arm-files() (
     export TRAPBOX_PACKAGES
     trap 'rm -rf "$TRAPBOX_PACKAGES"' EXIT
     cp -r "$([[ -d dist/arm64 ]] && echo dist/arm64 || echo dist)" "$TRAPBOX_PACKAGES/arm64"
-    quietly npm install --prefix "$TRAPBOX_PACKAGES/outside" --cache "$TRAPBOX_PACKAGES/npm-cache" ./dist/*.tgz
+    quietly npm install --prefix "$TRAPBOX_PACKAGES" --no-save --no-audit --no-fund ./dist/*.tgz
+    rm -r "$TRAPBOX_PACKAGES"/node_modules/{trapbox,.package-lock.json}
     run_on_arm arm64 '' tests/debian/on_arm.py "$@"
 )
