@@ -35,7 +35,7 @@ tidy_one() {
         quietly clang-tidy --quiet "$1" -- -std=gnu17 -D_GNU_SOURCE -I . -I build/generated \
             --target=aarch64-linux-gnu --sysroot=build-tools/arm64-libraries
     elif [[ $1 != */arch/x86_64/* || $HOSTTYPE == x86_64 ]]; then
-        quietly clang-tidy --quiet "$1" -- -std=gnu17 -D_GNU_SOURCE
+        quietly clang-tidy --quiet "$1" -- -std=gnu17 -D_GNU_SOURCE -I .
     fi
 }
 
