@@ -8,6 +8,7 @@ static void set_up_call(const struct task *task)
 
 bool diversion_begin(struct task *task, struct diversion *diversion)
 {
+	vectors_save(task, &diversion->own_vectors);
 	if (registers_get(task, &diversion->own_registers) &&
 	    signal_mask_get(task->tid, &diversion->own_signal_mask) && signal_mask_set(task->tid, UINT64_MAX))
 		tracee_of(task)->diversion = TAKE(diversion);
@@ -30,6 +31,7 @@ void diversion_end(struct task *task)
 {
 	signal_mask_set(task->tid, tracee_of(task)->diversion->own_signal_mask);
 	registers_set(task, &tracee_of(task)->diversion->own_registers);
+	vectors_restore(task, &tracee_of(task)->diversion->own_vectors);
 	free(TAKE(tracee_of(task)->diversion));
 }
 

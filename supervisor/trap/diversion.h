@@ -7,6 +7,7 @@
 /* Its owner embeds this at its start. The task frees it. */
 struct diversion {
 	registers own_registers;
+	struct vectors own_vectors;
 	uint64_t own_signal_mask;
 	uint64_t site; /* of an instruction that makes a call */
 	/* Leaves the task stopped. */

@@ -59,7 +59,7 @@ static void set_out(struct task *task)
 static void check_call_site(const struct task *task)
 {
 	uint64_t *site = &process_reading(task->process)->call_site;
-	uint16_t instruction;
+	call_instruction instruction;
 	int err = task_read(task, *site, &instruction, sizeof(instruction));
 	if (err ? err != -ESRCH : !makes_call(instruction))
 		*site = 0;

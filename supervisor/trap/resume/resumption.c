@@ -99,7 +99,8 @@ static struct resumption *begin(struct task *task, const registers *values)
 	resumption->own = *values;
 	resumption->interrupted_ns = monotonic_ns();
 	resumption->began_ns = tracee_of(task)->following.entered_ns ?: call_start_time(task, values) ?: resumption->interrupted_ns;
-	note_interruption(resumption, call_result_in(values));
+	if (call_result_in(values) == -EINTR)
+		note_interruption(resumption, -EINTR);
 	return resumption;
 }
 

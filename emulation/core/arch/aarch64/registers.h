@@ -59,7 +59,7 @@ static inline void put_call(registers *values, int number, const uint64_t args[6
 
 static inline void put_call_result(registers *values, long result)
 {
-	values->has_guessed_code &= result == call_result_in(values);
+	values->has_guessed_code = false;
 	values->user.regs[0] = result;
 }
 

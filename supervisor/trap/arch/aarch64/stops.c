@@ -23,7 +23,7 @@ static void put_set(pid_t tid, unsigned type, const void *bytes, size_t size)
 static registers before_result(const struct user_regs_struct *real, int number)
 {
 	registers values = {*real, real->regs[0], .number = number};
-	if (number >= 0)
+	if (number != -1)
 		put_call_result(&values, -ENOSYS);
 	return values;
 }
@@ -48,7 +48,7 @@ struct user_regs_struct registers_as_real(const registers *values, enum stop_pla
 {
 	struct user_regs_struct real = values->user;
 	const bool is_back = place == AMONG_SIGNALS && will_restart(values);
-	if (is_back || (place == BEFORE_RESULT && values->number >= 0))
+	if (is_back || (place == BEFORE_RESULT && values->number != -1))
 		real.regs[0] = values->first_argument;
 	real.pc -= is_back ? SYSCALL_INSTRUCTION_BYTES : 0;
 	return real;
@@ -262,8 +262,9 @@ static bool handler_would_matter(const struct stop_view *view)
 void registers_put_back(const struct task *task, bool stops_at_calls, int signal)
 {
 	struct stop_view *view = view_of(task);
+	const bool has_view = stops_at_calls || signal ? read_view(task) : view->is_read;
 	view->has_seen_all = false;
-	if ((stops_at_calls || signal) ? !read_view(task) : !view->is_read)
+	if (!has_view)
 		return;
 	/* The tracer has such a call start again. Were it ever to run, it would pass as another. */
 	if (filter_would_miss_change(task))

@@ -56,6 +56,15 @@ int registers_set_for_debugger(const struct task *task, const registers *values)
 /* What the kernel would have in the registers at such a place. */
 struct user_regs_struct registers_as_real(const registers *values, enum stop_place place);
 
+/* vectors.c: any call cuts the scalable vectors down to 128 bits, and ends streaming mode. */
+struct vectors {
+	unsigned type; /* 0 if there is nothing that a call would lose */
+	size_t size;
+	_Alignas(16) char bytes[9 << 10];
+};
+void vectors_save(const struct task *task, struct vectors *saved);
+void vectors_restore(const struct task *task, struct vectors *saved);
+
 /* unseen_calls.c */
 /* For a stop among signals, with `values` as the kernel has them: adds the call that it seems to be in. */
 void guess_call(const struct task *task, registers *values, uint64_t *kernels_argument);

@@ -29,6 +29,17 @@ static inline void amend_notified_arguments(const struct task *task UNUSED, uint
 {
 }
 
+struct vectors {
+};
+
+static inline void vectors_save(const struct task *task UNUSED, struct vectors *saved UNUSED)
+{
+}
+
+static inline void vectors_restore(const struct task *task UNUSED, struct vectors *saved UNUSED)
+{
+}
+
 /* For a guest's debugger. These give an errno. */
 int user_word_get(pid_t tid, uint64_t offset, uint64_t *word);
 int user_word_set(pid_t tid, uint64_t offset, uint64_t word);
