@@ -233,8 +233,13 @@ struct verdict tcp_getpeername(struct call *call, struct socket *socket)
 	if (socket->state != SOCKET_CONNECTED)
 		return reply_error(-ENOTCONN);
 	if (socket->copy < 0 && !loopback_is_listed(socket->network, socket->file.id.inode,
-						    socket->host_address, socket->peer_host_address))
-		return socket_fetch_copy(call, socket);
+						    socket->host_address, socket->peer_host_address)) {
+		const struct verdict fetching = socket_fetch_copy(call, socket);
+		/* With no descriptor free it cannot be asked. Then it is as if a reset came just afterwards.
+		 */
+		if (fetching.kind != VERDICT_RESULT || fetching.value != -ENOBUFS)
+			return fetching;
+	}
 	AUTO_CLOSE int copy = take_fd(&socket->copy);
 	if (copy >= 0 && loopback_state(copy) == TCP_CLOSE)
 		return reply_error(-ENOTCONN);

@@ -10,7 +10,7 @@ import pytest
 from cli.checks import PYTHON, output_of, plant, shell
 from overlay.programs import readers
 from overlay.snapshot_steps import Kept
-from support import PLAIN, Box, Host
+from support import PLAIN, Box, Compiler, Host
 from support.calls import number_of
 from support.hosts import CONTAINER_USER, PTRACE
 
@@ -42,6 +42,13 @@ def test_as_on_a_plain_folder(make_box: Callable[[Host], Box], way: str, name: s
     sandboxed = box.run("--quiet", *options, "--", PYTHON, "-c", PROGRAM, name, timeout=60)
     assert sandboxed.stderr == ""
     assert output_of(sandboxed) == output_of(box.native(PYTHON, "-c", PROGRAM, name)) != ""
+
+
+def test_a_reader_keeps_its_vectors(box: Box, compile_c: Compiler) -> None:
+    program = compile_c(Path(readers.__file__).with_name("busy_reader.c"))
+    fill(box)
+    sandboxed = box.run("--quiet", "--ro", program.parent, "--", program)
+    assert output_of(sandboxed) == output_of(box.native(program)) == "kept 11\n"
 
 
 def test_tail(any_box: Box) -> None:

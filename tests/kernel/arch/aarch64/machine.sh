@@ -1,6 +1,6 @@
 # shellcheck shell=bash disable=SC2034 # `run` uses these
-# This CPU has BTI and pointer authentication, the latter by qemu's own algorithm, which is far cheaper to emulate.
-qemu=(qemu-system-aarch64 -machine 'virt,gic-version=3' -cpu 'max,pauth-impdef=on,sve=off,sme=off' -m 3G)
+# This CPU has BTI, vectors of 256 bits and pointer authentication, the latter by qemu's own algorithm, which is far cheaper to emulate.
+qemu=(qemu-system-aarch64 -machine 'virt,gic-version=3' -cpu 'max,pauth-impdef=on,sve-max-vq=2,sme=off' -m 3G)
 console=ttyAMA0
 slowness=10
 # A thread for each CPU lets races happen, but rules out a clock that counts instructions.
