@@ -32,6 +32,8 @@ void call_answer(const struct call *call, struct verdict verdict)
 		verdict = refuse_to_continue(call);
 	bool may_block = verdict.kind == VERDICT_CONTINUE ? !verdict.value : verdict.value == -ERESTARTSYS;
 	call->task->blocking_call = may_block ? call->number : -1;
+	call->task->ended_call =
+		verdict.kind == VERDICT_RESULT && verdict.value == -ERESTARTNOHAND ? call->number : -1;
 	call->task->continued_ns = verdict.kind == VERDICT_CONTINUE ? monotonic_ns() : 0;
 	call->transport->answer(call, verdict);
 }

@@ -89,7 +89,7 @@ static struct task *task_new(struct process *process, pid_t tid)
 	task->tid = tid;
 	task->process = process;
 	task->sandbox = process->sandbox;
-	task->fd_folder = task->blocking_call = -1;
+	task->fd_folder = task->blocking_call = task->ended_call = -1;
 	process->thread_count++;
 	DL_APPEND2(process->threads, task, previous_thread, next_thread);
 	HASH_ADD_INT(task->sandbox->tasks, tid, task);

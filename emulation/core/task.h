@@ -78,6 +78,7 @@ struct task {
 
 	/* What the handlers and the transports tell each other of its call. */
 	struct parked *parked;
+	int ended_call;    /* the last, if it was answered with ERESTARTNOHAND; else -1 */
 	int blocking_call; /* the last that was continued or parked, and so can really be interrupted; else -1
 			    */
 	uint64_t continued_ns; /* when its last call that trapped was continued; 0 if it was answered */

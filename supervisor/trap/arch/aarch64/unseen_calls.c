@@ -36,9 +36,10 @@ static long likely_code(const struct task *task, const registers *values)
 	const int number = call_number_in(values);
 	uint64_t args[6];
 	call_arguments_in(values, args);
-	if (is_extra_trap(task->sandbox, number, args) ||
-	    syscall_treatment(task->sandbox->replaced_calls, number, args) == TREAT_TRAP)
-		return -ERESTARTSYS;
+	const bool traps = is_extra_trap(task->sandbox, number, args) ||
+			   syscall_treatment(task->sandbox->replaced_calls, number, args) == TREAT_TRAP;
+	if (traps && number != task->blocking_call)
+		return number == task->ended_call ? -ERESTARTNOHAND : -ERESTARTSYS;
 	switch (number) {
 	case SYS_ppoll:
 	case SYS_pselect6:
@@ -56,7 +57,7 @@ static long likely_code(const struct task *task, const registers *values)
 	case SYS_sendfile:
 		return -ERESTARTSYS;
 	default:
-		return direction_of_call(number) == NEITHER ? 0 : -ERESTARTSYS;
+		return traps || direction_of_call(number) != NEITHER ? -ERESTARTSYS : 0;
 	}
 }
 
