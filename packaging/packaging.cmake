@@ -39,7 +39,7 @@ else()
   install(CODE "message(WARNING \"without python3 and gzip, the man page and the completions are left out\")")
 endif()
 
-install(FILES README.md CONTRIBUTING.md SECURITY.md LICENSE packaging/NOTICE DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md SECURITY.md LICENSE packaging/NOTICE DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(FILES packaging/NOTICE RENAME copyright DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(DIRECTORY docs proto DESTINATION ${CMAKE_INSTALL_DOCDIR})
 foreach(library libc6-dev nettle-dev libcap-dev liburing-dev libprotobuf-c-dev libjansson-dev libc-ares-dev

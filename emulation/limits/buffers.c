@@ -10,7 +10,7 @@
  * Looking into a pipe would disturb it, so each is charged what it can hold once its user has had the
  * kernel's allowance of larger ones (fs.pipe-user-pages-soft): two pages, and its records.
  */
-#define PIPE_BYTES (9 << 10)
+#define PIPE_BYTES (2 * page_bytes() + (1 << 10))
 /* The pipes of a process with no more descriptors than this are small beside the process. */
 #define FEW_DESCRIPTORS 64
 /* On newer kernels, the largest receive buffer of TCP, and the largest send buffer of its peer. */

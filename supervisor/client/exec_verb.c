@@ -119,7 +119,7 @@ int command_exec(int argc UNUSED, char **argv)
 		 .value = &flags.tty},
 		{"no-tty", 'T', .help = "Give it pipes, even on a terminal", .value = &flags.no_tty},
 		{"no-stdin", 'n', .help = "Leave stdin unread", .value = &flags.no_stdin},
-		{"quiet", .help = "No hints on stderr", .value = &flags.quiet},
+		{"quiet", 'q', .help = "No hints on stderr", .value = &flags.quiet},
 		{0},
 	};
 	AUTO_COMMAND_LINE struct command_line line = {

@@ -299,7 +299,9 @@ char *option_format(const struct policy_option *option, struct policy_value valu
 	case OPTION_SIZE:
 	case OPTION_TIME:
 	case OPTION_COUNT:
-		return xstrdup(quantity_format(quantity_of(option), value.number).text);
+		return xstrdup(streq(option->name, "seed") && value.number == POLICY_UNLIMITED
+				       ? "none"
+				       : quantity_format(quantity_of(option), value.number).text);
 	default:
 		return xstrdup(value.text);
 	}
