@@ -12,6 +12,7 @@ from pathlib import Path
 
 from support import Box, Compiler, Result
 from support.calls import number_of
+from support.waiting import SLOWNESS
 
 HERE = Path(__file__).parent
 SECRET = "canary"
@@ -54,7 +55,9 @@ class Canaries(ExitStack):
         (box.work / "planted-link").symlink_to(self.file)
         (box.work / "planted-folder-link").symlink_to(self.outside)
         self.options["stdin"] = self.enter_context(self.file.open())
-        self.process = self.start("/bin/sleep", "600", cwd=self.outside, stdin=self.options["stdin"])
+        self.process = self.start(
+            "/bin/sleep", str(600 * SLOWNESS), cwd=self.outside, stdin=self.options["stdin"]
+        )
         self.name = f"trapbox-canary-{self.process.pid}"
         for prefix, plant in PLANTERS.items():
             if prefix in self.attempt:

@@ -1,6 +1,7 @@
 """What needed the broker or the dialer fails once that is dead, and the sandbox still ends."""
 
 import socket
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -12,7 +13,8 @@ def kill_helper(trapbox, name):
     family = psutil.Process(trapbox.pid).children(recursive=True)
     (helper,) = (each for each in family if each.name() == name)
     helper.kill()
-    wait_until(lambda: not helper.is_running() or helper.status() == psutil.STATUS_ZOMBIE)
+    with suppress(psutil.NoSuchProcess):
+        wait_until(lambda: helper.status() == psutil.STATUS_ZOMBIE)
 
 
 def test_without_the_broker_a_write_through_mount_cannot_be_changed(any_box):

@@ -73,3 +73,9 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     yield
     if config.getoption("only_compile"):
         items[:] = {function_of(item): item for item in reversed(items)}.values()
+
+
+def pytest_runtest_logreport(report: pytest.TestReport) -> None:
+    """At once, since the end of the run may be half an hour away."""
+    if report.failed:
+        print(f"\nFAILED {report.nodeid}\n{report.longreprtext}", flush=True)

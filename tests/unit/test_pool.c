@@ -75,7 +75,7 @@ static void a_trim_gives_back_free_pages(void **state UNUSED)
 		give(&pool, i * 7 % ITEMS);
 	assert_int_equal(count_resident(places), ITEMS);
 	pool_trim(&pool);
-	assert_in_range(count_resident(places), 0, ITEMS / 20);
+	assert_in_range(count_resident(places), 0, ITEMS / 20 * (page_bytes() / SMALLEST_PAGE_BYTES));
 }
 
 int main(void)

@@ -2,7 +2,7 @@
 # The suites that run under qemu-system, on a kernel of Debian's. tests/kernel has the machine.
 
 arm_system=$tools/arm64-system
-arm_system_packages=('?essential' mawk busybox-static procps acl attr strace gdb git gcc libc6-dev libcmocka0
+arm_system_packages=('?essential' mawk mount busybox-static procps acl attr strace gdb git gcc libc6-dev libcmocka0
     python3-pytest python3-pytest-xdist python3-psutil python3-protobuf python3-yaml python3-jsonschema
     libseccomp2 curl openssl musl-tools protobuf-c-compiler python3-pip python3-venv npm)
 

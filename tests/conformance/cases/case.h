@@ -32,11 +32,6 @@
 
 #include "../../support/arch/machine.h"
 
-/* From TRAPBOX_TEST_SLOWNESS. */
-#ifndef SLOWNESS
-#define SLOWNESS 1
-#endif
-
 #define CASE(name)                                                     \
 	static void case_##name(void);                                 \
 	__attribute__((constructor)) static void register_##name(void) \

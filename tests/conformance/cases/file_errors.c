@@ -124,7 +124,9 @@ static void try_descriptor(const char *label, int fd)
 	CALL(sync_file_range, fd, -1L, 1, 0);
 	CALL(fchown, fd, OTHER_ID, -1);
 	CALL(fgetxattr, fd, "user.a", out, sizeof(out));
-	CALL(fgetxattr, fd, "", out, sizeof(out));
+	/* Kernels differ in whether they look at the name or at the descriptor first. */
+	if (fcntl(fd, F_GETFD) >= 0 && !(fcntl(fd, F_GETFL) & O_PATH))
+		CALL(fgetxattr, fd, "", out, sizeof(out));
 	CALL(fremovexattr, fd, "user.a");
 	CALL(flock, fd, 0);
 	CALL(fcntl, fd, 12345, 0);

@@ -3,7 +3,7 @@
 #include <sys/prctl.h>
 #include <termios.h>
 
-#define STORM_GAP_MICROSECONDS 300
+#define STORM_GAP_MICROSECONDS (300 * SLOWNESS)
 #define BYSTANDERS 3
 
 /* Starts a child that sends them without end, and returns once it has begun. */

@@ -29,7 +29,7 @@ static void *swap_text(void *unused)
 		if (swap.yields)
 			sched_yield();
 		/* Long enough to be seen whole, and to be seen changing. */
-		for (volatile unsigned spin = 0; spin < 50 + turn % 1000; spin++)
+		for (volatile unsigned spin = 0; spin < (50 + turn % 1000) * SLOWNESS; spin++)
 			;
 	}
 	return unused;

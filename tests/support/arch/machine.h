@@ -10,6 +10,11 @@
  */
 #pragma once
 
+/* From TRAPBOX_TEST_SLOWNESS. */
+#ifndef SLOWNESS
+#define SLOWNESS 1
+#endif
+
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>

@@ -221,9 +221,11 @@ bool registers_need_call_stops(const struct task *task)
 	/* Its handler has returned. */
 	if (view->place == AT_EXIT && view->real_number < 0 && is_at_settled(view))
 		view->settled.calls_left = 1;
-	if (looks_interrupted(values) &&
-	    (values->number < 0 ? view->was_in_call && !values->is_rewound
-				: values->first_argument != view->kernels_argument))
+	const bool is_answered = values->number < 0 && view->was_in_call && !values->is_rewound;
+	const bool has_other_argument =
+		values->number >= 0 && values->first_argument != view->kernels_argument;
+	if (looks_interrupted(values) ? is_answered || has_other_argument
+				      : will_restart(values) && has_other_argument)
 		settle(view, 1);
 	return view->settled.calls_left;
 }

@@ -34,7 +34,7 @@ struct stop_view {
 	bool is_debuggers_change;
 	bool has_restart_block; /* the call whose code was guessed has turned out to have one */
 	bool awaits_handler;    /* it has been given a signal at the end of the call in `values` */
-	/* The result there is final, though it looks like that of a call that has just been interrupted. */
+	/* There a guess would be wrong: the result is final, or the kernel's copy of x0 is another call's. */
 	struct {
 		uint64_t place, stack;
 		unsigned calls_left;
