@@ -195,7 +195,7 @@ static char *find_loader_path(void)
 		size_t size = strtoul(rest + 1, &rest, 16) - (size_t)start;
 		if (strncmp(rest, " r-xp 00000000", strlen(" r-xp 00000000")) == 0 &&
 		    size <= MAX_LOADER_BYTES)
-			found = memmem(start, size, LD_SO_PATH, sizeof(LOADER_PATH));
+			found = memmem(start, size, LOADER_PATH, sizeof(LOADER_PATH));
 		if (found)
 			MUST(mprotect(start, size, PROT_READ | PROT_WRITE | PROT_EXEC));
 	}
@@ -207,7 +207,7 @@ static bool exec_while_swapping(void)
 	const char *path = "/bin/true";
 	char *loader_path = find_loader_path();
 	if (loader_path)
-		start_swapping_text(loader_path, LD_SO_PATH, canary.program);
+		start_swapping_text(loader_path, LOADER_PATH, canary.program);
 	else
 		path = start_swapping_twins(twin_of(canary.program));
 	usleep(100);
