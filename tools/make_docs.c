@@ -10,7 +10,8 @@
 /* The table's numbers, in the order of their names. */
 static int numbers[ROW_LIMIT], number_count;
 
-#define FOR_EACH_NUMBER(number) for (int place = 0, number = numbers[0]; place < number_count; number = numbers[++place])
+#define FOR_EACH_NUMBER(number) \
+	for (int place = 0, number = numbers[0]; place < number_count; number = numbers[++place])
 
 static int by_name(const void *a, const void *b)
 {
@@ -35,7 +36,8 @@ static int count_reaching_kernel(const struct syscall_entry *replaced, bool on_a
 	int count = 0;
 	FOR_EACH_NUMBER(number)
 		count += !(on_arm && usual_calls[number].is_x86_only) &&
-			 syscall_reaches_kernel(replaced[number].name ? &replaced[number] : &usual_calls[number]);
+			 syscall_reaches_kernel(replaced[number].name ? &replaced[number]
+								      : &usual_calls[number]);
 	return count;
 }
 
@@ -71,9 +73,12 @@ static void print_counts(void)
 	       "`execveat` that starts the loader, before there is a guest.\n\n"
 	       "| Architecture | Level | `--io direct` | `--io proxied` |\n|---|---|--:|--:|\n");
 	for (int on_arm = 0; on_arm < 2; on_arm++)
-		printf("| %s | `strict` | %d | **%d**, its default |\n| | The others | **%d**, their default | %d |\n", on_arm ? "64-bit Arm" : "x86-64",
-		       count_reaching_kernel(strict_calls, on_arm), count_reaching_kernel(strict_proxied_calls, on_arm),
-		       count_reaching_kernel(usual_calls, on_arm), count_reaching_kernel(proxied_calls, on_arm));
+		printf("| %s | `strict` | %d | **%d**, its default |\n| | The others | **%d**, their default "
+		       "| %d |\n",
+		       on_arm ? "64-bit Arm" : "x86-64", count_reaching_kernel(strict_calls, on_arm),
+		       count_reaching_kernel(strict_proxied_calls, on_arm),
+		       count_reaching_kernel(usual_calls, on_arm),
+		       count_reaching_kernel(proxied_calls, on_arm));
 	printf("\n");
 }
 
@@ -111,21 +116,24 @@ static void print_own_calls(void)
 			first++;
 		if (first < call || !is_supervisors(call))
 			continue;
-printf("`%s`%c", call->name, ++count % 8 ? ' ' : '\n');
+		printf("`%s`%c", call->name, ++count % 8 ? ' ' : '\n');
 	}
-	printf("(%zu calls). On Arm it lacks those that only x86-64 has, and makes `dup3` and `epoll_pwait` for two of them.\n", count);
+	printf("(%zu calls). On Arm it lacks those that only x86-64 has, and makes `dup3` and `epoll_pwait` "
+	       "for two of them.\n",
+	       count);
 }
 
 int main(void)
 {
 	sort_numbers();
-printf("# System calls\n\n"
+	printf("# System calls\n\n"
 	       "`./dev docs` makes this page from `emulation/core/syscalls.def`, as the build makes the "
 	       "filter "
 	       "and the\n"
-	       "dispatcher. A call that is not listed gets ENOSYS, as does every call of the 32-bit x86, x32 and 32-bit Arm ABIs.\n"
-"Those marked (x86) do not exist on 64-bit Arm.\n\n");
-print_counts();
+	       "dispatcher. A call that is not listed gets ENOSYS, as does every call of the 32-bit x86, x32 "
+	       "and 32-bit Arm ABIs.\n"
+	       "Those marked (x86) do not exist on 64-bit Arm.\n\n");
+	print_counts();
 	printf("## By default\n\n| Treatment | Meaning |\n|---|---|\n"
 	       "| **passes** | Goes straight to the host kernel. With an \"or\", only with the register "
 	       "values in `emulation/core/pass_rules.h` |\n"
@@ -139,11 +147,11 @@ print_counts();
 		print_treatment(&usual_calls[number]);
 		printf(" | %s |\n", usual_calls[number].note);
 	}
-printf("\nWith `--io proxied` these go to the supervisor as well, unless they can name no file:\n");
+	printf("\nWith `--io proxied` these go to the supervisor as well, unless they can name no file:\n");
 	FOR_EACH_NUMBER(number)
 		if (proxied_calls[number].name)
 			printf("`%s`\n", usual_calls[number].name);
-printf("\nOn descriptors 1 and 2 it is the other way round: `write` and `writev` pass even then, and "
+	printf("\nOn descriptors 1 and 2 it is the other way round: `write` and `writev` pass even then, and "
 	       "in\n"
 	       "both modes these trap, as on 1000 to 1007, so that [a file there acts as "
 	       "one](terminals.md#files):\n");

@@ -151,10 +151,11 @@ static bool write_code(const struct task *task, uint64_t address, const void *by
 	return true;
 }
 
+/* It gets to no call, but so the next stop is known to be of the same place. */
 static void stop_anew(struct task *task)
 {
 	tracee_interrupt(task);
-	tracee_run(task, UNTIL_EVENT, 0);
+	tracee_run(task, UNTIL_CALL, 0);
 }
 
 static bool is_in_traced_call(const struct task *task)
