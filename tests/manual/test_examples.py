@@ -183,5 +183,6 @@ def test_dev_refuses_an_unknown_suite() -> None:
 def test_packages_to_install_are_those_that_dev_installs() -> None:
     page = (CHECKOUT / "docs/reference/install.md").read_text()
     listed = re.search(r"^sudo apt install ((?:.*\\\n)*.*)", page, re.MULTILINE)
-    installed = re.search(r"build_packages=\((.*?)\)", (CHECKOUT / "tools/dev/apt.sh").read_text(), re.DOTALL)
-    assert set(listed[1].split()) - {"\\"} == set(installed[1].split())
+    script = '. tools/dev/apt.sh; echo "${build_packages[@]}"'
+    installed = subprocess.check_output(["bash", "-c", script], cwd=CHECKOUT, text=True)
+    assert set(listed[1].split()) - {"\\"} == set(installed.split())
