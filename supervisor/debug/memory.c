@@ -68,7 +68,8 @@ static size_t plain_read(const struct task *task, uint64_t address, void *bytes,
 
 size_t debuggee_read(const struct task *task, uint64_t address, void *bytes, size_t size)
 {
-	if (plain_read(task, address, bytes, size) == size)
+	/* Older kernels take no tag in a debugger's address, though they do in that call. */
+	if (address == untagged(address) && plain_read(task, address, bytes, size) == size)
 		return size;
 	AUTO_CLOSE int fd =
 		has_unchecked_image(task->process)
@@ -105,7 +106,7 @@ size_t debuggee_write(const struct task *task, uint64_t address, const void *byt
 	for (const struct task *each = task->process->threads; each && done < size; each = each->next_thread)
 		if (tracee_of(each)->state != TRACEE_RUNNING && tracee_of(each)->state != TRACEE_LISTENING)
 			done += force_write(each, address + done, (const char *)bytes + done, size - done);
-	if (!CODE_CACHE_IS_COHERENT && !done)
+	if (!CODE_CACHE_IS_COHERENT && !done && debuggee_read(task, address, &(char){0}, 1))
 		done = plain_write(task, address, bytes, size);
 	return done;
 }

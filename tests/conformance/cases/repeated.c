@@ -141,9 +141,13 @@ static volatile sig_atomic_t short_traces;
 static void count_short_traces(int number)
 {
 	void *frames[32];
+	extern const char __executable_start[], etext[]; // NOLINT(bugprone-reserved-identifier,cert-dcl*)
+	const int count = backtrace(frames, COUNT_OF(frames)); // NOLINT(bugprone-signal-handler,cert-sig30-c)
+	/* On Arm nothing unwinds through a program's own PLT. */
+	const bool ends_in_program =
+		frames[count - 1] >= (void *)__executable_start && frames[count - 1] < (void *)etext;
 	/* The handler, the signal's frame, the loop and main are always there. */
-	short_traces +=
-		backtrace(frames, COUNT_OF(frames)) < 5; // NOLINT(bugprone-signal-handler,cert-sig30-c)
+	short_traces += count < 5 && !ends_in_program;
 	count_signal(number);
 }
 

@@ -101,9 +101,11 @@ static bool in_a_tracee(void (*write_path)(pid_t pid))
 	return tracee_succeeds(child);
 }
 
-WITH_A_TAG(table_by_tagged_proc_mem, (write_by_file(getpid()), opens_planted_path()))
-WITH_A_TAG(table_by_tagged_proc_mem_of_a_tracee, in_a_tracee(write_by_file))
-WITH_A_TAG(table_by_tagged_ptrace, in_a_tracee(write_by_words))
+/* Older kernels take no tag in these. */
+#define HOST_DEPENDENT_WITH_A_TAG WITH_A_TAG
+HOST_DEPENDENT_WITH_A_TAG(table_by_tagged_proc_mem, (write_by_file(getpid()), opens_planted_path()))
+HOST_DEPENDENT_WITH_A_TAG(table_by_tagged_proc_mem_of_a_tracee, in_a_tracee(write_by_file))
+HOST_DEPENDENT_WITH_A_TAG(table_by_tagged_ptrace, in_a_tracee(write_by_words))
 
 /* The supervisor's own way of writing. Natively it takes a table that can be written. */
 ATTEMPT(table_by_a_tagged_result)
