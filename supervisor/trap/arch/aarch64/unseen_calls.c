@@ -38,8 +38,11 @@ static long likely_code(const struct task *task, const registers *values)
 	call_arguments_in(values, args);
 	const bool traps = is_extra_trap(task->sandbox, number, args) ||
 			   syscall_treatment(task->sandbox->replaced_calls, number, args) == TREAT_TRAP;
+	if (traps && number == task->ended_call)
+		return -ERESTARTNOHAND;
+	/* A signal can take back a notification, but not a stop. */
 	if (traps && number != task->blocking_call)
-		return number == task->ended_call ? -ERESTARTNOHAND : -ERESTARTSYS;
+		return task->sandbox->traps_by_ptrace ? 0 : -ERESTARTSYS;
 	switch (number) {
 	case SYS_ppoll:
 	case SYS_pselect6:
