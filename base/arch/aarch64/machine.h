@@ -1,6 +1,5 @@
 #pragma once
 
-#define ARCHITECTURE_NAME "64-bit Arm"
 #define NATIVE_AUDIT_ARCH AUDIT_ARCH_AARCH64
 #define NATIVE_ELF_MACHINE EM_AARCH64
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#define ARCHITECTURE_NAME "x86-64"
 #define NATIVE_AUDIT_ARCH AUDIT_ARCH_X86_64
 #define NATIVE_ELF_MACHINE EM_X86_64
 

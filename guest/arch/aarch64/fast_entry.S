@@ -1,5 +1,6 @@
 #include <asm/unistd.h>
 
+#include "guest/arch/fast_labels.inc"
 #include "guest/fast_frame.h"
 
 #define CALL_LIMIT_BITS 9
@@ -13,11 +14,6 @@
 	.endif
 
 	.section .text.fast_entry, "ax"
-	.irp name, entry, tried, body, release, leave, open, opened, close, closing, forget, undo
-	.globl fast_\name
-	.hidden fast_\name
-	.endr
-	.hidden fast_serves
 
 /* Nothing changes the flags until they are saved. */
 fast_entry:

@@ -1,16 +1,12 @@
 #include <asm/unistd.h>
 
+#include "guest/arch/fast_labels.inc"
 #include "guest/fast_frame.h"
 
 #define SAVED(index) FRAME_SAVED + 8 * index
 #define CALL_LIMIT 512
 
 	.section .text.fast_entry, "ax"
-	.irp name, entry, tried, body, release, leave, open, opened, close, closing, forget, undo
-	.globl fast_\name
-	.hidden fast_\name
-	.endr
-	.hidden fast_serves
 
 fast_entry:
 	cmp $CALL_LIMIT, %rax
