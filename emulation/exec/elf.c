@@ -79,7 +79,7 @@ int elf_parse(const struct file_head *head, struct elf_image *image, char interp
 			err = read_interpreter(head, header, interpreter);
 		else if (header->p_type == PT_GNU_STACK)
 			image->executable_stack = header->p_flags & PF_X;
-		else if (header->p_type == PT_GNU_PROPERTY)
+		else if (header->p_type == PT_GNU_PROPERTY && properties_can_protect())
 			image->planned.code_protection = read_code_protection(head, header);
 	}
 	/* A dynamic linker sees to that of the program itself. */

@@ -207,10 +207,12 @@ static bool is_full(const struct named_queue *queue)
 
 static int show_in_pipe(const struct named_queue *queue)
 {
-	AUTO_FREE char *zeros = xalloc(PIPE_BYTES);
 	const int wanted = is_full(queue) ? PIPE_BYTES : queue->list.count ? PIPE_BYTES / 2 : 0;
 	int held = 0;
 	ioctl(queue->pipe, FIONREAD, &held);
+	if (held == wanted)
+		return 0;
+	AUTO_FREE char *zeros = xalloc(PIPE_BYTES);
 	return or_errno(held > wanted ? read(queue->pipe, zeros, MIN(held - wanted, PIPE_BYTES))
 				      : write(queue->pipe, zeros, wanted - held));
 }

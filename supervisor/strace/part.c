@@ -102,8 +102,7 @@ static void note_exit(struct task *task, const registers *values)
 	const long result = call_result_in(values);
 	open->was_interrupted =
 		open->text.number != SYS_rt_sigreturn &&
-		(is_rewound(values) || (result <= -ERESTARTSYS && result >= -ERESTART_RESTARTBLOCK) ||
-		 tracee_of(task)->following.resumption);
+		(is_rewound(values) || is_restart_code(result) || tracee_of(task)->following.resumption);
 	if (!open->was_interrupted && !tracee_of(task)->traced)
 		close_call(task, &result);
 }

@@ -37,7 +37,7 @@ void diversion_end(struct task *task)
 
 void diversion_take_result(struct task *task, long result)
 {
-	if (result <= -ERESTARTSYS && result >= -ERESTARTNOHAND)
+	if (is_restart_code(result))
 		set_up_call(task);
 	else
 		tracee_of(task)->diversion->on_result(task, result);

@@ -66,11 +66,6 @@ static bool wait_for_signal(const struct call *call)
 	return true;
 }
 
-static bool asks_for_restart(long result)
-{
-	return result <= -ERESTARTSYS && result >= -ERESTARTNOHAND;
-}
-
 /* For a task that is stopped at the exit of a call, or at the entry of one that is to be skipped. */
 static void give_result(struct task *task, long result)
 {
@@ -82,7 +77,7 @@ static void give_result(struct task *task, long result)
 	else if (traced->state == STOPPED_AT_ENTRY)
 		put_no_call(&traced->at_entry);
 	/* The kernel restarts a call only on its way past signals. */
-	else if (traced->is_skipped && asks_for_restart(result))
+	else if (traced->is_skipped && is_restart_code(result))
 		tracee_of(task)->wants_stop = true;
 	registers_set(task, &traced->at_entry);
 	if (traced->state == STOPPED_AT_ENTRY) {
@@ -102,7 +97,7 @@ static void skip(struct task *task, long result)
 	traced->result = result;
 	/* The filter would put ENOSYS in place of the result, and a restart needs the number back. */
 	const bool waits_for_exit = tracee_of(task)->state == TRACEE_AT_CALL ||
-				    (asks_for_restart(result) && result != -ERESTARTNOINTR);
+				    (is_restart_code(result) && result != -ERESTARTNOINTR);
 	if (traced->state == STOPPED_AT_ENTRY && waits_for_exit) {
 		registers values = traced->at_entry;
 		put_no_call(&values);

@@ -1,5 +1,6 @@
 #include "emulation/net/calls/fetch.h"
 
+#include "emulation/core/arch/registers.h"
 #include "emulation/core/memory.h"
 #include "emulation/net/stand_in.h"
 
@@ -105,7 +106,7 @@ static bool take_copy(struct sandbox *sandbox, const struct fetch *fetch)
 static void after_step(struct call *call, long *result, UNUSED void *data)
 {
 	struct fetch *fetch = fetch_of(call);
-	bool was_interrupted = *result <= -ERESTARTSYS && *result >= -ERESTARTNOHAND;
+	bool was_interrupted = is_restart_code(*result);
 	*result = -ERESTARTNOINTR;
 	if (!fetch || was_interrupted)
 		return;

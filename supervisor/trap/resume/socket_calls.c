@@ -17,7 +17,7 @@ TASK_STATE(followed_call_of, followed_call, socket_calls_part)
 
 static bool is_interruption(long result)
 {
-	return result == -EINTR || (result <= -ERESTARTSYS && result >= -ERESTART_RESTARTBLOCK);
+	return result == -EINTR || is_restart_code(result);
 }
 
 /* A poll that was interrupted goes on as restart_syscall. */
