@@ -171,3 +171,7 @@ def test_a_kept_sandbox_keeps_both_until_they_are_taken_back(box: Box) -> None:
     first = run("--seed", str(2**64 - 2), "--clock", "1999-01-01T00:00:00Z")
     assert run() == first == [first[0], "1999"]
     assert not {*first} & {*run("--seed", "none", "--clock", "none")}
+
+
+def test_no_seed_is_shown_as_it_is_typed(box: Box) -> None:
+    assert "seed: none" in output_of(box.command("policy", "show", "--seed", "none")).splitlines()
