@@ -16,11 +16,20 @@
 #define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
 #define USUAL_ORDER_BYTES 16384
 
-/* As in execvp, a file that is neither ELF nor #! is given to the shell. arguments[-1] is free to use. */
+static bool is_elf(const char *path)
+{
+	char magic[SELFMAG + 1] = {0};
+	const long fd = SYSCALL(openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+	SYSCALL(read, fd, magic, SELFMAG);
+	SYSCALL(close, fd);
+	return text_after(magic, ELFMAG);
+}
+
+/* As in a shell, a file that is neither ELF nor #! is taken for a script. arguments[-1] is free to use. */
 static long execute(char *path, char **arguments, char **environment)
 {
 	long err = SYSCALL(execve, path, arguments, environment);
-	if (err != -ENOEXEC)
+	if (err != -ENOEXEC || is_elf(path))
 		return err;
 	arguments[-1] = "/bin/sh";
 	arguments[0] = path;

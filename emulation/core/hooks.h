@@ -224,7 +224,7 @@ struct hooks {
 	/* Takes over `opened`, and sets the image's descriptor to another, or to an error. */
 	bool (*program_map_instead)(struct sandbox *sandbox, struct vfs_node *node, struct vfs_opened opened,
 				    struct elf_image *image);
-	/* EACCES, or EINPROGRESS while the user is being asked. */
+	/* An error, which is EINPROGRESS while the user is being asked. */
 	int (*program_may_run)(const struct call *call, const struct load_plan *plan);
 
 	/* Chance and time. */

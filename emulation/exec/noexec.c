@@ -2,7 +2,8 @@
 
 #include <sys/statvfs.h>
 
-#include "emulation/core/events.h"
+#include "emulation/core/sandbox.h"
+#include "emulation/exec/refusal.h"
 #include "vfs/core/lower.h"
 
 int noexec_check_program(const struct task *task, struct vfs_node *node, int fd)
@@ -10,22 +11,10 @@ int noexec_check_program(const struct task *task, struct vfs_node *node, int fd)
 	struct statfs mount;
 	if (fstatfs(fd, &mount) || !(mount.f_flags & ST_NOEXEC))
 		return 0;
-	AUTO_BUFFER struct buffer path = {0};
-	if (node->parent)
-		vfs_path(node, &path);
-	const struct event event = {
-		.kind = EVENT_EXEC,
-		.pid = task->process->pid,
-		.target = buffer_text(&path),
-		.denied = true,
-		.why = lower_source(node)->inode ? "the state directory is on a noexec mount; set "
-						   "TRAPBOX_STATE to a folder that is not"
-						 : "the host has it on a noexec mount",
-		.node = node,
-		.error = -EACCES,
-	};
-	event_tell(task->sandbox, &event);
-	return -EACCES;
+	return refuse_program(task, node, -EACCES,
+			      lower_source(node)->inode ? "the state directory is on a noexec mount; set "
+							  "TRAPBOX_STATE to a folder that is not"
+							: "the host has it on a noexec mount");
 }
 
 /* By its name, and with the flags that a dynamic linker gives. */

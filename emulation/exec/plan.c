@@ -5,6 +5,7 @@
 #include "emulation/core/paths.h"
 #include "emulation/core/sandbox.h"
 #include "emulation/exec/noexec.h"
+#include "emulation/exec/refusal.h"
 
 void load_plan_free(struct load_plan *plan)
 {
@@ -112,7 +113,7 @@ static int fill_plan(struct task *task, struct load_plan *plan, struct vfs_node 
 			      ?: open_to_execute(task, node, &plan->program, &head);
 	}
 	char interpreter[PATH_MAX];
-	err = err ?: elf_parse(&head, &plan->program, interpreter) ?: noexec_check_program(task, node, head.fd);
+	err = err ?: check_architecture(task, node, &head) ?: elf_parse(&head, &plan->program, interpreter) ?: noexec_check_program(task, node, head.fd);
 	err = err ?: (*interpreter ? add_elf_interpreter(task, plan, interpreter) : 0) ?: vfs_hold(node);
 	if (!err)
 		plan->node = plan->chain[plan->chain_length++] = node;

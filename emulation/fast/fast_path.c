@@ -61,6 +61,14 @@ static int fix_loader(struct fast_path *fast, int loader)
 		       ?: or_errno(ftruncate(loader, FILE_BYTES));
 }
 
+bool fast_path_lies_within(const struct sandbox *sandbox, uint64_t start, uint64_t end)
+{
+	const uint64_t loader = sandbox->loader.address;
+	return fast_path_of(sandbox) &&
+	       ((start < TABLE_ADDRESS + TABLE_BYTES && end > TABLE_ADDRESS - LARGEST_PAGE_BYTES) ||
+		(start < loader + CACHE_OFFSET + MAPPED_CACHE_BYTES && end > loader));
+}
+
 static dev_t device_of_pipes(void)
 {
 	int ends[2];

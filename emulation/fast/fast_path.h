@@ -60,6 +60,8 @@ static inline struct fast_path *fast_path_of(const struct sandbox *sandbox)
 /* `loader` is a memfd with the loader in it, not yet sealed. Gives it a fixed address and adds the cache. */
 int fast_path_start(struct sandbox *sandbox, int loader);
 void fast_path_destroy(struct sandbox *sandbox);
+/* Whether any of those addresses is the table's or the loader's, in every process. */
+bool fast_path_lies_within(const struct sandbox *sandbox, uint64_t start, uint64_t end);
 /* For good: a guest's own filter has to see its calls, and might refuse ours. */
 void fast_path_turn_off(struct sandbox *sandbox);
 

@@ -7,6 +7,7 @@
 #include "emulation/core/postponed.h"
 #include "emulation/exec/exec.h"
 #include "emulation/exec/plan.h"
+#include "emulation/exec/refusal.h"
 #include "emulation/fast/channel.h"
 #include "emulation/fast/fast_path.h"
 #include "emulation/measure/stats.h"
@@ -161,6 +162,18 @@ static bool is_sealed(const struct task *task, uint64_t address, uint64_t size)
 	return fast_path_of(task->sandbox) && touches_table(address, size);
 }
 
+/* Or the loader would find out, when it is too late for the exec to fail. */
+static int check_room_for_program(const struct call *call, const struct load_plan *plan)
+{
+	const struct elf_image *image = &plan->program;
+	const Elf64_Phdr *last = &image->segments[image->planned.segment_count - 1];
+	if (image->planned.type != ET_EXEC ||
+	    !fast_path_lies_within(sandbox_of(call), image->segments->p_vaddr, last->p_vaddr + last->p_memsz))
+		return 0;
+	return refuse_program(call->task, plan->node, -ENOMEM,
+			      "it needs addresses that only --no-fast-path leaves free");
+}
+
 static bool reply_by_channel(const struct call *call, int fd, bool close_on_exec, struct verdict *verdict)
 {
 	if (!call_asks_for_channel(call))
@@ -249,4 +262,5 @@ struct part fast_path_part = {
 	.hooks.folder_listed = prefetch_note_listing,
 	.hooks.program_open_instead = open_known_interpreter,
 	.hooks.program_map_instead = map_interpreter,
+	.hooks.program_may_run = check_room_for_program,
 };

@@ -135,6 +135,7 @@ static const struct entry file_settings[] = {
 };
 
 const struct entry setting_entries[] = {
+	FOLDER("abi", ENTRIES(COPIED("sme_default_vector_length"), COPIED("sve_default_vector_length"))),
 	FOLDER("fs", file_settings),
 	FOLDER("kernel", kernel_settings),
 	FOLDER("net", network_settings),

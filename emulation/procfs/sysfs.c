@@ -125,6 +125,8 @@ static const struct entry cache[] = {
 };
 
 static const struct entry topology[] = {
+	MASK_AND_LIST("cluster_cpus", "cluster_cpus_list"),
+	COPIED("cluster_id"),
 	MASK_AND_LIST("core_cpus", "core_cpus_list"),
 	COPIED("core_id"),
 	MASK_AND_LIST("core_siblings", "core_siblings_list"),
@@ -141,7 +143,10 @@ static const struct entry one_cpu[] = {
 				 .needs_host_file = true,
 				 .enumerate = enumerate_caches,
 				 .select = select_cache})),
+	COPIED("cpu_capacity"),
 	FIXED("online", "1\n"),
+	FOLDER_IF_ON_HOST(
+		"regs", ENTRIES(FOLDER("identification", ENTRIES(COPIED("midr_el1"), COPIED("revidr_el1"))))),
 	FOLDER("topology", topology),
 	{0},
 };

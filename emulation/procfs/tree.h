@@ -57,6 +57,8 @@ struct entry {
 // clang-format off
 #define ENTRIES(...) ((const struct entry[]){__VA_ARGS__, {0}})
 #define FOLDER(called, entries) {.name = (called), .mode = S_IFDIR | 0555, .children = (entries)}
+#define FOLDER_IF_ON_HOST(called, entries) \
+	{.name = (called), .mode = S_IFDIR | 0555, .children = (entries), .needs_host_file = true}
 #define MADE(called, writer) {.name = (called), .mode = S_IFREG | 0444, .write = (writer)}
 #define FIXED(called, contents) {.name = (called), .mode = S_IFREG | 0444, .text = (contents)}
 #define COPIED(called) {.name = (called), .mode = S_IFREG | 0444, .write = read_host_twin, .needs_host_file = true}

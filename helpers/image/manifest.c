@@ -50,24 +50,48 @@ static bool has_tag(const json_t *entry, const char *tag)
 	       (*name && streq(name, path_last_name(tag)));
 }
 
-/* The higher the better, and 0 for one that cannot run here. Not every CPU has the later variants'
- * instructions. */
-static int fitness_of(const json_t *entry)
+static const char *field_of(const json_t *platform, const char *key)
 {
-	const json_t *platform = json_object_get(entry, "platform");
-	const char *variant = json_text(platform, "variant") ?: "";
-	if (!platform)
-		return 1;
-	if (!streq(json_text(platform, "os") ?: "", "linux") ||
-	    !streq(json_text(platform, "architecture") ?: "", OWN_ARCHITECTURE))
-		return 0;
-	return !*variant || streq(variant, PLAINEST_VARIANT) ? 3 : 2;
+	return json_text(platform, key) ?: "";
 }
 
-static void list_item(struct buffer *list, const char *first, const char *joint, const char *second)
+static bool is_own_architecture(const char *name)
+{
+	return streq(name, OWN_ARCHITECTURE) || streq(name, OWN_MACHINE);
+}
+
+/* An entry that names its platform beats one that does not. Not every CPU has a later variant's instructions.
+ */
+static bool is_better(const json_t *entry, const json_t *best)
+{
+	const json_t *platform = json_object_get(entry, "platform"),
+		     *rival = json_object_get(best, "platform");
+	if (!platform)
+		return !best;
+	return streq(field_of(platform, "os"), "linux") &&
+	       is_own_architecture(field_of(platform, "architecture")) &&
+	       (!rival || strverscmp(field_of(platform, "variant"), field_of(rival, "variant")) < 0);
+}
+
+static void list_item(struct buffer *list, const char *item)
 {
 	if (list->length < MAX_LISTED_BYTES)
-		buffer_printf(list, "%s%.64s%s%.64s", list->length ? ", " : "", first, joint, second);
+		buffer_printf(list, "%s%.64s", list->length ? ", " : "", item);
+}
+
+static void list_platform(struct buffer *list, const json_t *platform)
+{
+	const char *variant = field_of(platform, "variant");
+	AUTO_FREE char *name = xprintf("%s/%s%s%s", field_of(platform, "os"),
+				       field_of(platform, "architecture"), *variant ? "/" : "", variant);
+	list_item(list, name);
+}
+
+static int refuse_platforms(const struct buffer *list)
+{
+	return report_error("the image is for %s, and this machine is linux/" OWN_ARCHITECTURE
+			    "; trapbox emulates no other, so use a build for that one",
+			    list->data);
 }
 
 static const char *tag_of(const json_t *entry)
@@ -84,20 +108,18 @@ int image_index_choose(const json_t *index, const char *tag, struct blob *chosen
 	{
 		const json_t *platform = json_object_get(entry, "platform");
 		if (*tag_of(entry))
-			list_item(&tags, tag_of(entry), "", "");
+			list_item(&tags, tag_of(entry));
 		if (tag && !has_tag(entry, tag))
 			continue;
-		if (!streq(json_text(platform, "os") ?: "", "unknown"))
-			list_item(&platforms, json_text(platform, "os") ?: "", "/",
-				  json_text(platform, "architecture") ?: "");
-		if (fitness_of(entry) > (best ? fitness_of(best) : 0))
+		if (!streq(field_of(platform, "os"), "unknown"))
+			list_platform(&platforms, platform);
+		if (is_better(entry, best))
 			best = entry;
 	}
 	if (best)
 		return parse_blob(best, MAX_MANIFEST_BYTES, "manifest", chosen);
 	if (platforms.length)
-		return report_error("the image is for %s, and this machine is linux/" OWN_ARCHITECTURE,
-				    platforms.data);
+		return refuse_platforms(&platforms);
 	return tag ? report_error("there is no tag %s; the tags are: %s", tag,
 				  tags.length ? tags.data : "none")
 		   : report_error("the image's index lists no image");
@@ -188,12 +210,12 @@ static int parse_text(const json_t *settings, const char *key, const char **text
 
 static int check_platform(const json_t *whole)
 {
-	const char *system = json_text(whole, "os") ?: "",
-		   *architecture = json_text(whole, "architecture") ?: "";
-	if ((!*system || streq(system, "linux")) && (!*architecture || streq(architecture, OWN_ARCHITECTURE)))
+	const char *system = field_of(whole, "os"), *architecture = field_of(whole, "architecture");
+	if ((!*system || streq(system, "linux")) && (!*architecture || is_own_architecture(architecture)))
 		return 0;
-	report_error("the image is for %.64s/%.64s, and this machine is linux/" OWN_ARCHITECTURE, system,
-		     architecture);
+	AUTO_BUFFER struct buffer platform = {0};
+	list_platform(&platform, whole);
+	refuse_platforms(&platform);
 	return -ENOEXEC;
 }
 

@@ -171,3 +171,12 @@ def test_proc_locks_has_none_of_a_strangers(box: Box) -> None:
         assert f" {os.getpid()} " in Path("/proc/locks").read_text()
         script = 'exec 3<shared; flock -s 3; cut -d" " -f2 /proc/locks'
         assert output_of(box.run("--rw", box.work, "--", "sh", "-c", script)) == "FLOCK\n"
+
+
+def test_a_cpus_kind_and_the_size_of_a_page_are_the_hosts(box: Box) -> None:
+    script = f"""
+        stat -f -c %S /proc /sys; grep -s . /proc/sys/abi/s?e_* || true
+        cd /sys/devices/system/cpu/cpu{min(os.sched_getaffinity(0))}
+        grep -s . cpu_capacity topology/cluster_id regs/identification/midr_el1 || true
+    """
+    assert shell(box, script) == output_of(box.native("sh", "-c", script))

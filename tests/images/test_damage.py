@@ -92,7 +92,7 @@ def test_layers_that_are_odd_but_sound(box: Box, layout: Layout) -> None:
     ("changes", "words"),
     [
         ({"architecture": OTHER}, f"is for linux/{OTHER}, and this machine is linux/{OWN}"),
-        ({"architecture": "arm", "variant": "v7"}, "is for linux/arm, and"),
+        ({"architecture": "arm", "variant": "v7"}, "is for linux/arm/v7, and"),
         ({"os": "windows"}, f"is for windows/{OWN}"),
         ({"rootfs": None}, "no rootfs"),
         ({"rootfs": {"diff_ids": []}}, "has 1 layers, and its config 0"),
@@ -145,7 +145,7 @@ def test_an_index_of_other_platforms(box: Box, layout: Layout) -> None:
     index = layout.add_index(
         made.on(OTHER), made.on("arm", variant="v7"), made.on(OWN, "windows"), made.on("unknown", "unknown")
     )
-    assert f"is for linux/{OTHER}, linux/arm, windows/{OWN}, and" in refused_pull(box, layout.tag(index))
+    assert f"is for linux/{OTHER}, linux/arm/v7, windows/{OWN}, and" in refused_pull(box, layout.tag(index))
 
 
 def test_an_archive_cut_anywhere_is_refused_or_whole(box: Box, layout: Layout, scratch) -> None:

@@ -12,6 +12,7 @@ from images.layouts import Layout, digest_of
 from images.platforms import LATER_VARIANT, OTHER, OWN, PLAINEST_VARIANT
 from images.steps import cached, image, inside, listed, refusal, refused_pull, skopeo_copy
 from support import Box
+from support.arch import MACHINE
 
 
 def test_each_packing_on_each_host(any_box: Box, layout: Layout) -> None:
@@ -80,7 +81,11 @@ def test_docker_archive_of_two_images_that_share_a_layer_by_a_link(box: Box, scr
     assert "a:1 b:1" in refused_pull(box, ref)
 
 
-@pytest.mark.parametrize("variant", [{}, {"variant": PLAINEST_VARIANT}], ids=["unnamed", "named"])
+@pytest.mark.parametrize(
+    "variant",
+    [{}, {"variant": PLAINEST_VARIANT}, {"variant": f"{PLAINEST_VARIANT}.2"}],
+    ids=["unnamed", "named", "minor"],
+)
 def test_the_plainest_variant_is_chosen_from_an_index(box: Box, layout: Layout, variant: dict) -> None:
     other, windows, newer, plain, note = (layout.add(layer(file(name))) for name in "abcde")
     index = layout.add_index(
@@ -92,6 +97,11 @@ def test_the_plainest_variant_is_chosen_from_an_index(box: Box, layout: Layout, 
         plain.on(OWN, **variant),
     )
     assert image(box, "pull", layout.tag(index)) == plain.id
+
+
+def test_the_kernels_name_for_the_architecture_serves_too(box: Box, layout: Layout) -> None:
+    made = layout.add(edit_config=lambda config: config.update(architecture=MACHINE))
+    assert image(box, "pull", layout.tag(layout.add_index(made.on(MACHINE)))) == made.id
 
 
 def test_a_state_folder_from_the_other_architecture(box: Box, layout: Layout) -> None:

@@ -26,7 +26,7 @@ void vfs_present(struct vfs_node *node, struct stat *st)
 int vfs_statfs(struct vfs_node *node, struct statfs *st)
 {
 	const struct vfs_mount *mount = node->mount;
-	*st = (struct statfs){.f_bsize = 4096, .f_frsize = 4096, .f_namelen = NAME_MAX};
+	*st = (struct statfs){.f_bsize = getpagesize(), .f_frsize = getpagesize(), .f_namelen = NAME_MAX};
 	int err = mount->ops->statfs ? mount->ops->statfs(node, st) : 0;
 	quota_present(mount, st);
 	if (mount->magic)

@@ -1,5 +1,4 @@
-/* This machine, in the words of OCI's platforms. Every CPU of OWN_ARCHITECTURE has the instructions of
- * PLAINEST_VARIANT. */
+/* This machine, in the words of OCI's platforms, and of the kernel, which some builders write there. */
 #pragma once
 
 #if defined(__aarch64__)

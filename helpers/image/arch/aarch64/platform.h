@@ -2,4 +2,4 @@
 #pragma once
 
 #define OWN_ARCHITECTURE "arm64"
-#define PLAINEST_VARIANT "v8"
+#define OWN_MACHINE "aarch64"

@@ -2,4 +2,4 @@
 #pragma once
 
 #define OWN_ARCHITECTURE "amd64"
-#define PLAINEST_VARIANT "v1"
+#define OWN_MACHINE "x86_64"
