@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <sys/random.h>
 
+#include "emulation/core/arch/addresses.h"
 #include "emulation/core/events.h"
 #include "emulation/fast/channel.h"
 #include "emulation/fast/name_cache.h"

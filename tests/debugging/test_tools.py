@@ -114,6 +114,16 @@ def test_address_sanitizer_checks_for_leaks(make_box, host, compile_c):
     assert done.stderr.count("LeakSanitizer: detected memory leaks") == 1
 
 
+@pytest.mark.parametrize("options", [(), ("--seed", "1")], ids=["plain", "seed"])
+@pytest.mark.parametrize("sanitizer", ["address", "thread"])
+def test_sanitizers_accept_the_address_space(box, compile_c, sanitizer, options):
+    program = compile_c(SOURCE, flags=["-O0", f"-fsanitize={sanitizer}"], name="sanitized")
+    if box.native(program).returncode != 0:
+        pytest.skip("this sanitizer does not run on this kernel")
+    done = box.run(*options, "--ro", program.parent, "--", program)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 def test_one_command_attaches_to_another(box, subject):
     with closing(serve(box, ro=[str(subject.parent)])) as client:
         waiting = client.launch(["sh", "-c", 'echo $$; exec "$0" wait', str(subject)])

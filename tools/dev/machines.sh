@@ -17,7 +17,8 @@ fetch_kernel() (
 
 # run_on_arm KERNEL-NAME RELEASE [PYTEST-ARG...]
 run_on_arm() {
-    local tests=(tests/kernel/programs.py tests/conformance tests/isolation tests/overlay/test_readers.py)
+    local tests=(tests/kernel/programs.py tests/conformance tests/isolation tests/overlay/test_readers.py
+        tests/cli/test_{repeating,unfit_programs}.py tests/debugging/test_tools.py)
     install_packages "${test_packages[@]}" qemu-system-arm qemu-user:qemu-aarch64 e2fsprogs xz-utils
     say "building for arm64"
     compile_for_arm build-arm64 "trapbox $(basename -s .c "$root"/tests/unit/test_*.c | xargs)"

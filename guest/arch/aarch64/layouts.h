@@ -17,8 +17,6 @@
 #ifndef __ASSEMBLER__
 /* Low, since some kernels give a process only 39 bits. The sanitizers leave this part to the program. */
 #define TABLE_ADDRESS 0x100000000ULL
-#define LOWEST_LOADER_ADDRESS 0x120000000ULL
-#define LOADER_ADDRESS_RANGE 0x80000000ULL
 
 /* struct stat, with the time of birth in the two fields that base/arch/machine.h names. */
 struct cache_stat {

@@ -7,10 +7,8 @@
 #define SAVED_REGISTERS 7 /* rbx, rbp, r12 to r15, and rsp */
 
 #ifndef __ASSEMBLER__
-/* Both are in the part of the address space that the sanitizers leave to the program. */
+/* In the part of the address space that the sanitizers leave to the program. */
 #define TABLE_ADDRESS 0x7e8100000000ULL
-#define LOWEST_LOADER_ADDRESS 0x7e8200000000ULL
-#define LOADER_ADDRESS_RANGE 0x4000000000ULL
 
 /* struct stat, with the time of birth in the two fields that base/arch/machine.h names. */
 struct cache_stat {

@@ -4,14 +4,16 @@
  */
 #pragma once
 
+#include "emulation/core/arch/addresses.h"
+
 #ifdef __aarch64__
-/* Some kernels give a process only 39 bits. */
-#define STACK_END 0xf80000000ULL
-#define FIRST_THREAD_ZONE_END 0xf00000000ULL
-#define OTHER_THREADS_ZONE_END 0xb00000000ULL
-#define ZONE_BYTES 0x400000000ULL
-#define HEAP_START 0x300000000ULL
-#define HEAP_END 0x700000000ULL
+/* The sanitizers take the size of the address space from the stack's highest bit. */
+#define STACK_END LOWEST_LOADER_ADDRESS
+#define ZONE_BYTES (address_space_bytes() / 32)
+#define FIRST_THREAD_ZONE_END (STACK_END - GIB)
+#define OTHER_THREADS_ZONE_END (FIRST_THREAD_ZONE_END - ZONE_BYTES)
+#define HEAP_END (OTHER_THREADS_ZONE_END - ZONE_BYTES)
+#define HEAP_START (HEAP_END - ZONE_BYTES)
 #else
 #define STACK_END 0x7f0000000000ULL
 #define FIRST_THREAD_ZONE_END 0x7ef000000000ULL

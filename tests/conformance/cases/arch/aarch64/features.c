@@ -114,3 +114,13 @@ CASE(a_mapping_has_the_branch_protection_that_it_asks_for)
 		SHOW_TEXT(wait_for(child));
 	}
 }
+
+/* Emulators and Windows programs want these. Only the table of approved paths is in the way, just below. */
+CASE(low_addresses_are_free)
+{
+	struct stat st;
+	void *const start = (void *)0x110000000;
+	CHECK(mmap(start, 60UL << 30, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == start);
+	for (int i = 0; i < 20; i++)
+		TRY(stat("/usr", &st));
+}
