@@ -12,14 +12,16 @@
 
 static int number_named(const char *name)
 {
-	for (int number = 0; number < SYSCALL_LIMIT; number++)
-		if (syscall_entry(number)->name && streq(syscall_entry(number)->name, name))
+	for (int number = 0; number < ROW_LIMIT; number++)
+		if (usual_calls[number].name && streq(usual_calls[number].name, name))
 			return number;
 	return -1;
 }
 
 static const char *check_number(int number, const struct syscall_entry *entry)
 {
+	if (number >= SYSCALL_LIMIT)
+		return "only x86-64 has that call";
 	switch (number) {
 	case -1:
 		return "trapbox knows no system call of that name";

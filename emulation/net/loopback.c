@@ -26,6 +26,9 @@
 
 #define PORT_IN_OWN_NETWORK 61000
 
+/* A kernel without tcp_diag answers as if the socket had gone, and runs modprobe each time. */
+#define MOST_LOOKUPS_IN_VAIN 16
+
 #define HIGHEST_TTL 255
 #define USUAL_TTL 64
 #define MOST_SYN_RETRIES 127
@@ -35,6 +38,8 @@ static struct {
 	uint16_t port;
 	int reservation;
 	const struct network *owners[BLOCK_COUNT];
+	bool has_diag;
+	unsigned lookups;
 } host;
 
 static struct sockaddr_in host_address(uint32_t address)
@@ -214,11 +219,16 @@ bool loopback_is_listed(struct network *network, ino_t inode, uint32_t address, 
 		struct nlmsghdr header;
 		struct inet_diag_msg body;
 	} reply;
+	if (!host.has_diag && host.lookups == MOST_LOOKUPS_IN_VAIN)
+		return false;
 	if (network->diag < 0)
 		network->diag = tcp_maker_open_diag();
-	return send(network->diag, &request, sizeof(request), 0) > 0 &&
-	       recv(network->diag, &reply, sizeof(reply), 0) == sizeof(reply) &&
-	       reply.header.nlmsg_type == SOCK_DIAG_BY_FAMILY && reply.body.idiag_inode == inode;
+	const bool is_found = send(network->diag, &request, sizeof(request), 0) > 0 &&
+			      recv(network->diag, &reply, sizeof(reply), 0) == sizeof(reply) &&
+			      reply.header.nlmsg_type == SOCK_DIAG_BY_FAMILY;
+	host.lookups++;
+	host.has_diag |= is_found;
+	return is_found && reply.body.idiag_inode == inode;
 }
 
 void reset_on_close(int fd, bool resets)

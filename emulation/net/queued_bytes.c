@@ -78,16 +78,21 @@ static uint64_t charge_for_tcp(const struct sandbox *sandbox, const struct nlmsg
 	return 0;
 }
 
-typedef uint64_t entry_charge(const struct sandbox *sandbox, const struct nlmsghdr *header);
+struct list {
+	int (*open_diag)(void);
+	uint64_t (*charge)(const struct sandbox *sandbox, const struct nlmsghdr *header);
+	bool is_absent; /* the kernel would run modprobe each time that it was asked */
+};
 
-static uint64_t sum_list(const struct sandbox *sandbox, int (*open_diag)(void), const void *body,
-			 size_t body_size, entry_charge *charge)
+static uint64_t sum_list(const struct sandbox *sandbox, struct list *list, const void *body, size_t body_size)
 {
+	if (list->is_absent)
+		return 0;
 	AUTO_FREE struct nlmsghdr *message = xresize(NULL, REPLY_BYTES, 1);
 	*message = (struct nlmsghdr){NLMSG_LENGTH(body_size), SOCK_DIAG_BY_FAMILY,
 				     .nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP};
 	memcpy(NLMSG_DATA(message), body, body_size);
-	AUTO_CLOSE int fd = open_diag();
+	AUTO_CLOSE int fd = list->open_diag();
 	if (fd < 0 || send(fd, message, message->nlmsg_len, 0) < 0)
 		return 0;
 	uint64_t total = 0;
@@ -95,7 +100,9 @@ static uint64_t sum_list(const struct sandbox *sandbox, int (*open_diag)(void), 
 		for (const struct nlmsghdr *header = message; NLMSG_OK(header, size);
 		     header = NLMSG_NEXT(header, size))
 			if (header->nlmsg_type == SOCK_DIAG_BY_FAMILY)
-				total += charge(sandbox, header);
+				total += list->charge(sandbox, header);
+			else
+				list->is_absent = *(const int *)NLMSG_DATA(header) == -ENOENT;
 	return total;
 }
 
@@ -121,11 +128,9 @@ uint64_t network_queued_bytes(const struct sandbox *sandbox)
 		.idiag_states = ~(1U << TCP_TIME_WAIT | 1U << TCP_LISTEN),
 		.id.idiag_sport = htons(loopback_port()),
 	};
+	static struct list unix_list = {.open_diag = open_own_diag, .charge = charge_for_unix},
+			   tcp_list = {.open_diag = tcp_maker_open_diag, .charge = charge_for_tcp};
 	const struct network *network = network_if_any(sandbox);
-	return (network->sockets ? sum_list(sandbox, open_own_diag, &unix_sockets, sizeof(unix_sockets),
-					    charge_for_unix)
-				 : 0) +
-	       (network->block_count ? sum_list(sandbox, tcp_maker_open_diag, &tcp_sockets,
-						sizeof(tcp_sockets), charge_for_tcp)
-				     : 0);
+	return (network->sockets ? sum_list(sandbox, &unix_list, &unix_sockets, sizeof(unix_sockets)) : 0) +
+	       (network->block_count ? sum_list(sandbox, &tcp_list, &tcp_sockets, sizeof(tcp_sockets)) : 0);
 }
