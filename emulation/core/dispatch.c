@@ -3,6 +3,7 @@
 #include "emulation/core/fd/descriptors.h"
 #include "emulation/core/idle.h"
 #include "emulation/core/postponed.h"
+#include "emulation/core/restarts.h"
 #include "emulation/core/table.h"
 
 #define MAX_WALKS 4
@@ -60,6 +61,10 @@ static struct verdict run(struct call *call, struct copy_wait *wait)
 static void run_and_answer(struct call *call, struct copy_wait *wait)
 {
 	const struct verdict verdict = run(call, wait);
+	if (call->task->retrace)
+		restart_begin(call->task);
+	else if (!sandbox_of(call)->ended)
+		restart_end(call->task);
 	/* A call that has ended the sandbox gets no answer, so that its thread does nothing more. */
 	if (verdict.kind != VERDICT_PARKED && !sandbox_of(call)->ended)
 		call_answer(call, verdict);

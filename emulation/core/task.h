@@ -89,6 +89,11 @@ struct task {
 		RETRACE_WANTED,
 		RETRACE_RUNNING
 	} retrace; /* see reply_retrace() */
+	enum {
+		RESTART_NONE,
+		RESTART_DUE,
+		RESTART_AWAITED
+	} restart; /* see restarts.h */
 	call_epilogue *epilogue;
 	void *epilogue_data;
 	uint64_t stack_pointer;

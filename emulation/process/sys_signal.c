@@ -5,6 +5,7 @@
 #include "emulation/core/handlers.h"
 #include "emulation/core/host_task.h"
 #include "emulation/core/memory.h"
+#include "emulation/core/restarts.h"
 #include "emulation/core/rewrite.h"
 #include "emulation/core/sandbox.h"
 #include "emulation/core/signals.h"
@@ -120,12 +121,18 @@ static struct verdict kill_thread(const struct call *call, pid_t pid, pid_t tid,
 	return reply_result(tid <= 0 ? -EINVAL : signal_thread(call, pid, tid, &info));
 }
 
+static struct verdict signal_own_thread(struct call *call)
+{
+	return let_signal_self(call, arg_int(call, 2));
+}
+
 struct verdict sys_tgkill(struct call *call)
 {
 	pid_t pid = arg_int(call, 0);
 	/* The kernel checks that the thread belongs to that process, which is the caller's own. */
 	if (pid == call->task->process->pid)
-		return let_signal_self(call, arg_int(call, 2));
+		return send_after_restart(call, task_find(sandbox_of(call), arg_int(call, 1)),
+					  signal_own_thread);
 	return pid <= 0 ? reply_error(-EINVAL) : kill_thread(call, pid, arg_int(call, 1), arg_int(call, 2));
 }
 

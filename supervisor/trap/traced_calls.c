@@ -3,6 +3,7 @@
  * registers can be rewritten.
  */
 #include "emulation/core/dispatch.h"
+#include "emulation/core/restarts.h"
 #include "emulation/core/table.h"
 #include "emulation/exec/swaps.h"
 #include "emulation/measure/extra_traps.h"
@@ -71,6 +72,8 @@ static void give_result(struct task *task, long result)
 {
 	AUTO_FREE struct traced_call *traced = TAKE(tracee_of(task)->traced);
 	task->retrace = RETRACE_NONE;
+	if (result != -ERESTARTNOINTR)
+		restart_end(task);
 	put_call_result(&traced->at_entry, result);
 	if (result == -ERESTARTNOINTR)
 		put_restart(&traced->at_entry);

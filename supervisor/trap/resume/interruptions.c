@@ -3,6 +3,7 @@
 
 #include "emulation/core/fd/descriptors.h"
 #include "emulation/core/memory.h"
+#include "emulation/core/restarts.h"
 #include "emulation/core/table.h"
 #include "emulation/measure/extra_traps.h"
 #include "supervisor/trap/lost_replies.h"
@@ -51,6 +52,7 @@ void mend_interrupted_call(struct task *task, registers *values)
 	if (!was_never_received(task, values))
 		return;
 	lost_reply_suspect(task, values);
+	restart_begin(task);
 	put_call_result(values, -ERESTARTNOINTR);
 	registers_set(task, values);
 }

@@ -82,3 +82,33 @@ FILE_CASE(storm_of_signals_in_brief)
 	/* An open that was handed over twice would leave a descriptor behind. */
 	SHOW_TEXT(listing("/proc/self/fd"));
 }
+
+static _Atomic bool has_had_enough;
+
+/* As Go does to a thread that it wants to stop. */
+static void *signal_again_and_again(void *thread)
+{
+	for (int sent = 1; !has_had_enough; sent++) {
+		pthread_kill(*(pthread_t *)thread, SIGUSR1);
+		while (signals_counted < sent)
+			sched_yield();
+	}
+	return NULL;
+}
+
+CASE(storm_of_signals_from_another_thread)
+{
+	int ends[2];
+	pthread_t self = pthread_self(), sender;
+	handle_signal(SIGUSR1, count_signal, 0);
+	MUST(pipe(ends));
+	pthread_create(&sender, NULL, signal_again_and_again, &self);
+	for (int i = 0; i < 100 || !signals_counted; i++) {
+		mkdir_round();
+		create_round();
+	}
+	TRY(read(ends[0], &(char){0}, 1));
+	has_had_enough = true;
+	pthread_join(sender, NULL);
+	CHECK(SHOW(tally.interrupted + tally.done_twice + tally.other_errors) == 0);
+}
