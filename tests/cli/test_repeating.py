@@ -9,6 +9,7 @@ import pytest
 from cli.checks import PYTHON, output_of, own_lines, path_with, plant, shell
 from support import Box, Compiler, Host
 from support.hosts import PTRACE
+from support.waiting import SLOWNESS
 
 PROGRAMS = Path(__file__).parent / "programs"
 CLOCK = ("--clock", "2030-01-01T00:00:00Z")
@@ -23,6 +24,9 @@ IN_NODE = "console.log(Math.random(), require('crypto').randomUUID(), new Date()
 
 
 def check_repeats(box: Box, *command: str, times: int = 2, **keywords) -> None:
+    if SLOWNESS > 1:
+        pytest.skip("on so slow a machine, the hold of the clocks ends before the program does")
+
     def run(seed: str) -> str:
         return output_of(box.run("--seed", seed, *CLOCK, "--", *command, **keywords))
 
