@@ -142,6 +142,7 @@ static uint32_t publish(struct name_cache *names, struct vfs_node *node, int dep
 	if (offset || names->approvals->is_collecting || !can_be_cached(node) || depth == MAX_CACHED_DEPTH)
 		return offset;
 	uint32_t parent = node->parent ? publish(names, node->parent, depth + 1) : 0;
+	const uint32_t generation = names->generation;
 	/* It may have been reached by a descriptor or as a working folder, with no look at the host. */
 	struct stat st;
 	NOT_ZEROED char text[PATH_MAX];
@@ -149,6 +150,9 @@ static uint32_t publish(struct name_cache *names, struct vfs_node *node, int dep
 	if ((node->parent && !parent) || cache_is_full(&names->memory) ||
 	    ((!node->inode || vfs_is_dir(node)) && vfs_stat(node, &st)) ||
 	    (is_link && vfs_read_link(node, &names->user, text)))
+		return 0;
+	/* What that look has found may have emptied the cache, and the parent's entry with it. */
+	if (names->generation != generation)
 		return 0;
 	const bool is_taken = parent ? cache_find(&names->memory, parent, node->name, strlen(node->name))
 				     : names->memory.header->root || node != names->vfs->root;

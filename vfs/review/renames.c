@@ -161,6 +161,20 @@ static bool is_renamed(const struct choosing *choosing, const struct change *cha
 	return choosing->source_of[change - diff->changes] != NO_CHANGE;
 }
 
+/* An origin that has gone would follow that folder too, and the apply may make something there. */
+static bool is_in_folder_that_leaves(const struct choosing *choosing, const struct diff_tree *tree,
+				     const char *path)
+{
+	AUTO_FREE char *above = xstrdup(path);
+	for (char *slash; (slash = strrchr(above, '/'));) {
+		*slash = '\0';
+		const struct change *folder = diff_find(choosing->diff, tree, above);
+		if (folder && choosing->leaves[folder - choosing->diff->changes])
+			return true;
+	}
+	return false;
+}
+
 static bool needs_copies(const struct choosing *choosing, const struct change *change)
 {
 	const struct diff *diff = choosing->diff;
@@ -172,7 +186,8 @@ static bool needs_copies(const struct choosing *choosing, const struct change *c
 	/* One that looks like the host's folder in its new place is to follow that from now on. */
 	const unsigned here = choosing->findings[change - diff->changes];
 	return (here & HAS_SELECTED) || (change->is_asked_for && !(here & HAS_CHANGE)) ||
-	       (source && (choosing->findings[source - diff->changes] & HAS_SELECTED));
+	       (source && (choosing->findings[source - diff->changes] & HAS_SELECTED)) ||
+	       is_in_folder_that_leaves(choosing, change->tree, folder->origin);
 }
 
 struct renames *renames_of(const struct plan *plan, const struct diff_tree *wanted)

@@ -43,6 +43,14 @@ static uint64_t hash_version(const struct version *version)
 	return hash_more(0xcbf29ce484222325, fields, sizeof(fields)) ?: 1;
 }
 
+/* It may have had other names when it was read. */
+static bool is_hash_of(uint64_t hash, const struct version *version)
+{
+	struct version linked = *version;
+	linked.links = 2;
+	return hash == hash_version(version) || hash == hash_version(&linked);
+}
+
 static struct read *slot_for(const struct reads *reads, uint64_t path)
 {
 	size_t i = (path ^ path >> 32) & (reads->capacity - 1);
@@ -100,12 +108,12 @@ bool reads_differ(const struct store *store, const char *top, const char *path, 
 	const struct read *seen = slot_for(reads, hash_path(top, path));
 	if (!seen->path)
 		return reads->full_since && version->changed.tv_sec >= reads->full_since;
-	return seen->version && seen->version != hash_version(version);
+	return seen->version && !is_hash_of(seen->version, version);
 }
 
 bool reads_have(const struct store *store, const char *top, const char *path, const struct version *version)
 {
-	return store->reads && slot_for(store->reads, hash_path(top, path))->version == hash_version(version);
+	return store->reads && is_hash_of(slot_for(store->reads, hash_path(top, path))->version, version);
 }
 
 static size_t read_all(const struct store *store, const char *name, struct read **all)

@@ -110,10 +110,12 @@ static void merge_with_host(struct settling *settling, const struct step *step)
 		tally->names_settled += !!dentry;
 	}
 	if (dentry && inode_is_folder(inode) && !inode_lower_path(inode) && !inode->is_busy &&
-	    S_ISDIR(receipt->host.mode))
+	    S_ISDIR(receipt->host.mode)) {
+		/* It is a copy of another folder, and would yield its own attributes to this one's. */
+		inode->is_spare &= receipt->kind != RECEIPT_DIFFERS;
 		inode_set_origin(settling->store, inode, step->path);
-	else if (folder && receipt->kind == RECEIPT_DIFFERS && !receipt->guest_has_it && *name &&
-		 strlen(name) <= NAME_MAX && !is_dot_or_dot_dot(name) && !dentry_find(folder, name))
+	} else if (folder && receipt->kind == RECEIPT_DIFFERS && !receipt->guest_has_it && *name &&
+		   strlen(name) <= NAME_MAX && !is_dot_or_dot_dot(name) && !dentry_find(folder, name))
 		dentry_set(settling->store, folder, name, NULL);
 }
 

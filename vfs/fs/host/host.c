@@ -251,16 +251,28 @@ static bool is_exact(struct vfs_node *dir, const struct vfs_listing *listing)
 	return false;
 }
 
-static int stat_afresh(struct vfs_node *node)
+static int find_again(struct vfs_node *node, bool by_name)
 {
 	struct lower_entry found = {0};
-	int err = node->fd >= 0    ? stat_with_birth(node->fd, "", &found.st)
-		  : node->detached ? -ENOENT
-				   : lower_find(node->parent, node->name, &found);
+	int err = by_name ? lower_find(node->parent, node->name, &found) : stat_with_birth(node->fd, "", &found.st);
 	if (err || !lower_is_bound_to(node, &found))
 		return err && err != -ENOENT ? err : lower_mark_stale(node);
 	lower_bind(node, &found);
 	return 0;
+}
+
+/* A descriptor does not tell whether the name still leads there, so only the name makes a node fresh. */
+static int stat_afresh(struct vfs_node *node)
+{
+	if (node->fd < 0)
+		return node->detached ? lower_mark_stale(node) : find_again(node, true);
+	if (node->detached || node->leads_to_mount || vfs_is_mount_root(node) || lower_is_fresh(node))
+		return find_again(node, false);
+	if (find_again(node, true) == 0)
+		return 0;
+	const int err = find_again(node, false);
+	lower_mark_stale(node);
+	return err;
 }
 
 static void refresh(struct vfs_node *node)
