@@ -198,3 +198,21 @@ def test_folder_that_was_made_again_keeps_what_the_host_adds(box: Box, is_runnin
     assert kept.shell("ls d") == "added\nown\n"
     apply(box)
     assert files_in(box.work) == {"d/added": "host\n", "d/own": "guest\n"}
+
+
+def test_a_working_folder_does_not_keep_its_name_from_following_the_host(box: Box) -> None:
+    plant(box, box.work, {"d/file": ""})
+    guest = Resident(sandbox(box, True))
+    guest.do("os.chdir('d'); os.stat('file')")
+    natively(box, "mv d old; echo new >d")
+    assert guest(f"os.path.isfile('file'), os.path.isfile('{box.work}/d')") == (True, True)
+
+
+def test_a_folder_that_the_host_makes_too_stays_in_sight(box: Box) -> None:
+    names = [f"top/file{number}" for number in range(20)]
+    plant(box, box.work, dict.fromkeys(names, ""))
+    guest = Resident(sandbox(box, True))
+    guest.do("os.mkdir('top/both'); os.chdir('top/both'); open('own', 'w').close()")
+    natively(box, "mkdir top/both")
+    paths = ["own", *(f"{box.work}/{name}" for name in (*names, "top/both"))]
+    assert guest(f"[path for path in {paths} if not os.path.exists(path)]") == []

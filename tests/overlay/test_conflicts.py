@@ -101,6 +101,15 @@ def test_no_conflict_if_the_hosts_edit_was_read_or_is_kept(
     assert files_in(box.work) == expected
 
 
+def test_no_conflict_when_the_host_removes_another_name_of_what_was_read(box: Box) -> None:
+    natively(box, "echo 1 >f; ln f g")
+    kept = sandbox(box, False)
+    kept.shell("cat f")
+    natively(box, "rm g")
+    kept.shell("echo guest >f")
+    assert diff(box) == ["M f"]
+
+
 def test_no_conflict_for_a_file_that_was_never_read(box: Box) -> None:
     plant(box, box.work, {"f": "1\n"})
     kept = sandbox(box, False)

@@ -250,3 +250,25 @@ def test_killed_swap_of_folders_is_finished(box: Box) -> None:
         if not was_killed:
             break
     assert number > 5
+
+
+@stopped_and_running
+def test_attributes_of_a_moved_folder_outlast_a_partial_apply(box: Box, is_running: bool) -> None:
+    natively(box, "mkdir -p a/sub b/sub; setfattr -n user.mark -v a a/sub")
+    kept = sandbox(box, is_running)
+    kept.shell("rm -r b; mv a b; touch b/new")
+    apply(box, "b/new")
+    apply(box)
+    show = "getfattr --only-values -n user.mark b/sub"
+    assert kept.shell(show) == natively(box, show) == "a"
+
+
+@stopped_and_running
+def test_folder_whose_origin_has_gone_shows_nothing_that_is_applied(box: Box, is_running: bool) -> None:
+    natively(box, "mkdir -p a/sub")
+    kept = sandbox(box, is_running)
+    kept.shell("mv a/sub moved")
+    natively(box, "rmdir a/sub")
+    kept.shell("mv a b; mkdir b/sub; touch b/sub/new")
+    apply(box, "b")
+    assert kept.shell("ls moved b/sub") == "b/sub:\nnew\n\nmoved:\n"
