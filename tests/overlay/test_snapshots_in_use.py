@@ -260,3 +260,11 @@ def test_file_that_a_restore_took_from_its_writer_still_counts(box: Box) -> None
         assert guest(reserve) == "ENOSPC"
         guest.do("os.close(fd)")
         wait_until(lambda: guest(reserve) is None)
+
+
+def test_restore_takes_a_later_attribute_off_a_folder_that_moves_back(kept: Kept) -> None:
+    kept.shell("mkdir a")
+    kept.snapshot("before")
+    kept.shell("touch b; setfattr -n user.mark -v later a; rm b; mv a b")
+    kept.restore("before")
+    assert kept.shell("getfattr -d a") == ""

@@ -194,12 +194,13 @@ static int begin_epoch_from(struct store *store, const struct segment *segment)
 	return err ? report_errno(err, "%s/" JOURNAL_NAME, store->path) : 0;
 }
 
-/* Layers go first, and inodes next: one that is ending keeps its extended attributes for its user. */
+/* Extended attributes go last: an inode that is left with no name keeps them for its user. */
 static int rank_of(const struct difference *difference)
 {
 	return difference->key->kind == RECORD_KIND(LAYER)   ? 0
 	       : difference->key->kind == RECORD_KIND(INODE) ? 1
-							     : 2;
+	       : difference->key->kind != RECORD_KIND(XATTR) ? 2
+							     : 3;
 }
 
 /* The journal says so already; this makes the tree agree. */
@@ -207,13 +208,13 @@ static int rewind_tree(struct store *store, struct difference *differences)
 {
 	bool is_good = true;
 	replay_begin(store);
-	for (int rank = 0; rank < 3; rank++)
+	for (int rank = 0; rank < 4; rank++)
 		FOR_EACH_DIFFERENCE(difference, differences)
 			if (rank_of(difference) == rank)
 				is_good &=
 					replay_record(store, (difference->wanted ?: difference->key)->bytes,
 						      !difference->wanted) ||
-					rank == 2;
+					rank >= 2;
 	is_good &= replay_end(store);
 	store->restored_bytes = 0;
 	FOR_EACH_DIFFERENCE(difference, differences) {
