@@ -135,7 +135,9 @@ def test_kill_at_any_call_of_the_first_run(box: Box, old: OldSandboxes, name: st
         kills += kill_at(box, point, *first_run)
         assert Kept(box, name).trapbox("diff") == old.seen(f"{name}.diff"), point
         assert_whole(old, name)
-        assert not (Kept(box, name).folder / "lost+found").exists(), point
+        # The upgrade copies a moved folder's files from the host, and may not have named the last.
+        set_aside = {path.read_bytes() for path in Kept(box, name).folder.glob("lost+found/*")}
+        assert set_aside <= {path.read_bytes() for path in box.work.rglob("*") if path.is_file()}, point
         if name == "origin":
             assert Kept(box, "fork").shell(LOOK) == old.seen("fork"), point
     assert kills
