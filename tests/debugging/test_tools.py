@@ -118,7 +118,8 @@ def test_address_sanitizer_checks_for_leaks(make_box, host, compile_c):
 @pytest.mark.parametrize("sanitizer", ["address", "thread"])
 def test_sanitizers_accept_the_address_space(box, compile_c, sanitizer, options):
     program = compile_c(SOURCE, flags=["-O0", f"-fsanitize={sanitizer}"], name="sanitized")
-    if box.native(program).returncode != 0:
+    # Where addresses are very random, it runs only now and then.
+    if any(box.native(program).returncode for _ in range(5)):
         pytest.skip("this sanitizer does not run on this kernel")
     done = box.run(*options, "--ro", program.parent, "--", program)
     assert (done.returncode, done.stderr) == (0, "")
