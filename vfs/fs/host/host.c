@@ -254,7 +254,8 @@ static bool is_exact(struct vfs_node *dir, const struct vfs_listing *listing)
 static int find_again(struct vfs_node *node, bool by_name)
 {
 	struct lower_entry found = {0};
-	int err = by_name ? lower_find(node->parent, node->name, &found) : stat_with_birth(node->fd, "", &found.st);
+	int err = by_name ? lower_find(node->parent, node->name, &found)
+			  : stat_with_birth(node->fd, "", &found.st);
 	if (err || !lower_is_bound_to(node, &found))
 		return err && err != -ENOENT ? err : lower_mark_stale(node);
 	lower_bind(node, &found);
