@@ -195,12 +195,26 @@ static int begin_epoch_from(struct store *store, const struct segment *segment)
 }
 
 /* Extended attributes go last: an inode that is left with no name keeps them for its user. */
-static int rank_of(const struct difference *difference)
+enum rank {
+	RANK_LAYER,
+	RANK_INODE,
+	RANK_OTHER,
+	RANK_XATTR,
+	RANK_COUNT
+};
+
+static enum rank rank_of(const struct difference *difference)
 {
-	return difference->key->kind == RECORD_KIND(LAYER)   ? 0
-	       : difference->key->kind == RECORD_KIND(INODE) ? 1
-	       : difference->key->kind != RECORD_KIND(XATTR) ? 2
-							     : 3;
+	switch (difference->key->kind) {
+	case RECORD_KIND(LAYER):
+		return RANK_LAYER;
+	case RECORD_KIND(INODE):
+		return RANK_INODE;
+	case RECORD_KIND(XATTR):
+		return RANK_XATTR;
+	default:
+		return RANK_OTHER;
+	}
 }
 
 /* The journal says so already; this makes the tree agree. */
@@ -208,13 +222,13 @@ static int rewind_tree(struct store *store, struct difference *differences)
 {
 	bool is_good = true;
 	replay_begin(store);
-	for (int rank = 0; rank < 4; rank++)
+	for (enum rank rank = RANK_LAYER; rank < RANK_COUNT; rank++)
 		FOR_EACH_DIFFERENCE(difference, differences)
 			if (rank_of(difference) == rank)
 				is_good &=
 					replay_record(store, (difference->wanted ?: difference->key)->bytes,
 						      !difference->wanted) ||
-					rank >= 2;
+					rank > RANK_INODE;
 	is_good &= replay_end(store);
 	store->restored_bytes = 0;
 	FOR_EACH_DIFFERENCE(difference, differences) {

@@ -99,10 +99,10 @@ static void *signal_again_and_again(void *thread)
 CASE(storm_of_signals_from_another_thread)
 {
 	int ends[2];
-	pthread_t self = pthread_self(), sender;
+	pthread_t self = pthread_self();
 	handle_signal(SIGUSR1, count_signal, 0);
 	MUST(pipe(ends));
-	pthread_create(&sender, NULL, signal_again_and_again, &self);
+	const pthread_t sender = start_thread(signal_again_and_again, &self);
 	for (int i = 0; i < 100 || !signals_counted; i++) {
 		mkdir_round();
 		create_round();
