@@ -265,7 +265,8 @@ static void serve(int socket)
 	for (bool goes_on = starting->confine_dialer() == 0; goes_on;) {
 		struct pollfd fds[] = {
 			{socket, POLLIN, 0}, {reactor.fd, POLLIN, 0}, {dialer.rule_mail, POLLIN, 0}};
-		poll(fds, ARRAY_SIZE(fds), reactor_timeout(&reactor));
+		if (poll(fds, ARRAY_SIZE(fds), reactor_timeout(&reactor)) < 0 && errno != EINTR)
+			return;
 		if (fds[2].revents && !take_new_rules(&dialer))
 			return;
 		goes_on = !fds[0].revents || serve_one(&dialer, socket);

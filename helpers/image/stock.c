@@ -126,8 +126,11 @@ static int await_workers(struct stocking *stocking)
 					 POLLIN, 0};
 	if (stocking->title)
 		draw_bar(stocking);
-	if (poll(fds, MAX_WORKERS, stocking->title ? REDRAW_MS : -1) > 0 && stocking->title)
+	const int ready = or_errno(poll(fds, MAX_WORKERS, stocking->title ? REDRAW_MS : -1));
+	if (ready && stocking->title)
 		dprintf(STDERR_FILENO, WIPE_LINE);
+	if (ready < 0 && ready != -EINTR)
+		return report_errno(ready, "waiting for the layers");
 	for (size_t i = 0; i < MAX_WORKERS; i++) {
 		struct worker *worker = &stocking->workers[i];
 		const int err = fds[i].revents ? outcome_hear(worker->outcome, "gets a layer") : 0;

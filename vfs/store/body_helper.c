@@ -98,8 +98,8 @@ static void serve(int socket)
 		__atomic_store_n(&errands->is_asleep, naps >= NAPS_BEFORE_SLEEP, __ATOMIC_SEQ_CST);
 		naps = work(errands, folder) ? 0 : naps;
 		struct pollfd ring = {socket, POLLIN, 0};
-		if (poll(&ring, 1, naps >= NAPS_BEFORE_SLEEP ? -1 : NAP_MS) > 0 &&
-		    recv(socket, &byte, 1, 0) <= 0)
+		const int ready = or_errno(poll(&ring, 1, naps >= NAPS_BEFORE_SLEEP ? -1 : NAP_MS));
+		if (ready > 0 ? recv(socket, &byte, 1, 0) <= 0 : ready && ready != -EINTR)
 			return;
 	}
 }
