@@ -65,7 +65,7 @@ static void finish_waiter(struct reactor *reactor, struct waiters *waiters, stru
 static void update_registration(struct reactor *reactor, struct waiters *waiters)
 {
 	struct epoll_state *state = reactor->state;
-	struct epoll_event event = {.data.ptr = waiters};
+	struct epoll_event event = {.data.fd = waiters->fd};
 	struct io_op *op;
 	DL_FOREACH(waiters->ops, op)
 		event.events |= io_op_events(op);
@@ -123,7 +123,8 @@ static void collect(struct reactor *reactor)
 	struct epoll_event events[64];
 	int count = epoll_wait(reactor->fd, events, ARRAY_SIZE(events), 0);
 	for (int i = 0; i < count; i++) {
-		struct waiters *waiters = events[i].data.ptr;
+		/* Not by a pointer, since a registration that could not be removed outlives its waiters. */
+		struct waiters *waiters = waiters_of(reactor, events[i].data.fd);
 		struct io_op *op, *next;
 		DL_FOREACH_SAFE(waiters->ops, op, next) {
 			int ready = (int)(events[i].events & (io_op_events(op) | EPOLLERR | EPOLLHUP));

@@ -211,6 +211,21 @@ static void a_cancelled_read_takes_nothing(void **state)
 	assert_int_equal(recv(f->ends[0], reader.data, 1, MSG_DONTWAIT), 1);
 }
 
+/* epoll keeps watching a closed descriptor while its file is open, and it can no longer be told to stop. */
+static void a_read_cancelled_after_a_close_is_not_heard_of(void **state)
+{
+	struct fixture *f = *state;
+	struct recorded reader = {0};
+	const int copy = dup(f->ends[0]);
+	begin(f, &reader, IO_READ, copy);
+	assert_waits(f, &reader);
+	close(copy);
+	assert_int_equal(reactor_cancel(&f->reactor, &reader.op), -ECANCELED);
+	assert_int_equal(write(f->ends[1], "x", 1), 1);
+	assert_waits(f, &reader);
+	assert_int_equal(recv(f->ends[0], reader.data, 1, MSG_DONTWAIT), 1);
+}
+
 static void cancelling_too_late_gives_the_result(void **state)
 {
 	struct fixture *f = *state;
@@ -296,6 +311,7 @@ int main(void)
 		TEST(a_file_is_always_ready_and_keeps_its_position),
 		TEST(a_bad_descriptor_is_an_error),
 		TEST(a_cancelled_read_takes_nothing),
+		TEST(a_read_cancelled_after_a_close_is_not_heard_of),
 		TEST(cancelling_too_late_gives_the_result),
 		TEST(many_operations_finish_at_once),
 		TEST(timers_fire_in_order_unless_disarmed),
