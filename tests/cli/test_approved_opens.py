@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from support import CHECKOUT, Box
+from support.waiting import SLOWNESS
 
 FOLDERS, FILES = 60, 12
 PROGRAMS = Path(__file__).parent / "programs"
@@ -259,10 +260,10 @@ def test_what_is_opened_while_the_cache_is_being_emptied_stays_what_it_was(box: 
     assert ("'120'" in result.stdout, result.stderr) == (True, "")
 
 
-KEEP_LOCK = """
+KEEP_LOCK = f"""
 import fcntl, os, signal
 signal.signal(signal.SIGALRM, lambda *_: None)
-signal.setitimer(signal.ITIMER_REAL, 0.0002, 0.0002)
+signal.setitimer(signal.ITIMER_REAL, {0.0002 * SLOWNESS}, {0.0002 * SLOWNESS})
 def is_free(fd):
     if not os.fork():
         try:

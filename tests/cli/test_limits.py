@@ -16,6 +16,7 @@ from cli.checks import PYTHON, errno_of, output_of, own_lines, path_with, plant,
 from support import Box, Compiler
 from support.box import Argument, Result
 from support.hosts import CONTAINER_USER
+from support.waiting import SLOWNESS
 
 MIB = 1 << 20
 Hog = Callable[..., Result]
@@ -43,7 +44,7 @@ print("ok" if all(os.wait()[1] == 0 for _ in range(12)) else "interrupted")
 
 def outer_limits() -> None:
     """With the hog's own bounds and the timeout, these make a failed sandbox harmless."""
-    resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
+    resource.setrlimit(resource.RLIMIT_CPU, (30 * SLOWNESS, 30 * SLOWNESS))
     resource.setrlimit(resource.RLIMIT_FSIZE, (1024 * MIB, 1024 * MIB))
 
 

@@ -12,10 +12,13 @@ import pytest
 
 from control.client import serve
 from support import Box, Compiler
+from support.waiting import SLOWNESS
 
 REPEATS = int(os.environ.get("MEMORY_REPEATS", "1"))
 LIMIT_KIB = 32 << 10
 ABOVE, BELOW = LIMIT_KIB * 103 // 100, LIMIT_KIB * 95 // 100
+# Linux 6.1 adds a thread's faults to the counters of its process in batches.
+COUNTER_LAG_KIB = 64 * resource.getpagesize() >> 10
 KINDS = ["heap", "freed", "small-blocks", "static", "stack", "threads", "forks", "copies"]
 KINDS += ["exec", "bare-exit", "abort", "killed", "file", "memfd"]
 
@@ -26,7 +29,7 @@ def peak(compile_c: Compiler) -> Path:
 
 
 def outer_limits() -> None:
-    resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
+    resource.setrlimit(resource.RLIMIT_CPU, (30 * SLOWNESS, 30 * SLOWNESS))
 
 
 def status_of(box: Box, peak: Path, limit_kib: int, kind: str, kib: int, *options) -> int:
@@ -65,5 +68,5 @@ def test_the_report_and_a_commands_usage_give_one_figure(box: Box, peak: Path) -
         assert status_of(box, peak, 8 << 20, kind, kib, "--report", report) == 0
         reported = json.loads(report.read_text())["peak_memory_bytes"] >> 10
         used = client.run([str(peak), kind, str(kib)]).exit.usage.peak_memory_bytes >> 10
-        assert kib <= min(reported, used), kind
+        assert kib - COUNTER_LAG_KIB <= min(reported, used), kind
         assert max(reported, used) < kib + 1024 + kib // 32, kind

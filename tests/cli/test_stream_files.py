@@ -12,7 +12,7 @@ import pytest
 
 from cli.checks import PYTHON, output_of, path_with
 from support import Box
-from support.waiting import wait_until
+from support.waiting import SLOWNESS, wait_until
 from support.ways import ROUNDS, WAYS, launcher
 
 PROXIED = ("--io", "proxied")
@@ -248,14 +248,14 @@ def test_reader_that_leaves_ends_only_the_writer(box: Box, way: str) -> None:
         assert sh(box, f"{run} sh -c 'yes; echo $? >status' | head -n 1; cat status") == "y\n141\n"
 
 
-WRITE_IN_A_STORM = """
+WRITE_IN_A_STORM = f"""
 import os, signal
 handled = []
 signal.signal(signal.SIGALRM, lambda *_: handled.append(1))
-signal.setitimer(signal.ITIMER_REAL, 0.0003, 0.0003)
-counts = {os.write(1, bytes(1 << 20)) for _ in range(20)}
+signal.setitimer(signal.ITIMER_REAL, {0.0003 * SLOWNESS}, {0.0003 * SLOWNESS})
+counts = [os.write(1, bytes(1 << 20)) for _ in range(20)]
 signal.setitimer(signal.ITIMER_REAL, 0)
-assert counts == {1 << 20} and handled and not signal.pthread_sigmask(signal.SIG_BLOCK, []), counts
+assert counts == [1 << 20] * 20 and handled and not signal.pthread_sigmask(signal.SIG_BLOCK, []), counts
 """
 
 

@@ -20,8 +20,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "tests/support/arch/machine.h"
+
 #define UNKNOWN_CALL 9999
-#define TIMER_PERIOD_MICROSECONDS 200
+#define TIMER_PERIOD_MICROSECONDS (200 * SLOWNESS)
 
 static long count;
 static volatile sig_atomic_t signals;

@@ -17,9 +17,11 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-#include "../../../guest/approved.h"
+#include "guest/approved.h"
+#include "tests/support/arch/machine.h"
 
 #define FILES_BEFORE_COMMAND 100
+#define STORM_GAP_MICROSECONDS (200 * SLOWNESS)
 
 static const char *mode;
 static int files_read;
@@ -98,7 +100,9 @@ int main(int argc, char **argv)
 	(void)setvbuf(stdout, malloc(1 << 20), _IOFBF, 1 << 20);
 	if (strcmp(mode, "storm") == 0) {
 		sigaction(SIGALRM, &(struct sigaction){.sa_handler = ignore}, NULL);
-		setitimer(ITIMER_REAL, &(struct itimerval){{0, 200}, {0, 200}}, NULL);
+		setitimer(ITIMER_REAL,
+			  &(struct itimerval){{0, STORM_GAP_MICROSECONDS}, {0, STORM_GAP_MICROSECONDS}},
+			  NULL);
 	}
 	struct rusage before, after;
 	getrusage(RUSAGE_SELF, &before);
