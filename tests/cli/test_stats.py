@@ -10,6 +10,7 @@ import pytest
 
 from cli.checks import output_of, own_lines
 from support import Box, Compiler
+from support.arch import HAS_OLD_CALLS
 
 WAYS = ("passed", "cached", "trapped")
 
@@ -125,7 +126,7 @@ def test_every_call_that_it_takes_can_be_trapped_at_once(box: Box) -> None:
     names -= {
         "close",
         "close_range",
-        "dup2",
+        "dup2" if HAS_OLD_CALLS else "dup3",
         "write",
         "exit_group",
         "rt_sigreturn",
