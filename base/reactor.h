@@ -34,6 +34,7 @@ struct io_op {
 		IO_FINISHED
 	} state;
 	bool awaiting_readiness;
+	int epoll; /* that io_uring polls in place of `fd`, or -1 */
 	int result;
 	struct io_op *prev, *next;
 };

@@ -1,5 +1,7 @@
 /* The reactor on io_uring. */
 #include <liburing.h>
+#include <poll.h>
+#include <sys/epoll.h>
 
 #include "base/message.h"
 #include "base/reactor_backend.h"
@@ -80,7 +82,9 @@ static void start(struct reactor *reactor, struct io_op *op)
 {
 	struct io_uring_sqe *entry = io_uring_get_sqe(reactor->state);
 	uint64_t offset = op->is_file ? (uint64_t)op->offset : CURRENT_POSITION;
-	if (op->awaiting_readiness)
+	if (op->epoll >= 0)
+		io_uring_prep_poll_add(entry, op->epoll, POLLIN);
+	else if (op->awaiting_readiness)
 		io_uring_prep_poll_add(entry, op->fd, io_op_events(op));
 	else if (op->kind == IO_SYNC)
 		io_uring_prep_fsync(entry, op->fd, op->flags & RWF_DSYNC ? IORING_FSYNC_DATASYNC : 0);
@@ -94,6 +98,30 @@ static void start(struct reactor *reactor, struct io_op *op)
 	submit(reactor->state);
 }
 
+/*
+ * io_uring tells of what a waker claimed, where poll() and epoll ask the file again. So a pipe that is still
+ * full can seem to have room, as on Linux 6.1, and Linux 6.18 gives EINVAL at a change of a terminal's modes.
+ */
+static int true_events(const struct io_op *op, int claimed)
+{
+	if (claimed < 0 && claimed != -EINVAL)
+		return claimed;
+	struct pollfd state = {op->fd, (short)io_op_events(op), 0};
+	const int count = or_errno(poll(&state, 1, 0));
+	return count < 0 && count != -EINTR ? count : state.revents;
+}
+
+/* io_uring always listens for POLLRDHUP too, so a poll of a half-closed socket would end at once, each time.
+ */
+static void poll_through_epoll(struct io_op *op)
+{
+	if (op->epoll >= 0)
+		return;
+	op->epoll = epoll_create1(EPOLL_CLOEXEC);
+	if (epoll_ctl(op->epoll, EPOLL_CTL_ADD, op->fd, &(struct epoll_event){.events = io_op_events(op)}))
+		close_fd(&op->epoll);
+}
+
 static void complete(struct reactor *reactor, struct io_uring_cqe *completion, const struct io_op *cancelling)
 {
 	struct io_op *op = io_uring_cqe_get_data(completion);
@@ -101,11 +129,14 @@ static void complete(struct reactor *reactor, struct io_uring_cqe *completion, c
 	io_uring_cqe_seen(reactor->state, completion);
 	if (!op)
 		return;
-	/* Linux 6.18 fails a poll of a terminal that wakes with no event, as at a change of modes. */
-	if (op->awaiting_readiness && result == -EINVAL && op != cancelling) {
+	if (op->awaiting_readiness)
+		result = true_events(op, result) ?: (op == cancelling ? -ECANCELED : 0);
+	if (op->awaiting_readiness && !result) {
+		poll_through_epoll(op);
 		start(reactor, op);
 		return;
 	}
+	close_fd(&op->epoll);
 	/* A descriptor that cannot be waited on by the read or write itself takes turns with a poll. */
 	bool unfinished = op->kind != IO_POLL &&
 			  (op->awaiting_readiness ? result >= 0 : result == -EAGAIN || result == -EINTR);
@@ -140,6 +171,7 @@ static void collect(struct reactor *reactor)
 /* What the page cache can serve is done by the time that it has been submitted. */
 static void start_and_look(struct reactor *reactor, struct io_op *op)
 {
+	op->epoll = -1;
 	start(reactor, op);
 	if (op->is_file)
 		collect(reactor);

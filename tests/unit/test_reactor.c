@@ -135,6 +135,37 @@ static void a_read_waits_for_data_and_then_for_the_end(void **state)
 	close(pipe_ends[0]);
 }
 
+static void a_poll_for_room_sleeps_though_the_peer_has_finished_writing(void **state)
+{
+	struct fixture *f = *state;
+	struct recorded wait = {.op = {IO_POLL, f->ends[0], .events = POLLOUT, .done = record}};
+	fill(f->ends[0]);
+	assert_int_equal(shutdown(f->ends[1], SHUT_WR), 0);
+	reactor_start(&f->reactor, &wait.op);
+	assert_waits(f, &wait);
+	assert_int_equal(poll(&(struct pollfd){f->reactor.fd, POLLIN, 0}, 1, 0), 0);
+	char block[4096];
+	while (recv(f->ends[1], block, sizeof(block), MSG_DONTWAIT) > 0)
+		continue;
+	assert_int_equal(result_of(f, &wait), POLLOUT);
+}
+
+static void a_poll_for_room_outlasts_a_read_that_makes_none(void **state)
+{
+	struct fixture *f = *state;
+	int ends[2];
+	assert_int_equal(pipe(ends), 0);
+	AUTO_CLOSE int reader = ends[0], writer = ends[1];
+	assert_true(fcntl(writer, F_SETPIPE_SZ, 1) > 0);
+	assert_int_equal(write(writer, "ab", 2), 2);
+	struct recorded wait = {.op = {IO_POLL, writer, .events = POLLOUT, .done = record}};
+	reactor_start(&f->reactor, &wait.op);
+	assert_int_equal(read(reader, wait.data, 1), 1);
+	assert_waits(f, &wait);
+	assert_int_equal(read(reader, wait.data, 1), 1);
+	assert_int_equal(result_of(f, &wait), POLLOUT);
+}
+
 static void a_read_and_a_write_wait_apart_on_one_socket(void **state)
 {
 	struct fixture *f = *state;
@@ -308,6 +339,8 @@ int main(void)
 		TEST(a_write_to_a_closed_socket_fails),
 		TEST(a_poll_takes_no_data_and_reports_a_hang_up),
 		TEST(a_poll_of_a_terminal_outlasts_a_change_of_modes),
+		TEST(a_poll_for_room_sleeps_though_the_peer_has_finished_writing),
+		TEST(a_poll_for_room_outlasts_a_read_that_makes_none),
 		TEST(a_file_is_always_ready_and_keeps_its_position),
 		TEST(a_bad_descriptor_is_an_error),
 		TEST(a_cancelled_read_takes_nothing),
