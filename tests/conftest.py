@@ -22,8 +22,11 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     items[:] = [each for each in items if crc32(each.nodeid.encode()) % config.getoption("one_in") == 0]
 
 
-def pytest_configure() -> None:
+def pytest_configure(config: pytest.Config) -> None:
     """`&` and nohup leave signals ignored, and every program under test would inherit that."""
+    # A worker inherits what is set here, and on a slow machine xdist may run it outside the main thread.
+    if hasattr(config, "workerinput"):
+        return
     if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)
     for number in (signal.SIGHUP, signal.SIGQUIT):
