@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from cli.checks import output_of
+from support.arch import STOPS_TELL_OF_CALLS
 
 CAP_SYS_PTRACE = 19
 
@@ -27,7 +28,8 @@ def test_a_dropped_reply_makes_no_call_twice(box, faulty, compile_c, disposition
     expected = output_of(box.native(program, disposition, cwd=box.home))
     done = run_on("drops-replies", box, faulty, *options, "--ro", program.parent, "--", program, disposition)
     assert (done.returncode, done.stdout) == (0, expected)
-    assert ("handled" in done.stderr) == (disposition == "handle")
+    # Where a lost reply could not be made good, none may be sent in a way that can lose it.
+    assert ("handled" in done.stderr) == (disposition == "handle" and STOPS_TELL_OF_CALLS)
 
 
 def test_with_the_first_landlock_files_move_between_folders(box, faulty):

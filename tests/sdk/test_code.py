@@ -4,7 +4,7 @@ import pytest
 
 from cli.test_toolchains import make_venv
 from sdk.helpers import is_running
-from support.waiting import wait_until
+from support.waiting import SLOWNESS, wait_until
 from trapbox import AsyncSandbox, StartError, TrapboxError
 
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
@@ -125,7 +125,7 @@ thread, task = threading.Thread(target=spin), asyncio.ensure_future(asyncio.slee
 thread.start()
 await asyncio.sleep(600)
 """
-    done = sandbox.run_code(START_CHILDREN + in_process, timeout=1)
+    done = sandbox.run_code(START_CHILDREN + in_process, timeout=SLOWNESS)
     assert (done.reason, done.state_lost, len(done.stdout.split())) == ("timeout", False, 2)
     wait_until(lambda: not any(is_running(int(pid)) for pid in done.stdout.split()))
     sandbox.run_code("thread.join(30); await asyncio.sleep(0)")

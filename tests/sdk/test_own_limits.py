@@ -7,7 +7,7 @@ import time
 import pytest
 
 from sdk.helpers import PYTHON, status_kilobytes
-from support.waiting import wait_until
+from support.waiting import SLOWNESS, wait_until
 from trapbox import TrapboxError
 
 SPIN = "while :; do :; done"
@@ -50,7 +50,7 @@ def test_cpu_time_counts_the_whole_tree(sandbox, command):
     done = sandbox.commands.run(command, cpu_time=0.1)
     assert (done.reason, done.exit_code) == ("cpu-time", 137)
     assert done.usage.cpu_ms >= 100
-    assert sandbox.commands.run("sleep 0.15", cpu_time=0.1).ok
+    assert sandbox.commands.run(f"sleep {0.15 * SLOWNESS}", cpu_time=0.1 * SLOWNESS).ok
     assert sandbox.status().processes == 0
 
 

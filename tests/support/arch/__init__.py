@@ -12,6 +12,8 @@ LOADER = {"x86_64": "/lib64/ld-linux-x86-64.so.2", "aarch64": "/lib/ld-linux-aar
 FIRST_ARGUMENT = {"x86_64": "$rdi", "aarch64": "$x0"}[MACHINE]
 # Such as open, access and mkdir, which take no folder.
 HAS_OLD_CALLS = MACHINE == "x86_64"
+# Whether a tracer can see which call a signal has cut short.
+STOPS_TELL_OF_CALLS = MACHINE == "x86_64"
 
 
 def sources_in(folder: Path) -> list[Path]:
