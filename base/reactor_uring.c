@@ -111,8 +111,7 @@ static int true_events(const struct io_op *op, int claimed)
 	return count < 0 && count != -EINTR ? count : state.revents;
 }
 
-/* io_uring always listens for POLLRDHUP too, so a poll of a half-closed socket would end at once, each time.
- */
+/* io_uring always listens for POLLRDHUP too, so each poll of a half-closed socket would end at once. */
 static void poll_through_epoll(struct io_op *op)
 {
 	if (op->epoll >= 0)
