@@ -19,6 +19,8 @@ LIMIT_KIB = 32 << 10
 ABOVE, BELOW = LIMIT_KIB * 103 // 100, LIMIT_KIB * 95 // 100
 # Linux 6.1 adds a thread's faults to the counters of its process in batches.
 COUNTER_LAG_KIB = 64 * resource.getpagesize() >> 10
+# Far below the limit, pages that forks share are counted again only once they may have grown by this much.
+RECOUNT_KIB = 1024
 KINDS = ["heap", "freed", "small-blocks", "static", "stack", "threads", "forks", "copies"]
 KINDS += ["exec", "bare-exit", "abort", "killed", "file", "memfd"]
 
@@ -68,5 +70,5 @@ def test_the_report_and_a_commands_usage_give_one_figure(box: Box, peak: Path) -
         assert status_of(box, peak, 8 << 20, kind, kib, "--report", report) == 0
         reported = json.loads(report.read_text())["peak_memory_bytes"] >> 10
         used = client.run([str(peak), kind, str(kib)]).exit.usage.peak_memory_bytes >> 10
-        assert kib - COUNTER_LAG_KIB <= min(reported, used), kind
+        assert kib - (RECOUNT_KIB if kind == "copies" else COUNTER_LAG_KIB) <= min(reported, used), kind
         assert max(reported, used) < kib + 1024 + kib // 32, kind
